@@ -1,0 +1,105 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.model import ScriptedModel
+from tests.support.programs import git
+from tests.support.user import User
+from tianshu_tui.config.jsonfile import merged, read_json
+from tianshu_tui.protocol.modes import Mode
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+TIANSHU = str(Path(sys.executable).with_name("tianshu"))
+_PROGRAMS = [shutil.which(name) for name in ("git", "rg", "bash")]
+PATH = os.pathsep.join(dict.fromkeys([*(str(Path(p).parent) for p in _PROGRAMS if p), "/usr/bin", "/bin"]))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test runs in a bare environment, with a home folder of its own."""
+    folder = tmp_path.resolve() / "home"
+    folder.mkdir()
+    for name in list(os.environ):
+        if not name.startswith("PYTEST_"):
+            monkeypatch.delenv(name)
+    environment = {
+        "HOME": str(folder),
+        "PATH": PATH,
+        "SHELL": "/bin/bash",
+        "LANG": "C.UTF-8",
+        "TERM": "xterm-256color",
+        "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring",
+    }
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    return folder
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = tmp_path.resolve() / "project"
+    folder.mkdir()
+    git(folder, "init", "-q", "-b", "main")
+    return folder
+
+
+@pytest.fixture
+def configure(home):
+    """Merges settings into the user's config."""
+
+    def merge(**overrides):
+        path = home / ".tianshu/config.json"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(merged(read_json(path), overrides)))
+
+    return merge
+
+
+@pytest.fixture
+def model(configure, monkeypatch):
+    """The scripted model, configured as the default provider `scripted`."""
+    server = ScriptedModel()
+    coder = {"id": "coder", "contextWindow": 128_000, "price": {"input": 1.0, "cached": 0.02, "output": 2.0}}
+    endpoint = {"baseUrl": server.url, "protocol": "openai", "apiKeyEnv": "SCRIPTED_KEY", "models": [coder]}
+    configure(provider={"default": "scripted", "providers": {"scripted": endpoint}})
+    monkeypatch.setenv("SCRIPTED_KEY", "sk-scripted-0123456789abcdef")
+    yield server
+    server.close()
+
+
+@pytest.fixture
+async def start(project):
+    """Starts an engine in the project and returns its user. Keywords are those of `Options`."""
+    from tianshu_tui.engine.local import LocalEngine
+    from tianshu_tui.engine.options import Options
+
+    users = []
+
+    def start_engine(mode=Mode.BYPASS, **options):
+        users.append(User(LocalEngine(Options(**{"folder": project, "mode": mode, **options}))))
+        return users[-1]
+
+    yield start_engine
+    for user in users:
+        await user.quits()
+
+
+@pytest.fixture
+def tianshu(project):
+    """Runs the real command in the project, with no terminal."""
+
+    def run(*arguments, stdin="", **how):
+        how = {"cwd": project, "timeout": 120, **how}
+        return subprocess.run([TIANSHU, *arguments], input=stdin, capture_output=True, text=True, **how)
+
+    return run

@@ -1,0 +1,21 @@
+"""Outside programs that some tests need."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+IN_CI = bool(os.environ.get("CI"))
+
+
+def require(program):
+    """Skips on a user's machine that lacks the program, and fails in CI."""
+    if path := shutil.which(program):
+        return path
+    return (pytest.fail if IN_CI else pytest.skip)(f"{program} is not installed")
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+    return subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True, text=True).stdout

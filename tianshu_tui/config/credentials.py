@@ -1,0 +1,87 @@
+"""Keys and tokens: in the OS keyring, else in a file that only the user can read."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+from tianshu_tui.config.jsonfile import editing_json, read_json
+from tianshu_tui.protocol.errors import TianshuError
+
+FORMAT_VERSION = 1
+KEYRING_SECONDS = 5.0
+
+
+class Credentials:
+    """Calls block for up to `KEYRING_SECONDS`, so async code makes them in a thread."""
+
+    def __init__(self, home: Path) -> None:
+        self.file = home / "credentials.json"
+        # Listing the names that are in the keyring spares every other lookup its import and its unlock dialog.
+        self._index = home / "keyring.json"
+        self._service = f"tianshu-{hashlib.sha256(os.fsencode(home)).hexdigest()[:8]}"
+
+    def has(self, name: str) -> bool:
+        return name in self._filed() or name in self._in_keyring()
+
+    def get(self, name: str) -> str | None:
+        if name in (filed := self._filed()) or name not in self._in_keyring():
+            return filed.get(name)
+        try:
+            secret: str | None = _with_keyring(lambda keyring: keyring.get_password(self._service, name))
+        except _NoKeyring:
+            raise TianshuError(
+                f"The key for {name} is in the OS keyring, which is locked or does not answer. "
+                f"Unlock it, or store the key again with `tianshu config set-key {name}`."
+            ) from None
+        return secret
+
+    def set(self, name: str, secret: str) -> str:
+        """Returns where the secret went."""
+        try:
+            _with_keyring(lambda keyring: keyring.set_password(self._service, name, secret))
+        except _NoKeyring:
+            self._save_filed({name: secret})
+            return str(self.file)
+        with editing_json(self._index) as index:
+            index.update(version=FORMAT_VERSION, names=sorted({*index.get("names", ()), name}))
+        if name in self._filed():
+            self._save_filed({name: None})
+        return "the OS keyring"
+
+    def _filed(self) -> dict[str, str]:
+        return dict(read_json(self.file).get("secrets", {}))
+
+    def _in_keyring(self) -> list[str]:
+        return list(read_json(self._index).get("names", ()))
+
+    def _save_filed(self, changes: dict[str, str | None]) -> None:
+        with editing_json(self.file) as data:
+            secrets = {**data.get("secrets", {}), **changes}
+            data.update(version=FORMAT_VERSION, secrets={name: value for name, value in secrets.items() if value})
+
+
+class _NoKeyring(Exception):
+    pass
+
+
+def _with_keyring(use: Callable[[Any], Any]) -> Any:
+    """A locked keyring can wait forever for a dialog, so the call runs in a thread that may be abandoned."""
+    outcome: Future[Any] = Future()
+
+    def attempt() -> None:
+        try:
+            import keyring
+
+            outcome.set_result(use(keyring))
+        except Exception as error:  # Each back end raises its own platform's errors.
+            outcome.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    try:
+        return outcome.result(KEYRING_SECONDS)
+    except Exception as error:
+        raise _NoKeyring from error

@@ -1,0 +1,63 @@
+"""JSON files that people edit by hand and that several instances may save at once."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder, write_private
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.errors import TianshuError
+
+MAX_BYTES = 1024 * 1024
+LOCK_SECONDS = 10
+
+
+def read_json(path: Path) -> Json:
+    """A missing or blank file is an empty object."""
+    if not path.is_file():
+        return {}
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise TianshuError(f"{path} is over the limit of 1 MB. Shorten or remove it.")
+        raw = path.read_bytes()
+        text = raw.decode(json.detect_encoding(raw))
+        data = json.loads(text) if text.strip() else {}
+    except json.JSONDecodeError as error:
+        raise TianshuError(
+            f"{path}, line {error.lineno}, column {error.colno}: {error.msg}. "
+            "Mend the file: JSON takes double quotes, and no comments or trailing commas."
+        ) from None
+    except UnicodeDecodeError:
+        raise TianshuError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except RecursionError:
+        raise TianshuError(f"{path} is nested too deeply. Mend or remove it.") from None
+    except OSError as error:
+        raise TianshuError(f"Cannot read {path}: {error.strerror}.") from None
+    if not isinstance(data, dict):
+        raise TianshuError(f"{path} must hold one JSON object, in braces.")
+    return data
+
+
+@contextmanager
+def editing_json(path: Path) -> Iterator[Json]:
+    """Yields the file's object under a lock and saves it afterwards. A file that does not parse is left alone."""
+    from filelock import FileLock
+
+    try:
+        make_private_folder(path.parent)
+        with FileLock(path.with_name(f".{path.name}.lock"), timeout=LOCK_SECONDS, mode=PRIVATE_FILE):
+            data = read_json(path)
+            yield data
+            write_private(path, json.dumps(data, indent=2, ensure_ascii=False).encode(errors="replace") + b"\n")
+    except OSError as error:
+        raise TianshuError(f"Cannot save {path}: {error.strerror or error}. It is unchanged.") from None
+
+
+def merged(base: Json, override: Json) -> Json:
+    """Objects merge key by key; anything else is replaced."""
+    result = dict(base)
+    for key, value in override.items():
+        both_objects = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if both_objects else value
+    return result

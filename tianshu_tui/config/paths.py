@@ -1,0 +1,44 @@
+"""Where Tianshu works and where it keeps its own files."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True)
+class Paths:
+    """All absolute, with links resolved."""
+
+    launch: Path
+    project: Path
+    home: Path  # ~/.tianshu
+    sessions: Path  # The launch folder's own.
+
+    @classmethod
+    def around(cls, launch: Path) -> "Paths":
+        launch = launch.resolve()
+        project = next((folder for folder in (launch, *launch.parents) if (folder / ".git").exists()), launch)
+        home = _folder_from("TIANSHU_HOME", Path.home() / ".tianshu")
+        return cls(launch, project, home, _folder_from("TIANSHU_SESSION_DIR", home / "sessions") / slug(launch))
+
+    @property
+    def user_config(self) -> Path:
+        return self.home / "config.json"
+
+    @property
+    def project_config(self) -> Path:
+        return self.project / ".tianshu" / "config.json"
+
+    @property
+    def project_state(self) -> Path:
+        """What the user has decided about this project, kept where the project cannot change it."""
+        return self.home / "projects" / f"{slug(self.project)}.json"
+
+
+def slug(folder: Path) -> str:
+    return f"{folder.name[:60]}-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]}"
+
+
+def _folder_from(variable: str, default: Path) -> Path:
+    return Path(os.environ.get(variable) or default).expanduser().resolve()

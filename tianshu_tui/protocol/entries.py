@@ -1,0 +1,161 @@
+"""What a session's log holds. Class and field names are the stored format: add fields with defaults, rename none."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Prefix:
+    """The head of every request, frozen at the first one."""
+
+    system: str
+    tools: tuple[ToolSpec, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    """An artifact that is never changed once written, so that a request can be repeated byte for byte."""
+
+    path: str
+    media_type: str
+
+
+@dataclass(frozen=True, slots=True)
+class UserMessage:
+    text: str
+    images: tuple[Image, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Context for the model. It outdates the last notice on the same topic."""
+
+    topic: str
+    text: str
+
+    @property
+    def tagged(self) -> str:
+        return f"<notice>{self.text}</notice>"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str  # Exactly as the model wrote them, valid JSON or not.
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0  # The whole prompt: cached and written tokens are part of it.
+    cached_tokens: int = 0
+    written_tokens: int = 0
+    output_tokens: int = 0  # Reasoning included.
+    cost_usd: float = 0.0
+    estimated: bool = False
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.written_tokens + other.written_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cost_usd + other.cost_usd,
+            self.estimated or other.estimated,
+        )
+
+    @property
+    def hit_rate(self) -> float | None:
+        return self.cached_tokens / self.input_tokens if self.input_tokens and not self.estimated else None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """One answer of the model. Only a complete one has calls."""
+
+    text: str = ""
+    thinking: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    stop: Literal["complete", "output_limit", "filtered", "interrupted"] = "complete"
+    model: str = ""  # provider/id
+    usage: Usage = Usage()
+    native: tuple[Json, ...] = ()  # What only this model can read back, such as signed reasoning.
+
+
+CallStatus = Literal["ok", "failed", "refused", "interrupted"]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """The model gets `output` and `images`; the other fields are for people."""
+
+    call_id: str
+    tool: str
+    output: str
+    status: CallStatus = "ok"
+    title: str = ""  # What the call was about: a path, a pattern, a command.
+    summary: str = ""  # A few words on how it went: "120 lines", "exit 1".
+    diff: str = ""
+    images: tuple[Image, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class FileSeen:
+    """The model knows this version of a file, because it read or wrote it."""
+
+    path: str
+    digest: str
+    call_id: str = ""
+    shown: Literal["nothing", "text", "diff"] = "nothing"  # What that call's result holds of the lines below.
+    first_line: int = 0
+    last_line: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class FileWritten:
+    """A file tool created, changed or deleted this file."""
+
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
+class Todo:
+    text: str
+    status: Literal["pending", "doing", "done"] = "pending"
+
+
+@dataclass(frozen=True, slots=True)
+class TodoList:
+    items: tuple[Todo, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class PermissionDecided:
+    call_id: str
+    tool: str
+    title: str
+    allowed: bool
+    by: Literal["policy", "user", "nobody"]  # "nobody": it would have asked, in a headless run.
+    reason: str
+
+
+Outcome = Literal["done", "interrupted", "error", "unfinished", "out_of_budget"]
+
+
+@dataclass(frozen=True, slots=True)
+class TurnEnded:
+    outcome: Outcome
+    reason: str = ""
+
+
+Message = UserMessage | Notice | Reply | ToolResult
+Entry = Message | Prefix | FileSeen | FileWritten | TodoList | PermissionDecided | TurnEnded

@@ -1,0 +1,148 @@
+"""What an engine tells its front end: each entry as it is logged, and passing facts that are never logged."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from tianshu_tui.protocol.entries import Entry, Usage
+from tianshu_tui.protocol.modes import Mode
+
+
+@dataclass(frozen=True, slots=True)
+class SessionOpened:
+    """Replaces whatever the front end shows."""
+
+    session_id: str
+    folder: str
+    history: tuple[Entry, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class StatusChanged:
+    model: str
+    mode: Mode
+    context_tokens: int
+    context_window: int
+    usage: Usage  # The session's total.
+
+
+@dataclass(frozen=True, slots=True)
+class BecameBusy:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class BecameIdle:
+    """Every prompt submitted so far has been dealt with."""
+
+
+@dataclass(frozen=True, slots=True)
+class TextStreamed:
+    """The step's `Reply` follows the last piece, and replaces them all."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ThinkingStreamed:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class RetryScheduled:
+    """The request failed. Whatever it had streamed is void."""
+
+    reason: str
+    seconds: float
+    attempt: int
+    attempts: int
+
+
+@dataclass(frozen=True, slots=True)
+class ToolStarted:
+    """A `ToolResult` follows. A call that is malformed or refused gets its result without starting."""
+
+    call_id: str
+    tool: str
+    title: str
+
+
+@dataclass(frozen=True, slots=True)
+class TerminalPrinted:
+    """A running command's raw output, escapes and all, for a terminal emulator. A line feed implies a return."""
+
+    call_id: str
+    text: str
+    skipped: bool = False  # Output came too fast to show, and `text` is only its tail.
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRequested:
+    request_id: str
+    tool: str
+    title: str
+    reason: str
+    command: str = ""
+    diff: str = ""
+    session_scope: str = ""  # What "allow for this session" would cover; empty where that is not offered.
+
+
+@dataclass(frozen=True, slots=True)
+class QuestionAsked:
+    request_id: str
+    question: str
+    choices: tuple[str, ...] = ()
+    default: str = ""  # What Enter alone answers.
+    typed: Literal["never", "shown", "hidden"] = "never"  # Whether an answer can be typed, and how it is echoed.
+
+
+@dataclass(frozen=True, slots=True)
+class RequestWithdrawn:
+    """An approval or a question no longer needs its answer."""
+
+    request_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Announced:
+    """Plain text for the user alone, such as a slash command's output."""
+
+    text: str
+    level: Literal["output", "info", "warning", "error"] = "info"
+
+
+@dataclass(frozen=True, slots=True)
+class PromptReturned:
+    """A prompt that never reached the model goes back to the input box."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class EngineClosed:
+    """The last event."""
+
+    session_id: str = ""  # Empty if there is nothing to resume.
+    error: str = ""
+    wants_demo: bool = False
+
+
+Event = (
+    Entry
+    | SessionOpened
+    | StatusChanged
+    | BecameBusy
+    | BecameIdle
+    | TextStreamed
+    | ThinkingStreamed
+    | RetryScheduled
+    | ToolStarted
+    | TerminalPrinted
+    | ApprovalRequested
+    | QuestionAsked
+    | RequestWithdrawn
+    | Announced
+    | PromptReturned
+    | EngineClosed
+)
+Emit = Callable[[Event], None]

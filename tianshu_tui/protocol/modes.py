@@ -1,0 +1,27 @@
+"""Permission modes."""
+
+from enum import StrEnum
+
+
+class Mode(StrEnum):
+    PLAN = "plan"
+    DEFAULT = "default"
+    ACCEPT_EDITS = "acceptEdits"
+    BYPASS = "bypass"
+
+    @property
+    def strictness(self) -> int:
+        return -list(Mode).index(self)
+
+    @property
+    def next(self) -> "Mode":
+        """Where Shift+Tab leads; never to bypass."""
+        return {Mode.PLAN: Mode.DEFAULT, Mode.DEFAULT: Mode.ACCEPT_EDITS}.get(self, Mode.PLAN)
+
+
+MODE_NAMES: dict[str, Mode] = {
+    **{mode.value: mode for mode in Mode},
+    "manual": Mode.DEFAULT,
+    "auto-safe": Mode.ACCEPT_EDITS,
+    "dangerously-skip-permissions": Mode.BYPASS,
+}

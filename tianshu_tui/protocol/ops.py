@@ -1,0 +1,56 @@
+"""What a front end asks of an engine."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """A message or a slash command. During a turn, a message steers the next step unless it is `queued`."""
+
+    text: str
+    queued: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Interrupt:
+    """Stops the running command or, if there is none or `everything` is set, the turn."""
+
+    everything: bool = False
+
+
+Verdict = Literal["allow", "allow_session", "skip", "cancel"]
+
+
+@dataclass(frozen=True, slots=True)
+class Approve:
+    request_id: str
+    verdict: Verdict
+    reason: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    request_id: str
+    text: str | None  # A choice or typed text; None if the question was dismissed.
+
+
+@dataclass(frozen=True, slots=True)
+class CycleMode:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class ResizeTerminal:
+    """The size of the area in which commands are shown."""
+
+    columns: int
+    rows: int
+
+
+@dataclass(frozen=True, slots=True)
+class Quit:
+    pass
+
+
+Op = Prompt | Interrupt | Approve | Answer | CycleMode | ResizeTerminal | Quit

@@ -1,0 +1,59 @@
+"""The interfaces between front ends, the turn loop and models."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from tianshu_tui.protocol.entries import Message, Prefix, Reply, ToolCall
+from tianshu_tui.protocol.events import Event, RetryScheduled, TextStreamed, ThinkingStreamed
+from tianshu_tui.protocol.ops import Op
+
+
+class Engine(Protocol):
+    def submit(self, op: Op) -> None:
+        """Returns at once. Ops submitted before the engine is ready wait for it."""
+
+    def events(self) -> AsyncGenerator[Event, None]:
+        """Runs the engine until `EngineClosed`. Closing or cancelling the iterator shuts it down cleanly."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Every call in `messages` is directly followed by its result."""
+
+    prefix: Prefix
+    messages: Sequence[Message]
+    session_id: str
+    effort: str | None = None
+
+
+Part = TextStreamed | ThinkingStreamed | RetryScheduled | Reply
+
+
+class Provider(Protocol):
+    def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+        """Ends with one priced `Reply`, or raises `ProviderError` once retrying is of no use."""
+
+
+class Host(Protocol):
+    """Everything around the turn loop: the log, notices, steering and the tool pipeline."""
+
+    async def next_request(self) -> Request | None:
+        """None ends the turn."""
+
+    def receive(self, part: Part) -> None: ...
+
+    async def run(self, calls: Sequence[ToolCall]) -> None:
+        """The results are part of the next request."""
+
+
+class Asker(Protocol):
+    async def ask(
+        self,
+        question: str,
+        choices: Sequence[str] = (),
+        *,
+        default: str = "",
+        typed: Literal["never", "shown", "hidden"] = "never",
+    ) -> str | None:
+        """None if the user dismissed the question, or nobody is there."""

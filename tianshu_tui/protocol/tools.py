@@ -1,0 +1,86 @@
+"""A tool turns its input into an `Action`, which says what it would do before anything is done."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from tianshu_tui.protocol.entries import Entry, Image
+from tianshu_tui.protocol.events import Emit
+
+
+class ToolInput(BaseModel):
+    """Its docstring is the tool's description. Frozen prefixes outlive upgrades, so it only gains optional fields."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    text: str
+    cwd: Path
+
+
+@dataclass(frozen=True, slots=True)
+class Effects:
+    """Paths are absolute, with links resolved. Reading a folder means listing or searching it."""
+
+    reads: tuple[Path, ...] = ()
+    writes: tuple[Path, ...] = ()
+    runs: Command | None = None
+
+    @property
+    def only_reads(self) -> bool:
+        return bool(self.reads) and self == Effects(reads=self.reads)
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """Becomes the call's `ToolResult`. The `facts` are logged right behind it."""
+
+    text: str
+    summary: str = ""
+    failed: bool = False
+    diff: str = ""
+    images: tuple[Image, ...] = ()
+    facts: tuple[Entry, ...] = ()
+
+
+class Interrupted(BaseException):
+    """Raised in place of a cancellation by an action that has something to show for its time."""
+
+    def __init__(self, output: Output) -> None:
+        self.output = output
+
+
+@dataclass(frozen=True, slots=True)
+class CallContext:
+    call_id: str
+    emit: Emit
+    artifacts: Path  # This session's folder for long output and images; it may not exist yet.
+    may_read: Callable[[Path], bool]  # Whether a file that a search comes across may be shown to the model.
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    title: str
+    effects: Effects
+    run: Callable[[CallContext], Awaitable[Output]]
+    preview: Callable[[], Awaitable[str]] | None = None  # The diff to approve; changes nothing.
+
+
+InputT = TypeVar("InputT", bound=ToolInput)
+
+
+@dataclass(frozen=True, slots=True)
+class Tool(Generic[InputT]):
+    """`plan` runs before the policy has been asked, so it may resolve paths but reads and changes nothing."""
+
+    name: str
+    input: type[InputT]
+    plan: Callable[[InputT], Action]
+
+
+AnyTool = Tool[Any]
