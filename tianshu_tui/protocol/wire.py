@@ -29,7 +29,8 @@ def entry_from_wire(data: Json) -> Entry:
 
 def _encode(value: Any) -> Json:
     data = {field.name: getattr(value, field.name) for field in fields(value)}
-    return {"type": _tag(value.__class__), **data} if isinstance(value, Event) else data
+    kind: type = type(value)
+    return {"type": _tag(kind), **data} if kind in _EVENT_TYPES else data
 
 
 @cache
@@ -44,3 +45,4 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_encode)
 _ENTRY_TYPES = {_tag(kind): kind for kind in get_args(Entry)}
+_EVENT_TYPES = frozenset(get_args(Event))

@@ -1,0 +1,1 @@
+"""The file, shell and web tools. Each is one input model and one function."""
