@@ -1,0 +1,1 @@
+"""Decides what may run, what asks first and what is refused."""

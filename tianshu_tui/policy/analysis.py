@@ -1,0 +1,273 @@
+"""What a command would do, program by program."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from tianshu_tui.policy import programs
+from tianshu_tui.policy.disk import Disk
+from tianshu_tui.policy.git import QUIET_GIT, READING, prove_git, without_own_options
+from tianshu_tui.policy.hazards import DELETES_FOLDERS, DESTRUCTIVE_SQL, SQL_CLIENTS, hazards_of
+from tianshu_tui.policy.invocation import Conduct, Invocation, Word, Words, known, program_of
+from tianshu_tui.policy.options import read_options
+from tianshu_tui.policy.readers import find_starts, prove_find, prove_reader
+from tianshu_tui.policy.script import MOST_INVOCATIONS, invocations
+from tianshu_tui.policy.syntax import Unreadable
+from tianshu_tui.protocol.tools import Command
+
+_MOST_WRAPPERS = 12
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?:\[.*\])?\+?=", re.DOTALL)
+_SUBCOMMAND = re.compile(r"(?=.{1,24}$)[a-z]+(?:\d\d?[a-z]+)?(?:[:_-][a-z]+(?:\d\d?[a-z]+)?)*")
+_SAME_IN_POWERSHELL = re.compile(r"""(?:[A-Za-z0-9_ ./=|&;*'"\n-]|2>&1)*""")
+
+
+def analyse(command: Command, home: Path, disk: Disk) -> list[Conduct]:
+    """Raises `Unreadable`."""
+    analyser = _Analyser(home, disk)
+    analyser.script(command.text, command.cwd, depth=0)
+    found = analyser.found
+    if disk.windows and not _SAME_IN_POWERSHELL.fullmatch(command.text):
+        found.append(Conduct(command.cwd))
+    # SQL reaches its client through arguments, pipes and heredocs alike.
+    has_client = any(program_of(word) in SQL_CLIENTS for c in found if not c.read_only for word in c.mentions[:8])
+    has_client |= any(program_of(words[0]) in SQL_CLIENTS for conduct in found for words in conduct.known_as)
+    if has_client and DESTRUCTIVE_SQL.search(command.text):
+        found.append(Conduct(command.cwd, hazards={"deletes data from a database"}))
+    return found
+
+
+class _Analyser:
+    def __init__(self, home: Path, disk: Disk) -> None:
+        self.found: list[Conduct] = []
+        self._home = home
+        self._disk = disk
+
+    def script(self, text: str, folder: Path | None, depth: int) -> None:
+        for invocation in invocations(text, folder, self._home, self._disk):
+            self._invocation(invocation, depth)
+
+    def _invocation(self, invocation: Invocation, depth: int) -> None:
+        conduct = Conduct(invocation.folder)
+        self.found.append(conduct)
+        if len(self.found) > MOST_INVOCATIONS:
+            raise Unreadable("has too many parts")
+        if not invocation.words:
+            return
+        conduct.read_only = self._run(invocation, conduct, depth, trusted=True)
+        if conduct.read_only and invocation.uses_variable:
+            conduct.prints_secrets = "could print a variable that holds a secret"
+        # Redirects are the shell's, so they do not follow `git -C`.
+        outputs = [name for name in invocation.outputs if name not in ("/dev/null", "/dev/stdout", "/dev/stderr")]
+        if invocation.inputs or outputs:
+            self.found.append(Conduct(invocation.folder, read_only=True, reads=[*invocation.inputs], outputs=outputs))
+        if outputs:
+            conduct.read_only = False
+
+    def _run(self, invocation: Invocation, conduct: Conduct, depth: int, *, trusted: bool) -> bool:
+        """Whether it is read-only. It is `trusted` while nothing around it can have changed what its name means."""
+        if depth > _MOST_WRAPPERS:
+            raise Unreadable("is nested too deeply")
+        words = invocation.words
+        conduct.known_as += [words, (program_of(words[0]) or words[0], *words[1:])]
+        conduct.allowed_as += [words] if trusted else []
+        conduct.hazards |= self._hazards(words, conduct.folder)
+        if (assigned := _assignments(words)) is not None:
+            names, rest = assigned
+            trusted = trusted and all(map(programs.HARMLESS_VARIABLE.fullmatch, names))
+            return self._run(replace(invocation, words=rest), conduct, depth + 1, trusted=trusted) if rest else trusted
+        # A path may lead to any program, whatever its name.
+        program, named = program_of(words[0]), trusted and program_of(words[0]) == words[0]
+        if _prints_environment(program, words[1:]):
+            conduct.prints_secrets = "prints the environment, which may hold secrets"
+            return named
+        if program in programs.VERSIONED and words[1:] == ("--version",):
+            return named
+        if program == "command" and words[1:2] in (("-v",), ("-V",)):
+            return named
+        if wrapped := _wrapped(program, words[1:]):
+            return self._run(replace(invocation, words=wrapped), conduct, depth + 1, trusted=named)
+        if (script := _script(program, words[1:], invocation.fed)) is not None:
+            self.script(script, conduct.folder, depth + 4)
+            return named and invocation.fed is None and not invocation.uses_variable
+        if program == "git":
+            return self._git(words[1:], conduct, named)
+        return self._program(program, invocation, conduct, depth, trusted) and named
+
+    def _program(self, program: str, invocation: Invocation, conduct: Conduct, depth: int, trusted: bool) -> bool:
+        words, arguments = invocation.words, invocation.words[1:]
+        if program == "find":
+            if prove_find(arguments, conduct):
+                return True
+            for started in _started_by_find(arguments):
+                self._invocation(Invocation(started, conduct.folder), depth + 1)
+            conduct.changes += find_starts(arguments) if "-delete" in arguments else ()
+        elif program in programs.READERS and prove_reader(program, arguments, conduct):
+            conduct.prefix = (program,) if trusted and words[0] == program and programs.READERS[program].inert else ()
+            if program == "cd" and not arguments:
+                conduct.lists = [str(self._home)]
+            return True
+        elif started_words := _started_by_runner(program, arguments):
+            for started in started_words:
+                self._run(replace(invocation, words=started), conduct, depth + 3, trusted=False)
+        elif program in programs.SHELLS | {"eval"} and None in arguments:
+            conduct.known_as.append((None,))
+        _note_files(program, arguments, conduct)
+        conduct.prefix = _prefix(words) if trusted else ()
+        return False
+
+    def _git(self, arguments: Words, conduct: Conduct, named: bool) -> bool:
+        rest, harmless = without_own_options(arguments, conduct)
+        words = ("git", *rest)
+        conduct.known_as.append(words)
+        conduct.hazards |= hazards_of(words)
+        if prove_git(rest, conduct, self._disk) and harmless and named:
+            return True
+        conduct.mentions += known(rest)
+        if rest[:1] in (("rm",), ("mv",), ("restore",)) and not {"--cached", "--staged"} & set(rest):
+            conduct.changes += _operands(rest[1:])
+        if rest[:1] == ("checkout",) and any(self._exists(word, conduct.folder) for word in _operands(rest[1:])):
+            conduct.hazards.add("discards uncommitted work")
+        if rest[:1] == ("push",) and any(word.startswith(("+", ":")) for word in known(rest)):
+            conduct.hazards.add("overrides a safeguard")
+        if harmless and named:
+            conduct.allowed_as.append(words)
+            conduct.prefix = () if rest and rest[0] in READING else _prefix(words)
+        return False
+
+    def _hazards(self, words: Words, folder: Path | None) -> set[str]:
+        hazards = hazards_of(words)
+        if words[0] == "rm" and DELETES_FOLDERS in hazards:
+            targets = _operands(words[1:])
+            if len(targets) <= 20 and all(self._is_build_output(target, folder) for target in targets):
+                return set()
+        return hazards
+
+    def _is_build_output(self, word: Word, folder: Path | None) -> bool:
+        if word is None or folder is None:
+            return False
+        path = self._disk.resolve(folder / word)
+        if path.name not in programs.BUILD_FOLDERS and not path.name.endswith(".egg-info"):
+            return False
+        # Git does not call a folder ignored while it tracks a file in it.
+        ignored = self._disk.listed_by([*QUIET_GIT, "check-ignore", "--", f"{path}/"], folder)
+        return bool(ignored) and self._disk.listed_by([*QUIET_GIT, "ls-files", "-z", "--", str(path)], folder) == []
+
+    def _exists(self, word: Word, folder: Path | None) -> bool:
+        return word is None or folder is None or self._disk.exists(folder / word)
+
+
+def _assignments(words: Words) -> tuple[list[str], Words] | None:
+    """The variables that a command sets first, and what it then runs."""
+    start = 1 if words[0] == "export" else 0
+    names = []
+    for word in words[start:]:
+        if not (assignment := _ASSIGNMENT.match(word or "")):
+            break
+        names.append(assignment[0].rstrip("+="))
+    rest = words[start + len(names) :]
+    return (names, rest) if names and not (start and rest) else None
+
+
+def _prints_environment(program: str, arguments: Words) -> bool:
+    if program == "printenv":
+        return True
+    if program == "env":
+        return all(word and (word in ("-0", "--null") or _ASSIGNMENT.match(word)) for word in arguments)
+    return program in ("set", "export", "declare", "typeset") and arguments in (
+        (),
+        ("-p",),
+        ("-x",) * (program != "set"),
+    )
+
+
+def _wrapped(program: str, arguments: Words) -> Words:
+    if program not in programs.WRAPPERS:
+        return ()
+    usage, own_operands = programs.WRAPPERS[program]
+    head = arguments[: arguments.index(None)] if None in arguments else arguments
+    parsed = read_options(known(head), usage, stop_at_operand=True)
+    if parsed is None or len(parsed.operands) <= own_operands:
+        return ()
+    wrapped = arguments[len(head) - len(parsed.operands) + own_operands :]
+    if program != "xargs":
+        return wrapped
+    marks = parsed.values("-I")
+    return (*(None if word is None or any(mark in word for mark in marks) else word for word in wrapped), None)
+
+
+def _script(program: str, arguments: Words, fed: str | None) -> str | None:
+    if program == "eval" and None not in arguments:
+        return " ".join(known(arguments))
+    if program not in programs.SHELLS:
+        return None
+    if len(arguments) == 2 and re.fullmatch(r"-[eul]*c", arguments[0] or ""):
+        return arguments[1]
+    return fed if all(word in ("-s", "-e", "-") for word in arguments) else None
+
+
+def _started_by_find(arguments: Words) -> list[Words]:
+    started = []
+    for index, word in enumerate(arguments[:200]):
+        if word in ("-exec", "-execdir", "-ok", "-okdir"):
+            rest = arguments[index + 1 :]
+            end = next((i for i, part in enumerate(rest) if part in (";", "+")), len(rest))
+            started.append(tuple(None if part is None or "{}" in part else part for part in rest[:end]))
+    return started
+
+
+def _started_by_runner(program: str, arguments: Words) -> list[Words]:
+    """A runner's options are not known, so each word that may be where they end is tried."""
+    if program in programs.SHELLS:
+        flag = next((i for i, word in enumerate(arguments) if re.fullmatch(r"-[a-z]*c[a-z]*", word or "")), None)
+        return [] if flag is None or len(arguments) < flag + 2 else [("eval", arguments[flag + 1])]
+    runner = _runner((program, *arguments))
+    rest = arguments[len(runner) - 1 :] if runner else ()
+    started = []
+    for index, word in enumerate(rest[:8]):
+        if not (word or "").startswith("-"):
+            started.append(rest[index:])
+            follows_option = index > 0 and (rest[index - 1] or "").startswith("-")
+            if not follows_option and program not in ("timeout", "flock"):
+                break
+    return started
+
+
+def _runner(words: Words) -> tuple[str, ...]:
+    return next((runner for runner in programs.RUNNERS if words[: len(runner)] == runner), ())
+
+
+def _operands(arguments: Words) -> list[Word]:
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return [*(word for word in arguments[:end] if not (word or "").startswith("-")), *arguments[end + 1 :]]
+
+
+def _note_files(program: str, arguments: Words, conduct: Conduct) -> None:
+    operands = _operands(arguments)
+    in_place = program in ("sed", "perl") and any(re.match(r"-[a-zE]*i|--in-place", word) for word in known(arguments))
+    if in_place:
+        conduct.changes += operands[1:]
+    elif programs.WRITERS.get(program) == "all":
+        conduct.changes += operands
+    elif program in programs.WRITERS and operands:
+        *sources, target = operands
+        conduct.changes += [target, *(f"{target}/{Path(source).name}" for source in known((*sources,)) if target)]
+    if program not in programs.WRITERS or program in ("cp", "mv", "ln", "install"):
+        conduct.mentions += known(arguments)
+
+
+def _prefix(words: Words) -> tuple[str, ...]:
+    """The program and its subcommands; nothing if that would allow too much."""
+    if (first := words[0]) is None or not re.fullmatch(r"[\w./+-]+", first):
+        return ()
+    program = program_of(first)
+    if runner := _runner((program, *words[1:])):
+        inner = _prefix(words[len(runner) :]) if len(words) > len(runner) else ()
+        return (first, *runner[1:], *inner) if inner else ()
+    names = [program]
+    while " ".join(names) in programs.WITH_SUBCOMMANDS:
+        word = words[len(names)] if len(names) < len(words) else None
+        if word is None or not _SUBCOMMAND.fullmatch(word):
+            return ()
+        names.append(word)
+    refused = program in programs.READERS or programs.NEVER_GRANTED.fullmatch(" ".join(names))
+    return () if refused else (first, *names[1:])

@@ -1,0 +1,55 @@
+"""The one gate: given what a call would do, may it?"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from tianshu_tui.policy.boundary import Boundary
+from tianshu_tui.policy.disk import Disk
+from tianshu_tui.policy.paths import Judge
+from tianshu_tui.policy.rules import Rules
+from tianshu_tui.policy.verdicts import Allow, Ask, Decision, Deny, strictest
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.tools import Effects
+
+__all__ = ["Allow", "Ask", "Decision", "Deny", "decide", "may_read"]
+
+_REAL_DISK = Disk()
+
+
+def decide(
+    tool: str,
+    effects: Effects,
+    mode: Mode,
+    rules: Rules,
+    boundary: Boundary,
+    *,
+    sandboxed: bool = False,
+    disk: Disk = _REAL_DISK,
+) -> Decision:
+    """Judging a command may walk folders and ask git for names, so keep it off the event loop."""
+    judge = Judge(tool, mode, rules, boundary, disk)
+    unremarkable = f"{mode} mode allows it." if effects.writes or mode is Mode.BYPASS else "It changes nothing."
+    return strictest(_decisions(judge, effects, sandboxed), Allow(unremarkable[0].upper() + unremarkable[1:]))
+
+
+def may_read(path: Path, mode: Mode, rules: Rules, boundary: Boundary) -> bool:
+    """Whether a file that an allowed search comes across may be shown. The search's folder was judged already."""
+    return next(Judge("", mode, rules, boundary, _REAL_DISK).named("read", path), None) is None
+
+
+def _decisions(judge: Judge, effects: Effects, sandboxed: bool) -> Iterator[Decision]:
+    yield from judge.limits(lambda rule: rule.covers_tool(judge.tool), f"using {judge.tool}")
+    for path in effects.reads:
+        yield from judge.read(path)
+    for path in effects.writes:
+        yield from judge.edit(path)
+    yield from judge.many(len(set(effects.writes)))
+    if effects.runs is None:
+        return
+    yield from judge.limits(lambda rule: rule.covers_tool("bash"), "running commands")
+    if judge.mode is not Mode.BYPASS or any(rule.pattern for rule in judge.rules.deny + judge.rules.ask):
+        # Loads the parser.
+        from tianshu_tui.policy.commands import CommandJudge
+
+        by_command = Judge(judge.tool, judge.mode, judge.rules, judge.boundary, judge.disk, by_command=True)
+        yield from CommandJudge(by_command, sandboxed).command(effects.runs)

@@ -1,0 +1,62 @@
+"""Reading a program's arguments against the list of options that it is known to take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True)
+class Arguments:
+    options: list[tuple[str, str | None]] = field(default_factory=list)
+    operands: list[str] = field(default_factory=list)
+    late_values: list[str] = field(default_factory=list)  # Those after an operand, which BSD tools take for files.
+
+    def has(self, names: str) -> bool:
+        return any(name in names.split() for name, _ in self.options)
+
+    def values(self, names: str) -> tuple[str, ...]:
+        return tuple(value for name, value in self.options if name in names.split() and value is not None)
+
+
+def read_options(words: Sequence[str], usage: str, *, stop_at_operand: bool = False) -> Arguments | None:
+    """None if an option is not in `usage`, which reads like `-abc -no= --long --valued=`; `=` means "takes a value".
+
+    Unlike getopt it takes no abbreviations: to us `--pre` would be short for `--pretty`, but to ripgrep it is not.
+    """
+    takes_value = _options_in(usage)
+    found, rest = Arguments(), iter(words)
+    for word in rest:
+        if word == "--":
+            found.operands += rest
+        elif word == "-" or not word.startswith("-"):
+            found.operands += [word, *rest] if stop_at_operand else [word]
+        else:
+            for name, value in _split(word, takes_value):
+                if name not in takes_value:
+                    return None
+                if takes_value[name] and value is None:
+                    if (value := next(rest, None)) is None:
+                        return None
+                    found.late_values += [value] if found.operands else []
+                found.options.append((name, value))
+    return found
+
+
+def _options_in(usage: str) -> dict[str, bool]:
+    options = {}
+    for entry in usage.split():
+        name = entry.removesuffix("=")
+        for option in [name] if name.startswith("--") else [f"-{letter}" for letter in name[1:]]:
+            options[option] = entry.endswith("=")
+    return options
+
+
+def _split(word: str, takes_value: dict[str, bool]) -> list[tuple[str, str | None]]:
+    if word.startswith("--"):
+        name, equals, value = word.partition("=")
+        return [(name, value if equals else None)]
+    options: list[tuple[str, str | None]] = []
+    for index, letter in enumerate(word[1:], 2):
+        if takes_value.get(f"-{letter}"):
+            return [*options, (f"-{letter}", word[index:] or None)]
+        options.append((f"-{letter}", None))
+    return options

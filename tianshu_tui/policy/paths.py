@@ -1,0 +1,92 @@
+"""Judging one read or one write, whichever tool or command makes it."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tianshu_tui.policy.boundary import Boundary
+from tianshu_tui.policy.disk import Disk
+from tianshu_tui.policy.rules import Access, Rule, Rules
+from tianshu_tui.policy.secrets import is_secret
+from tianshu_tui.policy.verdicts import BYPASS, Allow, Ask, Decision, Deny
+from tianshu_tui.protocol.modes import Mode
+
+MOST_FILES_AT_ONCE = 20
+PLAN_REFUSES = Deny("Plan mode changes nothing and runs only read-only commands. Finish the plan first.")
+_EDITS = Rule("edit_file", "**")
+
+
+def allow_flag(rule: str) -> str:
+    return f"--allow {shlex.quote(rule)}"
+
+
+@dataclass(frozen=True, slots=True)
+class Judge:
+    tool: str
+    mode: Mode
+    rules: Rules
+    boundary: Boundary
+    disk: Disk
+    by_command: bool = False
+
+    def limits(self, covers: Callable[[Rule], object], what: str) -> Iterator[Decision]:
+        """What the deny and ask rules say."""
+        yield from (Deny(f"The rule {rule} forbids {what}.") for rule in self.rules.deny if covers(rule))
+        yield from (Ask(f"The rule {rule} asks before {what}.", flag="") for rule in self.rules.ask if covers(rule))
+
+    def read(self, path: Path, *, contents: bool = True) -> Iterator[Decision]:
+        if contents:
+            yield from self.named("read", path)
+        if not self.boundary.can_read(path):
+            yield from self._outside("read", path)
+
+    def write(self, path: Path) -> Iterator[Decision]:
+        """All but the question of whether ordinary writes are allowed."""
+        yield from self.named("write", path)
+        if self.mode is Mode.PLAN:
+            yield PLAN_REFUSES
+        if self.mode is not Mode.BYPASS and (protected := self.boundary.protects(path)):
+            yield Ask(f"{self.boundary.shown(path)} is among {protected}, so changing it is hard to undo.")
+        if not self.boundary.can_write(path):
+            yield from self._outside("write", path)
+
+    def edit(self, path: Path) -> Iterator[Decision]:
+        yield from self.write(path)
+        if self.mode is Mode.DEFAULT:
+            if rule := next(self._allowing("write", path), None):
+                yield Allow(f"The rule {rule} allows it.")
+            else:
+                reason = f"This changes {self.boundary.shown(path)}."
+                yield Ask(reason, (_EDITS,), "edits in this project", "-m acceptEdits", each_time=False)
+
+    def many(self, count: int) -> Iterator[Decision]:
+        if count > MOST_FILES_AT_ONCE and self.mode is not Mode.BYPASS:
+            yield Ask(f"This changes {count:,} files at once, which is hard to undo.")
+
+    def named(self, access: Access, path: Path) -> Iterator[Decision]:
+        """What follows from a file's name alone."""
+        if self.rules.deny or self.rules.ask:
+            what = f"{'reading' if access == 'read' else 'changing'} {self.boundary.shown(path)}"
+            yield from self.limits(lambda rule: rule.covers_path(access, path, self.boundary), what)
+        if self.mode is Mode.BYPASS or not self.boundary.is_secret(path):
+            return
+        # Only a rule that spells out a secret is taken to mean one.
+        if not any(is_secret(Path("/", rule.pattern)) for rule in self._allowing(access, path)):
+            shown = self.boundary.shown(path)
+            rule = f"{'read_file' if access == 'read' else 'edit_file'}({'/' if path == Path(shown) else ''}{shown})"
+            yield Ask(f"{shown} may hold secrets.", flag=allow_flag(rule) if is_secret(path) else BYPASS)
+
+    def _allowing(self, access: Access, path: Path) -> Iterator[Rule]:
+        for rule in self.rules.allow:
+            if rule.covers_path(access, path, self.boundary) or (rule.covers_tool(self.tool) and not self.by_command):
+                yield rule
+
+    def _outside(self, access: Access, path: Path) -> Iterator[Decision]:
+        if (self.mode is Mode.BYPASS and self.by_command) or any(r.names_outside for r in self._allowing(access, path)):
+            return
+        flag = f"--add-dir {shlex.quote(str(next((p for p in (path, *path.parents) if self.disk.is_folder(p)), path)))}"
+        if self.mode is Mode.BYPASS:
+            yield Deny(f"{path} is outside the project. The user can let it in with {flag}.")
+        else:
+            yield Ask(f"{path} is outside the project.", flag=flag)

@@ -1,0 +1,132 @@
+"""The user's allow, ask and deny rules."""
+
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from tianshu_tui.policy.boundary import Boundary, below
+from tianshu_tui.protocol.errors import TianshuError
+
+Access = Literal["read", "write"]
+
+_ACCESS: dict[str, Access] = {
+    **dict.fromkeys(("read_file", "grep", "glob", "ls"), "read"),
+    **dict.fromkeys(("write_file", "edit_file", "apply_patch"), "write"),
+}
+_ALIASES = {
+    "Bash": "bash", "Read": "read_file", "Edit": "edit_file", "MultiEdit": "edit_file", "Write": "write_file",
+    "Grep": "grep", "Glob": "glob", "LS": "ls",
+}  # fmt: skip
+_SHAPE = re.compile(r"([A-Za-z][\w-]*)(?:\s*\((.*)\))?", re.DOTALL)
+_SYNTAX = "Write a tool, bash(COMMAND), bash(PREFIX:*), read_file(PATH) or edit_file(PATH)."
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    tool: str
+    pattern: str = ""  # Empty for a rule about the whole tool.
+    words: tuple[str, ...] = field(default=(), compare=False)  # Of a command.
+    is_prefix: bool = field(default=False, compare=False)
+
+    @classmethod
+    def parse(cls, text: str) -> "Rule":
+        try:
+            return cls._parse(text.strip())
+        except ValueError as cause:
+            raise TianshuError(f"{text!r} is not a permission rule: {str(cause).lower()}. {_SYNTAX}") from None
+
+    @classmethod
+    def _parse(cls, text: str) -> "Rule":
+        if not (shape := _SHAPE.fullmatch(text)):
+            raise ValueError("it is not a tool's name, alone or with a pattern in brackets")
+        tool = _ALIASES.get(shape[1], shape[1])
+        if shape[2] is None:
+            # Claude Code's bare Edit stands for every tool that edits.
+            return cls(tool, "**" if shape[1] == "Edit" else "")
+        if not (pattern := shape[2].strip()):
+            raise ValueError("its brackets are empty")
+        if tool == "bash":
+            return cls(tool) if pattern in ("*", ":*") else cls(tool, pattern, *_command(pattern))
+        if tool not in _ACCESS:
+            raise ValueError(f"{tool} takes no pattern")
+        if pattern.startswith(("!", "#")) or ".." in pattern.split("/"):
+            raise ValueError("a path cannot start with ! or # or hold '..'; start one outside the project with //")
+        _matcher(pattern)
+        return cls(tool, pattern)
+
+    def __str__(self) -> str:
+        return f"{self.tool}({self.pattern})" if self.pattern else self.tool
+
+    @property
+    def names_outside(self) -> bool:
+        return self.pattern.startswith(("//", "~/"))
+
+    def covers_tool(self, tool: str) -> bool:
+        return not self.pattern and self.tool == tool
+
+    def covers_path(self, access: Access, path: Path, boundary: Boundary) -> bool:
+        if not self.pattern or _ACCESS.get(self.tool) != access:
+            return False
+        matches, absolute = _matcher(self.pattern), path.as_posix().lstrip("/")
+        if self.pattern.startswith("//"):
+            starts: list[str | None] = [absolute]
+        elif self.pattern.startswith("~/"):
+            starts = [below(path, boundary.home)]
+        else:
+            starts = [below(path, root) for root in boundary.roots]
+            # People mean either by /etc/x, and a bare name is meant wherever it is.
+            if self.pattern.startswith("/") or all(start is None for start in starts):
+                starts.append(absolute)
+        return any(matches(start.lower()) or matches(f"{start.lower()}/") for start in starts if start)
+
+    def covers_command(self, words: Sequence[str | None]) -> bool | None:
+        """None if that depends on a word that is only known once the command runs."""
+        if not self.words:
+            return False
+        for word, wanted in zip(words, self.words, strict=False):
+            if word is None:
+                return None
+            if not fnmatchcase(word, re.sub(r"[\[?]", r"[\g<0>]", wanted)):
+                return False
+        rest = words[len(self.words) :]
+        if len(words) < len(self.words) or (not self.is_prefix and any(word is not None for word in rest)):
+            return False
+        return True if self.is_prefix or not rest else None
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    allow: tuple[Rule, ...] = ()
+    ask: tuple[Rule, ...] = ()
+    deny: tuple[Rule, ...] = ()
+
+    def __add__(self, other: "Rules") -> "Rules":
+        pairs = ((self.allow, other.allow), (self.ask, other.ask), (self.deny, other.deny))
+        return Rules(*(tuple(dict.fromkeys(ours + theirs)) for ours, theirs in pairs))
+
+    @property
+    def limit_reads(self) -> bool:
+        return any(rule.pattern and _ACCESS.get(rule.tool) == "read" for rule in self.deny + self.ask)
+
+
+def _command(pattern: str) -> tuple[tuple[str, ...], bool]:
+    text = re.sub(r"(:|\s)\*$", "", pattern)
+    words = tuple(shlex.split(text))
+    if not words:
+        raise ValueError("it names no command")
+    if re.search(r"[;|&]", re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", text)):
+        raise ValueError("each command of a list or pipeline needs a rule of its own")
+    return words, pattern.endswith("*")
+
+
+@cache
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    from pathspec import PathSpec
+
+    anchored = re.sub(r"^(//|~/|\./)", "/", pattern.lower())
+    return PathSpec.from_lines("gitignore", ["**" if anchored in (".", "/") else anchored]).match_file

@@ -1,0 +1,116 @@
+"""Parsing a command, and refusing to go on wherever the parser and a shell might read it differently."""
+
+import re
+from functools import cache
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+LONGEST = 100_000
+DEEPEST = 150
+MOST_NODES = 20_000
+
+_BLANK = re.compile(rb"(?:[ \t\n]|(?<=[ \t])\\\n|\\\n(?=[ \t]))*")
+_BLANK_IN_LINE = re.compile(rb"(?:[ \t]|(?<=[ \t])\\\n|\\\n(?=[ \t]))*")
+_ONE_LINE = {"command", "file_redirect", "herestring_redirect", "redirected_statement", "declaration_command"}
+_FREE_TEXT = {"string", "heredoc_body", "heredoc_redirect", "expansion"}
+
+
+class Unreadable(Exception):
+    """Completes the sentence "The command …"."""
+
+    def __init__(self, cause: str = "uses syntax that cannot be checked") -> None:
+        super().__init__(cause)
+
+
+def parse(command: str) -> Node:
+    if len(command) > LONGEST:
+        raise Unreadable(f"is over {LONGEST:,} characters long")
+    if re.search("[\0\ud800-\udfff]", command):
+        raise Unreadable("holds characters that are not text")
+    source = command.encode()
+    root = Parser(_language()).parse(source).root_node
+    if root.has_error or source[: root.start_byte].strip(b" \t\n") or source[root.end_byte :].strip(b" \t\n"):
+        raise Unreadable
+    if root.descendant_count > MOST_NODES:
+        raise Unreadable("has too many parts")
+    waiting = [(root, 0)]
+    while waiting:
+        node, depth = waiting.pop()
+        if depth > DEEPEST:
+            raise Unreadable("is nested too deeply")
+        if not _is_faithful(node, source):
+            raise Unreadable
+        waiting += ((child, depth + 1) for child in node.children)
+    return root
+
+
+def text_of(node: Node) -> str:
+    return (node.text or b"").decode()
+
+
+def is_literal_heredoc(node: Node) -> bool:
+    return any(child.type == "heredoc_start" and re.search(r"""['"\\]""", text_of(child)) for child in node.children)
+
+
+@cache
+def _language() -> Language:
+    return Language(tree_sitter_bash.language())
+
+
+def _is_faithful(node: Node, source: bytes) -> bool:
+    """The grammar skips some characters, and joins some lines, that a shell does not."""
+    match node.type:
+        case "word" | "regex" | "extglob_pattern":
+            inside_expansion = node.parent is not None and node.parent.type == "expansion"
+            active = r"`|[$<>]\(" if inside_expansion or node.type != "word" else r"""[ \t\n`$'"();&|<>]|\\$"""
+            return not re.search(active, re.sub(r"\\[^\n]", "_", text_of(node)))
+        case "comment":
+            return node.start_byte == 0 or source[node.start_byte - 1] in b" \t\n;"
+        case "command_substitution" if text_of(node).lstrip().startswith("`"):
+            if re.search(r"[\\`#]", text_of(node).strip()[1:-1]):
+                return False
+        case "file_redirect" if re.search(rb"(\s\d+|\})\Z", source[max(0, node.start_byte - 12) : node.start_byte]):
+            return False
+        case "heredoc_redirect":
+            return _heredoc_is_faithful(node, source)
+        case "``":
+            return False
+    return node.type in _FREE_TEXT or _gaps_are_blank(node, source)
+
+
+def _gaps_are_blank(node: Node, source: bytes) -> bool:
+    blank = _BLANK_IN_LINE if node.type in _ONE_LINE else _BLANK
+    end, previous = node.start_byte, None
+    for child in node.children:
+        gap = source[end : child.start_byte]
+        if not blank.fullmatch(gap) or (gap and node.type in ("concatenation", "simple_expansion")):
+            return False
+        splits_a_word = previous is not None and previous.is_named and not gap and "redirect" not in child.type
+        if splits_a_word and node.type == "command":
+            return False
+        end, previous = child.end_byte, child
+    return previous is None or bool(blank.fullmatch(source[end : node.end_byte]))
+
+
+def _heredoc_is_faithful(node: Node, source: bytes) -> bool:
+    parts = {child.type: child for child in node.children}
+    if not {"heredoc_start", "heredoc_end"} <= parts.keys():
+        return False
+    if not (start := re.fullmatch(r"""(['"]?)\\?([\w.-]+)\1""", text_of(parts["heredoc_start"]))):
+        return False
+    end = parts["heredoc_end"].end_byte
+    first, *lines = source[parts["heredoc_start"].end_byte : end].decode().split("\n")
+    lines = [line.lstrip("\t") for line in lines] if "<<-" in parts else lines
+    if (
+        first.endswith("\\")
+        or start[2] in lines[:-1]
+        or lines[-1:] != [start[2]]
+        or source[end : end + 1].strip(b"\n)")
+    ):
+        return False
+    if is_literal_heredoc(node):
+        return True
+    body = re.sub(r"\\[^\n]", "", "\n".join(lines))
+    parsed = sum(text_of(child).count("$(") for child in parts.get("heredoc_body", node).children if child.children)
+    return "`" not in body and "\\\n" not in body and body.count("$(") <= parsed

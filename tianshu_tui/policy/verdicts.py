@@ -1,0 +1,57 @@
+"""The three answers, and how several become one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from tianshu_tui.policy.rules import Rule
+
+BYPASS = "--bypass"
+
+
+@dataclass(frozen=True, slots=True)
+class Allow:
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    reason: str
+    grants: tuple[Rule, ...] = ()  # What "allow for this session" adds to the allow rules.
+    scope: str = ""  # The grants, in words.
+    flag: str = BYPASS  # What would let a headless run do it; empty if an ask rule leaves no way.
+    each_time: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Deny:
+    reason: str
+
+
+Decision = Allow | Ask | Deny
+
+
+def strictest(decisions: Iterable[Decision], otherwise: Allow) -> Decision:
+    """Stops at the first refusal, so that what is costly to find out can come last."""
+    asks: list[Ask] = []
+    allowed = None
+    for decision in decisions:
+        if isinstance(decision, Deny):
+            return decision
+        if isinstance(decision, Ask):
+            asks.append(decision)
+        else:
+            allowed = allowed or decision
+    if not asks:
+        return allowed or otherwise
+    worst = min(asks, key=lambda ask: (not ask.each_time, not ask.grants))
+    return replace(worst, flag=_together([ask.flag for ask in asks]))
+
+
+def _together(flags: list[str]) -> str:
+    flags = list(dict.fromkeys(flags))
+    if "" in flags:
+        return ""
+    if BYPASS in flags or len(flags) > 5:
+        # Bypass alone refuses the file tools outside the project.
+        return " ".join([BYPASS, *(flag for flag in flags if flag.startswith("--add-dir"))])
+    return " ".join(flags)
