@@ -77,6 +77,15 @@ class TerminalPrinted:
 
 
 @dataclass(frozen=True, slots=True)
+class TerminalWaiting:
+    """The running command began or ceased to wait for keys."""
+
+    call_id: str
+    waiting: bool
+    echo: bool  # False where the terminal does not show what is typed, as at a password prompt.
+
+
+@dataclass(frozen=True, slots=True)
 class ApprovalRequested:
     request_id: str
     tool: str
@@ -138,6 +147,7 @@ Event = (
     | RetryScheduled
     | ToolStarted
     | TerminalPrinted
+    | TerminalWaiting
     | ApprovalRequested
     | QuestionAsked
     | RequestWithdrawn
