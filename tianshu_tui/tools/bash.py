@@ -1,0 +1,23 @@
+from pydantic import Field
+
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.tools import Action, Command, Effects, ToolInput
+from tianshu_tui.workspace.shell import Shell
+
+
+class BashInput(ToolInput):
+    """Run a command in a fresh shell; only `cd` persists. Long output is cut and saved to a file."""
+
+    command: str
+    timeout_s: float | None = Field(None, gt=0, description="Default 120")
+    background: bool = Field(False, description="Start it as a job, e.g. a server")
+    outside_sandbox: bool = Field(False, description="Only after a sandbox denial")
+
+
+def bash(shell: Shell, args: BashInput) -> Action:
+    # A shell would drop the character, and so run something other than what was approved.
+    if "\0" in args.command:
+        raise ToolError("A command cannot hold a NUL character. Write it as an escape, as in printf '\\0'.")
+    command = Command(args.command, shell.cwd)
+    run = shell.start_job if args.background else shell.run
+    return Action(args.command, Effects(runs=command), lambda context: run(command, context, args.timeout_s))

@@ -1,0 +1,33 @@
+from typing import Literal
+
+from pydantic import Field
+
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
+from tianshu_tui.workspace.shell import Shell
+
+_LONGEST_WAIT_SECONDS = 600
+
+
+class JobInput(ToolInput):
+    """Get a background job's new output. No id lists jobs."""
+
+    id: int | None = None
+    action: Literal["read", "wait", "stop"] = Field("read", description="wait: until it exits")
+    wait_s: float | None = Field(None, ge=0, description="Longest wait for output or exit")
+
+
+def job(shell: Shell, args: JobInput) -> Action:
+    if args.id is None and args.action != "read":
+        raise ToolError(f"Give the id of the job. {shell.jobs_notice() or 'There are no jobs.'}")
+
+    async def run(context: CallContext) -> Output:
+        if args.id is None:
+            return Output(shell.jobs_notice() or "There are no jobs.")
+        if args.action == "stop":
+            return await shell.jobs.stop(args.id)
+        until_exit = args.action == "wait"
+        wait_s = args.wait_s if args.wait_s is not None else 120 if until_exit else 0
+        return await shell.jobs.read(args.id, min(wait_s, _LONGEST_WAIT_SECONDS), until_exit=until_exit)
+
+    return Action("list" if args.id is None else f"{args.action} {args.id}", Effects(), run)

@@ -1,0 +1,77 @@
+"""Commands that go on in the background."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.tools import Output
+from tianshu_tui.workspace.shell.report import state, with_notes
+from tianshu_tui.workspace.shell.run import Run
+
+MOST_RUNNING = 32
+_ENDED_LISTED = 5
+_TITLE_CHARACTERS = 60
+_QUIET_SECONDS = 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class _Job:
+    number: int
+    title: str
+    run: Run
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self._jobs: list[_Job] = []
+
+    def check_room(self) -> None:
+        if sum(not job.run.ended.is_set() for job in self._jobs) >= MOST_RUNNING:
+            raise ToolError(f"{MOST_RUNNING} jobs are running, which is the limit. Stop one first.")
+
+    def add(self, command: str, run: Run) -> int:
+        title = " ".join(command.split())
+        if len(title) > _TITLE_CHARACTERS:
+            title = title[:_TITLE_CHARACTERS] + "…"
+        self._jobs.append(_Job(len(self._jobs) + 1, title, run))
+        return len(self._jobs)
+
+    def listing(self) -> str:
+        """Every running job, and the latest of the others."""
+        forgotten = {job.number for job in [job for job in self._jobs if job.run.ended.is_set()][:-_ENDED_LISTED]}
+        listed = (job for job in self._jobs if job.number not in forgotten)
+        return "\n".join(f"job {job.number} ({state(job.run)}): {job.title}" for job in listed)
+
+    async def read(self, number: int, wait_s: float = 0, *, until_exit: bool = False) -> Output:
+        """What is new since the last look."""
+        run = self._find(number)
+        run.watched = True
+        try:
+            await _await_news(run, wait_s, until_exit)
+        finally:
+            run.watched = False
+        now = state(run)
+        note = "waiting for input, which a job cannot get" if now == "running" and run.blocked_on_input else now
+        failed = now not in ("running", "stopped", "ended", "exit 0")
+        return Output(with_notes(await run.take_text(), [f"job {number}: {note}"]), now, failed)
+
+    async def stop(self, number: int) -> Output:
+        run = self._find(number)
+        run.stop()
+        await run.ended.wait()
+        return await self.read(number)
+
+    def _find(self, number: int) -> Run:
+        if not 1 <= number <= len(self._jobs):
+            raise ToolError(f"There is no job {number}. {self.listing() or 'Jobs end when Tianshu exits.'}")
+        return self._jobs[number - 1].run
+
+
+async def _await_news(run: Run, seconds: float, until_exit: bool) -> None:
+    deadline = time.monotonic() + seconds
+    run.blocked_on_input &= not seconds
+    while not (run.ended.is_set() or run.blocked_on_input) and time.monotonic() < deadline:
+        if run.has_news and not until_exit:  # Output comes in bursts, and another look costs a request.
+            deadline = min(deadline, time.monotonic() + _QUIET_SECONDS)
+        await asyncio.sleep(0.02)

@@ -1,0 +1,38 @@
+"""Pacing a command's raw output for a terminal emulator, which is far slower than a command can print."""
+
+import codecs
+from collections.abc import Callable
+
+FRAME_SECONDS = 1 / 24
+FRAME_BYTES = 16 * 1024
+
+
+class LiveOutput:
+    def __init__(self, show: Callable[[str, bool], None]) -> None:
+        self._show = show
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._pending = b""
+        self._skipped = False
+        self._due = 0.0
+
+    def add(self, data: bytes, now: float, rows: int) -> None:
+        """Call it at least once a frame, with or without data."""
+        self._skipped |= len(self._pending) + len(data) > FRAME_BYTES
+        self._pending = (self._pending + data[-FRAME_BYTES:])[-FRAME_BYTES:]
+        if self._pending and now >= self._due:
+            self._due = now + FRAME_SECONDS
+            self.flush(rows)
+
+    def flush(self, rows: int) -> None:
+        data, skipped = self._pending, self._skipped
+        self._pending, self._skipped = b"", False
+        if skipped:
+            self._decoder.reset()
+            data = _last_screenful(data, rows)
+        if text := self._decoder.decode(data):
+            self._show(text, skipped)
+
+
+def _last_screenful(data: bytes, rows: int) -> bytes:
+    """Starts where a line or a redraw does, so as not to start inside a character or an escape sequence."""
+    return b"".join(data.splitlines(keepends=True)[1:][-rows:]) or data[-FRAME_BYTES // 4 :]

@@ -1,0 +1,63 @@
+"""Which shell runs a command, with what arguments and in what environment."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+_PAGERS = ("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "AWS_PAGER", "BAT_PAGER", "PSQL_PAGER", "SYSTEMD_PAGER")
+# An editor that changes nothing lets `git rebase --continue` go on, and makes `git commit` ask for a message.
+_EDITORS = ("EDITOR", "VISUAL", "GIT_EDITOR")
+# These name a start-up file, or describe the user's own terminal.
+_DROPPED = ("BASH_ENV", "ENV", "GPG_TTY", "SSH_TTY", "COLUMNS", "LINES")
+_NO_STARTUP_FILES = {"bash": ["--noprofile", "--norc"], "zsh": ["-f"], "sh": []}
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    name: str
+    path: str
+
+    def argv(self, script: Path) -> list[str]:
+        """Runs the text of `script`, then appends the working folder to that file.
+
+        The text is no argument, so it may be of any length, and `pgrep -f` does not find the command's own shell.
+        """
+        if self.name == "PowerShell":
+            return [self.path, "-NoProfile", "-NonInteractive", "-Command", _powershell(script)]
+        file = shlex.quote(script.as_posix())
+        folder = "pwd -W" if sys.platform == "win32" else 'printf "%s\\n" "$PWD"'
+        at_exit = shlex.quote(f"{{ {folder} >>{file} || :; }} 2>/dev/null")
+        text = f"$(cat {file})" if self.name == "sh" else f"$(<{file})"
+        return [self.path, *_NO_STARTUP_FILES[self.name], "-c", f'trap {at_exit} EXIT; eval "{text}"', self.name]
+
+
+def users_shell() -> Program:
+    """Models write POSIX syntax, so users of fish, nushell and the like get bash."""
+    if sys.platform == "win32":
+        git_folders = Path(shutil.which("git") or "").parents[:3]
+        if bash := next(filter(Path.is_file, (folder / "bin/bash.exe" for folder in git_folders)), None):
+            return Program("bash", str(bash))
+        return Program("PowerShell", shutil.which("pwsh") or "powershell")
+    for choice in (os.environ.get("SHELL", ""), "bash", "/bin/bash"):
+        if Path(choice).name in ("bash", "zsh") and (path := shutil.which(choice)):
+            return Program(Path(choice).name, path)
+    return Program("sh", "/bin/sh")
+
+
+def environment(hidden: Collection[str], cwd: Path) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name not in hidden and name not in _DROPPED}
+    return inherited | dict.fromkeys(_PAGERS, "cat") | dict.fromkeys(_EDITORS, "true") | {"PWD": str(cwd)}
+
+
+def _powershell(script: Path) -> str:
+    file = "'" + str(script).replace("'", "''") + "'"
+    return (
+        "[Console]::OutputEncoding = [Text.UTF8Encoding]::new(); "
+        f"try {{ Invoke-Expression ([IO.File]::ReadAllText({file})) }} "
+        f"finally {{ [IO.File]::AppendAllText({file}, $PWD.ProviderPath + [char]10) }}; "
+        "exit $LASTEXITCODE"
+    )

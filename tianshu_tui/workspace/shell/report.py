@@ -1,0 +1,38 @@
+"""The words in which the model hears how a command went."""
+
+import signal
+
+from tianshu_tui.workspace.shell.run import Run
+
+_NO_KEYBOARD = "nobody can type here. Use a non-interactive flag, pipe the answers in, or add </dev/null"
+
+
+def state(run: Run) -> str:
+    if not run.returned.is_set():
+        return "running"
+    if run.left_processes and not run.ended.is_set():
+        return "running"
+    return run.stopped or ("ended" if run.left_processes else f"exit {run.status}")
+
+
+def ending(run: Run, timeout_s: float) -> list[str]:
+    """Nothing at all for a foreground command that simply succeeded."""
+    match run.stopped:
+        case "stopped":
+            return ["Stopped by the user."]
+        case "timed out":
+            return [f"Timed out after {timeout_s:g} s. Raise timeout_s, or use background."]
+        case "needed input":
+            return [f"Stopped: it kept waiting for input, and {_NO_KEYBOARD}."]
+    notes = [f"It asked for input and got end of input: {_NO_KEYBOARD}."] if run.keyboard.ends_typed else []
+    return [*notes, _exit(run.status)] if run.status else notes
+
+
+def with_notes(text: str, notes: list[str]) -> str:
+    return "\n".join(filter(None, [text.rstrip("\n"), *(f"[{note}]" for note in notes)])) or "[no output]"
+
+
+def _exit(status: int) -> str:
+    """A shell adds 128 to the number of the signal that killed a program."""
+    names = {128 + number.value: f" ({number.name})" for number in signal.Signals}
+    return f"exit {status}{names.get(status, '')}"

@@ -1,0 +1,227 @@
+"""Turning what a command printed into the text that it left on the screen.
+
+Unlike a terminal, this never wraps a line, and keeps what a clear-screen would erase.
+"""
+
+import codecs
+import re
+
+from tianshu_tui.workspace.shell.spawn import Size
+
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
+_STRING = r"[\]PX^_k][^\x07\x1b\n]*"  # A title, a link or the clipboard. A stray start costs one line at most.
+_CODE = re.compile(
+    rf"\x1b(?:\[([0-?]*)[ -/]*([@-~])|{_STRING}(?:\x07|\x1b\\)?|[ -/]*[0-~])|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+)
+_UNFINISHED = re.compile(rf"(?:\x1b(?:\[[0-?]*[ -/]*|{_STRING}\x1b?|[ -/]*)|\r)\Z")
+_ASCII_CONTROLS = bytes([*range(9), *range(11, 32), 127])
+_LONGEST_CODE = 1 << 20
+_LONGEST_LINE = 1 << 16  # The start of a longer line can no longer be redrawn.
+_REDRAWN_LINES = 200  # At least; programs on a pipe know no height, and redraw as many as they like.
+
+
+class Screen:
+    """Text comes out once nothing can redraw it, so memory stays flat. It does no input or output."""
+
+    def __init__(self, size: Size) -> None:
+        self.size = size
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._unfinished = ""
+        self._settled: list[str] = []
+        self._lines = [""]
+        self._row = self._column = 0
+        self._fold = 0  # Which of the rows that a terminal would wrap this line into holds the cursor.
+        self._saved = (0, 0)
+        self._continued = False  # The start of the first line has come out already.
+        self._paged = False  # The first line is the top of the screen.
+        self._homed = False
+
+    def feed(self, data: bytes) -> str:
+        text = self._unfinished + self._decoder.decode(data)
+        if not self._unfinished and text.isascii() and len(data.translate(None, _ASCII_CONTROLS)) == len(data):
+            self._print(text)
+        else:
+            unfinished = _UNFINISHED.search(text)
+            end = unfinished.start() if unfinished else len(text)
+            self._unfinished = text[end : end + _LONGEST_CODE]
+            self._interpret(_COLOUR.sub("", text[:end]).replace("\r\n", "\n"))
+        self._scroll()
+        return self._take()
+
+    def flush(self, *, final: bool = False) -> str:
+        """All that is still on the screen. Unless this is the end, half a character waits for its other half."""
+        if final:
+            self._print(self._decoder.decode(b"", final=True))
+        self._settle_all()
+        return self._take()
+
+    def _take(self) -> str:
+        text, self._settled = "".join(self._settled), []
+        return text
+
+    def _interpret(self, text: str) -> None:
+        start = 0
+        for code in _CODE.finditer(text):
+            self._print(text[start : code.start()])
+            start = code.end()
+            if code[2]:
+                self._obey_sequence(code[2], code[1])
+            else:
+                self._obey_control(code[0])
+        self._print(text[start:])
+
+    def _print(self, text: str) -> None:
+        if not text:
+            return
+        self._homed = False
+        start = 0
+        while (end := text.find("\n", start)) >= 0:
+            self._write(text[start:end])
+            start = end + 1
+            if self._row == len(self._lines) - 1:
+                self._append(text[start:])
+                return
+            self._go(self._row + 1, 0)
+        self._write(text[start:])
+
+    def _append(self, text: str) -> None:
+        """Adds lines below the last. Those that would scroll away at once are never split."""
+        lines = text.rsplit("\n", self._height)
+        if len(lines) > self._height:
+            self._settle(len(self._lines))
+            self._settled += (lines.pop(0), "\n")
+        self._lines += lines
+        self._go(len(self._lines) - 1, len(lines[-1]))
+        self._fold = self._last_fold()
+
+    def _write(self, text: str) -> None:
+        if text:
+            line, end = self._lines[self._row], self._column + len(text)
+            written = line[: self._column].ljust(self._column) + text + line[end:]
+            self._lines[self._row] = written.rstrip(" ") if self._column < len(line) else written
+            self._column, self._fold = end, (end - 1) // self.size.columns
+
+    def _obey_control(self, code: str) -> None:
+        match code:
+            case "\r":
+                if self._continued and self._row == 0:
+                    self._turn_page()
+                self._column = 0
+            case "\b":
+                self._column = max(0, self._column - 1)
+            case "\x0b" | "\x0c" | "\x1bE":
+                self._print("\n")
+            case "\x1bM":
+                self._up(1)
+            case "\x1b7":
+                self._saved = (self._row, self._column)
+            case "\x1b8":
+                self._go(*self._saved)
+            case "\x1bc":
+                self._turn_page()
+
+    def _obey_sequence(self, kind: str, parameters: str) -> None:
+        if parameters.startswith(("?", ">", "<", "=")):
+            if kind in "hl" and parameters in ("?1049", "?1047", "?47"):  # A full-screen program starts or ends.
+                self._turn_page()
+            return
+        first, second, *_ = (int(word[:6]) if word.isdigit() else 0 for word in f"{parameters};".split(";"))
+        count = max(first, 1)
+        match kind:
+            case "A" | "F":
+                self._up(min(count, self._height))
+            case "B" | "E":
+                self._down(min(count, self.size.rows))
+            case "C":
+                self._go_across(self._column + count)
+            case "D":
+                self._go_across(self._column - count)
+            case "G":
+                self._go_across(count - 1)
+            case "H" | "f" | "d":
+                self._place(count - 1, self._column if kind == "d" else max(second, 1) - 1)
+            case "J":
+                self._erase_screen(first)
+            case "K":
+                self._erase_line(first)
+            case "s" | "u":
+                self._obey_control("\x1b7" if kind == "s" else "\x1b8")
+        if kind in "EF":
+            self._column = 0
+
+    def _go(self, row: int, column: int) -> None:
+        self._lines += [""] * (row + 1 - len(self._lines))
+        self._row, self._column, self._fold = row, column, 0
+
+    def _go_across(self, column: int) -> None:
+        self._column = max(0, min(column, max(self.size.columns - 1, len(self._lines[self._row]))))
+
+    def _up(self, count: int) -> None:
+        for _ in range(count):
+            if self._fold:
+                self._fold -= 1
+            elif self._row:
+                self._row -= 1
+                self._fold = self._last_fold()
+
+    def _down(self, count: int) -> None:
+        for _ in range(count):
+            if self._fold < self._last_fold():
+                self._fold += 1
+            else:
+                self._go(self._row + 1, self._column)
+
+    def _place(self, row: int, column: int) -> None:
+        self._homed = row == column == 0
+        if self._homed and not self._paged:
+            self._turn_page()
+        top = max(0, len(self._lines) - self.size.rows)
+        self._go(top + min(row, self.size.rows - 1), min(column, self.size.columns - 1))
+
+    def _erase_line(self, part: int) -> None:
+        line = self._lines[self._row]
+        after = line[self._column + 1 :]
+        kept = {0: line[: self._column], 1: after and after.rjust(len(line)), 2: ""}
+        self._lines[self._row] = kept.get(part, line)
+
+    def _erase_screen(self, part: int) -> None:
+        if part == 2 or (part == 0 and self._homed):
+            self._turn_page()
+        elif part == 0:
+            self._erase_line(0)
+            del self._lines[self._row + 1 :]
+
+    def _turn_page(self) -> None:
+        self._settle_all()
+        if self._continued:
+            self._settled.append("\n")
+        self._continued, self._paged = False, True
+
+    def _scroll(self) -> None:
+        if len(self._lines[self._row]) > _LONGEST_LINE:
+            self._settle_all()
+        elif (excess := len(self._lines) - self._height) > 0:
+            self._settle(excess)
+
+    def _settle(self, count: int) -> None:
+        self._settled += ("\n".join(self._lines[:count]), "\n")
+        del self._lines[:count]
+        self._row = max(0, self._row - count)
+        self._saved = (max(0, self._saved[0] - count), self._saved[1])
+        self._continued = self._paged = False
+
+    def _settle_all(self) -> None:
+        while len(self._lines) > self._row + 1 and not (self._lines[-1] or self._lines[-2]):
+            self._lines.pop()
+        if text := "\n".join(self._lines):
+            self._settled.append(text)
+            self._continued = not text.endswith("\n")
+        self._lines, self._saved, self._paged = [""], (0, 0), False
+        self._go(0, 0)
+
+    def _last_fold(self) -> int:
+        return max(0, len(self._lines[self._row]) - 1) // self.size.columns
+
+    @property
+    def _height(self) -> int:
+        return max(self.size.rows, _REDRAWN_LINES)

@@ -1,0 +1,25 @@
+"""The private file that carries a command to its shell, and the shell's last working folder back."""
+
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+
+class Script:
+    def __init__(self, command: str) -> None:
+        self.last_folder: Path | None = None  # Unknown after `exec`, a kill, or an exit trap of the command's own.
+        self._text = command.encode(errors="replace")
+        descriptor, name = tempfile.mkstemp(prefix="tianshu-")
+        self.path = Path(name)
+        with open(descriptor, "wb") as file:
+            file.write(self._text)
+
+    def collect(self) -> None:
+        """Reads what the shell appended, and removes the file."""
+        with suppress(OSError, ValueError):
+            appended = self.path.read_bytes()[len(self._text) :]
+            self.path.unlink()
+            folder = Path(os.fsdecode(appended.removesuffix(b"\n")))
+            if folder.is_absolute():
+                self.last_folder = Path(os.path.realpath(folder))

@@ -1,0 +1,142 @@
+"""A session's shell: its working folder, its foreground command and its jobs."""
+
+import asyncio
+import os
+import sys
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.tools import CallContext, Command, Interrupted, Output
+from tianshu_tui.workspace.shell.jobs import Jobs
+from tianshu_tui.workspace.shell.program import environment, users_shell
+from tianshu_tui.workspace.shell.report import ending, with_notes
+from tianshu_tui.workspace.shell.run import Run
+from tianshu_tui.workspace.shell.script import Script
+from tianshu_tui.workspace.shell.spawn import Launch, Size, spawn
+
+DEFAULT_TIMEOUT_SECONDS = 120
+_JOB_START_SECONDS = 0.3  # Long enough to report a mistyped command at once, which saves a request.
+
+
+class Shell:
+    def __init__(self, paths: Paths, hidden_variables: Collection[str], *, attended: bool = False) -> None:
+        """`attended` says that somebody can type into a foreground command."""
+        self.jobs = Jobs()
+        self._project = paths.project
+        self._folder = paths.launch
+        self._hidden_variables = hidden_variables
+        self._attended = attended
+        self._program = users_shell()
+        self._size = Size(120, 40)
+        self._runs: list[Run] = []
+        self._foreground: list[Run] = []
+
+    @property
+    def description(self) -> str:
+        return self._program.name
+
+    @property
+    def cwd(self) -> Path:
+        """Where the next command starts."""
+        return self._folder if os.path.isdir(self._folder) else self._project
+
+    def resize(self, columns: int, rows: int) -> None:
+        # Programs cut their lines to fit, so a very narrow pane would cost the model information.
+        self._size = Size(min(max(columns, 40), 1000), min(max(rows, 5), 1000))
+        for run in self._foreground:
+            run.size = self._size
+
+    def type(self, text: str) -> None:
+        for run in self._foreground[-1:]:
+            run.keyboard.type(text.encode(errors="replace"))
+
+    def interrupt(self) -> bool:
+        """Ends the foreground command. False if there is none, or it is being ended already."""
+        running = [run for run in self._foreground if not run.stopped]
+        for run in running:
+            run.stop()
+        return bool(running)
+
+    def jobs_notice(self) -> str:
+        return self.jobs.listing()
+
+    async def aclose(self) -> None:
+        for run in self._runs:
+            run.stop()
+        for run in self._runs:
+            await run.ended.wait()
+
+    async def run(self, command: Command, context: CallContext, timeout_s: float | None = None) -> Output:
+        timeout_s = timeout_s or DEFAULT_TIMEOUT_SECONDS
+        began = time.monotonic()
+        notes = self._notice_lost_folder()
+        run = self._start(command, context, timeout_s, background=False)
+        cancelled = await self._attend(run)
+        notes += ending(run, timeout_s)
+        if run.left_processes and not run.stopped:
+            notes.append(f"What it left running is job {self.jobs.add(command.text, run)}.")
+        notes += self._move_to(run.script.last_folder or command.cwd, command.cwd)
+        summary = f"{run.stopped or f'exit {run.status}'} · {time.monotonic() - began:.1f} s"
+        output = Output(with_notes(await run.take_text(), notes), summary, failed=bool(run.stopped or run.status))
+        if cancelled:
+            raise Interrupted(output)
+        return output
+
+    async def start_job(self, command: Command, context: CallContext, timeout_s: float | None = None) -> Output:
+        self.jobs.check_room()
+        notes = self._notice_lost_folder()
+        number = self.jobs.add(command.text, self._start(command, context, timeout_s, background=True))
+        first = await self.jobs.read(number, _JOB_START_SECONDS, until_exit=True)
+        return Output(with_notes(first.text, notes), f"job {number} · {first.summary}", first.failed)
+
+    def _start(self, command: Command, context: CallContext, timeout_s: float | None, *, background: bool) -> Run:
+        attended = self._attended and not background
+        script = None
+        try:
+            script = Script(command.text)
+            launch = Launch(
+                self._program.argv(script.path),
+                environment(self._hidden_variables, command.cwd),
+                command.cwd,
+                terminal=None if os.environ.get("TIANSHU_NO_PTY", "") not in ("", "0") else self._size,
+                # Only Linux shows who waits for input. Watchers such as esbuild's exit at the end of theirs.
+                keyboard=attended or background or sys.platform == "linux",
+            )
+            process = spawn(launch)
+        except OSError as error:
+            if script:
+                script.collect()
+            raise ToolError(f"The command could not be started: {error}") from error
+        run = Run(process, script, self._size, context, attended=attended)
+        run.start(timeout_s, background=background)
+        self._runs = [*(other for other in self._runs if not other.ended.is_set()), run]
+        return run
+
+    async def _attend(self, run: Run) -> bool:
+        """Waits for a foreground command, and says whether the turn was cancelled meanwhile."""
+        self._foreground.append(run)
+        try:
+            await run.returned.wait()
+            if run.stopped:
+                await run.ended.wait()
+        except asyncio.CancelledError:
+            run.stop()
+            await run.ended.wait()
+            return True
+        finally:
+            self._foreground.remove(run)
+        return False
+
+    def _notice_lost_folder(self) -> list[str]:
+        lost, self._folder = self._folder, self.cwd
+        return [] if lost == self._folder else [f"{lost} no longer exists, so this ran in {self._folder}."]
+
+    def _move_to(self, folder: Path, started_in: Path) -> list[str]:
+        if folder != started_in:
+            self._folder = folder
+        if self.cwd != self._folder:
+            return [f"The working folder no longer exists. The next command starts in {self.cwd}."]
+        return [] if folder == started_in else [f"The working folder is now {folder}."]

@@ -1,0 +1,65 @@
+"""The one place where a command becomes a process."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    import psutil
+
+
+@dataclass(frozen=True, slots=True)
+class Size:
+    columns: int
+    rows: int
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: Path
+    terminal: Size | None  # None asks for pipes.
+    keyboard: bool  # Whether standard input is the terminal, rather than empty.
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """How a command is waiting for its terminal."""
+
+    blocked: bool  # It can do nothing else, whereas one that only listens may be waiting for the network too.
+    by_line: bool
+    echo: bool
+
+
+class Process(Protocol):
+    """A command and all that it starts. One thread owns it."""
+
+    status: int | None  # The shell's, set once all that it printed has been read.
+
+    def read(self, timeout: float) -> bytes:
+        """Returns early when there is output or the shell exits."""
+
+    def members(self, *, thorough: bool = False) -> "list[psutil.Process]":
+        """What is still running. A `thorough` search also finds what has detached itself."""
+
+    def waiting(self) -> Wait | None: ...
+
+    def type(self, keys: bytes) -> int:
+        """Returns how many bytes the terminal had room for."""
+
+    def resize(self, size: Size) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def spawn(launch: Launch) -> Process:
+    if sys.platform == "win32":
+        from tianshu_tui.workspace.shell.windows import WindowsProcess
+
+        return WindowsProcess(launch)
+    from tianshu_tui.workspace.shell.posix import PosixProcess
+
+    return PosixProcess(launch)

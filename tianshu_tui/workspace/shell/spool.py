@@ -1,0 +1,98 @@
+"""Keeping a command's text: its head and tail for the model, and the whole in a file once it is long."""
+
+import os
+from contextlib import suppress
+from io import BufferedRandom
+from pathlib import Path
+
+from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder
+from tianshu_tui.protocol.text import counted
+
+HEAD_CHARACTERS = 10_000
+TAIL_CHARACTERS = 20_000
+FILE_BYTES = 32 << 20
+_FILE_HEAD_BYTES = 1 << 20
+_FILE_TAIL_BYTES = 4 << 20
+_DROPPED = "\n[… output was dropped here to keep this file small …]\n".encode()
+
+
+class Excerpt:
+    """The head and tail of a text of any length."""
+
+    def __init__(self) -> None:
+        self.characters = self.newlines = 0
+        self._head = self._tail = ""
+
+    def add(self, text: str) -> None:
+        self.characters += len(text)
+        self.newlines += text.count("\n")
+        room = HEAD_CHARACTERS - len(self._head)
+        self._head += text[:room]
+        self._tail = (self._tail + text[max(room, len(text) - TAIL_CHARACTERS) :])[-TAIL_CHARACTERS:]
+
+    def text(self, whereabouts: str) -> str:
+        if self.characters <= HEAD_CHARACTERS + TAIL_CHARACTERS:
+            return self._head + self._tail
+        # Cut between lines, unless that would cost much of the text.
+        head = self._head[: self._head.rfind("\n", HEAD_CHARACTERS // 2) + 1 or None]
+        tail = self._tail[self._tail.find("\n", 0, TAIL_CHARACTERS // 2) + 1 :]
+        if lines := self.newlines - head.count("\n") - tail.count("\n"):
+            amount = counted(lines, "line")
+        else:
+            amount = counted(self.characters - len(head) - len(tail), "character")
+        head = head.removesuffix("\n")
+        return f"{head}\n[… {amount} left out; {whereabouts}]\n{tail}"
+
+
+class Spool:
+    def __init__(self, artifacts: Path) -> None:
+        self._path = artifacts / f"output-{os.urandom(4).hex()}.txt"
+        self._whereabouts = f"the whole output is in {self._path}"
+        self._unread = Excerpt()
+        self._unsaved = ""
+        self._file: BufferedRandom | None = None
+        self._saving = True
+
+    def add(self, text: str) -> None:
+        self._unread.add(text)
+        if not self._saving:
+            return
+        self._unsaved += text
+        if self._file or len(self._unsaved) > HEAD_CHARACTERS + TAIL_CHARACTERS:
+            try:
+                self._save()
+            except OSError as error:
+                self._whereabouts = f"they could not be saved: {error.strerror}"
+                self.close()
+
+    def take(self) -> str:
+        """What has been added since the last time."""
+        unread, self._unread = self._unread, Excerpt()
+        return unread.text(self._whereabouts)
+
+    def close(self) -> None:
+        self._saving, self._unsaved = False, ""
+        if self._file:
+            with suppress(OSError):
+                self._file.close()
+
+    def _save(self) -> None:
+        if not self._file:
+            make_private_folder(self._path.parent)
+            self._path.touch(PRIVATE_FILE, exist_ok=False)
+            self._file = self._path.open("r+b")
+        data, self._unsaved = self._unsaved.encode(), ""
+        if self._file.tell() + len(data) > FILE_BYTES:
+            _drop_middle(self._file)
+            self._whereabouts = f"the start and the last megabytes are in {self._path}"
+        self._file.write(data)
+        self._file.flush()
+
+
+def _drop_middle(file: BufferedRandom) -> None:
+    file.seek(-_FILE_TAIL_BYTES, os.SEEK_END)
+    tail = file.read().decode(errors="ignore").encode()  # Either cut may fall inside a character.
+    file.seek(0)
+    file.seek(len(file.read(_FILE_HEAD_BYTES).decode(errors="ignore").encode()))
+    file.write(_DROPPED + tail)
+    file.truncate()

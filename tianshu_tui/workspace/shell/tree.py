@@ -1,0 +1,88 @@
+"""Finding the processes that a command started. Most commands leave none, and never pay for importing psutil."""
+
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import psutil
+
+MARK = "TIANSHU_COMMAND"  # Inherited even by a process that has left both its parent and its session.
+
+
+def new_mark() -> str:
+    return os.urandom(8).hex()
+
+
+def in_session(leader: int) -> set[int]:
+    found = set()
+    for pid in _all_pids():
+        try:
+            if os.getsid(pid) == leader:
+                found.add(pid)
+        except OSError:
+            continue
+    return found
+
+
+def related(pids: set[int], mark: str) -> set[int]:
+    """These processes, those that carry the mark, and the descendants of both."""
+    import psutil
+
+    found = set(pids)
+    children: dict[int, list[int]] = {}
+    for pid in _all_pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            children.setdefault(process.ppid(), []).append(pid)
+            if process.environ().get(MARK) == mark:
+                found.add(pid)
+    unvisited = list(found)
+    while unvisited:
+        offspring = children.pop(unvisited.pop(), [])
+        found.update(offspring)
+        unvisited += offspring
+    return found
+
+
+def living(pids: set[int]) -> "list[psutil.Process]":
+    if not pids:
+        return []
+    import psutil
+
+    processes = []
+    for pid in sorted(pids):
+        with suppress(psutil.Error):
+            processes.append(psutil.Process(pid))
+    return list(filter(is_alive, processes))
+
+
+def is_alive(process: "psutil.Process") -> bool:
+    import psutil
+
+    try:
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False
+
+
+def end(processes: "Iterable[psutil.Process]", *, force: bool) -> None:
+    import psutil
+
+    for process in processes:
+        with suppress(psutil.Error):
+            if force:
+                process.kill()
+            else:
+                process.terminate()
+                process.resume()  # A stopped process would never act on the signal.
+
+
+def _all_pids() -> list[int]:
+    if sys.platform == "linux":
+        return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    import psutil
+
+    return list(psutil.pids())
