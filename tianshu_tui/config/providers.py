@@ -1,10 +1,12 @@
 """The `provider` section of the config. An entry named after a built-in provider overrides only what it sets."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from tianshu_tui.config.section import Section
+
+WireProtocol = Literal["openai", "anthropic", "responses"]
 
 
 class PriceSettings(Section):
@@ -13,6 +15,7 @@ class PriceSettings(Section):
     input: NonNegativeFloat
     output: NonNegativeFloat
     cached: NonNegativeFloat | None = None
+    written: NonNegativeFloat | None = None
 
 
 class ModelSettings(Section):
@@ -20,15 +23,24 @@ class ModelSettings(Section):
     context_window: PositiveInt | None = None
     max_tokens: PositiveInt | None = None
     price: PriceSettings | None = None
+    takes_images: bool | None = None
+    efforts: tuple[str, ...] | None = None
+    body: dict[str, Any] | None = None
 
 
 class EndpointSettings(Section):
     base_url: str | None = Field(None, pattern=r"^https?://\S+$")
-    protocol: Literal["openai", "anthropic", "responses"] | None = None
+    protocol: WireProtocol | None = None
     api_key_env: str | None = None
+    headers: dict[str, str] | None = None
+    proxy: str | None = Field(None, pattern=r"^(https?|socks|socks5h?)://\S+$")
+    idle_seconds: PositiveFloat | None = None
+    retries: NonNegativeInt | None = None
     models: tuple[ModelSettings, ...] = ()
 
 
 class ProviderSettings(Section):
     default: str | None = None  # PROVIDER or PROVIDER/ID
+    fallback: str | None = None  # Takes over when the session's model stays down.
+    yuan_per_dollar: PositiveFloat = 7.0
     providers: dict[str, EndpointSettings] = Field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Models: the catalog of vendors and prices, and the three wire protocols."""

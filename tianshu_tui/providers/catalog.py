@@ -1,0 +1,172 @@
+"""The providers and models on offer: the rows of `vendors.json`, overridden by the config.
+
+A row's keys are the fields of `Endpoint`, and those of `Model` under `models` and `families`.
+"""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tianshu_tui.config.jsonfile import merged
+from tianshu_tui.config.providers import EndpointSettings, ProviderSettings, WireProtocol
+from tianshu_tui.config.section import Section
+from tianshu_tui.protocol.entries import Json, Usage
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.providers.prices import Currency, Price, Surcharge, Tariff
+
+DEFAULT_PROVIDER = "deepseek"
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """A provider, as far as its models have it in common."""
+
+    name: str
+    label: str
+    base_url: str
+    protocol: WireProtocol = "openai"
+    key_env: str | None = None
+    oauth: dict[str, str] = field(default_factory=dict, repr=False)
+    regions: dict[str, str] = field(default_factory=dict)  # Label to base URL.
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    proxy: str | None = field(default=None, repr=False)
+    idle_seconds: float = 300
+    retries: int = 5
+    advice: str = ""  # What someone who sets this provider up has to know.
+    yuan_per_dollar: float = 7.0
+
+    key_check: str = ""  # A path that tests the key, where listing the models takes none.
+    session_header: str = ""  # Keeps a session's requests on the machine that holds its cache.
+    effort_field: str = ""  # With `max_tokens_field`: where the protocol's own name is not understood.
+    max_tokens_field: str = ""
+    demands_reasoning: bool = False  # Every earlier reply must carry the field, if only empty.
+    streams_tool_input: bool = False  # Only if asked to; otherwise a long call is minutes of silence.
+    error_codes: dict[str, str] = field(default_factory=dict, repr=False)  # The vendor's code to our fault.
+
+    rows: dict[str, Json] = field(default_factory=dict, repr=False)  # By model id; the first is the default.
+    families: dict[str, Json] = field(default_factory=dict, repr=False)  # Defaults, by the start of the id.
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    @property
+    def signs_in(self) -> bool:
+        return bool(self.oauth)
+
+    @property
+    def needs_key(self) -> bool:
+        return self.signs_in or self.key_env is not None
+
+    @property
+    def models(self) -> tuple["Model", ...]:
+        return tuple(map(self.model, self.rows))
+
+    def model(self, model_id: str) -> "Model":
+        """Any id will do: vendors release models faster than this catalog learns of them."""
+        row: Json = {}
+        for start, defaults in self.families.items():
+            if model_id.startswith(start):
+                row |= defaults
+        row |= self.rows.get(model_id, {})
+        row["tariff"] = _take_tariff(row)
+        if "efforts" in row:
+            row["efforts"] = tuple(row["efforts"])
+        return Model(self, model_id, **row)
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    endpoint: Endpoint = field(repr=False)
+    id: str
+    context_window: int = 128_000
+    output_cap: int | None = None  # None leaves it to the server.
+    takes_images: bool = False
+    efforts: tuple[str, ...] = ("low", "medium", "high")
+    default_effort: str | None = None
+    cache_seconds: float = 300  # How long an idle cache entry is likely to live.
+    marks_cache: bool = True  # Whether it takes `cache_control`, on the `anthropic` protocol.
+    tariff: Tariff | None = None
+    body: Json = field(default_factory=dict, hash=False)  # Merged into every request.
+    without_thinking: Json = field(default_factory=dict, hash=False)  # Merged in for the effort `none`.
+
+    @property
+    def name(self) -> str:
+        return f"{self.endpoint.name}/{self.id}"
+
+    @property
+    def max_tokens(self) -> int:
+        """The room to leave for a reply."""
+        return self.output_cap or min(16_000, self.context_window // 5)
+
+    @property
+    def priced(self) -> bool:
+        return self.tariff is not None
+
+    def cost(self, usage: Usage, at: float, currency: Currency = "USD") -> float:
+        """Of one request, sent at that Unix time. Zero if the price is unknown."""
+        if self.tariff is None:
+            return 0.0
+        if currency == "CNY" and self.tariff.yuan:
+            return self.tariff.cost(usage, at, self.tariff.yuan)
+        rate = self.endpoint.yuan_per_dollar if currency == "CNY" else 1
+        return self.tariff.cost(usage, at, self.tariff.dollars) * rate
+
+
+class Catalog:
+    def __init__(self, settings: ProviderSettings) -> None:
+        vendors = json.loads(Path(__file__).with_name("vendors.json").read_bytes())
+        self._default = settings.default or DEFAULT_PROVIDER
+        self._configured = list(settings.providers)
+        self.endpoints: dict[str, Endpoint] = {}
+        for name in dict.fromkeys([*vendors, *settings.providers]):
+            row = _overridden(vendors.get(name, {"label": name}), settings.providers.get(name))
+            if "base_url" not in row:
+                raise TianshuError(f"provider.providers.{name} needs a baseUrl, such as http://127.0.0.1:8080/v1.")
+            row["rows"] = row.pop("models", {})
+            self.endpoints[name] = Endpoint(name, yuan_per_dollar=settings.yuan_per_dollar, **row)
+
+    def resolve(self, name: str | None) -> Model:
+        """Takes PROVIDER, ID or PROVIDER/ID. None is the default model."""
+        name = (name or self._default).strip()
+        provider, _, model_id = name.partition("/")
+        if endpoint := self.endpoints.get(provider):
+            if model_id := model_id or next(iter(endpoint.rows), ""):
+                return endpoint.model(model_id)
+            raise TianshuError(
+                f"No model of {endpoint.label} is chosen. "
+                f"Name one as {provider}/ID, or pick one with `tianshu config setup {provider}`."
+            )
+        for candidate in [self._default.partition("/")[0], *self._configured, *self.endpoints]:
+            if (endpoint := self.endpoints.get(candidate)) and name in endpoint.rows:
+                return endpoint.model(name)
+        raise TianshuError(
+            f"There is no provider or model named {name}. "
+            f"Write PROVIDER or PROVIDER/ID, with one of these providers: {', '.join(self.endpoints)}."
+        )
+
+
+def _overridden(vendor: Json, settings: EndpointSettings | None) -> Json:
+    if settings is None:
+        return vendor
+    changes = _given(settings, api_key_env="key_env")
+    known = vendor.get("models", {})
+    models = {}
+    for model in changes.pop("models"):
+        row = _given(model, max_tokens="output_cap")
+        if model.price:
+            # The user's price is the whole truth: no surcharge or discount of the vendor's applies to it.
+            row |= {"price": _given(model.price), "yuan": None, "long_context": None, "peak_hours": ()}
+        del row["id"]
+        models[model.id] = known.get(model.id, {}) | row
+    return merged(vendor, changes) | {"models": models | {key: row for key, row in known.items() if key not in models}}
+
+
+def _given(section: Section, **renamed: str) -> Json:
+    return {renamed.get(key, key): value for key, value in vars(section).items() if value is not None}
+
+
+def _take_tariff(row: Json) -> Tariff | None:
+    price, yuan, long_context, hours = (row.pop(key, None) for key in ("price", "yuan", "long_context", "peak_hours"))
+    if price is None:
+        return None
+    return Tariff(Price(**price), yuan and Price(**yuan), long_context and Surcharge(**long_context), (*(hours or ()),))

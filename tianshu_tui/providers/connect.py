@@ -1,0 +1,191 @@
+"""A connection to one model: sends a request, streams the reply, and tries again where that can help."""
+
+import asyncio
+import json
+import os
+import random
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.protocol.entries import Reply
+from tianshu_tui.protocol.errors import ProviderError
+from tianshu_tui.protocol.events import RetryScheduled
+from tianshu_tui.protocol.seams import Part, Request
+from tianshu_tui.providers.catalog import Endpoint, Model
+from tianshu_tui.providers.chat import ChatEncoder, ChatReader
+from tianshu_tui.providers.encoder import Encoder
+from tianshu_tui.providers.faults import Failure, key_advice, refusal, reported
+from tianshu_tui.providers.reader import Reader
+from tianshu_tui.providers.sse import EventSplitter
+
+if TYPE_CHECKING:
+    from tianshu_tui.providers.link import Link
+
+FIRST_WAIT_SECONDS = 0.5
+LONGEST_BACKOFF_SECONDS = 16
+DRAIN_SECONDS = 0.5
+MAX_OPENING_BYTES = 16 * 1024
+
+
+def connect(model: Model, credentials: Credentials) -> "Connection":
+    """Does no work until the first request."""
+    return Connection(model, credentials)
+
+
+def has_key(endpoint: Endpoint, credentials: Credentials) -> bool:
+    return not endpoint.needs_key or bool(_key_in_environment(endpoint)) or credentials.has(endpoint.name)
+
+
+async def find_key(endpoint: Endpoint, credentials: Credentials) -> str | None:
+    """The environment's key, else the stored one. None if there is neither and the provider needs none."""
+    if endpoint.signs_in:
+        from tianshu_tui.providers.tokens import access_token
+
+        return await access_token(endpoint, credentials)
+    key = _key_in_environment(endpoint) or (await asyncio.to_thread(credentials.get, endpoint.name) or "").strip()
+    if not key and endpoint.needs_key:
+        raise ProviderError("auth", f"There is no key for {endpoint.label}. {key_advice(endpoint)}")
+    return key or None
+
+
+async def probe(endpoint: Endpoint, key: str | None) -> list[Model]:
+    """Tests the server and the key, and lists the models on offer. Raises `ProviderError`."""
+    from tianshu_tui.providers.discovery import discover
+
+    return await discover(endpoint, key and key.strip())
+
+
+class Connection:
+    def __init__(self, model: Model, credentials: Credentials) -> None:
+        self.model = model
+        self._credentials = credentials
+        encoder, self._reader = _protocol(model.endpoint)
+        self._encoder = encoder(model)
+        self._link: Link | None = None
+        self._key: str | None = None
+
+    def encode(self, request: Request) -> bytes:
+        """The exact body that `stream` sends."""
+        return self._encoder.encode(request)
+
+    async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+        endpoint = self.model.endpoint
+        attempt = 0
+        while True:
+            link, body = await asyncio.to_thread(self._prepare, request)
+            try:
+                async with aclosing(self._attempt(link, request, body)) as parts:
+                    async for part in parts:
+                        yield part
+                return
+            except Failure as caught:
+                failure = caught
+            attempt += 1
+            secrets = link.secrets(self._key)
+            if failure.fault == "auth":
+                self._key = None  # The user may store another before the next request.
+            if failure.stale_reasoning and self._encoder.forget_reasoning():
+                failure.wait = 0
+            elif not failure.retry or attempt > endpoint.retries:
+                raise failure.error(endpoint, secrets)
+            seconds = _backoff(attempt) if failure.wait is None else failure.wait
+            yield RetryScheduled(failure.reason(endpoint, secrets), seconds, attempt, max(attempt, endpoint.retries))
+            await asyncio.sleep(seconds)
+
+    async def aclose(self) -> None:
+        link, self._link = self._link, None
+        if link:
+            await link.aclose()
+
+    def _prepare(self, request: Request) -> tuple["Link", bytes]:
+        """Too slow for the event loop at times: the first imports, a resumed history, an image."""
+        from tianshu_tui.providers.link import Link
+
+        self._link = self._link or Link(self.model.endpoint)
+        return self._link, self.encode(request)
+
+    async def _attempt(self, link: "Link", request: Request, body: bytes) -> AsyncGenerator[Part, None]:
+        endpoint = self.model.endpoint
+        if self._key is None or endpoint.signs_in:
+            self._key = await find_key(endpoint, self._credentials)
+        reader, splitter, sent_at = self._reader(self.model), EventSplitter(), time.time()
+        opening, streams = b"", False
+        try:
+            async with link.request(link.stream_url, self._key, body, request.session_id) as response:
+                chunks = response.aiter_bytes()
+                async for chunk in chunks:
+                    for data in splitter.feed(chunk):
+                        streams = True
+                        _read(reader, data)
+                    if not streams and len(opening) < MAX_OPENING_BYTES:
+                        opening += chunk
+                    for part in reader.news():
+                        yield part
+                    if reader.ended:
+                        await _drain(chunks)
+                        break
+                else:
+                    for data in splitter.feed(b"\n\n"):
+                        _read(reader, data)
+                if not streams and opening.lstrip().startswith((b"{", b"<")):
+                    raise refusal(endpoint, 200, opening, response.headers)
+        except Failure:
+            # Once the reply is whole, a lost connection costs only its usage figures, and asking again costs money.
+            if reader.stop is None:
+                raise
+        yield self._priced(reader, request, sent_at)
+
+    def _priced(self, reader: Reader, request: Request, sent_at: float) -> Reply:
+        reply = reader.reply(self._encoder.call_ids)
+        usage = reply.usage
+        if not usage.input_tokens:
+            usage = replace(usage, input_tokens=self._encoder.estimate_tokens(request), estimated=True)
+        if not usage.output_tokens and (output := reader.estimate_tokens()):
+            usage = replace(usage, output_tokens=output, estimated=True)
+        return replace(reply, usage=replace(usage, cost_usd=usage.cost_usd or self.model.cost(usage, sent_at)))
+
+
+def _protocol(endpoint: Endpoint) -> tuple[type[Encoder], type[Reader]]:
+    if endpoint.protocol == "anthropic":
+        from tianshu_tui.providers.messages import MessagesEncoder, MessagesReader
+
+        return MessagesEncoder, MessagesReader
+    if endpoint.protocol == "responses":
+        from tianshu_tui.providers.responses import ResponsesEncoder, ResponsesReader
+
+        return ResponsesEncoder, ResponsesReader
+    return ChatEncoder, ChatReader
+
+
+def _read(reader: Reader, data: bytes) -> None:
+    if data == b"[DONE]":
+        reader.ended = True
+    elif data:
+        try:
+            event = json.loads(data.decode(errors="replace"))
+            if event.get("error") or event.get("object") == "error":
+                raise reported(reader.model.endpoint, event)
+            reader.read(event)
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            # Skipping it could drop a piece from the middle of a file that is being written.
+            raise Failure("unavailable", "its stream held a malformed event") from None
+
+
+async def _drain(chunks: AsyncIterator[bytes]) -> None:
+    """Only a response that was read to its end leaves the connection open for the next step."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(DRAIN_SECONDS):
+            async for _ in chunks:
+                pass
+
+
+def _backoff(attempt: int) -> float:
+    return min(LONGEST_BACKOFF_SECONDS, FIRST_WAIT_SECONDS * 2.0 ** min(attempt - 1, 10)) * random.uniform(0.75, 1)
+
+
+def _key_in_environment(endpoint: Endpoint) -> str:
+    return os.environ.get(endpoint.key_env, "").strip() if endpoint.key_env else ""

@@ -1,0 +1,109 @@
+"""Asking a provider, at set-up, whether the key works and which models it serves."""
+
+import json
+from contextlib import aclosing, suppress
+from dataclasses import replace
+from typing import Any
+
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.wire import dumps
+from tianshu_tui.providers.catalog import Endpoint, Model
+from tianshu_tui.providers.faults import Failure, refusal
+from tianshu_tui.providers.link import Link
+from tianshu_tui.providers.prices import Price, Tariff
+
+PATIENCE_SECONDS = 20
+# As OpenRouter and Ollama, vLLM, Anthropic, a ChatGPT plan and llama.cpp name it.
+_WINDOW_FIELDS = ("context_length", "max_model_len", "max_input_tokens", "context_window", "n_ctx")
+
+
+async def discover(endpoint: Endpoint, key: str | None) -> list[Model]:
+    """The catalog's own models come first."""
+    async with aclosing(Link(replace(endpoint, idle_seconds=PATIENCE_SECONDS))) as link:
+        try:
+            if endpoint.key_check:
+                await _fetch(endpoint, link, link.base_url + endpoint.key_check, key)
+            rows = await _listed(endpoint, link, key)
+        except Failure as failure:
+            raise failure.error(endpoint, link.secrets(key)) from None
+    ids = dict.fromkeys([*(model_id for model_id in endpoint.rows if model_id in rows), *rows])
+    return [_described(endpoint.model(model_id), rows[model_id]) for model_id in ids]
+
+
+async def _listed(endpoint: Endpoint, link: Link, key: str | None) -> dict[str, Json]:
+    try:
+        listing = await _fetch(endpoint, link, f"{link.base_url}/models", key)
+    except Failure as failure:
+        if failure.fault != "rejected" or not endpoint.rows:
+            raise
+        await _ask_for_a_token(endpoint, link, key)  # Not every vendor lists its models.
+        return {model_id: {} for model_id in endpoint.rows}
+    rows = {
+        str(row.get("id") or row["slug"]): row
+        for row in _objects(listing.get("data") or listing.get("models"))
+        if (row.get("id") or row.get("slug")) and row.get("visibility", "list") == "list"
+    }
+    with suppress(Failure):
+        await _add_local_windows(endpoint, link, key, rows)
+    return rows
+
+
+async def _add_local_windows(endpoint: Endpoint, link: Link, key: str | None, rows: dict[str, Json]) -> None:
+    """A local server's window is the one that it was started with, not the one that the model was trained for."""
+    root = link.base_url.removesuffix("/v1")
+    if any(row.get("owned_by") == "llamacpp" for row in rows.values()):
+        settings = (await _fetch(endpoint, link, f"{root}/props", key)).get("default_generation_settings") or {}
+        for row in rows.values():
+            row["n_ctx"] = settings.get("n_ctx")
+    elif endpoint.name == "ollama":
+        for running in _objects((await _fetch(endpoint, link, f"{root}/api/ps", key)).get("models")):
+            rows.get(running.get("name", ""), {})["context_length"] = running.get("context_length")
+
+
+async def _ask_for_a_token(endpoint: Endpoint, link: Link, key: str | None) -> None:
+    greeting = [{"role": "user", "content": "Hi"}]
+    body: Json = {"messages": greeting, endpoint.max_tokens_field or "max_tokens": 1}
+    if endpoint.protocol == "responses":
+        body = {"input": greeting, "store": False} | ({} if endpoint.signs_in else {"max_output_tokens": 16})
+    async with link.request(link.stream_url, key, dumps({"model": endpoint.models[0].id, "stream": True} | body)) as r:
+        if (answer := await r.aread()).lstrip().startswith((b"{", b"<")):
+            raise refusal(endpoint, 200, answer, r.headers)
+
+
+async def _fetch(endpoint: Endpoint, link: Link, url: str, key: str | None) -> Json:
+    async with link.request(url, key) as response:
+        body = await response.aread()
+    with suppress(ValueError):
+        answer = json.loads(body)
+        if isinstance(answer, list):
+            return {"data": answer}
+        if isinstance(answer, dict) and not answer.get("error"):
+            return answer
+    raise refusal(endpoint, 200, body, response.headers)
+
+
+def _objects(value: Any) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _described(model: Model, row: Json) -> Model:
+    windows = (row[key] for key in _WINDOW_FIELDS if isinstance(row.get(key), int) and row[key] > 0)
+    modalities = (row.get("architecture") or {}).get("input_modalities") or ()
+    return replace(
+        model,
+        context_window=next(windows, model.context_window),
+        takes_images=model.takes_images or row.get("supports_image_in") is True or "image" in modalities,
+        tariff=model.tariff or _listed_tariff(row.get("pricing")),
+    )
+
+
+def _listed_tariff(pricing: Any) -> Tariff | None:
+    """OpenRouter's: dollars per token, as strings, and negative where it varies."""
+    try:
+        rates = {key: round(float(pricing[key]) * 1e6, 6) for key in pricing if isinstance(pricing[key], str)}
+        price = Price(
+            rates["prompt"], rates["completion"], rates.get("input_cache_read"), rates.get("input_cache_write")
+        )
+    except (TypeError, KeyError, ValueError):
+        return None
+    return Tariff(price) if price.input >= 0 else None

@@ -1,0 +1,142 @@
+"""Why a request failed, whether trying again can help, and what to tell the user."""
+
+import json
+import re
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any, cast
+
+from tianshu_tui.protocol.errors import ProviderError, ProviderFault
+from tianshu_tui.protocol.text import inert
+from tianshu_tui.providers.catalog import Endpoint
+
+LONGEST_WAIT_SECONDS = 120
+MAX_DETAIL = 400
+
+# The body is read before the status: an empty balance, for one, arrives as 200, 400, 402, 429 or 500.
+_SIGNS: dict[ProviderFault, str] = {
+    "overflow": r"maximum context length|input token exceed|prompt is too long|request_too_large"
+    r"|context_length_exceeded|context window|context_window_exceeded|exceed_context_size|context size",
+    "balance": r"insufficient.(quota|balance|credits)|credit.balance|billing_error|api usage limits|spend_limit"
+    r"|usage_limit_(exceeded|reached)|exceeded_current_quota|arrearage",
+    "auth": r"authentication_error|invalid_api_key",
+    "rejected": r"user_not_eligible|unsupported_capability",
+    "rate_limit": r"rate_limit|slow_down",
+}
+_BY_STATUS: dict[int, ProviderFault] = {
+    401: "auth",
+    402: "balance",
+    403: "auth",
+    408: "unavailable",
+    409: "unavailable",
+    413: "overflow",
+    429: "rate_limit",
+}
+_STALE_REASONING = "bound to a different conversation|invalid_encrypted_content|invalid .?signature.? in .?thinking"
+
+
+class Failure(Exception):
+    """One attempt's failure. `detail` is the provider's own account of it, and may quote a secret."""
+
+    def __init__(self, fault: ProviderFault, detail: str, *, retry: bool | None = None, advice: str = "") -> None:
+        self.fault = fault
+        self.detail = detail
+        self.retry = fault in ("rate_limit", "unavailable") if retry is None else retry
+        self.advice = advice
+        self.wait: float | None = None
+        self.stale_reasoning = False
+
+    def reason(self, endpoint: Endpoint, secrets: Iterable[str]) -> str:
+        headline = {
+            "auth": "{} refused the credentials",
+            "balance": "The balance or quota at {} is used up",
+            "rate_limit": "{} is limiting the rate of requests",
+            "overflow": "The conversation is too long for the model at {}",
+            "unavailable": "{} is unavailable",
+            "rejected": "{} rejected the request",
+        }[self.fault].format(endpoint.label)
+        detail = self.detail
+        for secret in secrets:
+            detail = detail.replace(secret, "[hidden]") if len(secret) >= 8 else detail
+        return f"{headline}: {inert(' '.join(detail.split()))[:MAX_DETAIL].rstrip('.')}."
+
+    def error(self, endpoint: Endpoint, secrets: Iterable[str]) -> ProviderError:
+        advice = {
+            "auth": key_advice(endpoint),
+            "balance": "Add credit or wait for the quota to reset, or switch with /model.",
+            "rate_limit": "Try again later, or switch with /model.",
+            "overflow": "Shorten it with /compact, or start anew with /clear.",
+            "unavailable": "Try again in a while, or switch with /model.",
+            "rejected": "Check the model's id and settings with `tianshu config show`, or switch with /model.",
+        }[self.fault]
+        return ProviderError(self.fault, f"{self.reason(endpoint, secrets)} {self.advice or advice}")
+
+
+def key_advice(endpoint: Endpoint) -> str:
+    if endpoint.signs_in:
+        return f"Sign in with `tianshu config setup {endpoint.name}`."
+    variable = f"Set {endpoint.key_env} to a valid key, or unset it and store" if endpoint.key_env else "Store"
+    region = " A key works only in the region that issued it." if endpoint.regions else ""
+    return f"{variable} a key with `tianshu config set-key {endpoint.name}`.{region}"
+
+
+def refusal(endpoint: Endpoint, status: int, body: bytes, headers: Mapping[str, str]) -> Failure:
+    """For an answer that is not a stream."""
+    try:
+        failure = reported(endpoint, json.loads(body), status)
+    except (ValueError, RecursionError):
+        text = body.decode(errors="replace")
+        failure = reported(endpoint, "the answer is a web page" if text.lstrip().startswith("<") else text, status)
+    failure.detail = f"{failure.detail} (HTTP {status})".strip()
+    if failure.fault == "rejected" and (status < 400 or status in (404, 405)):
+        failure.advice = "Check the provider's baseUrl and protocol, and the model's id, with `tianshu config show`."
+    failure.wait = _retry_after(headers)
+    if failure.fault == "balance" and status == 402 and failure.wait is not None:
+        failure.retry = True  # OpenRouter, while requests in flight hold the credit.
+    if failure.fault != "overflow" and (verdict := headers.get("x-should-retry")):
+        failure.retry = verdict == "true"
+    if failure.retry and failure.wait and failure.wait > LONGEST_WAIT_SECONDS:
+        failure.retry = False
+        failure.advice = f"It asks for a wait of {_duration(failure.wait)}. Come back then, or switch with /model."
+    return failure
+
+
+def reported(endpoint: Endpoint, report: Any, status: int | None = None) -> Failure:
+    """For an error in any vendor's shape. One that arrives inside a stream has no status."""
+    error = (report.get("error") or report.get("base_resp") or report) if isinstance(report, dict) else report
+    fields = error if isinstance(error, dict) else {"message": error}
+    detail = str(fields.get("message") or fields.get("detail") or fields.get("status_msg") or error)
+    if isinstance(metadata := fields.get("metadata"), dict) and metadata.get("raw"):
+        detail += f": {metadata['raw']}"  # OpenRouter's upstream.
+    code = fields.get("code") or fields.get("status_code") or "".join(re.findall(r"\((\d{4})\)$", detail))
+    if status is None and isinstance(code, int) and 400 <= code < 600:
+        status = code
+    text = str(error).lower()
+    known = cast(ProviderFault | None, endpoint.error_codes.get(str(code)))
+    failure = Failure(known or _fault(text, status), detail)
+    failure.stale_reasoning = bool(re.search(_STALE_REASONING, text))
+    return failure
+
+
+def _fault(text: str, status: int | None) -> ProviderFault:
+    for fault, signs in _SIGNS.items():
+        if re.search(signs, text):
+            return fault
+    if status is None:
+        return "rejected" if re.search("invalid_|not_found|permission_|_policy", text) else "unavailable"
+    return _BY_STATUS.get(status, "unavailable" if status >= 500 else "rejected")
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        if re.fullmatch(r"\d{1,12}(\.\d+)?", headers.get(name, "")):
+            return float(headers[name]) / per_second
+    from email.utils import mktime_tz, parsedate_tz
+
+    date = parsedate_tz(headers.get("retry-after", ""))
+    return max(0, mktime_tz(date) - time.time()) if date and date[0] < 9999 else None
+
+
+def _duration(seconds: float) -> str:
+    size, unit = next(pair for pair in ((86400, "days"), (3600, "hours"), (60, "minutes")) if seconds >= 2 * pair[0])
+    return f"{seconds / size:.0f} {unit}"

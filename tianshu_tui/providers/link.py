@@ -1,0 +1,90 @@
+"""The HTTP side of talking to one provider: its address, its headers and the ways the network fails."""
+
+import os
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from tianshu_tui.providers.catalog import Endpoint
+from tianshu_tui.providers.faults import Failure, key_advice, refusal
+from tianshu_tui.providers.http import http_client, httpx, is_loopback
+
+MAX_ERROR_BYTES = 64 * 1024
+_PATHS = {"openai": "/chat/completions", "anthropic": "/messages", "responses": "/responses"}
+
+
+class Link:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._client = http_client(proxy=endpoint.proxy, idle_seconds=endpoint.idle_seconds)
+        self._headers = {name: os.path.expandvars(value).strip() for name, value in endpoint.headers.items()}
+        self._has_answered = False
+        # People paste the whole address of a request as often as its base.
+        self.base_url = endpoint.base_url.rstrip("/").removesuffix(_PATHS[endpoint.protocol])
+        if endpoint.protocol == "anthropic":
+            self.base_url = self.base_url.removesuffix("/v1") + "/v1"
+        self.stream_url = self.base_url + _PATHS[endpoint.protocol]
+
+    def secrets(self, key: str | None) -> list[str]:
+        return [key or "", *(word for value in self._headers.values() for word in value.split())]
+
+    @asynccontextmanager
+    async def request(
+        self, url: str, key: str | None, body: bytes | None = None, session_id: str = ""
+    ) -> AsyncIterator[httpx.Response]:
+        """A POST if there is a body. Raises `Failure` for any status but 200, and if the network fails meanwhile."""
+        method, headers = "GET" if body is None else "POST", self._headers_for(key, session_id)
+        try:
+            async with self._client.stream(method, url, content=body, headers=headers) as response:
+                self._has_answered = True
+                if response.status_code != 200:
+                    raise refusal(self._endpoint, response.status_code, await _start_of(response), response.headers)
+                yield response
+        except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError, OverflowError) as error:
+            raise Failure("rejected", str(error), advice="Check the provider's baseUrl, headers and proxy.") from None
+        except (httpx.RequestError, ssl.SSLError) as error:
+            raise self._network_failure(error, httpx.URL(url)) from None
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    def _headers_for(self, key: str | None, session_id: str) -> httpx.Headers:
+        endpoint = self._endpoint
+        if key and not (key.isascii() and key.isprintable()):
+            advice = f"Copy it again. {key_advice(endpoint)}"
+            raise Failure("auth", "the key holds a line break or a character that no key has", advice=advice)
+        headers = httpx.Headers({"Content-Type": "application/json"}, encoding="utf-8")
+        if endpoint.protocol == "anthropic":
+            headers.update({"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {}))
+        elif key:
+            headers["Authorization"] = f"Bearer {key}"
+        if endpoint.session_header and session_id:
+            headers[endpoint.session_header] = session_id
+        for name, value in self._headers.items():
+            headers[name] = value
+        return headers
+
+    def _network_failure(self, error: Exception, url: httpx.URL) -> Failure:
+        place = url.netloc.decode()
+        if isinstance(error, httpx.ReadTimeout):
+            advice = "If the model needs longer to begin, raise the provider's idleSeconds in the config."
+            return Failure("unavailable", f"it sent nothing for {self._endpoint.idle_seconds:g} s", advice=advice)
+        if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+            return Failure("unavailable", f"the connection to {place} was lost")
+        if "certificate" in str(error).lower():
+            advice = "If you trust its issuer, add it to the system's certificates or name it in SSL_CERT_FILE."
+            return Failure("unavailable", f"{place} is not trusted: {error}", retry=False, advice=advice)
+        detail = f"cannot connect to {place} ({str(error) or 'timed out'})"
+        if is_loopback(url.host) and not self._endpoint.proxy:
+            # A local server that has answered before may be restarting.
+            advice = "Start the server, or correct the provider's baseUrl."
+            return Failure("unavailable", detail, retry=self._has_answered, advice=advice)
+        return Failure("unavailable", detail, advice="Check the network, the proxy and the provider's baseUrl.")
+
+
+async def _start_of(response: httpx.Response) -> bytes:
+    body = b""
+    async for chunk in response.aiter_bytes():
+        if len(body := body + chunk) > MAX_ERROR_BYTES:
+            break
+    return body[:MAX_ERROR_BYTES]

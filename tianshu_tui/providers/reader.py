@@ -1,0 +1,89 @@
+"""Streams as replies: what the three protocols share."""
+
+import os
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from tianshu_tui.protocol.entries import Json, Reply, ToolCall, Usage
+from tianshu_tui.protocol.events import TextStreamed, ThinkingStreamed
+from tianshu_tui.providers.catalog import Model
+from tianshu_tui.providers.encoder import BYTES_PER_TOKEN
+from tianshu_tui.providers.faults import Failure
+
+Stop = Literal["complete", "output_limit", "filtered"]
+
+
+@dataclass(slots=True)
+class PartialCall:
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+
+
+class Reader(ABC):
+    """Gathers the events of one attempt."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.text: list[str] = []
+        self.thinking: list[str] = []
+        self.calls: list[PartialCall] = []
+        self.usage = Usage()
+        self.stop: Stop | None = None  # None until the server says that the reply is whole.
+        self.ended = False  # No event of interest can follow.
+        self._shown_text = self._shown_thinking = 0
+
+    @abstractmethod
+    def read(self, event: Json) -> None:
+        """Raises `Failure` if the event reports one."""
+
+    @abstractmethod
+    def native(self) -> tuple[Json, ...]:
+        """What the encoder needs to send a complete reply back, beyond its text, thinking and calls."""
+
+    def news(self) -> list[TextStreamed | ThinkingStreamed]:
+        parts: list[TextStreamed | ThinkingStreamed] = []
+        if thinking := "".join(self.thinking[self._shown_thinking :]):
+            parts.append(ThinkingStreamed(thinking))
+        if text := "".join(self.text[self._shown_text :]):
+            parts.append(TextStreamed(text))
+        self._shown_text, self._shown_thinking = len(self.text), len(self.thinking)
+        return parts
+
+    def reply(self, taken_ids: set[str]) -> Reply:
+        """Adds the ids of its calls to `taken_ids`."""
+        if self.stop is None:
+            raise Failure("unavailable", "the stream ended before the reply did")
+        if self.stop == "output_limit" and not (self.usage.output_tokens or self.estimate_tokens()):
+            raise Failure("overflow", "the prompt leaves no room for a reply")
+        reply = Reply(_joined(self.text), _joined(self.thinking), (), self.stop, self.model.name, self.usage)
+        if self.stop != "complete":
+            return reply
+        calls = tuple(_whole(call, taken_ids) for call in self.calls if call.name.strip())
+        return replace(reply, calls=calls, native=self.native())
+
+    def estimate_tokens(self) -> int:
+        pieces = [*self.text, *self.thinking, *(piece for call in self.calls for piece in (call.name, *call.arguments))]
+        return -(-len("".join(pieces).encode(errors="replace")) // BYTES_PER_TOKEN)
+
+
+def count(report: Json, *path: str) -> int:
+    """A number in a usage report, where any level may be missing or null."""
+    for key in path[:-1]:
+        report = report.get(key) or {}
+    return max(0, int(report.get(path[-1]) or 0))
+
+
+def _whole(call: PartialCall, taken_ids: set[str]) -> ToolCall:
+    call_id = call.id
+    while not call_id or call_id in taken_ids:
+        call_id = f"call_{os.urandom(4).hex()}"
+    taken_ids.add(call_id)
+    arguments = _joined(call.arguments)
+    return ToolCall(call_id, call.name.strip(), arguments if arguments.strip() else "{}")
+
+
+def _joined(pieces: list[str]) -> str:
+    """The two halves of a surrogate pair can arrive in different events."""
+    return "".join(pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")

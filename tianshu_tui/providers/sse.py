@@ -1,0 +1,29 @@
+"""Server-sent events, split as bytes: as text, lines would also end at U+2028, which JSON strings may hold."""
+
+
+class EventSplitter:
+    def __init__(self) -> None:
+        self._unfinished_line = bytearray()
+        self._data: list[bytes] = []
+        self._after_return = False
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """The data of each event that this chunk completes."""
+        if self._after_return:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_return = chunk.endswith(b"\r")
+        events = []
+        for line in chunk.splitlines(keepends=True):
+            if not line.endswith((b"\n", b"\r")):
+                self._unfinished_line += line
+                break
+            if self._unfinished_line:
+                line = bytes(self._unfinished_line) + line
+                self._unfinished_line.clear()
+            line = line.rstrip(b"\r\n")
+            if line.startswith(b"data:"):
+                self._data.append(line[5:])
+            elif not line and self._data:
+                events.append(b"\n".join(self._data).strip())
+                self._data.clear()
+        return events
