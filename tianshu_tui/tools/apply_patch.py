@@ -1,0 +1,43 @@
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.tools import Action, ToolInput
+from tianshu_tui.workspace.drafts import Draft, writing
+from tianshu_tui.workspace.files import Files, Target
+from tianshu_tui.workspace.patch_format import FilePatch, parse_patch
+from tianshu_tui.workspace.patching import place_hunks
+from tianshu_tui.workspace.text import Replacement
+
+
+class ApplyPatchInput(ToolInput):
+    """Change several files, all or none, by a unified diff or a *** Begin Patch envelope."""
+
+    patch: str
+
+
+def apply_patch(files: Files, args: ApplyPatchInput) -> Action:
+    steps = [
+        (patch, files.target(patch.path), files.target(patch.move_to or patch.path))
+        for patch in parse_patch(args.patch)
+    ]
+
+    def compose(draft: Draft) -> None:
+        for step in steps:
+            _apply(draft, *step)
+
+    return writing(files, [target for _, *targets in steps for target in targets], compose)
+
+
+def _apply(draft: Draft, patch: FilePatch, source: Target, destination: Target) -> None:
+    def place(content: str) -> list[Replacement]:
+        replacements = place_hunks(content, patch.hunks, source.label)
+        if patch.kind == "delete" and sum(part.end - part.start for part in replacements) < len(content):
+            raise ToolError(f"{source.label} holds more than the patch deletes, so nothing was changed. Read it first.")
+        return replacements
+
+    if patch.kind == "add":
+        draft.write(source, "".join(line for hunk in patch.hunks for line in hunk.new))
+    elif patch.hunks:
+        draft.edit(source, place)
+    if patch.kind == "delete":
+        draft.delete(source)
+    elif destination.path != source.path:
+        draft.move(source, destination)

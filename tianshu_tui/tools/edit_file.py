@@ -1,0 +1,31 @@
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.tools import Action, ToolInput
+from tianshu_tui.workspace.drafts import Draft, writing
+from tianshu_tui.workspace.files import Files
+from tianshu_tui.workspace.matching import occurrences
+from tianshu_tui.workspace.text import with_lf
+
+
+class EditFileInput(ToolInput):
+    """Replace exact text, which must occur once unless replace_all."""
+
+    path: str
+    old_string: str
+    new_string: str
+    replace_all: bool = False
+
+
+def edit_file(files: Files, args: EditFileInput) -> Action:
+    old, new = with_lf(args.old_string), with_lf(args.new_string)
+    if not old:
+        raise ToolError("old_string is empty. Quote the text to replace, or create the file with write_file.")
+    if old == new:
+        raise ToolError("old_string and new_string are the same, so there is nothing to change.")
+    target = files.target(args.path)
+
+    def compose(draft: Draft) -> str | None:
+        count = draft.edit(target, lambda content: occurrences(content, old, new, target.label, every=args.replace_all))
+        return f"Replaced {counted(count, 'occurrence')}." if args.replace_all else None
+
+    return writing(files, [target], compose)

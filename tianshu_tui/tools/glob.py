@@ -1,0 +1,43 @@
+import os
+
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
+from tianshu_tui.workspace.files import Files
+from tianshu_tui.workspace.globs import Glob, split_folder
+from tianshu_tui.workspace.ignoring import Scope
+from tianshu_tui.workspace.search import Searcher, label_prefix, searching, whereabouts
+
+LISTED_FILES = 200
+
+
+class GlobInput(ToolInput):
+    """Find files, as in *.py (any depth) or src/**/*.{ts,tsx}. Skips ignored files."""
+
+    pattern: str
+    path: str = "."
+
+
+def glob(files: Files, args: GlobInput) -> Action:
+    # A folder in the pattern may lie outside the project, so the policy has to see it.
+    start, rest = split_folder(args.pattern)
+    folder = files.target(os.path.join(args.path, os.path.expanduser(start)))
+    wanted = Glob(rest or "*")
+
+    def find(searcher: Searcher) -> Output:
+        if not folder.path.is_dir():
+            raise ToolError(f"{folder.label} is a file. Give a folder as the path.")
+        found = sorted(wanted.select(searcher.files(Scope.of(folder.path, files.paths.project), wanted.name_filter)))
+        if not found:
+            return Output("No files match. Ignored folders are searched only when path points into one.", "no files")
+        prefix = label_prefix(folder)
+        lines = [prefix + path for path in found[:LISTED_FILES]]
+        if left_out := found[LISTED_FILES:]:
+            lines.append(f"[{len(left_out):,} more, in {whereabouts(left_out, prefix)}. Narrow the pattern or path.]")
+        return Output("\n".join(lines), counted(len(found), "file"))
+
+    async def run(context: CallContext) -> Output:
+        return await searching(folder, find)
+
+    title = args.pattern if args.path == "." else f"{args.pattern} in {args.path}"
+    return Action(title, Effects(reads=(folder.path,)), run)

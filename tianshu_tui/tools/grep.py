@@ -1,0 +1,113 @@
+from collections.abc import Callable
+from pathlib import Path
+
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
+from tianshu_tui.workspace.files import Files, Target
+from tianshu_tui.workspace.globs import Glob
+from tianshu_tui.workspace.ignoring import Scope
+from tianshu_tui.workspace.reading import opened
+from tianshu_tui.workspace.search import Match, Searcher, label_prefix, searching, whereabouts
+from tianshu_tui.workspace.text import decode
+
+SHOWN_LINES = 100
+LINES_PER_FILE = 5  # At least; more when few files match.
+LINE_CHARACTERS = 240
+
+
+class GrepInput(ToolInput):
+    """Find lines by regex; (?i) ignores case. Skips ignored files."""
+
+    pattern: str
+    path: str = "."
+    glob: str = ""
+
+
+def grep(files: Files, args: GrepInput) -> Action:
+    if "\n" in args.pattern:
+        raise ToolError("grep matches one line at a time. Search for one of the lines.")
+    target = files.target(args.path)
+
+    def search(searcher: Searcher, context: CallContext) -> Output:
+        if not target.path.is_dir():
+            return _search_file(searcher, target, args.pattern)
+        wanted = Glob(args.glob)
+        counts = searcher.count(Scope.of(target.path, files.paths.project), wanted.name_filter, args.pattern)
+        if args.glob:
+            counts = {path: counts[path] for path in wanted.select(list(counts))}
+        return _show(searcher, target, args.pattern, counts, context.may_read)
+
+    async def run(context: CallContext) -> Output:
+        return await searching(target, lambda searcher: search(searcher, context))
+
+    where = " ".join(part for part in (target.label, args.glob) if part not in ("", "."))
+    return Action(f"{args.pattern} in {where}" if where else args.pattern, Effects(reads=(target.path,)), run)
+
+
+def _search_file(searcher: Searcher, target: Target, pattern: str) -> Output:
+    """The policy has already been asked about this very file."""
+    with opened(target) as file:
+        if decode(file.read(2**16), whole=False) is None:
+            raise ToolError(f"{target.label} is a binary file. Search it with a command.")
+    name = target.path.name
+    matches = searcher.matches(target.path.parent, [name], pattern, SHOWN_LINES + 1).get(name, [])
+    lines = _numbered(matches[:SHOWN_LINES])
+    if len(matches) > SHOWN_LINES:
+        return Output("\n".join([*lines, "[More lines match. Narrow the pattern.]"]), f"over {SHOWN_LINES} matches")
+    return Output("\n".join(lines) or "No matches.", counted(len(lines), "match", "matches"))
+
+
+def _show(
+    searcher: Searcher, folder: Target, pattern: str, counts: dict[str, int], may_read: Callable[[Path], bool]
+) -> Output:
+    per_file = _lines_per_file(counts)
+    paths, chosen, withheld, room = sorted(counts), [], 0, SHOWN_LINES
+    for path in paths:
+        if room <= 0:
+            break
+        if may_read(folder.path / path):
+            chosen.append(path)
+            room -= min(counts[path], per_file)
+        else:
+            withheld += 1
+    left_out = paths[len(chosen) + withheld :]
+    found = searcher.matches(folder.path, chosen, pattern, per_file) if chosen else {}
+    prefix, lines = label_prefix(folder), []
+    for path in chosen:
+        heading = f" (first {per_file} of {counts[path]:,})" if counts[path] > per_file else ""
+        lines += [prefix + path + heading, *_numbered(found.get(path, []))]
+    if left_out:
+        where = whereabouts(left_out, prefix)
+        lines.append(f"[Also in {counted(len(left_out), 'more file')}: {where}. Narrow the pattern, path or glob.]")
+    if withheld:
+        lines.append(f"[Matches in {counted(withheld, 'file')} withheld: reading needs the user's permission.]")
+    if not lines:
+        return Output("No matches. Ignored folders are searched only when path points into one.", "no matches")
+    total = sum(counts[path] for path in chosen + left_out)
+    summary = f"{counted(total, 'match', 'matches')} in {counted(len(chosen) + len(left_out), 'file')}"
+    return Output("\n".join(lines), summary)
+
+
+def _lines_per_file(counts: dict[str, int]) -> int:
+    """As many as fit, so that one noisy file does not crowd out the others."""
+    if len(counts) >= SHOWN_LINES:
+        return LINES_PER_FILE
+    shares = range(SHOWN_LINES, LINES_PER_FILE, -1)
+    fitting = (share for share in shares if sum(min(count, share) for count in counts.values()) <= SHOWN_LINES)
+    return next(fitting, LINES_PER_FILE)
+
+
+def _numbered(matches: list[Match]) -> list[str]:
+    """A long line is cut to the part around its first match."""
+    text = decode(b"\n".join(match.line[: LINE_CHARACTERS * 4] for match in matches) + b"\n")
+    encoding = text.encoding if text else "utf-8"
+    lines = []
+    for match in matches:
+        line = match.line.decode(encoding, "replace")
+        if len(line) > LINE_CHARACTERS:
+            start = max(0, len(match.line[: match.column].decode(encoding, "replace")) - LINE_CHARACTERS // 3)
+            end = start + LINE_CHARACTERS
+            line = f"{'…' if start else ''}{line[start:end]}{'…' if end < len(line) else ''}"
+        lines.append(f"{match.number}:{line}")
+    return lines

@@ -1,0 +1,46 @@
+import asyncio
+import os
+
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
+from tianshu_tui.workspace.files import Files, Target
+from tianshu_tui.workspace.reading import unreadable
+
+LISTED_ENTRIES = 300
+
+
+class LsInput(ToolInput):
+    """List one folder, ignored entries too."""
+
+    path: str = "."
+
+
+def ls(files: Files, args: LsInput) -> Action:
+    folder = files.target(args.path)
+
+    async def run(context: CallContext) -> Output:
+        return await asyncio.to_thread(_list, folder)
+
+    return Action(folder.label, Effects(reads=(folder.path,)), run)
+
+
+def _list(folder: Target) -> Output:
+    folder.confirm()
+    try:
+        with os.scandir(folder.path) as listing:
+            entries = sorted(listing, key=lambda entry: (not entry.is_dir(follow_symlinks=False), entry.name))
+        lines = [_describe(entry) for entry in entries[:LISTED_ENTRIES]]
+    except NotADirectoryError:
+        raise ToolError(f"{folder.label} is not a folder. Use read_file for a file.") from None
+    except OSError as error:
+        raise unreadable(folder, error) from None
+    if len(entries) > len(lines):
+        lines.append(f"[{len(entries) - len(lines):,} more. Use glob to pick among them.]")
+    return Output("\n".join(lines) or "[Empty folder.]", counted(len(entries), "entry", "entries"))
+
+
+def _describe(entry: os.DirEntry[str]) -> str:
+    if entry.is_symlink():
+        return f"{entry.name} -> {os.readlink(entry)}"
+    return f"{entry.name}/" if entry.is_dir() else entry.name

@@ -1,0 +1,78 @@
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from pydantic import Field
+
+from tianshu_tui.protocol.entries import FileSeen
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
+from tianshu_tui.workspace.files import Files, Shown, Target
+from tianshu_tui.workspace.images import is_image, store_image
+from tianshu_tui.workspace.reading import Page, opened, read_page, size_in_words
+from tianshu_tui.workspace.rereads import difference, reference
+from tianshu_tui.workspace.threads import StopCheck, stoppable
+
+
+class ReadFileInput(ToolInput):
+    """Read a text file or image. A re-read gives only what changed, unless fresh."""
+
+    path: str
+    offset: int = Field(1, description="First line")
+    limit: int | None = None
+    fresh: bool = False
+
+
+def read_file(files: Files, args: ReadFileInput) -> Action:
+    if args.offset < 0 or (args.limit or 0) < 0:
+        raise ToolError("offset and limit count lines from the start. For the end of a file, run tail.")
+    target = files.target(args.path)
+
+    def read(context: CallContext, check: StopCheck) -> Output:
+        with opened(target) as file:
+            if is_image(file.read(12)):
+                image, description = store_image(file, target.label, context.artifacts)
+                return Output(f"[{description}]", description, images=(image,))
+            file.seek(0)
+            page = read_page(file, target.label, args.offset or 1, args.limit or None, check)
+        insists = args.fresh or files.was_just_abridged(target.path, page.digest or "")
+        return _answer(target, page, () if insists else files.shown(target.path), context.call_id)
+
+    async def run(context: CallContext) -> Output:
+        return await stoppable(lambda check: read(context, check))
+
+    return Action(target.label, Effects(reads=(target.path,)), run)
+
+
+def _answer(target: Target, page: Page, earlier: Sequence[Shown], call_id: str) -> Output:
+    summary = counted(page.last_line, "line") if page.whole else f"lines {page.first_line:,}-{page.last_line:,}"
+    if page.digest is None:
+        return Output(_with_footer(page.text, page), summary)
+    seen = FileSeen(str(target.path), page.digest, call_id)
+    if page.cut or not page.text:
+        return Output(_with_footer(page.text or "[Empty file.]", page), summary, facts=(seen,))
+    shown: Literal["nothing", "text", "diff"]
+    if text := reference(page, earlier):
+        shown, summary = "nothing", "unchanged"
+    elif text := difference(page, earlier):
+        shown, summary = "diff", "changes only"
+    else:
+        shown, text = "text", page.text
+    seen = replace(seen, shown=shown, first_line=page.first_line, last_line=page.last_line)
+    return Output(_with_footer(text, page), summary, facts=(seen,))
+
+
+def _with_footer(text: str, page: Page) -> str:
+    if page.whole:
+        return text
+    if page.total_lines is None:
+        extent = f"a {size_in_words(page.size)} file, over the 2 MB cap"
+    else:
+        extent = str(page.total_lines)
+    if page.cut:
+        footer = f"Line {page.first_line} of {extent}, cut after {len(text):,} characters. Use grep for the rest of it."
+    else:
+        footer = f"Lines {page.first_line}-{page.last_line} of {extent}."
+    onward = f" Go on with offset={page.last_line + 1}." if page.more else ""
+    return text.removesuffix("\n") + f"\n[{footer}{onward}]"

@@ -1,0 +1,92 @@
+"""Line diffs in close to linear time. `difflib` alone takes minutes on a large file with many changes."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from io import StringIO
+
+Difference = tuple[range, range]  # Old lines, and the new lines in their place.
+
+_SMALL = 40_000  # Old lines times new lines.
+
+
+def lines_of(text: str) -> list[str]:
+    """With their ends. Unlike `splitlines`, a form feed or U+2028 ends no line."""
+    return StringIO(text, newline="\n").readlines()
+
+
+def differences(old: Sequence[str], new: Sequence[str]) -> list[Difference]:
+    found: list[Difference] = []
+    old_at = new_at = 0
+    for old_anchor, new_anchor in [*_anchors(old, new), (len(old), len(new))]:
+        if old_anchor > old_at or new_anchor > new_at:
+            found += _between_anchors(old, new, range(old_at, old_anchor), range(new_at, new_anchor))
+        old_at, new_at = old_anchor + 1, new_anchor + 1
+    return found
+
+
+def hunks(old_text: str, new_text: str, context: int = 3) -> str:
+    """A unified diff without its file headers."""
+    old, new = lines_of(old_text), lines_of(new_text)
+    groups: list[list[Difference]] = []
+    for difference in differences(old, new):
+        if not groups or difference[0].start - groups[-1][-1][0].stop > 2 * context:
+            groups.append([])
+        groups[-1].append(difference)
+    lines = (line for group in groups for line in _hunk(old, new, group, context))
+    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+
+
+def _hunk(old: Sequence[str], new: Sequence[str], group: list[Difference], context: int) -> Iterator[str]:
+    (old_first, new_first), (old_last, new_last) = group[0], group[-1]
+    ahead, behind = min(context, old_first.start), min(context, len(old) - old_last.stop)
+    at = old_first.start - ahead
+    yield f"@@ -{_span(at, old_last.stop + behind)} +{_span(new_first.start - ahead, new_last.stop + behind)} @@\n"
+    for removed, added in group:
+        yield from (f" {line}" for line in old[at : removed.start])
+        yield from (f"-{old[number]}" for number in removed)
+        yield from (f"+{new[number]}" for number in added)
+        at = removed.stop
+    yield from (f" {line}" for line in old[at : at + behind])
+
+
+def _span(start: int, stop: int) -> str:
+    return f"{start + 1 if stop > start else start},{stop - start}"
+
+
+def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
+    """The longest run, in order on both sides, of lines that occur once on each."""
+    in_old, in_new = Counter(old), Counter(new)
+    places = {line: number for number, line in enumerate(new) if in_new[line] == 1 and in_old[line] == 1}
+    pairs = [(number, places[line]) for number, line in enumerate(old) if line in places]
+    tails: list[int] = []
+    lengths = []
+    for _, place in pairs:
+        length = bisect_left(tails, place)
+        tails[length : length + 1] = [place]
+        lengths.append(length)
+    run: list[tuple[int, int]] = []
+    for pair, length in zip(reversed(pairs), reversed(lengths), strict=True):
+        if length == len(tails) - len(run) - 1:
+            run.append(pair)
+    return run[::-1]
+
+
+def _between_anchors(old: Sequence[str], new: Sequence[str], left: range, right: range) -> list[Difference]:
+    while left and right and old[left[0]] == new[right[0]]:
+        left, right = left[1:], right[1:]
+    while left and right and old[left[-1]] == new[right[-1]]:
+        left, right = left[:-1], right[:-1]
+    if not left and not right:
+        return []
+    if 1 < len(left) * len(right) <= _SMALL:
+        matcher = SequenceMatcher(None, old[left.start : left.stop], new[right.start : right.stop], autojunk=False)
+        return [(left[a:b], right[c:d]) for kind, a, b, c, d in matcher.get_opcodes() if kind != "equal"]
+    if len(left) != len(right):
+        return [(left, right)]
+    found: list[Difference] = []
+    for at in (at for at in range(len(left)) if old[left[at]] != new[right[at]]):
+        start = found.pop()[0].start - left.start if found and found[-1][0].stop == left[at] else at
+        found.append((left[start : at + 1], right[start : at + 1]))
+    return found

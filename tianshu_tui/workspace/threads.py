@@ -1,0 +1,39 @@
+"""Disk work off the event loop, and what cancelling it means."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from tianshu_tui.protocol.tools import Interrupted, Output
+
+T = TypeVar("T")
+StopCheck = Callable[[], None]
+
+
+async def stoppable(work: Callable[[StopCheck], T]) -> T:
+    """Long work calls its argument now and then, which raises once nobody waits for the result."""
+    abandoned = threading.Event()
+
+    def stop_if_abandoned() -> None:
+        if abandoned.is_set():
+            raise asyncio.CancelledError
+
+    try:
+        return await asyncio.to_thread(work, stop_if_abandoned)
+    finally:
+        abandoned.set()
+
+
+async def unstoppable(work: Callable[[], Output]) -> Output:
+    """A cancellation waits for the work, and then reports what it did."""
+    future = asyncio.get_running_loop().run_in_executor(None, work)
+    cancellation = None
+    while not future.done():
+        try:
+            await asyncio.wait([future])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation:
+        raise cancellation if future.exception() else Interrupted(future.result())
+    return future.result()
