@@ -1,0 +1,180 @@
+"""The main screen: the transcript, the running command, any dialog, the prompt and the status bar."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from time import monotonic
+from typing import TYPE_CHECKING, ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+from textual.widget import Widget
+
+from tianshu_tui.protocol.entries import ToolResult
+from tianshu_tui.protocol.events import (
+    ApprovalRequested,
+    Event,
+    PromptReturned,
+    QuestionAsked,
+    RequestWithdrawn,
+    SessionOpened,
+    StatusChanged,
+    TerminalPrinted,
+)
+from tianshu_tui.protocol.ops import CycleMode, Interrupt, Op, Prompt, Quit
+from tianshu_tui.widgets.prompt import PromptBox, PromptMark
+from tianshu_tui.widgets.status import SPIN_SECONDS, Activity, StatusBar
+from tianshu_tui.widgets.terminal import Terminal, terminal_size
+from tianshu_tui.widgets.transcript import Transcript
+
+if TYPE_CHECKING:
+    from tianshu_tui.widgets.dialog import Dialog
+
+FRAME_SECONDS = 1 / 20
+GATHER_SECONDS = 0.008  # Events come in bursts, and one frame serves a whole burst.
+DOUBLE_ESCAPE_SECONDS = 0.5
+
+
+class SessionScreen(Screen[None], inherit_bindings=False):
+    AUTO_FOCUS = "PromptBox"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "interrupt", "Stop"),
+        Binding("ctrl+c", "clear_or_quit", "Clear the draft, then quit"),
+        Binding("shift+tab", "cycle_mode", "Next mode"),
+        Binding("pageup", "page(-1)", "Scroll up"),
+        Binding("pagedown", "page(1)", "Scroll down"),
+        Binding("ctrl+end", "follow", "Scroll to the end"),
+    ]
+
+    def __init__(self, submit: Callable[[Op], None]) -> None:
+        super().__init__()
+        self._submit = submit
+        self.transcript, self.prompt = Transcript(), PromptBox()
+        self.dialog: Dialog | None = None
+        self._terminal, self._activity, self._status_bar = Terminal(), Activity(), StatusBar()
+        self._requests: list[ApprovalRequested | QuestionAsked] = []
+        self._early_commands: list[str] | None = []  # Those sent before the first session opened.
+        self._stale = asyncio.Event()
+        self._escaped_at = float("-inf")
+
+    def compose(self) -> ComposeResult:
+        # Their final heights, so that the first frame is laid out only once.
+        self._terminal.display = False
+        self._activity.styles.height = self._status_bar.styles.height = 2
+        yield self.transcript
+        yield self._terminal
+        yield self._activity
+        yield Widget(PromptMark(), self.prompt, id="draft")
+        yield self._status_bar
+
+    def on_mount(self) -> None:
+        self.run_worker(self._paint_frames())
+
+    def on_resize(self, event: events.Resize) -> None:
+        self._submit(terminal_size(event.size))
+        if self.dialog:
+            self.call_after_refresh(self.dialog.paint)
+
+    def show(self, event: Event) -> None:
+        """Takes note of the event; the next frame draws it."""
+        self.transcript.fold.add(event)
+        self._activity.show(event)
+        self._stale.set()
+        match event:
+            case TerminalPrinted():
+                self._terminal.print(event)
+            case ToolResult(call_id):
+                self._terminal.end(call_id)
+            case StatusChanged():
+                self._status_bar.show(event)
+            case ApprovalRequested() | QuestionAsked():
+                self._requests.append(event)
+                self._open_dialog()
+            case RequestWithdrawn(request_id):
+                self._close_request(request_id)
+            case PromptReturned(text):
+                self.prompt.take_back(text)
+            case SessionOpened():
+                self.transcript.follow()
+                for command in self._early_commands or ():
+                    self.transcript.fold.echo(command)
+                self._early_commands = None
+
+    def on_prompt_box_sent(self, sent: PromptBox.Sent) -> None:
+        if sent.text.startswith("/"):
+            self.transcript.fold.echo(sent.text)
+            if self._early_commands is not None:
+                self._early_commands.append(sent.text)
+        else:
+            self._activity.waiting.append(sent.text)
+        self._submit(Prompt(sent.text))
+        self.action_follow()
+
+    def on_dialog_answered(self, answered: "Dialog.Answered") -> None:
+        self._submit(answered.op)
+        self._close_request(answered.op.request_id)
+
+    def on_transcript_scrolled(self) -> None:
+        self._stale.set()
+
+    def action_interrupt(self) -> None:
+        before, self._escaped_at = self._escaped_at, monotonic()
+        self._submit(Interrupt(everything=self._escaped_at - before <= DOUBLE_ESCAPE_SECONDS))
+
+    def on_dialog_escaped(self) -> None:
+        self._escaped_at = monotonic()
+
+    def action_clear_or_quit(self) -> None:
+        if self.prompt.text:
+            self.prompt.clear()
+        else:
+            self._submit(Quit())
+
+    def action_cycle_mode(self) -> None:
+        self._submit(CycleMode())
+
+    def action_page(self, count: int) -> None:
+        self.transcript.scroll_pages(count)
+
+    def action_follow(self) -> None:
+        self.transcript.follow()
+        self._stale.set()
+
+    def _open_dialog(self) -> None:
+        from tianshu_tui.widgets.approval import ApprovalDialog
+        from tianshu_tui.widgets.question import QuestionDialog
+
+        if self.dialog is None and self._requests:
+            match self._requests[0]:
+                case ApprovalRequested() as request:
+                    self.dialog = ApprovalDialog(request, self.prompt)
+                case question:
+                    self.dialog = QuestionDialog(question, self.prompt)
+            self.mount(self.dialog, before=self._activity)
+        self._activity.asking = self.dialog is not None
+        self.set_focus(self.dialog or self.prompt, scroll_visible=False)
+        self._stale.set()
+
+    def _close_request(self, request_id: str) -> None:
+        self._requests = [request for request in self._requests if request.request_id != request_id]
+        if self.dialog and self.dialog.request_id == request_id:
+            closed, self.dialog = self.dialog, None
+            self._open_dialog()
+            closed.remove()
+
+    async def _paint_frames(self) -> None:
+        """The clock stops while nothing changes, and slows down when frames are dear, to leave time for keys."""
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(SPIN_SECONDS if self._activity.spins else None):
+                    await self._stale.wait()
+            await asyncio.sleep(GATHER_SECONDS)
+            self._stale.clear()
+            began = monotonic()
+            self._terminal.paint()
+            self.transcript.paint()
+            self._activity.scrolled_up = not self.transcript.follows
+            self._activity.paint()
+            await asyncio.sleep(min(max(FRAME_SECONDS - GATHER_SECONDS, (monotonic() - began) * 3), SPIN_SECONDS))

@@ -1,0 +1,1 @@
+"""How the app looks: its layout, colours and glyphs."""

@@ -1,0 +1,58 @@
+"""Each kind of line has its own glyph, so colour is never the only signal."""
+
+import os
+from typing import NamedTuple
+
+
+class Glyphs(NamedTuple):
+    user: str
+    waiting: str
+    answer: str
+    thinking: str
+    running: str
+    ok: str
+    failed: str
+    refused: str
+    interrupted: str
+    info: str
+    warning: str
+    error: str
+    todos: str
+    pending: str
+    doing: str
+    done: str
+    bullet: str
+    quote: str
+    bar: str
+    rule: str
+    crossing: str
+    corners: tuple[str, str, str, str]  # Top left, top right, bottom left, bottom right.
+    dot: str
+    ellipsis: str
+    pointer: str
+    below: str
+    arrows: str
+    star: str
+    spinner: str
+
+
+_UNICODE = Glyphs(
+    user="❯", waiting="»", answer="●", thinking="∴",
+    running="◌", ok="✓", failed="✗", refused="⊘", interrupted="■",
+    info="◇", warning="▲", error="◆",
+    todos="≡", pending="○", doing="◐", done="✓",
+    bullet="•", quote="▎", bar="│", rule="─", crossing="┼", corners=("╭", "╮", "╰", "╯"),
+    dot="·", ellipsis="…", pointer="▸", below="↓", arrows="↑↓", star="✦", spinner="⠋⠙⠸⠴⠦⠇",
+)  # fmt: skip
+_ASCII = Glyphs(
+    user=">", waiting="&", answer="*", thinking="~",
+    running="o", ok="+", failed="x", refused="/", interrupted="#",
+    info="i", warning="!", error="E",
+    todos="=", pending="[ ]", doing="[>]", done="[x]",
+    bullet="-", quote=">", bar="|", rule="-", crossing="+", corners=("+", "+", "+", "+"),
+    dot="|", ellipsis="...", pointer=">", below="v", arrows="up/down", star="*", spinner="|/-\\",
+)  # fmt: skip
+
+
+def glyphs() -> Glyphs:
+    return _UNICODE if os.environ.get("TIANSHU_ASCII", "") in ("", "0") else _ASCII

@@ -1,0 +1,44 @@
+"""Only the terminal's own colours, so that the app suits the user's theme, light or dark."""
+
+from rich.style import Style
+
+PLAIN = Style()
+DIM = Style(dim=True)
+BOLD = Style(bold=True)
+ITALIC = Style(italic=True)
+STRUCK = Style(strike=True)
+CURSOR = Style(reverse=True)
+
+ACCENT = Style(color="cyan")
+GOOD = Style(color="green")
+WARNING = Style(color="yellow")
+BAD = Style(color="red")
+
+KEY = ACCENT + BOLD
+HEADING = Style(color="bright_blue", bold=True)
+LINK = Style(color="bright_blue", underline=True)
+THOUGHT = DIM + ITALIC
+
+# By Pygments token type; a type that is missing takes after its parent.
+SYNTAX = {
+    "Comment": DIM + ITALIC,
+    "Comment.Preproc": Style(color="magenta"),
+    "Generic.Deleted": BAD,
+    "Generic.Heading": BOLD,
+    "Generic.Inserted": GOOD,
+    "Generic.Prompt": DIM,
+    "Generic.Subheading": ACCENT,
+    "Keyword": Style(color="magenta"),
+    "Keyword.Constant": WARNING,
+    "Keyword.Type": ACCENT,
+    "Literal.Number": WARNING,
+    "Literal.String": GOOD,
+    "Name.Attribute": ACCENT,
+    "Name.Builtin": ACCENT,
+    "Name.Class": Style(color="bright_blue"),
+    "Name.Decorator": WARNING,
+    "Name.Function": Style(color="bright_blue"),
+    "Name.Tag": Style(color="bright_blue"),
+    "Name.Variable": ACCENT,
+    "Operator.Word": Style(color="magenta"),
+}

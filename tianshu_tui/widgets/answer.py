@@ -1,0 +1,131 @@
+"""The model's Markdown, cut into sections so that only the open one is parsed again as it grows."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from tianshu_tui.styles.glyphs import glyphs
+from tianshu_tui.styles.palette import PLAIN
+from tianshu_tui.widgets.blocks import GAP, GUTTER, Block, Piece
+from tianshu_tui.widgets.lines import Line, indent
+
+_FENCE = re.compile(r"( {0,3})(`{3,}(?=[^`\n]*$)|~{3,})[ \t]*([^\s]*).*\n?", re.MULTILINE)
+_ITEM = re.compile(r" {0,3}(?:[-+*]|\d{1,9}[.)])[ \t]")
+_LINE = re.compile(r".*\n|.+")
+
+
+class Section(NamedTuple):
+    """A paragraph, a table, one item of a list or a fenced block: whatever can be parsed alone."""
+
+    start: int
+    end: int
+    fence: re.Match[str] | None
+    code_end: int = 0
+
+
+class Answer(Block):
+    """Its source only grows, until it is finished."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source)
+        self._finished = False
+        self._closed: list[Piece] = []
+        self._closed_until = 0
+        self._open_code: list[Piece] = []
+        self._open_code_until = 0
+
+    def finish(self) -> None:
+        self._finished = True
+        self.rewrite(self.source)
+
+    def cut(self) -> Sequence[Piece]:
+        # The last line may yet turn out to be something else, so nothing that it touches is closed.
+        last_line = self.source.rfind("\n") + 1
+        still_open: list[Piece] = []
+        for section in _sections(self.source, self._closed_until):
+            if self._finished or section.end < last_line:
+                self._closed += self._pieces_of(section)
+                self._closed_until, self._open_code = section.end, []
+            else:
+                still_open += self._pieces_of(section)
+        return self._closed + still_open
+
+    def _pieces_of(self, section: Section) -> list[Piece]:
+        source = self.source
+        first = not self._closed and not source[: section.start].strip()
+        if not (fence := section.fence):
+            pieces = [Piece(partial(_prose, source[section.start : section.end], first))]
+        elif self._finished or section.code_end < section.end:
+            pieces = [_code_piece(source[fence.end() : section.code_end].removesuffix("\n"), fence, first)]
+        else:
+            pieces = self._growing_code(fence, first)
+        return pieces if first or _follows_an_item(source, section.start) else [GAP, *pieces]
+
+    def _growing_code(self, fence: re.Match[str], first: bool) -> list[Piece]:
+        """Only new lines are highlighted. Once the fence closes it is done again, whole."""
+        from tianshu_tui.widgets.code import settled_length
+
+        start = self._open_code_until if self._open_code else fence.end()
+        if length := settled_length(self.source[start:], fence[3]):
+            settled = self.source[start : start + length - 1]
+            self._open_code.append(_code_piece(settled, fence, first and not self._open_code))
+            start = self._open_code_until = start + length
+        rest = self.source[start:].rstrip("`~").removesuffix("\n")
+        return [*self._open_code, _code_piece(rest, fence, first and not self._open_code)] if rest else self._open_code
+
+
+def _sections(source: str, position: int) -> Iterator[Section]:
+    while line := _LINE.match(source, position):
+        if line[0].isspace():
+            position = line.end()
+            continue
+        fence = _FENCE.match(source, position)
+        section = _fenced(source, fence) if fence else Section(position, _prose_end(source, line), None)
+        yield section
+        position = section.end
+
+
+def _fenced(source: str, fence: re.Match[str]) -> Section:
+    closing = re.compile(rf"^ {{0,3}}{fence[2]}{fence[2][0]}*[ \t\r]*$\n?", re.MULTILINE).search(source, fence.end())
+    code_end, end = closing.span() if closing else (len(source), len(source))
+    return Section(fence.start(), end, fence, code_end)
+
+
+def _prose_end(source: str, first: re.Match[str]) -> int:
+    in_item, after_blank = bool(_ITEM.match(first[0])), False
+    for line in _LINE.finditer(source, first.end()):
+        text = line[0]
+        is_item = bool(_ITEM.match(text))
+        at_margin = not text[0].isspace()
+        opens_fence = (at_margin or not in_item) and _FENCE.match(text)
+        if opens_fence or (at_margin and (after_blank or (in_item and is_item))):
+            return line.start()
+        in_item, after_blank = in_item or is_item, text.isspace()
+    return len(source)
+
+
+def _follows_an_item(source: str, start: int) -> bool:
+    """Whether this is an item with no blank line above it."""
+    line_above = source[source.rfind("\n", 0, start - 1) + 1 : start]
+    return bool(_ITEM.match(source, start)) and not line_above.isspace()
+
+
+def _code_piece(code: str, fence: re.Match[str], first: bool) -> Piece:
+    def lay_out(width: int) -> list[Line]:
+        from tianshu_tui.widgets.code import code_block
+
+        dedented = "\n".join(line.removeprefix(fence[1]).removesuffix("\r") for line in code.split("\n"))
+        return _in_gutter(code_block(dedented, fence[3], width - GUTTER), first)
+
+    return Piece(lay_out)
+
+
+def _prose(source: str, first: bool, width: int) -> list[Line]:
+    from tianshu_tui.widgets.prose import prose
+
+    return _in_gutter(prose(source, width - GUTTER), first)
+
+
+def _in_gutter(lines: list[Line], first: bool) -> list[Line]:
+    return indent(lines, (f"{glyphs().answer if first else ' '} ", PLAIN))

@@ -1,0 +1,163 @@
+"""What approvals and questions share: a modal box above the prompt that never takes a key meant for the draft."""
+
+from dataclasses import dataclass
+from time import monotonic
+
+from rich.segment import Segment
+from textual import events
+from textual.message import Message
+from textual.strip import Strip
+
+from tianshu_tui.protocol.ops import Answer, Approve
+from tianshu_tui.styles.glyphs import glyphs
+from tianshu_tui.styles.palette import ACCENT, BOLD, DIM, KEY, PLAIN
+from tianshu_tui.widgets.lines import Line, clip, spread, width_of, wrap
+from tianshu_tui.widgets.painted import Painted
+from tianshu_tui.widgets.prompt import PromptBox
+from tianshu_tui.widgets.transcript import WHEEL_LINES
+
+TYPING_PAUSE_SECONDS = 1.0
+ROWS_LEFT_TO_OTHERS = 6
+
+
+class Dialog(Painted, can_focus=True):
+    """Until the user has paused it is not `armed`: it offers no keys, and what they type goes on into the draft."""
+
+    colour = ACCENT
+    reaction_seconds = 0.0  # How long it waits even though there is no draft.
+
+    @dataclass
+    class Answered(Message):
+        op: Approve | Answer
+
+    class Escaped(Message):
+        """It counts as the first of a double Esc."""
+
+    def __init__(self, request_id: str, heading: str, prompt: PromptBox) -> None:
+        super().__init__()
+        self.request_id = request_id
+        self._heading, self._prompt = heading, prompt
+        self._arms_at = monotonic() + (TYPING_PAUSE_SECONDS if prompt.text else self.reaction_seconds)
+        self.armed = not prompt.text and not self.reaction_seconds
+        self._answered = False
+        self._first_line = 0
+        self._page = 1
+
+    def body(self, width: int) -> list[Line]:
+        """The part that scrolls."""
+        raise NotImplementedError
+
+    def controls(self, width: int, height: int) -> list[Line]:
+        """The part that stays, between the body and the keys."""
+        return []
+
+    def keys(self) -> list[tuple[str, str]]:
+        raise NotImplementedError
+
+    def press(self, key: events.Key) -> bool:
+        """Whether the key meant anything here."""
+        raise NotImplementedError
+
+    def cancel(self) -> None:
+        raise NotImplementedError
+
+    def answer(self, op: Approve | Answer) -> None:
+        if not self._answered:
+            self._answered = True
+            self.post_message(self.Answered(op))
+
+    def on_mount(self) -> None:
+        self.paint()
+        self._arm_when_due()
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key == "escape":
+            self.post_message(self.Escaped())
+            self.cancel()
+        elif not (self.armed and not self._answered and self.press(event)) and not self._scroll_by_key(event.key):
+            if not (event.is_printable or event.key in ("enter", "backspace", "ctrl+j", "shift+enter")):
+                return
+            self._type_into_draft(event)
+        event.stop()
+        self.paint()
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.stop()
+        self.paste(event.text)
+        self.paint()
+
+    def paste(self, text: str) -> None:
+        self._prompt.write(text)
+        self._disarm()
+
+    def on_mouse_scroll_up(self) -> None:
+        self._first_line -= WHEEL_LINES
+        self.paint()
+
+    def on_mouse_scroll_down(self) -> None:
+        self._first_line += WHEEL_LINES
+        self.paint()
+
+    def draw(self, width: int) -> list[Strip]:
+        inner = width - 4
+        room = self.screen.size.height - ROWS_LEFT_TO_OTHERS - self._prompt.size.height
+        footer = [*self.controls(inner, max(room - 7, 2)), [], *self._key_lines(inner)]
+        body = self.body(inner)
+        self._page = max(room - 2 - len(footer), 1)
+        self._first_line = max(min(self._first_line, len(body) - self._page), 0)
+        shown = body[self._first_line : self._first_line + self._page]
+        place = f"{self._first_line + 1}-{self._first_line + len(shown)} of {len(body)} {glyphs().dot} pgup/pgdn"
+        return self._boxed([*shown, *footer], place if len(shown) < len(body) else "", width)
+
+    def _boxed(self, lines: list[Line], place: str, width: int) -> list[Strip]:
+        rule, bar, colour = glyphs().rule, glyphs().bar, self.colour
+        top_left, top_right, bottom_left, bottom_right = glyphs().corners
+
+        def edge(left: Line, right: Line) -> Line:
+            return [*left, Segment(rule * (width - width_of(left) - width_of(right)), colour), *right]
+
+        heading = clip([(f"{top_left}{rule} ", colour), (f"{self._heading} ", BOLD)], width - 1)
+        position = clip([(f" {place} " if place else "", PLAIN)], width - 3)
+        top = edge(heading, [Segment(top_right, colour)])
+        bottom = edge([Segment(bottom_left, colour)], [*position, Segment(rule + bottom_right, colour)])
+        rows = [spread([Segment(f"{bar} ", colour), *line], [Segment(bar, colour)], width) for line in lines]
+        return [Strip(line) for line in (top, *rows, bottom)]
+
+    def _key_lines(self, width: int) -> list[Line]:
+        if not self.armed:
+            return [clip([("Your keys go to the draft until you pause." if self._prompt.text else "", DIM)], width)]
+        lines: list[Line] = []
+        for key, meaning in self.keys():
+            first, *rest = wrap([(key, KEY), (f" {meaning}", PLAIN)], width)
+            if lines and not rest and width_of(lines[-1]) + 3 + width_of(first) <= width:
+                lines[-1] += [Segment("   ", PLAIN), *first]
+            else:
+                lines += [first, *rest]
+        return lines
+
+    def _scroll_by_key(self, key: str) -> bool:
+        far = 1 << 30
+        steps = {"up": -1, "down": 1, "pageup": -self._page, "pagedown": self._page, "home": -far, "end": far}
+        self._first_line += steps.get(key, 0)
+        return key in steps
+
+    def _type_into_draft(self, event: events.Key) -> None:
+        if event.key == "backspace":
+            self._prompt.action_delete_left()
+        elif event.key != "enter":
+            self._prompt.write(event.character if event.is_printable and event.character else "\n")
+        if self._prompt.text:
+            self._disarm()
+
+    def _disarm(self) -> None:
+        self._arms_at = monotonic() + TYPING_PAUSE_SECONDS
+        if self.armed:
+            self.armed = False
+            self._arm_when_due()
+
+    def _arm_when_due(self) -> None:
+        if (remaining := self._arms_at - monotonic()) > 0:
+            self.set_timer(remaining, self._arm_when_due)
+        else:
+            self.armed = True
+            self.paint()

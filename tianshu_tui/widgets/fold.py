@@ -1,0 +1,145 @@
+"""Events become blocks, the same way whether they are live or read back from the log."""
+
+from tianshu_tui.protocol.entries import Reply, TodoList, ToolResult, TurnEnded, UserMessage
+from tianshu_tui.protocol.events import (
+    Announced,
+    Event,
+    RetryScheduled,
+    SessionOpened,
+    TextStreamed,
+    ThinkingStreamed,
+    ToolStarted,
+)
+from tianshu_tui.styles.glyphs import glyphs
+from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, KEY, PLAIN, WARNING
+from tianshu_tui.widgets.answer import Answer
+from tianshu_tui.widgets.blocks import Block, Said, Thought
+from tianshu_tui.widgets.cards import TodoCard, ToolCard, Welcome
+
+_CUT_SHORT = {
+    "output_limit": "The answer reached the model's output limit.",
+    "filtered": "The provider's content filter stopped the answer.",
+}
+_ENDINGS = {
+    "error": "The turn failed.",
+    "unfinished": "The turn ended with work left to do.",
+    "out_of_budget": "The budget is spent.",
+}
+
+
+class Fold:
+    """Nothing here lays anything out, so a long history folds in a moment."""
+
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+        self._thought: Thought | None = None
+        self._answer: Answer | None = None
+        self._running: dict[str, ToolCard] = {}
+        self._echo: Block | None = None
+
+    def add(self, event: Event) -> None:
+        match event:
+            case TextStreamed(text):
+                self._stream_answer(text)
+            case ThinkingStreamed(text):
+                self._stream_thought(text)
+            case Reply():
+                self._finish_reply(event)
+            case ToolResult():
+                self._finish_call(event)
+            case ToolStarted(call_id, tool, title):
+                self._running[call_id] = self._add_card(tool, title)
+            case UserMessage(text):
+                self._add_prompt(text)
+            case TodoList(items) if items:
+                self.blocks.append(TodoCard(event))
+            case TurnEnded():
+                self._end_turn(event)
+            case RetryScheduled():
+                self._drop_stream()
+            case Announced():
+                self._announce(event)
+            case SessionOpened(_, folder, history):
+                self._thought, self._answer, self._echo, self._running = None, None, None, {}
+                self.blocks = [Welcome(folder)]
+                for entry in history:
+                    self.add(entry)
+
+    def echo(self, command: str) -> None:
+        self._echo = Said(command, (glyphs().user, KEY), BOLD)
+        self.blocks.append(self._echo)
+
+    def _add_prompt(self, text: str) -> None:
+        # What starts with a path looks like a command, until the engine passes it on to the model.
+        if self._echo and self._echo.source == text:
+            self._remove(self._echo)
+        self._echo = None
+        self.blocks.append(Said(text, (glyphs().user, KEY), BOLD))
+
+    def _stream_answer(self, text: str) -> None:
+        if self._answer is None:
+            self._answer = Answer("")
+            self.blocks.append(self._answer)
+        self._answer.rewrite(self._answer.source + text)
+
+    def _stream_thought(self, text: str) -> None:
+        if self._thought is None:
+            self._thought = Thought("")
+            self.blocks.append(self._thought)
+        self._thought.rewrite(self._thought.source + text)
+
+    def _finish_reply(self, reply: Reply) -> None:
+        streamed = (self._thought.source if self._thought else "", self._answer.source if self._answer else "")
+        if streamed != (reply.thinking, reply.text):
+            self._drop_stream()
+            if reply.thinking:
+                self._stream_thought(reply.thinking)
+            if reply.text:
+                self._stream_answer(reply.text)
+        self._close_stream()
+        if reply.stop in _CUT_SHORT:
+            self._announce(Announced(_CUT_SHORT[reply.stop], "warning"))
+
+    def _close_stream(self) -> None:
+        if self._answer:
+            self._answer.finish()
+        self._thought = self._answer = None
+
+    def _drop_stream(self) -> None:
+        for block in filter(None, (self._thought, self._answer)):
+            self._remove(block)
+        self._thought = self._answer = None
+
+    def _remove(self, block: Block) -> None:
+        del self.blocks[next(index for index in reversed(range(len(self.blocks))) if self.blocks[index] is block)]
+
+    def _add_card(self, tool: str, title: str) -> ToolCard:
+        card = ToolCard(tool, title)
+        card.spaced = not (self.blocks and isinstance(self.blocks[-1], ToolCard))
+        self.blocks.append(card)
+        return card
+
+    def _finish_call(self, result: ToolResult) -> None:
+        card = self._running.pop(result.call_id, None) or self._add_card(result.tool, result.title)
+        card.finish(result)
+        if result.tool == "todo" and result.status == "ok":
+            self._remove(card)  # The list itself follows.
+
+    def _end_turn(self, ending: TurnEnded) -> None:
+        self._close_stream()
+        if ending.outcome == "interrupted":
+            self.blocks.append(Said(ending.reason or "Stopped.", (glyphs().interrupted, WARNING), DIM))
+        elif ending.outcome != "done":
+            reason = ending.reason or _ENDINGS[ending.outcome]
+            self._announce(Announced(reason, "error" if ending.outcome == "error" else "warning"))
+
+    def _announce(self, news: Announced) -> None:
+        glyph, style = {
+            "output": ((" ", PLAIN), PLAIN),
+            "info": ((glyphs().info, ACCENT), DIM),
+            "warning": ((glyphs().warning, WARNING), WARNING),
+            "error": ((glyphs().error, BAD), BAD),
+        }[news.level]
+        block = Said(news.text, glyph, style)
+        block.spaced = not self.blocks or self.blocks[-1] is not self._echo
+        self.blocks.append(block)

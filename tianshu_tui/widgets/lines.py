@@ -1,0 +1,113 @@
+"""Styled text, cut and wrapped by terminal cells. Outside text becomes a line only here, where it is made inert."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from rich.cells import cell_len, chop_cells, set_cell_size
+from rich.segment import Segment
+from rich.style import Style
+
+from tianshu_tui.protocol.text import inert
+from tianshu_tui.styles.glyphs import glyphs
+from tianshu_tui.styles.palette import DIM, PLAIN
+
+Line = list[Segment]
+Span = tuple[str, Style]
+
+TAB = "    "
+_IDEOGRAPH = "\u2e80-\u9fff\uac00-\ud7af\uff00-\uffef"
+# Chinese breaks between any two characters, but not before closing punctuation.
+_WORD = f"(?:[{_IDEOGRAPH}]|[^ {_IDEOGRAPH}]+)[，。、；：！？）」』》]* *| +"
+
+
+def width_of(line: Line) -> int:
+    return sum(cell_len(segment.text) for segment in line)
+
+
+def split_lines(spans: Iterable[Span]) -> list[Line]:
+    lines: list[Line] = [[]]
+    for text, style in spans:
+        for number, part in enumerate(inert(text).replace("\t", TAB).split("\n")):
+            if number:
+                lines.append([])
+            if part:
+                lines[-1].append(Segment(part, style))
+    return lines
+
+
+def wrap(spans: Iterable[Span], width: int) -> list[Line]:
+    """Breaks between words where it can."""
+    return [row for line in split_lines(spans) for row in wrap_line(line, width)]
+
+
+def wrap_line(line: Line, width: int, *, words: bool = True) -> list[Line]:
+    """Without `words`, as for code, every row is filled and every space kept."""
+    width = max(width, 2)
+    text = "".join(segment.text for segment in line)
+    if cell_len(text) <= width:
+        return [line]
+    rows = _word_rows(text, width) if words else chop_cells(text, width)
+    wrapped, start = [], 0
+    for row in rows:
+        wrapped.append(_slice(line, start, start + len(row.rstrip(" ") if words else row)))
+        start += len(row)
+    return wrapped
+
+
+def clip(spans: Iterable[Span], width: int) -> Line:
+    """One line, which ends in an ellipsis if there was more."""
+    line, *more = split_lines(spans)
+    if not more and width_of(line) <= width:
+        return line
+    ellipsis = glyphs().ellipsis[: max(width, 0)]
+    kept = Segment.adjust_line_length(line, max(width - len(ellipsis), 0), pad=False)
+    return [*kept, Segment(ellipsis, DIM)]
+
+
+def shorten(text: str, width: int) -> str:
+    """One line, cut in the middle, since both ends of a path or a command tell something."""
+    text = " ".join(inert(text).split())
+    if cell_len(text) <= width:
+        return text
+    room = max(width - len(glyphs().ellipsis), 0)
+    tail = set_cell_size(text[: -room - 1 : -1], room // 2).rstrip()[::-1]
+    return set_cell_size(text, room - room // 2).rstrip() + glyphs().ellipsis + tail
+
+
+def indent(lines: Iterable[Line], first: Span, rest: Span | None = None) -> list[Line]:
+    """Puts `first` before the first line, and `rest`, or else as many spaces, before the others."""
+    head, others = Segment(*first), Segment(*(rest or (" " * cell_len(first[0]), PLAIN)))
+    return [[others if number else head, *line] for number, line in enumerate(lines)]
+
+
+def spread(left: Line, right: Line, width: int, filler: str = " ") -> Line:
+    return [*left, Segment(filler * (width - width_of(left) - width_of(right)), DIM), *right]
+
+
+def _word_rows(text: str, width: int) -> Iterator[str]:
+    """The rows add up to the text, so the spaces at a row's end may overhang."""
+    row, used = "", 0
+    for word in re.findall(_WORD, text):
+        letters = word.rstrip(" ")
+        size = cell_len(letters)
+        if row and used + size > width:
+            yield row
+            row, used = "", 0
+        if size > width:
+            *full, last = chop_cells(letters, width)
+            yield from full
+            word = last + word[len(letters) :]
+        row += word
+        used += cell_len(word)
+    yield row
+
+
+def _slice(line: Line, start: int, end: int) -> Line:
+    sliced, offset = [], 0
+    for text, style, _ in line:
+        if offset >= end:
+            break
+        if part := text[max(start - offset, 0) : end - offset]:
+            sliced.append(Segment(part, style))
+        offset += len(text)
+    return sliced

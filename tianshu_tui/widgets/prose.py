@@ -1,0 +1,126 @@
+"""Markdown as lines. markdown-it is imported with this module, so import it late."""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode as Node
+from rich.segment import Segment
+from rich.style import Style
+
+from tianshu_tui.protocol.text import inert
+from tianshu_tui.styles.glyphs import glyphs
+from tianshu_tui.styles.palette import ACCENT, BOLD, DIM, HEADING, ITALIC, LINK, PLAIN, STRUCK
+from tianshu_tui.widgets.lines import Line, Span, indent, split_lines, width_of, wrap
+
+NARROWEST_NESTING = 12
+NARROWEST_COLUMN = 8
+
+# A paragraph is parsed alone, so a link's definition could not reach its uses: it is shown as written.
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("reference")
+_EMPHASIS = {"strong": BOLD, "em": ITALIC, "s": STRUCK}
+
+
+def prose(source: str, width: int) -> list[Line]:
+    return _blocks(Node(_PARSER.parse(inert(source))).children, width)
+
+
+def _blocks(nodes: Sequence[Node], width: int, *, tight: bool = False) -> list[Line]:
+    lines: list[Line] = []
+    for node in nodes:
+        if lines and not tight:
+            lines.append([])
+        lines += _block(node, width)
+    return lines
+
+
+def _block(node: Node, width: int) -> list[Line]:
+    match node.type:
+        case "heading":
+            return wrap(_inline(node, HEADING if node.tag in ("h1", "h2") else BOLD), width)
+        case "bullet_list" | "ordered_list":
+            return _blocks(node.children, width, tight=True)
+        case "list_item":
+            marker = f"{node.info}{node.markup} " if node.info else f"{glyphs().bullet} "
+            return _nested(node, width, (marker, ACCENT), None)
+        case "blockquote":
+            bar = (f"{glyphs().quote} ", DIM)
+            return _nested(node, width, bar, bar)
+        case "fence" | "code_block":
+            from tianshu_tui.widgets.code import code_block
+
+            return code_block(node.content.removesuffix("\n"), node.info.strip().partition(" ")[0], width)
+        case "table":
+            return _table([row.children for section in node.children for row in section.children], width)
+        case "hr":
+            return [[Segment(glyphs().rule * width, DIM)]]
+        case _:
+            return wrap(_inline(node, PLAIN), width)
+
+
+def _nested(node: Node, width: int, first: Span, rest: Span | None) -> list[Line]:
+    tight = any(child.type == "paragraph" and child.hidden for child in node.children)
+    if width - len(first[0]) < NARROWEST_NESTING:
+        return wrap([first], width) + _blocks(node.children, width, tight=tight)
+    return indent(_blocks(node.children, width - len(first[0]), tight=tight) or [[]], first, rest)
+
+
+def _inline(parent: Node, style: Style) -> Iterator[Span]:
+    for node in parent.children:
+        match node.type:
+            case "text" | "text_special":
+                yield node.content, style
+            case "code_inline":
+                yield node.content, style + ACCENT
+            case "softbreak" | "hardbreak":
+                yield "\n", style
+            case "link" | "image":
+                yield from _inline(node, style + LINK)
+                if node.markup != "autolink":
+                    yield f" ({node.attrs.get('href') or node.attrs.get('src', '')})", DIM
+            case kind:
+                yield from _inline(node, style + _EMPHASIS.get(kind, PLAIN))
+
+
+def _table(rows: list[list[Node]], width: int) -> list[Line]:
+    cells = [[list(_inline(cell, PLAIN if number else BOLD)) for cell in row] for number, row in enumerate(rows)]
+    wanted = [max(2, *(width_of(split_lines(cell)[0]) for cell in column)) for column in zip(*cells, strict=True)]
+    widths = _column_widths(wanted, width - 3 * (len(wanted) - 1))
+    if any(given < min(asked, NARROWEST_COLUMN) for given, asked in zip(widths, wanted, strict=True)):
+        return _records(cells, width)
+    alignments = [str(cell.attrs.get("style", "")) for cell in rows[0]]
+    head, *body = (_table_row(row, widths, alignments) for row in cells)
+    rule = glyphs().rule
+    divider = [Segment(f"{rule}{glyphs().crossing}{rule}".join(rule * size for size in widths), DIM)]
+    return [*head, divider, *(line for row in body for line in row)]
+
+
+def _column_widths(wanted: list[int], room: int) -> list[int]:
+    """Narrow columns get what they want, and the wide ones share the rest."""
+    widths = list(wanted)
+    for served, column in enumerate(sorted(range(len(wanted)), key=wanted.__getitem__)):
+        widths[column] = min(wanted[column], room // (len(wanted) - served))
+        room -= widths[column]
+    return widths
+
+
+def _table_row(cells: list[list[Span]], widths: list[int], alignments: list[str]) -> Iterator[Line]:
+    for parts in zip_longest(*map(wrap, cells, widths)):
+        line: Line = []
+        for part, size, alignment in zip(parts, widths, alignments, strict=True):
+            spare = size - width_of(part or [])
+            left = {"text-align:right": spare, "text-align:center": spare // 2}.get(alignment, 0)
+            line += [Segment(f" {glyphs().bar} ", DIM), Segment(" " * left, PLAIN), *(part or [])]
+            line.append(Segment(" " * (spare - left), PLAIN))
+        yield line[1:]
+
+
+def _records(cells: list[list[list[Span]]], width: int) -> list[Line]:
+    """A table with too many columns for the window, as one `heading: value` a line."""
+    head, *body = cells
+    lines: list[Line] = []
+    for row in body or [[[] for _ in head]]:
+        lines.append([])
+        for name, value in zip(head, row, strict=True):
+            lines += wrap([*name, (": ", DIM), *value], width)
+    return lines[1:]

@@ -1,0 +1,135 @@
+"""The lines around the prompt: above it what is going on, below it the session's figures."""
+
+from math import ceil
+from time import monotonic
+
+from rich.segment import Segment
+from rich.style import Style
+from textual.strip import Strip
+
+from tianshu_tui.protocol.entries import Reply, ToolResult, TurnEnded, UserMessage
+from tianshu_tui.protocol.events import (
+    BecameBusy,
+    BecameIdle,
+    Event,
+    PromptReturned,
+    RetryScheduled,
+    StatusChanged,
+    TextStreamed,
+    ThinkingStreamed,
+    ToolStarted,
+)
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.styles.glyphs import glyphs
+from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, WARNING
+from tianshu_tui.widgets.lines import Line, Span, clip, shorten, split_lines, spread, width_of, wrap
+from tianshu_tui.widgets.painted import Painted
+
+SPIN_SECONDS = 0.2
+WAITING_SHOWN = 3
+_MODE_STYLES = {Mode.PLAN: ACCENT, Mode.DEFAULT: PLAIN, Mode.ACCEPT_EDITS: GOOD, Mode.BYPASS: BAD + BOLD}
+
+
+class Activity(Painted):
+    """The prompts that wait their turn, and a rule that says what the agent is doing."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.waiting: list[str] = []
+        self.asking = False
+        self.scrolled_up = False
+        self._doing = ""
+        self._since = 0.0
+        self._retry: RetryScheduled | None = None
+        self._retry_at = 0.0
+
+    @property
+    def spins(self) -> bool:
+        return bool(self._doing) and not self.asking
+
+    def show(self, event: Event) -> None:
+        match event:
+            case TextStreamed():
+                self._doing, self._retry = "Writing", None
+            case ThinkingStreamed():
+                self._doing, self._retry = "Thinking", None
+            case ToolStarted(tool=tool):
+                self._doing = f"Running {tool}"
+            case Reply() | ToolResult() | TurnEnded():
+                self._doing, self._retry = "Working", None
+            case RetryScheduled(seconds=seconds):
+                self._doing, self._retry, self._retry_at = "Retrying", event, monotonic() + seconds
+            case BecameBusy():
+                self._doing, self._since = "Working", monotonic()
+            case BecameIdle():
+                self._doing, self._retry, self.waiting = "", None, []
+            case UserMessage(text) | PromptReturned(text) if text in self.waiting:
+                self.waiting.remove(text)
+
+    def draw(self, width: int) -> list[Strip]:
+        lines: list[Line] = [] if self.asking else [[]]
+        if self._retry:
+            lines += wrap([(f"{glyphs().warning} {shorten(self._retry.reason, width * 2 - 20)}", WARNING)], width)
+        for text in self.waiting[-WAITING_SHOWN:]:
+            lines.append(clip([(f"{glyphs().waiting} waiting: ", DIM), (shorten(text, width - 12), PLAIN)], width))
+        return [Strip(line) for line in (*lines, self._rule(width))]
+
+    def _rule(self, width: int) -> Line:
+        rule = glyphs().rule
+        left = clip([(f"{rule * 2} ", DIM), *label, (" ", DIM)], width) if (label := self._label()) else []
+        more = [Segment(f" {glyphs().below} more below ", ACCENT), Segment(rule * 2, DIM)]
+        fits = width_of(left) + width_of(more) <= width
+        return spread(left, more if self.scrolled_up and fits else [], width, rule)
+
+    def _label(self) -> list[Span]:
+        if not self.spins:
+            return []
+        now, spinner, dot = monotonic(), glyphs().spinner, glyphs().dot
+        doing, seconds = self._doing, int(now - self._since)
+        if self._retry:
+            countdown = f" in {ceil(self._retry_at - now)}s" if self._retry_at > now else ""
+            doing += f"{countdown} ({self._retry.attempt} of {self._retry.attempts})"
+        elapsed = f"{seconds // 60}m {seconds % 60}s" if seconds >= 60 else f"{seconds}s"
+        glyph = spinner[int((now - self._since) / SPIN_SECONDS) % len(spinner)]
+        return [(f"{glyph} {doing}", ACCENT), (f" {dot} {elapsed} {dot} esc to stop", DIM)]
+
+
+class StatusBar(Painted):
+    def __init__(self) -> None:
+        super().__init__()
+        self._status: StatusChanged | None = None
+
+    def show(self, status: StatusChanged) -> None:
+        self._status = status
+        self.paint()
+
+    def draw(self, width: int) -> list[Strip]:
+        figures = _status_line(self._status, width - 1) if self._status else []
+        return [Strip([Segment(glyphs().rule * width, DIM)]), Strip(figures)]
+
+
+def _status_line(status: StatusChanged, width: int) -> Line:
+    """As the window narrows, the provider's name goes first, then the labels, then the model."""
+    mode: list[Span] = [("  ", PLAIN), (status.mode.value, _MODE_STYLES[status.mode])]
+    short_name = status.model.rpartition("/")[2]
+    for model, labelled in ((status.model, True), (short_name, True), (shorten(short_name, 16), False), ("", False)):
+        left = split_lines([*mode, (f" {glyphs().dot} {model}" if model else "", DIM)])[0]
+        right = split_lines(_figures(status, labelled))[0]
+        if width_of(left) + width_of(right) + 2 <= width:
+            return spread(left, right, width)
+    return clip(mode, width)
+
+
+def _figures(status: StatusChanged, labelled: bool) -> list[Span]:
+    dot, usage = f" {glyphs().dot} ", status.usage
+    full = status.context_tokens / status.context_window if status.context_window else 0
+    spans = [("context " if labelled else "ctx ", DIM), (f"{full:.0%}", WARNING if full >= 0.8 else PLAIN)]
+    if usage.hit_rate is not None:
+        percent = int(usage.hit_rate * 100)
+        spans += [(dot + ("cache " if labelled else "hit "), DIM), (f"{percent}%", _hit_style(percent))]
+    cost = f"${usage.cost_usd:.4f}" if 0 < usage.cost_usd < 0.1 else f"${usage.cost_usd:.2f}"
+    return [*spans, (dot, DIM), (f"~{cost}" if usage.estimated else cost, PLAIN)]
+
+
+def _hit_style(percent: int) -> Style:
+    return GOOD if percent >= 80 else WARNING if percent >= 40 else BAD
