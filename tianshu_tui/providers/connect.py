@@ -40,18 +40,6 @@ def has_key(endpoint: Endpoint, credentials: Credentials) -> bool:
     return not endpoint.needs_key or bool(_key_in_environment(endpoint)) or credentials.has(endpoint.name)
 
 
-async def find_key(endpoint: Endpoint, credentials: Credentials) -> str | None:
-    """The environment's key, else the stored one. None if there is neither and the provider needs none."""
-    if endpoint.signs_in:
-        from tianshu_tui.providers.tokens import access_token
-
-        return await access_token(endpoint, credentials)
-    key = _key_in_environment(endpoint) or (await asyncio.to_thread(credentials.get, endpoint.name) or "").strip()
-    if not key and endpoint.needs_key:
-        raise ProviderError("auth", f"There is no key for {endpoint.label}. {key_advice(endpoint)}")
-    return key or None
-
-
 async def probe(endpoint: Endpoint, key: str | None) -> list[Model]:
     """Tests the server and the key, and lists the models on offer. Raises `ProviderError`."""
     from tianshu_tui.providers.discovery import discover
@@ -67,6 +55,7 @@ class Connection:
         self._encoder = encoder(model)
         self._link: Link | None = None
         self._key: str | None = None
+        self._refused_key: str | None = None
 
     def encode(self, request: Request) -> bytes:
         """The exact body that `stream` sends."""
@@ -87,8 +76,9 @@ class Connection:
             attempt += 1
             secrets = link.secrets(self._key)
             if failure.fault == "auth":
-                self._key = None  # The user may store another before the next request.
-            if failure.stale_reasoning and self._encoder.forget_reasoning():
+                self._refused_key, self._key = self._key, None  # Another may be stored before the next request.
+            token_lapsed = failure.fault == "auth" and endpoint.signs_in and attempt == 1
+            if token_lapsed or (failure.stale_reasoning and self._encoder.forget_reasoning()):
                 failure.wait = 0
             elif not failure.retry or attempt > endpoint.retries:
                 raise failure.error(endpoint, secrets)
@@ -111,7 +101,7 @@ class Connection:
     async def _attempt(self, link: "Link", request: Request, body: bytes) -> AsyncGenerator[Part, None]:
         endpoint = self.model.endpoint
         if self._key is None or endpoint.signs_in:
-            self._key = await find_key(endpoint, self._credentials)
+            self._key = await self._find_key()
         reader, splitter, sent_at = self._reader(self.model), EventSplitter(), time.time()
         opening, streams = b"", False
         try:
@@ -138,6 +128,18 @@ class Connection:
             if reader.stop is None:
                 raise
         yield self._priced(reader, request, sent_at)
+
+    async def _find_key(self) -> str:
+        """The environment's key, else the stored one. Empty if there is neither and the provider needs none."""
+        endpoint, credentials = self.model.endpoint, self._credentials
+        if endpoint.signs_in:
+            from tianshu_tui.providers.tokens import access_token
+
+            return await asyncio.to_thread(access_token, endpoint, credentials, self._refused_key)
+        key = _key_in_environment(endpoint) or (await asyncio.to_thread(credentials.get, endpoint.name) or "").strip()
+        if not key and endpoint.needs_key:
+            raise ProviderError("auth", f"There is no key for {endpoint.label}. {key_advice(endpoint)}")
+        return key
 
     def _priced(self, reader: Reader, request: Request, sent_at: float) -> Reply:
         reply = reader.reply(self._encoder.call_ids)

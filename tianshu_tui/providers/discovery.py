@@ -1,6 +1,5 @@
 """Asking a provider, at set-up, whether the key works and which models it serves."""
 
-import json
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any
@@ -22,7 +21,7 @@ async def discover(endpoint: Endpoint, key: str | None) -> list[Model]:
     async with aclosing(Link(replace(endpoint, idle_seconds=PATIENCE_SECONDS))) as link:
         try:
             if endpoint.key_check:
-                await _fetch(endpoint, link, link.base_url + endpoint.key_check, key)
+                await link.fetch(link.base_url + endpoint.key_check, key)
             rows = await _listed(endpoint, link, key)
         except Failure as failure:
             raise failure.error(endpoint, link.secrets(key)) from None
@@ -32,7 +31,7 @@ async def discover(endpoint: Endpoint, key: str | None) -> list[Model]:
 
 async def _listed(endpoint: Endpoint, link: Link, key: str | None) -> dict[str, Json]:
     try:
-        listing = await _fetch(endpoint, link, f"{link.base_url}/models", key)
+        listing = await link.fetch(f"{link.base_url}/models", key)
     except Failure as failure:
         if failure.fault != "rejected" or not endpoint.rows:
             raise
@@ -52,11 +51,11 @@ async def _add_local_windows(endpoint: Endpoint, link: Link, key: str | None, ro
     """A local server's window is the one that it was started with, not the one that the model was trained for."""
     root = link.base_url.removesuffix("/v1")
     if any(row.get("owned_by") == "llamacpp" for row in rows.values()):
-        settings = (await _fetch(endpoint, link, f"{root}/props", key)).get("default_generation_settings") or {}
+        settings = (await link.fetch(f"{root}/props", key)).get("default_generation_settings") or {}
         for row in rows.values():
             row["n_ctx"] = settings.get("n_ctx")
     elif endpoint.name == "ollama":
-        for running in _objects((await _fetch(endpoint, link, f"{root}/api/ps", key)).get("models")):
+        for running in _objects((await link.fetch(f"{root}/api/ps", key)).get("models")):
             rows.get(running.get("name", ""), {})["context_length"] = running.get("context_length")
 
 
@@ -68,18 +67,6 @@ async def _ask_for_a_token(endpoint: Endpoint, link: Link, key: str | None) -> N
     async with link.request(link.stream_url, key, dumps({"model": endpoint.models[0].id, "stream": True} | body)) as r:
         if (answer := await r.aread()).lstrip().startswith((b"{", b"<")):
             raise refusal(endpoint, 200, answer, r.headers)
-
-
-async def _fetch(endpoint: Endpoint, link: Link, url: str, key: str | None) -> Json:
-    async with link.request(url, key) as response:
-        body = await response.aread()
-    with suppress(ValueError):
-        answer = json.loads(body)
-        if isinstance(answer, list):
-            return {"data": answer}
-        if isinstance(answer, dict) and not answer.get("error"):
-            return answer
-    raise refusal(endpoint, 200, body, response.headers)
 
 
 def _objects(value: Any) -> list[Json]:

@@ -16,6 +16,7 @@ MAX_DETAIL = 400
 # The body is read before the status: an empty balance, for one, arrives as 200, 400, 402, 429 or 500.
 _SIGNS: dict[ProviderFault, str] = {
     "overflow": r"maximum context length|input token exceed|prompt is too long|request_too_large"
+    r"|exceeded model token limit|range of input length"
     r"|context_length_exceeded|context window|context_window_exceeded|exceed_context_size|context size",
     "balance": r"insufficient.(quota|balance|credits)|credit.balance|billing_error|api usage limits|spend_limit"
     r"|usage_limit_(exceeded|reached)|exceeded_current_quota|arrearage",
@@ -44,7 +45,11 @@ class Failure(Exception):
         self.retry = fault in ("rate_limit", "unavailable") if retry is None else retry
         self.advice = advice
         self.wait: float | None = None
-        self.stale_reasoning = False
+        self.report = ""  # The whole error in lower case, for those who know more codes.
+
+    @property
+    def stale_reasoning(self) -> bool:
+        return bool(re.search(_STALE_REASONING, self.report))
 
     def reason(self, endpoint: Endpoint, secrets: Iterable[str]) -> str:
         headline = {
@@ -114,7 +119,7 @@ def reported(endpoint: Endpoint, report: Any, status: int | None = None) -> Fail
     text = str(error).lower()
     known = cast(ProviderFault | None, endpoint.error_codes.get(str(code)))
     failure = Failure(known or _fault(text, status), detail)
-    failure.stale_reasoning = bool(re.search(_STALE_REASONING, text))
+    failure.report = text
     return failure
 
 

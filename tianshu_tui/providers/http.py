@@ -7,12 +7,12 @@ from ipaddress import ip_address
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
+from tianshu_tui import __version__
+
 # httpx imports its own command line, and with it rich and pygments, unless that import fails.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
-import httpx
-
-from tianshu_tui import __version__
+import httpx  # noqa: E402
 
 # Other modules take httpx from here, so that the line above always comes first.
 __all__ = ["http_client", "httpx", "is_loopback"]

@@ -1,10 +1,13 @@
 """The HTTP side of talking to one provider: its address, its headers and the ways the network fails."""
 
+import json
 import os
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from urllib.parse import urlencode
 
+from tianshu_tui.protocol.entries import Json
 from tianshu_tui.providers.catalog import Endpoint
 from tianshu_tui.providers.faults import Failure, key_advice, refusal
 from tianshu_tui.providers.http import http_client, httpx, is_loopback
@@ -30,10 +33,12 @@ class Link:
 
     @asynccontextmanager
     async def request(
-        self, url: str, key: str | None, body: bytes | None = None, session_id: str = ""
+        self, url: str, key: str | None, body: bytes | None = None, session_id: str = "", *, form: bool = False
     ) -> AsyncIterator[httpx.Response]:
         """A POST if there is a body. Raises `Failure` for any status but 200, and if the network fails meanwhile."""
         method, headers = "GET" if body is None else "POST", self._headers_for(key, session_id)
+        if form:
+            headers["Content-Type"] = "application/x-www-form-urlencoded"
         try:
             async with self._client.stream(method, url, content=body, headers=headers) as response:
                 self._has_answered = True
@@ -44,6 +49,18 @@ class Link:
             raise Failure("rejected", str(error), advice="Check the provider's baseUrl, headers and proxy.") from None
         except (httpx.RequestError, ssl.SSLError) as error:
             raise self._network_failure(error, httpx.URL(url)) from None
+
+    async def fetch(self, url: str, key: str | None = None, form: dict[str, str] | None = None) -> Json:
+        """A JSON answer. A bare list is returned under `data`."""
+        async with self.request(url, key, urlencode(form).encode() if form else None, form=bool(form)) as response:
+            body = await response.aread()
+        with suppress(ValueError):
+            answer = json.loads(body)
+            if isinstance(answer, list):
+                return {"data": answer}
+            if isinstance(answer, dict) and not answer.get("error"):
+                return answer
+        raise refusal(self._endpoint, 200, body, response.headers)
 
     async def aclose(self) -> None:
         await self._client.aclose()

@@ -1,0 +1,186 @@
+"""Sign in with ChatGPT: an authorization code with PKCE, brought back by the browser or pasted by the user."""
+
+import asyncio
+import base64
+import hashlib
+import os
+import secrets
+import sys
+import threading
+import uuid
+import webbrowser
+from collections.abc import Callable
+from contextlib import aclosing, closing, suppress
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+from joserfc import jwt
+from joserfc.errors import JoseError
+from joserfc.jwk import KeySet
+
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.jsonfile import editing_json
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.text import inert
+from tianshu_tui.providers.catalog import Endpoint
+from tianshu_tui.providers.faults import Failure, key_advice
+from tianshu_tui.providers.link import Link
+from tianshu_tui.providers.tokens import Tokens, issuer_link, request_tokens
+
+USUAL_PORT = 1455
+NEW_CLIENT = "dynamic_agent_client"
+PLAN_SCOPE = "chatgpt.tokens.use.direct"
+SCOPES = f"openid profile email offline_access resource.invoke {PLAN_SCOPE}"
+CLOCK_SKEW_SECONDS = 300
+
+
+async def sign_in(endpoint: Endpoint, credentials: Credentials, asker: Asker, tell: Callable[[str], None]) -> str:
+    """Stores the tokens and returns the access token, for `probe`. Raises `TianshuError`, also if the user gives up.
+
+    The question that it asks is cancelled when the browser comes back by itself.
+    """
+    host_id, client_id = await asyncio.to_thread(_registration, endpoint, credentials)
+    verifier, nonce = secrets.token_urlsafe(48), secrets.token_urlsafe(24)
+    with closing(await _Callback.listen()) as callback:
+        challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).rstrip(b"=").decode()
+        query = {
+            "response_type": "code",
+            "client_id": client_id or NEW_CLIENT,
+            "redirect_uri": callback.address,
+            "scope": SCOPES,
+            "state": callback.state,
+            "nonce": nonce,
+            "code_challenge": challenge,
+            "code_challenge_method": "S256",
+            "resource": endpoint.oauth["resource"],
+            "ext_agent_host_id": host_id,
+            **({} if client_id else {"agent_name_hint": "Tianshu"}),
+        }
+        address = f"{endpoint.oauth['issuer']}{endpoint.oauth['authorize']}?{urlencode(query)}"
+        tell(f"Sign in with ChatGPT in your browser, at this address:\n{address}")
+        _open_browser(address)
+        answer = await callback.wait(asker, tell)
+    client_id = answer.get("client_id") or client_id
+    if "code" not in answer or not client_id:
+        # The saved client may belong to another account, or have been disconnected.
+        await asyncio.to_thread(_registration, endpoint, credentials, "")
+        why = inert(answer.get("error_description") or answer.get("error") or "no client was registered")[:300]
+        raise TianshuError(f"The sign-in was refused: {why}. {key_advice(endpoint)}")
+    await asyncio.to_thread(_registration, endpoint, credentials, client_id)
+    form = {"code": answer["code"], "code_verifier": verifier, "redirect_uri": callback.address}
+    tokens = await _exchange(endpoint, client_id, nonce, form)
+    await asyncio.to_thread(tokens.save, endpoint, credentials)
+    return tokens.access
+
+
+def _registration(endpoint: Endpoint, credentials: Credentials, new_client_id: str | None = None) -> tuple[str, str]:
+    """This installation's id, and the client id that the provider issued to it, if any."""
+    with editing_json(credentials.file.with_name("sign-in.json")) as saved:
+        saved.setdefault("version", 1)
+        saved.setdefault("host_id", uuid.uuid4().urn)
+        clients = saved.setdefault("clients", {})
+        if new_client_id is not None:
+            clients[endpoint.name] = new_client_id
+    return saved["host_id"], clients.get(endpoint.name, "")
+
+
+def _open_browser(address: str) -> None:
+    # Without a desktop, `webbrowser` would start a text browser on top of the app.
+    desktop = sys.platform in ("darwin", "win32") or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if desktop and not os.environ.get("SSH_CONNECTION"):
+        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+
+
+async def _exchange(endpoint: Endpoint, client_id: str, nonce: str, form: dict[str, str]) -> Tokens:
+    async with aclosing(issuer_link(endpoint)) as link:
+        try:
+            answer = await request_tokens(link, endpoint, grant_type="authorization_code", client_id=client_id, **form)
+            tokens = Tokens.granted(client_id, answer)
+            await _check_identity(link, endpoint, answer, client_id, nonce)
+        except Failure as failure:
+            failure.advice = key_advice(endpoint)
+            raise failure.error(endpoint, form.values()) from None
+    if PLAN_SCOPE not in str(answer.get("scope", SCOPES)).split():
+        raise TianshuError(
+            "This account did not share its plan with Tianshu. Sign in with a Plus or Pro account and allow it, "
+            "or use an API key with `tianshu config setup openai`."
+        )
+    return tokens
+
+
+async def _check_identity(link: Link, endpoint: Endpoint, answer: Json, client_id: str, nonce: str) -> None:
+    issuer = endpoint.oauth["issuer"]
+    try:
+        metadata = await link.fetch(f"{issuer}/.well-known/openid-configuration")
+        keys: Any = await link.fetch(metadata["jwks_uri"])
+        token = jwt.decode(answer["id_token"], KeySet.import_key_set(keys), algorithms=["RS256"])
+        jwt.JWTClaimsRegistry(
+            leeway=CLOCK_SKEW_SECONDS,
+            iss={"essential": True, "values": [issuer, f"{issuer}/"]},
+            aud={"essential": True, "value": client_id},
+            nonce={"essential": True, "value": nonce},
+            exp={"essential": True},
+        ).validate(token.claims)
+    except (JoseError, KeyError, ValueError, TypeError) as error:
+        raise TianshuError(
+            f"The sign-in's ID token did not pass its check ({inert(str(error))[:200]}), so nothing was saved. "
+            f"Check this machine's clock. {key_advice(endpoint)}"
+        ) from None
+
+
+class _Callback:
+    """Where the browser is sent afterwards. Over SSH it never gets here, and the user pastes its address instead."""
+
+    _server: asyncio.Server
+    address: str
+
+    def __init__(self) -> None:
+        self.state = secrets.token_urlsafe(24)
+        self._answer: asyncio.Future[dict[str, str]] = asyncio.get_running_loop().create_future()
+
+    @classmethod
+    async def listen(cls) -> "_Callback":
+        self = cls()
+        try:
+            self._server = await asyncio.start_server(self._serve, "127.0.0.1", USUAL_PORT)
+        except OSError:
+            self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
+        self.address = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}/auth/callback"
+        return self
+
+    def close(self) -> None:
+        self._server.close()
+
+    async def wait(self, asker: Asker, tell: Callable[[str], None]) -> dict[str, str]:
+        question = "Waiting for the browser. If it ends on a page that does not load, paste that page's address here."
+        while not self._answer.done():
+            asking = asyncio.ensure_future(asker.ask(question, typed="shown"))
+            waits: list[asyncio.Future[Any]] = [asking, self._answer]
+            try:
+                await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                asking.cancel()
+            if self._answer.done():
+                await asyncio.wait([asking])
+            elif (pasted := asking.result()) is None:
+                raise TianshuError("The sign-in was cancelled.")
+            elif not self._accept(pasted):
+                tell(f"That is not this sign-in's address. Copy all of it: it starts with {self.address}?")
+        return self._answer.result()
+
+    def _accept(self, address: str) -> bool:
+        query = dict(parse_qsl("".join(address.split()).strip("'\"<>").partition("?")[2].partition("#")[0]))
+        accepted = query.get("state") == self.state and ("code" in query or "error" in query)
+        if accepted and not self._answer.done():
+            self._answer.set_result(query)
+        return accepted
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError, EOFError, IndexError, asyncio.LimitOverrunError):
+            target = (await reader.readuntil(b"\r\n\r\n")).split()[1].decode(errors="replace")
+            accepted = self._accept(target)
+            status, page = ("200 OK", "You can go back to Tianshu.") if accepted else ("404 Not Found", "Not found.")
+            head = f"HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {len(page)}\r\nConnection: close"
+            writer.write(f"{head}\r\n\r\n{page}".encode())

@@ -1,0 +1,93 @@
+"""The tokens of a ChatGPT sign-in. A refresh token works once, so only one process at a time may use it."""
+
+import asyncio
+import json
+import re
+import time
+from contextlib import aclosing
+from dataclasses import asdict, dataclass, field, replace
+
+from filelock import FileLock, Timeout
+
+from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.errors import ProviderError
+from tianshu_tui.providers.catalog import Endpoint
+from tianshu_tui.providers.faults import Failure, key_advice
+from tianshu_tui.providers.link import Link
+
+RENEW_EARLY_SECONDS = 300
+PATIENCE_SECONDS = 20
+LOCK_SECONDS = 60
+_LAPSED = r"invalid_grant|invalid_refresh_token|token_expired|refresh_token_(reused|invalidated)"
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """Stored as one secret under the provider's name."""
+
+    client_id: str
+    access: str = field(repr=False)
+    refresh: str = field(repr=False)
+    expires_at: float
+    version: int = 1
+
+    @classmethod
+    def granted(cls, client_id: str, answer: Json, refresh: str = "") -> "Tokens":
+        if not isinstance(answer.get("access_token"), str):
+            raise Failure("unavailable", "the sign-in server sent no token")
+        expires_at = time.time() + float(answer.get("expires_in") or 3600)
+        return cls(client_id, answer["access_token"], answer.get("refresh_token") or refresh, expires_at)
+
+    def save(self, endpoint: Endpoint, credentials: Credentials) -> None:
+        credentials.set(endpoint.name, json.dumps(asdict(self)))
+
+
+def issuer_link(endpoint: Endpoint) -> Link:
+    """Through the provider's proxy, without the headers that are meant for its API."""
+    return Link(replace(endpoint, headers={}, idle_seconds=PATIENCE_SECONDS))
+
+
+async def request_tokens(link: Link, endpoint: Endpoint, **form: str) -> Json:
+    oauth = endpoint.oauth
+    return await link.fetch(oauth["issuer"] + oauth["token"], form={**form, "resource": oauth["resource"]})
+
+
+def access_token(endpoint: Endpoint, credentials: Credentials, refused: str | None) -> str:
+    """Blocks. Call it in a thread: that also keeps a cancellation from losing a rotated token before it is saved."""
+
+    def usable(tokens: Tokens) -> bool:
+        return tokens.access != refused and tokens.expires_at - time.time() > RENEW_EARLY_SECONDS
+
+    if usable(tokens := _stored(endpoint, credentials)):
+        return tokens.access
+    make_private_folder(credentials.file.parent)
+    try:
+        with FileLock(credentials.file.with_name(".sign-in.lock"), timeout=LOCK_SECONDS, mode=PRIVATE_FILE):
+            if not usable(tokens := _stored(endpoint, credentials)):
+                tokens = asyncio.run(_refreshed(endpoint, tokens))
+                tokens.save(endpoint, credentials)
+    except Timeout:
+        raise Failure("unavailable", "another instance is still renewing the sign-in") from None
+    return tokens.access
+
+
+def _stored(endpoint: Endpoint, credentials: Credentials) -> Tokens:
+    try:
+        return Tokens(**json.loads(credentials.get(endpoint.name) or ""))
+    except (ValueError, TypeError):
+        raise ProviderError("auth", f"You are not signed in to {endpoint.label}. {key_advice(endpoint)}") from None
+
+
+async def _refreshed(endpoint: Endpoint, old: Tokens) -> Tokens:
+    async with aclosing(issuer_link(endpoint)) as link:
+        try:
+            form = {"grant_type": "refresh_token", "client_id": old.client_id, "refresh_token": old.refresh}
+            return Tokens.granted(old.client_id, await request_tokens(link, endpoint, **form), old.refresh)
+        except Failure as failure:
+            if failure.fault == "auth" or re.search(_LAPSED, failure.report):
+                message = f"The sign-in to {endpoint.label} has expired. {key_advice(endpoint)}"
+                raise ProviderError("auth", message) from None
+            failure.detail = failure.detail.replace(old.refresh or "[hidden]", "[hidden]")
+            raise
