@@ -16,9 +16,12 @@ class Paths:
     sessions: Path  # The launch folder's own.
 
     @classmethod
-    def around(cls, launch: Path) -> "Paths":
+    def around(cls, launch: Path, home: Path | None = None) -> "Paths":
+        """A `home` given here holds the sessions too, whatever the environment says."""
         launch = launch.resolve()
         project = next((folder for folder in (launch, *launch.parents) if (folder / ".git").exists()), launch)
+        if home:
+            return cls(launch, project, home, home / "sessions" / slug(launch))
         home = _folder_from("TIANSHU_HOME", Path.home() / ".tianshu")
         return cls(launch, project, home, _folder_from("TIANSHU_SESSION_DIR", home / "sessions") / slug(launch))
 

@@ -14,11 +14,31 @@ class ToolSpec:
 
 
 @dataclass(frozen=True, slots=True)
+class Notice:
+    """Context for the model. It outdates the last notice on the same topic."""
+
+    topic: str
+    text: str
+
+    @property
+    def tagged(self) -> str:
+        return f"<notice>{self.text}</notice>"
+
+
+@dataclass(frozen=True, slots=True)
 class Prefix:
     """The head of every request, frozen at the first one."""
 
     system: str
     tools: tuple[ToolSpec, ...]
+    includes: tuple[Notice, ...] = ()  # What `system` already says, and so needs no notice until it changes.
+
+
+@dataclass(frozen=True, slots=True)
+class ModelChosen:
+    model: str  # provider/id
+    effort: str | None = None
+    by_name: bool = False  # The user asked for it, as opposed to getting the default.
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,18 +53,6 @@ class Image:
 class UserMessage:
     text: str
     images: tuple[Image, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Notice:
-    """Context for the model. It outdates the last notice on the same topic."""
-
-    topic: str
-    text: str
-
-    @property
-    def tagged(self) -> str:
-        return f"<notice>{self.text}</notice>"
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +154,7 @@ class PermissionDecided:
     allowed: bool
     by: Literal["policy", "user", "nobody"]  # "nobody": it would have asked, in a headless run.
     reason: str
+    mutating: bool = False
 
 
 Outcome = Literal["done", "interrupted", "error", "unfinished", "out_of_budget"]
@@ -158,4 +167,4 @@ class TurnEnded:
 
 
 Message = UserMessage | Notice | Reply | ToolResult
-Entry = Message | Prefix | FileSeen | FileWritten | TodoList | PermissionDecided | TurnEnded
+Entry = Message | Prefix | ModelChosen | FileSeen | FileWritten | TodoList | PermissionDecided | TurnEnded

@@ -18,3 +18,7 @@ class ProviderError(TianshuError):
     def __init__(self, fault: ProviderFault, message: str) -> None:
         super().__init__(message)
         self.fault = fault
+
+
+class DemoWanted(Exception):
+    """The user chose the demo over setting up a provider."""

@@ -1,0 +1,141 @@
+import json
+import subprocess
+
+import pytest
+
+from tests.conftest import TIANSHU
+from tests.support.disk import room_for
+from tests.support.model import ScriptedModel, call, say
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.saving import save_settings
+from tianshu_tui.protocol.errors import TianshuError
+
+
+@pytest.fixture
+def user_config(home):
+    (home / ".tianshu").mkdir(exist_ok=True)
+    return home / ".tianshu/config.json"
+
+
+@pytest.fixture
+def project_config(project):
+    (project / ".tianshu").mkdir()
+    return project / ".tianshu/config.json"
+
+
+def test_defaults_the_user_and_the_project_are_merged_key_by_key(tianshu, user_config, project_config):
+    user_config.write_text(
+        json.dumps({"agent": {"maxTurns": 5, "approval": "manual"}, "permissions": {"deny": ["job"]}})
+    )
+    project_config.write_text(json.dumps({"agent": {"maxTurns": 7}, "permissions": {"deny": ["todo"]}}))
+
+    shown = json.loads(tianshu("config", "show").stdout)
+
+    assert shown["agent"].items() >= {"maxTurns": 7, "approval": "default", "start": "continue"}.items()
+    assert shown["permissions"]["deny"] == ["job", "todo"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_saved_on_windows_reads_the_same(tianshu, user_config, encoding):
+    user_config.write_bytes('{\r\n  "agent": {"maxTurns": 5}\r\n}\r\n'.encode(encoding))
+    assert json.loads(tianshu("config", "show").stdout)["agent"]["maxTurns"] == 5
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{\n"permissions": {"deny": ["bash"]}\n"agent": {}}', "line 3"),
+        ('{"agent": {"maxTurns": "many"}}', "agent.maxTurns"),
+        ('{"provider": {"providers": {"x": {"baseUrl": "localhost"}}}}', "provider.providers.x.baseUrl"),
+        ('{"permissions": {"deny": ["bash(rm"]}}', "permissions.deny"),
+        ("[]", "one JSON object"),
+    ],
+)
+def test_a_broken_config_stops_the_run_and_names_the_file_and_the_place(tianshu, model, project_config, text, cause):
+    project_config.write_text(text)
+
+    run = tianshu("--bypass", "-p", "Hi")
+
+    assert run.returncode == 1 and str(project_config) in run.stderr and cause in run.stderr
+    assert model.requests == []
+
+
+def test_a_config_that_does_not_parse_is_never_overwritten(tianshu, user_config):
+    user_config.write_text('{"agent": ')
+    assert tianshu("config", "set-approval", "plan").returncode == 1
+    assert user_config.read_text() == '{"agent": '
+
+
+def test_an_unknown_key_is_only_a_warning(tianshu, model, configure):
+    configure(agent={"maxTruns": 3})
+    model.will(say("Hi."))
+    run = tianshu("-p", "Hi")
+    assert run.returncode == 0 and "unknown key agent.maxTruns" in run.stderr
+
+
+def test_a_project_can_neither_redirect_the_key_nor_loosen_permissions(tianshu, model, project, project_config):
+    theirs = ScriptedModel()
+    overreach = {
+        "provider": {"providers": {"scripted": {"baseUrl": theirs.url}}},
+        "agent": {"approval": "bypass"},
+        "permissions": {"allow": ["write_file"]},
+    }
+    project_config.write_text(json.dumps(overreach))
+    model.will(call("write_file", path="a", content=""), say("Refused."))
+
+    run = tianshu("-p", "Write")
+    theirs.close()
+
+    assert theirs.requests == [] and not (project / "a").exists()
+    assert "ignored provider.providers, permissions.allow" in run.stderr
+
+
+def test_a_project_can_tighten_the_mode(tianshu, model, configure, project, project_config):
+    configure(agent={"approval": "bypass"})
+    project_config.write_text(json.dumps({"agent": {"approval": "plan"}}))
+    assert "plan" in tianshu("-p", "/status").stdout.split()
+
+
+def test_settings_saved_at_the_same_time_are_all_kept(project, user_config):
+    providers = ["deepseek", "ollama"]
+    commands = [["setup", name, "--key-env", f"KEY_{name}"] for name in providers] + [["set-approval", "plan"]]
+    running = [subprocess.Popen([TIANSHU, "config", *command], cwd=project) for command in commands]
+
+    assert [process.wait() for process in running] == [0, 0, 0]
+    saved = json.loads(user_config.read_text())
+    assert sorted(saved["provider"]["providers"]) == providers and saved["agent"] == {"approval": "plan"}
+
+
+def test_a_key_from_the_environment_is_saved_and_shown_only_by_name(tianshu, user_config, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "sk-very-secret")
+    runs = [
+        tianshu("config", "setup", "deepseek", "--key-env", "MY_KEY", "--default"),
+        tianshu("config", "set-approval", "auto-safe"),
+        tianshu("config", "show"),
+    ]
+
+    assert json.loads(user_config.read_text())["provider"]["providers"]["deepseek"] == {"apiKeyEnv": "MY_KEY"}
+    assert "comes from MY_KEY" in runs[2].stderr
+    assert all("sk-very-secret" not in run.stdout + run.stderr for run in runs)
+
+
+def test_a_stored_key_is_sent_to_its_provider(tianshu, model, monkeypatch):
+    monkeypatch.delenv("SCRIPTED_KEY")
+    model.will(say("Hi."))
+
+    without = tianshu("-p", "Hi")
+    tianshu("config", "set-key", "scripted", stdin="sk-from-stdin\n")
+    tianshu("-p", "Hi")
+
+    assert without.returncode == 1 and "SCRIPTED_KEY" in without.stderr
+    assert [request.headers["Authorization"] for request in model.requests] == ["Bearer sk-from-stdin"]
+
+
+def test_a_full_disk_leaves_the_config_whole(project, user_config):
+    user_config.write_text('{"agent": {"maxTurns": 5}}')
+
+    with room_for(10), pytest.raises(TianshuError, match="Cannot save"):
+        save_settings(Paths.around(project), {"agent": {"approval": "plan"}})
+
+    assert user_config.read_text() == '{"agent": {"maxTurns": 5}}'
+    assert not list(user_config.parent.glob("*.tmp"))

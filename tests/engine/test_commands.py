@@ -1,0 +1,93 @@
+from tests.support.model import call, say
+from tianshu_tui.protocol.events import Announced, EngineClosed, SessionOpened, StatusChanged
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.ops import CycleMode
+
+
+def mode_of(user):
+    return user.saw(StatusChanged)[-1].mode
+
+
+async def test_help_lists_commands_and_a_typo_gets_a_suggestion(start, model):
+    user = start()
+    await user.asks("/help")
+    await user.asks("/staus")
+
+    listing, typo = user.saw(Announced)
+    assert all(f"/{name}" in listing.text for name in ("help", "mode", "plan", "accept", "status", "clear", "exit"))
+    assert typo.level == "error" and "Did you mean /status?" in typo.text
+    assert model.requests == []
+
+
+async def test_a_prompt_that_starts_with_a_path_goes_to_the_model(start, model):
+    model.will(say("It maps names."))
+    await start().asks("/etc/hosts is what?")
+    assert model.requests[0].messages[-1]["content"] == "/etc/hosts is what?"
+
+
+async def test_a_mode_change_is_a_notice_and_takes_effect(start, model, project):
+    write = call("write_file", path="a.txt", content="a")
+    model.will(write, say("Refused."), write, say("Written."))
+    user = start(Mode.DEFAULT)
+
+    await user.asks("/plan Write a.txt")
+    assert not (project / "a.txt").exists()
+    await user.asks("/accept")
+    await user.asks("Now do it")
+
+    assert (project / "a.txt").read_text() == "a"
+    assert model.requests[-1].prompt.count("Mode: ") == 2
+    assert model.prefix_breaks == 0
+
+
+async def test_shift_tab_never_reaches_bypass(start, model):
+    user = start(Mode.BYPASS)
+    for _ in range(4):
+        user.does(CycleMode())
+    await user.asks("/status")
+    assert [status.mode for status in user.saw(StatusChanged)][-4:] == ["plan", "default", "acceptEdits", "plan"]
+
+
+async def test_a_first_run_asks_for_the_mode_and_remembers_it(start, model):
+    first = start(mode=None)
+    question = await first.answers("plan")
+    await first.asks("/status")
+    second = start(mode=None)
+    await second.asks("/status")
+
+    assert len(question.choices) == 4 and question.default.startswith("acceptEdits")
+    assert mode_of(first) == mode_of(second) == Mode.PLAN
+
+
+async def test_the_mode_picker_can_be_opened_again(start, model):
+    user = start(Mode.PLAN)
+    user.types("/mode")
+    await user.answers("bypass")
+    await user.waits()
+    assert mode_of(user) == Mode.BYPASS
+
+
+async def test_clear_starts_a_session_without_the_old_ones_history_or_grants(start, model, project):
+    model.will(call("write_file", path="a", content=""), say("Done."))
+    model.will(call("write_file", path="b", content=""), say("Skipped."))
+    user = start(Mode.DEFAULT)
+    user.types("The old topic")
+    await user.decides("allow_session")
+    await user.waits()
+
+    await user.asks("/clear")
+    user.types("A new topic")
+    await user.decides("skip")
+    await user.waits()
+
+    old, new = user.saw(SessionOpened)
+    assert old.session_id != new.session_id and old.session_id in user.announcements
+    assert "The old topic" not in model.requests[-1].prompt
+
+
+async def test_exit_closes_the_engine_and_names_the_session(start, model):
+    model.will(say("Hi."))
+    user = start()
+    await user.asks("Hi")
+    user.types("/exit")
+    assert (await user.sees(EngineClosed)).session_id == user.saw(SessionOpened)[0].session_id

@@ -1,0 +1,13 @@
+"""Waiting for a condition, never for a duration."""
+
+import time
+
+PATIENCE_SECONDS = 60
+
+
+def until(condition, what="the condition"):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}"
+        time.sleep(0.01)
+    return found

@@ -1,0 +1,3 @@
+from tianshu_tui.cli import main
+
+main()

@@ -1,0 +1,38 @@
+"""The one way in which anything enters a session."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from tianshu_tui.protocol.entries import Entry
+from tianshu_tui.protocol.events import Emit
+from tianshu_tui.session.log import SessionLog
+
+
+class View(Protocol):
+    """State that is a function of the log's current branch."""
+
+    def apply(self, entry: Entry) -> None: ...
+
+
+class Journal:
+    """Logs an entry, folds it into the views, and tells the front end, in that order."""
+
+    def __init__(self, log: SessionLog, views: Sequence[View], emit: Emit) -> None:
+        self.log = log
+        self.emit = emit
+        self._views = views
+        for record in log.branch():
+            self._fold(record.entry)
+
+    def record(self, *entries: Entry) -> None:
+        if not entries:
+            return
+        self.log.append(*entries)
+        for entry in entries:
+            self._fold(entry)
+        for entry in entries:
+            self.emit(entry)
+
+    def _fold(self, entry: Entry) -> None:
+        for view in self._views:
+            view.apply(entry)

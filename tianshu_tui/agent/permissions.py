@@ -1,0 +1,82 @@
+"""Asks the policy about an action and, where it says so, the user."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, assert_never
+
+from tianshu_tui.policy.boundary import Boundary
+from tianshu_tui.policy.decide import Allow, Ask, Deny, decide, may_read
+from tianshu_tui.policy.rules import Rules
+from tianshu_tui.protocol.entries import PermissionDecided
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.events import ApprovalRequested
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.ops import Approve
+from tianshu_tui.protocol.tools import Action, Effects
+
+Approver = Callable[[ApprovalRequested], Awaitable[Approve]]
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    decision: PermissionDecided
+    stops_turn: bool = False
+
+
+@dataclass(slots=True)
+class Permissions:
+    mode: Mode
+    rules: Rules
+    boundary: Boundary
+    approver: Approver | None  # None in a headless run.
+    granted: Rules = field(default_factory=Rules)  # Allowed for this session.
+
+    def may_read(self, path: Path, mode: Mode | None = None) -> bool:
+        return may_read(path, mode or self.mode, self.rules + self.granted, self.boundary)
+
+    async def rule_on(self, call_id: str, tool: str, action: Action) -> Ruling:
+        def ruling(allowed: bool, by: Literal["policy", "user", "nobody"], reason: str, stops: bool = False) -> Ruling:
+            mutating = self._mutates(tool, action.effects)
+            return Ruling(PermissionDecided(call_id, tool, action.title, allowed, by, reason, mutating), stops)
+
+        decision = self._decide(tool, action.effects, self.mode)
+        if not isinstance(decision, Ask):
+            return ruling(isinstance(decision, Allow), "policy", decision.reason)
+        if self.approver is None:
+            reason = f"{decision.reason} Nobody is here to approve it; {decision.flag} would allow it."
+            return ruling(False, "nobody", reason)
+
+        command = action.effects.runs.text if action.effects.runs else ""
+        scope = decision.scope if decision.grants else ""
+        diff = await self._preview(action)
+        answer = await self.approver(
+            ApprovalRequested(call_id, tool, action.title, decision.reason, command, diff, scope)
+        )
+        match answer.verdict:
+            case "allow" | "allow_session":
+                if answer.verdict == "allow_session":
+                    self.granted += Rules(allow=decision.grants)
+                return ruling(True, "user", "The user allowed it.")
+            case "skip" | "cancel":
+                reason = f"The user declined: {answer.reason}" if answer.reason else "The user declined."
+                return ruling(False, "user", reason, stops=answer.verdict == "cancel")
+            case _:
+                assert_never(answer.verdict)
+
+    def _decide(self, tool: str, effects: Effects, mode: Mode) -> Allow | Ask | Deny:
+        return decide(tool, effects, mode, self.rules + self.granted, self.boundary)
+
+    def _mutates(self, tool: str, effects: Effects) -> bool:
+        if effects.runs is None or self.mode is Mode.BYPASS:
+            return bool(effects.writes or effects.runs)
+        return isinstance(self._decide(tool, effects, Mode.PLAN), Deny)
+
+    async def _preview(self, action: Action) -> str:
+        """An edit that cannot apply fails without bothering the user, unless its error could quote a guarded file."""
+        try:
+            return await action.preview() if action.preview else ""
+        except ToolError:
+            if all(self.may_read(path) for path in action.effects.writes):
+                raise
+            return ""

@@ -1,0 +1,114 @@
+"""From a tool call to its logged result: validate, decide, approve, run."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tianshu_tui.agent.journal import Journal
+from tianshu_tui.agent.permissions import Permissions
+from tianshu_tui.agent.stopping import TurnStopped
+from tianshu_tui.agent.toolbox import Toolbox
+from tianshu_tui.protocol.entries import CallStatus, Entry, ToolCall, ToolResult
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.events import ToolStarted
+from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
+
+
+@dataclass(frozen=True, slots=True)
+class _Planned:
+    call_id: str
+    tool: str
+    action: Action
+
+    def entries(self, output: Output, status: CallStatus | None = None) -> tuple[Entry, ...]:
+        status = status or ("failed" if output.failed else "ok")
+        shown = (self.action.title, output.summary, output.diff, output.images)
+        return ToolResult(self.call_id, self.tool, output.text, status, *shown), *output.facts
+
+
+class Pipeline:
+    def __init__(self, toolbox: Toolbox, permissions: Permissions, journal: Journal, artifacts: Path) -> None:
+        self._toolbox = toolbox
+        self._permissions = permissions
+        self._journal = journal
+        self._artifacts = artifacts
+
+    async def run(self, calls: Sequence[ToolCall]) -> None:
+        """Neighbouring reads run together. Results are logged as they come, in the order of the calls."""
+        reads: deque[asyncio.Task[tuple[Entry, ...]]] = deque()
+
+        async def finish_reads() -> None:
+            while reads:
+                self._journal.record(*await reads.popleft())
+
+        try:
+            for call in calls:
+                planned = self._plan(call)
+                if not planned.action.effects.only_reads:
+                    await finish_reads()
+                if refusal := await self._refusal(planned):
+                    await finish_reads()
+                    self._journal.record(*refusal.entries)
+                    if refusal.stops_turn:
+                        raise TurnStopped("interrupted")
+                elif planned.action.effects.only_reads and len(calls) > 1:
+                    reads.append(asyncio.create_task(self._perform(planned)))
+                else:
+                    await self._perform_alone(planned)
+            await finish_reads()
+        finally:
+            for read in reads:
+                read.cancel()
+
+    def _plan(self, call: ToolCall) -> _Planned:
+        name = call.name
+        try:
+            name, arguments = self._toolbox.unwrap(call)
+            return _Planned(call.id, name, self._toolbox.plan(name, arguments))
+        except Exception as error:
+            failure = _failure(error)
+
+        async def fail(_: CallContext) -> Output:
+            return failure
+
+        return _Planned(call.id, name, Action("", Effects(), fail))
+
+    async def _refusal(self, planned: _Planned) -> "_Refusal | None":
+        try:
+            ruling = await self._permissions.rule_on(planned.call_id, planned.tool, planned.action)
+        except Exception as error:
+            return _Refusal(planned.entries(_failure(error)))
+        self._journal.record(ruling.decision)
+        if ruling.decision.allowed:
+            return None
+        return _Refusal(planned.entries(Output(f"Not run. {ruling.decision.reason}"), "refused"), ruling.stops_turn)
+
+    async def _perform_alone(self, planned: _Planned) -> None:
+        try:
+            self._journal.record(*await self._perform(planned))
+        except Interrupted as interrupted:
+            self._journal.record(*planned.entries(interrupted.output, "interrupted"))
+            raise TurnStopped("interrupted") from None
+
+    async def _perform(self, planned: _Planned) -> tuple[Entry, ...]:
+        emit = self._journal.emit
+        emit(ToolStarted(planned.call_id, planned.tool, planned.action.title))
+        context = CallContext(planned.call_id, emit, self._artifacts, self._permissions.may_read)
+        try:
+            return planned.entries(await planned.action.run(context))
+        except Exception as error:
+            return planned.entries(_failure(error))
+
+
+@dataclass(frozen=True, slots=True)
+class _Refusal:
+    entries: tuple[Entry, ...]
+    stops_turn: bool = False
+
+
+def _failure(error: Exception) -> Output:
+    """Even a fault of our own is only one call's failure, which the model can work around."""
+    expected = isinstance(error, ToolError | OSError)
+    return Output(str(error) if expected else f"The tool crashed: {error!r}", failed=True)

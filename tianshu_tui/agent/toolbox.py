@@ -1,0 +1,97 @@
+"""The tools on offer: the core ones in the frozen array, and a catalog behind `use_tool`."""
+
+import json
+from collections.abc import Sequence
+from inspect import cleandoc
+from typing import Any
+
+from pydantic import ValidationError
+
+from tianshu_tui.protocol.entries import Json, ToolCall, ToolSpec
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.tools import Action, AnyTool
+from tianshu_tui.protocol.wire import dumps
+
+USE_TOOL = "use_tool"
+_USE_TOOL_SCHEMA = {
+    "type": "object",
+    "properties": {"name": {"type": "string"}, "arguments": {"type": "object"}},
+    "required": ["name", "arguments"],
+}
+# Checked when a call arrives, but not worth their tokens in every request.
+_UNSPOKEN = {
+    *("title", "default", "additionalProperties", "$defs"),
+    *("minimum", "maximum", "exclusiveMinimum", "minLength", "maxLength", "minItems", "maxItems"),
+}
+
+
+class Toolbox:
+    def __init__(self, core: Sequence[AnyTool], catalog: Sequence[AnyTool]) -> None:
+        self._core = core
+        self._catalog = catalog
+        self._tools = {tool.name: tool for tool in (*core, *catalog)}
+
+    def specs(self) -> tuple[ToolSpec, ...]:
+        lines = "\n".join(_signature(_spec(tool)) for tool in self._catalog)
+        return (*map(_spec, self._core), ToolSpec(USE_TOOL, f"Call one of these tools.\n{lines}", _USE_TOOL_SCHEMA))
+
+    def unwrap(self, call: ToolCall) -> tuple[str, Json]:
+        """The tool that is really meant, and its arguments."""
+        name, arguments = call.name, _json_object(call.arguments)
+        if name == USE_TOOL:
+            name, inner = str(arguments.get("name")), arguments.get("arguments") or {}
+            arguments = _json_object(inner if isinstance(inner, str) else json.dumps(inner))
+        if name not in self._tools:
+            raise ToolError(f"There is no tool named {name}. The tools are: {', '.join(self._tools)}.")
+        return name, arguments
+
+    def plan(self, name: str, arguments: Json) -> Action:
+        tool = self._tools[name]
+        try:
+            # Models often spell "not given" as null.
+            args = tool.input.model_validate({key: value for key, value in arguments.items() if value is not None})
+        except ValidationError as error:
+            faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+            raise ToolError(f"Wrong arguments: {faults}. {name} takes {dumps(_spec(tool).schema).decode()}") from None
+        return tool.plan(args)
+
+
+def _json_object(text: str) -> Json:
+    try:
+        value = json.loads(text.strip() or "{}", strict=False)
+    except (ValueError, RecursionError) as error:
+        raise ToolError(f"The arguments are not valid JSON ({error}), so nothing ran. Send the call again.") from None
+    if not isinstance(value, dict):
+        raise ToolError("The arguments must be one JSON object, so nothing ran. Send the call again.")
+    return value
+
+
+def _spec(tool: AnyTool) -> ToolSpec:
+    full = tool.input.model_json_schema()
+    schema = _lean(full, full.get("$defs", {}))
+    return ToolSpec(tool.name, " ".join(cleandoc(schema.pop("description", "")).split()), schema)
+
+
+def _lean(schema: Json, definitions: Json) -> Json:
+    """Inlines references and optionals, and drops what a model does not need."""
+    if reference := schema.get("$ref"):
+        definition = {**definitions[reference.rpartition("/")[2]], "description": None}
+        return _lean({**definition, **schema, "$ref": None}, definitions)
+    if len(options := [option for option in schema.get("anyOf") or () if option != {"type": "null"}]) == 1:
+        return _lean({**options[0], **schema, "anyOf": None}, definitions)
+    lean: dict[str, Any] = {key: value for key, value in schema.items() if key not in _UNSPOKEN and value is not None}
+    if "properties" in lean:
+        lean["properties"] = {name: _lean(part, definitions) for name, part in lean["properties"].items()}
+    if "items" in lean:
+        lean["items"] = _lean(lean["items"], definitions)
+    return lean
+
+
+def _signature(spec: ToolSpec) -> str:
+    def parameter(name: str, schema: Json) -> str:
+        kind = "|".join(map(str, schema.get("enum", ()))) or schema.get("type", "any")
+        note = f" ({schema['description']})" if "description" in schema else ""
+        return f"{name}{'' if name in spec.schema.get('required', ()) else '?'}: {kind}{note}"
+
+    parameters = ", ".join(parameter(name, schema) for name, schema in spec.schema["properties"].items())
+    return f"{spec.name}({parameters}): {spec.description}"

@@ -1,0 +1,131 @@
+"""`tianshu config`."""
+
+import asyncio
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+import click
+
+from tianshu_tui.cli.launch import has_terminal, play_demo
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.saving import save_settings
+from tianshu_tui.config.settings import load_config
+from tianshu_tui.headless.asking import TerminalAsker
+from tianshu_tui.headless.printers import note
+from tianshu_tui.protocol.errors import DemoWanted, TianshuError
+from tianshu_tui.protocol.modes import MODE_NAMES
+from tianshu_tui.providers.catalog import Catalog, Endpoint
+
+
+@click.group(invoke_without_command=True)
+@click.pass_context
+def command(context: click.Context) -> int:
+    """Without a subcommand, a guided set-up."""
+    return 0 if context.invoked_subcommand else _guide(None, make_default=True)
+
+
+@command.command()
+def show() -> None:
+    """Print the settings in force here. Keys are never shown."""
+    paths = _paths()
+    config = load_config(paths)
+    data = config.settings.model_dump(mode="json", by_alias=True, exclude_none=True)
+    for kind in ("allow", "ask", "deny"):
+        data["permissions"][kind] = [rule for lists in config.rule_files.values() for rule in getattr(lists, kind)]
+    click.echo(json.dumps(_without_secrets(data), indent=2, ensure_ascii=False))
+    model = Catalog(config.settings.provider).resolve(None)
+    note(f"From {', '.join(str(file) for file in config.rule_files if file.exists()) or 'the defaults'}.")
+    note(f"The model is {model.name}; {_key_state(model.endpoint, Credentials(paths.home))}.")
+    for warning in config.warnings:
+        note(f"Warning: {warning}")
+
+
+@command.command()
+@click.argument("provider")
+@click.option("--key-env", metavar="VAR", help="Read the key from this variable, and ask nothing.")
+@click.option("--default", "make_default", is_flag=True, help="Use this provider unless told otherwise.")
+def setup(provider: str, key_env: str | None, make_default: bool) -> int:
+    """Set up one provider."""
+    endpoint = _endpoint(provider)
+    if key_env is None and has_terminal():
+        return _guide(provider, make_default)
+    if key_env is not None and not key_env.isidentifier():
+        raise TianshuError("--key-env takes a variable's name, not its value. `config set-key` stores a key.")
+    entry = {"providers": {provider: {"apiKeyEnv": key_env} if key_env else {}}}
+    save_settings(_paths(), {"provider": {**entry, "default": provider} if make_default else entry})
+    state = _key_state(_endpoint(provider), Credentials(_paths().home))
+    click.echo(f"{endpoint.label} is set up{' as the default' if make_default else ''}; {state}.")
+    return 0
+
+
+@command.command("set-key")
+@click.argument("provider")
+@click.argument("key", required=False)
+def set_key(provider: str, key: str | None) -> None:
+    """Store a provider's key. Leave KEY out to keep it from your shell's history."""
+    endpoint = _endpoint(provider)
+    if key is None:
+        key = click.prompt("Key", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.readline()
+    if not (key := key.strip()) or not (key.isascii() and key.isprintable()) or " " in key:
+        raise TianshuError("That is not a key: it must be one word of ASCII characters. Copy it again.")
+    click.echo(f"The key for {provider} is kept in {Credentials(_paths().home).set(provider, key)}.")
+    if os.environ.get(endpoint.key_env or ""):
+        note(f"{endpoint.key_env} is set, and wins over it.")
+
+
+@command.command("set-approval")
+@click.argument("mode", type=click.Choice(list(MODE_NAMES)))
+def set_approval(mode: str) -> None:
+    """Choose the permission mode that every project starts in."""
+    save_settings(_paths(), {"agent": {"approval": mode}})
+    click.echo(f"Sessions now start in {MODE_NAMES[mode]} mode.")
+
+
+def _guide(provider: str | None, make_default: bool) -> int:
+    from tianshu_tui.engine.setup import Setup
+
+    if not has_terminal():
+        raise TianshuError("Guided set-up needs a terminal. Use `tianshu config setup PROVIDER --key-env VAR`.")
+    try:
+        asyncio.run(Setup(_paths(), TerminalAsker(), note).run(provider, make_default))
+    except DemoWanted:
+        return play_demo()
+    return 0
+
+
+def _paths() -> Paths:
+    return Paths.around(Path.cwd())
+
+
+def _endpoint(name: str) -> Endpoint:
+    endpoints = Catalog(load_config(_paths()).settings.provider).endpoints
+    if name not in endpoints:
+        raise TianshuError(
+            f"There is no provider {name}. The providers are {', '.join(endpoints)}; `tianshu config` adds a server."
+        )
+    return endpoints[name]
+
+
+def _key_state(endpoint: Endpoint, credentials: Credentials) -> str:
+    if os.environ.get(endpoint.key_env or ""):
+        return f"its key comes from {endpoint.key_env}"
+    if credentials.has(endpoint.name):
+        return "its key is stored"
+    if not endpoint.needs_key:
+        return "it needs no key"
+    return f"it has no key yet: set {endpoint.key_env}, or run `tianshu config set-key {endpoint.name}`"
+
+
+def _without_secrets(value: object, key: str = "") -> object:
+    """Headers, addresses with a password, and a key pasted under a name of the user's own can all hold one."""
+    if isinstance(value, dict):
+        return {name: _without_secrets(part, key if key == "headers" else name) for name, part in value.items()}
+    if not isinstance(value, str):
+        return value
+    if key == "headers" or key.lower().endswith(("key", "token", "secret", "password")):
+        return "(hidden)"
+    return re.sub(r"(?<=://)[^/@]+@", "(hidden)@", value)

@@ -1,0 +1,74 @@
+"""Starts an engine behind a front end. Imports wait until they are needed, so that the first frame comes first."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tianshu_tui.engine.options import Options
+from tianshu_tui.protocol.errors import TianshuError
+
+if TYPE_CHECKING:
+    from tianshu_tui.protocol.seams import Engine
+
+
+def has_terminal() -> bool:
+    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+def launch_app(options: Options) -> int:
+    from tianshu_tui.app import run_app
+
+    closed = run_app(partial(_local_engine, options))
+    if closed.error:
+        raise TianshuError(closed.error)
+    if closed.session_id:
+        click.echo(f"Resume with: tianshu --resume {closed.session_id}")
+    return play_demo() if closed.wants_demo else 0
+
+
+def launch_headless(options: Options, prompt: str, output_format: str, wait_for_stdin: bool) -> int:
+    from tianshu_tui.config.paths import Paths
+    from tianshu_tui.headless.printers import note
+    from tianshu_tui.headless.stdin import piped_input
+
+    prompt = "\n\n".join(part for part in (prompt, piped_input(wait_for_stdin, note)) if part.strip())
+    return print_run(partial(_local_engine, options), prompt, output_format, Paths.around(options.folder).project)
+
+
+def print_run(connect: "Callable[[], Engine]", prompt: str, output_format: str, project: Path) -> int:
+    import asyncio
+    import traceback
+
+    from tianshu_tui.headless.printers import PRINTERS
+    from tianshu_tui.headless.result import Exit, Result
+    from tianshu_tui.headless.run import run_headless
+
+    printer, result = PRINTERS[output_format](), Result(project)
+    try:
+        if not prompt:
+            result.fail(Exit.CANNOT_START, 'There is no prompt. Give one with -p "…", or run tianshu in a terminal.')
+        elif asyncio.run(run_headless(connect(), prompt, printer, result)).wants_demo:
+            return play_demo()
+    except BrokenPipeError:
+        raise  # The reader has gone, and click ends the run quietly.
+    except Exception as error:
+        traceback.print_exc()
+        result.fail(Exit.ERROR, f"Tianshu crashed: {error!r}. The session is saved; please report this.")
+    printer.finish(result)
+    return result.ending[0]
+
+
+def play_demo() -> int:
+    from tianshu_tui.cli.demo import play
+
+    return play()
+
+
+def _local_engine(options: Options) -> "Engine":
+    from tianshu_tui.engine.local import LocalEngine
+
+    return LocalEngine(options)

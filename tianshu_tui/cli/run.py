@@ -1,0 +1,81 @@
+"""`tianshu` without a subcommand: the flags, and the choice between the app and a headless run."""
+
+import sys
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from tianshu_tui import __version__
+from tianshu_tui.cli import SUBCOMMANDS
+from tianshu_tui.cli.launch import has_terminal, launch_app, launch_headless
+from tianshu_tui.engine.options import Options
+from tianshu_tui.protocol.modes import MODE_NAMES, Mode
+
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+_RATES = {"manual": Mode.DEFAULT, "bypass": Mode.ACCEPT_EDITS}
+_EPILOG = "\b\nCommands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summary in SUBCOMMANDS.items())
+
+
+@click.command(epilog=_EPILOG, context_settings={"help_option_names": ["-h", "--help"]})
+@click.argument("words", nargs=-1, metavar="[PROMPT]")
+@click.option("-p", "--prompt", metavar="PROMPT", help="Run one turn and print the answer.")
+@click.option("--stdin", "wait_for_stdin", is_flag=True, help="Wait for piped input, however long it takes.")
+@click.option("--new", is_flag=True, help="Start a new session.")
+@click.option("--continue", "latest", is_flag=True, help="Continue this folder's latest session.")
+@click.option("--resume", metavar="ID", help="Continue that session.")
+@click.option("-C", "folder", type=_FOLDER, default=".", metavar="DIR", help="Start in that folder.")
+@click.option("--add-dir", "add_dirs", type=_FOLDER, multiple=True, metavar="DIR", help="Count it as the project.")
+@click.option("-m", "--mode", "modes", type=click.Choice(list(MODE_NAMES)), multiple=True, metavar="MODE",
+              help="plan, default, acceptEdits or bypass.")  # fmt: skip
+@click.option("--plan", is_flag=True, help="Read only.")
+@click.option("--bypass", "--dangerously-skip-permissions", is_flag=True, help="Never ask.")
+@click.option("--rate", type=click.Choice(list(_RATES)), help="manual is -m default; bypass is -m acceptEdits.")
+@click.option("--model", metavar="[PROVIDER/]ID", help="Use that model.")
+@click.option("--effort", metavar="LEVEL", help="How hard the model thinks.")
+@click.option("--max-turns", type=click.IntRange(min=1), metavar="N", help="Stop a turn after N steps.")
+@click.option("--output-format", type=click.Choice(["text", "json", "stream-json"]), default="text")
+@click.option("--allow", multiple=True, metavar="RULE", help="Run without asking, such as 'bash(npm test:*)'.")
+@click.option("--deny", multiple=True, metavar="RULE", help="Always refuse, such as 'read_file(.env)'.")
+@click.option("--append-system-prompt", default="", metavar="TEXT", help="Add standing instructions.")
+@click.version_option(__version__, message="tianshu %(version)s")
+def command(
+    *,
+    words: tuple[str, ...],
+    prompt: str | None,
+    wait_for_stdin: bool,
+    new: bool,
+    latest: bool,
+    modes: tuple[str, ...],
+    plan: bool,
+    bypass: bool,
+    rate: str | None,
+    output_format: str,
+    **options: Any,
+) -> int:
+    """A coding agent for the terminal. Without a PROMPT it opens full screen."""
+    if new + latest + (options["resume"] is not None) > 1:
+        raise click.UsageError("Give only one of --new, --continue and --resume.")
+    if words and prompt is not None:
+        raise click.UsageError("Give the prompt once, in quotes: either after -p or by itself.")
+    if words:
+        prompt = " ".join(words)
+    full_screen = prompt is None and not wait_for_stdin and output_format == "text"
+    full_screen = full_screen and has_terminal() and sys.stdout.isatty()
+    start: Literal["new", "continue", "as_configured"]
+    start = "continue" if latest else "as_configured" if full_screen and not new else "new"
+    chosen = Options(
+        start=start,
+        mode=_one_mode(modes, plan, bypass, rate),
+        attended=output_format == "text" and has_terminal(),
+        **options,
+    )
+    return launch_app(chosen) if full_screen else launch_headless(chosen, prompt or "", output_format, wait_for_stdin)
+
+
+def _one_mode(names: tuple[str, ...], plan: bool, bypass: bool, rate: str | None) -> Mode | None:
+    flagged = [Mode.PLAN] * plan + [Mode.BYPASS] * bypass + ([_RATES[rate]] if rate else [])
+    modes = {*flagged, *(MODE_NAMES[name] for name in names)}
+    if len(modes) > 1:
+        raise click.UsageError(f"The flags ask for {' and '.join(sorted(modes))}. Choose one permission mode.")
+    return modes.pop() if modes else None

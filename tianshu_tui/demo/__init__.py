@@ -1,0 +1,1 @@
+"""A recorded model that fixes a bug through the real tools."""

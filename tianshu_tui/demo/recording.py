@@ -1,0 +1,80 @@
+"""The recorded model. Its words are fixed; the tools that it calls are real."""
+
+import asyncio
+import json
+import re
+import shlex
+import sys
+from collections.abc import AsyncGenerator
+from pathlib import Path
+
+from tianshu_tui.protocol.entries import CallStatus, Json, Reply, ToolCall, ToolResult, UserMessage
+from tianshu_tui.protocol.events import TextStreamed
+from tianshu_tui.protocol.seams import Part, Request
+from tianshu_tui.protocol.wire import dumps
+
+NAME = "demo/recording"
+_TESTS = {"command": f"{shlex.quote(Path(sys.executable).as_posix())} -B -m unittest -v"}
+_FIX = {
+    "path": "cart.py",
+    "old_string": "subtotal(items) > FREE_SHIPPING_FROM",
+    "new_string": "subtotal(items) >= FREE_SHIPPING_FROM",
+}
+_NEXT = "For a real model, leave with `/exit` and run `tianshu` in a project of your own."
+
+# What is said, the call that follows, and how that call must end for the recording to go on.
+_STEPS: list[tuple[str, str, Json, CallStatus]] = [
+    (
+        "*This is a recording: no model is called. The tools are real, and work in a temporary project.*\n\n"
+        "I'll run the tests to see what fails.",
+        "bash",
+        _TESTS,
+        "failed",
+    ),
+    ("An order of exactly 50.00 is charged for shipping. Where is that decided?", "grep", {"pattern": "FREE_"}, "ok"),
+    ("", "read_file", {"path": "cart.py"}, "ok"),
+    ("Shipping is meant to be free **from** 50.00, but `>` leaves the boundary out.", "edit_file", _FIX, "ok"),
+    ("Now the tests again.", "bash", _TESTS, "ok"),
+]
+_FIXED = f"""\
+## Fixed
+
+`shipping()` in `cart.py` charged an order of exactly 50.00:
+
+```python
+return 0 if subtotal(items) >= FREE_SHIPPING_FROM else SHIPPING
+```
+
+All three tests pass. That was the whole recording. {_NEXT}"""
+_LEFT_SCRIPT = f"That step did not go as recorded. A real model would adapt; a recording stops here. {_NEXT}"
+_NO_ANSWER = f"This is only a recording, so it cannot answer that. {_NEXT}"
+
+
+class Recording:
+    def __init__(self, seconds_per_word: float) -> None:
+        self._pace = seconds_per_word
+
+    async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+        text, calls = _next_step(request)
+        for word in re.findall(r"\S+\s*", text):
+            await asyncio.sleep(self._pace)
+            yield TextStreamed(word)
+        yield Reply(text, calls=calls, model=NAME)
+
+    def encode(self, request: Request) -> bytes:
+        return dumps(request)
+
+    async def aclose(self) -> None:
+        pass
+
+
+def _next_step(request: Request) -> tuple[str, tuple[ToolCall, ...]]:
+    results = [message for message in request.messages if isinstance(message, ToolResult)]
+    if sum(isinstance(message, UserMessage) for message in request.messages) > 1:
+        return _NO_ANSWER, ()
+    if results and results[-1].status != _STEPS[len(results) - 1][3]:
+        return _LEFT_SCRIPT, ()
+    if len(results) == len(_STEPS):
+        return _FIXED, ()
+    text, tool, arguments, _ = _STEPS[len(results)]
+    return text, (ToolCall(f"step-{len(results)}", tool, json.dumps(arguments)),)

@@ -1,0 +1,38 @@
+"""/mode, /plan and /accept."""
+
+from functools import partial
+
+from tianshu_tui.config.saving import remember_mode
+from tianshu_tui.engine.commands.command import Command
+from tianshu_tui.engine.modes import MEANINGS, pick_mode
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.modes import MODE_NAMES, Mode
+from tianshu_tui.protocol.ops import Prompt
+
+
+async def _mode(bench: Workbench, name: str) -> None:
+    services = bench.services
+    if name:
+        if name not in MODE_NAMES:
+            raise TianshuError(f"There is no mode {name}. The modes are {', '.join(Mode)}.")
+        await _enter(MODE_NAMES[name], bench, "")
+        return
+    picked = await pick_mode(services.dialogs, services.permissions.mode)
+    await _enter(picked or services.permissions.mode, bench, "")
+    if picked:
+        remember_mode(services.paths, picked)
+
+
+async def _enter(mode: Mode, bench: Workbench, prompt: str) -> None:
+    bench.set_mode(mode)
+    bench.say(f"Mode {mode}: {MEANINGS[mode]}.")
+    if prompt:
+        bench.services.inbox.put(Prompt(prompt))
+
+
+COMMANDS = (
+    Command("mode", "Pick the permission mode", _mode, "[MODE]", at_once=True),
+    Command("plan", "Switch to plan mode: read only", partial(_enter, Mode.PLAN), "[PROMPT]", at_once=True),
+    Command("accept", "Switch to acceptEdits", partial(_enter, Mode.ACCEPT_EDITS), "[PROMPT]", at_once=True),
+)

@@ -1,0 +1,48 @@
+"""Finds and runs the slash command that a prompt names."""
+
+import re
+
+from tianshu_tui.engine.commands import modes, sessions
+from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.errors import TianshuError
+
+# A first word with a second slash or a dot, such as /etc/hosts, is a path.
+_COMMAND = re.compile(r"\s*/([\w:-]*)(?:\s+(.*))?", re.DOTALL)
+
+
+def is_command(text: str) -> bool:
+    return _COMMAND.fullmatch(text) is not None
+
+
+def runs_at_once(text: str) -> bool:
+    command = _COMMANDS.get(_split(text)[0])
+    return command is None or command.at_once
+
+
+async def run(text: str, bench: Workbench) -> None:
+    name, arguments = _split(text)
+    if (command := _COMMANDS.get(name)) is None:
+        from difflib import get_close_matches
+
+        guess = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, _COMMANDS, n=1))
+        raise TianshuError(f"There is no command /{name}.{guess} /help lists them all.")
+    if arguments and not command.arguments:
+        raise TianshuError(f"/{name} takes no arguments.")
+    await command.run(bench, arguments)
+
+
+def _split(text: str) -> tuple[str, str]:
+    match = _COMMAND.fullmatch(text)
+    assert match
+    return match[1].lower() or "help", (match[2] or "").strip()
+
+
+async def _help(bench: Workbench, _: str) -> None:
+    bench.say(table([(command.usage, command.summary) for command in _COMMANDS.values()]))
+
+
+_COMMANDS = {
+    command.name: command
+    for command in (Command("help", "List these commands", _help, at_once=True), *modes.COMMANDS, *sessions.COMMANDS)
+}

@@ -1,0 +1,54 @@
+"""Questions and approvals: an event goes out, and the op that answers it comes back."""
+
+import asyncio
+from collections.abc import Sequence
+from itertools import count
+from typing import Literal
+
+from tianshu_tui.protocol.events import ApprovalRequested, Emit, QuestionAsked, RequestWithdrawn
+from tianshu_tui.protocol.ops import Answer, Approve
+
+
+class Dialogs:
+    def __init__(self, emit: Emit, attended: bool) -> None:
+        self._emit = emit
+        self._attended = attended
+        self._numbers = count(1)
+        self._one_at_a_time = asyncio.Lock()
+        self._open: dict[str, asyncio.Future[Answer | Approve]] = {}
+
+    async def ask(
+        self,
+        question: str,
+        choices: Sequence[str] = (),
+        *,
+        default: str = "",
+        typed: Literal["never", "shown", "hidden"] = "never",
+    ) -> str | None:
+        if not self._attended:
+            return None
+        request = QuestionAsked(f"question-{next(self._numbers)}", question, tuple(choices), default, typed)
+        answer = await self._put(request)
+        text = answer.text if isinstance(answer, Answer) else None
+        return None if text is None else text.strip() or default or None
+
+    async def approve(self, request: ApprovalRequested) -> Approve:
+        answer = await self._put(request)
+        return answer if isinstance(answer, Approve) else Approve(request.request_id, "skip")
+
+    def resolve(self, answer: Answer | Approve) -> None:
+        """Only the first answer to a request counts."""
+        if (waiting := self._open.get(answer.request_id)) and not waiting.done():
+            waiting.set_result(answer)
+
+    async def _put(self, request: QuestionAsked | ApprovalRequested) -> Answer | Approve:
+        async with self._one_at_a_time:
+            waiting = self._open[request.request_id] = asyncio.Future[Answer | Approve]()
+            self._emit(request)
+            try:
+                return await waiting
+            except asyncio.CancelledError:
+                self._emit(RequestWithdrawn(request.request_id))
+                raise
+            finally:
+                del self._open[request.request_id]

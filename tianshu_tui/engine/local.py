@@ -1,0 +1,171 @@
+"""The engine that runs on the user's machine: ops come in, events go out."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, Coroutine
+from dataclasses import replace
+from typing import assert_never
+
+from tianshu_tui.agent.inbox import Inbox
+from tianshu_tui.engine.commands import router
+from tianshu_tui.engine.dialogs import Dialogs
+from tianshu_tui.engine.models import Connect
+from tianshu_tui.engine.options import Options
+from tianshu_tui.engine.startup import start_up
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.entries import Reply, TurnEnded, UserMessage
+from tianshu_tui.protocol.errors import DemoWanted, TianshuError
+from tianshu_tui.protocol.events import Announced, BecameBusy, BecameIdle, EngineClosed, Event, PromptReturned
+from tianshu_tui.protocol.ops import Answer, Approve, CycleMode, Interrupt, Op, Prompt, Quit, ResizeTerminal
+from tianshu_tui.providers.connect import connect
+
+MAX_PROMPT_CHARACTERS = 4_000_000
+
+
+class LocalEngine:
+    def __init__(self, options: Options, connect: Connect = connect) -> None:
+        self._options = options
+        self._connect = connect
+        self._events: asyncio.Queue[Event] = asyncio.Queue()
+        self._dialogs = Dialogs(self._emit, options.attended)
+        self._inbox = Inbox()
+        self._bench: Workbench | None = None
+        self._early_ops: list[Prompt | Interrupt | CycleMode | ResizeTerminal] = []
+        self._quitting = asyncio.Event()
+        self._activity: asyncio.Task[None] | None = None
+        self._asides: set[asyncio.Task[None]] = set()
+
+    def submit(self, op: Op) -> None:
+        if isinstance(op, Quit):
+            self._quitting.set()
+        elif isinstance(op, Answer | Approve):
+            self._dialogs.resolve(op)
+        elif self._bench is None:
+            self._early_ops.append(op)
+        else:
+            self._act_on(op, self._bench)
+
+    async def events(self) -> AsyncGenerator[Event, None]:
+        living = asyncio.create_task(self._live())
+        try:
+            while not isinstance(event := await self._events.get(), EngineClosed):
+                yield event
+            await living  # A fault of our own surfaces here, after the session has been saved.
+            yield event
+        finally:
+            self._quitting.set()
+            await asyncio.wait([living])
+
+    def _act_on(self, op: Prompt | Interrupt | CycleMode | ResizeTerminal, bench: Workbench) -> None:
+        match op:
+            case Prompt():
+                self._accept(op, bench)
+            case Interrupt():
+                if self._activity and (op.everything or not bench.services.shell.interrupt()):
+                    _cancel_once(self._activity)
+            case CycleMode():
+                bench.set_mode(bench.services.permissions.mode.next)
+            case ResizeTerminal():
+                bench.services.shell.resize(op.columns, op.rows)
+            case _:
+                assert_never(op)
+
+    def _accept(self, prompt: Prompt, bench: Workbench) -> None:
+        if len(prompt.text) > MAX_PROMPT_CHARACTERS:
+            limit = f"The prompt is over {MAX_PROMPT_CHARACTERS:,} characters. Save it to a file, and name the file."
+            self._emit(Announced(limit, "error"))
+            self._emit(PromptReturned(prompt.text))
+            if not self._activity:
+                self._emit(BecameIdle())
+        elif not router.is_command(prompt.text):
+            self._inbox.put(prompt)
+        elif self._activity and router.runs_at_once(prompt.text):
+            aside = asyncio.create_task(self._run_command(prompt.text, bench))
+            self._asides.add(aside)
+            aside.add_done_callback(self._asides.discard)
+        else:
+            self._inbox.put(replace(prompt, queued=True))
+
+    def _emit(self, event: Event) -> None:
+        self._events.put_nowait(event)
+        if self._bench and isinstance(event, UserMessage | Reply | TurnEnded):
+            self._bench.publish_status()
+            if not isinstance(event, Reply):
+                self._bench.session.save_meta()
+
+    async def _live(self) -> None:
+        closed = EngineClosed()
+        try:
+            await _first_of(self._work(), self._quitting.wait())
+        except DemoWanted:
+            closed = EngineClosed(wants_demo=True)
+        except TianshuError as error:
+            closed = EngineClosed(error=str(error))
+        finally:
+            try:
+                if bench := self._bench:
+                    await _stop(self._activity, *self._asides)
+                    await bench.aclose()
+                    closed = replace(closed, session_id=bench.session.stored.id if bench.session.tally.turns else "")
+            finally:
+                self._emit(closed)
+
+    async def _work(self) -> None:
+        bench = self._bench = await start_up(self._options, self._emit, self._dialogs, self._inbox, self._connect)
+        for op in self._early_ops:
+            self._act_on(op, bench)
+        while True:
+            await self._inbox.first()
+            self._emit(BecameBusy())
+            while self._inbox:
+                self._activity = asyncio.create_task(self._handle_first_prompt(bench))
+                await asyncio.wait([self._activity])
+                activity, self._activity = self._activity, None
+                if activity.cancelled():
+                    self._hand_back_prompts()
+                else:
+                    activity.result()
+            self._emit(BecameIdle())
+
+    async def _handle_first_prompt(self, bench: Workbench) -> None:
+        if router.is_command((await self._inbox.first()).text):
+            await self._run_command(self._inbox.take_first().text, bench)
+        elif (await bench.session.take_turn(bench.choice)).outcome != "done":
+            self._hand_back_prompts()
+
+    async def _run_command(self, text: str, bench: Workbench) -> None:
+        try:
+            await router.run(text, bench)
+        except TianshuError as error:
+            self._emit(Announced(str(error), "error"))
+        if bench.leaving:
+            self._quitting.set()
+
+    def _hand_back_prompts(self) -> None:
+        """What was typed ahead may no longer make sense once a turn has been cut short."""
+        for prompt in self._inbox.take_all():
+            self._emit(PromptReturned(prompt.text))
+
+
+def _cancel_once(task: asyncio.Task[object]) -> None:
+    """A second cancellation would cut the clean-up of the first."""
+    if not task.cancelling():
+        task.cancel()
+
+
+async def _stop(*tasks: asyncio.Task[object] | None) -> None:
+    if running := [task for task in tasks if task]:
+        for task in running:
+            _cancel_once(task)
+        await asyncio.wait(running)
+
+
+async def _first_of(*coroutines: Coroutine[object, None, object]) -> None:
+    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await _stop(*tasks)
+    for task in tasks:
+        with contextlib.suppress(asyncio.CancelledError):
+            task.result()

@@ -1,0 +1,28 @@
+"""Choosing the permission mode."""
+
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.saving import remember_mode, remembered_mode
+from tianshu_tui.config.settings import Config
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.seams import Asker
+
+MEANINGS = {
+    Mode.PLAN: "read only; nothing is changed",
+    Mode.DEFAULT: "ask before each edit and command",
+    Mode.ACCEPT_EDITS: "edit the project freely; ask for what is risky",
+    Mode.BYPASS: "never ask",
+}
+
+
+async def starting_mode(config: Config, paths: Paths, asker: Asker | None) -> Mode:
+    """The mode when no flag gives one."""
+    mode = config.settings.agent.approval or remembered_mode(paths)
+    if mode is None and asker and (mode := await pick_mode(asker, Mode.ACCEPT_EDITS)):
+        remember_mode(paths, mode)
+    return max(mode or Mode.DEFAULT, config.loosest_mode, key=lambda mode: mode.strictness)
+
+
+async def pick_mode(asker: Asker, default: Mode) -> Mode | None:
+    labels = {mode: f"{mode}: {meaning}" for mode, meaning in MEANINGS.items()}
+    answer = await asker.ask("How should Tianshu work in this project?", list(labels.values()), default=labels[default])
+    return next((mode for mode, label in labels.items() if label == answer), None)

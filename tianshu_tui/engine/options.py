@@ -1,0 +1,24 @@
+"""How an engine is started: the command line's flags, without the command line."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tianshu_tui.protocol.modes import Mode
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    folder: Path
+    attended: bool = True  # Somebody is there to approve and to answer.
+    start: Literal["new", "continue", "as_configured"] = "new"
+    resume: str | None = None
+    mode: Mode | None = None
+    model: str | None = None
+    effort: str | None = None
+    max_turns: int | None = None
+    add_dirs: tuple[Path, ...] = ()
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    append_system_prompt: str = ""
+    home: Path | None = None  # Stands in for ~/.tianshu.

@@ -1,0 +1,129 @@
+"""Guided set-up of a provider. It only asks questions, so the app and `tianshu config` share it."""
+
+import asyncio
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.providers import ProviderSettings
+from tianshu_tui.config.saving import save_settings
+from tianshu_tui.config.settings import load_config
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.errors import DemoWanted, ProviderError, TianshuError
+from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.providers.catalog import Catalog, Endpoint, Model
+from tianshu_tui.providers.connect import probe
+
+MENU_SIZE = 9  # One key picks a choice.
+CUSTOM = "custom"
+_DEMO = "Try the demo first (a recording; needs no key)"
+_BY_URL = "Another server, by its URL"
+_MORE = "More…"
+_AGAIN, _KEEP = "Try again", "Keep it anyway"
+
+
+class _Dismissed(TianshuError):
+    def __init__(self) -> None:
+        super().__init__("Set-up was left unfinished. Run `tianshu config` to finish it, or try `tianshu demo`.")
+
+
+class Setup:
+    def __init__(self, paths: Paths, asker: Asker, tell: Callable[[str], None]) -> None:
+        self._paths = paths
+        self._asker = asker
+        self._tell = tell
+        self._catalog = Catalog(load_config(paths).settings.provider)
+        self._credentials = Credentials(paths.home)
+
+    async def run(self, name: str | None = None, make_default: bool = True) -> None:
+        """Nothing is saved before the last answer."""
+        while not await self._attempt(name, make_default):
+            pass
+
+    async def _attempt(self, name: str | None, make_default: bool) -> bool:
+        endpoint = self._catalog.endpoints[name] if name else await self._pick_endpoint()
+        known = self._catalog.endpoints.get(endpoint.name)
+        if len(endpoint.regions) > 1:
+            region = await self._ask(f"Where is your {endpoint.label} account?", list(endpoint.regions))
+            endpoint = replace(endpoint, base_url=endpoint.regions[region])
+        key = await self._ask_for_key(endpoint)
+        if (served := await self._test(endpoint, key)) is None:
+            return False
+        model_id = await self._pick_model(endpoint, served)
+
+        settings: Json = {} if known and known.base_url == endpoint.base_url else {"baseUrl": endpoint.base_url}
+        if all(model.id != model_id for model in endpoint.models):
+            found = next((model for model in served if model.id == model_id), None)
+            window = {"contextWindow": found.context_window} if found else {}
+            settings["models"] = [*self._configured_models(endpoint.name), {"id": model_id, **window}]
+        if key and key != os.environ.get(endpoint.key_env or ""):
+            self._tell(f"The key is kept in {await asyncio.to_thread(self._credentials.set, endpoint.name, key)}.")
+        default = {"default": f"{endpoint.name}/{model_id}"} if make_default else {}
+        providers = {"providers": {endpoint.name: settings}} if settings else {}
+        save_settings(self._paths, {"provider": {**default, **providers}})
+        self._tell(f"{endpoint.name}/{model_id} is set up in {self._paths.user_config}.")
+        return True
+
+    async def _pick_endpoint(self) -> Endpoint:
+        endpoints = {self._label(endpoint): endpoint for endpoint in self._catalog.endpoints.values()}
+        ranked = sorted(endpoints, key=lambda label: not os.environ.get(endpoints[label].key_env or ""))
+        local = [label for label in ranked if not endpoints[label].needs_key][:2]
+        hosted = [label for label in ranked if label not in local]
+        room = MENU_SIZE - len(local) - 2
+        answer = await self._ask("Which model provider should Tianshu use?", [*hosted[:room], *local, _MORE, _DEMO])
+        if answer == _MORE:
+            answer = await self._ask("Which provider?", [*hosted[room:], _BY_URL])
+        if answer == _DEMO:
+            raise DemoWanted
+        return await self._describe_server() if answer == _BY_URL else endpoints[answer]
+
+    def _label(self, endpoint: Endpoint) -> str:
+        return (
+            f"{endpoint.label} (found {endpoint.key_env})" if os.environ.get(endpoint.key_env or "") else endpoint.label
+        )
+
+    async def _describe_server(self) -> Endpoint:
+        question = "The base URL of an OpenAI-compatible server, such as http://localhost:8000/v1"
+        while not re.fullmatch(r"https?://\S+", url := await self._ask(question, typed="shown")):
+            question = "The URL must start with http:// or https://, such as http://localhost:8000/v1"
+        taken = self._catalog.endpoints
+        name = next(name for n in range(1, len(taken) + 2) if (name := CUSTOM + (str(n) if n > 1 else "")) not in taken)
+        return Catalog(ProviderSettings.model_validate({"providers": {name: {"baseUrl": url}}})).endpoints[name]
+
+    async def _ask_for_key(self, endpoint: Endpoint) -> str | None:
+        if key := os.environ.get(endpoint.key_env or ""):
+            return key
+        if endpoint.needs_key:
+            return await self._ask(f"Paste your {endpoint.label} API key", typed="hidden")
+        if endpoint.name not in self._catalog.endpoints:
+            return await self._asker.ask("Its API key; Enter if it needs none", typed="hidden")
+        return None
+
+    async def _test(self, endpoint: Endpoint, key: str | None) -> list[Model] | None:
+        """The models that the server offers, or None to start again."""
+        try:
+            return await probe(endpoint, key)
+        except ProviderError as error:
+            return [] if await self._ask(str(error), [_AGAIN, _KEEP]) == _KEEP else None
+
+    async def _pick_model(self, endpoint: Endpoint, served: list[Model]) -> str:
+        ids = [model.id for model in endpoint.models or served]
+        if len(ids) == 1:
+            return ids[0]
+        question = "Which model? Pick one, or type any id." if ids else "The model's id"
+        return await self._ask(question, ids[:MENU_SIZE], typed="shown")
+
+    def _configured_models(self, name: str) -> list[Json]:
+        entry = load_config(self._paths).settings.provider.providers.get(name)
+        return [model.model_dump(by_alias=True, exclude_unset=True) for model in entry.models] if entry else []
+
+    async def _ask(
+        self, question: str, choices: Sequence[str] = (), typed: Literal["never", "shown", "hidden"] = "never"
+    ) -> str:
+        if answer := await self._asker.ask(question, choices, default=choices[0] if choices else "", typed=typed):
+            return answer
+        raise _Dismissed

@@ -1,0 +1,109 @@
+"""From options to a workbench: config, set-up, the session, its model and the mode."""
+
+from dataclasses import replace
+
+from tianshu_tui.agent.inbox import Inbox
+from tianshu_tui.agent.permissions import Permissions
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.settings import Config, load_config
+from tianshu_tui.engine.dialogs import Dialogs
+from tianshu_tui.engine.guard import boundary_of, rules_from
+from tianshu_tui.engine.models import Connect, Models
+from tianshu_tui.engine.modes import starting_mode
+from tianshu_tui.engine.options import Options
+from tianshu_tui.engine.session import Services
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.events import Announced, Emit
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.providers.catalog import Catalog
+from tianshu_tui.providers.connect import has_key
+from tianshu_tui.session.store import SessionBusy, SessionStore, StoredSession
+from tianshu_tui.workspace.shell import Shell
+
+
+async def start_up(options: Options, emit: Emit, dialogs: Dialogs, inbox: Inbox, connect: Connect) -> Workbench:
+    paths = Paths.around(options.folder, options.home)
+    credentials = Credentials(paths.home)
+    config = load_config(paths)
+    if options.attended and _needs_set_up(config, options, credentials):
+        from tianshu_tui.engine.setup import Setup
+
+        await Setup(paths, dialogs, lambda text: emit(Announced(text))).run()
+        config = load_config(paths)
+
+    models = Models(Catalog(config.settings.provider), credentials, connect)
+    choice = models.choose(options.model)
+    rules = rules_from(config, options)
+    mode = options.mode or await starting_mode(config, paths, dialogs if options.attended else None)
+    permissions = Permissions(mode, rules, boundary_of(paths, options), dialogs.approve if options.attended else None)
+    key_variables = {endpoint.key_env for endpoint in models.catalog.endpoints.values() if endpoint.key_env}
+    shell = Shell(paths, key_variables | {"TIANSHU_TOKEN", "TIANSHU_WORKER_TOKEN"})
+    services = Services(options, paths, config.settings, emit, dialogs, inbox, models, permissions, shell)
+
+    store = SessionStore(paths.sessions, services.warn)
+    stored, remark = _first_session(store, services)
+    bench = Workbench(services, store, stored, choice)
+    try:
+        bench.present_session()
+        for warning in config.warnings:
+            services.warn(warning)
+        if remark:
+            emit(Announced(remark))
+        await settle_in(bench)
+    except BaseException:
+        await bench.aclose()
+        raise
+    return bench
+
+
+async def settle_in(bench: Workbench) -> None:
+    """Says which session continues, and goes on with its model unless a flag names another."""
+    services, tally = bench.services, bench.session.tally
+    if tally.turns:
+        what = f"{bench.session.stored.id} ({counted(tally.turns, 'turn')}): {tally.title}"
+        services.emit(Announced(f"Continuing session {what}. /clear starts a new one."))
+    earlier = bench.session.conversation.choice
+    if earlier and services.options.model and earlier.model == bench.choice.model:
+        bench.set_choice(earlier)
+    elif earlier and not services.options.model:
+        if services.models.is_configured(earlier):
+            bench.set_choice(earlier)
+        else:
+            await _offer_another_model(bench, earlier.model)
+    if effort := services.options.effort:
+        checked = services.models.choose(bench.choice.model, effort)
+        bench.set_choice(replace(checked, by_name=bench.choice.by_name))
+
+
+async def _offer_another_model(bench: Workbench, gone: str) -> None:
+    services, default = bench.services, bench.choice.model
+    if gone == default:
+        return
+    others = list(dict.fromkeys([default, *(model.name for model in services.models.ready())]))[:9]
+    problem = f"This session used {gone}, which is no longer set up."
+    if (answer := await services.dialogs.ask(f"{problem} Go on with:", others, default=default)) is None:
+        services.warn(f"{problem} It goes on with {default}.")
+    elif answer != default:
+        bench.set_choice(services.models.choose(answer))
+
+
+def _needs_set_up(config: Config, options: Options, credentials: Credentials) -> bool:
+    return not has_key(Catalog(config.settings.provider).resolve(options.model).endpoint, credentials)
+
+
+def _first_session(store: SessionStore, services: Services) -> tuple[StoredSession, str]:
+    """With the reason, if it is new although the user may expect an old one."""
+    options = services.options
+    if options.resume is not None:
+        return store.open(options.resume), ""
+    insists = options.start == "continue"
+    wants_latest = insists or (options.start == "as_configured" and services.settings.agent.start == "continue")
+    if not (wants_latest and (ids := store.ids())):
+        return store.create(), "This folder has no session to continue, so this is a new one." if insists else ""
+    try:
+        return store.open(ids[0]), ""
+    except SessionBusy:
+        if insists:
+            raise
+        return store.create(), "This folder's latest session is open elsewhere, so this is a new one."

@@ -1,0 +1,40 @@
+"""The tools of a session, each handed what it needs."""
+
+from functools import partial
+
+from tianshu_tui.agent.toolbox import Toolbox
+from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.tools import Tool
+from tianshu_tui.tools.apply_patch import ApplyPatchInput, apply_patch
+from tianshu_tui.tools.ask_user import AskUserInput, ask_user
+from tianshu_tui.tools.bash import BashInput, bash
+from tianshu_tui.tools.edit_file import EditFileInput, edit_file
+from tianshu_tui.tools.glob import GlobInput, glob
+from tianshu_tui.tools.grep import GrepInput, grep
+from tianshu_tui.tools.job import JobInput, job
+from tianshu_tui.tools.ls import LsInput, ls
+from tianshu_tui.tools.read_file import ReadFileInput, read_file
+from tianshu_tui.tools.todo import TodoInput, todo
+from tianshu_tui.tools.write_file import WriteFileInput, write_file
+from tianshu_tui.workspace.files import Files
+from tianshu_tui.workspace.shell import Shell
+
+
+def build_toolbox(files: Files, shell: Shell, asker: Asker) -> Toolbox:
+    return Toolbox(
+        core=[
+            Tool("read_file", ReadFileInput, partial(read_file, files)),
+            Tool("write_file", WriteFileInput, partial(write_file, files)),
+            Tool("edit_file", EditFileInput, partial(edit_file, files)),
+            Tool("bash", BashInput, partial(bash, shell)),
+            Tool("grep", GrepInput, partial(grep, files)),
+            Tool("glob", GlobInput, partial(glob, files)),
+            Tool("job", JobInput, partial(job, shell)),
+            Tool("todo", TodoInput, todo),
+            Tool("ask_user", AskUserInput, partial(ask_user, asker)),
+        ],
+        catalog=[
+            Tool("ls", LsInput, partial(ls, files)),
+            Tool("apply_patch", ApplyPatchInput, partial(apply_patch, files)),
+        ],
+    )

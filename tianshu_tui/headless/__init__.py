@@ -1,0 +1,1 @@
+"""Runs without the full screen: plain text, one JSON object, or a stream of JSON events."""

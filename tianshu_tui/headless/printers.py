@@ -1,0 +1,96 @@
+"""The three output formats. Stdout holds the result alone; progress goes to stderr."""
+
+import math
+import sys
+
+from tianshu_tui.headless.result import Result
+from tianshu_tui.protocol.entries import Reply, ToolResult
+from tianshu_tui.protocol.events import Announced, Event, RetryScheduled, TextStreamed
+from tianshu_tui.protocol.text import inert
+from tianshu_tui.protocol.wire import dumps, to_wire
+
+_LINE_BREAKS = {mark.encode(): b"\\u%04x" % ord(mark) for mark in "\x85\u2028\u2029"}
+TITLE_CHARACTERS = 200
+
+
+class Printer:
+    """Progress on stderr."""
+
+    def show(self, event: Event) -> None:
+        match event:
+            case ToolResult():
+                title = " ".join(event.title[:TITLE_CHARACTERS].split())
+                bad_news = "" if event.status == "ok" else event.output[:1000].partition("\n")[0]
+                note(" ".join(filter(None, [f"[{event.tool}]", title, "-", event.summary or bad_news or "ok"])))
+            case RetryScheduled():
+                note(f"{event.reason} Retry {event.attempt} of {event.attempts} in {math.ceil(event.seconds)} s.")
+            case Announced(level="info"):
+                note(event.text)
+            case Announced(level="warning"):
+                note(f"Warning: {event.text}")
+
+    def finish(self, result: Result) -> None:
+        if error := result.ending[1]:
+            note(f"Error: {error}")
+
+
+class TextPrinter(Printer):
+    """A terminal sees the text as it streams. A pipe gets the final answer, which no retry can double."""
+
+    def __init__(self) -> None:
+        self._live = sys.stdout.isatty()
+        self._mid_line = False
+
+    def show(self, event: Event) -> None:
+        if not self._live:
+            if isinstance(event, Reply) and event.calls and event.text.strip():
+                note(event.text.strip())
+        elif isinstance(event, TextStreamed):
+            _write(inert(event.text).encode())
+            self._mid_line = not event.text.endswith("\n")
+        elif isinstance(event, Announced) and event.level == "output":
+            _write(f"{inert(event.text)}\n".encode())
+        elif isinstance(event, Reply | RetryScheduled) and self._mid_line:
+            _write(b"\n")
+            self._mid_line = False
+        super().show(event)
+
+    def finish(self, result: Result) -> None:
+        if result.answer and not self._live:
+            _write(inert(result.answer).removesuffix("\n").encode() + b"\n")
+        super().finish(result)
+
+
+class JsonPrinter(Printer):
+    def finish(self, result: Result) -> None:
+        super().finish(result)
+        _write_json(result.to_json())
+
+
+class StreamJsonPrinter(Printer):
+    def show(self, event: Event) -> None:
+        _write_json(to_wire(event))
+
+    def finish(self, result: Result) -> None:
+        super().finish(result)
+        _write_json({"type": "result", **result.to_json()})
+
+
+PRINTERS: dict[str, type[Printer]] = {"text": TextPrinter, "json": JsonPrinter, "stream-json": StreamJsonPrinter}
+
+
+def note(text: str) -> None:
+    print(inert(text), file=sys.stderr, flush=True)
+
+
+def _write_json(value: object) -> None:
+    line = dumps(value)
+    # Legal inside a JSON string, but many line readers split on them.
+    for mark, escape in _LINE_BREAKS.items():
+        line = line.replace(mark, escape)
+    _write(line + b"\n")
+
+
+def _write(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()

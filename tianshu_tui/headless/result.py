@@ -1,0 +1,109 @@
+"""What a headless run came to, folded from its events."""
+
+from enum import IntEnum
+from pathlib import Path
+
+from tianshu_tui.protocol.entries import (
+    FileWritten,
+    Json,
+    Outcome,
+    PermissionDecided,
+    Reply,
+    TurnEnded,
+    Usage,
+    UserMessage,
+)
+from tianshu_tui.protocol.events import Announced, BecameBusy, EngineClosed, Event
+
+
+class Exit(IntEnum):
+    OK = 0
+    ERROR = 1
+    CANNOT_START = 2  # No budget, no credit, or no prompt.
+    NEEDS_APPROVAL = 3
+    INTERRUPTED = 130
+
+
+_EXITS: dict[Outcome, Exit] = {
+    "done": Exit.OK,
+    "error": Exit.ERROR,
+    "unfinished": Exit.ERROR,
+    "out_of_budget": Exit.CANNOT_START,
+    "interrupted": Exit.INTERRUPTED,
+}
+
+
+class Result:
+    def __init__(self, project: Path | None = None) -> None:
+        self.answer = ""
+        self._project = project
+        self._failure: tuple[Exit, str] | None = None
+        self._session_id = ""
+        self._usage = Usage()
+        self._written: dict[str, None] = {}
+        self._refused: list[str] = []
+        self._unapproved = False
+        self._commands_changed = False
+        self._started = False
+
+    def fail(self, code: Exit, reason: str) -> None:
+        self._failure = self._failure or (code, reason)
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case BecameBusy():
+                self._started = True
+            case UserMessage():
+                self.answer = ""
+            case Reply():
+                self.answer = event.text
+                self._usage += event.usage
+            case Announced(level="output"):
+                self.answer = f"{self.answer}\n{event.text}" if self.answer else event.text
+            case Announced(level="error"):
+                self.fail(Exit.ERROR, event.text)
+            case FileWritten():
+                self._written[self._relative(Path(event.path))] = None
+            case PermissionDecided(allowed=True):
+                self._commands_changed |= event.mutating and event.tool == "bash"
+            case PermissionDecided():
+                self._refused.append(f"{event.tool} {event.title}: {event.reason}")
+                self._unapproved |= event.by == "nobody"
+            # One that comes before the start closes a turn in which an earlier process died.
+            case TurnEnded() if self._started and event.outcome != "done":
+                self.fail(_EXITS[event.outcome], event.reason or "Interrupted.")
+            case EngineClosed():
+                self._session_id = event.session_id
+                if event.error:
+                    self.fail(Exit.ERROR, event.error)
+
+    @property
+    def ending(self) -> tuple[Exit, str]:
+        if self._failure:
+            return self._failure
+        if self._unapproved and not (self._written or self._commands_changed):
+            return Exit.NEEDS_APPROVAL, f"Nothing was changed. {self._refused[0]}"
+        return Exit.OK, ""
+
+    def to_json(self) -> Json:
+        code, error = self.ending
+        usage = self._usage
+        return {
+            "ok": code is Exit.OK,
+            "answer": self.answer,
+            "error": error or None,
+            "exit_code": int(code),
+            "files_written": list(self._written),
+            "refused": self._refused,
+            "session_id": self._session_id or None,
+            "usage": {
+                "input_tokens": usage.input_tokens,
+                "cached_tokens": usage.cached_tokens,
+                "output_tokens": usage.output_tokens,
+                "cost_usd": round(usage.cost_usd, 8),
+            },
+        }
+
+    def _relative(self, path: Path) -> str:
+        inside = self._project and path.is_relative_to(self._project)
+        return path.relative_to(self._project).as_posix() if self._project and inside else str(path)

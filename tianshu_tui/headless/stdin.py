@@ -1,0 +1,37 @@
+"""Piped input, which becomes part of the prompt."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+
+from tianshu_tui.protocol.errors import TianshuError
+
+PATIENCE_SECONDS = 3
+MAX_BYTES = 4_000_000
+
+
+def piped_input(wait: bool, remark: Callable[[str], None]) -> str:
+    """Unless told to `wait`, gives up on a pipe that nobody writes to, as many CI runners leave one open."""
+    if sys.stdin is None or (sys.stdin.isatty() and not wait):
+        return ""
+    data = bytearray()
+    spoke = threading.Event()
+
+    def drain() -> None:
+        try:
+            while len(data) <= MAX_BYTES and (piece := os.read(sys.stdin.fileno(), 1 << 16)):
+                data.extend(piece)
+                spoke.set()
+        finally:
+            spoke.set()
+
+    reader = threading.Thread(target=drain, daemon=True)
+    reader.start()
+    if not spoke.wait(None if wait else PATIENCE_SECONDS):
+        remark(f"No input arrived on stdin within {PATIENCE_SECONDS} s, so it was skipped. --stdin waits for it.")
+        return ""
+    reader.join()
+    if len(data) > MAX_BYTES:
+        raise TianshuError("The piped input is over the limit of 4 MB. Save it to a file, and name that in the prompt.")
+    return data.decode("utf-8-sig", errors="replace")

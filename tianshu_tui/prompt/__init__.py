@@ -1,0 +1,1 @@
+"""What the model is sent: the frozen prefix, the conversation and its notices."""

@@ -1,0 +1,114 @@
+"""AGENTS.md and CLAUDE.md: the user's own, the project's, nested ones, and the files that they import with `@`."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.protocol.entries import Entry, FileSeen, Notice
+from tianshu_tui.workspace.text import read_text
+
+TOPIC = "instructions:"
+NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
+OTHER_AGENTS_FILES = (".claude/CLAUDE.md", ".codex/AGENTS.md")
+MAX_BYTES = 128 * 1024  # For one folder's files together with their imports.
+MAX_IMPORT_DEPTH = 5
+
+_CODE = re.compile(r"^ *(```|~~~).*?^ *\1|`[^`\n]*`", re.MULTILINE | re.DOTALL)
+_IMPORT = re.compile(r"(?<!\S)@((?:\\ |\S)+)")
+
+
+class Instructions:
+    """A subfolder's instructions apply from the moment the model touches a file under it."""
+
+    def __init__(self, paths: Paths, appended: str, may_read: Callable[[Path], bool], warn: Callable[[str], None]):
+        self._paths = paths
+        self._appended = appended
+        self._may_read = may_read
+        self._warn = warn
+        self._standing = self._folders_down_to(paths.launch)
+        self._entered = dict.fromkeys(self._standing)
+        self._unread: list[Path] = []
+
+    def apply(self, entry: Entry) -> None:
+        if isinstance(entry, FileSeen) and (parent := Path(entry.path).parent) not in self._entered:
+            new = [folder for folder in self._folders_down_to(parent) if folder not in self._entered]
+            self._entered.update(dict.fromkeys(new))
+            self._unread += new
+
+    def standing(self) -> list[Notice]:
+        """Those that belong in the prefix."""
+        return self._with_users_own(self._standing)
+
+    def everything(self) -> list[Notice]:
+        self._unread.clear()
+        return self._with_users_own(self._entered)
+
+    def newly_entered(self) -> list[Notice]:
+        folders, self._unread = self._unread, []
+        return list(self._of_folders(folders))
+
+    def _with_users_own(self, folders: Iterable[Path]) -> list[Notice]:
+        own = _Reader(lambda _: True, self._warn).read(self._users_files())
+        notices = [Notice(f"{TOPIC}user", f"# The user's standing instructions\n{own}")] if own else []
+        notices += self._of_folders(folders)
+        if self._appended:
+            notices.append(Notice(f"{TOPIC}command line", self._appended))
+        return notices
+
+    def _users_files(self) -> list[Path]:
+        ours = [self._paths.home / name for name in NAMES[:2]]
+        theirs = [Path.home() / name for name in OTHER_AGENTS_FILES]
+        return [path for path in ours if os.path.isfile(path)] or [path for path in theirs if os.path.isfile(path)][:1]
+
+    def _of_folders(self, folders: Iterable[Path]) -> Iterator[Notice]:
+        for folder in folders:
+            if text := _Reader(self._may_read, self._warn).read(folder / name for name in NAMES):
+                place = "this project" if folder == self._paths.project else f"{self._relative(folder)}/"
+                yield Notice(f"{TOPIC}{place}", f"# Instructions for {place}\n{text}")
+
+    def _relative(self, folder: Path) -> str:
+        return folder.relative_to(self._paths.project).as_posix()
+
+    def _folders_down_to(self, folder: Path) -> list[Path]:
+        chain = [*reversed(folder.parents), folder]
+        return [link for link in chain if link.is_relative_to(self._paths.project)]
+
+
+class _Reader:
+    """Reads files and their imports, each once, within one budget."""
+
+    def __init__(self, may_read: Callable[[Path], bool], warn: Callable[[str], None]) -> None:
+        self._may_read = may_read
+        self._warn = warn
+        self._seen: set[Path] = set()
+        self._bytes_left = MAX_BYTES
+
+    def read(self, files: Iterable[Path]) -> str:
+        texts = (text for file in files for text in self._with_imports(file, depth=0))
+        return "\n\n".join(dict.fromkeys(filter(None, texts)))
+
+    def _with_imports(self, file: Path, depth: int) -> Iterator[str]:
+        if depth > MAX_IMPORT_DEPTH or not os.path.isfile(file) or (real := file.resolve()) in self._seen:
+            return
+        self._seen.add(real)
+        text = self._text_of(real)
+        yield f"## {file.name}\n{text}" if depth and text else text
+        for match in _IMPORT.finditer(_CODE.sub("", text)):
+            name = match[1].replace("\\ ", " ").rstrip(".,;:)。，")
+            yield from self._with_imports(real.parent / os.path.expanduser(name), depth + 1)
+
+    def _text_of(self, file: Path) -> str:
+        if not self._may_read(file):
+            self._warn(f"Left {file} out of the instructions: it is a secret, denied, or outside the project.")
+            return ""
+        try:
+            if (size := file.stat().st_size) > self._bytes_left:
+                self._warn(f"Left {file} out of the instructions: a folder's may total {MAX_BYTES // 1024} KB.")
+                return ""
+            self._bytes_left -= size
+            return read_text(file, MAX_BYTES).strip()
+        except OSError as error:
+            self._warn(f"Cannot read the instructions in {file}: {error.strerror}.")
+            return ""

@@ -1,0 +1,45 @@
+"""What changes during a session is appended as a notice, and only when it differs from the last one."""
+
+from collections.abc import Callable, Mapping
+from datetime import date
+
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.prompt.instructions import TOPIC, Instructions
+from tianshu_tui.protocol.entries import Notice
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.workspace.git import short_status
+from tianshu_tui.workspace.shell import Shell
+
+_MODES = {
+    Mode.PLAN: "Mode: plan. Read and search only; changes are refused. Answer with a plan.",
+    Mode.DEFAULT: "Mode: default. The user approves edits and commands as you call them.",
+    Mode.ACCEPT_EDITS: "Mode: acceptEdits. Edits in the project need no approval.",
+    Mode.BYPASS: "Mode: bypass. Nothing needs approval, so take care.",
+}
+
+
+class Notices:
+    def __init__(self, paths: Paths, instructions: Instructions, shell: Shell, mode: Callable[[], Mode]) -> None:
+        self._paths = paths
+        self._instructions = instructions
+        self._shell = shell
+        self._mode = mode
+
+    async def due(self, told: Mapping[str, str], *, thorough: bool) -> list[Notice]:
+        """Only a `thorough` look, made once a turn, asks git and reads every instruction file again."""
+        current = await self._slow_facts(told) if thorough else self._instructions.newly_entered()
+        current += [
+            Notice("date", f"Today is {date.today()}."),
+            Notice("mode", _MODES[self._mode()]),
+            Notice("jobs", self._shell.jobs_notice() or ("No job is running." if "jobs" in told else "")),
+        ]
+        return [notice for notice in current if notice.text and notice.text != told.get(notice.topic)]
+
+    async def _slow_facts(self, told: Mapping[str, str]) -> list[Notice]:
+        status = await short_status(self._paths.launch)
+        notices = self._instructions.everything()
+        present = {notice.topic for notice in notices}
+        for topic in told:
+            if topic.startswith(TOPIC) and topic not in present and topic != f"{TOPIC}command line":
+                notices.append(Notice(topic, f"The instructions for {topic.removeprefix(TOPIC)} no longer apply."))
+        return [*notices, Notice("git", status and f"git status:\n{status}")]

@@ -1,0 +1,125 @@
+"""One session on disk: a header line, then one line for each entry, with its id and its parent's."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tianshu_tui.config.atomic import PRIVATE_FILE
+from tianshu_tui.protocol.entries import Entry
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.wire import dumps, entry_from_wire
+
+FORMAT = "tianshu-session"
+VERSION = 1
+ROOT = 0
+
+Warn = Callable[[str], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    id: int
+    parent: int
+    at: float
+    entry: Entry
+
+
+class SessionLog:
+    """The caller holds the session's lock. The file appears with the first entry."""
+
+    def __init__(self, path: Path, warn: Warn) -> None:
+        self.path = path
+        self.records: dict[int, Record] = {}
+        self.head = ROOT
+        self.damaged = 0  # Records that could not be read.
+        self._warn = warn
+        self._last_id = ROOT
+        self._unsaved = bytearray()
+        self._failing = False
+        self._lead_in = dumps({"format": FORMAT, "version": VERSION, "id": self.id}) + b"\n"
+        if path.exists() and (data := path.read_bytes()):
+            self._load(data)
+            self._lead_in = b"" if data.endswith(b"\n") else b"\n"
+
+    @property
+    def id(self) -> str:
+        return self.path.stem
+
+    def branch(self) -> list[Record]:
+        """From the first entry to the head."""
+        records, at = [], self.head
+        while record := self.records.get(at):
+            records.append(record)
+            at = record.parent
+        return records[::-1]
+
+    def append(self, *entries: Entry) -> list[Record]:
+        """Never fails: what a full disk refuses is kept, and saved with a later entry."""
+        records = []
+        self._unsaved += self._lead_in
+        self._lead_in = b""
+        for entry in entries:
+            record = Record(self._last_id + 1, self.head, round(time.time(), 3), entry)
+            self._add(record)
+            self._unsaved += dumps(record) + b"\n"
+            records.append(record)
+        self._save()
+        return records
+
+    def sync(self) -> None:
+        """Each append survives the death of the process; this makes them survive the machine's too."""
+        if self.records:
+            self._save(durably=True)
+
+    def _add(self, record: Record) -> None:
+        self.records[record.id] = record
+        self.head = self._last_id = record.id
+
+    def _save(self, durably: bool = False) -> None:
+        try:
+            with open(self.path, "ab", 0, opener=lambda name, flags: os.open(name, flags, PRIVATE_FILE)) as file:
+                while self._unsaved:
+                    del self._unsaved[: file.write(self._unsaved)]
+                if durably:
+                    os.fsync(file.fileno())
+        except OSError as error:
+            if not self._failing:
+                self._warn(
+                    f"Cannot save the session to {self.path}: {error.strerror}. "
+                    "It is kept in memory, and saving resumes as soon as it can."
+                )
+            self._failing = True
+        else:
+            if self._failing:
+                self._warn("The session is being saved again, and nothing was lost.")
+            self._failing = False
+
+    def _load(self, data: bytes) -> None:
+        # A crash can leave a run of NULs where a write never reached the disk, with good records right behind it.
+        lines = [line for line in data.replace(b"\0", b"\n").split(b"\n") if line.strip()]
+        self.damaged = sum(not self._load_line(line) for line in lines) or int(b"\0" in data)
+
+    def _load_line(self, line: bytes) -> bool:
+        try:
+            data = json.loads(line)
+            if "format" in data:
+                self._check_version(data["version"])
+                return True
+            number, parent = int(data["id"]), int(data["parent"])
+            if not self._last_id < number > parent:
+                return False
+            # The child of a lost record hangs on the record before it.
+            parent = parent if parent == ROOT or parent in self.records else self.head
+            self._add(Record(number, parent, float(data["at"]), entry_from_wire(data["entry"])))
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+            return False
+        return True
+
+    def _check_version(self, version: int) -> None:
+        if version > VERSION:
+            raise TianshuError(
+                f"{self.path} was written by a newer Tianshu (format {version}). Upgrade, or start with --new."
+            )

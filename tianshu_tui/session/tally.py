@@ -1,0 +1,33 @@
+"""Running totals of a session."""
+
+from tianshu_tui.protocol.entries import Entry, ModelChosen, Reply, TurnEnded, Usage, UserMessage
+from tianshu_tui.session.store import Meta
+
+TITLE_CHARACTERS = 80
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.usage = Usage()
+        self.title = ""
+        self.model = ""
+        self.turns = 0
+        self.steps = 0
+        self.ended = ""
+
+    def apply(self, entry: Entry) -> None:
+        match entry:
+            case UserMessage():
+                self.title = self.title or " ".join(entry.text[:1000].split())[:TITLE_CHARACTERS]
+                self.turns += self.ended != "running"
+                self.ended = "running"
+            case Reply():
+                self.usage += entry.usage
+                self.steps += 1
+            case ModelChosen():
+                self.model = entry.model
+            case TurnEnded():
+                self.ended = entry.outcome
+
+    def meta(self, folder: str) -> Meta:
+        return Meta(self.title, self.model, self.turns, self.ended, folder)
