@@ -17,7 +17,7 @@ async def test_the_users_the_projects_and_the_launch_folders_instructions_are_in
 ):
     write(home, {".tianshu/AGENTS.md": "Mine. @~/style.md", "style.md": "My style.", ".claude/CLAUDE.md": "Unused."})
     write(
-        project, {"AGENTS.md": "Shared.", "CLAUDE.md": "@AGENTS.md", "web/CLAUDE.md": "Web.", "api/AGENTS.md": "API."}
+        project, {"AGENTS.md": "Shared.", "CLAUDE.md": "@AGENTS.md", "web/CLAUDE.md": "Web.", "api/AGENTS.md": "Api."}
     )
     model.will(say("Hi."))
 
@@ -26,7 +26,7 @@ async def test_the_users_the_projects_and_the_launch_folders_instructions_are_in
     system = system_prompt(model)
     places = [system.index(text) for text in ("Mine.", "My style.", "Shared.", "Web.", "Flagged.")]
     assert places == sorted(places) and system.count("Shared.") == 1
-    assert "API." not in model.requests[0].prompt and "Unused." not in system
+    assert "Api." not in model.requests[0].prompt and "Unused." not in system
     assert model.requests[0].prompt.count("Web.") == 1
 
 

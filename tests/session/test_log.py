@@ -26,11 +26,11 @@ def write_log(path, entries):
     return path.read_bytes()
 
 
-@given(st.lists(st.text(), min_size=1, max_size=8), st.data())
-def test_a_log_cut_at_any_byte_keeps_its_whole_records_and_takes_more(tmp_path, texts, data):
+@given(st.lists(st.text(), min_size=1, max_size=8), st.integers(0, 10**6))
+def test_a_log_cut_at_any_byte_keeps_its_whole_records_and_takes_more(tmp_path, texts, place):
     path, entries = tmp_path / "s.jsonl", [UserMessage(text) for text in texts]
     whole = write_log(path, entries)
-    cut = data.draw(st.integers(0, len(whole)))
+    cut = place % (len(whole) + 1)
     path.write_bytes(whole[:cut])
 
     SessionLog(path, pytest.fail).append(UserMessage("next"))
@@ -39,16 +39,15 @@ def test_a_log_cut_at_any_byte_keeps_its_whole_records_and_takes_more(tmp_path, 
     assert entries_in(path) == [*entries[: max(0, finished_lines - 1)], UserMessage("next")]
 
 
-@given(st.data())
-def test_after_any_damage_each_call_is_followed_by_its_result(tmp_path, data):
+@given(st.integers(0, 10**6), st.integers(1, 350))
+def test_after_any_damage_each_call_is_followed_by_its_result(tmp_path, place, length):
     entries = []
     for step in range(4):
         calls = tuple(ToolCall(f"{step}{letter}", "ls", "{}") for letter in "ab")
         entries += [UserMessage("go"), Reply(calls=calls), *(ToolResult(c.id, "ls", "out") for c in calls)]
     path = tmp_path / "s.jsonl"
     whole = write_log(path, [*entries, UserMessage("the end")])
-    start = data.draw(st.integers(0, len(whole) - 500))
-    length = data.draw(st.integers(1, 350))
+    start = place % (len(whole) - 500)
     path.write_bytes(whole[:start] + b"\0" * length + whole[start + length :])
 
     log, conversation = SessionLog(path, pytest.fail), Conversation()

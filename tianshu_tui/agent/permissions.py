@@ -32,8 +32,13 @@ class Permissions:
     approver: Approver | None  # None in a headless run.
     granted: Rules = field(default_factory=Rules)  # Allowed for this session.
 
-    def may_read(self, path: Path, mode: Mode | None = None) -> bool:
-        return may_read(path, mode or self.mode, self.rules + self.granted, self.boundary)
+    def may_read(self, path: Path) -> bool:
+        """For a file inside a folder that may be searched."""
+        return may_read(path, self.mode, self.rules + self.granted, self.boundary)
+
+    def reads_freely(self, path: Path) -> bool:
+        """Whether reading it would need no approval even in the default mode."""
+        return isinstance(self._decide("read_file", Effects(reads=(path,)), Mode.DEFAULT), Allow)
 
     async def rule_on(self, call_id: str, tool: str, action: Action) -> Ruling:
         def ruling(allowed: bool, by: Literal["policy", "user", "nobody"], reason: str, stops: bool = False) -> Ruling:
@@ -77,6 +82,6 @@ class Permissions:
         try:
             return await action.preview() if action.preview else ""
         except ToolError:
-            if all(self.may_read(path) for path in action.effects.writes):
+            if all(self.reads_freely(path) for path in action.effects.writes):
                 raise
             return ""

@@ -1,7 +1,6 @@
 """An open session: its log, the views folded from it, and the parts that work on them."""
 
 from dataclasses import dataclass
-from functools import partial
 
 from tianshu_tui.agent.host import LocalHost, Surroundings
 from tianshu_tui.agent.inbox import Inbox
@@ -20,7 +19,6 @@ from tianshu_tui.prompt.notices import Notices
 from tianshu_tui.prompt.system import freeze
 from tianshu_tui.protocol.entries import ModelChosen, Prefix, TurnEnded
 from tianshu_tui.protocol.events import Announced, Emit
-from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.session.store import StoredSession
 from tianshu_tui.session.tally import Tally
 from tianshu_tui.workspace.files import Files
@@ -54,7 +52,7 @@ class Session:
         self.tally = Tally()
         self.files = Files(paths)
         # A cloned AGENTS.md must not pull a secret into the prompt, even in bypass.
-        may_import = partial(permissions.may_read, mode=Mode.DEFAULT)
+        may_import = permissions.reads_freely
         self._instructions = Instructions(paths, services.options.append_system_prompt, may_import, services.warn)
         self.journal = Journal(
             stored.log, [self.conversation, self.tally, self.files, self._instructions], services.emit
