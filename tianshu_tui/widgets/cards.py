@@ -1,5 +1,7 @@
 """The blocks that are not plain text: tool calls, the todo list and the welcome."""
 
+from pathlib import Path
+
 from rich.cells import cell_len
 
 from tianshu_tui import __version__
@@ -110,8 +112,13 @@ class Welcome(Block):
         room = width - width_of(sky[0])
         words: list[list[Span]] = [
             [("Tianshu", BOLD), (f" {__version__}", DIM)],
-            [(shorten(self.source, room), PLAIN)],
+            [(shorten(_from_home(self.source), room), PLAIN)],
             [("/help", ACCENT), (" commands  ", DIM), ("shift+tab", ACCENT), (" mode  ", DIM)],
         ]
         words[-1] += [("ctrl+j", ACCENT), (" new line", DIM)]
         return [stars + clip(row, room) for stars, row in zip(sky, words, strict=True)]
+
+
+def _from_home(folder: str) -> str:
+    path = Path(folder)
+    return str("~" / path.relative_to(Path.home())) if path.is_relative_to(Path.home()) else folder

@@ -104,11 +104,11 @@ class StatusBar(Painted):
         self.paint()
 
     def draw(self, width: int) -> list[Strip]:
-        figures = _status_line(self._status, width - 1) if self._status else []
+        figures = status_line(self._status, width - 1) if self._status else []
         return [Strip([Segment(glyphs().rule * width, DIM)]), Strip(figures)]
 
 
-def _status_line(status: StatusChanged, width: int) -> Line:
+def status_line(status: StatusChanged, width: int) -> Line:
     """As the window narrows, the provider's name goes first, then the labels, then the model."""
     mode: list[Span] = [("  ", PLAIN), (status.mode.value, _MODE_STYLES[status.mode])]
     short_name = status.model.rpartition("/")[2]

@@ -1,0 +1,57 @@
+"""A person in front of the app: presses keys, and reads the screen."""
+
+import asyncio
+
+from textual import events
+from textual.keys import _character_to_key
+
+from tests.support.user import PATIENCE_SECONDS
+from tianshu_tui.protocol.ops import Quit
+
+
+class Sitting:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    @property
+    def strips(self):
+        return self.app.screen._compositor.render_strips()
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text.rstrip() for strip in self.strips)
+
+    @property
+    def draft(self):
+        return self.app.session.prompt.text
+
+    def style_of(self, text):
+        return next(segment.style for strip in self.strips for segment in strip if text in segment.text)
+
+    def presses(self, *keys):
+        """In one burst, as a fast typist or a slow connection delivers them."""
+        for key in keys:
+            self.app.post_message(events.Key(_character_to_key(key), key) if len(key) == 1 else events.Key(key, None))
+
+    def pastes(self, text):
+        self.app.post_message(events.Paste(text))
+
+    def sends(self, text):
+        self.presses(*text, "enter")
+
+    async def until(self, holds):
+        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        while not holds():
+            assert self.app._exception is None, self.app._exception
+            assert asyncio.get_running_loop().time() < deadline, f"Still waiting, with this on screen:\n{self.screen}"
+            await asyncio.sleep(0.02)
+
+    async def sees(self, text):
+        await self.until(lambda: text in self.screen)
+
+    async def sees_the_turn_end(self, text):
+        await self.until(lambda: text in self.screen and "esc to stop" not in self.screen)
+
+    async def quits(self):
+        self.app.submit(Quit())
+        await self.until(lambda: self.app.return_value is not None)

@@ -1,0 +1,116 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tianshu_tui.protocol.entries import Todo, TodoList, ToolResult, Usage, UserMessage
+from tianshu_tui.protocol.events import Announced, SessionOpened, StatusChanged, ThinkingStreamed
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.text import inert
+from tianshu_tui.widgets import code, prose
+from tianshu_tui.widgets.answer import Answer
+from tianshu_tui.widgets.diff import Row, diff_rows
+from tianshu_tui.widgets.emulator import Emulator
+from tianshu_tui.widgets.fold import Fold
+from tianshu_tui.widgets.lines import width_of, wrap
+from tianshu_tui.widgets.status import status_line
+
+FRAGMENTS = [
+    *("\n", "\n", "\n\n", "\r\n", " ", "  ", "    ", "\t", "# ", "- ", "1. ", "10) ", "> ", "---", "===", "**", "`"),
+    *("```", "\n```python\n", "\n```\n", "\n~~~\n", '"""', "def f(): pass", "\n| a | b |\n|---|--:|\n", "| c | d |"),
+    *("word", "a few more words", "x" * 50, "天枢是北斗第一星，", "👩‍💻", "e\u0301", "[a](http://b)", "[/]", "\x1b[2J"),
+]
+markdown = st.lists(st.sampled_from(FRAGMENTS), min_size=8, max_size=50).map("".join)
+widths = st.integers(16, 100)
+
+
+def strips_of(block, width):
+    return [strip for piece in block.pieces for strip in piece.strips(width)]
+
+
+def finished(source):
+    answer = Answer(source)
+    answer.finish()
+    return answer
+
+
+def shown(source, width=40):
+    return [strip.text[2:].rstrip() for strip in strips_of(finished(source), width)[1:]]
+
+
+def streamed(source, size, width=60):
+    answer = Answer("")
+    for end in range(size, len(source) + size, size):
+        answer.rewrite(source[:end])
+        assert all(strip.cell_length <= width for strip in strips_of(answer, width))
+    answer.finish()
+    return strips_of(answer, width)
+
+
+@given(markdown, st.integers(1, 20), widths)
+def test_markdown_streamed_in_any_chunks_ends_up_as_it_would_whole(source, size, width):
+    assert streamed(source, size, width) == strips_of(finished(source), width)
+
+
+@given(markdown, widths)
+def test_no_line_is_wider_than_the_window_or_acts_on_the_terminal(text, width):
+    fold = Fold()
+    for event in (
+        SessionOpened("id", text, (UserMessage(text), TodoList((Todo(text),)))),
+        ThinkingStreamed(text),
+        Announced(text, "error"),
+        ToolResult("1", "bash", text, "failed", text, text),
+        ToolResult("2", text, text, "refused", text),
+        ToolResult("3", "edit_file", "", diff=f"+++ b/{text}\n@@ -1 +1 @@\n+{text}\n"),
+    ):
+        fold.add(event)
+    for block in (*fold.blocks, finished(text)):
+        for strip in strips_of(block, width):
+            assert strip.cell_length <= width
+            assert inert(strip.text) == strip.text and "\n" not in strip.text
+
+
+@given(markdown, widths)
+def test_wrapping_loses_nothing_but_spaces(text, width):
+    wrapped = "".join(segment.text for line in wrap([(text, None)], width) for segment in line)
+    assert "".join(wrapped.split()) == "".join(inert(text).split())
+
+
+def test_streaming_reads_each_part_of_a_long_answer_only_a_few_times(monkeypatch):
+    read = []
+    for module, name in ((prose, "prose"), (code, "_tokens")):
+        real = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda text, how, real=real: read.append(len(text)) or real(text, how))
+    source = "A paragraph of prose.\n\n" * 100 + "- an item\n" * 200 + "```python\n" + "x = f('y')\n" * 300 + "```"
+    streamed(source, 40)
+    assert len(source) < sum(read) < 5 * len(source)
+
+
+def test_a_list_keeps_its_numbers_its_nesting_and_its_code():
+    source = "Steps:\n1. One\n   - inner\n2. Two\n\n   ```sh\n   make\n\n   make test\n   ```\n3. Three\n\nDone."
+    assert [line for line in shown(source) if line] == [
+        *("Steps:", "1. One", "   • inner", "2. Two", "   │ make", "   │", "   │ make test", "3. Three", "Done."),
+    ]
+
+
+def test_a_table_too_wide_for_the_window_keeps_every_cell():
+    source = "| name | purpose | owner |\n|-|-|-|\n| checkout | payments | platform |"
+    assert shown(source, 20) == ["name: checkout", "purpose: payments", "owner: platform"]
+
+
+def test_a_removed_line_that_looks_like_a_header_is_still_a_removed_line():
+    diff = "--- a/q.sql\n+++ b/q.sql\n@@ -7,2 +7,2 @@\n--- old\n+++ new\n select 1\n"
+    assert diff_rows(diff, "q.sql") == [Row("-", "-- old", 7), Row("+", "++ new", 7), Row(" ", "select 1", 8)]
+
+
+@given(st.lists(st.sampled_from([*"\x1b[];?0159HJKmrhlABP@\r\n\t\x07x宽", "\x1b[", "\x1b[38;5;"])).map("".join))
+def test_no_output_of_a_command_breaks_its_terminal(output):
+    emulator = Emulator(20, 5)
+    emulator.feed(output)
+    assert all(width_of(line) <= 20 for line in emulator.lines(20))
+
+
+@pytest.mark.parametrize(("cached", "colour"), [(80, "green"), (79, "yellow"), (40, "yellow"), (39, "red")])
+def test_the_status_bar_colours_the_hit_rate_and_fits_any_window(cached, colour):
+    status = StatusChanged("provider/" + "long-name" * 5, Mode.ACCEPT_EDITS, 10, 100, Usage(100, cached, cost_usd=1.5))
+    assert all(width_of(status_line(status, width)) <= width for width in range(4, 120))
+    assert next(part for part in status_line(status, 60) if part.text == f"{cached}%").style.color.name == colour

@@ -1,0 +1,140 @@
+"""Fixed events, so that a picture changes only when the app does. `--snapshot-update` redraws them: look first."""
+
+import asyncio
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.app.sitting import Sitting
+from tianshu_tui.app import TianshuApp
+from tianshu_tui.protocol.entries import Reply, Todo, TodoList, ToolResult, TurnEnded, Usage, UserMessage
+from tianshu_tui.protocol.events import (
+    Announced,
+    ApprovalRequested,
+    BecameBusy,
+    QuestionAsked,
+    RetryScheduled,
+    SessionOpened,
+    StatusChanged,
+    TerminalPrinted,
+    ToolStarted,
+)
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.widgets import cards, status
+
+SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
+NARROW, WIDE = (80, 24), (120, 56)
+
+DIFF = """\
+--- a/src/cart.py
++++ b/src/cart.py
+@@ -8,3 +8,3 @@
+ def shipping(items):
+-    return 0 if subtotal(items) > FREE_FROM else SHIPPING
++    return 0 if subtotal(items) >= FREE_FROM else SHIPPING
+ \n"""
+ANSWER = '''\
+## Fixed
+
+An order of **exactly 50.00** paid for shipping, because `shipping()` left the *boundary* out.
+
+```python
+def shipping(items: list[Item]) -> int:
+    """Free from 50.00."""
+    return 0 if subtotal(items) >= 5000 else SHIPPING  # In cents.
+```
+
+| Subtotal | Before | After |
+|---|--:|--:|
+| 49.99 | 4.90 | 4.90 |
+| 50.00 | 4.90 | free |
+
+- The rule is in [the terms](https://example.com/terms).
+- Two things are left:
+  1. refunds
+  2. gift cards
+
+> Old invoices are not recalculated.'''
+CHINESE = """\
+## 已修复
+
+订单金额**恰好为 50 元**时仍会收取运费，因为 `shipping()` 的比较漏掉了边界值，现在三个测试都已经通过。
+
+| 小计 | 修改前 | 修改后 |
+|---|---|---|
+| 50.00 | 收费 | 免运费 |"""
+TODOS = TodoList((Todo("Find the cause", "done"), Todo("Fix the boundary", "doing"), Todo("Run the tests")))
+ASKED = UserMessage("The tests fail. Find out why, and fix it.")
+WORK = [
+    ASKED,
+    Reply("I'll run the tests first.", thinking="The failure should name the function."),
+    ToolResult("1", "bash", "FAILED test_cart.py::test_free\n1 failed, 2 passed", "failed", "pytest -q", "exit 1"),
+    ToolResult("2", "grep", "", "ok", "FREE_FROM", "2 matches"),
+    ToolResult("3", "read_file", "", "ok", "src/cart.py", "24 lines"),
+    TODOS,
+    ToolResult("4", "edit_file", "", "ok", "src/cart.py", "+1 -1", DIFF),
+]
+APPROVAL = ApprovalRequested("r", "edit_file", "src/cart.py", "It changes a file.", diff=DIFF, session_scope="edits")
+OUTPUT = "test_cart.py \x1b[32m..\x1b[31mF\x1b[0m\n 10%\r 60% \x1b[36m██████\x1b[0m░░░░"
+TROUBLE = [
+    ASKED,
+    ToolResult("1", "bash", "The user skipped this call.", "refused", "rm -r build"),
+    TurnEnded("interrupted"),
+    Announced("Continuing yesterday's session."),
+    Announced("config.json has an unknown key: agent.colour.", "warning"),
+    TurnEnded("error", "The provider refused the key. Run `tianshu config set-key`."),
+    BecameBusy(),
+    RetryScheduled("The provider is overloaded (503).", 4, 2, 6),
+]
+RUNNING = [*WORK, BecameBusy(), ToolStarted("5", "bash", "pytest"), TerminalPrinted("5", OUTPUT)]
+QUESTION = QuestionAsked("q", "Which orders ship free?", ("From 50.00", "Above 50.00"), typed="shown")
+
+# By name: the window, the events, and the last thing to appear.
+SCENES = {
+    "welcome": (NARROW, [], "Tianshu"),
+    "answer": (NARROW, [ASKED, Reply(ANSWER)], "invoices"),
+    "session-wide": (WIDE, [*WORK, Reply(ANSWER)], "invoices"),
+    "session-ascii": (WIDE, [*WORK, Reply(ANSWER), APPROVAL], "y allow"),
+    "chinese": (NARROW, [UserMessage("测试失败了，请找出原因并修复。"), Reply(CHINESE)], "免运费"),
+    "command": (NARROW, RUNNING, "60%"),
+    "approval": (NARROW, [*WORK[:5], APPROVAL], "y allow"),
+    "question": (NARROW, [*WORK[:5], QUESTION], "enter confirm"),
+    "trouble": (NARROW, TROUBLE, "Retrying"),
+}
+
+
+class Replay:
+    def __init__(self, events):
+        self._events = events
+
+    def submit(self, op):
+        pass
+
+    async def events(self):
+        for event in self._events:
+            yield event
+        await asyncio.Event().wait()
+
+
+@pytest.mark.parametrize("name", SCENES)
+async def test_the_screen_looks_as_it_did_when_reviewed(name, home, monkeypatch, request):
+    size, events, last = SCENES[name]
+    monkeypatch.setenv("TIANSHU_ASCII", str(int("ascii" in name)))
+    monkeypatch.setattr(status, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(cards, "__version__", "1.0")
+    figures = StatusChanged("deepseek/deepseek-chat", Mode.DEFAULT, 15_000, 128_000, Usage(1000, 940, cost_usd=0.0123))
+    app = TianshuApp(lambda: Replay([SessionOpened("id", str(home / "shop"), ()), figures, *events]))
+    path = SNAPSHOTS / f"{name}.svg"
+
+    def picture():
+        return re.sub(r"terminal-\d+-", "terminal-", app.export_screenshot(simplify=True))
+
+    async with app.run_test(size=size) as pilot:
+        user = Sitting(pilot)
+        await user.sees(last)
+        await pilot.pause()
+        if request.config.option.update_snapshots:
+            path.write_text(picture(), encoding="utf-8")
+        await user.until(lambda: picture() == path.read_text(encoding="utf-8"))
+        assert user.screen.isascii() == ("ascii" in name)
