@@ -9,15 +9,14 @@ from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.git import QUIET_GIT, READING, prove_git, without_own_options
 from tianshu_tui.policy.hazards import DELETES_FOLDERS, DESTRUCTIVE_SQL, SQL_CLIENTS, hazards_of
 from tianshu_tui.policy.invocation import Conduct, Invocation, Word, Words, known, program_of
-from tianshu_tui.policy.options import read_options
 from tianshu_tui.policy.readers import find_starts, prove_find, prove_reader
 from tianshu_tui.policy.script import MOST_INVOCATIONS, invocations
 from tianshu_tui.policy.syntax import Unreadable
+from tianshu_tui.policy.wrappers import prefix_of, script_of, started_by_find, started_by_runner, wrapped_by
 from tianshu_tui.protocol.tools import Command
 
 _MOST_WRAPPERS = 12
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?:\[.*\])?\+?=", re.DOTALL)
-_SUBCOMMAND = re.compile(r"(?=.{1,24}$)[a-z]+(?:\d\d?[a-z]+)?(?:[:_-][a-z]+(?:\d\d?[a-z]+)?)*")
 _SAME_IN_POWERSHELL = re.compile(r"""(?:[A-Za-z0-9_ ./=|&;*'"\n-]|2>&1)*""")
 
 
@@ -84,11 +83,12 @@ class _Analyser:
             return named
         if program == "command" and words[1:2] in (("-v",), ("-V",)):
             return named
-        if wrapped := _wrapped(program, words[1:]):
+        if wrapped := wrapped_by(program, words[1:]):
             return self._run(replace(invocation, words=wrapped), conduct, depth + 1, trusted=named)
-        if (script := _script(program, words[1:], invocation.fed)) is not None:
+        if (script := script_of(program, words[1:], invocation.fed)) is not None:
             self.script(script, conduct.folder, depth + 4)
-            return named and invocation.fed is None and not invocation.uses_variable
+            # What `eval` sets or changes outlives it.
+            return named and program != "eval" and invocation.fed is None and not invocation.uses_variable
         if program == "git":
             return self._git(words[1:], conduct, named)
         return self._program(program, invocation, conduct, depth, trusted) and named
@@ -98,7 +98,7 @@ class _Analyser:
         if program == "find":
             if prove_find(arguments, conduct):
                 return True
-            for started in _started_by_find(arguments):
+            for started in started_by_find(arguments):
                 self._invocation(Invocation(started, conduct.folder), depth + 1)
             conduct.changes += find_starts(arguments) if "-delete" in arguments else ()
         elif program in programs.READERS and prove_reader(program, arguments, conduct):
@@ -106,13 +106,13 @@ class _Analyser:
             if program == "cd" and not arguments:
                 conduct.lists = [str(self._home)]
             return True
-        elif started_words := _started_by_runner(program, arguments):
+        elif started_words := started_by_runner(program, arguments):
             for started in started_words:
                 self._run(replace(invocation, words=started), conduct, depth + 3, trusted=False)
         elif program in programs.SHELLS | {"eval"} and None in arguments:
             conduct.known_as.append((None,))
         _note_files(program, arguments, conduct)
-        conduct.prefix = _prefix(words) if trusted else ()
+        conduct.prefix = prefix_of(words) if trusted else ()
         return False
 
     def _git(self, arguments: Words, conduct: Conduct, named: bool) -> bool:
@@ -131,7 +131,7 @@ class _Analyser:
             conduct.hazards.add("overrides a safeguard")
         if harmless and named:
             conduct.allowed_as.append(words)
-            conduct.prefix = () if rest and rest[0] in READING else _prefix(words)
+            conduct.prefix = () if rest and rest[0] in READING else prefix_of(words)
         return False
 
     def _hazards(self, words: Words, folder: Path | None) -> set[str]:
@@ -180,62 +180,6 @@ def _prints_environment(program: str, arguments: Words) -> bool:
     )
 
 
-def _wrapped(program: str, arguments: Words) -> Words:
-    if program not in programs.WRAPPERS:
-        return ()
-    usage, own_operands = programs.WRAPPERS[program]
-    head = arguments[: arguments.index(None)] if None in arguments else arguments
-    parsed = read_options(known(head), usage, stop_at_operand=True)
-    if parsed is None or len(parsed.operands) <= own_operands:
-        return ()
-    wrapped = arguments[len(head) - len(parsed.operands) + own_operands :]
-    if program != "xargs":
-        return wrapped
-    marks = parsed.values("-I")
-    return (*(None if word is None or any(mark in word for mark in marks) else word for word in wrapped), None)
-
-
-def _script(program: str, arguments: Words, fed: str | None) -> str | None:
-    if program == "eval" and None not in arguments:
-        return " ".join(known(arguments))
-    if program not in programs.SHELLS:
-        return None
-    if len(arguments) == 2 and re.fullmatch(r"-[eul]*c", arguments[0] or ""):
-        return arguments[1]
-    return fed if all(word in ("-s", "-e", "-") for word in arguments) else None
-
-
-def _started_by_find(arguments: Words) -> list[Words]:
-    started = []
-    for index, word in enumerate(arguments[:200]):
-        if word in ("-exec", "-execdir", "-ok", "-okdir"):
-            rest = arguments[index + 1 :]
-            end = next((i for i, part in enumerate(rest) if part in (";", "+")), len(rest))
-            started.append(tuple(None if part is None or "{}" in part else part for part in rest[:end]))
-    return started
-
-
-def _started_by_runner(program: str, arguments: Words) -> list[Words]:
-    """A runner's options are not known, so each word that may be where they end is tried."""
-    if program in programs.SHELLS:
-        flag = next((i for i, word in enumerate(arguments) if re.fullmatch(r"-[a-z]*c[a-z]*", word or "")), None)
-        return [] if flag is None or len(arguments) < flag + 2 else [("eval", arguments[flag + 1])]
-    runner = _runner((program, *arguments))
-    rest = arguments[len(runner) - 1 :] if runner else ()
-    started = []
-    for index, word in enumerate(rest[:8]):
-        if not (word or "").startswith("-"):
-            started.append(rest[index:])
-            follows_option = index > 0 and (rest[index - 1] or "").startswith("-")
-            if not follows_option and program not in ("timeout", "flock"):
-                break
-    return started
-
-
-def _runner(words: Words) -> tuple[str, ...]:
-    return next((runner for runner in programs.RUNNERS if words[: len(runner)] == runner), ())
-
-
 def _operands(arguments: Words) -> list[Word]:
     end = arguments.index("--") if "--" in arguments else len(arguments)
     return [*(word for word in arguments[:end] if not (word or "").startswith("-")), *arguments[end + 1 :]]
@@ -248,26 +192,9 @@ def _note_files(program: str, arguments: Words, conduct: Conduct) -> None:
         conduct.changes += operands[1:]
     elif programs.WRITERS.get(program) == "all":
         conduct.changes += operands
+        conduct.moves_folders = program in ("rm", "mv")
     elif program in programs.WRITERS and operands:
         *sources, target = operands
         conduct.changes += [target, *(f"{target}/{Path(source).name}" for source in known((*sources,)) if target)]
     if program not in programs.WRITERS or program in ("cp", "mv", "ln", "install"):
         conduct.mentions += known(arguments)
-
-
-def _prefix(words: Words) -> tuple[str, ...]:
-    """The program and its subcommands; nothing if that would allow too much."""
-    if (first := words[0]) is None or not re.fullmatch(r"[\w./+-]+", first):
-        return ()
-    program = program_of(first)
-    if runner := _runner((program, *words[1:])):
-        inner = _prefix(words[len(runner) :]) if len(words) > len(runner) else ()
-        return (first, *runner[1:], *inner) if inner else ()
-    names = [program]
-    while " ".join(names) in programs.WITH_SUBCOMMANDS:
-        word = words[len(names)] if len(names) < len(words) else None
-        if word is None or not _SUBCOMMAND.fullmatch(word):
-            return ()
-        names.append(word)
-    refused = program in programs.READERS or programs.NEVER_GRANTED.fullmatch(" ".join(names))
-    return () if refused else (first, *names[1:])

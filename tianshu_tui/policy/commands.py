@@ -5,22 +5,20 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from tianshu_tui.policy.analysis import analyse
-from tianshu_tui.policy.git import repository_around
 from tianshu_tui.policy.hazards import hazards_of
-from tianshu_tui.policy.invocation import Conduct, Listing, Search, Walk, Word, known
-from tianshu_tui.policy.paths import PLAN_REFUSES, Judge, allow_flag
-from tianshu_tui.policy.rules import Rule
+from tianshu_tui.policy.invocation import Conduct, Word, known
+from tianshu_tui.policy.paths import PLAN_REFUSES, Judge, allow_flag, removing
+from tianshu_tui.policy.rules import Access, Rule
+from tianshu_tui.policy.searches import searched_files
 from tianshu_tui.policy.syntax import Unreadable
-from tianshu_tui.policy.verdicts import BYPASS, Allow, Ask, Decision, Deny
+from tianshu_tui.policy.verdicts import BYPASS, MOST_FLAGS, Allow, Ask, Decision, Deny
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Command
 
 _DEVICES = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/zero", "/dev/urandom"}
-_MOST_SEARCHES = 12
 _LONGEST_PATH = 1_000
 
 
@@ -42,7 +40,7 @@ class CommandJudge:
             yield from self._program(conduct)
             yield from self._files(conduct)
         yield from judge.many(len({name for c in conducts for name in c.changes + c.outputs}))
-        if judge.rules.limit_reads or not (self.sandboxed or judge.mode is Mode.BYPASS):
+        if judge.rules.limiting("read") or not (self.sandboxed or judge.mode is Mode.BYPASS):
             yield from self._searches(conducts)
 
     def _unreadable(self, cause: str) -> Decision:
@@ -60,13 +58,13 @@ class CommandJudge:
         yield from self.judge.limits(lambda rule: True in answers(rule), "this command")
         for rule in self.judge.rules.deny + self.judge.rules.ask:
             if None in answers(rule):
-                yield self._might_break(rule in self.judge.rules.deny, f"The rule {rule}", "words")
+                yield self._might_break(rule, "words")
 
-    def _might_break(self, denies: bool, rule: str, what: str) -> Decision:
-        reason = f"{rule} might apply, as some of the command's {what} are only known once it runs."
-        if denies and self.judge.mode is Mode.BYPASS:
+    def _might_break(self, rule: Rule, what: str) -> Decision:
+        reason = f"The rule {rule} might apply, as some of the command's {what} are only known once it runs."
+        if self.judge.mode is Mode.BYPASS and rule in self.judge.rules.deny:
             return Deny(f"{reason} Write them out.")
-        return Ask(reason, flag="")
+        return Ask(reason, flag=removing(rule))
 
     def _program(self, conduct: Conduct) -> Iterator[Decision]:
         mode = self.judge.mode
@@ -103,13 +101,22 @@ class CommandJudge:
             for path in self._places(name, folder)[-1:]:
                 yield from judge.read(path, contents=False) if path else self._unknown("folders")
         for name in [*conduct.reads, *self._mentioned(conduct)]:
-            *typed, real = self._places(name, folder) or [judge.boundary.project]
-            yield from judge.read(real) if real else self._unknown("files", read=True)
-            yield from (decision for path in typed if path for decision in judge.named("read", path))
+            for path in self._places(name, folder):
+                yield from judge.read(path) if path else self._unknown("files", "read")
         for names, change in ((conduct.changes, judge.write), (conduct.outputs, judge.edit)):
             for name in names:
                 for path in self._places(name, folder):
-                    yield from change(path) if path else self._unknown("files")
+                    yield from change(path) if path else self._unknown("files", "write")
+        if conduct.moves_folders and judge.rules.limiting("write"):
+            yield from self._changed_within(conduct)
+
+    def _changed_within(self, conduct: Conduct) -> Iterator[Decision]:
+        for name in conduct.changes:
+            for start in filter(None, self._places(name, conduct.folder)[:1]):
+                files = self.judge.disk.files(start, follow=False, skip=lambda _: False)
+                if files is None:
+                    yield from self._unknown("files", "write")
+                yield from (decision for path in files or () for decision in self.judge.named("write", path))
 
     def _places(self, name: Word, folder: Path | None) -> list[Path | None]:
         """Where a name leads, last; before that the link that it is, if it is one."""
@@ -119,7 +126,7 @@ class CommandJudge:
             return [None]
         path, resolve = (folder or Path()) / name, self.judge.disk.resolve
         real = resolve(path)
-        return [real] if path.name in (real.name, "..") else [resolve(path.parent) / path.name, real]
+        return [real] if path.name == ".." else [*dict.fromkeys([resolve(path.parent) / path.name, real])]
 
     def _mentioned(self, conduct: Conduct) -> Iterator[str]:
         """The arguments that name something on the disk, as in `x`, `--file=x`, `-fx` and `@x`."""
@@ -133,58 +140,26 @@ class CommandJudge:
                 if disk.exists(path) or (leaves and len(path.parts) > 2 and disk.is_folder(path.parent)):
                     yield name
 
-    def _unknown(self, what: str, *, read: bool = False) -> Iterator[Decision]:
-        rules = self.judge.rules
-        if read and rules.limit_reads:
-            yield self._might_break(type(rules)(deny=rules.deny).limit_reads, "A rule about reading", what)
+    def _unknown(self, what: str, access: Access | None = None) -> Iterator[Decision]:
+        if access and (rule := self.judge.rules.limiting(access)):
+            yield self._might_break(rule, what)
         elif not self.sandboxed and self.judge.mode is not Mode.BYPASS:
             yield Ask(
-                f"The command's {what} are only known once it runs, so they could be secret or outside the project."
+                f"The command's {what} cannot be checked beforehand, so they may be secret or outside the project."
             )
 
     def _searches(self, conducts: list[Conduct]) -> Iterator[Decision]:
-        searches = list(dict.fromkeys((search, c.folder) for c in conducts for search in c.searches))
-        searches = [
-            (s, f) for s, f in searches if not (f and isinstance(s, Walk)) or self.judge.disk.is_folder(f / s.start)
-        ]
-        for search, folder in searches:
-            found = self._found_by(search, folder) if folder and len(searches) <= _MOST_SEARCHES else None
-            if found is None:
-                yield from self._unknown("files", read=True)
-            for path in found or ():
-                if decisions := list(self.judge.read(path)):
-                    yield from decisions
-                    if not self.judge.rules.limit_reads:
-                        break
-
-    def _found_by(self, search: Search, folder: Path) -> list[Path] | None:
-        disk, boundary = self.judge.disk, self.judge.boundary
-        start = disk.resolve(folder / search.start if isinstance(search, Walk) else folder)
-        if not boundary.can_read(start):
-            return None
-        if isinstance(search, Listing):
-            names = disk.listed_by(search.words, folder)
-            top = repository_around(start, disk) if search.from_repository else start
-            return None if names is None else [_joined(top, name, self.judge) for name in names]
-        files = disk.files(start, follow=search.follow, skip=lambda name: _is_among(name, search.exclude_folders))
-        if files is None:
-            return None
-        wanted = [path for path in files if _is_searched(path.name, search)]
-        return wanted + [disk.resolve(path) for path in wanted if search.follow]
-
-
-def _joined(folder: Path, name: str, judge: Judge) -> Path:
-    return judge.disk.resolve(folder / name) if ".." in name else folder / name
-
-
-def _is_searched(name: str, walk: Walk) -> bool:
-    # Only stars and question marks mean the same to every grep.
-    plain = not any(re.search(r"[\[\\/]", pattern) for pattern in walk.include)
-    return (not (walk.include and plain) or _is_among(name, walk.include)) and not _is_among(name, walk.exclude)
-
-
-def _is_among(name: str, patterns: tuple[str, ...]) -> bool:
-    return any("[" not in pattern and fnmatchcase(name, pattern) for pattern in patterns)
+        """These come last, as they cost the most."""
+        judge, objections = self.judge, 0
+        for files in searched_files(conducts, judge.disk):
+            if files is None:
+                yield from self._unknown("files", "read")
+            for decision in (decision for path in files or () for decision in judge.read(path)):
+                yield decision
+                objections += 1
+                # Past a handful, only a rule could change the answer or the flag.
+                if objections > MOST_FLAGS and not judge.rules.limiting("read"):
+                    return
 
 
 def _other_command(conduct: Conduct) -> Ask:

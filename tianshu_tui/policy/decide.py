@@ -1,9 +1,10 @@
 """The one gate: given what a call would do, may it?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from tianshu_tui.policy.boundary import Boundary
+from tianshu_tui.policy.boundary import Boundary, below
 from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.paths import Judge
 from tianshu_tui.policy.rules import Rules
@@ -28,13 +29,17 @@ def decide(
 ) -> Decision:
     """Judging a command may walk folders and ask git for names, so keep it off the event loop."""
     judge = Judge(tool, mode, rules, boundary, disk)
-    unremarkable = f"{mode} mode allows it." if effects.writes or mode is Mode.BYPASS else "It changes nothing."
-    return strictest(_decisions(judge, effects, sandboxed), Allow(unremarkable[0].upper() + unremarkable[1:]))
+    unremarkable = f"The {mode} mode allows it." if effects.writes or mode is Mode.BYPASS else "It changes nothing."
+    return strictest(_decisions(judge, effects, sandboxed), Allow(unremarkable))
 
 
-def may_read(path: Path, mode: Mode, rules: Rules, boundary: Boundary) -> bool:
-    """Whether a file that an allowed search comes across may be shown. The search's folder was judged already."""
-    return next(Judge("", mode, rules, boundary, _REAL_DISK).named("read", path), None) is None
+def may_read(path: Path, mode: Mode, rules: Rules, boundary: Boundary, *, approved: tuple[Path, ...] = ()) -> bool:
+    """Whether a file that a search comes across may be shown. `approved` are the reads of that allowed search."""
+    if path in approved:
+        return True
+    judge = Judge("", mode, rules, boundary, _REAL_DISK)
+    let_in = any(below(path, folder) for folder in approved)
+    return next(judge.named("read", path) if let_in else judge.read(path), None) is None
 
 
 def _decisions(judge: Judge, effects: Effects, sandboxed: bool) -> Iterator[Decision]:
@@ -51,5 +56,4 @@ def _decisions(judge: Judge, effects: Effects, sandboxed: bool) -> Iterator[Deci
         # Loads the parser.
         from tianshu_tui.policy.commands import CommandJudge
 
-        by_command = Judge(judge.tool, judge.mode, judge.rules, judge.boundary, judge.disk, by_command=True)
-        yield from CommandJudge(by_command, sandboxed).command(effects.runs)
+        yield from CommandJudge(replace(judge, by_command=True), sandboxed).command(effects.runs)

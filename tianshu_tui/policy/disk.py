@@ -34,12 +34,12 @@ class Disk:
             for entry in _entries(parent):
                 if entry.is_symlink() and not follow:
                     continue
-                path = self.resolve(parent / entry.name) if entry.is_symlink() else parent / entry.name
-                if not os.path.isdir(path) if entry.is_symlink() else not entry.is_dir():
-                    found.append(parent / entry.name)
-                elif path not in seen and not skip(entry.name):
-                    seen.add(path)
-                    waiting.append(path)
+                path = parent / entry.name
+                if not (os.path.isdir(path) if entry.is_symlink() else entry.is_dir()):
+                    found.append(path)
+                elif not skip(entry.name) and (real := self.resolve(path) if follow else path) not in seen:
+                    seen.add(real)
+                    waiting.append(real)
             if len(found) + len(seen) > MOST_FILES:
                 return None
         return found

@@ -22,6 +22,7 @@ _LOG = (
     "--abbrev-commit --date= --since= --until= --after= --before= --author= --committer= --grep= --max-count= --skip= "
     "--reverse --merges --no-merges --first-parent --follow --left-right --topo-order --date-order --count"
 )
+_PRESENTATION = f"{_SUMMARIES} --graph --check --format --pretty --oneline -M -C --find-renames".split()
 _REFS = "--list --contains --merged --no-merged --points-at --sort= --format= --color --no-color"
 
 READING = {
@@ -88,13 +89,13 @@ def prove_git(words: Words, conduct: Conduct, disk: Disk) -> bool:
     conduct.lists.append(".")
     if name == "grep":
         _note_grep(arguments, conduct, disk)
-    elif name == "blame" or _shows_patches(name, arguments):
-        _note_contents(name, rest, arguments, conduct)
-    elif name in ("diff", "show"):
+    elif name in ("blame", "show") or _shows_patches(name, arguments):
+        # Whatever its options, `show` prints a blob whole.
+        _note_named_files(arguments, conduct, disk)
+        if name != "blame":
+            _note_changed_files(name, rest, arguments, conduct, disk)
+    elif name == "diff":
         conduct.lists += arguments.operands
-        # Whatever the options, `show` prints a blob whole.
-        if name == "show":
-            _note_contents(name, rest, arguments, conduct, patches=False)
     return True
 
 
@@ -123,27 +124,39 @@ def _note_grep(arguments: Arguments, conduct: Conduct, disk: Disk) -> None:
         conduct.reads.append(None)
 
 
-def _note_contents(
-    name: str, words: tuple[str, ...], arguments: Arguments, conduct: Conduct, patches: bool = True
-) -> None:
-    blobs = [word for word in arguments.operands if ":" in word and not word.startswith((":!", ":(", ":^"))]
-    conduct.reads += [word.rpartition(":")[2] if word in blobs else word for word in arguments.operands]
-    if name == "blame" or (blobs and blobs == arguments.operands):
+def _note_named_files(arguments: Arguments, conduct: Conduct, disk: Disk) -> None:
+    top = repository_around(conduct.folder or Path(), disk)
+    for word in arguments.operands:
+        name = word.rpartition(":")[2] if _is_blob(word) else word
+        conduct.reads.append(str(top / name) if _is_blob(word) and not name.startswith(("./", "../")) else name)
+
+
+def _note_changed_files(name: str, words: tuple[str, ...], arguments: Arguments, conduct: Conduct, disk: Disk) -> None:
+    """Asks git the same question, but for names in place of patches."""
+    blobs = list(filter(_is_blob, arguments.operands))
+    if blobs == arguments.operands != [] and name == "show":
+        return
+    if blobs or arguments.has("--follow") or {value for _, value in arguments.options} & set(arguments.operands):
+        conduct.reads.append(None)
         return
     end = words.index("--") if "--" in words else len(words)
-    # A hash may be a blob's, which has no name to go by; asking for a commit then fails.
-    hashes = [word for word in arguments.operands if re.fullmatch(r"[0-9a-fA-F]{4,64}", word)]
-    if not patches and not hashes:
-        return
-    dropped = f"{_SUMMARIES} --graph --check --exit-code".split()
-    asked = [f"{w}^{{commit}}" if w in hashes else w for w in words[:end] if w.partition("=")[0] not in dropped]
-    # Options go before paths, and of two formats the last counts.
-    asked = [word for word in asked if not word.startswith(("--format", "--pretty", "--oneline"))]
-    shown = ("--name-only",) if patches else ("--no-patch",)
-    listing = (name, *shown, "-z", "--no-renames", "--no-ext-diff", "--no-textconv", "--format=", *asked, *words[end:])
-    conduct.searches.append(Listing((*QUIET_GIT, *listing), from_repository=True))
-    if blobs or arguments.has("--follow"):
-        conduct.reads.append(None)
+    asked = [
+        # A hash or a tag may be a blob's, which has no name to go by; asking for a commit then fails.
+        f"{word}^{{commit}}" if word in arguments.operands and _is_revision(word, conduct, disk) else word
+        for word in words[:end]
+        if word.partition("=")[0] not in _PRESENTATION
+    ]
+    shown = "--name-only" if _shows_patches(name, arguments) else "--no-patch"
+    plain = ("-z", "--no-renames", "--no-ext-diff", "--no-textconv", "--format=")
+    conduct.searches.append(Listing((*QUIET_GIT, name, shown, *plain, *asked, *words[end:]), from_repository=True))
+
+
+def _is_blob(word: str) -> bool:
+    return ":" in word and not word.startswith((":!", ":(", ":^"))
+
+
+def _is_revision(word: str, conduct: Conduct, disk: Disk) -> bool:
+    return not re.search(r"\.\.|[*:]|\^[!@]$", word) and not (conduct.folder and disk.exists(conduct.folder / word))
 
 
 def _prove_config(words: Words, conduct: Conduct) -> bool:

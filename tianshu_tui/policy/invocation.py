@@ -37,6 +37,7 @@ class Conduct:
     searches: list["Search"] = field(default_factory=list)
     mentions: list[str] = field(default_factory=list)  # Arguments of an unknown program, which may be paths.
     changes: list[Word] = field(default_factory=list)
+    moves_folders: bool = False  # What it changes, it changes with all that is inside.
     outputs: list[Word] = field(default_factory=list)
 
 

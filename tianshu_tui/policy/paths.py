@@ -21,6 +21,10 @@ def allow_flag(rule: str) -> str:
     return f"--allow {shlex.quote(rule)}"
 
 
+def removing(rule: Rule) -> str:
+    return f"removing the rule {rule}"
+
+
 @dataclass(frozen=True, slots=True)
 class Judge:
     tool: str
@@ -33,7 +37,8 @@ class Judge:
     def limits(self, covers: Callable[[Rule], object], what: str) -> Iterator[Decision]:
         """What the deny and ask rules say."""
         yield from (Deny(f"The rule {rule} forbids {what}.") for rule in self.rules.deny if covers(rule))
-        yield from (Ask(f"The rule {rule} asks before {what}.", flag="") for rule in self.rules.ask if covers(rule))
+        for rule in filter(covers, self.rules.ask):
+            yield Ask(f"The rule {rule} asks before {what}.", flag=removing(rule))
 
     def read(self, path: Path, *, contents: bool = True) -> Iterator[Decision]:
         if contents:

@@ -8,6 +8,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+# ruff: noqa: SIM905
+
 
 @dataclass(frozen=True, slots=True)
 class Reader:
@@ -30,7 +32,7 @@ _AWK_TEST = rf"(?:/[\w ^$.*|-]+/|{_AWK_TERM} *(?:[<>]=?|[=!]=) *{_AWK_TERM})"
 _CHECKSUM = Reader("-bt --tag")
 _GREP = Reader(
     f"{_DIGITS} -EFGPivwxcLloqsbHhnTaIrRz -emABC= --regexp= --max-count= --include= --exclude= --exclude-dir= "
-    "--color --colour --context --after-context= --before-context= --recursive --line-number --ignore-case --count "
+    "--color --colour --after-context= --before-context= --recursive --line-number --ignore-case --count "
     "--invert-match --word-regexp --fixed-strings --extended-regexp --perl-regexp --only-matching --quiet --null "
     "--files-with-matches --files-without-match --no-filename --with-filename --line-buffered --binary-files=",
     script=".*",

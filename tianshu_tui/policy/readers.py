@@ -21,7 +21,7 @@ def prove_reader(program: str, words: Words, conduct: Conduct) -> bool:
             conduct.reads.append(None)
         return reader.inert
     arguments = read_options(known(words), reader.options, stop_at_operand=program == "printf")
-    files = arguments and _files(reader, arguments)
+    files = _files(reader, arguments) if arguments else None
     if arguments is None or files is None:
         if program in (*_GREPS, "rg", "diff", "jq"):
             conduct.reads.append(None)

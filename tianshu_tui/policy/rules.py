@@ -109,9 +109,9 @@ class Rules:
         pairs = ((self.allow, other.allow), (self.ask, other.ask), (self.deny, other.deny))
         return Rules(*(tuple(dict.fromkeys(ours + theirs)) for ours, theirs in pairs))
 
-    @property
-    def limit_reads(self) -> bool:
-        return any(rule.pattern and _ACCESS.get(rule.tool) == "read" for rule in self.deny + self.ask)
+    def limiting(self, access: Access) -> Rule | None:
+        """A deny rule about such paths, else an ask rule."""
+        return next((rule for rule in self.deny + self.ask if rule.pattern and _ACCESS.get(rule.tool) == access), None)
 
 
 def _command(pattern: str) -> tuple[tuple[str, ...], bool]:

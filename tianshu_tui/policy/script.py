@@ -1,7 +1,6 @@
 """Walking a parsed command to find every program it starts, and the folder it starts in."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,24 +8,23 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from tianshu_tui.policy.disk import Disk
-from tianshu_tui.policy.invocation import Invocation, Matched, Word, Words, known
+from tianshu_tui.policy.invocation import Invocation, Matched, Word, Words
 from tianshu_tui.policy.programs import HARMLESS_VARIABLE, PUBLIC_VARIABLE
-from tianshu_tui.policy.syntax import Unreadable, is_literal_heredoc, parse, text_of
+from tianshu_tui.policy.streams import REDIRECTS, Streams
+from tianshu_tui.policy.syntax import Unreadable, is_statement, parse, text_of
 from tianshu_tui.policy.words import VARIABLE, expand
 
 MOST_INVOCATIONS = 500
 _MOST_FOLDERS = 8
 _MOST_ROUNDS = 50
-_MOST_ARGUMENTS = 10_000
+_MOST_EFFORT = 10_000  # Statements and arguments, with loops unrolled and globs expanded.
 
 Folders = frozenset[Path | None]
 
-_REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 _SEQUENCES = {"program", "compound_statement", "do_group"}
 _BRANCHES = {"if_statement", "elif_clause", "else_clause", "pipeline", "variable_assignments"}
 _SUBSTITUTIONS = {"command_substitution", "process_substitution"}
 _COMMANDS = {"command", "declaration_command", "unset_command", "variable_assignment"}
-_STATEMENTS = {*_SEQUENCES, *_BRANCHES, *_COMMANDS, "list", "subshell", "negated_command", "test_command"}
 
 
 class After(NamedTuple):
@@ -54,18 +52,17 @@ class _Walker:
         self._disk = disk
         self._variables = {"HOME": str(home)}
         self._assigned: set[str] = set()
-        self._arguments = 0
+        self._effort = 0
 
     def visit(self, node: Node, folders: Folders, redirects: Sequence[Node] = ()) -> After:
         """The grammar hangs redirects on a whole list or pipeline, though they belong to its last command."""
+        self._spend(1)
         parts = [child for child in node.named_children if child.type != "comment"]
         match node.type:
             case "redirected_statement" if body := node.child_by_field_name("body"):
                 return self.visit(body, folders, [*(part for part in parts if part != body), *redirects])
             case kind if kind in _COMMANDS:
-                return self._command(
-                    _words_of(node), folders, [*(p for p in parts if p.type in _REDIRECTS), *redirects]
-                )
+                return self._command(_words_of(node), folders, [*(p for p in parts if p.type in REDIRECTS), *redirects])
             case "redirected_statement" | "file_redirect":
                 return self._command([], folders, [*(parts if node.type != "file_redirect" else [node]), *redirects])
             case "list":
@@ -118,7 +115,7 @@ class _Walker:
     def _inside(self, node: Node, folders: Folders) -> Folders:
         """Finds the commands within a word, or within syntax that is not understood."""
         for child in node.named_children:
-            if child.type in _STATEMENTS or child.type.endswith("_statement") or child.type == "file_redirect":
+            if is_statement(child) or child.type == "file_redirect":
                 folders |= self.visit(child, folders).either
             else:
                 folders |= self._within_word(child, folders)
@@ -143,8 +140,9 @@ class _Walker:
         for source in sources:
             self._within_word(source, folders)
         values = [value for folder in folders for value in self._expand(sources, folder)]
-        if not any(map(self._uses_variable, sources)):
-            self._assigned.add(variable)
+        if any(map(self._uses_variable, sources)):
+            self._add(Invocation((":",), None, uses_variable=True))
+        self._assigned.add(variable)
         start = folders
         for value in values if 0 < len(values) <= _MOST_ROUNDS else [None]:
             self._variables.pop(variable, None)
@@ -155,7 +153,7 @@ class _Walker:
         return folders if folders == start else self.visit(body, folders | {None}).either
 
     def _command(self, nodes: list[Node], folders: Folders, redirects: Sequence[Node], program: str = "") -> After:
-        streams = _Streams(redirects)
+        streams = Streams(redirects)
         nodes = nodes + streams.arguments
         everything = [*nodes, *streams.inputs, *streams.outputs, *streams.texts]
         for node in everything:
@@ -184,7 +182,7 @@ class _Walker:
 
     def _moved(self, words: Words, folder: Path | None) -> After:
         here = frozenset([folder])
-        if not {"cd", "chdir", "pushd", "popd", "eval"} & set(words[:3] if _may_hide_cd(words[0]) else words[:1]):
+        if not {"cd", "chdir", "pushd", "popd", "eval"} & set(words if _may_hide_cd(words[0]) else words[:1]):
             return After(here, here)
         target = words[1] if len(words) == 2 else self._variables.get("HOME") if len(words) == 1 else None
         if words[0] != "cd" or folder is None or not target or target[0] in "-+" or isinstance(target, Matched):
@@ -201,9 +199,7 @@ class _Walker:
             if node.type == "variable_assignment" and (len(expanded) != 1 or expanded[0] is None):
                 expanded = [f"{text_of(node.children[0])}=…"]
             words += expanded if node.is_named else [text_of(node)] if node.type != "$" else [None]
-            self._arguments += len(known(tuple(expanded)))
-            if self._arguments > _MOST_ARGUMENTS:
-                raise Unreadable("has too many arguments")
+            self._spend(len(expanded))
         return tuple(words)
 
     def _uses_variable(self, node: Node) -> bool:
@@ -216,63 +212,15 @@ class _Walker:
             map(self._uses_variable, node.children)
         )
 
+    def _spend(self, effort: int) -> None:
+        self._effort += effort
+        if self._effort > _MOST_EFFORT:
+            raise Unreadable("has too many parts")
+
     def _add(self, invocation: Invocation) -> None:
         self.found.append(invocation)
         if len(self.found) > MOST_INVOCATIONS:
             raise Unreadable("has too many parts")
-
-
-class _Streams:
-    """A command's redirects, sorted. The grammar files whatever follows one on its line under it."""
-
-    def __init__(self, redirects: Sequence[Node]) -> None:
-        self.inputs: list[Node] = []
-        self.outputs: list[Node] = []
-        self.texts: list[Node] = []
-        self.arguments: list[Node] = []
-        self.rest: list[Node] = []
-        self.fed: str | None = None
-        for redirect in redirects:
-            self._sort(redirect)
-
-    def _sort(self, node: Node) -> None:
-        parts = [child for child in node.named_children if child.type != "file_descriptor"]
-        if node.type == "heredoc_redirect":
-            for part in parts:
-                self._sort_heredoc_part(part, is_literal_heredoc(node))
-            return
-        operator = next((child.type for child in node.children if not child.is_named), "")
-        if node.type not in _REDIRECTS or (not parts and not operator.endswith("&-")):
-            raise Unreadable
-        if operator.endswith("&-"):
-            self.arguments += parts
-            return
-        target, *more = parts
-        self.arguments += more
-        # To zsh, `>! file` is one operator.
-        if text_of(target).startswith("!"):
-            raise Unreadable
-        if operator == "<<<":
-            self.texts.append(target)
-        elif not (operator.endswith("&") and re.fullmatch(r"[0-2]|-", text_of(target))):
-            (self.inputs if operator == "<" else self.outputs).append(target)
-
-    def _sort_heredoc_part(self, part: Node, literal: bool) -> None:
-        if part.type == "heredoc_body":
-            self.fed = text_of(part)
-            if not literal:
-                # The grammar misses some of the expansions in a heredoc.
-                if re.sub(r"\\.", "", self.fed).count("$") > sum(
-                    text_of(c).count("$") for c in part.children if c.children
-                ):
-                    raise Unreadable
-                self.texts.append(part)
-        elif part.type in _REDIRECTS:
-            self._sort(part)
-        elif part.type in _STATEMENTS or part.type.endswith("_statement"):
-            self.rest.append(part)
-        elif part.type not in ("heredoc_start", "heredoc_end", "comment"):
-            self.arguments.append(part)
 
 
 def _words_of(node: Node) -> list[Node]:
@@ -280,7 +228,7 @@ def _words_of(node: Node) -> list[Node]:
         return [node]
     if any(child.type == "subshell" for child in node.children):
         raise Unreadable
-    return [child for child in node.children if child.type not in _REDIRECTS and child.type != "comment"]
+    return [child for child in node.children if child.type not in REDIRECTS and child.type != "comment"]
 
 
 def _may_hide_cd(word: Word) -> bool:

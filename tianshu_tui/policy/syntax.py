@@ -13,6 +13,7 @@ MOST_NODES = 20_000
 _BLANK = re.compile(rb"(?:[ \t\n]|(?<=[ \t])\\\n|\\\n(?=[ \t]))*")
 _BLANK_IN_LINE = re.compile(rb"(?:[ \t]|(?<=[ \t])\\\n|\\\n(?=[ \t]))*")
 _ONE_LINE = {"command", "file_redirect", "herestring_redirect", "redirected_statement", "declaration_command"}
+_OTHER_STATEMENTS = {"list", "pipeline", "subshell", "do_group", "variable_assignment", "variable_assignments"}
 _FREE_TEXT = {"string", "heredoc_body", "heredoc_redirect", "expansion"}
 
 
@@ -47,6 +48,10 @@ def parse(command: str) -> Node:
 
 def text_of(node: Node) -> str:
     return (node.text or b"").decode()
+
+
+def is_statement(node: Node) -> bool:
+    return node.type.endswith(("_statement", "command")) or node.type in _OTHER_STATEMENTS
 
 
 def is_literal_heredoc(node: Node) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from tianshu_tui.policy.rules import Rule
 
 BYPASS = "--bypass"
+MOST_FLAGS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +19,7 @@ class Ask:
     reason: str
     grants: tuple[Rule, ...] = ()  # What "allow for this session" adds to the allow rules.
     scope: str = ""  # The grants, in words.
-    flag: str = BYPASS  # What would let a headless run do it; empty if an ask rule leaves no way.
+    flag: str = BYPASS  # What would let a headless run do it; where no flag would, "removing the rule …".
     each_time: bool = True
 
 
@@ -49,9 +50,9 @@ def strictest(decisions: Iterable[Decision], otherwise: Allow) -> Decision:
 
 def _together(flags: list[str]) -> str:
     flags = list(dict.fromkeys(flags))
-    if "" in flags:
-        return ""
-    if BYPASS in flags or len(flags) > 5:
+    if removal := next((flag for flag in flags if not flag.startswith("-")), None):
+        return removal
+    if BYPASS in flags or len(flags) > MOST_FLAGS:
         # Bypass alone refuses the file tools outside the project.
         return " ".join([BYPASS, *(flag for flag in flags if flag.startswith("--add-dir"))])
     return " ".join(flags)

@@ -45,6 +45,8 @@ def _pattern(node: Node, variables: Mapping[str, str]) -> str:
             return text[1:-1].translate(_QUOTE)
         case "string":
             return _double_quoted(node, variables).translate(_QUOTE)
+        case "process_substitution" if text.startswith("<(") and node.parent and node.parent.type == "command":
+            return "/dev/stdin"  # Or another pipe; its command is judged on its own.
         case "concatenation" | "command_name" | "variable_assignment":
             return "".join(_pattern(child, variables) for child in node.children)
         case "simple_expansion" | "expansion" if re.fullmatch(r"[\w./@+-]+", value := _value(node, variables)):
