@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Output
-from tianshu_tui.workspace.shell.report import state, with_notes
+from tianshu_tui.workspace.shell.report import state, survivors, with_notes
 from tianshu_tui.workspace.shell.run import Run
 
 MOST_RUNNING = 32
@@ -54,7 +54,7 @@ class Jobs:
         now = state(run)
         note = "waiting for input, which a job cannot get" if now == "running" and run.blocked_on_input else now
         failed = now not in ("running", "stopped", "ended", "exit 0")
-        return Output(with_notes(await run.take_text(), [f"job {number}: {note}"]), now, failed)
+        return Output(with_notes(await run.take_text(), [f"job {number}: {note}", *survivors(run)]), now, failed)
 
     async def stop(self, number: int) -> Output:
         run = self._find(number)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # The keeper leads the session, and outlasts the shell because a leader's exit hangs up on `server &`. Its standard
 # input is a socket, on which it reports its watcher's id and then the shell's status. If we are killed, the socket
 # closes and the watcher ends the group. Opening the PTY by name makes it the controlling terminal, which lets us
-# start the keeper with vfork and run no Python in the child.
+# start the keeper with vfork and run no Python in the child. TSTP stays ignored: nobody could resume the command.
 _KEEPER = """
 trap '' HUP INT QUIT TERM TSTP TTIN TTOU
 terminal=$1 input=$2; shift 2
@@ -37,6 +37,7 @@ wait
 # More than a PTY or a pipe holds, so one batch after the shell's exit has all that it printed.
 _BATCH_BYTES = 128 * 1024
 _OUTPUT_FLAGS = 1
+_KILLED = 128 + signal.SIGKILL
 # macOS cannot poll a terminal.
 _Selector = selectors.SelectSelector if sys.platform == "darwin" else selectors.PollSelector
 
@@ -71,8 +72,11 @@ class PosixProcess:
         self._selector.register(self._socket, selectors.EVENT_READ)
 
     def read(self, timeout: float) -> bytes:
-        if any(key.fileobj is self._socket for key, _ in self._selector.select(timeout)):
+        ready = self._selector.select(timeout)
+        if any(key.fileobj is self._socket for key, _ in ready):
             self._hear_keeper()
+        elif not ready and self.status is None and self._keeper.poll() is not None:
+            self._exited(_KILLED)
         batch = bytearray()
         while self._output_open and len(batch) < _BATCH_BYTES:
             try:
@@ -121,11 +125,13 @@ class PosixProcess:
         report = self._socket.recv(64)
         self._reports += report
         if self._reports.count(b"\n") == 2:
-            self.status = int(self._reports.split()[1])
+            self._exited(int(self._reports.split()[1]))
         elif not report:
-            self.status = 128 + signal.SIGKILL
-        if self.status is not None:
-            self._selector.unregister(self._socket)
+            self._exited(_KILLED)
+
+    def _exited(self, status: int) -> None:
+        self.status = status
+        self._selector.unregister(self._socket)
 
     def _helpers(self) -> set[int]:
         return {self._keeper.pid, *map(int, self._reports.split()[:1])}

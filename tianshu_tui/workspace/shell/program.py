@@ -32,7 +32,7 @@ class Program:
         folder = "pwd -W" if sys.platform == "win32" else 'printf "%s\\n" "$PWD"'
         at_exit = shlex.quote(f"{{ {folder} >>{file} || :; }} 2>/dev/null")
         text = f"$(cat {file})" if self.name == "sh" else f"$(<{file})"
-        return [self.path, *_NO_STARTUP_FILES[self.name], "-c", f'trap {at_exit} EXIT; eval "{text}"', self.name]
+        return [self.path, *_NO_STARTUP_FILES[self.name], "-c", f'trap {at_exit} EXIT; eval " {text}"', self.name]
 
 
 def users_shell() -> Program:

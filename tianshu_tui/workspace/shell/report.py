@@ -8,9 +8,7 @@ _NO_KEYBOARD = "nobody can type here. Use a non-interactive flag, pipe the answe
 
 
 def state(run: Run) -> str:
-    if not run.returned.is_set():
-        return "running"
-    if run.left_processes and not run.ended.is_set():
+    if not run.ended.is_set():
         return "running"
     return run.stopped or ("ended" if run.left_processes else f"exit {run.status}")
 
@@ -26,6 +24,10 @@ def ending(run: Run, timeout_s: float) -> list[str]:
             return [f"Stopped: it kept waiting for input, and {_NO_KEYBOARD}."]
     notes = [f"It asked for input and got end of input: {_NO_KEYBOARD}."] if run.keyboard.ends_typed else []
     return [*notes, _exit(run.status)] if run.status else notes
+
+
+def survivors(run: Run) -> list[str]:
+    return [f"These processes could not be ended: {', '.join(map(str, run.survivors))}."] if run.survivors else []
 
 
 def with_notes(text: str, notes: list[str]) -> str:

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from tianshu_tui.protocol.events import Event, TerminalPrinted, TerminalWaiting
 from tianshu_tui.protocol.tools import CallContext
@@ -16,6 +16,9 @@ from tianshu_tui.workspace.shell.screen import Screen
 from tianshu_tui.workspace.shell.script import Script
 from tianshu_tui.workspace.shell.spawn import Process, Size
 from tianshu_tui.workspace.shell.spool import Spool
+
+if TYPE_CHECKING:
+    import psutil
 
 Stop = Literal["stopped", "timed out", "needed input"]
 
@@ -34,6 +37,7 @@ class Run:
         self.blocked_on_input = False
         self.has_news = False
         self.left_processes = False
+        self.survivors: list[int] = []  # What could not be ended, such as another user's processes.
         self.returned = asyncio.Event()  # The shell has exited, or the tree has been ended.
         self.ended = asyncio.Event()  # Nothing of it runs any more.
         self.script = script
@@ -137,15 +141,19 @@ class Run:
         """Asks first, so that programs can remove their lock files."""
         members = self._process.members(thorough=True)
         tree.end(members, force=False)
-        deadline = time.monotonic() + _GRACE_SECONDS
-        while any(map(tree.is_alive, members)) and time.monotonic() < deadline:
-            self._drain_for(0.005)
+        self._outlast(members, time.monotonic() + _GRACE_SECONDS)
         deadline = time.monotonic() + _KILL_SECONDS
-        while time.monotonic() < deadline and (
-            members := [*filter(tree.is_alive, members), *self._process.members(thorough=True)]
-        ):
-            tree.end(members := list(set(members)), force=True)
-            self._drain_for(0.005)
+        while members and time.monotonic() < deadline:  # They may have started others meanwhile.
+            tree.end(members, force=True)
+            self._outlast(members, deadline)
+            members = self._process.members(thorough=True)
+        self.survivors = [member.pid for member in members]
+
+    def _outlast(self, members: "list[psutil.Process]", deadline: float) -> None:
+        pause = 0.002
+        while any(map(tree.is_alive, members)) and time.monotonic() < deadline:
+            self._drain_for(pause)
+            pause = min(pause * 2, _JOB_TICK_SECONDS)
 
     def _drain_for(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

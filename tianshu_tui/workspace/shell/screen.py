@@ -11,11 +11,12 @@ from tianshu_tui.workspace.shell.spawn import Size
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 _STRING = r"[\]PX^_k][^\x07\x1b\n]*"  # A title, a link or the clipboard. A stray start costs one line at most.
 _CODE = re.compile(
-    rf"\x1b(?:\[([0-?]*)[ -/]*([@-~])|{_STRING}(?:\x07|\x1b\\)?|[ -/]*[0-~])|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+    rf"\x1b(?:\[([0-?]*)[ -/]*([@-~])|{_STRING}(?:\x07|\x1b\\)?|[ -/]*[0-~])"
+    r"|[\b\v\f\r]|[\x00-\x07\x0e-\x1a\x1c-\x1f\x7f-\x9f]+|\x1b"
 )
 _UNFINISHED = re.compile(rf"(?:\x1b(?:\[[0-?]*[ -/]*|{_STRING}\x1b?|[ -/]*)|\r)\Z")
 _ASCII_CONTROLS = bytes([*range(9), *range(11, 32), 127])
-_LONGEST_CODE = 1 << 20
+_LONGEST_CODE = 256
 _LONGEST_LINE = 1 << 16  # The start of a longer line can no longer be redrawn.
 _REDRAWN_LINES = 200  # At least; programs on a pipe know no height, and redraw as many as they like.
 
@@ -41,9 +42,10 @@ class Screen:
         if not self._unfinished and text.isascii() and len(data.translate(None, _ASCII_CONTROLS)) == len(data):
             self._print(text)
         else:
-            unfinished = _UNFINISHED.search(text)
+            unfinished = _UNFINISHED.search(text, text.rfind("\n") + 1)
             end = unfinished.start() if unfinished else len(text)
-            self._unfinished = text[end : end + _LONGEST_CODE]
+            # The middle of a long string does not matter: none of it is shown.
+            self._unfinished = text[end:-1][:_LONGEST_CODE] + text[end:][-1:]
             self._interpret(_COLOUR.sub("", text[:end]).replace("\r\n", "\n"))
         self._scroll()
         return self._take()

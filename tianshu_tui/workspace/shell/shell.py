@@ -12,7 +12,7 @@ from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import CallContext, Command, Interrupted, Output
 from tianshu_tui.workspace.shell.jobs import Jobs
 from tianshu_tui.workspace.shell.program import environment, users_shell
-from tianshu_tui.workspace.shell.report import ending, with_notes
+from tianshu_tui.workspace.shell.report import ending, survivors, with_notes
 from tianshu_tui.workspace.shell.run import Run
 from tianshu_tui.workspace.shell.script import Script
 from tianshu_tui.workspace.shell.spawn import Launch, Size, spawn
@@ -75,7 +75,7 @@ class Shell:
         notes = self._notice_lost_folder()
         run = self._start(command, context, timeout_s, background=False)
         cancelled = await self._attend(run)
-        notes += ending(run, timeout_s)
+        notes += ending(run, timeout_s) + survivors(run)
         if run.left_processes and not run.stopped:
             notes.append(f"What it left running is job {self.jobs.add(command.text, run)}.")
         notes += self._move_to(run.script.last_folder or command.cwd, command.cwd)

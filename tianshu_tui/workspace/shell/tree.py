@@ -29,16 +29,13 @@ def in_session(leader: int) -> set[int]:
 
 def related(pids: set[int], mark: str) -> set[int]:
     """These processes, those that carry the mark, and the descendants of both."""
-    import psutil
-
     found = set(pids)
     children: dict[int, list[int]] = {}
     for pid in _all_pids():
-        with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            children.setdefault(process.ppid(), []).append(pid)
-            if process.environ().get(MARK) == mark:
-                found.add(pid)
+        parent, marked = _parent_and_mark(pid, mark)
+        children.setdefault(parent, []).append(pid)
+        if marked:
+            found.add(pid)
     unvisited = list(found)
     while unvisited:
         offspring = children.pop(unvisited.pop(), [])
@@ -78,6 +75,32 @@ def end(processes: "Iterable[psutil.Process]", *, force: bool) -> None:
             else:
                 process.terminate()
                 process.resume()  # A stopped process would never act on the signal.
+
+
+def _parent_and_mark(pid: int, mark: str) -> tuple[int | None, bool]:
+    parent = None
+    if sys.platform == "linux":  # Several times faster than psutil, and Esc waits for every process to be looked at.
+        with suppress(OSError, IndexError):
+            parent = int(stat_fields(f"/proc/{pid}")[1])
+            return parent, f"{MARK}={mark}".encode() in _read(f"/proc/{pid}/environ")
+    else:
+        import psutil
+
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            parent = process.ppid()
+            return parent, process.environ().get(MARK) == mark
+    return parent, False
+
+
+def stat_fields(folder: str) -> list[bytes]:
+    """State, parent, group, session, terminal and the terminal's foreground group, from a folder under /proc."""
+    return _read(f"{folder}/stat").rpartition(b")")[2].split(maxsplit=6)[:6]
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
 
 
 def _all_pids() -> list[int]:

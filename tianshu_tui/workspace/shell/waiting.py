@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tianshu_tui.workspace.shell.spawn import Wait
+from tianshu_tui.workspace.shell.tree import stat_fields
 
 _GENERIC_CALLS = {"read": (63, 65), "select": (72,), "poll": (73,), "epoll": (22, 441)}
 _X86_CALLS = {"read": (0, 19), "select": (23, 270), "poll": (7, 271), "epoll": (232, 281, 441)}
@@ -40,9 +41,7 @@ def waiting_for(master: int, terminal: str, pids: Iterable[int]) -> Wait | None:
 def _doing(thread: Path, terminal: str) -> str | None:
     """Either "work", "stopped", or the kind of call in which the thread waits for the terminal."""
     with suppress(OSError, ValueError, IndexError, struct.error):
-        state, _parent, group, _session, _device, foreground = (
-            (thread / "stat").read_bytes().rsplit(b")")[-1].split()[:6]
-        )
+        state, _parent, group, _session, _terminal, foreground = stat_fields(str(thread))
         if state in (b"R", b"D"):
             return "work"
         if state == b"T" and group != foreground:  # It touched the terminal from the background, as under `timeout`.
