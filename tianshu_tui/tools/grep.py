@@ -52,7 +52,7 @@ def _search_file(searcher: Searcher, target: Target, pattern: str) -> Output:
             raise ToolError(f"{target.label} is a binary file. Search it with a command.")
     name = target.path.name
     matches = searcher.matches(target.path.parent, [name], pattern, SHOWN_LINES + 1).get(name, [])
-    lines = _numbered(matches[:SHOWN_LINES])
+    lines = _numbered(matches[:SHOWN_LINES], pattern)
     if len(matches) > SHOWN_LINES:
         return Output("\n".join([*lines, "[More lines match. Narrow the pattern.]"]), f"over {SHOWN_LINES} matches")
     return Output("\n".join(lines) or "No matches.", counted(len(lines), "match", "matches"))
@@ -76,7 +76,7 @@ def _show(
     prefix, lines = label_prefix(folder), []
     for path in chosen:
         heading = f" (first {per_file} of {counts[path]:,})" if counts[path] > per_file else ""
-        lines += [prefix + path + heading, *_numbered(found.get(path, []))]
+        lines += [prefix + path + heading, *_numbered(found.get(path, []), pattern)]
     if left_out:
         where = whereabouts(left_out, prefix)
         lines.append(f"[Also in {counted(len(left_out), 'more file')}: {where}. Narrow the pattern, path or glob.]")
@@ -98,16 +98,17 @@ def _lines_per_file(counts: dict[str, int]) -> int:
     return next(fitting, LINES_PER_FILE)
 
 
-def _numbered(matches: list[Match]) -> list[str]:
-    """A long line is cut to the part around its first match."""
-    text = decode(b"\n".join(match.line[: LINE_CHARACTERS * 4] for match in matches) + b"\n")
-    encoding = text.encoding if text else "utf-8"
-    lines = []
-    for match in matches:
-        line = match.line.decode(encoding, "replace")
-        if len(line) > LINE_CHARACTERS:
-            start = max(0, len(match.line[: match.column].decode(encoding, "replace")) - LINE_CHARACTERS // 3)
-            end = start + LINE_CHARACTERS
-            line = f"{'…' if start else ''}{line[start:end]}{'…' if end < len(line) else ''}"
-        lines.append(f"{match.number}:{line}")
-    return lines
+def _numbered(matches: list[Match], pattern: str) -> list[str]:
+    sample = decode(b"".join(match.line + b"\n" for match in matches)[: 2**16], whole=False)
+    encoding = sample.encoding if sample else "utf-8"
+    return [f"{match.number}:{_around_match(match.line.decode(encoding, 'replace'), pattern)}" for match in matches]
+
+
+def _around_match(line: str, pattern: str) -> str:
+    if len(line) <= LINE_CHARACTERS:
+        return line
+    from tianshu_tui.workspace.scanner import match_start
+
+    start = max(0, match_start(pattern, line) - LINE_CHARACTERS // 3)
+    end = start + LINE_CHARACTERS
+    return f"{'…' if start else ''}{line[start:end]}{'…' if end < len(line) else ''}"

@@ -40,8 +40,10 @@ class Scope:
             # Whoever points into an ignored folder, or one emptied by `folder/*`, wants to see what is there.
             emptied = rules.verdict(f"{prefix}{name}/\x01", False) and not rules.verdict(f"{prefix}\x01", False)
             if emptied or rules.verdict(prefix + name, True):
-                return cls(folder, "", (".git",))
+                return cls(folder, "", ())
             prefix += f"{name}/"
+        # Older ripgreps lose the first line of a .gitignore that starts with a BOM.
+        lines += [_rebased(line, prefix) for line in ignore_lines(folder / ".gitignore")[:1]]
         return cls(top, prefix, tuple(lines))
 
 

@@ -67,7 +67,7 @@ def _envelope(lines: list[str]) -> list[FilePatch]:
         raise ToolError("The patch has no '*** End Patch' and may be cut short, so nothing was changed. Send it whole.")
     patches: list[FilePatch] = []
     body: list[str] | None = None
-    bodies = []
+    bodies: list[list[str]] = []
     for line in lines:
         if section := _SECTION.match(line):
             kinds: dict[str, Literal["add", "update", "delete"]] = {"A": "add", "U": "update", "D": "delete"}

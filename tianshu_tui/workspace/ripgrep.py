@@ -18,10 +18,10 @@ _ALWAYS = ("--no-config", "--no-messages", "--null", "--path-separator=/")
 # Only the .gitignore files below the folder are left to ripgrep: its own look upwards passes the repository's root.
 _WALK = (
     "--hidden", "--no-require-git", "--no-ignore-parent", "--no-ignore-dot", "--no-ignore-global",
-    "--no-ignore-exclude", "--no-ignore-messages",
+    "--no-ignore-exclude", "--no-ignore-messages", "--glob=!.git",
 )  # fmt: skip
 _COUNT = re.compile(r"([^\0]+)\0(\d+)\r?\n")
-_MATCH = re.compile(rb"([^\0]+)\0(\d+):(\d+):([^\n]*)\n")
+_MATCH = re.compile(rb"([^\0]+)\0(\d+):([^\n]*)\n")
 
 
 class Ripgrep:
@@ -43,11 +43,13 @@ class Ripgrep:
         return {path[skipped:]: int(count) for path, count in _COUNT.findall(output)}
 
     def matches(self, folder: Path, paths: Sequence[str], pattern: str, limit: int) -> dict[str, list[Match]]:
-        options = ["--with-filename", "--no-heading", "--column", "--text", "--crlf", f"--max-count={limit}"]
+        options = ["--with-filename", "--no-heading", "--line-number", "--no-mmap", "--crlf", f"--max-count={limit}"]
         output = self._run(folder, *options, f"--regexp={pattern}", *(f"./{path}" for path in paths))
+        if _MATCH.sub(b"", output):  # After a NUL, it says that the file matches but not where.
+            raise RipgrepUnable
         found = defaultdict(list)
-        for path, number, column, line in _MATCH.findall(output):
-            found[os.fsdecode(path[2:])].append(Match(int(number), int(column) - 1, line.removesuffix(b"\r")))
+        for path, number, line in _MATCH.findall(output):
+            found[os.fsdecode(path[2:])].append(Match(int(number), line.removesuffix(b"\r")))
         return found
 
     def _walk(self, scope: Scope, name_filter: str | None, *options: str) -> str:

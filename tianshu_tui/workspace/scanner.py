@@ -47,7 +47,7 @@ class Scanner:
                     layers = ((len(prefix), Rules(ignore_lines(scope.top / prefix / ".gitignore"))), *layers)
                 for entry in entries:
                     path, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
-                    if _is_ignored(path, is_folder, layers):
+                    if entry.name == ".git" or _is_ignored(path, is_folder, layers):
                         continue
                     if is_folder:
                         pending.append((f"{path}/", layers))
@@ -69,13 +69,11 @@ class Scanner:
         found = {}
         for path in paths:
             with suppress(OSError):
-                found[path] = [
-                    Match(number, len(_as_bytes(line[:start])), _as_bytes(line))
-                    for number, start, line in islice(self._scan(str(folder / path), pattern, text_only=False), limit)
-                ]
+                lines = islice(self._scan(str(folder / path), pattern, text_only=False), limit)
+                found[path] = [Match(number, line.encode(errors="surrogateescape")) for number, line in lines]
         return found
 
-    def _scan(self, path: str, pattern: str, *, text_only: bool) -> Iterator[tuple[int, int, str]]:
+    def _scan(self, path: str, pattern: str, *, text_only: bool) -> Iterator[tuple[int, str]]:
         search = _compile(pattern).search
         try_blocks = not _NEEDS_SINGLE_LINES.search(pattern)
         passed = 0
@@ -87,11 +85,19 @@ class Scanner:
                 if not try_blocks or search(block, concurrent=True, timeout=PATTERN_SECONDS):
                     for number, line in enumerate(block.removesuffix("\n").split("\n"), passed + 1):
                         self._check()
-                        if match := search(line, concurrent=len(line) > 200, timeout=PATTERN_SECONDS):
-                            yield number, match.start(), line
+                        if search(line, concurrent=len(line) > 200, timeout=PATTERN_SECONDS):
+                            yield number, line
                 passed += block.count("\n")
         except TimeoutError:
             raise ToolError("The pattern takes too long to match. Simplify it: avoid nested repetition.") from None
+
+
+def match_start(pattern: str, line: str) -> int:
+    """Where to look in a line that is known to match; its start if that cannot be told."""
+    with suppress(ToolError, TimeoutError):
+        if match := _compile(pattern).search(line, concurrent=True, timeout=PATTERN_SECONDS / 100):
+            return match.start()
+    return 0
 
 
 def _is_ignored(path: str, is_folder: bool, layers: Layers) -> bool:
@@ -120,7 +126,3 @@ def _compile(pattern: str) -> "regex.Pattern[str]":
         raise ToolError(
             f"The pattern is not a valid regex: {error}. Put \\ before a literal ( [ {{ * + or ?."
         ) from None
-
-
-def _as_bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")

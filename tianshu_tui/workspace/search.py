@@ -1,6 +1,6 @@
 """Searching a folder: with ripgrep where it can, and else with the scanner, which gives the same results."""
 
-import os
+import posixpath
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -22,7 +22,6 @@ SEARCH_SECONDS = 60
 @dataclass(frozen=True, slots=True)
 class Match:
     number: int
-    column: int  # In bytes, from 0.
     line: bytes
 
 
@@ -45,7 +44,6 @@ class RipgrepUnable(Exception):
 async def searching(target: Target, work: Callable[[Searcher], T]) -> T:
     def search(stop_check: StopCheck) -> T:
         from tianshu_tui.workspace.ripgrep import Ripgrep
-        from tianshu_tui.workspace.scanner import Scanner
 
         deadline = time.monotonic() + SEARCH_SECONDS
 
@@ -62,6 +60,8 @@ async def searching(target: Target, work: Callable[[Searcher], T]) -> T:
         try:
             return work(Ripgrep(check))
         except RipgrepUnable:
+            from tianshu_tui.workspace.scanner import Scanner
+
             return work(Scanner(check))
 
     return await stoppable(search)
@@ -73,7 +73,8 @@ def label_prefix(folder: Target) -> str:
 
 
 def whereabouts(paths: Sequence[str], prefix: str) -> str:
-    """The folders that hold most of these paths, so that the next search can be narrower."""
-    shared = os.path.commonprefix(list(paths)).rfind("/") + 1
+    """The folders that hold most of these sorted paths, so that the next search can be narrower."""
+    common = posixpath.commonpath([posixpath.dirname(path) for path in (paths[0], paths[-1])])
+    shared = len(common) + 1 if common else 0
     folders = Counter(path[: path.find("/", shared) + 1 or shared] for path in paths)
     return ", ".join(f"{prefix + folder or './'} {count:,}" for folder, count in folders.most_common(6))

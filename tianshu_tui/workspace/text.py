@@ -14,7 +14,8 @@ BOM = "\ufeff"
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _MARKED = {BOM.encode(name): name for name in ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")}
 # Left to choose among all that it knows, the detector takes short Western text for rare DOS and Mac code pages.
-_LEGACY = ["cp1252", "gb18030", "big5", "cp932", "cp949", "cp1251", "cp1250"]
+# A short comment often fits several equally well, and then the order decides.
+_LEGACY = ["gb18030", "cp1252", "cp932", "big5", "cp949", "cp1251"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +122,8 @@ def _unmarked_encoding(data: bytes, whole: bool) -> str:
     from charset_normalizer import from_bytes
 
     # The detector samples its input, and in source code most samples would be plain ASCII.
-    telling = b"\n".join([line for line in data.splitlines()[: None if whole else -1] if not line.isascii()][:200])
-    best = from_bytes(telling, cp_isolation=_LEGACY, threshold=1.0).best()
+    lines = (data if whole else data.rpartition(b"\n")[0] or data).splitlines()
+    telling = b"\n".join([line for line in lines if not line.isascii()][:200])
+    fits = from_bytes(telling, cp_isolation=_LEGACY, threshold=1.0, preemptive_behaviour=False)
+    best = min(fits, key=lambda fit: (fit.chaos - fit.coherence / 4, _LEGACY.index(fit.encoding)), default=None)
     return best.encoding if best else "utf-8"
