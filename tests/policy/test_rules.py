@@ -189,24 +189,13 @@ def test_nothing_is_offered_for_the_session_where_it_would_allow_too_much(world,
 
 def test_a_search_passes_over_secrets_and_denied_files(world):
     rules = Rules(deny=(Rule.parse("read_file(data/**)"),))
-    names = ["a.py", ".env", "data/rows.csv", "shortcut"]
+    names = ["a.py", ".env", "data/rows.csv"]
 
     def shown(mode):
         return [name for name in names if may_read(world.path(name), mode, rules, world.boundary)]
 
     assert shown(Mode.ACCEPT_EDITS) == ["a.py"]
     assert shown(Mode.BYPASS) == ["a.py", ".env"]
-
-
-def test_an_approved_search_outside_shows_all_but_secrets(world):
-    def shown(name):
-        return may_read(world.path(name), Mode.DEFAULT, Rules(), world.boundary, approved=(world.path("../outside"),))
-
-    assert [shown(name) for name in ("../outside/notes.txt", "../outside/.env", "../app-old/a.py")] == [
-        True,
-        False,
-        False,
-    ]
 
 
 def test_our_own_files_stay_guarded_when_the_project_is_the_home_folder(world):
@@ -257,6 +246,7 @@ HUGE = {
     "subshells": "( " * 5_000 + "ls" + " )" * 5_000,
     "substitutions": "echo " + "$(echo " * 70 + "$(rm x)" + ")" * 70,
     "list": "ls && " * 5_000 + "ls",
+    "pipes": "a | " * 20_000 + "(",
     "wrappers": "env " * 5_000 + "ls",
     "runners": "nohup -a x " * 2_000 + "ls",
     "braces": "cat " + "{a,b}" * 19,

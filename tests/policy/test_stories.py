@@ -90,3 +90,19 @@ async def test_a_headless_refusal_names_the_flag_that_then_allows_it(start, mode
 
     await start(Mode.DEFAULT, attended=False, allow=("bash(touch:*)",)).asks("Make a")
     assert (project / "a").exists()
+
+
+async def test_an_approved_search_outside_the_project_shows_all_but_its_secrets(start, model, project):
+    outside = project.with_name("other")
+    outside.mkdir()
+    (outside / "a.py").write_text("KEY = 'public'\n")
+    (outside / "server.key").write_text(f"KEY={MARKER}\n")
+    model.will(call("grep", pattern="KEY", path=str(outside)), say("Found."))
+    user = start(Mode.ACCEPT_EDITS)
+
+    user.types("Search next door")
+    await user.decides("allow")
+    await user.waits()
+
+    assert "public" in model.requests[-1].last_tool_result
+    assert MARKER not in model.requests[-1].prompt

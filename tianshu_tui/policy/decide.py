@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from tianshu_tui.policy.boundary import Boundary, below
+from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.paths import Judge
 from tianshu_tui.policy.rules import Rules
@@ -33,13 +33,9 @@ def decide(
     return strictest(_decisions(judge, effects, sandboxed), Allow(unremarkable))
 
 
-def may_read(path: Path, mode: Mode, rules: Rules, boundary: Boundary, *, approved: tuple[Path, ...] = ()) -> bool:
-    """Whether a file that a search comes across may be shown. `approved` are the reads of that allowed search."""
-    if path in approved:
-        return True
-    judge = Judge("", mode, rules, boundary, _REAL_DISK)
-    let_in = any(below(path, folder) for folder in approved)
-    return next(judge.named("read", path) if let_in else judge.read(path), None) is None
+def may_read(path: Path, mode: Mode, rules: Rules, boundary: Boundary) -> bool:
+    """Whether a file that a search comes across may be shown. Where the search may go is for `decide` to say."""
+    return next(Judge("", mode, rules, boundary, _REAL_DISK).named("read", path), None) is None
 
 
 def _decisions(judge: Judge, effects: Effects, sandboxed: bool) -> Iterator[Decision]:

@@ -9,6 +9,7 @@ from tree_sitter import Language, Node, Parser
 LONGEST = 100_000
 DEEPEST = 150
 MOST_NODES = 20_000
+MOST_PIPES = 2_000
 
 _BLANK = re.compile(rb"(?:[ \t\n]|(?<=[ \t])\\\n|\\\n(?=[ \t]))*")
 _BLANK_IN_LINE = re.compile(rb"(?:[ \t]|(?<=[ \t])\\\n|\\\n(?=[ \t]))*")
@@ -29,8 +30,10 @@ def parse(command: str) -> Node:
         raise Unreadable(f"is over {LONGEST:,} characters long")
     if re.search("[\0\ud800-\udfff]", command):
         raise Unreadable("holds characters that are not text")
-    source = command.encode()
-    root = Parser(_language()).parse(source).root_node
+    # The parser's recovery from an error takes time with the square of a pipeline's length.
+    if command.count("|") > MOST_PIPES:
+        raise Unreadable("has too many parts")
+    source, root = _parsed(command.encode())
     if root.has_error or source[: root.start_byte].strip(b" \t\n") or source[root.end_byte :].strip(b" \t\n"):
         raise Unreadable
     if root.descendant_count > MOST_NODES:
@@ -61,6 +64,19 @@ def is_literal_heredoc(node: Node) -> bool:
 @cache
 def _language() -> Language:
     return Language(tree_sitter_bash.language())
+
+
+def _parsed(source: bytes) -> tuple[bytes, Node]:
+    """The grammar drops the dash of `python - <<EOF`, but keeps it once it is escaped."""
+    parser = Parser(_language())
+    root = parser.parse(source).root_node
+
+    def kept(dash: re.Match[bytes]) -> bytes:
+        around = root.descendant_for_byte_range(*dash.span())
+        return rb"\-" if around and around.type in _ONE_LINE else dash[0]
+
+    escaped = re.sub(rb"(?<= )-(?= +(?:<<|\d+[<>]))", kept, source)
+    return escaped, root if escaped == source else parser.parse(escaped).root_node
 
 
 def _is_faithful(node: Node, source: bytes) -> bool:
