@@ -104,6 +104,12 @@ async def test_the_environment_is_the_users_without_our_keys_or_their_terminal(c
     assert "GPG_TTY" not in text
 
 
+async def test_a_variable_that_no_shell_could_name_is_passed_on(console, monkeypatch):
+    monkeypatch.setenv("spring.profiles.active", "dev")
+
+    assert await console.text("printenv spring.profiles.active; kill 0") == "dev\n[exit 143 (SIGTERM)]"
+
+
 @pytest.mark.parametrize(("login", "used"), [("bash", "bash"), ("zsh", "zsh"), ("fish", "bash")])
 async def test_the_users_shell_runs_without_its_startup_files(open_console, monkeypatch, home, project, login, used):
     monkeypatch.setenv("SHELL", require(login))
@@ -117,6 +123,7 @@ async def test_the_users_shell_runs_without_its_startup_files(open_console, monk
 
     assert console.shell.description == used
     assert text == f"{used}\n[exit 2]\n[The working folder is now {project}/src.]"
+    assert await console.text("echo ==== app[dev]") == "==== app[dev]"
 
 
 async def test_a_command_has_a_terminal_unless_pipes_were_asked_for(console, transport):

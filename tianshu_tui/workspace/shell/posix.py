@@ -2,6 +2,7 @@
 
 import os
 import selectors
+import shutil
 import signal
 import socket
 import subprocess
@@ -56,8 +57,9 @@ class PosixProcess:
             ours.enter_context(self._socket)
             theirs.enter_context(far_end)
             terminal = self._terminal or os.devnull
+            standard_input = terminal if launch.keyboard else os.devnull
             self._keeper = subprocess.Popen(
-                ["/bin/sh", "-c", _KEEPER, "sh", terminal, terminal if launch.keyboard else os.devnull, *launch.argv],
+                [*_keeper_shell(launch), "-c", _KEEPER, "sh", terminal, standard_input, *launch.argv],
                 stdin=far_end.fileno(),
                 stdout=writer,
                 stderr=subprocess.DEVNULL,
@@ -138,6 +140,13 @@ class PosixProcess:
 
     def _session(self) -> set[int]:
         return tree.in_session(self._keeper.pid) - self._helpers()
+
+
+def _keeper_shell(launch: Launch) -> list[str]:
+    """dash starts fastest, but drops variables with names like `spring.profiles.active`."""
+    if not all(name.isascii() and name.isidentifier() for name in launch.env) and (bash := shutil.which("bash")):
+        return [bash, "--norc", "-p"]  # -p: exported functions and options are for the command, not the keeper.
+    return ["/bin/sh"]
 
 
 def _open_output(size: Size | None) -> tuple[int, int, str | None]:

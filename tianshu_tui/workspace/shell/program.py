@@ -13,7 +13,8 @@ _PAGERS = ("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "AWS_PAGER", "BAT_PAGER
 _EDITORS = ("EDITOR", "VISUAL", "GIT_EDITOR")
 # These name a start-up file, or describe the user's own terminal.
 _DROPPED = ("BASH_ENV", "ENV", "GPG_TTY", "SSH_TTY", "COLUMNS", "LINES")
-_NO_STARTUP_FILES = {"bash": ["--noprofile", "--norc"], "zsh": ["-f"], "sh": []}
+# No start-up files. Left to itself, zsh would also reject `echo ====` and `pip install app[dev]`.
+_OPTIONS = {"bash": ["--noprofile", "--norc"], "zsh": ["-f", "+o", "equals", "+o", "nomatch"], "sh": []}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +33,7 @@ class Program:
         folder = "pwd -W" if sys.platform == "win32" else 'printf "%s\\n" "$PWD"'
         at_exit = shlex.quote(f"{{ {folder} >>{file} || :; }} 2>/dev/null")
         text = f"$(cat {file})" if self.name == "sh" else f"$(<{file})"
-        return [self.path, *_NO_STARTUP_FILES[self.name], "-c", f'trap {at_exit} EXIT; eval " {text}"', self.name]
+        return [self.path, *_OPTIONS[self.name], "-c", f'trap {at_exit} EXIT; eval " {text}"', self.name]
 
 
 def users_shell() -> Program:

@@ -28,7 +28,7 @@ def waiting_for(master: int, terminal: str, pids: Iterable[int]) -> Wait | None:
         with suppress(OSError):
             doings |= {_doing(thread, terminal) for thread in Path(f"/proc/{pid}/task").iterdir()}
     if "read" in doings and (by_line or "work" not in doings):
-        return Wait(blocked=True, by_line=by_line, echo=echo)
+        return Wait(blocked="work" not in doings, by_line=by_line, echo=echo)
     if "stopped" in doings:
         return Wait(blocked=True, by_line=False, echo=echo)
     # The calls of a program such as sudo are hidden from us.
