@@ -39,7 +39,7 @@ async def test_an_edit_leaves_every_other_byte_alone(use, project, before, after
 async def test_new_text_is_written_in_the_files_encoding_or_not_at_all(use, project):
     (project / "zh.py").write_bytes(GBK)
     (project / "de.py").write_bytes(german := "# Größe der Datei\n".encode("cp1252"))
-    await use("edit_file", path="zh.py", old_string="测试", new_string="示例")
+    assert "gb18030" in (await use("edit_file", path="zh.py", old_string="测试", new_string="示例")).output
     refused = await use("edit_file", path="de.py", old_string="Datei", new_string="文件")
     assert (project / "zh.py").read_text("gbk") == "# 这是一个示例文件，用于检查编码\n"
     assert "is in cp1252" in refused.output
@@ -104,6 +104,17 @@ async def test_a_file_is_replaced_only_by_a_model_that_knows_it(use, project):
     await use("write_file", path="notes", content="first\n")
     await use("write_file", path="notes", content="a\nb\n")
     assert notes.read_bytes() == b"\xef\xbb\xbfa\r\nb\r\n"
+
+
+async def test_a_file_that_may_not_be_read_is_neither_quoted_nor_moved_into_view(model, start, project):
+    (project / "private.txt").write_text("TOKEN=marker-123\n")
+    miss = call("edit_file", path="private.txt", old_string="TOKEN=marker-000", new_string="")
+    move = call("apply_patch", patch="*** Update File: private.txt\n*** Move to: public.txt")
+    model.will(miss + move, say("Oh."))
+    await start(deny=("read_file(private.txt)",)).asks("Change the token")
+    assert len(model.requests[-1].tool_results) == 2
+    assert b"marker-123" not in model.requests[-1].raw
+    assert not (project / "public.txt").exists()
 
 
 async def allow_after(user, meanwhile):

@@ -23,7 +23,8 @@ def apply_patch(files: Files, args: ApplyPatchInput) -> Action:
         for step in steps:
             _apply(draft, *step)
 
-    return writing(files, [target for _, *targets in steps for target in targets], compose)
+    moved = [source for patch, source, _ in steps if patch.move_to]
+    return writing(files, [target for _, *targets in steps for target in targets], compose, moved)
 
 
 def _apply(draft: Draft, patch: FilePatch, source: Target, destination: Target) -> None:

@@ -24,8 +24,9 @@ def edit_file(files: Files, args: EditFileInput) -> Action:
         raise ToolError("old_string and new_string are the same, so there is nothing to change.")
     target = files.target(args.path)
 
-    def compose(draft: Draft) -> str | None:
+    def compose(draft: Draft) -> None:
         count = draft.edit(target, lambda content: occurrences(content, old, new, target.label, every=args.replace_all))
-        return f"Replaced {counted(count, 'occurrence')}." if args.replace_all else None
+        if args.replace_all:
+            draft.remarks.append(f"Replaced {counted(count, 'occurrence')}.")
 
     return writing(files, [target], compose)

@@ -13,6 +13,7 @@ from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output
 from tianshu_tui.workspace.changes import Change, check_writable, commit
 from tianshu_tui.workspace.diffs import hunks
 from tianshu_tui.workspace.files import Files, Target, digest_of
+from tianshu_tui.workspace.matching import Mismatch
 from tianshu_tui.workspace.reading import WHOLE_FILE_BYTES, opened, unreadable
 from tianshu_tui.workspace.text import BOM, Replacement, Text, decode, with_lf
 from tianshu_tui.workspace.threads import unstoppable
@@ -25,6 +26,7 @@ class Draft:
     """The disk as it would be. Nothing here changes it."""
 
     def __init__(self, files: Files) -> None:
+        self.remarks: list[str] = []  # For the model.
         self._files = files
         self._changes: dict[Path, Change] = {}
         self._known: set[Path] = set()  # Where the model knows the drafted content.
@@ -40,9 +42,13 @@ class Draft:
         """Returns how many replacements `find` made of the file's content."""
         text = decode(self._existing(target))
         if text is None:
-            raise ToolError(f"{target.label} is a binary file, so it cannot be edited as text. Use a command.")
+            raise ToolError(
+                f"{target.label} holds NUL bytes, so it counts as binary and cannot be edited. Use a command."
+            )
         replacements = find(text.content)
         self._set(target, _encode(text.replaced(replacements), target))
+        if not text.encoding.startswith("utf") and not all(part.new.isascii() for part in replacements):
+            self.remarks.append(f"The encoding of {target.label} was taken to be {text.encoding}.")
         return len(replacements)
 
     def write(self, target: Target, content: str) -> None:
@@ -92,33 +98,39 @@ class Draft:
         return self._changes[target.path]
 
 
-def writing(files: Files, targets: Sequence[Target], compose: Callable[[Draft], str | None]) -> Action:
-    """`compose` may return a remark for the model."""
+def writing(
+    files: Files, targets: Sequence[Target], compose: Callable[[Draft], None], copied: Sequence[Target] = ()
+) -> Action:
+    """The content of `copied` files ends up under another name, which counts as reading them."""
 
-    def prepare() -> tuple[Draft, str | None]:
-        draft = Draft(files)
-        remark = compose(draft)
+    def prepare() -> Draft:
+        compose(draft := Draft(files))
         for change in draft.changes:
             check_writable(change)
-        return draft, remark
+        return draft
 
-    def write(call_id: str) -> Output:
+    def write(context: CallContext) -> Output:
         with _ONE_WRITER:
-            draft, remark = prepare()
-            output = _report(draft, remark, call_id)
+            try:
+                draft = prepare()
+            except Mismatch as mismatch:
+                if all(context.may_read(target.path) for target in targets):
+                    raise
+                raise ToolError(f"{mismatch.cause} Read it first.") from None
+            output = _report(draft, context)
             commit(draft.changes)
         return output
 
     async def preview() -> str:
-        return await asyncio.to_thread(lambda: "".join(map(_diff, prepare()[0].changes)))
+        return await asyncio.to_thread(lambda: "".join(map(_diff, prepare().changes)))
 
     async def run(context: CallContext) -> Output:
-        return await unstoppable(lambda: write(context.call_id))
+        return await unstoppable(lambda: write(context))
 
     labels = {target.path: target.label for target in targets}
     names = list(labels.values())
     title = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-    return Action(title, Effects(writes=tuple(labels)), run, preview)
+    return Action(title, Effects(tuple(target.path for target in copied), tuple(labels)), run, preview)
 
 
 def _read_if_there(target: Target) -> bytes | None:
@@ -142,7 +154,7 @@ def _encode(text: Text, target: Target) -> bytes:
         ) from None
 
 
-def _report(draft: Draft, remark: str | None, call_id: str) -> Output:
+def _report(draft: Draft, context: CallContext) -> Output:
     changes = draft.changes
     if not changes:
         return Output("No change: that is the content already. (Encoding and line ends are always kept.)", "no change")
@@ -150,10 +162,10 @@ def _report(draft: Draft, remark: str | None, call_id: str) -> Output:
     for change in changes:
         facts.append(FileWritten(str(change.target.path)))
         if change.after is not None and draft.knows(change.target):
-            facts.append(FileSeen(str(change.target.path), digest_of(change.after), call_id))
+            facts.append(FileSeen(str(change.target.path), digest_of(change.after), context.call_id))
     diffs = [_diff(change) for change in changes]
     marks = [line[:1] for diff in diffs for line in diff.split("\n")[2:]]
-    text = " ".join([*map(_describe, changes), *filter(None, [remark])])
+    text = " ".join([*map(_describe, changes), *draft.remarks])
     return Output(text, f"+{marks.count('+')} -{marks.count('-')}", diff="".join(diffs), facts=tuple(facts))
 
 

@@ -14,10 +14,18 @@ _SHOWN_CHARACTERS = 3_000
 _COMPARED_CHARACTERS = 200
 
 
+class Mismatch(ToolError):
+    """Its message quotes the file. `cause` alone does not."""
+
+    def __init__(self, cause: str, content: str, wanted: str) -> None:
+        super().__init__(f"{cause} {_nearest(content, wanted)}")
+        self.cause = cause
+
+
 def occurrences(content: str, old: str, new: str, label: str, *, every: bool) -> list[Replacement]:
     first = content.find(old)
     if first < 0:
-        raise ToolError(f"old_string is not in {label}, so nothing was changed. {nearest(content, old)}")
+        raise Mismatch(f"old_string is not in {label}, so nothing was changed.", content, old)
     starts = (match.start() for match in re.finditer(re.escape(old), content))
     if every:
         return [Replacement(start, start + len(old), new) for start in starts]
@@ -31,7 +39,7 @@ def occurrences(content: str, old: str, new: str, label: str, *, every: bool) ->
     return [Replacement(first, first + len(old), new)]
 
 
-def nearest(content: str, wanted: str) -> str:
+def _nearest(content: str, wanted: str) -> str:
     """Advice for the model, quoting the lines that are most like the wanted ones."""
     lines, wanted_lines = content.split("\n"), wanted.removesuffix("\n").split("\n")
     start = _best_start([line.strip() for line in lines], [line.strip() for line in wanted_lines])

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.diffs import lines_of
-from tianshu_tui.workspace.matching import nearest
+from tianshu_tui.workspace.matching import Mismatch
 from tianshu_tui.workspace.patch_format import Hunk
 from tianshu_tui.workspace.text import Replacement
 
@@ -18,10 +18,7 @@ def place_hunks(content: str, hunks: Sequence[Hunk], label: str) -> list[Replace
     placed = []
     cursor = drift = 0
     for number, hunk in enumerate(hunks, 1):
-        try:
-            start = finder.find(hunk, cursor, drift)
-        except LookupError as error:
-            raise ToolError(f"Nothing was changed: hunk {number} for {label} {error}") from None
+        start = finder.find(hunk, cursor, drift, f"Nothing was changed: hunk {number} for {label}")
         cursor = start + len(hunk.old)
         drift = drift if hunk.position is None else start - hunk.position
         placed.append((start, cursor, hunk))
@@ -40,9 +37,9 @@ class _Finder:
         for number, line in enumerate(self._trimmed):
             self._places[line].append(number)
 
-    def find(self, hunk: Hunk, cursor: int, drift: int) -> int:
-        """Raises `LookupError` with the rest of a sentence about the hunk."""
-        anchored = self._follow(hunk.anchors, cursor)
+    def find(self, hunk: Hunk, cursor: int, drift: int, subject: str) -> int:
+        """The line at which the hunk starts. An error's message begins with `subject`."""
+        anchored = self._follow(hunk.anchors, cursor, subject)
         if not hunk.old:
             if hunk.position is not None:
                 return max(0, min(hunk.position + drift, len(self._lines)))
@@ -56,21 +53,21 @@ class _Finder:
             return hunk.position + drift
         starts = [start for start in starts if start >= cursor] or starts
         if not starts:
-            raise LookupError(f"does not match. {nearest(''.join(self._lines), ''.join(hunk.old))}")
+            raise Mismatch(f"{subject} does not match.", "".join(self._lines), "".join(hunk.old))
         starts = [start for start in starts if self._lines[start : start + len(hunk.old)] == hunk.old] or starts
         if len(starts) > 1:
             numbers = ", ".join(str(start + 1) for start in starts[:8])
-            raise LookupError(f"fits in {len(starts)} places (from line {numbers}). Give it more context lines.")
+            raise ToolError(f"{subject} fits in {len(starts)} places (from line {numbers}). Add context lines.")
         return starts[0]
 
-    def _follow(self, anchors: list[str], cursor: int) -> int | None:
+    def _follow(self, anchors: list[str], cursor: int, subject: str) -> int | None:
         """A later hunk may name again the class or function that an earlier one was in."""
         found = None
         for anchor in anchors:
             holders = [at for at, line in enumerate(self._trimmed) if anchor in line and (found is None or at > found)]
             holders = [at for at in holders if self._trimmed[at].lstrip() == anchor] or holders
             if not holders:
-                raise LookupError(f"follows '@@ {anchor}', but there is no such line. Copy one from the file.")
+                raise ToolError(f"{subject} follows '@@ {anchor}', but there is no such line. Copy one from the file.")
             found = next((at for at in holders if at >= cursor), holders[-1])
         return found
 

@@ -78,7 +78,7 @@ def read_page(file: BinaryIO, label: str, first_line: int, limit: int | None, ch
     whole = len(data) <= WHOLE_FILE_BYTES
     text = decode(data, whole=True) if whole else decode(data[:_BLOCK], whole=False)
     if text is None:
-        raise ToolError(f"{label} is a binary file of {size_in_words(size)}. Inspect or convert it with a command.")
+        raise ToolError(f"{label} is a binary file of {size_in_words(size)}: it holds NUL bytes. Use a command.")
     stream: TextIO
     if whole:
         stream = StringIO(text.content, newline="\n")

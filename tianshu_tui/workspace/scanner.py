@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
@@ -74,20 +74,34 @@ class Scanner:
         return found
 
     def _scan(self, path: str, pattern: str, *, text_only: bool) -> Iterator[tuple[int, str]]:
-        search = _compile(pattern).search
-        try_blocks = not _NEEDS_SINGLE_LINES.search(pattern)
         passed = 0
+        for block in _blocks(path):
+            self._check()
+            if text_only and "\0" in block:
+                raise _Binary
+            counted_to = 0
+            for start, end in self._matching_lines(block, pattern):
+                passed += block.count("\n", counted_to, start)
+                counted_to = start
+                yield passed + 1, block[start:end]
+            passed += block.count("\n", counted_to)
+
+    def _matching_lines(self, block: str, pattern: str) -> Iterator[tuple[int, int]]:
+        """Leaps from match to match where it can, which is many times faster than trying each line."""
+        search = partial(_compile(pattern).search, concurrent=True, timeout=PATTERN_SECONDS)
+        leaps = not _NEEDS_SINGLE_LINES.search(pattern)
+        block, start = block.removesuffix("\n"), 0
         try:
-            for block in _blocks(path):
+            while start <= len(block):
                 self._check()
-                if text_only and "\0" in block:
-                    raise _Binary
-                if not try_blocks or search(block, concurrent=True, timeout=PATTERN_SECONDS):
-                    for number, line in enumerate(block.removesuffix("\n").split("\n"), passed + 1):
-                        self._check()
-                        if search(line, concurrent=len(line) > 200, timeout=PATTERN_SECONDS):
-                            yield number, line
-                passed += block.count("\n")
+                if leaps:
+                    if not (match := search(block, start)):
+                        return
+                    start = block.rfind("\n", 0, match.start()) + 1
+                end = found if (found := block.find("\n", start)) >= 0 else len(block)
+                if search(block[start:end]):
+                    yield start, end
+                start = end + 1
         except TimeoutError:
             raise ToolError("The pattern takes too long to match. Simplify it: avoid nested repetition.") from None
 
