@@ -58,7 +58,9 @@ def _powershell(script: Path) -> str:
     file = "'" + str(script).replace("'", "''") + "'"
     return (
         "[Console]::OutputEncoding = [Text.UTF8Encoding]::new(); "
-        f"try {{ Invoke-Expression ([IO.File]::ReadAllText({file})) }} "
+        f"$text = [IO.File]::ReadAllText({file}) + [char]10 + '$global:succeeded = $?'; "
+        # `exit` would lose a table that is still being laid out.
+        "try { Invoke-Expression $text | Out-String -Stream -Width 200 | Out-Host } "
         f"finally {{ [IO.File]::AppendAllText({file}, $PWD.ProviderPath + [char]10) }}; "
-        "exit $LASTEXITCODE"
+        "if ($succeeded) { exit 0 } elseif ($LASTEXITCODE) { exit $LASTEXITCODE } else { exit 1 }"
     )

@@ -30,7 +30,7 @@ def in_session(leader: int) -> set[int]:
 def related(pids: set[int], mark: str) -> set[int]:
     """These processes, those that carry the mark, and the descendants of both."""
     found = set(pids)
-    children: dict[int, list[int]] = {}
+    children: dict[int | None, list[int]] = {}
     for pid in _all_pids():
         parent, marked = _parent_and_mark(pid, mark)
         children.setdefault(parent, []).append(pid)
