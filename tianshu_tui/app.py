@@ -8,7 +8,10 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import aclosing
+from functools import partial
+from importlib import import_module
 
+import textual.screen
 from rich.text import Text
 from textual.app import App
 
@@ -17,6 +20,9 @@ from tianshu_tui.protocol.events import EngineClosed, SessionOpened
 from tianshu_tui.protocol.ops import Op, Quit
 from tianshu_tui.protocol.seams import Engine
 from tianshu_tui.screens.session import SessionScreen
+
+# Textual leaves 1/60 s between two updates, which a typed key would wait out behind each streamed frame.
+vars(textual.screen)["UPDATE_PERIOD"] = 1 / 400
 
 
 class TianshuApp(App[EngineClosed], inherit_bindings=False):
@@ -60,19 +66,13 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
                     continue
                 self.session.show(event)
                 if isinstance(event, SessionOpened):
-                    self.run_worker(_load_renderers, thread=True)
+                    # So that the first answer does not hold up the screen.
+                    self.run_worker(partial(import_module, "tianshu_tui.widgets.prose"), thread=True)
 
     def _fatal_error(self) -> None:
         # Textual's own report prints every local variable, and one of them may hold a key.
         error = getattr(self._exception, "error", self._exception)
         self.panic(Text("".join(traceback.format_exception(error))))
-
-
-def _load_renderers() -> None:
-    """So that the first answer does not hold up the screen."""
-    from tianshu_tui.widgets.prose import prose
-
-    prose("*Warm*\n```python\n```", 80)
 
 
 def run_app(connect: Callable[[], Engine]) -> EngineClosed:

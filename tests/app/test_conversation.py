@@ -143,6 +143,14 @@ async def test_a_long_session_lays_out_only_what_is_seen_and_stays_put_while_scr
         await user.until(lambda: "Streamed paragraph 49." in user.screen and "more below" not in user.screen)
 
 
+async def test_code_gains_its_colours_once_the_language_is_loaded(sit, model):
+    model.will(say("```rust\nfn main() {}\n```\n```no-such-language\nplain words\n```"))
+    async with sit() as user:
+        user.sends("Go")
+        await user.sees_the_turn_end("plain words")
+        await user.until(lambda: user.style_of("fn").color is not None)
+
+
 async def test_no_color_leaves_only_the_terminals_own(sit, model, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     model.will(say("# Title\n\n```python\nimport os\n```"))

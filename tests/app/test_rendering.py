@@ -6,7 +6,7 @@ from tianshu_tui.protocol.entries import Todo, TodoList, ToolResult, Usage, User
 from tianshu_tui.protocol.events import Announced, SessionOpened, StatusChanged, ThinkingStreamed
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.text import inert
-from tianshu_tui.widgets import code, prose
+from tianshu_tui.widgets import code, lexers, prose
 from tianshu_tui.widgets.answer import Answer
 from tianshu_tui.widgets.diff import Row, diff_rows
 from tianshu_tui.widgets.emulator import Emulator
@@ -21,6 +21,11 @@ FRAGMENTS = [
 ]
 markdown = st.lists(st.sampled_from(FRAGMENTS), min_size=8, max_size=50).map("".join)
 widths = st.integers(16, 100)
+
+
+@pytest.fixture(autouse=True)
+def highlighting():
+    lexers.load("python")
 
 
 def strips_of(block, width):

@@ -21,10 +21,10 @@ from tianshu_tui.protocol.events import (
     ToolStarted,
 )
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.widgets import cards, status
+from tianshu_tui.widgets import cards, lexers, status
 
 SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
-NARROW, WIDE = (80, 24), (120, 56)
+NARROW, WIDE = (80, 24), (120, 52)
 
 DIFF = """\
 --- a/src/cart.py
@@ -123,12 +123,14 @@ async def test_the_screen_looks_as_it_did_when_reviewed(name, home, monkeypatch,
     monkeypatch.setenv("TIANSHU_ASCII", str(int("ascii" in name)))
     monkeypatch.setattr(status, "monotonic", lambda: 0.0)
     monkeypatch.setattr(cards, "__version__", "1.0")
+    lexers.load("python")
     figures = StatusChanged("deepseek/deepseek-chat", Mode.DEFAULT, 15_000, 128_000, Usage(1000, 940, cost_usd=0.0123))
     app = TianshuApp(lambda: Replay([SessionOpened("id", str(home / "shop"), ()), figures, *events]))
     path = SNAPSHOTS / f"{name}.svg"
 
     def picture():
-        return re.sub(r"terminal-\d+-", "terminal-", app.export_screenshot(simplify=True))
+        svg = app.export_screenshot(simplify=True).replace("<text ", '<text xml:space="preserve" ')
+        return re.sub(r"terminal-\d+-", "terminal-", svg)
 
     async with app.run_test(size=size) as pilot:
         user = Sitting(pilot)

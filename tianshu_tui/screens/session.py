@@ -24,6 +24,7 @@ from tianshu_tui.protocol.events import (
     TerminalPrinted,
 )
 from tianshu_tui.protocol.ops import CycleMode, Interrupt, Op, Prompt, Quit
+from tianshu_tui.widgets import lexers
 from tianshu_tui.widgets.prompt import PromptBox, PromptMark
 from tianshu_tui.widgets.status import SPIN_SECONDS, Activity, StatusBar
 from tianshu_tui.widgets.terminal import Terminal, terminal_size
@@ -178,3 +179,7 @@ class SessionScreen(Screen[None], inherit_bindings=False):
             self._activity.scrolled_up = not self.transcript.follows
             self._activity.paint()
             await asyncio.sleep(min(max(FRAME_SECONDS - GATHER_SECONDS, (monotonic() - began) * 3), SPIN_SECONDS))
+            if lexers.wanted:
+                await asyncio.to_thread(lexers.load, *lexers.wanted)
+                self.transcript.forget_layout()
+                self._stale.set()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import PLAIN
 from tianshu_tui.widgets.blocks import GAP, GUTTER, Block, Piece
+from tianshu_tui.widgets.code import code_block, settled_length
 from tianshu_tui.widgets.lines import Line, indent
 
 _FENCE = re.compile(r"( {0,3})(`{3,}(?=[^`\n]*$)|~{3,})[ \t]*([^\s]*).*\n?", re.MULTILINE)
@@ -64,8 +65,6 @@ class Answer(Block):
 
     def _growing_code(self, fence: re.Match[str], first: bool) -> list[Piece]:
         """Only new lines are highlighted. Once the fence closes it is done again, whole."""
-        from tianshu_tui.widgets.code import settled_length
-
         start = self._open_code_until if self._open_code else fence.end()
         if length := settled_length(self.source[start:], fence[3]):
             settled = self.source[start : start + length - 1]
@@ -113,8 +112,6 @@ def _follows_an_item(source: str, start: int) -> bool:
 
 def _code_piece(code: str, fence: re.Match[str], first: bool) -> Piece:
     def lay_out(width: int) -> list[Line]:
-        from tianshu_tui.widgets.code import code_block
-
         dedented = "\n".join(line.removeprefix(fence[1]).removesuffix("\r") for line in code.split("\n"))
         return _in_gutter(code_block(dedented, fence[3], width - GUTTER), first)
 

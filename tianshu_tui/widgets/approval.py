@@ -5,6 +5,8 @@ from textual import events
 from tianshu_tui.protocol.events import ApprovalRequested
 from tianshu_tui.protocol.ops import Approve, Verdict
 from tianshu_tui.styles.palette import BOLD, DIM, WARNING
+from tianshu_tui.widgets import lexers
+from tianshu_tui.widgets.code import highlight
 from tianshu_tui.widgets.dialog import Dialog
 from tianshu_tui.widgets.diff import diff_lines, diff_rows
 from tianshu_tui.widgets.lines import Line, indent, wrap, wrap_line
@@ -48,8 +50,7 @@ class ApprovalDialog(Dialog):
         if request.reason:
             lines += wrap([(request.reason, DIM)], width)
         if request.command:
-            from tianshu_tui.widgets.code import highlight
-
+            lexers.load("bash")
             command = highlight(request.command.replace("\r", "\\r"), "bash")
             rows = [row for line in command for row in wrap_line(line, width - 2, words=False)]
             lines += [[], *indent(rows, ("$ ", DIM))]

@@ -28,6 +28,11 @@ class ToolCard(Block):
         self._result, self._title = result, result.title or self._title
         self.rewrite(result.diff or result.output)
 
+    @property
+    def has_body(self) -> bool:
+        result = self._result
+        return result is not None and bool(result.diff or result.status != "ok" or result.tool == "bash")
+
     def lay_out(self, width: int) -> list[Line]:
         width -= GUTTER
         return indent([self._heading(width), *self._body(width)], self._glyph())
@@ -51,14 +56,12 @@ class ToolCard(Block):
 
     def _body(self, width: int) -> list[Line]:
         result = self._result
-        if result is None:
+        if result is None or not self.has_body:
             return []
         if result.diff:
             rows = diff_rows(result.diff, self._title)
             shown = [row._replace(text=_cut_short(row.text, width)) for row in rows[:DIFF_ROWS]]
             return diff_lines(shown, width) + _left_out(len(rows) - DIFF_ROWS, "more", width)
-        if result.status == "ok" and result.tool != "bash":
-            return []
         lines = result.output.strip("\n").splitlines()
         limit = OUTPUT_LINES if result.status == "ok" else FAILURE_LINES
         if result.tool == "bash" and result.status != "refused":

@@ -1,22 +1,22 @@
-"""Highlighted code. Pygments is imported with this module, so import it late."""
+"""Highlighted code."""
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
-from pygments.lexers import get_all_lexers, get_lexer_by_name
-from pygments.token import Comment, String
 from rich.style import Style
 
 from tianshu_tui.protocol.text import inert
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import DIM, PLAIN, SYNTAX
+from tianshu_tui.widgets.lexers import lexer_if_loaded
 from tianshu_tui.widgets.lines import Line, Span, indent, split_lines, wrap_line
 
 # Beyond these a lexer would hold up the screen, so the code is shown plain.
 LONGEST_HIGHLIGHTED_CODE = 60_000
 LONGEST_HIGHLIGHTED_LINE = 1_000
 LONGEST_OPEN_STRING = 30  # In lines.
+
+Token = tuple[tuple[str, ...], str]  # A Pygments token type, such as ("Literal", "String"), and the text.
 
 
 def highlight(code: str, language: str) -> list[Line]:
@@ -34,22 +34,21 @@ def settled_length(code: str, language: str) -> int:
     whole_lines = code[: code.rfind("\n") + 1]
     if whole_lines.count("\n") > LONGEST_OPEN_STRING:
         return len(whole_lines)
-    tokens = list(_tokens(whole_lines, language))
-    is_open = tokens and (tokens[-1][0] in String or tokens[-1][0] in Comment.Multiline)
+    tokens = _tokens(whole_lines, language)
+    is_open = tokens and tokens[-1][0][:2] in (("Literal", "String"), ("Comment", "Multiline"))
     return 0 if is_open else len(whole_lines)
 
 
-def _tokens(code: str, language: str) -> Iterator[tuple[Any, str]]:
+def _tokens(code: str, language: str) -> list[Token]:
     code = inert(code)
     too_long = len(code) > LONGEST_HIGHLIGHTED_CODE or max(map(len, code.split("\n"))) > LONGEST_HIGHLIGHTED_LINE
-    name = language.lower()
-    lexer = _lexer(name if name in _languages() and not too_long else "text")
-    tokens = list(lexer.get_tokens(code))
+    lexer = lexer_if_loaded(language) if code and not too_long else None
+    tokens: list[Token] = list(lexer.get_tokens(code)) if lexer else []
     # Some lexers, such as those for console sessions, drop or rewrite what they do not expect.
-    return iter(tokens) if "".join(text for _, text in tokens) == code else _lexer("text").get_tokens(code)
+    return tokens if "".join(text for _, text in tokens) == code else [((), code)]
 
 
-def _spans(tokens: Iterator[tuple[Any, str]]) -> Iterator[Span]:
+def _spans(tokens: list[Token]) -> Iterator[Span]:
     """Neighbours of one style are joined: each span costs an escape sequence in every frame."""
     run, style = "", PLAIN
     for kind, text in tokens:
@@ -61,16 +60,5 @@ def _spans(tokens: Iterator[tuple[Any, str]]) -> Iterator[Span]:
 
 
 @cache
-def _languages() -> frozenset[str]:
-    """Asking Pygments for a name that it lacks makes it search every installed package."""
-    return frozenset(alias for _, aliases, _, _ in get_all_lexers(plugins=False) for alias in aliases)
-
-
-@cache
-def _lexer(name: str) -> Any:
-    return get_lexer_by_name(name, stripnl=False, ensurenl=False)
-
-
-@cache
-def _style(kind: Any) -> Style:
-    return SYNTAX.get(".".join(kind)) or (_style(kind.parent) if kind.parent else PLAIN)
+def _style(kind: tuple[str, ...]) -> Style:
+    return SYNTAX.get(".".join(kind)) or (_style(kind[:-1]) if kind else PLAIN)

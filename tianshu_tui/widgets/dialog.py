@@ -121,7 +121,7 @@ class Dialog(Painted, can_focus=True):
         top = edge(heading, [Segment(top_right, colour)])
         bottom = edge([Segment(bottom_left, colour)], [*position, Segment(rule + bottom_right, colour)])
         rows = [spread([Segment(f"{bar} ", colour), *line], [Segment(bar, colour)], width) for line in lines]
-        return [Strip(line) for line in (top, *rows, bottom)]
+        return [Strip(line) for line in ([], top, *rows, bottom)]
 
     def _key_lines(self, width: int) -> list[Line]:
         if not self.armed:

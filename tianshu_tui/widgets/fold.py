@@ -115,7 +115,8 @@ class Fold:
 
     def _add_card(self, tool: str, title: str) -> ToolCard:
         card = ToolCard(tool, title)
-        card.spaced = not (self.blocks and isinstance(self.blocks[-1], ToolCard))
+        above = self.blocks[-1] if self.blocks else None
+        card.spaced = not isinstance(above, ToolCard) or above.has_body
         self.blocks.append(card)
         return card
 

@@ -28,8 +28,12 @@ class Painted(Widget):
         before, self._rows = self._rows, self.draw(width)
         if len(before) != len(self._rows) or not before:
             self.resize_to(len(self._rows))
-        elif changed := [y for y, (old, new) in enumerate(zip(before, self._rows, strict=True)) if old != new]:
-            self.refresh(Region(0, changed[0], width, changed[-1] - changed[0] + 1))
+        elif changed := [
+            Region(0, y, max(old.cell_length, new.cell_length), 1)
+            for y, (old, new) in enumerate(zip(before, self._rows, strict=True))
+            if old != new
+        ]:
+            self.refresh(*changed)
 
     def resize_to(self, height: int) -> None:
         self.display = height > 0

@@ -11,6 +11,7 @@ from rich.style import Style
 from tianshu_tui.protocol.text import inert
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BOLD, DIM, HEADING, ITALIC, LINK, PLAIN, STRUCK
+from tianshu_tui.widgets.code import code_block
 from tianshu_tui.widgets.lines import Line, Span, indent, split_lines, width_of, wrap
 
 NARROWEST_NESTING = 12
@@ -47,8 +48,6 @@ def _block(node: Node, width: int) -> list[Line]:
             bar = (f"{glyphs().quote} ", DIM)
             return _nested(node, width, bar, bar)
         case "fence" | "code_block":
-            from tianshu_tui.widgets.code import code_block
-
             return code_block(node.content.removesuffix("\n"), node.info.strip().partition(" ")[0], width)
         case "table":
             return _table([row.children for section in node.children for row in section.children], width)

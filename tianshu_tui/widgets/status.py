@@ -38,6 +38,7 @@ class Activity(Painted):
         self.waiting: list[str] = []
         self.asking = False
         self.scrolled_up = False
+        self._busy = False
         self._doing = ""
         self._since = 0.0
         self._retry: RetryScheduled | None = None
@@ -45,7 +46,7 @@ class Activity(Painted):
 
     @property
     def spins(self) -> bool:
-        return bool(self._doing) and not self.asking
+        return self._busy and not self.asking
 
     def show(self, event: Event) -> None:
         match event:
@@ -60,9 +61,9 @@ class Activity(Painted):
             case RetryScheduled(seconds=seconds):
                 self._doing, self._retry, self._retry_at = "Retrying", event, monotonic() + seconds
             case BecameBusy():
-                self._doing, self._since = "Working", monotonic()
+                self._busy, self._doing, self._since = True, "Working", monotonic()
             case BecameIdle():
-                self._doing, self._retry, self.waiting = "", None, []
+                self._busy, self._retry, self.waiting = False, None, []
             case UserMessage(text) | PromptReturned(text) if text in self.waiting:
                 self.waiting.remove(text)
 

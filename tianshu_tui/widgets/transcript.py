@@ -5,6 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from textual import events
+from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
 
@@ -41,6 +42,10 @@ class Transcript(Painted):
     def follow(self) -> None:
         self._top = None
 
+    def forget_layout(self) -> None:
+        for piece in self._laid_out:
+            piece.forget()
+
     def scroll_lines(self, count: int) -> None:
         """Down if positive."""
         if count < 0:
@@ -64,6 +69,12 @@ class Transcript(Painted):
 
     def resize_to(self, height: int) -> None:
         self.refresh()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # The news of a new height comes a frame late, and that frame would make the text jump.
+        if len(self._rows) != self.size.height:
+            self._rows = self.draw(self.size.width)
+        return super().render_lines(crop)
 
     def draw(self, width: int) -> list[Strip]:
         height = self.size.height
