@@ -1,14 +1,23 @@
-"""The scripted model: a server on loopback that answers from a queue and keeps what it was sent."""
+"""The scripted model: a server on loopback that answers from a queue and keeps what it was sent.
+
+It speaks whichever protocol the path asks for, caches exact prefixes, and refuses what a strict provider would.
+"""
 
 import json
 import threading
-import time
 from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import count, pairwise
+from itertools import pairwise
 
-_call_numbers = count(1)
+from tests.support.received import Received
+from tests.support.streams import EVENTS
+
+_OVERFLOWS = {
+    "openai": "This model's maximum context length is {window} tokens. However, you requested {tokens} tokens.",
+    "anthropic": "prompt is too long: {tokens} tokens > {window} maximum",
+    "responses": "Your input exceeds the context window of this model.",
+}
 
 
 @dataclass
@@ -16,11 +25,13 @@ class Scripted:
     text: str = ""
     thinking: str = ""
     calls: list = field(default_factory=list)  # (name, arguments); a string goes out as it is.
-    finish: str | None = None
+    finish: str | None = None  # In Chat's words; "length" and "content_filter" work on every protocol.
     status: int = 200
     headers: dict = field(default_factory=dict)
     cut_after: int | None = None  # Drops the connection after this many events.
     hold: threading.Event | None = None  # The stream stalls after its text until this is set.
+    events: object = None  # Sent in place of the reply's own; bytes go out as they are.
+    body: object = None  # Sent in place of a stream: text, or else JSON.
 
     def __add__(self, other):
         return Scripted(self.text + other.text, self.thinking + other.thinking, self.calls + other.calls)
@@ -36,45 +47,30 @@ def call(tool, /, **arguments):
 
 
 def fail(status, message, **headers):
-    return Scripted(text=message, status=status, headers={k.replace("_", "-"): v for k, v in headers.items()})
+    """The message may also be the whole body, as a dict."""
+    body = {"error": {"message": message}} if isinstance(message, str) else message
+    return Scripted(body=body, status=status, headers={k.replace("_", "-"): v for k, v in headers.items()})
 
 
-@dataclass
-class Received:
-    raw: bytes
-    headers: dict
-
-    @property
-    def body(self):
-        return json.loads(self.raw)
-
-    @property
-    def messages(self):
-        return self.body["messages"]
-
-    @property
-    def prompt(self):
-        """What a provider would tokenize, in order."""
-        return "\n".join(json.dumps(part, ensure_ascii=False) for part in [self.body.get("tools"), *self.messages])
-
-    @property
-    def tool_results(self):
-        return [message["content"] for message in self.messages if message["role"] == "tool"]
-
-    @property
-    def last_tool_result(self):
-        return self.tool_results[-1]
+def stream(*events):
+    return Scripted(events=events)
 
 
 class ScriptedModel:
-    def __init__(self):
+    def __init__(self, tls=None):
         self.requests = []
+        self.objections = []  # Why requests were refused as invalid. A refusal takes nothing from the script.
+        self.window = None  # A prompt of more tokens than this overflows.
+        self.pages = {"/v1/models": {"data": [{"id": "coder"}]}}  # What a GET finds: JSON, or `fail(...)`.
         self.otherwise = lambda request: fail(400, "The script has run out.")
         self._script = deque()
+        self._cache = deque(maxlen=50)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.model = self
         self._server.handle_error = lambda *_: None  # Clients hang up on purpose.
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}/v1"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def will(self, *replies):
@@ -85,14 +81,32 @@ class ScriptedModel:
     def prefix_breaks(self):
         return sum(not after.prompt.startswith(before.prompt) for before, after in pairwise(self.requests))
 
+    def forget_cache(self):
+        self._cache.clear()
+
     def close(self):
         self._server.shutdown()
         self._server.server_close()
 
     def _answer(self, request):
+        objection = request.objection
         self.requests.append(request)
+        if objection:
+            self.objections.append(objection)
+            return fail(400, objection)
+        if self.window and request.tokens > self.window:
+            return fail(400, _OVERFLOWS[request.protocol].format(tokens=request.tokens, window=self.window))
         reply = self._script.popleft() if self._script else self.otherwise
         return reply(request) if callable(reply) else reply
+
+    def _cached_tokens(self, request):
+        """The longest earlier prompt that this one extends. Messages caches only what is marked."""
+        if request.protocol == "anthropic" and b'"cache_control":' not in request.raw:
+            return 0
+        same_model = (old for old in list(self._cache) if old.body["model"] == request.body["model"])
+        cached = max((old.tokens for old in same_model if request.prompt.startswith(old.prompt)), default=0)
+        self._cache.append(request)
+        return cached
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -102,49 +116,44 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_GET(self):
+        page = self.server.model.pages.get(self.path, fail(404, "There is no such page."))
+        self._send_body(page if isinstance(page, Scripted) else Scripted(body=page))
+
     def do_POST(self):
-        request = Received(self.rfile.read(int(self.headers["Content-Length"])), dict(self.headers))
-        reply = self.server.model._answer(request)
-        self.send_response(reply.status)
-        for name, value in reply.headers.items():
-            self.send_header(name, value)
-        if reply.status != 200:
-            body = json.dumps({"error": {"message": reply.text}}).encode()
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
+        model, raw = self.server.model, self.rfile.read(int(self.headers["Content-Length"]))
+        request = Received(raw, dict(self.headers), self.path, self.client_address[1])
+        reply = model._answer(request)
+        if reply.body is not None or reply.status != 200:
+            self._send_body(reply)
             return
-        self.send_header("Content-Type", "text/event-stream")
-        self.send_header("Transfer-Encoding", "chunked")
-        self.end_headers()
-        for number, event in enumerate(_chat_events(request, reply)):
+        self._send_head(reply, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
+        own_events = EVENTS[request.protocol](request, reply, model._cached_tokens(request))
+        for number, event in enumerate(own_events if reply.events is None else reply.events):
             if number == reply.cut_after:
                 self.close_connection = True
                 return
-            data = f"data: {event if isinstance(event, str) else json.dumps(event, ensure_ascii=False)}\n\n".encode()
+            data = _framed(event)
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         self.wfile.write(b"0\r\n\r\n")
 
+    def _send_body(self, reply):
+        body = {"error": {"message": reply.text}} if reply.body is None else reply.body
+        data = (body if isinstance(body, str) else json.dumps(body)).encode()
+        self._send_head(reply, {"Content-Length": str(len(data))})
+        self.wfile.write(data)
 
-def _pieces(text):
-    size = max(16, len(text) // 50)
-    return [text[start : start + size] for start in range(0, len(text), size)]
+    def _send_head(self, reply, headers):
+        self.send_response(reply.status)
+        for name, value in (reply.headers | headers).items():
+            self.send_header(name, value)
+        self.end_headers()
 
 
-def _chat_events(request, reply):
-    def chunk(delta, finish=None):
-        choice = {"index": 0, "delta": delta, "finish_reason": finish}
-        return {"id": "chat", "object": "chat.completion.chunk", "created": int(time.time()), "choices": [choice]}
-
-    yield from (chunk({"reasoning_content": piece}) for piece in _pieces(reply.thinking))
-    yield from (chunk({"content": piece}) for piece in _pieces(reply.text))
-    if reply.hold:
-        reply.hold.wait(60)
-    for index, (name, arguments) in enumerate(reply.calls):
-        head = {"index": index, "id": f"call_{next(_call_numbers)}", "type": "function", "function": {"name": name}}
-        yield chunk({"tool_calls": [head]})
-        for piece in _pieces(arguments if isinstance(arguments, str) else json.dumps(arguments)):
-            yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
-    usage = {"prompt_tokens": len(request.prompt) // 4, "completion_tokens": 10}
-    yield {**chunk({}, reply.finish or ("tool_calls" if reply.calls else "stop")), "usage": usage}
-    yield "[DONE]"
+def _framed(event):
+    if isinstance(event, bytes):
+        return event
+    if isinstance(event, str):
+        return f"data: {event}\n\n".encode()
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event, ensure_ascii=False)}\n\n".encode(errors="backslashreplace")

@@ -41,8 +41,15 @@ class Credentials:
 
     def set(self, name: str, secret: str) -> str:
         """Returns where the secret went."""
+
+        def store(keyring: Any) -> None:
+            keyring.set_password(self._service, name, secret)
+            # A keyring that is switched off takes a secret without complaint, and drops it.
+            if keyring.get_password(self._service, name) != secret:
+                raise _NoKeyring
+
         try:
-            _with_keyring(lambda keyring: keyring.set_password(self._service, name, secret))
+            _with_keyring(store)
         except _NoKeyring:
             self._save_filed({name: secret})
             return str(self.file)
@@ -53,14 +60,17 @@ class Credentials:
         return "the OS keyring"
 
     def _filed(self) -> dict[str, str]:
-        return dict(read_json(self.file).get("secrets", {}))
+        secrets = read_json(self.file).get("secrets", {})
+        if not (isinstance(secrets, dict) and all(isinstance(secret, str) for secret in secrets.values())):
+            raise TianshuError(f'{self.file}: "secrets" must map names to keys in quotes. Mend or remove the file.')
+        return secrets
 
     def _in_keyring(self) -> list[str]:
         return list(read_json(self._index).get("names", ()))
 
     def _save_filed(self, changes: dict[str, str | None]) -> None:
         with editing_json(self.file) as data:
-            secrets = {**data.get("secrets", {}), **changes}
+            secrets = {**self._filed(), **changes}
             data.update(version=FORMAT_VERSION, secrets={name: value for name, value in secrets.items() if value})
 
 

@@ -61,6 +61,9 @@ class Connection:
         """The exact body that `stream` sends."""
         return self._encoder.encode(request)
 
+    def fingerprint(self) -> list[tuple[str, int]]:
+        return self._encoder.fingerprint()
+
     async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         endpoint = self.model.endpoint
         attempt = 0

@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, ClassVar, cast
+from zlib import crc32
 
 from tianshu_tui.config.jsonfile import merged
 from tianshu_tui.protocol.entries import Image, Json, Message, Notice, Prefix, Reply, ToolCall, ToolResult, UserMessage
@@ -43,6 +44,7 @@ class Segment:
     messages: tuple[Message, ...]
     data: bytes
     tokens: int
+    checksum: int
 
 
 class Encoder(ABC):
@@ -70,6 +72,12 @@ class Encoder(ABC):
         """Of the request that was encoded last."""
         _, fields, opening = self._encoded_head(request.prefix)
         return sum(map(len, [fields, *opening])) // BYTES_PER_TOKEN + sum(s.tokens for s in self._segments.values())
+
+    def fingerprint(self) -> list[tuple[str, int]]:
+        """A label and a checksum for each part of the request that was encoded last."""
+        _, fields, opening = self._head or (None, b"", [])
+        messages = [(type(s.messages[0]).__name__, s.checksum) for s in self._segments.values() if s.data]
+        return [("tools and system prompt", crc32(b"".join([fields, *opening]))), *messages]
 
     def forget_reasoning(self) -> bool:
         """Stops sending the signed reasoning of the last request. False if it had none."""
@@ -147,7 +155,8 @@ class Encoder(ABC):
                 items = self.results(list(zip(results, contents, strict=True)))
         data = dumps(items)[1:-1]
         sizes = [len(picture.base64) for content in contents for picture in content.pictures]
-        return Segment(group, data, (len(data) - sum(sizes)) // BYTES_PER_TOKEN + len(sizes) * TOKENS_PER_IMAGE)
+        tokens = (len(data) - sum(sizes)) // BYTES_PER_TOKEN + len(sizes) * TOKENS_PER_IMAGE
+        return Segment(group, data, tokens, crc32(data))
 
     def _content(self, text: str, images: tuple[Image, ...]) -> Content:
         pictures = [load_picture(image) if self.model.takes_images else None for image in images]

@@ -68,9 +68,12 @@ def _proxy_from_environment(url: httpx.URL) -> str | None:
 
 
 def _transport(url: httpx.URL, proxy: str | None) -> httpx.AsyncHTTPTransport:
+    route = _parsed_proxy(proxy) if proxy else None
+    if (port := (route.url if route else url).port or 0) not in range(65536):
+        raise httpx.InvalidURL(f"there is no port {port}")
     return httpx.AsyncHTTPTransport(
         verify=_system_trust() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-        proxy=_parsed_proxy(proxy) if proxy else None,
+        proxy=route,
         limits=httpx.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS),
     )
 

@@ -45,7 +45,7 @@ class Link:
                 if response.status_code != 200:
                     raise refusal(self._endpoint, response.status_code, await _start_of(response), response.headers)
                 yield response
-        except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError, OverflowError) as error:
+        except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError) as error:
             raise Failure("rejected", str(error), advice="Check the provider's baseUrl, headers and proxy.") from None
         except (httpx.RequestError, ssl.SSLError) as error:
             raise self._network_failure(error, httpx.URL(url)) from None

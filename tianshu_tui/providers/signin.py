@@ -10,7 +10,11 @@ import threading
 import uuid
 import webbrowser
 from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
 from contextlib import aclosing, closing, suppress
+from functools import partial
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -43,7 +47,7 @@ async def sign_in(endpoint: Endpoint, credentials: Credentials, asker: Asker, te
     """
     host_id, client_id = await asyncio.to_thread(_registration, endpoint, credentials)
     verifier, nonce = secrets.token_urlsafe(48), secrets.token_urlsafe(24)
-    with closing(await _Callback.listen()) as callback:
+    with closing(_Callback()) as callback:
         challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).rstrip(b"=").decode()
         query = {
             "response_type": "code",
@@ -131,33 +135,33 @@ async def _check_identity(link: Link, endpoint: Endpoint, answer: Json, client_i
 
 
 class _Callback:
-    """Where the browser is sent afterwards. Over SSH it never gets here, and the user pastes its address instead."""
+    """Where the browser is sent afterwards. Over SSH it never gets here, and the user pastes its address instead.
 
-    _server: asyncio.Server
-    address: str
+    It serves from a thread, because an asker on a plain terminal blocks the event loop while it waits.
+    """
 
     def __init__(self) -> None:
         self.state = secrets.token_urlsafe(24)
-        self._answer: asyncio.Future[dict[str, str]] = asyncio.get_running_loop().create_future()
-
-    @classmethod
-    async def listen(cls) -> "_Callback":
-        self = cls()
+        self._answer: Future[dict[str, str]] = Future()
+        handler = partial(_Landing, self._accept)
         try:
-            self._server = await asyncio.start_server(self._serve, "127.0.0.1", USUAL_PORT)
+            self._server = ThreadingTCPServer(("127.0.0.1", USUAL_PORT), handler)
         except OSError:
-            self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
-        self.address = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}/auth/callback"
-        return self
+            self._server = ThreadingTCPServer(("127.0.0.1", 0), handler)
+        self._server.daemon_threads = True
+        self.address = f"http://127.0.0.1:{self._server.server_address[1]}/auth/callback"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def close(self) -> None:
-        self._server.close()
+        self._server.shutdown()
+        self._server.server_close()
 
     async def wait(self, asker: Asker, tell: Callable[[str], None]) -> dict[str, str]:
-        question = "Waiting for the browser. If it ends on a page that does not load, paste that page's address here."
+        question = "Press Enter when you have signed in. If the browser's last page does not load, paste its address."
+        arrival = asyncio.wrap_future(self._answer)
         while not self._answer.done():
             asking = asyncio.ensure_future(asker.ask(question, typed="shown"))
-            waits: list[asyncio.Future[Any]] = [asking, self._answer]
+            waits: list[asyncio.Future[Any]] = [asking, arrival]
             try:
                 await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
             finally:
@@ -173,14 +177,24 @@ class _Callback:
     def _accept(self, address: str) -> bool:
         query = dict(parse_qsl("".join(address.split()).strip("'\"<>").partition("?")[2].partition("#")[0]))
         accepted = query.get("state") == self.state and ("code" in query or "error" in query)
-        if accepted and not self._answer.done():
-            self._answer.set_result(query)
+        if accepted:
+            with suppress(InvalidStateError):  # The page was loaded twice.
+                self._answer.set_result(query)
         return accepted
 
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(OSError, EOFError, IndexError, asyncio.LimitOverrunError):
-            target = (await reader.readuntil(b"\r\n\r\n")).split()[1].decode(errors="replace")
-            accepted = self._accept(target)
-            status, page = ("200 OK", "You can go back to Tianshu.") if accepted else ("404 Not Found", "Not found.")
-            head = f"HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {len(page)}\r\nConnection: close"
-            writer.write(f"{head}\r\n\r\n{page}".encode())
+
+class _Landing(BaseHTTPRequestHandler):
+    def __init__(self, accept: Callable[[str], bool], *connection: Any) -> None:
+        self._accept = accept
+        with suppress(OSError):  # Browsers open spare connections and drop them.
+            super().__init__(*connection)
+
+    def do_GET(self) -> None:
+        accepted = self._accept(self.path)
+        self.send_response(200 if accepted else 404)
+        self.send_header("Content-Type", "text/plain")
+        self.end_headers()
+        self.wfile.write(b"You can go back to Tianshu." if accepted else b"Not found.")
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Silent: the address holds the authorization code, and the terminal belongs to the app."""

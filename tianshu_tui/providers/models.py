@@ -1,0 +1,110 @@
+"""Every configured model behind one provider: a request goes to the model that it names."""
+
+import time
+from collections.abc import AsyncGenerator, Callable
+from typing import Protocol
+
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.protocol.entries import ModelChosen, Usage
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.seams import Part, Provider, Request
+from tianshu_tui.providers.catalog import Catalog, Model
+from tianshu_tui.providers.connect import has_key
+from tianshu_tui.providers.prices import Currency
+
+
+class Line(Provider, Protocol):
+    """The connection to one model."""
+
+    def encode(self, request: Request) -> bytes: ...
+
+    def fingerprint(self) -> list[tuple[str, int]]:
+        """A label and a checksum for each segment of the last request."""
+
+    async def aclose(self) -> None: ...
+
+
+Connect = Callable[[Model, Credentials], Line]
+
+
+class Models:
+    def __init__(self, catalog: Catalog, credentials: Credentials, connect: Connect, currency: Currency) -> None:
+        self.catalog = catalog
+        self.currency = currency
+        self._credentials = credentials
+        self._connect = connect
+        self._models: dict[str, Model] = {}
+        self._lines: dict[str, Line] = {}
+
+    def __getitem__(self, name: str) -> Model:
+        if name not in self._models:
+            self._models[name] = self.catalog.resolve(name)
+        return self._models[name]
+
+    def line(self, name: str) -> Line:
+        if name not in self._lines:
+            self._lines[name] = self._connect(self[name], self._credentials)
+        return self._lines[name]
+
+    def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+        return self.line(request.model).stream(request)
+
+    async def aclose(self) -> None:
+        for line in self._lines.values():
+            await line.aclose()
+
+    def choose(self, name: str | None, effort: str | None = None) -> ModelChosen:
+        """Without a name, the default model."""
+        model = self.catalog.resolve(name)
+        if effort and effort not in model.efforts:
+            levels = f"Its levels are {', '.join(model.efforts)}." if model.efforts else "It has no such setting."
+            raise TianshuError(f"{model.name} does not take the effort {effort}. {levels}")
+        return ModelChosen(model.name, effort, by_name=name is not None)
+
+    def has_key(self, model: Model) -> bool:
+        return has_key(model.endpoint, self._credentials)
+
+    def ready(self) -> list[Model]:
+        endpoints = [endpoint for endpoint in self.catalog.endpoints.values() if has_key(endpoint, self._credentials)]
+        return [model for endpoint in endpoints for model in endpoint.models]
+
+    def is_configured(self, choice: ModelChosen) -> bool:
+        """Whether an earlier session's model can still answer."""
+        if (model := self._known(choice.model)) is None:
+            return False
+        offered = {offer.name for offer in (*model.endpoint.models, self.catalog.resolve(None))}
+        return self.has_key(model) and (choice.by_name or model.name in offered)
+
+    def charge(self, name: str, usage: Usage, at: float) -> float:
+        """What a request cost, in the user's currency."""
+        if self.currency == "USD":
+            return usage.cost_usd
+        model = self._known(name)
+        listed = model.cost(usage, at, "CNY") if model else 0
+        return listed or usage.cost_usd * self.catalog.resolve(None).endpoint.yuan_per_dollar
+
+    def saving(self, name: str, usage: Usage, at: float) -> float:
+        """What the same request would have cost more without a cache."""
+        if (model := self._known(name)) is None:
+            return 0.0
+        uncached = Usage(usage.input_tokens, output_tokens=usage.output_tokens)
+        return model.cost(uncached, at, self.currency) - model.cost(usage, at, self.currency)
+
+    def cold_start(self, name: str, tokens: int) -> str:
+        """What it costs to send that many tokens with nothing cached, as words."""
+        cost = self[name].cost(Usage(tokens, written_tokens=tokens), time.time(), self.currency)
+        return f"{tokens:,} tokens uncached" + (f", for about {self.money(cost)}" if cost else "")
+
+    def money(self, amount: float) -> str:
+        return money(amount, self.currency)
+
+    def _known(self, name: str) -> Model | None:
+        try:
+            return self[name] if self[name].name == name else None
+        except TianshuError:
+            return None
+
+
+def money(amount: float, currency: Currency = "USD") -> str:
+    digits = 4 if 0 < abs(amount) < 0.1 else 2
+    return f"{'-' if amount < 0 else ''}{'$' if currency == 'USD' else '¥'}{abs(amount):,.{digits}f}"
