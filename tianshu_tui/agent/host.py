@@ -1,22 +1,23 @@
 """The host of one turn on the user's machine."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tianshu_tui.agent.compactor import Compactor
 from tianshu_tui.agent.inbox import Inbox
-from tianshu_tui.agent.journal import Journal
 from tianshu_tui.agent.pipeline import Pipeline
+from tianshu_tui.agent.requests import Requests
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.agent.turn import run_turn
-from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.prompt.notices import Notices
-from tianshu_tui.protocol.entries import ModelChosen, Notice, Prefix, Reply, ToolCall, TurnEnded, UserMessage
+from tianshu_tui.protocol.entries import Notice, Reply, ToolCall, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
-from tianshu_tui.protocol.events import RetryScheduled, TextStreamed
-from tianshu_tui.protocol.seams import Asker, Part, Provider, Request
+from tianshu_tui.protocol.events import Announced, RetryScheduled, TextStreamed
+from tianshu_tui.protocol.seams import Asker, Part, Request
 
 MAX_CUT_REPLIES = 3
+MAX_OVERFLOWS = 2
 _CUT = Notice("turn", "Your reply hit the output limit, and none of its calls ran. Go on, in smaller pieces.")
 _STOPPED = Notice("turn", "The user stopped you here.")
 
@@ -25,32 +26,35 @@ _STOPPED = Notice("turn", "The user stopped you here.")
 class Surroundings:
     """What a session lends to each of its turns."""
 
-    journal: Journal
-    conversation: Conversation
+    requests: Requests
+    compactor: Compactor
     pipeline: Pipeline
     notices: Notices
-    freeze: Callable[[], Prefix]
     inbox: Inbox
     asker: Asker
     max_steps: int
+    fallback_model: str | None
 
 
 class LocalHost:
-    def __init__(self, around: Surroundings, choice: ModelChosen) -> None:
+    def __init__(self, around: Surroundings) -> None:
         self._around = around
-        self._record = around.journal.record
-        self._conversation = around.conversation
-        self._choice = choice
+        self._requests = around.requests
+        self._journal = around.requests.journal
+        self._conversation = around.requests.conversation
+        self._request: Request | None = None
+        self._reply: Reply | None = None  # The answer to `_request`.
+        self._streamed: list[str] = []
+        self._started = False
         self._steps = 0
         self._cut_replies = 0
-        self._reply: Reply | None = None
-        self._streamed: list[str] = []
+        self._overflows = 0
 
-    async def take_turn(self, provider: Provider) -> TurnEnded:
+    async def take_turn(self) -> TurnEnded:
         """Answers the inbox's first prompt. However the turn ends, the log is left ready for the next."""
         ending = TurnEnded("done")
         try:
-            await run_turn(provider, self)
+            await run_turn(self._requests.models, self)
         except TurnStopped as stop:
             ending = stop.ending
         except asyncio.CancelledError:
@@ -58,29 +62,25 @@ class LocalHost:
         except TianshuError as error:
             broke = isinstance(error, ProviderError) and error.fault == "balance"
             ending = TurnEnded("out_of_budget" if broke else "error", str(error))
-        self._record(*self._conversation.missing_results())
+        self._journal.record(*self._conversation.missing_results())
         if self._streamed:
-            self._record(Reply("".join(self._streamed), stop="interrupted", model=self._choice.model))
-        if self._steps and ending.outcome == "interrupted":
-            self._record(_STOPPED)
-        self._record(ending)
+            self._journal.record(Reply("".join(self._streamed), stop="interrupted", model=self._requests.choice.model))
+        if self._started and ending.outcome == "interrupted":
+            self._journal.record(_STOPPED)
+        self._journal.record(ending)
         return ending
 
     async def next_request(self) -> Request | None:
-        around, conversation = self._around, self._conversation
-        if self._reply and self._is_final(self._reply) and not around.inbox.has_steering:
-            return None
-        await self._check_step_limit()
-        if conversation.choice != self._choice:
-            self._record(self._choice)
-        if conversation.prefix is None:
-            self._record(around.freeze())
-        notices = await around.notices.due(conversation.told, thorough=not self._steps)
-        prompts = around.inbox.take_steering() if self._steps else [around.inbox.take_first()]
-        self._record(*notices, *(UserMessage(prompt.text) for prompt in prompts))
-        self._steps += 1
-        assert conversation.prefix
-        return Request(conversation.prefix, conversation.messages, around.journal.log.id, self._choice.effort)
+        if reply := self._reply:
+            if self._is_final(reply) and not self._around.inbox.has_steering:
+                return None
+            await self._check_step_limit()
+        await self._append_news()
+        if self._around.compactor.is_due:
+            await self._around.compactor.at_threshold()
+            await self._append_news()
+        self._request, self._reply = await self._requests.admitted(self._conversation.messages), None
+        return self._request
 
     def receive(self, part: Part) -> None:
         if isinstance(part, TextStreamed):
@@ -88,30 +88,59 @@ class LocalHost:
         elif isinstance(part, Reply | RetryScheduled):
             self._streamed.clear()
         if isinstance(part, Reply):
-            self._reply = part
-            self._record(part)
+            assert self._request
+            self._reply, self._steps, self._overflows = part, self._steps + 1, 0
+            self._requests.settle(self._request, part)
         else:
-            self._around.journal.emit(part)
+            self._journal.emit(part)
 
     async def run(self, calls: Sequence[ToolCall]) -> None:
         await self._around.pipeline.run(calls)
 
+    async def recover(self, error: ProviderError) -> None:
+        if self._streamed:
+            self.receive(RetryScheduled(str(error), 0, 1, 1))
+        if error.fault == "overflow":
+            self._overflows += 1
+            if self._overflows <= MAX_OVERFLOWS and await self._around.compactor.after_overflow(self._overflows):
+                return
+        elif error.fault in ("unavailable", "rate_limit") and self._fall_back(error):
+            return
+        raise error
+
+    async def _append_news(self) -> None:
+        """Notices come before the prompts that they arrive with, so that the user has the last word."""
+        thorough = not self._started or self._conversation.cache_is_lost
+        self._requests.prefix()
+        notices = await self._around.notices.due(self._conversation.told, thorough=thorough)
+        inbox = self._around.inbox
+        prompts = inbox.take_steering() if self._started else [inbox.take_first()]
+        self._journal.record(*notices, *(UserMessage(prompt.text) for prompt in prompts))
+        self._started = True
+
     def _is_final(self, reply: Reply) -> bool:
         self._cut_replies = self._cut_replies + 1 if reply.stop == "output_limit" else 0
         if self._cut_replies == MAX_CUT_REPLIES:
-            raise TurnStopped(
-                "unfinished", "The model keeps hitting its output limit. Ask for less, or raise maxTokens."
-            )
+            reason = "The model keeps hitting its output limit. Ask for less, or raise its maxTokens."
+            raise TurnStopped("unfinished", reason)
         if self._cut_replies:
-            self._record(_CUT)
+            self._journal.record(_CUT)
             return False
         if reply.stop == "filtered":
             raise TurnStopped("unfinished", "The provider's content filter stopped the answer. Rephrase the prompt.")
         return not reply.calls
 
     async def _check_step_limit(self) -> None:
-        if self._steps and self._steps % self._around.max_steps == 0:
+        if self._steps % self._around.max_steps == 0:
             question = f"This turn has taken {self._steps} steps. Go on?"
             if await self._around.asker.ask(question, ("Go on", "Stop"), default="Go on") != "Go on":
                 reason = f"Stopped at the limit of {self._steps} steps. Ask to go on, or raise --max-turns."
                 raise TurnStopped("unfinished", reason)
+
+    def _fall_back(self, error: ProviderError) -> bool:
+        name, failed = self._around.fallback_model, self._requests.choice.model
+        if name is None or (fallback := self._requests.models.choose(name)).model == failed:
+            return False
+        self._journal.emit(Announced(f"{error}\n{fallback.model} takes over; `/model {failed}` goes back.", "warning"))
+        self._requests.choose(fallback)
+        return True

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from tianshu_tui.protocol.entries import Entry
 from tianshu_tui.protocol.events import Emit
+from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.log import SessionLog
 
 
@@ -17,19 +18,22 @@ class View(Protocol):
 class Journal:
     """Logs an entry, folds it into the views, and tells the front end, in that order."""
 
-    def __init__(self, log: SessionLog, views: Sequence[View], emit: Emit) -> None:
+    def __init__(self, log: SessionLog, views: Sequence[View], ledger: Ledger, emit: Emit) -> None:
         self.log = log
         self.emit = emit
         self._views = views
+        self._ledger = ledger
+        for record in log.records.values():
+            ledger.add(record)
         for record in log.branch():
             self._fold(record.entry)
 
     def record(self, *entries: Entry) -> None:
         if not entries:
             return
-        self.log.append(*entries)
-        for entry in entries:
-            self._fold(entry)
+        for record in self.log.append(*entries):
+            self._ledger.add(record)
+            self._fold(record.entry)
         for entry in entries:
             self.emit(entry)
 

@@ -1,12 +1,14 @@
 """Asks the policy about an action and, where it says so, the user."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal, assert_never
 
 from tianshu_tui.policy.boundary import Boundary
-from tianshu_tui.policy.decide import Allow, Ask, Deny, decide, may_read
+from tianshu_tui.policy.decide import Allow, Ask, Decision, Deny, decide, may_read
 from tianshu_tui.policy.rules import Rules
 from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.errors import ToolError
@@ -41,11 +43,13 @@ class Permissions:
         return isinstance(self._decide("read_file", Effects(reads=(path,)), Mode.DEFAULT), Allow)
 
     async def rule_on(self, call_id: str, tool: str, action: Action) -> Ruling:
+        # Judging a command may walk a folder.
+        judged = partial(self._judge, tool, action.effects)
+        decision, mutating = await asyncio.to_thread(judged) if action.effects.runs else judged()
+
         def ruling(allowed: bool, by: Literal["policy", "user", "nobody"], reason: str, stops: bool = False) -> Ruling:
-            mutating = self._mutates(tool, action.effects)
             return Ruling(PermissionDecided(call_id, tool, action.title, allowed, by, reason, mutating), stops)
 
-        decision = self._decide(tool, action.effects, self.mode)
         if not isinstance(decision, Ask):
             return ruling(isinstance(decision, Allow), "policy", decision.reason)
         if self.approver is None:
@@ -69,13 +73,15 @@ class Permissions:
             case _:
                 assert_never(answer.verdict)
 
-    def _decide(self, tool: str, effects: Effects, mode: Mode) -> Allow | Ask | Deny:
+    def _decide(self, tool: str, effects: Effects, mode: Mode) -> Decision:
         return decide(tool, effects, mode, self.rules + self.granted, self.boundary)
 
-    def _mutates(self, tool: str, effects: Effects) -> bool:
-        if effects.runs is None or self.mode is Mode.BYPASS:
-            return bool(effects.writes or effects.runs)
-        return isinstance(self._decide(tool, effects, Mode.PLAN), Deny)
+    def _judge(self, tool: str, effects: Effects) -> tuple[Decision, bool]:
+        """The decision, and whether the action may change anything: that is what plan mode refuses."""
+        decision = self._decide(tool, effects, self.mode)
+        if effects.runs is None or self.mode is Mode.BYPASS or isinstance(decision, Deny):
+            return decision, bool(effects.writes or effects.runs)
+        return decision, self.mode is not Mode.PLAN and isinstance(self._decide(tool, effects, Mode.PLAN), Deny)
 
     async def _preview(self, action: Action) -> str:
         """An edit that cannot apply fails without bothering the user, unless its error could quote a guarded file."""

@@ -2,16 +2,21 @@
 
 from contextlib import aclosing
 
-from tianshu_tui.protocol.entries import Reply
+from tianshu_tui.protocol.entries import Reply, ToolCall
+from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.seams import Host, Provider
 
 
 async def run_turn(provider: Provider, host: Host) -> None:
     while request := await host.next_request():
-        reply = Reply()
-        async with aclosing(provider.stream(request)) as parts:
-            async for part in parts:
-                host.receive(part)
-                if isinstance(part, Reply):
-                    reply = part
-        await host.run(reply.calls)
+        calls: tuple[ToolCall, ...] = ()
+        try:
+            async with aclosing(provider.stream(request)) as parts:
+                async for part in parts:
+                    host.receive(part)
+                    if isinstance(part, Reply):
+                        calls = part.calls
+        except ProviderError as error:
+            await host.recover(error)
+        else:
+            await host.run(calls)

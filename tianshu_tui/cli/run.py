@@ -34,6 +34,7 @@ _EPILOG = "\b\nCommands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summa
 @click.option("--model", metavar="[PROVIDER/]ID", help="Use that model.")
 @click.option("--effort", metavar="LEVEL", help="How hard the model thinks.")
 @click.option("--max-turns", type=click.IntRange(min=1), metavar="N", help="Stop a turn after N steps.")
+@click.option("--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Stop before spending more.")
 @click.option("--output-format", type=click.Choice(["text", "json", "stream-json"]), default="text")
 @click.option("--allow", multiple=True, metavar="RULE", help="Run without asking, such as 'bash(npm test:*)'.")
 @click.option("--deny", multiple=True, metavar="RULE", help="Always refuse, such as 'read_file(.env)'.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt, ValidationError
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
 
 from tianshu_tui.config.jsonfile import merged, read_json
 from tianshu_tui.config.paths import Paths
@@ -28,14 +28,26 @@ class PermissionSettings(Section):
     deny: tuple[str, ...] = ()
 
 
+class CompactSettings(Section):
+    enabled: bool = True
+    auto_threshold: PositiveInt | None = None
+
+
+class CostSettings(Section):
+    currency: Literal["USD", "CNY"] = "USD"
+    max_session_usd: PositiveFloat | None = None
+
+
 class Settings(Section):
     provider: ProviderSettings = Field(default_factory=ProviderSettings)
     agent: AgentSettings = Field(default_factory=AgentSettings)
     permissions: PermissionSettings = Field(default_factory=PermissionSettings)
+    compact: CompactSettings = Field(default_factory=CompactSettings)
+    cost: CostSettings = Field(default_factory=CostSettings)
 
 
 # Anyone can write a project's file, so it may only replace these keys, and tighten the next ones.
-_HARMLESS = {"agent": ("maxTurns", "start")}
+_HARMLESS = {"agent": ("maxTurns", "start"), "compact": ("enabled", "autoThreshold")}
 _TIGHTENING = {"agent": ("approval",), "permissions": ("ask", "deny")}
 
 

@@ -64,6 +64,9 @@ class Recording:
     def encode(self, request: Request) -> bytes:
         return dumps(request)
 
+    def fingerprint(self) -> list[tuple[str, int]]:
+        return []
+
     async def aclose(self) -> None:
         pass
 

@@ -7,19 +7,19 @@ from dataclasses import replace
 from typing import assert_never
 
 from tianshu_tui.agent.inbox import Inbox
+from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.engine.commands import router
 from tianshu_tui.engine.dialogs import Dialogs
-from tianshu_tui.engine.models import Connect
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.startup import start_up
 from tianshu_tui.engine.workbench import Workbench
-from tianshu_tui.protocol.entries import Reply, TurnEnded, UserMessage
+from tianshu_tui.prompt.tokens import tokens_in
+from tianshu_tui.protocol.entries import Compacted, Reply, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import DemoWanted, TianshuError
 from tianshu_tui.protocol.events import Announced, BecameBusy, BecameIdle, EngineClosed, Event, PromptReturned
 from tianshu_tui.protocol.ops import Answer, Approve, CycleMode, Interrupt, Op, Prompt, Quit, ResizeTerminal
 from tianshu_tui.providers.connect import connect
-
-MAX_PROMPT_CHARACTERS = 4_000_000
+from tianshu_tui.providers.models import Connect
 
 
 class LocalEngine:
@@ -71,9 +71,9 @@ class LocalEngine:
                 assert_never(op)
 
     def _accept(self, prompt: Prompt, bench: Workbench) -> None:
-        if len(prompt.text) > MAX_PROMPT_CHARACTERS:
-            limit = f"The prompt is over {MAX_PROMPT_CHARACTERS:,} characters. Save it to a file, and name the file."
-            self._emit(Announced(limit, "error"))
+        if (tokens := tokens_in(prompt.text)) > (window := bench.model.context_window):
+            problem = f"The prompt has about {tokens:,} tokens, and the model's context window holds {window:,}."
+            self._emit(Announced(f"{problem} Save it to a file, and name the file.", "error"))
             self._emit(PromptReturned(prompt.text))
             if not self._activity:
                 self._emit(BecameIdle())
@@ -88,9 +88,9 @@ class LocalEngine:
 
     def _emit(self, event: Event) -> None:
         self._events.put_nowait(event)
-        if self._bench and isinstance(event, UserMessage | Reply | TurnEnded):
+        if self._bench and isinstance(event, UserMessage | Reply | Compacted | TurnEnded):
             self._bench.publish_status()
-            if not isinstance(event, Reply):
+            if isinstance(event, UserMessage | TurnEnded):
                 self._bench.session.save_meta()
 
     async def _live(self) -> None:
@@ -130,7 +130,7 @@ class LocalEngine:
     async def _handle_first_prompt(self, bench: Workbench) -> None:
         if router.is_command((await self._inbox.first()).text):
             await self._run_command(self._inbox.take_first().text, bench)
-        elif (await bench.session.take_turn(bench.choice)).outcome != "done":
+        elif (await bench.session.take_turn()).outcome != "done":
             self._hand_back_prompts()
 
     async def _run_command(self, text: str, bench: Workbench) -> None:
@@ -138,6 +138,11 @@ class LocalEngine:
             await router.run(text, bench)
         except TianshuError as error:
             self._emit(Announced(str(error), "error"))
+        except TurnStopped as stop:
+            self._emit(stop.ending)
+        except asyncio.CancelledError:
+            self._emit(Announced(f"Stopped {text.split()[0]} before it finished.", "warning"))
+            raise
         if bench.leaving:
             self._quitting.set()
 

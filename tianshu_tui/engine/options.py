@@ -17,6 +17,7 @@ class Options:
     model: str | None = None
     effort: str | None = None
     max_turns: int | None = None
+    max_cost: float | None = None
     add_dirs: tuple[Path, ...] = ()
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()

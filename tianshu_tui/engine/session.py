@@ -1,24 +1,32 @@
 """An open session: its log, the views folded from it, and the parts that work on them."""
 
 from dataclasses import dataclass
+from functools import cache
 
+from tianshu_tui.agent.budget import Budget, Limit
+from tianshu_tui.agent.cache_watch import CacheWatch
+from tianshu_tui.agent.compactor import Compactor
 from tianshu_tui.agent.host import LocalHost, Surroundings
 from tianshu_tui.agent.inbox import Inbox
-from tianshu_tui.agent.journal import Journal
+from tianshu_tui.agent.journal import Journal, View
 from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.agent.pipeline import Pipeline
+from tianshu_tui.agent.requests import Requests
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import Settings
 from tianshu_tui.engine.dialogs import Dialogs
-from tianshu_tui.engine.models import Models
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.tools import build_toolbox
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.prompt.instructions import Instructions
+from tianshu_tui.prompt.keepsakes import Keepsakes
 from tianshu_tui.prompt.notices import Notices
 from tianshu_tui.prompt.system import freeze
 from tianshu_tui.protocol.entries import ModelChosen, Prefix, TurnEnded
 from tianshu_tui.protocol.events import Announced, Emit
+from tianshu_tui.providers.models import Models
+from tianshu_tui.session.cache_log import CacheLog
+from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.store import StoredSession
 from tianshu_tui.session.tally import Tally
 from tianshu_tui.workspace.files import Files
@@ -44,29 +52,39 @@ class Services:
 
 
 class Session:
-    def __init__(self, stored: StoredSession, services: Services) -> None:
+    def __init__(self, stored: StoredSession, services: Services, choice: ModelChosen) -> None:
+        """`choice` is the model for a session that has none yet."""
         self.stored = stored
         self._services = services
-        paths, permissions = services.paths, services.permissions
+        paths, options, settings, models = services.paths, services.options, services.settings, services.models
+        warn_once = cache(services.warn)
+
         self.conversation = Conversation()
         self.tally = Tally()
         self.files = Files(paths)
+        self.keepsakes = Keepsakes(self.files.label)
         # A cloned AGENTS.md must not pull a secret into the prompt, even in bypass.
-        may_import = permissions.reads_freely
-        self._instructions = Instructions(paths, services.options.append_system_prompt, may_import, services.warn)
-        self.journal = Journal(
-            stored.log, [self.conversation, self.tally, self.files, self._instructions], services.emit
-        )
+        may_import = services.permissions.reads_freely
+        self._instructions = Instructions(paths, options.append_system_prompt, may_import, warn_once)
+        self.cache_log = CacheLog(stored.extras)
+        cache_watch = CacheWatch(stored.log, self.cache_log, models)
+        views: list[View] = [self.conversation, self.tally, self.files, self.keepsakes, self._instructions, cache_watch]
+        self.ledger = Ledger(models.charge)
+        self.journal = Journal(stored.log, views, self.ledger, services.emit)
+
+        budget = Budget(self._limits(), self.ledger, services.dialogs, warn_once)
+        self.requests = Requests(self.journal, self.conversation, models, budget, cache_watch, self._freeze, choice)
+        self.compactor = Compactor(settings.compact, self.requests, self.keepsakes)
         self._toolbox = build_toolbox(self.files, services.shell, services.dialogs)
         self._surroundings = Surroundings(
-            journal=self.journal,
-            conversation=self.conversation,
-            pipeline=Pipeline(self._toolbox, permissions, self.journal, stored.artifacts),
-            notices=Notices(paths, self._instructions, services.shell, lambda: permissions.mode),
-            freeze=self._freeze,
+            requests=self.requests,
+            compactor=self.compactor,
+            pipeline=Pipeline(self._toolbox, services.permissions, self.journal, stored.artifacts),
+            notices=Notices(paths, self._instructions, services.shell, lambda: services.permissions.mode),
             inbox=services.inbox,
             asker=services.dialogs,
-            max_steps=services.options.max_turns or services.settings.agent.max_turns,
+            max_steps=options.max_turns or settings.agent.max_turns,
+            fallback_model=settings.provider.fallback,
         )
 
     def close_crashed_turn(self) -> None:
@@ -75,13 +93,19 @@ class Session:
             self.journal.record(*self.conversation.missing_results(), ending)
             self.save_meta()
 
-    async def take_turn(self, choice: ModelChosen) -> TurnEnded:
-        ending = await LocalHost(self._surroundings, choice).take_turn(self._services.models.connection(choice))
+    async def take_turn(self) -> TurnEnded:
+        ending = await LocalHost(self._surroundings).take_turn()
         self.stored.log.sync()
         return ending
 
     def save_meta(self) -> None:
         self.stored.save_meta(self.tally.meta(str(self._services.paths.launch)))
+
+    def _limits(self) -> list[Limit]:
+        """The flag limits what is spent from now on; the setting, the session's whole cost."""
+        flag, setting = self._services.options.max_cost, self._services.settings.cost.max_session_usd
+        limits = [] if flag is None else [Limit("--max-cost", flag, self.ledger.usage.cost_usd)]
+        return limits if setting is None else [*limits, Limit("cost.maxSessionUsd", setting)]
 
     def _freeze(self) -> Prefix:
         services = self._services

@@ -47,6 +47,8 @@ class Setup:
     async def _attempt(self, name: str | None, make_default: bool) -> bool:
         endpoint = self._catalog.endpoints[name] if name else await self._pick_endpoint()
         known = self._catalog.endpoints.get(endpoint.name)
+        if endpoint.advice:
+            self._tell(endpoint.advice)
         if len(endpoint.regions) > 1:
             region = await self._ask(f"Where is your {endpoint.label} account?", list(endpoint.regions))
             endpoint = replace(endpoint, base_url=endpoint.regions[region])
@@ -60,7 +62,7 @@ class Setup:
             found = next((model for model in served if model.id == model_id), None)
             window = {"contextWindow": found.context_window} if found else {}
             settings["models"] = [*self._configured_models(endpoint.name), {"id": model_id, **window}]
-        if key and key != os.environ.get(endpoint.key_env or ""):
+        if key and not endpoint.signs_in and key != os.environ.get(endpoint.key_env or ""):
             self._tell(f"The key is kept in {await asyncio.to_thread(self._credentials.set, endpoint.name, key)}.")
         default = {"default": f"{endpoint.name}/{model_id}"} if make_default else {}
         providers = {"providers": {endpoint.name: settings}} if settings else {}
@@ -95,6 +97,10 @@ class Setup:
         return Catalog(ProviderSettings.model_validate({"providers": {name: {"baseUrl": url}}})).endpoints[name]
 
     async def _ask_for_key(self, endpoint: Endpoint) -> str | None:
+        if endpoint.signs_in:
+            from tianshu_tui.providers.signin import sign_in
+
+            return await sign_in(endpoint, self._credentials, self._asker, self._tell)
         if key := os.environ.get(endpoint.key_env or ""):
             return key
         if endpoint.needs_key:

@@ -1,7 +1,5 @@
 """From options to a workbench: config, set-up, the session, its model and the mode."""
 
-from dataclasses import replace
-
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.config.credentials import Credentials
@@ -9,15 +7,15 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import Config, load_config
 from tianshu_tui.engine.dialogs import Dialogs
 from tianshu_tui.engine.guard import boundary_of, rules_from
-from tianshu_tui.engine.models import Connect, Models
 from tianshu_tui.engine.modes import starting_mode
 from tianshu_tui.engine.options import Options
+from tianshu_tui.engine.resuming import settle_in
 from tianshu_tui.engine.session import Services
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.events import Announced, Emit
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.providers.catalog import Catalog
 from tianshu_tui.providers.connect import has_key
+from tianshu_tui.providers.models import Connect, Models
 from tianshu_tui.session.store import SessionBusy, SessionStore, StoredSession
 from tianshu_tui.workspace.shell import Shell
 
@@ -32,8 +30,10 @@ async def start_up(options: Options, emit: Emit, dialogs: Dialogs, inbox: Inbox,
         await Setup(paths, dialogs, lambda text: emit(Announced(text))).run()
         config = load_config(paths)
 
-    models = Models(Catalog(config.settings.provider), credentials, connect)
+    models = Models(Catalog(config.settings.provider), credentials, connect, config.settings.cost.currency)
     choice = models.choose(options.model)
+    if fallback := config.settings.provider.fallback:
+        models.choose(fallback)  # A typo shows now, not during an outage.
     rules = rules_from(config, options)
     mode = options.mode or await starting_mode(config, paths, dialogs if options.attended else None)
     permissions = Permissions(mode, rules, boundary_of(paths, options), dialogs.approve if options.attended else None)
@@ -50,42 +50,11 @@ async def start_up(options: Options, emit: Emit, dialogs: Dialogs, inbox: Inbox,
             services.warn(warning)
         if remark:
             emit(Announced(remark))
-        await settle_in(bench)
+        await settle_in(bench, choice if options.model else None, options.effort)
     except BaseException:
         await bench.aclose()
         raise
     return bench
-
-
-async def settle_in(bench: Workbench) -> None:
-    """Says which session continues, and goes on with its model unless a flag names another."""
-    services, tally = bench.services, bench.session.tally
-    if tally.turns:
-        what = f"{bench.session.stored.id} ({counted(tally.turns, 'turn')}): {tally.title}"
-        services.emit(Announced(f"Continuing session {what}. /clear starts a new one."))
-    earlier = bench.session.conversation.choice
-    if earlier and services.options.model and earlier.model == bench.choice.model:
-        bench.set_choice(earlier)
-    elif earlier and not services.options.model:
-        if services.models.is_configured(earlier):
-            bench.set_choice(earlier)
-        else:
-            await _offer_another_model(bench, earlier.model)
-    if effort := services.options.effort:
-        checked = services.models.choose(bench.choice.model, effort)
-        bench.set_choice(replace(checked, by_name=bench.choice.by_name))
-
-
-async def _offer_another_model(bench: Workbench, gone: str) -> None:
-    services, default = bench.services, bench.choice.model
-    if gone == default:
-        return
-    others = list(dict.fromkeys([default, *(model.name for model in services.models.ready())]))[:9]
-    problem = f"This session used {gone}, which is no longer set up."
-    if (answer := await services.dialogs.ask(f"{problem} Go on with:", others, default=default)) is None:
-        services.warn(f"{problem} It goes on with {default}.")
-    elif answer != default:
-        bench.set_choice(services.models.choose(answer))
 
 
 def _needs_set_up(config: Config, options: Options, credentials: Credentials) -> bool:

@@ -15,13 +15,26 @@ class Workbench:
     def __init__(self, services: Services, store: SessionStore, stored: StoredSession, choice: ModelChosen) -> None:
         self.services = services
         self.store = store
-        self.choice = choice
-        self.session = Session(stored, services)
+        self.session = Session(stored, services, choice)
         self.leaving = False
 
     @property
+    def choice(self) -> ModelChosen:
+        return self.session.requests.choice
+
+    @property
     def model(self) -> Model:
-        return self.services.models.model(self.choice)
+        return self.session.requests.model
+
+    @property
+    def model_label(self) -> str:
+        return f"{self.choice.model}, effort {self.choice.effort}" if self.choice.effort else self.choice.model
+
+    @property
+    def cost_label(self) -> str:
+        """Empty if the model has no price."""
+        cost = self.session.ledger.cost
+        return self.services.models.money(cost) if cost or self.model.priced else ""
 
     def say(self, text: str) -> None:
         self.services.emit(Announced(text, "output"))
@@ -30,14 +43,14 @@ class Workbench:
         self.services.permissions.mode = mode
         self.publish_status()
 
-    def set_choice(self, choice: ModelChosen) -> None:
-        self.choice = choice
+    def choose(self, choice: ModelChosen) -> None:
+        self.session.requests.choose(choice)
         self.publish_status()
 
     def switch_to(self, stored: StoredSession) -> None:
         self.session.stored.close()
         self.services.permissions.granted = Rules()
-        self.session = Session(stored, self.services)
+        self.session = Session(stored, self.services, self.choice)
         self.present_session()
 
     def present_session(self) -> None:
@@ -48,12 +61,15 @@ class Workbench:
         if stored.log.damaged:
             services.warn(f"Skipped {counted(stored.log.damaged, 'damaged record')} in {stored.log.path}.")
         self.session.close_crashed_turn()
-        self.publish_status()
 
     def publish_status(self) -> None:
-        mode, tokens = self.services.permissions.mode, self.session.conversation.tokens
-        status = StatusChanged(self.choice.model, mode, tokens, self.model.context_window, self.session.tally.usage)
-        self.services.emit(status)
+        mode, tokens, usage = (
+            self.services.permissions.mode,
+            self.session.conversation.tokens,
+            self.session.ledger.usage,
+        )
+        window = self.model.context_window
+        self.services.emit(StatusChanged(self.choice.model, mode, tokens, window, usage, self.cost_label))
 
     async def aclose(self) -> None:
         try:

@@ -4,7 +4,7 @@ import math
 import sys
 
 from tianshu_tui.headless.result import Result
-from tianshu_tui.protocol.entries import Reply, ToolResult
+from tianshu_tui.protocol.entries import Compacted, Reply, ToolResult
 from tianshu_tui.protocol.events import Announced, Event, RetryScheduled, TextStreamed
 from tianshu_tui.protocol.text import inert
 from tianshu_tui.protocol.wire import dumps, to_wire
@@ -22,6 +22,8 @@ class Printer:
                 title = " ".join(event.title[:TITLE_CHARACTERS].split())
                 bad_news = "" if event.status == "ok" else event.output[:1000].partition("\n")[0]
                 note(" ".join(filter(None, [f"[{event.tool}]", title, "-", event.summary or bad_news or "ok"])))
+            case Compacted():
+                note(event.headline)
             case RetryScheduled():
                 note(f"{event.reason} Retry {event.attempt} of {event.attempts} in {math.ceil(event.seconds)} s.")
             case Announced(level="info"):

@@ -4,11 +4,13 @@ from enum import IntEnum
 from pathlib import Path
 
 from tianshu_tui.protocol.entries import (
+    Compacted,
     FileWritten,
     Json,
     Outcome,
     PermissionDecided,
     Reply,
+    Spent,
     TurnEnded,
     Usage,
     UserMessage,
@@ -58,6 +60,10 @@ class Result:
             case Reply():
                 self.answer = event.text
                 self._usage += event.usage
+            case Spent():
+                self._usage += event.usage
+            case Compacted():
+                self.answer = f"{event.headline}\n\n{event.summary}".rstrip()
             case Announced(level="output"):
                 self.answer = f"{self.answer}\n{event.text}" if self.answer else event.text
             case Announced(level="error"):

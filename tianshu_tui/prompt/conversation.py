@@ -1,9 +1,11 @@
 """The request as a function of the log."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tianshu_tui.prompt.tokens import estimate
 from tianshu_tui.protocol.entries import (
+    Compacted,
     Entry,
     Message,
     ModelChosen,
@@ -20,21 +22,30 @@ class Conversation:
     """Folds entries into messages. Whatever the log has lost, each call is directly followed by one result."""
 
     def __init__(self) -> None:
-        self.prefix: Prefix | None = None  # None until it is frozen, and again once the cache is lost anyway.
+        self.prefix: Prefix | None = None
+        self.prefix_was_sent = False
         self.messages: list[Message] = []
         self.told: dict[str, str] = {}  # The latest text on each topic of notice.
         self.unanswered: dict[str, ToolCall] = {}
         self.choice: ModelChosen | None = None
         self.tokens = 0  # The provider's last count, plus an estimate of what has been added since.
+        self._frozen_for: str | None = None
+
+    @property
+    def cache_is_lost(self) -> bool:
+        """After a compaction or a switch of model."""
+        return self.choice is not None and self.choice.model != self._frozen_for
 
     def apply(self, entry: Entry) -> None:
         match entry:
             case ModelChosen():
-                if self.choice and self.choice.model != entry.model:
-                    self.prefix = None
                 self.choice = entry
+            case Compacted():
+                self._frozen_for = None
+                self._start_over(entry.messages)
             case Prefix():
-                self._refreeze(entry)
+                self.prefix, self._frozen_for = entry, self.choice.model if self.choice else None
+                self._start_over(unsigned(self.messages))
             case ToolResult():
                 if self.unanswered.pop(entry.call_id, None):
                     self._add(entry)
@@ -53,14 +64,19 @@ class Conversation:
         if isinstance(message, Notice):
             self.told[message.topic] = message.text
         elif isinstance(message, Reply):
+            self.prefix_was_sent = True
             self.unanswered = {call.id: call for call in message.calls}
             if message.usage.input_tokens and not message.usage.estimated:
                 self.tokens = message.usage.input_tokens + message.usage.output_tokens
 
-    def _refreeze(self, prefix: Prefix) -> None:
-        self.prefix = prefix
-        # Signed reasoning is bound to the prefix under which it was made.
-        self.messages = [replace(old, native=()) if isinstance(old, Reply) else old for old in self.messages]
-        notices = [*prefix.includes, *(message for message in self.messages if isinstance(message, Notice))]
+    def _start_over(self, messages: Sequence[Message]) -> None:
+        self.messages, self.unanswered, self.prefix_was_sent = list(messages), {}, False
+        included = self.prefix.includes if self.prefix else ()
+        notices = [*included, *(message for message in messages if isinstance(message, Notice))]
         self.told = {notice.topic: notice.text for notice in notices}
-        self.tokens = estimate(prefix) + sum(map(estimate, self.messages))
+        self.tokens = (estimate(self.prefix) if self.prefix else 0) + sum(map(estimate, messages))
+
+
+def unsigned(messages: Sequence[Message]) -> list[Message]:
+    """Signed reasoning is bound to everything before it, so a changed history cannot carry it."""
+    return [replace(message, native=()) if isinstance(message, Reply) else message for message in messages]

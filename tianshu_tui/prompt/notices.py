@@ -31,9 +31,15 @@ class Notices:
         current += [
             Notice("date", f"Today is {date.today()}."),
             Notice("mode", _MODES[self._mode()]),
+            Notice("folder", self._working_folder(told)),
             Notice("jobs", self._shell.jobs_notice() or ("No job is running." if "jobs" in told else "")),
         ]
         return [notice for notice in current if notice.text and notice.text != told.get(notice.topic)]
+
+    def _working_folder(self, told: Mapping[str, str]) -> str:
+        """A restart moves it back, and a compaction may drop the result that told of a `cd`."""
+        moved = self._shell.cwd != self._paths.launch or "folder" in told
+        return f"Commands start in {self._shell.cwd}" if moved else ""
 
     async def _slow_facts(self, told: Mapping[str, str]) -> list[Notice]:
         status = await short_status(self._paths.launch)

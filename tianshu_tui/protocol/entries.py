@@ -157,6 +157,48 @@ class PermissionDecided:
     mutating: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Spent:
+    """A request that was no step of a turn."""
+
+    purpose: str
+    model: str
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True)
+class CacheMissed:
+    """About the request whose usage was logged just before."""
+
+    cause: Literal["first request", "compaction", "model switch", "likely expiry", "provider's side", "ours"]
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Pinned:
+    key: str
+    pinned: bool = True
+
+
+Message = UserMessage | Notice | Reply | ToolResult
+CompactionMethod = Literal["dropped stale output", "collapsed finished work", "summarized"]
+
+
+@dataclass(frozen=True, slots=True)
+class Compacted:
+    """From here on, requests hold `messages` in place of all earlier ones."""
+
+    method: CompactionMethod
+    tokens_before: int
+    tokens_after: int
+    summary: str
+    messages: tuple[Message, ...]
+
+    @property
+    def headline(self) -> str:
+        return f"Compacted from {self.tokens_before:,} to about {self.tokens_after:,} tokens: {self.method}."
+
+
 Outcome = Literal["done", "interrupted", "error", "unfinished", "out_of_budget"]
 
 
@@ -166,5 +208,17 @@ class TurnEnded:
     reason: str = ""
 
 
-Message = UserMessage | Notice | Reply | ToolResult
-Entry = Message | Prefix | ModelChosen | FileSeen | FileWritten | TodoList | PermissionDecided | TurnEnded
+Entry = (
+    Message
+    | Prefix
+    | ModelChosen
+    | Compacted
+    | Pinned
+    | Spent
+    | CacheMissed
+    | FileSeen
+    | FileWritten
+    | TodoList
+    | PermissionDecided
+    | TurnEnded
+)

@@ -24,6 +24,7 @@ class StatusChanged:
     context_tokens: int
     context_window: int
     usage: Usage  # The session's total.
+    cost: str = ""  # The same, in the user's currency; empty if the model has no price.
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,12 +113,20 @@ class RequestWithdrawn:
     request_id: str
 
 
+Tone = Literal["plain", "good", "fair", "poor"]
+
+
+def tone_of(hit_rate: float | None) -> Tone:
+    return "plain" if hit_rate is None else "good" if hit_rate >= 0.8 else "fair" if hit_rate >= 0.4 else "poor"
+
+
 @dataclass(frozen=True, slots=True)
 class Announced:
     """Plain text for the user alone, such as a slash command's output."""
 
     text: str
     level: Literal["output", "info", "warning", "error"] = "info"
+    tones: tuple[Tone, ...] = ()  # Of the first lines, one each.
 
 
 @dataclass(frozen=True, slots=True)

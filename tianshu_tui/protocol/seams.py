@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from tianshu_tui.protocol.entries import Message, Prefix, Reply, ToolCall
+from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.events import Event, RetryScheduled, TextStreamed, ThinkingStreamed
 from tianshu_tui.protocol.ops import Op
 
@@ -25,6 +26,7 @@ class Request:
     messages: Sequence[Message]
     session_id: str
     effort: str | None = None
+    model: str = ""  # provider/id, for a provider that serves several.
 
 
 Part = TextStreamed | ThinkingStreamed | RetryScheduled | Reply
@@ -45,6 +47,9 @@ class Host(Protocol):
 
     async def run(self, calls: Sequence[ToolCall]) -> None:
         """The results are part of the next request."""
+
+    async def recover(self, error: ProviderError) -> None:
+        """Makes the next request one that can succeed, or raises."""
 
 
 class Asker(Protocol):

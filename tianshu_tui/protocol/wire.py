@@ -23,6 +23,8 @@ def to_wire(value: Event) -> Json:
 
 def entry_from_wire(data: Json) -> Entry:
     """Raises `KeyError` for an unknown type, `ValueError` for wrong fields."""
+    if "messages" in data:
+        data = {**data, "messages": [entry_from_wire(message) for message in data["messages"]]}
     entry: Entry = _adapter(_ENTRY_TYPES[data["type"]]).validate_python(data)
     return entry
 

@@ -1,6 +1,6 @@
-"""Running totals of a session."""
+"""What lists of sessions say about one."""
 
-from tianshu_tui.protocol.entries import Entry, ModelChosen, Reply, TurnEnded, Usage, UserMessage
+from tianshu_tui.protocol.entries import Entry, ModelChosen, TurnEnded, UserMessage
 from tianshu_tui.session.store import Meta
 
 TITLE_CHARACTERS = 80
@@ -8,11 +8,9 @@ TITLE_CHARACTERS = 80
 
 class Tally:
     def __init__(self) -> None:
-        self.usage = Usage()
         self.title = ""
         self.model = ""
         self.turns = 0
-        self.steps = 0
         self.ended = ""
 
     def apply(self, entry: Entry) -> None:
@@ -21,9 +19,6 @@ class Tally:
                 self.title = self.title or " ".join(entry.text[:1000].split())[:TITLE_CHARACTERS]
                 self.turns += self.ended != "running"
                 self.ended = "running"
-            case Reply():
-                self.usage += entry.usage
-                self.steps += 1
             case ModelChosen():
                 self.model = entry.model
             case TurnEnded():

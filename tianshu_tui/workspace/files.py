@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.protocol.entries import Entry, FileSeen, Reply, ToolResult
+from tianshu_tui.protocol.entries import Compacted, Entry, FileSeen, Reply, ToolResult
 from tianshu_tui.protocol.errors import ToolError
 
 _READS_KEPT = 20  # For each file. Forgetting an older one only means that its lines are sent again.
@@ -73,6 +73,8 @@ class Files:
                 self._last_result = entry
             case FileSeen():
                 self._see(entry)
+            case Compacted():
+                self.forget_shown()
 
     def forget_shown(self) -> None:
         """Earlier results have left the request. The model still counts as having read those versions."""

@@ -1,4 +1,4 @@
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container, Sequence
 from dataclasses import dataclass
 
 from tianshu_tui.engine.workbench import Workbench
@@ -17,6 +17,11 @@ class Command:
         return f"/{self.name} {self.arguments}".rstrip()
 
 
-def table(rows: list[tuple[str, str]]) -> str:
-    width = max(len(label) for label, _ in rows)
-    return "\n".join(f"{label:<{width}}  {value}" for label, value in rows)
+def table(rows: Sequence[Sequence[object]], right: Container[int] = ()) -> str:
+    """Columns of plain text. Those in `right` are aligned to the right."""
+    cells = [[f"{value:,}" if isinstance(value, int) else str(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(cell.rjust(widths[n]) if n in right else cell.ljust(widths[n]) for n, cell in enumerate(row)).rstrip()
+        for row in cells
+    )

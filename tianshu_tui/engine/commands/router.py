@@ -2,7 +2,7 @@
 
 import re
 
-from tianshu_tui.engine.commands import modes, sessions
+from tianshu_tui.engine.commands import context, models, modes, sessions, spending
 from tianshu_tui.engine.commands.command import Command, table
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.errors import TianshuError
@@ -44,5 +44,12 @@ async def _help(bench: Workbench, _: str) -> None:
 
 _COMMANDS = {
     command.name: command
-    for command in (Command("help", "List these commands", _help, at_once=True), *modes.COMMANDS, *sessions.COMMANDS)
+    for command in (
+        Command("help", "List these commands", _help, at_once=True),
+        *models.COMMANDS,
+        *modes.COMMANDS,
+        *context.COMMANDS,
+        *spending.COMMANDS,
+        *sessions.COMMANDS,
+    )
 }

@@ -8,16 +8,16 @@ from tianshu_tui.protocol.text import counted
 
 async def _status(bench: Workbench, _: str) -> None:
     services, session, model = bench.services, bench.session, bench.model
-    usage, effort = session.tally.usage, bench.choice.effort
+    usage = session.ledger.usage
     rows = [
         ("Tianshu", __version__),
         ("Project", str(services.paths.project)),
         ("Session", f"{session.stored.id}, {counted(session.tally.turns, 'turn')}"),
-        ("Model", f"{model.name}, effort {effort}" if effort else model.name),
+        ("Model", bench.model_label),
         ("Mode", services.permissions.mode),
         ("Context", f"{session.conversation.tokens:,} of {model.context_window:,} tokens"),
         ("Tokens", f"{usage.input_tokens:,} in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"),
-        ("Cost", f"${usage.cost_usd:.4f}" if model.priced or usage.cost_usd else "unknown: the model has no price"),
+        ("Cost", bench.cost_label or "unknown: the model has no price"),
     ]
     bench.say(table(rows))
 
@@ -25,6 +25,7 @@ async def _status(bench: Workbench, _: str) -> None:
 async def _clear(bench: Workbench, _: str) -> None:
     left = bench.session
     bench.switch_to(bench.store.create())
+    bench.publish_status()
     way_back = f" `tianshu --resume {left.stored.id}` reopens the last one." if left.tally.turns else ""
     bench.say(f"This is a new session.{way_back}")
 

@@ -1,0 +1,70 @@
+import json
+
+import pytest
+
+from tests.support.model import ScriptedModel, fail, say
+from tianshu_tui.protocol.events import EngineClosed
+
+
+@pytest.fixture
+def server():
+    """A model that no config knows of yet."""
+    model = ScriptedModel()
+    model.will(say("Hello."))
+    yield model
+    model.close()
+
+
+def saved(home):
+    return json.loads((home / ".tianshu/config.json").read_text())["provider"]
+
+
+async def test_a_first_run_offers_hosted_and_local_providers_and_the_demo(start, home):
+    user = start()
+    menu = await user.answers("Try the demo")
+
+    assert (await user.sees(EngineClosed)).wants_demo
+    assert {"DeepSeek", "Claude", "Ollama", "llama.cpp"} <= set(menu.choices) and len(menu.choices) == 9
+    assert not (home / ".tianshu/config.json").exists()
+
+
+async def test_a_server_is_set_up_by_its_url_and_answers_the_prompt_typed_before(start, server, home):
+    server.pages["/v1/models"] = {"data": [{"id": "small", "max_model_len": 9000}, {"id": "large"}]}
+    user = start()
+    user.types("Hi")
+
+    for answer in ("More", "Another server", "localhost", server.url, "sk-typed", "small"):
+        await user.answers(answer)
+    await user.waits()
+
+    custom = {"baseUrl": server.url, "models": [{"id": "small", "contextWindow": 9000}]}
+    assert saved(home) == {"default": "custom/small", "providers": {"custom": custom}}
+    assert server.requests[0].headers["Authorization"] == "Bearer sk-typed"
+    assert "sk-typed" not in user.announcements
+
+
+async def test_a_wrong_key_is_caught_and_any_model_id_is_accepted(start, server, configure, home):
+    configure(provider={"providers": {"deepseek": {"baseUrl": server.url}}})
+    server.pages["/v1/models"] = fail(401, "No such key")
+    user = start()
+
+    await user.answers("DeepSeek")
+    assert (await user.answers("sk-wrong")).typed == "hidden"
+    complaint = await user.answers("Try again")
+    server.pages["/v1/models"] = {"data": []}
+    for answer in ("DeepSeek", "sk-right", "deepseek-v9"):
+        await user.answers(answer)
+    await user.asks("Hi")
+
+    assert "No such key" in complaint.question and saved(home)["default"] == "deepseek/deepseek-v9"
+    assert server.requests[0].headers["Authorization"] == "Bearer sk-right"
+
+
+async def test_a_vendor_with_regions_is_asked_for_one_and_leaving_saves_nothing(start, home):
+    user = start()
+    await user.answers("GLM")
+    regions = await user.answers("China")
+    await user.answers(None)
+
+    assert "tianshu config" in (await user.sees(EngineClosed)).error
+    assert len(regions.choices) > 1 and not (home / ".tianshu/config.json").exists()

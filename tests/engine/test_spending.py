@@ -1,0 +1,183 @@
+import json
+
+import pytest
+
+from tests.support.model import call, fail, say
+from tianshu_tui.protocol.entries import CacheMissed, Reply, TurnEnded
+from tianshu_tui.protocol.events import Announced, SessionOpened, StatusChanged
+
+CODER = {"id": "coder", "price": {"input": 1.0, "cached": 0.02, "output": 2.0}}
+LARGE = {"id": "large", "price": {"input": 100.0, "cached": 2.0, "output": 200.0}}
+
+
+@pytest.fixture(autouse=True)
+def two_models(model, configure):
+    configure(provider={"providers": {"scripted": {"models": [CODER, LARGE], "retries": 0}}})
+    model.otherwise = lambda request: say("Fine.")
+
+
+def causes(user):
+    return [miss.cause for miss in user.saw(CacheMissed)]
+
+
+def rewrite(home, pattern, old, new):
+    (path,) = home.glob(f".tianshu/sessions/*/{pattern}")
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def age(home, seconds):
+    """Moves every logged time into the past."""
+    for path in home.glob(".tianshu/sessions/**/*.jsonl"):
+        lines = [json.loads(line) for line in path.read_text().splitlines()]
+        path.write_text("".join(json.dumps(line | {"at": line.get("at", 0) - seconds}) + "\n" for line in lines))
+
+
+async def test_each_miss_gets_its_cause(start, model, home):
+    user = start()
+    await user.asks("One")
+    await user.asks("A hit")
+    model.forget_cache()
+    await user.asks("Dropped by the provider")
+    await user.asks("/compact")
+    await user.asks("After the compaction")
+    user.types("/model large")
+    await user.answers("Switch")
+    await user.waits()
+    await user.asks("On another model")
+    await user.quits()
+    assert causes(user) == ["first request", "provider's side", "compaction", "model switch"]
+
+    age(home, 3600)
+    model.forget_cache()
+    later = start(start="continue")
+    await later.asks("An hour later")
+    await later.quits()
+    rewrite(home, "*.jsonl", "On another model", "Tampered with")
+    last = start(start="continue")
+    await last.asks("Again")
+    await last.asks("/debug cache")
+
+    assert causes(later) == ["likely expiry"]
+    changed = [message["content"] for message in model.requests[-1].messages].index("Tampered with") + 1
+    assert last.saw(CacheMissed) == [CacheMissed("ours", f"segment {changed} changed: UserMessage")]
+    report = last.saw(Announced)[-1]
+    assert all(cause in report.text for cause in ("first request", "likely expiry: idle for 60 min", "ours"))
+    assert report.tones[3:5] == ("poor", "good") and "the cache saved $0.00" in report.text
+    (cache_log,) = home.glob(".tianshu/sessions/*/*/cache-log.jsonl")
+    logged = [json.loads(line)["usage"]["input_tokens"] for line in cache_log.read_text().splitlines()]
+    assert logged == [request.tokens for request in model.requests]
+
+
+@pytest.mark.parametrize("protocol", ["openai", "anthropic", "responses"])
+def test_debug_prompt_shows_exactly_what_an_earlier_process_sent(tianshu, model, configure, home, protocol):
+    configure(provider={"providers": {"scripted": {"protocol": protocol}}})
+    model.will(say("", thinking="Look first.") + call("ls"), say("Done."))
+    tianshu("-p", "List")
+
+    shown = tianshu("--continue", "-p", "/debug prompt").stdout
+
+    assert json.JSONDecoder().raw_decode(shown)[0] == model.requests[-1].body
+    assert next(home.glob(".tianshu/sessions/*/*/last-request.json")).read_bytes() == model.requests[-1].raw
+
+
+async def test_cost_is_shown_by_step_turn_and_session_in_the_chosen_currency(start, model, configure):
+    configure(cost={"currency": "CNY"}, provider={"default": "scripted/large", "yuanPerDollar": 10})
+    model.will(say("One."), call("ls"), say("Two."))
+    user = start()
+    for prompt in ("First", "Second", "/cost"):
+        await user.asks(prompt)
+
+    first, second, third = (reply.usage.cost_usd * 10 for reply in user.saw(Reply))
+    rows = {" ".join(line.split()[:-5]): line.split()[-1] for line in user.announcements.splitlines()[1:]}
+    expected = {"Turn 1": first, "Turn 2": second + third, "step 1": second, "step 2": third}
+    assert {label: float(cost[1:]) for label, cost in rows.items()} == pytest.approx(
+        {**expected, "Session": first + second + third}, abs=0.006
+    )
+    assert user.saw(StatusChanged)[-1].cost == rows["Session"] and rows["Session"].startswith("¥")
+
+
+def test_max_cost_stops_before_the_request_that_would_pass_it(tianshu, model):
+    model.otherwise = lambda request: call("bash", command="seq 1000")
+
+    run = tianshu("--bypass", "--model", "large", "--max-cost", "1", "--output-format", "json", "-p", "Go")
+
+    result = json.loads(run.stdout)
+    assert run.returncode == 2 and "--max-cost" in result["error"]
+    assert 0.7 < result["usage"]["cost_usd"] <= 1
+
+
+async def test_at_the_configured_cap_the_app_asks(start, model, configure):
+    configure(cost={"maxSessionUsd": 0.5}, provider={"default": "scripted/large"})
+    model.otherwise = lambda request: call("bash", command="seq 1000")
+    user = start()
+
+    user.types("Go")
+    question = await user.answers("Allow another $0.50")
+    at_first_question = len(model.requests)
+    await user.answers("Stop")
+    await user.waits()
+
+    assert "cost.maxSessionUsd" in question.question and len(model.requests) > at_first_question
+    assert user.saw(TurnEnded)[0].outcome == "out_of_budget" and user.saw(StatusChanged)[-1].usage.cost_usd <= 1
+
+
+def test_a_cap_on_a_model_without_a_price_is_not_silently_useless(tianshu):
+    assert "no cost limit can hold" in tianshu("--model", "scripted/unpriced", "--max-cost", "1", "-p", "Hi").stderr
+
+
+async def test_a_switch_of_model_says_what_the_cold_cache_costs_and_can_be_declined(start, model):
+    user = start()
+    await user.asks("Hi")
+    tokens = user.saw(StatusChanged)[-1].context_tokens
+
+    for answer in ("Stay", "Switch"):
+        user.types("/model scripted/large")
+        question = await user.answers(answer)
+        await user.waits()
+        await user.asks("Who are you?")
+        if answer == "Stay":
+            assert f"{tokens:,} tokens uncached, for about ${tokens / 10_000:.2f}" in question.question
+
+    assert [request.body["model"] for request in model.requests] == ["coder", "coder", "large"]
+
+
+def test_the_effort_is_checked_sent_and_kept(tianshu, model):
+    wrong = tianshu("--effort", "heroic", "-p", "Hi")
+    tianshu("--effort", "low", "-p", "Hi")
+    tianshu("--continue", "-p", "Again")
+    tianshu("--continue", "-p", "/effort high")
+    tianshu("--continue", "-p", "Harder")
+
+    assert wrong.returncode == 1 and "low, medium, high" in wrong.stderr
+    assert [request.body["reasoning_effort"] for request in model.requests] == ["low", "low", "high"]
+
+
+async def test_the_fallback_takes_over_only_when_the_model_is_down(start, model, configure):
+    configure(provider={"fallback": "scripted/large"})
+    model.will(fail(401, "Wrong key"), fail(503, "Down"), say("Standing in."), fail(503, "Also down"))
+    user = start()
+
+    for prompt in ("One", "Two", "Three"):
+        await user.asks(prompt)
+
+    assert [request.body["model"] for request in model.requests] == ["coder", "coder", "large", "large"]
+    assert [ending.outcome for ending in user.saw(TurnEnded)] == ["error", "done", "error"]
+    assert "scripted/large takes over" in user.announcements
+
+
+async def test_reopening_a_large_cold_session_names_the_cost_and_offers_a_new_one(start, model, home):
+    first = start()
+    await first.asks("word " * 40_000)
+    await first.quits()
+    warm = start(start="continue")
+    await warm.asks("/status")
+    await warm.quits()
+
+    age(home, 3600)
+    cold = start(start="continue")
+    question = await cold.answers("Start anew")
+    await cold.asks("Fresh")
+
+    assert "for about $0.05" in question.question
+    assert cold.saw(SessionOpened)[-1].history == () and model.requests[-1].tokens < 3000

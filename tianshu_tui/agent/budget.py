@@ -1,0 +1,57 @@
+"""Stops before the request that would pass a cost limit."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tianshu_tui.agent.stopping import TurnStopped
+from tianshu_tui.protocol.entries import Usage
+from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.providers.catalog import Model
+from tianshu_tui.providers.models import money
+from tianshu_tui.session.ledger import Ledger
+
+FIRST_REPLY_TOKENS = 500
+
+
+@dataclass(slots=True)
+class Limit:
+    name: str  # The flag or the setting.
+    usd: float
+    uncounted_usd: float = 0.0  # Spent before the limit began, or before the user chose to go on.
+
+
+class Budget:
+    def __init__(self, limits: list[Limit], ledger: Ledger, asker: Asker, warn: Callable[[str], None]) -> None:
+        self._limits = limits
+        self._ledger = ledger
+        self._asker = asker
+        self._warn = warn
+
+    async def admit(self, model: Model, input_tokens: int, *, extends_last: bool) -> None:
+        if not self._limits:
+            return
+        if not model.priced and not self._ledger.usage.cost_usd:
+            self._warn(f"{model.name} has no price, so no cost limit can hold. Give it a `price` in the config.")
+        forecast, total = self._forecast(model, input_tokens, extends_last), self._ledger.usage.cost_usd
+        for limit in self._limits:
+            if (spent := total - limit.uncounted_usd) + forecast <= limit.usd:
+                continue
+            problem = (
+                f"The next request, at about {money(forecast)}, would pass the {limit.name} limit of "
+                f"{money(limit.usd)}; {money(spent)} is spent."
+            )
+            go_on = f"Allow another {money(max(limit.usd, forecast))}"
+            if await self._asker.ask(problem, (go_on, "Stop"), default="Stop") != go_on:
+                raise TurnStopped("out_of_budget", f"{problem} Raise the limit to go on.")
+            limit.uncounted_usd = total
+
+    def _forecast(self, model: Model, input_tokens: int, extends_last: bool) -> float:
+        """Errs on the dear side: a hit is expected only while the cache is hitting, and a reply as long as any."""
+        now, cached = time.time(), 0
+        if extends_last and self._ledger.charges:
+            last = self._ledger.charges[-1]
+            if last.model == model.name and last.usage.cached_tokens and now - last.at < model.cache_seconds:
+                cached = min(last.usage.input_tokens, input_tokens)
+        output = self._ledger.longest_reply or FIRST_REPLY_TOKENS
+        return model.cost(Usage(input_tokens, cached, input_tokens - cached, output), now)

@@ -1,0 +1,64 @@
+"""Compares each request with the one before it, to give every cache miss its cause."""
+
+import time
+from dataclasses import asdict
+
+from tianshu_tui.prompt.misses import Sent, diagnose, shared_segments
+from tianshu_tui.protocol.entries import CacheMissed, Compacted, Entry, Reply, Usage
+from tianshu_tui.protocol.seams import Request
+from tianshu_tui.providers.models import Models
+from tianshu_tui.session.cache_log import CacheLog
+from tianshu_tui.session.log import SessionLog
+
+
+class CacheWatch:
+    def __init__(self, log: SessionLog, cache_log: CacheLog, models: Models) -> None:
+        self._log = log
+        self._cache_log = cache_log
+        self._models = models
+        self._compacted_at_step: int | None = None
+        self._steps = 0
+        self._last_step: Sent | None = None
+        self._last_logged: list[int] | None = None  # None until the cache log has been read.
+
+    def apply(self, entry: Entry) -> None:
+        if isinstance(entry, Compacted):
+            self._compacted_at_step = self._steps
+        elif isinstance(entry, Reply) and entry.usage.input_tokens:
+            self._steps += 1
+
+    def review(self, request: Request, usage: Usage, purpose: str = "step") -> CacheMissed | None:
+        """Called once a request has been answered, before its reply is logged."""
+        last_logged = self._read_back() if self._last_logged is None else self._last_logged
+        fingerprint = self._models.line(request.model).fingerprint()
+        checksums = self._last_logged = [checksum for _, checksum in fingerprint]
+        sent = Sent(round(time.time(), 3), request.model, request.effort, usage, checksums)
+        miss = diagnose(
+            self._last_step,
+            sent,
+            [label for label, _ in fingerprint],
+            compacted=purpose != "step" or self._compacted_at_step == self._steps,
+            cache_seconds=self._models[request.model].cache_seconds,
+        )
+        if purpose == "step":
+            self._last_step = sent
+        kept = shared_segments(last_logged, checksums)
+        self._cache_log.append(
+            {"at": sent.at, "after": self._log.head, "purpose": purpose, "model": sent.model, "effort": sent.effort}
+            | {"usage": usage, "hit_rate": usage.hit_rate, "miss": miss and asdict(miss)}
+            | {"segments_kept": kept, "segments_added": checksums[kept:]}
+        )
+        return miss
+
+    def _read_back(self) -> list[int]:
+        """Finds the last step that an earlier process took on this branch."""
+        on_branch = {record.id for record in self._log.branch()}
+        checksums: list[int] = []
+        try:
+            for line in self._cache_log.lines():
+                checksums = checksums[: line["segments_kept"]] + line["segments_added"]
+                if line["purpose"] == "step" and line["after"] in on_branch:
+                    self._last_step = Sent(line["at"], line["model"], line["effort"], Usage(**line["usage"]), checksums)
+        except (KeyError, TypeError):
+            self._last_step = None
+        return checksums

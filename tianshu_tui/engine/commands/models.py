@@ -1,0 +1,60 @@
+"""/model and /effort."""
+
+from dataclasses import replace
+
+from tianshu_tui.engine.commands.command import Command
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.entries import ModelChosen
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.providers.faults import key_advice
+
+MENU_SIZE = 9
+_DEFAULT_EFFORT = "default"
+
+
+async def _model(bench: Workbench, name: str) -> None:
+    models, current = bench.services.models, bench.choice
+    if not name:
+        names = list(dict.fromkeys([current.model, *(model.name for model in models.ready())]))
+        question = "Which model? Pick one, or type PROVIDER/ID."
+        answer = await bench.services.dialogs.ask(question, names[:MENU_SIZE], default=current.model, typed="shown")
+        if answer is None:
+            bench.say(f"The model is {current.model}. Ready to use: {', '.join(names)}.")
+            return
+        name = answer
+    choice = models.choose(name)
+    if not models.has_key(model := models[choice.model]):
+        raise TianshuError(f"There is no key for {model.endpoint.label}. {key_advice(model.endpoint)}")
+    effort = current.effort if current.effort in model.efforts else None
+    await _switch(bench, replace(choice, effort=effort), f"{choice.model} starts with a cold cache")
+
+
+async def _effort(bench: Workbench, level: str) -> None:
+    current, efforts = bench.choice, bench.model.efforts
+    if not level and efforts:
+        choices, default = (_DEFAULT_EFFORT, *efforts), current.effort or _DEFAULT_EFFORT
+        level = await bench.services.dialogs.ask("How hard should the model think?", choices, default=default) or ""
+    if not level:
+        bench.say(f"The effort is {current.effort or _DEFAULT_EFFORT}. Levels: {', '.join(efforts) or 'none'}.")
+        return
+    effort = bench.services.models.choose(current.model, None if level == _DEFAULT_EFFORT else level).effort
+    await _switch(bench, replace(current, effort=effort), "Most providers drop their cache when the effort changes")
+
+
+async def _switch(bench: Workbench, choice: ModelChosen, why_cold: str) -> None:
+    services, current = bench.services, bench.choice
+    changes = (choice.model, choice.effort) != (current.model, current.effort)
+    if changes and (tokens := bench.session.conversation.tokens):
+        warning = f"{why_cold}: the next request sends {services.models.cold_start(choice.model, tokens)}."
+        if not services.options.attended:
+            bench.say(warning)
+        elif await services.dialogs.ask(warning, ("Switch", "Stay"), default="Switch") != "Switch":
+            choice = current
+    bench.choose(choice)
+    bench.say(f"The model is {bench.model_label}.")
+
+
+COMMANDS = (
+    Command("model", "Switch the model", _model, "[[PROVIDER/]ID]"),
+    Command("effort", "Set how hard the model thinks", _effort, "[LEVEL]"),
+)

@@ -1,0 +1,102 @@
+"""/cost and /debug: where the money went, and why."""
+
+import json
+from collections.abc import Sequence
+from itertools import groupby
+
+from tianshu_tui.config.atomic import write_private
+from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.prompt.conversation import Conversation
+from tianshu_tui.protocol.entries import Reply, TurnEnded, Usage
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.events import Announced, Tone, tone_of
+from tianshu_tui.protocol.seams import Request
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.session.ledger import Charge
+
+ROWS_SHOWN = 30
+_NOTHING_YET = "No request has been answered in this session yet."
+_MARKS: dict[Tone, str] = {"good": "+", "fair": "~", "poor": "!", "plain": " "}
+
+
+async def _cost(bench: Workbench, _: str) -> None:
+    ledger, money = bench.session.ledger, bench.services.models.money
+    if not ledger.charges:
+        return bench.say(_NOTHING_YET)
+
+    def row(label: str, charges: Sequence[Charge]) -> tuple[object, ...]:
+        usage, cost = sum((charge.usage for charge in charges), Usage()), sum(charge.cost for charge in charges)
+        return label, len(charges), usage.input_tokens, usage.cached_tokens, usage.output_tokens, money(cost)
+
+    turns = [(turn, list(charges)) for turn, charges in groupby(ledger.charges, lambda charge: charge.turn)]
+    rows = [row(f"Turn {turn}", charges) for turn, charges in turns[-ROWS_SHOWN:]]
+    steps = list(enumerate(turns[-1][1], 1))[-ROWS_SHOWN:]
+    rows += [row(f"  {charge.purpose} {number}", [charge]) for number, charge in steps]
+    header = ("", "Requests", "Input", "Cached", "Output", "Cost")
+    caveat = "\nSome counts are estimates: the provider sent none." if ledger.usage.estimated else ""
+    return bench.say(table([header, *rows, row("Session", ledger.charges)], right=range(1, 6)) + caveat)
+
+
+async def _debug(bench: Workbench, what: str) -> None:
+    if what not in ("", "cache", "prompt"):
+        raise TianshuError("Write /debug cache or /debug prompt.")
+    (_debug_prompt if what == "prompt" else _debug_cache)(bench)
+
+
+def _debug_cache(bench: Workbench) -> None:
+    ledger, models = bench.session.ledger, bench.services.models
+    if not ledger.charges:
+        return bench.say(_NOTHING_YET)
+    rows: list[tuple[object, ...]] = [("", "N", "Input", "Hit", "Cost", "Miss")]
+    tones: list[Tone] = [tone_of(ledger.usage.hit_rate), "plain", "plain"]
+    for number, charge in list(enumerate(ledger.charges, 1))[-ROWS_SHOWN:]:
+        tones.append(tone := tone_of(charge.usage.hit_rate))
+        miss = charge.miss and ": ".join(filter(None, [charge.miss.cause, charge.miss.detail]))
+        note = miss or ("" if charge.purpose == "step" else f"({charge.purpose})")
+        rows.append(
+            (_MARKS[tone], number, charge.usage.input_tokens, _rate(charge.usage), models.money(charge.cost), note)
+        )
+    saved = sum(models.saving(charge.model, charge.usage, charge.at) for charge in ledger.charges)
+    headline = (
+        f"Hit rate {_rate(ledger.usage)} over {counted(len(ledger.charges), 'request')}. "
+        f"Spent {models.money(ledger.cost)}; the cache saved {models.money(saved)}."
+    )
+    text = f"{headline}\n\n{table(rows, right=range(1, 5))}\n\nEvery request is in {bench.session.cache_log.path}"
+    return bench.services.emit(Announced(text, "output", tuple(tones)))
+
+
+def _debug_prompt(bench: Workbench) -> None:
+    """A request is a function of the log, so the last one can be built again, in any process."""
+    session = bench.session
+    entries = [record.entry for record in session.stored.log.branch()]
+    answered = [
+        index
+        for index, entry in enumerate(entries)
+        if isinstance(entry, Reply) or (isinstance(entry, TurnEnded) and entry.outcome == "error")
+    ]
+    then = Conversation()
+    for entry in entries[: answered[-1] if answered else 0]:
+        then.apply(entry)
+    if then.prefix is None or then.choice is None:
+        return bench.say(_NOTHING_YET)
+    request = Request(then.prefix, then.messages, session.stored.id, then.choice.effort, then.choice.model)
+    body, path = bench.services.models.line(request.model).encode(request), session.stored.extras / "last-request.json"
+    try:
+        write_private(path, body)
+    except OSError as error:
+        raise TianshuError(f"Cannot write {path}: {error.strerror}.") from None
+    readable = json.dumps(json.loads(body), indent=1, ensure_ascii=False)
+    return bench.say(
+        f"{readable}\n\nThat was the last request to {request.model}. Its {len(body):,} bytes are in {path}"
+    )
+
+
+def _rate(usage: Usage) -> str:
+    return "unknown" if usage.hit_rate is None else f"{usage.hit_rate:.0%}"
+
+
+COMMANDS = (
+    Command("cost", "Show the cost by step, turn and session", _cost, at_once=True),
+    Command("debug", "Explain cache misses, or show the last request", _debug, "[cache | prompt]"),
+)

@@ -1,0 +1,57 @@
+"""Picking an earlier session up again: its model, and what its cold cache will cost."""
+
+import time
+from dataclasses import replace
+
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.entries import ModelChosen
+from tianshu_tui.protocol.events import Announced
+from tianshu_tui.protocol.text import counted
+
+LARGE_SESSION_TOKENS = 30_000
+MENU_SIZE = 9
+
+
+async def settle_in(bench: Workbench, wanted: ModelChosen | None = None, effort: str | None = None) -> None:
+    """A session goes on with its own model unless another is `wanted`."""
+    services, tally = bench.services, bench.session.tally
+    if tally.turns:
+        what = f"{bench.session.stored.id} ({counted(tally.turns, 'turn')}): {tally.title}"
+        services.emit(Announced(f"Continuing session {what}. /clear starts a new one."))
+    choice = bench.choice
+    if wanted and wanted.model != choice.model:
+        choice = wanted
+    elif tally.turns and not wanted and not services.models.is_configured(choice):
+        choice = await _replacement(bench, choice)
+    if effort:
+        choice = replace(choice, effort=services.models.choose(choice.model, effort).effort)
+    bench.choose(choice)
+    await _warn_of_cold_cache(bench)
+
+
+async def _replacement(bench: Workbench, gone: ModelChosen) -> ModelChosen:
+    services = bench.services
+    default = services.models.choose(None)
+    if gone.model == default.model:
+        return gone
+    others = list(dict.fromkeys([default.model, *(model.name for model in services.models.ready())]))[:MENU_SIZE]
+    problem = f"This session used {gone.model}, which is no longer set up."
+    if (answer := await services.dialogs.ask(f"{problem} Go on with:", others, default=default.model)) is None:
+        services.warn(f"{problem} It goes on with {default.model}.")
+    return default if answer in (None, default.model) else services.models.choose(answer)
+
+
+async def _warn_of_cold_cache(bench: Workbench) -> None:
+    services, session, model = bench.services, bench.session, bench.model
+    tokens, charges = session.conversation.tokens, session.ledger.charges
+    if tokens < LARGE_SESSION_TOKENS or not charges or not model.priced:
+        return
+    if charges[-1].model == model.name and time.time() - charges[-1].at < model.cache_seconds:
+        return
+    sent = services.models.cold_start(model.name, tokens)
+    cost = f"This session's cache has probably gone cold: its next request sends {sent}."
+    if not services.options.attended:
+        services.emit(Announced(f"{cost} --new starts anew."))
+    elif await services.dialogs.ask(cost, ("Continue it", "Start anew"), default="Continue it") == "Start anew":
+        bench.switch_to(bench.store.create())
+        bench.publish_status()

@@ -1,0 +1,195 @@
+"""Making a history smaller, in rising steps. Each takes messages and returns fewer or shorter ones.
+
+A call and its result are kept or dropped together, and so is whatever the user has pinned.
+"""
+
+import hashlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from tianshu_tui.prompt.tokens import BYTES_PER_TOKEN, estimate
+from tianshu_tui.protocol.entries import Message, Notice, Reply, ToolResult, UserMessage
+from tianshu_tui.protocol.wire import dumps
+
+SUMMARY_TOPIC = "summary"
+WORK_TOPIC = "finished work"
+WORTH_DROPPING_TOKENS = 100
+MAX_LISTED_CALLS = 30
+
+Group = tuple[Message, ...]  # A prompt, a notice, or a reply with its results.
+
+
+def key_of(message: Message) -> str:
+    """Names a message for pinning; the same before and after a compaction."""
+    content = message.call_id if isinstance(message, ToolResult) else message.text
+    return hashlib.sha256(dumps([type(message).__name__, content])).hexdigest()[:16]
+
+
+def size(messages: Iterable[Message]) -> int:
+    return sum(map(estimate, messages))
+
+
+@dataclass(frozen=True, slots=True)
+class Shrinker:
+    room: int  # The tokens that the history should fit in afterwards.
+    pins: Collection[str] = ()
+
+    def without_stale_output(self, messages: Sequence[Message]) -> list[Message]:
+        old, recent = self._split(messages, self.room // 3)
+        latest = {message.topic: message for message in messages if isinstance(message, Notice)}
+        current = [group for group in old if not _is_outdated(group[0], latest)]
+        return _flat([*map(self._stale, current), *recent])
+
+    def with_finished_work_collapsed(self, messages: Sequence[Message]) -> list[Message]:
+        """Of a turn that has been answered, there remain the prompt, a list of the calls, and the answer."""
+        old, recent = self._split(messages, self.room // 3)
+        kept: list[Group] = []
+        steps: list[Group] = []
+        opening = _opening(old)
+        for index, group in enumerate(old):
+            first = group[0]
+            if isinstance(first, Reply) and not first.calls and steps:
+                kept += [*self._collapsed(steps), group]
+                steps = []
+            elif steps or (len(group) > 1 and index >= opening):
+                steps.append(group)
+            else:
+                kept.append(group)
+        return _flat([*kept, *steps, *recent])
+
+    def summarized(self, messages: Sequence[Message], notes: Sequence[Notice], recent_tokens: int) -> list[Message]:
+        """The opening exchange, the user's own words and pins; then `notes` in place of the rest; then the tail."""
+        old, recent = self._split(messages, recent_tokens)
+        prompts = self._prompts_that_fit(old, recent)
+        opening = _opening(old)
+
+        def stays(index: int, group: Group) -> bool:
+            if isinstance(group[0], UserMessage):
+                return index in prompts or self._is_pinned(group)
+            return self._is_pinned(group) or (index < opening and size(self._stale(group)) < self.room // 10)
+
+        kept = [self._stale(group) for index, group in enumerate(old) if stays(index, group)]
+        fresh = {note.topic: note for note in notes}
+        kept, recent = ([group for group in part if not _is_outdated(group[0], fresh)] for part in (kept, recent))
+        return _flat([*kept, tuple(notes), *recent])
+
+    def squeezed(self, messages: Sequence[Message]) -> list[Message]:
+        """Fits the room at any price, for a summary's request after an overflow."""
+        shrunk = self.with_finished_work_collapsed(self.without_stale_output(messages))
+        groups = [tuple(_shortened(message, self.room // 8) for message in group) for group in _groups(shrunk)]
+        excess = size(chain(*groups)) - self.room
+        # The oldest steps go first, and what the user or an earlier summary said goes last.
+        for index in sorted(range(len(groups) - 1), key=lambda index: not isinstance(groups[index][0], Reply)):
+            if excess > 0:
+                excess -= size(groups[index])
+                groups[index] = ()
+        return _flat(groups)
+
+    def _split(self, messages: Sequence[Message], recent_tokens: int) -> tuple[list[Group], list[Group]]:
+        """The last step is always recent, and its output is cut if it alone is too much."""
+        groups = _groups(messages)
+        last_step = max((index for index, group in enumerate(groups) if isinstance(group[0], Reply)), default=0)
+        start, total = last_step, size(chain(*groups[last_step:]))
+        while start and (total := total + size(groups[start - 1])) <= recent_tokens:
+            start -= 1
+        under_way = next((group for group in reversed(groups) if isinstance(group[0], UserMessage)), None)
+        recent = [group if group is under_way else self._within(group, self.room // 2) for group in groups[start:]]
+        return groups[:start], recent
+
+    def _within(self, group: Group, tokens: int) -> Group:
+        if size(group) <= tokens:
+            return group
+        if isinstance(group[0], UserMessage):
+            # It overflowed the window and was never answered. Kept whole, it would block every later prompt.
+            return (_shortened(group[0], tokens),)
+        share = max(tokens // len(group), WORTH_DROPPING_TOKENS)
+        return self._changing_results(group, lambda result: _shortened(result, share))
+
+    def _stale(self, group: Group) -> Group:
+        def dropped(result: ToolResult) -> Message:
+            if estimate(result) <= WORTH_DROPPING_TOKENS:
+                return result
+            gist = f" ({result.summary})" if result.summary else ""
+            return replace(result, output=f"[Old output dropped{gist}. Call again if you need it.]", images=())
+
+        return self._changing_results(group, dropped)
+
+    def _changing_results(self, group: Group, change: Callable[[ToolResult], Message]) -> Group:
+        return tuple(
+            change(message) if isinstance(message, ToolResult) and key_of(message) not in self.pins else message
+            for message in group
+        )
+
+    def _collapsed(self, steps: list[Group]) -> Iterator[Group]:
+        calls = []
+        for group in steps:
+            if isinstance(group[0], Reply) and not self._is_pinned(group):
+                calls += [_call_line(result) for result in group if isinstance(result, ToolResult)]
+            else:
+                yield group
+        if calls := list(dict.fromkeys(calls)):
+            more = f"; and {len(calls) - MAX_LISTED_CALLS} earlier" if len(calls) > MAX_LISTED_CALLS else ""
+            yield (Notice(WORK_TOPIC, f"Your calls here were: {'; '.join(calls[-MAX_LISTED_CALLS:])}{more}."),)
+
+    def _prompts_that_fit(self, old: list[Group], recent: list[Group]) -> set[int]:
+        """The task under way comes first, then the first prompt, then the shortest, as instructions tend to be."""
+        prompts = [index for index, group in enumerate(old) if isinstance(group[0], UserMessage)]
+        under_way = prompts[-1:] if not any(isinstance(group[0], UserMessage) for group in recent) else []
+        kept, left = set(under_way), self.room // 2
+        for index in dict.fromkeys([*prompts[:1], *sorted(prompts, key=lambda index: (size(old[index]), -index))]):
+            if (tokens := size(old[index])) <= left:
+                kept.add(index)
+                left -= tokens
+        return kept
+
+    def _is_pinned(self, group: Group) -> bool:
+        return bool(self.pins) and any(key_of(message) in self.pins for message in group)
+
+
+def _groups(messages: Sequence[Message]) -> list[Group]:
+    groups: list[Group] = []
+    for message in messages:
+        if isinstance(message, ToolResult):
+            groups[-1] += (message,)
+        else:
+            groups.append((message,))
+    return groups
+
+
+def _flat(groups: Iterable[Group]) -> list[Message]:
+    return list(chain.from_iterable(groups))
+
+
+def _opening(groups: list[Group]) -> int:
+    """How many groups lead up to the first prompt and its first reply, which anchor the cache and the task."""
+    first = next((index for index, group in enumerate(groups) if isinstance(group[0], UserMessage)), -1)
+    answered = first >= 0 and any(isinstance(group[0], Reply) for group in groups[first + 1 : first + 2])
+    return first + 1 + answered
+
+
+def _is_outdated(message: Message, latest: dict[str, Notice]) -> bool:
+    return isinstance(message, Notice) and message.topic != WORK_TOPIC and latest.get(message.topic, message) != message
+
+
+def _call_line(result: ToolResult) -> str:
+    outcome = "" if result.status == "ok" else f" ({result.status})"
+    return f"{result.tool} {' '.join(result.title[:80].split())}".strip() + outcome
+
+
+def _shortened(message: Message, tokens: int) -> Message:
+    if estimate(message) <= tokens:
+        return message
+
+    def ends(text: str) -> str:
+        data, half = text.encode(errors="replace"), tokens * BYTES_PER_TOKEN // 2
+        if len(data) <= 2 * half:
+            return text
+        head, tail = data[:half].decode(errors="ignore"), data[-half:].decode(errors="ignore")
+        return f"{head}\n[Cut to fit the context window. Ask for smaller pieces.]\n{tail}"
+
+    if isinstance(message, ToolResult):
+        return replace(message, output=ends(message.output), images=())
+    if isinstance(message, Reply):
+        return replace(message, text=ends(message.text), thinking="")
+    return replace(message, text=ends(message.text))

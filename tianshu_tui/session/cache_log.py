@@ -1,0 +1,33 @@
+"""`cache-log.jsonl`: a line for each request, with its usage, its miss and the checksums of what it added."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.wire import dumps
+
+VERSION = 1
+
+
+class CacheLog:
+    """Only diagnosis rests on it, so a line that cannot be written or read is simply missing."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "cache-log.jsonl"
+
+    def append(self, line: Json) -> None:
+        with contextlib.suppress(OSError):
+            make_private_folder(self.path.parent)
+            with open(self.path, "ab", opener=lambda name, flags: os.open(name, flags, PRIVATE_FILE)) as file:
+                file.write(dumps({"version": VERSION, **line}) + b"\n")
+
+    def lines(self) -> Iterator[Json]:
+        with contextlib.suppress(OSError), self.path.open("rb") as file:
+            for text in file:
+                with contextlib.suppress(ValueError):
+                    if isinstance(line := json.loads(text), dict) and line.get("version") == VERSION:
+                        yield line

@@ -1,0 +1,50 @@
+"""What a session has spent. Money stays spent, so this counts every branch of the log."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from tianshu_tui.protocol.entries import CacheMissed, Reply, Spent, TurnEnded, Usage, UserMessage
+from tianshu_tui.session.log import Record
+
+Pricer = Callable[[str, Usage, float], float]  # From a model, its usage and the time to the user's currency.
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """One request."""
+
+    turn: int
+    at: float
+    purpose: str
+    model: str
+    usage: Usage
+    cost: float  # In the user's currency.
+    miss: CacheMissed | None = None
+
+
+class Ledger:
+    def __init__(self, pricer: Pricer) -> None:
+        self.charges: list[Charge] = []
+        self.usage = Usage()
+        self.cost = 0.0
+        self.longest_reply = 0
+        self._pricer = pricer
+        self._turn = 0
+        self._in_turn = False
+
+    def add(self, record: Record) -> None:
+        match entry := record.entry:
+            case UserMessage():
+                self._turn += not self._in_turn
+                self._in_turn = True
+            case TurnEnded():
+                self._in_turn = False
+            case Reply() | Spent() if entry.usage.input_tokens:
+                purpose = entry.purpose if isinstance(entry, Spent) else "step"
+                cost = self._pricer(entry.model, entry.usage, record.at)
+                self.charges.append(Charge(self._turn, record.at, purpose, entry.model, entry.usage, cost))
+                self.usage += entry.usage
+                self.cost += cost
+                self.longest_reply = max(self.longest_reply, entry.usage.output_tokens)
+            case CacheMissed() if self.charges:
+                self.charges[-1] = replace(self.charges[-1], miss=entry)
