@@ -1,0 +1,161 @@
+"""Proxies and certificates. Each proxy is the test's own, and leads only to the scripted model."""
+
+import asyncio
+import datetime
+import ipaddress
+import ssl
+import subprocess
+import sys
+from contextlib import aclosing, closing
+from urllib.parse import urlsplit
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.support.model import ScriptedModel, say
+from tianshu_tui.providers import http
+
+ELSEWHERE = "http://model.invalid/v1"
+
+
+@pytest.fixture
+async def socks(model):
+    """A SOCKS 5 proxy's address, and the hosts that it was asked for."""
+    hosts = []
+
+    async def pipe(reader, writer):
+        with closing(writer):
+            while data := await reader.read(65536):
+                writer.write(data)
+
+    async def serve(reader, writer):
+        await reader.read(16)
+        writer.write(b"\x05\x00")
+        hosts.append((await reader.read(300))[5:-2])
+        writer.write(b"\x05\x00\x00\x01\x00\x00\x00\x00\x00\x00")
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", urlsplit(model.url).port)
+        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+
+    with closing(await asyncio.start_server(serve, "127.0.0.1", 0)) as server:
+        yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}", hosts
+
+
+@pytest.fixture
+def secure_model(tmp_path):
+    """A scripted model behind a certificate that it signed itself, and that certificate's file."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    name, day = x509.Name.from_rfc4514_string("CN=Test"), datetime.timedelta(1)
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    pem = serialization.Encoding.PEM
+    certificate, key_file = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    certificate.write_bytes(builder.add_extension(address, False).sign(key, hashes.SHA256()).public_bytes(pem))
+    key_file.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key_file)
+    with closing(ScriptedModel(context)) as server:
+        yield server, certificate
+    http._system_trust.cache_clear()
+
+
+@pytest.mark.parametrize("scheme", ["socks", "socks5", "socks5h"])
+async def test_a_socks_proxy_in_the_environment_is_used(model, socks, talk_to, monkeypatch, scheme):
+    address, hosts = socks
+    monkeypatch.setenv("ALL_PROXY", f"{scheme}://{address}/")
+    model.will(say("Through."))
+
+    assert (await talk_to(baseUrl=ELSEWHERE).asks()).text == "Through." and hosts == [b"model.invalid"]
+
+
+async def test_an_http_proxy_may_be_written_without_its_scheme(model, talk_to, monkeypatch):
+    monkeypatch.setenv("http_proxy", urlsplit(model.url).netloc)
+    model.will(say("Through."))
+
+    await talk_to(baseUrl=ELSEWHERE).asks()
+
+    assert model.requests[0].path == f"{ELSEWHERE}/chat/completions"
+
+
+async def test_a_local_server_bypasses_the_proxy_unless_it_names_its_own(model, socks, talk_to, monkeypatch):
+    address, hosts = socks
+    monkeypatch.setenv("ALL_PROXY", f"socks5://{address}")
+    model.otherwise = say("Hi")
+
+    await talk_to().asks()
+    assert not hosts
+    await talk_to(proxy=f"socks5://{address}").asks()
+    assert len(hosts) == 1
+
+
+def test_no_proxy_exempts_a_domain(monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:1")
+    monkeypatch.setenv("NO_PROXY", "localhost, .office.invalid")
+
+    assert http._proxy_from_environment(http.httpx.URL("https://llm.office.invalid:8443")) is None
+    assert http._proxy_from_environment(http.httpx.URL("https://model.invalid")) == "http://127.0.0.1:1"
+
+
+async def test_a_proxy_address_that_makes_no_sense_is_reported_without_its_password(talk_to, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "socks4://me:hunter2@127.0.0.1:1")
+
+    message = str(await talk_to(baseUrl=ELSEWHERE).fails())
+
+    assert "proxy's address" in message and "hunter2" not in message
+
+
+async def test_a_certificate_is_refused_until_it_is_trusted(secure_model, talk_to, monkeypatch):
+    server, certificate = secure_model
+    server.will(say("Secure."))
+    talk = talk_to(baseUrl=server.url)
+
+    assert "is not trusted" in str(await talk.fails()) and not talk.retries and not server.requests
+    if sys.platform == "linux":  # Elsewhere trust is the keychain's, which a test must not change.
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert (await talk.asks()).text == "Secure."
+
+
+@pytest.mark.parametrize(
+    ("protocol", "ending", "path"),
+    [
+        ("openai", "/v1/", "/v1/chat/completions"),
+        ("openai", "/v1/chat/completions", "/v1/chat/completions"),
+        ("anthropic", "/anthropic", "/anthropic/v1/messages"),
+        ("anthropic", "/v1", "/v1/messages"),
+        ("responses", "/v1", "/v1/responses"),
+    ],
+)
+async def test_a_base_url_works_as_people_paste_it(model, talk_to, protocol, ending, path):
+    model.will(say("Hi"))
+
+    await talk_to(protocol=protocol, baseUrl=model.url.removesuffix("/v1") + ending).asks()
+
+    assert model.requests[0].path == path
+
+
+async def test_a_providers_own_headers_are_sent_and_may_name_a_variable(model, talk_to, monkeypatch):
+    monkeypatch.setenv("TEAM", "blue")
+    model.will(say("Hi"))
+
+    await talk_to(protocol="anthropic", headers={"X-Team": "${TEAM}"}).asks()
+
+    headers = {name.lower(): value for name, value in model.requests[0].headers.items()}
+    assert (headers["x-team"], headers["anthropic-version"]) == ("blue", "2023-06-01")
+    assert headers["x-api-key"].startswith("sk-scripted") and "authorization" not in headers
+
+
+async def test_the_shared_client_reaches_any_address(model):
+    async with aclosing(http.http_client()) as client:
+        assert (await client.get(f"{model.url}/models")).json() == {"data": [{"id": "coder"}]}
+
+
+def test_nothing_heavy_is_imported_before_it_is_needed():
+    script = """
+import sys
+import tianshu_tui.providers.connect
+assert "httpx" not in sys.modules
+import tianshu_tui.providers.link
+assert not {"rich", "pygments", "certifi", "truststore", "PIL", "keyring"} & set(sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""
