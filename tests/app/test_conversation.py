@@ -143,6 +143,33 @@ async def test_a_long_session_lays_out_only_what_is_seen_and_stays_put_while_scr
         await user.until(lambda: "Streamed paragraph 49." in user.screen and "more below" not in user.screen)
 
 
+async def test_the_view_stays_put_inside_a_code_block_that_goes_on_and_closes(sit):
+    async with sit() as user:
+        session = user.app.session
+        session.show(TextStreamed("```\n"))
+        for n in range(600):
+            session.show(TextStreamed(f"line {n};\n"))
+            session.transcript.paint()
+            if n == 100:
+                user.presses("pageup")
+                await user.sees("more below")
+                view = user.screen
+        session.show(TextStreamed("```\n\nThe end."))
+        session.transcript.paint()
+        assert "line 70;" in view
+        assert user.screen == view
+        user.presses("ctrl+end")
+        await user.sees("line 599;\n\n  The end.")
+
+
+async def test_a_paste_reaches_the_draft_while_the_window_is_not_in_front(sit):
+    async with sit() as user:
+        user.app.post_message(events.AppBlur())
+        await user.until(lambda: user.app.focused is None)
+        user.pastes("shot.png")
+        await user.sees("❯ shot.png")
+
+
 async def test_code_gains_its_colours_once_the_language_is_loaded(sit, model):
     model.will(say("```rust\nfn main() {}\n```\n```no-such-language\nplain words\n```"))
     async with sit() as user:

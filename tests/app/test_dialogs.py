@@ -16,6 +16,7 @@ async def test_an_approval_shows_the_diff_and_takes_one_key(sit, model, project,
         user.sends("Write")
         await user.sees("y allow")
         assert "2 + second" in user.screen
+        await user.pilot.click("PromptBox")
         user.presses(key)
         await user.sees_the_turn_end("Over.")
         assert user.draft == ""

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import psutil
 import pytest
@@ -18,13 +19,13 @@ termios = pytest.importorskip("termios")
 class Window:
     """The real command on a real PTY."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, command=(TIANSHU, "--bypass")):
         self.keyboard, self.device = os.openpty()
         termios.tcsetwinsize(self.device, (24, 80))
         self.settings = termios.tcgetattr(self.device)
         self.output = b""
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.device)
-        self.app = subprocess.Popen([TIANSHU, "--bypass"], cwd=folder, start_new_session=True, **streams)
+        self.app = subprocess.Popen(command, cwd=folder, start_new_session=True, **streams)
 
     def shows(self, text):
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -33,22 +34,22 @@ class Window:
             if select.select([self.keyboard], [], [], 0.1)[0]:
                 self.output += os.read(self.keyboard, 1 << 16)
 
+    def close(self):
+        self.app.kill()
+        self.app.wait()
+        os.close(self.device)
+        os.close(self.keyboard)
+
 
 @pytest.fixture
 def busy(project, model):
     """The app while it runs a command, and that command's process."""
     model.will(call("bash", command="echo $$ > pid; echo $((4000 + 321)); exec sleep 600"))
-    window = Window(project)
-    try:
+    with closing(Window(project)) as window:
         window.shows(b"$0.")
         os.write(window.keyboard, b"Go\r")
         window.shows(b"4321")
         yield window, int((project / "pid").read_text())
-    finally:
-        window.app.kill()
-        window.app.wait()
-        os.close(window.device)
-        os.close(window.keyboard)
 
 
 @pytest.mark.parametrize("how", ["ctrl+c", "SIGTERM"])
@@ -75,6 +76,21 @@ def test_closing_the_terminal_stops_the_command_and_the_app(busy):
     window.app.send_signal(signal.SIGHUP)
     window.app.wait(PATIENCE_SECONDS)
     assert not psutil.pid_exists(command)
+
+
+def test_a_fault_restores_the_terminal_and_is_reported_without_the_values_of_variables(project):
+    script = """
+from tianshu_tui.app import run_app
+def connect():
+    key = "-".join(["sk", "secret"])
+    raise LookupError("Out of order")
+print(run_app(connect).error)
+"""
+    with closing(Window(project, [sys.executable, "-c", script])) as window:
+        window.shows(b"stopped unexpectedly")
+        assert b"LookupError: Out of order" in window.output.rpartition(b"\x1b[?1049l")[2]
+        assert b"sk-secret" not in window.output
+        assert termios.tcgetattr(window.device) == window.settings
 
 
 def test_the_first_frame_waits_for_no_heavy_library():

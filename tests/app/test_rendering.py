@@ -90,6 +90,13 @@ def test_streaming_reads_each_part_of_a_long_answer_only_a_few_times(monkeypatch
     assert len(source) < sum(read) < 5 * len(source)
 
 
+def test_long_code_keeps_every_line_streamed_or_whole():
+    lines = [line for n in range(150) for line in (f"def f{n}():", "    pass", "")] + ["x"] * 600
+    source = "\n".join(["```python", *lines, "```"])
+    assert shown(source) == [f"│ {line}".rstrip() for line in lines]
+    assert streamed(source, 97) == strips_of(finished(source), 60)
+
+
 def test_a_list_keeps_its_numbers_its_nesting_and_its_code():
     source = "Steps:\n1. One\n   - inner\n2. Two\n\n   ```sh\n   make\n\n   make test\n   ```\n3. Three\n\nDone."
     assert [line for line in shown(source) if line] == [

@@ -117,15 +117,19 @@ class SessionScreen(Screen[None], inherit_bindings=False):
         self._submit(answered.op)
         self._close_request(answered.op.request_id)
 
+    def on_dialog_escaped(self) -> None:
+        self._escaped_at = monotonic()
+
+    def on_paste(self, event: events.Paste) -> None:
+        """A file dropped on a window that is not in front arrives while nothing has the focus."""
+        (self.dialog or self.prompt).on_paste(event)
+
     def on_transcript_scrolled(self) -> None:
         self._stale.set()
 
     def action_interrupt(self) -> None:
         before, self._escaped_at = self._escaped_at, monotonic()
         self._submit(Interrupt(everything=self._escaped_at - before <= DOUBLE_ESCAPE_SECONDS))
-
-    def on_dialog_escaped(self) -> None:
-        self._escaped_at = monotonic()
 
     def action_clear_or_quit(self) -> None:
         if self.prompt.text:
@@ -155,6 +159,7 @@ class SessionScreen(Screen[None], inherit_bindings=False):
                     self.dialog = QuestionDialog(question, self.prompt)
             self.mount(self.dialog, before=self._activity)
         self._activity.asking = self.dialog is not None
+        self.prompt.can_focus = self.dialog is None  # Else a click on it would leave the dialog deaf.
         self.set_focus(self.dialog or self.prompt, scroll_visible=False)
         self._stale.set()
 

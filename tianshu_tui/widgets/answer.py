@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from textual.strip import Strip
+
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import PLAIN
 from tianshu_tui.widgets.blocks import GAP, GUTTER, Block, Piece
@@ -14,6 +16,8 @@ from tianshu_tui.widgets.lines import Line, indent
 _FENCE = re.compile(r"( {0,3})(`{3,}(?=[^`\n]*$)|~{3,})[ \t]*([^\s]*).*\n?", re.MULTILINE)
 _ITEM = re.compile(r" {0,3}(?:[-+*]|\d{1,9}[.)])[ \t]")
 _LINE = re.compile(r".*\n|.+")
+# Long code is highlighted a stretch at a time, cut if possible between two top-level definitions.
+_STRETCH = re.compile(r"(?:.*\n){80,240}?\n(?=\S)|(?:.*\n){242}|(?s:.+)")
 
 
 class Section(NamedTuple):
@@ -25,6 +29,34 @@ class Section(NamedTuple):
     code_end: int = 0
 
 
+class GrowingCode(Piece):
+    """The end of an open fence. Only its new lines are highlighted; once it is whole, it is done again in one go."""
+
+    def __init__(self, fence: re.Match[str], first: bool) -> None:
+        self._fence, self._first = fence, first
+        self._settled: list[Piece] = []
+        self._settled_until = 0
+        self._rest: list[Piece] = []
+
+    def grow_to(self, code: str) -> None:
+        new = code[self._settled_until :]
+        if length := settled_length(new, self._fence[3]):
+            self._settled.append(self._piece(new[:length]))
+            self._settled_until += length
+        rest = new[length:].rstrip("`~")  # These may be the closing fence.
+        self._rest = [self._piece(rest)] if rest else []
+
+    def strips(self, width: int) -> list[Strip]:
+        return [strip for piece in self._settled + self._rest for strip in piece.strips(width)]
+
+    def forget(self) -> None:
+        for piece in self._settled + self._rest:
+            piece.forget()
+
+    def _piece(self, code: str) -> Piece:
+        return _code_piece(code, self._fence, self._first and not self._settled)
+
+
 class Answer(Block):
     """Its source only grows, until it is finished."""
 
@@ -33,8 +65,8 @@ class Answer(Block):
         self._finished = False
         self._closed: list[Piece] = []
         self._closed_until = 0
-        self._open_code: list[Piece] = []
-        self._open_code_until = 0
+        self._stretches: dict[tuple[int, int], Piece] = {}
+        self._growing: dict[int, GrowingCode] = {}
 
     def finish(self) -> None:
         self._finished = True
@@ -47,7 +79,7 @@ class Answer(Block):
         for section in _sections(self.source, self._closed_until):
             if self._finished or section.end < last_line:
                 self._closed += self._pieces_of(section)
-                self._closed_until, self._open_code = section.end, []
+                self._closed_until = section.end
             else:
                 still_open += self._pieces_of(section)
         return self._closed + still_open
@@ -55,23 +87,22 @@ class Answer(Block):
     def _pieces_of(self, section: Section) -> list[Piece]:
         source = self.source
         first = not self._closed and not source[: section.start].strip()
-        if not (fence := section.fence):
-            pieces = [Piece(partial(_prose, source[section.start : section.end], first))]
-        elif self._finished or section.code_end < section.end:
-            pieces = [_code_piece(source[fence.end() : section.code_end].removesuffix("\n"), fence, first)]
+        if section.fence:
+            pieces = list(self._code_pieces(section, section.fence, first))
         else:
-            pieces = self._growing_code(fence, first)
+            pieces = [Piece(partial(_prose, source[section.start : section.end], first))]
         return pieces if first or _follows_an_item(source, section.start) else [GAP, *pieces]
 
-    def _growing_code(self, fence: re.Match[str], first: bool) -> list[Piece]:
-        """Only new lines are highlighted. Once the fence closes it is done again, whole."""
-        start = self._open_code_until if self._open_code else fence.end()
-        if length := settled_length(self.source[start:], fence[3]):
-            settled = self.source[start : start + length - 1]
-            self._open_code.append(_code_piece(settled, fence, first and not self._open_code))
-            start = self._open_code_until = start + length
-        rest = self.source[start:].rstrip("`~").removesuffix("\n")
-        return [*self._open_code, _code_piece(rest, fence, first and not self._open_code)] if rest else self._open_code
+    def _code_pieces(self, section: Section, fence: re.Match[str], first: bool) -> Iterator[Piece]:
+        for stretch in _STRETCH.finditer(self.source, fence.end(), section.code_end):
+            if stretch.end() == section.end and not self._finished:
+                growing = self._growing.setdefault(stretch.start(), GrowingCode(fence, first))
+                growing.grow_to(stretch[0])
+                yield growing
+            else:
+                self._growing.pop(stretch.start(), None)
+                yield self._stretches.setdefault(stretch.span(), _code_piece(stretch[0], fence, first))
+            first = False
 
 
 def _sections(source: str, position: int) -> Iterator[Section]:
@@ -112,7 +143,8 @@ def _follows_an_item(source: str, start: int) -> bool:
 
 def _code_piece(code: str, fence: re.Match[str], first: bool) -> Piece:
     def lay_out(width: int) -> list[Line]:
-        dedented = "\n".join(line.removeprefix(fence[1]).removesuffix("\r") for line in code.split("\n"))
+        lines = code.removesuffix("\n").split("\n")
+        dedented = "\n".join(line.removeprefix(fence[1]).removesuffix("\r") for line in lines)
         return _in_gutter(code_block(dedented, fence[3], width - GUTTER), first)
 
     return Piece(lay_out)

@@ -50,7 +50,7 @@ class ToolCard(Block):
     def _heading(self, width: int) -> Line:
         result = self._result
         summary = result.summary or result.status.removeprefix("ok") if result else ""
-        summary = f" {glyphs().dot} {shorten(summary, width // 3)}" if summary else ""
+        summary = f" · {shorten(summary, width // 3)}".replace("·", glyphs().dot) if summary else ""
         title = shorten(self._title, width - cell_len(self._tool) - cell_len(summary) - 1)
         return clip([(self._tool, BOLD), (f" {title}".rstrip(), PLAIN), (summary, DIM)], width)
 
@@ -62,7 +62,9 @@ class ToolCard(Block):
             rows = diff_rows(result.diff, self._title)
             shown = [row._replace(text=_cut_short(row.text, width)) for row in rows[:DIFF_ROWS]]
             return diff_lines(shown, width) + _left_out(len(rows) - DIFF_ROWS, "more", width)
-        lines = result.output.strip("\n").splitlines()
+        # The heading already says how the command ended.
+        ending = f"[{result.summary.partition(' · ')[0]}]"
+        lines = result.output.removesuffix(ending).strip("\n").splitlines()
         limit = OUTPUT_LINES if result.status == "ok" else FAILURE_LINES
         if result.tool == "bash" and result.status != "refused":
             body = _left_out(len(lines) - limit, "earlier", width - 2)

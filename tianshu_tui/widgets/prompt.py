@@ -48,7 +48,7 @@ class PromptBox(TextArea):
         self.move_cursor(self.document.end)
 
     def action_send(self) -> None:
-        if text := self.text.strip():
+        if text := self.text.lstrip("\n").rstrip():
             self.clear()
             self.post_message(self.Sent(text))
 

@@ -15,6 +15,7 @@ from tianshu_tui.protocol.events import (
     PromptReturned,
     RetryScheduled,
     StatusChanged,
+    TerminalWaiting,
     TextStreamed,
     ThinkingStreamed,
     ToolStarted,
@@ -56,6 +57,8 @@ class Activity(Painted):
                 self._doing, self._retry = "Thinking", None
             case ToolStarted(tool=tool):
                 self._doing = f"Running {tool}"
+            case TerminalWaiting(waiting=waiting):
+                self._doing = "The command is waiting for input" if waiting else "Running bash"
             case Reply() | ToolResult() | TurnEnded():
                 self._doing, self._retry = "Working", None
             case RetryScheduled(seconds=seconds):
@@ -71,7 +74,7 @@ class Activity(Painted):
         lines: list[Line] = [] if self.asking else [[]]
         if self._retry:
             lines += wrap([(f"{glyphs().warning} {shorten(self._retry.reason, width * 2 - 20)}", WARNING)], width)
-        for text in self.waiting[-WAITING_SHOWN:]:
+        for text in () if self.asking else self.waiting[-WAITING_SHOWN:]:
             lines.append(clip([(f"{glyphs().waiting} waiting: ", DIM), (shorten(text, width - 12), PLAIN)], width))
         return [Strip(line) for line in (*lines, self._rule(width))]
 
