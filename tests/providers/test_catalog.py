@@ -154,12 +154,12 @@ async def test_a_probe_lists_the_models_with_what_the_server_says_of_them(model,
 @pytest.mark.parametrize(
     ("name", "page"),
     [
-        ("llama.cpp", {"/props": {"default_generation_settings": {"n_ctx": 8192}}}),
+        ("llama.cpp/x", {"/props": {"default_generation_settings": {"n_ctx": 8192}}}),
         ("ollama/x", {"/api/ps": {"models": [{"name": "coder", "context_length": 8192}]}}),
     ],
 )
 async def test_a_probe_learns_the_window_that_a_local_server_runs_with(model, resolve, name, page):
-    owner = "llamacpp" if name == "llama.cpp" else "library"
+    owner = "llamacpp" if name == "llama.cpp/x" else "library"
     model.pages |= {"/v1/models": {"data": [{"id": "coder", "owned_by": owner}]}, **page}
 
     assert [found.context_window for found in await probe(resolve(name).endpoint, None)] == [8192]

@@ -87,7 +87,7 @@ async def test_a_two_week_wait_stops_at_once(model, talk_to, wait):
         ("minimax", fail(200, {"base_resp": {"status_code": 1004, "status_msg": "login fail"}}), "auth"),
         ("minimax", fail(400, "invalid params, context window exceeds limit (2013)"), "overflow"),
         ("mimo", stream(chunk({}, "length"), "[DONE]"), "overflow"),
-        ("llama.cpp", error(400, type="exceed_context_size_error"), "overflow"),
+        ("llama.cpp/x", error(400, type="exceed_context_size_error"), "overflow"),
         ("openrouter/a/b", stream({"error": {"code": 402, "message": "Pay"}}), "balance"),
         ("scripted", Scripted(body="<!doctype html><html></html>"), "rejected"),
         ("scripted", fail(503, "Gone for good", x_should_retry="false"), "unavailable"),

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.model import Scripted, call, say, stream
-from tests.support.streams import chunk
+from tests.support.streams import OUTPUT_TOKENS, chunk
 from tianshu_tui.protocol.entries import UserMessage
 from tianshu_tui.protocol.events import RetryScheduled, TextStreamed, ThinkingStreamed
 from tianshu_tui.providers.sse import EventSplitter
@@ -127,6 +127,16 @@ async def test_a_reply_that_was_stopped_has_no_calls_even_if_they_parse(model, t
 
     assert (reply.stop, reply.text, reply.calls) == (stop, "Now", ())
     assert (await talk.asks()).text == "Shorter."
+
+
+async def test_a_reply_that_used_up_the_output_limit_has_no_calls_whatever_the_server_calls_it(
+    model, talk_to, protocol
+):
+    model.will(call("write_file", path="a"))
+
+    reply = await talk_to(protocol=protocol, models=[{"id": "coder", "maxTokens": OUTPUT_TOKENS}]).asks()
+
+    assert (reply.stop, reply.calls) == ("output_limit", ())
 
 
 async def test_silence_in_mid_answer_is_retried_without_doubled_text(model, talk_to, protocol):

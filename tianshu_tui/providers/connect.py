@@ -20,7 +20,7 @@ from tianshu_tui.providers.chat import ChatEncoder, ChatReader
 from tianshu_tui.providers.encoder import Encoder
 from tianshu_tui.providers.faults import Failure, key_advice, refusal, reported
 from tianshu_tui.providers.reader import Reader
-from tianshu_tui.providers.sse import EventSplitter
+from tianshu_tui.providers.sse import EventSplitter, paced
 
 if TYPE_CHECKING:
     from tianshu_tui.providers.link import Link
@@ -105,27 +105,14 @@ class Connection:
         endpoint = self.model.endpoint
         if self._key is None or endpoint.signs_in:
             self._key = await self._find_key()
-        reader, splitter, sent_at = self._reader(self.model), EventSplitter(), time.time()
-        opening, streams = b"", False
+        reader, sent_at = self._reader(self.model), time.time()
         try:
-            async with link.request(link.stream_url, self._key, body, request.session_id) as response:
-                chunks = response.aiter_bytes()
-                async for chunk in chunks:
-                    for data in splitter.feed(chunk):
-                        streams = True
-                        _read(reader, data)
-                    if not streams and len(opening) < MAX_OPENING_BYTES:
-                        opening += chunk
-                    for part in reader.news():
-                        yield part
-                    if reader.ended:
-                        await _drain(chunks)
-                        break
-                else:
-                    for data in splitter.feed(b"\n\n"):
-                        _read(reader, data)
-                if not streams and opening.lstrip().startswith((b"{", b"<")):
-                    raise refusal(endpoint, 200, opening, response.headers)
+            async with (
+                link.request(link.stream_url, self._key, body, request.session_id) as response,
+                aclosing(_follow(response.aiter_bytes(), reader)) as parts,
+            ):
+                async for part in parts:
+                    yield part
         except Failure:
             # Once the reply is whole, a lost connection costs only its usage figures, and asking again costs money.
             if reader.stop is None:
@@ -164,6 +151,25 @@ def _protocol(endpoint: Endpoint) -> tuple[type[Encoder], type[Reader]]:
 
         return ResponsesEncoder, ResponsesReader
     return ChatEncoder, ChatReader
+
+
+async def _follow(chunks: AsyncIterator[bytes], reader: Reader) -> AsyncGenerator[Part, None]:
+    splitter, opening, streams = EventSplitter(), b"", False
+    async for chunk in paced(chunks):
+        for data in splitter.feed(chunk):
+            streams = True
+            _read(reader, data)
+        if not streams and len(opening) < MAX_OPENING_BYTES:
+            opening += chunk
+        for part in reader.news():
+            yield part
+        if reader.ended:
+            await _drain(chunks)
+            return
+    for data in splitter.feed(b"\n\n"):  # The last event may lack its blank line.
+        _read(reader, data)
+    if not streams and opening.lstrip().startswith((b"{", b"<")):
+        raise refusal(reader.model.endpoint, 200, opening, {})
 
 
 def _read(reader: Reader, data: bytes) -> None:

@@ -12,6 +12,7 @@ from tianshu_tui import __version__
 # httpx imports its own command line, and with it rich and pygments, unless that import fails.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
+import httpcore  # noqa: E402, F401  (httpx would import it during the first request, on the event loop.)
 import httpx  # noqa: E402
 
 # Other modules take httpx from here, so that the line above always comes first.

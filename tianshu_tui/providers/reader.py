@@ -55,6 +55,8 @@ class Reader(ABC):
         """Adds the ids of its calls to `taken_ids`."""
         if self.stop is None:
             raise Failure("unavailable", "the stream ended before the reply did")
+        if self.usage.output_tokens == self.model.output_cap:
+            self.stop = "output_limit"  # llama.cpp calls such a response completed.
         if self.stop == "output_limit" and not (self.usage.output_tokens or self.estimate_tokens()):
             raise Failure("overflow", "the prompt leaves no room for a reply")
         reply = Reply(_joined(self.text), _joined(self.thinking), (), self.stop, self.model.name, self.usage)

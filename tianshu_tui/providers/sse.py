@@ -1,5 +1,24 @@
 """Server-sent events, split as bytes: as text, lines would also end at U+2028, which JSON strings may hold."""
 
+import asyncio
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+
+UNPACED_SECONDS = 0.5
+PAUSE_SECONDS = 0.025
+CAUGHT_UP_SECONDS = 0.001
+
+
+async def paced(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
+    """Lets a long stream gather between reads: waking up for every token costs more CPU than parsing it does."""
+    began = asked = time.monotonic()
+    async for chunk in chunks:
+        arrived = time.monotonic()
+        yield chunk
+        if arrived - asked > CAUGHT_UP_SECONDS and arrived - began > UNPACED_SECONDS:
+            await asyncio.sleep(PAUSE_SECONDS)
+        asked = time.monotonic()
+
 
 class EventSplitter:
     def __init__(self) -> None:
