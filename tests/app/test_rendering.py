@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tianshu_tui.protocol.entries import Todo, TodoList, ToolResult, Usage, UserMessage
+from tianshu_tui.protocol.entries import Compacted, Todo, TodoList, ToolResult, Usage, UserMessage
 from tianshu_tui.protocol.events import Announced, SessionOpened, StatusChanged, ThinkingStreamed
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.text import inert
@@ -109,6 +109,15 @@ def test_a_table_too_wide_for_the_window_keeps_every_cell():
     assert shown(source, 20) == ["name: checkout", "purpose: payments", "owner: platform"]
 
 
+def test_a_report_keeps_its_tones_and_a_compaction_is_told():
+    fold = Fold()
+    fold.add(Announced("hit\nmissed\ntotal", "output", ("good", "poor")))
+    fold.add(Compacted("summarized", 90_000, 8_000, "", ()))
+    report, compaction = ([list(strip)[-1] for strip in strips_of(block, 80)[1:]] for block in fold.blocks)
+    assert [line.style.color and line.style.color.name for line in report] == ["green", "red", None]
+    assert "90,000" in compaction[0].text
+
+
 def test_a_removed_line_that_looks_like_a_header_is_still_a_removed_line():
     diff = "--- a/q.sql\n+++ b/q.sql\n@@ -7,2 +7,2 @@\n--- old\n+++ new\n select 1\n"
     assert diff_rows(diff, "q.sql") == [Row("-", "-- old", 7), Row("+", "++ new", 7), Row(" ", "select 1", 8)]
@@ -123,6 +132,6 @@ def test_no_output_of_a_command_breaks_its_terminal(output):
 
 @pytest.mark.parametrize(("cached", "colour"), [(80, "green"), (79, "yellow"), (40, "yellow"), (39, "red")])
 def test_the_status_bar_colours_the_hit_rate_and_fits_any_window(cached, colour):
-    status = StatusChanged("provider/" + "long-name" * 5, Mode.ACCEPT_EDITS, 10, 100, Usage(100, cached, cost_usd=1.5))
+    status = StatusChanged("provider/" + "long-name" * 5, Mode.ACCEPT_EDITS, 10, 100, Usage(100, cached), "$1.50")
     assert all(width_of(status_line(status, width)) <= width for width in range(4, 120))
     assert next(part for part in status_line(status, 60) if part.text == f"{cached}%").style.color.name == colour

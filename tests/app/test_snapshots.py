@@ -124,7 +124,7 @@ async def test_the_screen_looks_as_it_did_when_reviewed(name, home, monkeypatch,
     monkeypatch.setattr(status, "monotonic", lambda: 0.0)
     monkeypatch.setattr(cards, "__version__", "1.0")
     lexers.load("python")
-    figures = StatusChanged("deepseek/deepseek-chat", Mode.DEFAULT, 15_000, 128_000, Usage(1000, 940, cost_usd=0.0123))
+    figures = StatusChanged("deepseek/deepseek-chat", Mode.DEFAULT, 15_000, 128_000, Usage(1000, 940), "$0.0123")
     app = TianshuApp(lambda: Replay([SessionOpened("id", str(home / "shop"), ()), figures, *events]))
     path = SNAPSHOTS / f"{name}.svg"
 

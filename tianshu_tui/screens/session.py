@@ -15,6 +15,7 @@ from textual.widget import Widget
 from tianshu_tui.protocol.entries import ToolResult
 from tianshu_tui.protocol.events import (
     ApprovalRequested,
+    BecameIdle,
     Event,
     PromptReturned,
     QuestionAsked,
@@ -97,6 +98,8 @@ class SessionScreen(Screen[None], inherit_bindings=False):
                 self._close_request(request_id)
             case PromptReturned(text):
                 self.prompt.take_back(text)
+            case BecameIdle():
+                self._paint()  # A turn's last words do not wait for the clock.
             case SessionOpened():
                 self.transcript.follow()
                 for command in self._early_commands or ():
@@ -170,6 +173,12 @@ class SessionScreen(Screen[None], inherit_bindings=False):
             self._open_dialog()
             closed.remove()
 
+    def _paint(self) -> None:
+        self._terminal.paint()
+        self.transcript.paint()
+        self._activity.scrolled_up = not self.transcript.follows
+        self._activity.paint()
+
     async def _paint_frames(self) -> None:
         """The clock stops while nothing changes, and slows down when frames are dear, to leave time for keys."""
         while True:
@@ -177,12 +186,9 @@ class SessionScreen(Screen[None], inherit_bindings=False):
                 async with asyncio.timeout(SPIN_SECONDS if self._activity.spins else None):
                     await self._stale.wait()
             await asyncio.sleep(GATHER_SECONDS)
-            self._stale.clear()
             began = monotonic()
-            self._terminal.paint()
-            self.transcript.paint()
-            self._activity.scrolled_up = not self.transcript.follows
-            self._activity.paint()
+            self._stale.clear()
+            self._paint()
             await asyncio.sleep(min(max(FRAME_SECONDS - GATHER_SECONDS, (monotonic() - began) * 3), SPIN_SECONDS))
             if lexers.wanted:
                 await asyncio.to_thread(lexers.load, *lexers.wanted)

@@ -42,3 +42,5 @@ SYNTAX = {
     "Name.Variable": ACCENT,
     "Operator.Word": Style(color="magenta"),
 }
+
+TONES = {"plain": PLAIN, "good": GOOD, "fair": WARNING, "poor": BAD}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain, repeat
 
 from rich.style import Style
 from textual.strip import Strip
@@ -61,20 +62,21 @@ class Block:
 
 
 class Said(Block):
-    """Plain text behind a glyph."""
+    """Plain text behind a glyph. Its first lines may each have a style of their own."""
 
-    def __init__(self, source: str, glyph: Span, style: Style = PLAIN) -> None:
+    def __init__(self, source: str, glyph: Span, style: Style, line_styles: Sequence[Style] = ()) -> None:
         super().__init__(source)
-        self._glyph, self._style = glyph, style
+        self._glyph, self._style, self._line_styles = glyph, style, line_styles
 
     def cut(self) -> Sequence[Piece]:
         lines = self.source.rstrip().split("\n")
         return [Piece(partial(self._lay_out_from, lines, start)) for start in range(0, len(lines), LINES_A_PIECE)]
 
     def _lay_out_from(self, lines: list[str], start: int, width: int) -> list[Line]:
-        text = "\n".join(lines[start : start + LINES_A_PIECE]).removesuffix("\r")
+        styles = chain(self._line_styles[start:], repeat(self._style))
+        spans = zip((line.removesuffix("\r") for line in lines[start : start + LINES_A_PIECE]), styles, strict=False)
         glyph, style = (" ", PLAIN) if start else self._glyph
-        return indent(wrap([(text, self._style)], width - GUTTER), (f"{glyph} ", style))
+        return indent([row for span in spans for row in wrap([span], width - GUTTER)], (f"{glyph} ", style))
 
 
 class Thought(Block):

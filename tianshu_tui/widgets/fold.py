@@ -1,6 +1,6 @@
 """Events become blocks, the same way whether they are live or read back from the log."""
 
-from tianshu_tui.protocol.entries import Reply, TodoList, ToolResult, TurnEnded, UserMessage
+from tianshu_tui.protocol.entries import Compacted, Reply, TodoList, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import (
     Announced,
     Event,
@@ -11,7 +11,7 @@ from tianshu_tui.protocol.events import (
     ToolStarted,
 )
 from tianshu_tui.styles.glyphs import glyphs
-from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, KEY, PLAIN, WARNING
+from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, KEY, PLAIN, TONES, WARNING
 from tianshu_tui.widgets.answer import Answer
 from tianshu_tui.widgets.blocks import Block, Said, Thought
 from tianshu_tui.widgets.cards import TodoCard, ToolCard, Welcome
@@ -59,6 +59,8 @@ class Fold:
                 self._drop_stream()
             case Announced():
                 self._announce(event)
+            case Compacted():
+                self._announce(Announced(event.headline))
             case SessionOpened(_, folder, history):
                 self._thought, self._answer, self._echo, self._running = None, None, None, {}
                 self.blocks = [Welcome(folder)]
@@ -141,6 +143,6 @@ class Fold:
             "warning": ((glyphs().warning, WARNING), WARNING),
             "error": ((glyphs().error, BAD), BAD),
         }[news.level]
-        block = Said(news.text, glyph, style)
+        block = Said(news.text, glyph, style, [style + TONES[tone] for tone in news.tones])
         block.spaced = not self.blocks or self.blocks[-1] is not self._echo
         self.blocks.append(block)

@@ -4,7 +4,6 @@ from math import ceil
 from time import monotonic
 
 from rich.segment import Segment
-from rich.style import Style
 from textual.strip import Strip
 
 from tianshu_tui.protocol.entries import Reply, ToolResult, TurnEnded, UserMessage
@@ -19,10 +18,11 @@ from tianshu_tui.protocol.events import (
     TextStreamed,
     ThinkingStreamed,
     ToolStarted,
+    tone_of,
 )
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.styles.glyphs import glyphs
-from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, WARNING
+from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, TONES, WARNING
 from tianshu_tui.widgets.lines import Line, Span, clip, shorten, split_lines, spread, width_of, wrap
 from tianshu_tui.widgets.painted import Painted
 
@@ -129,11 +129,8 @@ def _figures(status: StatusChanged, labelled: bool) -> list[Span]:
     full = status.context_tokens / status.context_window if status.context_window else 0
     spans = [("context " if labelled else "ctx ", DIM), (f"{full:.0%}", WARNING if full >= 0.8 else PLAIN)]
     if usage.hit_rate is not None:
-        percent = int(usage.hit_rate * 100)
-        spans += [(dot + ("cache " if labelled else "hit "), DIM), (f"{percent}%", _hit_style(percent))]
-    cost = f"${usage.cost_usd:.4f}" if 0 < usage.cost_usd < 0.1 else f"${usage.cost_usd:.2f}"
-    return [*spans, (dot, DIM), (f"~{cost}" if usage.estimated else cost, PLAIN)]
-
-
-def _hit_style(percent: int) -> Style:
-    return GOOD if percent >= 80 else WARNING if percent >= 40 else BAD
+        hit_rate = (f"{int(round(usage.hit_rate * 100, 6))}%", TONES[tone_of(usage.hit_rate)])
+        spans += [(dot + ("cache " if labelled else "hit "), DIM), hit_rate]
+    if status.cost:
+        spans += [(dot, DIM), (status.cost, PLAIN)]
+    return spans
