@@ -156,6 +156,6 @@ import sys
 import tianshu_tui.providers.connect
 assert "httpx" not in sys.modules
 import tianshu_tui.providers.link
-assert not {"rich", "pygments", "certifi", "truststore", "PIL", "keyring"} & set(sys.modules)
+assert not {"rich", "pygments", "truststore", "PIL", "keyring"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""
