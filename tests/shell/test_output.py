@@ -5,6 +5,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.workspace.shell.live import FRAME_BYTES, FRAME_SECONDS, LiveOutput
 from tianshu_tui.workspace.shell.spool import Excerpt
 
@@ -65,7 +66,7 @@ async def test_a_flood_reaches_the_screen_only_as_its_tail(console):
 
 def test_the_first_piece_is_shown_at_once_and_the_rest_once_a_frame():
     shown = []
-    live = LiveOutput(lambda text, skipped: shown.append(text))
+    live = LiveOutput(lambda text, skipped: shown.append(text), Masker())
 
     for frames, data in [(0, b"a"), (0.3, b"b"), (0.6, "好".encode()[:1]), (1.1, b""), (2.2, "好".encode()[1:])]:
         live.add(data, 100 + frames * FRAME_SECONDS, rows=24)

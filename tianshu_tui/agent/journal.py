@@ -5,6 +5,7 @@ from typing import Protocol
 
 from tianshu_tui.protocol.entries import Entry
 from tianshu_tui.protocol.events import Emit
+from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.log import SessionLog
 
@@ -16,11 +17,12 @@ class View(Protocol):
 
 
 class Journal:
-    """Logs an entry, folds it into the views, and tells the front end, in that order."""
+    """Masks an entry, logs it, folds it into the views, and tells the front end, in that order."""
 
-    def __init__(self, log: SessionLog, views: Sequence[View], ledger: Ledger, emit: Emit) -> None:
+    def __init__(self, log: SessionLog, views: Sequence[View], ledger: Ledger, emit: Emit, masker: Masker) -> None:
         self.log = log
         self.emit = emit
+        self.masker = masker
         self._views = views
         self._ledger = ledger
         for record in log.records.values():
@@ -31,6 +33,7 @@ class Journal:
     def record(self, *entries: Entry) -> None:
         if not entries:
             return
+        entries = self.masker.mask(entries)
         for record in self.log.append(*entries):
             self._ledger.add(record)
             self._fold(record.entry)

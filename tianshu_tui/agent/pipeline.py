@@ -95,7 +95,7 @@ class Pipeline:
     async def _perform(self, planned: _Planned) -> tuple[Entry, ...]:
         emit = self._journal.emit
         emit(ToolStarted(planned.call_id, planned.tool, planned.action.title))
-        context = CallContext(planned.call_id, emit, self._artifacts, self._permissions.may_read)
+        context = CallContext(planned.call_id, emit, self._artifacts, self._permissions.may_read, self._journal.masker)
         try:
             return planned.entries(await planned.action.run(context))
         except Exception as error:

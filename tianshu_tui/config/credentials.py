@@ -1,6 +1,7 @@
 """Keys and tokens: in the OS keyring, else in a file that only the user can read."""
 
 import hashlib
+import json
 import os
 import threading
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any
 
 from tianshu_tui.config.jsonfile import editing_json, read_json
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.masking import Masker
 
 FORMAT_VERSION = 1
 KEYRING_SECONDS = 5.0
@@ -18,7 +20,9 @@ KEYRING_SECONDS = 5.0
 class Credentials:
     """Calls block for up to `KEYRING_SECONDS`, so async code makes them in a thread."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, masker: Masker | None = None) -> None:
+        """The `masker` learns each secret that passes through."""
+        self._masker = masker or Masker()
         self.file = home / "credentials.json"
         # Listing the names that are in the keyring spares every other lookup its import and its unlock dialog.
         self._index = home / "keyring.json"
@@ -29,7 +33,7 @@ class Credentials:
 
     def get(self, name: str) -> str | None:
         if name in (filed := self._filed()) or name not in self._in_keyring():
-            return filed.get(name)
+            return self._noted(name, filed.get(name))
         try:
             secret: str | None = _with_keyring(lambda keyring: keyring.get_password(self._service, name))
         except _NoKeyring:
@@ -37,10 +41,11 @@ class Credentials:
                 f"The key for {name} is in the OS keyring, which is locked or does not answer. "
                 f"Unlock it, or store the key again with `tianshu config set-key {name}`."
             ) from None
-        return secret
+        return self._noted(name, secret)
 
     def set(self, name: str, secret: str) -> str:
         """Returns where the secret went."""
+        self._noted(name, secret)
 
         def store(keyring: Any) -> None:
             keyring.set_password(self._service, name, secret)
@@ -59,6 +64,16 @@ class Credentials:
             self._save_filed({name: None})
         return "the OS keyring"
 
+    def mask_filed(self) -> None:
+        """Those in the keyring are left until they are needed, because asking for them may open a dialog."""
+        for name, secret in self._filed().items():
+            self._noted(name, secret)
+
+    def _noted(self, name: str, secret: str | None) -> str | None:
+        for value in _parts(secret or ""):
+            self._masker.add(f"{name} key", value)
+        return secret
+
     def _filed(self) -> dict[str, str]:
         secrets = read_json(self.file).get("secrets", {})
         if not (isinstance(secrets, dict) and all(isinstance(secret, str) for secret in secrets.values())):
@@ -72,6 +87,15 @@ class Credentials:
         with editing_json(self.file) as data:
             secrets = {**self._filed(), **changes}
             data.update(version=FORMAT_VERSION, secrets={name: value for name, value in secrets.items() if value})
+
+
+def _parts(secret: str) -> list[str]:
+    """A sign-in is stored as a JSON object of tokens."""
+    try:
+        tokens = json.loads(secret)
+        return [str(tokens["access"]), str(tokens["refresh"])]
+    except (ValueError, TypeError, KeyError):
+        return [secret]
 
 
 class _NoKeyring(Exception):

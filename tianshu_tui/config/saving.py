@@ -1,11 +1,32 @@
 """Saving the user's choices. Only the keys that changed are written; the rest of a file stays."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import ConfigDict, Field
+
 from tianshu_tui.config.jsonfile import editing_json, merged, read_json
 from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.section import Section, validated
 from tianshu_tui.protocol.entries import Json
-from tianshu_tui.protocol.modes import MODE_NAMES, Mode
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.modes import Mode
 
 PROJECT_STATE_VERSION = 1
+
+
+class ProjectState(Section):
+    """What the user has decided about one project. A stored format: add fields with defaults, rename none."""
+
+    model_config = ConfigDict(frozen=False)
+
+    version: int = PROJECT_STATE_VERSION
+    mode: Mode | None = None
+
+    folders: list[str] = Field(default_factory=list)
+    allow: list[str] = Field(default_factory=list)
+    ask: list[str] = Field(default_factory=list)
+    deny: list[str] = Field(default_factory=list)
 
 
 def save_settings(paths: Paths, overrides: Json) -> None:
@@ -13,10 +34,21 @@ def save_settings(paths: Paths, overrides: Json) -> None:
         data.update(merged(data, overrides))
 
 
-def remembered_mode(paths: Paths) -> Mode | None:
-    return MODE_NAMES.get(str(read_json(paths.project_state).get("mode")))
+def read_project_state(paths: Paths) -> ProjectState:
+    return _project_state(read_json(paths.project_state), paths)
 
 
-def remember_mode(paths: Paths, mode: Mode) -> None:
-    with editing_json(paths.project_state) as state:
-        state.update(version=PROJECT_STATE_VERSION, project=str(paths.project), mode=mode.value)
+@contextmanager
+def editing_project_state(paths: Paths) -> Iterator[ProjectState]:
+    """Yields the state as it is on disk now, under a lock, and saves it afterwards."""
+    with editing_json(paths.project_state) as data:
+        state = _project_state(data, paths)
+        yield state
+        data.update(state.model_dump(mode="json", by_alias=True), project=str(paths.project))
+
+
+def _project_state(data: Json, paths: Paths) -> ProjectState:
+    state = validated(ProjectState, data, paths.project_state)
+    if state.version > PROJECT_STATE_VERSION:
+        raise TianshuError(f"{paths.project_state} was written by a newer Tianshu. Upgrade, or remove the file.")
+    return state

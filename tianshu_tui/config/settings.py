@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from tianshu_tui.config.jsonfile import merged, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.providers import ProviderSettings
-from tianshu_tui.config.section import Section
+from tianshu_tui.config.section import Section, validated
 from tianshu_tui.protocol.entries import Json
-from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.modes import MODE_NAMES, Mode
 
 
@@ -61,14 +60,14 @@ class Config:
 
 def load_config(paths: Paths) -> Config:
     user_data = read_json(paths.user_config)
-    user = _validated(user_data, paths.user_config)
+    user = validated(Settings, user_data, paths.user_config)
     warnings = list(_unknown_keys(user, paths.user_config))
     rule_files = {paths.user_config: user.permissions}
     is_users_own = paths.project_config.resolve() == paths.user_config.resolve()
     if is_users_own or not (project_data := read_json(paths.project_config)):
         return Config(user, Mode.BYPASS, rule_files, tuple(warnings))
 
-    project = _validated(project_data, paths.project_config)
+    project = validated(Settings, project_data, paths.project_config)
     warnings += _unknown_keys(project, paths.project_config)
     if ignored := list(_overreach(project)):
         warnings.append(
@@ -93,14 +92,6 @@ def _overreach(project: Settings) -> Iterator[str]:
         yield from (
             f"{name}.{key}" for key in section.model_dump(by_alias=True, exclude_unset=True) if key not in allowed
         )
-
-
-def _validated(data: Json, file: Path) -> Settings:
-    try:
-        return Settings.model_validate(data)
-    except ValidationError as error:
-        faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-        raise TianshuError(f"{file}: {faults}.") from None
 
 
 def _unknown_keys(value: object, file: Path, where: str = "") -> Iterator[str]:

@@ -4,12 +4,15 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import Config
 from tianshu_tui.engine.options import Options
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.rules import Rule, Rules
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.masking import Masker
+from tianshu_tui.providers.catalog import Catalog
 
 
 def rules_from(config: Config, options: Options) -> Rules:
@@ -32,6 +35,16 @@ def boundary_of(paths: Paths, options: Options, artifacts: Path | None = None) -
         home=Path.home().resolve(),
         allow_outside=os.environ.get("TIANSHU_ALLOW_OUTSIDE_PROJECT") == "1",
     )
+
+
+def hide_keys(catalog: Catalog, credentials: Credentials, masker: Masker) -> set[str]:
+    """Masks the keys that are at hand, and returns the variables that no command may inherit."""
+    variables = {"TIANSHU_TOKEN", "TIANSHU_WORKER_TOKEN"}
+    variables |= {endpoint.key_env for endpoint in catalog.endpoints.values() if endpoint.key_env}
+    for variable in sorted(variables):
+        masker.add(variable, os.environ.get(variable, ""))
+    credentials.mask_filed()
+    return variables
 
 
 def _parsed(texts: Iterable[str], source: str) -> tuple[Rule, ...]:

@@ -17,6 +17,7 @@ from tianshu_tui.prompt.tokens import tokens_in
 from tianshu_tui.protocol.entries import Compacted, Reply, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import DemoWanted, TianshuError
 from tianshu_tui.protocol.events import Announced, BecameBusy, BecameIdle, EngineClosed, Event, PromptReturned
+from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.protocol.ops import Answer, Approve, CycleMode, Interrupt, Op, Prompt, Quit, ResizeTerminal
 from tianshu_tui.providers.connect import connect
 from tianshu_tui.providers.models import Connect
@@ -27,6 +28,7 @@ class LocalEngine:
         self._options = options
         self._connect = connect
         self._events: asyncio.Queue[Event] = asyncio.Queue()
+        self._masker = Masker()
         self._dialogs = Dialogs(self._emit, options.attended)
         self._inbox = Inbox()
         self._bench: Workbench | None = None
@@ -87,7 +89,7 @@ class LocalEngine:
             self._inbox.put(replace(prompt, queued=True))
 
     def _emit(self, event: Event) -> None:
-        self._events.put_nowait(event)
+        self._events.put_nowait(self._masker.mask(event))
         if self._bench and isinstance(event, UserMessage | Reply | Compacted | TurnEnded):
             self._bench.publish_status()
             if isinstance(event, UserMessage | TurnEnded):
@@ -111,7 +113,8 @@ class LocalEngine:
                 self._emit(closed)
 
     async def _work(self) -> None:
-        bench = self._bench = await start_up(self._options, self._emit, self._dialogs, self._inbox, self._connect)
+        starting = start_up(self._options, self._emit, self._dialogs, self._inbox, self._connect, self._masker)
+        bench = self._bench = await starting
         for op in self._early_ops:
             self._act_on(op, bench)
         while True:

@@ -1,7 +1,7 @@
 """Choosing the permission mode."""
 
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.config.saving import remember_mode, remembered_mode
+from tianshu_tui.config.saving import editing_project_state, read_project_state
 from tianshu_tui.config.settings import Config
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.seams import Asker
@@ -16,9 +16,10 @@ MEANINGS = {
 
 async def starting_mode(config: Config, paths: Paths, asker: Asker | None) -> Mode:
     """The mode when no flag gives one."""
-    mode = config.settings.agent.approval or remembered_mode(paths)
+    mode = config.settings.agent.approval or read_project_state(paths).mode
     if mode is None and asker and (mode := await pick_mode(asker, Mode.ACCEPT_EDITS)):
-        remember_mode(paths, mode)
+        with editing_project_state(paths) as state:
+            state.mode = mode
     return max(mode or Mode.DEFAULT, config.loosest_mode, key=lambda mode: mode.strictness)
 
 

@@ -24,6 +24,7 @@ from tianshu_tui.prompt.notices import Notices
 from tianshu_tui.prompt.system import freeze
 from tianshu_tui.protocol.entries import ModelChosen, Prefix, TurnEnded
 from tianshu_tui.protocol.events import Announced, Emit
+from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.providers.models import Models
 from tianshu_tui.session.cache_log import CacheLog
 from tianshu_tui.session.ledger import Ledger
@@ -46,6 +47,7 @@ class Services:
     models: Models
     permissions: Permissions
     shell: Shell
+    masker: Masker
 
     def warn(self, text: str) -> None:
         self.emit(Announced(text, "warning"))
@@ -70,7 +72,7 @@ class Session:
         cache_watch = CacheWatch(stored.log, self.cache_log, models)
         views: list[View] = [self.conversation, self.tally, self.files, self.keepsakes, self._instructions, cache_watch]
         self.ledger = Ledger(models.charge)
-        self.journal = Journal(stored.log, views, self.ledger, services.emit)
+        self.journal = Journal(stored.log, views, self.ledger, services.emit, services.masker)
 
         budget = Budget(self._limits(), self.ledger, services.dialogs, warn_once)
         self.requests = Requests(self.journal, self.conversation, models, budget, cache_watch, self._freeze, choice)

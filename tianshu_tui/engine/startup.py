@@ -6,13 +6,14 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import Config, load_config
 from tianshu_tui.engine.dialogs import Dialogs
-from tianshu_tui.engine.guard import boundary_of, rules_from
+from tianshu_tui.engine.guard import boundary_of, hide_keys, rules_from
 from tianshu_tui.engine.modes import starting_mode
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.resuming import settle_in
 from tianshu_tui.engine.session import Services
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.events import Announced, Emit
+from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.providers.catalog import Catalog
 from tianshu_tui.providers.connect import has_key
 from tianshu_tui.providers.models import Connect, Models
@@ -20,9 +21,11 @@ from tianshu_tui.session.store import SessionBusy, SessionStore, StoredSession
 from tianshu_tui.workspace.shell import Shell
 
 
-async def start_up(options: Options, emit: Emit, dialogs: Dialogs, inbox: Inbox, connect: Connect) -> Workbench:
+async def start_up(
+    options: Options, emit: Emit, dialogs: Dialogs, inbox: Inbox, connect: Connect, masker: Masker
+) -> Workbench:
     paths = Paths.around(options.folder, options.home)
-    credentials = Credentials(paths.home)
+    credentials = Credentials(paths.home, masker)
     config = load_config(paths)
     if options.attended and _needs_set_up(config, options, credentials):
         from tianshu_tui.engine.setup import Setup
@@ -37,9 +40,8 @@ async def start_up(options: Options, emit: Emit, dialogs: Dialogs, inbox: Inbox,
     rules = rules_from(config, options)
     mode = options.mode or await starting_mode(config, paths, dialogs if options.attended else None)
     permissions = Permissions(mode, rules, boundary_of(paths, options), dialogs.approve if options.attended else None)
-    key_variables = {endpoint.key_env for endpoint in models.catalog.endpoints.values() if endpoint.key_env}
-    shell = Shell(paths, key_variables | {"TIANSHU_TOKEN", "TIANSHU_WORKER_TOKEN"})
-    services = Services(options, paths, config.settings, emit, dialogs, inbox, models, permissions, shell)
+    shell = Shell(paths, hide_keys(models.catalog, credentials, masker))
+    services = Services(options, paths, config.settings, emit, dialogs, inbox, models, permissions, shell, masker)
 
     store = SessionStore(paths.sessions, services.warn)
     stored, remark = _first_session(store, services)

@@ -1,7 +1,7 @@
 """A tool turns its input into an `Action`, which says what it would do before anything is done."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from tianshu_tui.protocol.entries import Entry, Image
 from tianshu_tui.protocol.events import Emit
+from tianshu_tui.protocol.masking import Masker
 
 
 class ToolInput(BaseModel):
@@ -61,6 +62,7 @@ class CallContext:
     emit: Emit
     artifacts: Path  # This session's folder for long output and images; it may not exist yet.
     may_read: Callable[[Path], bool]  # Whether a file that a search comes across may be shown to the model.
+    masker: Masker = field(default_factory=Masker)  # For what goes to an artifact or a terminal rather than the log.
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tianshu_tui.config.saving import remember_mode
+from tianshu_tui.config.saving import editing_project_state
 from tianshu_tui.engine.commands.command import Command
 from tianshu_tui.engine.modes import MEANINGS, pick_mode
 from tianshu_tui.engine.workbench import Workbench
@@ -21,7 +21,8 @@ async def _mode(bench: Workbench, name: str) -> None:
     picked = await pick_mode(services.dialogs, services.permissions.mode)
     await _enter(picked or services.permissions.mode, bench, "")
     if picked:
-        remember_mode(services.paths, picked)
+        with editing_project_state(services.paths) as state:
+            state.mode = picked
 
 
 async def _enter(mode: Mode, bench: Workbench, prompt: str) -> None:

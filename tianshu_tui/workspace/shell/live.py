@@ -3,12 +3,15 @@
 import codecs
 from collections.abc import Callable
 
+from tianshu_tui.protocol.masking import MaskedStream, Masker
+
 FRAME_SECONDS = 1 / 24
 FRAME_BYTES = 16 * 1024
 
 
 class LiveOutput:
-    def __init__(self, show: Callable[[str, bool], None]) -> None:
+    def __init__(self, show: Callable[[str, bool], None], masker: Masker) -> None:
+        self._masked = MaskedStream(masker)
         self._show = show
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._pending = b""
@@ -23,13 +26,13 @@ class LiveOutput:
             self._due = now + FRAME_SECONDS
             self.flush(rows)
 
-    def flush(self, rows: int) -> None:
+    def flush(self, rows: int, *, final: bool = False) -> None:
         data, skipped = self._pending, self._skipped
         self._pending, self._skipped = b"", False
         if skipped:
             self._decoder.reset()
             data = _last_screenful(data, rows)
-        if text := self._decoder.decode(data):
+        if text := self._masked.feed(self._decoder.decode(data), final=final):
             self._show(text, skipped)
 
 

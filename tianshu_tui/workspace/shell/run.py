@@ -45,9 +45,11 @@ class Run:
         self._process = process
         self._context = context
         self._loop = asyncio.get_running_loop()
-        self._live = LiveOutput(lambda text, skipped: self._emit(TerminalPrinted(context.call_id, text, skipped)))
+        self._live = LiveOutput(
+            lambda text, skipped: self._emit(TerminalPrinted(context.call_id, text, skipped)), context.masker
+        )
         self._screen = Screen(size)
-        self._spool = Spool(context.artifacts)
+        self._spool = Spool(context.artifacts, context.masker)
         self._text_lock = threading.Lock()
         self._fault: Exception | None = None
 
@@ -90,7 +92,7 @@ class Run:
             self._process.close()
             self._leave_foreground()
             with self._text_lock:
-                self._spool.add(self._screen.flush(final=True))
+                self._spool.add(self._screen.flush(final=True), final=True)
                 self._spool.close()
             self._post(self._mark_ended)
 
@@ -124,7 +126,7 @@ class Run:
                 self._drain_for(_JOB_TICK_SECONDS)
 
     def _leave_foreground(self) -> None:
-        self._live.flush(self.size.rows)
+        self._live.flush(self.size.rows, final=True)
         self.keyboard.release()
         self.script.collect()
         self._background = True

@@ -6,6 +6,7 @@ from io import BufferedRandom
 from pathlib import Path
 
 from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder
+from tianshu_tui.protocol.masking import MaskedStream, Masker
 from tianshu_tui.protocol.text import counted
 
 HEAD_CHARACTERS = 10_000
@@ -45,7 +46,8 @@ class Excerpt:
 
 
 class Spool:
-    def __init__(self, artifacts: Path) -> None:
+    def __init__(self, artifacts: Path, masker: Masker) -> None:
+        self._masked = MaskedStream(masker)
         self._path = artifacts / f"output-{os.urandom(4).hex()}.txt"
         self._whereabouts = f"the whole output is in {self._path}"
         self._unread = Excerpt()
@@ -53,7 +55,8 @@ class Spool:
         self._file: BufferedRandom | None = None
         self._saving = True
 
-    def add(self, text: str) -> None:
+    def add(self, text: str, *, final: bool = False) -> None:
+        text = self._masked.feed(text, final=final)
         self._unread.add(text)
         if not self._saving:
             return
