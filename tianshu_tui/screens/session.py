@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.screen import Screen
 from textual.widget import Widget
 
@@ -26,6 +26,7 @@ from tianshu_tui.protocol.events import (
 )
 from tianshu_tui.protocol.ops import CycleMode, Interrupt, Op, Prompt, Quit
 from tianshu_tui.widgets import lexers
+from tianshu_tui.widgets.keys import bound
 from tianshu_tui.widgets.prompt import PromptBox, PromptMark
 from tianshu_tui.widgets.status import SPIN_SECONDS, Activity, StatusBar
 from tianshu_tui.widgets.terminal import Terminal, terminal_size
@@ -42,12 +43,12 @@ DOUBLE_ESCAPE_SECONDS = 0.5
 class SessionScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = "PromptBox"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "interrupt", "Stop"),
-        Binding("ctrl+c", "clear_or_quit", "Clear the draft, then quit"),
-        Binding("shift+tab", "cycle_mode", "Next mode"),
-        Binding("pageup", "page(-1)", "Scroll up"),
-        Binding("pagedown", "page(1)", "Scroll down"),
-        Binding("ctrl+end", "follow", "Scroll to the end"),
+        bound("interrupt", "interrupt"),
+        bound("clearOrQuit", "clear_or_quit"),
+        bound("cycleMode", "cycle_mode"),
+        bound("pageUp", "page(-1)"),
+        bound("pageDown", "page(1)"),
+        bound("follow", "follow"),
     ]
 
     def __init__(self, submit: Callable[[Op], None]) -> None:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from rich.segment import Segment
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.message import Message
 from textual.strip import Strip
 from textual.widgets import TextArea
@@ -13,6 +13,7 @@ from textual.widgets import TextArea
 from tianshu_tui.protocol.text import inert
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import KEY
+from tianshu_tui.widgets.keys import bound
 from tianshu_tui.widgets.painted import Painted
 
 
@@ -25,8 +26,8 @@ class PromptBox(TextArea):
     """Grows with the draft, up to a third of the window."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "send", "Send"),
-        Binding("shift+enter,ctrl+j,alt+enter", "new_line", "New line"),
+        bound("send", "send"),
+        bound("newLine", "new_line"),
     ]
 
     @dataclass

@@ -1,4 +1,4 @@
-from collections.abc import Awaitable, Callable, Container, Sequence
+from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from tianshu_tui.engine.workbench import Workbench
@@ -11,6 +11,8 @@ class Command:
     run: Callable[[Workbench, str], Awaitable[None]]  # Gets the text behind the name.
     arguments: str = ""
     at_once: bool = False  # It does not wait for a running turn.
+    # What the palette offers as its arguments, each with a few words on it. Called in a thread.
+    choices: Callable[[Workbench], Mapping[str, str]] | None = None
 
     @property
     def usage(self) -> str:

@@ -1,0 +1,43 @@
+"""Every key of the app, once. The bindings, the hints on screen and the key guide are all made from this table."""
+
+from typing import NamedTuple
+
+
+class Key(NamedTuple):
+    name: str  # What the config's `keys` calls it.
+    keys: tuple[str, ...]  # As Textual spells them. Hints show the first.
+    meaning: str
+    place: str = ""  # The overlay or screen in which it works, if not the main one. Keys clash only in one place.
+
+
+KEYS = {
+    key.name: key
+    for key in (
+        # The prompt
+        Key("send", ("enter",), "Send; during a turn, steer its next step"),
+        Key("newLine", ("ctrl+j", "shift+enter", "alt+enter"), "Add a line"),
+        Key("complete", ("tab",), "Take the completion; else, during a turn, queue the draft for afterwards"),
+        Key("previous", ("up", "ctrl+p"), "Take back a waiting message, else recall an earlier prompt"),
+        Key("next", ("down", "ctrl+n"), "Recall a later prompt"),
+        Key("searchHistory", ("ctrl+r",), "Search earlier prompts"),
+        Key("editor", ("ctrl+g",), "Write the draft in $VISUAL or $EDITOR"),
+        Key("pasteImage", ("ctrl+v", "alt+v"), "Attach the image on the clipboard"),
+        Key("guide", ("f1",), "Show the keys; so does ? in an empty draft"),
+        # The turn
+        Key("interrupt", ("escape",), "Close an overlay, else stop the command, else the turn"),
+        Key("clearOrQuit", ("ctrl+c",), "Clear the draft, then quit"),
+        Key("cycleMode", ("shift+tab",), "Switch to the next permission mode"),
+        # The transcript
+        Key("pageUp", ("pageup",), "Scroll up"),
+        Key("pageDown", ("pagedown",), "Scroll down"),
+        Key("follow", ("ctrl+end",), "Scroll to the end"),
+        # The terminal and the cockpit
+    )
+}
+
+_SHORT = {"escape": "esc", "pageup": "pgup", "pagedown": "pgdn", "right_square_bracket": "]", "backslash": "\\"}
+
+
+def spelled(key: str) -> str:
+    """As people write it."""
+    return "+".join(_SHORT.get(part, part) for part in key.split("+"))
