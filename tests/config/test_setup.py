@@ -29,7 +29,8 @@ async def test_a_first_run_offers_hosted_and_local_providers_and_the_demo(start,
 
 
 async def test_a_server_is_set_up_by_its_url_and_answers_the_prompt_typed_before(start, server, home):
-    server.pages["/v1/models"] = {"data": [{"id": "small", "max_model_len": 9000}, {"id": "large"}]}
+    small = {"id": "small", "context_length": 9000, "pricing": {"prompt": "0.000001", "completion": "0.000002"}}
+    server.pages["/v1/models"] = {"data": [small, {"id": "large"}]}
     user = start()
     user.types("Hi")
 
@@ -37,7 +38,10 @@ async def test_a_server_is_set_up_by_its_url_and_answers_the_prompt_typed_before
         await user.answers(answer)
     await user.waits()
 
-    custom = {"baseUrl": server.url, "models": [{"id": "small", "contextWindow": 9000}]}
+    custom = {
+        "baseUrl": server.url,
+        "models": [{"id": "small", "contextWindow": 9000, "price": {"input": 1, "output": 2}}],
+    }
     assert saved(home) == {"default": "custom/small", "providers": {"custom": custom}}
     assert server.requests[0].headers["Authorization"] == "Bearer sk-typed"
     assert "sk-typed" not in user.announcements

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Literal
 
 from tianshu_tui.config.credentials import Credentials
@@ -60,8 +60,7 @@ class Setup:
         settings: Json = {} if known and known.base_url == endpoint.base_url else {"baseUrl": endpoint.base_url}
         if all(model.id != model_id for model in endpoint.models):
             found = next((model for model in served if model.id == model_id), None)
-            window = {"contextWindow": found.context_window} if found else {}
-            settings["models"] = [*self._configured_models(endpoint.name), {"id": model_id, **window}]
+            settings["models"] = [*self._configured_models(endpoint.name), _row(found) if found else {"id": model_id}]
         if key and not endpoint.signs_in and key != os.environ.get(endpoint.key_env or ""):
             self._tell(f"The key is kept in {await asyncio.to_thread(self._credentials.set, endpoint.name, key)}.")
         default = {"default": f"{endpoint.name}/{model_id}"} if make_default else {}
@@ -133,3 +132,13 @@ class Setup:
         if answer := await self._asker.ask(question, choices, default=choices[0] if choices else "", typed=typed):
             return answer
         raise _Dismissed
+
+
+def _row(model: Model) -> Json:
+    """What the server said about its model, as settings."""
+    row: Json = {"id": model.id, "contextWindow": model.context_window}
+    if model.takes_images:
+        row["takesImages"] = True
+    if model.tariff:
+        row["price"] = {kind: rate for kind, rate in asdict(model.tariff.dollars).items() if rate is not None}
+    return row
