@@ -67,6 +67,7 @@ def command(
     start = "continue" if latest else "as_configured" if full_screen and not new else "new"
     chosen = Options(
         start=start,
+        full_screen=full_screen,
         mode=_one_mode(modes, plan, bypass, rate),
         attended=output_format == "text" and has_terminal(),
         **options,

@@ -18,7 +18,7 @@ from tianshu_tui.protocol.entries import Compacted, Reply, TurnEnded, UserMessag
 from tianshu_tui.protocol.errors import DemoWanted, TianshuError
 from tianshu_tui.protocol.events import Announced, BecameBusy, BecameIdle, EngineClosed, Event, PromptReturned
 from tianshu_tui.protocol.masking import Masker
-from tianshu_tui.protocol.ops import Answer, Approve, CycleMode, Interrupt, Op, Prompt, Quit, ResizeTerminal
+from tianshu_tui.protocol.ops import Answer, Approve, CycleMode, Interrupt, Op, Prompt, Quit, ResizeTerminal, TypeKeys
 from tianshu_tui.providers.connect import connect
 from tianshu_tui.providers.models import Connect
 
@@ -32,7 +32,7 @@ class LocalEngine:
         self._dialogs = Dialogs(self._emit, options.attended)
         self._inbox = Inbox()
         self._bench: Workbench | None = None
-        self._early_ops: list[Prompt | Interrupt | CycleMode | ResizeTerminal] = []
+        self._early_ops: list[Prompt | Interrupt | CycleMode | ResizeTerminal | TypeKeys] = []
         self._quitting = asyncio.Event()
         self._activity: asyncio.Task[None] | None = None
         self._asides: set[asyncio.Task[None]] = set()
@@ -58,7 +58,7 @@ class LocalEngine:
             self._quitting.set()
             await asyncio.wait([living])
 
-    def _act_on(self, op: Prompt | Interrupt | CycleMode | ResizeTerminal, bench: Workbench) -> None:
+    def _act_on(self, op: Prompt | Interrupt | CycleMode | ResizeTerminal | TypeKeys, bench: Workbench) -> None:
         match op:
             case Prompt():
                 self._accept(op, bench)
@@ -69,6 +69,8 @@ class LocalEngine:
                 bench.set_mode(bench.services.permissions.mode.next)
             case ResizeTerminal():
                 bench.services.shell.resize(op.columns, op.rows)
+            case TypeKeys():
+                bench.services.shell.type(op.keys)
             case _:
                 assert_never(op)
 

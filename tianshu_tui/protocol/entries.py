@@ -99,6 +99,7 @@ class Reply:
     native: tuple[Json, ...] = ()  # What only this model can read back, such as signed reasoning.
 
 
+OWN_COMMAND = "shell"  # The `tool` of a result that is the user's own `!command`, which no call asked for.
 CallStatus = Literal["ok", "failed", "refused", "interrupted"]
 
 

@@ -75,6 +75,7 @@ class TerminalPrinted:
     call_id: str
     text: str
     skipped: bool = False  # Output came too fast to show, and `text` is only its tail.
+    raw: bool = False  # The program has asked that a line feed only move down.
 
 
 @dataclass(frozen=True, slots=True)

@@ -32,6 +32,7 @@ KEYS = {
         Key("pageDown", ("pagedown",), "Scroll down"),
         Key("follow", ("ctrl+end",), "Scroll to the end"),
         # The terminal and the cockpit
+        Key("terminal", ("ctrl+t",), "Give the keyboard to the running command, or take it back"),
     )
 }
 

@@ -49,8 +49,15 @@ class ResizeTerminal:
 
 
 @dataclass(frozen=True, slots=True)
+class TypeKeys:
+    """For the running command's terminal. They are never logged."""
+
+    keys: str
+
+
+@dataclass(frozen=True, slots=True)
 class Quit:
     pass
 
 
-Op = Prompt | Interrupt | Approve | Answer | CycleMode | ResizeTerminal | Quit
+Op = Prompt | Interrupt | Approve | Answer | CycleMode | ResizeTerminal | TypeKeys | Quit

@@ -16,7 +16,7 @@ _QUIET_SECONDS = 0.2
 
 
 @dataclass(frozen=True, slots=True)
-class _Job:
+class Job:
     number: int
     title: str
     run: Run
@@ -24,7 +24,7 @@ class _Job:
 
 class Jobs:
     def __init__(self) -> None:
-        self._jobs: list[_Job] = []
+        self._jobs: list[Job] = []
 
     def check_room(self) -> None:
         if sum(not job.run.ended.is_set() for job in self._jobs) >= MOST_RUNNING:
@@ -34,18 +34,20 @@ class Jobs:
         title = " ".join(command.split())
         if len(title) > _TITLE_CHARACTERS:
             title = title[:_TITLE_CHARACTERS] + "…"
-        self._jobs.append(_Job(len(self._jobs) + 1, title, run))
+        self._jobs.append(Job(len(self._jobs) + 1, title, run))
         return len(self._jobs)
 
-    def listing(self) -> str:
+    def listed(self) -> list[Job]:
         """Every running job, and the latest of the others."""
         forgotten = {job.number for job in [job for job in self._jobs if job.run.ended.is_set()][:-_ENDED_LISTED]}
-        listed = (job for job in self._jobs if job.number not in forgotten)
-        return "\n".join(f"job {job.number} ({state(job.run)}): {job.title}" for job in listed)
+        return [job for job in self._jobs if job.number not in forgotten]
+
+    def listing(self) -> str:
+        return "\n".join(f"job {job.number} ({state(job.run)}): {job.title}" for job in self.listed())
 
     async def read(self, number: int, wait_s: float = 0, *, until_exit: bool = False) -> Output:
         """What is new since the last look."""
-        run = self._find(number)
+        run = self.find(number)
         run.watched = True
         try:
             await _await_news(run, wait_s, until_exit)
@@ -57,12 +59,12 @@ class Jobs:
         return Output(with_notes(await run.take_text(), [f"job {number}: {note}", *survivors(run)]), now, failed)
 
     async def stop(self, number: int) -> Output:
-        run = self._find(number)
+        run = self.find(number)
         run.stop()
         await run.ended.wait()
         return await self.read(number)
 
-    def _find(self, number: int) -> Run:
+    def find(self, number: int) -> Run:
         if not 1 <= number <= len(self._jobs):
             raise ToolError(f"There is no job {number}. {self.listing() or 'Jobs end when Tianshu exits.'}")
         return self._jobs[number - 1].run

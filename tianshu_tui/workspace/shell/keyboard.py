@@ -18,6 +18,7 @@ class Keyboard:
     def __init__(self, process: Process, attendant: Callable[[bool, bool], None] | None, now: float) -> None:
         self.ends_typed = 0
         self.hopeless = False
+        self.typed_at = float("-inf")
         self._process = process
         self._attendant = attendant
         self._keys: deque[bytes] = deque()
@@ -29,6 +30,8 @@ class Keyboard:
         self._keys.append(keys)
 
     def tend(self, now: float, printed: bool) -> None:
+        if self._keys:
+            self.typed_at = now
         self._send_keys()
         if printed:
             self._active_at = now
@@ -39,6 +42,8 @@ class Keyboard:
         self._looked_at = now
         if not wait:
             self._active_at = now
+        elif self._attendant and wait.by_line and not wait.echo:
+            pass  # Any delay could put the start of a password into the draft.
         elif not (wait.blocked or announced) and now - self._active_at < _LISTENING_SECONDS:
             return
         if self._attendant:

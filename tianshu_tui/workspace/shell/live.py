@@ -7,6 +7,7 @@ from tianshu_tui.protocol.masking import MaskedStream, Masker
 
 FRAME_SECONDS = 1 / 24
 FRAME_BYTES = 16 * 1024
+SCREEN_BYTES = 64 * 1024  # For a program that draws a whole screen, of which a tail is no use.
 
 
 class LiveOutput:
@@ -17,11 +18,14 @@ class LiveOutput:
         self._pending = b""
         self._skipped = False
         self._due = 0.0
+        self._room = FRAME_BYTES
 
     def add(self, data: bytes, now: float, rows: int) -> None:
         """Call it at least once a frame, with or without data."""
-        self._skipped |= len(self._pending) + len(data) > FRAME_BYTES
-        self._pending = (self._pending + data[-FRAME_BYTES:])[-FRAME_BYTES:]
+        if b"\x1b" in data and b"\x1b[?1049h" in data:
+            self._room = SCREEN_BYTES
+        self._skipped |= len(self._pending) + len(data) > self._room
+        self._pending = (self._pending + data[-self._room :])[-self._room :]
         if self._pending and now >= self._due:
             self._due = now + FRAME_SECONDS
             self.flush(rows)

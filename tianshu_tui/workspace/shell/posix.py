@@ -37,7 +37,7 @@ wait
 """
 # More than a PTY or a pipe holds, so one batch after the shell's exit has all that it printed.
 _BATCH_BYTES = 128 * 1024
-_OUTPUT_FLAGS = 1
+_INPUT_FLAGS, _OUTPUT_FLAGS = 0, 1
 _KILLED = 128 + signal.SIGKILL
 # macOS cannot poll a terminal.
 _Selector = selectors.SelectSelector if sys.platform == "darwin" else selectors.PollSelector
@@ -46,6 +46,7 @@ _Selector = selectors.SelectSelector if sys.platform == "darwin" else selectors.
 class PosixProcess:
     def __init__(self, launch: Launch) -> None:
         self.status: int | None = None
+        self.raw = False
         self._mark = tree.new_mark()
         self._reports = b""
         self._output_open = True
@@ -91,6 +92,9 @@ class PosixProcess:
                 self._output_open = False
                 self._selector.unregister(self._output)
             batch += piece
+        if self._terminal and self._output_open and b"\x1b" in batch:
+            modes = termios.tcgetattr(self._output)
+            self.raw = not (modes[_OUTPUT_FLAGS] & termios.ONLCR and modes[_INPUT_FLAGS] & termios.IGNBRK)
         return bytes(batch)
 
     def members(self, *, thorough: bool = False) -> "list[psutil.Process]":
@@ -157,6 +161,8 @@ def _open_output(size: Size | None) -> tuple[int, int, str | None]:
             modes = termios.tcgetattr(slave)
             # The kernel's newline translation makes long output six times slower.
             modes[_OUTPUT_FLAGS] &= ~termios.OPOST
+            # This means nothing to a PTY. cfmakeraw clears it with OPOST, which shows that the program wants that off.
+            modes[_INPUT_FLAGS] |= termios.IGNBRK
             termios.tcsetattr(slave, termios.TCSANOW, modes)
             termios.tcsetwinsize(slave, (size.rows, size.columns))
             return master, slave, os.ttyname(slave)

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 Stop = Literal["stopped", "timed out", "needed input"]
 
 _JOB_TICK_SECONDS = 0.1
+_TYPING_TICK_SECONDS = 0.005
+_TYPING_SECONDS = 5.0
 _JOB_BYTES_PER_SECOND = 16 << 20  # A runaway job must leave the processor to the app.
 _STRAGGLER_SECONDS = 0.1
 _GRACE_SECONDS = 0.5
@@ -46,7 +48,8 @@ class Run:
         self._context = context
         self._loop = asyncio.get_running_loop()
         self._live = LiveOutput(
-            lambda text, skipped: self._emit(TerminalPrinted(context.call_id, text, skipped)), context.masker
+            lambda text, skipped: self._emit(TerminalPrinted(context.call_id, text, skipped, process.raw)),
+            context.masker,
         )
         self._screen = Screen(size)
         self._spool = Spool(context.artifacts, context.masker)
@@ -55,7 +58,7 @@ class Run:
 
     def start(self, timeout_s: float | None, *, background: bool) -> None:
         self._background = background
-        self._deadline = time.monotonic() + (timeout_s or float("inf"))
+        self._began, self._timeout_s = time.monotonic(), timeout_s or float("inf")
         threading.Thread(target=self._supervise, name="command", daemon=True).start()
 
     def stop(self, why: Stop = "stopped") -> None:
@@ -71,6 +74,11 @@ class Run:
         if self._fault:
             raise self._fault
         return self._take_text() if self.ended.is_set() else await asyncio.to_thread(self._take_text)
+
+    def last_lines(self) -> list[str]:
+        """For a person, so the model's next look misses none of them."""
+        with self._text_lock:
+            return self._context.masker.mask(self._spool.recent + self._screen.text).rstrip().splitlines()
 
     def _take_text(self) -> str:
         with self._text_lock:
@@ -103,11 +111,13 @@ class Run:
     def _follow_shell(self) -> None:
         looked_at = time.monotonic()
         while self.status is None and not self.stopped:
-            printed = self._drain(_JOB_TICK_SECONDS if self._background else FRAME_SECONDS)
+            typing = time.monotonic() - self.keyboard.typed_at < _TYPING_SECONDS
+            tick = _TYPING_TICK_SECONDS if typing else FRAME_SECONDS
+            printed = self._drain(_JOB_TICK_SECONDS if self._background else tick)
             now = time.monotonic()
             if self.status is not None:
                 return
-            if now >= self._deadline:
+            if now >= max(self._began, self.keyboard.typed_at) + self._timeout_s:
                 self.stop("timed out")
             elif not self._background:
                 self.keyboard.tend(now, printed)

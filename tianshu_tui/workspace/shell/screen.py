@@ -57,6 +57,11 @@ class Screen:
         self._settle_all()
         return self._take()
 
+    @property
+    def text(self) -> str:
+        """What has not come out yet."""
+        return "\n".join(self._lines)
+
     def _take(self) -> str:
         text, self._settled = "".join(self._settled), []
         return text

@@ -38,6 +38,7 @@ class Process(Protocol):
     """A command and all that it starts. One thread owns it."""
 
     status: int | None  # The shell's, set once all that it printed has been read.
+    raw: bool  # It has turned off the return that its terminal adds to each line feed.
 
     def read(self, timeout: float) -> bytes:
         """Returns early when there is output or the shell exits."""

@@ -12,6 +12,7 @@ from tianshu_tui.protocol.text import counted
 HEAD_CHARACTERS = 10_000
 TAIL_CHARACTERS = 20_000
 FILE_BYTES = 32 << 20
+_RECENT_CHARACTERS = 16_000
 _FILE_HEAD_BYTES = 1 << 20
 _FILE_TAIL_BYTES = 4 << 20
 _DROPPED = "\n[… output was dropped here to keep this file small …]\n".encode()
@@ -50,6 +51,7 @@ class Spool:
         self._masked = MaskedStream(masker)
         self._path = artifacts / f"output-{os.urandom(4).hex()}.txt"
         self._whereabouts = f"the whole output is in {self._path}"
+        self.recent = ""
         self._unread = Excerpt()
         self._unsaved = ""
         self._file: BufferedRandom | None = None
@@ -58,6 +60,7 @@ class Spool:
     def add(self, text: str, *, final: bool = False) -> None:
         text = self._masked.feed(text, final=final)
         self._unread.add(text)
+        self.recent = (self.recent + text[-_RECENT_CHARACTERS:])[-_RECENT_CHARACTERS:]
         if not self._saving:
             return
         self._unsaved += text

@@ -19,6 +19,7 @@ _LAST_OUTPUT_SECONDS = 0.2
 class WindowsProcess:
     def __init__(self, launch: Launch) -> None:
         self.status: int | None = None
+        self.raw = False
         self._mark = tree.new_mark()
         self._closed = False
         self._news: queue.Queue[bytes | int] = queue.Queue(maxsize=16)
