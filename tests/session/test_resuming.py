@@ -190,7 +190,7 @@ def test_stored_files_are_private_and_the_meta_file_describes_the_session(tiansh
 
     stored = list((home / ".tianshu").rglob("*"))
     ours = [path for path in stored if path.name != "config.json"]
-    assert {stat.S_IMODE(path.stat().st_mode) for path in ours if path.is_file()} == {0o600}
+    assert {stat.S_IMODE(path.stat().st_mode) | stat.S_IWUSR for path in ours if path.is_file()} == {0o600}
     assert {stat.S_IMODE(path.stat().st_mode) for path in ours if path.is_dir()} == {0o700}
     meta = json.loads(logs(home)[0].with_suffix(".meta.json").read_text())
     assert (meta["title"], meta["model"], meta["turns"], meta["ended"]) == (

@@ -1,8 +1,9 @@
-"""From a tool call to its logged result: validate, decide, approve, run."""
+"""From a tool call to its logged result: validate, decide, approve, checkpoint, run."""
 
 import asyncio
 from collections import deque
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,13 +15,15 @@ from tianshu_tui.protocol.entries import CallStatus, Entry, ToolCall, ToolResult
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import ToolStarted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
+from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Planned:
     call_id: str
     tool: str
     action: Action
+    mutating: bool = False  # Known once the policy has ruled.
 
     def entries(self, output: Output, status: CallStatus | None = None) -> tuple[Entry, ...]:
         status = status or ("failed" if output.failed else "ok")
@@ -29,7 +32,10 @@ class _Planned:
 
 
 class Pipeline:
-    def __init__(self, toolbox: Toolbox, permissions: Permissions, journal: Journal, artifacts: Path) -> None:
+    def __init__(
+        self, toolbox: Toolbox, permissions: Permissions, journal: Journal, artifacts: Path, checkpoints: Checkpoints
+    ) -> None:
+        self._checkpoints = checkpoints
         self._toolbox = toolbox
         self._permissions = permissions
         self._journal = journal
@@ -81,6 +87,7 @@ class Pipeline:
         except Exception as error:
             return _Refusal(planned.entries(_failure(error)))
         self._journal.record(ruling.decision)
+        planned.mutating = ruling.decision.mutating
         if ruling.decision.allowed:
             return None
         return _Refusal(planned.entries(Output(f"Not run. {ruling.decision.reason}"), "refused"), ruling.stops_turn)
@@ -97,7 +104,8 @@ class Pipeline:
         emit(ToolStarted(planned.call_id, planned.tool, planned.action.title))
         context = CallContext(planned.call_id, emit, self._artifacts, self._permissions.may_read, self._journal.masker)
         try:
-            return planned.entries(await planned.action.run(context))
+            async with self._checkpoints.around(planned.action.effects) if planned.mutating else nullcontext():
+                return planned.entries(await planned.action.run(context))
         except Exception as error:
             return planned.entries(_failure(error))
 

@@ -37,11 +37,16 @@ class CostSettings(Section):
     max_session_usd: PositiveFloat | None = None
 
 
+class CheckpointSettings(Section):
+    max_megabytes: PositiveInt = 2048
+
+
 class Settings(Section):
     provider: ProviderSettings = Field(default_factory=ProviderSettings)
     agent: AgentSettings = Field(default_factory=AgentSettings)
     permissions: PermissionSettings = Field(default_factory=PermissionSettings)
     compact: CompactSettings = Field(default_factory=CompactSettings)
+    checkpoints: CheckpointSettings = Field(default_factory=CheckpointSettings)
     cost: CostSettings = Field(default_factory=CostSettings)
 
 

@@ -25,11 +25,13 @@ from tianshu_tui.prompt.system import freeze
 from tianshu_tui.protocol.entries import ModelChosen, Prefix, TurnEnded
 from tianshu_tui.protocol.events import Announced, Emit
 from tianshu_tui.protocol.masking import Masker
+from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.providers.models import Models
 from tianshu_tui.session.cache_log import CacheLog
 from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.store import StoredSession
 from tianshu_tui.session.tally import Tally
+from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
 from tianshu_tui.workspace.files import Files
 from tianshu_tui.workspace.shell import Shell
 
@@ -77,11 +79,13 @@ class Session:
         budget = Budget(self._limits(), self.ledger, services.dialogs, warn_once)
         self.requests = Requests(self.journal, self.conversation, models, budget, cache_watch, self._freeze, choice)
         self.compactor = Compactor(settings.compact, self.requests, self.keepsakes)
+        room = settings.checkpoints.max_megabytes << 20
+        self.checkpoints = Checkpoints(paths, stored.log, self.journal.record, services.shell.jobs.running, room)
         self._toolbox = build_toolbox(self.files, services.shell, services.dialogs)
         self._surroundings = Surroundings(
             requests=self.requests,
             compactor=self.compactor,
-            pipeline=Pipeline(self._toolbox, services.permissions, self.journal, stored.artifacts),
+            pipeline=Pipeline(self._toolbox, services.permissions, self.journal, stored.artifacts, self.checkpoints),
             notices=Notices(paths, self._instructions, services.shell, lambda: services.permissions.mode),
             inbox=services.inbox,
             asker=services.dialogs,
@@ -96,7 +100,8 @@ class Session:
             self.save_meta()
 
     async def take_turn(self) -> TurnEnded:
-        ending = await LocalHost(self._surroundings).take_turn()
+        async with self.checkpoints.turn(may_change=self._services.permissions.mode is not Mode.PLAN):
+            ending = await LocalHost(self._surroundings).take_turn()
         self.stored.log.sync()
         return ending
 

@@ -48,6 +48,7 @@ class Workbench:
         self.publish_status()
 
     def switch_to(self, stored: StoredSession) -> None:
+        self.session.checkpoints.close()
         self.session.stored.close()
         self.services.permissions.granted = Rules()
         self.session = Session(stored, self.services, self.choice)
@@ -72,6 +73,7 @@ class Workbench:
         self.services.emit(StatusChanged(self.choice.model, mode, tokens, window, usage, self.cost_label))
 
     async def aclose(self) -> None:
+        self.session.checkpoints.close()
         try:
             await self.services.shell.aclose()
             await self.services.models.aclose()

@@ -1,6 +1,6 @@
 """What a session's log holds. Class and field names are the stored format: add fields with defaults, rename none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Json = dict[str, Any]
@@ -137,6 +137,52 @@ class FileWritten:
 
 
 @dataclass(frozen=True, slots=True)
+class FileChange:
+    """A version is a mode and the id of a copy, or empty where there is no file."""
+
+    path: str  # Absolute. A percent sign, and a byte that is not UTF-8, are written as in a URL.
+    before: str
+    after: str
+
+
+@dataclass(frozen=True, slots=True)
+class FilesChanged:
+    """What the agent did to the disk. The user's own changes are never logged."""
+
+    by: Literal["tool", "command", "unsure", "rewind"]  # "unsure": a command, or else the user.
+    changes: tuple[FileChange, ...]
+    reverses: tuple[int, ...] = ()  # The records that a rewind took back.
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    """The disk before changes that are under way, in case of a kill. An empty one says that none are."""
+
+    tree: str = ""
+    files: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Irreversible:
+    """Something that going back to before this entry cannot restore."""
+
+    text: str
+    is_fault: bool = False  # There should have been a checkpoint.
+
+
+@dataclass(frozen=True, slots=True)
+class BranchLeft:
+    """The user went back from here, and may return."""
+
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class Rewound:
+    """Its parent is the record that the conversation went back to."""
+
+
+@dataclass(frozen=True, slots=True)
 class Todo:
     text: str
     status: Literal["pending", "doing", "done"] = "pending"
@@ -219,6 +265,11 @@ Entry = (
     | CacheMissed
     | FileSeen
     | FileWritten
+    | FilesChanged
+    | Checkpoint
+    | Irreversible
+    | BranchLeft
+    | Rewound
     | TodoList
     | PermissionDecided
     | TurnEnded

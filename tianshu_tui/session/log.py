@@ -3,12 +3,12 @@
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from tianshu_tui.config.atomic import PRIVATE_FILE
-from tianshu_tui.protocol.entries import Entry
+from tianshu_tui.protocol.entries import Entry, Rewound
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.wire import dumps, entry_from_wire
 
@@ -48,9 +48,9 @@ class SessionLog:
     def id(self) -> str:
         return self.path.stem
 
-    def branch(self) -> list[Record]:
-        """From the first entry to the head."""
-        records, at = [], self.head
+    def branch(self, tip: int | None = None) -> list[Record]:
+        """From the first entry to the head, or to another tip."""
+        records, at = [], self.head if tip is None else tip
         while record := self.records.get(at):
             records.append(record)
             at = record.parent
@@ -58,16 +58,26 @@ class SessionLog:
 
     def append(self, *entries: Entry) -> list[Record]:
         """Never fails: what a full disk refuses is kept, and saved with a later entry."""
-        records = []
+        first, now = self._last_id + 1, round(time.time(), 3)
+        parents = [self.head, *range(first, first + len(entries))]
+        records = [Record(first + at, parents[at], now, entry) for at, entry in enumerate(entries)]
+        self.adopt(records)
+        return records
+
+    def move_head(self, target: int, *entries: Entry) -> None:
+        """Nothing is removed. Whatever was folded from the old branch has to be made anew."""
+        self.head = target
+        self.append(Rewound(), *entries)
+        self.sync()
+
+    def adopt(self, records: Iterable[Record]) -> None:
+        """Takes records as they are, such as another log's branch."""
         self._unsaved += self._lead_in
         self._lead_in = b""
-        for entry in entries:
-            record = Record(self._last_id + 1, self.head, round(time.time(), 3), entry)
+        for record in records:
             self._add(record)
             self._unsaved += dumps(record) + b"\n"
-            records.append(record)
         self._save()
-        return records
 
     def sync(self) -> None:
         """Each append survives the death of the process; this makes them survive the machine's too."""

@@ -26,8 +26,11 @@ class Jobs:
     def __init__(self) -> None:
         self._jobs: list[Job] = []
 
+    def running(self) -> int:
+        return sum(not job.run.ended.is_set() for job in self._jobs)
+
     def check_room(self) -> None:
-        if sum(not job.run.ended.is_set() for job in self._jobs) >= MOST_RUNNING:
+        if self.running() >= MOST_RUNNING:
             raise ToolError(f"{MOST_RUNNING} jobs are running, which is the limit. Stop one first.")
 
     def add(self, command: str, run: Run) -> int:

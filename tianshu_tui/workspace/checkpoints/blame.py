@@ -1,0 +1,81 @@
+"""Who changed a file: a command, or somebody else?"""
+
+import os
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+from tianshu_tui.workspace.checkpoints.versions import Stamp, stamp, status_of
+from tianshu_tui.workspace.ignoring import JUNK, Rules, ignore_lines
+
+MOST_GLANCED = 2000
+
+Culprit = Literal["command", "unsure"] | None  # None is the user, or another session.
+Glance = dict[str, Stamp]
+
+
+@dataclass(slots=True)
+class Span:
+    """When a command ran."""
+
+    start: float
+    end: float = float("inf")
+
+
+def glance_at(project: Path) -> Glance | None:
+    """Tells, without starting git, whether a small project has changed. None for a large one."""
+    rules = _rules((*JUNK, *ignore_lines(project / ".gitignore")))
+    files: Glance = {}
+    folders, seen = [""], 0
+    while folders:
+        prefix = folders.pop()
+        try:
+            with os.scandir(f"{project}/{prefix}") as entries:
+                for entry in entries:
+                    if (seen := seen + 1) > MOST_GLANCED:
+                        return None
+                    if not entry.is_dir(follow_symlinks=False):
+                        files[prefix + entry.name] = stamp(entry.stat(follow_symlinks=False))
+                    elif not rules.verdict(prefix + entry.name, True):
+                        folders.append(f"{prefix}{entry.name}/")
+        except OSError:
+            continue
+    return files
+
+
+def blame_by_time(path: str, since: float, spans: list[Span]) -> Culprit:
+    """For a file that changed at some time after `since`."""
+    status = status_of(path)
+    if status and is_newer(status, since):
+        return "command" if _falls_in(status, spans) else None
+    # A file that was deleted, or moved with its folder, leaves only a folder's time, which later changes overwrite.
+    folders = filter(None, (status_of(str(folder)) for folder in Path(path).parents))
+    if (folder := next((each for each in folders if is_newer(each, since)), None)) is None:
+        return None
+    if _falls_in(folder, spans):
+        return "command"
+    return "unsure" if any(span.start < folder.st_ctime for span in spans) else None
+
+
+def is_newer(status: os.stat_result, moment: float) -> bool:
+    return _changed_at(status) + tick_of(status) >= moment
+
+
+def tick_of(status: os.stat_result) -> float:
+    """How far a file's time may lag behind the clock."""
+    return 0.011 if status.st_ctime_ns % 10**9 else 2.0
+
+
+def _changed_at(status: os.stat_result) -> float:
+    # Programs can set a file's modification time, but not its ctime. On Windows that is when it was created.
+    return max(status.st_ctime, status.st_mtime) if os.name == "nt" else status.st_ctime
+
+
+def _falls_in(status: os.stat_result, spans: list[Span]) -> bool:
+    return any(is_newer(status, span.start) and _changed_at(status) <= span.end for span in spans)
+
+
+@lru_cache(1)
+def _rules(lines: tuple[str, ...]) -> Rules:
+    return Rules(lines)

@@ -1,0 +1,84 @@
+"""What a log says about the disk. There is only one disk, so its history runs through every branch, in order."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tianshu_tui.protocol.entries import Checkpoint, FileChange, FilesChanged, Irreversible, TurnEnded, UserMessage
+from tianshu_tui.session.log import ROOT, Record, SessionLog
+from tianshu_tui.workspace.checkpoints.repository import Repository
+from tianshu_tui.workspace.checkpoints.versions import NOT_KEPT, blobs_of, content_of, from_log
+
+
+@dataclass(frozen=True, slots=True)
+class ChangedFile:
+    path: Path
+    before: bytes | None  # None where there is no file.
+    now: bytes | None
+
+
+def records_after(log: SessionLog, point: int) -> list[Record]:
+    """Those that bear on the disk."""
+    later = (record for record in log.records.values() if record.id > point)
+    return [record for record in later if isinstance(record.entry, FilesChanged | Irreversible)]
+
+
+def last_turn(log: SessionLog) -> int:
+    """The point just before the last turn of this branch."""
+    point, in_turn = ROOT, False
+    for record in log.branch():
+        if isinstance(record.entry, UserMessage) and not in_turn:
+            point, in_turn = record.parent, True
+        elif isinstance(record.entry, TurnEnded):
+            in_turn = False
+    return point
+
+
+def last_edit(log: SessionLog) -> Record | None:
+    """The last call of a file tool that has not been taken back."""
+    taken_back: set[int] = set()
+    for record in reversed(log.records.values()):
+        if isinstance(entry := record.entry, FilesChanged) and record.id not in taken_back:
+            if entry.by == "tool":
+                return record
+            taken_back.update(entry.reverses)
+    return None
+
+
+def last_checkpoint(log: SessionLog) -> Checkpoint:
+    entries = (record.entry for record in reversed(log.records.values()))
+    return next((entry for entry in entries if isinstance(entry, Checkpoint)), Checkpoint())
+
+
+def written_versions(log: SessionLog) -> dict[str, str]:
+    """The last logged version of each file that a file tool has written."""
+    changes = changes_by_path(records_after(log, ROOT))
+    return {path: each[-1][1].after for path, each in changes.items() if any(by == "tool" for by, _ in each)}
+
+
+def changes_by_path(records: list[Record]) -> dict[str, list[tuple[str, FileChange]]]:
+    """Oldest first, each with who made it."""
+    found: dict[str, list[tuple[str, FileChange]]] = {}
+    for record in records:
+        if isinstance(record.entry, FilesChanged):
+            for change in record.entry.changes:
+                found.setdefault(from_log(change.path), []).append((record.entry.by, change))
+    return found
+
+
+def changed_files(records: list[Record], copies: Repository) -> list[ChangedFile]:
+    """Leaves out those of which there is no copy, and those that are as they were. Reads the disk."""
+    changes = changes_by_path(records)
+    firsts = {
+        path: next((change.before for by, change in each if by != "unsure"), None) for path, each in changes.items()
+    }
+    blobs = copies.read(blobs_of(*filter(None, firsts.values())))
+    files = []
+    for path, version in sorted(firsts.items()):
+        if version is None:
+            continue
+        before, now = blobs.get(version.partition(" ")[2]), content_of(path)
+        if (version and before is None) or (now and now.mode == NOT_KEPT):
+            continue
+        if before != (data := now.data if now else None):
+            files.append(ChangedFile(Path(path), before, data))
+    return files

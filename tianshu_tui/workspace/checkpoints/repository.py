@@ -1,0 +1,145 @@
+"""A private git folder. Git runs in it with none of the user's environment, config, hooks, filters or attributes."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import zlib
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cached_property
+from io import BytesIO
+from pathlib import Path
+
+from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder, stage
+
+GIT_SECONDS = 30
+_SKELETON = {
+    "config": "[core]\nsharedRepository = 0600\ncompression = 1\n"
+    + ("fileMode = false\nlongPaths = true\n" if os.name == "nt" else ""),
+    "info/attributes": "* -text -eol -ident -filter -working-tree-encoding\n",
+    "HEAD": "ref: refs/heads/unused\n",
+}
+
+
+class GitFailed(OSError):
+    pass
+
+
+class Repository:
+    def __init__(self, folder: Path, work_tree: Path | None = None) -> None:
+        self.folder = folder
+        self.stopped = False
+        self._work_tree = work_tree
+        self._running: set[subprocess.Popen[bytes]] = set()
+
+    @cached_property
+    def program(self) -> str | None:
+        return shutil.which("git")
+
+    def create(self) -> None:
+        if not (self.folder / "HEAD").exists():
+            for name in ("objects/pack", "refs", "info"):
+                make_private_folder(self.folder / name)
+            for name, text in _SKELETON.items():
+                write_unsynced(self.folder / name, text.encode())
+
+    def git(self, *arguments: str, stdin: bytes = b"", seconds: float = GIT_SECONDS) -> bytes:
+        """Raises `GitFailed`, or `TimeoutError`."""
+        if not self.program or self.stopped:
+            raise GitFailed("git was stopped" if self.program else "git is not installed")
+        environment = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
+        environment |= {"GIT_DIR": str(self.folder), "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+        environment |= {"GIT_ATTR_NOSYSTEM": "1", "GIT_FLUSH": "0"}
+        if self._work_tree:
+            environment["GIT_WORK_TREE"] = str(self._work_tree)
+        command, pipe, folder = [self.program, *arguments], subprocess.PIPE, self._work_tree or self.folder
+        with subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=folder, env=environment, start_new_session=True
+        ) as process:
+            self._running.add(process)
+            try:
+                output, complaint = process.communicate(stdin, 0 if self.stopped else seconds)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                raise TimeoutError(f"git {arguments[0]} took over {seconds} s") from None
+            finally:
+                self._running.discard(process)
+        # check-ignore answers "none of them" with 1.
+        if process.returncode not in (0, int(arguments[0] == "check-ignore")):
+            raise GitFailed(complaint.decode(errors="replace").strip().rpartition("\n")[2] or "git was killed")
+        return output
+
+    def stop(self) -> None:
+        """For good, and from any thread."""
+        self.stopped = True
+        for process in list(self._running):
+            process.kill()
+
+    def keep(self, data: bytes, *, durably: bool = False) -> str:
+        """Stores a blob as git would, but without needing git. Returns its id."""
+        blob = blob_id(data)
+        if not (path := self._loose(blob)).exists():
+            self.create()
+            make_private_folder(path.parent)
+            packed = zlib.compress(b"blob %d\0%s" % (len(data), data), 1)
+            if durably:
+                os.replace(stage(path, packed, PRIVATE_FILE), path)
+            else:
+                write_unsynced(path, packed)
+        return blob
+
+    def read(self, blobs: Collection[str]) -> dict[str, bytes]:
+        """Leaves out whatever is missing or damaged."""
+        found = {}
+        for blob in blobs:
+            with suppress(OSError, zlib.error):
+                found[blob] = zlib.decompress(self._loose(blob).read_bytes()).partition(b"\0")[2]
+        if packed := [blob for blob in blobs if blob not in found]:
+            with suppress(OSError):
+                answers = BytesIO(self.git("cat-file", "--batch", stdin=lines(packed)))
+                for blob in packed:
+                    if (size := answers.readline().split()[-1]).isdigit():
+                        found[blob] = answers.read(int(size) + 1)[:-1]
+        return {blob: data for blob, data in found.items() if blob_id(data) == blob}
+
+    def copy_to(self, other: "Repository", blobs: Collection[str]) -> None:
+        if blobs:
+            other.create()
+            self.git("pack-objects", "-q", "--window=0", str(other.folder / "objects/pack/pack"), stdin=lines(blobs))
+
+    def has_loose(self, blob: str) -> bool:
+        return self._loose(blob).exists()
+
+    def _loose(self, blob: str) -> Path:
+        return self.folder / "objects" / blob[:2] / blob[2:]
+
+
+def blob_id(data: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
+
+
+def lines(texts: Collection[str], end: str = "\n") -> bytes:
+    return os.fsencode(end.join([*texts, ""]))
+
+
+def write_unsynced(path: Path, data: bytes) -> None:
+    """Whole or not at all, and private, but without waiting for the disk."""
+    staged = path.with_name(f"tmp_{os.urandom(6).hex()}")
+    try:
+        with open(staged, "xb", opener=lambda name, flags: os.open(name, flags, PRIVATE_FILE)) as file:
+            file.write(data)
+        os.replace(staged, path)
+    except OSError:
+        staged.unlink(missing_ok=True)
+        raise
+
+
+def link_or_copy(source: str | Path, destination: str | Path) -> None:
+    try:
+        os.link(source, destination)
+    except FileExistsError:
+        pass
+    except OSError:
+        shutil.copyfile(source, destination)
+        os.chmod(destination, PRIVATE_FILE)

@@ -1,0 +1,228 @@
+"""Logs what each change of the agent's did to the disk."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
+from typing import Literal
+
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.protocol.entries import Checkpoint, Entry, FileChange, FilesChanged, Irreversible
+from tianshu_tui.protocol.tools import Effects
+from tianshu_tui.session.log import ROOT, SessionLog
+from tianshu_tui.workspace.checkpoints.blame import Culprit, Span
+from tianshu_tui.workspace.checkpoints.history import (
+    ChangedFile,
+    changed_files,
+    last_checkpoint,
+    last_turn,
+    records_after,
+    written_versions,
+)
+from tianshu_tui.workspace.checkpoints.snapshots import OutOfReach, Snapshots
+from tianshu_tui.workspace.checkpoints.space import copies_of, keep_within
+from tianshu_tui.workspace.checkpoints.survey import Survey
+from tianshu_tui.workspace.checkpoints.versions import from_log, to_log
+from tianshu_tui.workspace.checkpoints.watchlist import Watchlist
+
+_TURNS_PER_STORE = 16  # One turn may fill this part of the store.
+_BEYOND_FILES = re.compile(
+    r"\b(?:git(?:\s+-[cC]\s*\S+|\s+--\S+)*\s+(?:commit|push|pull|merge|rebase|cherry-pick|revert|reset|switch|checkout"
+    r"|stash(?!\s+(?:list|show))|am)|gh\s+\w+\s+(?:create|merge|close|delete)|(?:npm|pnpm|yarn|cargo|uv)\s+publish)(?![\w-])"
+)
+
+
+class Checkpoints:
+    def __init__(
+        self, paths: Paths, log: SessionLog, record: Callable[..., None], jobs: Callable[[], int], limit: int
+    ) -> None:
+        self.copies = copies_of(paths, log.id)
+        self._paths = paths
+        self._session_log = log
+        self._record = record
+        self._jobs = jobs
+        self._limit = limit
+        self._snapshots = Snapshots(paths)
+        self._snapshots.room = limit // _TURNS_PER_STORE
+        self._survey = Survey(paths.project, self._snapshots, self.copies)
+        self._watchlist = Watchlist(self.copies, written_versions(log))
+        self._surveying, self._watching = asyncio.Lock(), asyncio.Lock()
+        self._logged = last_checkpoint(log)
+        self._was_killed = self._logged != Checkpoint()
+        self._gap: Irreversible | None = None  # Why commands go unobserved.
+        self._job_ran = False
+        self._background: set[asyncio.Task[None]] = set()
+        self._next_look: asyncio.TimerHandle | None = None
+
+    @asynccontextmanager
+    async def turn(self, *, may_change: bool) -> AsyncIterator[None]:
+        """The first snapshot is taken while the model thinks."""
+        await self._recover()
+        if self._gap and self._gap.is_fault:
+            self._gap = None
+        if may_change:
+            self._in_background(self._prepare())
+        try:
+            yield
+        finally:
+            if self._survey.spans:
+                await _to_the_end(self.catch_up())
+
+    def around(self, effects: Effects) -> AbstractAsyncContextManager[None]:
+        """For an action that may change something."""
+        if effects.runs:
+            return self._command(effects.runs.text)
+        return self.writing([str(path) for path in effects.writes], "tool")
+
+    @asynccontextmanager
+    async def writing(
+        self, paths: Sequence[str], by: Literal["tool", "rewind"], reverses: tuple[int, ...] = ()
+    ) -> AsyncIterator[None]:
+        async def before() -> None:
+            if any(path not in self._watchlist.versions and self._survey.may_have_missed(path) for path in paths):
+                await self._look(thorough=True)
+            await self._look_at_files(paths, durably=by == "rewind")
+
+        async def after() -> None:
+            changes = await self._look_at_files(paths)
+            self._log(*([FilesChanged(by, tuple(changes), reverses)] if changes else []))
+
+        await asyncio.shield(before())
+        self._log(files={to_log(path): self._watchlist.versions[path] for path in paths})
+        try:
+            yield
+        finally:
+            await _to_the_end(after())
+
+    async def catch_up(self) -> None:
+        """Afterwards, the log has all that the agent has changed so far."""
+        await self._recover()
+        self._cancel_next_look()
+        if self._survey.spans or self._job_ran:
+            await asyncio.shield(self._look(thorough=True))
+
+    async def changed_files(self, *, last_turn_only: bool) -> list[ChangedFile]:
+        await self.catch_up()
+        records = records_after(self._session_log, last_turn(self._session_log) if last_turn_only else ROOT)
+        return await asyncio.to_thread(changed_files, records, self.copies)
+
+    def close(self) -> None:
+        self._cancel_next_look()
+        self._snapshots.store.stop()
+
+    @asynccontextmanager
+    async def _command(self, text: str) -> AsyncIterator[None]:
+        self._cancel_next_look()
+        await asyncio.shield(self._look())
+        self._survey.spans.append(span := Span(time.time()))
+        lasting = dict.fromkeys(" ".join(match[0].split()) for match in _BEYOND_FILES.finditer(text))
+        notes = [Irreversible(f"`{command}` ran. Only its changes to files go back.") for command in lasting]
+        self._log(*notes, *filter(None, [self._gap]))
+        try:
+            yield
+        finally:
+            span.end = time.time()
+            await _to_the_end(self._after_command())
+
+    async def _after_command(self) -> None:
+        self._job_ran = self._jobs() > 0
+        await self._look("command")
+        if self._survey.unlogged:
+            loop = asyncio.get_running_loop()
+            self._next_look = loop.call_later(self._survey.due_in, lambda: self._in_background(self.catch_up()))
+
+    def _bystander(self) -> Culprit:
+        """Who, besides the user, may have changed files since the last look."""
+        if any(span.end > time.time() for span in self._survey.spans):
+            return "command"
+        job_ran, self._job_ran = self._job_ran, self._jobs() > 0
+        return "unsure" if job_ran else None
+
+    async def _prepare(self) -> None:
+        room, store = self._limit // _TURNS_PER_STORE, self._snapshots.store
+        grown = room - self._snapshots.room + self._watchlist.stored_bytes > room // 8
+        async with self._surveying:
+            if not self._survey.spans:
+                # Room for this turn's snapshots, and for the session's copies of what they find.
+                within = self._limit - 2 * room
+                await asyncio.to_thread(keep_within, within, self._paths, grown=grown, stopped=lambda: store.stopped)
+                if not store.folder.exists():
+                    self._survey.start_over()
+            self._snapshots.room, self._watchlist.stored_bytes = room, 0
+        await self._look(thorough=True)
+
+    async def _look(self, culprit: Culprit = None, *, thorough: bool = False) -> None:
+        async with self._surveying:
+            culprit = culprit or self._bystander()
+            # After a command, a large project is listed while the model thinks.
+            if thorough or culprit != "command" or self._survey.is_small:
+                await self._surveyed(partial(self._survey.look, culprit=culprit, thorough=thorough))
+            await self._look_at_watchlist(culprit)
+
+    async def _surveyed(self, look: Callable[[set[str]], list[FilesChanged]]) -> None:
+        found: Sequence[Entry] = []
+        try:
+            if not self._gap:
+                found = await asyncio.to_thread(look, set(self._watchlist.versions))
+        except (OutOfReach, OSError) as error:
+            fault = isinstance(error, OSError)
+            cause = f"no checkpoint could be taken ({error})" if fault else error
+            self._gap = Irreversible(f"What commands changed is unknown, because {cause}.", fault)
+            found = [self._gap] if self._survey.spans or self._was_killed else []
+        if self._gap:
+            self._survey.start_over()
+        self._log(*found, files=self._logged.files)
+
+    async def _look_at_watchlist(self, culprit: Culprit) -> None:
+        paths = [path for path in self._watchlist.versions if to_log(path) not in self._logged.files]
+        if paths and (changes := await self._look_at_files(paths)) and culprit:
+            self._log(FilesChanged(culprit, tuple(changes)), files=self._logged.files)
+
+    async def _look_at_files(self, paths: Sequence[str], *, durably: bool = False) -> list[FileChange]:
+        async with self._watching:
+            return await asyncio.to_thread(self._watchlist.look, paths, durably=durably)
+
+    async def _recover(self) -> None:
+        """Finds out what became of a change that an earlier process did not live to log."""
+
+        async def recover(open_: Checkpoint) -> None:
+            paths = list(self._watchlist.versions if open_.tree else map(from_log, open_.files))
+            self._watchlist.versions |= {from_log(path): version for path, version in open_.files.items()}
+            if changes := await self._look_at_files(paths):
+                self._record(FilesChanged("unsure", tuple(changes)))
+            if open_.tree:
+                await self._surveyed(partial(self._survey.since, open_.tree))
+            self._log()
+            self._was_killed = False
+
+        if self._was_killed:
+            await _to_the_end(recover(self._logged))
+
+    def _log(self, *entries: Entry, files: dict[str, str] | None = None) -> None:
+        """Along with the entries, logs what a process that takes over from here would have to look into."""
+        if self._snapshots.store.stopped:
+            return  # The log is no longer ours.
+        now = Checkpoint(self._survey.tree if self._survey.unlogged else "", files or {})
+        if now != self._logged:
+            entries, self._logged = (*entries, now), now
+        self._record(*entries)
+
+    def _in_background(self, work: Coroutine[object, None, None]) -> None:
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
+
+    def _cancel_next_look(self) -> None:
+        if self._next_look:
+            self._next_look.cancel()
+
+
+async def _to_the_end(work: Coroutine[object, None, None]) -> None:
+    """A cancellation takes effect only afterwards."""
+    task = asyncio.create_task(work)
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await task
+        raise

@@ -1,0 +1,54 @@
+"""The files that file tools have written. They are followed without git, wherever they are, ignored or not."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from tianshu_tui.protocol.entries import FileChange
+from tianshu_tui.workspace.checkpoints.blame import tick_of
+from tianshu_tui.workspace.checkpoints.repository import Repository
+from tianshu_tui.workspace.checkpoints.versions import (
+    ABSENT,
+    NOT_KEPT,
+    Stamp,
+    content_of,
+    stamp,
+    status_of,
+    to_log,
+)
+
+
+class Watchlist:
+    def __init__(self, copies: Repository, versions: Mapping[str, str]) -> None:
+        self.versions = dict(versions)
+        self.stored_bytes = 0
+        self._copies = copies
+        self._stamps: dict[str, Stamp] = {}
+
+    def look(self, paths: Iterable[str], *, durably: bool = False) -> list[FileChange]:
+        """Keeps a copy of each file, and returns how they differ from the last look."""
+        changes = []
+        for path in paths:
+            status = status_of(path)
+            if status and stamp(status) == self._stamps.get(path):
+                continue
+            self._stamps.pop(path, None)
+            # Within one tick of the file system's clock, a second change would leave the same stamp.
+            if status and time.time() - status.st_ctime > tick_of(status):
+                self._stamps[path] = stamp(status)
+            before, self.versions[path] = self.versions.get(path), self._keep(path, durably)
+            if before not in (None, self.versions[path]):
+                changes.append(FileChange(to_log(path), before or ABSENT, self.versions[path]))
+        return changes
+
+    def _keep(self, path: str, durably: bool) -> str:
+        """A copy that finds no room is missed, and named, when somebody wants to go back."""
+        if (content := content_of(path)) is None:
+            return ABSENT
+        if content.mode != NOT_KEPT:
+            with suppress(OSError):
+                self._copies.keep(content.data, durably=durably)
+                os.utime(self._copies.folder)
+                self.stored_bytes += len(content.data)
+        return content.version
