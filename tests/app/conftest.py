@@ -18,7 +18,7 @@ def sit(project, model):
         def connect():
             if ready:
                 ready.wait(60)
-            return LocalEngine(Options(folder=project, mode=mode, **options))
+            return LocalEngine(Options(folder=project, mode=mode, full_screen=True, **options))
 
         app = TianshuApp(connect)
         async with app.run_test(size=size) as pilot:

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -13,14 +14,18 @@ from tianshu_tui.protocol.events import (
     Announced,
     ApprovalRequested,
     BecameBusy,
+    DiffOffered,
     QuestionAsked,
     RetryScheduled,
     SessionOpened,
+    SessionsOffered,
     StatusChanged,
     TerminalPrinted,
     ToolStarted,
 )
+from tianshu_tui.protocol.hunks import Hunk
 from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.sessions import SessionSummary
 from tianshu_tui.widgets import cards, lexers, status
 
 SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
@@ -89,6 +94,25 @@ TROUBLE = [
 ]
 RUNNING = [*WORK, BecameBusy(), ToolStarted("5", "bash", "pytest"), TerminalPrinted("5", OUTPUT)]
 QUESTION = QuestionAsked("q", "Which orders ship free?", ("From 50.00", "Above 50.00"), typed="shown")
+HUNKS = (
+    Hunk(".env", "", "secret or denied, so not shown", revertible=False),
+    Hunk("src/cart.py", DIFF.split("\n", 2)[2]),
+    Hunk(
+        "src/cart.py",
+        "@@ -98,2 +98,3 @@\n def total(items):\n-    return 0\n+    # 含运费\n+    return subtotal(items)\n",
+    ),
+    Hunk("test_cart.py", "@@ -0,0 +1,2 @@\n+def test_free():\n+    assert shipping([FIFTY]) == 0\n", "new file"),
+)
+CHANGES = DiffOffered("d", "Changes in the last turn", HUNKS)
+NOON = datetime(2026, 3, 2, 12).timestamp()
+EARLIER = (
+    SessionSummary("3fa9c2d1", NOON, ASKED.text, "deepseek/deepseek-chat", 2, (ASKED.text, "Add a test."), "All pass."),
+    SessionSummary("id", NOON - 5_000, "Explain the checkout", "deepseek/deepseek-chat", 1, (), ""),
+    SessionSummary(
+        "77b01e4c", NOON - 90_000, "测试失败了，请找出原因并修复。" * 3, "deepseek/deepseek-chat", 1, (), ""
+    ),
+)
+SESSIONS = SessionsOffered("s", EARLIER, "id")
 
 # By name: the window, the events, and the last thing to appear.
 SCENES = {
@@ -101,6 +125,10 @@ SCENES = {
     "approval": (NARROW, [*WORK[:5], APPROVAL], "y allow"),
     "question": (NARROW, [*WORK[:5], QUESTION], "enter confirm"),
     "trouble": (NARROW, TROUBLE, "Retrying"),
+    "diff": (NARROW, [CHANGES], "FIFTY"),
+    "diff-wide": (WIDE, [CHANGES], "FIFTY"),
+    "sessions": (NARROW, [SESSIONS], "All pass."),
+    "sessions-wide": (WIDE, [SESSIONS], "All pass."),
 }
 
 

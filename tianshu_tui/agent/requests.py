@@ -22,6 +22,7 @@ class Requests:
     models: Models
     budget: Budget
     cache_watch: CacheWatch
+    cache_key: str  # Some providers route by it, so whoever shares a prefix must share this too.
     freeze: Callable[[], Prefix]
     first_choice: ModelChosen  # Logged with the first request, so that a session that is never used leaves no file.
 
@@ -51,7 +52,7 @@ class Requests:
         prefix = self.prefix()
         tokens = self.conversation.tokens if extends_last else estimate(prefix) + size(messages)
         await self.budget.admit(self.model, tokens, extends_last=extends_last and self.conversation.prefix_was_sent)
-        return Request(prefix, messages, self.journal.log.id, self.choice.effort, self.choice.model)
+        return Request(prefix, messages, self.cache_key, self.choice.effort, self.choice.model)
 
     def settle(self, request: Request, answer: Reply | Spent) -> None:
         purpose = answer.purpose if isinstance(answer, Spent) else "step"

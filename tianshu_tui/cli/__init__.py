@@ -12,6 +12,7 @@ from tianshu_tui.protocol.errors import TianshuError
 SUBCOMMANDS = {
     "config": "Set up a provider, store a key, or show the settings.",
     "demo": "Watch a recorded model fix a bug. Needs no key.",
+    "sessions": "List, show, export or delete this folder's sessions.",
 }
 
 

@@ -1,5 +1,6 @@
 """Starts an engine behind a front end. Imports wait until they are needed, so that the first frame comes first."""
 
+import shlex
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -19,6 +20,17 @@ def has_terminal() -> bool:
     return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
+def in_worktree(folder: Path, name: str) -> Path:
+    import asyncio
+
+    from tianshu_tui.config.paths import Paths
+    from tianshu_tui.workspace.git.worktrees import enter_worktree
+
+    folder = asyncio.run(enter_worktree(Paths.around(folder), name))
+    click.echo(f"Working in {folder}", err=True)
+    return folder
+
+
 def launch_app(options: Options) -> int:
     from tianshu_tui.app import run_app
 
@@ -26,7 +38,8 @@ def launch_app(options: Options) -> int:
     if closed.error:
         raise TianshuError(closed.error)
     if closed.session_id:
-        click.echo(f"Resume with: tianshu --resume {closed.session_id}")
+        elsewhere = "" if options.folder == Path() else f"-C {shlex.quote(str(options.folder))} "
+        click.echo(f"Resume with: tianshu {elsewhere}--resume {closed.session_id}")
     return play_demo() if closed.wants_demo else 0
 
 

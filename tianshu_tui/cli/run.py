@@ -8,7 +8,7 @@ import click
 
 from tianshu_tui import __version__
 from tianshu_tui.cli import SUBCOMMANDS
-from tianshu_tui.cli.launch import has_terminal, launch_app, launch_headless
+from tianshu_tui.cli.launch import has_terminal, in_worktree, launch_app, launch_headless
 from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.modes import MODE_NAMES, Mode
 
@@ -25,6 +25,7 @@ _EPILOG = "\b\nCommands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summa
 @click.option("--continue", "latest", is_flag=True, help="Continue this folder's latest session.")
 @click.option("--resume", metavar="ID", help="Continue that session.")
 @click.option("-C", "folder", type=_FOLDER, default=".", metavar="DIR", help="Start in that folder.")
+@click.option("--worktree", metavar="NAME", help="Work in a git worktree and branch of that name.")
 @click.option("--add-dir", "add_dirs", type=_FOLDER, multiple=True, metavar="DIR", help="Count it as the project.")
 @click.option("-m", "--mode", "modes", type=click.Choice(list(MODE_NAMES)), multiple=True, metavar="MODE",
               help="plan, default, acceptEdits or bypass.")  # fmt: skip
@@ -47,6 +48,7 @@ def command(
     wait_for_stdin: bool,
     new: bool,
     latest: bool,
+    worktree: str | None,
     modes: tuple[str, ...],
     plan: bool,
     bypass: bool,
@@ -61,6 +63,8 @@ def command(
         raise click.UsageError("Give the prompt once, in quotes: either after -p or by itself.")
     if words:
         prompt = " ".join(words)
+    if worktree is not None:
+        options["folder"] = in_worktree(options["folder"], worktree)
     full_screen = prompt is None and not wait_for_stdin and output_format == "text"
     full_screen = full_screen and has_terminal() and sys.stdout.isatty()
     start: Literal["new", "continue", "as_configured"]

@@ -5,8 +5,17 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Literal
 
-from tianshu_tui.protocol.events import ApprovalRequested, Emit, QuestionAsked, RequestWithdrawn
-from tianshu_tui.protocol.ops import Answer, Approve
+from tianshu_tui.protocol.events import (
+    ApprovalRequested,
+    DiffOffered,
+    Emit,
+    QuestionAsked,
+    RequestWithdrawn,
+    SessionsOffered,
+)
+from tianshu_tui.protocol.hunks import Hunk, Remark
+from tianshu_tui.protocol.ops import Answer, Approve, Response, SettleDiff
+from tianshu_tui.protocol.sessions import SessionSummary
 
 
 class Dialogs:
@@ -15,7 +24,7 @@ class Dialogs:
         self._attended = attended
         self._numbers = count(1)
         self._one_at_a_time = asyncio.Lock()
-        self._open: dict[str, asyncio.Future[Answer | Approve]] = {}
+        self._open: dict[str, asyncio.Future[Response]] = {}
 
     async def ask(
         self,
@@ -36,14 +45,22 @@ class Dialogs:
         answer = await self._put(request)
         return answer if isinstance(answer, Approve) else Approve(request.request_id, "skip")
 
-    def resolve(self, answer: Answer | Approve) -> None:
+    async def pick_session(self, sessions: Sequence[SessionSummary], current: str, query: str) -> str | None:
+        answer = await self._put(SessionsOffered(f"sessions-{next(self._numbers)}", tuple(sessions), current, query))
+        return answer.text if isinstance(answer, Answer) else None
+
+    async def go_through(self, title: str, hunks: Sequence[Hunk]) -> tuple[Remark, ...]:
+        answer = await self._put(DiffOffered(f"diff-{next(self._numbers)}", title, tuple(hunks)))
+        return answer.remarks if isinstance(answer, SettleDiff) else ()
+
+    def resolve(self, answer: Response) -> None:
         """Only the first answer to a request counts."""
         if (waiting := self._open.get(answer.request_id)) and not waiting.done():
             waiting.set_result(answer)
 
-    async def _put(self, request: QuestionAsked | ApprovalRequested) -> Answer | Approve:
+    async def _put(self, request: QuestionAsked | ApprovalRequested | SessionsOffered | DiffOffered) -> Response:
         async with self._one_at_a_time:
-            waiting = self._open[request.request_id] = asyncio.Future[Answer | Approve]()
+            waiting = self._open[request.request_id] = asyncio.Future[Response]()
             self._emit(request)
             try:
                 return await waiting

@@ -14,11 +14,11 @@ from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.startup import start_up
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.prompt.tokens import tokens_in
-from tianshu_tui.protocol.entries import Compacted, Reply, TurnEnded, UserMessage
+from tianshu_tui.protocol.entries import Compacted, Reply, Spent, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import DemoWanted, TianshuError
 from tianshu_tui.protocol.events import Announced, BecameBusy, BecameIdle, EngineClosed, Event, PromptReturned
 from tianshu_tui.protocol.masking import Masker
-from tianshu_tui.protocol.ops import Answer, Approve, CycleMode, Interrupt, Op, Prompt, Quit, ResizeTerminal, TypeKeys
+from tianshu_tui.protocol.ops import CycleMode, Interrupt, Op, Prompt, Quit, ResizeTerminal, Response, TypeKeys
 from tianshu_tui.providers.connect import connect
 from tianshu_tui.providers.models import Connect
 
@@ -40,7 +40,7 @@ class LocalEngine:
     def submit(self, op: Op) -> None:
         if isinstance(op, Quit):
             self._quitting.set()
-        elif isinstance(op, Answer | Approve):
+        elif isinstance(op, Response):
             self._dialogs.resolve(op)
         elif self._bench is None:
             self._early_ops.append(op)
@@ -92,9 +92,9 @@ class LocalEngine:
 
     def _emit(self, event: Event) -> None:
         self._events.put_nowait(self._masker.mask(event))
-        if self._bench and isinstance(event, UserMessage | Reply | Compacted | TurnEnded):
+        if self._bench and isinstance(event, UserMessage | Reply | Spent | Compacted | TurnEnded):
             self._bench.publish_status()
-            if isinstance(event, UserMessage | TurnEnded):
+            if isinstance(event, UserMessage | Spent | TurnEnded):
                 self._bench.session.save_meta()
 
     async def _live(self) -> None:

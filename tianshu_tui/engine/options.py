@@ -11,7 +11,7 @@ from tianshu_tui.protocol.modes import Mode
 class Options:
     folder: Path
     attended: bool = True  # Somebody is there to approve and to answer.
-    full_screen: bool = False  # The front end shows a command's terminal, and can type into it.
+    full_screen: bool = False  # The front end has screens of its own, and can type into a command.
     start: Literal["new", "continue", "as_configured"] = "new"
     resume: str | None = None
     mode: Mode | None = None

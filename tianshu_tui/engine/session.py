@@ -56,8 +56,10 @@ class Services:
 
 
 class Session:
-    def __init__(self, stored: StoredSession, services: Services, choice: ModelChosen) -> None:
-        """`choice` is the model for a session that has none yet."""
+    def __init__(
+        self, stored: StoredSession, services: Services, choice: ModelChosen, parent: "Session | None" = None
+    ) -> None:
+        """`choice` is the model for a session that has none yet. A subagent has its `parent`'s budget and prefix."""
         self.stored = stored
         self._services = services
         paths, options, settings, models = services.paths, services.options, services.settings, services.models
@@ -76,8 +78,14 @@ class Session:
         self.ledger = Ledger(models.charge)
         self.journal = Journal(stored.log, views, self.ledger, services.emit, services.masker)
 
-        budget = Budget(self._limits(), self.ledger, services.dialogs, warn_once)
-        self.requests = Requests(self.journal, self.conversation, models, budget, cache_watch, self._freeze, choice)
+        if parent:
+            budget, prefix, cache_key = parent.requests.budget, parent.requests.prefix, parent.requests.cache_key
+        else:
+            budget = Budget(self._limits(), self.ledger, services.dialogs, warn_once)
+            prefix, cache_key = self._freeze, stored.id
+        self.requests: Requests = Requests(
+            self.journal, self.conversation, models, budget, cache_watch, cache_key, prefix, choice
+        )
         self.compactor = Compactor(settings.compact, self.requests, self.keepsakes)
         room = settings.checkpoints.max_megabytes << 20
         self.checkpoints = Checkpoints(paths, stored.log, self.journal.record, services.shell.jobs.running, room)

@@ -8,7 +8,9 @@ from tianshu_tui.protocol.tools import Tool
 from tianshu_tui.tools.apply_patch import ApplyPatchInput, apply_patch
 from tianshu_tui.tools.ask_user import AskUserInput, ask_user
 from tianshu_tui.tools.bash import BashInput, bash
+from tianshu_tui.tools.diff import DiffInput, diff
 from tianshu_tui.tools.edit_file import EditFileInput, edit_file
+from tianshu_tui.tools.git import GitInput, git
 from tianshu_tui.tools.glob import GlobInput, glob
 from tianshu_tui.tools.grep import GrepInput, grep
 from tianshu_tui.tools.job import JobInput, job
@@ -36,5 +38,7 @@ def build_toolbox(files: Files, shell: Shell, asker: Asker) -> Toolbox:
         catalog=[
             Tool("ls", LsInput, partial(ls, files)),
             Tool("apply_patch", ApplyPatchInput, partial(apply_patch, files)),
+            Tool("diff", DiffInput, partial(diff, files)),
+            Tool("git", GitInput, partial(git, shell)),
         ],
     )

@@ -71,7 +71,7 @@ class Result:
             case FileWritten():
                 self._written[self._relative(Path(event.path))] = None
             case PermissionDecided(allowed=True):
-                self._commands_changed |= event.mutating and event.tool == "bash"
+                self._commands_changed |= event.mutating and event.tool in ("bash", "git")
             case PermissionDecided():
                 self._refused.append(f"{event.tool} {event.title}: {event.reason}")
                 self._unapproved |= event.by == "nobody"

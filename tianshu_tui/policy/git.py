@@ -22,7 +22,7 @@ _LOG = (
     "--abbrev-commit --date= --since= --until= --after= --before= --author= --committer= --grep= --max-count= --skip= "
     "--reverse --merges --no-merges --first-parent --follow --left-right --topo-order --date-order --count"
 )
-_PRESENTATION = f"{_SUMMARIES} --graph --check --format --pretty --oneline -M -C --find-renames".split()
+PRESENTATION = f"{_SUMMARIES} --graph --check --format --pretty --oneline -M -C --find-renames".split()
 _REFS = "--list --contains --merged --no-merged --points-at --sort= --format= --color --no-color"
 
 READING = {
@@ -89,7 +89,7 @@ def prove_git(words: Words, conduct: Conduct, disk: Disk) -> bool:
     conduct.lists.append(".")
     if name == "grep":
         _note_grep(arguments, conduct, disk)
-    elif name in ("blame", "show") or _shows_patches(name, arguments):
+    elif name in ("blame", "show") or shows_patches(name, arguments):
         # Whatever its options, `show` prints a blob whole.
         _note_named_files(arguments, conduct, disk)
         if name != "blame":
@@ -109,7 +109,7 @@ def _in_bare_repository(folder: Path, disk: Disk) -> bool:
     return any(disk.exists(f / "HEAD") for f in (folder, *folder.parents) if f.is_relative_to(top) and f != top)
 
 
-def _shows_patches(name: str, arguments: Arguments) -> bool:
+def shows_patches(name: str, arguments: Arguments) -> bool:
     return name in ("diff", "show", "log") and (
         arguments.has(_PATCHES) or (name != "log" and not arguments.has(_SUMMARIES))
     )
@@ -127,13 +127,13 @@ def _note_grep(arguments: Arguments, conduct: Conduct, disk: Disk) -> None:
 def _note_named_files(arguments: Arguments, conduct: Conduct, disk: Disk) -> None:
     top = repository_around(conduct.folder or Path(), disk)
     for word in arguments.operands:
-        name = word.rpartition(":")[2] if _is_blob(word) else word
-        conduct.reads.append(str(top / name) if _is_blob(word) and not name.startswith(("./", "../")) else name)
+        name = word.rpartition(":")[2] if is_blob(word) else word
+        conduct.reads.append(str(top / name) if is_blob(word) and not name.startswith(("./", "../")) else name)
 
 
 def _note_changed_files(name: str, words: tuple[str, ...], arguments: Arguments, conduct: Conduct, disk: Disk) -> None:
     """Asks git the same question, but for names in place of patches."""
-    blobs = list(filter(_is_blob, arguments.operands))
+    blobs = list(filter(is_blob, arguments.operands))
     if blobs == arguments.operands != [] and name == "show":
         return
     if blobs or arguments.has("--follow") or {value for _, value in arguments.options} & set(arguments.operands):
@@ -144,14 +144,14 @@ def _note_changed_files(name: str, words: tuple[str, ...], arguments: Arguments,
         # A hash or a tag may be a blob's, which has no name to go by; asking for a commit then fails.
         f"{word}^{{commit}}" if word in arguments.operands and _is_revision(word, conduct, disk) else word
         for word in words[:end]
-        if word.partition("=")[0] not in _PRESENTATION
+        if word.partition("=")[0] not in PRESENTATION
     ]
-    shown = "--name-only" if _shows_patches(name, arguments) else "--no-patch"
+    shown = "--name-only" if shows_patches(name, arguments) else "--no-patch"
     plain = ("-z", "--no-renames", "--no-ext-diff", "--no-textconv", "--format=")
     conduct.searches.append(Listing((*QUIET_GIT, name, shown, *plain, *asked, *words[end:]), from_repository=True))
 
 
-def _is_blob(word: str) -> bool:
+def is_blob(word: str) -> bool:
     return ":" in word and not word.startswith((":!", ":(", ":^"))
 
 

@@ -7,7 +7,7 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.prompt.instructions import TOPIC, Instructions
 from tianshu_tui.protocol.entries import Notice
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.workspace.git import short_status
+from tianshu_tui.workspace.git.status import short_status
 from tianshu_tui.workspace.shell import Shell
 
 _MODES = {

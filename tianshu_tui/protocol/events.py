@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tianshu_tui.protocol.entries import Entry, Usage
+from tianshu_tui.protocol.hunks import Hunk
 from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.sessions import SessionSummary
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +110,25 @@ class QuestionAsked:
 
 
 @dataclass(frozen=True, slots=True)
+class SessionsOffered:
+    """The `Answer` is the id of the one to open."""
+
+    request_id: str
+    sessions: tuple[SessionSummary, ...]
+    current: str
+    query: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class DiffOffered:
+    """Waits for a `SettleDiff`."""
+
+    request_id: str
+    title: str
+    hunks: tuple[Hunk, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class RequestWithdrawn:
     """An approval or a question no longer needs its answer."""
 
@@ -160,6 +181,8 @@ Event = (
     | TerminalWaiting
     | ApprovalRequested
     | QuestionAsked
+    | SessionsOffered
+    | DiffOffered
     | RequestWithdrawn
     | Announced
     | PromptReturned

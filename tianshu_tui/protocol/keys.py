@@ -31,6 +31,11 @@ KEYS = {
         Key("pageUp", ("pageup",), "Scroll up"),
         Key("pageDown", ("pagedown",), "Scroll down"),
         Key("follow", ("ctrl+end",), "Scroll to the end"),
+        # /diff
+        Key("keepHunk", ("k",), "Keep the hunk", "diff"),
+        Key("revertHunk", ("r",), "Mark the hunk to be reverted", "diff"),
+        Key("commentHunk", ("c",), "Comment on the hunk", "diff"),
+        Key("nextFile", ("tab",), "Go to the next file", "diff"),
         # The terminal and the cockpit
         Key("terminal", ("ctrl+t",), "Give the keyboard to the running command, or take it back"),
     )

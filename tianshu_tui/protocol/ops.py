@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from tianshu_tui.protocol.hunks import Remark
+
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
@@ -36,6 +38,12 @@ class Answer:
 
 
 @dataclass(frozen=True, slots=True)
+class SettleDiff:
+    request_id: str
+    remarks: tuple[Remark, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class CycleMode:
     pass
 
@@ -60,4 +68,5 @@ class Quit:
     pass
 
 
-Op = Prompt | Interrupt | Approve | Answer | CycleMode | ResizeTerminal | TypeKeys | Quit
+Response = Approve | Answer | SettleDiff
+Op = Prompt | Interrupt | Response | CycleMode | ResizeTerminal | TypeKeys | Quit

@@ -16,11 +16,13 @@ from tianshu_tui.protocol.entries import ToolResult
 from tianshu_tui.protocol.events import (
     ApprovalRequested,
     BecameIdle,
+    DiffOffered,
     Event,
     PromptReturned,
     QuestionAsked,
     RequestWithdrawn,
     SessionOpened,
+    SessionsOffered,
     StatusChanged,
     TerminalPrinted,
 )
@@ -95,6 +97,10 @@ class SessionScreen(Screen[None], inherit_bindings=False):
             case ApprovalRequested() | QuestionAsked():
                 self._requests.append(event)
                 self._open_dialog()
+            case DiffOffered() | SessionsOffered():
+                from tianshu_tui.screens.page import PageScreen
+
+                self.app.push_screen(PageScreen(event), lambda op: self._submit(op) if op else None)
             case RequestWithdrawn(request_id):
                 self._close_request(request_id)
             case PromptReturned(text):

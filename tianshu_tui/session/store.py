@@ -1,34 +1,30 @@
 """The sessions of one launch folder. A session is open in one process at a time."""
 
 import contextlib
-import json
 import os
-from dataclasses import asdict, dataclass, fields
+import re
+import shutil
+from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
+from pydantic import TypeAdapter
 
 from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder, write_private
+from tianshu_tui.protocol.entries import Entry
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.sessions import SessionSummary
 from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.session.log import SessionLog, Warn
+from tianshu_tui.session.tally import Meta, Tally
 
 META_VERSION = 1
+_LOG_NAME = re.compile(r"([\w-]+)\.jsonl")
 
 
 class SessionBusy(TianshuError):
     pass
-
-
-@dataclass(frozen=True, slots=True)
-class Meta:
-    """A summary for lists. It can always be made again from the log."""
-
-    title: str = ""
-    model: str = ""
-    turns: int = 0
-    ended: str = ""  # The last turn's outcome, or "running".
-    folder: str = ""
 
 
 class StoredSession:
@@ -37,7 +33,7 @@ class StoredSession:
         self.artifacts = folder / "artifacts" / session_id
         self.extras = folder / session_id
         self._meta = folder / f"{session_id}.meta.json"
-        self._lock = FileLock(folder / f"{session_id}.lock", timeout=0, mode=PRIVATE_FILE, thread_local=False)
+        self._lock = _lock_of(folder, session_id)
         try:
             make_private_folder(folder)
             self._lock.acquire()
@@ -76,8 +72,7 @@ class SessionStore:
 
     def ids(self) -> list[str]:
         """The most recently used first."""
-        logs = sorted(self.folder.glob("*.jsonl"), key=lambda log: log.stat().st_mtime_ns, reverse=True)
-        return [log.stem for log in logs]
+        return list(self._last_uses())
 
     def find(self, start_of_id: str) -> str:
         found = [session_id for session_id in self.ids() if start_of_id and session_id.startswith(start_of_id)]
@@ -85,14 +80,77 @@ class SessionStore:
             return found[0]
         if found:
             raise TianshuError(f"More than one session starts with {start_of_id}: {', '.join(found[:5])}.")
-        if start_of_id.isalnum() and (elsewhere := next(self.folder.parent.glob(f"*/{start_of_id}*.meta.json"), None)):
-            raise TianshuError(f"Session {start_of_id} belongs to {_read_meta(elsewhere).folder}. Resume it there.")
-        raise TianshuError(f"This folder has no session {start_of_id}. Use --continue for its latest one.")
+        for elsewhere in self.folder.parent.glob(f"*/{start_of_id}*.meta.json") if start_of_id.isalnum() else ():
+            if meta := _read_meta(elsewhere):
+                raise TianshuError(f"Session {start_of_id} belongs to {meta.folder}. Go there first, or give -C.")
+        raise TianshuError(f"This folder has no session {start_of_id}. `tianshu sessions` lists those that it has.")
+
+    def summaries(self) -> list[SessionSummary]:
+        """The most recently used first. No log is read unless its summary is lost."""
+        return [self._summary(session_id, used_at) for session_id, used_at in self._last_uses().items()]
+
+    def summary(self, session_id: str) -> SessionSummary:
+        return self._summary(session_id, (self.folder / f"{session_id}.jsonl").stat().st_mtime)
+
+    def history(self, session_id: str) -> list[Entry]:
+        """Takes no lock: a log that is open elsewhere only ever grows."""
+        path = self.folder / f"{session_id}.jsonl"
+        try:
+            return [record.entry for record in SessionLog(path, self._warn).branch()]
+        except OSError as error:
+            raise TianshuError(f"Cannot read {path}: {error.strerror}.") from None
+
+    def delete(self, session_id: str) -> None:
+        """The log goes last, so that a deletion that was cut short can be repeated."""
+        try:
+            with _lock_of(self.folder, session_id) as lock:
+                for folder in (self.folder / "artifacts" / session_id, self.folder / session_id):
+                    if folder.exists():
+                        shutil.rmtree(folder)
+                for suffix in (".meta.json", ".jsonl"):
+                    (self.folder / f"{session_id}{suffix}").unlink(missing_ok=True)
+            Path(lock.lock_file).unlink(missing_ok=True)
+        except Timeout:
+            raise SessionBusy(f"Session {session_id} is open, so it was not deleted. Leave it first.") from None
+        except OSError as error:
+            raise TianshuError(f"Cannot delete {error.filename}: {error.strerror}. Mend that, and try again.") from None
+
+    def _last_uses(self) -> dict[str, float]:
+        uses = []
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.folder) as entries:
+            for entry in entries:
+                if named := _LOG_NAME.fullmatch(entry.name):
+                    with contextlib.suppress(FileNotFoundError):
+                        uses.append((entry.stat().st_mtime_ns, named[1]))
+        return {session_id: at / 1e9 for at, session_id in sorted(uses, reverse=True)}
+
+    def _summary(self, session_id: str, used_at: float) -> SessionSummary:
+        meta = _read_meta(f"{self.folder}/{session_id}.meta.json") or self._meta_from_log(session_id)
+        return SessionSummary(session_id, used_at, meta.title, meta.model, meta.turns, meta.prompts, meta.answer)
+
+    def _meta_from_log(self, session_id: str) -> Meta:
+        tally = Tally()
+        try:
+            for entry in self.history(session_id):
+                tally.apply(entry)
+        except TianshuError as error:
+            return Meta(title=str(error))
+        return tally.meta("")
 
 
-def _read_meta(path: Path) -> Meta:
+def _lock_of(folder: Path, session_id: str) -> BaseFileLock:
+    return FileLock(folder / f"{session_id}.lock", timeout=0, mode=PRIVATE_FILE, thread_local=False)
+
+
+def _read_meta(path: Path | str) -> Meta | None:
     try:
-        data = json.loads(path.read_bytes())
-        return Meta(**{field.name: data[field.name] for field in fields(Meta)})
-    except (OSError, ValueError, KeyError, TypeError):
-        return Meta()
+        with open(path, "rb", 0) as file:
+            data = file.read()
+        return _meta_adapter().validate_json(data)
+    except (OSError, ValueError):
+        return None
+
+
+@cache
+def _meta_adapter() -> TypeAdapter[Meta]:
+    return TypeAdapter(Meta)

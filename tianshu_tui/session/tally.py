@@ -1,9 +1,27 @@
 """What lists of sessions say about one."""
 
-from tianshu_tui.protocol.entries import Entry, ModelChosen, TurnEnded, UserMessage
-from tianshu_tui.session.store import Meta
+from collections import deque
+from dataclasses import dataclass
+
+from tianshu_tui.protocol.entries import Entry, ModelChosen, Reply, Spent, TurnEnded, UserMessage
 
 TITLE_CHARACTERS = 80
+PROMPTS_KEPT = 20
+PROMPT_CHARACTERS = 160
+ANSWER_CHARACTERS = 400
+
+
+@dataclass(frozen=True, slots=True)
+class Meta:
+    """A summary for lists. It can always be made again from the log."""
+
+    title: str = ""
+    model: str = ""
+    turns: int = 0
+    ended: str = ""  # The last turn's outcome, or "running".
+    folder: str = ""
+    prompts: tuple[str, ...] = ()  # How the latest ones begin.
+    answer: str = ""  # How the last one begins.
 
 
 class Tally:
@@ -12,17 +30,30 @@ class Tally:
         self.model = ""
         self.turns = 0
         self.ended = ""
+        self._prompts: deque[str] = deque(maxlen=PROMPTS_KEPT)
+        self._answer = ""
+        self._errand = ""  # Names a session in which nothing was asked, but a command such as /review has run.
 
     def apply(self, entry: Entry) -> None:
         match entry:
             case UserMessage():
-                self.title = self.title or " ".join(entry.text[:1000].split())[:TITLE_CHARACTERS]
+                self.title = self.title or _beginning(entry.text, TITLE_CHARACTERS)
                 self.turns += self.ended != "running"
-                self.ended = "running"
+                self.ended, self._answer = "running", ""
+                self._prompts.append(_beginning(entry.text, PROMPT_CHARACTERS))
+            case Reply() if entry.text:
+                self._answer = entry.text
+            case Spent():
+                self._errand = entry.purpose
             case ModelChosen():
                 self.model = entry.model
             case TurnEnded():
                 self.ended = entry.outcome
 
     def meta(self, folder: str) -> Meta:
-        return Meta(self.title, self.model, self.turns, self.ended, folder)
+        title, answer = self.title or self._errand, _beginning(self._answer, ANSWER_CHARACTERS)
+        return Meta(title, self.model, self.turns, self.ended, folder, tuple(self._prompts), answer)
+
+
+def _beginning(text: str, length: int) -> str:
+    return " ".join(text[:1000].split())[:length]

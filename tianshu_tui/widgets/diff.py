@@ -16,6 +16,7 @@ class Row(NamedTuple):
     kind: str  # A line's sign, or "file", "gap" or "note".
     text: str = ""
     number: int = 0
+    old_number: int = 0
 
 
 def diff_rows(diff: str, title: str) -> list[Row]:
@@ -25,10 +26,10 @@ def diff_rows(diff: str, title: str) -> list[Row]:
     return rows[1:] if files == rows[:1] == [Row("file", title)] else rows
 
 
-def diff_lines(rows: Sequence[Row], width: int) -> list[Line]:
-    digits = len(str(max((row.number for row in rows), default=0)))
+def diff_lines(rows: Sequence[Row], width: int, digits: int = 0) -> list[Line]:
+    digits = digits or len(str(max((row.number for row in rows), default=0)))
     lines: list[Line] = []
-    for kind, text, number in rows:
+    for kind, text, number, _ in rows:
         if kind in _STYLES:
             style = _STYLES[kind]
             wrapped = wrap_line(split_lines([(text, style)])[0], width - digits - 3, words=False)
@@ -47,7 +48,7 @@ def _parse(diff: str) -> Iterator[Row]:
         sign = line[:1] or " "
         # Counting is the only way to tell a removed "-- comment" from the next file's header.
         if (old_left > 0 or new_left > 0) and sign in _STYLES:
-            yield Row(sign, line[1:], old if sign == "-" else new)
+            yield Row(sign, line[1:], old if sign == "-" else new, old)
             if sign != "+":
                 old, old_left = old + 1, old_left - 1
             if sign != "-":

@@ -1,9 +1,17 @@
-"""/status, /clear and /exit."""
+"""/status, /sessions, /resume, /clear and /exit."""
+
+import asyncio
+from pathlib import Path
 
 from tianshu_tui import __version__
+from tianshu_tui.engine import library
 from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.resuming import settle_in
 from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.text import counted
+
+LISTED_SESSIONS = 30
 
 
 async def _status(bench: Workbench, _: str) -> None:
@@ -22,11 +30,54 @@ async def _status(bench: Workbench, _: str) -> None:
     bench.say(table(rows))
 
 
+async def _sessions(bench: Workbench, arguments: str) -> None:
+    match arguments.split(maxsplit=2):
+        case ["export", *rest]:
+            await _export(bench, *rest)
+        case ["delete", session_id]:
+            bench.say(await asyncio.to_thread(library.delete, bench.store, session_id))
+        case ["delete", *_]:
+            raise TianshuError("Write /sessions delete ID, with one id.")
+        case _:
+            await _browse(bench, arguments)
+
+
+async def _export(bench: Workbench, start_of_id: str = "", name: str = "") -> None:
+    if not (start_of_id or bench.session.stored.log.records):
+        raise TianshuError("This session is empty. Write /sessions export ID for another one.")
+    session_id = bench.store.find(start_of_id or bench.session.stored.id)
+    file = bench.services.paths.launch / Path(name or f"tianshu-{session_id}.md").expanduser()
+    await asyncio.to_thread(library.export, bench.store, session_id, file)
+    bench.say(f"Exported to {file}")
+
+
+async def _browse(bench: Workbench, query: str) -> None:
+    services = bench.services
+    if services.options.full_screen and (sessions := await asyncio.to_thread(bench.store.summaries)):
+        if picked := await services.dialogs.pick_session(sessions, bench.session.stored.id, query):
+            await _resume(bench, picked)
+        return
+    found = await asyncio.to_thread(library.search, bench.store, query)
+    rest = len(found) - LISTED_SESSIONS
+    more = f"\nAnd {rest:,} more; `tianshu sessions` lists them all." if rest > 0 else ""
+    bench.say(library.listing(found[:LISTED_SESSIONS], query) + more)
+
+
+async def _resume(bench: Workbench, start_of_id: str) -> None:
+    if not start_of_id:
+        await _browse(bench, "")
+    elif (session_id := bench.store.find(start_of_id)) == bench.session.stored.id:
+        bench.say("That session is the one that is open.")
+    else:
+        bench.switch_to(bench.store.open(session_id))
+        await settle_in(bench)
+
+
 async def _clear(bench: Workbench, _: str) -> None:
     left = bench.session
     bench.switch_to(bench.store.create())
     bench.publish_status()
-    way_back = f" `tianshu --resume {left.stored.id}` reopens the last one." if left.tally.turns else ""
+    way_back = f" `/resume {left.stored.id}` reopens the last one." if left.tally.turns else ""
     bench.say(f"This is a new session.{way_back}")
 
 
@@ -36,6 +87,8 @@ async def _exit(bench: Workbench, _: str) -> None:
 
 COMMANDS = (
     Command("status", "Show the session, its model and what it has cost", _status, at_once=True),
+    Command("sessions", "Find, export or delete a session", _sessions, "[WORDS|export|delete]"),
+    Command("resume", "Open an earlier session", _resume, "[ID]"),
     Command("clear", "Start a new session", _clear),
     Command("exit", "Leave; the session is saved", _exit, at_once=True),
     Command("quit", "The same as /exit", _exit, at_once=True),

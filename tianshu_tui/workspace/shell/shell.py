@@ -1,6 +1,7 @@
 """A session's shell: its working folder, its foreground command and its jobs."""
 
 import asyncio
+import copy
 import os
 import sys
 import time
@@ -42,6 +43,12 @@ class Shell:
     def cwd(self) -> Path:
         """Where the next command starts."""
         return self._folder if os.path.isdir(self._folder) else self._project
+
+    def sibling(self) -> "Shell":
+        """The same shell for a subagent, whose commands, jobs and `cd` are its own."""
+        other = copy.copy(self)
+        other.jobs, other._runs, other._foreground, other._attended = Jobs(), [], [], False
+        return other
 
     def resize(self, columns: int, rows: int) -> None:
         # Programs cut their lines to fit, so a very narrow pane would cost the model information.

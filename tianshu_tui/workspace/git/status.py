@@ -1,4 +1,4 @@
-"""Asking git about the user's repository, without changing it."""
+"""What the model is told of the repository as a turn begins."""
 
 import asyncio
 import subprocess

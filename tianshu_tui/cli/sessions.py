@@ -1,0 +1,62 @@
+"""`tianshu sessions`."""
+
+from pathlib import Path
+
+import click
+
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.engine import library
+from tianshu_tui.protocol.text import counted, inert
+from tianshu_tui.session.store import SessionStore
+
+
+@click.group(invoke_without_command=True)
+@click.option("-C", "folder", type=click.Path(exists=True, file_okay=False, path_type=Path), default=".",
+              metavar="DIR", help="The sessions of that folder.")  # fmt: skip
+@click.pass_context
+def command(context: click.Context, folder: Path) -> None:
+    """This folder's sessions. The start of an ID is enough."""
+    context.obj = SessionStore(Paths.around(folder).sessions, lambda text: click.echo(text, err=True))
+    if not context.invoked_subcommand:
+        context.invoke(list_sessions, words=())
+
+
+@command.command("list")
+@click.argument("words", nargs=-1)
+@click.pass_obj
+def list_sessions(store: SessionStore, words: tuple[str, ...]) -> None:
+    """The latest first; with WORDS, those that hold them all."""
+    query = " ".join(words)
+    click.echo(inert(library.listing(library.search(store, query), query)))
+
+
+@command.command()
+@click.argument("session_id", metavar="ID")
+@click.pass_obj
+def show(store: SessionStore, session_id: str) -> None:
+    """Print its latest prompts and its last answer."""
+    session = store.summary(store.find(session_id))
+    facts = f"{session.id}  {session.when}  {session.model}  {counted(session.turns, 'turn')}"
+    prompts = (f"> {prompt}" for prompt in session.prompts)
+    click.echo(inert("\n".join([session.title, facts, "", *prompts, session.answer])))
+
+
+@command.command()
+@click.argument("session_id", metavar="ID")
+@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="Write a new file.")
+@click.pass_obj
+def export(store: SessionStore, session_id: str, output: Path | None) -> None:
+    """Print the whole conversation as Markdown."""
+    if output:
+        library.export(store, session_id, output)
+    else:
+        click.echo(library.markdown(store, session_id).encode(), nl=False)
+
+
+@command.command()
+@click.argument("session_ids", metavar="ID...", nargs=-1, required=True)
+@click.pass_obj
+def delete(store: SessionStore, session_ids: tuple[str, ...]) -> None:
+    """Delete it for good, with its artifacts and checkpoints."""
+    for session_id in [store.find(start) for start in session_ids]:
+        click.echo(inert(library.delete(store, session_id)))

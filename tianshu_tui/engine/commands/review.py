@@ -1,0 +1,74 @@
+"""/review."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from tianshu_tui.engine.commands.command import Command
+from tianshu_tui.engine.subagent import Subagent
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.prompt.review import ORDER, report
+from tianshu_tui.protocol.entries import Notice
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.events import Announced
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.workspace.comparison import MayShow, shown_to_model, within_limit
+from tianshu_tui.workspace.git.branches import default_base
+from tianshu_tui.workspace.git.comparing import Span, compare, fork_point, span_of_commit
+from tianshu_tui.workspace.git.github import pull_request_patches
+from tianshu_tui.workspace.git.running import answer, commit_named, require_repository
+
+MOST_CHARACTERS = 200_000
+_PULL_REQUEST = re.compile(r"#?(\d{1,9})|(https://\S+/pull/\d+)\S*")
+_NOT_ON_DISK = " The files on disk may be another version."
+
+
+@dataclass(frozen=True, slots=True)
+class _Subject:
+    name: str
+    patches: dict[str, str]
+    caveat: str = ""
+
+
+async def _review(bench: Workbench, target: str) -> None:
+    services, session = bench.services, bench.session
+    project = services.paths.project
+    require_repository(project)
+    subject = await _subject(project, target, shown_to_model(services.permissions.may_read))
+    if not subject.patches:
+        bench.say(f"There is nothing to review in {subject.name}.")
+        return
+    services.emit(Announced(f"Reviewing {subject.name}: {counted(len(subject.patches), 'file')}."))
+    # At some four characters a token, this leaves three quarters of the window for reading around the diff.
+    diff = within_limit(subject.patches, min(MOST_CHARACTERS, bench.model.context_window))
+    order = ORDER.format(subject=subject.name, caveat=subject.caveat, project=project, diff=diff)
+    if not (findings := report(await Subagent(session, services, "review").work_on(order))):
+        raise TianshuError("The model ended the review without an answer. Try /review again.")
+    session.journal.record(Notice("review", f"The user had {subject.name} reviewed, and saw this:\n{findings}"))
+    bench.say(findings)
+
+
+async def _subject(project: Path, target: str, may_show: MayShow) -> _Subject:
+    async def over(span: Span, name: str, caveat: str = "") -> _Subject:
+        found = await compare(project, span, may_show)
+        return _Subject(name, await asyncio.to_thread(lambda: {file.label: file.unified() for file in found}), caveat)
+
+    if not target:
+        uncommitted = await over(Span(), "the uncommitted changes")
+        if uncommitted.patches or not (target := await default_base(project)):
+            return uncommitted
+    # Digits alone are a commit only if there are as many as git itself would print.
+    commit = "" if target.isdecimal() and len(target) < 7 else await commit_named(project, target)
+    if not commit and (request := _PULL_REQUEST.fullmatch(target)):
+        which = request[1] or request[2]
+        return _Subject(f"pull request {which}", await pull_request_patches(project, which, may_show), _NOT_ON_DISK)
+    if not commit:
+        raise TianshuError(f"{target} is no branch, commit or pull request. Write /review main, HEAD or 123.")
+    if target not in ("HEAD", "@") and await answer(project, "rev-parse", "--symbolic-full-name", target):
+        span = Span(await fork_point(project, target))
+        return await over(span, f"the changes since {target}", f" Their base is {span.start[:12]}.")
+    return await over(await span_of_commit(project, commit), f"commit {commit[:12]}", _NOT_ON_DISK)
+
+
+COMMANDS = (Command("review", "Have a diff reviewed in a fresh context", _review, "[PR|BASE|COMMIT]"),)

@@ -1,0 +1,32 @@
+"""A stored session as lists show it, and how one is searched for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True, slots=True)
+class SessionSummary:
+    id: str
+    used_at: float
+    title: str
+    model: str
+    turns: int
+    prompts: tuple[str, ...]  # How the latest ones begin.
+    answer: str  # How the last one begins.
+
+    @property
+    def when(self) -> str:
+        return f"{datetime.fromtimestamp(self.used_at):%Y-%m-%d %H:%M}"
+
+
+class SessionSearch:
+    def __init__(self, sessions: Iterable[SessionSummary]) -> None:
+        self._texts = [("\n".join((s.id, s.title, *s.prompts, s.answer)).casefold(), s) for s in sessions]
+
+    def matching(self, query: str) -> list[SessionSummary]:
+        """Those that hold every word, in any case."""
+        found = self._texts
+        for word in query.casefold().split():
+            found = [pair for pair in found if word in pair[0]]
+        return [session for _, session in found]

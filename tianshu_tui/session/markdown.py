@@ -1,0 +1,56 @@
+"""A session as a Markdown document: what was said and done, without the context that only the model needs."""
+
+import re
+from collections.abc import Iterable
+
+from tianshu_tui.protocol.entries import Compacted, Entry, Reply, ToolResult, TurnEnded, UserMessage
+from tianshu_tui.protocol.sessions import SessionSummary
+from tianshu_tui.protocol.text import counted, inert
+
+
+def to_markdown(session: SessionSummary, entries: Iterable[Entry]) -> str:
+    facts = [f"Session {session.id}", session.when, session.model, counted(session.turns, "turn")]
+    blocks, speaker = [f"# {session.title}", " · ".join(filter(None, facts))], ""
+    for entry in entries:
+        if not (text := _block(entry).strip("\n")):
+            continue
+        if speaker != (speaker := "You" if isinstance(entry, UserMessage) else "Tianshu"):
+            blocks.append(f"## {speaker}")
+        blocks.append(text)
+    return inert("\n\n".join(blocks)) + "\n"
+
+
+def _block(entry: Entry) -> str:
+    match entry:
+        case UserMessage():
+            return "\n".join(f"> {line}".rstrip() for line in entry.text.split("\n"))
+        case Reply():
+            return entry.text
+        case ToolResult():
+            return _call(entry)
+        case Compacted():
+            return f"*{entry.headline}*"
+        case TurnEnded() if entry.outcome != "done":
+            return f"*{entry.reason or 'Stopped.'}*"
+    return ""
+
+
+def _call(result: ToolResult) -> str:
+    """What a tool read or printed is left out, as an export is often passed on."""
+    outcome = result.summary or result.status
+    if "\n" in result.title:
+        return f"**{result.tool}** · {outcome}\n\n{_fenced(result.title)}"
+    marks = _backticks(result.title, 1)
+    padding = " " * (len(marks) > 1)
+    title = result.title and f" {marks}{padding}{result.title}{padding}{marks}"
+    return f"**{result.tool}**{title} · {outcome}\n\n{result.diff and _fenced(result.diff, 'diff')}"
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = _backticks(text, 3)
+    return "\n".join([fence + language, text.removesuffix("\n"), fence])
+
+
+def _backticks(text: str, least: int) -> str:
+    """More in a row than the text has anywhere."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,0 +1,45 @@
+import asyncio
+import re
+import shlex
+
+from pydantic import Field
+
+from tianshu_tui.protocol.errors import TianshuError, ToolError
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.tools import Action, CallContext, Command, Effects, Output, ToolInput
+from tianshu_tui.workspace.comparison import shown_to_model, within_limit
+from tianshu_tui.workspace.files import Files
+
+DIFF_CHARACTERS = 30_000
+
+
+class DiffInput(ToolInput):
+    """Show uncommitted changes, new files too."""
+
+    path: str | None = None
+    base: str = Field("HEAD", description="or A..B")
+    staged: bool = False
+
+
+def diff(files: Files, args: DiffInput) -> Action:
+    project = files.paths.project
+    within = files.resolve(args.path) if args.path else project
+    if not (revisions := re.fullmatch(r"(\w[\w./~^@{}+#-]*?)(?:(\.\.\.?)(\w[\w./~^@{}+#-]*))?", args.base)):
+        raise ToolError("base must name a commit, or two as A..B.")
+    start, dots, end = revisions.groups("")
+    # The policy is asked about the names alone, as the content of a guarded file is never read.
+    words = ["git", "diff", "--name-only", *(["--cached"] if args.staged else ()), args.base, "--", str(within)]
+
+    async def run(context: CallContext) -> Output:
+        from tianshu_tui.workspace.git.comparing import Span, compare, fork_point
+
+        try:
+            span = Span(await fork_point(project, start, end) if dots == "..." else start, end, args.staged)
+            found = await compare(project, span, shown_to_model(context.may_read), within=within)
+        except TianshuError as error:
+            raise ToolError(str(error)) from None
+        patches = await asyncio.to_thread(lambda: {file.label: file.unified() for file in found})
+        return Output(within_limit(patches, DIFF_CHARACTERS) or "No changes.", counted(len(found), "file"))
+
+    title = [args.base] * (args.base != "HEAD") + ["staged"] * args.staged + [files.label(within)] * bool(args.path)
+    return Action(" ".join(title), Effects(runs=Command(shlex.join(words), project)), run)

@@ -1,0 +1,158 @@
+"""Going through a diff. Hunks are only marked here; the engine acts on the marks once the user finishes."""
+
+from dataclasses import replace
+
+from textual import events
+
+from tianshu_tui.protocol.events import DiffOffered
+from tianshu_tui.protocol.hunks import Remark
+from tianshu_tui.protocol.ops import SettleDiff
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.styles.glyphs import glyphs
+from tianshu_tui.styles.palette import BOLD, DIM, GOOD, KEY, PLAIN, WARNING
+from tianshu_tui.widgets.hunk import HunkLines
+from tianshu_tui.widgets.keys import hint
+from tianshu_tui.widgets.lines import Line, Span, clip, indent, shorten, spread, width_of, wrap
+from tianshu_tui.widgets.page import WIDE_COLUMNS, Page, cancels, edited, field, is_key, key_hints
+
+GUTTER = 2
+
+
+class DiffReview(Page):
+    def __init__(self, offered: DiffOffered) -> None:
+        super().__init__(offered.title)
+        self._request_id, self._hunks = offered.request_id, offered.hunks
+        self._files = len({hunk.file for hunk in offered.hunks})
+        self._remarks: dict[int, Remark] = {}
+        self._parsed: dict[tuple[int, bool], HunkLines] = {}
+        self._current = self._top = 0
+        self._first_row = 0  # Of the current hunk, if it is taller than the window.
+        self._rows_shown = 1
+        self._comment: str | None = None  # While one is being typed.
+        self._pending: tuple[str, SettleDiff] | None = None  # A question, and what "yes" would answer.
+
+    def standing(self) -> str:
+        files = counted(self._files, "file")
+        return f"hunk {self._current + 1:,} of {len(self._hunks):,} {glyphs().dot} {files}"
+
+    def body(self, width: int, height: int) -> list[Line]:
+        # Walks up from the current hunk for as long as all of it stays in view.
+        lines, top = self._block(self._current, width, height), self._current
+        while top > self._top and not self._first_row:
+            if len(above := self._block(top - 1, width, height)) + len(lines) > height:
+                break
+            lines, top = above + lines, top - 1
+        self._top = top
+        for number in range(self._current + 1, min(self._current + height, len(self._hunks))):
+            if len(lines) < height:
+                lines += self._block(number, width, height)
+        return lines
+
+    def footer(self, width: int) -> list[Line]:
+        enter, escape = hint("send"), hint("interrupt")
+        if self._comment is not None:
+            return [field("Comment:", self._comment, width), *key_hints([(enter, "save"), (escape, "cancel")], width)]
+        if self._pending:
+            return [clip([(self._pending[0], WARNING)], width), *key_hints([("y", "yes"), ("n", "go back")], width)]
+        marks = [(hint("keepHunk"), "keep"), (hint("revertHunk"), "revert"), (hint("commentHunk"), "comment")]
+        moves = [(glyphs().arrows, "move"), (hint("nextFile"), "file")]
+        return key_hints([*marks, *moves, (enter, "finish"), (escape, "close")], width)
+
+    def press(self, key: events.Key) -> None:
+        if self._comment is not None:
+            self._write_comment(self._comment, key)
+        elif self._pending:
+            (_, op), self._pending = self._pending, None
+            if key.key == "y":
+                self.answer(op)
+        elif cancels(key):
+            self._leave(SettleDiff(self._request_id), "Drop your marks and comments?" if self._wishes() else "")
+        elif is_key(key, "send"):
+            reverts = sum(remark.revert for remark in self._wishes())
+            question = f"Revert {counted(reverts, 'hunk')} on disk?" if reverts else ""
+            self._leave(SettleDiff(self._request_id, self._wishes()), question)
+        elif is_key(key, "commentHunk"):
+            self._comment = self._remark.comment
+        elif is_key(key, "keepHunk") or (is_key(key, "revertHunk") and self._hunks[self._current].revertible):
+            self._remarks[self._current] = replace(self._remark, revert=is_key(key, "revertHunk"))
+            self._go_to(self._current + 1)
+        else:
+            self._travel(key)
+
+    def move(self, steps: int) -> None:
+        """Through a hunk that is taller than the window, and then on to its neighbour."""
+        if self._comment is not None:
+            return
+        rows = len(self._lines(self._current).rows)
+        if self._first_row + self._rows_shown < rows if steps > 0 else self._first_row:
+            self._first_row = max(self._first_row + steps, 0)
+        else:
+            self._go_to(self._current + (1 if steps > 0 else -1))
+
+    def paste(self, text: str) -> None:
+        if self._comment is not None:
+            self._comment += text
+
+    @property
+    def _remark(self) -> Remark:
+        return self._remarks.get(self._current, Remark(self._current))
+
+    def _wishes(self) -> tuple[Remark, ...]:
+        return tuple(remark for _, remark in sorted(self._remarks.items()) if remark.revert or remark.comment)
+
+    def _leave(self, op: SettleDiff, question: str) -> None:
+        if question:
+            self._pending = (question, op)
+        else:
+            self.answer(op)
+
+    def _write_comment(self, text: str, key: events.Key) -> None:
+        if is_key(key, "send"):
+            self._remarks[self._current] = replace(self._remark, comment=text.strip())
+        self._comment = None if is_key(key, "send") or cancels(key) else edited(text, key)
+
+    def _travel(self, key: events.Key) -> None:
+        file = self._hunks[self._current].file
+        if is_key(key, "previous", "next"):
+            self.move(1 if is_key(key, "next") else -1)
+        elif is_key(key, "pageUp", "pageDown"):
+            self.move(self._rows_shown if is_key(key, "pageDown") else -self._rows_shown)
+        elif is_key(key, "nextFile"):
+            later = range(self._current, len(self._hunks))
+            self._go_to(next((number for number in later if self._hunks[number].file != file), 0))
+
+    def _go_to(self, number: int) -> None:
+        if 0 <= number < len(self._hunks):
+            self._current, self._first_row = number, 0
+
+    def _lines(self, number: int) -> HunkLines:
+        key = (number, self.screen.size.width >= WIDE_COLUMNS)
+        if key not in self._parsed:
+            self._parsed[key] = HunkLines(self._hunks[number].text, two_columns=key[1])
+        return self._parsed[key]
+
+    def _block(self, number: int, width: int, height: int) -> list[Line]:
+        """A heading, and no more of the hunk than one window holds."""
+        width, current, hunk = width - GUTTER, number == self._current, self._lines(number)
+        comment = self._remarks[number].comment if number in self._remarks else ""
+        lines = wrap([("Comment: ", KEY), (comment, PLAIN)], width)[: height // 3] if comment else []
+        first = end = max(min(self._first_row, len(hunk.rows) - 1), 0) if current else 0
+        while end < len(hunk.rows):
+            if len(lines) + len(row := hunk.lay_out(end, width)) >= height and end > first:
+                break
+            lines, end = lines + row, end + 1
+        if current:
+            self._first_row, self._rows_shown = first, max(end - first, 1)
+        place = f"{first + 1:,}-{end:,} of {len(hunk.rows):,}" if end - first < len(hunk.rows) else ""
+        bar: Span = (f"{glyphs().quote if current else ' '} ", KEY)
+        return [*indent([self._hunk_heading(number, place, width), *lines], bar, bar), []]
+
+    def _hunk_heading(self, number: int, place: str, width: int) -> Line:
+        hunk, remark = self._hunks[number], self._remarks.get(number)
+        mark: Span = ("", PLAIN)
+        if remark:
+            mark = (f" {glyphs().failed} revert", WARNING + BOLD) if remark.revert else (f" {glyphs().ok} keep", GOOD)
+        right = clip([(place, DIM), mark], width)
+        name = shorten(hunk.file, width * 2 // 3)
+        left = [(name, KEY if number == self._current else BOLD), (hunk.note and f"  {hunk.note}", DIM)]
+        return spread(clip(left, width - width_of(right)), right, width)

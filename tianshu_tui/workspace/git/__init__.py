@@ -1,0 +1,1 @@
+"""The user's own repository, and their `gh`."""

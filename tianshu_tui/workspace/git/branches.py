@@ -1,0 +1,53 @@
+"""The current branch, and how it stands with its remote."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from tianshu_tui.workspace.git.running import GitError, answer, commit_named, git
+
+
+@dataclass(frozen=True, slots=True)
+class Branch:
+    name: str
+    remote: str  # Where it is pushed; empty if the repository has no remote.
+    has_upstream: bool  # One of its own name: a branch made from origin/main tracks that, but is not on the remote.
+    unpushed: int
+
+
+async def current_branch(project: Path) -> Branch:
+    if not (ref := await answer(project, "symbolic-ref", "--quiet", "HEAD")):
+        raise GitError("HEAD is on no branch. Make one with `git switch -c NAME`.")
+    fields = "%(push:remotename)%00%(upstream:remoteref)%00%(upstream)"
+    if not (facts := await answer(project, "for-each-ref", f"--format={fields}", ref)):
+        raise GitError("This branch has no commits yet. Commit first.")
+    remote, tracked, upstream = facts.split("\0")
+    remotes = (await answer(project, "remote")).split()
+    if remote not in remotes:
+        remote = "origin" if "origin" in remotes else next(iter(remotes), "")
+    unpushed = await answer(project, "rev-list", "--count", f"{upstream}..HEAD") if tracked == ref else ""
+    return Branch(ref.removeprefix("refs/heads/"), remote, bool(unpushed), int(unpushed or 0))
+
+
+async def default_branches(project: Path, remote: str, *, ask_remote: bool) -> list[str]:
+    """One name where it is known, and otherwise the usual ones."""
+    head = f"refs/remotes/{remote}/"
+    if known := await answer(project, "symbolic-ref", "--quiet", f"{head}HEAD"):
+        return [known.removeprefix(head)]
+    listing = await answer(project, "ls-remote", "--symref", "--", remote, "HEAD") if remote and ask_remote else ""
+    return re.findall(r"^ref: refs/heads/(\S+)\tHEAD", listing) or ["main", "master"]
+
+
+async def default_base(project: Path) -> str:
+    """The default branch as this clone has it; empty if it has none."""
+    for name in await default_branches(project, "origin", ask_remote=False):
+        for candidate in (f"origin/{name}", name):
+            if await commit_named(project, candidate):
+                return candidate
+    return ""
+
+
+async def push(project: Path, branch: Branch) -> None:
+    """That branch alone, to its own name, whatever `push.default` says."""
+    ref = f"refs/heads/{branch.name}"
+    await git(project, "push", "--set-upstream", "--no-follow-tags", "--", branch.remote, f"{ref}:{ref}")

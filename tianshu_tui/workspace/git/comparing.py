@@ -1,0 +1,164 @@
+"""What differs between two states of a repository. Git names the files; their versions are compared like any others."""
+
+import asyncio
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+from tianshu_tui.workspace.comparison import COMPARED_FILE_BYTES, TOO_LARGE, WITHHELD, Comparison, MayShow
+from tianshu_tui.workspace.git.running import GitError, answer, commit_named, git, names_in, require_repository
+
+MOST_FILES = 2_000
+MOST_BYTES = 64 * 2**20
+_NO_FILE, _FILE, _EXECUTABLE = "000000", "100644", "100755"
+_NOT_FILES = {"120000": "a link", "160000": "a repository of its own"}
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """From a commit or tree to another, to the index, or else to the files on disk, untracked ones too."""
+
+    start: str = "HEAD"
+    end: str = ""
+    staged: bool = False
+
+    @property
+    def words(self) -> list[str]:
+        return [*(["--cached"] if self.staged else ()), self.start, *([self.end] if self.end else ())]
+
+    @property
+    def ends_on_disk(self) -> bool:
+        return not (self.end or self.staged)
+
+
+@dataclass(frozen=True, slots=True)
+class _Listed:
+    name: str
+    old_name: str
+    modes: tuple[str, str] = (_NO_FILE, _FILE)
+    blobs: tuple[str, str] = ("", "")  # Empty where there is no file, or it is the one on disk.
+
+
+async def compare(
+    project: Path, span: Span, may_show: MayShow, *, within: Path | None = None, renames: bool = True
+) -> list[Comparison]:
+    require_repository(project)
+    listed = await _list(project, span, f":(literal){within or project}", renames)
+    if len(listed) > MOST_FILES:
+        raise GitError(
+            f"{len(listed):,} files differ, and the limit is {MOST_FILES:,}. Commit some, or add them to .gitignore."
+        )
+    filtered = await _filtered(project, listed) if span.ends_on_disk else set()
+
+    def obstacle(file: _Listed) -> str:
+        if not (may_show(project / file.name) and may_show(project / file.old_name)):
+            return WITHHELD
+        special = next((_NOT_FILES[mode] for mode in file.modes if mode in _NOT_FILES), "")
+        return special or ("stored through a git filter" if file.name in filtered else "")
+
+    obstacles = await asyncio.to_thread(lambda: {file: obstacle(file) for file in listed})
+    blobs = await _blobs(project, [blob for file in listed if not obstacles[file] for blob in file.blobs if blob])
+    return await asyncio.to_thread(lambda: list(_comparisons(project, obstacles, blobs)))
+
+
+async def empty_tree(project: Path) -> str:
+    """What a first commit is compared with."""
+    return (await git(project, "hash-object", "-t", "tree", "--stdin")).decode().strip()
+
+
+async def span_of_commit(project: Path, commit: str) -> Span:
+    return Span(await commit_named(project, f"{commit}^") or await empty_tree(project), commit)
+
+
+async def fork_point(project: Path, base: str, branch: str = "HEAD") -> str:
+    if not (fork := await answer(project, "merge-base", "--end-of-options", base, branch)):
+        raise GitError(f"{base} shares no history with {branch}. Name another base.")
+    return fork
+
+
+async def _list(project: Path, span: Span, pathspec: str, renames: bool) -> list[_Listed]:
+    words = span.words
+    if span.start == "HEAD" and not await commit_named(project, "HEAD"):
+        words[words.index("HEAD")] = await empty_tree(project)
+    options = ("--raw", "-z", "--no-abbrev", "--no-relative", "--find-renames" if renames else "--no-renames")
+    asked = [git(project, "diff", *options, *words, "--", pathspec)]
+    if span.ends_on_disk:
+        asked.append(git(project, "ls-files", "-z", "--others", "--exclude-standard", "--", pathspec))
+    changed, *untracked = await asyncio.gather(*asked)
+    listed = {file.name: file for file in _read_raw(names_in(changed), span.ends_on_disk)}
+    for name in names_in(b"".join(untracked)):
+        # A file that was only taken out of the index is listed twice: as deleted, and as untracked.
+        known = listed.get(name) or _Listed(name, name)
+        listed[name] = _Listed(name, name, (known.modes[0], _FILE), (known.blobs[0], ""))
+    return [listed[name] for name in sorted(listed)]
+
+
+def _read_raw(fields: list[str], ends_on_disk: bool) -> Iterator[_Listed]:
+    rest = iter(fields)
+    for head in rest:
+        old_mode, new_mode, old_blob, new_blob, status = head.removeprefix(":").split()
+        old_name = next(rest)
+        name = next(rest) if status[0] in "RC" else old_name
+        old_blob = "" if old_mode == _NO_FILE else old_blob
+        new_blob = "" if new_mode == _NO_FILE or ends_on_disk else new_blob
+        yield _Listed(name, old_name, (old_mode, new_mode), (old_blob, new_blob))
+
+
+async def _filtered(project: Path, listed: Sequence[_Listed]) -> set[str]:
+    """Under LFS or git-crypt, the stored bytes are no version of the file."""
+    names = b"".join(os.fsencode(file.name) + b"\0" for file in listed if file.blobs[0])
+    fields = names_in(await git(project, "check-attr", "-z", "--stdin", "filter", stdin=names)) if names else []
+    return {
+        name for name, value in zip(fields[::3], fields[2::3], strict=False) if value not in ("unspecified", "unset")
+    }
+
+
+async def _blobs(project: Path, wanted: Sequence[str]) -> dict[str, bytes]:
+    """Without those that are too large."""
+    if not wanted:
+        return {}
+    sizes = await git(project, "cat-file", "--batch-check=%(objectsize)", stdin=_lines(wanted))
+    small, room = {}, MOST_BYTES
+    for blob, size in zip(wanted, sizes.splitlines(), strict=True):
+        if size.isdigit() and int(size) <= min(COMPARED_FILE_BYTES, room):
+            small[blob], room = int(size), room - int(size)
+    stream, blobs = BytesIO(await git(project, "cat-file", "--batch", stdin=_lines(list(small)))), {}
+    for blob, length in small.items():
+        stream.readline()
+        blobs[blob] = stream.read(length + 1)[:-1]
+    return blobs
+
+
+def _lines(texts: Sequence[str]) -> bytes:
+    return "".join(f"{text}\n" for text in texts).encode()
+
+
+def _comparisons(project: Path, obstacles: dict[_Listed, str], blobs: dict[str, bytes]) -> Iterator[Comparison]:
+    room = MOST_BYTES
+    for file, obstacle in obstacles.items():
+        path = project / file.name
+        before, after = (blobs.get(blob) for blob in file.blobs)
+        if not obstacle and any(blob and blob not in blobs for blob in file.blobs):
+            obstacle = TOO_LARGE
+        if not obstacle and file.modes[1] != _NO_FILE and not file.blobs[1]:
+            after, obstacle = _on_disk(path, min(COMPARED_FILE_BYTES, room))
+            room -= len(after or b"")
+        renamed_from = "" if file.old_name == file.name else file.old_name
+        if obstacle:
+            yield Comparison(path, file.name, opaque=obstacle)
+        else:
+            yield Comparison(path, file.name, before, after, "", renamed_from, file.modes[0] == _EXECUTABLE)
+
+
+def _on_disk(path: Path, limit: int) -> tuple[bytes | None, str]:
+    """Its content, or else why not."""
+    try:
+        status = path.lstat()
+        if not stat.S_ISREG(status.st_mode):
+            return None, _NOT_FILES["160000" if stat.S_ISDIR(status.st_mode) else "120000"]
+        return (path.read_bytes(), "") if status.st_size <= limit else (None, TOO_LARGE)
+    except OSError as error:
+        return None, f"cannot be read: {error.strerror}"

@@ -1,0 +1,37 @@
+"""Worktrees that Tianshu keeps for a repository, outside it."""
+
+import re
+from pathlib import Path
+
+from tianshu_tui.config.atomic import make_private_folder
+from tianshu_tui.config.paths import Paths, slug
+from tianshu_tui.workspace.git.running import GitError, answer, commit_named, git, require_repository
+
+
+async def enter_worktree(paths: Paths, name: str) -> Path:
+    """The launch folder's twin in the worktree of that name, which is made if need be, on a branch of that name."""
+    project = paths.project
+    require_repository(project)
+    if not (re.fullmatch(r"\w[\w./-]{0,99}", name) and await answer(project, "check-ref-format", "--branch", name)):
+        raise GitError(f"{name!r} cannot name a worktree and its branch. Use letters, digits, - and /.")
+    # All of a repository's worktrees share this, so a name means the same from each of them.
+    shared = (project / await answer(project, "rev-parse", "--git-common-dir")).resolve()
+    tree = paths.home / "worktrees" / slug(shared.parent if shared.name == ".git" else shared) / name.replace("/", "+")
+    if not (tree / ".git").exists():
+        await _add(project, tree, name)
+    twin = tree / paths.launch.relative_to(project)
+    return twin if twin.is_dir() else tree
+
+
+async def _add(project: Path, tree: Path, branch: str) -> None:
+    if not await commit_named(project, "HEAD"):
+        raise GitError("A worktree starts from a commit, and this repository has none. Commit first.")
+    try:
+        make_private_folder(tree.parent)
+    except OSError as error:
+        raise GitError(f"Cannot make {tree.parent}: {error.strerror}. Mend that, or set TIANSHU_HOME.") from None
+    if not tree.exists():
+        # Git still lists one whose folder was deleted by hand. `prune` would also forget those on an unplugged disk.
+        await answer(project, "worktree", "remove", str(tree))
+    exists = await commit_named(project, f"refs/heads/{branch}")
+    await git(project, "worktree", "add", "--quiet", *((str(tree), branch) if exists else ("-b", branch, str(tree))))
