@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.model import say
+from tests.support.model import call, say
 from tests.support.programs import git
 from tianshu_tui.protocol.events import DiffOffered
 from tianshu_tui.protocol.hunks import Remark
@@ -97,6 +97,41 @@ async def test_what_is_not_shown_cannot_be_reverted(commit, project, model, star
 
     assert [hunk.text for hunk in offered.hunks] == ["", "", ""]
     assert {(project / name).read_text() for name in (".env", "big.dat", "link")} == {"changed\n"}
+
+
+async def test_the_turn_the_session_and_the_tree_are_told_apart(commit, project, model, start):
+    commit({"a.txt": LINES, "run.sh": "exit\n"})
+    (project / "mine.txt").write_text("mine\n")
+    model.will(call("write_file", path="first.txt", content="1\n"), say("Done."))
+    model.will(call("bash", command="sed -i s/line.3$/three/ a.txt; echo A=1 > .env; ln -s a.txt link"), say("Done."))
+    user = start(full_screen=True)
+    await user.asks("One")
+    await user.asks("Two")
+
+    shown = {}
+    for scope in ("", "turn", "session", "tree"):
+        offered = await offer(user, scope)
+        shown[scope] = [hunk.file if hunk.revertible else f"({hunk.file})" for hunk in offered.hunks]
+        await settle(user, offered)
+
+    assert shown[""] == shown["turn"] == ["(.env)", "a.txt", "(link)"]
+    assert shown["session"] == ["(.env)", "a.txt", "first.txt", "(link)"]
+    assert shown["tree"] == [*shown["session"], "mine.txt"]
+
+
+async def test_a_turns_changes_are_reverted_outside_a_repository(tmp_path, model, start):
+    (folder := tmp_path / "plain").mkdir()
+    (folder / "run.sh").write_text("exit\n")
+    (folder / "run.sh").chmod(0o755)
+    model.will(call("bash", command="rm run.sh; touch new"), say("Done."))
+    user = start(folder=folder, full_screen=True)
+    await user.asks("Go")
+
+    await settle(user, await offer(user, ""), Remark(0, revert=True), Remark(1, revert=True))
+    await user.asks("/diff")
+
+    assert [(file.name, file.stat().st_mode & 0o100) for file in folder.iterdir()] == [("run.sh", 0o100)]
+    assert user.announcements.endswith("There are no changes in this session.")
 
 
 def test_headless_it_is_a_patch_that_git_applies(commit, project, model, tianshu):

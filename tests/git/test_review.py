@@ -1,3 +1,4 @@
+import re
 import threading
 
 import pytest
@@ -62,6 +63,18 @@ async def test_a_reviewer_changes_nothing_even_under_bypass(changed, model, star
 
     assert sorted(path.name for path in project.glob("*.py")) == ["a.py", "c.py"]
     assert user.results[0].output == str(project)
+
+
+async def test_a_reviewer_can_read_its_own_long_output(changed, model, start, project):
+    (project / "long.txt").write_text("".join(f"row {number}\n" for number in range(20_000)))
+
+    def reads_the_rest(request):
+        return call("read_file", path=re.search(r"/\S+/artifacts/\S+\w", request.last_tool_result)[0], offset=9_000)
+
+    model.will(call("bash", command="cat long.txt"), reads_the_rest, say("No findings."))
+    await start(attended=False).asks("/review")
+
+    assert "row 9001" in model.requests[-1].last_tool_result
 
 
 async def test_what_a_reviewer_asks_for_reaches_the_user_labelled(changed, model, start, project):

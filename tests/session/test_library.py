@@ -73,15 +73,16 @@ async def test_an_open_session_is_neither_resumed_nor_deleted(held, start, tians
 
 async def test_deleting_frees_all_that_a_session_kept_and_nothing_else(held, model, tianshu, home):
     other = await held("Keep me")
-    before = {path for path in home.rglob("*") if path.is_file()}
-    model.will(call("bash", command="seq 100000"))
+    before = set(home.rglob(f"*{other}*"))
+    model.will(call("bash", command="seq 100000; echo made > a.txt"))
     doomed = await held("Print a lot")
     assert list(home.glob(f".tianshu/sessions/*/artifacts/{doomed}/*"))
+    assert list(home.glob(f".tianshu/checkpoints/**/*{doomed}"))
 
     assert tianshu("sessions", "delete", doomed, "nope").returncode == 1
     assert tianshu("sessions", "delete", doomed).stdout == f"Deleted session {doomed}: Print a lot\n"
 
-    assert before <= {path for path in home.rglob("*") if path.is_file()}
+    assert before == set(home.rglob(f"*{other}*"))
     assert not list(home.rglob(f"*{doomed}*"))
     assert "Keep me" in tianshu("sessions", "show", other).stdout
 

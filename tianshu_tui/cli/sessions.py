@@ -16,7 +16,8 @@ from tianshu_tui.session.store import SessionStore
 @click.pass_context
 def command(context: click.Context, folder: Path) -> None:
     """This folder's sessions. The start of an ID is enough."""
-    context.obj = SessionStore(Paths.around(folder).sessions, lambda text: click.echo(text, err=True))
+    paths = context.meta["paths"] = Paths.around(folder)
+    context.obj = SessionStore(paths.sessions, lambda text: click.echo(text, err=True))
     if not context.invoked_subcommand:
         context.invoke(list_sessions, words=())
 
@@ -59,4 +60,4 @@ def export(store: SessionStore, session_id: str, output: Path | None) -> None:
 def delete(store: SessionStore, session_ids: tuple[str, ...]) -> None:
     """Delete it for good, with its artifacts and checkpoints."""
     for session_id in [store.find(start) for start in session_ids]:
-        click.echo(inert(library.delete(store, session_id)))
+        click.echo(inert(library.delete(store, click.get_current_context().meta["paths"], session_id)))

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tianshu_tui.config.atomic import PRIVATE_FILE, stage
+from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.sessions import SessionSearch, SessionSummary
 from tianshu_tui.session.markdown import to_markdown
 from tianshu_tui.session.store import SessionStore
+from tianshu_tui.workspace.checkpoints.space import free_checkpoints
 
 
 def search(store: SessionStore, query: str) -> list[SessionSummary]:
@@ -36,8 +38,9 @@ def export(store: SessionStore, start_of_id: str, file: Path) -> None:
         raise TianshuError(f"Cannot write {file}: {error.strerror}. Name another file.") from None
 
 
-def delete(store: SessionStore, start_of_id: str) -> str:
+def delete(store: SessionStore, paths: Paths, start_of_id: str) -> str:
     """Returns what to tell the user."""
     session = store.summary(store.find(start_of_id))
     store.delete(session.id)
+    free_checkpoints(paths, session.id)
     return f"Deleted session {session.id}: {session.title}"

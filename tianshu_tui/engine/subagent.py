@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from pathlib import Path
 
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.permissions import Permissions
@@ -30,7 +31,11 @@ class Subagent:
         services = self._services
         stored = SessionStore(self._parent.stored.extras / "subagents", services.warn).create()
         own = replace(
-            services, emit=self._relay, inbox=Inbox(), permissions=self._permissions(), shell=services.shell.sibling()
+            services,
+            emit=self._relay,
+            inbox=Inbox(),
+            permissions=self._permissions(stored.artifacts),
+            shell=services.shell.sibling(),
         )
         try:
             own.inbox.put(Prompt(order))
@@ -44,14 +49,15 @@ class Subagent:
             raise TurnStopped(ending.outcome, ending.reason)
         return self._answer
 
-    def _permissions(self) -> Permissions:
+    def _permissions(self, artifacts: Path) -> Permissions:
         parents = self._services.permissions
 
         async def approve(request: ApprovalRequested) -> Approve:
             assert parents.approver
             return await parents.approver(replace(request, reason=f"For the {self._purpose}: {request.reason}"))
 
-        return replace(parents, mode=Mode.PLAN, approver=approve if parents.approver else None)
+        boundary = replace(parents.boundary, readable=(*parents.boundary.readable, artifacts))
+        return replace(parents, mode=Mode.PLAN, boundary=boundary, approver=approve if parents.approver else None)
 
     def _relay(self, event: Event) -> None:
         match event:

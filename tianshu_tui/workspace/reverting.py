@@ -10,7 +10,7 @@ from tianshu_tui.workspace.comparison import Comparison
 from tianshu_tui.workspace.files import Target
 
 
-def revert(file: Comparison, hunks: Collection[int]) -> Change:
+def revert(file: Comparison, hunks: Collection[int]) -> None:
     """Raises `ToolError`, having changed nothing, unless the file is still as it was compared."""
     path = file.path
     try:
@@ -26,4 +26,3 @@ def revert(file: Comparison, hunks: Collection[int]) -> Change:
         raise ToolError(f"{file.label} is now in an encoding that cannot hold the old lines, so it stays.") from None
     except OSError as error:
         raise ToolError(f"Cannot revert {file.label}: {error.strerror}.") from None
-    return change

@@ -35,7 +35,7 @@ async def _sessions(bench: Workbench, arguments: str) -> None:
         case ["export", *rest]:
             await _export(bench, *rest)
         case ["delete", session_id]:
-            bench.say(await asyncio.to_thread(library.delete, bench.store, session_id))
+            bench.say(await asyncio.to_thread(library.delete, bench.store, bench.services.paths, session_id))
         case ["delete", *_]:
             raise TianshuError("Write /sessions delete ID, with one id.")
         case _:

@@ -14,6 +14,7 @@ class ChangedFile:
     path: Path
     before: bytes | None  # None where there is no file.
     now: bytes | None
+    modes: tuple[str, str]  # Before and now. Where one is `NOT_KEPT`, the bytes mean nothing.
 
 
 def records_after(log: SessionLog, point: int) -> list[Record]:
@@ -66,7 +67,7 @@ def changes_by_path(records: list[Record]) -> dict[str, list[tuple[str, FileChan
 
 
 def changed_files(records: list[Record], copies: Repository) -> list[ChangedFile]:
-    """Leaves out those of which there is no copy, and those that are as they were. Reads the disk."""
+    """Leaves out those that are as they were. Reads the disk."""
     changes = changes_by_path(records)
     firsts = {
         path: next((change.before for by, change in each if by != "unsure"), None) for path, each in changes.items()
@@ -77,8 +78,7 @@ def changed_files(records: list[Record], copies: Repository) -> list[ChangedFile
         if version is None:
             continue
         before, now = blobs.get(version.partition(" ")[2]), content_of(path)
-        if (version and before is None) or (now and now.mode == NOT_KEPT):
-            continue
-        if before != (data := now.data if now else None):
-            files.append(ChangedFile(Path(path), before, data))
+        modes = (NOT_KEPT if version and before is None else version.partition(" ")[0], now.mode if now else "")
+        if version != (now.version if now else ""):
+            files.append(ChangedFile(Path(path), before, now.data if now else None, modes))
     return files

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 
+from tianshu_tui.workspace.checkpoints.versions import EXECUTABLE, LINK, PLAIN
 from tianshu_tui.workspace.comparison import COMPARED_FILE_BYTES, TOO_LARGE, WITHHELD, Comparison, MayShow
 from tianshu_tui.workspace.git.running import GitError, answer, commit_named, git, names_in, require_repository
 
 MOST_FILES = 2_000
 MOST_BYTES = 64 * 2**20
-_NO_FILE, _FILE, _EXECUTABLE = "000000", "100644", "100755"
-_NOT_FILES = {"120000": "a link", "160000": "a repository of its own"}
+_NO_FILE, _SUBMODULE = "000000", "160000"
+_NOT_FILES = {LINK: "a link", _SUBMODULE: "a repository of its own"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,7 @@ class Span:
 class _Listed:
     name: str
     old_name: str
-    modes: tuple[str, str] = (_NO_FILE, _FILE)
+    modes: tuple[str, str] = (_NO_FILE, PLAIN)
     blobs: tuple[str, str] = ("", "")  # Empty where there is no file, or it is the one on disk.
 
 
@@ -92,7 +93,7 @@ async def _list(project: Path, span: Span, pathspec: str, renames: bool) -> list
     for name in names_in(b"".join(untracked)):
         # A file that was only taken out of the index is listed twice: as deleted, and as untracked.
         known = listed.get(name) or _Listed(name, name)
-        listed[name] = _Listed(name, name, (known.modes[0], _FILE), (known.blobs[0], ""))
+        listed[name] = _Listed(name, name, (known.modes[0], PLAIN), (known.blobs[0], ""))
     return [listed[name] for name in sorted(listed)]
 
 
@@ -150,7 +151,7 @@ def _comparisons(project: Path, obstacles: dict[_Listed, str], blobs: dict[str, 
         if obstacle:
             yield Comparison(path, file.name, opaque=obstacle)
         else:
-            yield Comparison(path, file.name, before, after, "", renamed_from, file.modes[0] == _EXECUTABLE)
+            yield Comparison(path, file.name, before, after, "", renamed_from, file.modes[0] == EXECUTABLE)
 
 
 def _on_disk(path: Path, limit: int) -> tuple[bytes | None, str]:
@@ -158,7 +159,7 @@ def _on_disk(path: Path, limit: int) -> tuple[bytes | None, str]:
     try:
         status = path.lstat()
         if not stat.S_ISREG(status.st_mode):
-            return None, _NOT_FILES["160000" if stat.S_ISDIR(status.st_mode) else "120000"]
+            return None, _NOT_FILES[_SUBMODULE if stat.S_ISDIR(status.st_mode) else LINK]
         return (path.read_bytes(), "") if status.st_size <= limit else (None, TOO_LARGE)
     except OSError as error:
         return None, f"cannot be read: {error.strerror}"
