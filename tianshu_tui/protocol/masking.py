@@ -8,7 +8,7 @@ _HARMLESS_START = 3
 # The fields that hold free text. Ids, paths, kinds and the names of models must stay usable, whatever they contain.
 _TEXT_FIELDS = frozenset((
     "text", "thinking", "native", "calls", "arguments", "output", "title", "summary", "diff", "reason", "detail",
-    "system", "includes", "items", "messages", "command", "session_scope", "question", "error",
+    "system", "includes", "items", "messages", "command", "session_scope", "question", "error", "hunks",
 ))  # fmt: skip
 
 T = TypeVar("T")

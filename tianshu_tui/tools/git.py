@@ -29,7 +29,9 @@ def git(shell: Shell, args: GitInput) -> Action:
         output = await shell.run(replace(command, text=" && ".join(map(_line, narrow.commands))), context)
         if not narrow.left_out:
             return output
-        return replace(output, text=f"{output.text}\n[Left out as secret or denied: {', '.join(narrow.left_out)}]")
+        names = ", ".join(narrow.left_out)
+        text = f"{output.text}\n[Left out as secret or denied: {names}]"
+        return replace(output, text=text, summary=output.summary if output.failed else f"left out {names}")
 
     return Action(shlex.join(words), Effects(runs=command), run)
 

@@ -24,6 +24,9 @@ class SessionPicker(Page):
         self._current = self._top = 0
         self._look_for(offered.query)
 
+    def on_mount(self) -> None:
+        self.run_worker(self._search.prepare, thread=True)
+
     def standing(self) -> str:
         return f"{len(self._found):,} of {len(self._offered.sessions):,}"
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tianshu_tui.engine.commands.command import Command
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.policy.boundary import below
 from tianshu_tui.protocol.entries import FileWritten, Notice
@@ -35,7 +34,7 @@ QUOTED_HUNKS = 20
 _TITLES = {"turn": "the last turn", "session": "this session", "tree": "the working tree"}
 
 
-async def _diff(bench: Workbench, scope: str) -> None:
+async def run(bench: Workbench, scope: str) -> None:
     if scope and scope not in _TITLES:
         raise TianshuError("Write /diff turn, /diff session or /diff tree.")
     in_repository = (bench.services.paths.project / ".git").exists()
@@ -126,6 +125,3 @@ def _quoted(hunk: Hunk) -> str:
 
 def _place(hunk: Hunk) -> str:
     return f"{hunk.file} ({hunk.note})" if hunk.note else f"{hunk.file}:{line_ranges(hunk)[1].start + 1}"
-
-
-COMMANDS = (Command("diff", "Go through the changes: keep, revert or comment", _diff, "[turn|session|tree]"),)

@@ -1,6 +1,5 @@
 """/pr."""
 
-from tianshu_tui.engine.commands.command import Command
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced
@@ -10,7 +9,7 @@ from tianshu_tui.workspace.git.github import open_pull_request, require_sign_in
 from tianshu_tui.workspace.git.running import answer, require_repository
 
 
-async def _pr(bench: Workbench, arguments: str) -> None:
+async def run(bench: Workbench, arguments: str) -> None:
     if arguments not in ("", "push"):
         raise TianshuError("Write /pr, or /pr push to push the branch first.")
     project = bench.services.paths.project
@@ -37,6 +36,3 @@ def _require_pushed(branch: Branch) -> None:
         raise TianshuError(f"{branch.name} has no upstream of its own, so nothing was done. {way_on}")
     if branch.unpushed:
         raise TianshuError(f"{branch.name} has {counted(branch.unpushed, 'unpushed commit')}. {way_on}")
-
-
-COMMANDS = (Command("pr", "Open a pull request for this branch, through gh", _pr, "[push]"),)

@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from tianshu_tui.engine.commands.command import Command
 from tianshu_tui.engine.subagent import Subagent
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.prompt.review import ORDER, report
@@ -31,7 +30,7 @@ class _Subject:
     caveat: str = ""
 
 
-async def _review(bench: Workbench, target: str) -> None:
+async def run(bench: Workbench, target: str) -> None:
     services, session = bench.services, bench.session
     project = services.paths.project
     require_repository(project)
@@ -69,6 +68,3 @@ async def _subject(project: Path, target: str, may_show: MayShow) -> _Subject:
         span = Span(await fork_point(project, target))
         return await over(span, f"the changes since {target}", f" Their base is {span.start[:12]}.")
     return await over(await span_of_commit(project, commit), f"commit {commit[:12]}", _NOT_ON_DISK)
-
-
-COMMANDS = (Command("review", "Have a diff reviewed in a fresh context", _review, "[PR|BASE|COMMIT]"),)

@@ -2,7 +2,7 @@
 
 import re
 
-from tianshu_tui.engine.commands import context, diff, models, modes, pull_requests, review, sessions, spending
+from tianshu_tui.engine.commands import context, git, models, modes, sessions, spending
 from tianshu_tui.engine.commands.command import Command, table
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.errors import TianshuError
@@ -50,9 +50,7 @@ _COMMANDS = {
         *modes.COMMANDS,
         *context.COMMANDS,
         *spending.COMMANDS,
-        *diff.COMMANDS,
-        *review.COMMANDS,
-        *pull_requests.COMMANDS,
+        *git.COMMANDS,
         *sessions.COMMANDS,
     )
 }
