@@ -19,6 +19,7 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import EngineClosed, SessionOpened
 from tianshu_tui.protocol.ops import Op, Quit
 from tianshu_tui.protocol.seams import Engine
+from tianshu_tui.screens.keyboard import harden_input
 from tianshu_tui.screens.session import SessionScreen
 
 # Textual leaves 1/60 s between two updates, which a typed key would wait out behind each streamed frame.
@@ -87,6 +88,7 @@ def run_app(connect: Callable[[], Engine]) -> EngineClosed:
 
     # What start-up allocates lives to the end, so looking through it for garbage is wasted time.
     gc.disable()
+    harden_input()
     # A key crosses three threads on its way to the screen, and waits this long for the importing one at each.
     sys.setswitchinterval(0.001)
     return asyncio.run(_run(TianshuApp(connect_then_collect))) or EngineClosed(error="The app stopped unexpectedly.")

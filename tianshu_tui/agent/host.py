@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from tianshu_tui.agent.compactor import Compactor
 from tianshu_tui.agent.inbox import Inbox
+from tianshu_tui.agent.mentions import Mentions
 from tianshu_tui.agent.pipeline import Pipeline
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.agent.turn import run_turn
 from tianshu_tui.prompt.notices import Notices
-from tianshu_tui.protocol.entries import Notice, Reply, ToolCall, TurnEnded, UserMessage
+from tianshu_tui.protocol.entries import Notice, Reply, ToolCall, TurnEnded
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.events import Announced, RetryScheduled, TextStreamed
 from tianshu_tui.protocol.seams import Asker, Part, Request
@@ -31,6 +32,7 @@ class Surroundings:
     pipeline: Pipeline
     notices: Notices
     inbox: Inbox
+    mentions: Mentions
     asker: Asker
     max_steps: int
     fallback_model: str | None
@@ -112,10 +114,19 @@ class LocalHost:
         """Notices come before the prompts that they arrive with, so that the user has the last word."""
         thorough = not self._started or self._conversation.cache_is_lost
         self._requests.prefix()
-        notices = await self._around.notices.due(self._conversation.told, thorough=thorough)
         inbox = self._around.inbox
         prompts = inbox.take_steering() if self._started else [inbox.take_first()]
-        self._journal.record(*notices, *(UserMessage(prompt.text) for prompt in prompts))
+        try:
+            resolved = [await self._around.mentions.resolve(prompt, self._requests.model) for prompt in prompts]
+            notices = await self._around.notices.due(self._conversation.told, thorough=thorough)
+        except BaseException:
+            inbox.put_back(prompts)
+            raise
+        self._journal.record(*notices)
+        for entries, remarks in resolved:
+            self._journal.record(*entries)
+            for remark in remarks:
+                self._journal.emit(remark)
         self._started = True
 
     def _is_final(self, reply: Reply) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Iterator, Sequence
 
 from tianshu_tui.protocol.ops import Prompt
 
@@ -10,9 +11,13 @@ class Inbox:
     def __init__(self) -> None:
         self._prompts: deque[Prompt] = deque()
         self._arrived = asyncio.Event()
+        self._promised: Prompt | None = None
 
     def __bool__(self) -> bool:
         return bool(self._prompts)
+
+    def __iter__(self) -> Iterator[Prompt]:
+        return iter(self._prompts)
 
     @property
     def has_steering(self) -> bool:
@@ -22,15 +27,23 @@ class Inbox:
         self._prompts.append(prompt)
         self._arrived.set()
 
+    def put_back(self, prompts: Sequence[Prompt]) -> None:
+        self._prompts.extendleft(reversed(prompts))
+
     async def first(self) -> Prompt:
-        """Waits for a prompt, and leaves it in place."""
+        """Waits for a prompt, and leaves it in place for `take_first`."""
         while not self._prompts:
             self._arrived.clear()
             await self._arrived.wait()
-        return self._prompts[0]
+        self._promised = self._prompts[0]
+        return self._promised
 
     def take_first(self) -> Prompt:
         return self._prompts.popleft()
+
+    def take_last(self) -> Prompt | None:
+        """None if there is none but the one that a turn is starting on."""
+        return self._prompts.pop() if self._prompts and self._prompts[-1] is not self._promised else None
 
     def take_steering(self) -> list[Prompt]:
         steering = [prompt for prompt in self._prompts if not prompt.queued]

@@ -48,6 +48,7 @@ class Settings(Section):
     compact: CompactSettings = Field(default_factory=CompactSettings)
     checkpoints: CheckpointSettings = Field(default_factory=CheckpointSettings)
     cost: CostSettings = Field(default_factory=CostSettings)
+    keys: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
 
 
 # Anyone can write a project's file, so it may only replace these keys, and tighten the next ones.
@@ -92,7 +93,9 @@ def _picked(section: Json, keys: tuple[str, ...]) -> Json:
 
 def _overreach(project: Settings) -> Iterator[str]:
     for name in Settings.model_fields:
-        section: Section = getattr(project, name)
+        if not isinstance(section := getattr(project, name), Section):
+            yield from (f"{name}.{key}" for key in section)
+            continue
         allowed = {*_HARMLESS.get(name, ()), *_TIGHTENING.get(name, ()), *(section.model_extra or ())}
         yield from (
             f"{name}.{key}" for key in section.model_dump(by_alias=True, exclude_unset=True) if key not in allowed

@@ -4,16 +4,17 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Coroutine
 from dataclasses import replace
-from typing import assert_never
 
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.engine.commands import router
 from tianshu_tui.engine.dialogs import Dialogs
+from tianshu_tui.engine.drafting import Drafting
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.startup import start_up
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.prompt.tokens import tokens_in
+from tianshu_tui.protocol.drafting import DraftOp
 from tianshu_tui.protocol.entries import Compacted, Reply, Spent, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import DemoWanted, TianshuError
 from tianshu_tui.protocol.events import Announced, BecameBusy, BecameIdle, EngineClosed, Event, PromptReturned
@@ -32,7 +33,8 @@ class LocalEngine:
         self._dialogs = Dialogs(self._emit, options.attended)
         self._inbox = Inbox()
         self._bench: Workbench | None = None
-        self._early_ops: list[Prompt | Interrupt | CycleMode | ResizeTerminal | TypeKeys] = []
+        self._early_ops: list[Prompt | DraftOp | Interrupt | CycleMode | ResizeTerminal | TypeKeys] = []
+        self._drafting = Drafting()
         self._quitting = asyncio.Event()
         self._activity: asyncio.Task[None] | None = None
         self._asides: set[asyncio.Task[None]] = set()
@@ -58,7 +60,9 @@ class LocalEngine:
             self._quitting.set()
             await asyncio.wait([living])
 
-    def _act_on(self, op: Prompt | Interrupt | CycleMode | ResizeTerminal | TypeKeys, bench: Workbench) -> None:
+    def _act_on(
+        self, op: Prompt | DraftOp | Interrupt | CycleMode | ResizeTerminal | TypeKeys, bench: Workbench
+    ) -> None:
         match op:
             case Prompt():
                 self._accept(op, bench)
@@ -72,7 +76,7 @@ class LocalEngine:
             case TypeKeys():
                 bench.services.shell.type(op.keys)
             case _:
-                assert_never(op)
+                self._drafting.act_on(op, bench)
 
     def _accept(self, prompt: Prompt, bench: Workbench) -> None:
         if (tokens := tokens_in(prompt.text)) > (window := bench.model.context_window):
@@ -82,7 +86,9 @@ class LocalEngine:
             if not self._activity:
                 self._emit(BecameIdle())
         elif not router.is_command(prompt.text):
-            self._inbox.put(prompt)
+            # It must not steer its way past a waiting command, such as /clear.
+            behind = any(router.is_command(waiting.text) for waiting in self._inbox)
+            self._inbox.put(replace(prompt, queued=True) if behind else prompt)
         elif self._activity and router.runs_at_once(prompt.text):
             aside = asyncio.create_task(self._run_command(prompt.text, bench))
             self._asides.add(aside)
@@ -109,6 +115,7 @@ class LocalEngine:
             try:
                 if bench := self._bench:
                     await _stop(self._activity, *self._asides)
+                    await self._drafting.aclose()
                     await bench.aclose()
                     closed = replace(closed, session_id=bench.session.stored.id if bench.session.tally.turns else "")
             finally:
@@ -123,7 +130,7 @@ class LocalEngine:
             await self._inbox.first()
             self._emit(BecameBusy())
             while self._inbox:
-                self._activity = asyncio.create_task(self._handle_first_prompt(bench))
+                self._activity = asyncio.create_task(self._handle_first_prompt(await self._inbox.first(), bench))
                 await asyncio.wait([self._activity])
                 activity, self._activity = self._activity, None
                 if activity.cancelled():
@@ -132,8 +139,8 @@ class LocalEngine:
                     activity.result()
             self._emit(BecameIdle())
 
-    async def _handle_first_prompt(self, bench: Workbench) -> None:
-        if router.is_command((await self._inbox.first()).text):
+    async def _handle_first_prompt(self, first: Prompt, bench: Workbench) -> None:
+        if router.is_command(first.text):
             await self._run_command(self._inbox.take_first().text, bench)
         elif (await bench.session.take_turn()).outcome != "done":
             self._hand_back_prompts()
@@ -153,7 +160,7 @@ class LocalEngine:
 
     def _hand_back_prompts(self) -> None:
         """What was typed ahead may no longer make sense once a turn has been cut short."""
-        for prompt in self._inbox.take_all():
+        for prompt in reversed(self._inbox.take_all()):
             self._emit(PromptReturned(prompt.text))
 
 

@@ -9,6 +9,7 @@ from tianshu_tui.agent.compactor import Compactor
 from tianshu_tui.agent.host import LocalHost, Surroundings
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.journal import Journal, View
+from tianshu_tui.agent.mentions import Mentions
 from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.agent.pipeline import Pipeline
 from tianshu_tui.agent.requests import Requests
@@ -96,6 +97,7 @@ class Session:
             pipeline=Pipeline(self._toolbox, services.permissions, self.journal, stored.artifacts, self.checkpoints),
             notices=Notices(paths, self._instructions, services.shell, lambda: services.permissions.mode),
             inbox=services.inbox,
+            mentions=Mentions(self.files, services.permissions, self.journal, stored.artifacts),
             asker=services.dialogs,
             max_steps=options.max_turns or settings.agent.max_turns,
             fallback_model=settings.provider.fallback,

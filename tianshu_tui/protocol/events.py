@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from tianshu_tui.protocol.drafting import DraftEvent
 from tianshu_tui.protocol.entries import Entry, Usage
 from tianshu_tui.protocol.hunks import Hunk
 from tianshu_tui.protocol.modes import Mode
@@ -153,7 +154,7 @@ class Announced:
 
 @dataclass(frozen=True, slots=True)
 class PromptReturned:
-    """A prompt that never reached the model goes back to the input box."""
+    """A prompt that never reached the model goes back to the top of the input box. Of several, the last comes first."""
 
     text: str
 
@@ -186,6 +187,7 @@ Event = (
     | RequestWithdrawn
     | Announced
     | PromptReturned
+    | DraftEvent
     | EngineClosed
 )
 Emit = Callable[[Event], None]

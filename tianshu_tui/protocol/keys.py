@@ -16,15 +16,15 @@ KEYS = {
         # The prompt
         Key("send", ("enter",), "Send; during a turn, steer its next step"),
         Key("newLine", ("ctrl+j", "shift+enter", "alt+enter"), "Add a line"),
-        Key("complete", ("tab",), "Take the completion; else, during a turn, queue the draft for afterwards"),
-        Key("previous", ("up", "ctrl+p"), "Take back a waiting message, else recall an earlier prompt"),
+        Key("complete", ("tab",), "Complete; during a turn, queue the draft for later"),
+        Key("previous", ("up", "ctrl+p"), "Take back a waiting message, else recall a prompt"),
         Key("next", ("down", "ctrl+n"), "Recall a later prompt"),
         Key("searchHistory", ("ctrl+r",), "Search earlier prompts"),
         Key("editor", ("ctrl+g",), "Write the draft in $VISUAL or $EDITOR"),
         Key("pasteImage", ("ctrl+v", "alt+v"), "Attach the image on the clipboard"),
         Key("guide", ("f1",), "Show the keys; so does ? in an empty draft"),
         # The turn
-        Key("interrupt", ("escape",), "Close an overlay, else stop the command, else the turn"),
+        Key("interrupt", ("escape",), "Close an overlay, or stop the command or turn"),
         Key("clearOrQuit", ("ctrl+c",), "Clear the draft, then quit"),
         Key("cycleMode", ("shift+tab",), "Switch to the next permission mode"),
         # The transcript
@@ -41,9 +41,31 @@ KEYS = {
     )
 }
 
-_SHORT = {"escape": "esc", "pageup": "pgup", "pagedown": "pgdn", "right_square_bracket": "]", "backslash": "\\"}
+# The text box's own, which cannot be rebound.
+EDITING = {
+    ("left", "right", "ctrl+left", "ctrl+right"): "Move by a character or a word",
+    ("home", "ctrl+a", "end", "ctrl+e"): "Go to the line's start or end",
+    ("backspace", "delete", "ctrl+d", "ctrl+w"): "Delete a character; ctrl+w, a word",
+    ("ctrl+u", "ctrl+k"): "Delete to the line's start or end",
+    ("ctrl+z",): "Undo an edit of the draft",
+}
+SHORT_NAMES = {
+    "escape": "esc", "pageup": "pgup", "pagedown": "pgdn", "slash": "/", "question_mark": "?", "backslash": "\\",
+    "left_square_bracket": "[", "right_square_bracket": "]",
+}  # fmt: skip
+
+Keymap = dict[str, tuple[str, ...]]  # The keys that the user has rebound, by name.
 
 
 def spelled(key: str) -> str:
     """As people write it."""
-    return "+".join(_SHORT.get(part, part) for part in key.split("+"))
+    return "+".join(SHORT_NAMES.get(part, part) for part in key.split("+"))
+
+
+def guide(rebound: Keymap) -> list[tuple[str, str]]:
+    """The keys in force, each with what it does."""
+    rows = [
+        (rebound.get(key.name, key.keys), f"{key.place.capitalize()}: {key.meaning}" if key.place else key.meaning)
+        for key in KEYS.values()
+    ]
+    return [(" ".join(map(spelled, keys)), meaning) for keys, meaning in (*rows, *EDITING.items())]

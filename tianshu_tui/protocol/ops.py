@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from tianshu_tui.protocol.drafting import DraftOp
 from tianshu_tui.protocol.hunks import Remark
 
 
@@ -69,4 +70,4 @@ class Quit:
 
 
 Response = Approve | Answer | SettleDiff
-Op = Prompt | Interrupt | Response | CycleMode | ResizeTerminal | TypeKeys | Quit
+Op = Prompt | DraftOp | Interrupt | Response | CycleMode | ResizeTerminal | TypeKeys | Quit

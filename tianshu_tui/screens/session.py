@@ -27,6 +27,7 @@ from tianshu_tui.protocol.events import (
     TerminalPrinted,
 )
 from tianshu_tui.protocol.ops import CycleMode, Interrupt, Op, Prompt, Quit
+from tianshu_tui.screens.composer import Composer
 from tianshu_tui.widgets import lexers
 from tianshu_tui.widgets.keys import bound
 from tianshu_tui.widgets.prompt import PromptBox, PromptMark
@@ -59,6 +60,7 @@ class SessionScreen(Screen[None], inherit_bindings=False):
         self.transcript, self.prompt = Transcript(), PromptBox()
         self.dialog: Dialog | None = None
         self._terminal, self._activity, self._status_bar = Terminal(), Activity(), StatusBar()
+        self._composer = Composer(self.prompt, submit, self.show, below_menu=self._activity)
         self._requests: list[ApprovalRequested | QuestionAsked] = []
         self._early_commands: list[str] | None = []  # Those sent before the first session opened.
         self._stale = asyncio.Event()
@@ -86,6 +88,7 @@ class SessionScreen(Screen[None], inherit_bindings=False):
         """Takes note of the event; the next frame draws it."""
         self.transcript.fold.add(event)
         self._activity.show(event)
+        self._composer.show(event)
         self._stale.set()
         match event:
             case TerminalPrinted():
@@ -119,8 +122,8 @@ class SessionScreen(Screen[None], inherit_bindings=False):
             if self._early_commands is not None:
                 self._early_commands.append(sent.text)
         else:
-            self._activity.waiting.append(sent.text)
-        self._submit(Prompt(sent.text))
+            self._activity.expect(sent.text, queued=sent.queued)
+        self._submit(Prompt(sent.text, sent.queued))
         self.action_follow()
 
     def on_dialog_answered(self, answered: "Dialog.Answered") -> None:

@@ -1,6 +1,7 @@
 """Each kind of line has its own glyph, so colour is never the only signal."""
 
 import os
+import sys
 from typing import NamedTuple
 
 
@@ -55,4 +56,5 @@ _ASCII = Glyphs(
 
 
 def glyphs() -> Glyphs:
-    return _UNICODE if os.environ.get("TIANSHU_ASCII", "") in ("", "0") else _ASCII
+    can_encode = sys.__stderr__ is None or sys.__stderr__.encoding.lower().startswith("utf")
+    return _UNICODE if can_encode and os.environ.get("TIANSHU_ASCII", "") in ("", "0") else _ASCII

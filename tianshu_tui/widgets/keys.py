@@ -2,11 +2,13 @@
 
 from textual.binding import Binding
 
-from tianshu_tui.protocol.keys import KEYS, spelled
+from tianshu_tui.protocol.keys import KEYS, Keymap, spelled
+
+rebound: Keymap = {}  # The user's own, once the engine has read the config.
 
 
 def keys_of(name: str) -> tuple[str, ...]:
-    return KEYS[name].keys
+    return rebound.get(name, KEYS[name].keys)
 
 
 def bound(name: str, action: str, *, priority: bool = False) -> Binding:

@@ -37,6 +37,7 @@ class Activity(Painted):
     def __init__(self) -> None:
         super().__init__()
         self.waiting: list[str] = []
+        self._queued: set[str] = set()
         self.asking = False
         self.scrolled_up = False
         self._busy = False
@@ -48,6 +49,10 @@ class Activity(Painted):
     @property
     def spins(self) -> bool:
         return self._busy and not self.asking
+
+    def expect(self, text: str, *, queued: bool) -> None:
+        self.waiting.append(text)
+        self._queued = {*self._queued.intersection(self.waiting), text} if queued else self._queued - {text}
 
     def show(self, event: Event) -> None:
         match event:
@@ -75,7 +80,8 @@ class Activity(Painted):
         if self._retry:
             lines += wrap([(f"{glyphs().warning} {shorten(self._retry.reason, width * 2 - 20)}", WARNING)], width)
         for text in () if self.asking else self.waiting[-WAITING_SHOWN:]:
-            lines.append(clip([(f"{glyphs().waiting} waiting: ", DIM), (shorten(text, width - 12), PLAIN)], width))
+            why = "queued" if text in self._queued else "waiting"
+            lines.append(clip([(f"{glyphs().waiting} {why}: ", DIM), (shorten(text, width - 12), PLAIN)], width))
         return [Strip(line) for line in (*lines, self._rule(width))]
 
     def _rule(self, width: int) -> Line:

@@ -98,6 +98,8 @@ class Files:
         result = self._last_result
         if seen.shown != "nothing" and result and result.call_id == seen.call_id:
             self._shown[seen.path] = (Shown(seen, result.output), *self._shown.get(seen.path, ()))[:_READS_KEPT]
+        elif seen.shown != "nothing":
+            self._shown.pop(seen.path, None)  # A mention showed it, so no result is the latest view any more.
 
 
 def digest_of(data: bytes) -> str:

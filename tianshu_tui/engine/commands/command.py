@@ -19,6 +19,11 @@ class Command:
         return f"/{self.name} {self.arguments}".rstrip()
 
 
+def among(**choices: str) -> Callable[[Workbench], Mapping[str, str]]:
+    """Choices that never change."""
+    return lambda _: choices
+
+
 def table(rows: Sequence[Sequence[object]], right: Container[int] = ()) -> str:
     """Columns of plain text. Those in `right` are aligned to the right."""
     cells = [[f"{value:,}" if isinstance(value, int) else str(value) for value in row] for row in rows]

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import assert_never
 
-from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.commands.command import Command, among, table
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.prompt.compaction import SUMMARY_TOPIC, key_of
 from tianshu_tui.prompt.tokens import estimate, tokens_in
@@ -95,6 +95,13 @@ async def _compact(bench: Workbench, focus: str) -> None:
 
 
 COMMANDS = (
-    Command("context", "Show what fills the window, or pin an item", _context, _USAGE, at_once=True),
+    Command(
+        "context",
+        "Show what fills the window, or pin an item",
+        _context,
+        _USAGE,
+        at_once=True,
+        choices=among(pin="keep an item through compactions", unpin="let it go", summary="the last summary"),
+    ),
     Command("compact", "Replace the history with a summary", _compact, "[FOCUS]"),
 )

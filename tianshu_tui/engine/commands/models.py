@@ -54,7 +54,19 @@ async def _switch(bench: Workbench, choice: ModelChosen, why_cold: str) -> None:
     bench.say(f"The model is {bench.model_label}.")
 
 
+def _models(bench: Workbench) -> dict[str, str]:
+    ready = {model.name: f"{model.context_window:,} tokens" for model in bench.services.models.ready()}
+    return {**ready, bench.choice.model: "in use"}
+
+
+def _efforts(bench: Workbench) -> dict[str, str]:
+    return {
+        **dict.fromkeys((_DEFAULT_EFFORT, *bench.model.efforts), ""),
+        bench.choice.effort or _DEFAULT_EFFORT: "in use",
+    }
+
+
 COMMANDS = (
-    Command("model", "Switch the model", _model, "[[PROVIDER/]ID]"),
-    Command("effort", "Set how hard the model thinks", _effort, "[LEVEL]"),
+    Command("model", "Switch the model", _model, "[[PROVIDER/]ID]", choices=_models),
+    Command("effort", "Set how hard the model thinks", _effort, "[LEVEL]", choices=_efforts),
 )

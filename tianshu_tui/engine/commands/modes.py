@@ -32,8 +32,12 @@ async def _enter(mode: Mode, bench: Workbench, prompt: str) -> None:
         bench.services.inbox.put(Prompt(prompt))
 
 
+def _modes(_: Workbench) -> dict[str, str]:
+    return {mode.value: meaning for mode, meaning in MEANINGS.items()}
+
+
 COMMANDS = (
-    Command("mode", "Pick the permission mode", _mode, "[MODE]", at_once=True),
+    Command("mode", "Pick the permission mode", _mode, "[MODE]", at_once=True, choices=_modes),
     Command("plan", "Switch to plan mode: read only", partial(_enter, Mode.PLAN), "[PROMPT]", at_once=True),
     Command("accept", "Switch to acceptEdits", partial(_enter, Mode.ACCEPT_EDITS), "[PROMPT]", at_once=True),
 )

@@ -1,14 +1,20 @@
 """Finds and runs the slash command that a prompt names."""
 
 import re
+from collections.abc import Mapping
 
 from tianshu_tui.engine.commands import context, git, models, modes, sessions, spending
 from tianshu_tui.engine.commands.command import Command, table
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.keys import guide
 
 # A first word with a second slash or a dot, such as /etc/hosts, is a path.
 _COMMAND = re.compile(r"\s*/([\w:-]*)(?:\s+(.*))?", re.DOTALL)
+
+
+def commands() -> Mapping[str, Command]:
+    return _COMMANDS
 
 
 def is_command(text: str) -> bool:
@@ -42,10 +48,17 @@ async def _help(bench: Workbench, _: str) -> None:
     bench.say(table([(command.usage, command.summary) for command in _COMMANDS.values()]))
 
 
+async def _keys(bench: Workbench, _: str) -> None:
+    from tianshu_tui.config.rebinding import rebound
+
+    bench.say(table(guide(rebound(bench.services.settings.keys)[0])))
+
+
 _COMMANDS = {
     command.name: command
     for command in (
         Command("help", "List these commands", _help, at_once=True),
+        Command("keys", "List the app's keys, as they are bound", _keys, at_once=True),
         *models.COMMANDS,
         *modes.COMMANDS,
         *context.COMMANDS,

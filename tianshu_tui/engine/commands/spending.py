@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from tianshu_tui.config.atomic import write_private
-from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.commands.command import Command, among, table
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.protocol.entries import Reply, TurnEnded, Usage
@@ -98,5 +98,11 @@ def _rate(usage: Usage) -> str:
 
 COMMANDS = (
     Command("cost", "Show the cost by step, turn and session", _cost, at_once=True),
-    Command("debug", "Explain cache misses, or show the last request", _debug, "[cache | prompt]"),
+    Command(
+        "debug",
+        "Explain cache misses, or show the last request",
+        _debug,
+        "[cache | prompt]",
+        choices=among(cache="each miss and its cause", prompt="the last request"),
+    ),
 )

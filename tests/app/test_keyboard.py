@@ -1,0 +1,104 @@
+"""Bytes as terminals really send them, on a real PTY."""
+
+import os
+import select
+import sys
+from contextlib import closing
+
+import pyte
+import pytest
+
+from tests.app.test_real_terminal import Window
+from tests.support.model import say
+from tests.support.waiting import until
+from tianshu_tui.screens.keyboard import _Parser
+
+FAMILY = "👨\u200d👩\u200d👧"
+
+
+def sent(window, model, keys):
+    os.write(window.keyboard, keys + b"\r")
+    window.shows(b"Heard.")
+    return model.requests[0].user_texts[-1]
+
+
+@pytest.fixture
+def opened(project, model):
+    model.will(say("Heard."))
+    windows = []
+
+    def open_window():
+        windows.append(Window(project))
+        windows[0].shows(b"$0.")
+        return windows[0]
+
+    yield open_window
+    windows[0].close()
+
+
+def test_stray_bytes_and_unknown_sequences_leave_nothing_in_the_draft(opened, model):
+    assert sent(opened(), model, b"a\xff\xe9b\x1b[8;24;80tc\x1b[?62;4cd\x1b\re") == "abcd\ne"
+
+
+def test_a_latin_1_terminal_types_its_own_letters_and_is_drawn_in_ascii(opened, model, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
+    window = opened()
+    assert sent(window, model, b"caf\xe9") == "café"
+    assert b"\\u" not in window.output
+
+
+def test_text_from_an_input_method_arrives_once_and_a_joined_emoji_stays_whole(opened, model):
+    text = f"{'x' * 74}{FAMILY}你好\u3000吗"
+    assert sent(opened(), model, f"{text}{FAMILY}\x7f".encode()) == text
+
+
+def test_the_cursor_follows_wide_characters_over_the_wrap_column(opened):
+    window = opened()
+    os.write(window.keyboard, f"{'x' * 75}你好吗".encode())
+    screen = pyte.Screen(80, 24)
+    stream = pyte.ByteStream(screen)
+
+    def cursor_is_behind_the_text():
+        if select.select([window.keyboard], [], [], 0)[0]:
+            stream.feed(os.read(window.keyboard, 1 << 16))
+        row = screen.buffer[screen.cursor.y]
+        return screen.cursor.x >= 2 and row[screen.cursor.x - 2].data == "吗"
+
+    until(cursor_is_behind_the_text)
+    assert "".join(screen.display).count("你") == 1
+
+
+@pytest.mark.parametrize("cut", [2, 3, 5])
+def test_a_sequence_split_over_two_slow_reads_is_one_key(cut, monkeypatch):
+    parser, sequence = _Parser(), "\x1b[1;5D"
+    first = list(parser.feed(sequence[:cut]))
+    monkeypatch.setattr("textual._parser.get_time", lambda: float("inf"))
+    assert [key.key for key in (*first, *parser.tick(), *parser.feed(sequence[cut:]))] == ["ctrl+left"]
+
+
+def test_the_editor_gets_the_terminal_and_the_whole_draft(project, model, home, monkeypatch):
+    (home / "edit.py").write_text(
+        "import sys\nwith open(sys.argv[1], 'a') as file: file.write(' ' + input('Editing: ') + '\\r\\n')"
+    )
+    monkeypatch.setenv("EDITOR", f"{sys.executable} {home}/edit.py")
+    model.will(say("Heard."))
+    with closing(Window(project)) as window:
+        window.shows(b"$0.")
+        os.write(window.keyboard, b"\x1b[200~" + b"a\r" * 20 + b"b\x1b[201~")
+        window.shows(b"21 lines")
+        os.write(window.keyboard, b"\x07")
+        window.shows(b"Editing: ")
+        os.write(window.keyboard, b"more\n")
+        window.output = b""
+        window.shows(b"\x1b[?1049h")
+        window.output = window.output.partition(b"\x1b[?1049h")[2]
+        window.shows(b" more")
+        assert sent(window, model, b"") == "a\n" * 20 + "b more"
+
+
+def test_a_missing_editor_is_named_and_the_draft_stays(opened, model, monkeypatch):
+    monkeypatch.setenv("EDITOR", "no-such-editor")
+    window = opened()
+    os.write(window.keyboard, b"kept\x07")
+    window.shows(b"Cannot find the editor no-such-editor")
+    assert sent(window, model, b"") == "kept"

@@ -1,0 +1,137 @@
+"""A file that a prompt mentions with @ is read for the model, under the same policy and limits as its own reads."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from tianshu_tui.agent.journal import Journal
+from tianshu_tui.agent.permissions import Permissions
+from tianshu_tui.agent.stopping import TurnStopped
+from tianshu_tui.prompt.tokens import TOKENS_PER_IMAGE, tokens_in
+from tianshu_tui.protocol.drafting import IMAGE_LABEL
+from tianshu_tui.protocol.entries import Entry, Image, Notice, UserMessage
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.events import Announced
+from tianshu_tui.protocol.ops import Prompt
+from tianshu_tui.protocol.tools import CallContext, Output
+from tianshu_tui.providers.catalog import Model
+from tianshu_tui.tools.ls import LsInput, ls
+from tianshu_tui.tools.read_file import ReadFileInput, read_file
+from tianshu_tui.workspace.files import Files
+
+WINDOW_SHARE = 0.25  # What the files of one prompt may fill.
+_SIGNS_LOOKED_AT = 500
+_LONGEST_PATH = 400
+_CODE_BLOCK = re.compile(r"^ *```.*?(?:^ *```|\Z)", re.MULTILINE | re.DOTALL)
+_SIGN = re.compile(r"(?<![\w@/\\+%-])@(?=\S)", re.ASCII)
+_DECORATOR = re.compile(r"[\w.]+(?:\(.*)?\n\s*(?:@.*\n\s*){0,9}(?:async |def |class |export )")
+# A path may end before a space, before Chinese, or before punctuation that leads to no more of a name.
+_END = re.compile(r"(?<=\S)(?![\w/]|[.-]+\w)", re.ASCII)
+_LINES = re.compile(r'"?(?::|#L)([1-9]\d{0,8})-L?([1-9]\d{0,8})')
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    path: str
+    offset: int = 1
+    limit: int | None = None
+
+    def __str__(self) -> str:
+        return f"@{self.path}:{self.offset}-{self.offset + self.limit - 1}" if self.limit else f"@{self.path}"
+
+
+def find_mentions(text: str, folder: Path) -> list[Mention]:
+    """Only what exists is a mention, and a folder only with a slash. Of several readings, the longest holds."""
+    text = _CODE_BLOCK.sub("", text)
+    found = []
+    for sign in islice(_SIGN.finditer(text), _SIGNS_LOOKED_AT):
+        rest = text[sign.end() : sign.end() + _LONGEST_PATH]
+        if _DECORATOR.match(rest):
+            continue
+        line = rest.partition("\n")[0].removeprefix('"')
+        if path := next((path for path in _readings(line) if _exists(path, folder)), None):
+            lines = _LINES.match(line, len(path))
+            first, last = sorted(map(int, lines.groups())) if lines else (1, 0)
+            found.append(Mention(path, first, last - first + 1 or None))
+    return list(dict.fromkeys(found))
+
+
+def _readings(line: str) -> Iterator[str]:
+    for end in reversed([match.start() for match in _END.finditer(line)]):
+        if line[:end].strip("./") or line[end : end + 1].isspace() or end == len(line):
+            yield line[:end]
+
+
+def _exists(path: str, folder: Path) -> bool:
+    try:
+        full = os.path.join(folder, os.path.expanduser(path))
+    except ValueError:
+        return False
+    return os.path.exists(full) and (not os.path.isdir(full) or "/" in path)
+
+
+@dataclass(slots=True)
+class _Enclosures:
+    room: int  # In tokens.
+    images: list[Image] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Mentions:
+    files: Files
+    permissions: Permissions
+    journal: Journal
+    artifacts: Path
+
+    async def resolve(self, prompt: Prompt, model: Model) -> tuple[list[Entry], list[Announced]]:
+        """The message and then what goes with it, so that going back to before the one drops the other too."""
+        enclosures, remarks = _Enclosures(int(model.context_window * WINDOW_SHARE)), []
+        for name in dict.fromkeys(IMAGE_LABEL.findall(prompt.text)):
+            # History may bring back a prompt from another of this folder's sessions.
+            if path := next(self.artifacts.parent.glob(f"*/{name}*.*g"), None):
+                enclosures.images.append(Image(str(path), f"image/{path.suffix[1:]}"))
+            else:
+                remarks.append(Announced(f"Image {name} is no longer kept. Paste it again.", "warning"))
+        if "@" in prompt.text:
+            for mention in await asyncio.to_thread(find_mentions, prompt.text, self.files.paths.launch):
+                try:
+                    output = await self._enclose(mention, enclosures)
+                    remarks.append(Announced(f"Attached {mention} ({output.summary})."))
+                except (ToolError, OSError) as error:
+                    problem = f"{mention} is not attached. {error}"
+                    enclosures.entries.append(Notice("mention", problem))
+                    remarks.append(Announced(problem, "warning"))
+        if enclosures.images and not model.takes_images:
+            remarks.append(
+                Announced(f"{model.name} takes no images, so it sees none. /model picks another.", "warning")
+            )
+        return [UserMessage(prompt.text, tuple(enclosures.images)), *enclosures.entries], remarks
+
+    async def _enclose(self, mention: Mention, enclosures: _Enclosures) -> Output:
+        if self.files.resolve(mention.path).is_dir():
+            tool, action = "ls", ls(self.files, LsInput(path=mention.path))
+        else:
+            asked = ReadFileInput(path=mention.path, offset=mention.offset, limit=mention.limit)
+            tool, action = "read_file", read_file(self.files, asked)
+        call_id = f"mention-{os.urandom(4).hex()}"
+        ruling = await self.permissions.rule_on(call_id, tool, action)
+        if ruling.stops_turn:
+            raise TurnStopped("interrupted")
+        enclosures.entries.append(ruling.decision)
+        if not ruling.decision.allowed:
+            raise ToolError(ruling.decision.reason)
+        journal = self.journal
+        output = await action.run(CallContext(call_id, journal.emit, self.artifacts, self.permissions.may_read))
+        if (tokens := tokens_in(output.text) + TOKENS_PER_IMAGE * len(output.images)) > enclosures.room:
+            raise ToolError(f"Its {tokens:,} tokens would crowd the context window. Mention fewer files, or lines.")
+        enclosures.room -= tokens
+        enclosures.images += output.images
+        # A file must not be able to close the notice, and go on in our voice.
+        content = output.text.replace("</notice>", "<\\/notice>")
+        enclosures.entries += [Notice(str(mention), f"{tool} output for {mention}:\n{content}"), *output.facts]
+        return output

@@ -1,0 +1,48 @@
+"""The prompts that the user has typed in a project."""
+
+from pathlib import Path
+
+from tianshu_tui.config.jsonfile import MAX_BYTES, editing_json, read_json
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.section import Section, validated
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.wire import dumps
+
+HISTORY_VERSION = 1
+KEPT_PROMPTS = 1_000
+KEPT_BYTES = MAX_BYTES // 2
+LONGEST_PROMPT_BYTES = 64 * 1024
+
+
+class _Stored(Section):
+    version: int = HISTORY_VERSION
+    prompts: tuple[str, ...] = ()
+
+
+def read_history(paths: Paths) -> tuple[str, ...]:
+    """Oldest first."""
+    return _prompts(read_json(_file(paths)), _file(paths))
+
+
+def remember(paths: Paths, text: str) -> None:
+    """Adds to what is on disk now, so that two instances keep each other's prompts."""
+    if len(dumps(text)) > LONGEST_PROMPT_BYTES:
+        return
+    with editing_json(_file(paths)) as data:
+        prompts = [*(prompt for prompt in _prompts(data, _file(paths)) if prompt != text), text][-KEPT_PROMPTS:]
+        excess = len(dumps(prompts)) - KEPT_BYTES
+        while excess > 0:
+            excess -= len(dumps(prompts.pop(0)))
+        data.update(version=HISTORY_VERSION, prompts=prompts)
+
+
+def _file(paths: Paths) -> Path:
+    return paths.home / "history" / paths.project_state.name
+
+
+def _prompts(data: Json, file: Path) -> tuple[str, ...]:
+    stored = validated(_Stored, data, file)
+    if stored.version > HISTORY_VERSION:
+        raise TianshuError(f"{file} was written by a newer Tianshu. Upgrade, or remove the file.")
+    return stored.prompts

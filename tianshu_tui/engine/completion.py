@@ -1,0 +1,104 @@
+"""What the palette offers: slash commands, their arguments, and files to mention."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from time import monotonic
+
+from tianshu_tui.engine.commands import router
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.drafting import Complete, Completion
+from tianshu_tui.protocol.errors import TianshuError, ToolError
+from tianshu_tui.protocol.fuzzy import Matcher
+from tianshu_tui.workspace.files import Files
+from tianshu_tui.workspace.ignoring import Scope
+from tianshu_tui.workspace.search import Searcher, searching
+
+OFFERED = 50
+INDEXED_FILES = 200_000
+FRESH_SECONDS = 2
+
+
+class Completer:
+    def __init__(self, bench: Workbench) -> None:
+        self._bench = bench
+        self._files = Matcher(())
+        self._listed_at = float("-inf")
+        self._last_query = ""
+
+    async def complete(self, request: Complete) -> list[Completion]:
+        """One call at a time."""
+        with suppress(OSError, ValueError, ToolError, TianshuError):
+            if request.kind == "command":
+                return await asyncio.to_thread(self._commands, request.query)
+            return await self._mentions(request.query)
+        return []
+
+    def _commands(self, query: str) -> list[Completion]:
+        commands = router.commands()
+        name, space, argument = query.partition(" ")
+        if not space:
+            offered = []
+            for text, marks in Matcher(commands).best(name, len(commands)):
+                command = commands[text]
+                whole = command.arguments[:1] in ("", "[")
+                offered.append(
+                    Completion(f"/{text}", tuple(at + 1 for at in marks), command.summary, f"/{text} ", whole)
+                )
+            return offered
+        if (found := commands.get(name.lower())) is None or found.choices is None:
+            return []
+        return _arguments(found.name, found.choices(self._bench), argument.lstrip())
+
+    async def _mentions(self, query: str) -> list[Completion]:
+        files = self._bench.session.files
+        before, self._last_query = self._last_query, query
+        if not query.startswith(("/", "~/", "./", "../")):
+            goes_on = before and query and (query.startswith(before) or before.startswith(query))
+            if not goes_on and monotonic() - self._listed_at > FRESH_SECONDS:
+                self._files = await searching(files.target("."), lambda searcher: _index(searcher, files))
+                self._listed_at = monotonic()
+            if hits := await asyncio.to_thread(self._files.best, query, OFFERED):
+                return [_mention(*hit) for hit in hits]
+        return await asyncio.to_thread(_in_folder, files, query)
+
+
+def _arguments(name: str, choices: Mapping[str, str], typed: str) -> list[Completion]:
+    """What matches by name, then what matches by its note: a session is known by its title, not its id."""
+    if any(typed.startswith(f"{choice} ") for choice in choices) and not any(c.startswith(typed) for c in choices):
+        return []
+    marks = dict(Matcher(choices).best(typed, OFFERED))
+    described = [choice for choice, note in choices.items() if choice not in marks and typed.lower() in note.lower()]
+    return [
+        Completion(choice, marks.get(choice, ()), choices[choice], f"/{name} {choice} ")
+        for choice in [*marks, *described][:OFFERED]
+    ]
+
+
+def _index(searcher: Searcher, files: Files) -> Matcher:
+    """Files and their folders, those near the top first."""
+    found = searcher.files(Scope.of(files.paths.launch, files.paths.project), None)[:INDEXED_FILES]
+    folders: set[str] = set()
+    for path in found:
+        while (path := path.rpartition("/")[0]) and f"{path}/" not in folders:
+            folders.add(f"{path}/")
+    return Matcher(sorted([*found, *folders], key=lambda path: (path.count("/", 0, -1), path[0] == ".", path)))
+
+
+def _in_folder(files: Files, query: str) -> list[Completion]:
+    """For what the index leaves out: ignored files, and those outside the launch folder."""
+    folder, slash, name = query.rpartition("/")
+    with os.scandir(files.paths.launch / Path(os.path.expanduser(folder + slash))) as entries:
+        names = sorted(entry.name + "/" * entry.is_dir() for entry in islice(entries, INDEXED_FILES))
+    start = folder + slash
+    hits = Matcher(names).best(name, OFFERED)
+    return [_mention(start + text, tuple(at + len(start) for at in marks)) for text, marks in hits]
+
+
+def _mention(path: str, marks: tuple[int, ...]) -> Completion:
+    if " " in path:
+        return Completion(path, marks, written=f'@"{path}' if path.endswith("/") else f'@"{path}" ')
+    return Completion(path, marks, written=f"@{path}" if path.endswith("/") else f"@{path} ")

@@ -1,0 +1,104 @@
+"""The list above the prompt: completions, earlier prompts or the keys."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from textual.strip import Strip
+
+from tianshu_tui.protocol.drafting import Completion
+from tianshu_tui.styles.glyphs import glyphs
+from tianshu_tui.styles.palette import BOLD, DIM, KEY, PLAIN
+from tianshu_tui.widgets.lines import Line, Span, clip, spread, width_of
+from tianshu_tui.widgets.painted import Painted
+
+ROWS = 8
+ROWS_LEFT_TO_OTHERS = 7
+
+
+class Menu(Painted):
+    """It never has the focus: the draft goes on taking the keys."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.display = False
+        self._items: Sequence[Completion] = ()
+        self._title = self._keys = ""
+        self._picks = True
+        self._index = self._top = 0
+        self._page = ROWS
+        self.moved = False  # The user has picked a row since the list last changed.
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._title)
+
+    @property
+    def picked(self) -> Completion | None:
+        return self._items[self._index] if self._items and self._picks else None
+
+    def offer(self, title: str, items: Sequence[Completion], keys: str, *, picks: bool = True) -> None:
+        """Without `picks` it is only to be read, and may fill the window."""
+        self._title, self._items, self._keys, self._picks = title, items, keys, picks
+        self._index, self._top, self.moved = 0, 0, False
+        self._repaint()
+
+    def close(self) -> None:
+        if self.is_open:
+            self.offer("", (), "")
+
+    def move(self, rows: int) -> None:
+        if not self._picks:
+            self._top += rows * max(self._page - 1, 1)
+        elif self._items:
+            self._index, self.moved = (self._index + rows) % len(self._items), True
+        self._repaint()
+
+    def on_mount(self) -> None:
+        self.paint()
+
+    def draw(self, width: int) -> list[Strip]:
+        if not self.is_open:
+            return []
+        room = max(self.screen.size.height - ROWS_LEFT_TO_OTHERS, 1)
+        self._page = page = min(room, ROWS) if self._picks else room
+        if self._picks:
+            self._top = min(max(self._top, self._index - page + 1), self._index)
+        self._top = max(min(self._top, len(self._items) - page), 0)
+        shown = list(enumerate(self._items[self._top : self._top + page], self._top))
+        noted = [cell_len(item.label) + 2 for item in self._items if item.note]
+        column = min(max(noted, default=width), width // 2 if noted else width - 2)
+        rows = [self._row(item, self._picks and index == self._index, column, width) for index, item in shown]
+        return [Strip(line) for line in (self._heading(width), *(rows or [clip([("  No match", DIM)], width)]))]
+
+    def _repaint(self) -> None:
+        if self.is_mounted:
+            self.paint()
+
+    def _heading(self, width: int) -> Line:
+        rule, count = glyphs().rule, len(self._items)
+        place = str(self._index + 1) if self._picks else f"{self._top + 1}-{min(self._top + self._page, count)}"
+        position = f"{place} of {count} " if count > self._page else ""
+        left = clip([(f"{rule * 2} ", DIM), (f"{self._title} ", BOLD), (position, DIM)], width)
+        right = [Segment(f" {self._keys} {rule * 2}", DIM)]
+        return spread(left, right if width_of(left) + width_of(right) <= width else [], width, rule)
+
+    def _row(self, item: Completion, picked: bool, column: int, width: int) -> Line:
+        label = clip(_marked(item, picked, column), column) if self._picks else clip([(item.label, KEY)], column)
+        gap = " " * (column - width_of(label))
+        note = clip([(gap + item.note, DIM if self._picks and not picked else PLAIN)], width - 2 - width_of(label))
+        return [Segment(f"{glyphs().pointer} " if picked else "  ", KEY), *label, *(note if item.note else ())]
+
+
+def _marked(item: Completion, picked: bool, width: int) -> list[Span]:
+    """A label that is too long is cut near its start, since a path ends in what tells most."""
+    style = BOLD if picked else PLAIN
+    letters = [(letter, KEY if at in item.marks else style) for at, letter in enumerate(item.label)]
+    if cell_len(item.label) > width:
+        head = width // 6
+        tail, room = len(letters), width - cell_len(item.label[:head]) - len(glyphs().ellipsis)
+        while tail > head and (room := room - cell_len(item.label[tail - 1])) >= 0:
+            tail -= 1
+        letters[head:tail] = [(glyphs().ellipsis, DIM)]
+    return [("".join(text for text, _ in run), style) for style, run in groupby(letters, key=lambda pair: pair[1])]

@@ -1,0 +1,36 @@
+"""A large paste stands in the draft as a short label, until the draft is sent."""
+
+import re
+
+from tianshu_tui.protocol.drafting import IMAGE_LABEL
+from tianshu_tui.protocol.text import counted
+
+FOLDED_LINES = 10
+FOLDED_CHARACTERS = 1_000
+LABEL = re.compile(rf"\[Paste \d+: [\d,]+ \w+\]|{IMAGE_LABEL.pattern}")
+
+
+class Pastes:
+    """Keeps every paste, so that undo and history can bring its label back."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str, str] = {}
+
+    def folded(self, text: str) -> str:
+        lines = text.rstrip("\n").count("\n") + 1
+        if lines <= FOLDED_LINES and len(text) <= FOLDED_CHARACTERS:
+            return text
+        size = counted(lines, "line") if lines > 1 else counted(len(text), "character")
+        label = f"[Paste {len(self._texts) + 1}: {size}]"
+        self._texts[label] = text
+        return label
+
+    def unfolded(self, draft: str) -> str:
+        return LABEL.sub(lambda label: self._texts.get(label[0], label[0]), draft)
+
+    def refolded(self, text: str) -> str:
+        """For a prompt that comes back. Sending has stripped its ends."""
+        for label, pasted in sorted(self._texts.items(), key=lambda pair: -len(pair[1])):
+            if pasted.strip():
+                text = text.replace(pasted, label).replace(pasted.strip(), label)
+        return text if len(text) <= 20 * FOLDED_CHARACTERS else self.folded(text)
