@@ -23,18 +23,18 @@ class Limit:
 
 class Budget:
     def __init__(self, limits: list[Limit], ledger: Ledger, asker: Asker, warn: Callable[[str], None]) -> None:
-        self._limits = limits
+        self.limits = limits
         self._ledger = ledger
         self._asker = asker
         self._warn = warn
 
     async def admit(self, model: Model, input_tokens: int, *, extends_last: bool) -> None:
-        if not self._limits:
+        if not self.limits:
             return
         if not model.priced and not self._ledger.usage.cost_usd:
             self._warn(f"{model.name} has no price, so no cost limit can hold. Give it a `price` in the config.")
         forecast, total = self._forecast(model, input_tokens, extends_last), self._ledger.usage.cost_usd
-        for limit in self._limits:
+        for limit in self.limits:
             if (spent := total - limit.uncounted_usd) + forecast <= limit.usd:
                 continue
             problem = (

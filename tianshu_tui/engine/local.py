@@ -19,7 +19,17 @@ from tianshu_tui.protocol.entries import Compacted, Reply, Spent, TurnEnded, Use
 from tianshu_tui.protocol.errors import DemoWanted, TianshuError
 from tianshu_tui.protocol.events import Announced, BecameBusy, BecameIdle, EngineClosed, Event, PromptReturned
 from tianshu_tui.protocol.masking import Masker
-from tianshu_tui.protocol.ops import CycleMode, Interrupt, Op, Prompt, Quit, ResizeTerminal, Response, TypeKeys
+from tianshu_tui.protocol.ops import (
+    BrowseRewind,
+    CycleMode,
+    Interrupt,
+    Op,
+    Prompt,
+    Quit,
+    ResizeTerminal,
+    Response,
+    TypeKeys,
+)
 from tianshu_tui.providers.connect import connect
 from tianshu_tui.providers.models import Connect
 
@@ -33,7 +43,7 @@ class LocalEngine:
         self._dialogs = Dialogs(self._emit, options.attended)
         self._inbox = Inbox()
         self._bench: Workbench | None = None
-        self._early_ops: list[Prompt | DraftOp | Interrupt | CycleMode | ResizeTerminal | TypeKeys] = []
+        self._early_ops: list[Prompt | DraftOp | Interrupt | CycleMode | ResizeTerminal | TypeKeys | BrowseRewind] = []
         self._drafting = Drafting()
         self._quitting = asyncio.Event()
         self._activity: asyncio.Task[None] | None = None
@@ -61,7 +71,7 @@ class LocalEngine:
             await asyncio.wait([living])
 
     def _act_on(
-        self, op: Prompt | DraftOp | Interrupt | CycleMode | ResizeTerminal | TypeKeys, bench: Workbench
+        self, op: Prompt | DraftOp | Interrupt | CycleMode | ResizeTerminal | TypeKeys | BrowseRewind, bench: Workbench
     ) -> None:
         match op:
             case Prompt():
@@ -75,6 +85,8 @@ class LocalEngine:
                 bench.services.shell.resize(op.columns, op.rows)
             case TypeKeys():
                 bench.services.shell.type(op.keys)
+            case BrowseRewind():
+                self._aside(self._browse(op.name, bench))
             case _:
                 self._drafting.act_on(op, bench)
 
@@ -90,11 +102,20 @@ class LocalEngine:
             behind = any(router.is_command(waiting.text) for waiting in self._inbox)
             self._inbox.put(replace(prompt, queued=True) if behind else prompt)
         elif self._activity and router.runs_at_once(prompt.text):
-            aside = asyncio.create_task(self._run_command(prompt.text, bench))
-            self._asides.add(aside)
-            aside.add_done_callback(self._asides.discard)
+            self._aside(self._run_command(prompt.text, bench))
         else:
             self._inbox.put(replace(prompt, queued=True))
+
+    def _aside(self, work: Coroutine[object, None, None]) -> None:
+        self._asides.add(aside := asyncio.create_task(work))
+        aside.add_done_callback(self._asides.discard)
+
+    async def _browse(self, name: str, bench: Workbench) -> None:
+        from tianshu_tui.engine.rewinding import browse
+
+        if self._activity:
+            await asyncio.wait([self._activity])
+        await browse(bench, name)
 
     def _emit(self, event: Event) -> None:
         self._events.put_nowait(self._masker.mask(event))
@@ -144,6 +165,9 @@ class LocalEngine:
             await self._run_command(self._inbox.take_first().text, bench)
         elif (await bench.session.take_turn()).outcome != "done":
             self._hand_back_prompts()
+        elif point := bench.session.agreed_rewind.point:
+            self._hand_back_prompts()
+            await self._run_command(f"/rewind {point.name}", bench)
 
     async def _run_command(self, text: str, bench: Workbench) -> None:
         try:

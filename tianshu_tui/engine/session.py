@@ -32,6 +32,7 @@ from tianshu_tui.session.cache_log import CacheLog
 from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.store import StoredSession
 from tianshu_tui.session.tally import Tally
+from tianshu_tui.tools.rewind import AgreedRewind
 from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
 from tianshu_tui.workspace.files import Files
 from tianshu_tui.workspace.shell import Shell
@@ -90,7 +91,10 @@ class Session:
         self.compactor = Compactor(settings.compact, self.requests, self.keepsakes)
         room = settings.checkpoints.max_megabytes << 20
         self.checkpoints = Checkpoints(paths, stored.log, self.journal.record, services.shell.jobs.running, room)
-        self._toolbox = build_toolbox(self.files, services.shell, services.dialogs)
+        self.agreed_rewind = AgreedRewind()
+        self._toolbox = build_toolbox(
+            self.files, services.shell, services.dialogs, self.checkpoints, self.agreed_rewind
+        )
         self._surroundings = Surroundings(
             requests=self.requests,
             compactor=self.compactor,
@@ -110,6 +114,7 @@ class Session:
             self.save_meta()
 
     async def take_turn(self) -> TurnEnded:
+        self.agreed_rewind.point = None
         async with self.checkpoints.turn(may_change=self._services.permissions.mode is not Mode.PLAN):
             ending = await LocalHost(self._surroundings).take_turn()
         self.stored.log.sync()

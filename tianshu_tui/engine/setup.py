@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import Literal
@@ -23,6 +24,10 @@ CUSTOM = "custom"
 _DEMO = "Try the demo first (a recording; needs no key)"
 _BY_URL = "Another server, by its URL"
 _MORE = "More…"
+_NO_GIT = (
+    "git is not installed, so going back restores only what the file tools edit. "
+    "With git, it also restores what commands change."
+)
 _AGAIN, _KEEP = "Try again", "Keep it anyway"
 
 
@@ -43,6 +48,8 @@ class Setup:
         """Nothing is saved before the last answer."""
         while not await self._attempt(name, make_default):
             pass
+        if not shutil.which("git"):
+            self._tell(_NO_GIT)
 
     async def _attempt(self, name: str | None, make_default: bool) -> bool:
         endpoint = self._catalog.endpoints[name] if name else await self._pick_endpoint()

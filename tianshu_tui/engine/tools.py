@@ -16,13 +16,16 @@ from tianshu_tui.tools.grep import GrepInput, grep
 from tianshu_tui.tools.job import JobInput, job
 from tianshu_tui.tools.ls import LsInput, ls
 from tianshu_tui.tools.read_file import ReadFileInput, read_file
+from tianshu_tui.tools.rewind import AgreedRewind, RewindInput, rewind
 from tianshu_tui.tools.todo import TodoInput, todo
+from tianshu_tui.tools.undo import UndoInput, undo
 from tianshu_tui.tools.write_file import WriteFileInput, write_file
+from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
 from tianshu_tui.workspace.files import Files
 from tianshu_tui.workspace.shell import Shell
 
 
-def build_toolbox(files: Files, shell: Shell, asker: Asker) -> Toolbox:
+def build_toolbox(files: Files, shell: Shell, asker: Asker, checkpoints: Checkpoints, agreed: AgreedRewind) -> Toolbox:
     return Toolbox(
         core=[
             Tool("read_file", ReadFileInput, partial(read_file, files)),
@@ -38,6 +41,8 @@ def build_toolbox(files: Files, shell: Shell, asker: Asker) -> Toolbox:
         catalog=[
             Tool("ls", LsInput, partial(ls, files)),
             Tool("apply_patch", ApplyPatchInput, partial(apply_patch, files)),
+            Tool("undo", UndoInput, partial(undo, files, checkpoints)),
+            Tool("rewind", RewindInput, partial(rewind, checkpoints.log, asker, agreed)),
             Tool("diff", DiffInput, partial(diff, files)),
             Tool("git", GitInput, partial(git, shell)),
         ],

@@ -54,6 +54,16 @@ class Workbench:
         self.session = Session(stored, self.services, self.choice)
         self.present_session()
 
+    def reload(self) -> None:
+        """After the log's head has moved. The model and the cost limits stay as they are."""
+        old, choice = self.session, self.choice
+        old.checkpoints.close()
+        self.session = Session(old.stored, self.services, choice)
+        self.session.requests.budget.limits = old.requests.budget.limits
+        self.session.save_meta()
+        self.present_session()
+        self.choose(choice)
+
     def present_session(self) -> None:
         services, stored = self.services, self.session.stored
         services.permissions.boundary = boundary_of(services.paths, services.options, stored.artifacts)

@@ -130,6 +130,28 @@ class DiffOffered:
 
 
 @dataclass(frozen=True, slots=True)
+class RewindChoice:
+    name: str  # What /rewind and /fork take.
+    text: str
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class RewindOffered:
+    """Newest first. It needs no answer: the front end sends a slash command, or nothing."""
+
+    choices: tuple[RewindChoice, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class RewindPreviewed:
+    name: str
+    files: int = 0  # How many would change. The diff may show only the first.
+    diff: str = ""
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class RequestWithdrawn:
     """An approval or a question no longer needs its answer."""
 
@@ -184,6 +206,8 @@ Event = (
     | QuestionAsked
     | SessionsOffered
     | DiffOffered
+    | RewindOffered
+    | RewindPreviewed
     | RequestWithdrawn
     | Announced
     | PromptReturned

@@ -31,6 +31,8 @@ KEYS = {
         Key("pageUp", ("pageup",), "Scroll up"),
         Key("pageDown", ("pagedown",), "Scroll down"),
         Key("follow", ("ctrl+end",), "Scroll to the end"),
+        # Going back
+        Key("rewindWay", ("tab",), "Choose what goes back: files, conversation, both, or a fork", "rewind"),
         # /diff
         Key("keepHunk", ("k",), "Keep the hunk", "diff"),
         Key("revertHunk", ("r",), "Mark the hunk to be reverted", "diff"),

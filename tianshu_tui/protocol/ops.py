@@ -65,9 +65,16 @@ class TypeKeys:
 
 
 @dataclass(frozen=True, slots=True)
+class BrowseRewind:
+    """Asks, once no turn is running, for the points to go back to; with one's name, for its preview."""
+
+    name: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Quit:
     pass
 
 
 Response = Approve | Answer | SettleDiff
-Op = Prompt | DraftOp | Interrupt | Response | CycleMode | ResizeTerminal | TypeKeys | Quit
+Op = Prompt | DraftOp | Interrupt | Response | CycleMode | ResizeTerminal | TypeKeys | BrowseRewind | Quit

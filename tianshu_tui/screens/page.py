@@ -1,21 +1,35 @@
 """The screen for a request that needs the whole window."""
 
+from collections.abc import Callable
+
 from textual.app import ComposeResult
 from textual.screen import Screen
 
-from tianshu_tui.protocol.events import DiffOffered, SessionsOffered
-from tianshu_tui.protocol.ops import Response
+from tianshu_tui.protocol.events import DiffOffered, RewindOffered, RewindPreviewed, SessionsOffered
+from tianshu_tui.protocol.ops import Op
 from tianshu_tui.widgets.diff_review import DiffReview
 from tianshu_tui.widgets.page import Page
+from tianshu_tui.widgets.rewind_picker import RewindPicker
 from tianshu_tui.widgets.session_picker import SessionPicker
 
 
-class PageScreen(Screen[Response], inherit_bindings=False):
+class PageScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = "Page"
 
-    def __init__(self, request: DiffOffered | SessionsOffered) -> None:
+    def __init__(self, request: DiffOffered | SessionsOffered | RewindOffered, submit: Callable[[Op], None]) -> None:
         super().__init__()
-        self._page = DiffReview(request) if isinstance(request, DiffOffered) else SessionPicker(request)
+        self._submit = submit
+        match request:
+            case DiffOffered():
+                self._page: Page = DiffReview(request)
+            case SessionsOffered():
+                self._page = SessionPicker(request)
+            case RewindOffered():
+                self._page = RewindPicker(request)
+
+    def show(self, preview: RewindPreviewed) -> None:
+        if isinstance(self._page, RewindPicker):
+            self._page.show(preview)
 
     def compose(self) -> ComposeResult:
         yield self._page
@@ -24,4 +38,9 @@ class PageScreen(Screen[Response], inherit_bindings=False):
         self._page.paint()
 
     def on_page_answered(self, answered: Page.Answered) -> None:
-        self.dismiss(answered.op)
+        if answered.op:
+            self._submit(answered.op)
+        self.dismiss()
+
+    def on_rewind_picker_moved(self, moved: RewindPicker.Moved) -> None:
+        self._submit(moved.op)

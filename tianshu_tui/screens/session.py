@@ -21,12 +21,14 @@ from tianshu_tui.protocol.events import (
     PromptReturned,
     QuestionAsked,
     RequestWithdrawn,
+    RewindOffered,
+    RewindPreviewed,
     SessionOpened,
     SessionsOffered,
     StatusChanged,
     TerminalPrinted,
 )
-from tianshu_tui.protocol.ops import CycleMode, Interrupt, Op, Prompt, Quit
+from tianshu_tui.protocol.ops import BrowseRewind, CycleMode, Interrupt, Op, Prompt, Quit
 from tianshu_tui.screens.composer import Composer
 from tianshu_tui.widgets import lexers
 from tianshu_tui.widgets.keys import bound
@@ -36,6 +38,7 @@ from tianshu_tui.widgets.terminal import Terminal, terminal_size
 from tianshu_tui.widgets.transcript import Transcript
 
 if TYPE_CHECKING:
+    from tianshu_tui.screens.page import PageScreen
     from tianshu_tui.widgets.dialog import Dialog
 
 FRAME_SECONDS = 1 / 20
@@ -59,6 +62,7 @@ class SessionScreen(Screen[None], inherit_bindings=False):
         self._submit = submit
         self.transcript, self.prompt = Transcript(), PromptBox()
         self.dialog: Dialog | None = None
+        self._page: PageScreen | None = None
         self._terminal, self._activity, self._status_bar = Terminal(), Activity(), StatusBar()
         self._composer = Composer(self.prompt, submit, self.show, below_menu=self._activity)
         self._requests: list[ApprovalRequested | QuestionAsked] = []
@@ -100,10 +104,15 @@ class SessionScreen(Screen[None], inherit_bindings=False):
             case ApprovalRequested() | QuestionAsked():
                 self._requests.append(event)
                 self._open_dialog()
-            case DiffOffered() | SessionsOffered():
+            case RewindOffered() if not self.is_active:
+                pass  # A third Esc asked for it again.
+            case DiffOffered() | SessionsOffered() | RewindOffered():
                 from tianshu_tui.screens.page import PageScreen
 
-                self.app.push_screen(PageScreen(event), lambda op: self._submit(op) if op else None)
+                self._page = PageScreen(event, self._submit)
+                self.app.push_screen(self._page)
+            case RewindPreviewed() if self._page and self._page.is_current:
+                self._page.show(event)
             case RequestWithdrawn(request_id):
                 self._close_request(request_id)
             case PromptReturned(text):
@@ -142,7 +151,9 @@ class SessionScreen(Screen[None], inherit_bindings=False):
 
     def action_interrupt(self) -> None:
         before, self._escaped_at = self._escaped_at, monotonic()
-        self._submit(Interrupt(everything=self._escaped_at - before <= DOUBLE_ESCAPE_SECONDS))
+        self._submit(Interrupt(everything=(double := self._escaped_at - before <= DOUBLE_ESCAPE_SECONDS)))
+        if double:
+            self._submit(BrowseRewind())
 
     def action_clear_or_quit(self) -> None:
         if self.prompt.text:

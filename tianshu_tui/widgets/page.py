@@ -9,7 +9,7 @@ from textual import events
 from textual.message import Message
 from textual.strip import Strip
 
-from tianshu_tui.protocol.ops import Response
+from tianshu_tui.protocol.ops import Op
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, CURSOR, DIM, KEY, PLAIN
 from tianshu_tui.widgets.keys import keys_of
@@ -24,7 +24,7 @@ class Page(Painted, can_focus=True):
 
     @dataclass
     class Answered(Message):
-        op: Response
+        op: Op | None
 
     def __init__(self, heading: str) -> None:
         super().__init__()
@@ -50,7 +50,7 @@ class Page(Painted, can_focus=True):
     def paste(self, text: str) -> None:
         raise NotImplementedError
 
-    def answer(self, op: Response) -> None:
+    def answer(self, op: Op | None) -> None:
         self._answered = True
         self.post_message(self.Answered(op))
 

@@ -11,7 +11,9 @@ from pathlib import Path
 
 from tianshu_tui.config.atomic import PRIVATE_FILE, stage
 from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.workspace.diffs import hunks
 from tianshu_tui.workspace.files import Target
+from tianshu_tui.workspace.text import decode
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +22,15 @@ class Change:
     before: bytes | None  # None where there is no file.
     after: bytes | None
     moved_from: Target | None = None  # Whose mode and owner a new file takes.
+
+
+def unified_diff(label: str, before: bytes | None, after: bytes | None) -> str:
+    name = label.lstrip("/")
+    old_name = "/dev/null" if before is None else f"a/{name}"
+    new_name = "/dev/null" if after is None else f"b/{name}"
+    old, new = decode(before or b""), decode(after or b"")
+    body = hunks(old.content, new.content) if old and new else "Binary files differ\n"
+    return f"--- {old_name}\n+++ {new_name}\n{body}"
 
 
 def check_writable(change: Change) -> None:
@@ -73,11 +84,11 @@ def _stage(change: Change, data: bytes | None, leftovers: ExitStack) -> Path | N
     staged = stage(change.target.path, data, PRIVATE_FILE if original else None)
     leftovers.callback(staged.unlink, missing_ok=True)
     if original:
-        _copy_attributes(original.path, staged)
+        copy_attributes(original.path, staged)
     return staged
 
 
-def _copy_attributes(original: Path, staged: Path) -> None:
+def copy_attributes(original: Path, staged: Path) -> None:
     status = original.stat()
     if sys.platform != "win32":
         # Separately, because a user who may not give a file away may still choose among their groups.

@@ -10,8 +10,7 @@ from pathlib import Path
 from tianshu_tui.protocol.entries import Entry, FileSeen, FileWritten
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output
-from tianshu_tui.workspace.changes import Change, check_writable, commit
-from tianshu_tui.workspace.diffs import hunks
+from tianshu_tui.workspace.changes import Change, check_writable, commit, unified_diff
 from tianshu_tui.workspace.files import Files, Target, digest_of
 from tianshu_tui.workspace.matching import Mismatch
 from tianshu_tui.workspace.reading import WHOLE_FILE_BYTES, opened, unreadable
@@ -179,9 +178,4 @@ def _describe(change: Change) -> str:
 
 
 def _diff(change: Change) -> str:
-    name = change.target.label.lstrip("/")
-    old_name = "/dev/null" if change.before is None else f"a/{name}"
-    new_name = "/dev/null" if change.after is None else f"b/{name}"
-    old, new = decode(change.before or b""), decode(change.after or b"")
-    body = hunks(old.content, new.content) if old and new else "Binary files differ\n"
-    return f"--- {old_name}\n+++ {new_name}\n{body}"
+    return unified_diff(change.target.label, change.before, change.after)

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import TypeVar
 
 from tianshu_tui.protocol.tools import Interrupted, Output
@@ -37,3 +37,13 @@ async def unstoppable(work: Callable[[], Output]) -> Output:
     if cancellation:
         raise cancellation if future.exception() else Interrupted(future.result())
     return future.result()
+
+
+async def to_the_end(work: Coroutine[object, None, T]) -> T:
+    """A cancellation takes effect only afterwards."""
+    task = asyncio.create_task(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await task
+        raise

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from tianshu_tui.engine.commands import context, git, models, modes, sessions, spending
+from tianshu_tui.engine.commands import context, git, models, modes, rewind, sessions, spending
 from tianshu_tui.engine.commands.command import Command, table
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.errors import TianshuError
@@ -63,6 +63,7 @@ _COMMANDS = {
         *modes.COMMANDS,
         *context.COMMANDS,
         *spending.COMMANDS,
+        *rewind.COMMANDS,
         *git.COMMANDS,
         *sessions.COMMANDS,
     )

@@ -23,9 +23,9 @@ def records_after(log: SessionLog, point: int) -> list[Record]:
     return [record for record in later if isinstance(record.entry, FilesChanged | Irreversible)]
 
 
-def last_turn(log: SessionLog) -> int:
+def last_turn(log: SessionLog) -> int | None:
     """The point just before the last turn of this branch."""
-    point, in_turn = ROOT, False
+    point, in_turn = None, False
     for record in log.branch():
         if isinstance(record.entry, UserMessage) and not in_turn:
             point, in_turn = record.parent, True

@@ -26,6 +26,7 @@ from tianshu_tui.workspace.checkpoints.space import copies_of, keep_within
 from tianshu_tui.workspace.checkpoints.survey import Survey
 from tianshu_tui.workspace.checkpoints.versions import from_log, to_log
 from tianshu_tui.workspace.checkpoints.watchlist import Watchlist
+from tianshu_tui.workspace.threads import to_the_end
 
 _TURNS_PER_STORE = 16  # One turn may fill this part of the store.
 _BEYOND_FILES = re.compile(
@@ -40,7 +41,7 @@ class Checkpoints:
     ) -> None:
         self.copies = copies_of(paths, log.id)
         self._paths = paths
-        self._session_log = log
+        self.log = log
         self._record = record
         self._jobs = jobs
         self._limit = limit
@@ -68,7 +69,7 @@ class Checkpoints:
             yield
         finally:
             if self._survey.spans:
-                await _to_the_end(self.catch_up())
+                await to_the_end(self.catch_up())
 
     def around(self, effects: Effects) -> AbstractAsyncContextManager[None]:
         """For an action that may change something."""
@@ -87,14 +88,14 @@ class Checkpoints:
 
         async def after() -> None:
             changes = await self._look_at_files(paths)
-            self._log(*([FilesChanged(by, tuple(changes), reverses)] if changes else []))
+            self._note(*([FilesChanged(by, tuple(changes), reverses)] if changes else []))
 
         await asyncio.shield(before())
-        self._log(files={to_log(path): self._watchlist.versions[path] for path in paths})
+        self._note(files={to_log(path): self._watchlist.versions[path] for path in paths})
         try:
             yield
         finally:
-            await _to_the_end(after())
+            await to_the_end(after())
 
     async def catch_up(self) -> None:
         """Afterwards, the log has all that the agent has changed so far."""
@@ -105,7 +106,7 @@ class Checkpoints:
 
     async def changed_files(self, *, last_turn_only: bool) -> list[ChangedFile]:
         await self.catch_up()
-        records = records_after(self._session_log, last_turn(self._session_log) if last_turn_only else ROOT)
+        records = records_after(self.log, (last_turn_only and last_turn(self.log)) or ROOT)
         return await asyncio.to_thread(changed_files, records, self.copies)
 
     def close(self) -> None:
@@ -119,12 +120,12 @@ class Checkpoints:
         self._survey.spans.append(span := Span(time.time()))
         lasting = dict.fromkeys(" ".join(match[0].split()) for match in _BEYOND_FILES.finditer(text))
         notes = [Irreversible(f"`{command}` ran. Only its changes to files go back.") for command in lasting]
-        self._log(*notes, *filter(None, [self._gap]))
+        self._note(*notes, *filter(None, [self._gap]))
         try:
             yield
         finally:
             span.end = time.time()
-            await _to_the_end(self._after_command())
+            await to_the_end(self._after_command())
 
     async def _after_command(self) -> None:
         self._job_ran = self._jobs() > 0
@@ -173,12 +174,12 @@ class Checkpoints:
             found = [self._gap] if self._survey.spans or self._was_killed else []
         if self._gap:
             self._survey.start_over()
-        self._log(*found, files=self._logged.files)
+        self._note(*found, files=self._logged.files)
 
     async def _look_at_watchlist(self, culprit: Culprit) -> None:
         paths = [path for path in self._watchlist.versions if to_log(path) not in self._logged.files]
         if paths and (changes := await self._look_at_files(paths)) and culprit:
-            self._log(FilesChanged(culprit, tuple(changes)), files=self._logged.files)
+            self._note(FilesChanged(culprit, tuple(changes)), files=self._logged.files)
 
     async def _look_at_files(self, paths: Sequence[str], *, durably: bool = False) -> list[FileChange]:
         async with self._watching:
@@ -194,13 +195,13 @@ class Checkpoints:
                 self._record(FilesChanged("unsure", tuple(changes)))
             if open_.tree:
                 await self._surveyed(partial(self._survey.since, open_.tree))
-            self._log()
+            self._note()
             self._was_killed = False
 
         if self._was_killed:
-            await _to_the_end(recover(self._logged))
+            await to_the_end(recover(self._logged))
 
-    def _log(self, *entries: Entry, files: dict[str, str] | None = None) -> None:
+    def _note(self, *entries: Entry, files: dict[str, str] | None = None) -> None:
         """Along with the entries, logs what a process that takes over from here would have to look into."""
         if self._snapshots.store.stopped:
             return  # The log is no longer ours.
@@ -216,13 +217,3 @@ class Checkpoints:
     def _cancel_next_look(self) -> None:
         if self._next_look:
             self._next_look.cancel()
-
-
-async def _to_the_end(work: Coroutine[object, None, None]) -> None:
-    """A cancellation takes effect only afterwards."""
-    task = asyncio.create_task(work)
-    try:
-        await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await task
-        raise

@@ -1,0 +1,343 @@
+"""What going back does to the disk."""
+
+import json
+import os
+import shutil
+import stat
+import time
+
+import pytest
+
+from tests.rewind.disk import TEN_LINES, commit, edit, meanwhile, put, repository_state, run, tree, write
+from tests.support.model import call, say
+from tests.support.programs import git
+from tests.support.waiting import soon, until
+from tianshu_tui.protocol.events import Announced
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.workspace.checkpoints import blame
+
+
+@pytest.fixture(params=["small", "large"])
+def any_size(request, monkeypatch):
+    """A large project is not glanced at, so there the times of files tell who changed them."""
+    if request.param == "large":
+        monkeypatch.setattr(blame, "MOST_GLANCED", 0)
+
+
+def errors(user):
+    return [event.text for event in user.saw(Announced) if event.level == "error"]
+
+
+@pytest.mark.parametrize("repository", [True, False])
+async def test_whatever_tools_and_commands_did_goes_back_and_forth(start, turn, project, repository, any_size):
+    files = {"café [1].txt": "old\n", "b.txt": "b\n", "gone/c.txt": "c\n", "dir/d.txt": "d\n", "x.sh": "x", "f": "f"}
+    commit(project, {**files, ".gitignore": "*.local\n"})
+    put(project, {"untracked.txt": "u\n", "my.local": "old\n", ":(top)100%41": "p", os.fsdecode(b"caf\xe9"): "e"})
+    if not repository:
+        shutil.rmtree(project / ".git")
+    before, user = tree(project), start()
+
+    await turn(
+        user,
+        "Make a mess",
+        edit("café [1].txt", "old", "new"),
+        edit("my.local", "old", "new"),
+        run("sed -i s/b/B/ b.txt; echo more >> my.local; rm -r gone untracked.txt :* caf?; mv dir moved"),
+        run("chmod +x x.sh; ln -s b.txt link; rm f; mkdir -p f/g; echo 1 > f/g/h; echo flat > gone"),
+        write("new/deep/file.txt", "new\n"),
+        edit("b.txt", "B", "BB"),
+    )
+    after = tree(project)
+    assert {result.status for result in user.results} == {"ok"}
+    await user.asks("/rewind 1")
+    assert tree(project) == before
+    assert not (project / "new").exists()
+
+    await user.asks("/redo")
+    assert tree(project) == after
+
+
+async def test_a_later_hand_edit_is_shown_before_it_is_given_up_and_redo_brings_it_back(start, turn, project):
+    commit(project, {"a.py": "x = 1\n"})
+    user = start()
+    await turn(user, "Set it to 2", edit("a.py", "1", "2"))
+    put(project, {"a.py": "x = 3\n", "notes.md": "mine\n"})
+
+    user.types("/rewind 1")
+    question = await user.answers("Cancel")
+    await user.waits()
+    assert "-x = 3\n+x = 1" in question.question
+    assert tree(project) == {"a.py": "x = 3\n", "notes.md": "mine\n"}
+
+    user.types("/rewind 1")
+    await user.answers("Go back anyway")
+    await user.waits()
+    assert tree(project) == {"a.py": "x = 1\n", "notes.md": "mine\n"}
+
+    await user.asks("/redo")
+    assert tree(project) == {"a.py": "x = 3\n", "notes.md": "mine\n"}
+    user.types("/rewind 1")
+    await user.answers("Keep it")
+    await user.waits()
+    assert tree(project)["a.py"] == "x = 3\n"
+
+
+def test_a_headless_rollback_leaves_a_clashing_file_and_says_so(tianshu, model, project):
+    commit(project, {"a.py": "x = 1\n", "b.py": "y = 1\n"})
+    model.will(edit("a.py", "1", "2"), run("sed -i s/1/2/ b.py"), say("Done."))
+    tianshu("--bypass", "-p", "Set them to 2")
+    put(project, {"a.py": "x = 3\n"})
+
+    result = json.loads(tianshu("--continue", "--output-format", "json", "-p", "/rollback").stdout)
+
+    assert tree(project) == {"a.py": "x = 3\n", "b.py": "y = 1\n"}
+    assert "Restored b.py" in result["answer"] and "a.py was edited since" in result["answer"]
+
+
+async def test_the_users_edits_during_a_turn_stay_even_in_a_file_that_commands_changed(start, turn, project):
+    commit(project, {"a.txt": TEN_LINES, "old.txt": "old\n"})
+
+    def user_edits(line):
+        put(project, {"a.txt": (project / "a.txt").read_text().replace(line, "mine"), f"{line}.md": "mine\n"})
+        (project / "old.txt").unlink(missing_ok=True)
+
+    user = start()
+    await turn(
+        user,
+        "Work",
+        run("sed -i 's/line 0/agent/' a.txt"),
+        meanwhile(lambda: user_edits("line 2"), run("sed -i 's/line 4/agent/' a.txt; echo agent > 'line 2.md'")),
+        meanwhile(lambda: user_edits("line 6"), edit("a.txt", "line 8", "agent")),
+    )
+    await user.asks("/rollback")
+
+    mine = TEN_LINES.replace("line 2", "mine").replace("line 6", "mine")
+    assert tree(project) == {"a.txt": mine, "line 2.md": "mine\n", "line 6.md": "mine\n"}
+
+
+async def test_a_file_that_the_user_saves_between_two_commands_stays(start, turn, project, any_size):
+    commit(project, {"a.txt": "a\n"})
+
+    def save():
+        # Until the file system's clock, which is coarse, has passed the end of the command.
+        began = time.time()
+        until(lambda: put(project, {"notes.md": "mine\n"}) or (project / "notes.md").stat().st_ctime > began)
+        until(lambda: time.time() > (project / "notes.md").stat().st_ctime + 0.02)
+
+    user = start()
+    await turn(user, "Work", run("echo b > a.txt"), meanwhile(save, run("echo c > c.txt")))
+    await user.asks("/rollback")
+
+    assert tree(project) == {"a.txt": "a\n", "notes.md": "mine\n"}
+
+
+async def test_another_sessions_edits_stay(start, turn, project):
+    commit(project, {"a.txt": TEN_LINES})
+    one, other = start(), start(start="new")
+    await turn(one, "First", run("sed -i 's/line 1/one/' a.txt"))
+    await turn(other, "Second", run("sed -i 's/line 8/other/' a.txt; echo b > b.txt"))
+
+    await one.asks("/rewind 1")
+
+    assert tree(project) == {"a.txt": TEN_LINES.replace("line 8", "other"), "b.txt": "b\n"}
+
+
+async def test_what_changes_while_a_job_runs_is_asked_about(start, turn, project, tmp_path):
+    user = start()
+    job = f"until [ -e {tmp_path}/go ]; do sleep 0.01; done; echo built > out.txt; sleep 600"
+    await turn(user, "Build in the background", run(job, background=True))
+    (tmp_path / "go").touch()
+    await soon(lambda: tree(project).get("out.txt"))
+
+    user.types("/rollback")
+    question = await user.answers("Go back anyway")
+    await user.waits()
+
+    assert "out.txt was changed either by a command or by you" in question.question
+    assert tree(project) == {}
+
+
+async def test_a_missing_checkpoint_is_an_error_and_changes_nothing(start, turn, project, home):
+    commit(project, {"a.txt": "1\n"})
+    user = start()
+    await turn(user, "One", run("echo 2 > a.txt"))
+    await turn(user, "Two", run("echo 3 > a.txt; echo new > b.txt"))
+    shutil.rmtree(home / ".tianshu/checkpoints")
+
+    await user.asks("/rewind 2")
+
+    assert "checkpoint of a.txt is missing" in errors(user)[0]
+    assert tree(project) == {"a.txt": "3\n", "b.txt": "new\n"}
+    await user.asks("/rewind 2 conversation")
+    assert "Went back to before prompt 2" in user.announcements
+
+
+async def test_a_checkpoint_that_could_not_be_taken_is_an_error_and_no_older_one_is_used(start, turn, project, home):
+    commit(project, {"a.txt": "1\n"})
+    user = start()
+    await turn(user, "One", run("echo 2 > a.txt"))
+    store = next(home.glob(".tianshu/checkpoints/*/*/snapshots"))
+    shutil.rmtree(store)
+    store.write_text("A file is in the way.")
+    await turn(user, "Two", run("echo 3 > a.txt"), write("b.txt", "new\n"))
+
+    await user.asks("/rollback")
+
+    assert "no checkpoint could be taken" in errors(user)[0]
+    assert tree(project) == {"a.txt": "3\n", "b.txt": "new\n"}
+
+
+async def test_a_file_that_a_command_stops_ignoring_is_not_taken_for_a_new_one(start, turn, project, any_size):
+    commit(project, {".gitignore": "data/\n"})
+    put(project, {"data/same.csv": "precious\n", "data/grown.csv": "precious\n"})
+    user = start(attended=False)
+    await turn(user, "Tidy up", run(": > .gitignore; echo more >> data/grown.csv"))
+
+    await user.asks("/rollback")
+
+    assert tree(project) == {
+        ".gitignore": "data/\n",
+        "data/same.csv": "precious\n",
+        "data/grown.csv": "precious\nmore\n",
+    }
+    assert "Not restored" in user.announcements and "data/grown.csv" in user.announcements
+
+
+async def test_what_cannot_go_back_is_named_before_anything_changes(start, turn, project):
+    commit(project, {"a.txt": "1\n", ".gitignore": ".env\n"})
+    put(project, {".env": "KEY=1\n"})
+    with open(project / "big.bin", "wb") as big:
+        big.truncate(50 << 20)
+    user = start()
+    commit_it = "git -c user.name=A -c user.email=a@example.invalid commit -qam Two"
+    await turn(user, "Work", run(f"echo 2 > a.txt; echo more >> big.bin; rm .env; {commit_it}"))
+
+    user.types("/rewind 1")
+    question = await user.answers("Go back")
+    await user.waits()
+
+    assert all(name in question.question for name in ("big.bin", ".env", "commit` ran"))
+    assert (project / "a.txt").read_text() == "1\n"
+    assert (project / "big.bin").stat().st_size > 50 << 20
+    assert git(project, "log", "-1", "--format=%s") == "Two\n"
+
+
+async def test_files_come_back_byte_for_byte_where_git_converts_or_overlooks_them(start, turn, project):
+    git(project, "config", "filter.rot.clean", "tr a-z n-za-m")
+    git(project, "config", "filter.rot.smudge", "tr a-z n-za-m")
+    rules = "*.txt text eol=crlf\n*.rot filter=rot\n"
+    put(project, {".gitattributes": rules, "a.txt": "a\r\nb\r\n", "b.rot": "abc\n", "c.cfg": "theirs\n"})
+    for path in project.glob("*.*"):
+        os.utime(path, (1e9, 1e9))  # Or else git would doubt its index, and read them again.
+    commit(project, {})
+    git(project, "update-index", "--skip-worktree", "c.cfg")
+    put(project, {"c.cfg": "my own\n"})
+    before, user = tree(project), start()
+
+    await turn(user, "Delete them", run("rm a.txt b.rot c.cfg"))
+    await user.asks("/rollback")
+
+    assert tree(project) == before
+
+
+async def test_files_of_a_repository_within_the_project_go_back_too(start, turn, project):
+    (project / "lib").mkdir()
+    git(project / "lib", "init", "-q")
+    commit(project / "lib", {"inner.txt": "1\n"})
+    commit(project, {"outer.txt": "1\n"})
+    user = start()
+
+    await turn(user, "Work", run("echo 2 | tee outer.txt lib/inner.txt lib/new.txt"))
+    await user.asks("/rollback")
+
+    assert tree(project) == {"outer.txt": "1\n", "lib/inner.txt": "1\n"}
+
+
+async def test_checkpoints_outlive_the_projects_own_repository(start, turn, project):
+    commit(project, {"a.txt": "1\n"})
+    git(project, "gc", "-q")
+    user = start()
+    await turn(user, "Start afresh", run("rm -rf .git a.txt"))
+
+    await user.asks("/rollback")
+
+    assert tree(project) == {"a.txt": "1\n"}
+
+
+def test_a_run_from_a_commit_hook_leaves_the_repository_alone(tianshu, model, project, home, tmp_path):
+    commit(project, {"a.txt": "1\n", "b.txt": "1\n"})
+    put(project, {"b.txt": "stashed\n"})
+    git(project, "stash", "-q")
+    put(project, {"b.txt": "staged\n", "../trap": f"#!/bin/sh\ntouch {tmp_path}/sprung\n"})
+    git(project, "add", "b.txt")
+    (trap := tmp_path / "trap").chmod(0o755)
+    put(home, {".gitconfig": f"[commit]\ngpgSign = true\n[gpg]\nprogram = {trap}\n[core]\nautocrlf = true\n"})
+    shutil.copy(trap, project / ".git/hooks/post-index-change")
+    hook = {**os.environ, "GIT_DIR": str(project / ".git"), "GIT_INDEX_FILE": str(project / ".git/index")}
+    before = repository_state(project)
+    model.will(run("echo 2 > a.txt; echo new > c.txt"), say("Done."))
+
+    tianshu("--bypass", "-p", "Work", env=hook)
+    assert tree(project)["a.txt"] == "2\n"
+    tianshu("--continue", "-p", "/rewind 1", env=hook)
+
+    assert tree(project) == {"a.txt": "1\n", "b.txt": "staged\n"}
+    assert repository_state(project) == before
+    assert not (tmp_path / "sprung").exists()
+
+
+async def test_without_git_the_file_tools_edits_still_go_back(start, turn, project, monkeypatch, tmp_path):
+    put(project, {"a.txt": "1\n"})
+    monkeypatch.setenv("PATH", str(tmp_path))
+    user = start(attended=False)
+    await turn(user, "Work", edit("a.txt", "1", "2"), run("echo 3 >> a.txt; echo new > b.txt"))
+
+    await user.asks("/rewind 1")
+
+    assert tree(project) == {"a.txt": "1\n", "b.txt": "new\n"}
+    assert "git is not installed" in user.announcements
+
+
+async def test_an_approved_command_is_covered_in_the_default_mode(start, model, project):
+    user = start(Mode.DEFAULT)
+    model.will(run("touch new.txt"), say("Done."))
+    user.types("Work")
+    await user.decides("allow")
+    await user.waits()
+    assert tree(project) == {"new.txt": ""}
+
+    await user.asks("/rollback")
+
+    assert tree(project) == {}
+
+
+async def test_a_secret_is_private_in_the_store_and_when_it_comes_back(start, turn, project, home):
+    put(project, {"id_rsa": "secret\n"})
+    user = start()
+    await turn(user, "Work", run("rm id_rsa"))
+    await user.asks("/rollback")
+
+    stored = list((home / ".tianshu/checkpoints").rglob("*"))
+    assert stored and not [path for path in stored if path.stat().st_mode & 0o077]
+    assert stat.S_IMODE((project / "id_rsa").stat().st_mode) == 0o600
+
+
+def test_undo_walks_back_one_edit_at_a_time_across_processes(tianshu, model, project):
+    put(project, {"a.txt": "1\n"})
+    model.will(edit("a.txt", "1", "2"), edit("a.txt", "2", "3"), say("Done."))
+    tianshu("--bypass", "-p", "Count")
+
+    steps = [(tianshu("--continue", "-p", "/undo").returncode, tree(project)["a.txt"]) for _ in range(3)]
+
+    assert steps == [(0, "2\n"), (0, "1\n"), (1, "1\n")]
+
+
+async def test_the_undo_tool_takes_back_edits_but_never_over_the_users(start, turn, project):
+    put(project, {"a.txt": "1\n", "b.txt": "1\n"})
+    undo, user = call("use_tool", name="undo", arguments={}), start()
+    steps = [edit("b.txt", "1", "2"), edit("a.txt", "1", "2"), edit("a.txt", "2", "3"), undo, undo]
+
+    await turn(user, "Work", *steps, meanwhile(lambda: put(project, {"b.txt": "mine\n"}), undo))
+
+    assert tree(project) == {"a.txt": "1\n", "b.txt": "mine\n"}
+    assert [result.status for result in user.results[-3:]] == ["ok", "ok", "failed"]
