@@ -3,6 +3,8 @@ import pytest
 from tests.support.model import call, say
 from tests.support.programs import git
 from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.workspace.git.comparing import Span, compare
+from tianshu_tui.workspace.git.sparing import narrowed
 
 MARKER = "marker-4f1e"
 
@@ -94,7 +96,9 @@ async def test_a_diff_never_shows_a_secret_or_denied_file(use, commit, project, 
     assert MARKER not in model.requests[-1].prompt
 
 
-@pytest.mark.parametrize("args", ["diff", "diff HEAD -- .", "show", "show --stat -p HEAD", "log -p --oneline -3"])
+@pytest.mark.parametrize(
+    "args", ["diff", "diff HEAD -- .", "show", "show --stat -p HEAD", "log -p --oneline -3", "log -p --graph --all"]
+)
 async def test_the_git_tools_patches_pass_secrets_by_in_bypass(use, commit, project, model, args):
     commit({".env": f"A={MARKER}\n", "a.py": "visible\n"})
     (project / ".env").write_text("B\n")
@@ -160,6 +164,17 @@ async def test_a_merge_keeps_the_secret_files_that_the_other_side_committed(use,
     await use(call("git", args="merge --no-ff --no-commit other"), call("git", args="commit -m Merge"))
 
     assert git(project, "show", "HEAD:test.pem") == "fixture"
+
+
+async def test_working_out_a_diff_starts_no_program_that_the_repository_names(commit, project):
+    commit({"a.py": "1\n", "b.py": "1\n", ".gitattributes": "a.py filter=mine"})
+    git(project, "config", "filter.mine.clean", "touch ran; cat")
+    git(project, "config", "filter.mine.required", "true")
+    (project / "a.py").write_text("2\n")
+    found = await compare(project, Span(), lambda path: True)
+    await narrowed(["diff"], project, lambda path: True)
+
+    assert [file.label for file in found] == ["a.py"] and not (project / "ran").exists()
 
 
 async def test_what_is_not_one_git_command_is_explained(use):

@@ -10,7 +10,15 @@ from pathlib import Path
 
 from tianshu_tui.workspace.checkpoints.versions import EXECUTABLE, LINK, PLAIN
 from tianshu_tui.workspace.comparison import COMPARED_FILE_BYTES, TOO_LARGE, WITHHELD, Comparison, MayShow
-from tianshu_tui.workspace.git.running import GitError, answer, commit_named, git, names_in, require_repository
+from tianshu_tui.workspace.git.running import (
+    GitError,
+    answer,
+    changed_names,
+    commit_named,
+    git,
+    names_in,
+    require_repository,
+)
 
 MOST_FILES = 2_000
 MOST_BYTES = 64 * 2**20
@@ -84,13 +92,17 @@ async def _list(project: Path, span: Span, pathspec: str, renames: bool) -> list
     words = span.words
     if span.start == "HEAD" and not await commit_named(project, "HEAD"):
         words[words.index("HEAD")] = await empty_tree(project)
-    options = ("--raw", "-z", "--no-abbrev", "--no-relative", "--find-renames" if renames else "--no-renames")
-    asked = [git(project, "diff", *options, *words, "--", pathspec)]
-    if span.ends_on_disk:
-        asked.append(git(project, "ls-files", "-z", "--others", "--exclude-standard", "--", pathspec))
-    changed, *untracked = await asyncio.gather(*asked)
-    listed = {file.name: file for file in _read_raw(names_in(changed), span.ends_on_disk)}
-    for name in names_in(b"".join(untracked)):
+    options = ("--raw", "--no-abbrev", "--find-renames" if renames else "--no-renames")
+
+    async def untracked_names() -> list[str]:
+        others = ("ls-files", "-z", "--others", "--exclude-standard", "--", pathspec)
+        return names_in(await git(project, *others)) if span.ends_on_disk else []
+
+    changed, untracked = await asyncio.gather(
+        changed_names(project, "diff", *options, *words, "--", pathspec, offline=False), untracked_names()
+    )
+    listed = {file.name: file for file in _read_raw(changed, span.ends_on_disk)}
+    for name in untracked:
         # A file that was only taken out of the index is listed twice: as deleted, and as untracked.
         known = listed.get(name) or _Listed(name, name)
         listed[name] = _Listed(name, name, (known.modes[0], PLAIN), (known.blobs[0], ""))

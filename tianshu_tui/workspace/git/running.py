@@ -34,9 +34,11 @@ class Finished:
         return self.output.decode(errors="replace").strip()
 
 
-async def run(folder: Path, program: str, *words: str, stdin: bytes = b"") -> Finished:
+async def run(folder: Path, program: str, *words: str, stdin: bytes = b"", offline: bool = False) -> Finished:
     """It cannot reach the user's terminal, and it ends with all its children if the caller is cancelled."""
     environment = {name: value for name, value in os.environ.items() if name not in _DROPPED} | _UNATTENDED
+    if offline:
+        environment["GIT_ALLOW_PROTOCOL"] = ""
     pipe = subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
@@ -58,10 +60,23 @@ async def run(folder: Path, program: str, *words: str, stdin: bytes = b"") -> Fi
 
 
 async def git(folder: Path, *words: str, stdin: bytes = b"") -> bytes:
-    done = await run(folder, "git", *_QUIET, *words, stdin=stdin)
-    if done.status:
-        raise GitError(f"git {words[0]} failed: {done.complaint or done.text}")
-    return done.output
+    return _output(await run(folder, "git", *_QUIET, *words, stdin=stdin), words[0])
+
+
+async def changed_names(folder: Path, subcommand: str, *words: str, offline: bool = True) -> list[str]:
+    """The fields that diff, show or log prints. No program that the repository names is started, as a sandboxed
+    command may have made that repository. Only a partial clone ever needs to go online for this."""
+    listing = await run(folder, "git", *_QUIET, "config", "-z", "--show-scope", "--name-only", "--list")
+    fields, settings = names_in(listing.output), [f"core.hooksPath={os.devnull}", "log.showSignature=false"]
+    for scope, key in zip(fields[::2], fields[1::2], strict=True):
+        if key.startswith("filter.") and scope in ("local", "worktree"):
+            if "=" in key:
+                raise GitError(f"git's setting {key} cannot be turned off for this. Rename that filter.")
+            settings.append(f"{key}=")
+    options = [word for setting in settings for word in ("-c", setting)]
+    plain = ("-z", "--no-relative", "--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty")
+    done = await run(folder, "git", *_QUIET, *options, subcommand, *plain, *words, offline=offline)
+    return names_in(_output(done, subcommand))
 
 
 async def answer(folder: Path, *words: str) -> str:
@@ -83,6 +98,12 @@ def require_repository(project: Path) -> None:
 def names_in(listing: bytes) -> list[str]:
     """From the output of `-z`."""
     return [os.fsdecode(name) for name in listing.split(b"\0") if name]
+
+
+def _output(done: Finished, subcommand: str) -> bytes:
+    if done.status:
+        raise GitError(f"git {subcommand} failed: {done.complaint or done.text}")
+    return done.output
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:

@@ -7,14 +7,14 @@ from pathlib import Path
 from tianshu_tui.policy.git import PRESENTATION, READING, is_blob, shows_patches
 from tianshu_tui.policy.options import read_options
 from tianshu_tui.workspace.comparison import MayShow
-from tianshu_tui.workspace.git.running import GitError, answer, commit_named, git, names_in
+from tianshu_tui.workspace.git.running import GitError, answer, changed_names, commit_named
 
 _COMMIT = (
     "-aeinoqsvS -mFCct= --all --amend --allow-empty --allow-empty-message --author= --cleanup= --date= --dry-run "
     "--edit --no-edit --file= --fixup= --gpg-sign --no-gpg-sign --include --message= --only --quiet --reset-author "
     "--reuse-message= --signoff --squash= --trailer= --verbose --verify --no-verify"
 )
-_NAMES_ONLY = ("--name-only", "-z", "--no-renames", "--no-ext-diff", "--no-textconv")
+_NAMES_ONLY = ("--name-only", "--no-renames")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +35,8 @@ async def narrowed(words: list[str], folder: Path, may_show: MayShow) -> Narrowe
 async def _commit(words: list[str], folder: Path, is_spared: Callable[[str], bool]) -> Narrowed:
     async def spared(*against: str) -> list[str]:
         # Deleting a secret from the repository is welcome.
-        listing = await git(folder, "diff", *_NAMES_ONLY, "--no-relative", "--diff-filter=d", *against, "--")
-        return list(filter(is_spared, names_in(listing)))
+        listing = await changed_names(folder, "diff", *_NAMES_ONLY, "--diff-filter=d", *against, "--")
+        return list(filter(is_spared, listing))
 
     staged, unstaged = await spared("--cached"), await spared()
     for source in ("MERGE_HEAD", "CHERRY_PICK_HEAD"):
@@ -66,9 +66,9 @@ async def _patch(words: list[str], folder: Path, is_spared: Callable[[str], bool
     arguments = read_options(rest, READING[name])
     if arguments is None or not shows_patches(name, arguments) or any(map(is_blob, arguments.operands)):
         return Narrowed([words])
-    question = [word for word in rest if word.partition("=")[0] not in PRESENTATION]
-    listing = await answer(folder, name, *_NAMES_ONLY, "--no-relative", "--format=", *question)
-    spared = list(dict.fromkeys(filter(is_spared, filter(None, listing.split("\0")))))
+    question = [word for word in rest if word.partition("=")[0] not in (*PRESENTATION, "--exit-code")]
+    listing = await changed_names(folder, name, *_NAMES_ONLY, "--format=", *question)
+    spared = list(dict.fromkeys(filter(is_spared, listing)))
     return Narrowed([[*words, *_excluding(spared)]], spared)
 
 
