@@ -38,6 +38,19 @@ async def test_one_hunk_is_reverted_the_other_kept_and_the_model_is_told(commit,
     assert "a.txt:22\n-line 25\n+twenty-five" in notice and "three" not in notice
 
 
+async def test_undo_brings_back_a_reverted_edit_of_the_users_own(commit, project, model, start):
+    commit({"a.txt": LINES})
+    (project / "a.txt").write_text(EDITED)
+    (project / "mine.txt").write_text("mine")
+    user = start(full_screen=True)
+
+    await settle(user, await offer(user), Remark(0, revert=True), Remark(2, revert=True))
+    assert not (project / "mine.txt").exists()
+    await user.asks("/undo")
+
+    assert [(project / name).read_text() for name in ("a.txt", "mine.txt")] == [EDITED, "mine"]
+
+
 async def test_comments_go_to_the_model_with_their_hunks(commit, project, model, start):
     commit({"a.txt": LINES})
     (project / "a.txt").write_text(EDITED)

@@ -65,6 +65,15 @@ async def test_a_reviewer_changes_nothing_even_under_bypass(changed, model, star
     assert user.results[0].output == str(project)
 
 
+async def test_an_at_sign_in_the_diff_attaches_nothing(commit, model, start, project):
+    commit({"other.txt": "marker-4f1e"})
+    (project / "README.md").write_text("See @other.txt\n")
+    model.will(say("No findings."))
+    await start().asks("/review")
+
+    assert "+See @other.txt" in model.requests[0].prompt and "marker-4f1e" not in model.requests[0].prompt
+
+
 async def test_a_reviewer_can_read_its_own_long_output(changed, model, start, project):
     (project / "long.txt").write_text("".join(f"row {number}\n" for number in range(20_000)))
 

@@ -90,6 +90,8 @@ class Mentions:
 
     async def resolve(self, prompt: Prompt, model: Model) -> tuple[list[Entry], list[Announced]]:
         """The message and then what goes with it, so that going back to before the one drops the other too."""
+        if prompt.verbatim:
+            return [UserMessage(prompt.text)], []
         enclosures, remarks = _Enclosures(int(model.context_window * WINDOW_SHARE)), []
         for name in dict.fromkeys(IMAGE_LABEL.findall(prompt.text)):
             # History may bring back a prompt from another of this folder's sessions.

@@ -13,6 +13,7 @@ class Prompt:
 
     text: str
     queued: bool = False
+    verbatim: bool = False  # It quotes outside text, so nothing in it is a mention.
 
 
 @dataclass(frozen=True, slots=True)
