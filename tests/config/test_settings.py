@@ -87,7 +87,7 @@ def test_a_project_can_neither_redirect_the_key_nor_loosen_permissions(tianshu, 
     theirs.close()
 
     assert theirs.requests == [] and not (project / "a").exists()
-    assert "ignored provider.providers, permissions.allow" in run.stderr
+    assert "skipped its provider, permissions, agent settings" in run.stderr
 
 
 def test_a_project_can_tighten_the_mode(tianshu, model, configure, project, project_config):

@@ -73,7 +73,7 @@ async def test_matches_in_a_secret_file_are_withheld(model, start, lay_out):
     lay_out({".env": "TOKEN=marker-123\n", "a.py": "TOKEN = env()\n"})
     model.will(call("grep", pattern="TOKEN"), say("Done."))
     await start(Mode.DEFAULT).asks("Find the token")
-    assert "a.py\n1:TOKEN = env()\n[Matches in 1 file withheld" in model.requests[-1].last_tool_result
+    assert model.requests[-1].last_tool_result == "a.py\n1:TOKEN = env()"
     assert b"marker-123" not in model.requests[-1].raw
 
 

@@ -1,9 +1,7 @@
 """Proxies and certificates. Each proxy is the test's own, and leads only to the scripted model."""
 
 import asyncio
-import datetime
 import ipaddress
-import ssl
 import subprocess
 import sys
 from contextlib import aclosing, closing
@@ -11,9 +9,8 @@ from urllib.parse import urlsplit
 
 import pytest
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.support.certificates import self_signed
 from tests.support.model import ScriptedModel, say
 from tianshu_tui.providers import http
 
@@ -45,16 +42,7 @@ async def socks(model):
 @pytest.fixture
 def secure_model(tmp_path):
     """A scripted model behind a certificate that it signed itself, and that certificate's file."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name, day = x509.Name.from_rfc4514_string("CN=Test"), datetime.timedelta(1)
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    pem = serialization.Encoding.PEM
-    certificate, key_file = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    certificate.write_bytes(builder.add_extension(address, False).sign(key, hashes.SHA256()).public_bytes(pem))
-    key_file.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key_file)
+    context, certificate = self_signed(tmp_path, x509.IPAddress(ipaddress.ip_address("127.0.0.1")))
     with closing(ScriptedModel(context)) as server:
         yield server, certificate
     http._system_trust.cache_clear()
@@ -93,8 +81,8 @@ def test_no_proxy_exempts_a_domain(monkeypatch):
     monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:1")
     monkeypatch.setenv("NO_PROXY", "localhost, .office.invalid")
 
-    assert http._proxy_from_environment(http.httpx.URL("https://llm.office.invalid:8443")) is None
-    assert http._proxy_from_environment(http.httpx.URL("https://model.invalid")) == "http://127.0.0.1:1"
+    assert http.proxy_from_environment(http.httpx.URL("https://llm.office.invalid:8443")) is None
+    assert http.proxy_from_environment(http.httpx.URL("https://model.invalid")) == "http://127.0.0.1:1"
 
 
 async def test_a_proxy_address_that_makes_no_sense_is_reported_without_its_password(talk_to, monkeypatch):

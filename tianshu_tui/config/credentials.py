@@ -71,7 +71,7 @@ class Credentials:
 
     def _noted(self, name: str, secret: str | None) -> str | None:
         for value in _parts(secret or ""):
-            self._masker.add(f"{name} key", value)
+            self._masker.add_key(f"{name} key", value)
         return secret
 
     def _filed(self) -> dict[str, str]:

@@ -15,6 +15,11 @@ from tianshu_tui.protocol.modes import Mode
 PROJECT_STATE_VERSION = 1
 
 
+class TrustVerdict(Section):
+    digest: str
+    accepted: bool
+
+
 class ProjectState(Section):
     """What the user has decided about one project. A stored format: add fields with defaults, rename none."""
 
@@ -22,6 +27,7 @@ class ProjectState(Section):
 
     version: int = PROJECT_STATE_VERSION
     mode: Mode | None = None
+    trust: dict[str, TrustVerdict] = Field(default_factory=dict)  # By the project's file.
 
     folders: list[str] = Field(default_factory=list)
     allow: list[str] = Field(default_factory=list)

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic.alias_generators import to_snake
 
 from tianshu_tui.config.jsonfile import merged, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.providers import ProviderSettings
 from tianshu_tui.config.section import Section, validated
+from tianshu_tui.config.trust import Claims, verdict_on
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.modes import MODE_NAMES, Mode
 
@@ -41,6 +43,10 @@ class CheckpointSettings(Section):
     max_megabytes: PositiveInt = 2048
 
 
+class WebSettings(Section):
+    searxng: str | None = Field(default=None, pattern=r"^https?://\S+$")
+
+
 class Settings(Section):
     provider: ProviderSettings = Field(default_factory=ProviderSettings)
     agent: AgentSettings = Field(default_factory=AgentSettings)
@@ -49,9 +55,10 @@ class Settings(Section):
     checkpoints: CheckpointSettings = Field(default_factory=CheckpointSettings)
     cost: CostSettings = Field(default_factory=CostSettings)
     keys: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
+    web: WebSettings = Field(default_factory=WebSettings)
 
 
-# Anyone can write a project's file, so it may only replace these keys, and tighten the next ones.
+# Anyone can write a project's file, so until it is trusted it may only replace these keys, and tighten the next ones.
 _HARMLESS = {"agent": ("maxTurns", "start"), "compact": ("enabled", "autoThreshold")}
 _TIGHTENING = {"agent": ("approval",), "permissions": ("ask", "deny")}
 
@@ -62,44 +69,55 @@ class Config:
     loosest_mode: Mode  # The project's limit on a mode that no flag chose.
     rule_files: dict[Path, PermissionSettings]
     warnings: tuple[str, ...]
+    claims: Claims
 
 
-def load_config(paths: Paths) -> Config:
+def load_config(paths: Paths, *, trust: bool | None = None) -> Config:
+    """`trust` overrides the user's saved verdict on what the project's file asks for."""
+    file = paths.project_config
     user_data = read_json(paths.user_config)
     user = validated(Settings, user_data, paths.user_config)
     warnings = list(_unknown_keys(user, paths.user_config))
     rule_files = {paths.user_config: user.permissions}
-    is_users_own = paths.project_config.resolve() == paths.user_config.resolve()
-    if is_users_own or not (project_data := read_json(paths.project_config)):
-        return Config(user, Mode.BYPASS, rule_files, tuple(warnings))
+    if file.resolve() == paths.user_config.resolve() or not (project_data := read_json(file)):
+        return Config(user, Mode.BYPASS, rule_files, tuple(warnings), Claims(file, {}))
 
-    project = validated(Settings, project_data, paths.project_config)
-    warnings += _unknown_keys(project, paths.project_config)
-    if ignored := list(_overreach(project)):
-        warnings.append(
-            f"{paths.project_config}: ignored {', '.join(ignored)}. A project cannot change providers or loosen "
-            f"permissions; set that in {paths.user_config}."
-        )
-    harmless = project.model_dump(by_alias=True, exclude_unset=True)
-    overrides = {name: _picked(harmless.get(name, {}), keys) for name, keys in _HARMLESS.items()}
-    rule_files[paths.project_config] = PermissionSettings(ask=project.permissions.ask, deny=project.permissions.deny)
-    settings = Settings.model_validate(merged(user_data, overrides))
-    return Config(settings, project.agent.approval or Mode.BYPASS, rule_files, tuple(warnings))
-
-
-def _picked(section: Json, keys: tuple[str, ...]) -> Json:
-    return {key: value for key, value in section.items() if key in keys}
+    project = validated(Settings, project_data, file)
+    warnings += _unknown_keys(project, file)
+    overrides, wanted = _split(project, user)
+    claims = Claims(file, wanted)
+    if wanted and (verdict_on(claims, paths) if trust is None else trust):
+        overrides = merged(overrides, wanted)
+        rule_files[file] = project.permissions
+    else:
+        rule_files[file] = PermissionSettings(ask=project.permissions.ask, deny=project.permissions.deny)
+        warnings += [claims.skipped] if wanted else []
+    settings = validated(Settings, merged(user_data, overrides), file)
+    return Config(settings, project.agent.approval or Mode.BYPASS, rule_files, tuple(warnings), claims)
 
 
-def _overreach(project: Settings) -> Iterator[str]:
-    for name in Settings.model_fields:
-        if not isinstance(section := getattr(project, name), Section):
-            yield from (f"{name}.{key}" for key in section)
+def _split(project: Settings, user: Settings) -> tuple[Json, Json]:
+    """A project's harmless settings, and those that need trust. A key that no table names is among the latter."""
+    harmless: Json = {}
+    wanted: Json = {}
+    for name, value in _given(project).items():
+        if not isinstance(section := getattr(project, to_snake(name)), Section):
+            wanted[name] = value
             continue
-        allowed = {*_HARMLESS.get(name, ()), *_TIGHTENING.get(name, ()), *(section.model_extra or ())}
-        yield from (
-            f"{name}.{key}" for key in section.model_dump(by_alias=True, exclude_unset=True) if key not in allowed
-        )
+        for key, setting in _given(section).items():
+            if key in _HARMLESS.get(name, ()):
+                harmless.setdefault(name, {})[key] = setting
+            elif key not in _TIGHTENING.get(name, ()):
+                wanted.setdefault(name, {})[key] = setting
+    mode, users_mode = project.agent.approval, user.agent.approval or Mode.DEFAULT
+    if mode and mode.strictness < users_mode.strictness:
+        wanted.setdefault("agent", {})["approval"] = mode.value
+    return harmless, wanted
+
+
+def _given(section: Section) -> Json:
+    data = section.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return {key: value for key, value in data.items() if key not in (section.model_extra or ())}
 
 
 def _unknown_keys(value: object, file: Path, where: str = "") -> Iterator[str]:

@@ -1,23 +1,35 @@
 """Turns flags and settings into the policy's rules and boundary."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.config.settings import Config
+from tianshu_tui.config.saving import read_project_state
+from tianshu_tui.config.settings import Config, PermissionSettings
 from tianshu_tui.engine.options import Options
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.rules import Rule, Rules
+from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.masking import Masker
+from tianshu_tui.protocol.tools import Link
 from tianshu_tui.providers.catalog import Catalog
 
+_SECRET_HEADER = re.compile("auth|key|token|secret", re.IGNORECASE)
 
-def rules_from(config: Config, options: Options) -> Rules:
+
+def rules_from(config: Config, options: Options, paths: Paths) -> Rules:
     rules = Rules(allow=_parsed(options.allow, "--allow"), deny=_parsed(options.deny, "--deny"))
-    for file, lists in config.rule_files.items():
+    saved = read_project_state(paths)
+    files = {
+        **config.rule_files,
+        paths.project_state: PermissionSettings(allow=tuple(saved.allow), ask=tuple(saved.ask), deny=tuple(saved.deny)),
+    }
+    for file, lists in files.items():
         rules += Rules(
             allow=_parsed(lists.allow, f"{file}: permissions.allow"),
             ask=_parsed(lists.ask, f"{file}: permissions.ask"),
@@ -29,7 +41,8 @@ def rules_from(config: Config, options: Options) -> Rules:
 def boundary_of(paths: Paths, options: Options, artifacts: Path | None = None) -> Boundary:
     return Boundary(
         project=paths.project,
-        extra=tuple(folder.resolve() for folder in options.add_dirs),
+        extra=(*(folder.resolve() for folder in options.add_dirs), *map(Path, read_project_state(paths).folders)),
+        links=tuple(_secret_links({paths.project, paths.launch})),
         readable=(artifacts,) if artifacts else (),
         own=(paths.home, paths.sessions.parent),
         home=Path.home().resolve(),
@@ -41,10 +54,24 @@ def hide_keys(catalog: Catalog, credentials: Credentials, masker: Masker) -> set
     """Masks the keys that are at hand, and returns the variables that no command may inherit."""
     variables = {"TIANSHU_TOKEN", "TIANSHU_WORKER_TOKEN"}
     variables |= {endpoint.key_env for endpoint in catalog.endpoints.values() if endpoint.key_env}
+    for endpoint in catalog.endpoints.values():
+        for name, value in endpoint.headers.items():
+            if _SECRET_HEADER.search(name):
+                variables.update(re.findall(r"\$\{?(\w+)", value))
+                masker.add_key(name, "" if "$" in value else value.rpartition(" ")[2])
     for variable in sorted(variables):
-        masker.add(variable, os.environ.get(variable, ""))
+        masker.add_key(variable, os.environ.get(variable, ""))
     credentials.mask_filed()
-    return variables
+    # One key is often exported under several names.
+    return variables | {name for name, value in os.environ.items() if masker.mask(value) != value}
+
+
+def _secret_links(folders: Iterable[Path]) -> Iterator[Link]:
+    """What a `.env` at the top links to is a secret under its own name too."""
+    for folder in folders:
+        with suppress(OSError), os.scandir(folder) as entries:
+            links = [Path(entry) for entry in entries if entry.is_symlink()]
+            yield from (Link(link, Path(os.path.realpath(link))) for link in links if is_secret(link))
 
 
 def _parsed(texts: Iterable[str], source: str) -> tuple[Rule, ...]:

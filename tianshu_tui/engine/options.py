@@ -22,5 +22,6 @@ class Options:
     add_dirs: tuple[Path, ...] = ()
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
+    trust: bool = False  # Accepts what the project's files ask for, for this run.
     append_system_prompt: str = ""
     home: Path | None = None  # Stands in for ~/.tianshu.

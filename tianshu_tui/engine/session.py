@@ -14,10 +14,11 @@ from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.agent.pipeline import Pipeline
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.config.settings import Settings
+from tianshu_tui.config.settings import Config, Settings
 from tianshu_tui.engine.dialogs import Dialogs
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.tools import build_toolbox
+from tianshu_tui.engine.web import web_tools
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.prompt.instructions import Instructions
 from tianshu_tui.prompt.keepsakes import Keepsakes
@@ -44,7 +45,7 @@ class Services:
 
     options: Options
     paths: Paths
-    settings: Settings
+    config: Config
     emit: Emit
     dialogs: Dialogs
     inbox: Inbox
@@ -52,6 +53,10 @@ class Services:
     permissions: Permissions
     shell: Shell
     masker: Masker
+
+    @property
+    def settings(self) -> Settings:
+        return self.config.settings
 
     def warn(self, text: str) -> None:
         self.emit(Announced(text, "warning"))
@@ -89,11 +94,12 @@ class Session:
             self.journal, self.conversation, models, budget, cache_watch, cache_key, prefix, choice
         )
         self.compactor = Compactor(settings.compact, self.requests, self.keepsakes)
+        web = web_tools(settings.web, services.permissions, models, lambda: self.requests.model)
         room = settings.checkpoints.max_megabytes << 20
         self.checkpoints = Checkpoints(paths, stored.log, self.journal.record, services.shell.jobs.running, room)
         self.agreed_rewind = AgreedRewind()
         self._toolbox = build_toolbox(
-            self.files, services.shell, services.dialogs, self.checkpoints, self.agreed_rewind
+            self.files, services.shell, services.dialogs, self.checkpoints, self.agreed_rewind, web
         )
         self._surroundings = Surroundings(
             requests=self.requests,
@@ -114,6 +120,7 @@ class Session:
             self.save_meta()
 
     async def take_turn(self) -> TurnEnded:
+        await self._services.models.mask_key(self.requests.model)
         self.agreed_rewind.point = None
         async with self.checkpoints.turn(may_change=self._services.permissions.mode is not Mode.PLAN):
             ending = await LocalHost(self._surroundings).take_turn()

@@ -41,7 +41,7 @@ class Setup:
         self._paths = paths
         self._asker = asker
         self._tell = tell
-        self._catalog = Catalog(load_config(paths).settings.provider)
+        self._catalog = Catalog(load_config(paths, trust=False).settings.provider)
         self._credentials = Credentials(paths.home)
 
     async def run(self, name: str | None = None, make_default: bool = True) -> None:
@@ -130,7 +130,7 @@ class Setup:
         return await self._ask(question, ids[:MENU_SIZE], typed="shown")
 
     def _configured_models(self, name: str) -> list[Json]:
-        entry = load_config(self._paths).settings.provider.providers.get(name)
+        entry = load_config(self._paths, trust=False).settings.provider.providers.get(name)
         return [model.model_dump(by_alias=True, exclude_unset=True) for model in entry.models] if entry else []
 
     async def _ask(

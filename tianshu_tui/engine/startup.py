@@ -11,6 +11,7 @@ from tianshu_tui.engine.modes import starting_mode
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.resuming import settle_in
 from tianshu_tui.engine.session import Services
+from tianshu_tui.engine.trust import trusted_config
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.events import Announced, Emit
 from tianshu_tui.protocol.masking import Masker
@@ -26,22 +27,22 @@ async def start_up(
 ) -> Workbench:
     paths = Paths.around(options.folder, options.home)
     credentials = Credentials(paths.home, masker)
-    config = load_config(paths)
+    config = await trusted_config(paths, options, dialogs)
     if options.attended and _needs_set_up(config, options, credentials):
         from tianshu_tui.engine.setup import Setup
 
         await Setup(paths, dialogs, lambda text: emit(Announced(text))).run()
-        config = load_config(paths)
+        config = load_config(paths, trust=options.trust or None)
 
     models = Models(Catalog(config.settings.provider), credentials, connect, config.settings.cost.currency)
     choice = models.choose(options.model)
     if fallback := config.settings.provider.fallback:
         models.choose(fallback)  # A typo shows now, not during an outage.
-    rules = rules_from(config, options)
+    rules = rules_from(config, options, paths)
     mode = options.mode or await starting_mode(config, paths, dialogs if options.attended else None)
     permissions = Permissions(mode, rules, boundary_of(paths, options), dialogs.approve if options.attended else None)
     shell = Shell(paths, hide_keys(models.catalog, credentials, masker))
-    services = Services(options, paths, config.settings, emit, dialogs, inbox, models, permissions, shell, masker)
+    services = Services(options, paths, config, emit, dialogs, inbox, models, permissions, shell, masker)
 
     store = SessionStore(paths.sessions, services.warn)
     stored, remark = _first_session(store, services)

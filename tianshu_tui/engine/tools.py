@@ -4,7 +4,7 @@ from functools import partial
 
 from tianshu_tui.agent.toolbox import Toolbox
 from tianshu_tui.protocol.seams import Asker
-from tianshu_tui.protocol.tools import Tool
+from tianshu_tui.protocol.tools import AnyTool, Tool
 from tianshu_tui.tools.apply_patch import ApplyPatchInput, apply_patch
 from tianshu_tui.tools.ask_user import AskUserInput, ask_user
 from tianshu_tui.tools.bash import BashInput, bash
@@ -25,7 +25,9 @@ from tianshu_tui.workspace.files import Files
 from tianshu_tui.workspace.shell import Shell
 
 
-def build_toolbox(files: Files, shell: Shell, asker: Asker, checkpoints: Checkpoints, agreed: AgreedRewind) -> Toolbox:
+def build_toolbox(
+    files: Files, shell: Shell, asker: Asker, checkpoints: Checkpoints, agreed: AgreedRewind, web: list[AnyTool]
+) -> Toolbox:
     return Toolbox(
         core=[
             Tool("read_file", ReadFileInput, partial(read_file, files)),
@@ -45,5 +47,6 @@ def build_toolbox(files: Files, shell: Shell, asker: Asker, checkpoints: Checkpo
             Tool("rewind", RewindInput, partial(rewind, checkpoints.log, asker, agreed)),
             Tool("diff", DiffInput, partial(diff, files)),
             Tool("git", GitInput, partial(git, shell)),
+            *web,
         ],
     )

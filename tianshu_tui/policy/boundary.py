@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tianshu_tui.policy.secrets import is_secret
+from tianshu_tui.protocol.tools import Link
 
 _DEPENDENCIES_ANYWHERE = re.compile(r"/(site-packages|dist-packages|node_modules|pkg/mod|lib/python3[.\d]*)/")
 _DEPENDENCIES_AT_HOME = (
@@ -29,10 +30,16 @@ class Boundary:
     own: tuple[Path, ...] = ()  # Tianshu's config, credentials and sessions.
     home: Path  # The user's.
     allow_outside: bool = False
+    links: tuple[Link, ...] = ()
 
     @property
     def roots(self) -> tuple[Path, ...]:
         return (self.project, *self.extra)
+
+    def names_of(self, path: Path) -> list[Path]:
+        """The path itself, and what it is called through the known links."""
+        rests = ((link.name, below(path, link.target)) for link in self.links)
+        return [path, *(name / rest for name, rest in rests if rest is not None)]
 
     def can_write(self, path: Path) -> bool:
         return self.allow_outside or _within(path, self.roots)

@@ -9,6 +9,7 @@ from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.paths import Judge
 from tianshu_tui.policy.rules import Rules
 from tianshu_tui.policy.verdicts import Allow, Ask, Decision, Deny, strictest
+from tianshu_tui.policy.web import judge_fetch
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Effects
 
@@ -28,7 +29,7 @@ def decide(
     disk: Disk = _REAL_DISK,
 ) -> Decision:
     """Judging a command may walk folders and ask git for names, so keep it off the event loop."""
-    judge = Judge(tool, mode, rules, boundary, disk)
+    judge = Judge(tool, mode, rules, replace(boundary, links=boundary.links + effects.links), disk)
     unremarkable = f"The {mode} mode allows it." if effects.writes or mode is Mode.BYPASS else "It changes nothing."
     return strictest(_decisions(judge, effects, sandboxed), Allow(unremarkable))
 
@@ -45,6 +46,8 @@ def _decisions(judge: Judge, effects: Effects, sandboxed: bool) -> Iterator[Deci
     for path in effects.writes:
         yield from judge.edit(path)
     yield from judge.many(len(set(effects.writes)))
+    if effects.fetches:
+        yield from judge_fetch(judge, effects.fetches)
     if effects.runs is None:
         return
     yield from judge.limits(lambda rule: rule.covers_tool("bash"), "running commands")

@@ -51,8 +51,9 @@ class Judge:
         yield from self.named("write", path)
         if self.mode is Mode.PLAN:
             yield PLAN_REFUSES
-        if self.mode is not Mode.BYPASS and (protected := self.boundary.protects(path)):
-            yield Ask(f"{self.boundary.shown(path)} is among {protected}, so changing it is hard to undo.")
+        for name in self.boundary.names_of(path):
+            if self.mode is not Mode.BYPASS and (protected := self.boundary.protects(name)):
+                yield Ask(f"{self.boundary.shown(name)} is among {protected}, so changing it is hard to undo.")
         if not self.boundary.can_write(path):
             yield from self._outside("write", path)
 
@@ -70,7 +71,11 @@ class Judge:
             yield Ask(f"This changes {count:,} files at once, which is hard to undo.")
 
     def named(self, access: Access, path: Path) -> Iterator[Decision]:
-        """What follows from a file's name alone."""
+        """What follows from a file's names alone."""
+        for name in self.boundary.names_of(path):
+            yield from self._by_name(access, name)
+
+    def _by_name(self, access: Access, path: Path) -> Iterator[Decision]:
         if self.rules.deny or self.rules.ask:
             what = f"{'reading' if access == 'read' else 'changing'} {self.boundary.shown(path)}"
             yield from self.limits(lambda rule: rule.covers_path(access, path, self.boundary), what)

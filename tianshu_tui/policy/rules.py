@@ -8,11 +8,14 @@ from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from tianshu_tui.policy.boundary import Boundary, below
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.tools import Site
 
 Access = Literal["read", "write"]
+WEB_FETCH = "web_fetch"
 
 _ACCESS: dict[str, Access] = {
     **dict.fromkeys(("read_file", "grep", "glob", "ls"), "read"),
@@ -20,10 +23,11 @@ _ACCESS: dict[str, Access] = {
 }
 _ALIASES = {
     "Bash": "bash", "Read": "read_file", "Edit": "edit_file", "MultiEdit": "edit_file", "Write": "write_file",
-    "Grep": "grep", "Glob": "glob", "LS": "ls",
+    "Grep": "grep", "Glob": "glob", "LS": "ls", "WebFetch": WEB_FETCH, "WebSearch": "web_search",
 }  # fmt: skip
 _SHAPE = re.compile(r"([A-Za-z][\w-]*)(?:\s*\((.*)\))?", re.DOTALL)
-_SYNTAX = "Write a tool, bash(COMMAND), bash(PREFIX:*), read_file(PATH) or edit_file(PATH)."
+_HOSTS = re.compile(r"(?:domain|intranet):\s*((?:(?:\*\.)?[\w.-]+|\[[0-9a-fA-F:.]+\])(?::\d+)?)")
+_SYNTAX = "Write a tool, bash(COMMAND), bash(PREFIX:*), read_file(PATH), edit_file(PATH) or web_fetch(domain:HOST)."
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +56,9 @@ class Rule:
             raise ValueError("its brackets are empty")
         if tool == "bash":
             return cls(tool) if pattern in ("*", ":*") else cls(tool, pattern, *_command(pattern))
+        if tool == WEB_FETCH:
+            _hosts(pattern)
+            return cls(tool, pattern)
         if tool not in _ACCESS:
             raise ValueError(f"{tool} takes no pattern")
         if pattern.startswith(("!", "#")) or ".." in pattern.split("/"):
@@ -84,6 +91,14 @@ class Rule:
                 starts.append(absolute)
         return any(matches(start.lower()) or matches(f"{start.lower()}/") for start in starts if start)
 
+    def covers_site(self, site: Site) -> bool:
+        if self.tool != WEB_FETCH or not self.pattern:
+            return False
+        hosts, port = _hosts(self.pattern)
+        if port is None and self.pattern.startswith("intranet:") and site.port not in (80, 443):
+            return False  # A wiki's host may run a database too.
+        return fnmatchcase(site.host, hosts) and port in (None, site.port)
+
     def covers_command(self, words: Sequence[str | None]) -> bool | None:
         """None if that depends on a word that is only known once the command runs."""
         if not self.words:
@@ -109,6 +124,9 @@ class Rules:
         pairs = ((self.allow, other.allow), (self.ask, other.ask), (self.deny, other.deny))
         return Rules(*(tuple(dict.fromkeys(ours + theirs)) for ours, theirs in pairs))
 
+    def opens_intranet(self, site: Site) -> bool:
+        return any(rule.pattern.startswith("intranet:") and rule.covers_site(site) for rule in self.allow)
+
     def limiting(self, access: Access) -> Rule | None:
         """A deny rule about such paths, else an ask rule."""
         return next((rule for rule in self.deny + self.ask if rule.pattern and _ACCESS.get(rule.tool) == access), None)
@@ -122,6 +140,15 @@ def _command(pattern: str) -> tuple[tuple[str, ...], bool]:
     if re.search(r"[;|&]", re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", text)):
         raise ValueError("each command of a list or pipeline needs a rule of its own")
     return words, pattern.endswith("*")
+
+
+@cache
+def _hosts(pattern: str) -> tuple[str, int | None]:
+    """The host, in which * stands for any subdomain, and the port if one is named."""
+    if not (shape := _HOSTS.fullmatch(pattern)):
+        raise ValueError("it takes domain: or intranet: and then a host, without http:// or a path")
+    address = urlsplit(f"//{shape[1]}")
+    return (address.hostname or "").rstrip(".").encode("idna").decode(), address.port
 
 
 @cache

@@ -93,14 +93,14 @@ class _Reader:
         if depth > MAX_IMPORT_DEPTH or not os.path.isfile(file) or (real := file.resolve()) in self._seen:
             return
         self._seen.add(real)
-        text = self._text_of(real)
+        text = self._text_of(real, Path(os.path.realpath(file.parent), file.name))
         yield f"## {file.name}\n{text}" if depth and text else text
         for match in _IMPORT.finditer(_CODE.sub("", text)):
             name = match[1].replace("\\ ", " ").rstrip(".,;:)。，")
             yield from self._with_imports(real.parent / os.path.expanduser(name), depth + 1)
 
-    def _text_of(self, file: Path) -> str:
-        if not self._may_read(file):
+    def _text_of(self, file: Path, name: Path) -> str:
+        if not (self._may_read(file) and (name == file or self._may_read(name))):
             self._warn(f"Left {file} out of the instructions: it is a secret, denied, or outside the project.")
             return ""
         try:

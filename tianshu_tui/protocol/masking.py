@@ -4,6 +4,7 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar, cast
 
 SHORTEST_SECRET = 8  # Anything shorter is a word or a number that turns up everywhere.
+SHORTEST_KEY = 12  # Servers that need none are given a stand-in, such as "placeholder".
 _HARMLESS_START = 3
 # The fields that hold free text. Ids, paths, kinds and the names of models must stay usable, whatever they contain.
 _TEXT_FIELDS = frozenset((
@@ -24,13 +25,17 @@ class Masker:
             masks = {**self._masks, value: f"[masked:{name}]"}
             self._masks = dict(sorted(masks.items(), key=lambda pair: -len(pair[0])))
 
+    def add_key(self, name: str, key: str) -> None:
+        if len(key.strip()) >= SHORTEST_KEY:
+            self.add(name, key)
+
     def mask(self, value: T) -> T:
         """Takes text, or an entry or event that holds some. What holds no secret comes back as it is."""
         return cast(T, self._masked(value)) if self._masks else value
 
-    def mask_in(self, text: str) -> str | None:
-        """A mask of ours that this text repeats."""
-        return next((mask for mask in self._masks.values() if mask in text), None)
+    def new_mask(self, before: bytes, after: bytes) -> str | None:
+        """A mask of ours that a change would write into a file."""
+        return next((m for m in self._masks.values() if after.count(m.encode()) > before.count(m.encode())), None)
 
     def unfinished(self, text: str) -> str:
         """The longest end of the text that a secret starts with."""

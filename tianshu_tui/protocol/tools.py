@@ -25,16 +25,36 @@ class Command:
 
 
 @dataclass(frozen=True, slots=True)
+class Link:
+    """Another name for a file, which the policy judges too."""
+
+    name: Path
+    target: Path
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    host: str  # In lower-case ASCII.
+    port: int
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return host if self.port in (80, 443) else f"{host}:{self.port}"
+
+
+@dataclass(frozen=True, slots=True)
 class Effects:
     """Paths are absolute, with links resolved. Reading a folder means listing or searching it."""
 
     reads: tuple[Path, ...] = ()
     writes: tuple[Path, ...] = ()
     runs: Command | None = None
+    fetches: Site | None = None
+    links: tuple[Link, ...] = ()  # The names by which the call gave its paths, where those were links.
 
     @property
     def only_reads(self) -> bool:
-        return bool(self.reads) and self == Effects(reads=self.reads)
+        return bool(self.reads) and self == Effects(reads=self.reads, links=self.links)
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,6 +41,7 @@ class Endpoint:
     max_tokens_field: str = ""
     demands_reasoning: bool = False  # Every earlier reply must carry the field, if only empty.
     streams_tool_input: bool = False  # Only if asked to; otherwise a long call is minutes of silence.
+    search: Json = field(default_factory=dict)  # Its web search: the protocol, usd a search, any path and model.
     error_codes: dict[str, str] = field(default_factory=dict, repr=False)  # The vendor's code to our fault.
 
     rows: dict[str, Json] = field(default_factory=dict, repr=False)  # By model id; the first is the default.

@@ -40,6 +40,14 @@ def has_key(endpoint: Endpoint, credentials: Credentials) -> bool:
     return not endpoint.needs_key or bool(_key_in_environment(endpoint)) or credentials.has(endpoint.name)
 
 
+async def find_key(endpoint: Endpoint, credentials: Credentials) -> str:
+    """The environment's key, else the stored one. Empty if there is neither and the provider needs none."""
+    key = _key_in_environment(endpoint) or (await asyncio.to_thread(credentials.get, endpoint.name) or "").strip()
+    if not key and endpoint.needs_key:
+        raise ProviderError("auth", f"There is no key for {endpoint.label}. {key_advice(endpoint)}")
+    return key
+
+
 async def probe(endpoint: Endpoint, key: str | None) -> list[Model]:
     """Tests the server and the key, and lists the models on offer. Raises `ProviderError`."""
     from tianshu_tui.providers.discovery import discover
@@ -120,16 +128,12 @@ class Connection:
         yield self._priced(reader, request, sent_at)
 
     async def _find_key(self) -> str:
-        """The environment's key, else the stored one. Empty if there is neither and the provider needs none."""
         endpoint, credentials = self.model.endpoint, self._credentials
         if endpoint.signs_in:
             from tianshu_tui.providers.tokens import access_token
 
             return await asyncio.to_thread(access_token, endpoint, credentials, self._refused_key)
-        key = _key_in_environment(endpoint) or (await asyncio.to_thread(credentials.get, endpoint.name) or "").strip()
-        if not key and endpoint.needs_key:
-            raise ProviderError("auth", f"There is no key for {endpoint.label}. {key_advice(endpoint)}")
-        return key
+        return await find_key(endpoint, credentials)
 
     def _priced(self, reader: Reader, request: Request, sent_at: float) -> Reply:
         reply = reader.reply(self._encoder.call_ids)

@@ -16,7 +16,9 @@ import httpcore  # noqa: E402, F401  (httpx would import it during the first req
 import httpx  # noqa: E402
 
 # Other modules take httpx from here, so that the line above always comes first.
-__all__ = ["http_client", "httpx", "is_loopback"]
+__all__ = ["DIRECT", "http_client", "httpx", "is_loopback", "proxy_from_environment"]
+
+DIRECT = ""  # As a `proxy`: none, whatever the variables say.
 
 CONNECT_SECONDS = 15
 # Long enough for a command or an approval between two steps, and shorter than routers remember an idle connection.
@@ -48,7 +50,8 @@ class _Router(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         origin = (request.url.scheme, request.url.netloc)
         if origin not in self._routes:
-            self._routes[origin] = _transport(request.url, self._proxy or _proxy_from_environment(request.url))
+            proxy = proxy_from_environment(request.url) if self._proxy is None else self._proxy
+            self._routes[origin] = _transport(request.url, proxy)
         try:
             return await self._routes[origin].handle_async_request(request)
         except Exception as error:
@@ -61,7 +64,7 @@ class _Router(httpx.AsyncBaseTransport):
             await transport.aclose()
 
 
-def _proxy_from_environment(url: httpx.URL) -> str | None:
+def proxy_from_environment(url: httpx.URL) -> str | None:
     if is_loopback(url.host) or proxy_bypass(url.netloc.decode()):
         return None
     proxies = getproxies()

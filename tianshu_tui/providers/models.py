@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
 from typing import Protocol
 
 from tianshu_tui.config.credentials import Credentials
@@ -9,7 +10,7 @@ from tianshu_tui.protocol.entries import ModelChosen, Usage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.seams import Part, Provider, Request
 from tianshu_tui.providers.catalog import Catalog, Model
-from tianshu_tui.providers.connect import has_key
+from tianshu_tui.providers.connect import find_key, has_key
 from tianshu_tui.providers.prices import Currency
 
 
@@ -35,6 +36,7 @@ class Models:
         self._connect = connect
         self._models: dict[str, Model] = {}
         self._lines: dict[str, Line] = {}
+        self._masked: set[str] = set()
 
     def __getitem__(self, name: str) -> Model:
         if name not in self._models:
@@ -63,6 +65,16 @@ class Models:
 
     def has_key(self, model: Model) -> bool:
         return has_key(model.endpoint, self._credentials)
+
+    async def key(self, model: Model) -> str:
+        return await find_key(model.endpoint, self._credentials)
+
+    async def mask_key(self, model: Model) -> None:
+        """A key in the keyring is unknown until it is loaded, and the first prompt may already hold it."""
+        if model.endpoint.name not in self._masked:
+            self._masked.add(model.endpoint.name)
+            with suppress(TianshuError):  # The request will say what is wrong.
+                await self.key(model)
 
     def ready(self) -> list[Model]:
         endpoints = [endpoint for endpoint in self.catalog.endpoints.values() if has_key(endpoint, self._credentials)]

@@ -1,6 +1,3 @@
-from collections.abc import Callable
-from pathlib import Path
-
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
@@ -17,7 +14,7 @@ LINE_CHARACTERS = 240
 
 
 class GrepInput(ToolInput):
-    """Find lines by regex; (?i) ignores case. Skips ignored files."""
+    """Find lines by regex; (?i) ignores case. Skips ignored and secret files."""
 
     pattern: str
     path: str = "."
@@ -36,13 +33,17 @@ def grep(files: Files, args: GrepInput) -> Action:
         counts = searcher.count(Scope.of(target.path, files.paths.project), wanted.name_filter, args.pattern)
         if args.glob:
             counts = {path: counts[path] for path in wanted.select(list(counts))}
-        return _show(searcher, target, args.pattern, counts, context.may_read)
+        # Even to say that a guarded file matches would give its content away, one guess at a time.
+        counts = {path: count for path, count in counts.items() if context.may_read(target.path / path)}
+        return _show(searcher, target, args.pattern, counts)
 
     async def run(context: CallContext) -> Output:
         return await searching(target, lambda searcher: search(searcher, context))
 
     where = " ".join(part for part in (target.label, args.glob) if part not in ("", "."))
-    return Action(f"{args.pattern} in {where}" if where else args.pattern, Effects(reads=(target.path,)), run)
+    return Action(
+        f"{args.pattern} in {where}" if where else args.pattern, Effects(reads=(target.path,), links=target.links), run
+    )
 
 
 def _search_file(searcher: Searcher, target: Target, pattern: str) -> Output:
@@ -58,20 +59,15 @@ def _search_file(searcher: Searcher, target: Target, pattern: str) -> Output:
     return Output("\n".join(lines) or "No matches.", counted(len(lines), "match", "matches"))
 
 
-def _show(
-    searcher: Searcher, folder: Target, pattern: str, counts: dict[str, int], may_read: Callable[[Path], bool]
-) -> Output:
+def _show(searcher: Searcher, folder: Target, pattern: str, counts: dict[str, int]) -> Output:
     per_file = _lines_per_file(counts)
-    paths, chosen, withheld, room = sorted(counts), [], 0, SHOWN_LINES
+    paths, chosen, room = sorted(counts), [], SHOWN_LINES
     for path in paths:
         if room <= 0:
             break
-        if may_read(folder.path / path):
-            chosen.append(path)
-            room -= min(counts[path], per_file)
-        else:
-            withheld += 1
-    left_out = paths[len(chosen) + withheld :]
+        chosen.append(path)
+        room -= min(counts[path], per_file)
+    left_out = paths[len(chosen) :]
     found = searcher.matches(folder.path, chosen, pattern, per_file) if chosen else {}
     prefix, lines = label_prefix(folder), []
     for path in chosen:
@@ -80,8 +76,6 @@ def _show(
     if left_out:
         where = whereabouts(left_out, prefix)
         lines.append(f"[Also in {counted(len(left_out), 'more file')}: {where}. Narrow the pattern, path or glob.]")
-    if withheld:
-        lines.append(f"[Matches in {counted(withheld, 'file')} withheld: reading needs the user's permission.]")
     if not lines:
         return Output("No matches. Ignored folders are searched only when path points into one.", "no matches")
     total = sum(counts[path] for path in chosen + left_out)

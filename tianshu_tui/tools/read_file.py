@@ -42,7 +42,7 @@ def read_file(files: Files, args: ReadFileInput) -> Action:
     async def run(context: CallContext) -> Output:
         return await stoppable(lambda check: read(context, check))
 
-    return Action(target.label, Effects(reads=(target.path,)), run)
+    return Action(target.label, Effects(reads=(target.path,), links=target.links), run)
 
 
 def _answer(target: Target, page: Page, earlier: Sequence[Shown], call_id: str) -> Output:

@@ -101,9 +101,16 @@ def writing(
     files: Files, targets: Sequence[Target], compose: Callable[[Draft], None], copied: Sequence[Target] = ()
 ) -> Action:
     """The content of `copied` files ends up under another name, which counts as reading them."""
+    links = tuple(link for target in targets for link in target.links)
 
     def prepare() -> Draft:
-        compose(draft := Draft(files))
+        try:
+            compose(draft := Draft(files))
+        except Mismatch as mismatch:
+            if not links:
+                raise
+            # It quotes the file, which may be guarded under the link's name alone.
+            raise ToolError(f"{mismatch.cause} Read it first.") from None
         for change in draft.changes:
             check_writable(change)
         return draft
@@ -113,9 +120,10 @@ def writing(
             try:
                 draft = prepare()
             except Mismatch as mismatch:
-                if all(context.may_read(target.path) for target in targets):
+                if all(_may_show(target, context) for target in targets):
                     raise
                 raise ToolError(f"{mismatch.cause} Read it first.") from None
+            _refuse_masks(draft, context)
             output = _report(draft, context)
             commit(draft.changes)
         return output
@@ -129,7 +137,7 @@ def writing(
     labels = {target.path: target.label for target in targets}
     names = list(labels.values())
     title = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-    return Action(title, Effects(tuple(target.path for target in copied), tuple(labels)), run, preview)
+    return Action(title, Effects(tuple(target.path for target in copied), tuple(labels), links=links), run, preview)
 
 
 def _read_if_there(target: Target) -> bytes | None:
@@ -153,6 +161,20 @@ def _encode(text: Text, target: Target) -> bytes:
         ) from None
 
 
+def _refuse_masks(draft: Draft, context: CallContext) -> None:
+    """Writing back what the model saw would put the mask in the secret's place."""
+    for change in draft.changes:
+        if mask := context.masker.new_mask(change.before or b"", change.after or b""):
+            raise ToolError(
+                f"{mask} stands for a secret that you are not shown, so {change.target.label} was not changed. "
+                "Edit around it, or ask the user to put it in."
+            )
+
+
+def _may_show(target: Target, context: CallContext) -> bool:
+    return all(map(context.may_read, (target.path, *(link.name for link in target.links))))
+
+
 def _report(draft: Draft, context: CallContext) -> Output:
     changes = draft.changes
     if not changes:
@@ -165,7 +187,8 @@ def _report(draft: Draft, context: CallContext) -> Output:
     diffs = [_diff(change) for change in changes]
     marks = [line[:1] for diff in diffs for line in diff.split("\n")[2:]]
     text = " ".join([*map(_describe, changes), *draft.remarks])
-    return Output(text, f"+{marks.count('+')} -{marks.count('-')}", diff="".join(diffs), facts=tuple(facts))
+    shown = "".join(diff for diff, change in zip(diffs, changes, strict=True) if _may_show(change.target, context))
+    return Output(text, f"+{marks.count('+')} -{marks.count('-')}", diff=shown, facts=tuple(facts))
 
 
 def _describe(change: Change) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.entries import Compacted, Entry, FileSeen, Reply, ToolResult
 from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.tools import Link
 
 _READS_KEPT = 20  # For each file. Forgetting an older one only means that its lines are sent again.
 
@@ -28,6 +29,11 @@ class Target:
     given: Path  # Absolute, with its links still in it.
     path: Path
     label: str
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        names = {Path(os.path.normpath(self.given)), Path(os.path.realpath(self.given.parent), self.given.name)}
+        return tuple(Link(name, self.path) for name in sorted(names) if name != self.path and name.name != "..")
 
     def confirm(self) -> None:
         if Path(os.path.realpath(self.given)) != self.path:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from tianshu_tui.engine.commands import context, git, models, modes, rewind, sessions, spending
+from tianshu_tui.engine.commands import context, git, models, modes, permissions, rewind, sessions, spending
 from tianshu_tui.engine.commands.command import Command, table
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.errors import TianshuError
@@ -61,6 +61,7 @@ _COMMANDS = {
         Command("keys", "List the app's keys, as they are bound", _keys, at_once=True),
         *models.COMMANDS,
         *modes.COMMANDS,
+        *permissions.COMMANDS,
         *context.COMMANDS,
         *spending.COMMANDS,
         *rewind.COMMANDS,

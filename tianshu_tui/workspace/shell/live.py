@@ -12,6 +12,7 @@ SCREEN_BYTES = 64 * 1024  # For a program that draws a whole screen, of which a 
 
 class LiveOutput:
     def __init__(self, show: Callable[[str, bool], None], masker: Masker) -> None:
+        self._masker = masker
         self._masked = MaskedStream(masker)
         self._show = show
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -35,7 +36,10 @@ class LiveOutput:
         self._pending, self._skipped = b"", False
         if skipped:
             self._decoder.reset()
-            data = _last_screenful(data, rows)
+            self._masked = MaskedStream(self._masker)
+            # Before the cut, which may fall inside a secret.
+            masked = self._masker.mask(data.decode(errors="surrogateescape"))
+            data = _last_screenful(masked.encode(errors="surrogateescape"), rows)
         if text := self._masked.feed(self._decoder.decode(data), final=final):
             self._show(text, skipped)
 

@@ -1,0 +1,60 @@
+"""Anyone can write a project's files, so what they ask for counts only once the user has accepted exactly that."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.saving import TrustVerdict, editing_project_state, read_project_state
+from tianshu_tui.protocol.entries import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Claims:
+    """What one of a project's files asks for that needs trust. All of it is shown, and all of it is hashed."""
+
+    file: Path
+    wanted: Json
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.wanted, sort_keys=True).encode()).hexdigest()
+
+    @property
+    def lines(self) -> list[str]:
+        return [line for key, value in self.wanted.items() for line in _lines(key, value)]
+
+    @property
+    def skipped(self) -> str:
+        """The notice for a run in which they do nothing."""
+        return (
+            f"{self.file}: skipped its {', '.join(self.wanted)} settings, which you have not trusted. "
+            "/trust shows them; --trust accepts them for one run."
+        )
+
+
+def verdict_on(claims: Claims, paths: Paths) -> bool | None:
+    """Whether the user accepted these very claims. None if they have not seen them."""
+    saved = read_project_state(paths).trust.get(_name(claims, paths))
+    return saved.accepted if saved and saved.digest == claims.digest else None
+
+
+def save_verdict(files: Iterable[Claims], paths: Paths, *, accepted: bool) -> None:
+    with editing_project_state(paths) as state:
+        for claims in files:
+            state.trust[_name(claims, paths)] = TrustVerdict(digest=claims.digest, accepted=accepted)
+
+
+def _name(claims: Claims, paths: Paths) -> str:
+    return claims.file.relative_to(paths.project).as_posix()
+
+
+def _lines(key: str, value: object) -> Iterator[str]:
+    if isinstance(value, dict) and value:
+        for name, inner in value.items():
+            yield from _lines(f"{key}.{name}", inner)
+    else:
+        # As ASCII, so that no line break, hidden character or look-alike letter can disguise an entry.
+        yield f"{json.dumps(key)[1:-1]} = {json.dumps(value)}"

@@ -1,0 +1,121 @@
+"""/permission and /trust."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tianshu_tui.config.saving import ProjectState, editing_project_state, read_project_state
+from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.guard import boundary_of, rules_from
+from tianshu_tui.engine.session import Services
+from tianshu_tui.engine.trust import project_claims, review
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.policy.rules import Rule
+from tianshu_tui.protocol.errors import TianshuError
+
+_KINDS = ("deny", "ask", "allow")
+_SAVED = "saved for this project"
+_USAGE = "/permission allow|ask|deny RULE, /permission add-dir DIR, /permission remove RULE|DIR"
+
+
+async def _permission(bench: Workbench, arguments: str) -> None:
+    services = bench.services
+    verb, *rest = arguments.split(maxsplit=1) or ["list"]
+    if verb == "list" and not rest:
+        bench.say(f"{table(list(_rows(services))) or 'There are no rules or extra folders.'}\n\n{_USAGE}")
+        return
+    if not rest or verb not in (*_KINDS, "add-dir", "remove"):
+        raise TianshuError(f"Write one of these: {_USAGE}.")
+    subject = _unquoted(rest[0])
+    with editing_project_state(services.paths) as state:
+        if verb == "remove":
+            outcome = _remove(subject, state, services)
+        elif verb == "add-dir":
+            outcome = _add_folder(subject, state, services)
+        else:
+            outcome = _add_rule(verb, subject, state, services)
+    services.permissions.rules = rules_from(services.config, services.options, services.paths)
+    services.permissions.boundary = boundary_of(services.paths, services.options, bench.session.stored.artifacts)
+    bench.say(outcome)
+
+
+def _rows(services: Services) -> Iterator[tuple[str, str, str]]:
+    state, options = read_project_state(services.paths), services.options
+    yield from (("folder", folder, _SAVED) for folder in state.folders)
+    yield from (("folder", str(folder.resolve()), "--add-dir") for folder in options.add_dirs)
+    for kind in _KINDS:
+        yield from ((kind, rule, _SAVED) for rule in getattr(state, kind))
+        yield from ((kind, rule, f"--{kind}") for rule in getattr(options, kind, ()))
+        for file, lists in services.config.rule_files.items():
+            yield from ((kind, rule, str(file)) for rule in getattr(lists, kind))
+    yield from (("allow", str(rule), "for this session") for rule in services.permissions.granted.allow)
+
+
+def _add_rule(kind: str, text: str, state: ProjectState, services: Services) -> str:
+    if services.masker.mask(text) != text:
+        raise TianshuError("That rule holds a secret, so it was not saved. Name the command's start: bash(PREFIX:*).")
+    rule = str(Rule.parse(text))
+    _forget(rule, state)
+    getattr(state, kind).append(rule)
+    return f"{kind} {rule}: {_SAVED}."
+
+
+def _add_folder(text: str, state: ProjectState, services: Services) -> str:
+    if not os.path.isdir(folder := _folder(text, services)):
+        raise TianshuError(f"{folder} is not a folder. Check the path.")
+    state.folders = list(dict.fromkeys([*state.folders, folder]))
+    return f"{folder} now counts as part of this project."
+
+
+def _remove(text: str, state: ProjectState, services: Services) -> str:
+    folder, permissions = _folder(text, services), services.permissions
+    if folder in state.folders:
+        state.folders.remove(folder)
+        return f"{folder} no longer counts as part of this project."
+    rule, granted = _spelled_out(text), permissions.granted
+    permissions.granted = replace(granted, allow=tuple(grant for grant in granted.allow if str(grant) != rule))
+    if _forget(rule, state) or permissions.granted != granted:
+        return f"Removed {rule}."
+    if source := next((row[2] for row in _rows(services) if row[1] == folder or _spelled_out(row[1]) == rule), None):
+        raise TianshuError(f"{text} comes from {source}. Remove it there, and start again.")
+    raise TianshuError(f"There is no rule or folder {text}. /permission lists them.")
+
+
+def _forget(rule: str, state: ProjectState) -> bool:
+    holding = [rules for rules in (state.allow, state.ask, state.deny) if rule in rules]
+    for rules in holding:
+        rules.remove(rule)
+    return bool(holding)
+
+
+def _spelled_out(text: str) -> str:
+    try:
+        return str(Rule.parse(text))
+    except TianshuError:
+        return text
+
+
+def _folder(text: str, services: Services) -> str:
+    return os.path.realpath(services.paths.launch / Path(os.path.expanduser(text.replace("\0", ""))))
+
+
+def _unquoted(text: str) -> str:
+    """People quote a rule here as they must in a shell."""
+    return text[1:-1] if len(text) > 2 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+async def _trust(bench: Workbench, _: str) -> None:
+    services = bench.services
+    if not (files := project_claims(services.config)):
+        bench.say("This project asks for nothing that needs trust.")
+    elif not services.options.attended:
+        raise TianshuError("/trust needs a terminal. --trust accepts the project's settings for one run.")
+    elif (accepted := await review(files, services.paths, services.dialogs)) is not None:
+        bench.say(f"From the next start, the project's settings are {'trusted' if accepted else 'skipped'}.")
+
+
+COMMANDS = (
+    Command("permission", "List, add or remove rules and folders", _permission, "[ACTION …]", at_once=True),
+    Command("trust", "Review the settings that this project brings", _trust),
+)

@@ -1,0 +1,39 @@
+"""Showing the user what a project's files ask for, and remembering the answer."""
+
+from collections.abc import Sequence
+
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.settings import Config, load_config
+from tianshu_tui.config.trust import Claims, save_verdict, verdict_on
+from tianshu_tui.engine.options import Options
+from tianshu_tui.protocol.seams import Asker
+
+_DECLINE, _ACCEPT = "Go on without them", "Trust them"
+_STAKES = (
+    "They can send your code and your keys elsewhere, spend your money, or let actions run unasked. "
+    "Trust them only if you trust their author. Any change asks again."
+)
+
+
+def project_claims(config: Config) -> list[Claims]:
+    """One for each of the project's files that asks for anything."""
+    return [claims for claims in (config.claims,) if claims.wanted]
+
+
+async def trusted_config(paths: Paths, options: Options, asker: Asker) -> Config:
+    config = load_config(paths, trust=options.trust or None)
+    unseen = [claims for claims in project_claims(config) if verdict_on(claims, paths) is None]
+    if unseen and not options.trust and await review(unseen, paths, asker):
+        # What is read now counts only if it still has the digest that was accepted.
+        return load_config(paths)
+    return config
+
+
+async def review(files: Sequence[Claims], paths: Paths, asker: Asker) -> bool | None:
+    """A dismissed question decides nothing."""
+    listings = ("\n  ".join([f"{claims.file.relative_to(paths.project)}:", *claims.lines]) for claims in files)
+    question = "\n\n".join([f"This project brings settings of its own. {_STAKES}", *listings])
+    if (answer := await asker.ask(question, (_DECLINE, _ACCEPT), default=_DECLINE)) is None:
+        return None
+    save_verdict(files, paths, accepted=answer == _ACCEPT)
+    return answer == _ACCEPT

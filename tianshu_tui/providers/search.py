@@ -1,0 +1,97 @@
+"""A provider's own web search. It is a request of its own, so the session's prefix stays as it is."""
+
+import json
+import time
+from dataclasses import dataclass, field, replace
+
+from tianshu_tui.protocol.entries import Json, Usage
+from tianshu_tui.protocol.wire import dumps
+from tianshu_tui.providers.catalog import Model
+from tianshu_tui.providers.faults import Failure
+from tianshu_tui.providers.reader import count
+
+MAX_OUTPUT_TOKENS = 4000
+MAX_SEARCHES = 2
+_ORDER = "Search the web for the query below. Report what the results say in a few sentences.\n\n"
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    url: str
+    title: str
+    snippet: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    hits: list[Hit]
+    answer: str = ""
+    model: str = ""  # provider/id, if a model was paid for them.
+    usage: Usage = field(default_factory=Usage)
+    searches: int = 0
+
+
+async def search_with(model: Model, key: str, query: str) -> Findings:
+    """Raises `ProviderError`."""
+    from tianshu_tui.providers.link import Link
+
+    way = model.endpoint.search
+    model, path = model.endpoint.model(way.get("model", model.id)), way.get("path", "")
+    base_url = model.endpoint.base_url.rstrip("/")
+    if path:
+        base_url = base_url.removesuffix("/v1").removesuffix(path) + path
+    link = Link(replace(model.endpoint, base_url=base_url, protocol=way["protocol"]))
+    write, read = _DIALECTS[way["protocol"]]
+    try:
+        async with link.request(link.stream_url, key, dumps({"model": model.id, **write(_ORDER + query)})) as response:
+            body = await response.aread()
+        try:
+            found = read(json.loads(body))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise Failure("unavailable", "its search sent a malformed answer") from None
+    except Failure as failure:
+        raise failure.error(model.endpoint, link.secrets(key)) from None
+    finally:
+        await link.aclose()
+    cost = model.cost(found.usage, time.time()) + found.searches * way["usd"]
+    return replace(found, model=model.name, usage=replace(found.usage, cost_usd=cost))
+
+
+def _messages_request(prompt: str) -> Json:
+    tool = {"type": "web_search_20250305", "name": "web_search", "max_uses": MAX_SEARCHES}
+    return {"max_tokens": MAX_OUTPUT_TOKENS, "messages": [{"role": "user", "content": prompt}], "tools": [tool]}
+
+
+def _messages_findings(reply: Json) -> Findings:
+    results = [block["content"] for block in reply["content"] if block["type"] == "web_search_tool_result"]
+    hits = [Hit(hit["url"], hit["title"]) for result in results if isinstance(result, list) for hit in result]
+    faults = [f"[The search failed: {result['error_code']}] " for result in results if isinstance(result, dict)]
+    texts = [block["text"] for block in reply["content"] if block["type"] == "text"]
+    cached, written = (count(reply, "usage", f"cache_{kind}_input_tokens") for kind in ("read", "creation"))
+    prompt = count(reply, "usage", "input_tokens") + cached + written
+    usage = Usage(prompt, cached, written, count(reply, "usage", "output_tokens"))
+    searches = count(reply, "usage", "server_tool_use", "web_search_requests")
+    return Findings(hits, "".join(faults + texts), usage=usage, searches=searches)
+
+
+def _responses_request(prompt: str) -> Json:
+    limits = {"max_output_tokens": MAX_OUTPUT_TOKENS, "max_tool_calls": MAX_SEARCHES}
+    return {"input": [{"role": "user", "content": prompt}], "tools": [{"type": "web_search"}], "store": False, **limits}
+
+
+def _responses_findings(reply: Json) -> Findings:
+    parts = [part for item in reply["output"] if item["type"] == "message" for part in item["content"]]
+    notes = [note for part in parts for note in part.get("annotations") or () if note["type"] == "url_citation"]
+    cached = count(reply, "usage", "input_tokens_details", "cached_tokens")
+    return Findings(
+        [Hit(note["url"], note["title"]) for note in notes],
+        "".join(part.get("text") or "" for part in parts),
+        usage=Usage(count(reply, "usage", "input_tokens"), cached, 0, count(reply, "usage", "output_tokens")),
+        searches=sum(item["type"] == "web_search_call" for item in reply["output"]),
+    )
+
+
+_DIALECTS = {
+    "anthropic": (_messages_request, _messages_findings),
+    "responses": (_responses_request, _responses_findings),
+}

@@ -1,0 +1,1 @@
+"""What is particular to reading the web: which addresses may be reached, and pages as Markdown."""
