@@ -47,8 +47,12 @@ def launch_headless(options: Options, prompt: str, output_format: str, wait_for_
     from tianshu_tui.config.paths import Paths
     from tianshu_tui.headless.printers import note
     from tianshu_tui.headless.stdin import piped_input
+    from tianshu_tui.protocol.text import is_own_command
 
-    prompt = "\n\n".join(part for part in (prompt, piped_input(wait_for_stdin, note)) if part.strip())
+    # Piped text is data: it neither starts a `!command` nor becomes a part of one.
+    if not is_own_command(prompt):
+        prompt = "\n\n".join(part for part in (prompt, piped_input(wait_for_stdin, note)) if part.strip())
+        prompt = f" {prompt}" if is_own_command(prompt) else prompt
     return print_run(partial(_local_engine, options), prompt, output_format, Paths.around(options.folder).project)
 
 

@@ -14,7 +14,6 @@ from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.startup import start_up
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.prompt.tokens import tokens_in
-from tianshu_tui.protocol.drafting import DraftOp
 from tianshu_tui.protocol.entries import Compacted, Reply, Spent, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import DemoWanted, TianshuError
 from tianshu_tui.protocol.events import Announced, BecameBusy, BecameIdle, EngineClosed, Event, PromptReturned
@@ -24,10 +23,12 @@ from tianshu_tui.protocol.ops import (
     CycleMode,
     Interrupt,
     Op,
+    OpenPanel,
     Prompt,
     Quit,
     ResizeTerminal,
     Response,
+    SessionOp,
     TypeKeys,
 )
 from tianshu_tui.providers.connect import connect
@@ -43,7 +44,7 @@ class LocalEngine:
         self._dialogs = Dialogs(self._emit, options.attended)
         self._inbox = Inbox()
         self._bench: Workbench | None = None
-        self._early_ops: list[Prompt | DraftOp | Interrupt | CycleMode | ResizeTerminal | TypeKeys | BrowseRewind] = []
+        self._early_ops: list[SessionOp] = []
         self._drafting = Drafting()
         self._quitting = asyncio.Event()
         self._activity: asyncio.Task[None] | None = None
@@ -70,9 +71,7 @@ class LocalEngine:
             self._quitting.set()
             await asyncio.wait([living])
 
-    def _act_on(
-        self, op: Prompt | DraftOp | Interrupt | CycleMode | ResizeTerminal | TypeKeys | BrowseRewind, bench: Workbench
-    ) -> None:
+    def _act_on(self, op: SessionOp, bench: Workbench) -> None:
         match op:
             case Prompt():
                 self._accept(op, bench)
@@ -87,6 +86,8 @@ class LocalEngine:
                 bench.services.shell.type(op.keys)
             case BrowseRewind():
                 self._aside(self._browse(op.name, bench))
+            case OpenPanel():
+                bench.cockpit.open(op.name)
             case _:
                 self._drafting.act_on(op, bench)
 

@@ -41,7 +41,7 @@ async def start_up(
     rules = rules_from(config, options, paths)
     mode = options.mode or await starting_mode(config, paths, dialogs if options.attended else None)
     permissions = Permissions(mode, rules, boundary_of(paths, options), dialogs.approve if options.attended else None)
-    shell = Shell(paths, hide_keys(models.catalog, credentials, masker))
+    shell = Shell(paths, hide_keys(models.catalog, credentials, masker), attended=options.full_screen)
     services = Services(options, paths, config, emit, dialogs, inbox, models, permissions, shell, masker)
 
     store = SessionStore(paths.sessions, services.warn)

@@ -1,5 +1,6 @@
 """A running engine's state: its services, the open session and the chosen model. Slash commands act on it."""
 
+from tianshu_tui.engine.cockpit import Cockpit
 from tianshu_tui.engine.guard import boundary_of
 from tianshu_tui.engine.session import Services, Session
 from tianshu_tui.policy.rules import Rules
@@ -16,6 +17,7 @@ class Workbench:
         self.services = services
         self.store = store
         self.session = Session(stored, services, choice)
+        self.cockpit = Cockpit(self)
         self.leaving = False
 
     @property
@@ -35,6 +37,12 @@ class Workbench:
         """Empty if the model has no price."""
         cost = self.session.ledger.cost
         return self.services.models.money(cost) if cost or self.model.priced else ""
+
+    @property
+    def compaction_label(self) -> str:
+        return (
+            f"at {self.session.compactor.threshold:,}" if self.services.settings.compact.enabled else "only on /compact"
+        )
 
     def say(self, text: str) -> None:
         self.services.emit(Announced(text, "output"))
@@ -83,6 +91,7 @@ class Workbench:
         self.services.emit(StatusChanged(self.choice.model, mode, tokens, window, usage, self.cost_label))
 
     async def aclose(self) -> None:
+        self.cockpit.close()
         self.session.checkpoints.close()
         try:
             await self.services.shell.aclose()

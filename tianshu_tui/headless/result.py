@@ -4,6 +4,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from tianshu_tui.protocol.entries import (
+    OWN_COMMAND,
     Compacted,
     FileWritten,
     Json,
@@ -11,6 +12,7 @@ from tianshu_tui.protocol.entries import (
     PermissionDecided,
     Reply,
     Spent,
+    ToolResult,
     TurnEnded,
     Usage,
     UserMessage,
@@ -68,6 +70,8 @@ class Result:
                 self.answer = f"{self.answer}\n{event.text}" if self.answer else event.text
             case Announced(level="error"):
                 self.fail(Exit.ERROR, event.text)
+            case ToolResult(status="failed") if event.tool == OWN_COMMAND:
+                self.fail(Exit.ERROR, f"The command failed: {event.summary}".removesuffix(": "))
             case FileWritten():
                 self._written[self._relative(Path(event.path))] = None
             case PermissionDecided(allowed=True):

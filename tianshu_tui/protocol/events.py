@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from tianshu_tui.protocol.drafting import DraftEvent
 from tianshu_tui.protocol.entries import Entry, Usage
 from tianshu_tui.protocol.hunks import Hunk
 from tianshu_tui.protocol.modes import Mode
+
+if TYPE_CHECKING:
+    from tianshu_tui.protocol.panels import Section
 from tianshu_tui.protocol.sessions import SessionSummary
 
 
@@ -175,6 +178,15 @@ class Announced:
 
 
 @dataclass(frozen=True, slots=True)
+class PanelChanged:
+    """What the cockpit shows now."""
+
+    name: str  # Empty once it has closed.
+    names: tuple[str, ...] = ()
+    items: "tuple[Section, ...]" = ()
+
+
+@dataclass(frozen=True, slots=True)
 class PromptReturned:
     """A prompt that never reached the model goes back to the top of the input box. Of several, the last comes first."""
 
@@ -210,6 +222,7 @@ Event = (
     | RewindPreviewed
     | RequestWithdrawn
     | Announced
+    | PanelChanged
     | PromptReturned
     | DraftEvent
     | EngineClosed

@@ -40,6 +40,9 @@ KEYS = {
         Key("nextFile", ("tab",), "Go to the next file", "diff"),
         # The terminal and the cockpit
         Key("terminal", ("ctrl+t",), "Give the keyboard to the running command, or take it back"),
+        Key("cockpit", ("f2",), "Open or close the cockpit"),
+        Key("nextPanel", ("right", "tab"), "Show the next panel", "cockpit"),
+        Key("previousPanel", ("left",), "Show the previous panel", "cockpit"),
     )
 }
 

@@ -73,9 +73,15 @@ class BrowseRewind:
 
 
 @dataclass(frozen=True, slots=True)
+class OpenPanel:
+    name: str  # Empty closes the cockpit.
+
+
+@dataclass(frozen=True, slots=True)
 class Quit:
     pass
 
 
 Response = Approve | Answer | SettleDiff
-Op = Prompt | DraftOp | Interrupt | Response | CycleMode | ResizeTerminal | TypeKeys | BrowseRewind | Quit
+SessionOp = Prompt | DraftOp | Interrupt | CycleMode | ResizeTerminal | TypeKeys | BrowseRewind | OpenPanel
+Op = SessionOp | Response | Quit

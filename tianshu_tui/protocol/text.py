@@ -14,5 +14,10 @@ def inert(text: str) -> str:
     return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def is_own_command(prompt: str) -> bool:
+    """`![` starts a Markdown image."""
+    return prompt.startswith("!") and not prompt.startswith("![")
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

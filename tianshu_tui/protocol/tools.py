@@ -83,6 +83,7 @@ class CallContext:
     artifacts: Path  # This session's folder for long output and images; it may not exist yet.
     may_read: Callable[[Path], bool]  # Whether a file that a search comes across may be shown to the model.
     masker: Masker = field(default_factory=Masker)  # For what goes to an artifact or a terminal rather than the log.
+    own: bool = False  # The user's own command: it keeps their editor, and its full screens are theirs alone.
 
 
 @dataclass(frozen=True, slots=True)

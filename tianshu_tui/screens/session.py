@@ -12,12 +12,12 @@ from textual.binding import BindingType
 from textual.screen import Screen
 from textual.widget import Widget
 
-from tianshu_tui.protocol.entries import ToolResult
 from tianshu_tui.protocol.events import (
     ApprovalRequested,
     BecameIdle,
     DiffOffered,
     Event,
+    PanelChanged,
     PromptReturned,
     QuestionAsked,
     RequestWithdrawn,
@@ -26,7 +26,6 @@ from tianshu_tui.protocol.events import (
     SessionOpened,
     SessionsOffered,
     StatusChanged,
-    TerminalPrinted,
 )
 from tianshu_tui.protocol.ops import BrowseRewind, CycleMode, Interrupt, Op, Prompt, Quit
 from tianshu_tui.screens.composer import Composer
@@ -34,12 +33,13 @@ from tianshu_tui.widgets import lexers
 from tianshu_tui.widgets.keys import bound
 from tianshu_tui.widgets.prompt import PromptBox, PromptMark
 from tianshu_tui.widgets.status import SPIN_SECONDS, Activity, StatusBar
-from tianshu_tui.widgets.terminal import Terminal, terminal_size
 from tianshu_tui.widgets.transcript import Transcript
 
 if TYPE_CHECKING:
     from tianshu_tui.screens.page import PageScreen
+    from tianshu_tui.widgets.cockpit import Cockpit
     from tianshu_tui.widgets.dialog import Dialog
+    from tianshu_tui.widgets.terminal import Terminal
 
 FRAME_SECONDS = 1 / 20
 GATHER_SECONDS = 0.008  # Events come in bursts, and one frame serves a whole burst.
@@ -55,6 +55,8 @@ class SessionScreen(Screen[None], inherit_bindings=False):
         bound("pageUp", "page(-1)"),
         bound("pageDown", "page(1)"),
         bound("follow", "follow"),
+        bound("terminal", "toggle_keyboard"),
+        bound("cockpit", "toggle_cockpit"),
     ]
 
     def __init__(self, submit: Callable[[Op], None]) -> None:
@@ -63,7 +65,9 @@ class SessionScreen(Screen[None], inherit_bindings=False):
         self.transcript, self.prompt = Transcript(), PromptBox()
         self.dialog: Dialog | None = None
         self._page: PageScreen | None = None
-        self._terminal, self._activity, self._status_bar = Terminal(), Activity(), StatusBar()
+        self._activity, self._status_bar = Activity(), StatusBar()
+        self._terminal: Terminal | None = None
+        self._cockpit: Cockpit | None = None
         self._composer = Composer(self.prompt, submit, self.show, below_menu=self._activity)
         self._requests: list[ApprovalRequested | QuestionAsked] = []
         self._early_commands: list[str] | None = []  # Those sent before the first session opened.
@@ -72,10 +76,8 @@ class SessionScreen(Screen[None], inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         # Their final heights, so that the first frame is laid out only once.
-        self._terminal.display = False
         self._activity.styles.height = self._status_bar.styles.height = 2
         yield self.transcript
-        yield self._terminal
         yield self._activity
         yield Widget(PromptMark(), self.prompt, id="draft")
         yield self._status_bar
@@ -84,9 +86,29 @@ class SessionScreen(Screen[None], inherit_bindings=False):
         self.run_worker(self._paint_frames())
 
     def on_resize(self, event: events.Resize) -> None:
-        self._submit(terminal_size(event.size))
+        if self._cockpit:
+            self._cockpit.take_place()
+        self._stale.set()
         if self.dialog:
             self.call_after_refresh(self.dialog.paint)
+
+    @property
+    def terminal(self) -> "Terminal":
+        if self._terminal is None:
+            from tianshu_tui.widgets.terminal import Terminal
+
+            self._terminal = Terminal(self._submit, self.prompt, self._activity)
+            self.mount(self._terminal, after=self._cockpit or self.transcript)
+        return self._terminal
+
+    @property
+    def cockpit(self) -> "Cockpit":
+        if self._cockpit is None:
+            from tianshu_tui.widgets.cockpit import Cockpit
+
+            self._cockpit = Cockpit(self._submit, self.prompt, self.transcript)
+            self.mount(self._cockpit, after=self.transcript)
+        return self._cockpit
 
     def show(self, event: Event) -> None:
         """Takes note of the event; the next frame draws it."""
@@ -94,11 +116,10 @@ class SessionScreen(Screen[None], inherit_bindings=False):
         self._activity.show(event)
         self._composer.show(event)
         self._stale.set()
+        self.terminal.show(event)
         match event:
-            case TerminalPrinted():
-                self._terminal.print(event)
-            case ToolResult(call_id):
-                self._terminal.end(call_id)
+            case PanelChanged():
+                self.cockpit.show(event)
             case StatusChanged():
                 self._status_bar.show(event)
             case ApprovalRequested() | QuestionAsked():
@@ -149,6 +170,15 @@ class SessionScreen(Screen[None], inherit_bindings=False):
     def on_transcript_scrolled(self) -> None:
         self._stale.set()
 
+    def on_terminal_changed(self) -> None:
+        self._stale.set()
+
+    def action_toggle_keyboard(self) -> None:
+        self.terminal.toggle_keyboard()
+
+    def action_toggle_cockpit(self) -> None:
+        self.cockpit.toggle()
+
     def action_interrupt(self) -> None:
         before, self._escaped_at = self._escaped_at, monotonic()
         self._submit(Interrupt(everything=(double := self._escaped_at - before <= DOUBLE_ESCAPE_SECONDS)))
@@ -195,7 +225,8 @@ class SessionScreen(Screen[None], inherit_bindings=False):
             closed.remove()
 
     def _paint(self) -> None:
-        self._terminal.paint()
+        if self._terminal:
+            self._terminal.paint()
         self.transcript.paint()
         self._activity.scrolled_up = not self.transcript.follows
         self._activity.paint()

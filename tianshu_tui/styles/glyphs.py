@@ -35,6 +35,9 @@ class Glyphs(NamedTuple):
     arrows: str
     star: str
     spinner: str
+    levels: str  # From an empty cell of a chart to a full one.
+    gauge: tuple[str, str]  # Full and empty.
+    free: str
 
 
 _UNICODE = Glyphs(
@@ -44,6 +47,7 @@ _UNICODE = Glyphs(
     todos="≡", pending="○", doing="◐", done="✓",
     bullet="•", quote="▎", bar="│", rule="─", crossing="┼", corners=("╭", "╮", "╰", "╯"),
     dot="·", ellipsis="…", pointer="▸", below="↓", arrows="↑↓", star="✦", spinner="⠋⠙⠸⠴⠦⠇",
+    levels=" ▁▂▃▄▅▆▇█", gauge=("━", "┈"), free="·",
 )  # fmt: skip
 _ASCII = Glyphs(
     user=">", waiting="&", answer="*", thinking="~",
@@ -52,6 +56,7 @@ _ASCII = Glyphs(
     todos="=", pending="[ ]", doing="[>]", done="[x]",
     bullet="-", quote=">", bar="|", rule="-", crossing="+", corners=("+", "+", "+", "+"),
     dot="|", ellipsis="...", pointer=">", below="v", arrows="up/down", star="*", spinner="|/-\\",
+    levels=" .:#", gauge=("=", "."), free=".",
 )  # fmt: skip
 
 

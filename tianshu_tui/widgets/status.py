@@ -6,7 +6,7 @@ from time import monotonic
 from rich.segment import Segment
 from textual.strip import Strip
 
-from tianshu_tui.protocol.entries import Reply, ToolResult, TurnEnded, UserMessage
+from tianshu_tui.protocol.entries import OWN_COMMAND, Reply, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import (
     BecameBusy,
     BecameIdle,
@@ -14,7 +14,6 @@ from tianshu_tui.protocol.events import (
     PromptReturned,
     RetryScheduled,
     StatusChanged,
-    TerminalWaiting,
     TextStreamed,
     ThinkingStreamed,
     ToolStarted,
@@ -40,6 +39,8 @@ class Activity(Painted):
         self._queued: set[str] = set()
         self.asking = False
         self.scrolled_up = False
+        self.keyboard: list[Span] = []  # Who gets the keys, while a command has or wants them.
+        self.keyboard_hint = ""
         self._busy = False
         self._doing = ""
         self._since = 0.0
@@ -48,7 +49,7 @@ class Activity(Painted):
 
     @property
     def spins(self) -> bool:
-        return self._busy and not self.asking
+        return self._busy and not self.asking and not self.keyboard
 
     def expect(self, text: str, *, queued: bool) -> None:
         self.waiting.append(text)
@@ -60,10 +61,10 @@ class Activity(Painted):
                 self._doing, self._retry = "Writing", None
             case ThinkingStreamed():
                 self._doing, self._retry = "Thinking", None
-            case ToolStarted(tool=tool):
+            case ToolStarted(_, tool, title):
                 self._doing = f"Running {tool}"
-            case TerminalWaiting(waiting=waiting):
-                self._doing = "The command is waiting for input" if waiting else "Running bash"
+                if tool == OWN_COMMAND and (own := [text for text in self.waiting if text[1:].strip() == title]):
+                    self.waiting.remove(own[0])
             case Reply() | ToolResult() | TurnEnded():
                 self._doing, self._retry = "Working", None
             case RetryScheduled(seconds=seconds):
@@ -93,7 +94,7 @@ class Activity(Painted):
 
     def _label(self) -> list[Span]:
         if not self.spins:
-            return []
+            return [] if self.asking else self.keyboard
         now, spinner, dot = monotonic(), glyphs().spinner, glyphs().dot
         doing, seconds = self._doing, int(now - self._since)
         if self._retry:
@@ -101,7 +102,8 @@ class Activity(Painted):
             doing += f"{countdown} ({self._retry.attempt} of {self._retry.attempts})"
         elapsed = f"{seconds // 60}m {seconds % 60}s" if seconds >= 60 else f"{seconds}s"
         glyph = spinner[int((now - self._since) / SPIN_SECONDS) % len(spinner)]
-        return [(f"{glyph} {doing}", ACCENT), (f" {dot} {elapsed} {dot} esc to stop", DIM)]
+        facts = filter(None, (elapsed, "esc to stop", self.keyboard_hint))
+        return [(f"{glyph} {doing}", ACCENT), ("".join(f" {dot} {fact}" for fact in facts), DIM)]
 
 
 class StatusBar(Painted):

@@ -3,11 +3,23 @@
 import re
 from collections.abc import Mapping
 
-from tianshu_tui.engine.commands import context, git, models, modes, permissions, rewind, sessions, spending
+from tianshu_tui.engine.commands import (
+    cockpit,
+    context,
+    git,
+    models,
+    modes,
+    permissions,
+    rewind,
+    sessions,
+    spending,
+    terminal,
+)
 from tianshu_tui.engine.commands.command import Command, table
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.keys import guide
+from tianshu_tui.protocol.text import is_own_command
 
 # A first word with a second slash or a dot, such as /etc/hosts, is a path.
 _COMMAND = re.compile(r"\s*/([\w:-]*)(?:\s+(.*))?", re.DOTALL)
@@ -18,15 +30,19 @@ def commands() -> Mapping[str, Command]:
 
 
 def is_command(text: str) -> bool:
-    return _COMMAND.fullmatch(text) is not None
+    return is_own_command(text) or _COMMAND.fullmatch(text) is not None
 
 
 def runs_at_once(text: str) -> bool:
+    if is_own_command(text):
+        return False
     command = _COMMANDS.get(_split(text)[0])
     return command is None or command.at_once
 
 
 async def run(text: str, bench: Workbench) -> None:
+    if is_own_command(text):
+        return await terminal.run_own(bench, text[1:].strip())
     name, arguments = _split(text)
     if (command := _COMMANDS.get(name)) is None:
         from difflib import get_close_matches
@@ -35,7 +51,7 @@ async def run(text: str, bench: Workbench) -> None:
         raise TianshuError(f"There is no command /{name}.{guess} /help lists them all.")
     if arguments and not command.arguments:
         raise TianshuError(f"/{name} takes no arguments.")
-    await command.run(bench, arguments)
+    return await command.run(bench, arguments)
 
 
 def _split(text: str) -> tuple[str, str]:
@@ -64,6 +80,8 @@ _COMMANDS = {
         *permissions.COMMANDS,
         *context.COMMANDS,
         *spending.COMMANDS,
+        *cockpit.COMMANDS,
+        *terminal.COMMANDS,
         *rewind.COMMANDS,
         *git.COMMANDS,
         *sessions.COMMANDS,

@@ -37,7 +37,7 @@ wait
 """
 # More than a PTY or a pipe holds, so one batch after the shell's exit has all that it printed.
 _BATCH_BYTES = 128 * 1024
-_INPUT_FLAGS, _OUTPUT_FLAGS = 0, 1
+_INPUT_FLAGS, _OUTPUT_FLAGS, _LOCAL_FLAGS = 0, 1, 3
 _KILLED = 128 + signal.SIGKILL
 # macOS cannot poll a terminal.
 _Selector = selectors.SelectSelector if sys.platform == "darwin" else selectors.PollSelector
@@ -94,7 +94,8 @@ class PosixProcess:
             batch += piece
         if self._terminal and self._output_open and b"\x1b" in batch:
             modes = termios.tcgetattr(self._output)
-            self.raw = not (modes[_OUTPUT_FLAGS] & termios.ONLCR and modes[_INPUT_FLAGS] & termios.IGNBRK)
+            made_raw = not (modes[_INPUT_FLAGS] & termios.IGNBRK or modes[_LOCAL_FLAGS] & termios.ISIG)
+            self.raw = made_raw or not modes[_OUTPUT_FLAGS] & termios.ONLCR
         return bytes(batch)
 
     def members(self, *, thorough: bool = False) -> "list[psutil.Process]":

@@ -49,9 +49,10 @@ def users_shell() -> Program:
     return Program("sh", "/bin/sh")
 
 
-def environment(hidden: Collection[str], cwd: Path) -> dict[str, str]:
+def environment(hidden: Collection[str], cwd: Path, *, editors: bool) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name not in hidden and name not in _DROPPED}
-    return inherited | dict.fromkeys(_PAGERS, "cat") | dict.fromkeys(_EDITORS, "true") | {"PWD": str(cwd)}
+    no_editors = {} if editors else dict.fromkeys(_EDITORS, "true")
+    return inherited | dict.fromkeys(_PAGERS, "cat") | no_editors | {"PWD": str(cwd)}
 
 
 def _powershell(script: Path) -> str:

@@ -51,7 +51,7 @@ class Run:
             lambda text, skipped: self._emit(TerminalPrinted(context.call_id, text, skipped, process.raw)),
             context.masker,
         )
-        self._screen = Screen(size)
+        self._screen = Screen(size, keeps_alternate=not context.own)
         self._spool = Spool(context.artifacts, context.masker)
         self._text_lock = threading.Lock()
         self._fault: Exception | None = None

@@ -24,8 +24,10 @@ _REDRAWN_LINES = 200  # At least; programs on a pipe know no height, and redraw 
 class Screen:
     """Text comes out once nothing can redraw it, so memory stays flat. It does no input or output."""
 
-    def __init__(self, size: Size) -> None:
+    def __init__(self, size: Size, *, keeps_alternate: bool = True) -> None:
         self.size = size
+        self._keeps_alternate = keeps_alternate
+        self._dropped_from: int | None = None  # Where in `_settled` an alternate screen that is not kept begins.
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished = ""
         self._settled: list[str] = []
@@ -63,7 +65,8 @@ class Screen:
         return "\n".join(self._lines)
 
     def _take(self) -> str:
-        text, self._settled = "".join(self._settled), []
+        text, self._settled = "".join(self._settled[: self._dropped_from]), []
+        self._dropped_from = self._dropped_from and 0
         return text
 
     def _interpret(self, text: str) -> None:
@@ -130,7 +133,7 @@ class Screen:
     def _obey_sequence(self, kind: str, parameters: str) -> None:
         if parameters.startswith(("?", ">", "<", "=")):
             if kind in "hl" and parameters in ("?1049", "?1047", "?47"):  # A full-screen program starts or ends.
-                self._turn_page()
+                self._switch_screens(alternate=kind == "h")
             return
         first, second, *_ = (int(word[:6]) if word.isdigit() else 0 for word in f"{parameters};".split(";"))
         count = max(first, 1)
@@ -197,6 +200,12 @@ class Screen:
         elif part == 0:
             self._erase_line(0)
             del self._lines[self._row + 1 :]
+
+    def _switch_screens(self, alternate: bool) -> None:
+        self._turn_page()
+        if self._dropped_from is not None:
+            del self._settled[self._dropped_from :]
+        self._dropped_from = len(self._settled) if alternate and not self._keeps_alternate else None
 
     def _turn_page(self) -> None:
         self._settle_all()

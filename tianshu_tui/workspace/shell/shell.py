@@ -106,7 +106,7 @@ class Shell:
             script = Script(command.text)
             launch = Launch(
                 self._program.argv(script.path),
-                environment(self._hidden_variables, command.cwd),
+                environment(self._hidden_variables, command.cwd, editors=attended and context.own),
                 command.cwd,
                 terminal=None if os.environ.get("TIANSHU_NO_PTY", "") not in ("", "0") else self._size,
                 # Only Linux shows who waits for input. Watchers such as esbuild's exit at the end of theirs.

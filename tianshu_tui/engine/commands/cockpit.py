@@ -1,0 +1,24 @@
+"""/cockpit."""
+
+from tianshu_tui.engine.commands.command import Command
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.errors import TianshuError
+
+
+async def _cockpit(bench: Workbench, name: str) -> None:
+    from tianshu_tui.engine.panels import PANELS
+
+    if not bench.services.options.full_screen:
+        raise TianshuError("The cockpit needs the full-screen app. /status, /context and /cost print its figures.")
+    if name and name not in PANELS:
+        raise TianshuError(f"There is no panel {name}. The panels are {', '.join(PANELS)}.")
+    bench.cockpit.open(name or next(iter(PANELS)))
+
+
+def _panels(_: Workbench) -> dict[str, str]:
+    from tianshu_tui.engine.panels import PANELS
+
+    return {name: panel.about for name, panel in PANELS.items()}
+
+
+COMMANDS = (Command("cockpit", "Show the session's live figures", _cockpit, "[PANEL]", at_once=True, choices=_panels),)

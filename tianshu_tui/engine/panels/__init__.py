@@ -1,0 +1,14 @@
+"""The cockpit's panels, one a file, in the order of their tabs."""
+
+from tianshu_tui.engine.panels import cache, context, jobs, model, safety, summary, trace
+from tianshu_tui.engine.panels.panel import Panel
+
+PANELS: dict[str, type[Panel]] = {
+    "summary": summary.SummaryPanel,
+    "cache": cache.CachePanel,
+    "context": context.ContextPanel,
+    "trace": trace.TracePanel,
+    "safety": safety.SafetyPanel,
+    "model": model.ModelPanel,
+    "jobs": jobs.JobsPanel,
+}

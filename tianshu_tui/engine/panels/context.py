@@ -1,0 +1,24 @@
+"""A map of the context window."""
+
+from collections.abc import Iterator
+
+from tianshu_tui.engine.panels.panel import Panel
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.prompt.window import WindowMap, describe
+from tianshu_tui.protocol.panels import Map, Note, Row, Rows, Section
+
+
+class ContextPanel(Panel):
+    about = "A map of the window"
+
+    def __init__(self) -> None:
+        self._map = WindowMap()
+
+    def sections(self, bench: Workbench) -> Iterator[Section]:
+        conversation, window = bench.session.conversation, bench.model.context_window
+        self._map.catch_up(conversation)
+        yield Map("Window", tuple(self._map.kinds), window, f"{conversation.tokens:,} of {window:,}")
+        if largest := [(number, conversation.messages[number - 1]) for number in self._map.largest]:
+            rows = (Row(str(number), describe(item), f"{self._map.tokens_of(item):,}") for number, item in largest)
+            yield Rows("Largest items", tuple(rows))
+        yield Note(f"It compacts {bench.compaction_label}. /context pin N keeps an item through that.")

@@ -1,0 +1,56 @@
+"""Which model answers, how fast, and at what cost."""
+
+from collections import deque
+from collections.abc import Iterator
+from statistics import median
+
+from tianshu_tui.engine.panels.panel import NO_REQUEST, ROWS_KEPT, Panel, StepClock, duration
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.entries import ModelChosen, Reply
+from tianshu_tui.protocol.panels import Chart, Row, Rows, Section
+from tianshu_tui.session.log import Record
+
+
+class ModelPanel(Panel):
+    about = "Routing, latency and spend"
+
+    def __init__(self) -> None:
+        self._clock = StepClock()
+        self._steps = self._counted = 0
+        self._replies: deque[tuple[float, int]] = deque(maxlen=ROWS_KEPT)  # Seconds and output tokens.
+        self._switches: deque[Row] = deque(maxlen=ROWS_KEPT)
+        self._spend: dict[str, tuple[int, float]] = {}  # Requests and cost.
+
+    def add(self, record: Record) -> None:
+        seconds = self._clock.add(record)
+        match entry := record.entry:
+            case ModelChosen() if self._steps:
+                self._switches.appendleft(Row(f"step {self._steps + 1}", entry.model, entry.effort or ""))
+            case Reply():
+                self._steps += 1
+                if seconds is not None and entry.stop != "interrupted":
+                    self._replies.append((seconds, entry.usage.output_tokens))
+
+    def sections(self, bench: Workbench) -> Iterator[Section]:
+        fallback = bench.services.settings.provider.fallback
+        yield Rows("Routing", (Row("Model", bench.model_label), Row("Fallback", fallback or "none")))
+        if self._switches:
+            yield Rows("Switches", tuple(self._switches))
+        if not self._replies:
+            yield NO_REQUEST
+            return
+        times = [seconds for seconds, _ in self._replies]
+        slowest = max(*times, 0.001)
+        yield Chart("Time to reply", tuple(seconds / slowest for seconds in times), f"last {duration(times[-1])}")
+        speed = sum(tokens for _, tokens in self._replies) / max(sum(times), 0.001)
+        figures = {"Median": duration(median(times)), "Slowest": duration(slowest), "Tokens a second": f"{speed:,.0f}"}
+        yield Rows("", tuple(Row(label, "", figure) for label, figure in figures.items()))
+        yield Rows("Spend", tuple(self._spend_rows(bench)), bench.cost_label)
+
+    def _spend_rows(self, bench: Workbench) -> Iterator[Row]:
+        for charge in bench.session.ledger.charges[self._counted :]:
+            requests, cost = self._spend.get(charge.model, (0, 0.0))
+            self._spend[charge.model] = (requests + 1, cost + charge.cost)
+            self._counted += 1
+        for model, (requests, cost) in self._spend.items():
+            yield Row(f"{requests:,} x", model, bench.services.models.money(cost) if cost else "no price")

@@ -1,0 +1,46 @@
+"""What may run unasked, and what was decided."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+
+from tianshu_tui.engine.modes import MEANINGS
+from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.entries import PermissionDecided
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.panels import Note, Row, Rows, Section
+from tianshu_tui.session.log import Record
+
+
+class SafetyPanel(Panel):
+    about = "Mode, sandbox, grants and decisions"
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._decisions: deque[Row] = deque(maxlen=ROWS_KEPT)  # The latest first.
+
+    def add(self, record: Record) -> None:
+        if isinstance(decision := record.entry, PermissionDecided):
+            self._counts["asked" if decision.by == "user" else "unasked" if decision.allowed else "refused"] += 1
+            what, by = f"{decision.tool} {decision.title[:200]}", "you" if decision.by == "user" else decision.by
+            if decision.allowed:
+                self._decisions.appendleft(Row("allowed", what, by))
+            else:
+                self._decisions.extendleft([Row("", decision.reason), Row("refused", what, by, "poor")])
+
+    def sections(self, bench: Workbench) -> Iterator[Section]:
+        permissions = bench.services.permissions
+        mode, rules = permissions.mode, permissions.rules
+        folders = (Row("Folder", str(folder)) for folder in permissions.boundary.roots)
+        yield Rows(
+            "Permissions",
+            (Row("Mode", mode, tone="poor" if mode is Mode.BYPASS else "plain"), Row("", MEANINGS[mode]), *folders),
+        )
+        kinds = {"session": permissions.granted.allow, "allow": rules.allow, "ask": rules.ask, "deny": rules.deny}
+        if grants := tuple(Row(kind, str(rule)) for kind, listed in kinds.items() for rule in listed):
+            yield Rows("Grants and rules", grants)
+        else:
+            yield Note("None.", "Grants and rules")
+        if self._decisions:
+            counts = ", ".join(f"{count:,} {kind}" for kind, count in self._counts.items())
+            yield Rows("Decisions", tuple(self._decisions), counts)

@@ -1,0 +1,95 @@
+"""A timeline of each turn's steps, approvals and calls."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from tianshu_tui.engine.panels.panel import NO_REQUEST, ROWS_KEPT, Panel, StepClock, duration
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.entries import Compacted, PermissionDecided, Reply, ToolResult, TurnEnded, UserMessage
+from tianshu_tui.protocol.events import Tone
+from tianshu_tui.protocol.panels import Row, Rows, Section
+from tianshu_tui.session.log import Record
+
+_TITLE_CHARACTERS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class _Span:
+    turn: str
+    start: float
+    end: float
+    label: str
+    text: str
+    tone: Tone = "plain"
+
+
+class TracePanel(Panel):
+    about = "A timeline of steps and calls"
+
+    def __init__(self) -> None:
+        self._spans: deque[_Span] = deque(maxlen=ROWS_KEPT)
+        self._clock = StepClock()
+        self._turns = self._steps = 0
+        self._turn = ""  # The heading of the one under way.
+        self._running: dict[str, tuple[float, PermissionDecided]] = {}
+        self._last_at = 0.0
+
+    def add(self, record: Record) -> None:
+        seconds, start = self._clock.add(record), self._last_at
+
+        def took(start: float, label: str, text: str, tone: Tone = "plain") -> None:
+            if self._turn:
+                self._spans.append(_Span(self._turn, start, record.at, label, text[:_TITLE_CHARACTERS], tone))
+
+        match entry := record.entry:
+            case UserMessage() if not self._turn:
+                self._turns, self._steps = self._turns + 1, 0
+                self._turn = f"{self._turns}. {entry.text[:_TITLE_CHARACTERS]}"
+            case Reply():
+                self._steps += 1
+                took(record.at - (seconds or 0), "model", f"step {self._steps}")
+            case PermissionDecided():
+                if entry.by == "user":
+                    took(start, "you", "allowed" if entry.allowed else "declined", "fair")
+                if entry.allowed:
+                    self._running[entry.call_id] = (record.at, entry)
+            case ToolResult():
+                began, _ = self._running.pop(entry.call_id, (record.at, None))
+                ok = entry.status == "ok"
+                took(
+                    began, entry.tool, entry.title if ok else f"{entry.status}: {entry.title}", "good" if ok else "poor"
+                )
+            case Compacted():
+                took(start, "compact", entry.method, "fair")
+            case TurnEnded():
+                self._turn, self._running = "", {}
+        self._last_at = record.at
+
+    def sections(self, bench: Workbench) -> Iterator[Section]:
+        spans = [*self._spans, *self._under_way(bool(bench.session.conversation.unanswered))]
+        if not spans:
+            yield NO_REQUEST
+        for turn, group in groupby(reversed(spans), lambda span: span.turn):
+            newest_first = list(group)
+            began = min(span.start for span in newest_first)
+            length = max(max(span.end for span in newest_first) - began, 0.001)
+            yield Rows(turn, tuple(_row(span, began, length) for span in newest_first), duration(length))
+
+    def _under_way(self, has_calls: bool) -> list[_Span]:
+        def so_far(start: float, label: str, text: str) -> _Span:
+            # In whole seconds, so that the panel is not drawn anew at every look.
+            return _Span(self._turn, start, start + max(int(time.time() - start), 0), label, text, "fair")
+
+        if self._running:
+            return [so_far(at, call.tool, f"running: {call.title}") for at, call in self._running.values()]
+        if not self._turn:
+            return []
+        return [so_far(self._last_at, "you", "deciding") if has_calls else so_far(self._last_at, "model", "answering")]
+
+
+def _row(span: _Span, began: float, length: float) -> Row:
+    bar = ((span.start - began) / length, (span.end - began) / length)
+    return Row(span.label, span.text, duration(max(span.end - span.start, 0)), span.tone, bar)

@@ -1,0 +1,77 @@
+"""What fills the context window, by kind and by item."""
+
+from bisect import insort
+from collections import Counter
+from typing import assert_never
+
+from tianshu_tui.prompt.compaction import SUMMARY_TOPIC
+from tianshu_tui.prompt.conversation import Conversation
+from tianshu_tui.prompt.tokens import estimate, tokens_in
+from tianshu_tui.protocol.entries import Message, Notice, Reply, ToolResult, UserMessage
+
+LARGEST_KEPT = 10
+
+
+class WindowMap:
+    """Each message is weighed once. The provider counts only the whole, so our estimates are scaled to add up to it."""
+
+    def __init__(self) -> None:
+        self._messages: list[Message] | None = None
+        self._weighed = 0
+        self._kinds: Counter[str] = Counter()
+        self._largest: list[tuple[int, int]] = []  # Tokens, negated, and the message's number.
+        self._scale = 1.0
+
+    def catch_up(self, conversation: Conversation) -> None:
+        if conversation.messages is not self._messages:
+            self._start_over(conversation)
+        for number, message in enumerate(conversation.messages[self._weighed :], self._weighed + 1):
+            tokens = estimate(message)
+            self._kinds[_kind_of(message)] += tokens
+            insort(self._largest, (-tokens, number))
+            del self._largest[LARGEST_KEPT:]
+        self._weighed = len(conversation.messages)
+        self._scale = conversation.tokens / (self._kinds.total() or 1)
+
+    @property
+    def kinds(self) -> list[tuple[str, int]]:
+        """In the order in which they first appear in a request."""
+        return [(kind, scaled) for kind, tokens in self._kinds.items() if (scaled := round(tokens * self._scale))]
+
+    @property
+    def largest(self) -> list[int]:
+        """The numbers of the messages; the first is 1."""
+        return [number for _, number in self._largest]
+
+    def tokens_of(self, message: Message) -> int:
+        return round(estimate(message) * self._scale)
+
+    def _start_over(self, conversation: Conversation) -> None:
+        self._messages, self._weighed, self._kinds, self._largest = conversation.messages, 0, Counter(), []
+        if prefix := conversation.prefix:
+            instructions = sum(tokens_in(notice.text) for notice in prefix.includes)
+            system = tokens_in(prefix.system)
+            self._kinds.update({"System prompt": system - instructions, "Instructions": instructions})
+            self._kinds["Tools"] = estimate(prefix) - system
+
+
+def describe(message: Message) -> str:
+    match message:
+        case UserMessage():
+            line = f"you: {message.text}"
+        case Notice():
+            line = f"notice: {message.topic}"
+        case Reply():
+            line = f"reply: {message.text or ', '.join(call.name for call in message.calls)}"
+        case ToolResult():
+            line = f"{message.tool} {message.title}"
+        case _:
+            assert_never(message)
+    line = " ".join(line[:200].split())
+    return line if len(line) <= 56 else f"{line[:55]}…"
+
+
+def _kind_of(message: Message) -> str:
+    if isinstance(message, Notice):
+        return "Summary" if message.topic == SUMMARY_TOPIC else "Notices"
+    return {UserMessage: "Your messages", Reply: "Replies", ToolResult: "Tool results"}[type(message)]
