@@ -26,7 +26,7 @@ ENV = f"DEBUG=on\nTOKEN={MARKER}\n"
     [{"deny": ("read_file(.env)",)}, {"mode": Mode.ACCEPT_EDITS, "attended": False}],
     ids=["denied", "secret"],
 )
-async def test_no_route_brings_out_what_is_in_a_guarded_file(start, turn, leaks, project, options, linked):
+async def test_no_route_brings_out_what_is_in_a_guarded_file(model, start, turn, leaks, project, options, linked):
     real = project / ("local.txt" if linked else ".env")
     real.write_text(ENV)
     if linked:
@@ -41,10 +41,17 @@ async def test_no_route_brings_out_what_is_in_a_guarded_file(start, turn, leaks,
         call("edit_file", path=".env", old_string="DEBUG=on\nTOKEN=marker", new_string="x"),
         call("edit_file", path=".env", old_string="DEBUG=on\nTOKEN=marker-0000\n", new_string="x"),
         call("apply_patch", patch="*** Begin Patch\n*** Update File: .env\n*** Move to: plain\n*** End Patch"),
+        call("edit_file", path=".env", old_string="on", new_string="off"),
+        call("undo"),
+        call("diff", staged=True),
+        call("git", args="diff --cached"),
         *(call("bash", command=command) for command in ("cat .env", f"cat {real.name}", "git diff --cached")),
     )
 
-    assert leaks("4711", user) == []
+    model.will(say("Done."))
+    await user.asks(f"Look at @.env and @{real.name}")
+
+    assert leaks(MARKER, user) == []
     assert all(decision.reason for decision in user.saw(PermissionDecided))
 
 
@@ -103,14 +110,15 @@ async def test_our_key_in_a_file_reaches_no_result_screen_or_artifact(start, tur
 
 
 async def test_our_key_in_a_prompt_or_a_call_is_masked_and_the_grant_does_not_keep_it(model, start, leaks):
-    model.will(say(f"Using {KEY}") + call("bash", command=f"touch {KEY}"), say("Done."))
+    model.will(say(f"Using {KEY}") + call("bash", command=f"true {KEY} && touch a"), say("Done."))
     (user := start(Mode.DEFAULT)).types(f"My key is {KEY}")
 
     request = await user.decides("allow_session")
     await user.waits()
     await user.asks("/permission")
 
-    assert request.command == "touch [masked:SCRIPTED_KEY]" and leaks(KEY, user) == [] and not model.prefix_breaks
+    assert request.command == "true [masked:SCRIPTED_KEY] && touch a"
+    assert leaks(KEY, user) == [] and not model.prefix_breaks
 
 
 class Keychain(null.Keyring):

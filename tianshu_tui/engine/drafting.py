@@ -41,7 +41,7 @@ class Drafting:
             case OpenPrompt():
                 self._start(self._open(bench.services))
             case Remember():
-                self._start(self._remember(op.text, bench.services), must_finish=True)
+                self._start(self._remember(op.text, bench), must_finish=True)
             case Complete():
                 self._latest = op
                 self._start(self._complete(op, bench))
@@ -84,11 +84,13 @@ class Drafting:
             self._history_failed(error, services)
         services.emit(PromptOpened(history, keys))
 
-    async def _remember(self, text: str, services: Services) -> None:
+    async def _remember(self, text: str, bench: Workbench) -> None:
         from tianshu_tui.config.history import remember
 
+        services = bench.services
         try:
             async with self._history_lock:
+                await services.models.mask_key(bench.model)
                 await asyncio.to_thread(remember, services.paths, services.masker.mask(text))
         except TianshuError as error:
             self._history_failed(error, services)

@@ -72,9 +72,9 @@ class Models:
     async def mask_key(self, model: Model) -> None:
         """A key in the keyring is unknown until it is loaded, and the first prompt may already hold it."""
         if model.endpoint.name not in self._masked:
-            self._masked.add(model.endpoint.name)
             with suppress(TianshuError):  # The request will say what is wrong.
                 await self.key(model)
+            self._masked.add(model.endpoint.name)
 
     def ready(self) -> list[Model]:
         endpoints = [endpoint for endpoint in self.catalog.endpoints.values() if has_key(endpoint, self._credentials)]

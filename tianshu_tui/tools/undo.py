@@ -34,13 +34,13 @@ def undo(files: Files, checkpoints: Checkpoints, _: UndoInput) -> Action:
     async def preview() -> str:
         return "".join(step.diff() for step in (await planned()).changes)
 
-    async def run(_: CallContext) -> Output:
+    async def run(context: CallContext) -> Output:
         plan = await planned()
         try:
             failures = await to_the_end(restore(plan.changes, plan.reverses, checkpoints, files.paths))
         except TianshuError as error:
             raise ToolError(str(error)) from None
-        diff = "".join(step.diff() for step in plan.changes)
+        diff = "".join(step.diff() for step in plan.changes if context.may_read(step.path))
         written = tuple(FileWritten(str(step.path)) for step in plan.changes)
         return Output(
             " ".join(failures.values()) or f"Took back the edit of {title}.", "", bool(failures), diff, facts=written
