@@ -5,10 +5,11 @@ import select
 import sys
 from contextlib import closing
 
+import psutil
 import pyte
 import pytest
 
-from tests.app.test_real_terminal import Window
+from tests.app.test_real_terminal import Window, termios
 from tests.support.model import say
 from tests.support.waiting import until
 from tianshu_tui.screens.keyboard import _Parser
@@ -94,6 +95,24 @@ def test_the_editor_gets_the_terminal_and_the_whole_draft(project, model, home, 
         window.output = window.output.partition(b"\x1b[?1049h")[2]
         window.shows(b" more")
         assert sent(window, model, b"") == "a\n" * 20 + "b more"
+
+
+def test_being_told_to_end_while_the_editor_is_open_restores_the_terminal(opened, project, monkeypatch):
+    monkeypatch.setenv("EDITOR", "sh -c 'echo $$ > pid; echo Editing; exec sleep 600'")
+    window = opened()
+    os.write(window.keyboard, b"\x07")
+    window.shows(b"Editing")
+    window.app.terminate()
+    until(lambda: window.app.poll() is not None)
+    until(lambda: not is_running(int((project / "pid").read_text())))
+    assert termios.tcgetattr(window.device) == window.settings
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def test_a_missing_editor_is_named_and_the_draft_stays(opened, model, monkeypatch):

@@ -1,9 +1,13 @@
 import json
+import sys
 import threading
 
+import pytest
 from PIL import Image
+from textual.widgets import TextArea
 
 from tests.support.model import say
+from tianshu_tui.protocol.keys import EDITING
 
 LOG = "".join(f"line {number}\n" for number in range(240))
 
@@ -116,6 +120,18 @@ async def test_a_dropped_image_becomes_a_label_and_reaches_the_model(sit, model,
     assert json.dumps(model.requests[0].body).count("data:image/png;base64,") == 1
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere the clipboard is the user's own.")
+async def test_an_image_on_the_clipboard_becomes_a_label(sit, home, monkeypatch):
+    Image.new("RGB", (8, 8), "red").save(home / "held.png")
+    (home / "wl-paste").write_text(f"#!/bin/sh\ncat {home}/held.png\n")
+    (home / "wl-paste").chmod(0o755)
+    monkeypatch.setenv("PATH", str(home), prepend=":")
+    async with sit() as user:
+        user.presses("ctrl+v")
+        await user.until(lambda: user.draft.startswith("[Image "))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere the clipboard is the user's own.")
 async def test_a_clipboard_that_cannot_be_read_says_what_to_do(sit):
     async with sit() as user:
         user.presses("ctrl+v")
@@ -148,6 +164,11 @@ async def test_waiting_messages_come_back_in_the_order_in_which_they_were_typed(
         user.presses(*"three", "escape")
         await user.until(lambda: user.draft == "one\ntwo\nthree")
         hold.set()
+
+
+def test_the_editing_keys_in_the_guide_are_the_text_boxs_own():
+    own = {key for binding in TextArea.BINDINGS for key in binding.key.split(",")}
+    assert {key for keys in EDITING for key in keys} <= own
 
 
 async def test_rebound_keys_work_and_the_guide_shows_them(sit, model, configure):

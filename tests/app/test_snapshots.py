@@ -6,7 +6,10 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
+from textual._context import active_app
+from textual.pilot import Pilot
 
+from tests.app import prompt_scenes
 from tests.app.sitting import Sitting
 from tianshu_tui.app import TianshuApp
 from tianshu_tui.protocol.entries import Reply, Todo, TodoList, ToolResult, TurnEnded, Usage, UserMessage
@@ -24,8 +27,10 @@ from tianshu_tui.protocol.events import (
     ToolStarted,
 )
 from tianshu_tui.protocol.hunks import Hunk
+from tianshu_tui.protocol.keys import guide
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.sessions import SessionSummary
+from tianshu_tui.screens import composer
 from tianshu_tui.widgets import cards, lexers, status
 
 SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
@@ -116,6 +121,7 @@ SESSIONS = SessionsOffered("s", EARLIER, "id")
 
 # By name: the window, the events, and the last thing to appear.
 SCENES = {
+    **prompt_scenes.SCENES,
     "welcome": (NARROW, [], "Tianshu"),
     "answer": (NARROW, [ASKED, Reply(ANSWER)], "invoices"),
     "session-wide": (WIDE, [*WORK, Reply(ANSWER)], "invoices"),
@@ -141,7 +147,11 @@ class Replay:
 
     async def events(self):
         for event in self._events:
-            yield event
+            if callable(event):
+                event(user := Sitting(Pilot(active_app.get())))
+                await user.pilot.pause()
+            else:
+                yield event
         await asyncio.Event().wait()
 
 
@@ -149,6 +159,9 @@ class Replay:
 async def test_the_screen_looks_as_it_did_when_reviewed(name, home, monkeypatch, request):
     size, events, last = SCENES[name]
     monkeypatch.setenv("TIANSHU_ASCII", str(int("ascii" in name)))
+    if "colourless" in name:
+        monkeypatch.setenv("NO_COLOR", "1")
+    monkeypatch.setattr(composer, "guide", lambda rebound: guide(rebound)[:15])  # A new key redraws nothing.
     monkeypatch.setattr(status, "monotonic", lambda: 0.0)
     monkeypatch.setattr(cards, "__version__", "1.0")
     lexers.load("python")

@@ -12,7 +12,7 @@ from tianshu_tui.config import history
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.rebinding import rebound
 from tianshu_tui.protocol.drafting import Complete, Completed, OpenPrompt, PromptOpened, Remember
-from tianshu_tui.protocol.events import TextStreamed
+from tianshu_tui.protocol.events import SessionOpened, TextStreamed
 from tianshu_tui.protocol.fuzzy import Matcher
 from tianshu_tui.protocol.keys import EDITING, KEYS
 
@@ -41,6 +41,18 @@ async def test_commands_offer_their_own_arguments(start, model):
     assert await offered(user, "command", "model cod") == ["scripted/coder"]
     assert await offered(user, "command", "mode never") == ["bypass"]
     assert await offered(user, "command", "plan a trip") == []
+
+    await user.asks("/permission deny bash(git push:*)")
+    assert await offered(user, "command", "permission remove push") == ["remove bash(git push:*)"]
+    assert await offered(user, "command", "permission deny r") == []
+
+
+async def test_an_earlier_session_is_offered_by_its_title(start, model):
+    model.will(say("Done."))
+    user = start()
+    await user.asks("Mend the parser")
+    await user.asks("/clear")
+    assert await offered(user, "command", "resume parser") == [user.saw(SessionOpened)[0].session_id]
 
 
 @given(
@@ -159,11 +171,3 @@ def test_no_two_default_keys_clash():
     keys = [(key.place, pressed) for key in KEYS.values() for pressed in key.keys]
     keys += [("", pressed) for row in EDITING for pressed in row]
     assert len(keys) == len(set(keys))
-
-
-async def test_a_project_cannot_rebind_keys(start, model, project):
-    (project / ".tianshu").mkdir()
-    (project / ".tianshu/config.json").write_text('{"keys": {"cycleMode": "f9"}}')
-    user = start()
-    user.does(OpenPrompt())
-    assert (await user.sees(PromptOpened)).keys == {} and "keys" in user.announcements

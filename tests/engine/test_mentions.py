@@ -47,6 +47,15 @@ async def test_a_mentioned_file_counts_as_read_and_the_message_stays_as_typed(st
     assert user.saw(UserMessage) == [UserMessage("Rewrite @a.py")]
 
 
+async def test_going_back_returns_what_was_typed_and_drops_the_file(start, model, project):
+    (project / "a.py").write_text("the marker\n")
+    model.will(say("Seen."), say("Hello."))
+    user = start()
+    for prompt in ("Read @a.py", "/rewind 1", "Something else"):
+        await user.asks(prompt)
+    assert user.saw(PromptReturned) == [PromptReturned("Read @a.py")] and "marker" not in model.requests[1].prompt
+
+
 async def test_a_denied_file_is_in_no_request_and_no_event_even_through_a_link(start, model, project):
     (project / ".env").write_text("MARKER=hunter2-marker\n")
     (project / "plain.txt").symlink_to(".env")
@@ -108,3 +117,11 @@ def test_a_headless_prompt_mentions_lines_folders_and_images(tianshu, model, pro
     notices = "\n".join(model.requests[0].user_texts)
     assert "\nlisted.py" in notices and "second" in notices and "third" not in notices
     assert "data:image/png;base64," in json.dumps(model.requests[0].body)
+
+
+def test_piped_input_behind_a_prompt_mentions_nothing(tianshu, model, project):
+    (project / "asked.txt").write_text("first marker")
+    (project / "other.txt").write_text("second marker")
+    model.will(say("Seen."))
+    tianshu("-p", "Compare with @asked.txt", stdin="A log that names @other.txt")
+    assert "first marker" in model.requests[0].prompt and "second marker" not in model.requests[0].prompt

@@ -90,17 +90,16 @@ class Mentions:
 
     async def resolve(self, prompt: Prompt, model: Model) -> tuple[list[Entry], list[Announced]]:
         """The message and then what goes with it, so that going back to before the one drops the other too."""
-        if prompt.verbatim:
-            return [UserMessage(prompt.text)], []
+        typed = prompt.text[: prompt.verbatim_from]
         enclosures, remarks = _Enclosures(int(model.context_window * WINDOW_SHARE)), []
-        for name in dict.fromkeys(IMAGE_LABEL.findall(prompt.text)):
+        for name in dict.fromkeys(IMAGE_LABEL.findall(typed)):
             # History may bring back a prompt from another of this folder's sessions.
             if path := next(self.artifacts.parent.glob(f"*/{name}*.*g"), None):
                 enclosures.images.append(Image(str(path), f"image/{path.suffix[1:]}"))
             else:
                 remarks.append(Announced(f"Image {name} is no longer kept. Paste it again.", "warning"))
-        if "@" in prompt.text:
-            for mention in await asyncio.to_thread(find_mentions, prompt.text, self.files.paths.launch):
+        if "@" in typed:
+            for mention in await asyncio.to_thread(find_mentions, typed, self.files.paths.launch):
                 try:
                     output = await self._enclose(mention, enclosures)
                     remarks.append(Announced(f"Attached {mention} ({output.summary})."))

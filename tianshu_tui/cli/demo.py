@@ -33,7 +33,7 @@ def play() -> int:
             return engine
 
         if not full_screen:
-            return print_run(connect, PROMPT, "text", scratch)
+            return print_run(connect, Prompt(PROMPT), "text", scratch)
         from tianshu_tui.app import run_app
 
         if error := run_app(connect).error:

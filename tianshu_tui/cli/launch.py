@@ -13,6 +13,7 @@ from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.errors import TianshuError
 
 if TYPE_CHECKING:
+    from tianshu_tui.protocol.ops import Prompt
     from tianshu_tui.protocol.seams import Engine
 
 
@@ -47,16 +48,19 @@ def launch_headless(options: Options, prompt: str, output_format: str, wait_for_
     from tianshu_tui.config.paths import Paths
     from tianshu_tui.headless.printers import note
     from tianshu_tui.headless.stdin import piped_input
+    from tianshu_tui.protocol.ops import Prompt
     from tianshu_tui.protocol.text import is_own_command
 
-    # Piped text is data: it neither starts a `!command` nor becomes a part of one.
+    # Piped text is data: it neither starts a `!command` nor becomes a part of one. Nor does it mention files.
+    typed = len(prompt) if prompt.strip() else None
     if not is_own_command(prompt):
         prompt = "\n\n".join(part for part in (prompt, piped_input(wait_for_stdin, note)) if part.strip())
         prompt = f" {prompt}" if is_own_command(prompt) else prompt
-    return print_run(partial(_local_engine, options), prompt, output_format, Paths.around(options.folder).project)
+    whole = Prompt(prompt, verbatim_from=typed)
+    return print_run(partial(_local_engine, options), whole, output_format, Paths.around(options.folder).project)
 
 
-def print_run(connect: "Callable[[], Engine]", prompt: str, output_format: str, project: Path) -> int:
+def print_run(connect: "Callable[[], Engine]", prompt: "Prompt", output_format: str, project: Path) -> int:
     import asyncio
     import traceback
 
@@ -66,7 +70,7 @@ def print_run(connect: "Callable[[], Engine]", prompt: str, output_format: str, 
 
     printer, result = PRINTERS[output_format](), Result(project)
     try:
-        if not prompt:
+        if not prompt.text:
             result.fail(Exit.CANNOT_START, 'There is no prompt. Give one with -p "…", or run tianshu in a terminal.')
         elif asyncio.run(run_headless(connect(), prompt, printer, result)).wants_demo:
             return play_demo()

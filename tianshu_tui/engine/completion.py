@@ -44,10 +44,9 @@ class Completer:
             offered = []
             for text, marks in Matcher(commands).best(name, len(commands)):
                 command = commands[text]
+                note = f"{command.summary}  {command.arguments}".rstrip()
                 whole = command.arguments[:1] in ("", "[")
-                offered.append(
-                    Completion(f"/{text}", tuple(at + 1 for at in marks), command.summary, f"/{text} ", whole)
-                )
+                offered.append(Completion(f"/{text}", tuple(at + 1 for at in marks), note, f"/{text} ", whole))
             return offered
         if (found := commands.get(name.lower())) is None or found.choices is None:
             return []
@@ -68,8 +67,9 @@ class Completer:
 
 def _arguments(name: str, choices: Mapping[str, str], typed: str) -> list[Completion]:
     """What matches by name, then what matches by its note: a session is known by its title, not its id."""
-    if any(typed.startswith(f"{choice} ") for choice in choices) and not any(c.startswith(typed) for c in choices):
-        return []
+    verb, space, _ = typed.partition(" ")
+    if space and verb in choices:
+        choices = {choice: note for choice, note in choices.items() if choice.startswith(f"{verb} ")}
     marks = dict(Matcher(choices).best(typed, OFFERED))
     described = [choice for choice, note in choices.items() if choice not in marks and typed.lower() in note.lower()]
     return [

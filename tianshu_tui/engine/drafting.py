@@ -75,7 +75,7 @@ class Drafting:
 
         keys, problems = rebound(services.settings.keys)
         for problem in problems:
-            services.warn(f"{services.paths.user_config}: {problem}")
+            services.warn(f"In config.json, {problem}")
         history: tuple[str, ...] = ()
         try:
             async with self._history_lock:

@@ -38,7 +38,7 @@ class Subagent:
             shell=services.shell.sibling(),
         )
         try:
-            own.inbox.put(Prompt(order, verbatim=True))
+            own.inbox.put(Prompt(order, verbatim_from=0))
             ending = await Session(stored, own, self._parent.requests.choice, self._parent).take_turn()
         finally:
             await own.shell.aclose()

@@ -14,7 +14,7 @@ from tianshu_tui.protocol.seams import Engine
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
-async def run_headless(engine: Engine, prompt: str, printer: Printer, result: Result) -> EngineClosed:
+async def run_headless(engine: Engine, prompt: Prompt, printer: Printer, result: Result) -> EngineClosed:
     loop = asyncio.get_running_loop()
 
     def interrupt() -> None:
@@ -26,7 +26,7 @@ async def run_headless(engine: Engine, prompt: str, printer: Printer, result: Re
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(interrupt))
 
     closed = EngineClosed()
-    engine.submit(Prompt(prompt))
+    engine.submit(prompt)
     async with contextlib.aclosing(engine.events()) as events:
         async for event in events:
             result.apply(event)

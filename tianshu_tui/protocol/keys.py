@@ -48,9 +48,12 @@ KEYS = {
 
 # The text box's own, which cannot be rebound.
 EDITING = {
-    ("left", "right", "ctrl+left", "ctrl+right"): "Move by a character or a word",
-    ("home", "ctrl+a", "end", "ctrl+e"): "Go to the line's start or end",
-    ("backspace", "delete", "ctrl+d", "ctrl+w"): "Delete a character; ctrl+w, a word",
+    ("left", "right"): "Move by a character",
+    ("ctrl+left", "ctrl+right"): "Move by a word",
+    ("home", "ctrl+a"): "Go to the line's start",
+    ("end", "ctrl+e"): "Go to the line's end",
+    ("backspace", "ctrl+w"): "Delete the character, or the word, before the cursor",
+    ("delete", "ctrl+d"): "Delete the character under the cursor",
     ("ctrl+u", "ctrl+k"): "Delete to the line's start or end",
     ("ctrl+z",): "Undo an edit of the draft",
 }
@@ -68,9 +71,9 @@ def spelled(key: str) -> str:
 
 
 def guide(rebound: Keymap) -> list[tuple[str, str]]:
-    """The keys in force, each with what it does."""
+    """The keys in force, two at most for an action, each with what it does."""
     rows = [
         (rebound.get(key.name, key.keys), f"{key.place.capitalize()}: {key.meaning}" if key.place else key.meaning)
-        for key in KEYS.values()
+        for key in sorted(KEYS.values(), key=lambda key: key.place)
     ]
-    return [(" ".join(map(spelled, keys)), meaning) for keys, meaning in (*rows, *EDITING.items())]
+    return [(" ".join(map(spelled, keys[:2])), meaning) for keys, meaning in (*rows, *EDITING.items())]

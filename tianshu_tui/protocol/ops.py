@@ -13,7 +13,7 @@ class Prompt:
 
     text: str
     queued: bool = False
-    verbatim: bool = False  # It quotes outside text, so nothing in it is a mention.
+    verbatim_from: int | None = None  # From here on it quotes outside text, in which nothing is a mention.
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,7 @@ from tianshu_tui.protocol.drafting import (
 from tianshu_tui.protocol.events import Announced, ApprovalRequested, BecameBusy, BecameIdle, Emit, Event, QuestionAsked
 from tianshu_tui.protocol.keys import guide
 from tianshu_tui.protocol.ops import Op
+from tianshu_tui.protocol.text import is_own_command
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.widgets import keys
 from tianshu_tui.widgets.keys import hint, keys_of
@@ -82,8 +83,7 @@ class Composer:
                 self._recall(1)
             case BecameBusy() | BecameIdle():
                 self._busy = isinstance(event, BecameBusy)
-                steering = _hints(send="steers the next step", complete="queues for afterwards", previous="takes back")
-                self._prompt.advise(steering if self._busy else "")
+                self._advise()
             case ApprovalRequested() | QuestionAsked():
                 self._close()
 
@@ -162,7 +162,7 @@ class Composer:
             return
         if self._showing == "history":
             self._search()
-        elif text == self._settled:
+        elif text == self._settled or self._prompt.screen.focused is not self._prompt:
             self._close()
         elif text == "?":
             self._show_keys()
@@ -179,7 +179,7 @@ class Composer:
         prompt = self._prompt
         row, column = prompt.cursor_location
         line = prompt.document.get_line(row)[:column]
-        if mention := _MENTION.search(line, max(column - 202, 0)):
+        if (mention := _MENTION.search(line, max(column - 202, 0))) and not is_own_command(prompt.text):
             return Complete("file", mention[1] or mention[2] or ""), mention.start()
         if (command := _COMMAND.fullmatch(line)) and line == prompt.text:
             return Complete("command", command[1]), 0
@@ -233,6 +233,7 @@ class Composer:
 
     def _search(self) -> None:
         self._showing = "history"
+        self._advise()
         found = self._history.search(self._prompt.text[:200], self._prompt.screen.size.width - 2)
         self._menu.offer("Earlier prompts", found, _hints(send="takes", interrupt="closes"))
 
@@ -246,6 +247,17 @@ class Composer:
             self._menu.close()
         self._showing, self._wanted, self._settled = None, None, self._prompt.text
         self._seen = (self._settled, *self._prompt.cursor_location)
+        self._advise()
+
+    def _advise(self) -> None:
+        if self._showing == "history":
+            self._prompt.advise("Type to search")
+        elif self._busy:
+            self._prompt.advise(
+                _hints(send="steers the next step", complete="queues for afterwards", previous="takes back")
+            )
+        else:
+            self._prompt.advise("")
 
     def _pasted(self, text: str) -> None:
         if self._showing != "history":

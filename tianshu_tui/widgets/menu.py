@@ -70,7 +70,7 @@ class Menu(Painted):
         noted = [cell_len(item.label) + 2 for item in self._items if item.note]
         column = min(max(noted, default=width), width // 2 if noted else width - 2)
         rows = [self._row(item, self._picks and index == self._index, column, width) for index, item in shown]
-        return [Strip(line) for line in (self._heading(width), *(rows or [clip([("  No match", DIM)], width)]))]
+        return [Strip(line) for line in ([], self._heading(width), *(rows or [clip([("  No match", DIM)], width)]))]
 
     def _repaint(self) -> None:
         if self.is_mounted:

@@ -22,6 +22,7 @@ from tianshu_tui.protocol.events import (
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, TONES, WARNING
+from tianshu_tui.widgets.keys import hint
 from tianshu_tui.widgets.lines import Line, Span, clip, shorten, split_lines, spread, width_of, wrap
 from tianshu_tui.widgets.painted import Painted
 
@@ -102,7 +103,7 @@ class Activity(Painted):
             doing += f"{countdown} ({self._retry.attempt} of {self._retry.attempts})"
         elapsed = f"{seconds // 60}m {seconds % 60}s" if seconds >= 60 else f"{seconds}s"
         glyph = spinner[int((now - self._since) / SPIN_SECONDS) % len(spinner)]
-        facts = filter(None, (elapsed, "esc to stop", self.keyboard_hint))
+        facts = filter(None, (elapsed, f"{hint('interrupt')} to stop", self.keyboard_hint))
         return [(f"{glyph} {doing}", ACCENT), ("".join(f" {dot} {fact}" for fact in facts), DIM)]
 
 

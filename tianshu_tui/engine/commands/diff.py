@@ -114,7 +114,7 @@ def _send_comments(bench: Workbench, hunks: Sequence[Hunk], remarks: Sequence[Re
     if comments := [
         f"{_quoted(hunks[remark.hunk])}\nComment: {remark.comment}" for remark in remarks if remark.comment
     ]:
-        bench.services.inbox.put(Prompt("\n\n".join(["Act on my comments on the diff.", *comments]), verbatim=True))
+        bench.services.inbox.put(Prompt("\n\n".join(["Act on my comments on the diff.", *comments]), verbatim_from=0))
 
 
 def _quoted(hunk: Hunk) -> str:

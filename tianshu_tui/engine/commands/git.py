@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from importlib import import_module
 
-from tianshu_tui.engine.commands.command import Command
+from tianshu_tui.engine.commands.command import Command, among
 from tianshu_tui.engine.workbench import Workbench
 
 
@@ -11,8 +11,15 @@ def _run_from(module: str) -> Callable[[Workbench, str], Awaitable[None]]:
     return lambda bench, arguments: import_module(f"{__package__}.{module}").run(bench, arguments)
 
 
+_SCOPES = among(turn="the last turn's", session="this session's", tree="all that is not committed")
 COMMANDS = (
-    Command("diff", "Go through the changes: keep, revert or comment", _run_from("diff"), "[turn|session|tree]"),
+    Command(
+        "diff",
+        "Go through the changes: keep, revert or comment",
+        _run_from("diff"),
+        "[turn|session|tree]",
+        choices=_SCOPES,
+    ),
     Command("review", "Have a diff reviewed in a fresh context", _run_from("review"), "[PR|BASE|COMMIT]"),
     Command("pr", "Open a pull request for this branch, through gh", _run_from("pull_requests"), "[push]"),
 )

@@ -16,6 +16,14 @@ from tianshu_tui.protocol.errors import TianshuError
 
 _KINDS = ("deny", "ask", "allow")
 _SAVED = "saved for this project"
+_ACTIONS = {
+    "list": "the rules and folders",
+    "allow": "RULE: run it without asking",
+    "ask": "RULE: ask each time",
+    "deny": "RULE: never run it",
+    "add-dir": "DIR: count it as part of the project",
+    "remove": "RULE or DIR",
+}
 _USAGE = "/permission allow|ask|deny RULE, /permission add-dir DIR, /permission remove RULE|DIR"
 
 
@@ -50,6 +58,11 @@ def _rows(services: Services) -> Iterator[tuple[str, str, str]]:
         for file, lists in services.config.rule_files.items():
             yield from ((kind, rule, str(file)) for rule in getattr(lists, kind))
     yield from (("allow", str(rule), "for this session") for rule in services.permissions.granted.allow)
+
+
+def _actions(bench: Workbench) -> dict[str, str]:
+    removable = {f"remove {subject}": kind for kind, subject, source in _rows(bench.services) if source == _SAVED}
+    return {**_ACTIONS, **removable}
 
 
 def _add_rule(kind: str, text: str, state: ProjectState, services: Services) -> str:
@@ -116,6 +129,8 @@ async def _trust(bench: Workbench, _: str) -> None:
 
 
 COMMANDS = (
-    Command("permission", "List, add or remove rules and folders", _permission, "[ACTION …]", at_once=True),
+    Command(
+        "permission", "List, add or remove rules and folders", _permission, "[ACTION …]", at_once=True, choices=_actions
+    ),
     Command("trust", "Review the settings that this project brings", _trust),
 )

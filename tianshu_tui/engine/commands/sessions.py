@@ -73,6 +73,10 @@ async def _resume(bench: Workbench, start_of_id: str) -> None:
         await settle_in(bench)
 
 
+def _earlier(bench: Workbench) -> dict[str, str]:
+    return {session.id: session.title for session in bench.store.summaries() if session.id != bench.session.stored.id}
+
+
 async def _clear(bench: Workbench, _: str) -> None:
     left = bench.session
     bench.switch_to(bench.store.create())
@@ -88,7 +92,7 @@ async def _exit(bench: Workbench, _: str) -> None:
 COMMANDS = (
     Command("status", "Show the session, its model and what it has cost", _status, at_once=True),
     Command("sessions", "Find, export or delete a session", _sessions, "[WORDS|export|delete]"),
-    Command("resume", "Open an earlier session", _resume, "[ID]"),
+    Command("resume", "Open an earlier session", _resume, "[ID]", choices=_earlier),
     Command("clear", "Start a new session", _clear),
     Command("exit", "Leave; the session is saved", _exit, at_once=True),
     Command("quit", "The same as /exit", _exit, at_once=True),
