@@ -2,25 +2,37 @@
 
 import asyncio
 import gc
-import os
 import signal
 import sys
-import traceback
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import textual.screen
-from rich.text import Text
+from textual import events
 from textual.app import App
+from textual.binding import BindingType
+from textual.driver import Driver
+from textual.filter import LineFilter
+from textual.widget import Widget
 
+from tianshu_tui.config.jsonfile import read_json
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.protocol.entries import Json, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.events import EngineClosed, SessionOpened
+from tianshu_tui.protocol.events import AppearanceChanged, EngineClosed, Event, SessionOpened
 from tianshu_tui.protocol.ops import Op, Quit
 from tianshu_tui.protocol.seams import Engine
 from tianshu_tui.screens.keyboard import harden_input
+from tianshu_tui.screens import window
 from tianshu_tui.screens.session import SessionScreen
+from tianshu_tui.widgets.keys import bound
+
+if TYPE_CHECKING:
+    from tianshu_tui.screens.attention import Attention
+    from tianshu_tui.widgets.reader import Reader
 
 # Textual leaves 1/60 s between two updates, which a typed key would wait out behind each streamed frame.
 vars(textual.screen)["UPDATE_PERIOD"] = 1 / 400
@@ -31,20 +43,96 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
     CSS_PATH = "styles/app.tcss"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
+    # With priority, because the draft's editor has uses of its own for some of these keys.
+    BINDINGS: ClassVar[list[BindingType]] = [
+        bound("expand", "expand", priority=True),
+        bound("search", "search", priority=True),
+        bound("browse", "browse", priority=True),
+        bound("copyAnswer", "copy_answer", priority=True),
+        bound("clearOrQuit", "unselect", priority=True),
+        bound("suspend", "suspend_process", priority=True),
+        bound("undo", "undo"),
+    ]
 
-    def __init__(self, connect: Callable[[], Engine]) -> None:
+    def __init__(self, connect: Callable[[], Engine], paths: Paths | None = None) -> None:
+        """Without `paths` it reads no settings and keeps no draft."""
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"
-        self._connect = connect
+        self._connect, self._paths = connect, paths
         self._engine: Engine | None = None
+        self._engine_task: asyncio.Task[None] | None = None
         self._early_ops: list[Op] = []
+        self._attention: Attention | None = None
+        self._last_reader: Reader | None = None
+        self._theme_filters: list[LineFilter] = []
+        self._session_id = self.resumable = ""
+        self.signalled = False
+        self.settings = _app_settings(paths) if paths else {}
+        self._use_theme(self.settings.get("theme"))
+
+    @property
+    def fault(self) -> BaseException | None:
+        return getattr(self._exception, "error", self._exception)  # A worker's comes wrapped.
 
     def get_default_screen(self) -> SessionScreen:
         self.session = SessionScreen(self.submit)
         return self.session
 
+    def get_line_filters(self) -> list[LineFilter]:
+        return [*self._theme_filters, *super().get_line_filters()]
+
     def on_mount(self) -> None:
-        self.session.call_after_refresh(lambda: self.run_worker(self._run_engine()))
+        self.session.call_after_refresh(self._start_engine)
+        self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
+
+    async def on_unmount(self) -> None:
+        """After a crash too, the engine saves the session and stops its children before the process ends."""
+        if self._engine_task:
+            if self.return_value is None:
+                self._engine_task.cancel()
+            await asyncio.wait([self._engine_task])
+
+    async def on_event(self, event: events.Event) -> None:
+        if self._attention:
+            self._attention.notice(event)
+        await super().on_event(event)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """A command that has the keyboard, or another screen, gets these keys itself."""
+        session = self.session
+        if self.screen is not session or (action == "unselect" and not session.transcript.has_selection):
+            return False
+        return self.focused in (session.prompt, session.dialog, self._last_reader, None)
+
+    def action_expand(self) -> None:
+        self.session.transcript.toggle_all()
+
+    async def action_search(self) -> None:
+        (await self._reader()).search()
+
+    async def action_browse(self) -> None:
+        (await self._reader()).browse()
+
+    def action_copy_answer(self) -> None:
+        self.session.transcript.copy_last_answer()
+
+    def action_unselect(self) -> None:
+        self.session.transcript.unselect()
+
+    def action_undo(self) -> None:
+        self.session.prompt.undo()
+
+    def copy_to_clipboard(self, text: str) -> None:
+        from tianshu_tui.screens.clipboard import copy_with_programs
+
+        super().copy_to_clipboard(text)
+        self.run_worker(partial(copy_with_programs, text), thread=True)
+
+    def leave(self) -> None:
+        """For a signal, or a terminal that has closed."""
+        self.signalled = True
+        window.silence_if_closed()
+        self.submit(Quit())
 
     def submit(self, op: Op) -> None:
         if self._engine:
@@ -52,31 +140,90 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         else:
             self._early_ops.append(op)
 
+    async def _reader(self) -> "Reader":
+        from tianshu_tui.widgets.reader import Reader
+
+        if not isinstance(reader := self.focused, Reader):
+            reader = self._last_reader = Reader(self.session.transcript, self.session.give_back_keys)
+            await self.session.mount(reader, after=self.session.transcript)
+            self.session.set_focus(reader, scroll_visible=False)
+        return reader
+
+    def _use_theme(self, theme: object) -> None:
+        self._theme_filters = []
+        if theme in ("dark", "light") and not self.no_color:
+            from tianshu_tui.styles.themes import ThemeFilter
+
+            self._theme_filters = [ThemeFilter(str(theme), sixteen=self.console.color_system == "standard")]
+
+    def _start_engine(self) -> None:
+        # No worker, since Textual cancels those more than once, and the second time would cut the clean-up short.
+        self._engine_task = asyncio.create_task(self._run_engine())
+
     async def _run_engine(self) -> None:
         try:
             self._engine = await asyncio.to_thread(self._connect)
+            for op in self._early_ops:
+                self._engine.submit(op)
+            self._settle_in()
+            async with aclosing(self._engine.events()) as stream:
+                async for event in stream:
+                    self._show(event)
         except TianshuError as error:
             self.exit(EngineClosed(error=str(error)))
-            return
-        for op in self._early_ops:
-            self._engine.submit(op)
-        async with aclosing(self._engine.events()) as events:
-            async for event in events:
-                if isinstance(event, EngineClosed):
-                    self.exit(event)
-                    continue
-                self.session.show(event)
-                if isinstance(event, SessionOpened):
-                    # So that the first answer does not hold up the screen.
-                    self.run_worker(partial(import_module, "tianshu_tui.widgets.prose"), thread=True)
+        except Exception as error:
+            self._handle_exception(error)
+
+    def _settle_in(self) -> None:
+        from tianshu_tui.screens.aftermath import take_draft
+        from tianshu_tui.screens.attention import Attention
+
+        if self._driver and self.settings.get("notify", True):
+            self._attention = Attention(self, self._driver.write)
+        if self._paths and (draft := take_draft(self._paths)):
+            self.session.prompt.take_back(draft)
+
+    def _show(self, event: Event) -> None:
+        match event:
+            case EngineClosed():
+                self.exit(event)
+                return
+            case SessionOpened(session_id, _, history):
+                self._session_id = session_id
+                self.resumable = session_id if any(isinstance(entry, UserMessage) for entry in history) else ""
+                # So that the first answer does not hold up the screen.
+                self.run_worker(partial(import_module, "tianshu_tui.widgets.prose"), thread=True)
+            case UserMessage():
+                self.resumable = self._session_id
+            case AppearanceChanged(theme, mouse):
+                if theme:
+                    self._use_theme(theme)
+                    for widget in self.session.walk_children(Widget, with_self=True):
+                        widget.notify_style_update()
+                        widget.refresh()
+                if mouse is not None:
+                    window.capture_mouse(self._driver, mouse)
+        self.session.show(event)
+        if self._attention:
+            self._attention.show(event)
+
+    def _build_driver(self, *arguments: Any, **options: Any) -> Driver:
+        return window.outlasting_its_terminal(super()._build_driver(*arguments, **options))
 
     def _fatal_error(self) -> None:
         # Textual's own report prints every local variable, and one of them may hold a key.
-        error = getattr(self._exception, "error", self._exception)
-        self.panic(Text("".join(traceback.format_exception(error))))
+        self._close_messages_no_wait()
 
 
-def run_app(connect: Callable[[], Engine]) -> EngineClosed:
+def _app_settings(paths: Paths) -> Json:
+    """The first frame needs them, and cannot wait for the engine, which reports whatever is wrong with the file."""
+    with suppress(TianshuError):
+        if isinstance(settings := read_json(paths.user_config).get("app"), dict):
+            return settings
+    return {}
+
+
+def run_app(connect: Callable[[], Engine], paths: Paths) -> EngineClosed:
     """Returns once the terminal is restored. `connect` is called in a thread, after the first frame."""
 
     def connect_then_collect() -> Engine:
@@ -91,20 +238,22 @@ def run_app(connect: Callable[[], Engine]) -> EngineClosed:
     harden_input()
     # A key crosses three threads on its way to the screen, and waits this long for the importing one at each.
     sys.setswitchinterval(0.001)
-    return asyncio.run(_run(TianshuApp(connect_then_collect))) or EngineClosed(error="The app stopped unexpectedly.")
+    app = TianshuApp(connect_then_collect, paths)
+    closed = asyncio.run(_run(app))
+    window.silence_if_closed()
+    if closed and not (app.fault or app.signalled or closed.error):
+        return closed
+
+    from tianshu_tui.screens.aftermath import wind_up
+
+    crash = app.fault or (None if closed else RuntimeError())
+    return wind_up(paths, closed or EngineClosed(app.resumable), app.session.prompt.full_text, crash)
 
 
 async def _run(app: TianshuApp) -> EngineClosed | None:
+    loop = asyncio.get_running_loop()
     if sys.platform != "win32":
-        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, _quit, app)
-    return await app.run_async()
-
-
-def _quit(app: TianshuApp) -> None:
-    if not os.isatty(0):
-        # The terminal has closed, and writing to it would fail before the session is saved.
-        nowhere = os.open(os.devnull, os.O_RDWR)
-        for descriptor in (1, 2):
-            os.dup2(nowhere, descriptor)
-    app.submit(Quit())
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+            loop.add_signal_handler(number, app.leave)
+    window.when_closed(lambda: loop.call_soon_threadsafe(app.leave))
+    return await app.run_async(mouse=bool(app.settings.get("mouse", True)))

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from rich.cells import cell_len
 from textual import events
 from textual.keys import _character_to_key
 
@@ -27,6 +28,11 @@ class Sitting:
 
     def style_of(self, text):
         return next(segment.style for strip in self.strips for segment in strip if text in segment.text)
+
+    def spot_of(self, text, last=False):
+        """The cell of its first or last character."""
+        y, line = next((y, strip.text) for y, strip in enumerate(self.strips) if text in strip.text)
+        return cell_len(line[: line.index(text) + (len(text) - 1 if last else 0)]), y
 
     def presses(self, *keys):
         """In one burst, as a fast typist or a slow connection delivers them."""

@@ -98,6 +98,7 @@ async def test_a_folders_first_run_asks_for_the_mode_and_one_key_answers(sit):
         ({"choices": ("red", "green"), "typed": "shown"}, ["2"], "green"),
         ({"choices": ("red", "green"), "typed": "shown"}, [*"no 1x", "backspace", "enter"], "no 1"),
         ({"choices": ("red", "green"), "typed": "shown"}, ["up", "2", "0", "enter"], "20"),
+        ({"typed": "shown"}, [*"one two", "ctrl+left", "left", "s", "home", "delete", "end", "ctrl+w", "enter"], "nes"),
         ({"typed": "shown", "default": "8080"}, ["enter"], "8080"),
         ({"choices": ("red",)}, ["escape"], None),
     ],
@@ -120,3 +121,43 @@ async def test_a_hidden_answer_is_never_on_screen(sit):
         user.pastes("sk-secret")
         await user.sees("*********")
         assert "secret" not in user.screen
+
+
+async def test_a_refusal_carries_its_reason_to_the_model(sit, model, project):
+    model.will(call("write_file", path="notes.txt", content="x\n"), say("Understood."))
+    async with sit(Mode.DEFAULT) as user:
+        user.sends("Write")
+        await user.sees("r say why not")
+        user.presses("r", "y", "escape", "r", *"any other")
+        user.pastes(" name,\nplease")
+        user.presses("enter")
+        await user.sees("Understood.")
+    assert not (project / "notes.txt").exists()
+    assert "any other name, please" in model.requests[-1].prompt
+
+
+async def test_an_approval_writes_out_characters_that_cannot_be_seen(sit, model):
+    model.will(call("bash", command="rm a\u00a0b\u200d\u202e \x1b[8mc\r\n"))
+    async with sit(Mode.DEFAULT) as user:
+        user.sends("Go")
+        await user.sees(r"$ rm a\xa0b\u200d\u202e \x1b[8mc\r")
+
+
+async def test_keys_typed_for_a_search_approve_nothing(sit, model, project, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(dialog, "monotonic", lambda: now[0])
+    write = call("write_file", path="notes.txt", content="x\n")
+    write.hold = threading.Event()
+    model.will(write)
+    async with sit(Mode.DEFAULT) as user:
+        user.sends("Write")
+        await user.sees("esc to stop")
+        user.presses("ctrl+f", *"ke")
+        await user.sees("/ ke")
+        write.hold.set()
+        await user.sees("Allow write_file?")
+        now[0] += 0.5
+        user.app.session.dialog._arm_when_due()
+        user.presses("y")
+        await user.sees("❯ y")
+    assert not (project / "notes.txt").exists()

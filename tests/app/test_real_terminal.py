@@ -1,4 +1,6 @@
+import base64
 import os
+import re
 import select
 import signal
 import subprocess
@@ -10,8 +12,9 @@ import psutil
 import pytest
 
 from tests.conftest import TIANSHU
-from tests.support.model import call
+from tests.support.model import call, say
 from tests.support.user import PATIENCE_SECONDS
+from tests.support.waiting import until
 
 termios = pytest.importorskip("termios")
 
@@ -34,6 +37,14 @@ class Window:
             if select.select([self.keyboard], [], [], 0.1)[0]:
                 self.output += os.read(self.keyboard, 1 << 16)
 
+    def types(self, keys):
+        os.write(self.keyboard, keys)
+
+    def is_restored(self):
+        modes = (b"1049", b"1000", b"1003", b"1006", b"2004", b"1004")  # The other screen, the mouse, pasting, focus.
+        ended = [self.output.rindex(b"\x1b[?%sl" % mode) > self.output.rindex(b"\x1b[?%sh" % mode) for mode in modes]
+        return all(ended) and termios.tcgetattr(self.device) == self.settings
+
     def close(self):
         self.app.kill()
         self.app.wait()
@@ -52,45 +63,109 @@ def busy(project, model):
         yield window, int((project / "pid").read_text())
 
 
-@pytest.mark.parametrize("how", ["ctrl+c", "SIGTERM"])
+@pytest.mark.parametrize("how", ["ctrl+c", "SIGTERM", "SIGQUIT"])
 def test_leaving_stops_the_command_restores_the_terminal_and_says_how_to_resume(busy, how):
     window, command = busy
     if how == "ctrl+c":
-        os.write(window.keyboard, b"\x03")
+        window.types(b"\x03")
     else:
-        window.app.terminate()
+        window.app.send_signal(getattr(signal, how))
     window.shows(b"--resume")
     window.app.wait(PATIENCE_SECONDS)
 
     assert not psutil.pid_exists(command)
-    assert termios.tcgetattr(window.device) == window.settings
-    for mode in (b"1049", b"1000", b"1003", b"1006", b"2004"):  # The other screen, the mouse, pasting.
-        assert window.output.rindex(b"\x1b[?%sl" % mode) > window.output.rindex(b"\x1b[?%sh" % mode)
+    assert window.is_restored()
     assert window.output.rindex(b"--resume") > window.output.rindex(b"\x1b[?25h")
 
 
-def test_closing_the_terminal_stops_the_command_and_the_app(busy):
+def test_closing_the_terminal_stops_everything_with_no_signal_and_the_next_start_has_session_and_draft(busy, project):
     window, command = busy
+    window.types(b"\x1b[200~half a thought\x1b[201~")
+    window.shows(b"half a thought")
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), window.keyboard)
-    window.app.send_signal(signal.SIGHUP)
-    window.app.wait(PATIENCE_SECONDS)
+    assert window.app.wait(PATIENCE_SECONDS) == 0
     assert not psutil.pid_exists(command)
 
+    with closing(Window(project)) as window:
+        window.shows(b"half a thought")
+        window.shows(b"sleep 600")
 
-def test_a_fault_restores_the_terminal_and_is_reported_without_the_values_of_variables(project):
-    script = """
-from tianshu_tui.app import run_app
-def connect():
-    key = "-".join(["sk", "secret"])
-    raise LookupError("Out of order")
-print(run_app(connect).error)
+
+FAULTY = """
+import os
+from tianshu_tui.cli import main
+from tianshu_tui.screens.session import SessionScreen
+def fail(screen):
+    key = os.environ["SCRIPTED_KEY"]
+    raise LookupError(key)
+SessionScreen.action_cycle_mode = fail
+main()
 """
-    with closing(Window(project, [sys.executable, "-c", script])) as window:
-        window.shows(b"stopped unexpectedly")
-        assert b"LookupError: Out of order" in window.output.rpartition(b"\x1b[?1049l")[2]
-        assert b"sk-secret" not in window.output
-        assert termios.tcgetattr(window.device) == window.settings
+
+
+def test_a_crash_cleans_up_keeps_the_draft_and_saves_a_report_without_secrets(project, model, home):
+    model.will(call("bash", command="trap '' TERM HUP; echo $$ > pid; echo $((4000 + 321)); sleep 600"))
+    with closing(Window(project, [sys.executable, "-c", FAULTY, "--bypass"])) as window:
+        window.shows(b"$0.")
+        window.types(b"Go\r")
+        window.shows(b"4321")
+        window.types(b"half a thought\x1b[Z")
+        window.shows(b"Your draft will be back")
+        assert window.app.wait(PATIENCE_SECONDS) == 1
+        assert window.is_restored()
+    assert not psutil.pid_exists(int((project / "pid").read_text()))
+
+    [report] = (home / ".tianshu/crashes").iterdir()
+    assert str(report).encode() in window.output
+    assert "LookupError" in report.read_text() and "in fail" in report.read_text()
+    assert b"sk-scripted" not in report.read_bytes() + window.output
+    session = re.search(rb"--resume (\S+)", window.output)[1].decode()
+    with closing(Window(project, [TIANSHU, "--bypass", "--resume", session])) as window:
+        window.shows(b"half a thought")
+        window.shows(b"sleep 600")
+
+
+def test_ctrl_z_gives_the_terminal_back_until_the_app_is_continued(project, model):
+    with closing(Window(project)) as window:
+        window.shows(b"$0.")
+        window.types(b"\x1a")
+        window.shows(b"\x1b[?1004l")
+        until(lambda: psutil.Process(window.app.pid).status() == psutil.STATUS_STOPPED)
+        assert window.is_restored()
+        window.output = b""
+        window.app.send_signal(signal.SIGCONT)
+        window.shows(b"$0.")
+
+
+def test_a_user_whose_window_is_behind_another_is_called_and_can_copy_the_answer(project, model, monkeypatch):
+    monkeypatch.setenv("TERM_PROGRAM", "ghostty")
+    model.will(say("It is **done**."))
+    with closing(Window(project)) as window:
+        window.shows(b"$0.")
+        assert b"\a" not in window.output.replace(b"\x1b]22;default\a", b"")
+        window.types(b"Go\r\x1b[O")
+        window.shows(b"\a\x1b]9;Tianshu has finished")
+        window.types(b"\x19")
+        window.shows(b"\x1b]52;c;" + base64.b64encode(b"It is **done**."))
+
+
+@pytest.mark.parametrize(
+    ("environment", "background"),
+    [({"COLORTERM": "truecolor"}, b"48;2;252;252;250"), ({}, b"48;5;231"), ({"TERM": "xterm"}, b";107m")],
+)
+def test_the_theme_and_the_mouse_are_remembered_from_the_first_frame(
+    project, model, configure, monkeypatch, environment, background
+):
+    configure(app={"theme": "light", "mouse": False})
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    with closing(Window(project)) as window:
+        window.shows(b"$0.")
+        assert background in window.output.partition(b"describe a change")[0]
+        assert not re.search(rb"[\[;]49m|\?1000h", window.output)
+        window.types(b"/mouse on\r")
+        window.shows(b"\x1b[?1000h")
 
 
 def test_the_first_frame_waits_for_no_heavy_library():

@@ -1,3 +1,5 @@
+import difflib
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,10 +10,10 @@ from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.text import inert
 from tianshu_tui.widgets import code, lexers, prose
 from tianshu_tui.widgets.answer import Answer
-from tianshu_tui.widgets.diff import Row, diff_rows
+from tianshu_tui.widgets.diff import Row, diff_lines, diff_parts, diff_rows
 from tianshu_tui.widgets.emulator import Emulator
 from tianshu_tui.widgets.fold import Fold
-from tianshu_tui.widgets.lines import width_of, wrap
+from tianshu_tui.widgets.lines import stretches, width_of, wrap
 from tianshu_tui.widgets.status import status_line
 
 FRAGMENTS = [
@@ -135,3 +137,35 @@ def test_the_status_bar_colours_the_hit_rate_and_fits_any_window(cached, colour)
     status = StatusChanged("provider/" + "long-name" * 5, Mode.ACCEPT_EDITS, 10, 100, Usage(100, cached), "$1.50")
     assert all(width_of(status_line(status, width)) <= width for width in range(4, 120))
     assert next(part for part in status_line(status, 60) if part.text == f"{cached}%").style.color.name == colour
+
+
+@given(st.lists(st.tuples(st.integers(0, 150), st.integers(0, 150), st.integers(1, 90)), min_size=1, max_size=3))
+def test_a_long_diff_looks_the_same_in_parts_as_whole(files):
+    diff = ""
+    for name, (start, removed, added) in enumerate(files):
+        old = [f"-- line {n}\n" for n in range(330)]
+        new = [*old[:start], *["++ new\n"] * added, *old[start + removed : -1]]
+        diff += "".join(difflib.unified_diff(old, new, f"a/{name}", f"b/{name}"))
+    in_parts = [line for lay_out, _ in diff_parts(diff, "") for line in lay_out(40)]
+    assert in_parts == diff_lines(diff_rows(diff, ""), 40)
+
+
+def test_a_long_table_keeps_every_row_and_its_columns_line_up():
+    rows = "".join(f"| {n} | {'the widest cell of all' if n == 333 else 'x'} | end |\n" for n in range(500))
+    lines = shown(f"Orders:\n| n | note | last |\n|--:|---|---|\n{rows}", 60)
+    assert [line.split()[0] for line in lines[4:]] == [str(n) for n in range(500)]
+    assert len({line.rindex("│") for line in [lines[2], *lines[4:]]}) == 1
+
+
+@given(st.lists(st.sampled_from(["\n", "word ", "x" * 999, "天" * 1500, "y" * 2300, "a\n" * 39])).map("".join))
+def test_cutting_text_into_stretches_loses_nothing(text):
+    assert "".join(stretches(text)) == text
+
+
+def test_a_table_of_commands_wraps_within_its_last_column():
+    fold = Fold()
+    fold.add(Announced("/mode [MODE]  Pick the permission mode, and remember it", "output"))
+    assert [strip.text for strip in strips_of(fold.blocks[0], 42)[1:]] == [
+        "  /mode [MODE]  Pick the permission mode,",
+        "                and remember it",
+    ]

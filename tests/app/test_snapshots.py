@@ -12,9 +12,10 @@ from textual.pilot import Pilot
 from tests.app import prompt_scenes
 from tests.app.sitting import Sitting
 from tianshu_tui.app import TianshuApp
-from tianshu_tui.protocol.entries import Reply, Todo, TodoList, ToolResult, TurnEnded, Usage, UserMessage
+from tianshu_tui.protocol.entries import Compacted, Reply, Todo, TodoList, ToolResult, TurnEnded, Usage, UserMessage
 from tianshu_tui.protocol.events import (
     Announced,
+    AppearanceChanged,
     ApprovalRequested,
     BecameBusy,
     DiffOffered,
@@ -98,6 +99,7 @@ TROUBLE = [
     RetryScheduled("The provider is overloaded (503).", 4, 2, 6),
 ]
 RUNNING = [*WORK, BecameBusy(), ToolStarted("5", "bash", "pytest"), TerminalPrinted("5", OUTPUT)]
+COMPACTED = Compacted("summarized", 96_000, 7_400, "The boundary in shipping() is fixed.\nNext: run the tests.", ())
 QUESTION = QuestionAsked("q", "Which orders ship free?", ("From 50.00", "Above 50.00"), typed="shown")
 HUNKS = (
     Hunk(".env", "", "secret or denied, so not shown", revertible=False),
@@ -131,10 +133,29 @@ SCENES = {
     "approval": (NARROW, [*WORK[:5], APPROVAL], "y allow"),
     "question": (NARROW, [*WORK[:5], QUESTION], "enter confirm"),
     "trouble": (NARROW, TROUBLE, "Retrying"),
+    "theme-dark": (WIDE, [AppearanceChanged("dark"), *WORK, Reply(ANSWER)], "invoices"),
+    "theme-light": (WIDE, [AppearanceChanged("light"), *WORK, Reply(ANSWER), APPROVAL], "y allow"),
+    "search": (NARROW, [*WORK, Reply(ANSWER)], "5 of 5"),
+    "search-chinese-colourless": (NARROW, [UserMessage("为什么要收运费？"), Reply(CHINESE)], "3 of 3"),
+    "block-selected": (NARROW, WORK, "enter fold"),
+    "block-selected-ascii": (WIDE, [*WORK, Reply(ANSWER)], "copy code"),
+    "unfolded": (WIDE, [*WORK, COMPACTED], "Next: run"),
+    "refusal": (NARROW, [*WORK[:5], APPROVAL], "Keep the"),
     "diff": (NARROW, [CHANGES], "FIFTY"),
     "diff-wide": (WIDE, [CHANGES], "FIFTY"),
     "sessions": (NARROW, [SESSIONS], "All pass."),
     "sessions-wide": (WIDE, [SESSIONS], "All pass."),
+}
+
+
+# By name: what is on screen before the keys, and the keys.
+KEYS = {
+    "search": ("invoices", ["ctrl+f", *"subtotal"]),
+    "search-chinese-colourless": ("免运费", ["ctrl+f", *"运费"]),
+    "block-selected": ("edit_file", ["ctrl+s", "up", "up", "up", "up", "enter"]),
+    "block-selected-ascii": ("invoices", ["ctrl+s"]),
+    "unfolded": ("Compacted", ["ctrl+o"]),
+    "refusal": ("y allow", ["r", *"Keep the old rule for gift cards"]),
 }
 
 
@@ -159,6 +180,7 @@ class Replay:
 async def test_the_screen_looks_as_it_did_when_reviewed(name, home, monkeypatch, request):
     size, events, last = SCENES[name]
     monkeypatch.setenv("TIANSHU_ASCII", str(int("ascii" in name)))
+    monkeypatch.setenv("COLORTERM", "truecolor")
     if "colourless" in name:
         monkeypatch.setenv("NO_COLOR", "1")
     monkeypatch.setattr(composer, "guide", lambda rebound: guide(rebound)[:15])  # A new key redraws nothing.
@@ -175,6 +197,9 @@ async def test_the_screen_looks_as_it_did_when_reviewed(name, home, monkeypatch,
 
     async with app.run_test(size=size) as pilot:
         user = Sitting(pilot)
+        if name in KEYS:
+            await user.sees(KEYS[name][0])
+            await pilot.press(*KEYS[name][1])
         await user.sees(last)
         await pilot.pause()
         if request.config.option.update_snapshots:

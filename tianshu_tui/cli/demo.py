@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from tianshu_tui.cli.launch import has_terminal, print_run
+from tianshu_tui.config.paths import Paths
 from tianshu_tui.demo.project import PROMPT
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.ops import Prompt
@@ -36,6 +37,6 @@ def play() -> int:
             return print_run(connect, Prompt(PROMPT), "text", scratch)
         from tianshu_tui.app import run_app
 
-        if error := run_app(connect).error:
+        if error := run_app(connect, Paths.around(scratch)).error:
             raise TianshuError(error)
         return 0

@@ -14,6 +14,7 @@ from tianshu_tui.config.providers import ProviderSettings
 from tianshu_tui.config.section import Section, validated
 from tianshu_tui.config.trust import Claims, verdict_on
 from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.events import Theme
 from tianshu_tui.protocol.modes import MODE_NAMES, Mode
 
 
@@ -47,6 +48,12 @@ class WebSettings(Section):
     searxng: str | None = Field(default=None, pattern=r"^https?://\S+$")
 
 
+class AppSettings(Section):
+    theme: Theme = "terminal"
+    mouse: bool = True
+    notify: bool = True
+
+
 class Settings(Section):
     provider: ProviderSettings = Field(default_factory=ProviderSettings)
     agent: AgentSettings = Field(default_factory=AgentSettings)
@@ -56,6 +63,7 @@ class Settings(Section):
     cost: CostSettings = Field(default_factory=CostSettings)
     keys: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
     web: WebSettings = Field(default_factory=WebSettings)
+    app: AppSettings = Field(default_factory=AppSettings)
 
 
 # Anyone can write a project's file, so until it is trusted it may only replace these keys, and tighten the next ones.

@@ -177,6 +177,17 @@ class Announced:
     tones: tuple[Tone, ...] = ()  # Of the first lines, one each.
 
 
+Theme = Literal["terminal", "dark", "light"]
+
+
+@dataclass(frozen=True, slots=True)
+class AppearanceChanged:
+    """What is None stays as it is."""
+
+    theme: Theme | None = None
+    mouse: bool | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class PanelChanged:
     """What the cockpit shows now."""
@@ -223,6 +234,7 @@ Event = (
     | RequestWithdrawn
     | Announced
     | PanelChanged
+    | AppearanceChanged
     | PromptReturned
     | DraftEvent
     | EngineClosed

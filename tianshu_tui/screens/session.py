@@ -201,6 +201,9 @@ class SessionScreen(Screen[None], inherit_bindings=False):
         self.transcript.follow()
         self._stale.set()
 
+    def give_back_keys(self) -> None:
+        self.set_focus(self.dialog or self.prompt, scroll_visible=False)
+
     def _open_dialog(self) -> None:
         from tianshu_tui.widgets.approval import ApprovalDialog
         from tianshu_tui.widgets.question import QuestionDialog
@@ -214,7 +217,7 @@ class SessionScreen(Screen[None], inherit_bindings=False):
             self.mount(self.dialog, before=self._activity)
         self._activity.asking = self.dialog is not None
         self.prompt.can_focus = self.dialog is None  # Else a click on it would leave the dialog deaf.
-        self.set_focus(self.dialog or self.prompt, scroll_visible=False)
+        self.give_back_keys()
         self._stale.set()
 
     def _close_request(self, request_id: str) -> None:

@@ -31,6 +31,7 @@ class Glyphs(NamedTuple):
     dot: str
     ellipsis: str
     pointer: str
+    selected: str
     below: str
     arrows: str
     star: str
@@ -45,7 +46,7 @@ _UNICODE = Glyphs(
     running="◌", ok="✓", failed="✗", refused="⊘", interrupted="■",
     info="◇", warning="▲", error="◆",
     todos="≡", pending="○", doing="◐", done="✓",
-    bullet="•", quote="▎", bar="│", rule="─", crossing="┼", corners=("╭", "╮", "╰", "╯"),
+    bullet="•", quote="▎", bar="│", rule="─", crossing="┼", corners=("╭", "╮", "╰", "╯"), selected="▌",
     dot="·", ellipsis="…", pointer="▸", below="↓", arrows="↑↓", star="✦", spinner="⠋⠙⠸⠴⠦⠇",
     levels=" ▁▂▃▄▅▆▇█", gauge=("━", "┈"), free="·",
 )  # fmt: skip
@@ -54,7 +55,7 @@ _ASCII = Glyphs(
     running="o", ok="+", failed="x", refused="/", interrupted="#",
     info="i", warning="!", error="E",
     todos="=", pending="[ ]", doing="[>]", done="[x]",
-    bullet="-", quote=">", bar="|", rule="-", crossing="+", corners=("+", "+", "+", "+"),
+    bullet="-", quote=">", bar="|", rule="-", crossing="+", corners=("+", "+", "+", "+"), selected="]",
     dot="|", ellipsis="...", pointer=">", below="v", arrows="up/down", star="*", spinner="|/-\\",
     levels=" .:#", gauge=("=", "."), free=".",
 )  # fmt: skip

@@ -1,16 +1,31 @@
 """Asks whether a call may run, showing the whole command or diff."""
 
+import re
+from collections.abc import Iterator
+from functools import partial
+from time import thread_time
+
 from textual import events
 
 from tianshu_tui.protocol.events import ApprovalRequested
 from tianshu_tui.protocol.ops import Approve, Verdict
-from tianshu_tui.styles.palette import BOLD, DIM, WARNING
+from tianshu_tui.styles.glyphs import glyphs
+from tianshu_tui.styles.palette import BOLD, DIM, KEY, WARNING
 from tianshu_tui.widgets import lexers
+from tianshu_tui.widgets.blocks import LayOut
 from tianshu_tui.widgets.code import highlight
 from tianshu_tui.widgets.dialog import Dialog
-from tianshu_tui.widgets.diff import diff_lines, diff_rows
-from tianshu_tui.widgets.lines import Line, indent, wrap, wrap_line
+from tianshu_tui.widgets.diff import diff_parts
+from tianshu_tui.widgets.field import Field
+from tianshu_tui.widgets.lines import Line, indent, stretches, wrap, wrap_line
 from tianshu_tui.widgets.prompt import PromptBox
+
+SLICE_SECONDS = 0.006
+# What looks like a space or like nothing. A variation selector is at home behind an emoji, and only there.
+_UNSEEN = re.compile(
+    "[\r\xa0\xad\u034f\u115f\u1160\u1680\u17b4\u17b5\u180b-\u180f\u2000-\u200d\u202f\u205f\u206a-\u206f\u2800\u3000"
+    "\u3164\uffa0\ufff9-\ufffb\U000e0100-\U000e01ef]|(?<![\u2190-\u2bff\U0001f000-\U0001faff])[\ufe00-\ufe0f]"
+)
 
 
 class ApprovalDialog(Dialog):
@@ -21,39 +36,94 @@ class ApprovalDialog(Dialog):
     def __init__(self, request: ApprovalRequested, prompt: PromptBox) -> None:
         super().__init__(request.request_id, f"Allow {request.tool}?", prompt)
         self._request = request
-        self._laid_out: tuple[int, list[Line]] = (0, [])
+        self._reason: Field | None = None
+        self._width = 0
+        self._lines: list[Line] = []
 
     def body(self, width: int) -> list[Line]:
-        if width != self._laid_out[0]:
-            self._laid_out = (width, self._lay_out(width))
-        return self._laid_out[1]
+        if width != self._width:
+            self._width, self._lines = width, []
+            self._lay_out(self._parts(), self._lines)
+        return self._lines
+
+    def controls(self, width: int, height: int) -> list[Line]:
+        if self._reason is None:
+            return []
+        lines = self._reason.lines(width - 2, min(height, 3), "Why not, or what to do instead")
+        return [[], *indent(lines, (f"{glyphs().pointer} ", KEY))]
 
     def keys(self) -> list[tuple[str, str]]:
+        if self._reason:
+            return [("enter", "skip, and tell the model"), ("esc", "back")]
         scope = self._request.session_scope
-        for_session = [("a", f"allow {scope} for this session")] if scope else []
-        return [("y", "allow"), ("n", "skip"), *for_session, ("esc", "cancel")]
+        for_session = [("a", f"allow {_revealed(scope)} for this session")] if scope else []
+        return [("y", "allow"), ("n", "skip"), ("r", "say why not"), *for_session, ("esc", "cancel")]
 
     def press(self, key: events.Key) -> bool:
         verdicts: dict[str, Verdict] = {"y": "allow", "n": "skip"}
         if self._request.session_scope:
             verdicts["a"] = "allow_session"
-        if verdict := verdicts.get(key.key):
-            self.answer(Approve(self.request_id, verdict))
-        return verdict is not None
+        if self._reason:
+            if key.key != "enter":
+                return self._reason.press(key)
+            self.answer(Approve(self.request_id, "skip", self._reason.text.strip()))
+        elif key.key == "r":
+            self._reason = Field()
+        elif key.key in verdicts:
+            self.answer(Approve(self.request_id, verdicts[key.key]))
+        else:
+            return False
+        return True
+
+    def paste(self, text: str) -> None:
+        if self._reason:
+            self._reason.write(text)
+        else:
+            super().paste(text)
+
+    def escape(self) -> None:
+        if self._reason:
+            self._reason = None
+        else:
+            super().escape()
 
     def cancel(self) -> None:
         self.answer(Approve(self.request_id, "cancel"))
 
-    def _lay_out(self, width: int) -> list[Line]:
+    def _lay_out(self, parts: Iterator[LayOut], lines: list[Line]) -> None:
+        """A slice at a time, so that the keys work while a huge diff is laid out."""
+
+        def go_on() -> None:
+            if lines is self._lines:
+                self._lay_out(parts, lines)
+                self.paint()
+
+        until = thread_time() + SLICE_SECONDS
+        for lay_out in parts:
+            lines += lay_out(self._width)
+            if thread_time() > until and len(lines) > self.screen.size.height:
+                self.set_timer(SLICE_SECONDS, go_on)
+                return
+
+    def _parts(self) -> Iterator[LayOut]:
         request = self._request
-        lines = wrap([(request.title, BOLD)], width) if request.title and not request.command else []
+        if request.title and not request.command:
+            yield partial(wrap, [(_revealed(request.title), BOLD)])
         if request.reason:
-            lines += wrap([(request.reason, DIM)], width)
-        if request.command:
-            lexers.load("bash")
-            command = highlight(request.command.replace("\r", "\\r"), "bash")
-            rows = [row for line in command for row in wrap_line(line, width - 2, words=False)]
-            lines += [[], *indent(rows, ("$ ", DIM))]
+            yield partial(wrap, [(_revealed(request.reason), DIM)])
+        for number, part in enumerate(stretches(request.command)):
+            yield partial(_command, part, not number)
         if request.diff:
-            lines += [[], *diff_lines(diff_rows(request.diff, request.title), width)]
-        return lines
+            yield lambda width: [[]]
+            yield from (lay_out for lay_out, _ in diff_parts(request.diff, request.title, _revealed))
+
+
+def _command(text: str, first: bool, width: int) -> list[Line]:
+    lexers.load("bash")
+    lines = highlight(_revealed(text.removesuffix("\n")), "bash")
+    rows = [row for line in lines for row in wrap_line(line, width - 2, words=False)]
+    return [[], *indent(rows, ("$ ", DIM))] if first else indent(rows, ("  ", DIM))
+
+
+def _revealed(text: str) -> str:
+    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], text)

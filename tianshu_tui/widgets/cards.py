@@ -1,5 +1,8 @@
 """The blocks that are not plain text: tool calls, the todo list and the welcome."""
 
+from collections.abc import Sequence
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from rich.cells import cell_len
@@ -9,9 +12,10 @@ from tianshu_tui.protocol.entries import TodoList, ToolResult
 from tianshu_tui.protocol.text import counted
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, KEY, PLAIN, WARNING
-from tianshu_tui.widgets.blocks import GUTTER, Block
-from tianshu_tui.widgets.diff import diff_lines, diff_rows
-from tianshu_tui.widgets.lines import Line, Span, clip, indent, shorten, width_of, wrap
+from tianshu_tui.widgets.blocks import GUTTER, Block, LayOut, Piece
+from tianshu_tui.widgets.diff import diff_lines, diff_parts, first_rows
+from tianshu_tui.widgets.keys import hint
+from tianshu_tui.widgets.lines import Line, Span, clip, indent, shorten, stretches, width_of, wrap
 
 DIFF_ROWS = 30
 OUTPUT_LINES = 4
@@ -19,6 +23,10 @@ FAILURE_LINES = 8
 
 
 class ToolCard(Block):
+    """Its source is the diff, else the output. Folded, it shows the start of the one or the end of the other."""
+
+    folds = True
+
     def __init__(self, tool: str, title: str) -> None:
         super().__init__("")
         self._tool, self._title = tool, title
@@ -26,7 +34,24 @@ class ToolCard(Block):
 
     def finish(self, result: ToolResult) -> None:
         self._result, self._title = result, result.title or self._title
-        self.rewrite(result.diff or result.output)
+        ending = f"[{result.summary.partition(' · ')[0]}]"  # The heading says how a command ended.
+        self.rewrite(result.diff or result.output.removesuffix(ending).strip("\n"))
+
+    @property
+    def searchable(self) -> str:
+        return f"{self._tool} {self._title}\n{self.source}"
+
+    def cut(self) -> Sequence[Piece]:
+        if not self.expanded:
+            return super().cut()
+        title = stretches(self._title) or [""]
+        pieces = [Piece(partial(self._whole_heading, title[0], len(title) == 1), f"{self._tool} {title[0]}")]
+        parts: list[tuple[LayOut, str]] = [(partial(_plain, text), text) for text in title[1:]]
+        if self._result and self._result.diff:
+            parts += diff_parts(self.source, self._title)
+        else:
+            parts += [(partial(_output, text), text) for text in stretches(self.source)]
+        return pieces + [Piece(partial(_beside_gutter, lay_out), text) for lay_out, text in parts]
 
     @property
     def has_body(self) -> bool:
@@ -47,33 +72,55 @@ class ToolCard(Block):
         }[self._result.status if self._result else None]
         return f"{glyph} ", style
 
-    def _heading(self, width: int) -> Line:
+    def _summary(self, width: int) -> str:
         result = self._result
         summary = result.summary or result.status.removeprefix("ok") if result else ""
-        summary = f" · {shorten(summary, width // 3)}".replace("·", glyphs().dot) if summary else ""
+        return f" · {shorten(summary, width // 3)}".replace("·", glyphs().dot) if summary else ""
+
+    def _heading(self, width: int) -> Line:
+        summary = self._summary(width)
         title = shorten(self._title, width - cell_len(self._tool) - cell_len(summary) - 1)
         return clip([(self._tool, BOLD), (f" {title}".rstrip(), PLAIN), (summary, DIM)], width)
 
+    def _whole_heading(self, title: str, ends: bool, width: int) -> list[Line]:
+        spans = [(self._tool, BOLD), (f" {title}".rstrip(), PLAIN), (self._summary(width) if ends else "", DIM)]
+        return indent(wrap(spans, width - GUTTER), self._glyph())
+
     def _body(self, width: int) -> list[Line]:
-        result = self._result
-        if result is None or not self.has_body:
+        result, source = self._result, self.source
+        if result is None or not self.has_body or not source:
             return []
         if result.diff:
-            rows = diff_rows(result.diff, self._title)
+            rows = list(islice(first_rows(source, self._title), DIFF_ROWS + 1))
             shown = [row._replace(text=_cut_short(row.text, width)) for row in rows[:DIFF_ROWS]]
-            return diff_lines(shown, width) + _left_out(len(rows) - DIFF_ROWS, "more", width)
-        # The heading already says how the command ended.
-        ending = f"[{result.summary.partition(' · ')[0]}]"
-        lines = result.output.removesuffix(ending).strip("\n").splitlines()
+            headers = source.count("\n+++ ") + source.count("\n@@ ") + 1
+            more = max(source.count("\n") - headers - DIFF_ROWS, 1) if rows[DIFF_ROWS:] else 0
+            return diff_lines(shown, width) + _left_out(more, "more", width)
         limit = OUTPUT_LINES if result.status == "ok" else FAILURE_LINES
         if result.tool == "bash" and result.status != "refused":
-            body = _left_out(len(lines) - limit, "earlier", width - 2)
-            body += [clip([(line[: width * 2], DIM)], width - 2) for line in lines[-limit:]]
+            body = _left_out(source.count("\n") + 1 - limit, "earlier", width - 2)
+            body += [clip([(line[: width * 2], DIM)], width - 2) for line in source.rsplit("\n", limit)[-limit:]]
         else:
-            body = wrap([("\n".join(lines)[: width * limit * 2], DIM)], width - 2)
+            body = wrap([(source[: width * limit * 2], DIM)], width - 2)
             body = body[:limit] + (wrap([(glyphs().ellipsis, DIM)], width - 2) if body[limit:] else [])
-        bar = (f"{glyphs().bar} ", DIM)
-        return indent(body, bar, bar) if lines else []
+        return _barred(body)
+
+
+def _barred(lines: list[Line]) -> list[Line]:
+    bar = (f"{glyphs().bar} ", DIM)
+    return indent(lines, bar, bar)
+
+
+def _plain(text: str, width: int) -> list[Line]:
+    return wrap([(text.removesuffix("\n"), PLAIN)], width)
+
+
+def _output(text: str, width: int) -> list[Line]:
+    return _barred(_plain(text, width - 2))
+
+
+def _beside_gutter(lay_out: LayOut, width: int) -> list[Line]:
+    return indent(lay_out(width - GUTTER), (" " * GUTTER, PLAIN))
 
 
 def _cut_short(text: str, width: int) -> str:
@@ -82,7 +129,8 @@ def _cut_short(text: str, width: int) -> str:
 
 
 def _left_out(count: int, which: str, width: int) -> list[Line]:
-    return [clip([(f"{glyphs().ellipsis} {counted(count, f'{which} line')}", DIM)], width)] if count > 0 else []
+    note = f"{glyphs().ellipsis} {counted(count, f'{which} line')} {glyphs().dot} {hint('expand')}"
+    return [clip([(note, DIM)], width)] if count > 0 else []
 
 
 class TodoCard(Block):

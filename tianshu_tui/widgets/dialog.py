@@ -37,8 +37,9 @@ class Dialog(Painted, can_focus=True):
         super().__init__()
         self.request_id = request_id
         self._heading, self._prompt = heading, prompt
-        self._arms_at = monotonic() + (TYPING_PAUSE_SECONDS if prompt.text else self.reaction_seconds)
-        self.armed = not prompt.text and not self.reaction_seconds
+        typing = bool(prompt.text) or not isinstance(prompt.app.focused, PromptBox | Dialog | None)
+        self._arms_at = monotonic() + (TYPING_PAUSE_SECONDS if typing else self.reaction_seconds)
+        self.armed = not typing and not self.reaction_seconds
         self._answered = False
         self._first_line = 0
         self._page = 1
@@ -61,6 +62,10 @@ class Dialog(Painted, can_focus=True):
     def cancel(self) -> None:
         raise NotImplementedError
 
+    def escape(self) -> None:
+        self.post_message(self.Escaped())
+        self.cancel()
+
     def answer(self, op: Approve | Answer) -> None:
         if not self._answered:
             self._answered = True
@@ -72,8 +77,7 @@ class Dialog(Painted, can_focus=True):
 
     def on_key(self, event: events.Key) -> None:
         if event.key == "escape":
-            self.post_message(self.Escaped())
-            self.cancel()
+            self.escape()
         elif not (self.armed and not self._answered and self.press(event)) and not self._scroll_by_key(event.key):
             if not (event.is_printable or event.key in ("enter", "backspace", "ctrl+j", "shift+enter")):
                 return
@@ -106,7 +110,7 @@ class Dialog(Painted, can_focus=True):
         self._page = max(room - 2 - len(footer), 1)
         self._first_line = max(min(self._first_line, len(body) - self._page), 0)
         shown = body[self._first_line : self._first_line + self._page]
-        place = f"{self._first_line + 1}-{self._first_line + len(shown)} of {len(body)} {glyphs().dot} pgup/pgdn"
+        place = f"{self._first_line + 1}-{self._first_line + len(shown)} of {len(body):,} {glyphs().dot} pgup/pgdn"
         return self._boxed([*shown, *footer], place if len(shown) < len(body) else "", width)
 
     def _boxed(self, lines: list[Line], place: str, width: int) -> list[Strip]:

@@ -1,14 +1,17 @@
 """A unified diff as numbered lines."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BAD, BOLD, DIM, GOOD, PLAIN
-from tianshu_tui.widgets.lines import Line, indent, split_lines, wrap, wrap_line
+from tianshu_tui.widgets.blocks import LayOut
+from tianshu_tui.widgets.lines import Line, indent, split_lines, stretches, wrap, wrap_line
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_LINE = re.compile(r".*\n|.+")
 _STYLES = {"+": GOOD, "-": BAD, " ": PLAIN}
 
 
@@ -19,11 +22,39 @@ class Row(NamedTuple):
     old_number: int = 0
 
 
+class Position(NamedTuple):
+    old: int = 0
+    old_left: int = 0
+    new: int = 0
+    new_left: int = 0
+    hunks: int = 0
+
+
 def diff_rows(diff: str, title: str) -> list[Row]:
-    """A lone file goes unnamed if the title above it says the same."""
-    rows = list(_parse(diff))
-    files = [row for row in rows if row.kind == "file"]
-    return rows[1:] if files == rows[:1] == [Row("file", title)] else rows
+    return list(first_rows(diff, title))
+
+
+def first_rows(diff: str, title: str) -> Iterator[Row]:
+    """Parsed only as far as they are read."""
+    return _parse(diff, _unnamed(diff, title))
+
+
+def diff_parts(diff: str, title: str, show: Callable[[str], str] = str) -> Iterator[tuple[LayOut, str]]:
+    """Stretches of a diff of any size, each of which is laid out without parsing what comes before it."""
+    unnamed, start = _unnamed(diff, title), 0
+    digits = len(str(max((_last_number(hunk) for hunk in _HUNK.finditer(diff)), default=0)))
+
+    def lay_out(start: int, text: str, width: int) -> list[Line]:
+        if start and diff[start - 1] != "\n":  # The rest of a very long line.
+            sign = diff[diff.rfind("\n", 0, start) + 1]
+            rows = [Row(sign if sign in _STYLES else "note", text.removesuffix("\n").removesuffix("\r"))]
+        else:
+            rows = list(_parse(text, unnamed, _position(diff, start)))
+        return diff_lines([row._replace(text=show(row.text)) for row in rows], width, digits)
+
+    for text in stretches(diff):
+        yield partial(lay_out, start, text), text
+        start += len(text)
 
 
 def diff_lines(rows: Sequence[Row], width: int, digits: int = 0) -> list[Line]:
@@ -33,7 +64,7 @@ def diff_lines(rows: Sequence[Row], width: int, digits: int = 0) -> list[Line]:
         if kind in _STYLES:
             style = _STYLES[kind]
             wrapped = wrap_line(split_lines([(text, style)])[0], width - digits - 3, words=False)
-            lines += indent(indent(wrapped, (f"{kind} ", style)), (f"{number:>{digits}} ", DIM))
+            lines += indent(indent(wrapped, (f"{kind} ", style), margin=False), (f"{number or '':>{digits}} ", DIM))
         elif kind == "gap":
             lines += wrap([(glyphs().ellipsis.rjust(digits), DIM)], width)
         else:
@@ -41,10 +72,40 @@ def diff_lines(rows: Sequence[Row], width: int, digits: int = 0) -> list[Line]:
     return lines
 
 
-def _parse(diff: str) -> Iterator[Row]:
-    old = new = old_left = new_left = hunks = 0
+def _unnamed(diff: str, title: str) -> str:
+    """A lone file goes unnamed if the title above it says the same."""
+    return title if diff.count("\n+++ b/") <= 1 else ""
+
+
+def _numbers(hunk: re.Match[str]) -> list[int]:
+    return [int(number or 1) for number in hunk.groups()]
+
+
+def _last_number(hunk: re.Match[str]) -> int:
+    old, old_count, new, new_count = _numbers(hunk)
+    return max(old + old_count, new + new_count) - 1
+
+
+def _position(diff: str, start: int) -> Position:
+    """Where a parse of all that lies before `start` would stand."""
+    hunk = _HUNK.match(diff, diff.rfind("\n@@ -", 0, start) + 1, start)
+    if hunk is None:
+        return Position()
+    old, old_left, new, new_left = _numbers(hunk)
+    lines, added, removed, notes, files = (
+        diff.count(f"\n{sign}", hunk.end(), end)
+        for sign, end in (("", start - 1), ("+", start), ("-", start), ("\\", start), ("+++ ", start))
+    )
+    old_read, new_read = lines - notes - added, lines - notes - removed
+    in_next_file = files and old_read > old_left
+    return Position(old + old_read, old_left - old_read, new + new_read, new_left - new_read, int(not in_next_file))
+
+
+def _parse(diff: str, unnamed: str, position: Position = Position()) -> Iterator[Row]:  # noqa: B008
+    old, old_left, new, new_left, hunks = position
     old_name = ""
-    for line in diff.replace("\r\n", "\n").removesuffix("\n").split("\n"):
+    for match in _LINE.finditer(diff):
+        line = match[0].removesuffix("\r\n").removesuffix("\n")
         sign = line[:1] or " "
         # Counting is the only way to tell a removed "-- comment" from the next file's header.
         if (old_left > 0 or new_left > 0) and sign in _STYLES:
@@ -54,7 +115,7 @@ def _parse(diff: str) -> Iterator[Row]:
             if sign != "-":
                 new, new_left = new + 1, new_left - 1
         elif hunk := _HUNK.match(line):
-            old, old_left, new, new_left = (int(number or 1) for number in hunk.groups())
+            old, old_left, new, new_left = _numbers(hunk)
             if hunks:
                 yield Row("gap")
             hunks += 1
@@ -62,7 +123,8 @@ def _parse(diff: str) -> Iterator[Row]:
             old_name = line[4:].removeprefix("a/")
         elif line.startswith("+++ "):
             hunks = 0
-            yield Row("file", _file_heading(old_name, line[4:].removeprefix("b/")))
+            if (heading := _file_heading(old_name, line[4:].removeprefix("b/"))) != unnamed:
+                yield Row("file", heading)
         elif line:
             yield Row("note", line)
 
@@ -70,4 +132,4 @@ def _parse(diff: str) -> Iterator[Row]:
 def _file_heading(old: str, new: str) -> str:
     if new == "/dev/null":
         return f"{old} (deleted)"
-    return new if old in (new, "/dev/null") else f"{new} (was {old})"
+    return new if old in (new, "/dev/null", "") else f"{new} (was {old})"

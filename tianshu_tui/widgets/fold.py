@@ -13,7 +13,7 @@ from tianshu_tui.protocol.events import (
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, KEY, PLAIN, TONES, WARNING
 from tianshu_tui.widgets.answer import Answer
-from tianshu_tui.widgets.blocks import Block, Said, Thought
+from tianshu_tui.widgets.blocks import Block, Report, Said, Summary, Thought
 from tianshu_tui.widgets.cards import TodoCard, ToolCard, Welcome
 
 _CUT_SHORT = {
@@ -60,7 +60,7 @@ class Fold:
             case Announced():
                 self._announce(event)
             case Compacted():
-                self._announce(Announced(event.headline))
+                self.blocks.append(Summary(event.headline, event.summary))
             case SessionOpened(_, folder, history):
                 self._thought, self._answer, self._echo, self._running = None, None, None, {}
                 self.blocks = [Welcome(folder)]
@@ -143,6 +143,7 @@ class Fold:
             "warning": ((glyphs().warning, WARNING), WARNING),
             "error": ((glyphs().error, BAD), BAD),
         }[news.level]
-        block = Said(news.text, glyph, style, [style + TONES[tone] for tone in news.tones])
+        kind = Report if news.level == "output" else Said
+        block = kind(news.text, glyph, style, [style + TONES[tone] for tone in news.tones])
         block.spaced = not self.blocks or self.blocks[-1] is not self._echo
         self.blocks.append(block)

@@ -20,6 +20,30 @@ _IDEOGRAPH = "\u2e80-\u9fff\uac00-\ud7af\uff00-\uffef"
 _WORD = f"(?:[{_IDEOGRAPH}]|[^ {_IDEOGRAPH}]+)[，。、；：！？）」』》]* *| +"
 
 
+_STRETCH = re.compile(r"(?:.{0,999}\n){1,40}|.{2000}[^ \n]{0,200} ?\n?|.+\n?")
+
+
+class Margin(Segment):
+    """Drawn beside the text, and so left out of a copy."""
+
+    __slots__ = ()
+
+
+class Wrapped(Segment):
+    """Empty. It starts a row that goes on from the one above."""
+
+    __slots__ = ()
+
+
+class WrappedAtSpace(Wrapped):
+    __slots__ = ()
+
+
+def stretches(text: str) -> list[str]:
+    """The text in parts, each of which is quick to lay out."""
+    return _STRETCH.findall(text)
+
+
 def width_of(line: Line) -> int:
     return sum(cell_len(segment.text) for segment in line)
 
@@ -47,11 +71,26 @@ def wrap_line(line: Line, width: int, *, words: bool = True) -> list[Line]:
     if cell_len(text) <= width:
         return [line]
     rows = _word_rows(text, width) if words else chop_cells(text, width)
-    wrapped, start = [], 0
+    wrapped: list[Line] = []
+    start = 0
     for row in rows:
-        wrapped.append(_slice(line, start, start + len(row.rstrip(" ") if words else row)))
+        kind = WrappedAtSpace if words and text[start - 1] == " " else Wrapped
+        mark: Line = [kind("", PLAIN)] if start else []
+        wrapped.append(mark + _slice(line, start, start + len(row.rstrip(" ") if words else row)))
         start += len(row)
     return wrapped
+
+
+def wrap_columns(span: Span, width: int) -> list[Line]:
+    """A line of a plain table, whose last column wraps within itself."""
+    text, style = inert(span[0]), span[1]
+    columns = re.fullmatch(r"(.*\S {2,})(\S.*)", text) if cell_len(text) > width else None
+    if columns is None:
+        return wrap([span], width)
+    if (room := width - cell_len(columns[1])) >= 24:
+        return indent(wrap([(columns[2], style)], room), (columns[1], style), margin=False)
+    below = wrap([(columns[2], style)], width - 4)
+    return wrap([(columns[1].rstrip(), style)], width) + indent(below, (TAB, PLAIN), margin=False)
 
 
 def clip(spans: Iterable[Span], width: int) -> Line:
@@ -66,6 +105,8 @@ def clip(spans: Iterable[Span], width: int) -> Line:
 
 def shorten(text: str, width: int) -> str:
     """One line, cut in the middle, since both ends of a path or a command tell something."""
+    if len(text) > 4_000:
+        text = text[:2_000] + text[-2_000:]
     text = " ".join(inert(text).split())
     if cell_len(text) <= width:
         return text
@@ -74,9 +115,10 @@ def shorten(text: str, width: int) -> str:
     return set_cell_size(text, room - room // 2).rstrip() + glyphs().ellipsis + tail
 
 
-def indent(lines: Iterable[Line], first: Span, rest: Span | None = None) -> list[Line]:
+def indent(lines: Iterable[Line], first: Span, rest: Span | None = None, *, margin: bool = True) -> list[Line]:
     """Puts `first` before the first line, and `rest`, or else as many spaces, before the others."""
-    head, others = Segment(*first), Segment(*(rest or (" " * cell_len(first[0]), PLAIN)))
+    kind = Margin if margin else Segment
+    head, others = kind(*first), kind(*(rest or (" " * cell_len(first[0]), PLAIN)))
     return [[others if number else head, *line] for number, line in enumerate(lines)]
 
 

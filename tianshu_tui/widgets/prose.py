@@ -12,7 +12,7 @@ from tianshu_tui.protocol.text import inert
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BOLD, DIM, HEADING, ITALIC, LINK, PLAIN, STRUCK
 from tianshu_tui.widgets.code import code_block
-from tianshu_tui.widgets.lines import Line, Span, indent, split_lines, width_of, wrap
+from tianshu_tui.widgets.lines import Line, Span, Wrapped, indent, split_lines, width_of, wrap
 
 NARROWEST_NESTING = 12
 NARROWEST_COLUMN = 8
@@ -24,6 +24,12 @@ _EMPHASIS = {"strong": BOLD, "em": ITALIC, "s": STRUCK}
 
 def prose(source: str, width: int) -> list[Line]:
     return _blocks(Node(_PARSER.parse(inert(source))).children, width)
+
+
+def table_part(source: str, samples: int, with_head: bool, width: int) -> list[Line]:
+    """Some rows of a long table. The first `samples` below its head only set the columns' widths."""
+    table = Node(_PARSER.parse(inert(source))).children[0]
+    return _table(table, width, samples, with_head) if table.type == "table" else prose(source, width)
 
 
 def _blocks(nodes: Sequence[Node], width: int, *, tight: bool = False) -> list[Line]:
@@ -50,7 +56,7 @@ def _block(node: Node, width: int) -> list[Line]:
         case "fence" | "code_block":
             return code_block(node.content.removesuffix("\n"), node.info.strip().partition(" ")[0], width)
         case "table":
-            return _table([row.children for section in node.children for row in section.children], width)
+            return _table(node, width)
         case "hr":
             return [[Segment(glyphs().rule * width, DIM)]]
         case _:
@@ -61,7 +67,7 @@ def _nested(node: Node, width: int, first: Span, rest: Span | None) -> list[Line
     tight = any(child.type == "paragraph" and child.hidden for child in node.children)
     if width - len(first[0]) < NARROWEST_NESTING:
         return wrap([first], width) + _blocks(node.children, width, tight=tight)
-    return indent(_blocks(node.children, width - len(first[0]), tight=tight) or [[]], first, rest)
+    return indent(_blocks(node.children, width - len(first[0]), tight=tight) or [[]], first, rest, margin=bool(rest))
 
 
 def _inline(parent: Node, style: Style) -> Iterator[Span]:
@@ -81,17 +87,20 @@ def _inline(parent: Node, style: Style) -> Iterator[Span]:
                 yield from _inline(node, style + _EMPHASIS.get(kind, PLAIN))
 
 
-def _table(rows: list[list[Node]], width: int) -> list[Line]:
+def _table(table: Node, width: int, samples: int = 0, with_head: bool = True) -> list[Line]:
+    rows = [row.children for section in table.children for row in section.children]
     cells = [[list(_inline(cell, PLAIN if number else BOLD)) for cell in row] for number, row in enumerate(rows)]
-    wanted = [max(2, *(width_of(split_lines(cell)[0]) for cell in column)) for column in zip(*cells, strict=True)]
+    measured = zip(*cells[: samples + 1 if samples else None], strict=True)
+    wanted = [max(2, *(width_of(split_lines(cell)[0]) for cell in column)) for column in measured]
+    del cells[1 : samples + 1]
     widths = _column_widths(wanted, width - 3 * (len(wanted) - 1))
     if any(given < min(asked, NARROWEST_COLUMN) for given, asked in zip(widths, wanted, strict=True)):
-        return _records(cells, width)
+        return _records(cells, width)[with_head:]
     alignments = [str(cell.attrs.get("style", "")) for cell in rows[0]]
     head, *body = (_table_row(row, widths, alignments) for row in cells)
     rule = glyphs().rule
     divider = [Segment(f"{rule}{glyphs().crossing}{rule}".join(rule * size for size in widths), DIM)]
-    return [*head, divider, *(line for row in body for line in row)]
+    return [*([*head, divider] if with_head else []), *(line for row in body for line in row)]
 
 
 def _column_widths(wanted: list[int], room: int) -> list[int]:
@@ -109,7 +118,8 @@ def _table_row(cells: list[list[Span]], widths: list[int], alignments: list[str]
         for part, size, alignment in zip(parts, widths, alignments, strict=True):
             spare = size - width_of(part or [])
             left = {"text-align:right": spare, "text-align:center": spare // 2}.get(alignment, 0)
-            line += [Segment(f" {glyphs().bar} ", DIM), Segment(" " * left, PLAIN), *(part or [])]
+            line += [Segment(f" {glyphs().bar} ", DIM), Segment(" " * left, PLAIN)]
+            line += [segment for segment in part or [] if not isinstance(segment, Wrapped)]
             line.append(Segment(" " * (spare - left), PLAIN))
         yield line[1:]
 
@@ -122,4 +132,4 @@ def _records(cells: list[list[list[Span]]], width: int) -> list[Line]:
         lines.append([])
         for name, value in zip(head, row, strict=True):
             lines += wrap([*name, (": ", DIM), *value], width)
-    return lines[1:]
+    return lines

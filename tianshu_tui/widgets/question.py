@@ -5,9 +5,10 @@ from textual import events
 from tianshu_tui.protocol.events import QuestionAsked
 from tianshu_tui.protocol.ops import Answer
 from tianshu_tui.styles.glyphs import glyphs
-from tianshu_tui.styles.palette import CURSOR, DIM, KEY, PLAIN
+from tianshu_tui.styles.palette import DIM, KEY, PLAIN
 from tianshu_tui.widgets.dialog import Dialog
-from tianshu_tui.widgets.lines import Line, Span, indent, wrap
+from tianshu_tui.widgets.field import Field
+from tianshu_tui.widgets.lines import Line, indent, wrap
 from tianshu_tui.widgets.prompt import PromptBox
 
 NUMBER_KEYS = "123456789"
@@ -21,7 +22,7 @@ class QuestionDialog(Dialog):
         self._question = question
         self._choices = question.choices
         self._can_type = question.typed != "never"
-        self._typed = ""
+        self._field = Field(hidden=question.typed == "hidden")
         if question.default in self._choices:
             self._row = self._choices.index(question.default)
         else:
@@ -37,7 +38,7 @@ class QuestionDialog(Dialog):
     def controls(self, width: int, height: int) -> list[Line]:
         rows = [self._choice_lines(row, width) for row in range(len(self._choices))]
         if self._can_type:
-            rows.append(self._field_lines(width)[-height:])
+            rows.append(self._field_lines(width, height))
         end = max(sum(map(len, rows[: self._row + 1])), height)
         return [[], *[line for row in rows for line in row][end - height : end]]
 
@@ -52,12 +53,10 @@ class QuestionDialog(Dialog):
             self._confirm()
         elif key.key in ("up", "down") and self._choices:
             self._row = (self._row + (1 if key.key == "down" else -1)) % (len(self._choices) + self._can_type)
-        elif key.key in numbered and not (self._in_field and (self._typed or not self._question.default)):
+        elif key.key in numbered and not (self._in_field and (self._field.text or not self._question.default)):
             self.answer(Answer(self.request_id, numbered[key.key]))
-        elif self._can_type and key.key in ("backspace", "ctrl+u"):
-            self._typed = self._typed[:-1] if key.key == "backspace" else ""
-        elif self._can_type and key.is_printable and key.character:
-            self._type(key.character)
+        elif self._can_type and self._field.press(key):
+            self._row = len(self._choices)
         else:
             return False
         return True
@@ -65,19 +64,16 @@ class QuestionDialog(Dialog):
     def paste(self, text: str) -> None:
         # Even before it is armed: a pasted key must never land in the draft.
         if self._can_type:
-            self._type(" ".join(text.splitlines()))
+            self._field.write(text)
+            self._row = len(self._choices)
         else:
             super().paste(text)
 
     def cancel(self) -> None:
         self.answer(Answer(self.request_id, None))
 
-    def _type(self, text: str) -> None:
-        self._typed += text
-        self._row = len(self._choices)
-
     def _confirm(self) -> None:
-        text = self._typed.strip() or self._question.default if self._in_field else self._choices[self._row]
+        text = self._field.text.strip() or self._question.default if self._in_field else self._choices[self._row]
         if text or not self._choices:
             self.answer(Answer(self.request_id, text))
 
@@ -86,15 +82,11 @@ class QuestionDialog(Dialog):
         lines = wrap([(self._choices[row], KEY if current else PLAIN)], width - 4)
         return self._pointed(indent(lines, (f"{NUMBER_KEYS[row : row + 1]:1} ", KEY if current else DIM)), current)
 
-    def _field_lines(self, width: int) -> list[Line]:
-        hidden = self._question.typed == "hidden"
-        spans: list[Span] = [("*" * len(self._typed) if hidden else self._typed, PLAIN)]
-        if self._in_field:
-            spans.append(("\N{NO-BREAK SPACE}", CURSOR))
-        if not self._typed:
-            default = "" if hidden or self._question.default in self._choices else self._question.default
-            spans.append((default or ("or type an answer" if self._choices else ""), DIM))
-        return self._pointed(wrap(spans, width - 2), self._in_field)
+    def _field_lines(self, width: int, height: int) -> list[Line]:
+        question = self._question
+        default = "" if question.typed == "hidden" or question.default in self._choices else question.default
+        placeholder = default or ("or type an answer" if self._choices else "")
+        return self._pointed(self._field.lines(width - 2, height, placeholder, active=self._in_field), self._in_field)
 
     def _pointed(self, lines: list[Line], current: bool) -> list[Line]:
         return indent(lines, (f"{glyphs().pointer if current else ' '} ", KEY))

@@ -1,19 +1,27 @@
 """The conversation, as one view that lays out only what it shows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from rich.segment import Segment
 from textual import events
 from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
 
-from tianshu_tui.widgets.blocks import Piece
+from tianshu_tui.protocol.text import counted, inert
+from tianshu_tui.styles.palette import ACCENT, PLAIN, SELECTED
+from tianshu_tui.widgets.answer import Answer
+from tianshu_tui.widgets.blocks import Block, Piece
 from tianshu_tui.widgets.fold import Fold
 from tianshu_tui.widgets.painted import BLANK, Painted
 
+if TYPE_CHECKING:
+    from tianshu_tui.widgets.selection import Selection
+
 WHEEL_LINES = 3
+NOTE_SECONDS = 2.0
 PIECES_KEPT = 500
 
 
@@ -21,6 +29,9 @@ class Place(NamedTuple):
     block: int
     piece: int
     line: int
+
+
+Row = tuple[Place, Strip]
 
 
 class Transcript(Painted):
@@ -34,13 +45,72 @@ class Transcript(Painted):
         self.fold = Fold()
         self._top: Place | None = None
         self._laid_out: dict[Piece, None] = {}  # Least recently seen first.
+        self.in_sight: list[Row] = []
+        self.mark: Callable[[list[Row]], list[Row]] | None = None  # Shows what is selected or found by key.
+        self._selection: Selection | None = None
+        self._all_expanded = False
+        self._expanded: dict[Block, bool] = {}  # The exceptions.
+        self._note = ""
 
     @property
     def follows(self) -> bool:
         return self._top is None
 
+    @property
+    def has_selection(self) -> bool:
+        return self._selection is not None and self._selection.start != self._selection.end
+
+    def unselect(self) -> None:
+        self._hang_from(self._top)
+
+    def copy_last_answer(self) -> None:
+        answers = (block.source for block in reversed(self.fold.blocks) if isinstance(block, Answer))
+        if text := next(answers, "").strip():
+            self.copy(text)
+        else:
+            self.tell("There is no answer to copy")
+
     def follow(self) -> None:
-        self._top = None
+        self._top = self._selection = None
+
+    def pieces_of(self, index: int) -> Sequence[Piece]:
+        block = self.fold.blocks[index]
+        block.expand(self._expanded.get(block, self._all_expanded))
+        return block.pieces
+
+    def set_expanded(self, index: int, expanded: bool) -> None:
+        """What is above the block stays where it is."""
+        self._expanded[self.fold.blocks[index]] = expanded
+        top = self.in_sight[0][0] if self.in_sight else None
+        self._hang_from(Place(index, 0, 0) if top and top.block == index else top)
+
+    def toggle_all(self) -> None:
+        self._all_expanded, self._expanded = not self._all_expanded, {}
+        self._hang_from(self._top and Place(self._top.block, 0, 0))
+
+    def reveal(self, place: Place) -> None:
+        """Scrolls only if the place is out of sight, and then leaves some of what leads up to it."""
+        top = self._top
+        if place not in dict(self.draw_rows()[:-1]):
+            top = [place, *(above for above, _ in islice(self._lines_above(place), self.size.height // 3))][-1]
+        self._hang_from(top)
+
+    def copy(self, text: str) -> None:
+        self.app.copy_to_clipboard(inert(text))
+        lines = text.rstrip("\n").count("\n") + 1
+        self.tell(f"Copied {counted(lines, 'line') if lines > 1 else counted(len(text), 'character')}")
+
+    def tell(self, note: str) -> None:
+        """For a moment, in the bottom corner."""
+
+        def withdraw() -> None:
+            if self._note is note:
+                self._note = ""
+                self.paint()
+
+        self._note = note
+        self.set_timer(NOTE_SECONDS, withdraw)
+        self.paint()
 
     def forget_layout(self) -> None:
         for piece in self._laid_out:
@@ -67,6 +137,39 @@ class Transcript(Painted):
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
         self.scroll_lines(WHEEL_LINES)
 
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        from tianshu_tui.widgets.selection import Selection
+
+        if event.button == 1 and self.in_sight:
+            self._selection = Selection(self._spot(event))
+            self.capture_mouse()
+            self.paint()
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self._selection and self.app.mouse_captured is self:
+            if not 0 < event.y < self.size.height:
+                self.scroll_lines(1 if event.y > 0 else -1)
+            self._selection.end = self._spot(event)
+            self.paint()
+
+    def on_mouse_up(self) -> None:
+        self.release_mouse()
+        if (selection := self._selection) is None:
+            return
+        if self.has_selection:
+            if text := selection.text(self._lines_from(selection.first_place)):
+                self.copy(text)
+        elif (index := selection.first_place.block) < len(self.fold.blocks) and self.fold.blocks[index].folds:
+            self.set_expanded(index, not self.fold.blocks[index].expanded)
+
+    def on_click(self, event: events.Click) -> None:
+        if event.chain > 1 and self._selection and (strip := dict(self.in_sight).get(self._selection.first_place)):
+            self._selection.widen(strip, whole_line=event.chain > 2)
+            self.on_mouse_up()
+
+    def on_resize(self) -> None:
+        self._selection = None
+
     def resize_to(self, height: int) -> None:
         self.refresh()
 
@@ -77,34 +180,54 @@ class Transcript(Painted):
         return super().render_lines(crop)
 
     def draw(self, width: int) -> list[Strip]:
+        rows = self.in_sight = self.draw_rows()
+        if self.mark:
+            rows = self.mark(rows)
+        if self._selection:
+            rows = self._selection.mark(rows)
+        strips = [BLANK] * (self.size.height - len(rows)) + [strip for _, strip in rows]
+        if self._note and strips:
+            left = strips[-1].adjust_cell_length(max(width - len(self._note) - 3, 0), PLAIN)
+            strips[-1] = Strip([*left, Segment(f" {self._note} ", ACCENT + SELECTED)])
+        return strips
+
+    def draw_rows(self) -> list[Row]:
         height = self.size.height
         if self._top is not None:
-            rows = [strip for _, strip in islice(self._lines_from(self._top), height)]
-            if len(rows) == height:
-                return rows
-            self.follow()
-        rows = [strip for _, strip in islice(self._lines_above(None), height)]
-        return [BLANK] * (height - len(rows)) + rows[::-1]
+            rows = list(islice(self._lines_from(self._top), height + 1))
+            if len(rows) > height:
+                return rows[:height]
+            self._top = None
+        return list(islice(self._lines_above(None), height))[::-1]
 
-    def _lines_from(self, place: Place) -> Iterator[tuple[Place, Strip]]:
+    def _hang_from(self, top: Place | None) -> None:
+        self._top, self._selection = top, None
+        self.paint()
+        self.post_message(self.Scrolled())
+
+    def _spot(self, event: events.MouseEvent) -> tuple[Place, int]:
+        row = event.y - self.size.height + len(self.in_sight)
+        return self.in_sight[max(min(row, len(self.in_sight) - 1), 0)][0], max(event.x, 0)
+
+    def _lines_from(self, place: Place) -> Iterator[Row]:
         for block in range(place.block, len(self.fold.blocks)):
-            pieces = self.fold.blocks[block].pieces
+            pieces = self.pieces_of(block)
             for piece in range(place.piece if block == place.block else 0, len(pieces)):
-                strips = self._strips(pieces[piece])
+                strips = self.strips_of(pieces[piece])
                 for line in range(place.line if (block, piece) == place[:2] else 0, len(strips)):
                     yield Place(block, piece, line), strips[line]
 
-    def _lines_above(self, place: Place | None) -> Iterator[tuple[Place, Strip]]:
+    def _lines_above(self, place: Place | None) -> Iterator[Row]:
         """Nearest first; from the tail if there is no place."""
         place = place or Place(len(self.fold.blocks), 0, 0)
         for block in reversed(range(min(place.block + 1, len(self.fold.blocks)))):
-            pieces = self.fold.blocks[block].pieces
+            pieces = self.pieces_of(block)
             for piece in reversed(range(len(pieces))[: place.piece + 1 if block == place.block else None]):
-                strips = self._strips(pieces[piece])
+                strips = self.strips_of(pieces[piece])
                 for line in reversed(range(len(strips))[: place.line if (block, piece) == place[:2] else None]):
                     yield Place(block, piece, line), strips[line]
 
-    def _strips(self, piece: Piece) -> list[Strip]:
+    def strips_of(self, piece: Piece) -> list[Strip]:
         self._laid_out.pop(piece, None)
         self._laid_out[piece] = None
         if len(self._laid_out) > PIECES_KEPT:

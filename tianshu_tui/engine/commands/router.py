@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from tianshu_tui.engine.commands import (
+    appearance,
     cockpit,
     context,
     git,
@@ -84,6 +85,7 @@ _COMMANDS = {
         *terminal.COMMANDS,
         *rewind.COMMANDS,
         *git.COMMANDS,
+        *appearance.COMMANDS,
         *sessions.COMMANDS,
     )
 }

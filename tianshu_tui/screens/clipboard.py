@@ -1,0 +1,33 @@
+"""The programs that reach the clipboard where the terminal's own escape sequence does not."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+
+PATIENCE_SECONDS = 3
+
+
+def copy_with_programs(text: str) -> None:
+    """It blocks, so call it in a thread."""
+    for command in _commands():
+        data = text.encode("utf-16" if command == ["clip"] else "utf-8", errors="replace")
+        quiet = subprocess.DEVNULL
+        with suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(command, input=data, stdout=quiet, stderr=quiet, timeout=PATIENCE_SECONDS)
+
+
+def _commands() -> list[list[str]]:
+    # By default tmux ignores a program's escape sequence, but sends its own for a buffer that is loaded with -w.
+    commands = [["tmux", "load-buffer", "-w", "-"]] if os.environ.get("TMUX") else []
+    if os.environ.get("SSH_CONNECTION"):
+        return commands  # This machine's clipboard is not the user's.
+    desktop = (
+        (sys.platform == "darwin", ["pbcopy"]),
+        (sys.platform == "win32", ["clip"]),
+        (os.environ.get("WAYLAND_DISPLAY"), ["wl-copy"]),
+        (os.environ.get("DISPLAY"), ["xclip", "-selection", "clipboard"]),
+        (os.environ.get("DISPLAY"), ["xsel", "--input", "--clipboard"]),
+    )
+    return commands + [command for applies, command in desktop if applies and shutil.which(command[0])][:1]

@@ -1,0 +1,61 @@
+"""The terminal window, where Textual's driver leaves off: the mouse, and a window that closes."""
+
+import os
+import select
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, Any
+
+from textual.driver import Driver
+
+
+class _Output:
+    """Textual's writing thread dies at its first error, and the app then hangs behind it."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self._file = file
+        self.fileno = file.fileno
+
+    def write(self, text: str) -> None:
+        with suppress(OSError):
+            self._file.write(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            self._file.flush()
+
+
+def outlasting_its_terminal(driver: Driver) -> Driver:
+    if file := vars(driver).get("_file"):
+        vars(driver)["_file"] = _Output(file)
+    return driver
+
+
+def capture_mouse(driver: Any, captured: bool) -> None:
+    if hasattr(driver, "_enable_mouse_support"):
+        driver._disable_mouse_support()
+        driver._mouse = captured
+        driver._enable_mouse_support()
+
+
+def when_closed(then: Callable[[], object]) -> None:
+    """SIGHUP goes to the shell, and not every shell passes it on. `then` is called in a thread."""
+
+    def watch() -> None:
+        terminal = select.poll()
+        terminal.register(0, select.POLLHUP)
+        if any(happened & select.POLLHUP for _, happened in terminal.poll()):
+            with suppress(RuntimeError):  # The event loop may have ended already.
+                then()
+
+    if sys.platform == "linux":
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def silence_if_closed() -> None:
+    if not os.isatty(0):
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for descriptor in (1, 2):
+            os.dup2(nowhere, descriptor)

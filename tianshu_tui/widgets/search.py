@@ -1,0 +1,86 @@
+"""Finding text in the transcript: first in the blocks' sources, and only then in the lines of one of them."""
+
+import asyncio
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from time import thread_time
+from typing import NamedTuple
+
+from rich.cells import cell_len
+from textual.strip import Strip
+
+from tianshu_tui.widgets.blocks import Block
+from tianshu_tui.widgets.selection import margin_of
+from tianshu_tui.widgets.transcript import Place, Transcript
+
+SLICE_SECONDS = 0.004
+
+
+class Cells(NamedTuple):
+    line: int
+    start: int
+    end: int
+
+
+class Search:
+    """Matches are numbered from the top. Case counts only if the query has a capital."""
+
+    def __init__(self, query: str) -> None:
+        self._query = query
+        self._exact = query != query.lower()
+        self._blocks: list[int] = []
+        self._before = [0]  # For each of those blocks, the matches above it; at the end, all.
+        # On screen, a line may wrap anywhere within a match.
+        letters = (r"[ \n]" if letter == " " else re.escape(letter) for letter in query)
+        self._pattern = re.compile(r"\n?".join(letters), 0 if self._exact else re.IGNORECASE)
+
+    @property
+    def total(self) -> int:
+        return self._before[-1]
+
+    async def scan(self, blocks: Sequence[Block]) -> None:
+        until = thread_time() + SLICE_SECONDS
+        for index, block in enumerate(blocks):
+            if count := self._count(block.searchable):
+                self._blocks.append(index)
+                self._before.append(self.total + count)
+            if not index % 50 and thread_time() > until:
+                await asyncio.sleep(0)
+                until = thread_time() + SLICE_SECONDS
+
+    def last_up_to(self, block: int) -> int:
+        return (self._before[bisect_right(self._blocks, block)] - 1) % self.total
+
+    def locate(self, number: int, transcript: Transcript) -> tuple[Place, int] | None:
+        """The line and the cell at which a match starts. Its block is unfolded."""
+        entry = bisect_right(self._before, number) - 1
+        block, number = self._blocks[entry], number - self._before[entry]
+        if block >= len(transcript.fold.blocks):  # A stream that was cut off has gone since the scan.
+            return None
+        if transcript.fold.blocks[block].folds:
+            transcript.set_expanded(block, True)
+        pieces = transcript.pieces_of(block)
+        for index, piece in enumerate(pieces):
+            if number < (count := self._count(piece.source)):
+                found = [cells[0] for cells in self.matches(transcript.strips_of(piece))]
+                line, cell, _ = found[min(number, len(found) - 1)] if found else (0, 0, 0)
+                return Place(block, index, line), cell
+            number -= count
+        return Place(block, max(len(pieces) - 1, 0), 0), 0
+
+    def matches(self, strips: Sequence[Strip]) -> Iterator[list[Cells]]:
+        margins = [margin_of(strip) for strip in strips]
+        texts = [strip.crop(margin).text for strip, margin in zip(strips, margins, strict=True)]
+        starts = list(accumulate((len(text) + 1 for text in texts), initial=0))
+
+        def cell(line: int, index: int) -> int:
+            return margins[line] + cell_len(texts[line][: max(index - starts[line], 0)])
+
+        for match in self._pattern.finditer("\n".join(texts)):
+            lines = range(bisect_right(starts, match.start()) - 1, bisect_right(starts, match.end() - 1))
+            yield [Cells(line, cell(line, match.start()), cell(line, match.end())) for line in lines]
+
+    def _count(self, text: str) -> int:
+        return (text if self._exact else text.lower()).count(self._query)
