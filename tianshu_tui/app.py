@@ -25,8 +25,8 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import AppearanceChanged, EngineClosed, Event, SessionOpened
 from tianshu_tui.protocol.ops import Op, Quit
 from tianshu_tui.protocol.seams import Engine
-from tianshu_tui.screens.keyboard import harden_input
 from tianshu_tui.screens import window
+from tianshu_tui.screens.keyboard import harden_input
 from tianshu_tui.screens.session import SessionScreen
 from tianshu_tui.widgets.keys import bound
 
