@@ -3,11 +3,14 @@ import sys
 import threading
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from textual.widgets import TextArea
 
 from tests.support.model import say
 from tianshu_tui.protocol.keys import EDITING
+from tianshu_tui.widgets.pastes import Pastes
 
 LOG = "".join(f"line {number}\n" for number in range(240))
 
@@ -93,12 +96,21 @@ async def test_a_large_paste_is_one_label_until_it_is_sent(sit, model):
         user.presses("backspace", *"Why ")
         await user.until(lambda: user.draft == "Why ")
         user.pastes(LOG.replace("\n", "\r"))
-        await user.sees("[Paste 2: 240 lines]")
+        await user.sees("Why [Paste 1: 240 lines]")
         user.presses("left", ":", "end", "?", "enter")
         await user.sees_the_turn_end("Read.")
         user.presses("up")
-        await user.until(lambda: user.draft.startswith("Why :[Paste "))
+        await user.until(lambda: user.draft == "Why :[Paste 1: 240 lines]?")
     assert model.requests[0].user_texts[-1] == f"Why :{LOG}?"
+
+
+@given(st.lists(st.tuples(st.text("a\n ", max_size=4), st.sampled_from([1, 12, 9_000])), max_size=5))
+def test_a_prompt_that_comes_back_folded_is_sent_again_as_the_same_text(pieces):
+    pastes, texts = Pastes(), [text * times for text, times in pieces]
+    draft = "".join(map(pastes.folded, texts)) + "typed" * 5_000 * (len(pieces) == 5)
+    sent = pastes.unfolded(draft).strip()
+    assert sent.startswith("".join(texts).strip())
+    assert pastes.unfolded(pastes.refolded(sent)) == sent
 
 
 async def test_a_dropped_image_becomes_a_label_and_reaches_the_model(sit, model, home, configure):
@@ -176,6 +188,7 @@ async def test_rebound_keys_work_and_the_guide_shows_them(sit, model, configure)
     model.will(say("Sent."))
     async with sit() as user:
         await user.sees("keys.editor")
+        await user.sees("f9 mode")
         user.presses("?")
         await user.until(lambda: any("f9" in line and "permission mode" in line for line in user.screen.split("\n")))
         user.presses("escape", "shift+tab", "f9", "a", "enter", "b", "ctrl+s")

@@ -12,6 +12,7 @@ from textual.binding import BindingType
 from textual.screen import Screen
 from textual.widget import Widget
 
+from tianshu_tui.protocol.drafting import PromptOpened
 from tianshu_tui.protocol.events import (
     ApprovalRequested,
     BecameIdle,
@@ -138,6 +139,8 @@ class SessionScreen(Screen[None], inherit_bindings=False):
                 self._close_request(request_id)
             case PromptReturned(text):
                 self.prompt.take_back(text)
+            case PromptOpened(keys=rebound) if rebound:
+                self.transcript.forget_layout()  # Its hints name keys.
             case BecameIdle():
                 self._paint()  # A turn's last words do not wait for the clock.
             case SessionOpened():

@@ -166,9 +166,9 @@ class Welcome(Block):
         words: list[list[Span]] = [
             [("Tianshu", BOLD), (f" {__version__}", DIM)],
             [(shorten(_from_home(self.source), room), PLAIN)],
-            [("/help", ACCENT), (" commands  ", DIM), ("shift+tab", ACCENT), (" mode  ", DIM)],
+            [("/help", ACCENT), (" commands  ", DIM), (hint("cycleMode"), ACCENT), (" mode  ", DIM)],
         ]
-        words[-1] += [("ctrl+j", ACCENT), (" new line", DIM)]
+        words[-1] += [(hint("newLine"), ACCENT), (" new line", DIM)]
         return [stars + clip(row, room) for stars, row in zip(sky, words, strict=True)]
 
 

@@ -7,6 +7,7 @@ from tianshu_tui.protocol.text import counted
 
 FOLDED_LINES = 10
 FOLDED_CHARACTERS = 1_000
+LONGEST_DRAFT = 20_000  # Any more would slow each key down.
 LABEL = re.compile(rf"\[Paste \d+: [\d,]+ \w+\]|{IMAGE_LABEL.pattern}")
 
 
@@ -20,6 +21,8 @@ class Pastes:
         lines = text.rstrip("\n").count("\n") + 1
         if lines <= FOLDED_LINES and len(text) <= FOLDED_CHARACTERS:
             return text
+        if known := next((label for label, pasted in self._texts.items() if pasted == text), None):
+            return known
         size = counted(lines, "line") if lines > 1 else counted(len(text), "character")
         label = f"[Paste {len(self._texts) + 1}: {size}]"
         self._texts[label] = text
@@ -30,7 +33,7 @@ class Pastes:
 
     def refolded(self, text: str) -> str:
         """For a prompt that comes back. Sending has stripped its ends."""
-        for label, pasted in sorted(self._texts.items(), key=lambda pair: -len(pair[1])):
-            if pasted.strip():
-                text = text.replace(pasted, label).replace(pasted.strip(), label)
-        return text if len(text) <= 20 * FOLDED_CHARACTERS else self.folded(text)
+        for pasted in sorted(self._texts.values(), key=len, reverse=True):
+            if found := next((form for form in (pasted, pasted.strip()) if form in text), None):
+                text = text.replace(found, self.folded(found))
+        return text if len(text) <= LONGEST_DRAFT else self.folded(self.unfolded(text))
