@@ -38,7 +38,7 @@ async def test_an_added_folder_counts_as_the_project_until_it_is_removed(start, 
     assert (await turn(user, call("write_file", path="../my lib/c", content=""))).status == "refused"
 
 
-async def test_a_session_grant_is_listed_can_be_taken_back_and_is_never_saved(model, start, configure):
+async def test_a_session_grant_is_listed_can_be_taken_back_and_is_never_saved(model, start, configure, home):
     configure(permissions={"ask": ["grep"]})
     model.will(WRITE, say("Done."), call("write_file", path="b", content=""), say("Done."))
     (user := start(Mode.DEFAULT, deny=("job",))).types("Write")
@@ -46,12 +46,10 @@ async def test_a_session_grant_is_listed_can_be_taken_back_and_is_never_saved(mo
     await user.waits()
 
     await user.asks("/permission")
-    rows = [line.split()[:3] for line in user.saw(Announced)[-1].text.splitlines()[:3]]
-    assert [rows[0], rows[1][:2], rows[2]] == [
-        ["deny", "job", "--deny"],
-        ["ask", "grep"],
-        ["allow", "edit_file(**)", "for"],
-    ]
+    assert user.saw(Announced)[-1].text.startswith(
+        f"From the command line:\n  deny  job\nFrom {home}/.tianshu/config.json:\n  ask  grep\n"
+        "From this session's approvals:\n  allow  edit_file(**)\n"
+    )
     await (other := start()).asks("/permission")
     assert "edit_file" not in other.announcements
 
@@ -68,7 +66,7 @@ async def test_a_session_grant_is_listed_can_be_taken_back_and_is_never_saved(mo
         ("deny bash(rm", "not a permission rule"),
         ("add-dir nowhere", "not a folder"),
         ("remove grep", "There is no rule"),
-        ("remove job", "comes from --deny"),
+        ("remove job", "comes from the command line"),
         ("allow bash(curl -H sk-scripted-0123456789abcdef:*)", "holds a secret"),
     ],
 )

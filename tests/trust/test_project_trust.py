@@ -41,6 +41,7 @@ async def test_a_clone_gets_nothing_until_the_user_has_seen_exactly_what_it_asks
     assert theirs.requests == model.requests == [] and question.default == "Go on without them"
     await user.waits()
 
+    assert question.question.startswith("This project brings 4 settings (provider, permissions, cost, agent).")
     assert question.question.split("\n\n")[1].splitlines() == [
         ".tianshu/config.json:",
         f'  provider.providers.scripted.baseUrl = "{theirs.url}"',

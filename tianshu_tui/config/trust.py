@@ -27,10 +27,14 @@ class Claims:
         return [line for key, value in self.wanted.items() for line in _lines(key, value)]
 
     @property
+    def topics(self) -> str:
+        return ", ".join(self.wanted)
+
+    @property
     def skipped(self) -> str:
         """The notice for a run in which they do nothing."""
         return (
-            f"{self.file}: skipped its {', '.join(self.wanted)} settings, which you have not trusted. "
+            f"{self.file}: skipped its {self.topics} settings, which you have not trusted. "
             "/trust shows them; --trust accepts them for one run."
         )
 

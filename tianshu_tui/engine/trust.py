@@ -7,10 +7,11 @@ from tianshu_tui.config.settings import Config, load_config
 from tianshu_tui.config.trust import Claims, save_verdict, verdict_on
 from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.text import counted
 
 _DECLINE, _ACCEPT = "Go on without them", "Trust them"
 _STAKES = (
-    "They can send your code and your keys elsewhere, spend your money, or let actions run unasked. "
+    "Such settings can send your code and your keys elsewhere, spend your money, or let actions run unasked. "
     "Trust them only if you trust their author. Any change asks again."
 )
 
@@ -32,7 +33,9 @@ async def trusted_config(paths: Paths, options: Options, asker: Asker) -> Config
 async def review(files: Sequence[Claims], paths: Paths, asker: Asker) -> bool | None:
     """A dismissed question decides nothing."""
     listings = ("\n  ".join([f"{claims.file.relative_to(paths.project)}:", *claims.lines]) for claims in files)
-    question = "\n\n".join([f"This project brings settings of its own. {_STAKES}", *listings])
+    # First, because a long listing may push its worst line out of view.
+    overview = "; ".join(f"{counted(len(claims.lines), 'setting')} ({claims.topics})" for claims in files)
+    question = "\n\n".join([f"This project brings {overview}. {_STAKES}", *listings])
     if (answer := await asker.ask(question, (_DECLINE, _ACCEPT), default=_DECLINE)) is None:
         return None
     save_verdict(files, paths, accepted=answer == _ACCEPT)

@@ -15,7 +15,7 @@ from tianshu_tui.policy.rules import Rule
 from tianshu_tui.protocol.errors import TianshuError
 
 _KINDS = ("deny", "ask", "allow")
-_SAVED = "saved for this project"
+_SAVED = "/permission"
 _ACTIONS = {
     "list": "the rules and folders",
     "allow": "RULE: run it without asking",
@@ -31,7 +31,7 @@ async def _permission(bench: Workbench, arguments: str) -> None:
     services = bench.services
     verb, *rest = arguments.split(maxsplit=1) or ["list"]
     if verb == "list" and not rest:
-        bench.say(f"{table(list(_rows(services))) or 'There are no rules or extra folders.'}\n\n{_USAGE}")
+        bench.say(f"{_listing(services) or 'There are no rules or extra folders.'}\n\n{_USAGE}")
         return
     if not rest or verb not in (*_KINDS, "add-dir", "remove"):
         raise TianshuError(f"Write one of these: {_USAGE}.")
@@ -48,16 +48,23 @@ async def _permission(bench: Workbench, arguments: str) -> None:
     bench.say(outcome)
 
 
+def _listing(services: Services) -> str:
+    by_source: dict[str, list[tuple[str, str]]] = {}
+    for kind, subject, source in _rows(services):
+        by_source.setdefault(source, []).append((f"  {kind}", subject))
+    return "\n".join(f"From {source}:\n{table(rows)}" for source, rows in by_source.items())
+
+
 def _rows(services: Services) -> Iterator[tuple[str, str, str]]:
     state, options = read_project_state(services.paths), services.options
     yield from (("folder", folder, _SAVED) for folder in state.folders)
-    yield from (("folder", str(folder.resolve()), "--add-dir") for folder in options.add_dirs)
+    yield from (("folder", str(folder.resolve()), "the command line") for folder in options.add_dirs)
     for kind in _KINDS:
         yield from ((kind, rule, _SAVED) for rule in getattr(state, kind))
-        yield from ((kind, rule, f"--{kind}") for rule in getattr(options, kind, ()))
+        yield from ((kind, rule, "the command line") for rule in getattr(options, kind, ()))
         for file, lists in services.config.rule_files.items():
             yield from ((kind, rule, str(file)) for rule in getattr(lists, kind))
-    yield from (("allow", str(rule), "for this session") for rule in services.permissions.granted.allow)
+    yield from (("allow", str(rule), "this session's approvals") for rule in services.permissions.granted.allow)
 
 
 def _actions(bench: Workbench) -> dict[str, str]:
@@ -71,7 +78,7 @@ def _add_rule(kind: str, text: str, state: ProjectState, services: Services) -> 
     rule = str(Rule.parse(text))
     _forget(rule, state)
     getattr(state, kind).append(rule)
-    return f"{kind} {rule}: {_SAVED}."
+    return f"Saved for this project: {kind} {rule}"
 
 
 def _add_folder(text: str, state: ProjectState, services: Services) -> str:
