@@ -72,3 +72,15 @@ async def test_a_vendor_with_regions_is_asked_for_one_and_leaving_saves_nothing(
 
     assert "tianshu config" in (await user.sees(EngineClosed)).error
     assert len(regions.choices) > 1 and not (home / ".tianshu/config.json").exists()
+
+
+async def test_without_git_set_up_says_what_it_would_add(start, server, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    user = start()
+    user.types("Hi")
+
+    for answer in ("More", "Another server", server.url, "sk-typed"):
+        await user.answers(answer)
+    await user.waits()
+
+    assert "With git, it also restores what commands change" in user.announcements

@@ -30,6 +30,7 @@ class Repository:
     def __init__(self, folder: Path, work_tree: Path | None = None) -> None:
         self.folder = folder
         self.stopped = False
+        self.added = 0  # Bytes, since they were last counted.
         self._work_tree = work_tree
         self._running: set[subprocess.Popen[bytes]] = set()
 
@@ -87,6 +88,8 @@ class Repository:
                 os.replace(stage(path, packed, PRIVATE_FILE), path)
             else:
                 write_unsynced(path, packed)
+            self.added += len(packed)
+            os.utime(self.folder)  # The stores that were used longest ago are dropped first.
         return blob
 
     def read(self, blobs: Collection[str]) -> dict[str, bytes]:
@@ -106,7 +109,10 @@ class Repository:
     def copy_to(self, other: "Repository", blobs: Collection[str]) -> None:
         if blobs:
             other.create()
-            self.git("pack-objects", "-q", "--window=0", str(other.folder / "objects/pack/pack"), stdin=lines(blobs))
+            base = other.folder / "objects/pack/pack"
+            name = self.git("pack-objects", "-q", "--window=0", str(base), stdin=lines(blobs)).decode().strip()
+            other.added += os.path.getsize(f"{base}-{name}.pack")
+            os.utime(other.folder)
 
     def has_loose(self, blob: str) -> bool:
         return self._loose(blob).exists()

@@ -53,6 +53,7 @@ def _borrow_objects(source: Path, store: Repository, room: int) -> None:
             except OSError:
                 if (size := entry.stat().st_size) <= room:
                     room -= size
+                    store.added += size
                     link_or_copy(entry.path, destination / entry.name)
 
 

@@ -142,6 +142,7 @@ class Snapshots:
             readable = stat.S_ISLNK(status.st_mode) or os.access(f"{self._paths.project}/{name}", os.R_OK)
             if readable and size <= min(self.room, _SMALL_FILE if passed_over else LARGEST_FILE):
                 self.room -= size
+                self.store.added += size
                 read.append(name)
             elif not passed_over:
                 described[name] = not_kept(status).version

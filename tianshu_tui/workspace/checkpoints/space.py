@@ -12,11 +12,11 @@ from tianshu_tui.config.paths import Paths, slug
 from tianshu_tui.workspace.checkpoints.repository import Repository, link_or_copy
 from tianshu_tui.workspace.checkpoints.versions import status_of
 
-_MEASURE_EVERY_SECONDS = 3600
+_MEASURE_EVERY_SECONDS = 24 * 3600
 
 
 def project_folder(paths: Paths) -> Path:
-    return paths.home / "checkpoints" / "v1" / slug(paths.project)
+    return _root(paths) / slug(paths.project)
 
 
 def copies_of(paths: Paths, session_id: str) -> Repository:
@@ -36,22 +36,51 @@ def share_checkpoints(paths: Paths, session_id: str, fork_id: str) -> None:
         shutil.copytree(source, copies_of(paths, fork_id).folder, copy_function=link_or_copy)
 
 
-def keep_within(limit: int, paths: Paths, *, grown: bool, stopped: Callable[[], bool]) -> None:
-    """Drops the stores that were used longest ago. Unless they have `grown`, they are measured only now and then."""
-    root = project_folder(paths).parent
-    measured = status_of(str(root / "measured"))
-    if not root.is_dir() or (not grown and measured and time.time() - measured.st_mtime < _MEASURE_EVERY_SECONDS):
-        return
+def count_growth(paths: Paths, *stores: Repository) -> None:
+    """Measuring means walking every store, so all processes add up here when that is worth it."""
+    if added := sum(store.added for store in stores):
+        with suppress(OSError), open(_root(paths) / "added", "a", opener=_private) as tally:
+            tally.write(f"{added}\n")
+    for store in stores:
+        store.added = 0
+
+
+def keep_within(limit: int, paths: Paths, stopped: Callable[[], bool]) -> None:
+    root, ours = _root(paths), project_folder(paths) / "snapshots"
     with suppress(OSError):
-        stores = [store for store in root.glob("*/*") if store.is_dir()]
-        # Snapshots can be taken again, so they go before any session's copies.
-        stores.sort(key=lambda store: (store.name != "snapshots", store.stat().st_mtime))
-        sizes = [_size(store, stopped) for store in stores]
-        while sum(sizes) > limit and not stopped():
-            shutil.rmtree(stores.pop(0), ignore_errors=True)
-            sizes.pop(0)
+        if not _is_due(root, limit):
+            return
+        sizes = {store: _size(store, stopped) for store in root.glob("*/*") if store.is_dir()}
+
+        def worth(store: Path) -> tuple[int, float]:
+            """Snapshots can be taken again, though this project's would have to be at once."""
+            if store == ours:
+                return (0 if sizes[store] > limit // 4 else 2), time.time()
+            return int(store.name != "snapshots"), store.stat().st_mtime
+
+        for store in sorted(sizes, key=worth):
+            if sum(sizes.values()) <= limit or stopped():
+                break
+            shutil.rmtree(store, ignore_errors=True)
+            del sizes[store]
         if not stopped():
+            (root / "added").unlink(missing_ok=True)
             (root / "measured").touch(PRIVATE_FILE)
+
+
+def _root(paths: Paths) -> Path:
+    return paths.home / "checkpoints" / "v1"
+
+
+def _private(name: str, flags: int) -> int:
+    return os.open(name, flags, PRIVATE_FILE)
+
+
+def _is_due(root: Path, limit: int) -> bool:
+    measured = status_of(str(root / "measured"))
+    if not measured or time.time() - measured.st_mtime > _MEASURE_EVERY_SECONDS:
+        return True
+    return sum(int(count) for count in (root / "added").read_bytes().split() if count.isdigit()) > limit // 32
 
 
 def _size(store: Path, stopped: Callable[[], bool]) -> int:

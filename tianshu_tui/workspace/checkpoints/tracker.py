@@ -4,12 +4,12 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
 from typing import Literal
 
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.protocol.entries import Checkpoint, Entry, FileChange, FilesChanged, Irreversible
+from tianshu_tui.protocol.entries import Checkpoint, Entry, FilesChanged, Irreversible
 from tianshu_tui.protocol.tools import Effects
 from tianshu_tui.session.log import ROOT, SessionLog
 from tianshu_tui.workspace.checkpoints.blame import Culprit, Span
@@ -22,7 +22,7 @@ from tianshu_tui.workspace.checkpoints.history import (
     written_versions,
 )
 from tianshu_tui.workspace.checkpoints.snapshots import OutOfReach, Snapshots
-from tianshu_tui.workspace.checkpoints.space import copies_of, keep_within
+from tianshu_tui.workspace.checkpoints.space import copies_of, count_growth, keep_within
 from tianshu_tui.workspace.checkpoints.survey import Survey
 from tianshu_tui.workspace.checkpoints.versions import from_log, to_log
 from tianshu_tui.workspace.checkpoints.watchlist import Watchlist
@@ -53,7 +53,7 @@ class Checkpoints:
         self._logged = last_checkpoint(log)
         self._was_killed = self._logged != Checkpoint()
         self._gap: Irreversible | None = None  # Why commands go unobserved.
-        self._job_ran = False
+        self._job_ran = self._is_prepared = False
         self._background: set[asyncio.Task[None]] = set()
         self._next_look: asyncio.TimerHandle | None = None
 
@@ -63,13 +63,15 @@ class Checkpoints:
         await self._recover()
         if self._gap and self._gap.is_fault:
             self._gap = None
+        self._is_prepared = False
         if may_change:
-            self._in_background(self._prepare())
+            self._start_preparing()
         try:
             yield
         finally:
             if self._survey.spans:
                 await to_the_end(self.catch_up())
+            count_growth(self._paths, self.copies, self._snapshots.store)
 
     def around(self, effects: Effects) -> AbstractAsyncContextManager[None]:
         """For an action that may change something."""
@@ -84,15 +86,17 @@ class Checkpoints:
         async def before() -> None:
             if any(path not in self._watchlist.versions and self._survey.may_have_missed(path) for path in paths):
                 await self._look(thorough=True)
-            await self._look_at_files(paths, durably=by == "rewind")
+            async with self._watching:
+                await asyncio.to_thread(self._watchlist.look, paths, durably=by == "rewind")
+                self._note(files={to_log(path): self._watchlist.versions[path] for path in paths})
 
         async def after() -> None:
-            changes = await self._look_at_files(paths)
-            self._note(*([FilesChanged(by, tuple(changes), reverses)] if changes else []))
+            async with self._watching:
+                changes = await asyncio.to_thread(self._watchlist.look, paths)
+                self._note(*([FilesChanged(by, tuple(changes), reverses)] if changes else []), files={})
 
-        await asyncio.shield(before())
-        self._note(files={to_log(path): self._watchlist.versions[path] for path in paths})
         try:
+            await to_the_end(before())
             yield
         finally:
             await to_the_end(after())
@@ -116,6 +120,7 @@ class Checkpoints:
     @asynccontextmanager
     async def _command(self, text: str) -> AsyncIterator[None]:
         self._cancel_next_look()
+        self._start_preparing()  # The turn may have begun in plan mode.
         await asyncio.shield(self._look())
         self._survey.spans.append(span := Span(time.time()))
         lasting = dict.fromkeys(" ".join(match[0].split()) for match in _BEYOND_FILES.finditer(text))
@@ -141,26 +146,31 @@ class Checkpoints:
         job_ran, self._job_ran = self._job_ran, self._jobs() > 0
         return "unsure" if job_ran else None
 
+    def _start_preparing(self) -> None:
+        if not self._is_prepared:
+            self._is_prepared = True
+            self._in_background(self._prepare())
+
     async def _prepare(self) -> None:
         room, store = self._limit // _TURNS_PER_STORE, self._snapshots.store
-        grown = room - self._snapshots.room + self._watchlist.stored_bytes > room // 8
         async with self._surveying:
             if not self._survey.spans:
-                # Room for this turn's snapshots, and for the session's copies of what they find.
-                within = self._limit - 2 * room
-                await asyncio.to_thread(keep_within, within, self._paths, grown=grown, stopped=lambda: store.stopped)
+                # It leaves room for this turn's snapshots, and for the session's copies of what they find.
+                await asyncio.to_thread(keep_within, self._limit - 3 * room, self._paths, lambda: store.stopped)
                 if not store.folder.exists():
                     self._survey.start_over()
-            self._snapshots.room, self._watchlist.stored_bytes = room, 0
-        await self._look(thorough=True)
+            self._snapshots.room = room
+            await self._look_now(self._bystander(), thorough=True)
 
     async def _look(self, culprit: Culprit = None, *, thorough: bool = False) -> None:
         async with self._surveying:
-            culprit = culprit or self._bystander()
-            # After a command, a large project is listed while the model thinks.
-            if thorough or culprit != "command" or self._survey.is_small:
-                await self._surveyed(partial(self._survey.look, culprit=culprit, thorough=thorough))
-            await self._look_at_watchlist(culprit)
+            await self._look_now(culprit or self._bystander(), thorough=thorough)
+
+    async def _look_now(self, culprit: Culprit, *, thorough: bool) -> None:
+        # After a command, a large project is listed later, while the model thinks.
+        if thorough or culprit != "command" or self._survey.is_small:
+            await self._surveyed(partial(self._survey.look, culprit=culprit, thorough=thorough))
+        await self._look_at_watchlist(culprit)
 
     async def _surveyed(self, look: Callable[[set[str]], list[FilesChanged]]) -> None:
         found: Sequence[Entry] = []
@@ -174,16 +184,14 @@ class Checkpoints:
             found = [self._gap] if self._survey.spans or self._was_killed else []
         if self._gap:
             self._survey.start_over()
-        self._note(*found, files=self._logged.files)
+        self._note(*found)
 
     async def _look_at_watchlist(self, culprit: Culprit) -> None:
-        paths = [path for path in self._watchlist.versions if to_log(path) not in self._logged.files]
-        if paths and (changes := await self._look_at_files(paths)) and culprit:
-            self._note(FilesChanged(culprit, tuple(changes)), files=self._logged.files)
-
-    async def _look_at_files(self, paths: Sequence[str], *, durably: bool = False) -> list[FileChange]:
         async with self._watching:
-            return await asyncio.to_thread(self._watchlist.look, paths, durably=durably)
+            # Those that are being written are looked at afterwards.
+            paths = [path for path in self._watchlist.versions if to_log(path) not in self._logged.files]
+            if paths and (changes := await asyncio.to_thread(self._watchlist.look, paths)) and culprit:
+                self._note(FilesChanged(culprit, tuple(changes)))
 
     async def _recover(self) -> None:
         """Finds out what became of a change that an earlier process did not live to log."""
@@ -191,21 +199,24 @@ class Checkpoints:
         async def recover(open_: Checkpoint) -> None:
             paths = list(self._watchlist.versions if open_.tree else map(from_log, open_.files))
             self._watchlist.versions |= {from_log(path): version for path, version in open_.files.items()}
-            if changes := await self._look_at_files(paths):
+            if changes := await asyncio.to_thread(self._watchlist.look, paths):
                 self._record(FilesChanged("unsure", tuple(changes)))
             if open_.tree:
                 await self._surveyed(partial(self._survey.since, open_.tree))
-            self._note()
+            self._note(files={})
             self._was_killed = False
 
-        if self._was_killed:
-            await to_the_end(recover(self._logged))
+        async with self._surveying if self._was_killed else nullcontext():
+            if self._was_killed:
+                await to_the_end(recover(self._logged))
 
     def _note(self, *entries: Entry, files: dict[str, str] | None = None) -> None:
         """Along with the entries, logs what a process that takes over from here would have to look into."""
         if self._snapshots.store.stopped:
             return  # The log is no longer ours.
-        now = Checkpoint(self._survey.tree if self._survey.unlogged else "", files or {})
+        now = Checkpoint(
+            self._survey.tree if self._survey.unlogged else "", self._logged.files if files is None else files
+        )
         if now != self._logged:
             entries, self._logged = (*entries, now), now
         self._record(*entries)

@@ -1,6 +1,5 @@
 """The files that file tools have written. They are followed without git, wherever they are, ignored or not."""
 
-import os
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -22,7 +21,6 @@ from tianshu_tui.workspace.checkpoints.versions import (
 class Watchlist:
     def __init__(self, copies: Repository, versions: Mapping[str, str]) -> None:
         self.versions = dict(versions)
-        self.stored_bytes = 0
         self._copies = copies
         self._stamps: dict[str, Stamp] = {}
 
@@ -38,8 +36,8 @@ class Watchlist:
             if status and time.time() - status.st_ctime > tick_of(status):
                 self._stamps[path] = stamp(status)
             before, self.versions[path] = self.versions.get(path), self._keep(path, durably)
-            if before not in (None, self.versions[path]):
-                changes.append(FileChange(to_log(path), before or ABSENT, self.versions[path]))
+            if before is not None and before != self.versions[path]:
+                changes.append(FileChange(to_log(path), before, self.versions[path]))
         return changes
 
     def _keep(self, path: str, durably: bool) -> str:
@@ -49,6 +47,4 @@ class Watchlist:
         if content.mode != NOT_KEPT:
             with suppress(OSError):
                 self._copies.keep(content.data, durably=durably)
-                os.utime(self._copies.folder)
-                self.stored_bytes += len(content.data)
         return content.version

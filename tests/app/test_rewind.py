@@ -1,0 +1,45 @@
+"""The overlay that a double Esc opens."""
+
+from tests.rewind.disk import put, run, tree
+from tests.support.model import say
+
+
+async def test_a_double_esc_stops_the_turn_and_goes_back_to_a_prompt_found_by_a_word(sit, model, project):
+    put(project, {"a.txt": "one\n"})
+    model.will(run("echo two > a.txt"), say("Renamed."), run("echo [/]new > b.txt; echo started; sleep 600"))
+    async with sit() as user:
+        user.sends("Rename the thing")
+        await user.sees_the_turn_end("Renamed.")
+        user.sends("Add a file")
+        await user.until(lambda: tree(project).get("b.txt"))
+
+        user.presses("escape", "escape")
+        await user.sees("- [/]new")
+        assert "1 file would change" in user.screen
+        user.presses(*"rename")
+        await user.sees("2 files would change")
+        assert "+ one" in user.screen and "Add a file" not in user.screen
+        user.presses("enter")
+        await user.sees("Went back to before prompt 1")
+
+        assert tree(project) == {"a.txt": "one\n"}
+        assert user.draft == "Rename the thing" and "Renamed." not in user.screen
+
+
+async def test_tab_chooses_to_restore_only_the_files_and_esc_closes_the_overlay(sit, model, project):
+    model.will(run("touch a.txt"), say("Made it."))
+    async with sit() as user:
+        user.sends("Make a file")
+        await user.sees_the_turn_end("Made it.")
+        user.sends("/rewind")
+        await user.sees("1 file would change")
+        user.presses("escape")
+        await user.sees("Made it.")
+        assert tree(project) == {"a.txt": ""}
+
+        user.sends("/rewind")
+        await user.sees("1 file would change")
+        user.presses("tab", "enter")
+        await user.sees("Removed a.txt")
+
+        assert tree(project) == {} and "Made it." in user.screen
