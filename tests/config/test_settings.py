@@ -139,3 +139,9 @@ def test_a_full_disk_leaves_the_config_whole(project, user_config):
 
     assert user_config.read_text() == '{"agent": {"maxTurns": 5}}'
     assert not list(user_config.parent.glob("*.tmp"))
+
+
+def test_a_key_pasted_in_place_of_its_variable_is_refused_unprinted(tianshu, configure):
+    configure(provider={"providers": {"deepseek": {"apiKeyEnv": "sk-pasted-here"}}})
+    run = tianshu("config", "show")
+    assert run.returncode == 1 and "apiKeyEnv" in run.stderr and "sk-pasted" not in run.stdout + run.stderr

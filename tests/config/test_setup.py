@@ -84,3 +84,16 @@ async def test_without_git_set_up_says_what_it_would_add(start, server, monkeypa
     await user.waits()
 
     assert "With git, it also restores what commands change" in user.announcements
+
+
+async def test_a_chosen_provider_whose_variable_is_unset_is_asked_only_for_its_key(start, model, home, monkeypatch):
+    monkeypatch.delenv("SCRIPTED_KEY")
+    before = saved(home)
+    model.will(say("Hello."))
+    user = start()
+
+    await user.answers("sk-pasted")
+    await user.asks("Hi")
+
+    assert "SCRIPTED_KEY is not set" in user.announcements and saved(home) == before
+    assert model.requests[0].headers["Authorization"] == "Bearer sk-pasted"

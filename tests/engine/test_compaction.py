@@ -1,3 +1,4 @@
+import itertools
 import json
 import random
 import threading
@@ -118,7 +119,9 @@ async def test_compact_on_request_takes_a_focus_and_survives_a_restart(start, mo
     assert second.saw(StatusChanged)[-1].usage.input_tokens == sum(request.tokens for request in model.requests)
 
 
-@pytest.mark.parametrize("outcome", [fail(400, "No."), say("", thinking="Hmm."), call("ls"), "cancelled"])
+@pytest.mark.parametrize(
+    "outcome", [fail(400, "No."), say("", thinking="Hmm."), say("Half", finish="length"), "cancelled"]
+)
 async def test_a_failed_summary_leaves_the_history_as_it_was(start, model, outcome):
     hold = threading.Event()
     model.will(say("One."), say("Half", hold=hold) if outcome == "cancelled" else outcome, say("Two."))
@@ -152,7 +155,7 @@ async def test_an_overflow_is_compacted_away_even_if_the_last_results_alone_caus
     await user.asks("Read them again")
 
     assert user.saw(TurnEnded) == [TurnEnded("done")] * 2 and len(methods(user)) >= 2
-    assert model.objections == [] and "Cut to fit" in model.requests[-1].prompt
+    assert model.objections == [] and "Cut from the history" in model.requests[-1].prompt
 
 
 async def test_what_cannot_be_made_to_fit_stops_after_a_few_tries(start, model, window):
@@ -201,6 +204,87 @@ async def test_context_shows_what_fills_the_window_and_a_pin_survives_compaction
     assert lines[3].startswith("Tool results") and "Largest" in lines[lines.index(largest) - 1]
     assert json.dumps(prose(3000, 99))[1:-1] in model.requests[-1].prompt
     assert json.dumps(prose(1000, 0))[1:-1] not in model.requests[-1].prompt
+
+
+def writing(tokens, steps):
+    """Writes a new file at each step, and then answers."""
+    numbers = itertools.count(1)
+
+    def step(request):
+        number = next(numbers)
+        return (
+            call("write_file", path=f"{number}.txt", content=prose(tokens, number)) if number % steps else say("Done.")
+        )
+
+    return summarizing(step)
+
+
+async def test_pinning_one_call_does_not_pin_its_like(start, model, window):
+    window(32_000)
+    model.will(call("write_file", path="pinned.txt", content="PINNED " * 400), say("Written."))
+    model.otherwise = writing(2000, 25)
+    user = start()
+    for prompt in ("Write", "/context pin 5", "Write more"):
+        await user.asks(prompt)
+
+    assert "Pinned: reply: write_file" in user.announcements and "summarized" in methods(user)
+    assert user.saw(TurnEnded)[-1] == TurnEnded("done") and "PINNED " * 400 in model.requests[-1].prompt
+
+
+async def test_a_prompt_that_fills_the_window_does_not_buy_a_summary_at_every_step(start, model, window):
+    window(32_000)
+    model.otherwise = writing(20, 10)
+    user = start()
+    await user.asks(prose(25_000))
+    assert user.saw(TurnEnded) == [TurnEnded("done")] and len(model.requests) == 10
+
+
+async def test_a_call_too_large_for_a_smaller_model_is_cut(start, model, window):
+    model.will(call("write_file", path="big.txt", content=prose(20_000)), fail(400, "Down"))
+    first = start()
+    await first.asks("Write")
+    await first.quits()
+    window(16_000)
+    model.otherwise = summarizing(lambda request: say("Fine."))
+
+    user = start(start="continue")
+    await user.asks("Go on")
+
+    assert user.saw(TurnEnded) == [TurnEnded("done")] and model.objections == []
+
+
+async def test_an_unfinished_task_is_kept_although_the_user_has_since_said_go_on(start, model, window):
+    window(32_000)
+    model.will(say("Hello."))
+    model.otherwise = writing(2000, 30)
+    user, task = start(max_turns=10, attended=False), prose(6000, "task")
+    for prompt in ("Hello", task, "go on", "go on"):
+        await user.asks(prompt)
+
+    assert methods(user).count("summarized") >= 2 and task in model.requests[-1].user_texts
+
+
+async def test_an_overflow_teaches_the_real_window(start, model, window):
+    window(16_000, configured=128_000)
+    model.otherwise = writing(1000, 60)
+    user = start()
+    await user.asks("Write")
+
+    assert user.saw(TurnEnded) == [TurnEnded("done")] and "Set its contextWindow" in user.announcements
+    assert sum(request.tokens > 16_000 for request in model.requests) == 1 < len(methods(user))
+
+
+async def test_a_call_in_place_of_a_summary_is_asked_again_and_appended_instructions_stay(start, model):
+    model.will(say("One."), say("Let me look.") + call("ls"), say(SUMMARY), say("Two."))
+    first = start(append_system_prompt="NEVER-PUSH")
+    await first.asks("First")
+    await first.quits()
+
+    user = start(start="continue")
+    await user.asks("/compact")
+    await user.asks("Second")
+
+    assert SUMMARY in model.requests[-1].prompt and model.requests[-1].prompt.count("NEVER-PUSH") == 1
 
 
 async def test_five_hundred_steps_in_a_small_window_keep_an_early_instruction(start, model, window, project):

@@ -32,7 +32,9 @@ class Story:
         await self.user.asks("This one fails")
 
     async def cut_stream(self):
-        self.model.will(fail(429, "Slow down", Retry_After="0"), say("Cut off " * 20, cut_after=3), say(""))
+        self.model.will(
+            fail(429, "Slow down", Retry_After="0"), say("Cut off " * 20, cut_after=3), say(""), say("Here.")
+        )
         await self.user.asks("This one is retried")
 
     async def interrupt_the_answer(self):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.model import call, fail, say
-from tianshu_tui.protocol.entries import CacheMissed, Reply, TurnEnded
+from tianshu_tui.protocol.entries import CacheMissed, Compacted, Reply, TurnEnded
 from tianshu_tui.protocol.events import Announced, SessionOpened, StatusChanged
 
 CODER = {"id": "coder", "price": {"input": 1.0, "cached": 0.02, "output": 2.0}}
@@ -120,6 +120,32 @@ async def test_at_the_configured_cap_the_app_asks(start, model, configure):
 
     assert "cost.maxSessionUsd" in question.question and len(model.requests) > at_first_question
     assert user.saw(TurnEnded)[0].outcome == "out_of_budget" and user.saw(StatusChanged)[-1].usage.cost_usd <= 1
+
+
+def test_answers_that_are_cut_count_toward_the_limit(tianshu, model, configure):
+    configure(provider={"providers": {"scripted": {"retries": 5}}})
+    model.otherwise = lambda request: say("Some words " * 20, cut_after=3)
+
+    run = tianshu("--model", "large", "--max-cost", "0.45", "--output-format", "json", "-p", "Go")
+
+    assert run.returncode == 2 and len(model.requests) == 2
+    assert 0.2 < json.loads(run.stdout)["usage"]["cost_usd"] < 0.45
+
+
+async def test_max_cost_outlasts_clear(start, model):
+    user = start(model="large", max_cost=0.3, attended=False)
+    for prompt in ("One", "/clear", "Two", "/clear", "Three"):
+        await user.asks(prompt)
+    assert user.saw(TurnEnded)[-1].outcome == "out_of_budget"
+
+
+async def test_the_fallback_also_writes_the_summary(start, model, configure):
+    configure(provider={"fallback": "scripted/large"})
+    model.will(say("One."), fail(503, "Down"), say("A summary."))
+    user = start()
+    await user.asks("One")
+    await user.asks("/compact")
+    assert user.saw(Compacted)[0].summary == "A summary." and model.requests[-1].body["model"] == "large"
 
 
 def test_a_cap_on_a_model_without_a_price_is_not_silently_useless(tianshu):

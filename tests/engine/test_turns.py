@@ -204,3 +204,26 @@ async def test_after_a_provider_error_the_prompt_is_still_in_the_session(start, 
     assert user.saw(TurnEnded)[0].outcome == "error" and "Bad key" in user.saw(TurnEnded)[0].reason
     assert "Remember this" in model.requests[1].prompt
     assert model.prefix_breaks == 0
+
+
+async def test_an_empty_reply_is_no_answer(start, model):
+    model.will(say("", thinking="Hmm."), say("Here."), say(""), say(""))
+    user = start()
+    await user.asks("One")
+    await user.asks("Two")
+    assert [ending.outcome for ending in user.saw(TurnEnded)] == ["done", "unfinished"]
+
+
+async def test_a_message_does_not_overtake_the_command_typed_before_it(start, model):
+    hold = threading.Event()
+    model.will(say("Working on A", hold=hold), say("B is done."))
+    user = start()
+
+    user.types("Task A")
+    await user.sees(TextStreamed)
+    user.types("/clear")
+    user.types("Task B")
+    hold.set()
+    await user.waits()
+
+    assert "Task B" in model.requests[1].prompt and "Task A" not in model.requests[1].prompt

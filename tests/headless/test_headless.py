@@ -4,6 +4,7 @@ import subprocess
 import threading
 
 import pytest
+from ptyprocess import PtyProcess
 
 from tests.conftest import TIANSHU
 from tests.support.model import call, fail, say
@@ -113,7 +114,7 @@ def test_a_signal_ends_the_run_with_a_final_record(model, project, number):
     hold.set()
 
     assert process.returncode == result["exit_code"] == 130
-    assert result["usage"]["output_tokens"] == 10 and result["session_id"]
+    assert result["usage"]["output_tokens"] >= 10 and result["session_id"]
 
 
 def test_stream_json_flushes_each_event_and_a_slow_reader_gets_a_megabyte_whole(model, project):
@@ -129,6 +130,33 @@ def test_stream_json_flushes_each_event_and_a_slow_reader_gets_a_megabyte_whole(
     events = [json.loads(line) for line in rest.decode().splitlines()]
     assert events[-1]["type"] == "result" and events[-1]["answer"] == answer
     assert process.returncode == 0
+
+
+@pytest.mark.parametrize("redirection", ["2>&-", "2> >(true)"])
+def test_json_survives_the_loss_of_stderr(model, project, redirection):
+    model.will(call("ls"), say("Listed."))
+    command = f'"$0" --output-format json -p Go </dev/null {redirection}'
+    run = subprocess.run(["bash", "-c", command, TIANSHU], cwd=project, capture_output=True)
+    assert json.loads(run.stdout)["answer"] == "Listed."
+
+
+@pytest.mark.parametrize(
+    ("key", "code", "written"), [("y", 0, True), ("n", 0, False), ("\x03", 130, False), (None, 130, False)]
+)
+def test_on_a_terminal_one_key_answers_an_approval_and_a_signal_ends_it(model, project, key, code, written):
+    model.will(call("write_file", path="a.txt", content="new line\n"), say("Done."))
+    child, screen = PtyProcess.spawn([TIANSHU, "-m", "default", "-p", "Write"], cwd=project), b""
+    while b"esc cancel" not in screen:
+        screen += child.read()
+    until(lambda: not child.getecho())
+
+    child.write(key.encode()) if key else child.kill(signal.SIGTERM)
+    with pytest.raises(EOFError):
+        while True:
+            child.read()
+
+    assert b"+new line" in screen
+    assert (child.wait(), (project / "a.txt").exists()) == (code, written)
 
 
 def test_the_demo_fixes_its_bug_without_a_key_or_a_trace(tianshu, home):

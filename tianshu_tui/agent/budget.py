@@ -18,7 +18,8 @@ FIRST_REPLY_TOKENS = 500
 class Limit:
     name: str  # The flag or the setting.
     usd: float
-    uncounted_usd: float = 0.0  # Spent before the limit began, or before the user chose to go on.
+    spent: Callable[[], float]
+    forgiven_usd: float = 0.0  # Spent before the user last chose to go on.
 
 
 class Budget:
@@ -28,30 +29,28 @@ class Budget:
         self._asker = asker
         self._warn = warn
 
-    async def admit(self, model: Model, input_tokens: int, *, extends_last: bool) -> None:
-        if not self.limits:
-            return
-        if not model.priced and not self._ledger.usage.cost_usd:
-            self._warn(f"{model.name} has no price, so no cost limit can hold. Give it a `price` in the config.")
-        forecast, total = self._forecast(model, input_tokens, extends_last), self._ledger.usage.cost_usd
-        for limit in self.limits:
-            if (spent := total - limit.uncounted_usd) + forecast <= limit.usd:
-                continue
-            problem = (
-                f"The next request, at about {money(forecast)}, would pass the {limit.name} limit of "
-                f"{money(limit.usd)}; {money(spent)} is spent."
-            )
-            go_on = f"Allow another {money(max(limit.usd, forecast))}"
-            if await self._asker.ask(problem, (go_on, "Stop"), default="Stop") != go_on:
-                raise TurnStopped("out_of_budget", f"{problem} Raise the limit to go on.")
-            limit.uncounted_usd = total
-
-    def _forecast(self, model: Model, input_tokens: int, extends_last: bool) -> float:
+    def forecast(self, model: Model, input_tokens: int, *, extends_last: bool) -> Usage:
         """Errs on the dear side: a hit is expected only while the cache is hitting, and a reply as long as any."""
-        now, cached = time.time(), 0
+        cached = 0
         if extends_last and self._ledger.charges:
             last = self._ledger.charges[-1]
-            if last.model == model.name and last.usage.cached_tokens and now - last.at < model.cache_seconds:
+            if last.model == model.name and last.usage.cached_tokens and time.time() - last.at < model.cache_seconds:
                 cached = min(last.usage.input_tokens, input_tokens)
         output = self._ledger.longest_reply or FIRST_REPLY_TOKENS
-        return model.cost(Usage(input_tokens, cached, input_tokens - cached, output), now)
+        return Usage(input_tokens, cached, input_tokens - cached, output, estimated=True)
+
+    async def admit(self, model: Model, expected: Usage) -> None:
+        if self.limits and not model.priced and not self._ledger.usage.cost_usd:
+            self._warn(f"{model.name} has no price, so no cost limit can hold. Give it a `price` in the config.")
+        for limit in self.limits:
+            cost, spent = model.cost(expected, time.time()), limit.spent() - limit.forgiven_usd
+            if spent + cost <= limit.usd:
+                continue
+            problem = (
+                f"The next request, at about {money(cost)}, would pass the {limit.name} limit of "
+                f"{money(limit.usd)}; {money(spent)} is spent."
+            )
+            go_on = f"Allow another {money(max(limit.usd, cost))}"
+            if await self._asker.ask(problem, (go_on, "Stop"), default="Stop") != go_on:
+                raise TurnStopped("out_of_budget", f"{problem} Raise the limit to go on.")
+            limit.forgiven_usd = limit.spent()

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.config.settings import CompactSettings
-from tianshu_tui.prompt.compaction import SUMMARY_TOPIC, Shrinker, size
+from tianshu_tui.prompt.compaction import SUMMARY_TOPIC, Shrinker, key_of, size
 from tianshu_tui.prompt.conversation import unsigned
 from tianshu_tui.prompt.keepsakes import Keepsakes
 from tianshu_tui.prompt.tokens import estimate
@@ -16,7 +16,9 @@ from tianshu_tui.protocol.events import Announced, RetryScheduled
 
 DEFAULT_SHARE_OF_WINDOW = 0.8
 DEFAULT_THRESHOLD = 200_000
+LEAST_GAIN_TOKENS = 500
 SUMMARY_ATTEMPTS = 3
+SHORTEST_SUMMARY_WITH_CALLS = 200  # Characters. Less is the model announcing the call, not a summary.
 SUMMARY_REQUEST = """\
 The context is about to be compacted. Call no tool. Write the summary from which you will carry on; the user's \
 messages, the todo list and the latest steps are kept beside it. In at most {words} words, give:
@@ -38,66 +40,80 @@ class Compactor:
         self._conversation = requests.conversation
         self._keepsakes = keepsakes
         self._not_below = 0  # Trying again at once, after a compaction that gained little or failed, only costs.
+        self._overflowed_at: dict[str, int] = {}  # For a model whose window is smaller than its settings say.
 
     @property
     def threshold(self) -> int:
-        window = self._requests.model.context_window
+        window = self._window
         wanted = self._settings.auto_threshold or min(int(window * DEFAULT_SHARE_OF_WINDOW), DEFAULT_THRESHOLD)
-        return min(wanted, self._capacity)
+        return min(wanted, max(window - self._requests.model.max_tokens, window // 2))
 
     @property
     def is_due(self) -> bool:
-        floor = min(max(self.threshold, self._not_below), self._capacity)
+        floor = max(self.threshold, min(self._not_below, self._window))
         return self._settings.enabled and self._conversation.tokens > floor and self._has_history
 
     async def at_threshold(self) -> None:
         """A failure ends the turn only if the next request cannot fit."""
         try:
-            await self._compact(self.threshold, gently=True)
+            await self._shrink(self.threshold)
         except CompactionFailed as failure:
-            if self._conversation.tokens > self._capacity:
+            if self._conversation.tokens > self._window:
                 raise
-            self._requests.journal.emit(Announced(str(failure), "warning"))
+            self._warn(str(failure))
         self._not_below = self._conversation.tokens + self.threshold // 8
 
     async def after_overflow(self, attempt: int) -> bool:
-        """The provider has just shown that the window is smaller than we think. False if nothing can be done."""
+        """False if nothing can be done."""
         if not (self._settings.enabled and self._has_history):
             return False
-        await self._compact(min(self.threshold, self._conversation.tokens), gently=attempt == 1, overflowed=True)
-        return True
+        model, tokens = self._requests.model, self._conversation.tokens
+        if tokens < self.threshold:
+            self._warn(f"{model.name} overflowed at about {tokens:,} tokens. Set its contextWindow in the config.")
+            self._overflowed_at[model.name] = tokens
+        return await self._shrink(min(self.threshold, tokens) // attempt, overflowed=True)
 
     async def on_request(self, focus: str) -> None:
         if not self._has_history:
             raise TianshuError("There is nothing to compact yet.")
-        await self._compact(self.threshold, gently=False, focus=focus)
+        await self._summarize(self._shrinker(self.threshold), recent_tokens=0, overflowed=False, focus=focus)
 
     @property
-    def _capacity(self) -> int:
+    def _window(self) -> int:
         model = self._requests.model
-        return max(model.context_window - model.max_tokens, model.context_window // 2)
+        return self._overflowed_at.get(model.name, model.context_window)
 
     @property
     def _has_history(self) -> bool:
         return sum(not isinstance(message, Notice) for message in self._conversation.messages) > 1
 
-    async def _compact(self, limit: int, *, gently: bool, overflowed: bool = False, focus: str = "") -> None:
+    async def _shrink(self, limit: int, overflowed: bool = False) -> bool:
+        """Stops at the first step that is enough, and takes none that would break the cache for little."""
+        shrinker, messages, notes = self._shrinker(limit), self._conversation.messages, self._keepsakes.notices()
+        trimmed = shrinker.without_stale_output([*messages, *notes])
+        collapsed = shrinker.with_finished_work_collapsed(trimmed)
+        irreducible = shrinker.summarized(messages, notes, shrinker.room // 4)
+
+        def gains(before: Sequence[Message], after: Sequence[Message]) -> bool:
+            return size(before) - size(after) > max(LEAST_GAIN_TOKENS, size(before) // 10)
+
+        if size(collapsed) > shrinker.room and gains(collapsed, irreducible):
+            await self._summarize(shrinker, shrinker.room // 4, overflowed)
+        elif size(trimmed) <= shrinker.room and gains(messages, trimmed):
+            self._commit("dropped stale output", trimmed)
+        elif gains(messages, collapsed):
+            self._commit("collapsed finished work", collapsed)
+        else:
+            return False
+        return True
+
+    def _shrinker(self, limit: int) -> Shrinker:
         """Aims at half of `limit`, so that the next break is far away."""
-        messages, pins = self._conversation.messages, self._keepsakes.pins
-        shrinker = Shrinker(self._room_within(limit // 2), pins)
-        notes = self._keepsakes.notices()
-        if gently:
-            trimmed = shrinker.without_stale_output([*messages, *notes])
-            if size(trimmed) <= shrinker.room:
-                return self._commit("dropped stale output", trimmed)
-            collapsed = shrinker.with_finished_work_collapsed(trimmed)
-            if size(collapsed) <= shrinker.room:
-                return self._commit("collapsed finished work", collapsed)
-        too_large = overflowed or self._conversation.tokens > self._requests.model.context_window
-        summary = await self._summary(limit, too_large, focus, words=min(1200, max(150, shrinker.room // 8)))
-        notes.insert(0, Notice(SUMMARY_TOPIC, f"Your summary of the earlier conversation:\n{summary}"))
-        recent_tokens = shrinker.room // 4 if gently else 0
-        return self._commit("summarized", shrinker.summarized(messages, notes, recent_tokens), summary)
+        room, pins = self._room_within(limit // 2), self._keepsakes.pins
+        if pins and size(message for message in self._conversation.messages if key_of(message) in pins) > limit // 2:
+            self._warn("The pinned items no longer fit this model's window, so they are compacted too.")
+            pins = set()
+        return Shrinker(room, pins, self._keepsakes.under_way)
 
     def _room_within(self, tokens: int) -> int:
         """For the history, in our estimates, which may be lower than the provider's counts."""
@@ -105,38 +121,53 @@ class Compactor:
         density = max(1.0, self._conversation.tokens / (prefix + size(self._conversation.messages)))
         return max(int(tokens / density) - prefix, tokens // 4)
 
-    async def _summary(self, limit: int, too_large: bool, focus: str, words: int) -> str:
+    async def _summarize(self, shrinker: Shrinker, recent_tokens: int, overflowed: bool, focus: str = "") -> None:
         self._requests.journal.emit(Announced("Summarizing the conversation…"))
-        question = Notice("turn", SUMMARY_REQUEST.format(words=words) + (focus and f"\nFocus on: {focus}"))
-        history = self._conversation.messages
+        request = SUMMARY_REQUEST.format(words=min(1200, max(150, shrinker.room // 8)))
+        summary = await self._summary(Notice("turn", request + (focus and f"\nFocus on: {focus}")), overflowed)
+        notes = [Notice(SUMMARY_TOPIC, f"Your summary of the earlier conversation:\n{summary}")]
+        notes += self._keepsakes.notices()
+        self._commit("summarized", shrinker.summarized(self._conversation.messages, notes, recent_tokens), summary)
+
+    async def _summary(self, question: Notice, overflowed: bool) -> str:
+        cause = "The model did not write a summary. /compact tries again."
+        history, limit = self._conversation.messages, self._conversation.tokens
         for _ in range(SUMMARY_ATTEMPTS):
-            if too_large:
-                limit = limit * 2 // 3
+            if overflowed or limit > self._window:
+                limit = min(limit, self._window) * 2 // 3
                 history = unsigned(Shrinker(self._room_within(limit)).squeezed(history))
             try:
-                return await self._ask([*history, question], extends_last=not too_large)
+                reply = await self._ask([*history, question], extends_last=history is self._conversation.messages)
             except ProviderError as error:
-                if error.fault != "overflow":
-                    raise CompactionFailed(str(error)) from None
-                too_large, limit = True, min(limit, self._conversation.tokens)
-        raise CompactionFailed("Even a shortened history overflows the model's window. /clear starts anew.")
+                if error.fault == "balance":
+                    raise
+                cause, overflowed = str(error), error.fault == "overflow"
+                if overflowed or self._requests.fall_back(error):
+                    continue
+                break
+            if reply.stop == "complete" and len(reply.text.strip()) > SHORTEST_SUMMARY_WITH_CALLS * bool(reply.calls):
+                return reply.text.strip()
+            if not reply.calls:
+                break
+        raise CompactionFailed(cause)
 
-    async def _ask(self, messages: list[Message], extends_last: bool) -> str:
+    async def _ask(self, messages: list[Message], extends_last: bool) -> Reply:
         requests, reply = self._requests, Reply()
         request = await requests.admitted(messages, extends_last=extends_last)
-        async with aclosing(requests.models.stream(request)) as parts:
+        async with aclosing(requests.stream(request)) as parts:
             async for part in parts:
                 if isinstance(part, RetryScheduled):
                     requests.journal.emit(part)
                 elif isinstance(part, Reply):
                     reply = part
         requests.settle(request, Spent("summary", reply.model, reply.usage))
-        if reply.calls or reply.stop != "complete" or not reply.text.strip():
-            raise CompactionFailed("The model did not write a summary. /compact tries again.")
-        return reply.text.strip()
+        return reply
 
     def _commit(self, method: CompactionMethod, messages: Sequence[Message], summary: str = "") -> None:
         before = self._conversation.tokens
         lean = [replace(message, diff="") if isinstance(message, ToolResult) else message for message in messages]
         after = estimate(self._requests.prefix()) + size(lean)
         self._requests.journal.record(Compacted(method, before, after, summary, tuple(unsigned(lean))))
+
+    def _warn(self, text: str) -> None:
+        self._requests.journal.emit(Announced(text, "warning"))

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tianshu_tui.agent.compactor import Compactor
 from tianshu_tui.agent.inbox import Inbox
@@ -14,12 +15,24 @@ from tianshu_tui.agent.turn import run_turn
 from tianshu_tui.prompt.notices import Notices
 from tianshu_tui.protocol.entries import Notice, Reply, ToolCall, TurnEnded
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
-from tianshu_tui.protocol.events import Announced, RetryScheduled, TextStreamed
+from tianshu_tui.protocol.events import RetryScheduled, TextStreamed
 from tianshu_tui.protocol.seams import Asker, Part, Request
 
-MAX_CUT_REPLIES = 3
 MAX_OVERFLOWS = 2
-_CUT = Notice("turn", "Your reply hit the output limit, and none of its calls ran. Go on, in smaller pieces.")
+
+
+class _Mishap(NamedTuple):
+    most_in_a_row: int
+    nudge: str
+    ending: str
+
+
+_CUT = _Mishap(
+    3,
+    "Your reply hit the output limit, and none of its calls ran. Go on, in smaller pieces.",
+    "The model keeps hitting its output limit. Ask for less, or raise its maxTokens.",
+)
+_EMPTY = _Mishap(2, "Your reply was empty. Go on, or give your answer.", "The model sent empty replies. Try again.")
 _STOPPED = Notice("turn", "The user stopped you here.")
 
 
@@ -35,7 +48,6 @@ class Surroundings:
     mentions: Mentions
     asker: Asker
     max_steps: int
-    fallback_model: str | None
 
 
 class LocalHost:
@@ -49,14 +61,14 @@ class LocalHost:
         self._streamed: list[str] = []
         self._started = False
         self._steps = 0
-        self._cut_replies = 0
+        self._mishaps = 0
         self._overflows = 0
 
     async def take_turn(self) -> TurnEnded:
         """Answers the inbox's first prompt. However the turn ends, the log is left ready for the next."""
         ending = TurnEnded("done")
         try:
-            await run_turn(self._requests.models, self)
+            await run_turn(self._requests, self)
         except TurnStopped as stop:
             ending = stop.ending
         except asyncio.CancelledError:
@@ -100,15 +112,15 @@ class LocalHost:
         await self._around.pipeline.run(calls)
 
     async def recover(self, error: ProviderError) -> None:
-        if self._streamed:
-            self.receive(RetryScheduled(str(error), 0, 1, 1))
         if error.fault == "overflow":
             self._overflows += 1
-            if self._overflows <= MAX_OVERFLOWS and await self._around.compactor.after_overflow(self._overflows):
-                return
-        elif error.fault in ("unavailable", "rate_limit") and self._fall_back(error):
-            return
-        raise error
+            helped = self._overflows <= MAX_OVERFLOWS and await self._around.compactor.after_overflow(self._overflows)
+        else:
+            helped = self._requests.fall_back(error)
+        if not helped:
+            raise error
+        if self._streamed:
+            self.receive(RetryScheduled(str(error), 0, 1, 1))
 
     async def _append_news(self) -> None:
         """Notices come before the prompts that they arrive with, so that the user has the last word."""
@@ -130,16 +142,17 @@ class LocalHost:
         self._started = True
 
     def _is_final(self, reply: Reply) -> bool:
-        self._cut_replies = self._cut_replies + 1 if reply.stop == "output_limit" else 0
-        if self._cut_replies == MAX_CUT_REPLIES:
-            reason = "The model keeps hitting its output limit. Ask for less, or raise its maxTokens."
-            raise TurnStopped("unfinished", reason)
-        if self._cut_replies:
-            self._journal.record(_CUT)
-            return False
         if reply.stop == "filtered":
             raise TurnStopped("unfinished", "The provider's content filter stopped the answer. Rephrase the prompt.")
-        return not reply.calls
+        is_empty = not (reply.calls or reply.text.strip())
+        mishap = _CUT if reply.stop == "output_limit" else _EMPTY if is_empty else None
+        self._mishaps = self._mishaps + 1 if mishap else 0
+        if mishap is None:
+            return not reply.calls
+        if self._mishaps >= mishap.most_in_a_row:
+            raise TurnStopped("unfinished", mishap.ending)
+        self._journal.record(Notice("turn", mishap.nudge))
+        return False
 
     async def _check_step_limit(self) -> None:
         if self._steps % self._around.max_steps == 0:
@@ -147,11 +160,3 @@ class LocalHost:
             if await self._around.asker.ask(question, ("Go on", "Stop"), default="Go on") != "Go on":
                 reason = f"Stopped at the limit of {self._steps} steps. Ask to go on, or raise --max-turns."
                 raise TurnStopped("unfinished", reason)
-
-    def _fall_back(self, error: ProviderError) -> bool:
-        name, failed = self._around.fallback_model, self._requests.choice.model
-        if name is None or (fallback := self._requests.models.choose(name)).model == failed:
-            return False
-        self._journal.emit(Announced(f"{error}\n{fallback.model} takes over; `/model {failed}` goes back.", "warning"))
-        self._requests.choose(fallback)
-        return True

@@ -11,7 +11,7 @@ from pathlib import Path
 from tianshu_tui.agent.journal import Journal
 from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.agent.stopping import TurnStopped
-from tianshu_tui.prompt.tokens import TOKENS_PER_IMAGE, tokens_in
+from tianshu_tui.prompt.tokens import tokens_in
 from tianshu_tui.protocol.drafting import IMAGE_LABEL
 from tianshu_tui.protocol.entries import Entry, Image, Notice, UserMessage
 from tianshu_tui.protocol.errors import ToolError
@@ -19,6 +19,7 @@ from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.tools import CallContext, Output
 from tianshu_tui.providers.catalog import Model
+from tianshu_tui.providers.encoder import TOKENS_PER_IMAGE
 from tianshu_tui.tools.ls import LsInput, ls
 from tianshu_tui.tools.read_file import ReadFileInput, read_file
 from tianshu_tui.workspace.files import Files

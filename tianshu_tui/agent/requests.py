@@ -1,16 +1,20 @@
 """The way of every request of a session: the frozen prefix and the budget before it, the accounts after it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
 
 from tianshu_tui.agent.budget import Budget
 from tianshu_tui.agent.cache_watch import CacheWatch
 from tianshu_tui.agent.journal import Journal
 from tianshu_tui.prompt.compaction import size
 from tianshu_tui.prompt.conversation import Conversation
-from tianshu_tui.prompt.tokens import estimate
-from tianshu_tui.protocol.entries import Message, ModelChosen, Prefix, Reply, Spent
-from tianshu_tui.protocol.seams import Request
+from tianshu_tui.prompt.tokens import estimate, tokens_in
+from tianshu_tui.protocol.entries import Message, ModelChosen, Prefix, Reply, Spent, Usage
+from tianshu_tui.protocol.errors import ProviderError
+from tianshu_tui.protocol.events import Announced, TextStreamed, ThinkingStreamed
+from tianshu_tui.protocol.seams import Part, Request
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.models import Models
 
@@ -25,6 +29,8 @@ class Requests:
     cache_key: str  # Some providers route by it, so whoever shares a prefix must share this too.
     freeze: Callable[[], Prefix]
     first_choice: ModelChosen  # Logged with the first request, so that a session that is never used leaves no file.
+    fallback_model: str | None = None
+    _expected: Usage = field(default_factory=Usage)
 
     @property
     def choice(self) -> ModelChosen:
@@ -51,10 +57,47 @@ class Requests:
     async def admitted(self, messages: Sequence[Message], *, extends_last: bool = True) -> Request:
         prefix = self.prefix()
         tokens = self.conversation.tokens if extends_last else estimate(prefix) + size(messages)
-        await self.budget.admit(self.model, tokens, extends_last=extends_last and self.conversation.prefix_was_sent)
+        warm = extends_last and self.conversation.prefix_was_sent
+        self._expected = self.budget.forecast(self.model, tokens, extends_last=warm)
+        await self.budget.admit(self.model, self._expected)
         return Request(prefix, messages, self.cache_key, self.choice.effort, self.choice.model)
+
+    async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+        """An answer that is cut or stopped is billed all the same, so it is counted, and a retry is admitted anew."""
+        heard: list[str] = []
+        try:
+            async with aclosing(self.models.stream(request)) as parts:
+                async for part in parts:
+                    if isinstance(part, TextStreamed | ThinkingStreamed):
+                        heard.append(part.text)
+                    elif isinstance(part, Reply):
+                        heard.clear()
+                    elif part.had_begun:
+                        self._write_off(heard)
+                        await self.budget.admit(self.model, self._expected)
+                    yield part
+        finally:
+            if heard:
+                self._write_off(heard)
+
+    def fall_back(self, error: ProviderError) -> bool:
+        """Switches to the fallback model, if there is one and the error says that this one is down."""
+        if self.fallback_model is None or error.fault not in ("unavailable", "rate_limit"):
+            return False
+        failed, fallback = self.choice.model, self.models.choose(self.fallback_model)
+        if fallback.model == failed or not self.models.has_key(self.models[fallback.model]):
+            return False
+        self.journal.emit(Announced(f"{error}\n{fallback.model} takes over; `/model {failed}` goes back.", "warning"))
+        self.choose(fallback)
+        return True
 
     def settle(self, request: Request, answer: Reply | Spent) -> None:
         purpose = answer.purpose if isinstance(answer, Spent) else "step"
         miss = self.cache_watch.review(request, answer.usage, purpose)
         self.journal.record(answer, *([miss] if miss else []))
+
+    def _write_off(self, heard: list[str]) -> None:
+        usage = replace(self._expected, output_tokens=tokens_in("".join(heard)))
+        heard.clear()
+        usage = replace(usage, cost_usd=self.model.cost(usage, time.time()))
+        self.journal.record(Spent("cut short", self.choice.model, usage))

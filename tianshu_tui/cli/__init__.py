@@ -1,5 +1,6 @@
 """The `tianshu` command. Each subcommand is a module that is imported only when it is called."""
 
+import contextlib
 import gc
 import sys
 from importlib import import_module
@@ -20,6 +21,8 @@ def main() -> NoReturn:
     # Nearly all that start-up allocates stays for good, so collecting often would only rescan it.
     gc.set_threshold(50_000, 20, 100)
     arguments = sys.argv[1:]
+    if arguments == ["help"]:
+        arguments = ["--help"]
     name = arguments.pop(0) if arguments and arguments[0] in SUBCOMMANDS else ""
     command: click.Command = import_module(f"tianshu_tui.cli.{name or 'run'}").command
     try:
@@ -29,6 +32,10 @@ def main() -> NoReturn:
         code = _report(error.format_message() + hint, 1, arguments)
     except TianshuError as error:
         code = _report(str(error), 1, arguments)
+    except OSError as error:
+        code = _report(
+            f"{error}. Check that the current folder exists and that the output can be written.", 1, arguments
+        )
     except (click.Abort, KeyboardInterrupt):
         code = _report("Interrupted.", 130, arguments)
     gc.freeze()  # Spares the interpreter a full collection on its way out.
@@ -44,5 +51,6 @@ def _report(error: str, code: int, arguments: list[str]) -> int:
     wanted = next((name for name in PRINTERS if f"--output-format {name} " in words), "text")
     result = Result()
     result.fail(Exit(code), error)
-    PRINTERS[wanted]().finish(result)
+    with contextlib.suppress(OSError):
+        PRINTERS[wanted]().finish(result)
     return code

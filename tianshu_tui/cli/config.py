@@ -55,6 +55,8 @@ def setup(provider: str, key_env: str | None, make_default: bool) -> int:
         return _guide(provider, make_default)
     if key_env is not None and not key_env.isidentifier():
         raise TianshuError("--key-env takes a variable's name, not its value. `config set-key` stores a key.")
+    if make_default and not endpoint.models:
+        raise TianshuError(f"{endpoint.label} needs a model. Run this in a terminal, or set provider.default by hand.")
     entry = {"providers": {provider: {"apiKeyEnv": key_env} if key_env else {}}}
     save_settings(_paths(), {"provider": {**entry, "default": provider} if make_default else entry})
     state = _key_state(_endpoint(provider), Credentials(_paths().home))

@@ -1,5 +1,6 @@
 """Starts an engine behind a front end. Imports wait until they are needed, so that the first frame comes first."""
 
+import re
 import shlex
 import sys
 from collections.abc import Callable
@@ -54,7 +55,8 @@ def launch_headless(options: Options, prompt: str, output_format: str, wait_for_
 
     # Piped text is data: it neither starts a `!command` nor becomes a part of one. Nor does it mention files.
     typed = len(prompt) if prompt.strip() else None
-    if not is_own_command(prompt):
+    is_slash_command = re.match(r"/[\w:-]+(\s|$)", prompt) and not wait_for_stdin
+    if not (is_own_command(prompt) or is_slash_command):
         prompt = "\n\n".join(part for part in (prompt, piped_input(wait_for_stdin, note)) if part.strip())
         prompt = f" {prompt}" if is_own_command(prompt) else prompt
     whole = Prompt(prompt, verbatim_from=typed)

@@ -62,6 +62,8 @@ def command(
         raise click.UsageError("Give only one of --new, --continue and --resume.")
     if words and prompt is not None:
         raise click.UsageError("Give the prompt once, in quotes: either after -p or by itself.")
+    if len(words) in (1, 2, 3) and words[0] in SUBCOMMANDS:
+        raise click.UsageError(f"`{words[0]}` must come first, before any flag. To send it as a prompt, use -p.")
     if words:
         prompt = " ".join(words)
     if worktree is not None:

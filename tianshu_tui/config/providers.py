@@ -31,7 +31,7 @@ class ModelSettings(Section):
 class EndpointSettings(Section):
     base_url: str | None = Field(None, pattern=r"^https?://\S+$")
     protocol: WireProtocol | None = None
-    api_key_env: str | None = None
+    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$")  # A name, so a pasted key is caught unprinted.
     headers: dict[str, str] | None = None
     proxy: str | None = Field(None, pattern=r"^(https?|socks|socks5h?)://\S+$")
     idle_seconds: PositiveFloat | None = None

@@ -32,7 +32,7 @@ class PermissionSettings(Section):
 
 class CompactSettings(Section):
     enabled: bool = True
-    auto_threshold: PositiveInt | None = None
+    auto_threshold: int | None = Field(default=None, ge=1000)  # Tokens; the floor catches a percentage.
 
 
 class CostSettings(Section):

@@ -17,6 +17,8 @@ from tianshu_tui.protocol.hunks import Hunk, Remark
 from tianshu_tui.protocol.ops import Answer, Approve, Response, SettleDiff
 from tianshu_tui.protocol.sessions import SessionSummary
 
+MENU_SIZE = 9  # One key picks a choice.
+
 
 class Dialogs:
     def __init__(self, emit: Emit, attended: bool) -> None:

@@ -109,7 +109,12 @@ class LocalEngine:
 
     def _aside(self, work: Coroutine[object, None, None]) -> None:
         self._asides.add(aside := asyncio.create_task(work))
-        aside.add_done_callback(self._asides.discard)
+        aside.add_done_callback(self._finish_aside)
+
+    def _finish_aside(self, aside: asyncio.Task[None]) -> None:
+        self._asides.discard(aside)
+        if not aside.cancelled() and (error := aside.exception()):
+            self._emit(Announced(f"The command crashed: {error!r}. Please report this.", "error"))
 
     async def _browse(self, name: str, bench: Workbench) -> None:
         from tianshu_tui.engine.rewinding import browse
@@ -120,6 +125,8 @@ class LocalEngine:
 
     def _emit(self, event: Event) -> None:
         self._events.put_nowait(self._masker.mask(event))
+        if self._bench and isinstance(event, Reply | Spent):
+            self._bench.services.spent_usd += event.usage.cost_usd
         if self._bench and isinstance(event, UserMessage | Reply | Spent | Compacted | TurnEnded):
             self._bench.publish_status()
             if isinstance(event, UserMessage | Spent | TurnEnded):
@@ -175,6 +182,8 @@ class LocalEngine:
             await router.run(text, bench)
         except TianshuError as error:
             self._emit(Announced(str(error), "error"))
+            if len(text.split()) > 2:  # Perhaps a sentence that starts with a path, such as /tmp.
+                self._emit(PromptReturned(text))
         except TurnStopped as stop:
             self._emit(stop.ending)
         except asyncio.CancelledError:

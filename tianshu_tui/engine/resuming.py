@@ -3,13 +3,13 @@
 import time
 from dataclasses import replace
 
+from tianshu_tui.engine.dialogs import MENU_SIZE
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.entries import ModelChosen
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.text import counted
 
 LARGE_SESSION_TOKENS = 30_000
-MENU_SIZE = 9
 
 
 async def settle_in(bench: Workbench, wanted: ModelChosen | None = None, effort: str | None = None) -> None:
@@ -49,7 +49,7 @@ async def _warn_of_cold_cache(bench: Workbench) -> None:
     if charges[-1].model == model.name and time.time() - charges[-1].at < model.cache_seconds:
         return
     sent = services.models.cold_start(model.name, tokens)
-    cost = f"This session's cache has probably gone cold: its next request sends {sent}."
+    cost = f"This session's cache is probably cold: its next request sends {sent}."
     if not services.options.attended:
         services.emit(Announced(f"{cost} --new starts anew."))
     elif await services.dialogs.ask(cost, ("Continue it", "Start anew"), default="Continue it") == "Start anew":

@@ -53,6 +53,7 @@ class Services:
     permissions: Permissions
     shell: Shell
     masker: Masker
+    spent_usd: float = 0.0  # Since the engine started, in all of its sessions.
 
     @property
     def settings(self) -> Settings:
@@ -91,7 +92,15 @@ class Session:
             budget = Budget(self._limits(), self.ledger, services.dialogs, warn_once)
             prefix, cache_key = self._freeze, stored.id
         self.requests: Requests = Requests(
-            self.journal, self.conversation, models, budget, cache_watch, cache_key, prefix, choice
+            self.journal,
+            self.conversation,
+            models,
+            budget,
+            cache_watch,
+            cache_key,
+            prefix,
+            choice,
+            settings.provider.fallback,
         )
         self.compactor = Compactor(settings.compact, self.requests, self.keepsakes)
         web = web_tools(settings.web, services.permissions, models, lambda: self.requests.model)
@@ -110,7 +119,6 @@ class Session:
             mentions=Mentions(self.files, services.permissions, self.journal, stored.artifacts),
             asker=services.dialogs,
             max_steps=options.max_turns or settings.agent.max_turns,
-            fallback_model=settings.provider.fallback,
         )
 
     def close_crashed_turn(self) -> None:
@@ -131,10 +139,12 @@ class Session:
         self.stored.save_meta(self.tally.meta(str(self._services.paths.launch)))
 
     def _limits(self) -> list[Limit]:
-        """The flag limits what is spent from now on; the setting, the session's whole cost."""
-        flag, setting = self._services.options.max_cost, self._services.settings.cost.max_session_usd
-        limits = [] if flag is None else [Limit("--max-cost", flag, self.ledger.usage.cost_usd)]
-        return limits if setting is None else [*limits, Limit("cost.maxSessionUsd", setting)]
+        services, limits = self._services, []
+        if (flag := services.options.max_cost) is not None:
+            limits.append(Limit("--max-cost", flag, lambda: services.spent_usd))
+        if (setting := services.settings.cost.max_session_usd) is not None:
+            limits.append(Limit("cost.maxSessionUsd", setting, lambda: self.ledger.usage.cost_usd))
+        return limits
 
     def _freeze(self) -> Prefix:
         services = self._services

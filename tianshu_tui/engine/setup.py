@@ -13,13 +13,13 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.providers import ProviderSettings
 from tianshu_tui.config.saving import save_settings
 from tianshu_tui.config.settings import load_config
+from tianshu_tui.engine.dialogs import MENU_SIZE
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import DemoWanted, ProviderError, TianshuError
 from tianshu_tui.protocol.seams import Asker
 from tianshu_tui.providers.catalog import Catalog, Endpoint, Model
 from tianshu_tui.providers.connect import probe
 
-MENU_SIZE = 9  # One key picks a choice.
 CUSTOM = "custom"
 _DEMO = "Try the demo first (a recording; needs no key)"
 _BY_URL = "Another server, by its URL"
@@ -51,6 +51,14 @@ class Setup:
         if not shutil.which("git"):
             self._tell(_NO_GIT)
 
+    async def supply_key(self, endpoint: Endpoint) -> None:
+        """For a provider that has been chosen already."""
+        if not endpoint.signs_in:
+            self._tell(f"{endpoint.key_env} is not set, and no key for {endpoint.label} is stored.")
+        while await self._test(endpoint, key := await self._ask_for_key(endpoint)) is None:
+            pass
+        await self._store(endpoint, key)
+
     async def _attempt(self, name: str | None, make_default: bool) -> bool:
         endpoint = self._catalog.endpoints[name] if name else await self._pick_endpoint()
         known = self._catalog.endpoints.get(endpoint.name)
@@ -68,13 +76,16 @@ class Setup:
         if all(model.id != model_id for model in endpoint.models):
             found = next((model for model in served if model.id == model_id), None)
             settings["models"] = [*self._configured_models(endpoint.name), _row(found) if found else {"id": model_id}]
-        if key and not endpoint.signs_in and key != os.environ.get(endpoint.key_env or ""):
-            self._tell(f"The key is kept in {await asyncio.to_thread(self._credentials.set, endpoint.name, key)}.")
+        await self._store(endpoint, key)
         default = {"default": f"{endpoint.name}/{model_id}"} if make_default else {}
         providers = {"providers": {endpoint.name: settings}} if settings else {}
         save_settings(self._paths, {"provider": {**default, **providers}})
         self._tell(f"{endpoint.name}/{model_id} is set up in {self._paths.user_config}.")
         return True
+
+    async def _store(self, endpoint: Endpoint, key: str | None) -> None:
+        if key and not endpoint.signs_in and key != os.environ.get(endpoint.key_env or ""):
+            self._tell(f"The key is kept in {await asyncio.to_thread(self._credentials.set, endpoint.name, key)}.")
 
     async def _pick_endpoint(self) -> Endpoint:
         endpoints = {self._label(endpoint): endpoint for endpoint in self._catalog.endpoints.values()}

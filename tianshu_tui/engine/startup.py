@@ -4,7 +4,7 @@ from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.config.settings import Config, load_config
+from tianshu_tui.config.settings import load_config
 from tianshu_tui.engine.dialogs import Dialogs
 from tianshu_tui.engine.guard import boundary_of, hide_keys, rules_from
 from tianshu_tui.engine.modes import starting_mode
@@ -28,10 +28,12 @@ async def start_up(
     paths = Paths.around(options.folder, options.home)
     credentials = Credentials(paths.home, masker)
     config = await trusted_config(paths, options, dialogs)
-    if options.attended and _needs_set_up(config, options, credentials):
+    endpoint = Catalog(config.settings.provider).resolve(options.model).endpoint
+    if options.attended and not has_key(endpoint, credentials):
         from tianshu_tui.engine.setup import Setup
 
-        await Setup(paths, dialogs, lambda text: emit(Announced(text))).run()
+        setup = Setup(paths, dialogs, lambda text: emit(Announced(text)))
+        await (setup.supply_key(endpoint) if options.model or config.settings.provider.default else setup.run())
         config = load_config(paths, trust=options.trust or None)
 
     models = Models(Catalog(config.settings.provider), credentials, connect, config.settings.cost.currency)
@@ -58,10 +60,6 @@ async def start_up(
         await bench.aclose()
         raise
     return bench
-
-
-def _needs_set_up(config: Config, options: Options, credentials: Credentials) -> bool:
-    return not has_key(Catalog(config.settings.provider).resolve(options.model).endpoint, credentials)
 
 
 def _first_session(store: SessionStore, services: Services) -> tuple[StoredSession, str]:

@@ -1,7 +1,9 @@
 """Questions and approvals on a plain terminal."""
 
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal
 
 import click
@@ -15,7 +17,10 @@ _ENTER = ("\r", "\n")
 
 
 class TerminalAsker:
-    """Blocks while it waits, which is harmless: nothing else goes on until the answer comes."""
+    """Blocks while it waits, which is harmless: nothing else goes on until the answer comes.
+
+    Ctrl+C and signals raise `click.Abort`.
+    """
 
     async def ask(
         self,
@@ -32,11 +37,9 @@ class TerminalAsker:
         if typed == "never" and len(choices) < 10:
             keys: dict[str, str | None] = {**numbered, _ESCAPE: None}
             return keys[key] if (key := _key([*keys, *(_ENTER if default else ())])) in keys else default
-        try:
-            hint = "" if choices else default
+        hint = "" if choices else default
+        with _interruptible():
             answer = click.prompt(">", hint, typed == "hidden", prompt_suffix=" ", show_default=bool(hint), err=True)
-        except click.Abort:
-            return None
         return numbered.get(answer.strip(), answer.strip()) or default or None
 
 
@@ -53,13 +56,29 @@ def ask_approval(request: ApprovalRequested) -> Verdict:
 
 
 def _key(accepted: Sequence[str]) -> str:
-    try:
+    with _interruptible():
         _discard_typeahead()
         while (key := click.getchar()) not in accepted:
             pass
-    except (KeyboardInterrupt, EOFError):
-        return _ESCAPE
     return key
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """The event loop cannot act on a signal while a read blocks it, so the signal has to end the read."""
+    handlers = {number: signal.signal(number, signal.default_int_handler) for number in ending_signals()}
+    try:
+        yield
+    except (KeyboardInterrupt, EOFError):
+        raise click.Abort from None
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def ending_signals() -> list[signal.Signals]:
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    return [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]  # As nohup asks.
 
 
 def _discard_typeahead() -> None:

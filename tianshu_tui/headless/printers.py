@@ -1,6 +1,8 @@
 """The three output formats. Stdout holds the result alone; progress goes to stderr."""
 
+import contextlib
 import math
+import os
 import sys
 
 from tianshu_tui.headless.result import Result
@@ -82,7 +84,10 @@ PRINTERS: dict[str, type[Printer]] = {"text": TextPrinter, "json": JsonPrinter, 
 
 
 def note(text: str) -> None:
-    print(inert(text), file=sys.stderr, flush=True)
+    """Progress is not worth failing for, so a closed or full stderr is ignored."""
+    if sys.stderr:
+        with contextlib.suppress(OSError):
+            os.write(sys.stderr.fileno(), f"{inert(text)}\n".encode())
 
 
 def _write_json(value: object) -> None:

@@ -49,6 +49,7 @@ class Result:
         self._unapproved = False
         self._commands_changed = False
         self._started = False
+        self._prompted = False
 
     def fail(self, code: Exit, reason: str) -> None:
         self._failure = self._failure or (code, reason)
@@ -58,13 +59,13 @@ class Result:
             case BecameBusy():
                 self._started = True
             case UserMessage():
-                self.answer = ""
+                self.answer, self._prompted = "", True
             case Reply():
                 self.answer = event.text
                 self._usage += event.usage
             case Spent():
                 self._usage += event.usage
-            case Compacted():
+            case Compacted() if not self._prompted:
                 self.answer = f"{event.headline}\n\n{event.summary}".rstrip()
             case Announced(level="output"):
                 self.answer = f"{self.answer}\n{event.text}" if self.answer else event.text

@@ -4,14 +4,14 @@ import asyncio
 import contextlib
 import signal
 
-from tianshu_tui.headless.asking import TerminalAsker, ask_approval
+import click
+
+from tianshu_tui.headless.asking import TerminalAsker, ask_approval, ending_signals
 from tianshu_tui.headless.printers import Printer
 from tianshu_tui.headless.result import Exit, Result
 from tianshu_tui.protocol.events import ApprovalRequested, BecameIdle, EngineClosed, QuestionAsked
 from tianshu_tui.protocol.ops import Answer, Approve, Prompt, Quit
 from tianshu_tui.protocol.seams import Engine
-
-_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 async def run_headless(engine: Engine, prompt: Prompt, printer: Printer, result: Result) -> EngineClosed:
@@ -21,9 +21,8 @@ async def run_headless(engine: Engine, prompt: Prompt, printer: Printer, result:
         result.fail(Exit.INTERRUPTED, "Interrupted.")
         engine.submit(Quit())
 
-    for number in _SIGNALS:
-        if signal.getsignal(number) is not signal.SIG_IGN:  # As nohup asks.
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(interrupt))
+    for number in ending_signals():
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(interrupt))
 
     closed = EngineClosed()
     engine.submit(prompt)
@@ -32,13 +31,20 @@ async def run_headless(engine: Engine, prompt: Prompt, printer: Printer, result:
             result.apply(event)
             printer.show(event)
             match event:
-                case ApprovalRequested():
-                    engine.submit(Approve(event.request_id, ask_approval(event)))
-                case QuestionAsked(request_id, question, choices, default, typed):
-                    answer = await TerminalAsker().ask(question, choices, default=default, typed=typed)
-                    engine.submit(Answer(request_id, answer))
+                case ApprovalRequested() | QuestionAsked():
+                    try:
+                        engine.submit(await _answer(event))
+                    except click.Abort:
+                        interrupt()
                 case BecameIdle():
                     engine.submit(Quit())
                 case EngineClosed():
                     closed = event
     return closed
+
+
+async def _answer(request: ApprovalRequested | QuestionAsked) -> Approve | Answer:
+    if isinstance(request, ApprovalRequested):
+        return Approve(request.request_id, ask_approval(request))
+    text = await TerminalAsker().ask(request.question, request.choices, default=request.default, typed=request.typed)
+    return Answer(request.request_id, text)

@@ -1,5 +1,6 @@
 """Piped input, which becomes part of the prompt."""
 
+import json
 import os
 import sys
 import threading
@@ -34,4 +35,5 @@ def piped_input(wait: bool, remark: Callable[[str], None]) -> str:
     reader.join()
     if len(data) > MAX_BYTES:
         raise TianshuError("The piped input is over the limit of 4 MB. Save it to a file, and name that in the prompt.")
-    return data.decode("utf-8-sig", errors="replace")
+    # Windows PowerShell pipes UTF-16, which this tells by its byte-order mark.
+    return data.decode(json.detect_encoding(bytes(data[:4])), errors="replace")

@@ -4,13 +4,15 @@ A call and its result are kept or dropped together, and so is whatever the user 
 """
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from tianshu_tui.prompt.tokens import BYTES_PER_TOKEN, estimate
-from tianshu_tui.protocol.entries import Message, Notice, Reply, ToolResult, UserMessage
+from tianshu_tui.prompt.tokens import estimate
+from tianshu_tui.protocol.entries import Message, Notice, Reply, ToolCall, ToolResult, UserMessage
 from tianshu_tui.protocol.wire import dumps
+from tianshu_tui.providers.encoder import BYTES_PER_TOKEN
 
 SUMMARY_TOPIC = "summary"
 WORK_TOPIC = "finished work"
@@ -23,7 +25,8 @@ Group = tuple[Message, ...]  # A prompt, a notice, or a reply with its results.
 def key_of(message: Message) -> str:
     """Names a message for pinning; the same before and after a compaction."""
     content = message.call_id if isinstance(message, ToolResult) else message.text
-    return hashlib.sha256(dumps([type(message).__name__, content])).hexdigest()[:16]
+    calls = [call.id for call in message.calls] if isinstance(message, Reply) else []
+    return hashlib.sha256(dumps([type(message).__name__, content, *calls])).hexdigest()[:16]
 
 
 def size(messages: Iterable[Message]) -> int:
@@ -34,11 +37,12 @@ def size(messages: Iterable[Message]) -> int:
 class Shrinker:
     room: int  # The tokens that the history should fit in afterwards.
     pins: Collection[str] = ()
+    under_way: Collection[str] = ()  # The keys of the prompts that have not been answered in full.
 
     def without_stale_output(self, messages: Sequence[Message]) -> list[Message]:
         old, recent = self._split(messages, self.room // 3)
         latest = {message.topic: message for message in messages if isinstance(message, Notice)}
-        current = [group for group in old if not _is_outdated(group[0], latest)]
+        current = [group for group in old if not self._is_outdated(group, latest)]
         return _flat([*map(self._stale, current), *recent])
 
     def with_finished_work_collapsed(self, messages: Sequence[Message]) -> list[Message]:
@@ -65,13 +69,14 @@ class Shrinker:
         opening = _opening(old)
 
         def stays(index: int, group: Group) -> bool:
-            if isinstance(group[0], UserMessage):
-                return index in prompts or self._is_pinned(group)
-            return self._is_pinned(group) or (index < opening and size(self._stale(group)) < self.room // 10)
+            is_anchor = index < opening and not isinstance(group[0], UserMessage)
+            return self._is_pinned(group) or (is_anchor and size(self._stale(group)) < self.room // 10)
 
-        kept = [self._stale(group) for index, group in enumerate(old) if stays(index, group)]
+        kept = [
+            self._stale(group) if stays(index, group) else prompts.get(index, ()) for index, group in enumerate(old)
+        ]
         fresh = {note.topic: note for note in notes}
-        kept, recent = ([group for group in part if not _is_outdated(group[0], fresh)] for part in (kept, recent))
+        kept, recent = ([g for g in part if g and not self._is_outdated(g, fresh)] for part in (kept, recent))
         return _flat([*kept, tuple(notes), *recent])
 
     def squeezed(self, messages: Sequence[Message]) -> list[Message]:
@@ -104,22 +109,18 @@ class Shrinker:
             # It overflowed the window and was never answered. Kept whole, it would block every later prompt.
             return (_shortened(group[0], tokens),)
         share = max(tokens // len(group), WORTH_DROPPING_TOKENS)
-        return self._changing_results(group, lambda result: _shortened(result, share))
+        return tuple(message if key_of(message) in self.pins else _shortened(message, share) for message in group)
 
     def _stale(self, group: Group) -> Group:
-        def dropped(result: ToolResult) -> Message:
-            if estimate(result) <= WORTH_DROPPING_TOKENS:
-                return result
-            gist = f" ({result.summary})" if result.summary else ""
-            return replace(result, output=f"[Old output dropped{gist}. Call again if you need it.]", images=())
+        def dropped(message: Message) -> Message:
+            if not isinstance(message, ToolResult) or estimate(message) <= WORTH_DROPPING_TOKENS:
+                return message
+            if key_of(message) in self.pins:
+                return message
+            gist = f" ({message.summary})" if message.summary else ""
+            return replace(message, output=f"[Old output dropped{gist}. Call again if you need it.]", images=())
 
-        return self._changing_results(group, dropped)
-
-    def _changing_results(self, group: Group, change: Callable[[ToolResult], Message]) -> Group:
-        return tuple(
-            change(message) if isinstance(message, ToolResult) and key_of(message) not in self.pins else message
-            for message in group
-        )
+        return tuple(map(dropped, group))
 
     def _collapsed(self, steps: list[Group]) -> Iterator[Group]:
         calls = []
@@ -132,16 +133,27 @@ class Shrinker:
             more = f"; and {len(calls) - MAX_LISTED_CALLS} earlier" if len(calls) > MAX_LISTED_CALLS else ""
             yield (Notice(WORK_TOPIC, f"Your calls here were: {'; '.join(calls[-MAX_LISTED_CALLS:])}{more}."),)
 
-    def _prompts_that_fit(self, old: list[Group], recent: list[Group]) -> set[int]:
+    def _prompts_that_fit(self, old: list[Group], recent: list[Group]) -> dict[int, Group]:
         """The task under way comes first, then the first prompt, then the shortest, as instructions tend to be."""
         prompts = [index for index, group in enumerate(old) if isinstance(group[0], UserMessage)]
-        under_way = prompts[-1:] if not any(isinstance(group[0], UserMessage) for group in recent) else []
-        kept, left = set(under_way), self.room // 2
-        for index in dict.fromkeys([*prompts[:1], *sorted(prompts, key=lambda index: (size(old[index]), -index))]):
-            if (tokens := size(old[index])) <= left:
-                kept.add(index)
+        latest = prompts[-1:] if not any(isinstance(group[0], UserMessage) for group in recent) else []
+        kept, left = {index: old[index] for index in latest}, self.room
+        for index in reversed(prompts):
+            if index not in kept and left > WORTH_DROPPING_TOKENS and key_of(old[index][0]) in self.under_way:
+                kept[index] = (_shortened(old[index][0], left),)
+                left -= size(kept[index])
+        left = max(min(left, self.room // 2), self.room // 8)
+        for index in [*prompts[:1], *sorted(prompts, key=lambda index: (size(old[index]), -index))]:
+            if index not in kept and (tokens := size(old[index])) <= left:
+                kept[index] = old[index]
                 left -= tokens
         return kept
+
+    def _is_outdated(self, group: Group, latest: dict[str, Notice]) -> bool:
+        notice = group[0]
+        if not isinstance(notice, Notice) or notice.topic == WORK_TOPIC or self._is_pinned(group):
+            return False
+        return latest.get(notice.topic, notice) != notice
 
     def _is_pinned(self, group: Group) -> bool:
         return bool(self.pins) and any(key_of(message) in self.pins for message in group)
@@ -168,10 +180,6 @@ def _opening(groups: list[Group]) -> int:
     return first + 1 + answered
 
 
-def _is_outdated(message: Message, latest: dict[str, Notice]) -> bool:
-    return isinstance(message, Notice) and message.topic != WORK_TOPIC and latest.get(message.topic, message) != message
-
-
 def _call_line(result: ToolResult) -> str:
     outcome = "" if result.status == "ok" else f" ({result.status})"
     return f"{result.tool} {' '.join(result.title[:80].split())}".strip() + outcome
@@ -180,16 +188,30 @@ def _call_line(result: ToolResult) -> str:
 def _shortened(message: Message, tokens: int) -> Message:
     if estimate(message) <= tokens:
         return message
-
-    def ends(text: str) -> str:
-        data, half = text.encode(errors="replace"), tokens * BYTES_PER_TOKEN // 2
-        if len(data) <= 2 * half:
-            return text
-        head, tail = data[:half].decode(errors="ignore"), data[-half:].decode(errors="ignore")
-        return f"{head}\n[Cut to fit the context window. Ask for smaller pieces.]\n{tail}"
-
     if isinstance(message, ToolResult):
-        return replace(message, output=ends(message.output), images=())
+        return replace(message, output=_ends(message.output, tokens), images=())
     if isinstance(message, Reply):
-        return replace(message, text=ends(message.text), thinking="")
-    return replace(message, text=ends(message.text))
+        share = tokens // (len(message.calls) + 1)
+        calls = tuple(_shortened_call(call, share) for call in message.calls)
+        return replace(message, text=_ends(message.text, share), thinking="", calls=calls)
+    return replace(message, text=_ends(message.text, tokens))
+
+
+def _shortened_call(call: ToolCall, tokens: int) -> ToolCall:
+    """Only as a last resort: a model that sees cut arguments in its own calls may imitate them."""
+    if len(call.arguments) <= tokens * BYTES_PER_TOKEN:
+        return call
+    try:
+        given = json.loads(call.arguments).items()
+    except (ValueError, AttributeError, RecursionError):
+        given = {}.items()
+    texts = {name: value if isinstance(value, str) else json.dumps(value) for name, value in given}
+    return replace(call, arguments=dumps({name: _ends(text, tokens) for name, text in texts.items()}).decode())
+
+
+def _ends(text: str, tokens: int) -> str:
+    data, half = text.encode(errors="replace"), max(tokens, WORTH_DROPPING_TOKENS) * BYTES_PER_TOKEN // 2
+    if len(data) <= 2 * half:
+        return text
+    head, tail = data[:half].decode(errors="ignore"), data[-half:].decode(errors="ignore")
+    return f"{head}\n[Cut from the history to fit the context window. Work in smaller pieces.]\n{tail}"

@@ -45,7 +45,7 @@ class Conversation:
                 self._start_over(entry.messages)
             case Prefix():
                 self.prefix, self._frozen_for = entry, self.choice.model if self.choice else None
-                self._start_over(unsigned(self.messages))
+                self._start_over([self._as_sent(message) for message in unsigned(self.messages)])
             case ToolResult():
                 if self.unanswered.pop(entry.call_id, None):
                     self._add(entry)
@@ -68,6 +68,12 @@ class Conversation:
             self.unanswered = {call.id: call for call in message.calls}
             if message.usage.input_tokens and not message.usage.estimated:
                 self.tokens = message.usage.input_tokens + message.usage.output_tokens
+
+    def _as_sent(self, message: Message) -> Message:
+        """Another model's reasoning is left out of requests, and so of the count."""
+        if isinstance(message, Reply) and message.model != self._frozen_for:
+            return replace(message, thinking="")
+        return message
 
     def _start_over(self, messages: Sequence[Message]) -> None:
         self.messages, self.unanswered, self.prefix_was_sent = list(messages), {}, False

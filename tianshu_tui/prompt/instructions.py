@@ -1,12 +1,13 @@
 """AGENTS.md and CLAUDE.md: the user's own, the project's, nested ones, and the files that they import with `@`."""
 
+import codecs
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.protocol.entries import Entry, FileSeen, Notice
+from tianshu_tui.protocol.entries import Entry, FileSeen, Notice, Prefix
 from tianshu_tui.workspace.text import read_text
 
 TOPIC = "instructions:"
@@ -15,6 +16,7 @@ OTHER_AGENTS_FILES = (".claude/CLAUDE.md", ".codex/AGENTS.md")
 MAX_BYTES = 128 * 1024  # For one folder's files together with their imports.
 MAX_IMPORT_DEPTH = 5
 
+_APPENDED = f"{TOPIC}command line"
 _CODE = re.compile(r"^ *(```|~~~).*?^ *\1|`[^`\n]*`", re.MULTILINE | re.DOTALL)
 _IMPORT = re.compile(r"(?<!\S)@((?:\\ |\S)+)")
 
@@ -25,6 +27,7 @@ class Instructions:
     def __init__(self, paths: Paths, appended: str, may_read: Callable[[Path], bool], warn: Callable[[str], None]):
         self._paths = paths
         self._appended = appended
+        self._appended_earlier = ""
         self._may_read = may_read
         self._warn = warn
         self._standing = self._folders_down_to(paths.launch)
@@ -32,6 +35,9 @@ class Instructions:
         self._unread: list[Path] = []
 
     def apply(self, entry: Entry) -> None:
+        for notice in entry.includes if isinstance(entry, Prefix) else [entry]:
+            if isinstance(notice, Notice) and notice.topic == _APPENDED:
+                self._appended_earlier = notice.text
         if isinstance(entry, FileSeen) and (parent := Path(entry.path).parent) not in self._entered:
             new = [folder for folder in self._folders_down_to(parent) if folder not in self._entered]
             self._entered.update(dict.fromkeys(new))
@@ -53,8 +59,8 @@ class Instructions:
         own = _Reader(lambda _: True, self._warn).read(self._users_files())
         notices = [Notice(f"{TOPIC}user", f"# The user's standing instructions\n{own}")] if own else []
         notices += self._of_folders(folders)
-        if self._appended:
-            notices.append(Notice(f"{TOPIC}command line", self._appended))
+        if appended := self._appended or self._appended_earlier:
+            notices.append(Notice(_APPENDED, appended))
         return notices
 
     def _users_files(self) -> list[Path]:
@@ -108,7 +114,9 @@ class _Reader:
                 self._warn(f"Left {file} out of the instructions: a folder's may total {MAX_BYTES // 1024} KB.")
                 return ""
             self._bytes_left -= size
-            return read_text(file, MAX_BYTES).strip()
+            if not (text := read_text(file, MAX_BYTES)) and size > len(codecs.BOM_UTF32):
+                self._warn(f"Left {file} out of the instructions: it is not a text file.")
+            return text.strip()
         except OSError as error:
             self._warn(f"Cannot read the instructions in {file}: {error.strerror}.")
             return ""

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from tianshu_tui.protocol.entries import Entry, FileSeen, FileWritten, Notice, Pinned, TodoList
+from tianshu_tui.prompt.compaction import key_of
+from tianshu_tui.protocol.entries import Entry, FileSeen, FileWritten, Notice, Pinned, TodoList, TurnEnded, UserMessage
 
 MAX_LISTED_FILES = 40
 
@@ -11,6 +12,7 @@ MAX_LISTED_FILES = 40
 class Keepsakes:
     def __init__(self, label: Callable[[Path], str]) -> None:
         self.pins: set[str] = set()
+        self.under_way: set[str] = set()
         self._label = label
         self._todos = TodoList(())
         self._changed: dict[str, None] = {}  # Ordered by their last use.
@@ -23,6 +25,10 @@ class Keepsakes:
             case FileWritten() | FileSeen():
                 paths = self._changed if isinstance(entry, FileWritten) else self._read
                 paths[entry.path] = paths.pop(entry.path, None)
+            case UserMessage():
+                self.under_way.add(key_of(entry))
+            case TurnEnded(outcome="done"):
+                self.under_way.clear()
             case Pinned():
                 (self.pins.add if entry.pinned else self.pins.discard)(entry.key)
 

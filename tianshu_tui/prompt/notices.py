@@ -46,6 +46,6 @@ class Notices:
         notices = self._instructions.everything()
         present = {notice.topic for notice in notices}
         for topic in told:
-            if topic.startswith(TOPIC) and topic not in present and topic != f"{TOPIC}command line":
+            if topic.startswith(TOPIC) and topic not in present:
                 notices.append(Notice(topic, f"The instructions for {topic.removeprefix(TOPIC)} no longer apply."))
         return [*notices, Notice("git", status and f"git status:\n{status}")]

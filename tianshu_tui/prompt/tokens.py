@@ -4,10 +4,9 @@ from typing import assert_never
 
 from tianshu_tui.protocol.entries import Message, Notice, Prefix, Reply, ToolResult, UserMessage
 from tianshu_tui.protocol.wire import dumps
+from tianshu_tui.providers.encoder import BYTES_PER_TOKEN, TOKENS_PER_IMAGE
 
-BYTES_PER_TOKEN = 4
 TOKENS_PER_MESSAGE = 8
-TOKENS_PER_IMAGE = 1500
 
 
 def tokens_in(text: str) -> int:

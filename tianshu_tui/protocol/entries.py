@@ -69,7 +69,7 @@ class Usage:
     written_tokens: int = 0
     output_tokens: int = 0  # Reasoning included.
     cost_usd: float = 0.0
-    estimated: bool = False
+    estimated: bool = False  # Of a sum: only if every part is.
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -78,7 +78,7 @@ class Usage:
             self.written_tokens + other.written_tokens,
             self.output_tokens + other.output_tokens,
             self.cost_usd + other.cost_usd,
-            self.estimated or other.estimated,
+            all(part.estimated for part in (self, other) if part.input_tokens) and (self.estimated or other.estimated),
         )
 
     @property

@@ -63,6 +63,7 @@ class RetryScheduled:
     seconds: float
     attempt: int
     attempts: int
+    had_begun: bool = False  # The model was already answering, so the attempt was probably billed.
 
 
 @dataclass(frozen=True, slots=True)

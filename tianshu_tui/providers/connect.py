@@ -94,7 +94,8 @@ class Connection:
             elif not failure.retry or attempt > endpoint.retries:
                 raise failure.error(endpoint, secrets)
             seconds = _backoff(attempt) if failure.wait is None else failure.wait
-            yield RetryScheduled(failure.reason(endpoint, secrets), seconds, attempt, max(attempt, endpoint.retries))
+            reason = failure.reason(endpoint, secrets)
+            yield RetryScheduled(reason, seconds, attempt, max(attempt, endpoint.retries), failure.had_begun)
             await asyncio.sleep(seconds)
 
     async def aclose(self) -> None:
@@ -121,7 +122,8 @@ class Connection:
             ):
                 async for part in parts:
                     yield part
-        except Failure:
+        except Failure as failure:
+            failure.had_begun = reader.estimate_tokens() > 0
             # Once the reply is whole, a lost connection costs only its usage figures, and asking again costs money.
             if reader.stop is None:
                 raise

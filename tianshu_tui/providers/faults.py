@@ -45,6 +45,7 @@ class Failure(Exception):
         self.retry = fault in ("rate_limit", "unavailable") if retry is None else retry
         self.advice = advice
         self.wait: float | None = None
+        self.had_begun = False
         self.report = ""  # The whole error in lower case, for those who know more codes.
 
     @property

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from tianshu_tui.engine.commands.command import Command
+from tianshu_tui.engine.dialogs import MENU_SIZE
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.entries import ModelChosen
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.providers.faults import key_advice
 
-MENU_SIZE = 9
 _DEFAULT_EFFORT = "default"
 
 

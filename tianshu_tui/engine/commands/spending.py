@@ -34,7 +34,8 @@ async def _cost(bench: Workbench, _: str) -> None:
     steps = list(enumerate(turns[-1][1], 1))[-ROWS_SHOWN:]
     rows += [row(f"  {charge.purpose} {number}", [charge]) for number, charge in steps]
     header = ("", "Requests", "Input", "Cached", "Output", "Cost")
-    caveat = "\nSome counts are estimates: the provider sent none." if ledger.usage.estimated else ""
+    estimated = any(charge.usage.estimated for charge in ledger.charges)
+    caveat = "\nWhere the provider sent no counts, they are estimates." if estimated else ""
     return bench.say(table([header, *rows, row("Session", ledger.charges)], right=range(1, 6)) + caveat)
 
 
