@@ -151,7 +151,7 @@ class Terminal(Painted, can_focus=True):
         if self.has_keyboard and self._playback is None:
             return [("The command ended, so the rest of your hidden input is dropped", WARNING)]
         if self.has_keyboard:
-            label = "Your keys go to the command" + (", unseen" if self._secret and not self._full_screen else "")
+            label = "Your keys go to the command" + (", unseen" if self._secret else "")
             stop = [] if self._full_screen else [dot, (f"{hint('interrupt')} to stop", DIM)]
             return [(f"{glyphs().pointer} {label}", ACCENT + BOLD), dot, key, (" to leave", DIM), *stop]
         if self._waiting or self._full_screen:
@@ -193,7 +193,7 @@ class Terminal(Painted, can_focus=True):
 
     def _end(self) -> None:
         """The rest of a password whose command has gone must not land in the draft, and from there in the log."""
-        cut_off = self._secret and self._mid_line and not self._full_screen
+        cut_off = self._secret and self._mid_line
         self._playback = None
         self._waiting = self._secret = self._declined = False
         if self.has_keyboard and cut_off:

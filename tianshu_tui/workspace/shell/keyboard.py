@@ -62,7 +62,8 @@ class Keyboard:
                 return
 
     def _tell(self, wait: Wait | None) -> None:
-        state = (True, wait.echo) if wait else (False, True)
+        # A program that reads single keys does its own echoing.
+        state = (True, wait.echo or not wait.by_line) if wait else (False, True)
         if self._attendant and state != self._told:
             self._told = state
             self._attendant(*state)
