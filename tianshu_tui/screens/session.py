@@ -13,6 +13,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from tianshu_tui.protocol.drafting import PromptOpened
+from tianshu_tui.protocol.entries import TurnEnded
 from tianshu_tui.protocol.events import (
     ApprovalRequested,
     BecameIdle,
@@ -141,7 +142,7 @@ class SessionScreen(Screen[None], inherit_bindings=False):
                 self.prompt.take_back(text)
             case PromptOpened(keys=rebound) if rebound:
                 self.transcript.forget_layout()  # Its hints name keys.
-            case BecameIdle():
+            case TurnEnded() | BecameIdle():
                 self._paint()  # A turn's last words do not wait for the clock.
             case SessionOpened():
                 self.transcript.follow()

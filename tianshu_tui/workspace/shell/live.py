@@ -6,6 +6,7 @@ from collections.abc import Callable
 from tianshu_tui.protocol.masking import MaskedStream, Masker
 
 FRAME_SECONDS = 1 / 24
+FLOOD_FRAME_SECONDS = 0.2  # Nobody can read a flood, and drawing it takes the processor from the command.
 FRAME_BYTES = 16 * 1024
 SCREEN_BYTES = 64 * 1024  # For a program that draws a whole screen, of which a tail is no use.
 
@@ -28,7 +29,7 @@ class LiveOutput:
         self._skipped |= len(self._pending) + len(data) > self._room
         self._pending = (self._pending + data[-self._room :])[-self._room :]
         if self._pending and now >= self._due:
-            self._due = now + FRAME_SECONDS
+            self._due = now + (FLOOD_FRAME_SECONDS if self._skipped else FRAME_SECONDS)
             self.flush(rows)
 
     def flush(self, rows: int, *, final: bool = False) -> None:

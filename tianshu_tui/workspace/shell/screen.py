@@ -41,7 +41,7 @@ class Screen:
 
     def feed(self, data: bytes) -> str:
         text = self._unfinished + self._decoder.decode(data)
-        if not self._unfinished and text.isascii() and len(data.translate(None, _ASCII_CONTROLS)) == len(data):
+        if not self._unfinished and text.isascii() and not any(code in data for code in _ASCII_CONTROLS):
             self._print(text)
         else:
             unfinished = _UNFINISHED.search(text, text.rfind("\n") + 1)
