@@ -1,6 +1,8 @@
 """A person in front of the app: presses keys, and reads the screen."""
 
 import asyncio
+import re
+from pathlib import Path
 
 from rich.cells import cell_len
 from textual import events
@@ -8,6 +10,8 @@ from textual.keys import _character_to_key
 
 from tests.support.user import PATIENCE_SECONDS
 from tianshu_tui.protocol.ops import Quit
+
+SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
 
 
 class Sitting:
@@ -57,6 +61,19 @@ class Sitting:
 
     async def sees_the_turn_end(self, text):
         await self.until(lambda: text in self.screen and "esc to stop" not in self.screen)
+
+    async def finds_it_as_reviewed(self, name, request):
+        """`--snapshot-update` redraws the picture."""
+
+        def picture():
+            svg = self.app.export_screenshot(simplify=True).replace("<text ", '<text xml:space="preserve" ')
+            return re.sub(r"terminal-\d+-", "terminal-", svg)
+
+        path = SNAPSHOTS / f"{name}.svg"
+        await self.pilot.pause()
+        if request.config.option.update_snapshots:
+            path.write_text(picture(), encoding="utf-8")
+        await self.until(lambda: picture() == path.read_text(encoding="utf-8"))
 
     async def quits(self):
         self.app.submit(Quit())

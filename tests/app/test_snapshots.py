@@ -1,9 +1,7 @@
 """Fixed events, so that a picture changes only when the app does. `--snapshot-update` redraws them: look first."""
 
 import asyncio
-import re
 from datetime import datetime
-from pathlib import Path
 
 import pytest
 from textual._context import active_app
@@ -25,6 +23,7 @@ from tianshu_tui.protocol.events import (
     SessionsOffered,
     StatusChanged,
     TerminalPrinted,
+    TerminalWaiting,
     ToolStarted,
 )
 from tianshu_tui.protocol.hunks import Hunk
@@ -34,7 +33,6 @@ from tianshu_tui.protocol.sessions import SessionSummary
 from tianshu_tui.screens import composer
 from tianshu_tui.widgets import cards, lexers, status
 
-SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
 NARROW, WIDE = (80, 24), (120, 52)
 
 DIFF = """\
@@ -100,6 +98,12 @@ TROUBLE = [
 ]
 RUNNING = [*WORK, BecameBusy(), ToolStarted("5", "bash", "pytest"), TerminalPrinted("5", OUTPUT)]
 COMPACTED = Compacted("summarized", 96_000, 7_400, "The boundary in shipping() is fixed.\nNext: run the tests.", ())
+SUDO = [*WORK[:5], BecameBusy(), ToolStarted("5", "bash", "sudo make install"), TerminalPrinted("5", "Password: ")]
+PASSWORD = TerminalWaiting("5", waiting=True, echo=False)
+MENU = (
+    "\x1b[?1049h\x1b[7m 购物车 \x1b[m\x1b[3;3H\x1b(0lqqqqqqk\x1b[4;3Hx\x1b[4;10Hx\x1b[5;3Hmqqqqqqj\x1b(B\x1b[4;5H运费"
+)
+FULL_SCREEN = [ASKED, BecameBusy(), ToolStarted("5", "bash", "./menu"), TerminalPrinted("5", MENU)]
 QUESTION = QuestionAsked("q", "Which orders ship free?", ("From 50.00", "Above 50.00"), typed="shown")
 HUNKS = (
     Hunk(".env", "", "secret or denied, so not shown", revertible=False),
@@ -130,6 +134,10 @@ SCENES = {
     "session-ascii": (WIDE, [*WORK, Reply(ANSWER), APPROVAL], "y allow"),
     "chinese": (NARROW, [UserMessage("测试失败了，请找出原因并修复。"), Reply(CHINESE)], "免运费"),
     "command": (NARROW, RUNNING, "60%"),
+    "command-password": (NARROW, [*SUDO, PASSWORD], "unseen"),
+    "command-password-ascii": (WIDE, [*SUDO, PASSWORD], "unseen"),
+    "command-waiting-colourless": (NARROW, [*SUDO, lambda user: user.presses(*"And then"), PASSWORD], "is waiting"),
+    "command-full-screen-chinese": (NARROW, FULL_SCREEN, "to leave"),
     "approval": (NARROW, [*WORK[:5], APPROVAL], "y allow"),
     "question": (NARROW, [*WORK[:5], QUESTION], "enter confirm"),
     "trouble": (NARROW, TROUBLE, "Retrying"),
@@ -189,11 +197,6 @@ async def test_the_screen_looks_as_it_did_when_reviewed(name, home, monkeypatch,
     lexers.load("python")
     figures = StatusChanged("deepseek/deepseek-chat", Mode.DEFAULT, 15_000, 128_000, Usage(1000, 940), "$0.0123")
     app = TianshuApp(lambda: Replay([SessionOpened("id", str(home / "shop"), ()), figures, *events]))
-    path = SNAPSHOTS / f"{name}.svg"
-
-    def picture():
-        svg = app.export_screenshot(simplify=True).replace("<text ", '<text xml:space="preserve" ')
-        return re.sub(r"terminal-\d+-", "terminal-", svg)
 
     async with app.run_test(size=size) as pilot:
         user = Sitting(pilot)
@@ -201,8 +204,5 @@ async def test_the_screen_looks_as_it_did_when_reviewed(name, home, monkeypatch,
             await user.sees(KEYS[name][0])
             await pilot.press(*KEYS[name][1])
         await user.sees(last)
-        await pilot.pause()
-        if request.config.option.update_snapshots:
-            path.write_text(picture(), encoding="utf-8")
-        await user.until(lambda: picture() == path.read_text(encoding="utf-8"))
+        await user.finds_it_as_reviewed(name, request)
         assert user.screen.isascii() == ("ascii" in name)

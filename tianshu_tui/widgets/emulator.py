@@ -75,7 +75,8 @@ class Emulator:
         cells = [row[x] for x in range(min(max(cursor, *row, -1) + 1, screen.columns))]
         for x, cell in enumerate(cells):
             # A wide character fills two cells, and either may have been overwritten.
-            if _is_wide(cell) if row[x + 1].data else not (cell.data or (x and _is_wide(row[x - 1]))):
+            whole = not (_is_wide(cell) and row[x + 1].data) if cell.data else _is_wide(row[x - 1])
+            if not whole:
                 cells[x] = cell._replace(data=" ")
         if cursor >= 0:
             cells[cursor] = cells[cursor]._replace(reverse=not cells[cursor].reverse)

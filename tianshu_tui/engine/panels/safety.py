@@ -31,7 +31,7 @@ class SafetyPanel(Panel):
     def sections(self, bench: Workbench) -> Iterator[Section]:
         permissions = bench.services.permissions
         mode, rules = permissions.mode, permissions.rules
-        folders = (Row("Folder", str(folder)) for folder in permissions.boundary.roots)
+        folders = (Row("Folder", str(folder)) for folder in permissions.boundary.extra)
         yield Rows(
             "Permissions",
             (Row("Mode", mode, tone="poor" if mode is Mode.BYPASS else "plain"), Row("", MEANINGS[mode]), *folders),
