@@ -103,3 +103,9 @@ def tianshu(project):
         return subprocess.run([TIANSHU, *arguments], input=stdin, capture_output=True, text=True, **how)
 
     return run
+
+
+@pytest.fixture
+def no_sandbox(monkeypatch, home):
+    """A machine without bubblewrap, for engines in this process."""
+    monkeypatch.setattr("tianshu_tui.workspace.sandbox.bubblewrap._SYSTEM_PATH", str(home))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal, assert_never
@@ -16,6 +16,7 @@ from tianshu_tui.protocol.events import ApprovalRequested
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Approve
 from tianshu_tui.protocol.tools import Action, Effects
+from tianshu_tui.workspace.sandbox import Sandbox
 
 Approver = Callable[[ApprovalRequested], Awaitable[Approve]]
 
@@ -24,6 +25,7 @@ Approver = Callable[[ApprovalRequested], Awaitable[Approve]]
 class Ruling:
     decision: PermissionDecided
     stops_turn: bool = False
+    sandboxed: bool = False
 
 
 @dataclass(slots=True)
@@ -33,6 +35,7 @@ class Permissions:
     boundary: Boundary
     approver: Approver | None  # None in a headless run.
     granted: Rules = field(default_factory=Rules)  # Allowed for this session.
+    sandbox: Sandbox | None = None
 
     def may_read(self, path: Path) -> bool:
         """For a file inside a folder that may be searched."""
@@ -44,11 +47,12 @@ class Permissions:
 
     async def rule_on(self, call_id: str, tool: str, action: Action) -> Ruling:
         # Judging a command may walk a folder.
-        judged = partial(self._judge, tool, action.effects)
-        decision, mutating = await asyncio.to_thread(judged) if action.effects.runs else judged()
+        judged = partial(self._judge, tool, action.effects, await self._sandbox_for(action.effects))
+        decision, mutating, sandboxed = await asyncio.to_thread(judged) if action.effects.runs else judged()
 
         def ruling(allowed: bool, by: Literal["policy", "user", "nobody"], reason: str, stops: bool = False) -> Ruling:
-            return Ruling(PermissionDecided(call_id, tool, action.title, allowed, by, reason, mutating), stops)
+            decided = PermissionDecided(call_id, tool, action.title, allowed, by, reason, mutating)
+            return Ruling(decided, stops, sandboxed)
 
         if not isinstance(decision, Ask):
             return ruling(isinstance(decision, Allow), "policy", decision.reason)
@@ -73,15 +77,33 @@ class Permissions:
             case _:
                 assert_never(answer.verdict)
 
-    def _decide(self, tool: str, effects: Effects, mode: Mode) -> Decision:
-        return decide(tool, effects, mode, self.rules + self.granted, self.boundary)
+    def _decide(self, tool: str, effects: Effects, mode: Mode, *, sandboxed: bool = False) -> Decision:
+        return decide(tool, effects, mode, self.rules + self.granted, self.boundary, sandboxed=sandboxed)
 
-    def _judge(self, tool: str, effects: Effects) -> tuple[Decision, bool]:
-        """The decision, and whether the action may change anything: that is what plan mode refuses."""
-        decision = self._decide(tool, effects, self.mode)
-        if effects.runs is None or self.mode is Mode.BYPASS or isinstance(decision, Deny):
-            return decision, bool(effects.writes or effects.runs)
-        return decision, self.mode is not Mode.PLAN and isinstance(self._decide(tool, effects, Mode.PLAN), Deny)
+    async def _sandbox_for(self, effects: Effects) -> Sandbox | None:
+        wanted = effects.runs and self.mode is not Mode.BYPASS
+        return self.sandbox if wanted and self.sandbox and await self.sandbox.works() else None
+
+    def _judge(self, tool: str, effects: Effects, sandbox: Sandbox | None) -> tuple[Decision, bool, bool]:
+        """The decision, whether the action may change anything, and whether it runs in the sandbox."""
+        mode = self.mode
+        if effects.runs is None or mode is Mode.BYPASS:
+            return self._decide(tool, effects, mode), bool(effects.writes or effects.runs), False
+        mutating = isinstance(self._decide(tool, effects, Mode.PLAN, sandboxed=True), Deny)
+        if sandbox is None:
+            return self._decide(tool, effects, mode), mutating, False
+
+        from tianshu_tui.policy.placement import needs_the_machine
+
+        # Where the sandbox leaves secrets in sight, a search must still be checked against them.
+        decision = self._decide(tool, effects, mode, sandboxed=mutating or not sandbox.shows_secrets)
+        if isinstance(decision, Deny) or not needs_the_machine(effects.runs, self.boundary):
+            return decision, mutating, True
+        # Nothing may ride out beside a part that a rule allows, so all of it is judged as if there were no sandbox.
+        outside = self._decide(tool, effects, mode)
+        if isinstance(outside, Ask):
+            outside = replace(outside, reason=f"{outside.reason} It would run outside the sandbox.")
+        return outside, mutating, False
 
     async def _preview(self, action: Action) -> str:
         """An edit that cannot apply fails without bothering the user, unless its error could quote a guarded file."""

@@ -24,6 +24,7 @@ class _Planned:
     tool: str
     action: Action
     mutating: bool = False  # Known once the policy has ruled.
+    sandboxed: bool = False
 
     def entries(self, output: Output, status: CallStatus | None = None) -> tuple[Entry, ...]:
         status = status or ("failed" if output.failed else "ok")
@@ -89,6 +90,7 @@ class Pipeline:
         self._journal.record(ruling.decision)
         planned.mutating = ruling.decision.mutating
         if ruling.decision.allowed:
+            planned.sandboxed = ruling.sandboxed
             return None
         return _Refusal(planned.entries(Output(f"Not run. {ruling.decision.reason}"), "refused"), ruling.stops_turn)
 
@@ -102,7 +104,8 @@ class Pipeline:
     async def _perform(self, planned: _Planned) -> tuple[Entry, ...]:
         emit = self._journal.emit
         emit(ToolStarted(planned.call_id, planned.tool, planned.action.title))
-        context = CallContext(planned.call_id, emit, self._artifacts, self._permissions.may_read, self._journal.masker)
+        may_read, masker = self._permissions.may_read, self._journal.masker
+        context = CallContext(planned.call_id, emit, self._artifacts, may_read, masker, sandboxed=planned.sandboxed)
         try:
             async with self._checkpoints.around(planned.action.effects) if planned.mutating else nullcontext():
                 return planned.entries(await planned.action.run(context))

@@ -28,6 +28,7 @@ class ProjectState(Section):
     version: int = PROJECT_STATE_VERSION
     mode: Mode | None = None
     trust: dict[str, TrustVerdict] = Field(default_factory=dict)  # By the project's file.
+    sandbox: list[str] = Field(default_factory=list)  # The hosts, ports and `.env` that commands may reach.
 
     folders: list[str] = Field(default_factory=list)
     allow: list[str] = Field(default_factory=list)

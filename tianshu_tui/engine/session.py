@@ -36,6 +36,7 @@ from tianshu_tui.session.tally import Tally
 from tianshu_tui.tools.rewind import AgreedRewind
 from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
 from tianshu_tui.workspace.files import Files
+from tianshu_tui.workspace.sandbox import Sandbox
 from tianshu_tui.workspace.shell import Shell
 
 
@@ -53,6 +54,7 @@ class Services:
     permissions: Permissions
     shell: Shell
     masker: Masker
+    sandbox: Sandbox
     spent_usd: float = 0.0  # Since the engine started, in all of its sessions.
 
     @property

@@ -19,6 +19,8 @@ from tianshu_tui.providers.catalog import Catalog
 from tianshu_tui.providers.connect import has_key
 from tianshu_tui.providers.models import Connect, Models
 from tianshu_tui.session.store import SessionBusy, SessionStore, StoredSession
+from tianshu_tui.workspace.sandbox import Sandbox
+from tianshu_tui.workspace.sandbox.grants import Grants
 from tianshu_tui.workspace.shell import Shell
 
 
@@ -43,8 +45,9 @@ async def start_up(
     rules = rules_from(config, options, paths)
     mode = options.mode or await starting_mode(config, paths, dialogs if options.attended else None)
     permissions = Permissions(mode, rules, boundary_of(paths, options), dialogs.approve if options.attended else None)
-    shell = Shell(paths, hide_keys(models.catalog, credentials, masker), attended=options.full_screen)
-    services = Services(options, paths, config, emit, dialogs, inbox, models, permissions, shell, masker)
+    sandbox = permissions.sandbox = Sandbox(lambda: permissions.boundary, Grants(paths, dialogs), masker)
+    shell = Shell(paths, hide_keys(models.catalog, credentials, masker), attended=options.full_screen, sandbox=sandbox)
+    services = Services(options, paths, config, emit, dialogs, inbox, models, permissions, shell, masker, sandbox)
 
     store = SessionStore(paths.sessions, services.warn)
     stored, remark = _first_session(store, services)

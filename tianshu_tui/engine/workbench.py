@@ -19,6 +19,7 @@ class Workbench:
         self.session = Session(stored, services, choice)
         self.cockpit = Cockpit(self)
         self.leaving = False
+        services.sandbox.on_problem = self.publish_status
 
     @property
     def choice(self) -> ModelChosen:
@@ -88,13 +89,18 @@ class Workbench:
             self.session.ledger.usage,
         )
         window = self.model.context_window
-        self.services.emit(StatusChanged(self.choice.model, mode, tokens, window, usage, self.cost_label))
+        sandbox = self.services.sandbox
+        if mode is not Mode.BYPASS and self.services.options.attended:
+            sandbox.warm_up()  # In the background: the status bar is to say if there is none.
+        no_sandbox = sandbox.problem.why if sandbox.problem and mode is not Mode.BYPASS else ""
+        self.services.emit(StatusChanged(self.choice.model, mode, tokens, window, usage, self.cost_label, no_sandbox))
 
     async def aclose(self) -> None:
         self.cockpit.close()
         self.session.checkpoints.close()
         try:
             await self.services.shell.aclose()
+            await self.services.sandbox.aclose()
             await self.services.models.aclose()
         finally:
             self.session.stored.close()

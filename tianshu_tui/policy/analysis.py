@@ -53,8 +53,7 @@ class _Analyser:
         if not invocation.words:
             return
         conduct.read_only = self._run(invocation, conduct, depth, trusted=True)
-        if conduct.read_only and invocation.uses_variable:
-            conduct.prints_secrets = "could print a variable that holds a secret"
+        conduct.prints_variable = conduct.read_only and invocation.uses_variable
         # Redirects are the shell's, so they do not follow `git -C`.
         outputs = [name for name in invocation.outputs if name not in ("/dev/null", "/dev/stdout", "/dev/stderr")]
         if invocation.inputs or outputs:

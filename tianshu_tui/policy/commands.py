@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,8 @@ class CommandJudge:
 
     def command(self, command: Command) -> Iterator[Decision]:
         judge = self.judge
+        if command.outside_sandbox and judge.mode is not Mode.BYPASS:
+            yield Ask("The model asks to run this with all your rights.")
         try:
             conducts = analyse(command, judge.boundary.home, judge.disk)
         except Unreadable as cause:
@@ -38,7 +41,7 @@ class CommandJudge:
             yield from self._limits(conduct)
         for conduct in conducts:
             yield from self._program(conduct)
-            yield from self._files(conduct)
+            yield from self.files(conduct)
         yield from judge.many(len({name for c in conducts for name in c.changes + c.outputs}))
         if judge.rules.limiting("read") or not (self.sandboxed or judge.mode is Mode.BYPASS):
             yield from self._searches(conducts)
@@ -79,6 +82,8 @@ class CommandJudge:
         ]
         if conduct.prints_secrets:
             yield Ask(f"The command {conduct.prints_secrets}.")
+        elif conduct.prints_variable and not self.sandboxed:
+            yield Ask("The command could print a variable that holds a secret.")
         if conduct.read_only:
             return
         if conduct.hazards:
@@ -93,7 +98,7 @@ class CommandJudge:
         else:
             yield _other_command(conduct)
 
-    def _files(self, conduct: Conduct) -> Iterator[Decision]:
+    def files(self, conduct: Conduct) -> Iterator[Decision]:
         judge, folder = self.judge, conduct.folder
         if not conduct.read_only and conduct.known_as:
             yield from judge.read(judge.disk.resolve(folder), contents=False) if folder else self._unknown("folders")
@@ -126,7 +131,14 @@ class CommandJudge:
             return [None]
         path, resolve = (folder or Path()) / name, self.judge.disk.resolve
         real = resolve(path)
+        if self._is_private_temp(real):
+            return []
         return [real] if path.name == ".." else [*dict.fromkeys([resolve(path.parent) / path.name, real])]
+
+    def _is_private_temp(self, path: Path) -> bool:
+        """On Linux the sandbox has a /tmp of its own. A name that the machine's /tmp has too may mean that one."""
+        in_temp = self.sandboxed and sys.platform == "linux" and path.parts[:2] == ("/", "tmp")
+        return in_temp and not self.judge.disk.exists(Path(*path.parts[:3]))
 
     def _mentioned(self, conduct: Conduct) -> Iterator[str]:
         """The arguments that name something on the disk, as in `x`, `--file=x`, `-fx` and `@x`."""

@@ -5,6 +5,10 @@ import re
 from tianshu_tui.policy.invocation import Words, known, program_of
 
 DELETES_FOLDERS = "deletes whole folders"
+# The harm that these do is done to the project, so they can do their work in the sandbox.
+LOCAL_HAZARDS = {
+    DELETES_FOLDERS, "deletes files for good", "overrides a safeguard", "discards uncommitted work", "discards history",
+}  # fmt: skip
 
 # A row is a program, the words that follow it in this order, and the options of which one must be there; `|` parts
 # alternatives. `*` is any program.

@@ -32,6 +32,7 @@ class Conduct:
     prefix: tuple[str, ...] = ()  # What may be allowed for the session.
     hazards: set[str] = field(default_factory=set)  # Why it is hard to undo.
     prints_secrets: str = ""  # Why it might, whichever files it reads.
+    prints_variable: bool = False  # One that might hold a secret. The sandbox withholds those that look it.
     lists: list[Word] = field(default_factory=list)  # Shows their names or sizes only.
     reads: list[Word] = field(default_factory=list)
     searches: list["Search"] = field(default_factory=list)

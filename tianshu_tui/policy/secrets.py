@@ -35,11 +35,14 @@ def _any_of(patterns: str) -> re.Pattern[str]:
 _SECRET, _HARMLESS = _any_of(_SECRET_NAMES), _any_of(_HARMLESS_NAMES)
 
 
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET.match(name := name.lower()) and not _HARMLESS.match(name))
+
+
 def is_secret(path: Path, from_home: str | None = None) -> bool:
     """Case is ignored, as it is by the usual file systems of macOS and Windows."""
-    name = path.name.lower()
     return bool(
-        (_SECRET.match(name) and not _HARMLESS.match(name))
+        is_secret_name(path.name)
         or _SECRET_FOLDERS.search(f"{path.as_posix().lower()}/")
         or (from_home and f"{from_home.lower()}/".startswith(_SECRETS_AT_HOME))
     )

@@ -31,6 +31,7 @@ class StatusChanged:
     context_window: int
     usage: Usage  # The session's total.
     cost: str = ""  # The same, in the user's currency; empty if the model has no price.
+    no_sandbox: str = ""  # Why commands cannot be sandboxed, in a few words.
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,6 +22,7 @@ class ToolInput(BaseModel):
 class Command:
     text: str
     cwd: Path
+    outside_sandbox: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +85,7 @@ class CallContext:
     may_read: Callable[[Path], bool]  # Whether a file that a search comes across may be shown to the model.
     masker: Masker = field(default_factory=Masker)  # For what goes to an artifact or a terminal rather than the log.
     own: bool = False  # The user's own command: it keeps their editor, and its full screens are theirs alone.
+    sandboxed: bool = False  # Where the call's command is to run.
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,6 @@ def bash(shell: Shell, args: BashInput) -> Action:
     # A shell would drop the character, and so run something other than what was approved.
     if "\0" in args.command:
         raise ToolError("A command cannot hold a NUL character. Write it as an escape, as in printf '\\0'.")
-    command = Command(args.command, shell.cwd)
+    command = Command(args.command, shell.cwd, args.outside_sandbox)
     run = shell.start_job if args.background else shell.run
     return Action(args.command, Effects(runs=command), lambda context: run(command, context, args.timeout_s))

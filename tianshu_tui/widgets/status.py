@@ -118,7 +118,12 @@ class StatusBar(Painted):
 
     def draw(self, width: int) -> list[Strip]:
         figures = status_line(self._status, width - 1) if self._status else []
-        return [Strip([Segment(glyphs().rule * width, DIM)]), Strip(figures)]
+        return [Strip(self._rule(width)), Strip(figures)]
+
+    def _rule(self, width: int) -> Line:
+        rule, why = glyphs().rule, self._status.no_sandbox if self._status else ""
+        label = [(f"{rule * 2} ", DIM), (f"no sandbox: {why}", WARNING), (f" {glyphs().dot} see /status ", DIM)]
+        return spread(clip(label, width) if why else [], [], width, rule)
 
 
 def status_line(status: StatusChanged, width: int) -> Line:

@@ -6,6 +6,7 @@ from pathlib import Path
 from tianshu_tui import __version__
 from tianshu_tui.engine import library
 from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.commands.sandbox import sandbox_state
 from tianshu_tui.engine.resuming import settle_in
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.errors import TianshuError
@@ -23,6 +24,7 @@ async def _status(bench: Workbench, _: str) -> None:
         ("Session", f"{session.stored.id}, {counted(session.tally.turns, 'turn')}"),
         ("Model", bench.model_label),
         ("Mode", services.permissions.mode),
+        ("Sandbox", await sandbox_state(bench)),
         ("Context", f"{session.conversation.tokens:,} of {model.context_window:,} tokens"),
         ("Tokens", f"{usage.input_tokens:,} in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"),
         ("Cost", bench.cost_label or "unknown: the model has no price"),

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tianshu_tui.protocol.errors import ToolError
@@ -23,7 +24,8 @@ class Job:
 
 
 class Jobs:
-    def __init__(self) -> None:
+    def __init__(self, explain: Callable[[Run, str], list[str]]) -> None:
+        self._explain = explain
         self._jobs: list[Job] = []
 
     def running(self) -> int:
@@ -59,7 +61,9 @@ class Jobs:
         now = state(run)
         note = "waiting for input, which a job cannot get" if now == "running" and run.blocked_on_input else now
         failed = now not in ("running", "stopped", "ended", "exit 0")
-        return Output(with_notes(await run.take_text(), [f"job {number}: {note}", *survivors(run)]), now, failed)
+        text = await run.take_text()
+        notes = [f"job {number}: {note}", *survivors(run), *self._explain(run, text)]
+        return Output(with_notes(text, notes), now, failed)
 
     async def stop(self, number: int) -> Output:
         run = self.find(number)

@@ -27,7 +27,7 @@ trap '' HUP INT QUIT TERM TSTP TTIN TTOU
 terminal=$1 input=$2; shift 2
 true <>"$terminal"
 exec 3<&0 4>&1 >/dev/null
-{ exec 4>&-; read -r _ <&3; kill -s TERM 0; sleep 1; kill -s KILL 0; } &
+{ exec 4>&-; read -r _ <&3; kill -s TERM 0; command -p sleep 1; kill -s KILL 0; } &
 echo $! >&3
 (trap - HUP INT QUIT TERM TTIN TTOU; exec "$@" <>"$input" >&4 2>&4 3<&- 4>&-)
 set -- $?
@@ -148,8 +148,13 @@ class PosixProcess:
 
 
 def _keeper_shell(launch: Launch) -> list[str]:
-    """dash starts fastest, but drops variables with names like `spring.profiles.active`."""
-    if not all(name.isascii() and name.isidentifier() for name in launch.env) and (bash := shutil.which("bash")):
+    """dash starts fastest, but drops variables with names like `spring.profiles.active`.
+
+    The keeper is outside the sandbox, so it runs nothing from the user's PATH, which may lead into the project.
+    """
+    if not all(name.isascii() and name.isidentifier() for name in launch.env) and (
+        bash := shutil.which("bash", path=os.defpath)
+    ):
         return [bash, "--norc", "-p"]  # -p: exported functions and options are for the command, not the keeper.
     return ["/bin/sh"]
 

@@ -43,6 +43,8 @@ class Run:
         self.returned = asyncio.Event()  # The shell has exited, or the tree has been ended.
         self.ended = asyncio.Event()  # Nothing of it runs any more.
         self.script = script
+        self.sandboxed = context.sandboxed
+        self.on_end: Callable[[], None] = lambda: None
         self.keyboard = Keyboard(process, self._tell_waiting if attended else None, time.monotonic())
         self._process = process
         self._context = context
@@ -107,6 +109,7 @@ class Run:
     def _mark_ended(self) -> None:
         self.ended.set()
         self.returned.set()
+        self.on_end()
 
     def _follow_shell(self) -> None:
         looked_at = time.monotonic()

@@ -7,10 +7,10 @@ from pathlib import Path
 
 
 class Script:
-    def __init__(self, command: str) -> None:
+    def __init__(self, command: str, folder: Path | None = None) -> None:
         self.last_folder: Path | None = None  # Unknown after `exec`, a kill, or an exit trap of the command's own.
         self._text = command.encode(errors="replace")
-        descriptor, name = tempfile.mkstemp(prefix="tianshu-")
+        descriptor, name = tempfile.mkstemp(prefix="tianshu-", dir=folder)
         self.path = Path(name)
         with open(descriptor, "wb") as file:
             file.write(self._text)

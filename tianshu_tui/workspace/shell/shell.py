@@ -6,11 +6,13 @@ import os
 import sys
 import time
 from collections.abc import Collection
+from contextlib import ExitStack
 from pathlib import Path
 
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import CallContext, Command, Interrupted, Output
+from tianshu_tui.workspace.sandbox import Sandbox
 from tianshu_tui.workspace.shell.jobs import Jobs
 from tianshu_tui.workspace.shell.program import environment, users_shell
 from tianshu_tui.workspace.shell.report import ending, survivors, with_notes
@@ -23,9 +25,12 @@ _JOB_START_SECONDS = 0.3  # Long enough to report a mistyped command at once, wh
 
 
 class Shell:
-    def __init__(self, paths: Paths, hidden_variables: Collection[str], *, attended: bool = False) -> None:
+    def __init__(
+        self, paths: Paths, hidden_variables: Collection[str], *, attended: bool = False, sandbox: Sandbox | None = None
+    ) -> None:
         """`attended` says that somebody can type into a foreground command."""
-        self.jobs = Jobs()
+        self.jobs = Jobs(self._explain)
+        self._sandbox = sandbox
         self._project = paths.project
         self._folder = paths.launch
         self._hidden_variables = hidden_variables
@@ -47,7 +52,7 @@ class Shell:
     def sibling(self) -> "Shell":
         """The same shell for a subagent, whose commands, jobs and `cd` are its own."""
         other = copy.copy(self)
-        other.jobs, other._runs, other._foreground, other._attended = Jobs(), [], [], False
+        other.jobs, other._runs, other._foreground, other._attended = Jobs(self._explain), [], [], False
         return other
 
     def resize(self, columns: int, rows: int) -> None:
@@ -80,14 +85,17 @@ class Shell:
         timeout_s = timeout_s or DEFAULT_TIMEOUT_SECONDS
         began = time.monotonic()
         notes = self._notice_lost_folder()
-        run = self._start(command, context, timeout_s, background=False)
+        run = await self._start(command, context, timeout_s, background=False)
         cancelled = await self._attend(run)
         notes += ending(run, timeout_s) + survivors(run)
         if run.left_processes and not run.stopped:
             notes.append(f"What it left running is job {self.jobs.add(command.text, run)}.")
         notes += self._move_to(run.script.last_folder or command.cwd, command.cwd)
         summary = f"{run.stopped or f'exit {run.status}'} · {time.monotonic() - began:.1f} s"
-        output = Output(with_notes(await run.take_text(), notes), summary, failed=bool(run.stopped or run.status))
+        text = await run.take_text()
+        output = Output(
+            with_notes(text, notes + self._explain(run, text)), summary, failed=bool(run.stopped or run.status)
+        )
         if cancelled:
             raise Interrupted(output)
         return output
@@ -95,29 +103,34 @@ class Shell:
     async def start_job(self, command: Command, context: CallContext, timeout_s: float | None = None) -> Output:
         self.jobs.check_room()
         notes = self._notice_lost_folder()
-        number = self.jobs.add(command.text, self._start(command, context, timeout_s, background=True))
+        number = self.jobs.add(command.text, await self._start(command, context, timeout_s, background=True))
         first = await self.jobs.read(number, _JOB_START_SECONDS, until_exit=True)
         return Output(with_notes(first.text, notes), f"job {number} · {first.summary}", first.failed)
 
-    def _start(self, command: Command, context: CallContext, timeout_s: float | None, *, background: bool) -> Run:
+    async def _start(self, command: Command, context: CallContext, timeout_s: float | None, *, background: bool) -> Run:
         attended = self._attended and not background
-        script = None
+        sandbox = self._sandbox if context.sandboxed else None
+        assert sandbox or not context.sandboxed
+        terminal = None if os.environ.get("TIANSHU_NO_PTY", "") not in ("", "0") else self._size
+        # Only Linux shows who waits for input. Watchers such as esbuild's exit at the end of theirs.
+        keyboard = attended or background or sys.platform == "linux"
         try:
-            script = Script(command.text)
-            launch = Launch(
-                self._program.argv(script.path),
-                environment(self._hidden_variables, command.cwd, editors=attended and context.own),
-                command.cwd,
-                terminal=None if os.environ.get("TIANSHU_NO_PTY", "") not in ("", "0") else self._size,
-                # Only Linux shows who waits for input. Watchers such as esbuild's exit at the end of theirs.
-                keyboard=attended or background or sys.platform == "linux",
-            )
-            process = spawn(launch)
+            with ExitStack() as on_failure:
+                script = Script(command.text, sandbox.scripts if sandbox else None)
+                on_failure.callback(script.collect)
+                argv = self._program.argv(script.path)
+                variables = environment(self._hidden_variables, command.cwd, editors=attended and context.own)
+                if sandbox:
+                    wrapper, variables = await sandbox.enter(command.cwd, script.path, variables)
+                    on_failure.callback(sandbox.leave)
+                    argv = wrapper + argv
+                process = spawn(Launch(argv, variables, command.cwd, terminal, keyboard))
+                on_failure.pop_all()
         except OSError as error:
-            if script:
-                script.collect()
             raise ToolError(f"The command could not be started: {error}") from error
         run = Run(process, script, self._size, context, attended=attended)
+        if sandbox:
+            run.on_end = sandbox.leave
         run.start(timeout_s, background=background)
         self._runs = [*(other for other in self._runs if not other.ended.is_set()), run]
         return run
@@ -136,6 +149,9 @@ class Shell:
         finally:
             self._foreground.remove(run)
         return False
+
+    def _explain(self, run: Run, text: str) -> list[str]:
+        return self._sandbox.explain(text, failed=bool(run.status)) if self._sandbox and run.sandboxed else []
 
     def _notice_lost_folder(self) -> list[str]:
         lost, self._folder = self._folder, self.cwd

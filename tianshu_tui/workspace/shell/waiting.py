@@ -49,7 +49,7 @@ def _doing(thread: Path, terminal: str) -> str | None:
         number, first, second, *_ = (int(word, 0) for word in (thread / "syscall").read_text().split())
         if call := _CALLS.get(number):
             files = (os.readlink(thread / f"fd/{fd}") for fd in _awaited(thread, call, first, second))
-            return call if any(file in (terminal, "/dev/tty") for file in files) else None
+            return call if any(file in (terminal, "/dev/tty", "/dev/console") for file in files) else None
     return None
 
 

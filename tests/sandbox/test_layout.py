@@ -1,0 +1,57 @@
+"""The layout's own rules, and the Seatbelt profile made from one. No test here runs Seatbelt."""
+
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tianshu_tui.workspace.sandbox.layout import Layout
+from tianshu_tui.workspace.sandbox.seatbelt import arguments
+
+PLACES = ("a", "a/b", "a/b/c", "a-b", "d", "link")
+
+
+def test_protecting_or_hiding_never_widens_access_even_through_a_link(project):
+    (project / "a/b/c").mkdir(parents=True)
+    (project / "a-b").mkdir()
+    (project / "d").mkdir()
+    (project / "link").symlink_to(project / "a/b")
+    width = {"hidden": 0, "read": 1, "write": 2}
+
+    @given(st.lists(st.tuples(st.sampled_from(["open", "reveal", "protect", "hide"]), st.sampled_from(PLACES))))
+    def check(steps):
+        layout = Layout()
+        for method, place in steps:
+            before = [width[layout.access(f"{project}/{other}")] for other in PLACES]
+            getattr(layout, method)([project / place])
+            after = [width[layout.access(f"{project}/{other}")] for other in PLACES]
+            assert method in ("open", "reveal") or all(new <= old for new, old in zip(after, before, strict=True))
+
+    check()
+
+
+def test_the_seatbelt_profile_denies_by_default_and_keeps_names_out_of_its_rules(project):
+    secret = project / 'we") (allow default/.env'
+    secret.parent.mkdir()
+    secret.touch()
+    layout = Layout()
+    layout.open([project])
+    layout.protect([project / ".git/config"])
+    layout.hide([secret])
+
+    _, profile, *definitions, _ = arguments(layout, "/temp", [5432])
+
+    paths = dict(definition.removeprefix("-D").split("=", 1) for definition in definitions)
+    rules = re.sub(r'\(param "(\w+)"\)', lambda match: paths[match[1]], profile).splitlines()
+    assert rules[:2] == ["(version 1)", "(deny default)"]
+    assert "allow default" not in profile
+    assert all(line.count("(") == line.count(")") for line in profile.splitlines())
+    in_order = [
+        '(allow network-outbound (remote ip "localhost:*"))',
+        '(deny network-outbound (remote ip "localhost:5432"))',
+        f"(allow file-read-data file-write* (subpath {project}))",
+        f"(deny file-write* (subpath {project}/.git/config))",
+        f"(deny file-read-data file-write* (subpath {secret}))",
+        f"(deny file-write-unlink (literal {project}/.git))",
+    ]
+    assert [rule for rule in rules if rule in in_order] == in_order

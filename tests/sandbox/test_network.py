@@ -1,0 +1,135 @@
+"""The sandbox's network. Every server is the test's own, and every name resolves to it."""
+
+import asyncio
+import socket
+
+import pytest
+
+from tianshu_tui.protocol.events import QuestionAsked, RequestWithdrawn
+from tianshu_tui.protocol.ops import Interrupt
+from tianshu_tui.workspace.sandbox.registries import Registries
+
+
+@pytest.fixture(autouse=True)
+def looked_up(monkeypatch):
+    names, resolve = [], socket.getaddrinfo
+
+    def stand_in(host, *rest, **options):
+        names.append(host)
+        return resolve("127.0.0.1", *rest, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", stand_in)
+    return names
+
+
+@pytest.mark.parametrize("client", ["curl -s http://api.test", "curl -sp http://api.test", "curl -s http://localhost"])
+async def test_a_host_or_a_local_port_asks_once_per_project(open_work, serve, client):
+    server, work = serve(), open_work()
+    command = f"{client}:{server.port}/"
+
+    work.begins(f"{command} & {command}; wait")
+    question = await work.user.answers("Allow")
+
+    assert await work.result() == "hello from outside" * 2
+    assert f"{client.partition('//')[2]}:{server.port}" in question.question
+    assert await open_work().runs(command) == "hello from outside"
+
+
+async def test_a_refused_host_is_never_looked_up_and_the_model_is_told(work, serve, looked_up):
+    server = serve()
+
+    work.begins(f"curl -s http://api.test:{server.port}/")
+    await work.user.answers("Refuse")
+
+    assert f"has not let the sandbox connect to api.test:{server.port}" in await work.result()
+    assert "has not let" in await work.runs(f"curl -s http://api.test:{server.port}/")
+    assert "api.test" not in looked_up
+    assert not server.seen
+
+
+async def test_a_headless_run_refuses_a_port_until_it_has_been_allowed(open_work, serve):
+    server, work = serve(), open_work(attended=False)
+    command = f"curl -s http://127.0.0.1:{server.port}/"
+
+    assert f"connect to localhost:{server.port}" in await work.runs(command)
+    await work.user.asks(f"/sandbox allow {server.port}")
+
+    assert await work.runs(command) == "hello from outside"
+
+
+async def test_the_question_goes_when_the_command_has_given_up(work, serve):
+    work.begins(f"curl -s http://api.test:{serve().port}/")
+    await work.user.sees(QuestionAsked)
+
+    work.user.does(Interrupt())
+
+    await work.user.sees(RequestWithdrawn)
+    assert "Stopped by the user" in await work.result()
+
+
+async def test_there_is_no_way_out_but_the_proxy(work):
+    interfaces = await work.hides("tail -n +2 /proc/net/route | wc -l; grep -c lo: /proc/net/dev")
+
+    assert interfaces == "0\n1"
+
+
+@pytest.mark.parametrize(("flag", "line"), [("-s", "GET http://api.test/ "), ("-sp", "CONNECT api.test:80 ")])
+async def test_the_users_own_proxy_carries_what_is_allowed(open_work, serve, monkeypatch, looked_up, flag, line):
+    upstream = serve()
+    for name in ("http_proxy", "https_proxy"):
+        monkeypatch.setenv(name, f"http://me:p%40ss@127.0.0.1:{upstream.port}")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    work = open_work()
+    await work.user.asks("/sandbox allow API.test")
+
+    assert await work.runs(f"curl {flag} http://api.test/") == "hello from outside"
+    assert upstream.seen[0][0].startswith(line)
+    assert upstream.seen[0][1]["Proxy-Authorization"] == "Basic bWU6cEBzcw=="
+    assert "api.test" not in looked_up
+
+
+async def test_what_is_not_a_proxy_request_gets_an_error(work):
+    assert "cannot pass this request on" in await work.hides("curl -s --noproxy '*' $http_proxy/")
+
+
+async def test_a_jobs_port_reaches_the_browser_until_the_job_ends(work, free_port):
+    await work.runs(f"echo $$ > server.pid; exec python3 -m http.server {free_port} -b 127.0.0.1", background=True)
+
+    async def fetch():
+        try:
+            reader, writer = await asyncio.open_connection("127.0.0.1", free_port)
+        except OSError:
+            return None
+        writer.write(b"GET / HTTP/1.0\r\n\r\n")
+        page = await reader.read()
+        writer.close()
+        return page
+
+    async with asyncio.timeout(60):
+        while not (page := await fetch()):
+            await asyncio.sleep(0.02)
+        await work.hides("kill $(cat server.pid)")
+        while await fetch() is not None:
+            await asyncio.sleep(0.02)
+    assert b"Directory listing" in page
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        (".config/pip/pip.conf", "[global]\nextra-index-url =\n  https://a.test/\n  https://u:p@mirror.test/simple"),
+        (".npmrc", "@acme:registry=https://mirror.test/npm/\r\nproxy=https://other.test"),
+        (".cargo/config.toml", '[source.mine]\nregistry = "sparse+https://mirror.test/index/"'),
+        (".config/uv/uv.toml", '[[index]]\nurl = "https://mirror.test/simple"\n# url = "https://other.test"'),
+        (".config/go/env", "GOPROXY=https://mirror.test,direct"),
+    ],
+)
+def test_a_registry_in_the_users_settings_passes(home, file, text):
+    (home / file).parent.mkdir(parents=True, exist_ok=True)
+    (home / file).write_text(text)
+
+    registries = Registries()
+
+    assert registries.include("mirror.test", 443)
+    assert not registries.include("mirror.test", 22)
+    assert not registries.include("other.test", 443)

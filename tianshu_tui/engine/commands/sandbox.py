@@ -1,0 +1,46 @@
+"""/sandbox."""
+
+from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.workspace.sandbox.grants import DOTENV, destination
+
+_ARGUMENTS = "[allow|forget HOST|PORT|.env]"
+
+
+async def sandbox_state(bench: Workbench) -> str:
+    sandbox = bench.services.sandbox
+    if bench.services.permissions.mode is Mode.BYPASS:
+        return "not used in bypass"
+    return sandbox.name if await sandbox.works() else f"none, so commands ask: {sandbox.problem}"
+
+
+async def _sandbox(bench: Workbench, arguments: str) -> None:
+    grants = bench.services.sandbox.grants
+    match arguments.split():
+        case ["allow", name]:
+            grants.add(_grant(name))
+        case ["forget", name]:
+            if _grant(name) not in grants.saved():
+                raise TianshuError(f"{name} was not allowed. /sandbox lists what is.")
+            grants.remove(_grant(name))
+        case [_, *_]:
+            raise TianshuError(f"Write /sandbox {_ARGUMENTS}.")
+    allowed = ", ".join(["package registries", *grants.saved()])
+    bench.say(table([("Sandbox", await sandbox_state(bench)), ("Allowed", allowed)]))
+
+
+def _grant(name: str) -> str:
+    from tianshu_tui.workspace.sandbox.registries import address_of
+
+    if name == DOTENV:
+        return name
+    address = f"localhost:{name}" if name.isdigit() else name
+    try:
+        return destination(*address_of(address if "://" in address else f"https://{address}"))
+    except ValueError:
+        raise TianshuError(f"{name} is not a host such as example.com, a port such as 5432, or .env.") from None
+
+
+COMMANDS = (Command("sandbox", "Show or change what sandboxed commands may reach", _sandbox, _ARGUMENTS, at_once=True),)

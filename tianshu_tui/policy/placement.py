@@ -1,0 +1,24 @@
+"""Whether a command that may run has to leave the sandbox to do what it says."""
+
+from tianshu_tui.policy.analysis import analyse
+from tianshu_tui.policy.boundary import Boundary
+from tianshu_tui.policy.commands import CommandJudge
+from tianshu_tui.policy.disk import Disk
+from tianshu_tui.policy.hazards import LOCAL_HAZARDS
+from tianshu_tui.policy.paths import Judge
+from tianshu_tui.policy.rules import Rules
+from tianshu_tui.policy.syntax import Unreadable
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.tools import Command
+
+
+def needs_the_machine(command: Command, boundary: Boundary) -> bool:
+    """It names a secret or a path that the sandbox guards, or acts beyond the project, as a push does."""
+    if command.outside_sandbox:
+        return True
+    judge = CommandJudge(Judge("bash", Mode.ACCEPT_EDITS, Rules(), boundary, Disk(), by_command=True), sandboxed=True)
+    try:
+        conducts = analyse(command, boundary.home, judge.judge.disk)
+    except Unreadable:
+        return False
+    return any(c.hazards - LOCAL_HAZARDS or c.prints_secrets or any(judge.files(c)) for c in conducts)

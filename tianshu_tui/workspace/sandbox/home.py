@@ -1,0 +1,90 @@
+"""The places in the home folder that ordinary work needs, and those that it has no business with."""
+
+import os
+import re
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from tianshu_tui.workspace.sandbox.layout import is_within
+
+# By the program that fills them. All of ~/.cache will not do: shells and editors run code from there at start-up.
+_CACHES = {
+    "pip": "$PIP_CACHE_DIR|$CACHE/pip",
+    "uv": "$UV_CACHE_DIR|$XDG/uv",
+    "poetry": "$POETRY_CACHE_DIR|$CACHE/pypoetry",
+    "npm": "$npm_config_cache|$NPM_CONFIG_CACHE|~/.npm $CACHE/node-gyp",
+    "yarn": "$YARN_CACHE_FOLDER|$CACHE/yarn ~/.yarn/berry",
+    "pnpm": "$CACHE/pnpm $PNPM_HOME/store|~/.local/share/pnpm/store",
+    "bun": "~/.bun/install/cache",
+    "deno": "$DENO_DIR|$CACHE/deno",
+    "cargo": "$CARGO_HOME/registry|~/.cargo/registry $CARGO_HOME/git|~/.cargo/git",
+    "go": "$GOCACHE|$CACHE/go-build $GOMODCACHE|$GOPATH/pkg|~/go/pkg",
+    "mvn": "~/.m2/repository",
+    "java": "~/.gradle/caches ~/.gradle/wrapper ~/.gradle/daemon ~/.gradle/native ~/.gradle/.tmp",
+    "dotnet": "$NUGET_PACKAGES|~/.nuget/packages",
+    "composer": "$CACHE/composer",
+    "ccache": "$CCACHE_DIR|$CACHE/ccache",
+}
+_TOOLCHAINS = re.compile(r"bin|go|sdk|Android|Library|perl5|R|flutter|(ana|mini)conda\d?|(mini|mamba)forge\d?")
+_NAMES_A_TOOL = re.compile(r"\w+_(HOME|ROOT|PREFIX|BUNDLE|CERTS)|(|GO|PYTHON|NODE_|LD_LIBRARY_)PATH|SSL_CERT_\w+")
+# Logins and histories that no file's name gives away.
+_PRIVATE = (
+    ".mozilla", ".thunderbird", ".pki", ".var", ".Xauthority", ".claude", ".codex", ".config/google-chrome",
+    ".config/chromium", ".config/BraveSoftware", ".config/microsoft-edge", ".config/Code", ".config/Slack",
+    ".config/discord", ".config/Signal", ".config/op", ".config/rclone", ".config/sops", ".config/github-copilot",
+    ".local/share/opencode", ".local/share/fish", ".cache/huggingface/token", ".python_history", ".psql_history",
+    ".mysql_history", "Library/Application Support", "Library/Cookies", "Library/Mail", "Library/Messages",
+    "Library/Safari", "Library/Containers", "Library/Group Containers", "Library/Mobile Documents",
+    "Library/CloudStorage",
+)  # fmt: skip
+
+
+def personal_folders(home: Path) -> list[str]:
+    """Documents, downloads and other projects."""
+    return [
+        entry.path
+        for entry in _entries(home)
+        if not entry.name.startswith(".") and entry.is_dir(follow_symlinks=False)
+        if not _TOOLCHAINS.fullmatch(entry.name)
+    ]
+
+
+def private_places(home: Path) -> list[str]:
+    return [*(f"{home}/{name}" for name in _PRIVATE), "/etc/shadow", "/etc/gshadow", "/etc/ssl/private"]
+
+
+def build_caches(home: Path, project: Path) -> list[str]:
+    """Those of the installed tools. They are made here, since a command could not make them."""
+    xdg = os.environ.get("XDG_CACHE_HOME") or f"{home}/.cache"
+    cache = f"{home}/Library/Caches" if sys.platform == "darwin" else xdg
+    folders = []
+    for places in (places for program, places in _CACHES.items() if shutil.which(program)):
+        for choices in places.replace("~", "$HOME").split():
+            known = os.environ | {"HOME": str(home), "XDG": xdg, "CACHE": cache}
+            variables = ((choice[1:].partition("/")) for choice in choices.split("|"))
+            folder = next(known[name] + slash + rest for name, slash, rest in variables if known.get(name))
+            real = os.path.realpath(folder)
+            if os.path.isabs(folder) and not is_within(folder, [project]) and not is_within(home, [real]):
+                with suppress(OSError):
+                    os.makedirs(real, exist_ok=True)
+                    folders.append(real)
+    return folders
+
+
+def toolchains(home: Path, project: Path) -> list[str]:
+    """What the environment names, and where linked dotfiles and programs lead. These stay in sight."""
+    named = [path for name, value in os.environ.items() if _NAMES_A_TOOL.fullmatch(name) for path in value.split(":")]
+    named = [os.path.normpath(path) for path in named if os.path.isabs(path) and not is_within(path, [project])]
+    links = [entry.path for entry in _entries(home) if entry.name.startswith(".") and entry.is_symlink()]
+    links += [entry.path for name in (".local/bin", "bin") for entry in _entries(home / name) if entry.is_symlink()]
+    places = {*named, *map(os.path.realpath, [*named, *links, f"{home}/.config/git"])}
+    # A program's libraries lie beside its bin folder.
+    return sorted(places | {path.rpartition("/bin")[0] for path in places if re.search(r"./bin(/[^/]+)?$", path)})
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return list(entries)
+    return []

@@ -1,0 +1,88 @@
+"""Joining the sandbox's loopback to the machine's, on Linux: a port that listens on one side is mirrored on the other.
+
+So a job's server opens in the user's browser, and a connection to the user's database reaches us, to be asked about.
+"""
+
+import asyncio
+import socket
+import struct
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from tianshu_tui.workspace.sandbox.proxy import Admit
+from tianshu_tui.workspace.sandbox.relay import LOOPBACKS, NewSocket, Relays, Stream, bound, dial_loopback, join
+
+# See sock_diag(7). Reading /proc/net/tcp instead takes 10 ms.
+_NETLINK = (16, socket.SOCK_DGRAM, 4)  # AF_NETLINK, NETLINK_SOCK_DIAG
+_QUERY = struct.Struct("=IHH8xBB2xI48x")
+_BY_FAMILY, _DUMP, _LISTENING = 20, 0x301, 1 << 10
+_LOCAL = {socket.inet_pton(family, address).ljust(16, b"\0") for family, address in LOOPBACKS} | {bytes(16)}
+_MOST_MIRRORS = 100  # Each costs descriptors, of which a process often has 1,024.
+
+
+class _Side:
+    def __init__(self, new_socket: NewSocket, relays: Relays) -> None:
+        self.new_socket = new_socket
+        self._relays = relays
+        self._kernel = new_socket(*_NETLINK)
+        self._mirrors: dict[int, list[asyncio.Server]] = {}
+
+    def own_ports(self) -> set[int]:
+        listening = {port for family, _ in LOOPBACKS for port in self._listening(family)}
+        return listening - {port for port, servers in self._mirrors.items() if servers}
+
+    async def mirror(self, ports: set[int], handle: Callable[[int, Stream], Awaitable[None]]) -> None:
+        for port in self._mirrors.keys() - ports:
+            for server in self._mirrors.pop(port):
+                server.close()
+        for port in sorted(ports)[:_MOST_MIRRORS]:
+            if not self._mirrors.get(port):
+                servers = self._mirrors[port] = []
+                with suppress(OSError):  # The port is taken, or there is no IPv6.
+                    for family, address in LOOPBACKS:
+                        listener = bound(self.new_socket(family), address, port)
+                        servers.append(await self._relays.serve(listener, partial(handle, port)))
+
+    def close(self) -> None:
+        self._kernel.close()
+        for server in (server for servers in self._mirrors.values() for server in servers):
+            server.close()
+
+    def _listening(self, family: int) -> list[int]:
+        self._kernel.send(_QUERY.pack(_QUERY.size, _BY_FAMILY, _DUMP, family, socket.IPPROTO_TCP, _LISTENING))
+        ports: list[int] = []
+        while True:
+            answers, offset = self._kernel.recv(1 << 16), 0
+            while offset < len(answers):
+                length, kind = struct.unpack_from("=IH", answers, offset)
+                if kind != _BY_FAMILY:
+                    return ports
+                port, address = struct.unpack_from("!H2x16s", answers, offset + 20)
+                ports += [port] if address in _LOCAL else []
+                offset += length
+
+
+class Ports:
+    def __init__(self, new_socket: NewSocket, relays: Relays, admit: Admit, proxy_port: int) -> None:
+        self._inside, self._outside = _Side(new_socket, relays), _Side(socket.socket, relays)
+        self._admit = admit
+        self._proxy_port = proxy_port
+        self._lock = asyncio.Lock()
+
+    async def update(self) -> None:
+        async with self._lock:
+            inside, outside = self._inside.own_ports(), self._outside.own_ports()
+            await self._inside.mirror(outside - inside, self._lead_out)
+            await self._outside.mirror(inside - outside - {self._proxy_port}, self._lead_in)
+
+    def close(self) -> None:
+        self._inside.close()
+        self._outside.close()
+
+    async def _lead_out(self, port: int, client: Stream) -> None:
+        if await self._admit("localhost", port):
+            await join(client, await dial_loopback(socket.socket, port))
+
+    async def _lead_in(self, port: int, client: Stream) -> None:
+        await join(client, await dial_loopback(self._inside.new_socket, port))

@@ -1,0 +1,169 @@
+"""A session's sandbox. It comes up when it is first wanted, and nothing heavy is imported before then."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tianshu_tui.policy.boundary import Boundary
+from tianshu_tui.protocol.masking import Masker
+from tianshu_tui.workspace.sandbox.backend import Unavailable
+from tianshu_tui.workspace.sandbox.grants import DOTENV, Grants, is_dotenv
+
+if TYPE_CHECKING:
+    from tianshu_tui.workspace.sandbox.confinement import Confinement
+    from tianshu_tui.workspace.sandbox.network import Network
+
+_LOOK_SECONDS = 0.25
+
+
+class Sandbox:
+    def __init__(self, boundary: Callable[[], Boundary], grants: Grants, masker: Masker) -> None:
+        self.grants = grants
+        self.problem: Unavailable | None = None
+        self.on_problem: Callable[[], None] = lambda: None
+        self._boundary = boundary
+        self._masker = masker
+        self._starting: asyncio.Task[None] | None = None
+        self._tending: asyncio.Task[None] | None = None
+        self._up: tuple[Confinement, Network] | None = None
+        self._running = 0
+        self._told_of_dotenv = False
+
+    def warm_up(self) -> asyncio.Task[None]:
+        self._starting = self._starting or asyncio.create_task(self._start())
+        return self._starting
+
+    async def works(self) -> bool:
+        await asyncio.shield(self.warm_up())
+        if self._up:
+            try:
+                await asyncio.to_thread(self._up[0].refresh, self._boundary())
+                self._report(None)
+            except Unavailable as problem:
+                self._report(problem)
+        return self.problem is None
+
+    @property
+    def name(self) -> str:
+        return self._parts[0].backend.name
+
+    @property
+    def scripts(self) -> Path:
+        """Where a command's text is to be saved. No other command can see it there."""
+        return self._parts[0].state
+
+    @property
+    def shows_secrets(self) -> bool:
+        """Whether a search in the sandbox could come across one."""
+        return bool(self._parts[0].survey.committed or (self._dotenvs() and DOTENV in self.grants.saved()))
+
+    async def enter(self, cwd: Path, script: Path, variables: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+        """The words to put before a command, and its environment. Call `leave` once nothing of it runs."""
+        from tianshu_tui.workspace.sandbox import environment
+
+        (confinement, network), boundary = self._parts, self._boundary()
+        dotenv, alone = DOTENV in self.grants.saved(), not self._running
+        self._running += 1
+        try:
+            words = await asyncio.to_thread(confinement.wrapper, boundary, cwd, script, dotenv=dotenv, alone=alone)
+            await network.update()
+            if dotenv:
+                await asyncio.to_thread(self._mask_dotenvs)
+        except BaseException as error:
+            self.leave()
+            if isinstance(error, Unavailable):
+                await self._shut_down()
+                self._report(error)
+                raise OSError(f"there is no sandbox any more: {error}") from None
+            raise
+        for password in environment.registry_passwords(variables):
+            self._masker.add("registry password", password)
+        if not self._tending or self._tending.done():
+            self._tending = asyncio.create_task(self._tend(confinement, network))
+        variables = environment.confined(variables, confinement.backend.temp, network.proxy_port)
+        return words, variables | confinement.variables(boundary)
+
+    def leave(self) -> None:
+        self._running -= 1
+        if self._up:
+            self._up[0].tidy() if self._running else self._up[0].rest()
+        if not self._running:
+            self.grants.withdraw_questions()
+
+    def explain(self, output: str, *, failed: bool) -> list[str]:
+        """Notes for the model on what the sandbox kept from a command."""
+        from tianshu_tui.workspace.sandbox.denials import explain
+
+        if not self._up:
+            return []
+        refused, self.grants.refusals = self.grants.refusals, []
+        notes = explain(output, failed=failed, refused=refused, hidden=self._up[0].survey.hidden)
+        # Most programs pass over an unreadable .env in silence, and fail for want of what it sets.
+        if failed and not (notes or self._told_of_dotenv) and self._dotenvs() and DOTENV not in self.grants.saved():
+            self._told_of_dotenv = True
+            return ["The sandbox hides .env. If that is the cause, the user can type `/sandbox allow .env`."]
+        return notes
+
+    async def aclose(self) -> None:
+        if self._starting:
+            await self._starting
+        await self._shut_down()
+
+    @property
+    def _parts(self) -> "tuple[Confinement, Network]":
+        if not self._up:
+            raise OSError(f"there is no sandbox: {self.problem}")
+        return self._up
+
+    def _dotenvs(self) -> list[str]:
+        project = tuple(f"{root}{os.sep}" for root in self._boundary().roots)
+        return [path for path in self._parts[0].survey.hidden if is_dotenv(path) and path.startswith(project)]
+
+    def _mask_dotenvs(self) -> None:
+        from tianshu_tui.workspace.sandbox.dotenvs import secrets_in
+
+        for name, value in (secret for path in self._dotenvs() for secret in secrets_in(path)):
+            self._masker.add(name, value)
+
+    async def _start(self) -> None:
+        try:
+            confinement, network = self._up = await asyncio.to_thread(self._build)
+            await network.start(confinement.backend.new_socket)
+            await asyncio.to_thread(confinement.prove, self._boundary())
+        except (Unavailable, OSError) as error:
+            await self._shut_down()
+            self._report(error if isinstance(error, Unavailable) else Unavailable("it could not start", f"{error}."))
+
+    def _build(self) -> "tuple[Confinement, Network]":
+        if sys.platform not in ("linux", "darwin"):
+            raise Unavailable("this system has none", "On Windows, run Tianshu in WSL 2.")
+        from tianshu_tui.workspace.sandbox.confinement import Confinement
+        from tianshu_tui.workspace.sandbox.network import Network
+
+        network = Network(self.grants)
+        return Confinement(self._boundary(), network.is_open), network
+
+    async def _tend(self, confinement: "Confinement", network: "Network") -> None:
+        while self._running:
+            await asyncio.sleep(_LOOK_SECONDS)
+            confinement.tidy()
+            with suppress(OSError):
+                await network.update()
+
+    async def _shut_down(self) -> None:
+        up, self._up = self._up, None
+        self.grants.withdraw_questions()
+        if self._tending:
+            self._tending.cancel()
+        if up:
+            await up[1].aclose()
+            await asyncio.to_thread(up[0].close)
+
+    def _report(self, problem: Unavailable | None) -> None:
+        changed, self.problem = str(problem) != str(self.problem), problem
+        if changed:
+            self.on_problem()
