@@ -19,7 +19,7 @@ async def test_an_approved_write_is_made_and_a_skipped_one_is_not(start, model, 
     assert "declined" in model.requests[-1].last_tool_result
 
 
-async def test_allowing_a_command_for_the_session_covers_its_prefix_only(start, model, project):
+async def test_allowing_a_command_for_the_session_covers_its_prefix_only(start, model, project, no_sandbox):
     commands = ["touch a", "touch b && ls", "touch c; rm a"]
     model.will(*(call("bash", command=command) for command in commands), say("Done."))
     user = start(Mode.ACCEPT_EDITS)

@@ -58,13 +58,26 @@ async def test_a_secret_cannot_be_moved_linked_or_committed_into_sight(work, pro
 
     await work.hides(
         "mkdir node_modules; mv config node_modules/; ln config/.env copy; mv config/.env moved\n"
-        "touch config/pyvenv.cfg\n"
         f"git update-index --add --cacheinfo 100644,$(git hash-object -w src/a.py),config/.env; {COMMIT} -m x\n"
         "git add src; git mv src/a.py config/a.py"
     )
 
     assert MARKER not in await work.hides(f"grep -rhs {MARKER} .")
     assert (project / "config/a.py").exists()
+
+
+async def test_a_folder_that_one_command_locks_or_breaks_is_still_guarded_for_the_next(open_work, project):
+    put(project / "config/.env")
+    config = (project / ".git/config").read_text()
+    work = open_work()
+
+    await work.hides("mv .git/objects .git/away; echo x > .git/commondir; chmod 0 config .git")
+
+    for session in (work, open_work()):
+        assert MARKER not in await session.hides("chmod 700 config .git; cat config/.env; echo x >> .git/config")
+    (project / "config").chmod(0o700)
+    assert (project / ".git/config").read_text() == config
+    assert not (project / ".git/commondir").exists()
 
 
 async def test_a_committed_key_is_there_for_the_tests_but_a_search_that_would_print_it_asks(open_work, project):

@@ -49,7 +49,8 @@ def wheel():
 
 
 def test_ordinary_work_asks_nothing(tianshu, model, project, home, serve, free_port, monkeypatch):
-    for program in ("bwrap", "make", "curl"):
+    monkeypatch.setenv("PATH", f"{Path(sys.base_prefix, 'bin')}:/usr/bin:/bin")
+    for program in ("bwrap", "make", "curl", "pip"):
         require(program)
     name = "greeting-1-py3-none-any.whl"
     registry = serve({"/simple/greeting/": f'<a href="/{name}">{name}</a>'.encode(), f"/{name}": wheel()})
@@ -59,7 +60,6 @@ def test_ordinary_work_asks_nothing(tianshu, model, project, home, serve, free_p
     files = {"Makefile": MAKEFILE, "app.py": APP, "test_app.py": TEST, ".env": "TOKEN=1"}
     for file, text in {**files, ".gitignore": ".env\ndeps\nbuild\n__pycache__\n"}.items():
         (project / file).write_text(text)
-    monkeypatch.setenv("PATH", f"{Path(sys.base_prefix, 'bin')}:/usr/bin:/bin")
     model.will(
         call("grep", pattern="TODO"),
         call("bash", command="grep -rns TODO . | head; git status --short"),

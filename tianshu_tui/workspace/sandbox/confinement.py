@@ -110,7 +110,7 @@ class Confinement:
         layout.reveal([*self._toolchains, self.state / "npmrc"])
         layout.open([*boundary.roots, *git_folders, *self._caches])
         layout.hide([*home.private_places(boundary.home), *boundary.own, *{*survey.hidden} - {*in_project}])
-        layout.protect(folder for repository in repositories for folder in repository.other_worktrees())
+        layout.protect(repository.worktrees() for repository in repositories)
         layout.open(folder for folder in git_folders if folder.parent.name == "worktrees")
         layout.protect(path for repository in repositories for path in repository.guarded())
         layout.reveal(boundary.readable)

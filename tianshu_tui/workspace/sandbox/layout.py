@@ -58,4 +58,15 @@ def is_within(path: object, folders: Iterable[object]) -> bool:
 
 
 def _real(paths: Iterable[object]) -> list[str]:
-    return sorted(os.path.realpath(path) for path in map(str, paths) if os.path.exists(path))
+    return sorted(os.path.realpath(place) for path in paths if (place := _reachable(str(path))))
+
+
+def _reachable(path: str) -> str | None:
+    """Behind a folder that is locked, it is that folder: a command could unlock it."""
+    try:
+        os.stat(path)
+    except PermissionError:
+        return _reachable(os.path.dirname(path))
+    except OSError:
+        return None
+    return path

@@ -17,23 +17,22 @@ class Repository:
             if self._own.parent.name == "worktrees":
                 self._common = self._own.parent.parent
         self._config = _text(self._common / "config")
-        self._is_sound = (self._common / "objects").is_dir() and (not pointer or self._points_back())
+        self._is_its_own = self._points_back() if pointer else not os.path.islink(self._own)
 
     def folders(self) -> list[Path]:
         """A linked worktree's and a submodule's lie outside the project."""
-        return [self._common, self._own] if self._is_sound and not self._own.is_symlink() else []
+        return [self._common, self._own] if self._is_its_own and os.path.isdir(self._common / "objects") else []
 
-    def other_worktrees(self) -> list[Path]:
-        return [self._common / "worktrees"] if self._is_sound else []
+    def worktrees(self) -> Path:
+        return self._common / "worktrees"
 
     def guarded(self) -> list[Path]:
         """Only what exists can be guarded, so the hooks folder and a config that git would read are made, empty."""
         pointer = [self._top / ".git"] if self._own != self._top / ".git" else []
-        if not self._is_sound:
-            return pointer
         with suppress(OSError):
-            (self._common / "hooks").mkdir(exist_ok=True)
-            if "worktreeconfig" in self._config.lower():
+            if self.folders():
+                (self._common / "hooks").mkdir(exist_ok=True)
+            if self.folders() and "worktreeconfig" in self._config.lower():
                 (self._own / "config.worktree").touch(exist_ok=False)
         return [
             *pointer,
@@ -46,8 +45,10 @@ class Repository:
 
     def drop_redirection(self) -> None:
         """This file would have git take its config from elsewhere. Git makes none here, and no stand-in is harmless."""
-        if self._is_sound:
+        if self._is_its_own:
             with suppress(OSError):
+                if not os.access(self._common, os.W_OK | os.X_OK):  # The command may have locked the folder behind it.
+                    self._common.chmod(self._common.stat().st_mode | 0o700)
                 (self._common / "commondir").unlink()
 
     def _points_back(self) -> bool:

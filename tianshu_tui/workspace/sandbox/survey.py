@@ -18,7 +18,6 @@ from tianshu_tui.workspace.sandbox.watch import FolderWatch
 MOST_FOLDERS = 100_000
 MOST_FINDS = 500
 _DEPENDENCIES = {".git", "node_modules", "site-packages", "dist-packages", "__pycache__", "Pods", ".terraform"}
-_GENERATED = {"pyvenv.cfg", "CACHEDIR.TAG"}  # These mark a virtual environment, and a folder such as cargo's target.
 # A command may have made the repository, or put a `git` on the user's PATH. Neither may get anything run from here.
 _GIT = ("/usr/bin/env", "PATH=/usr/bin:/usr/local/bin:/run/current-system/sw/bin", "GIT_ALLOW_PROTOCOL=no", *QUIET_GIT)
 _SETTINGS_AT_HOME = re.compile(r"/(\.[^/]+|Library|\.(config|local)/[^/]+)")
@@ -67,13 +66,17 @@ class Survey:
         try:
             with os.scandir(folder) as scan:
                 entries = list(scan)
-        except OSError:
-            return []  # Taking away the right to list a folder must not uncover what is in it.
+        except OSError as error:
+            if isinstance(error, PermissionError) and is_within(folder, self._roots):  # A command could unlock it.
+                self._listings.setdefault(folder, old).secrets.append(folder)
+                self._secrets.add(folder)
+            return []
         names = {entry.name for entry in entries}
         if not is_within(folder, self._roots):
             new = _at_home(entries, boundary)
         else:
-            new = _in_project(entries, boundary, descend=bool(old.folders) or not names & _GENERATED)
+            is_cargos = folder.endswith("/target") and "CACHEDIR.TAG" in names
+            new = _Listing() if is_cargos else _in_project(entries, boundary)
             (self.repositories.add if ".git" in names else self.repositories.discard)(folder)
         for path, inode in old.folders.items():
             if new.folders.get(path) != inode:
@@ -98,7 +101,7 @@ class Survey:
                 self._tracked |= {f"{top}/{name}": True for name in Disk().listed_by(words, Path(top)) or ()}
 
 
-def _in_project(entries: list[os.DirEntry[str]], boundary: Boundary, *, descend: bool) -> _Listing:
+def _in_project(entries: list[os.DirEntry[str]], boundary: Boundary) -> _Listing:
     listing = _Listing()
     for entry in entries:
         if not entry.is_dir(follow_symlinks=False):
@@ -106,7 +109,7 @@ def _in_project(entries: list[os.DirEntry[str]], boundary: Boundary, *, descend:
                 listing.secrets.append(entry.path)
         elif entry.name.startswith(".") and boundary.is_secret(Path(entry.path, "any")):
             listing.secrets.append(entry.path)
-        elif descend and entry.name not in _DEPENDENCIES:
+        elif entry.name not in _DEPENDENCIES:
             listing.folders[entry.path] = entry.inode()
     return listing
 
