@@ -122,7 +122,7 @@ def test_a_report_keeps_its_tones_and_a_compaction_is_told():
 
 def test_a_removed_line_that_looks_like_a_header_is_still_a_removed_line():
     diff = "--- a/q.sql\n+++ b/q.sql\n@@ -7,2 +7,2 @@\n--- old\n+++ new\n select 1\n"
-    assert diff_rows(diff, "q.sql") == [Row("-", "-- old", 7), Row("+", "++ new", 7), Row(" ", "select 1", 8)]
+    assert diff_rows(diff, "q.sql") == [Row("-", "-- old", 7, 7), Row("+", "++ new", 7, 8), Row(" ", "select 1", 8, 8)]
 
 
 @given(st.lists(st.sampled_from([*"\x1b[];?0159HJKmrhlABP@\r\n\t\x07x宽", "\x1b[", "\x1b[38;5;"])).map("".join))
