@@ -143,7 +143,7 @@ SCENES = {
     "trouble": (NARROW, TROUBLE, "Retrying"),
     "theme-dark": (WIDE, [AppearanceChanged("dark"), *WORK, Reply(ANSWER)], "invoices"),
     "theme-light": (WIDE, [AppearanceChanged("light"), *WORK, Reply(ANSWER), APPROVAL], "y allow"),
-    "search": (NARROW, [*WORK, Reply(ANSWER)], "5 of 5"),
+    "search": (NARROW, [*WORK, Reply(ANSWER)], "4 of 4"),
     "search-chinese-colourless": (NARROW, [UserMessage("为什么要收运费？"), Reply(CHINESE)], "3 of 3"),
     "block-selected": (NARROW, WORK, "enter fold"),
     "block-selected-ascii": (WIDE, [*WORK, Reply(ANSWER)], "copy code"),
