@@ -32,7 +32,6 @@ from tianshu_tui.widgets.keys import bound
 
 if TYPE_CHECKING:
     from tianshu_tui.screens.attention import Attention
-    from tianshu_tui.widgets.reader import Reader
 
 # Textual leaves 1/60 s between two updates, which a typed key would wait out behind each streamed frame.
 vars(textual.screen)["UPDATE_PERIOD"] = 1 / 400
@@ -45,12 +44,12 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
     ALLOW_SELECT = False
     # With priority, because the draft's editor has uses of its own for some of these keys.
     BINDINGS: ClassVar[list[BindingType]] = [
-        bound("expand", "expand", priority=True),
-        bound("search", "search", priority=True),
-        bound("browse", "browse", priority=True),
-        bound("copyAnswer", "copy_answer", priority=True),
-        bound("clearOrQuit", "unselect", priority=True),
-        bound("suspend", "suspend_process", priority=True),
+        bound("expand", "transcript('expand')", priority=True),
+        bound("search", "transcript('search')", priority=True),
+        bound("browse", "transcript('browse')", priority=True),
+        bound("copyAnswer", "transcript('copy')", priority=True),
+        bound("clearOrQuit", "transcript('unselect')", priority=True),
+        bound("suspend", "suspend", priority=True),
         bound("undo", "undo"),
     ]
 
@@ -63,7 +62,6 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         self._engine_task: asyncio.Task[None] | None = None
         self._early_ops: list[Op] = []
         self._attention: Attention | None = None
-        self._last_reader: Reader | None = None
         self._theme_filters: list[LineFilter] = []
         self._session_id = self.resumable = ""
         self.signalled = False
@@ -100,24 +98,19 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """A command that has the keyboard, or another screen, gets these keys itself."""
         session = self.session
-        if self.screen is not session or (action == "unselect" and not session.transcript.has_selection):
+        if self.screen is not session or ("unselect" in parameters and not session.transcript.has_selection):
             return False
-        return self.focused in (session.prompt, session.dialog, self._last_reader, None)
+        return self.focused is None or self.focused in (session.prompt, session.dialog) or self.focused.name == "reader"
 
-    def action_expand(self) -> None:
-        self.session.transcript.toggle_all()
+    async def action_transcript(self, action: str) -> None:
+        from tianshu_tui.screens.reading import act_on_transcript
 
-    async def action_search(self) -> None:
-        (await self._reader()).search()
+        await act_on_transcript(self.session, action)
 
-    async def action_browse(self) -> None:
-        (await self._reader()).browse()
-
-    def action_copy_answer(self) -> None:
-        self.session.transcript.copy_last_answer()
-
-    def action_unselect(self) -> None:
-        self.session.transcript.unselect()
+    def action_suspend(self) -> None:
+        if sys.platform != "win32" and not self.is_headless:
+            with self.suspend():
+                window.stop_until_continued()
 
     def action_undo(self) -> None:
         self.session.prompt.undo()
@@ -139,15 +132,6 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
             self._engine.submit(op)
         else:
             self._early_ops.append(op)
-
-    async def _reader(self) -> "Reader":
-        from tianshu_tui.widgets.reader import Reader
-
-        if not isinstance(reader := self.focused, Reader):
-            reader = self._last_reader = Reader(self.session.transcript, self.session.give_back_keys)
-            await self.session.mount(reader, after=self.session.transcript)
-            self.session.set_focus(reader, scroll_visible=False)
-        return reader
 
     def _use_theme(self, theme: object) -> None:
         self._theme_filters = []

@@ -43,6 +43,12 @@ class Sitting:
         for key in keys:
             self.app.post_message(events.Key(_character_to_key(key), key) if len(key) == 1 else events.Key(key, None))
 
+    def drags(self, start, end, let_go=True):
+        """From the first character of one text on screen to the last of another."""
+        first, last = self.spot_of(start), self.spot_of(end, last=True)
+        for kind, spot in [(events.MouseDown, first), (events.MouseMove, last), (events.MouseUp, last)][: 2 + let_go]:
+            self.app.post_message(kind(None, *spot, 0, 0, 1, False, False, False))
+
     def pastes(self, text):
         self.app.post_message(events.Paste(text))
 

@@ -93,15 +93,20 @@ def test_a_crash_cleans_up_keeps_the_draft_and_saves_a_report_without_secrets(pr
 
 
 def test_ctrl_z_gives_the_terminal_back_until_the_app_is_continued(project, model):
-    with closing(Window(project)) as window:
+    shell = "import subprocess, sys; subprocess.run(sys.argv[1:], process_group=0)"
+    with closing(Window(project, [sys.executable, "-c", shell, TIANSHU, "--bypass"])) as window:
         window.shows(b"$0.")
-        window.types(b"\x1a")
-        window.shows(b"\x1b[?1004l")
-        until(lambda: psutil.Process(window.app.pid).status() == psutil.STATUS_STOPPED)
-        assert window.is_restored()
-        window.output = b""
-        window.app.send_signal(signal.SIGCONT)
-        window.shows(b"$0.")
+        [app] = psutil.Process(window.app.pid).children()
+        try:
+            window.types(b"\x1a")
+            window.shows(b"\x1b[?1004l")
+            until(lambda: app.status() == psutil.STATUS_STOPPED)
+            assert window.is_restored()
+            window.output = b""
+            app.resume()
+            window.shows(b"$0.")
+        finally:
+            app.kill()
 
 
 def test_a_user_whose_window_is_behind_another_is_called_and_can_copy_the_answer(project, model, monkeypatch):

@@ -169,3 +169,9 @@ def test_a_table_of_commands_wraps_within_its_last_column():
         "  /mode [MODE]  Pick the permission mode,",
         "                and remember it",
     ]
+
+
+@pytest.mark.parametrize("count", [200, 2_000])
+def test_long_code_within_a_list_is_not_read_as_markdown(count):
+    code = "   total = a *b* c\n" * count
+    assert sum("total = a *b* c" in line for line in shown(f"1. Write:\n   ```\n{code}   ```")) == count

@@ -97,6 +97,9 @@ TROUBLE = [
     RetryScheduled("The provider is overloaded (503).", 4, 2, 6),
 ]
 RUNNING = [*WORK, BecameBusy(), ToolStarted("5", "bash", "pytest"), TerminalPrinted("5", OUTPUT)]
+THINKING = (
+    "The test orders exactly 50.00.\nIt expects no charge.\nSo the comparison is strict.\nOne character fixes it."
+)
 COMPACTED = Compacted("summarized", 96_000, 7_400, "The boundary in shipping() is fixed.\nNext: run the tests.", ())
 SUDO = [*WORK[:5], BecameBusy(), ToolStarted("5", "bash", "sudo make install"), TerminalPrinted("5", "Password: ")]
 PASSWORD = TerminalWaiting("5", waiting=True, echo=False)
@@ -147,6 +150,7 @@ SCENES = {
     "search-chinese-colourless": (NARROW, [UserMessage("为什么要收运费？"), Reply(CHINESE)], "3 of 3"),
     "block-selected": (NARROW, WORK, "enter fold"),
     "block-selected-ascii": (WIDE, [*WORK, Reply(ANSWER)], "copy code"),
+    "selection": (NARROW, [ASKED, Reply(ANSWER.partition("| Sub")[0], thinking=THINKING)], "cents"),
     "unfolded": (WIDE, [*WORK, COMPACTED], "Next: run"),
     "refusal": (NARROW, [*WORK[:5], APPROVAL], "Keep the"),
     "diff": (NARROW, [CHANGES], "FIFTY"),
@@ -204,5 +208,8 @@ async def test_the_screen_looks_as_it_did_when_reviewed(name, home, monkeypatch,
             await user.sees(KEYS[name][0])
             await pilot.press(*KEYS[name][1])
         await user.sees(last)
+        if name == "selection":
+            user.drags("because", "Free from", let_go=False)
+            await user.until(lambda: user.style_of("because").reverse)
         await user.finds_it_as_reviewed(name, request)
         assert user.screen.isascii() == ("ascii" in name)

@@ -8,23 +8,17 @@ from tests.support.model import call, say
 from tests.support.programs import require
 from tests.support.waiting import until
 from tianshu_tui.protocol.entries import Compacted, Reply, ToolResult, UserMessage
-from tianshu_tui.protocol.events import SessionOpened, TextStreamed
+from tianshu_tui.protocol.events import QuestionAsked, SessionOpened, TextStreamed
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.screens import attention
 from tianshu_tui.screens.clipboard import copy_with_programs
+from tianshu_tui.widgets import keys
 
 SENTENCE = "The total is wrong because shipping leaves the boundary out, which no test had covered until today."
 CODE = "def total(items):\n    return " + " + ".join(f"items[{n}].price" for n in range(8))
 ANSWER = (
     f"**Found.** {SENTENCE}\n\n```python\n{CODE}\n```\n\n1. Run:\n\n   ```sh\n   make test\n   ```\n\n运费是免费的。"
 )
-
-
-async def drags(user, start, end):
-    """From the first character of one text on screen to the last of another."""
-    for kind, spot in ((events.MouseDown, user.spot_of(start)), (events.MouseMove, user.spot_of(end, last=True))):
-        user.app.post_message(kind(None, *spot, 0, 0, 1, False, False, False))
-    user.app.post_message(events.MouseUp(None, *spot, 0, 0, 1, False, False, False))
 
 
 async def copied(user, text):
@@ -99,9 +93,9 @@ async def test_dragging_copies_text_without_glyphs_bars_or_the_windows_line_brea
     async with sit() as user:
         user.app.session.show(Reply(ANSWER))
         await user.sees("运费")
-        await drags(user, "● Found", "items[7].price")
+        user.drags("● Found", "items[7].price")
         await copied(user, f"Found. {SENTENCE}\n\n{CODE}")
-        await drags(user, "费是", "免费")
+        user.drags("费是", "免费")
         await copied(user, "费是免费")
         user.app.session.show(TextStreamed("More."))
         await user.sees("● More.")
@@ -152,3 +146,16 @@ async def test_an_approval_rings_only_once_the_user_has_been_silent_for_long(sit
         user.sends("Go")
         await user.sees("y allow")
         await user.until(lambda: rung == (["Tianshu needs your approval"] if away_seconds < 1 else []))
+
+
+async def test_a_rebound_key_searches_and_a_dialog_ends_a_search_in_a_window_behind(sit, configure, monkeypatch):
+    monkeypatch.setattr(keys, "rebound", {})
+    configure(keys={"search": "f3"})
+    async with sit() as user:
+        await user.until(lambda: keys.rebound)
+        user.presses("f3", *"zebra")
+        await user.sees("no match")
+        user.app.post_message(events.AppBlur())
+        await user.until(lambda: user.app.focused is None)
+        user.app.session.show(QuestionAsked("q", "Which?", ("red",)))
+        await user.until(lambda: "Which?" in user.screen and "zebra" not in user.screen)

@@ -66,11 +66,10 @@ EDITING = {
     ("backspace", "ctrl+w"): "Delete the character, or the word, before the cursor",
     ("delete", "ctrl+d"): "Delete the character under the cursor",
     ("ctrl+u", "ctrl+k"): "Delete to the line's start or end",
-    ("ctrl+z",): "Undo an edit of the draft",
 }
 SHORT_NAMES = {
     "escape": "esc", "pageup": "pgup", "pagedown": "pgdn", "slash": "/", "question_mark": "?", "backslash": "\\",
-    "left_square_bracket": "[", "right_square_bracket": "]",
+    "underscore": "_", "minus": "-", "left_square_bracket": "[", "right_square_bracket": "]",
 }  # fmt: skip
 
 Keymap = dict[str, tuple[str, ...]]  # The keys that the user has rebound, by name.

@@ -1,7 +1,8 @@
-"""The terminal window, where Textual's driver leaves off: the mouse, and a window that closes."""
+"""The terminal window, where Textual's driver leaves off: the mouse, job control, and a window that closes."""
 
 import os
 import select
+import signal
 import sys
 import threading
 from collections.abc import Callable
@@ -52,6 +53,13 @@ def when_closed(then: Callable[[], object]) -> None:
 
     if sys.platform == "linux":
         threading.Thread(target=watch, daemon=True).start()
+
+
+def stop_until_continued() -> None:
+    """As Ctrl+Z would: it stops a launcher such as `uv run` too, and does nothing where no shell could continue us."""
+    handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+    os.killpg(0, signal.SIGTSTP)
+    signal.signal(signal.SIGTSTP, handler)
 
 
 def silence_if_closed() -> None:

@@ -18,7 +18,7 @@ KEY = ACCENT + BOLD
 HEADING = Style(color="bright_blue", bold=True)
 LINK = Style(color="bright_blue", underline=True)
 THOUGHT = DIM + ITALIC
-SELECTED = Style(reverse=True, dim=False)
+SELECTED = Style(color="default", reverse=True, dim=False)
 MATCH = Style(color="yellow", bold=True, underline=True, dim=False)
 
 # By Pygments token type; a type that is missing takes after its parent.

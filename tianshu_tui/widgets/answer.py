@@ -13,7 +13,7 @@ from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import PLAIN
 from tianshu_tui.widgets.blocks import GAP, GUTTER, Block, Piece
 from tianshu_tui.widgets.code import code_block, settled_length
-from tianshu_tui.widgets.lines import Line, indent, stretches
+from tianshu_tui.widgets.lines import Line, indent, stretches, wrap
 
 _FENCE = re.compile(r"( {0,3})(`{3,}(?=[^`\n]*$)|~{3,})[ \t]*([^\s]*).*\n?", re.MULTILINE)
 _ANY_FENCE = re.compile("^" + _FENCE.pattern.replace(" {0,3}", " *"), re.MULTILINE)
@@ -21,10 +21,11 @@ _ITEM = re.compile(r" {0,3}(?:[-+*]|\d{1,9}[.)])[ \t]")
 _LINE = re.compile(r".*\n|.+")
 # Long code is highlighted a stretch at a time, cut if possible between two top-level definitions.
 _STRETCH = re.compile(r"(?:.*\n){80,240}?\n(?=\S)|(?:.*\n){242}|(?s:.+)")
-_TABLE_HEAD = re.compile(r"^.*\|.*\n[ |:-]*-[ |:-]*\r?\n", re.MULTILINE)
-_TABLE_ROWS = re.compile(r"(?:.{1,999}(?:\n|\Z))*")
+_TABLE_HEAD = re.compile(r"^\|.*\n[ |:-]*-[ |:-]*\r?\n", re.MULTILINE)
+_TABLE_ROWS = re.compile(r"(?:\|.{0,999}(?:\n|\Z))+")
 # Anything longer is laid out in parts.
-LONGEST_PROSE = 3_000
+LONGEST_TABLE = 3_000
+LONGEST_PROSE = 12_000
 LONGEST_CODE = 16_000
 ROWS_A_PIECE = 20
 
@@ -179,17 +180,20 @@ def _dedented(code: str, fence: re.Match[str]) -> str:
 
 
 def _prose_pieces(source: str, first: bool) -> Iterator[Piece]:
-    if len(source) <= LONGEST_PROSE:
-        yield Piece(partial(_prose, source, first), source)
-    elif (head := _TABLE_HEAD.search(source, 0, LONGEST_PROSE)) and (rows := _TABLE_ROWS.match(source, head.end())):
+    head = _TABLE_HEAD.search(source, 0, LONGEST_TABLE) if len(source) > LONGEST_TABLE else None
+    if head and (rows := _TABLE_ROWS.match(source, head.end())):
         if before := source[: head.start()]:
             yield from (*_prose_pieces(before, first), GAP)
         yield from _table_pieces(head[0], rows[0].removesuffix("\n").split("\n"), first and not before)
         if (after := source[rows.end() :]).strip():
             yield from (GAP, *_prose_pieces(after, False))
+    elif len(source) <= LONGEST_PROSE:
+        yield Piece(partial(_prose, source, first), source)
     else:
+        # Code that is cut off from its fence would be read as Markdown.
+        lay_out = _as_written if "```" in source or "~~~" in source else _prose
         for number, part in enumerate(stretches(source)):
-            yield Piece(partial(_prose, part, first and not number), part)
+            yield Piece(partial(lay_out, part, first and not number), part)
 
 
 def _table_pieces(head: str, rows: list[str], first: bool) -> Iterator[Piece]:
@@ -211,6 +215,10 @@ def _prose(source: str, first: bool, width: int) -> list[Line]:
     from tianshu_tui.widgets.prose import prose
 
     return _in_gutter(prose(source, width - GUTTER), first)
+
+
+def _as_written(source: str, first: bool, width: int) -> list[Line]:
+    return _in_gutter(wrap([(source.removesuffix("\n"), PLAIN)], width - GUTTER), first)
 
 
 def _in_gutter(lines: list[Line], first: bool) -> list[Line]:

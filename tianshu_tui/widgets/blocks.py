@@ -10,7 +10,7 @@ from textual.strip import Strip
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, DIM, PLAIN, THOUGHT
 from tianshu_tui.widgets.keys import hint
-from tianshu_tui.widgets.lines import Line, Span, indent, stretches, wrap, wrap_columns
+from tianshu_tui.widgets.lines import Line, Span, clip, indent, stretches, wrap, wrap_columns
 
 GUTTER = 2
 THOUGHT_LINES = 3
@@ -120,7 +120,10 @@ class Thought(Said):
         # The start moves in strides, so that the lines do not reflow with every word.
         start = max(len(self.source) // 2_000 - 1, 0) * 2_000
         lines = [line for line in wrap([(self.source[start:].strip(), THOUGHT)], width - GUTTER) if line]
-        return indent(lines[-THOUGHT_LINES:], (f"{glyphs().thinking} ", THOUGHT))
+        if len(lines) > THOUGHT_LINES:
+            earlier = f"{glyphs().ellipsis} earlier thinking {glyphs().dot} {hint('expand')}"
+            lines = [clip([(earlier, DIM)], width - GUTTER), *lines[1 - THOUGHT_LINES :]]
+        return indent(lines, (f"{glyphs().thinking} ", THOUGHT))
 
 
 class Summary(Said):

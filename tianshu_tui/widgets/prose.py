@@ -29,7 +29,10 @@ def prose(source: str, width: int) -> list[Line]:
 def table_part(source: str, samples: int, with_head: bool, width: int) -> list[Line]:
     """Some rows of a long table. The first `samples` below its head only set the columns' widths."""
     table = Node(_PARSER.parse(inert(source))).children[0]
-    return _table(table, width, samples, with_head) if table.type == "table" else prose(source, width)
+    if table.type == "table":
+        return _table(table, width, samples, with_head)
+    lines = source.split("\n")
+    return wrap([("\n".join(lines[: 2 * with_head] + lines[2 + samples :]), PLAIN)], width)
 
 
 def _blocks(nodes: Sequence[Node], width: int, *, tight: bool = False) -> list[Line]:

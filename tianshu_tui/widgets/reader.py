@@ -26,6 +26,7 @@ class Reader(Painted, can_focus=True):
 
     def __init__(self, transcript: Transcript, give_back_keys: Callable[[], None]) -> None:
         super().__init__()
+        self._name = "reader"
         self._transcript, self._give_back_keys = transcript, give_back_keys
         self._field: Field | None = None
         self._search: Search | None = None
@@ -60,8 +61,11 @@ class Reader(Painted, can_focus=True):
         self._field.write(event.text[:200])
         self._look_for(self._field.text)
 
-    def on_blur(self) -> None:
-        if self.app.app_focus:
+    def on_mount(self) -> None:
+        self.watch(self.screen, "focused", self._leave_unless_focused, init=False)
+
+    def _leave_unless_focused(self) -> None:
+        if self.screen.focused not in (self, None):  # Nothing has the focus while the window is behind another.
             self._transcript.mark = None
             self._transcript.paint()
             self.remove()
@@ -169,7 +173,7 @@ class Reader(Painted, can_focus=True):
         for match in list(self._search.matches(strips)) if self._search else ():
             is_current = self._found == (rows[match[0].line][0], match[0].start)
             for line, start, end in match:
-                strips[line] = restyled(strips[line], start, end, MATCH + SELECTED if is_current else MATCH)
+                strips[line] = restyled(strips[line], start, end, SELECTED + MATCH if is_current else MATCH)
         return [(place, strip) for (place, _), strip in zip(rows, strips, strict=True)]
 
     def _mark_block(self, rows: list[Row]) -> list[Row]:

@@ -188,7 +188,7 @@ class Transcript(Painted):
         strips = [BLANK] * (self.size.height - len(rows)) + [strip for _, strip in rows]
         if self._note and strips:
             left = strips[-1].adjust_cell_length(max(width - len(self._note) - 3, 0), PLAIN)
-            strips[-1] = Strip([*left, Segment(f" {self._note} ", ACCENT + SELECTED)])
+            strips[-1] = Strip([*left, Segment(f" {self._note} ", SELECTED + ACCENT)])
         return strips
 
     def draw_rows(self) -> list[Row]:
