@@ -9,7 +9,7 @@ from tianshu_tui.engine.panels.trace import TracePanel
 from tianshu_tui.protocol import entries as e
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.session import log
-from tianshu_tui.session.store import SessionStore
+from tianshu_tui.session.store import StoredSession
 from tianshu_tui.widgets import cards
 
 NARROW, WIDE = (80, 24), (140, 36)
@@ -149,7 +149,7 @@ async def test_a_reopened_sessions_panel_looks_as_it_did_when_reviewed(
         monkeypatch.setenv("NO_COLOR", "1")
     monkeypatch.setattr(cards, "__version__", "1.0")
     words = ("测试失败了，请修复。", "找出运费的原因") if "chinese" in scene else ("Fix the tests", "Find the cause")
-    stored, now = SessionStore(Paths.around(project).sessions, pytest.fail).create(), 1e9
+    stored, now = StoredSession(Paths.around(project).sessions, "5e55104a", pytest.fail), 1e9
     monkeypatch.setattr(log, "time", SimpleNamespace(time=lambda: now))
     for seconds, entry in () if "empty" in scene else work(*words):
         now += seconds
@@ -163,6 +163,8 @@ async def test_a_reopened_sessions_panel_looks_as_it_did_when_reviewed(
             model.will(call("bash", command=serve, background=True), say("It is up."))
             user.sends("Serve it")
             await user.sees_the_turn_end("It is up.")
+            user.sends("/clear")  # The job stays, and the figures of real requests go.
+            await user.sees("This is a new session")
         user.sends(f"/cockpit {scene.partition('-')[0]}")
         await user.sees("esc close")
         await user.finds_it_as_reviewed(f"cockpit-{scene}", request)
