@@ -1,8 +1,10 @@
 import json
 import shutil
 
+import pytest
+
 from tests.support.model import call, say
-from tests.support.programs import git
+from tests.support.programs import git, require
 
 
 def test_a_session_works_in_its_own_worktree_and_finds_it_again(commit, project, home, model, tianshu):
@@ -39,3 +41,20 @@ def test_what_cannot_be_a_worktree_is_refused_with_its_cause(commit, project, ho
     assert "already" in refusal("main")
     assert "not in a git repository" in refusal("x", cwd=home)
     assert git(project, "branch") == "* main\n"
+
+
+@pytest.mark.parametrize("flags", [(), ("--worktree", "w")])
+def test_a_sandboxed_commit_needs_no_approval_and_leaves_secrets_out(commit, project, home, model, tianshu, flags):
+    require("bwrap")
+    commit({"a.py": "1\n", ".env": "A=marker-4f1e\n"})
+    tianshu(*flags, "-p", "/status")
+    tree = next((home / ".tianshu/worktrees").glob("*/w"), project)
+    for name in ("a.py", ".env", "new.pem"):
+        (tree / name).write_text("B=marker-4f1e\n" if name != "a.py" else "2\n")
+    model.will(*(call("git", args=args) for args in ("diff", "add -A", "commit -am Fix")), say("Done."))
+
+    done = tianshu(*flags, "-m", "acceptEdits", "-p", "Commit")
+
+    assert git(tree, "show", "--name-only", "--format=%s").split() == ["Fix", "a.py"], model.requests[-1].tool_results
+    assert git(tree, "status", "--short") == " M .env\n?? new.pem\n"
+    assert done.returncode == 0 and "marker-4f1e" not in model.requests[-1].prompt
