@@ -2,7 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.model import call, say
+from tests.support.model import call, fail, say
+from tests.support.programs import require
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.panels import PANELS
 from tianshu_tui.engine.panels.trace import TracePanel
@@ -59,6 +60,32 @@ async def test_a_grant_and_its_decision_are_shown(sit, model):
         await user.sees_the_turn_end("Done.")
         user.sends("/cockpit safety")
         await user.until(lambda: all(text in user.screen for text in ("│ session ", "allowed  write_file a.txt")))
+
+
+async def test_the_sandbox_and_what_it_may_reach_are_shown(sit):
+    require("bwrap")
+    async with sit(Mode.ACCEPT_EDITS) as user:
+        user.sends("/sandbox allow 5432")
+        await user.sees("Allowed")
+        user.sends("/cockpit safety")
+        await user.until(lambda: all(text in user.screen for text in ("Sandbox\n  bubblewrap", "sandbox  ", "5432")))
+
+
+async def test_the_fallback_that_took_over_is_shown_with_each_models_spend(sit, model, configure):
+    spare = {"id": "spare", "price": {"input": 1.0, "output": 1.0}}
+    coder = {"id": "coder", "price": {"input": 1.0, "output": 2.0}}
+    configure(provider={"fallback": "scripted/spare", "providers": {"scripted": {"models": [coder, spare]}}})
+    model.otherwise = lambda request: (
+        say("Spare.") if request.body["model"] == "spare" else fail(429, "", retry_after="0")
+    )
+    model.will(say("First."))
+    async with sit(size=WIDE) as user:
+        for answer in ("First.", "Spare."):
+            user.sends("Go")
+            await user.sees_the_turn_end(answer)
+        user.sends("/cockpit model")
+        shown = ("Fallback  scripted/spare", "step 2  scripted/spare", "1 x  scripted/coder", "1 x  scripted/spare")
+        await user.until(lambda: all(text in user.screen for text in shown))
 
 
 async def test_a_rewind_takes_its_turn_out_of_the_open_panel(sit, model):

@@ -143,6 +143,14 @@ async def test_escape_stops_a_command_that_asks_for_a_line(sit, model):
     assert "Stopped by the user" in model.requests[-1].prompt
 
 
+async def test_the_apps_other_keys_go_to_a_command_that_has_the_keyboard(sit):
+    async with sit() as user:
+        user.sends("!stty raw -echo; head -c 6 | od -An -tx1")
+        await user.sees(HAS_KEYS)
+        user.presses("ctrl+c", "ctrl+z", "ctrl+o", "ctrl+f", "ctrl+r", "tab")
+        await user.sees("03 1a 0f 06 12 09")
+
+
 async def test_a_command_that_has_its_answer_and_works_on_gives_the_keyboard_back(sit, monkeypatch):
     monkeypatch.setattr(terminal, "LINGER_SECONDS", 0.1)
     async with sit() as user:

@@ -40,6 +40,7 @@ class Cockpit:
 
     def _look(self, name: str) -> None:
         from tianshu_tui.engine.panels import PANELS
+        from tianshu_tui.engine.panels.panel import sections_of
 
         log = self._bench.session.stored.log
         news = _since(log, self._folded_to) if log is self._log else None
@@ -48,7 +49,7 @@ class Cockpit:
         for record in news:
             self._panel.add(record)
         self._log, self._folded_to = log, log.head
-        changed = PanelChanged(name, tuple(PANELS), tuple(self._panel.sections(self._bench)))
+        changed = PanelChanged(name, tuple(PANELS), sections_of(self._panel, self._bench))
         if changed != self._shown:
             self._shown = changed
             self._bench.services.emit(changed)

@@ -45,6 +45,15 @@ class Workbench:
             f"at {self.session.compactor.threshold:,}" if self.services.settings.compact.enabled else "only on /compact"
         )
 
+    @property
+    def sandbox_label(self) -> str:
+        sandbox = self.services.sandbox
+        if self.services.permissions.mode is Mode.BYPASS:
+            return "not used in bypass"
+        if sandbox.problem:
+            return f"none, so commands ask: {sandbox.problem}"
+        return sandbox.name if sandbox.is_up else "starting"
+
     def say(self, text: str) -> None:
         self.services.emit(Announced(text, "output"))
 

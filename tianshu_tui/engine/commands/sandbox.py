@@ -10,10 +10,9 @@ _ARGUMENTS = "[allow|forget HOST|PORT|.env]"
 
 
 async def sandbox_state(bench: Workbench) -> str:
-    sandbox = bench.services.sandbox
-    if bench.services.permissions.mode is Mode.BYPASS:
-        return "not used in bypass"
-    return sandbox.name if await sandbox.works() else f"none, so commands ask: {sandbox.problem}"
+    if bench.services.permissions.mode is not Mode.BYPASS:
+        await bench.services.sandbox.works()
+    return bench.sandbox_label
 
 
 async def _sandbox(bench: Workbench, arguments: str) -> None:

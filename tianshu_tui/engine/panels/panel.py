@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.entries import Compacted, Message, Prefix, Reply
+from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.panels import Note, Section
 from tianshu_tui.session.log import Record
 
@@ -20,6 +21,13 @@ class Panel:
     def sections(self, bench: Workbench) -> Iterator[Section]:
         """Called several times a second, so its work must not grow with the session."""
         raise NotImplementedError
+
+
+def sections_of(panel: Panel, bench: Workbench) -> tuple[Section, ...]:
+    try:
+        return tuple(panel.sections(bench))
+    except TianshuError as error:
+        return (Note(str(error)),)
 
 
 class StepClock:

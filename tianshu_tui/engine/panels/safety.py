@@ -1,7 +1,7 @@
 """What may run unasked, and what was decided."""
 
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tianshu_tui.engine.modes import MEANINGS
 from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel
@@ -31,12 +31,16 @@ class SafetyPanel(Panel):
     def sections(self, bench: Workbench) -> Iterator[Section]:
         permissions = bench.services.permissions
         mode, rules = permissions.mode, permissions.rules
-        folders = (Row("Folder", str(folder)) for folder in permissions.boundary.extra)
-        yield Rows(
-            "Permissions",
-            (Row("Mode", mode, tone="poor" if mode is Mode.BYPASS else "plain"), Row("", MEANINGS[mode]), *folders),
-        )
-        kinds = {"session": permissions.granted.allow, "allow": rules.allow, "ask": rules.ask, "deny": rules.deny}
+        yield Rows("Mode", (Row(mode, MEANINGS[mode], tone="poor" if mode is Mode.BYPASS else "plain"),))
+        yield Note(bench.sandbox_label, "Sandbox")
+        kinds: dict[str, Sequence[object]] = {
+            "session": permissions.granted.allow,
+            "folder": permissions.boundary.extra,
+            "sandbox": bench.services.sandbox.grants.saved(),
+            "allow": rules.allow,
+            "ask": rules.ask,
+            "deny": rules.deny,
+        }
         if grants := tuple(Row(kind, str(rule)) for kind, listed in kinds.items() for rule in listed):
             yield Rows("Grants and rules", grants)
         else:

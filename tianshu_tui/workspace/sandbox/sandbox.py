@@ -48,6 +48,10 @@ class Sandbox:
         return self.problem is None
 
     @property
+    def is_up(self) -> bool:
+        return self._up is not None
+
+    @property
     def name(self) -> str:
         return self._parts[0].backend.name
 
