@@ -5,6 +5,7 @@ The same command is judged and run in turn with and without a sandbox, and the m
 
 import asyncio
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -37,6 +38,11 @@ def lay_out(home: Path, project: Path, files: int) -> None:
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
 
 
+def cpu_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 async def measure(home: Path, project: Path) -> None:
     paths, boundary = Paths.around(project), Boundary(project=project, home=home)
     sandbox = Sandbox(lambda: boundary, Grants(paths, Dialogs(print, attended=False)), Masker())
@@ -46,19 +52,19 @@ async def measure(home: Path, project: Path) -> None:
         sys.exit(f"No sandbox: {sandbox.problem}")
     print(f"coming up        {(time.perf_counter() - began) * 1000:6.1f} ms, once")
 
-    async def command(sandbox: Sandbox | None) -> float:
+    async def command(sandbox: Sandbox | None) -> tuple[float, float]:
         permissions = Permissions(Mode.ACCEPT_EDITS, Rules(allow=(Rule("bash"),)), boundary, None, sandbox=sandbox)
-        began = time.perf_counter()
+        began, cpu = time.perf_counter(), cpu_seconds()
         action = bash(shell, BashInput(command="touch p0/m0/f0.py"))
         ruling = await permissions.rule_on("call", "bash", action)
         output = await action.run(CallContext("call", print, home, permissions.may_read, sandboxed=ruling.sandboxed))
         assert ruling.sandboxed == bool(sandbox) and not output.failed, output
-        return (time.perf_counter() - began) * 1000
+        return (time.perf_counter() - began) * 1000, (cpu_seconds() - cpu) * 1000
 
     rounds = [(await command(None), await command(sandbox)) for _ in range(ROUNDS)]
-    bare, sandboxed = map(statistics.median, zip(*rounds, strict=True))
-    for label, figure in (("without sandbox", bare), ("with sandbox", sandboxed), ("added", sandboxed - bare)):
-        print(f"{label:16} {figure:6.1f} ms")
+    for column, label in enumerate(("wall clock", "CPU")):
+        bare, sandboxed = (statistics.median(pair[side][column] for pair in rounds) for side in (0, 1))
+        print(f"{label:16} {sandboxed - bare:6.1f} ms added: {bare:.1f} without, {sandboxed:.1f} with")
     await sandbox.aclose()
 
 

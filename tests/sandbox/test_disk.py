@@ -107,6 +107,15 @@ async def test_writes_reach_only_the_project_and_a_private_temp_folder(work, hom
     assert "outside_sandbox" in text
 
 
+async def test_a_build_cache_is_writable_but_not_the_folder_around_it(open_work, home):
+    (home / ".cache/go-build").mkdir(parents=True)
+
+    await open_work().hides("touch ~/.cache/go-build/entry ~/.cache/prompt.zsh")
+
+    assert (home / ".cache/go-build/entry").exists()
+    assert not (home / ".cache/prompt.zsh").exists()
+
+
 async def test_tmp_is_shared_by_a_sessions_commands_and_by_nobody_else(work, tmp_path):
     name = f"/tmp/{tmp_path.parent.name}-{tmp_path.name}.log"
 

@@ -39,7 +39,7 @@ async def test_a_refused_host_is_never_looked_up_and_the_model_is_told(work, ser
     server = serve()
 
     work.begins(f"curl -s http://api.test:{server.port}/")
-    await work.user.answers("Refuse")
+    await work.user.answers("")  # Enter alone
 
     assert f"has not let the sandbox connect to api.test:{server.port}" in await work.result()
     assert "has not let" in await work.runs(f"curl -s http://api.test:{server.port}/")

@@ -96,7 +96,8 @@ class Confinement:
         for name in ("tmp", "ignored"):
             (self.state / name).mkdir()
         (self.state / "ignored/.gitignore").write_text("*\n")
-        (self.state / "npmrc").write_bytes(os.fsencode(NPM_LOGIN.sub("", read_small(users_home / ".npmrc"))))
+        if npmrc := read_small(users_home / ".npmrc"):
+            (self.state / "npmrc").write_bytes(os.fsencode(NPM_LOGIN.sub("", npmrc)))
 
     def _layout(self, boundary: Boundary, *, dotenv: bool = False) -> Layout:
         layout, survey = Layout(), self.survey

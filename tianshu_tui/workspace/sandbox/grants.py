@@ -60,7 +60,7 @@ class Grants:
     async def _ask(self, place: str) -> bool:
         where = f"{place}, a port of this machine" if place.startswith("localhost:") else place
         question = f"A command in the sandbox wants to connect to {where}. It could send your code there."
-        if await self._asker.ask(question, (_ALLOW, _REFUSE)) != _ALLOW:
+        if await self._asker.ask(question, (_ALLOW, _REFUSE), default=_REFUSE) != _ALLOW:
             self._refused.add(place)
             return False
         self.refusals = [other for other in self.refusals if other != place]

@@ -22,7 +22,7 @@ _CACHES = {
     "cargo": "$CARGO_HOME/registry|~/.cargo/registry $CARGO_HOME/git|~/.cargo/git",
     "go": "$GOCACHE|$CACHE/go-build $GOMODCACHE|$GOPATH/pkg|~/go/pkg",
     "mvn": "~/.m2/repository",
-    "java": "~/.gradle/caches ~/.gradle/wrapper ~/.gradle/daemon ~/.gradle/native ~/.gradle/.tmp",
+    "gradle": "~/.gradle/caches ~/.gradle/wrapper ~/.gradle/daemon ~/.gradle/native ~/.gradle/.tmp",
     "dotnet": "$NUGET_PACKAGES|~/.nuget/packages",
     "composer": "$CACHE/composer",
     "ccache": "$CCACHE_DIR|$CACHE/ccache",
@@ -56,20 +56,21 @@ def private_places(home: Path) -> list[str]:
 
 
 def build_caches(home: Path, project: Path) -> list[str]:
-    """Those of the installed tools. They are made here, since a command could not make them."""
+    """Those that exist. An installed tool's are made here, since a command could not make them."""
     xdg = os.environ.get("XDG_CACHE_HOME") or f"{home}/.cache"
     cache = f"{home}/Library/Caches" if sys.platform == "darwin" else xdg
     folders = []
-    for places in (places for program, places in _CACHES.items() if shutil.which(program)):
+    known = os.environ | {"HOME": str(home), "XDG": xdg, "CACHE": cache}
+    for program, places in _CACHES.items():
         for choices in places.replace("~", "$HOME").split():
-            known = os.environ | {"HOME": str(home), "XDG": xdg, "CACHE": cache}
             variables = ((choice[1:].partition("/")) for choice in choices.split("|"))
             folder = next(known[name] + slash + rest for name, slash, rest in variables if known.get(name))
             real = os.path.realpath(folder)
             if os.path.isabs(folder) and not is_within(folder, [project]) and not is_within(home, [real]):
                 with suppress(OSError):
-                    os.makedirs(real, exist_ok=True)
-                    folders.append(real)
+                    if os.path.isdir(real) or shutil.which(program):
+                        os.makedirs(real, exist_ok=True)
+                        folders.append(real)
     return folders
 
 

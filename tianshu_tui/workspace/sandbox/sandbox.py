@@ -31,6 +31,7 @@ class Sandbox:
         self._tending: asyncio.Task[None] | None = None
         self._up: tuple[Confinement, Network] | None = None
         self._running = 0
+        self._closing = False
         self._told_of_dotenv = False
 
     def warm_up(self) -> asyncio.Task[None]:
@@ -113,6 +114,9 @@ class Sandbox:
         return notes
 
     async def aclose(self) -> None:
+        self.on_problem, self._closing = lambda: None, True
+        if self._up:
+            self._up[0].survey.abandoned = True
         if self._starting:
             await self._starting
         await self._shut_down()
@@ -137,7 +141,8 @@ class Sandbox:
         try:
             confinement, network = self._up = await asyncio.to_thread(self._build)
             await network.start(confinement.backend.new_socket)
-            await asyncio.to_thread(confinement.prove, self._boundary())
+            if not self._closing:
+                await asyncio.to_thread(confinement.prove, self._boundary())
         except (Unavailable, OSError) as error:
             await self._shut_down()
             self._report(error if isinstance(error, Unavailable) else Unavailable("it could not start", f"{error}."))

@@ -36,6 +36,7 @@ class Survey:
         self._listings: dict[str, _Listing] = {}
         self._secrets: set[str] = set()
         self._tracked: dict[str, bool] = {}  # Asked once, so that no command can bring a secret out by adding it.
+        self.abandoned = False  # Set from another thread, so that quitting never waits for a long walk.
         self.repositories: set[str] = set()
         self.hidden: list[str] = []
         self.committed: list[str] = []  # Fixtures, mostly. Git could print them anyway.
@@ -47,6 +48,8 @@ class Survey:
             self._listings, self._secrets, self.repositories = {}, set(), set()
             waiting = [str(folder) for folder in (boundary.home, *boundary.roots)]
         while waiting and len(self._listings) <= MOST_FOLDERS:
+            if self.abandoned:
+                raise InterruptedError("Tianshu is closing")
             waiting += self._list(waiting.pop(), boundary)
         if len(self._listings) > MOST_FOLDERS or len(self._secrets) + len(self.repositories) > MOST_FINDS:
             limits = f"{MOST_FOLDERS:,} folders, or {MOST_FINDS} secrets and repositories"
