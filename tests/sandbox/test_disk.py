@@ -107,6 +107,15 @@ async def test_writes_reach_only_the_project_and_a_private_temp_folder(work, hom
     assert "outside_sandbox" in text
 
 
+async def test_a_write_to_a_hidden_folder_fails_rather_than_vanishes(open_work, home):
+    put(home / "Documents/taxes.txt")
+
+    text = await open_work().hides("echo x > ~/Documents/new.txt")
+
+    assert "[exit 1]" in text
+    assert not (home / "Documents/new.txt").exists()
+
+
 async def test_a_build_cache_is_writable_but_not_the_folder_around_it(open_work, home):
     (home / ".cache/go-build").mkdir(parents=True)
 

@@ -16,7 +16,7 @@ from glob import glob
 from pathlib import Path
 
 from tianshu_tui.workspace.sandbox.backend import Unavailable
-from tianshu_tui.workspace.sandbox.layout import Layout, is_within
+from tianshu_tui.workspace.sandbox.layout import Layout, is_within, parents
 
 # Never the user's PATH, which often starts with a folder of the project, where a command could put its own bwrap.
 _SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
@@ -102,12 +102,14 @@ class Bubblewrap:
             if access != "hidden":
                 words += ["--bind" if access == "write" else "--ro-bind", layout.stand_ins.get(path, path), path]
             elif os.path.isdir(path):
-                words += ["--tmpfs", path]
+                words += ["--perms", "0555", "--tmpfs", path]
                 emptied.append(path)
             else:
                 words += ["--ro-bind", os.devnull, path]  # Devices are off on such a mount, so opening it is denied.
         words += ["--dir", str(cwd)] if layout.access(str(cwd)) == "hidden" else []
-        return words + [word for path in emptied for word in ("--remount-ro", path)]
+        # A write to an emptied folder must fail, not vanish. Remounting is slow, so the mode does that where it can.
+        deep = {folder for path in entries for folder in parents(path.rpartition("/")[0])}
+        return words + [word for path in emptied if path in deep for word in ("--remount-ro", path)]
 
 
 def _program(name: str) -> str:

@@ -17,8 +17,8 @@ _SIGNS = {
     r"docker\.sock|docker daemon|\.s\.PGSQL|mysqld?\.sock|authentication agent|gpg failed|open display|to bus": (
         "The sandbox hides this machine's sockets, agents and keys."
     ),
-    r"(/home/|/Users/|/root/|\.\./)\S+.*(no such file|not found|ENOENT)": (
-        "The sandbox hides the user's other folders."
+    r"(/home/|/Users/|/root/|\.\./)\S+.*(no such file|not found|ENOENT|permission denied)": (
+        "The sandbox hides the user's other folders, and lets nothing be written there."
     ),
     r"\b[A-Z_]*(TOKEN|SECRET|_KEY|PASSWORD)\b|\b401\b": "The sandbox withholds logins and secret-looking variables.",
 }
