@@ -63,8 +63,8 @@ async def test_shift_tab_cycles_the_mode_and_a_command_stands_above_its_output(s
     async with sit(Mode.DEFAULT, size=(80, 40)) as user:
         user.presses("shift+tab")
         await user.sees("acceptEdits · scripted/coder")
-        user.sends("/help")
-        await user.until(lambda: "/exit" in user.screen.partition("❯ /help")[2])
+        user.sends("/status")
+        await user.until(lambda: "Project" in user.screen.partition("❯ /status")[2])
 
 
 async def test_a_running_command_shows_in_colour_and_esc_stops_only_the_command(sit, model):
@@ -86,6 +86,8 @@ async def test_double_esc_stops_the_turn_and_hands_a_waiting_prompt_back(sit, mo
         user.sends("then deploy")
         await user.sees("waiting: then deploy")
         user.presses("escape", "escape")
+        await user.sees("Go back to before")
+        user.presses("escape")
         await user.sees_the_turn_end("❯ then deploy")
         assert user.draft == "then deploy"
     assert len(model.requests) == 1

@@ -184,14 +184,14 @@ def test_the_editing_keys_in_the_guide_are_the_text_boxs_own():
 
 
 async def test_rebound_keys_work_and_the_guide_shows_them(sit, model, configure):
-    configure(keys={"send": "ctrl+s", "newLine": "enter", "cycleMode": "F9", "editor": "ctrl+r"})
+    configure(keys={"send": "ctrl+j", "newLine": "enter", "cycleMode": "F9", "editor": "ctrl+r"})
     model.will(say("Sent."))
     async with sit() as user:
         await user.sees("keys.editor")
         await user.sees("f9 mode")
         user.presses("?")
         await user.until(lambda: any("f9" in line and "permission mode" in line for line in user.screen.split("\n")))
-        user.presses("escape", "shift+tab", "f9", "a", "enter", "b", "ctrl+s")
+        user.presses("escape", "shift+tab", "f9", "a", "enter", "b", "ctrl+j")
         await user.sees("Sent.")
         assert "plan" in user.screen.split("\n")[-1]
     assert model.requests[0].user_texts[-1] == "a\nb"

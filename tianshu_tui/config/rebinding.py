@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from tianshu_tui.protocol.keys import EDITING, KEYS, SHORT_NAMES, Keymap, spelled
 
 _MODIFIERS = ("alt", "ctrl", "shift", "super")  # In the order in which Textual reports them.
-_TYPING = r"[a-z0-9]|space|slash|question_mark|backslash|(left|right)_square_bracket"
+_TYPING = r"[a-z0-9]|space|slash|minus|underscore|question_mark|backslash|(left|right)_square_bracket"
 _SILENT = r"enter|escape|tab|backspace|delete|insert|home|end|page(up|down)|up|down|left|right|f([1-9]|1\d|2[0-4])"
 _LONG_NAMES = {short: name for name, short in SHORT_NAMES.items()}
 _TWINS = {"ctrl+m": "enter", "ctrl+i": "tab", "ctrl+h": "backspace", "ctrl+left_square_bracket": "esc"}

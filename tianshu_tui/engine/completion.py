@@ -44,9 +44,10 @@ class Completer:
             offered = []
             for text, marks in Matcher(commands).best(name, len(commands)):
                 command = commands[text]
-                note = f"{command.summary}  {command.arguments}".rstrip()
                 whole = command.arguments[:1] in ("", "[")
-                offered.append(Completion(f"/{text}", tuple(at + 1 for at in marks), note, f"/{text} ", whole))
+                offered.append(
+                    Completion(f"/{text}", tuple(at + 1 for at in marks), command.description, f"/{text} ", whole)
+                )
             return offered
         if (found := commands.get(name.lower())) is None or found.choices is None:
             return []

@@ -15,8 +15,8 @@ class Command:
     choices: Callable[[Workbench], Mapping[str, str]] | None = None
 
     @property
-    def usage(self) -> str:
-        return f"/{self.name} {self.arguments}".rstrip()
+    def description(self) -> str:
+        return f"{self.summary}  {self.arguments}".rstrip()
 
 
 def among(**choices: str) -> Callable[[Workbench], Mapping[str, str]]:

@@ -63,7 +63,7 @@ def _split(text: str) -> tuple[str, str]:
 
 
 async def _help(bench: Workbench, _: str) -> None:
-    bench.say(table([(command.usage, command.summary) for command in _COMMANDS.values()]))
+    bench.say(table([(f"/{command.name}", command.description) for command in _COMMANDS.values()]))
 
 
 async def _keys(bench: Workbench, _: str) -> None:
