@@ -26,7 +26,7 @@ async def test_the_open_panel_follows_the_session_and_typing_goes_on_beside_it(s
         await user.until(lambda: all(text in user.screen for text in ("Written.", "1 turn, 2 steps", "1 edit")))
         user.sends("/clear")
         await user.sees("A new session")
-        user.presses("f2")
+        await user.pilot.resize_terminal(*NARROW)
         await user.until(lambda: "summary" not in user.screen)
 
 

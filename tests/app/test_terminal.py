@@ -133,6 +133,21 @@ async def test_a_draft_keeps_the_keyboard_until_the_printed_key_hands_it_over(si
         assert "got-yes" in user.screen and user.draft == "also this too"
 
 
+@pytest.mark.parametrize(("before", "after"), [(["f2"], []), ([*"a draft"], ["enter"])], ids=["cockpit", "draft"])
+async def test_a_password_prompt_takes_the_keyboard_from_the_cockpit_or_once_the_draft_is_sent(
+    sit, project, before, after
+):
+    async with sit() as user:
+        user.sends("!until [ -e go ]; do sleep 0.02; done; read -sp 'Password: ' secret")
+        await user.sees("Running shell")
+        user.presses(*before)
+        await user.until(lambda: "esc close" in user.screen or user.draft == "a draft")
+        (project / "go").touch()
+        await user.sees("is waiting for input" if after else "unseen")
+        user.presses(*after)
+        await user.sees("unseen")
+
+
 async def test_escape_stops_a_command_that_asks_for_a_line(sit, model):
     model.will(call("bash", command="read answer"), say("Never mind."))
     async with sit() as user:

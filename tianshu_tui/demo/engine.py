@@ -19,5 +19,11 @@ def demo_engine(scratch: Path, attended: bool) -> LocalEngine:
     provider, _, model = NAME.partition("/")
     never_called = {"baseUrl": "http://localhost", "models": [{"id": model}]}
     save_settings(Paths.around(folder, home), {"provider": {"default": NAME, "providers": {provider: never_called}}})
-    options = Options(folder=folder, home=home, attended=attended, mode=Mode.DEFAULT if attended else Mode.BYPASS)
+    options = Options(
+        folder=folder,
+        home=home,
+        attended=attended,
+        full_screen=attended,
+        mode=Mode.DEFAULT if attended else Mode.BYPASS,
+    )
     return LocalEngine(options, lambda *_: Recording(SECONDS_PER_WORD if attended else 0))

@@ -89,7 +89,7 @@ class SessionScreen(Screen[None], inherit_bindings=False):
 
     def on_resize(self, event: events.Resize) -> None:
         if self._cockpit:
-            self._cockpit.take_place()
+            self._cockpit.follow_window()
         self._stale.set()
         if self.dialog:
             self.call_after_refresh(self.dialog.paint)
@@ -158,6 +158,8 @@ class SessionScreen(Screen[None], inherit_bindings=False):
         else:
             self._activity.expect(sent.text, queued=sent.queued)
         self._submit(Prompt(sent.text, sent.queued))
+        if self._terminal:
+            self._terminal.offer_keyboard()
         self.action_follow()
 
     def on_dialog_answered(self, answered: "Dialog.Answered") -> None:

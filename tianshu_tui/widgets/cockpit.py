@@ -30,6 +30,7 @@ class Cockpit(Painted, can_focus=True):
     def __init__(self, submit: Callable[[Op], None], prompt: PromptBox, transcript: Widget) -> None:
         super().__init__()
         self.display = False
+        self.add_class("yields-keyboard")
         self._submit, self._prompt, self._transcript = submit, prompt, transcript
         self._panel: PanelChanged | None = None
         self._wanted = "summary"  # Ahead of `_panel` while the engine has yet to answer.
@@ -40,18 +41,22 @@ class Cockpit(Painted, can_focus=True):
         before, self._panel = self._panel, panel if panel.name else None
         if self._panel and (before is None or before.name != panel.name):
             self._wanted, self._first_line = panel.name, 0
-            self.take_place()
-            if self.screen.focused is self._prompt and not self._prompt.text:
+            self._take_place()
+            if self.screen.focused is self._prompt:
                 self._focus_on(self)
         elif self._panel is None:
             self._leave()
-            self.take_place()
+            self._take_place()
         self.paint()
 
     def toggle(self) -> None:
         self._submit(OpenPanel("" if self._panel else self._wanted))
 
-    def take_place(self) -> None:
+    def follow_window(self) -> None:
+        self._take_place()
+        self._give_way()
+
+    def _take_place(self) -> None:
         columns, styles = self.screen.size.width, self.styles
         self.display = self._panel is not None
         self._transcript.display = self._is_pane or not self.display
@@ -92,9 +97,7 @@ class Cockpit(Painted, can_focus=True):
         self.paint()
 
     def on_blur(self) -> None:
-        # A dialog or a command has taken over, and what it is about is in the transcript.
-        if self._panel and not self._is_pane and self.screen.focused not in (None, self):
-            self._submit(OpenPanel(""))
+        self._give_way()
         self.paint()
 
     def on_mouse_scroll_up(self) -> None:
@@ -160,6 +163,11 @@ class Cockpit(Painted, can_focus=True):
     def _go_on_typing(self, event: events.Key | events.Paste) -> None:
         self._leave()
         self._prompt.post_message(event)
+
+    def _give_way(self) -> None:
+        """What the prompt, a dialog or a command is about is in the transcript."""
+        if self._panel and not self._is_pane and self.screen.focused not in (None, self):
+            self._submit(OpenPanel(""))
 
     def _leave(self) -> None:
         if self.screen.focused is self:

@@ -67,6 +67,13 @@ class Terminal(Painted, can_focus=True):
             case TurnEnded() if self._playback:
                 self._end()
 
+    def offer_keyboard(self) -> None:
+        """A command that waits takes it, unless the user is in the middle of something else."""
+        focused = self.screen.focused
+        free = focused is None or focused is self._prompt or focused.has_class("yields-keyboard")
+        if (self._waiting or self._full_screen) and free and not (self._prompt.text or self._declined):
+            self._take(lent=True)
+
     def toggle_keyboard(self) -> None:
         if self.has_keyboard:
             self._declined = True
@@ -110,8 +117,7 @@ class Terminal(Painted, can_focus=True):
         lines = playback.lines(size.columns, size.rows, cursor=typing) if playback else []
         if self._full_screen != self._was_full_screen:
             self._was_full_screen, self._used_at = self._full_screen, monotonic()
-            if self._full_screen:
-                self._offer_keyboard()
+            self.offer_keyboard()
             self._give_back_when_idle()
             self.post_message(self.Changed())
         self._activity.keyboard = self._label()
@@ -163,14 +169,10 @@ class Terminal(Painted, can_focus=True):
         self._waiting, self._used_at = waiting, monotonic()
         if waiting:
             self._secret = not echo
-            self._offer_keyboard()
+            self.offer_keyboard()
         else:
             self._declined &= self._full_screen
             self._give_back_when_idle()
-
-    def _offer_keyboard(self) -> None:
-        if self.screen.focused in (self._prompt, None) and not self._prompt.text and not self._declined:
-            self._take(lent=True)
 
     def _take(self, *, lent: bool) -> None:
         self._lent, self.display = lent, True
