@@ -98,7 +98,9 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """A command that has the keyboard, or another screen, gets these keys itself."""
         session = self.session
-        if self.screen is not session or ("unselect" in parameters and not session.transcript.has_selection):
+        if self.screen is not session or (action == "transcript" and not session.transcript.display):
+            return False
+        if "unselect" in parameters and not session.transcript.has_selection:
             return False
         return self.focused is None or self.focused in (session.prompt, session.dialog) or self.focused.name == "reader"
 
