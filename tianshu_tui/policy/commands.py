@@ -5,7 +5,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tianshu_tui.policy.analysis import analyse
@@ -45,6 +45,15 @@ class CommandJudge:
         yield from judge.many(len({name for c in conducts for name in c.changes + c.outputs}))
         if judge.rules.limiting("read") or not (self.sandboxed or judge.mode is Mode.BYPASS):
             yield from self._searches(conducts)
+        elif judge.mode is not Mode.BYPASS:
+            yield from replace(self, sandboxed=False)._from_git(conducts)
+
+    def _from_git(self, conducts: list[Conduct]) -> Iterator[Decision]:
+        """The sandbox hides a secret file, but not the copy that git has staged or committed."""
+        gits = [conduct for conduct in conducts if any(words[0] == "git" for words in conduct.known_as)]
+        if any(None in conduct.reads for conduct in gits):
+            yield from self._unknown("files", "read")
+        yield from self._searches(gits)
 
     def _unreadable(self, cause: str) -> Decision:
         advice = "Write it more simply, or in several calls."
