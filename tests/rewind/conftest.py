@@ -1,6 +1,13 @@
 import pytest
 
 from tests.support.model import say
+from tianshu_tui.workspace.checkpoints import blame
+
+
+@pytest.fixture(autouse=True)
+def no_command_is_long(monkeypatch):
+    """However busy the machine is."""
+    monkeypatch.setattr(blame, "LONG_SECONDS", 600)
 
 
 @pytest.fixture

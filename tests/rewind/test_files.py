@@ -131,6 +131,24 @@ async def test_a_file_that_the_user_saves_between_two_commands_stays(start, turn
     assert tree(project) == {"a.txt": "a\n", "notes.md": "mine\n"}
 
 
+async def test_a_file_saved_while_a_long_command_runs_is_asked_about(start, model, project, monkeypatch, any_size):
+    monkeypatch.setattr(blame, "LONG_SECONDS", 0)
+    commit(project, {"mine.py": "1\n"})
+    user = start()
+    model.will(run("touch report.txt; until grep -qs 2 *.py; do sleep 0.01; done"), say("Done."))
+    user.types("Run the tests")
+    await soon((project / "report.txt").exists)
+    put(project, {"mine.py": "2\n"})
+    await user.waits()
+
+    user.types("/rollback")
+    question = await user.answers("Keep it")
+    await user.waits()
+
+    assert question.question.startswith("mine.py was changed either by a command or by you")
+    assert tree(project) == {"mine.py": "2\n"}
+
+
 async def test_another_sessions_edits_stay(start, turn, project):
     commit(project, {"a.txt": TEN_LINES})
     one, other = start(), start(start="new")

@@ -107,7 +107,9 @@ class Session:
         self.compactor = Compactor(settings.compact, self.requests, self.keepsakes)
         web = web_tools(settings.web, services.permissions, models, lambda: self.requests.model)
         room = settings.checkpoints.max_megabytes << 20
-        self.checkpoints = Checkpoints(paths, stored.log, self.journal.record, services.shell.jobs.running, room)
+        self.checkpoints = Checkpoints(
+            paths, stored.log, self.journal.record, services.shell.jobs.running, room, attended=options.attended
+        )
         self.agreed_rewind = AgreedRewind()
         self._toolbox = build_toolbox(
             self.files, services.shell, services.dialogs, self.checkpoints, self.agreed_rewind, web

@@ -6,10 +6,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-from tianshu_tui.workspace.checkpoints.versions import Stamp, stamp, status_of
+from tianshu_tui.protocol.entries import FilesChanged
+from tianshu_tui.workspace.checkpoints.versions import Stamp, from_log, stamp, status_of
 from tianshu_tui.workspace.ignoring import JUNK, Rules, ignore_lines
 
 MOST_GLANCED = 2000
+LONG_SECONDS = 3.0  # While a command runs for this long, a person goes back to their editor.
+_MOST_SAVED_BY_HAND = 10
 
 Culprit = Literal["command", "unsure"] | None  # None is the user, or another session.
 Glance = dict[str, Stamp]
@@ -19,6 +22,7 @@ Glance = dict[str, Stamp]
 class Span:
     """When a command ran."""
 
+    command: str
     start: float
     end: float = float("inf")
 
@@ -56,6 +60,21 @@ def blame_by_time(path: str, since: float, spans: list[Span]) -> Culprit:
     if _falls_in(folder, spans):
         return "command"
     return "unsure" if any(span.start < folder.st_ctime for span in spans) else None
+
+
+def with_doubts(found: FilesChanged, spans: list[Span]) -> list[FilesChanged]:
+    """A few files that changed during a long command, which does not name them, may have been saved by hand."""
+    long = [span for span in spans if span.end - span.start > LONG_SECONDS]
+
+    def is_doubtful(path: str) -> bool:
+        status = status_of(path)
+        return bool(status and _falls_in(status, [each for each in long if Path(path).name not in each.command]))
+
+    doubtful = tuple(change for change in found.changes if long and is_doubtful(from_log(change.path)))
+    if not 0 < len(doubtful) <= _MOST_SAVED_BY_HAND:
+        return [found]
+    sure = tuple(change for change in found.changes if change not in doubtful)
+    return [FilesChanged("unsure", doubtful), *([FilesChanged(found.by, sure)] if sure else [])]
 
 
 def is_newer(status: os.stat_result, moment: float) -> bool:

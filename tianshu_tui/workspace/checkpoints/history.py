@@ -68,15 +68,10 @@ def changes_by_path(records: list[Record]) -> dict[str, list[tuple[str, FileChan
 
 def changed_files(records: list[Record], copies: Repository) -> list[ChangedFile]:
     """Leaves out those that are as they were. Reads the disk."""
-    changes = changes_by_path(records)
-    firsts = {
-        path: next((change.before for by, change in each if by != "unsure"), None) for path, each in changes.items()
-    }
-    blobs = copies.read(blobs_of(*filter(None, firsts.values())))
+    firsts = {path: changes[0][1].before for path, changes in changes_by_path(records).items()}
+    blobs = copies.read(blobs_of(*firsts.values()))
     files = []
     for path, version in sorted(firsts.items()):
-        if version is None:
-            continue
         before, now = blobs.get(version.partition(" ")[2]), content_of(path)
         modes = (NOT_KEPT if version and before is None else version.partition(" ")[0], now.mode if now else "")
         if version != (now.version if now else ""):

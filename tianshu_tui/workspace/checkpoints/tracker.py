@@ -12,7 +12,7 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.entries import Checkpoint, Entry, FilesChanged, Irreversible
 from tianshu_tui.protocol.tools import Effects
 from tianshu_tui.session.log import ROOT, SessionLog
-from tianshu_tui.workspace.checkpoints.blame import Culprit, Span
+from tianshu_tui.workspace.checkpoints.blame import Culprit, Span, with_doubts
 from tianshu_tui.workspace.checkpoints.history import (
     ChangedFile,
     changed_files,
@@ -37,7 +37,14 @@ _BEYOND_FILES = re.compile(
 
 class Checkpoints:
     def __init__(
-        self, paths: Paths, log: SessionLog, record: Callable[..., None], jobs: Callable[[], int], limit: int
+        self,
+        paths: Paths,
+        log: SessionLog,
+        record: Callable[..., None],
+        jobs: Callable[[], int],
+        limit: int,
+        *,
+        attended: bool,
     ) -> None:
         self.copies = copies_of(paths, log.id)
         self._paths = paths
@@ -45,6 +52,8 @@ class Checkpoints:
         self._record = record
         self._jobs = jobs
         self._limit = limit
+        self._attended = attended
+        self._spans: list[Span] = []  # This turn's commands.
         self._snapshots = Snapshots(paths)
         self._snapshots.room = limit // _TURNS_PER_STORE
         self._survey = Survey(paths.project, self._snapshots, self.copies)
@@ -63,7 +72,7 @@ class Checkpoints:
         await self._recover()
         if self._gap and self._gap.is_fault:
             self._gap = None
-        self._is_prepared = False
+        self._is_prepared, self._spans = False, []
         if may_change:
             self._start_preparing()
         try:
@@ -122,7 +131,8 @@ class Checkpoints:
         self._cancel_next_look()
         self._start_preparing()  # The turn may have begun in plan mode.
         await asyncio.shield(self._look())
-        self._survey.spans.append(span := Span(time.time()))
+        self._survey.spans.append(span := Span(text, time.time()))
+        self._spans.append(span)
         lasting = dict.fromkeys(" ".join(match[0].split()) for match in _BEYOND_FILES.finditer(text))
         notes = [Irreversible(f"`{command}` ran. Only its changes to files go back.") for command in lasting]
         self._note(*notes, *filter(None, [self._gap]))
@@ -176,7 +186,7 @@ class Checkpoints:
         found: Sequence[Entry] = []
         try:
             if not self._gap:
-                found = await asyncio.to_thread(look, set(self._watchlist.versions))
+                found = self._weighed(await asyncio.to_thread(look, set(self._watchlist.versions)))
         except (OutOfReach, OSError) as error:
             fault = isinstance(error, OSError)
             cause = f"no checkpoint could be taken ({error})" if fault else error
@@ -191,7 +201,10 @@ class Checkpoints:
             # Those that are being written are looked at afterwards.
             paths = [path for path in self._watchlist.versions if to_log(path) not in self._logged.files]
             if paths and (changes := await asyncio.to_thread(self._watchlist.look, paths)) and culprit:
-                self._note(FilesChanged(culprit, tuple(changes)))
+                self._note(*self._weighed([FilesChanged(culprit, tuple(changes))]))
+
+    def _weighed(self, found: list[FilesChanged]) -> list[FilesChanged]:
+        return [part for entry in found for part in with_doubts(entry, self._spans)] if self._attended else found
 
     async def _recover(self) -> None:
         """Finds out what became of a change that an earlier process did not live to log."""
