@@ -127,9 +127,9 @@ def test_a_removed_line_that_looks_like_a_header_is_still_a_removed_line():
 
 @given(st.lists(st.sampled_from([*"\x1b[];?0159HJKmrhlABP@\r\n\t\x07x宽", "\x1b[", "\x1b[38;5;"])).map("".join))
 def test_no_output_of_a_command_breaks_its_terminal(output):
-    emulator = Emulator(20, 5)
+    emulator = Emulator(20, 5, lambda reply: None)
     emulator.feed(output)
-    assert all(width_of(line) <= 20 for line in emulator.lines(20))
+    assert all(width_of(line) <= 20 for line in emulator.lines())
 
 
 @pytest.mark.parametrize(("cached", "colour"), [(80, "green"), (79, "yellow"), (40, "yellow"), (39, "red")])
