@@ -2,17 +2,27 @@
 
 import random
 import threading
+from pathlib import Path
 
 import pytest
 
+from tests.support.mcp_servers import Hosted, weather, write_servers
 from tests.support.model import call, fail, say
 from tests.support.waiting import soon
 from tianshu_tui.protocol.events import BecameIdle, TerminalPrinted, TextStreamed
 from tianshu_tui.protocol.ops import Interrupt
 
 
+@pytest.fixture(scope="module")
+def mcp_url():
+    hosted = Hosted(lambda _: weather().streamable_http_app())
+    yield hosted.url
+    hosted.close()
+
+
 class Story:
-    def __init__(self, start, model, project, seed):
+    def __init__(self, start, model, project, mcp_url, seed):
+        self.mcp_url = mcp_url
         self.start, self.model, self.project = start, model, project
         self.chance = random.Random(seed)
         self.user = start()
@@ -71,6 +81,21 @@ class Story:
         self.user = self.start(start="continue")
         await self.user.asks("/status")
 
+    async def change_servers(self):
+        """They come, go, get pinned and break, in any order."""
+        urls = [self.mcp_url, self.mcp_url, f"{self.mcp_url}/broken"]
+        names = self.chance.sample(["sun", "rain", "snow"], k=self.chance.randrange(4))
+        entries = {name: {"url": self.chance.choice(urls), "pinned": self.chance.random() < 0.3} for name in names}
+        write_servers(Path.home() / ".tianshu/mcp.json", **entries)
+        await self.restart()
+        await self.use_a_server()
+
+    async def use_a_server(self):
+        named, asked_for, called = self.chance.choices(["sun", "rain", "snow"], k=3)
+        await self.user.asks("/mode bypass")
+        self.model.will(call("mcp", server=asked_for) + call(f"mcp__{called}__get_forecast", city="Oslo"), say("Fine."))
+        await self.user.asks(f"Ask {named}")
+
     async def edit_instructions(self):
         path = self.project / self.chance.choice(["AGENTS.md", "sub/AGENTS.md"])
         path.parent.mkdir(exist_ok=True)
@@ -79,17 +104,17 @@ class Story:
 
 HAPPENINGS = [
     *(Story.prompt, Story.failed_request, Story.cut_stream, Story.interrupt_the_answer, Story.interrupt_a_call),
-    *(Story.steer, Story.switch_mode, Story.restart, Story.edit_instructions),
+    *(Story.steer, Story.switch_mode, Story.restart, Story.edit_instructions, Story.change_servers, Story.use_a_server),
 ]
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("protocol", ["openai", "anthropic", "responses"])
-async def test_no_story_breaks_the_prefix(start, model, configure, project, protocol, seed):
+async def test_no_story_breaks_the_prefix(start, model, configure, project, mcp_url, protocol, seed):
     configure(provider={"providers": {"scripted": {"protocol": protocol}}})
-    story = Story(start, model, project, f"{protocol}{seed}")
+    story = Story(start, model, project, mcp_url, f"{protocol}{seed}")
 
-    for happening in story.chance.sample(HAPPENINGS * 2 + [Story.prompt] * 4, k=22):
+    for happening in story.chance.sample(HAPPENINGS * 2 + [Story.prompt] * 4, k=26):
         await happening(story)
     await story.prompt()
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tianshu_tui.agent.compactor import Compactor
 from tianshu_tui.agent.inbox import Inbox
@@ -17,6 +17,9 @@ from tianshu_tui.protocol.entries import Notice, Reply, ToolCall, TurnEnded
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.events import RetryScheduled, TextStreamed
 from tianshu_tui.protocol.seams import Asker, Part, Request
+
+if TYPE_CHECKING:
+    from tianshu_tui.extensions.mcp.offer import Offer
 
 MAX_OVERFLOWS = 2
 
@@ -48,6 +51,7 @@ class Surroundings:
     mentions: Mentions
     asker: Asker
     max_steps: int
+    mcp: "Offer | None"
 
 
 class LocalHost:
@@ -125,12 +129,16 @@ class LocalHost:
     async def _append_news(self) -> None:
         """Notices come before the prompts that they arrive with, so that the user has the last word."""
         thorough = not self._started or self._conversation.cache_is_lost
+        if mcp := self._around.mcp:
+            await mcp.before_freezing()
         self._requests.prefix()
         inbox = self._around.inbox
         prompts = inbox.take_steering() if self._started else [inbox.take_first()]
         try:
             resolved = [await self._around.mentions.resolve(prompt, self._requests.model) for prompt in prompts]
             notices = await self._around.notices.due(self._conversation.told, thorough=thorough)
+            if mcp:
+                notices += await mcp.due(prompts, self._requests.model.context_window, new_turn=not self._started)
         except BaseException:
             inbox.put_back(prompts)
             raise

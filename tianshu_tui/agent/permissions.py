@@ -88,7 +88,7 @@ class Permissions:
         """The decision, whether the action may change anything, and whether it runs in the sandbox."""
         mode = self.mode
         if effects.runs is None or mode is Mode.BYPASS:
-            return self._decide(tool, effects, mode), bool(effects.writes or effects.runs), False
+            return self._decide(tool, effects, mode), bool(effects.writes or effects.runs or effects.mcp_server), False
         mutating = isinstance(self._decide(tool, effects, Mode.PLAN, sandboxed=True), Deny)
         if sandbox is None:
             return self._decide(tool, effects, mode), mutating, False

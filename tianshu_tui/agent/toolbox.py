@@ -3,14 +3,18 @@
 import json
 from collections.abc import Sequence
 from inspect import cleandoc
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
+from tianshu_tui.policy.mcp import server_of
 from tianshu_tui.protocol.entries import Json, ToolCall, ToolSpec
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, AnyTool
 from tianshu_tui.protocol.wire import dumps
+
+if TYPE_CHECKING:
+    from tianshu_tui.extensions.mcp.calls import Calls
 
 USE_TOOL = "use_tool"
 _USE_TOOL_SCHEMA = {
@@ -30,10 +34,17 @@ class Toolbox:
         self._core = core
         self._catalog = catalog
         self._tools = {tool.name: tool for tool in (*core, *catalog)}
+        self._mcp: Calls | None = None
+
+    def add_mcp(self, calls: "Calls") -> None:
+        """But for pinned ones, the model learns of these tools by notices, so the array is the same without them."""
+        self._mcp = calls
+        self._tools[calls.loader.name] = calls.loader
 
     def specs(self) -> tuple[ToolSpec, ...]:
         lines = "\n".join(_signature(_spec(tool)) for tool in self._catalog)
-        return (*map(_spec, self._core), ToolSpec(USE_TOOL, f"Call one of these tools.\n{lines}", _USE_TOOL_SCHEMA))
+        use_tool = ToolSpec(USE_TOOL, f"Call one of these tools.\n{lines}", _USE_TOOL_SCHEMA)
+        return (*map(_spec, self._core), use_tool, *(self._mcp.offer.pinned_specs() if self._mcp else ()))
 
     def unwrap(self, call: ToolCall) -> tuple[str, Json]:
         """The tool that is really meant, and its arguments."""
@@ -41,11 +52,13 @@ class Toolbox:
         if name == USE_TOOL:
             name, inner = str(arguments.get("name")), arguments.get("arguments") or {}
             arguments = _json_object(inner if isinstance(inner, str) else json.dumps(inner))
-        if name not in self._tools:
+        if name not in self._tools and not (self._mcp and server_of(name)):
             raise ToolError(f"There is no tool named {name}. The tools are: {', '.join(self._tools)}.")
         return name, arguments
 
     def plan(self, name: str, arguments: Json) -> Action:
+        if self._mcp and name not in self._tools:
+            return self._mcp.plan(name, arguments)
         tool = self._tools[name]
         try:
             # Models often spell "not given" as null.

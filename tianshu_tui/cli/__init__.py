@@ -13,6 +13,7 @@ from tianshu_tui.protocol.errors import TianshuError
 SUBCOMMANDS = {
     "config": "Set up a provider, store a key, or show the settings.",
     "demo": "Watch a recorded model fix a bug. Needs no key.",
+    "mcp": "Add, list, test or log in to MCP servers.",
     "sessions": "List, show, export or delete this folder's sessions.",
 }
 

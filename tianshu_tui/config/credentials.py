@@ -64,6 +64,17 @@ class Credentials:
             self._save_filed({name: None})
         return "the OS keyring"
 
+    def delete(self, name: str) -> None:
+        if name in self._filed():
+            self._save_filed({name: None})
+        if name in self._in_keyring():
+            try:
+                _with_keyring(lambda k: k.get_password(self._service, name) and k.delete_password(self._service, name))
+            except _NoKeyring:
+                raise TianshuError("The OS keyring is locked or does not answer. Unlock it, and try again.") from None
+            with editing_json(self._index) as index:
+                index.update(names=sorted({*index.get("names", ())} - {name}))
+
     def mask_filed(self) -> None:
         """Those in the keyring are left until they are needed, because asking for them may open a dialog."""
         for name, secret in self._filed().items():

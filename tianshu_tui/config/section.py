@@ -18,9 +18,13 @@ class Section(BaseModel):
 SectionT = TypeVar("SectionT", bound=Section)
 
 
-def validated(kind: type[SectionT], data: Json, file: Path) -> SectionT:
+def validated(kind: type[SectionT], data: Json, file: Path | str) -> SectionT:
     try:
         return kind.model_validate(data)
     except ValidationError as error:
-        faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+        faults = "; ".join(_worded(fault["loc"], fault["msg"]) for fault in error.errors()[:5])
         raise TianshuError(f"{file}: {faults}.") from None
+
+
+def _worded(place: tuple[int | str, ...], message: str) -> str:
+    return f"{'.'.join(map(str, place))}: {message}" if place else message.removeprefix("Value error, ")

@@ -38,7 +38,7 @@ class Completer:
         return []
 
     def _commands(self, query: str) -> list[Completion]:
-        commands = router.commands()
+        commands = router.commands(self._bench)
         name, space, argument = query.partition(" ")
         if not space:
             offered = []

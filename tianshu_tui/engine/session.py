@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import TYPE_CHECKING
 
 from tianshu_tui.agent.budget import Budget, Limit
 from tianshu_tui.agent.cache_watch import CacheWatch
@@ -39,6 +40,10 @@ from tianshu_tui.workspace.files import Files
 from tianshu_tui.workspace.sandbox import Sandbox
 from tianshu_tui.workspace.shell import Shell
 
+if TYPE_CHECKING:
+    from tianshu_tui.extensions.mcp.offer import Offer
+    from tianshu_tui.extensions.mcp.servers import Servers
+
 
 @dataclass(slots=True)
 class Services:
@@ -55,6 +60,7 @@ class Services:
     shell: Shell
     masker: Masker
     sandbox: Sandbox
+    mcp: "Servers | None" = None
     spent_usd: float = 0.0  # Since the engine started, in all of its sessions.
 
     @property
@@ -114,6 +120,7 @@ class Session:
         self._toolbox = build_toolbox(
             self.files, services.shell, services.dialogs, self.checkpoints, self.agreed_rewind, web
         )
+        self.mcp = self._offer_servers(services.mcp) if services.mcp else None
         self._surroundings = Surroundings(
             requests=self.requests,
             compactor=self.compactor,
@@ -123,6 +130,7 @@ class Session:
             mentions=Mentions(self.files, services.permissions, self.journal, stored.artifacts),
             asker=services.dialogs,
             max_steps=options.max_turns or settings.agent.max_turns,
+            mcp=None if parent else self.mcp,  # In plan mode, a subagent could call none of them.
         )
 
     def close_crashed_turn(self) -> None:
@@ -141,6 +149,14 @@ class Session:
 
     def save_meta(self) -> None:
         self.stored.save_meta(self.tally.meta(str(self._services.paths.launch)))
+
+    def _offer_servers(self, servers: "Servers") -> "Offer":
+        from tianshu_tui.extensions.mcp.calls import Calls
+        from tianshu_tui.extensions.mcp.offer import Offer
+
+        offer = Offer(servers, self.conversation, self._services.masker, self._services.emit)
+        self._toolbox.add_mcp(Calls(offer))
+        return offer
 
     def _limits(self) -> list[Limit]:
         services, limits = self._services, []

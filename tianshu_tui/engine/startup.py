@@ -13,6 +13,7 @@ from tianshu_tui.engine.resuming import settle_in
 from tianshu_tui.engine.session import Services
 from tianshu_tui.engine.trust import trusted_config
 from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.extensions.mcp.config import load_definitions
 from tianshu_tui.protocol.events import Announced, Emit
 from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.providers.catalog import Catalog
@@ -46,18 +47,26 @@ async def start_up(
     mode = options.mode or await starting_mode(config, paths, dialogs if options.attended else None)
     permissions = Permissions(mode, rules, boundary_of(paths, options), dialogs.approve if options.attended else None)
     sandbox = permissions.sandbox = Sandbox(lambda: permissions.boundary, Grants(paths, dialogs), masker)
-    shell = Shell(paths, hide_keys(models.catalog, credentials, masker), attended=options.full_screen, sandbox=sandbox)
+    hidden = hide_keys(models.catalog, credentials, masker)
+    shell = Shell(paths, hidden, attended=options.full_screen, sandbox=sandbox)
     services = Services(options, paths, config, emit, dialogs, inbox, models, permissions, shell, masker, sandbox)
+    definitions = load_definitions(paths, trust=options.trust)
+    if any(not server.entry.disabled for server in definitions.servers.values()):
+        from tianshu_tui.engine.mcp import servers_from
+
+        services.mcp = servers_from(definitions, paths, masker, hidden, dialogs, emit)
 
     store = SessionStore(paths.sessions, services.warn)
     stored, remark = _first_session(store, services)
     bench = Workbench(services, store, stored, choice)
     try:
         bench.present_session()
-        for warning in config.warnings:
+        for warning in (*config.warnings, *definitions.warnings):
             services.warn(warning)
         if remark:
             emit(Announced(remark))
+        if services.mcp:
+            services.mcp.start_soon()
         await settle_in(bench, choice if options.model else None, options.effort)
     except BaseException:
         await bench.aclose()

@@ -6,24 +6,25 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import Config, load_config
 from tianshu_tui.config.trust import Claims, save_verdict, verdict_on
 from tianshu_tui.engine.options import Options
+from tianshu_tui.extensions.mcp.config import load_definitions
 from tianshu_tui.protocol.seams import Asker
 from tianshu_tui.protocol.text import counted
 
 _DECLINE, _ACCEPT = "Go on without them", "Trust them"
 _STAKES = (
-    "Such settings can send your code and your keys elsewhere, spend your money, or let actions run unasked. "
-    "Trust them only if you trust their author. Any change asks again."
+    "Such settings can run programs, send your code and your keys elsewhere, spend your money, "
+    "or let actions run unasked. Trust them only if you trust their author. Any change asks again."
 )
 
 
-def project_claims(config: Config) -> list[Claims]:
+def project_claims(config: Config, paths: Paths) -> list[Claims]:
     """One for each of the project's files that asks for anything."""
-    return [claims for claims in (config.claims,) if claims.wanted]
+    return [claims for claims in (config.claims, *load_definitions(paths).claims) if claims.wanted]
 
 
 async def trusted_config(paths: Paths, options: Options, asker: Asker) -> Config:
     config = load_config(paths, trust=options.trust or None)
-    unseen = [claims for claims in project_claims(config) if verdict_on(claims, paths) is None]
+    unseen = [claims for claims in project_claims(config, paths) if verdict_on(claims, paths) is None]
     if unseen and not options.trust and await review(unseen, paths, asker):
         # What is read now counts only if it still has the digest that was accepted.
         return load_config(paths)

@@ -108,6 +108,8 @@ class Workbench:
         self.cockpit.close()
         self.session.checkpoints.close()
         try:
+            if self.services.mcp:
+                await self.services.mcp.aclose()
             await self.services.shell.aclose()
             await self.services.sandbox.aclose()
             await self.services.models.aclose()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.disk import Disk
+from tianshu_tui.policy.mcp import judge_mcp
 from tianshu_tui.policy.paths import Judge
 from tianshu_tui.policy.rules import Rules
 from tianshu_tui.policy.verdicts import Allow, Ask, Decision, Deny, strictest
@@ -48,6 +49,8 @@ def _decisions(judge: Judge, effects: Effects, sandboxed: bool) -> Iterator[Deci
     yield from judge.many(len(set(effects.writes)))
     if effects.fetches:
         yield from judge_fetch(judge, effects.fetches)
+    if effects.mcp_server:
+        yield from judge_mcp(judge, effects.mcp_server)
     if effects.runs is None:
         return
     yield from judge.limits(lambda rule: rule.covers_tool("bash"), "running commands")

@@ -16,6 +16,7 @@ from tianshu_tui.protocol.tools import Site
 
 Access = Literal["read", "write"]
 WEB_FETCH = "web_fetch"
+MCP = "mcp__"
 
 _ACCESS: dict[str, Access] = {
     **dict.fromkeys(("read_file", "grep", "glob", "ls"), "read"),
@@ -25,7 +26,7 @@ _ALIASES = {
     "Bash": "bash", "Read": "read_file", "Edit": "edit_file", "MultiEdit": "edit_file", "Write": "write_file",
     "Grep": "grep", "Glob": "glob", "LS": "ls", "WebFetch": WEB_FETCH, "WebSearch": "web_search",
 }  # fmt: skip
-_SHAPE = re.compile(r"([A-Za-z][\w-]*)(?:\s*\((.*)\))?", re.DOTALL)
+_SHAPE = re.compile(r"(mcp__[\w-]*\*|[A-Za-z][\w-]*)(?:\s*\((.*)\))?", re.DOTALL)
 _HOSTS = re.compile(r"(?:domain|intranet):\s*((?:(?:\*\.)?[\w.-]+|\[[0-9a-fA-F:.]+\])(?::\d+)?)")
 _SYNTAX = "Write a tool, bash(COMMAND), bash(PREFIX:*), read_file(PATH), edit_file(PATH) or web_fetch(domain:HOST)."
 

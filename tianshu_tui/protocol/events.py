@@ -77,6 +77,12 @@ class ToolStarted:
 
 
 @dataclass(frozen=True, slots=True)
+class ToolProgressed:
+    call_id: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class TerminalPrinted:
     """A running command's raw output, escapes and all, for a terminal emulator. A line feed implies a return."""
 
@@ -225,6 +231,7 @@ Event = (
     | ThinkingStreamed
     | RetryScheduled
     | ToolStarted
+    | ToolProgressed
     | TerminalPrinted
     | TerminalWaiting
     | ApprovalRequested

@@ -52,6 +52,7 @@ class Effects:
     runs: Command | None = None
     fetches: Site | None = None
     links: tuple[Link, ...] = ()  # The names by which the call gave its paths, where those were links.
+    mcp_server: str = ""
 
     @property
     def only_reads(self) -> bool:

@@ -64,7 +64,7 @@ async def sign_in(endpoint: Endpoint, credentials: Credentials, asker: Asker, te
         }
         address = f"{endpoint.oauth['issuer']}{endpoint.oauth['authorize']}?{urlencode(query)}"
         tell(f"Sign in with ChatGPT in your browser, at this address:\n{address}")
-        _open_browser(address)
+        open_browser(address)
         answer = await callback.wait(asker, tell)
     client_id = answer.get("client_id") or client_id
     if "code" not in answer or not client_id:
@@ -90,7 +90,7 @@ def _registration(endpoint: Endpoint, credentials: Credentials, new_client_id: s
     return saved["host_id"], clients.get(endpoint.name, "")
 
 
-def _open_browser(address: str) -> None:
+def open_browser(address: str) -> None:
     # Without a desktop, `webbrowser` would start a text browser on top of the app.
     desktop = sys.platform in ("darwin", "win32") or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if desktop and not os.environ.get("SSH_CONNECTION"):

@@ -1,16 +1,15 @@
 import asyncio
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from tianshu_tui.config.atomic import write_private
 from tianshu_tui.policy.rules import WEB_FETCH
 from tianshu_tui.policy.verdicts import Allow, Decision
 from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, Site, ToolInput
+from tianshu_tui.workspace.excerpts import excerpt
 from tianshu_tui.workspace.text import decode
 from tianshu_tui.workspace.threads import StopCheck, stoppable
 
@@ -91,13 +90,8 @@ def _present(page: "Download", url: str, context: CallContext, check: StopCheck)
     if page.status >= 300:
         return Output(f"HTTP {page.status}\n{text[:SHOWN_ERROR_CHARACTERS]}".strip(), f"HTTP {page.status}", True)
     summary = counted(len(text), "character")
-    if len(text) <= SHOWN_CHARACTERS:
-        return Output(text or "[The page has no text. It may need JavaScript.]", summary)
-    artifact = context.artifacts / f"page-{os.urandom(4).hex()}.md"
-    write_private(artifact, text.encode(errors="replace"))
-    head = text[: text.rfind("\n", SHOWN_CHARACTERS // 2, SHOWN_CHARACTERS) + 1 or SHOWN_CHARACTERS]
-    line = head.count("\n") + 1
-    return Output(f"{head.rstrip()}\n[Cut at line {line}. Read or grep the whole page in {artifact}]", summary)
+    shown = excerpt(text, SHOWN_CHARACTERS, context.artifacts, "page")
+    return Output(shown or "[The page has no text. It may need JavaScript.]", summary)
 
 
 def _text(page: "Download", url: str, check: StopCheck) -> str:

@@ -31,6 +31,11 @@ class ToolCard(Block):
         super().__init__("")
         self._tool, self._title = tool, title
         self._result: ToolResult | None = None
+        self._progress = ""
+
+    def show_progress(self, text: str) -> None:
+        self._progress = text
+        self.rewrite("")
 
     def finish(self, result: ToolResult) -> None:
         self._result, self._title = result, result.title or self._title
@@ -74,7 +79,7 @@ class ToolCard(Block):
 
     def _summary(self, width: int) -> str:
         result = self._result
-        summary = result.summary or result.status.removeprefix("ok") if result else ""
+        summary = result.summary or result.status.removeprefix("ok") if result else self._progress
         return f" · {shorten(summary, width // 3)}".replace("·", glyphs().dot) if summary else ""
 
     def _heading(self, width: int) -> Line:

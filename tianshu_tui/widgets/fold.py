@@ -8,6 +8,7 @@ from tianshu_tui.protocol.events import (
     SessionOpened,
     TextStreamed,
     ThinkingStreamed,
+    ToolProgressed,
     ToolStarted,
 )
 from tianshu_tui.styles.glyphs import glyphs
@@ -49,6 +50,8 @@ class Fold:
                 self._finish_call(event)
             case ToolStarted(call_id, tool, title):
                 self._running[call_id] = self._add_card(tool, title)
+            case ToolProgressed(call_id, text) if call_id in self._running:
+                self._running[call_id].show_progress(text)
             case UserMessage(text):
                 self._add_prompt(text)
             case TodoList(items) if items:

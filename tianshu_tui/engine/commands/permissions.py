@@ -127,7 +127,7 @@ def _unquoted(text: str) -> str:
 
 async def _trust(bench: Workbench, _: str) -> None:
     services = bench.services
-    if not (files := project_claims(services.config)):
+    if not (files := project_claims(services.config, services.paths)):
         bench.say("This project asks for nothing that needs trust.")
     elif not services.options.attended:
         raise TianshuError("/trust needs a terminal. --trust accepts the project's settings for one run.")

@@ -8,6 +8,7 @@ from tianshu_tui.engine.commands import (
     cockpit,
     context,
     git,
+    mcp,
     models,
     modes,
     permissions,
@@ -27,8 +28,8 @@ from tianshu_tui.protocol.text import is_own_command
 _COMMAND = re.compile(r"\s*/([\w:-]*)(?:\s+(.*))?", re.DOTALL)
 
 
-def commands() -> Mapping[str, Command]:
-    return _COMMANDS
+def commands(bench: Workbench) -> Mapping[str, Command]:
+    return {**_COMMANDS, **mcp.prompt_commands(bench)}
 
 
 def is_command(text: str) -> bool:
@@ -46,10 +47,12 @@ async def run(text: str, bench: Workbench) -> None:
     if is_own_command(text):
         return await terminal.run_own(bench, text[1:].strip())
     name, arguments = _split(text)
-    if (command := _COMMANDS.get(name)) is None:
+    if name not in commands(bench):
+        await mcp.connect_for(bench, name)
+    if (command := commands(bench).get(name)) is None:
         from difflib import get_close_matches
 
-        guess = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, _COMMANDS, n=1))
+        guess = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, commands(bench), n=1))
         raise TianshuError(f"There is no command /{name}.{guess} /help lists them all.")
     if arguments and not command.arguments:
         raise TianshuError(f"/{name} takes no arguments.")
@@ -87,6 +90,7 @@ _COMMANDS = {
         *terminal.COMMANDS,
         *rewind.COMMANDS,
         *git.COMMANDS,
+        *mcp.COMMANDS,
         *appearance.COMMANDS,
         *sessions.COMMANDS,
     )

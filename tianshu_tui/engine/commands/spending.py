@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from tianshu_tui.config.atomic import write_private
+from tianshu_tui.engine.commands import mcp
 from tianshu_tui.engine.commands.command import Command, among, table
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.prompt.conversation import Conversation
@@ -40,9 +41,10 @@ async def _cost(bench: Workbench, _: str) -> None:
 
 
 async def _debug(bench: Workbench, what: str) -> None:
-    if what not in ("", "cache", "prompt"):
-        raise TianshuError("Write /debug cache or /debug prompt.")
-    (_debug_prompt if what == "prompt" else _debug_cache)(bench)
+    reports = {"cache": _debug_cache, "prompt": _debug_prompt, "mcp": mcp.debug}
+    if (report := reports.get(what or "cache")) is None:
+        raise TianshuError("Write /debug cache, /debug prompt or /debug mcp.")
+    report(bench)
 
 
 def _debug_cache(bench: Workbench) -> None:
@@ -103,7 +105,7 @@ COMMANDS = (
         "debug",
         "Explain cache misses, or show the last request",
         _debug,
-        "[cache | prompt]",
-        choices=among(cache="each miss and its cause", prompt="the last request"),
+        "[cache|prompt|mcp]",
+        choices=among(cache="each miss and its cause", prompt="the last request", mcp="each MCP server"),
     ),
 )

@@ -1,6 +1,6 @@
 """The cockpit's panels, one a file, in the order of their tabs."""
 
-from tianshu_tui.engine.panels import cache, context, jobs, model, safety, summary, trace
+from tianshu_tui.engine.panels import cache, context, jobs, mcp, model, safety, summary, trace
 from tianshu_tui.engine.panels.panel import Panel
 
 PANELS: dict[str, type[Panel]] = {
@@ -11,4 +11,5 @@ PANELS: dict[str, type[Panel]] = {
     "safety": safety.SafetyPanel,
     "model": model.ModelPanel,
     "jobs": jobs.JobsPanel,
+    "mcp": mcp.McpPanel,
 }

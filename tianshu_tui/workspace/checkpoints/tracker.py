@@ -86,6 +86,8 @@ class Checkpoints:
         """For an action that may change something."""
         if effects.runs:
             return self._command(effects.runs.text)
+        if effects.mcp_server:
+            return self._command("")
         return self.writing([str(path) for path in effects.writes], "tool")
 
     @asynccontextmanager

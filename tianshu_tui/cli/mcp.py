@@ -1,0 +1,234 @@
+"""`tianshu mcp`."""
+
+import asyncio
+import os
+import re
+import shlex
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.extensions.mcp.config import (
+    LONGEST_TIMEOUT_MS,
+    PRESETS,
+    Definition,
+    Definitions,
+    add_server,
+    change_server,
+    load_definitions,
+    user_file,
+)
+from tianshu_tui.extensions.mcp.failures import ServerError
+from tianshu_tui.headless.asking import TerminalAsker
+from tianshu_tui.headless.printers import note
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.events import Announced, Event
+from tianshu_tui.protocol.masking import Masker
+from tianshu_tui.protocol.text import inert
+
+if TYPE_CHECKING:
+    from tianshu_tui.extensions.mcp.servers import Servers
+
+_NO_SERVER = "No MCP server is set up. `tianshu mcp add --help` says how to add one."
+_trust = click.option("--trust", is_flag=True, help="Accept the project's servers for this run.")
+
+
+class _NameFirst(click.Command):
+    """Our options stand between the name and the server's command, whose own options we leave alone."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.allow_interspersed_args = False
+        start = 0
+        while start < len(args) and args[start].startswith("--") and args[start] != "--":
+            start += 1 if "=" in args[start] or args[start] == "--help" else 2
+        return super().parse_args(ctx, [*args[:start], *(["--name", *args[start:]] if args[start:] else [])])
+
+
+@click.group(invoke_without_command=True)
+@click.pass_context
+def command(context: click.Context) -> None:
+    """MCP servers. Those that you add serve all of your projects."""
+    context.obj = Paths.around(Path.cwd())
+    if not context.invoked_subcommand:
+        context.invoke(list_servers)
+
+
+@command.command(cls=_NameFirst, options_metavar="NAME [OPTIONS]")
+@click.option("--name", default="", hidden=True)
+@click.option("--transport", type=click.Choice(["stdio", "http", "sse"]))
+@click.option("--url", metavar="URL")
+@click.option("--token-env", metavar="VAR", help="The variable that holds its bearer token.")
+@click.argument("words", metavar="[COMMAND]...", nargs=-1)
+@click.pass_obj
+def add(
+    paths: Paths, name: str, transport: str | None, url: str | None, token_env: str | None, words: tuple[str, ...]
+) -> None:
+    """Add a server that COMMAND starts, or one at a URL."""
+    if not url and len(words) == 1 and words[0].startswith(("http://", "https://")):
+        url, words = words[0], ()
+    if not name or bool(url) == bool(words):
+        raise click.UsageError("Give a name, and then either a command or --url.")
+    if words and (token_env or transport in ("http", "sse")):
+        raise click.UsageError("--token-env, and the transports http and sse, go with --url and not with a command.")
+    entry: Json = {"url": url, **_authorization(token_env)} if url else _command_entry(words)
+    _add(paths, name, {"type": transport or ("sse" if url.endswith("/sse") else "http"), **entry} if url else entry)
+
+
+@command.command("add-preset")
+@click.argument("name", type=click.Choice(list(PRESETS)))
+@click.option("--token-env", metavar="VAR", help="The variable that holds your key for it.")
+@click.pass_obj
+def add_preset(paths: Paths, name: str, token_env: str | None) -> None:
+    """Add a well-known server."""
+    _add(paths, name, {**PRESETS[name], **_authorization(token_env)})
+
+
+@command.command("list")
+@_trust
+@click.pass_obj
+def list_servers(paths: Paths, trust: bool) -> None:
+    """List the servers in force here, without starting any."""
+    lines = [_described(definition, paths) for definition in _definitions(paths, trust).servers.values()]
+    click.echo(inert("\n".join(lines) or _NO_SERVER))
+
+
+@command.command()
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@_trust
+@click.pass_obj
+def test(paths: Paths, names: tuple[str, ...], trust: bool) -> int:
+    """Connect to each server, and say what it offers. Exits 1 if one fails."""
+
+    async def connect(servers: "Servers") -> tuple[str, int]:
+        from tianshu_tui.engine.mcp import condition
+
+        chosen = [servers.named(name) for name in names] or list(servers)
+        await asyncio.gather(*(server.settle() for server in chosen))
+        lines = [f"{server.name}: {server.state}: {condition(server)}" for server in chosen]
+        return "\n".join(lines) or _NO_SERVER, int(any(server.failure for server in chosen))
+
+    return _with_servers(paths, trust, connect)
+
+
+@command.command()
+@click.argument("name")
+@click.pass_obj
+def remove(paths: Paths, name: str) -> None:
+    """Remove one of your servers."""
+    change_server(paths, name, None)
+    click.echo(inert(f"Removed {name}."))
+
+
+@command.command("set-timeout")
+@click.argument("name")
+@click.argument("milliseconds", metavar="MS", type=click.IntRange(1, LONGEST_TIMEOUT_MS))
+@click.pass_obj
+def set_timeout(paths: Paths, name: str, milliseconds: int) -> None:
+    """Set how long it may take to connect, and to answer a call."""
+    change_server(paths, name, {"timeout": milliseconds})
+    click.echo(inert(f"{name} now has {milliseconds:,} ms."))
+
+
+@command.command()
+@click.argument("name")
+@_trust
+@click.pass_obj
+def login(paths: Paths, name: str, trust: bool) -> int:
+    """Log in to a server with your browser."""
+    return _act(paths, trust, name, "login")
+
+
+@command.command()
+@click.argument("name")
+@_trust
+@click.pass_obj
+def logout(paths: Paths, name: str, trust: bool) -> int:
+    """Revoke and forget a server's tokens."""
+    return _act(paths, trust, name, "logout")
+
+
+def _add(paths: Paths, name: str, entry: Json) -> None:
+    add_server(paths, name, entry)
+    click.echo(inert(f"Added {name} to {user_file(paths)}. `tianshu mcp test {shlex.quote(name)}` tries it."))
+
+
+def _command_entry(words: tuple[str, ...]) -> Json:
+    if len(words) == 1 and not os.path.exists(words[0]):  # The whole command in quotes.
+        try:
+            words = tuple(shlex.split(words[0], posix=os.name != "nt")) or words
+        except ValueError as error:
+            raise click.UsageError(f"The command does not parse: {str(error).lower()}.") from None
+    # It will start in whichever project is open.
+    program, *arguments = (os.path.abspath(w) if os.path.isfile(w) and re.search(r"[./\\]", w) else w for w in words)
+    return {"command": program, "args": arguments}
+
+
+def _authorization(variable: str | None) -> Json:
+    if variable is None:
+        return {}
+    if not (re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable) or variable in os.environ):
+        raise click.UsageError("--token-env takes the name of a variable, such as DOCS_TOKEN, and not the token.")
+    return {"headers": {"Authorization": f"Bearer ${{{variable}}}"}}
+
+
+def _definitions(paths: Paths, trust: bool) -> Definitions:
+    definitions = load_definitions(paths, trust=trust)
+    for warning in definitions.warnings:
+        note(warning)
+    return definitions
+
+
+def _described(definition: Definition, paths: Paths) -> str:
+    entry = definition.entry
+    target = shlex.join([entry.command, *entry.args]) if entry.transport == "stdio" else entry.url
+    marks = {
+        f"{entry.timeout:,} ms": "timeout" in entry.model_fields_set,
+        "pinned": entry.pinned,
+        "disabled": entry.disabled,
+        f"from {definition.file}": definition.file != user_file(paths),
+    }
+    return f"{definition.name}: {target} ({', '.join([entry.transport, *filter(marks.get, marks)])})"
+
+
+def _act(paths: Paths, trust: bool, name: str, action: str) -> int:
+    async def act(servers: "Servers") -> tuple[str, int]:
+        from tianshu_tui.engine.commands.mcp import act_on
+
+        try:
+            return await act_on(servers.named(name), action), 0
+        except ServerError as error:
+            raise TianshuError(f"MCP server {name}: {error}") from None
+
+    return _with_servers(paths, trust, act)
+
+
+def _with_servers(paths: Paths, trust: bool, work: "Callable[[Servers], Awaitable[tuple[str, int]]]") -> int:
+    from tianshu_tui.config.credentials import Credentials
+    from tianshu_tui.config.settings import load_config
+    from tianshu_tui.engine.guard import hide_keys
+    from tianshu_tui.engine.mcp import servers_from
+    from tianshu_tui.providers.catalog import Catalog
+
+    def tell(event: Event) -> None:
+        if isinstance(event, Announced) and not event.text.startswith("MCP server "):  # The report has the failures.
+            note(masker.mask(event.text))
+
+    async def run() -> tuple[str, int]:
+        try:
+            return await work(servers)
+        except TianshuError as error:
+            raise TianshuError(masker.mask(str(error))) from None
+        finally:
+            await servers.aclose()
+
+    masker = Masker()
+    catalog = Catalog(load_config(paths, trust=trust or None).settings.provider)
+    hidden = hide_keys(catalog, Credentials(paths.home, masker), masker)
+    servers = servers_from(_definitions(paths, trust), paths, masker, hidden, TerminalAsker(), tell)
+    report, code = asyncio.run(run())
+    click.echo(inert(masker.mask(report)))
+    return code

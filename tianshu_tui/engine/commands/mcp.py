@@ -1,0 +1,161 @@
+"""/mcp, /debug mcp, and servers' prompts as slash commands."""
+
+import asyncio
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.extensions.mcp.failures import ServerError
+from tianshu_tui.prompt.tokens import tokens_in
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.ops import Prompt
+
+if TYPE_CHECKING:
+    from tianshu_tui.extensions.mcp.listing import ListedPrompt
+    from tianshu_tui.extensions.mcp.server import Server
+
+NO_SERVER = "No MCP server is in use. `tianshu mcp add` adds one for the next start."
+ERROR_LINES = 5
+_USAGE = "[ACTION] [NAME]"
+_ACTIONS = {
+    "tools": "list a server's tools and prompts",
+    "connect": "start it, or start it again",
+    "login": "log in with the browser",
+    "logout": "forget its tokens",
+}
+
+
+async def _mcp(bench: Workbench, arguments: str) -> None:
+    if (servers := bench.services.mcp) is None:
+        return bench.say(NO_SERVER)
+    action, _, name = arguments.partition(" ")
+    if action == "connect":
+        await asyncio.gather(*map(_restart, [servers.named(name)] if name else servers))
+    elif action in _ACTIONS and name:
+        server = servers.named(name)
+        try:
+            return bench.say(await act_on(server, action))
+        except ServerError as error:
+            raise TianshuError(f"MCP server {server.name}: {error}") from None
+    elif action:
+        raise TianshuError(f"Write /mcp, or /mcp {'|'.join(_ACTIONS)} NAME.")
+    return bench.say(table(list(overview(bench))))
+
+
+def overview(bench: Workbench) -> Iterator[tuple[str, str, str, str]]:
+    """Each server's name, state, use in this session, and what it offers or why it failed."""
+    from tianshu_tui.engine.mcp import condition
+
+    if offer := bench.session.mcp:
+        for server in offer.servers:
+            use = "pinned" if server.entry.pinned else "used" if offer.is_offered(server) else "skipped"
+            yield server.name, server.state, use, condition(server)
+
+
+async def act_on(server: "Server", action: str) -> str:
+    if action == "login":
+        await server.log_in()
+        return f"Logged in to {server.name}."
+    if action == "logout":
+        return (
+            f"Logged out of {server.name}." if await server.log_out() else f"You were not logged in to {server.name}."
+        )
+    listing = await server.fresh_listing()
+    rows = [(tool.name, tool.description[:100]) for tool in listing.tools]
+    rows += [(f"/{name}", command.description) for name, command in _prompts_of(server).items()]
+    return table([*rows, *listing.resources.items()]) or f"{server.name} has {listing.counts}."
+
+
+async def _restart(server: "Server") -> None:
+    await server.stop()
+    await server.settle()
+
+
+def debug(bench: Workbench) -> None:
+    if (offer := bench.session.mcp) is None:
+        return bench.say(NO_SERVER)
+    reports = []
+    for server, (name, state, use, condition) in zip(offer.servers, overview(bench), strict=True):
+        entry = server.entry
+        rows = [
+            ("From", str(server.definition.file)),
+            ("Transport", f"{entry.transport}, timeout {entry.timeout:,} ms"),
+            ("Protocol", server.listing.protocol if server.listing else ""),
+            ("Failure" if state == "failed" else "Offers", condition),
+            ("Last prompt", offer.reasons.get(name, "")),
+            ("Notice", f"about {tokens_in(told):,} tokens" if (told := offer.told_of(server)) else ""),
+            *(("stderr", line[:200]) for line in server.errors.lines[-ERROR_LINES:]),
+        ]
+        reports.append(f"{name}: {state}, {use}\n{table([(f'  {label}', text) for label, text in rows if text])}")
+    return bench.say("\n\n".join(reports))
+
+
+def prompt_commands(bench: Workbench) -> dict[str, Command]:
+    return {name: command for server in bench.services.mcp or () for name, command in _prompts_of(server).items()}
+
+
+async def connect_for(bench: Workbench, command: str) -> None:
+    """A server that has never run here has not told of its prompts yet."""
+    for server in bench.services.mcp or ():
+        if command.startswith(f"{server.name.lower()}:"):
+            await server.settle()
+
+
+def _prompts_of(server: "Server") -> dict[str, Command]:
+    commands = {}
+    for prompt in server.listing.prompts if server.listing else ():
+        name = f"{server.name}:{re.sub(r'[^0-9A-Za-z_-]+', '-', prompt.name)}".lower()
+        usage = " ".join(key.upper() if required else f"[{key.upper()}]" for key, required in prompt.arguments.items())
+        commands[name] = Command(name, prompt.description[:100], partial(_send_prompt, server, prompt, name), usage)
+    return commands
+
+
+async def _send_prompt(server: "Server", prompt: "ListedPrompt", name: str, bench: Workbench, typed: str) -> None:
+    from tianshu_tui.extensions.mcp.results import output_of
+
+    arguments = _arguments(prompt.arguments, typed)
+    if missing := [key.upper() for key, required in prompt.arguments.items() if required and key not in arguments]:
+        raise TianshuError(f"/{name} needs {' '.join(missing)}. Put a value of several words in quotes.")
+    try:
+        result = await server.request(lambda client, _: client.get_prompt(prompt.name, arguments))
+    except ServerError as error:
+        raise TianshuError(f"MCP server {server.name}: {error}") from None
+    output = await asyncio.to_thread(output_of, result, bench.session.stored.artifacts, bench.services.masker)
+    labels = "".join(f" [Image {Path(image.path).name[:8]}]" for image in output.images)
+    # Our own words come first, so that the server's can be neither a command nor a mention.
+    heading = f"A prompt from the MCP server {server.definition.key}:{labels}\n"
+    bench.services.inbox.put(Prompt(heading + output.text, queued=True, verbatim_from=len(heading)))
+
+
+def _arguments(declared: Mapping[str, bool], typed: str) -> dict[str, str]:
+    """In order, or as NAME=VALUE. The last one takes the words that are left."""
+    lexer = shlex.shlex(typed, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape, lexer.quotes = True, "", "", '"'
+    try:
+        words = list(lexer)
+    except ValueError:
+        words = typed.split()
+    keys = {key.lower(): key for key in declared}
+    given, loose = {}, []
+    for word in words:
+        key, equals, value = word.partition("=")
+        if equals and key.lower() in keys:
+            given[keys[key.lower()]] = value
+        else:
+            loose.append(word)
+    left = [key for key in declared if key not in given]
+    values = [*loose[: len(left) - 1], " ".join(loose[len(left) - 1 :])]
+    return given | {key: value for key, value in zip(left, values, strict=False) if value}
+
+
+def _choices(bench: Workbench) -> Mapping[str, str]:
+    servers = bench.services.mcp or ()
+    return _ACTIONS | {f"{action} {server.name}": server.state for action in _ACTIONS for server in servers}
+
+
+COMMANDS = (Command("mcp", "List MCP servers; connect or log in to one", _mcp, _USAGE, choices=_choices),)

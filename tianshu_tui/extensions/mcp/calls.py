@@ -1,0 +1,105 @@
+"""The model's calls to servers."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from tianshu_tui.extensions.mcp.failures import ServerError
+from tianshu_tui.extensions.mcp.listing import ListedTool
+from tianshu_tui.extensions.mcp.offer import Offer, lean
+from tianshu_tui.extensions.mcp.patience import Patience
+from tianshu_tui.extensions.mcp.results import output_of
+from tianshu_tui.extensions.mcp.server import Server
+from tianshu_tui.policy.mcp import server_of
+from tianshu_tui.protocol.entries import Irreversible, Json
+from tianshu_tui.protocol.errors import TianshuError, ToolError
+from tianshu_tui.protocol.events import ToolProgressed
+from tianshu_tui.protocol.tools import Action, AnyTool, CallContext, Effects, Output, Tool, ToolInput
+from tianshu_tui.protocol.wire import dumps
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+SHOWN_CHARACTERS = 4000
+
+
+class McpInput(ToolInput):
+    """Get an MCP server's tools, or read one of its resources."""
+
+    server: str
+    resource: str = ""
+
+
+class Calls:
+    def __init__(self, offer: Offer) -> None:
+        self.offer = offer
+        self.loader: AnyTool = Tool("mcp", McpInput, partial(_plan_mcp, offer))
+
+    def plan(self, name: str, arguments: Json) -> Action:
+        """Whether the server has such a tool is known only once it runs."""
+        server = _server(self.offer, server_of(name))
+        run = partial(_call, self.offer, server, name, arguments)
+        return Action(dumps(arguments).decode() if arguments else "", Effects(mcp_server=server.name), run)
+
+
+def _plan_mcp(offer: Offer, args: McpInput) -> Action:
+    server = _server(offer, args.server)
+
+    async def bring_in(_: CallContext) -> Output:
+        try:
+            counts = (await server.fresh_listing()).counts
+        except ServerError as error:
+            raise ToolError(f"MCP server {server.name}: {error}") from None
+        offer.want(server)
+        return Output(f"{server.name} has {counts}; see its notice.", counts)
+
+    async def read(context: CallContext) -> Output:
+        return await _output(server, lambda client, _: client.read_resource(args.resource), context)
+
+    if args.resource:
+        return Action(f"{server.name} {args.resource}", Effects(mcp_server=server.name), read)
+    return Action(server.name, Effects(), bring_in)
+
+
+async def _call(offer: Offer, server: Server, name: str, arguments: Json, context: CallContext) -> Output:
+    tool: ListedTool | None = None
+
+    async def send(client: "Client", patience: Patience) -> Any:
+        nonlocal tool
+
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            patience.extend()
+            share = f"{progress / total:.0%}" if total else "" if message else f"{progress:g}"
+            context.emit(ToolProgressed(context.call_id, f"{share} {context.masker.mask(message or '')[:200]}".strip()))
+
+        assert server.listing
+        if (tool := server.listing.tool(name)) is None:
+            offer.want(server)
+            raise ServerError(f"it has no tool {name}; see its notice.")
+        return await client.call_tool(tool.given_name, arguments, progress_callback=report)
+
+    output = await _output(server, send, context)
+    if tool is None:
+        return output
+    if output.failed and not server.entry.pinned and f"\n{name}: " not in offer.told_of(server):
+        schema = dumps(lean(tool.input_schema)).decode()[:SHOWN_CHARACTERS]
+        output = replace(output, text=f"{output.text}\n{name} takes {schema}")
+    lasting = Irreversible(f"{name} was called. Only its changes to files go back.")
+    return output if tool.read_only else replace(output, facts=(lasting,))
+
+
+async def _output(server: Server, send: "Callable[[Client, Patience], Awaitable[Any]]", context: CallContext) -> Output:
+    try:
+        result = await server.request(send)
+    except ServerError as error:
+        return Output(f"MCP server {server.name}: {context.masker.mask(str(error))[:SHOWN_CHARACTERS]}", failed=True)
+    return await asyncio.to_thread(output_of, result, context.artifacts, context.masker)
+
+
+def _server(offer: Offer, name: str) -> Server:
+    try:
+        return offer.servers.named(name)
+    except TianshuError as error:
+        raise ToolError(str(error)) from None

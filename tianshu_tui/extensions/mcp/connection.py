@@ -1,0 +1,243 @@
+"""One connection to a server, through the `mcp` package."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any, Literal
+
+import anyio
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters, types
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.sse import sse_client
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+
+from tianshu_tui import __version__
+from tianshu_tui.extensions.mcp import oauth
+from tianshu_tui.extensions.mcp.config import ServerEntry
+from tianshu_tui.extensions.mcp.failures import Disconnected, LoginNeeded, ServerError, SessionLost
+from tianshu_tui.extensions.mcp.listing import ListedPrompt, ListedTool, Listing, tool_names
+from tianshu_tui.extensions.mcp.process import ErrorOutput
+from tianshu_tui.extensions.mcp.surroundings import Surroundings
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.workspace.shell.tree import MARK
+
+MOST_TOOLS = 1000
+MOST_PAGES = 100
+EVENT_BYTES = 64 << 20
+DESCRIPTION_CHARACTERS = 4000
+RESOURCES_LISTED = 30
+SETTLING_SECONDS = 0.05
+_CARRIED = (OAuthError, httpx2.RequestError)
+_CHANGES = (types.ToolListChangedNotification, types.PromptListChangedNotification)
+
+for _name in ("mcp", "client"):  # With no handler, Python prints the package's tracebacks over the app.
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+
+
+class Connection:
+    def __init__(
+        self,
+        name: str,
+        entry: ServerEntry,
+        around: Surroundings,
+        errors: ErrorOutput,
+        mark: str,
+        answer: Callable[[Json], Awaitable[Json]],
+    ) -> None:
+        """The `entry` has its variables resolved. `answer` gets each request for the user's input."""
+        self._name, self._entry, self._around = name, entry, around
+        self._errors, self._mark, self._answer = errors, mark, answer
+        self._news = asyncio.Event()
+        self._closed = False
+        self._refusal = ""  # The HTTP status of the last message, if that was an error.
+        self.client: Client
+
+    async def run(self, learn: Callable[[Listing], None], *, shakes_hands: bool) -> None:
+        """Tells what the server offers, at first and after each change. It ends only by raising."""
+        modes: list[Literal["legacy", "auto"]] = ["legacy", "auto"] if shakes_hands else ["auto", "legacy"]
+        async with AsyncExitStack() as stack:
+            try:
+                self.client = await stack.enter_async_context(self._client(modes[0]))
+            except* MCPError as errors:
+                if not isinstance(_cause(errors), MCPError):
+                    raise
+                # Some servers exit when their first message is not `initialize`.
+                self.client = await stack.enter_async_context(self._client(modes[1]))
+            self._closed = False
+            listening = asyncio.create_task(self._listen())
+            stack.callback(listening.cancel)
+            while not self._closed:
+                self._news.clear()
+                learn(await self._listing())
+                await self._news.wait()
+                await asyncio.sleep(SETTLING_SECONDS)
+        raise ConnectionClosedError(types.CONNECTION_CLOSED, "Connection closed")
+
+    async def explain(self, error: BaseException) -> ServerError:
+        error, entry = _cause(error), self._entry
+        if isinstance(error, ServerError):
+            return error
+        if isinstance(error, AuthorizationRequiredError):
+            return LoginNeeded(self._name, error.challenge)
+        if isinstance(error, SessionNotFoundError):
+            return SessionLost("it has forgotten the session.")
+        if isinstance(error, httpx2.RequestError):
+            return Disconnected(f"cannot reach it ({str(error) or type(error).__name__}). Check its address.")
+        if isinstance(error, OSError) and entry.transport == "stdio":
+            return Disconnected(f"cannot start {error.filename or entry.command}: {error.strerror}. Check its entry.")
+        if self._refusal:
+            said = f" ({error})" if isinstance(error, MCPError) and error.code != types.INTERNAL_ERROR else ""
+            return Disconnected(f"it answered HTTP {self._refusal}{said}. Check its address and token.")
+        if isinstance(error, ConnectionClosedError):
+            words = await self._errors.last_words()
+            return Disconnected(f"it {'exited' if entry.command else 'hung up'}{f': {words}' if words else '.'}")
+        return ServerError(str(error) or repr(error))
+
+    def _client(self, mode: str) -> Client:
+        async def elicit(context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
+            return types.ElicitResult.model_validate(await self._answer(plain(params)))
+
+        async def hear(message: object) -> None:
+            if isinstance(message, _CHANGES):
+                self._news.set()
+
+        return Client(
+            self._watched_transport(),
+            mode=mode,
+            client_info=types.Implementation(name="tianshu", version=__version__),
+            elicitation_callback=elicit,
+            message_handler=hear,
+            cache=None,
+            validate_tool_results=False,  # A result that misses its schema is still of use to a model.
+        )
+
+    @asynccontextmanager
+    async def _watched_transport(self) -> AsyncIterator[Any]:
+        """The client tells of a closed connection only at the next request."""
+        relay, relayed = anyio.create_memory_object_stream[Any]()
+
+        async def pass_on(incoming: Any) -> None:
+            with relay, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                async for message in incoming:
+                    await relay.send(message)
+            self._closed = True
+            self._news.set()
+
+        async with AsyncExitStack() as stack:
+            stack.enter_context(relayed)
+            incoming, outgoing = await (self._spawn(stack) if self._entry.transport == "stdio" else self._dial(stack))
+            stack.callback(asyncio.create_task(pass_on(incoming)).cancel)
+            yield relayed, outgoing
+
+    async def _spawn(self, stack: AsyncExitStack) -> Any:
+        entry, around = self._entry, self._around
+        parameters = StdioServerParameters(
+            command=os.path.expanduser(entry.command),
+            args=list(entry.args),
+            env={**around.environment(), **entry.env, MARK: self._mark},
+            cwd=around.paths.project / os.path.expanduser(entry.cwd),
+        )
+        with self._errors.pipe() as errlog:
+            return await stack.enter_async_context(stdio_client(parameters, errlog))
+
+    async def _dial(self, stack: AsyncExitStack) -> Any:
+        async def note_refusal(response: httpx2.Response) -> None:
+            if response.request.method == "POST" or self._entry.transport == "sse":
+                self._refusal = f"{response.status_code} {response.reason_phrase}" if response.is_error else ""
+
+        entry = self._entry
+        has_token = any(name.lower() == "authorization" for name in entry.headers)
+        http = oauth.http_client(entry.url)
+        http.headers.update(entry.headers)
+        http.event_hooks = {"response": [note_refusal]}
+        if not (has_token or http.build_request("GET", entry.url).url.userinfo):
+            http.auth = await oauth.authenticator(entry, self._around)
+        if entry.transport == "sse":
+            opening = sse_client(entry.url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=EVENT_BYTES)
+            return await stack.enter_async_context(opening)
+        await stack.enter_async_context(http)
+        return await stack.enter_async_context(
+            streamable_http_client(
+                entry.url, http_client=http, max_sse_event_size=EVENT_BYTES, keep_open_on_network_error=True
+            )
+        )
+
+    async def _listen(self) -> None:
+        """In the newer protocol, a server tells of changes only to those who ask."""
+        tools = self.client.server_capabilities.tools
+        if self.client.protocol_version not in HANDSHAKE_PROTOCOL_VERSIONS and tools and tools.list_changed:
+            with suppress(Exception):  # Whatever ends the subscription, the server can still be called.
+                async with self.client.listen(tools_list_changed=True, prompts_list_changed=True) as changes:
+                    async for _ in changes:
+                        self._news.set()
+
+    async def _listing(self) -> Listing:
+        client, can = self.client, self.client.server_capabilities
+        tools = {tool.name: tool for tool in await _all(client.list_tools, "tools")} if can.tools else {}
+        if len(tools) > MOST_TOOLS:
+            raise ServerError(f"it has over {MOST_TOOLS:,} tools. Have it offer fewer.")
+        prompts, resources = [], {}
+        with suppress(MCPError, ValueError):  # Many declare more than they implement.
+            prompts = await _all(client.list_prompts, "prompts") if can.prompts else []
+        with suppress(MCPError, ValueError):
+            if can.resources:
+                resources = {str(r.uri): r for r in (await client.list_resources()).resources[:RESOURCES_LISTED]}
+                templates = (await client.list_resource_templates()).resource_templates
+                resources |= {template.uri_template: template for template in templates[:RESOURCES_LISTED]}  # type: ignore[misc]
+        names = tool_names(self._name, sorted(tools))
+        return Listing(
+            protocol=client.protocol_version,
+            shakes_hands=client.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS,
+            instructions=(client.instructions or "").strip()[:DESCRIPTION_CHARACTERS],
+            tools=tuple(_listed_tool(name, tools[given]) for given, name in names.items()),
+            prompts=tuple(map(_listed_prompt, prompts)),
+            resources={uri[:500]: _described(resource)[:100] for uri, resource in sorted(resources.items())},
+        )
+
+
+def plain(model: Any) -> Json:
+    """As it was on the wire."""
+    data: Json = model.model_dump(mode="json", by_alias=True, exclude_none=True)
+    return data
+
+
+def _cause(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error.__cause__ if isinstance(error, MCPError) and isinstance(error.__cause__, _CARRIED) else error
+
+
+async def _all(fetch: Callable[..., Awaitable[Any]], kind: str) -> list[Any]:
+    items, cursor = [], None
+    for _ in range(MOST_PAGES):
+        page = await fetch(cursor=cursor)
+        items += getattr(page, kind)
+        if not (cursor := page.next_cursor):
+            break
+    return items
+
+
+def _described(item: Any) -> str:
+    return " ".join((item.description or item.title or "").split())[:DESCRIPTION_CHARACTERS]
+
+
+def _listed_tool(name: str, tool: types.Tool) -> ListedTool:
+    read_only = bool(tool.annotations and tool.annotations.read_only_hint)
+    return ListedTool(
+        name=name,
+        given_name=tool.name,
+        description=_described(tool),
+        input_schema=tool.input_schema,
+        read_only=read_only,
+    )
+
+
+def _listed_prompt(prompt: types.Prompt) -> ListedPrompt:
+    arguments = {argument.name: bool(argument.required) for argument in prompt.arguments or ()}
+    return ListedPrompt(name=prompt.name, description=_described(prompt), arguments=arguments)

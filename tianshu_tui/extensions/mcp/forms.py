@@ -1,0 +1,103 @@
+"""A server's request for the user's input, put as one question for each field."""
+
+import math
+from typing import Any
+
+from tianshu_tui.extensions.mcp.surroundings import Surroundings
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.events import Announced
+
+MOST_FIELDS = 50
+SHOWN_CHARACTERS = 2000
+_DECLINE, _LEAVE_OUT = "Decline", "(leave out)"
+_CANCELLED = {"action": "cancel"}
+
+
+class _Dismissed(Exception):
+    pass
+
+
+async def fill_in(server: str, request: Json, around: Surroundings) -> Json:
+    """Takes and gives the protocol's own objects. With nobody there, the request is cancelled."""
+    schema, address = request.get("requestedSchema", {}), request.get("url", "")
+    fields = schema.get("properties", {})
+    if len(fields) > MOST_FIELDS or (address and not address.startswith(("https://", "http://"))):
+        return {"action": "decline"}
+    heading = f"The MCP server {server} asks: {request['message'][:SHOWN_CHARACTERS]}\n{address}".strip()
+    agree = "Open it in the browser" if address else "Answer" if fields else "Accept"
+    if (answer := await around.asker.ask(heading, (agree, _DECLINE))) != agree:
+        return {"action": "decline"} if answer else _CANCELLED
+    if address:
+        around.emit(Announced(f"Go on in your browser, at this address:\n{address}"))
+        around.open_browser(address)
+        return {"action": "accept"}
+    try:
+        required = schema.get("required", ())
+        content = {name: await _ask(server, name, field, name in required, around) for name, field in fields.items()}
+    except _Dismissed:
+        return _CANCELLED
+    return {"action": "accept", "content": {name: value for name, value in content.items() if value is not None}}
+
+
+async def _ask(server: str, name: str, field: Json, required: bool, around: Surroundings) -> Any:
+    options, is_list = _options(field.get("items", field)), field.get("type") == "array"
+    label = ": ".join(filter(None, [server, field.get("title") or name, field.get("description")]))[:SHOWN_CHARACTERS]
+    if is_list:
+        label += f"\nAny of these, with commas between: {', '.join(options)}"
+    default = _spelled(field["default"], options) if "default" in field else "" if required else _LEAVE_OUT
+    choices = [] if is_list or not options else [*options, *([_LEAVE_OUT] if default == _LEAVE_OUT else [])]
+    complaint = ""
+    while True:
+        typed = is_list or not options or len(choices) > 9
+        text = await around.asker.ask(complaint + label, choices, default=default, typed="shown" if typed else "never")
+        if text is None:
+            raise _Dismissed
+        try:
+            return None if text == _LEAVE_OUT and not required else _parsed(text, field, options)
+        except ValueError as error:
+            complaint = f"{error}\n"
+
+
+def _options(field: Json) -> dict[str, Any]:
+    """The values by their labels."""
+    if field.get("type") == "boolean":
+        return {"Yes": True, "No": False}
+    if titled := field.get("oneOf") or field.get("anyOf"):
+        return {str(one.get("title", one["const"])): one["const"] for one in titled if "const" in one}
+    values = field.get("enum", ())
+    return dict(zip(map(str, field.get("enumNames") or values), values, strict=False))
+
+
+def _spelled(value: Any, options: dict[str, Any]) -> str:
+    if isinstance(value, list):
+        return ", ".join(_spelled(item, options) for item in value) or _LEAVE_OUT
+    shown = next((label for label, option in options.items() if option == value), value)
+    return _LEAVE_OUT if shown in (None, "") else str(shown)
+
+
+def _parsed(text: str, field: Json, options: dict[str, Any]) -> Any:
+    kind = field.get("type")
+    if kind == "array":
+        return [_parsed(part.strip(), {}, options) for part in text.split(",") if part.strip()]
+    if options:
+        if text not in options:
+            raise ValueError(f"{text} is not among the choices.")
+        return options[text]
+    if kind not in ("integer", "number"):
+        _check_range(len(text), field.get("minLength"), field.get("maxLength"), " characters")
+        return text
+    try:
+        number = int(text) if kind == "integer" else float(text)
+    except ValueError:
+        number = math.nan
+    if isinstance(number, float) and not math.isfinite(number):
+        raise ValueError(f"That is not {'a whole' if kind == 'integer' else 'a'} number.")
+    _check_range(number, field.get("minimum"), field.get("maximum"), "")
+    return number
+
+
+def _check_range(value: float, least: float | None, most: float | None, unit: str) -> None:
+    if least is not None and value < least:
+        raise ValueError(f"It takes at least {least:g}{unit}.")
+    if most is not None and value > most:
+        raise ValueError(f"It takes at most {most:g}{unit}.")

@@ -1,0 +1,168 @@
+"""Logging in to a server. The `mcp` package runs the flows; the tokens are kept with the providers' keys."""
+
+import asyncio
+import hashlib
+import json
+import os
+import time
+from functools import partial
+from urllib.parse import urlsplit
+
+import httpx2
+from filelock import FileLock
+from mcp.client import oauth
+
+from tianshu_tui import __version__
+from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.jsonfile import LOCK_SECONDS
+from tianshu_tui.extensions.mcp.config import OAuthEntry, ServerEntry
+from tianshu_tui.extensions.mcp.failures import ServerError
+from tianshu_tui.extensions.mcp.surroundings import Surroundings
+from tianshu_tui.protocol.events import Announced
+from tianshu_tui.providers.http import CONNECT_SECONDS, is_loopback
+
+_NO_METADATA = "it publishes no OAuth metadata, so there is no login. If it takes a token, add it with --token-env."
+_ASSERTION_SECONDS = 300
+
+
+def http_client(url: str) -> httpx2.AsyncClient:
+    """Reading has no limit here, because each request has the server's own."""
+    return httpx2.AsyncClient(
+        timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
+        headers={"User-Agent": f"tianshu/{__version__}"},
+        trust_env=not is_loopback(urlsplit(url).hostname or ""),
+    )
+
+
+async def authenticator(entry: ServerEntry, around: Surroundings) -> oauth.UserAuth:
+    """It sends and refreshes the stored tokens, and never opens a browser."""
+    given, store = entry.oauth, _Store(around.credentials)
+
+    def with_settings(client: oauth.RegisteredClient | None) -> oauth.UserAuth:
+        unattended = client and given.grant == "client_credentials"
+        settings = oauth.ServerSettings(
+            client=client,
+            grant=oauth.client_credentials if unattended else None,
+            scopes=(given.scopes or ()) if unattended else given.scopes,
+            # The address that clients are registered with for Claude Code.
+            redirect_uri=f"http://localhost:{given.callback_port}/callback" if given.callback_port else None,
+            allow_fixed_redirect_uri=bool(given.callback_port or given.client_metadata_url),
+        )
+        app = oauth.OAuthApp(
+            "Tianshu",
+            store=store,
+            client_metadata_url=given.client_metadata_url or None,
+            server_settings={entry.url: settings},
+            http_client_factory=partial(http_client, entry.url),
+        )
+        return app.auth(entry.url, user_id="local")
+
+    if not given.client_id:
+        return with_settings(None)
+    issuer = (await with_settings(None).discover()).authorization_server.issuer
+    signer = partial(_assertion, given) if given.private_key else None
+    secret = given.client_secret or None
+    return with_settings(
+        oauth.RegisteredClient(
+            issuer=issuer, client_id=given.client_id, client_secret=secret, assertion_provider=signer
+        )
+    )
+
+
+async def log_in(entry: ServerEntry, around: Surroundings, challenge: oauth.Challenge | None) -> None:
+    async def visit(address: str) -> None:
+        around.emit(Announced(f"Log in with your browser, at this address:\n{address}"))
+        around.open_browser(address)
+
+    try:
+        await oauth.authorize_in_browser(await authenticator(entry, around), challenge, open_url=visit)
+    except oauth.OAuthError as error:
+        raise ServerError(await _explained(error, entry.url)) from None
+    except (ValueError, RuntimeError) as error:
+        raise ServerError(f'its "oauth" settings allow no login: {error}.') from None
+
+
+async def log_out(entry: ServerEntry, around: Surroundings) -> bool:
+    """Also revokes the tokens, if their issuer can be reached. False if there were none."""
+    if not around.credentials.has(name := _stored_name(entry.url)):
+        return False
+    try:
+        await (await authenticator(entry, around)).delete_tokens()
+    except oauth.OAuthError:
+        around.emit(Announced("The tokens could not be revoked, and are only forgotten.", "warning"))
+    await asyncio.to_thread(around.credentials.delete, name)
+    return True
+
+
+async def _explained(error: oauth.OAuthError, url: str) -> str:
+    if error.reason == "metadata_not_found" or await _endpoints_were_guessed(url):
+        return _NO_METADATA
+    if isinstance(error, oauth.PreRegistrationRequiredError):
+        return f'{error.issuer} registers no clients. Register one there, and put its "clientId" under "oauth".'
+    return f"the login failed: {error}{f' ({error.description})' if error.description else ''}."
+
+
+async def _endpoints_were_guessed(url: str) -> bool:
+    """Where there is no metadata, the package tries the addresses that the first specification fixed."""
+    app = oauth.OAuthApp("Tianshu", store=oauth.InMemoryOAuthStore(), http_client_factory=partial(http_client, url))
+    try:
+        found = (await app.auth(url, user_id="local").discover()).authorization_server
+    except oauth.OAuthError:
+        return False
+    return "revocation_endpoint" not in found.model_fields_set
+
+
+async def _assertion(given: OAuthEntry, audience: str) -> str:
+    from joserfc import jwk, jwt
+    from joserfc.errors import InvalidKeyTypeError
+
+    try:
+        key: jwk.Key = jwk.ECKey.import_key(given.private_key)
+    except (ValueError, InvalidKeyTypeError):
+        key = jwk.RSAKey.import_key(given.private_key)
+    now = int(time.time())
+    claims = {"iss": given.client_id, "sub": given.client_id, "aud": audience, "jti": os.urandom(16).hex()}
+    header = {"alg": "ES256" if key.key_type == "EC" else "RS256"}
+    return jwt.encode(header, {**claims, "iat": now, "exp": now + _ASSERTION_SECONDS}, key)
+
+
+def _stored_name(url: str) -> str:
+    return f"mcp-{hashlib.sha256(url.encode()).hexdigest()[:12]}"
+
+
+class _Store(oauth.InMemoryOAuthStore):
+    """Only tokens outlast the process. The lock keeps two instances from spending one refresh token."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        super().__init__()
+        self._credentials = credentials
+
+    async def get(self, key: oauth.StoreKey) -> str | None:
+        if key.kind == "tokens" and key.context:
+            return await asyncio.to_thread(self._read, _stored_name(key.context.server_url))
+        return await super().get(key)
+
+    async def compare_and_set(
+        self, key: oauth.StoreKey, expected: str | None, value: str | None, ttl: int | None
+    ) -> bool:
+        if key.kind == "tokens" and key.context:
+            return await asyncio.to_thread(self._swap, _stored_name(key.context.server_url), expected, value)
+        return await super().compare_and_set(key, expected, value, ttl)
+
+    def _read(self, name: str) -> str | None:
+        stored = self._credentials.get(name)
+        return str(json.loads(stored)["record"]) if stored else None
+
+    def _swap(self, name: str, expected: str | None, value: str | None) -> bool:
+        make_private_folder(home := self._credentials.file.parent)
+        with FileLock(home / ".mcp-tokens.lock", timeout=LOCK_SECONDS, mode=PRIVATE_FILE):
+            if self._read(name) != expected:
+                return False
+            if value is None:
+                self._credentials.delete(name)
+            else:
+                tokens = oauth.StoredTokens.model_validate_json(value).tokens
+                to_mask = {"access": tokens and tokens.access_token, "refresh": tokens and tokens.refresh_token}
+                self._credentials.set(name, json.dumps({**to_mask, "record": value}))
+            return True

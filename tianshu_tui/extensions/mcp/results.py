@@ -1,0 +1,90 @@
+"""A server's result, as the model gets it: each part once, within a size, and never base64 as text."""
+
+import base64
+import json
+import mimetypes
+from collections.abc import Iterator
+from contextlib import suppress
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from tianshu_tui.config.atomic import write_private
+from tianshu_tui.protocol.entries import Image, Json
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.masking import Masker
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.tools import Output
+from tianshu_tui.protocol.wire import dumps
+from tianshu_tui.workspace.excerpts import excerpt
+from tianshu_tui.workspace.files import digest_of
+from tianshu_tui.workspace.images import is_image, store_image
+
+SHOWN_CHARACTERS = 30_000
+MOST_IMAGES = 8
+SHORTEST_BLOB = 64
+
+
+def output_of(result: Json, artifacts: Path, masker: Masker) -> Output:
+    """Of a call, a resource or a prompt. Slow enough to belong in a thread."""
+    blocks = [
+        *result.get("content", ()),
+        *({"resource": resource} for resource in result.get("contents", ())),
+        *(message["content"] for message in result.get("messages", ())),
+    ]
+    images: list[Image] = []
+    texts = [_text_of(block, artifacts, images) for block in blocks]
+    if structured := _news_in(result.get("structuredContent"), blocks):
+        texts.append(structured)
+    text = masker.mask("\n".join(filter(None, texts)))
+    summary = counted(len(images), "image") if images else counted(len(text), "character")
+    failed = bool(result.get("isError"))
+    shown = excerpt(text, SHOWN_CHARACTERS, artifacts, "result") or "[The result is empty.]"
+    return Output(shown, "" if failed else summary, failed, images=tuple(images))
+
+
+def _text_of(block: Json, artifacts: Path, images: list[Image]) -> str:
+    block = block.get("resource", block)
+    if "text" in block:
+        return str(block["text"])
+    if (encoded := block.get("data", block.get("blob"))) is None:
+        return f"[Resource {block.get('uri')}: {block.get('description') or block.get('name')}]"
+    media_type = block.get("mimeType", "application/octet-stream")[:80]
+    try:
+        data = base64.b64decode(encoded)
+        if media_type.startswith("text/"):
+            return data.decode(errors="replace")
+        if is_image(data[:12]) and len(images) < MOST_IMAGES:
+            image, description = store_image(BytesIO(data), "The server's image", artifacts)
+            images.append(image)
+            return f"[{description}]"
+    except ToolError as error:
+        return f"[{error}]"
+    except ValueError:
+        return f"[Damaged {media_type} data]"
+    path = artifacts / f"{digest_of(data)}{mimetypes.guess_extension(media_type) or '.bin'}"
+    write_private(path, data)
+    return f"[{media_type}, {counted(len(data), 'byte')}, saved as {path}]"
+
+
+def _news_in(structured: Any, blocks: list[Json]) -> str:
+    """Most servers send the same values twice, for clients that read only one form."""
+    known = set(_leaves(blocks))
+    for block in blocks:
+        with suppress(ValueError, RecursionError):
+            known.update(_leaves(json.loads(block.get("text", ""))))
+    if structured is None or (blocks and known.issuperset(_leaves(structured))):
+        return ""
+    text = dumps(structured).decode()
+    for block in (block.get("resource", block) for block in blocks):
+        if len(blob := block.get("data") or block.get("blob") or "") >= SHORTEST_BLOB:
+            text = text.replace(blob, "(above)")
+    return text
+
+
+def _leaves(value: Any) -> Iterator[object]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    else:
+        yield value

@@ -1,0 +1,68 @@
+"""What servers need from the program around them, and the variables in their entries."""
+
+import os
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.extensions.mcp.config import ServerEntry
+from tianshu_tui.extensions.mcp.failures import ServerError
+from tianshu_tui.protocol.events import Emit
+from tianshu_tui.protocol.masking import Masker
+from tianshu_tui.protocol.seams import Asker
+
+_VARIABLE = re.compile(r"\$(?:\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}|([A-Za-z_]\w*))", re.ASCII)
+_SECRET_NAME = re.compile(r"(token|key|secret|password|authorization)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    paths: Paths
+    credentials: Credentials
+    masker: Masker
+    hidden_variables: Collection[str]  # Those that hold providers' keys.
+    asker: Asker
+    emit: Emit
+    open_browser: Callable[[str], None]
+
+    def environment(self) -> dict[str, str]:
+        return {name: value for name, value in os.environ.items() if name not in self.hidden_variables}
+
+    def resolved(self, entry: ServerEntry) -> ServerEntry:
+        """With its variables filled in. The secrets among them are masked from now on."""
+        return ServerEntry.model_construct(
+            **{
+                **dict(entry),
+                **self._filled(entry.model_dump(include={"command", "args", "env", "cwd", "url", "headers"})),
+                "oauth": entry.oauth.model_copy(update=self._filled(entry.oauth.model_dump())),
+            }
+        )
+
+    def _filled(self, value: Any, name: str = "") -> Any:
+        if isinstance(value, dict):
+            return {key: self._filled(item, key) for key, item in value.items()}
+        if isinstance(value, tuple):
+            return tuple(map(self._filled, value))
+        return self._noted(name, _VARIABLE.sub(self._value_of, value)) if isinstance(value, str) else value
+
+    def _value_of(self, match: re.Match[str]) -> str:
+        name, default, is_bare = match[1] or match[3], match[2], bool(match[3])
+        if name in self.hidden_variables:
+            raise ServerError(f"${name} holds a provider's key, which no server gets. Give it a key of its own.")
+        editors = {"workspaceFolder": str(self.paths.project), "userHome": str(Path.home())}
+        if value := os.environ.get(name) or editors.get(name):
+            return self._noted(name, value)
+        if default is not None or name in os.environ:
+            return default or ""
+        if is_bare and not name.isupper():
+            return match[0]  # Part of a password, or of a script.
+        raise ServerError(f"${name} is not set. Export it, and start again.")
+
+    def _noted(self, name: str, value: str) -> str:
+        if _SECRET_NAME.search(name) and not value.startswith(("/", "~", ".")):
+            self.masker.add_key(name, re.sub(r"^(Bearer|Basic|token) ", "", value, flags=re.IGNORECASE))
+        return value
