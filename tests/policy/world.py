@@ -1,6 +1,6 @@
 """A project with secrets, links and neighbours, and a short way to ask the policy about it."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from tests.support.programs import git
 from tianshu_tui.policy.boundary import Boundary

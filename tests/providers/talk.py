@@ -1,14 +1,13 @@
 """A conversation with one connection and nothing else of the engine."""
 
-import json
-
+import msgspec
 import pytest
 
-from tianshu_tui.protocol.entries import Prefix, ToolResult, ToolSpec, UserMessage
+from tianshu_tui.protocol.entries import Message, Prefix, ToolResult, ToolSpec, UserMessage
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.events import RetryScheduled
 from tianshu_tui.protocol.seams import Request
-from tianshu_tui.protocol.wire import dumps, entry_from_wire
+from tianshu_tui.protocol.wire import dumps
 
 _SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
 PREFIX = Prefix("You fix code.", (ToolSpec("read_file", "Reads a file.", _SCHEMA),))
@@ -32,7 +31,7 @@ class Talk:
     @property
     def as_stored(self):
         """The history as a new process would read it from the log."""
-        return [entry_from_wire(json.loads(dumps(message))) for message in self.history]
+        return [msgspec.json.decode(dumps(message), type=Message) for message in self.history]
 
     async def asks(self, text="Go on"):
         """One step. Every call of the reply gets a result."""

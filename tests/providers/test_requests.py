@@ -1,12 +1,12 @@
 import base64
 import io
 import json
-from dataclasses import replace
 
 import PIL.Image
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from tests.providers.talk import PREFIX, Talk
 from tests.support.model import Scripted, call, say, stream

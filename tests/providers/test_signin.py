@@ -7,7 +7,6 @@ import json
 import threading
 import time
 import webbrowser
-from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 from urllib.request import urlopen
@@ -15,6 +14,7 @@ from urllib.request import urlopen
 import pytest
 from joserfc import jwt
 from joserfc.jwk import KeySet, RSAKey
+from msgspec.structs import replace
 
 from tests.support.model import fail, say
 from tianshu_tui.protocol.errors import TianshuError

@@ -3,11 +3,11 @@ import json
 import threading
 import time
 from contextlib import aclosing
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from tests.support.model import Scripted, call, say, stream
 from tests.support.streams import OUTPUT_TOKENS, chunk

@@ -6,9 +6,10 @@ It speaks whichever protocol the path asks for, caches exact prefixes, and refus
 import json
 import threading
 from collections import deque
-from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
+
+from msgspec import Struct, field
 
 from tests.support.received import Received
 from tests.support.streams import EVENTS
@@ -20,8 +21,7 @@ _OVERFLOWS = {
 }
 
 
-@dataclass
-class Scripted:
+class Scripted(Struct):
     text: str = ""
     thinking: str = ""
     calls: list = field(default_factory=list)  # (name, arguments); a string goes out as it is.

@@ -67,6 +67,10 @@ class User:
         return "\n".join(event.text for event in self.saw(Announced))
 
     async def _listen(self):
-        async for event in self.engine.events():
-            self.events.append(event)
-            self._unread.put_nowait(event)
+        try:
+            async for event in self.engine.events():
+                self.events.append(event)
+                self._unread.put_nowait(event)
+        except Exception as crash:
+            self._unread.put_nowait(EngineClosed(error=repr(crash)))  # So that nobody waits for what cannot come.
+            raise

@@ -1,7 +1,8 @@
 """Compares each request with the one before it, to give every cache miss its cause."""
 
 import time
-from dataclasses import asdict
+
+from msgspec.structs import asdict
 
 from tianshu_tui.prompt.misses import Sent, diagnose, shared_segments
 from tianshu_tui.protocol.entries import CacheMissed, Compacted, Entry, Reply, Usage

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import aclosing
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.config.settings import CompactSettings

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from tianshu_tui.agent.compactor import Compactor
@@ -17,6 +16,7 @@ from tianshu_tui.protocol.entries import Notice, Reply, ToolCall, TurnEnded
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.events import RetryScheduled, TextStreamed
 from tianshu_tui.protocol.seams import Asker, Part, Request
+from tianshu_tui.protocol.values import Value
 
 if TYPE_CHECKING:
     from tianshu_tui.extensions.mcp.offer import Offer
@@ -39,8 +39,7 @@ _EMPTY = _Mishap(2, "Your reply was empty. Go on, or give your answer.", "The mo
 _STOPPED = Notice("turn", "The user stopped you here.")
 
 
-@dataclass(frozen=True, slots=True)
-class Surroundings:
+class Surroundings(Value):
     """What a session lends to each of its turns."""
 
     requests: Requests

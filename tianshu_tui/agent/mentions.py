@@ -18,6 +18,7 @@ from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.tools import CallContext, Output
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.encoder import TOKENS_PER_IMAGE
 from tianshu_tui.tools.ls import LsInput, ls
@@ -35,8 +36,7 @@ _END = re.compile(r"(?<=\S)(?![\w/]|[.-]+\w)", re.ASCII)
 _LINES = re.compile(r'"?(?::|#L)([1-9]\d{0,8})-L?([1-9]\d{0,8})')
 
 
-@dataclass(frozen=True, slots=True)
-class Mention:
+class Mention(Value):
     path: str
     offset: int = 1
     limit: int | None = None
@@ -82,8 +82,7 @@ class _Enclosures:
     entries: list[Entry] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
-class Mentions:
+class Mentions(Value):
     files: Files
     permissions: Permissions
     journal: Journal

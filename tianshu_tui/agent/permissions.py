@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal, assert_never
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.decide import Allow, Ask, Decision, Deny, decide, may_read
@@ -16,20 +18,19 @@ from tianshu_tui.protocol.events import ApprovalRequested
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Approve
 from tianshu_tui.protocol.tools import Action, Effects
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.sandbox import Sandbox
 
 Approver = Callable[[ApprovalRequested], Awaitable[Approve]]
 
 
-@dataclass(frozen=True, slots=True)
-class Ruling:
+class Ruling(Value):
     decision: PermissionDecided
     stops_turn: bool = False
     sandboxed: bool = False
 
 
-@dataclass(slots=True)
-class Permissions:
+class Permissions(Struct):
     mode: Mode
     rules: Rules
     boundary: Boundary

@@ -15,6 +15,7 @@ from tianshu_tui.protocol.entries import CallStatus, Entry, ToolCall, ToolResult
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import ToolStarted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
 
 
@@ -113,8 +114,7 @@ class Pipeline:
             return planned.entries(_failure(error))
 
 
-@dataclass(frozen=True, slots=True)
-class _Refusal:
+class _Refusal(Value):
     entries: tuple[Entry, ...]
     stops_turn: bool = False
 

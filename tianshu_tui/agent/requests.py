@@ -3,7 +3,9 @@
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from tianshu_tui.agent.budget import Budget
 from tianshu_tui.agent.cache_watch import CacheWatch

@@ -7,7 +7,7 @@ PRIVATE_FILE = 0o600
 PRIVATE_FOLDER = 0o700
 
 
-def stage(path: Path, data: bytes, mode: int | None = None) -> Path:
+def stage(path: Path, data: bytes, mode: int | None = None, *, durably: bool = True) -> Path:
     """Writes `data` to a new file beside `path`, ready for `os.replace`. Without a `mode`, the umask decides."""
     staged = path.with_name(f".tianshu-{os.urandom(6).hex()}.tmp")
     first_mode = 0o666 if mode is None else PRIVATE_FILE
@@ -15,7 +15,8 @@ def stage(path: Path, data: bytes, mode: int | None = None) -> Path:
         with open(staged, "xb", opener=lambda name, flags: os.open(name, flags, first_mode)) as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            if durably:
+                os.fsync(file.fileno())
         if mode is not None:
             staged.chmod(mode)
     except BaseException:
@@ -30,8 +31,8 @@ def make_private_folder(folder: Path) -> None:
         folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
 
 
-def write_private(path: Path, data: bytes) -> None:
+def write_private(path: Path, data: bytes, *, durably: bool = True) -> None:
     """Follows a link, so that a config kept in a dotfiles repository stays there."""
     make_private_folder(path.parent)
     target = path.resolve()
-    os.replace(stage(target, data, PRIVATE_FILE), target)
+    os.replace(stage(target, data, PRIVATE_FILE, durably=durably), target)

@@ -2,12 +2,12 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
+from tianshu_tui.protocol.values import Value
 
-@dataclass(frozen=True, slots=True)
-class Paths:
+
+class Paths(Value):
     """All absolute, with links resolved."""
 
     launch: Path

@@ -1,7 +1,6 @@
 """The config: defaults, then the user's file, then what a project's file is allowed to change."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,6 +15,7 @@ from tianshu_tui.config.trust import Claims, verdict_on
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.events import Theme
 from tianshu_tui.protocol.modes import MODE_NAMES, Mode
+from tianshu_tui.protocol.values import Value
 
 
 class AgentSettings(Section):
@@ -71,8 +71,7 @@ _HARMLESS = {"agent": ("maxTurns", "start"), "compact": ("enabled", "autoThresho
 _TIGHTENING = {"agent": ("approval",), "permissions": ("ask", "deny")}
 
 
-@dataclass(frozen=True, slots=True)
-class Config:
+class Config(Value):
     settings: Settings
     loosest_mode: Mode  # The project's limit on a mode that no flag chose.
     rule_files: dict[Path, PermissionSettings]

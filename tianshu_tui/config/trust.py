@@ -3,16 +3,15 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.saving import TrustVerdict, editing_project_state, read_project_state
 from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.values import Value
 
 
-@dataclass(frozen=True, slots=True)
-class Claims:
+class Claims(Value):
     """What one of a project's files asks for that needs trust. All of it is shown, and all of it is hashed."""
 
     file: Path

@@ -1,14 +1,13 @@
 """How an engine is started: the command line's flags, without the command line."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.values import Value
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Options:
+class Options(Value, kw_only=True):
     folder: Path
     attended: bool = True  # Somebody is there to approve and to answer.
     full_screen: bool = False  # The front end has screens of its own, and can type into a command.

@@ -1,7 +1,8 @@
 """Picking an earlier session up again: its model, and what its cold cache will cost."""
 
 import time
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tianshu_tui.engine.dialogs import MENU_SIZE
 from tianshu_tui.engine.workbench import Workbench

@@ -1,8 +1,9 @@
 """An open session: its log, the views folded from it, and the parts that work on them."""
 
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from tianshu_tui.agent.budget import Budget, Limit
 from tianshu_tui.agent.cache_watch import CacheWatch
@@ -45,8 +46,7 @@ if TYPE_CHECKING:
     from tianshu_tui.extensions.mcp.servers import Servers
 
 
-@dataclass(slots=True)
-class Services:
+class Services(Struct):
     """What lasts for as long as the engine runs, whichever session is open."""
 
     options: Options

@@ -5,8 +5,9 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
 from typing import Literal
+
+from msgspec.structs import asdict, replace
 
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths

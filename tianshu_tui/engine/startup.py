@@ -1,4 +1,4 @@
-"""From options to a workbench: config, set-up, the session, its model and the mode."""
+"""From options and a stored session to a running engine: config, set-up, the model and the mode."""
 
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.permissions import Permissions
@@ -6,6 +6,7 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import load_config
 from tianshu_tui.engine.dialogs import Dialogs
+from tianshu_tui.engine.dispatcher import Dispatcher
 from tianshu_tui.engine.guard import boundary_of, hide_keys, rules_from
 from tianshu_tui.engine.modes import starting_mode
 from tianshu_tui.engine.options import Options
@@ -17,18 +18,24 @@ from tianshu_tui.extensions.mcp.config import load_definitions
 from tianshu_tui.protocol.events import Announced, Emit
 from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.providers.catalog import Catalog
-from tianshu_tui.providers.connect import has_key
+from tianshu_tui.providers.connect import connect, has_key
 from tianshu_tui.providers.models import Connect, Models
-from tianshu_tui.session.store import SessionBusy, SessionStore, StoredSession
+from tianshu_tui.session.store import SessionStore, StoredSession
 from tianshu_tui.workspace.sandbox import Sandbox
 from tianshu_tui.workspace.sandbox.grants import Grants
 from tianshu_tui.workspace.shell import Shell
 
 
 async def start_up(
-    options: Options, emit: Emit, dialogs: Dialogs, inbox: Inbox, connect: Connect, masker: Masker
-) -> Workbench:
-    paths = Paths.around(options.folder, options.home)
+    options: Options,
+    paths: Paths,
+    store: SessionStore,
+    stored: StoredSession,
+    emit: Emit,
+    dialogs: Dialogs,
+    masker: Masker,
+    stand_in: Connect | None,
+) -> Dispatcher:
     credentials = Credentials(paths.home, masker)
     config = await trusted_config(paths, options, dialogs)
     endpoint = Catalog(config.settings.provider).resolve(options.model).endpoint
@@ -39,7 +46,7 @@ async def start_up(
         await (setup.supply_key(endpoint) if options.model or config.settings.provider.default else setup.run())
         config = load_config(paths, trust=options.trust or None)
 
-    models = Models(Catalog(config.settings.provider), credentials, connect, config.settings.cost.currency)
+    models = Models(Catalog(config.settings.provider), credentials, stand_in or connect, config.settings.cost.currency)
     choice = models.choose(options.model)
     if fallback := config.settings.provider.fallback:
         models.choose(fallback)  # A typo shows now, not during an outage.
@@ -49,43 +56,22 @@ async def start_up(
     sandbox = permissions.sandbox = Sandbox(lambda: permissions.boundary, Grants(paths, dialogs), masker)
     hidden = hide_keys(models.catalog, credentials, masker)
     shell = Shell(paths, hidden, attended=options.full_screen, sandbox=sandbox)
-    services = Services(options, paths, config, emit, dialogs, inbox, models, permissions, shell, masker, sandbox)
+    services = Services(options, paths, config, emit, dialogs, Inbox(), models, permissions, shell, masker, sandbox)
     definitions = load_definitions(paths, trust=options.trust)
     if any(not server.entry.disabled for server in definitions.servers.values()):
         from tianshu_tui.engine.mcp import servers_from
 
         services.mcp = servers_from(definitions, paths, masker, hidden, dialogs, emit)
 
-    store = SessionStore(paths.sessions, services.warn)
-    stored, remark = _first_session(store, services)
     bench = Workbench(services, store, stored, choice)
     try:
-        bench.present_session()
+        bench.take_up_session()
         for warning in (*config.warnings, *definitions.warnings):
             services.warn(warning)
-        if remark:
-            emit(Announced(remark))
         if services.mcp:
             services.mcp.start_soon()
         await settle_in(bench, choice if options.model else None, options.effort)
     except BaseException:
         await bench.aclose()
         raise
-    return bench
-
-
-def _first_session(store: SessionStore, services: Services) -> tuple[StoredSession, str]:
-    """With the reason, if it is new although the user may expect an old one."""
-    options = services.options
-    if options.resume is not None:
-        return store.open(options.resume), ""
-    insists = options.start == "continue"
-    wants_latest = insists or (options.start == "as_configured" and services.settings.agent.start == "continue")
-    if not (wants_latest and (ids := store.ids())):
-        return store.create(), "This folder has no session to continue, so this is a new one." if insists else ""
-    try:
-        return store.open(ids[0]), ""
-    except SessionBusy:
-        if insists:
-            raise
-        return store.create(), "This folder's latest session is open elsewhere, so this is a new one."
+    return Dispatcher(bench)

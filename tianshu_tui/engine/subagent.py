@@ -1,8 +1,9 @@
 """A subagent is a session of its own, kept inside its parent's and paid for by it. Only its answer comes back."""
 
 import asyncio
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.permissions import Permissions

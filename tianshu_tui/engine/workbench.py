@@ -2,10 +2,11 @@
 
 from tianshu_tui.engine.cockpit import Cockpit
 from tianshu_tui.engine.guard import boundary_of
+from tianshu_tui.engine.opening import opened
 from tianshu_tui.engine.session import Services, Session
 from tianshu_tui.policy.rules import Rules
-from tianshu_tui.protocol.entries import ModelChosen
-from tianshu_tui.protocol.events import Announced, SessionOpened, StatusChanged
+from tianshu_tui.protocol.entries import Compacted, ModelChosen, Reply, Spent, TurnEnded, UserMessage
+from tianshu_tui.protocol.events import Announced, Event, StatusChanged
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.text import counted
 from tianshu_tui.providers.catalog import Model
@@ -83,13 +84,23 @@ class Workbench:
         self.choose(choice)
 
     def present_session(self) -> None:
+        self.services.emit(opened(self.session.stored, self.services.paths))
+        self.take_up_session()
+
+    def take_up_session(self) -> None:
         services, stored = self.services, self.session.stored
         services.permissions.boundary = boundary_of(services.paths, services.options, stored.artifacts)
-        history = tuple(record.entry for record in stored.log.branch())
-        services.emit(SessionOpened(stored.id, str(services.paths.launch), history))
         if stored.log.damaged:
             services.warn(f"Skipped {counted(stored.log.damaged, 'damaged record')} in {stored.log.path}.")
         self.session.close_crashed_turn()
+
+    def keep_up_with(self, event: Event) -> None:
+        if isinstance(event, Reply | Spent):
+            self.services.spent_usd += event.usage.cost_usd
+        if isinstance(event, UserMessage | Reply | Spent | Compacted | TurnEnded):
+            self.publish_status()
+        if isinstance(event, UserMessage | Spent | TurnEnded):
+            self.session.save_meta()
 
     def publish_status(self) -> None:
         mode, tokens, usage = (

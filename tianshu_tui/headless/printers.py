@@ -9,7 +9,7 @@ from tianshu_tui.headless.result import Result
 from tianshu_tui.protocol.entries import Compacted, Reply, ToolResult
 from tianshu_tui.protocol.events import Announced, Event, RetryScheduled, TextStreamed
 from tianshu_tui.protocol.text import inert
-from tianshu_tui.protocol.wire import dumps, to_wire
+from tianshu_tui.protocol.wire import dumps
 
 _LINE_BREAKS = {mark.encode(): b"\\u%04x" % ord(mark) for mark in "\x85\u2028\u2029"}
 TITLE_CHARACTERS = 200
@@ -73,7 +73,7 @@ class JsonPrinter(Printer):
 
 class StreamJsonPrinter(Printer):
     def show(self, event: Event) -> None:
-        _write_json(to_wire(event))
+        _write_json(event)
 
     def finish(self, result: Result) -> None:
         super().finish(result)

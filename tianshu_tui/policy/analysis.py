@@ -1,8 +1,9 @@
 """What a command would do, program by program."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from tianshu_tui.policy import programs
 from tianshu_tui.policy.disk import Disk

@@ -2,11 +2,11 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.protocol.tools import Link
+from tianshu_tui.protocol.values import Value
 
 _DEPENDENCIES_ANYWHERE = re.compile(r"/(site-packages|dist-packages|node_modules|pkg/mod|lib/python3[.\d]*)/")
 _DEPENDENCIES_AT_HOME = (
@@ -20,8 +20,7 @@ _DEPENDENCIES_OF_THE_SYSTEM = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Boundary:
+class Boundary(Value, kw_only=True):
     """All absolute, with links resolved."""
 
     project: Path

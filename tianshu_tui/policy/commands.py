@@ -5,8 +5,9 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from tianshu_tui.policy.analysis import analyse
 from tianshu_tui.policy.hazards import hazards_of
@@ -18,13 +19,13 @@ from tianshu_tui.policy.syntax import Unreadable
 from tianshu_tui.policy.verdicts import BYPASS, MOST_FLAGS, Allow, Ask, Decision, Deny
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Command
+from tianshu_tui.protocol.values import Value
 
 _DEVICES = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/zero", "/dev/urandom"}
 _LONGEST_PATH = 1_000
 
 
-@dataclass(frozen=True, slots=True)
-class CommandJudge:
+class CommandJudge(Value):
     judge: Judge
     sandboxed: bool
 

@@ -1,8 +1,9 @@
 """The one gate: given what a call would do, may it?"""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.disk import Disk

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
+from tianshu_tui.protocol.values import Value
+
 Word = str | None  # None stands for any number of words that are only known once the command runs.
 Words = tuple[Word, ...]
 
@@ -11,8 +13,7 @@ class Matched(str):
     """A word that a glob gave. Its place among its neighbours depends on the locale."""
 
 
-@dataclass(frozen=True, slots=True)
-class Invocation:
+class Invocation(Value):
     words: Words  # With the leading assignments.
     folder: Path | None  # None if only known once the command runs.
     inputs: Words = ()  # Redirected from.
@@ -42,8 +43,7 @@ class Conduct:
     outputs: list[Word] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
-class Walk:
+class Walk(Value):
     """Every file below a folder is read, but for those that the patterns leave out."""
 
     start: str
@@ -53,8 +53,7 @@ class Walk:
     exclude_folders: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Listing:
+class Listing(Value):
     """The files that this read-only command names are read."""
 
     words: tuple[str, ...]

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from tianshu_tui.policy.boundary import Boundary
@@ -11,6 +10,7 @@ from tianshu_tui.policy.rules import Access, Rule, Rules
 from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.policy.verdicts import BYPASS, Allow, Ask, Decision, Deny
 from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.values import Value
 
 MOST_FILES_AT_ONCE = 20
 PLAN_REFUSES = Deny("Plan mode changes nothing and runs only read-only commands. Finish the plan first.")
@@ -25,8 +25,7 @@ def removing(rule: Rule) -> str:
     return f"removing the rule {rule}"
 
 
-@dataclass(frozen=True, slots=True)
-class Judge:
+class Judge(Value):
     tool: str
     mode: Mode
     rules: Rules

@@ -5,14 +5,14 @@ BSD's, or the other way round, is listed without its `=`, so that the next word 
 """
 
 import re
-from dataclasses import dataclass
 from typing import Literal
+
+from tianshu_tui.protocol.values import Value
 
 # ruff: noqa: SIM905
 
 
-@dataclass(frozen=True, slots=True)
-class Reader:
+class Reader(Value):
     options: str = ""
     operands: Literal["files", "names", "text"] = "files"  # "names": files whose contents are not shown.
     inert: bool = True  # No argument at all can make it write or run anything.

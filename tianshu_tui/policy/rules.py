@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from tianshu_tui.policy.boundary import Boundary, below
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.tools import Site
+from tianshu_tui.protocol.values import Value
 
 Access = Literal["read", "write"]
 WEB_FETCH = "web_fetch"
@@ -115,8 +116,7 @@ class Rule:
         return True if self.is_prefix or not rest else None
 
 
-@dataclass(frozen=True, slots=True)
-class Rules:
+class Rules(Value):
     allow: tuple[Rule, ...] = ()
     ask: tuple[Rule, ...] = ()
     deny: tuple[Rule, ...] = ()

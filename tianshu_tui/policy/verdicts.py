@@ -1,21 +1,21 @@
 """The three answers, and how several become one."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+
+from msgspec.structs import replace
 
 from tianshu_tui.policy.rules import Rule
+from tianshu_tui.protocol.values import Value
 
 BYPASS = "--bypass"
 MOST_FLAGS = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Allow:
+class Allow(Value):
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
-class Ask:
+class Ask(Value):
     reason: str
     grants: tuple[Rule, ...] = ()  # What "allow for this session" adds to the allow rules.
     scope: str = ""  # The grants, in words.
@@ -23,8 +23,7 @@ class Ask:
     each_time: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class Deny:
+class Deny(Value):
     reason: str
 
 

@@ -6,11 +6,13 @@ A call and its result are kept or dropped together, and so is whatever the user 
 import hashlib
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import chain
+
+from msgspec.structs import replace
 
 from tianshu_tui.prompt.tokens import estimate
 from tianshu_tui.protocol.entries import Message, Notice, Reply, ToolCall, ToolResult, UserMessage
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.encoder import BYTES_PER_TOKEN
 
@@ -33,8 +35,7 @@ def size(messages: Iterable[Message]) -> int:
     return sum(map(estimate, messages))
 
 
-@dataclass(frozen=True, slots=True)
-class Shrinker:
+class Shrinker(Value):
     room: int  # The tokens that the history should fit in afterwards.
     pins: Collection[str] = ()
     under_way: Collection[str] = ()  # The keys of the prompts that have not been answered in full.

@@ -1,7 +1,8 @@
 """The request as a function of the log."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tianshu_tui.prompt.tokens import estimate
 from tianshu_tui.protocol.entries import (

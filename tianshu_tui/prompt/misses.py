@@ -1,16 +1,15 @@
 """Why a request missed the provider's cache."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tianshu_tui.protocol.entries import CacheMissed, Usage
+from tianshu_tui.protocol.values import Value
 
 # Providers cache in blocks, and not at all below a minimum, so a small shortfall is no miss.
 TOLERATED_TOKENS = 1024
 
 
-@dataclass(frozen=True, slots=True)
-class Sent:
+class Sent(Value):
     at: float
     model: str
     effort: str | None

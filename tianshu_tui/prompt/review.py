@@ -1,7 +1,10 @@
 """What a reviewer is asked, and how its answer is read."""
 
 import re
-from dataclasses import dataclass, replace
+
+from msgspec.structs import replace
+
+from tianshu_tui.protocol.values import Value
 
 RANKS = ("high", "medium", "low")
 NO_FINDINGS = "No findings."
@@ -20,8 +23,7 @@ _FINDING = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(Value):
     rank: str
     file: str
     line: int

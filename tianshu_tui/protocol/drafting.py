@@ -1,53 +1,47 @@
 """The ops and events that serve a draft while it is being written. None of them reaches the model or the log."""
 
 import re
-from dataclasses import dataclass
 from typing import Literal
+
+from tianshu_tui.protocol.values import Tagged, Value
 
 # It stands for a pasted image by the start of its artifact's name, and so outlasts a rewind or a restart.
 IMAGE_LABEL = re.compile(r"\[Image ([0-9a-f]{8})\]")
 
 
-@dataclass(frozen=True, slots=True)
-class OpenPrompt:
+class OpenPrompt(Tagged):
     """Answered by `PromptOpened`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Remember:
+class Remember(Tagged):
     """Adds to the project's history of prompts."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Complete:
+class Complete(Tagged):
     """Answered by `Completed`, unless a newer one overtakes it."""
 
     kind: Literal["command", "file"]
     query: str  # What has been typed behind the / or the @.
 
 
-@dataclass(frozen=True, slots=True)
-class TakeBack:
+class TakeBack(Tagged):
     """The last prompt that still waits comes back as `PromptReturned`; else the answer is `NothingWaited`."""
 
 
-@dataclass(frozen=True, slots=True)
-class PasteImage:
+class PasteImage(Tagged):
     """Answered by `ImagePasted`, if there is an image."""
 
     pasted: str = ""  # What the terminal pasted for a dropped file; empty for the clipboard.
 
 
-@dataclass(frozen=True, slots=True)
-class PromptOpened:
+class PromptOpened(Tagged):
     history: tuple[str, ...]  # Oldest first.
     keys: dict[str, tuple[str, ...]]  # Those that the user has rebound.
 
 
-@dataclass(frozen=True, slots=True)
-class Completion:
+class Completion(Value):
     label: str
     marks: tuple[int, ...] = ()  # Where the typed characters are in the label.
     note: str = ""
@@ -55,20 +49,17 @@ class Completion:
     runs: bool = False  # It is a whole command.
 
 
-@dataclass(frozen=True, slots=True)
-class Completed:
+class Completed(Tagged):
     request: Complete
     completions: tuple[Completion, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class ImagePasted:
+class ImagePasted(Tagged):
     pasted: str
     label: str
 
 
-@dataclass(frozen=True, slots=True)
-class NothingWaited:
+class NothingWaited(Tagged):
     pass
 
 

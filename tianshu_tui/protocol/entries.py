@@ -1,20 +1,21 @@
 """What a session's log holds. Class and field names are the stored format: add fields with defaults, rename none."""
 
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import field
+
+from tianshu_tui.protocol.values import Tagged, Value
 
 Json = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class ToolSpec:
+class ToolSpec(Value):
     name: str
     description: str
     schema: Json
 
 
-@dataclass(frozen=True, slots=True)
-class Notice:
+class Notice(Tagged):
     """Context for the model. It outdates the last notice on the same topic."""
 
     topic: str
@@ -25,8 +26,7 @@ class Notice:
         return f"<notice>{self.text}</notice>"
 
 
-@dataclass(frozen=True, slots=True)
-class Prefix:
+class Prefix(Tagged):
     """The head of every request, frozen at the first one."""
 
     system: str
@@ -34,36 +34,31 @@ class Prefix:
     includes: tuple[Notice, ...] = ()  # What `system` already says, and so needs no notice until it changes.
 
 
-@dataclass(frozen=True, slots=True)
-class ModelChosen:
+class ModelChosen(Tagged):
     model: str  # provider/id
     effort: str | None = None
     by_name: bool = False  # The user asked for it, as opposed to getting the default.
 
 
-@dataclass(frozen=True, slots=True)
-class Image:
+class Image(Value):
     """An artifact that is never changed once written, so that a request can be repeated byte for byte."""
 
     path: str
     media_type: str
 
 
-@dataclass(frozen=True, slots=True)
-class UserMessage:
+class UserMessage(Tagged):
     text: str
     images: tuple[Image, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class ToolCall:
+class ToolCall(Value):
     id: str
     name: str
     arguments: str  # Exactly as the model wrote them, valid JSON or not.
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(Value):
     input_tokens: int = 0  # The whole prompt: cached and written tokens are part of it.
     cached_tokens: int = 0
     written_tokens: int = 0
@@ -86,8 +81,7 @@ class Usage:
         return self.cached_tokens / self.input_tokens if self.input_tokens and not self.estimated else None
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(Tagged):
     """One answer of the model. Only a complete one has calls."""
 
     text: str = ""
@@ -103,8 +97,7 @@ OWN_COMMAND = "shell"  # The `tool` of a result that is the user's own `!command
 CallStatus = Literal["ok", "failed", "refused", "interrupted"]
 
 
-@dataclass(frozen=True, slots=True)
-class ToolResult:
+class ToolResult(Tagged):
     """The model gets `output` and `images`; the other fields are for people."""
 
     call_id: str
@@ -117,8 +110,7 @@ class ToolResult:
     images: tuple[Image, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class FileSeen:
+class FileSeen(Tagged):
     """The model knows this version of a file, because it read or wrote it."""
 
     path: str
@@ -129,15 +121,13 @@ class FileSeen:
     last_line: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class FileWritten:
+class FileWritten(Tagged):
     """A file tool created, changed or deleted this file."""
 
     path: str
 
 
-@dataclass(frozen=True, slots=True)
-class FileChange:
+class FileChange(Value):
     """A version is a mode and the id of a copy, or empty where there is no file."""
 
     path: str  # Absolute. A percent sign, and a byte that is not UTF-8, are written as in a URL.
@@ -145,8 +135,7 @@ class FileChange:
     after: str
 
 
-@dataclass(frozen=True, slots=True)
-class FilesChanged:
+class FilesChanged(Tagged):
     """What the agent did to the disk. The user's own changes are never logged."""
 
     by: Literal["tool", "command", "unsure", "rewind"]  # "unsure": a command, or else the user.
@@ -154,47 +143,43 @@ class FilesChanged:
     reverses: tuple[int, ...] = ()  # The records that a rewind took back.
 
 
-@dataclass(frozen=True, slots=True)
-class Checkpoint:
+class Checkpoint(Tagged):
     """The disk before changes that are under way, in case of a kill. An empty one says that none are."""
 
     tree: str = ""
     files: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
-class Irreversible:
+class Irreversible(Tagged):
     """Something that going back to before this entry cannot restore."""
 
     text: str
     is_fault: bool = False  # There should have been a checkpoint.
 
 
-@dataclass(frozen=True, slots=True)
-class BranchLeft:
+class BranchLeft(Tagged):
     """The user went back from here, and may return."""
 
     cause: str
 
 
-@dataclass(frozen=True, slots=True)
-class Rewound:
+class Rewound(Tagged):
     """Its parent is the record that the conversation went back to."""
 
 
-@dataclass(frozen=True, slots=True)
-class Todo:
+TodoStatus = Literal["pending", "doing", "done"]
+
+
+class Todo(Value):
     text: str
-    status: Literal["pending", "doing", "done"] = "pending"
+    status: TodoStatus = "pending"
 
 
-@dataclass(frozen=True, slots=True)
-class TodoList:
+class TodoList(Tagged):
     items: tuple[Todo, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class PermissionDecided:
+class PermissionDecided(Tagged):
     call_id: str
     tool: str
     title: str
@@ -204,8 +189,7 @@ class PermissionDecided:
     mutating: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Spent:
+class Spent(Tagged):
     """A request that was no step of a turn."""
 
     purpose: str
@@ -213,16 +197,14 @@ class Spent:
     usage: Usage
 
 
-@dataclass(frozen=True, slots=True)
-class CacheMissed:
+class CacheMissed(Tagged):
     """About the request whose usage was logged just before."""
 
     cause: Literal["first request", "compaction", "model switch", "likely expiry", "provider's side", "ours"]
     detail: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Pinned:
+class Pinned(Tagged):
     key: str
     pinned: bool = True
 
@@ -231,8 +213,7 @@ Message = UserMessage | Notice | Reply | ToolResult
 CompactionMethod = Literal["dropped stale output", "collapsed finished work", "summarized"]
 
 
-@dataclass(frozen=True, slots=True)
-class Compacted:
+class Compacted(Tagged):
     """From here on, requests hold `messages` in place of all earlier ones."""
 
     method: CompactionMethod
@@ -249,8 +230,7 @@ class Compacted:
 Outcome = Literal["done", "interrupted", "error", "unfinished", "out_of_budget"]
 
 
-@dataclass(frozen=True, slots=True)
-class TurnEnded:
+class TurnEnded(Tagged):
     outcome: Outcome
     reason: str = ""
 

@@ -1,21 +1,20 @@
 """What an engine tells its front end: each entry as it is logged, and passing facts that are never logged."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from tianshu_tui.protocol.drafting import DraftEvent
 from tianshu_tui.protocol.entries import Entry, Usage
 from tianshu_tui.protocol.hunks import Hunk
 from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.values import Tagged, Value
 
 if TYPE_CHECKING:
     from tianshu_tui.protocol.panels import Section
 from tianshu_tui.protocol.sessions import SessionSummary
 
 
-@dataclass(frozen=True, slots=True)
-class SessionOpened:
+class SessionOpened(Tagged):
     """Replaces whatever the front end shows."""
 
     session_id: str
@@ -23,8 +22,7 @@ class SessionOpened:
     history: tuple[Entry, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class StatusChanged:
+class StatusChanged(Tagged):
     model: str
     mode: Mode
     context_tokens: int
@@ -34,30 +32,25 @@ class StatusChanged:
     no_sandbox: str = ""  # Why commands cannot be sandboxed, in a few words.
 
 
-@dataclass(frozen=True, slots=True)
-class BecameBusy:
+class BecameBusy(Tagged):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class BecameIdle:
+class BecameIdle(Tagged):
     """Every prompt submitted so far has been dealt with."""
 
 
-@dataclass(frozen=True, slots=True)
-class TextStreamed:
+class TextStreamed(Tagged):
     """The step's `Reply` follows the last piece, and replaces them all."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class ThinkingStreamed:
+class ThinkingStreamed(Tagged):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class RetryScheduled:
+class RetryScheduled(Tagged):
     """The request failed. Whatever it had streamed is void."""
 
     reason: str
@@ -67,8 +60,7 @@ class RetryScheduled:
     had_begun: bool = False  # The model was already answering, so the attempt was probably billed.
 
 
-@dataclass(frozen=True, slots=True)
-class ToolStarted:
+class ToolStarted(Tagged):
     """A `ToolResult` follows. A call that is malformed or refused gets its result without starting."""
 
     call_id: str
@@ -76,14 +68,12 @@ class ToolStarted:
     title: str
 
 
-@dataclass(frozen=True, slots=True)
-class ToolProgressed:
+class ToolProgressed(Tagged):
     call_id: str
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class TerminalPrinted:
+class TerminalPrinted(Tagged):
     """A running command's raw output, escapes and all, for a terminal emulator. A line feed implies a return."""
 
     call_id: str
@@ -92,8 +82,7 @@ class TerminalPrinted:
     raw: bool = False  # The program has asked that a line feed only move down.
 
 
-@dataclass(frozen=True, slots=True)
-class TerminalWaiting:
+class TerminalWaiting(Tagged):
     """The running command began or ceased to wait for keys."""
 
     call_id: str
@@ -101,8 +90,7 @@ class TerminalWaiting:
     echo: bool  # False where the terminal does not show what is typed, as at a password prompt.
 
 
-@dataclass(frozen=True, slots=True)
-class ApprovalRequested:
+class ApprovalRequested(Tagged):
     request_id: str
     tool: str
     title: str
@@ -112,8 +100,7 @@ class ApprovalRequested:
     session_scope: str = ""  # What "allow for this session" would cover; empty where that is not offered.
 
 
-@dataclass(frozen=True, slots=True)
-class QuestionAsked:
+class QuestionAsked(Tagged):
     request_id: str
     question: str
     choices: tuple[str, ...] = ()
@@ -121,8 +108,7 @@ class QuestionAsked:
     typed: Literal["never", "shown", "hidden"] = "never"  # Whether an answer can be typed, and how it is echoed.
 
 
-@dataclass(frozen=True, slots=True)
-class SessionsOffered:
+class SessionsOffered(Tagged):
     """The `Answer` is the id of the one to open."""
 
     request_id: str
@@ -131,8 +117,7 @@ class SessionsOffered:
     query: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class DiffOffered:
+class DiffOffered(Tagged):
     """Waits for a `SettleDiff`."""
 
     request_id: str
@@ -140,30 +125,26 @@ class DiffOffered:
     hunks: tuple[Hunk, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class RewindChoice:
+class RewindChoice(Value):
     name: str  # What /rewind and /fork take.
     text: str
     at: float
 
 
-@dataclass(frozen=True, slots=True)
-class RewindOffered:
+class RewindOffered(Tagged):
     """Newest first. It needs no answer: the front end sends a slash command, or nothing."""
 
     choices: tuple[RewindChoice, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class RewindPreviewed:
+class RewindPreviewed(Tagged):
     name: str
     files: int = 0  # How many would change. The diff may show only the first.
     diff: str = ""
     warnings: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class RequestWithdrawn:
+class RequestWithdrawn(Tagged):
     """An approval or a question no longer needs its answer."""
 
     request_id: str
@@ -176,8 +157,7 @@ def tone_of(hit_rate: float | None) -> Tone:
     return "plain" if hit_rate is None else "good" if hit_rate >= 0.8 else "fair" if hit_rate >= 0.4 else "poor"
 
 
-@dataclass(frozen=True, slots=True)
-class Announced:
+class Announced(Tagged):
     """Plain text for the user alone, such as a slash command's output."""
 
     text: str
@@ -188,16 +168,14 @@ class Announced:
 Theme = Literal["terminal", "dark", "light"]
 
 
-@dataclass(frozen=True, slots=True)
-class AppearanceChanged:
+class AppearanceChanged(Tagged):
     """What is None stays as it is."""
 
     theme: Theme | None = None
     mouse: bool | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class PanelChanged:
+class PanelChanged(Tagged):
     """What the cockpit shows now."""
 
     name: str  # Empty once it has closed.
@@ -205,15 +183,13 @@ class PanelChanged:
     items: "tuple[Section, ...]" = ()
 
 
-@dataclass(frozen=True, slots=True)
-class PromptReturned:
+class PromptReturned(Tagged):
     """A prompt that never reached the model goes back to the top of the input box. Of several, the last comes first."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class EngineClosed:
+class EngineClosed(Tagged):
     """The last event."""
 
     session_id: str = ""  # Empty if there is nothing to resume.

@@ -1,18 +1,16 @@
 """A diff as the user goes through it."""
 
-from dataclasses import dataclass
+from tianshu_tui.protocol.values import Value
 
 
-@dataclass(frozen=True, slots=True)
-class Hunk:
+class Hunk(Value):
     file: str
     text: str  # Unified, from its `@@` line on. Empty where there are no lines to show.
     note: str = ""  # What the lines do not say: "new file", "binary".
     revertible: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class Remark:
+class Remark(Value):
     """What the user wants done about a hunk, other than to keep it."""
 
     hunk: int  # Its place among those shown.

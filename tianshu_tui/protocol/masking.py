@@ -1,7 +1,10 @@
 """Replacing the secret values that we know of with their names."""
 
-from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar, cast
+
+from msgspec.structs import replace
+
+from tianshu_tui.protocol.values import Value
 
 SHORTEST_SECRET = 8  # Anything shorter is a word or a number that turns up everywhere.
 SHORTEST_KEY = 12  # Servers that need none are given a stand-in, such as "placeholder".
@@ -58,8 +61,8 @@ class Masker:
             return type(value)(map(self._masked, value))
         if isinstance(value, dict):
             return {key: self._masked(item) for key, item in value.items()}
-        if is_dataclass(value) and not isinstance(value, type):
-            old = {field.name: getattr(value, field.name) for field in fields(value) if field.name in _TEXT_FIELDS}
+        if isinstance(value, Value):
+            old = {name: getattr(value, name) for name in value.__struct_fields__ if name in _TEXT_FIELDS}
             return value if (new := self._masked(old)) == old else replace(value, **new)
         return value
 

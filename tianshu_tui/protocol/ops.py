@@ -1,14 +1,13 @@
 """What a front end asks of an engine."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from tianshu_tui.protocol.drafting import DraftOp
 from tianshu_tui.protocol.hunks import Remark
+from tianshu_tui.protocol.values import Tagged
 
 
-@dataclass(frozen=True, slots=True)
-class Prompt:
+class Prompt(Tagged):
     """A message or a slash command. During a turn, a message steers the next step unless it is `queued`."""
 
     text: str
@@ -16,8 +15,7 @@ class Prompt:
     verbatim_from: int | None = None  # From here on it quotes outside text, in which nothing is a mention.
 
 
-@dataclass(frozen=True, slots=True)
-class Interrupt:
+class Interrupt(Tagged):
     """Stops the running command or, if there is none or `everything` is set, the turn."""
 
     everything: bool = False
@@ -26,59 +24,50 @@ class Interrupt:
 Verdict = Literal["allow", "allow_session", "skip", "cancel"]
 
 
-@dataclass(frozen=True, slots=True)
-class Approve:
+class Approve(Tagged):
     request_id: str
     verdict: Verdict
     reason: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(Tagged):
     request_id: str
     text: str | None  # A choice or typed text; None if the question was dismissed.
 
 
-@dataclass(frozen=True, slots=True)
-class SettleDiff:
+class SettleDiff(Tagged):
     request_id: str
     remarks: tuple[Remark, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class CycleMode:
+class CycleMode(Tagged):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class ResizeTerminal:
+class ResizeTerminal(Tagged):
     """The size of the area in which commands are shown."""
 
     columns: int
     rows: int
 
 
-@dataclass(frozen=True, slots=True)
-class TypeKeys:
+class TypeKeys(Tagged):
     """For the running command's terminal. They are never logged."""
 
     keys: str
 
 
-@dataclass(frozen=True, slots=True)
-class BrowseRewind:
+class BrowseRewind(Tagged):
     """Asks, once no turn is running, for the points to go back to; with one's name, for its preview."""
 
     name: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class OpenPanel:
+class OpenPanel(Tagged):
     name: str  # Empty closes the cockpit.
 
 
-@dataclass(frozen=True, slots=True)
-class Quit:
+class Quit(Tagged):
     pass
 
 

@@ -1,12 +1,10 @@
 """What the cockpit's panels are made of. The engine says what to show, and the front end decides how."""
 
-from dataclasses import dataclass
-
 from tianshu_tui.protocol.events import Tone
+from tianshu_tui.protocol.values import Value
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(Value):
     label: str
     text: str = ""
     figure: str = ""  # Goes at the right edge.
@@ -14,15 +12,13 @@ class Row:
     bar: tuple[float, float] | None = None  # From where to where, between 0 and 1.
 
 
-@dataclass(frozen=True, slots=True)
-class Rows:
+class Rows(Value):
     title: str
     items: tuple[Row, ...]
     figure: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Chart:
+class Chart(Value):
     """A column for each value, oldest first."""
 
     title: str
@@ -31,8 +27,7 @@ class Chart:
     tones: tuple[Tone, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Map:
+class Map(Value):
     """How a whole is shared out. What the items leave is free."""
 
     title: str
@@ -41,15 +36,13 @@ class Map:
     figure: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Note:
+class Note(Value):
     text: str
     title: str = ""
     figure: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Tail:
+class Tail(Value):
     """Lines, of which the last matter most."""
 
     title: str

@@ -1,13 +1,13 @@
 """The interfaces between front ends, the turn loop and models."""
 
 from collections.abc import AsyncGenerator, Sequence
-from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from tianshu_tui.protocol.entries import Message, Prefix, Reply, ToolCall
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.events import Event, RetryScheduled, TextStreamed, ThinkingStreamed
 from tianshu_tui.protocol.ops import Op
+from tianshu_tui.protocol.values import Value
 
 
 class Engine(Protocol):
@@ -18,8 +18,7 @@ class Engine(Protocol):
         """Runs the engine until `EngineClosed`. Closing or cancelling the iterator shuts it down cleanly."""
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Value):
     """Every call in `messages` is directly followed by its result."""
 
     prefix: Prefix

@@ -1,12 +1,12 @@
 """A stored session as lists show it, and how one is searched for."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import datetime
 
+from tianshu_tui.protocol.values import Value
 
-@dataclass(frozen=True, slots=True)
-class SessionSummary:
+
+class SessionSummary(Value):
     id: str
     used_at: float
     title: str

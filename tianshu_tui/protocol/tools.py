@@ -1,15 +1,16 @@
 """A tool turns its input into an `Action`, which says what it would do before anything is done."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from msgspec import field
 from pydantic import BaseModel, ConfigDict
 
 from tianshu_tui.protocol.entries import Entry, Image
 from tianshu_tui.protocol.events import Emit
 from tianshu_tui.protocol.masking import Masker
+from tianshu_tui.protocol.values import Value
 
 
 class ToolInput(BaseModel):
@@ -18,23 +19,20 @@ class ToolInput(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
-@dataclass(frozen=True, slots=True)
-class Command:
+class Command(Value):
     text: str
     cwd: Path
     outside_sandbox: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(Value):
     """Another name for a file, which the policy judges too."""
 
     name: Path
     target: Path
 
 
-@dataclass(frozen=True, slots=True)
-class Site:
+class Site(Value):
     host: str  # In lower-case ASCII.
     port: int
 
@@ -43,8 +41,7 @@ class Site:
         return host if self.port in (80, 443) else f"{host}:{self.port}"
 
 
-@dataclass(frozen=True, slots=True)
-class Effects:
+class Effects(Value):
     """Paths are absolute, with links resolved. Reading a folder means listing or searching it."""
 
     reads: tuple[Path, ...] = ()
@@ -59,8 +56,7 @@ class Effects:
         return bool(self.reads) and self == Effects(reads=self.reads, links=self.links)
 
 
-@dataclass(frozen=True, slots=True)
-class Output:
+class Output(Value):
     """Becomes the call's `ToolResult`. The `facts` are logged right behind it."""
 
     text: str
@@ -78,8 +74,7 @@ class Interrupted(BaseException):
         self.output = output
 
 
-@dataclass(frozen=True, slots=True)
-class CallContext:
+class CallContext(Value):
     call_id: str
     emit: Emit
     artifacts: Path  # This session's folder for long output and images; it may not exist yet.
@@ -89,8 +84,7 @@ class CallContext:
     sandboxed: bool = False  # Where the call's command is to run.
 
 
-@dataclass(frozen=True, slots=True)
-class Action:
+class Action(Value):
     title: str
     effects: Effects
     run: Callable[[CallContext], Awaitable[Output]]
@@ -100,8 +94,7 @@ class Action:
 InputT = TypeVar("InputT", bound=ToolInput)
 
 
-@dataclass(frozen=True, slots=True)
-class Tool(Generic[InputT]):
+class Tool(Value, Generic[InputT]):
     """`plan` runs before the policy has been asked, so it may resolve paths but reads and changes nothing."""
 
     name: str

@@ -4,21 +4,22 @@ A row's keys are the fields of `Endpoint`, and those of `Model` under `models` a
 """
 
 import json
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import field
 
 from tianshu_tui.config.jsonfile import merged
 from tianshu_tui.config.providers import EndpointSettings, ProviderSettings, WireProtocol
 from tianshu_tui.config.section import Section
 from tianshu_tui.protocol.entries import Json, Usage
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.providers.prices import Currency, Price, Surcharge, Tariff
 
 DEFAULT_PROVIDER = "deepseek"
 
 
-@dataclass(frozen=True, slots=True)
-class Endpoint:
+class Endpoint(Value):
     """A provider, as far as its models have it in common."""
 
     name: str
@@ -26,10 +27,10 @@ class Endpoint:
     base_url: str
     protocol: WireProtocol = "openai"
     key_env: str | None = None
-    oauth: dict[str, str] = field(default_factory=dict, repr=False)
+    oauth: dict[str, str] = field(default_factory=dict)
     regions: dict[str, str] = field(default_factory=dict)  # Label to base URL.
-    headers: dict[str, str] = field(default_factory=dict, repr=False)
-    proxy: str | None = field(default=None, repr=False)
+    headers: dict[str, str] = field(default_factory=dict)
+    proxy: str | None = None
     idle_seconds: float = 300
     retries: int = 5
     advice: str = ""  # What someone who sets this provider up has to know.
@@ -42,13 +43,17 @@ class Endpoint:
     demands_reasoning: bool = False  # Every earlier reply must carry the field, if only empty.
     streams_tool_input: bool = False  # Only if asked to; otherwise a long call is minutes of silence.
     search: Json = field(default_factory=dict)  # Its web search: the protocol, usd a search, any path and model.
-    error_codes: dict[str, str] = field(default_factory=dict, repr=False)  # The vendor's code to our fault.
+    error_codes: dict[str, str] = field(default_factory=dict)  # The vendor's code to our fault.
 
-    rows: dict[str, Json] = field(default_factory=dict, repr=False)  # By model id; the first is the default.
-    families: dict[str, Json] = field(default_factory=dict, repr=False)  # Defaults, by the start of the id.
+    rows: dict[str, Json] = field(default_factory=dict)  # By model id; the first is the default.
+    families: dict[str, Json] = field(default_factory=dict)  # Defaults, by the start of the id.
 
     def __hash__(self) -> int:
         return hash(self.name)
+
+    def __repr__(self) -> str:
+        """Headers and a proxy's address may hold secrets."""
+        return f"Endpoint({self.name!r})"
 
     @property
     def signs_in(self) -> bool:
@@ -75,9 +80,8 @@ class Endpoint:
         return Model(self, model_id, **row)
 
 
-@dataclass(frozen=True, slots=True)
-class Model:
-    endpoint: Endpoint = field(repr=False)
+class Model(Value):
+    endpoint: Endpoint
     id: str
     context_window: int = 128_000
     output_cap: int | None = None  # None leaves it to the server.
@@ -87,8 +91,11 @@ class Model:
     cache_seconds: float = 300  # How long an idle cache entry is likely to live.
     marks_cache: bool = True  # Whether it takes `cache_control`, on the `anthropic` protocol.
     tariff: Tariff | None = None
-    body: Json = field(default_factory=dict, hash=False)  # Merged into every request.
-    without_thinking: Json = field(default_factory=dict, hash=False)  # Merged in for the effort `none`.
+    body: Json = field(default_factory=dict)  # Merged into every request.
+    without_thinking: Json = field(default_factory=dict)  # Merged in for the effort `none`.
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     @property
     def name(self) -> str:

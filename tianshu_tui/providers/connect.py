@@ -7,8 +7,9 @@ import random
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.entries import Reply

@@ -1,8 +1,9 @@
 """Asking a provider, at set-up, whether the key works and which models it serves."""
 
 from contextlib import aclosing, suppress
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.wire import dumps

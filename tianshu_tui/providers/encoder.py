@@ -12,14 +12,16 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, ClassVar, cast
 from zlib import crc32
 
+from msgspec.structs import replace
+
 from tianshu_tui.config.jsonfile import merged
 from tianshu_tui.protocol.entries import Image, Json, Message, Notice, Prefix, Reply, ToolCall, ToolResult, UserMessage
 from tianshu_tui.protocol.seams import Request
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.images import Picture, load_picture
@@ -29,16 +31,14 @@ TOKENS_PER_IMAGE = 1500
 _SAFE_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-@dataclass(frozen=True, slots=True)
-class Content:
+class Content(Value):
     """What a user or a tool says. The text is never blank."""
 
     text: str
     pictures: tuple[Picture, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Segment:
+class Segment(Value):
     """One message, or all the results of one step, as comma-separated JSON."""
 
     messages: tuple[Message, ...]

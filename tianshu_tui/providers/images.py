@@ -2,10 +2,10 @@
 
 import base64
 import io
-from dataclasses import dataclass
 from pathlib import Path
 
 from tianshu_tui.protocol.entries import Image
+from tianshu_tui.protocol.values import Value
 
 # The tightest limits among the vendors: Anthropic's, for a request with many images and for 5 MB of base64.
 MAX_SIDE = 2000
@@ -14,8 +14,7 @@ MAX_PIXELS = 80_000_000
 FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 
 
-@dataclass(frozen=True, slots=True)
-class Picture:
+class Picture(Value):
     media_type: str
     base64: str
 

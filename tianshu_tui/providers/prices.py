@@ -1,16 +1,15 @@
 """What a request costs."""
 
 import time
-from dataclasses import dataclass
 from typing import Literal
 
 from tianshu_tui.protocol.entries import Usage
+from tianshu_tui.protocol.values import Value
 
 Currency = Literal["USD", "CNY"]
 
 
-@dataclass(frozen=True, slots=True)
-class Price:
+class Price(Value):
     """Per million tokens. Without a rate of their own, cached and written tokens cost as much as other input."""
 
     input: float
@@ -19,8 +18,7 @@ class Price:
     written: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Surcharge:
+class Surcharge(Value):
     """Multiplies the rates of a whole request whose prompt is longer than `above` tokens."""
 
     above: int
@@ -28,8 +26,7 @@ class Surcharge:
     output: float
 
 
-@dataclass(frozen=True, slots=True)
-class Tariff:
+class Tariff(Value):
     dollars: Price
     yuan: Price | None = None
     long_context: Surcharge | None = None

@@ -2,8 +2,10 @@
 
 import os
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec.structs import replace
 
 from tianshu_tui.protocol.entries import Json, Reply, ToolCall, Usage
 from tianshu_tui.protocol.events import TextStreamed, ThinkingStreamed

@@ -2,9 +2,12 @@
 
 import json
 import time
-from dataclasses import dataclass, field, replace
+
+from msgspec import field
+from msgspec.structs import replace
 
 from tianshu_tui.protocol.entries import Json, Usage
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.faults import Failure
@@ -15,15 +18,13 @@ MAX_SEARCHES = 2
 _ORDER = "Search the web for the query below. Report what the results say in a few sentences.\n\n"
 
 
-@dataclass(frozen=True, slots=True)
-class Hit:
+class Hit(Value):
     url: str
     title: str
     snippet: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Findings:
+class Findings(Value):
     hits: list[Hit]
     answer: str = ""
     model: str = ""  # provider/id, if a model was paid for them.

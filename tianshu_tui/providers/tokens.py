@@ -5,14 +5,15 @@ import json
 import re
 import time
 from contextlib import aclosing
-from dataclasses import asdict, dataclass, field, replace
 
 from filelock import FileLock, Timeout
+from msgspec.structs import asdict, replace
 
 from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ProviderError
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.providers.catalog import Endpoint
 from tianshu_tui.providers.faults import Failure, key_advice
 from tianshu_tui.providers.link import Link
@@ -23,15 +24,17 @@ LOCK_SECONDS = 60
 _LAPSED = r"invalid_grant|invalid_refresh_token|token_expired|refresh_token_(reused|invalidated)"
 
 
-@dataclass(frozen=True, slots=True)
-class Tokens:
+class Tokens(Value):
     """Stored as one secret under the provider's name."""
 
     client_id: str
-    access: str = field(repr=False)
-    refresh: str = field(repr=False)
+    access: str
+    refresh: str
     expires_at: float
     version: int = 1
+
+    def __repr__(self) -> str:
+        return "Tokens(…)"
 
     @classmethod
     def granted(cls, client_id: str, answer: Json, refresh: str = "") -> "Tokens":

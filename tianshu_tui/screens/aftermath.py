@@ -6,8 +6,9 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from tianshu_tui import __version__
 from tianshu_tui.config.atomic import write_private

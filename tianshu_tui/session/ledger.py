@@ -1,16 +1,17 @@
 """What a session has spent. Money stays spent, so this counts every branch of the log."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+
+from msgspec.structs import replace
 
 from tianshu_tui.protocol.entries import CacheMissed, Reply, Spent, TurnEnded, Usage, UserMessage
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.session.log import Record
 
 Pricer = Callable[[str, Usage, float], float]  # From a model, its usage and the time to the user's currency.
 
 
-@dataclass(frozen=True, slots=True)
-class Charge:
+class Charge(Value):
     """One request."""
 
     turn: int

@@ -1,16 +1,18 @@
 """One session on disk: a header line, then one line for each entry, with its id and its parent's."""
 
-import json
 import os
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
 
 from tianshu_tui.config.atomic import PRIVATE_FILE
 from tianshu_tui.protocol.entries import Entry, Rewound
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.wire import dumps, entry_from_wire
+from tianshu_tui.protocol.values import Value
+from tianshu_tui.protocol.wire import dumps
 
 FORMAT = "tianshu-session"
 VERSION = 1
@@ -19,12 +21,19 @@ ROOT = 0
 Warn = Callable[[str], None]
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(Value):
     id: int
     parent: int
     at: float
     entry: Entry
+
+
+class _Header(Value):
+    format: str
+    version: int
+
+
+_RECORDS = msgspec.json.Decoder(Record)
 
 
 class SessionLog:
@@ -114,22 +123,23 @@ class SessionLog:
 
     def _load_line(self, line: bytes) -> bool:
         try:
-            data = json.loads(line)
-            if "format" in data:
-                self._check_version(data["version"])
-                return True
-            number, parent = int(data["id"]), int(data["parent"])
-            if not self._last_id < number > parent:
-                return False
-            # The child of a lost record hangs on the record before it.
-            parent = parent if parent == ROOT or parent in self.records else self.head
-            self._add(Record(number, parent, float(data["at"]), entry_from_wire(data["entry"])))
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+            record = _RECORDS.decode(line)
+        except (ValueError, RecursionError):
+            return self._is_header(line)
+        if not self._last_id < record.id > record.parent:
             return False
+        # The child of a lost record hangs on the record before it.
+        is_orphan = record.parent != ROOT and record.parent not in self.records
+        self._add(replace(record, parent=self.head) if is_orphan else record)
         return True
 
-    def _check_version(self, version: int) -> None:
+    def _is_header(self, line: bytes) -> bool:
+        try:
+            version = msgspec.json.decode(line, type=_Header).version
+        except (ValueError, RecursionError):
+            return False
         if version > VERSION:
             raise TianshuError(
                 f"{self.path} was written by a newer Tianshu (format {version}). Upgrade, or start with --new."
             )
+        return True

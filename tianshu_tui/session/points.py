@@ -1,17 +1,15 @@
 """The places in a session that the user can go back to."""
 
-from dataclasses import dataclass
-
 from tianshu_tui.protocol.entries import BranchLeft, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.session.log import SessionLog
 
 _TITLE_CHARACTERS = 70
 
 
-@dataclass(frozen=True, slots=True)
-class Point:
+class Point(Value):
     name: str  # "3" for the third prompt, "b1" for the first branch that was left.
     record: int  # The last one that stays.
     at: float

@@ -4,12 +4,11 @@ import contextlib
 import os
 import re
 import shutil
-from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 
+import msgspec
 from filelock import BaseFileLock, FileLock, Timeout
-from pydantic import TypeAdapter
+from msgspec.structs import asdict
 
 from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder, write_private
 from tianshu_tui.protocol.entries import Entry
@@ -50,7 +49,7 @@ class StoredSession:
     def save_meta(self, meta: Meta) -> None:
         # The log has already said so if the disk is full.
         with contextlib.suppress(OSError):
-            write_private(self._meta, dumps({"version": META_VERSION, "id": self.id, **asdict(meta)}))
+            write_private(self._meta, dumps({"version": META_VERSION, "id": self.id, **asdict(meta)}), durably=False)
 
     def close(self) -> None:
         self.log.sync()
@@ -146,11 +145,6 @@ def _read_meta(path: Path | str) -> Meta | None:
     try:
         with open(path, "rb", 0) as file:
             data = file.read()
-        return _meta_adapter().validate_json(data)
+        return msgspec.json.decode(data, type=Meta)
     except (OSError, ValueError):
         return None
-
-
-@cache
-def _meta_adapter() -> TypeAdapter[Meta]:
-    return TypeAdapter(Meta)

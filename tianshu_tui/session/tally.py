@@ -1,9 +1,9 @@
 """What lists of sessions say about one."""
 
 from collections import deque
-from dataclasses import dataclass
 
 from tianshu_tui.protocol.entries import Entry, ModelChosen, Reply, Spent, TurnEnded, UserMessage
+from tianshu_tui.protocol.values import Value
 
 TITLE_CHARACTERS = 80
 PROMPTS_KEPT = 20
@@ -11,8 +11,7 @@ PROMPT_CHARACTERS = 160
 ANSWER_CHARACTERS = 400
 
 
-@dataclass(frozen=True, slots=True)
-class Meta:
+class Meta(Value):
     """A summary for lists. It can always be made again from the log."""
 
     title: str = ""

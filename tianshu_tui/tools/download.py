@@ -3,10 +3,10 @@
 import re
 import ssl
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Site
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.providers.http import DIRECT, http_client, httpx, proxy_from_environment
 from tianshu_tui.workspace.web.addresses import checked_addresses
 
@@ -18,8 +18,7 @@ _PORTS = {"http": 80, "https": 443}
 _HEADERS = {"Accept": "text/markdown, text/html;q=0.9, */*;q=0.5", "Accept-Encoding": "gzip"}
 
 
-@dataclass(frozen=True, slots=True)
-class Download:
+class Download(Value):
     status: int
     location: str  # Of a redirect.
     media_type: str

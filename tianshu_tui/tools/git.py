@@ -1,6 +1,6 @@
 import shlex
-from dataclasses import replace
 
+from msgspec.structs import replace
 from pydantic import Field
 
 from tianshu_tui.protocol.errors import TianshuError, ToolError

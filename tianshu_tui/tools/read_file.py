@@ -1,7 +1,7 @@
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
+from msgspec.structs import replace
 from pydantic import Field
 
 from tianshu_tui.protocol.entries import FileSeen

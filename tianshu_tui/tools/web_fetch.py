@@ -1,7 +1,8 @@
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from tianshu_tui.policy.rules import WEB_FETCH
 from tianshu_tui.policy.verdicts import Allow, Decision
@@ -9,6 +10,7 @@ from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, Site, ToolInput
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.excerpts import excerpt
 from tianshu_tui.workspace.text import decode
 from tianshu_tui.workspace.threads import StopCheck, stoppable
@@ -30,8 +32,7 @@ class WebFetchInput(ToolInput):
     url: str
 
 
-@dataclass(frozen=True, slots=True)
-class WebAccess:
+class WebAccess(Value):
     """What the policy says at this moment about the places that a fetch is led to."""
 
     decide: Callable[[Site], Decision]

@@ -1,7 +1,6 @@
 """Going through a diff. Hunks are only marked here; the engine acts on the marks once the user finishes."""
 
-from dataclasses import replace
-
+from msgspec.structs import replace
 from textual import events
 
 from tianshu_tui.protocol.events import DiffOffered

@@ -6,18 +6,17 @@ import stat
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from tianshu_tui.config.atomic import PRIVATE_FILE, stage
 from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.diffs import hunks
 from tianshu_tui.workspace.files import Target
 from tianshu_tui.workspace.text import decode
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(Value):
     target: Target
     before: bytes | None  # None where there is no file.
     after: bytes | None

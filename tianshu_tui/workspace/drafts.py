@@ -4,8 +4,9 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from tianshu_tui.protocol.entries import Entry, FileSeen, FileWritten
 from tianshu_tui.protocol.errors import ToolError

@@ -3,27 +3,25 @@
 import errno
 import hashlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.entries import Compacted, Entry, FileSeen, Reply, ToolResult
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Link
+from tianshu_tui.protocol.values import Value
 
 _READS_KEPT = 20  # For each file. Forgetting an older one only means that its lines are sent again.
 
 
-@dataclass(frozen=True, slots=True)
-class Shown:
+class Shown(Value):
     """A read whose result stands in the request."""
 
     seen: FileSeen
     output: str
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(Value):
     """A path that a tool was given, pinned to the real file that the policy is asked about."""
 
     given: Path  # Absolute, with its links still in it.

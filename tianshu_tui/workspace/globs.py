@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.values import Value
 
 _PLAIN_FOLDERS = re.compile(r"(?:[^*?\[{/\\]*/)*")
 _PLAIN_NAME = re.compile(r"(?!.*\*\*)[\w.*-]*(\{[\w.*-]+(,[\w.*-]+)+\})?[\w.*-]*")
@@ -24,8 +24,7 @@ def split_folder(pattern: str) -> tuple[str, str]:
     return (folder, f"/{pattern.removeprefix(folder) or '**'}") if folder else ("", pattern)
 
 
-@dataclass(frozen=True, slots=True)
-class Glob:
+class Glob(Value):
     """Without a slash it matches names at any depth; with one, paths below the searched folder."""
 
     pattern: str

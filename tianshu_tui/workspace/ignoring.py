@@ -3,10 +3,10 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.globs import compile_globs
 from tianshu_tui.workspace.text import read_text
 
@@ -18,8 +18,7 @@ JUNK = (
 _IGNORE_FILE_BYTES = 2**20
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
+class Scope(Value):
     """A folder to search, with the rules that reach it from above."""
 
     top: Path  # Where the rules start: the repository, else the project, else the folder itself.

@@ -4,13 +4,13 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from io import StringIO, TextIOWrapper
 from itertools import islice
 from typing import BinaryIO, TextIO
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.files import Target, digest_of
 from tianshu_tui.workspace.text import BOM, decode, with_lf
 from tianshu_tui.workspace.threads import StopCheck
@@ -21,8 +21,7 @@ CUT_LINE_CHARACTERS = 8_000
 _BLOCK = 2**18
 
 
-@dataclass(frozen=True, slots=True)
-class Page:
+class Page(Value):
     text: str
     first_line: int
     last_line: int

@@ -4,11 +4,11 @@ import posixpath
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.files import Target
 from tianshu_tui.workspace.ignoring import Scope
 from tianshu_tui.workspace.reading import unreadable
@@ -19,8 +19,7 @@ T = TypeVar("T")
 SEARCH_SECONDS = 60
 
 
-@dataclass(frozen=True, slots=True)
-class Match:
+class Match(Value):
     number: int
     line: bytes
 

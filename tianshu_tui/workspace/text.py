@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.diffs import differences, lines_of
 
 BOM = "\ufeff"
@@ -18,8 +19,7 @@ _MARKED = {BOM.encode(name): name for name in ("utf-8", "utf-32-le", "utf-32-be"
 _LEGACY = ["gb18030", "cp1252", "cp932", "big5", "cp949", "cp1251"]
 
 
-@dataclass(frozen=True, slots=True)
-class Replacement:
+class Replacement(Value):
     """Offsets into `Text.content`."""
 
     start: int

@@ -1,11 +1,10 @@
 from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
-from dataclasses import dataclass
 
 from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.values import Value
 
 
-@dataclass(frozen=True, slots=True)
-class Command:
+class Command(Value):
     name: str
     summary: str
     run: Callable[[Workbench, str], Awaitable[None]]  # Gets the text behind the name.

@@ -1,6 +1,6 @@
 """/model and /effort."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from tianshu_tui.engine.commands.command import Command
 from tianshu_tui.engine.dialogs import MENU_SIZE

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from tianshu_tui.config.saving import ProjectState, editing_project_state, read_project_state
 from tianshu_tui.engine.commands.command import Command, table

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from tianshu_tui.engine.subagent import Subagent
@@ -12,6 +11,7 @@ from tianshu_tui.protocol.entries import Notice
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.comparison import MayShow, shown_to_model, within_limit
 from tianshu_tui.workspace.git.branches import default_base
 from tianshu_tui.workspace.git.comparing import Span, compare, fork_point, span_of_commit
@@ -23,8 +23,7 @@ _PULL_REQUEST = re.compile(r"#?(\d{1,9})|(https://\S+/pull/\d+)\S*")
 _NOT_ON_DISK = " The files on disk may be another version."
 
 
-@dataclass(frozen=True, slots=True)
-class _Subject:
+class _Subject(Value):
     name: str
     patches: dict[str, str]
     caveat: str = ""

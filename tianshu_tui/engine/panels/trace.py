@@ -3,7 +3,6 @@
 import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import groupby
 
 from tianshu_tui.engine.panels.panel import NO_REQUEST, ROWS_KEPT, Panel, StepClock, duration
@@ -11,13 +10,13 @@ from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.entries import Compacted, PermissionDecided, Reply, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import Tone
 from tianshu_tui.protocol.panels import Row, Rows, Section
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.session.log import Record
 
 _TITLE_CHARACTERS = 200
 
 
-@dataclass(frozen=True, slots=True)
-class _Span:
+class _Span(Value):
     turn: str
     start: float
     end: float

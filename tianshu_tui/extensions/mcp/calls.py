@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from tianshu_tui.extensions.mcp.failures import ServerError
 from tianshu_tui.extensions.mcp.listing import ListedTool

@@ -1,9 +1,9 @@
 """Which servers a prompt needs. A miss costs one step; a needless server costs its schemas in every later request."""
 
 import re
-from dataclasses import dataclass
 
 from tianshu_tui.extensions.mcp.listing import Listing
+from tianshu_tui.protocol.values import Value
 
 NAME_POINTS = 3  # For a word in a tool's name. One in a description counts 1.
 MOST_CHOSEN = 3  # By score, for one prompt.
@@ -25,8 +25,7 @@ what when where which while who why will with without word work would write you 
 """
 
 
-@dataclass(frozen=True, slots=True)
-class Score:
+class Score(Value):
     points: int
     words: tuple[str, ...]
 

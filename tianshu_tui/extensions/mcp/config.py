@@ -14,6 +14,7 @@ from tianshu_tui.config.trust import Claims, verdict_on
 from tianshu_tui.policy.mcp import server_name
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.values import Value
 
 KEY = "mcpServers"
 LONGEST_TIMEOUT_MS = 24 * 3600 * 1000
@@ -68,8 +69,7 @@ class ServerEntry(Section):
         return self
 
 
-@dataclass(frozen=True, slots=True)
-class Definition:
+class Definition(Value):
     name: str  # As it stands in tools' names and in rules.
     key: str  # As it stands in the file.
     file: Path

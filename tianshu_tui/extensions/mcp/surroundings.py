@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,13 @@ from tianshu_tui.extensions.mcp.failures import ServerError
 from tianshu_tui.protocol.events import Emit
 from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.values import Value
 
 _VARIABLE = re.compile(r"\$(?:\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}|([A-Za-z_]\w*))", re.ASCII)
 _SECRET_NAME = re.compile(r"(token|key|secret|password|authorization)$", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
-class Surroundings:
+class Surroundings(Value):
     paths: Paths
     credentials: Credentials
     masker: Masker

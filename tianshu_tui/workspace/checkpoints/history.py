@@ -1,16 +1,15 @@
 """What a log says about the disk. There is only one disk, so its history runs through every branch, in order."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from tianshu_tui.protocol.entries import Checkpoint, FileChange, FilesChanged, Irreversible, TurnEnded, UserMessage
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.session.log import ROOT, Record, SessionLog
 from tianshu_tui.workspace.checkpoints.repository import Repository
 from tianshu_tui.workspace.checkpoints.versions import NOT_KEPT, blobs_of, content_of, from_log
 
 
-@dataclass(frozen=True, slots=True)
-class ChangedFile:
+class ChangedFile(Value):
     path: Path
     before: bytes | None  # None where there is no file.
     now: bytes | None

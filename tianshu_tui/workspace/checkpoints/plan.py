@@ -1,12 +1,15 @@
 """Works out what taking changes back would do to each file. Nothing here writes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from msgspec.structs import replace
+
 from tianshu_tui.protocol.entries import FileChange, FilesChanged, Irreversible
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.session.log import Record
 from tianshu_tui.workspace.changes import unified_diff
 from tianshu_tui.workspace.checkpoints.history import changes_by_path
@@ -36,8 +39,7 @@ class CheckpointMissing(TianshuError):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(Value):
     path: Path
     label: str
     now: Content | None
@@ -104,8 +106,7 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
 
 
-@dataclass(frozen=True, slots=True)
-class _Run:
+class _Run(Value):
     """Changes to one file, with none of the user's between them."""
 
     before: str

@@ -3,10 +3,10 @@
 import os
 import re
 import stat
-from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.checkpoints.repository import blob_id
 
 LARGEST_FILE = 16 << 20
@@ -27,8 +27,7 @@ class Stamp(NamedTuple):
     mode: int
 
 
-@dataclass(frozen=True, slots=True)
-class Content:
+class Content(Value):
     mode: str
     data: bytes  # A link's target. For a file that is not kept, its stamp.
 

@@ -1,14 +1,13 @@
 """The current branch, and how it stands with its remote."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.git.running import GitError, answer, commit_named, git
 
 
-@dataclass(frozen=True, slots=True)
-class Branch:
+class Branch(Value):
     name: str
     remote: str  # Where it is pushed; empty if the repository has no remote.
     has_upstream: bool  # One of its own name: a branch made from origin/main tracks that, but is not on the remote.

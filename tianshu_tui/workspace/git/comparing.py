@@ -4,10 +4,10 @@ import asyncio
 import os
 import stat
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.checkpoints.versions import EXECUTABLE, LINK, PLAIN
 from tianshu_tui.workspace.comparison import COMPARED_FILE_BYTES, TOO_LARGE, WITHHELD, Comparison, MayShow
 from tianshu_tui.workspace.git.running import (
@@ -26,8 +26,7 @@ _NO_FILE, _SUBMODULE = "000000", "160000"
 _NOT_FILES = {LINK: "a link", _SUBMODULE: "a repository of its own"}
 
 
-@dataclass(frozen=True, slots=True)
-class Span:
+class Span(Value):
     """From a commit or tree to another, to the index, or else to the files on disk, untracked ones too."""
 
     start: str = "HEAD"
@@ -43,8 +42,7 @@ class Span:
         return not (self.end or self.staged)
 
 
-@dataclass(frozen=True, slots=True)
-class _Listed:
+class _Listed(Value):
     name: str
     old_name: str
     modes: tuple[str, str] = (_NO_FILE, PLAIN)

@@ -6,10 +6,10 @@ import os
 import signal
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.values import Value
 
 PATIENCE_SECONDS = 300  # A push may run a hook that runs the tests.
 # A git hook that starts Tianshu has these set, and they would point at the index of the commit being made.
@@ -23,8 +23,7 @@ class GitError(TianshuError):
     """git or gh is missing, or has failed."""
 
 
-@dataclass(frozen=True, slots=True)
-class Finished:
+class Finished(Value):
     status: int
     output: bytes
     complaint: str

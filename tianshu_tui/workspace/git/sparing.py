@@ -1,11 +1,11 @@
 """Narrowing the model's git commands, so that commits and patches pass secret and denied files by."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from tianshu_tui.policy.git import PRESENTATION, READING, is_blob, shows_patches
 from tianshu_tui.policy.options import read_options
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.comparison import MayShow
 from tianshu_tui.workspace.git.running import GitError, answer, changed_names, commit_named
 
@@ -17,8 +17,7 @@ _COMMIT = (
 _NAMES_ONLY = ("--name-only", "--no-renames")
 
 
-@dataclass(frozen=True, slots=True)
-class Narrowed:
+class Narrowed(Value):
     commands: list[list[str]]  # Each from the subcommand on, to be run in turn.
     left_out: Sequence[str] = ()
 

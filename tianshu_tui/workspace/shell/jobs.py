@@ -3,10 +3,10 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Output
+from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.shell.report import state, survivors, with_notes
 from tianshu_tui.workspace.shell.run import Run
 
@@ -16,8 +16,7 @@ _TITLE_CHARACTERS = 60
 _QUIET_SECONDS = 0.2
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
+class Job(Value):
     number: int
     title: str
     run: Run

@@ -5,8 +5,9 @@ import shlex
 import shutil
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
+
+from tianshu_tui.protocol.values import Value
 
 _PAGERS = ("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "AWS_PAGER", "BAT_PAGER", "PSQL_PAGER", "SYSTEMD_PAGER")
 # An editor that changes nothing lets `git rebase --continue` go on, and makes `git commit` ask for a message.
@@ -17,8 +18,7 @@ _DROPPED = ("BASH_ENV", "ENV", "GPG_TTY", "SSH_TTY", "COLUMNS", "LINES")
 _OPTIONS = {"bash": ["--noprofile", "--norc"], "zsh": ["-f", "+o", "equals", "+o", "nomatch"], "sh": []}
 
 
-@dataclass(frozen=True, slots=True)
-class Program:
+class Program(Value):
     name: str
     path: str
 

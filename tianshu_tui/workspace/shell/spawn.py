@@ -2,22 +2,21 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
+
+from tianshu_tui.protocol.values import Value
 
 if TYPE_CHECKING:
     import psutil
 
 
-@dataclass(frozen=True, slots=True)
-class Size:
+class Size(Value):
     columns: int
     rows: int
 
 
-@dataclass(frozen=True, slots=True)
-class Launch:
+class Launch(Value):
     argv: Sequence[str]
     env: Mapping[str, str]
     cwd: Path
@@ -25,8 +24,7 @@ class Launch:
     keyboard: bool  # Whether standard input is the terminal, rather than empty.
 
 
-@dataclass(frozen=True, slots=True)
-class Wait:
+class Wait(Value):
     """How a command is waiting for its terminal."""
 
     blocked: bool  # It can do nothing else, whereas one that only listens may be waiting for the network too.

@@ -1,0 +1,142 @@
+"""Acts on the ops of a running engine, and takes its prompts in order."""
+
+import asyncio
+from collections.abc import Coroutine
+
+from msgspec.structs import replace
+
+from tianshu_tui.agent.stopping import TurnStopped
+from tianshu_tui.engine.commands import router
+from tianshu_tui.engine.drafting import Drafting
+from tianshu_tui.engine.tasks import cancel_once, first_of, stop
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.prompt.tokens import tokens_in
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.events import Announced, BecameBusy, BecameIdle, PromptReturned
+from tianshu_tui.protocol.ops import (
+    BrowseRewind,
+    CycleMode,
+    Interrupt,
+    OpenPanel,
+    Prompt,
+    ResizeTerminal,
+    SessionOp,
+    TypeKeys,
+)
+
+
+class Dispatcher:
+    """One prompt or command is the activity at a time. What need not wait for it runs aside."""
+
+    def __init__(self, bench: Workbench) -> None:
+        self.bench = bench
+        self._left = asyncio.Event()
+        self._emit = bench.services.emit
+        self._inbox = bench.services.inbox
+        self._drafting = Drafting()
+        self._activity: asyncio.Task[None] | None = None
+        self._asides: set[asyncio.Task[None]] = set()
+
+    async def serve(self) -> None:
+        """Returns when the user leaves."""
+        await first_of(self._take_prompts(), self._left.wait())
+
+    async def _take_prompts(self) -> None:
+        while True:
+            await self._inbox.first()
+            self._emit(BecameBusy())
+            while self._inbox:
+                self._activity = asyncio.create_task(self._handle_first_prompt(await self._inbox.first()))
+                await asyncio.wait([self._activity])
+                activity, self._activity = self._activity, None
+                if activity.cancelled():
+                    self._hand_back_prompts()
+                else:
+                    activity.result()
+            self._emit(BecameIdle())
+
+    async def aclose(self) -> None:
+        await stop(self._activity, *self._asides)
+        await self._drafting.aclose()
+        await self.bench.aclose()
+
+    def act_on(self, op: SessionOp) -> None:
+        match op:
+            case Prompt():
+                self._accept(op)
+            case Interrupt():
+                if self._activity and (op.everything or not self.bench.services.shell.interrupt()):
+                    cancel_once(self._activity)
+            case CycleMode():
+                self.bench.set_mode(self.bench.services.permissions.mode.next)
+            case ResizeTerminal():
+                self.bench.services.shell.resize(op.columns, op.rows)
+            case TypeKeys():
+                self.bench.services.shell.type(op.keys)
+            case BrowseRewind():
+                self._aside(self._browse(op.name))
+            case OpenPanel():
+                self.bench.cockpit.open(op.name)
+            case _:
+                self._drafting.act_on(op, self.bench)
+
+    def _accept(self, prompt: Prompt) -> None:
+        if (tokens := tokens_in(prompt.text)) > (window := self.bench.model.context_window):
+            problem = f"The prompt has about {tokens:,} tokens, and the model's context window holds {window:,}."
+            self._emit(Announced(f"{problem} Save it to a file, and name the file.", "error"))
+            self._emit(PromptReturned(prompt.text))
+            if not self._activity:
+                self._emit(BecameIdle())
+        elif not router.is_command(prompt.text):
+            # It must not steer its way past a waiting command, such as /clear.
+            behind = any(router.is_command(waiting.text) for waiting in self._inbox)
+            self._inbox.put(replace(prompt, queued=True) if behind else prompt)
+        elif self._activity and router.runs_at_once(prompt.text):
+            self._aside(self._run_command(prompt.text))
+        else:
+            self._inbox.put(replace(prompt, queued=True))
+
+    def _aside(self, work: Coroutine[object, None, None]) -> None:
+        self._asides.add(aside := asyncio.create_task(work))
+        aside.add_done_callback(self._finish_aside)
+
+    def _finish_aside(self, aside: asyncio.Task[None]) -> None:
+        self._asides.discard(aside)
+        if not aside.cancelled() and (error := aside.exception()):
+            self._emit(Announced(f"The command crashed: {error!r}. Please report this.", "error"))
+
+    async def _browse(self, name: str) -> None:
+        from tianshu_tui.engine.rewinding import browse
+
+        if self._activity:
+            await asyncio.wait([self._activity])
+        await browse(self.bench, name)
+
+    async def _handle_first_prompt(self, first: Prompt) -> None:
+        if router.is_command(first.text):
+            await self._run_command(self._inbox.take_first().text)
+        elif (await self.bench.session.take_turn()).outcome != "done":
+            self._hand_back_prompts()
+        elif point := self.bench.session.agreed_rewind.point:
+            self._hand_back_prompts()
+            await self._run_command(f"/rewind {point.name}")
+
+    async def _run_command(self, text: str) -> None:
+        try:
+            await router.run(text, self.bench)
+        except TianshuError as error:
+            self._emit(Announced(str(error), "error"))
+            if len(text.split()) > 2:  # Perhaps a sentence that starts with a path, such as /tmp.
+                self._emit(PromptReturned(text))
+        except TurnStopped as stop:
+            self._emit(stop.ending)
+        except asyncio.CancelledError:
+            self._emit(Announced(f"Stopped {text.split()[0]} before it finished.", "warning"))
+            raise
+        if self.bench.leaving:
+            self._left.set()
+
+    def _hand_back_prompts(self) -> None:
+        """What was typed ahead may no longer make sense once a turn has been cut short."""
+        for prompt in reversed(self._inbox.take_all()):
+            self._emit(PromptReturned(prompt.text))

@@ -1,0 +1,33 @@
+"""Opening the first session. It needs none of the engine's heavy parts, so the history shows before they load."""
+
+from tianshu_tui.config.jsonfile import merged, read_json
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.engine.options import Options
+from tianshu_tui.protocol.events import SessionOpened
+from tianshu_tui.session.store import SessionBusy, SessionStore, StoredSession
+
+
+def first_session(store: SessionStore, options: Options, paths: Paths) -> tuple[StoredSession, str]:
+    """With the reason, if it is new although the user may expect an old one."""
+    if options.resume is not None:
+        return store.open(options.resume), ""
+    insists = options.start == "continue"
+    wants_latest = insists or (options.start == "as_configured" and not _starts_anew(paths))
+    if not (wants_latest and (ids := store.ids())):
+        return store.create(), "This folder has no session to continue, so this is a new one." if insists else ""
+    try:
+        return store.open(ids[0]), ""
+    except SessionBusy:
+        if insists:
+            raise
+        return store.create(), "This folder's latest session is open elsewhere, so this is a new one."
+
+
+def opened(stored: StoredSession, paths: Paths) -> SessionOpened:
+    return SessionOpened(stored.id, str(paths.launch), tuple(record.entry for record in stored.log.branch()))
+
+
+def _starts_anew(paths: Paths) -> bool:
+    """The setting is validated with the rest of the config, a moment later."""
+    agent = merged(read_json(paths.user_config), read_json(paths.project_config)).get("agent")
+    return isinstance(agent, dict) and agent.get("start") == "new"
