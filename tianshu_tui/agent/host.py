@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tianshu_tui.agent.compactor import Compactor
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.mentions import Mentions
+from tianshu_tui.agent.observers import StopCheck
 from tianshu_tui.agent.pipeline import Pipeline
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.agent.stopping import TurnStopped
@@ -51,6 +52,7 @@ class Surroundings(Value):
     asker: Asker
     max_steps: int
     mcp: "Offer | None"
+    stop_checks: Sequence[StopCheck]
 
 
 class LocalHost:
@@ -89,7 +91,7 @@ class LocalHost:
 
     async def next_request(self) -> Request | None:
         if reply := self._reply:
-            if self._is_final(reply) and not self._around.inbox.has_steering:
+            if self._is_final(reply) and not self._around.inbox.has_steering and await self._may_stop(reply):
                 return None
             await self._check_step_limit()
         await self._append_news()
@@ -160,6 +162,13 @@ class LocalHost:
             raise TurnStopped("unfinished", mishap.ending)
         self._journal.record(Notice("turn", mishap.nudge))
         return False
+
+    async def _may_stop(self, reply: Reply) -> bool:
+        for check in self._around.stop_checks:
+            if notice := await check(reply):
+                self._journal.record(notice)
+                return False
+        return True
 
     async def _check_step_limit(self) -> None:
         if self._steps % self._around.max_steps == 0:

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tianshu_tui.agent.journal import Journal
+from tianshu_tui.agent.observers import FinishedCall, Observer
 from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.agent.toolbox import Toolbox
-from tianshu_tui.protocol.entries import CallStatus, Entry, ToolCall, ToolResult
+from tianshu_tui.protocol.entries import CallStatus, Entry, Json, ToolCall, ToolResult
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.events import ToolStarted
+from tianshu_tui.protocol.events import Announced, ToolStarted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
 from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
@@ -23,6 +24,7 @@ from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
 class _Planned:
     call_id: str
     tool: str
+    arguments: Json
     action: Action
     mutating: bool = False  # Known once the policy has ruled.
     sandboxed: bool = False
@@ -37,6 +39,7 @@ class Pipeline:
     def __init__(
         self, toolbox: Toolbox, permissions: Permissions, journal: Journal, artifacts: Path, checkpoints: Checkpoints
     ) -> None:
+        self.observers: list[Observer] = []
         self._checkpoints = checkpoints
         self._toolbox = toolbox
         self._permissions = permissions
@@ -74,14 +77,14 @@ class Pipeline:
         name = call.name
         try:
             name, arguments = self._toolbox.unwrap(call)
-            return _Planned(call.id, name, self._toolbox.plan(name, arguments))
+            return _Planned(call.id, name, arguments, self._toolbox.plan(name, arguments))
         except Exception as error:
             failure = _failure(error)
 
         async def fail(_: CallContext) -> Output:
             return failure
 
-        return _Planned(call.id, name, Action("", Effects(), fail))
+        return _Planned(call.id, name, {}, Action("", Effects(), fail))
 
     async def _refusal(self, planned: _Planned) -> "_Refusal | None":
         try:
@@ -109,9 +112,24 @@ class Pipeline:
         context = CallContext(planned.call_id, emit, self._artifacts, may_read, masker, sandboxed=planned.sandboxed)
         try:
             async with self._checkpoints.around(planned.action.effects) if planned.mutating else nullcontext():
-                return planned.entries(await planned.action.run(context))
+                output = await planned.action.run(context)
         except Exception as error:
-            return planned.entries(_failure(error))
+            output = _failure(error)
+        return planned.entries(await self._observed(planned, output))
+
+    async def _observed(self, planned: _Planned, output: Output) -> Output:
+        """The call has had its effect, so its result outlives an observer's crash and the user's interrupt."""
+        call = FinishedCall(planned.call_id, planned.tool, planned.arguments, planned.action.effects, planned.mutating)
+        for observer in self.observers:
+            try:
+                output = await observer(call, output)
+            except asyncio.CancelledError:
+                if call.effects.only_reads:
+                    raise
+                raise Interrupted(output) from None
+            except Exception as error:
+                self._journal.emit(Announced(f"A check after {call.tool} crashed: {error!r}.", "warning"))
+        return output
 
 
 class _Refusal(Value):

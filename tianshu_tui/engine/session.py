@@ -12,6 +12,7 @@ from tianshu_tui.agent.host import LocalHost, Surroundings
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.journal import Journal, View
 from tianshu_tui.agent.mentions import Mentions
+from tianshu_tui.agent.observers import StopCheck
 from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.agent.pipeline import Pipeline
 from tianshu_tui.agent.requests import Requests
@@ -121,10 +122,13 @@ class Session:
             self.files, services.shell, services.dialogs, self.checkpoints, self.agreed_rewind, web
         )
         self.mcp = self._offer_servers(services.mcp) if services.mcp else None
+        self.pipeline = Pipeline(self._toolbox, services.permissions, self.journal, stored.artifacts, self.checkpoints)
+        self.stop_checks: list[StopCheck] = []
         self._surroundings = Surroundings(
             requests=self.requests,
             compactor=self.compactor,
-            pipeline=Pipeline(self._toolbox, services.permissions, self.journal, stored.artifacts, self.checkpoints),
+            pipeline=self.pipeline,
+            stop_checks=self.stop_checks,
             notices=Notices(paths, self._instructions, services.shell, lambda: services.permissions.mode),
             inbox=services.inbox,
             mentions=Mentions(self.files, services.permissions, self.journal, stored.artifacts),

@@ -1,0 +1,23 @@
+"""The two points at which other parts have a say in a turn: after each call, and when the model stops."""
+
+from collections.abc import Awaitable, Callable
+
+from tianshu_tui.protocol.entries import Json, Notice, Reply
+from tianshu_tui.protocol.tools import Effects, Output
+from tianshu_tui.protocol.values import Value
+
+
+class FinishedCall(Value):
+    """A call that was allowed and not interrupted. It may have failed."""
+
+    call_id: str
+    tool: str
+    arguments: Json
+    effects: Effects
+    mutating: bool
+
+
+# Returns the output, amended or as it is, before it is logged. A notice for the model goes among its `facts`.
+Observer = Callable[[FinishedCall, Output], Awaitable[Output]]
+# Gets what would be the turn's last reply. A notice sends the model back to work; `TurnStopped` ends the turn.
+StopCheck = Callable[[Reply], Awaitable[Notice | None]]
