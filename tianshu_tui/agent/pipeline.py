@@ -12,7 +12,7 @@ from tianshu_tui.agent.observers import FinishedCall, Observer
 from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.agent.toolbox import Toolbox
-from tianshu_tui.protocol.entries import CallStatus, Entry, Json, ToolCall, ToolResult
+from tianshu_tui.protocol.entries import CallStatus, Entry, Json, Notice, ToolCall, ToolResult
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import Announced, ToolStarted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
@@ -49,10 +49,15 @@ class Pipeline:
     async def run(self, calls: Sequence[ToolCall]) -> None:
         """Neighbouring reads run together. Results are logged as they come, in the order of the calls."""
         reads: deque[asyncio.Task[tuple[Entry, ...]]] = deque()
+        notices: list[Notice] = []  # No message may stand between a step's calls and their results.
+
+        def record(entries: Sequence[Entry]) -> None:
+            notices.extend(entry for entry in entries if isinstance(entry, Notice))
+            self._journal.record(*(entry for entry in entries if not isinstance(entry, Notice)))
 
         async def finish_reads() -> None:
             while reads:
-                self._journal.record(*await reads.popleft())
+                record(await reads.popleft())
 
         try:
             for call in calls:
@@ -61,14 +66,15 @@ class Pipeline:
                     await finish_reads()
                 if refusal := await self._refusal(planned):
                     await finish_reads()
-                    self._journal.record(*refusal.entries)
+                    record(refusal.entries)
                     if refusal.stops_turn:
                         raise TurnStopped("interrupted")
                 elif planned.action.effects.only_reads and len(calls) > 1:
                     reads.append(asyncio.create_task(self._perform(planned)))
                 else:
-                    await self._perform_alone(planned)
+                    record(await self._perform_alone(planned))
             await finish_reads()
+            self._journal.record(*notices)
         finally:
             for read in reads:
                 read.cancel()
@@ -98,11 +104,12 @@ class Pipeline:
             return None
         return _Refusal(planned.entries(Output(f"Not run. {ruling.decision.reason}"), "refused"), ruling.stops_turn)
 
-    async def _perform_alone(self, planned: _Planned) -> None:
+    async def _perform_alone(self, planned: _Planned) -> tuple[Entry, ...]:
         try:
-            self._journal.record(*await self._perform(planned))
+            return await self._perform(planned)
         except Interrupted as interrupted:
-            self._journal.record(*planned.entries(interrupted.output, "interrupted"))
+            entries = planned.entries(interrupted.output, "interrupted")
+            self._journal.record(*(entry for entry in entries if not isinstance(entry, Notice)))
             raise TurnStopped("interrupted") from None
 
     async def _perform(self, planned: _Planned) -> tuple[Entry, ...]:
