@@ -4,6 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
+from tianshu_tui.config.programs import distrust
 from tianshu_tui.protocol.values import Value
 
 
@@ -20,6 +21,7 @@ class Paths(Value):
         """A `home` given here holds the sessions too, whatever the environment says."""
         launch = launch.resolve()
         project = next((folder for folder in (launch, *launch.parents) if (folder / ".git").exists()), launch)
+        distrust([project])
         if home:
             return cls(launch, project, home, home / "sessions" / slug(launch))
         home = _folder_from("TIANSHU_HOME", Path.home() / ".tianshu")

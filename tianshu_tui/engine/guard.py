@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.programs import distrust
 from tianshu_tui.config.saving import read_project_state
 from tianshu_tui.config.settings import Config, PermissionSettings
 from tianshu_tui.engine.options import Options
@@ -39,9 +40,11 @@ def rules_from(config: Config, options: Options, paths: Paths) -> Rules:
 
 
 def boundary_of(paths: Paths, options: Options, artifacts: Path | None = None) -> Boundary:
+    extra = (*(folder.resolve() for folder in options.add_dirs), *map(Path, read_project_state(paths).folders))
+    distrust(extra)
     return Boundary(
         project=paths.project,
-        extra=(*(folder.resolve() for folder in options.add_dirs), *map(Path, read_project_state(paths).folders)),
+        extra=extra,
         links=tuple(_secret_links({paths.project, paths.launch})),
         readable=(artifacts,) if artifacts else (),
         own=(paths.home, paths.sessions.parent),

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import shutil
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -11,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.programs import find_program
 from tianshu_tui.config.providers import ProviderSettings
 from tianshu_tui.config.saving import save_settings
 from tianshu_tui.config.settings import load_config
@@ -49,7 +49,7 @@ class Setup:
         """Nothing is saved before the last answer."""
         while not await self._attempt(name, make_default):
             pass
-        if not shutil.which("git"):
+        if not find_program("git"):
             self._tell(_NO_GIT)
 
     async def supply_key(self, endpoint: Endpoint) -> None:

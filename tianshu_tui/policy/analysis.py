@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tianshu_tui.policy import programs
 from tianshu_tui.policy.disk import Disk
-from tianshu_tui.policy.git import QUIET_GIT, READING, prove_git, without_own_options
+from tianshu_tui.policy.git import READING, prove_git, without_own_options
 from tianshu_tui.policy.hazards import DELETES_FOLDERS, DESTRUCTIVE_SQL, SQL_CLIENTS, hazards_of
 from tianshu_tui.policy.invocation import Conduct, Invocation, Word, Words, known, program_of
 from tianshu_tui.policy.readers import find_starts, prove_find, prove_reader
@@ -149,8 +149,8 @@ class _Analyser:
         if path.name not in programs.BUILD_FOLDERS and not path.name.endswith(".egg-info"):
             return False
         # Git does not call a folder ignored while it tracks a file in it.
-        ignored = self._disk.listed_by([*QUIET_GIT, "check-ignore", "--", f"{path}/"], folder)
-        return bool(ignored) and self._disk.listed_by([*QUIET_GIT, "ls-files", "-z", "--", str(path)], folder) == []
+        ignored = self._disk.listed_by(["git", "check-ignore", "--", f"{path}/"], folder)
+        return bool(ignored) and self._disk.listed_by(["git", "ls-files", "-z", "--", str(path)], folder) == []
 
     def _exists(self, word: Word, folder: Path | None) -> bool:
         return word is None or folder is None or self._disk.exists(folder / word)

@@ -1,9 +1,10 @@
 """The policy's only view of the machine. It looks at names and changes nothing."""
 
 import os
-import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
+
+from tianshu_tui.policy.quiet_git import ask
 
 MOST_FILES = 50_000
 _PATIENCE_SECONDS = 2
@@ -47,10 +48,8 @@ class Disk:
     def listed_by(self, words: Sequence[str], folder: Path) -> list[str] | None:
         """The NUL-separated names that git or ripgrep prints; None if it fails or takes long."""
         try:
-            done = subprocess.run(
-                words, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE_SECONDS
-            )
-        except (OSError, ValueError, subprocess.TimeoutExpired):
+            done = ask(folder, words[0], words[1:], _PATIENCE_SECONDS)
+        except OSError:
             return None
         # Both exit with 1 when they find nothing.
         if done.returncode not in (0, 1) or done.stdout.count(b"\0") > MOST_FILES:

@@ -7,9 +7,6 @@ from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.invocation import Conduct, Listing, Words, known
 from tianshu_tui.policy.options import Arguments, read_options
 
-# Keeps a question to git from starting other programs, or from trusting a repository that came with the project.
-QUIET_GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "safe.bareRepository=explicit")
-
 _SUMMARIES = "--stat --shortstat --numstat --name-only --name-status --summary --raw --quiet --no-patch -s"
 _PATCHES = "-p -u -U -W --patch --unified --word-diff --color-words --function-context --check"
 _DIFF = (
@@ -118,7 +115,7 @@ def shows_patches(name: str, arguments: Arguments) -> bool:
 def _note_grep(arguments: Arguments, conduct: Conduct, disk: Disk) -> None:
     paths = arguments.operands if arguments.has("-e") else arguments.operands[1:]
     conduct.lists += paths
-    conduct.searches.append(Listing((*QUIET_GIT, "ls-files", "-z", "--", *paths)))
+    conduct.searches.append(Listing(("git", "ls-files", "-z", "--", *paths)))
     # What is not a file may be a revision, whose files are others.
     if not all(conduct.folder and ("*" in path or disk.exists(conduct.folder / path)) for path in paths):
         conduct.reads.append(None)
@@ -147,8 +144,8 @@ def _note_changed_files(name: str, words: tuple[str, ...], arguments: Arguments,
         if word.partition("=")[0] not in PRESENTATION
     ]
     shown = "--name-only" if shows_patches(name, arguments) else "--no-patch"
-    plain = ("-z", "--no-renames", "--no-ext-diff", "--no-textconv", "--format=")
-    conduct.searches.append(Listing((*QUIET_GIT, name, shown, *plain, *asked, *words[end:]), from_repository=True))
+    plain = ("-z", "--no-renames", "--format=")
+    conduct.searches.append(Listing(("git", name, shown, *plain, *asked, *words[end:]), from_repository=True))
 
 
 def is_blob(word: str) -> bool:

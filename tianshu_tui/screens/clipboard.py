@@ -1,10 +1,11 @@
 """The programs that reach the clipboard where the terminal's own escape sequence does not."""
 
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import suppress
+
+from tianshu_tui.config.programs import find_program, trusted_environment
 
 PATIENCE_SECONDS = 3
 
@@ -14,8 +15,10 @@ def copy_with_programs(text: str) -> None:
     for command in _commands():
         data = text.encode("utf-16" if command == ["clip"] else "utf-8", errors="replace")
         quiet = subprocess.DEVNULL
-        with suppress(OSError, subprocess.TimeoutExpired):
-            subprocess.run(command, input=data, stdout=quiet, stderr=quiet, timeout=PATIENCE_SECONDS)
+        if program := find_program(command[0]):
+            words, variables = [program, *command[1:]], trusted_environment()
+            with suppress(OSError, subprocess.TimeoutExpired):
+                subprocess.run(words, input=data, env=variables, stdout=quiet, stderr=quiet, timeout=PATIENCE_SECONDS)
 
 
 def _commands() -> list[list[str]]:
@@ -30,4 +33,4 @@ def _commands() -> list[list[str]]:
         (os.environ.get("DISPLAY"), ["xclip", "-selection", "clipboard"]),
         (os.environ.get("DISPLAY"), ["xsel", "--input", "--clipboard"]),
     )
-    return commands + [command for applies, command in desktop if applies and shutil.which(command[0])][:1]
+    return commands + [command for applies, command in desktop if applies and find_program(command[0])][:1]

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 from textual.app import SuspendNotSupported
 
+from tianshu_tui.config.programs import trusted_environment
 from tianshu_tui.widgets.prompt import PromptBox
 
 _NOT_FOUND = 127
@@ -40,7 +41,7 @@ async def _run(editor: str, file: Path) -> int:
     """Raises only when cancelled, since Textual does not take the terminal back after an error."""
     line = f'{editor} "{file}"' if sys.platform == "win32" else f"exec {editor} {shlex.quote(str(file))}"
     try:
-        process = await asyncio.create_subprocess_shell(line)
+        process = await asyncio.create_subprocess_shell(line, env=trusted_environment())
     except OSError:
         return _NOT_FOUND
     on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is for the editor.

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
+from tianshu_tui.config.programs import find_program
 from tianshu_tui.workspace.ignoring import Scope
 from tianshu_tui.workspace.search import Match, RipgrepUnable
 from tianshu_tui.workspace.threads import StopCheck
@@ -26,9 +26,7 @@ _MATCH = re.compile(rb"([^\0]+)\0(\d+):([^\n]*)\n")
 
 class Ripgrep:
     def __init__(self, check: StopCheck) -> None:
-        program = shutil.which("rg")
-        # A relative entry in PATH would run a program from the folder that is searched.
-        if not program or not os.path.isabs(program):
+        if not (program := find_program("rg")):
             raise RipgrepUnable
         self._program = program
         self._check = check

@@ -12,6 +12,7 @@ from io import BytesIO
 from pathlib import Path
 
 from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder, stage
+from tianshu_tui.config.programs import find_program, trusted_environment
 
 GIT_SECONDS = 30
 _SKELETON = {
@@ -36,7 +37,7 @@ class Repository:
 
     @cached_property
     def program(self) -> str | None:
-        return shutil.which("git")
+        return find_program("git")
 
     def create(self) -> None:
         if not (self.folder / "HEAD").exists():
@@ -49,7 +50,7 @@ class Repository:
         """Raises `GitFailed`, or `TimeoutError`."""
         if not self.program or self.stopped:
             raise GitFailed("git was stopped" if self.program else "git is not installed")
-        environment = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
+        environment = {name: value for name, value in trusted_environment().items() if name in ("PATH", "SYSTEMROOT")}
         environment |= {"GIT_DIR": str(self.folder), "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
         environment |= {"GIT_ATTR_NOSYSTEM": "1", "GIT_FLUSH": "0"}
         if self._work_tree:

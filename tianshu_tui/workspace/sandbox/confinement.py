@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
+from tianshu_tui.config.programs import distrust
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.workspace.sandbox import home
 from tianshu_tui.workspace.sandbox.backend import Backend, Unavailable
@@ -36,6 +37,7 @@ class Confinement:
             raise
         self.survey = Survey()
         self._caches = home.build_caches(boundary.home, boundary.project)
+        distrust(map(Path, self._caches))
         self._toolchains = home.toolchains(boundary.home, boundary.project)
         self._placeholder = Placeholder(boundary.project)
         self._repositories: list[Repository] = []

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.disk import Disk
-from tianshu_tui.policy.git import QUIET_GIT
 from tianshu_tui.policy.secrets import is_secret_name
 from tianshu_tui.workspace.sandbox.backend import Unavailable
 from tianshu_tui.workspace.sandbox.environment import NPM_LOGIN
@@ -18,8 +17,6 @@ from tianshu_tui.workspace.sandbox.watch import FolderWatch
 MOST_FOLDERS = 100_000
 MOST_FINDS = 500
 _DEPENDENCIES = {".git", "node_modules", "site-packages", "dist-packages", "__pycache__", "Pods", ".terraform"}
-# A command may have made the repository, or put a `git` on the user's PATH. Neither may get anything run from here.
-_GIT = ("/usr/bin/env", "PATH=/usr/bin:/usr/local/bin:/run/current-system/sw/bin", "GIT_ALLOW_PROTOCOL=no", *QUIET_GIT)
 _SETTINGS_AT_HOME = re.compile(r"/(\.[^/]+|Library|\.(config|local)/[^/]+)")
 
 
@@ -100,7 +97,7 @@ class Survey:
         self._tracked |= dict.fromkeys(paths, False)
         for top in self.repositories:
             if names := [path[len(top) + 1 :] for path in paths if is_within(path, [top])]:
-                words = [*_GIT, "--literal-pathspecs", "ls-tree", "-z", "--name-only", "HEAD", "--", *names]
+                words = ["git", "ls-tree", "-z", "--name-only", "HEAD", "--", *(f":(literal){name}" for name in names)]
                 self._tracked |= {f"{top}/{name}": True for name in Disk().listed_by(words, Path(top)) or ()}
 
 

@@ -2,11 +2,11 @@
 
 import os
 import shlex
-import shutil
 import sys
 from collections.abc import Collection
 from pathlib import Path
 
+from tianshu_tui.config.programs import find_program
 from tianshu_tui.protocol.values import Value
 
 _PAGERS = ("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "AWS_PAGER", "BAT_PAGER", "PSQL_PAGER", "SYSTEMD_PAGER")
@@ -39,12 +39,12 @@ class Program(Value):
 def users_shell() -> Program:
     """Models write POSIX syntax, so users of fish, nushell and the like get bash."""
     if sys.platform == "win32":
-        git_folders = Path(shutil.which("git") or "").parents[:3]
+        git_folders = Path(find_program("git") or "").parents[:3]
         if bash := next(filter(Path.is_file, (folder / "bin/bash.exe" for folder in git_folders)), None):
             return Program("bash", str(bash))
-        return Program("PowerShell", shutil.which("pwsh") or "powershell")
+        return Program("PowerShell", find_program("pwsh") or "powershell")
     for choice in (os.environ.get("SHELL", ""), "bash", "/bin/bash"):
-        if Path(choice).name in ("bash", "zsh") and (path := shutil.which(choice)):
+        if Path(choice).name in ("bash", "zsh") and (path := find_program(choice)):
             return Program(Path(choice).name, path)
     return Program("sh", "/bin/sh")
 
