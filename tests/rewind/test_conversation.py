@@ -83,6 +83,25 @@ async def test_a_branch_that_was_left_can_be_picked_again_or_forked(start, turn,
     assert tree(project) == {"colour": "red\n"}
 
 
+async def test_a_fork_keeps_its_saved_output_until_it_is_deleted_too(start, turn, model, home):
+    user = start()
+    await turn(user, "Count", run("seq 100000"))
+    await user.asks("/fork")
+    await user.asks("/fork")
+    (saved,) = home.glob(".tianshu/sessions/*/artifacts/*/output-*")
+    *originals, fork = (opened.session_id for opened in user.saw(SessionOpened))
+
+    for original in originals:
+        await user.asks(f"/sessions delete {original}")
+    await user.asks("/mode default")
+    await turn(user, "Look", call("read_file", path=str(saved)))
+    assert "1234" in model.requests[-1].last_tool_result
+
+    await user.asks("/clear")
+    await user.asks(f"/sessions delete {fork}")
+    assert not saved.exists()
+
+
 async def test_a_fork_can_go_back_by_itself(start, turn, project):
     user = start()
     await turn(user, "Work", run("seq 500000 > numbers"), write("a.txt", "1\n"))

@@ -39,14 +39,14 @@ def rules_from(config: Config, options: Options, paths: Paths) -> Rules:
     return rules
 
 
-def boundary_of(paths: Paths, options: Options, artifacts: Path | None = None) -> Boundary:
+def boundary_of(paths: Paths, options: Options, *artifacts: Path) -> Boundary:
     extra = (*(folder.resolve() for folder in options.add_dirs), *map(Path, read_project_state(paths).folders))
     distrust(extra)
     return Boundary(
         project=paths.project,
         extra=extra,
         links=tuple(_secret_links({paths.project, paths.launch})),
-        readable=(artifacts,) if artifacts else (),
+        readable=artifacts,
         own=(paths.home, paths.sessions.parent),
         home=Path.home().resolve(),
         allow_outside=os.environ.get("TIANSHU_ALLOW_OUTSIDE_PROJECT") == "1",

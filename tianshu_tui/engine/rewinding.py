@@ -57,6 +57,7 @@ async def fork(bench: Workbench, point: Point | None) -> None:
     old, new = bench.session.stored, bench.store.create()
     try:
         await asyncio.to_thread(share_checkpoints, bench.services.paths, old.id, new.id)
+        new.inherit_artifacts(old)
     except OSError as error:
         new.close()
         raise TianshuError(f"Cannot copy this session's checkpoints ({error}), so it was not forked.") from None

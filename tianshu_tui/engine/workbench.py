@@ -89,7 +89,7 @@ class Workbench:
 
     def take_up_session(self) -> None:
         services, stored = self.services, self.session.stored
-        services.permissions.boundary = boundary_of(services.paths, services.options, stored.artifacts)
+        services.permissions.boundary = boundary_of(services.paths, services.options, *stored.readable_artifacts)
         if stored.log.damaged:
             services.warn(f"Skipped {counted(stored.log.damaged, 'damaged record')} in {stored.log.path}.")
         self.session.close_crashed_turn()

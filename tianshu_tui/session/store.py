@@ -19,6 +19,7 @@ from tianshu_tui.session.log import SessionLog, Warn
 from tianshu_tui.session.tally import Meta, Tally
 
 META_VERSION = 1
+_INHERITED = "forked-from"
 _LOG_NAME = re.compile(r"([\w-]+)\.jsonl")
 
 
@@ -45,6 +46,14 @@ class StoredSession:
             raise TianshuError(
                 f"Cannot keep sessions in {folder}: {error.strerror}. Mend that, or set TIANSHU_SESSION_DIR."
             ) from None
+
+    @property
+    def readable_artifacts(self) -> list[Path]:
+        return [self.artifacts.with_name(owner) for owner in _owners(self.extras)]
+
+    def inherit_artifacts(self, original: "StoredSession") -> None:
+        """They stay where they are: the conversation holds their paths, and is never rewritten."""
+        write_private(self.extras / _INHERITED, "\n".join(_owners(original.extras)).encode())
 
     def save_meta(self, meta: Meta) -> None:
         # The log has already said so if the disk is full.
@@ -103,7 +112,11 @@ class SessionStore:
         """The log goes last, so that a deletion that was cut short can be repeated."""
         try:
             with _lock_of(self.folder, session_id) as lock:
-                for folder in (self.folder / "artifacts" / session_id, self.folder / session_id):
+                in_use = {
+                    owner for other in self.ids() if other != session_id for owner in _owners(self.folder / other)
+                }
+                unused = set(_owners(self.folder / session_id)) - in_use
+                for folder in (*(self.folder / "artifacts" / owner for owner in unused), self.folder / session_id):
                     if folder.exists():
                         shutil.rmtree(folder)
                 for suffix in (".meta.json", ".jsonl"):
@@ -135,6 +148,14 @@ class SessionStore:
         except TianshuError as error:
             return Meta(title=str(error))
         return tally.meta("")
+
+
+def _owners(extras: Path) -> list[str]:
+    """The sessions whose artifacts this one may refer to: itself, and those that it was forked from."""
+    try:
+        return [extras.name, *filter(str.isalnum, (extras / _INHERITED).read_text(errors="replace").split())]
+    except OSError:
+        return [extras.name]
 
 
 def _lock_of(folder: Path, session_id: str) -> BaseFileLock:

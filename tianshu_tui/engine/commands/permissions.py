@@ -45,7 +45,9 @@ async def _permission(bench: Workbench, arguments: str) -> None:
         else:
             outcome = _add_rule(verb, subject, state, services)
     services.permissions.rules = rules_from(services.config, services.options, services.paths)
-    services.permissions.boundary = boundary_of(services.paths, services.options, bench.session.stored.artifacts)
+    services.permissions.boundary = boundary_of(
+        services.paths, services.options, *bench.session.stored.readable_artifacts
+    )
     bench.say(outcome)
 
 
