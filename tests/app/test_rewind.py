@@ -1,6 +1,6 @@
 """The overlay that a double Esc opens."""
 
-from tests.rewind.disk import put, run, tree
+from tests.rewind.disk import commit, put, run, tree
 from tests.support.model import say
 
 
@@ -43,3 +43,16 @@ async def test_tab_chooses_to_restore_only_the_files_and_esc_closes_the_overlay(
         await user.sees("Removed a.txt")
 
         assert tree(project) == {} and "Made it." in user.screen
+
+
+async def test_the_findings_of_a_review_are_there_again_after_a_restart(sit, model, project):
+    commit(project, {"a.py": "x = 1\n"})
+    put(project, {"a.py": "x = 1 / 0\n"})
+    model.will(say("high a.py:1 It divides by zero."))
+    async with sit() as user:
+        user.sends("/review")
+        await user.sees("It divides by zero.")
+
+    async with sit(start="continue") as user:
+        await user.sees("It divides by zero.")
+        assert "The user had" not in user.screen

@@ -19,6 +19,9 @@ from tianshu_tui.protocol.events import (
     DiffOffered,
     QuestionAsked,
     RetryScheduled,
+    RewindChoice,
+    RewindOffered,
+    RewindPreviewed,
     SessionOpened,
     SessionsOffered,
     StatusChanged,
@@ -127,6 +130,16 @@ EARLIER = (
     ),
 )
 SESSIONS = SessionsOffered("s", EARLIER, "id")
+POINTS = (
+    RewindChoice("2", "测试失败了，请找出原因并修复。" * 3, NOON),
+    RewindChoice("b1", "/rewind 2, after: Add a test.", NOON - 300),
+    RewindChoice("1", ASKED.text, NOON - 900),
+)
+GOING_BACK = [
+    RewindOffered(POINTS),
+    lambda _: None,
+    RewindPreviewed("2", 1, DIFF, ("`git commit` ran. Only its changes to files go back.",)),
+]
 
 # By name: the window, the events, and the last thing to appear.
 SCENES = {
@@ -155,6 +168,8 @@ SCENES = {
     "refusal": (NARROW, [*WORK[:5], APPROVAL], "Keep the"),
     "diff": (NARROW, [CHANGES], "FIFTY"),
     "diff-wide": (WIDE, [CHANGES], "FIFTY"),
+    "rewind": (NARROW, GOING_BACK, "FREE_FROM"),
+    "rewind-wide": (WIDE, GOING_BACK, "FREE_FROM"),
     "sessions": (NARROW, [SESSIONS], "All pass."),
     "sessions-wide": (WIDE, [SESSIONS], "All pass."),
 }

@@ -1,6 +1,6 @@
 """Events become blocks, the same way whether they are live or read back from the log."""
 
-from tianshu_tui.protocol.entries import Compacted, Reply, TodoList, ToolResult, TurnEnded, UserMessage
+from tianshu_tui.protocol.entries import Compacted, Notice, Reply, TodoList, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import (
     Announced,
     Event,
@@ -69,6 +69,8 @@ class Fold:
                 self.blocks = [Welcome(folder)]
                 for entry in history:
                     self.add(entry)
+                    if isinstance(entry, Notice) and entry.topic == "review":
+                        self.add(Announced(entry.text.partition("\n")[2], "output"))
 
     def echo(self, command: str) -> None:
         self._echo = Said(command, (glyphs().user, KEY), BOLD)
