@@ -54,7 +54,7 @@ async def one_session(paths: Paths, timed: Callable[[str, Callable[[], Awaitable
     began = []
 
     async def start() -> None:
-        began.append(Checkpoints(paths, log, log.append, lambda: 0, 2 << 30, attended=True))
+        began.append(Checkpoints(paths, log, log.append, lambda: 0, 2 << 30, tuple))
 
     async def command(change: Callable[[], object] = lambda: None) -> None:
         async with began[0].around(Effects(runs=Command("change", paths.project))):

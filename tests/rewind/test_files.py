@@ -14,7 +14,7 @@ from tests.support.programs import git
 from tests.support.waiting import soon, until
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.workspace.checkpoints import blame
+from tianshu_tui.workspace.checkpoints import blame, survey
 
 
 @pytest.fixture(params=["small", "large"])
@@ -129,6 +129,78 @@ async def test_a_file_that_the_user_saves_between_two_commands_stays(start, turn
     await user.asks("/rollback")
 
     assert tree(project) == {"a.txt": "a\n", "notes.md": "mine\n"}
+
+
+async def test_a_headless_rollback_keeps_a_file_saved_while_a_long_command_ran(start, model, project, monkeypatch):
+    monkeypatch.setattr(blame, "LONG_SECONDS", 0)
+    user = start(attended=False)
+    model.will(run("touch report.txt; until grep -qs mine *.md; do sleep 0.01; done"), say("Done."))
+    user.types("Run the tests")
+    await soon((project / "report.txt").exists)
+    put(project, {"notes.md": "mine\n"})
+    await user.waits()
+
+    await user.asks("/rollback")
+
+    assert tree(project) == {"notes.md": "mine\n"} and "notes.md was changed either" in user.announcements
+
+
+async def test_in_a_large_project_an_edit_just_before_a_command_on_that_file_stays(start, turn, project, monkeypatch):
+    monkeypatch.setattr(blame, "MOST_GLANCED", 0)
+    monkeypatch.setattr(survey, "_TIME_PER_LISTING", 10**6)
+    commit(project, {"a.txt": TEN_LINES})
+    mine, user = TEN_LINES.replace("line 2", "mine"), start(attended=False)
+
+    def save():
+        put(project, {"a.txt": mine})
+        until(lambda: time.time() > (project / "a.txt").stat().st_ctime + 0.02)
+
+    await turn(user, "Work", run("touch b.txt"), meanwhile(save, run("sed -i 's/line 8/agent/' a.txt")))
+    await user.asks("/rollback")
+
+    assert tree(project) == {"a.txt": mine}
+
+
+async def test_the_only_copy_of_a_file_that_a_command_moved_in_is_not_removed(start, turn, project, home, any_size):
+    commit(project, {".gitignore": ".env\n", "logo.svg": "old\n", "tool": "run\n"})
+    put(project, {".env": "KEY=1\n"})
+    put(home, {"thesis.md": "mine\n", "logo.svg": "drawn\n", "sample.txt": "sample\n"})
+    for path in (project / ".env", project / "tool", *home.glob("[!.]*")):
+        os.utime(path, (1e9, 1e9))
+    before, user = tree(project), start(attended=False)
+    await turn(user, "Tidy", run("mv .env env.bak; mv ~/thesis.md ~/logo.svg .; mv tool run; chmod +x run"))
+    await turn(user, "Copy", run("cp -p ~/sample.txt ."))
+
+    await user.asks("/rewind 1")
+
+    del before[".env"]
+    assert tree(project) == before | {"env.bak": "KEY=1\n", "thesis.md": "mine\n", "logo.svg": "drawn\n"}
+    assert "env.bak, logo.svg, thesis.md" in user.announcements
+
+
+async def test_what_commands_do_in_ignored_and_added_folders_is_named(start, turn, project, home, any_size):
+    clean = "echo 2 | tee data/set.csv .env dist/kept.js ../library/old.py ../library/new.py; rm -r runs\n"
+    commit(project, {"dist/kept.js": "1\n", "clean.sh": clean})
+    put(project, {".gitignore": "data/\nruns/\n.env\n", "data/set.csv": "1\n", "runs/1/log": "1\n", ".env": "1\n"})
+    put(project.parent, {"library/old.py": "1\n", "library/same.py": "1\n", "home/.profile": "1\n"})
+    user = start(attended=False, add_dirs=(project.parent / "library",))
+    await turn(user, "Work", run("sh clean.sh; echo 2 >> ~/.profile; touch dist/kept.js"))
+
+    await user.asks("/rollback")
+
+    restored, _, named = user.announcements.partition("Not restored")
+    assert all(name in named for name in ("data/set.csv", "runs/", ".env", "old.py", "new.py", ".profile"))
+    assert "Restored dist/kept.js" in restored and not any(name in named for name in ("kept.js", "same.py", "runs/1"))
+
+
+async def test_a_commit_that_a_script_made_is_named(start, turn, project):
+    commit(project, {"release.sh": "echo 2 > version; git add .; git -c user.name=A -c user.email=a@a commit -m Ship"})
+    user = start(attended=False)
+    await turn(user, "Release", run("sh release.sh"))
+
+    await user.asks("/rollback")
+
+    assert "HEAD moved while a command ran (commit: Ship)" in user.announcements
 
 
 async def test_a_file_saved_while_a_long_command_runs_is_asked_about(start, model, project, monkeypatch, any_size):
@@ -277,7 +349,9 @@ async def test_checkpoints_outlive_the_projects_own_repository(start, turn, proj
     user = start()
     await turn(user, "Start afresh", run("rm -rf .git a.txt"))
 
-    await user.asks("/rollback")
+    user.types("/rollback")
+    assert ".git/" in (await user.answers("Go back")).question
+    await user.waits()
 
     assert tree(project) == {"a.txt": "1\n"}
 

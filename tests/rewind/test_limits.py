@@ -2,10 +2,12 @@
 
 import os
 import subprocess
+import sys
 
 from tests.conftest import TIANSHU
 from tests.rewind.disk import commit, edit, put, run, tree, write
 from tests.support.disk import room_for
+from tests.support.model import say
 from tests.support.waiting import until
 from tianshu_tui.workspace.checkpoints import snapshots
 
@@ -87,6 +89,28 @@ def test_after_a_kill_a_headless_rollback_restores_what_is_certain_and_names_the
 
     assert tree(project) == {"a.txt": "1\n", "b.txt": "2\n", "notes.md": "mine\n"}
     assert "b.txt was changed either by a command or by you" in answer
+
+
+KILLED_AT_THE_SECOND_FILE = """
+import os, sys
+from tianshu_tui.workspace.checkpoints import restoring
+put = restoring._put
+restoring._put = lambda staged, path: os._exit(9) if path.name == "b.txt" else put(staged, path)
+import runpy
+runpy.run_path(sys.argv.pop(1), run_name="__main__")
+"""
+
+
+def test_a_rewind_that_was_killed_halfway_can_be_finished_and_leaves_no_litter(tianshu, model, project):
+    commit(project, before := {"a.txt": "1\n", "b.txt": "1\n", "c/d.txt": "1\n"})
+    model.will(run("echo 2 | tee a.txt b.txt; rm -r c"), say("Done."))
+    tianshu("--bypass", "-p", "Work")
+    command = [sys.executable, "-c", KILLED_AT_THE_SECOND_FILE, TIANSHU, "--continue", "-p", "/rewind 1"]
+    assert subprocess.run(command, cwd=project, stdin=subprocess.DEVNULL).returncode == 9
+
+    tianshu("--continue", "-p", "/rewind 1")
+
+    assert tree(project) == before
 
 
 async def test_on_a_full_disk_going_back_changes_nothing_and_works_later(start, turn, project):

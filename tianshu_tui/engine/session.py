@@ -115,7 +115,12 @@ class Session:
         web = web_tools(settings.web, services.permissions, models, lambda: self.requests.model)
         room = settings.checkpoints.max_megabytes << 20
         self.checkpoints = Checkpoints(
-            paths, stored.log, self.journal.record, services.shell.jobs.running, room, attended=options.attended
+            paths,
+            stored.log,
+            self.journal.record,
+            services.shell.jobs.running,
+            room,
+            lambda: services.permissions.boundary.extra,
         )
         self.agreed_rewind = AgreedRewind()
         self._toolbox = build_toolbox(

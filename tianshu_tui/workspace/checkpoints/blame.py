@@ -1,6 +1,7 @@
 """Who changed a file: a command, or somebody else?"""
 
 import os
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -29,7 +30,7 @@ class Span:
 
 def glance_at(project: Path) -> Glance | None:
     """Tells, without starting git, whether a small project has changed. None for a large one."""
-    rules = _rules((*JUNK, *ignore_lines(project / ".gitignore")))
+    rules = rules_of(project)
     files: Glance = {}
     folders, seen = [""], 0
     while folders:
@@ -46,6 +47,10 @@ def glance_at(project: Path) -> Glance | None:
         except OSError:
             continue
     return files
+
+
+def rules_of(project: Path) -> Rules:
+    return _rules((*JUNK, *ignore_lines(project / ".gitignore")))
 
 
 def blame_by_time(path: str, since: float, spans: list[Span]) -> Culprit:
@@ -75,6 +80,13 @@ def with_doubts(found: FilesChanged, spans: list[Span]) -> list[FilesChanged]:
         return [found]
     sure = tuple(change for change in found.changes if change not in doubtful)
     return [FilesChanged("unsure", doubtful), *([FilesChanged(found.by, sure)] if sure else [])]
+
+
+def may_be_moved_in(path: str, since: float, spans: list[Span]) -> bool:
+    """Older than the last snapshot, which lacks it. Unless it was copied or unpacked, there may be no other copy."""
+    status, text = status_of(path), "\n".join(span.command for span in spans)
+    is_copy = re.search(r"\b(cp|tar|unzip)\s", text) and not re.search(r"\bmv\s", text)
+    return bool(status and status.st_mtime + tick_of(status) < since and not is_copy)
 
 
 def is_newer(status: os.stat_result, moment: float) -> bool:

@@ -3,10 +3,19 @@
 import os
 import time
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from tianshu_tui.protocol.entries import FileChange, FilesChanged
-from tianshu_tui.workspace.checkpoints.blame import Culprit, Glance, Span, blame_by_time, glance_at, is_newer
+from tianshu_tui.workspace.checkpoints.blame import (
+    Culprit,
+    Glance,
+    Span,
+    blame_by_time,
+    glance_at,
+    is_newer,
+    may_be_moved_in,
+)
 from tianshu_tui.workspace.checkpoints.repository import Repository
 from tianshu_tui.workspace.checkpoints.snapshots import Differences, Snapshots
 from tianshu_tui.workspace.checkpoints.versions import (
@@ -16,6 +25,7 @@ from tianshu_tui.workspace.checkpoints.versions import (
     Content,
     blobs_of,
     content_of,
+    is_kept,
     status_of,
     to_log,
 )
@@ -62,6 +72,22 @@ class Survey:
         if self.is_small:
             return path in map(self._path, self._held)
         return bool(self.spans) and blame_by_time(path, self._taken_at, self.spans) is not None
+
+    def is_behind_on(self, path: str) -> bool:
+        """Whether this file of a large project has changed since the last snapshot."""
+        if self.is_small or not Path(path).is_relative_to(self._project) or not os.path.isfile(path):
+            return False
+        return bool((status := status_of(path)) and is_newer(status, self._taken_at))
+
+    def out_of_sight(self, paths: Collection[str]) -> list[str]:
+        """Those whose changes no look would report, as they are shown. What is in a listed folder is left out."""
+        top = f"{self._project}/"
+        inside = [name for path in paths if (name := path.removeprefix(top)) != path and name not in self._seen]
+        with suppress(OSError):
+            inside = self._snapshots.ignored(inside)
+        names = [*inside, *(path for path in paths if not path.startswith(top))]
+        folders = tuple(name for name in names if name.endswith("/"))
+        return [name for name in names if not name.rstrip("/").startswith(folders)]
 
     def look(self, watched: Collection[str], culprit: Culprit, *, thorough: bool) -> list[FilesChanged]:
         """`culprit` is whoever was at work since the last look. The `watched` files are followed elsewhere."""
@@ -123,9 +149,12 @@ class Survey:
         """A file that the last snapshot lacks may have been there all the same: ignored, or outside the project."""
         differences = self._snapshots.compare(self.tree, tree)
         moved = {before for before, _ in differences.values()}
-        old_rules = self._old_rules(differences)
+        known, old_rules = blobs_of(*moved), self._old_rules(differences)
         for name, (before, after) in differences.items():
-            if before == ABSENT:
+            is_foreign = is_kept(after) and not blobs_of(after) <= known
+            if is_foreign and may_be_moved_in(self._path(name), self._taken_at, self.spans):
+                differences[name] = (UNKNOWN, after)
+            elif before == ABSENT:
                 status = status_of(self._path(name))
                 is_old = status and not is_newer(status, self._taken_at) and after not in moved
                 if is_old or name in self._seen or _ignored(name, old_rules):

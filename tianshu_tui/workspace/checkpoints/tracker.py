@@ -4,13 +4,14 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.entries import Checkpoint, Entry, FilesChanged, Irreversible
-from tianshu_tui.protocol.tools import Effects
+from tianshu_tui.protocol.tools import Command, Effects
 from tianshu_tui.session.log import ROOT, SessionLog
 from tianshu_tui.workspace.checkpoints.blame import Culprit, Span, with_doubts
 from tianshu_tui.workspace.checkpoints.history import (
@@ -21,6 +22,8 @@ from tianshu_tui.workspace.checkpoints.history import (
     records_after,
     written_versions,
 )
+from tianshu_tui.workspace.checkpoints.outskirts import Outskirts
+from tianshu_tui.workspace.checkpoints.plan import listed
 from tianshu_tui.workspace.checkpoints.snapshots import OutOfReach, Snapshots
 from tianshu_tui.workspace.checkpoints.space import copies_of, count_growth, keep_within
 from tianshu_tui.workspace.checkpoints.survey import Survey
@@ -43,8 +46,7 @@ class Checkpoints:
         record: Callable[..., None],
         jobs: Callable[[], int],
         limit: int,
-        *,
-        attended: bool,
+        added_folders: Callable[[], Sequence[Path]],
     ) -> None:
         self.copies = copies_of(paths, log.id)
         self._paths = paths
@@ -52,7 +54,7 @@ class Checkpoints:
         self._record = record
         self._jobs = jobs
         self._limit = limit
-        self._attended = attended
+        self._added_folders = added_folders
         self._spans: list[Span] = []  # This turn's commands.
         self._snapshots = Snapshots(paths)
         self._snapshots.room = limit // _TURNS_PER_STORE
@@ -85,9 +87,9 @@ class Checkpoints:
     def around(self, effects: Effects) -> AbstractAsyncContextManager[None]:
         """For an action that may change something."""
         if effects.runs:
-            return self._command(effects.runs.text)
+            return self._command(effects.runs)
         if effects.mcp_server:
-            return self._command("")
+            return self._command(Command("", self._paths.launch))
         return self.writing([str(path) for path in effects.writes], "tool")
 
     @asynccontextmanager
@@ -129,27 +131,46 @@ class Checkpoints:
         self._snapshots.store.stop()
 
     @asynccontextmanager
-    async def _command(self, text: str) -> AsyncIterator[None]:
+    async def _command(self, command: Command) -> AsyncIterator[None]:
         self._cancel_next_look()
         self._start_preparing()  # The turn may have begun in plan mode.
         await asyncio.shield(self._look())
-        self._survey.spans.append(span := Span(text, time.time()))
+        outskirts = await asyncio.to_thread(Outskirts, command, self._paths.project, self._added_folders())
+        if self._is_behind_on(outskirts):
+            await asyncio.shield(self._look(thorough=True))
+        self._survey.spans.append(span := Span(command.text, time.time()))
         self._spans.append(span)
-        lasting = dict.fromkeys(" ".join(match[0].split()) for match in _BEYOND_FILES.finditer(text))
-        notes = [Irreversible(f"`{command}` ran. Only its changes to files go back.") for command in lasting]
+        lasting = dict.fromkeys(" ".join(match[0].split()) for match in _BEYOND_FILES.finditer(command.text))
+        notes = [Irreversible(f"`{each}` ran. Only its changes to files go back.") for each in lasting]
         self._note(*notes, *filter(None, [self._gap]))
         try:
             yield
         finally:
             span.end = time.time()
-            await to_the_end(self._after_command())
+            await to_the_end(self._after_command(outskirts, is_named=bool(lasting)))
 
-    async def _after_command(self) -> None:
+    async def _after_command(self, outskirts: Outskirts, *, is_named: bool) -> None:
         self._job_ran = self._jobs() > 0
+        if not is_named and (move := outskirts.head_move().strip()):
+            self._note(Irreversible(f"Git's HEAD moved while a command ran ({move}), and stays there."))
+        if not self._gap and (names := await asyncio.to_thread(self._out_of_sight, outskirts)):
+            self._note(Irreversible(f"Not restored, as it is ignored or outside the project: {listed(names)}."))
         await self._look("command")
         if self._survey.unlogged:
-            loop = asyncio.get_running_loop()
-            self._next_look = loop.call_later(self._survey.due_in, lambda: self._in_background(self.catch_up()))
+            loop, delay = asyncio.get_running_loop(), 0 if self._is_behind_on(outskirts) else self._survey.due_in
+            self._next_look = loop.call_later(delay, lambda: self._in_background(self.catch_up()))
+
+    def _is_behind_on(self, outskirts: Outskirts) -> bool:
+        """Only a snapshot between them keeps the user's and a command's changes to one file apart."""
+        return not self._gap and any(
+            map(self._survey.is_behind_on, outskirts.named.keys() - self._watchlist.versions.keys())
+        )
+
+    def _out_of_sight(self, outskirts: Outskirts) -> list[str]:
+        own = (f"{self._paths.home}/", f"{self._paths.sessions.parent}/")
+        paths = [path for path in outskirts.changed() if path not in self._watchlist.versions]
+        paths = [path for path in paths if path.startswith(f"{self._paths.project}/") or not path.startswith(own)]
+        return [to_log(name) for name in self._survey.out_of_sight(paths)]
 
     def _bystander(self) -> Culprit:
         """Who, besides the user, may have changed files since the last look."""
@@ -206,7 +227,7 @@ class Checkpoints:
                 self._note(*self._weighed([FilesChanged(culprit, tuple(changes))]))
 
     def _weighed(self, found: list[FilesChanged]) -> list[FilesChanged]:
-        return [part for entry in found for part in with_doubts(entry, self._spans)] if self._attended else found
+        return [part for entry in found for part in with_doubts(entry, self._spans)]
 
     async def _recover(self) -> None:
         """Finds out what became of a change that an earlier process did not live to log."""
@@ -214,6 +235,7 @@ class Checkpoints:
         async def recover(open_: Checkpoint) -> None:
             paths = list(self._watchlist.versions if open_.tree else map(from_log, open_.files))
             self._watchlist.versions |= {from_log(path): version for path, version in open_.files.items()}
+            await asyncio.to_thread(_remove_staged, [Path(from_log(path)) for path in open_.files], self._paths.project)
             if changes := await asyncio.to_thread(self._watchlist.look, paths):
                 self._record(FilesChanged("unsure", tuple(changes)))
             if open_.tree:
@@ -243,3 +265,12 @@ class Checkpoints:
     def _cancel_next_look(self) -> None:
         if self._next_look:
             self._next_look.cancel()
+
+
+def _remove_staged(written: list[Path], project: Path) -> None:
+    """A file is staged beside its place or, if its folder was yet to be made, further up."""
+    folders = {up for path in written for up in path.parents if up == path.parent or up.is_relative_to(project)}
+    for folder in folders:
+        with suppress(OSError):
+            for staged in folder.glob(".tianshu-????????????.tmp"):
+                staged.unlink()
