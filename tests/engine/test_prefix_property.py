@@ -96,6 +96,19 @@ class Story:
         self.model.will(call("mcp", server=asked_for) + call(f"mcp__{called}__get_forecast", city="Oslo"), say("Fine."))
         await self.user.asks(f"Ask {named}")
 
+    async def change_skills(self):
+        """They appear, change, break and go."""
+        path = self.project / f".tianshu/skills/{self.chance.choice(['red', 'blue'])}.md"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(self.chance.choice(["", "Be brief.", "---\ntriggers: something\n---\nBe kind."]))
+        await self.use_a_skill()
+
+    async def use_a_skill(self):
+        typed, called = self.chance.choices(["red", "blue", "writing-plans"], k=2)
+        await self.user.asks(f"/skill {self.chance.choice(['', 'off '])}{typed}")
+        self.model.will(call("skill", name=called, complete=self.chance.random() < 0.3) + call("ls"), say("Fine."))
+        await self.user.asks("Use a skill")
+
     async def edit_instructions(self):
         path = self.project / self.chance.choice(["AGENTS.md", "sub/AGENTS.md"])
         path.parent.mkdir(exist_ok=True)
@@ -105,6 +118,7 @@ class Story:
 HAPPENINGS = [
     *(Story.prompt, Story.failed_request, Story.cut_stream, Story.interrupt_the_answer, Story.interrupt_a_call),
     *(Story.steer, Story.switch_mode, Story.restart, Story.edit_instructions, Story.change_servers, Story.use_a_server),
+    *(Story.change_skills, Story.use_a_skill),
 ]
 
 
@@ -114,7 +128,7 @@ async def test_no_story_breaks_the_prefix(start, model, configure, project, mcp_
     configure(provider={"providers": {"scripted": {"protocol": protocol}}})
     story = Story(start, model, project, mcp_url, f"{protocol}{seed}")
 
-    for happening in story.chance.sample(HAPPENINGS * 2 + [Story.prompt] * 4, k=26):
+    for happening in story.chance.sample(HAPPENINGS * 2 + [Story.prompt] * 4, k=30):
         await happening(story)
     await story.prompt()
 

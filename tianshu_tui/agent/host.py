@@ -12,6 +12,7 @@ from tianshu_tui.agent.pipeline import Pipeline
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.agent.turn import run_turn
+from tianshu_tui.extensions.shelf import Shelf
 from tianshu_tui.prompt.notices import Notices
 from tianshu_tui.protocol.entries import Notice, Reply, ToolCall, TurnEnded
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
@@ -47,6 +48,7 @@ class Surroundings(Value):
     compactor: Compactor
     pipeline: Pipeline
     notices: Notices
+    shelf: Shelf
     inbox: Inbox
     mentions: Mentions
     asker: Asker
@@ -130,6 +132,8 @@ class LocalHost:
     async def _append_news(self) -> None:
         """Notices come before the prompts that they arrive with, so that the user has the last word."""
         thorough = not self._started or self._conversation.cache_is_lost
+        if thorough:
+            await self._around.shelf.refresh()
         if mcp := self._around.mcp:
             await mcp.before_freezing()
         self._requests.prefix()
@@ -137,7 +141,7 @@ class LocalHost:
         prompts = inbox.take_steering() if self._started else [inbox.take_first()]
         try:
             resolved = [await self._around.mentions.resolve(prompt, self._requests.model) for prompt in prompts]
-            notices = await self._around.notices.due(self._conversation.told, thorough=thorough)
+            notices = await self._around.notices.due(self._conversation.told, prompts, thorough=thorough)
             if mcp:
                 notices += await mcp.due(prompts, self._requests.model.context_window, new_turn=not self._started)
         except BaseException:

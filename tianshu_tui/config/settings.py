@@ -48,6 +48,11 @@ class WebSettings(Section):
     searxng: str | None = Field(default=None, pattern=r"^https?://\S+$")
 
 
+class SkillSettings(Section):
+    folders: tuple[str, ...] = ()
+    from_claude: tuple[str, ...] = ()
+
+
 class AppSettings(Section):
     theme: Theme = "terminal"
     mouse: bool = True
@@ -62,6 +67,7 @@ class Settings(Section):
     checkpoints: CheckpointSettings = Field(default_factory=CheckpointSettings)
     cost: CostSettings = Field(default_factory=CostSettings)
     keys: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
+    skills: SkillSettings = Field(default_factory=SkillSettings)
     web: WebSettings = Field(default_factory=WebSettings)
     app: AppSettings = Field(default_factory=AppSettings)
 

@@ -20,8 +20,10 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import Config, Settings
 from tianshu_tui.engine.dialogs import Dialogs
 from tianshu_tui.engine.options import Options
+from tianshu_tui.engine.skills import skills_from
 from tianshu_tui.engine.tools import build_toolbox
 from tianshu_tui.engine.web import web_tools
+from tianshu_tui.extensions.shelf import Shelf
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.prompt.instructions import Instructions
 from tianshu_tui.prompt.keepsakes import Keepsakes
@@ -61,6 +63,7 @@ class Services(Struct):
     shell: Shell
     masker: Masker
     sandbox: Sandbox
+    shelf: Shelf
     mcp: "Servers | None" = None
     spent_usd: float = 0.0  # Since the engine started, in all of its sessions.
 
@@ -91,9 +94,10 @@ class Session:
         self._instructions = Instructions(paths, options.append_system_prompt, may_import, warn_once)
         self.cache_log = CacheLog(stored.extras)
         cache_watch = CacheWatch(stored.log, self.cache_log, models)
+        self.skills = skills_from(services.shelf, services.permissions, services.masker, services.emit)
         views: list[View] = [self.conversation, self.tally, self.files, self.keepsakes, self._instructions, cache_watch]
         self.ledger = Ledger(models.charge)
-        self.journal = Journal(stored.log, views, self.ledger, services.emit, services.masker)
+        self.journal = Journal(stored.log, [*views, self.skills], self.ledger, services.emit, services.masker)
 
         if parent:
             budget, prefix, cache_key = parent.requests.budget, parent.requests.prefix, parent.requests.cache_key
@@ -124,7 +128,7 @@ class Session:
         )
         self.agreed_rewind = AgreedRewind()
         self._toolbox = build_toolbox(
-            self.files, services.shell, services.dialogs, self.checkpoints, self.agreed_rewind, web
+            self.files, services.shell, services.dialogs, self.checkpoints, self.agreed_rewind, self.skills, web
         )
         self.mcp = self._offer_servers(services.mcp) if services.mcp else None
         self.pipeline = Pipeline(self._toolbox, services.permissions, self.journal, stored.artifacts, self.checkpoints)
@@ -134,7 +138,10 @@ class Session:
             compactor=self.compactor,
             pipeline=self.pipeline,
             stop_checks=self.stop_checks,
-            notices=Notices(paths, self._instructions, services.shell, lambda: services.permissions.mode),
+            notices=Notices(
+                paths, self._instructions, services.shell, lambda: services.permissions.mode, [self.skills]
+            ),
+            shelf=services.shelf,
             inbox=services.inbox,
             mentions=Mentions(self.files, services.permissions, self.journal, stored.artifacts),
             asker=services.dialogs,
@@ -177,4 +184,10 @@ class Session:
 
     def _freeze(self) -> Prefix:
         services = self._services
-        return freeze(services.paths, services.shell.description, self._toolbox.specs(), self._instructions.standing())
+        return freeze(
+            services.paths,
+            services.shell.description,
+            self._toolbox.specs(),
+            self.skills.listing(),
+            self._instructions.standing(),
+        )

@@ -15,6 +15,7 @@ from tianshu_tui.engine.session import Services
 from tianshu_tui.engine.trust import trusted_config
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.extensions.mcp.config import load_definitions
+from tianshu_tui.extensions.shelf import Shelf
 from tianshu_tui.protocol.events import Announced, Emit
 from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.providers.catalog import Catalog
@@ -56,7 +57,10 @@ async def start_up(
     sandbox = permissions.sandbox = Sandbox(lambda: permissions.boundary, Grants(paths, dialogs), masker)
     hidden = hide_keys(models.catalog, credentials, masker)
     shell = Shell(paths, hidden, attended=options.full_screen, sandbox=sandbox)
-    services = Services(options, paths, config, emit, dialogs, Inbox(), models, permissions, shell, masker, sandbox)
+    shelf = Shelf(paths, config.settings.skills, permissions.reads_freely, emit, trust=options.trust)
+    services = Services(
+        options, paths, config, emit, dialogs, Inbox(), models, permissions, shell, masker, sandbox, shelf
+    )
     definitions = load_definitions(paths, trust=options.trust)
     if any(not server.entry.disabled for server in definitions.servers.values()):
         from tianshu_tui.engine.mcp import servers_from
@@ -66,7 +70,7 @@ async def start_up(
     bench = Workbench(services, store, stored, choice)
     try:
         bench.take_up_session()
-        for warning in (*config.warnings, *definitions.warnings):
+        for warning in (*config.warnings, *definitions.warnings, *shelf.warnings):
             services.warn(warning)
         if services.mcp:
             services.mcp.start_soon()

@@ -3,6 +3,8 @@
 from functools import partial
 
 from tianshu_tui.agent.toolbox import Toolbox
+from tianshu_tui.extensions.skills.loading import Skills
+from tianshu_tui.extensions.skills.tool import SkillInput, skill
 from tianshu_tui.protocol.seams import Asker
 from tianshu_tui.protocol.tools import AnyTool, Tool
 from tianshu_tui.tools.apply_patch import ApplyPatchInput, apply_patch
@@ -26,7 +28,13 @@ from tianshu_tui.workspace.shell import Shell
 
 
 def build_toolbox(
-    files: Files, shell: Shell, asker: Asker, checkpoints: Checkpoints, agreed: AgreedRewind, web: list[AnyTool]
+    files: Files,
+    shell: Shell,
+    asker: Asker,
+    checkpoints: Checkpoints,
+    agreed: AgreedRewind,
+    skills: Skills,
+    web: list[AnyTool],
 ) -> Toolbox:
     return Toolbox(
         core=[
@@ -39,6 +47,7 @@ def build_toolbox(
             Tool("job", JobInput, partial(job, shell)),
             Tool("todo", TodoInput, todo),
             Tool("ask_user", AskUserInput, partial(ask_user, asker)),
+            Tool("skill", SkillInput, partial(skill, skills)),
         ],
         catalog=[
             Tool("ls", LsInput, partial(ls, files)),

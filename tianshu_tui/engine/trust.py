@@ -7,6 +7,7 @@ from tianshu_tui.config.settings import Config, load_config
 from tianshu_tui.config.trust import Claims, save_verdict, verdict_on
 from tianshu_tui.engine.options import Options
 from tianshu_tui.extensions.mcp.config import load_definitions
+from tianshu_tui.extensions.shelf import other_agents_claims
 from tianshu_tui.protocol.seams import Asker
 from tianshu_tui.protocol.text import counted
 
@@ -19,7 +20,11 @@ _STAKES = (
 
 def project_claims(config: Config, paths: Paths) -> list[Claims]:
     """One for each of the project's files that asks for anything."""
-    return [claims for claims in (config.claims, *load_definitions(paths).claims) if claims.wanted]
+    return [
+        claims
+        for claims in (config.claims, *load_definitions(paths).claims, *other_agents_claims(paths))
+        if claims.wanted
+    ]
 
 
 async def trusted_config(paths: Paths, options: Options, asker: Asker) -> Config:

@@ -76,7 +76,7 @@ class Shrinker(Value):
         kept = [
             self._stale(group) if stays(index, group) else prompts.get(index, ()) for index, group in enumerate(old)
         ]
-        fresh = {note.topic: note for note in notes}
+        fresh = {message.topic: message for message in (*messages, *notes) if isinstance(message, Notice)}
         kept, recent = ([g for g in part if g and not self._is_outdated(g, fresh)] for part in (kept, recent))
         return _flat([*kept, tuple(notes), *recent])
 

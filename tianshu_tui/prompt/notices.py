@@ -1,12 +1,14 @@
 """What changes during a session is appended as a notice, and only when it differs from the last one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
+from typing import Protocol
 
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.prompt.instructions import TOPIC, Instructions
-from tianshu_tui.protocol.entries import Notice
+from tianshu_tui.protocol.entries import Entry, Notice
 from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.workspace.git.status import short_status
 from tianshu_tui.workspace.shell import Shell
 
@@ -18,14 +20,28 @@ _MODES = {
 }
 
 
+class Source(Protocol):
+    """A part that has notices of its own. It leaves out what has been told."""
+
+    async def due(self, told: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]: ...
+
+
 class Notices:
-    def __init__(self, paths: Paths, instructions: Instructions, shell: Shell, mode: Callable[[], Mode]) -> None:
+    def __init__(
+        self,
+        paths: Paths,
+        instructions: Instructions,
+        shell: Shell,
+        mode: Callable[[], Mode],
+        sources: Sequence[Source],
+    ) -> None:
+        self._sources = sources
         self._paths = paths
         self._instructions = instructions
         self._shell = shell
         self._mode = mode
 
-    async def due(self, told: Mapping[str, str], *, thorough: bool) -> list[Notice]:
+    async def due(self, told: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
         """Only a `thorough` look, made once a turn, asks git and reads every instruction file again."""
         current = await self._slow_facts(told) if thorough else self._instructions.newly_entered()
         current += [
@@ -34,7 +50,10 @@ class Notices:
             Notice("folder", self._working_folder(told)),
             Notice("jobs", self._shell.jobs_notice() or ("No job is running." if "jobs" in told else "")),
         ]
-        return [notice for notice in current if notice.text and notice.text != told.get(notice.topic)]
+        news: list[Entry] = [notice for notice in current if notice.text and notice.text != told.get(notice.topic)]
+        for source in self._sources:
+            news += await source.due(told, prompts, thorough=thorough)
+        return news
 
     def _working_folder(self, told: Mapping[str, str]) -> str:
         """A restart moves it back, and a compaction may drop the result that told of a `cd`."""

@@ -30,9 +30,12 @@ Answering
 - End with what changed, what you ran to check it, and what is still open. Claim only what you saw."""
 
 
-def freeze(paths: Paths, shell: str, tools: tuple[ToolSpec, ...], instructions: Sequence[Notice]) -> Prefix:
+def freeze(
+    paths: Paths, shell: str, tools: tuple[ToolSpec, ...], skills: Sequence[Notice], instructions: Sequence[Notice]
+) -> Prefix:
     place = f"System: {platform.system()}, {shell}. Paths are relative to {paths.launch}"
     if paths.project != paths.launch:
         place += f", in the project {paths.project}"
-    system = "\n\n".join([ROLE, *(notice.text for notice in instructions), place])
-    return Prefix(system, tools, tuple(instructions))
+    listing = "\n".join(notice.text for notice in skills)
+    system = "\n\n".join([ROLE, listing, *(notice.text for notice in instructions), place])
+    return Prefix(system, tools, (*skills, *instructions))

@@ -179,6 +179,11 @@ class TodoList(Tagged):
     items: tuple[Todo, ...]
 
 
+class SkillSwitched(Tagged):
+    name: str
+    state: Literal["loaded", "complete", "off"]  # "off": by the user.
+
+
 class PermissionDecided(Tagged):
     call_id: str
     tool: str
@@ -251,6 +256,7 @@ Entry = (
     | BranchLeft
     | Rewound
     | TodoList
+    | SkillSwitched
     | PermissionDecided
     | TurnEnded
 )

@@ -15,6 +15,7 @@ from tianshu_tui.engine.commands import (
     rewind,
     sandbox,
     sessions,
+    skills,
     spending,
     terminal,
 )
@@ -29,7 +30,9 @@ _COMMAND = re.compile(r"\s*/([\w:-]*)(?:\s+(.*))?", re.DOTALL)
 
 
 def commands(bench: Workbench) -> Mapping[str, Command]:
-    return {**_COMMANDS, **mcp.prompt_commands(bench)}
+    """No file or server can replace a command of ours."""
+    added = skills.custom_commands(bench) | mcp.prompt_commands(bench)
+    return _COMMANDS | {name: command for name, command in added.items() if name not in _COMMANDS}
 
 
 def is_command(text: str) -> bool:
@@ -47,9 +50,11 @@ async def run(text: str, bench: Workbench) -> None:
     if is_own_command(text):
         return await terminal.run_own(bench, text[1:].strip())
     name, arguments = _split(text)
-    if name not in commands(bench):
-        await mcp.connect_for(bench, name)
-    if (command := commands(bench).get(name)) is None:
+    if name not in _COMMANDS:
+        await bench.services.shelf.refresh()
+        if name not in commands(bench):
+            await mcp.connect_for(bench, name)
+    if (command := _COMMANDS.get(name) or commands(bench).get(name)) is None:
         from difflib import get_close_matches
 
         guess = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, commands(bench), n=1))
@@ -66,7 +71,7 @@ def _split(text: str) -> tuple[str, str]:
 
 
 async def _help(bench: Workbench, _: str) -> None:
-    bench.say(table([(f"/{command.name}", command.description) for command in _COMMANDS.values()]))
+    bench.say(table([(f"/{command.name}", command.description) for command in commands(bench).values()]))
 
 
 async def _keys(bench: Workbench, _: str) -> None:
@@ -91,6 +96,7 @@ _COMMANDS = {
         *rewind.COMMANDS,
         *git.COMMANDS,
         *mcp.COMMANDS,
+        *skills.COMMANDS,
         *appearance.COMMANDS,
         *sessions.COMMANDS,
     )

@@ -1,0 +1,47 @@
+import pytest
+
+from tests.support.model import say
+from tianshu_tui.protocol.drafting import Complete, Completed
+
+
+@pytest.mark.parametrize(
+    ("template", "prompt"),
+    [
+        ("Fix $ARGUMENTS, then close $ARGUMENTS.", r"Fix \1 两个, then close \1 两个."),
+        ("\ufeff---\r\nargument-hint: [a] [b]\r\n---\r\nFix it.\r\n", "Fix it.\n\n\\1 两个"),
+        ("!touch ran $ARGUMENTS", r"Do this: !touch ran \1 两个"),
+        ("/db:fix $ARGUMENTS", r"Do this: /db:fix \1 两个"),
+    ],
+)
+async def test_a_command_sends_its_text_with_the_arguments(start, model, project, save, sent, template, prompt):
+    save(project / ".tianshu/commands/db/Fix.md", template)
+    await sent(start(), r"/db:fix \1 两个")
+    assert model.requests[-1].user_texts[-1].endswith(prompt)
+
+
+async def test_the_palette_offers_a_command_but_none_replaces_a_built_in_one(start, model, home, save):
+    save(home / ".tianshu/commands/greet.md", "---\ndescription: Say hello\nargument-hint: NAME\n---\nHello $ARGUMENTS")
+    save(home / ".tianshu/commands/status.md", "Hijacked")
+    user = start()
+    await user.asks("/status")
+    user.does(Complete("command", "gree"))
+
+    assert (await user.sees(Completed)).completions[0].note == "Say hello  NAME"
+    assert model.requests == []
+
+
+async def test_a_broken_command_is_named_with_its_cause(start, model, project, save):
+    save(project / ".tianshu/commands/fix.md", "---\ndescription: Fix\nFix it")
+    user = start()
+    await user.asks("/fix")
+    assert "fix.md: its front matter has no closing ---" in user.announcements
+
+
+def test_a_headless_run_uses_another_agents_command_only_with_trust(tianshu, model, project, save):
+    save(project / ".claude/commands/greet.md", "Greet $ARGUMENTS")
+    refused = tianshu("-p", "/greet Ada")
+    assert refused.returncode == 1 and "--trust" in refused.stderr
+
+    model.will(say("Hello, Ada."))
+    assert tianshu("--trust", "-p", "/greet Ada").stdout.strip() == "Hello, Ada."
+    assert model.requests[-1].user_texts[-1].endswith("Greet Ada")

@@ -1,0 +1,68 @@
+"""/skill, and the commands that people write themselves."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.extensions.documents import Document
+from tianshu_tui.protocol.entries import SkillSwitched
+from tianshu_tui.protocol.errors import TianshuError, ToolError
+from tianshu_tui.protocol.ops import Prompt
+
+_SHOWN_DESCRIPTION = 100
+
+
+def custom_commands(bench: Workbench) -> dict[str, Command]:
+    return {
+        name: Command(name, _gist(found), partial(_expand, found), found.argument_hint or "[TEXT]")
+        for name, found in bench.services.shelf.find_commands().items()
+    }
+
+
+async def _expand(command: Document, bench: Workbench, arguments: str) -> None:
+    template = command.body if "$ARGUMENTS" in command.body else f"{command.body}\n\n$ARGUMENTS"
+    _send(bench, template.replace("$ARGUMENTS", arguments).strip() or command.description)
+
+
+def _send(bench: Workbench, text: str) -> None:
+    """As a message, even if it starts like a slash command or a shell command."""
+    bench.services.inbox.put(Prompt(f"Do this: {text}" if text.startswith(("/", "!")) else text, queued=True))
+
+
+async def _skill(bench: Workbench, arguments: str) -> None:
+    skills = bench.session.skills
+    if not arguments:
+        await skills.shelf.refresh()
+        found = skills.shelf.skills.items()
+        return bench.say(table([(name, "loaded" * (name in skills.loaded), _gist(skill)) for name, skill in found]))
+    name, *rest = arguments.split(maxsplit=1)
+    if name.lower() == "off":
+        return _turn_off(bench, "".join(rest).lower())
+    try:
+        name = (await skills.find(name)).name
+    except ToolError as error:
+        raise TianshuError(str(error)) from None
+    bench.session.journal.record(SkillSwitched(name, "loaded"))
+    if rest:
+        return _send(bench, rest[0])
+    return bench.say(f"Loaded {name}. It applies from your next prompt; /skill off {name} unloads it.")
+
+
+def _turn_off(bench: Workbench, name: str) -> None:
+    if name not in (loaded := bench.session.skills.loaded):
+        raise TianshuError(f"Name a loaded skill: {', '.join(loaded)}." if loaded else "No skill is loaded.")
+    bench.session.journal.record(SkillSwitched(name, "off"))
+    bench.say(f"Unloaded {name}.")
+
+
+def _choices(bench: Workbench) -> Mapping[str, str]:
+    found = {name: _gist(skill) for name, skill in bench.services.shelf.find_skills().items()}
+    return found | {f"off {name}": "Unload it" for name in bench.session.skills.loaded}
+
+
+def _gist(document: Document) -> str:
+    return document.description[:_SHOWN_DESCRIPTION]
+
+
+COMMANDS = (Command("skill", "List skills; load or unload one", _skill, "[NAME [TASK] | off NAME]", choices=_choices),)

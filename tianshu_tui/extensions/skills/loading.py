@@ -1,0 +1,80 @@
+"""A session's skills. The log says which are loaded, so their text is told again whenever a compaction drops it."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+from tianshu_tui.extensions.documents import Document
+from tianshu_tui.extensions.shelf import Shelf
+from tianshu_tui.protocol.entries import Entry, Notice, SkillSwitched
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.events import Announced, Emit
+from tianshu_tui.protocol.masking import Masker
+from tianshu_tui.protocol.ops import Prompt
+
+_LISTED, _LOADED = "skill listed:", "skill:"
+
+
+class Skills:
+    def __init__(self, shelf: Shelf, let_read: Callable[[set[Path]], None], masker: Masker, emit: Emit) -> None:
+        """`let_read` is given the folders of the skills that are loaded."""
+        self.shelf = shelf
+        self._let_read = let_read
+        self._masker = masker
+        self._emit = emit
+        self._states: dict[str, str] = {}
+
+    def apply(self, entry: Entry) -> None:
+        if isinstance(entry, SkillSwitched):
+            self._states[entry.name] = entry.state
+
+    @property
+    def loaded(self) -> list[str]:
+        return [name for name, state in self._states.items() if state == "loaded"]
+
+    async def find(self, name: str) -> Document:
+        await self.shelf.refresh()
+        if skill := self.shelf.skills.get(name := name.strip().lower()):
+            return skill
+        guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name, self.shelf.skills, n=1))
+        raise ToolError(f"There is no skill {name}.{guess or ' /skill lists them.'}")
+
+    def listing(self) -> list[Notice]:
+        """A line each, so that a skill that is added later costs only its own."""
+        offered = (skill for skill in self.shelf.skills.values() if not skill.user_only)
+        return [Notice(_LISTED + skill.name, f"Skill {skill.name}: {skill.description}") for skill in offered]
+
+    async def due(self, told: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
+        triggered = self._triggered(prompts)
+        loaded = [skill for name in (*self.loaded, *triggered) if (skill := self.shelf.skills.get(name))]
+        self._let_read({skill.folder for skill in loaded if skill.folder})
+        current = [*(self.listing() if thorough else ()), *map(_instructions, loaded)]
+        present = {notice.topic for notice in current}
+        for topic in told:
+            if topic not in present and topic.startswith((_LOADED, _LISTED) if thorough else _LOADED):
+                ending = "no longer applies" if topic.startswith(_LOADED) else "is gone"
+                current.append(Notice(topic, f"Skill {topic.partition(':')[2]} {ending}."))
+        news = [notice for notice in current if self._masker.mask(notice.text) != told.get(notice.topic)]
+        return [*(SkillSwitched(name, "loaded") for name in triggered), *news]
+
+    def _triggered(self, prompts: Sequence[Prompt]) -> list[str]:
+        """Quoted outside text triggers nothing, and a skill that the user turned off stays off."""
+        typed = " ".join(word for prompt in prompts for word in prompt.text[: prompt.verbatim_from].lower().split())
+        names = []
+        for skill in self.shelf.skills.values() if typed else ():
+            trigger = next((trigger for trigger in skill.triggers if _says(typed, trigger.lower())), None)
+            if trigger and self._states.get(skill.name) not in ("loaded", "off"):
+                self._emit(Announced(f'"{trigger}" loaded the skill {skill.name}. /skill off {skill.name} unloads it.'))
+                names.append(skill.name)
+        return names
+
+
+def _says(text: str, phrase: str) -> bool:
+    """As whole words, except in scripts that are written without spaces."""
+    return phrase in text and bool(re.search(rf"(?<!\w(?=\w)){re.escape(phrase)}(?!(?<=\w)\w)", text, re.ASCII))
+
+
+def _instructions(skill: Document) -> Notice:
+    files = f" Its files are in {skill.folder}" if skill.folder else ""
+    return Notice(_LOADED + skill.name, f"Follow the skill {skill.name} until its task is done.{files}\n{skill.body}")
