@@ -193,6 +193,16 @@ async def test_what_commands_do_in_ignored_and_added_folders_is_named(start, tur
     assert "Restored dist/kept.js" in restored and not any(name in named for name in ("kept.js", "same.py", "runs/1"))
 
 
+async def test_the_ignored_files_of_many_commands_are_named_in_one_sentence(start, turn, project):
+    put(project, {".gitignore": "out/\n", "out/a": "", "out/b": ""})
+    user = start(attended=False)
+    await turn(user, "Work", run("rm out/a"), run("rm out/b"))
+
+    await user.asks("/rollback")
+
+    assert "outside the project: out/a, out/b." in user.announcements
+
+
 async def test_a_commit_that_a_script_made_is_named(start, turn, project):
     commit(project, {"release.sh": "echo 2 > version; git add .; git -c user.name=A -c user.email=a@a commit -m Ship"})
     user = start(attended=False)

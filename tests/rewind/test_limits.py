@@ -1,6 +1,7 @@
 """Huge folders, the store's cap, kills and full disks."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -47,6 +48,18 @@ async def test_with_too_many_files_only_the_file_tools_are_covered_and_the_user_
 
     assert not (project / "a.txt").exists() and (project / "b.txt").exists()
     assert "the project has over 20 files" in user.announcements
+
+
+async def test_many_files_outside_a_repository_are_packed_and_go_back(start, turn, project, home):
+    shutil.rmtree(project / ".git")
+    put(project, before := {f"data/{number}": f"{number}\r\n" for number in range(snapshots.MOST_LOOSE + 1)})
+    user = start()
+    await turn(user, "Work", run("rm data/1*"))
+
+    await user.asks("/rollback")
+
+    assert tree(project) == before
+    assert len(list(home.glob(".tianshu/checkpoints/*/snapshots/objects/*/*"))) < 20
 
 
 async def test_a_home_folder_is_never_copied(start, turn, home):

@@ -155,6 +155,7 @@ class Irreversible(Tagged):
 
     text: str
     is_fault: bool = False  # There should have been a checkpoint.
+    names: tuple[str, ...] = ()  # The files that the text is about.
 
 
 class BranchLeft(Tagged):

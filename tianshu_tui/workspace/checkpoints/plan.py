@@ -93,7 +93,7 @@ def plan_reversal(records: list[Record], copies: Repository, label: Label) -> Pl
             raise CheckpointMissing(f"The checkpoint of {name} is missing from {copies.folder}.")
         else:
             plan.steps.append(_step(Step(Path(path), name, now, now), runs, blobs))
-    plan.limits = list(dict.fromkeys(note.text for note in notes))
+    plan.limits = _sentences(notes)
     if unseen:
         plan.limits.append(f"Not restored, as git ignored it or it came from outside the project: {listed(unseen)}.")
     if too_large:
@@ -104,6 +104,13 @@ def plan_reversal(records: list[Record], copies: Repository, label: Label) -> Pl
 
 def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
+
+
+def _sentences(notes: list[Irreversible]) -> list[str]:
+    names: dict[str, set[str]] = {}
+    for note in notes:
+        names.setdefault(note.text, set()).update(note.names)
+    return [f"{text}: {listed(sorted(each))}." if each else text for text, each in names.items()]
 
 
 class _Run(Value):

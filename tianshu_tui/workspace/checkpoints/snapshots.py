@@ -20,6 +20,7 @@ from tianshu_tui.workspace.checkpoints.versions import ABSENT, LARGEST_FILE, NOT
 from tianshu_tui.workspace.ignoring import JUNK, ignore_lines
 
 MOST_NEW_FILES = 50_000
+MOST_LOOSE = 500
 LISTING_SECONDS = 5
 _SMALL_FILE = 64 << 10
 _RAW_DIFF = re.compile(r":(\d+) (\d+) (\w+) (\w+) (\w)\0([^\0]*)\0")
@@ -84,9 +85,7 @@ class Snapshots:
         if gone or described or read or not self._latest.exists():
             self._describe(dict.fromkeys(gone, _REMOVED) | described)
             if read:
-                self.store.git(
-                    "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=lines(read, "\0")
-                )
+                self._read(read)
             write_unsynced(self._latest, self.store.git("write-tree", "--missing-ok").strip())
             (self.store.folder / "ready").touch(PRIVATE_FILE)
         return self._latest.read_text()
@@ -147,6 +146,13 @@ class Snapshots:
             elif not passed_over:
                 described[name] = not_kept(status).version
         return described, sorted(read)
+
+    def _read(self, names: list[str]) -> None:
+        """Many files go into one pack, which is quicker and far smaller. Before 2.37, git would make one for each."""
+        version = re.findall(rb"\d+", self.store.git("version")) if len(names) > MOST_LOOSE else []
+        packed = ("-c", "core.bigFileThreshold=1") if [*map(int, version)] >= [2, 37] else ()
+        update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+        self.store.git(*packed, *update, stdin=lines(names, "\0"))
 
     def _describe(self, versions: dict[str, str]) -> None:
         self._latest.unlink(missing_ok=True)

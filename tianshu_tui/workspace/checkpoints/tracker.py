@@ -23,7 +23,6 @@ from tianshu_tui.workspace.checkpoints.history import (
     written_versions,
 )
 from tianshu_tui.workspace.checkpoints.outskirts import Outskirts
-from tianshu_tui.workspace.checkpoints.plan import listed
 from tianshu_tui.workspace.checkpoints.snapshots import OutOfReach, Snapshots
 from tianshu_tui.workspace.checkpoints.space import copies_of, count_growth, keep_within
 from tianshu_tui.workspace.checkpoints.survey import Survey
@@ -154,7 +153,7 @@ class Checkpoints:
         if not is_named and (move := outskirts.head_move().strip()):
             self._note(Irreversible(f"Git's HEAD moved while a command ran ({move}), and stays there."))
         if not self._gap and (names := await asyncio.to_thread(self._out_of_sight, outskirts)):
-            self._note(Irreversible(f"Not restored, as it is ignored or outside the project: {listed(names)}."))
+            self._note(Irreversible("Not restored, as it is ignored or outside the project", names=tuple(names)))
         await self._look("command")
         if self._survey.unlogged:
             loop, delay = asyncio.get_running_loop(), 0 if self._is_behind_on(outskirts) else self._survey.due_in
