@@ -1,7 +1,7 @@
 """The one planned break in the prefix: when to compact, and how far to go."""
 
-from collections.abc import Sequence
-from contextlib import aclosing
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 
 from msgspec.structs import replace
 
@@ -36,6 +36,8 @@ class CompactionFailed(TianshuError):
 
 class Compactor:
     def __init__(self, settings: CompactSettings, requests: Requests, keepsakes: Keepsakes) -> None:
+        # Entered with the trigger and the focus once a compaction is certain. It gives the focus to use.
+        self.around: Callable[[str, str], AbstractAsyncContextManager[str]] = lambda _, focus: nullcontext(focus)
         self._settings = settings
         self._requests = requests
         self._conversation = requests.conversation
@@ -77,7 +79,8 @@ class Compactor:
     async def on_request(self, focus: str) -> None:
         if not self._has_history:
             raise TianshuError("There is nothing to compact yet.")
-        await self._summarize(self._shrinker(self.threshold), recent_tokens=0, overflowed=False, focus=focus)
+        async with self.around("manual", focus) as focus:
+            await self._summarize(self._shrinker(self.threshold), recent_tokens=0, overflowed=False, focus=focus)
 
     @property
     def _window(self) -> int:
@@ -98,14 +101,17 @@ class Compactor:
         def gains(before: Sequence[Message], after: Sequence[Message]) -> bool:
             return size(before) - size(after) > max(LEAST_GAIN_TOKENS, size(before) // 10)
 
-        if size(collapsed) > shrinker.room and gains(collapsed, irreducible):
-            await self._summarize(shrinker, shrinker.room // 4, overflowed)
-        elif size(trimmed) <= shrinker.room and gains(messages, trimmed):
-            self._commit("dropped stale output", trimmed)
-        elif gains(messages, collapsed):
-            self._commit("collapsed finished work", collapsed)
-        else:
+        needs_summary = size(collapsed) > shrinker.room and gains(collapsed, irreducible)
+        trimming_does = size(trimmed) <= shrinker.room and gains(messages, trimmed)
+        if not (needs_summary or trimming_does or gains(messages, collapsed)):
             return False
+        async with self.around("auto", "") as focus:
+            if needs_summary:
+                await self._summarize(shrinker, shrinker.room // 4, overflowed, focus)
+            elif trimming_does:
+                self._commit("dropped stale output", trimmed)
+            else:
+                self._commit("collapsed finished work", collapsed)
         return True
 
     def _shrinker(self, limit: int) -> Shrinker:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tianshu_tui.agent.compactor import Compactor
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.mentions import Mentions
-from tianshu_tui.agent.observers import StopCheck
+from tianshu_tui.agent.observers import PromptCheck, StopCheck
 from tianshu_tui.agent.pipeline import Pipeline
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.agent.stopping import TurnStopped
@@ -54,6 +54,7 @@ class Surroundings(Value):
     asker: Asker
     max_steps: int
     mcp: "Offer | None"
+    prompt_checks: Sequence[PromptCheck]
     stop_checks: Sequence[StopCheck]
 
 
@@ -140,6 +141,9 @@ class LocalHost:
         inbox = self._around.inbox
         prompts = inbox.take_steering() if self._started else [inbox.take_first()]
         try:
+            added = [
+                notice for check in self._around.prompt_checks for notice in await check(prompts, not self._started)
+            ]
             resolved = [await self._around.mentions.resolve(prompt, self._requests.model) for prompt in prompts]
             notices = await self._around.notices.due(self._conversation.told, prompts, thorough=thorough)
             if mcp:
@@ -147,7 +151,7 @@ class LocalHost:
         except BaseException:
             inbox.put_back(prompts)
             raise
-        self._journal.record(*notices)
+        self._journal.record(*notices, *added)
         for entries, remarks in resolved:
             self._journal.record(*entries)
             for remark in remarks:

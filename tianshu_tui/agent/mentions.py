@@ -1,4 +1,4 @@
-"""A file that a prompt mentions with @ is read for the model, under the same policy and limits as its own reads."""
+"""A file that a prompt mentions with @ is read for the model, under the hooks, policy and limits of its own reads."""
 
 import asyncio
 import os
@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from tianshu_tui.agent.gate import Call, Gate
 from tianshu_tui.agent.journal import Journal
-from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.prompt.tokens import tokens_in
 from tianshu_tui.protocol.drafting import IMAGE_LABEL
-from tianshu_tui.protocol.entries import Entry, Image, Notice, UserMessage
+from tianshu_tui.protocol.entries import Entry, Image, Json, Notice, UserMessage
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.ops import Prompt
@@ -21,8 +21,6 @@ from tianshu_tui.protocol.tools import CallContext, Output
 from tianshu_tui.protocol.values import Value
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.encoder import TOKENS_PER_IMAGE
-from tianshu_tui.tools.ls import LsInput, ls
-from tianshu_tui.tools.read_file import ReadFileInput, read_file
 from tianshu_tui.workspace.files import Files
 
 WINDOW_SHARE = 0.25  # What the files of one prompt may fill.
@@ -84,7 +82,7 @@ class _Enclosures:
 
 class Mentions(Value):
     files: Files
-    permissions: Permissions
+    gate: Gate
     journal: Journal
     artifacts: Path
 
@@ -114,20 +112,20 @@ class Mentions(Value):
         return [UserMessage(prompt.text, tuple(enclosures.images)), *enclosures.entries], remarks
 
     async def _enclose(self, mention: Mention, enclosures: _Enclosures) -> Output:
-        if self.files.resolve(mention.path).is_dir():
-            tool, action = "ls", ls(self.files, LsInput(path=mention.path))
-        else:
-            asked = ReadFileInput(path=mention.path, offset=mention.offset, limit=mention.limit)
-            tool, action = "read_file", read_file(self.files, asked)
+        tool = "ls" if self.files.resolve(mention.path).is_dir() else "read_file"
+        arguments: Json = {"path": mention.path}
+        if mention.limit and tool == "read_file":
+            arguments |= {"offset": mention.offset, "limit": mention.limit}
         call_id = f"mention-{os.urandom(4).hex()}"
-        ruling = await self.permissions.rule_on(call_id, tool, action)
+        admission = await self.gate.admit(Call(call_id, tool, arguments, self.gate.toolbox.plan(tool, arguments)))
+        action, ruling = admission.call.action, admission.ruling
         if ruling.stops_turn:
             raise TurnStopped("interrupted")
-        enclosures.entries.append(ruling.decision)
+        enclosures.entries += [ruling.decision, *admission.notices]
         if not ruling.decision.allowed:
             raise ToolError(ruling.decision.reason)
         journal = self.journal
-        output = await action.run(CallContext(call_id, journal.emit, self.artifacts, self.permissions.may_read))
+        output = await action.run(CallContext(call_id, journal.emit, self.artifacts, self.gate.permissions.may_read))
         if (tokens := tokens_in(output.text) + TOKENS_PER_IMAGE * len(output.images)) > enclosures.room:
             raise ToolError(f"Its {tokens:,} tokens would crowd the context window. Mention fewer files, or lines.")
         enclosures.room -= tokens

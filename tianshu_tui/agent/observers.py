@@ -1,8 +1,9 @@
-"""The two points at which other parts have a say in a turn: after each call, and when the model stops."""
+"""Where other parts have a say in a turn: before each request, after each call, and when the model stops."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from tianshu_tui.protocol.entries import Json, Notice, Reply
+from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.tools import Effects, Output
 from tianshu_tui.protocol.values import Value
 
@@ -17,6 +18,8 @@ class FinishedCall(Value):
     mutating: bool
 
 
+# Gets the prompts that are new, often none, and whether they open the turn. `TurnStopped` hands them back unsent.
+PromptCheck = Callable[[Sequence[Prompt], bool], Awaitable[list[Notice]]]
 # Returns the output, amended or as it is, before it is logged. A notice for the model goes among its `facts`.
 Observer = Callable[[FinishedCall, Output], Awaitable[Output]]
 # Gets what would be the turn's last reply. A notice sends the model back to work; `TurnStopped` ends the turn.

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.decide import Allow, Ask, Decision, Deny, decide, may_read
 from tianshu_tui.policy.rules import Rules
+from tianshu_tui.policy.verdicts import advised
 from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import ApprovalRequested
@@ -46,10 +47,11 @@ class Permissions(Struct):
         """Whether reading it would need no approval even in the default mode."""
         return isinstance(self._decide("read_file", Effects(reads=(path,)), Mode.DEFAULT), Allow)
 
-    async def rule_on(self, call_id: str, tool: str, action: Action) -> Ruling:
+    async def rule_on(self, call_id: str, tool: str, action: Action, advice: Decision | None = None) -> Ruling:
         # Judging a command may walk a folder.
         judged = partial(self._judge, tool, action.effects, await self._sandbox_for(action.effects))
         decision, mutating, sandboxed = await asyncio.to_thread(judged) if action.effects.runs else judged()
+        decision = advised(decision, advice) if advice else decision
 
         def ruling(allowed: bool, by: Literal["policy", "user", "nobody"], reason: str, stops: bool = False) -> Ruling:
             decided = PermissionDecided(call_id, tool, action.title, allowed, by, reason, mutating)

@@ -1,4 +1,4 @@
-"""From a tool call to its logged result: validate, decide, approve, checkpoint, run."""
+"""From a tool call to its logged result: validate, pass the gate, checkpoint, run, observe."""
 
 import asyncio
 from collections import deque
@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+from tianshu_tui.agent.gate import Call, Gate
 from tianshu_tui.agent.journal import Journal
 from tianshu_tui.agent.observers import FinishedCall, Observer
 from tianshu_tui.agent.permissions import Permissions
@@ -28,17 +29,20 @@ class _Planned:
     action: Action
     mutating: bool = False  # Known once the policy has ruled.
     sandboxed: bool = False
+    notices: tuple[Notice, ...] = ()
+    is_valid: bool = True
 
     def entries(self, output: Output, status: CallStatus | None = None) -> tuple[Entry, ...]:
         status = status or ("failed" if output.failed else "ok")
         shown = (self.action.title, output.summary, output.diff, output.images)
-        return ToolResult(self.call_id, self.tool, output.text, status, *shown), *output.facts
+        return ToolResult(self.call_id, self.tool, output.text, status, *shown), *self.notices, *output.facts
 
 
 class Pipeline:
     def __init__(
         self, toolbox: Toolbox, permissions: Permissions, journal: Journal, artifacts: Path, checkpoints: Checkpoints
     ) -> None:
+        self.gate = Gate(toolbox, permissions)
         self.observers: list[Observer] = []
         self._checkpoints = checkpoints
         self._toolbox = toolbox
@@ -90,13 +94,16 @@ class Pipeline:
         async def fail(_: CallContext) -> Output:
             return failure
 
-        return _Planned(call.id, name, {}, Action("", Effects(), fail))
+        return _Planned(call.id, name, {}, Action("", Effects(), fail), is_valid=False)
 
     async def _refusal(self, planned: _Planned) -> "_Refusal | None":
         try:
-            ruling = await self._permissions.rule_on(planned.call_id, planned.tool, planned.action)
+            call = Call(planned.call_id, planned.tool, planned.arguments, planned.action)
+            admission = await self.gate.admit(call, screened=planned.is_valid)
         except Exception as error:
             return _Refusal(planned.entries(_failure(error)))
+        call, ruling, planned.notices = admission.call, admission.ruling, admission.notices
+        planned.arguments, planned.action = call.arguments, call.action
         self._journal.record(ruling.decision)
         planned.mutating = ruling.decision.mutating
         if ruling.decision.allowed:

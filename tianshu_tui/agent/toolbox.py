@@ -36,6 +36,13 @@ class Toolbox:
         self._tools = {tool.name: tool for tool in (*core, *catalog)}
         self._mcp: Calls | None = None
 
+    def add(self, tool: AnyTool) -> bool:
+        """To the catalog. False if its name is taken."""
+        if tool.name in (USE_TOOL, *self._tools) or server_of(tool.name):
+            return False
+        self._catalog, self._tools[tool.name] = (*self._catalog, tool), tool
+        return True
+
     def add_mcp(self, calls: "Calls") -> None:
         """But for pinned ones, the model learns of these tools by notices, so the array is the same without them."""
         self._mcp = calls

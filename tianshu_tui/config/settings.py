@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 from pydantic.alias_generators import to_snake
 
+from tianshu_tui.config.hooks import HookSettings
 from tianshu_tui.config.jsonfile import merged, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.providers import ProviderSettings
@@ -69,6 +70,7 @@ class Settings(Section):
     keys: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
     skills: SkillSettings = Field(default_factory=SkillSettings)
     web: WebSettings = Field(default_factory=WebSettings)
+    hooks: HookSettings = Field(default_factory=HookSettings)
     app: AppSettings = Field(default_factory=AppSettings)
 
 
@@ -101,6 +103,8 @@ def load_config(paths: Paths, *, trust: bool | None = None) -> Config:
     claims = Claims(file, wanted)
     if wanted and (verdict_on(claims, paths) if trust is None else trust):
         overrides = merged(overrides, wanted)
+        if hooks := wanted.get("hooks"):  # They run beside the user's, so that a project cannot switch a guard off.
+            overrides["hooks"] = {event: [*_given(user.hooks).get(event, ()), *hooks[event]] for event in hooks}
         rule_files[file] = project.permissions
     else:
         rule_files[file] = PermissionSettings(ask=project.permissions.ask, deny=project.permissions.deny)

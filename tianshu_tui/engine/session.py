@@ -12,7 +12,7 @@ from tianshu_tui.agent.host import LocalHost, Surroundings
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.journal import Journal, View
 from tianshu_tui.agent.mentions import Mentions
-from tianshu_tui.agent.observers import StopCheck
+from tianshu_tui.agent.observers import PromptCheck, StopCheck
 from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.agent.pipeline import Pipeline
 from tianshu_tui.agent.requests import Requests
@@ -45,6 +45,7 @@ from tianshu_tui.workspace.sandbox import Sandbox
 from tianshu_tui.workspace.shell import Shell
 
 if TYPE_CHECKING:
+    from tianshu_tui.engine.hooks import Hooks
     from tianshu_tui.extensions.mcp.offer import Offer
     from tianshu_tui.extensions.mcp.servers import Servers
 
@@ -65,6 +66,7 @@ class Services(Struct):
     sandbox: Sandbox
     shelf: Shelf
     mcp: "Servers | None" = None
+    hooks: "Hooks | None" = None
     spent_usd: float = 0.0  # Since the engine started, in all of its sessions.
 
     @property
@@ -132,18 +134,22 @@ class Session:
         )
         self.mcp = self._offer_servers(services.mcp) if services.mcp else None
         self.pipeline = Pipeline(self._toolbox, services.permissions, self.journal, stored.artifacts, self.checkpoints)
+        self.prompt_checks: list[PromptCheck] = []
         self.stop_checks: list[StopCheck] = []
+        if services.hooks:
+            services.hooks.attach(self, services, parent)
         self._surroundings = Surroundings(
             requests=self.requests,
             compactor=self.compactor,
             pipeline=self.pipeline,
+            prompt_checks=self.prompt_checks,
             stop_checks=self.stop_checks,
             notices=Notices(
                 paths, self._instructions, services.shell, lambda: services.permissions.mode, [self.skills]
             ),
             shelf=services.shelf,
             inbox=services.inbox,
-            mentions=Mentions(self.files, services.permissions, self.journal, stored.artifacts),
+            mentions=Mentions(self.files, self.pipeline.gate, self.journal, stored.artifacts),
             asker=services.dialogs,
             max_steps=options.max_turns or settings.agent.max_turns,
             mcp=None if parent else self.mcp,  # In plan mode, a subagent could call none of them.

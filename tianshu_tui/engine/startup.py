@@ -14,6 +14,7 @@ from tianshu_tui.engine.resuming import settle_in
 from tianshu_tui.engine.session import Services
 from tianshu_tui.engine.trust import trusted_config
 from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.extensions.hooks.discovery import plugin_distributions
 from tianshu_tui.extensions.mcp.config import load_definitions
 from tianshu_tui.extensions.shelf import Shelf
 from tianshu_tui.protocol.events import Announced, Emit
@@ -66,6 +67,10 @@ async def start_up(
         from tianshu_tui.engine.mcp import servers_from
 
         services.mcp = servers_from(definitions, paths, masker, hidden, dialogs, emit)
+    if (plugins := plugin_distributions()) or config.settings.hooks.groups:
+        from tianshu_tui.engine.hooks import load_hooks
+
+        services.hooks = await load_hooks(services, hidden, plugins)
 
     bench = Workbench(services, store, stored, choice)
     try:

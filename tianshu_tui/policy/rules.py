@@ -23,7 +23,7 @@ _ACCESS: dict[str, Access] = {
     **dict.fromkeys(("read_file", "grep", "glob", "ls"), "read"),
     **dict.fromkeys(("write_file", "edit_file", "apply_patch"), "write"),
 }
-_ALIASES = {
+CLAUDE_TOOLS = {
     "Bash": "bash", "Read": "read_file", "Edit": "edit_file", "MultiEdit": "edit_file", "Write": "write_file",
     "Grep": "grep", "Glob": "glob", "LS": "ls", "WebFetch": WEB_FETCH, "WebSearch": "web_search",
 }  # fmt: skip
@@ -50,7 +50,7 @@ class Rule:
     def _parse(cls, text: str) -> "Rule":
         if not (shape := _SHAPE.fullmatch(text)):
             raise ValueError("it is not a tool's name, alone or with a pattern in brackets")
-        tool = _ALIASES.get(shape[1], shape[1])
+        tool = CLAUDE_TOOLS.get(shape[1], shape[1])
         if shape[2] is None:
             # Claude Code's bare Edit stands for every tool that edits.
             return cls(tool, "**" if shape[1] == "Edit" else "")

@@ -47,6 +47,15 @@ def strictest(decisions: Iterable[Decision], otherwise: Allow) -> Decision:
     return replace(worst, flag=_together([ask.flag for ask in asks]))
 
 
+def advised(decision: Decision, advice: Decision) -> Decision:
+    """A hook can tighten any decision, but loosens only a question that could be answered for the whole session."""
+    if isinstance(decision, Deny):
+        return decision
+    if isinstance(decision, Ask) and isinstance(advice, Ask):
+        return replace(advice, reason=f"{advice.reason} {decision.reason}")
+    return decision if isinstance(decision, Ask) and decision.each_time and isinstance(advice, Allow) else advice
+
+
 def _together(flags: list[str]) -> str:
     flags = list(dict.fromkeys(flags))
     if removal := next((flag for flag in flags if not flag.startswith("-")), None):

@@ -1,0 +1,1 @@
+"""Hooks: commands and Python handlers that have a say at six points of a session."""

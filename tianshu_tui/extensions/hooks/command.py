@@ -1,0 +1,105 @@
+"""Running a command hook: JSON on its standard input, and an exit code and perhaps JSON back."""
+
+import asyncio
+import json
+import re
+import subprocess
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+
+from tianshu_tui.extensions.hooks.hook import Answer, HookError, answer_from, clipped
+from tianshu_tui.extensions.mcp.process import end_processes
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.workspace.shell import tree
+from tianshu_tui.workspace.shell.program import environment, users_shell
+from tianshu_tui.workspace.threads import to_the_end
+
+BLOCKING_EXIT = 2
+MOST_BYTES = 8 << 20
+_LINGER_SECONDS = 0.2  # What a hook leaves running may hold its pipes open for good.
+_PRINTING_IS_CONTEXT = ("SessionStart", "UserPromptSubmit", "PreCompact")
+_PROJECT_VARIABLES = ("TIANSHU_PROJECT_DIR", "CLAUDE_PROJECT_DIR")
+_QUOTED_OR_BARE_PROJECT = re.compile(
+    r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?<!\S)(\$\w+_PROJECT_DIR\b|\$\{\w+_PROJECT_DIR\})"""
+)
+
+
+class _Capture(asyncio.SubprocessProtocol):
+    def __init__(self) -> None:
+        self.printed = {1: bytearray(), 2: bytearray()}
+        self.ended, self.drained = asyncio.Event(), asyncio.Event()
+        self.flooded = False
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if len(self.printed[fd]) > MOST_BYTES:
+            self.flooded = True
+            self.ended.set()
+        else:
+            self.printed[fd] += data
+
+    def process_exited(self) -> None:
+        self.ended.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.drained.set()
+
+
+async def run_command(command: str, project: Path, hidden: Collection[str], payload: Json) -> Answer:
+    """Cancelling it ends the command and all that it started."""
+    mark = tree.new_mark()
+    variables = environment(hidden, project, editors=False) | dict.fromkeys(_PROJECT_VARIABLES, str(project))
+    # A file, so that the whole payload and then its end are there however and whenever the hook reads.
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(json.dumps(payload, ensure_ascii=False).encode(errors="replace") + b"\n")
+        stdin.seek(0)
+        process, capture = await asyncio.get_running_loop().subprocess_exec(
+            _Capture,
+            *_argv(command),
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=project,
+            env=variables | {tree.MARK: mark},
+            start_new_session=True,  # Away from the app's terminal.
+        )
+    try:
+        await capture.ended.wait()
+        await asyncio.wait([drained := asyncio.create_task(capture.drained.wait())], timeout=_LINGER_SECONDS)
+        drained.cancel()
+    finally:
+        if (status := process.get_returncode()) is None:
+            await to_the_end(asyncio.to_thread(end_processes, mark))
+        process.close()
+    if capture.flooded:
+        raise HookError(f"printed over {MOST_BYTES >> 20} MB")
+    out, err = (capture.printed[fd].decode("utf-8-sig", errors="replace").strip() for fd in (1, 2))
+    return _answer(payload["hook_event_name"], status, out, err)
+
+
+def _argv(command: str) -> list[str]:
+    shell = users_shell()
+    if shell.name == "PowerShell":
+        return [shell.path, "-NoProfile", "-NonInteractive", "-Command", command]
+    # People leave the variable unquoted, which works until a project's path has a space.
+    command = _QUOTED_OR_BARE_PROJECT.sub(lambda match: f'"{match[1]}"' if match[1] else match[0], command)
+    return [shell.path if shell.name == "bash" else "/bin/sh", "-c", command]
+
+
+def _answer(event: str, status: int | None, out: str, err: str) -> Answer:
+    if status == BLOCKING_EXIT:
+        return Answer("block", clipped(err or out))
+    if status != 0:
+        raise HookError(f"exited with {status}" + (f": {err.splitlines()[-1][:300]}" if err else ""))
+    # A script may print a line of its own before its answer, and a refusal must not be lost for that.
+    for text in (out, out.rpartition("\n")[2]):
+        if text.startswith("{"):
+            try:
+                return answer_from(json.loads(text))
+            except ValueError:
+                continue
+    if event in _PRINTING_IS_CONTEXT:
+        return Answer(context=clipped(out))
+    if out.startswith("{") or '"permissionDecision"' in out:
+        raise HookError("printed JSON that does not parse")
+    return Answer()

@@ -1,0 +1,85 @@
+"""Python handlers and tools, from packages that name a `register(plugin)` function in an entry point."""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from copy import deepcopy
+from functools import partial
+from importlib.metadata import Distribution, EntryPoint
+from typing import Any
+
+from tianshu_tui.config.hooks import DEFAULT_SECONDS, EVENTS, matcher_pattern
+from tianshu_tui.extensions.hooks.discovery import GROUP
+from tianshu_tui.extensions.hooks.hook import Answer, Hook, HookError, answer_from
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.tools import AnyTool
+
+LOADING_SECONDS = 10
+
+
+class Plugin:
+    """What a package's `register` is handed."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.hooks: list[Hook] = []
+        self.tools: list[AnyTool] = []
+
+    def on(
+        self, event: str, handler: Callable[[Json], Any], *, matcher: str = "", timeout: float = DEFAULT_SECONDS
+    ) -> None:
+        """The handler gets what a command hook reads, and returns None or what a command hook would print."""
+        if event not in EVENTS:
+            raise ValueError(f"there is no event {event}; the events are {', '.join(EVENTS)}")
+        name = f"{self._name}.{getattr(handler, '__name__', 'handler')}"
+        self.hooks.append(
+            Hook(event, matcher_pattern(matcher), name, timeout, partial(_handle, handler), is_command=False)
+        )
+
+    def add_tool(self, tool: AnyTool) -> None:
+        tool.input.model_json_schema()  # A faulty model fails now, not in the first request.
+        self.tools.append(tool)
+
+
+async def load_plugins(distributions: Iterable[str], warn: Callable[[str], None]) -> list[Plugin]:
+    points = {
+        (point.name, point.value): point
+        for folder in distributions
+        for point in Distribution.at(folder).entry_points.select(group=GROUP)
+    }
+    plugins = []
+    for point in points.values():
+        try:
+            plugins.append(await asyncio.wait_for(_apart(partial(_registered, point)), LOADING_SECONDS))
+        except (HookError, TimeoutError) as error:
+            cause = str(error) or f"took over {LOADING_SECONDS} s to load"
+            warn(f"The plugin {point.name} ({point.value}) {cause}. None of its hooks and tools are in force.")
+    return plugins
+
+
+def _registered(point: EntryPoint) -> Plugin:
+    point.load()(plugin := Plugin(point.name))
+    return plugin
+
+
+async def _handle(handler: Callable[[Json], Any], payload: Json) -> Answer:
+    result = await _apart(lambda: handler(deepcopy(payload)))
+    return Answer() if result is None else answer_from(result)
+
+
+async def _apart(work: Callable[[], Any]) -> Any:
+    """In a thread that nothing joins, so that code that hangs holds up neither the app nor its exit."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result = work()
+            future.set_result(asyncio.run(result) if inspect.iscoroutine(result) else result)
+        except BaseException as error:
+            future.set_exception(HookError(f"raised {error!r}"))
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)
