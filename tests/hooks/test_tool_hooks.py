@@ -181,11 +181,11 @@ async def test_a_hook_can_end_the_turn(start, model, project, hook):
 
 async def test_a_formatters_change_goes_back_with_the_edit(start, model, project, hook):
     (project / "a.txt").write_text("one\n")
-    hook("PostToolUse", "tr a-z A-Z < a.txt > a.new; mv a.new a.txt", "Edit")
+    hook("PostToolUse", "tr a-z A-Z < a.txt > a.new; mv a.new a.txt", "edit_file")
     edit = call("edit_file", path="a.txt", old_string="one", new_string="two")
     user = await turn(start, model, call("read_file", path="a.txt"), edit)
     assert (project / "a.txt").read_text() == "TWO\n"
-    model.will(call("use_tool", name="undo", arguments={"path": "a.txt"}), say("Undone."))
+    model.will(call("use_tool", name="undo", arguments={}), say("Undone."))
     await user.asks("Take it back")
     assert (project / "a.txt").read_text() == "one\n"
 

@@ -43,6 +43,7 @@ class Pipeline:
         self, toolbox: Toolbox, permissions: Permissions, journal: Journal, artifacts: Path, checkpoints: Checkpoints
     ) -> None:
         self.gate = Gate(toolbox, permissions)
+        self.finishers: list[Observer] = []  # What they change on disk counts as part of the call.
         self.observers: list[Observer] = []
         self._checkpoints = checkpoints
         self._toolbox = toolbox
@@ -126,15 +127,15 @@ class Pipeline:
         context = CallContext(planned.call_id, emit, self._artifacts, may_read, masker, sandboxed=planned.sandboxed)
         try:
             async with self._checkpoints.around(planned.action.effects) if planned.mutating else nullcontext():
-                output = await planned.action.run(context)
+                output = await self._observed(self.finishers, planned, await planned.action.run(context))
         except Exception as error:
             output = _failure(error)
-        return planned.entries(await self._observed(planned, output))
+        return planned.entries(await self._observed(self.observers, planned, output))
 
-    async def _observed(self, planned: _Planned, output: Output) -> Output:
+    async def _observed(self, observers: Sequence[Observer], planned: _Planned, output: Output) -> Output:
         """The call has had its effect, so its result outlives an observer's crash and the user's interrupt."""
         call = FinishedCall(planned.call_id, planned.tool, planned.arguments, planned.action.effects, planned.mutating)
-        for observer in self.observers:
+        for observer in observers:
             try:
                 output = await observer(call, output)
             except asyncio.CancelledError:

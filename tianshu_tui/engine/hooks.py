@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -44,7 +44,7 @@ class Hooks(Struct):
             if not gate.toolbox.add(tool):
                 services.warn(f"A plugin's tool is left out, because the name {tool.name} is taken.")
         gate.screen = points.before_call
-        session.pipeline.observers.insert(0, points.after_call)  # The others should see what a formatter leaves.
+        session.pipeline.finishers.append(points.after_call)
         if parent is None:
             session.prompt_checks.append(points.before_request)
             session.stop_checks.append(points.before_stopping)
@@ -126,9 +126,7 @@ class _Points:
         text = self._services.masker.mask(output.text)
         for _, fields in runs:
             fields["tool_response"] = calls.response(text, fields["tool_input"])
-        # What a formatter does to the file goes back with the edit.
-        async with self._session.checkpoints.around(call.effects) if call.effects.writes else nullcontext():
-            answers = await self._answers(runs)
+        answers = await self._answers(runs)
         self._halt = self._halt or _reasons(answers, "halt", verb="ended the turn")
         objection = _reasons(answers, "block", verb=f"objects to the {call.tool} call, which has run")
         if objection:
