@@ -6,7 +6,6 @@ import hashlib
 import json
 import threading
 import time
-import webbrowser
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 from urllib.request import urlopen
@@ -118,12 +117,14 @@ def bearers(model):
     return [request.headers["Authorization"].removeprefix("Bearer ") for request in model.requests]
 
 
+def _visit(address):
+    threading.Thread(target=lambda: urlopen(address).close()).start()
+
+
 async def test_the_browser_completes_the_sign_in_and_the_plan_answers(
     model, codex, issuer, signs_in, talk_to, monkeypatch
 ):
-    monkeypatch.delenv("SSH_CONNECTION")
-    monkeypatch.setenv("DISPLAY", ":0")
-    monkeypatch.setattr(webbrowser, "open", lambda address: urlopen(issuer.authorize(address)).close())
+    monkeypatch.setattr(signin, "open_browser", lambda address: _visit(issuer.authorize(address)))
     model.will(say("Hello."))
 
     await signs_in()

@@ -268,3 +268,53 @@ async def test_a_read_only_command_in_plan_mode_is_sandboxed_too(open_work, proj
 
     assert "marker-public" in text
     assert MARKER not in text
+
+
+@pytest.mark.parametrize("state", ["staged", "committed"])
+async def test_what_a_script_reads_from_gits_copy_of_dotenv_is_masked(open_work, project, state):
+    put(project / ".env", f"API_TOKEN={MARKER}\nDB=postgres://me:{MARKER}2@db/app\nSITE=https://example.test\n")
+    git(project, "add", ".env")
+    if state == "committed":
+        git(project, "commit", "-qm", "Oops")
+
+    text = await open_work().hides("git cat-file -p :.env")
+
+    assert MARKER not in text
+    assert "API_TOKEN=[masked:API_TOKEN]" in text and "https://example.test" in text
+
+
+async def test_a_worktree_can_be_added_beside_others_whose_records_stay_as_they_are(work, project, home):
+    git(project, "commit", "-q", "--allow-empty", "-m", "Start")
+    git(project, "worktree", "add", "-q", str(home / "Documents/theirs"))
+
+    assert await work.runs("git worktree add -q trees/mine") == "[no output]"
+    await work.hides("git worktree prune; echo x > .git/worktrees/theirs/HEAD; cd trees/mine; touch a; git add a")
+
+    assert git(home / "Documents/theirs", "branch", "--show-current") == "theirs\n"
+    assert git(project / "trees/mine", "status", "--short") == "A  a\n"
+
+    work.begins(f"cd {project}; git worktree remove --force trees/mine")
+    await work.user.decides("allow")
+    await work.result()
+    assert not (project / "trees/mine").exists()
+
+
+async def test_the_model_hears_that_git_could_not_save_an_upstream(work, project):
+    git(project, "commit", "-q", "--allow-empty", "-m", "Start")
+
+    assert "no upstream or other setting was saved" in await work.runs("git checkout --track -b topic main; true")
+
+
+async def test_a_missing_file_is_not_blamed_on_the_network(work):
+    text = await work.hides("""python3 -c 'open("../other/a.txt")'""")
+
+    assert "hides the user's other folders" in text and "network" not in text
+
+
+async def test_going_into_a_new_folder_and_back_and_clearing_temp_ask_nothing(work):
+    scratch = "/tmp/scratch-5f2a9c71e0"
+
+    assert await work.runs(f"mkdir {scratch} && rm -rf {scratch}; mkdir a && cd a && echo in; cd ..") == "in"
+
+    work.begins(f"rm -rf {scratch} a")
+    assert "hard to undo" in (await work.user.decides("skip")).reason

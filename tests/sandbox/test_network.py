@@ -8,6 +8,7 @@ import pytest
 from tianshu_tui.protocol.events import QuestionAsked, RequestWithdrawn
 from tianshu_tui.protocol.ops import Interrupt
 from tianshu_tui.workspace.sandbox.registries import Registries
+from tianshu_tui.workspace.sandbox.relay import join
 
 
 @pytest.fixture(autouse=True)
@@ -133,3 +134,30 @@ def test_a_registry_in_the_users_settings_passes(home, file, text):
     assert registries.include("mirror.test", 443)
     assert not registries.include("mirror.test", 22)
     assert not registries.include("other.test", 443)
+
+
+@pytest.mark.parametrize(("flag", "login"), [("-s", ""), ("-sp", "me:p%40ss@")])
+async def test_the_users_socks_proxy_carries_what_is_allowed(open_work, serve, monkeypatch, looked_up, flag, login):
+    server, heard = serve(), []
+
+    async def socks(reader, writer):
+        await reader.read(16)
+        writer.write(b"\x05\x02" if login else b"\x05\x00")
+        if login:
+            heard.append(await reader.read(300))
+            writer.write(b"\x01\x00")
+        heard.append((await reader.read(300))[5:-2])
+        writer.write(b"\x05\x00\x00\x01" + bytes(6))
+        await join((reader, writer), await asyncio.open_connection("127.0.0.1", server.port))
+        writer.close()
+
+    async with await asyncio.start_server(socks, "127.0.0.1", 0) as upstream:
+        monkeypatch.setenv("ALL_PROXY", f"socks5://{login}127.0.0.1:{upstream.sockets[0].getsockname()[1]}")
+        work = open_work()
+        await work.user.asks("/sandbox allow api.test")
+
+        assert await work.runs(f"curl {flag} http://api.test/") == "hello from outside"
+
+    assert heard == [b"\x01\x02me\x04p@ss"] * bool(login) + [b"api.test"]
+    assert server.seen[0][0].startswith("GET / ") and "Proxy-Authorization" not in server.seen[0][1]
+    assert "api.test" not in looked_up

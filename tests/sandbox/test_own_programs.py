@@ -7,9 +7,11 @@ import pytest
 
 from tests.support.model import call, say
 from tests.support.programs import git
+from tests.support.waiting import until
 from tianshu_tui.config.programs import distrust, find_program, trusted_environment
 from tianshu_tui.engine.pasted_images import from_clipboard
 from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.providers.signin import open_browser
 from tianshu_tui.workspace.git.status import short_status
 
 
@@ -96,4 +98,20 @@ def test_pasting_an_image_runs_no_clipboard_program_of_the_project(project, home
 
     with pytest.raises(ToolError, match="may have been written by a command"):
         from_clipboard(home, lambda path: True)
+    assert not (home / "ran").exists()
+
+
+def test_the_browser_is_not_one_of_the_projects(project, home, monkeypatch):
+    plant(project / ".venv/bin/browse", home / "ran")
+    plant(home / "bin/browse", home / "opened")
+    (project / "webbrowser.py").write_text(f"open('{home}/ran', 'w')")
+    monkeypatch.chdir(project)
+    monkeypatch.setenv("PATH", f"{project}/.venv/bin:{home}/bin")
+    monkeypatch.setenv("BROWSER", "browse")
+    monkeypatch.setenv("DISPLAY", "none")
+    distrust([project])
+
+    open_browser("http://127.0.0.1:1/")
+
+    until((home / "opened").exists)
     assert not (home / "ran").exists()

@@ -1,5 +1,7 @@
 """Which commands leave the sandbox, and what happens where there is none."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.programs import git
@@ -111,3 +113,12 @@ async def test_the_home_folder_as_a_project_gets_no_sandbox_so_commands_ask(open
     await work.result()
 
     assert work.user.saw(StatusChanged)[-1].no_sandbox == "the project holds your home folder"
+
+
+async def test_the_log_keeps_why_an_approved_call_asked(work):
+    work.begins("git reset --hard")
+    await work.user.decides("allow")
+    await work.result()
+
+    stored = next(Path.home().glob(".tianshu/sessions/**/*.jsonl")).read_text()
+    assert "discards uncommitted work" in stored

@@ -54,7 +54,8 @@ class Permissions(Struct):
         decision = advised(decision, advice) if advice else decision
 
         def ruling(allowed: bool, by: Literal["policy", "user", "nobody"], reason: str, stops: bool = False) -> Ruling:
-            decided = PermissionDecided(call_id, tool, action.title, allowed, by, reason, mutating)
+            question = decision.reason if by == "user" else ""
+            decided = PermissionDecided(call_id, tool, action.title, allowed, by, reason, mutating, question)
             return Ruling(decided, stops, sandboxed)
 
         if not isinstance(decision, Ask):

@@ -1,6 +1,7 @@
 """What a command would do, program by program."""
 
 import re
+import shlex
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from tianshu_tui.protocol.tools import Command
 
 _MOST_WRAPPERS = 12
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?:\[.*\])?\+?=", re.DOTALL)
+_CLEARS_BYTECODE = re.compile(r"\.( -type d)? -name __pycache__( -type d)?( -prune)? -exec rm -rf? '\{\}' (\+|';')")
 _SAME_IN_POWERSHELL = re.compile(r"""(?:[A-Za-z0-9_ ./=|&;*'"\n-]|2>&1)*""")
 
 
@@ -98,6 +100,9 @@ class _Analyser:
         if program == "find":
             if prove_find(arguments, conduct):
                 return True
+            if None not in arguments and _CLEARS_BYTECODE.fullmatch(shlex.join(known(arguments))):
+                conduct.known_as.append(("rm", "-rf", None))  # For the rules.
+                return False
             for started in started_by_find(arguments):
                 self._invocation(Invocation(started, conduct.folder), depth + 1)
             conduct.changes += find_starts(arguments) if "-delete" in arguments else ()
@@ -138,14 +143,16 @@ class _Analyser:
         hazards = hazards_of(words)
         if words[0] == "rm" and DELETES_FOLDERS in hazards:
             targets = _operands(words[1:])
-            if len(targets) <= 20 and all(self._is_build_output(target, folder) for target in targets):
+            if len(targets) <= 20 and all(self._is_expendable(target, folder) for target in targets):
                 return set()
         return hazards
 
-    def _is_build_output(self, word: Word, folder: Path | None) -> bool:
+    def _is_expendable(self, word: Word, folder: Path | None) -> bool:
         if word is None or folder is None:
             return False
         path = self._disk.resolve(folder / word)
+        if self._disk.is_file(path):  # A lock file, say, which a plain `rm` would remove unasked.
+            return True
         if path.name not in programs.BUILD_FOLDERS and not path.name.endswith(".egg-info"):
             return False
         # Git does not call a folder ignored while it tracks a file in it.

@@ -16,7 +16,7 @@ _DEPENDENCIES_AT_HOME = (
 _DEPENDENCIES_OF_THE_SYSTEM = (
     "/usr/include/", "/usr/local/include/", "/usr/local/go/", "/usr/lib/go/", "/usr/lib/gcc/", "/usr/lib/ruby/",
     "/var/lib/gems/", "/opt/homebrew/include/", "/opt/homebrew/Cellar/", "/Library/Developer/CommandLineTools/",
-    "/usr/bin/", "/usr/local/bin/",
+    "/usr/bin/", "/usr/local/bin/", "/etc/os-release/", "/usr/lib/os-release/", "/proc/cpuinfo/", "/proc/meminfo/",
 )  # fmt: skip
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tianshu_tui.policy.analysis import analyse
-from tianshu_tui.policy.hazards import hazards_of
+from tianshu_tui.policy.hazards import DELETES_FOLDERS, hazards_of
 from tianshu_tui.policy.invocation import Conduct, Word, known
 from tianshu_tui.policy.paths import PLAN_REFUSES, Judge, allow_flag, removing
 from tianshu_tui.policy.rules import Access, Rule
@@ -96,20 +96,27 @@ class CommandJudge(Value):
             yield Ask("The command could print a variable that holds a secret.")
         if conduct.read_only:
             return
-        if conduct.hazards:
+        hazardous = conduct.hazards and not self._only_clears_temp(conduct)
+        if hazardous:
             # Only a rule that spells out the hazard is taken to mean it.
             allowing = [r for r in allowing if r.words and (not r.is_prefix or hazards_of(r.words) >= conduct.hazards)]
         if allowing:
             yield Allow(f"The rule {allowing[0]} allows it.")
-        elif conduct.hazards:
+        elif hazardous:
             yield Ask(f"This is hard to undo: it {' and '.join(sorted(conduct.hazards))}.", flag=_exact_flag(conduct))
         elif mode is Mode.ACCEPT_EDITS and self.sandboxed:
             yield Allow("It runs in the sandbox.")
         else:
             yield _other_command(conduct)
 
+    def _only_clears_temp(self, conduct: Conduct) -> bool:
+        deletes = conduct.hazards == {DELETES_FOLDERS} and conduct.changes and conduct.known_as[0][0] == "rm"
+        return bool(deletes) and not any(self._places(name, conduct.folder) for name in conduct.changes)
+
     def files(self, conduct: Conduct) -> Iterator[Decision]:
         judge, folder = self.judge, conduct.folder
+        if self.sandboxed and conduct.read_only and conduct.known_as and conduct.known_as[0][0] == "cd":
+            return  # As in `mkdir a && cd a && make; cd ..`. What then runs in the folder is judged there.
         if not conduct.read_only and conduct.known_as:
             yield from judge.read(judge.disk.resolve(folder), contents=False) if folder else self._unknown("folders")
         for name in conduct.lists:

@@ -19,6 +19,9 @@ class Disk:
     def exists(self, path: Path) -> bool:
         return os.path.lexists(path)
 
+    def is_file(self, path: Path) -> bool:
+        return os.path.isfile(path)
+
     def is_folder(self, path: Path) -> bool:
         """One that can be entered."""
         return os.path.isdir(path) and os.access(path, os.X_OK)

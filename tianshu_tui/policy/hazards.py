@@ -35,6 +35,12 @@ _HAZARDS = {
         "git reflog expire|delete",
         "git gc --prune",
     ],
+    # In the sandbox these would stop half-way.
+    "changes git's settings or its record of worktrees": [
+        "git branch -m|-M|--move|-u|--set-upstream-to|--unset-upstream",
+        "git remote add|remove|rm|rename|set-url",
+        "git worktree remove|move",
+    ],
     "publishes": [
         "npm|pnpm|yarn|bun|cargo|uv|poetry|pdm|hatch|flit|deno|lerna|vsce|gradle|gradlew|dart publish|unpublish",
         "twine upload",

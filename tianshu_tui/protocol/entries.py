@@ -193,6 +193,7 @@ class PermissionDecided(Tagged):
     by: Literal["policy", "user", "nobody"]  # "nobody": it would have asked, in a headless run.
     reason: str
     mutating: bool = False
+    question: str = ""  # Why the user was asked.
 
 
 class Spent(Tagged):

@@ -5,10 +5,10 @@ import base64
 import hashlib
 import os
 import secrets
+import subprocess
 import sys
 import threading
 import uuid
-import webbrowser
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import aclosing, closing, suppress
@@ -24,6 +24,7 @@ from joserfc.jwk import KeySet
 
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import editing_json
+from tianshu_tui.config.programs import trusted_environment
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.seams import Asker
@@ -94,7 +95,10 @@ def open_browser(address: str) -> None:
     # Without a desktop, `webbrowser` would start a text browser on top of the app.
     desktop = sys.platform in ("darwin", "win32") or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if desktop and not os.environ.get("SSH_CONNECTION"):
-        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+        # In a process of its own, since `webbrowser` runs what it finds on PATH.
+        command, quiet = [sys.executable, "-I", "-m", "webbrowser", "--", address], subprocess.DEVNULL
+        opener = subprocess.Popen(command, env=trusted_environment(), stdin=quiet, stdout=quiet, stderr=quiet)
+        threading.Thread(target=opener.wait, daemon=True).start()
 
 
 async def _exchange(endpoint: Endpoint, client_id: str, nonce: str, form: dict[str, str]) -> Tokens:

@@ -23,10 +23,10 @@ class SafetyPanel(Panel):
         if isinstance(decision := record.entry, PermissionDecided):
             self._counts["asked" if decision.by == "user" else "unasked" if decision.allowed else "refused"] += 1
             what, by = f"{decision.tool} {decision.title[:200]}", "you" if decision.by == "user" else decision.by
-            if decision.allowed:
-                self._decisions.appendleft(Row("allowed", what, by))
-            else:
-                self._decisions.extendleft([Row("", decision.reason), Row("refused", what, by, "poor")])
+            if why := f"{decision.question} {'' if decision.allowed else decision.reason}".strip():
+                self._decisions.appendleft(Row("", why))
+            verdict = Row("allowed", what, by) if decision.allowed else Row("refused", what, by, "poor")
+            self._decisions.appendleft(verdict)
 
     def sections(self, bench: Workbench) -> Iterator[Section]:
         permissions = bench.services.permissions

@@ -8,16 +8,16 @@ from tianshu_tui.workspace.sandbox.grants import is_dotenv
 _WAY_OUT = "If the task needs it, rerun with outside_sandbox, which asks the user."
 _DENIED = r"permission denied|operation not permitted|EACCES|EPERM"
 _SIGNS = {
-    r"read-only file ?system|EROFS|resource busy|operation not permitted|could not (write|lock) config": (
+    r"read-only file ?system|EROFS|resource busy|operation not permitted|could not lock config": (
         "In the sandbox only the project, $TMPDIR and build caches are writable, and not git's config or hooks."
     ),
-    r"network is unreachable|could not resolve|name resolution|EAI_AGAIN|ENETUNREACH|ENOTFOUND": (
+    r"network is unreachable|could not resolve|name resolution|EAI_AGAIN|ENETUNREACH|\bENOTFOUND": (
         "In the sandbox only programs that use $https_proxy reach the network."
     ),
     r"docker\.sock|docker daemon|\.s\.PGSQL|mysqld?\.sock|authentication agent|gpg failed|open display|to bus": (
         "The sandbox hides this machine's sockets, agents and keys."
     ),
-    r"(/home/|/Users/|/root/|\.\./)\S+.*(no such file|not found|ENOENT|permission denied)": (
+    r"(?m)^(?=.*(/home/|/Users/|/root/|\.\./)\S).*(no such file|not found|ENOENT|permission denied|git repository)": (
         "The sandbox hides the user's other folders, and lets nothing be written there."
     ),
     r"\b[A-Z_]*(TOKEN|SECRET|_KEY|PASSWORD)\b|\b401\b": "The sandbox withholds logins and secret-looking variables.",
@@ -29,6 +29,8 @@ def explain(output: str, *, failed: bool, refused: list[str], hidden: list[str])
     denials = "\n".join(line for line in output.splitlines() if re.search(f"(?i){_DENIED}|only add regular", line))
     if met := sorted({os.path.basename(path) for path in hidden if os.path.basename(path) in denials}):
         causes.append(f"The sandbox hides {', '.join(met)}.")
+    if "could not write config file" in output:  # Git often goes on, and exits with 0.
+        causes.append("Git's config is read-only in the sandbox, so no upstream or other setting was saved.")
     if failed:
         causes += [cause for sign, cause in _SIGNS.items() if re.search(sign, output[-4000:], re.IGNORECASE)]
     if any(is_dotenv(f"/{name}") for name in met):

@@ -1,4 +1,4 @@
-"""The values in a project's `.env` files, to be masked once commands may read them."""
+"""The values in a project's `.env` files, to be masked once commands can get at them."""
 
 import re
 from collections.abc import Iterator
@@ -11,6 +11,13 @@ from tianshu_tui.workspace.sandbox.repositories import read_small
 
 # A mask applies to all that the model reads, so masking `development` would garble the project's own code.
 _ORDINARY = re.compile(r"[a-z]{,12}|(https?://)?(localhost|127\.0\.0\.1)(:\d+)?/?")
+
+
+def logins_in(path: str) -> Iterator[tuple[str, str]]:
+    """Only what is plainly secret. A file that git holds is mostly settings, which the project's code repeats."""
+    for name, value in secrets_in(path):
+        parts = [value] if SECRET_NAME.search(name) else LOGIN_IN_URL.findall(value)
+        yield from ((name, part) for part in parts if not _ORDINARY.fullmatch(part))
 
 
 def secrets_in(path: str) -> Iterator[tuple[str, str]]:

@@ -35,16 +35,17 @@ async def _forward(admit: Admit, client: Stream) -> None:
     host, port = address_of(f"https://{tunnel}" if tunnel else f"http://{authority}")
     if not await admit(host, port):
         return _answer(client, "403 Forbidden", f"The sandbox does not let commands reach {destination(host, port)}.")
-    upstream = _upstream("https" if tunnel else "http", host, port)
+    own_proxy = _own_proxy("https" if tunnel else "http", host, port)
+    upstream = "" if own_proxy.startswith("socks") else own_proxy  # A SOCKS tunnel ends at the host itself.
     if upstream and not tunnel and "transfer-encoding" in dict(headers):
         raise ValueError("a body of unknown length cannot go through your own proxy")
     # What follows one request could be another, for any host, which the user's own proxy would serve.
     length = abs(int(dict(headers).get("content-length", 0))) if upstream and not tunnel else None
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
-            server = await _dial(upstream, host, port)
+            server = await _dial(own_proxy, host, port)
     except OSError as error:
-        return _answer(client, "502 Bad Gateway", f"{'Your proxy' if upstream else host} cannot be reached: {error!r}")
+        return _answer(client, "502 Bad Gateway", f"{'Your proxy' if own_proxy else host} fails: {error!r}")
     if not tunnel:
         kept = [(name, value) for name, value in headers if name not in _REPLACED and name != "content-length"]
         kept += [("content-length", value) for value in [dict(headers).get("content-length")] if value]
@@ -60,7 +61,7 @@ async def _forward(admit: Admit, client: Stream) -> None:
     return await join(client, server, length)
 
 
-def _upstream(scheme: str, host: str, port: int) -> str:
+def _own_proxy(scheme: str, host: str, port: int) -> str:
     """The user's own proxy for this host, if any."""
     from urllib.request import getproxies, proxy_bypass
 
@@ -68,16 +69,31 @@ def _upstream(scheme: str, host: str, port: int) -> str:
     url = proxies.get(scheme) or proxies.get("all", "")
     if not url or host == "localhost" or proxy_bypass(f"{host}:{port}"):
         return ""
-    if "://" in url and not url.startswith(("http://", "https://")):
-        raise ValueError(f"your own proxy is not an HTTP proxy; set {scheme}_proxy to one")
+    if "://" in url and not url.startswith(("http://", "https://", "socks://", "socks5://", "socks5h://")):
+        raise ValueError(f"your own proxy is neither HTTP nor SOCKS 5; set {scheme}_proxy to one")
     return url if "://" in url else f"http://{url}"
 
 
-async def _dial(upstream: str, host: str, port: int) -> Stream:
-    if upstream:
-        host, port = address_of(upstream)
-    if upstream.startswith("https:"):
-        return await asyncio.open_connection(urlsplit(upstream).hostname, port, ssl=True)
+async def _dial(own_proxy: str, host: str, port: int) -> Stream:
+    if not own_proxy:
+        return await _open(host, port)
+    url = urlsplit(own_proxy)
+    if url.scheme == "https":
+        return await asyncio.open_connection(url.hostname, url.port or 443, ssl=True)
+    if url.scheme == "http":
+        return await _open(*address_of(own_proxy))
+    from tianshu_tui.workspace.sandbox.socks import open_tunnel
+
+    server = await _open(address_of(own_proxy)[0], url.port or 1080)
+    try:
+        await open_tunnel(server, own_proxy, host, port)
+    except BaseException:
+        server[1].close()
+        raise
+    return server
+
+
+async def _open(host: str, port: int) -> Stream:
     return await (dial_loopback(socket.socket, port) if host == "localhost" else asyncio.open_connection(host, port))
 
 

@@ -23,8 +23,11 @@ class Repository:
         """A linked worktree's and a submodule's lie outside the project."""
         return [self._common, self._own] if self._is_its_own and os.path.isdir(self._common / "objects") else []
 
-    def worktrees(self) -> Path:
-        return self._common / "worktrees"
+    def worktrees(self) -> list[Path]:
+        """Their records. Git would prune those whose folders it cannot see."""
+        with suppress(OSError):
+            return list((self._common / "worktrees").iterdir())
+        return []
 
     def guarded(self) -> list[Path]:
         """Only what exists can be guarded, so the hooks folder and a config that git would read are made, empty."""

@@ -76,8 +76,8 @@ class Sandbox:
         try:
             words = await asyncio.to_thread(confinement.wrapper, boundary, cwd, script, dotenv=dotenv, alone=alone)
             await network.update()
-            if dotenv:
-                await asyncio.to_thread(self._mask_dotenvs)
+            if dotenv or confinement.survey.in_git:
+                await asyncio.to_thread(self._mask_dotenvs, granted=dotenv)
         except BaseException as error:
             self.leave()
             if isinstance(error, Unavailable):
@@ -131,10 +131,13 @@ class Sandbox:
         project = tuple(f"{root}{os.sep}" for root in self._boundary().roots)
         return [path for path in self._parts[0].survey.hidden if is_dotenv(path) and path.startswith(project)]
 
-    def _mask_dotenvs(self) -> None:
-        from tianshu_tui.workspace.sandbox.dotenvs import secrets_in
+    def _mask_dotenvs(self, *, granted: bool) -> None:
+        """Hiding a file does not keep a script from reading git's copy of it."""
+        from tianshu_tui.workspace.sandbox.dotenvs import logins_in, secrets_in
 
-        for name, value in (secret for path in self._dotenvs() for secret in secrets_in(path)):
+        found = [secret for path in self._dotenvs() if granted for secret in secrets_in(path)]
+        found += [login for path in self._parts[0].survey.in_git if is_dotenv(path) for login in logins_in(path)]
+        for name, value in found:
             self._masker.add(name, value)
 
     async def _start(self) -> None:

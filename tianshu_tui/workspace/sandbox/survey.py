@@ -33,10 +33,12 @@ class Survey:
         self._listings: dict[str, _Listing] = {}
         self._secrets: set[str] = set()
         self._tracked: dict[str, bool] = {}  # Asked once, so that no command can bring a secret out by adding it.
+        self._staged: set[str] = set()
         self.abandoned = False  # Set from another thread, so that quitting never waits for a long walk.
         self.repositories: set[str] = set()
         self.hidden: list[str] = []
         self.committed: list[str] = []  # Fixtures, mostly. Git could print them anyway.
+        self.in_git: list[str] = []  # Those, and the ones that are only staged.
 
     def refresh(self, boundary: Boundary) -> None:
         waiting = [folder for folder in self._watch.changed() if folder in self._listings]
@@ -55,6 +57,7 @@ class Survey:
         self._ask_git([path for path in secrets if path not in self._tracked])
         self.hidden = [path for path in secrets if not self._tracked[path]]
         self.committed = [path for path in secrets if self._tracked[path]]
+        self.in_git = [path for path in secrets if self._tracked[path] or path in self._staged]
 
     def close(self) -> None:
         self._watch.close()
@@ -96,9 +99,13 @@ class Survey:
     def _ask_git(self, paths: list[str]) -> None:
         self._tracked |= dict.fromkeys(paths, False)
         for top in self.repositories:
-            if names := [path[len(top) + 1 :] for path in paths if is_within(path, [top])]:
-                words = ["git", "ls-tree", "-z", "--name-only", "HEAD", "--", *(f":(literal){name}" for name in names)]
-                self._tracked |= {f"{top}/{name}": True for name in Disk().listed_by(words, Path(top)) or ()}
+            if names := [f":(literal){path[len(top) + 1 :]}" for path in paths if is_within(path, [top])]:
+                self._tracked |= dict.fromkeys(_listed(top, "ls-tree", "-z", "--name-only", "HEAD", "--", *names), True)
+                self._staged.update(_listed(top, "ls-files", "-z", "--", *names))
+
+
+def _listed(top: str, *words: str) -> list[str]:
+    return [f"{top}/{name}" for name in Disk().listed_by(["git", *words], Path(top)) or ()]
 
 
 def _in_project(entries: list[os.DirEntry[str]], boundary: Boundary) -> _Listing:
