@@ -91,3 +91,14 @@ async def test_exit_closes_the_engine_and_names_the_session(start, model):
     await user.asks("Hi")
     user.types("/exit")
     assert (await user.sees(EngineClosed)).session_id == user.saw(SessionOpened)[0].session_id
+
+
+async def test_help_fits_a_screen_and_help_all_explains_the_same_commands(start, model):
+    user = start()
+    await user.asks("/help")
+    await user.asks("/help all")
+
+    overview, everything = (said.text for said in user.saw(Announced))
+    assert len(overview.splitlines()) <= 12
+    assert {row.split()[0] for row in everything.splitlines()} == {w for w in overview.split() if w.startswith("/")}
+    assert "Start a new session" in everything

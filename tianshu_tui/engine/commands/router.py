@@ -1,7 +1,7 @@
 """Finds and runs the slash command that a prompt names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tianshu_tui.engine.commands import (
     appearance,
@@ -70,8 +70,14 @@ def _split(text: str) -> tuple[str, str]:
     return match[1].lower() or "help", (match[2] or "").strip()
 
 
-async def _help(bench: Workbench, _: str) -> None:
-    bench.say(table([(f"/{command.name}", command.description) for command in commands(bench).values()]))
+async def _help(bench: Workbench, everything: str) -> None:
+    known = commands(bench).values()
+    if everything:
+        bench.say(table([(f"/{command.name}", command.description) for command in known]))
+        return
+    groups = {**_GROUPS, "Added": [command for command in known if command.name not in _COMMANDS]}
+    rows = [(title, " ".join(f"/{command.name}" for command in group)) for title, group in groups.items() if group]
+    bench.say(f"{table(rows)}\n\n/help all says what each does. !COMMAND runs your own; @FILE attaches a file.")
 
 
 async def _keys(bench: Workbench, _: str) -> None:
@@ -80,24 +86,32 @@ async def _keys(bench: Workbench, _: str) -> None:
     bench.say(table(guide(rebound(bench.services.settings.keys)[0])))
 
 
-_COMMANDS = {
-    command.name: command
-    for command in (
-        Command("help", "List these commands", _help, at_once=True),
+_GROUPS: dict[str, Sequence[Command]] = {
+    "Help": (
+        Command("help", "List the commands", _help, "[all]", at_once=True),
         Command("keys", "List the app's keys, as they are bound", _keys, at_once=True),
+    ),
+    "Model and safety": (
         *models.COMMANDS,
         *modes.COMMANDS,
         *permissions.COMMANDS,
         *sandbox.COMMANDS,
+    ),
+    "Context and cost": (
         *context.COMMANDS,
         *spending.COMMANDS,
         *cockpit.COMMANDS,
+    ),
+    "Work": (
         *terminal.COMMANDS,
         *rewind.COMMANDS,
         *git.COMMANDS,
+    ),
+    "Set-up": (
         *mcp.COMMANDS,
         *skills.COMMANDS,
         *appearance.COMMANDS,
-        *sessions.COMMANDS,
-    )
+    ),
+    "Session": sessions.COMMANDS,
 }
+_COMMANDS = {command.name: command for group in _GROUPS.values() for command in group}
