@@ -16,7 +16,7 @@ from textual.app import App
 from textual.binding import BindingType
 from textual.driver import Driver
 from textual.filter import LineFilter
-from textual.widget import Widget
+from textual.widget import AwaitMount, Widget
 
 from tianshu_tui.config.jsonfile import read_json
 from tianshu_tui.config.paths import Paths
@@ -28,7 +28,7 @@ from tianshu_tui.protocol.seams import Engine
 from tianshu_tui.screens import window
 from tianshu_tui.screens.keyboard import harden_input
 from tianshu_tui.screens.session import SessionScreen
-from tianshu_tui.widgets.keys import bound
+from tianshu_tui.widgets.keys import bound, rebind
 
 if TYPE_CHECKING:
     from tianshu_tui.screens.attention import Attention
@@ -64,8 +64,9 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         self._attention: Attention | None = None
         self._theme_filters: list[LineFilter] = []
         self._session_id = self.resumable = ""
-        self.signalled = False
-        self.settings = _app_settings(paths) if paths else {}
+        self.signal = 0
+        config = _user_config(paths) if paths else {}
+        self.settings, self._wanted_keys = _section(config, "app"), _section(config, "keys")
         self._use_theme(self.settings.get("theme"))
 
     @property
@@ -80,8 +81,12 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         return [*self._theme_filters, *super().get_line_filters()]
 
     def on_mount(self) -> None:
+        if self._wanted_keys:
+            from tianshu_tui.config.rebinding import rebound
+
+            rebind(self, rebound(self._wanted_keys)[0])
         self.session.call_after_refresh(self._start_engine)
-        self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
+        self.app_resume_signal.subscribe(self, self._come_back, immediate=True)
 
     async def on_unmount(self) -> None:
         """After a crash too, the engine saves the session and stops its children before the process ends."""
@@ -93,6 +98,8 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
     async def on_event(self, event: events.Event) -> None:
         if self._attention:
             self._attention.notice(event)
+        if isinstance(event, events.Key | events.Paste) and not self.session.is_mounted:
+            await AwaitMount(self, [self.session])  # It was typed during the launch, and has nowhere to go yet.
         await super().on_event(event)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -123,9 +130,8 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         super().copy_to_clipboard(text)
         self.run_worker(partial(copy_with_programs, text), thread=True)
 
-    def leave(self) -> None:
-        """For a signal, or a terminal that has closed."""
-        self.signalled = True
+    def leave(self, signal_number: int) -> None:
+        self.signal = self.signal or signal_number
         window.silence_if_closed()
         self.submit(Quit())
 
@@ -134,6 +140,10 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
             self._engine.submit(op)
         else:
             self._early_ops.append(op)
+
+    def _come_back(self, _: object) -> None:
+        self.session.on_screen_resume()
+        self.screen.refresh(layout=True)
 
     def _use_theme(self, theme: object) -> None:
         self._theme_filters = []
@@ -201,16 +211,22 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         self._close_messages_no_wait()
 
 
-def _app_settings(paths: Paths) -> Json:
-    """The first frame needs them, and cannot wait for the engine, which reports whatever is wrong with the file."""
+def _user_config(paths: Paths) -> Json:
+    """The first frame needs it, and cannot wait for the engine, which reports whatever is wrong with the file."""
     with suppress(TianshuError):
-        if isinstance(settings := read_json(paths.user_config).get("app"), dict):
-            return settings
+        return read_json(paths.user_config)
     return {}
 
 
-def run_app(connect: Callable[[], Engine], paths: Paths) -> EngineClosed:
-    """Returns once the terminal is restored. `connect` is called in a thread, after the first frame."""
+def _section(config: Json, name: str) -> Json:
+    return section if isinstance(section := config.get(name), dict) else {}
+
+
+def run_app(connect: Callable[[], Engine], paths: Paths) -> tuple[EngineClosed, int]:
+    """Once the terminal is restored, returns how the engine closed and the signal, if any, that made it.
+
+    `connect` is called in a thread, after the first frame.
+    """
 
     def connect_then_collect() -> Engine:
         try:
@@ -227,19 +243,19 @@ def run_app(connect: Callable[[], Engine], paths: Paths) -> EngineClosed:
     app = TianshuApp(connect_then_collect, paths)
     closed = asyncio.run(_run(app))
     window.silence_if_closed()
-    if closed and not (app.fault or app.signalled or closed.error):
-        return closed
+    if closed and not (app.fault or app.signal or closed.error):
+        return closed, 0
 
     from tianshu_tui.screens.aftermath import wind_up
 
     crash = app.fault or (None if closed else RuntimeError())
-    return wind_up(paths, closed or EngineClosed(app.resumable), app.session.prompt.full_text, crash)
+    return wind_up(paths, closed or EngineClosed(app.resumable), app.session.prompt.full_text, crash), app.signal
 
 
 async def _run(app: TianshuApp) -> EngineClosed | None:
     loop = asyncio.get_running_loop()
     if sys.platform != "win32":
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
-            loop.add_signal_handler(number, app.leave)
-    window.when_closed(lambda: loop.call_soon_threadsafe(app.leave))
+            loop.add_signal_handler(number, app.leave, number)
+        window.when_closed(lambda: loop.call_soon_threadsafe(app.leave, signal.SIGHUP))
     return await app.run_async(mouse=bool(app.settings.get("mouse", True)))

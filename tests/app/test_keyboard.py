@@ -3,6 +3,7 @@
 import os
 import select
 import sys
+import threading
 from contextlib import closing
 
 import psutil
@@ -10,11 +11,26 @@ import pyte
 import pytest
 
 from tests.app.test_real_terminal import Window, termios
-from tests.support.model import say
+from tests.support.model import call, say
 from tests.support.waiting import until
 from tianshu_tui.screens.keyboard import _Parser
 
 FAMILY = "👨\u200d👩\u200d👧"
+
+# The dialogs' clock runs until one of them is armed, and then stands still.
+WITH_A_CLOCK = """
+import pathlib, time
+from tianshu_tui.cli import main
+from tianshu_tui.widgets import dialog
+arm = dialog.Dialog._arm_when_due
+def arm_and_stop(self):
+    arm(self)
+    if self.armed:
+        dialog.monotonic = lambda now=time.monotonic(): now
+        pathlib.Path("armed").touch()
+dialog.Dialog._arm_when_due = arm_and_stop
+main()
+"""
 
 
 def sent(window, model, keys):
@@ -121,3 +137,39 @@ def test_a_missing_editor_is_named_and_the_draft_stays(opened, model, monkeypatc
     os.write(window.keyboard, b"kept\x07")
     window.shows(b"Cannot find the editor no-such-editor")
     assert sent(window, model, b"") == "kept"
+
+
+def test_what_is_typed_during_the_launch_is_in_the_draft(project, model):
+    model.will(say("Heard."))
+    with closing(Window(project)) as window:
+        window.types(b"before the first frame")
+        window.shows(b"$0.")
+        assert sent(window, model, b"") == "before the first frame"
+
+
+def test_rebound_keys_hold_from_the_first_key(project, model, configure):
+    configure(keys={"send": "f5", "newLine": "ctrl+b"})
+    model.will(say("Heard."))
+    with closing(Window(project)) as window:
+        window.types(b"a\x02b\x1b[15~")
+        window.shows(b"Heard.")
+    assert model.requests[0].user_texts[-1] == "a\nb"
+
+
+def test_an_approval_that_came_behind_the_editor_takes_no_key_typed_on_leaving_it(project, model, monkeypatch):
+    monkeypatch.setenv("EDITOR", "sh -c 'echo Editing; read line'")
+    write = call("write_file", path="notes.txt", content="x\n")
+    write.hold = threading.Event()
+    model.will(write)
+    with closing(Window(project, [sys.executable, "-c", WITH_A_CLOCK, "--mode", "default"])) as window:
+        window.shows(b"$0.")
+        window.types(b"Write\r\x07")
+        window.shows(b"Editing")
+        write.hold.set()
+        until((project / "armed").exists)
+        window.output = b""
+        window.types(b"\n")
+        window.shows(b"Allow write_file?")
+        window.types(b"yes")
+        window.shows(b"Your keys go to the draft")
+    assert not (project / "notes.txt").exists()

@@ -37,8 +37,8 @@ def test_leaving_stops_the_command_restores_the_terminal_and_says_how_to_resume(
     else:
         window.app.send_signal(getattr(signal, how))
     window.shows(b"--resume")
-    window.app.wait(PATIENCE_SECONDS)
 
+    assert window.app.wait(PATIENCE_SECONDS) == {"ctrl+c": 0, "SIGTERM": 143, "SIGQUIT": 131}[how]
     assert not psutil.pid_exists(command)
     assert window.is_restored()
     assert window.output.rindex(b"--resume") > window.output.rindex(b"\x1b[?25h")
@@ -50,7 +50,7 @@ def test_closing_the_terminal_stops_everything_with_no_signal_and_the_next_start
     window.shows(b"half a thought")
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), window.keyboard)
-    assert window.app.wait(PATIENCE_SECONDS) == 0
+    assert window.app.wait(PATIENCE_SECONDS) == 129
     assert not psutil.pid_exists(command)
 
     with closing(Window(project)) as window:

@@ -37,12 +37,14 @@ def launch_app(options: Options) -> int:
     from tianshu_tui.app import run_app
     from tianshu_tui.config.paths import Paths
 
-    closed = run_app(partial(_local_engine, options), Paths.around(options.folder))
+    closed, signal = run_app(partial(_local_engine, options), Paths.around(options.folder))
     if closed.session_id:
         elsewhere = "" if options.folder == Path() else f"-C {shlex.quote(str(options.folder))} "
         click.echo(f"Resume with: tianshu {elsewhere}--resume {closed.session_id}")
     if closed.error:
         raise TianshuError(closed.error)
+    if signal:
+        return 128 + signal  # As a shell reports it.
     return play_demo() if closed.wants_demo else 0
 
 

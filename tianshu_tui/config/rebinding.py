@@ -1,7 +1,7 @@
 """The config's `keys`, checked against the app's own."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from tianshu_tui.protocol.keys import EDITING, KEYS, SHORT_NAMES, Keymap, spelled
 
@@ -16,7 +16,7 @@ class _BadKey(Exception):
     pass
 
 
-def rebound(wanted: Mapping[str, str | Sequence[str]]) -> tuple[Keymap, list[str]]:
+def rebound(wanted: Mapping[str, object]) -> tuple[Keymap, list[str]]:
     """The bindings that can be had, and why each of the others cannot."""
     chosen: Keymap = {}
     problems = []
@@ -35,12 +35,12 @@ def rebound(wanted: Mapping[str, str | Sequence[str]]) -> tuple[Keymap, list[str
     return chosen, problems
 
 
-def _checked(name: str, keys: Sequence[str]) -> tuple[str, ...]:
+def _checked(name: str, keys: object) -> tuple[str, ...]:
     if name not in KEYS:
         raise _BadKey(f"there is no such action. The actions are {', '.join(KEYS)}.")
-    if not keys:
+    if not keys or not isinstance(keys, list | tuple):
         raise _BadKey("it needs at least one key.")
-    return tuple(dict.fromkeys(_parsed(key, beside_draft=not KEYS[name].place) for key in keys))
+    return tuple(dict.fromkeys(_parsed(str(key), beside_draft=not KEYS[name].place) for key in keys))
 
 
 def _parsed(text: str, *, beside_draft: bool) -> str:

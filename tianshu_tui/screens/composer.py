@@ -17,7 +17,16 @@ from tianshu_tui.protocol.drafting import (
     Remember,
     TakeBack,
 )
-from tianshu_tui.protocol.events import Announced, ApprovalRequested, BecameBusy, BecameIdle, Emit, Event, QuestionAsked
+from tianshu_tui.protocol.events import (
+    Announced,
+    ApprovalRequested,
+    BecameBusy,
+    BecameIdle,
+    Emit,
+    Event,
+    PromptReturned,
+    QuestionAsked,
+)
 from tianshu_tui.protocol.keys import guide
 from tianshu_tui.protocol.ops import Op
 from tianshu_tui.protocol.text import is_own_command
@@ -74,9 +83,10 @@ class Composer:
                 self._history.add_older(history)
                 if self._showing == "history":
                     self._search()
-                if rebound:
-                    keys.rebound.update(rebound)
-                    self._prompt.app.set_keymap({name: ",".join(chosen) for name, chosen in rebound.items()})
+                keys.rebind(self._prompt.app, rebound)
+            case PromptReturned(text):
+                self._prompt.take_back(text)
+                self._close()
             case ImagePasted(pasted, label):
                 self._place_image(pasted, label)
             case NothingWaited() if not self._prompt.text:

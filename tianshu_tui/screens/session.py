@@ -20,7 +20,6 @@ from tianshu_tui.protocol.events import (
     DiffOffered,
     Event,
     PanelChanged,
-    PromptReturned,
     QuestionAsked,
     RequestWithdrawn,
     RewindOffered,
@@ -85,7 +84,12 @@ class SessionScreen(Screen[None], inherit_bindings=False):
         yield self._status_bar
 
     def on_mount(self) -> None:
+        self.give_back_keys()  # Textual's own focusing comes after the keys that were typed during the launch.
         self.run_worker(self._paint_frames())
+
+    def on_screen_resume(self) -> None:
+        if self.dialog:
+            self.dialog.come_into_sight()
 
     def on_resize(self, event: events.Resize) -> None:
         if self._cockpit:
@@ -138,8 +142,6 @@ class SessionScreen(Screen[None], inherit_bindings=False):
                 self._page.show(event)
             case RequestWithdrawn(request_id):
                 self._close_request(request_id)
-            case PromptReturned(text):
-                self.prompt.take_back(text)
             case PromptOpened(keys=rebound) if rebound:
                 self.transcript.forget_layout()  # Its hints name keys.
             case TurnEnded() | BecameIdle():

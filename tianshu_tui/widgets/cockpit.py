@@ -16,10 +16,10 @@ from tianshu_tui.widgets.lines import Line, Span, clip, spread, width_of, wrap
 from tianshu_tui.widgets.painted import Painted
 from tianshu_tui.widgets.prompt import PromptBox
 from tianshu_tui.widgets.sections import section_lines
+from tianshu_tui.widgets.transcript import WHEEL_LINES
 
 WIDE_COLUMNS = 120
 PANE_COLUMNS = (54, 72)  # The least and the most.
-WHEEL_LINES = 3
 
 
 class Cockpit(Painted, can_focus=True):

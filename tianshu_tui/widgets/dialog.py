@@ -75,6 +75,11 @@ class Dialog(Painted, can_focus=True):
         self.paint()
         self._arm_when_due()
 
+    def come_into_sight(self) -> None:
+        """It was behind an editor, the shell or a page, so the next keys are not yet an answer."""
+        self._disarm()
+        self.paint()
+
     def on_key(self, event: events.Key) -> None:
         if event.key == "escape":
             self.escape()

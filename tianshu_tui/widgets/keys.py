@@ -1,10 +1,20 @@
 """The keys in force. A new one is a row in `protocol.keys`, and `bound` in the BINDINGS of whoever acts on it."""
 
+from typing import Any
+
+from textual.app import App
 from textual.binding import Binding
 
 from tianshu_tui.protocol.keys import KEYS, Keymap, spelled
 
-rebound: Keymap = {}  # The user's own, once the engine has read the config.
+rebound: Keymap = {}  # The user's own.
+
+
+def rebind(app: App[Any], chosen: Keymap) -> None:
+    if chosen != rebound:
+        rebound.clear()
+        rebound.update(chosen)
+        app.set_keymap({name: ",".join(keys) for name, keys in chosen.items()})
 
 
 def keys_of(name: str) -> tuple[str, ...]:
