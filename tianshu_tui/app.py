@@ -99,17 +99,19 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         if self._attention:
             self._attention.notice(event)
         if isinstance(event, events.Key | events.Paste) and not self.session.is_mounted:
-            await AwaitMount(self, [self.session])  # It was typed during the launch, and has nowhere to go yet.
+            await AwaitMount(self.session, [self.session])  # Typed during the launch, it has nowhere to go yet.
         await super().on_event(event)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """A command that has the keyboard, or another screen, gets these keys itself."""
         session = self.session
-        if self.screen is not session or (action == "transcript" and not session.transcript.display):
+        if self.screen is not session:
+            return action == "suspend"
+        if action == "transcript" and not session.transcript.display:
             return False
         if "unselect" in parameters and not session.transcript.has_selection:
             return False
-        return self.focused is None or self.focused in (session.prompt, session.dialog) or self.focused.name == "reader"
+        return not session.command_has_keys
 
     async def action_transcript(self, action: str) -> None:
         from tianshu_tui.screens.reading import act_on_transcript
@@ -223,7 +225,7 @@ def _section(config: Json, name: str) -> Json:
 
 
 def run_app(connect: Callable[[], Engine], paths: Paths) -> tuple[EngineClosed, int]:
-    """Once the terminal is restored, returns how the engine closed and the signal, if any, that made it.
+    """Once the terminal is restored, returns how the engine closed and the exit status.
 
     `connect` is called in a thread, after the first frame.
     """
@@ -249,7 +251,8 @@ def run_app(connect: Callable[[], Engine], paths: Paths) -> tuple[EngineClosed, 
     from tianshu_tui.screens.aftermath import wind_up
 
     crash = app.fault or (None if closed else RuntimeError())
-    return wind_up(paths, closed or EngineClosed(app.resumable), app.session.prompt.full_text, crash), app.signal
+    closed = wind_up(paths, closed or EngineClosed(app.resumable), app.session.prompt.full_text, crash)
+    return closed, 128 + app.signal if app.signal else 1
 
 
 async def _run(app: TianshuApp) -> EngineClosed | None:

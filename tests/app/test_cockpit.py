@@ -160,6 +160,17 @@ def project(home):
     return folder
 
 
+async def test_the_transcripts_keys_work_beside_the_pane(sit, model):
+    model.will(say("An answer."))
+    async with sit(size=WIDE) as user:
+        user.sends("Go")
+        await user.sees_the_turn_end("An answer.")
+        user.presses("f2")
+        await user.sees("esc close")
+        user.presses("ctrl+f", *"answer")
+        await user.sees("1 of 1")
+
+
 SCENES = [
     *(f"{panel}{width}" for panel in PANELS for width in ("", "-wide")),
     *("cache-ascii", "context-colourless", "trace-ascii", "summary-chinese-wide", "cache-empty"),

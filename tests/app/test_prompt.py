@@ -195,3 +195,18 @@ async def test_rebound_keys_work_and_the_guide_shows_them(sit, model, configure)
         await user.sees("Sent.")
         assert "plan" in user.screen.split("\n")[-1]
     assert model.requests[0].user_texts[-1] == "a\nb"
+
+
+async def test_a_command_that_comes_back_to_the_draft_opens_no_palette(sit, model):
+    model.will(say("Half an answer", hold=(hold := threading.Event())))
+    async with sit() as user:
+        user.sends("Go")
+        await user.sees("Half")
+        user.sends("/compact")
+        await user.sees("❯ /compact")
+        user.presses("escape")
+        await user.until(lambda: user.draft == "/compact" and "esc to stop" not in user.screen)
+        user.presses("tab", "!")  # In a palette, Tab would take the command and add a space.
+        await user.until(lambda: user.draft.endswith("!"))
+        assert user.draft == "/compact!" and "Commands" not in user.screen
+    hold.set()

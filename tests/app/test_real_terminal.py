@@ -92,19 +92,22 @@ def test_a_crash_cleans_up_keeps_the_draft_and_saves_a_report_without_secrets(pr
         window.shows(b"sleep 600")
 
 
-def test_ctrl_z_gives_the_terminal_back_until_the_app_is_continued(project, model):
+@pytest.mark.parametrize(("keys", "screen"), [(b"", b"$0."), (b"\x1bOQ", b"summary"), (b"/sessions\r", b"Search:")])
+def test_ctrl_z_gives_the_terminal_back_until_the_app_is_continued(project, model, keys, screen):
     shell = "import subprocess, sys; subprocess.run(sys.argv[1:], process_group=0)"
     with closing(Window(project, [sys.executable, "-c", shell, TIANSHU, "--bypass"])) as window:
         window.shows(b"$0.")
         [app] = psutil.Process(window.app.pid).children()
         try:
+            window.types(keys)
+            window.shows(screen)
             window.types(b"\x1a")
             window.shows(b"\x1b[?1004l")
             until(lambda: app.status() == psutil.STATUS_STOPPED)
             assert window.is_restored()
             window.output = b""
             app.resume()
-            window.shows(b"$0.")
+            window.shows(screen)
         finally:
             app.kill()
 

@@ -185,6 +185,10 @@ KEYS = {
     "refusal": ("y allow", ["r", *"Keep the old rule for gift cards"]),
 }
 
+for _name in ("welcome", "approval", "refusal", "question", "search", "command", "steering", "trouble"):
+    SCENES[f"{_name}-wide"] = ((120, 30), *SCENES[_name][1:])
+SCENES["command-full-screen-wide"] = ((120, 30), FULL_SCREEN, "to leave")
+
 
 class Replay:
     def __init__(self, events):
@@ -219,9 +223,9 @@ async def test_the_screen_looks_as_it_did_when_reviewed(name, home, monkeypatch,
 
     async with app.run_test(size=size) as pilot:
         user = Sitting(pilot)
-        if name in KEYS:
-            await user.sees(KEYS[name][0])
-            await pilot.press(*KEYS[name][1])
+        if steps := KEYS.get(name.removesuffix("-wide")):
+            await user.sees(steps[0])
+            await pilot.press(*steps[1])
         await user.sees(last)
         if name == "selection":
             user.drags("because", "Free from", let_go=False)

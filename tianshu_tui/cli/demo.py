@@ -37,6 +37,7 @@ def play() -> int:
             return print_run(connect, Prompt(PROMPT), "text", scratch)
         from tianshu_tui.app import run_app
 
-        if error := run_app(connect, Paths.around(scratch)).error:
-            raise TianshuError(error)
-        return 0
+        closed, status = run_app(connect, Paths.around(scratch))
+        if closed.error:
+            raise TianshuError(closed.error)
+        return status

@@ -37,15 +37,13 @@ def launch_app(options: Options) -> int:
     from tianshu_tui.app import run_app
     from tianshu_tui.config.paths import Paths
 
-    closed, signal = run_app(partial(_local_engine, options), Paths.around(options.folder))
+    closed, status = run_app(partial(_local_engine, options), Paths.around(options.folder))
     if closed.session_id:
         elsewhere = "" if options.folder == Path() else f"-C {shlex.quote(str(options.folder))} "
         click.echo(f"Resume with: tianshu {elsewhere}--resume {closed.session_id}")
     if closed.error:
         raise TianshuError(closed.error)
-    if signal:
-        return 128 + signal  # As a shell reports it.
-    return play_demo() if closed.wants_demo else 0
+    return play_demo() if closed.wants_demo else status
 
 
 def launch_headless(options: Options, prompt: str, output_format: str, wait_for_stdin: bool) -> int:

@@ -108,6 +108,10 @@ class SessionScreen(Screen[None], inherit_bindings=False):
         return self._terminal
 
     @property
+    def command_has_keys(self) -> bool:
+        return self._terminal is not None and self.focused is self._terminal
+
+    @property
     def cockpit(self) -> "Cockpit":
         if self._cockpit is None:
             from tianshu_tui.widgets.cockpit import Cockpit

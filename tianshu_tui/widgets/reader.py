@@ -26,7 +26,6 @@ class Reader(Painted, can_focus=True):
 
     def __init__(self, transcript: Transcript, give_back_keys: Callable[[], None]) -> None:
         super().__init__()
-        self._name = "reader"
         self._transcript, self._give_back_keys = transcript, give_back_keys
         self._field: Field | None = None
         self._search: Search | None = None
