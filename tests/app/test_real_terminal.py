@@ -92,8 +92,9 @@ def test_a_crash_cleans_up_keeps_the_draft_and_saves_a_report_without_secrets(pr
         window.shows(b"sleep 600")
 
 
-@pytest.mark.parametrize(("keys", "screen"), [(b"", b"$0."), (b"\x1bOQ", b"summary"), (b"/sessions\r", b"Search:")])
+@pytest.mark.parametrize(("keys", "screen"), [(b"", b"$0."), (b"\x1bOQ", b"summary"), (b"Go\r/sessions\r", b"Search:")])
 def test_ctrl_z_gives_the_terminal_back_until_the_app_is_continued(project, model, keys, screen):
+    model.will(say("Done."))
     shell = "import subprocess, sys; subprocess.run(sys.argv[1:], process_group=0)"
     with closing(Window(project, [sys.executable, "-c", shell, TIANSHU, "--bypass"])) as window:
         window.shows(b"$0.")
