@@ -18,6 +18,7 @@ from tianshu_tui.headless.asking import TerminalAsker
 from tianshu_tui.headless.printers import note
 from tianshu_tui.protocol.errors import DemoWanted, TianshuError
 from tianshu_tui.protocol.modes import MODE_NAMES
+from tianshu_tui.protocol.text import inert
 from tianshu_tui.providers.catalog import Catalog, Endpoint
 
 
@@ -85,6 +86,29 @@ def set_approval(mode: str) -> None:
     """Choose the permission mode that every project starts in."""
     save_settings(_paths(), {"agent": {"approval": mode}})
     click.echo(f"Sessions now start in {MODE_NAMES[mode]} mode.")
+
+
+@command.command("import")
+@click.argument("agents", nargs=-1, type=click.Choice(["claude", "codex", "opencode"]))
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+def import_settings(agents: tuple[str, ...], yes: bool) -> None:
+    """Bring over other agents' MCP servers, hooks and rules."""
+    from tianshu_tui.extensions.importing.plan import AGENTS, plan_import
+
+    plan = plan_import(paths := _paths(), list(agents or AGENTS))
+    for heading, lines in plan.sections():
+        # A line break in a project's command must not pass for another entry.
+        click.echo(inert("\n  ".join([heading, *(line.replace("\n", "\\n") for line in lines)])) + "\n")
+    if plan.is_empty:
+        click.echo("There is nothing new to import.")
+    elif not (yes or has_terminal()):
+        raise TianshuError("Nothing was imported, because there is no terminal to ask on. Pass --yes.")
+    elif yes or click.confirm("Import these?", err=True):
+        plan.save(paths)
+        trust = " The next start asks whether you trust the project's part." if plan.project.lines else ""
+        click.echo(f"Imported.{trust}")
+    else:
+        click.echo("Nothing was imported.")
 
 
 def _guide(provider: str | None, make_default: bool) -> int:

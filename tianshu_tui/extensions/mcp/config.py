@@ -103,9 +103,9 @@ def load_definitions(paths: Paths, *, trust: bool = False) -> Definitions:
     return found
 
 
-def add_server(paths: Paths, name: str, entry: Json) -> None:
-    """Saves an entry, written as in `mcp.json`, for all of the user's projects. A name that is taken is refused."""
-    file = user_file(paths)
+def add_server(paths: Paths, name: str, entry: Json, file: Path | None = None) -> None:
+    """Saves an entry, written as in `mcp.json`, by default for all projects. A name that is taken is refused."""
+    file = file or user_file(paths)
     _definition(name, entry, file)
     with editing_json(file) as data:
         entries = data[KEY] = _entries(data, file)

@@ -1,0 +1,1 @@
+"""`tianshu config import`: other agents' MCP servers, hooks and rules, in our terms."""

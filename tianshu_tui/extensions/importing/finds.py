@@ -1,0 +1,120 @@
+"""What one agent's files hold for one scope, gathered in our terms."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from tianshu_tui.config.hooks import EVENTS, HookGroup
+from tianshu_tui.config.section import validated
+from tianshu_tui.extensions.importing.tokens import with_variables, without_tokens
+from tianshu_tui.extensions.mcp.config import ServerEntry
+from tianshu_tui.policy.rules import CLAUDE_TOOLS, MCP, Rule
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.errors import TianshuError
+
+MAX_BYTES = 64 << 20  # Claude Code keeps history beside its settings.
+EVERYTHING = ""
+Kind = Literal["allow", "ask", "deny"]
+KINDS: tuple[Kind, ...] = ("deny", "ask", "allow")
+_FAMILIES = {
+    **dict.fromkeys(("grep", "glob", "ls"), "read_file"),
+    **dict.fromkeys(("write_file", "apply_patch"), "edit_file"),
+}
+
+
+@dataclass(slots=True)
+class Finds:
+    agent: str
+    in_project: bool
+    servers: dict[str, tuple[Json, list[str]]] = field(default_factory=dict)  # With what is left for the user to do.
+    hooks: list[tuple[str, Json]] = field(default_factory=list)  # An event, and a group with one hook.
+    rules: list[tuple[Kind, Rule]] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    # Where a limit was lost, as the start of a `subject_of`. The allow rules that it held in check stay out too.
+    gaps: list[str] = field(default_factory=list)
+
+    def leave_out(self, what: str, why: str, gap: str | None = None) -> None:
+        self.left_out.append(without_tokens(f"{what}: {why.rstrip('.')}."))
+        if gap is not None:
+            self.gaps.append(gap)
+
+    @contextmanager
+    def trying(self, what: str, gap: str | None = None) -> Iterator[None]:
+        """Other agents' files may have any shape, and one bad entry must not cost the rest."""
+        try:
+            yield
+        except (TianshuError, ValueError, SyntaxError, OSError, RecursionError) as error:
+            self.leave_out(what, str(error), gap)
+        except (AttributeError, TypeError, LookupError):
+            self.leave_out(what, "it does not have the expected shape", gap)
+
+    @contextmanager
+    def reading(self, file: Path) -> Iterator[None]:
+        with self.trying(str(file), EVERYTHING):
+            yield
+
+    def add_servers(self, servers: Json, translated: Callable[[str, Json], Json]) -> None:
+        for name, entry in servers.items():
+            with self.trying(f"server {name}", f"{MCP}{name}"):
+                given = {key: value for key, value in translated(name, entry).items() if value}
+                validated(ServerEntry, given, "its entry")
+                self.servers[name] = with_variables(name, given)
+
+    def add_hooks(self, events: Json, matcher_of: Callable[[str], str] = str) -> None:
+        for event, groups in events.items():
+            gap = EVERYTHING if event in ("PreToolUse", "PermissionRequest") else None
+            with self.trying(f"{event} hooks", gap):
+                for group in groups:
+                    for hook in group["hooks"]:
+                        with self.trying(f"{event} hook {hook.get('command', '')}".strip(), gap):
+                            self.hooks.append((event, _group(event, matcher_of(group.get("matcher") or ""), hook)))
+
+    def add_rule(self, kind: Kind, text: str, *, exact: bool = True) -> None:
+        """A limit that is not `exact` may cover less here than it did."""
+        tool, _, pattern = text.partition("(")
+        start = subject_of(CLAUDE_TOOLS.get(tool, tool), pattern.removesuffix(")"))
+        gap = None if kind == "allow" else start.partition("*")[0].partition("?")[0]
+        with self.trying(f"{kind} {text}", gap):
+            if without_tokens(text) != text:
+                raise ValueError("it holds a token")
+            self.rules.append((kind, Rule.parse(text)))
+            if gap is not None and not exact:
+                self.leave_out(f"part of {kind} {text}", "a wildcard inside a pattern covers less here", gap)
+
+
+def subject_of(tool: str, pattern: str = "") -> str:
+    """Two rules can be about the same call only if the subject of one starts with the other's."""
+    if tool == "bash":
+        return f"bash {' '.join(pattern.removesuffix(':*').split())}".partition("*")[0].strip()
+    return _FAMILIES.get(tool, tool).partition("*")[0]
+
+
+def text_of(file: Path) -> str:
+    """Empty if there is no such file."""
+    if not file.is_file():
+        return ""
+    if file.stat().st_size > MAX_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_BYTES >> 20} MB")
+    raw = file.read_bytes()
+    return raw.decode(json.detect_encoding(raw))
+
+
+def json_of(file: Path, loads: Callable[[str], Json] = json.loads) -> Json:
+    return loads(text) if (text := text_of(file)).strip() else {}
+
+
+def _group(event: str, matcher: str, hook: Json) -> Json:
+    if event not in EVENTS:
+        raise ValueError("there is no such event here")
+    if (kind := hook.get("type", "command")) != "command":
+        raise ValueError(f"its type is {kind}, and only commands are supported")
+    if option := next((key for key in ("if", "args", "async", "asyncRewake", "once") if hook.get(key)), None):
+        raise ValueError(f'"{option}" is not supported')
+    if without_tokens(hook["command"]) != hook["command"]:
+        raise ValueError("it holds a token; have it read a variable, and import again")
+    entry: Json = {"type": "command", **{key: value for key, value in hook.items() if key in ("command", "timeout")}}
+    validated(HookGroup, group := {"matcher": matcher, "hooks": [entry]}, "its entry")
+    return group
