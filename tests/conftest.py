@@ -38,6 +38,7 @@ def home(tmp_path, monkeypatch):
         "SHELL": "/bin/bash",
         "LANG": "C.UTF-8",
         "TERM": "xterm-256color",
+        "HF_HUB_OFFLINE": "1",
         "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring",
     }
     for name, value in environment.items():

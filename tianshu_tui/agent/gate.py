@@ -39,13 +39,16 @@ class Gate:
         self.screen: Callable[[str, str, Json, Effects], Awaitable[Screening]] | None = None
 
     async def admit(self, call: Call, *, screened: bool = True) -> Admission:
-        if not (screened and self.screen):
-            return Admission(call, await self.permissions.rule_on(call.id, call.tool, call.action))
-        screening = await self.screen(call.id, call.tool, call.arguments, call.action.effects)
+        screening = Screening()
+        if screened and self.screen:
+            screening = await self.screen(call.id, call.tool, call.arguments, call.action.effects)
         if screening.arguments is not None:
             try:
                 call = Call(call.id, call.tool, screening.arguments, self.toolbox.plan(call.tool, screening.arguments))
             except ToolError as error:
                 raise ToolError(f"Not run: a PreToolUse hook changed the input. {error}") from None
         ruling = await self.permissions.rule_on(call.id, call.tool, call.action, screening.advice)
+        if ruling.decision.allowed and call.action.resolve:
+            call = Call(call.id, call.tool, call.arguments, await call.action.resolve())
+            ruling = await self.permissions.rule_on(call.id, call.tool, call.action, screening.advice)
         return Admission(call, ruling, screening.notices)

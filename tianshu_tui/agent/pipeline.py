@@ -67,7 +67,7 @@ class Pipeline:
         try:
             for call in calls:
                 planned = self._plan(call)
-                if not planned.action.effects.only_reads:
+                if not planned.action.effects.only_reads or planned.action.resolve:
                     await finish_reads()
                 if refusal := await self._refusal(planned):
                     await finish_reads()

@@ -29,6 +29,7 @@ class ProjectState(Section):
     mode: Mode | None = None
     trust: dict[str, TrustVerdict] = Field(default_factory=dict)  # By the project's file.
     sandbox: list[str] = Field(default_factory=list)  # The hosts, ports and `.env` that commands may reach.
+    language_servers: list[str] = Field(default_factory=list)  # The command lines that may start.
 
     folders: list[str] = Field(default_factory=list)
     allow: list[str] = Field(default_factory=list)

@@ -54,6 +54,18 @@ class SkillSettings(Section):
     from_claude: tuple[str, ...] = ()
 
 
+class LanguageServer(Section):
+    command: tuple[str, ...] = Field(min_length=1)
+    extensions: tuple[str, ...]
+    options: Json | None = None
+
+
+class LspSettings(Section):
+    start: Literal["ask", "always", "never"] = "ask"
+    wait_seconds: float = Field(default=3, ge=0)
+    servers: dict[str, LanguageServer] = Field(default_factory=dict)
+
+
 class AppSettings(Section):
     theme: Theme = "terminal"
     mouse: bool = True
@@ -71,6 +83,7 @@ class Settings(Section):
     skills: SkillSettings = Field(default_factory=SkillSettings)
     web: WebSettings = Field(default_factory=WebSettings)
     hooks: HookSettings = Field(default_factory=HookSettings)
+    lsp: LspSettings = Field(default_factory=LspSettings)
     app: AppSettings = Field(default_factory=AppSettings)
 
 

@@ -18,6 +18,7 @@ from tianshu_tui.agent.pipeline import Pipeline
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import Config, Settings
+from tianshu_tui.engine.code_knowledge import CodeKnowledge
 from tianshu_tui.engine.dialogs import Dialogs
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.skills import skills_from
@@ -65,6 +66,7 @@ class Services(Struct):
     masker: Masker
     sandbox: Sandbox
     shelf: Shelf
+    code: CodeKnowledge
     mcp: "Servers | None" = None
     hooks: "Hooks | None" = None
     spent_usd: float = 0.0  # Since the engine started, in all of its sessions.
@@ -129,11 +131,13 @@ class Session:
             lambda: services.permissions.boundary.extra,
         )
         self.agreed_rewind = AgreedRewind()
+        extra = [*web, *services.code.tools(self.files)]
         self._toolbox = build_toolbox(
-            self.files, services.shell, services.dialogs, self.checkpoints, self.agreed_rewind, self.skills, web
+            self.files, services.shell, services.dialogs, self.checkpoints, self.agreed_rewind, self.skills, extra
         )
         self.mcp = self._offer_servers(services.mcp) if services.mcp else None
         self.pipeline = Pipeline(self._toolbox, services.permissions, self.journal, stored.artifacts, self.checkpoints)
+        self.pipeline.observers.append(services.code.after_call)
         self.prompt_checks: list[PromptCheck] = []
         self.stop_checks: list[StopCheck] = []
         if services.hooks:

@@ -5,6 +5,7 @@ from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import load_config
+from tianshu_tui.engine.code_knowledge import CodeKnowledge
 from tianshu_tui.engine.dialogs import Dialogs
 from tianshu_tui.engine.dispatcher import Dispatcher
 from tianshu_tui.engine.guard import boundary_of, hide_keys, rules_from
@@ -59,8 +60,9 @@ async def start_up(
     hidden = hide_keys(models.catalog, credentials, masker)
     shell = Shell(paths, hidden, attended=options.full_screen, sandbox=sandbox)
     shelf = Shelf(paths, config.settings.skills, permissions.reads_freely, emit, trust=options.trust)
-    services = Services(
-        options, paths, config, emit, dialogs, Inbox(), models, permissions, shell, masker, sandbox, shelf
+    code = CodeKnowledge(lambda: services, hidden)
+    services: Services = Services(
+        options, paths, config, emit, dialogs, Inbox(), models, permissions, shell, masker, sandbox, shelf, code
     )
     definitions = load_definitions(paths, trust=options.trust)
     if any(not server.entry.disabled for server in definitions.servers.values()):

@@ -34,7 +34,7 @@ def build_toolbox(
     checkpoints: Checkpoints,
     agreed: AgreedRewind,
     skills: Skills,
-    web: list[AnyTool],
+    extra: list[AnyTool],
 ) -> Toolbox:
     return Toolbox(
         core=[
@@ -56,6 +56,6 @@ def build_toolbox(
             Tool("rewind", RewindInput, partial(rewind, checkpoints.log, asker, agreed)),
             Tool("diff", DiffInput, partial(diff, files)),
             Tool("git", GitInput, partial(git, shell)),
-            *web,
+            *extra,
         ],
     )

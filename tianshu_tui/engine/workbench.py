@@ -95,6 +95,8 @@ class Workbench:
         self.session.close_crashed_turn()
 
     def keep_up_with(self, event: Event) -> None:
+        if isinstance(event, UserMessage):
+            self.services.code.suspect_changes()
         if isinstance(event, Reply | Spent):
             self.services.spent_usd += event.usage.cost_usd
         if isinstance(event, UserMessage | Reply | Spent | Compacted | TurnEnded):
@@ -121,6 +123,7 @@ class Workbench:
         try:
             if self.services.mcp:
                 await self.services.mcp.aclose()
+            await self.services.code.aclose()
             await self.services.shell.aclose()
             await self.services.sandbox.aclose()
             await self.services.models.aclose()

@@ -65,6 +65,7 @@ class Output(Value):
     diff: str = ""
     images: tuple[Image, ...] = ()
     facts: tuple[Entry, ...] = ()
+    originals: tuple[tuple[Path, bytes | None], ...] = ()  # What a file tool's files held before; never logged.
 
 
 class Interrupted(BaseException):
@@ -89,6 +90,16 @@ class Action(Value):
     effects: Effects
     run: Callable[[CallContext], Awaitable[Output]]
     preview: Callable[[], Awaitable[str]] | None = None  # The diff to approve; changes nothing.
+    resolve: "Callable[[], Awaitable[Action]] | None" = None
+
+    @classmethod
+    def deferred(cls, title: str, reads: Effects, resolve: "Callable[[], Awaitable[Action]]") -> "Action":
+        """For a tool that must read to learn what it would change. The policy judges the reading, then the outcome."""
+
+        async def run(_: CallContext) -> Output:
+            raise AssertionError("Only the action that it resolves to can run.")
+
+        return cls(title, reads, run, resolve=resolve)
 
 
 InputT = TypeVar("InputT", bound=ToolInput)

@@ -189,7 +189,8 @@ def _report(draft: Draft, context: CallContext) -> Output:
     marks = [line[:1] for diff in diffs for line in diff.split("\n")[2:]]
     text = " ".join([*map(_describe, changes), *draft.remarks])
     shown = "".join(diff for diff, change in zip(diffs, changes, strict=True) if _may_show(change.target, context))
-    return Output(text, f"+{marks.count('+')} -{marks.count('-')}", diff=shown, facts=tuple(facts))
+    originals = tuple((change.target.path, change.before) for change in changes)
+    return Output(text, f"+{marks.count('+')} -{marks.count('-')}", diff=shown, facts=tuple(facts), originals=originals)
 
 
 def _describe(change: Change) -> str:

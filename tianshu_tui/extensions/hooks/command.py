@@ -9,8 +9,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from tianshu_tui.extensions.hooks.hook import Answer, HookError, answer_from, clipped
-from tianshu_tui.extensions.mcp.process import end_processes
 from tianshu_tui.protocol.entries import Json
+from tianshu_tui.workspace.servers import end_processes
 from tianshu_tui.workspace.shell import tree
 from tianshu_tui.workspace.shell.program import environment, users_shell
 from tianshu_tui.workspace.threads import to_the_end

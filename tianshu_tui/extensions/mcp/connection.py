@@ -22,9 +22,9 @@ from tianshu_tui.extensions.mcp import oauth
 from tianshu_tui.extensions.mcp.config import ServerEntry
 from tianshu_tui.extensions.mcp.failures import Disconnected, LoginNeeded, ServerError, SessionLost
 from tianshu_tui.extensions.mcp.listing import ListedPrompt, ListedTool, Listing, tool_names
-from tianshu_tui.extensions.mcp.process import ErrorOutput
 from tianshu_tui.extensions.mcp.surroundings import Surroundings
 from tianshu_tui.protocol.entries import Json
+from tianshu_tui.workspace.servers import ErrorOutput
 from tianshu_tui.workspace.shell.tree import MARK
 
 MOST_TOOLS = 1000

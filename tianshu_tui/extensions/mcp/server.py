@@ -12,10 +12,10 @@ from tianshu_tui.extensions.mcp.failures import Disconnected, LoginNeeded, Serve
 from tianshu_tui.extensions.mcp.forms import fill_in
 from tianshu_tui.extensions.mcp.listing import Listing, ListingFile
 from tianshu_tui.extensions.mcp.patience import Patience
-from tianshu_tui.extensions.mcp.process import GRACE_SECONDS, ErrorOutput, end_processes
 from tianshu_tui.extensions.mcp.surroundings import Surroundings
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.events import Announced
+from tianshu_tui.workspace.servers import GRACE_SECONDS, ErrorOutput, end_processes
 from tianshu_tui.workspace.shell.tree import new_mark
 
 if TYPE_CHECKING:

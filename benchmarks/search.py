@@ -1,0 +1,108 @@
+"""grep against bare ripgrep, and search_code, in a large repository: python benchmarks/search.py [FILES]
+
+The files are slices of Python's standard library, so that words are as common and as rare as in real code.
+"""
+
+import asyncio
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from itertools import cycle
+from pathlib import Path
+
+from tianshu_tui.agent.permissions import Permissions
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.knowledge.search.index import Guard, Index
+from tianshu_tui.policy.boundary import Boundary
+from tianshu_tui.policy.rules import Rules
+from tianshu_tui.protocol.masking import Masker
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.tools import CallContext
+from tianshu_tui.tools.grep import GrepInput, grep
+from tianshu_tui.tools.search_code import SearchCodeInput, search_code
+from tianshu_tui.workspace.files import Files
+
+ROUNDS = 7
+LINES_PER_FILE = 60
+PATTERNS = ("no_such_name", "getaddrinfo", r"class \w+Error\(", "return")
+QUERIES = (
+    "parse http header", "where is the socket timeout set", "temporary directory cleanup", "decimal rounding mode",
+    "how does the event loop cancel a task", "ZipFile extract", "return self", "thread pool shutdown", "quote url",
+)  # fmt: skip
+
+
+def lay_out(project: Path, files: int) -> None:
+    library = sorted(Path(sysconfig.get_path("stdlib")).rglob("*.py"))
+    sources = [path for path in library if "site-packages" not in path.parts]
+    lines = cycle([line for path in sources for line in path.read_text(errors="replace").splitlines(keepends=True)])
+    for number in range(files):
+        path = project / f"p{number // 400}/m{number // 10}/f{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(next(lines) for _ in range(LINES_PER_FILE)))
+    subprocess.run(["git", "init", "-q"], cwd=project, check=True)
+
+
+async def milliseconds(work) -> float:
+    began = time.perf_counter()
+    await work
+    return (time.perf_counter() - began) * 1000
+
+
+async def measure_grep(files: Files, context: CallContext) -> None:
+    def bare(pattern: str) -> None:
+        with tempfile.TemporaryFile() as output:
+            subprocess.run(["rg", "--line-number", pattern, "."], cwd=files.paths.project, stdout=output)
+
+    for pattern in PATTERNS:
+        ours, theirs = [], []
+        for _ in range(ROUNDS):
+            ours.append(await milliseconds(grep(files, GrepInput(pattern=pattern)).run(context)))
+            theirs.append(await milliseconds(asyncio.to_thread(bare, pattern)))
+        tool, ripgrep = statistics.median(ours), statistics.median(theirs)
+        print(f"grep {pattern}: {tool:.0f} ms, ripgrep {ripgrep:.0f} ms, {tool / ripgrep:.2f}x")
+
+
+async def measure_search(files: Files, context: CallContext, permissions: Permissions) -> None:
+    index = Index(files.paths, Guard(permissions.reads_freely, lambda: "", Masker()), print)
+
+    def search(query: str):
+        return search_code(files, lambda: index, permissions.reads_freely, SearchCodeInput(query=query)).run(context)
+
+    async def build() -> None:
+        await search("first")
+        await index.settle()
+
+    cpu, building, delays = time.process_time(), asyncio.create_task(milliseconds(build())), []
+    while not building.done():
+        delays.append(await milliseconds(asyncio.sleep(0.01)) - 10)
+    size = sum(file.stat().st_size for file in index.folder.iterdir()) >> 20
+    print(f"indexing: {building.result() / 1000:.1f} s, {time.process_time() - cpu:.1f} s of CPU, {size} MB")
+    print(f"event loop late by: median {statistics.median(delays):.1f} ms, worst {max(delays):.0f} ms")
+    index.suspect()
+    print(f"query that first looks for changes: {await milliseconds(search(QUERIES[0])):.0f} ms")
+    times = {query: statistics.median([await milliseconds(search(query)) for _ in range(ROUNDS)]) for query in QUERIES}
+    slowest = max(times, key=times.get)
+    print(f"warm query: median {statistics.median(times.values()):.0f} ms, slowest {times[slowest]:.0f} ms ({slowest})")
+
+
+async def main(folder: Path, count: int) -> None:
+    lay_out(project := folder / "project", count)
+    files = Files(Paths.around(project, folder / "home"))
+    permissions = Permissions(Mode.DEFAULT, Rules(), Boundary(project=project, home=folder), None)
+    context = CallContext("call", lambda event: None, folder, permissions.may_read)
+    await measure_grep(files, context)
+    await measure_search(files, context, permissions)
+    print(f"load average: {os.getloadavg()[0]:.1f}")
+
+
+if __name__ == "__main__":
+    if not shutil.which("rg"):
+        sys.exit("This needs ripgrep.")
+    sys.modules["fastembed"] = None  # BM25 alone.
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(main(Path(scratch).resolve(), int(sys.argv[1]) if sys.argv[1:] else 40_000))

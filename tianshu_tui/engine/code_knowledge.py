@@ -1,0 +1,117 @@
+"""The search index and the language servers, which all sessions share. Neither is loaded before its first use."""
+
+from collections.abc import Callable, Collection
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from tianshu_tui.agent.observers import FinishedCall
+from tianshu_tui.config.saving import read_project_state
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.tools import AnyTool, Output, Tool
+from tianshu_tui.tools.lsp import LspInput, lsp
+from tianshu_tui.tools.search_code import SearchCodeInput, search_code
+from tianshu_tui.workspace.files import Files, Target
+
+if TYPE_CHECKING:
+    from contextlib import AbstractAsyncContextManager
+
+    from tianshu_tui.engine.session import Services
+    from tianshu_tui.knowledge.lsp.edits import EditChecks
+    from tianshu_tui.knowledge.lsp.questions import Questions
+    from tianshu_tui.knowledge.lsp.servers import Servers
+    from tianshu_tui.knowledge.search.index import Index
+
+SHOWN_ERRORS = 10
+ERROR_CHARACTERS = 300
+
+
+class CodeKnowledge:
+    def __init__(self, services: "Callable[[], Services]", hidden_variables: Collection[str]) -> None:
+        self._services = services
+        self._hidden_variables = hidden_variables
+        self._index: Index | None = None
+        self._lsp: tuple[Servers, EditChecks] | None = None
+
+    def tools(self, files: Files) -> list[AnyTool]:
+        return [
+            Tool("search_code", SearchCodeInput, partial(search_code, files, self._open_index, self._may_index)),
+            Tool("lsp", LspInput, partial(lsp, files, partial(self._about, files))),
+        ]
+
+    def suspect_changes(self, *, by_file_tool: bool = False) -> None:
+        if self._index:
+            self._index.suspect()
+        if self._lsp and not by_file_tool:
+            for server in self._lsp[0].running.values():
+                server.disk_may_differ = True
+
+    async def after_call(self, call: FinishedCall, output: Output) -> Output:
+        if call.mutating:
+            self.suspect_changes(by_file_tool=bool(output.originals))
+        originals = {path: data for path, data in output.originals if self._may_show(path)}
+        if not originals or not (self._lsp or self._may_start_unasked()):
+            return output
+        problems = await self._open_lsp()[1].introduced_by(originals)
+        if not (problems := [problem for problem in problems if self._may_show(problem.path)]):
+            return output
+        label = Files(self._services().paths).label
+        rows = [f"{label(found.path)}:{found.line}: {found.message[:ERROR_CHARACTERS]}" for found in problems]
+        more = [f"[And {len(rows) - SHOWN_ERRORS:,} more.]"] if len(rows) > SHOWN_ERRORS else []
+        text = "\n".join([output.text, "New errors:", *rows[:SHOWN_ERRORS], *more])
+        return replace(output, text=text, summary=f"{output.summary}, {counted(len(rows), 'new error')}")
+
+    async def aclose(self) -> None:
+        if self._index:
+            self._index.close()
+        if self._lsp:
+            servers, checks = self._lsp
+            checks.close()
+            await servers.aclose()
+
+    def _may_show(self, path: Path) -> bool:
+        permissions = self._services().permissions
+        return permissions.may_read(path) and permissions.boundary.can_read(path)
+
+    def _may_index(self, path: Path) -> bool:
+        """The index outlasts this run, so neither bypass nor an allow rule lets a secret in."""
+        permissions = self._services().permissions
+        return permissions.reads_freely(path) and not permissions.boundary.is_secret(path)
+
+    def _trusts_servers(self) -> bool:
+        services = self._services()
+        return services.options.trust or services.settings.lsp.start == "always"
+
+    def _may_start_unasked(self) -> bool:
+        return self._trusts_servers() or bool(read_project_state(self._services().paths).language_servers)
+
+    def _open_index(self) -> "Index":
+        from tianshu_tui.knowledge.search.index import Guard, Index
+
+        if not self._index:
+            services = self._services()
+            permissions = services.permissions
+
+            def rules() -> str:
+                return repr((permissions.rules.deny, permissions.rules.ask, permissions.boundary.links))
+
+            self._index = Index(services.paths, Guard(self._may_index, rules, services.masker), services.emit)
+        return self._index
+
+    def _open_lsp(self) -> "tuple[Servers, EditChecks]":
+        from tianshu_tui.knowledge.lsp.edits import EditChecks
+        from tianshu_tui.knowledge.lsp.servers import Servers, Surroundings
+
+        if not self._lsp:
+            services = self._services()
+            settings, trusted = services.settings.lsp, self._trusts_servers()
+            servers = Servers(Surroundings(services.paths, settings, trusted, services.dialogs, self._hidden_variables))
+            self._lsp = servers, EditChecks(servers, settings.wait_seconds, cache(services.warn))
+        return self._lsp
+
+    def _about(self, files: Files, target: Target) -> "AbstractAsyncContextManager[Questions]":
+        from tianshu_tui.knowledge.lsp.questions import about
+
+        return about(target, self._open_lsp()[0], files, lambda path: path == target.path or self._may_show(path))

@@ -1,0 +1,1 @@
+"""What Tianshu knows of a project beyond the conversation."""

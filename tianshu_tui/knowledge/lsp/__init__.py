@@ -1,0 +1,1 @@
+"""Language servers: finding them, talking to them, and what they say about an edit."""

@@ -1,0 +1,192 @@
+"""What the `lsp` tool asks about one file, and the answers in few words."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tianshu_tui.knowledge.lsp.positions import Lines, path_of, text_of
+from tianshu_tui.knowledge.lsp.server import Server
+from tianshu_tui.knowledge.lsp.servers import Servers
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.tools import Action, Output
+from tianshu_tui.protocol.values import Value
+from tianshu_tui.workspace.drafts import Draft, writing
+from tianshu_tui.workspace.files import Files, Target
+from tianshu_tui.workspace.ignoring import Scope
+from tianshu_tui.workspace.reading import opened
+from tianshu_tui.workspace.search import Searcher, searching
+from tianshu_tui.workspace.text import Replacement, with_lf
+
+SHOWN_LINES = 100
+LINE_CHARACTERS = 160
+HOVER_CHARACTERS = 2000
+_NAMED_FILES = 5
+_TRIED_OCCURRENCES = 8  # The first ones may be in comments.
+_HAVE_LOCALS = (6, 9, 12, 13, 14)  # The kinds method, constructor, function, variable and constant.
+
+
+class Questions(Value):
+    server: Server
+    files: Files
+    target: Target
+    may_show: Callable[[Path], bool]
+
+    async def definition(self, symbol: str, line: int | None) -> Output:
+        return await self._listed(await self._definitions(await self._position(symbol, line)), "definition")
+
+    async def references(self, symbol: str, line: int | None) -> Output:
+        position = await self._position(symbol, line)
+        found = await self._ask("references", position=position, context={"includeDeclaration": True})
+        return await self._listed(found or [], "reference")
+
+    async def hover(self, symbol: str, line: int | None) -> Output:
+        position = await self._position(symbol, line)
+        if not all(self.may_show(_place(found)[0]) for found in await self._definitions(position)):
+            raise ToolError(f"{symbol} is defined in a file that you may not read.")
+        contents = (await self._ask("hover", position=position) or {}).get("contents") or []
+        parts = contents if isinstance(contents, list) else [contents]
+        text = "\n".join(part if isinstance(part, str) else part["value"] for part in parts).strip()
+        return Output(text[:HOVER_CHARACTERS] or f"{self.server.name} knows nothing about {symbol}.")
+
+    async def symbols(self, query: str) -> Output:
+        if query:
+            found = await self.server.connection.request("workspace/symbol", {"query": query})
+            return await self._listed([symbol["location"] for symbol in found or []], "symbol")
+        outline = _outline(await self._ask("documentSymbol") or [])
+        return await self._listed([{"uri": self.target.path.as_uri(), "range": span} for span in outline], "symbol")
+
+    async def rename(self, symbol: str, line: int | None, new_name: str) -> Action:
+        position = await self._position(symbol, line, must_be_sure=True)
+        texts = self.server.open_files
+        # The server reads other files in its own way, so it is shown each one that it would change, and asked again.
+        while unseen := (edits := await self._edits(position, new_name)).keys() - texts.keys():
+            for path in unseen:
+                await _show(self.server, self.files.target(str(path)))
+        if not edits:
+            raise ToolError(f"{self.server.name} cannot rename {symbol} here. Edit the files yourself.")
+        changes = [(self.files.target(str(path)), Lines(texts[path]), edits[path]) for path in sorted(edits)]
+        untouched = [self.files.label(path) for path in await self._files_with(symbol) if path not in edits]
+
+        def compose(draft: Draft) -> None:
+            count = sum(draft.edit(target, _replacing(target, lines, edits)) for target, lines, edits in changes)
+            draft.remarks.append(f"Renamed {symbol} to {new_name} in {counted(count, 'place')}.")
+            if untouched:
+                more = " and others" if len(untouched) > _NAMED_FILES else ""
+                draft.remarks.append(f"The old name is also in {', '.join(untouched[:_NAMED_FILES])}{more}.")
+
+        targets = [target for target, _, _ in changes]
+        return writing(self.files, targets, compose, targets)
+
+    async def _files_with(self, symbol: str) -> list[Path]:
+        """A server misses the files that its settings leave out, and all documents."""
+        project, pattern = self.files.paths.project, rf"\b{re.escape(_name(symbol))}\b"
+
+        def search(searcher: Searcher) -> list[Path]:
+            found = searcher.count(Scope.of(project, project), None, pattern)
+            return list(filter(self.may_show, map(project.joinpath, sorted(found))))
+
+        return await searching(self.files.target(str(project)), search)
+
+    async def _ask(self, method: str, **params: Any) -> Any:
+        return await self.server.ask(method, self.target.path, **params)
+
+    async def _definitions(self, position: Json) -> list[Json]:
+        found = await self._ask("definition", position=position) or []
+        return found if isinstance(found, list) else [found]
+
+    async def _edits(self, position: Json, new_name: str) -> dict[Path, list[Json]]:
+        edit = await self._ask("rename", position=position, newName=new_name) or {}
+        if any("kind" in change for change in edit.get("documentChanges") or ()):
+            raise ToolError("This rename would move files, which lsp does not do. Use apply_patch.")
+        changes = [(change["textDocument"]["uri"], change["edits"]) for change in edit.get("documentChanges") or ()]
+        return {path_of(uri): edits for uri, edits in changes or (edit.get("changes") or {}).items() if edits}
+
+    async def _position(self, symbol: str, line: int | None, *, must_be_sure: bool = False) -> Json:
+        """Models count columns badly, and see no line numbers, so a name is enough where it means one thing."""
+        name = _name(symbol)
+        everywhere = Lines(self.server.open_files[self.target.path]).occurrences(name) if name else []
+        places = [place for place in everywhere if line in (None, place["line"] + 1)]
+        if not places:
+            hint = f" It is on {_line_numbers(everywhere)}." if everywhere else ""
+            raise ToolError(f"{symbol} is not in {self.target.label}{f' on line {line}' if line else ''}.{hint}")
+        meanings: dict[object, Json] = {}
+        for place in places if must_be_sure else places[:_TRIED_OCCURRENCES]:
+            if definitions := await self._definitions(place):
+                meanings.setdefault(frozenset(map(_place, definitions)), place)
+        if len(meanings) > 1 and line is None:
+            where = _line_numbers(list(meanings.values()))
+            raise ToolError(f"{name} means different things on {where} of {self.target.label}. Give line.")
+        return next(iter(meanings.values()), places[0])
+
+    async def _listed(self, locations: list[Json], noun: str) -> Output:
+        def show() -> Output:
+            may_show, read = cache(self.may_show), cache(lambda path: Lines(text_of(path) or ""))
+            places = sorted(place for place in set(map(_place, locations)) if may_show(place[0]))
+            rows, last = [], None
+            for path, number in places[:SHOWN_LINES]:
+                rows += [self.files.label(path)] if path != last else []
+                rows.append(f"{number + 1}:{read(path)[number].rstrip()[:LINE_CHARACTERS]}")
+                last = path
+            if len(places) > SHOWN_LINES:
+                rows.append(f"[And {len(places) - SHOWN_LINES:,} more. Use grep.]")
+            return Output("\n".join(rows) or f"No {noun} in a file that you may read.", counted(len(places), noun))
+
+        return await asyncio.to_thread(show)
+
+
+@asynccontextmanager
+async def about(
+    target: Target, servers: Servers, files: Files, may_show: Callable[[Path], bool]
+) -> AsyncIterator[Questions]:
+    with opened(target):
+        pass  # A wrong path is no reason to start a server, or to ask for one.
+    server = await servers.serving(target.path)
+    server.disk_may_differ = True
+    async with server.in_step():
+        await server.list_files()
+        await _show(server, target)
+        yield Questions(server, files, target, may_show)
+
+
+async def _show(server: Server, target: Target) -> None:
+    if (text := await asyncio.to_thread(text_of, target.path)) is None:
+        raise ToolError(f"{target.label} is gone, or over the 2 MB limit for language servers. Use grep.")
+    server.show(target.path, text)
+
+
+def _name(symbol: str) -> str:
+    return re.split(r"\.|::", symbol)[-1]
+
+
+def _place(location: Json) -> tuple[Path, int]:
+    span = location.get("targetSelectionRange") or location["range"]
+    return path_of(location.get("targetUri") or location["uri"]), span["start"]["line"]
+
+
+def _line_numbers(places: list[Json]) -> str:
+    numbers = list(dict.fromkeys(str(place["line"] + 1) for place in places))
+    return f"line{'s' if len(numbers) > 1 else ''} {', '.join(numbers[:10])}"
+
+
+def _outline(symbols: list[Json]) -> Iterator[Json]:
+    for symbol in symbols:
+        yield symbol.get("selectionRange") or symbol["location"]["range"]
+        if symbol["kind"] not in _HAVE_LOCALS:
+            yield from _outline(symbol.get("children") or [])
+
+
+def _replacing(target: Target, lines: Lines, edits: list[Json]) -> Callable[[str], list[Replacement]]:
+    def find(content: str) -> list[Replacement]:
+        if content != lines.text:
+            raise ToolError(f"{target.label} changed meanwhile, so nothing was renamed. Try again.")
+        spans = [(edit["range"]["start"], edit["range"]["end"], with_lf(edit["newText"])) for edit in edits]
+        found = [Replacement(lines.offset(start), lines.offset(end), new) for start, end, new in spans]
+        return sorted(dict.fromkeys(found), key=lambda part: (part.start, part.end))
+
+    return find

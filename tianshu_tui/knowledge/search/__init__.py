@@ -1,0 +1,1 @@
+"""Ranked search of a project, from an index that is kept outside it."""

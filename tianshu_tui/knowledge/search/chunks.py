@@ -1,0 +1,66 @@
+"""Cutting a file at its definitions. One pattern serves every language, since a missed cut costs little."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+from tianshu_tui.protocol.values import Value
+from tianshu_tui.workspace.text import read_text
+
+LARGEST_FILE = 512 * 1024
+FEWEST_LINES = 6
+MOST_LINES = 80
+_MINIFIED_LINE = 400  # On average.
+_GENERATED = re.compile(r"([.-]min\.(js|css)|\.(map|lock|svg)|-lock\.(json|yaml)|^go\.sum)$")
+_DEFINITION = re.compile(
+    r"""
+    \s{0,8}((export|default|pub(\(\w+\))?|public|private|protected|static|abstract|final|async|unsafe)\s+)*
+      (def|class|function|func|fn|fun|impl|trait|struct|enum|interface|type|module|object|sub)[\s<*]
+    | \s{0,8}(public|private|protected)\s[^=;]*\(              # A method in Java or C#.
+    | (export\s+)?(const|let)\s+\w+[^=]*=.*(=>|function)       # A function in a variable.
+    | [A-Za-z_][\w:<>,*&\ ]*\([^;]*[{),]\s*$                   # A function in C or a shell.
+    | \s{2,4}(?!(if|for|while|switch|catch)\b)(async\s)?\w+\(.*\).*\{$   # A method in JavaScript.
+    """,
+    re.VERBOSE,
+)
+_HEADING = re.compile(r"#{1,4} ")
+_PREAMBLE = ("@", "#", "//", "/*", "*")
+
+
+class Chunk(Value):
+    first_line: int
+    last_line: int
+    heading: str  # The line that it defines something on, if any.
+    text: str
+
+
+def source_of(path: Path) -> str:
+    """Empty for a file that is binary, minified, generated, huge or gone."""
+    try:
+        if _GENERATED.search(path.name) or not path.is_file() or path.stat().st_size > LARGEST_FILE:
+            return ""
+        text = read_text(path, LARGEST_FILE + 1)
+    except OSError:
+        return ""
+    is_minified = len(text) > _MINIFIED_LINE * (text.count("\n") + 3) and path.suffix not in (".md", ".txt")
+    return "" if is_minified else text
+
+
+def chunks(name: str, text: str) -> Iterator[Chunk]:
+    """Every line is in exactly one. A definition keeps the comments and decorators above it."""
+    lines = text.removesuffix("\n").split("\n") if text else []
+    pattern = _HEADING if name.endswith((".md", ".mdx")) else _DEFINITION
+    headings = {0: ""}
+    last = 0
+    for number, line in enumerate(lines):
+        if pattern.match(line[:200]):
+            start = number
+            while start > last and lines[start - 1].lstrip().startswith(_PREAMBLE):
+                start -= 1
+            last = start if start - last >= FEWEST_LINES else last
+            headings[last] = f"{headings.get(last, '')} {line[:200]}"
+    for start, end in pairwise([*headings, len(lines)]):
+        for first in range(start, end, MOST_LINES):
+            stop = min(first + MOST_LINES, end)
+            yield Chunk(first + 1, stop, headings[start].strip(), "\n".join(lines[first:stop]))

@@ -1,0 +1,199 @@
+"""A project's index, kept up to date by threads that outlive the call which started them."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tianshu_tui.config.paths import Paths, slug
+from tianshu_tui.knowledge.search.chunks import chunks, source_of
+from tianshu_tui.knowledge.search.ranking import fused
+from tianshu_tui.knowledge.search.store import Damaged, Hit, Store, discard, opened
+from tianshu_tui.knowledge.search.words import words
+from tianshu_tui.knowledge.stamps import stamps
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.events import Announced, Emit
+from tianshu_tui.protocol.masking import Masker
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.values import Value
+
+if TYPE_CHECKING:
+    from tianshu_tui.knowledge.search.embeddings import Embeddings
+
+PATIENCE_SECONDS = 20  # Then a query is answered from what there is.
+FRESH_SECONDS = 30
+MOST_FILES = 200_000
+MOST_EMBEDDED = 50_000  # Chunks.
+_FILES_AT_ONCE = 200
+_VECTORS_AT_ONCE = 16
+_WORTH_ANNOUNCING = 200  # Chunks to embed.
+
+
+class Guard(Value):
+    admits: Callable[[Path], bool]
+    rules: Callable[[], str]  # Changes whenever `admits` might.
+    masker: Masker
+
+
+class Index:
+    def __init__(self, paths: Paths, guard: Guard, emit: Emit) -> None:
+        self.folder = paths.home / "index" / slug(paths.project)
+        self.indexing = ""  # How far it has come, while it is at work.
+        self.embedding = ""
+        self._paths = paths
+        self._guard = guard
+        self._emit = emit
+        self._embed = find_spec("fastembed") is not None
+        self._embeddings: Embeddings | None = None
+        self.ranks_by_meaning = False
+        self._vectors_are_stale = True
+        self._fresh_until = 0.0
+        self._closed = False
+        self._updating: asyncio.Future[None] | None = None
+        self._vectorizing: asyncio.Future[None] | None = None
+
+    def suspect(self) -> None:
+        """Files may have changed, so the next query looks first."""
+        self._fresh_until = 0.0
+
+    async def search(self, query: str, report: Callable[[str], None]) -> list[Hit]:
+        """One hit for each file, best first."""
+        try:
+            return await self._search(query, report)
+        except Damaged:
+            discard(self.folder)
+            self.suspect()
+        try:
+            return await self._search(query, report)
+        except Damaged as error:
+            raise ToolError(f"{error} Building it anew did not help. Use grep.") from None
+
+    async def settle(self) -> None:
+        """Waits for the work in the background."""
+        for work in (self._updating, self._vectorizing):
+            if work:
+                await work
+
+    def close(self) -> None:
+        self._closed = True
+
+    async def _search(self, query: str, report: Callable[[str], None]) -> list[Hit]:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while (self._updating or time.monotonic() > self._fresh_until) and time.monotonic() < deadline:
+            if not self._updating:
+                self._fresh_until = time.monotonic() + FRESH_SECONDS
+                self._updating = _in_background(self._update)
+            updating = self._updating
+            await asyncio.wait([updating], timeout=0.2)
+            if not updating.done():
+                report(self.indexing)
+                continue
+            self._updating = None
+            if updating.exception():
+                self.suspect()
+            updating.result()
+        idle = not self._updating and (not self._vectorizing or self._vectorizing.done())
+        if self._embed and self._vectors_are_stale and idle:
+            self._vectors_are_stale = False
+            loop = asyncio.get_running_loop()
+            self._vectorizing = _in_background(lambda: self._vectorize(loop))
+        return await asyncio.to_thread(self._rank, query)
+
+    def _rank(self, query: str) -> list[Hit]:
+        with opened(self.folder) as store:
+            rankings = [store.matching(query)]
+        # The model knows only English.
+        if self._embeddings and self.ranks_by_meaning and (terms := words(query)).isascii():
+            rankings.append(self._embeddings.nearest(terms))
+        return fused(*rankings)
+
+    def _update(self) -> None:
+        project, guard = self._paths.project, self._guard
+        self.indexing = "listing files"
+        try:
+            present = stamps(project, self._stop_if_closed)
+            if len(present) > MOST_FILES:
+                raise ToolError(f"The project has over {MOST_FILES:,} files, too many to index. Use grep.")
+            with opened(self.folder) as store:
+                known, rules = store.stamps(), guard.rules()
+                trusted = known if rules == store.rules else {}
+                admitted = {path for path in present if path in trusted or guard.admits(project / path)}
+                gone = known.keys() - admitted
+                store.remove(gone)
+                store.rules = rules
+                changed = sorted(path for path in admitted if present[path] != known.get(path))
+                self._vectors_are_stale |= bool(gone or changed)
+                self._add(store, [(path, present[path]) for path in changed])
+        finally:
+            self.indexing = ""
+
+    def _add(self, store: Store, files: list[tuple[str, int]]) -> None:
+        for done in range(0, len(files), _FILES_AT_ONCE):
+            self._stop_if_closed()
+            self.indexing = f"indexed {done:,} of {counted(len(files), 'file')}"
+            store.put(
+                (path, stamp, chunks(path, self._guard.masker.mask(source_of(self._paths.project / path))))
+                for path, stamp in files[done : done + _FILES_AT_ONCE]
+            )
+
+    def _vectorize(self, loop: asyncio.AbstractEventLoop) -> None:
+        def announce(event: Announced) -> None:
+            self._stop_if_closed()
+            loop.call_soon_threadsafe(self._emit, event)
+
+        try:
+            with opened(self.folder) as store:
+                self._embed_missing(store, lambda text: announce(Announced(text)))
+        except Damaged:
+            discard(self.folder)
+            self.suspect()
+        except Exception as error:
+            self._embed = self.ranks_by_meaning = False
+            announce(Announced(f"search_code goes by words alone in this run. Embedding failed: {error}", "warning"))
+        finally:
+            self.embedding = ""
+
+    def _embed_missing(self, store: Store, say: Callable[[str], None]) -> None:
+        if store.chunk_count() > MOST_EMBEDDED:
+            raise ToolError(f"the project has over {MOST_EMBEDDED:,} chunks.")
+        from tianshu_tui.knowledge.search.embeddings import Embeddings
+
+        missing = store.without_vectors()
+        if is_long := len(missing) > _WORTH_ANNOUNCING:
+            say(f"Embedding {counted(len(missing), 'chunk')} in the background for search_code.")
+        embeddings = self._embeddings = self._embeddings or Embeddings(self._paths.home / "models")
+        for done in range(0, len(missing), _VECTORS_AT_ONCE):
+            self._stop_if_closed()
+            self.embedding = f"embedded {done:,} of {counted(len(missing), 'chunk')}"
+            texts = store.texts(missing[done : done + _VECTORS_AT_ONCE])
+            store.put_vectors(zip(texts, embeddings.of(list(texts.values())), strict=True))
+        store.drop_unused_vectors()
+        embeddings.hold(store.vectors())
+        self.ranks_by_meaning = True
+        if is_long:
+            say("search_code now ranks by meaning too.")
+
+    def _stop_if_closed(self) -> None:
+        if self._closed:
+            raise asyncio.CancelledError
+
+
+def _in_background(work: Callable[[], None]) -> asyncio.Future[None]:
+    """In a thread that never holds up the exit, as one of the loop's own would during a download."""
+    outcome: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            work()
+            outcome.set_result(None)
+        except asyncio.CancelledError:
+            outcome.cancel()
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(outcome)
