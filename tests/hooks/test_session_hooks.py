@@ -16,7 +16,7 @@ async def test_what_start_and_prompt_hooks_print_reaches_the_model_before_the_pr
     user = start()
     for text in ("One", "Two"):
         await user.asks(text)
-    *_, started, prompted, prompt = model.requests[0].user_texts
+    started, *_, prompted, prompt = model.requests[0].user_texts
     assert ("Ticket 42" in started, "Friday" in prompted, prompt) == (True, True, "One")
     assert (model.requests[1].prompt.count("Ticket 42"), model.prefix_breaks) == (1, 0)
     assert "Noted." in user.announcements

@@ -91,8 +91,9 @@ class _Points:
         if self._start:
             answers = await self._fire("SessionStart", self._start, source=self._start)
             self._start, self._hooks.has_started = "", True
+            # At once, because it does not come again if the prompt is taken back.
             told = self._session.conversation.told
-            notices[:0] = (notice for notice in _notices(answers) if notice.text != told.get(notice.topic))
+            self._session.journal.record(*(new for new in _notices(answers) if new.text != told.get(new.topic)))
         return notices
 
     async def stop_if_halted(self, _prompts: Sequence[Prompt], new_turn: bool) -> list[Notice]:

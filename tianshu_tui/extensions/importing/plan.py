@@ -32,8 +32,9 @@ class Additions:
     lines: dict[Path, list[str]] = field(default_factory=dict)
 
     def take_servers(self, finds: Finds) -> None:
-        present = {server_name(name): entry for name, entry in (read_json(self.mcp).get(KEY) or {}).items()}
-        present |= {server_name(name): entry for name, entry in self.servers.items()}
+        if not isinstance(saved := read_json(self.mcp).get(KEY) or {}, dict):
+            raise TianshuError(f'Nothing was imported. Mend "{KEY}" in {self.mcp} first.')
+        present = {server_name(name): entry for name, entry in (saved | self.servers).items()}
         for name, (entry, chores) in finds.servers.items():
             if server_name(name) not in present:
                 self.servers[name] = present[server_name(name)] = entry
