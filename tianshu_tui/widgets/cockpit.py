@@ -11,7 +11,7 @@ from tianshu_tui.protocol.events import PanelChanged
 from tianshu_tui.protocol.ops import Op, OpenPanel
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, CURSOR, DIM, KEY, PLAIN
-from tianshu_tui.widgets.keys import hint, keys_of
+from tianshu_tui.widgets.keys import hint, keys_of, lines_scrolled
 from tianshu_tui.widgets.lines import Line, Span, clip, spread, width_of, wrap
 from tianshu_tui.widgets.painted import Painted
 from tianshu_tui.widgets.prompt import PromptBox
@@ -65,14 +65,12 @@ class Cockpit(Painted, can_focus=True):
         styles.height = "100%" if self._is_pane else "1fr"
 
     def on_key(self, event: events.Key) -> None:
-        page = max(self.size.height - 4, 1)
-        scrolls = {"up": -1, "down": 1, "pageup": -page, "pagedown": page, "home": -(1 << 30), "end": 1 << 30}
         if self.screen.focused is not self:  # It was on its way here when the focus went back.
             self._prompt.post_message(events.Key(event.key, event.character))
         elif event.key in (*keys_of("nextPanel"), *keys_of("previousPanel")):
             self._turn(1 if event.key in keys_of("nextPanel") else -1)
-        elif event.key in scrolls:
-            self._scroll(scrolls[event.key])
+        elif lines := lines_scrolled(event.key, max(self.size.height - 4, 1)):
+            self._scroll(lines)
         elif event.key in keys_of("interrupt"):
             self._leave()
             self._submit(OpenPanel(""))

@@ -11,6 +11,7 @@ from textual.strip import Strip
 from tianshu_tui.protocol.ops import Answer, Approve
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BOLD, DIM, KEY, PLAIN
+from tianshu_tui.widgets.keys import lines_scrolled
 from tianshu_tui.widgets.lines import Line, clip, spread, width_of, wrap
 from tianshu_tui.widgets.painted import Painted
 from tianshu_tui.widgets.prompt import PromptBox
@@ -145,10 +146,9 @@ class Dialog(Painted, can_focus=True):
         return lines
 
     def _scroll_by_key(self, key: str) -> bool:
-        far = 1 << 30
-        steps = {"up": -1, "down": 1, "pageup": -self._page, "pagedown": self._page, "home": -far, "end": far}
-        self._first_line += steps.get(key, 0)
-        return key in steps
+        lines = lines_scrolled(key, self._page)
+        self._first_line += lines
+        return bool(lines)
 
     def _type_into_draft(self, event: events.Key) -> None:
         if event.key == "backspace":

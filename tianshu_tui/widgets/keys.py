@@ -28,3 +28,8 @@ def bound(name: str, action: str, *, priority: bool = False) -> Binding:
 def hint(name: str) -> str:
     """The key to print on screen."""
     return spelled(keys_of(name)[0])
+
+
+def lines_scrolled(key: str, page: int) -> int:
+    far = 1 << 30
+    return {"up": -1, "down": 1, "pageup": -page, "pagedown": page, "home": -far, "end": far}.get(key, 0)

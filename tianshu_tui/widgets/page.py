@@ -12,6 +12,7 @@ from textual.strip import Strip
 from tianshu_tui.protocol.ops import Op
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, CURSOR, DIM, KEY, PLAIN
+from tianshu_tui.widgets.field import Field
 from tianshu_tui.widgets.keys import keys_of
 from tianshu_tui.widgets.lines import Line, clip, spread, width_of, wrap
 from tianshu_tui.widgets.painted import Painted
@@ -92,9 +93,11 @@ def cancels(key: events.Key) -> bool:
 
 
 def edited(text: str, key: events.Key) -> str:
-    if key.is_printable and key.character:
-        return text + key.character
-    return {"backspace": text[:-1], "ctrl+u": ""}.get(key.key, text)
+    """With the cursor at its end."""
+    typed = Field()
+    typed.write(text)
+    typed.press(key)
+    return typed.text
 
 
 def field(label: str, text: str, width: int) -> Line:
