@@ -61,7 +61,7 @@ async def test_a_session_is_found_by_a_later_prompt_and_opened(sit, model):
         await user.sees_the_turn_end("Login fixed.")
         user.sends("/sessions")
         await user.sees("2 of 2")
-        user.presses(*"vat")
+        user.presses(*"oops", "ctrl+w", *"vat")
         await user.sees("1 of 2")
         assert "Rounded." in user.screen
         user.presses("enter")

@@ -225,7 +225,8 @@ async def test_the_screen_looks_as_it_did_when_reviewed(name, home, monkeypatch,
         user = Sitting(pilot)
         if steps := KEYS.get(name.removesuffix("-wide")):
             await user.sees(steps[0])
-            user.presses(*steps[1])
+            await pilot.press(steps[1][0])
+            user.presses(*steps[1][1:])
         await user.sees(last)
         if name == "selection":
             user.drags("because", "Free from", let_go=False)
