@@ -170,7 +170,7 @@ async def test_prompts_typed_during_a_turn_arrive_once_and_in_order(start, model
 
 
 async def test_the_step_limit_offers_to_go_on(start, model):
-    model.otherwise = lambda request: call("ls")
+    model.otherwise = lambda request: call("glob", pattern=f"*.{len(model.requests)}")
     user = start(max_turns=2)
 
     user.types("Loop")

@@ -99,7 +99,7 @@ async def test_what_a_reviewer_asks_for_reaches_the_user_labelled(changed, model
 
 
 async def test_a_review_stops_at_the_sessions_budget(changed, model, start):
-    model.otherwise = call("read_file", path="a.py")
+    model.otherwise = lambda request: call("glob", pattern=f"*.{len(model.requests)}")
     user = start(max_cost=0.006, attended=False)
     await user.asks("/review")
 

@@ -33,7 +33,7 @@ def test_json_is_one_object_with_paths_relative_to_the_project(tianshu, model, p
     result = json.loads(line)
     usage, session_id = result.pop("usage"), result.pop("session_id")
     expected = {"ok": True, "answer": "a\u2028b", "error": None, "exit_code": 0, "files_written": ["src/a.py"]}
-    assert result == {**expected, "refused": []}
+    assert result == {**expected, "verdict": "unverified", "refused": []}
     assert usage["input_tokens"] > 0 and usage["output_tokens"] == 20 and usage["cost_usd"] > 0
     assert "1 turn" in tianshu("-C", "src", "--resume", session_id, "-p", "/status").stdout
 
@@ -97,7 +97,7 @@ def test_a_provider_error_is_reported_with_the_usage_so_far(tianshu, model, stat
 
 
 def test_the_step_limit_leaves_work_unfinished(tianshu, model):
-    model.otherwise = lambda request: call("ls")
+    model.otherwise = lambda request: call("glob", pattern=f"*.{len(model.requests)}")
     run = tianshu("--max-turns", "3", "-p", "Loop")
     assert run.returncode == 1 and "--max-turns" in run.stderr and len(model.requests) == 3
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tianshu_tui.agent.compactor import Compactor
+from tianshu_tui.agent.course import Course
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.mentions import Mentions
 from tianshu_tui.agent.observers import PromptCheck, StopCheck
@@ -52,6 +53,7 @@ class Surroundings(Value):
     inbox: Inbox
     mentions: Mentions
     asker: Asker
+    course: Course
     max_steps: int
     mcp: "Offer | None"
     prompt_checks: Sequence[PromptCheck]
@@ -157,6 +159,7 @@ class LocalHost:
             for remark in remarks:
                 self._journal.emit(remark)
         self._started = True
+        await self._around.course.before_request(prompts)
 
     def _is_final(self, reply: Reply) -> bool:
         if reply.stop == "filtered":
@@ -179,7 +182,7 @@ class LocalHost:
         return True
 
     async def _check_step_limit(self) -> None:
-        if self._steps % self._around.max_steps == 0:
+        if self._steps % self._around.max_steps == 0 and not self._around.course.has_goal:
             question = f"This turn has taken {self._steps} steps. Go on?"
             if await self._around.asker.ask(question, ("Go on", "Stop"), default="Go on") != "Go on":
                 reason = f"Stopped at the limit of {self._steps} steps. Ask to go on, or raise --max-turns."

@@ -16,7 +16,7 @@ from tianshu_tui.policy.verdicts import advised
 from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import ApprovalRequested
-from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.ops import Approve
 from tianshu_tui.protocol.tools import Action, Effects
 from tianshu_tui.protocol.values import Value
@@ -38,6 +38,11 @@ class Permissions(Struct):
     approver: Approver | None  # None in a headless run.
     granted: Rules = field(default_factory=Rules)  # Allowed for this session.
     sandbox: Sandbox | None = None
+    focus: Focus = Focus.FULLSTACK
+
+    @property
+    def stance(self) -> tuple[Mode, Focus]:
+        return self.mode, self.focus
 
     def may_read(self, path: Path) -> bool:
         """For a file inside a folder that may be searched."""
@@ -82,7 +87,8 @@ class Permissions(Struct):
                 assert_never(answer.verdict)
 
     def _decide(self, tool: str, effects: Effects, mode: Mode, *, sandboxed: bool = False) -> Decision:
-        return decide(tool, effects, mode, self.rules + self.granted, self.boundary, sandboxed=sandboxed)
+        rules = self.rules + self.granted
+        return decide(tool, effects, mode, rules, self.boundary, sandboxed=sandboxed, focus=self.focus)
 
     async def _sandbox_for(self, effects: Effects) -> Sandbox | None:
         wanted = effects.runs and self.mode is not Mode.BYPASS

@@ -10,9 +10,10 @@ from tianshu_tui import __version__
 from tianshu_tui.cli import SUBCOMMANDS
 from tianshu_tui.cli.launch import has_terminal, in_worktree, launch_app, launch_headless
 from tianshu_tui.engine.options import Options
-from tianshu_tui.protocol.modes import MODE_NAMES, Mode
+from tianshu_tui.protocol.modes import MODE_NAMES, Focus, Mode
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+_MODES = click.Choice([*MODE_NAMES, *map(str, Focus)])
 _RATES = {"manual": Mode.DEFAULT, "bypass": Mode.ACCEPT_EDITS}
 _EPILOG = "\b\nCommands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summary in SUBCOMMANDS.items())
 
@@ -27,8 +28,8 @@ _EPILOG = "\b\nCommands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summa
 @click.option("-C", "folder", type=_FOLDER, default=".", metavar="DIR", help="Start in that folder.")
 @click.option("--worktree", metavar="NAME", help="Work in a git worktree and branch of that name.")
 @click.option("--add-dir", "add_dirs", type=_FOLDER, multiple=True, metavar="DIR", help="Count it as the project.")
-@click.option("-m", "--mode", "modes", type=click.Choice(list(MODE_NAMES)), multiple=True, metavar="MODE",
-              help="plan, default, acceptEdits or bypass.")  # fmt: skip
+@click.option("-m", "--mode", "modes", type=_MODES, multiple=True, metavar="MODE",
+              help=f"{', '.join(Mode)}; and a focus: {', '.join(Focus)}.")  # fmt: skip
 @click.option("--plan", is_flag=True, help="Read only.")
 @click.option("--bypass", "--dangerously-skip-permissions", is_flag=True, help="Never ask.")
 @click.option("--rate", type=click.Choice(list(_RATES)), help="manual is -m default; bypass is -m acceptEdits.")
@@ -76,15 +77,23 @@ def command(
         start=start,
         full_screen=full_screen,
         mode=_one_mode(modes, plan, bypass, rate),
+        focus=_one_focus(modes),
         attended=output_format == "text" and has_terminal(),
         **options,
     )
     return launch_app(chosen) if full_screen else launch_headless(chosen, prompt or "", output_format, wait_for_stdin)
 
 
+def _one_focus(names: tuple[str, ...]) -> Focus:
+    focuses = {Focus(name) for name in names if name not in MODE_NAMES}
+    if len(focuses) > 1:
+        raise click.UsageError(f"The flags ask for {' and '.join(sorted(focuses))}. Choose one focus.")
+    return focuses.pop() if focuses else Focus.FULLSTACK
+
+
 def _one_mode(names: tuple[str, ...], plan: bool, bypass: bool, rate: str | None) -> Mode | None:
     flagged = [Mode.PLAN] * plan + [Mode.BYPASS] * bypass + ([_RATES[rate]] if rate else [])
-    modes = {*flagged, *(MODE_NAMES[name] for name in names)}
+    modes = {*flagged, *(MODE_NAMES[name] for name in names if name in MODE_NAMES)}
     if len(modes) > 1:
         raise click.UsageError(f"The flags ask for {' and '.join(sorted(modes))}. Choose one permission mode.")
     return modes.pop() if modes else None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, StringConstraints
 from pydantic.alias_generators import to_snake
 
 from tianshu_tui.config.hooks import HookSettings
@@ -23,6 +23,13 @@ class AgentSettings(Section):
     max_turns: PositiveInt = 200
     approval: Annotated[Mode, BeforeValidator(lambda name: MODE_NAMES.get(str(name), name))] | None = None
     start: Literal["continue", "new"] = "continue"
+    checks: tuple[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)], ...] = ()
+
+
+class GoalSettings(Section):
+    max_steps: PositiveInt = 500
+    max_minutes: PositiveFloat = 120
+    max_usd: PositiveFloat = 10
 
 
 class PermissionSettings(Section):
@@ -79,6 +86,7 @@ class Settings(Section):
     compact: CompactSettings = Field(default_factory=CompactSettings)
     checkpoints: CheckpointSettings = Field(default_factory=CheckpointSettings)
     cost: CostSettings = Field(default_factory=CostSettings)
+    goal: GoalSettings = Field(default_factory=GoalSettings)
     keys: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
     skills: SkillSettings = Field(default_factory=SkillSettings)
     web: WebSettings = Field(default_factory=WebSettings)
@@ -88,7 +96,7 @@ class Settings(Section):
 
 
 # Anyone can write a project's file, so until it is trusted it may only replace these keys, and tighten the next ones.
-_HARMLESS = {"agent": ("maxTurns", "start"), "compact": ("enabled", "autoThreshold")}
+_HARMLESS = {"agent": ("maxTurns", "start", "checks"), "compact": ("enabled", "autoThreshold")}
 _TIGHTENING = {"agent": ("approval",), "permissions": ("ask", "deny")}
 
 

@@ -3,7 +3,7 @@
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.saving import editing_project_state, read_project_state
 from tianshu_tui.config.settings import Config
-from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.seams import Asker
 
 MEANINGS = {
@@ -11,6 +11,13 @@ MEANINGS = {
     Mode.DEFAULT: "ask before each edit and command",
     Mode.ACCEPT_EDITS: "edit the project freely; ask for what is risky",
     Mode.BYPASS: "never ask",
+}
+FOCUSES = {
+    Focus.FULLSTACK: "work anywhere in the project",
+    Focus.FRONTEND: "keep to the front end, and ask before crossing",
+    Focus.BACKEND: "keep to the back end, and ask before crossing",
+    Focus.SIMPLE: "only read and answer",
+    Focus.SECURITY: "scan, report findings, then fix",
 }
 
 

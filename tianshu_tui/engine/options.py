@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.values import Value
 
 
@@ -14,6 +14,7 @@ class Options(Value, kw_only=True):
     start: Literal["new", "continue", "as_configured"] = "new"
     resume: str | None = None
     mode: Mode | None = None
+    focus: Focus = Focus.FULLSTACK
     model: str | None = None
     effort: str | None = None
     max_turns: int | None = None

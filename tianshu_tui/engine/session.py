@@ -8,6 +8,7 @@ from msgspec import Struct
 from tianshu_tui.agent.budget import Budget, Limit
 from tianshu_tui.agent.cache_watch import CacheWatch
 from tianshu_tui.agent.compactor import Compactor
+from tianshu_tui.agent.course import CourseView
 from tianshu_tui.agent.host import LocalHost, Surroundings
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.journal import Journal, View
@@ -19,6 +20,7 @@ from tianshu_tui.agent.requests import Requests
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import Config, Settings
 from tianshu_tui.engine.code_knowledge import CodeKnowledge
+from tianshu_tui.engine.course import course_of
 from tianshu_tui.engine.dialogs import Dialogs
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.skills import skills_from
@@ -100,6 +102,7 @@ class Session:
         cache_watch = CacheWatch(stored.log, self.cache_log, models)
         self.skills = skills_from(services.shelf, services.permissions, services.masker, services.emit)
         views: list[View] = [self.conversation, self.tally, self.files, self.keepsakes, self._instructions, cache_watch]
+        views.append(course_view := CourseView(settings.agent.checks))
         self.ledger = Ledger(models.charge)
         self.journal = Journal(stored.log, [*views, self.skills], self.ledger, services.emit, services.masker)
 
@@ -131,7 +134,8 @@ class Session:
             lambda: services.permissions.boundary.extra,
         )
         self.agreed_rewind = AgreedRewind()
-        extra = [*web, *services.code.tools(self.files)]
+        self.course, course_tools = course_of(self, services, course_view, is_subagent=parent is not None)
+        extra = [*course_tools, *web, *services.code.tools(self.files)]
         self._toolbox = build_toolbox(
             self.files, services.shell, services.dialogs, self.checkpoints, self.agreed_rewind, self.skills, extra
         )
@@ -142,6 +146,8 @@ class Session:
         self.stop_checks: list[StopCheck] = []
         if services.hooks:
             services.hooks.attach(self, services, parent)
+        self.pipeline.observers.append(self.course.witness.observe)
+        self.stop_checks.append(self.course.goals.on_stop)
         self._surroundings = Surroundings(
             requests=self.requests,
             compactor=self.compactor,
@@ -149,12 +155,13 @@ class Session:
             prompt_checks=self.prompt_checks,
             stop_checks=self.stop_checks,
             notices=Notices(
-                paths, self._instructions, services.shell, lambda: services.permissions.mode, [self.skills]
+                paths, self._instructions, services.shell, lambda: services.permissions.stance, [self.skills]
             ),
             shelf=services.shelf,
             inbox=services.inbox,
             mentions=Mentions(self.files, self.pipeline.gate, self.journal, stored.artifacts),
             asker=services.dialogs,
+            course=self.course,
             max_steps=options.max_turns or settings.agent.max_turns,
             mcp=None if parent else self.mcp,  # In plan mode, a subagent could call none of them.
         )
@@ -170,6 +177,7 @@ class Session:
         self.agreed_rewind.point = None
         async with self.checkpoints.turn(may_change=self._services.permissions.mode is not Mode.PLAN):
             ending = await LocalHost(self._surroundings).take_turn()
+        self.course.after_turn()
         self.stored.log.sync()
         return ending
 

@@ -56,6 +56,7 @@ async def start_up(
     rules = rules_from(config, options, paths)
     mode = options.mode or await starting_mode(config, paths, dialogs if options.attended else None)
     permissions = Permissions(mode, rules, boundary_of(paths, options), dialogs.approve if options.attended else None)
+    permissions.focus = options.focus
     sandbox = permissions.sandbox = Sandbox(lambda: permissions.boundary, Grants(paths, dialogs), masker)
     hidden = hide_keys(models.catalog, credentials, masker)
     shell = Shell(paths, hidden, attended=options.full_screen, sandbox=sandbox)

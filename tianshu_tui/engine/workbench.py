@@ -5,7 +5,16 @@ from tianshu_tui.engine.guard import boundary_of
 from tianshu_tui.engine.opening import opened
 from tianshu_tui.engine.session import Services, Session
 from tianshu_tui.policy.rules import Rules
-from tianshu_tui.protocol.entries import Compacted, ModelChosen, Reply, Spent, TurnEnded, UserMessage
+from tianshu_tui.protocol.entries import (
+    Compacted,
+    GoalChanged,
+    ModelChosen,
+    PlanAccepted,
+    Reply,
+    Spent,
+    TurnEnded,
+    UserMessage,
+)
 from tianshu_tui.protocol.events import Announced, Event, StatusChanged
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.text import counted
@@ -99,7 +108,7 @@ class Workbench:
             self.services.code.suspect_changes()
         if isinstance(event, Reply | Spent):
             self.services.spent_usd += event.usage.cost_usd
-        if isinstance(event, UserMessage | Reply | Spent | Compacted | TurnEnded):
+        if isinstance(event, UserMessage | Reply | Spent | Compacted | TurnEnded | GoalChanged | PlanAccepted):
             self.publish_status()
         if isinstance(event, UserMessage | Spent | TurnEnded):
             self.session.save_meta()
@@ -115,7 +124,10 @@ class Workbench:
         if mode is not Mode.BYPASS and self.services.options.attended:
             sandbox.warm_up()  # In the background: the status bar is to say if there is none.
         no_sandbox = sandbox.problem.why if sandbox.problem and mode is not Mode.BYPASS else ""
-        self.services.emit(StatusChanged(self.choice.model, mode, tokens, window, usage, self.cost_label, no_sandbox))
+        work = (self.services.permissions.focus, self.session.course.goals.label)
+        self.services.emit(
+            StatusChanged(self.choice.model, mode, tokens, window, usage, self.cost_label, no_sandbox, *work)
+        )
 
     async def aclose(self) -> None:
         self.cockpit.close()

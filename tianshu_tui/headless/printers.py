@@ -6,7 +6,7 @@ import os
 import sys
 
 from tianshu_tui.headless.result import Result
-from tianshu_tui.protocol.entries import Compacted, Reply, ToolResult
+from tianshu_tui.protocol.entries import Compacted, GoalChanged, Reply, ToolResult, TurnJudged
 from tianshu_tui.protocol.events import Announced, Event, RetryScheduled, TextStreamed
 from tianshu_tui.protocol.text import inert
 from tianshu_tui.protocol.wire import dumps
@@ -24,7 +24,7 @@ class Printer:
                 title = " ".join(event.title[:TITLE_CHARACTERS].split())
                 bad_news = "" if event.status == "ok" else event.output[:1000].partition("\n")[0]
                 note(" ".join(filter(None, [f"[{event.tool}]", title, "-", event.summary or bad_news or "ok"])))
-            case Compacted():
+            case Compacted() | TurnJudged() | GoalChanged() if event.headline:
                 note(event.headline)
             case RetryScheduled():
                 note(f"{event.reason} Retry {event.attempt} of {event.attempts} in {math.ceil(event.seconds)} s.")

@@ -7,13 +7,16 @@ from tianshu_tui.protocol.entries import (
     OWN_COMMAND,
     Compacted,
     FileWritten,
+    GoalChanged,
     Json,
     Outcome,
     PermissionDecided,
+    Proof,
     Reply,
     Spent,
     ToolResult,
     TurnEnded,
+    TurnJudged,
     Usage,
     UserMessage,
 )
@@ -46,6 +49,7 @@ class Result:
         self._usage = Usage()
         self._written: dict[str, None] = {}
         self._refused: list[str] = []
+        self._verdict: Proof | None = None
         self._unapproved = False
         self._commands_changed = False
         self._started = False
@@ -73,10 +77,14 @@ class Result:
                 self.fail(Exit.ERROR, event.text)
             case ToolResult(status="failed") if event.tool == OWN_COMMAND:
                 self.fail(Exit.ERROR, f"The command failed: {event.summary}".removesuffix(": "))
+            case TurnJudged():
+                self._verdict = event.verdict
+            case GoalChanged(state="met" | "unchecked"):
+                self._verdict = "verified" if event.state == "met" else "blocked"
             case FileWritten():
                 self._written[self._relative(Path(event.path))] = None
             case PermissionDecided(allowed=True):
-                self._commands_changed |= event.mutating and event.tool in ("bash", "git")
+                self._commands_changed |= event.mutating and event.tool in ("bash", "git", "run_tests")
             case PermissionDecided():
                 self._refused.append(f"{event.tool} {event.title}: {event.reason}")
                 self._unapproved |= event.by == "nobody"
@@ -105,6 +113,7 @@ class Result:
             "error": error or None,
             "exit_code": int(code),
             "files_written": list(self._written),
+            "verdict": self._verdict,
             "refused": self._refused,
             "session_id": self._session_id or None,
             "usage": {

@@ -12,7 +12,7 @@ from tianshu_tui.policy.paths import Judge
 from tianshu_tui.policy.rules import Rules
 from tianshu_tui.policy.verdicts import Allow, Ask, Decision, Deny, strictest
 from tianshu_tui.policy.web import judge_fetch
-from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.tools import Effects
 
 __all__ = ["Allow", "Ask", "Decision", "Deny", "decide", "may_read"]
@@ -28,12 +28,18 @@ def decide(
     boundary: Boundary,
     *,
     sandboxed: bool = False,
+    focus: Focus = Focus.FULLSTACK,
     disk: Disk = _REAL_DISK,
 ) -> Decision:
     """Judging a command may walk folders and ask git for names, so keep it off the event loop."""
-    judge = Judge(tool, mode, rules, replace(boundary, links=boundary.links + effects.links), disk)
+    judge = Judge(tool, mode, rules, replace(boundary, links=boundary.links + effects.links), disk, focus=focus)
     unremarkable = f"The {mode} mode allows it." if effects.writes or mode is Mode.BYPASS else "It changes nothing."
-    return strictest(_decisions(judge, effects, sandboxed), Allow(unremarkable))
+    decision = strictest(_decisions(judge, effects, sandboxed), Allow(unremarkable))
+    if focus is Focus.SIMPLE and not isinstance(decision, Deny):
+        in_plan = _decisions(replace(judge, mode=Mode.PLAN), effects, sandboxed)
+        if any(isinstance(each, Deny) for each in in_plan):
+            return Deny("The simple focus only reads and answers. The user can leave it with /mode fullstack.")
+    return decision
 
 
 def may_read(path: Path, mode: Mode, rules: Rules, boundary: Boundary) -> bool:
@@ -55,7 +61,11 @@ def _decisions(judge: Judge, effects: Effects, sandboxed: bool) -> Iterator[Deci
     if effects.runs is None:
         return
     yield from judge.limits(lambda rule: rule.covers_tool("bash"), "running commands")
-    if judge.mode is not Mode.BYPASS or any(rule.pattern for rule in judge.rules.deny + judge.rules.ask):
+    if (
+        judge.mode is not Mode.BYPASS
+        or judge.other_side
+        or any(rule.pattern for rule in judge.rules.deny + judge.rules.ask)
+    ):
         # Loads the parser.
         from tianshu_tui.policy.commands import CommandJudge
 

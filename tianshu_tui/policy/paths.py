@@ -8,8 +8,9 @@ from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.rules import Access, Rule, Rules
 from tianshu_tui.policy.secrets import is_secret
+from tianshu_tui.policy.sides import side_of
 from tianshu_tui.policy.verdicts import BYPASS, Allow, Ask, Decision, Deny
-from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.values import Value
 
 MOST_FILES_AT_ONCE = 20
@@ -32,6 +33,11 @@ class Judge(Value):
     boundary: Boundary
     disk: Disk
     by_command: bool = False
+    focus: Focus = Focus.FULLSTACK
+
+    @property
+    def other_side(self) -> Focus | None:
+        return {Focus.FRONTEND: Focus.BACKEND, Focus.BACKEND: Focus.FRONTEND}.get(self.focus)
 
     def limits(self, covers: Callable[[Rule], object], what: str) -> Iterator[Decision]:
         """What the deny and ask rules say."""
@@ -50,6 +56,8 @@ class Judge(Value):
         yield from self.named("write", path)
         if self.mode is Mode.PLAN:
             yield PLAN_REFUSES
+        if self.other_side and side_of(Path(shown := self.boundary.shown(path))) is self.other_side:
+            yield Ask(f"{shown} belongs to the {self.other_side}, and the focus is {self.focus}.", flag="-m fullstack")
         for name in self.boundary.names_of(path):
             if self.mode is not Mode.BYPASS and (protected := self.boundary.protects(name)):
                 yield Ask(f"{self.boundary.shown(name)} is among {protected}, so changing it is hard to undo.")

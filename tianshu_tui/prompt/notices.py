@@ -7,16 +7,27 @@ from typing import Protocol
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.prompt.instructions import TOPIC, Instructions
 from tianshu_tui.protocol.entries import Entry, Notice
-from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.workspace.git.status import short_status
 from tianshu_tui.workspace.shell import Shell
 
 _MODES = {
-    Mode.PLAN: "Mode: plan. Read and search only; changes are refused. Answer with a plan.",
+    Mode.PLAN: "Mode: plan. Read and search only; changes are refused. Propose changes with plan_submit.",
     Mode.DEFAULT: "Mode: default. The user approves edits and commands as you call them.",
     Mode.ACCEPT_EDITS: "Mode: acceptEdits. Edits in the project need no approval.",
     Mode.BYPASS: "Mode: bypass. Nothing needs approval, so take care.",
+}
+_FOCUSES = {
+    Focus.FULLSTACK: "Focus: fullstack. Any part of the project is yours.",
+    Focus.FRONTEND: "Focus: frontend. Keep to the interface; changing back-end files needs the user's approval.",
+    Focus.BACKEND: "Focus: backend. Keep to services and data; changing front-end files needs the user's approval.",
+    Focus.SIMPLE: "Focus: simple. Only read and answer; changes are refused, whatever the mode.",
+    Focus.SECURITY: (
+        "Focus: security. First scan: inputs, injection, authentication, access, secrets, cryptography, dependencies. "
+        "Then report each finding as `severity path:line: problem`, worst first (critical, high, medium, low). "
+        "Only then fix them, and check each fix."
+    ),
 }
 
 
@@ -32,21 +43,23 @@ class Notices:
         paths: Paths,
         instructions: Instructions,
         shell: Shell,
-        mode: Callable[[], Mode],
+        stance: Callable[[], tuple[Mode, Focus]],
         sources: Sequence[Source],
     ) -> None:
         self._sources = sources
         self._paths = paths
         self._instructions = instructions
         self._shell = shell
-        self._mode = mode
+        self._stance = stance
 
     async def due(self, told: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
         """Only a `thorough` look, made once a turn, asks git and reads every instruction file again."""
         current = await self._slow_facts(told) if thorough else self._instructions.newly_entered()
+        mode, focus = self._stance()
         current += [
             Notice("date", f"Today is {date.today()}."),
-            Notice("mode", _MODES[self._mode()]),
+            Notice("mode", _MODES[mode]),
+            Notice("focus", _FOCUSES[focus] if focus is not Focus.FULLSTACK or "focus" in told else ""),
             Notice("folder", self._working_folder(told)),
             Notice("jobs", self._shell.jobs_notice() or ("No job is running." if "jobs" in told else "")),
         ]

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import field
 
+from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.values import Tagged, Value
 
 Json = dict[str, Any]
@@ -185,6 +186,66 @@ class SkillSwitched(Tagged):
     state: Literal["loaded", "complete", "off"]  # "off": by the user.
 
 
+class PlanAccepted(Tagged):
+    items: tuple[str, ...]
+
+
+class Check(Value):
+    """A test runner, linter or build, however it was spelled."""
+
+    runner: str
+    targets: tuple[str, ...] = ()  # What narrows it. Empty for all that it can check.
+    folder: str = ""
+
+
+class CheckRan(Tagged):
+    title: str
+    checks: tuple[Check, ...]
+    outcome: Literal["passed", "failed", "blocked", "masked"]  # "masked": as by a pipe or `|| true`.
+    detail: str
+    failures: tuple[str, ...] = ()  # The tests that its output names.
+
+
+class Excused(Tagged):
+    """Why the changes so far cannot be checked, in the model's words."""
+
+    reason: str
+
+
+Proof = Literal["verified", "failed", "blocked", "unverified"]
+
+
+class TurnJudged(Tagged):
+    """Follows the end of a turn that changed files."""
+
+    verdict: Proof
+    reason: str
+    files: int
+
+    @property
+    def headline(self) -> str:
+        return f"{counted(self.files, 'file')} changed, {self.verdict}: {self.reason}."
+
+
+GoalState = Literal["active", "met", "unchecked", "unmet", "cancelled"]
+
+
+class GoalChanged(Tagged):
+    text: str
+    is_new: bool = True
+    state: GoalState = "active"
+    reason: str = ""  # Why it ended, or why the model was just sent back.
+    rounds: int = 0
+    idle_rounds: int = 0
+    seconds: float = 0.0  # Of work.
+
+    @property
+    def headline(self) -> str:
+        """Empty where there is no news, or the turn's ending or a command gives it."""
+        lead = {"active": "Sent back. ", "met": "The goal is met: ", "unchecked": "The goal ended unchecked: "}
+        return f"{lead[self.state]}{self.reason.rstrip('.')}." if self.reason and self.state in lead else ""
+
+
 class PermissionDecided(Tagged):
     call_id: str
     tool: str
@@ -258,6 +319,11 @@ Entry = (
     | BranchLeft
     | Rewound
     | TodoList
+    | PlanAccepted
+    | CheckRan
+    | Excused
+    | TurnJudged
+    | GoalChanged
     | SkillSwitched
     | PermissionDecided
     | TurnEnded

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 from tianshu_tui.protocol.drafting import DraftEvent
-from tianshu_tui.protocol.entries import Entry, Usage
+from tianshu_tui.protocol.entries import Entry, Proof, Usage
 from tianshu_tui.protocol.hunks import Hunk
-from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.values import Tagged, Value
 
 if TYPE_CHECKING:
@@ -30,6 +30,8 @@ class StatusChanged(Tagged):
     usage: Usage  # The session's total.
     cost: str = ""  # The same, in the user's currency; empty if the model has no price.
     no_sandbox: str = ""  # Why commands cannot be sandboxed, in a few words.
+    focus: Focus = Focus.FULLSTACK
+    goal: str = ""  # Its progress, in one line.
 
 
 class BecameBusy(Tagged):
@@ -151,6 +153,7 @@ class RequestWithdrawn(Tagged):
 
 
 Tone = Literal["plain", "good", "fair", "poor"]
+PROOF_TONES: dict[Proof, Tone] = {"verified": "good", "failed": "poor", "blocked": "fair", "unverified": "fair"}
 
 
 def tone_of(hit_rate: float | None) -> Tone:

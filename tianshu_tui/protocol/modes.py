@@ -1,4 +1,4 @@
-"""Permission modes."""
+"""Permission modes and focuses."""
 
 from enum import StrEnum
 
@@ -17,6 +17,14 @@ class Mode(StrEnum):
     def next(self) -> "Mode":
         """Where Shift+Tab leads; never to bypass."""
         return {Mode.PLAN: Mode.DEFAULT, Mode.DEFAULT: Mode.ACCEPT_EDITS}.get(self, Mode.PLAN)
+
+
+class Focus(StrEnum):
+    FULLSTACK = "fullstack"
+    FRONTEND = "frontend"
+    BACKEND = "backend"
+    SIMPLE = "simple"
+    SECURITY = "security"
 
 
 MODE_NAMES: dict[str, Mode] = {

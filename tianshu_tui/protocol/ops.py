@@ -13,6 +13,7 @@ class Prompt(Tagged):
     text: str
     queued: bool = False
     verbatim_from: int | None = None  # From here on it quotes outside text, in which nothing is a mention.
+    is_goal: bool = False
 
 
 class Interrupt(Tagged):

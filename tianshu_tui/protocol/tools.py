@@ -66,6 +66,8 @@ class Output(Value):
     images: tuple[Image, ...] = ()
     facts: tuple[Entry, ...] = ()
     originals: tuple[tuple[Path, bytes | None], ...] = ()  # What a file tool's files held before; never logged.
+    exit_code: int | None = None  # Of a command that ended by itself.
+    job: int | None = None  # The background command that it is about.
 
 
 class Interrupted(BaseException):

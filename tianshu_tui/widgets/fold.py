@@ -1,7 +1,18 @@
 """Events become blocks, the same way whether they are live or read back from the log."""
 
-from tianshu_tui.protocol.entries import Compacted, Notice, Reply, TodoList, ToolResult, TurnEnded, UserMessage
+from tianshu_tui.protocol.entries import (
+    Compacted,
+    GoalChanged,
+    Notice,
+    Reply,
+    TodoList,
+    ToolResult,
+    TurnEnded,
+    TurnJudged,
+    UserMessage,
+)
 from tianshu_tui.protocol.events import (
+    PROOF_TONES,
     Announced,
     Event,
     RetryScheduled,
@@ -58,6 +69,10 @@ class Fold:
                 self.blocks.append(TodoCard(event))
             case TurnEnded():
                 self._end_turn(event)
+            case TurnJudged():
+                self._announce(Announced(event.headline, tones=(PROOF_TONES[event.verdict],)))
+            case GoalChanged() if event.headline:
+                self._announce(Announced(event.headline))
             case RetryScheduled():
                 self._drop_stream()
             case Announced():

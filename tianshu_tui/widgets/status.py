@@ -19,7 +19,7 @@ from tianshu_tui.protocol.events import (
     ToolStarted,
     tone_of,
 )
-from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, TONES, WARNING
 from tianshu_tui.widgets.keys import hint
@@ -123,12 +123,16 @@ class StatusBar(Painted):
     def _rule(self, width: int) -> Line:
         rule, why = glyphs().rule, self._status.no_sandbox if self._status else ""
         label = [(f"{rule * 2} ", DIM), (f"no sandbox: {why}", WARNING), (f" {glyphs().dot} see /status ", DIM)]
+        if self._status and self._status.goal:
+            goal = [(f"{rule * 2} ", DIM), (f"{shorten(self._status.goal, width - 7)} ", ACCENT)]
+            return spread(clip(goal, width), [], width, rule)
         return spread(clip(label, width) if why else [], [], width, rule)
 
 
 def status_line(status: StatusChanged, width: int) -> Line:
     """As the window narrows, the provider's name goes first, then the labels, then the model."""
     mode: list[Span] = [("  ", PLAIN), (status.mode.value, _MODE_STYLES[status.mode])]
+    mode += [] if status.focus is Focus.FULLSTACK else [(f" {status.focus}", ACCENT)]
     short_name = status.model.rpartition("/")[2]
     for model, labelled in ((status.model, True), (short_name, True), (shorten(short_name, 16), False), ("", False)):
         left = split_lines([*mode, (f" {glyphs().dot} {model}" if model else "", DIM)])[0]

@@ -4,19 +4,27 @@ from functools import partial
 
 from tianshu_tui.config.saving import editing_project_state
 from tianshu_tui.engine.commands.command import Command
-from tianshu_tui.engine.modes import MEANINGS, pick_mode
+from tianshu_tui.engine.modes import FOCUSES, MEANINGS, pick_mode
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.modes import MODE_NAMES, Mode
+from tianshu_tui.protocol.modes import MODE_NAMES, Focus, Mode
 from tianshu_tui.protocol.ops import Prompt
 
 
-async def _mode(bench: Workbench, name: str) -> None:
+async def _mode(bench: Workbench, names: str) -> None:
     services = bench.services
-    if name:
-        if name not in MODE_NAMES:
-            raise TianshuError(f"There is no mode {name}. The modes are {', '.join(Mode)}.")
-        await _enter(MODE_NAMES[name], bench, "")
+    for name in names.split():
+        if name not in MODE_NAMES and name not in FOCUSES:
+            known = f"The modes are {', '.join(Mode)}, and the focuses {', '.join(Focus)}"
+            raise TianshuError(f"There is no mode {name}. {known}.")
+    for name in names.split():
+        if name in MODE_NAMES:
+            await _enter(MODE_NAMES[name], bench, "")
+        else:
+            services.permissions.focus = Focus(name)
+            bench.publish_status()
+            bench.say(f"Focus {name}: {FOCUSES[Focus(name)]}.")
+    if names:
         return
     picked = await pick_mode(services.dialogs, services.permissions.mode)
     await _enter(picked or services.permissions.mode, bench, "")
@@ -33,11 +41,11 @@ async def _enter(mode: Mode, bench: Workbench, prompt: str) -> None:
 
 
 def _modes(_: Workbench) -> dict[str, str]:
-    return {mode.value: meaning for mode, meaning in MEANINGS.items()}
+    return {mode.value: meaning for mode, meaning in (*MEANINGS.items(), *FOCUSES.items())}
 
 
 COMMANDS = (
-    Command("mode", "Pick the permission mode", _mode, "[MODE]", at_once=True, choices=_modes),
+    Command("mode", "Pick the permission mode or the focus", _mode, "[MODE]", at_once=True, choices=_modes),
     Command("plan", "Switch to plan mode: read only", partial(_enter, Mode.PLAN), "[PROMPT]", at_once=True),
     Command("accept", "Switch to acceptEdits", partial(_enter, Mode.ACCEPT_EDITS), "[PROMPT]", at_once=True),
 )

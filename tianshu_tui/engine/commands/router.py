@@ -8,6 +8,7 @@ from tianshu_tui.engine.commands import (
     cockpit,
     context,
     git,
+    goals,
     mcp,
     models,
     modes,
@@ -94,6 +95,7 @@ _GROUPS: dict[str, Sequence[Command]] = {
     "Model and safety": (
         *models.COMMANDS,
         *modes.COMMANDS,
+        *goals.COMMANDS,
         *permissions.COMMANDS,
         *sandbox.COMMANDS,
     ),

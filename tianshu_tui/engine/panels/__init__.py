@@ -1,6 +1,6 @@
 """The cockpit's panels, one a file, in the order of their tabs."""
 
-from tianshu_tui.engine.panels import cache, context, jobs, mcp, model, safety, summary, trace
+from tianshu_tui.engine.panels import cache, context, jobs, mcp, model, safety, summary, trace, verify
 from tianshu_tui.engine.panels.panel import Panel
 
 PANELS: dict[str, type[Panel]] = {
@@ -8,6 +8,7 @@ PANELS: dict[str, type[Panel]] = {
     "cache": cache.CachePanel,
     "context": context.ContextPanel,
     "trace": trace.TracePanel,
+    "verify": verify.VerifyPanel,
     "safety": safety.SafetyPanel,
     "model": model.ModelPanel,
     "jobs": jobs.JobsPanel,

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from tianshu_tui.engine.panels.panel import NO_REQUEST, ROWS_KEPT, Panel, StepClock, duration
+from tianshu_tui.engine.panels.plan import PlanTrace
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.entries import Compacted, PermissionDecided, Reply, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import Tone
@@ -31,6 +32,7 @@ class TracePanel(Panel):
     def __init__(self) -> None:
         self._spans: deque[_Span] = deque(maxlen=ROWS_KEPT)
         self._clock = StepClock()
+        self._plan = PlanTrace()
         self._turns = self._steps = 0
         self._turn = ""  # The heading of the one under way.
         self._running: dict[str, tuple[float, PermissionDecided]] = {}
@@ -38,6 +40,7 @@ class TracePanel(Panel):
 
     def add(self, record: Record) -> None:
         seconds, start = self._clock.add(record), self._last_at
+        self._plan.apply(record.entry)
 
         def took(start: float, label: str, text: str, tone: Tone = "plain") -> None:
             if self._turn:
@@ -69,6 +72,7 @@ class TracePanel(Panel):
 
     def sections(self, bench: Workbench) -> Iterator[Section]:
         spans = [*self._spans, *self._under_way(bool(bench.session.conversation.unanswered))]
+        yield from self._plan.sections()
         if not spans:
             yield NO_REQUEST
         for turn, group in groupby(reversed(spans), lambda span: span.turn):

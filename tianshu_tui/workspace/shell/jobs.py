@@ -62,7 +62,8 @@ class Jobs:
         failed = now not in ("running", "stopped", "ended", "exit 0")
         text = await run.take_text()
         notes = [f"job {number}: {note}", *survivors(run), *self._explain(run, text)]
-        return Output(with_notes(text, notes), now, failed)
+        code = run.status if now.startswith("exit") else None
+        return Output(with_notes(text, notes), now, failed, exit_code=code, job=number)
 
     async def stop(self, number: int) -> Output:
         run = self.find(number)

@@ -9,6 +9,8 @@ from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import CallContext, Command, Interrupted, Output
@@ -93,9 +95,8 @@ class Shell:
         notes += self._move_to(run.script.last_folder or command.cwd, command.cwd)
         summary = f"{run.stopped or f'exit {run.status}'} · {time.monotonic() - began:.1f} s"
         text = await run.take_text()
-        output = Output(
-            with_notes(text, notes + self._explain(run, text)), summary, failed=bool(run.stopped or run.status)
-        )
+        text, code = with_notes(text, notes + self._explain(run, text)), None if run.stopped else run.status
+        output = Output(text, summary, failed=bool(run.stopped or run.status), exit_code=code)
         if cancelled:
             raise Interrupted(output)
         return output
@@ -105,7 +106,7 @@ class Shell:
         notes = self._notice_lost_folder()
         number = self.jobs.add(command.text, await self._start(command, context, timeout_s, background=True))
         first = await self.jobs.read(number, _JOB_START_SECONDS, until_exit=True)
-        return Output(with_notes(first.text, notes), f"job {number} · {first.summary}", first.failed)
+        return replace(first, text=with_notes(first.text, notes), summary=f"job {number} · {first.summary}")
 
     async def _start(self, command: Command, context: CallContext, timeout_s: float | None, *, background: bool) -> Run:
         attended = self._attended and not background

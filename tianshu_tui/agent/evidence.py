@@ -1,0 +1,160 @@
+"""Which files changed and which checks ran afterwards, as a view of the log."""
+
+import os
+import re
+from typing import NamedTuple
+
+from tianshu_tui.protocol.entries import (
+    Check,
+    CheckRan,
+    Entry,
+    Excused,
+    FileChange,
+    FilesChanged,
+    GoalChanged,
+    Proof,
+    TurnEnded,
+    UserMessage,
+)
+from tianshu_tui.protocol.text import counted
+
+# What checks leave behind in a project that does not ignore it.
+_LITTER = re.compile(r"[/\\](__pycache__|\.\w+_cache|\.hypothesis|\.tox|[^/\\]+\.egg-info)[/\\]|[/\\]\.coverage$")
+_NAMED_FAILURES = 3
+
+
+class Finding(NamedTuple):
+    proof: Proof
+    reason: str
+
+
+class Changed(NamedTuple):
+    original: str
+    version: str
+    first_at: int
+    at: int
+    work_began: int
+
+
+class Ran(NamedTuple):
+    at: int
+    run: CheckRan
+    old: frozenset[str]  # Its failures that were there before the work changed anything.
+
+    @property
+    def only_old(self) -> bool:
+        return bool(self.old) and self.old >= set(self.run.failures)
+
+    @property
+    def described(self) -> str:
+        run = self.run
+        new = [name for name in run.failures if name not in self.old]
+        names = ", ".join(new[:_NAMED_FAILURES]) + (" and more" if len(new) > _NAMED_FAILURES else "")
+        old = f"{counted(len(self.old), 'failure')} from before the changes" if self.old else ""
+        return "; ".join(filter(None, [f"`{run.title}` {run.detail}", names, old]))
+
+
+class Evidence:
+    """Time is a count of entries. The **work** is the turn or, under a goal, all since the goal was set."""
+
+    def __init__(self, required: tuple[str, ...]) -> None:
+        self.files: dict[str, Changed] = {}  # By their paths as logged, the latest last.
+        self.checks: dict[Check, Ran] = {}  # The latest run of each that no wider one has outdated.
+        self.turn_began = 0
+        self._required = required
+        self._now = self.work_began = self.changed_at = self._checked_at = 0
+        self._in_turn = self._under_goal = False
+        self._old_failures: frozenset[str] = frozenset()
+        self._excuse = (0, "")
+
+    def apply(self, entry: Entry) -> None:
+        self._now += 1
+        match entry:
+            case UserMessage() if not self._in_turn:
+                self._in_turn, self.turn_began = True, self._now
+                self.work_began = self.work_began if self._under_goal else self._now
+            case TurnEnded():
+                self._in_turn = False
+            case GoalChanged():
+                if entry.is_new:
+                    self.work_began = self._now
+                self._under_goal = entry.state == "active"
+            case FilesChanged():
+                for change in entry.changes:
+                    self._change(change, entry.by)
+            case CheckRan():
+                self._check(entry)
+            case Excused():
+                self._excuse = (self._now, entry.reason)
+
+    def changed_since(self, at: int) -> list[str]:
+        return [path for path, file in self.files.items() if file.at > at]
+
+    def of_file(self, path: str) -> Finding:
+        return self._finding(self.files[path].at, self.files[path].work_began)
+
+    def of_work(self) -> Finding:
+        """A goal needs a check of its own, even if it changed nothing."""
+        last = next(reversed(self.files.values()), None)
+        return self._finding(max(last.at if last else 0, self.work_began * self._under_goal), self.work_began)
+
+    @property
+    def is_excused(self) -> bool:
+        return self._excuse[0] > max(self.changed_at, self.work_began)
+
+    def old_among(self, failures: tuple[str, ...]) -> frozenset[str]:
+        return self._old_failures.intersection(failures) if self.changed_at > self.work_began else frozenset()
+
+    def _finding(self, changed_at: int, work_began: int) -> Finding:
+        fresh = [ran for ran in reversed(self.checks.values()) if ran.at > changed_at]
+        failed = [ran for ran in fresh if ran.run.outcome == "failed"]
+        passed = [ran for ran in fresh if ran.run.outcome == "passed"]
+        if new := [ran for ran in failed if not ran.only_old]:
+            return Finding("failed", new[0].described)
+        owed = [
+            f"`{ran.run.title}` failed, and has not run since the last change"
+            for ran in self.checks.values()
+            if work_began < ran.at <= changed_at and ran.run.outcome == "failed"
+        ] + [
+            f"the project's check `{command}` has not passed since the last change"
+            for command in self._required
+            if not any(Check(command) in ran.run.checks for ran in passed)
+        ]
+        if passed and not (failed or owed):
+            return Finding("verified", "; ".join(dict.fromkeys(ran.described for ran in passed)))
+        excuse = [f"the model says: {self._excuse[1]}"] if self._excuse[0] > changed_at else []
+        if obstacles := [ran.described for ran in fresh if ran.only_old or ran.run.outcome == "blocked"][:1] + excuse:
+            return Finding("blocked", "; ".join(obstacles))
+        masked = [ran.described for ran in fresh if ran.run.outcome == "masked"]
+        return Finding("unverified", [*masked, *owed, "no check has run since"][0])
+
+    def _change(self, change: FileChange, by: str) -> None:
+        if _LITTER.search(change.path) or f"{os.sep}.tianshu{os.sep}" in change.path:
+            return
+        if self.changed_at <= self.work_began:
+            self._old_failures = frozenset(name for ran in self.checks.values() for name in ran.run.failures)
+        self.changed_at = self._now
+        known = self.files.pop(change.path, None)
+        original, first_at = (known.original, known.first_at) if known else (change.before, self._now)
+        # A check that passed with the file changed says nothing about the file as it was.
+        if change.after != original or (original and by != "rewind" and self._checked_at > first_at):
+            self.files[change.path] = Changed(original, change.after, first_at, self._now, self.work_began)
+
+    def _check(self, run: CheckRan) -> None:
+        ran = Ran(self._now, run, self.old_among(run.failures))
+        for check in run.checks:
+            if run.outcome in ("passed", "failed"):
+                self._checked_at = self._now
+                covered = _covers if run.outcome == "passed" else Check.__eq__
+                self.checks = {other: old for other, old in self.checks.items() if not covered(check, other)}
+                self.checks[check] = ran
+            else:
+                # It stands beside the last real result, which it cannot outdate.
+                self.checks[Check(check.runner, (*check.targets, run.outcome), check.folder)] = ran
+
+
+def _covers(wide: Check, narrow: Check) -> bool:
+    if (wide.runner, wide.folder) != (narrow.runner, narrow.folder):
+        return False
+    within = len(wide.targets) == 1 and any(target.startswith(wide.targets[0]) for target in narrow.targets)
+    return within or wide.targets in ((), narrow.targets)

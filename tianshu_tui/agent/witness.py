@@ -1,0 +1,89 @@
+"""Logs how each check came out, from the exit code of the command that ran it."""
+
+import asyncio
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tianshu_tui.agent.evidence import Evidence
+from tianshu_tui.agent.observers import FinishedCall
+from tianshu_tui.policy.runners import may_hold_a_check
+from tianshu_tui.protocol.entries import Check, CheckRan, PermissionDecided
+from tianshu_tui.protocol.tools import Command, Output
+from tianshu_tui.protocol.values import Value
+from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
+from tianshu_tui.workspace.shell import Shell
+from tianshu_tui.workspace.testing import failures_in
+
+_CANNOT_START = (126, 127)
+_TITLE_CHARACTERS = 100
+
+
+class _Started(Value):
+    command: str
+    checks: dict[Check, bool]
+    changed_at: int  # The last change that it can have seen.
+
+
+class Witness:
+    def __init__(
+        self, evidence: Evidence, checkpoints: Checkpoints, shell: Shell, project: Path, named: tuple[str, ...]
+    ) -> None:
+        self._evidence = evidence
+        self._checkpoints = checkpoints
+        self._shell = shell
+        self._project = project
+        self._named = named
+        self._jobs: dict[int, _Started] = {}
+
+    async def observe(self, call: FinishedCall, output: Output) -> Output:
+        if (command := call.effects.runs) and (checks := await self._checks_in(command)):
+            # Commands' changes are logged late, and must not seem to have come after the check.
+            await self._checkpoints.catch_up()
+            started = _Started(command.text, checks, self._evidence.changed_at)
+            if output.job is None or output.exit_code is not None:
+                return self._with_result(started, output)
+            self._jobs[output.job] = started
+        elif output.job in self._jobs and output.exit_code is not None:
+            await self._checkpoints.catch_up()
+            if (started := self._jobs.pop(output.job)).changed_at == self._evidence.changed_at:
+                return self._with_result(started, output)
+        return output
+
+    async def refused(self, decision: PermissionDecided) -> list[CheckRan]:
+        checks = await self._checks_in(Command(decision.title, self._shell.cwd))
+        return [CheckRan(_title(decision.title), tuple(checks), "blocked", "was not allowed to run")] if checks else []
+
+    async def _checks_in(self, command: Command) -> dict[Check, bool]:
+        if not (may_hold_a_check(command.text) or any(named in command.text for named in self._named)):
+            return {}
+
+        def read() -> dict[Check, bool]:
+            from tianshu_tui.policy.checks import checks_in
+
+            return checks_in(command, self._project, self._named)
+
+        return await asyncio.to_thread(read)
+
+    def _with_result(self, started: _Started, output: Output) -> Output:
+        title, code = _title(started.command), output.exit_code
+        proven = tuple(check for check, decides in started.checks.items() if decides)
+        if not proven:
+            ran = CheckRan(
+                title, tuple(started.checks), "masked", "proves nothing, because of what surrounds the check"
+            )
+        elif code is None or code in _CANNOT_START:
+            ran = CheckRan(title, proven, "blocked", "did not finish" if code is None else "could not start")
+        elif code:
+            ran = CheckRan(title, proven, "failed", f"exited {code}", failures_in(output.text))
+        else:
+            ran = CheckRan(title, proven, "passed", "passed")
+        if old := sorted(self._evidence.old_among(ran.failures)):
+            which = "All of these" if len(old) == len(ran.failures) else ", ".join(old[:10])
+            output = replace(output, text=f"{output.text}\n[{which} failed before your changes too.]")
+        return replace(output, facts=(*output.facts, ran))
+
+
+def _title(command: str) -> str:
+    words = " ".join(command.split())
+    return words if len(words) <= _TITLE_CHARACTERS else f"…{words[1 - _TITLE_CHARACTERS :]}"

@@ -1,0 +1,47 @@
+"""/goal, /cancel-goal and /evidence."""
+
+from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.events import Announced, Tone
+from tianshu_tui.protocol.ops import Prompt
+from tianshu_tui.protocol.panels import Rows
+
+
+async def _goal(bench: Workbench, text: str) -> None:
+    goals = bench.session.course.goals
+    if text:
+        bench.services.inbox.put(Prompt(text, is_goal=True))
+    elif goal := goals.progress.goal:
+        bench.say(f"{goal.text}\nThis goal is {goal.state}, at {goals.figures}. {goal.reason}".rstrip())
+    else:
+        bench.say("There is no goal. Set one with /goal TEXT.")
+
+
+async def _cancel_goal(bench: Workbench, _: str) -> None:
+    if not bench.session.course.has_goal:
+        raise TianshuError("There is no goal to cancel.")
+    bench.session.course.goals.cancel()
+    bench.say("The goal is cancelled.")
+
+
+async def _evidence(bench: Workbench, _: str) -> None:
+    from tianshu_tui.engine.panels.verify import VerifyPanel
+
+    await bench.session.checkpoints.catch_up()
+    lines: list[tuple[str, Tone]] = []
+    for section in VerifyPanel().sections(bench):
+        if isinstance(section, Rows):
+            rows = table([(f"  {row.label}", row.text) for row in section.items]).splitlines()
+            lines += [(f"{section.title}: {section.figure}".removesuffix(": "), "plain")]
+            lines += zip(rows, (row.tone for row in section.items), strict=False)
+        else:
+            lines.append((section.text, "plain"))
+    bench.services.emit(Announced("\n".join(text for text, _ in lines), "output", tuple(tone for _, tone in lines)))
+
+
+COMMANDS = (
+    Command("goal", "Keep working until checks prove it done", _goal, "[TEXT]", at_once=True),
+    Command("cancel-goal", "Give up the goal", _cancel_goal, at_once=True),
+    Command("evidence", "Show which changes have been checked", _evidence, at_once=True),
+)

@@ -1,0 +1,19 @@
+"""The names of checks. They stand apart from the parser, which is not loaded for a command that holds none."""
+
+import re
+
+_TASKS = r"(tests?|check|lint|build|type-?check|verify|ci)([:_-][\w:-]+)?"
+_ALONE = (
+    "pytest|unittest|tox|nox|mypy|pyright|pylint|flake8|jest|vitest|mocha|tsc|eslint|rspec|rubocop|phpunit|phpstan"
+    "|ctest|bats|shellcheck|make"
+)
+_WITH_TASKS = "npm|pnpm|yarn|bun|deno|make|just|task|cargo|go|dotnet|swift|mix|zig|rake|gradlew?|mvnw?"
+_OTHERS = "ruff check|cargo clippy|cargo nextest|go vet|node --test|playwright test|biome check"
+
+CHECK = re.compile(f"{_ALONE}|{_OTHERS}|({_WITH_TASKS}) {_TASKS}")
+SCRIPT = re.compile(r"(.*[._-])?(tests?|checks?|lint|verify)([._-].*)?")
+_HINT = re.compile(rf"test|check|lint|verify|\b({_ALONE}|{_WITH_TASKS})\b")
+
+
+def may_hold_a_check(command: str) -> bool:
+    return _HINT.search(command) is not None

@@ -1,0 +1,59 @@
+import re
+from collections.abc import Callable
+
+from pydantic import Field
+
+from tianshu_tui.protocol.entries import PlanAccepted, Todo, TodoList
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
+
+_ACCEPT = {"Accept, and edit freely": Mode.ACCEPT_EDITS, "Accept, and ask before each change": Mode.DEFAULT}
+_EDIT, _REJECT = "Edit the steps", "Reject"
+_HOW = "`2 text` rewrites step 2, `2+ text` adds a step after it, and `2-` removes it."
+
+
+class PlanSubmitInput(ToolInput):
+    """In plan mode, propose steps (strings)."""
+
+    steps: list[str] = Field(min_length=1, max_length=100)
+
+
+def plan_submit(asker: Asker, enter: Callable[[Mode], None], args: PlanSubmitInput) -> Action:
+    proposed = [" ".join(step.split()) for step in args.steps]
+
+    async def run(_: CallContext) -> Output:
+        steps, choices = proposed, (*_ACCEPT, _EDIT, _REJECT)
+        while (answer := await asker.ask(f"The plan:\n{_listed(steps)}", choices, typed="shown")) == _EDIT:
+            steps = await _edited(asker, steps)
+        edits = "" if steps == proposed else f" The user edited it to:\n{_listed(steps)}"
+        if answer is None:
+            return Output("Nobody accepted it. Give the plan as your answer.", "no answer")
+        if answer == _REJECT:
+            return Output("The user rejected it. Stop, and ask what they want.", "rejected")
+        if answer not in _ACCEPT:
+            return Output(f"Not accepted. The user says: {answer}{edits}", answer)
+        enter(_ACCEPT[answer])
+        facts = (PlanAccepted(tuple(steps)), TodoList(tuple(map(Todo, steps))))
+        return Output(
+            f"Accepted. It is now your todo list; keep that current as you work.{edits}", "accepted", facts=facts
+        )
+
+    return Action(counted(len(proposed), "step"), Effects(), run)
+
+
+async def _edited(asker: Asker, steps: list[str]) -> list[str]:
+    problem = ""
+    while typed := await asker.ask(f"{_listed(steps)}\n\n{problem}{_HOW}", typed="shown"):
+        edit = re.fullmatch(r"(\d{1,3})(?:(-)|(\+?)[.:]?\s+(.+))", typed, re.DOTALL)
+        if edit and (0 if edit[3] else 1) <= (number := int(edit[1])) <= len(steps):
+            kept = steps[: number if edit[3] else number - 1]
+            if changed := [*kept, *filter(None, [edit[4]]), *steps[number:]]:
+                return changed
+        problem = "That names no step, or leaves none. "
+    return steps
+
+
+def _listed(steps: list[str]) -> str:
+    return "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
