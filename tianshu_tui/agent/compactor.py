@@ -25,7 +25,8 @@ The context is about to be compacted. Call no tool. Write the summary from which
 messages, the todo list and the latest steps are kept beside it. In at most {words} words, give:
 1. The goal, and every instruction or preference of the user's that still holds.
 2. What is done, with paths, and what was checked and how it came out.
-3. What you learned that was costly to find: causes, decisions and their reasons, dead ends, exact names and errors.
+3. What you learned that was costly to find: causes, decisions and their reasons, dead ends, exact names and errors. \
+Put each that later sessions will need on a line of its own, as "Fact: ...", naming its files.
 4. What is under way, and the next step."""
 
 

@@ -23,6 +23,7 @@ class AgentSettings(Section):
     max_turns: PositiveInt = 200
     approval: Annotated[Mode, BeforeValidator(lambda name: MODE_NAMES.get(str(name), name))] | None = None
     start: Literal["continue", "new"] = "continue"
+    cross_session_enabled: bool = True
     checks: tuple[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)], ...] = ()
 
 

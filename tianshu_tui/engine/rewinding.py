@@ -3,6 +3,7 @@
 import asyncio
 from pathlib import Path
 
+from tianshu_tui.engine.memory import notebook_following
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.entries import BranchLeft, Checkpoint, Entry, Notice, TurnEnded
 from tianshu_tui.protocol.errors import TianshuError
@@ -127,7 +128,8 @@ async def _restore_files(bench: Workbench, plan: Plan, cause: str, if_nothing: s
     session = bench.session
     if plan.changes:
         session.journal.record(BranchLeft(cause))
-    report = await _carry_out(bench, plan)
+    with notebook_following(session.memory):
+        report = await _carry_out(bench, plan)
     if plan.changes:
         names = listed([step.label for step in plan.changes])
         session.journal.record(Notice("rewind", f"The user took back your changes ({cause}) to: {names}"))
@@ -139,10 +141,11 @@ async def _restore_files(bench: Workbench, plan: Plan, cause: str, if_nothing: s
 async def _go_to(bench: Workbench, point: Point, plan: Plan, cause: str, kept: list[str]) -> None:
     log = bench.session.stored.log
     bench.session.journal.record(BranchLeft(cause))
-    report = await _carry_out(bench, plan)
     kept += [step.label for step in plan.steps if step.doubt]
     told = [Notice("rewind", f"Changed on disk since this point: {listed(kept)}")] if kept else []
-    log.move_head(point.record, *_closing(log.branch(point.record)), *told)
+    with notebook_following(bench.session.memory):
+        report = await _carry_out(bench, plan)
+        log.move_head(point.record, *_closing(log.branch(point.record)), *told)
     bench.reload()
     bench.say("\n".join([f"Went back to {point.described}.", *report, "/redo takes this back."]))
     if point.is_prompt:

@@ -22,6 +22,7 @@ from tianshu_tui.config.settings import Config, Settings
 from tianshu_tui.engine.code_knowledge import CodeKnowledge
 from tianshu_tui.engine.course import course_of
 from tianshu_tui.engine.dialogs import Dialogs
+from tianshu_tui.engine.memory import memory_from, memory_tools
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.skills import skills_from
 from tianshu_tui.engine.tools import build_toolbox
@@ -101,6 +102,7 @@ class Session:
         self.cache_log = CacheLog(stored.extras)
         cache_watch = CacheWatch(stored.log, self.cache_log, models)
         self.skills = skills_from(services.shelf, services.permissions, services.masker, services.emit)
+        self.memory = None if parent else memory_from(services, stored.log, self.files)
         views: list[View] = [self.conversation, self.tally, self.files, self.keepsakes, self._instructions, cache_watch]
         views.append(course_view := CourseView(settings.agent.checks))
         self.ledger = Ledger(models.charge)
@@ -135,7 +137,7 @@ class Session:
         )
         self.agreed_rewind = AgreedRewind()
         self.course, course_tools = course_of(self, services, course_view, is_subagent=parent is not None)
-        extra = [*course_tools, *web, *services.code.tools(self.files)]
+        extra = [*course_tools, *web, *services.code.tools(self.files), *memory_tools(self.memory)]
         self._toolbox = build_toolbox(
             self.files, services.shell, services.dialogs, self.checkpoints, self.agreed_rewind, self.skills, extra
         )
@@ -155,7 +157,11 @@ class Session:
             prompt_checks=self.prompt_checks,
             stop_checks=self.stop_checks,
             notices=Notices(
-                paths, self._instructions, services.shell, lambda: services.permissions.stance, [self.skills]
+                paths,
+                self._instructions,
+                services.shell,
+                lambda: services.permissions.stance,
+                [self.skills, self.memory],
             ),
             shelf=services.shelf,
             inbox=services.inbox,
@@ -175,9 +181,12 @@ class Session:
     async def take_turn(self) -> TurnEnded:
         await self._services.models.mask_key(self.requests.model)
         self.agreed_rewind.point = None
-        async with self.checkpoints.turn(may_change=self._services.permissions.mode is not Mode.PLAN):
+        since, permissions = self.stored.log.head, self._services.permissions
+        async with self.checkpoints.turn(may_change=permissions.mode is not Mode.PLAN):
             ending = await LocalHost(self._surroundings).take_turn()
         self.course.after_turn()
+        if self.memory and permissions.mode is not Mode.PLAN:
+            self.memory.note_turn(since)
         self.stored.log.sync()
         return ending
 

@@ -106,6 +106,8 @@ class Workbench:
     def keep_up_with(self, event: Event) -> None:
         if isinstance(event, UserMessage):
             self.services.code.suspect_changes()
+        if self.session.memory:
+            self.session.memory.observe(event)
         if isinstance(event, Reply | Spent):
             self.services.spent_usd += event.usage.cost_usd
         if isinstance(event, UserMessage | Reply | Spent | Compacted | TurnEnded | GoalChanged | PlanAccepted):

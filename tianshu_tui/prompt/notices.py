@@ -44,9 +44,9 @@ class Notices:
         instructions: Instructions,
         shell: Shell,
         stance: Callable[[], tuple[Mode, Focus]],
-        sources: Sequence[Source],
+        sources: Sequence[Source | None],
     ) -> None:
-        self._sources = sources
+        self._sources = [source for source in sources if source]
         self._paths = paths
         self._instructions = instructions
         self._shell = shell

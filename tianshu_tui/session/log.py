@@ -57,10 +57,10 @@ class SessionLog:
     def id(self) -> str:
         return self.path.stem
 
-    def branch(self, tip: int | None = None) -> list[Record]:
-        """From the first entry to the head, or to another tip."""
+    def branch(self, tip: int | None = None, *, since: int = ROOT) -> list[Record]:
+        """From the first entry, or the one behind `since`, to the head, or to another tip."""
         records, at = [], self.head if tip is None else tip
-        while record := self.records.get(at):
+        while at != since and (record := self.records.get(at)):
             records.append(record)
             at = record.parent
         return records[::-1]

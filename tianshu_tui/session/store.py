@@ -158,6 +158,15 @@ def _owners(extras: Path) -> list[str]:
         return [extras.name]
 
 
+def is_open(folder: Path, session_id: str) -> bool:
+    lock = _lock_of(folder, session_id)
+    try:
+        with lock if os.path.exists(lock.lock_file) else contextlib.nullcontext():
+            return False
+    except Timeout:
+        return True
+
+
 def _lock_of(folder: Path, session_id: str) -> BaseFileLock:
     return FileLock(folder / f"{session_id}.lock", timeout=0, mode=PRIVATE_FILE, thread_local=False)
 

@@ -10,6 +10,7 @@ from tianshu_tui.engine.commands import (
     git,
     goals,
     mcp,
+    memory,
     models,
     modes,
     permissions,
@@ -112,6 +113,7 @@ _GROUPS: dict[str, Sequence[Command]] = {
     "Set-up": (
         *mcp.COMMANDS,
         *skills.COMMANDS,
+        *memory.COMMANDS,
         *appearance.COMMANDS,
     ),
     "Session": sessions.COMMANDS,

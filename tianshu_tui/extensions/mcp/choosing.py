@@ -3,6 +3,7 @@
 import re
 
 from tianshu_tui.extensions.mcp.listing import Listing
+from tianshu_tui.prompt.words import stems
 from tianshu_tui.protocol.values import Value
 
 NAME_POINTS = 3  # For a word in a tool's name. One in a description counts 1.
@@ -10,7 +11,6 @@ MOST_CHOSEN = 3  # By score, for one prompt.
 WORDS_FOR_A_POINT = 6  # A longer prompt matches more by chance.
 READ_CHARACTERS = 4000
 
-_WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])|(?=([\u4e00-\u9fff]{2}))")
 # What any request to a coding agent may say, and what its own tools already do.
 _COMMON = """
 about add after all also and any app are around available back based before bug build but call can change check class
@@ -39,7 +39,7 @@ def is_named(server: str, prompt: str) -> bool:
 
 
 def words_in(text: str) -> set[str]:
-    return _stems(text) - _COMMON_STEMS
+    return stems(text) - _COMMON_STEMS
 
 
 def vocabulary(listing: Listing) -> dict[str, int]:
@@ -57,9 +57,4 @@ def needed_points(words: set[str]) -> int:
     return NAME_POINTS + len(words) // WORDS_FOR_A_POINT
 
 
-def _stems(text: str) -> set[str]:
-    words = {(match[0] or match[1]).lower() for match in _WORD.finditer(text)}
-    return {re.sub(r"(?<=\w{3})(?:ies|ing|ed|es|(?<!s)s|e|y)$", "", word) for word in words}
-
-
-_COMMON_STEMS = _stems(_COMMON)
+_COMMON_STEMS = stems(_COMMON)

@@ -1,0 +1,1 @@
+"""What one session leaves for the next. None of it needs a model request."""

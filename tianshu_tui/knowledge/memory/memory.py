@@ -1,0 +1,160 @@
+"""One session's use of memory: what it leaves behind, and what it is told."""
+
+import asyncio
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+from tianshu_tui.knowledge.memory.facts import MAX_CHARACTERS, MAX_FILES, Fact, Facts, version_of
+from tianshu_tui.knowledge.memory.neighbours import Neighbours
+from tianshu_tui.knowledge.memory.notebook import Notebook
+from tianshu_tui.knowledge.memory.recall import relevant
+from tianshu_tui.knowledge.memory.screening import redacted
+from tianshu_tui.prompt.tokens import estimate
+from tianshu_tui.protocol.entries import Compacted, Entry, FilesChanged, FileSeen, Notice
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.events import Event
+from tianshu_tui.protocol.masking import Masker
+from tianshu_tui.protocol.ops import Prompt
+from tianshu_tui.session.log import SessionLog
+from tianshu_tui.workspace.checkpoints.plan import listed
+from tianshu_tui.workspace.checkpoints.versions import from_log
+from tianshu_tui.workspace.files import Files
+
+RECALL_TOKENS = 500  # For one prompt.
+RECALLED_FACTS = 5
+FACTS_PER_SUMMARY = 10
+
+_NEIGHBOURS = "other sessions"
+_MARKED_FACT = re.compile(r"^[\W\d_]*Fact[*_]*[:：][*_]*(.+)", re.MULTILINE | re.IGNORECASE)
+_PATH = re.compile(r"[\w./-]*\w", re.ASCII)
+
+
+class Memory:
+    def __init__(
+        self,
+        log: SessionLog,
+        files: Files,
+        may_read: Callable[[Path], bool],
+        masker: Masker,
+        warn: Callable[[str], None],
+    ) -> None:
+        self.facts = Facts(files.paths.sessions / "knowledge" / "memory.jsonl")
+        self.notebook = Notebook(files.paths.project, log.id)
+        self._neighbours = Neighbours(files.paths, log.id)
+        self._log = log
+        self._files = files
+        self._may_read = may_read
+        self._masker = masker
+        self._warn = warn
+        self._touched: set[str] = set()
+        self._changed: dict[str, None] = {}
+        self._in_context: set[str] = set()  # Facts that the model has itself just stated.
+        self._is_new = not log.records
+
+    def observe(self, event: Event) -> None:
+        """Unlike a view, it gets only what happens while the session is open."""
+        match event:
+            case FileSeen():
+                self._touched.add(event.path)
+            case FilesChanged(by="tool" | "command"):
+                paths = [from_log(change.path) for change in event.changes]
+                self._changed.update(dict.fromkeys(paths))
+                self._touched.update(paths)
+            case Compacted(method="summarized"):
+                self._distil(event.summary)
+
+    def note_turn(self, since: int) -> None:
+        """`since` is the log's head before the turn."""
+        with self._tolerantly():
+            if (lines := self.notebook.lines_for(self._log.branch(since=since))) and self._may_read(self.notebook.path):
+                self.notebook.add(lines)
+
+    @contextmanager
+    def following_a_rewind(self) -> Iterator[None]:
+        before = self.notebook.lines_for(self._log.branch())
+        yield
+        after = self.notebook.lines_for(self._log.branch())
+        with self._tolerantly():
+            self.notebook.remove([line for line in before if line not in after])
+            self.notebook.add([line for line in after if line not in before])
+
+    def fact(self, text: str, names: Sequence[str], source: Literal["remember", "summary", "user"]) -> Fact:
+        """It rests on the named files, and on those that its text names. Raises `ToolError`."""
+        if not 0 < len(text := " ".join(text.split())) <= MAX_CHARACTERS:
+            raise ToolError(f"A fact takes 1 to {MAX_CHARACTERS} characters. State one thing, briefly.")
+        if redacted(self._masker.mask(text)) != text:
+            raise ToolError("That seems to hold a secret, so it was not kept. Say where the value is, not what it is.")
+        paths = dict.fromkeys(
+            os.path.realpath(self._files.paths.launch / name) for name in (*names, *_PATH.findall(text))
+        )
+        kept = [path for path in paths if os.path.isfile(path) and self._may_read(Path(path))][:MAX_FILES]
+        return Fact(os.urandom(3).hex(), text, {path: version_of(path) for path in kept}, source, 1)
+
+    def keep(self, *new: Fact) -> None:
+        """Stating a fact again confirms it for today's files."""
+        texts = {fact.text.lower(): fact for fact in new}
+        with self.facts.editing() as facts:
+            facts[:] = [*(fact for fact in facts if fact.text.lower() not in texts), *texts.values()]
+        self._in_context.update(fact.id for fact in new)
+
+    def described(self, fact: Fact) -> str:
+        if changed := fact.changed_files():
+            return f"{fact.text} (stale: {self._listed(changed)} changed since)"
+        return f"{fact.text} (from {self._listed(list(fact.files))})" if fact.files else fact.text
+
+    async def due(self, told: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
+        news: list[Entry] = []
+        with self._tolerantly():
+            if self._is_new and self._may_read(self.notebook.path) and (tail := self.notebook.tail()):
+                news.append(Notice("notebook", "\n".join(["What earlier sessions were asked, and changed:", *tail])))
+            self._is_new = False
+            news += self._of_neighbours(told.get(_NEIGHBOURS))
+            if prompts and self.facts.path.exists():
+                news += await asyncio.to_thread(self._recalled, " ".join(prompt.text for prompt in prompts), told)
+        return news
+
+    def _recalled(self, prompt: str, told: Mapping[str, str]) -> list[Notice]:
+        notices, left = [], RECALL_TOKENS
+        for fact in relevant(self.facts.all(), prompt)[:RECALLED_FACTS]:
+            notice = Notice(f"fact:{fact.id}", f"Remembered: {self.described(fact)}")
+            is_known = told.get(notice.topic) == notice.text or (
+                fact.id in self._in_context and not fact.changed_files()
+            )
+            if not is_known and estimate(notice) <= left:
+                notices.append(notice)
+                left -= estimate(notice)
+        return notices
+
+    def _of_neighbours(self, told: str | None) -> list[Notice]:
+        self._neighbours.publish(self._changed)
+        found = self._neighbours.changing(self._touched)
+        text = " ".join(f"Session {name} is open too, and has changed {self._listed(found[name])}." for name in found)
+        if text:
+            self._warn(text)
+        text = f"{text} Keep its changes." if text else "No other open session has changed your files."
+        return [Notice(_NEIGHBOURS, text)] if text != told and (found or told) else []
+
+    def _distil(self, summary: str) -> None:
+        self._in_context.clear()
+        facts = []
+        with self._tolerantly():
+            for text in _MARKED_FACT.findall(summary)[:FACTS_PER_SUMMARY]:
+                with suppress(ToolError):
+                    facts.append(self.fact(text, (), "summary"))
+            if facts:
+                self.keep(*facts)
+
+    def _listed(self, paths: list[str]) -> str:
+        return listed([self._files.label(Path(path)) for path in paths])
+
+    @contextmanager
+    def _tolerantly(self) -> Iterator[None]:
+        """No turn fails for memory's sake."""
+        try:
+            yield
+        except OSError as error:
+            self._warn(f"Memory is incomplete: {error}. Mend that, or set agent.crossSessionEnabled to false.")

@@ -1,0 +1,100 @@
+"""A line for each turn that changed something. The lines are a function of the log, so they follow a rewind."""
+
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from tianshu_tui.config.atomic import stage
+from tianshu_tui.knowledge.memory.screening import redacted
+from tianshu_tui.protocol.entries import FilesChanged, TurnEnded, UserMessage
+from tianshu_tui.protocol.text import inert
+from tianshu_tui.session.log import Record
+from tianshu_tui.workspace.checkpoints.versions import from_log
+from tianshu_tui.workspace.ignoring import Rules, ignore_lines
+
+TAIL_LINES = 6
+LINE_CHARACTERS = 300
+PROMPT_CHARACTERS = 120
+LISTED_FILES = 4
+
+_HEADER = b"<!-- tianshu-notebook 1 -->\n"
+# It ignores itself, and leaves the folder's settings, skills and commands to be committed.
+_IGNORE = b"/.gitignore\n/notebook.md\n"
+
+
+class Notebook:
+    """Its methods raise `OSError`."""
+
+    def __init__(self, project: Path, session_id: str) -> None:
+        self.path = project / ".tianshu" / "notebook.md"
+        self._ignore = self.path.with_name(".gitignore")
+        self._project = project
+        self._session_id = session_id
+
+    def lines_for(self, records: Sequence[Record]) -> list[str]:
+        """Of the turns among these whose changes have not been taken back."""
+        taken_back = {
+            at for record in records if isinstance(record.entry, FilesChanged) for at in record.entry.reverses
+        }
+        turns: list[tuple[float, str, dict[str, None]]] = []
+        in_turn = False
+        for record in records:
+            match record.entry:
+                case UserMessage(text=prompt) if not in_turn:
+                    turns.append((record.at, prompt, {}))
+                    in_turn = True
+                case TurnEnded():
+                    in_turn = False
+                case FilesChanged(by="tool" | "command", changes=changes) if turns and record.id not in taken_back:
+                    turns[-1][2].update(dict.fromkeys(from_log(change.path) for change in changes))
+        return [self._line(at, prompt, list(paths)) for at, prompt, paths in turns if paths]
+
+    def tail(self) -> list[str]:
+        if not self.path.is_file() or self._is_linked():
+            return []
+        with self.path.open("rb") as file:
+            file.seek(max(0, self.path.stat().st_size - 4 * TAIL_LINES * LINE_CHARACTERS))
+            lines = file.read().decode("utf-8-sig", "replace").splitlines()
+        return [redacted(line)[:LINE_CHARACTERS] for line in lines if line.startswith("- ")][-TAIL_LINES:]
+
+    def add(self, lines: Sequence[str]) -> None:
+        if not lines or self._is_linked():
+            return
+        self.path.parent.mkdir(exist_ok=True)
+        if not Rules(ignore_lines(self._ignore)).verdict(self.path.name, False):
+            _append(self._ignore, b"/notebook.md\n" if self._ignore.exists() else _IGNORE)
+        _append(self.path, _HEADER * (not self.path.exists()) + "".join(f"{line}\n" for line in lines).encode())
+
+    def remove(self, lines: Sequence[str]) -> None:
+        """With the last line go the files that were made for it."""
+        if not lines or not self.path.is_file() or self._is_linked():
+            return None
+        gone = {line.encode() for line in lines}
+        kept = b"".join(line for line in self.path.read_bytes().splitlines(True) if line.rstrip() not in gone)
+        if kept != _HEADER:
+            return os.replace(stage(self.path, kept, durably=False), self.path)
+        self.path.unlink()
+        if self._ignore.is_file() and self._ignore.read_bytes() == _IGNORE:
+            self._ignore.unlink()
+        if not os.listdir(self.path.parent):
+            self.path.parent.rmdir()
+        return None
+
+    def _line(self, at: float, prompt: str, paths: list[str]) -> str:
+        asked = redacted(" ".join(prompt[: 10 * PROMPT_CHARACTERS].split()))
+        asked = asked[:PROMPT_CHARACTERS] + "…" * (len(asked) > PROMPT_CHARACTERS)
+        names = ", ".join(path.removeprefix(f"{self._project}{os.sep}") for path in paths[:LISTED_FILES])
+        more = f" and {len(paths) - LISTED_FILES} more" if len(paths) > LISTED_FILES else ""
+        line = f'- {time.strftime("%Y-%m-%d %H:%M", time.localtime(at))} {self._session_id} "{asked}": {names}{more}'
+        return inert(line).replace("\n", " ").rstrip()
+
+    def _is_linked(self) -> bool:
+        """A cloned link must not lead us to read or write elsewhere."""
+        return any(path.is_symlink() for path in (self.path.parent, self.path, self._ignore))
+
+
+def _append(path: Path, data: bytes) -> None:
+    with path.open("a+b") as file:
+        file.seek(max(0, file.tell() - 1))
+        file.write(data if file.read(1) in (b"", b"\n") else b"\n" + data)
