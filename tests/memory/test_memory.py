@@ -73,6 +73,15 @@ async def test_going_back_takes_the_line_back_and_redo_returns_it(start, noteboo
     assert notebook.read_text() == whole and "- My own note\n" in whole
 
 
+async def test_a_fork_takes_back_one_of_two_equal_lines(start, notebook, turn):
+    user = start()
+    await turn(user, "Go on", write("a.py", "1"))
+    await turn(user, "Go on", write("a.py", "2"))
+    await user.asks("/fork")
+    await user.asks("/rewind 2")
+    assert notebook.read_text().count("Go on") == 1
+
+
 async def test_going_back_to_the_start_leaves_nothing_behind(start, project, turn):
     user = start()
     await turn(user, "First", write("a.py"))

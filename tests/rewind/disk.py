@@ -25,7 +25,7 @@ def tree(folder):
     """Each file's text. An executable's name ends in a star, and a link's in an at sign."""
     files = {}
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name != ".git"]
+        folders[:] = [name for name in folders if name not in (".git", ".tianshu")]
         for path in (Path(parent, name) for name in (*names, *folders)):
             name = path.relative_to(folder).as_posix()
             if path.is_symlink():

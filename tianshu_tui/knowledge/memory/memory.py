@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -43,7 +44,7 @@ class Memory:
         warn: Callable[[str], None],
     ) -> None:
         self.facts = Facts(files.paths.sessions / "knowledge" / "memory.jsonl")
-        self.notebook = Notebook(files.paths.project, log.id)
+        self.notebook = Notebook(files.paths.project)
         self._neighbours = Neighbours(files.paths, log.id)
         self._log = log
         self._files = files
@@ -75,12 +76,12 @@ class Memory:
 
     @contextmanager
     def following_a_rewind(self) -> Iterator[None]:
-        before = self.notebook.lines_for(self._log.branch())
+        before = Counter(self.notebook.lines_for(self._log.branch()))
         yield
-        after = self.notebook.lines_for(self._log.branch())
+        after = Counter(self.notebook.lines_for(self._log.branch()))
         with self._tolerantly():
-            self.notebook.remove([line for line in before if line not in after])
-            self.notebook.add([line for line in after if line not in before])
+            self.notebook.remove(list((before - after).elements()))
+            self.notebook.add(list((after - before).elements()))
 
     def fact(self, text: str, names: Sequence[str], source: Literal["remember", "summary", "user"]) -> Fact:
         """It rests on the named files, and on those that its text names. Raises `ToolError`."""

@@ -26,11 +26,10 @@ _IGNORE = b"/.gitignore\n/notebook.md\n"
 class Notebook:
     """Its methods raise `OSError`."""
 
-    def __init__(self, project: Path, session_id: str) -> None:
+    def __init__(self, project: Path) -> None:
         self.path = project / ".tianshu" / "notebook.md"
         self._ignore = self.path.with_name(".gitignore")
         self._project = project
-        self._session_id = session_id
 
     def lines_for(self, records: Sequence[Record]) -> list[str]:
         """Of the turns among these whose changes have not been taken back."""
@@ -70,9 +69,13 @@ class Notebook:
         """With the last line go the files that were made for it."""
         if not lines or not self.path.is_file() or self._is_linked():
             return None
-        gone = {line.encode() for line in lines}
-        kept = b"".join(line for line in self.path.read_bytes().splitlines(True) if line.rstrip() not in gone)
-        if kept != _HEADER:
+        gone, rest = [line.encode() for line in lines], []
+        for line in reversed(self.path.read_bytes().splitlines(keepends=True)):
+            if line.rstrip() in gone:
+                gone.remove(line.rstrip())
+            else:
+                rest.append(line)
+        if (kept := b"".join(reversed(rest))) != _HEADER:
             return os.replace(stage(self.path, kept, durably=False), self.path)
         self.path.unlink()
         if self._ignore.is_file() and self._ignore.read_bytes() == _IGNORE:
@@ -86,7 +89,7 @@ class Notebook:
         asked = asked[:PROMPT_CHARACTERS] + "…" * (len(asked) > PROMPT_CHARACTERS)
         names = ", ".join(path.removeprefix(f"{self._project}{os.sep}") for path in paths[:LISTED_FILES])
         more = f" and {len(paths) - LISTED_FILES} more" if len(paths) > LISTED_FILES else ""
-        line = f'- {time.strftime("%Y-%m-%d %H:%M", time.localtime(at))} {self._session_id} "{asked}": {names}{more}'
+        line = f'- {time.strftime("%Y-%m-%d %H:%M", time.localtime(at))} "{asked}": {names}{more}'
         return inert(line).replace("\n", " ").rstrip()
 
     def _is_linked(self) -> bool:
