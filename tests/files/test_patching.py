@@ -11,7 +11,7 @@ def envelope(*lines):
 
 
 def tree(folder):
-    paths = (path for path in folder.rglob("*") if ".git" not in path.parts)
+    paths = (path for path in folder.rglob("*") if not {".git", ".tianshu"} & set(path.parts))
     return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in paths}
 
 

@@ -143,7 +143,7 @@ async def test_a_turns_changes_are_reverted_outside_a_repository(tmp_path, model
     await settle(user, await offer(user, ""), Remark(0, revert=True), Remark(1, revert=True))
     await user.asks("/diff")
 
-    assert [(file.name, file.stat().st_mode & 0o100) for file in folder.iterdir()] == [("run.sh", 0o100)]
+    assert [(file.name, file.stat().st_mode & 0o100) for file in folder.glob("[!.]*")] == [("run.sh", 0o100)]
     assert user.announcements.endswith("There are no changes in this session.")
 
 

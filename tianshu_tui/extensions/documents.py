@@ -59,12 +59,13 @@ def _split(text: str) -> tuple[dict[str, object], str]:
         raise Malformed("its front matter has no closing ---")
     if len(match[1]) > MAX_FRONT_MATTER:
         raise Malformed(f"its front matter is over {MAX_FRONT_MATTER:,} characters")
+    front_matter = match[1].replace("\N{NO-BREAK SPACE}", " ")  # As pasted from a web page.
     try:
-        fields = _parsed(match[1])
+        fields = _parsed(front_matter)
     except Malformed:
         # Other agents accept `description: Use when: testing` and `argument-hint: [a] [b]`, which are not YAML.
         fields = _parsed(
-            _PROSE_FIELD.sub(lambda field: f"{field[1]}: {json.dumps(field[2], ensure_ascii=False)}", match[1])
+            _PROSE_FIELD.sub(lambda field: f"{field[1]}: {json.dumps(field[2], ensure_ascii=False)}", front_matter)
         )
     return fields, text[match.end() :].strip()
 
