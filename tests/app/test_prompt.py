@@ -9,6 +9,8 @@ from PIL import Image
 from textual.widgets import TextArea
 
 from tests.support.model import say
+from tianshu_tui.engine.local import LocalEngine
+from tianshu_tui.protocol.drafting import Complete
 from tianshu_tui.protocol.keys import EDITING
 from tianshu_tui.widgets.pastes import Pastes
 
@@ -197,16 +199,17 @@ async def test_rebound_keys_work_and_the_guide_shows_them(sit, model, configure)
     assert model.requests[0].user_texts[-1] == "a\nb"
 
 
-async def test_a_command_that_comes_back_to_the_draft_opens_no_palette(sit, model):
+async def test_a_command_that_comes_back_to_the_draft_opens_no_palette(sit, model, monkeypatch):
     model.will(say("Half an answer", hold=(hold := threading.Event())))
     async with sit() as user:
         user.sends("Go")
         await user.sees("Half")
         user.sends("/compact")
-        await user.sees("❯ /compact")
+        await user.until(lambda: "❯ /compact" in user.screen and not user.draft)
+        asked, submit = [], LocalEngine.submit
+        monkeypatch.setattr(LocalEngine, "submit", lambda engine, op: (asked.append(op), submit(engine, op)))
         user.presses("escape")
         await user.until(lambda: user.draft == "/compact" and "esc to stop" not in user.screen)
-        user.presses("tab", "!")  # In a palette, Tab would take the command and add a space.
-        await user.until(lambda: user.draft.endswith("!"))
-        assert user.draft == "/compact!" and "Commands" not in user.screen
+        await user.pilot.pause()
+        assert Complete("command", "compact") not in asked
     hold.set()
