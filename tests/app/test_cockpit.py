@@ -144,12 +144,14 @@ def work(prompt, todo):
     yield from step(
         1.6, 22_000, 9_100, "edit_file", "src/shipping.py", 0.01, 2, todos, e.FileWritten("src/shipping.py")
     )
+    yield 0, e.FilesChanged("tool", (e.FileChange("src/shipping.py", "old", "new"),))
     yield from step(0.9, 22_400, 22_100, "bash", "rm -r build", 0, 1, by="user", status="refused")
     yield 0.8, e.Reply("Fixed.", model=MODEL, usage=e.Usage(22_700, 22_500, 0, 40, 0.0007))
     yield 0, e.TurnEnded("done")
     yield 4000, e.UserMessage("Run them all")
     expiry = e.CacheMissed("likely expiry", "idle for 67 minutes")
     yield from step(3.3, 22_900, 0, "bash", "pytest", 6.2, 900, by="user", miss=expiry)
+    yield 0, e.CheckRan("pytest", (e.Check("pytest"),), "passed", "passed")
     yield 1.1, e.Reply("All pass.", model=MODEL, usage=e.Usage(27_000, 23_000, 0, 30, 0.0045))
     yield 0, e.TurnEnded("done")
 
