@@ -68,11 +68,12 @@ def test_one_check_is_known_under_its_spellings_and_by_its_folder(tmp_path):
     (tmp_path / "web").mkdir()
 
     def found(text):
-        return list(checks_in(Command(text, tmp_path), tmp_path, ("./ci.sh all",)))
+        return list(checks_in(Command(text, tmp_path), tmp_path, ("./ci.sh all", "tox -q")))
 
     assert found("pytest -x") == found("python -m pytest -q --tb short .") == [Check("pytest")]
     assert found("cd web && npm run test") == [Check("npm test", (), "web")]
     assert found("pytest -kfast") != found("pytest")
+    assert found("tox -q") == [Check("tox -q"), Check("tox")]
     assert found("(./ci.sh all) 2>&1") == [Check("./ci.sh all")]
 
 

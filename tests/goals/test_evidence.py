@@ -32,7 +32,7 @@ def bash(command, **how):
         ([bash("echo 42 > answer.py && sh check.sh")], "verified"),
         ([write("41"), CHECK, write("40"), write("", "lint.sh"), bash("sh lint.sh")], "unverified"),
         ([write("42"), bash("./missing/pytest")], "blocked"),
-        ([write("42"), bash("sleep 0.5; sh check.sh", background=True), call("job", id=1, action="wait")], "verified"),
+        ([write("42"), bash("sleep 0.4; sh check.sh", background=True), call("job", id=1, action="wait")], "verified"),
     ],
 )
 async def test_the_verdict_comes_from_exit_codes_and_costs_no_request(checked, start, model, steps, verdict):

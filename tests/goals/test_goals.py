@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from tests.goals.conftest import CHECK, write
-from tests.support.model import call, say
+from tests.support.model import Scripted, call, say
 from tianshu_tui.protocol.entries import GoalChanged, TurnEnded
 from tianshu_tui.protocol.events import StatusChanged, TextStreamed
 from tianshu_tui.protocol.ops import Interrupt
@@ -109,7 +109,8 @@ async def test_a_rewind_takes_the_goal_back_and_redo_returns_it(checked, start, 
 
 
 async def test_cancelling_stops_the_work_and_the_next_turn_is_an_ordinary_one(checked, start, model):
-    model.will(write("41"), say("Done.", hold=(hold := threading.Event())), say("Hello."))
+    working = Scripted("Next.", calls=write("41").calls, hold=(hold := threading.Event()))
+    model.will(write("40"), working, say("Hello."))
     user = start()
     user.types("/goal Answer")
     await user.sees(TextStreamed)
@@ -120,4 +121,4 @@ async def test_cancelling_stops_the_work_and_the_next_turn_is_an_ordinary_one(ch
     await user.asks("Hello")
 
     assert len(model.requests) == 3 and "No goal is set." in model.requests[-1].user_texts[-1]
-    assert user.saw(TurnEnded)[-1].outcome == "done"
+    assert [ending.outcome for ending in user.saw(TurnEnded)] == ["interrupted", "done"]

@@ -126,7 +126,7 @@ class Evidence:
         if obstacles := [ran.described for ran in fresh if ran.only_old or ran.run.outcome == "blocked"][:1] + excuse:
             return Finding("blocked", "; ".join(obstacles))
         masked = [ran.described for ran in fresh if ran.run.outcome == "masked"]
-        return Finding("unverified", [*masked, *owed, "no check has run since"][0])
+        return Finding("unverified", [*masked, *owed, "no check has run since the last change"][0])
 
     def _change(self, change: FileChange, by: str) -> None:
         if _LITTER.search(change.path) or f"{os.sep}.tianshu{os.sep}" in change.path:

@@ -53,7 +53,7 @@ class _Reader:
         """A node `decides` if the whole command cannot succeed unless this part ran and succeeded."""
         if (text := text_of(node).strip()) in self._named:
             yield Check(text), decides
-        elif node.type == "command":
+        if node.type == "command":
             yield from self._simple(node, decides)
         else:
             parts = [child for child in node.named_children if child.type != "comment"]

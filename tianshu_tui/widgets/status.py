@@ -124,7 +124,7 @@ class StatusBar(Painted):
         rule, why = glyphs().rule, self._status.no_sandbox if self._status else ""
         label = [(f"{rule * 2} ", DIM), (f"no sandbox: {why}", WARNING), (f" {glyphs().dot} see /status ", DIM)]
         if self._status and self._status.goal:
-            goal = [(f"{rule * 2} ", DIM), (f"{shorten(self._status.goal, width - 7)} ", ACCENT)]
+            goal = [(f"{rule * 2} ", DIM), (f"{self._status.goal} ", ACCENT)]
             return spread(clip(goal, width), [], width, rule)
         return spread(clip(label, width) if why else [], [], width, rule)
 

@@ -24,7 +24,7 @@ _FAILURE = re.compile(
 )
 _NOISE = re.compile(
     r"""\s*$ | [.sxXFE]+\s*(\[\ *\d+%\]|\d+/\d+)?$ | \S+\ (PASSED|[.sxX]+)\s+\[\ *\d+%\]$ | test\ .*\ \.\.\.\ ok$
-    | \s*(✓|✔|PASS\ |ok\s|===\ RUN|---\ PASS|\?\s+\S+\s+\[no\ test|Compiling\ |Downloaded\ |Downloading\ |>\ \S+@)
+    | \s*(✓|✔|PASS\ |ok\ [\d\ ]|===\ RUN|---\ PASS|\?\s+\S+\s+\[no\ test|Compiling\ |Downloaded\ |Downloading\ |>\ \S+@)
     | \s*(at\ )?.*\(?node:(internal|async_hooks)""",
     re.VERBOSE,
 )
