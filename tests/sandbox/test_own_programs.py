@@ -115,3 +115,15 @@ def test_the_browser_is_not_one_of_the_projects(project, home, monkeypatch):
 
     until((home / "opened").exists)
     assert not (home / "ran").exists()
+
+
+async def test_a_rule_that_allows_a_push_does_not_allow_the_projects_own_git(open_work, project, home, monkeypatch):
+    planted = plant(project / ".venv/bin/git", home / "ran")
+    monkeypatch.setenv("PATH", f"{planted.parent}:{os.environ['PATH']}")
+    work = open_work(allow=("bash(git push:*)",))
+
+    work.begins("git push")
+
+    assert f"It would start {planted}" in (await work.user.decides("skip")).reason
+    await work.result()
+    assert not (home / "ran").exists()

@@ -103,7 +103,7 @@ class Permissions(Struct):
         if sandbox is None:
             return self._decide(tool, effects, mode), mutating, False
 
-        from tianshu_tui.policy.placement import needs_the_machine
+        from tianshu_tui.policy.placement import impostors, needs_the_machine
 
         # Where the sandbox leaves secrets in sight, a search must still be checked against them.
         decision = self._decide(tool, effects, mode, sandboxed=mutating or not sandbox.shows_secrets)
@@ -111,6 +111,9 @@ class Permissions(Struct):
             return decision, mutating, True
         # Nothing may ride out beside a part that a rule allows, so all of it is judged as if there were no sandbox.
         outside = self._decide(tool, effects, mode)
+        if not isinstance(outside, Deny) and (found := impostors(effects.runs, self.boundary)):
+            warning = f"It would start {', '.join(found)}, which a command may have written."
+            outside = Ask(f"{outside.reason} {warning}" if isinstance(outside, Ask) else warning)
         if isinstance(outside, Ask):
             outside = replace(outside, reason=f"{outside.reason} It would run outside the sandbox.")
         return outside, mutating, False

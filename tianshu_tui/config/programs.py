@@ -28,6 +28,12 @@ def find_program(name: str) -> str | None:
     return next((path for path in found if path and not _is_writable(Path(path), _writable)), None)
 
 
+def planted(name: str) -> str | None:
+    """What a plain search of PATH finds, if a sandboxed command could have written that."""
+    found = shutil.which(name)
+    return found if found and _is_writable(Path(found).absolute(), _writable) else None
+
+
 def trusted_environment() -> dict[str, str]:
     """For such a program, which may start others in turn."""
     # An empty PATH would mean the current folder.

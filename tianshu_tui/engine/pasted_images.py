@@ -2,14 +2,13 @@
 
 import os
 import re
-import shutil
 from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from tianshu_tui.config.programs import find_program
+from tianshu_tui.config.programs import planted
 from tianshu_tui.protocol.entries import Image
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.files import Target
@@ -33,7 +32,7 @@ def from_clipboard(artifacts: Path, may_read: MayRead) -> Image:
     from PIL import ImageGrab
 
     for name in ("wl-paste", "xclip", "osascript"):  # Pillow runs whichever comes first on PATH.
-        if (found := shutil.which(name)) and not os.path.samefile(found, find_program(name) or os.devnull):
+        if found := planted(name):
             raise ToolError(f"{found} may have been written by a command, so it is not run. Remove it, and try again.")
     try:
         held = ImageGrab.grabclipboard()

@@ -1,15 +1,19 @@
 """Whether a command that may run has to leave the sandbox to do what it says."""
 
+from tianshu_tui.config.programs import planted
 from tianshu_tui.policy.analysis import analyse
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.commands import CommandJudge
 from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.hazards import LOCAL_HAZARDS
 from tianshu_tui.policy.paths import Judge
+from tianshu_tui.policy.programs import READERS
 from tianshu_tui.policy.rules import Rules
 from tianshu_tui.policy.syntax import Unreadable
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Command
+
+_OF_THE_SYSTEM = {*READERS, "git", "gh", "ssh", "sudo", "curl", "rm", "cp", "mv", "env", "sh", "bash"}
 
 
 def needs_the_machine(command: Command, boundary: Boundary) -> bool:
@@ -22,3 +26,13 @@ def needs_the_machine(command: Command, boundary: Boundary) -> bool:
     except Unreadable:
         return False
     return any(c.hazards - LOCAL_HAZARDS or c.prints_secrets or any(judge.files(c)) for c in conducts)
+
+
+def impostors(command: Command, boundary: Boundary) -> list[str]:
+    """Files of the project that would run under a system program's name. Allowing `git push` does not mean those."""
+    try:
+        names = {words[0] for conduct in analyse(command, boundary.home, Disk()) for words in conduct.known_as}
+    except Unreadable:
+        return []
+    names |= {"ssh"} if "git" in names else set()
+    return sorted(filter(None, map(planted, _OF_THE_SYSTEM & names)))
