@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.events import QuestionAsked, RequestWithdrawn
 from tianshu_tui.protocol.ops import Interrupt
 from tianshu_tui.workspace.sandbox.registries import Registries
@@ -53,6 +54,8 @@ async def test_a_headless_run_refuses_a_port_until_it_has_been_allowed(open_work
     command = f"curl -s http://127.0.0.1:{server.port}/"
 
     assert f"connect to localhost:{server.port}" in await work.runs(command)
+    logged = work.user.saw(PermissionDecided)[-1]
+    assert (logged.title, logged.allowed, logged.by) == (f"localhost:{server.port}", False, "nobody")
     await work.user.asks(f"/sandbox allow {server.port}")
 
     assert await work.runs(command) == "hello from outside"

@@ -40,7 +40,7 @@ class CommandJudge(Value):
             return
         for conduct in conducts:
             yield from self._limits(conduct)
-        for conduct in conducts:
+        for conduct in self.weighty(conducts):
             yield from self._program(conduct)
             yield from self.files(conduct)
         yield from judge.many(len({name for c in conducts for name in c.changes + c.outputs}))
@@ -48,6 +48,15 @@ class CommandJudge(Value):
             yield from self._searches(conducts)
         elif judge.mode is not Mode.BYPASS:
             yield from replace(self, sandboxed=False)._from_git(conducts)
+
+    def weighty(self, conducts: list[Conduct]) -> list[Conduct]:
+        """All but a `cd` that leaves the project only if an earlier step fails: `mkdir a && cd a && make; cd ..`.
+
+        In the sandbox that does no harm, and whatever then runs in the folder is judged there.
+        """
+        moves = [c for c in conducts if self.sandboxed and c.read_only and c.known_as and c.known_as[0][0] == "cd"]
+        staying = [c.known_as for c in moves if not any(self.files(c))]
+        return [c for c in conducts if not (c.known_as in staying and c.read_only and any(self.files(c)))]
 
     def _from_git(self, conducts: list[Conduct]) -> Iterator[Decision]:
         """The sandbox hides a secret file, but not the copy that git has staged or committed."""
@@ -115,8 +124,6 @@ class CommandJudge(Value):
 
     def files(self, conduct: Conduct) -> Iterator[Decision]:
         judge, folder = self.judge, conduct.folder
-        if self.sandboxed and conduct.read_only and conduct.known_as and conduct.known_as[0][0] == "cd":
-            return  # As in `mkdir a && cd a && make; cd ..`. What then runs in the folder is judged there.
         if not conduct.read_only and conduct.known_as:
             yield from judge.read(judge.disk.resolve(folder), contents=False) if folder else self._unknown("folders")
         for name in conduct.lists:

@@ -25,6 +25,7 @@ def needs_the_machine(command: Command, boundary: Boundary) -> bool:
         conducts = analyse(command, boundary.home, judge.judge.disk)
     except Unreadable:
         return False
+    conducts = judge.weighty(conducts)
     return any(c.hazards - LOCAL_HAZARDS or c.prints_secrets or any(judge.files(c)) for c in conducts)
 
 

@@ -22,7 +22,7 @@ from tianshu_tui.workspace.sandbox.layout import Layout, is_within, parents
 _SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 _PACKAGES = {"bwrap": "bubblewrap", "nsenter": "util-linux", "env": "coreutils"}
 _SHARED = ("/tmp", "/var/tmp", "/run")
-_SIGNALS = "HUP,INT,QUIT,TERM"  # These are for the command. Its wrappers must stay to report how it took them.
+_SIGNALS = "HUP,INT,QUIT,TERM"  # These are for the command. Its wrappers start with them ignored.
 _PATIENCE_SECONDS = 10
 _NAMESPACES_REMEDY = (
     "Allow unprivileged user namespaces: on Ubuntu, give bwrap an AppArmor profile; in Docker, relax seccomp."
@@ -77,7 +77,6 @@ class Bubblewrap:
             raise Unavailable("it was ended from outside", "Restart Tianshu.")
         layout.hide(_host_sockets())
         return [
-            *(self._env, f"--ignore-signal={_SIGNALS}"),
             *(self._nsenter, f"--target={self._pid}", "--preserve-credentials", "-U", "-m", "-n", "-p", "-i"),
             *(self._bwrap, "--unshare-user", "--cap-drop", "ALL", *self._mounts(layout, cwd), "--chdir", str(cwd)),
             *(self._env, f"--default-signal={_SIGNALS}"),

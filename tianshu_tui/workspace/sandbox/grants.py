@@ -2,14 +2,17 @@
 
 import asyncio
 import re
+from typing import Literal
 
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.saving import editing_project_state, read_project_state
+from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.seams import Asker
 from tianshu_tui.protocol.tools import Site
 
 DOTENV = ".env"
 _ALLOW, _REFUSE = "Allow for this project", "Refuse"
+_REASONS = {_ALLOW: "The user allowed it.", _REFUSE: "The user declined."}
 
 
 def is_dotenv(path: str) -> bool:
@@ -24,6 +27,7 @@ def destination(host: str, port: int) -> str:
 class Grants:
     def __init__(self, paths: Paths, asker: Asker) -> None:
         self.refusals: list[str] = []  # Those that the model has not been told of.
+        self._decisions: list[PermissionDecided] = []
         self._paths = paths
         self._asker = asker
         self._refused: set[str] = set()
@@ -52,6 +56,11 @@ class Grants:
             self._questions[place] = asyncio.create_task(self._ask(place))
         return await asyncio.shield(self._questions[place])
 
+    def take_decisions(self) -> tuple[PermissionDecided, ...]:
+        """Those that have not been logged yet. They belong to no call, as a job can connect at any time."""
+        decisions, self._decisions = self._decisions, []
+        return tuple(decisions)
+
     def withdraw_questions(self) -> None:
         for question in self._questions.values():
             question.cancel()
@@ -60,7 +69,11 @@ class Grants:
     async def _ask(self, place: str) -> bool:
         where = f"{place}, a port of this machine" if place.startswith("localhost:") else place
         question = f"A command in the sandbox wants to connect to {where}. It could send your code there."
-        if await self._asker.ask(question, (_ALLOW, _REFUSE), default=_REFUSE) != _ALLOW:
+        answer = await self._asker.ask(question, (_ALLOW, _REFUSE), default=_REFUSE)
+        reason = _REASONS.get(answer or "", f"Nobody approved it; `/sandbox allow {place}` would allow it.")
+        by: Literal["user", "nobody"] = "user" if answer else "nobody"
+        self._decisions.append(PermissionDecided("", "network", place, answer == _ALLOW, by, reason, question=question))
+        if answer != _ALLOW:
             self._refused.add(place)
             return False
         self.refusals = [other for other in self.refusals if other != place]

@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 # start the keeper with vfork and run no Python in the child. TSTP stays ignored: nobody could resume the command.
 _KEEPER = """
 trap '' HUP INT QUIT TERM TSTP TTIN TTOU
-terminal=$1 input=$2; shift 2
+terminal=$1 input=$2 heeded=$3; shift 3
 true <>"$terminal"
 exec 3<&0 4>&1 >/dev/null
 { exec 4>&-; read -r _ <&3; kill -s TERM 0; command -p sleep 1; kill -s KILL 0; } &
 echo $! >&3
-(trap - HUP INT QUIT TERM TTIN TTOU; exec "$@" <>"$input" >&4 2>&4 3<&- 4>&-)
+(trap - $heeded; exec "$@" <>"$input" >&4 2>&4 3<&- 4>&-)
 set -- $?
 exec 4>&-
 echo $1 >&3
@@ -59,8 +59,9 @@ class PosixProcess:
             theirs.enter_context(far_end)
             terminal = self._terminal or os.devnull
             standard_input = terminal if launch.keyboard else os.devnull
+            heeded = "TTIN TTOU" if launch.shielded else "HUP INT QUIT TERM TTIN TTOU"
             self._keeper = subprocess.Popen(
-                [*_keeper_shell(launch), "-c", _KEEPER, "sh", terminal, standard_input, *launch.argv],
+                [*_keeper_shell(launch), "-c", _KEEPER, "sh", terminal, standard_input, heeded, *launch.argv],
                 stdin=far_end.fileno(),
                 stdout=writer,
                 stderr=subprocess.DEVNULL,

@@ -96,7 +96,8 @@ class Shell:
         summary = f"{run.stopped or f'exit {run.status}'} · {time.monotonic() - began:.1f} s"
         text = await run.take_text()
         text, code = with_notes(text, notes + self._explain(run, text)), None if run.stopped else run.status
-        output = Output(text, summary, failed=bool(run.stopped or run.status), exit_code=code)
+        decisions = self._sandbox.grants.take_decisions() if self._sandbox else ()
+        output = Output(text, summary, failed=bool(run.stopped or run.status), exit_code=code, facts=decisions)
         if cancelled:
             raise Interrupted(output)
         return output
@@ -115,6 +116,7 @@ class Shell:
         terminal = None if os.environ.get("TIANSHU_NO_PTY", "") not in ("", "0") else self._size
         # Only Linux shows who waits for input. Watchers such as esbuild's exit at the end of theirs.
         keyboard = attended or background or sys.platform == "linux"
+        shielded = bool(sandbox) and sys.platform == "linux"
         try:
             with ExitStack() as on_failure:
                 script = Script(command.text, sandbox.scripts if sandbox else None)
@@ -125,7 +127,7 @@ class Shell:
                     wrapper, variables = await sandbox.enter(command.cwd, script.path, variables)
                     on_failure.callback(sandbox.leave)
                     argv = wrapper + argv
-                process = spawn(Launch(argv, variables, command.cwd, terminal, keyboard))
+                process = spawn(Launch(argv, variables, command.cwd, terminal, keyboard, shielded))
                 on_failure.pop_all()
         except OSError as error:
             raise ToolError(f"The command could not be started: {error}") from error

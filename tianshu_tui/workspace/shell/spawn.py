@@ -22,6 +22,9 @@ class Launch(Value):
     cwd: Path
     terminal: Size | None  # None asks for pipes.
     keyboard: bool  # Whether standard input is the terminal, rather than empty.
+    shielded: bool = (
+        False  # It starts with wrappers, which ignore the signals that end a command and then restore them.
+    )
 
 
 class Wait(Value):
