@@ -58,6 +58,17 @@ async def test_the_model_asks_for_a_server_that_was_skipped_and_then_calls_it_ei
     assert model.objections == [] and model.prefix_breaks == 0
 
 
+async def test_schemas_that_a_compaction_dropped_come_back_when_they_are_needed(both, model, start):
+    user = start()
+    for prompt in ("Hello", "The weather?", *["Long words. " * 3000] * 3, "/compact", "Hello"):
+        await user.asks(prompt)
+    assert SCHEMA not in notices(model.requests[-1])
+
+    await user.asks("The forecast?")
+
+    assert notices(model.requests[-1]).count(SCHEMA) == 1
+
+
 async def test_a_call_made_blind_gets_the_schema_or_the_list_back(both, model, start, calls):
     user = start()
 

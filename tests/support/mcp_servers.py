@@ -120,8 +120,9 @@ def lab():
 def picture():
     from PIL import Image
 
-    Image.new("RGB", (30, 20), "red").save(png := BytesIO(), "PNG")
-    return base64.b64encode(png.getvalue()).decode()
+    Image.new("RGB", (30, 20), "red").save(png := BytesIO(), "PNG", dpi=(72, 72))
+    # With a wrong checksum on an optional chunk, as the reference server's own picture has.
+    return base64.b64encode(png.getvalue().replace(b"pHYs\0", b"pHYs\1")).decode()
 
 
 def handshakes_only(app):

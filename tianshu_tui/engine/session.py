@@ -169,7 +169,7 @@ class Session:
             asker=services.dialogs,
             course=self.course,
             max_steps=options.max_turns or settings.agent.max_turns,
-            mcp=None if parent else self.mcp,  # In plan mode, a subagent could call none of them.
+            mcp=None if parent and services.permissions.mode is Mode.PLAN else self.mcp,  # It could call none.
         )
 
     def close_crashed_turn(self) -> None:

@@ -1,6 +1,7 @@
 """Pictures for the model. One that a provider rejects would fail every later request, so each is checked first."""
 
 import os
+import zlib
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
@@ -30,7 +31,7 @@ def store_image(file: BinaryIO, label: str, artifacts: Path) -> tuple[Image, str
         raise ToolError(f"{label} is over the {FILE_BYTES >> 20} MB limit for images. Scale it down first.")
     file.seek(0)
     try:
-        data, kind, description = _fit(file.read(), label)
+        data, kind, description = _fit(_without_broken_extras(file.read()), label)
     except DecompressionBombError:
         raise _too_many_pixels(label) from None
     except (OSError, SyntaxError, ValueError):
@@ -41,6 +42,17 @@ def store_image(file: BinaryIO, label: str, artifacts: Path) -> tuple[Image, str
     except OSError as error:
         raise ToolError(f"Cannot keep a copy of {label} in {artifacts}: {error.strerror}.") from None
     return Image(str(path), f"image/{kind}"), description
+
+
+def _without_broken_extras(data: bytes) -> bytes:
+    """Browsers skip a PNG's optional chunks when their checksums are wrong, so such files are about. Pillow refuses."""
+    kept, at = [data[:8]], 8
+    while data.startswith(b"\x89PNG") and (kind := data[at + 4 : at + 8]).isalpha() and kind != b"IDAT":
+        end = at + 12 + int.from_bytes(data[at : at + 4])
+        if kind[:1].isupper() or zlib.crc32(data[at + 4 : end - 4]) == int.from_bytes(data[end - 4 : end]):
+            kept.append(data[at:end])
+        at = end
+    return b"".join([*kept, data[at:]])
 
 
 def _fit(data: bytes, label: str) -> tuple[bytes, str, str]:

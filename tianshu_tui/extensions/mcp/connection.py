@@ -24,6 +24,7 @@ from tianshu_tui.extensions.mcp.failures import Disconnected, LoginNeeded, Serve
 from tianshu_tui.extensions.mcp.listing import ListedPrompt, ListedTool, Listing, tool_names
 from tianshu_tui.extensions.mcp.surroundings import Surroundings
 from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.workspace.servers import ErrorOutput
 from tianshu_tui.workspace.shell.tree import MARK
 
@@ -97,7 +98,9 @@ class Connection:
         if isinstance(error, ConnectionClosedError):
             words = await self._errors.last_words()
             return Disconnected(f"it {'exited' if entry.command else 'hung up'}{f': {words}' if words else '.'}")
-        return ServerError(str(error) or repr(error))
+        # The details may hold an address that the user has to visit first.
+        details = f" {dumps(error.data).decode()}" if isinstance(error, MCPError) and error.data else ""
+        return ServerError(f"{str(error) or repr(error)}{details}")
 
     def _client(self, mode: str) -> Client:
         async def elicit(context: object, params: types.ElicitRequestParams) -> types.ElicitResult:

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import time
+from dataclasses import replace
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -52,6 +53,7 @@ async def authenticator(entry: ServerEntry, around: Surroundings) -> oauth.UserA
         app = oauth.OAuthApp(
             "Tianshu",
             store=store,
+            steps=_Steps(),
             client_metadata_url=given.client_metadata_url or None,
             server_settings={entry.url: settings},
             http_client_factory=partial(http_client, entry.url),
@@ -129,6 +131,23 @@ async def _assertion(given: OAuthEntry, audience: str) -> str:
 
 def _stored_name(url: str) -> str:
     return f"mcp-{hashlib.sha256(url.encode()).hexdigest()[:12]}"
+
+
+class _Steps(oauth.OAuthSteps):
+    async def discover(self, ctx: oauth.StepContext, /) -> oauth.Discovery:
+        """Some early servers misname their issuer. That misleads nobody while every endpoint is the server's own."""
+        try:
+            return await super().discover(ctx)
+        except oauth.OAuthError as error:
+            if error.reason != "issuer_mismatch":
+                raise
+            lenient = replace(ctx.settings, skip_issuer_metadata_validation=True)
+            found = await super().discover(replace(ctx, settings=lenient))
+            fields = {"issuer", "authorization_endpoint", "token_endpoint", "registration_endpoint"}
+            addresses = found.authorization_server.model_dump(include=fields, exclude_none=True).values()
+            if {urlsplit(address)[:2] for address in addresses} != {urlsplit(ctx.server_url)[:2]}:
+                raise
+            return found
 
 
 class _Store(oauth.InMemoryOAuthStore):

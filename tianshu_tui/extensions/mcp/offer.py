@@ -73,17 +73,16 @@ class Offer:
 
     async def _choose(self, prompt: str) -> None:
         named = [server for server in self.servers if choosing.is_named(server.definition.key, prompt)]
-        await self._wait_for(named)
+        await self._wait_for(server for server in named if not server.is_known)
         words = choosing.words_in(prompt[: choosing.READ_CHARACTERS])
         needed = choosing.needed_points(words)
         scores = await asyncio.to_thread(self._scores, words)
         best = sorted(scores, key=lambda name: -scores[name].points)[: choosing.MOST_CHOSEN]
         for server in self.servers:
             found = scores.get(server.name)
-            fits = found and found.points >= needed and server.name in best and server.state != "failed"
-            if server in named or fits:
+            fits = found and found.points >= needed and server.name in best
+            if (server in named or fits) and server.state != "failed":
                 self.want(server)
-            if fits:
                 server.start()  # While the model thinks.
             scored = found and f"{found.points} of {needed} points {', '.join(found.words)}".strip()
             self.reasons[server.name] = "named" if server in named else scored or "its tools were not known yet"

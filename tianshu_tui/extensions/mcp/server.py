@@ -57,18 +57,19 @@ class Server:
         self.errors = ErrorOutput()
         self.failure: ServerError | None = None
         self._around = around
+        self._learned: Listing | None = None
         self._link: _Link | None = None
         self._chores: set[asyncio.Future[None]] = set()
         self._waits: set[Patience] = set()
 
-    @cached_property
+    @property
     def listing(self) -> Listing | None:
         """From the connection or, before there is one, from an earlier run."""
-        return self._file.read()
+        return self._learned or self._remembered
 
     @property
     def is_known(self) -> bool:
-        return self._file.is_fresh
+        return self._file.is_fresh and self.listing is not None
 
     @property
     def state(self) -> Literal["not started", "connecting", "connected", "failed"]:
@@ -130,6 +131,10 @@ class Server:
     def _file(self) -> ListingFile:
         return ListingFile(self._around.paths, self.definition)
 
+    @cached_property
+    def _remembered(self) -> Listing | None:
+        return self._file.read()
+
     async def _web_entry(self) -> ServerEntry:
         if self.entry.transport == "stdio":
             raise ServerError('it runs on this machine, and has no login. Give it a token under "env".')
@@ -164,7 +169,7 @@ class Server:
     async def _live(self, link: _Link) -> None:
         def learn(listing: Listing) -> None:
             deadline.cancel()
-            self.listing, self.failure = listing, None
+            self._learned, self.failure = listing, None
             link.settled.set()
             self._do(asyncio.to_thread(self._file.write, self._around.masker.mask(listing.model_dump_json())))
 
