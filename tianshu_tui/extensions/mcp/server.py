@@ -138,7 +138,7 @@ class Server:
     async def _web_entry(self) -> ServerEntry:
         if self.entry.transport == "stdio":
             raise ServerError('it runs on this machine, and has no login. Give it a token under "env".')
-        await _import_client()
+        await import_client()
         return self._around.resolved(self.entry)
 
     async def _connected(self) -> _Link:
@@ -175,7 +175,7 @@ class Server:
 
         try:
             entry = self._around.resolved(self.entry)
-            await _import_client()
+            await import_client()
             from tianshu_tui.extensions.mcp.connection import Connection
         except (ServerError, ImportError) as error:
             return self._fail(link, ServerError(str(error)))
@@ -220,6 +220,6 @@ def in_one_line(failure: ServerError) -> str:
     return " ".join(str(failure).split())[:PROBLEM_CHARACTERS]
 
 
-async def _import_client() -> None:
+async def import_client() -> None:
     for module in _IMPORTS:
         await asyncio.get_running_loop().run_in_executor(_IMPORTER, import_module, module)
