@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import time
-from dataclasses import replace
+from dataclasses import replace  # noqa: TID251  (The package's settings are dataclasses.)
 from functools import partial
 from urllib.parse import urlsplit
 
