@@ -177,7 +177,7 @@ class Server:
             entry = self._around.resolved(self.entry)
             await import_client()
             from tianshu_tui.extensions.mcp.connection import Connection
-        except (ServerError, ImportError) as error:
+        except Exception as error:  # Even a damaged installation must not leave a prompt waiting.
             return self._fail(link, ServerError(str(error)))
         link.connection = Connection(self.name, entry, self._around, self.errors, link.mark, self._answer)
         deadline = asyncio.get_running_loop().call_later(entry.seconds, self._fail, link, self._silence())
