@@ -94,7 +94,7 @@ async def test_what_a_reviewer_asks_for_reaches_the_user_labelled(changed, model
     request = await user.decides("skip")
     await user.waits()
 
-    assert request.reason.startswith("For the review:")
+    assert request.reason.startswith("For review:")
     assert "marker-4f1e" not in model.requests[-1].prompt
 
 

@@ -39,6 +39,9 @@ class Budget:
         output = self._ledger.longest_reply or FIRST_REPLY_TOKENS
         return Usage(input_tokens, cached, input_tokens - cached, output, estimated=True)
 
+    def has_room(self, usd: float) -> bool:
+        return all(limit.spent() - limit.forgiven_usd + usd <= limit.usd for limit in self.limits)
+
     async def admit(self, model: Model, expected: Usage) -> None:
         if self.limits and not model.priced and not self._ledger.usage.cost_usd:
             self._warn(f"{model.name} has no price, so no cost limit can hold. Give it a `price` in the config.")

@@ -7,6 +7,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tianshu_tui.agent.gate import Call, Gate
 from tianshu_tui.agent.journal import Journal
 from tianshu_tui.agent.observers import FinishedCall, Observer
@@ -83,6 +85,22 @@ class Pipeline:
         finally:
             for read in reads:
                 read.cancel()
+
+    async def run_within(self, call: Call) -> ToolResult:
+        """For what is done on behalf of the model. No call asked for its result, so that is only shown."""
+        planned = _Planned(call.id, call.tool, call.arguments, call.action)
+        try:
+            refusal = await self._refusal(planned)
+            entries, stops = (refusal.entries, refusal.stops_turn) if refusal else (await self._perform(planned), False)
+        except Interrupted as interrupted:
+            entries, stops = planned.entries(interrupted.output, "interrupted"), True
+        result, *facts = entries
+        assert isinstance(result, ToolResult)
+        self._journal.emit(result)
+        self._journal.record(*(fact for fact in facts if not isinstance(fact, Notice)))
+        if stops:
+            raise TurnStopped("interrupted")
+        return replace(result, output="\n".join([result.output, *(f.text for f in facts if isinstance(f, Notice))]))
 
     def _plan(self, call: ToolCall) -> _Planned:
         name = call.name

@@ -74,6 +74,29 @@ class LspSettings(Section):
     servers: dict[str, LanguageServer] = Field(default_factory=dict)
 
 
+class Profile(Section):
+    provider: str
+    model: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.provider}/{self.model}"
+
+
+Routed = Literal["code_search", "review", "verify", "patch_proposal", "plan", "code_edit", "repo_summarization"]
+
+
+class WorkerSettings(Section):
+    """The limits are for each order."""
+
+    profiles: dict[str, Profile] = Field(default_factory=dict)
+    routing: dict[Routed, str] = Field(default_factory=dict)
+    at_once: PositiveInt = 8
+    max_seconds: PositiveFloat = 900
+    max_steps: PositiveInt = 50
+    max_cost_usd: PositiveFloat = 2
+
+
 class AppSettings(Section):
     theme: Theme = "terminal"
     mouse: bool = True
@@ -93,6 +116,7 @@ class Settings(Section):
     web: WebSettings = Field(default_factory=WebSettings)
     hooks: HookSettings = Field(default_factory=HookSettings)
     lsp: LspSettings = Field(default_factory=LspSettings)
+    workers: WorkerSettings = Field(default_factory=WorkerSettings)
     app: AppSettings = Field(default_factory=AppSettings)
 
 

@@ -67,6 +67,9 @@ class Recording:
     def fingerprint(self) -> list[tuple[str, int]]:
         return []
 
+    def sibling(self) -> "Recording":
+        return self
+
     async def aclose(self) -> None:
         pass
 

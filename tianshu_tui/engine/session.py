@@ -1,6 +1,7 @@
 """An open session: its log, the views folded from it, and the parts that work on them."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -49,6 +50,7 @@ from tianshu_tui.workspace.sandbox import Sandbox
 from tianshu_tui.workspace.shell import Shell
 
 if TYPE_CHECKING:
+    from tianshu_tui.engine.crew import Crew
     from tianshu_tui.engine.hooks import Hooks
     from tianshu_tui.extensions.mcp.offer import Offer
     from tianshu_tui.extensions.mcp.servers import Servers
@@ -84,7 +86,12 @@ class Services(Struct):
 
 class Session:
     def __init__(
-        self, stored: StoredSession, services: Services, choice: ModelChosen, parent: "Session | None" = None
+        self,
+        stored: StoredSession,
+        services: Services,
+        choice: ModelChosen,
+        parent: "Session | None" = None,
+        checkpoints: Callable[..., Checkpoints] = Checkpoints,
     ) -> None:
         """`choice` is the model for a session that has none yet. A subagent has its `parent`'s budget and prefix."""
         self.stored = stored
@@ -127,7 +134,7 @@ class Session:
         self.compactor = Compactor(settings.compact, self.requests, self.keepsakes)
         web = web_tools(settings.web, services.permissions, models, lambda: self.requests.model)
         room = settings.checkpoints.max_megabytes << 20
-        self.checkpoints = Checkpoints(
+        self.checkpoints = checkpoints(
             paths,
             stored.log,
             self.journal.record,
@@ -139,7 +146,14 @@ class Session:
         self.course, course_tools = course_of(self, services, course_view, is_subagent=parent is not None)
         extra = [*course_tools, *web, *services.code.tools(self.files), *memory_tools(self.memory)]
         self._toolbox = build_toolbox(
-            self.files, services.shell, services.dialogs, self.checkpoints, self.agreed_rewind, self.skills, extra
+            self.files,
+            services.shell,
+            services.dialogs,
+            self.checkpoints,
+            self.agreed_rewind,
+            self.skills,
+            extra,
+            lambda args: self.crew.delegate(args),
         )
         self.mcp = self._offer_servers(services.mcp) if services.mcp else None
         self.pipeline = Pipeline(self._toolbox, services.permissions, self.journal, stored.artifacts, self.checkpoints)
@@ -171,6 +185,12 @@ class Session:
             max_steps=options.max_turns or settings.agent.max_turns,
             mcp=None if parent and services.permissions.mode is Mode.PLAN else self.mcp,  # It could call none.
         )
+
+    @cached_property
+    def crew(self) -> "Crew":
+        from tianshu_tui.engine.crew import Crew
+
+        return Crew(self, self._services)
 
     def close_crashed_turn(self) -> None:
         if self.tally.ended == "running":

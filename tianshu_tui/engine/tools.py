@@ -1,12 +1,14 @@
 """The tools of a session, each handed what it needs."""
 
+from collections.abc import Callable
 from functools import partial
 
 from tianshu_tui.agent.toolbox import Toolbox
 from tianshu_tui.extensions.skills.loading import Skills
 from tianshu_tui.extensions.skills.tool import SkillInput, skill
 from tianshu_tui.protocol.seams import Asker
-from tianshu_tui.protocol.tools import AnyTool, Tool
+from tianshu_tui.protocol.tools import Action, AnyTool, Tool
+from tianshu_tui.teams.tool import DelegateInput
 from tianshu_tui.tools.apply_patch import ApplyPatchInput, apply_patch
 from tianshu_tui.tools.ask_user import AskUserInput, ask_user
 from tianshu_tui.tools.bash import BashInput, bash
@@ -35,6 +37,7 @@ def build_toolbox(
     agreed: AgreedRewind,
     skills: Skills,
     extra: list[AnyTool],
+    delegate: Callable[[DelegateInput], Action],
 ) -> Toolbox:
     return Toolbox(
         core=[
@@ -48,6 +51,7 @@ def build_toolbox(
             Tool("todo", TodoInput, todo),
             Tool("ask_user", AskUserInput, partial(ask_user, asker)),
             Tool("skill", SkillInput, partial(skill, skills)),
+            Tool("delegate", DelegateInput, delegate),
         ],
         catalog=[
             Tool("ls", LsInput, partial(ls, files)),

@@ -18,6 +18,7 @@ _OWN_FILES_ONLY = "--ignore-submodules=dirty"  # A submodule has a config of its
 _PLAIN_DIFF = ("--no-ext-diff", "--no-textconv", _OWN_FILES_ONLY)
 # The subcommands that read the files themselves, and so would run filters on them.
 _COMPARING = {"status": (_OWN_FILES_ONLY,), "diff": _PLAIN_DIFF, "show": _PLAIN_DIFF, "log": _PLAIN_DIFF}
+_FILTERING = (*_COMPARING, "worktree", "cat-file")
 _SETTINGS = (f"core.hooksPath={os.devnull}", "log.showSignature=false", "core.quotePath=false", "color.status=false")
 _CONFIG_SECONDS = 5
 
@@ -32,7 +33,7 @@ def question(folder: Path, words: Sequence[str]) -> list[str]:
     """What to put after `git`, given the words from the subcommand on. It blocks, and may raise `OSError`."""
     subcommand, *rest = words
     settings = [*_SETTINGS]
-    if subcommand in _COMPARING:
+    if subcommand in _FILTERING:
         settings += [f"{key}=" for key in _own_filters(folder)]
     options = [word for setting in settings for word in ("-c", setting)]
     return [*QUIET, *options, subcommand, *_COMPARING.get(subcommand, ()), *rest]

@@ -265,6 +265,24 @@ class Spent(Tagged):
     usage: Usage
 
 
+SubagentState = Literal["queued", "running", "done", "failed", "timed out", "cancelled"]
+
+
+class Delegated(Tagged):
+    """A subagent has reached a state. Its requests are logged as `Spent`, with its name as their purpose."""
+
+    number: int
+    name: str
+    kind: str
+    title: str
+    model: str
+    reason: str  # For that model.
+    state: SubagentState
+    session_id: str = ""
+    seconds: float = 0.0
+    detail: str = ""
+
+
 class CacheMissed(Tagged):
     """About the request whose usage was logged just before."""
 
@@ -310,6 +328,7 @@ Entry = (
     | Compacted
     | Pinned
     | Spent
+    | Delegated
     | CacheMissed
     | FileSeen
     | FileWritten

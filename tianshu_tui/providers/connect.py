@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import random
+import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
@@ -30,6 +31,7 @@ FIRST_WAIT_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 16
 DRAIN_SECONDS = 0.5
 MAX_OPENING_BYTES = 16 * 1024
+_LINKING = threading.Lock()
 
 
 def connect(model: Model, credentials: Credentials) -> "Connection":
@@ -62,6 +64,7 @@ class Connection:
         self._credentials = credentials
         encoder, self._reader = _protocol(model.endpoint)
         self._encoder = encoder(model)
+        self._owner = self  # Of the link.
         self._link: Link | None = None
         self._key: str | None = None
         self._refused_key: str | None = None
@@ -72,6 +75,11 @@ class Connection:
 
     def fingerprint(self) -> list[tuple[str, int]]:
         return self._encoder.fingerprint()
+
+    def sibling(self) -> "Connection":
+        other = Connection(self.model, self._credentials)
+        other._owner, other._key = self._owner, self._key
+        return other
 
     async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         endpoint = self.model.endpoint
@@ -108,8 +116,9 @@ class Connection:
         """Too slow for the event loop at times: the first imports, a resumed history, an image."""
         from tianshu_tui.providers.link import Link
 
-        self._link = self._link or Link(self.model.endpoint)
-        return self._link, self.encode(request)
+        with _LINKING:
+            link = self._owner._link = self._owner._link or Link(self.model.endpoint)
+        return link, self.encode(request)
 
     async def _attempt(self, link: "Link", request: Request, body: bytes) -> AsyncGenerator[Part, None]:
         endpoint = self.model.endpoint

@@ -1,5 +1,6 @@
 """Every configured model behind one provider: a request goes to the model that it names."""
 
+import copy
 import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
@@ -21,6 +22,9 @@ class Line(Provider, Protocol):
 
     def fingerprint(self) -> list[tuple[str, int]]:
         """A label and a checksum for each segment of the last request."""
+
+    def sibling(self) -> "Line":
+        """For another conversation at the same time. It shares this one's network client, and needs no closing."""
 
     async def aclose(self) -> None: ...
 
@@ -47,6 +51,12 @@ class Models:
         if name not in self._lines:
             self._lines[name] = self._connect(self[name], self._credentials)
         return self._lines[name]
+
+    def sibling(self) -> "Models":
+        """For a subagent, because a line remembers only its last request."""
+        other = copy.copy(self)
+        other._lines, other._connect = {}, lambda model, _: self.line(model.name).sibling()
+        return other
 
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         return self.line(request.model).stream(request)

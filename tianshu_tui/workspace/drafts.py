@@ -33,7 +33,7 @@ class Draft:
 
     @property
     def changes(self) -> list[Change]:
-        return [change for change in self._changes.values() if change.before != change.after]
+        return [change for change in self._changes.values() if change.before != change.after or _takes_mode(change)]
 
     def knows(self, target: Target) -> bool:
         return target.path in self._known
@@ -63,6 +63,12 @@ class Draft:
             cause = "has changed since you read it" if self._files.known_digest(target.path) else "already exists"
             raise ToolError(f"{target.label} {cause}, so nothing was written: read it first.")
         self._known.add(target.path)
+
+    def transform(self, target: Target, to: Callable[[bytes | None], bytes | None], like: Target | None) -> None:
+        """For bytes that the model has not seen. The file takes the mode of `like`."""
+        change = self._load(target)
+        self._changes[target.path] = replace(change, after=to(change.after), moved_from=like)
+        self._known.discard(target.path)
 
     def delete(self, target: Target) -> None:
         if target.given.is_symlink():
@@ -139,6 +145,10 @@ def writing(
     names = list(labels.values())
     title = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
     return Action(title, Effects(tuple(target.path for target in copied), tuple(labels), links=links), run, preview)
+
+
+def _takes_mode(change: Change) -> bool:
+    return change.after is not None and change.moved_from not in (None, change.target)
 
 
 def _read_if_there(target: Target) -> bytes | None:

@@ -15,10 +15,10 @@ def without_change(now: Content | None, before: Content | None, after: Content |
         return before
     if not (now and before and after) or LINK in (now.mode, before.mode, after.mode):
         raise Overlap
-    return Content(before.mode if now.mode == after.mode else now.mode, _merged(after.data, before.data, now.data))
+    return Content(before.mode if now.mode == after.mode else now.mode, merged(after.data, before.data, now.data))
 
 
-def _merged(base: bytes, one: bytes, other: bytes) -> bytes:
+def merged(base: bytes, one: bytes, other: bytes) -> bytes:
     if base in (one, other) or one == other:
         return other if base == one else one
     if any(b"\0" in data for data in (base, one, other)):

@@ -65,6 +65,11 @@ async def changed_names(folder: Path, subcommand: str, *words: str, offline: boo
     return names_in(_output(done, subcommand))
 
 
+async def inquire(folder: Path, *words: str) -> bytes:
+    """Starts no hook or filter that the repository names."""
+    return _output(await _ask(folder, words, offline=False), words[0])
+
+
 async def answer(folder: Path, *words: str) -> str:
     """Empty where git has none."""
     done = await _ask(folder, words, offline=False)

@@ -51,10 +51,13 @@ class Shell:
         """Where the next command starts."""
         return self._folder if os.path.isdir(self._folder) else self._project
 
-    def sibling(self) -> "Shell":
+    def sibling(self, elsewhere: tuple[Paths, Sandbox] | None = None) -> "Shell":
         """The same shell for a subagent, whose commands, jobs and `cd` are its own."""
         other = copy.copy(self)
-        other.jobs, other._runs, other._foreground, other._attended = Jobs(self._explain), [], [], False
+        other.jobs, other._runs, other._foreground, other._attended = Jobs(other._explain), [], [], False
+        if elsewhere:
+            paths, other._sandbox = elsewhere
+            other._project, other._folder = paths.project, paths.launch
         return other
 
     def resize(self, columns: int, rows: int) -> None:

@@ -1,0 +1,1 @@
+"""Work orders for subagents: their results, batches, routing and patches."""

@@ -1,0 +1,39 @@
+"""A patcher's edits as one action on its parent's files: all of them or none."""
+
+from functools import partial
+
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.tools import Action
+from tianshu_tui.teams.worktree import Edit, Patch
+from tianshu_tui.workspace.changes import unified_diff
+from tianshu_tui.workspace.checkpoints.merging import Overlap, merged
+from tianshu_tui.workspace.drafts import Draft, writing
+from tianshu_tui.workspace.files import Files, Target
+
+
+def applying(files: Files, patch: Patch) -> Action:
+    targets = [files.target(str(files.paths.project / edit.name)) for edit in patch.edits]
+
+    def compose(draft: Draft) -> None:
+        for edit, target in zip(patch.edits, targets, strict=True):
+            copy = patch.worktree.path / edit.name
+            draft.transform(target, partial(_with, edit), Target(copy, copy, edit.name) if edit.mode_changed else None)
+
+    return writing(files, targets, compose)
+
+
+def as_diff(files: Files, patch: Patch) -> str:
+    return "".join(
+        unified_diff(files.label(files.paths.project / edit.name), edit.before, edit.after) for edit in patch.edits
+    )
+
+
+def _with(edit: Edit, now: bytes | None) -> bytes | None:
+    if now in (edit.before, edit.after):
+        return edit.after
+    try:
+        if now is None or edit.before is None or edit.after is None:
+            raise Overlap
+        return merged(edit.before, edit.after, now)
+    except Overlap:
+        raise ToolError(f"It conflicts with the present {edit.name}, so nothing was changed.") from None

@@ -1,0 +1,95 @@
+"""What a subagent may do: at each call what its parent then may, or less."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import asdict, replace
+
+from tianshu_tui.agent.permissions import Approver, Permissions, Ruling
+from tianshu_tui.policy.boundary import Boundary, below
+from tianshu_tui.policy.rules import Access, Rule, Rules
+from tianshu_tui.policy.verdicts import Decision, Deny
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.tools import Action
+from tianshu_tui.teams.worktree import DEPENDENCIES
+
+_OF_THE_SESSION = ("delegate", "team", "council_convene", "undo", "rewind")
+_OF_THE_PARENTS_TREE = ("search_code", "lsp")
+
+
+@dataclass(frozen=True, slots=True)
+class _Carried(Rule):
+    """Judges a file in a worktree as its twin in the parent's tree, so that an absolute pattern holds there too."""
+
+    origin: Boundary | None = field(default=None, compare=False)
+
+    def covers_path(self, access: Access, path: Path, boundary: Boundary) -> bool:
+        assert self.origin
+        rest = below(path, boundary.project)
+        return Rule.covers_path(self, access, path if rest is None else self.origin.project / rest, self.origin)
+
+
+class Rights(Permissions, kw_only=True):
+    parent: Permissions
+    loosest: Mode
+
+    @classmethod
+    def under(
+        cls, parent: Permissions, loosest: Mode, approver: Approver, artifacts: Path, worktree: Path | None
+    ) -> "Rights":
+        rights = cls(**asdict(parent), parent=parent, loosest=loosest)
+        rights.approver = approver if parent.approver else None
+        outer = parent.boundary
+        rights.boundary = replace(outer, readable=(*outer.readable, artifacts))
+        if worktree:
+            # Counting the parent's folders as Tianshu's own hides them, with their secrets, from the sandbox.
+            rights.boundary = replace(
+                rights.boundary,
+                project=worktree,
+                extra=(),
+                own=(*outer.own, *outer.roots),
+                readable=(*rights.boundary.readable, *(outer.project / name for name in DEPENDENCIES)),
+                allow_outside=False,
+            )
+        rights._follow_parent()
+        return rights
+
+    async def rule_on(self, call_id: str, tool: str, action: Action, advice: Decision | None = None) -> Ruling:
+        self._follow_parent()
+        inherited = self.granted.allow
+        ruling = await super().rule_on(call_id, tool, action, self._refusal(tool, action) or advice)
+        self.parent.granted += Rules(allow=tuple(rule for rule in self.granted.allow if rule not in inherited))
+        return ruling
+
+    @property
+    def _in_worktree(self) -> bool:
+        return self.boundary.project != self.parent.boundary.project
+
+    def _follow_parent(self) -> None:
+        parent = self.parent
+        self.mode = max(parent.mode, self.loosest, key=lambda mode: mode.strictness)
+        self.rules, self.granted = parent.rules, parent.granted
+        if self._in_worktree:
+            allow, ask, deny = (
+                tuple(_Carried(rule.tool, rule.pattern, rule.words, rule.is_prefix, parent.boundary) for rule in rules)
+                for rules in (parent.rules.allow, parent.rules.ask, parent.rules.deny)
+            )
+            self.rules = Rules(allow, ask, deny)
+
+    def _refusal(self, tool: str, action: Action) -> Deny | None:
+        if tool in _OF_THE_SESSION:
+            return Deny(f"A subagent cannot use {tool}. Do the work yourself.")
+        if not self._in_worktree:
+            return None
+        if tool in _OF_THE_PARENTS_TREE:
+            return Deny(f"{tool} does not cover your worktree. Use grep.")
+        own, effects = self.boundary, action.effects
+        foreign = [path for path in effects.reads if not own.can_read(path)]
+        foreign += [path for path in effects.writes if not own.can_write(path)]
+        if path := next((path for path in foreign if _within(path, self.parent.boundary.roots)), None):
+            return Deny(f"{path} is outside your worktree. Use its twin under {own.project}.")
+        return None
+
+
+def _within(path: Path, folders: tuple[Path, ...]) -> bool:
+    return any(below(path, folder) is not None for folder in folders)
