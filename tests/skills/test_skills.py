@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.model import call, say
+from tests.support.programs import require
 from tianshu_tui.extensions.documents import Malformed, read_document
 from tianshu_tui.protocol.drafting import Complete, Completed
 from tianshu_tui.protocol.entries import Compacted
@@ -200,3 +201,14 @@ def test_the_yaml_parser_is_imported_only_when_there_is_front_matter(tianshu, mo
     assert "yaml.loader" not in tianshu("-p", "Hi").stderr
     save(project / ".tianshu/skills/release.md", RELEASE)
     assert "yaml.loader" in tianshu("-p", "Hi").stderr
+
+
+async def test_a_loaded_skills_script_runs_in_the_sandbox(start, home, save, sent):
+    require("bwrap")
+    folder = save(home / ".tianshu/skills/release/SKILL.md", RELEASE).parent
+    script = call("bash", command=f"sh {save(folder / 'tag.sh', 'echo tagged')}")
+    user = start(Mode.ACCEPT_EDITS, attended=False)
+
+    await sent(user, "Go on", script, call("skill", name="release"), script)
+
+    assert user.results[0].status != "ok" and user.results[2].output.strip() == "tagged"
