@@ -82,7 +82,7 @@ async def test_clear_starts_a_session_without_the_old_ones_history_or_grants(sta
 
     old, new = user.saw(SessionOpened)
     assert old.session_id != new.session_id and old.session_id in user.announcements
-    assert "The old topic" not in model.requests[-1].prompt
+    assert "The old topic" not in model.requests[-1].user_texts and "Done." not in model.requests[-1].prompt
 
 
 async def test_exit_closes_the_engine_and_names_the_session(start, model):
