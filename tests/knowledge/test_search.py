@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import threading
 from contextlib import closing
 
 import pytest
@@ -11,10 +12,12 @@ from hypothesis import strategies as st
 from tests.support.model import call, say
 from tests.support.programs import git
 from tests.support.waiting import soon
-from tianshu_tui.knowledge.search.chunks import MOST_LINES, chunks
+from tianshu_tui.knowledge.search.chunks import MOST_LINES, chunks, source_of
 from tianshu_tui.knowledge.search.store import opened
 from tianshu_tui.knowledge.search.words import words
+from tianshu_tui.protocol.events import ToolProgressed
 
+INDEX = "tianshu_tui.knowledge.search.index"
 SOURCES = {
     "net.ts": "export function parseHTTPHeader(line) {\n  return line.split(':');\n}\n",
     "jobs.py": "def retry_failed_upload(job):\n    return job.run()\n",
@@ -100,6 +103,22 @@ async def test_a_damaged_index_rebuilds_itself(start, home, write, finds, damage
 
     database(home).write_bytes(damage(database(home).read_bytes()))
 
+    assert await finds(user, "upload") == ["jobs.py"]
+
+
+async def test_a_long_build_shows_progress_answers_in_part_and_goes_on(start, write, finds, monkeypatch, no_extra):
+    write(SOURCES)
+    slow_disk = threading.Event()
+    monkeypatch.setattr(f"{INDEX}.source_of", lambda path: source_of(path) if slow_disk.wait(60) else "")
+    monkeypatch.setattr(f"{INDEX}.PATIENCE_SECONDS", 0.1)
+    user = start()
+
+    while "indexed" not in str(user.saw(ToolProgressed)):
+        assert await finds(user, "upload") == []
+    assert "[Incomplete: indexed 0 of 3 files so far." in user.results[-1].output
+
+    monkeypatch.setattr(f"{INDEX}.PATIENCE_SECONDS", 60)
+    slow_disk.set()
     assert await finds(user, "upload") == ["jobs.py"]
 
 

@@ -114,4 +114,7 @@ class CodeKnowledge:
     def _about(self, files: Files, target: Target) -> "AbstractAsyncContextManager[Questions]":
         from tianshu_tui.knowledge.lsp.questions import about
 
-        return about(target, self._open_lsp()[0], files, lambda path: path == target.path or self._may_show(path))
+        def may_show(path: Path) -> bool:
+            return path == target.path or self._may_show(path)  # The policy has been asked about the target.
+
+        return about(target, self._open_lsp()[0], files, may_show, self._services().masker)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from tianshu_tui.protocol.events import ToolProgressed
+from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
 from tianshu_tui.workspace.files import Files
@@ -31,14 +32,14 @@ def search_code(
 ) -> Action:
     project = files.paths.project
 
-    def show(hits: "list[Hit]") -> list[str]:
+    def show(hits: "list[Hit]", masker: Masker) -> list[str]:
         allowed = (hit for hit in hits if admits((project / hit.path).resolve()))
-        return list(islice(filter(None, (_excerpt(files, hit, args.query) for hit in allowed)), SHOWN_FILES))
+        return list(islice(filter(None, (_excerpt(files, hit, args.query, masker) for hit in allowed)), SHOWN_FILES))
 
     async def run(context: CallContext) -> Output:
         index = open_index()
         hits = await index.search(args.query, lambda text: context.emit(ToolProgressed(context.call_id, text)))
-        shown = await asyncio.to_thread(show, hits)
+        shown = await asyncio.to_thread(show, hits, context.masker)
         text = "\n".join(shown) or "No matches. Try other words, or grep."
         if progress := index.indexing:
             text += f"\n[Incomplete: {progress} so far. Ask again later, or grep.]"
@@ -47,7 +48,7 @@ def search_code(
     return Action(args.query, Effects(reads=(project,)), run)
 
 
-def _excerpt(files: Files, hit: "Hit", query: str) -> str:
+def _excerpt(files: Files, hit: "Hit", query: str, masker: Masker) -> str:
     """The chunk's place, and its lines that have the most of the query's words."""
     from tianshu_tui.knowledge.search.chunks import source_of
     from tianshu_tui.knowledge.search.words import words
@@ -59,5 +60,5 @@ def _excerpt(files: Files, hit: "Hit", query: str) -> str:
     numbered = enumerate(source_of(path).split("\n")[hit.first_line - 1 : hit.last_line], hit.first_line)
     lines = [(number, line.strip()) for number, line in numbered if line.strip()]
     best = sorted(sorted(lines, key=lambda line: -len(wanted & stems(line[1])))[:LINES_PER_FILE])
-    quoted = "".join(f"\n{number}:{line[:LINE_CHARACTERS]}" for number, line in best)
+    quoted = "".join(f"\n{number}:{masker.mask(line)[:LINE_CHARACTERS]}" for number, line in best)
     return quoted and f"{files.label(path)} ({hit.first_line}-{hit.last_line}){quoted}"

@@ -13,6 +13,7 @@ from tianshu_tui.knowledge.lsp.server import Server
 from tianshu_tui.knowledge.lsp.servers import Servers
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, Output
 from tianshu_tui.protocol.values import Value
@@ -36,6 +37,7 @@ class Questions(Value):
     files: Files
     target: Target
     may_show: Callable[[Path], bool]
+    masker: Masker  # A key that has been cut in two can no longer be masked.
 
     async def definition(self, symbol: str, line: int | None) -> Output:
         return await self._listed(await self._definitions(await self._position(symbol, line)), "definition")
@@ -52,7 +54,7 @@ class Questions(Value):
         contents = (await self._ask("hover", position=position) or {}).get("contents") or []
         parts = contents if isinstance(contents, list) else [contents]
         text = "\n".join(part if isinstance(part, str) else part["value"] for part in parts).strip()
-        return Output(text[:HOVER_CHARACTERS] or f"{self.server.name} knows nothing about {symbol}.")
+        return Output(self.masker.mask(text)[:HOVER_CHARACTERS] or f"{self.server.name} knows nothing about {symbol}.")
 
     async def symbols(self, query: str) -> Output:
         if query:
@@ -131,7 +133,7 @@ class Questions(Value):
             rows, last = [], None
             for path, number in places[:SHOWN_LINES]:
                 rows += [self.files.label(path)] if path != last else []
-                rows.append(f"{number + 1}:{read(path)[number].rstrip()[:LINE_CHARACTERS]}")
+                rows.append(f"{number + 1}:{self.masker.mask(read(path)[number]).rstrip()[:LINE_CHARACTERS]}")
                 last = path
             if len(places) > SHOWN_LINES:
                 rows.append(f"[And {len(places) - SHOWN_LINES:,} more. Use grep.]")
@@ -142,7 +144,7 @@ class Questions(Value):
 
 @asynccontextmanager
 async def about(
-    target: Target, servers: Servers, files: Files, may_show: Callable[[Path], bool]
+    target: Target, servers: Servers, files: Files, may_show: Callable[[Path], bool], masker: Masker
 ) -> AsyncIterator[Questions]:
     with opened(target):
         pass  # A wrong path is no reason to start a server, or to ask for one.
@@ -151,7 +153,7 @@ async def about(
     async with server.in_step():
         await server.list_files()
         await _show(server, target)
-        yield Questions(server, files, target, may_show)
+        yield Questions(server, files, target, may_show, masker)
 
 
 async def _show(server: Server, target: Target) -> None:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,6 +29,7 @@ PATIENCE_SECONDS = 20  # Then a query is answered from what there is.
 FRESH_SECONDS = 30
 MOST_FILES = 200_000
 MOST_EMBEDDED = 50_000  # Chunks.
+_LOADING_SECONDS = 2  # For the model and the vectors of an earlier run.
 _FILES_AT_ONCE = 200
 _VECTORS_AT_ONCE = 16
 _WORTH_ANNOUNCING = 200  # Chunks to embed.
@@ -82,6 +84,16 @@ class Index:
         self._closed = True
 
     async def _search(self, query: str, report: Callable[[str], None]) -> list[Hit]:
+        await self._catch_up(report)
+        idle = not self._updating and (not self._vectorizing or self._vectorizing.done())
+        if self._embed and self._vectors_are_stale and idle:
+            self._vectors_are_stale = False
+            self._vectorizing = _in_background(partial(self._vectorize, asyncio.get_running_loop()))
+            if not self.ranks_by_meaning:
+                await asyncio.wait([self._vectorizing], timeout=_LOADING_SECONDS)
+        return await asyncio.to_thread(self._rank, query)
+
+    async def _catch_up(self, report: Callable[[str], None]) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while (self._updating or time.monotonic() > self._fresh_until) and time.monotonic() < deadline:
             if not self._updating:
@@ -92,16 +104,11 @@ class Index:
             if not updating.done():
                 report(self.indexing)
                 continue
-            self._updating = None
+            if self._updating is updating:  # Another query may have started the next.
+                self._updating = None
             if updating.exception():
                 self.suspect()
             updating.result()
-        idle = not self._updating and (not self._vectorizing or self._vectorizing.done())
-        if self._embed and self._vectors_are_stale and idle:
-            self._vectors_are_stale = False
-            loop = asyncio.get_running_loop()
-            self._vectorizing = _in_background(lambda: self._vectorize(loop))
-        return await asyncio.to_thread(self._rank, query)
 
     def _rank(self, query: str) -> list[Hit]:
         with opened(self.folder) as store:
