@@ -5,6 +5,7 @@ The files are slices of Python's standard library, so that words are as common a
 
 import asyncio
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -14,6 +15,7 @@ import tempfile
 import time
 from itertools import cycle
 from pathlib import Path
+from typing import NamedTuple
 
 from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.config.paths import Paths
@@ -47,10 +49,27 @@ def lay_out(project: Path, files: int) -> None:
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
 
 
-async def milliseconds(work) -> float:
-    began = time.perf_counter()
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+
+    def __str__(self) -> str:
+        return f"{self.wall * 1000:,.0f} ms ({self.cpu * 1000:,.0f} ms of CPU)"
+
+
+def clocks() -> Cost:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return Cost(time.perf_counter(), time.process_time() + children.ru_utime + children.ru_stime)
+
+
+async def cost_of(work) -> Cost:
+    before = clocks()
     await work
-    return (time.perf_counter() - began) * 1000
+    return Cost(*(now - then for now, then in zip(clocks(), before, strict=True)))
+
+
+def median(costs) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
 
 
 async def measure_grep(files: Files, context: CallContext) -> None:
@@ -61,10 +80,11 @@ async def measure_grep(files: Files, context: CallContext) -> None:
     for pattern in PATTERNS:
         ours, theirs = [], []
         for _ in range(ROUNDS):
-            ours.append(await milliseconds(grep(files, GrepInput(pattern=pattern)).run(context)))
-            theirs.append(await milliseconds(asyncio.to_thread(bare, pattern)))
-        tool, ripgrep = statistics.median(ours), statistics.median(theirs)
-        print(f"grep {pattern}: {tool:.0f} ms, ripgrep {ripgrep:.0f} ms, {tool / ripgrep:.2f}x")
+            ours.append(await cost_of(grep(files, GrepInput(pattern=pattern)).run(context)))
+            theirs.append(await cost_of(asyncio.to_thread(bare, pattern)))
+        tool, ripgrep = median(ours), median(theirs)
+        ratios = f"{tool.wall / ripgrep.wall:.2f}x ({tool.cpu / ripgrep.cpu:.2f}x)"
+        print(f"grep {pattern}: {tool}, ripgrep {ripgrep}: {ratios}")
 
 
 async def measure_search(files: Files, context: CallContext, permissions: Permissions) -> None:
@@ -77,17 +97,17 @@ async def measure_search(files: Files, context: CallContext, permissions: Permis
         await search("first")
         await index.settle()
 
-    cpu, building, delays = time.process_time(), asyncio.create_task(milliseconds(build())), []
+    building, delays = asyncio.create_task(cost_of(build())), []
     while not building.done():
-        delays.append(await milliseconds(asyncio.sleep(0.01)) - 10)
+        delays.append((await cost_of(asyncio.sleep(0.01))).wall * 1000 - 10)
     size = sum(file.stat().st_size for file in index.folder.iterdir()) >> 20
-    print(f"indexing: {building.result() / 1000:.1f} s, {time.process_time() - cpu:.1f} s of CPU, {size} MB")
+    print(f"indexing: {building.result()}, {size} MB")
     print(f"event loop late by: median {statistics.median(delays):.1f} ms, worst {max(delays):.0f} ms")
     index.suspect()
-    print(f"query that first looks for changes: {await milliseconds(search(QUERIES[0])):.0f} ms")
-    times = {query: statistics.median([await milliseconds(search(query)) for _ in range(ROUNDS)]) for query in QUERIES}
+    print(f"query that first looks for changes: {await cost_of(search(QUERIES[0]))}")
+    times = {query: median([await cost_of(search(query)) for _ in range(ROUNDS)]) for query in QUERIES}
     slowest = max(times, key=times.get)
-    print(f"warm query: median {statistics.median(times.values()):.0f} ms, slowest {times[slowest]:.0f} ms ({slowest})")
+    print(f"warm query: median {median(times.values())}, slowest {times[slowest]}: {slowest}")
 
 
 async def main(folder: Path, count: int) -> None:

@@ -86,6 +86,13 @@ async def test_a_glob_that_leaves_the_project_asks(model, start, project, home, 
     assert str(home) in (await user.decides("skip")).reason
 
 
+async def test_past_a_limit_matching_files_are_no_longer_counted(use, lay_out):
+    lay_out({f"src/{number:04}": "hit\n" for number in range(2001)})
+    lines = (await use("grep", pattern="hit")).output.split("\n")
+    assert lines[0] == "src/0000"
+    assert lines[-1] == "[Over 2,000 files match. Narrow the pattern, path or glob.]"
+
+
 @both_ways
 async def test_long_results_are_bounded_and_say_where_the_rest_is(use, lay_out):
     lay_out({f"src/{part}/{number:03}": "hit\n" for part in "ab" for number in range(150)})

@@ -1,3 +1,5 @@
+from itertools import islice
+
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
@@ -11,6 +13,7 @@ from tianshu_tui.workspace.text import decode
 SHOWN_LINES = 100
 LINES_PER_FILE = 5  # At least; more when few files match.
 LINE_CHARACTERS = 240
+COUNTED_FILES = 2000  # Asking the policy about many more takes longer than the search.
 
 
 class GrepInput(ToolInput):
@@ -34,8 +37,10 @@ def grep(files: Files, args: GrepInput) -> Action:
         if args.glob:
             counts = {path: counts[path] for path in wanted.select(list(counts))}
         # Even to say that a guarded file matches would give its content away, one guess at a time.
-        counts = {path: count for path, count in counts.items() if context.may_read(target.path / path)}
-        return _show(searcher, target, args.pattern, counts)
+        allowed = (path for path in sorted(counts) if context.may_read(target.path / path))
+        return _show(
+            searcher, target, args.pattern, {path: counts[path] for path in islice(allowed, COUNTED_FILES + 1)}
+        )
 
     async def run(context: CallContext) -> Output:
         return await searching(target, lambda searcher: search(searcher, context))
@@ -73,6 +78,9 @@ def _show(searcher: Searcher, folder: Target, pattern: str, counts: dict[str, in
     for path in chosen:
         heading = f" (first {per_file} of {counts[path]:,})" if counts[path] > per_file else ""
         lines += [prefix + path + heading, *_numbered(found.get(path, []), pattern)]
+    if len(counts) > COUNTED_FILES:
+        lines.append(f"[Over {COUNTED_FILES:,} files match. Narrow the pattern, path or glob.]")
+        return Output("\n".join(lines), f"matches in over {COUNTED_FILES:,} files")
     if left_out:
         where = whereabouts(left_out, prefix)
         lines.append(f"[Also in {counted(len(left_out), 'more file')}: {where}. Narrow the pattern, path or glob.]")

@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from tianshu_tui.knowledge.lsp.positions import Lines, path_of, text_of
 from tianshu_tui.knowledge.lsp.server import Server
 from tianshu_tui.knowledge.lsp.servers import Servers
@@ -83,7 +85,8 @@ class Questions(Value):
                 draft.remarks.append(f"The old name is also in {', '.join(untouched[:_NAMED_FILES])}{more}.")
 
         targets = [target for target, _, _ in changes]
-        return writing(self.files, targets, compose, targets)
+        action = writing(self.files, targets, compose, targets)
+        return replace(action, title=f"rename {symbol} to {new_name} in {action.title}")
 
     async def _files_with(self, symbol: str) -> list[Path]:
         """A server misses the files that its settings leave out, and all documents."""
