@@ -40,7 +40,7 @@ _EPILOG = "\b\nCommands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summa
 @click.option("--output-format", type=click.Choice(["text", "json", "stream-json"]), default="text")
 @click.option("--allow", multiple=True, metavar="RULE", help="Run without asking, such as 'bash(npm test:*)'.")
 @click.option("--deny", multiple=True, metavar="RULE", help="Always refuse, such as 'read_file(.env)'.")
-@click.option("--trust", is_flag=True, help="Accept this project's own settings for this run.")
+@click.option("--trust", is_flag=True, help="Accept this project's own settings and language servers for this run.")
 @click.option("--append-system-prompt", default="", metavar="TEXT", help="Add standing instructions.")
 @click.version_option(__version__, message="tianshu %(version)s")
 def command(
