@@ -84,7 +84,11 @@ async def test_a_summary_keeps_the_task_under_way_and_all_that_it_needs(start, m
     model.will(call("todo", items=[{"text": "TODO-ITEM"}]), call("bash", command="sleep 600", background=True))
     user = start()
     model.otherwise = summarizing(
-        lambda request: say("B is done.") if SUMMARY in request.prompt else say(prose(1500)) + call("ls")
+        lambda request: (
+            say("B is done.")
+            if SUMMARY in request.prompt
+            else say(prose(1500)) + call("glob", pattern=f"*.{len(model.requests)}")
+        )
     )
 
     await user.asks("Task A")

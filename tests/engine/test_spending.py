@@ -98,7 +98,7 @@ async def test_cost_is_shown_by_step_turn_and_session_in_the_chosen_currency(sta
 
 
 def test_max_cost_stops_before_the_request_that_would_pass_it(tianshu, model):
-    model.otherwise = lambda request: call("bash", command=f"seq 1000 # {len(model.requests)}")
+    model.otherwise = lambda request: call("bash", command=f"seq -s , 1000 # {len(model.requests)}")
 
     run = tianshu("--bypass", "--model", "large", "--max-cost", "1", "--output-format", "json", "-p", "Go")
 
@@ -109,7 +109,7 @@ def test_max_cost_stops_before_the_request_that_would_pass_it(tianshu, model):
 
 async def test_at_the_configured_cap_the_app_asks(start, model, configure):
     configure(cost={"maxSessionUsd": 0.5}, provider={"default": "scripted/large"})
-    model.otherwise = lambda request: call("bash", command=f"seq 1000 # {len(model.requests)}")
+    model.otherwise = lambda request: call("bash", command=f"seq -s , 1000 # {len(model.requests)}")
     user = start()
 
     user.types("Go")
