@@ -12,6 +12,7 @@ LOOPS = {
     "the same read": lambda n: call("read_file", path="notes.txt"),
     "a result that differs only in its timing": lambda n: call("bash", command="echo took 0.$RANDOM s"),
     "the same failing call": lambda n: CHECK,
+    "a failing call that writes a report": lambda n: call("bash", command="date +%N > report; sh check.sh"),
     "a failing call with changing arguments": lambda n: call("bash", command=f"cat missing-{n}.txt"),
     "a failing edit with changing text": lambda n: call("edit_file", path="gone", old_string=f"a{n}", new_string="b"),
     "a malformed call": lambda n: call("read_file", file=n),

@@ -64,10 +64,11 @@ class Loops:
     def review(self) -> Repeat | None:
         """Call it once after each step."""
         results = {self._key(result, text): result for result, text in self._step if not self._is_polling(result)}
-        failed = any(result.status != "ok" for result in results.values())
-        if not results.keys() <= self._seen or (self._changed and failed):
+        # A command may edit and test in one go. But the same one, rewriting a report each time, has tried nothing new.
+        tried = {hash(self._arguments.get(result.call_id)) for result in results.values() if result.status != "ok"}
+        if not results.keys() <= self._seen or (self._changed and not tried <= self._seen):
             self._counts.clear()
-        self._seen |= results.keys()
+        self._seen |= results.keys() | tried
         self._counts.update(results.keys())
         repeats = [Repeat(self._counts[key], _described(result)) for key, result in results.items()]
         if self._undone_by:
