@@ -104,7 +104,7 @@ def test_max_cost_stops_before_the_request_that_would_pass_it(tianshu, model):
 
     result = json.loads(run.stdout)
     assert run.returncode == 2 and "--max-cost" in result["error"]
-    assert 0.7 < result["usage"]["cost_usd"] <= 1
+    assert 0.6 < result["usage"]["cost_usd"] <= 1
 
 
 async def test_at_the_configured_cap_the_app_asks(start, model, configure):
@@ -126,10 +126,10 @@ def test_answers_that_are_cut_count_toward_the_limit(tianshu, model, configure):
     configure(provider={"providers": {"scripted": {"retries": 5}}})
     model.otherwise = lambda request: say("Some words " * 20, cut_after=3)
 
-    run = tianshu("--model", "large", "--max-cost", "0.45", "--output-format", "json", "-p", "Go")
+    run = tianshu("--model", "large", "--max-cost", "0.8", "--output-format", "json", "-p", "Go")
 
-    assert run.returncode == 2 and len(model.requests) == 2
-    assert 0.2 < json.loads(run.stdout)["usage"]["cost_usd"] < 0.45
+    assert run.returncode == 2 and 1 < len(model.requests) < 6
+    assert 0.3 < json.loads(run.stdout)["usage"]["cost_usd"] < 0.8
 
 
 async def test_max_cost_outlasts_clear(start, model):

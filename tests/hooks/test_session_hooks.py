@@ -116,4 +116,4 @@ def test_a_guard_that_could_never_match_stops_the_start(tianshu, model, hook):
     hook("PreToolUse", "./guard", "Bash(")
     run = tianshu("-p", "Hi")
     assert run.returncode != 0
-    assert "hooks.PreToolUse.0.matcher" in run.stderr
+    assert "hooks.PreToolUse.0: matcher" in run.stderr

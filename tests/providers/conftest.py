@@ -4,6 +4,7 @@ from tests.providers.talk import Talk
 from tests.support.received import PROTOCOLS
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.providers import ProviderSettings
+from tianshu_tui.protocol.parsing import parse
 from tianshu_tui.providers import connect
 from tianshu_tui.providers.catalog import Catalog
 
@@ -33,7 +34,7 @@ def resolve(model, monkeypatch):
         if provider == "scripted":
             price = {"input": 1.0, "cached": 0.02, "output": 2.0}
             entry = {"models": [{"id": "coder", "takesImages": True, "price": price}], **entry}
-        return Catalog(ProviderSettings.model_validate({"providers": {provider: entry}})).resolve(name)
+        return Catalog(parse(ProviderSettings, {"providers": {provider: entry}})).resolve(name)
 
     return resolve_model
 

@@ -6,6 +6,7 @@ from tests.support.model import fail, say
 from tianshu_tui.config.providers import ProviderSettings
 from tianshu_tui.protocol.entries import Reply, Usage, UserMessage
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
+from tianshu_tui.protocol.parsing import parse
 from tianshu_tui.providers.catalog import Catalog
 from tianshu_tui.providers.connect import has_key, probe
 
@@ -14,7 +15,7 @@ PEAK = datetime.fromisoformat("2027-01-04T02:00Z").timestamp()
 
 
 def catalog(**settings):
-    return Catalog(ProviderSettings.model_validate(settings))
+    return Catalog(parse(ProviderSettings, settings))
 
 
 @pytest.mark.parametrize(

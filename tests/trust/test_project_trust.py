@@ -46,7 +46,7 @@ async def test_a_clone_gets_nothing_until_the_user_has_seen_exactly_what_it_asks
         ".tianshu/config.json:",
         f'  provider.providers.scripted.baseUrl = "{theirs.url}"',
         '  permissions.allow = ["write_file"]',
-        "  cost.maxSessionUsd = 500.0",
+        "  cost.maxSessionUsd = 500",
         '  agent.approval = "bypass"',
     ]
     assert len(theirs.requests) == 1 and user.saw(StatusChanged)[-1].mode is Mode.BYPASS

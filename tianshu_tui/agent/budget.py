@@ -12,6 +12,7 @@ from tianshu_tui.providers.models import money
 from tianshu_tui.session.ledger import Ledger
 
 FIRST_REPLY_TOKENS = 500
+MARGIN = 1.25  # What has been added since the last request is only estimated.
 
 
 @dataclass(slots=True)
@@ -46,7 +47,7 @@ class Budget:
         if self.limits and not model.priced and not self._ledger.usage.cost_usd:
             self._warn(f"{model.name} has no price, so no cost limit can hold. Give it a `price` in the config.")
         for limit in self.limits:
-            cost, spent = model.cost(expected, time.time()), limit.spent() - limit.forgiven_usd
+            cost, spent = model.cost(expected, time.time()) * MARGIN, limit.spent() - limit.forgiven_usd
             if spent + cost <= limit.usd:
                 continue
             problem = (

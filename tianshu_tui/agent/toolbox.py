@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from inspect import cleandoc
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
+import msgspec
 
 from tianshu_tui.policy.mcp import server_of
 from tianshu_tui.protocol.entries import Json, ToolCall, ToolSpec
 from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.parsing import parse
 from tianshu_tui.protocol.tools import Action, AnyTool
 from tianshu_tui.protocol.wire import dumps
 
@@ -69,10 +69,9 @@ class Toolbox:
         tool = self._tools[name]
         try:
             # Models often spell "not given" as null.
-            args = tool.input.model_validate({key: value for key, value in arguments.items() if value is not None})
-        except ValidationError as error:
-            faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-            raise ToolError(f"Wrong arguments: {faults}. {name} takes {dumps(_spec(tool).schema).decode()}") from None
+            args = parse(tool.input, {key: value for key, value in arguments.items() if value is not None})
+        except ValueError as error:
+            raise ToolError(f"Wrong arguments: {error}. {name} takes {dumps(_spec(tool).schema).decode()}") from None
         return tool.plan(args)
 
 
@@ -87,9 +86,8 @@ def _json_object(text: str) -> Json:
 
 
 def _spec(tool: AnyTool) -> ToolSpec:
-    full = tool.input.model_json_schema()
-    schema = _lean(full, full.get("$defs", {}))
-    return ToolSpec(tool.name, " ".join(cleandoc(schema.pop("description", "")).split()), schema)
+    full = msgspec.json.schema(tool.input)
+    return ToolSpec(tool.name, " ".join((tool.input.__doc__ or "").split()), _lean(full, full["$defs"]))
 
 
 def _lean(schema: Json, definitions: Json) -> Json:
@@ -100,6 +98,8 @@ def _lean(schema: Json, definitions: Json) -> Json:
     if len(options := [option for option in schema.get("anyOf") or () if option != {"type": "null"}]) == 1:
         return _lean({**options[0], **schema, "anyOf": None}, definitions)
     lean: dict[str, Any] = {key: value for key, value in schema.items() if key not in _UNSPOKEN and value is not None}
+    if "enum" in lean:
+        lean.setdefault("type", "string")  # Some providers want one beside it.
     if "properties" in lean:
         lean["properties"] = {name: _lean(part, definitions) for name, part in lean["properties"].items()}
     if "items" in lean:

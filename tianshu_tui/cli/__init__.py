@@ -20,7 +20,7 @@ SUBCOMMANDS = {
 
 def main() -> NoReturn:
     # Nearly all that start-up allocates stays for good, so collecting often would only rescan it.
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(200_000, 20, 100)
     arguments = sys.argv[1:]
     if arguments == ["help"]:
         arguments = ["--help"]

@@ -34,7 +34,7 @@ def show() -> None:
     """Print the settings in force here. Keys are never shown."""
     paths = _paths()
     config = load_config(paths)
-    data = config.settings.model_dump(mode="json", by_alias=True, exclude_none=True)
+    data = config.settings.as_json()
     for kind in ("allow", "ask", "deny"):
         data["permissions"][kind] = [rule for lists in config.rule_files.values() for rule in getattr(lists, kind)]
     click.echo(json.dumps(_without_secrets(data), indent=2, ensure_ascii=False))

@@ -12,6 +12,7 @@ import click
 
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.extensions.mcp.config import (
+    DEFAULT_TIMEOUT_MS,
     LONGEST_TIMEOUT_MS,
     PRESETS,
     Definition,
@@ -186,7 +187,7 @@ def _described(definition: Definition, paths: Paths) -> str:
     entry = definition.entry
     target = shlex.join([entry.command, *entry.args]) if entry.transport == "stdio" else entry.url
     marks = {
-        f"{entry.timeout:,} ms": "timeout" in entry.model_fields_set,
+        f"{entry.timeout:,} ms": entry.timeout != DEFAULT_TIMEOUT_MS,
         "pinned": entry.pinned,
         "disabled": entry.disabled,
         f"from {definition.file}": definition.file != user_file(paths),

@@ -1,39 +1,36 @@
 """The `hooks` setting, in Claude Code's shape."""
 
 import re
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, field_validator
-from pydantic.alias_generators import to_pascal
+from msgspec import Meta
+from msgspec.structs import astuple
 
 from tianshu_tui.config.section import Section
+from tianshu_tui.protocol.parsing import NonBlank
 
 DEFAULT_SECONDS = 60
+LONGEST_SECONDS = 24 * 3600
 
 
 class HookEntry(Section):
+    command: NonBlank
     type: Literal["command"] = "command"
-    command: str = Field(pattern=r"\S")
-    timeout: float = Field(default=DEFAULT_SECONDS, gt=0, allow_inf_nan=False)
+    timeout: Annotated[float, Meta(gt=0, le=LONGEST_SECONDS)] = DEFAULT_SECONDS
 
 
 class HookGroup(Section):
-    matcher: str = ""
     hooks: tuple[HookEntry, ...]
+    matcher: str = ""
 
-    @field_validator("matcher")
-    @classmethod
-    def _compiles(cls, matcher: str) -> str:
+    def __post_init__(self) -> None:
         try:
-            matcher_pattern(matcher)
+            matcher_pattern(self.matcher)
         except re.error as error:
-            raise ValueError(f"it is neither names, as in Edit|Write, nor a regular expression ({error})") from None
-        return matcher
+            raise ValueError(f"matcher is neither names, as in Edit|Write, nor a regex ({error})") from None
 
 
-class HookSettings(Section):
-    model_config = ConfigDict(alias_generator=to_pascal)
-
+class HookSettings(Section, rename="pascal"):
     session_start: tuple[HookGroup, ...] = ()
     user_prompt_submit: tuple[HookGroup, ...] = ()
     pre_tool_use: tuple[HookGroup, ...] = ()
@@ -43,10 +40,10 @@ class HookSettings(Section):
 
     @property
     def groups(self) -> list[tuple[str, HookGroup]]:
-        return [(to_pascal(name), group) for name in HookSettings.model_fields for group in getattr(self, name)]
+        return [(event, group) for event, groups in zip(EVENTS, astuple(self), strict=True) for group in groups]
 
 
-EVENTS = tuple(map(to_pascal, HookSettings.model_fields))
+EVENTS = HookSettings.__struct_encode_fields__
 
 
 def matcher_pattern(matcher: str) -> re.Pattern[str]:

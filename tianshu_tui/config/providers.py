@@ -1,10 +1,11 @@
 """The `provider` section of the config. An entry named after a built-in provider overrides only what it sets."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from msgspec import Meta, field
 
-from tianshu_tui.config.section import Section
+from tianshu_tui.config.section import Section, WebAddress
+from tianshu_tui.protocol.parsing import NonNegativeFloat, PositiveFloat, PositiveInt
 
 WireProtocol = Literal["openai", "anthropic", "responses"]
 
@@ -29,13 +30,15 @@ class ModelSettings(Section):
 
 
 class EndpointSettings(Section):
-    base_url: str | None = Field(None, pattern=r"^https?://\S+$")
+    base_url: WebAddress | None = None
     protocol: WireProtocol | None = None
-    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$")  # A name, so a pasted key is caught unprinted.
+    api_key_env: Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$")] | None = (
+        None  # A name, so a pasted key is caught unprinted.
+    )
     headers: dict[str, str] | None = None
-    proxy: str | None = Field(None, pattern=r"^(https?|socks|socks5h?)://\S+$")
+    proxy: Annotated[str, Meta(pattern=r"^(https?|socks|socks5h?)://\S+$")] | None = None
     idle_seconds: PositiveFloat | None = None
-    retries: NonNegativeInt | None = None
+    retries: Annotated[int, Meta(ge=0)] | None = None
     models: tuple[ModelSettings, ...] = ()
 
 
@@ -43,4 +46,4 @@ class ProviderSettings(Section):
     default: str | None = None  # PROVIDER or PROVIDER/ID
     fallback: str | None = None  # Takes over when the session's model stays down.
     yuan_per_dollar: PositiveFloat = 7.0
-    providers: dict[str, EndpointSettings] = Field(default_factory=dict)
+    providers: dict[str, EndpointSettings] = field(default_factory=dict)

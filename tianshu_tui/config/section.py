@@ -1,30 +1,34 @@
 """The base of every part of the config."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
-from pydantic.alias_generators import to_camel
+from msgspec import Meta, to_builtins
 
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.parsing import parse
+from tianshu_tui.protocol.values import Value
+
+T = TypeVar("T")
+WebAddress = Annotated[str, Meta(pattern=r"^https?://\S+$")]
 
 
-class Section(BaseModel):
-    # Unknown keys are kept so that the loader can warn about them.
-    model_config = ConfigDict(alias_generator=to_camel, extra="allow", frozen=True, defer_build=True)
+class Section(Value, rename="camel"):
+    def as_json(self) -> Json:
+        """As a person would write it: without what is unset."""
+        data: Json = _without_nulls(to_builtins(self))
+        return data
 
 
-SectionT = TypeVar("SectionT", bound=Section)
-
-
-def validated(kind: type[SectionT], data: Json, file: Path | str) -> SectionT:
+def validated(kind: type[T], data: Json, file: Path | str) -> T:
     try:
-        return kind.model_validate(data)
-    except ValidationError as error:
-        faults = "; ".join(_worded(fault["loc"], fault["msg"]) for fault in error.errors()[:5])
-        raise TianshuError(f"{file}: {faults}.") from None
+        return parse(kind, data)
+    except ValueError as error:
+        raise TianshuError(f"{file}: {error}.") from None
 
 
-def _worded(place: tuple[int | str, ...], message: str) -> str:
-    return f"{'.'.join(map(str, place))}: {message}" if place else message.removeprefix("Value error, ")
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(part) for key, part in value.items() if part is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, tuple | list) else value

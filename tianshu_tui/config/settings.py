@@ -1,30 +1,29 @@
 """The config: defaults, then the user's file, then what a project's file is allowed to change."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, StringConstraints
-from pydantic.alias_generators import to_snake
+from msgspec import Meta, field
 
 from tianshu_tui.config.hooks import HookSettings
 from tianshu_tui.config.jsonfile import merged, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.providers import ProviderSettings
-from tianshu_tui.config.section import Section, validated
+from tianshu_tui.config.section import Section, WebAddress, validated
 from tianshu_tui.config.trust import Claims, verdict_on
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.events import Theme
-from tianshu_tui.protocol.modes import MODE_NAMES, Mode
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.parsing import NonBlank, PositiveFloat, PositiveInt, unknown_keys
 from tianshu_tui.protocol.values import Value
 
 
 class AgentSettings(Section):
     max_turns: PositiveInt = 200
-    approval: Annotated[Mode, BeforeValidator(lambda name: MODE_NAMES.get(str(name), name))] | None = None
+    approval: Mode | None = None
     start: Literal["continue", "new"] = "continue"
     cross_session_enabled: bool = True
-    checks: tuple[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)], ...] = ()
+    checks: tuple[NonBlank, ...] = ()
 
 
 class GoalSettings(Section):
@@ -41,7 +40,7 @@ class PermissionSettings(Section):
 
 class CompactSettings(Section):
     enabled: bool = True
-    auto_threshold: int | None = Field(default=None, ge=1000)  # Tokens; the floor catches a percentage.
+    auto_threshold: Annotated[int, Meta(ge=1000)] | None = None  # Tokens; the floor catches a percentage.
 
 
 class CostSettings(Section):
@@ -54,7 +53,7 @@ class CheckpointSettings(Section):
 
 
 class WebSettings(Section):
-    searxng: str | None = Field(default=None, pattern=r"^https?://\S+$")
+    searxng: WebAddress | None = None
 
 
 class SkillSettings(Section):
@@ -63,15 +62,15 @@ class SkillSettings(Section):
 
 
 class LanguageServer(Section):
-    command: tuple[str, ...] = Field(min_length=1)
+    command: Annotated[tuple[str, ...], Meta(min_length=1)]
     extensions: tuple[str, ...]
     options: Json | None = None
 
 
 class LspSettings(Section):
     start: Literal["ask", "always", "never"] = "ask"
-    wait_seconds: float = Field(default=3, ge=0)
-    servers: dict[str, LanguageServer] = Field(default_factory=dict)
+    wait_seconds: Annotated[float, Meta(ge=0)] = 3
+    servers: dict[str, LanguageServer] = field(default_factory=dict)
 
 
 class Profile(Section):
@@ -89,8 +88,8 @@ Routed = Literal["code_search", "review", "verify", "patch_proposal", "plan", "c
 class WorkerSettings(Section):
     """The limits are for each order."""
 
-    profiles: dict[str, Profile] = Field(default_factory=dict)
-    routing: dict[Routed, str] = Field(default_factory=dict)
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    routing: dict[Routed, str] = field(default_factory=dict)
     at_once: PositiveInt = 8
     max_seconds: PositiveFloat = 900
     max_steps: PositiveInt = 50
@@ -104,20 +103,20 @@ class AppSettings(Section):
 
 
 class Settings(Section):
-    provider: ProviderSettings = Field(default_factory=ProviderSettings)
-    agent: AgentSettings = Field(default_factory=AgentSettings)
-    permissions: PermissionSettings = Field(default_factory=PermissionSettings)
-    compact: CompactSettings = Field(default_factory=CompactSettings)
-    checkpoints: CheckpointSettings = Field(default_factory=CheckpointSettings)
-    cost: CostSettings = Field(default_factory=CostSettings)
-    goal: GoalSettings = Field(default_factory=GoalSettings)
-    keys: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
-    skills: SkillSettings = Field(default_factory=SkillSettings)
-    web: WebSettings = Field(default_factory=WebSettings)
-    hooks: HookSettings = Field(default_factory=HookSettings)
-    lsp: LspSettings = Field(default_factory=LspSettings)
-    workers: WorkerSettings = Field(default_factory=WorkerSettings)
-    app: AppSettings = Field(default_factory=AppSettings)
+    provider: ProviderSettings = ProviderSettings()
+    agent: AgentSettings = AgentSettings()
+    permissions: PermissionSettings = PermissionSettings()
+    compact: CompactSettings = CompactSettings()
+    checkpoints: CheckpointSettings = CheckpointSettings()
+    cost: CostSettings = CostSettings()
+    goal: GoalSettings = GoalSettings()
+    keys: dict[str, str | tuple[str, ...]] = field(default_factory=dict)
+    skills: SkillSettings = SkillSettings()
+    web: WebSettings = WebSettings()
+    hooks: HookSettings = HookSettings()
+    lsp: LspSettings = LspSettings()
+    workers: WorkerSettings = WorkerSettings()
+    app: AppSettings = AppSettings()
 
 
 # Anyone can write a project's file, so until it is trusted it may only replace these keys, and tighten the next ones.
@@ -138,19 +137,19 @@ def load_config(paths: Paths, *, trust: bool | None = None) -> Config:
     file = paths.project_config
     user_data = read_json(paths.user_config)
     user = validated(Settings, user_data, paths.user_config)
-    warnings = list(_unknown_keys(user, paths.user_config))
+    warnings = _warnings(user_data, paths.user_config)
     rule_files = {paths.user_config: user.permissions}
     if file.resolve() == paths.user_config.resolve() or not (project_data := read_json(file)):
         return Config(user, Mode.BYPASS, rule_files, tuple(warnings), Claims(file, {}))
 
     project = validated(Settings, project_data, file)
-    warnings += _unknown_keys(project, file)
-    overrides, wanted = _split(project, user)
+    warnings += _warnings(project_data, file)
+    overrides, wanted = _split(project_data, project, user)
     claims = Claims(file, wanted)
     if wanted and (verdict_on(claims, paths) if trust is None else trust):
         overrides = merged(overrides, wanted)
         if hooks := wanted.get("hooks"):  # They run beside the user's, so that a project cannot switch a guard off.
-            overrides["hooks"] = {event: [*_given(user.hooks).get(event, ()), *hooks[event]] for event in hooks}
+            overrides["hooks"] = {event: [*user_data.get("hooks", {}).get(event, ()), *hooks[event]] for event in hooks}
         rule_files[file] = project.permissions
     else:
         rule_files[file] = PermissionSettings(ask=project.permissions.ask, deny=project.permissions.deny)
@@ -159,18 +158,16 @@ def load_config(paths: Paths, *, trust: bool | None = None) -> Config:
     return Config(settings, project.agent.approval or Mode.BYPASS, rule_files, tuple(warnings), claims)
 
 
-def _split(project: Settings, user: Settings) -> tuple[Json, Json]:
+def _split(data: Json, project: Settings, user: Settings) -> tuple[Json, Json]:
     """A project's harmless settings, and those that need trust. A key that no table names is among the latter."""
     harmless: Json = {}
     wanted: Json = {}
-    for name, value in _given(project).items():
-        if not isinstance(section := getattr(project, to_snake(name)), Section):
-            wanted[name] = value
-            continue
-        for key, setting in _given(section).items():
+    unknown = set(unknown_keys(Settings, data))
+    for name, section in data.items():
+        for key, setting in () if name in unknown else section.items():
             if key in _HARMLESS.get(name, ()):
                 harmless.setdefault(name, {})[key] = setting
-            elif key not in _TIGHTENING.get(name, ()):
+            elif key not in _TIGHTENING.get(name, ()) and f"{name}.{key}" not in unknown:
                 wanted.setdefault(name, {})[key] = setting
     mode, users_mode = project.agent.approval, user.agent.approval or Mode.DEFAULT
     if mode and mode.strictness < users_mode.strictness:
@@ -178,19 +175,5 @@ def _split(project: Settings, user: Settings) -> tuple[Json, Json]:
     return harmless, wanted
 
 
-def _given(section: Section) -> Json:
-    data = section.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    return {key: value for key, value in data.items() if key not in (section.model_extra or ())}
-
-
-def _unknown_keys(value: object, file: Path, where: str = "") -> Iterator[str]:
-    children: list[tuple[object, object]] = []
-    if isinstance(value, Section):
-        yield from (f"{file}: unknown key {where}{key}, ignored." for key in value.model_extra or ())
-        children = [(field.alias, getattr(value, name)) for name, field in type(value).model_fields.items()]
-    elif isinstance(value, dict):
-        children = list(value.items())
-    elif isinstance(value, tuple):
-        children = list(enumerate(value))
-    for key, child in children:
-        yield from _unknown_keys(child, file, f"{where}{key}.")
+def _warnings(data: Json, file: Path) -> list[str]:
+    return [f"{file}: unknown key {key}, ignored." for key in unknown_keys(Settings, data)]

@@ -3,6 +3,8 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from tianshu_tui.agent.course import Course, CourseView
 from tianshu_tui.agent.delivery import DeliverTaskInput, Delivery
 from tianshu_tui.agent.goals import Goals
@@ -25,7 +27,7 @@ def course_of(
     project, shell, permissions = services.paths.project, services.shell, services.permissions
     named, limits = services.settings.agent.checks, services.settings.goal
     if steps := services.options.max_turns:
-        limits = limits.model_copy(update={"max_steps": steps})
+        limits = replace(limits, max_steps=steps)
 
     def find(target: str = "") -> Command | None:
         return find_tests(shell.cwd, project, named, target)

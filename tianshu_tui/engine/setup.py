@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.programs import find_program
-from tianshu_tui.config.providers import ProviderSettings
+from tianshu_tui.config.providers import EndpointSettings, ProviderSettings
 from tianshu_tui.config.saving import save_settings
 from tianshu_tui.config.settings import load_config
 from tianshu_tui.engine.dialogs import MENU_SIZE
@@ -112,7 +112,7 @@ class Setup:
             question = "The URL must start with http:// or https://, such as http://localhost:8000/v1"
         taken = self._catalog.endpoints
         name = next(name for n in range(1, len(taken) + 2) if (name := CUSTOM + (str(n) if n > 1 else "")) not in taken)
-        return Catalog(ProviderSettings.model_validate({"providers": {name: {"baseUrl": url}}})).endpoints[name]
+        return Catalog(ProviderSettings(providers={name: EndpointSettings(base_url=url)})).endpoints[name]
 
     async def _ask_for_key(self, endpoint: Endpoint) -> str | None:
         if endpoint.signs_in:
@@ -143,7 +143,7 @@ class Setup:
 
     def _configured_models(self, name: str) -> list[Json]:
         entry = load_config(self._paths, trust=False).settings.provider.providers.get(name)
-        return [model.model_dump(by_alias=True, exclude_unset=True) for model in entry.models] if entry else []
+        return [model.as_json() for model in entry.models] if entry else []
 
     async def _ask(
         self, question: str, choices: Sequence[str] = (), typed: Literal["never", "shown", "hidden"] = "never"

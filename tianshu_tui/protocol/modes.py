@@ -9,6 +9,10 @@ class Mode(StrEnum):
     ACCEPT_EDITS = "acceptEdits"
     BYPASS = "bypass"
 
+    @classmethod
+    def _missing_(cls, value: object) -> "Mode | None":
+        return MODE_NAMES.get(str(value))
+
     @property
     def strictness(self) -> int:
         return -list(Mode).index(self)

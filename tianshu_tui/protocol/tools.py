@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from msgspec import field
-from pydantic import BaseModel, ConfigDict
 
 from tianshu_tui.protocol.entries import Entry, Image
 from tianshu_tui.protocol.events import Emit
@@ -13,10 +12,8 @@ from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.protocol.values import Value
 
 
-class ToolInput(BaseModel):
+class ToolInput(Value, forbid_unknown_fields=True):
     """Its docstring is the tool's description. Frozen prefixes outlive upgrades, so it only gains optional fields."""
-
-    model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 class Command(Value):

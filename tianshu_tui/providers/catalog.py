@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 
 from msgspec import field
+from msgspec.structs import asdict
 
 from tianshu_tui.config.jsonfile import merged
 from tianshu_tui.config.providers import EndpointSettings, ProviderSettings, WireProtocol
@@ -170,7 +171,7 @@ def _overridden(vendor: Json, settings: EndpointSettings | None) -> Json:
 
 
 def _given(section: Section, **renamed: str) -> Json:
-    return {renamed.get(key, key): value for key, value in vars(section).items() if value is not None}
+    return {renamed.get(key, key): value for key, value in asdict(section).items() if value is not None}
 
 
 def _take_tariff(row: Json) -> Tariff | None:

@@ -3,11 +3,12 @@
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from pydantic import BaseModel, Field, ValidationError
+from msgspec import Meta
 
 from tianshu_tui.protocol.entries import SubagentState
+from tianshu_tui.protocol.parsing import parse
 from tianshu_tui.protocol.values import Value
 from tianshu_tui.teams.tool import Kind
 from tianshu_tui.teams.worktree import Patch
@@ -22,13 +23,13 @@ _DUTIES: dict[Kind, str] = {
 }
 
 
-class Result(BaseModel):
+class Result(Value, kw_only=True):
     """The base of every result. `SHAPE` is what the subagent is shown of it."""
 
     SHAPE: ClassVar[str]
 
     success: bool = True
-    confidence: float = Field(ge=0, le=1)
+    confidence: Annotated[float, Meta(ge=0, le=1)]
     evidence: tuple[str, ...] = ()
 
 
@@ -91,7 +92,6 @@ def parse_result(kind: type[Result], answer: str) -> Result:
     if found is None:
         raise Malformed("it holds no JSON object")
     try:
-        return kind.model_validate(found)
-    except ValidationError as error:
-        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-        raise Malformed("; ".join(faults)) from None
+        return parse(kind, found)
+    except ValueError as error:
+        raise Malformed(str(error)) from None

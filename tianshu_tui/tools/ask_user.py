@@ -1,4 +1,6 @@
-from pydantic import Field
+from typing import Annotated
+
+from msgspec import Meta, field
 
 from tianshu_tui.protocol.seams import Asker
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
@@ -8,7 +10,7 @@ class AskUserInput(ToolInput):
     """Ask the user for a decision. They pick a choice or type an answer."""
 
     question: str
-    choices: list[str] = Field(default_factory=list, max_length=9)
+    choices: Annotated[list[str], Meta(max_length=9)] = field(default_factory=list)
 
 
 def ask_user(asker: Asker, args: AskUserInput) -> Action:

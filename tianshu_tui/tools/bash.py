@@ -1,4 +1,6 @@
-from pydantic import Field
+from typing import Annotated
+
+from msgspec import Meta
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, Command, Effects, ToolInput
@@ -9,9 +11,9 @@ class BashInput(ToolInput):
     """Run a command in a fresh shell; only `cd` persists. Long output is cut and saved to a file."""
 
     command: str
-    timeout_s: float | None = Field(None, gt=0, description="Default 120")
-    background: bool = Field(False, description="Start it as a job, e.g. a server")
-    outside_sandbox: bool = Field(False, description="Only after a sandbox denial")
+    timeout_s: Annotated[float, Meta(gt=0, description="Default 120")] | None = None
+    background: Annotated[bool, Meta(description="Start it as a job, e.g. a server")] = False
+    outside_sandbox: Annotated[bool, Meta(description="Only after a sandbox denial")] = False
 
 
 def bash(shell: Shell, args: BashInput) -> Action:

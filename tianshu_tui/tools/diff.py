@@ -1,8 +1,9 @@
 import asyncio
 import re
 import shlex
+from typing import Annotated
 
-from pydantic import Field
+from msgspec import Meta
 
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.text import counted
@@ -17,7 +18,7 @@ class DiffInput(ToolInput):
     """Show uncommitted changes, new files too."""
 
     path: str | None = None
-    base: str = Field("HEAD", description="or A..B")
+    base: Annotated[str, Meta(description="or A..B")] = "HEAD"
     staged: bool = False
 
 

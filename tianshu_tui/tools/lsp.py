@@ -1,8 +1,8 @@
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import Field
+from msgspec import Meta
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
@@ -17,9 +17,9 @@ class LspInput(ToolInput):
 
     action: Literal["definition", "references", "hover", "symbols", "rename"]
     path: str
-    symbol: str = Field(default="", max_length=200)
-    line: int | None = Field(default=None, ge=1)
-    new_name: str = Field(default="", max_length=200)
+    symbol: Annotated[str, Meta(max_length=200)] = ""
+    line: Annotated[int, Meta(ge=1)] | None = None
+    new_name: Annotated[str, Meta(max_length=200)] = ""
 
 
 def lsp(files: Files, about: "Callable[[Target], AbstractAsyncContextManager[Questions]]", args: LspInput) -> Action:

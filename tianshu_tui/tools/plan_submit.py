@@ -1,7 +1,8 @@
 import re
 from collections.abc import Callable
+from typing import Annotated
 
-from pydantic import Field
+from msgspec import Meta
 
 from tianshu_tui.protocol.entries import PlanAccepted, Todo, TodoList
 from tianshu_tui.protocol.modes import Mode
@@ -17,7 +18,7 @@ _HOW = "`2 text` rewrites step 2, `2+ text` adds a step after it, and `2-` remov
 class PlanSubmitInput(ToolInput):
     """In plan mode, propose steps (strings)."""
 
-    steps: list[str] = Field(min_length=1, max_length=100)
+    steps: Annotated[list[str], Meta(min_length=1, max_length=100)]
 
 
 def plan_submit(asker: Asker, enter: Callable[[Mode], None], args: PlanSubmitInput) -> Action:

@@ -1,8 +1,8 @@
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
+from msgspec import Meta
 from msgspec.structs import replace
-from pydantic import Field
 
 from tianshu_tui.protocol.entries import FileSeen
 from tianshu_tui.protocol.errors import ToolError
@@ -19,7 +19,7 @@ class ReadFileInput(ToolInput):
     """Read a text file or image. A re-read gives only what changed, unless fresh."""
 
     path: str
-    offset: int = Field(1, description="First line")
+    offset: Annotated[int, Meta(description="First line")] = 1
     limit: int | None = None
     fresh: bool = False
 

@@ -1,6 +1,7 @@
 from dataclasses import dataclass
+from typing import Annotated
 
-from pydantic import Field
+from msgspec import Meta
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.seams import Asker
@@ -15,7 +16,7 @@ _YES = "Go back when this turn ends"
 class RewindInput(ToolInput):
     """Ask to restore files and conversation to before a prompt, once this turn ends."""
 
-    prompts_back: int = Field(ge=1, description="1: the latest")
+    prompts_back: Annotated[int, Meta(ge=1, description="1: the latest")]
 
 
 @dataclass(slots=True)

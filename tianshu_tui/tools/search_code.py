@@ -2,9 +2,9 @@ import asyncio
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from pydantic import Field
+from msgspec import Meta
 
 from tianshu_tui.protocol.events import ToolProgressed
 from tianshu_tui.protocol.masking import Masker
@@ -24,7 +24,7 @@ LINE_CHARACTERS = 160
 class SearchCodeInput(ToolInput):
     """Rank files by topic, when you lack an exact name to grep."""
 
-    query: str = Field(min_length=1, max_length=1000)
+    query: Annotated[str, Meta(min_length=1, max_length=1000)]
 
 
 def search_code(

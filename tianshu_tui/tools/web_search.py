@@ -1,9 +1,10 @@
 import asyncio
 import json
 from collections.abc import Callable
+from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import Field
+from msgspec import Meta
 
 from tianshu_tui.protocol.entries import Spent
 from tianshu_tui.protocol.errors import ProviderError, ToolError
@@ -22,7 +23,7 @@ SNIPPET_CHARACTERS = 300
 class WebSearchInput(ToolInput):
     """Search the web."""
 
-    query: str = Field(min_length=1, max_length=1000)
+    query: Annotated[str, Meta(min_length=1, max_length=1000)]
 
 
 def web_search(searxng: str | None, models: Models, current: Callable[[], Model], args: WebSearchInput) -> Action:

@@ -10,6 +10,8 @@ from functools import partial
 from importlib.metadata import Distribution, EntryPoint
 from typing import Any
 
+import msgspec
+
 from tianshu_tui.config.hooks import DEFAULT_SECONDS, EVENTS, matcher_pattern
 from tianshu_tui.extensions.hooks.discovery import GROUP
 from tianshu_tui.extensions.hooks.hook import Answer, Hook, HookError, answer_from
@@ -39,7 +41,7 @@ class Plugin:
         )
 
     def add_tool(self, tool: AnyTool) -> None:
-        tool.input.model_json_schema()  # A faulty model fails now, not in the first request.
+        msgspec.json.schema(tool.input)  # A faulty model fails now, not in the first request.
         self.tools.append(tool)
 
 

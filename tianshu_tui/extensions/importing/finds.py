@@ -10,7 +10,7 @@ from typing import Literal
 from tianshu_tui.config.hooks import EVENTS, HookGroup
 from tianshu_tui.config.section import validated
 from tianshu_tui.extensions.importing.tokens import with_variables, without_tokens
-from tianshu_tui.extensions.mcp.config import ServerEntry
+from tianshu_tui.extensions.mcp.config import server_entry
 from tianshu_tui.policy.rules import CLAUDE_TOOLS, MCP, Rule
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
@@ -60,7 +60,7 @@ class Finds:
         for name, entry in servers.items():
             with self.trying(f"server {name}", f"{MCP}{name}"):
                 given = {key: value for key, value in translated(name, entry).items() if value}
-                validated(ServerEntry, given, "its entry")
+                server_entry(given, "its entry")
                 self.servers[name] = with_variables(name, given)
 
     def add_hooks(self, events: Json, matcher_of: Callable[[str], str] = str) -> None:

@@ -16,6 +16,7 @@ from tianshu_tui.policy.mcp import server_name
 from tianshu_tui.policy.rules import MCP, Rule
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.parsing import parse
 
 AGENTS = {"claude": claude.read, "codex": codex.read, "opencode": opencode.read}
 
@@ -45,7 +46,7 @@ class Additions:
 
     def take_hooks_and_rules(self, finds: Finds, gaps: list[str]) -> None:
         settings = validated(Settings, read_json(self.config), self.config)
-        groups = [*settings.hooks.groups, *((event, HookGroup.model_validate(group)) for event, group in self.hooks)]
+        groups = [*settings.hooks.groups, *((event, parse(HookGroup, group)) for event, group in self.hooks)]
         hooks = {(event, group.matcher, hook.command) for event, group in groups for hook in group.hooks}
         for event, group in finds.hooks:
             if (key := (event, group["matcher"], group["hooks"][0]["command"])) not in hooks:

@@ -1,11 +1,10 @@
 """The servers that the user's and the project's files define."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from msgspec import Meta, Struct, field
 
 from tianshu_tui.config.jsonfile import editing_json, read_json
 from tianshu_tui.config.paths import Paths
@@ -17,13 +16,12 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.values import Value
 
 KEY = "mcpServers"
+DEFAULT_TIMEOUT_MS = 60_000
 LONGEST_TIMEOUT_MS = 24 * 3600 * 1000
 PRESETS: dict[str, Json] = {"context7": {"type": "http", "url": "https://mcp.context7.com/mcp"}}
 
 Transport = Literal["stdio", "http", "sse"]
 _HTTP_SPELLINGS = ("streamable-http", "streamable_http", "streamableHttp")
-# People leave ports and switches unquoted.
-_Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, int | float) else value)]
 
 
 class OAuthEntry(Section):
@@ -31,25 +29,23 @@ class OAuthEntry(Section):
     client_secret: str = ""
     private_key: str = ""
     client_metadata_url: str = ""
-    callback_port: int | None = Field(default=None, ge=1, le=65535)
-    scopes: Annotated[tuple[str, ...], BeforeValidator(lambda v: v.split() if isinstance(v, str) else v)] | None = None
+    callback_port: Annotated[int, Meta(ge=1, le=65535)] | None = None
+    scopes: tuple[str, ...] | None = None
     grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
 
 
 class ServerEntry(Section):
     """Other agents keep keys of their own here, which are ignored."""
 
-    model_config = ConfigDict(extra="ignore")
-
-    type: Annotated[Transport, BeforeValidator(lambda v: "http" if v in _HTTP_SPELLINGS else v)] | None = None
+    type: Transport | None = None
     command: str = ""
-    args: tuple[_Text, ...] = ()
-    env: dict[str, _Text] = Field(default_factory=dict)
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
     cwd: str = ""
     url: str = ""
-    headers: dict[str, _Text] = Field(default_factory=dict)
-    oauth: OAuthEntry = Field(default_factory=OAuthEntry)
-    timeout: int = Field(default=60_000, gt=0, le=LONGEST_TIMEOUT_MS)
+    headers: dict[str, str] = field(default_factory=dict)
+    oauth: OAuthEntry = field(default_factory=OAuthEntry)
+    timeout: Annotated[int, Meta(gt=0, le=LONGEST_TIMEOUT_MS)] = DEFAULT_TIMEOUT_MS
     pinned: bool = False
     disabled: bool = False
 
@@ -62,11 +58,28 @@ class ServerEntry(Section):
     def seconds(self) -> float:
         return self.timeout / 1000
 
-    @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if not (self.command if self.transport == "stdio" else self.url.startswith(("http://", "https://", "$"))):
-            raise ValueError('it needs a "command", or a "url" that starts with http:// or https://')
-        return self
+
+def server_entry(written: Json, source: str) -> ServerEntry:
+    """Takes the spellings that other agents accept."""
+    given = {name: value for name, value in written.items() if value is not None}
+    given |= {name: _as_text(given[name]) for name in ("args", "env", "headers") if name in given}
+    if given.get("type") in _HTTP_SPELLINGS:
+        given["type"] = "http"
+    if isinstance(oauth := given.get("oauth"), dict) and isinstance(oauth.get("scopes"), str):
+        given["oauth"] = {**oauth, "scopes": oauth["scopes"].split()}
+    entry = validated(ServerEntry, given, source)
+    if not (entry.command if entry.transport == "stdio" else entry.url.startswith(("http://", "https://", "$"))):
+        raise TianshuError(f'{source}: it needs a "command", or a "url" that starts with http:// or https://.')
+    return entry
+
+
+def _as_text(value: object) -> object:
+    """People leave ports and switches unquoted."""
+    if isinstance(value, dict):
+        return {name: _as_text(part) for name, part in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_text, value))
+    return str(value).lower() if isinstance(value, int | float) else value
 
 
 class Definition(Value):
@@ -76,8 +89,7 @@ class Definition(Value):
     entry: ServerEntry
 
 
-@dataclass(slots=True)
-class Definitions:
+class Definitions(Struct):
     servers: dict[str, Definition] = field(default_factory=dict)
     claims: list[Claims] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -159,5 +171,4 @@ def _defined(entries: Json, file: Path, warnings: list[str]) -> Iterator[tuple[s
 def _definition(key: str, entry: object, file: Path) -> Definition:
     if not (key.strip() and isinstance(entry, dict)):
         raise TianshuError(f"{file}: server {key}: it needs a name, and its settings in braces.")
-    given = {name: value for name, value in entry.items() if value is not None}
-    return Definition(server_name(key), key, file, validated(ServerEntry, given, f"{file}: server {key}"))
+    return Definition(server_name(key), key, file, server_entry(entry, f"{file}: server {key}"))

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+import msgspec
+from msgspec.structs import replace
 
 from tianshu_tui.config.atomic import write_private
 from tianshu_tui.config.paths import Paths
@@ -15,16 +16,13 @@ from tianshu_tui.extensions.mcp.config import Definition
 from tianshu_tui.policy.mcp import told_apart, tool_name
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.values import Value
 
 FORMAT_VERSION = 1
 FRESH_SECONDS = 24 * 3600
 
 
-class _Listed(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class ListedTool(_Listed):
+class ListedTool(Value):
     name: str  # The one that the model and rules use.
     given_name: str
     description: str
@@ -32,13 +30,13 @@ class ListedTool(_Listed):
     read_only: bool  # The server's own claim, on which no permission rests.
 
 
-class ListedPrompt(_Listed):
+class ListedPrompt(Value):
     name: str
     description: str
     arguments: dict[str, bool]  # Whether each is required.
 
 
-class Listing(_Listed):
+class Listing(Value):
     protocol: str
     shakes_hands: bool  # It speaks a version of the protocol that starts with `initialize`.
     instructions: str
@@ -69,7 +67,7 @@ class ListingFile:
     """One for each entry and project, because a server may offer other things elsewhere. Losing it is harmless."""
 
     def __init__(self, paths: Paths, definition: Definition) -> None:
-        identity = definition.entry.model_dump(exclude={"timeout", "pinned"})
+        identity = replace(definition.entry, timeout=0, pinned=False)
         digest = hashlib.sha256(ascii((definition.name, paths.project, identity)).encode()).hexdigest()[:16]
         self._path: Path = paths.home / "cache" / f"mcp-{FORMAT_VERSION}" / f"{digest}.json"
 
@@ -81,7 +79,7 @@ class ListingFile:
 
     def read(self) -> Listing | None:
         with suppress(OSError, ValueError):
-            return Listing.model_validate_json(self._path.read_bytes())
+            return msgspec.json.decode(self._path.read_bytes(), type=Listing)
         return None
 
     def write(self, text: str) -> None:

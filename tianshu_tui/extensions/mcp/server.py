@@ -15,6 +15,7 @@ from tianshu_tui.extensions.mcp.patience import Patience
 from tianshu_tui.extensions.mcp.surroundings import Surroundings
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.events import Announced
+from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.workspace.servers import GRACE_SECONDS, ErrorOutput, end_processes
 from tianshu_tui.workspace.shell.tree import new_mark
 
@@ -171,7 +172,7 @@ class Server:
             deadline.cancel()
             self._learned, self.failure = listing, None
             link.settled.set()
-            self._do(asyncio.to_thread(self._file.write, self._around.masker.mask(listing.model_dump_json())))
+            self._do(asyncio.to_thread(self._file.write, self._around.masker.mask(dumps(listing).decode())))
 
         try:
             entry = self._around.resolved(self.entry)

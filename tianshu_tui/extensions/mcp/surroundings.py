@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict, replace
+
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.extensions.mcp.config import ServerEntry
@@ -33,13 +35,8 @@ class Surroundings(Value):
 
     def resolved(self, entry: ServerEntry) -> ServerEntry:
         """With its variables filled in. The secrets among them are masked from now on."""
-        return ServerEntry.model_construct(
-            **{
-                **dict(entry),
-                **self._filled(entry.model_dump(include={"command", "args", "env", "cwd", "url", "headers"})),
-                "oauth": entry.oauth.model_copy(update=self._filled(entry.oauth.model_dump())),
-            }
-        )
+        texts = {name: getattr(entry, name) for name in ("command", "args", "env", "cwd", "url", "headers")}
+        return replace(entry, **self._filled(texts), oauth=replace(entry.oauth, **self._filled(asdict(entry.oauth))))
 
     def _filled(self, value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
