@@ -27,7 +27,7 @@ _TITLE_CHARACTERS = 200
 
 
 class Assignment:
-    def __init__(self, crew: "Crew", order: Order, number: int, purse: Purse) -> None:
+    def __init__(self, crew: "Crew", order: Order, number: int, batch: int, purse: Purse) -> None:
         name = f"{order.role or order.kind}-{number}"
         choice, why = crew.choose_model(order)
         self.report = Report(order, name, "queued", choice.model)
@@ -36,7 +36,7 @@ class Assignment:
         subagent.stop_checks.append(self._check_result)
         self.doing = ""
         title = " ".join(order.objective[:_TITLE_CHARACTERS].split())
-        self._entry = Delegated(number, name, order.kind, title, choice.model, why, "queued")
+        self._entry = Delegated(number, name, order.kind, title, choice.model, why, "queued", batch=batch)
         self._crew = crew
         self._order = order
         self._worktree: Worktree | None = None
@@ -44,6 +44,14 @@ class Assignment:
         self._cancelled = ""  # Why.
         self._corrected = False
         self._began = 0.0
+
+    @property
+    def line(self) -> str:
+        """For the card of the call."""
+        state, session = self.report.state, self.subagent.session
+        cost = self._crew.services.models.money(session.ledger.cost if session else 0)
+        doing = self.doing if state == "running" else ""
+        return " · ".join([f"{self.report.name} {state}", self.report.model, cost, doing or self._entry.title])
 
     def cancel(self, why: str) -> None:
         self._cancelled = self._cancelled or why
@@ -103,6 +111,7 @@ class Assignment:
             self.report = replace(self.report, state="running")
             self._log()
             if commit:
+                await crew.sweep()
                 self._worktree = Worktree(paths, f"{subagent.name}-{stored.id}", commit)
                 await to_the_end(self._worktree.create())
                 subagent.worktree = self._worktree.path
@@ -131,6 +140,7 @@ class Assignment:
             has_patch = subagent.worktree and self._order.kind == "patch_proposal"
             if patch := await self._worktree.patch(subagent.work.written) if has_patch else None:
                 self.report = replace(self.report, patch=patch)
+                await asyncio.to_thread(self._worktree.release)
             else:
                 await self._crew.remove(self._worktree)
         self._entry = replace(self._entry, seconds=seconds)
@@ -149,5 +159,5 @@ class Assignment:
         self._crew.on_change()
 
     def _show(self, call: str) -> None:
-        self.doing = call
+        self.doing = " ".join(call.split())
         self._crew.on_change()

@@ -46,6 +46,7 @@ class Crew:
         self.on_change: Callable[[], None] = lambda: None
         self._scoreboard = Scoreboard(services.paths.home)
         self._records: Records | None = None
+        self._has_swept = False
         entries = (record.entry for record in parent.stored.log.records.values())
         self._count = max((entry.number for entry in entries if isinstance(entry, Delegated)), default=0)
 
@@ -53,7 +54,9 @@ class Crew:
         """Raises `TianshuError` for an unknown profile or model before anything starts, and `BatchStopped` on Esc."""
         purse, first = Purse(self.parent.requests.budget), self._count + 1
         self._records = None
-        assignments = {number: Assignment(self, order, number, purse) for number, order in enumerate(orders, first)}
+        assignments = {
+            number: Assignment(self, order, number, first, purse) for number, order in enumerate(orders, first)
+        }
         self._count += len(orders)
         self.active |= assignments
         try:
@@ -129,6 +132,18 @@ class Crew:
                 await asyncio.to_thread(self._scoreboard.add, model, kind, attempt)
                 self._records = None
 
+    async def sweep(self) -> None:
+        """Once, clears up after a Tianshu that was killed."""
+        if self._has_swept:
+            return
+        self._has_swept = True
+        for worktree in await asyncio.to_thread(Worktree.abandoned, self.services.paths):
+            if await worktree.holds_work():
+                worktree.release()
+                self.services.warn(f"An earlier subagent's work is kept in {worktree.path}")
+            else:
+                await self.remove(worktree)
+
     async def remove(self, worktree: Worktree) -> None:
         with suppress(GitError):  # Git never learnt of it.
             await worktree.remove()
@@ -166,7 +181,8 @@ class Crew:
 
     def _progress(self) -> str:
         states = Counter(assignment.report.state for assignment in self.active.values())
-        return " · ".join([*(f"{count} {state}" for state, count in states.items()), "/subagents"])
+        summary = ", ".join(f"{count} {state}" for state, count in states.items())
+        return "\n".join([summary, *(assignment.line for assignment in self.active.values())])
 
 
 def kept(report: Report) -> str:

@@ -50,10 +50,6 @@ class Subagent:
         self._services = services
         self._dialogs = _Labelled(services.dialogs, name)
 
-    @property
-    def is_asking(self) -> bool:
-        return self._dialogs.open > 0
-
     async def work_on(self, order: str, stored: StoredSession | None = None) -> str:
         """Raises `TurnStopped` if it could not finish, and `TimeoutError` if an order's time is up."""
         services = self._services
@@ -115,7 +111,7 @@ class Subagent:
             case Announced():
                 self._services.emit(replace(event, text=f"{self.name}: {event.text}"))
             case RetryScheduled():
-                self.on_call(f"retrying: {event.reason}")
+                self.on_call(f"trying again: {event.reason}")
 
 
 class _Labelled(Dialogs):
@@ -123,7 +119,7 @@ class _Labelled(Dialogs):
 
     def __init__(self, dialogs: Dialogs, name: str) -> None:
         self.clock: asyncio.Timeout | None = None
-        self.open = 0
+        self._asking = 0
         self._dialogs = dialogs
         self._name = name
         self._seconds_left: float | None = None
@@ -150,12 +146,12 @@ class _Labelled(Dialogs):
         if clock and not clock.expired() and (deadline := clock.when()):
             self._seconds_left = deadline - now()
             clock.reschedule(None)
-        self.open += 1
+        self._asking += 1
         try:
             yield
         finally:
-            self.open -= 1
-            if self.clock and not self.clock.expired() and not self.open and self._seconds_left is not None:
+            self._asking -= 1
+            if self.clock and not self.clock.expired() and not self._asking and self._seconds_left is not None:
                 self.clock.reschedule(now() + self._seconds_left)
 
 

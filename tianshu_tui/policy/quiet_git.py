@@ -18,7 +18,7 @@ _OWN_FILES_ONLY = "--ignore-submodules=dirty"  # A submodule has a config of its
 _PLAIN_DIFF = ("--no-ext-diff", "--no-textconv", _OWN_FILES_ONLY)
 # The subcommands that read the files themselves, and so would run filters on them.
 _COMPARING = {"status": (_OWN_FILES_ONLY,), "diff": _PLAIN_DIFF, "show": _PLAIN_DIFF, "log": _PLAIN_DIFF}
-_FILTERING = (*_COMPARING, "worktree", "cat-file")
+_FILTERING = (*_COMPARING, "worktree", "read-tree", "cat-file")
 _SETTINGS = (f"core.hooksPath={os.devnull}", "log.showSignature=false", "core.quotePath=false", "color.status=false")
 _CONFIG_SECONDS = 5
 

@@ -281,6 +281,7 @@ class Delegated(Tagged):
     session_id: str = ""
     seconds: float = 0.0
     detail: str = ""
+    batch: int = 0  # The number of its first.
 
 
 class CacheMissed(Tagged):

@@ -20,6 +20,10 @@ def to_markdown(session: SessionSummary, entries: Iterable[Entry]) -> str:
     return inert("\n\n".join(blocks)) + "\n"
 
 
+def blocks_of(entries: Iterable[Entry]) -> list[str]:
+    return [text for entry in entries if (text := _block(entry).strip("\n"))]
+
+
 def _block(entry: Entry) -> str:
     match entry:
         case UserMessage():

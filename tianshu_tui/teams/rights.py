@@ -8,10 +8,12 @@ from msgspec.structs import asdict, replace
 from tianshu_tui.agent.permissions import Approver, Permissions, Ruling
 from tianshu_tui.policy.boundary import Boundary, below
 from tianshu_tui.policy.rules import Access, Rule, Rules
-from tianshu_tui.policy.verdicts import Decision, Deny
+from tianshu_tui.policy.verdicts import Decision
+from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.protocol.tools import Action
+from tianshu_tui.protocol.tools import Action, Effects
 from tianshu_tui.teams.worktree import DEPENDENCIES
+from tianshu_tui.workspace.sandbox import Sandbox
 
 _OF_THE_SESSION = ("delegate", "team", "council_convene", "undo", "rewind")
 _OF_THE_PARENTS_TREE = ("search_code", "lsp")
@@ -56,10 +58,22 @@ class Rights(Permissions, kw_only=True):
 
     async def rule_on(self, call_id: str, tool: str, action: Action, advice: Decision | None = None) -> Ruling:
         self._follow_parent()
+        if reason := self._refusal(tool, action):
+            return Ruling(PermissionDecided(call_id, tool, action.title, False, "policy", reason))
         inherited = self.granted.allow
-        ruling = await super().rule_on(call_id, tool, action, self._refusal(tool, action) or advice)
+        ruling = await super().rule_on(call_id, tool, action, advice)
         self.parent.granted += Rules(allow=tuple(rule for rule in self.granted.allow if rule not in inherited))
         return ruling
+
+    async def _sandbox_for(self, effects: Effects) -> Sandbox | None:
+        """Even in bypass, only the sandbox keeps a command in its worktree."""
+        if self._in_worktree and self.mode is Mode.BYPASS and effects.runs and not effects.runs.outside_sandbox:
+            return self.sandbox if self.sandbox and await self.sandbox.works() else None
+        return await super()._sandbox_for(effects)
+
+    def _judge(self, tool: str, effects: Effects, sandbox: Sandbox | None) -> tuple[Decision, bool, bool]:
+        decision, mutating, sandboxed = super()._judge(tool, effects, sandbox)
+        return decision, mutating, sandboxed or (self.mode is Mode.BYPASS and sandbox is not None)
 
     @property
     def _in_worktree(self) -> bool:
@@ -76,19 +90,19 @@ class Rights(Permissions, kw_only=True):
             )
             self.rules = Rules(allow, ask, deny)
 
-    def _refusal(self, tool: str, action: Action) -> Deny | None:
+    def _refusal(self, tool: str, action: Action) -> str:
         if tool in _OF_THE_SESSION:
-            return Deny(f"A subagent cannot use {tool}. Do the work yourself.")
+            return f"A subagent cannot use {tool}. Do the work yourself."
         if not self._in_worktree:
-            return None
+            return ""
         if tool in _OF_THE_PARENTS_TREE:
-            return Deny(f"{tool} does not cover your worktree. Use grep.")
+            return f"{tool} does not cover your worktree. Use grep."
         own, effects = self.boundary, action.effects
         foreign = [path for path in effects.reads if not own.can_read(path)]
         foreign += [path for path in effects.writes if not own.can_write(path)]
         if path := next((path for path in foreign if _within(path, self.parent.boundary.roots)), None):
-            return Deny(f"{path} is outside your worktree. Use its twin under {own.project}.")
-        return None
+            return f"{path} is outside your worktree. Use its twin under {own.project}."
+        return ""
 
 
 def _within(path: Path, folders: tuple[Path, ...]) -> bool:

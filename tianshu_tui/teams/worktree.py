@@ -4,9 +4,15 @@ import asyncio
 import os
 import shutil
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
+from typing import Literal
+from weakref import WeakKeyDictionary
 
-from tianshu_tui.config.atomic import make_private_folder
+import msgspec
+from filelock import FileLock
+
+from tianshu_tui.config.atomic import make_private_folder, write_private
 from tianshu_tui.config.paths import Paths, slug
 from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.drafts import EDITED_FILE_BYTES
@@ -14,6 +20,7 @@ from tianshu_tui.workspace.git.running import GitError, commit_named, inquire, n
 
 DEPENDENCIES = (".venv", "venv", "node_modules")  # Ignored by git, and needed to run anything.
 _MOST_FILES = 500
+_REGISTRIES: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
 
 
 class Edit(Value):
@@ -30,22 +37,71 @@ class Patch(Value):
     has_commits: bool = False
 
 
+class _Note(Value):
+    version: Literal[1]
+    commit: str
+    is_ready: bool
+    uncommitted: bytes
+
+
 class Worktree:
     def __init__(self, paths: Paths, name: str, commit: str) -> None:
-        self.path = paths.home / "worktrees" / "subagents" / slug(paths.project) / name
+        self.path = _folder(paths) / name
         self._project = paths.project
         self._commit = commit
         self._originals = self.path.with_name(f"{name}.base")  # Of the files that differed from the commit.
         self._uncommitted: set[str] = set()
+        self._is_ready = False
+        self._note = self.path.with_name(f"{name}.json")  # There for as long as nobody has judged what it holds.
+        self._lock = FileLock(self.path.with_name(f"{name}.lock"), blocking=False, thread_local=False)
+
+    @classmethod
+    def abandoned(cls, paths: Paths) -> list["Worktree"]:
+        """Those of a process that was killed. It blocks."""
+        found = []
+        for file in _folder(paths).glob("*.json"):
+            with suppress(OSError, msgspec.DecodeError):  # A lock that is held is an OSError too.
+                note = msgspec.json.decode(file.read_bytes(), type=_Note)
+                worktree = cls(paths, file.stem, note.commit)
+                worktree._lock.acquire()
+                worktree._is_ready, worktree._uncommitted = note.is_ready, set(names_in(note.uncommitted))
+                found.append(worktree)
+        return found
 
     async def create(self) -> None:
         make_private_folder(self.path.parent)
-        _, listing = await asyncio.gather(
-            inquire(self._project, "worktree", "add", "--quiet", "--detach", str(self.path), self._commit),
-            inquire(self._project, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"),
+        self._lock.acquire()
+        self._save_note()
+        async with _registry():
+            await inquire(self._project, "worktree", "add", "--no-checkout", "--detach", str(self.path), self._commit)
+        checkout = asyncio.create_task(
+            inquire(self.path, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
         )
+        try:
+            listing = await inquire(self._project, "status", "--porcelain", "-z", "--no-renames", "-uall")
+        finally:
+            await checkout
         self._uncommitted = {line[3:].rstrip("/") for line in names_in(listing)}
         await asyncio.to_thread(self._bring_uncommitted)
+        self._is_ready = True
+        self._save_note()
+
+    async def holds_work(self) -> bool:
+        """For an abandoned one, in which an ignored file may be work too."""
+        if not (self._is_ready and self.path.exists()):
+            return False
+        try:
+            ignored = await inquire(self.path, "ls-files", "-z", "-oi", "--exclude-standard", "--directory")
+        except GitError:
+            return True
+        return bool(set(names_in(ignored)) - self._uncommitted or await self.patch(()))
+
+    def release(self) -> None:
+        """From here on, nothing removes it unasked."""
+        self._note.unlink(missing_ok=True)
+        self._lock.release()
+        Path(self._lock.lock_file).unlink(missing_ok=True)
+        shutil.rmtree(self._originals, ignore_errors=True)
 
     async def patch(self, written: Collection[Path]) -> Patch | None:
         """None if nothing has changed. `written` adds the files that git ignores."""
@@ -67,12 +123,14 @@ class Worktree:
         return Patch(self, edits, has_commits=has_commits) if edits or has_commits else None
 
     async def remove(self) -> None:
-        await asyncio.to_thread(self._delete)
-        await inquire(self._project, "worktree", "remove", "--force", "--force", str(self.path))
+        await asyncio.to_thread(shutil.rmtree, self.path, ignore_errors=True)
+        await asyncio.to_thread(self.release)
+        async with _registry():
+            await inquire(self._project, "worktree", "remove", "--force", "--force", str(self.path))
 
-    def _delete(self) -> None:
-        for folder in (self.path, self._originals):
-            shutil.rmtree(folder, ignore_errors=True)
+    def _save_note(self) -> None:
+        names = b"\0".join(map(os.fsencode, self._uncommitted))
+        write_private(self._note, msgspec.json.encode(_Note(1, self._commit, self._is_ready, names)), durably=False)
 
     def _bring_uncommitted(self) -> None:
         # All removals come first, as a file may have taken a folder's place.
@@ -110,6 +168,15 @@ class Worktree:
             before, was_executable = None, False
         mode_changed = after is not None and is_executable != was_executable
         return Edit(name, before, after, mode_changed) if mode_changed or before != after else None
+
+
+def _folder(paths: Paths) -> Path:
+    return paths.home / "worktrees" / "subagents" / slug(paths.project)
+
+
+def _registry() -> asyncio.Lock:
+    """Git fails if it comes across the record of a worktree that is half made or half removed."""
+    return _REGISTRIES.setdefault(asyncio.get_running_loop(), asyncio.Lock())
 
 
 def _copy(source: Path, destination: Path) -> None:

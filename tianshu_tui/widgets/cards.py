@@ -34,8 +34,9 @@ class ToolCard(Block):
         self._progress = ""
 
     def show_progress(self, text: str) -> None:
-        self._progress = text
-        self.rewrite("")
+        """Its first line goes in the heading, and the others below."""
+        self._progress, _, details = text.partition("\n")
+        self.rewrite(details)
 
     def finish(self, result: ToolResult) -> None:
         self._result, self._title = result, result.title or self._title
@@ -93,6 +94,8 @@ class ToolCard(Block):
 
     def _body(self, width: int) -> list[Line]:
         result, source = self._result, self.source
+        if result is None and source:
+            return _barred([clip([(line[: width * 2], DIM)], width - 2) for line in source.split("\n")])
         if result is None or not self.has_body or not source:
             return []
         if result.diff:

@@ -19,6 +19,7 @@ from tianshu_tui.engine.commands import (
     sessions,
     skills,
     spending,
+    subagents,
     terminal,
 )
 from tianshu_tui.engine.commands.command import Command, table
@@ -107,6 +108,7 @@ _GROUPS: dict[str, Sequence[Command]] = {
     ),
     "Work": (
         *terminal.COMMANDS,
+        *subagents.COMMANDS,
         *rewind.COMMANDS,
         *git.COMMANDS,
     ),

@@ -1,6 +1,6 @@
 """The cockpit's panels, one a file, in the order of their tabs."""
 
-from tianshu_tui.engine.panels import cache, context, jobs, mcp, model, safety, summary, trace, verify
+from tianshu_tui.engine.panels import cache, context, jobs, mcp, model, safety, subagents, summary, trace, verify
 from tianshu_tui.engine.panels.panel import Panel
 
 PANELS: dict[str, type[Panel]] = {
@@ -11,6 +11,7 @@ PANELS: dict[str, type[Panel]] = {
     "verify": verify.VerifyPanel,
     "safety": safety.SafetyPanel,
     "model": model.ModelPanel,
+    "subagents": subagents.SubagentsPanel,
     "jobs": jobs.JobsPanel,
     "mcp": mcp.McpPanel,
 }

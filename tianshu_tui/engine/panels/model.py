@@ -3,12 +3,16 @@
 from collections import deque
 from collections.abc import Iterator
 from statistics import median
+from typing import get_args
 
 from tianshu_tui.engine.panels.panel import NO_REQUEST, ROWS_KEPT, Panel, StepClock, duration
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.entries import ModelChosen, Reply
 from tianshu_tui.protocol.panels import Chart, Row, Rows, Section
+from tianshu_tui.providers.models import money
 from tianshu_tui.session.log import Record
+from tianshu_tui.teams.routing import ranking
+from tianshu_tui.teams.tool import Kind
 
 
 class ModelPanel(Panel):
@@ -34,6 +38,8 @@ class ModelPanel(Panel):
     def sections(self, bench: Workbench) -> Iterator[Section]:
         fallback = bench.services.settings.provider.fallback
         yield Rows("Routing", (Row("Model", bench.model_label), Row("Fallback", fallback or "none")))
+        if bench.services.settings.workers.profiles:
+            yield from (_scores(kind, bench) for kind in get_args(Kind))
         if self._switches:
             yield Rows("Switches", tuple(self._switches))
         if not self._replies:
@@ -54,3 +60,12 @@ class ModelPanel(Panel):
             self._counted += 1
         for model, (requests, cost) in self._spend.items():
             yield Row(f"{requests:,} x", model, bench.services.models.money(cost) if cost else "no price")
+
+
+def _scores(kind: Kind, bench: Workbench) -> Rows:
+    """Which profile gets the next order of that kind, and why."""
+    crew, rows = bench.session.crew, []
+    for score in ranking(kind, bench.services.settings.workers, crew.records):
+        means = f"{money(score.cost_usd)} · {duration(score.seconds)}" if score.records else ""
+        rows.append(Row(score.profile, f"{score.passes} of {score.records} passed", means))
+    return Rows(kind, (*rows, Row("", crew.route(kind).why)))

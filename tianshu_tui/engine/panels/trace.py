@@ -7,8 +7,17 @@ from itertools import groupby
 
 from tianshu_tui.engine.panels.panel import NO_REQUEST, ROWS_KEPT, Panel, StepClock, duration
 from tianshu_tui.engine.panels.plan import PlanTrace
+from tianshu_tui.engine.panels.subagents import TONES
 from tianshu_tui.engine.workbench import Workbench
-from tianshu_tui.protocol.entries import Compacted, PermissionDecided, Reply, ToolResult, TurnEnded, UserMessage
+from tianshu_tui.protocol.entries import (
+    Compacted,
+    Delegated,
+    PermissionDecided,
+    Reply,
+    ToolResult,
+    TurnEnded,
+    UserMessage,
+)
 from tianshu_tui.protocol.events import Tone
 from tianshu_tui.protocol.panels import Row, Rows, Section
 from tianshu_tui.protocol.values import Value
@@ -36,6 +45,7 @@ class TracePanel(Panel):
         self._turns = self._steps = 0
         self._turn = ""  # The heading of the one under way.
         self._running: dict[str, tuple[float, PermissionDecided]] = {}
+        self._subagents: dict[str, tuple[float, Delegated]] = {}
         self._last_at = 0.0
 
     def add(self, record: Record) -> None:
@@ -51,7 +61,7 @@ class TracePanel(Panel):
                 self._turns, self._steps = self._turns + 1, 0
                 self._turn = f"{self._turns}. {entry.text[:_TITLE_CHARACTERS]}"
             case Reply():
-                self._steps += 1
+                self._steps, self._running = self._steps + 1, {}
                 took(record.at - (seconds or 0), "model", f"step {self._steps}")
             case PermissionDecided():
                 if entry.by == "user":
@@ -64,10 +74,15 @@ class TracePanel(Panel):
                 took(
                     began, entry.tool, entry.title if ok else f"{entry.status}: {entry.title}", "good" if ok else "poor"
                 )
+            case Delegated(state="running"):
+                self._subagents[entry.name] = (record.at, entry)
+            case Delegated() if entry.name in self._subagents:
+                began, _ = self._subagents.pop(entry.name)
+                took(began, entry.name, f"{entry.state}: {entry.title}", TONES.get(entry.state, "plain"))
             case Compacted():
                 took(start, "compact", entry.method, "fair")
             case TurnEnded():
-                self._turn, self._running = "", {}
+                self._turn, self._running, self._subagents = "", {}, {}
         self._last_at = record.at
 
     def sections(self, bench: Workbench) -> Iterator[Section]:
@@ -87,7 +102,8 @@ class TracePanel(Panel):
             return _Span(self._turn, start, start + max(int(time.time() - start), 0), label, text, "fair")
 
         if self._running:
-            return [so_far(at, call.tool, f"running: {call.title}") for at, call in self._running.values()]
+            calls = [so_far(at, call.tool, f"running: {call.title}") for at, call in self._running.values()]
+            return calls + [so_far(at, each.name, f"running: {each.title}") for at, each in self._subagents.values()]
         if not self._turn:
             return []
         return [so_far(self._last_at, "you", "deciding") if has_calls else so_far(self._last_at, "model", "answering")]

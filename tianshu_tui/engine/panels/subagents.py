@@ -1,0 +1,64 @@
+"""The tree of subagents, by batch."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel, duration
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.entries import Delegated, Spent, SubagentState
+from tianshu_tui.protocol.events import Tone
+from tianshu_tui.protocol.panels import Note, Row, Rows, Section
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.session.log import Record
+
+TONES: dict[SubagentState, Tone] = {"done": "good", "running": "fair", "failed": "poor", "timed out": "poor"}
+
+
+class SubagentsPanel(Panel):
+    about = "Subagents, with their state, model and cost"
+
+    def __init__(self) -> None:
+        self.latest: dict[str, Delegated] = {}  # By name, oldest first.
+        self._charges: dict[str, list[Record]] = {}
+        self._costs: dict[str, float] = {}
+
+    def add(self, record: Record) -> None:
+        match entry := record.entry:
+            case Delegated():
+                self.latest[entry.name] = entry
+                if len(self.latest) > ROWS_KEPT:
+                    del self.latest[next(iter(self.latest))]
+            case Spent() if entry.purpose in self.latest:
+                self._charges.setdefault(entry.purpose, []).append(record)
+
+    def sections(self, bench: Workbench) -> Iterator[Section]:
+        if not self.latest:
+            yield Note("No subagent has worked in this session.")
+            return
+        yield Note("/subagents N opens one, /subagents stop N stops it.")
+        for _, group in groupby(reversed(self.latest.values()), lambda entry: entry.batch):
+            batch = list(group)[::-1]
+            cost = sum(self.cost(entry, bench) for entry in batch)
+            rows = tuple(row for entry in batch for row in self._rows(entry, bench))
+            yield Rows(counted(len(batch), "order"), rows, bench.services.models.money(cost))
+
+    def cost(self, entry: Delegated, bench: Workbench) -> float:
+        for record in self._charges.pop(entry.name, ()):
+            if isinstance(spent := record.entry, Spent):
+                cost = bench.services.models.charge(spent.model, spent.usage, record.at)
+                self._costs[entry.name] = self._costs.get(entry.name, 0) + cost
+        return self._costs.get(entry.name, 0)
+
+    def _rows(self, entry: Delegated, bench: Workbench) -> Iterator[Row]:
+        state, live = state_of(entry, bench), bench.session.crew.active.get(entry.number)
+        took = f"{duration(entry.seconds)} · " if entry.seconds else ""
+        figure = took + bench.services.models.money(self.cost(entry, bench))
+        yield Row(entry.name, state, figure, TONES.get(state, "plain"))
+        notes = (entry.model, entry.title, live.doing if live and state == "running" else entry.detail)
+        yield from (Row("", note) for note in notes if note)
+
+
+def state_of(entry: Delegated, bench: Workbench) -> SubagentState:
+    """The log of a process that was killed ends with some still at work."""
+    is_lost = entry.state in ("queued", "running") and entry.number not in bench.session.crew.active
+    return "cancelled" if is_lost else entry.state
