@@ -18,7 +18,7 @@ from tianshu_tui.workspace.files import Files, Target
 if TYPE_CHECKING:
     from contextlib import AbstractAsyncContextManager
 
-    from tianshu_tui.engine.session import Services
+    from tianshu_tui.engine.services import Services
     from tianshu_tui.knowledge.lsp.edits import EditChecks
     from tianshu_tui.knowledge.lsp.questions import Questions
     from tianshu_tui.knowledge.lsp.servers import Servers

@@ -17,7 +17,8 @@ from tianshu_tui.tools.run_tests import RunTestsInput, run_tests
 from tianshu_tui.workspace.testing import find_tests
 
 if TYPE_CHECKING:
-    from tianshu_tui.engine.session import Services, Session
+    from tianshu_tui.engine.services import Services
+    from tianshu_tui.engine.session import Session
 
 
 def course_of(

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from tianshu_tui.agent.gate import Call
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.engine.assignment import Assignment
-from tianshu_tui.engine.session import Services, Session
+from tianshu_tui.engine.services import Services
+from tianshu_tui.engine.session import Session
 from tianshu_tui.protocol.entries import Delegated, ModelChosen
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.events import ToolProgressed

@@ -5,7 +5,7 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, assert_never
 
-from tianshu_tui.engine.session import Services
+from tianshu_tui.engine.services import Services
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.drafting import (
     Complete,

@@ -25,7 +25,8 @@ from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.tools import AnyTool, Effects, Output
 
 if TYPE_CHECKING:
-    from tianshu_tui.engine.session import Services, Session
+    from tianshu_tui.engine.services import Services
+    from tianshu_tui.engine.session import Session
 
 MOST_STOP_ROUNDS = 5
 _SLOW_SECONDS = 3

@@ -12,7 +12,7 @@ from tianshu_tui.session.log import SessionLog
 from tianshu_tui.workspace.files import Files
 
 if TYPE_CHECKING:
-    from tianshu_tui.engine.session import Services
+    from tianshu_tui.engine.services import Services
 
 
 def memory_from(services: "Services", log: SessionLog, files: Files) -> Memory | None:

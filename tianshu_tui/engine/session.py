@@ -4,41 +4,28 @@ from collections.abc import Callable
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
 from tianshu_tui.agent.budget import Budget, Limit
 from tianshu_tui.agent.cache_watch import CacheWatch
 from tianshu_tui.agent.compactor import Compactor
 from tianshu_tui.agent.course import CourseView
 from tianshu_tui.agent.host import LocalHost, Surroundings
-from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.journal import Journal, View
 from tianshu_tui.agent.mentions import Mentions
 from tianshu_tui.agent.observers import PromptCheck, StopCheck
-from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.agent.pipeline import Pipeline
 from tianshu_tui.agent.requests import Requests
-from tianshu_tui.config.paths import Paths
-from tianshu_tui.config.settings import Config, Settings
-from tianshu_tui.engine.code_knowledge import CodeKnowledge
 from tianshu_tui.engine.course import course_of
-from tianshu_tui.engine.dialogs import Dialogs
-from tianshu_tui.engine.memory import memory_from, memory_tools
-from tianshu_tui.engine.options import Options
+from tianshu_tui.engine.memory import memory_from
+from tianshu_tui.engine.services import Services
 from tianshu_tui.engine.skills import skills_from
 from tianshu_tui.engine.tools import build_toolbox
-from tianshu_tui.engine.web import web_tools
-from tianshu_tui.extensions.shelf import Shelf
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.prompt.instructions import Instructions
 from tianshu_tui.prompt.keepsakes import Keepsakes
 from tianshu_tui.prompt.notices import Notices
 from tianshu_tui.prompt.system import freeze
 from tianshu_tui.protocol.entries import ModelChosen, Prefix, TurnEnded
-from tianshu_tui.protocol.events import Announced, Emit
-from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.providers.models import Models
 from tianshu_tui.session.cache_log import CacheLog
 from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.store import StoredSession
@@ -46,42 +33,11 @@ from tianshu_tui.session.tally import Tally
 from tianshu_tui.tools.rewind import AgreedRewind
 from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
 from tianshu_tui.workspace.files import Files
-from tianshu_tui.workspace.sandbox import Sandbox
-from tianshu_tui.workspace.shell import Shell
 
 if TYPE_CHECKING:
     from tianshu_tui.engine.crew import Crew
-    from tianshu_tui.engine.hooks import Hooks
     from tianshu_tui.extensions.mcp.offer import Offer
     from tianshu_tui.extensions.mcp.servers import Servers
-
-
-class Services(Struct):
-    """What lasts for as long as the engine runs, whichever session is open."""
-
-    options: Options
-    paths: Paths
-    config: Config
-    emit: Emit
-    dialogs: Dialogs
-    inbox: Inbox
-    models: Models
-    permissions: Permissions
-    shell: Shell
-    masker: Masker
-    sandbox: Sandbox
-    shelf: Shelf
-    code: CodeKnowledge
-    mcp: "Servers | None" = None
-    hooks: "Hooks | None" = None
-    spent_usd: float = 0.0  # Since the engine started, in all of its sessions.
-
-    @property
-    def settings(self) -> Settings:
-        return self.config.settings
-
-    def warn(self, text: str) -> None:
-        self.emit(Announced(text, "warning"))
 
 
 class Session:
@@ -96,95 +52,21 @@ class Session:
         """`choice` is the model for a session that has none yet. A subagent has its `parent`'s budget and prefix."""
         self.stored = stored
         self._services = services
-        paths, options, settings, models = services.paths, services.options, services.settings, services.models
-        warn_once = cache(services.warn)
-
-        self.conversation = Conversation()
-        self.tally = Tally()
-        self.files = Files(paths)
-        self.keepsakes = Keepsakes(self.files.label)
-        # A cloned AGENTS.md must not pull a secret into the prompt, even in bypass.
-        may_import = services.permissions.reads_freely
-        self._instructions = Instructions(paths, options.append_system_prompt, may_import, warn_once)
-        self.cache_log = CacheLog(stored.extras)
-        cache_watch = CacheWatch(stored.log, self.cache_log, models)
-        self.skills = skills_from(services.shelf, services.permissions, services.masker, services.emit)
-        self.memory = None if parent else memory_from(services, stored.log, self.files)
-        views: list[View] = [self.conversation, self.tally, self.files, self.keepsakes, self._instructions, cache_watch]
-        views.append(course_view := CourseView(settings.agent.checks))
-        self.ledger = Ledger(models.charge)
-        self.journal = Journal(stored.log, [*views, self.skills], self.ledger, services.emit, services.masker)
-
-        if parent:
-            budget, prefix, cache_key = parent.requests.budget, parent.requests.prefix, parent.requests.cache_key
-        else:
-            budget = Budget(self._limits(), self.ledger, services.dialogs, warn_once)
-            prefix, cache_key = self._freeze, stored.id
-        self.requests: Requests = Requests(
-            self.journal,
-            self.conversation,
-            models,
-            budget,
-            cache_watch,
-            cache_key,
-            prefix,
-            choice,
-            settings.provider.fallback,
-        )
-        self.compactor = Compactor(settings.compact, self.requests, self.keepsakes)
-        web = web_tools(settings.web, services.permissions, models, lambda: self.requests.model)
-        room = settings.checkpoints.max_megabytes << 20
+        self._parent = parent
+        self._warn_once = cache(services.warn)
+        self._fold_the_log()
+        self.requests: Requests = self._make_requests(choice)
+        self.compactor = Compactor(services.settings.compact, self.requests, self.keepsakes)
         self.checkpoints = checkpoints(
-            paths,
+            services.paths,
             stored.log,
             self.journal.record,
             services.shell.jobs.running,
-            room,
+            services.settings.checkpoints.max_megabytes << 20,
             lambda: services.permissions.boundary.extra,
         )
-        self.agreed_rewind = AgreedRewind()
-        self.course, course_tools = course_of(self, services, course_view, is_subagent=parent is not None)
-        extra = [*course_tools, *web, *services.code.tools(self.files), *memory_tools(self.memory)]
-        self._toolbox = build_toolbox(
-            self.files,
-            services.shell,
-            services.dialogs,
-            self.checkpoints,
-            self.agreed_rewind,
-            self.skills,
-            extra,
-            lambda args: self.crew.delegate(args),
-        )
-        self.mcp = self._offer_servers(services.mcp) if services.mcp else None
-        self.pipeline = Pipeline(self._toolbox, services.permissions, self.journal, stored.artifacts, self.checkpoints)
-        self.pipeline.observers.append(services.code.after_call)
-        self.prompt_checks: list[PromptCheck] = []
-        self.stop_checks: list[StopCheck] = []
-        if services.hooks:
-            services.hooks.attach(self, services, parent)
-        self.pipeline.observers.append(self.course.witness.observe)
-        self.stop_checks.append(self.course.goals.on_stop)
-        self._surroundings = Surroundings(
-            requests=self.requests,
-            compactor=self.compactor,
-            pipeline=self.pipeline,
-            prompt_checks=self.prompt_checks,
-            stop_checks=self.stop_checks,
-            notices=Notices(
-                paths,
-                self._instructions,
-                services.shell,
-                lambda: services.permissions.stance,
-                [self.skills, self.memory],
-            ),
-            shelf=services.shelf,
-            inbox=services.inbox,
-            mentions=Mentions(self.files, self.pipeline.gate, self.journal, stored.artifacts),
-            asker=services.dialogs,
-            course=self.course,
-            max_steps=options.max_turns or settings.agent.max_turns,
-            mcp=None if parent and services.permissions.mode is Mode.PLAN else self.mcp,  # It could call none.
-        )
+        self._equip_with_tools()
+        self._surroundings = self._make_surroundings()
 
     @cached_property
     def crew(self) -> "Crew":
@@ -207,11 +89,80 @@ class Session:
         self.course.after_turn()
         if self.memory and permissions.mode is not Mode.PLAN:
             self.memory.note_turn(since)
-        self.stored.log.sync()
+        self.stored.log.sync_soon()
         return ending
 
     def save_meta(self) -> None:
         self.stored.save_meta(self.tally.meta(str(self._services.paths.launch)))
+
+    def _fold_the_log(self) -> None:
+        services, log = self._services, self.stored.log
+        self.conversation = Conversation()
+        self.tally = Tally()
+        self.files = Files(services.paths)
+        self.keepsakes = Keepsakes(self.files.label)
+        self.skills = skills_from(services.shelf, services.permissions, services.masker, services.emit)
+        self.memory = None if self._parent else memory_from(services, log, self.files)
+        self.cache_log = CacheLog(self.stored.extras)
+        self._cache_watch = CacheWatch(log, self.cache_log, services.models)
+        self._course_view = CourseView(services.settings.agent.checks)
+        # A cloned AGENTS.md must not pull a secret into the prompt, even in bypass.
+        may_import, appended = services.permissions.reads_freely, services.options.append_system_prompt
+        self._instructions = Instructions(services.paths, appended, may_import, self._warn_once)
+        views: list[View] = [self.conversation, self.tally, self.files, self.keepsakes, self._instructions]
+        views += [self._cache_watch, self._course_view, self.skills]
+        self.ledger = Ledger(services.models.charge)
+        self.journal = Journal(log, views, self.ledger, services.emit, services.masker)
+
+    def _make_requests(self, choice: ModelChosen) -> Requests:
+        services, shared = self._services, self._parent.requests if self._parent else None
+        return Requests(
+            self.journal,
+            self.conversation,
+            services.models,
+            shared.budget if shared else Budget(self._limits(), self.ledger, services.dialogs, self._warn_once),
+            self._cache_watch,
+            shared.cache_key if shared else self.stored.id,
+            shared.prefix if shared else self._freeze,
+            choice,
+            services.settings.provider.fallback,
+        )
+
+    def _equip_with_tools(self) -> None:
+        services = self._services
+        self.agreed_rewind = AgreedRewind()
+        self.course, course_tools = course_of(self, services, self._course_view, is_subagent=self._parent is not None)
+        self._toolbox = build_toolbox(self, services, course_tools)
+        self.mcp = self._offer_servers(services.mcp) if services.mcp else None
+        self.pipeline = Pipeline(
+            self._toolbox, services.permissions, self.journal, self.stored.artifacts, self.checkpoints
+        )
+        self.pipeline.observers.append(services.code.after_call)
+        self.prompt_checks: list[PromptCheck] = []
+        self.stop_checks: list[StopCheck] = []
+        if services.hooks:
+            services.hooks.attach(self, services, self._parent)
+        self.pipeline.observers.append(self.course.witness.observe)
+        self.stop_checks.append(self.course.goals.on_stop)
+
+    def _make_surroundings(self) -> Surroundings:
+        services, permissions = self._services, self._services.permissions
+        news = [self.skills, self.memory]
+        return Surroundings(
+            requests=self.requests,
+            compactor=self.compactor,
+            pipeline=self.pipeline,
+            prompt_checks=self.prompt_checks,
+            stop_checks=self.stop_checks,
+            notices=Notices(services.paths, self._instructions, services.shell, lambda: permissions.stance, news),
+            shelf=services.shelf,
+            inbox=services.inbox,
+            mentions=Mentions(self.files, self.pipeline.gate, self.journal, self.stored.artifacts),
+            asker=services.dialogs,
+            course=self.course,
+            max_steps=services.options.max_turns or services.settings.agent.max_turns,
+            mcp=None if self._parent and permissions.mode is Mode.PLAN else self.mcp,  # It could call none.
+        )
 
     def _offer_servers(self, servers: "Servers") -> "Offer":
         from tianshu_tui.extensions.mcp.calls import Calls

@@ -12,7 +12,7 @@ from tianshu_tui.engine.guard import boundary_of, hide_keys, rules_from
 from tianshu_tui.engine.modes import starting_mode
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.resuming import settle_in
-from tianshu_tui.engine.session import Services
+from tianshu_tui.engine.services import Services
 from tianshu_tui.engine.trust import trusted_config
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.extensions.hooks.discovery import plugin_distributions

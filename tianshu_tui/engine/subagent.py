@@ -14,7 +14,8 @@ from tianshu_tui.agent.observers import StopCheck
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.config.programs import distrust
 from tianshu_tui.engine.dialogs import Dialogs
-from tianshu_tui.engine.session import Services, Session
+from tianshu_tui.engine.services import Services
+from tianshu_tui.engine.session import Session
 from tianshu_tui.protocol.entries import FileWritten, ModelChosen, PermissionDecided, Reply, Spent, ToolResult
 from tianshu_tui.protocol.events import Announced, ApprovalRequested, Event, RetryScheduled
 from tianshu_tui.protocol.modes import Mode

@@ -3,7 +3,8 @@
 from tianshu_tui.engine.cockpit import Cockpit
 from tianshu_tui.engine.guard import boundary_of
 from tianshu_tui.engine.opening import opened
-from tianshu_tui.engine.session import Services, Session
+from tianshu_tui.engine.services import Services
+from tianshu_tui.engine.session import Session
 from tianshu_tui.policy.rules import Rules
 from tianshu_tui.protocol.entries import (
     Compacted,

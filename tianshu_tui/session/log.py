@@ -1,5 +1,7 @@
 """One session on disk: a header line, then one line for each entry, with its id and its parent's."""
 
+import asyncio
+import contextlib
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -91,19 +93,26 @@ class SessionLog:
     def sync(self) -> None:
         """Each append survives the death of the process; this makes them survive the machine's too."""
         if self.records:
-            self._save(durably=True)
+            self._save()
+            self._flush_to_disk()
+
+    def sync_soon(self) -> None:
+        """The same, without holding up the event loop for a slow disk."""
+        asyncio.get_running_loop().run_in_executor(None, self._flush_to_disk)
+
+    def _flush_to_disk(self) -> None:
+        with contextlib.suppress(OSError), open(self.path, "r+b", 0) as file:
+            os.fsync(file.fileno())
 
     def _add(self, record: Record) -> None:
         self.records[record.id] = record
         self.head = self._last_id = record.id
 
-    def _save(self, durably: bool = False) -> None:
+    def _save(self) -> None:
         try:
             with open(self.path, "ab", 0, opener=lambda name, flags: os.open(name, flags, PRIVATE_FILE)) as file:
                 while self._unsaved:
                     del self._unsaved[: file.write(self._unsaved)]
-                if durably:
-                    os.fsync(file.fileno())
         except OSError as error:
             if not self._failing:
                 self._warn(

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tianshu_tui.config.saving import ProjectState, editing_project_state, read_project_state
 from tianshu_tui.engine.commands.command import Command, table
 from tianshu_tui.engine.guard import boundary_of, rules_from
-from tianshu_tui.engine.session import Services
+from tianshu_tui.engine.services import Services
 from tianshu_tui.engine.trust import project_claims, review
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.policy.rules import Rule
