@@ -246,6 +246,37 @@ class GoalChanged(Tagged):
         return f"{lead[self.state]}{self.reason.rstrip('.')}." if self.reason and self.state in lead else ""
 
 
+class TeamTask(Value):
+    id: str
+    text: str
+    files: tuple[str, ...]  # All that it may change: files or folders, relative to the project.
+    after: tuple[str, ...] = ()
+    profile: str = ""
+
+
+class TeamPlanned(Tagged):
+    """Replaces the session's last team."""
+
+    items: tuple[TeamTask, ...]
+
+
+class TeamStarted(Tagged):
+    """How the checks came out before the team's first change. None if there were none to run."""
+
+    baseline: CheckRan | None
+
+
+# "merged": it is yet to be verified. "failing": it is merged, and the checks newly failed after its wave.
+TaskState = Literal["waiting", "merged", "done", "failing", "failed"]
+
+
+class TaskMoved(Tagged):
+    id: str
+    state: TaskState
+    detail: str = ""
+    summary: str = ""  # What its subagent says that it did.
+
+
 class PermissionDecided(Tagged):
     call_id: str
     tool: str
@@ -344,6 +375,9 @@ Entry = (
     | Excused
     | TurnJudged
     | GoalChanged
+    | TeamPlanned
+    | TeamStarted
+    | TaskMoved
     | SkillSwitched
     | PermissionDecided
     | TurnEnded

@@ -1,0 +1,134 @@
+"""What a council's seats answer, where they conflict, and the Markdown plan that comes of it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.values import Value
+
+GOING_AHEAD = "going ahead"
+_Line = Annotated[str, Meta(min_length=1, max_length=1000)]
+
+
+class Position(Value):
+    subject: _Line
+    stance: Literal["for", "against"]
+    reason: _Line
+
+
+class Opinion(Value):
+    stance: Literal["for", "against"]  # On the objective itself.
+    summary: _Line
+    confidence: Annotated[float, Meta(ge=0, le=1)]
+    positions: Annotated[tuple[Position, ...], Meta(max_length=20)] = ()
+    steps: Annotated[tuple[_Line, ...], Meta(max_length=20)] = ()
+
+
+class Seated(Value):
+    """A seat after a round. One that failed keeps the opinion that it had before, if any."""
+
+    model: str
+    opinion: Opinion | None
+    problem: str = ""
+
+
+Round = Mapping[str, Seated]  # By the seat's name.
+Sides = dict[str, Position]  # Likewise.
+
+
+def positions(seats: Round) -> dict[str, Sides]:
+    """By subject, however the seats capitalized or quoted it."""
+    found: dict[str, Sides] = {}
+    for name, opinion in _opinions(seats).items():
+        for position in (*opinion.positions, Position(GOING_AHEAD, opinion.stance, opinion.summary)):
+            found.setdefault(_key(position.subject), {})[name] = position
+    return found
+
+
+def conflicts(seats: Round) -> dict[str, Sides]:
+    return {subject: sides for subject, sides in positions(seats).items() if len(_stances(sides)) > 1}
+
+
+def disputants(seats: Round) -> set[str]:
+    return {name for sides in conflicts(seats).values() for name in sides}
+
+
+def described(disputes: Mapping[str, Sides]) -> list[str]:
+    lines = []
+    for sides in disputes.values():
+        lines.append(f"- **{_subject(sides)}**")
+        lines += [f"  - {name}, {side.stance}: {_line(side.reason)}" for name, side in sides.items()]
+    return lines
+
+
+def outcome(rounds: Sequence[Round]) -> str:
+    if len(_opinions(rounds[-1])) < 2:
+        return "Only one seat answered"
+    if still := conflicts(rounds[-1]):
+        return f"Not converged after {counted(len(rounds), 'round')}: {counted(len(still), 'disagreement')} left"
+    return f"Converged after {len(rounds)} rounds" if len(rounds) > 1 else "Converged: no conflict in the first round"
+
+
+def as_markdown(objective: str, rounds: Sequence[Round]) -> str:
+    last, still = rounds[-1], conflicts(rounds[-1])
+    settled = {subject: sides for seats in rounds for subject, sides in conflicts(seats).items() if subject not in still}
+    sections = {
+        "Plan": _plan(last),
+        "Open disagreements": described(still),
+        "Settled by rebuttal": [_settlement(sides, positions(last).get(key, {})) for key, sides in settled.items()],
+        "Seats": [line for name, seat in last.items() for line in _contribution(name, seat, still)],
+    }
+    parts = [f"## {title}\n\n" + "\n".join(lines) for title, lines in sections.items() if lines]
+    return "\n\n".join([f"# Council: {_line(objective)[:200]}", f"**{outcome(rounds)}.**", *parts])
+
+
+def _plan(seats: Round) -> list[str]:
+    """Each seat's steps in its own order, the first ones first. Those that several proposed are listed once."""
+    opinions = _opinions(seats)
+    ranked = [(at, name, step) for name, opinion in opinions.items() for at, step in enumerate(opinion.steps)]
+    steps: dict[str, tuple[str, list[str]]] = {}
+    for _, name, step in sorted(ranked, key=lambda row: row[0]):
+        steps.setdefault(_key(step), (_line(step), []))[1].append(name)
+    lines = [f"{number}. {step} ({', '.join(names)})" for number, (step, names) in enumerate(steps.values(), 1)]
+    is_rejected = all(opinion.stance == "against" for opinion in opinions.values())
+    return ["Every seat that answered is against going ahead.", *[""] * bool(lines), *lines] if is_rejected else lines
+
+
+def _settlement(before: Sides, now: Sides) -> str:
+    moved = [name for name, side in before.items() if name not in now or now[name].stance != side.stance]
+    return f"- **{_subject(before)}**: now {''.join(_stances(now)) or 'dropped'}; {', '.join(moved)} gave way."
+
+
+def _contribution(name: str, seat: Seated, disputed: Mapping[str, Sides]) -> list[str]:
+    head = f"- **{name}** ({seat.model})"
+    if not (opinion := seat.opinion):
+        return [f"{head} gave no opinion: {_line(seat.problem)}"]
+    own = [side for side in opinion.positions if _key(side.subject) not in disputed]
+    return [
+        f"{head}, {opinion.stance}, {opinion.confidence:.0%} sure: {_line(opinion.summary)}",
+        *(f"  - {side.stance.capitalize()} {_line(side.subject)}: {_line(side.reason)}" for side in own),
+        *([f"  - Its rebuttal failed, so this is its earlier opinion: {_line(seat.problem)}"] if seat.problem else []),
+    ]
+
+
+def _opinions(seats: Round) -> dict[str, Opinion]:
+    return {name: seat.opinion for name, seat in seats.items() if seat.opinion}
+
+
+def _stances(sides: Sides) -> set[str]:
+    return {side.stance for side in sides.values()}
+
+
+def _subject(sides: Sides) -> str:
+    return _line(next(iter(sides.values())).subject)
+
+
+def _key(text: str) -> str:
+    return _line(text.replace("`", "")).casefold().removeprefix("./").strip("\"'./")
+
+
+def _line(text: str) -> str:
+    """So that a seat's words cannot start a section of their own."""
+    return " ".join(text.split())
