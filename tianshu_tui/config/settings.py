@@ -96,6 +96,15 @@ class WorkerSettings(Section):
     max_cost_usd: PositiveFloat = 2
 
 
+class Seat(Section):
+    focus: str = ""
+    profile: str = ""
+
+
+class CouncilSettings(Section):
+    seats: dict[Annotated[str, Meta(pattern=r"^[\w.-]{1,40}\Z")], Seat] = field(default_factory=dict)
+
+
 class AppSettings(Section):
     theme: Theme = "terminal"
     mouse: bool = True
@@ -116,6 +125,7 @@ class Settings(Section):
     hooks: HookSettings = HookSettings()
     lsp: LspSettings = LspSettings()
     workers: WorkerSettings = WorkerSettings()
+    council: CouncilSettings = CouncilSettings()
     app: AppSettings = AppSettings()
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tianshu_tui.agent.toolbox import Toolbox
 from tianshu_tui.engine.memory import memory_tools
 from tianshu_tui.engine.services import Services
+from tianshu_tui.engine.teamwork import teamwork_tools
 from tianshu_tui.engine.web import web_tools
 from tianshu_tui.extensions.skills.tool import SkillInput, skill
 from tianshu_tui.protocol.tools import AnyTool, Tool
@@ -57,5 +58,6 @@ def build_toolbox(session: "Session", services: Services, course_tools: list[Any
             *web_tools(services.settings.web, services.permissions, services.models, lambda: session.requests.model),
             *services.code.tools(files),
             *memory_tools(session.memory),
+            *teamwork_tools(session),
         ],
     )

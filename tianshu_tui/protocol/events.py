@@ -166,6 +166,7 @@ class Announced(Tagged):
     text: str
     level: Literal["output", "info", "warning", "error"] = "info"
     tones: tuple[Tone, ...] = ()  # Of the first lines, one each.
+    is_markdown: bool = False
 
 
 Theme = Literal["terminal", "dark", "light"]

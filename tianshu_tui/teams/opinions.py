@@ -1,29 +1,33 @@
 """What a council's seats answer, where they conflict, and the Markdown plan that comes of it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal
+from typing import Literal
 
-from msgspec import Meta
-
+from tianshu_tui.protocol.parsing import NonBlank
 from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.values import Value
+from tianshu_tui.teams.orders import Result
 
 GOING_AHEAD = "going ahead"
-_Line = Annotated[str, Meta(min_length=1, max_length=1000)]
 
 
 class Position(Value):
-    subject: _Line
+    subject: NonBlank
     stance: Literal["for", "against"]
-    reason: _Line
+    reason: NonBlank
 
 
-class Opinion(Value):
-    stance: Literal["for", "against"]  # On the objective itself.
-    summary: _Line
-    confidence: Annotated[float, Meta(ge=0, le=1)]
-    positions: Annotated[tuple[Position, ...], Meta(max_length=20)] = ()
-    steps: Annotated[tuple[_Line, ...], Meta(max_length=20)] = ()
+class Opinion(Result):
+    SHAPE = (
+        '{"stance": "for" or "against" going ahead, "summary": "why", "positions": [{"subject": "a file to change, or '
+        'the usual name of a library or technique to use", "stance": "for" or "against", "reason": "brief"}], '
+        '"steps": ["what to do, in order"], "evidence": ["path:line"], "confidence": 0 to 1}'
+    )
+
+    stance: Literal["for", "against"]
+    summary: NonBlank
+    positions: tuple[Position, ...] = ()
+    steps: tuple[NonBlank, ...] = ()
 
 
 class Seated(Value):
@@ -42,7 +46,8 @@ def positions(seats: Round) -> dict[str, Sides]:
     """By subject, however the seats capitalized or quoted it."""
     found: dict[str, Sides] = {}
     for name, opinion in _opinions(seats).items():
-        for position in (*opinion.positions, Position(GOING_AHEAD, opinion.stance, opinion.summary)):
+        overall = Position(subject=GOING_AHEAD, stance=opinion.stance, reason=opinion.summary)
+        for position in (*opinion.positions, overall):
             found.setdefault(_key(position.subject), {})[name] = position
     return found
 
@@ -73,7 +78,9 @@ def outcome(rounds: Sequence[Round]) -> str:
 
 def as_markdown(objective: str, rounds: Sequence[Round]) -> str:
     last, still = rounds[-1], conflicts(rounds[-1])
-    settled = {subject: sides for seats in rounds for subject, sides in conflicts(seats).items() if subject not in still}
+    settled = {
+        subject: sides for seats in rounds for subject, sides in conflicts(seats).items() if subject not in still
+    }
     sections = {
         "Plan": _plan(last),
         "Open disagreements": described(still),
@@ -109,6 +116,7 @@ def _contribution(name: str, seat: Seated, disputed: Mapping[str, Sides]) -> lis
     return [
         f"{head}, {opinion.stance}, {opinion.confidence:.0%} sure: {_line(opinion.summary)}",
         *(f"  - {side.stance.capitalize()} {_line(side.subject)}: {_line(side.reason)}" for side in own),
+        *([f"  - Evidence: {_line('; '.join(opinion.evidence))}"] if opinion.evidence else []),
         *([f"  - Its rebuttal failed, so this is its earlier opinion: {_line(seat.problem)}"] if seat.problem else []),
     ]
 

@@ -75,6 +75,9 @@ class Fold:
                 self._announce(Announced(event.headline))
             case RetryScheduled():
                 self._drop_stream()
+            case Announced(text, is_markdown=True):
+                self.blocks.append(answer := Answer(text))
+                answer.finish()
             case Announced():
                 self._announce(event)
             case Compacted():
@@ -84,8 +87,9 @@ class Fold:
                 self.blocks = [Welcome(folder)]
                 for entry in history:
                     self.add(entry)
-                    if isinstance(entry, Notice) and entry.topic == "review":
-                        self.add(Announced(entry.text.partition("\n")[2], "output"))
+                    if isinstance(entry, Notice) and entry.topic in ("review", "council"):
+                        shown = entry.text.partition("\n")[2]
+                        self.add(Announced(shown, "output", is_markdown=entry.topic == "council"))
 
     def echo(self, command: str) -> None:
         self._echo = Said(command, (glyphs().user, KEY), BOLD)

@@ -20,6 +20,7 @@ from tianshu_tui.engine.commands import (
     skills,
     spending,
     subagents,
+    teams,
     terminal,
 )
 from tianshu_tui.engine.commands.command import Command, table
@@ -111,6 +112,7 @@ _GROUPS: dict[str, Sequence[Command]] = {
         *subagents.COMMANDS,
         *rewind.COMMANDS,
         *git.COMMANDS,
+        *teams.COMMANDS,
     ),
     "Set-up": (
         *mcp.COMMANDS,

@@ -1,0 +1,70 @@
+"""/team and /council."""
+
+import re
+
+from tianshu_tui.engine.commands.command import Command, among
+from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.protocol.entries import Notice
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.events import Announced
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.ops import Prompt
+from tianshu_tui.protocol.parsing import parse
+from tianshu_tui.teams.inputs import MOST_ROUNDS, CouncilInput
+
+_PLANNING = (
+    "Do this with the team tool. Each task's subagent knows only its objective, may change only its files, and must "
+    "leave the tests passing."
+)
+_ROUNDS = re.compile(r"^--rounds(?:=|\s+)(\S+)|\s--rounds(?:=|\s+|$)(\S*)$|^--rounds$")
+
+
+async def _team(bench: Workbench, text: str) -> None:
+    """The session's own model makes the plan, in a turn, so that one rewind takes back all that the team did."""
+    from tianshu_tui.teams.roster import Roster
+
+    roster = Roster(bench.session.stored.log)
+    if not text:
+        bench.say(roster.report() if roster.tasks else "There is no team. Start one with /team OBJECTIVE.")
+    elif bench.services.permissions.mode is Mode.PLAN:
+        raise TianshuError("A team changes files, which plan mode does not allow. Leave it with /mode.")
+    elif text.lower() != "resume":
+        bench.services.inbox.put(Prompt(f"{text}\n\n{_PLANNING}", queued=True))
+    elif roster.is_finished:
+        raise TianshuError("There is no unfinished team to resume. Start one with /team OBJECTIVE.")
+    else:
+        bench.services.inbox.put(Prompt("Resume the team: call team without tasks.", queued=True))
+
+
+async def _council(bench: Workbench, text: str) -> None:
+    from tianshu_tui.engine.council import convene
+    from tianshu_tui.teams.opinions import as_markdown
+
+    args, emit = _council_input(text), bench.services.emit
+    plan = as_markdown(args.objective, await convene(bench.session.crew, args, lambda news: emit(Announced(news))))
+    bench.session.journal.record(Notice("council", f"The user convened a council, and saw this:\n{plan}"))
+    emit(Announced(plan, "output", is_markdown=True))
+
+
+def _council_input(text: str) -> CouncilInput:
+    flag = _ROUNDS.search(text)
+    rounds = {"rounds": flag[1] or flag[2] or ""} if flag else {}
+    try:
+        return parse(CouncilInput, {"objective": _ROUNDS.sub("", text).strip(), **rounds})
+    except ValueError:
+        raise TianshuError(
+            f"Write /council OBJECTIVE [--rounds N], with up to 50,000 characters and N from 1 to {MOST_ROUNDS}."
+        ) from None
+
+
+COMMANDS = (
+    Command(
+        "team",
+        "Split work among parallel subagents, or show how far they are",
+        _team,
+        "[OBJECTIVE | resume]",
+        at_once=True,
+        choices=among(resume="Go on with an unfinished team"),
+    ),
+    Command("council", "Have several experts weigh a decision", _council, "OBJECTIVE [--rounds 2]"),
+)

@@ -1,0 +1,88 @@
+"""A council: each round is a batch of reviewers, and only those who conflict sit again."""
+
+from collections.abc import Callable, Sequence
+from itertools import cycle
+
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from tianshu_tui.engine.crew import Crew
+from tianshu_tui.protocol.errors import TianshuError, ToolError
+from tianshu_tui.protocol.events import ToolProgressed
+from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output
+from tianshu_tui.teams.inputs import CouncilInput
+from tianshu_tui.teams.opinions import Opinion, Round, Seated, as_markdown, conflicts, described, disputants, outcome
+from tianshu_tui.teams.orders import Order
+
+SEATS = {
+    "architect": "design, simplicity, and how it fits the code that exists",
+    "tester": "correctness, edge cases, and how to test it",
+    "skeptic": "security, performance, and what can go wrong in use",
+}
+
+
+def council_convene(crew: Crew, args: CouncilInput) -> Action:
+    async def run(context: CallContext) -> Output:
+        try:
+            rounds = await convene(crew, args, lambda news: context.emit(ToolProgressed(context.call_id, news)))
+        except TianshuError as error:
+            raise ToolError(str(error)) from None
+        return Output(as_markdown(args.objective, rounds), outcome(rounds))
+
+    return Action(args.objective, Effects(), run)
+
+
+async def convene(crew: Crew, args: CouncilInput, tell: Callable[[str], None]) -> list[Round]:
+    orders = _orders(crew, args.objective)
+    tell(f"Convening {', '.join(order.role for order in orders)}.")
+    rounds = [await _sit(crew, orders, {})]
+    if not any(seat.opinion for seat in rounds[0].values()):
+        problems = "\n".join(f"{name}: {seat.problem}" for name, seat in rounds[0].items())
+        raise TianshuError(f"No seat of the council gave an opinion.\n{problems}")
+    while len(rounds) < args.rounds and (names := disputants(rounds[-1])):
+        again = [_rebuttal(order, rounds[-1]) for order in orders if order.role in names]
+        tell(f"Round {len(rounds) + 1}: {', '.join(order.role for order in again)} answer each other.")
+        rounds.append(await _sit(crew, again, rounds[-1]))
+    return rounds
+
+
+def _orders(crew: Crew, objective: str) -> list[Order]:
+    """Seats without a profile take turns with the profiles, if there are several. Or else they are routed."""
+    settings, models = crew.services.settings, crew.services.models
+    profiles, own = settings.workers.profiles, settings.council.seats
+    usable = [name for name, profile in profiles.items() if models.has_key(models[profile.name])]
+    in_turn = cycle(usable if len(usable) > 1 else [""])
+    orders = []
+    for name in own or SEATS:
+        focus, profile = (own[name].focus, own[name].profile) if own else ("", "")
+        if profile and profile not in profiles:
+            known = ", ".join(profiles) or "none"
+            raise TianshuError(
+                f"council.seats.{name} names the unknown profile {profile}. workers.profiles has {known}."
+            )
+        brief = f"{objective}\nYou are the {name} seat of a council. Judge it for {focus or SEATS.get(name, name)}."
+        orders.append(Order("review", brief, role=name, model=profile or next(in_turn) or None, result=Opinion))
+    return orders
+
+
+def _rebuttal(order: Order, seats: Round) -> Order:
+    own = seats[order.role].opinion
+    assert own
+    lines = [
+        order.objective,
+        f"You answered: {encode(own).decode()}",
+        "The seats conflict:",
+        *described(conflicts(seats)),
+        "Check their reasons. Give your whole answer again, with these subjects as named. Yield only to proof.",
+    ]
+    return replace(order, objective="\n".join(lines))
+
+
+async def _sit(crew: Crew, orders: Sequence[Order], before: Round) -> Round:
+    seats = dict(before)
+    for report in (await crew.run(orders)).reports:
+        name = report.order.role
+        earlier = before[name].opinion if name in before else None
+        opinion = report.result if isinstance(report.result, Opinion) else earlier
+        seats[name] = Seated(report.model, opinion, report.problem)
+    return seats
