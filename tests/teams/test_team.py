@@ -88,7 +88,7 @@ async def test_six_tasks_with_overlapping_files_land_a_tested_change_and_one_rew
     await user.asks("/team")
 
     assert files_of(shop) == before
-    assert git(shop, "status", "--porcelain") == "?? notes.txt\n"
+    assert git(shop, "status", "--porcelain", ":!__pycache__") == "?? notes.txt\n"
     assert "There is no team" in user.announcements
 
 
@@ -256,3 +256,29 @@ def test_a_killed_team_resumes_where_it_was_and_still_goes_back_in_one_rewind(sh
     assert len(cast.requests["a"]) == 2
     assert tianshu("--continue", "-p", "/rewind 1").returncode == 0
     assert files_of(shop) == before
+
+
+async def test_each_patch_needs_the_users_approval_and_a_declined_one_fails_only_its_task(project, cast, start):
+    git(project, "commit", "-qm", "Start", "--allow-empty")
+    cast.update({"": [team(task("a", "a.txt"), task("b", "b.txt"))], "a": writes("a.txt"), "b": writes("b.txt")})
+    user = start(Mode.DEFAULT, allow=("write_file",))
+    user.types("/team go")
+
+    await user.decides("skip")
+    await user.decides("allow")
+    await user.waits()
+
+    assert "a: failed. Not run. The user declined." in cast.told
+    assert set(files_of(project)) == {"b.txt"}
+
+
+async def test_without_a_commit_tasks_work_in_place_and_still_go_back(project, cast, start):
+    cast.update({"": [team(task("a", "a.txt"), task("b", "b.txt"))], "a": writes("a.txt"), "b": writes("b.txt")})
+    user = start()
+
+    await user.asks("/team go")
+    assert set(files_of(project)) == {"a.txt", "b.txt"}
+    await user.asks("/rewind 1")
+
+    assert cast.told.startswith("2 of 2 tasks done.")
+    assert files_of(project) == {}

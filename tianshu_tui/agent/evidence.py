@@ -19,7 +19,7 @@ from tianshu_tui.protocol.entries import (
 from tianshu_tui.protocol.text import counted
 
 # What checks leave behind in a project that does not ignore it.
-_LITTER = re.compile(r"[/\\](__pycache__|\.\w+_cache|\.hypothesis|\.tox|[^/\\]+\.egg-info)[/\\]|[/\\]\.coverage$")
+LITTER = re.compile(r"[/\\](__pycache__|\.\w+_cache|\.hypothesis|\.tox|[^/\\]+\.egg-info)[/\\]|[/\\]\.coverage$")
 _NAMED_FAILURES = 3
 
 
@@ -129,7 +129,7 @@ class Evidence:
         return Finding("unverified", [*masked, *owed, "no check has run since the last change"][0])
 
     def _change(self, change: FileChange, by: str) -> None:
-        if _LITTER.search(change.path) or f"{os.sep}.tianshu{os.sep}" in change.path:
+        if LITTER.search(change.path) or f"{os.sep}.tianshu{os.sep}" in change.path:
             return
         if self.changed_at <= self.work_began:
             self._old_failures = frozenset(name for ran in self.checks.values() for name in ran.run.failures)

@@ -7,8 +7,7 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from tianshu_tui.engine.crew import Crew
-from tianshu_tui.protocol.errors import TianshuError, ToolError
-from tianshu_tui.protocol.events import ToolProgressed
+from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output
 from tianshu_tui.teams.inputs import CouncilInput
 from tianshu_tui.teams.opinions import Opinion, Round, Seated, as_markdown, conflicts, described, disputants, outcome
@@ -23,16 +22,16 @@ SEATS = {
 
 def council_convene(crew: Crew, args: CouncilInput) -> Action:
     async def run(context: CallContext) -> Output:
-        try:
-            rounds = await convene(crew, args, lambda news: context.emit(ToolProgressed(context.call_id, news)))
-        except TianshuError as error:
-            raise ToolError(str(error)) from None
+        news: list[str] = []
+        with crew.serving(context, lambda: f"round {len(news)}: "):
+            rounds = await convene(crew, args, news.append)
         return Output(as_markdown(args.objective, rounds), outcome(rounds))
 
     return Action(args.objective, Effects(), run)
 
 
 async def convene(crew: Crew, args: CouncilInput, tell: Callable[[str], None]) -> list[Round]:
+    """`tell` gets a line as each round begins."""
     orders = _orders(crew, args.objective)
     tell(f"Convening {', '.join(order.role for order in orders)}.")
     rounds = [await _sit(crew, orders, {})]

@@ -3,8 +3,8 @@
 import asyncio
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
@@ -96,15 +96,21 @@ class Crew:
         title = orders[0].objective if len(orders) == 1 else counted(len(orders), "order")
 
         async def run(context: CallContext) -> Output:
-            self.on_change = lambda: context.emit(ToolProgressed(context.call_id, self._progress()))
-            try:
+            with self.serving(context):
                 return await self._delegate(orders, args.policy)
-            except TianshuError as error:
-                raise ToolError(str(error)) from None
-            finally:
-                self.on_change = lambda: None
 
         return Action(title, Effects(), run)
+
+    @contextmanager
+    def serving(self, context: CallContext, lead: Callable[[], str] = str) -> Iterator[None]:
+        """For a tool that runs batches: its card shows them live, and what stops one is the call's error."""
+        self.on_change = lambda: context.emit(ToolProgressed(context.call_id, f"{lead()}{self._progress()}"))
+        try:
+            yield
+        except TianshuError as error:
+            raise ToolError(str(error)) from None
+        finally:
+            self.on_change = lambda: None
 
     @property
     def records(self) -> Records:

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import msgspec
 from filelock import FileLock
 
+from tianshu_tui.agent.evidence import LITTER
 from tianshu_tui.config.atomic import make_private_folder, write_private
 from tianshu_tui.config.paths import Paths, slug
 from tianshu_tui.protocol.values import Value
@@ -112,7 +113,8 @@ class Worktree:
                 commit_named(self.path, "HEAD"),
             )
             by_tools = {path.relative_to(self.path).as_posix() for path in written if path.is_relative_to(self.path)}
-            names = {name.rstrip("/") for name in names_in(tracked + untracked)} | by_tools | self._uncommitted
+            names = {name.rstrip("/") for name in names_in(tracked + untracked)} | self._uncommitted
+            names = {name for name in names if not LITTER.search(f"/{name}")} | by_tools
             names = await asyncio.to_thread(lambda: {name for name in names if not self._is_as_brought(name)})
             if len(names) > _MOST_FILES:
                 raise OSError(f"it changes {len(names):,} files, over the limit of {_MOST_FILES}")
