@@ -88,7 +88,7 @@ async def test_six_tasks_with_overlapping_files_land_a_tested_change_and_one_rew
     await user.asks("/team")
 
     assert files_of(shop) == before
-    assert git(shop, "status", "--porcelain", ":!__pycache__") == "?? notes.txt\n"
+    assert git(shop, "status", "--porcelain", ":(exclude)__pycache__") == "?? notes.txt\n"
     assert "There is no team" in user.announcements
 
 
