@@ -227,3 +227,40 @@ async def test_a_verifier_runs_checks_and_nothing_that_it_writes_is_kept(start, 
 
     assert scripts.requests["it runs"][-1].last_tool_result.startswith("junk")
     assert (git(repository, "status", "--short"), worktrees(repository)) == ("", [])
+
+
+async def test_a_file_keeps_its_line_ends_where_git_would_check_out_others(start, scripts, repository):
+    (repository / ".gitattributes").write_text("* text=auto\n")
+    (repository / "dos.txt").write_bytes(b"one\r\ntwo\r\n")
+    git(repository, "add", ".")
+    git(repository, "commit", "-qm", "From Windows")
+    scripts.parent = [delegate("patch_proposal", "shout")]
+    scripts["shout"] = [edit("one", "ONE", "dos.txt"), call("bash", command="chmod +x b.py"), result()]
+
+    await start().asks("Go")
+
+    assert (repository / "dos.txt").read_bytes() == b"ONE\r\ntwo\r\n"
+    assert (repository / "b.py").stat().st_mode & 0o100
+
+
+async def test_eight_patchers_start_together_from_a_subfolder(start, scripts, repository):
+    (folder := repository / "empty").mkdir()
+    scripts.update({name: [call("write_file", path=name, content=name), result()] for name in "abcdefgh"})
+    scripts.parent = [delegate("patch_proposal", *scripts, policy="all_required")]
+
+    await start(folder=folder).asks("Go")
+
+    assert sorted(path.read_text() for path in folder.iterdir()) == list("abcdefgh"), scripts.told
+    assert worktrees(repository) == []
+
+
+async def test_a_hook_that_guards_edits_stops_a_patch_made_by_a_command(start, scripts, repository, configure):
+    guard = {"type": "command", "command": "echo Frozen >&2; exit 2"}
+    configure(hooks={"PreToolUse": [{"matcher": "Edit|Write", "hooks": [guard]}]})
+    scripts.parent = [delegate("patch_proposal", "shout")]
+    scripts["shout"] = [call("bash", command="echo B > b.py"), result()]
+
+    await start().asks("Go")
+
+    assert (repository / "b.py").read_text() == "b\n"
+    assert "Frozen" in scripts.told

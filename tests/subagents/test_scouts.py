@@ -184,3 +184,17 @@ def test_a_later_run_lists_the_subagents(tianshu, scripts):
 
     assert tianshu("--continue", "-p", "/subagents").stdout.startswith("review-1  done  scripted/coder  $0.00")
     assert "There is no subagent 7" in tianshu("--continue", "-p", "/subagents 7").stderr
+
+
+async def test_the_time_that_the_user_takes_to_answer_is_not_the_subagents(start, scripts, configure, never):
+    configure(workers={"maxSeconds": 3})
+    scripts.parent = [delegate("review", "asks", "stalls")]
+    scripts.update(asks=[call("ask_user", question="Which?"), result()], stalls=[say("", hold=never)])
+    user = start()
+
+    user.types("Go")
+    await soon(lambda: "timed out" in states(user))
+    await user.answers("That")
+    await user.waits()
+
+    assert states(user) == ["done", "timed out"]

@@ -1,5 +1,6 @@
 """A patcher's edits as one action on its parent's files: all of them or none."""
 
+import re
 from functools import partial
 
 from tianshu_tui.protocol.errors import ToolError
@@ -34,6 +35,10 @@ def _with(edit: Edit, now: bytes | None) -> bytes | None:
     try:
         if now is None or edit.before is None or edit.after is None:
             raise Overlap
-        return merged(edit.before, edit.after, now)
+        sides = [edit.before, edit.after]
+        # Git's attributes may have given the worktree other line ends than the file on disk has.
+        if (b"\r\n" in now) != (b"\r\n" in edit.before) and b"\0" not in b"".join(sides):
+            sides = [re.sub(rb"\r?\n", b"\r\n" if b"\r\n" in now else b"\n", side) for side in sides]
+        return merged(sides[0], sides[1], now)
     except Overlap:
         raise ToolError(f"It conflicts with the present {edit.name}, so nothing was changed.") from None

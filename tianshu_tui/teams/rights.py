@@ -11,8 +11,8 @@ from tianshu_tui.policy.rules import Access, Rule, Rules
 from tianshu_tui.policy.verdicts import Decision
 from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.protocol.tools import Action, Effects
-from tianshu_tui.teams.worktree import DEPENDENCIES
+from tianshu_tui.protocol.tools import Action, Effects, Link
+from tianshu_tui.teams.worktree import dependencies_of
 from tianshu_tui.workspace.sandbox import Sandbox
 
 _OF_THE_SESSION = ("delegate", "team", "council_convene", "undo", "rewind")
@@ -41,18 +41,8 @@ class Rights(Permissions, kw_only=True):
     ) -> "Rights":
         rights = cls(**asdict(parent), parent=parent, loosest=loosest)
         rights.approver = approver if parent.approver else None
-        outer = parent.boundary
-        rights.boundary = replace(outer, readable=(*outer.readable, artifacts))
-        if worktree:
-            # Counting the parent's folders as Tianshu's own hides them, with their secrets, from the sandbox.
-            rights.boundary = replace(
-                rights.boundary,
-                project=worktree,
-                extra=(),
-                own=(*outer.own, *outer.roots),
-                readable=(*rights.boundary.readable, *(outer.project / name for name in DEPENDENCIES)),
-                allow_outside=False,
-            )
+        boundary = replace(parent.boundary, readable=(*parent.boundary.readable, artifacts))
+        rights.boundary = _moved(boundary, worktree) if worktree else boundary
         rights._follow_parent()
         return rights
 
@@ -103,6 +93,21 @@ class Rights(Permissions, kw_only=True):
         if path := next((path for path in foreign if _within(path, self.parent.boundary.roots)), None):
             return f"{path} is outside your worktree. Use its twin under {own.project}."
         return ""
+
+
+def _moved(outer: Boundary, worktree: Path) -> Boundary:
+    def twin(path: Path) -> Path:
+        return path if (rest := below(path, outer.project)) is None else worktree / rest
+
+    return replace(
+        outer,
+        project=worktree,
+        extra=(),
+        own=(*outer.own, *outer.roots),  # Which hides the parent's folders, with their secrets, from the sandbox.
+        readable=(*outer.readable, *dependencies_of(outer.project)),
+        links=(*outer.links, *(Link(twin(link.name), twin(link.target)) for link in outer.links)),
+        allow_outside=False,
+    )
 
 
 def _within(path: Path, folders: tuple[Path, ...]) -> bool:

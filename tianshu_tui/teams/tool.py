@@ -11,7 +11,7 @@ Policy = Literal["primary_decides", "all_required", "first_success", "majority",
 
 class OrderInput(ToolInput):
     kind: Kind
-    objective: Annotated[str, Meta(pattern=r"\S", max_length=50_000)]
+    objective: Annotated[str, Meta(min_length=1, max_length=50_000)]
     files: Annotated[tuple[str, ...], Meta(max_length=200)] = ()
 
 

@@ -19,7 +19,7 @@ from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.drafts import EDITED_FILE_BYTES
 from tianshu_tui.workspace.git.running import GitError, commit_named, inquire, names_in
 
-DEPENDENCIES = (".venv", "venv", "node_modules")  # Ignored by git, and needed to run anything.
+_DEPENDENCIES = (".venv", "venv", "node_modules")  # Ignored by git, and needed to run anything.
 _MOST_FILES = 500
 _REGISTRIES: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
 
@@ -148,8 +148,8 @@ class Worktree:
             if source.parent.resolve() == source.parent and (source.is_symlink() or source.is_file()):
                 _copy(source, self._originals / name)
                 _copy(self._originals / name, self.path / name)
-        for name in DEPENDENCIES:
-            if (self._project / name).is_dir() and not os.path.lexists(self.path / name) and os.name != "nt":
+        for name in (folder.name for folder in dependencies_of(self._project)):
+            if not os.path.lexists(self.path / name) and os.name != "nt":
                 (self.path / name).symlink_to(self._project / name)
                 _copy(self.path / name, self._originals / name)
                 self._uncommitted.add(name)
@@ -170,6 +170,12 @@ class Worktree:
             before, was_executable = None, False
         mode_changed = after is not None and is_executable != was_executable
         return Edit(name, before, after, mode_changed) if mode_changed or before != after else None
+
+
+def dependencies_of(project: Path) -> list[Path]:
+    """A link could lead anywhere, so it is none."""
+    folders = (project / name for name in _DEPENDENCIES)
+    return [folder for folder in folders if folder.is_dir() and not folder.is_symlink()]
 
 
 def _folder(paths: Paths) -> Path:

@@ -95,7 +95,8 @@ class ToolCard(Block):
     def _body(self, width: int) -> list[Line]:
         result, source = self._result, self.source
         if result is None and source:
-            return _barred([clip([(line[: width * 2], DIM)], width - 2) for line in source.split("\n")])
+            details = source.replace("·", glyphs().dot).split("\n")
+            return _barred([clip([(line[: width * 2], DIM)], width - 2) for line in details])
         if result is None or not self.has_body or not source:
             return []
         if result.diff:

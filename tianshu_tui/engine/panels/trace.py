@@ -66,7 +66,7 @@ class TracePanel(Panel):
             case PermissionDecided():
                 if entry.by == "user":
                     took(start, "you", "allowed" if entry.allowed else "declined", "fair")
-                if entry.allowed and entry.call_id:
+                if entry.allowed and entry.call_id and self._turn:
                     self._running[entry.call_id] = (record.at, entry)
             case ToolResult():
                 began, _ = self._running.pop(entry.call_id, (record.at, None))
