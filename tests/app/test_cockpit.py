@@ -156,6 +156,18 @@ def work(prompt, todo):
     yield 0, e.TurnEnded("done")
 
 
+def batch():
+    orders = (
+        ("code_search", "Find where totals are rounded", "done", ""),
+        ("review", "Review src/shipping.py", "timed out", "It reached the limit of 900 s, workers.maxSeconds."),
+        ("patch_proposal", "Round once, at the end", "cancelled", "The user stopped it."),
+    )
+    for number, (kind, title, state, detail) in enumerate(orders, 1):
+        name = f"{kind}-{number}"
+        yield 0, e.Delegated(number, name, kind, title, MODEL, "", state, "", 900 / number, detail, batch=1)
+        yield 0, e.Spent(name, MODEL, e.Usage(9_000, 2_400, 0, 200, 0.007 * number))
+
+
 @pytest.fixture
 def project(home):
     (folder := home / "shop").mkdir()
@@ -191,7 +203,7 @@ async def test_a_reopened_sessions_panel_looks_as_it_did_when_reviewed(
     words = ("测试失败了，请修复。", "找出运费的原因") if "chinese" in scene else ("Fix the tests", "Find the cause")
     stored, now = StoredSession(Paths.around(project).sessions, "5e55104a", pytest.fail), 1e9
     monkeypatch.setattr(log, "time", SimpleNamespace(time=lambda: now))
-    for seconds, entry in () if "empty" in scene else work(*words):
+    for seconds, entry in () if "empty" in scene else (*work(*words), *(batch() if "subagents" in scene else ())):
         now += seconds
         stored.log.append(entry)
     stored.close()

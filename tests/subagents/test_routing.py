@@ -5,20 +5,21 @@ import pytest
 
 from tests.subagents.conftest import delegate, result
 from tests.support.model import call
-from tianshu_tui.config.settings import WorkerSettings
+from tianshu_tui.config.settings import Profile, WorkerSettings
 from tianshu_tui.protocol.events import PanelChanged
 from tianshu_tui.protocol.ops import OpenPanel
 from tianshu_tui.teams.routing import Attempt, Scoreboard, route
 
 PROFILES = {name: {"provider": "scripted", "model": name} for name in ("cheap", "strong")}
+SETTINGS = WorkerSettings(profiles={name: Profile(**profile) for name, profile in PROFILES.items()})
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_routing_moves_to_the_profile_that_passes_more_often(home, seed):
     chance, cost = {"scripted/cheap": 0.4, "scripted/strong": 0.9}, {"scripted/cheap": 0.01, "scripted/strong": 0.1}
-    dice, board, settings, chosen = random.Random(seed), Scoreboard(home), WorkerSettings(profiles=PROFILES), []
+    dice, board, chosen = random.Random(seed), Scoreboard(home), []
     for _ in range(60):
-        chosen.append(model := route("review", settings, board.read(), lambda _: True).model)
+        chosen.append(model := route("review", SETTINGS, board.read(), lambda _: True).model)
         board.add(model, "review", Attempt(dice.random() < chance[model], cost[model], 1))
 
     assert chosen[0] == "scripted/cheap"
@@ -32,7 +33,7 @@ def test_among_equals_cost_decides_and_then_latency(cost, seconds, why):
         "scripted/strong": {"plan": [Attempt(True, cost, seconds)] * 5},
     }
 
-    found = route("plan", WorkerSettings(profiles=PROFILES), records, lambda _: True)
+    found = route("plan", SETTINGS, records, lambda _: True)
 
     assert (found.model, found.why) == ("scripted/strong", f"strong: passes as often as cheap, and is {why}")
 

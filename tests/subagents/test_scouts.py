@@ -56,7 +56,7 @@ async def test_a_batch_of_too_many_orders_is_refused(start, scripts):
 
     await start().asks("Go")
 
-    assert "at most 32" in scripts.told
+    assert "length <= 32" in scripts.told
 
 
 async def test_eight_work_at_once_and_the_ninth_waits(start, scripts):
@@ -96,7 +96,7 @@ async def test_a_malformed_result_is_sent_back_once_and_then_fails(start, script
     await start().asks("Go")
 
     assert "- a {b}" in scripts.told
-    assert "review-2: failed. Its result is malformed: confidence: Input should be less than" in scripts.told
+    assert "review-2: failed. Its result is malformed: confidence: Expected `float` <= 1" in scripts.told
 
 
 async def test_one_provider_error_fails_one_subagent_with_its_partial_work(start, scripts, repository):
