@@ -13,6 +13,8 @@ PROVING = """pytest
 pytest -q tests/a.py 2>&1
 CI=1 timeout 60 uv run python -m pytest > log
 .venv/bin/python3.12 -m unittest
+python -B -Werror -m unittest
+PYTHONPATH=. python tests/runtests.py
 cd . && npm run test:unit && echo ok
 sed -i s/a/b/ x; cargo test
 set -o pipefail; go test ./... | tail -5

@@ -164,4 +164,4 @@ def test_the_demo_fixes_its_bug_without_a_key_or_a_trace(tianshu, home):
 
     assert run.returncode == 0 and "All three tests pass" in run.stdout
     assert "This is a recording" in run.stderr and "[edit_file] cart.py" in run.stderr
-    assert list(home.iterdir()) == []
+    assert "changed, verified" in run.stderr and list(home.iterdir()) == []

@@ -19,6 +19,7 @@ from tianshu_tui.protocol.tools import Command
 
 _DISK = Disk()
 _INTERPRETER = re.compile(r"python[\d.]*|py|node|ruby|perl|php|tsx")
+_HARMLESS_SWITCHES = re.compile(r"-[BEIPbsu]+|-[WX].+")
 _CHECKS_NOTHING = re.compile(
     r"-h|-V|--?(help|version|list(Tests)?|co|collect-?only|fixtures|markers|no-run|dry-run|exit-zero|if-present|init)"
 )
@@ -118,6 +119,8 @@ def _check(words: Words, depth: int = 0) -> Check | None:
     if any(map((_MAKE_CHECKS_NOTHING if program == "make" else _CHECKS_NOTHING).fullmatch, arguments)):
         return None
     if interprets := _INTERPRETER.fullmatch(program) or program in SHELLS:
+        if program.startswith("py") and arguments and _HARMLESS_SWITCHES.fullmatch(arguments[0]):
+            return _check((words[0], *words[2:]), depth + 1)
         if arguments[:1] == ["-m"]:
             return _check(words[2:], depth + 1)
         if arguments and SCRIPT.fullmatch(program_of(arguments[0])):

@@ -11,7 +11,7 @@ _WITH_TASKS = "npm|pnpm|yarn|bun|deno|make|just|task|cargo|go|dotnet|swift|mix|z
 _OTHERS = "ruff check|cargo clippy|cargo nextest|go vet|node --test|playwright test|biome check"
 
 CHECK = re.compile(f"{_ALONE}|{_OTHERS}|({_WITH_TASKS}) {_TASKS}")
-SCRIPT = re.compile(r"(.*[._-])?(tests?|checks?|lint|verify)([._-].*)?")
+SCRIPT = re.compile(r"(.*[._-]|run)?(tests?|checks?|lint|verify)([._-].*)?")
 _HINT = re.compile(rf"test|check|lint|verify|\b({_ALONE}|{_WITH_TASKS})\b")
 
 

@@ -19,5 +19,10 @@ def is_own_command(prompt: str) -> bool:
     return prompt.startswith("!") and not prompt.startswith("![")
 
 
+def percent(share: float | None) -> str:
+    """Rounded down, so that a hit rate never reads better than its colour."""
+    return "unknown" if share is None else f"{int(round(share * 100, 6))}%"
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

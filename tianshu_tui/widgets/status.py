@@ -20,6 +20,7 @@ from tianshu_tui.protocol.events import (
     tone_of,
 )
 from tianshu_tui.protocol.modes import Focus, Mode
+from tianshu_tui.protocol.text import percent
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, TONES, WARNING
 from tianshu_tui.widgets.keys import hint
@@ -147,7 +148,7 @@ def _figures(status: StatusChanged, labelled: bool) -> list[Span]:
     full = status.context_tokens / status.context_window if status.context_window else 0
     spans = [("context " if labelled else "ctx ", DIM), (f"{full:.0%}", WARNING if full >= 0.8 else PLAIN)]
     if usage.hit_rate is not None:
-        hit_rate = (f"{int(round(usage.hit_rate * 100, 6))}%", TONES[tone_of(usage.hit_rate)])
+        hit_rate = (percent(usage.hit_rate), TONES[tone_of(usage.hit_rate)])
         spans += [(dot + ("cache " if labelled else "hit "), DIM), hit_rate]
     if status.cost:
         spans += [(dot, DIM), (status.cost, PLAIN)]

@@ -13,7 +13,7 @@ from tianshu_tui.protocol.entries import Reply, TurnEnded, Usage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced, Tone, tone_of
 from tianshu_tui.protocol.seams import Request
-from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.text import counted, percent
 from tianshu_tui.session.ledger import Charge
 
 ROWS_SHOWN = 30
@@ -58,11 +58,18 @@ def _debug_cache(bench: Workbench) -> None:
         miss = charge.miss and ": ".join(filter(None, [charge.miss.cause, charge.miss.detail]))
         note = miss or ("" if charge.purpose == "step" else f"({charge.purpose})")
         rows.append(
-            (_MARKS[tone], number, charge.usage.input_tokens, _rate(charge.usage), models.money(charge.cost), note)
+            (
+                _MARKS[tone],
+                number,
+                charge.usage.input_tokens,
+                percent(charge.usage.hit_rate),
+                models.money(charge.cost),
+                note,
+            )
         )
     saved = sum(models.saving(charge.model, charge.usage, charge.at) for charge in ledger.charges)
     headline = (
-        f"Hit rate {_rate(ledger.usage)} over {counted(len(ledger.charges), 'request')}. "
+        f"Hit rate {percent(ledger.usage.hit_rate)} over {counted(len(ledger.charges), 'request')}. "
         f"Spent {models.money(ledger.cost)}; the cache saved {models.money(saved)}."
     )
     text = f"{headline}\n\n{table(rows, right=range(1, 5))}\n\nEvery request is in {bench.session.cache_log.path}"
@@ -93,10 +100,6 @@ def _debug_prompt(bench: Workbench) -> None:
     return bench.say(
         f"{readable}\n\nThat was the last request to {request.model}. Its {len(body):,} bytes are in {path}"
     )
-
-
-def _rate(usage: Usage) -> str:
-    return "unknown" if usage.hit_rate is None else f"{usage.hit_rate:.0%}"
 
 
 COMMANDS = (

@@ -3,10 +3,11 @@
 from collections import deque
 from collections.abc import Iterator
 
-from tianshu_tui.engine.panels.panel import NO_REQUEST, ROWS_KEPT, Panel, percent
+from tianshu_tui.engine.panels.panel import NO_REQUEST, ROWS_KEPT, Panel
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.events import tone_of
 from tianshu_tui.protocol.panels import Chart, Row, Rows, Section
+from tianshu_tui.protocol.text import percent
 from tianshu_tui.session.ledger import Charge
 
 

@@ -49,7 +49,3 @@ def duration(seconds: float) -> str:
         return f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes}m {rest:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
-
-
-def percent(share: float | None) -> str:
-    return "unknown" if share is None else f"{int(round(share * 100, 6))}%"

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel, duration, percent
+from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel, duration
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.entries import FileWritten, Reply, Todo, TodoList, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import tone_of
 from tianshu_tui.protocol.panels import Row, Rows, Section
-from tianshu_tui.protocol.text import counted
+from tianshu_tui.protocol.text import counted, percent
 from tianshu_tui.session.log import Record
 
 
