@@ -57,16 +57,8 @@ def _debug_cache(bench: Workbench) -> None:
         tones.append(tone := tone_of(charge.usage.hit_rate))
         miss = charge.miss and ": ".join(filter(None, [charge.miss.cause, charge.miss.detail]))
         note = miss or ("" if charge.purpose == "step" else f"({charge.purpose})")
-        rows.append(
-            (
-                _MARKS[tone],
-                number,
-                charge.usage.input_tokens,
-                percent(charge.usage.hit_rate),
-                models.money(charge.cost),
-                note,
-            )
-        )
+        usage, cost = charge.usage, models.money(charge.cost)
+        rows.append((_MARKS[tone], number, usage.input_tokens, percent(usage.hit_rate), cost, note))
     saved = sum(models.saving(charge.model, charge.usage, charge.at) for charge in ledger.charges)
     headline = (
         f"Hit rate {percent(ledger.usage.hit_rate)} over {counted(len(ledger.charges), 'request')}. "
