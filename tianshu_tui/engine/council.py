@@ -1,6 +1,6 @@
 """A council: each round is a batch of reviewers, and only those who conflict sit again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import cycle
 
 from msgspec.json import encode
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tianshu_tui.engine.crew import Crew
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output
 from tianshu_tui.teams.inputs import CouncilInput
 from tianshu_tui.teams.opinions import Opinion, Round, Seated, as_markdown, conflicts, described, disputants, outcome
@@ -22,25 +23,23 @@ SEATS = {
 
 def council_convene(crew: Crew, args: CouncilInput) -> Action:
     async def run(context: CallContext) -> Output:
-        news: list[str] = []
-        with crew.serving(context, lambda: f"round {len(news)}: "):
-            rounds = await convene(crew, args, news.append)
+        with crew.serving(context):
+            rounds = await convene(crew, args)
         return Output(as_markdown(args.objective, rounds), outcome(rounds))
 
     return Action(args.objective, Effects(), run)
 
 
-async def convene(crew: Crew, args: CouncilInput, tell: Callable[[str], None]) -> list[Round]:
-    """`tell` gets a line as each round begins."""
-    orders = _orders(crew, args.objective)
-    tell(f"Convening {', '.join(order.role for order in orders)}.")
+async def convene(crew: Crew, args: CouncilInput) -> list[Round]:
+    orders, emit = _orders(crew, args.objective), crew.services.emit
+    emit(Announced(f"Convening {', '.join(order.role for order in orders)}."))
     rounds = [await _sit(crew, orders, {})]
     if not any(seat.opinion for seat in rounds[0].values()):
         problems = "\n".join(f"{name}: {seat.problem}" for name, seat in rounds[0].items())
         raise TianshuError(f"No seat of the council gave an opinion.\n{problems}")
     while len(rounds) < args.rounds and (names := disputants(rounds[-1])):
         again = [_rebuttal(order, rounds[-1]) for order in orders if order.role in names]
-        tell(f"Round {len(rounds) + 1}: {', '.join(order.role for order in again)} answer each other.")
+        emit(Announced(f"Round {len(rounds) + 1}: {', '.join(order.role for order in again)} answer each other."))
         rounds.append(await _sit(crew, again, rounds[-1]))
     return rounds
 

@@ -102,9 +102,9 @@ class Crew:
         return Action(title, Effects(), run)
 
     @contextmanager
-    def serving(self, context: CallContext, lead: Callable[[], str] = str) -> Iterator[None]:
+    def serving(self, context: CallContext) -> Iterator[None]:
         """For a tool that runs batches: its card shows them live, and what stops one is the call's error."""
-        self.on_change = lambda: context.emit(ToolProgressed(context.call_id, f"{lead()}{self._progress()}"))
+        self.on_change = lambda: context.emit(ToolProgressed(context.call_id, self._progress()))
         try:
             yield
         except TianshuError as error:

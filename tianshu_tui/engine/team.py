@@ -9,7 +9,7 @@ from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.engine.crew import Crew, kept
 from tianshu_tui.protocol.entries import CheckRan, TaskMoved, TeamPlanned, TeamStarted, TeamTask
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.events import ToolProgressed
+from tianshu_tui.protocol.events import Announced, ToolProgressed
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
@@ -32,9 +32,8 @@ def team(crew: Crew, args: TeamInput) -> Action:
     async def run(context: CallContext) -> Output:
         if crew.services.permissions.mode is Mode.PLAN:
             raise ToolError("A team changes files, which plan mode does not allow. Submit the plan first.")
-        roster = Roster(crew.parent.stored.log)
-        with crew.serving(context, lambda: f"{roster.headline} · this wave: "):
-            return await _Team(crew, roster, context).carry_out(tasks)
+        with crew.serving(context):
+            return await _Team(crew, context).carry_out(tasks)
 
     return Action(counted(len(tasks), "task") if tasks else "resume", Effects(), run)
 
@@ -50,11 +49,11 @@ def _task(files: Files, given: TaskInput) -> TeamTask:
 
 
 class _Team:
-    def __init__(self, crew: Crew, roster: Roster, context: CallContext) -> None:
+    def __init__(self, crew: Crew, context: CallContext) -> None:
         self._crew = crew
         self._session = crew.parent
         self._context = context
-        self._roster = roster
+        self._roster = Roster(crew.parent.stored.log)
         self._check: CheckRan | None = None  # The latest.
         self._failure = ""  # What it printed, unless it passed.
 
@@ -88,6 +87,7 @@ class _Team:
         self._check = roster.start.baseline if roster.start else None
         await self._verify()
         while wave := next_wave(roster.having("waiting"), {task.id for task in roster.having("done")}):
+            self._context.emit(Announced(f"{roster.headline}. Next wave: {', '.join(task.id for task in wave)}."))
             await self._run_wave(wave)
             if roster.having("merged"):
                 await self._verify()
@@ -130,7 +130,7 @@ class _Team:
 
     async def _verify(self) -> None:
         """Nothing tells which patch of a wave broke a check, so all of them answer for it."""
-        self._context.emit(ToolProgressed(self._context.call_id, f"{self._roster.headline} · checking"))
+        self._context.emit(ToolProgressed(self._context.call_id, "checking"))
         roster, before = self._roster, self._check
         self._check = now = await self._run_checks()
         if roster.start is None:

@@ -40,10 +40,10 @@ async def _council(bench: Workbench, text: str) -> None:
     from tianshu_tui.engine.council import convene
     from tianshu_tui.teams.opinions import as_markdown
 
-    args, emit = _council_input(text), bench.services.emit
-    plan = as_markdown(args.objective, await convene(bench.session.crew, args, lambda news: emit(Announced(news))))
+    args = _council_input(text)
+    plan = as_markdown(args.objective, await convene(bench.session.crew, args))
     bench.session.journal.record(Notice("council", f"The user convened a council, and saw this:\n{plan}"))
-    emit(Announced(plan, "output", is_markdown=True))
+    bench.services.emit(Announced(plan, "output", is_markdown=True))
 
 
 def _council_input(text: str) -> CouncilInput:
