@@ -11,9 +11,11 @@ import click
 from tianshu_tui.protocol.errors import TianshuError
 
 SUBCOMMANDS = {
+    "admin": "Manage a server's users, tokens and credit.",
     "config": "Set up a provider, store a key, or show the settings.",
     "demo": "Watch a recorded model fix a bug. Needs no key.",
     "mcp": "Add, list, test or log in to MCP servers.",
+    "serve": "Run a server that holds a team's keys and credits.",
     "sessions": "List, show, export or delete this folder's sessions.",
 }
 

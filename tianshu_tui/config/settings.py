@@ -10,6 +10,7 @@ from tianshu_tui.config.jsonfile import merged, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.providers import ProviderSettings
 from tianshu_tui.config.section import Section, WebAddress, validated
+from tianshu_tui.config.server import ServerSettings
 from tianshu_tui.config.trust import Claims, verdict_on
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.events import Theme
@@ -127,6 +128,7 @@ class Settings(Section):
     workers: WorkerSettings = WorkerSettings()
     council: CouncilSettings = CouncilSettings()
     app: AppSettings = AppSettings()
+    server: ServerSettings = ServerSettings()
 
 
 # Anyone can write a project's file, so until it is trusted it may only replace these keys, and tighten the next ones.

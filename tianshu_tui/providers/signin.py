@@ -76,7 +76,7 @@ async def sign_in(endpoint: Endpoint, credentials: Credentials, asker: Asker, te
     await asyncio.to_thread(_registration, endpoint, credentials, client_id)
     form = {"code": answer["code"], "code_verifier": verifier, "redirect_uri": callback.address}
     tokens = await _exchange(endpoint, client_id, nonce, form)
-    await asyncio.to_thread(tokens.save, endpoint, credentials)
+    await asyncio.to_thread(tokens.save, endpoint.name, credentials)
     return tokens.access
 
 

@@ -1,10 +1,12 @@
-"""The tokens of a ChatGPT sign-in. A refresh token works once, so only one process at a time may use it."""
+"""The tokens of a sign-in. A refresh token works once, so only one process at a time may use it."""
 
 import asyncio
 import json
 import re
 import time
+from collections.abc import Callable, Coroutine
 from contextlib import aclosing
+from typing import Any
 
 from filelock import FileLock, Timeout
 from msgspec.structs import asdict, replace
@@ -25,7 +27,7 @@ _LAPSED = r"invalid_grant|invalid_refresh_token|token_expired|refresh_token_(reu
 
 
 class Tokens(Value):
-    """Stored as one secret under the provider's name."""
+    """Stored as one secret under the provider's name, or the server's address."""
 
     client_id: str
     access: str
@@ -43,8 +45,15 @@ class Tokens(Value):
         expires_at = time.time() + float(answer.get("expires_in") or 3600)
         return cls(client_id, answer["access_token"], answer.get("refresh_token") or refresh, expires_at)
 
-    def save(self, endpoint: Endpoint, credentials: Credentials) -> None:
-        credentials.set(endpoint.name, json.dumps(asdict(self)))
+    @classmethod
+    def stored(cls, name: str, credentials: Credentials) -> "Tokens | None":
+        try:
+            return cls(**json.loads(credentials.get(name) or ""))
+        except (ValueError, TypeError):
+            return None
+
+    def save(self, name: str, credentials: Credentials) -> None:
+        credentials.set(name, json.dumps(asdict(self)))
 
 
 def issuer_link(endpoint: Endpoint) -> Link:
@@ -58,29 +67,32 @@ async def request_tokens(link: Link, endpoint: Endpoint, **form: str) -> Json:
 
 
 def access_token(endpoint: Endpoint, credentials: Credentials, refused: str | None) -> str:
-    """Blocks. Call it in a thread: that also keeps a cancellation from losing a rotated token before it is saved."""
-
-    def usable(tokens: Tokens) -> bool:
-        return tokens.access != refused and tokens.expires_at - time.time() > RENEW_EARLY_SECONDS
-
-    if usable(tokens := _stored(endpoint, credentials)):
-        return tokens.access
-    make_private_folder(credentials.file.parent)
-    try:
-        with FileLock(credentials.file.with_name(".sign-in.lock"), timeout=LOCK_SECONDS, mode=PRIVATE_FILE):
-            if not usable(tokens := _stored(endpoint, credentials)):
-                tokens = asyncio.run(_refreshed(endpoint, tokens))
-                tokens.save(endpoint, credentials)
-    except Timeout:
-        raise Failure("unavailable", "another instance is still renewing the sign-in") from None
-    return tokens.access
+    if token := fresh_token(endpoint.name, credentials, refused, lambda old: _refreshed(endpoint, old)):
+        return token
+    raise ProviderError("auth", f"You are not signed in to {endpoint.label}. {key_advice(endpoint)}")
 
 
-def _stored(endpoint: Endpoint, credentials: Credentials) -> Tokens:
-    try:
-        return Tokens(**json.loads(credentials.get(endpoint.name) or ""))
-    except (ValueError, TypeError):
-        raise ProviderError("auth", f"You are not signed in to {endpoint.label}. {key_advice(endpoint)}") from None
+def fresh_token(
+    name: str, credentials: Credentials, refused: str | None, refresh: Callable[[Tokens], Coroutine[Any, Any, Tokens]]
+) -> str:
+    """Empty if there is no such sign-in.
+
+    Blocks. Call it in a thread: that also keeps a cancellation from losing a rotated token before it is saved.
+    """
+
+    def stale(tokens: Tokens) -> bool:
+        return tokens.access == refused or tokens.expires_at - time.time() <= RENEW_EARLY_SECONDS
+
+    if (tokens := Tokens.stored(name, credentials)) and stale(tokens):
+        make_private_folder(credentials.file.parent)
+        try:
+            with FileLock(credentials.file.with_name(".sign-in.lock"), timeout=LOCK_SECONDS, mode=PRIVATE_FILE):
+                if (tokens := Tokens.stored(name, credentials)) and stale(tokens):
+                    tokens = asyncio.run(refresh(tokens))
+                    tokens.save(name, credentials)
+        except Timeout:
+            raise Failure("unavailable", "another instance is still renewing the sign-in") from None
+    return tokens.access if tokens else ""
 
 
 async def _refreshed(endpoint: Endpoint, old: Tokens) -> Tokens:

@@ -1,0 +1,68 @@
+"""`tianshu serve`."""
+
+import socket
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+from msgspec.structs import replace
+
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.server import DEFAULT_PORT
+from tianshu_tui.config.settings import load_config
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.providers.account import checked_url, is_this_machine
+
+if TYPE_CHECKING:
+    from tianshu_tui.server.context import Replica
+
+database_option = click.option(
+    "--database",
+    metavar="URL",
+    envvar="TIANSHU_DATABASE",
+    help="postgresql://USER@HOST/NAME or sqlite:///FILE. Else TIANSHU_DATABASE, else ~/.tianshu/server.db.",
+)
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, help="0 picks one.")
+@database_option
+def command(host: str, port: int, database: str | None) -> None:
+    """Run a server that holds a team's provider keys and credits."""
+    replica = open_replica(database)
+    from tianshu_tui.server.app import serve
+
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise TianshuError(f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port.") from None
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else each small answer waits 40 ms.
+        address, port = listener.getsockname()[:2]
+        if not (replica.settings.server.public_url or is_this_machine(address)):
+            raise TianshuError(
+                "Plain HTTP is refused except on loopback. Put a TLS proxy in front of the server, "
+                f"and set server.publicUrl to its https:// address in {replica.paths.user_config}."
+            )
+        click.echo(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}")
+        serve(replica, listener)
+
+
+def open_replica(database: str | None) -> "Replica":
+    try:
+        from tianshu_tui.server.context import Replica
+        from tianshu_tui.server.database import Database
+    except ModuleNotFoundError as error:
+        raise TianshuError(
+            f"The server needs the `server` extra ({error.name} is missing). "
+            'Install it with `pip install ".[server]"` in Tianshu\'s source folder.'
+        ) from None
+    paths = Paths.around(Path())
+    config = load_config(paths, trust=False)
+    for warning in config.warnings:
+        click.echo(warning, err=True)
+    settings = config.settings
+    if public_url := settings.server.public_url:
+        settings = replace(settings, server=replace(settings.server, public_url=checked_url(public_url)))
+    return Replica(paths, settings, Database(database, paths.home))

@@ -1,0 +1,23 @@
+"""The `server` section of the config, which only `tianshu serve` and `tianshu admin` read."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from tianshu_tui.config.section import Section, WebAddress
+from tianshu_tui.protocol.parsing import NonBlank, PositiveInt
+
+DEFAULT_PORT = 8455
+
+
+class OidcSettings(Section):
+    issuer: WebAddress
+    client_id: NonBlank
+    client_secret_env: NonBlank | None = None
+
+
+class ServerSettings(Section):
+    public_url: WebAddress | None = None
+    minimum_usd: Annotated[float, Meta(ge=0, le=1e6)] = 10
+    requests_per_minute: PositiveInt = 12_000  # For each account, on each replica.
+    oidc: OidcSettings | None = None

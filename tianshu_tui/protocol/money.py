@@ -1,0 +1,9 @@
+"""Exact amounts, as people read them."""
+
+from decimal import ROUND_FLOOR, Decimal
+
+
+def dollars(usd: Decimal, places: int = 2) -> str:
+    """Rounded down, so that a balance that is just short of a minimum never looks equal to it."""
+    shown = usd.quantize(Decimal(1).scaleb(-places), ROUND_FLOOR)
+    return f"{'-' if shown < 0 else ''}${abs(shown):,f}"

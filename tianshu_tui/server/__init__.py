@@ -1,0 +1,1 @@
+"""The hosted server. It needs the `server` extra."""

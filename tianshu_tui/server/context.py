@@ -1,0 +1,38 @@
+"""What a route can ask for: the replica that it runs in, and the account that calls."""
+
+from typing import Annotated
+
+from fastapi import Depends
+from fastapi.requests import HTTPConnection
+
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.settings import Settings
+from tianshu_tui.protocol.values import Value
+from tianshu_tui.server.accounts import Account
+from tianshu_tui.server.database import Database
+
+
+class Replica(Value):
+    paths: Paths
+    settings: Settings
+    database: Database
+
+
+async def _replica(request: HTTPConnection) -> Replica:
+    replica: Replica = request.app.state.replica
+    return replica
+
+
+async def _caller(request: HTTPConnection) -> Account:
+    account: Account = request.state.account
+    return account
+
+
+async def _origin(request: HTTPConnection) -> str:
+    origin: str = request.state.origin
+    return origin
+
+
+Here = Annotated[Replica, Depends(_replica)]
+Caller = Annotated[Account, Depends(_caller)]  # Under /api/, where the guard has checked the bearer token.
+Origin = Annotated[str, Depends(_origin)]  # The server's address, as its users know it.

@@ -1,0 +1,102 @@
+"""The database: a SQLite file, or PostgreSQL for several replicas."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from anyio import to_thread
+from filelock import FileLock
+from sqlalchemy import URL, Connection, Table, create_engine, event, func, make_url, select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder
+from tianshu_tui.config.jsonfile import lock_of
+from tianshu_tui.protocol.errors import TianshuError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+CONNECTIONS = 10
+PATIENCE_SECONDS = 10
+MIGRATION_LOCK = 0x7469616E  # Any number that all replicas agree on.
+
+
+class Database:
+    """Opening it brings its tables up to date."""
+
+    def __init__(self, address: str | None, home: Path) -> None:
+        url = _parsed(address) if address else URL.create("sqlite", database=str(home / "server.db"))
+        self.is_sqlite = url.drivername == "sqlite"
+        self.engine = create_engine(
+            url,
+            pool_size=CONNECTIONS,
+            max_overflow=0,
+            pool_pre_ping=not self.is_sqlite,
+            hide_parameters=True,
+            connect_args={"timeout" if self.is_sqlite else "connect_timeout": PATIENCE_SECONDS},
+        )
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", _tune_sqlite)
+        try:
+            self._migrate()
+        except (DBAPIError, OSError) as error:
+            why = str(getattr(error, "orig", error)).splitlines()[0]
+            raise TianshuError(f"Cannot open the database {url.database}: {why}. Check --database.") from None
+        except CommandError as error:
+            raise TianshuError(f"A newer Tianshu has changed this database ({error}). Upgrade this one.") from None
+
+    def transact(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """One transaction, which an exception rolls back."""
+        with self.engine.begin() as connection:
+            return work(connection, *args, **kwargs)
+
+    async def run(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """The same, in a thread."""
+        return await to_thread.run_sync(lambda: self.transact(work, *args, **kwargs))
+
+    def _migrate(self) -> None:
+        """Replicas that start together take turns, and a crash leaves nothing half done."""
+        with ExitStack() as stack:
+            if self.is_sqlite:
+                file = Path(self.engine.url.database or "")
+                make_private_folder(file.parent)
+                stack.enter_context(FileLock(lock_of(file), mode=PRIVATE_FILE))
+                if not file.exists():
+                    file.touch(PRIVATE_FILE)
+            connection = stack.enter_context(self.engine.begin())
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")  # The driver begins none for a change of schema.
+            else:
+                connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", "tianshu_tui.server:migrations")
+            command.upgrade(config, "head")
+
+
+def insert_once(db: Connection, table: Table, **values: Any) -> bool:
+    """False if a row with the same unique key is there already."""
+    insert = sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)
+    return db.execute(insert.on_conflict_do_nothing().returning(*table.primary_key), values).first() is not None
+
+
+def _parsed(address: str) -> URL:
+    try:
+        url = make_url(address)
+        if url.get_backend_name() in ("postgres", "postgresql"):
+            return url.set(drivername="postgresql+psycopg")
+        if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+            return url
+    except (ArgumentError, ValueError):
+        pass  # The address may hold a password, so it is not repeated.
+    raise TianshuError("Give --database as postgresql://USER@HOST/NAME, or as sqlite:///FILE.")
+
+
+def _tune_sqlite(connection: Any, _: object) -> None:
+    connection.executescript(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON"
+    )

@@ -1,0 +1,79 @@
+"""Every secret that the server hands out. Each is random and long, and only its SHA-256 is stored."""
+
+import hashlib
+import secrets
+import time
+from typing import Any, Literal
+
+from sqlalchemy import Connection, bindparam, delete, insert, or_, select, update
+
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.values import Value
+from tianshu_tui.server.schema import accounts, tokens
+
+Kind = Literal["access", "refresh", "code", "device", "user_code", "browser", "invitation", "oidc"]
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+
+
+class Token(Value):
+    digest: str
+    account_id: int | None
+    handle: str | None
+    family: str  # The tokens of one sign-in share it, and end together.
+    expires_at: float | None
+    spent: bool
+    details: Json
+
+
+_FIND = (
+    select(*(accounts.c.handle if name == "handle" else tokens.c[name] for name in Token.__struct_fields__))
+    .select_from(tokens.outerjoin(accounts))
+    .where(tokens.c.digest == bindparam("digest"), tokens.c.kind == bindparam("kind"))
+    .where(or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > bindparam("now")))
+)
+
+
+def new_secret() -> str:
+    return f"tsu_{secrets.token_urlsafe(32)}"
+
+
+def issue(
+    db: Connection,
+    kind: Kind,
+    account_id: int | None,
+    seconds: float | None,
+    /,
+    *,
+    secret: str = "",
+    family: str = "",
+    **details: Any,
+) -> str:
+    now, secret = time.time(), secret or new_secret()
+    db.execute(delete(tokens).where(tokens.c.expires_at < now))
+    row = {"digest": digest(secret), "kind": kind, "account_id": account_id, "family": family or secrets.token_hex(16)}
+    db.execute(insert(tokens).values(**row, expires_at=seconds and now + seconds, spent=False, details=details))
+    return secret
+
+
+def find(db: Connection, kind: Kind, secret: str) -> Token | None:
+    row = db.execute(_FIND, {"digest": digest(secret), "kind": kind, "now": time.time()}).first()
+    return Token(*row) if row else None
+
+
+def spend(db: Connection, token: Token) -> bool:
+    """True for exactly one caller, on whichever replica."""
+    unspent = update(tokens).where(tokens.c.digest == token.digest, ~tokens.c.spent)
+    return db.execute(unspent.values(spent=True)).rowcount == 1
+
+
+def end_family(db: Connection, family: str) -> None:
+    db.execute(delete(tokens).where(tokens.c.family == family))
+
+
+def end_all(db: Connection, account_id: int) -> None:
+    db.execute(delete(tokens).where(tokens.c.account_id == account_id))
+
+
+def digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
