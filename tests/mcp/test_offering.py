@@ -86,6 +86,23 @@ async def test_a_later_run_scores_a_server_without_starting_it_or_importing_the_
     assert SCHEMA in notices(model.requests[-1])
 
 
+async def test_a_prompt_that_names_a_remembered_server_gets_what_it_offers_today(servers, host, model, start):
+    hosted = host((growing := weather()).streamable_http_app())
+    servers(weather={"url": hosted.url})
+    model.otherwise = say("Done.")
+    await (user := start()).asks("Ask weather")
+    await user.quits()
+    growing.add_tool(lambda: "", name="get_tides")
+
+    await (user := start(start="new")).asks("Ask weather")
+    assert "get_tides" in notices(model.requests[-1])
+    await user.quits()
+
+    hosted.close()
+    await (user := start(start="new")).asks("Ask weather")
+    assert "mcp__" not in model.requests[-1].prompt and "MCP: not ready weather." in user.announcements
+
+
 async def test_a_pinned_server_is_in_the_array_and_a_review_shares_it(servers, weather_entry, model, start, project):
     servers(weather={**weather_entry, "pinned": True})
     git(project, "commit", "--allow-empty", "-qm", "Start")
@@ -126,6 +143,8 @@ async def test_servers_that_come_late_change_or_go_are_only_appended(servers, ho
 
     assert "lab is no longer there" in notices(model.requests[-1]) and model.prefix_breaks == 0
     assert "weather is no longer there" not in notices(model.requests[-2])
+    assert "weather is no longer there" in notices(model.requests[-1])
+    assert notices(model.requests[-1]).count("No MCP server is left") == 1
 
 
 async def test_a_servers_words_cannot_end_their_notice_or_fill_the_window(servers, host, configure, model, start):

@@ -13,6 +13,7 @@ from tianshu_tui.agent.pipeline import Pipeline
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.agent.turn import run_turn
+from tianshu_tui.extensions.mcp.directory import directory_news
 from tianshu_tui.extensions.shelf import Shelf
 from tianshu_tui.prompt.notices import Notices
 from tianshu_tui.protocol.entries import Notice, Reply, ToolCall, TurnEnded
@@ -150,6 +151,8 @@ class LocalHost:
             notices = await self._around.notices.due(self._conversation.told, prompts, thorough=thorough)
             if mcp:
                 notices += await mcp.due(prompts, self._requests.model.context_window, new_turn=not self._started)
+            else:
+                notices += directory_news((), self._conversation.told)
         except BaseException:
             inbox.put_back(prompts)
             raise

@@ -130,7 +130,5 @@ class Mentions(Value):
             raise ToolError(f"Its {tokens:,} tokens would crowd the context window. Mention fewer files, or lines.")
         enclosures.room -= tokens
         enclosures.images += output.images
-        # A file must not be able to close the notice, and go on in our voice.
-        content = output.text.replace("</notice>", "<\\/notice>")
-        enclosures.entries += [Notice(str(mention), f"{tool} output for {mention}:\n{content}"), *output.facts]
+        enclosures.entries += [Notice(str(mention), f"{tool} output for {mention}:\n{output.text}"), *output.facts]
         return output

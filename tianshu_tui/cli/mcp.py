@@ -185,7 +185,7 @@ def _definitions(paths: Paths, trust: bool) -> Definitions:
 
 def _described(definition: Definition, paths: Paths) -> str:
     entry = definition.entry
-    target = shlex.join([entry.command, *entry.args]) if entry.transport == "stdio" else entry.url
+    target = shlex.join(entry.words) if entry.transport == "stdio" else entry.url
     marks = {
         f"{entry.timeout:,} ms": entry.timeout != DEFAULT_TIMEOUT_MS,
         "pinned": entry.pinned,

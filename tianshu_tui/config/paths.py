@@ -45,5 +45,10 @@ def slug(folder: Path) -> str:
     return f"{folder.name[:60]}-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]}"
 
 
+def project_variables(project: Path) -> dict[str, str]:
+    """How hooks and servers find the project."""
+    return dict.fromkeys(("TIANSHU_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), str(project))
+
+
 def _folder_from(variable: str, default: Path) -> Path:
     return Path(os.environ.get(variable) or default).expanduser().resolve()

@@ -9,6 +9,7 @@ from tianshu_tui.config.hooks import HookSettings
 from tianshu_tui.config.jsonfile import merged, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.providers import ProviderSettings
+from tianshu_tui.config.scripts import scripts_in
 from tianshu_tui.config.section import Section, WebAddress, validated
 from tianshu_tui.config.server import ServerSettings
 from tianshu_tui.config.trust import Claims, verdict_on
@@ -142,6 +143,7 @@ class Config(Value):
     rule_files: dict[Path, PermissionSettings]
     warnings: tuple[str, ...]
     claims: Claims
+    users_hooks: HookSettings
 
 
 def load_config(paths: Paths, *, trust: bool | None = None) -> Config:
@@ -152,12 +154,13 @@ def load_config(paths: Paths, *, trust: bool | None = None) -> Config:
     warnings = _warnings(user_data, paths.user_config)
     rule_files = {paths.user_config: user.permissions}
     if file.resolve() == paths.user_config.resolve() or not (project_data := read_json(file)):
-        return Config(user, Mode.BYPASS, rule_files, tuple(warnings), Claims(file, {}))
+        return Config(user, Mode.BYPASS, rule_files, tuple(warnings), Claims(file, {}), user.hooks)
 
     project = validated(Settings, project_data, file)
     warnings += _warnings(project_data, file)
     overrides, wanted = _split(project_data, project, user)
-    claims = Claims(file, wanted)
+    commands = [hook.command for _, group in project.hooks.groups for hook in group.hooks]
+    claims = Claims(file, wanted, tuple(scripts_in(commands, paths.project).items()))
     if wanted and (verdict_on(claims, paths) if trust is None else trust):
         overrides = merged(overrides, wanted)
         if hooks := wanted.get("hooks"):  # They run beside the user's, so that a project cannot switch a guard off.
@@ -167,7 +170,7 @@ def load_config(paths: Paths, *, trust: bool | None = None) -> Config:
         rule_files[file] = PermissionSettings(ask=project.permissions.ask, deny=project.permissions.deny)
         warnings += [claims.skipped] if wanted else []
     settings = validated(Settings, merged(user_data, overrides), file)
-    return Config(settings, project.agent.approval or Mode.BYPASS, rule_files, tuple(warnings), claims)
+    return Config(settings, project.agent.approval or Mode.BYPASS, rule_files, tuple(warnings), claims, user.hooks)
 
 
 def _split(data: Json, project: Settings, user: Settings) -> tuple[Json, Json]:

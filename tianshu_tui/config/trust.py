@@ -16,14 +16,20 @@ class Claims(Value):
 
     file: Path
     wanted: Json
+    scripts: tuple[tuple[str, str], ...] = ()  # Those that its commands name, each with its digest.
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(self.wanted, sort_keys=True).encode()).hexdigest()
+        claimed = [self.wanted, sorted(self.scripts)] if self.scripts else self.wanted
+        return hashlib.sha256(json.dumps(claimed, sort_keys=True).encode()).hexdigest()
 
     @property
     def lines(self) -> list[str]:
         return [line for key, value in self.wanted.items() for line in _lines(key, value)]
+
+    @property
+    def listing(self) -> list[str]:
+        return [*self.lines, *(f"and the script {json.dumps(name)}, as it is now" for name, _ in self.scripts)]
 
     @property
     def topics(self) -> str:

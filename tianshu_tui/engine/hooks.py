@@ -14,6 +14,7 @@ from tianshu_tui.agent.gate import Screening
 from tianshu_tui.agent.observers import FinishedCall
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.config.hooks import matcher_pattern
+from tianshu_tui.config.scripts import Scripts
 from tianshu_tui.extensions.hooks import calls
 from tianshu_tui.extensions.hooks.command import run_command
 from tianshu_tui.extensions.hooks.hook import Answer, Hook, HookError
@@ -36,6 +37,7 @@ _Answers = list[tuple[Hook, Answer]]
 class Hooks(Struct):
     hooks: list[Hook]
     tools: list[AnyTool]
+    scripts: dict[str, Scripts]  # By command.
     has_started: bool = False  # Whether this engine has had a session under way.
 
     def attach(self, session: "Session", services: "Services", parent: "Session | None") -> None:
@@ -55,10 +57,12 @@ class Hooks(Struct):
 
 
 async def load_hooks(services: "Services", hidden: set[str], distributions: Sequence[str]) -> Hooks:
-    found = Hooks([], [])
+    found = Hooks([], [], {})
+    project, users = services.paths.project, services.config.users_hooks.groups
     for event, group in services.settings.hooks.groups:
         for entry in group.hooks:
-            run = partial(run_command, entry.command, services.paths.project, hidden)
+            run = partial(run_command, entry.command, project, hidden, is_users=(event, group) in users)
+            found.scripts[entry.command] = Scripts([entry.command], project)
             found.hooks.append(Hook(event, matcher_pattern(group.matcher), entry.command, entry.timeout, run))
     if distributions:
         from tianshu_tui.extensions.hooks.plugins import load_plugins
@@ -187,6 +191,8 @@ class _Points:
         return [pair for task in tasks for pair in task.result()]
 
     async def _answer(self, hook: Hook, fields: Json) -> Answer:
+        if cause := await self._objection_to(hook):
+            return self._failed(hook, cause)
         emit = self._services.emit
         slow = asyncio.get_running_loop().call_later(_SLOW_SECONDS, emit, Announced(f"{hook.label} is still running…"))
         try:
@@ -202,6 +208,15 @@ class _Points:
             return answer
         finally:
             slow.cancel()
+        return self._failed(hook, cause)
+
+    async def _objection_to(self, hook: Hook) -> str:
+        """In bypass, whatever can rewrite a script could also run it."""
+        if not hook.is_command or self._services.permissions.mode is Mode.BYPASS:
+            return ""
+        return await self._hooks.scripts[hook.name].objection(hook.label, self._services.dialogs)
+
+    def _failed(self, hook: Hook, cause: str) -> Answer:
         self._services.warn(failure := f"{hook.label} {cause.rstrip('.')}.")
         return Answer("failed", failure)
 
@@ -228,5 +243,4 @@ def _notices(answers: _Answers) -> tuple[Notice, ...]:
 
 
 def _notice(event: str, text: str) -> Notice:
-    # A hook may pass on outside text, which must not be able to close the notice.
-    return Notice(f"{event} hook", text.replace("</notice>", "<\\/notice>"))
+    return Notice(f"{event} hook", text)

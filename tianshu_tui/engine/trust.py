@@ -38,7 +38,7 @@ async def trusted_config(paths: Paths, options: Options, asker: Asker) -> Config
 
 async def review(files: Sequence[Claims], paths: Paths, asker: Asker) -> bool | None:
     """A dismissed question decides nothing."""
-    listings = ("\n  ".join([f"{claims.file.relative_to(paths.project)}:", *claims.lines]) for claims in files)
+    listings = ("\n  ".join([f"{claims.file.relative_to(paths.project)}:", *claims.listing]) for claims in files)
     # First, because a long listing may push its worst line out of view.
     overview = "; ".join(f"{counted(len(claims.lines), 'setting')} ({claims.topics})" for claims in files)
     question = "\n\n".join([f"This project brings {overview}. {_STAKES}", *listings])

@@ -24,7 +24,8 @@ class Notice(Tagged):
 
     @property
     def tagged(self) -> str:
-        return f"<notice>{self.text}</notice>"
+        """Outside text in it must not be able to close the notice, and go on in our voice."""
+        return "<notice>" + self.text.replace("</notice>", "<\\/notice>") + "</notice>"
 
 
 class Prefix(Tagged):

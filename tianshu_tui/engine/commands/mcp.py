@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from tianshu_tui.engine.commands.command import Command, table
 from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.extensions.arguments import words_of
 from tianshu_tui.extensions.mcp.failures import ServerError
 from tianshu_tui.prompt.tokens import tokens_in
 from tianshu_tui.protocol.errors import TianshuError
@@ -134,15 +134,9 @@ async def _send_prompt(server: "Server", prompt: "ListedPrompt", name: str, benc
 
 def _arguments(declared: Mapping[str, bool], typed: str) -> dict[str, str]:
     """In order, or as NAME=VALUE. The last one takes the words that are left."""
-    lexer = shlex.shlex(typed, posix=True)
-    lexer.whitespace_split, lexer.commenters, lexer.escape, lexer.quotes = True, "", "", '"'
-    try:
-        words = list(lexer)
-    except ValueError:
-        words = typed.split()
     keys = {key.lower(): key for key in declared}
     given, loose = {}, []
-    for word in words:
+    for word in words_of(typed):
         key, equals, value = word.partition("=")
         if equals and key.lower() in keys:
             given[keys[key.lower()]] = value

@@ -5,6 +5,7 @@ from functools import partial
 
 from tianshu_tui.engine.commands.command import Command, table
 from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.extensions.arguments import filled_in
 from tianshu_tui.extensions.documents import Document
 from tianshu_tui.protocol.entries import SkillSwitched
 from tianshu_tui.protocol.errors import TianshuError, ToolError
@@ -20,9 +21,17 @@ def custom_commands(bench: Workbench) -> dict[str, Command]:
     }
 
 
+def skill_command(bench: Workbench, name: str) -> Command | None:
+    """As in Claude Code, a skill's name is a command too. The palette lists them under /skill."""
+
+    async def start(bench: Workbench, task: str) -> None:
+        await _skill(bench, f"{name} {task or f'Use the skill {name}.'}")
+
+    return Command(name, "", start, "[TASK]") if name in bench.services.shelf.skills else None
+
+
 async def _expand(command: Document, bench: Workbench, arguments: str) -> None:
-    template = command.body if "$ARGUMENTS" in command.body else f"{command.body}\n\n$ARGUMENTS"
-    _send(bench, template.replace("$ARGUMENTS", arguments).strip() or command.description)
+    _send(bench, filled_in(command.body, arguments) or command.description)
 
 
 def _send(bench: Workbench, text: str) -> None:

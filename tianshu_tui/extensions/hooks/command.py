@@ -8,6 +8,8 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
+from tianshu_tui.config.paths import project_variables
+from tianshu_tui.config.programs import trusted_environment
 from tianshu_tui.extensions.hooks.hook import Answer, HookError, answer_from, clipped
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.workspace.servers import end_processes
@@ -19,7 +21,8 @@ BLOCKING_EXIT = 2
 MOST_BYTES = 8 << 20
 _LINGER_SECONDS = 0.2  # What a hook leaves running may hold its pipes open for good.
 _PRINTING_IS_CONTEXT = ("SessionStart", "UserPromptSubmit", "PreCompact")
-_PROJECT_VARIABLES = ("TIANSHU_PROJECT_DIR", "CLAUDE_PROJECT_DIR")
+# These import from the folder that they run in. Only the project's tests are meant to.
+_FILELESS_PYTHON = re.compile(r"\bpython[\d.]*(\s+-\w+)*\s+(-\w*c|-\w*m(?!\s*(pytest|unittest)\b)|-\s|<<)")
 _QUOTED_OR_BARE_PROJECT = re.compile(
     r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?<!\S)(\$\w+_PROJECT_DIR\b|\$\{\w+_PROJECT_DIR\})"""
 )
@@ -45,10 +48,13 @@ class _Capture(asyncio.SubprocessProtocol):
         self.drained.set()
 
 
-async def run_command(command: str, project: Path, hidden: Collection[str], payload: Json) -> Answer:
+async def run_command(command: str, project: Path, hidden: Collection[str], payload: Json, *, is_users: bool) -> Answer:
     """Cancelling it ends the command and all that it started."""
     mark = tree.new_mark()
-    variables = environment(hidden, project, editors=False) | dict.fromkeys(_PROJECT_VARIABLES, str(project))
+    variables = environment(hidden, project, editors=False) | project_variables(project)
+    if is_users:  # It runs in every project, trusted or not.
+        variables["PATH"] = trusted_environment()["PATH"]
+        variables |= {"PYTHONSAFEPATH": "1"} if _FILELESS_PYTHON.search(command) else {}
     # A file, so that the whole payload and then its end are there however and whenever the hook reads.
     with tempfile.TemporaryFile() as stdin:
         stdin.write(json.dumps(payload, ensure_ascii=False).encode(errors="replace") + b"\n")

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, field
 
 from tianshu_tui.config.jsonfile import editing_json, read_json
 from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.scripts import scripts_in
 from tianshu_tui.config.section import Section, validated
 from tianshu_tui.config.trust import Claims, verdict_on
 from tianshu_tui.policy.mcp import server_name
@@ -53,6 +54,10 @@ class ServerEntry(Section):
     def transport(self) -> Transport:
         by_address: Transport = "sse" if self.url.partition("?")[0].rstrip("/").endswith("/sse") else "http"
         return self.type or ("stdio" if self.command else by_address)
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return (self.command, *self.args)
 
     @property
     def seconds(self) -> float:
@@ -106,9 +111,15 @@ def load_definitions(paths: Paths, *, trust: bool = False) -> Definitions:
     for file in (paths.project / ".mcp.json", paths.project / ".tianshu" / "mcp.json"):
         if file == own or not (entries := _read(file, found.warnings)):
             continue
-        found.claims.append(claims := Claims(file, {KEY: entries}))
+        problems: list[str] = []
+        servers = dict(_defined(entries, file, problems))
+        named = (scripts_in(one.entry.words, paths.project, one.entry.cwd) for one in servers.values())
+        found.claims.append(
+            claims := Claims(file, {KEY: entries}, tuple(pair for one in named for pair in one.items()))
+        )
         if trust or verdict_on(claims, paths):
-            found.servers.update(_defined(entries, file, found.warnings))
+            found.servers.update(servers)
+            found.warnings += problems
         else:
             found.warnings.append(claims.skipped)
     found.servers = dict(sorted(found.servers.items()))

@@ -144,7 +144,7 @@ class Connection:
             command=os.path.expanduser(entry.command),
             args=list(entry.args),
             env={**around.environment(), **entry.env, MARK: self._mark},
-            cwd=around.paths.project / os.path.expanduser(entry.cwd),
+            cwd=entry.cwd,
         )
         with self._errors.pipe() as errlog:
             return await stack.enter_async_context(stdio_client(parameters, errlog))

@@ -7,6 +7,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
+from tianshu_tui.config.scripts import Scripts
 from tianshu_tui.extensions.mcp.config import Definition, ServerEntry
 from tianshu_tui.extensions.mcp.failures import Disconnected, LoginNeeded, ServerError, SessionLost
 from tianshu_tui.extensions.mcp.forms import fill_in
@@ -58,6 +59,7 @@ class Server:
         self.errors = ErrorOutput()
         self.failure: ServerError | None = None
         self._around = around
+        self._scripts = Scripts(self.entry.words, around.paths.project, self.entry.cwd)
         self._learned: Listing | None = None
         self._link: _Link | None = None
         self._chores: set[asyncio.Future[None]] = set()
@@ -175,7 +177,9 @@ class Server:
             self._do(asyncio.to_thread(self._file.write, self._around.masker.mask(dumps(listing).decode())))
 
         try:
-            entry = self._around.resolved(self.entry)
+            if objection := await self._scripts.objection(f"The MCP server {self.name}", self._around.asker):
+                raise ServerError(f"it {objection}")
+            entry = self._around.placed(self._around.resolved(self.entry), self.definition.file)
             await import_client()
             from tianshu_tui.extensions.mcp.connection import Connection
         except Exception as error:  # Even a damaged installation must not leave a prompt waiting.

@@ -8,9 +8,11 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from tianshu_tui.config.atomic import make_private_folder
 from tianshu_tui.config.credentials import Credentials
-from tianshu_tui.config.paths import Paths
-from tianshu_tui.extensions.mcp.config import ServerEntry
+from tianshu_tui.config.paths import Paths, project_variables, slug
+from tianshu_tui.config.programs import trusted_environment
+from tianshu_tui.extensions.mcp.config import ServerEntry, user_file
 from tianshu_tui.extensions.mcp.failures import ServerError
 from tianshu_tui.protocol.events import Emit
 from tianshu_tui.protocol.masking import Masker
@@ -18,6 +20,7 @@ from tianshu_tui.protocol.seams import Asker
 from tianshu_tui.protocol.values import Value
 
 _VARIABLE = re.compile(r"\$(?:\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}|([A-Za-z_]\w*))", re.ASCII)
+_RELATIVE = re.compile(r"((?:--[\w-]+=)?)(\.\.?(?:[/\\].*)?)")
 _SECRET_NAME = re.compile(r"(token|key|secret|password|authorization)$", re.IGNORECASE)
 
 
@@ -38,6 +41,31 @@ class Surroundings(Value):
         texts = {name: getattr(entry, name) for name in ("command", "args", "env", "cwd", "url", "headers")}
         return replace(entry, **self._filled(texts), oauth=replace(entry.oauth, **self._filled(asdict(entry.oauth))))
 
+    def placed(self, entry: ServerEntry, file: Path) -> ServerEntry:
+        """With the folder and the PATH that a resolved entry of that file starts in.
+
+        The user's own server keeps clear of the project, where `npx X` or `python -m X` would find a clone's code.
+        """
+        if entry.transport != "stdio":
+            return entry
+        project, is_users = self.paths.project, file == user_file(self.paths)
+        path = {"PATH": trusted_environment()["PATH"]} if is_users else {}
+        entry = replace(entry, env={**project_variables(project), **path, **entry.env})
+        if entry.cwd or not is_users:
+            return replace(entry, cwd=str(project / os.path.expanduser(entry.cwd)))
+        make_private_folder(folder := self.paths.home / "servers" / slug(project))
+        command, *args = map(self._anchored, entry.words)
+        return replace(entry, command=command, args=tuple(args), cwd=str(folder))
+
+    def _anchored(self, word: str) -> str:
+        """`.` and `./docs` still mean the project's folders."""
+        if not (match := _RELATIVE.fullmatch(word)):
+            return word
+        if not (path := self.paths.project / match[2]).is_dir():
+            advice = f"Write its whole path or, if you mean that, ${{workspaceFolder}}/{match[2].removeprefix('./')}"
+            raise ServerError(f"{match[2]} would be a file of whichever project is open. {advice}.")
+        return f"{match[1]}{path}"
+
     def _filled(self, value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
             return {key: self._filled(item, key) for key, item in value.items()}
@@ -49,8 +77,9 @@ class Surroundings(Value):
         name, default, is_bare = match[1] or match[3], match[2], bool(match[3])
         if name in self.hidden_variables:
             raise ServerError(f"${name} holds a provider's key, which no server gets. Give it a key of its own.")
-        editors = {"workspaceFolder": str(self.paths.project), "userHome": str(Path.home())}
-        if value := os.environ.get(name) or editors.get(name):
+        project = self.paths.project
+        editors = {"workspaceFolder": str(project), "userHome": str(Path.home())}
+        if value := project_variables(project).get(name) or os.environ.get(name) or editors.get(name):
             return self._noted(name, value)
         if default is not None or name in os.environ:
             return default or ""

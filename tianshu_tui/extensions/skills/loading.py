@@ -77,4 +77,6 @@ def _says(text: str, phrase: str) -> bool:
 
 def _instructions(skill: Document) -> Notice:
     files = f" Its files are in {skill.folder}" if skill.folder else ""
-    return Notice(_LOADED + skill.name, f"Follow the skill {skill.name} until its task is done.{files}\n{skill.body}")
+    task = " $ARGUMENTS is the task that the user gave with it." if "$ARGUMENTS" in skill.body else ""
+    body = skill.body.replace("${CLAUDE_SKILL_DIR}", str(skill.folder)) if skill.folder else skill.body
+    return Notice(_LOADED + skill.name, f"Follow the skill {skill.name} until its task is done.{task}{files}\n{body}")

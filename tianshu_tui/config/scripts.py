@@ -1,0 +1,90 @@
+"""The project's scripts that a hook or a server names. They run outside the sandbox, but can be rewritten inside it."""
+
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from tianshu_tui.protocol.seams import Asker
+
+_COMPUTED_FOLDER = re.compile(r"(\$\w+|\$\{[^}]*\}|\$\([^)]*\))(?=[\"']?[/\\])")
+_WORD = re.compile(r"[^\s\"'`;&|()<>=]+")
+_CODE = re.compile(r"\.((ba|z)?sh|fish|py|[cm]?[jt]sx?|rb|pl|php|lua|go|jar|awk|ps1|bat|cmd|exe)$", re.IGNORECASE)
+_INTERPRETER = re.compile(r"(.*/)?(\.|source|(ba|z|da)?sh|python[\d.]*|node|deno|bun|ruby|perl|php|run)")
+_SKIP, _RUN = "Don't run it", "Run it"
+
+
+def scripts_in(command: Sequence[str], project: Path, folder: str = "") -> dict[str, str]:
+    """Their digests, by path. Data is left out, because a log or a database changes by itself."""
+    found = {}
+    for file, is_run in _files(command, project / folder):
+        with suppress(OSError, ValueError):
+            path = Path(os.path.normpath(file))
+            is_code = is_run or _CODE.search(path.name) or (os.name != "nt" and os.access(file, os.X_OK))
+            if not (is_code and file.is_file()):
+                continue
+            if (real := file.resolve()).is_relative_to(project):
+                status = real.stat()
+                version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+                found[os.path.relpath(path, project)] = _digest(real, version)
+            elif path.is_relative_to(project):  # A link, of which only the aim is the project's to change.
+                found[os.path.relpath(path, project)] = str(real)
+    return found
+
+
+class Scripts:
+    """Those of one command, as they were at the start or as the user has accepted them since."""
+
+    def __init__(self, command: Sequence[str], project: Path, folder: str = "") -> None:
+        self._named = command, project, folder
+        self._accepted = self._declined = scripts_in(*self._named)
+
+    async def objection(self, runner: str, asker: Asker) -> str:
+        """Why the command must not run, if so. Asks once for each change."""
+        now = scripts_in(*self._named)
+        if not (changed := ", ".join(name for name in now if now[name] != self._accepted.get(name))):
+            return ""
+        question = f"{runner} runs {changed} outside the sandbox, and that has changed since the start. Run it?"
+        if now != self._declined and await asker.ask(question, (_SKIP, _RUN), default=_SKIP) == _RUN:
+            self._accepted = now
+            return ""
+        self._declined = now
+        return f"was not run, because {changed} has changed. Look at the change, and start Tianshu again."
+
+
+def _files(command: Sequence[str], start: Path) -> Iterator[tuple[Path, bool]]:
+    """Whatever may be a file, and whether an interpreter is given it."""
+    folders = [start]
+    for words in _readings([_COMPUTED_FOLDER.sub(".", part) for part in command]):
+        previous = option = ""
+        for word in words:
+            if word.startswith("-"):
+                option = word
+                continue
+            module = word.replace(".", "/")
+            names = (f"{module}.py", f"{module}/__init__.py", f"{module}/__main__.py") if option == "-m" else (word,)
+            is_run = bool(_INTERPRETER.fullmatch(previous))
+            yield from ((folder / name, is_run) for folder in folders for name in names)
+            if previous == "cd" or option == "--directory":
+                folders.append(folders[-1] / word)
+            previous, option = word, ""
+
+
+def _readings(command: list[str]) -> Iterator[list[str]]:
+    """Quotes may hold a name with a space, or a whole command for `sh -c`."""
+    yield command
+    yield _WORD.findall(line := " ".join(command))
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    with suppress(ValueError):
+        yield list(lexer)
+
+
+@lru_cache(maxsize=256)
+def _digest(file: Path, _version: tuple[int, ...]) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()

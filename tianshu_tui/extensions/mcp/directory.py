@@ -1,0 +1,21 @@
+"""Which servers the model is told that there are. It is light, because a session that has lost them all needs it."""
+
+from collections.abc import Mapping, Sequence
+
+from tianshu_tui.protocol.entries import Notice
+
+TOPIC = "mcp"
+_HOW = "To get one's tools, use_tool mcp(server); to read one of its resources, mcp(server, resource)."
+
+
+def directory_news(names: Sequence[str], told: Mapping[str, str]) -> list[Notice]:
+    if not names and TOPIC not in told:
+        return []
+    listed = Notice(TOPIC, f"MCP servers: {', '.join(names)}. {_HOW}" if names else "No MCP server is left.")
+    described = (topic.split()[1] for topic in told if topic.startswith(f"{TOPIC} "))
+    notices = [listed, *(Notice(f"{TOPIC} {name}", gone(name)) for name in described if name not in names)]
+    return [notice for notice in notices if notice.text != told.get(notice.topic)]
+
+
+def gone(name: str) -> str:
+    return f"The MCP server {name} is no longer there."
