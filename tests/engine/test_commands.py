@@ -102,3 +102,15 @@ async def test_help_fits_a_screen_and_help_all_explains_the_same_commands(start,
     assert len(overview.splitlines()) <= 12
     assert {row.split()[0] for row in everything.splitlines()} == {w for w in overview.split() if w.startswith("/")}
     assert "Start a new session" in everything
+
+
+async def test_a_command_that_crashes_leaves_the_session_running(start, model, monkeypatch):
+    model.will(say("One."), say("Two."))
+    user = start()
+    await user.asks("First")
+    monkeypatch.setattr("tianshu_tui.agent.compactor.Compactor.on_request", None)
+
+    await user.asks("/compact")
+    await user.asks("Second")
+
+    assert "The command crashed: TypeError" in user.announcements and len(model.requests) == 2

@@ -103,7 +103,11 @@ class Dispatcher:
     def _finish_aside(self, aside: asyncio.Task[None]) -> None:
         self._asides.discard(aside)
         if not aside.cancelled() and (error := aside.exception()):
-            self._emit(Announced(f"The command crashed: {error!r}. Please report this.", "error"))
+            self._report_crash(error)
+
+    def _report_crash(self, error: BaseException) -> None:
+        """A fault in one command is no reason to end the session."""
+        self._emit(Announced(f"The command crashed: {error!r}. Please report this.", "error"))
 
     async def _browse(self, name: str) -> None:
         from tianshu_tui.engine.rewinding import browse
@@ -133,6 +137,8 @@ class Dispatcher:
         except asyncio.CancelledError:
             self._emit(Announced(f"Stopped {text.split()[0]} before it finished.", "warning"))
             raise
+        except Exception as error:
+            self._report_crash(error)
         if self.bench.leaving:
             self._left.set()
 
