@@ -13,10 +13,14 @@ from tianshu_tui.protocol.errors import TianshuError
 SUBCOMMANDS = {
     "admin": "Manage a server's users, tokens and credit.",
     "config": "Set up a provider, store a key, or show the settings.",
+    "credits": "Show your balance and usage on a server.",
     "demo": "Watch a recorded model fix a bug. Needs no key.",
+    "login": "Sign in to a server.",
+    "logout": "Sign out of it.",
     "mcp": "Add, list, test or log in to MCP servers.",
     "serve": "Run a server that holds a team's keys and credits.",
     "sessions": "List, show, export or delete this folder's sessions.",
+    "status": "Show who is signed in to which server.",
 }
 
 

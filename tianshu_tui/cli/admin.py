@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 import click
 
 from tianshu_tui.cli.serve import database_option, open_replica
+from tianshu_tui.config.server import DEFAULT_PORT
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.money import dollars
 
 if TYPE_CHECKING:
+    from tianshu_tui.server.accounts import Account
     from tianshu_tui.server.context import Replica
 
 
@@ -23,11 +25,32 @@ def command(database: str | None) -> None:
 @command.command("add-user")
 @click.argument("name")
 def add_user(name: str) -> None:
-    """Add a user."""
+    """Add a user, and print the one-time link with which they begin."""
     replica = _replica()
     from tianshu_tui.server import accounts
 
-    click.echo(f"Added {replica.database.transact(accounts.add, name).handle}.")
+    _invite(replica, replica.database.transact(accounts.add, name))
+
+
+@command.command()
+@click.argument("name")
+def invite(name: str) -> None:
+    """Print a new one-time link, as for a forgotten password."""
+    replica = _replica()
+    from tianshu_tui.server import accounts
+
+    _invite(replica, replica.database.transact(accounts.named, name))
+
+
+@command.command()
+@click.argument("name")
+def revoke(name: str) -> None:
+    """End all of a user's tokens and sign-ins, and their password. The ledger stays."""
+    database = _replica().database
+    from tianshu_tui.server import accounts
+
+    database.transact(accounts.revoke, account := database.transact(accounts.named, name))
+    click.echo(f"{account.handle} is locked out. `tianshu admin invite {account.handle}` lets them in again.")
 
 
 @command.command()
@@ -53,6 +76,16 @@ def credit(name: str, usd: str) -> None:
     account = database.transact(accounts.named, name)
     database.transact(ledger.credit, account.id, ledger.amount_of(Decimal(usd.replace("$", ""))))
     click.echo(f"{account.handle} has {dollars(ledger.usd_of(database.transact(ledger.balance, account.id)))}.")
+
+
+def _invite(replica: "Replica", account: "Account") -> None:
+    from tianshu_tui.server import accounts
+
+    secret, public_url = replica.database.transact(accounts.invite, account), replica.settings.server.public_url
+    click.echo(f"Give {account.handle} this link. It works once, within {accounts.INVITATION_DAYS} days.")
+    click.echo(f"{public_url or f'http://127.0.0.1:{DEFAULT_PORT}'}/welcome?invitation={secret}")
+    if not public_url:
+        click.echo("If the server has another address, put that in the link, or set server.publicUrl.")
 
 
 def _replica() -> "Replica":

@@ -31,6 +31,10 @@ class Credentials:
     def has(self, name: str) -> bool:
         return name in self._filed() or name in self._in_keyring()
 
+    def place(self, name: str) -> str:
+        """Where a secret that it `has` is kept."""
+        return str(self.file) if name in self._filed() else "the OS keyring"
+
     def get(self, name: str) -> str | None:
         if name in (filed := self._filed()) or name not in self._in_keyring():
             return self._noted(name, filed.get(name))

@@ -27,6 +27,6 @@ def condition(server: Server) -> str:
 
 
 def _open_browser(address: str) -> None:
-    from tianshu_tui.providers.signin import open_browser
+    from tianshu_tui.providers.loopback import open_browser
 
     open_browser(address)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import asdict
 
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import read_json
@@ -19,6 +20,7 @@ from tianshu_tui.protocol.text import inert
 from tianshu_tui.protocol.values import Value
 from tianshu_tui.providers.faults import MAX_DETAIL, Failure
 from tianshu_tui.providers.http import http_client, httpx
+from tianshu_tui.providers.loopback import open_browser
 from tianshu_tui.providers.tokens import PATIENCE_SECONDS, Tokens, fresh_token
 
 T = TypeVar("T")
@@ -47,7 +49,6 @@ class SignInConfig(Value):
 class Standing(Value):
     handle: str
     balance_usd: Decimal
-    credits_url: str
 
     @property
     def label(self) -> str:
@@ -141,8 +142,21 @@ async def standing(credentials: Credentials) -> Standing:
     return await fetch(Standing, f"{access.url}/api/cli/account", headers=access.headers)
 
 
+async def open_credits(credentials: Credentials) -> str:
+    """Opens the page, and returns a line about it."""
+    account, page = await standing(credentials), f"{required_url(credentials)}/credits"
+    open_browser(page)
+    return f"{inert(account.handle)} has {dollars(account.balance_usd)}. Your usage is at {page}"
+
+
 async def sign_in_config(url: str) -> SignInConfig:
-    return await fetch(SignInConfig, f"{url}/api/cli/config")
+    """Its addresses get tokens and are opened in a browser, so each has to be on the server itself."""
+    config = await fetch(SignInConfig, f"{url}/api/cli/config")
+    for name, address in asdict(config).items():
+        if name.endswith("_endpoint") and not address.startswith(f"{url}/"):
+            other = inert(checked_url(address))
+            raise ProviderError("auth", f"{url} says that its address is {other}. Run `tianshu login --url {other}`.")
+    return config
 
 
 async def fetch(kind: type[T], address: str, **request: Any) -> T:

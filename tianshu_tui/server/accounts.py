@@ -2,14 +2,16 @@
 
 import re
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, update
 
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.values import Value
+from tianshu_tui.server import tokens
 from tianshu_tui.server.database import insert_once
 from tianshu_tui.server.schema import accounts
 
 HANDLE = re.compile(r"\w[\w.@+-]{0,99}")
+INVITATION_DAYS = 7
 
 
 class Account(Value):
@@ -29,6 +31,54 @@ def named(db: Connection, name: str) -> Account:
     if row := db.execute(select(accounts.c.id, accounts.c.handle).filter_by(handle=handle_of(name))).first():
         return Account(*row)
     raise TianshuError(f"There is no user {name}. Check --database, or add one with `tianshu admin add-user`.")
+
+
+def invite(db: Connection, account: Account) -> str:
+    """The secret of a one-time link, which replaces any earlier one."""
+    tokens.end_all(db, account.id, "invitation")
+    return tokens.issue(db, "invitation", account.id, INVITATION_DAYS * tokens.DAY)
+
+
+def accept_invitation(db: Connection, /, invitation: str, **way_in: str) -> Account | None:
+    """Sets the password or the identity. Whoever got in by the old one is signed out."""
+    token = tokens.find(db, "invitation", invitation)
+    if not (token and token.account_id and token.handle and tokens.spend(db, token)):
+        return None
+    tokens.end_sign_ins(db, token.account_id)
+    db.execute(update(accounts).filter_by(id=token.account_id).values(way_in))
+    return Account(token.account_id, token.handle)
+
+
+def revoke(db: Connection, account: Account) -> None:
+    """Leaves no way in but a new invitation or token."""
+    tokens.end_all(db, account.id)
+    # No provider's identity looks like this one, and an account that has one is not found by its e-mail address.
+    db.execute(update(accounts).filter_by(id=account.id).values(password_hash=None, identity=f"revoked:{account.id}"))
+
+
+def with_password(db: Connection, name: str) -> tuple[Account, str | None] | None:
+    """The account, and the hash of its password."""
+    if not HANDLE.fullmatch(handle := handle_of(name)):
+        return None
+    row = db.execute(select(accounts).filter_by(handle=handle)).first()
+    return (Account(row.id, row.handle), row.password_hash) if row else None
+
+
+def with_identity(db: Connection, identity: str, verified_email: str) -> Account | None:
+    """The first to come with the address that an account is named after gets that account, for good."""
+    known = select(accounts.c.id, accounts.c.handle).filter_by(identity=identity)
+    if not db.execute(known).first():
+        unclaimed = update(accounts).filter_by(handle=handle_of(verified_email), identity=None)
+        db.execute(unclaimed.values(identity=identity))
+    row = db.execute(known).first()
+    return Account(*row) if row else None
+
+
+def link_identity(db: Connection, invitation: str, identity: str) -> Account | None:
+    """An identity has one account, so it leaves the one that it had."""
+    if tokens.find(db, "invitation", invitation):
+        db.execute(update(accounts).filter_by(identity=identity).values(identity=None))
+    return accept_invitation(db, invitation, identity=identity)
 
 
 def handle_of(name: str) -> str:

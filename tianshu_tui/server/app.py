@@ -3,15 +3,19 @@
 import socket
 
 import uvicorn
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, FastAPI, Request, Response
 from sqlalchemy import select
 
 from tianshu_tui import __version__
-from tianshu_tui.server import credits
+from tianshu_tui.server import credits, oauth, oidc, signin
 from tianshu_tui.server.context import Here, Replica
-from tianshu_tui.server.guard import Guard
+from tianshu_tui.server.guard import Guard, Throttle
+from tianshu_tui.server.logs import start_logging
+from tianshu_tui.server.pages import PageError, page, show_error
 
 DRAIN_SECONDS = 5
+GUESSES_PER_MINUTE = 10
+HASHES_PER_MINUTE = 60
 
 router = APIRouter()
 
@@ -19,18 +23,31 @@ router = APIRouter()
 def create_app(replica: Replica) -> FastAPI:
     app = FastAPI(title="Tianshu", version=__version__, docs_url=None, redoc_url=None)
     app.state.replica = replica
+    app.state.guesses, app.state.hashes = Throttle(GUESSES_PER_MINUTE), Throttle(HASHES_PER_MINUTE)
+    if replica.settings.server.oidc:
+        app.state.oidc = oidc.provider_for(replica.settings.server.oidc)
+        app.include_router(oidc.pages)
+    app.exception_handler(PageError)(show_error)
     app.add_middleware(Guard, replica=replica)
     app.include_router(router)
     app.include_router(credits.router)
+    for routes in (oauth.router, oauth.pages, signin.pages, credits.pages):
+        app.include_router(routes)
     return app
 
 
 def serve(replica: Replica, listener: socket.socket) -> None:
+    start_logging()
     # No access log: the addresses of a sign-in hold its codes.
     config = uvicorn.Config(
-        create_app(replica), access_log=False, log_level="warning", timeout_graceful_shutdown=DRAIN_SECONDS
+        create_app(replica), access_log=False, log_config=None, timeout_graceful_shutdown=DRAIN_SECONDS
     )
     uvicorn.Server(config).run([listener])
+
+
+@router.get("/docs", include_in_schema=False)
+def api_page(request: Request) -> Response:
+    return page("api", paths=request.app.openapi()["paths"])
 
 
 @router.get("/health")

@@ -1,13 +1,21 @@
 """An account's balance, and whether it is enough for a turn."""
 
-from fastapi import APIRouter, HTTPException
+import time
+
+from fastapi import APIRouter, HTTPException, Response
 
 from tianshu_tui.protocol.money import dollars
 from tianshu_tui.server import ledger
 from tianshu_tui.server.accounts import Account
 from tianshu_tui.server.context import Caller, Here, Origin, Replica
+from tianshu_tui.server.pages import Visitor, page, page_router
+from tianshu_tui.server.tokens import DAY
+
+USAGE_DAYS = 30
+ENTRIES_SHOWN = 50
 
 router = APIRouter()
+pages = page_router()
 
 
 async def require_credit(replica: Replica, account: Account, origin: str) -> None:
@@ -21,7 +29,25 @@ async def require_credit(replica: Replica, account: Account, origin: str) -> Non
 
 
 @router.get("/api/cli/account")
-async def account(replica: Here, caller: Caller, origin: Origin) -> dict[str, str]:
+async def account(replica: Here, caller: Caller) -> dict[str, str]:
     """The caller's handle and exact balance."""
     balance = ledger.usd_of(await replica.database.run(ledger.balance, caller.id))
-    return {"handle": caller.handle, "balance_usd": f"{balance:f}", "credits_url": f"{origin}/credits"}
+    return {"handle": caller.handle, "balance_usd": f"{balance:f}"}
+
+
+@pages.get("/")
+@pages.get("/credits")
+async def credits_page(replica: Here, visitor: Visitor, origin: Origin) -> Response:
+    run = replica.database.run
+    return page(
+        "credits",
+        visitor=visitor,
+        origin=origin,
+        balance=await run(ledger.balance, visitor.id),
+        minimum=ledger.amount_of(replica.settings.server.minimum_usd),
+        days=USAGE_DAYS,
+        usage=await run(ledger.usage_by_model, visitor.id, time.time() - USAGE_DAYS * DAY),
+        entries=await run(ledger.latest, visitor.id, ENTRIES_SHOWN),
+        usd=lambda amount, places=2: dollars(ledger.usd_of(amount), places),
+        when=lambda at: time.strftime("%Y-%m-%d %H:%M", time.gmtime(at)),
+    )

@@ -1,5 +1,6 @@
 """The database: a SQLite file, or PostgreSQL for several replicas."""
 
+import logging
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,10 +10,11 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from anyio import to_thread
+from fastapi import HTTPException
 from filelock import FileLock
 from sqlalchemy import URL, Connection, Table, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder
 from tianshu_tui.config.jsonfile import lock_of
@@ -56,8 +58,12 @@ class Database:
             return work(connection, *args, **kwargs)
 
     async def run(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """The same, in a thread."""
-        return await to_thread.run_sync(lambda: self.transact(work, *args, **kwargs))
+        """The same, in a thread, for a route."""
+        try:
+            return await to_thread.run_sync(lambda: self.transact(work, *args, **kwargs))
+        except OperationalError as error:
+            logging.getLogger(__name__).error("The database failed (%s).", type(error.orig).__name__)
+            raise HTTPException(503, "The server cannot use its database. Try again, or tell its operator.") from None
 
     def _migrate(self) -> None:
         """Replicas that start together take turns, and a crash leaves nothing half done."""

@@ -1,15 +1,18 @@
 """Credit and charges. Every amount is a whole number of billionths of a dollar."""
 
 import time
+from collections.abc import Sequence
 from decimal import Decimal
+from typing import Any
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import BigInteger, Connection, Row, func, insert, select, update
 
 from tianshu_tui.protocol.entries import Usage
 from tianshu_tui.server.database import insert_once
 from tianshu_tui.server.schema import accounts, ledger
 
 PLACES = 9
+_COUNTS = ("input_tokens", "cached_tokens", "output_tokens")
 
 
 def amount_of(usd: Decimal | float) -> int:
@@ -32,11 +35,22 @@ def credit(db: Connection, account_id: int, amount: int) -> None:
 def charge(db: Connection, account_id: int, request_id: str, model: str, usage: Usage) -> bool:
     """False, and no charge, if this request has been charged before. The balance may fall below zero."""
     amount = -amount_of(usage.cost_usd)
-    counts = {name: getattr(usage, name) for name in ("input_tokens", "cached_tokens", "output_tokens")}
+    counts = {name: getattr(usage, name) for name in _COUNTS}
     row = {"account_id": account_id, "request_id": request_id, "at": time.time(), "amount": amount, "model": model}
     if is_new := insert_once(db, ledger, **row, **counts):
         _move_balance(db, account_id, amount)
     return is_new
+
+
+def usage_by_model(db: Connection, account_id: int, since: float) -> Sequence[Row[Any]]:
+    sums = (func.sum(ledger.c[name]).cast(BigInteger).label(name) for name in (*_COUNTS, "amount"))
+    charges = (ledger.c.account_id == account_id, ledger.c.at >= since, ledger.c.request_id.is_not(None))
+    query = select(ledger.c.model, func.count().label("requests"), *sums).where(*charges)
+    return db.execute(query.group_by(ledger.c.model).order_by("amount")).all()
+
+
+def latest(db: Connection, account_id: int, count: int) -> Sequence[Row[Any]]:
+    return db.execute(select(ledger).filter_by(account_id=account_id).order_by(ledger.c.at.desc()).limit(count)).all()
 
 
 def _move_balance(db: Connection, account_id: int, amount: int) -> None:

@@ -11,7 +11,7 @@ from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.values import Value
 from tianshu_tui.server.schema import accounts, tokens
 
-Kind = Literal["access", "refresh", "code", "device", "user_code", "browser", "invitation", "oidc"]
+Kind = Literal["access", "refresh", "code", "device", "user_code", "browser", "invitation"]
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
@@ -38,6 +38,10 @@ def new_secret() -> str:
     return f"tsu_{secrets.token_urlsafe(32)}"
 
 
+def new_family() -> str:
+    return secrets.token_hex(16)
+
+
 def issue(
     db: Connection,
     kind: Kind,
@@ -51,7 +55,7 @@ def issue(
 ) -> str:
     now, secret = time.time(), secret or new_secret()
     db.execute(delete(tokens).where(tokens.c.expires_at < now))
-    row = {"digest": digest(secret), "kind": kind, "account_id": account_id, "family": family or secrets.token_hex(16)}
+    row = {"digest": digest(secret), "kind": kind, "account_id": account_id, "family": family or new_family()}
     db.execute(insert(tokens).values(**row, expires_at=seconds and now + seconds, spent=False, details=details))
     return secret
 
@@ -67,12 +71,23 @@ def spend(db: Connection, token: Token) -> bool:
     return db.execute(unspent.values(spent=True)).rowcount == 1
 
 
+def assign_family(db: Connection, family: str, account_id: int, **details: Any) -> None:
+    db.execute(update(tokens).filter_by(family=family).values(account_id=account_id, details=details))
+
+
 def end_family(db: Connection, family: str) -> None:
     db.execute(delete(tokens).where(tokens.c.family == family))
 
 
-def end_all(db: Connection, account_id: int) -> None:
-    db.execute(delete(tokens).where(tokens.c.account_id == account_id))
+def end_all(db: Connection, account_id: int, *kinds: Kind) -> None:
+    """Of those kinds, or of every kind."""
+    owned = delete(tokens).filter_by(account_id=account_id)
+    db.execute(owned.where(tokens.c.kind.in_(kinds)) if kinds else owned)
+
+
+def end_sign_ins(db: Connection, account_id: int) -> None:
+    """All but the tokens that an operator issued, which never expire."""
+    db.execute(delete(tokens).where(tokens.c.account_id == account_id, tokens.c.expires_at.is_not(None)))
 
 
 def digest(secret: str) -> str:

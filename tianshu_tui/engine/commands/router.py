@@ -7,6 +7,7 @@ from tianshu_tui.engine.commands import (
     appearance,
     cockpit,
     context,
+    credits,
     git,
     goals,
     mcp,
@@ -105,6 +106,7 @@ _GROUPS: dict[str, Sequence[Command]] = {
     "Context and cost": (
         *context.COMMANDS,
         *spending.COMMANDS,
+        *credits.COMMANDS,
         *cockpit.COMMANDS,
     ),
     "Work": (

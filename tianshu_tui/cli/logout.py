@@ -1,0 +1,24 @@
+"""`tianshu logout`."""
+
+import asyncio
+from pathlib import Path
+
+import click
+
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.providers.account import server_url, token_from_environment
+from tianshu_tui.providers.login import log_out
+
+
+@click.command()
+def command() -> None:
+    """End this machine's sign-in to its Tianshu server."""
+    credentials = Credentials(Paths.around(Path()).home)
+    if (url := server_url(credentials)) and credentials.has(url):
+        asyncio.run(log_out(url, credentials))
+        click.echo(f"Signed out of {url}.")
+    else:
+        click.echo(f"You are not signed in{f' to {url}' if url else ''}.")
+    if token_from_environment():
+        click.echo("TIANSHU_TOKEN is set, and still works until you unset it.")

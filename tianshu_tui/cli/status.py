@@ -1,0 +1,36 @@
+"""`tianshu status`."""
+
+import asyncio
+from pathlib import Path
+
+import click
+
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.protocol.money import dollars
+from tianshu_tui.protocol.text import inert
+from tianshu_tui.providers.account import server_url, standing, token_from_environment
+from tianshu_tui.providers.tokens import Tokens
+
+
+@click.command()
+def command() -> None:
+    """Show who is signed in to which server, and the balance. Tokens are never shown."""
+    credentials = Credentials(Paths.around(Path()).home)
+    url = server_url(credentials)
+    _show("Server", url or "none; `tianshu login --url URL` signs in to one")
+    if token_from_environment():
+        _show("Tokens", "in TIANSHU_TOKEN")
+        _show("Renews", "no; it works until it is revoked")
+    elif not url:
+        return
+    elif tokens := Tokens.stored(url, credentials):
+        _show("Tokens", f"in {credentials.place(url)}")
+        _show("Renews", "yes" if tokens.refresh else "no")
+    account = asyncio.run(standing(credentials))
+    _show("Handle", account.handle)
+    _show("Balance", dollars(account.balance_usd))
+
+
+def _show(name: str, value: str) -> None:
+    click.echo(f"{name + ':':9}{inert(value)}")

@@ -1,0 +1,209 @@
+"""The OAuth server that terminals sign in to. Authlib runs the protocol; this file stores what it hands out."""
+
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from authlib.oauth2 import rfc6749, rfc7636, rfc8628
+from authlib.oauth2.rfc6749.requests import BasicOAuth2Payload
+from fastapi import Response
+from fastapi.responses import JSONResponse
+from sqlalchemy import Connection
+
+from tianshu_tui.server import tokens
+from tianshu_tui.server.tokens import DAY, HOUR, MINUTE, Token
+
+CLIENT_ID = "tianshu-cli"
+SIGN_IN_SECONDS = 30 * DAY  # Renewing does not extend it, so that whoever has left the team is out by then.
+
+_LOOPBACK = re.compile(r"http://127\.0\.0\.1:[0-9]{1,5}/auth/callback")
+
+
+class Authority(rfc6749.AuthorizationServer[Any, Any, Response]):
+    """For one request, inside one transaction. A request is given as its parameters, and a user is an account's id."""
+
+    def __init__(self, db: Connection, origin: str) -> None:
+        super().__init__()
+        self.db = db
+        self.origin = origin
+        self.register_token_generator("default", _new_tokens)
+        self.register_grant(_CodeGrant, [_Challenge()])
+        self.register_grant(_RefreshGrant)
+        self.register_grant(_DeviceGrant)
+        self.register_endpoint(_DeviceEndpoint(self))
+
+    def query_client(self, client_id: str) -> "_Terminal | None":
+        return _Terminal() if client_id == CLIENT_ID else None
+
+    def save_token(self, token: dict[str, Any], request: Any) -> None:
+        old: Token = (request.authorization_code or request.refresh_token or request.credential).token
+        left = old.expires_at - time.time() if request.refresh_token and old.expires_at else SIGN_IN_SECONDS
+        tokens.issue(self.db, "access", request.user, HOUR, secret=token["access_token"], family=old.family)
+        tokens.issue(self.db, "refresh", request.user, left, secret=token["refresh_token"], family=old.family)
+
+    def create_oauth2_request(self, request: Any) -> "_Request":
+        return _Request(self.origin, request)
+
+    def handle_response(self, status: int | None, body: Any, headers: list[tuple[str, str]]) -> Response:
+        return (JSONResponse if body else Response)(body, status or 200, dict(headers))
+
+    def send_signal(self, name: str, *args: Any, **kwargs: Any) -> None:
+        """Nothing listens."""
+
+    def find(self, kind: tokens.Kind, secret: str) -> "_Credential | None":
+        """One that comes a second time has been copied, so the sign-in that it belongs to ends."""
+        token = tokens.find(self.db, kind, secret)
+        if token and token.spent:
+            tokens.end_family(self.db, token.family)
+        return _Credential(token) if token and not token.spent else None
+
+    def spend(self, credential: "_Credential") -> None:
+        if not tokens.spend(self.db, credential.token):
+            tokens.end_family(self.db, credential.token.family)
+            raise rfc6749.InvalidGrantError
+
+
+def _new_tokens(request: object = None, **_: object) -> dict[str, Any]:
+    access, refresh = tokens.new_secret(), tokens.new_secret()
+    return {"token_type": "Bearer", "access_token": access, "refresh_token": refresh, "expires_in": HOUR}
+
+
+class _Request(rfc6749.OAuth2Request[Any, Any]):
+    def __init__(self, origin: str, parameters: Mapping[str, str]) -> None:
+        super().__init__("POST", origin)
+        self.payload = BasicOAuth2Payload(parameters)
+
+    @property
+    def form(self) -> Mapping[str, str]:
+        return self.payload.data
+
+
+class _Terminal(rfc6749.ClientMixin):
+    """The only client. It is public, and has no scopes; the grants that are registered are all its own."""
+
+    def get_client_id(self) -> str:
+        return CLIENT_ID
+
+    def get_default_redirect_uri(self) -> None:
+        return None
+
+    def get_allowed_scope(self, scope: str | None) -> str:
+        return ""
+
+    def check_redirect_uri(self, redirect_uri: str) -> bool:
+        return bool(_LOOPBACK.fullmatch(redirect_uri))
+
+    def check_endpoint_auth_method(self, method: str, endpoint: str) -> bool:
+        return method == "none"
+
+    def check_response_type(self, response_type: str) -> bool:
+        return True
+
+    def check_grant_type(self, grant_type: str) -> bool:
+        return True
+
+
+class _Credential:
+    """A stored code or token, as Authlib asks about it."""
+
+    code_challenge_method = "S256"
+
+    def __init__(self, token: Token) -> None:
+        self.token = token
+        self.code_challenge = token.details.get("challenge")
+
+    def get_redirect_uri(self) -> str:
+        return str(self.token.details["redirect_uri"])
+
+    def get_scope(self) -> str:
+        return ""
+
+    def get_client_id(self) -> str:
+        return CLIENT_ID
+
+    def check_client(self, client: _Terminal) -> bool:
+        return True
+
+
+class _Challenge(rfc7636.CodeChallenge):
+    SUPPORTED_CODE_CHALLENGE_METHOD = ["S256"]  # noqa: RUF012
+
+
+class _CodeGrant(rfc6749.AuthorizationCodeGrant[Any, Any, Any]):
+    TOKEN_ENDPOINT_AUTH_METHODS = ["none"]  # noqa: RUF012
+    server: Authority
+
+    def save_authorization_code(self, code: str, request: Any) -> None:
+        details = {"challenge": request.form["code_challenge"], "redirect_uri": request.form["redirect_uri"]}
+        tokens.issue(self.server.db, "code", request.user, 5 * MINUTE, secret=code, **details)
+
+    def query_authorization_code(self, code: str, client: _Terminal) -> _Credential | None:
+        return self.server.find("code", code)
+
+    def delete_authorization_code(self, authorization_code: _Credential) -> None:
+        self.server.spend(authorization_code)
+
+    def authenticate_user(self, authorization_code: _Credential) -> int | None:
+        return authorization_code.token.account_id
+
+
+class _RefreshGrant(rfc6749.RefreshTokenGrant[Any, Any, Any]):
+    TOKEN_ENDPOINT_AUTH_METHODS = ["none"]  # noqa: RUF012
+    server: Authority
+
+    def authenticate_refresh_token(self, refresh_token: str) -> _Credential | None:
+        return self.server.find("refresh", refresh_token)
+
+    def revoke_old_credential(self, refresh_token: _Credential) -> None:
+        self.server.spend(refresh_token)
+
+    def authenticate_user(self, refresh_token: _Credential) -> int | None:
+        return refresh_token.token.account_id
+
+
+class _DeviceGrant(rfc8628.DeviceCodeGrant[Any, Any, Any]):
+    TOKEN_ENDPOINT_AUTH_METHODS = ["none"]  # noqa: RUF012
+    server: Authority
+
+    def query_device_credential(self, device_code: str) -> _Credential | None:
+        return self.server.find("device", device_code)
+
+    def delete_device_credential(self, credential: _Credential) -> None:
+        self.server.spend(credential)
+
+    def validate_device_credential(self, credential: _Credential) -> int:
+        if credential.token.account_id is None:
+            raise rfc8628.AuthorizationPendingError
+        if not credential.token.details["allowed"]:
+            raise rfc6749.AccessDeniedError
+        return credential.token.account_id
+
+
+class _DeviceEndpoint(rfc8628.DeviceAuthorizationEndpoint[Any, Any]):
+    CLIENT_AUTH_METHODS = ["none"]  # noqa: RUF012
+    EXPIRES_IN = 10 * MINUTE
+    INTERVAL = 2
+    server: Any
+
+    def get_verification_uri(self) -> str:
+        return f"{self.server.origin}/device"
+
+    def save_device_credential(self, client_id: str, scope: str | None, data: dict[str, Any]) -> None:
+        del data["verification_uri_complete"]  # A link that fills the code in would make phishing one click.
+        db, family = self.server.db, tokens.new_family()
+        tokens.issue(db, "device", None, self.EXPIRES_IN, secret=data["device_code"], family=family)
+        tokens.issue(db, "user_code", None, self.EXPIRES_IN, secret=_letters(data["user_code"]), family=family)
+
+
+def decide_device(db: Connection, user_code: str, account_id: int, allowed: bool) -> bool:
+    """False if no terminal waits under that code."""
+    token = tokens.find(db, "user_code", _letters(user_code))
+    if not (token and tokens.spend(db, token)):
+        return False
+    tokens.assign_family(db, token.family, account_id, allowed=allowed)
+    return True
+
+
+def _letters(user_code: str) -> str:
+    return re.sub("[^A-Z]", "", user_code.upper())

@@ -1,0 +1,84 @@
+"""What all web pages share: templates, headers, the visitor's cookie and the check against forged forms."""
+
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader
+
+from tianshu_tui.server import tokens
+from tianshu_tui.server.accounts import Account
+from tianshu_tui.server.context import Here, Origin
+
+BROWSER_SECONDS = 12 * tokens.HOUR
+
+_TEMPLATES = Environment(loader=PackageLoader("tianshu_tui.server"), autoescape=True)
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "same-origin",  # With no-referrer, our own forms would lose their Origin.
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class PageError(HTTPException):
+    """Shown as a page."""
+
+
+def page(template: str, status: int = 200, **values: Any) -> Response:
+    return HTMLResponse(_TEMPLATES.get_template(f"{template}.html").render(values), status, _HEADERS)
+
+
+async def show_error(_: Request, error: PageError) -> Response:
+    return page("message", error.status_code, title="That did not work", text=error.detail)
+
+
+def page_router() -> APIRouter:
+    return APIRouter(dependencies=[Depends(_require_own_form)], include_in_schema=False)
+
+
+async def _require_own_form(request: Request, origin: Origin) -> None:
+    """Browsers name the page that a form came from, and no page can make them lie."""
+    if request.method != "GET" and request.headers.get("origin") != origin:
+        raise PageError(403, f"The form did not come from this server. Open {origin} and try again.")
+
+
+class Cookie:
+    def __init__(self, name: str, seconds: int) -> None:
+        self._name = name
+        self._seconds = seconds
+
+    def read(self, request: Request) -> str:
+        return request.cookies.get(self._full_name(request), "")
+
+    def write(self, request: Request, response: Response, value: str) -> Response:
+        """An empty value deletes it."""
+        name, seconds = self._full_name(request), self._seconds if value else 0
+        response.set_cookie(name, value, seconds, secure=name != self._name, httponly=True, samesite="lax")
+        return response
+
+    def _full_name(self, request: Request) -> str:
+        # The prefix keeps a neighbouring host from setting it.
+        return f"__Host-{self._name}" if request.state.origin.startswith("https:") else self._name
+
+
+BROWSER = Cookie("tianshu", BROWSER_SECONDS)
+
+
+async def _visitor(request: Request, replica: Here) -> Account:
+    token = await replica.database.run(tokens.find, "browser", BROWSER.read(request))
+    if token and token.account_id and token.handle:
+        return Account(token.account_id, token.handle)
+    here = f"{request.url.path}?{request.url.query}".rstrip("?")
+    raise HTTPException(303, headers={"Location": f"/sign-in?{urlencode({'then': here})}"})
+
+
+Visitor = Annotated[Account, Depends(_visitor)]  # Whoever is not signed in is sent to do so, and comes back.
+
+
+async def admit(request: Request, account: Account, then: str = "") -> Response:
+    """Signs the browser in. Whatever `then` holds, it is read as a path on this server."""
+    secret = await request.app.state.replica.database.run(tokens.issue, "browser", account.id, BROWSER_SECONDS)
+    path = then if then.startswith("/") else "/"
+    return BROWSER.write(request, RedirectResponse(request.state.origin + path, 303), secret)
