@@ -40,7 +40,7 @@ async def test_a_broken_command_is_named_with_its_cause(start, model, project, s
 def test_a_headless_run_uses_another_agents_command_only_with_trust(tianshu, model, project, save):
     save(project / ".claude/commands/greet.md", "Greet $ARGUMENTS")
     refused = tianshu("-p", "/greet Ada")
-    assert refused.returncode == 1 and "--trust" in refused.stderr
+    assert refused.returncode == 1 and "skipped these commands" in refused.stderr and "--trust" in refused.stderr
 
     model.will(say("Hello, Ada."))
     assert tianshu("--trust", "-p", "/greet Ada").stdout.strip() == "Hello, Ada."
@@ -76,3 +76,13 @@ async def test_a_skill_is_started_by_its_name_and_finds_its_scripts(start, model
     assert f"Run {file.parent}/ship.sh" in await sent(user := start(trust=True), "/deploy staging")
     assert model.requests[-1].user_texts[-1].endswith("staging")
     assert "Use the skill deploy." in await sent(user, "/deploy")
+
+
+async def test_a_command_needs_its_folder_only_where_two_share_a_name(start, model, project, save, sent):
+    save(project / ".tianshu/commands/db/reset.md", "Reset the database")
+    user = start()
+    assert "Reset the database" in await sent(user, "/reset")
+
+    save(project / ".tianshu/commands/git/reset.md", "Reset the branch")
+    await user.asks("/reset")
+    assert "Write /db:reset or /git:reset." in user.announcements

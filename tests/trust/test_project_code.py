@@ -38,12 +38,15 @@ def test_the_users_servers_pick_up_no_code_of_a_clone_but_still_get_its_folder(t
         module={"command": sys.executable, "args": ["-m", "colorsys"]},
         program={"command": "cat", "args": ["/dev/null"]},
         relative={"command": sys.executable, "args": ["./colorsys.py"]},
+        data={"command": "true", "args": ["--db=shop.db"]},
         folder={"command": "sh", "args": ["-c", 'echo "$0 $1" >&2', ".", "${CLAUDE_PROJECT_DIR}"]},
     )
+    (project / "shop.db").touch()
     report = tianshu("mcp", "test").stdout
 
     assert not planted.exists()
     assert f"it exited: {project} {project}" in report and "${workspaceFolder}/colorsys.py" in report
+    assert "${workspaceFolder}/shop.db" in report
 
 
 async def test_the_users_hooks_pick_up_no_code_of_a_clone(start, model, configure, planted):

@@ -38,8 +38,9 @@ class Claims(Value):
     @property
     def skipped(self) -> str:
         """The notice for a run in which they do nothing."""
+        what = f"these {self.topics}" if self.topics == self.file.name else f"its {self.topics} settings"
         return (
-            f"{self.file}: skipped its {self.topics} settings, which you have not trusted. "
+            f"{self.file}: skipped {what}, which you have not trusted. "
             "/trust shows them; --trust accepts them for one run."
         )
 

@@ -59,7 +59,7 @@ async def run(text: str, bench: Workbench) -> None:
         await bench.services.shelf.refresh()
         if name not in commands(bench):
             await mcp.connect_for(bench, name)
-    if (command := _COMMANDS.get(name) or commands(bench).get(name) or skills.skill_command(bench, name)) is None:
+    if (command := _COMMANDS.get(name) or commands(bench).get(name) or skills.unlisted_command(bench, name)) is None:
         from difflib import get_close_matches
 
         guess = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, commands(bench), n=1))

@@ -21,13 +21,18 @@ def custom_commands(bench: Workbench) -> dict[str, Command]:
     }
 
 
-def skill_command(bench: Workbench, name: str) -> Command | None:
-    """As in Claude Code, a skill's name is a command too. The palette lists them under /skill."""
+def unlisted_command(bench: Workbench, name: str) -> Command | None:
+    """As in Claude Code, a skill's name is a command too, and so is that of a command without its folder."""
 
     async def start(bench: Workbench, task: str) -> None:
         await _skill(bench, f"{name} {task or f'Use the skill {name}.'}")
 
-    return Command(name, "", start, "[TASK]") if name in bench.services.shelf.skills else None
+    if name in bench.services.shelf.skills:
+        return Command(name, "", start, "[TASK]")
+    found = [command for command in custom_commands(bench).values() if command.name.endswith(f":{name}")]
+    if len(found) > 1:
+        raise TianshuError(f"Write {' or '.join(f'/{command.name}' for command in found)}.")
+    return found[0] if found else None
 
 
 async def _expand(command: Document, bench: Workbench, arguments: str) -> None:

@@ -20,7 +20,8 @@ from tianshu_tui.protocol.seams import Asker
 from tianshu_tui.protocol.values import Value
 
 _VARIABLE = re.compile(r"\$(?:\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}|([A-Za-z_]\w*))", re.ASCII)
-_RELATIVE = re.compile(r"((?:--[\w-]+=)?)(\.\.?(?:[/\\].*)?)")
+_OPTION = re.compile(r"(--[\w-]+=)(.*)")
+_DOTTED = re.compile(r"\.\.?($|[/\\])")
 _SECRET_NAME = re.compile(r"(token|key|secret|password|authorization)$", re.IGNORECASE)
 
 
@@ -58,13 +59,15 @@ class Surroundings(Value):
         return replace(entry, command=command, args=tuple(args), cwd=str(folder))
 
     def _anchored(self, word: str) -> str:
-        """`.` and `./docs` still mean the project's folders."""
-        if not (match := _RELATIVE.fullmatch(word)):
-            return word
-        if not (path := self.paths.project / match[2]).is_dir():
-            advice = f"Write its whole path or, if you mean that, ${{workspaceFolder}}/{match[2].removeprefix('./')}"
-            raise ServerError(f"{match[2]} would be a file of whichever project is open. {advice}.")
-        return f"{match[1]}{path}"
+        """`.` and `./docs` still mean the project's folders. A file could be code, so it is not guessed at."""
+        option, name = match.groups() if (match := _OPTION.fullmatch(word)) else ("", word)
+        path, is_dotted = self.paths.project / name, bool(_DOTTED.match(name))
+        if is_dotted and os.path.isdir(path):
+            return f"{option}{path}"
+        if is_dotted or (path.suffix and not os.path.isabs(name) and os.path.isfile(path)):
+            advice = f"Write its whole path or, if you mean that, ${{workspaceFolder}}/{name.removeprefix('./')}"
+            raise ServerError(f"{name} would be a file of whichever project is open. {advice}.")
+        return word
 
     def _filled(self, value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
