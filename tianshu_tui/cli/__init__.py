@@ -11,6 +11,7 @@ import click
 from tianshu_tui.protocol.errors import TianshuError
 
 SUBCOMMANDS = {
+    "acp": "Serve an editor, over the Agent Client Protocol.",
     "admin": "Manage a server's users, tokens and credit.",
     "config": "Set up a provider, store a key, or show the settings.",
     "credits": "Show your balance and usage on a server.",
@@ -20,6 +21,7 @@ SUBCOMMANDS = {
     "mcp": "Add, list, test or log in to MCP servers.",
     "serve": "Run a server that holds a team's keys and credits.",
     "sessions": "List, show, export or delete this folder's sessions.",
+    "sidecar": "Serve a desktop front end, over HTTP on loopback.",
     "status": "Show who is signed in to which server.",
 }
 

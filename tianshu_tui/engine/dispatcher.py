@@ -21,6 +21,7 @@ from tianshu_tui.protocol.ops import (
     Prompt,
     ResizeTerminal,
     SessionOp,
+    SetMode,
     TypeKeys,
 )
 
@@ -69,6 +70,8 @@ class Dispatcher:
                     cancel_once(self._activity)
             case CycleMode():
                 self.bench.set_mode(self.bench.services.permissions.mode.next)
+            case SetMode():
+                self.bench.set_mode(op.mode)
             case ResizeTerminal():
                 self.bench.services.shell.resize(op.columns, op.rows)
             case TypeKeys():
@@ -87,9 +90,9 @@ class Dispatcher:
             self._emit(PromptReturned(prompt.text))
             if not self._activity:
                 self._emit(BecameIdle())
-        elif not router.is_command(prompt.text):
+        elif not router.is_command(prompt):
             # It must not steer its way past a waiting command, such as /clear.
-            behind = any(router.is_command(waiting.text) for waiting in self._inbox)
+            behind = any(router.is_command(waiting) for waiting in self._inbox)
             self._inbox.put(replace(prompt, queued=True) if behind else prompt)
         elif self._activity and router.runs_at_once(prompt.text):
             self._aside(self._run_command(prompt.text))
@@ -117,7 +120,7 @@ class Dispatcher:
         await browse(self.bench, name)
 
     async def _handle_first_prompt(self, first: Prompt) -> None:
-        if router.is_command(first.text):
+        if router.is_command(first):
             await self._run_command(self._inbox.take_first().text)
         elif (await self.bench.session.take_turn()).outcome != "done":
             self._hand_back_prompts()

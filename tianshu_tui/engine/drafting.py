@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Coroutine
-from pathlib import Path
 from typing import TYPE_CHECKING, assert_never
 
 from tianshu_tui.engine.services import Services
@@ -18,6 +17,7 @@ from tianshu_tui.protocol.drafting import (
     PromptOpened,
     Remember,
     TakeBack,
+    image_label,
 )
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.events import PromptReturned
@@ -116,4 +116,4 @@ class Drafting:
             bench.services.warn(str(error))
             return
         if image:
-            bench.services.emit(ImagePasted(pasted, f"[Image {Path(image.path).name[:8]}]"))
+            bench.services.emit(ImagePasted(pasted, image_label(image.path)))

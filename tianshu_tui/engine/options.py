@@ -1,7 +1,7 @@
 """How an engine is started: the command line's flags, without the command line."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.values import Value
@@ -23,5 +23,6 @@ class Options(Value, kw_only=True):
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
     trust: bool = False  # Accepts what the project's files ask for, for this run.
+    mcp_servers: tuple[tuple[str, dict[str, Any]], ...] = ()  # An editor's: names, and entries as in mcp.json.
     append_system_prompt: str = ""
     home: Path | None = None  # Stands in for ~/.tianshu.

@@ -65,7 +65,7 @@ async def start_up(
     services: Services = Services(
         options, paths, config, emit, dialogs, Inbox(), models, permissions, shell, masker, sandbox, shelf, code
     )
-    definitions = load_definitions(paths, trust=options.trust)
+    definitions = load_definitions(paths, trust=options.trust, given=dict(options.mcp_servers))
     if any(not server.entry.disabled for server in definitions.servers.values()):
         from tianshu_tui.engine.mcp import servers_from
 

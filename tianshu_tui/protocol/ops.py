@@ -4,6 +4,7 @@ from typing import Literal
 
 from tianshu_tui.protocol.drafting import DraftOp
 from tianshu_tui.protocol.hunks import Remark
+from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.values import Tagged
 
 
@@ -12,7 +13,7 @@ class Prompt(Tagged):
 
     text: str
     queued: bool = False
-    verbatim_from: int | None = None  # From here on it quotes outside text, in which nothing is a mention.
+    verbatim_from: int | None = None  # From here on it quotes outside text, which is no command and no mention.
     is_goal: bool = False
 
 
@@ -45,6 +46,10 @@ class CycleMode(Tagged):
     pass
 
 
+class SetMode(Tagged):
+    mode: Mode
+
+
 class ResizeTerminal(Tagged):
     """The size of the area in which commands are shown."""
 
@@ -73,5 +78,5 @@ class Quit(Tagged):
 
 
 Response = Approve | Answer | SettleDiff
-SessionOp = Prompt | DraftOp | Interrupt | CycleMode | ResizeTerminal | TypeKeys | BrowseRewind | OpenPanel
+SessionOp = Prompt | DraftOp | Interrupt | CycleMode | SetMode | ResizeTerminal | TypeKeys | BrowseRewind | OpenPanel
 Op = SessionOp | Response | Quit

@@ -30,7 +30,7 @@ class SessionBusy(TianshuError):
 class StoredSession:
     def __init__(self, folder: Path, session_id: str, warn: Warn) -> None:
         self.id = session_id
-        self.artifacts = folder / "artifacts" / session_id
+        self.artifacts = artifacts_of(folder, session_id)
         self.extras = folder / session_id
         self._meta = folder / f"{session_id}.meta.json"
         self._lock = _lock_of(folder, session_id)
@@ -116,7 +116,7 @@ class SessionStore:
                     owner for other in self.ids() if other != session_id for owner in _owners(self.folder / other)
                 }
                 unused = set(_owners(self.folder / session_id)) - in_use
-                for folder in (*(self.folder / "artifacts" / owner for owner in unused), self.folder / session_id):
+                for folder in (*(artifacts_of(self.folder, owner) for owner in unused), self.folder / session_id):
                     if folder.exists():
                         shutil.rmtree(folder)
                 for suffix in (".meta.json", ".jsonl"):
@@ -156,6 +156,10 @@ def _owners(extras: Path) -> list[str]:
         return [extras.name, *filter(str.isalnum, (extras / _INHERITED).read_text(errors="replace").split())]
     except OSError:
         return [extras.name]
+
+
+def artifacts_of(folder: Path, session_id: str) -> Path:
+    return folder / "artifacts" / session_id
 
 
 def is_open(folder: Path, session_id: str) -> bool:

@@ -28,6 +28,7 @@ from tianshu_tui.engine.commands.command import Command, table
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.keys import guide
+from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.text import is_own_command
 
 # A first word with a second slash or a dot, such as /etc/hosts, is a path.
@@ -40,8 +41,12 @@ def commands(bench: Workbench) -> Mapping[str, Command]:
     return _COMMANDS | {name: command for name, command in added.items() if name not in _COMMANDS}
 
 
-def is_command(text: str) -> bool:
-    return is_own_command(text) or _COMMAND.fullmatch(text) is not None
+def is_command(prompt: Prompt) -> bool:
+    """Quoted text neither starts a command nor becomes a part of a `!command`."""
+    typed = prompt.text[: prompt.verbatim_from]
+    if is_own_command(prompt.text):
+        return typed == prompt.text
+    return bool(_COMMAND.fullmatch(typed) and _COMMAND.fullmatch(prompt.text))
 
 
 def runs_at_once(text: str) -> bool:

@@ -104,7 +104,7 @@ def user_file(paths: Paths) -> Path:
     return paths.home / "mcp.json"
 
 
-def load_definitions(paths: Paths, *, trust: bool = False) -> Definitions:
+def load_definitions(paths: Paths, *, trust: bool = False, given: Json | None = None) -> Definitions:
     """A later file wins a name. A project's file counts only with `trust`, or once the user has accepted it."""
     found, own = Definitions(), user_file(paths)
     found.servers.update(_defined(_read(own, found.warnings), own, found.warnings))
@@ -122,6 +122,7 @@ def load_definitions(paths: Paths, *, trust: bool = False) -> Definitions:
             found.warnings += problems
         else:
             found.warnings.append(claims.skipped)
+    found.servers.update(_defined(given or {}, Path("the editor"), found.warnings))
     found.servers = dict(sorted(found.servers.items()))
     return found
 

@@ -1,0 +1,184 @@
+"""The protocol package's own client drives the real command."""
+
+import asyncio
+import base64
+import os
+import threading
+from contextlib import asynccontextmanager
+from io import BytesIO
+from pathlib import Path
+
+import acp
+import pytest
+from acp import schema
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from tests.conftest import TIANSHU
+from tests.support.mcp_servers import on_stdio
+from tests.support.model import call, fail, say
+from tests.support.waiting import soon
+from tianshu_tui.bridges.acp.calls import edits_in
+from tianshu_tui.workspace.changes import unified_diff
+
+
+class Editor:
+    def __init__(self):
+        self.updates, self.asked, self.picks = [], [], []
+
+    async def session_update(self, session_id, update, **_):
+        self.updates.append(update)
+
+    async def request_permission(self, session_id, tool_call, options, **_):
+        self.asked.append(tool_call)
+        if not self.picks:
+            await asyncio.Event().wait()
+        wanted = self.picks.pop(0)
+        picked = next(option.option_id for option in options if option.name == wanted)
+        return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(option_id=picked))
+
+    def got(self, kind):
+        return [update for update in self.updates if update.session_update == kind]
+
+    def text(self, kind="agent_message_chunk"):
+        return "".join(update.content.text for update in self.got(kind))
+
+    async def sends(self, *blocks):
+        blocks = [schema.TextContentBlock(text=block) if isinstance(block, str) else block for block in blocks]
+        return (await self.agent.prompt(session_id=self.session.session_id, prompt=blocks)).stop_reason
+
+
+@asynccontextmanager
+async def editing(project, servers=()):
+    editor, how = Editor(), {"env": dict(os.environ), "transport_kwargs": {"stderr": None}}
+    async with acp.spawn_agent_process(editor, TIANSHU, "acp", **how) as (editor.agent, _):
+        await editor.agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
+        editor.session = await editor.agent.new_session(cwd=str(project), mcp_servers=list(servers))
+        yield editor
+
+
+def attached(uri, text):
+    return schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents(uri=uri, text=text))
+
+
+async def test_an_editor_drives_a_turn_and_loads_it_again(model, project):
+    (file := project / "a.py").write_text("x = 1\n")
+    model.will(
+        call("read_file", path="a.py") + call("todo", items=[{"text": "Raise x", "status": "doing"}]),
+        call("edit_file", path="a.py", old_string="1", new_string="2"),
+        say("Raised.", thinking="Easy."),
+    )
+    async with editing(project) as editor:
+        editor.picks = ["Allow"]
+        assert editor.session.modes.current_mode_id == "default"
+        assert await editor.sends("Raise x") == "end_turn"
+
+        assert file.read_text() == "x = 2\n"
+        assert (editor.text().count("Raised."), editor.text("agent_thought_chunk")) == (1, "Easy.")
+        assert [(step.content, step.status) for step in editor.got("plan")[0].entries] == [("Raise x", "in_progress")]
+        assert editor.got("tool_call")[0].locations[0].path == str(file)
+        done = editor.got("tool_call_update")[-1]
+        assert (done.kind, done.status, done.locations[0].line) == ("edit", "completed", 1)
+        for diff in (editor.asked[0].content[0], done.content[0]):
+            assert (diff.path, diff.old_text, diff.new_text) == (str(file), "x = 1\n", "x = 2\n")
+
+        editor.updates.clear()
+        await editor.agent.load_session(cwd=str(project), session_id=editor.session.session_id, mcp_servers=[])
+        assert (editor.text("user_message_chunk"), len(editor.got("tool_call"))) == ("Raise x", 3)
+        assert "Raised." in editor.text()
+        assert await editor.sends("/undo") == "end_turn"
+        assert file.read_text() == "x = 1\n"
+        assert "undo" in [command.name for command in editor.got("available_commands_update")[0].available_commands]
+        with pytest.raises(acp.RequestError, match="no session gone"):
+            await editor.agent.load_session(cwd=str(project), session_id="gone", mcp_servers=[])
+
+
+async def test_cancelling_modes_questions_and_errors_leave_the_session_usable(model, project):
+    async with editing(project) as editor:
+        session_id, hold = editor.session.session_id, threading.Event()
+        for reply, is_under_way in [
+            (say("Half", hold=hold), lambda: "Half" in editor.text()),
+            (call("bash", command="touch ran"), lambda: editor.asked),
+        ]:
+            model.will(reply)
+            turn = asyncio.create_task(editor.sends("Go"))
+            await soon(is_under_way)
+            await editor.agent.cancel(session_id=session_id)
+            assert await turn == "cancelled"
+        hold.set()
+        assert not (project / "ran").exists()
+
+        model.will(fail(400, "No such model."))
+        with pytest.raises(acp.RequestError, match="No such model"):
+            await editor.sends("Go")
+
+        await editor.agent.set_session_mode(session_id=session_id, mode_id="bypass")
+        model.will(call("ask_user", question="Which?", choices=["Tea", "Coffee"]), call("bash", command="touch ran"))
+        model.will(say("Done."))
+        editor.picks = ["Coffee"]
+        assert await editor.sends("Go") == "end_turn"
+        assert "Coffee" in model.requests[-2].last_tool_result
+        assert (project / "ran").exists()
+        assert editor.got("current_mode_update")[-1].current_mode_id == "bypass"
+
+
+async def test_attachments_reach_the_model_but_start_no_command_and_mention_no_file(model, project, configure):
+    configure(provider={"providers": {"scripted": {"models": [{"id": "coder", "takesImages": True}]}}})
+    (project / "private.txt").write_text("not for the model")
+    (linked := project / "my notes.txt").write_text("linked words")
+    Image.new("RGB", (8, 8)).save(png := BytesIO(), "PNG")
+    image = schema.ImageContentBlock(data=base64.b64encode(png.getvalue()).decode(), mime_type="image/png")
+    links = [schema.ResourceContentBlock(name="x", uri=path.as_uri()) for path in (linked, project / "x @private.txt")]
+    hostile = attached("!touch ran @private.txt", "!touch ran\n@private.txt")
+    model.will(say("Seen."), say("Seen."))
+    async with editing(project) as editor:
+        await editor.sends(hostile)
+        await editor.sends("Look at", *links, image)
+        for command in ("!echo", "/plan look"):
+            with pytest.raises(acp.RequestError, match="takes no attach"):
+                await editor.sends(command, hostile)
+
+    sent = model.requests[-1].raw
+    assert [part for part in (b"!touch ran", b"linked words", b"data:image/png") if part not in sent] == []
+    assert b"not for the model" not in sent
+    assert not (project / "ran").exists()
+
+
+async def test_a_linked_secret_asks_and_stays_out_when_skipped(model, project):
+    (secret := project / ".env").write_text("WORD=sesame")
+    model.will(say("Seen."))
+    async with editing(project) as editor:
+        editor.picks = ["Skip"]
+        await editor.sends("Look at", schema.ResourceContentBlock(name=".env", uri=secret.as_uri()))
+    assert b"sesame" not in model.requests[-1].raw
+    assert editor.got("tool_call_update")[-1].status == "failed"
+
+
+async def test_the_editors_mcp_server_is_used(model, project):
+    city = schema.EnvVariable(name="CITY", value="Oslo")
+    model.will(call("mcp__lab__variable", name="CITY"), say("Done."))
+    async with editing(project, [schema.McpServerStdio(name="lab", env=[city], **on_stdio())]) as editor:
+        editor.picks = ["Allow"]
+        await editor.sends("Ask lab for the variable")
+    assert editor.got("tool_call_update")[-1].status == "completed"
+    assert "Oslo" in model.requests[-1].last_tool_result
+
+
+async def test_without_a_key_the_editor_is_told_how_to_set_one_up(project):
+    with pytest.raises(acp.RequestError, match="tianshu config"):
+        async with editing(project):
+            pass
+
+
+_TEXTS = st.lists(st.sampled_from(["a\n", "\n", "-- a/x\n", "++ b/x\n", "@@ -1,1 +1,1 @@\n", "\\ 天\n"])).map("".join)
+
+
+@given(_TEXTS, _TEXTS)
+def test_the_hunks_that_an_editor_gets_turn_the_old_text_into_the_new(old, new):
+    lines = old.splitlines(keepends=True)
+    for edit, first in edits_in(unified_diff("f.txt", old.encode(), new.encode()), "f.txt", Path("/project")):
+        start, before = max(first - 1, 0), edit.old_text.splitlines(keepends=True)
+        assert (edit.path, lines[start : start + len(before)]) == ("/project/f.txt", before)
+        lines[start : start + len(before)] = edit.new_text.splitlines(keepends=True)
+    assert "".join(lines) == new

@@ -1,0 +1,109 @@
+"""The methods that an editor calls."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import acp
+from acp import RequestError, schema
+from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
+
+from tianshu_tui import __version__
+from tianshu_tui.bridges.acp.prompts import Block
+from tianshu_tui.bridges.acp.session import EditorSession, failure
+from tianshu_tui.engine.options import Options
+from tianshu_tui.engine.tasks import first_of
+from tianshu_tui.headless.asking import ending_signals
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.modes import MODE_NAMES
+from tianshu_tui.protocol.ops import SetMode
+
+Server = schema.McpServerStdio | schema.HttpMcpServer | schema.SseMcpServer
+
+
+class Agent:
+    def __init__(self) -> None:
+        self._sessions: dict[str, EditorSession] = {}
+
+    def on_connect(self, conn: acp.Client) -> None:
+        self._editor = conn
+
+    async def initialize(self, protocol_version: int, **_: Any) -> schema.InitializeResponse:
+        return schema.InitializeResponse(
+            protocol_version=acp.PROTOCOL_VERSION,
+            agent_info=schema.Implementation(name="tianshu", title="Tianshu", version=__version__),
+            agent_capabilities=schema.AgentCapabilities(
+                load_session=True,
+                prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+                mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
+            ),
+        )
+
+    async def new_session(
+        self, cwd: str, mcp_servers: Sequence[Server] | None = None, **_: Any
+    ) -> schema.NewSessionResponse:
+        session = await self._open(cwd, mcp_servers or ())
+        return schema.NewSessionResponse(session_id=session.id, modes=session.modes)
+
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: Sequence[Server] | None = None, **_: Any
+    ) -> schema.LoadSessionResponse:
+        if already_open := self._sessions.pop(session_id, None):
+            await already_open.aclose()
+        return schema.LoadSessionResponse(modes=(await self._open(cwd, mcp_servers or (), session_id)).modes)
+
+    async def prompt(self, session_id: str, prompt: Sequence[Block], **_: Any) -> schema.PromptResponse:
+        return await self._session(session_id).prompt(prompt)
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        self._session(session_id).cancel()
+
+    async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
+        if mode_id not in MODE_NAMES:
+            raise failure(f"There is no mode {mode_id}. The modes are {', '.join(MODE_NAMES)}.")
+        self._session(session_id).engine.submit(SetMode(MODE_NAMES[mode_id]))
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(session.aclose() for session in self._sessions.values()))
+
+    async def _open(self, cwd: str, servers: Sequence[Server], resume: str | None = None) -> EditorSession:
+        if not os.path.isdir(cwd):
+            raise failure(f"There is no folder {cwd}.")
+        entries = tuple((server.name, _entry(server)) for server in servers if isinstance(server, Server))
+        session = EditorSession(self._editor, Options(folder=Path(cwd), resume=resume, mcp_servers=entries))
+        await session.open()
+        self._sessions[session.id] = session
+        return session
+
+    def _session(self, session_id: str) -> EditorSession:
+        if session := self._sessions.get(session_id):
+            return session
+        raise RequestError.session_not_found(session_id)
+
+
+def _entry(server: Server) -> Json:
+    if isinstance(server, schema.McpServerStdio):
+        return {"command": server.command, "args": server.args, "env": {one.name: one.value for one in server.env}}
+    return {"type": server.type, "url": server.url, "headers": {one.name: one.value for one in server.headers}}
+
+
+async def serve() -> None:
+    """Until the editor closes stdin, or a signal comes."""
+    reader, writer = await acp.stdio_streams(DEFAULT_STDIO_BUFFER_LIMIT_BYTES)
+    if sys.platform != "win32":
+        # The streams hold copies. What a plugin or a child prints or reads must not be the protocol.
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), sys.stdin.fileno())
+    agent, signalled, loop = Agent(), asyncio.Event(), asyncio.get_running_loop()
+    for number in ending_signals():
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(signalled.set))
+    try:
+        # The package answers "method not found" for the optional methods that we lack.
+        await first_of(acp.run_agent(cast(acp.Agent, agent), writer, reader), signalled.wait())
+    finally:
+        await agent.aclose()

@@ -1,0 +1,73 @@
+"""From an editor's content blocks to a prompt. Only what the user typed can be a command or mention a file."""
+
+import base64
+import re
+from collections.abc import Sequence
+from io import BytesIO
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from acp import schema
+
+from tianshu_tui.protocol.drafting import image_label
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.ops import Prompt
+from tianshu_tui.protocol.text import is_own_command
+
+Block = (
+    schema.TextContentBlock
+    | schema.ImageContentBlock
+    | schema.AudioContentBlock
+    | schema.ResourceContentBlock
+    | schema.EmbeddedResourceContentBlock
+)
+
+
+def prompt_from(blocks: Sequence[Block], artifacts: Path) -> Prompt:
+    """Slow if there are images: call in a thread."""
+    typed, quoted = "", list[str]()
+    for block in blocks:
+        if isinstance(block, schema.TextContentBlock):
+            typed += block.text
+        elif is_own_command(typed):
+            raise ToolError("A !command takes no attachments. Send it by itself.")
+        elif reference := _reference(block, artifacts):
+            typed += f" {reference} "
+        else:
+            typed += (label := f" [attachment {len(quoted) + 1}]")
+            quoted.append(f"\n\n{label.strip()} {_content(block)}")
+    if not typed.strip():
+        raise ToolError("The prompt is empty.")
+    if quoted and re.match(r"\s*/[\w:-]*\s", typed):  # Its arguments would count as typed.
+        raise ToolError("A slash command takes no attached text. Name the file with @, or send the two apart.")
+    return Prompt(typed + "".join(quoted), verbatim_from=len(typed))
+
+
+def _reference(block: Block, artifacts: Path) -> str:
+    """An image's label or a file's mention, which the engine resolves under the user's rules."""
+    match block:
+        case (
+            schema.ImageContentBlock(data=data)
+            | schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents(blob=data))
+        ):
+            from tianshu_tui.workspace.images import store_image
+
+            try:
+                file = BytesIO(base64.b64decode(data))
+            except ValueError:
+                raise ToolError("The attachment is not valid base64. Attach it again.") from None
+            return image_label(store_image(file, "The attachment", artifacts)[0].path)
+        case schema.ResourceContentBlock() if (address := urlsplit(block.uri)).scheme == "file":
+            path = url2pathname(address.path)
+            return "" if re.search(r'[@"\n]', path) else f'@"{path}"'  # Else one name could mention another.
+    return ""
+
+
+def _content(block: Block) -> str:
+    match block:
+        case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as resource):
+            return f"{resource.uri}\n{resource.text}"
+        case schema.ResourceContentBlock():
+            return block.uri
+    raise ToolError("Only text and images can be attached.")

@@ -1,0 +1,165 @@
+"""One of the editor's sessions, with an engine of its own."""
+
+import asyncio
+import traceback
+from collections.abc import Iterable, Sequence
+from contextlib import aclosing, suppress
+
+import acp
+from acp import schema
+
+from tianshu_tui.bridges.acp.asking import EditorAsker
+from tianshu_tui.bridges.acp.prompts import Block, prompt_from
+from tianshu_tui.bridges.acp.updates import Update, Updates, remark
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.engine.local import LocalEngine
+from tianshu_tui.engine.modes import MEANINGS
+from tianshu_tui.engine.options import Options
+from tianshu_tui.protocol.drafting import Complete, Completed
+from tianshu_tui.protocol.entries import TurnEnded
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.events import (
+    ApprovalRequested,
+    BecameBusy,
+    BecameIdle,
+    EngineClosed,
+    Event,
+    QuestionAsked,
+    RequestWithdrawn,
+    SessionOpened,
+    StatusChanged,
+)
+from tianshu_tui.protocol.ops import Answer, Interrupt, Quit
+from tianshu_tui.session.store import artifacts_of
+
+# An editor drops updates for a session whose id it has not been told, and the package does not say when that is.
+_GREETING_DELAY_SECONDS = 0.05
+
+
+def failure(reason: str) -> acp.RequestError:
+    """Editors show an error's message, and seldom its data."""
+    return acp.RequestError(acp.RequestError.internal_error().code, reason)
+
+
+class EditorSession:
+    def __init__(self, editor: acp.Client, options: Options) -> None:
+        self.id = self._stored_id = ""
+        self.engine = LocalEngine(options)
+        self._editor = editor
+        self._paths = Paths.around(options.folder)
+        self._events = self.engine.events()
+        self._updates = Updates(self._paths.launch)
+        self._asking: dict[str, asyncio.Task[None]] = {}
+        self._one_turn = asyncio.Lock()
+        self._idle = asyncio.Event()
+        self._ending = TurnEnded("done")
+        self._cancelled = False
+
+    @property
+    def modes(self) -> schema.SessionModeState:
+        modes = [schema.SessionMode(id=mode.value, name=mode.value, description=why) for mode, why in MEANINGS.items()]
+        return schema.SessionModeState(current_mode_id=self._updates.mode.value, available_modes=modes)
+
+    async def open(self) -> None:
+        """Returns once the engine is ready. The editor cannot show a question before that, so each is dismissed."""
+        self.engine.submit(Complete("command", ""))
+        greeting: list[Event] = []
+        while not (greeting and isinstance(greeting[-1], Completed)):
+            match event := await anext(self._events):
+                case SessionOpened():
+                    self.id = self._stored_id = event.session_id
+                    await self._send(update for entry in event.history for update in self._updates.replayed(entry))
+                case QuestionAsked():
+                    self.engine.submit(Answer(event.request_id, None))
+                case EngineClosed():
+                    raise failure(event.error)
+                case _:
+                    greeting.append(event)
+                    if isinstance(event, StatusChanged):
+                        self._updates.mode = event.mode
+        self._following = asyncio.create_task(self._follow(greeting))
+
+    async def prompt(self, blocks: Sequence[Block]) -> schema.PromptResponse:
+        self._cancelled = False
+        try:
+            return await asyncio.shield(self._take_turn(blocks))
+        except asyncio.CancelledError:
+            self.cancel()
+            raise
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self.engine.submit(Interrupt(everything=True))
+
+    async def aclose(self) -> None:
+        self.engine.submit(Quit())
+        await asyncio.wait([self._following])
+
+    async def _take_turn(self, blocks: Sequence[Block]) -> schema.PromptResponse:
+        async with self._one_turn:
+            try:
+                prompt = await asyncio.to_thread(
+                    prompt_from, blocks, artifacts_of(self._paths.sessions, self._stored_id)
+                )
+            except ToolError as error:
+                raise failure(str(error)) from None
+            if self._following.done():
+                raise failure("This session has closed. Load it again, or start a new one.")
+            self._ending = TurnEnded("done")
+            self._idle.clear()
+            self.engine.submit(prompt)
+            await self._idle.wait()
+            outcome, reason = self._ending.outcome, self._ending.reason
+            if self._cancelled or outcome == "interrupted":
+                return schema.PromptResponse(stop_reason="cancelled")
+            if outcome == "unfinished":
+                await self._send([remark(reason)])
+                return schema.PromptResponse(stop_reason="max_turn_requests")
+            if outcome != "done":
+                raise failure(reason)
+            return schema.PromptResponse(stop_reason="end_turn")
+
+    async def _follow(self, greeting: Sequence[Event]) -> None:
+        try:
+            await asyncio.sleep(_GREETING_DELAY_SECONDS)
+            await self._send(update for event in greeting for update in self._updates.of(event))
+            async with aclosing(self._events):
+                async for event in self._events:
+                    await self._send(self._updates.of(event))
+                    self._act_on(event)
+        except Exception as error:
+            traceback.print_exc()
+            self._ending = TurnEnded("error", f"Tianshu crashed: {error!r}. The session is saved; please report this.")
+        finally:
+            self._idle.set()
+
+    def _act_on(self, event: Event) -> None:
+        match event:
+            case SessionOpened():
+                self._stored_id = event.session_id
+            case BecameBusy() if self._cancelled:  # The cancellation overtook its prompt.
+                self.cancel()
+            case ApprovalRequested() | QuestionAsked():
+                self._asking[event.request_id] = asyncio.create_task(self._ask(event))
+            case RequestWithdrawn() if asking := self._asking.pop(event.request_id, None):
+                asking.cancel()
+            case TurnEnded():
+                self._ending = event
+            case BecameIdle():
+                self._idle.set()
+
+    async def _ask(self, request: ApprovalRequested | QuestionAsked) -> None:
+        asker = EditorAsker(self._editor, self.id, self._paths.launch)
+        with suppress(ConnectionError):
+            if isinstance(request, QuestionAsked):
+                self.engine.submit(await asker.answer(request))
+            else:
+                answer = await asker.approve(request)
+                await self._send(self._updates.settled(request.request_id, answer.verdict.startswith("allow")))
+                self.engine.submit(answer)
+        self._asking.pop(request.request_id, None)
+
+    async def _send(self, updates: Iterable[Update]) -> None:
+        with suppress(ConnectionError):  # The editor has gone, and the engine is about to be closed.
+            for update in updates:
+                await self._editor.session_update(self.id, update)

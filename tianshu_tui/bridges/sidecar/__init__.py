@@ -1,0 +1,1 @@
+"""Ops by POST and events by SSE, on loopback."""
