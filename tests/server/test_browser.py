@@ -134,8 +134,14 @@ async def test_a_team_signs_in_with_its_own_identity_provider(serve, page, spawn
     assert "as ada@example.com, with $40.00." in login.communicate()[0]
 
     invitation = server.database.transact(accounts.invite, server.database.transact(accounts.add, "bob"))
-    await arrives(f"{server.url}/welcome?invitation={invitation}", "unverified:robert")
+    await page.goto(link := f"{server.url}/welcome?invitation={invitation}")
+    await expect(page.locator("header")).to_contain_text("ada@example.com")
+    await arrives(link, "unverified:robert")
     await expect(page.locator("header")).to_contain_text("bob")
+
+    server.database.transact(accounts.revoke, server.database.transact(accounts.named, "ada@example.com"))
+    await arrives(f"{server.url}/credits", "ada@example.com")
+    await expect(page.locator("main")).to_contain_text("has no account here")
 
     stranger = server.client()
     assert stranger.get("/oidc/callback?code=stolen&state=theirs").status_code == 400

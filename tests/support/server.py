@@ -85,6 +85,9 @@ class Postgres:
         self._run("psql", "-X", f"{self._url}/postgres", "-c", f"CREATE DATABASE {name}")
         return f"{self._url}/{name}"
 
+    def drop(self, url):
+        self._run("psql", "-X", f"{self._url}/postgres", "-c", f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
     def dump(self, url):
         return self._run("pg_dump", url)
 

@@ -33,6 +33,11 @@ def command(host: str, port: int, database: str | None) -> None:
     replica = open_replica(database)
     from tianshu_tui.server.app import serve
 
+    if not (is_this_machine(host) or replica.settings.server.public_url):
+        raise TianshuError(
+            "Plain HTTP is refused except on loopback. Put a TLS proxy in front of the server, "
+            f"and set server.publicUrl to its https:// address in {replica.paths.user_config}."
+        )
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -40,11 +45,6 @@ def command(host: str, port: int, database: str | None) -> None:
     with listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else each small answer waits 40 ms.
         address, port = listener.getsockname()[:2]
-        if not (replica.settings.server.public_url or is_this_machine(address)):
-            raise TianshuError(
-                "Plain HTTP is refused except on loopback. Put a TLS proxy in front of the server, "
-                f"and set server.publicUrl to its https:// address in {replica.paths.user_config}."
-            )
         click.echo(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}")
         serve(replica, listener)
 

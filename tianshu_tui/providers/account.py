@@ -73,7 +73,8 @@ def checked_url(address: str) -> str:
     """The origin of an address as someone typed it."""
     address = address.strip()
     try:
-        url = httpx.URL(address if "://" in address else f"https://{address}")
+        scheme = "http" if is_this_machine(address.partition(":")[0]) else "https"
+        url = httpx.URL(address if "://" in address else f"{scheme}://{address}")
     except httpx.InvalidURL:
         url = httpx.URL()
     if url.scheme not in ("http", "https") or not url.host or url.userinfo:

@@ -66,19 +66,22 @@ def with_password(db: Connection, name: str) -> tuple[Account, str | None] | Non
 
 def with_identity(db: Connection, identity: str, verified_email: str) -> Account | None:
     """The first to come with the address that an account is named after gets that account, for good."""
-    known = select(accounts.c.id, accounts.c.handle).filter_by(identity=identity)
-    if not db.execute(known).first():
+    if not (account := _identified(db, identity)):
         unclaimed = update(accounts).filter_by(handle=handle_of(verified_email), identity=None)
         db.execute(unclaimed.values(identity=identity))
-    row = db.execute(known).first()
-    return Account(*row) if row else None
+        if account := _identified(db, identity):
+            tokens.end_all(db, account.id, "invitation")
+    return account
 
 
 def link_identity(db: Connection, invitation: str, identity: str) -> Account | None:
-    """An identity has one account, so it leaves the one that it had."""
-    if tokens.find(db, "invitation", invitation):
-        db.execute(update(accounts).filter_by(identity=identity).values(identity=None))
-    return accept_invitation(db, invitation, identity=identity)
+    """An identity that has an account stays with it, so that nobody loses theirs by following a stranger's link."""
+    return _identified(db, identity) or accept_invitation(db, invitation, identity=identity)
+
+
+def _identified(db: Connection, identity: str) -> Account | None:
+    row = db.execute(select(accounts.c.id, accounts.c.handle).filter_by(identity=identity)).first()
+    return Account(*row) if row else None
 
 
 def handle_of(name: str) -> str:

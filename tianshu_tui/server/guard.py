@@ -22,7 +22,7 @@ ANONYMOUS_PER_MINUTE = 600
 
 
 class Throttle:
-    """Counts in this replica's memory, so that a flood costs the database nothing."""
+    """Counts in this replica's memory, so that a flood writes nothing."""
 
     def __init__(self, per_minute: int) -> None:
         self._rate = RateLimitItemPerMinute(per_minute)

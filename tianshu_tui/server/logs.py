@@ -7,12 +7,12 @@ from typing import Any
 
 def start_logging() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Discreet("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(Discreet("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # It quotes the forms that it cannot parse.
 
 
-class _Discreet(logging.Formatter):
+class Discreet(logging.Formatter):
     """An exception's message may hold source, a prompt or a key, so only its type and its place are kept."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
