@@ -71,10 +71,10 @@ def test_without_a_working_keyring_a_key_goes_to_a_private_file(credentials, use
 
 def test_a_key_moves_from_the_file_to_the_keyring_once_there_is_one(credentials, use, home):
     use(fail.Keyring())
-    credentials.set("deepseek", "sk-old")
+    assert credentials.set("deepseek", "sk-old") == credentials.place("deepseek") == str(credentials.file)
     use(Lockable())
 
-    assert credentials.set("deepseek", "sk-new") == "the OS keyring"
+    assert credentials.set("deepseek", "sk-new") == credentials.place("deepseek") == "the OS keyring"
     assert credentials.has("deepseek") and credentials.get("deepseek") == "sk-new"
     assert not files_holding(home, "sk-") and Credentials(home / "other").get("deepseek") is None
 
