@@ -2,8 +2,10 @@
 
 import asyncio
 import re
+from collections import deque
 from pathlib import Path
 
+import pytest
 from rich.cells import cell_len
 from textual import events
 from textual.keys import _character_to_key
@@ -12,6 +14,7 @@ from tests.support.user import PATIENCE_SECONDS
 from tianshu_tui.protocol.ops import Quit
 
 SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
+LOOKS_AT_REST = 40  # A screen that so many looks find the same will not change any more.
 
 
 class Sitting:
@@ -79,7 +82,15 @@ class Sitting:
         await self.pilot.pause()
         if request.config.option.update_snapshots:
             path.write_text(picture(), encoding="utf-8")
-        await self.until(lambda: picture() == path.read_text(encoding="utf-8"))
+        reviewed, latest = path.read_text(encoding="utf-8"), deque(maxlen=LOOKS_AT_REST)
+
+        def has_settled():
+            latest.append(picture())
+            return latest[-1] == reviewed or latest.count(latest[-1]) == LOOKS_AT_REST
+
+        await self.until(has_settled)
+        if latest[-1] != reviewed:
+            pytest.fail(f"{path.name} shows something else. If this is right, use --snapshot-update:\n{self.screen}")
 
     async def quits(self):
         self.app.submit(Quit())
