@@ -54,6 +54,22 @@ async def test_an_edit_never_asks_but_the_first_question_does_and_the_yes_is_kep
     assert result.output == "Changed a.toy.\nNew errors:\na.toy:2: No."
 
 
+async def test_a_yes_is_listed_among_the_permissions_and_can_be_taken_back(start, model, toy, uses):
+    starts = toy()
+    user = start()
+    model.will(call("lsp", **OUTLINE), say("Done."))
+    user.types("Outline it")
+    await user.answers("Start")
+    await user.waits()
+    await user.asks("/permission")
+    command = user.announcements.partition("  server")[2].partition("\n")[0].strip()
+
+    await user.asks(f"/permission remove {command}")
+
+    assert TOY in command and not psutil.pid_exists(starts()[0]["pid"])
+    assert (await edit(uses, user)).output == "Changed a.toy." and len(starts()) == 1
+
+
 async def test_a_no_is_not_asked_again_and_starts_nothing(start, model, toy, uses):
     starts = toy()
     user = start()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from tianshu_tui.agent.observers import FinishedCall
-from tianshu_tui.config.saving import read_project_state
+from tianshu_tui.config.saving import editing_project_state, read_project_state
 from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import AnyTool, Output, Tool
 from tianshu_tui.tools.lsp import LspInput, lsp
@@ -62,6 +62,12 @@ class CodeKnowledge:
         more = [f"[And {len(rows) - SHOWN_ERRORS:,} more.]"] if len(rows) > SHOWN_ERRORS else []
         text = "\n".join([output.text, "New errors:", *rows[:SHOWN_ERRORS], *more])
         return replace(output, text=text, summary=f"{output.summary}, {counted(len(rows), 'new error')}")
+
+    async def disallow_server(self, command: str) -> None:
+        with editing_project_state(self._services().paths) as state:
+            state.language_servers = [other for other in state.language_servers if other != command]
+        if self._lsp:
+            await self._lsp[0].stop(command)
 
     async def aclose(self) -> None:
         if self._index:

@@ -23,7 +23,7 @@ _ACTIONS = {
     "ask": "RULE: ask each time",
     "deny": "RULE: never run it",
     "add-dir": "DIR: count it as part of the project",
-    "remove": "RULE or DIR",
+    "remove": "RULE, DIR or a language server's command",
 }
 _USAGE = "/permission allow|ask|deny RULE, /permission add-dir DIR, /permission remove RULE|DIR"
 
@@ -37,6 +37,10 @@ async def _permission(bench: Workbench, arguments: str) -> None:
     if not rest or verb not in (*_KINDS, "add-dir", "remove"):
         raise TianshuError(f"Write one of these: {_USAGE}.")
     subject = _unquoted(rest[0])
+    if verb == "remove" and rest[0] in read_project_state(services.paths).language_servers:
+        await services.code.disallow_server(rest[0])
+        bench.say(f"{rest[0]} is stopped, and your yes to it is taken back.")
+        return
     with editing_project_state(services.paths) as state:
         if verb == "remove":
             outcome = _remove(subject, state, services)
@@ -61,6 +65,7 @@ def _listing(services: Services) -> str:
 def _rows(services: Services) -> Iterator[tuple[str, str, str]]:
     state, options = read_project_state(services.paths), services.options
     yield from (("folder", folder, _SAVED) for folder in state.folders)
+    yield from (("server", command, _SAVED) for command in state.language_servers)
     yield from (("folder", str(folder.resolve()), "the command line") for folder in options.add_dirs)
     for kind in _KINDS:
         yield from ((kind, rule, _SAVED) for rule in getattr(state, kind))

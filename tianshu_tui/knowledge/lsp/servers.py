@@ -38,6 +38,7 @@ class Servers:
         self.running: dict[str, Server] = {}
         self._around = around
         self._starts: Counter[str] = Counter()
+        self._names: dict[str, str] = {}  # By the command that was started.
         self._declined: set[str] = set()
         self._asking = asyncio.Lock()
 
@@ -68,6 +69,10 @@ class Servers:
                 return await self._started(found)
         return None
 
+    async def stop(self, command: str) -> None:
+        if server := self.running.pop(self._names.get(command, ""), None):
+            await server.aclose()
+
     async def aclose(self) -> None:
         await asyncio.gather(*(server.aclose() for server in self.running.values()))
 
@@ -89,6 +94,7 @@ class Servers:
         if old and self._starts[found.name] >= MOST_STARTS:
             raise ToolError(f"{old.connection.ended} After {MOST_STARTS} tries, it is not started again in this run.")
         self._starts[found.name] += 1
+        self._names[shlex.join(found.command)] = found.name
         hidden = around.hidden_variables
         environment = {name: value for name, value in trusted_environment().items() if name not in hidden}
         server = self.running[found.name] = Server(found, around.paths.project, environment)
