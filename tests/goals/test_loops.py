@@ -66,6 +66,8 @@ LEGITIMATE = {
     "one test after different edits": [reply for n in range(7) for reply in (write(str(n)), CHECK)],
     "edits and the test in one command": [call("bash", command=f"echo {n} > answer.py; sh check.sh") for n in range(7)],
     "polling a job that prints": [JOB, *[call("job", id=1, wait_s=5)] * 6],
+    "edits taken back one by one": [write(str(n)) for n in (*range(7), *range(5, -1, -1))],
+    "looking for programs": [call("bash", command=f"command -v missing{n}") for n in range(7)],
     "searches that find nothing": [call("bash", command=f"grep name{n} check.sh") for n in range(7)],
     "one look between different reads": [r for n in range(7) for r in (call("ls"), call("glob", pattern=f"*.{n}"))],
 }

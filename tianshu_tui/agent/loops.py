@@ -1,5 +1,6 @@
 """Noticing that the model is going round in circles. A repeat counts only while nothing new has happened."""
 
+import os
 import re
 from collections import Counter
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from tianshu_tui.protocol.entries import Entry, FilesChanged, FileSeen, Reply, T
 _INCIDENTAL = re.compile(r"\b(?:\d[\d.]{0,12} ?m?s\b|\d\d:\d\d:[\d.]+|0x[0-9a-f]{6,}|output-[0-9a-f]{8}|pytest-\d+)")
 _WORD = re.compile(r"exit \d+|\w+")
 _LONG_WAIT = re.compile(r'"action":\s*"wait"(?!.*"wait_s")|"wait_s":\s*[1-9]\d|\bsleep [1-9]\d')
-_SEARCH = re.compile(r"\b(grep|rg|which)\b")
+_SEARCH = re.compile(r"\b(grep|pgrep|rg|which|command -v|test -\w)\b|\[ -\w ")
 _SHOWN = 100
 
 
@@ -31,6 +32,7 @@ class Loops:
         self._seen: set[int] = set()
         self._counts: Counter[int] = Counter()
         self._versions: set[tuple[str, str]] = set()
+        self._restored: Counter[tuple[str, str]] = Counter()
         self._undone = 0
         self._undone_by = ""
         self._changed = False
@@ -50,11 +52,18 @@ class Loops:
             case FilesChanged():
                 versions = {(change.path, change.after) for change in entry.changes}
                 if not versions <= self._versions:
+                    self._restored.clear()
                     self._undone, self._changed = 0, True
                 elif entry.by == "tool":
-                    self._undone += 1
-                    self._undone_by = entry.changes[0].path.replace("\\", "/").rpartition("/")[2]
+                    self._undo(versions)
                 self._versions |= versions | {(change.path, change.before) for change in entry.changes}
+
+    def _undo(self, versions: set[tuple[str, str]]) -> None:
+        """Taking back a row of edits is tidying up. It is a circle from the third undo, if that restores one again."""
+        self._restored.update(versions)
+        if again := [path for path, version in versions if self._restored[path, version] > 1]:
+            self._undone = max(self._undone, 2) + 1
+            self._undone_by = os.path.basename(min(again))
 
     @property
     def has_failures(self) -> bool:
