@@ -24,6 +24,7 @@ bash -c 'make -j4'
 bash check.sh 3
 ./scripts/run_tests.sh
 node --test
+pytest --basetemp /tmp/x
 pytest && git commit -m x""".splitlines()
 MASKED = """pytest | tail
 pytest 2>&1 | tail -5
@@ -52,6 +53,9 @@ make clean
 npm install
 pip install pytest
 cd / && pytest
+pytest -q /elsewhere/tests
+npm test --prefix ../other
+python /elsewhere/test_a.py
 git commit -m 'make test'
 pytest 'unclosed""".splitlines()
 
@@ -77,6 +81,11 @@ def test_one_check_is_known_under_its_spellings_and_by_its_folder(tmp_path):
     assert found("pytest -kfast") != found("pytest")
     assert found("tox -q") == [Check("tox -q"), Check("tox")]
     assert found("(./ci.sh all) 2>&1") == [Check("./ci.sh all")]
+    assert found("cd web && tox -q") == [Check("tox", (), "web")]
+
+
+def test_a_linter_that_rewrites_files_outdates_the_tests_before_it(tmp_path):
+    assert not checks_in(Command("pytest && ruff check --fix", tmp_path), tmp_path, ())[Check("pytest")]
 
 
 LEAVES = st.sampled_from(["sh check.sh", "sh check.sh 2>&1", "true", "false", "set -e", "set -o pipefail", "exit 0"])

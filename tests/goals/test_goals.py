@@ -54,11 +54,13 @@ async def test_open_todos_and_a_check_from_before_the_goal_do_not_pass(checked, 
     assert "Unverified" in reasons[1] and "Write the docs" in reasons[2] and user.saw(GoalChanged)[-1].state == "met"
 
 
-async def test_a_goal_that_cannot_be_checked_ends_saying_why(start, model):
+def test_a_goal_that_cannot_be_checked_ends_saying_why_and_is_no_success(tianshu, model):
     model.will(write("42"), say("Done."), call("deliver_task", why_unchecked="No tests exist"), say("Unchecked."))
-    user = start()
-    await user.asks("/goal Answer")
-    assert user.saw(GoalChanged)[-1].headline == "The goal ended unchecked: the model says: No tests exist."
+    run = tianshu("--bypass", "--output-format", "json", "-p", "/goal Answer")
+
+    result = json.loads(run.stdout)
+    assert (run.returncode, result["answer"], result["verdict"]) == (1, "Unchecked.", "blocked")
+    assert "The goal ended unchecked: the model says: No tests exist." in run.stderr
 
 
 @pytest.mark.parametrize("limit", [{"maxSteps": 4}, {"maxUsd": 0.002}, {"maxMinutes": 0.002}])

@@ -65,7 +65,7 @@ class Course(Value):
         self.goals.pause()
         evidence = self.view.evidence
         if changed := evidence.changed_since(evidence.turn_began):
-            self.journal.record(TurnJudged(*evidence.of_file(changed[-1]), len(changed)))
+            self.journal.record(TurnJudged(*evidence.of_files(changed), len(changed)))
 
     async def _look_for_loop(self) -> None:
         if self.view.loops.has_failures:

@@ -1,14 +1,11 @@
 """The gate that says whether work may be called done: for `deliver_task`, and whenever the model stops under a goal."""
 
-import re
 from collections.abc import Callable
 
-from tianshu_tui.agent.evidence import Evidence
+from tianshu_tui.agent.evidence import PROSE, Evidence
 from tianshu_tui.protocol.entries import Excused
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
 from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
-
-_PROSE = re.compile(r".*(\.(md|rst|adoc|png|jpe?g|gif)|README|LICENSE)", re.IGNORECASE)
 
 
 class DeliverTaskInput(ToolInput):
@@ -33,7 +30,7 @@ class Delivery:
         if proof == "failed":
             return f"Failed: {reason}. Fix it, and run the check again."
         changed = evidence.changed_since(evidence.work_began)
-        only_prose = bool(changed) and all(map(_PROSE.fullmatch, changed))
+        only_prose = bool(changed) and all(map(PROSE.fullmatch, changed))
         if proof == "unverified" and not only_prose and self._has_tests():
             return f"Unverified: {reason}. Run the checks (run_tests finds the tests), with no pipe or || after them."
         if excused or evidence.is_excused:

@@ -2,8 +2,10 @@
 
 import os
 import re
+from itertools import chain
 from typing import NamedTuple
 
+from tianshu_tui.policy.runners import INTERPRETER, SCRIPT
 from tianshu_tui.protocol.entries import (
     Check,
     CheckRan,
@@ -18,8 +20,12 @@ from tianshu_tui.protocol.entries import (
 )
 from tianshu_tui.protocol.text import counted
 
+PROSE = re.compile(r".*(\.(md|rst|adoc|png|jpe?g|gif)|README|LICENSE)", re.IGNORECASE)
 # What checks leave behind in a project that does not ignore it.
 LITTER = re.compile(r"[/\\](__pycache__|\.\w+_cache|\.hypothesis|\.tox|[^/\\]+\.egg-info)[/\\]|[/\\]\.coverage$")
+_OUR_OWN = re.compile(r"[/\\]\.tianshu[/\\](?!worktrees[/\\]|config\.json$)")
+_NAMES_THE_CHECKS = os.path.join(".tianshu", "config.json")
+_SHAPES_THE_CHECKS = ("Makefile", "justfile", "package.json", "pytest.ini", "tox.ini", "conftest.py")
 _NAMED_FAILURES = 3
 
 
@@ -62,6 +68,8 @@ class Evidence:
         self.checks: dict[Check, Ran] = {}  # The latest run of each that no wider one has outdated.
         self.turn_began = 0
         self._required = required
+        self._programs = set(map(_program_in, required))
+        self._rules: set[str] = set()  # The changed files that say what a check does.
         self._now = self.work_began = self.changed_at = self._checked_at = 0
         self._in_turn = self._under_goal = False
         self._old_failures: frozenset[str] = frozenset()
@@ -91,10 +99,19 @@ class Evidence:
         return [path for path, file in self.files.items() if file.at > at]
 
     def of_file(self, path: str) -> Finding:
-        return self._finding(self.files[path].at, self.files[path].work_began)
+        return self._finding(self.files[path].at, self.files[path].work_began, path)
+
+    def of_files(self, paths: list[str]) -> Finding:
+        """What passed after the last of them speaks for the others, unless it left their tests out."""
+        untested = {folder for ran in self.checks.values() for folder in ran.run.untested}
+        doubtful = (self.of_file(path) for path in paths if os.path.dirname(path) in untested)
+        last = self.of_file(paths[-1])
+        return next((found for found in chain([last], doubtful) if found.proof != "verified"), last)
 
     def of_work(self) -> Finding:
         """A goal needs a check of its own, even if it changed nothing."""
+        if changed := self.changed_since(self.work_began):
+            return self.of_files(changed)
         last = next(reversed(self.files.values()), None)
         return self._finding(max(last.at if last else 0, self.work_began * self._under_goal), self.work_began)
 
@@ -105,7 +122,7 @@ class Evidence:
     def old_among(self, failures: tuple[str, ...]) -> frozenset[str]:
         return self._old_failures.intersection(failures) if self.changed_at > self.work_began else frozenset()
 
-    def _finding(self, changed_at: int, work_began: int) -> Finding:
+    def _finding(self, changed_at: int, work_began: int, path: str = "") -> Finding:
         fresh = [ran for ran in reversed(self.checks.values()) if ran.at > changed_at]
         failed = [ran for ran in fresh if ran.run.outcome == "failed"]
         passed = [ran for ran in fresh if ran.run.outcome == "passed"]
@@ -120,22 +137,40 @@ class Evidence:
             for command in self._required
             if not any(Check(command) in ran.run.checks for ran in passed)
         ]
+        if passed and all(os.path.dirname(path) in ran.run.untested for ran in passed):
+            owed.append(f"{passed[0].described}, but the tests for {os.path.basename(path)} have not run")
         if passed and not (failed or owed):
-            return Finding("verified", "; ".join(dict.fromkeys(ran.described for ran in passed)))
+            return self._passed("; ".join(dict.fromkeys(ran.described for ran in passed)), work_began)
         excuse = [f"the model says: {self._excuse[1]}"] if self._excuse[0] > changed_at else []
         if obstacles := [ran.described for ran in fresh if ran.only_old or ran.run.outcome == "blocked"][:1] + excuse:
             return Finding("blocked", "; ".join(obstacles))
         masked = [ran.described for ran in fresh if ran.run.outcome == "masked"]
         return Finding("unverified", [*masked, *owed, "no check has run since the last change"][0])
 
+    def _passed(self, reason: str, work_began: int) -> Finding:
+        """A check that the work rewrote proves nothing. Files such as a Makefile change for honest reasons too."""
+        edited = {path: self.files[path] for path in sorted(self._rules & self.files.keys())}
+        names = [
+            os.path.basename(path)
+            for path, file in edited.items()
+            if file.at > work_began and file.version != file.original
+        ]
+        if own := [name for name in names if name not in _SHAPES_THE_CHECKS]:
+            return Finding("blocked", f"{reason}, but the work changed the check itself, in {', '.join(own)}")
+        return Finding("verified", f"{reason}, with {', '.join(dict.fromkeys(names))} changed" if names else reason)
+
     def _change(self, change: FileChange, by: str) -> None:
-        if LITTER.search(change.path) or f"{os.sep}.tianshu{os.sep}" in change.path:
+        if LITTER.search(change.path) or _OUR_OWN.search(change.path):
             return
         if self.changed_at <= self.work_began:
             self._old_failures = frozenset(name for ran in self.checks.values() for name in ran.run.failures)
         self.changed_at = self._now
         known = self.files.pop(change.path, None)
         original, first_at = (known.original, known.first_at) if known else (change.before, self._now)
+        name = os.path.basename(change.path)
+        is_check = name in self._programs or (name.endswith(".sh") and SCRIPT.fullmatch(name))
+        if change.path.endswith(_NAMES_THE_CHECKS) or (original and (is_check or name in _SHAPES_THE_CHECKS)):
+            self._rules.add(change.path)
         # A check that passed with the file changed says nothing about the file as it was.
         if change.after != original or (original and by != "rewind" and self._checked_at > first_at):
             self.files[change.path] = Changed(original, change.after, first_at, self._now, self.work_began)
@@ -153,8 +188,17 @@ class Evidence:
                 self.checks[Check(check.runner, (*check.targets, run.outcome), check.folder)] = ran
 
 
+def _program_in(command: str) -> str:
+    names = map(os.path.basename, command.split())
+    return next((name for name in names if not (name in ("sh", "bash") or INTERPRETER.fullmatch(name))), "")
+
+
 def _covers(wide: Check, narrow: Check) -> bool:
     if (wide.runner, wide.folder) != (narrow.runner, narrow.folder):
         return False
-    within = len(wide.targets) == 1 and any(target.startswith(wide.targets[0]) for target in narrow.targets)
-    return within or wide.targets in ((), narrow.targets)
+    if len(wide.targets) != 1:
+        return wide.targets in ((), narrow.targets)
+    whole = wide.targets[0].rstrip("/")
+    others = [each for each in narrow.targets if not re.match(rf"{re.escape(whole)}($|[/:.\[])", each)]
+    # What is left may be a filter, as after -k, but no other file.
+    return len(others) < len(narrow.targets) and not any("/" in each or "." in each for each in others)

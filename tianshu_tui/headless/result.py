@@ -79,8 +79,11 @@ class Result:
                 self.fail(Exit.ERROR, f"The command failed: {event.summary}".removesuffix(": "))
             case TurnJudged():
                 self._verdict = event.verdict
-            case GoalChanged(state="met" | "unchecked"):
-                self._verdict = "verified" if event.state == "met" else "blocked"
+            case GoalChanged(state="met"):
+                self._verdict = "verified"
+            case GoalChanged(state="unchecked"):
+                self._verdict = "blocked"
+                self.fail(Exit.ERROR, "No check proves that the goal is met. Look the work over yourself.")
             case FileWritten():
                 self._written[self._relative(Path(event.path))] = None
             case PermissionDecided(allowed=True):

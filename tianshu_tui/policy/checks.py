@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from tree_sitter import Node
@@ -10,7 +11,7 @@ from tianshu_tui.policy.analysis import analyse
 from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.invocation import Words, program_of
 from tianshu_tui.policy.programs import SHELLS
-from tianshu_tui.policy.runners import CHECK, SCRIPT
+from tianshu_tui.policy.runners import CHECK, INTERPRETER, SCRIPT
 from tianshu_tui.policy.script import invocations
 from tianshu_tui.policy.syntax import Unreadable, parse, text_of
 from tianshu_tui.policy.wrappers import script_of, started_by_runner
@@ -18,7 +19,6 @@ from tianshu_tui.protocol.entries import Check
 from tianshu_tui.protocol.tools import Command
 
 _DISK = Disk()
-_INTERPRETER = re.compile(r"python[\d.]*|py|node|ruby|perl|php|tsx")
 _HARMLESS_SWITCHES = re.compile(r"-[BEIPbsu]+|-[WX].+")
 _CHECKS_NOTHING = re.compile(
     r"-h|-V|--?(help|version|list(Tests)?|co|collect-?only|fixtures|markers|no-run|dry-run|exit-zero|if-present|init)"
@@ -26,6 +26,8 @@ _CHECKS_NOTHING = re.compile(
 _MAKE_CHECKS_NOTHING = re.compile(r"-[a-z]*[nit][a-z]*|--(ignore-errors|just-print|touch)")
 _NARROWS = re.compile(r"-[kmt].|--(lf|last-failed)|--?(deselect|ignore|run|skip|grep|filter|test\w*|exclude)[\w-]*=")
 _EVERYTHING = re.compile(r"\.|\./|\./\.\.\.|--|\d+|auto|short|line|no|long")
+_TAKES_NO_TESTS = re.compile(r"-[cop]|--[\w-]*(temp|xml|out|report|cache|config|log|profile|target)[\w-]*")
+_REWRITES = {"--fix", "--fix-only", "--write"}
 _CHANGES_THE_RULES = {"exit", "exec", "return", "trap", "alias", "eval"}
 
 
@@ -52,7 +54,7 @@ class _Reader:
 
     def _visit(self, node: Node, decides: bool) -> Iterator[tuple[Check, bool]]:
         """A node `decides` if the whole command cannot succeed unless this part ran and succeeded."""
-        if (text := text_of(node).strip()) in self._named:
+        if (text := text_of(node).strip()) in self._named and self._starts_at_the_top(text):
             yield Check(text), decides
         if node.type == "command":
             yield from self._simple(node, decides)
@@ -60,6 +62,10 @@ class _Reader:
             parts = [child for child in node.named_children if child.type != "comment"]
             for index, part in enumerate(parts):
                 yield from self._visit(part, decides and self._hands_on(node, part, parts[index + 1 :]))
+
+    def _starts_at_the_top(self, text: str) -> bool:
+        first = [each.words for each in invocations(text, self._command.cwd, Path.home(), _DISK)[:1]]
+        return all(each.folder == self._project for each in self._all if each.words in first)
 
     def _hands_on(self, node: Node, part: Node, later: list[Node]) -> bool:
         match node.type:
@@ -81,8 +87,7 @@ class _Reader:
         """A check says nothing about what is changed after it."""
         return (
             all(
-                (conduct.read_only and not conduct.outputs)
-                or any(_check(words) or words[:2] in (("git", "add"), ("git", "commit")) for words in conduct.known_as)
+                (conduct.read_only and not conduct.outputs) or any(map(_only_checks_or_commits, conduct.known_as))
                 for conduct in analyse(Command(text_of(node), self._command.cwd), Path.home(), _DISK)
             )
             or text_of(node).strip("()") in self._named
@@ -98,9 +103,18 @@ class _Reader:
         elif script := script_of(program_of(words[0]), words[1:], None):
             inner = checks_in(Command(script, folder), self._project, self._named)
             yield from ((check, decides and proven) for check, proven in inner.items())
-        elif check := _check(words):
+        elif (check := _check(words)) and not self._is_aimed_elsewhere(check, words, folder):
             place = folder.relative_to(self._project).as_posix()
             yield Check(check.runner, check.targets, "" if place == "." else place), decides
+
+    def _is_aimed_elsewhere(self, check: Check, words: Words, folder: Path) -> bool:
+        script = "" if CHECK.fullmatch(check.runner) else check.runner
+        return any(
+            not (folder / word).resolve().is_relative_to(self._project)
+            for before, word in pairwise(["", *filter(None, words)])
+            if word.startswith(("/", ".."))
+            and (program_of(word) == script or (word in check.targets and not _TAKES_NO_TESTS.fullmatch(before)))
+        )
 
     def _set(self, arguments: Words, surely_ran: bool) -> None:
         flags = [word or "+" for word in arguments]
@@ -108,6 +122,10 @@ class _Reader:
             self._options.clear()
         elif surely_ran:
             self._options |= {"errexit" if re.fullmatch(r"-[a-z]*e[a-z]*", flag) else flag for flag in flags}
+
+
+def _only_checks_or_commits(words: Words) -> bool:
+    return bool(_check(words) and _REWRITES.isdisjoint(words)) or words[:2] in (("git", "add"), ("git", "commit"))
 
 
 def _check(words: Words, depth: int = 0) -> Check | None:
@@ -118,7 +136,7 @@ def _check(words: Words, depth: int = 0) -> Check | None:
     program, arguments = program_of(words[0]), [word or "$" for word in words[1:]]
     if any(map((_MAKE_CHECKS_NOTHING if program == "make" else _CHECKS_NOTHING).fullmatch, arguments)):
         return None
-    if interprets := _INTERPRETER.fullmatch(program) or program in SHELLS:
+    if interprets := INTERPRETER.fullmatch(program) or program in SHELLS:
         if program.startswith("py") and arguments and _HARMLESS_SWITCHES.fullmatch(arguments[0]):
             return _check((words[0], *words[2:]), depth + 1)
         if arguments[:1] == ["-m"]:

@@ -205,6 +205,7 @@ class CheckRan(Tagged):
     outcome: Literal["passed", "failed", "blocked", "masked"]  # "masked": as by a pipe or `|| true`.
     detail: str
     failures: tuple[str, ...] = ()  # The tests that its output names.
+    untested: tuple[str, ...] = ()  # Folders of changed files that have tests, none of which it ran.
 
 
 class Excused(Tagged):

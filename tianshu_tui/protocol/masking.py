@@ -13,7 +13,7 @@ _HARMLESS_START = 3
 _TEXT_FIELDS = frozenset((
     "text", "thinking", "native", "calls", "arguments", "output", "title", "summary", "diff", "reason", "detail",
     "system", "includes", "items", "messages", "command", "session_scope", "question", "error", "hunks",
-    "checks", "runner", "targets", "failures", "baseline",
+    "checks", "runner", "targets", "failures", "untested", "baseline",
 ))  # fmt: skip
 
 T = TypeVar("T")
