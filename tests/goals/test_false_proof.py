@@ -69,6 +69,12 @@ async def test_a_target_that_make_takes_for_a_folder_runs_no_test(checked, judge
     assert "blocked: `make test` ran no test" in await judged(write("41"), TESTS)
 
 
+async def test_a_filter_that_matches_no_test_is_no_excuse(project, judged):
+    (project / "test_a.py").write_text("def test_a(): assert False")
+    steps = write("41"), bash(f"{PYTEST} -k nothing"), call("deliver_task", why_unchecked="No tests")
+    assert (headline := await judged(*steps)).endswith("ran no test.") and "unverified" in headline
+
+
 async def test_a_runner_that_is_not_installed_is_no_failure_to_mend(checked, judged):
     missing = bash(PYTEST.replace(" -m", " -m venv --without-pip ../bare && ../bare/bin/python -m"))
     assert ", verified" in await judged(write("42"), missing, CHECK)
@@ -110,14 +116,15 @@ def test_changes_in_a_worktree_of_tianshus_outdate_a_check(checked, tianshu, mod
 
 
 @pytest.mark.parametrize("has_commit", [True, False], ids=["as a patch", "in place"])
-async def test_a_subagents_change_after_the_check_sends_the_goal_back(checked, start, model, has_commit):
+@pytest.mark.parametrize("mode", [Mode.BYPASS, Mode.ACCEPT_EDITS])
+async def test_a_subagents_change_after_the_check_sends_the_goal_back(checked, start, model, has_commit, mode):
     if has_commit:
         commit(checked)
     scripts = Scripts()
     model.otherwise = scripts.answer
     scripts.parent = [write("42"), CHECK, delegate("patch_proposal", "more"), say("Met."), CHECK]
     scripts["more"] = [bash("echo 1 > other.py"), CHECK, result()]
-    user = start(Mode.BYPASS)
+    user = start(mode, allow=("bash",))
     await user.asks("/goal Answer")
 
     _, sent_back, met = user.saw(GoalChanged)

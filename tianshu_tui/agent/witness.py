@@ -99,7 +99,9 @@ class Witness:
         elif code is None or code in _CANNOT_START or (code and _NO_MODULE.search(output.text)):
             ran = CheckRan(title, proven, "blocked", "did not finish" if code is None else "could not start")
         elif code in (0, _FOUND_NO_TEST) and ran_no_test(output.text):
-            ran = CheckRan(title, proven, "blocked", "ran no test")
+            # A filter that matches nothing is no excuse for leaving the other tests out.
+            is_narrowed = all(check.targets for check in proven)
+            ran = CheckRan(title, proven, "masked" if is_narrowed else "blocked", "ran no test")
         elif code:
             ran = CheckRan(title, proven, "failed", f"exited {code}", failures_in(output.text))
         else:
