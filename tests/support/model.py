@@ -56,13 +56,17 @@ def stream(*events):
     return Scripted(events=events)
 
 
+def _run_out(request):
+    return fail(400, "The script has run out.")
+
+
 class ScriptedModel:
     def __init__(self, tls=None):
         self.requests = []
         self.objections = []  # Why requests were refused as invalid. A refusal takes nothing from the script.
         self.window = None  # A prompt of more tokens than this overflows.
         self.pages = {"/v1/models": {"data": [{"id": "coder"}]}}  # What a GET finds: JSON, or `fail(...)`.
-        self.otherwise = lambda request: fail(400, "The script has run out.")
+        self.otherwise = _run_out
         self._script = deque()
         self._cache = deque(maxlen=50)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -83,6 +87,12 @@ class ScriptedModel:
 
     def forget_cache(self):
         self._cache.clear()
+
+    def reset(self):
+        """For the next test of a server that outlives this one."""
+        for record in (self.requests, self.objections, self._script, self._cache):
+            record.clear()
+        self.window, self.otherwise = None, _run_out
 
     def close(self):
         self._server.shutdown()

@@ -80,8 +80,11 @@ class Compactor:
     async def on_request(self, focus: str) -> None:
         if not self._has_history:
             raise TianshuError("There is nothing to compact yet.")
-        async with self.around("manual", focus) as focus:
-            await self._summarize(self._shrinker(self.threshold), recent_tokens=0, overflowed=False, focus=focus)
+        try:
+            async with self.around("manual", focus) as focus:
+                await self._summarize(self._shrinker(self.threshold), recent_tokens=0, overflowed=False, focus=focus)
+        finally:
+            self._requests.models.end_turn()
 
     @property
     def _window(self) -> int:

@@ -87,6 +87,7 @@ class LocalHost:
         except TianshuError as error:
             broke = isinstance(error, ProviderError) and error.fault == "balance"
             ending = TurnEnded("out_of_budget" if broke else "error", str(error))
+        self._requests.models.end_turn()
         self._journal.record(*self._conversation.missing_results())
         if self._streamed:
             self._journal.record(Reply("".join(self._streamed), stop="interrupted", model=self._requests.choice.model))

@@ -42,6 +42,7 @@ _EPILOG = "\b\nCommands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summa
 @click.option("--deny", multiple=True, metavar="RULE", help="Always refuse, such as 'read_file(.env)'.")
 @click.option("--trust", is_flag=True, help="Accept this project's own settings and language servers for this run.")
 @click.option("--append-system-prompt", default="", metavar="TEXT", help="Add standing instructions.")
+@click.option("--remote/--local", default=None, help="Use your team's server (if one is set), or your own keys.")
 @click.version_option(__version__, message="tianshu %(version)s")
 def command(
     *,

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from tianshu_tui.config.section import Section, WebAddress
-from tianshu_tui.protocol.parsing import NonBlank, PositiveInt
+from tianshu_tui.protocol.parsing import NonBlank, PositiveFloat, PositiveInt
 
 DEFAULT_PORT = 8455
 
@@ -20,4 +20,5 @@ class ServerSettings(Section):
     public_url: WebAddress | None = None
     minimum_usd: Annotated[float, Meta(ge=0, le=1e6)] = 10
     requests_per_minute: PositiveInt = 12_000  # For each account, on each replica.
+    turn_minutes: PositiveFloat = 15
     oidc: OidcSettings | None = None

@@ -20,14 +20,15 @@ from tianshu_tui.session.store import SessionStore
 
 if TYPE_CHECKING:
     from tianshu_tui.engine.dispatcher import Dispatcher
-    from tianshu_tui.providers.models import Connect
+    from tianshu_tui.providers.models import Connect, Served
 
 
 class LocalEngine:
-    def __init__(self, options: Options, connect: "Connect | None" = None) -> None:
-        """`connect` stands in for the providers."""
+    def __init__(self, options: Options, connect: "Connect | None" = None, served: "Served | None" = None) -> None:
+        """`connect` stands in for the providers, and `served` for the user's choice of models as well."""
         self._options = options
         self._connect = connect
+        self._served = served
         self._events: asyncio.Queue[Event] = asyncio.Queue()
         self._masker = Masker()
         self._dialogs = Dialogs(self._emit, options.attended)
@@ -91,7 +92,7 @@ class LocalEngine:
             from tianshu_tui.engine.startup import start_up
 
             self._dispatcher = await start_up(
-                options, paths, store, stored, self._emit, self._dialogs, self._masker, self._connect
+                options, paths, store, stored, self._emit, self._dialogs, self._masker, self._connect, self._served
             )
         except BaseException:
             stored.close()

@@ -25,4 +25,5 @@ class Options(Value, kw_only=True):
     trust: bool = False  # Accepts what the project's files ask for, for this run.
     mcp_servers: tuple[tuple[str, dict[str, Any]], ...] = ()  # An editor's: names, and entries as in mcp.json.
     append_system_prompt: str = ""
+    remote: bool | None = None  # None: if a server is set.
     home: Path | None = None  # Stands in for ~/.tianshu.

@@ -22,7 +22,7 @@ from tianshu_tui.protocol.events import Announced, Emit
 from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.providers.catalog import Catalog
 from tianshu_tui.providers.connect import connect, has_key
-from tianshu_tui.providers.models import Connect, Models
+from tianshu_tui.providers.models import Connect, Models, Served
 from tianshu_tui.session.store import SessionStore, StoredSession
 from tianshu_tui.workspace.sandbox import Sandbox
 from tianshu_tui.workspace.sandbox.grants import Grants
@@ -38,18 +38,22 @@ async def start_up(
     dialogs: Dialogs,
     masker: Masker,
     stand_in: Connect | None,
+    served: Served | None,
 ) -> Dispatcher:
     credentials = Credentials(paths.home, masker)
     config = await trusted_config(paths, options, dialogs)
-    endpoint = Catalog(config.settings.provider).resolve(options.model).endpoint
-    if options.attended and not has_key(endpoint, credentials):
+    endpoint = None if served else Catalog(config.settings.provider).resolve(options.model).endpoint
+    if endpoint and options.attended and not has_key(endpoint, credentials):
         from tianshu_tui.engine.setup import Setup
 
         setup = Setup(paths, dialogs, lambda text: emit(Announced(text)))
         await (setup.supply_key(endpoint) if options.model or config.settings.provider.default else setup.run())
         config = load_config(paths, trust=options.trust or None)
 
-    models = Models(Catalog(config.settings.provider), credentials, stand_in or connect, config.settings.cost.currency)
+    catalog = Catalog(config.settings.provider)
+    models = Models(catalog, credentials, stand_in or connect, config.settings.cost.currency)
+    if served:
+        config, models = await served(config, credentials)
     choice = models.choose(options.model)
     if fallback := config.settings.provider.fallback:
         models.choose(fallback)  # A typo shows now, not during an outage.
@@ -58,7 +62,7 @@ async def start_up(
     permissions = Permissions(mode, rules, boundary_of(paths, options), dialogs.approve if options.attended else None)
     permissions.focus = options.focus
     sandbox = permissions.sandbox = Sandbox(lambda: permissions.boundary, Grants(paths, dialogs), masker)
-    hidden = hide_keys(models.catalog, credentials, masker)
+    hidden = hide_keys(catalog, credentials, masker)
     shell = Shell(paths, hidden, attended=options.full_screen, sandbox=sandbox)
     shelf = Shelf(paths, config.settings.skills, permissions.reads_freely, emit, trust=options.trust)
     code = CodeKnowledge(lambda: services, hidden)

@@ -17,7 +17,7 @@ class Sent(Value):
     checksums: Sequence[int]  # One for each segment of the body, in order.
 
 
-def shared_segments(before: Sequence[int], after: Sequence[int]) -> int:
+def shared_segments(before: Sequence[object], after: Sequence[object]) -> int:
     if after[: len(before)] == before:
         return len(before)
     return next((index for index, (old, new) in enumerate(zip(before, after, strict=False)) if old != new), len(after))

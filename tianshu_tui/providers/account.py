@@ -65,7 +65,8 @@ class Refused(ProviderError):
             report = {}
         self.code = str(report.get("error", ""))
         why = report.get("detail") or report.get("error_description") or self.code or "Is that a Tianshu server?"
-        message = f"{url} answered HTTP {response.status_code}: {inert(str(why))[:MAX_DETAIL]}"
+        self.why = inert(str(why))[:MAX_DETAIL]
+        message = f"{url} answered HTTP {response.status_code}: {self.why}"
         super().__init__("auth" if response.status_code == 401 else "rejected", message)
 
 

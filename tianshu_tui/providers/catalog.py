@@ -68,13 +68,16 @@ class Endpoint(Value):
     def models(self) -> tuple["Model", ...]:
         return tuple(map(self.model, self.rows))
 
-    def model(self, model_id: str) -> "Model":
-        """Any id will do: vendors release models faster than this catalog learns of them."""
+    def row(self, model_id: str) -> Json:
         row: Json = {}
         for start, defaults in self.families.items():
             if model_id.startswith(start):
                 row |= defaults
-        row |= self.rows.get(model_id, {})
+        return row | self.rows.get(model_id, {})
+
+    def model(self, model_id: str) -> "Model":
+        """Any id will do: vendors release models faster than this catalog learns of them."""
+        row = self.row(model_id)
         row["tariff"] = _take_tariff(row)
         if "efforts" in row:
             row["efforts"] = tuple(row["efforts"])

@@ -21,6 +21,7 @@ from tianshu_tui.providers.catalog import Endpoint, Model
 from tianshu_tui.providers.chat import ChatEncoder, ChatReader
 from tianshu_tui.providers.encoder import Encoder
 from tianshu_tui.providers.faults import Failure, key_advice, refusal, reported
+from tianshu_tui.providers.images import LoadPicture, load_picture
 from tianshu_tui.providers.reader import Reader
 from tianshu_tui.providers.sse import EventSplitter, paced
 
@@ -59,11 +60,11 @@ async def probe(endpoint: Endpoint, key: str | None) -> list[Model]:
 
 
 class Connection:
-    def __init__(self, model: Model, credentials: Credentials) -> None:
+    def __init__(self, model: Model, credentials: Credentials, load: LoadPicture = load_picture) -> None:
         self.model = model
         self._credentials = credentials
         encoder, self._reader = _protocol(model.endpoint)
-        self._encoder = encoder(model)
+        self._encoder = encoder(model, load)
         self._owner = self  # Of the link.
         self._link: Link | None = None
         self._key: str | None = None
@@ -77,7 +78,7 @@ class Connection:
         return self._encoder.fingerprint()
 
     def sibling(self) -> "Connection":
-        other = Connection(self.model, self._credentials)
+        other = Connection(self.model, self._credentials, self._encoder.load)
         other._owner, other._key = self._owner, self._key
         return other
 
@@ -102,7 +103,7 @@ class Connection:
                 failure.wait = 0
             elif not failure.retry or attempt > endpoint.retries:
                 raise failure.error(endpoint, secrets)
-            seconds = _backoff(attempt) if failure.wait is None else failure.wait
+            seconds = backoff(attempt) if failure.wait is None else failure.wait
             reason = failure.reason(endpoint, secrets)
             yield RetryScheduled(reason, seconds, attempt, max(attempt, endpoint.retries), failure.had_begun)
             await asyncio.sleep(seconds)
@@ -210,7 +211,7 @@ async def _drain(chunks: AsyncIterator[bytes]) -> None:
                 pass
 
 
-def _backoff(attempt: int) -> float:
+def backoff(attempt: int) -> float:
     return min(LONGEST_BACKOFF_SECONDS, FIRST_WAIT_SECONDS * 2.0 ** min(attempt - 1, 10)) * random.uniform(0.75, 1)
 
 

@@ -24,7 +24,7 @@ from tianshu_tui.protocol.seams import Request
 from tianshu_tui.protocol.values import Value
 from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.catalog import Model
-from tianshu_tui.providers.images import Picture, load_picture
+from tianshu_tui.providers.images import LoadPicture, Picture, load_picture
 
 BYTES_PER_TOKEN = 4
 TOKENS_PER_IMAGE = 1500
@@ -54,8 +54,9 @@ class Encoder(ABC):
     max_tokens_field: ClassVar[str]
     history_field: ClassVar[str] = "messages"
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, load: LoadPicture = load_picture) -> None:
         self.model = model
+        self.load = load
         self.call_ids: set[str] = set()
         self._segments: dict[int, Segment] = {}
         self._head: tuple[Prefix, bytes, list[bytes]] | None = None
@@ -159,7 +160,7 @@ class Encoder(ABC):
         return Segment(group, data, tokens, crc32(data))
 
     def _content(self, text: str, images: tuple[Image, ...]) -> Content:
-        pictures = [load_picture(image) if self.model.takes_images else None for image in images]
+        pictures = [self.load(image) if self.model.takes_images else None for image in images]
         why = "it cannot be read" if self.model.takes_images else "this model takes no images"
         text += f"\n[An image was left out: {why}.]" * pictures.count(None)
         return Content(text if text.strip() else "(empty)", tuple(filter(None, pictures)))

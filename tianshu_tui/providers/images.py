@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Callable
 from pathlib import Path
 
 from tianshu_tui.protocol.entries import Image
@@ -21,6 +22,9 @@ class Picture(Value):
     @property
     def url(self) -> str:
         return f"data:{self.media_type};base64,{self.base64}"
+
+
+LoadPicture = Callable[[Image], Picture | None]
 
 
 def load_picture(image: Image) -> Picture | None:

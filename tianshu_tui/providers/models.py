@@ -2,11 +2,12 @@
 
 import copy
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 from typing import Protocol
 
 from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.settings import Config
 from tianshu_tui.protocol.entries import ModelChosen, Usage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.seams import Part, Provider, Request
@@ -60,6 +61,9 @@ class Models:
 
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         return self.line(request.model).stream(request)
+
+    def end_turn(self) -> None:
+        """Only a server needs to be told."""
 
     async def aclose(self) -> None:
         for line in self._lines.values():
@@ -125,6 +129,9 @@ class Models:
             return self[name] if self[name].name == name else None
         except TianshuError:
             return None
+
+
+Served = Callable[[Config, Credentials], Awaitable[tuple[Config, Models]]]
 
 
 def money(amount: float, currency: Currency = "USD") -> str:

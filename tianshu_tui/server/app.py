@@ -7,7 +7,7 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from sqlalchemy import select
 
 from tianshu_tui import __version__
-from tianshu_tui.server import credits, oauth, oidc, signin
+from tianshu_tui.server import credits, oauth, oidc, signin, turns
 from tianshu_tui.server.context import Here, Replica
 from tianshu_tui.server.guard import Guard, Throttle
 from tianshu_tui.server.logs import start_logging
@@ -31,7 +31,7 @@ def create_app(replica: Replica) -> FastAPI:
     app.add_middleware(Guard, replica=replica)
     app.include_router(router)
     app.include_router(credits.router)
-    for routes in (oauth.router, oauth.pages, signin.pages, credits.pages):
+    for routes in (oauth.router, oauth.pages, signin.pages, credits.pages, turns.router):
         app.include_router(routes)
     return app
 

@@ -1,6 +1,19 @@
 """The tables as they are today. Each change also needs a file in `migrations/versions/`."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 from sqlalchemy import UniqueConstraint as Unique
 
 metadata = MetaData()
@@ -41,4 +54,22 @@ ledger = Table(
     Column("output_tokens", BigInteger),
     Unique("account_id", "request_id"),
     Index("ix_ledger_account_id_at", "account_id", "at"),
+)
+
+turns = Table(
+    "turns",
+    metadata,
+    Column("address", Text, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("lease_until", Double, nullable=False),
+    Column("deadline", Double, nullable=False),
+    Column("step", Integer, nullable=False),
+    Column("busy", Boolean, nullable=False),
+)
+
+mailbox = Table(
+    "mailbox",
+    metadata,
+    Column("address", ForeignKey("turns.address", ondelete="CASCADE"), primary_key=True),
+    Column("sealed", LargeBinary, nullable=False),
 )

@@ -1,0 +1,1 @@
+"""The engine whose model requests go through a server. A local run imports none of it."""

@@ -1,0 +1,103 @@
+"""The server's models, in place of the user's own."""
+
+import asyncio
+import copy
+from collections.abc import AsyncGenerator
+
+from msgspec import DecodeError
+from msgspec.json import decode
+from msgspec.structs import replace
+
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.providers import ProviderSettings
+from tianshu_tui.config.settings import Config
+from tianshu_tui.engine.remote.server import Server, Unreachable
+from tianshu_tui.engine.remote.steps import Steps
+from tianshu_tui.engine.remote.turn import RemoteTurn
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.remote import Offer
+from tianshu_tui.protocol.seams import Part, Request
+from tianshu_tui.providers.account import server_access
+from tianshu_tui.providers.catalog import Catalog, Endpoint, Model
+from tianshu_tui.providers.models import Models
+from tianshu_tui.providers.prices import Currency
+
+
+class OfferedCatalog(Catalog):
+    def __init__(self, offer: Offer, url: str) -> None:
+        super().__init__(ProviderSettings(default=offer.default))
+        self.endpoints = {it.name: Endpoint(it.name, it.label, url, rows=it.rows) for it in offer.providers}
+
+    def resolve(self, name: str | None) -> Model:
+        if (model := super().resolve(name)).id not in model.endpoint.rows:
+            offered = ", ".join(it.name for endpoint in self.endpoints.values() for it in endpoint.models)
+            raise TianshuError(f"The server does not offer {model.name}. It has {offered}.")
+        return model
+
+
+class RemoteLine:
+    """One conversation's way to all of the server's models. Its first request begins a turn there."""
+
+    def __init__(self, server: Server, endings: set[asyncio.Task[None]]) -> None:
+        self._server = server
+        self._endings = endings
+        self._turn: RemoteTurn | None = None
+
+    def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+        self._turn = self._turn or RemoteTurn(self._server, request.session_id)
+        return self._turn.stream(request)
+
+    def encode(self, request: Request) -> bytes:
+        return Steps().encode(1, request)
+
+    def fingerprint(self) -> list[tuple[str, int]]:
+        return self._turn.fingerprint if self._turn else []
+
+    def sibling(self) -> "RemoteLine":
+        return RemoteLine(self._server, self._endings)
+
+    def end_turn(self) -> None:
+        if self._turn:
+            self._endings.add(ending := asyncio.create_task(self._turn.end()))
+            ending.add_done_callback(self._endings.discard)
+            self._turn = None
+
+    async def aclose(self) -> None:
+        self.end_turn()
+        await asyncio.gather(*self._endings)
+        await self._server.aclose()
+
+
+class RemoteModels(Models):
+    def __init__(self, server: Server, offer: Offer, credentials: Credentials, currency: Currency) -> None:
+        self._line = RemoteLine(server, set())
+        super().__init__(OfferedCatalog(offer, server.url), credentials, lambda *_: self._line, currency)
+
+    def line(self, name: str) -> RemoteLine:
+        return self._line
+
+    def sibling(self) -> "RemoteModels":
+        other = copy.copy(self)
+        other._line = self._line.sibling()
+        return other
+
+    def end_turn(self) -> None:
+        self._line.end_turn()
+
+    async def aclose(self) -> None:
+        await self._line.aclose()
+
+
+async def served(config: Config, credentials: Credentials) -> tuple[Config, Models]:
+    """The server's models, and the config with its fallback model in place of the user's."""
+    server, settings = Server(await asyncio.to_thread(server_access, credentials), credentials), config.settings
+    try:
+        response = await server.send("GET", "models", {})
+        offer = decode(response.content if response else b"", type=Offer)
+    except DecodeError:
+        raise TianshuError(f"{server.url} does not answer as a Tianshu server. Check the address.") from None
+    except Unreachable as failure:
+        raise TianshuError(f"{failure}. Check the address and the network, or work with --local.") from None
+    models = RemoteModels(server, offer, credentials, settings.cost.currency)
+    provider = replace(settings.provider, fallback=offer.fallback)
+    return replace(config, settings=replace(settings, provider=provider)), models

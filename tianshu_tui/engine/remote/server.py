@@ -1,0 +1,64 @@
+"""HTTP to a Tianshu server: the token, and what each refusal means for a turn."""
+
+import asyncio
+import ssl
+
+from tianshu_tui.agent.stopping import TurnStopped
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.protocol.errors import ProviderError, ProviderFault, TianshuError
+from tianshu_tui.protocol.remote import PING_SECONDS
+from tianshu_tui.providers.account import Access, Refused, server_access
+from tianshu_tui.providers.http import http_client, httpx
+
+_FAULTS: dict[int, ProviderFault] = {402: "balance", 413: "overflow"}
+
+
+class Unreachable(TianshuError):
+    """Trying again may help."""
+
+    def __init__(self, reason: str, wait: float = 0) -> None:
+        super().__init__(reason)
+        self.wait = wait
+
+
+class Server:
+    def __init__(self, access: Access, credentials: Credentials) -> None:
+        self.url = access.url
+        self._access = access
+        self._credentials = credentials
+        self._client = http_client(idle_seconds=4 * PING_SECONDS, headers={"Content-Type": "application/json"})
+
+    async def send(
+        self, method: str, path: str, headers: dict[str, str], body: bytes | None = None, *, stream: bool = False
+    ) -> httpx.Response | None:
+        """None if the server has no such turn, or the turn is not at that point."""
+        request = self._client.build_request(method, f"{self.url}/api/cli/{path}", headers=headers, content=body)
+        if (response := await self._exchange(request, stream)).status_code == 401:
+            access = await asyncio.to_thread(server_access, self._credentials, self._access.token)
+            if access.url == self.url:  # Or else the user has signed in to another server meanwhile.
+                self._access = access
+                response = await self._exchange(request, stream)
+        if response.is_success:
+            return response
+        if (status := response.status_code) in (404, 409):
+            return None
+        refusal = Refused(self.url, response)
+        if status == 410:
+            raise TurnStopped("unfinished", refusal.why)
+        if status == 429 or response.is_server_error:
+            wait = response.headers.get("Retry-After", "")
+            raise Unreachable(str(refusal).rstrip("."), min(int(wait), 60) if wait.isdecimal() else 0)
+        raise ProviderError(_FAULTS[status], refusal.why) if status in _FAULTS else refusal
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def _exchange(self, request: httpx.Request, stream: bool) -> httpx.Response:
+        request.headers.update(self._access.headers)
+        try:
+            response = await self._client.send(request, stream=stream)
+            if not response.is_success:
+                await response.aread()
+        except (httpx.RequestError, ssl.SSLError) as error:
+            raise Unreachable(f"Cannot reach {self.url} ({str(error) or 'no answer'})") from None
+        return response

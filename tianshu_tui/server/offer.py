@@ -1,0 +1,62 @@
+"""What a terminal is told about the server's models, and about the calls that they make."""
+
+import json
+from contextlib import suppress
+
+from tianshu_tui.agent.toolbox import USE_TOOL
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.providers import ProviderSettings
+from tianshu_tui.policy.mcp import server_of
+from tianshu_tui.protocol.entries import Json, ToolCall
+from tianshu_tui.protocol.remote import (
+    CommandWanted,
+    EditWanted,
+    McpWanted,
+    Offer,
+    OfferedProvider,
+    ReadWanted,
+    Wanted,
+    WriteWanted,
+)
+from tianshu_tui.providers.catalog import Catalog, Model
+from tianshu_tui.providers.connect import connect
+from tianshu_tui.providers.models import Models
+
+# An address, a header or a `body` may hold a secret of the server's.
+_PUBLIC = (
+    *("context_window", "output_cap", "takes_images", "efforts", "default_effort", "cache_seconds"),
+    *("price", "yuan", "long_context", "peak_hours"),
+)
+_KINDS: dict[str, type[Wanted]] = {
+    **dict.fromkeys(("read_file", "grep", "glob", "ls"), ReadWanted),
+    "write_file": WriteWanted,
+    **dict.fromkeys(("edit_file", "apply_patch"), EditWanted),
+    **dict.fromkeys(("bash", "git", "run_tests"), CommandWanted),
+}
+
+
+class Providers:
+    """On offer are the default, the fallback, and the listed models of each provider that has its key."""
+
+    def __init__(self, settings: ProviderSettings, credentials: Credentials) -> None:
+        self.catalog, self.credentials = Catalog(settings), credentials
+        default, fallback = self.catalog.resolve(None), self.catalog.resolve(settings.fallback)
+        offered = dict.fromkeys([default, fallback, *Models(self.catalog, credentials, connect, "USD").ready()])
+        self.names = {model.name for model in offered}
+        providers = (
+            OfferedProvider(at.name, at.label, {model.id: _public(model) for model in offered if model.endpoint is at})
+            for at in dict.fromkeys(model.endpoint for model in offered)
+        )
+        self.offer = Offer(default.name, tuple(providers), settings.fallback and fallback.name)
+
+
+def typed(call: ToolCall) -> Wanted:
+    name = call.name
+    if name == USE_TOOL:
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            name = str(json.loads(call.arguments)["name"])
+    return (McpWanted if server_of(name) else _KINDS.get(name, Wanted))(call)
+
+
+def _public(model: Model) -> Json:
+    return {key: value for key, value in model.endpoint.row(model.id).items() if key in _PUBLIC}

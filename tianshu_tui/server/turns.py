@@ -1,0 +1,117 @@
+"""The routes of a turn. Any replica serves any of them."""
+
+import re
+import time
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Path, Request, Response
+from fastapi.responses import StreamingResponse
+from msgspec import DecodeError
+
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.protocol.remote import KEY_HEADER, Step
+from tianshu_tui.protocol.wire import dumps
+from tianshu_tui.server import ledger, mailbox
+from tianshu_tui.server.context import Caller, Here, Origin, Replica
+from tianshu_tui.server.credits import require_credit
+from tianshu_tui.server.hosted import STEP, HostedTurn
+from tianshu_tui.server.mailbox import Box
+from tianshu_tui.server.offer import Providers
+from tianshu_tui.server.switchboard import Switchboard
+
+_JSON = "application/json"
+_NO_TURN = "There is no such turn."
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    replica: Replica = app.state.replica
+    app.state.providers = Providers(replica.settings.provider, Credentials(replica.paths.home))
+    async with aclosing(Switchboard(replica.database)) as app.state.switchboard:
+        yield
+
+
+async def _box(
+    caller: Caller,
+    session_id: Annotated[str, Path(pattern=r"^[A-Za-z0-9._-]{1,100}$")],
+    key: Annotated[str, Header(alias=KEY_HEADER, description="The turn's AES-256 key, in hex.")] = "",
+) -> Box:
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", key):
+        raise HTTPException(400, f"A turn needs its key: 64 hex digits in the {KEY_HEADER} header.")
+    return Box(caller.id, session_id, bytes.fromhex(key))
+
+
+OwnBox = Annotated[Box, Depends(_box)]
+router = APIRouter(prefix="/api/cli", lifespan=_lifespan)
+
+
+@router.get("/models")
+async def models(request: Request) -> Response:
+    """The models on offer, with their windows and prices."""
+    return Response(dumps(request.app.state.providers.offer), media_type=_JSON)
+
+
+@router.post("/sessions/{session_id}/turn")
+async def begin(request: Request, box: OwnBox, replica: Here, caller: Caller, origin: Origin) -> StreamingResponse:
+    """Takes a whole step, and streams the turn's events. With the key of a turn under way, it takes that turn over."""
+    database, step = replica.database, _step(await request.body())
+    if step.prefix is None or step.kept:
+        raise HTTPException(422, "The first step on a stream needs the prefix and all of the messages.")
+    if known := await database.run(mailbox.look, box):
+        deadline, has_credit = _unexpired(known.deadline), await database.run(ledger.balance, caller.id) >= 0
+    else:
+        await require_credit(replica, caller, origin)
+        deadline, has_credit = time.time() + 60 * replica.settings.server.turn_minutes, True
+    turn = HostedTurn(box, step, database, request.app.state.providers, f"{origin}/credits")
+    if not await database.run(mailbox.claim, box, turn.holder, step.number, deadline):
+        raise HTTPException(409, "That step has been posted before. Its events are at /pending.")
+    request.app.state.switchboard.start(turn, deadline, has_credit)
+    unbuffered = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return StreamingResponse(turn.feed(), headers=unbuffered, media_type="text/event-stream")
+
+
+@router.post("/sessions/{session_id}/results", status_code=204)
+async def results(request: Request, box: OwnBox, replica: Here) -> None:
+    """Answers the last step's requests with the next step. It can be done once."""
+    body = await request.body()
+    if not (holder := await replica.database.run(mailbox.answer, box, _step(body).number, body)):
+        raise HTTPException(409, "No turn is waiting for that step.")
+    request.app.state.switchboard.ring(holder)
+
+
+@router.get("/sessions/{session_id}/pending")
+async def pending(
+    box: OwnBox, replica: Here, last_event_id: Annotated[str, Header(pattern=r"^(\d{1,9}\.\d{1,9})?$")] = ""
+) -> Response:
+    """The events of the step that waits for its results, after the one named, or whether that step is under way."""
+    if not (turn := await replica.database.run(mailbox.look, box)):
+        raise HTTPException(404, _NO_TURN)
+    step, seen = map(int, last_event_id.split(".")) if last_event_id else (turn.step, 0)
+    events = box.open(turn.sealed).split(b"\n")[seen:] if turn.step == step and turn.sealed and not turn.busy else []
+    if not events:
+        _unexpired(turn.deadline)
+    working = bool(turn.step == step and turn.busy and turn.holder)
+    return Response(b'{"working":%s,"events":[%s]}' % (dumps(working), b",".join(events)), media_type=_JSON)
+
+
+@router.delete("/sessions/{session_id}/turn", status_code=204)
+async def end(request: Request, box: OwnBox, replica: Here) -> None:
+    """Ends the turn, and a request that is under way."""
+    if (holder := await replica.database.run(mailbox.stop, box)) is None:
+        raise HTTPException(404, _NO_TURN)
+    request.app.state.switchboard.ring(holder)
+
+
+def _step(body: bytes) -> Step:
+    try:
+        return STEP.decode(body)
+    except (DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise HTTPException(422, f"That is not a step: {error}.") from None
+
+
+def _unexpired(deadline: float) -> float:
+    if deadline < time.time():
+        raise HTTPException(410, "The turn reached the server's time limit. What it finished is kept; ask to go on.")
+    return deadline
