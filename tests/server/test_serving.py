@@ -68,7 +68,8 @@ def test_a_new_server_listens_on_loopback_and_refuses_strangers_web_pages_floods
             assert stranger.request(method, path, headers={"Authorization": "Bearer tsu_wrong"}).status_code == 401
             assert member.request(method, path, headers={"Origin": "https://page.example"}).status_code == 403
     assert member.get("/api/cli/account", headers={"Origin": "null"}).status_code == 403
-    assert member.get("/api/cli/account", headers={"Host": f"page.example:{port}"}).status_code == 403
+    for host in (f"page.example:{port}", "[page", "127.0.0.1.page.example"):
+        assert member.get("/api/cli/account", headers={"Host": host}).status_code == 403
     assert "GET /api/cli/account" in stranger.get("/docs").text
 
     with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:

@@ -18,7 +18,7 @@ from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.money import dollars
 from tianshu_tui.protocol.text import inert
 from tianshu_tui.protocol.values import Value
-from tianshu_tui.providers.faults import MAX_DETAIL, Failure
+from tianshu_tui.providers.faults import CERTIFICATE_ADVICE, MAX_DETAIL, Failure
 from tianshu_tui.providers.http import http_client, httpx
 from tianshu_tui.providers.loopback import open_browser
 from tianshu_tui.providers.tokens import PATIENCE_SECONDS, Tokens, fresh_token
@@ -172,7 +172,8 @@ async def fetch(kind: type[T], address: str, **request: Any) -> T:
         return msgspec.json.decode(response.content, type=kind)
     except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError) as error:
         why = str(error) or "timed out"
-        raise ProviderError("unavailable", f"Cannot reach {url} ({why}). Check the address and the network.") from None
+        advice = CERTIFICATE_ADVICE if "certificate" in why.lower() else "Check the address and the network."
+        raise ProviderError("unavailable", f"Cannot reach {url} ({why}). {advice}") from None
     except msgspec.DecodeError:
         raise ProviderError("rejected", f"{url} does not answer as a Tianshu server. Check the address.") from None
 

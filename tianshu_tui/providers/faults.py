@@ -12,6 +12,7 @@ from tianshu_tui.providers.catalog import Endpoint
 
 LONGEST_WAIT_SECONDS = 120
 MAX_DETAIL = 400
+CERTIFICATE_ADVICE = "If you trust its issuer, add it to the system's certificates or name it in SSL_CERT_FILE."
 
 # The body is read before the status: an empty balance, for one, arrives as 200, 400, 402, 429 or 500.
 _SIGNS: dict[ProviderFault, str] = {

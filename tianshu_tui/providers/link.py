@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.providers.catalog import Endpoint
-from tianshu_tui.providers.faults import Failure, key_advice, refusal
+from tianshu_tui.providers.faults import CERTIFICATE_ADVICE, Failure, key_advice, refusal
 from tianshu_tui.providers.http import http_client, httpx, is_loopback
 
 MAX_ERROR_BYTES = 64 * 1024
@@ -89,8 +89,7 @@ class Link:
         if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
             return Failure("unavailable", f"the connection to {place} was lost")
         if "certificate" in str(error).lower():
-            advice = "If you trust its issuer, add it to the system's certificates or name it in SSL_CERT_FILE."
-            return Failure("unavailable", f"{place} is not trusted: {error}", retry=False, advice=advice)
+            return Failure("unavailable", f"{place} is not trusted: {error}", retry=False, advice=CERTIFICATE_ADVICE)
         detail = f"cannot connect to {place} ({str(error) or 'timed out'})"
         if is_loopback(url.host) and not self._endpoint.proxy:
             # A local server that has answered before may be restarting.

@@ -1,5 +1,6 @@
 """What every request passes before a route sees it or its body is read: origin, token, rate and size."""
 
+import re
 import time
 from math import ceil
 
@@ -63,9 +64,10 @@ class Guard:
 
     def _origin(self, request: HTTPConnection) -> str:
         # Any web page can point a name of its own at 127.0.0.1, so the Host header alone proves nothing.
-        if not (self._public_url or is_this_machine(request.url.hostname or "")):
+        host = request.headers.get("host", "")
+        if not (self._public_url or is_this_machine(re.sub(r":\d+$", "", host).strip("[]"))):
             raise HTTPException(403, "This server answers only on loopback. Its operator can set server.publicUrl.")
-        origin = self._public_url or f"http://{request.url.netloc}"
+        origin = self._public_url or f"http://{host}"
         if request.headers.get("origin", origin) != origin:
             raise HTTPException(403, f"Requests from other web pages are refused. Open {origin} itself.")
         return origin
