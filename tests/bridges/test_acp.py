@@ -2,13 +2,16 @@
 
 import asyncio
 import base64
+import json
 import os
+import subprocess
 import threading
 from contextlib import asynccontextmanager
 from io import BytesIO
 from pathlib import Path
 
 import acp
+import psutil
 import pytest
 from acp import schema
 from hypothesis import given
@@ -18,7 +21,7 @@ from PIL import Image
 from tests.conftest import TIANSHU
 from tests.support.mcp_servers import on_stdio
 from tests.support.model import call, fail, say
-from tests.support.waiting import soon
+from tests.support.waiting import soon, until
 from tianshu_tui.bridges.acp.calls import edits_in
 from tianshu_tui.workspace.changes import unified_diff
 
@@ -122,6 +125,10 @@ async def test_cancelling_modes_questions_and_errors_leave_the_session_usable(mo
         assert (project / "ran").exists()
         assert editor.got("current_mode_update")[-1].current_mode_id == "bypass"
 
+        assert await editor.sends("/exit") == "end_turn"
+        with pytest.raises(acp.RequestError, match="has closed"):
+            await editor.sends("Hello?")
+
 
 async def test_attachments_reach_the_model_but_start_no_command_and_mention_no_file(model, project, configure):
     configure(provider={"providers": {"scripted": {"models": [{"id": "coder", "takesImages": True}]}}})
@@ -182,3 +189,33 @@ def test_the_hunks_that_an_editor_gets_turn_the_old_text_into_the_new(old, new):
         assert (edit.path, lines[start : start + len(before)]) == ("/project/f.txt", before)
         lines[start : start + len(before)] = edit.new_text.splitlines(keepends=True)
     assert "".join(lines) == new
+
+
+@pytest.mark.parametrize("ending", ["stdin closes", "SIGTERM"])
+def test_stdout_holds_only_the_protocol_and_leaving_ends_the_running_command(model, project, ending):
+    def request(method, **params):
+        agent.stdin.write(json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": params}) + "\n")
+        agent.stdin.flush()
+
+    (metadata := project / "site/noisy-1.0.dist-info").mkdir(parents=True)
+    (metadata / "entry_points.txt").write_text("[tianshu.plugins]\nnoisy = noisy:register\n")
+    (project / "site/noisy.py").write_text("import os\ndef register(plugin): os.write(1, b'noise\\n')")
+    model.will(call("bash", command="echo $$ > pid; sleep 600"))
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    env = {**os.environ, "PYTHONPATH": str(project / "site")}
+    with subprocess.Popen([TIANSHU, "acp"], text=True, env=env, **pipes) as agent:
+        request("initialize", protocolVersion=1)
+        json.loads(agent.stdout.readline())
+        request("session/new", cwd=str(project), mcpServers=[])
+        session_id = json.loads(agent.stdout.readline())["result"]["sessionId"]
+        request("session/set_mode", sessionId=session_id, modeId="bypass")
+        request("session/prompt", sessionId=session_id, prompt=[{"type": "text", "text": "Wait"}])
+        pid = until(lambda: (project / "pid").exists() and (project / "pid").read_text())
+        if ending == "SIGTERM":
+            agent.terminate()
+            agent.wait(60)
+        out, errors = agent.communicate(timeout=60)
+
+    assert {json.loads(line)["jsonrpc"] for line in out.splitlines()} == {"2.0"}
+    assert (agent.returncode, errors) == (0, "noise\n")
+    assert not psutil.pid_exists(int(pid))

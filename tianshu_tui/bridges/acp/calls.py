@@ -43,7 +43,7 @@ def awaiting(request: ApprovalRequested, folder: Path) -> Json:
 
 def finished(result: ToolResult, folder: Path) -> Json:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", result.output))])  # Editors render Markdown.
-    shown = _shown(result, f"{fence}\n{result.output}\n{fence}", folder)
+    shown = _shown(result, result.output and f"{fence}\n{result.output}\n{fence}", folder)
     return {**heading(result.tool, result.title), "status": "completed" if result.status == "ok" else "failed", **shown}
 
 

@@ -34,6 +34,7 @@ from tianshu_tui.session.store import artifacts_of
 
 # An editor drops updates for a session whose id it has not been told, and the package does not say when that is.
 _GREETING_DELAY_SECONDS = 0.05
+_CLOSED = "This session has closed. Load it again, or start a new one."
 
 
 def failure(reason: str) -> acp.RequestError:
@@ -104,7 +105,7 @@ class EditorSession:
             except ToolError as error:
                 raise failure(str(error)) from None
             if self._following.done():
-                raise failure("This session has closed. Load it again, or start a new one.")
+                raise failure(_CLOSED)
             self._ending = TurnEnded("done")
             self._idle.clear()
             self.engine.submit(prompt)
@@ -145,6 +146,8 @@ class EditorSession:
                 asking.cancel()
             case TurnEnded():
                 self._ending = event
+            case EngineClosed():
+                self._ending = TurnEnded("error", event.error or _CLOSED)
             case BecameIdle():
                 self._idle.set()
 
