@@ -1,5 +1,6 @@
 """A running engine's state: its services, the open session and the chosen model. Slash commands act on it."""
 
+from tianshu_tui.engine.balance import Balance
 from tianshu_tui.engine.cockpit import Cockpit
 from tianshu_tui.engine.guard import boundary_of
 from tianshu_tui.engine.opening import opened
@@ -29,6 +30,8 @@ class Workbench:
         self.store = store
         self.session = Session(stored, services, choice)
         self.cockpit = Cockpit(self)
+        self.balance = Balance(services, self.publish_status)
+        self.balance.refresh()
         self.leaving = False
         services.sandbox.on_problem = self.publish_status
 
@@ -115,6 +118,8 @@ class Workbench:
             self.publish_status()
         if isinstance(event, UserMessage | Spent | TurnEnded):
             self.session.save_meta()
+        if isinstance(event, TurnEnded):
+            self.balance.refresh()
 
     def publish_status(self) -> None:
         mode, tokens, usage = (
@@ -127,7 +132,7 @@ class Workbench:
         if mode is not Mode.BYPASS and self.services.options.attended:
             sandbox.warm_up()  # In the background: the status bar is to say if there is none.
         no_sandbox = sandbox.problem.why if sandbox.problem and mode is not Mode.BYPASS else ""
-        work = (self.services.permissions.focus, self.session.course.goals.label)
+        work = (self.services.permissions.focus, self.session.course.goals.label, self.balance.label)
         self.services.emit(
             StatusChanged(self.choice.model, mode, tokens, window, usage, self.cost_label, no_sandbox, *work)
         )
@@ -136,6 +141,7 @@ class Workbench:
         self.cockpit.close()
         self.session.checkpoints.close()
         try:
+            await self.balance.aclose()
             if self.services.mcp:
                 await self.services.mcp.aclose()
             await self.services.code.aclose()

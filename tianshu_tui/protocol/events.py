@@ -32,6 +32,7 @@ class StatusChanged(Tagged):
     no_sandbox: str = ""  # Why commands cannot be sandboxed, in a few words.
     focus: Focus = Focus.FULLSTACK
     goal: str = ""  # Its progress, in one line.
+    account: str = ""  # The handle and the balance, while a server answers.
 
 
 class BecameBusy(Tagged):

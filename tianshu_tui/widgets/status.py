@@ -125,9 +125,12 @@ class StatusBar(Painted):
         rule, why = glyphs().rule, self._status.no_sandbox if self._status else ""
         label = [(f"{rule * 2} ", DIM), (f"no sandbox: {why}", WARNING), (f" {glyphs().dot} see /status ", DIM)]
         if self._status and self._status.goal:
-            goal = [(f"{rule * 2} ", DIM), (f"{self._status.goal} ", ACCENT)]
-            return spread(clip(goal, width), [], width, rule)
-        return spread(clip(label, width) if why else [], [], width, rule)
+            label = [(f"{rule * 2} ", DIM), (f"{self._status.goal} ", ACCENT)]
+        elif not why:
+            label = []
+        account = self._status.account if self._status else ""
+        right = clip([(f" {account} ", PLAIN), (rule * 2, DIM)], width // 2) if account else []
+        return spread(clip(label, width - width_of(right)), right, width, rule)
 
 
 def status_line(status: StatusChanged, width: int) -> Line:

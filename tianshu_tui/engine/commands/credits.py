@@ -13,6 +13,7 @@ async def _credits(bench: Workbench, _: str) -> None:
     from tianshu_tui.providers.account import open_credits
 
     bench.say(await open_credits(Credentials(bench.services.paths.home, bench.services.masker)))
+    bench.balance.refresh()
 
 
 COMMANDS = (Command("credits", "Show the balance on your server, and open its page", _credits, at_once=True),)

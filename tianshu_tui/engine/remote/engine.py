@@ -4,6 +4,8 @@ import asyncio
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from tianshu_tui.engine.local import LocalEngine
 from tianshu_tui.engine.options import Options
 
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 
 class RemoteEngine(LocalEngine):
     def __init__(self, options: Options) -> None:
-        super().__init__(options, served=_served)
+        super().__init__(replace(options, remote=True), served=_served)
 
 
 async def _served(config: "Config", credentials: "Credentials") -> "tuple[Config, Models]":
