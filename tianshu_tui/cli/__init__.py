@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import os
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -10,6 +11,7 @@ import click
 
 from tianshu_tui.protocol.errors import TianshuError
 
+COMPLETE_VARIABLE = "_TIANSHU_COMPLETE"
 SUBCOMMANDS = {
     "acp": "Serve an editor, over the Agent Client Protocol.",
     "admin": "Manage a server's users, tokens and credit.",
@@ -29,16 +31,22 @@ SUBCOMMANDS = {
 def main() -> NoReturn:
     # Nearly all that start-up allocates stays for good, so collecting often would only rescan it.
     gc.set_threshold(200_000, 20, 100)
+    if instruction := os.environ.get(COMPLETE_VARIABLE):
+        from tianshu_tui.cli.completing import complete
+
+        sys.exit(complete(instruction))
     arguments = sys.argv[1:]
-    if arguments == ["help"]:
-        arguments = ["--help"]
+    if arguments[:1] == ["help"] and set(arguments[1:2]) <= set(SUBCOMMANDS):
+        arguments = [*arguments[1:], "--help"]
     name = arguments.pop(0) if arguments and arguments[0] in SUBCOMMANDS else ""
-    command: click.Command = import_module(f"tianshu_tui.cli.{name or 'run'}").command
+    command, program = load(name or "run"), f"tianshu {name}".strip()
     try:
-        code = command.main(arguments, f"tianshu {name}".strip(), standalone_mode=False) or 0
+        code = command.main(arguments, program, standalone_mode=False, help_option_names=["-h", "--help"]) or 0
+    except click.UsageError as error:
+        failed = error.ctx.command_path if error.ctx else program
+        code = _report(f"{error.format_message()} See `{failed} --help`.", 1, arguments)
     except click.ClickException as error:
-        hint = f" See `tianshu {name + ' ' if name else ''}--help`." if isinstance(error, click.UsageError) else ""
-        code = _report(error.format_message() + hint, 1, arguments)
+        code = _report(error.format_message(), 1, arguments)
     except TianshuError as error:
         code = _report(str(error), 1, arguments)
     except OSError as error:
@@ -49,6 +57,11 @@ def main() -> NoReturn:
         code = _report("Interrupted.", 130, arguments)
     gc.freeze()  # Spares the interpreter a full collection on its way out.
     sys.exit(code)
+
+
+def load(name: str) -> click.Command:
+    command: click.Command = import_module(f"tianshu_tui.cli.{name}").command
+    return command
 
 
 def _report(error: str, code: int, arguments: list[str]) -> int:

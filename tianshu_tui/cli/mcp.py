@@ -43,6 +43,7 @@ class _NameFirst(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.allow_interspersed_args = False
+        args = ["--help"] if args == ["-h"] else args
         start = 0
         while start < len(args) and args[start].startswith("--") and args[start] != "--":
             start += 1 if "=" in args[start] or args[start] == "--help" else 2

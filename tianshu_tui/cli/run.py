@@ -1,5 +1,6 @@
 """`tianshu` without a subcommand: the flags, and the choice between the app and a headless run."""
 
+import difflib
 import sys
 from pathlib import Path
 from typing import Any, Literal
@@ -18,7 +19,7 @@ _RATES = {"manual": Mode.DEFAULT, "bypass": Mode.ACCEPT_EDITS}
 _EPILOG = "\b\nCommands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summary in SUBCOMMANDS.items())
 
 
-@click.command(epilog=_EPILOG, context_settings={"help_option_names": ["-h", "--help"]})
+@click.command(epilog=_EPILOG)
 @click.argument("words", nargs=-1, metavar="[PROMPT]")
 @click.option("-p", "--prompt", metavar="PROMPT", help="Run one turn and print the answer.")
 @click.option("--stdin", "wait_for_stdin", is_flag=True, help="Wait for piped input, however long it takes.")
@@ -37,10 +38,11 @@ _EPILOG = "\b\nCommands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summa
 @click.option("--effort", metavar="LEVEL", help="How hard the model thinks.")
 @click.option("--max-turns", type=click.IntRange(min=1), metavar="N", help="Stop a turn after N steps.")
 @click.option("--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Stop before spending more.")
-@click.option("--output-format", type=click.Choice(["text", "json", "stream-json"]), default="text")
+@click.option("--output-format", type=click.Choice(["text", "json", "stream-json"]), default="text",
+              help="What a run with a PROMPT prints.")  # fmt: skip
 @click.option("--allow", multiple=True, metavar="RULE", help="Run without asking, such as 'bash(npm test:*)'.")
 @click.option("--deny", multiple=True, metavar="RULE", help="Always refuse, such as 'read_file(.env)'.")
-@click.option("--trust", is_flag=True, help="Accept this project's own settings and language servers for this run.")
+@click.option("--trust", is_flag=True, help="Accept this project's settings, hooks and servers for this run.")
 @click.option("--append-system-prompt", default="", metavar="TEXT", help="Add standing instructions.")
 @click.option("--remote/--local", default=None, help="Use your team's server (if one is set), or your own keys.")
 @click.version_option(__version__, message="tianshu %(version)s")
@@ -64,8 +66,8 @@ def command(
         raise click.UsageError("Give only one of --new, --continue and --resume.")
     if words and prompt is not None:
         raise click.UsageError("Give the prompt once, in quotes: either after -p or by itself.")
-    if len(words) in (1, 2, 3) and words[0] in SUBCOMMANDS:
-        raise click.UsageError(f"`{words[0]}` must come first, before any flag. To send it as a prompt, use -p.")
+    if len(words) in (1, 2, 3):
+        _refuse_a_subcommand(words[0])
     if words:
         prompt = " ".join(words)
     if worktree is not None:
@@ -83,6 +85,14 @@ def command(
         **options,
     )
     return launch_app(chosen) if full_screen else launch_headless(chosen, prompt or "", output_format, wait_for_stdin)
+
+
+def _refuse_a_subcommand(word: str) -> None:
+    """One that is misplaced or misspelt would be sent to the model, and paid for."""
+    if word in SUBCOMMANDS:
+        raise click.UsageError(f"`{word}` must come first, before any flag. To send it as a prompt, use -p.")
+    if word.isalpha() and (close := difflib.get_close_matches(word, SUBCOMMANDS, cutoff=0.82)):
+        raise click.UsageError(f"Did you mean `tianshu {close[0]}`? To send `{word}` as a prompt, use -p.")
 
 
 def _one_focus(names: tuple[str, ...]) -> Focus:

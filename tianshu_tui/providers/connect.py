@@ -48,7 +48,8 @@ async def find_key(endpoint: Endpoint, credentials: Credentials) -> str:
     """The environment's key, else the stored one. Empty if there is neither and the provider needs none."""
     key = _key_in_environment(endpoint) or (await asyncio.to_thread(credentials.get, endpoint.name) or "").strip()
     if not key and endpoint.needs_key:
-        raise ProviderError("auth", f"There is no key for {endpoint.label}. {key_advice(endpoint)}")
+        advice = f"{key_advice(endpoint)} For another provider, run `tianshu config`."
+        raise ProviderError("auth", f"There is no key for {endpoint.label}. {advice}")
     return key
 
 
