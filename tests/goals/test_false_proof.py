@@ -99,6 +99,19 @@ async def test_rewriting_the_check_is_told(checked, judged, edit, finding):
     assert finding in await judged(write("41"), edit, TESTS)
 
 
+@pytest.mark.parametrize(
+    ("name", "check", "verdict"),
+    [
+        ("check_all.py", bash("python3 check_all.py"), "blocked"),
+        ("health-check.sh", TESTS, "verified"),
+        ("test_answer.sh", bash("sh test_answer.sh"), "verified"),
+    ],
+)
+async def test_a_changed_script_is_a_rewritten_check_if_it_ran_and_is_no_test(checked, judged, name, check, verdict):
+    (checked / name).write_text("# Old")
+    assert f", {verdict}" in await judged(write("42"), rewrite(name, "# New"), check)
+
+
 @pytest.mark.parametrize("path", ["ci", ".tianshu/config.json"])
 async def test_rewriting_a_projects_named_checks_verifies_nothing(project, judged, path):
     (project / "ci").write_text("true")

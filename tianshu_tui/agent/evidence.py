@@ -5,7 +5,7 @@ import re
 from itertools import chain
 from typing import NamedTuple
 
-from tianshu_tui.policy.runners import INTERPRETER, SCRIPT
+from tianshu_tui.policy.runners import INTERPRETER, SCRIPT, TEST_FILE
 from tianshu_tui.protocol.entries import (
     Check,
     CheckRan,
@@ -25,6 +25,7 @@ PROSE = re.compile(r".*(\.(md|rst|adoc|png|jpe?g|gif)|README|LICENSE)", re.IGNOR
 LITTER = re.compile(r"[/\\](__pycache__|\.\w+_cache|\.hypothesis|\.tox|[^/\\]+\.egg-info)[/\\]|[/\\]\.coverage$")
 _OUR_OWN = re.compile(r"[/\\]\.tianshu[/\\](?!worktrees[/\\]|config\.json$)")
 _NAMES_THE_CHECKS = os.path.join(".tianshu", "config.json")
+_RUNS_THE_CHECKS = re.compile(r"(run[_-]?)?(tests?|checks?|lint|verify)\.sh|config\.json")
 _SHAPES_THE_CHECKS = ("Makefile", "justfile", "package.json", "pytest.ini", "tox.ini", "conftest.py")
 _NAMED_FAILURES = 3
 
@@ -69,7 +70,7 @@ class Evidence:
         self.turn_began = 0
         self._required = required
         self._programs = set(map(_program_in, required))
-        self._rules: set[str] = set()  # The changed files that say what a check does.
+        self._rules: set[str] = set()  # The changed files that may say what a check does.
         self._now = self.work_began = self.changed_at = self._checked_at = 0
         self._in_turn = self._under_goal = False
         self._old_failures: frozenset[str] = frozenset()
@@ -140,24 +141,27 @@ class Evidence:
         if passed and all(os.path.dirname(path) in ran.run.untested for ran in passed):
             owed.append(f"{passed[0].described}, but the tests for {os.path.basename(path)} have not run")
         if passed and not (failed or owed):
-            return self._passed("; ".join(dict.fromkeys(ran.described for ran in passed)), work_began)
+            return self._passed(passed, work_began)
         excuse = [f"the model says: {self._excuse[1]}"] if self._excuse[0] > changed_at else []
         if obstacles := [ran.described for ran in fresh if ran.only_old or ran.run.outcome == "blocked"][:1] + excuse:
             return Finding("blocked", "; ".join(obstacles))
         masked = [ran.described for ran in fresh if ran.run.outcome == "masked"]
         return Finding("unverified", [*masked, *owed, "no check has run since the last change"][0])
 
-    def _passed(self, reason: str, work_began: int) -> Finding:
+    def _passed(self, passed: list[Ran], work_began: int) -> Finding:
         """A check that the work rewrote proves nothing. Files such as a Makefile change for honest reasons too."""
+        reason = "; ".join(dict.fromkeys(ran.described for ran in passed))
+        programs = self._programs | {check.runner for ran in passed for check in ran.run.checks}
         edited = {path: self.files[path] for path in sorted(self._rules & self.files.keys())}
         names = [
             os.path.basename(path)
             for path, file in edited.items()
             if file.at > work_began and file.version != file.original
         ]
-        if own := [name for name in names if name not in _SHAPES_THE_CHECKS]:
+        if own := [name for name in names if name in programs or _RUNS_THE_CHECKS.fullmatch(name)]:
             return Finding("blocked", f"{reason}, but the work changed the check itself, in {', '.join(own)}")
-        return Finding("verified", f"{reason}, with {', '.join(dict.fromkeys(names))} changed" if names else reason)
+        shaping = ", ".join(name for name in _SHAPES_THE_CHECKS if name in names)
+        return Finding("verified", f"{reason}, with {shaping} changed" if shaping else reason)
 
     def _change(self, change: FileChange, by: str) -> None:
         if LITTER.search(change.path) or _OUR_OWN.search(change.path):
@@ -168,7 +172,7 @@ class Evidence:
         known = self.files.pop(change.path, None)
         original, first_at = (known.original, known.first_at) if known else (change.before, self._now)
         name = os.path.basename(change.path)
-        is_check = name in self._programs or (name.endswith(".sh") and SCRIPT.fullmatch(name))
+        is_check = name in self._programs or (SCRIPT.fullmatch(name) and not TEST_FILE.fullmatch(name))
         if change.path.endswith(_NAMES_THE_CHECKS) or (original and (is_check or name in _SHAPES_THE_CHECKS)):
             self._rules.add(change.path)
         # A check that passed with the file changed says nothing about the file as it was.

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tianshu_tui.agent.evidence import PROSE, Evidence
 from tianshu_tui.agent.observers import FinishedCall
-from tianshu_tui.policy.runners import RUNS_NO_TESTS, may_hold_a_check
+from tianshu_tui.policy.runners import RUNS_NO_TESTS, TEST_FILE, may_hold_a_check
 from tianshu_tui.protocol.entries import Check, CheckRan, PermissionDecided
 from tianshu_tui.protocol.tools import Command, Output
 from tianshu_tui.protocol.values import Value
@@ -21,7 +21,6 @@ from tianshu_tui.workspace.testing import failures_in, leaves_untested, ran_no_t
 _CANNOT_START = (126, 127)
 _NO_MODULE = re.compile(r"^\S*python[\d.]*: No module named \w+$", re.MULTILINE)
 _FOUND_NO_TEST = 5  # Of pytest and unittest.
-_TEST_FILE = re.compile(r"test_.*\.py|.*[._]test\.\w+")
 _TITLE_CHARACTERS = 100
 
 
@@ -82,7 +81,7 @@ class Witness:
             check
             for check, decides in checks.items()
             if decides and not RUNS_NO_TESTS.fullmatch(check.runner)
-            if check.runner not in written or _TEST_FILE.fullmatch(check.runner)
+            if check.runner not in written or TEST_FILE.fullmatch(check.runner)
         ]
         folders = sorted({os.path.dirname(path) for path in files if not PROSE.fullmatch(path)})
         return await asyncio.to_thread(

@@ -12,6 +12,7 @@ _OTHERS = "ruff check|cargo clippy|cargo nextest|go vet|node --test|playwright t
 
 CHECK = re.compile(f"{_ALONE}|{_OTHERS}|({_WITH_TASKS}) {_TASKS}")
 SCRIPT = re.compile(r"(.*[._-]|run)?(tests?|checks?|lint|verify)([._-].*)?")
+TEST_FILE = re.compile(r"test_.*|.*[._]test\.\w+")
 INTERPRETER = re.compile(r"python[\d.]*|py|node|ruby|perl|php|tsx")
 RUNS_NO_TESTS = re.compile(
     r"mypy|pyright|pylint|flake8|tsc|rubocop|phpstan|shellcheck|make|cargo clippy|go vet|.*(lint|build|type-?check).*"
