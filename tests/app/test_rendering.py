@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tianshu_tui.protocol.entries import Compacted, Todo, TodoList, ToolResult, Usage, UserMessage
-from tianshu_tui.protocol.events import Announced, SessionOpened, StatusChanged, ThinkingStreamed
+from tianshu_tui.protocol.events import Announced, SessionOpened, StatusChanged, ThinkingStreamed, ToolStarted
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.text import inert
 from tianshu_tui.widgets import code, lexers, prose
@@ -175,3 +175,20 @@ def test_a_table_of_commands_wraps_within_its_last_column():
 def test_long_code_within_a_list_is_not_read_as_markdown(count):
     code = "   total = a *b* c\n" * count
     assert sum("total = a *b* c" in line for line in shown(f"1. Write:\n   ```\n{code}   ```")) == count
+
+
+def test_the_card_of_a_running_team_stays_below_the_diffs_that_it_brings():
+    fold = Fold()
+    for event in (
+        ToolStarted("1", "team", "2 tasks"),
+        ToolStarted("2", "apply_patch", "a.py"),
+        ToolResult("2", "apply_patch", "Patched."),
+        Announced("Next wave: b."),
+    ):
+        fold.add(event)
+        assert fold.blocks[-1].searchable.startswith("team")
+
+    fold.add(ToolResult("1", "team", "2 of 2 tasks done."))
+    fold.add(Announced("Later."))
+
+    assert [block.source for block in fold.blocks] == ["Patched.", "Next wave: b.", "2 of 2 tasks done.", "Later."]

@@ -264,3 +264,36 @@ async def test_a_hook_that_guards_edits_stops_a_patch_made_by_a_command(start, s
 
     assert (repository / "b.py").read_text() == "b\n"
     assert "Frozen" in scripts.told
+
+
+@pytest.mark.parametrize("command", ["git stash; true; git stash pop", "git -C . stash pop"])
+async def test_a_subagent_cannot_take_the_users_stash_into_its_worktree(start, scripts, repository, command):
+    (repository / "b.py").write_text("put aside\n")
+    git(repository, "stash")
+    scripts.parent = [delegate("patch_proposal", "compare")]
+    scripts["compare"] = [call("bash", command=command), call("bash", command="git stash list"), result()]
+
+    await start().asks("Go")
+
+    refused, listed = scripts.requests["compare"][-1].tool_results
+    assert "+put aside" in git(repository, "stash", "show", "-p")
+    assert "The stash is the user's" in refused
+    assert "stash@{0}" in listed
+
+
+async def test_a_finished_patch_that_a_kill_left_unapplied_is_named_by_the_next_patcher(
+    start, scripts, repository, never
+):
+    scripts.parent = [delegate("patch_proposal", "quick", "slow"), delegate("patch_proposal", "later")]
+    scripts.update(quick=[edit("one", "ONE"), result()], slow=[say("", hold=never)], later=[result()])
+    logs = repository.parent / "home/.tianshu/sessions"
+    with subprocess.Popen([TIANSHU, "--bypass", "-p", "Go"], cwd=repository, stdin=subprocess.DEVNULL) as process:
+        await soon(lambda: any('"state":"done"' in log.read_text() for log in logs.glob("*/*.jsonl")))
+        process.kill()
+    user = start()
+
+    await user.asks("Again")
+
+    [kept] = worktrees(repository)
+    assert Path(kept, "a.py").read_text().startswith("ONE")
+    assert kept in user.announcements

@@ -1,7 +1,9 @@
+import json
 import threading
 
 import pytest
 
+from benchmarks.yardstick.model import PrefixCache
 from tests.subagents.conftest import delegate, result
 from tests.support.model import call, fail, say
 from tests.support.waiting import soon
@@ -198,3 +200,40 @@ async def test_the_time_that_the_user_takes_to_answer_is_not_the_subagents(start
     await user.waits()
 
     assert states(user) == ["done", "timed out"]
+
+
+async def test_where_only_whole_prefixes_hit_just_the_first_subagent_of_a_session_misses(
+    start, scripts, model, repository
+):
+    write = call("write_file", path="new.py", content="")
+    scripts.parent = [delegate("review", *"ab"), write, delegate("plan", *"cd"), delegate("patch_proposal", *"ef")]
+    scripts.update({name: [result()] for name in "abcdef"})
+
+    await start().asks("Go")
+
+    cache = PrefixCache()
+    hits = [(request, cache.look_up_and_store(request.prompt.encode())) for request in model.requests]
+    head = len(json.dumps(model.requests[0].body["tools"], ensure_ascii=False))
+    assert [hit > head for request, hit in hits if "Objective: " in request.prompt] == [False] + [True] * 5
+
+
+async def test_on_messages_a_scout_marks_the_prefix_where_its_parent_did(start, scripts, configure, repository):
+    configure(provider={"providers": {"scripted": {"protocol": "anthropic"}}})
+    scripts.parent, scripts["look"] = [delegate("review", "look")], [result()]
+
+    await start().asks("Go")
+
+    parent, scout = ({**scripts.requests[name][0].body, "messages": None} for name in ("", "look"))
+    assert scout == parent
+    assert "cache_control" in scout["system"][-1]
+
+
+async def test_subagents_stop_at_the_cost_limit_of_their_parents_goal(start, scripts, configure, repository):
+    configure(goal={"maxUsd": 0.003})
+    scripts.parent, scripts["go on"] = [delegate("review", "go on")], [READ] * 3
+    user = start()
+
+    await user.asks("/goal tidy up")
+
+    assert len(scripts.requests["go on"]) == 1
+    assert "goal.maxUsd" in user.saw(Delegated)[-1].detail

@@ -147,3 +147,10 @@ async def test_esc_dismisses_every_seat(cast, start, never, prompt):
     await user.waits()
 
     assert [entry.state for entry in user.saw(Delegated)[-3:]] == ["cancelled"] * 3
+
+
+def test_a_council_that_the_budget_cannot_pay_for_exits_as_out_of_budget(cast, tianshu):
+    run = tianshu("--max-cost", "0.0001", "-p", "/council cache prices?")
+
+    assert (run.returncode, cast.requests) == (2, {})
+    assert "--max-cost" in run.stderr

@@ -282,3 +282,25 @@ async def test_without_a_commit_tasks_work_in_place_and_still_go_back(project, c
 
     assert cast.told.startswith("2 of 2 tasks done.")
     assert files_of(project) == {}
+
+
+def test_a_headless_run_fails_while_its_team_is_unfinished(shop, cast, tianshu):
+    cast.update({"": [team(task("a", "a.py"), task("b", "b.py"))], "a": writes("a.py"), "b": [fail(400, "Broken.")]})
+
+    run = tianshu("--bypass", "-p", "/team go")
+
+    assert run.returncode == 1
+    assert "The team is unfinished: 1 of 2 tasks done." in run.stderr
+
+    cast.update({"": [team(), team(), team()], "b": [fail(400, "Still broken."), *writes("b.py")]})
+    assert tianshu("--continue", "--bypass", "-p", "/team resume").returncode == 0
+
+
+def test_a_plan_file_reaches_the_model_that_splits_the_work(shop, cast, tianshu):
+    (shop / "plan.md").write_text("1. Add the rates.\n")
+    cast.update({"": [team(task("a", "a.py"))], "a": writes("a.py")})
+
+    run = tianshu("--bypass", "-p", "/team @plan.md")
+
+    assert (run.returncode, (shop / "a.py").exists()) == (0, True)
+    assert "1. Add the rates." in cast.requests[""][0].user_texts[-1]

@@ -87,7 +87,10 @@ class Assignment:
             )
         except Malformed as fault:
             problem = f"Its result is malformed: {fault}."
-        except (TurnStopped, TianshuError, OSError) as error:
+        except TurnStopped as stop:
+            is_broke = stop.ending.outcome == "out_of_budget"
+            return replace(self.report, state="failed", problem=str(stop), is_out_of_budget=is_broke)
+        except (TianshuError, OSError) as error:
             problem = str(error)
         except Exception as error:
             problem = f"It crashed: {error!r}"
@@ -140,7 +143,6 @@ class Assignment:
             has_patch = subagent.worktree and self._order.kind == "patch_proposal"
             if patch := await self._worktree.patch(subagent.work.written) if has_patch else None:
                 self.report = replace(self.report, patch=patch)
-                await asyncio.to_thread(self._worktree.release)
             else:
                 await self._crew.remove(self._worktree)
         self._entry = replace(self._entry, seconds=seconds)

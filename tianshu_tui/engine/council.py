@@ -6,6 +6,7 @@ from itertools import cycle
 from msgspec.json import encode
 from msgspec.structs import replace
 
+from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.engine.crew import Crew
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced
@@ -77,8 +78,10 @@ def _rebuttal(order: Order, seats: Round) -> Order:
 
 
 async def _sit(crew: Crew, orders: Sequence[Order], before: Round) -> Round:
-    seats = dict(before)
-    for report in (await crew.run(orders)).reports:
+    seats, reports = dict(before), (await crew.run(orders)).reports
+    if not before and all(report.is_out_of_budget for report in reports):
+        raise TurnStopped("out_of_budget", reports[0].problem)
+    for report in reports:
         name = report.order.role
         earlier = before[name].opinion if name in before else None
         opinion = report.result if isinstance(report.result, Opinion) else earlier

@@ -91,6 +91,14 @@ class Crew:
         await to_the_end(self.remove(patch.worktree))
         return Applied(True, result.output)
 
+    async def hand_over(self, reports: Sequence[Report]) -> None:
+        """Names the worktrees that are left. Until then, a kill leaves that to the next sweep."""
+        left = [(report.name, report.patch.worktree) for report in reports if report.patch and kept(report)]
+        for name, worktree in left:
+            self.services.warn(f"{name}'s work is kept in {worktree.path}")
+        for _, worktree in left:
+            await asyncio.to_thread(worktree.release)
+
     def delegate(self, args: DelegateInput) -> Action:
         orders = [Order(order.kind, order.objective, order.files) for order in args.orders]
         title = orders[0].objective if len(orders) == 1 else counted(len(orders), "order")
@@ -107,7 +115,7 @@ class Crew:
         self.on_change = lambda: context.emit(ToolProgressed(context.call_id, self._progress()))
         try:
             yield
-        except TianshuError as error:
+        except (TianshuError, TurnStopped) as error:
             raise ToolError(str(error)) from None
         finally:
             self.on_change = lambda: None
@@ -162,28 +170,27 @@ class Crew:
         try:
             batch = await self.run(orders, policy)
         except BatchStopped as stop:
-            raise Interrupted(self._output("Stopped by the user", stop.reports, applied)) from None
+            raise Interrupted(await self._output("Stopped by the user", stop.reports, applied)) from None
         accepted = {report.name for report in batch.decision.accepted}
         try:
             for report in batch.reports:
                 if report.name in accepted:
                     applied[report.name] = await self.apply(report)
         except (TurnStopped, asyncio.CancelledError):
-            raise Interrupted(self._output("Stopped by the user", batch.reports, applied)) from None
+            raise Interrupted(await self._output("Stopped by the user", batch.reports, applied)) from None
         headline, failed = batch.decision.headline, not batch.decision.succeeded
         if unapplied := sum(not outcome.ok for outcome in applied.values()):
             headline, failed = f"{headline}; {counted(unapplied, 'patch', 'patches')} not applied", True
-        return self._output(headline, batch.reports, applied, failed=failed)
+        return await self._output(headline, batch.reports, applied, failed=failed)
 
-    def _output(
+    async def _output(
         self, headline: str, reports: Sequence[Report], applied: dict[str, Applied], *, failed: bool = False
     ) -> Output:
         lines = [f"{headline}."]
         for report in reports:
             outcome = applied.get(report.name)
             lines += [*_described(report), outcome.text if outcome else kept(report)]
-            if report.patch and report.patch.worktree.path.exists():
-                self.services.warn(f"{report.name}'s work is kept in {report.patch.worktree.path}")
+        await self.hand_over(reports)
         return Output("\n".join(filter(None, lines)), headline, failed)
 
     def _progress(self) -> str:

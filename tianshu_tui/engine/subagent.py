@@ -16,7 +16,7 @@ from tianshu_tui.config.programs import distrust
 from tianshu_tui.engine.dialogs import Dialogs
 from tianshu_tui.engine.services import Services
 from tianshu_tui.engine.session import Session
-from tianshu_tui.protocol.entries import FileWritten, ModelChosen, PermissionDecided, Reply, Spent, ToolResult
+from tianshu_tui.protocol.entries import FileWritten, ModelChosen, Notice, PermissionDecided, Reply, Spent, ToolResult
 from tianshu_tui.protocol.events import Announced, ApprovalRequested, Event, RetryScheduled
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Approve, Prompt
@@ -28,6 +28,9 @@ from tianshu_tui.teams.work import Work
 from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
 from tianshu_tui.workspace.sandbox import Sandbox
 from tianshu_tui.workspace.sandbox.grants import Grants
+
+# Every subagent's prompt parts from its parent's at this one point, which a provider then has to store only once.
+_OPENING = Notice("subagent", "You are a subagent with one order.")
 
 
 def subagents_of(parent: Session, services: Services) -> SessionStore:
@@ -61,6 +64,8 @@ class Subagent:
             own.inbox.put(Prompt(order, verbatim_from=0))
             checkpoints = partial(_Borrowed, self._parent.checkpoints, self.worktree is None)
             session = self.session = Session(stored, own, self.choice, self._parent, checkpoints)
+            session.journal.record(_OPENING)
+            session.prompt_checks.append(self._mind_the_goal)
             session.stop_checks += self.stop_checks
             if self.purse:
                 session.requests.budget = Allowance(self.purse, session.ledger, services.settings.workers)
@@ -76,6 +81,13 @@ class Subagent:
         if ending.outcome != "done":
             raise TurnStopped(ending.outcome, ending.reason)
         return self.work.answer
+
+    async def _mind_the_goal(self, *_: object) -> list[Notice]:
+        """The parent looks at its goal's cost only between its own requests, and a whole team fits between two."""
+        progress = self._parent.course.view.progress
+        if progress.active and progress.cost_usd >= self._services.settings.goal.max_usd:
+            raise TurnStopped("unfinished", "The goal reached its limit, goal.maxUsd.")
+        return []
 
     def _own_services(self, stored: StoredSession, stack: AsyncExitStack) -> Services:
         services, paths = self._services, self._services.paths

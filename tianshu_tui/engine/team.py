@@ -103,10 +103,9 @@ class _Team:
             raise
         finally:
             for task, report in zip(wave, reports, strict=False):
-                if where := kept(report):
-                    self._crew.services.warn(f"{task.id}: {where}")
-                    if self._roster.moves[task.id].state == "waiting":
-                        self._record(TaskMoved(task.id, "waiting", where))
+                if self._roster.moves[task.id].state == "waiting" and (where := kept(report)):
+                    self._record(TaskMoved(task.id, "waiting", where))
+            await self._crew.hand_over(reports)
 
     def _order(self, task: TeamTask) -> Order:
         files = self._session.files

@@ -50,6 +50,7 @@ class Result:
         self._written: dict[str, None] = {}
         self._refused: list[str] = []
         self._verdict: Proof | None = None
+        self._unfinished_team = ""  # How far it is.
         self._unapproved = False
         self._commands_changed = False
         self._started = False
@@ -77,6 +78,8 @@ class Result:
                 self.fail(Exit.ERROR, event.text)
             case ToolResult(status="failed") if event.tool == OWN_COMMAND:
                 self.fail(Exit.ERROR, f"The command failed: {event.summary}".removesuffix(": "))
+            case ToolResult(tool="team") if event.summary:  # A call that was turned down has none.
+                self._unfinished_team = "" if event.status == "ok" else event.summary
             case TurnJudged():
                 self._verdict = event.verdict
             case GoalChanged(state="met"):
@@ -105,6 +108,8 @@ class Result:
             return self._failure
         if self._unapproved and not (self._written or self._commands_changed):
             return Exit.NEEDS_APPROVAL, f"Nothing was changed. {self._refused[0]}"
+        if self._unfinished_team:
+            return Exit.ERROR, f"The team is unfinished: {self._unfinished_team}. `/team resume` goes on."
         return Exit.OK, ""
 
     def to_json(self) -> Json:

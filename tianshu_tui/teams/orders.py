@@ -51,7 +51,7 @@ class Order(Value):
     result: type[Result] = Findings
 
     def prompt(self, worktree: Path | None) -> str:
-        lines = [f"You are a subagent with one order. {_DUTIES[self.kind]}"]
+        lines = [_DUTIES[self.kind]]
         if worktree:
             lines.append(f"You work in a copy of the project: paths are now relative to {worktree}")
         lines.append(f"End with one JSON object and nothing else: {self.result.SHAPE}")
@@ -69,6 +69,7 @@ class Report(Value):
     problem: str = ""
     partial: str = ""  # What one that did not finish had done.
     patch: Patch | None = None  # Its worktree stays until the patch is applied.
+    is_out_of_budget: bool = False
 
     @property
     def succeeded(self) -> bool:

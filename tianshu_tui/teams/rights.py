@@ -1,5 +1,6 @@
 """What a subagent may do: at each call what its parent then may, or less."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from tianshu_tui.workspace.sandbox import Sandbox
 
 _OF_THE_SESSION = ("delegate", "team", "council_convene", "undo", "rewind")
 _OF_THE_PARENTS_TREE = ("search_code", "lsp")
+# All worktrees share one stash, so `git stash; …; git stash pop` in a clean one takes the user's entry away.
+_STASHING = re.compile(r"\bgit(?:\s+-[Cc]\s+\S+|\s+--\S+)*\s+stash\b(?!\s+(?:list|show)\b)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +75,7 @@ class Rights(Permissions, kw_only=True):
     def _follow_parent(self) -> None:
         parent = self.parent
         self.mode = max(parent.mode, self.loosest, key=lambda mode: mode.strictness)
-        self.rules, self.granted = parent.rules, parent.granted
+        self.rules, self.granted, self.focus = parent.rules, parent.granted, parent.focus
         if self._in_worktree:
             allow, ask, deny = (
                 tuple(_Carried(rule.tool, rule.pattern, rule.words, rule.is_prefix, parent.boundary) for rule in rules)
@@ -88,6 +91,8 @@ class Rights(Permissions, kw_only=True):
         if tool in _OF_THE_PARENTS_TREE:
             return f"{tool} does not cover your worktree. Use grep."
         own, effects = self.boundary, action.effects
+        if effects.runs and _STASHING.search(effects.runs.text):
+            return "The stash is the user's, in a worktree too. Read an old version with `git show HEAD:PATH`."
         foreign = [path for path in effects.reads if not own.can_read(path)]
         foreign += [path for path in effects.writes if not own.can_write(path)]
         if path := next((path for path in foreign if _within(path, self.parent.boundary.roots)), None):

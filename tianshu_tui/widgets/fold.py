@@ -37,6 +37,7 @@ _ENDINGS = {
     "unfinished": "The turn ended with work left to do.",
     "out_of_budget": "The budget is spent.",
 }
+_OF_SUBAGENTS = ("delegate", "team", "council_convene")
 
 
 class Fold:
@@ -48,8 +49,19 @@ class Fold:
         self._answer: Answer | None = None
         self._running: dict[str, ToolCard] = {}
         self._echo: Block | None = None
+        self._crew_call = ""
 
     def add(self, event: Event) -> None:
+        """The card of a call whose subagents are at work stays last, or their diffs would push it out of sight."""
+        if isinstance(event, ToolStarted) and event.tool in _OF_SUBAGENTS:
+            self._crew_call = event.call_id
+        self._add(event)
+        if (card := self._running.get(self._crew_call)) and self.blocks[-1] is not card:
+            self._remove(card)
+            card.spaced = True
+            self.blocks.append(card)
+
+    def _add(self, event: Event) -> None:
         match event:
             case TextStreamed(text):
                 self._stream_answer(text)
@@ -154,6 +166,7 @@ class Fold:
 
     def _end_turn(self, ending: TurnEnded) -> None:
         self._close_stream()
+        self._crew_call = ""
         if ending.outcome == "interrupted":
             self.blocks.append(Said(ending.reason or "Stopped.", (glyphs().interrupted, WARNING), DIM))
         elif ending.outcome != "done":
