@@ -79,8 +79,8 @@ def _parsed(front_matter: str) -> dict[str, object]:
     except yaml.MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 2}" if error.problem_mark else ""
         raise Malformed(f"its front matter is not YAML{line}: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError):
-        raise Malformed("its front matter holds control characters, or is nested too deeply") from None
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
+        raise Malformed("its front matter holds control characters or a bad escape, or is nested too deeply") from None
     if not isinstance(fields, dict):
         raise Malformed("its front matter must be lines of `key: value`")
     return {key.lower(): value for key, value in fields.items()}

@@ -43,7 +43,7 @@ class Rule:
     def parse(cls, text: str) -> "Rule":
         try:
             return cls._parse(text.strip())
-        except ValueError as cause:
+        except (ValueError, re.error) as cause:
             raise TianshuError(f"{text!r} is not a permission rule: {str(cause).lower()}. {_SYNTAX}") from None
 
     @classmethod

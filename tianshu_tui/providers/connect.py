@@ -6,8 +6,8 @@ import os
 import random
 import threading
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -33,6 +33,7 @@ LONGEST_BACKOFF_SECONDS = 16
 DRAIN_SECONDS = 0.5
 MAX_OPENING_BYTES = 16 * 1024
 _LINKING = threading.Lock()
+_EVENTS = json.JSONDecoder(parse_constant=lambda _: None)  # NaN and Infinity could not be read back from the log.
 
 
 def connect(model: Model, credentials: Credentials) -> "Connection":
@@ -139,7 +140,9 @@ class Connection:
             # Once the reply is whole, a lost connection costs only its usage figures, and asking again costs money.
             if reader.stop is None:
                 raise
-        yield self._priced(reader, request, sent_at)
+        with _well_formed():
+            reply = self._priced(reader, request, sent_at)
+        yield reply
 
     async def _find_key(self) -> str:
         endpoint, credentials = self.model.endpoint, self._credentials
@@ -179,7 +182,9 @@ async def _follow(chunks: AsyncIterator[bytes], reader: Reader) -> AsyncGenerato
             _read(reader, data)
         if not streams and len(opening) < MAX_OPENING_BYTES:
             opening += chunk
-        for part in reader.news():
+        with _well_formed():
+            news = reader.news()
+        for part in news:
             yield part
         if reader.ended:
             await _drain(chunks)
@@ -194,14 +199,21 @@ def _read(reader: Reader, data: bytes) -> None:
     if data == b"[DONE]":
         reader.ended = True
     elif data:
-        try:
-            event = json.loads(data.decode(errors="replace"))
+        with _well_formed():
+            event = _EVENTS.decode(data.decode(errors="replace"))
             if event.get("error") or event.get("object") == "error":
                 raise reported(reader.model.endpoint, event)
             reader.read(event)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            # Skipping it could drop a piece from the middle of a file that is being written.
-            raise Failure("unavailable", "its stream held a malformed event") from None
+
+
+@contextmanager
+def _well_formed() -> Iterator[None]:
+    """A value of the wrong type shows when its event is read, or only when the pieces are joined."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+        # Skipping it could drop a piece from the middle of a file that is being written.
+        raise Failure("unavailable", "its stream held a malformed event") from None
 
 
 async def _drain(chunks: AsyncIterator[bytes]) -> None:

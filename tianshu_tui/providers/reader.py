@@ -69,7 +69,7 @@ class Reader(ABC):
 
     def estimate_tokens(self) -> int:
         pieces = [*self.text, *self.thinking, *(piece for call in self.calls for piece in (call.name, *call.arguments))]
-        return -(-len("".join(pieces).encode(errors="replace")) // BYTES_PER_TOKEN)
+        return -(-len("".join(map(str, pieces)).encode(errors="replace")) // BYTES_PER_TOKEN)
 
 
 def count(report: Json, *path: str) -> int:
@@ -80,7 +80,7 @@ def count(report: Json, *path: str) -> int:
 
 
 def _whole(call: PartialCall, taken_ids: set[str]) -> ToolCall:
-    call_id = call.id
+    call_id = _joined([call.id])
     while not call_id or call_id in taken_ids:
         call_id = f"call_{os.urandom(4).hex()}"
     taken_ids.add(call_id)

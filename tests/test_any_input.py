@@ -1,0 +1,165 @@
+"""Each parser, fed its own marks among arbitrary text, gives a result or names the cause.
+
+FUZZ=100 runs a hundred times as many examples.
+"""
+
+import json
+import os
+from contextlib import suppress
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.providers.talk import Talk
+from tests.support.model import call, say
+from tests.support.received import PROTOCOLS, Received
+from tests.support.streams import EVENTS
+from tianshu_tui.agent.mentions import find_mentions
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.providers import ProviderSettings
+from tianshu_tui.extensions.arguments import filled_in
+from tianshu_tui.extensions.documents import Malformed, read_document
+from tianshu_tui.policy.rules import Rule
+from tianshu_tui.protocol.entries import Reply, UserMessage
+from tianshu_tui.protocol.errors import ProviderError, TianshuError, ToolError
+from tianshu_tui.protocol.parsing import parse
+from tianshu_tui.protocol.wire import dumps
+from tianshu_tui.providers.catalog import Catalog
+from tianshu_tui.providers.connect import connect
+from tianshu_tui.session.log import SessionLog
+from tianshu_tui.workspace.patch_format import parse_patch
+
+fuzzed = settings(max_examples=100 * int(os.environ.get("FUZZ", 1)))
+ODD = ("\0", "\r", "\x1b", "\u2028", "\xa0", "天", "²", "9" * 5000)
+WRONG_VALUES = (None, True, -1, 1.5, 10**30, float("inf"), "", "x", "\ud800", [], [1], ["x"], [{}], {}, {"x": 1})
+
+
+def among(*marks):
+    return st.lists(st.sampled_from(marks) | st.sampled_from(marks + ODD) | st.text(max_size=3), max_size=9).map(
+        "".join
+    )
+
+
+def places(value):
+    """Each container within a JSON value, with each of its keys."""
+    keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    for key in keys:
+        yield value, key
+        yield from places(value[key])
+
+
+def garble(value, data):
+    for _ in range(data.draw(st.integers(1, 2))):
+        found = list(places(value))
+        container, key = found[data.draw(st.integers(0, len(found) - 1))]
+        if isinstance(container, dict) and data.draw(st.integers(0, 7)) == 0:
+            del container[key]
+        else:
+            container[key] = json.loads(json.dumps(data.draw(st.sampled_from(WRONG_VALUES))))
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+async def test_a_garbled_stream_is_a_provider_error_or_a_reply_that_can_be_stored_and_sent_back(model, home, protocol):
+    endpoint = {"baseUrl": model.url, "protocol": protocol, "retries": 0, "models": [{"id": "coder"}]}
+    chosen = Catalog(parse(ProviderSettings, {"providers": {"s": endpoint}})).resolve("s/coder")
+    request = Received(b'{"model": "coder", "messages": []}', {})
+    whole = json.dumps(list(EVENTS[protocol](request, say("Hi", thinking="Hm") + call("read_file", path="a"), 0)))
+    streams = []
+
+    @fuzzed
+    @given(st.data())
+    def collect(data):
+        garble(events := json.loads(whole), data)
+        streams.append([f"data: {event if event == '[DONE]' else json.dumps(event)}\n\n".encode() for event in events])
+
+    collect()
+    connection = connect(chosen, Credentials(home))
+    for events in streams:
+        model.will(say("", events=[b"".join(events)]))
+        with suppress(ProviderError):
+            talk = Talk(connection)
+            reply = await talk.asks()
+            assert isinstance(msgspec.json.decode(dumps(reply), type=Reply), Reply)
+            assert json.loads(connection.encode(talk.request))
+    await connection.aclose()
+
+
+@fuzzed
+@given(
+    st.lists(
+        st.binary(max_size=8) | st.sampled_from([b"\n", b"\0", b"[" * 2000, b'{"id":1,"parent":0,"at":0,"entry":'])
+    )
+)
+def test_a_log_of_any_bytes_opens_and_takes_more(tmp_path, pieces):
+    (path := tmp_path / "a.jsonl").write_bytes(b"".join(pieces))
+    SessionLog(path, pytest.fail).append(UserMessage("Go on"))
+    assert SessionLog(path, pytest.fail).branch()[-1].entry == UserMessage("Go on")
+
+
+@fuzzed
+@given(
+    st.sampled_from(["", "*** Update File: f\n@@", "--- a/f\n+++ b/f\n@@ -", 'diff --git a/f b/f\nrename from "']),
+    among("\n", " ", "+", "-", "1", ",", " +1 @@\n", "@@", '"', "\\", "\\377", "--- ", "+++ ", "```", "*** Add File: "),
+)
+def test_any_text_is_a_patch_or_is_explained(start, rest):
+    try:
+        assert parse_patch(start + rest)
+    except ToolError as error:
+        assert "patch" in str(error) or "othing was changed" in str(error)
+
+
+@fuzzed
+@given(
+    st.sampled_from(["", "name: ", 'description: "', "triggers: [", "%YAML ", "? "]),
+    among(
+        *"\n:[]{}'\"&*!|> ",
+        "\\U",
+        "\\u",
+        "\\x",
+        "d800",
+        "ffffffff",
+        "00110000",
+        "\\Uffffffff",
+        "!<%ff>",
+        "1.",
+        "&a [*a]",
+    ),
+)
+def test_any_front_matter_is_read_or_explained(tmp_path, start, rest):
+    (file := tmp_path / "a.md").write_text(f"---\n{start}{rest}\n---\nText")
+    try:
+        assert read_document(file, "a", may_rename=True).body.endswith("Text")
+    except Malformed as cause:
+        assert str(cause).startswith("it")
+
+
+@fuzzed
+@given(among("$", "$1", "$ARGUMENTS", "[", "]", "{", "}", "0", "\\", " "), among(*"'\"\\ a$"))
+def test_any_arguments_fill_any_command(template, typed):
+    assert filled_in(f"Do {template}", typed).startswith("Do")
+
+
+@fuzzed
+@given(
+    st.sampled_from(["bash(", "Read(", "edit_file(//", "web_fetch(domain:", "web_fetch(intranet:[", "mcp__", ""]),
+    among(*"*?[]!^-\\/.:'\" az()", "**", "[z-a]", "::1", ":99999", "~/"),
+)
+def test_any_text_is_a_rule_that_reads_back_or_is_explained(start, rest):
+    try:
+        rule = Rule.parse(f"{start}{rest})")
+    except TianshuError as error:
+        assert "is not a permission rule" in str(error)
+    else:
+        assert Rule.parse(str(rule)) == rule
+
+
+@fuzzed
+@given(among("@", " @", " @a.py", " @d/", "a.py", '"', ":", "#L", "1-2", "0", "-", "~", "/", ".", "\n", "```", " "))
+def test_any_prompt_mentions_only_what_exists(tmp_path, text):
+    (tmp_path / "a.py").touch()
+    (tmp_path / "d").mkdir(exist_ok=True)
+    for mention in find_mentions(text, tmp_path):
+        assert mention.path in text and (tmp_path / os.path.expanduser(mention.path)).exists()
+        assert mention.offset >= 1 and (mention.limit is None or mention.limit >= 1)
