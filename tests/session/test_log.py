@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from hypothesis import given
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from tests.support.disk import room_for
 from tests.support.model import call, say
 from tianshu_tui.prompt.conversation import Conversation
-from tianshu_tui.protocol.entries import Reply, ToolCall, ToolResult, UserMessage
+from tianshu_tui.protocol.entries import Entry, Reply, ToolCall, ToolResult, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import SessionOpened
 from tianshu_tui.protocol.wire import dumps
@@ -115,3 +116,5 @@ def test_a_log_in_the_first_format_opens_whole(tmp_path):
     assert not log.damaged and len(log.records) == len(stored)
     for record, data in zip(log.records.values(), stored, strict=True):
         assert data.items() <= json.loads(dumps(record.entry)).items()
+    unstored = set(get_args(Entry)) - {type(record.entry) for record in log.records.values()}
+    assert not unstored, "Append a line to format-1.jsonl for each new type of entry."
