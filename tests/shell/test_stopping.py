@@ -106,3 +106,4 @@ async def test_nothing_outlives_an_app_that_was_killed(console, project, monkeyp
     await app.wait()
 
     await console.eventually(lambda: not console.processes)
+    await console.eventually(lambda: not list(tmp_path.glob("tianshu-*")))

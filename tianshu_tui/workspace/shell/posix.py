@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 # start the keeper with vfork and run no Python in the child. TSTP stays ignored: nobody could resume the command.
 _KEEPER = """
 trap '' HUP INT QUIT TERM TSTP TTIN TTOU
-terminal=$1 input=$2 heeded=$3; shift 3
+terminal=$1 input=$2 heeded=$3 litter=$4; shift 4
 true <>"$terminal"
 exec 3<&0 4>&1 >/dev/null
-{ exec 4>&-; read -r _ <&3; kill -s TERM 0; command -p sleep 1; kill -s KILL 0; } &
+{ exec 4>&-; read -r _ <&3; kill -s TERM 0; command -p sleep 1; command -p rm -f "$litter"; kill -s KILL 0; } &
 echo $! >&3
 (trap - $heeded; exec "$@" <>"$input" >&4 2>&4 3<&- 4>&-)
 set -- $?
@@ -60,8 +60,9 @@ class PosixProcess:
             terminal = self._terminal or os.devnull
             standard_input = terminal if launch.keyboard else os.devnull
             heeded = "TTIN TTOU" if launch.shielded else "HUP INT QUIT TERM TTIN TTOU"
+            arguments = [terminal, standard_input, heeded, launch.litter, *launch.argv]
             self._keeper = subprocess.Popen(
-                [*_keeper_shell(launch), "-c", _KEEPER, "sh", terminal, standard_input, heeded, *launch.argv],
+                [*_keeper_shell(launch), "-c", _KEEPER, "sh", *arguments],
                 stdin=far_end.fileno(),
                 stdout=writer,
                 stderr=subprocess.DEVNULL,

@@ -12,8 +12,12 @@ class Script:
         self._text = command.encode(errors="replace")
         descriptor, name = tempfile.mkstemp(prefix="tianshu-", dir=folder)
         self.path = Path(name)
-        with open(descriptor, "wb") as file:
-            file.write(self._text)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(self._text)
+        except OSError:
+            self.path.unlink(missing_ok=True)
+            raise
 
     def collect(self) -> None:
         """Reads what the shell appended, and removes the file."""

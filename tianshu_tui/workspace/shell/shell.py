@@ -130,7 +130,8 @@ class Shell:
                     wrapper, variables = await sandbox.enter(command.cwd, script.path, variables)
                     on_failure.callback(sandbox.leave)
                     argv = wrapper + argv
-                process = spawn(Launch(argv, variables, command.cwd, terminal, keyboard, shielded))
+                litter = "" if sandbox else str(script.path)  # A sandbox clears its own folder away.
+                process = spawn(Launch(argv, variables, command.cwd, terminal, keyboard, shielded, litter))
                 on_failure.pop_all()
         except OSError as error:
             raise ToolError(f"The command could not be started: {error}") from error

@@ -25,6 +25,7 @@ class Launch(Value):
     shielded: bool = (
         False  # It starts with wrappers, which ignore the signals that end a command and then restore them.
     )
+    litter: str = ""  # A file to remove if we are killed.
 
 
 class Wait(Value):

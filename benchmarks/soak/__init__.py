@@ -1,0 +1,1 @@
+"""One long session through the real command, with everything going wrong that can. Linux only."""
