@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import traceback
 from contextlib import suppress
 
 import psycopg
@@ -40,9 +39,8 @@ class Switchboard:
     async def _hold(self, turn: HostedTurn, deadline: float, has_credit: bool) -> None:
         try:
             await turn.live(deadline, has_credit)
-        except Exception as error:  # Its message may quote a prompt.
-            where = "".join(traceback.format_tb(error.__traceback__))
-            logging.getLogger(__name__).error("A turn failed with %s:\n%s", type(error).__name__, where)
+        except Exception:
+            logging.exception("A turn failed.")
         finally:
             del self._turns[turn.holder]
 
