@@ -82,7 +82,9 @@ async def step_gaps(model: LeanModel, project: Path, flag: str, **variables: str
     model.asked.clear()
     command = [sys.executable, "-m", "tianshu_tui", flag, "--bypass", "-p", "Read them"]
     how = {"cwd": project, "env": os.environ | variables, "stdin": subprocess.DEVNULL, "capture_output": True}
+    before = sum(os.times()[2:4])
     await asyncio.to_thread(subprocess.run, command, check=True, timeout=120, **how)
+    print(f"{flag}: {1000 * (sum(os.times()[2:4]) - before) / STEPS:.1f} ms of CPU a step, start-up included")
     assert len(model.asked) == STEPS
     return [1000 * (after - before) for before, after in pairwise(model.asked)]
 

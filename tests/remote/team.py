@@ -18,8 +18,9 @@ def replica(folder, model, database=None, **server):
     price = {"input": 1.0, "cached": 0.02, "output": 2.0}
     coder = {"id": "coder", "contextWindow": 64_000, "price": price, "takesImages": True, "body": {"user": "hush"}}
     endpoint = {"baseUrl": model.url, "apiKeyEnv": "TEAM_KEY", "models": [coder, {"id": "small"}]}
+    searcher = {"baseUrl": model.url, "apiKeyEnv": "TEAM_KEY"}
     folder.mkdir(exist_ok=True)
-    config = {"provider": {"default": "team", "providers": {"team": endpoint}}, "server": server}
+    config = {"provider": {"default": "team", "providers": {"team": endpoint, "anthropic": searcher}}, "server": server}
     (folder / "config.json").write_text(json.dumps(config))
     with mock.patch.dict("os.environ", TEAM_KEY=PROVIDER_KEY):
         return Server(folder, database)

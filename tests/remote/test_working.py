@@ -9,7 +9,7 @@ import pytest
 
 from tests.remote.team import PROVIDER_KEY, Balancer, replica, rows
 from tests.support.mcp_servers import Hosted, weather, write_servers
-from tests.support.model import call, fail, say, stream
+from tests.support.model import Scripted, call, fail, say, stream
 from tests.support.waiting import soon
 from tianshu_tui.protocol.entries import CacheMissed, Compacted, Reply, TurnEnded
 from tianshu_tui.protocol.events import TextStreamed
@@ -126,6 +126,15 @@ async def test_the_model_sees_an_image_and_each_step_sends_only_what_is_new(serv
     steps = b"".join(balancer.sent).split(b"POST ")[1:]
     assert len(steps) == 22
     assert max(map(len, steps[2:])) < 2000
+
+
+async def test_the_providers_web_search_goes_through_the_server_and_is_charged(member, model, start):
+    hits = {"type": "web_search_tool_result", "content": [{"url": "https://example.com/a", "title": "A page"}]}
+    found = {"content": [hits], "usage": {"server_tool_use": {"web_search_requests": 1}}}
+    model.will(call("web_search", query="tianshu"), Scripted(body=found), say("Found."))
+    await start(model="anthropic").asks("Search")
+    assert "A page" in model.requests[-1].last_tool_result
+    assert (len(member.charges), member.charges.count(0.01)) == (3, 1)
 
 
 async def test_the_terminal_decides_what_may_run(member, model, start, project):

@@ -17,12 +17,18 @@ class OfferedProvider(Value):
     name: str
     label: str
     rows: dict[str, Json]  # By model id: windows, limits and prices, as in the catalog.
+    searches: bool = False
 
 
-class Offer(Value):
+class Lineup(Value):
     default: str
     providers: tuple[OfferedProvider, ...]
     fallback: str | None = None
+
+
+class Search(Value):
+    model: str
+    query: Annotated[str, Meta(max_length=1000)]
 
 
 class Step(Value):

@@ -14,6 +14,7 @@ from tianshu_tui.protocol.seams import Part, Provider, Request
 from tianshu_tui.providers.catalog import Catalog, Model
 from tianshu_tui.providers.connect import find_key, has_key
 from tianshu_tui.providers.prices import Currency
+from tianshu_tui.providers.search import Findings, search_with
 
 
 class Line(Provider, Protocol):
@@ -82,6 +83,9 @@ class Models:
 
     async def key(self, model: Model) -> str:
         return await find_key(model.endpoint, self._credentials)
+
+    async def search(self, model: Model, query: str) -> Findings:
+        return await search_with(model, await self.key(model), query)
 
     async def mask_key(self, model: Model) -> None:
         """A key in the keyring is unknown until it is loaded, and the first prompt may already hold it."""

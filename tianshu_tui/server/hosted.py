@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from msgspec.json import Decoder
+from msgspec.json import decode
 from msgspec.structs import replace
 from sqlalchemy import Connection as Transaction
 
@@ -26,10 +26,9 @@ from tianshu_tui.providers.images import Picture
 from tianshu_tui.providers.models import Models
 from tianshu_tui.server import ledger, mailbox
 from tianshu_tui.server.database import Database
+from tianshu_tui.server.guard import MAX_API_BYTES
 from tianshu_tui.server.mailbox import LEASE_SECONDS, Box
 from tianshu_tui.server.offer import Providers, typed
-
-STEP = Decoder(Step)
 
 
 class HostedTurn:
@@ -150,12 +149,17 @@ class HostedTurn:
         return replace(usage, cost_usd=self._models[request.model].cost(usage, time.time()))
 
     async def _collect(self) -> None:
+        added = 0
         while True:
             await _until(self.bell, LEASE_SECONDS / 4)
             if (letter := await self._database.run(mailbox.collect, self._box, self.holder)) is None:
                 return
             if letter:
-                self._steps.put_nowait(STEP.decode(letter))
+                step = decode(letter, type=Step)
+                added = len(letter) + (added if step.kept else 0)
+                if added > MAX_API_BYTES:
+                    return  # The terminal posts the whole, which is refused as too large, and compacts.
+                self._steps.put_nowait(step)
 
     def _send(self, event: bytes) -> None:
         self._events.append(event)

@@ -11,8 +11,8 @@ from tianshu_tui.protocol.entries import Json, ToolCall
 from tianshu_tui.protocol.remote import (
     CommandWanted,
     EditWanted,
+    Lineup,
     McpWanted,
-    Offer,
     OfferedProvider,
     ReadWanted,
     Wanted,
@@ -41,13 +41,19 @@ class Providers:
     def __init__(self, settings: ProviderSettings, credentials: Credentials) -> None:
         self.catalog, self.credentials = Catalog(settings), credentials
         default, fallback = self.catalog.resolve(None), self.catalog.resolve(settings.fallback)
-        offered = dict.fromkeys([default, fallback, *Models(self.catalog, credentials, connect, "USD").ready()])
+        self.models = Models(self.catalog, credentials, connect, "USD")
+        offered = dict.fromkeys([default, fallback, *self.models.ready()])
         self.names = {model.name for model in offered}
         providers = (
-            OfferedProvider(at.name, at.label, {model.id: _public(model) for model in offered if model.endpoint is at})
+            OfferedProvider(
+                at.name,
+                at.label,
+                {model.id: _public(model) for model in offered if model.endpoint is at},
+                bool(at.search),
+            )
             for at in dict.fromkeys(model.endpoint for model in offered)
         )
-        self.offer = Offer(default.name, tuple(providers), settings.fallback and fallback.name)
+        self.offer = Lineup(default.name, tuple(providers), settings.fallback and fallback.name)
 
 
 def typed(call: ToolCall) -> Wanted:

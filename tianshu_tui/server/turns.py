@@ -1,25 +1,30 @@
 """The routes of a turn. Any replica serves any of them."""
 
 import re
+import secrets
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Path, Request, Response
 from fastapi.responses import StreamingResponse
 from msgspec import DecodeError
+from msgspec.json import decode
 
 from tianshu_tui.config.credentials import Credentials
-from tianshu_tui.protocol.remote import KEY_HEADER, Step
+from tianshu_tui.protocol.errors import ProviderError
+from tianshu_tui.protocol.remote import KEY_HEADER, Search, Step
 from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.server import ledger, mailbox
 from tianshu_tui.server.context import Caller, Here, Origin, Replica
 from tianshu_tui.server.credits import require_credit
-from tianshu_tui.server.hosted import STEP, HostedTurn
+from tianshu_tui.server.hosted import HostedTurn
 from tianshu_tui.server.mailbox import Box
 from tianshu_tui.server.offer import Providers
 from tianshu_tui.server.switchboard import Switchboard
+
+T = TypeVar("T")
 
 _JSON = "application/json"
 _NO_TURN = "There is no such turn."
@@ -53,10 +58,27 @@ async def models(request: Request) -> Response:
     return Response(dumps(request.app.state.providers.offer), media_type=_JSON)
 
 
+@router.post("/search")
+async def search(request: Request, replica: Here, caller: Caller, origin: Origin) -> Response:
+    """A web search by a model's own provider. It is charged like a request."""
+    providers: Providers = request.app.state.providers
+    wanted = _parsed(await request.body(), Search)
+    if wanted.model not in providers.names or not (model := providers.models[wanted.model]).endpoint.search:
+        raise HTTPException(422, "The server offers no search with that model.")
+    if await replica.database.run(ledger.balance, caller.id) <= 0:
+        raise HTTPException(402, f"Your credit has run out. See {origin}/credits")
+    try:
+        found = await providers.models.search(model, wanted.query)
+    except ProviderError as error:
+        raise HTTPException(502, str(error)) from None
+    await replica.database.run(ledger.charge, caller.id, secrets.token_hex(16), found.model, found.usage)
+    return Response(dumps(found), media_type=_JSON)
+
+
 @router.post("/sessions/{session_id}/turn")
 async def begin(request: Request, box: OwnBox, replica: Here, caller: Caller, origin: Origin) -> StreamingResponse:
     """Takes a whole step, and streams the turn's events. With the key of a turn under way, it takes that turn over."""
-    database, step = replica.database, _step(await request.body())
+    database, step = replica.database, _parsed(await request.body(), Step)
     if step.prefix is None or step.kept:
         raise HTTPException(422, "The first step on a stream needs the prefix and all of the messages.")
     if known := await database.run(mailbox.look, box):
@@ -76,7 +98,7 @@ async def begin(request: Request, box: OwnBox, replica: Here, caller: Caller, or
 async def results(request: Request, box: OwnBox, replica: Here) -> None:
     """Answers the last step's requests with the next step. It can be done once."""
     body = await request.body()
-    if not (holder := await replica.database.run(mailbox.answer, box, _step(body).number, body)):
+    if not (holder := await replica.database.run(mailbox.answer, box, _parsed(body, Step).number, body)):
         raise HTTPException(409, "No turn is waiting for that step.")
     request.app.state.switchboard.ring(holder)
 
@@ -104,11 +126,11 @@ async def end(request: Request, box: OwnBox, replica: Here) -> None:
     request.app.state.switchboard.ring(holder)
 
 
-def _step(body: bytes) -> Step:
+def _parsed(body: bytes, kind: type[T]) -> T:
     try:
-        return STEP.decode(body)
+        return decode(body, type=kind)
     except (DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise HTTPException(422, f"That is not a step: {error}.") from None
+        raise HTTPException(422, f"That is not a {kind.__name__.lower()}: {error}.") from None
 
 
 def _unexpired(deadline: float) -> float:

@@ -12,7 +12,7 @@ from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, Site, ToolInput
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.models import Models
-from tianshu_tui.providers.search import Findings, Hit, search_with
+from tianshu_tui.providers.search import Findings, Hit
 from tianshu_tui.tools.web_fetch import refuse_secrets
 
 SEARCH_SECONDS = 90
@@ -38,7 +38,7 @@ def web_search(searxng: str | None, models: Models, current: Callable[[], Model]
     async def find() -> Findings:
         if searxng:
             return await _ask_searxng(searxng, args.query)
-        return await search_with(model, await models.key(model), args.query)
+        return await models.search(model, args.query)
 
     async def run(context: CallContext) -> Output:
         refuse_secrets(args.query, context)

@@ -4,8 +4,6 @@ import asyncio
 import copy
 from collections.abc import AsyncGenerator
 
-from msgspec import DecodeError
-from msgspec.json import decode
 from msgspec.structs import replace
 
 from tianshu_tui.config.credentials import Credentials
@@ -14,19 +12,24 @@ from tianshu_tui.config.settings import Config
 from tianshu_tui.engine.remote.server import Server, Unreachable
 from tianshu_tui.engine.remote.steps import Steps
 from tianshu_tui.engine.remote.turn import RemoteTurn
-from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.remote import Offer
+from tianshu_tui.protocol.errors import ProviderError, TianshuError
+from tianshu_tui.protocol.remote import Lineup, Search
 from tianshu_tui.protocol.seams import Part, Request
+from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.account import server_access
 from tianshu_tui.providers.catalog import Catalog, Endpoint, Model
 from tianshu_tui.providers.models import Models
 from tianshu_tui.providers.prices import Currency
+from tianshu_tui.providers.search import Findings
 
 
 class OfferedCatalog(Catalog):
-    def __init__(self, offer: Offer, url: str) -> None:
+    def __init__(self, offer: Lineup, url: str) -> None:
         super().__init__(ProviderSettings(default=offer.default))
-        self.endpoints = {it.name: Endpoint(it.name, it.label, url, rows=it.rows) for it in offer.providers}
+        self.endpoints = {
+            it.name: Endpoint(it.name, it.label, url, rows=it.rows, search={"by": url} if it.searches else {})
+            for it in offer.providers
+        }
 
     def resolve(self, name: str | None) -> Model:
         if (model := super().resolve(name)).id not in model.endpoint.rows:
@@ -69,7 +72,8 @@ class RemoteLine:
 
 
 class RemoteModels(Models):
-    def __init__(self, server: Server, offer: Offer, credentials: Credentials, currency: Currency) -> None:
+    def __init__(self, server: Server, offer: Lineup, credentials: Credentials, currency: Currency) -> None:
+        self._server = server
         self._line = RemoteLine(server, set())
         super().__init__(OfferedCatalog(offer, server.url), credentials, lambda *_: self._line, currency)
 
@@ -80,6 +84,12 @@ class RemoteModels(Models):
         other = copy.copy(self)
         other._line = self._line.sibling()
         return other
+
+    async def search(self, model: Model, query: str) -> Findings:
+        try:
+            return await self._server.fetch(Findings, "search", dumps(Search(model.name, query)))
+        except Unreachable as failure:
+            raise ProviderError("unavailable", f"{failure}.") from None
 
     def end_turn(self) -> None:
         self._line.end_turn()
@@ -92,10 +102,7 @@ async def served(config: Config, credentials: Credentials) -> tuple[Config, Mode
     """The server's models, and the config with its fallback model in place of the user's."""
     server, settings = Server(await asyncio.to_thread(server_access, credentials), credentials), config.settings
     try:
-        response = await server.send("GET", "models", {})
-        offer = decode(response.content if response else b"", type=Offer)
-    except DecodeError:
-        raise TianshuError(f"{server.url} does not answer as a Tianshu server. Check the address.") from None
+        offer = await server.fetch(Lineup, "models")
     except Unreachable as failure:
         raise TianshuError(f"{failure}. Check the address and the network, or work with --local.") from None
     models = RemoteModels(server, offer, credentials, settings.cost.currency)

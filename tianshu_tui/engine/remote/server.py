@@ -2,6 +2,10 @@
 
 import asyncio
 import ssl
+from typing import TypeVar
+
+from msgspec import DecodeError
+from msgspec.json import decode
 
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.config.credentials import Credentials
@@ -9,6 +13,8 @@ from tianshu_tui.protocol.errors import ProviderError, ProviderFault, TianshuErr
 from tianshu_tui.protocol.remote import PING_SECONDS
 from tianshu_tui.providers.account import Access, Refused, server_access
 from tianshu_tui.providers.http import http_client, httpx
+
+T = TypeVar("T")
 
 _FAULTS: dict[int, ProviderFault] = {402: "balance", 413: "overflow"}
 
@@ -28,11 +34,28 @@ class Server:
         self._credentials = credentials
         self._client = http_client(idle_seconds=4 * PING_SECONDS, headers={"Content-Type": "application/json"})
 
+    async def fetch(self, kind: type[T], path: str, body: bytes | None = None) -> T:
+        """A POST if there is a body. A search makes that slow, so its caller sets the time limit."""
+        response = await self.send("POST" if body else "GET", path, {}, body, patient=bool(body))
+        try:
+            return decode(response.content if response else b"", type=kind)
+        except DecodeError:
+            raise TianshuError(f"{self.url} does not answer as a Tianshu server. Check the address.") from None
+
     async def send(
-        self, method: str, path: str, headers: dict[str, str], body: bytes | None = None, *, stream: bool = False
+        self,
+        method: str,
+        path: str,
+        headers: dict[str, str],
+        body: bytes | None = None,
+        *,
+        stream: bool = False,
+        patient: bool = False,
     ) -> httpx.Response | None:
         """None if the server has no such turn, or the turn is not at that point."""
         request = self._client.build_request(method, f"{self.url}/api/cli/{path}", headers=headers, content=body)
+        if patient:
+            request.extensions["timeout"]["read"] = None
         if (response := await self._exchange(request, stream)).status_code == 401:
             access = await asyncio.to_thread(server_access, self._credentials, self._access.token)
             if access.url == self.url:  # Or else the user has signed in to another server meanwhile.

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import ssl
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 
@@ -97,7 +98,7 @@ class RemoteTurn:
 
     async def _posted(self, request: Request) -> AsyncGenerator[ServerEvent, None]:
         """Ends quietly if the connection does, since only the mailbox can say what became of the step."""
-        with suppress(Unreachable, httpx.RequestError):
+        with suppress(Unreachable, httpx.RequestError, ssl.SSLError):
             if feed := await (self._answer(request) if self._feed else self._open(request)):
                 while event := await anext(feed, None):
                     yield event
