@@ -9,6 +9,8 @@ from tests.subagents.conftest import delegate, result, worktrees
 from tests.support.model import call, say
 from tests.support.programs import git, require
 from tests.support.waiting import soon
+from tianshu_tui.protocol.entries import Spent
+from tianshu_tui.protocol.events import ApprovalRequested
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Interrupt
 
@@ -297,3 +299,17 @@ async def test_a_finished_patch_that_a_kill_left_unapplied_is_named_by_the_next_
     [kept] = worktrees(repository)
     assert Path(kept, "a.py").read_text().startswith("ONE")
     assert kept in user.announcements
+
+
+async def test_allowing_edits_for_the_session_answers_the_patchers_that_wait_to_ask(start, scripts, repository):
+    scripts.parent = [delegate("patch_proposal", *"xyz")]
+    scripts.update({name: [call("write_file", path=name, content=""), result()] for name in "xyz"})
+    user = start(Mode.DEFAULT)
+    user.types("Go")
+
+    await soon(lambda: len(user.saw(Spent)) == 3)
+    await user.decides("allow_session")
+    await user.waits()
+
+    assert len(user.saw(ApprovalRequested)) == 1
+    assert all((repository / name).exists() for name in "xyz")

@@ -35,7 +35,7 @@ class Assignment:
         subagent.choice, subagent.purse, subagent.on_call = choice, purse, self._show
         subagent.stop_checks.append(self._check_result)
         self.doing = ""
-        title = " ".join(order.objective[:_TITLE_CHARACTERS].split())
+        title = " ".join(order.objective.lstrip()[:_TITLE_CHARACTERS].partition("\n")[0].split())
         self._entry = Delegated(number, name, order.kind, title, choice.model, why, "queued", batch=batch)
         self._crew = crew
         self._order = order

@@ -44,6 +44,7 @@ class Crew:
         self.active: dict[int, Assignment] = {}
         self.places = asyncio.Semaphore(services.settings.workers.at_once)
         self.in_place = asyncio.Lock()
+        self.asking = asyncio.Lock()  # One approval at a time, as its answer may cover the next.
         self.on_change: Callable[[], None] = lambda: None
         self._scoreboard = Scoreboard(services.paths.home)
         self._records: Records | None = None

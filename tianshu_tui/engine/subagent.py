@@ -23,7 +23,7 @@ from tianshu_tui.protocol.ops import Approve, Prompt
 from tianshu_tui.protocol.tools import Effects
 from tianshu_tui.session.store import SessionStore, StoredSession
 from tianshu_tui.teams.allowance import Allowance, Purse
-from tianshu_tui.teams.rights import Rights
+from tianshu_tui.teams.rights import GrantedMeanwhile, Rights
 from tianshu_tui.teams.work import Work
 from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
 from tianshu_tui.workspace.sandbox import Sandbox
@@ -52,7 +52,7 @@ class Subagent:
         self.on_call: Callable[[str], None] = lambda call: services.emit(Announced(f"{name}: {call}"))
         self._parent = parent
         self._services = services
-        self._dialogs = _Labelled(services.dialogs, name)
+        self._dialogs = _Labelled(services.dialogs, name, parent.crew.asking)
 
     async def work_on(self, order: str, stored: StoredSession | None = None) -> str:
         """Raises `TurnStopped` if it could not finish, and `TimeoutError` if an order's time is up."""
@@ -91,7 +91,7 @@ class Subagent:
 
     def _own_services(self, stored: StoredSession, stack: AsyncExitStack) -> Services:
         services, paths = self._services, self._services.paths
-        rights = Rights.under(
+        rights = self._dialogs.rights = Rights.under(
             services.permissions, self.loosest, self._dialogs.approve, stored.artifacts, self.worktree
         )
         own = replace(services, emit=self._relay, dialogs=self._dialogs, inbox=Inbox(), permissions=rights)
@@ -130,10 +130,12 @@ class Subagent:
 class _Labelled(Dialogs):
     """Says who is asking. The time that the user takes is not the subagent's."""
 
-    def __init__(self, dialogs: Dialogs, name: str) -> None:
+    def __init__(self, dialogs: Dialogs, name: str, floor: asyncio.Lock) -> None:
         self.clock: asyncio.Timeout | None = None
+        self.rights: Rights | None = None
         self._asking = 0
         self._dialogs = dialogs
+        self._floor = floor
         self._name = name
         self._seconds_left: float | None = None
 
@@ -151,7 +153,10 @@ class _Labelled(Dialogs):
     async def approve(self, request: ApprovalRequested) -> Approve:
         request_id, reason = f"{self._name}/{request.request_id}", f"For {self._name}: {request.reason}"
         with self._waiting():
-            return await self._dialogs.approve(replace(request, request_id=request_id, reason=reason))
+            async with self._floor:
+                if self.rights and self.rights.granted != self.rights.parent.granted:
+                    raise GrantedMeanwhile
+                return await self._dialogs.approve(replace(request, request_id=request_id, reason=reason))
 
     @contextmanager
     def _waiting(self) -> Iterator[None]:

@@ -34,6 +34,10 @@ class _Carried(Rule):
         return Rule.covers_path(self, access, path if rest is None else self.origin.project / rest, self.origin)
 
 
+class GrantedMeanwhile(Exception):
+    """From an approver: the user has allowed more while it waited to ask, so the call is to be judged again."""
+
+
 class Rights(Permissions, kw_only=True):
     parent: Permissions
     loosest: Mode
@@ -54,7 +58,10 @@ class Rights(Permissions, kw_only=True):
         if reason := self._refusal(tool, action):
             return Ruling(PermissionDecided(call_id, tool, action.title, False, "policy", reason))
         inherited = self.granted.allow
-        ruling = await super().rule_on(call_id, tool, action, advice)
+        try:
+            ruling = await super().rule_on(call_id, tool, action, advice)
+        except GrantedMeanwhile:
+            return await self.rule_on(call_id, tool, action, advice)
         self.parent.granted += Rules(allow=tuple(rule for rule in self.granted.allow if rule not in inherited))
         return ruling
 
