@@ -1,5 +1,7 @@
 """Keeps a virtual environment in the checkout in step with pyproject.toml and constraints.txt."""
 
+from __future__ import annotations  # So that an old Python gets as far as the version check.
+
 import hashlib
 import os
 import subprocess
@@ -16,7 +18,8 @@ def ensure(extra: str = "") -> Path:
     """Returns the folder that holds the environment's programs."""
     if sys.version_info < (3, 11):  # noqa: UP036 - this runs before pip can check the version
         sys.exit("Tianshu needs Python 3.11 or newer.")
-    inputs = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
+    # The environment names the checkout's path, so a moved checkout is set up again.
+    inputs = bytes(ROOT) + b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
     stamp = VENV / f"installed-{extra or 'base'}-{hashlib.sha256(inputs).hexdigest()[:12]}"
     if not stamp.exists():
         print("Setting up .venv; this happens once.", file=sys.stderr)

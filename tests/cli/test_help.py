@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.model import call
 from tianshu_tui.cli import SUBCOMMANDS
 
 
@@ -28,3 +29,15 @@ def test_a_run_without_a_key_points_to_set_up(tianshu, model, monkeypatch):
     monkeypatch.delenv("SCRIPTED_KEY")
 
     assert "run `tianshu config`" in tianshu("-p", "hi").stderr
+
+
+def test_the_step_limit_names_its_flag(tianshu, model):
+    model.will(call("glob", pattern="*"))
+
+    assert "limit of 1 step. Ask to go on, or raise --max-turns." in tianshu("--max-turns", "1", "-p", "hi").stderr
+
+
+def test_a_first_prompt_that_overflows_is_to_be_shortened(tianshu, model):
+    model.window = 100
+
+    assert "Send a shorter prompt" in tianshu("-p", "hi").stderr

@@ -20,6 +20,7 @@ from tianshu_tui.protocol.entries import Notice, Reply, ToolCall, TurnEnded
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.events import RetryScheduled, TextStreamed
 from tianshu_tui.protocol.seams import Asker, Part, Request
+from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.values import Value
 
 if TYPE_CHECKING:
@@ -189,5 +190,5 @@ class LocalHost:
         if self._steps % self._around.max_steps == 0 and not self._around.course.has_goal:
             question = f"This turn has taken {self._steps} steps. Go on?"
             if await self._around.asker.ask(question, ("Go on", "Stop"), default="Go on") != "Go on":
-                reason = f"Stopped at the limit of {self._steps} steps. Ask to go on, or raise --max-turns."
+                reason = f"Stopped at the limit of {counted(self._steps, 'step')}. Ask to go on, or raise --max-turns."
                 raise TurnStopped("unfinished", reason)

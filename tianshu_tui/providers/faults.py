@@ -72,7 +72,7 @@ class Failure(Exception):
             "auth": key_advice(endpoint),
             "balance": "Add credit or wait for the quota to reset, or switch with /model.",
             "rate_limit": "Try again later, or switch with /model.",
-            "overflow": "Shorten it with /compact, or start anew with /clear.",
+            "overflow": "Send a shorter prompt, shorten the history with /compact, or start anew with /clear.",
             "unavailable": "Try again in a while, or switch with /model.",
             "rejected": "Check the model's id and settings with `tianshu config show`, or switch with /model.",
         }[self.fault]
