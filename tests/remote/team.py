@@ -14,7 +14,7 @@ from tianshu_tui.server.schema import accounts, ledger
 PROVIDER_KEY = "sk-only-the-server-has-this"
 
 
-def replica(folder, model, database=None, **server):
+def replica(folder, model, database=None, port=0, **server):
     price = {"input": 1.0, "cached": 0.02, "output": 2.0}
     coder = {"id": "coder", "contextWindow": 64_000, "price": price, "takesImages": True, "body": {"user": "hush"}}
     endpoint = {"baseUrl": model.url, "apiKeyEnv": "TEAM_KEY", "models": [coder, {"id": "small"}]}
@@ -23,7 +23,7 @@ def replica(folder, model, database=None, **server):
     config = {"provider": {"default": "team", "providers": {"team": endpoint, "anthropic": searcher}}, "server": server}
     (folder / "config.json").write_text(json.dumps(config))
     with mock.patch.dict("os.environ", TEAM_KEY=PROVIDER_KEY):
-        return Server(folder, database)
+        return Server(folder, database, port)
 
 
 def rows(server, table):

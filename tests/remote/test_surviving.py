@@ -9,7 +9,7 @@ from tests.remote.team import Balancer, replica, rows
 from tests.support.model import Scripted, call, say
 from tests.support.waiting import soon
 from tianshu_tui.protocol.entries import Reply, TurnEnded
-from tianshu_tui.protocol.events import ApprovalRequested, TextStreamed
+from tianshu_tui.protocol.events import ApprovalRequested, RetryScheduled, TextStreamed
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Approve
 from tianshu_tui.protocol.remote import KEY_HEADER
@@ -96,6 +96,26 @@ async def test_a_turn_on_postgres_survives_a_drop_and_a_killed_replica_and_leave
         hold.set()
         first.kill()
         second.kill()
+
+
+async def test_a_turn_outlasts_a_restart_of_its_only_replica(tmp_path, sign_in, model, start):
+    servers, hold = [replica(tmp_path / "server", model)], threading.Event()
+    model.will(say("Never finished", hold=hold), say("Done."))
+    try:
+        member = sign_in(servers[0])
+        (user := start()).types("Talk")
+        await user.sees(TextStreamed)
+        servers[0].process.terminate()
+        await user.sees(RetryScheduled)
+        await soon(lambda: servers[0].process.poll() is not None)
+        servers.append(replica(tmp_path / "server", model, port=int(servers[0].url.rpartition(":")[2])))
+        await user.waits()
+        assert (user.saw(Reply)[-1].text, len(member.charges)) == ("Done.", 1)
+        assert "ERROR" not in servers[0].log.read_text()
+    finally:
+        hold.set()
+        for server in servers:
+            server.kill()
 
 
 def test_a_holder_that_wakes_after_its_lease_delivers_nothing_and_abandoned_letters_expire(server):

@@ -18,7 +18,7 @@ from tianshu_tui.prompt.tokens import estimate, tokens_in
 from tianshu_tui.protocol.entries import Image, Reply, ToolCall, Usage
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.events import RetryScheduled
-from tianshu_tui.protocol.remote import PING_SECONDS, ServerEvent, Step, StepEnded, StepFailed
+from tianshu_tui.protocol.remote import ServerEvent, Step, StepEnded, StepFailed
 from tianshu_tui.protocol.seams import Part, Request
 from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.connect import Connection
@@ -74,9 +74,10 @@ class HostedTurn:
     async def feed(self) -> AsyncGenerator[bytes, None]:
         """Server-sent events. The turn goes on whether or not anyone reads them."""
         while self._unsent or not self._is_over:
-            await _until(self._has_news, PING_SECONDS)
+            await self._has_news.wait()
+            self._has_news.clear()
             unsent, self._unsent = self._unsent, []
-            yield b"".join(unsent) or b":\n\n"
+            yield b"".join(unsent)
 
     async def next_request(self) -> Request:
         step, last = await self._steps.get(), self._request
@@ -151,7 +152,10 @@ class HostedTurn:
     async def _collect(self) -> None:
         added = 0
         while True:
-            await _until(self.bell, LEASE_SECONDS / 4)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(LEASE_SECONDS / 4):
+                    await self.bell.wait()
+            self.bell.clear()
             if (letter := await self._database.run(mailbox.collect, self._box, self.holder)) is None:
                 return
             if letter:
@@ -169,10 +173,3 @@ class HostedTurn:
     def _picture(self, image: Image) -> Picture | None:
         """A client's path is only ever a name for what it has sent."""
         return Picture(*sent) if (sent := self._pictures.get(image.path)) else None
-
-
-async def _until(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-    event.clear()

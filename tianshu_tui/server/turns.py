@@ -8,13 +8,13 @@ from contextlib import aclosing, asynccontextmanager
 from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Path, Request, Response
-from fastapi.responses import StreamingResponse
 from msgspec import DecodeError
 from msgspec.json import decode
+from sse_starlette import EventSourceResponse
 
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.errors import ProviderError
-from tianshu_tui.protocol.remote import KEY_HEADER, Search, Step
+from tianshu_tui.protocol.remote import KEY_HEADER, PING_SECONDS, Search, Step
 from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.server import ledger, mailbox
 from tianshu_tui.server.context import Caller, Here, Origin, Replica
@@ -76,7 +76,7 @@ async def search(request: Request, replica: Here, caller: Caller, origin: Origin
 
 
 @router.post("/sessions/{session_id}/turn")
-async def begin(request: Request, box: OwnBox, replica: Here, caller: Caller, origin: Origin) -> StreamingResponse:
+async def begin(request: Request, box: OwnBox, replica: Here, caller: Caller, origin: Origin) -> Response:
     """Takes a whole step, and streams the turn's events. With the key of a turn under way, it takes that turn over."""
     database, step = replica.database, _parsed(await request.body(), Step)
     if step.prefix is None or step.kept:
@@ -90,8 +90,7 @@ async def begin(request: Request, box: OwnBox, replica: Here, caller: Caller, or
     if not await database.run(mailbox.claim, box, turn.holder, step.number, deadline):
         raise HTTPException(409, "That step has been posted before. Its events are at /pending.")
     request.app.state.switchboard.start(turn, deadline, has_credit)
-    unbuffered = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingResponse(turn.feed(), headers=unbuffered, media_type="text/event-stream")
+    return EventSourceResponse(turn.feed(), ping=PING_SECONDS)
 
 
 @router.post("/sessions/{session_id}/results", status_code=204)
