@@ -12,11 +12,17 @@ from msgspec.json import decode
 from tests.remote.team import Member
 from tests.support.model import Scripted, call, say
 from tests.support.waiting import until
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.engine.remote.server import Server
 from tianshu_tui.engine.remote.steps import Steps
+from tianshu_tui.engine.remote.turn import RemoteTurn
 from tianshu_tui.protocol.entries import Image, Prefix, TurnEnded, UserMessage
+from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.remote import KEY_HEADER, Step
 from tianshu_tui.protocol.seams import Request
 from tianshu_tui.protocol.wire import dumps
+from tianshu_tui.providers.account import Access
+from tianshu_tui.server.guard import MAX_API_BYTES
 
 SESSION = "/api/cli/sessions/s1"
 PREFIX = Prefix("Be brief.", ())
@@ -116,3 +122,21 @@ def test_steps_add_up_to_the_history_however_it_is_cut_and_extended(changes):
         step = decode(steps.encode(1, Request(PREFIX, history, "s1")), type=Step)
         received = [*received[: step.kept], *step.messages]
         assert received == history
+
+
+async def test_a_history_too_large_for_the_server_is_an_overflow(member, model, server, home):
+    link = Server(Access(server.url, member.token), Credentials(home))
+    request = Request(PREFIX, [UserMessage("x" * MAX_API_BYTES)], "s1", model="team/coder")
+    with pytest.raises(ProviderError) as raised:
+        await anext(RemoteTurn(link, "s1").stream(request))
+    await link.aclose()
+    assert (raised.value.fault, model.requests) == ("overflow", [])
+
+
+@pytest.mark.parametrize(
+    ("variable", "advice"), [("TIANSHU_TOKEN", "check TIANSHU_TOKEN"), ("TIANSHU_URL", "tianshu login --url")]
+)
+def test_a_wrong_token_or_no_server_names_the_next_step(member, tianshu, monkeypatch, variable, advice):
+    monkeypatch.setenv(variable, "tsu_wrong" if variable == "TIANSHU_TOKEN" else "")
+    done = tianshu("--remote", "-p", "Hello")
+    assert (done.returncode, advice in done.stderr) == (1, True), done.stderr
