@@ -14,8 +14,14 @@ from tests.support.user import User
 from tianshu_tui.config.jsonfile import merged, read_json
 from tianshu_tui.protocol.modes import Mode
 
+_EXAMPLES = 60 * int(os.environ.get("FUZZ", 1))
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=_EXAMPLES,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 

@@ -1,7 +1,4 @@
-"""Each parser, fed its own marks among arbitrary text, gives a result or names the cause.
-
-FUZZ=100 runs a hundred times as many examples.
-"""
+"""Each parser, fed its own marks among arbitrary text, gives a result or names the cause."""
 
 import json
 import os
@@ -9,7 +6,7 @@ from contextlib import suppress
 
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.providers.talk import Talk
@@ -31,7 +28,6 @@ from tianshu_tui.providers.connect import connect
 from tianshu_tui.session.log import SessionLog
 from tianshu_tui.workspace.patch_format import parse_patch
 
-fuzzed = settings(max_examples=100 * int(os.environ.get("FUZZ", 1)))
 ODD = ("\0", "\r", "\x1b", "\u2028", "\xa0", "天", "²", "9" * 5000)
 WRONG_VALUES = (None, True, -1, 1.5, 10**30, float("inf"), "", "x", "\ud800", [], [1], ["x"], [{}], {}, {"x": 1})
 
@@ -68,7 +64,6 @@ async def test_a_garbled_stream_is_a_provider_error_or_a_reply_that_can_be_store
     whole = json.dumps(list(EVENTS[protocol](request, say("Hi", thinking="Hm") + call("read_file", path="a"), 0)))
     streams = []
 
-    @fuzzed
     @given(st.data())
     def collect(data):
         garble(events := json.loads(whole), data)
@@ -86,7 +81,6 @@ async def test_a_garbled_stream_is_a_provider_error_or_a_reply_that_can_be_store
     await connection.aclose()
 
 
-@fuzzed
 @given(
     st.lists(
         st.binary(max_size=8) | st.sampled_from([b"\n", b"\0", b"[" * 2000, b'{"id":1,"parent":0,"at":0,"entry":'])
@@ -98,7 +92,6 @@ def test_a_log_of_any_bytes_opens_and_takes_more(tmp_path, pieces):
     assert SessionLog(path, pytest.fail).branch()[-1].entry == UserMessage("Go on")
 
 
-@fuzzed
 @given(
     st.sampled_from(["", "*** Update File: f\n@@", "--- a/f\n+++ b/f\n@@ -", 'diff --git a/f b/f\nrename from "']),
     among("\n", " ", "+", "-", "1", ",", " +1 @@\n", "@@", '"', "\\", "\\377", "--- ", "+++ ", "```", "*** Add File: "),
@@ -110,7 +103,6 @@ def test_any_text_is_a_patch_or_is_explained(start, rest):
         assert "patch" in str(error) or "othing was changed" in str(error)
 
 
-@fuzzed
 @given(
     st.sampled_from(["", "name: ", 'description: "', "triggers: [", "%YAML ", "? "]),
     among(
@@ -127,6 +119,7 @@ def test_any_text_is_a_patch_or_is_explained(start, rest):
         "&a [*a]",
     ),
 )
+@example('description: "', "\\Uffffffff")
 def test_any_front_matter_is_read_or_explained(tmp_path, start, rest):
     (file := tmp_path / "a.md").write_text(f"---\n{start}{rest}\n---\nText")
     try:
@@ -135,17 +128,16 @@ def test_any_front_matter_is_read_or_explained(tmp_path, start, rest):
         assert str(cause).startswith("it")
 
 
-@fuzzed
 @given(among("$", "$1", "$ARGUMENTS", "[", "]", "{", "}", "0", "\\", " "), among(*"'\"\\ a$"))
 def test_any_arguments_fill_any_command(template, typed):
     assert filled_in(f"Do {template}", typed).startswith("Do")
 
 
-@fuzzed
 @given(
     st.sampled_from(["bash(", "Read(", "edit_file(//", "web_fetch(domain:", "web_fetch(intranet:[", "mcp__", ""]),
     among(*"*?[]!^-\\/.:'\" az()", "**", "[z-a]", "::1", ":99999", "~/"),
 )
+@example("Read(", "[z-a]")
 def test_any_text_is_a_rule_that_reads_back_or_is_explained(start, rest):
     try:
         rule = Rule.parse(f"{start}{rest})")
@@ -155,7 +147,6 @@ def test_any_text_is_a_rule_that_reads_back_or_is_explained(start, rest):
         assert Rule.parse(str(rule)) == rule
 
 
-@fuzzed
 @given(among("@", " @", " @a.py", " @d/", "a.py", '"', ":", "#L", "1-2", "0", "-", "~", "/", ".", "\n", "```", " "))
 def test_any_prompt_mentions_only_what_exists(tmp_path, text):
     (tmp_path / "a.py").touch()

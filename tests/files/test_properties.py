@@ -74,7 +74,7 @@ PATCH_LINES = (
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=5 * settings.default.max_examples)
 @given(joined(*PATCH_LINES, size=8), texts)
 def test_a_garbled_patch_is_placed_within_the_file_or_explained(patch, content):
     try:

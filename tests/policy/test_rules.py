@@ -279,8 +279,12 @@ PIECES = [
 ]
 
 
-@settings(max_examples=500)
-@given(st.lists(st.sampled_from(PIECES + [f"{piece} " for piece in PIECES]), max_size=12).map("".join))
+@settings(max_examples=8 * settings.default.max_examples)
+@given(
+    st.lists(st.sampled_from(PIECES + [f"{piece} " for piece in PIECES]) | st.text(max_size=2), max_size=12).map(
+        "".join
+    )
+)
 def test_any_text_gets_a_decision_with_a_reason(world, command):
     assert world.judge(command, deny=["bash(rm:*)", "read_file(.env)"]).reason
 

@@ -220,6 +220,26 @@ async def test_missing_usage_is_estimated_and_flagged(model, talk_to, usage):
     assert counted.estimated and counted.output_tokens == 100 and 1000 < counted.input_tokens < 1100
 
 
+@pytest.mark.parametrize(
+    "odd", [chunk({"content": ["Hi"]}), piece(0, 7, "read_file", "{}"), chunk({}, usage={"prompt_tokens": [1]})]
+)
+async def test_a_value_of_the_wrong_type_is_retried_and_never_kept(model, talk_to, odd):
+    model.will(stream(odd, chunk({}, "stop")), say("Whole."))
+    talk = talk_to()
+
+    assert (await talk.asks()).text == "Whole."
+    assert "malformed" in talk.retries[0].reason
+
+
+async def test_a_cost_that_is_no_number_does_not_spoil_the_stored_reply(model, talk_to):
+    model.will(stream(chunk({"content": "Hi."}, "stop", usage={"cost": float("nan")})))
+    talk = talk_to()
+
+    await talk.asks()
+
+    assert talk.as_stored == talk.history
+
+
 async def test_an_emoji_split_between_events_arrives_whole(model, talk_to):
     model.will(stream(chunk({"content": "\ud83d"}), chunk({"content": "\ude42"}, "stop")))
 

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 
@@ -121,6 +122,16 @@ async def test_our_key_in_a_prompt_or_a_call_is_masked_and_the_grant_does_not_ke
     assert leaks(KEY, user) == [] and not model.prefix_breaks
 
 
+def test_our_key_is_in_no_export(model, tianshu):
+    model.will(call("bash", command=f"env; echo {KEY}"), say(f"It is {KEY}"))
+    run = tianshu("--bypass", "--output-format", "json", "-p", f"Is my key {KEY}?")
+
+    exported = tianshu("sessions", "export", json.loads(run.stdout)["session_id"]).stdout
+
+    assert "It is [masked:SCRIPTED_KEY]" in exported
+    assert KEY not in exported + run.stdout + run.stderr
+
+
 class Keychain(null.Keyring):
     def set_password(self, service, name, secret):
         self.secret = secret
@@ -164,9 +175,10 @@ async def test_a_cloud_key_in_the_projects_env_file_is_never_picked_up(model, st
     model.otherwise = say("Hi.")
 
     await (user := start()).asks("Hi")
+    await user.asks("/compact")
     await user.asks("/model deepseek")
 
-    assert [request.headers["Authorization"] for request in model.requests] == [f"Bearer {KEY}"]
+    assert [request.headers["Authorization"] for request in model.requests] == [f"Bearer {KEY}"] * 2
     assert "DEEPSEEK_API_KEY" in user.announcements and "DEEPSEEK_API_KEY" not in os.environ
 
 
