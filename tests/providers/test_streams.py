@@ -1,9 +1,11 @@
 import asyncio
+import gc
 import json
 import threading
 import time
 from contextlib import aclosing
 
+import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -238,6 +240,18 @@ async def test_a_cost_that_is_no_number_does_not_spoil_the_stored_reply(model, t
     await talk.asks()
 
     assert talk.as_stored == talk.history
+
+
+async def test_a_request_is_freed_without_waiting_for_the_garbage_collector(model, talk_to, request):
+    model.otherwise, talk = say("Hi."), talk_to()
+    gc.disable()
+    request.addfinalizer(gc.enable)
+
+    for _ in range(5):
+        await talk.asks()
+
+    kept = [each for each in gc.get_objects() if type(each) is httpx.Request and str(each.url).startswith(model.url)]
+    assert len(kept) <= 1
 
 
 async def test_an_emoji_split_between_events_arrives_whole(model, talk_to):

@@ -40,11 +40,17 @@ class Link:
         if form:
             headers["Content-Type"] = "application/x-www-form-urlencoded"
         try:
-            async with self._client.stream(method, url, content=body, headers=headers) as response:
+            request = self._client.build_request(method, url, content=body, headers=headers)
+            response = await self._client.send(request, stream=True)
+            try:
                 self._has_answered = True
                 if response.status_code != 200:
                     raise refusal(self._endpoint, response.status_code, await _start_of(response), response.headers)
                 yield response
+            finally:
+                await response.aclose()
+                # The two refer to each other, which would keep every request's body until the collector next runs.
+                response.stream = httpx.ByteStream(b"")
         except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError) as error:
             raise Failure("rejected", str(error), advice="Check the provider's baseUrl, headers and proxy.") from None
         except (httpx.RequestError, ssl.SSLError) as error:
