@@ -53,9 +53,9 @@ class Editor:
 
 
 @asynccontextmanager
-async def editing(project, servers=()):
+async def editing(project, servers=(), flags=()):
     editor, how = Editor(), {"env": dict(os.environ), "transport_kwargs": {"stderr": None}}
-    async with acp.spawn_agent_process(editor, TIANSHU, "acp", **how) as (editor.agent, _):
+    async with acp.spawn_agent_process(editor, TIANSHU, "acp", *flags, **how) as (editor.agent, _):
         await editor.agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
         editor.session = await editor.agent.new_session(cwd=str(project), mcp_servers=list(servers))
         yield editor

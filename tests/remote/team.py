@@ -17,7 +17,8 @@ PROVIDER_KEY = "sk-only-the-server-has-this"
 def replica(folder, model, database=None, port=0, **server):
     price = {"input": 1.0, "cached": 0.02, "output": 2.0}
     coder = {"id": "coder", "contextWindow": 64_000, "price": price, "takesImages": True, "body": {"user": "hush"}}
-    endpoint = {"baseUrl": model.url, "apiKeyEnv": "TEAM_KEY", "models": [coder, {"id": "small"}]}
+    small = {"id": "small", "price": {"input": 0, "output": 0}}
+    endpoint = {"baseUrl": model.url, "apiKeyEnv": "TEAM_KEY", "models": [coder, small, {"id": "unpriced"}]}
     searcher = {"baseUrl": model.url, "apiKeyEnv": "TEAM_KEY"}
     folder.mkdir(exist_ok=True)
     config = {"provider": {"default": "team", "providers": {"team": endpoint, "anthropic": searcher}}, "server": server}

@@ -146,9 +146,9 @@ async def test_the_terminal_decides_what_may_run(member, model, start, project):
 async def test_only_the_servers_models_can_be_chosen(member, model, start):
     model.will(say("Hi."))
     user = start()
-    for prompt in ("/model team/dear", "/model small", "Hello"):
+    for prompt in ("/model team/unpriced", "/model small", "Hello"):
         await user.asks(prompt)
-    assert "does not offer team/dear. It has team/coder, team/small" in user.announcements
+    assert "does not offer team/unpriced. It has team/coder, team/small" in user.announcements
     assert model.requests[0].body["model"] == "small"
 
 
@@ -162,6 +162,24 @@ async def test_an_answer_that_is_stopped_is_charged_once_and_the_session_goes_on
     hold.set()
     await user.asks("Be brief")
     assert (user.saw(Reply)[-1].text, len(member.charges)) == ("Short.", 2)
+
+
+async def test_an_answer_that_is_stopped_before_its_first_word_is_charged_for_its_prompt(member, model, start):
+    model.will(say("", hold=(hold := threading.Event())))
+    (user := start()).types("Think")
+    await soon(lambda: model.requests)
+    user.does(Interrupt())
+    await soon(lambda: member.charges)
+    hold.set()
+    assert [charge > 0 for charge in member.charges] == [True]
+
+
+async def test_trouble_with_the_teams_key_is_the_operators_and_shows_no_part_of_it(member, model, start, server):
+    model.will(fail(401, f"Incorrect API key provided: {PROVIDER_KEY[:12]}***"))
+    await (user := start()).asks("Hello")
+    trouble = "The server's key for team is missing or was refused."
+    assert user.saw(TurnEnded)[-1].reason == f"{trouble} Tell its operator, or switch with /model."
+    assert (trouble in server.log.read_text(), member.charges) == (True, [])
 
 
 async def test_a_turn_ends_at_the_ceiling_and_keeps_what_it_finished(tmp_path, sign_in, model, start, project):

@@ -97,6 +97,10 @@ def test_a_server_that_cannot_start_says_why(configure, tmp_path):
     (tmp_path / "notes.txt").write_text("These are my notes, and no database. " * 9)
     with pytest.raises(TianshuError, match="file is not a database"):
         run(serve_command, "--database", f"sqlite:///{tmp_path}/notes.txt")
+    for default, cause in [("deepseek/next-year", "has no price"), ("depseek", "no provider or model named")]:
+        configure(provider={"default": default})
+        with pytest.raises(TianshuError, match=cause):
+            run(serve_command, "--port", "0")
     configure(server={"publicUrl": "http://team.example"})
     with pytest.raises(TianshuError, match="Plain HTTP is refused except on loopback"):
         run(serve_command)

@@ -1,6 +1,5 @@
 """Starts an engine behind a front end. Imports wait until they are needed, so that the first frame comes first."""
 
-import os
 import re
 import shlex
 import sys
@@ -11,12 +10,17 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tianshu_tui.engine.choice import engine_for
 from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.errors import TianshuError
 
 if TYPE_CHECKING:
     from tianshu_tui.protocol.ops import Prompt
     from tianshu_tui.protocol.seams import Engine
+
+remote_option = click.option(
+    "--remote/--local", default=None, help="Use your team's server (if one is set), or your own keys."
+)
 
 
 def has_terminal() -> bool:
@@ -38,7 +42,7 @@ def launch_app(options: Options) -> int:
     from tianshu_tui.app import run_app
     from tianshu_tui.config.paths import Paths
 
-    closed, status = run_app(partial(_engine, options), Paths.around(options.folder))
+    closed, status = run_app(partial(engine_for, options), Paths.around(options.folder))
     if closed.session_id:
         elsewhere = "" if options.folder == Path() else f"-C {shlex.quote(str(options.folder))} "
         click.echo(f"Resume with: tianshu {elsewhere}--resume {closed.session_id}")
@@ -61,7 +65,7 @@ def launch_headless(options: Options, prompt: str, output_format: str, wait_for_
         prompt = "\n\n".join(part for part in (prompt, piped_input(wait_for_stdin, note)) if part.strip())
         prompt = f" {prompt}" if is_own_command(prompt) else prompt
     whole = Prompt(prompt, verbatim_from=typed)
-    return print_run(partial(_engine, options), whole, output_format, Paths.around(options.folder).project)
+    return print_run(partial(engine_for, options), whole, output_format, Paths.around(options.folder).project)
 
 
 def print_run(connect: "Callable[[], Engine]", prompt: "Prompt", output_format: str, project: Path) -> int:
@@ -91,15 +95,3 @@ def play_demo() -> int:
     from tianshu_tui.cli.demo import play
 
     return play()
-
-
-def _engine(options: Options) -> "Engine":
-    from tianshu_tui.config.paths import Paths
-    from tianshu_tui.engine.local import LocalEngine
-
-    has_server = os.environ.get("TIANSHU_URL") or (Paths.around(options.folder).home / "server.json").exists()
-    if has_server if options.remote is None else options.remote:
-        from tianshu_tui.engine.remote.engine import RemoteEngine
-
-        return RemoteEngine(options)
-    return LocalEngine(options)

@@ -15,10 +15,10 @@ from tianshu_tui.providers.login import log_out
 def command() -> None:
     """End this machine's sign-in to its Tianshu server."""
     credentials = Credentials(Paths.around(Path()).home)
-    if (url := server_url(credentials)) and credentials.has(url):
-        asyncio.run(log_out(url, credentials))
-        click.echo(f"Signed out of {url}.")
-    else:
-        click.echo(f"You are not signed in{f' to {url}' if url else ''}.")
+    url = server_url(credentials)
+    was_signed_in = url and credentials.has(url)
+    if url:
+        asyncio.run(log_out(url, credentials))  # Even without tokens, or turns would go on asking for that server.
+    click.echo(f"Signed out of {url}." if was_signed_in else f"You are not signed in{f' to {url}' if url else ''}.")
     if token_from_environment():
         click.echo("TIANSHU_TOKEN is set, and still works until you unset it.")

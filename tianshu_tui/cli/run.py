@@ -9,7 +9,7 @@ import click
 
 from tianshu_tui import __version__
 from tianshu_tui.cli import SUBCOMMANDS
-from tianshu_tui.cli.launch import has_terminal, in_worktree, launch_app, launch_headless
+from tianshu_tui.cli.launch import has_terminal, in_worktree, launch_app, launch_headless, remote_option
 from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.modes import MODE_NAMES, Focus, Mode
 
@@ -44,7 +44,7 @@ _EPILOG = "\b\nCommands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summa
 @click.option("--deny", multiple=True, metavar="RULE", help="Always refuse, such as 'read_file(.env)'.")
 @click.option("--trust", is_flag=True, help="Accept this project's settings, hooks and servers for this run.")
 @click.option("--append-system-prompt", default="", metavar="TEXT", help="Add standing instructions.")
-@click.option("--remote/--local", default=None, help="Use your team's server (if one is set), or your own keys.")
+@remote_option
 @click.version_option(__version__, message="tianshu %(version)s")
 def command(
     *,

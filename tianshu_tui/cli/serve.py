@@ -31,13 +31,14 @@ database_option = click.option(
 def command(host: str, port: int, database: str | None) -> None:
     """Run a server that holds a team's provider keys and credits."""
     replica = open_replica(database)
-    from tianshu_tui.server.app import serve
+    from tianshu_tui.server.app import create_app, serve
 
     if not (is_this_machine(host) or replica.settings.server.public_url):
         raise TianshuError(
             "Plain HTTP is refused except on loopback. Put a TLS proxy in front of the server, "
             f"and set server.publicUrl to its https:// address in {replica.paths.user_config}."
         )
+    app = create_app(replica)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -46,7 +47,7 @@ def command(host: str, port: int, database: str | None) -> None:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else each small answer waits 40 ms.
         address, port = listener.getsockname()[:2]
         click.echo(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}")
-        serve(replica, listener)
+        serve(app, listener)
 
 
 def open_replica(database: str | None) -> "Replica":

@@ -9,13 +9,15 @@ import uvicorn
 
 from tianshu_tui.bridges.sidecar.api import Api
 from tianshu_tui.bridges.sidecar.guard import guards
+from tianshu_tui.cli.launch import remote_option
 from tianshu_tui.protocol.errors import TianshuError
 
 
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="By default, any free one.")
 @click.option("--allow-origin", "origins", multiple=True, metavar="ORIGIN", help="A web view's, as tauri://localhost.")
-def command(port: int, origins: tuple[str, ...]) -> None:
+@remote_option
+def command(port: int, origins: tuple[str, ...], remote: bool | None) -> None:
     """Serve a desktop front end on loopback. Prints the address and the token, as one line of JSON."""
     try:
         listener = socket.create_server(("127.0.0.1", port))
@@ -25,7 +27,7 @@ def command(port: int, origins: tuple[str, ...]) -> None:
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio does so only for sockets that it made.
     port, token = listener.getsockname()[1], secrets.token_urlsafe(32)
-    app = Api().app(guards(port, token, origins))
+    app = Api(remote).app(guards(port, token, origins))
     click.echo(json.dumps({"url": f"http://127.0.0.1:{port}", "token": token}))
     config = uvicorn.Config(app, loop="asyncio", ws="none", log_level="warning", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])

@@ -35,6 +35,8 @@ Connect = Callable[[Model, Credentials], Line]
 
 
 class Models:
+    server_url = ""  # Of the Tianshu server that the requests go through, if any.
+
     def __init__(self, catalog: Catalog, credentials: Credentials, connect: Connect, currency: Currency) -> None:
         self.catalog = catalog
         self.currency = currency

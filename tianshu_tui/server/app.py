@@ -7,10 +7,12 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from sqlalchemy import select
 
 from tianshu_tui import __version__
+from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.server import credits, oauth, oidc, signin, turns
 from tianshu_tui.server.context import Here, Replica
 from tianshu_tui.server.guard import Guard, Throttle
 from tianshu_tui.server.logs import start_logging
+from tianshu_tui.server.offer import Providers
 from tianshu_tui.server.pages import PageError, page, show_error
 
 DRAIN_SECONDS = 5
@@ -23,6 +25,7 @@ router = APIRouter()
 def create_app(replica: Replica) -> FastAPI:
     app = FastAPI(title="Tianshu", version=__version__, docs_url=None, redoc_url=None)
     app.state.replica = replica
+    app.state.providers = Providers(replica.settings.provider, Credentials(replica.paths.home))
     app.state.guesses, app.state.hashes = Throttle(GUESSES_PER_MINUTE), Throttle(HASHES_PER_MINUTE)
     if replica.settings.server.oidc:
         app.state.oidc = oidc.provider_for(replica.settings.server.oidc)
@@ -36,12 +39,10 @@ def create_app(replica: Replica) -> FastAPI:
     return app
 
 
-def serve(replica: Replica, listener: socket.socket) -> None:
+def serve(app: FastAPI, listener: socket.socket) -> None:
     start_logging()
     # No access log: the addresses of a sign-in hold its codes.
-    config = uvicorn.Config(
-        create_app(replica), access_log=False, log_config=None, timeout_graceful_shutdown=DRAIN_SECONDS
-    )
+    config = uvicorn.Config(app, access_log=False, log_config=None, timeout_graceful_shutdown=DRAIN_SECONDS)
     uvicorn.Server(config).run([listener])
 
 

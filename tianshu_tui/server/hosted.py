@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from functools import partial
 
 from msgspec.json import decode
@@ -28,7 +28,7 @@ from tianshu_tui.server import ledger, mailbox
 from tianshu_tui.server.database import Database
 from tianshu_tui.server.guard import MAX_API_BYTES
 from tianshu_tui.server.mailbox import LEASE_SECONDS, Box
-from tianshu_tui.server.offer import Providers, typed
+from tianshu_tui.server.offer import Providers, for_members, typed
 
 
 class HostedTurn:
@@ -52,6 +52,7 @@ class HostedTurn:
         self._has_credit = True
         self._events: list[bytes] = []  # Of this step.
         self._heard: list[str] = []
+        self._is_asking = False  # The provider has the request, and has not refused it.
         self._reply: Reply | None = None
         self._unsent: list[bytes] = []
         self._has_news = asyncio.Event()
@@ -87,17 +88,24 @@ class HostedTurn:
         self._request = Request(step.prefix or last.prefix, messages, last.session_id, step.effort, step.model)
         return self._request
 
-    def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+    async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         if request.model not in self._offered:
             raise ProviderError("rejected", "The server does not offer that model. Choose another with /model.")
         if not self._has_credit:
             raise ProviderError("balance", f"Your credit has run out. See {self._credits_url}")
-        return self._models.stream(request)
+        self._is_asking = True
+        try:
+            async with aclosing(self._models.stream(request)) as parts:
+                async for part in parts:
+                    yield part
+        except ProviderError as error:
+            raise ProviderError(error.fault, for_members(error, self._models[request.model])) from None
 
     def receive(self, part: Part) -> None:
         if isinstance(part, Reply):
             self._reply = part
             return
+        self._is_asking = not isinstance(part, RetryScheduled)
         if isinstance(part, RetryScheduled):
             self._heard.clear()
         else:
@@ -118,6 +126,7 @@ class HostedTurn:
         """The terminal hears of a reply only once it is charged and in the mailbox, so it is never asked for again."""
         closing = list(map(dumps, events))
         self._heard.clear()
+        self._is_asking = False
         if await self._database.run(self._deliver, b"\n".join([*self._events, *closing]), usage):
             for event in closing:
                 self._send(event)
@@ -141,7 +150,7 @@ class HostedTurn:
 
     def _cut_short(self) -> Usage | None:
         """The provider bills an answer that was stopped, but reports nothing. What it has seen counts as cached."""
-        if not self._heard:
+        if not self._is_asking:
             return None
         request = self._request
         sizes = [estimate(request.prefix), *map(estimate, request.messages)]

@@ -1,6 +1,7 @@
 """What a terminal is told about the server's models, and about the calls that they make."""
 
 import json
+import logging
 from contextlib import suppress
 
 from tianshu_tui.agent.toolbox import USE_TOOL
@@ -8,6 +9,7 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.providers import ProviderSettings
 from tianshu_tui.policy.mcp import server_of
 from tianshu_tui.protocol.entries import Json, ToolCall
+from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.remote import (
     CommandWanted,
     EditWanted,
@@ -36,13 +38,21 @@ _KINDS: dict[str, type[Wanted]] = {
 
 
 class Providers:
-    """On offer are the default, the fallback, and the listed models of each provider that has its key."""
+    """On offer are the default, the fallback, and the listed models of each provider that has its key.
+
+    One without a price is left out, since the team would pay for it and no balance would move.
+    """
 
     def __init__(self, settings: ProviderSettings, credentials: Credentials) -> None:
         self.catalog, self.credentials = Catalog(settings), credentials
         default, fallback = self.catalog.resolve(None), self.catalog.resolve(settings.fallback)
         self.models = Models(self.catalog, credentials, connect, "USD")
-        offered = dict.fromkeys([default, fallback, *self.models.ready()])
+        if unpriced := next((model for model in (default, fallback) if not model.priced), None):
+            raise TianshuError(
+                f"{unpriced.name} has no price, so its use could not be charged. Give it one under "
+                f'provider.providers.{unpriced.endpoint.name}.models; "price": {{"input": 0, "output": 0}} is free.'
+            )
+        offered = dict.fromkeys(model for model in (default, fallback, *self.models.ready()) if model.priced)
         self.names = {model.name for model in offered}
         providers = (
             OfferedProvider(
@@ -54,6 +64,16 @@ class Providers:
             for at in dict.fromkeys(model.endpoint for model in offered)
         )
         self.offer = Lineup(default.name, tuple(providers), settings.fallback and fallback.name)
+
+
+def for_members(error: ProviderError, model: Model) -> str:
+    """A provider's word on the team's key or bill may quote them, and its advice is for the operator."""
+    trouble = {"auth": "key for {} is missing or was refused", "balance": "own balance or quota at {} is used up"}
+    if error.fault not in trouble:
+        return str(error)
+    message = f"The server's {trouble[error.fault].format(model.endpoint.label)}."
+    logging.warning(message)
+    return f"{message} Tell its operator, or switch with /model."
 
 
 def typed(call: ToolCall) -> Wanted:

@@ -12,7 +12,6 @@ from msgspec import DecodeError
 from msgspec.json import decode
 from sse_starlette import EventSourceResponse
 
-from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.remote import KEY_HEADER, PING_SECONDS, Search, Step
 from tianshu_tui.protocol.wire import dumps
@@ -21,7 +20,7 @@ from tianshu_tui.server.context import Caller, Here, Origin, Replica
 from tianshu_tui.server.credits import require_credit
 from tianshu_tui.server.hosted import HostedTurn
 from tianshu_tui.server.mailbox import Box
-from tianshu_tui.server.offer import Providers
+from tianshu_tui.server.offer import Providers, for_members
 from tianshu_tui.server.switchboard import Switchboard
 
 T = TypeVar("T")
@@ -33,7 +32,6 @@ _NO_TURN = "There is no such turn."
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     replica: Replica = app.state.replica
-    app.state.providers = Providers(replica.settings.provider, Credentials(replica.paths.home))
     async with aclosing(Switchboard(replica.database)) as app.state.switchboard:
         yield
 
@@ -70,7 +68,7 @@ async def search(request: Request, replica: Here, caller: Caller, origin: Origin
     try:
         found = await providers.models.search(model, wanted.query)
     except ProviderError as error:
-        raise HTTPException(502, str(error)) from None
+        raise HTTPException(502, for_members(error, model)) from None
     await replica.database.run(ledger.charge, caller.id, secrets.token_hex(16), found.model, found.usage)
     return Response(dumps(found), media_type=_JSON)
 

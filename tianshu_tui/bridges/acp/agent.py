@@ -26,7 +26,8 @@ Server = schema.McpServerStdio | schema.HttpMcpServer | schema.SseMcpServer
 
 
 class Agent:
-    def __init__(self) -> None:
+    def __init__(self, remote: bool | None) -> None:
+        self._remote = remote
         self._sessions: dict[str, EditorSession] = {}
 
     def on_connect(self, conn: acp.Client) -> None:
@@ -74,7 +75,8 @@ class Agent:
         if not os.path.isdir(cwd):
             raise failure(f"There is no folder {cwd}.")
         entries = tuple((server.name, _entry(server)) for server in servers if isinstance(server, Server))
-        session = EditorSession(self._editor, Options(folder=Path(cwd), resume=resume, mcp_servers=entries))
+        options = Options(folder=Path(cwd), resume=resume, mcp_servers=entries, remote=self._remote)
+        session = EditorSession(self._editor, options)
         await session.open()
         self._sessions[session.id] = session
         return session
@@ -91,7 +93,7 @@ def _entry(server: Server) -> Json:
     return {"type": server.type, "url": server.url, "headers": {one.name: one.value for one in server.headers}}
 
 
-async def serve() -> None:
+async def serve(remote: bool | None) -> None:
     """Until the editor closes stdin, or a signal comes."""
     reader, writer = await acp.stdio_streams(DEFAULT_STDIO_BUFFER_LIMIT_BYTES)
     if sys.platform != "win32":
@@ -99,7 +101,7 @@ async def serve() -> None:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), sys.stdin.fileno())
-    agent, signalled, loop = Agent(), asyncio.Event(), asyncio.get_running_loop()
+    agent, signalled, loop = Agent(remote), asyncio.Event(), asyncio.get_running_loop()
     for number in ending_signals():
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(signalled.set))
     try:

@@ -12,7 +12,7 @@ from tianshu_tui.bridges.acp.asking import EditorAsker
 from tianshu_tui.bridges.acp.prompts import Block, prompt_from
 from tianshu_tui.bridges.acp.updates import Update, Updates, remark
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.engine.local import LocalEngine
+from tianshu_tui.engine.choice import engine_for
 from tianshu_tui.engine.modes import MEANINGS
 from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.drafting import Complete, Completed
@@ -45,7 +45,7 @@ def failure(reason: str) -> acp.RequestError:
 class EditorSession:
     def __init__(self, editor: acp.Client, options: Options) -> None:
         self.id = self._stored_id = ""
-        self.engine = LocalEngine(options)
+        self.engine = engine_for(options)
         self._editor = editor
         self._paths = Paths.around(options.folder)
         self._events = self.engine.events()

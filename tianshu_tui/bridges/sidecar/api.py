@@ -20,7 +20,7 @@ from starlette.routing import Route
 from tianshu_tui.bridges.sidecar.feed import Feed
 from tianshu_tui.bridges.sidecar.guard import refusal
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.engine.local import LocalEngine
+from tianshu_tui.engine.choice import engine_for
 from tianshu_tui.engine.options import Options
 from tianshu_tui.headless.printers import note
 from tianshu_tui.protocol import ops
@@ -47,7 +47,7 @@ class OpenSession:
 
     def __init__(self, options: Options) -> None:
         self.id = os.urandom(8).hex()
-        self.engine = LocalEngine(options)
+        self.engine = engine_for(options)
         self.feed = Feed()
         self._running = asyncio.create_task(self._run())
 
@@ -69,7 +69,8 @@ class OpenSession:
 
 
 class Api:
-    def __init__(self) -> None:
+    def __init__(self, remote: bool | None) -> None:
+        self._remote = remote
         self._open: dict[str, OpenSession] = {}
 
     def app(self, guards: Sequence[Middleware]) -> Starlette:
@@ -104,7 +105,7 @@ class Api:
         wanted["folder"] = _folder(wanted["folder"])
         if len(self._open) >= MAX_OPEN:
             raise HTTPException(429, f"{MAX_OPEN} sessions are open, which is the limit. Close one with DELETE.")
-        session = OpenSession(Options(**wanted))
+        session = OpenSession(Options(**wanted, remote=self._remote))
         self._open[session.id] = session
         await anext(session.feed.after(0))
         if closed := session.feed.closed:

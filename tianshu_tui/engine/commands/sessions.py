@@ -28,6 +28,7 @@ async def _status(bench: Workbench, _: str) -> None:
         ("Context", f"{session.conversation.tokens:,} of {model.context_window:,} tokens"),
         ("Tokens", f"{usage.input_tokens:,} in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"),
         ("Cost", bench.cost_label or "unknown: the model has no price"),
+        *([("Server", services.models.server_url)] if services.models.server_url else []),
         *([("Account", bench.balance.label)] if bench.balance.label else []),
     ]
     bench.say(table(rows))

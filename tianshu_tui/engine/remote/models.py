@@ -73,6 +73,7 @@ class RemoteLine:
 
 class RemoteModels(Models):
     def __init__(self, server: Server, offer: Lineup, credentials: Credentials, currency: Currency) -> None:
+        self.server_url = server.url
         self._server = server
         self._line = RemoteLine(server, set())
         super().__init__(OfferedCatalog(offer, server.url), credentials, lambda *_: self._line, currency)

@@ -1,0 +1,29 @@
+"""Which engine every front end gets. Only the user's flags, variables and sign-in decide, never a project's files."""
+
+import os
+from typing import TYPE_CHECKING
+
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.engine.options import Options
+
+if TYPE_CHECKING:
+    from tianshu_tui.protocol.seams import Engine
+
+
+def engine_for(options: Options) -> "Engine":
+    """Imports wait until now, so that the first frame comes first."""
+    if _wants_server(options):
+        from tianshu_tui.engine.remote.engine import RemoteEngine
+
+        return RemoteEngine(options)
+    from tianshu_tui.engine.local import LocalEngine
+
+    return LocalEngine(options)
+
+
+def _wants_server(options: Options) -> bool:
+    if options.remote is not None:
+        return options.remote
+    # A token without an address is a slip, which must not send the code to another provider.
+    in_environment = os.environ.get("TIANSHU_URL") or os.environ.get("TIANSHU_TOKEN")
+    return bool(in_environment) or (Paths.around(options.folder, options.home).home / "server.json").exists()
