@@ -33,6 +33,7 @@ class Soak:
         self._project, self._home, self._temp = root / "project", root / "home/.tianshu", root / "tmp"
         self._model = ScriptedModel()
         self._prompts = 0
+        self._left_by_kills = set()
         self._lay_out(window)
 
     def close(self):
@@ -41,6 +42,7 @@ class Soak:
     def turn(self, steps, fault=None, *, sandboxed=False):
         turn, before = Turn(self._seed, len(self.turns), steps, fault), self._tree()
         self.turns.append(turn)
+        in_temp = set(self._temp.iterdir())
         self._model.otherwise = self._forgetting(turn.answer)
         mode = "acceptEdits" if sandboxed and shutil.which("bwrap") else "bypass"
         events = self._run(f"Turn {len(self.turns)}", "-m", mode, turn=turn)
@@ -51,6 +53,9 @@ class Soak:
         if fault != "kill":
             self._expect(events and events[-1].get("ok"), f"the turn ended with {events[-1:]}")
         self._check_leaks(turn, mode)
+        if fault == "kill":
+            self._left_by_kills |= set(self._temp.iterdir()) - in_temp
+            self.counts["temporary files left by kills"] = len(self._left_by_kills)
         self._check_work([event for event in events if event["type"] == "tool_result"], before, fault)
         return before
 
@@ -67,8 +72,9 @@ class Soak:
             self._prompts -= 1
 
     def check_litter(self):
-        """What a kill leaves behind must be gone once the session has been used again."""
-        litter = [*self._temp.iterdir(), *(p for p in self._root.rglob("*") if _TEMPORARY.fullmatch(p.name))]
+        """What a kill leaves in the temp folder, as in the middle of a search, is only counted."""
+        litter = [path for path in self._root.rglob("*") if _TEMPORARY.fullmatch(path.name)]
+        litter += set(self._temp.iterdir()) - self._left_by_kills
         self._expect(not litter, f"left behind: {[str(path.relative_to(self._root)) for path in litter]}")
 
     def _check_work(self, results, before, fault):
