@@ -2,9 +2,11 @@
 
 import asyncio
 import socket
+from importlib import import_module
 
 import pytest
 
+from tests.support.programs import IN_CI
 from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.events import QuestionAsked, RequestWithdrawn
 from tianshu_tui.protocol.ops import Interrupt
@@ -137,6 +139,21 @@ def test_a_registry_in_the_users_settings_passes(home, file, text):
     assert registries.include("mirror.test", 443)
     assert not registries.include("mirror.test", 22)
     assert not registries.include("other.test", 443)
+
+
+async def test_the_registries_that_the_users_tools_name_pass(tmp_path, monkeypatch):
+    npm = tmp_path / "tools/npm"
+    npm.parent.mkdir()
+    npm.write_text("#!/bin/sh\necho https://default.test/\n")
+    npm.chmod(0o755)
+    monkeypatch.setenv("PATH", str(npm.parent))
+    pips = (import_module if IN_CI else pytest.importorskip)("pip._internal.models.index").PyPI
+    registries = Registries()
+
+    await registries.ask_the_tools()
+
+    assert all(registries.include(host, 443) for host in ("default.test", pips.netloc, pips.file_storage_domain))
+    assert not any(registries.include(host, 443) for host in ("notdefault.test", "sub.default.test"))
 
 
 @pytest.mark.parametrize(("flag", "login"), [("-s", ""), ("-sp", "me:p%40ss@")])

@@ -45,4 +45,6 @@ class Network:
         await self._relays.aclose()
 
     async def _admit(self, host: str, port: int) -> bool:
+        if not self._registries.include(host, port):
+            await self._registries.ask_the_tools()
         return self._registries.include(host, port) or await self._grants.admit(destination(host, port))

@@ -1,15 +1,28 @@
-"""The package registries that pass without a question: the public ones, and those in the user's own settings."""
+"""The package registries that pass without a question: those that the user's own tools and settings name."""
 
+import asyncio
 import os
 import re
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from tianshu_tui.config.programs import find_program, trusted_environment
 from tianshu_tui.workspace.sandbox.environment import registry_variables
 from tianshu_tui.workspace.sandbox.repositories import read_small
 
-_PUBLIC_DOMAINS: tuple[str, ...] = ()
+QUESTION_SECONDS = 10
+# pip's own record of its index and download hosts. Without an installed pip, the one that `venv` would install.
+_PIPS_HOSTS = """
+import glob, sys, sysconfig
+for folder in (sysconfig.get_path("stdlib") + "/ensurepip/_bundled", "/usr/share/python-wheels"):
+    sys.path += glob.glob(folder + "/pip-*.whl")
+from pip._internal.models.index import PyPI
+print(PyPI.simple_url, "https://" + PyPI.file_storage_domain)
+"""
+_QUESTIONS = (("npm", "config", "get", "registry"), ("go", "env", "GOPROXY"), ("gem", "sources", "--list"))
 # A project's own settings are not among these: whoever wrote the project would choose the host.
 _SETTINGS = (
     "/etc/pip.conf", "~/.pip/pip.conf", "$XDG_CONFIG_HOME/pip/pip.conf", "~/.config/pip/pip.conf", "$PIP_CONFIG_FILE",
@@ -29,14 +42,42 @@ class Registries:
         for name in _SETTINGS:
             if (path := Path(os.path.expandvars(name)).expanduser()).is_absolute():
                 texts += _REGISTRY_SETTING.findall(read_small(path))
-        self._own: set[tuple[str, int]] = set()
-        for url in _URL.findall(" ".join(texts)):
-            with suppress(ValueError):
-                self._own.add(address_of(url))
+        self._known = _addresses_in(" ".join(texts))
+        self._asking: asyncio.Task[None] | None = None
 
     def include(self, host: str, port: int) -> bool:
-        is_public = port == 443 and any(f".{host}".endswith(f".{domain}") for domain in _PUBLIC_DOMAINS)
-        return is_public or (host, port) in self._own
+        return (host, port) in self._known
+
+    async def ask_the_tools(self) -> None:
+        """Adds the registries that they use by default. It takes a moment, once."""
+        self._asking = self._asking or asyncio.create_task(self._ask())
+        await asyncio.shield(self._asking)
+
+    async def _ask(self) -> None:
+        commands = [[sys.executable, "-I", "-c", _PIPS_HOSTS]]
+        commands += [[program, *rest] for name, *rest in _QUESTIONS if (program := find_program(name))]
+        answers = await asyncio.gather(*(asyncio.to_thread(_answer, command) for command in commands))
+        self._known |= _addresses_in(" ".join(answers))
+
+
+def _answer(command: list[str]) -> str:
+    """Asked in the home folder, so that no project's settings count."""
+    environment = trusted_environment() | {"npm_config_update_notifier": "false", "GOTOOLCHAIN": "local"}
+    try:
+        done = subprocess.run(
+            command, cwd=Path.home(), env=environment, input=b"", capture_output=True, timeout=QUESTION_SECONDS
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.decode(errors="replace")
+
+
+def _addresses_in(text: str) -> set[tuple[str, int]]:
+    addresses = set()
+    for url in _URL.findall(text):
+        with suppress(ValueError):
+            addresses.add(address_of(url))
+    return addresses
 
 
 def address_of(url: str) -> tuple[str, int]:
