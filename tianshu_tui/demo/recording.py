@@ -20,7 +20,7 @@ _FIX = {
     "old_string": "subtotal(items) > FREE_SHIPPING_FROM",
     "new_string": "subtotal(items) >= FREE_SHIPPING_FROM",
 }
-_NEXT = "For a real model, leave with `/exit` and run `tianshu` in a project of your own."
+_NEXT = "For a real model, leave the demo and run `tianshu` in a project of your own."
 
 # What is said, the call that follows, and how that call must end for the recording to go on.
 _STEPS: list[tuple[str, str, Json, CallStatus]] = [
