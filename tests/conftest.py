@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -28,6 +29,14 @@ settings.load_profile("seeded")
 TIANSHU = str(Path(sys.executable).with_name("tianshu"))
 _PROGRAMS = [shutil.which(name) for name in ("git", "rg", "bash")]
 PATH = os.pathsep.join(dict.fromkeys([*(str(Path(p).parent) for p in _PROGRAMS if p), "/usr/bin", "/bin"]))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def heeded_signals():
+    """A suite that is started with `&` or nohup ignores these, and so would every process that it starts."""
+    for name in ("SIGINT", "SIGQUIT", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
