@@ -289,6 +289,12 @@ def test_any_text_gets_a_decision_with_a_reason(world, command):
     assert world.judge(command, deny=["bash(rm:*)", "read_file(.env)"]).reason
 
 
+@pytest.mark.parametrize("start", ["echo {", "echo {1", "echo {1..", "echo ${", "echo a{中"])
+def test_a_rare_character_after_a_brace_asks_and_never_reaches_the_parser(world, start):
+    for code in range(0x10000, 0x110000, 0x4001):
+        assert isinstance(world.judge(f"{start}{chr(code)}}}"), Ask)
+
+
 def test_bypass_without_rules_never_loads_the_parser(world):
     script = (
         "import sys; from pathlib import Path; from tests.policy.world import *\n"

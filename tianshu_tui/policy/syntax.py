@@ -30,6 +30,9 @@ def parse(command: str) -> Node:
         raise Unreadable(f"is over {LONGEST:,} characters long")
     if re.search("[\0\ud800-\udfff]", command):
         raise Unreadable("holds characters that are not text")
+    # After a brace the grammar looks each character up in C's table of digits, and far past its end it crashes.
+    if re.search("\\{[0-9.\u0080-\uffff]*[\U00010000-\U0010ffff]", command):
+        raise Unreadable
     # The parser's recovery from an error takes time with the square of a pipeline's length.
     if command.count("|") > MOST_PIPES:
         raise Unreadable("has too many parts")
