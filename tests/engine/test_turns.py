@@ -1,3 +1,4 @@
+import asyncio
 import json
 import threading
 
@@ -227,3 +228,21 @@ async def test_a_message_does_not_overtake_the_command_typed_before_it(start, mo
     await user.waits()
 
     assert "Task B" in model.requests[1].prompt and "Task A" not in model.requests[1].prompt
+
+
+async def test_esc_is_not_lost_while_the_connection_is_being_made(start, model):
+    hold = threading.Event()
+    model.otherwise = lambda request: say("Too late.", hold=hold)
+
+    for moment in range(16):
+        user = start()
+        user.types("Go")
+        await user.sees(UserMessage)
+        await asyncio.sleep(0.0005 * (moment % 4))
+        for _ in range(moment):
+            await asyncio.sleep(0)
+        user.does(Interrupt())
+        await user.waits()
+        await user.quits()
+        assert user.saw(TurnEnded) == [TurnEnded("interrupted")]
+    hold.set()

@@ -1,5 +1,6 @@
 """The one way to make an HTTP client. Importing this module takes tens of milliseconds, so do it at first use."""
 
+import asyncio
 import ssl
 import sys
 from functools import cache
@@ -21,6 +22,7 @@ __all__ = ["DIRECT", "http_client", "httpx", "is_loopback", "proxy_from_environm
 DIRECT = ""  # As a `proxy`: none, whatever the variables say.
 
 CONNECT_SECONDS = 15
+RECANCEL_SECONDS = 0.05
 # Long enough for a command or an approval between two steps, and shorter than routers remember an idle connection.
 KEEP_ALIVE_SECONDS = 90
 
@@ -53,7 +55,7 @@ class _Router(httpx.AsyncBaseTransport):
             proxy = proxy_from_environment(request.url) if self._proxy is None else self._proxy
             self._routes[origin] = _transport(request.url, proxy)
         try:
-            return await self._routes[origin].handle_async_request(request)
+            return await _send(self._routes[origin], request)
         except Exception as error:
             if type(error).__module__.startswith("socksio"):  # httpcore lets these through unmapped.
                 raise httpx.ProxyError("the proxy does not speak SOCKS 5") from error
@@ -69,6 +71,20 @@ def proxy_from_environment(url: httpx.URL) -> str | None:
         return None
     proxies = getproxies()
     return proxies.get(url.scheme) or proxies.get("all")
+
+
+async def _send(route: httpx.AsyncHTTPTransport, request: httpx.Request) -> httpx.Response:
+    """In a task of its own, because anyio swallows a cancellation that arrives just as a connection is made."""
+    sending = asyncio.create_task(route.handle_async_request(request))
+    try:
+        await asyncio.wait([sending])
+    except asyncio.CancelledError:
+        while sending.cancel():
+            await asyncio.wait([sending], timeout=RECANCEL_SECONDS)
+        if not (sending.cancelled() or sending.exception()):
+            await sending.result().aclose()
+        raise
+    return sending.result()
 
 
 def _transport(url: httpx.URL, proxy: str | None) -> httpx.AsyncHTTPTransport:
