@@ -7,7 +7,7 @@ from PIL import Image
 
 from tests.support.model import call, say
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.protocol.entries import FileSeen, ToolResult
+from tianshu_tui.protocol.entries import Compacted, FileSeen, ToolResult
 from tianshu_tui.workspace.files import Files
 from tianshu_tui.workspace.text import read_text
 
@@ -151,7 +151,7 @@ def test_results_that_left_the_request_are_not_referred_to_but_still_count_as_re
     files.apply(ToolResult("1", "read_file", "a\n"))
     files.apply(FileSeen(str(project / "f"), "digest", "1", "text", 1, 1))
     assert files.shown(project / "f")
-    files.forget_shown()
+    files.apply(Compacted("summarized", 0, 0, "", ()))
     assert (files.shown(project / "f"), files.known_digest(project / "f")) == ((), "digest")
 
 

@@ -7,12 +7,16 @@ PRIVATE_FILE = 0o600
 PRIVATE_FOLDER = 0o700
 
 
+def private(name: str, flags: int) -> int:
+    """An `opener` whose new files only their owner can read."""
+    return os.open(name, flags, PRIVATE_FILE)
+
+
 def stage(path: Path, data: bytes, mode: int | None = None, *, durably: bool = True) -> Path:
     """Writes `data` to a new file beside `path`, ready for `os.replace`. Without a `mode`, the umask decides."""
     staged = path.with_name(f".tianshu-{os.urandom(6).hex()}.tmp")
-    first_mode = 0o666 if mode is None else PRIVATE_FILE
     try:
-        with open(staged, "xb", opener=lambda name, flags: os.open(name, flags, first_mode)) as file:
+        with open(staged, "xb", opener=None if mode is None else private) as file:
             file.write(data)
             file.flush()
             if durably:

@@ -41,13 +41,13 @@ class Boundary(Value, kw_only=True):
         return [path, *(name / rest for name, rest in rests if rest is not None)]
 
     def can_write(self, path: Path) -> bool:
-        return self.allow_outside or _within(path, self.roots)
+        return self.allow_outside or within(path, self.roots)
 
     def can_read(self, path: Path) -> bool:
-        return self.can_write(path) or _within(path, self.readable) or self._is_dependency(path)
+        return self.can_write(path) or within(path, self.readable) or self._is_dependency(path)
 
     def is_secret(self, path: Path) -> bool:
-        return is_secret(path, below(path, self.home)) or (self._is_own(path) and not _within(path, self.readable))
+        return is_secret(path, below(path, self.home)) or (self._is_own(path) and not within(path, self.readable))
 
     def protects(self, path: Path) -> str:
         """What a write here would tamper with, if anything."""
@@ -64,11 +64,11 @@ class Boundary(Value, kw_only=True):
         return below(path, self.project) or str(path)
 
     def _is_own(self, path: Path) -> bool:
-        if not _within(path, self.own):
+        if not within(path, self.own):
             return False
         # A project may itself be kept in one of these folders.
-        kept_there = _within(self.project, self.own) and self.project not in self.own
-        return not (kept_there and _within(path, (self.project,)))
+        kept_there = within(self.project, self.own) and self.project not in self.own
+        return not (kept_there and within(path, (self.project,)))
 
     def _is_dependency(self, path: Path) -> bool:
         text = f"{path.as_posix()}/"
@@ -87,5 +87,5 @@ def below(path: Path, folder: Path) -> str | None:
     return text[len(start) : -1].replace(os.sep, "/")
 
 
-def _within(path: Path, folders: tuple[Path, ...]) -> bool:
+def within(path: Path, folders: tuple[Path, ...]) -> bool:
     return any(below(path, folder) is not None for folder in folders)

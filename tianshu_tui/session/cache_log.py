@@ -2,11 +2,10 @@
 
 import contextlib
 import json
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder
+from tianshu_tui.config.atomic import make_private_folder, private
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.wire import dumps
 
@@ -22,7 +21,7 @@ class CacheLog:
     def append(self, line: Json) -> None:
         with contextlib.suppress(OSError):
             make_private_folder(self.path.parent)
-            with open(self.path, "ab", opener=lambda name, flags: os.open(name, flags, PRIVATE_FILE)) as file:
+            with open(self.path, "ab", opener=private) as file:
                 file.write(dumps({"version": VERSION, **line}) + b"\n")
 
     def lines(self) -> Iterator[Json]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from tianshu_tui.config.atomic import PRIVATE_FILE
+from tianshu_tui.config.atomic import private
 from tianshu_tui.protocol.entries import Entry, Rewound
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.values import Value
@@ -110,7 +110,7 @@ class SessionLog:
 
     def _save(self) -> None:
         try:
-            with open(self.path, "ab", 0, opener=lambda name, flags: os.open(name, flags, PRIVATE_FILE)) as file:
+            with open(self.path, "ab", 0, opener=private) as file:
                 while self._unsaved:
                     del self._unsaved[: file.write(self._unsaved)]
         except OSError as error:

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from tianshu_tui.agent.permissions import Approver, Permissions, Ruling
-from tianshu_tui.policy.boundary import Boundary, below
+from tianshu_tui.policy.boundary import Boundary, below, within
 from tianshu_tui.policy.rules import Access, Rule, Rules
 from tianshu_tui.policy.verdicts import Decision
 from tianshu_tui.protocol.entries import PermissionDecided
@@ -102,7 +102,7 @@ class Rights(Permissions, kw_only=True):
             return "The stash is the user's, in a worktree too. Read an old version with `git show HEAD:PATH`."
         foreign = [path for path in effects.reads if not own.can_read(path)]
         foreign += [path for path in effects.writes if not own.can_write(path)]
-        if path := next((path for path in foreign if _within(path, self.parent.boundary.roots)), None):
+        if path := next((path for path in foreign if within(path, self.parent.boundary.roots)), None):
             return f"{path} is outside your worktree. Use its twin under {own.project}."
         return ""
 
@@ -120,7 +120,3 @@ def _moved(outer: Boundary, worktree: Path) -> Boundary:
         links=(*outer.links, *(Link(twin(link.name), twin(link.target)) for link in outer.links)),
         allow_outside=False,
     )
-
-
-def _within(path: Path, folders: tuple[Path, ...]) -> bool:
-    return any(below(path, folder) is not None for folder in folders)

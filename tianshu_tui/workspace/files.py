@@ -78,11 +78,8 @@ class Files:
             case FileSeen():
                 self._see(entry)
             case Compacted():
-                self.forget_shown()
-
-    def forget_shown(self) -> None:
-        """Earlier results have left the request. The model still counts as having read those versions."""
-        self._shown.clear()
+                # Earlier results have left the request. The model still counts as having read those versions.
+                self._shown.clear()
 
     def known_digest(self, path: Path) -> str | None:
         return self._digests.get(str(path))

@@ -11,7 +11,7 @@ from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 
-from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder, stage
+from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder, private, stage
 from tianshu_tui.config.programs import find_program, trusted_environment
 
 GIT_SECONDS = 30
@@ -134,7 +134,7 @@ def write_unsynced(path: Path, data: bytes) -> None:
     """Whole or not at all, and private, but without waiting for the disk."""
     staged = path.with_name(f"tmp_{os.urandom(6).hex()}")
     try:
-        with open(staged, "xb", opener=lambda name, flags: os.open(name, flags, PRIVATE_FILE)) as file:
+        with open(staged, "xb", opener=private) as file:
             file.write(data)
         os.replace(staged, path)
     except OSError:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from tianshu_tui.config.atomic import PRIVATE_FILE
+from tianshu_tui.config.atomic import PRIVATE_FILE, private
 from tianshu_tui.config.paths import Paths, slug
 from tianshu_tui.workspace.checkpoints.repository import Repository, link_or_copy
 from tianshu_tui.workspace.checkpoints.versions import status_of
@@ -39,7 +39,7 @@ def share_checkpoints(paths: Paths, session_id: str, fork_id: str) -> None:
 def count_growth(paths: Paths, *stores: Repository) -> None:
     """Measuring means walking every store, so all processes add up here when that is worth it."""
     if added := sum(store.added for store in stores):
-        with suppress(OSError), open(_root(paths) / "added", "a", opener=_private) as tally:
+        with suppress(OSError), open(_root(paths) / "added", "a", opener=private) as tally:
             tally.write(f"{added}\n")
     for store in stores:
         store.added = 0
@@ -70,10 +70,6 @@ def keep_within(limit: int, paths: Paths, stopped: Callable[[], bool]) -> None:
 
 def _root(paths: Paths) -> Path:
     return paths.home / "checkpoints" / "v1"
-
-
-def _private(name: str, flags: int) -> int:
-    return os.open(name, flags, PRIVATE_FILE)
 
 
 def _is_due(root: Path, limit: int) -> bool:
