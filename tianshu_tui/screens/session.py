@@ -127,6 +127,8 @@ class SessionScreen(Screen[None], inherit_bindings=False):
 
     def show(self, event: Event) -> None:
         """Takes note of the event; the next frame draws it."""
+        if not self.is_running:  # After a crash, the engine outlasts the widgets.
+            return
         self.transcript.fold.add(event)
         self._activity.show(event)
         self._composer.show(event)
@@ -247,6 +249,8 @@ class SessionScreen(Screen[None], inherit_bindings=False):
             closed.remove()
 
     def _paint(self) -> None:
+        if not self.is_running:  # Textual takes the widgets away before it stops the screen's workers.
+            return
         if self._terminal:
             self._terminal.paint()
         self.transcript.paint()
