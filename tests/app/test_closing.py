@@ -25,10 +25,10 @@ class Straggler(Widget):
 
 
 class SlowToClose:
-    """An engine that has one more event, and then children to stop."""
+    """An engine that has one more event, and whose clean-up lasts at least until the app tells it to stop."""
 
     def __init__(self):
-        self.may_go_on, self.may_close, self.went_on = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self.may_go_on, self.went_on = asyncio.Event(), asyncio.Event()
         self.closed = False
 
     def submit(self, op):
@@ -42,14 +42,12 @@ class SlowToClose:
             yield TurnEnded("interrupted")
             await asyncio.Event().wait()
         finally:
-            await self.may_close.wait()
+            await soon(asyncio.current_task().cancelling)
             self.closed = True
 
 
 async def test_a_frame_that_falls_due_while_the_screen_closes_is_not_painted():
-    engine = SlowToClose()
-    engine.may_close.set()
-    app = TianshuApp(lambda: engine)
+    app = TianshuApp(SlowToClose)
 
     async def let_a_frame_fall_due():
         [clock] = [worker for worker in app.workers if worker.node is app.session]
@@ -66,10 +64,6 @@ async def test_a_frame_that_falls_due_while_the_screen_closes_is_not_painted():
 async def test_an_event_that_comes_while_a_crash_closes_the_screen_does_not_cut_the_clean_up_short():
     engine = SlowToClose()
 
-    class Crashing(TianshuApp):
-        def on_unmount(self):
-            asyncio.get_running_loop().call_soon(engine.may_close.set)
-
     async def let_an_event_come():
         engine.may_go_on.set()
         await engine.went_on.wait()
@@ -79,7 +73,8 @@ async def test_an_event_that_comes_while_a_crash_closes_the_screen_does_not_cut_
         await app.session.mount(Straggler(let_an_event_come))
         app.call_later(lambda: 1 / 0)
 
-    app = Crashing(lambda: engine)
+    app = TianshuApp(lambda: engine)
     await app.run_async(headless=True, auto_pilot=crash)
 
-    assert isinstance(app.fault, ZeroDivisionError) and engine.closed
+    assert isinstance(app.fault, ZeroDivisionError)
+    assert engine.closed
