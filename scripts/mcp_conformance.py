@@ -18,7 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = ("conformance@0.1.16", "server-everything@2026.8.31", "server-filesystem@2026.8.31")
-EXCEPTIONS = {"auth/cross-app-access-complete-flow"}  # docs/architecture.md says why.
+EXCEPTIONS = {"auth/cross-app-access-complete-flow"}  # docs/contributing.md says why.
 
 
 def main(wanted: list[str]) -> int:
