@@ -1,7 +1,6 @@
 """Ending tasks so that their clean-up runs."""
 
 import asyncio
-import contextlib
 from collections.abc import Coroutine
 
 
@@ -19,11 +18,25 @@ async def stop(*tasks: asyncio.Task[object] | None) -> None:
 
 
 async def first_of(*coroutines: Coroutine[object, None, object]) -> None:
+    """Ends the rest once one has ended, or the caller is cancelled, and waits for them all.
+
+    As in a `TaskGroup`, a failure is raised even in place of a cancellation. So a caller that catches it, and has more
+    to do, calls `raise_if_cancelled`. Unlike there, no child is cancelled twice.
+    """
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
-    try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        await stop(*tasks)
-    for task in tasks:
-        with contextlib.suppress(asyncio.CancelledError):
-            task.result()
+    cancellation = None
+    while running := [task for task in tasks if not task.done()]:
+        try:
+            await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError as error:
+            cancellation = error
+        for task in running:
+            cancel_once(task)
+    failures = [task.exception() for task in tasks if not task.cancelled()]
+    if outcome := next(filter(None, failures), cancellation):
+        raise outcome
+
+
+def raise_if_cancelled() -> None:
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError

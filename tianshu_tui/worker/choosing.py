@@ -1,16 +1,16 @@
 """Settling on a connection: a flag beats the environment, which beats what was saved."""
 
-import asyncio
 import json
 import os
 import socket
+from contextlib import aclosing
 from pathlib import Path
 
 from msgspec import field
 from msgspec.structs import asdict
 
 from tianshu_tui.config.credentials import Credentials
-from tianshu_tui.engine.tasks import stop
+from tianshu_tui.engine.tasks import first_of
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.parsing import NonBlank, parse
@@ -59,14 +59,8 @@ def choose_from_json(home: Path, flags: Json, raw: bytes) -> Connection:
 
 async def try_enrolling(connection: Connection) -> str:
     """Raises if the server refuses. If it is away, returns why: the worker itself will go on trying."""
-    link = Link(connection)
-    enrolling = asyncio.create_task(link.enrol())
-    while not (enrolling.done() or link.stall):
-        await asyncio.wait([enrolling], timeout=0.02)
-    await stop(enrolling)
-    await link.aclose()
-    if not enrolling.cancelled():
-        enrolling.result()
+    async with aclosing(Link(connection)) as link:
+        await first_of(link.enrol(), link.contact.wait())
     return link.stall
 
 

@@ -42,7 +42,6 @@ class Daemon:
         tunables = read_tunables()
         self.tasks: dict[str, OpenTask] = {}
         self.is_outdated = False
-        self.has_obeyed = False
         self._connection = connection
         self._updates = updates
         self._takes_tasks = takes_tasks
@@ -81,6 +80,9 @@ class Daemon:
         self._exits_once_idle |= when == "once_idle"
         if when == "now" or self.status().is_idle:
             self._exiting.set()
+
+    async def until_contact(self) -> None:
+        await self._link.contact.wait()
 
     async def run(self) -> None:
         try:
@@ -134,7 +136,6 @@ class Daemon:
         orders = await self._link.heartbeat(self._heartbeat)
         if not self._exiting.is_set():
             self._obey(orders)
-            self.has_obeyed = True
         if self._heartbeat() == before:  # Or orders that change nothing would make it spin.
             await asyncio.sleep(began + REPEAT_SECONDS - time.monotonic())
 

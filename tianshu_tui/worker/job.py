@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from tianshu_tui.engine.tasks import first_of
+from tianshu_tui.engine.tasks import first_of, raise_if_cancelled
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Event
 from tianshu_tui.protocol.ops import Interrupt, Prompt
@@ -109,6 +109,7 @@ class Job:
         except Exception as failure:
             log.exception("Task %s met a fault.", lease.task)
             error = f"The worker met a fault of its own: {failure!r}. Please report this."
+        raise_if_cancelled()
         self._narrator.flush()
         if error and self._turn:
             self._shop.engines.doubt(lease.request.agent)

@@ -32,6 +32,7 @@ class Link:
     def __init__(self, connection: Connection) -> None:
         self.heartbeat_at = 0.0
         self.protocol_matches = True
+        self.contact = asyncio.Event()  # Set once the server has answered a heartbeat, or is known to be away.
         self._connection = connection
         self._client = http_client(idle_seconds=ANSWER_SECONDS, base_url=f"{connection.url}/api/worker/")
         self._lease_seconds = 30.0
@@ -53,6 +54,7 @@ class Link:
         except msgspec.DecodeError:
             raise TianshuError(f"{self._connection.url} does not answer as a Tianshu server. Check --url.") from None
         self.heartbeat_at, self.protocol_matches, self._lease_seconds = time.time(), True, orders.lease_seconds
+        self.contact.set()
         return orders
 
     async def report(self, task: str, report: Report) -> None:
@@ -119,6 +121,7 @@ class Link:
         if reason not in self._stalls.values():
             log.warning("%s Trying again.", reason)
         self._stalls[path] = reason
+        self.contact.set()
 
 
 def _headers(bearer: str) -> dict[str, str]:

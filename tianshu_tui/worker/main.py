@@ -13,7 +13,6 @@ from tianshu_tui.worker.daemon import Daemon
 from tianshu_tui.worker.updates import Updates
 
 _GARBAGE_OBJECTS = 5000
-_LOOK_SECONDS = 0.05
 
 
 async def work(connection: Connection) -> bool:
@@ -39,7 +38,7 @@ async def stand_trial(connection: Connection) -> None:
     """Starts as a worker does, takes no task, and returns once the server has answered or is known to be away."""
     with control.only_worker(connection.home):
         daemon = Daemon(connection, None, takes_tasks=False)
-        await _serve(connection, daemon, until=_has_called(daemon))
+        await _serve(connection, daemon, until=daemon.until_contact())
 
 
 async def _serve(connection: Connection, daemon: Daemon, until: Awaitable[object]) -> None:
@@ -52,9 +51,3 @@ async def _serve(connection: Connection, daemon: Daemon, until: Awaitable[object
     gc.set_threshold(_GARBAGE_OBJECTS)  # A short command lets garbage pile up. Here that would be 20 MB.
     async with control.serving(connection.home, daemon):
         await first_of(daemon.run(), end_in_time())
-
-
-async def _has_called(daemon: Daemon) -> None:
-    """An answer alone is too soon: leaving then could hide a crash over its orders."""
-    while not (daemon.has_obeyed or daemon.status().stall):
-        await asyncio.sleep(_LOOK_SECONDS)

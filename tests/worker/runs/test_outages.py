@@ -5,6 +5,7 @@ import resource
 import threading
 from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -17,7 +18,7 @@ from tests.support.worker import TaskOwner, Worker
 from tianshu_tui.engine.tasks import first_of
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.previews import SOCKET_VARIABLE
-from tianshu_tui.worker import daemon
+from tianshu_tui.worker import daemon, job, main
 from tianshu_tui.worker.choosing import choose
 from tianshu_tui.workspace.shell.tree import is_alive
 
@@ -137,7 +138,7 @@ async def test_a_full_worker_closes_its_longest_unused_task_and_never_one_that_r
     owner, origin, model, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(daemon, "MAX_OPEN_TASKS", 2)
-    worker = daemon.Daemon(choose(tmp_path / "box", {"url": owner.server.url}, owner.worker_token()), None)
+    worker = daemon_of(owner, tmp_path / "box")
 
     def asking():
         owner.waits(task_id := owner.adds("Take notes", origin.url), "waiting")
@@ -176,3 +177,29 @@ def test_a_full_disk_fails_the_task_and_keeps_the_work(owner, origin, model, sta
     model.will(say("Still done."))
     owner.sends(task.id, Prompt("Go on"))
     assert owner.waits(task.id).state == "done" and "work.txt" in origin.files(task.branch)
+
+
+def daemon_of(owner, home, token=None):
+    return daemon.Daemon(choose(home, {"url": owner.server.url}, token or owner.worker_token()), None)
+
+
+async def test_a_worker_that_leaves_just_as_its_job_fails_gives_the_task_back(owner, origin, tmp_path, monkeypatch):
+    worker, task_id = daemon_of(owner, tmp_path / "box"), owner.adds("Look", origin.url)
+
+    async def fail_on_the_way_out(*_, **__):
+        worker.exit("now")
+        try:
+            await asyncio.Future()
+        finally:
+            raise OSError("No space left on device")
+
+    monkeypatch.setattr(job, "check_out", fail_on_the_way_out)
+    await worker.run()
+    assert owner.task(task_id).state == "queued"
+
+
+async def test_a_version_that_crashes_over_its_first_orders_fails_its_trial(owner, tmp_path, monkeypatch):
+    monkeypatch.delattr(daemon.Daemon, "_obey")
+    monkeypatch.setattr(main, "gc", Mock())
+    with pytest.raises(AttributeError, match="_obey"):
+        await main.stand_trial(choose(tmp_path / "box", {"url": owner.server.url}, owner.worker_token()))
