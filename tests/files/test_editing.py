@@ -227,3 +227,9 @@ async def test_a_write_that_has_begun_is_finished_and_reported_despite_cancellat
         await asyncio.sleep(0)
     may_finish.set()
     assert await task == "Changed f."
+
+
+async def test_text_that_only_looks_the_same_is_said_to_differ_in_its_accents(use, project):
+    (project / "f").write_text("name = 'cafe\N{COMBINING ACUTE ACCENT}'\n")
+
+    assert "accents" in (await use("edit_file", path="f", old_string="name = 'café'", new_string="")).output

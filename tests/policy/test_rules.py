@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from unicodedata import normalize
 
 import pytest
 from hypothesis import given, settings
@@ -320,3 +321,11 @@ def test_bypass_without_rules_never_loads_the_parser(world):
 def test_a_rule_pasted_with_another_kind_of_space_still_covers_its_command(space):
     assert Rule.parse(f"bash(git{space}push:*)").covers_command(["git", "push", "origin"])
     assert Rule.parse(f"bash(rm 'a{space}b')").covers_command(["rm", f"a{space}b"])
+
+
+@pytest.mark.parametrize(("written", "stored"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_a_deny_rule_holds_however_its_accents_are_encoded(world, written, stored):
+    deny = [normalize(written, rule) for rule in ("read_file(données/**)", "bash(make déployer:*)")]
+
+    for call in ("read_file données/a.csv", "cat données/a.csv", "make déployer"):
+        assert isinstance(world.judge(normalize(stored, call), Mode.BYPASS, deny=deny), Deny), call

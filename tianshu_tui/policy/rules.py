@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import Literal
+from unicodedata import normalize
 from urllib.parse import urlsplit
 
 from tianshu_tui.policy.boundary import Boundary, below
@@ -91,7 +92,7 @@ class Rule:
             # People mean either by /etc/x, and a bare name is meant wherever it is.
             if self.pattern.startswith("/") or all(start is None for start in starts):
                 starts.append(absolute)
-        return any(matches(start.lower()) or matches(f"{start.lower()}/") for start in starts if start)
+        return any(matches(name) or matches(f"{name}/") for name in (_composed(s).lower() for s in starts if s))
 
     def covers_site(self, site: Site) -> bool:
         if self.tool != WEB_FETCH or not self.pattern:
@@ -108,7 +109,7 @@ class Rule:
         for word, wanted in zip(words, self.words, strict=False):
             if word is None:
                 return None
-            if not fnmatchcase(word, re.sub(r"[\[?]", r"[\g<0>]", wanted)):
+            if not fnmatchcase(_composed(word), re.sub(r"[\[?]", r"[\g<0>]", _composed(wanted))):
                 return False
         rest = words[len(self.words) :]
         if len(words) < len(self.words) or (not self.is_prefix and any(word is not None for word in rest)):
@@ -131,6 +132,11 @@ class Rules(Value):
     def limiting(self, access: Access) -> Rule | None:
         """A deny rule about such paths, else an ask rule."""
         return next((rule for rule in self.deny + self.ask if rule.pattern and _ACCESS.get(rule.tool) == access), None)
+
+
+def _composed(text: str) -> str:
+    """macOS stores an accent as a character of its own, and opens the file under either spelling."""
+    return normalize("NFC", text)
 
 
 def _command(pattern: str) -> tuple[tuple[str, ...], bool]:
@@ -159,5 +165,5 @@ def _hosts(pattern: str) -> tuple[str, int | None]:
 def _matcher(pattern: str) -> Callable[[str], bool]:
     from pathspec import PathSpec
 
-    anchored = re.sub(r"^(//|~/|\./)", "/", pattern.lower())
+    anchored = re.sub(r"^(//|~/|\./)", "/", _composed(pattern).lower())
     return PathSpec.from_lines("gitignore", ["**" if anchored in (".", "/") else anchored]).match_file

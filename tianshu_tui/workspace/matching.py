@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from difflib import get_close_matches
 from heapq import nlargest
 from itertools import islice
+from unicodedata import normalize
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.text import Replacement
@@ -46,16 +47,24 @@ def _nearest(content: str, wanted: str) -> str:
     if start is None:
         return "Nothing in it is similar; read it first."
     found = lines[start : start + len(wanted_lines)]
-    only_spacing = "".join(wanted.split()) in "".join("".join(found).split())
     differing = next((at for at, (a, b) in enumerate(zip(found, wanted_lines, strict=False)) if a != b), 0)
     skipped = max(0, differing - _SHOWN_LINES // 2)
     quoted = found[skipped : skipped + _SHOWN_LINES]
     text = "\n".join(quoted)
     return (
-        f"The nearest text{', which differs only in whitespace,' if only_spacing else ''} is at lines "
+        f"The nearest text{_unseen_difference(wanted, ''.join(found))} is at lines "
         f"{start + skipped + 1}-{start + skipped + len(quoted)}:\n"
         f"{text[:_SHOWN_CHARACTERS]}{'…' if len(text) > _SHOWN_CHARACTERS else ''}"
     )
+
+
+def _unseen_difference(wanted: str, found: str) -> str:
+    wanted, found = "".join(wanted.split()), "".join(found.split())
+    if wanted in found:
+        return ", which differs only in whitespace,"
+    if normalize("NFC", wanted) in normalize("NFC", found):
+        return ", which differs in how its accents are encoded (edit around them),"
+    return ""
 
 
 def _best_start(lines: list[str], wanted: list[str]) -> int | None:
