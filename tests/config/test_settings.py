@@ -1,11 +1,14 @@
+import fcntl
 import json
-import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.conftest import TIANSHU
 from tests.support.disk import room_for
 from tests.support.model import ScriptedModel, call, say
+from tests.support.waiting import until
+from tianshu_tui.config.jsonfile import editing_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.saving import save_settings
 from tianshu_tui.protocol.errors import TianshuError
@@ -98,16 +101,6 @@ def test_a_project_can_tighten_the_mode(tianshu, model, configure, project, proj
     assert "plan" in tianshu("-p", "/status").stdout.split()
 
 
-def test_settings_saved_at_the_same_time_are_all_kept(project, user_config):
-    providers = ["deepseek", "ollama"]
-    commands = [["setup", name, "--key-env", f"KEY_{name}"] for name in providers] + [["set-approval", "plan"]]
-    running = [subprocess.Popen([TIANSHU, "config", *command], cwd=project) for command in commands]
-
-    assert [process.wait() for process in running] == [0, 0, 0]
-    saved = json.loads(user_config.read_text())
-    assert sorted(saved["provider"]["providers"]) == providers and saved["agent"] == {"approval": "plan"}
-
-
 def test_a_key_from_the_environment_is_saved_and_shown_only_by_name(tianshu, user_config, monkeypatch):
     monkeypatch.setenv("MY_KEY", "sk-very-secret")
     runs = [
@@ -184,3 +177,22 @@ def test_an_empty_git_folder_above_does_not_widen_the_project(tmp_path):
     (notes := tmp_path.resolve() / "notes").mkdir()
 
     assert Paths.around(notes).project == notes
+
+
+def test_a_save_during_another_instances_waits_its_turn_and_both_are_kept(project, user_config, monkeypatch):
+    paths, is_turned_away, flock = Paths.around(project), threading.Event(), fcntl.flock
+
+    def watched(*arguments):
+        try:
+            flock(*arguments)
+        except BlockingIOError:
+            is_turned_away.set()
+            raise
+
+    monkeypatch.setattr(fcntl, "flock", watched)
+    with ThreadPoolExecutor() as other, editing_json(user_config) as mine:
+        saving = other.submit(save_settings, paths, {"agent": {"approval": "plan"}})
+        until(lambda: is_turned_away.is_set() or saving.done())
+        mine["app"] = {"theme": "light"}
+
+    assert json.loads(user_config.read_text()) == {"app": {"theme": "light"}, "agent": {"approval": "plan"}}

@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from tests.support.model import call, fail, say
+from tests.support.model import call, fail, say, stream
+from tests.support.streams import chunk
 from tests.support.waiting import soon
 from tianshu_tui.protocol.entries import Compacted, TurnEnded
 from tianshu_tui.protocol.events import PromptReturned, SessionOpened, StatusChanged
@@ -316,3 +317,46 @@ async def test_five_hundred_steps_in_a_small_window_keep_an_early_instruction(st
     assert "Never touch the vendor folder." in model.requests[-1].prompt
     assert max(request.tokens for request in model.requests) <= 32_000 and "summarized" in methods(user)
     assert model.prefix_breaks == len(methods(user)) < 40
+
+
+async def test_a_summary_that_fails_in_mid_turn_is_told_and_the_turn_goes_on_with_its_history(start, model, configure):
+    configure(compact={"autoThreshold": 8000})
+    steps = iter([*(say(prose(1500, n)) + call("glob", pattern=f"*.{n}") for n in range(6)), say("Done.")])
+    model.otherwise = lambda request: say("", thinking="Hmm.") if wants_summary(request) else next(steps)
+    user = start()
+
+    await user.asks("Work")
+
+    own = [request for request in model.requests if not wants_summary(request)]
+    assert "the history stays as it was" in user.announcements and not user.saw(Compacted)
+    assert all(later.prompt.startswith(earlier.prompt) for earlier, later in itertools.pairwise(own))
+    assert user.saw(TurnEnded) == [TurnEnded("done")]
+
+
+@pytest.mark.parametrize("usage", [None, {"prompt_tokens": 0, "completion_tokens": 0}])
+async def test_without_usage_an_estimate_drives_the_meter_and_the_compaction(start, model, window, usage):
+    window(20_000)
+    model.otherwise = lambda request: stream(
+        chunk({"content": SUMMARY if wants_summary(request) else prose(3000)}, "stop", usage=usage), "[DONE]"
+    )
+    user = start()
+
+    await user.asks("Talk")
+    meter = user.saw(StatusChanged)[-1].context_tokens
+    for _ in range(8):
+        await user.asks("Go on")
+
+    assert meter == pytest.approx(model.requests[1].tokens, rel=0.2)
+    assert user.saw(Compacted) and max(request.tokens for request in model.requests) <= 20_000
+
+
+async def test_a_session_that_is_over_its_window_sends_nothing_until_it_is_prompted(start, model, window):
+    model.will(say("Read."))
+    await (first := start()).asks(prose(20_000))
+    await first.quits()
+    window(8_000)
+
+    await (user := start(start="continue")).asks("/status")
+    await user.quits()
+
+    assert user.saw(StatusChanged)[-1].context_tokens > 8_000 and len(model.requests) == 1

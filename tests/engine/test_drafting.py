@@ -138,10 +138,12 @@ async def test_what_is_typed_during_a_compaction_arrives_once_and_in_order(start
     user.types("/compact")
     await soon(lambda: len(model.requests) == 3)
     user.types("first typed")
+    user.types("/skill writing-plans")
     user.types("second typed")
     hold.set()
     await user.waits()
     assert [text for text in model.requests[-1].user_texts if "typed" in text] == ["first typed", "second typed"]
+    assert [request.prompt.count("Follow the skill") for request in model.requests[3:]] == [0, 1]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,12 @@
 import asyncio
 import json
+import os
 import threading
 
+import pytest
+
 from tests.support.model import Scripted, call, fail, say
+from tests.support.received import PROTOCOLS
 from tianshu_tui.protocol.entries import Reply, TodoList, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import (
     ApprovalRequested,
@@ -246,3 +250,26 @@ async def test_esc_is_not_lost_while_the_connection_is_being_made(start, model):
         await user.quits()
         assert user.saw(TurnEnded) == [TurnEnded("interrupted")]
     hold.set()
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+async def test_text_that_is_no_unicode_spoils_neither_the_log_nor_the_next_request(
+    start, model, configure, project, protocol
+):
+    configure(provider={"providers": {"scripted": {"protocol": protocol}}})
+    (project / os.fsdecode(b"caf\xe9")).write_bytes("中文说明".encode() + b"\xff\n")
+    half = "a\ud83db"
+    steps = [
+        call("write_file", path="a.txt", content=half) + call("write_file", path=half, content=""),
+        call("bash", command=f"echo {half}") + call("grep", pattern=half) + call("todo", items=[{"text": half}]),
+        call("bash", command=r"printf 'a\377'; cat caf*") + call("ls") + call("grep", pattern="中文"),
+    ]
+    model.will(*steps, say(half), say("Still here."))
+    await (first := start()).asks("Go")
+    await first.quits()
+
+    await (user := start(start="continue")).asks("And now?")
+
+    assert not [result.output for result in first.results if "crashed" in result.output]
+    assert first.saw(TurnEnded) == user.saw(TurnEnded) == [TurnEnded("done")]
+    assert (model.objections, model.prefix_breaks, len(model.requests[-1].tool_results)) == ([], 0, 8)

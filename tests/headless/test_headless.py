@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import threading
+from contextlib import suppress
 
 import pytest
 from ptyprocess import PtyProcess
@@ -195,3 +196,19 @@ def test_the_demo_fixes_its_bug_without_a_key_or_a_trace(tianshu, home):
     assert run.returncode == 0 and "All three tests pass" in run.stdout
     assert "This is a recording" in run.stderr and "[edit_file] cart.py" in run.stderr
     assert "changed, verified" in run.stderr and list(home.iterdir()) == []
+
+
+@pytest.mark.parametrize("no_pty", ["", "1"], ids=["pty", "pipes"])
+def test_a_command_cannot_reach_the_terminal_that_tianshu_runs_in(model, project, monkeypatch, no_pty):
+    monkeypatch.setenv("TIANSHU_NO_PTY", no_pty)
+    model.will(call("bash", command="echo $((4000 + 321)) > /dev/tty; read typed < /dev/tty; echo got $typed"))
+    model.will(say("Done."))
+    child, screen = PtyProcess.spawn([TIANSHU, "--bypass", "-p", "Go"], cwd=project), b""
+    child.write(b"private\n")
+
+    with suppress(EOFError):
+        while True:
+            screen += child.read()
+
+    assert child.wait() == 0 and b"4321" not in screen
+    assert "got" in model.requests[-1].last_tool_result and "private" not in model.requests[-1].prompt

@@ -5,14 +5,17 @@ import signal
 import stat
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
 from tests.conftest import TIANSHU
 from tests.support.model import call, say
-from tests.support.waiting import until
-from tianshu_tui.protocol.entries import Reply, UserMessage
-from tianshu_tui.protocol.events import EngineClosed, SessionGlimpsed, SessionOpened, StatusChanged
+from tests.support.waiting import soon, until
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.protocol.entries import Reply, ToolResult, UserMessage
+from tianshu_tui.protocol.events import EngineClosed, SessionGlimpsed, SessionOpened, StatusChanged, TerminalPrinted
+from tianshu_tui.protocol.ops import Interrupt
 from tianshu_tui.session.log import SessionLog
 
 
@@ -227,3 +230,35 @@ async def test_a_long_session_shows_its_end_before_all_of_it_is_read_unless_it_i
     [glimpse] = first.saw(SessionGlimpsed)
     assert 10 < len(glimpse.history) < 60 < len(whole) and glimpse.history == whole[-len(glimpse.history) :]
     assert not second.saw(SessionGlimpsed)
+
+
+async def test_esc_during_the_second_of_three_calls_keeps_the_first_and_reruns_nothing(start, model, project):
+    one, two, three = (call("bash", command=f"echo {n} | tee -a ran; sleep {600 * (n == 2)}") for n in (1, 2, 3))
+    model.will(one + two + three, say("Back."))
+    (first := start()).types("Go")
+    await first.sees(TerminalPrinted, lambda printed: "2" in printed.text)
+    await soon(lambda: (project / "ran").read_text() == "1\n2\n")
+    first.does(Interrupt(everything=True))
+    await first.waits()
+    await first.quits()
+
+    await (user := start(start="continue")).asks("Where were we?")
+
+    results = [entry for entry in user.saw(SessionOpened)[0].history if isinstance(entry, ToolResult)]
+    assert [result.status for result in results] == ["ok", "interrupted", "interrupted"]
+    assert model.requests[-1].tool_results[0] == "1" and model.objections == []
+    assert (project / "ran").read_text() == "1\n2\n"
+
+
+async def test_a_session_of_the_first_release_goes_on_with_another_model(start, model, configure, project):
+    configure(provider={"providers": {"scripted": {"models": [{"id": "successor"}]}}})
+    (sessions := Paths.around(project).sessions).mkdir(parents=True)
+    stored = Path(__file__).with_name("format-1.jsonl").read_text(encoding="utf-8")
+    (sessions / "ac33445b.jsonl").write_text(stored.replace('"/project/', f'"{project}/'), encoding="utf-8")
+    model.otherwise = say("Here.")
+
+    await (user := start(resume="ac33445b")).answers("scripted/successor")
+    await user.asks("Go on")
+
+    assert "Change it" in prompts(user)
+    assert model.requests[0].body["model"] == "successor" and model.objections == []

@@ -328,3 +328,15 @@ async def test_allowing_edits_for_the_session_answers_the_patchers_that_wait_to_
 
     assert len(user.saw(ApprovalRequested)) == 1
     assert all((repository / name).exists() for name in "xyz")
+
+
+@pytest.mark.parametrize("kind", ["patch_proposal", "verify"])
+async def test_a_subagent_that_may_run_commands_still_starts_no_others(start, scripts, repository, kind):
+    team = call("team", tasks=[{"id": "a", "objective": "a", "files": ["a.py"]}])
+    scripts.parent = [delegate(kind, "spread")]
+    scripts["spread"] = [delegate(kind, "a", "b") + team + call("council_convene", objective="go"), result()]
+
+    await start().asks("Go")
+
+    assert ["A subagent cannot use" in text for text in scripts.requests["spread"][-1].tool_results] == [True] * 3
+    assert set(scripts.requests) == {"", "spread"}
