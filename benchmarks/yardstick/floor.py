@@ -5,12 +5,13 @@ import gc
 import os
 import subprocess
 from pathlib import Path
+from urllib.parse import urlsplit
 
 # Whatever Tianshu does to start and end quickly is done here too.
 gc.disable()
 
 import click  # noqa: E402
-import httpcore  # noqa: E402
+import h11  # noqa: E402
 import msgspec  # noqa: E402
 
 TOOLS = {
@@ -19,12 +20,26 @@ TOOLS = {
 }
 
 
-async def ask(pool: httpcore.AsyncConnectionPool, url: str, messages: list[dict]) -> tuple[str, list[dict]]:
+Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+async def post(stream: Stream, path: str, body: bytes) -> bytes:
+    (reader, writer), http, answer = stream, h11.Connection(h11.CLIENT), b""
+    head = h11.Request(method="POST", target=path, headers=[("Host", "model"), ("Content-Length", str(len(body)))])
+    writer.write(http.send(head) + body)
+    while not isinstance(event := http.next_event(), h11.EndOfMessage):
+        if event is h11.NEED_DATA:
+            http.receive_data(await reader.read(65536))
+        elif isinstance(event, h11.Data):
+            answer += event.data
+    return answer
+
+
+async def ask(stream: Stream, path: str, messages: list[dict]) -> tuple[str, list[dict]]:
     tools = [{"type": "function", "function": {"name": name}} for name in TOOLS]
     body = msgspec.json.encode({"model": "scripted", "stream": True, "tools": tools, "messages": messages})
     text, calls = "", []
-    response = await pool.request("POST", f"{url}/chat/completions", content=body)
-    for line in response.content.splitlines():
+    for line in (await post(stream, f"{path}/chat/completions", body)).splitlines():
         if line.startswith(b"data: {"):
             delta = msgspec.json.decode(line.removeprefix(b"data: "))["choices"][0]["delta"]
             text += delta.get("content", "")
@@ -38,15 +53,16 @@ async def ask(pool: httpcore.AsyncConnectionPool, url: str, messages: list[dict]
 
 async def work(url: str, prompt: str) -> str:
     messages = [{"role": "user", "content": prompt}]
-    async with httpcore.AsyncConnectionPool() as pool:
-        while True:
-            text, calls = await ask(pool, url, messages)
-            if not calls:
-                return text
-            messages.append({"role": "assistant", "content": text, "tool_calls": calls})
-            for call in calls:
-                result = TOOLS[call["function"]["name"]](**msgspec.json.decode(call["function"]["arguments"]))
-                messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+    address = urlsplit(url)
+    stream = await asyncio.open_connection(address.hostname, address.port)
+    while True:
+        text, calls = await ask(stream, address.path, messages)
+        if not calls:
+            return text
+        messages.append({"role": "assistant", "content": text, "tool_calls": calls})
+        for call in calls:
+            result = TOOLS[call["function"]["name"]](**msgspec.json.decode(call["function"]["arguments"]))
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
 
 
 @click.command()

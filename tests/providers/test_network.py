@@ -13,7 +13,9 @@ from cryptography import x509
 
 from tests.support.certificates import self_signed
 from tests.support.model import ScriptedModel, call, say
-from tianshu_tui.providers import http, routes
+from tianshu_tui.network.addresses import proxy_from_environment
+from tianshu_tui.network.client import http_client
+from tianshu_tui.network.dialling import system_trust
 
 ELSEWHERE = "http://model.invalid/v1"
 
@@ -46,7 +48,7 @@ def secure_model(tmp_path):
     context, certificate = self_signed(tmp_path, x509.IPAddress(ipaddress.ip_address("127.0.0.1")))
     with closing(ScriptedModel(context)) as server:
         yield server, certificate
-    routes.system_trust.cache_clear()
+    system_trust.cache_clear()
 
 
 @pytest.mark.parametrize("scheme", ["socks", "socks5", "socks5h"])
@@ -82,8 +84,8 @@ def test_no_proxy_exempts_a_domain(monkeypatch):
     monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:1")
     monkeypatch.setenv("NO_PROXY", "localhost, .office.invalid")
 
-    assert routes.proxy_from_environment("https://llm.office.invalid:8443") is None
-    assert routes.proxy_from_environment("https://model.invalid") == "http://127.0.0.1:1"
+    assert proxy_from_environment("https://llm.office.invalid:8443") is None
+    assert proxy_from_environment("https://model.invalid") == "http://127.0.0.1:1"
 
 
 async def test_a_proxy_address_that_makes_no_sense_is_reported_without_its_password(talk_to, monkeypatch):
@@ -181,7 +183,7 @@ def test_a_header_whose_variable_is_unset_stops_the_run_before_any_request(tians
 
 
 async def test_the_shared_client_reaches_any_address(model):
-    async with aclosing(http.http_client()) as client:
+    async with aclosing(http_client()) as client:
         assert (await client.get(f"{model.url}/models")).json() == {"data": [{"id": "coder"}]}
 
 
@@ -196,12 +198,11 @@ assert not {"rich", "pygments", "truststore", "PIL", "keyring"} & set(sys.module
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""
 
 
-def test_a_plain_turn_loads_no_slash_command_or_glob_library_and_imports_nothing_again_and_again(project, model):
+def test_a_plain_turn_loads_no_slash_command_or_library_that_it_does_not_use(project, model):
     (project / ".gitignore").write_text("*.pyc\n/build/\n")
     model.will(call("bash", command="echo 1 > notes.txt"), say("Done."))
     command = [sys.executable, "-X", "importtime", "-m", "tianshu_tui", "--bypass", "-p", "Go"]
     run = subprocess.run(command, cwd=project, input="", capture_output=True, text=True)
     imports = [line.rpartition(" ")[2] for line in run.stderr.splitlines() if line.startswith("import time")]
     assert run.stdout == "Done.\n"
-    assert not {"httpx", "wcmatch", "tianshu_tui.engine.commands.router"} & set(imports)
-    assert imports.count("sniffio") == 1
+    assert not {"httpx", "anyio", "wcmatch", "tianshu_tui.engine.commands.router"} & set(imports)

@@ -1,19 +1,18 @@
 """A stand-in internet. Every lookup is answered from a table, and every connection, whatever its address,
 ends at a server of the test's own or nowhere. So nothing leaves the machine even if a guard is broken."""
 
+import asyncio
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-import httpcore
 import pytest
 from cryptography import x509
-from httpcore._backends.auto import AutoBackend
 
 from tests.support.certificates import self_signed
 from tests.support.model import call, say
-from tianshu_tui.providers import routes
+from tianshu_tui.network.dialling import system_trust
 
 
 class Web:
@@ -89,22 +88,22 @@ def _pipe(source, sink):
 @pytest.fixture(autouse=True)
 def web(model, tmp_path, monkeypatch):
     tls, certificate = self_signed(tmp_path, x509.DNSName("docs.test"))
-    world, connect = Web(tls), AutoBackend.connect_tcp
+    world, connect = Web(tls), asyncio.open_connection
 
-    async def connect_tcp(backend, host, port, **how):
+    async def open_connection(host, port, **how):
         if (host, port) != ("127.0.0.1", urlsplit(model.url).port):
             world.connections.append((host, port))
             if host in world.down:
-                raise httpcore.ConnectError("Connection refused")
+                raise ConnectionRefusedError
             port = (world.secure if port == 443 else world.plain).server_port
-        return await connect(backend, "127.0.0.1", port, **how)
+        return await connect("127.0.0.1", port, **how)
 
-    monkeypatch.setattr(AutoBackend, "connect_tcp", connect_tcp)
+    monkeypatch.setattr(asyncio, "open_connection", open_connection)
     monkeypatch.setattr(socket, "getaddrinfo", world.resolve)
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-    routes.system_trust.cache_clear()
+    system_trust.cache_clear()
     yield world
-    routes.system_trust.cache_clear()
+    system_trust.cache_clear()
     world.close()
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import ssl
 from decimal import Decimal
 from ipaddress import ip_address
 from pathlib import Path
@@ -13,13 +12,13 @@ from msgspec.structs import asdict
 
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import read_json
+from tianshu_tui.network.client import http_client, httpx
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.money import dollars
 from tianshu_tui.protocol.text import inert
 from tianshu_tui.protocol.values import Value
 from tianshu_tui.providers.faults import CERTIFICATE_ADVICE, MAX_DETAIL, Failure
-from tianshu_tui.providers.http import http_client, httpx
 from tianshu_tui.providers.loopback import open_browser
 from tianshu_tui.providers.tokens import PATIENCE_SECONDS, Tokens, fresh_token
 
@@ -170,8 +169,8 @@ async def fetch(kind: type[T], address: str, **request: Any) -> T:
         if response.status_code != 200:
             raise Refused(url, response)
         return msgspec.json.decode(response.content, type=kind)
-    except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError) as error:
-        why = str(error) or "timed out"
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        why = str(error)
         advice = CERTIFICATE_ADVICE if "certificate" in why.lower() else "Check the address and the network."
         raise ProviderError("unavailable", f"Cannot reach {url} ({why}). {advice}") from None
     except msgspec.DecodeError:

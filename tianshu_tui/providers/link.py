@@ -3,52 +3,35 @@
 import json
 import os
 import re
-import ssl
-from base64 import b64encode
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from urllib.parse import urlencode
 
-import httpcore
-
+from tianshu_tui.network.addresses import Address, is_loopback, parse_address
+from tianshu_tui.network.errors import NetworkError, Silent, Unreachable, Unsendable
+from tianshu_tui.network.pool import USER_AGENT, Pool, Request, Response
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.providers.catalog import Endpoint
 from tianshu_tui.providers.faults import CERTIFICATE_ADVICE, Failure, key_advice, refusal
-from tianshu_tui.providers.routes import (
-    CONNECT_SECONDS,
-    USER_AGENT,
-    Address,
-    Routes,
-    is_loopback,
-    parse_address,
-    place_of,
-)
 
 MAX_ERROR_BYTES = 64 * 1024
 _PATHS = {"openai": "/chat/completions", "anthropic": "/messages", "responses": "/responses"}
 _VARIABLE = re.compile(r"\$\{([^}]+)\}|(?<!\S)\$([A-Z_][A-Z\d_]*)(?!\S)")  # Another $ may be part of a password.
 _USUAL_HEADERS = (("Accept", "*/*"), ("Accept-Encoding", "identity"), ("User-Agent", USER_AGENT))
-_NETWORK_ERRORS = (
-    httpcore.NetworkError,
-    httpcore.TimeoutException,
-    httpcore.RemoteProtocolError,
-    httpcore.ProxyError,
-    ssl.SSLError,
-)
 
 Headers = list[tuple[str, str]]
 
 
 class Answer:
-    def __init__(self, response: httpcore.Response) -> None:
+    def __init__(self, response: Response) -> None:
         self.headers = {name.decode().lower(): value.decode(errors="replace") for name, value in response.headers}
         self._response = response
 
     def chunks(self) -> AsyncIterator[bytes]:
         if "content-encoding" not in self.headers:
-            return self._response.aiter_stream()
-        from tianshu_tui.providers.http import decompressed  # Some gateways compress unasked.
+            return self._response.chunks()
+        from tianshu_tui.network.client import decompressed  # Some gateways compress unasked.
 
         return decompressed(self._response)
 
@@ -59,7 +42,7 @@ class Answer:
 class Link:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._routes = Routes(endpoint.proxy)
+        self._pool = Pool(endpoint.proxy)
         self._headers = {name: os.path.expandvars(value).strip() for name, value in endpoint.headers.items()}
         self._has_answered = False
         # People paste the whole address of a request as often as its base.
@@ -80,17 +63,17 @@ class Link:
         if form:
             headers.append(("Content-Type", "application/x-www-form-urlencoded"))
         try:
-            request = self._request_to(parse_address(url), headers, body)
-            async with aclosing(await self._routes.handle_async_request(request)) as response:
+            address = parse_address(url)
+            with closing(await self._pool.send(self._request_to(address, headers, body))) as response:
                 self._has_answered = True
                 answer = Answer(response)
                 if response.status != 200:
                     raise refusal(self._endpoint, response.status, await _start_of(answer), answer.headers)
                 yield answer
-        except (httpcore.UnsupportedProtocol, httpcore.LocalProtocolError) as error:
+        except Unsendable as error:
             raise Failure("rejected", str(error), advice="Check the provider's baseUrl, headers and proxy.") from None
-        except _NETWORK_ERRORS as error:
-            raise self._network_failure(error, request.url) from None
+        except NetworkError as error:
+            raise self._network_failure(error, address) from None
 
     async def fetch(self, url: str, key: str | None = None, form: dict[str, str] | None = None) -> Json:
         """A JSON answer. A bare list is returned under `data`."""
@@ -105,19 +88,16 @@ class Link:
         raise refusal(self._endpoint, 200, body, response.headers)
 
     async def aclose(self) -> None:
-        await self._routes.aclose()
+        self._pool.close()
 
-    def _request_to(self, address: Address, headers: Headers, body: bytes | None) -> httpcore.Request:
+    def _request_to(self, address: Address, headers: Headers, body: bytes | None) -> Request:
         """Of two headers with one name, the later counts."""
-        headers = [("Host", place_of(address.url)), *_USUAL_HEADERS, *headers]
-        if address.login:
-            headers.append(("Authorization", f"Basic {b64encode(b':'.join(address.login)).decode()}"))
+        headers = [("Host", address.place), *_USUAL_HEADERS, *headers, *address.credentials("Authorization")]
         if body is not None:
             headers.append(("Content-Length", str(len(body))))
         encoded = {name.lower(): (name.encode(), value.encode()) for name, value in headers}
-        method, idle = "GET" if body is None else "POST", self._endpoint.idle_seconds
-        limits = {"timeout": {"connect": CONNECT_SECONDS, "read": idle, "write": idle}}
-        return httpcore.Request(method, address.url, headers=[*encoded.values()], content=body, extensions=limits)
+        method = "GET" if body is None else "POST"
+        return Request(method, address, [*encoded.values()], body or b"", self._endpoint.idle_seconds)
 
     def _headers_for(self, key: str | None, session_id: str) -> Headers:
         endpoint = self._endpoint
@@ -134,17 +114,17 @@ class Link:
             headers[endpoint.session_header] = session_id
         return [*headers.items(), *self._headers.items()]
 
-    def _network_failure(self, error: Exception, url: httpcore.URL) -> Failure:
-        place = place_of(url)
-        if isinstance(error, httpcore.ReadTimeout):
+    def _network_failure(self, error: NetworkError, address: Address) -> Failure:
+        place = address.place
+        if isinstance(error, Silent):
             advice = "If the model needs longer to begin, raise the provider's idleSeconds in the config."
             return Failure("unavailable", f"it sent nothing for {self._endpoint.idle_seconds:g} s", advice=advice)
-        if not isinstance(error, httpcore.ConnectError | httpcore.ConnectTimeout | httpcore.ProxyError):
+        if not isinstance(error, Unreachable):
             return Failure("unavailable", f"the connection to {place} was lost")
         if "certificate" in str(error).lower():
             return Failure("unavailable", f"{place} is not trusted: {error}", retry=False, advice=CERTIFICATE_ADVICE)
-        detail = f"cannot connect to {place} ({str(error) or 'timed out'})"
-        if is_loopback(url.host.decode()) and not self._endpoint.proxy:
+        detail = f"cannot connect to {place} ({error})"
+        if is_loopback(address.host) and not self._endpoint.proxy:
             # A local server that has answered before may be restarting.
             advice = "Start the server, or correct the provider's baseUrl."
             return Failure("unavailable", detail, retry=self._has_answered, advice=advice)

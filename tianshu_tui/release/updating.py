@@ -1,7 +1,6 @@
 """Following the releases of the server that Tianshu was installed from."""
 
 import asyncio
-import ssl
 import sys
 from importlib.metadata import distribution
 from pathlib import Path
@@ -10,9 +9,9 @@ from filelock import FileLock
 from packaging.version import Version
 
 import tianshu_tui
+from tianshu_tui.network.client import http_client, httpx
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.providers.account import fetch
-from tianshu_tui.providers.http import http_client, httpx
 from tianshu_tui.release import building
 from tianshu_tui.release.installation import Installation, current, prune, running
 from tianshu_tui.release.manifest import Manifest, check_wheel, verified
@@ -67,7 +66,7 @@ async def _download(url: str, manifest: Manifest) -> bytes:
                 wheel += chunk
                 if len(wheel) > manifest.size:  # It fails its checksum, however it goes on.
                     break
-    except (httpx.HTTPError, ssl.SSLError) as error:
+    except httpx.HTTPError as error:
         why = str(error) or "timed out"
         raise TianshuError(f"Cannot download {manifest.version} from {url} ({why}). Try again.") from None
     return bytes(wheel)

@@ -1,14 +1,13 @@
 """One GET, within limits. It follows no redirect, and carries no cookie or key."""
 
 import re
-import ssl
 from collections.abc import Sequence
 
+from tianshu_tui.network.addresses import DIRECT, proxy_from_environment
+from tianshu_tui.network.client import http_client, httpx
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Site
 from tianshu_tui.protocol.values import Value
-from tianshu_tui.providers.http import http_client, httpx
-from tianshu_tui.providers.routes import DIRECT, proxy_from_environment
 from tianshu_tui.workspace.web.addresses import checked_addresses
 
 MAX_BYTES = 5 * 2**20
@@ -60,11 +59,11 @@ async def download(url: httpx.URL, proxy: str | None = None, addresses: Sequence
             for address in addresses[:-1]:
                 try:
                     return await _get(client, url, address)
-                except (httpx.ConnectError, httpx.ConnectTimeout):
+                except httpx.ConnectError:
                     continue
             return await _get(client, url, addresses[-1] if addresses else None)
-    except (httpx.RequestError, httpx.InvalidURL, ssl.SSLError) as error:
-        raise ToolError(f"Cannot fetch from {url.host}: {str(error) or 'it does not answer'}.") from None
+    except (httpx.RequestError, httpx.InvalidURL) as error:
+        raise ToolError(f"Cannot fetch from {url.host}: {error}.") from None
 
 
 async def _get(client: httpx.AsyncClient, url: httpx.URL, address: str | None) -> Download:

@@ -56,7 +56,7 @@ def web_search(searxng: str | None, models: Models, current: Callable[[], Model]
 
 async def _ask_searxng(address: str, query: str) -> Findings:
     """The user chose this server, so it may be a private one."""
-    from tianshu_tui.providers.http import httpx
+    from tianshu_tui.network.client import httpx
     from tianshu_tui.tools.download import download
 
     url = httpx.URL(f"{address.rstrip('/').removesuffix('/search')}/search", params={"q": query, "format": "json"})

@@ -2,19 +2,18 @@
 
 import asyncio
 import logging
-import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
 
+from tianshu_tui.network.client import http_client, httpx
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.protocol.workers import Complaint, Enrolment, Heartbeat, Orders, Report
 from tianshu_tui.providers.account import Refused
 from tianshu_tui.providers.backoff import backoff
-from tianshu_tui.providers.http import http_client, httpx
 from tianshu_tui.worker.connection import NEW_TOKEN, Connection, Revoked
 
 ANSWER_SECONDS = 60
@@ -67,7 +66,7 @@ class Link:
 
     async def warn(self, task: str, text: str) -> None:
         """Needs no lease. It is sent only once, since the server could not tell a repeat."""
-        with suppress(httpx.HTTPError, ssl.SSLError):
+        with suppress(httpx.HTTPError):
             body, headers = dumps(Complaint(text)), _headers(self._connection.secret)
             await self._client.post(f"tasks/{task}/complaints", content=body, headers=headers, timeout=WARNING_SECONDS)
 
@@ -89,7 +88,7 @@ class Link:
         while True:
             try:
                 response = await self._client.post(path, content=_encoded(body()), headers=headers, timeout=timeout)
-            except (httpx.HTTPError, ssl.SSLError) as error:
+            except httpx.HTTPError as error:
                 self._note_stall(path, f"Cannot reach {url} ({str(error) or 'no answer'}).")
             else:
                 if response.is_success:

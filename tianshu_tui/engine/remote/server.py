@@ -1,7 +1,6 @@
 """HTTP to a Tianshu server: the token, and what each refusal means for a turn."""
 
 import asyncio
-import ssl
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -10,11 +9,11 @@ from msgspec.json import decode
 
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.network.client import http_client, httpx
 from tianshu_tui.protocol.errors import ProviderError, ProviderFault, TianshuError
 from tianshu_tui.protocol.remote import PING_SECONDS
 from tianshu_tui.providers.account import Access, Refused, server_access
 from tianshu_tui.providers.backoff import backoff
-from tianshu_tui.providers.http import http_client, httpx
 
 T = TypeVar("T")
 
@@ -123,6 +122,6 @@ class Server:
             response = await self._client.send(request, stream=stream)
             if not response.is_success:
                 await response.aread()
-        except (httpx.RequestError, ssl.SSLError) as error:
-            raise Unreachable(f"Cannot reach {self.url} ({str(error) or 'no answer'})") from None
+        except httpx.RequestError as error:
+            raise Unreachable(f"Cannot reach {self.url} ({error})") from None
         return response

@@ -1,7 +1,6 @@
 """A server's tasks, as their owner reaches them."""
 
 import asyncio
-import ssl
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import aclosing, suppress
 from typing import TypeVar
@@ -11,6 +10,7 @@ from msgspec import DecodeError
 from msgspec.json import Decoder
 
 from tianshu_tui.engine.remote.server import Server, until_reached
+from tianshu_tui.network.client import httpx
 from tianshu_tui.protocol import events
 from tianshu_tui.protocol.entries import Entry
 from tianshu_tui.protocol.errors import TianshuError
@@ -19,7 +19,6 @@ from tianshu_tui.protocol.tasks import Task, TaskBegan, TaskEnded, TaskEvent, Ta
 from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.protocol.workers import WorkerSummary
 from tianshu_tui.providers.account import Refused
-from tianshu_tui.providers.http import httpx
 from tianshu_tui.providers.sse import EventSplitter
 
 T = TypeVar("T")
@@ -111,7 +110,7 @@ class TaskClient:
         while True:
             splitter = EventSplitter()
             async with aclosing(await self.patiently(connect)) as response:
-                with suppress(httpx.RequestError, ssl.SSLError):
+                with suppress(httpx.RequestError):
                     async for chunk in response.aiter_bytes():
                         if burst := splitter.feed(chunk):
                             seen = int(splitter.last_id)

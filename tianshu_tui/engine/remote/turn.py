@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import ssl
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 
 from tianshu_tui.engine.remote.server import Server, Unreachable
 from tianshu_tui.engine.remote.steps import Steps
+from tianshu_tui.network.client import httpx
 from tianshu_tui.protocol.entries import Reply, ToolCall
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.events import RetryScheduled
@@ -19,7 +19,6 @@ from tianshu_tui.protocol.remote import KEY_HEADER, Pending, ServerEvent, StepEn
 from tianshu_tui.protocol.seams import Part, Request
 from tianshu_tui.protocol.text import inert
 from tianshu_tui.providers.backoff import backoff
-from tianshu_tui.providers.http import httpx
 from tianshu_tui.providers.sse import EventSplitter
 
 ATTEMPTS = 8
@@ -98,7 +97,7 @@ class RemoteTurn:
 
     async def _posted(self, request: Request) -> AsyncGenerator[ServerEvent, None]:
         """Ends quietly if the connection does, since only the mailbox can say what became of the step."""
-        with suppress(Unreachable, httpx.RequestError, ssl.SSLError):
+        with suppress(Unreachable, httpx.RequestError):
             if feed := await (self._answer(request) if self._feed else self._open(request)):
                 while event := await anext(feed, None):
                     yield event

@@ -20,8 +20,9 @@ from tianshu_tui.config.jsonfile import LOCK_SECONDS
 from tianshu_tui.extensions.mcp.config import OAuthEntry, ServerEntry
 from tianshu_tui.extensions.mcp.failures import ServerError
 from tianshu_tui.extensions.mcp.surroundings import Surroundings
+from tianshu_tui.network.addresses import is_loopback
+from tianshu_tui.network.pool import CONNECT_SECONDS
 from tianshu_tui.protocol.events import Announced
-from tianshu_tui.providers.routes import CONNECT_SECONDS, is_loopback
 
 _NO_METADATA = "it publishes no OAuth metadata, so there is no login. If it takes a token, add it with --token-env."
 _ASSERTION_SECONDS = 300

@@ -16,6 +16,7 @@ from pathlib import Path
 import msgspec
 
 from tianshu_tui.engine.tasks import first_of, stop
+from tianshu_tui.network.dialling import Stream
 from tianshu_tui.protocol.previews import (
     KEY_VARIABLE,
     MAX_PREVIEWS,
@@ -28,7 +29,7 @@ from tianshu_tui.protocol.tasks import Preview
 from tianshu_tui.protocol.values import Value
 from tianshu_tui.worker import leftovers
 from tianshu_tui.worker.relay.pipes import Pipe, SocketPipe, splice, tell
-from tianshu_tui.workspace.sandbox.relay import LOOPBACKS, Relays, Stream
+from tianshu_tui.workspace.sandbox.relay import LOOPBACKS, Relays
 
 assert sys.platform != "win32"
 

@@ -7,7 +7,8 @@ from websockets.asyncio.client import connect
 from websockets.asyncio.connection import Connection
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from tianshu_tui.providers.routes import proxy_from_environment, system_trust
+from tianshu_tui.network.addresses import proxy_from_environment
+from tianshu_tui.network.dialling import system_trust
 
 FAILURES = (OSError, WebSocketException, ImportError)  # The last is for a SOCKS proxy, without python-socks.
 

@@ -10,8 +10,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
+from tianshu_tui.network.dialling import Stream
 from tianshu_tui.workspace.sandbox.proxy import Admit
-from tianshu_tui.workspace.sandbox.relay import LOOPBACKS, NewSocket, Relays, Stream, bound, dial_loopback, join
+from tianshu_tui.workspace.sandbox.relay import LOOPBACKS, NewSocket, Relays, bound, dial_loopback, join
 
 # See sock_diag(7). Reading /proc/net/tcp instead takes 10 ms.
 _NETLINK = (16, socket.SOCK_DGRAM, 4)  # AF_NETLINK, NETLINK_SOCK_DIAG

@@ -5,7 +5,8 @@ import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+from tianshu_tui.network.dialling import Stream
+
 NewSocket = Callable[..., socket.socket]
 
 LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))

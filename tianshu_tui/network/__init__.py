@@ -1,0 +1,1 @@
+"""How a request reaches its server: addresses, proxies, certificates and connections."""

@@ -1,0 +1,84 @@
+"""Addresses, and the proxy that stands before each."""
+
+import os
+import sys
+from base64 import b64encode
+from contextlib import suppress
+from ipaddress import ip_address
+from urllib.parse import quote, unquote_to_bytes, urlsplit
+
+from tianshu_tui.network.errors import Unsendable
+from tianshu_tui.protocol.values import Value
+
+DIRECT = ""  # As a proxy: none, whatever the variables say.
+_USUAL_PORTS = {"http": 80, "https": 443, "socks": 1080}
+# Desktops write socks:// for SOCKS 5, and curl takes an address without a scheme.
+_PROXY_SCHEMES = {"": "http", "http": "http", "https": "https", "socks": "socks", "socks5": "socks", "socks5h": "socks"}
+
+
+class Address(Value):
+    scheme: str
+    host: str
+    port: int
+    target: str = "/"
+    login: tuple[bytes, bytes] | None = None  # The name and password before its `@`.
+
+    @property
+    def host_and_port(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def place(self) -> str:
+        """As the Host header names it."""
+        return self.host_and_port.removesuffix(f":{_USUAL_PORTS[self.scheme]}")
+
+    def credentials(self, header: str) -> list[tuple[str, str]]:
+        return [(header, f"Basic {b64encode(b':'.join(self.login)).decode()}")] if self.login else []
+
+
+def parse_address(text: str, schemes: tuple[str, ...] = ("http", "https")) -> Address:
+    try:
+        parts = urlsplit(text)
+        port, hostname = parts.port, parts.hostname or ""
+        host = hostname if hostname.isascii() else hostname.encode("idna").decode()
+    except ValueError:
+        host = ""
+    if not host:
+        raise Unsendable("the address has no valid host and port")
+    if parts.scheme not in schemes:
+        raise Unsendable("the address starts with neither http:// nor https://")
+    target = quote((parts.path or "/") + (parts.query and f"?{parts.query}"), safe="%/?:@!$&'()*+,;=[]")
+    name, password = unquote_to_bytes(parts.username or ""), unquote_to_bytes(parts.password or "")
+    login = (name, password) if name or password else None
+    return Address(parts.scheme, host, _USUAL_PORTS[parts.scheme] if port is None else port, target, login)
+
+
+def proxy_for(address: Address, given: str | None = None) -> Address | None:
+    """The `given` one, or else the one that the variables name."""
+    if not (text := proxy_from_environment(f"{address.scheme}://{address.place}") if given is None else given):
+        return None
+    scheme, _, rest = text.strip().rpartition("://")
+    with suppress(Unsendable, KeyError):
+        return parse_address(f"{_PROXY_SCHEMES[scheme.lower()]}://{rest}", tuple(_USUAL_PORTS))
+    raise Unsendable("the proxy's address is not an http://, https:// or socks5:// URL")
+
+
+def proxy_from_environment(url: str) -> str | None:
+    """The proxy variables hold for all but loopback addresses."""
+    parts = urlsplit(url)
+    if is_loopback(parts.hostname or ""):
+        return None
+    # urllib.request is slow to import, and on Linux it knows of nothing but these variables.
+    if sys.platform == "linux" and not any(name.lower().endswith("_proxy") for name in os.environ):
+        return None
+    from urllib.request import getproxies, proxy_bypass
+
+    proxies = {} if proxy_bypass(parts.netloc.rpartition("@")[2]) else getproxies()
+    return proxies.get(parts.scheme) or proxies.get("all")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return (address := ip_address(host)).is_loopback or address.is_unspecified
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
