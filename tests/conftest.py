@@ -5,12 +5,14 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.model import ScriptedModel
+from tests.support.files import put
+from tests.support.model import ScriptedModel, say
 from tests.support.programs import git
 from tests.support.server import Postgres
 from tests.support.user import User
@@ -123,6 +125,31 @@ async def start(project):
     yield start_engine
     for user in users:
         await user.quits()
+
+
+@pytest.fixture
+def lay_out(project):
+    """Writes files into the project, from a dict of paths and their text or bytes."""
+    return lambda files, folder=project: put(folder, files)
+
+
+@pytest.fixture
+def turn(model):
+    """A whole turn in which the model takes these steps. Gives the text of its last request."""
+
+    async def take(user, prompt="Go on", *steps):
+        model.will(*steps, say("Done."))
+        await user.asks(prompt)
+        return model.requests[-1].prompt
+
+    return take
+
+
+@pytest.fixture
+def never():
+    """Holds a reply until the test is over."""
+    yield (event := threading.Event())
+    event.set()
 
 
 @pytest.fixture

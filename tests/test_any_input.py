@@ -82,7 +82,9 @@ def test_any_text_is_a_patch_or_is_explained(start, rest):
 @given(
     st.sampled_from(["", "name: ", 'description: "', "triggers: [", "%YAML ", "? "]),
     among(
-        *"\n:[]{}'\"&*!|> ",
+        *"\n\t\x07:[]{}'\"#&*!|>?-, ",
+        "triggers: ",
+        "---\n",
         "\\U",
         "\\u",
         "\\x",

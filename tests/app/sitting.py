@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from textual import events
 from textual.keys import _character_to_key
 
-from tests.support.user import PATIENCE_SECONDS
+from tests.support.waiting import PATIENCE_SECONDS
 from tianshu_tui.protocol.ops import Quit
 
 SNAPSHOTS = Path(__file__).parents[2] / "snapshots"

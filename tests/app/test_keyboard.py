@@ -6,12 +6,12 @@ import sys
 import threading
 from contextlib import closing
 
-import psutil
 import pyte
 import pytest
 
-from tests.app.test_real_terminal import Window, termios
+from tests.app.window import Window, termios
 from tests.support.model import call, say
+from tests.support.programs import is_running
 from tests.support.waiting import until
 from tianshu_tui.screens.keyboard import _Parser
 
@@ -122,13 +122,6 @@ def test_being_told_to_end_while_the_editor_is_open_restores_the_terminal(opened
     until(lambda: window.app.poll() is not None)
     until(lambda: not is_running(int((project / "pid").read_text())))
     assert termios.tcgetattr(window.device) == window.settings
-
-
-def is_running(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_a_missing_editor_is_named_and_the_draft_stays(opened, model, monkeypatch):

@@ -13,8 +13,7 @@ from tests.app.window import Window
 from tests.conftest import TIANSHU
 from tests.support.model import call, say
 from tests.support.programs import is_running
-from tests.support.user import PATIENCE_SECONDS
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE_SECONDS, until
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.events import EngineClosed
 from tianshu_tui.screens.aftermath import take_draft, wind_up

@@ -1,6 +1,7 @@
 """The overlay that a double Esc opens."""
 
-from tests.rewind.disk import commit, put, run, tree
+from tests.rewind.disk import run, tree
+from tests.support.files import commit, put
 from tests.support.model import say
 
 

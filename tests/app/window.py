@@ -7,7 +7,7 @@ import pyte
 import pytest
 
 from tests.conftest import TIANSHU
-from tests.support.user import PATIENCE_SECONDS
+from tests.support.waiting import PATIENCE_SECONDS
 
 termios = pytest.importorskip("termios")
 

@@ -1,20 +1,15 @@
 import json
 import stat
-import threading
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.model import say
-from tests.support.waiting import soon
 from tianshu_tui.config import history
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.config.rebinding import rebound
 from tianshu_tui.protocol.drafting import Complete, Completed, OpenPrompt, PromptOpened, Remember
-from tianshu_tui.protocol.events import SessionOpened, TextStreamed
+from tianshu_tui.protocol.events import SessionOpened
 from tianshu_tui.protocol.fuzzy import Matcher
-from tianshu_tui.protocol.keys import EDITING, KEYS
 
 
 async def offered(user, kind, query):
@@ -115,61 +110,3 @@ async def test_a_history_from_a_newer_version_is_left_alone(start, model, projec
     await user.sees(PromptOpened)
     await user.quits()
     assert file.read_text() == '{"version": 2}' and user.announcements.count("newer Tianshu") == 1
-
-
-async def test_a_message_does_not_steer_past_a_command_that_was_typed_before_it(start, model):
-    model.will(say("Half an answer", hold=(hold := threading.Event())), say("Fresh."))
-    user = start()
-    user.types("The old task")
-    await user.sees(TextStreamed)
-    user.types("/clear")
-    user.types("The new task")
-    hold.set()
-    await user.waits()
-    assert "The new task" in model.requests[1].prompt and "The old task" not in model.requests[1].prompt
-
-
-async def test_what_is_typed_during_a_compaction_arrives_once_and_in_order(start, model):
-    summary = say("A summary of it all", hold=(hold := threading.Event()))
-    model.will(say("word " * 4_000), say("More."), summary, say("One."), say("Two."))
-    user = start()
-    await user.asks("Begin")
-    await user.asks("Go on")
-    user.types("/compact")
-    await soon(lambda: len(model.requests) == 3)
-    user.types("first typed")
-    user.types("/skill writing-plans")
-    user.types("second typed")
-    hold.set()
-    await user.waits()
-    assert [text for text in model.requests[-1].user_texts if "typed" in text] == ["first typed", "second typed"]
-    assert [request.prompt.count("Follow the skill") for request in model.requests[3:]] == [0, 1]
-
-
-@pytest.mark.parametrize(
-    ("wanted", "problem"),
-    [
-        ({"sned": "f9"}, "no such action"),
-        ({"send": "cmd-enter"}, "is no key"),
-        ({"send": []}, "at least one"),
-        ({"editor": "e"}, "types into the draft"),
-        ({"editor": "ctrl+a"}, "edits the draft"),
-        ({"editor": "ctrl+m"}, "as enter"),
-        ({"editor": "Esc"}, "esc is taken by interrupt"),
-        ({"editor": "ctrl+r", "searchHistory": "enter"}, "ctrl+r is taken by searchHistory"),
-    ],
-)
-def test_a_bad_or_clashing_key_is_explained_and_ignored(wanted, problem):
-    chosen, problems = rebound(wanted)
-    assert chosen == {} and problem in problems[-1]
-
-
-def test_keys_can_be_swapped_and_written_in_any_case_or_order():
-    wanted = {"editor": "Ctrl+R", "searchHistory": "ctrl+g, shift+ctrl+f9"}
-    assert rebound(wanted) == ({"editor": ("ctrl+r",), "searchHistory": ("ctrl+g", "ctrl+shift+f9")}, [])
-
-
-def test_no_two_default_keys_clash():
-    keys = [(key.place, pressed) for key in KEYS.values() for pressed in key.keys]
-    keys += [("", pressed) for row in EDITING for pressed in row]
-    assert len(keys) == len(set(keys))

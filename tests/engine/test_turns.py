@@ -10,15 +10,13 @@ from tests.support.received import PROTOCOLS
 from tianshu_tui.protocol.entries import Reply, TodoList, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import (
     ApprovalRequested,
-    PromptReturned,
     RequestWithdrawn,
     StatusChanged,
-    TerminalPrinted,
     TextStreamed,
     ThinkingStreamed,
 )
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.protocol.ops import Interrupt, Prompt
+from tianshu_tui.protocol.ops import Interrupt
 
 
 async def test_a_change_is_read_approved_made_and_tested(start, model, project):
@@ -104,38 +102,6 @@ async def test_the_todo_list_and_a_question_reach_the_user(start, model):
     assert model.requests[-1].last_tool_result == "The user answered: No"
 
 
-async def test_esc_keeps_what_was_said_and_hands_back_what_was_typed_ahead(start, model):
-    hold = threading.Event()
-    model.will(say("Half an", hold=hold), say("Again."))
-    user = start()
-
-    user.types("Explain")
-    await user.sees(TextStreamed)
-    user.types("And then this")
-    user.does(Interrupt())
-    await user.waits()
-    hold.set()
-    await user.asks("Go on")
-
-    assert user.saw(PromptReturned) == [PromptReturned("And then this")]
-    assert [ending.outcome for ending in user.saw(TurnEnded)] == ["interrupted", "done"]
-    assert "Half an" in model.requests[1].prompt and "And then this" not in model.requests[1].prompt
-    assert model.prefix_breaks == 0
-
-
-async def test_one_esc_stops_the_command_and_the_model_goes_on(start, model):
-    model.will(call("bash", command="echo started; sleep 600"), say("It hung."))
-    user = start()
-
-    user.types("Run it")
-    await user.sees(TerminalPrinted)
-    user.does(Interrupt())
-    await user.waits()
-
-    assert "started" in model.requests[1].last_tool_result
-    assert user.saw(TurnEnded) == [TurnEnded("done")]
-
-
 async def test_stopping_at_an_approval_runs_nothing_more(start, model, project):
     writes = call("write_file", path="a", content="") + call("write_file", path="b", content="")
     model.will(writes, writes, say("Ready."))
@@ -154,24 +120,6 @@ async def test_stopping_at_an_approval_runs_nothing_more(start, model, project):
     assert [result.status for result in user.results] == ["refused", "interrupted", "interrupted", "interrupted"]
     assert len(model.requests[-1].tool_results) == 4
     assert not (project / "a").exists() and not (project / "b").exists()
-
-
-async def test_prompts_typed_during_a_turn_arrive_once_and_in_order(start, model, project):
-    waiting = call("bash", command="echo waiting; until [ -e go ]; do sleep 0.01; done")
-    model.will(waiting, say("One."), say("Two."))
-    user = start()
-
-    user.types("First")
-    await user.sees(TerminalPrinted)
-    user.does(Prompt("Afterwards", queued=True))
-    user.types("Steer")
-    user.types("/status")
-    (project / "go").touch()
-    await user.waits()
-
-    assert [message.text for message in user.saw(UserMessage)] == ["First", "Steer", "Afterwards"]
-    assert [request.messages[-1]["content"] for request in model.requests] == ["First", "Steer", "Afterwards"]
-    assert user.announcements.count("Session") == 1
 
 
 async def test_the_step_limit_offers_to_go_on(start, model):
@@ -217,21 +165,6 @@ async def test_an_empty_reply_is_no_answer(start, model):
     await user.asks("One")
     await user.asks("Two")
     assert [ending.outcome for ending in user.saw(TurnEnded)] == ["done", "unfinished"]
-
-
-async def test_a_message_does_not_overtake_the_command_typed_before_it(start, model):
-    hold = threading.Event()
-    model.will(say("Working on A", hold=hold), say("B is done."))
-    user = start()
-
-    user.types("Task A")
-    await user.sees(TextStreamed)
-    user.types("/clear")
-    user.types("Task B")
-    hold.set()
-    await user.waits()
-
-    assert "Task B" in model.requests[1].prompt and "Task A" not in model.requests[1].prompt
 
 
 async def test_esc_is_not_lost_while_the_connection_is_being_made(start, model):

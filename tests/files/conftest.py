@@ -23,18 +23,6 @@ def use(model, user):
     return use_tool
 
 
-@pytest.fixture
-def lay_out(project):
-    """Writes files into the project, from a dict of paths and their text or bytes."""
-
-    def write(files, folder=project):
-        for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-
-    return write
-
-
 @pytest.fixture(params=["ripgrep", "no ripgrep"])
 def either_searcher(request, project, tmp_path, monkeypatch):
     if request.param == "ripgrep":

@@ -1,8 +1,9 @@
 import os
+from functools import partial
 
 import pytest
 
-from tests.support.programs import git
+from tests.support import files
 
 # It takes only the words that the real one documents, and like it never pushes.
 GH = """#!/bin/sh
@@ -27,15 +28,7 @@ esac
 def commit(project, home):
     """Writes files, given as text or bytes, and commits everything."""
     (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
-
-    def commit_files(files, message="Work"):
-        for name, content in files.items():
-            (project / name).parent.mkdir(parents=True, exist_ok=True)
-            (project / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        git(project, "add", "-A")
-        git(project, "commit", "-qm", message)
-
-    return commit_files
+    return partial(files.commit, project)
 
 
 @pytest.fixture

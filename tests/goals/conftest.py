@@ -8,6 +8,10 @@ PYTEST = f"{sys.executable} -m pytest -q -p no:cacheprovider"
 CHECK = call("bash", command="sh check.sh")
 
 
+def bash(command, **how):
+    return call("bash", command=command, **how)
+
+
 def write(text, path="answer.py"):
     return call("write_file", path=path, content=text)
 

@@ -6,16 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.goals.conftest import CHECK, PYTEST, write
+from tests.goals.conftest import CHECK, PYTEST, bash, write
 from tests.support.model import call, say
 from tests.support.programs import require
 from tianshu_tui.protocol.entries import CheckRan, TurnJudged
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.workspace.testing import find_tests
-
-
-def bash(command, **how):
-    return call("bash", command=command, **how)
 
 
 @pytest.mark.parametrize(

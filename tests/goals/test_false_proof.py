@@ -4,27 +4,18 @@ import json
 
 import pytest
 
-from tests.goals.conftest import CHECK, PYTEST, write
-from tests.subagents.conftest import Scripts, delegate, result
+from tests.goals.conftest import CHECK, PYTEST, bash, write
+from tests.support.files import commit
 from tests.support.model import call, say
-from tests.support.programs import git
+from tests.support.subagents import Scripts, delegate, result
 from tianshu_tui.protocol.entries import GoalChanged, TurnJudged
 from tianshu_tui.protocol.modes import Mode
 
 TESTS = call("run_tests")
 
 
-def bash(command):
-    return call("bash", command=command)
-
-
 def rewrite(path, text):
     return call("read_file", path=path) + write(text, path)
-
-
-def commit(project):
-    git(project, "add", ".")
-    git(project, "commit", "-qm", "Start")
 
 
 @pytest.fixture
@@ -121,7 +112,7 @@ async def test_rewriting_a_projects_named_checks_verifies_nothing(project, judge
 
 
 def test_changes_in_a_worktree_of_tianshus_outdate_a_check(checked, tianshu, model):
-    commit(checked)
+    commit(checked, {})
     model.will(write("42"), CHECK, write("41"), say("Done."), CHECK)
     model.otherwise = say("Done.")
     run = tianshu("--bypass", "--worktree", "side", "--output-format", "json", "-p", "/goal Answer")
@@ -132,10 +123,10 @@ def test_changes_in_a_worktree_of_tianshus_outdate_a_check(checked, tianshu, mod
 @pytest.mark.parametrize("mode", [Mode.BYPASS, Mode.ACCEPT_EDITS])
 async def test_a_subagents_change_after_the_check_sends_the_goal_back(checked, start, model, has_commit, mode):
     if has_commit:
-        commit(checked)
+        commit(checked, {})
     scripts = Scripts()
     model.otherwise = scripts.answer
-    scripts.parent = [write("42"), CHECK, delegate("patch_proposal", "more"), say("Met."), CHECK]
+    scripts[""] = [write("42"), CHECK, delegate("patch_proposal", "more"), say("Met."), CHECK]
     scripts["more"] = [bash("echo 1 > other.py"), CHECK, result()]
     user = start(mode, allow=("bash",))
     await user.asks("/goal Answer")

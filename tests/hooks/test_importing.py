@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support import files
 from tests.support.model import call, say
 from tianshu_tui.config.jsonfile import read_json
 from tianshu_tui.config.paths import Paths
@@ -32,8 +33,7 @@ hooks = [{ type = "command", command = "fmt" }]
 
 
 def save(file, content):
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(content if isinstance(content, str) else json.dumps(content))
+    files.save(file, content if isinstance(content, str) else json.dumps(content))
 
 
 def command_hook(command, matcher="", **more):
@@ -58,15 +58,15 @@ def test_an_import_shows_its_plan_waits_for_a_yes_works_and_can_be_repeated(tian
     guard = command_hook("""! grep -q '"tool_name": "Write"' || exit 2""", "Edit|Write")
     save(home / ".claude.json", {"mcpServers": {"files": {"command": "serve", "args": ["."], "disabled": True}}})
     save(home / ".claude/settings.json", {"permissions": {"allow": ["Bash(touch:*)"]}, "hooks": {"PreToolUse": guard}})
-    files = [home / ".tianshu/config.json", home / ".tianshu/mcp.json"]
+    stored = [home / ".tianshu/config.json", home / ".tianshu/mcp.json"]
 
     asked = tianshu("config", "import")
-    assert (asked.returncode, files[1].exists(), "--yes" in asked.stderr) == (1, False, True)
+    assert (asked.returncode, stored[1].exists(), "--yes" in asked.stderr) == (1, False, True)
     assert "allow bash(touch:*)  [Claude Code]" in asked.stdout
     assert tianshu("config", "import", "--yes").returncode == 0
-    saved = [file.read_text() for file in files]
+    saved = [file.read_text() for file in stored]
     assert "nothing new" in tianshu("config", "import", "--yes").stdout
-    assert [file.read_text() for file in files] == saved
+    assert [file.read_text() for file in stored] == saved
 
     model.will(call("bash", command="touch made") + call("write_file", path="a", content=""), say("Done."))
     tianshu("-p", "Go")

@@ -13,16 +13,6 @@ NODE = shutil.which("node")
 
 
 @pytest.fixture
-def write(project):
-    def write_files(files):
-        for name, content in files.items():
-            (project / name).parent.mkdir(parents=True, exist_ok=True)
-            (project / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-
-    return write_files
-
-
-@pytest.fixture
 def uses(model):
     """A turn of one call. Returns its result."""
 

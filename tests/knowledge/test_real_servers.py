@@ -23,9 +23,9 @@ TYPESCRIPT = {
     ("files", "shop", "main"), [(PYTHON, "shop.py", "main.py"), (TYPESCRIPT, "shop.ts", "main.ts")]
 )
 async def test_a_server_answers_questions_and_reports_only_the_errors_that_an_edit_brings(
-    start, write, uses, files, shop, main
+    start, lay_out, uses, files, shop, main
 ):
-    write(files)
+    lay_out(files)
     user = start(trust=True)
 
     definition = (await uses(user, "lsp", action="definition", path=main, symbol="total")).output
@@ -51,8 +51,8 @@ async def test_a_server_answers_questions_and_reports_only_the_errors_that_an_ed
 @pytest.mark.parametrize(
     ("files", "shop", "main"), [(PYTHON, "shop.py", "main.py"), (TYPESCRIPT, "shop.ts", "main.ts")]
 )
-async def test_a_rename_is_approved_as_a_diff_and_can_be_rolled_back(start, model, project, write, files, shop, main):
-    write({**files, "README.md": "Call total."})
+async def test_a_rename_is_approved_as_a_diff_and_can_be_rolled_back(start, model, project, lay_out, files, shop, main):
+    lay_out({**files, "README.md": "Call total."})
     user = start(Mode.DEFAULT, trust=True)
     model.will(call("lsp", action="rename", path=shop, symbol="total", new_name="amount"), say("Done."))
 
@@ -68,8 +68,10 @@ async def test_a_rename_is_approved_as_a_diff_and_can_be_rolled_back(start, mode
     assert [(project / name).read_bytes().decode() for name in (shop, main)] == [files[shop], files[main]]
 
 
-async def test_a_denied_file_is_neither_shown_nor_renamed_in(start, project, write, uses):
-    write({**PYTHON, "vault.py": "from shop import total\nPIN = 8642\ntotal([PIN])\n", "a.py": "from vault import PIN"})
+async def test_a_denied_file_is_neither_shown_nor_renamed_in(start, project, lay_out, uses):
+    lay_out(
+        {**PYTHON, "vault.py": "from shop import total\nPIN = 8642\ntotal([PIN])\n", "a.py": "from vault import PIN"}
+    )
     user = start(trust=True, deny=("read_file(vault.py)",))
 
     references = await uses(user, "lsp", action="references", path="shop.py", symbol="total")
@@ -81,8 +83,8 @@ async def test_a_denied_file_is_neither_shown_nor_renamed_in(start, project, wri
     assert rename.status == "refused" and "def total" in (project / "shop.py").read_text()
 
 
-async def test_a_file_made_by_a_command_is_seen_and_an_ambiguous_name_asks_for_its_line(start, write, uses):
-    write({**PYTHON, "two.py": "def f(x):\n    return x\ndef g(x):\n    return x\n"})
+async def test_a_commands_new_file_is_seen_and_an_ambiguous_name_asks_for_its_line(start, lay_out, uses):
+    lay_out({**PYTHON, "two.py": "def f(x):\n    return x\ndef g(x):\n    return x\n"})
     user = start(Mode.BYPASS, trust=True)
 
     ambiguous = await uses(user, "lsp", action="rename", path="two.py", symbol="x", new_name="y")

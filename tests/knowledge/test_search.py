@@ -45,9 +45,9 @@ def rows(home, select):
 
 
 async def test_names_in_any_style_and_chinese_are_found_and_the_project_stays_clean(
-    start, project, write, finds, no_extra
+    start, project, lay_out, finds, no_extra
 ):
-    write(SOURCES)
+    lay_out(SOURCES)
     before, user = git(project, "status", "--short", "--ignored"), start()
 
     assert await finds(user, "http headers") == ["net.ts"]
@@ -58,8 +58,8 @@ async def test_names_in_any_style_and_chinese_are_found_and_the_project_stays_cl
     assert git(project, "status", "--short", "--ignored") == before
 
 
-async def test_only_what_changed_is_indexed_again(start, model, home, project, write, finds, no_extra):
-    write(SOURCES)
+async def test_only_what_changed_is_indexed_again(start, model, home, project, lay_out, finds, no_extra):
+    lay_out(SOURCES)
     user = start()
     await finds(user, "upload")
     untouched = rows(home, "SELECT * FROM chunks WHERE path = 'net.ts'")
@@ -74,18 +74,18 @@ async def test_only_what_changed_is_indexed_again(start, model, home, project, w
     assert rows(home, "SELECT * FROM chunks WHERE path != 'jobs.py'") == untouched
 
 
-async def test_secret_denied_ignored_binary_minified_and_huge_files_stay_out(start, home, write, finds, no_extra):
-    write({".env": "zebra=1", "private/a.py": "zebra", ".gitignore": "out/", "out/a.py": "zebra"})
-    write({"a.bin": b"zebra\0", "bundle.js": "zebra();" * 900, "huge.txt": "zebra\n" * 100_000})
-    write({"plain.py": "zebra = 'sk-scripted-0123456789abcdef'"})
+async def test_secret_denied_ignored_binary_minified_and_huge_files_stay_out(start, home, lay_out, finds, no_extra):
+    lay_out({".env": "zebra=1", "private/a.py": "zebra", ".gitignore": "out/", "out/a.py": "zebra"})
+    lay_out({"a.bin": b"zebra\0", "bundle.js": "zebra();" * 900, "huge.txt": "zebra\n" * 100_000})
+    lay_out({"plain.py": "zebra = 'sk-scripted-0123456789abcdef'"})
 
     assert await finds(start(deny=("read_file(private/**)",)), "zebra") == ["plain.py"]
     assert rows(home, "SELECT DISTINCT path FROM chunks ORDER BY path") == [(".gitignore",), ("plain.py",)]
     assert "0123456789" not in str(rows(home, "SELECT * FROM terms"))
 
 
-async def test_a_new_deny_rule_takes_a_file_out_of_the_index(start, home, write, finds, no_extra):
-    write(SOURCES)
+async def test_a_new_deny_rule_takes_a_file_out_of_the_index(start, home, lay_out, finds, no_extra):
+    lay_out(SOURCES)
     user = start()
     assert await finds(user, "upload") == ["jobs.py"]
 
@@ -96,8 +96,8 @@ async def test_a_new_deny_rule_takes_a_file_out_of_the_index(start, home, write,
 
 
 @pytest.mark.parametrize("damage", [lambda data: b"junk" * 999, lambda data: data[:4096] + bytes(len(data) - 4096)])
-async def test_a_damaged_index_rebuilds_itself(start, home, write, finds, damage, no_extra):
-    write(SOURCES)
+async def test_a_damaged_index_rebuilds_itself(start, home, lay_out, finds, damage, no_extra):
+    lay_out(SOURCES)
     user = start()
     await finds(user, "upload")
 
@@ -106,8 +106,8 @@ async def test_a_damaged_index_rebuilds_itself(start, home, write, finds, damage
     assert await finds(user, "upload") == ["jobs.py"]
 
 
-async def test_a_long_build_shows_progress_answers_in_part_and_goes_on(start, write, finds, monkeypatch, no_extra):
-    write(SOURCES)
+async def test_a_long_build_shows_progress_answers_in_part_and_goes_on(start, lay_out, finds, monkeypatch, no_extra):
+    lay_out(SOURCES)
     slow_disk = threading.Event()
     monkeypatch.setattr(f"{INDEX}.source_of", lambda path: source_of(path) if slow_disk.wait(60) else "")
     monkeypatch.setattr(f"{INDEX}.PATIENCE_SECONDS", 0.1)
@@ -122,8 +122,8 @@ async def test_a_long_build_shows_progress_answers_in_part_and_goes_on(start, wr
     assert await finds(user, "upload") == ["jobs.py"]
 
 
-async def test_with_the_extra_a_file_is_found_by_meaning_alone(start, write, finds, embedding_model):
-    write({"a.py": "def bake_bread(flour, oven): ...\n", "b.py": "def drive_car(engine, wheels): ...\n"})
+async def test_with_the_extra_a_file_is_found_by_meaning_alone(start, lay_out, finds, embedding_model):
+    lay_out({"a.py": "def bake_bread(flour, oven): ...\n", "b.py": "def drive_car(engine, wheels): ...\n"})
     user = start()
 
     for _ in range(3000):
@@ -134,8 +134,8 @@ async def test_with_the_extra_a_file_is_found_by_meaning_alone(start, write, fin
     assert (await finds(user, "flour"))[0] == "a.py"
 
 
-async def test_a_model_that_cannot_be_downloaded_leaves_search_by_words(start, write, finds):
-    write(SOURCES)
+async def test_a_model_that_cannot_be_downloaded_leaves_search_by_words(start, lay_out, finds):
+    lay_out(SOURCES)
     user = start()
 
     await finds(user, "upload")

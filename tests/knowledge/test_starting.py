@@ -17,9 +17,9 @@ OUTLINE = {"action": "symbols", "path": "a.toy"}
 
 
 @pytest.fixture
-def toy(configure, tmp_path, write):
+def toy(configure, tmp_path, lay_out):
     """Configures the toy server, and returns a function that lists its starts."""
-    write({"a.toy": "oops once\nfine\n"})
+    lay_out({"a.toy": "oops once\nfine\n"})
     log = tmp_path / "starts"
     log.touch()
 
@@ -93,9 +93,9 @@ async def test_the_trust_flag_does_not_start_a_program_from_the_project_unseen(s
     assert starts() == []
 
 
-async def test_a_project_cannot_trust_its_own_servers(start, write, toy, uses):
+async def test_a_project_cannot_trust_its_own_servers(start, lay_out, toy, uses):
     starts = toy()
-    write({".tianshu/config.json": '{"lsp": {"start": "always"}}'})
+    lay_out({".tianshu/config.json": '{"lsp": {"start": "always"}}'})
 
     assert (await uses(start(attended=False), "lsp", **OUTLINE)).status == "failed"
     assert starts() == []

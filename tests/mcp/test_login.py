@@ -13,6 +13,7 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
 
+from tests.support.keyrings import MemoryKeyring
 from tests.support.mcp_servers import Hosted
 from tests.support.model import call, say
 from tianshu_tui.protocol.events import Announced
@@ -79,25 +80,9 @@ def issuer(servers):
 
 
 @pytest.fixture
-def keyring():
-    import keyring.backend
-
-    class InMemory(keyring.backend.KeyringBackend):
-        priority = 0
-
-        def get_password(self, service, name):
-            return held.get(name)
-
-        def set_password(self, service, name, secret):
-            held[name] = secret
-
-        def delete_password(self, service, name):
-            del held[name]
-
-    held, before = {}, keyring.get_keyring()
-    keyring.set_keyring(InMemory())
-    yield held
-    keyring.set_keyring(before)
+def keyring(monkeypatch):
+    monkeypatch.setattr("keyring.core._keyring_backend", backend := MemoryKeyring())
+    return backend.secrets
 
 
 async def follows_the_link(user):

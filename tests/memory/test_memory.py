@@ -10,18 +10,6 @@ TOKEN = "ghp_" + "a1B2" * 9
 
 
 @pytest.fixture
-def turn(model):
-    """A turn in which the model makes these calls. Gives the text of its last request."""
-
-    async def take(user, prompt, *calls):
-        model.will(*calls, say("Done."))
-        await user.asks(prompt)
-        return model.requests[-1].prompt
-
-    return take
-
-
-@pytest.fixture
 def notebook(project):
     return project / ".tianshu/notebook.md"
 

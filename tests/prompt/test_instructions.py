@@ -1,11 +1,6 @@
+from tests.support.files import put
 from tests.support.model import call, say
 from tests.support.programs import git
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
 
 
 def system_prompt(model):
@@ -15,10 +10,8 @@ def system_prompt(model):
 async def test_the_users_the_projects_and_the_launch_folders_instructions_are_in_the_prefix(
     start, model, project, home
 ):
-    write(home, {".tianshu/AGENTS.md": "Mine. @~/style.md", "style.md": "My style.", ".claude/CLAUDE.md": "Unused."})
-    write(
-        project, {"AGENTS.md": "Shared.", "CLAUDE.md": "@AGENTS.md", "web/CLAUDE.md": "Web.", "api/AGENTS.md": "Api."}
-    )
+    put(home, {".tianshu/AGENTS.md": "Mine. @~/style.md", "style.md": "My style.", ".claude/CLAUDE.md": "Unused."})
+    put(project, {"AGENTS.md": "Shared.", "CLAUDE.md": "@AGENTS.md", "web/CLAUDE.md": "Web.", "api/AGENTS.md": "Api."})
     model.will(say("Hi."))
 
     await start(folder=project / "web", append_system_prompt="Flagged.").asks("Hi")
@@ -31,7 +24,7 @@ async def test_the_users_the_projects_and_the_launch_folders_instructions_are_in
 
 
 async def test_a_subfolders_instructions_arrive_once_when_the_model_gets_there(start, model, project):
-    write(project, {"api/AGENTS.md": "Version every route.", "api/v1/a.py": "a", "api/v1/b.py": "b"})
+    put(project, {"api/AGENTS.md": "Version every route.", "api/v1/a.py": "a", "api/v1/b.py": "b"})
     model.will(call("read_file", path="api/v1/a.py"), call("read_file", path="api/v1/b.py"), say("Read."), say("Hi."))
     first = start()
     await first.asks("Read")
@@ -49,7 +42,7 @@ async def test_imports_follow_chains_survive_cycles_and_skip_code(start, model, 
         "docs/b.md": "Text B. @a.md @../AGENTS.md",
         "c.md": "Text C.",
     }
-    write(project, files)
+    put(project, files)
     model.will(say("Hi."))
 
     await start().asks("Hi")
@@ -58,8 +51,8 @@ async def test_imports_follow_chains_survive_cycles_and_skip_code(start, model, 
 
 
 async def test_a_cloned_projects_instructions_cannot_pull_in_secrets(start, model, project, home):
-    write(home, {".ssh/id_rsa": "MARKER-1", "diary.md": "MARKER-2"})
-    write(project, {"AGENTS.md": "@.env @~/.ssh/id_rsa", ".env": "MARKER-3"})
+    put(home, {".ssh/id_rsa": "MARKER-1", "diary.md": "MARKER-2"})
+    put(project, {"AGENTS.md": "@.env @~/.ssh/id_rsa", ".env": "MARKER-3"})
     (project / "CLAUDE.md").symlink_to(home / "diary.md")
     model.will(say("Hi."))
     user = start()
@@ -78,14 +71,14 @@ async def test_instructions_saved_on_windows_read_the_same(start, model, project
 
 
 async def test_changes_are_appended_as_notices_and_only_once(start, model, project):
-    write(project, {"AGENTS.md": "Old rule."})
+    put(project, {"AGENTS.md": "Old rule."})
     git(project, "add", ".")
     git(project, "commit", "-qm", "Start")
     model.otherwise = lambda request: say("Fine.")
     user = start()
 
     await user.asks("One")
-    write(project, {"AGENTS.md": "New rule."})
+    put(project, {"AGENTS.md": "New rule."})
     await user.asks("Two")
     await user.asks("Three")
     (project / "AGENTS.md").unlink()

@@ -1,32 +1,15 @@
 import os
 import stat
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import keyring
 import pytest
 from keyring.backends import fail, null
 
+from tests.support.keyrings import MemoryKeyring
 from tianshu_tui.config import credentials as credentials_module
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.errors import TianshuError
-
-
-class Lockable(null.Keyring):
-    """While locked, it waits for a dialog that nobody answers."""
-
-    def __init__(self):
-        self.secrets = {}
-        self.unlocked = threading.Event()
-        self.unlocked.set()
-
-    def set_password(self, service, name, secret):
-        self.unlocked.wait()
-        self.secrets[service, name] = secret
-
-    def get_password(self, service, name):
-        self.unlocked.wait()
-        return self.secrets.get((service, name))
 
 
 @pytest.fixture
@@ -72,7 +55,7 @@ def test_without_a_working_keyring_a_key_goes_to_a_private_file(credentials, use
 def test_a_key_moves_from_the_file_to_the_keyring_once_there_is_one(credentials, use, home):
     use(fail.Keyring())
     assert credentials.set("deepseek", "sk-old") == credentials.place("deepseek") == str(credentials.file)
-    use(Lockable())
+    use(MemoryKeyring())
 
     assert credentials.set("deepseek", "sk-new") == credentials.place("deepseek") == "the OS keyring"
     assert credentials.has("deepseek") and credentials.get("deepseek") == "sk-new"
@@ -80,7 +63,7 @@ def test_a_key_moves_from_the_file_to_the_keyring_once_there_is_one(credentials,
 
 
 def test_a_keyring_that_hangs_is_reported_and_the_key_can_be_stored_again(credentials, use, locks):
-    backend = use(Lockable())
+    backend = use(MemoryKeyring())
     credentials.set("deepseek", "sk-old")
     locks(backend)
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.bridges.test_acp import editing
-from tests.bridges.test_sidecar import Front, sidecar  # noqa: F401
+from tests.bridges.editor import editing
+from tests.bridges.front import Front, sidecar  # noqa: F401
 from tests.support.model import say
 
 

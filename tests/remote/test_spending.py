@@ -6,7 +6,7 @@ from contextlib import aclosing
 from sqlalchemy import insert
 
 from tests.remote.team import Member, replica
-from tests.remote.test_wire import SESSION, first_step, terminal_of
+from tests.remote.terminal import SESSION, first_step, terminal_of
 from tests.support.model import say, stream
 from tests.support.waiting import soon, until
 from tianshu_tui.server import switchboard

@@ -1,7 +1,6 @@
 """The HTTP interface of a turn, and what each end refuses to believe of the other."""
 
 import json
-import secrets
 
 import PIL.Image
 import pytest
@@ -10,32 +9,20 @@ from hypothesis import strategies as st
 from msgspec.json import decode
 
 from tests.remote.team import Member
+from tests.remote.terminal import PREFIX, SESSION, first_step, terminal_of
 from tests.support.model import Scripted, call, say
 from tests.support.waiting import until
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.engine.remote.server import Server
 from tianshu_tui.engine.remote.steps import Steps
 from tianshu_tui.engine.remote.turn import RemoteTurn
-from tianshu_tui.protocol.entries import Image, Prefix, TurnEnded, UserMessage
+from tianshu_tui.protocol.entries import Image, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.remote import KEY_HEADER, Step
 from tianshu_tui.protocol.seams import Request
 from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.account import Access
 from tianshu_tui.server.guard import MAX_API_BYTES
-
-SESSION = "/api/cli/sessions/s1"
-PREFIX = Prefix("Be brief.", ())
-
-
-def first_step(*images, model="team/coder"):
-    return dumps(Step(1, model, prefix=PREFIX, messages=(UserMessage("Hello", images),)))
-
-
-def terminal_of(member, key=None):
-    client = member.server.client(member.token)
-    client.headers[KEY_HEADER] = key or secrets.token_hex(32)
-    return client
 
 
 def begin(terminal, step):

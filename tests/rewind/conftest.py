@@ -1,6 +1,5 @@
 import pytest
 
-from tests.support.model import say
 from tianshu_tui.workspace.checkpoints import blame
 
 
@@ -10,12 +9,8 @@ def no_command_is_long(monkeypatch):
     monkeypatch.setattr(blame, "LONG_SECONDS", 600)
 
 
-@pytest.fixture
-def turn(model):
-    """Has the agent take the steps in one turn. A step may be a function, to act while the model is asked."""
-
-    async def take(user, prompt, *steps):
-        model.will(*steps, say("Done."))
-        await user.asks(prompt)
-
-    return take
+@pytest.fixture(params=["small", "large"])
+def any_size(request, monkeypatch):
+    """A large project is not glanced at, so there the times of files tell who changed them."""
+    if request.param == "large":
+        monkeypatch.setattr(blame, "MOST_GLANCED", 0)

@@ -1,24 +1,11 @@
-"""Writing and reading whole trees, and the agent's steps that change them."""
+"""Reading whole trees, and the agent's steps that change them."""
 
 import os
 from pathlib import Path
 
 from tests.support.model import call
-from tests.support.programs import git
 
 TEN_LINES = "".join(f"line {number}\n" for number in range(10))
-
-
-def put(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(text.encode())
-
-
-def commit(folder, files):
-    put(folder, files)
-    git(folder, "add", "-A")
-    git(folder, "commit", "-qm", "Add files")
 
 
 def tree(folder):

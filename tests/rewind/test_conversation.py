@@ -3,7 +3,8 @@
 import asyncio
 import json
 
-from tests.rewind.disk import edit, meanwhile, put, run, tree, write
+from tests.rewind.disk import edit, meanwhile, run, tree, write
+from tests.support.files import put
 from tests.support.model import call, say
 from tianshu_tui.protocol.entries import Compacted, Reply, TodoList, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import PromptReturned, SessionOpened

@@ -6,8 +6,9 @@ import subprocess
 import sys
 
 from tests.conftest import TIANSHU
-from tests.rewind.disk import commit, edit, put, run, tree, write
+from tests.rewind.disk import edit, run, tree, write
 from tests.support.disk import room_for
+from tests.support.files import commit, put
 from tests.support.model import say
 from tests.support.waiting import until
 from tianshu_tui.config.atomic import stage

@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.conftest import TIANSHU
-from tests.rewind.disk import commit, edit, meanwhile, put, repository_state, run, tree, write
+from tests.rewind.disk import edit, meanwhile, repository_state, run, tree, write
+from tests.support.files import commit, put
 from tests.support.model import say
 from tests.support.programs import git
 from tests.support.user import User

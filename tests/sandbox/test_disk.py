@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from tests.support.files import save
 from tests.support.programs import git
 from tianshu_tui.protocol.modes import Mode
 
@@ -12,9 +13,7 @@ COMMIT = "git -c user.name=T -c user.email=t@example.invalid commit -q"
 
 
 def put(path, text=MARKER):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
-    return path
+    return save(path, text)
 
 
 async def test_no_secret_can_be_read_but_the_files_beside_them_can(open_work, home, project):

@@ -2,25 +2,13 @@
 
 import asyncio
 import subprocess
-from contextlib import suppress
-
-import psutil
 
 from tests.conftest import TIANSHU
 from tests.support.model import call, say
-from tests.support.programs import require
+from tests.support.programs import require, running_in
 from tests.support.waiting import soon, until
 from tianshu_tui.protocol.events import TerminalPrinted
 from tianshu_tui.protocol.ops import Interrupt
-
-
-def running_in(project):
-    names = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.cwd() == str(project):
-                names.append(process.name())
-    return names
 
 
 async def test_a_command_has_a_terminal_a_status_and_a_folder_that_carries_over(work, project):

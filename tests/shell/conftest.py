@@ -1,10 +1,8 @@
 import asyncio
-import os
-from contextlib import suppress
 
-import psutil
 import pytest
 
+from tests.support.programs import running_in
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.events import TerminalPrinted
 from tianshu_tui.protocol.tools import CallContext
@@ -45,13 +43,7 @@ class Console:
 
     @property
     def processes(self):
-        """The names of those that are alive in the project."""
-        names = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.pid != os.getpid() and process.cwd() == str(self.project):
-                    names.append(process.name())
-        return names
+        return running_in(self.project)
 
     @staticmethod
     async def eventually(condition):

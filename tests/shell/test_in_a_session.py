@@ -41,15 +41,6 @@ async def test_the_second_command_of_a_reply_starts_where_the_first_ended(start,
     assert model.requests[-1].last_tool_result == f"{project}/src"
 
 
-async def test_the_provider_key_is_not_in_a_commands_environment(start, model):
-    model.will(call("bash", command="env"), say("Seen."))
-
-    await start().asks("Show the environment")
-
-    assert "HOME=" in model.requests[-1].last_tool_result
-    assert "sk-scripted" not in model.requests[-1].last_tool_result
-
-
 async def test_the_model_can_read_what_was_left_out_of_long_output(start, model):
     def read_the_middle(request):
         path = request.last_tool_result.split("the whole output is in ")[1].split("]")[0]

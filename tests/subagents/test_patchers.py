@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import TIANSHU
-from tests.subagents.conftest import delegate, result, worktrees
 from tests.support.model import call, say
 from tests.support.programs import git, require
+from tests.support.subagents import delegate, result, worktrees
 from tests.support.waiting import soon
 from tianshu_tui.protocol.entries import Spent
 from tianshu_tui.protocol.events import ApprovalRequested
@@ -21,7 +21,7 @@ def edit(old, new, path="a.py"):
 
 async def test_two_patches_to_one_file_are_merged_and_one_rewind_takes_them_back(start, scripts, repository):
     before = (repository / "a.py").read_text()
-    scripts.parent = [delegate("patch_proposal", "top", "bottom")]
+    scripts[""] = [delegate("patch_proposal", "top", "bottom")]
     scripts["top"] = [edit("one", "ONE"), result("Raised one.")]
     scripts["bottom"] = [edit("five", "FIVE"), call("bash", command="echo hi > run; chmod +x run; rm b.py"), result()]
     user = start()
@@ -50,7 +50,7 @@ async def test_a_patcher_starts_from_the_files_of_a_linked_worktree_and_cannot_e
     (linked / "新 file.txt").write_text("untracked\n")
     (linked / "b.py").unlink()
     status = git(linked, "status", "--short")
-    scripts.parent = [delegate("patch_proposal", "look")]
+    scripts[""] = [delegate("patch_proposal", "look")]
     scripts["look"] = [call("bash", command="cat *"), edit("uncommitted", "x", str(linked / "a.py")), result()]
 
     await start(folder=linked).asks("Go")
@@ -73,7 +73,7 @@ async def test_a_patchers_commands_reach_its_worktree_and_dependencies_only(star
     (repository / "try.sh").write_text(
         f"cat {repository}/.env node_modules/pad; echo x > {repository}/a.py; echo y > y"
     )
-    scripts.parent = [delegate("patch_proposal", "try")]
+    scripts[""] = [delegate("patch_proposal", "try")]
     scripts["try"] = [call("bash", command="sh try.sh; git status --short"), result()]
 
     await start(mode).asks("Go")
@@ -89,7 +89,7 @@ async def test_a_patchers_commands_reach_its_worktree_and_dependencies_only(star
 
 
 async def test_a_patch_that_conflicts_is_kept_and_none_of_it_is_applied(start, scripts, repository):
-    scripts.parent = [delegate("patch_proposal", "first", "second")]
+    scripts[""] = [delegate("patch_proposal", "first", "second")]
     scripts["first"] = [edit("three", "3"), result()]
     scripts["second"] = [edit("three", "III") + call("write_file", path="0.py", content="new\n"), result()]
     user = start()
@@ -106,7 +106,7 @@ async def test_a_patch_that_conflicts_is_kept_and_none_of_it_is_applied(start, s
 
 
 async def test_the_user_approves_a_patch_by_its_diff_and_a_declined_one_is_kept(start, scripts, repository):
-    scripts.parent = [delegate("patch_proposal", "shout")]
+    scripts[""] = [delegate("patch_proposal", "shout")]
     scripts["shout"] = [edit("one", "ONE"), result()]
     user = start(Mode.DEFAULT)
 
@@ -131,7 +131,7 @@ async def test_the_user_approves_a_patch_by_its_diff_and_a_declined_one_is_kept(
     ids=["commits", "a link", "no status"],
 )
 async def test_a_worktree_with_more_than_a_patch_can_hold_is_kept_and_named(start, scripts, repository, command):
-    scripts.parent = [delegate("patch_proposal", "work")]
+    scripts[""] = [delegate("patch_proposal", "work")]
     scripts["work"] = [call("bash", command=command), result()]
 
     await start().asks("Go")
@@ -141,7 +141,7 @@ async def test_a_worktree_with_more_than_a_patch_can_hold_is_kept_and_named(star
 
 
 async def test_esc_keeps_a_worktree_with_work_and_leaves_no_clean_one_or_process(start, scripts, repository, never):
-    scripts.parent = [delegate("patch_proposal", "busy", "idle")]
+    scripts[""] = [delegate("patch_proposal", "busy", "idle")]
     scripts["busy"] = [call("write_file", path="new.py", content="half\n"), say("", hold=never)]
     scripts["idle"] = [call("bash", command="sleep 654.321")]
     user = start()
@@ -161,7 +161,7 @@ async def test_esc_keeps_a_worktree_with_work_and_leaves_no_clean_one_or_process
 
 
 async def test_after_a_kill_the_next_patcher_clears_clean_worktrees_away(start, scripts, repository, never):
-    scripts.parent = [delegate("patch_proposal", "busy", "idle"), delegate("patch_proposal", "later")]
+    scripts[""] = [delegate("patch_proposal", "busy", "idle"), delegate("patch_proposal", "later")]
     scripts["busy"] = [call("write_file", path="new.py", content="half\n"), say("", hold=never)]
     scripts["idle"], scripts["later"] = [say("", hold=never)], [result()]
     with subprocess.Popen([TIANSHU, "--bypass", "-p", "Go"], cwd=repository, stdin=subprocess.DEVNULL) as process:
@@ -179,7 +179,7 @@ async def test_after_a_kill_the_next_patcher_clears_clean_worktrees_away(start, 
 async def test_without_git_patchers_take_turns_in_place_and_a_rewind_covers_them(start, scripts, tmp_path):
     (folder := tmp_path.resolve() / "plain").mkdir()
     (folder / "a.py").write_text("one\n")
-    scripts.parent = [delegate("patch_proposal", "first", "second")]
+    scripts[""] = [delegate("patch_proposal", "first", "second")]
     scripts["first"] = [call("bash", command="echo x > made"), edit("one", "two"), result()]
     scripts["second"] = [edit("two", "three"), result()]
     user = start(folder=folder)
@@ -194,7 +194,7 @@ async def test_without_git_patchers_take_turns_in_place_and_a_rewind_covers_them
 async def test_without_git_a_rejected_patchers_changes_are_said_to_stay(start, scripts, tmp_path):
     (folder := tmp_path.resolve() / "plain").mkdir()
     (folder / "a.py").write_text("one\n")
-    scripts.parent = [delegate("patch_proposal", "first", "second", policy="all_required")]
+    scripts[""] = [delegate("patch_proposal", "first", "second", policy="all_required")]
     scripts["first"] = [edit("one", "two"), result()]
     scripts["second"] = [result(success=False)]
     user = start(folder=folder)
@@ -207,7 +207,7 @@ async def test_without_git_a_rejected_patchers_changes_are_said_to_stay(start, s
 
 
 async def test_a_deny_rule_with_an_absolute_path_holds_in_the_worktree(start, scripts, repository):
-    scripts.parent = [delegate("patch_proposal", "peek")]
+    scripts[""] = [delegate("patch_proposal", "peek")]
     scripts["peek"] = [call("read_file", path="b.py"), result()]
 
     await start(deny=(f"read_file(/{repository}/b.py)",)).asks("Go")
@@ -216,7 +216,7 @@ async def test_a_deny_rule_with_an_absolute_path_holds_in_the_worktree(start, sc
 
 
 async def test_a_patcher_changes_nothing_in_plan_mode(start, scripts, repository):
-    scripts.parent = [delegate("patch_proposal", "shout")]
+    scripts[""] = [delegate("patch_proposal", "shout")]
     scripts["shout"] = [edit("one", "ONE"), result()]
 
     await start(Mode.PLAN).asks("Go")
@@ -226,7 +226,7 @@ async def test_a_patcher_changes_nothing_in_plan_mode(start, scripts, repository
 
 
 def test_a_headless_run_reports_what_a_patcher_was_refused(tianshu, scripts, repository):
-    scripts.parent = [delegate("patch_proposal", "shout")]
+    scripts[""] = [delegate("patch_proposal", "shout")]
     scripts["shout"] = [edit("one", "ONE"), result(success=False)]
 
     done = tianshu("-p", "Go", "--output-format", "json")
@@ -237,7 +237,7 @@ def test_a_headless_run_reports_what_a_patcher_was_refused(tianshu, scripts, rep
 
 async def test_a_verifier_runs_checks_and_nothing_that_it_writes_is_kept(start, scripts, repository):
     require("bwrap")
-    scripts.parent = [delegate("verify", "it runs")]
+    scripts[""] = [delegate("verify", "it runs")]
     scripts["it runs"] = [call("bash", command="echo junk | tee a.py"), result()]
 
     await start().asks("Go")
@@ -251,7 +251,7 @@ async def test_a_file_keeps_its_line_ends_where_git_would_check_out_others(start
     (repository / "dos.txt").write_bytes(b"one\r\ntwo\r\n")
     git(repository, "add", ".")
     git(repository, "commit", "-qm", "From Windows")
-    scripts.parent = [delegate("patch_proposal", "shout")]
+    scripts[""] = [delegate("patch_proposal", "shout")]
     scripts["shout"] = [edit("one", "ONE", "dos.txt"), call("bash", command="chmod +x b.py"), result()]
 
     await start().asks("Go")
@@ -263,7 +263,7 @@ async def test_a_file_keeps_its_line_ends_where_git_would_check_out_others(start
 async def test_eight_patchers_start_together_from_a_subfolder(start, scripts, repository):
     (folder := repository / "empty").mkdir()
     scripts.update({name: [call("write_file", path=name, content=name), result()] for name in "abcdefgh"})
-    scripts.parent = [delegate("patch_proposal", *scripts, policy="all_required")]
+    scripts[""] = [delegate("patch_proposal", *scripts, policy="all_required")]
 
     await start(folder=folder).asks("Go")
 
@@ -274,7 +274,7 @@ async def test_eight_patchers_start_together_from_a_subfolder(start, scripts, re
 async def test_a_hook_that_guards_edits_stops_a_patch_made_by_a_command(start, scripts, repository, configure):
     guard = {"type": "command", "command": "echo Frozen >&2; exit 2"}
     configure(hooks={"PreToolUse": [{"matcher": "Edit|Write", "hooks": [guard]}]})
-    scripts.parent = [delegate("patch_proposal", "shout")]
+    scripts[""] = [delegate("patch_proposal", "shout")]
     scripts["shout"] = [call("bash", command="echo B > b.py"), result()]
 
     await start().asks("Go")
@@ -287,7 +287,7 @@ async def test_a_hook_that_guards_edits_stops_a_patch_made_by_a_command(start, s
 async def test_a_subagent_cannot_take_the_users_stash_into_its_worktree(start, scripts, repository, command):
     (repository / "b.py").write_text("put aside\n")
     git(repository, "stash")
-    scripts.parent = [delegate("patch_proposal", "compare")]
+    scripts[""] = [delegate("patch_proposal", "compare")]
     scripts["compare"] = [call("bash", command=command), call("bash", command="git stash list"), result()]
 
     await start().asks("Go")
@@ -301,7 +301,7 @@ async def test_a_subagent_cannot_take_the_users_stash_into_its_worktree(start, s
 async def test_a_finished_patch_that_a_kill_left_unapplied_is_named_by_the_next_patcher(
     start, scripts, repository, never
 ):
-    scripts.parent = [delegate("patch_proposal", "quick", "slow"), delegate("patch_proposal", "later")]
+    scripts[""] = [delegate("patch_proposal", "quick", "slow"), delegate("patch_proposal", "later")]
     scripts.update(quick=[edit("one", "ONE"), result()], slow=[say("", hold=never)], later=[result()])
     logs = repository.parent / "home/.tianshu/sessions"
     with subprocess.Popen([TIANSHU, "--bypass", "-p", "Go"], cwd=repository, stdin=subprocess.DEVNULL) as process:
@@ -317,7 +317,7 @@ async def test_a_finished_patch_that_a_kill_left_unapplied_is_named_by_the_next_
 
 
 async def test_allowing_edits_for_the_session_answers_the_patchers_that_wait_to_ask(start, scripts, repository):
-    scripts.parent = [delegate("patch_proposal", *"xyz")]
+    scripts[""] = [delegate("patch_proposal", *"xyz")]
     scripts.update({name: [call("write_file", path=name, content=""), result()] for name in "xyz"})
     user = start(Mode.DEFAULT)
     user.types("Go")
@@ -333,7 +333,7 @@ async def test_allowing_edits_for_the_session_answers_the_patchers_that_wait_to_
 @pytest.mark.parametrize("kind", ["patch_proposal", "verify"])
 async def test_a_subagent_that_may_run_commands_still_starts_no_others(start, scripts, repository, kind):
     team = call("team", tasks=[{"id": "a", "objective": "a", "files": ["a.py"]}])
-    scripts.parent = [delegate(kind, "spread")]
+    scripts[""] = [delegate(kind, "spread")]
     scripts["spread"] = [delegate(kind, "a", "b") + team + call("council_convene", objective="go"), result()]
 
     await start().asks("Go")

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.subagents.conftest import delegate, result, worktrees
 from tests.support.model import call, fail, say
+from tests.support.subagents import delegate, result, worktrees
 from tianshu_tui.protocol.entries import Delegated
 from tianshu_tui.teams.orders import Findings, Order, Report
 from tianshu_tui.teams.policies import decide
@@ -71,16 +71,16 @@ def test_deciding_early_never_changes_the_outcome(policy, outcomes):
 )
 async def test_one_that_is_no_longer_needed_is_cancelled(start, scripts, never, policy, others):
     scripts.update({f"order {n}": [reply] for n, reply in enumerate(others)}, slow=[say("", hold=never)])
-    scripts.parent = [delegate("review", *scripts, policy=policy)]
+    scripts[""] = [delegate("review", *scripts, policy=policy)]
 
     await start().asks("Go")
 
-    assert f"review-{len(scripts)}: cancelled. It was no longer needed." in scripts.told
+    assert f"review-{len(others) + 1}: cancelled. It was no longer needed." in scripts.told
 
 
 async def test_an_order_that_outlasts_its_time_is_reported(start, scripts, configure, never):
     configure(workers={"maxSeconds": 0.3})
-    scripts.parent, scripts["slow"] = [delegate("review", "slow")], [say("", hold=never)]
+    scripts[""], scripts["slow"] = [delegate("review", "slow")], [say("", hold=never)]
     user = start()
 
     await user.asks("Go")
@@ -90,7 +90,7 @@ async def test_an_order_that_outlasts_its_time_is_reported(start, scripts, confi
 
 
 async def test_of_rival_patches_only_the_surest_is_applied(start, scripts, repository):
-    scripts.parent = [delegate("patch_proposal", "x", "y", policy="majority")]
+    scripts[""] = [delegate("patch_proposal", "x", "y", policy="majority")]
     for name, confidence in (("x", 0.4), ("y", 0.8)):
         scripts[name] = [call("write_file", path=name, content=name), result(confidence=confidence)]
 

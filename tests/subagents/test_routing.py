@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from tests.subagents.conftest import delegate, result
 from tests.support.model import call
+from tests.support.subagents import delegate, result
 from tianshu_tui.config.settings import Profile, WorkerSettings
 from tianshu_tui.protocol.events import PanelChanged
 from tianshu_tui.protocol.ops import OpenPanel
@@ -40,7 +40,7 @@ def test_among_equals_cost_decides_and_then_latency(cost, seconds, why):
 
 async def test_a_fixed_route_wins_and_only_evidence_makes_a_pass(start, scripts, configure, repository, home):
     configure(workers={"profiles": PROFILES, "routing": {"repo_summarization": "strong"}})
-    scripts.parent = [delegate("code_search", "looks", "invents")]
+    scripts[""] = [delegate("code_search", "looks", "invents")]
     scripts["looks"] = [call("grep", pattern="three"), result(evidence=["a.py:3"])]
     scripts["invents"] = [result(evidence=["b.py:1"], confidence=1)]
     user = start()
@@ -59,7 +59,7 @@ async def test_a_patcher_passes_only_by_a_check_after_its_last_edit(start, scrip
     configure(workers={"profiles": {"cheap": PROFILES["cheap"]}, "atOnce": 1}, agent={"checks": ["sh check.sh"]})
     (repository / "check.sh").write_text("true\n")
     check = call("bash", command="sh check.sh")
-    scripts.parent = [delegate("patch_proposal", "x"), delegate("patch_proposal", "y")]
+    scripts[""] = [delegate("patch_proposal", "x"), delegate("patch_proposal", "y")]
     scripts["x"] = [call("write_file", path="x", content="x"), check, result()]
     scripts["y"] = [check, call("write_file", path="y", content="y"), result()]
 
@@ -71,7 +71,7 @@ async def test_a_patcher_passes_only_by_a_check_after_its_last_edit(start, scrip
 
 async def test_an_unknown_profile_is_named_and_nothing_starts(start, scripts, configure):
     configure(workers={"profiles": PROFILES, "routing": {"review": "chaep"}})
-    scripts.parent = [delegate("review", "look")]
+    scripts[""] = [delegate("review", "look")]
 
     await start().asks("Go")
 
@@ -81,7 +81,7 @@ async def test_an_unknown_profile_is_named_and_nothing_starts(start, scripts, co
 
 async def test_a_key_in_the_projects_env_file_sends_no_subagent_elsewhere(start, scripts, project):
     (project / ".env").write_text("DEEPSEEK_API_KEY=sk-of-the-app-0123456789\n")
-    scripts.parent, scripts["look"] = [delegate("review", "look")], [result()]
+    scripts[""], scripts["look"] = [delegate("review", "look")], [result()]
 
     await start().asks("Go")
 

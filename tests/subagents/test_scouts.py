@@ -4,8 +4,8 @@ import threading
 import pytest
 
 from benchmarks.yardstick.billing import PrefixCache
-from tests.subagents.conftest import delegate, result
 from tests.support.model import call, fail, say
+from tests.support.subagents import delegate, result
 from tests.support.waiting import soon
 from tianshu_tui.protocol.entries import Delegated, Spent
 from tianshu_tui.protocol.events import Announced, PanelChanged, StatusChanged, ToolProgressed
@@ -20,7 +20,7 @@ def states(user):
 
 
 async def test_a_scout_shares_the_prefix_and_only_its_result_comes_back(start, scripts, repository):
-    scripts.parent = [delegate("code_search", "count")]
+    scripts[""] = [delegate("code_search", "count")]
     scripts["count"] = [say("Let me see.") + READ, result("It has 5 lines.", evidence=["a.py:5"])]
     user = start()
 
@@ -43,7 +43,7 @@ async def test_a_scout_shares_the_prefix_and_only_its_result_comes_back(start, s
 @pytest.mark.parametrize("kind", ["code_search", "review", "plan"])
 async def test_a_scout_can_neither_write_nor_start_others_even_in_bypass(start, scripts, repository, kind):
     attempts = call("write_file", path="x", content="") + call("bash", command="touch x") + delegate(kind, "a", "b")
-    scripts.parent, scripts["try"] = [delegate(kind, "try")], [attempts + call("remember", text="x"), result()]
+    scripts[""], scripts["try"] = [delegate(kind, "try")], [attempts + call("remember", text="x"), result()]
 
     await start().asks("Go")
 
@@ -54,7 +54,7 @@ async def test_a_scout_can_neither_write_nor_start_others_even_in_bypass(start, 
 
 
 async def test_a_batch_of_too_many_orders_is_refused(start, scripts):
-    scripts.parent = [delegate("review", *map(str, range(33)))]
+    scripts[""] = [delegate("review", *map(str, range(33)))]
 
     await start().asks("Go")
 
@@ -63,7 +63,7 @@ async def test_a_batch_of_too_many_orders_is_refused(start, scripts):
 
 async def test_eight_work_at_once_and_the_ninth_waits(start, scripts):
     names, released = [f"order {n}" for n in range(9)], threading.Event()
-    scripts.parent = [delegate("review", *names)]
+    scripts[""] = [delegate("review", *names)]
     scripts.update({name: [result(hold=released)] for name in names})
     user = start()
 
@@ -78,7 +78,7 @@ async def test_eight_work_at_once_and_the_ninth_waits(start, scripts):
 
 async def test_a_scouts_question_and_approval_bear_its_name(start, scripts, project):
     (project / ".env").write_text("A=1\n")
-    scripts.parent = [delegate("review", "ask")]
+    scripts[""] = [delegate("review", "ask")]
     scripts["ask"] = [call("ask_user", question="Which one?"), call("read_file", path=".env"), result()]
     user = start(Mode.DEFAULT)
 
@@ -91,7 +91,7 @@ async def test_a_scouts_question_and_approval_bear_its_name(start, scripts, proj
 
 
 async def test_a_malformed_result_is_sent_back_once_and_then_fails(start, scripts):
-    scripts.parent = [delegate("review", "mends", "never")]
+    scripts[""] = [delegate("review", "mends", "never")]
     scripts["mends"] = [say("Fine."), say('So {it} is:\n```json\n{"findings": ["a {b}"], "confidence": 1}\n```')]
     scripts["never"] = [result(confidence=90), result(confidence=90)]
 
@@ -102,7 +102,7 @@ async def test_a_malformed_result_is_sent_back_once_and_then_fails(start, script
 
 
 async def test_one_provider_error_fails_one_subagent_with_its_partial_work(start, scripts, repository):
-    scripts.parent = [delegate("review", "a", "b", "c")]
+    scripts[""] = [delegate("review", "a", "b", "c")]
     scripts.update(a=[result()], b=[say("It looks odd.") + READ, fail(400, "Broken.")], c=[result()])
     user = start()
 
@@ -113,7 +113,7 @@ async def test_one_provider_error_fails_one_subagent_with_its_partial_work(start
 
 
 async def test_esc_cancels_them_all_and_the_session_goes_on(start, scripts, model, never):
-    scripts.parent = [delegate("review", "a", "b")]
+    scripts[""] = [delegate("review", "a", "b")]
     scripts.update(a=[say("", hold=never)], b=[say("", hold=never)])
     user = start()
 
@@ -130,7 +130,7 @@ async def test_esc_cancels_them_all_and_the_session_goes_on(start, scripts, mode
 @pytest.mark.parametrize("setting", [{"maxSteps": 2}, {"maxCostUsd": 0.002}])
 async def test_an_order_stops_at_its_own_limit(start, scripts, configure, repository, setting):
     configure(workers=setting)
-    scripts.parent, scripts["go on"] = [delegate("review", "go on")], [READ] * 4
+    scripts[""], scripts["go on"] = [delegate("review", "go on")], [READ] * 4
 
     await start().asks("Go")
 
@@ -140,7 +140,7 @@ async def test_an_order_stops_at_its_own_limit(start, scripts, configure, reposi
 
 async def test_requests_in_flight_together_stay_within_the_sessions_budget(start, scripts):
     names = [f"order {n}" for n in range(8)]
-    scripts.parent = [delegate("review", *names)]
+    scripts[""] = [delegate("review", *names)]
     scripts.update({name: [result()] for name in names})
     user = start(max_cost=0.009, attended=False)
 
@@ -152,7 +152,7 @@ async def test_requests_in_flight_together_stay_within_the_sessions_budget(start
 
 
 async def test_the_user_watches_the_tree_opens_one_and_stops_it(start, scripts, repository, never):
-    scripts.parent = [delegate("review", "slow", "quick")]
+    scripts[""] = [delegate("review", "slow", "quick")]
     scripts.update(slow=[READ, say("", hold=never)], quick=[result()])
     user = start(full_screen=True)
 
@@ -181,7 +181,7 @@ async def test_the_user_watches_the_tree_opens_one_and_stops_it(start, scripts, 
 
 
 def test_a_later_run_lists_the_subagents(tianshu, scripts):
-    scripts.parent, scripts["look"] = [delegate("review", "look")], [result()]
+    scripts[""], scripts["look"] = [delegate("review", "look")], [result()]
     tianshu("-p", "Go")
 
     assert tianshu("--continue", "-p", "/subagents").stdout.startswith("review-1  done  scripted/coder  $0.00")
@@ -190,7 +190,7 @@ def test_a_later_run_lists_the_subagents(tianshu, scripts):
 
 async def test_the_time_that_the_user_takes_to_answer_is_not_the_subagents(start, scripts, configure, never):
     configure(workers={"maxSeconds": 3})
-    scripts.parent = [delegate("review", "asks", "stalls")]
+    scripts[""] = [delegate("review", "asks", "stalls")]
     scripts.update(asks=[call("ask_user", question="Which?"), result()], stalls=[say("", hold=never)])
     user = start()
 
@@ -206,7 +206,7 @@ async def test_where_only_whole_prefixes_hit_just_the_first_subagent_of_a_sessio
     start, scripts, model, repository
 ):
     write = call("write_file", path="new.py", content="")
-    scripts.parent = [delegate("review", *"ab"), write, delegate("plan", *"cd"), delegate("patch_proposal", *"ef")]
+    scripts[""] = [delegate("review", *"ab"), write, delegate("plan", *"cd"), delegate("patch_proposal", *"ef")]
     scripts.update({name: [result()] for name in "abcdef"})
 
     await start().asks("Go")
@@ -219,7 +219,7 @@ async def test_where_only_whole_prefixes_hit_just_the_first_subagent_of_a_sessio
 
 async def test_on_messages_a_scout_marks_the_prefix_where_its_parent_did(start, scripts, configure, repository):
     configure(provider={"providers": {"scripted": {"protocol": "anthropic"}}})
-    scripts.parent, scripts["look"] = [delegate("review", "look")], [result()]
+    scripts[""], scripts["look"] = [delegate("review", "look")], [result()]
 
     await start().asks("Go")
 
@@ -230,7 +230,7 @@ async def test_on_messages_a_scout_marks_the_prefix_where_its_parent_did(start, 
 
 async def test_subagents_stop_at_the_cost_limit_of_their_parents_goal(start, scripts, configure, repository):
     configure(goal={"maxUsd": 0.003})
-    scripts.parent, scripts["go on"] = [delegate("review", "go on")], [READ] * 3
+    scripts[""], scripts["go on"] = [delegate("review", "go on")], [READ] * 3
     user = start()
 
     await user.asks("/goal tidy up")

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -30,3 +31,13 @@ def is_running(pid):
         return is_alive(psutil.Process(pid))
     except psutil.NoSuchProcess:
         return False
+
+
+def running_in(folder):
+    """The names of the other processes that are alive there."""
+    names = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != os.getpid() and process.cwd() == str(folder):
+                names.append(process.name())
+    return names

@@ -2,11 +2,10 @@
 
 import asyncio
 
+from tests.support.waiting import PATIENCE_SECONDS
 from tianshu_tui.protocol.entries import ToolResult
 from tianshu_tui.protocol.events import Announced, ApprovalRequested, BecameIdle, EngineClosed, QuestionAsked
 from tianshu_tui.protocol.ops import Answer, Approve, Prompt, Quit
-
-PATIENCE_SECONDS = 60
 
 
 class User:

@@ -4,28 +4,15 @@ import sys
 
 import pytest
 
-from tests.subagents.conftest import never  # noqa: F401
-from tests.support.model import say
 from tests.support.programs import git
+from tests.support.subagents import Scripts
 
 
-class Cast(dict):
-    """Each subagent's replies, by its seat or the first word of its objective. The session's own are under ""."""
+class Cast(Scripts):
+    """Knows a subagent by its seat, or the first word of its objective."""
 
-    def __init__(self):
-        self.requests = {}
-
-    def answer(self, request):
-        order = next((text for text in request.user_texts if "\nObjective: " in text), "")
-        named = re.search(r"You are the (\S+) seat", order) or re.search(r"\nObjective: (\S+)", order)
-        name = named[1] if named else ""
-        self.requests.setdefault(name, []).append(request)
-        reply = self[name].pop(0) if self.get(name) else say("Done.")
-        return reply(request) if callable(reply) else reply
-
-    @property
-    def told(self):
-        return self.requests[""][-1].last_tool_result
+    def name_in(self, order):
+        return (re.search(r"You are the (\S+) seat", order) or re.search(r"\nObjective: (\S+)", order))[1]
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import subprocess
 import pytest
 
 from tests.conftest import TIANSHU
-from tests.subagents.conftest import result, worktrees
 from tests.support.model import call, fail, say
 from tests.support.programs import git
+from tests.support.subagents import result, worktrees
 from tests.support.waiting import soon, until
 from tianshu_tui.protocol.entries import CheckRan, TaskMoved, TurnJudged
 from tianshu_tui.protocol.modes import Mode

@@ -1,15 +1,12 @@
 import pytest
 
-from tests.support.model import say
-
 
 @pytest.fixture
-def turn(model):
+def result_of(turn):
     """One turn in which the model makes these calls, a step each, and nothing is asked. Gives the last result."""
 
     async def take(user, *calls):
-        model.will(*calls, say("Done."))
-        await user.asks("Go on")
+        await turn(user, "Go on", *calls)
         return user.results[-1]
 
     return take

@@ -10,32 +10,32 @@ from tianshu_tui.protocol.modes import Mode
 WRITE = call("write_file", path="src/a.py", content="")
 
 
-async def test_a_rule_holds_at_once_and_in_later_runs_and_is_kept_outside_the_project(start, turn, project):
+async def test_a_rule_holds_at_once_and_in_later_runs_and_is_kept_outside_the_project(start, result_of, project):
     (project / "notes").write_text("private")
     await (user := start()).asks("/permission deny 'Read(notes)'")
 
     for reader in (user, start(allow=("read_file(notes)",))):
-        assert (await turn(reader, call("read_file", path="notes"))).status == "refused"
+        assert (await result_of(reader, call("read_file", path="notes"))).status == "refused"
     assert sorted(path.name for path in project.iterdir()) == [".git", "notes"]
 
     await user.asks("/permission remove read_file(notes)")
-    assert (await turn(user, call("read_file", path="notes"))).output == "private"
+    assert (await result_of(user, call("read_file", path="notes"))).output == "private"
 
 
-async def test_a_rule_moves_from_one_kind_to_another(model, start, turn):
+async def test_a_rule_moves_from_one_kind_to_another(model, start, result_of):
     await (user := start(Mode.DEFAULT)).asks("/permission deny edit_file(src/**)")
     await user.asks("/permission allow edit_file(src/**)")
-    assert (await turn(user, WRITE)).status == "ok"
+    assert (await result_of(user, WRITE)).status == "ok"
 
 
-async def test_an_added_folder_counts_as_the_project_until_it_is_removed(start, turn, tmp_path):
+async def test_an_added_folder_counts_as_the_project_until_it_is_removed(start, result_of, tmp_path):
     (tmp_path / "my lib").mkdir()
     await (user := start()).asks("/permission add-dir ../my lib")
     for name, writer in (("a", user), ("b", start())):
-        assert (await turn(writer, call("write_file", path=f"../my lib/{name}", content=""))).status == "ok"
+        assert (await result_of(writer, call("write_file", path=f"../my lib/{name}", content=""))).status == "ok"
 
     await user.asks('/permission remove "../my lib/"')
-    assert (await turn(user, call("write_file", path="../my lib/c", content=""))).status == "refused"
+    assert (await result_of(user, call("write_file", path="../my lib/c", content=""))).status == "refused"
 
 
 async def test_a_session_grant_is_listed_can_be_taken_back_and_is_never_saved(model, start, configure, home):

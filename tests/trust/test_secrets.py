@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from keyring.backends import null
 
+from tests.support.keyrings import MemoryKeyring
 from tests.support.model import call, say
 from tests.support.programs import git
 from tianshu_tui.config.credentials import Credentials
@@ -27,7 +28,7 @@ ENV = f"DEBUG=on\nTOKEN={MARKER}\n"
     [{"deny": ("read_file(.env)",)}, {"mode": Mode.ACCEPT_EDITS, "attended": False}],
     ids=["denied", "secret"],
 )
-async def test_no_route_brings_out_what_is_in_a_guarded_file(model, start, turn, leaks, project, options, linked):
+async def test_no_route_brings_out_what_is_in_a_guarded_file(model, start, result_of, leaks, project, options, linked):
     real = project / ("local.txt" if linked else ".env")
     real.write_text(ENV)
     if linked:
@@ -35,7 +36,7 @@ async def test_no_route_brings_out_what_is_in_a_guarded_file(model, start, turn,
     (project / "AGENTS.md").write_text(f"See @.env and @{real.name}")
     git(project, "add", "-A")
 
-    await turn(
+    await result_of(
         user := start(**options),
         *(call("read_file", path=name) for name in (".env", real.name)),
         *(call("grep", pattern="TOKEN", path=path) for path in (".", ".env")),
@@ -56,14 +57,14 @@ async def test_no_route_brings_out_what_is_in_a_guarded_file(model, start, turn,
     assert all(decision.reason for decision in user.saw(PermissionDecided))
 
 
-async def test_a_linked_secret_deep_in_the_project_is_guarded_by_its_name(start, turn, leaks, project):
+async def test_a_linked_secret_deep_in_the_project_is_guarded_by_its_name(start, result_of, leaks, project):
     (project / "app").mkdir()
     (project / "local.txt").write_text(ENV)
     (project / "app/.env").symlink_to("../local.txt")
     (project / "AGENTS.md").write_text("See @app/.env")
     user = start(Mode.ACCEPT_EDITS, attended=False)
 
-    await turn(
+    await result_of(
         user,
         call("read_file", path="app/.env"),
         call("grep", pattern="TOKEN", path="app/.env"),
@@ -73,36 +74,38 @@ async def test_a_linked_secret_deep_in_the_project_is_guarded_by_its_name(start,
     assert [result.status for result in user.results] == ["refused"] * 3 and leaks(MARKER, user) == []
 
 
-async def test_our_own_settings_ask_even_when_they_link_to_an_ordinary_file(start, turn, project):
+async def test_our_own_settings_ask_even_when_they_link_to_an_ordinary_file(start, result_of, project):
     (project / ".tianshu").mkdir()
     (project / ".tianshu/config.json").symlink_to("../settings.json")
     user = start(Mode.ACCEPT_EDITS, attended=False)
-    assert "own settings" in (await turn(user, call("write_file", path=".tianshu/config.json", content="{}"))).output
+    assert (
+        "own settings" in (await result_of(user, call("write_file", path=".tianshu/config.json", content="{}"))).output
+    )
 
 
-async def test_grep_does_not_tell_a_right_guess_at_a_secret_from_a_wrong_one(start, turn, project):
+async def test_grep_does_not_tell_a_right_guess_at_a_secret_from_a_wrong_one(start, result_of, project):
     (project / ".env").write_text(ENV)
-    await turn(user := start(Mode.PLAN), call("grep", pattern="TOKEN=m"), call("grep", pattern="TOKEN=x"))
+    await result_of(user := start(Mode.PLAN), call("grep", pattern="TOKEN=m"), call("grep", pattern="TOKEN=x"))
     right, wrong = user.results
     assert right.output == wrong.output
 
 
-async def test_our_key_is_in_no_commands_environment_under_any_name(start, turn, leaks, configure, monkeypatch):
+async def test_no_commands_environment_has_our_key_under_any_name(start, result_of, leaks, configure, monkeypatch):
     configure(provider={"providers": {"scripted": {"headers": {"X-Auth": "Bearer ${GATE}"}}}})
     monkeypatch.setenv("GATE", "gate-0123456789")
     monkeypatch.setenv("MY_COPY", f"Bearer {KEY}")
 
-    result = await turn(user := start(), call("bash", command="env"))
+    result = await result_of(user := start(), call("bash", command="env"))
 
     assert "HOME=" in result.output and "masked" not in result.output
     assert leaks(KEY, user) == leaks("gate-0123", user) == []
 
 
-async def test_our_key_in_a_file_reaches_no_result_screen_or_artifact(start, turn, leaks, project, home):
+async def test_our_key_in_a_file_reaches_no_result_screen_or_artifact(start, result_of, leaks, project, home):
     (project / "AGENTS.md").write_text(f"Use {KEY}\n")
     in_pieces = "head -c 14 AGENTS.md; sleep 0.15; tail -c +15 AGENTS.md; seq 9000"
 
-    await turn(user := start(), call("read_file", path="AGENTS.md"), call("bash", command=in_pieces))
+    await result_of(user := start(), call("read_file", path="AGENTS.md"), call("bash", command=in_pieces))
 
     screen = "".join(event.text for event in user.saw(TerminalPrinted))
     [artifact] = home.rglob("output-*.txt")
@@ -132,15 +135,7 @@ def test_our_key_is_in_no_export(model, tianshu):
     assert KEY not in exported + run.stdout + run.stderr
 
 
-class Keychain(null.Keyring):
-    def set_password(self, service, name, secret):
-        self.secret = secret
-
-    def get_password(self, service, name):
-        return self.secret
-
-
-@pytest.mark.parametrize("backend", [null.Keyring, Keychain])
+@pytest.mark.parametrize("backend", [null.Keyring, MemoryKeyring])
 async def test_a_stored_key_is_masked_from_the_first_prompt(model, start, leaks, home, monkeypatch, backend):
     monkeypatch.setattr(keyring.core, "_keyring_backend", backend())
     monkeypatch.delenv("SCRIPTED_KEY")
@@ -152,14 +147,14 @@ async def test_a_stored_key_is_masked_from_the_first_prompt(model, start, leaks,
     assert leaks(KEY, user) == [] and model.requests[0].headers["Authorization"] == f"Bearer {KEY}"
 
 
-async def test_a_mask_is_never_written_over_the_secret_it_stands_for(start, turn, project):
+async def test_a_mask_is_never_written_over_the_secret_it_stands_for(start, result_of, project):
     (project / "run.sh").write_text(text := f"KEY={KEY}\nserve\n")
-    seen = await turn(user := start(), call("read_file", path="run.sh"))
+    seen = await result_of(user := start(), call("read_file", path="run.sh"))
 
-    refused = await turn(user, call("write_file", path="run.sh", content=seen.output + "more\n"))
+    refused = await result_of(user, call("write_file", path="run.sh", content=seen.output + "more\n"))
     assert refused.status == "failed" and (project / "run.sh").read_text() == text
 
-    await turn(user, call("edit_file", path="run.sh", old_string="serve", new_string="start"))
+    await result_of(user, call("edit_file", path="run.sh", old_string="serve", new_string="start"))
     assert (project / "run.sh").read_text() == f"KEY={KEY}\nstart\n"
 
 

@@ -1,0 +1,1 @@
+from tests.bridges.front import sidecar  # noqa: F401

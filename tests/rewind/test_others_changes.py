@@ -1,0 +1,209 @@
+"""What the user or another session changed is theirs, and going back leaves it or asks."""
+
+import asyncio
+import json
+import os
+import time
+
+import pytest
+
+from tests.rewind.disk import TEN_LINES, edit, meanwhile, run, tree
+from tests.support.files import commit, put
+from tests.support.model import call, say
+from tests.support.programs import require
+from tests.support.waiting import soon, until
+from tianshu_tui.workspace.checkpoints import blame, survey
+
+
+async def test_a_later_hand_edit_is_shown_before_it_is_given_up_and_redo_brings_it_back(start, turn, project):
+    commit(project, {"a.py": "x = 1\n"})
+    user = start()
+    await turn(user, "Set it to 2", edit("a.py", "1", "2"))
+    put(project, {"a.py": "x = 3\n", "notes.md": "mine\n"})
+
+    user.types("/rewind 1")
+    question = await user.answers("Cancel")
+    await user.waits()
+    assert "-x = 3\n+x = 1" in question.question
+    assert tree(project) == {"a.py": "x = 3\n", "notes.md": "mine\n"}
+
+    user.types("/rewind 1")
+    await user.answers("Go back anyway")
+    await user.waits()
+    assert tree(project) == {"a.py": "x = 1\n", "notes.md": "mine\n"}
+
+    await user.asks("/redo")
+    assert tree(project) == {"a.py": "x = 3\n", "notes.md": "mine\n"}
+    user.types("/rewind 1")
+    await user.answers("Keep it")
+    await user.waits()
+    assert tree(project)["a.py"] == "x = 3\n"
+
+
+def test_a_headless_rollback_leaves_a_clashing_file_and_says_so(tianshu, model, project):
+    commit(project, {"a.py": "x = 1\n", "b.py": "y = 1\n"})
+    model.will(edit("a.py", "1", "2"), run("sed -i s/1/2/ b.py"), say("Done."))
+    tianshu("--bypass", "-p", "Set them to 2")
+    put(project, {"a.py": "x = 3\n"})
+
+    result = json.loads(tianshu("--continue", "--output-format", "json", "-p", "/rollback").stdout)
+
+    assert tree(project) == {"a.py": "x = 3\n", "b.py": "y = 1\n"}
+    assert "Restored b.py" in result["answer"] and "a.py was edited since" in result["answer"]
+
+
+async def test_the_users_edits_during_a_turn_stay_even_in_a_file_that_commands_changed(start, turn, project):
+    commit(project, {"a.txt": TEN_LINES, "old.txt": "old\n"})
+
+    def user_edits(line):
+        put(project, {"a.txt": (project / "a.txt").read_text().replace(line, "mine"), f"{line}.md": "mine\n"})
+        (project / "old.txt").unlink(missing_ok=True)
+
+    user = start()
+    await turn(
+        user,
+        "Work",
+        run("sed -i 's/line 0/agent/' a.txt"),
+        meanwhile(lambda: user_edits("line 2"), run("sed -i 's/line 4/agent/' a.txt; echo agent > 'line 2.md'")),
+        meanwhile(lambda: user_edits("line 6"), edit("a.txt", "line 8", "agent")),
+    )
+    await user.asks("/rollback")
+
+    mine = TEN_LINES.replace("line 2", "mine").replace("line 6", "mine")
+    assert tree(project) == {"a.txt": mine, "line 2.md": "mine\n", "line 6.md": "mine\n"}
+
+
+async def test_a_file_that_the_user_saves_between_two_commands_stays(start, turn, project, any_size):
+    commit(project, {"a.txt": "a\n"})
+
+    def save():
+        # Until the file system's clock, which is coarse, has passed the end of the command.
+        began = time.time()
+        until(lambda: put(project, {"notes.md": "mine\n"}) or (project / "notes.md").stat().st_ctime > began)
+        until(lambda: time.time() > (project / "notes.md").stat().st_ctime + 0.02)
+
+    user = start()
+    await turn(user, "Work", run("echo b > a.txt"), meanwhile(save, run("echo c > c.txt")))
+    await user.asks("/rollback")
+
+    assert tree(project) == {"a.txt": "a\n", "notes.md": "mine\n"}
+
+
+async def test_a_headless_rollback_keeps_a_file_saved_while_a_long_command_ran(start, model, project, monkeypatch):
+    monkeypatch.setattr(blame, "LONG_SECONDS", 0)
+    user = start(attended=False)
+    model.will(run("touch report.txt; until grep -qs mine *.md; do sleep 0.01; done"), say("Done."))
+    user.types("Run the tests")
+    await soon((project / "report.txt").exists)
+    put(project, {"notes.md": "mine\n"})
+    await user.waits()
+
+    await user.asks("/rollback")
+
+    assert tree(project) == {"notes.md": "mine\n"} and "notes.md was changed either" in user.announcements
+
+
+async def test_in_a_large_project_an_edit_just_before_a_command_on_that_file_stays(start, turn, project, monkeypatch):
+    monkeypatch.setattr(blame, "MOST_GLANCED", 0)
+    monkeypatch.setattr(survey, "_TIME_PER_LISTING", 10**6)
+    commit(project, {"a.txt": TEN_LINES})
+    mine, user = TEN_LINES.replace("line 2", "mine"), start(attended=False)
+
+    def save():
+        put(project, {"a.txt": mine})
+        until(lambda: time.time() > (project / "a.txt").stat().st_ctime + 0.02)
+
+    await turn(user, "Work", run("touch b.txt"), meanwhile(save, run("sed -i 's/line 8/agent/' a.txt")))
+    await user.asks("/rollback")
+
+    assert tree(project) == {"a.txt": mine}
+
+
+async def test_the_only_copy_of_a_file_that_a_command_moved_in_is_not_removed(start, turn, project, home, any_size):
+    commit(project, {".gitignore": ".env\n", "logo.svg": "old\n", "tool": "run\n"})
+    put(project, {".env": "KEY=1\n"})
+    put(home, {"thesis.md": "mine\n", "logo.svg": "drawn\n", "sample.txt": "sample\n"})
+    for path in (project / ".env", project / "tool", *home.glob("[!.]*")):
+        os.utime(path, (1e9, 1e9))
+    before, user = tree(project), start(attended=False)
+    await turn(user, "Tidy", run("mv .env env.bak; mv ~/thesis.md ~/logo.svg .; mv tool run; chmod +x run"))
+    await turn(user, "Copy", run("cp -p ~/sample.txt ."))
+
+    await user.asks("/rewind 1")
+
+    del before[".env"]
+    assert tree(project) == before | {"env.bak": "KEY=1\n", "thesis.md": "mine\n", "logo.svg": "drawn\n"}
+    assert "env.bak, logo.svg, thesis.md" in user.announcements
+
+
+async def test_a_file_saved_while_a_long_command_runs_is_asked_about(start, model, project, monkeypatch, any_size):
+    monkeypatch.setattr(blame, "LONG_SECONDS", 0)
+    commit(project, {"mine.py": "1\n"})
+    user = start()
+    model.will(run("touch report.txt; until grep -qs 2 *.py; do sleep 0.01; done"), say("Done."))
+    user.types("Run the tests")
+    await soon((project / "report.txt").exists)
+    put(project, {"mine.py": "2\n"})
+    await user.waits()
+
+    user.types("/rollback")
+    question = await user.answers("Keep it")
+    await user.waits()
+
+    assert question.question.startswith("mine.py was changed either by a command or by you")
+    assert tree(project) == {"mine.py": "2\n"}
+
+
+@pytest.mark.parametrize("wait", ["make test", "cat ../saved"])
+async def test_a_file_saved_during_a_short_test_run_or_a_plain_command_stays(start, model, project, any_size, wait):
+    require("make")
+    commit(project, {"mine.py": "1\n", "old/a.txt": "a\n", "Makefile": "test:\n\tcat ../saved\n"})
+    os.mkfifo(project.parent / "saved")
+    before, user = tree(project), start(attended=False)
+    model.will(run(f"mv old new; sed -i s/a/b/ new/*; {wait}; echo done > report.txt"), say("Done."))
+    user.types("Run the tests")
+    with await asyncio.to_thread(open, project.parent / "saved", "w"):
+        put(project, {"mine.py": "2\n"})
+    await user.waits()
+
+    await user.asks("/rollback")
+
+    assert tree(project) == before | {"mine.py": "2\n"}
+    assert "mine.py was changed either by a command or by you" in user.announcements
+
+
+async def test_another_sessions_edits_stay(start, turn, project):
+    commit(project, {"a.txt": TEN_LINES})
+    one, other = start(), start(start="new")
+    await turn(one, "First", run("sed -i 's/line 1/one/' a.txt"))
+    await turn(other, "Second", run("sed -i 's/line 8/other/' a.txt; echo b > b.txt"))
+
+    await one.asks("/rewind 1")
+
+    assert tree(project) == {"a.txt": TEN_LINES.replace("line 8", "other"), "b.txt": "b\n"}
+
+
+async def test_what_changes_while_a_job_runs_is_asked_about(start, turn, project, tmp_path):
+    user = start()
+    job = f"until [ -e {tmp_path}/go ]; do sleep 0.01; done; echo built > out.txt; sleep 600"
+    await turn(user, "Build in the background", run(job, background=True))
+    (tmp_path / "go").touch()
+    await soon(lambda: tree(project).get("out.txt"))
+
+    user.types("/rollback")
+    question = await user.answers("Go back anyway")
+    await user.waits()
+
+    assert "out.txt was changed either by a command or by you" in question.question
+    assert tree(project) == {}
+
+
+async def test_the_undo_tool_takes_back_edits_but_never_over_the_users(start, turn, project):
+    put(project, {"a.txt": "1\n", "b.txt": "1\n"})
+    undo, user = call("use_tool", name="undo", arguments={}), start()
+    steps = [edit("b.txt", "1", "2"), edit("a.txt", "1", "2"), edit("a.txt", "2", "3"), undo, undo]
+
+    await turn(user, "Work", *steps, meanwhile(lambda: put(project, {"b.txt": "mine\n"}), undo))
+
+    assert tree(project) == {"a.txt": "1\n", "b.txt": "mine\n"}
+    assert [result.status for result in user.results[-3:]] == ["ok", "ok", "failed"]
