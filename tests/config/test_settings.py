@@ -161,8 +161,9 @@ def test_a_key_pasted_in_place_of_its_variable_is_refused_unprinted(tianshu, con
         ('{"agent": {"approval": "acceptedits"}}', "plan, default, acceptEdits, bypass"),
         ('{"cost": {"currency": "usd"}}', "USD, CNY"),
         ('{"agent": {"maxTurns": %s}}' % ("9" * 5000), "digits"),
+        (r'{"skills": {"folders": ["C:\Users\ada"]}}', "each backslash twice"),
     ],
-    ids=["twice", "mode", "currency", "digits"],
+    ids=["twice", "mode", "currency", "digits", "windows path"],
 )
 def test_a_config_that_cannot_be_read_one_way_says_how_to_mend_it(tianshu, user_config, text, cause):
     user_config.write_text(text)

@@ -24,9 +24,9 @@ def read_json(path: Path) -> Json:
         text = raw.decode(json.detect_encoding(raw))
         data = json.loads(text, object_pairs_hook=_unambiguous) if text.strip() else {}
     except json.JSONDecodeError as error:
+        rule = "each backslash twice" if "escape" in error.msg else "double quotes, and no comments or trailing commas"
         raise TianshuError(
-            f"{path}, line {error.lineno}, column {error.colno}: {error.msg}. "
-            "Mend the file: JSON takes double quotes, and no comments or trailing commas."
+            f"{path}, line {error.lineno}, column {error.colno}: {error.msg}. Mend the file: JSON takes {rule}."
         ) from None
     except UnicodeDecodeError:
         raise TianshuError(f"{path} is not UTF-8. Save it as UTF-8.") from None
