@@ -78,6 +78,13 @@ class Origin:
         lines = (f"{name} = {json.dumps(text)}\n" for name, text in scripts.items())
         self.commit({".tianshu/settings.toml": "[scripts]\n" + "".join(lines)})
 
+    def holds_pushes(self):
+        """Gives a file that appears when a push has arrived, and one that lets it land."""
+        arrived, gate, hook = (self.path / name for name in ("arrived", "gate", "hooks/pre-receive"))
+        hook.write_text(f"#!/bin/sh\ntouch {arrived}\nuntil [ -e {gate} ]; do sleep 0.05; done\n")
+        hook.chmod(0o755)
+        return arrived, gate
+
     def tip(self, branch):
         return git(self.path, "for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}").strip()
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Raw
 
-from tianshu_tui.protocol.tasks import Agent, Preview, TaskOp, TaskRequest
+from tianshu_tui.protocol.tasks import Agent, Preview, TaskEnded, TaskOp, TaskRequest
 from tianshu_tui.protocol.values import Value
 
 PROTOCOL = 1  # Raised only for a change that the other end could not ignore.
@@ -98,9 +98,10 @@ class Report(Value):
 
 
 class Complaint(Value):
-    """For the transcript, about a script that fails when the task may have no lease."""
+    """For the transcript, about a script or a push that ends when the task may have no lease."""
 
     text: Annotated[str, Meta(max_length=4000)]
+    if_cancelled: TaskEnded | None = None  # Then it is only for a cancelled task, whose result this corrects.
 
 
 class WorkerSummary(Value):

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from tianshu_tui.engine.tasks import first_of, raise_if_cancelled
+from tianshu_tui.engine.tasks import first_of, raise_if_cancelled, stop
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Event
 from tianshu_tui.protocol.ops import Interrupt, Prompt
@@ -28,6 +28,7 @@ from tianshu_tui.worker.tunables import Tunables
 from tianshu_tui.worker.turn import Turn
 
 TITLE_CHARACTERS = 72
+PUSH_SECONDS = 10  # For one that is under way when the job is stopped.
 
 log = logging.getLogger(__name__)
 
@@ -89,10 +90,25 @@ class Job:
     async def _produce(self) -> None:
         if not self.outbox.has_result:
             ending = await (self._work(self._lease) if self._lease else self._take_up())
-            if ending.base:
-                self._note(ending := await self._published(ending))
-            self.outbox.put(ending)
+            await self._see_out(asyncio.create_task(self._conclude(ending)))
         await asyncio.Future()  # Until the result is delivered.
+
+    async def _see_out(self, concluding: asyncio.Task[None]) -> None:
+        """A push that is cut off may land all the same. Only by letting it end is that known."""
+        try:
+            await asyncio.wait([concluding])
+        finally:
+            if self._task.record.is_pushing:
+                await asyncio.wait([concluding], timeout=PUSH_SECONDS)
+            await stop(concluding)
+            if not concluding.cancelled():
+                concluding.result()
+
+    async def _conclude(self, ending: TaskEnded) -> None:
+        if ending.base:
+            ending = await self._published(ending)
+            self._note(ending)
+        self.outbox.put(ending)
 
     async def _take_up(self) -> TaskEnded:
         self._task.worktree.courier.url = await self._shop.link.repository(self._task.id, self.number)
@@ -120,6 +136,10 @@ class Job:
         ending = replace(ending, ops_seen=untaken[0] - 1 if untaken else self.ops_seen)
         ending = replace(ending, answer=turn.answer, base=self._task.record.base) if turn else ending
         self._task.used_at = time.time()
+        # A restart goes on from the note. So first, what it would build on must outlast a crash of the machine.
+        self.outbox.sync()
+        if turn:
+            await self._task.worktree.sync()
         self._note(ending)
         return ending
 
@@ -161,7 +181,7 @@ class Job:
 
     def _note(self, ending: TaskEnded) -> None:
         with suppress(OSError):  # On a full disk it is still delivered, from memory.
-            self._task.save(ending=replace(ending, diff=""))
+            self._task.save(ending=replace(ending, diff=""), is_pushing=False)
 
     def _tell(self, event: Event) -> None:
         self._narrator.tell(event)
@@ -177,6 +197,8 @@ class Job:
 
     async def _confirm(self) -> None:
         await self._send(Report(self.number, 1))
+        with suppress(OSError):
+            self._task.save(is_pushing=True)
 
     async def _send(self, report: Report) -> None:
         await self._shop.link.report(self._task.id, report)

@@ -64,10 +64,10 @@ class Link:
         """Its URL, with the login. Raises `LeaseLost`."""
         return (await self._post_fenced(f"tasks/{task}/repository", Report(lease, 1))).text
 
-    async def warn(self, task: str, text: str) -> None:
+    async def warn(self, task: str, complaint: Complaint) -> None:
         """Needs no lease. It is sent only once, since the server could not tell a repeat."""
         with suppress(httpx.HTTPError):
-            body, headers = dumps(Complaint(text)), _headers(self._connection.secret)
+            body, headers = dumps(complaint), _headers(self._connection.secret)
             await self._client.post(f"tasks/{task}/complaints", content=body, headers=headers, timeout=WARNING_SECONDS)
 
     async def aclose(self) -> None:

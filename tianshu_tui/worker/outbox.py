@@ -7,6 +7,7 @@ import asyncio
 import os
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Raw
@@ -48,15 +49,19 @@ class Outbox:
             try:
                 with self._file.open("ab") as file:
                     file.write(line)
-                    if self.has_result:
-                        file.flush()
-                        os.fsync(file.fileno())
                 self._saved += 1
             except OSError as error:
                 self.failure = error
         if self.failure:
             self._unsaved.append(line)
+        elif self.has_result:
+            self.sync()
         self._news.set()
+
+    def sync(self) -> None:
+        """If a crash lost events that the server has, the result would get the number of one, and be passed over."""
+        with suppress(OSError), self._file.open("ab") as file:
+            os.fsync(file.fileno())
 
     async def deliver(self, send: Callable[[Report], Awaitable[None]]) -> None:
         """Returns when the server has the result."""

@@ -76,13 +76,13 @@ async def publish(
         notes.append(f"The branch {worktree.branch} was not pushed, and stays on the worker: {problem}")
     if nested := await worktree.nested_repositories():
         notes.append(f"Repositories inside the worktree are not committed, and stay on the worker: {' '.join(nested)}")
-    error_text, diff = "\n".join(filter(None, notes)), await _diff(clone, ending.base, commit)
+    error_text, diff = "\n".join(filter(None, notes)), await diff_between(clone, ending.base, commit)
     return replace(ending, commit=commit, pushed=not problem, error=error_text, diff=diff)
 
 
 async def work_so_far(worktree: Worktree, base: str) -> str:
     """The diff that a result would have now."""
-    return await _diff(worktree.clone, base, await worktree.glimpse())
+    return await diff_between(worktree.clone, base, await worktree.glimpse())
 
 
 async def _remote_tip(worktree: Worktree) -> str:
@@ -128,7 +128,7 @@ async def _push(worktree: Worktree, commit: str, tip: str) -> str:
     return ""
 
 
-async def _diff(clone: Clone, base: str, commit: str) -> str:
+async def diff_between(clone: Clone, base: str, commit: str) -> str:
     """Git calls a file past the limit binary, so that one such file is never read into memory."""
     limit = f"core.bigFileThreshold={MAX_DIFF_BYTES}"
     done = await clone.run("-c", limit, "diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", base, commit)

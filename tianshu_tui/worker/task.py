@@ -20,7 +20,7 @@ from tianshu_tui.protocol.previews import Registration
 from tianshu_tui.protocol.tasks import Preview, TaskEnded
 from tianshu_tui.protocol.values import Value
 from tianshu_tui.protocol.wire import dumps
-from tianshu_tui.protocol.workers import Lease
+from tianshu_tui.protocol.workers import Complaint, Lease
 from tianshu_tui.worker import leftovers
 from tianshu_tui.worker.caches import repository_folder
 from tianshu_tui.worker.clone import CACHE, Clone
@@ -28,6 +28,7 @@ from tianshu_tui.worker.connection import Connection, worker_folder
 from tianshu_tui.worker.identity import identity_variables
 from tianshu_tui.worker.link import Link
 from tianshu_tui.worker.ports import Ports
+from tianshu_tui.worker.publishing import diff_between
 from tianshu_tui.worker.scripts import Script, Scripts
 from tianshu_tui.worker.worktree import Worktree, worktrees_folder
 from tianshu_tui.workspace.sandbox.task import OBJECTS_VARIABLE
@@ -64,6 +65,7 @@ class Record(Value, kw_only=True):
     is_contested: bool = False
     previews: tuple[Registration, ...] = ()
     ending: TaskEnded | None = None  # Once the agent has finished.
+    is_pushing: bool = False  # The push of that ending has begun, and is not known to have ended.
 
 
 def tasks_folder(home: Path) -> Path:
@@ -174,6 +176,7 @@ class OpenTask:
     async def close(self) -> None:
         await self.attachments.aclose()
         try:
+            await self._tell_of_uncounted_push()
             holds_work = self.is_ready and await self.worktree.holds_work(self.record.safe)
             await self._clean_up()
             if holds_work:
@@ -188,6 +191,16 @@ class OpenTask:
         finally:
             await self.suspend()
 
+    async def _tell_of_uncounted_push(self) -> None:
+        ending, branch = self.record.ending, self.record.branch
+        if ending and self.record.is_pushing:
+            text = f"The branch {branch} may have been pushed: its push was cut off. Look for it in the repository."
+            await self._warn(text, TaskEnded("cancelled"))
+        elif ending and ending.pushed:
+            diff = await diff_between(self.worktree.clone, ending.base, ending.commit)
+            result = TaskEnded("cancelled", base=ending.base, commit=ending.commit, pushed=True, diff=diff)
+            await self._warn(f"The branch {branch} was pushed before the task could be stopped.", result)
+
     async def _clean_up(self) -> None:
         if self._connection.scripts and self.is_ready and (text := self.record.scripts.cleanup):
             try:
@@ -200,6 +213,6 @@ class OpenTask:
         if status := await script.status():
             await self._warn(f"The {name} script exited with {status}:\n{script.output[-2000:]}")
 
-    async def _warn(self, text: str) -> None:
+    async def _warn(self, text: str, if_cancelled: TaskEnded | None = None) -> None:
         log.warning("Task %s: %s", self.id, text)
-        await self._link.warn(self.id, text)
+        await self._link.warn(self.id, Complaint(text, if_cancelled))

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from tianshu_tui.config.atomic import make_private_folder
 from tianshu_tui.worker.clone import Clone
+from tianshu_tui.worker.programs import attempt
 from tianshu_tui.worker.task_clone import TaskClone
 from tianshu_tui.workspace.git.running import GitError
 
+SYNC_SECONDS = 10
 AUTHOR, EMAIL = "Tianshu", "worker@tianshu.invalid"
 # What running the code leaves behind, in a repository that has not thought to ignore it.
 _LITTER = ("__pycache__/", ".*_cache/", ".hypothesis/", ".tox/", "*.egg-info/", ".coverage", "node_modules/", ".venv/")
@@ -49,6 +51,10 @@ class Worktree:
     async def move_branch(self, commit: str) -> None:
         await self.git("update-ref", f"refs/heads/{self.branch}", commit)
         await self.git("symbolic-ref", "HEAD", f"refs/heads/{self.branch}")
+
+    async def sync(self) -> None:
+        """The whole file system, since any file here may be newer than the disk's copy. Windows has no such program."""
+        await asyncio.to_thread(attempt, "sync", "-f", str(self.path), seconds=SYNC_SECONDS)
 
     async def snapshot(self) -> str:
         """The files as a tree. `git add` would start git in nested repositories, on their own config."""

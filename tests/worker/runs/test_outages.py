@@ -1,6 +1,7 @@
 """Workers and servers that go away in mid-task."""
 
 import asyncio
+import os
 import resource
 import threading
 from contextlib import ExitStack
@@ -11,6 +12,7 @@ import psutil
 import pytest
 
 from tests.remote.team import replica
+from tests.support.agent_clis import put_program
 from tests.support.model import call, say
 from tests.support.server import free_port
 from tests.support.waiting import soon, until
@@ -83,13 +85,10 @@ def test_a_killed_worker_leaves_no_agent_and_its_next_start_no_folder(owner, ori
     assert not socket.parent.exists()
 
 
-def test_a_turn_waits_for_the_server_and_a_finished_result_outlasts_a_crash(own_server, origin, model, tmp_path):
+def test_a_turn_waits_for_the_server_and_a_finished_result_outlasts_a_crash(own_server, origin, model):
     start, team = own_server
     server, owner, worker = team(leaseSeconds=3)
-    gate = tmp_path / "gate"
-    hook = origin.path / "hooks/pre-receive"
-    hook.write_text(f"#!/bin/sh\ntouch {gate}.reached\nuntil [ -e {gate} ]; do sleep 0.05; done\n")
-    hook.chmod(0o755)
+    arrived, gate = origin.holds_pushes()
     model.will(call("bash", command="touch begun; until [ -e go ]; do sleep 0.05; done"), say("Done."))
     task_id = owner.adds("Write", origin.url)
     [folder] = until(lambda: [it for it in worker.worktrees(task_id) if (it / "begun").exists()])
@@ -98,7 +97,7 @@ def test_a_turn_waits_for_the_server_and_a_finished_result_outlasts_a_crash(own_
     until(lambda: worker.status.queued_events and worker.status.stall)
     server = start(leaseSeconds=3)
 
-    until(gate.with_suffix(".reached").exists)
+    until(arrived.exists)
     server.kill()
     worker.kill()
     gate.touch()
@@ -203,3 +202,50 @@ async def test_a_version_that_crashes_over_its_first_orders_fails_its_trial(owne
     monkeypatch.setattr(main, "gc", Mock())
     with pytest.raises(AttributeError, match="_obey"):
         await main.stand_trial(choose(tmp_path / "box", {"url": owner.server.url}, owner.worker_token()))
+
+
+async def test_a_push_that_hangs_is_stopped_after_a_cancel_and_the_owner_is_told(
+    owner, origin, model, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(job, "PUSH_SECONDS", 0, raising=False)
+    worker, (arrived, _) = daemon_of(owner, tmp_path / "box"), origin.holds_pushes()
+    model.will(writes("one.txt"), say("Done."))
+
+    def story():
+        task_id = owner.adds("Write", origin.url)
+        until(arrived.exists)
+        owner.does(task_id, "cancel")
+        assert "may have been pushed" in owner.reads(task_id, "announced")[-1]["text"]
+        assert not owner.task(task_id).pushed
+
+    await first_of(worker.run(), asyncio.to_thread(story))
+
+
+async def test_a_finished_task_outlasts_a_crash_of_the_machine(owner, origin, model, tmp_path, home, monkeypatch):
+    """The crash keeps of the outbox what was synced, and of the agent's file what was there when the disk was."""
+    box, token, synced, fsync = tmp_path / "box", owner.worker_token(), {}, os.fsync
+
+    def note_size(descriptor):
+        fsync(descriptor)
+        synced[os.fstat(descriptor).st_ino] = os.fstat(descriptor).st_size
+
+    monkeypatch.setattr(os, "fsync", note_size)
+    monkeypatch.setattr(job, "PUSH_SECONDS", 0, raising=False)
+    monkeypatch.setattr(daemon, "FAREWELL_SECONDS", 0)
+    monkeypatch.setenv("PATH", f"{home / 'bin'}:{os.environ['PATH']}")
+    put_program(home, "sync", 'cp "$2/one.txt" ~/on-disk')
+    (home / "on-disk").touch()
+    arrived, gate = origin.holds_pushes()
+    model.will(writes("one.txt"), say("Done."))
+    model.otherwise = say("Done again.")
+    task_id = owner.adds("Write", origin.url)
+    await first_of(daemon_of(owner, box, token).run(), soon(arrived.exists))
+
+    [outbox], [written] = box.glob("worker/tasks/*/outbox.jsonl"), box.glob("worktrees/tasks/*/one.txt")
+    os.truncate(outbox, synced.get(outbox.stat().st_ino, 0))
+    written.write_text((home / "on-disk").read_text())
+    gate.touch()
+    await first_of(daemon_of(owner, box, token).run(), asyncio.to_thread(owner.waits, task_id))
+
+    task = owner.task(task_id)
+    assert (task.answer, task.attempts, origin.read(task.branch, "one.txt")) == ("Done.", 1, "text\n")

@@ -121,17 +121,14 @@ def test_a_server_that_the_agent_added_to_the_project_waits_for_the_owner(owner,
     assert owner.waits(task.id).state == "done" and not (tmp_path / "ran").exists()
 
 
-def test_a_prompt_that_comes_too_late_to_steer_is_the_next_one(owner, origin, model, start_worker, tmp_path):
-    (hook := origin.path / "hooks/pre-receive").write_text(
-        f"#!/bin/sh\ntouch {tmp_path}/pushing\nuntil [ -e {tmp_path}/go ]; do sleep 0.05; done\n"
-    )
-    hook.chmod(0o755)
+def test_a_prompt_that_comes_too_late_to_steer_is_the_next_one(owner, origin, model, start_worker):
+    arrived, gate = origin.holds_pushes()
     start_worker()
     model.will(say("First."), say("Second."))
     task_id = owner.adds("Look", origin.url)
-    until((tmp_path / "pushing").exists)
+    until(arrived.exists)
     owner.sends(task_id, Prompt("One more thing"))
-    (tmp_path / "go").touch()
+    gate.touch()
     results = [it["answer"] for it in owner.reads(task_id, times=2) if it["type"] == "task_ended"]
     assert results == ["First.", "Second."]
 
@@ -192,6 +189,23 @@ def test_a_cancelled_task_stops_and_pushes_nothing(owner, origin, model, start_w
     hold.set()
     assert not origin.tip(f"tianshu/{task_id}") and control.status(worker.home) is None
     assert (worker.worktrees(task_id)[0] / "draft.txt").exists()
+
+
+def test_a_cancel_that_comes_too_late_for_the_push_shows_the_branch(owner, origin, model, start_worker):
+    worker, (arrived, gate) = start_worker(), origin.holds_pushes()
+    model.will(writes("one.txt", "one\n"), say("Done."))
+    task_id = owner.adds("Write", origin.url)
+    until(arrived.exists)
+    owner.does(task_id, "cancel")
+    until(lambda: not worker.status.open_tasks)
+    gate.touch()
+
+    until(lambda: "is closed" in worker.log.read_text())
+    task = owner.task(task_id)
+    assert (task.state, task.pushed, task.commit) == ("cancelled", True, origin.tip(task.branch))
+    assert "+one" in task.diff
+    *_, result, warning = owner.reads(task_id, "announced")
+    assert result["state"] == "cancelled" and f"{task.branch} was pushed" in warning["text"]
 
 
 def test_a_used_or_revoked_token_ends_the_worker(owner, start_worker):

@@ -9,7 +9,9 @@ import { Transcript } from "./transcript.js";
 const POLL_SECONDS = 3;
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact" });
 const TABS = ["transcript", "diff", "terminal", "preview"];
-const CHANGES_STATE = new Set(["task_began", "task_ended", "approval_requested", "question_asked", "request_withdrawn"]);
+const CHANGES_STATE = new Set([
+  "task_began", "task_ended", "approval_requested", "question_asked", "request_withdrawn", "announced",
+]);
 
 const path = `tasks/${encodeURIComponent(byId("task").dataset.id)}`;
 const transcript = new Transcript(byId("transcript"));

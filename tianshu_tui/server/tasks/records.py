@@ -77,6 +77,12 @@ def end(db: Connection, task: Record, ending: TaskEnded, **values: object) -> Re
     return append(db, task, [dumps(ending)], task.prompt, **values)
 
 
+def correct_result(db: Connection, task: Record, ending: TaskEnded) -> None:
+    """In place, since a prompt has one result."""
+    db.execute(update(task_events).filter_by(task_id=task.id, number=task.result).values(event=dumps(ending)))
+    change(db, task, work=task.result)
+
+
 def enqueue(db: Connection, task: Record, prompt: str) -> None:
     """For a task that has its result."""
     change(db, task, state="queued", prompt=prompt, attempts=0, queued_at=time.time(), ended_at=None)

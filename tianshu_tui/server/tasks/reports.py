@@ -7,7 +7,7 @@ from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.tasks import TaskEnded
 from tianshu_tui.protocol.values import Value
 from tianshu_tui.protocol.wire import dumps
-from tianshu_tui.protocol.workers import Report
+from tianshu_tui.protocol.workers import Complaint, Report
 from tianshu_tui.server.bodies import parsed
 from tianshu_tui.server.tasks import logins, records
 from tianshu_tui.server.tasks.records import LEASED, Record
@@ -45,9 +45,14 @@ def repository(db: Connection, account_id: int, worker_id: str, task_id: str, le
     return logins.opened(task.repo)
 
 
-def complain(db: Connection, account_id: int, worker_id: str, task_id: str, text: str) -> None:
-    if (task := _lock(db, account_id, task_id)).worker_id == worker_id and task.bytes < MAX_TRANSCRIPT_BYTES:
-        records.append(db, task, [dumps(Announced(text, "warning"))])
+def complain(db: Connection, account_id: int, worker_id: str, task_id: str, complaint: Complaint) -> None:
+    task, late = _lock(db, account_id, task_id), complaint.if_cancelled
+    if task.worker_id != worker_id or (late and task.state != "cancelled"):
+        return
+    if late and late.commit:
+        records.correct_result(db, task, late)
+    if task.bytes < MAX_TRANSCRIPT_BYTES:
+        records.append(db, task, [dumps(Announced(complaint.text, "warning"))])
 
 
 def _lock(db: Connection, account_id: int, task_id: str) -> Record:

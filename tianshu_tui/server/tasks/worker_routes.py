@@ -66,5 +66,5 @@ async def repository(request: Request, replica: Here, caller: Caller, worker: Be
 @router.post("/tasks/{task_id}/complaints", status_code=204)
 async def complain(request: Request, replica: Here, caller: Caller, worker: Bearer, task_id: str) -> None:
     """Adds a warning to the transcript of a task that the worker was the last to take."""
-    text = parsed(await request.body(), Complaint).text
-    await replica.database.run(reports.complain, caller.id, worker.family, task_id, text)
+    complaint = parsed(await request.body(), Complaint)
+    await replica.database.run(reports.complain, caller.id, worker.family, task_id, complaint)
