@@ -14,7 +14,7 @@ import click
 from tianshu_tui.cli.launch import has_terminal
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.engine.remote.server import Server, Unreachable
+from tianshu_tui.engine.remote.server import Server
 from tianshu_tui.engine.remote.task_client import Request, TaskClient, unanswered
 from tianshu_tui.engine.remote.task_words import added, asking, beginning, described, ending
 from tianshu_tui.headless.printers import Printer, note
@@ -26,6 +26,7 @@ from tianshu_tui.protocol.tasks import ENDED, Agent, Task, TaskBegan, TaskEnded,
 from tianshu_tui.protocol.text import inert
 from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.account import server_access
+from tianshu_tui.providers.backoff import Unreachable
 
 task_argument = click.argument("task_id", metavar="ID")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -166,13 +166,18 @@ async def fetch(kind: type[T], address: str, **request: Any) -> T:
     try:
         async with http_client(idle_seconds=PATIENCE_SECONDS) as client:
             response = await client.request("POST" if "data" in request else "GET", address, **request)
-        if response.status_code != 200:
-            raise Refused(url, response)
-        return msgspec.json.decode(response.content, type=kind)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         why = str(error)
         advice = CERTIFICATE_ADVICE if "certificate" in why.lower() else "Check the address and the network."
         raise ProviderError("unavailable", f"Cannot reach {url} ({why}). {advice}") from None
+    if response.status_code != 200:
+        raise Refused(url, response)
+    return decoded(kind, response.content, url)
+
+
+def decoded(kind: type[T], answer: bytes, url: str) -> T:
+    try:
+        return msgspec.json.decode(answer, type=kind)
     except msgspec.DecodeError:
         raise ProviderError("rejected", f"{url} does not answer as a Tianshu server. Check the address.") from None
 

@@ -9,16 +9,16 @@ from contextlib import suppress
 import msgspec
 
 from tianshu_tui.network.client import http_client, httpx
-from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.protocol.workers import Complaint, Enrolment, Heartbeat, Orders, Report
-from tianshu_tui.providers.account import Refused
-from tianshu_tui.providers.backoff import backoff
+from tianshu_tui.providers.account import Refused, decoded
+from tianshu_tui.providers.backoff import Unreachable, until_reached
 from tianshu_tui.worker.connection import NEW_TOKEN, Connection, Revoked
 
 ANSWER_SECONDS = 60
 WARNING_SECONDS = 5
 LONGEST_WAIT_SECONDS = 10
+_LEASE_REFUSALS = (401, 409, 413, 422)  # Not 404, which a proxy may say while the server is away.
 
 log = logging.getLogger(__name__)
 
@@ -48,10 +48,7 @@ class Link:
 
     async def heartbeat(self, current: Callable[[], Heartbeat]) -> Orders:
         response = await self._post("heartbeat", current, self._connection.secret)
-        try:
-            orders = msgspec.json.decode(response.content, type=Orders)
-        except msgspec.DecodeError:
-            raise TianshuError(f"{self._connection.url} does not answer as a Tianshu server. Check --url.") from None
+        orders = decoded(Orders, response.content, self._connection.url)
         self.heartbeat_at, self.protocol_matches, self._lease_seconds = time.time(), True, orders.lease_seconds
         self.contact.set()
         return orders
@@ -82,26 +79,25 @@ class Link:
     async def _post(
         self, path: str, body: Callable[[], object], bearer: str, *, is_fenced: bool = False
     ) -> httpx.Response:
-        url, failures = self._connection.url, 0
-        headers = _headers(bearer)
-        timeout = httpx.Timeout(max(ANSWER_SECONDS, self._lease_seconds) if is_fenced else 10 + self._lease_seconds / 3)
-        while True:
+        async def attempt() -> httpx.Response:
             try:
-                response = await self._client.post(path, content=_encoded(body()), headers=headers, timeout=timeout)
+                response = await self._client.post(path, content=_encoded(body()), headers=headers, timeout=patience)
             except httpx.HTTPError as error:
-                self._note_stall(path, f"Cannot reach {url} ({str(error) or 'no answer'}).")
-            else:
-                if response.is_success:
-                    if self._stalls.pop(path, None) and not self._stalls:
-                        log.info("The server answers again.")
-                    return response
-                if is_fenced and response.status_code in (401, 404, 409, 413, 422):
-                    log.info("%s", Refused(url, response).why)
-                    raise LeaseLost
-                self._note_stall(path, self._refusal(path, response))
-            failures += 1
-            # A server that is back gives one lease period of grace.
-            await asyncio.sleep(backoff(failures, min(LONGEST_WAIT_SECONDS, self._lease_seconds / 4)))
+                raise self._stalled(path, f"Cannot reach {url} ({error}).") from None
+            if response.is_success:
+                return response
+            if is_fenced and response.status_code in _LEASE_REFUSALS:
+                log.info("%s", Refused(url, response).why)
+                raise LeaseLost
+            raise self._stalled(path, self._refusal(path, response))
+
+        url, headers = self._connection.url, _headers(bearer)
+        patience = max(ANSWER_SECONDS, self._lease_seconds) if is_fenced else 10 + self._lease_seconds / 3
+        # A server that is back gives one lease period of grace.
+        answer = await until_reached(attempt, longest_wait=min(LONGEST_WAIT_SECONDS, self._lease_seconds / 4))
+        if self._stalls.pop(path, None) and not self._stalls:
+            log.info("The server answers again.")
+        return answer
 
     def _refusal(self, path: str, response: httpx.Response) -> str:
         """Raises what trying again cannot mend."""
@@ -116,11 +112,12 @@ class Link:
             raise refusal
         return str(refusal)
 
-    def _note_stall(self, path: str, reason: str) -> None:
+    def _stalled(self, path: str, reason: str) -> Unreachable:
         if reason not in self._stalls.values():
             log.warning("%s Trying again.", reason)
         self._stalls[path] = reason
         self.contact.set()
+        return Unreachable(reason)
 
 
 def _headers(bearer: str) -> dict[str, str]:

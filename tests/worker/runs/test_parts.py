@@ -4,6 +4,8 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,9 @@ from tests.support.disk import room_for
 from tianshu_tui.protocol.entries import Reply, UserMessage
 from tianshu_tui.protocol.events import ApprovalRequested, BecameIdle, TextStreamed, ToolStarted
 from tianshu_tui.protocol.tasks import TaskEnded
+from tianshu_tui.protocol.workers import Report
+from tianshu_tui.worker.choosing import choose
+from tianshu_tui.worker.link import Link
 from tianshu_tui.worker.narrator import Narrator
 from tianshu_tui.worker.outbox import Outbox
 from tianshu_tui.worker.ports import Ports
@@ -50,6 +55,23 @@ def test_events_arrive_once_and_in_order_whatever_happens(steps, disk_fills):
     with tempfile.TemporaryDirectory() as folder:
         *texts, last = asyncio.run(story(Path(folder, "outbox")))
     assert [it["text"] for it in texts] == [it for it in steps if isinstance(it, str)] and last["state"] == "done"
+
+
+async def test_events_wait_while_a_proxy_has_no_route_to_the_server(tmp_path):
+    answers = [404, 204]
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.wfile.write(b"HTTP/1.0 %d -\r\n\r\n" % answers.pop(0))
+
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        link = Link(choose(tmp_path, {"url": f"http://127.0.0.1:{proxy.server_port}"}, "tsu_once"))
+        await link.report("0123456789ab", Report(1, 1))
+        await link.aclose()
+        proxy.shutdown()
+    assert not answers and not link.stall
 
 
 async def test_streamed_text_travels_in_one_piece():

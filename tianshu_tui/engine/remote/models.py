@@ -11,7 +11,7 @@ from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.providers import ProviderSettings
 from tianshu_tui.config.settings import Config
-from tianshu_tui.engine.remote.server import Server, Unreachable
+from tianshu_tui.engine.remote.server import Server
 from tianshu_tui.engine.remote.steps import Steps
 from tianshu_tui.engine.remote.turn import RemoteTurn
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
@@ -20,6 +20,7 @@ from tianshu_tui.protocol.remote import Lineup, Search
 from tianshu_tui.protocol.seams import Part, Request
 from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.account import server_access
+from tianshu_tui.providers.backoff import Unreachable
 from tianshu_tui.providers.catalog import Catalog, Endpoint, Model
 from tianshu_tui.providers.models import Models
 from tianshu_tui.providers.prices import Currency

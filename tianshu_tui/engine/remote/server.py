@@ -1,48 +1,19 @@
 """HTTP to a Tianshu server: the token, and what each refusal means for a turn."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from typing import TypeVar
-
-from msgspec import DecodeError
-from msgspec.json import decode
 
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.network.client import http_client, httpx
-from tianshu_tui.protocol.errors import ProviderError, ProviderFault, TianshuError
+from tianshu_tui.protocol.errors import ProviderError, ProviderFault
 from tianshu_tui.protocol.remote import PING_SECONDS
-from tianshu_tui.providers.account import Access, Refused, server_access
-from tianshu_tui.providers.backoff import backoff
+from tianshu_tui.providers.account import Access, Refused, decoded, server_access
+from tianshu_tui.providers.backoff import Unreachable
 
 T = TypeVar("T")
 
-LONGEST_WAIT_SECONDS = 4
 _FAULTS: dict[int, ProviderFault] = {402: "balance", 413: "overflow"}
-
-
-class Unreachable(TianshuError):
-    """Trying again may help."""
-
-    def __init__(self, reason: str, wait: float = 0) -> None:
-        super().__init__(reason)
-        self.wait = wait
-
-
-async def until_reached(attempt: Callable[[], Awaitable[T]], tell: Callable[[str], None] = lambda _: None) -> T:
-    """For what can safely be repeated. `tell` hears when the server goes away, and when it is back."""
-    failures = 0
-    while True:
-        try:
-            result = await attempt()
-        except Unreachable as failure:
-            if (failures := failures + 1) == 1:
-                tell(f"{failure}. Trying again until it answers.")
-            await asyncio.sleep(max(failure.wait, backoff(failures, LONGEST_WAIT_SECONDS)))
-        else:
-            if failures:
-                tell("The server is back.")
-            return result
 
 
 class Server:
@@ -57,13 +28,7 @@ class Server:
     async def fetch(self, kind: type[T], path: str, body: bytes | None = None) -> T:
         """A POST if there is a body. A search makes that slow, so its caller sets the time limit."""
         response = await self.send("POST" if body else "GET", path, {}, body, patient=bool(body))
-        return self.decoded(kind, response.content if response else b"")
-
-    def decoded(self, kind: type[T], content: bytes) -> T:
-        try:
-            return decode(content, type=kind)
-        except DecodeError:
-            raise TianshuError(f"{self.url} does not answer as a Tianshu server. Check the address.") from None
+        return decoded(kind, response.content if response else b"", self.url)
 
     async def send(
         self,

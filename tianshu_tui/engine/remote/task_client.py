@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from msgspec import DecodeError
 from msgspec.json import Decoder
 
-from tianshu_tui.engine.remote.server import Server, until_reached
+from tianshu_tui.engine.remote.server import Server
 from tianshu_tui.network.client import httpx
 from tianshu_tui.protocol import events
 from tianshu_tui.protocol.entries import Entry
@@ -18,7 +18,8 @@ from tianshu_tui.protocol.events import ApprovalRequested, QuestionAsked, Reques
 from tianshu_tui.protocol.tasks import Task, TaskBegan, TaskEnded, TaskEvent, TaskOp, TaskRequest, TaskSummary
 from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.protocol.workers import WorkerSummary
-from tianshu_tui.providers.account import Refused
+from tianshu_tui.providers.account import Refused, decoded
+from tianshu_tui.providers.backoff import until_reached
 from tianshu_tui.providers.sse import EventSplitter
 
 T = TypeVar("T")
@@ -50,7 +51,7 @@ class TaskClient:
         self.server, self.tell = server, tell
 
     async def add(self, request: TaskRequest) -> Task:
-        return self.server.decoded(Task, (await self._call("POST", "tasks", request)).content)
+        return decoded(Task, (await self._call("POST", "tasks", request)).content, self.server.url)
 
     async def get(self, task_id: str) -> Task:
         return await self._read(Task, _path(task_id))
@@ -118,7 +119,7 @@ class TaskClient:
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _read(self, kind: type[T], path: str) -> T:
-        return self.server.decoded(kind, (await self._call("GET", path)).content)
+        return decoded(kind, (await self._call("GET", path)).content, self.server.url)
 
     async def _call(self, method: str, path: str, body: object = None, after: int | None = None) -> httpx.Response:
         """With `after`, the answer is a stream of the events that follow that one."""

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from msgspec.structs import replace
 
 from tianshu_tui.engine.remarks import comments_on
-from tianshu_tui.engine.remote.server import Server, Unreachable
+from tianshu_tui.engine.remote.server import Server
 from tianshu_tui.engine.remote.task_client import Request, TaskClient, unanswered
 from tianshu_tui.engine.remote.task_words import beginning, described, ending
 from tianshu_tui.engine.tasks import stop
@@ -42,6 +42,7 @@ from tianshu_tui.protocol.ops import (
 )
 from tianshu_tui.protocol.tasks import Task, TaskBegan, TaskEnded, TaskEvent
 from tianshu_tui.protocol.text import is_own_command
+from tianshu_tui.providers.backoff import Unreachable
 
 FAREWELL_SECONDS = 5
 

@@ -9,7 +9,7 @@ from msgspec import DecodeError
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
-from tianshu_tui.engine.remote.server import Server, Unreachable
+from tianshu_tui.engine.remote.server import Server
 from tianshu_tui.engine.remote.steps import Steps
 from tianshu_tui.network.client import httpx
 from tianshu_tui.protocol.entries import Reply, ToolCall
@@ -18,7 +18,7 @@ from tianshu_tui.protocol.events import RetryScheduled
 from tianshu_tui.protocol.remote import KEY_HEADER, Pending, ServerEvent, StepEnded, StepFailed, Wanted
 from tianshu_tui.protocol.seams import Part, Request
 from tianshu_tui.protocol.text import inert
-from tianshu_tui.providers.backoff import backoff
+from tianshu_tui.providers.backoff import Unreachable, backoff
 from tianshu_tui.providers.sse import EventSplitter
 
 ATTEMPTS = 8
