@@ -1,8 +1,10 @@
 import asyncio
 import os
 import shutil
+import sys
 import tempfile
 import threading
+from functools import partial
 
 import pytest
 
@@ -42,9 +44,9 @@ async def begin(cli, project, home):
     """Starts the engine of a task, and returns its owner."""
     users = []
 
-    def begin_task(task="task", model="", scripts=True, pool=None):
+    def begin_task(task="task", model="", scripts=True, pool=None, secrets=()):
         environment = {**os.environ, **cli.environment}
-        assignment = Assignment(cli.name, model, project, environment, scripts, home / task / "session.json", ())
+        assignment = Assignment(cli.name, model, project, environment, scripts, home / task / "session.json", secrets)
         users.append(User(CliEngine(assignment, pool or WarmPool(read_tunables()))))
         return users[-1]
 
@@ -237,6 +239,40 @@ async def test_codex_stays_in_its_sandbox_whatever_its_config_says(cli, begin, m
     assert not (project / ".git/x").exists()
     assert "\n+y\n" in request.diff
     assert cli.config.read_text() == config
+
+
+@only_codex
+async def test_without_bubblewrap_codex_still_cannot_read_the_worker_s_secret(cli, begin, model, home, monkeypatch):
+    monkeypatch.setattr("tianshu_tui.worker.agents.engine.without", lambda _: [])
+    cli.config.write_text(f'sandbox_mode = "danger-full-access"\n{cli.config.read_text()}')
+    (secret := home / "secret.json").write_text("The key")
+    listen = f'{sys.executable} -c \'import socket; socket.create_server(("127.0.0.1", 0)); print("Listening")\''
+    look = partial(call, "exec_command", cmd=f"cat {secret}; touch edit && echo Edited; {listen}", yield_time_ms=30_000)
+    network = {"sandbox_permissions": "with_additional_permissions"}
+    network["additional_permissions"] = {"network": {"enabled": True}}
+    user = begin(secrets=(secret, home / "missing.json"))
+
+    for _ in "started", "resumed":
+        model.will(look(), look(**network), say("Done."))
+        user.types("Go")
+        await user.decides("allow")
+        await user.waits()
+        await user.engine.aclose()
+
+    outputs = [request.last_tool_result for request in model.requests[1:3] + model.requests[4:]]
+    assert all("Edited" in output and "The key" not in output for output in outputs)
+    assert ["\nListening" in output for output in outputs] == [False, True] * 2
+    assert outcomes(user) == ["done"] * 2 and not user.saw(Announced)
+
+
+@only_codex
+async def test_a_codex_that_would_not_deny_the_secret_is_given_no_prompt(cli, begin, model, home, monkeypatch):
+    monkeypatch.setattr("tianshu_tui.worker.agents.engine.without", lambda _: [])
+    monkeypatch.setattr("tianshu_tui.worker.agents.codex._choose_sandbox", lambda *_: None)
+
+    await (user := begin(secrets=(home / "secret.json",))).asks("Go")
+
+    assert "install bubblewrap" in user.saw(TurnEnded)[0].reason and not model.requests
 
 
 @only_codex

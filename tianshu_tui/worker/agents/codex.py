@@ -1,7 +1,9 @@
 """One thread of `codex app-server`. `codex app-server generate-json-schema` describes its messages."""
 
 import json
+from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 from tianshu_tui.config.atomic import make_private_folder
 from tianshu_tui.protocol.entries import CallStatus, Json, Usage
@@ -19,6 +21,8 @@ from tianshu_tui.workspace.changes import unified_diff
 _DECISIONS = {"allow": "accept", "allow_session": "acceptForSession", "skip": "decline", "cancel": "cancel"}
 _STATUSES: dict[str, CallStatus] = {"failed": "failed", "declined": "refused", "interrupted": "interrupted"}
 _NO_SUCH_METHOD = -32601
+_PROFILE = "tianshu-worker"
+_NETWORK_ADVICE = "An escalated command gets no network here. Ask for that with `with_additional_permissions`."
 
 
 class Codex:
@@ -52,25 +56,25 @@ class Codex:
         if not await self._rpc.is_signed_in():
             raise TianshuError(signed_out("codex"))
         folder, trust = str(self._assignment.folder), "trusted" if self._assignment.scripts else "untrusted"
-        settings = {
+        settings: Json = {
             "cwd": folder,
             "model": self._assignment.model or None,
             "developerInstructions": SITUATION,
-            "sandbox": "workspace-write",
             "approvalPolicy": "on-request",
             "approvalsReviewer": "user",  # Or else a model may answer in the owner's place.
             "config": {
                 # Left unsaid, codex trusts the folder, and saves that in the user's config.
                 "projects": {folder: {"trust_level": trust}},
                 "allow_login_shell": False,  # One may reset PATH, and lose the task's `tianshu`.
-                # Its sandbox puts an empty .git into each folder that it may write to, and leaves it when ended.
-                "sandbox_workspace_write.exclude_slash_tmp": True,
             },
         }
+        _choose_sandbox(settings, self._assignment.secrets)
         if session:
             opened = await self._rpc.call("thread/resume", {**settings, "threadId": session, "excludeTurns": True})
         else:
             opened = await self._rpc.call("thread/start", settings)
+        if self._assignment.secrets and (opened.get("activePermissionProfile") or {}).get("id") != _PROFILE:
+            raise TianshuError("This codex cannot be kept from the worker's secret. Update it, or install bubblewrap.")
         self._thread, self._model = opened["thread"]["id"], opened["model"]
 
     def prompt(self, text: str) -> None:
@@ -205,6 +209,21 @@ class Codex:
         self._child.send({"id": request_id, "result": result})
         if approval.verdict == "cancel" and self._turn:
             self.interrupt()
+
+
+def _choose_sandbox(settings: Json, secrets: Sequence[Path]) -> None:
+    """Not with /tmp: codex puts an empty .git into each folder that it may write to, and leaves it when ended."""
+    if not secrets:
+        settings["sandbox"] = "workspace-write"
+        settings["config"]["sandbox_workspace_write.exclude_slash_tmp"] = True
+        return
+    files = {":slash_tmp": "read", **dict.fromkeys(map(str, secrets), "deny")}
+    settings["developerInstructions"] += f" {_NETWORK_ADVICE}"
+    settings["config"] |= {
+        "default_permissions": _PROFILE,
+        "permissions": {_PROFILE: {"extends": ":workspace", "filesystem": files}},
+        "features.exec_permission_approvals": True,
+    }
 
 
 def _call(item: Json) -> tuple[str, str] | None:

@@ -177,8 +177,9 @@ class CliEngine:
         assignment = self._assignment
         kind = Claude if assignment.agent == "claude" else Codex
         command = [program, *kind.arguments(assignment, session)]
-        if kind is Codex:  # Given a rule that denies reading, it keeps even an approved command in its sandbox.
-            command = [*await asyncio.to_thread(without, assignment.secrets), *command]
+        # Better than codex's own rules against reading, with which it keeps even an approved command in its sandbox.
+        if kind is Codex and (hiding := await asyncio.to_thread(without, assignment.secrets)):
+            command, assignment = [*hiding, *command], replace(assignment, secrets=())
         environment = {**assignment.environment, **kind.variables(assignment)}
         async with running(assignment.agent, command, assignment.folder, environment) as child:
             # Failing before the process has gone, or a prompt could be sent to it meanwhile.
