@@ -71,12 +71,11 @@ def _mend_path(folder: Path) -> None:
 def _connect(command: Path, url: str, token: str) -> int:
     name = os.environ.get("TIANSHU_WORKER_NAME", "").strip()
     if _is_set("TIANSHU_NO_SERVICE"):
-        words, secret = (
-            ["configure", f"--name={name or socket.gethostname()}"],
-            json.dumps({"url": url, "token": token}),
-        )
+        words = ["configure", f"--name={name or socket.gethostname()}"]
+        secret = json.dumps({"url": url, "token": token})
     else:
-        words, secret = ["connect", f"--url={url}", "--token-stdin", *([f"--name={name}"] if name else [])], token
+        words = ["connect", f"--url={url}", "--token-stdin", *([f"--name={name}"] if name else [])]
+        secret = token
     sys.stdout.flush()
     return subprocess.run([command, "worker", *words], input=os.fsencode(secret)).returncode
 

@@ -9,10 +9,12 @@ from collections import defaultdict
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.tasks import without_password
 from tianshu_tui.worker.clone import CACHE, Clone
 from tianshu_tui.worker.connection import worker_folder
 from tianshu_tui.worker.login import address_of
+from tianshu_tui.worker.remote_clone import DEFAULT_BRANCH, RemoteClone
 from tianshu_tui.worker.worktree import worktrees_folder
 
 UNUSED_SECONDS = 30 * 24 * 3600
@@ -29,15 +31,46 @@ def repository_folder(home: Path, url: str) -> Path:
     return clones_folder(home) / f"{short}-{hashlib.sha256(address_of(url).encode()).hexdigest()[:12]}"
 
 
+class Cache(RemoteClone):
+    def __init__(self, path: Path, url: str, lock: asyncio.Lock) -> None:
+        super().__init__(path, url)
+        self._lock = lock
+        self._fetches_begun = self._last_fetched = 0
+
+    async def fetch(self) -> None:
+        """Tasks that ask while one fetch is under way share the next."""
+        asked_after = self._fetches_begun
+        async with self._lock:
+            if self._last_fetched <= asked_after:
+                self._fetches_begun += 1
+                await super().fetch()
+                self._last_fetched = self._fetches_begun
+
+    async def resolve(self, base: str) -> str:
+        """The commit that a task begins at. Empty in a repository that has none."""
+        names = [f"refs/remotes/origin/{base}", f"refs/tags/{base}"] if base else [DEFAULT_BRANCH]
+        if re.fullmatch(r"[0-9a-f]{7,64}", base):
+            names.append(base)
+        for name in names:
+            if commit := await self.commit_named(name):
+                return commit
+        if base:
+            raise TianshuError(f"{self.name} has no branch, tag or commit {base!r}. Check --base, or push it first.")
+        branches = await self.git("for-each-ref", "--format=%(refname:lstrip=3)", "refs/remotes/origin")
+        if any(not branch.startswith("tianshu/") for branch in branches.split()):
+            raise TianshuError(f"{self.name} has no default branch. Name one with --base.")
+        return ""
+
+
 class Caches:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._locks = defaultdict[Path, asyncio.Lock](asyncio.Lock)  # URLs that differ in their login share a folder.
-        self._in_use = WeakValueDictionary[str, Clone]()
+        self._in_use = WeakValueDictionary[str, Cache]()
 
-    async def fetched(self, url: str) -> Clone:
+    async def fetched(self, url: str) -> Cache:
         folder = repository_folder(self._home, url)
-        cache = self._in_use.setdefault(url, Clone(folder / CACHE, url, self._locks[folder]))
+        cache = self._in_use.setdefault(url, Cache(folder / CACHE, url, self._locks[folder]))
         await cache.fetch()
         return cache
 

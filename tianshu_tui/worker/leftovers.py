@@ -14,8 +14,8 @@ from tianshu_tui.config.atomic import make_private_folder
 from tianshu_tui.config.paths import slug
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.worker.caches import clones_folder
-from tianshu_tui.worker.clone import Clone
 from tianshu_tui.worker.connection import worker_folder
+from tianshu_tui.worker.remote_clone import RemoteClone
 from tianshu_tui.worker.worktree import Worktree, worktrees_folder
 
 KEPT_SECONDS = 7 * 24 * 3600
@@ -37,7 +37,7 @@ async def remove(home: Path, worktree: Worktree) -> None:
 def long_kept(home: Path) -> list[Worktree]:
     """An open task's may be among them."""
     return [
-        Worktree(Clone(courier), path, "")
+        Worktree(RemoteClone(courier), path, "")
         for courier in clones_folder(home).glob("*/*.git")
         for path in worktrees_folder(home).glob(f"{courier.stem}-*")
         if time.time() - path.stat().st_mtime > KEPT_SECONDS

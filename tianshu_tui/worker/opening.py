@@ -6,37 +6,22 @@ from tianshu_tui.protocol.entries import ToolResult
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Emit, ToolStarted
 from tianshu_tui.protocol.workers import Lease
-from tianshu_tui.worker.caches import Caches
-from tianshu_tui.worker.clone import Clone
+from tianshu_tui.worker.caches import Cache, Caches
 from tianshu_tui.worker.publishing import tip_to_keep
 from tianshu_tui.worker.scripts import SETTINGS, Scripts, scripts_at
 from tianshu_tui.worker.task import OpenTask
-from tianshu_tui.worker.worktree import empty_commit
+from tianshu_tui.worker.worktree import Worktree, empty_commit
 from tianshu_tui.workspace.git.running import GitError
 
 
 async def check_out(task: OpenTask, lease: Lease, caches: Caches, *, scripts: bool) -> None:
-    clone, courier = task.worktree.clone, task.worktree.courier
     if task.is_ready:
         with suppress(GitError):  # A follow-up can do without the repository until its push.
-            await clone.fetch()
+            await task.worktree.clone.fetch()
             await _catch_up(task, lease)
-        return
-    cache = await caches.fetched(courier.url)
-    if not courier.exists:  # One that a kept worktree has kept may hold a result that was never pushed.
-        await courier.borrow_from(cache)
-    await clone.borrow_from(cache)
-    untouched = Clone(clone.path)
-    if lease.commit and (await untouched.fetch_from(courier, lease.commit)).status:
-        raise TianshuError(
-            f"The task's last result is not in {courier.name}: it was never pushed, or its branch is deleted. "
-            "Start the worker that made it and ask again, or add a new task."
-        )
-    base = (lease.commit and lease.base) or await cache.resolve(lease.request.base) or await empty_commit(untouched)
-    chosen = await scripts_at(cache, base) if scripts else Scripts()
-    await task.worktree.create(lease.commit or base)
-    task.save(base=base, safe=base, commit=lease.commit, scripts=chosen, port=task.port)
-    await _catch_up(task, lease)
+    else:
+        await _create_worktree(task, lease, await caches.fetched(lease.request.repo), scripts=scripts)
+        await _catch_up(task, lease)
 
 
 async def set_up(task: OpenTask, emit: Emit, *, scripts: bool) -> None:
@@ -57,6 +42,28 @@ async def set_up(task: OpenTask, emit: Emit, *, scripts: bool) -> None:
             raise TianshuError(f"The setup script of {SETTINGS} exited with {status}:\n{script.output}")
     task.save(is_set_up=True)
     task.start_run_script()
+
+
+async def _create_worktree(task: OpenTask, lease: Lease, cache: Cache, *, scripts: bool) -> None:
+    """At the task's last result, if it has one."""
+    worktree = task.worktree
+    await worktree.borrow_from(cache)
+    if lease.commit:
+        await _recover_result(worktree, lease.commit)
+        base = lease.base
+    else:
+        base = await cache.resolve(lease.request.base) or await empty_commit(worktree.clone.untouched)
+    chosen = await scripts_at(cache, base) if scripts else Scripts()
+    await worktree.create(lease.commit or base)
+    task.save(base=base, safe=base, commit=lease.commit, scripts=chosen, port=task.port)
+
+
+async def _recover_result(worktree: Worktree, commit: str) -> None:
+    if (await worktree.clone.untouched.fetch_from(worktree.courier, commit)).status:
+        raise TianshuError(
+            f"The task's last result is not in {worktree.courier.name}: it was never pushed, or its branch is deleted. "
+            "Start the worker that made it and ask again, or add a new task."
+        )
 
 
 async def _catch_up(task: OpenTask, lease: Lease) -> None:

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 
 from tianshu_tui.protocol.tasks import MAX_DIFF_BYTES, TaskEnded
 from tianshu_tui.protocol.values import Value
-from tianshu_tui.worker.clone import REMOTE, Clone
+from tianshu_tui.worker.clone import Clone
+from tianshu_tui.worker.remote_clone import REMOTE
 from tianshu_tui.worker.worktree import EMAIL, Worktree, commit_tree
 from tianshu_tui.workspace.git.running import GitError
 

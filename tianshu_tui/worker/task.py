@@ -23,12 +23,13 @@ from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.protocol.workers import Complaint, Lease
 from tianshu_tui.worker import leftovers
 from tianshu_tui.worker.caches import repository_folder
-from tianshu_tui.worker.clone import CACHE, Clone
+from tianshu_tui.worker.clone import CACHE
 from tianshu_tui.worker.connection import Connection, worker_folder
 from tianshu_tui.worker.identity import identity_variables
 from tianshu_tui.worker.link import Link
 from tianshu_tui.worker.ports import Ports
 from tianshu_tui.worker.publishing import diff_between
+from tianshu_tui.worker.remote_clone import RemoteClone
 from tianshu_tui.worker.scripts import Script, Scripts
 from tianshu_tui.worker.worktree import Worktree, worktrees_folder
 from tianshu_tui.workspace.sandbox.task import OBJECTS_VARIABLE
@@ -86,7 +87,7 @@ class OpenTask:
     def __init__(self, connection: Connection, record: Record, link: Link, changed: Callable[[], None]) -> None:
         self.id = record.id
         self.record = record
-        courier = Clone(repository_folder(connection.home, record.repo) / f"{record.id}.git", record.repo)
+        courier = RemoteClone(repository_folder(connection.home, record.repo) / f"{record.id}.git", record.repo)
         self.worktree = Worktree(courier, worktrees_folder(connection.home) / record.name, record.branch)
         self.folder = self.worktree.path
         self.state = tasks_folder(connection.home) / record.name  # For files that go when the task is closed.

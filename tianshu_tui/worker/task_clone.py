@@ -9,8 +9,9 @@ import os
 import shlex
 from pathlib import Path
 
-from tianshu_tui.worker.clone import ALL_REFS, CACHE, Clone
+from tianshu_tui.worker.clone import CACHE, Clone
 from tianshu_tui.worker.confining import can_confine, confined_to
+from tianshu_tui.worker.remote_clone import ALL_REFS, RemoteClone
 from tianshu_tui.worker.tampering import restore, undo_tampering
 from tianshu_tui.workspace.git.running import Finished
 
@@ -18,11 +19,16 @@ _MIRRORED = [f"+{ours}:{ours}" for ours in (refs.partition(":")[2] for refs in A
 
 
 class TaskClone(Clone):
-    def __init__(self, courier: Clone, worktree: Path) -> None:
+    def __init__(self, courier: RemoteClone, worktree: Path) -> None:
         super().__init__(courier.path.with_name(f"{worktree.name}.git"))
         self._courier = courier
         self._worktree = worktree
         self._confinement: list[str] = []
+
+    @property
+    def untouched(self) -> Clone:
+        """Only until a task has run here. Its git is not confined, so a filter such as LFS can download."""
+        return Clone(self.path)
 
     async def fetch(self) -> None:
         await self._courier.fetch()

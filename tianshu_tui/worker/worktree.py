@@ -9,6 +9,7 @@ from pathlib import Path
 from tianshu_tui.config.atomic import make_private_folder
 from tianshu_tui.worker.clone import Clone
 from tianshu_tui.worker.programs import attempt
+from tianshu_tui.worker.remote_clone import RemoteClone
 from tianshu_tui.worker.task_clone import TaskClone
 from tianshu_tui.workspace.git.running import GitError
 
@@ -25,17 +26,21 @@ def worktrees_folder(home: Path) -> Path:
 
 
 class Worktree:
-    def __init__(self, courier: Clone, path: Path, branch: str) -> None:
+    def __init__(self, courier: RemoteClone, path: Path, branch: str) -> None:
         self.courier = courier  # One for all of the task's worktrees.
         self.clone = TaskClone(courier, path)
         self.path = path
         self.branch = branch
         self._record = self.clone.path / "worktrees" / path.name  # Its `.git` file may lie.
 
+    async def borrow_from(self, cache: Clone) -> None:
+        if not self.courier.exists:  # One that a kept worktree has kept may hold a result that was never pushed.
+            await self.courier.borrow_from(cache)
+        await self.clone.borrow_from(cache)
+
     async def create(self, commit: str) -> None:
-        """No task has touched its clone yet, so git is not confined, and a filter such as LFS can download."""
         make_private_folder(self.path.parent)
-        clone = Clone(self.clone.path)
+        clone = self.clone.untouched
         await clone.git("worktree", "add", "-q", "--no-checkout", "-B", self.branch, str(self.path), commit)
         await clone.git("read-tree", "--reset", "-u", "HEAD", GIT_DIR=str(self._record), GIT_WORK_TREE=str(self.path))
 

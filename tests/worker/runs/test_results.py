@@ -10,9 +10,9 @@ from tianshu_tui.protocol.tasks import MAX_DIFF_BYTES, TaskEnded
 from tianshu_tui.worker import clone as clone_module
 from tianshu_tui.worker import task_clone
 from tianshu_tui.worker.caches import Caches
-from tianshu_tui.worker.clone import Clone
 from tianshu_tui.worker.link import LeaseLost
 from tianshu_tui.worker.publishing import Occasion, publish
+from tianshu_tui.worker.remote_clone import RemoteClone
 from tianshu_tui.worker.worktree import Worktree, empty_commit
 from tianshu_tui.workspace.git.running import GitError
 
@@ -23,10 +23,9 @@ BRANCH = "tianshu/abc"
 def checkout(tmp_path, origin):
     async def on(worker, url=origin.url):
         cache = await Caches(tmp_path / worker).fetched(url)
-        worktree = Worktree(Clone(cache.path.with_name("abc.git"), url), tmp_path / worker / "abc-1", BRANCH)
-        for clone in (worktree.courier, worktree.clone):
-            await clone.borrow_from(cache)
-        await worktree.create(base := await cache.resolve("") or await empty_commit(Clone(worktree.clone.path)))
+        worktree = Worktree(RemoteClone(cache.path.with_name("abc.git"), url), tmp_path / worker / "abc-1", BRANCH)
+        await worktree.borrow_from(cache)
+        await worktree.create(base := await cache.resolve("") or await empty_commit(worktree.clone.untouched))
         worktree.base = base
         (worktree.path / f"{worker}.txt").write_text("text\n")
         return worktree

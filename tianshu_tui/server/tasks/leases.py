@@ -143,9 +143,18 @@ def _lease(db: Connection, task: Record) -> Lease:
     token = tokens.issue(db, "lease", task.account_id, None, family=records.lease_family(task))
     request = TaskRequest(logins.opened(task.repo), task.prompt, task.base, task.agent, task.model)
     work = records.result(db, task, task.work) or TaskEnded("done")
-    ops_seen = task.last_op - len(task.ops)
-    past = work.base, work.commit, _earlier(db, task), ops_seen
-    return Lease(task.id, task.lease, request, branch_of(task), token, *past, task.settled != task.lease - 1)
+    return Lease(
+        task=task.id,
+        number=task.lease,
+        request=request,
+        branch=branch_of(task),
+        token=token,
+        base=work.base,
+        commit=work.commit,
+        earlier=_earlier(db, task),
+        ops_seen=task.last_op - len(task.ops),
+        is_contested=task.settled != task.lease - 1,
+    )
 
 
 def _earlier(db: Connection, task: Record) -> tuple[tuple[str, str], ...]:

@@ -143,7 +143,10 @@ class Terminal:
         except OSError:  # How Linux reports the end of a PTY.
             data = b""
         self._display.feed(self._decode(data))
-        self._announce() if data else self._hang_up()
+        if data:
+            self._announce()
+        else:
+            self._hang_up()
 
     def _look_for_exit(self) -> None:
         """A background job can keep the PTY open after the shell has gone."""
