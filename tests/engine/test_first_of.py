@@ -1,7 +1,9 @@
 import asyncio
+from contextlib import suppress
 
 import pytest
 
+from tests.support.waiting import PATIENCE_SECONDS
 from tianshu_tui.engine.tasks import first_of, stop
 
 
@@ -35,3 +37,18 @@ async def test_a_cancellation_neither_cuts_a_clean_up_short_nor_leaves_it_behind
     await cleaning.wait()
     await stop(racing)
     assert racing.cancelled() and len(steps) == 20
+
+
+async def test_a_task_is_stopped_even_as_a_timeout_of_its_own_runs_out():
+    async def patient():
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0):
+                await asyncio.Event().wait()
+        await asyncio.Event().wait()
+
+    task = asyncio.create_task(patient())
+    while not task.cancelling():
+        await asyncio.sleep(0)
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        await stop(task)
+    assert task.cancelled()

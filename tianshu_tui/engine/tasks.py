@@ -3,11 +3,15 @@
 import asyncio
 from collections.abc import Coroutine
 
+_LOOK_SECONDS = 0.02
+
 
 def cancel_once(task: asyncio.Task[object]) -> None:
     """A second cancellation would cut the clean-up of the first."""
     if not task.cancelling():
         task.cancel()
+    elif not task.done():  # The first may be that of a timeout within the task, which then goes on.
+        task.get_loop().call_later(_LOOK_SECONDS, cancel_once, task)
 
 
 async def stop(*tasks: asyncio.Task[object] | None) -> None:
