@@ -1,6 +1,7 @@
 """One lease, from its arrival until the server has its result."""
 
 import asyncio
+import errno
 import logging
 import time
 from contextlib import suppress
@@ -205,6 +206,8 @@ class Job:
 
 
 def _explained(failure: Exception) -> str:
-    if isinstance(failure, OSError):
-        return f"The worker cannot write to its disk: {failure.strerror or failure}. Free some space, and ask again."
-    return str(failure)
+    if not isinstance(failure, OSError):
+        return str(failure)
+    if failure.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"The worker cannot write to its disk: {failure.strerror}. Free some space, and ask again."
+    return f"The worker's system reports: {failure}. Mend that on the worker, and ask again."

@@ -1,6 +1,7 @@
 """Workers and servers that go away in mid-task."""
 
 import asyncio
+import errno
 import os
 import resource
 import threading
@@ -249,3 +250,11 @@ async def test_a_finished_task_outlasts_a_crash_of_the_machine(owner, origin, mo
 
     task = owner.task(task_id)
     assert (task.answer, task.attempts, origin.read(task.branch, "one.txt")) == ("Done.", 1, "text\n")
+
+
+async def test_a_worker_that_is_out_of_descriptors_does_not_blame_its_disk(owner, origin, tmp_path, monkeypatch):
+    monkeypatch.setattr(job, "check_out", Mock(side_effect=OSError(errno.EMFILE, "Too many open files")))
+    task_id = owner.adds("Look", origin.url)
+    await first_of(daemon_of(owner, tmp_path / "box").run(), asyncio.to_thread(owner.waits, task_id))
+    error = owner.task(task_id).error
+    assert "Too many open files" in error and "space" not in error
