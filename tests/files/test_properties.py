@@ -52,6 +52,21 @@ def test_our_diff_is_a_patch_from_the_old_text_to_the_new(old, new, context):
     assert Text(old).replaced(place_hunks(old, patch.hunks, "f")).content == new
 
 
+@given(texts, texts, st.integers(0, 3), st.sampled_from(["a\n", "a longer line, {}\n", "\n"]), st.data())
+def test_a_change_deep_in_a_long_file_keeps_its_line_numbers_and_context(old, new, context, filler, data):
+    assume(old != new)
+    ahead, behind = ("".join(map(filler.format, range(data.draw(st.integers(0, 5000))))) for _ in range(2))
+    old, new = ahead + old + behind, ahead + new + behind
+    [patch] = parse_patch("--- a/f\n+++ b/f\n" + hunks(old, new, context))
+    lines = re.findall(r".*\n|.+", old)
+    for hunk in patch.hunks:
+        end, marks = hunk.position + len(hunk.old), "".join(mark for mark, _ in hunk.lines)
+        assert lines[hunk.position : end] == hunk.old
+        assert hunk.position == 0 or marks.startswith(" " * context)
+        assert end == len(lines) or marks.endswith(" " * context)
+    assert Text(old).replaced(place_hunks(old, patch.hunks, "f")).content == new
+
+
 @settings(max_examples=25)
 @given(texts, texts)
 def test_git_applies_our_diffs(tmp_path, old, new):

@@ -12,11 +12,13 @@ Difference = tuple[range, range]  # Old lines, and the new lines in their place.
 
 _SMALL = 40_000  # Old lines times new lines.
 _MARGIN = 100
+_BLOCK = 4096  # Characters that are compared at once.
 
 
 def lines_of(text: str) -> list[str]:
     """With their ends. Unlike `splitlines`, a form feed or U+2028 ends no line."""
-    return StringIO(text, newline="\n").readlines()
+    lines = text.splitlines(keepends=True)  # Much the faster, and right unless it finds too many.
+    return lines if len(lines) <= text.count("\n") + (text[-1:] != "\n") else StringIO(text, newline="\n").readlines()
 
 
 def differences(old: Sequence[str], new: Sequence[str]) -> list[Difference]:
@@ -34,21 +36,37 @@ def differences(old: Sequence[str], new: Sequence[str]) -> list[Difference]:
 
 def hunks(old_text: str, new_text: str, context: int = 3) -> str:
     """A unified diff without its file headers."""
+    head = _far_ahead(old_text, new_text, context)
+    skipped, old_text, new_text = old_text.count("\n", 0, head), old_text[head:], new_text[head:]
+    if tail := _far_ahead(old_text[::-1], new_text[::-1], context + 1):
+        old_text, new_text = old_text[:-tail] + "\n", new_text[:-tail] + "\n"
     old, new = lines_of(old_text), lines_of(new_text)
     groups: list[list[Difference]] = []
     for difference in differences(old, new):
         if not groups or difference[0].start - groups[-1][-1][0].stop > 2 * context:
             groups.append([])
         groups[-1].append(difference)
-    lines = (line for group in groups for line in _hunk(old, new, group, context))
+    lines = (line for group in groups for line in _hunk(old, new, group, context, skipped))
     return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 
-def _hunk(old: Sequence[str], new: Sequence[str], group: list[Difference], context: int) -> Iterator[str]:
+def _far_ahead(old: str, new: str, context: int) -> int:
+    """The length of the lines that both begin with and that no hunk can reach. They need not be split."""
+    at = 0
+    while at + _BLOCK <= len(old) and new.startswith(old[at : at + _BLOCK], at):
+        at += _BLOCK
+    for _ in range(_MARGIN + context + 1):
+        at = old.rfind("\n", 0, max(0, at))
+    return at + 1
+
+
+def _hunk(old: Sequence[str], new: Sequence[str], group: list[Difference], context: int, skipped: int) -> Iterator[str]:
     (old_first, new_first), (old_last, new_last) = group[0], group[-1]
     ahead, behind = min(context, old_first.start), min(context, len(old) - old_last.stop)
     at = old_first.start - ahead
-    yield f"@@ -{_span(at, old_last.stop + behind)} +{_span(new_first.start - ahead, new_last.stop + behind)} @@\n"
+    spans = (at, old_last.stop + behind), (new_first.start - ahead, new_last.stop + behind)
+    old_span, new_span = (_span(skipped + start, skipped + stop) for start, stop in spans)
+    yield f"@@ -{old_span} +{new_span} @@\n"
     for removed, added in group:
         yield from (f" {line}" for line in old[at : removed.start])
         yield from (f"-{old[number]}" for number in removed)

@@ -25,14 +25,14 @@ def place_hunks(content: str, hunks: Sequence[Hunk], label: str) -> list[Replace
     placed.sort(key=lambda place: place[:2])
     if any(before[1] > after[0] for before, after in pairwise(placed)):
         raise ToolError(f"Nothing was changed: two hunks for {label} overlap. Join them into one.")
-    offsets = [0, *accumulate(map(len, lines))]
+    offsets = [0, *accumulate(map(len, lines[: max((end for _, end, _ in placed), default=0)]))]
     return [Replacement(offsets[start], offsets[end], _new_text(hunk, lines, start)) for start, end, hunk in placed]
 
 
 class _Finder:
     def __init__(self, lines: list[str], sought: set[str]) -> None:
         self._lines = lines
-        self._trimmed = [line.rstrip() for line in lines]
+        self._trimmed = list(map(str.rstrip, lines))
         self._places = defaultdict(list)
         for number, line in enumerate(self._trimmed):
             if line in sought:

@@ -52,8 +52,10 @@ class Text(Value, dict=True):
 
     @cached_property
     def _only_line_end(self) -> str | None:
+        if "\r" not in self.raw:
+            return "\n"
         if "\n" not in self.raw:
-            return "\r" if "\r" in self.raw else "\n"
+            return "\r"
         return {0: "\n", self.raw.count("\n"): "\r\n"}.get(self.raw.count("\r\n"))
 
     def _with_own_line_ends(self, new: str, start: int, end: int) -> str:
@@ -77,7 +79,7 @@ class Text(Value, dict=True):
 
 
 def with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n")
+    return text.replace("\r\n", "\n") if "\r" in text else text  # Seeking one character is many times faster.
 
 
 def marked_encoding(data: bytes) -> str | None:
@@ -112,10 +114,12 @@ def read_text(path: Path, limit: int) -> str:
 
 
 def _unmarked_encoding(data: bytes, whole: bool) -> str:
+    if data.isascii():
+        return "utf-8"
     valid = codecs.getincrementaldecoder("utf-8")("ignore").decode(data, whole)
     valid_bytes = len(valid.encode())
     # A stray byte does not turn the rest of a UTF-8 file into another encoding.
-    if data.isascii() or (len(data) - valid_bytes) * 2 <= valid_bytes - len(valid):
+    if (len(data) - valid_bytes) * 2 <= valid_bytes - len(valid):
         return "utf-8"
     from charset_normalizer import from_bytes
 
