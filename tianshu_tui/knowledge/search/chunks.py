@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
+from stat import S_ISREG
 
 from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.text import read_text
@@ -38,9 +39,10 @@ class Chunk(Value):
 def source_of(path: Path) -> str:
     """Empty for a file that is binary, minified, generated, huge or gone."""
     try:
-        if _GENERATED.search(path.name) or not path.is_file() or path.stat().st_size > LARGEST_FILE:
+        status = path.stat()
+        if _GENERATED.search(path.name) or not S_ISREG(status.st_mode) or status.st_size > LARGEST_FILE:
             return ""
-        text = read_text(path, LARGEST_FILE + 1)
+        text = read_text(path, status.st_size + 1)  # A read allocates all that it is asked for.
     except OSError:
         return ""
     is_minified = len(text) > _MINIFIED_LINE * (text.count("\n") + 3) and path.suffix not in (".md", ".txt")
@@ -54,7 +56,7 @@ def chunks(name: str, text: str) -> Iterator[Chunk]:
     headings = {0: ""}
     last = 0
     for number, line in enumerate(lines):
-        if pattern.match(line[:200]):
+        if line and pattern.match(line, 0, 200):
             start = number
             while start > last and lines[start - 1].lstrip().startswith(_PREAMBLE):
                 start -= 1

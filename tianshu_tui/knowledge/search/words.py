@@ -5,6 +5,7 @@ from functools import lru_cache
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Chinese, Japanese and Korean.
 _TOKEN = re.compile(f"[{_UNSPACED}]+|[^\\W{_UNSPACED}]+")
+_ASCII_GAPS = re.sub(rb"\W", b" ", bytes(range(256)))  # Finds the same tokens in a fraction of the time.
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![^\W\dA-Z_])|[A-Z]?[^\W\dA-Z_]+|\d+")
 _LONGEST_NAME = 80  # Anything longer is data.
@@ -12,7 +13,8 @@ _LONGEST_NAME = 80  # Anything longer is data.
 
 def words(text: str) -> str:
     """Separated by spaces. `parseURL` and `parse_url` both give `parse url parseurl`."""
-    return " ".join(map(_split, _TOKEN.findall(text)))
+    tokens = text.encode().translate(_ASCII_GAPS).decode().split() if text.isascii() else _TOKEN.findall(text)
+    return " ".join(map(_split, tokens))
 
 
 @lru_cache(maxsize=2**15)
