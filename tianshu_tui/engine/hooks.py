@@ -44,8 +44,9 @@ class Hooks(Struct):
     def attach(self, session: "Session", services: "Services", parent: "Session | None") -> None:
         """A subagent's calls pass the tool hooks. The other events are about the user's own session."""
         points, gate = _Points(self, session, services, parent), session.pipeline.gate
-        for tool in self.tools:
+        for tool in list(self.tools):
             if not gate.toolbox.add(tool):
+                self.tools.remove(tool)  # Later sessions are made in a thread, which must emit nothing.
                 services.warn(f"A plugin's tool is left out, because the name {tool.name} is taken.")
         gate.screen = points.before_call
         session.pipeline.finishers.append(points.after_call)

@@ -9,6 +9,7 @@ from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.entries import ModelChosen
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.text import counted
+from tianshu_tui.workspace.threads import to_the_end
 
 LARGE_SESSION_TOKENS = 30_000
 
@@ -54,5 +55,5 @@ async def _warn_of_cold_cache(bench: Workbench) -> None:
     if not services.options.attended:
         services.emit(Announced(f"{cost} --new starts anew."))
     elif await services.dialogs.ask(cost, ("Continue it", "Start anew"), default="Continue it") == "Start anew":
-        bench.switch_to(bench.store.create())
+        await to_the_end(bench.switch_to(bench.store.create()))
         bench.publish_status()

@@ -11,6 +11,7 @@ from tianshu_tui.protocol.events import PromptReturned, RewindChoice, RewindOffe
 from tianshu_tui.protocol.text import counted, listed
 from tianshu_tui.session.log import Record
 from tianshu_tui.session.points import Point, branches, find_point, prompts
+from tianshu_tui.session.store import StoredSession
 from tianshu_tui.session.tally import Tally
 from tianshu_tui.workspace.checkpoints.history import changes_by_path, last_edit, last_turn, records_after
 from tianshu_tui.workspace.checkpoints.plan import CheckpointMissing, Plan, Step, plan_reversal
@@ -21,6 +22,7 @@ from tianshu_tui.workspace.threads import to_the_end
 
 PREVIEWED_FILES = 50
 PREVIEWED_LINES = 400  # Of each file.
+_RECORDS_AT_ONCE = 200  # Keys are answered in between.
 _KEEP, _KEEP_ALL, _INSIST, _INSIST_ALL = "Keep it", "Keep all of them", "Go back anyway", "Go back in all of them"
 _GO_ON, _CANCEL = "Go back", "Cancel"
 
@@ -62,10 +64,17 @@ async def fork(bench: Workbench, point: Point | None) -> None:
     except OSError as error:
         new.close()
         raise TianshuError(f"Cannot copy this session's checkpoints ({error}), so it was not forked.") from None
+    await to_the_end(_go_on_in(bench, new, point))
+
+
+async def _go_on_in(bench: Workbench, new: StoredSession, point: Point | None) -> None:
+    old = bench.session.stored
     branch = old.log.branch(point.record if point else None)
-    new.log.adopt(branch)
+    for at in range(0, len(branch), _RECORDS_AT_ONCE):
+        new.log.adopt(branch[at : at + _RECORDS_AT_ONCE])
+        await asyncio.sleep(0)
     new.log.append(*_closing(branch), Checkpoint())
-    bench.switch_to(new)
+    await bench.switch_to(new)
     bench.session.save_meta()
     bench.publish_status()
     bench.say(f"This is a fork, and the files are as they were. `tianshu --resume {old.id}` reopens the original.")

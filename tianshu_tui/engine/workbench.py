@@ -1,5 +1,6 @@
 """A running engine's state: its services, the open session and the chosen model. Slash commands act on it."""
 
+import asyncio
 from contextlib import AsyncExitStack
 
 from tianshu_tui.engine.balance import Balance
@@ -85,11 +86,13 @@ class Workbench:
         self.session.requests.choose(choice)
         self.publish_status()
 
-    def switch_to(self, stored: StoredSession) -> None:
+    async def switch_to(self, stored: StoredSession) -> None:
+        """Must not be cancelled. A long log takes a while to fold, and keys are answered meanwhile."""
+        session = await asyncio.to_thread(Session, stored, self.services, self.choice)
         self.session.checkpoints.close()
         self.session.stored.close()
         self.services.permissions.granted = Rules()
-        self.session = Session(stored, self.services, self.choice)
+        self.session = session
         self.present_session()
 
     def reload(self) -> None:

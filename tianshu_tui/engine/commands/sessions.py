@@ -11,6 +11,7 @@ from tianshu_tui.engine.resuming import settle_in
 from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.text import counted
+from tianshu_tui.workspace.threads import to_the_end
 
 LISTED_SESSIONS = 30
 
@@ -73,8 +74,12 @@ async def _resume(bench: Workbench, start_of_id: str) -> None:
     elif (session_id := bench.store.find(start_of_id)) == bench.session.stored.id:
         bench.say("That session is the one that is open.")
     else:
-        bench.switch_to(bench.store.open(session_id))
+        await to_the_end(_open(bench, session_id))
         await settle_in(bench)
+
+
+async def _open(bench: Workbench, session_id: str) -> None:
+    await bench.switch_to(await asyncio.to_thread(bench.store.open, session_id))
 
 
 def _earlier(bench: Workbench) -> dict[str, str]:
@@ -83,7 +88,7 @@ def _earlier(bench: Workbench) -> dict[str, str]:
 
 async def _clear(bench: Workbench, _: str) -> None:
     left = bench.session
-    bench.switch_to(bench.store.create())
+    await to_the_end(bench.switch_to(bench.store.create()))
     bench.publish_status()
     way_back = f" `/resume {left.stored.id}` reopens the last one." if left.tally.turns else ""
     bench.say(f"This is a new session.{way_back}")
