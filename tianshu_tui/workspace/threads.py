@@ -2,14 +2,15 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future, InvalidStateError
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
 from tianshu_tui.protocol.tools import Interrupted, Output
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 StopCheck = Callable[[], None]
 
 
@@ -42,6 +43,12 @@ def detached(work: Callable[[], T]) -> asyncio.Future[T]:
 
     threading.Thread(target=run, daemon=True).start()
     return asyncio.wrap_future(outcome)
+
+
+def overlapping(work: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
+    """For work that waits for the disk, which serves many syncs with one flush. Nothing runs on after an error."""
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(work, items))
 
 
 async def unstoppable(work: Callable[[], Output]) -> Output:

@@ -15,6 +15,7 @@ from tianshu_tui.workspace.checkpoints.plan import Step
 from tianshu_tui.workspace.checkpoints.repository import Repository
 from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
 from tianshu_tui.workspace.checkpoints.versions import EXECUTABLE, LINK, Content, blobs_of, content_of
+from tianshu_tui.workspace.threads import overlapping
 
 
 async def restore(
@@ -29,13 +30,14 @@ def _restore(steps: list[Step], copies: Repository, keep: Collection[Path]) -> d
     """All that needs room on the disk comes first. After that there are only deletions and renames."""
     replaced = blobs_of(*(step.now.version for step in steps if step.now))
     with ExitStack() as leftovers:
-        staged: dict[Path, Path] = {}
-        for step in steps:
+
+        def staging(step: Step) -> tuple[Path, Path | None]:
             try:
-                if step.wanted:
-                    staged[step.path] = _stage(step, step.wanted, leftovers)
+                return step.path, _stage(step, step.wanted, leftovers) if step.wanted else None
             except OSError as error:
                 raise TianshuError(f"Cannot write {step.label}: {error.strerror}. Nothing was changed.") from None
+
+        staged = dict(overlapping(staging, steps))
         saved = copies.read(replaced).keys() == replaced
         if moved := next((step for step in steps if content_of(str(step.path)) != step.now), None):
             raise TianshuError(f"{moved.label} changed just now, so nothing was changed. Try again.")
@@ -45,8 +47,8 @@ def _restore(steps: list[Step], copies: Repository, keep: Collection[Path]) -> d
         # A file may have to go where a folder is now, or the other way round.
         for step in sorted(steps, key=lambda step: step.wanted is not None):
             try:
-                if step.wanted:
-                    _put(staged[step.path], step.path)
+                if new := staged[step.path]:
+                    _put(new, step.path)
                 else:
                     _delete(step.path, keep)
             except OSError as error:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 
 from tianshu_tui.protocol.entries import FileChange
 from tianshu_tui.workspace.checkpoints.blame import tick_of
@@ -16,6 +17,7 @@ from tianshu_tui.workspace.checkpoints.versions import (
     status_of,
     to_log,
 )
+from tianshu_tui.workspace.threads import overlapping
 
 
 class Watchlist:
@@ -26,7 +28,7 @@ class Watchlist:
 
     def look(self, paths: Iterable[str], *, durably: bool = False) -> list[FileChange]:
         """Keeps a copy of each file, and returns how they differ from the last look."""
-        changes = []
+        touched, changes = [], []
         for path in paths:
             status = status_of(path)
             if status and stamp(status) == self._stamps.get(path):
@@ -35,9 +37,12 @@ class Watchlist:
             # Within one tick of the file system's clock, a second change would leave the same stamp.
             if status and time.time() - status.st_ctime > tick_of(status):
                 self._stamps[path] = stamp(status)
-            before, self.versions[path] = self.versions.get(path), self._keep(path, durably)
-            if before is not None and before != self.versions[path]:
-                changes.append(FileChange(to_log(path), before, self.versions[path]))
+            touched.append(path)
+        keep = partial(self._keep, durably=durably)
+        for path, version in zip(touched, overlapping(keep, touched) if durably else map(keep, touched), strict=True):
+            before, self.versions[path] = self.versions.get(path), version
+            if before is not None and before != version:
+                changes.append(FileChange(to_log(path), before, version))
         return changes
 
     def _keep(self, path: str, durably: bool) -> str:
@@ -46,5 +51,5 @@ class Watchlist:
             return ABSENT
         if content.mode != NOT_KEPT:
             with suppress(OSError):
-                self._copies.keep(content.data, durably=durably)
+                return f"{content.mode} {self._copies.keep(content.data, durably=durably)}"
         return content.version
