@@ -14,9 +14,11 @@ from pathlib import Path
 
 import click
 
-from benchmarks.wide.rows import APP, SHELL, UNTIMED
+from benchmarks.wide.browsing import Browser
+from benchmarks.wide.places import Places
+from benchmarks.wide.rows import APP, FIRST_TURN, PAGES, SHELL, UNTIMED
 from benchmarks.wide.timing import App, Failed, in_shell
-from benchmarks.wide.world import TIANSHU, World
+from benchmarks.wide.world import TIANSHU
 from tests.support.model import call
 from tianshu_tui.cli import SUBCOMMANDS, load
 from tianshu_tui.engine.commands.router import _COMMANDS
@@ -35,23 +37,34 @@ def offered(world):
 
 
 def without_a_row(world):
-    names = [row.name for row in (*APP, *SHELL)]
+    names = [row.name for rows in (*APP.values(), SHELL) for row in rows]
     names += [name for group in UNTIMED.values() for name in group]
     return [thing for thing in offered(world) if not any(re.match(rf"{thing}([ ,]|$)", name) for name in names)]
 
 
 def measure(world, pattern):
     """Yields each row's name with its times, or with none if it fails."""
-    rows = [row for row in APP if re.search(pattern, row.name)]
+
+    def chosen(rows):
+        return [row for row in rows if re.search(pattern, row.name)]
+
+    for place, rows in APP.items():
+        yield from _in_the_app(chosen(rows), world, place)
+    if pages := chosen(PAGES):
+        with Browser(world) as browser:
+            yield from (_attempt(row, browser.time) for row in pages)
+    yield from (_attempt(row, lambda row: in_shell(row, world)) for row in chosen(SHELL))
+
+
+def _in_the_app(rows, world, place):
     while rows:
-        with closing(App(world)) as app:
+        with closing(App(world, getattr(world, place))) as app:
+            if rows[0] is not FIRST_TURN:
+                app.time(FIRST_TURN)  # It takes the first snapshot, and may compact the session.
             times = True
             while rows and times:  # A failure may leave a dialog open, so the next row gets a new app.
                 name, times = _attempt(rows.pop(0), app.time)
                 yield name, times
-    for row in SHELL:
-        if re.search(pattern, row.name):
-            yield _attempt(row, lambda row: in_shell(row, world))
 
 
 def _attempt(row, timed):
@@ -82,7 +95,7 @@ def main():
     given, columns, missing = parser.parse_args(), {}, None
     logging.disable(logging.INFO)  # The MCP server tells of each request.
     for scale in given.scales:
-        with tempfile.TemporaryDirectory() as folder, World(Path(folder).resolve(), scale, given.seed) as world:
+        with tempfile.TemporaryDirectory() as folder, Places(Path(folder).resolve(), scale, given.seed) as world:
             columns[scale] = dict(measure(world, given.pattern))
             missing = without_a_row(world) if missing is None else missing
     show(columns)

@@ -1,4 +1,4 @@
-"""What is timed. Rows run in this order, and `{w.…}` in one stands for that part of the world."""
+"""What is timed. Rows run in this order. `{w.…}` stands for that part of the world, and `place` names one of places."""
 
 import re
 from typing import NamedTuple
@@ -15,11 +15,27 @@ class Shell(NamedTuple):
 
     line: str
     until: str = ""
-    signed_in: bool = False
+    place: str = "usual"
+    stdin: str = ""
+    after: tuple = ()  # Rows that must come first, and are not timed.
+    remark: str = ""
 
     @property
     def name(self):
-        return _named(f"tianshu {self.line}")
+        return _named(f"tianshu {self.line}{self.remark}")
+
+
+class Page(NamedTuple):
+    """In Chromium: from asking for the path until the selector `until` shows."""
+
+    path: str
+    until: str
+    place: str = "signed_in"
+    after: tuple = ()
+
+    @property
+    def name(self):
+        return _named(f"page {self.path}")
 
 
 class Keys(NamedTuple):
@@ -29,7 +45,7 @@ class Keys(NamedTuple):
     keys: tuple[str, ...]
     until: str
     leave: str = ""
-    after: tuple = ()  # Rows that must come first, and are not timed.
+    after: tuple = ()
 
 
 class Tool(NamedTuple):
@@ -40,6 +56,7 @@ class Tool(NamedTuple):
     until: str = ""
     answer: tuple[str, ...] = ()  # What a dialog shows, and the keys that answer it.
     after: tuple = ()
+    announces: str = ""  # With this, its time runs on until the work in the background has shown it.
 
 
 def _named(line):
@@ -65,13 +82,14 @@ _WRITE = tool("write_file", "Created", path="new{n}.py", content="print(1)\n")
 _GREP = tool("grep, one match", "small.py", pattern="# needle")
 _JOB = tool("bash, in the background", "running", command="sleep 600", background=True)
 _DELEGATE = tool("delegate", ANSWER, orders=[{"kind": "code_search", "objective": "Find the cache"}])
-_INDEXING = tool("search_code, indexing", query="where the needle is")
+_INDEXING = tool("search_code, indexing", "small.py", query="where the needle is")
+FIRST_TURN = Keys("the first turn", ("Hello", ENTER), ANSWER)
 _TURN = Keys("a turn", ("Hello again", ENTER), ANSWER)
 _CLEAR = slash("/clear", r"new session. `/resume \w+", after=(_TURN,))
 _ROLLBACK = slash("/rollback", "estored", after=(_CHANGE,))
 
-APP = (
-    Keys("the first turn", ("Hello", ENTER), ANSWER),
+_USUAL = (
+    FIRST_TURN,
     _TURN,
     Keys("a key", ("Ж",), "Ж", CLEAR),
     Keys("palette", ("/",), "List the commands", CLEAR),
@@ -174,41 +192,105 @@ APP = (
     slash("/exit", "Resume with"),
 )
 
+_OUTLINE = tool("lsp, starting pyright", "def ", action="symbols", path="small.py")
+_EMBEDDING = tool("search_code, embedding", "small.py", query="needle")._replace(announces="ranks by meaning")
+_STDIO_CALL = tool("mcp__lab1__variable, starting on stdio", "UTF-8", name="LANG")
+
+APP = {  # By place.
+    "long_session": _USUAL,
+    "with_language_server": (
+        _OUTLINE,
+        *(
+            tool(f"lsp, {action}", until, after=(_OUTLINE,), action=action, path="small.py", symbol="haystack")
+            for action, until in {"definition": "small.py", "hover": "haystack", "references": "small.py"}.items()
+        ),
+        tool("lsp, a large file", "def ", after=(_OUTLINE,), action="symbols", path="large.py"),
+        tool(
+            "lsp, rename",
+            "small.py",
+            after=(_OUTLINE,),
+            action="rename",
+            path="small.py",
+            symbol="straw",
+            new_name="hay",
+        ),
+        tool(
+            "edit_file, checked by pyright",
+            "New errors",
+            after=(_OUTLINE,),
+            path="small.py",
+            old_string="# needle",
+            new_string="nowhere()  # needle",
+        ),
+    ),
+    "with_embeddings": (_EMBEDDING, tool("search_code, by meaning", "small.py", after=(_EMBEDDING,), query="needle")),
+    "with_stdio_servers": (
+        _STDIO_CALL,
+        tool("mcp__lab1__variable, on stdio", "UTF-8", after=(_STDIO_CALL,), name="LANG"),
+        tool("mcp__lab1__flood, on stdio", "a line of output", after=(_STDIO_CALL,)),
+    ),
+}
+
+_ADMIN = "admin --database {w.server.database_url}"
+_CONNECT = Shell("worker connect", place="as_service")
+_PREVIEW = Shell("preview add {w.site_port} --path /page", place="in_task")
+
+PAGES = (
+    *(Page(path, "form") for path in ("/sign-in", "/welcome?invitation={w.invitation}", "/device", "/oauth/authorize")),
+    Page("/docs", "text=A ticket"),
+    Page("/credits", "td:text('coder')"),
+    Page("/tasks", "#tasks a"),
+    Page("/tasks/{w.ended_task}", "#transcript .done"),
+    Page("/tasks/{w.ended_task}#diff", "#diff-panel .file"),
+    Page("/tasks/{w.open_task.id}#terminal", ".screen >> text=/[$#]/", "in_task"),
+    Page("/tasks/{w.open_task.id}#preview", ".preview iframe", "in_task", (_PREVIEW,)),
+)
+
 SHELL = (
     *map(Shell, ("--version", "--help", "-p Hello", "--resume {w.session} -p Hello", "-p /status", "doctor", "demo")),
-    *map(Shell, ("acp", "status", "logout", "login --help", "update --help", "preview --help", "worker logs")),
+    *map(Shell, ("acp", "status", "logout", "login --help", "update --help")),
     *map(Shell, ("config show", "config set-approval acceptEdits", "config set-key deepseek sk-0123456789abcdef")),
     *map(Shell, ("config setup deepseek --key-env KEY", "config import -y")),
     *map(Shell, ("sessions list", "sessions list ab", "sessions show {w.session}", "sessions export {w.session}")),
     *map(Shell, ("sessions delete {w.spare_session}", "mcp list", "mcp test", "mcp set-timeout mcp0 9000")),
     *map(Shell, ("mcp add --name more --url {w.mcp_url}", "mcp logout mcp0", "mcp remove mcp0")),
+    Shell("mcp test", place="with_stdio_servers", remark=", on stdio"),
+    Shell("mcp login vault", place="with_login"),
+    Shell("mcp add-preset context7", place="never_started"),
     Shell("sidecar", until="token"),
     Shell("serve --port 0", until="Listening"),
     *(
-        Shell(f"admin --database {{w.server.database_url}} {line}", signed_in=True)
-        for line in ("add-user bob", "invite ada", "token ada", "mcp-token ada", "worker-token ada", "credit ada 5")
+        Shell(f"worker {line}", place="as_service", stdin="{w.connection}")
+        for line in ("configure --name box", "trial")
+    ),
+    Shell("worker run", until="taking tasks", place="as_service"),
+    _CONNECT,
+    *(
+        Shell(f"worker {name}", place="as_service", after=(_CONNECT,))
+        for name in ("status", "logs", "install", "restart", "stop", "uninstall")
+    ),
+    _PREVIEW,
+    *(Shell(f"preview {line}", place="in_task", after=(_PREVIEW,)) for line in ("list", "remove --all")),
+    *(
+        Shell(f"{_ADMIN} {line}", place="signed_in")
+        for line in (
+            *("add-user bob", "invite ada", "token ada", "mcp-token ada", "worker-token ada", "credit ada 5"),
+            "release {w.wheel}",
+        )
     ),
     *(
-        Shell(line, signed_in=True)
+        Shell(line, place="signed_in")
         for line in (
             *("credits", "--remote -p Hello", "task list", "task show {w.ended_task}", "task wait {w.ended_task}"),
             *("task attach {w.ended_task}", "task approve {w.task_with_approval}", "task close {w.ended_task}"),
             *("task answer {w.task_with_question} Redis", "task send {w.task_with_question} Hurry"),
             *("task cancel {w.task_with_question}", "task delete {w.ended_task}", "task add --repo /a Fix"),
-            "admin --database {w.server.database_url} revoke ada",
+            f"{_ADMIN} revoke ada",
         )
     ),
 )
 
 UNTIMED = {
-    "needs a browser or a public server": ("tianshu mcp login", "tianshu mcp add-preset"),
-    "needs a built wheel": ("tianshu admin release",),
-    "works only inside a task": ("tianshu preview add", "tianshu preview list", "tianshu preview remove"),
-    "acts on this machine's services, or runs for good": tuple(
-        f"tianshu worker {name}"
-        for name in ("connect", "run", "configure", "status", "install", "restart", "stop", "uninstall", "background")
-    ),
-    "needs a language server": ("tool lsp",),
-    "is a step of a worker's update": ("tianshu worker trial",),
+    "is what `worker install` starts and waits for": ("tianshu worker background",),
     "is /exit": ("/quit",),
 }

@@ -4,12 +4,13 @@ import json
 import os
 import re
 import shlex
+import signal
 import subprocess
 import threading
 import time
 from collections import Counter
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -34,24 +35,44 @@ class Failed(Exception):
 class Times(NamedTuple):
     wall: float
     cpu: float  # With that of the programs that it ran.
-    loop: float = 0.0  # CPU on the app's event loop, during which no key is answered.
+    loop: float = 0.0  # CPU on the app's or the server's event loop, during which nothing else is answered.
 
     def __sub__(self, other):
         return Times(*(mine - theirs for mine, theirs in zip(self, other, strict=True)))
 
 
+def spent(root, others):
+    """So far, by a process with an event loop, and by the others that work for it."""
+    cpu = _own_cpu(root) + sum(root.cpu_times()[2:4])
+    for process in others:
+        with suppress(psutil.NoSuchProcess):
+            cpu += sum(process.cpu_times()[:4])
+    loop = int(Path(f"/proc/{root.pid}/task/{root.pid}/schedstat").read_text().split()[0]) / 1e9
+    return Times(time.monotonic(), cpu, loop)
+
+
+def _own_cpu(process):
+    return time.clock_gettime(~process.pid << 3 | 2)  # What clock_getcpuclockid gives on Linux.
+
+
 def in_shell(row, world):
-    sign_in = {"TIANSHU_URL": world.server.url, "TIANSHU_TOKEN": world.owner.token} if row.signed_in else {}
-    command = [TIANSHU, *shlex.split(row.line.format(w=world))]
+    for earlier in row.after:
+        in_shell(earlier, world)
+    place = getattr(world, row.place)
+    command, stdin = [TIANSHU, *shlex.split(row.line.format(w=world))], row.stdin.format(w=world)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     began = time.monotonic()
-    with subprocess.Popen(command, cwd=world.project, env=os.environ | sign_in, text=True, **pipes) as process:
+    with subprocess.Popen(command, cwd=place.folder, env=os.environ | place.variables, text=True, **pipes) as process:
+        process.stdin.write(stdin)
         process.stdin.close()
-        (watchdog := threading.Timer(PATIENCE_SECONDS, process.kill)).start()
-        output = process.stdout.readline() if row.until else process.stdout.read()
+        kill = partial(os.kill, process.pid, signal.SIGKILL)  # Popen's own may reap it, and lose its times.
+        (watchdog := threading.Timer(PATIENCE_SECONDS, kill)).start()
+        output = ""
+        while not (row.until and row.until in output) and (line := process.stdout.readline()):
+            output += line
         watchdog.cancel()
         if row.until:
-            process.kill()
+            kill()
         _, status, usage = os.wait4(process.pid, 0)
     if row.until not in output or (status and not row.until):
         raise Failed(output[-1000:])
@@ -59,10 +80,8 @@ def in_shell(row, world):
 
 
 class App(Terminal):
-    """The app, in the world's long session."""
-
-    def __init__(self, world):
-        super().__init__([TIANSHU, "--resume", world.session], world.project, dict(os.environ))
+    def __init__(self, world, place):
+        super().__init__([TIANSHU, *place.flags], place.folder, os.environ | place.variables)
         self._world, self._escaped_at = world, 0
         self.expect("coder")
         self._settle()
@@ -137,7 +156,9 @@ class App(Terminal):
             model.otherwise = usual
         if row.until not in results[0] or f"✗ {name}" in self.text.rpartition(f"Row {number}")[2]:
             raise Failed(results[0][:1000])
-        return moments[1] - moments[0]
+        if row.announces not in self.text:
+            raise Failed(self.text)
+        return (self._now() if row.announces else moments[1]) - moments[0]
 
     def _await(self, shows):
         """Waits for as long as the screen keeps changing, as the spinner makes it."""
@@ -154,21 +175,13 @@ class App(Terminal):
         """Until the app's own process rests."""
         deadline, before = time.monotonic() + PATIENCE_SECONDS, -1
         with suppress(OSError):
-            while (own := self._own_cpu()) - before > QUIET_CPU_SECONDS and time.monotonic() < deadline:
+            while (own := _own_cpu(self.child)) - before > QUIET_CPU_SECONDS and time.monotonic() < deadline:
                 before = own
                 self.rest(QUIET_SECONDS)
 
-    def _own_cpu(self):
-        return time.clock_gettime(~self.child.pid << 3 | 2)  # What clock_getcpuclockid gives on Linux.
-
     def _now(self):
         root, *others = self.family()
-        cpu = self._own_cpu() + sum(root.cpu_times()[2:4])
-        for process in others:
-            with suppress(psutil.NoSuchProcess):
-                cpu += sum(process.cpu_times()[:4])
-        loop = int(Path(f"/proc/{root.pid}/task/{root.pid}/schedstat").read_text().split()[0]) / 1e9
-        return Times(time.monotonic(), cpu, loop)
+        return spent(root, others)
 
 
 def _is_new(pattern, echo, text, before):

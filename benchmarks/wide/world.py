@@ -5,27 +5,30 @@ import os
 import random
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
+from tests.support.managers import stand_in_managers
 from tests.support.mcp_servers import Hosted, weather, write_servers
 from tests.support.model import ScriptedModel, say
 from tests.support.programs import git
 from tests.support.server import Server
-from tests.support.workers import Owner, Run
+from tests.support.workers import DIFF, Owner, Run
 from tianshu_tui.config.history import remember
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.knowledge.memory.facts import Fact, Facts
 from tianshu_tui.protocol.entries import Reply, ToolCall, ToolResult, TurnEnded, Usage, UserMessage
 from tianshu_tui.protocol.events import ApprovalRequested, QuestionAsked
-from tianshu_tui.server.schema import tasks
+from tianshu_tui.server.schema import ledger, tasks
 from tianshu_tui.session.store import SessionStore
 from tianshu_tui.session.tally import Tally
 
 FILES, CHANGED_FILES, LARGE_FILE_BYTES = 4000, 30, 1_000_000
 MESSAGES, SESSIONS, SKILLS, FACTS, PROMPTS = 200, 50, 20, 50, 100
 MCP_SERVERS, TASKS, PAGE_PARAGRAPHS = 2, 100, 200
+USERS, LEDGER_ROWS = 20, 10_000
 FILES_IN_A_FOLDER = 30
 
 TIANSHU = str(Path(sys.executable).with_name("tianshu"))
@@ -45,6 +48,7 @@ class World(ExitStack):
         os.environ.clear()
         os.environ.update(HOME=str(root / "home"), PATH="/usr/bin:/bin", LANG="C.UTF-8", TERM="xterm-256color")
         os.environ.update(HF_HUB_OFFLINE="1", BROWSER="true", PYTHON_KEYRING_BACKEND="keyring.backends.fail.Keyring")
+        os.environ["PATH"] = f"{self.enter_context(stand_in_managers(root / 'managers'))}:{os.environ['PATH']}"
         self._lay_out_project()
         self.paths = Paths.around(self.project)
         self._start_model()
@@ -72,11 +76,18 @@ class World(ExitStack):
         common |= {"created_at": 0, "queued_at": 0, "state": "done", "agent": "tianshu"}
         rows = [{**common, "id": f"{at:012x}"} for at in range(TASKS * self.scale)]
         self.server.database.transact(lambda db: db.execute(tasks.insert(), rows))
+        for n in range(USERS * self.scale - 1):
+            self.server.add_user(f"user{n}")
+        charge = {"account_id": 1, "amount": 0, "model": "coder", "input_tokens": 9000, "cached_tokens": 8000}
+        charge |= {"output_tokens": 100}
+        charges = [{**charge, "request_id": str(n), "at": time.time() - n} for n in range(LEDGER_ROWS * self.scale)]
+        self.server.database.transact(lambda db: db.execute(ledger.insert(), charges))
         return owner
 
     @property
     def ended_task(self):
-        return self._task(lambda run: run.ends("Done."))
+        diff = DIFF * (CHANGED_FILES * self.scale // 2)
+        return self._task(lambda run: run.ends("Done.", diff=diff))
 
     @property
     def task_with_approval(self):
@@ -97,7 +108,7 @@ class World(ExitStack):
     def sentence(self, words):
         return " ".join(self._random.choices(self._words, k=words))
 
-    def _source(self, functions):
+    def source(self, functions):
         names = (self._random.choices(self._words, k=3) for _ in range(functions))
         return "".join(f"def {a}_{b}({c}):\n    return {c} + 1\n\n\n" for a, b, c in names)
 
@@ -107,11 +118,11 @@ class World(ExitStack):
         for n in range(FILES * self.scale - len(names)):
             folder = n // FILES_IN_A_FOLDER
             names.append(f"src/{self._words[folder // 12]}/{self._words[folder]}/{self.sentence(1)}{n}.py")
-        texts = {name: self._source(8) for name in names}
-        texts["small.py"] = "# first\n" + self._source(50) + "# needle\n"
-        texts["large.py"] = "# first\n" + self._source(LARGE_FILE_BYTES * self.scale // 56) + "# last\n"
+        texts = {name: self.source(8) for name in names}
+        texts["small.py"] = "# first\n" + self.source(50) + "haystack = straw = 1\nprint(haystack, straw)  # needle\n"
+        texts["large.py"] = "# first\n" + self.source(LARGE_FILE_BYTES * self.scale // 56) + "# last\n"
         texts["Makefile"] = "change:\n\tsed -i '2s/$$/ + 1/' work/*.py\n"
-        _write(self.project, texts)
+        write(self.project, texts)
         for arguments in ("init", "-qb", "main"), ("add", "."), ("-c", "gc.auto=0", "commit", "-qm", "Start"):
             git(self.project, "-c", "core.bigFileThreshold=1", *arguments)  # Into one pack, as in a clone.
 
@@ -120,6 +131,7 @@ class World(ExitStack):
         self.callback(self.model.close)
         self.model.otherwise = say(json.dumps(_FINDINGS | _OPINION))
         self.site = self.model.url.removesuffix("/v1")
+        self.site_port = self.site.rpartition(":")[2]
         page = "".join(
             f"<p>{self.sentence(50)} <a href='/{n}'>more</a></p>" for n in range(PAGE_PARAGRAPHS * self.scale)
         )
@@ -130,7 +142,7 @@ class World(ExitStack):
         home, price = self.paths.home, {"input": 0.001, "output": 0.001}
         models = [{"id": name, "contextWindow": 2_000_000, "price": price} for name in ("coder", "thinker")]
         endpoint = {"baseUrl": self.model.url, "protocol": "openai", "models": models}
-        config = {
+        self.config = {
             "provider": {"default": "scripted", "providers": {"scripted": endpoint}},
             "agent": {"approval": "acceptEdits", "checks": ["true"]},
             "permissions": {
@@ -138,11 +150,11 @@ class World(ExitStack):
             },
             "web": {"searxng": self.site},
         }
-        texts = {"config.json": json.dumps(config)}
+        texts = {"config.json": json.dumps(self.config)}
         for n in range(SKILLS * self.scale):
             for name in f"skills/skill{n}/SKILL.md", f"commands/command{n}.md":
                 texts[name] = f"---\ndescription: {self.sentence(15)}\n---\n{self.sentence(300)}\n"
-        _write(home, texts)
+        write(home, texts)
         self.callback((hosted := Hosted(lambda _: weather().streamable_http_app())).close)
         self.mcp_url = hosted.url
         write_servers(home / "mcp.json", **{f"mcp{n}": {"url": hosted.url} for n in range(MCP_SERVERS * self.scale)})
@@ -160,8 +172,8 @@ class World(ExitStack):
             usage = Usage(400 * n + 2000, 400 * n, 0, 100, 0.001)
             yield UserMessage(self.sentence(12))
             yield Reply(calls=(call,), model="scripted/coder", usage=usage)
-            yield ToolResult(call.id, "bash", self._source(15), title="make")
-            yield Reply(f"{self.sentence(40)}\n\n```python\n{self._source(2)}```", model="scripted/coder", usage=usage)
+            yield ToolResult(call.id, "bash", self.source(15), title="make")
+            yield Reply(f"{self.sentence(40)}\n\n```python\n{self.source(2)}```", model="scripted/coder", usage=usage)
             yield TurnEnded("done")
 
     def _stored_session(self, messages):
@@ -173,7 +185,7 @@ class World(ExitStack):
         return stored.id
 
 
-def _write(folder, texts):
+def write(folder, texts):
     for parent in {(folder / name).parent for name in texts}:
         parent.mkdir(parents=True, exist_ok=True)
     for name, text in texts.items():

@@ -1,15 +1,10 @@
 import json
 import os
-import shlex
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
+from tests.support.managers import stand_in_managers
 from tests.support.server import Server
-
-STAND_IN = Path(__file__).with_name("stand_in.py")
 
 
 @pytest.fixture(scope="package")
@@ -42,14 +37,9 @@ def new_token(owner):
 @pytest.fixture(autouse=True)
 def managers(tmp_path, home, monkeypatch):
     """The folder of the stand-in service managers, which come first on PATH. No test reaches this machine's own."""
-    (folder := tmp_path / "managers").mkdir()
-    for name in ("systemctl", "loginctl", "launchctl", "schtasks"):
-        words = shlex.join([sys.executable, "-IS", str(STAND_IN), str(folder), name])
-        (folder / name).write_text(f'#!/bin/sh\nexec {words} "$@"\n')
-        (folder / name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
-    yield folder
-    subprocess.run([sys.executable, STAND_IN, folder, "systemctl", "stop", "it"], check=True, timeout=60)
+    with stand_in_managers(tmp_path / "managers") as folder:
+        monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+        yield folder
 
 
 @pytest.fixture
