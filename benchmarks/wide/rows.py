@@ -204,7 +204,7 @@ APP = {  # By place.
             tool(f"lsp, {action}", until, after=(_OUTLINE,), action=action, path="small.py", symbol="haystack")
             for action, until in {"definition": "small.py", "hover": "haystack", "references": "small.py"}.items()
         ),
-        tool("lsp, a large file", "def ", after=(_OUTLINE,), action="symbols", path="large.py"),
+        tool("lsp, a long outline", "def ", after=(_OUTLINE,), action="symbols", path="long.py"),
         tool(
             "lsp, rename",
             "small.py",

@@ -121,6 +121,7 @@ class World(ExitStack):
         texts = {name: self.source(8) for name in names}
         texts["small.py"] = "# first\n" + self.source(50) + "haystack = straw = 1\nprint(haystack, straw)  # needle\n"
         texts["large.py"] = "# first\n" + self.source(LARGE_FILE_BYTES * self.scale // 56) + "# last\n"
+        texts["long.py"] = self.source(LARGE_FILE_BYTES * self.scale // 560)  # Within a language server's limit.
         texts["Makefile"] = "change:\n\tsed -i '2s/$$/ + 1/' work/*.py\n"
         write(self.project, texts)
         for arguments in ("init", "-qb", "main"), ("add", "."), ("-c", "gc.auto=0", "commit", "-qm", "Start"):

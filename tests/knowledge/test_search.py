@@ -171,3 +171,8 @@ def test_every_line_is_in_exactly_one_chunk(lines):
 @given(st.lists(st.text("abcdefg", min_size=2, max_size=6), min_size=1, max_size=4))
 def test_a_name_gives_the_same_words_in_every_style(parts):
     assert words("_".join(parts)) == words("".join(map(str.title, parts))) == words("_".join(parts).upper())
+
+
+@given(st.text(st.characters(codec="ascii")))
+def test_one_accent_in_a_file_changes_none_of_its_other_words(text):
+    assert words(f"{text} é").split() == [*words(text).split(), "é"]

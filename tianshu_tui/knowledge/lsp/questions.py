@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager
 from functools import cache
 from pathlib import Path
@@ -62,8 +62,8 @@ class Questions(Value):
         if query:
             found = await self.server.connection.request("workspace/symbol", {"query": query})
             return await self._listed([symbol["location"] for symbol in found or []], "symbol")
-        outline = _outline(await self._ask("documentSymbol") or [])
-        return await self._listed([{"uri": self.target.path.as_uri(), "range": span} for span in outline], "symbol")
+        outline, uri = _outline(await self._ask("documentSymbol") or []), self.target.path.as_uri()
+        return await self._listed(({"uri": uri, "range": span} for span in outline), "symbol")
 
     async def rename(self, symbol: str, line: int | None, new_name: str) -> Action:
         position = await self._position(symbol, line, must_be_sure=True)
@@ -129,10 +129,11 @@ class Questions(Value):
             raise ToolError(f"{name} means different things on {where} of {self.target.label}. Give line.")
         return next(iter(meanings.values()), places[0])
 
-    async def _listed(self, locations: list[Json], noun: str) -> Output:
+    async def _listed(self, locations: Iterable[Json], noun: str) -> Output:
         def show() -> Output:
             may_show, read = cache(self.may_show), cache(lambda path: Lines(text_of(path) or ""))
-            places = sorted(place for place in set(map(_place, locations)) if may_show(place[0]))
+            resolve = cache(path_of)
+            places = sorted(place for place in {_place(found, resolve) for found in locations} if may_show(place[0]))
             rows, last = [], None
             for path, number in places[:SHOWN_LINES]:
                 rows += [self.files.label(path)] if path != last else []
@@ -169,9 +170,9 @@ def _name(symbol: str) -> str:
     return re.split(r"\.|::", symbol)[-1]
 
 
-def _place(location: Json) -> tuple[Path, int]:
+def _place(location: Json, resolve: Callable[[str], Path] = path_of) -> tuple[Path, int]:
     span = location.get("targetSelectionRange") or location["range"]
-    return path_of(location.get("targetUri") or location["uri"]), span["start"]["line"]
+    return resolve(location.get("targetUri") or location["uri"]), span["start"]["line"]
 
 
 def _line_numbers(places: list[Json]) -> str:
