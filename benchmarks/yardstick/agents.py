@@ -75,7 +75,7 @@ class Floor(Tianshu):
         return {"SCRIPTED_URL": url}
 
     def interactive(self, resume: bool) -> list[str]:
-        return self._script("empty_app.py")
+        return self._script("reopening_app.py" if resume else "empty_app.py")
 
     def headless(self, prompt: str, resume: bool) -> list[str]:
         return [*self._script("floor.py"), prompt]

@@ -27,6 +27,7 @@ Figures = dict[str, float]
 
 FLOOD = "seq 3 2000002"
 FLOODS = 5  # A PTY is several times slower when its two ends happen to run on different cores.
+LAUNCHES = 7
 NOISY_TESTS = r"""
 for i in $(seq 1 400); do printf '\r\033[32mcollecting\033[0m [%3d/400] ..........' "$i"; done; echo
 for i in $(seq 1 40); do printf 'tests/test_part.py::test_case_%d \033[32mPASSED\033[0m\n' "$i"; done
@@ -103,10 +104,17 @@ def stream(stage: Stage) -> Figures:
     return watch_stream(stage, terminal)
 
 
-def reopen(stage: Stage, last_words: str) -> tuple[Terminal, float]:
-    terminal = stage.open(stage.agent.interactive(resume=True))
-    terminal.expect(last_words, 90)
-    return terminal, time.monotonic() - terminal.started
+def launch(stage: Stage, last_words: str, *, resume: bool) -> tuple[Terminal, float]:
+    """The median of several launches. The last stays open."""
+    seconds = []
+    for _ in range(LAUNCHES):
+        terminal = stage.open(stage.agent.interactive(resume=resume))
+        terminal.expect(last_words, 90)
+        seconds.append(time.monotonic() - terminal.started)
+        if len(seconds) < LAUNCHES:
+            terminal.rest(1)
+            terminal.close()
+    return terminal, statistics.median(seconds)
 
 
 def long(stage: Stage) -> Figures:
@@ -115,7 +123,7 @@ def long(stage: Stage) -> Figures:
         steps = [reply(answer(stage, 1200), [stage.agent.shell(f"echo step {turn}.{n}")]) for n in range(40)]
         stage.model.will(*steps, reply(f"Closing{turn}"))
         stage.ask(f"part {turn}", resume=turn > 0)
-    terminal, reopened = reopen(stage, "Closing4")
+    terminal, reopened = launch(stage, "Closing4", resume=True)
     terminal.await_prompt()
     figures = watch_stream(stage, terminal)
     require(b"step 0.0" in stage.model.steps[-1].prompt, "the history was not sent")
@@ -192,9 +200,12 @@ def bill(stage: Stage) -> Figures:
     }
 
 
-def first_frame(stage: Stage) -> Figures:
-    """No session can be on the screen sooner than an empty app is."""
-    return {"reopen ms": reopen(stage, "Empty")[1] * 1000}
+def bare_reopening(stage: Stage) -> Figures:
+    answers = [*(answer(stage, 1200) for _ in range(200)), "Closing"]
+    (stage.project / "session.jsonl").write_text("\n".join(map(json.dumps, answers)))
+    terminal, empty = launch(stage, "Empty", resume=False)
+    terminal.close()
+    return {"reopen ms": launch(stage, "Closing", resume=True)[1] * 1000, "empty frame ms": empty * 1000}
 
 
 def bare_drain(stage: Stage) -> Figures:
@@ -202,7 +213,7 @@ def bare_drain(stage: Stage) -> Figures:
 
 
 SCENARIOS = {scenario.__name__: scenario for scenario in (start, stream, long, headless, flood, bill)}
-FLOORS = {"start": start, "long": first_frame, "headless": headless, "flood": bare_drain}
+FLOORS = {"start": start, "long": bare_reopening, "headless": headless, "flood": bare_drain}
 
 
 def main() -> int:

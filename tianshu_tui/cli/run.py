@@ -1,6 +1,5 @@
 """`tianshu` without a subcommand: the flags, and the choice between the app and a headless run."""
 
-import difflib
 import sys
 from pathlib import Path
 from typing import Any, Literal
@@ -99,6 +98,8 @@ def _refuse_a_subcommand(words: tuple[str, ...]) -> None:
 
 def _subcommand_like(words: tuple[str, ...]) -> str | None:
     """A few words need a close likeness. Any number will do with a loose one, if one of its actions follows."""
+    import difflib
+
     if not words[0].isalpha():
         return None
     if len(words) == 1 and words[0] in _FLAG_WORDS:
