@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tianshu_tui.policy.boundary import Boundary
-from tianshu_tui.policy.decide import Allow, Ask, Decision, Deny, decide, may_read
+from tianshu_tui.policy.decide import Allow, Ask, Decision, Deny, decide, may_read, reads_commands
 from tianshu_tui.policy.rules import Rules
 from tianshu_tui.policy.verdicts import advised
 from tianshu_tui.protocol.entries import PermissionDecided
@@ -53,9 +53,9 @@ class Permissions(Struct):
         return isinstance(self._decide("read_file", Effects(reads=(path,)), Mode.DEFAULT), Allow)
 
     async def rule_on(self, call_id: str, tool: str, action: Action, advice: Decision | None = None) -> Ruling:
-        # Judging a command may walk a folder.
         judged = partial(self._judge, tool, action.effects, await self._sandbox_for(action.effects))
-        decision, mutating, sandboxed = await asyncio.to_thread(judged) if action.effects.runs else judged()
+        may_walk_folders = action.effects.runs and reads_commands(self.mode, self.rules + self.granted, self.focus)
+        decision, mutating, sandboxed = await asyncio.to_thread(judged) if may_walk_folders else judged()
         decision = advised(decision, advice) if advice else decision
 
         def ruling(allowed: bool, by: Literal["policy", "user", "nobody"], reason: str, stops: bool = False) -> Ruling:

@@ -1,6 +1,7 @@
 """Where Tianshu works and where it keeps its own files."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 
 from tianshu_tui.config.programs import distrust
@@ -46,6 +47,7 @@ class Paths(Value):
         return self.home / "projects" / f"{slug(self.project)}.json"
 
 
+@lru_cache(maxsize=64)
 def slug(folder: Path) -> str:
     import hashlib  # The first frame does not wait for it.
 

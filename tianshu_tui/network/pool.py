@@ -61,7 +61,7 @@ class Pool:
     async def send(self, request: Request) -> Response:
         address = request.address
         route = _Route(Address(address.scheme, address.host, address.port), request.server_name or address.host)
-        wire = await self._rested(route) or await _connect(route, self._given_proxy, request.connect_seconds)
+        wire = self._rested(route) or await _connect(route, self._given_proxy, request.connect_seconds)
         self._open.add(wire)
         wire.idle_seconds = request.idle_seconds
         try:
@@ -76,9 +76,9 @@ class Pool:
         for wire in [*self._open]:
             self._drop(wire)
 
-    async def _rested(self, route: _Route) -> Wire | None:
+    def _rested(self, route: _Route) -> Wire | None:
         while self._resting[route]:
-            if not await (wire := self._resting[route].pop()).is_stale():
+            if not (wire := self._resting[route].pop()).is_stale():
                 return wire
             self._drop(wire)
         return None

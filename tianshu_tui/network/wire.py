@@ -1,6 +1,7 @@
 """One HTTP/1.1 connection: h11 on an asyncio stream."""
 
 import asyncio
+import selectors
 import time
 from collections.abc import Sequence
 from typing import cast
@@ -59,19 +60,15 @@ class Wire:
             return False
         self._http.start_next_cycle()
         self._rested_at = time.monotonic()
-        self._listen(True)
         return True
 
-    async def is_stale(self) -> bool:
+    def is_stale(self) -> bool:
         """A server that says anything between requests is hanging up."""
-        try:
-            async with asyncio.timeout(0):
-                await self._reader.read(1)
-        except TimeoutError:
-            return self._writer.is_closing() or time.monotonic() - self._rested_at > KEEP_ALIVE_SECONDS
-        except OSError:
-            pass
-        return True
+        if self._socket.is_closing() or time.monotonic() - self._rested_at > KEEP_ALIVE_SECONDS:
+            return True
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._socket.get_extra_info("socket"), selectors.EVENT_READ)
+            return bool(selector.select(0))
 
     def close(self) -> None:
         self._socket.abort()

@@ -15,7 +15,7 @@ from tianshu_tui.policy.web import judge_fetch
 from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.tools import Effects
 
-__all__ = ["Allow", "Ask", "Decision", "Deny", "decide", "may_read"]
+__all__ = ["Allow", "Ask", "Decision", "Deny", "decide", "may_read", "reads_commands"]
 
 _REAL_DISK = Disk()
 
@@ -47,6 +47,12 @@ def may_read(path: Path, mode: Mode, rules: Rules, boundary: Boundary) -> bool:
     return next(Judge("", mode, rules, boundary, _REAL_DISK).named("read", path), None) is None
 
 
+def reads_commands(mode: Mode, rules: Rules, focus: Focus) -> bool:
+    """Whether a command's text matters to the decision."""
+    is_narrowed = focus is not Focus.FULLSTACK or any(rule.pattern for rule in rules.deny + rules.ask)
+    return mode is not Mode.BYPASS or is_narrowed
+
+
 def _decisions(judge: Judge, effects: Effects, sandboxed: bool) -> Iterator[Decision]:
     yield from judge.limits(lambda rule: rule.covers_tool(judge.tool), f"using {judge.tool}")
     for path in effects.reads:
@@ -61,11 +67,7 @@ def _decisions(judge: Judge, effects: Effects, sandboxed: bool) -> Iterator[Deci
     if effects.runs is None:
         return
     yield from judge.limits(lambda rule: rule.covers_tool("bash"), "running commands")
-    if (
-        judge.mode is not Mode.BYPASS
-        or judge.other_side
-        or any(rule.pattern for rule in judge.rules.deny + judge.rules.ask)
-    ):
+    if reads_commands(judge.mode, judge.rules, judge.focus):
         # Loads the parser.
         from tianshu_tui.policy.commands import CommandJudge
 

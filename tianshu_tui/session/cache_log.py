@@ -21,7 +21,7 @@ class CacheLog:
     def append(self, line: Json) -> None:
         with contextlib.suppress(OSError):
             make_private_folder(self.path.parent)
-            with open(self.path, "ab", opener=private) as file:
+            with open(self.path, "ab", 0, opener=private) as file:
                 file.write(dumps({"version": VERSION, **line}) + b"\n")
 
     def lines(self) -> Iterator[Json]:

@@ -127,9 +127,12 @@ class PosixProcess:
         if self._terminal:
             termios.tcsetwinsize(self._output, (size.rows, size.columns))
 
-    def close(self) -> None:
+    def end(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._keeper.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.end()
         self._descriptors.close()
         self._keeper.wait()
 

@@ -99,12 +99,13 @@ class Run:
         except Exception as error:
             self._fault = error
         finally:
-            self._process.close()
+            self._process.end()
             self._leave_foreground()
             with self._text_lock:
                 self._spool.add(self._screen.flush(final=True), final=True)
                 self._spool.close()
             self._post(self._mark_ended)
+            self._process.close()
 
     def _mark_ended(self) -> None:
         self.ended.set()

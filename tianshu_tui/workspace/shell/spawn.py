@@ -54,7 +54,11 @@ class Process(Protocol):
 
     def resize(self, size: Size) -> None: ...
 
-    def close(self) -> None: ...
+    def end(self) -> None:
+        """Kills whatever is left of its own."""
+
+    def close(self) -> None:
+        """Ends it, and frees what it held, which takes longer."""
 
 
 def spawn(launch: Launch) -> Process:

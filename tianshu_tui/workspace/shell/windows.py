@@ -58,9 +58,12 @@ class WindowsProcess:
     def resize(self, size: Size) -> None:
         """A pipe has no size."""
 
+    def end(self) -> None:
+        self._shell.kill()
+
     def close(self) -> None:
         self._closed = True
-        self._shell.kill()
+        self.end()
 
     def _read_output(self) -> None:
         assert self._shell.stdout
