@@ -61,6 +61,7 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
     def __init__(self, connect: Callable[[], "Engine"], paths: Paths | None = None) -> None:
         """Without `paths` it reads no settings and keeps no draft."""
         super().__init__(ansi_color=True)
+        self._disable_tooltips = self._disable_notifications = True  # Each screen would mount a widget for them.
         self._connect, self._paths = connect, paths
         self._engine: Engine | None = None
         self._engine_task: asyncio.Task[None] | None = None

@@ -33,6 +33,13 @@ def test_textual_still_calls_each_private_method_that_is_overridden(ours, theirs
     assert f"self.{method}" in inspect.getsource(theirs)
 
 
+async def test_a_screen_holds_only_the_apps_own_widgets():
+    app, mounted = TianshuApp(pytest.fail), []
+    with app._context():
+        app.get_default_screen()._extend_compose(mounted)
+    assert not mounted
+
+
 async def test_the_screen_updates_as_often_as_the_app_asks(sit):
     async with sit() as user:
         assert user.app.screen._update_timer._interval == UPDATE_SECONDS

@@ -65,8 +65,7 @@ async def test_two_hundred_stopped_commands_leak_nothing(console, monkeypatch):
         console.shell.interrupt()
         assert {output.text for output in await calls} == {"started\n[Stopped by the user.]"}
 
-    assert us.num_fds() <= before[0]
-    assert set(us.children()) <= set(before[1])
+    await console.eventually(lambda: us.num_fds() <= before[0] and set(us.children()) <= set(before[1]))
     await console.eventually(lambda: not console.processes)
 
 

@@ -34,7 +34,7 @@ from tianshu_tui.protocol.ops import BrowseRewind, CycleMode, Interrupt, Op, Pro
 from tianshu_tui.screens.composer import Composer
 from tianshu_tui.widgets import lexers
 from tianshu_tui.widgets.keys import bound
-from tianshu_tui.widgets.painted import as_shown
+from tianshu_tui.widgets.painted import Unscrolled, as_shown
 from tianshu_tui.widgets.prompt import PromptBox, PromptRow
 from tianshu_tui.widgets.status import SPIN_SECONDS, Activity, StatusBar
 from tianshu_tui.widgets.transcript import Transcript
@@ -50,7 +50,7 @@ GATHER_SECONDS = 0.008  # Events come in bursts, and one frame serves a whole bu
 DOUBLE_ESCAPE_SECONDS = 0.5
 
 
-class SessionScreen(Screen[None], inherit_bindings=False):
+class SessionScreen(Screen[None], Unscrolled, inherit_bindings=False):
     AUTO_FOCUS = "PromptBox"
     BINDINGS: ClassVar[list[BindingType]] = [
         bound("interrupt", "interrupt"),

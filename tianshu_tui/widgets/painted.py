@@ -5,7 +5,8 @@ from itertools import groupby
 from operator import eq
 
 from textual.color import TRANSPARENT
-from textual.geometry import Region
+from textual.geometry import Region, Size
+from textual.reactive import Reactive
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -14,7 +15,13 @@ from tianshu_tui.styles.palette import PLAIN
 BLANK = Strip([], 0)
 
 
-class Painted(Widget):
+class Unscrolled(Widget):
+    """Whenever a widget's size changes, Textual lays it out and draws it a second time, in case it needs scrollbars."""
+
+    virtual_size = Reactive(Size(0, 0), repaint=False)
+
+
+class Painted(Unscrolled):
     """Sends the terminal only the rows that changed. It is as tall as what it draws.
 
     It takes no border or padding, so `outer_size` serves for `size`, which Textual works out at every use.
@@ -39,7 +46,8 @@ class Painted(Widget):
             self.refresh(*changed)
 
     def resize_to(self, height: int) -> None:
-        self.display = height > 0
+        if self.display != (height > 0):
+            self.display = height > 0
         if height:
             self.styles.height = height
             self.refresh()

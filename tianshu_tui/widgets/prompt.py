@@ -9,7 +9,6 @@ from textual import events
 from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
-from textual.widget import Widget
 from textual.widgets import TextArea
 from textual.widgets.text_area import EditResult, Location
 
@@ -17,14 +16,14 @@ from tianshu_tui.protocol.text import inert
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, KEY
 from tianshu_tui.widgets.keys import keys_of
-from tianshu_tui.widgets.painted import as_shown
+from tianshu_tui.widgets.painted import Unscrolled, as_shown
 from tianshu_tui.widgets.pastes import LABEL, Pastes
 
 PLACEHOLDER = "Ask, or describe a change"
 _LEFT_TO_OTHERS = ("copy", "cut", "paste", "select_line", "select_all", "cursor_page_up", "cursor_page_down")
 
 
-class PromptRow(Widget):
+class PromptRow(Unscrolled):
     """Holds the draft, and draws the mark in its margin."""
 
     def __init__(self, prompt: "PromptBox") -> None:
