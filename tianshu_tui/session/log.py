@@ -112,9 +112,9 @@ class SessionLog:
             self._save()
             self._flush_to_disk()
 
-    def sync_soon(self) -> None:
+    def sync_soon(self) -> asyncio.Future[None]:
         """The same, without holding up the event loop for a slow disk."""
-        asyncio.get_running_loop().run_in_executor(None, self._flush_to_disk)
+        return asyncio.get_running_loop().run_in_executor(None, self._flush_to_disk)
 
     def _flush_to_disk(self) -> None:
         with contextlib.suppress(OSError), open(self.path, "r+b", 0) as file:

@@ -34,17 +34,21 @@ class Repository:
         self.added = 0  # Bytes, since they were last counted.
         self._work_tree = work_tree
         self._running: set[subprocess.Popen[bytes]] = set()
+        self._written: set[str] = set()  # By this process, so no crash of the machine has damaged them.
 
     @cached_property
     def program(self) -> str | None:
         return find_program("git")
 
     def create(self) -> None:
-        if not (self.folder / "HEAD").exists():
-            for name in ("objects/pack", "refs", "info"):
-                make_private_folder(self.folder / name)
-            for name, text in _SKELETON.items():
-                write_unsynced(self.folder / name, text.encode())
+        """Also mends what a crash of the machine has left empty."""
+        with suppress(FileNotFoundError):
+            if all((self.folder / name).read_bytes() == _SKELETON[name].encode() for name in ("HEAD", "config")):
+                return
+        for name in ("objects/pack", "refs", "info"):
+            make_private_folder(self.folder / name)
+        for name, text in _SKELETON.items():
+            write_unsynced(self.folder / name, text.encode())
 
     def git(self, *arguments: str, stdin: bytes = b"", seconds: float = GIT_SECONDS) -> bytes:
         """Raises `GitFailed`, or `TimeoutError`."""
@@ -80,14 +84,18 @@ class Repository:
 
     def keep(self, data: bytes, *, durably: bool = False) -> str:
         """Stores a blob as git would, but without needing git. Returns its id."""
-        blob = blob_id(data)
-        if not (path := self._loose(blob)).exists():
+        path = self._loose(blob := blob_id(data))
+        if not self.has_loose(blob):
             self.create()
             make_private_folder(path.parent)
             packed = zlib.compress(b"blob %d\0%s" % (len(data), data), 1)
-            write_whole(path, packed, PRIVATE_FILE, durably=durably)
+            write_unsynced(path, packed)
+            self._written.add(blob)
             self.added += len(packed)
             os.utime(self.folder)  # The stores that were used longest ago are dropped first.
+        if durably:
+            with open(path, "r+b", 0) as file:
+                os.fsync(file.fileno())
         return blob
 
     def read(self, blobs: Collection[str]) -> dict[str, bytes]:
@@ -96,8 +104,9 @@ class Repository:
         for blob in blobs:
             with suppress(OSError, zlib.error):
                 found[blob] = zlib.decompress(self._loose(blob).read_bytes()).partition(b"\0")[2]
-        if packed := [blob for blob in blobs if blob not in found]:
+        if (packed := [blob for blob in blobs if blob not in found]) and self.folder.exists():
             with suppress(OSError):
+                self.create()
                 answers = BytesIO(self.git("cat-file", "--batch", stdin=lines(packed)))
                 for blob in packed:
                     if (size := answers.readline().split()[-1]).isdigit():
@@ -113,7 +122,12 @@ class Repository:
             os.utime(other.folder)
 
     def has_loose(self, blob: str) -> bool:
-        return self._loose(blob).exists()
+        """One that a crash of the machine has left empty or torn fails zlib's checksum, and does not count."""
+        path = self._loose(blob)
+        try:
+            return path.exists() if blob in self._written else bool(zlib.decompress(path.read_bytes()))
+        except (OSError, zlib.error):
+            return False
 
     def _loose(self, blob: str) -> Path:
         return self.folder / "objects" / blob[:2] / blob[2:]

@@ -23,6 +23,8 @@ async def restore(
 ) -> dict[Path, str]:
     """Returns a sentence for each file that could not be put in its place. Must not be cancelled."""
     async with checkpoints.writing([str(step.path) for step in steps], "rewind", reverses):
+        if steps:
+            await checkpoints.log.sync_soon()  # Only the log names the copies.
         return await asyncio.to_thread(_restore, steps, checkpoints.copies, {paths.launch, paths.project})
 
 

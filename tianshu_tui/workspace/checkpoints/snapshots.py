@@ -25,6 +25,7 @@ MOST_NEW_FILES = 50_000
 MOST_LOOSE = 500
 LISTING_SECONDS = 5
 ABANDONED_SECONDS = 300  # Until then, a staged file may be another session's, which is about to rename it.
+_UNSYNCED_SECONDS = 300  # Linux writes a file back within about 35.
 _SMALL_FILE = 64 << 10
 _RAW_DIFF = re.compile(r":(\d+) (\d+) (\w+) (\w+) (\w)\0([^\0]*)\0")
 _REMOVED = f"0 {'0' * 40}"
@@ -81,7 +82,7 @@ class Snapshots:
 
     def _take(self) -> str:
         (self.store.folder / "index.lock").unlink(missing_ok=True)  # Left by a kill: the lock is ours now.
-        tracked = [] if (self.store.folder / "ready").exists() else self._set_up()
+        tracked = [] if self._is_ready() else self._set_up()
         os.utime(self.store.folder)
         changed, gone = self._list()
         described, read = self._sort_out(dict.fromkeys(tracked, ABSENT) | changed)
@@ -92,6 +93,21 @@ class Snapshots:
             write_unsynced(self._latest, self.store.git("write-tree", "--missing-ok").strip())
             (self.store.folder / "ready").touch(PRIVATE_FILE)
         return self._latest.read_text()
+
+    def _is_ready(self) -> bool:
+        """Nothing here is synced, and git trusts an object by its name. So the last writes are checked after a boot."""
+        if not (ready := status_of(f"{self.store.folder}/ready")):
+            return False
+        if ready.st_mtime > time.time() - time.monotonic():  # That clock starts with the machine.
+            return True
+        self._latest.unlink(missing_ok=True)
+        objects = (self.store.folder / "objects").glob("??/*")
+        last = (file for file in objects if file.stat().st_mtime > ready.st_mtime - _UNSYNCED_SECONDS)
+        try:
+            self.store.git("write-tree", "--missing-ok")
+        except GitFailed:
+            return False
+        return all(self.store.has_loose(file.parent.name + file.name) for file in last)
 
     def _set_up(self) -> list[str]:
         project = self._paths.project

@@ -31,7 +31,7 @@ class Watchlist:
         touched, changes = [], []
         for path in paths:
             status = status_of(path)
-            if status and stamp(status) == self._stamps.get(path):
+            if status and not durably and stamp(status) == self._stamps.get(path):
                 continue
             self._stamps.pop(path, None)
             # Within one tick of the file system's clock, a second change would leave the same stamp.
