@@ -166,3 +166,13 @@ def test_a_pull_request_is_reviewed_headless_without_its_secret_files(commit, mo
 )
 def test_a_finding_is_read_however_it_is_dressed(line):
     assert findings_in(f"```\n{line}\nFix it.\n```") == [Finding("high", ".ci/my run", 12, "Wrong.\nFix it.")]
+
+
+async def test_a_pull_request_too_large_to_hold_is_refused(commit, model, gh, start, monkeypatch):
+    monkeypatch.setattr("tianshu_tui.workspace.git.running.MOST_OUTPUT_BYTES", 1 << 20)
+    commit({"a.txt": "text\n"})
+    (gh / "patch").symlink_to("/dev/zero")
+
+    await (user := start()).asks("/review #7")
+
+    assert "gh printed over 1 MB" in user.announcements and not model.requests

@@ -85,6 +85,10 @@ class Clone:
     async def run(self, *words: str, **variables: str) -> Finished:
         return await self._run(words, b"", [], variables)
 
+    async def start_of(self, enough: int, *words: str) -> bytes:
+        """Its output, of which one byte more than `enough` is read."""
+        return (await self._run(words, b"", [], {}, enough)).output
+
     def output_of(self, done: Finished, command: str) -> str:
         if done.status:
             raise self._failure(done, f"git {command} failed on the worker.")
@@ -98,7 +102,14 @@ class Clone:
                 self._drop_half_written()
         return GitError(f"{what} {advice}".strip() + f"\n{without_logins(done.complaint)[-COMPLAINT_CHARACTERS:]}")
 
-    async def _run(self, words: Sequence[str], stdin: bytes, settings: Settings, variables: dict[str, str]) -> Finished:
+    async def _run(
+        self,
+        words: Sequence[str],
+        stdin: bytes,
+        settings: Settings,
+        variables: dict[str, str],
+        enough: int | None = None,
+    ) -> Finished:
         settings = [*_SETTINGS.items(), *settings]
         variables = {**_VARIABLES, "GIT_DIR": str(self.path), "GIT_COMMON_DIR": str(self.path), **variables}
         first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
@@ -108,7 +119,14 @@ class Clone:
         folder = Path(variables.get("GIT_WORK_TREE", self.path.parent))
         wrapper = await self._guard()
         return await run(
-            folder, "git", *words, stdin=stdin, variables=variables, seconds=PATIENCE_SECONDS, wrapper=wrapper
+            folder,
+            "git",
+            *words,
+            stdin=stdin,
+            variables=variables,
+            seconds=PATIENCE_SECONDS,
+            wrapper=wrapper,
+            enough=enough,
         )
 
     async def _guard(self) -> list[str]:

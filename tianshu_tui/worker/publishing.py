@@ -132,8 +132,8 @@ async def _push(worktree: Worktree, commit: str, tip: str) -> str:
 async def diff_between(clone: Clone, base: str, commit: str) -> str:
     """Git calls a file past the limit binary, so that one such file is never read into memory."""
     limit = f"core.bigFileThreshold={MAX_DIFF_BYTES}"
-    done = await clone.run("-c", limit, "diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", base, commit)
-    diff = done.output[: MAX_DIFF_BYTES + 1].decode(errors="replace").encode()
+    words = ("-c", limit, "diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", base, commit)
+    diff = (await clone.start_of(MAX_DIFF_BYTES, *words)).decode(errors="replace").encode()
     if len(diff) <= MAX_DIFF_BYTES:
         return diff.decode()
     return diff[: MAX_DIFF_BYTES - len(_CUT)].rpartition(b"\n")[0].decode() + _CUT

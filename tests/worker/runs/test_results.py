@@ -1,5 +1,6 @@
 """Commits and pushes, with real git and no server."""
 
+import tracemalloc
 from contextlib import suppress
 
 import pytest
@@ -11,7 +12,7 @@ from tianshu_tui.worker import clone as clone_module
 from tianshu_tui.worker import task_clone
 from tianshu_tui.worker.caches import Caches
 from tianshu_tui.worker.link import LeaseLost
-from tianshu_tui.worker.publishing import Occasion, publish
+from tianshu_tui.worker.publishing import Occasion, publish, work_so_far
 from tianshu_tui.worker.remote_clone import RemoteClone
 from tianshu_tui.worker.worktree import Worktree, empty_commit
 from tianshu_tui.workspace.git.running import GitError
@@ -173,6 +174,19 @@ async def test_odd_changes_are_committed_and_a_huge_diff_is_cut(checkout, origin
     result = await published(worktree)
     assert git(path, "status", "--porcelain") == "?? __pycache__/\n" and not await worktree.holds_work(result.commit)
     assert len(result.diff.encode()) <= MAX_DIFF_BYTES and "The diff is cut" in result.diff
+
+
+async def test_the_diff_of_many_large_files_is_not_read_past_its_cut(checkout):
+    worktree = await checkout("one")
+    for number in range(60):
+        (worktree.path / f"{number}.csv").write_text(f"{number:999}\n" * 1000)
+    tracemalloc.start()
+    try:
+        diff = await work_so_far(worktree, worktree.base)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert "The diff is cut" in diff and peak < 10 * MAX_DIFF_BYTES
 
 
 async def test_an_empty_repository_gets_its_first_branch(checkout, tmp_path):

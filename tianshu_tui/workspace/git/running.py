@@ -17,6 +17,7 @@ from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.threads import spawned
 
 PATIENCE_SECONDS = 300  # A push may run a hook that runs the tests.
+MOST_OUTPUT_BYTES = 256 << 20
 _HOMES = {"git": "https://git-scm.com", "gh": "https://cli.github.com"}
 
 
@@ -43,8 +44,12 @@ async def run(
     variables: Mapping[str, str] | None = None,
     seconds: float | None = None,
     wrapper: Sequence[str] = (),
+    enough: int | None = None,
 ) -> Finished:
-    """It cannot reach the user's terminal, and it ends with all its children if the caller is cancelled."""
+    """It cannot reach the user's terminal, and it ends with all its children if the caller is cancelled.
+
+    It is also ended once it has printed over `enough` bytes. Without that, too much output is an error.
+    """
     command = [*wrapper, _installed(program), *words]
     environment = {**git_environment(offline=offline), **(variables or {})}
     seconds = seconds or PATIENCE_SECONDS
@@ -58,15 +63,24 @@ async def run(
         process = await spawned(spawning, _end)
     except (OSError, ValueError) as error:
         raise GitError(f"Cannot run {program}: {error}") from None
+    assert process.stdin and process.stdout and process.stderr
     try:
+        process.stdin.write(stdin)
+        process.stdin.close()
         async with asyncio.timeout(seconds):
-            output, complaint = await process.communicate(stdin)
+            output, complaint = await asyncio.gather(
+                _read(process, process.stdout, enough or MOST_OUTPUT_BYTES),
+                _read(process, process.stderr, MOST_OUTPUT_BYTES),
+            )
+            status = await process.wait()
     except TimeoutError:
         raise GitError(f"{program} did not finish in {seconds} s. Try it in a terminal.") from None
     finally:
         if process.returncode is None:
             await _end(process)
-    return Finished(await process.wait(), output, complaint.decode(errors="replace").strip())
+    if max(len(output), len(complaint)) > MOST_OUTPUT_BYTES:
+        raise GitError(f"{program} printed over {MOST_OUTPUT_BYTES >> 20} MB, and was stopped. Try it in a terminal.")
+    return Finished(status, output, complaint.decode(errors="replace").strip())
 
 
 async def git(folder: Path, *words: str, stdin: bytes = b"") -> bytes:
@@ -126,13 +140,30 @@ def _output(done: Finished, subcommand: str) -> bytes:
     return done.output
 
 
+async def _read(process: asyncio.subprocess.Process, stream: asyncio.StreamReader, most: int) -> bytes:
+    """At most one byte more than `most`."""
+    try:
+        start = await stream.readexactly(most + 1)
+    except asyncio.IncompleteReadError as short:
+        return short.partial
+    _signal(process, forcibly=False)
+    while await stream.read(1 << 16):  # To asyncio, a process has not ended while its pipes are open.
+        pass
+    return start
+
+
 async def _end(process: asyncio.subprocess.Process) -> None:
     """Politely at first, so that git removes its locks."""
     for forcibly in (False, True):
-        with contextlib.suppress(ProcessLookupError, TimeoutError):
-            if sys.platform == "win32":
-                process.kill()
-            else:
-                os.killpg(process.pid, signal.SIGKILL if forcibly else signal.SIGTERM)
+        _signal(process, forcibly=forcibly)
+        with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(process.wait(), 1)
             return
+
+
+def _signal(process: asyncio.subprocess.Process, *, forcibly: bool) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL if forcibly else signal.SIGTERM)
