@@ -231,6 +231,11 @@ async def test_a_long_session_shows_its_end_before_all_of_it_is_read_unless_it_i
     assert 10 < len(glimpse.history) < 60 < len(whole) and glimpse.history == whole[-len(glimpse.history) :]
     assert not second.saw(SessionGlimpsed)
 
+    for insisting in ({"start": "continue"}, {"resume": logs(home)[0].stem}):
+        refused = start(glimpses=True, **insisting)
+        assert "open in another Tianshu" in (await refused.sees(EngineClosed)).error
+        assert not refused.saw(SessionGlimpsed)
+
 
 async def test_esc_during_the_second_of_three_calls_keeps_the_first_and_reruns_nothing(start, model, project):
     one, two, three = (call("bash", command=f"echo {n} | tee -a ran; sleep {600 * (n == 2)}") for n in (1, 2, 3))

@@ -23,8 +23,7 @@ async def first_session(store: SessionStore, options: Options, paths: Paths, emi
     if insists:
         return await _reopen(store, ids[0], options, emit), ""
     with suppress(SessionBusy):
-        if not is_open(store.folder, ids[0]):  # Else its tail would flash up in place of the new session.
-            return await _reopen(store, ids[0], options, emit), ""
+        return await _reopen(store, ids[0], options, emit), ""
     return store.create(), "This folder's latest session is open elsewhere, so this is a new one."
 
 
@@ -33,7 +32,7 @@ def opened(stored: StoredSession, paths: Paths) -> SessionOpened:
 
 
 async def _reopen(store: SessionStore, session_id: str, options: Options, emit: Emit) -> StoredSession:
-    if not (options.glimpses and (tail := store.tail(session_id))):
+    if not (options.glimpses and (tail := store.tail(session_id))) or is_open(store.folder, session_id):
         return store.open(session_id)
     emit(SessionGlimpsed(tuple(tail)))
     await asyncio.sleep(DRAWING_SECONDS)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -169,12 +170,26 @@ def artifacts_of(folder: Path, session_id: str) -> Path:
 
 
 def is_open(folder: Path, session_id: str) -> bool:
+    """Where it can, it asks as the library does, but without the 30 ms that the library takes to load."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            with open(folder / f"{session_id}.lock", "rb", 0) as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return False
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            return False
+        except OSError:
+            pass  # Such as a file system without flock, on which the library locks in another way.
     lock = _lock_of(folder, session_id)
     try:
         with lock if os.path.exists(lock.lock_file) else contextlib.nullcontext():
             return False
-    except TimeoutError:
-        return True
+    except OSError as error:
+        return isinstance(error, TimeoutError)
 
 
 def _lock_of(folder: Path, session_id: str) -> "BaseFileLock":
