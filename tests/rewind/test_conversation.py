@@ -2,12 +2,16 @@
 
 import asyncio
 import json
+import threading
 
 from tests.rewind.disk import edit, meanwhile, run, tree, write
 from tests.support.files import put
-from tests.support.model import call, say
+from tests.support.model import Scripted, call, say
+from tests.support.waiting import soon
+from tianshu_tui.engine.session import Session
 from tianshu_tui.protocol.entries import Compacted, Reply, TodoList, TurnEnded, UserMessage
-from tianshu_tui.protocol.events import PromptReturned, SessionOpened
+from tianshu_tui.protocol.events import Announced, PromptReturned, SessionOpened, TextStreamed
+from tianshu_tui.protocol.ops import Interrupt
 
 
 def shown(user, kind):
@@ -155,3 +159,31 @@ async def test_a_wrong_number_is_an_error(start, turn):
         await user.asks(command)
 
     assert user.announcements.count("This session has 1 prompt, and no") == 3
+
+
+async def test_a_command_is_answered_while_going_back_folds_the_log_and_is_not_lost(start, model, never, monkeypatch):
+    model.otherwise = lambda request: Scripted("Not yet.", hold=never)
+    user = start()
+    for prompt in ("/goal Ship it", "Two"):
+        user.types(prompt)
+        await user.sees(TextStreamed)
+        user.does(Interrupt())
+        await user.waits()
+    folded, may_finish = threading.Event(), threading.Event()
+
+    def slowly(*arguments):
+        session = Session(*arguments)
+        folded.set()
+        assert threading.current_thread() is not threading.main_thread() and may_finish.wait(60)
+        return session
+
+    monkeypatch.setattr("tianshu_tui.engine.workbench.Session", slowly)
+    user.types("/rewind 2")
+    await soon(folded.is_set)
+    user.types("/cancel-goal")
+    await user.sees(Announced, lambda said: "cancel" in said.text)
+    may_finish.set()
+    await user.waits()
+    await user.asks("/cancel-goal")
+
+    assert "The goal is cancelled" in user.announcements and "There is no goal to cancel" in user.announcements

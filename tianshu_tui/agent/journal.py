@@ -25,7 +25,7 @@ class Journal:
         self.masker = masker
         self._views = views
         self._ledger = ledger
-        for record in log.records.values():
+        for record in list(log.records.values()):  # In a thread, the log may grow meanwhile.
             ledger.add(record)
         for record in log.branch():
             self._fold(record.entry)

@@ -155,7 +155,7 @@ async def _go_to(bench: Workbench, point: Point, plan: Plan, cause: str, kept: l
     with notebook_following(bench.session.memory):
         report = await _carry_out(bench, plan)
         log.move_head(point.record, *_closing(log.branch(point.record)), *told)
-    bench.reload()
+    await bench.reload()
     bench.say("\n".join([f"Went back to {point.described}.", *report, "/redo takes this back."]))
     if point.is_prompt:
         bench.services.emit(PromptReturned(point.text))

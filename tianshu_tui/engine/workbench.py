@@ -95,11 +95,14 @@ class Workbench:
         self.session = session
         self.present_session()
 
-    def reload(self) -> None:
-        """After the log's head has moved. The model and the cost limits stay as they are."""
-        old, choice = self.session, self.choice
+    async def reload(self) -> None:
+        """After the log's head has moved. Must not be cancelled. The model and the cost limits stay as they are."""
+        old, choice, folded_to = self.session, self.choice, None
         old.checkpoints.close()
-        self.session = Session(old.stored, self.services, choice)
+        while folded_to != old.stored.log.head:  # A command that runs at once may log something meanwhile.
+            folded_to = old.stored.log.head
+            session = await asyncio.to_thread(Session, old.stored, self.services, choice)
+        self.session = session
         for limit, before in zip(self.session.requests.budget.limits, old.requests.budget.limits, strict=True):
             limit.forgiven_usd = before.forgiven_usd
         self.session.save_meta()

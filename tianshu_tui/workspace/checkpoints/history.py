@@ -18,7 +18,7 @@ class ChangedFile(Value):
 
 def records_after(log: SessionLog, point: int) -> list[Record]:
     """Those that bear on the disk."""
-    later = (record for record in log.records.values() if record.id > point)
+    later = (record for record in list(log.records.values()) if record.id > point)
     return [record for record in later if isinstance(record.entry, FilesChanged | Irreversible)]
 
 
@@ -45,7 +45,7 @@ def last_edit(log: SessionLog) -> Record | None:
 
 
 def last_checkpoint(log: SessionLog) -> Checkpoint:
-    entries = (record.entry for record in reversed(log.records.values()))
+    entries = (record.entry for record in reversed(list(log.records.values())))
     return next((entry for entry in entries if isinstance(entry, Checkpoint)), Checkpoint())
 
 
