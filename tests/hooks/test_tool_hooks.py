@@ -221,3 +221,16 @@ async def test_a_providers_key_reaches_no_hook(start, model, project, hook, monk
     assert f"TIANSHU_PROJECT_DIR={project}" in seen
     assert "tool_response" in seen
     assert key not in seen
+
+
+@pytest.mark.parametrize("matcher", ["edit|write", "WRITE", "Write_File"])
+async def test_a_guard_holds_though_its_matcher_is_in_the_wrong_case(start, model, project, hook, matcher):
+    hook("PreToolUse", "exit 2", matcher)
+    await turn(start, model, call("write_file", path="a.txt", content="a"), TOUCH)
+    assert not (project / "a.txt").exists() and (project / "made").exists()
+
+
+async def test_lower_case_bash_is_the_one_tool_and_any_other_case_is_every_command(start, model, spy):
+    spies = [spy("PreToolUse", matcher) for matcher in ("bash", "Bash", "BASH")]
+    await turn(start, model, TOUCH, call("use_tool", name="git", arguments={"args": "status"}))
+    assert [[seen["tool_name"] for seen in payloads()] for payloads in spies] == [["bash"], ["Bash"] * 2, ["Bash"] * 2]

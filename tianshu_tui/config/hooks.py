@@ -1,6 +1,7 @@
 """The `hooks` setting, in Claude Code's shape."""
 
 import re
+from collections.abc import Container
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -46,8 +47,9 @@ class HookSettings(Section, rename="pascal"):
 EVENTS = HookSettings.__struct_encode_fields__
 
 
-def matcher_pattern(matcher: str) -> re.Pattern[str]:
-    """To search a name with. Plain names match exactly; anything else is a regular expression."""
+def matcher_pattern(matcher: str, exact: Container[str] = ()) -> re.Pattern[str]:
+    """To search a name with. Plain names match whole, and in any case unless `exact`; all else is a regex."""
     if re.fullmatch(r"[\w\s|,-]+", matcher) and (names := re.findall(r"[\w-]+", matcher)):
-        return re.compile(f"^(?:{'|'.join(names)})$")
+        choices = (name if name in exact else f"(?i:{name})" for name in names)
+        return re.compile(f"^(?:{'|'.join(choices)})$")
     return re.compile("" if matcher.strip() in ("", "*") else matcher)

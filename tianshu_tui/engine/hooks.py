@@ -1,6 +1,7 @@
 """Gives the hooks their say in a session. Loaded only where there is a hook or a plugin."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -19,6 +20,7 @@ from tianshu_tui.engine.trust import distrusted_scripts
 from tianshu_tui.extensions.hooks import calls
 from tianshu_tui.extensions.hooks.command import run_command
 from tianshu_tui.extensions.hooks.hook import Answer, Hook, HookError
+from tianshu_tui.policy.rules import CLAUDE_TOOLS
 from tianshu_tui.policy.verdicts import Allow, Ask, Deny
 from tianshu_tui.protocol.entries import Json, Notice, Reply
 from tianshu_tui.protocol.events import Announced
@@ -68,7 +70,7 @@ async def load_hooks(services: "Services", hidden: set[str], distributions: Sequ
             if is_users and (names := distrusted_scripts(entry.command, services.paths, services.options)):
                 run = partial(_held_back, names)
             found.scripts[entry.command] = Scripts([entry.command], project)
-            found.hooks.append(Hook(event, matcher_pattern(group.matcher), entry.command, entry.timeout, run))
+            found.hooks.append(Hook(event, group.matcher, entry.command, entry.timeout, run))
     if distributions:
         from tianshu_tui.extensions.hooks.plugins import load_plugins
 
@@ -174,14 +176,18 @@ class _Points:
     def _runs(self, event: str, call_id: str, tool: str, arguments: Json, effects: Effects) -> list[tuple[Hook, Json]]:
         return [
             (hook, {**shown, "tool_use_id": call_id})
-            for hook in self._hooks.hooks
-            if hook.event == event
-            for shown in calls.presentations(hook.matcher, tool, arguments, effects)
+            for hook, matcher in self._matchers(event)
+            for shown in calls.presentations(matcher, tool, arguments, effects)
         ]
+
+    def _matchers(self, event: str) -> list[tuple[Hook, re.Pattern[str]]]:
+        """Case tells some tools apart, such as `bash` from `Bash`."""
+        exact = {*CLAUDE_TOOLS, *CLAUDE_TOOLS.values(), *(tool.name for tool in self._hooks.tools)}
+        return [(hook, matcher_pattern(hook.matcher, exact)) for hook in self._hooks.hooks if hook.event == event]
 
     async def _fire(self, event: str, subject: str | None, **fields: object) -> _Answers:
         """`subject` is what matchers are about, for the events that have one."""
-        hooks = [h for h in self._hooks.hooks if h.event == event and (subject is None or h.matcher.search(subject))]
+        hooks = [hook for hook, matcher in self._matchers(event) if subject is None or matcher.search(subject)]
         return await self._answers([(hook, self._services.masker.mask(fields)) for hook in hooks])
 
     async def _answers(self, runs: Sequence[tuple[Hook, Json]]) -> _Answers:

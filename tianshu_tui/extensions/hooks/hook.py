@@ -1,6 +1,5 @@
 """A hook, and its answer in Claude Code's protocol."""
 
-import re
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
@@ -20,7 +19,7 @@ class HookError(Exception):
 
 class Hook(Value):
     event: str
-    matcher: re.Pattern[str]
+    matcher: str
     name: str
     seconds: float
     run: Callable[[Json], Awaitable["Answer"]]

@@ -35,9 +35,8 @@ class Plugin:
         if event not in EVENTS:
             raise ValueError(f"there is no event {event}; the events are {', '.join(EVENTS)}")
         name = f"{self._name}.{getattr(handler, '__name__', 'handler')}"
-        self.hooks.append(
-            Hook(event, matcher_pattern(matcher), name, timeout, partial(_handle, handler), is_command=False)
-        )
+        matcher_pattern(matcher)  # A faulty one fails now, not at the first call.
+        self.hooks.append(Hook(event, matcher, name, timeout, partial(_handle, handler), is_command=False))
 
     def add_tool(self, tool: AnyTool) -> None:
         msgspec.json.schema(tool.input)  # A faulty model fails now, not in the first request.
