@@ -202,3 +202,15 @@ async def test_a_loaded_skills_script_runs_in_the_sandbox(start, home, turn):
     await turn(user, "Go on", script, call("skill", name="release"), script)
 
     assert user.results[0].status != "ok" and user.results[2].output.strip() == "tagged"
+
+
+@pytest.mark.parametrize("opening", ["---\n---\n", "--- \r\n\r\n---\r\n"])
+async def test_a_doubled_opening_line_keeps_the_front_matter(start, project, turn, opening):
+    folder = project / ".tianshu/skills"
+    save(folder / "a.md", f"{opening}model: any\nname: ship\ndescription: Ships it\n---\nText")
+    save(folder / "b.md", f"{opening}disable-model-invocation: true\n---\nPush to production")
+    save(folder / "bare.md", f"{opening}Note: this is text\n---\nMore")
+
+    last = await turn(start())
+
+    assert "Skill ship: Ships it" in last and "Skill b:" not in last and "Skill bare: Note: this is text" in last

@@ -13,6 +13,9 @@ MAX_DESCRIPTION = 400  # Characters. A skill's is paid for in every request.
 MAX_FRONT_MATTER = 8000
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+_DOUBLED_OPENING = re.compile(
+    r"---\s++(?=---\s++(?:.+\n){0,50}?(?:name|description|triggers|argument-hint|disable-model-invocation):)", re.I
+)
 _PROSE_FIELD = re.compile(r"^(description(?=: +[^\s\"'|>\[{])|argument-hint(?=: +[^\s\"'])): +(.*)", re.MULTILINE)
 
 
@@ -56,6 +59,8 @@ def read_document(file: Path, name: str, *, may_rename: bool) -> Document:
 def _split(text: str) -> tuple[dict[str, object], str]:
     if text.partition("\n")[0].rstrip() != "---":
         return {}, text
+    if doubled := _DOUBLED_OPENING.match(text):
+        text = text[doubled.end() :]
     if not (match := _FRONT_MATTER.match(text)):
         raise Malformed("its front matter has no closing ---")
     if len(match[1]) > MAX_FRONT_MATTER:
