@@ -140,3 +140,23 @@ def test_without_a_server_nothing_of_the_client_is_loaded(model, tianshu):
 
     assert "extensions.mcp.config" in run.stderr and "mcp_types" not in run.stderr and "mcp.server" not in run.stderr
     assert "MCP" not in model.requests[0].prompt
+
+
+@pytest.mark.parametrize(
+    ("entry", "path"),
+    [
+        (r'"command": "C:\tools\node.exe"', r"C:\tools\node.exe"),
+        (r'"command": "node", "cwd": "src\build"', r"src\build"),
+        (r'"command": "node", "args": ["--root=D:\\work\notes"]', r"D:\\work\notes"),
+        (r'"command": "node", "env": {"DATA": "c:\temp"}', r"c:\temp"),
+    ],
+)
+def test_a_windows_path_with_single_backslashes_is_named_as_the_cause(home, project, servers, entry, path):
+    good = json.dumps({"command": r"C:\tools\node.exe", "args": ["-e", "a:\n\tb()\nc()"]})
+    servers()
+    (home / ".tianshu/mcp.json").write_text(f'{{"mcpServers": {{"bad": {{{entry}}}, "good": {good}}}}}')
+
+    found = load_definitions(Paths.around(project))
+
+    [warning] = found.warnings
+    assert list(found.servers) == ["good"] and path in warning and "Write each backslash twice" in warning

@@ -1,5 +1,7 @@
 """The servers that the user's and the project's files define."""
 
+import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
@@ -23,6 +25,8 @@ PRESETS: dict[str, Json] = {"context7": {"type": "http", "url": "https://mcp.con
 
 Transport = Literal["stdio", "http", "sse"]
 _HTTP_SPELLINGS = ("streamable-http", "streamable_http", "streamableHttp")
+_ESCAPED = r"[\b\f\n\r\t]"  # What JSON makes of a single backslash before one of these letters.
+_MANGLED_PATH = re.compile(rf"(--?[\w-]+=)?[A-Za-z]:(\\.*)?{_ESCAPED}\w")
 
 
 class OAuthEntry(Section):
@@ -75,7 +79,18 @@ def server_entry(written: Json, source: str) -> ServerEntry:
     entry = validated(ServerEntry, given, source)
     if not (entry.command if entry.transport == "stdio" else entry.url.startswith(("http://", "https://", "$"))):
         raise TianshuError(f'{source}: it needs a "command", or a "url" that starts with http:// or https://.')
+    if path := next(_mangled_paths(entry), None):
+        raise TianshuError(
+            f"{source}: JSON reads a single backslash in {json.dumps(path, ensure_ascii=False)} as a tab, a line break "
+            "or the like. Write each backslash twice, or use /."
+        )
     return entry
+
+
+def _mangled_paths(entry: ServerEntry) -> Iterator[str]:
+    """An argument or a variable may hold a script of several lines, so there it takes a drive letter to tell."""
+    yield from (path for path in (entry.command, entry.cwd) if re.search(_ESCAPED, path))
+    yield from filter(_MANGLED_PATH.match, (*entry.args, *entry.env.values()))
 
 
 def _as_text(value: object) -> object:
