@@ -29,6 +29,7 @@ from tianshu_tui.worker.logs import keep_log, last_lines
 from tianshu_tui.worker.service.background import serve
 from tianshu_tui.worker.service.lifecycle import Service, manager_for
 from tianshu_tui.worker.service.windows import PERCENT
+from tianshu_tui.worker.tunables import MAX_OPEN_TASKS
 
 Command = Callable[..., Any]
 
@@ -36,7 +37,7 @@ _force = click.option("--force", is_flag=True, help="Interrupt a busy worker.")
 _max_workers = click.option(
     "--max-workers",
     type=click.IntRange(1, MAX_TASKS),
-    help="Tasks at once. Else TIANSHU_MAX_WORKERS, else the saved limit, else unlimited.",
+    help=f"Tasks at once. Else TIANSHU_MAX_WORKERS, else the saved limit, else up to {MAX_OPEN_TASKS}.",
 )
 _CONNECTION_OPTIONS = (
     click.option("--token-stdin", is_flag=True, help="Read the one-time token. Else TIANSHU_WORKER_TOKEN."),

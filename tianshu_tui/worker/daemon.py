@@ -23,11 +23,10 @@ from tianshu_tui.worker.link import LeaseLost, Link
 from tianshu_tui.worker.login import address_of
 from tianshu_tui.worker.relay.dialler import Dialler
 from tianshu_tui.worker.task import OpenTask, Record, saved_records
-from tianshu_tui.worker.tunables import read_tunables
+from tianshu_tui.worker.tunables import MAX_OPEN_TASKS, read_tunables
 from tianshu_tui.worker.updates import Updates
 from tianshu_tui.worker.worktree import worktrees_folder
 
-MAX_OPEN_TASKS = 100
 UNUSED_SECONDS = 2 * 3600
 LOOK_SECONDS = 60
 TIDY_SECONDS = 24 * 3600

@@ -15,7 +15,7 @@ from tianshu_tui.worker.connection import CONNECT, Terms, saved_terms, token_nam
 from tianshu_tui.worker.logs import log_file
 from tianshu_tui.worker.service.background import last_run
 from tianshu_tui.worker.service.manager import Manager
-from tianshu_tui.worker.tunables import read_tunables
+from tianshu_tui.worker.tunables import MAX_OPEN_TASKS, read_tunables
 from tianshu_tui.worker.worktree import worktrees_folder
 
 Row = tuple[str, str]
@@ -110,7 +110,7 @@ def _connection_rows(terms: Terms | None, token_place: str | None) -> Iterator[R
     yield "Server", terms.url
     yield "Name", terms.name
     yield "Token", f"in {token_place}" if token_place else "missing"
-    yield "Max workers", str(terms.max_workers or "unlimited")
+    yield "Max workers", str(terms.max_workers or f"up to {MAX_OPEN_TASKS}")
     switches = {"direct": terms.direct, "loopback": terms.loopback, "auto-update": terms.auto_update}
     switches["scripts"] = terms.scripts
     yield "Options", ", ".join(f"{name} {'on' if is_on else 'off'}" for name, is_on in switches.items())

@@ -7,6 +7,8 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.values import Value
 from tianshu_tui.protocol.workers import MAX_TASKS
 
+MAX_OPEN_TASKS = 100
+
 _SECOND = 1000
 _MINUTE = 60 * _SECOND
 _HOUR = 60 * _MINUTE
@@ -14,7 +16,7 @@ _YEAR = 365 * 24 * _HOUR
 
 
 class Tunables(Value):
-    max_workers: int | None  # None: no limit.
+    max_workers: int | None  # None: up to MAX_OPEN_TASKS.
     claude_models: tuple[str, ...]  # Offered beside the built-in ones.
     codex_models: tuple[str, ...]  # Offered if codex names none.
     warm_seconds: float  # How long an idle agent CLI is kept running.

@@ -136,3 +136,9 @@ def test_a_worker_in_a_terminal_is_left_alone(own, worker, url, new_token):
         assert f"process {process.pid}" in worker("install", "--force", code=1)
         assert saved_connection(own).name == "box"
         assert process.poll() is None
+
+
+def test_a_worker_without_a_limit_of_its_own_names_the_real_one(own, tianshu):
+    choose(own, {"url": URL}, "one").save()
+    for words in (["status"], ["run", "--help"]):
+        assert "up to 100" in " ".join(tianshu("worker", *words).stdout.split())
