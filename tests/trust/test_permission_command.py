@@ -89,3 +89,10 @@ async def test_saved_rules_that_cannot_be_read_stop_the_start(model, start, proj
     state.parent.mkdir()
     state.write_text(text)
     assert str(state) in (await start().sees(EngineClosed)).error
+
+
+@pytest.mark.parametrize("rule", ["write", "edit", "Write_File"])
+async def test_a_deny_rule_holds_though_its_tool_is_in_the_wrong_case(start, turn, project, rule):
+    user = start(deny=(rule,))
+    await turn(user, "Write", call("write_file", path="a.txt", content="a"), call("ls"))
+    assert [result.status for result in user.results] == ["refused", "ok"] and not (project / "a.txt").exists()

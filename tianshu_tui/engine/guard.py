@@ -36,7 +36,8 @@ def rules_from(config: Config, options: Options, paths: Paths) -> Rules:
             ask=_parsed(lists.ask, f"{file}: permissions.ask"),
             deny=_parsed(lists.deny, f"{file}: permissions.deny"),
         )
-    return rules
+    # A slip in the case must not lift a limit. Nor may a guess at it allow anything.
+    return rules + Rules(ask=tuple(r.recased for r in rules.ask), deny=tuple(r.recased for r in rules.deny))
 
 
 def boundary_of(paths: Paths, options: Options, *artifacts: Path) -> Boundary:

@@ -28,6 +28,7 @@ CLAUDE_TOOLS = {
     "Bash": "bash", "Read": "read_file", "Edit": "edit_file", "MultiEdit": "edit_file", "Write": "write_file",
     "Grep": "grep", "Glob": "glob", "LS": "ls", "WebFetch": WEB_FETCH, "WebSearch": "web_search",
 }  # fmt: skip
+_BY_LOWER_CASE = {name.lower(): name for name in CLAUDE_TOOLS}
 _SHAPE = re.compile(r"(mcp__[\w-]*\*|[A-Za-z][\w-]*)(?:\s*\((.*)\))?", re.DOTALL)
 _HOSTS = re.compile(r"(?:domain|intranet):\s*((?:(?:\*\.)?[\w.-]+|\[[0-9a-fA-F:.]+\])(?::\d+)?)")
 _SYNTAX = "Write a tool, bash(COMMAND), bash(PREFIX:*), read_file(PATH), edit_file(PATH) or web_fetch(domain:HOST)."
@@ -71,6 +72,12 @@ class Rule:
 
     def __str__(self) -> str:
         return f"{self.tool}({self.pattern})" if self.pattern else self.tool
+
+    @property
+    def recased(self) -> "Rule":
+        """What it means if its tool's name is in the wrong case: `write` is `Write`, and `Git` is `git`."""
+        name = self.tool.lower()
+        return self if self.pattern or name.startswith(MCP) else Rule.parse(_BY_LOWER_CASE.get(name, name))
 
     @property
     def names_outside(self) -> bool:
