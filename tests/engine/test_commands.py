@@ -1,6 +1,6 @@
 from tests.support.model import call, say
 from tianshu_tui.protocol.events import Announced, EngineClosed, SessionOpened, StatusChanged
-from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.ops import CycleMode
 
 
@@ -114,3 +114,20 @@ async def test_a_command_that_crashes_leaves_the_session_running(start, model, m
     await user.asks("Second")
 
     assert "The command crashed: TypeError" in user.announcements and len(model.requests) == 2
+
+
+async def test_status_names_the_focus(start, model):
+    await (user := start(Mode.DEFAULT, focus=Focus.FRONTEND)).asks("/status")
+    assert "default, frontend focus" in user.announcements
+
+
+async def test_help_lists_goals_under_work(start, model):
+    await (user := start()).asks("/help")
+    [work] = (row for row in user.announcements.splitlines() if row.startswith("Work"))
+    assert "/goal" in work and "/evidence" in work
+
+
+async def test_the_default_mode_asks_for_what_it_says_it_does(start, model, turn):
+    await (user := start()).asks("/mode default")
+    await turn(user, "Look", call("bash", command="ls"))
+    assert "commands that could change something" in user.announcements and user.results[0].status == "ok"

@@ -8,7 +8,7 @@ from tianshu_tui.protocol.seams import Asker
 
 MEANINGS = {
     Mode.PLAN: "read only; nothing is changed",
-    Mode.DEFAULT: "ask before each edit and command",
+    Mode.DEFAULT: "ask before edits, and commands that could change something",
     Mode.ACCEPT_EDITS: "edit the project freely; ask for what is risky",
     Mode.BYPASS: "never ask",
 }

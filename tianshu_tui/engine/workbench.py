@@ -22,7 +22,7 @@ from tianshu_tui.protocol.entries import (
     UserMessage,
 )
 from tianshu_tui.protocol.events import Announced, Event, StatusChanged
-from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.text import counted
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.session.store import SessionStore, StoredSession
@@ -133,6 +133,11 @@ class Workbench:
             self.session.save_meta()
         if isinstance(event, TurnEnded):
             self.balance.refresh()
+
+    @property
+    def mode_label(self) -> str:
+        mode, focus = self.services.permissions.stance
+        return mode if focus is Focus.FULLSTACK else f"{mode}, {focus} focus"
 
     def publish_status(self) -> None:
         mode = self.services.permissions.mode

@@ -108,7 +108,6 @@ _GROUPS: dict[str, Sequence[Command]] = {
     "Model and safety": (
         *models.COMMANDS,
         *modes.COMMANDS,
-        *goals.COMMANDS,
         *permissions.COMMANDS,
         *sandbox.COMMANDS,
     ),
@@ -119,6 +118,7 @@ _GROUPS: dict[str, Sequence[Command]] = {
         *cockpit.COMMANDS,
     ),
     "Work": (
+        *goals.COMMANDS,
         *terminal.COMMANDS,
         *subagents.COMMANDS,
         *rewind.COMMANDS,

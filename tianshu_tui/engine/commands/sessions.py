@@ -24,7 +24,7 @@ async def _status(bench: Workbench, _: str) -> None:
         ("Project", str(services.paths.project)),
         ("Session", f"{session.stored.id}, {counted(session.tally.turns, 'turn')}"),
         ("Model", bench.model_label),
-        ("Mode", services.permissions.mode),
+        ("Mode", bench.mode_label),
         ("Sandbox", await sandbox_state(bench)),
         ("Context", f"{session.conversation.tokens:,} of {model.context_window:,} tokens"),
         ("Tokens", f"{usage.input_tokens:,} in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"),

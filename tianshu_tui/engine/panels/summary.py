@@ -51,7 +51,7 @@ class SummaryPanel(Panel):
             session.tally.title or "A new session",
             (
                 Row("Model", bench.model_label),
-                Row("Mode", bench.services.permissions.mode),
+                Row("Mode", bench.mode_label),
                 Row("Work", work, duration(self._seconds) if self._steps else ""),
                 Row("Calls", ", ".join([f"{self._calls['ok']:,} ok", *trouble])),
                 Row("Tokens", f"{usage.input_tokens:,} in, {usage.output_tokens:,} out", bench.cost_label),
