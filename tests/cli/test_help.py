@@ -27,6 +27,10 @@ def test_a_missing_argument_points_to_the_help_that_explains_it(tianshu):
         ("mpc add files npx server", "Did you mean `tianshu mcp`?"),
         ("confg set-key deepseek sk-secret", "Did you mean `tianshu config`?"),
         ("-C . config set-key deepseek sk-secret", "`config` must come first"),
+        ("-c", "Did you mean '--continue'?"),
+        ("--permission-mode plan", "Did you mean '--mode'?"),
+        ("-p --plan", "-p took --plan for the prompt"),
+        ("-p --output-format text hi", "-p took --output-format for the prompt"),
     ],
 )
 def test_a_misspelt_or_misplaced_subcommand_is_not_sent_to_the_model(tianshu, model, line, hint):

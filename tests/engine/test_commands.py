@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.model import call, say
 from tianshu_tui.protocol.events import Announced, EngineClosed, SessionOpened, StatusChanged
 from tianshu_tui.protocol.modes import Focus, Mode
@@ -131,3 +133,9 @@ async def test_the_default_mode_asks_for_what_it_says_it_does(start, model, turn
     await (user := start()).asks("/mode default")
     await turn(user, "Look", call("bash", command="ls"))
     assert "commands that could change something" in user.announcements and user.results[0].status == "ok"
+
+
+@pytest.mark.parametrize(("typed", "advice"), [("/usage", "/cost"), ("/new", "/clear"), ("/config", "tianshu config")])
+async def test_another_agents_command_points_to_ours(start, model, typed, advice):
+    await (user := start()).asks(typed)
+    assert advice in user.announcements and "Did you mean" not in user.announcements

@@ -32,6 +32,7 @@ SUBCOMMANDS = {
     "update": "Install the server's newest signed release.",
     "worker": "Make this machine take tasks from a server.",
 }
+_OUR_FLAGS = {"-c": "--continue", "-r": "--resume", "-v": "--version", "--print": "-p", "--permission-mode": "--mode"}
 
 
 def main() -> NoReturn:
@@ -49,6 +50,8 @@ def main() -> NoReturn:
     try:
         code = command.main(arguments, program, standalone_mode=False, help_option_names=["-h", "--help"]) or 0
     except click.UsageError as error:
+        if not name and isinstance(error, click.NoSuchOption) and error.option_name in _OUR_FLAGS:
+            error = click.NoSuchOption(error.option_name, possibilities=[_OUR_FLAGS[error.option_name]])
         failed = error.ctx.command_path if error.ctx else program
         code = _report(f"{error.format_message()} See `{failed} --help`.", 1, arguments)
     except click.ClickException as error:

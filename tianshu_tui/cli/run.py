@@ -64,6 +64,8 @@ def command(
     """A coding agent for the terminal. Without a PROMPT it opens full screen."""
     if new + latest + (options["resume"] is not None) > 1:
         raise click.UsageError("Give only one of --new, --continue and --resume.")
+    if any(prompt in option.opts for option in command.params if isinstance(option, click.Option)):
+        raise click.UsageError(f'-p took {prompt} for the prompt. Put the flags first, and then -p "PROMPT".')
     if words and prompt is not None:
         raise click.UsageError("Give the prompt once, in quotes: either after -p or by itself.")
     if words:

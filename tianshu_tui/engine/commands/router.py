@@ -33,6 +33,16 @@ from tianshu_tui.protocol.keys import guide
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.text import is_own_command
 
+_INSTEAD = {  # For other agents' commands.
+    "add-dir": "Write /permission add-dir DIR.",
+    "config": "Run `tianshu config` in a shell.",
+    "export": "Write /sessions export.",
+    "init": "Ask the model to write an AGENTS.md for this project.",
+    "login": "In a shell, `tianshu config` sets up a provider, and `tianshu login` signs in to a server.",
+    "new": "/clear starts a new session.",
+    "usage": "/cost shows what was spent.",
+}
+
 
 def commands(bench: Workbench) -> Mapping[str, Command]:
     """No file or server can replace a command of ours."""
@@ -79,8 +89,9 @@ async def _find(name: str, bench: Workbench) -> Command:
     if (command := _COMMANDS.get(name) or commands(bench).get(name) or skills.unlisted_command(bench, name)) is None:
         from difflib import get_close_matches
 
-        guess = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, commands(bench), n=1))
-        raise TianshuError(f"There is no command /{name}.{guess} /help lists them all.")
+        guess = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, commands(bench), 1, 0.7))
+        advice = f" {_INSTEAD[name]}" if name in _INSTEAD else guess
+        raise TianshuError(f"There is no command /{name}.{advice} /help lists them all.")
     return command
 
 
