@@ -198,3 +198,14 @@ async def test_a_goal_is_shown_once_as_it_will_be_when_the_session_is_reopened(s
         await user.sees("❯ tidy the notes")
         assert "❯ /goal" not in user.screen
     answer.hold.set()
+
+
+async def test_a_command_that_waits_for_the_turn_says_so(sit, model):
+    model.will(say("Thinking it over.", hold=(hold := threading.Event())))
+    async with sit() as user:
+        user.sends("Go")
+        await user.sees("Thinking it over.")
+        user.sends("/clear")
+        await user.sees("/clear waits for the turn to end.")
+        hold.set()
+        await user.sees("This is a new session.")

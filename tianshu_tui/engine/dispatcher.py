@@ -98,6 +98,10 @@ class Dispatcher:
             self._aside(self._run_command(prompt))
         else:
             self._inbox.put(replace(prompt, queued=True))
+            # The app shows a slash command as sent, and anything else as waiting.
+            in_turn = self._activity and self.bench.session.tally.ended == "running"
+            if in_turn and self.bench.services.options.full_screen and prompt.text.startswith("/"):
+                self.bench.say(f"{prompt.text.split()[0]} waits for the turn to end.")
 
     def _aside(self, work: Coroutine[object, None, None]) -> None:
         self._asides.add(aside := asyncio.create_task(work))

@@ -77,7 +77,7 @@ async def _go_on_in(bench: Workbench, new: StoredSession, point: Point | None) -
     await bench.switch_to(new)
     bench.session.save_meta()
     bench.publish_status()
-    bench.say(f"This is a fork, and the files are as they were. `tianshu --resume {old.id}` reopens the original.")
+    bench.say(f"This is a fork, and the files are as they were. `/resume {old.id}` reopens the original.")
     if point and point.is_prompt:
         bench.services.emit(PromptReturned(point.text))
 
