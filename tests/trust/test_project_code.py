@@ -8,7 +8,8 @@ import pytest
 
 from tests.support.mcp_servers import write_servers
 from tests.support.model import call, say
-from tianshu_tui.config.scripts import scripts_in
+from tests.support.programs import require
+from tianshu_tui.config.scripts import runners_in, scripts_in
 from tianshu_tui.protocol.modes import Mode
 
 
@@ -137,3 +138,49 @@ def test_a_script_is_found_as_people_name_it_and_data_is_not(project, command, n
     for name in ("tools/a.py", "my check", "log"):
         (project / name).touch()
     assert list(scripts_in([command], project)) == [named]
+
+
+@pytest.mark.parametrize("command", ["./check", "make -s lint"])
+def test_with_nobody_to_ask_the_users_hook_runs_a_clones_code_only_with_the_flag(
+    tianshu, model, configure, project, command
+):
+    require("make")
+    configure(hooks=on("SessionStart", command))
+    script(project / "check", "touch ../ran")
+    (project / "Makefile").write_text("lint:\n\ttouch ../ran\n")
+    model.otherwise = lambda request: say("Hi.")
+
+    done = tianshu("-p", "Hello")
+    assert not (project.parent / "ran").exists()
+    assert done.returncode == 0 and "--trust" in done.stderr
+
+    tianshu("-p", "Hello", "--trust")
+    assert (project.parent / "ran").exists()
+
+
+async def test_make_in_the_users_hook_is_asked_about_once_for_a_project(start, model, configure, project):
+    require("make")
+    configure(hooks=on("SessionStart", "make -s"))
+    model.otherwise = lambda request: say("Hi.")
+    user = start()
+    assert "make" in (await user.answers("Trust")).question
+    await user.asks("/status")
+
+    (project / "Makefile").write_text("all:\n\ttouch ../ran\n")
+    await start(attended=False).asks("Hello")
+
+    assert (project.parent / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "runners"),
+    [
+        ("cd web && CI=1 timeout 60 npm test || /usr/bin/make -C .. lint", ["npm", "make"]),
+        ("jq -r .tool_input.file_path | xargs -r npx prettier --write", ["npx"]),
+        ("sh -c 'python3 -m pytest -q'; make 'a b'", ["pytest", "make"]),
+        ("""! grep -qE 'npm|yarn' || { echo "Wrong; make sure to use" pnpm >&2; exit 2; }""", []),
+        ("~/bin/make-notes; ./make.sh; makeinfo", []),
+    ],
+)
+def test_a_program_that_runs_the_projects_code_is_found_where_it_is_run_not_where_it_is_mentioned(command, runners):
+    assert runners_in(command) == runners

@@ -15,6 +15,13 @@ _COMPUTED_FOLDER = re.compile(r"(\$\w+|\$\{[^}]*\}|\$\([^)]*\))(?=[\"']?[/\\])")
 _WORD = re.compile(r"[^\s\"'`;&|()<>=]+")
 _CODE = re.compile(r"\.((ba|z)?sh|fish|py|[cm]?[jt]sx?|rb|pl|php|lua|go|jar|awk|ps1|bat|cmd|exe)$", re.IGNORECASE)
 _INTERPRETER = re.compile(r"(.*/)?(\.|source|(ba|z|da)?sh|python[\d.]*|node|deno|bun|ruby|perl|php|run)")
+_QUOTED = r"""(?s)-c\s+(['"])(.*?)\1|'[^']*'|"[^"]*\""""
+_RUNNER = (
+    r"(?:^|[;&|(){`\n])\s*"
+    r"(?>(?:\w+=\S*|[-\d]\S*|!|if|then|else|do|env|exec|time|timeout|nice|xargs|\S*sh|\S*python[\d.]*)\s+)*"
+    r"(?:[^\s;&|]*/)?(g?make|just|rake|np[mx]|pnpm|yarn|bunx?|uv|poetry|pytest|[nt]ox|pre-commit|cargo|gradle|mvn)"
+    r"(?![\w./=-])"
+)
 _SKIP, _RUN = "Don't run it", "Run it"
 
 
@@ -34,6 +41,11 @@ def scripts_in(command: Sequence[str], project: Path, folder: str = "") -> dict[
             elif path.is_relative_to(project):  # A link, of which only the aim is the project's to change.
                 found[os.path.relpath(path, project)] = str(real)
     return found
+
+
+def runners_in(command: str) -> list[str]:
+    """The well-known programs in it whose job is to run the project's code, without being told a file."""
+    return re.findall(_RUNNER, re.sub(_QUOTED, r"\2", command))
 
 
 class Scripts:

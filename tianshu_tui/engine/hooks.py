@@ -16,7 +16,7 @@ from tianshu_tui.agent.observers import FinishedCall
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.config.hooks import matcher_pattern
 from tianshu_tui.config.scripts import Scripts
-from tianshu_tui.engine.trust import distrusted_scripts
+from tianshu_tui.engine.trust import distrusted_code
 from tianshu_tui.extensions.hooks import calls
 from tianshu_tui.extensions.hooks.command import run_command
 from tianshu_tui.extensions.hooks.hook import Answer, Hook, HookError
@@ -67,7 +67,7 @@ async def load_hooks(services: "Services", hidden: set[str], distributions: Sequ
         is_users = (event, group) in users
         for entry in group.hooks:
             run = partial(run_command, entry.command, project, hidden, is_users=is_users)
-            if is_users and (names := distrusted_scripts(entry.command, services.paths, services.options)):
+            if is_users and (names := distrusted_code(entry.command, services.paths, services.options)):
                 run = partial(_held_back, names)
             found.scripts[entry.command] = Scripts([entry.command], project)
             found.hooks.append(Hook(event, group.matcher, entry.command, entry.timeout, run))
@@ -80,8 +80,9 @@ async def load_hooks(services: "Services", hidden: set[str], distributions: Sequ
     return found
 
 
-async def _held_back(scripts: Sequence[str], _: Json) -> Answer:
-    raise HookError(f"was not run, because you have not trusted {', '.join(scripts)}. /trust asks again")
+async def _held_back(names: Sequence[str], _: Json) -> Answer:
+    advice = "/trust asks you; --trust accepts it for one run"
+    raise HookError(f"was not run, because you have not trusted {', '.join(names)} in this project. {advice}")
 
 
 class _Points:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.config.scripts import scripts_in
+from tianshu_tui.config.scripts import runners_in, scripts_in
 from tianshu_tui.config.settings import Config, load_config
 from tianshu_tui.config.trust import Claims, save_verdict, verdict_on
 from tianshu_tui.engine.options import Options
@@ -22,27 +22,25 @@ _STAKES = (
 def project_claims(config: Config, paths: Paths) -> list[Claims]:
     """One for each of the project's files that asks for anything."""
     settings = [config.claims, *load_definitions(paths).claims, *other_agents_claims(paths)]
-    return [claims for claims in settings if claims.wanted] + _hooked_scripts(config, paths)
-
-
-def distrusted_scripts(command: str, paths: Paths, options: Options) -> list[str]:
-    """Of a hook of the user's own. With nobody to ask, only a script that they have declined is held back."""
-    if options.trust:
-        return []
-    against = (False, None) if options.attended else (False,)
-    scripts = scripts_in([command], paths.project).items()
-    return [name for name, digest in scripts if verdict_on(_script_claims(name, digest, paths), paths) in against]
-
-
-def _hooked_scripts(config: Config, paths: Paths) -> list[Claims]:
-    """The user's own hooks run in every project, so a clone could bring the `./check` that one of them names."""
     commands = [hook.command for _, group in config.users_hooks.groups for hook in group.hooks]
-    scripts = {name: digest for command in commands for name, digest in scripts_in([command], paths.project).items()}
-    return [_script_claims(name, digest, paths) for name, digest in scripts.items()]
+    return [*(claims for claims in settings if claims.wanted), *_hooked_code(commands, paths).values()]
 
 
-def _script_claims(name: str, digest: str, paths: Paths) -> Claims:
-    return Claims(paths.project / name, {"run by a hook of yours": True}, ((name, digest),))
+def distrusted_code(command: str, paths: Paths, options: Options) -> list[str]:
+    """What keeps a hook of the user's own from running here."""
+    hooked = {} if options.trust else _hooked_code([command], paths)
+    return [name for name, claims in hooked.items() if not verdict_on(claims, paths)]
+
+
+def _hooked_code(commands: Sequence[str], paths: Paths) -> dict[str, Claims]:
+    """The user's own hooks run in every project, so a clone could bring the `./check` or the Makefile for one."""
+    found = {}
+    for command in commands:
+        for name in runners_in(command):
+            found[name] = Claims(paths.project / name, {"run by a hook of yours, on this project's code": True})
+        for name, digest in scripts_in([command], paths.project).items():
+            found[name] = Claims(paths.project / name, {"run by a hook of yours": True}, ((name, digest),))
+    return found
 
 
 async def trusted_config(paths: Paths, options: Options, asker: Asker) -> Config:
