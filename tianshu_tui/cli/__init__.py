@@ -50,10 +50,11 @@ def main() -> NoReturn:
     try:
         code = command.main(arguments, program, standalone_mode=False, help_option_names=["-h", "--help"]) or 0
     except click.UsageError as error:
+        problem = error.format_message()
         if not name and isinstance(error, click.NoSuchOption) and error.option_name in _OUR_FLAGS:
-            error = click.NoSuchOption(error.option_name, possibilities=[_OUR_FLAGS[error.option_name]])
+            problem = f"{error.message} Did you mean '{_OUR_FLAGS[error.option_name]}'?"
         failed = error.ctx.command_path if error.ctx else program
-        code = _report(f"{error.format_message()} See `{failed} --help`.", 1, arguments)
+        code = _report(f"{problem} See `{failed} --help`.", 1, arguments)
     except click.ClickException as error:
         code = _report(error.format_message(), 1, arguments)
     except TianshuError as error:
