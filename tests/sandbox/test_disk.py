@@ -289,12 +289,14 @@ async def test_a_read_only_command_in_plan_mode_is_sandboxed_too(open_work, proj
     assert MARKER not in text
 
 
-@pytest.mark.parametrize("state", ["staged", "committed"])
+@pytest.mark.parametrize("state", ["packed", "committed"])
 async def test_what_a_script_reads_from_gits_copy_of_dotenv_is_masked(open_work, project, state):
     put(project / ".env", f"API_TOKEN={MARKER}\nDB=postgres://me:{MARKER}2@db/app\nSITE=https://example.test\n")
     git(project, "add", ".env")
     if state == "committed":
         git(project, "commit", "-qm", "Oops")
+    else:
+        git(project, "gc", "-q")
 
     text = await open_work().hides("git cat-file -p :.env")
 

@@ -16,6 +16,7 @@ from tianshu_tui.config.programs import distrust
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.workspace.sandbox import home
 from tianshu_tui.workspace.sandbox.backend import Backend, Unavailable
+from tianshu_tui.workspace.sandbox.copies import GitsCopies
 from tianshu_tui.workspace.sandbox.environment import NPM_LOGIN
 from tianshu_tui.workspace.sandbox.grants import is_dotenv
 from tianshu_tui.workspace.sandbox.layout import Layout, is_within
@@ -40,6 +41,7 @@ class Confinement:
             shutil.rmtree(self.state)
             raise
         self.survey = Survey()
+        self.copies = GitsCopies()
         self._caches = caches
         distrust(map(Path, self._caches))
         self._toolchains = home.toolchains(boundary.home, boundary.project)
@@ -112,6 +114,8 @@ class Confinement:
         self._repositories = repositories = [Repository(Path(top)) for top in survey.repositories]
         git_folders = [folder for repository in repositories for folder in repository.folders()]
         in_project = [path for path in survey.hidden if is_within(path, boundary.roots)]
+        for repository in repositories:
+            self.copies.refresh(repository, in_project, boundary)
 
         self.backend.cover(layout)
         layout.reveal([boundary.home])
@@ -123,6 +127,7 @@ class Confinement:
         layout.protect(path for repository in repositories for path in repository.guarded())
         layout.reveal([*boundary.readable, *preview_places(), *borrowed_objects()])
         layout.hide(path for path in in_project if not (dotenv and is_dotenv(path)))
+        layout.hide(copy for copy, path in self.copies.hidden.items() if not (dotenv and is_dotenv(path)))
         return layout
 
 

@@ -24,11 +24,18 @@ _SIGNS = {
 }
 
 
-def explain(output: str, *, failed: bool, refused: list[str], hidden: list[str]) -> list[str]:
+def explain(output: str, *, failed: bool, refused: list[str], hidden: list[str], copies: dict[str, str]) -> list[str]:
     causes = [f"The user has not let the sandbox connect to {', '.join(refused)}."] if refused else []
     denials = "\n".join(line for line in output.splitlines() if re.search(f"(?i){_DENIED}|only add regular", line))
     if met := sorted({os.path.basename(path) for path in hidden if os.path.basename(path) in denials}):
         causes.append(f"The sandbox hides {', '.join(met)}.")
+    errors = "\n".join(re.findall(r"(?m)^(?:fatal|error): .*", output)) if copies else ""
+    if held := sorted({os.path.basename(path) for copy, path in copies.items() if os.path.basename(copy) in errors}):
+        causes.append(
+            f"The sandbox hides git's copy of {', '.join(held)}, a secret that is staged or stashed. "
+            "Nothing is corrupt, but a commit or a pop may have gone through in part, so look before you retry. "
+            "If it is staged, `git restore --staged` lets git go on."
+        )
     if "could not write config file" in output:  # Git often goes on, and exits with 0.
         causes.append("Git's config is read-only in the sandbox, so no upstream or other setting was saved.")
     if failed:

@@ -10,7 +10,7 @@ _LARGEST_FILE = 1 << 20
 
 class Repository:
     def __init__(self, top: Path) -> None:
-        self._top = top
+        self.top = top
         self._own = self._common = top / ".git"
         if pointer := _text(top / ".git").removeprefix("gitdir:").strip():
             self._own = self._common = _real(top / pointer)
@@ -31,7 +31,7 @@ class Repository:
 
     def guarded(self) -> list[Path]:
         """Only what exists can be guarded, so the hooks folder and a config that git would read are made, empty."""
-        pointer = [self._top / ".git"] if self._own != self._top / ".git" else []
+        pointer = [self.top / ".git"] if self._own != self.top / ".git" else []
         with suppress(OSError):
             if self.folders():
                 (self._common / "hooks").mkdir(exist_ok=True)
@@ -41,9 +41,9 @@ class Repository:
             *pointer,
             *(self._common / name for name in ("config", "hooks", "config.worktree")),
             *(self._own / name for name in ("config.worktree", "commondir", "gitdir")),
-            *(self._top / path for path in self._setting("hooksPath")),
+            *(self.top / path for path in self._setting("hooksPath")),
             *(self._common / path for path in self._setting("path")),
-            self._top / ".husky",
+            self.top / ".husky",
         ]
 
     def drop_redirection(self) -> None:
@@ -57,8 +57,8 @@ class Repository:
     def _points_back(self) -> bool:
         """A command can write a `.git` file that names any folder, but cannot make that folder agree."""
         if self._own != self._common:
-            return _real(self._own / _text(self._own / "gitdir").strip()) == self._top / ".git"
-        return any(_real(self._own / path) == self._top for path in self._setting("worktree"))
+            return _real(self._own / _text(self._own / "gitdir").strip()) == self.top / ".git"
+        return any(_real(self._own / path) == self.top for path in self._setting("worktree"))
 
     def _setting(self, key: str) -> list[str]:
         return list(map(os.path.expanduser, re.findall(rf'(?im)^\s*{key}\s*=\s*"?(.+?)"?\s*$', self._config)))

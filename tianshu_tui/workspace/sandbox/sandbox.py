@@ -113,7 +113,8 @@ class Sandbox:
         if not self._up:
             return []
         refused, self.grants.refusals = self.grants.refusals, []
-        notes = explain(output, failed=failed, refused=refused, hidden=self._up.confinement.survey.hidden)
+        hidden, copies = self._up.confinement.survey.hidden, self._up.confinement.copies.hidden
+        notes = explain(output, failed=failed, refused=refused, hidden=hidden, copies=copies)
         # Most programs pass over an unreadable .env in silence, and fail for want of what it sets.
         if failed and not (notes or self._told_of_dotenv) and self._dotenvs() and DOTENV not in self.grants.saved():
             self._told_of_dotenv = True
@@ -139,7 +140,7 @@ class Sandbox:
         return [path for path in self._parts.confinement.survey.hidden if is_dotenv(path) and path.startswith(project)]
 
     def _mask_dotenvs(self, *, granted: bool) -> None:
-        """Hiding a file does not keep a script from reading git's copy of it."""
+        """Git's copy of a file cannot be hidden once it is committed or packed."""
         from tianshu_tui.workspace.sandbox.dotenvs import logins_in, secrets_in
 
         found = [secret for path in self._dotenvs() if granted for secret in secrets_in(path)]

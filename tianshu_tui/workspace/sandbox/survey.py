@@ -16,7 +16,8 @@ from tianshu_tui.workspace.sandbox.watch import FolderWatch
 
 MOST_FOLDERS = 100_000
 MOST_FINDS = 500
-_DEPENDENCIES = {".git", "node_modules", "site-packages", "dist-packages", "__pycache__", "Pods", ".terraform"}
+DEPENDENCIES = {".git", "node_modules", "site-packages", "dist-packages", "__pycache__", "Pods", ".terraform"}
+_CERTIFICATES = (".pem", ".crt", ".cer")
 _SETTINGS_AT_HOME = re.compile(r"/(\.[^/]+|Library|\.(config|local)/[^/]+)")
 
 
@@ -116,7 +117,7 @@ def _in_project(entries: list[os.DirEntry[str]], boundary: Boundary) -> _Listing
                 listing.secrets.append(entry.path)
         elif entry.name.startswith(".") and boundary.is_secret(Path(entry.path, "any")):
             listing.secrets.append(entry.path)
-        elif entry.name not in _DEPENDENCIES:
+        elif entry.name not in DEPENDENCIES:
             listing.folders[entry.path] = entry.inode()
     return listing
 
@@ -133,9 +134,11 @@ def _at_home(entries: list[os.DirEntry[str]], boundary: Boundary) -> _Listing:
 
 
 def _is_public(path: str) -> bool:
+    may_be = path.endswith(("/.npmrc", *_CERTIFICATES)) and os.access(path, os.R_OK)
+    return may_be and is_public_text(path, read_small(path))
+
+
+def is_public_text(path: str, text: str) -> bool:
     if path.endswith("/.npmrc"):
-        return os.access(path, os.R_OK) and not NPM_LOGIN.search(read_small(path))
-    if path.endswith((".pem", ".crt", ".cer")):
-        text = read_small(path)
-        return "-----BEGIN " in text and "PRIVATE KEY" not in text
-    return False
+        return not NPM_LOGIN.search(text)
+    return path.endswith(_CERTIFICATES) and "-----BEGIN " in text and "PRIVATE KEY" not in text
