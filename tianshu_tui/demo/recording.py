@@ -14,7 +14,8 @@ from tianshu_tui.protocol.seams import Part, Request
 from tianshu_tui.protocol.wire import dumps
 
 NAME = "demo/recording"
-_TESTS = {"command": f"{shlex.quote(Path(sys.executable).as_posix())} -B -m unittest -v"}
+_PYTHON = Path(sys.executable).resolve()  # Our virtual environment may be in a folder that the sandbox hides.
+_TESTS = {"command": f"{shlex.quote(_PYTHON.as_posix())} -B -m unittest -v"}
 _FIX = {
     "path": "cart.py",
     "old_string": "subtotal(items) > FREE_SHIPPING_FROM",

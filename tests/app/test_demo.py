@@ -1,0 +1,22 @@
+import sysconfig
+import venv
+from contextlib import closing
+
+from tests.app.window import Window
+from tests.conftest import TIANSHU
+from tests.support.programs import require
+
+
+def test_the_demo_passes_from_a_clone_that_the_sandbox_hides(home):
+    require("bwrap")
+    venv.create(environment := home / "code/tianshu/.venv", symlinks=True)
+    [packages] = environment.glob("lib/*/site-packages")
+    (packages / "ours.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})")
+
+    with closing(Window(environment.parent, [environment / "bin/python", TIANSHU, "demo"])) as window:
+        for words in ("to see what fails.", "Allow edit_file?", "Now the tests again."):
+            window.sees(words)
+            window.sees("y allow")
+            window.types(b"y")
+        window.sees("1 file changed, ")
+        assert "1 file changed, verified" in window.screen
