@@ -1,96 +1,17 @@
-"""Requests to servers and proxies that the tests play by hand, byte for byte."""
+"""Requests to servers that answer, refuse, dawdle and hang up."""
 
 import asyncio
-import ipaddress
+import gc
 import random
-import re
-import sys
-from contextlib import AsyncExitStack, closing, suppress
+import socket
+from contextlib import closing
 
 import pytest
-from cryptography import x509
 
-from tests.support.certificates import self_signed
+from tests.network.peers import CHUNKED, HELLO, answers, ask, on_linux, request, reset
 from tianshu_tui.network import wire
-from tianshu_tui.network.addresses import DIRECT, parse_address
-from tianshu_tui.network.dialling import system_trust
-from tianshu_tui.network.errors import Lost, Silent, Unreachable, Unsendable
-from tianshu_tui.network.pool import Pool, Request
-from tianshu_tui.workspace.sandbox.relay import join
-
-HELLO = b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello"
-CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere trust is the keychain's.")
-
-
-class Peer:
-    """Follows its script with each connection, and keeps the heads of the requests."""
-
-    def __init__(self, script):
-        self.script, self.heads, self.connections = script, [], 0
-        self.finished = asyncio.Event()
-
-    async def attend(self, reader, writer):
-        self.connections += 1
-        with closing(writer), suppress(OSError, EOFError):
-            await self.script(self, reader, writer)
-        self.finished.set()
-
-    async def hear(self, reader):
-        self.heads.append(head := (await reader.readuntil(b"\r\n\r\n")).decode())
-        return head
-
-
-def answers(*replies, then_waits=True):
-    async def script(peer, reader, writer):
-        for reply in replies:
-            await peer.hear(reader)
-            writer.write(reply)
-        if then_waits:
-            await reader.read()
-
-    return script
-
-
-async def tunnels(peer, reader, writer):
-    port = re.match(r"CONNECT 127.0.0.1:(\d+) ", await peer.hear(reader))[1]
-    writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
-    await join((reader, writer), await asyncio.open_connection("127.0.0.1", port))
-
-
-@pytest.fixture
-async def serve(tmp_path, monkeypatch):
-    tls, certificate = self_signed(tmp_path, x509.IPAddress(ipaddress.ip_address("127.0.0.1")))
-    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-    system_trust.cache_clear()
-
-    async def start(script, scheme="http"):
-        peer = Peer(script)
-        server = await asyncio.start_server(peer.attend, "127.0.0.1", 0, ssl=tls if scheme == "https" else None)
-        stack.callback(server.close)
-        peer.url = f"{scheme}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        return peer
-
-    async with AsyncExitStack() as stack:
-        yield start
-    system_trust.cache_clear()
-
-
-@pytest.fixture
-async def pool():
-    with closing(Pool(DIRECT)) as pool:
-        yield pool
-
-
-def request(url, body=b"", idle_seconds=60, headers=(), **options):
-    address = parse_address(url)
-    headers = [("Host", address.place), ("Content-Length", str(len(body))), *headers]
-    return Request("POST", address, headers, body, idle_seconds, **options)
-
-
-async def ask(pool, url, **options):
-    with closing(await pool.send(request(url, **options))) as response:
-        return response.status, b"".join([chunk async for chunk in response.chunks()])
+from tianshu_tui.network.addresses import parse_address
+from tianshu_tui.network.errors import Lost, NetworkError, Silent, Unreachable, Unsendable
 
 
 @pytest.mark.parametrize("scheme", ["http", pytest.param("https", marks=on_linux)])
@@ -111,7 +32,6 @@ async def test_a_connection_that_the_server_gave_up_meanwhile_is_not_used(serve,
         await is_bored.wait()
         writer.write(farewell)
         writer.close()
-        await writer.wait_closed()
 
     peer = await serve(script, scheme)
     await ask(pool, peer.url)
@@ -201,36 +121,19 @@ async def test_a_header_cannot_smuggle_another_and_is_not_quoted(serve, pool):
     assert not peer.heads and "hunter2" not in str(refused.value)
 
 
-async def test_a_request_that_is_cancelled_at_any_moment_ends(serve, pool):
+async def test_a_request_that_is_cancelled_at_any_moment_ends_and_leaves_no_socket(serve, pool, recwarn):
+    gc.collect()
+    recwarn.clear()
     peer = await serve(answers(b""))
-    for moment in range(25):
+    for moment in range(30):
         asking = asyncio.create_task(ask(pool, peer.url))
         for _ in range(moment):
             await asyncio.sleep(0)
         asking.cancel()
         await asyncio.wait([asking], timeout=30)
         assert asking.cancelled()
-    assert peer.heads
-
-
-@on_linux
-@pytest.mark.parametrize("scheme", ["http", "https"])
-async def test_a_proxy_sees_its_own_login_and_nothing_of_a_secure_request(serve, scheme):
-    peer, proxy = await serve(answers(HELLO, HELLO), "https"), await serve(tunnels, scheme)
-
-    with closing(Pool(proxy.url.replace("//", "//ann:pw@"))) as pool:
-        assert [await ask(pool, f"{peer.url}/secret") for _ in range(2)] == [(200, b"hello")] * 2
-
-    assert len(proxy.heads) == 1 and "Proxy-Authorization: Basic YW5uOnB3" in proxy.heads[0]
-    assert "secret" not in proxy.heads[0] and peer.heads[0].startswith("POST /secret ")
-    assert "Proxy" not in "".join(peer.heads)
-
-
-async def test_a_proxys_refusal_is_named(serve):
-    proxy = await serve(answers(b"HTTP/1.1 407 Log in\r\nContent-Length: 0\r\n\r\n"))
-
-    with closing(Pool(proxy.url)) as pool, pytest.raises(Unreachable, match="proxy answers with status 407"):
-        await ask(pool, "https://model.invalid")
+    gc.collect()
+    assert peer.heads and not [str(it.message) for it in recwarn if it.category is ResourceWarning]
 
 
 @on_linux
@@ -247,3 +150,98 @@ async def test_a_handshake_that_never_ends_is_given_up(serve, pool):
 
     with pytest.raises(Unreachable, match="timed out"):
         await ask(pool, peer.url.replace("http", "https"), connect_seconds=0.2)
+
+
+@on_linux
+async def test_a_port_without_tls_is_named_as_such(serve, pool):
+    async def script(peer, reader, writer):
+        await reader.read(1)
+        writer.write(HELLO)
+        await reader.read()
+
+    with pytest.raises(Unreachable, match="does not speak TLS, so try http://"):
+        await ask(pool, (await serve(script)).url.replace("http", "https"))
+
+
+@pytest.mark.parametrize("scheme", ["http", pytest.param("https", marks=on_linux)])
+async def test_an_upload_that_is_slow_but_moving_is_not_silence(serve, pool, scheme):
+    size, idle_seconds, sips = 48 << 20, 1, 96
+
+    async def script(peer, reader, writer):
+        writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
+        await peer.hear(reader)
+        for _ in range(sips):
+            await reader.readexactly(size // sips)
+            await asyncio.sleep(1.2 * idle_seconds / sips)
+        writer.write(HELLO)
+
+    peer = await serve(script, scheme)
+    assert await ask(pool, peer.url, body=bytes(size), idle_seconds=idle_seconds) == (200, b"hello")
+
+
+async def test_a_connection_whose_upload_was_refused_is_not_used_again(serve, pool):
+    async def script(peer, reader, writer):
+        await answers(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n", then_waits=False)(peer, reader, writer)
+        await is_over.wait()
+
+    is_over, peer = asyncio.Event(), await serve(script)
+    for _ in range(2):
+        assert await ask(pool, peer.url, body=bytes(30 << 20), idle_seconds=5) == (413, b"")
+    is_over.set()
+
+
+async def test_closing_an_answer_again_leaves_the_next_request_alone(serve, pool):
+    peer = await serve(answers(HELLO, HELLO))
+    with closing(await pool.send(request(peer.url))) as first:
+        assert [chunk async for chunk in first.chunks()] == [b"hello"]
+
+    asking = asyncio.create_task(ask(pool, peer.url))
+    await asyncio.sleep(0)
+    first.close()
+
+    assert await asking == (200, b"hello") and peer.connections == 1
+
+
+@pytest.mark.parametrize("ending", ["reset", "closed pool"])
+async def test_a_body_that_ends_with_a_broken_connection_is_not_taken_for_whole(serve, pool, ending):
+    async def script(peer, reader, writer):
+        await answers(b"HTTP/1.0 200 OK\r\n\r\nhalf", then_waits=False)(peer, reader, writer)
+        await is_over.wait()
+        reset(writer)
+
+    is_over = asyncio.Event()
+    chunks = (await pool.send(request((await serve(script)).url))).chunks()
+    assert await anext(chunks) == b"half"
+    (is_over.set if ending == "reset" else pool.close)()
+
+    with pytest.raises(Lost):
+        await anext(chunks)
+    is_over.set()
+
+
+async def test_closing_the_pool_ends_a_request_that_is_still_connecting(serve, pool):
+    peer = await serve(answers(HELLO))
+    asking = asyncio.create_task(ask(pool, peer.url))
+    await asyncio.sleep(0)
+
+    pool.close()
+
+    with pytest.raises(NetworkError):
+        await asking
+    await peer.finished.wait()
+    assert not peer.heads
+
+
+@pytest.mark.parametrize(("method", "status"), [("HEAD", 200), ("GET", 204), ("GET", 304)])
+async def test_an_answer_that_has_no_body_is_not_waited_for(serve, pool, method, status):
+    peer = await serve(answers(b"HTTP/1.1 %d -\r\nContent-Length: 5\r\n\r\n" % status, HELLO))
+
+    assert await ask(pool, peer.url, method=method) == (status, b"")
+    assert await ask(pool, peer.url) == (200, b"hello") and peer.connections == 1
+
+
+@pytest.mark.parametrize("zone", ["%25eth0", "%eth0"])
+def test_an_ipv6_zone_is_for_this_machine_alone(zone):
+    address = parse_address(f"http://[fe80::1{zone}]:8080/v1")
+
+    assert (address.host, address.place) == ("fe80::1%eth0", "[fe80::1]:8080")

@@ -5,7 +5,7 @@ import gzip
 import ipaddress
 import subprocess
 import sys
-from contextlib import aclosing, closing
+from contextlib import aclosing, asynccontextmanager, closing, suppress
 from urllib.parse import urlsplit
 
 import pytest
@@ -40,6 +40,21 @@ async def socks(model):
 
     with closing(await asyncio.start_server(serve, "127.0.0.1", 0)) as server:
         yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}", hosts
+
+
+@asynccontextmanager
+async def answering(reply):
+    """The place of a server that says this, whatever it is asked."""
+
+    async def serve(reader, writer):
+        with closing(writer), suppress(OSError):
+            await reader.read(1)
+            writer.write(reply)
+            writer.write_eof()
+            await reader.read()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
 
 
 @pytest.fixture
@@ -94,6 +109,31 @@ async def test_a_proxy_address_that_makes_no_sense_is_reported_without_its_passw
     message = str(await talk_to(baseUrl=ELSEWHERE).fails())
 
     assert "proxy's address" in message and "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    ("kind", "scheme", "reply"),
+    [
+        ("http", "https", b"HTTP/1.1 407 Log in\r\n\r\n"),
+        ("http", "https", b"HTTP/1.0 401 Wrong\r\n\r\n"),
+        ("http", "http", b"HTTP/1.1 407 Log in\r\nContent-Length: 0\r\n\r\n"),
+        ("socks5", "https", b"\x05\xff"),
+    ],
+)
+async def test_a_proxy_that_wants_a_login_is_not_asked_again(talk_to, kind, scheme, reply):
+    async with answering(reply) as place:
+        talk = talk_to(baseUrl=f"{scheme}://model.invalid/v1", proxy=f"{kind}://{place}")
+
+        assert "NAME:PASSWORD@" in str(await talk.fails()) and not talk.retries
+
+
+@pytest.mark.parametrize(
+    ("reply", "told"),
+    [(b"HTTP/1.1 413 Big\r\nContent-Length: 99\r\n\r\nToo", "Too (HTTP 413)"), (b"SSH-2.0\r\n\r\n", "is not HTTP")],
+)
+async def test_a_broken_answer_is_named_for_what_it_is(talk_to, reply, told):
+    async with answering(reply) as place:
+        assert told in str(await talk_to(baseUrl=f"http://{place}/v1").fails())
 
 
 async def test_a_certificate_is_refused_until_it_is_trusted(secure_model, talk_to, monkeypatch):

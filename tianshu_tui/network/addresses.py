@@ -25,7 +25,8 @@ class Address(Value):
 
     @property
     def host_and_port(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        host = self.host.partition("%")[0] if ":" in self.host else self.host  # A zone means nothing to others.
+        return f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
 
     @property
     def place(self) -> str:
@@ -39,11 +40,11 @@ class Address(Value):
 def parse_address(text: str, schemes: tuple[str, ...] = ("http", "https")) -> Address:
     try:
         parts = urlsplit(text)
-        port, hostname = parts.port, parts.hostname or ""
+        port, hostname = parts.port, (parts.hostname or "").replace("%25", "%")
         host = hostname if hostname.isascii() else hostname.encode("idna").decode()
     except ValueError:
         host = ""
-    if not host:
+    if not host or " " in host or not host.isprintable():
         raise Unsendable("the address has no valid host and port")
     if parts.scheme not in schemes:
         raise Unsendable("the address starts with neither http:// nor https://")
@@ -73,7 +74,9 @@ def proxy_from_environment(url: str) -> str | None:
         return None
     from urllib.request import getproxies, proxy_bypass
 
-    proxies = {} if proxy_bypass(parts.netloc.rpartition("@")[2]) else getproxies()
+    # An exemption may name the usual port, and leave the brackets off an IPv6 address.
+    place = parts.netloc.rpartition("@")[2] + ("" if parts.port else f":{_USUAL_PORTS[parts.scheme]}")
+    proxies = {} if any(map(proxy_bypass, (place, parts.hostname or ""))) else getproxies()
     return proxies.get(parts.scheme) or proxies.get("all")
 
 

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from tianshu_tui.network.addresses import parse_address
-from tianshu_tui.network.errors import Lost, NetworkError, Unreachable
-from tianshu_tui.network.pool import CONNECT_SECONDS, USER_AGENT, Pool, Request, Response
+from tianshu_tui.network.dialling import CONNECT_SECONDS
+from tianshu_tui.network.errors import Garbled, NetworkError, Unreachable
+from tianshu_tui.network.pool import USER_AGENT, Pool, Request, Response
 
 # httpx imports its own command line, and with it rich and pygments, unless that import fails.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
@@ -32,7 +33,7 @@ async def decompressed(response: Response) -> AsyncIterator[bytes]:
         async for chunk in readable.aiter_bytes():
             yield chunk
     except httpx.DecodingError as error:
-        raise Lost(str(error)) from None
+        raise Garbled(f"the answer cannot be unpacked: {error}") from None
 
 
 class _Transport(httpx.AsyncBaseTransport):

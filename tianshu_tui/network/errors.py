@@ -13,9 +13,29 @@ class Unreachable(NetworkError):
     """No connection was made, so nothing was sent."""
 
 
+class Untrusted(Unreachable):
+    """The certificate of the server, or of the proxy, was refused."""
+
+
+class LoginWanted(Unreachable):
+    def __init__(self, *, is_given: bool) -> None:
+        super().__init__("the proxy refuses your login" if is_given else "the proxy wants a login")
+
+
+class NoTunnel(Unreachable):
+    def __init__(self, status: int) -> None:
+        super().__init__(f"the proxy answers with status {status}")
+        self.status = status
+
+
 class Silent(NetworkError):
     """The server sent nothing for too long."""
 
 
 class Lost(NetworkError):
-    """The connection broke, or what came over it was not HTTP."""
+    def __init__(self, cause: str = "the connection was lost") -> None:
+        super().__init__(cause)
+
+
+class Garbled(Lost):
+    """What came over the connection cannot be read."""

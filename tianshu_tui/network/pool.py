@@ -3,9 +3,6 @@
 httpx and httpcore would add a fifth to the wait for a model's first request, and half a millisecond to each step.
 """
 
-import asyncio
-import socket
-import ssl
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 
@@ -13,13 +10,12 @@ import h11
 
 from tianshu_tui import __version__
 from tianshu_tui.network.addresses import Address, proxy_for
-from tianshu_tui.network.dialling import dial, http_only
-from tianshu_tui.network.errors import NetworkError, Unreachable, Unsendable
+from tianshu_tui.network.dialling import CONNECT_SECONDS, dial
+from tianshu_tui.network.errors import Unreachable
 from tianshu_tui.network.wire import Headers, Wire
 from tianshu_tui.protocol.values import Value
 
 USER_AGENT = f"tianshu/{__version__}"
-CONNECT_SECONDS = 15
 
 
 class Request(Value):
@@ -37,11 +33,17 @@ class Response:
         self.status = head.status_code
         self.headers = head.headers.raw_items()
         self._wire = wire
-        self.close = release  # Once, whether the body was read or not.
+        self._release: Callable[[], None] | None = release
 
     async def chunks(self) -> AsyncIterator[bytes]:
         while chunk := await self._wire.read():
             yield chunk
+
+    def close(self) -> None:
+        """Whether the body was read or not. After the first time, the connection may be another request's."""
+        if release := self._release:
+            self._release = None
+            release()
 
 
 class _Route(Value):
@@ -57,12 +59,12 @@ class Pool:
         self._given_proxy = proxy
         self._resting: dict[_Route, list[Wire]] = defaultdict(list)
         self._open: set[Wire] = set()
+        self._closings = 0
 
     async def send(self, request: Request) -> Response:
         address = request.address
         route = _Route(Address(address.scheme, address.host, address.port), request.server_name or address.host)
-        wire = self._rested(route) or await _connect(route, self._given_proxy, request.connect_seconds)
-        self._open.add(wire)
+        wire = self._rested(route) or await self._connect(route, request.connect_seconds)
         wire.idle_seconds = request.idle_seconds
         try:
             head = await wire.ask(request.method, address, request.headers, request.body)
@@ -72,9 +74,21 @@ class Pool:
         return Response(head, wire, lambda: self._release(route, wire))
 
     def close(self) -> None:
+        """Requests under way fail."""
+        self._closings += 1
         self._resting.clear()
         for wire in [*self._open]:
             self._drop(wire)
+
+    async def _connect(self, route: _Route, seconds: float | None) -> Wire:
+        closings, is_secure = self._closings, route.origin.scheme == "https"
+        proxy, server_name = proxy_for(route.origin, self._given_proxy), route.server_name if is_secure else ""
+        line = await dial(route.origin, proxy, seconds, tunnel=is_secure, server_name=server_name)
+        if self._closings != closings:
+            line.close()
+            raise Unreachable("the request was given up")
+        self._open.add(wire := Wire(line))
+        return wire
 
     def _rested(self, route: _Route) -> Wire | None:
         while self._resting[route]:
@@ -92,24 +106,3 @@ class Pool:
     def _drop(self, wire: Wire) -> None:
         self._open.discard(wire)
         wire.close()
-
-
-async def _connect(route: _Route, given_proxy: str | None, seconds: float | None) -> Wire:
-    proxy = proxy_for(route.origin, given_proxy)
-    try:
-        async with asyncio.timeout(seconds):
-            wire = Wire(await dial(route.origin, proxy), http_only(proxy))
-            try:
-                if route.origin.scheme == "https":
-                    await wire.secure(route.origin, route.server_name)
-            except BaseException:
-                wire.close()
-                raise
-            return wire
-    except (NetworkError, ssl.SSLError, socket.gaierror) as error:
-        raise Unreachable(str(error)) from None
-    except OSError as error:
-        who = "the proxy" if proxy else "it"
-        raise Unreachable("timed out" if isinstance(error, TimeoutError) else f"{who} takes no connection") from None
-    except ValueError:  # Such as a name with an empty label.
-        raise Unsendable("the address has no valid host and port") from None

@@ -4,7 +4,7 @@ from socksio import SOCKSError, socks5
 
 from tianshu_tui.network.addresses import Address
 from tianshu_tui.network.dialling import Stream
-from tianshu_tui.network.errors import Unreachable
+from tianshu_tui.network.errors import LoginWanted, Unreachable, Unsendable
 
 _ADDRESS_BYTES = {1: 4, 4: 16}  # By the kind of address. A name starts with its length.
 
@@ -15,6 +15,8 @@ async def open_tunnel(server: Stream, proxy: Address, address: Address) -> None:
         await _connect(server, address.host, address.port)
     except (SOCKSError, EOFError):
         raise Unreachable("the proxy does not speak SOCKS 5") from None
+    except OverflowError:
+        raise Unsendable("SOCKS 5 takes no name or password of over 255 bytes") from None
 
 
 async def _log_in(server: Stream, login: tuple[bytes, bytes] | None) -> None:
@@ -23,11 +25,11 @@ async def _log_in(server: Stream, login: tuple[bytes, bytes] | None) -> None:
     writer.write(socks5.SOCKS5AuthMethodsRequest(offered).dumps())
     chosen = socks5.SOCKS5AuthReply.loads(await reader.readexactly(2)).method
     if chosen not in offered:
-        raise Unreachable("the proxy wants a login")
+        raise LoginWanted(is_given=bool(login))
     if login and chosen is methods.USERNAME_PASSWORD:
         writer.write(socks5.SOCKS5UsernamePasswordRequest(*login).dumps())
         if not socks5.SOCKS5UsernamePasswordReply.loads(await reader.readexactly(2)).success:
-            raise Unreachable("the proxy refuses your login")
+            raise LoginWanted(is_given=True)
 
 
 async def _connect(server: Stream, host: str, port: int) -> None:

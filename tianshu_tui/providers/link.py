@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from urllib.parse import urlencode
 
 from tianshu_tui.network.addresses import Address, is_loopback, parse_address
-from tianshu_tui.network.errors import NetworkError, Silent, Unreachable, Unsendable
+from tianshu_tui.network.errors import Garbled, LoginWanted, NetworkError, Silent, Unreachable, Unsendable, Untrusted
 from tianshu_tui.network.pool import USER_AGENT, Pool, Request, Response
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ProviderError
@@ -119,11 +119,17 @@ class Link:
         if isinstance(error, Silent):
             advice = "If the model needs longer to begin, raise the provider's idleSeconds in the config."
             return Failure("unavailable", f"it sent nothing for {self._endpoint.idle_seconds:g} s", advice=advice)
+        if isinstance(error, Garbled):
+            advice = "Check the provider's baseUrl and proxy."
+            return Failure("unavailable", f"cannot read from {place} ({error})", advice=advice)
         if not isinstance(error, Unreachable):
             return Failure("unavailable", f"the connection to {place} was lost")
-        if "certificate" in str(error).lower():
-            return Failure("unavailable", f"{place} is not trusted: {error}", retry=False, advice=CERTIFICATE_ADVICE)
         detail = f"cannot connect to {place} ({error})"
+        if isinstance(error, Untrusted):
+            return Failure("unavailable", detail, retry=False, advice=CERTIFICATE_ADVICE)
+        if isinstance(error, LoginWanted):
+            advice = "Give it in the proxy's address, as NAME:PASSWORD@HOST:PORT."
+            return Failure("unavailable", detail, retry=False, advice=advice)
         if is_loopback(address.host) and not self._endpoint.proxy:
             # A local server that has answered before may be restarting.
             advice = "Start the server, or correct the provider's baseUrl."
@@ -141,7 +147,8 @@ def _require_variables(endpoint: Endpoint) -> None:
 
 async def _start_of(answer: Answer) -> bytes:
     body = b""
-    async for chunk in answer.chunks():
-        if len(body := body + chunk) > MAX_ERROR_BYTES:
-            break
+    with suppress(NetworkError):  # A server that refuses a request unread often resets the connection.
+        async for chunk in answer.chunks():
+            if len(body := body + chunk) > MAX_ERROR_BYTES:
+                break
     return body[:MAX_ERROR_BYTES]

@@ -21,7 +21,7 @@ from tianshu_tui.extensions.mcp.config import OAuthEntry, ServerEntry
 from tianshu_tui.extensions.mcp.failures import ServerError
 from tianshu_tui.extensions.mcp.surroundings import Surroundings
 from tianshu_tui.network.addresses import is_loopback
-from tianshu_tui.network.pool import CONNECT_SECONDS
+from tianshu_tui.network.dialling import CONNECT_SECONDS
 from tianshu_tui.protocol.events import Announced
 
 _NO_METADATA = "it publishes no OAuth metadata, so there is no login. If it takes a token, add it with --token-env."

@@ -1,16 +1,19 @@
 """A worker's WebSockets. Importing this module takes tens of milliseconds, so do it at first use."""
 
+import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 
-from websockets.asyncio.client import connect
+from websockets.asyncio.client import ClientConnection
 from websockets.asyncio.connection import Connection
+from websockets.client import ClientProtocol
 from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.uri import parse_uri
 
-from tianshu_tui.network.addresses import proxy_from_environment
-from tianshu_tui.network.dialling import system_trust
+from tianshu_tui.network.addresses import parse_address, proxy_for
+from tianshu_tui.network.dialling import CONNECT_SECONDS, dial
 
-FAILURES = (OSError, WebSocketException, ImportError)  # The last is for a SOCKS proxy, without python-socks.
+FAILURES = (OSError, WebSocketException)
 
 
 class WebSocketPipe:
@@ -30,13 +33,16 @@ class WebSocketPipe:
 @asynccontextmanager
 async def dialled_out(url: str, secret: str) -> AsyncIterator[WebSocketPipe]:
     """By the same route, and with the same trust, as the worker's other requests."""
-    proxy = proxy_from_environment(url)
-    async with connect(
-        url.replace("http", "ws", 1),
-        additional_headers={"Authorization": f"Bearer {secret}"},
-        proxy=proxy and (proxy if "://" in proxy else f"http://{proxy}").replace("socks://", "socks5h://"),
-        ssl=system_trust() if url.startswith("https:") else None,
-        compression=None,
-        ping_timeout=None,  # A pong waits behind whatever a slow reader has yet to take.
-    ) as websocket:
-        yield WebSocketPipe(websocket)
+    address = parse_address(url)
+    server_name = address.host if address.scheme == "https" else ""
+    line = await dial(address, proxy_for(address), CONNECT_SECONDS, tunnel=True, server_name=server_name)
+    with closing(line):
+        # A pong waits behind whatever a slow reader has yet to take.
+        websocket = ClientConnection(ClientProtocol(parse_uri(url.replace("http", "ws", 1))), ping_timeout=None)
+        line.transport.set_protocol(websocket)
+        websocket.connection_made(line.transport)
+        async with asyncio.timeout(CONNECT_SECONDS):
+            await websocket.handshake({"Authorization": f"Bearer {secret}"})
+        websocket.start_keepalive()
+        async with websocket:
+            yield WebSocketPipe(websocket)

@@ -6,8 +6,8 @@ import socket
 from collections.abc import Awaitable, Callable
 
 from tianshu_tui.network.addresses import Address, proxy_for
-from tianshu_tui.network.dialling import Stream, dial, http_only
-from tianshu_tui.network.errors import Unsendable
+from tianshu_tui.network.dialling import Stream, dial, http_head
+from tianshu_tui.network.errors import NoTunnel, Unsendable
 from tianshu_tui.workspace.sandbox.grants import destination
 from tianshu_tui.workspace.sandbox.registries import address_of
 from tianshu_tui.workspace.sandbox.relay import dial_loopback, join
@@ -38,36 +38,38 @@ async def _forward(admit: Admit, client: Stream) -> None:
         return _answer(client, "403 Forbidden", f"The sandbox does not let commands reach {destination(host, port)}.")
     address = Address("https" if tunnel else "http", host, port)
     own_proxy = proxy_for(address)
-    upstream = http_only(own_proxy)
-    login = upstream.credentials("proxy-authorization") if upstream else []
-    if upstream and not tunnel and "transfer-encoding" in dict(headers):
-        raise ValueError("a body of unknown length cannot go through your own proxy")
-    # What follows one request could be another, for any host, which the user's own proxy would serve.
-    length = abs(int(dict(headers).get("content-length", 0))) if upstream and not tunnel else None
+    length = None
+    if own_proxy and own_proxy.scheme != "socks" and not tunnel:
+        if "transfer-encoding" in dict(headers):
+            raise ValueError("a body of unknown length cannot go through your own proxy")
+        # What follows one request could be another, for any host, which the user's own proxy would serve.
+        length = abs(int(dict(headers).get("content-length", 0)))
     try:
-        async with asyncio.timeout(_CONNECT_SECONDS):
-            server = await (dial_loopback(socket.socket, port) if host == "localhost" else dial(address, own_proxy))
+        server, upstream = await _reach(address, own_proxy)
     except OSError as error:
-        return _answer(client, "502 Bad Gateway", f"{'Your proxy' if own_proxy else host} fails: {error!r}")
-    if not tunnel:
+        status = f"{error.status} Refused" if isinstance(error, NoTunnel) else "502 Bad Gateway"
+        return _answer(client, status, f"Cannot connect to {destination(host, port)}: {str(error) or 'timed out'}.")
+    if tunnel:
+        client[1].write(http_head("HTTP/1.1 200 Connected", []))
+    else:
         kept = [(name, value) for name, value in headers if name not in _REPLACED and name != "content-length"]
         kept += [("content-length", value) for value in [dict(headers).get("content-length")] if value]
+        login = upstream.credentials("proxy-authorization") if upstream else []
         start = f"{method} {f'http://{authority}' if upstream else ''}{path or '/'} {version}"
-        server[1].write(_head(start, [("host", authority), *kept, ("connection", "close"), *login]))
-    elif upstream:
-        server[1].write(_head(f"CONNECT {tunnel} HTTP/1.1", [("host", tunnel), *login]))
-        answer = await server[0].readuntil(b"\r\n\r\n")
-        client[1].write(answer)
-        length = None if re.match(rb"HTTP/1\.[01] 2", answer) else 0
-    else:
-        client[1].write(_head("HTTP/1.1 200 Connected", []))
+        server[1].write(http_head(start, [("host", authority), *kept, ("connection", "close"), *login]))
     return await join(client, server, length)
 
 
-def _head(start: str, headers: list[tuple[str, str]]) -> bytes:
-    return "\r\n".join([start, *(f"{name.title()}: {value}" for name, value in headers), "", ""]).encode("latin-1")
+async def _reach(address: Address, own_proxy: Address | None) -> tuple[Stream, Address | None]:
+    """The stream, and the HTTP proxy at which it ends, if any."""
+    if address.host == "localhost":
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            return await dial_loopback(socket.socket, address.port), None
+    line = await dial(address, own_proxy, _CONNECT_SECONDS, tunnel=address.scheme == "https")
+    return line.stream, line.forwarder
 
 
 def _answer(client: Stream, status: str, text: str) -> None:
     body = f"{text}\n".encode()
-    client[1].write(_head(f"HTTP/1.1 {status}", [("content-length", str(len(body))), ("connection", "close")]) + body)
+    headers = [("content-length", str(len(body))), ("connection", "close")]
+    client[1].write(http_head(f"HTTP/1.1 {status}", headers) + body)

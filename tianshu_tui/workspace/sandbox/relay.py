@@ -73,7 +73,7 @@ async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, left
             left = None if left is None else left - len(data)
             writer.write(data)
             await writer.drain()
-        if left is None:
+        if left is None and writer.can_write_eof():  # TLS, to a proxy of the user's, cannot.
             writer.write_eof()
     except OSError:
         writer.close()
