@@ -96,3 +96,12 @@ async def test_a_deny_rule_holds_though_its_tool_is_in_the_wrong_case(start, tur
     user = start(deny=(rule,))
     await turn(user, "Write", call("write_file", path="a.txt", content="a"), call("ls"))
     assert [result.status for result in user.results] == ["refused", "ok"] and not (project / "a.txt").exists()
+
+
+def test_a_misspelt_deny_rule_is_pointed_out_and_another_agents_tool_is_not(tianshu, model):
+    model.will(say("Hi"))
+
+    done = tianshu("--deny", "wirte", "--deny", "NotebookEdit", "--deny", "Write", "--deny", "web_search", "-p", "Hi")
+
+    assert done.stderr.count("holds nothing back") == 1 and "The rule wirte" in done.stderr
+    assert "Did you mean write?" in done.stderr

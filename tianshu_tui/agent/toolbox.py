@@ -37,6 +37,10 @@ class Toolbox:
         self._tools = {tool.name: tool for tool in (*core, *catalog)}
         self._mcp: Calls | None = None
 
+    @property
+    def names(self) -> list[str]:
+        return [*self._tools]
+
     def add(self, tool: AnyTool) -> bool:
         """To the catalog. False if its name is taken."""
         if tool.name in (USE_TOOL, *self._tools) or server_of(tool.name):

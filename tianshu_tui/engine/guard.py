@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 
 from tianshu_tui.config.credentials import Credentials
@@ -13,7 +14,7 @@ from tianshu_tui.config.saving import read_project_state
 from tianshu_tui.config.settings import Config, PermissionSettings
 from tianshu_tui.engine.options import Options
 from tianshu_tui.policy.boundary import Boundary
-from tianshu_tui.policy.rules import Rule, Rules
+from tianshu_tui.policy.rules import CLAUDE_TOOLS, Rule, Rules
 from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.masking import Masker
@@ -38,6 +39,14 @@ def rules_from(config: Config, options: Options, paths: Paths) -> Rules:
         )
     # A slip in the case must not lift a limit. Nor may a guess at it allow anything.
     return rules + Rules(ask=tuple(r.recased for r in rules.ask), deny=tuple(r.recased for r in rules.deny))
+
+
+def misspelt(rules: Rules, tools: Sequence[str]) -> Iterator[str]:
+    """A name that is far from any of ours may be for another agent, or for a plugin that is not installed here."""
+    known = [*tools, *CLAUDE_TOOLS.values(), *map(str.lower, CLAUDE_TOOLS)]
+    for name in dict.fromkeys(rule.tool.lower() for rule in rules.deny + rules.ask):
+        if name not in known and (close := get_close_matches(name, known, 1, 0.75)):
+            yield f"The rule {name} holds nothing back, because no tool has that name. Did you mean {close[0]}?"
 
 
 def boundary_of(paths: Paths, options: Options, *artifacts: Path) -> Boundary:

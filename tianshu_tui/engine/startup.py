@@ -8,7 +8,7 @@ from tianshu_tui.config.settings import load_config
 from tianshu_tui.engine.code_knowledge import CodeKnowledge
 from tianshu_tui.engine.dialogs import Dialogs
 from tianshu_tui.engine.dispatcher import Dispatcher
-from tianshu_tui.engine.guard import boundary_of, hide_keys, rules_from
+from tianshu_tui.engine.guard import boundary_of, hide_keys, misspelt, rules_from
 from tianshu_tui.engine.modes import starting_mode
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.resuming import settle_in
@@ -84,7 +84,8 @@ async def start_up(
     bench = Workbench(services, dialogs, store, stored, choice)
     try:
         bench.take_up_session()
-        for warning in (*config.warnings, *definitions.warnings, *shelf.warnings):
+        slips = misspelt(rules, bench.session.pipeline.gate.toolbox.names)
+        for warning in (*config.warnings, *slips, *definitions.warnings, *shelf.warnings):
             services.warn(warning)
         if services.mcp:
             services.mcp.start_soon()

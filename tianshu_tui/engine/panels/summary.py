@@ -55,7 +55,7 @@ class SummaryPanel(Panel):
                 Row("Work", work, duration(self._seconds) if self._steps else ""),
                 Row("Calls", ", ".join([f"{self._calls['ok']:,} ok", *trouble])),
                 Row("Tokens", f"{usage.input_tokens:,} in, {usage.output_tokens:,} out", bench.cost_label),
-                Row("Context", "", percent(full), "fair" if full >= 0.8 else "plain", (0, full)),
+                Row("Context", "", format(full, ".0%"), "fair" if full >= 0.8 else "plain", (0, full)),
                 Row("Cache", "", percent(usage.hit_rate), tone_of(usage.hit_rate), (0, usage.hit_rate or 0)),
             ),
             session.tally.ended.replace("_", " "),
