@@ -11,7 +11,7 @@ import pytest
 from tests.network.peers import CHUNKED, HELLO, answers, ask, on_linux, request, reset
 from tianshu_tui.network import wire
 from tianshu_tui.network.addresses import parse_address
-from tianshu_tui.network.errors import Lost, NetworkError, Silent, Unreachable, Unsendable
+from tianshu_tui.network.errors import Lost, NetworkError, NoConnection, Silent, Unsendable
 
 
 @pytest.mark.parametrize("scheme", ["http", pytest.param("https", marks=on_linux)])
@@ -140,7 +140,7 @@ async def test_a_request_that_is_cancelled_at_any_moment_ends_and_leaves_no_sock
 async def test_a_certificate_for_another_name_is_refused(serve, pool):
     peer = await serve(answers(HELLO), "https")
 
-    with pytest.raises(Unreachable, match="certificate"):
+    with pytest.raises(NoConnection, match="certificate"):
         await ask(pool, peer.url, server_name="docs.test")
     assert not peer.heads
 
@@ -148,7 +148,7 @@ async def test_a_certificate_for_another_name_is_refused(serve, pool):
 async def test_a_handshake_that_never_ends_is_given_up(serve, pool):
     peer = await serve(answers())
 
-    with pytest.raises(Unreachable, match="timed out"):
+    with pytest.raises(NoConnection, match="timed out"):
         await ask(pool, peer.url.replace("http", "https"), connect_seconds=0.2)
 
 
@@ -159,7 +159,7 @@ async def test_a_port_without_tls_is_named_as_such(serve, pool):
         writer.write(HELLO)
         await reader.read()
 
-    with pytest.raises(Unreachable, match="does not speak TLS, so try http://"):
+    with pytest.raises(NoConnection, match="does not speak TLS, so try http://"):
         await ask(pool, (await serve(script)).url.replace("http", "https"))
 
 

@@ -8,7 +8,7 @@ from websockets.asyncio.server import serve as serve_websockets
 
 from tests.network.peers import HELLO, answers, ask, on_linux, socks, tunnels
 from tianshu_tui.network.addresses import proxy_from_environment
-from tianshu_tui.network.errors import NetworkError, Unreachable
+from tianshu_tui.network.errors import NetworkError, NoConnection
 from tianshu_tui.network.pool import Pool
 from tianshu_tui.worker.relay.websocket import dialled_out
 from tianshu_tui.workspace.sandbox.proxy import proxy as sandbox_proxy
@@ -30,7 +30,7 @@ async def test_a_proxy_sees_its_own_login_and_nothing_of_a_secure_request(serve,
 async def test_a_proxys_refusal_is_named(serve):
     proxy = await serve(answers(b"HTTP/1.1 403 No\r\nContent-Length: 0\r\n\r\n"))
 
-    with closing(Pool(proxy.url)) as pool, pytest.raises(Unreachable, match="proxy answers with status 403"):
+    with closing(Pool(proxy.url)) as pool, pytest.raises(NoConnection, match="proxy answers with status 403"):
         await ask(pool, "https://model.invalid")
 
 
@@ -61,7 +61,7 @@ async def test_a_connection_that_the_server_gave_up_behind_a_secure_proxy_is_not
 async def test_a_bad_certificate_behind_a_secure_proxy_is_refused_like_any_other(serve, caplog):
     peer, proxy = await serve(answers(HELLO), "https"), await serve(tunnels, "https")
 
-    with closing(Pool(proxy.url)) as pool, pytest.raises(Unreachable, match="its certificate is not trusted"):
+    with closing(Pool(proxy.url)) as pool, pytest.raises(NoConnection, match="its certificate is not trusted"):
         await ask(pool, peer.url, server_name="docs.test")
     assert not caplog.records
 
@@ -71,7 +71,7 @@ async def test_a_proxys_bad_certificate_is_not_blamed_on_the_server(serve, monke
     proxy = await serve(tunnels, "https")
     monkeypatch.delenv("SSL_CERT_FILE")
 
-    with closing(Pool(proxy.url)) as pool, pytest.raises(Unreachable, match="the proxy's certificate is not trusted"):
+    with closing(Pool(proxy.url)) as pool, pytest.raises(NoConnection, match="the proxy's certificate is not trusted"):
         await ask(pool, "https://model.invalid")
 
 

@@ -121,6 +121,12 @@ async def test_what_may_pass_is_retried_with_the_same_bytes(model, talk_to, prov
     assert model.requests[0].raw == model.requests[1].raw
 
 
+async def test_a_web_servers_own_refusal_points_at_the_address(model, talk_to):
+    model.will(Scripted(status=400, body="<html>The plain HTTP request was sent to HTTPS port</html>"))
+
+    assert "baseUrl" in str(await talk_to().fails())
+
+
 async def test_a_prompt_past_the_window_overflows_on_every_protocol(model, talk_to, protocol):
     model.window = 10
 

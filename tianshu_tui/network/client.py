@@ -7,7 +7,7 @@ from typing import Any
 
 from tianshu_tui.network.addresses import parse_address
 from tianshu_tui.network.dialling import CONNECT_SECONDS
-from tianshu_tui.network.errors import Garbled, NetworkError, Unreachable
+from tianshu_tui.network.errors import Garbled, NetworkError, NoConnection
 from tianshu_tui.network.pool import USER_AGENT, Pool, Request, Response
 
 # httpx imports its own command line, and with it rich and pygments, unless that import fails.
@@ -71,7 +71,7 @@ class _Body(httpx.AsyncByteStream):
 def _as_httpx_errors() -> Iterator[None]:
     try:
         yield
-    except Unreachable as error:
+    except NoConnection as error:
         raise httpx.ConnectError(str(error)) from None
     except NetworkError as error:
         raise httpx.TransportError(str(error)) from None

@@ -11,7 +11,7 @@ from functools import cache
 from typing import cast
 
 from tianshu_tui.network.addresses import Address
-from tianshu_tui.network.errors import LoginWanted, NetworkError, NoTunnel, Unreachable, Unsendable, Untrusted
+from tianshu_tui.network.errors import LoginWanted, NetworkError, NoConnection, NoTunnel, Unsendable, Untrusted
 
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -110,7 +110,7 @@ async def _ask_for_tunnel(stream: Stream, proxy: Address, address: Address) -> N
         while head.startswith(b"HTTP/") and (await stream[0].readline()).strip():
             pass
     if not (answer := re.match(rb"HTTP/1\.[01] (\d{3})", head)):
-        raise Unreachable("the proxy does not speak HTTP")
+        raise NoConnection("the proxy does not speak HTTP")
     if (status := int(answer[1])) in (401, 407):  # Tinyproxy gives 401 for a wrong password.
         raise LoginWanted(is_given=bool(proxy.login))
     if status // 100 != 2:
@@ -131,8 +131,8 @@ async def _secure(line: Line, server_name: str, who: str, whose: str) -> None:
     except OSError as error:
         reason = (getattr(error, "reason", None) or "hung up").lower().replace("_", " ")
         if reason in ("wrong version number", "record layer failure"):  # By the version of OpenSSL.
-            raise Unreachable(f"{who} does not speak TLS, so try http://") from None
-        raise Unreachable(f"{whose} TLS handshake fails: {reason}") from None
+            raise NoConnection(f"{who} does not speak TLS, so try http://") from None
+        raise NoConnection(f"{whose} TLS handshake fails: {reason}") from None
 
 
 @contextmanager
@@ -142,8 +142,8 @@ def _explained(who: str) -> Iterator[None]:
     except NetworkError:
         raise
     except socket.gaierror as error:
-        raise Unreachable(f"{who} cannot be found: {error.strerror}") from None
+        raise NoConnection(f"{who} cannot be found: {error.strerror}") from None
     except OSError as error:
-        raise Unreachable("timed out" if isinstance(error, TimeoutError) else f"{who} takes no connection") from None
+        raise NoConnection("timed out" if isinstance(error, TimeoutError) else f"{who} takes no connection") from None
     except ValueError:  # Such as a name with an empty label.
         raise Unsendable("the address has no valid host and port") from None

@@ -9,20 +9,20 @@ class Unsendable(NetworkError):
     """An address or a header is malformed, so trying again is of no use."""
 
 
-class Unreachable(NetworkError):
+class NoConnection(NetworkError):
     """No connection was made, so nothing was sent."""
 
 
-class Untrusted(Unreachable):
+class Untrusted(NoConnection):
     """The certificate of the server, or of the proxy, was refused."""
 
 
-class LoginWanted(Unreachable):
+class LoginWanted(NoConnection):
     def __init__(self, *, is_given: bool) -> None:
         super().__init__("the proxy refuses your login" if is_given else "the proxy wants a login")
 
 
-class NoTunnel(Unreachable):
+class NoTunnel(NoConnection):
     def __init__(self, status: int) -> None:
         super().__init__(f"the proxy answers with status {status}")
         self.status = status

@@ -11,7 +11,7 @@ import h11
 from tianshu_tui import __version__
 from tianshu_tui.network.addresses import Address, proxy_for
 from tianshu_tui.network.dialling import CONNECT_SECONDS, dial
-from tianshu_tui.network.errors import Unreachable
+from tianshu_tui.network.errors import NoConnection
 from tianshu_tui.network.wire import Headers, Wire
 from tianshu_tui.protocol.values import Value
 
@@ -86,7 +86,7 @@ class Pool:
         line = await dial(route.origin, proxy, seconds, tunnel=is_secure, server_name=server_name)
         if self._closings != closings:
             line.close()
-            raise Unreachable("the request was given up")
+            raise NoConnection("the request was given up")
         self._open.add(wire := Wire(line))
         return wire
 

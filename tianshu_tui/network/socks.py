@@ -4,7 +4,7 @@ from socksio import SOCKSError, socks5
 
 from tianshu_tui.network.addresses import Address
 from tianshu_tui.network.dialling import Stream
-from tianshu_tui.network.errors import LoginWanted, Unreachable, Unsendable
+from tianshu_tui.network.errors import LoginWanted, NoConnection, Unsendable
 
 _ADDRESS_BYTES = {1: 4, 4: 16}  # By the kind of address. A name starts with its length.
 
@@ -14,7 +14,7 @@ async def open_tunnel(server: Stream, proxy: Address, address: Address) -> None:
         await _log_in(server, proxy.login)
         await _connect(server, address.host, address.port)
     except (SOCKSError, EOFError):
-        raise Unreachable("the proxy does not speak SOCKS 5") from None
+        raise NoConnection("the proxy does not speak SOCKS 5") from None
     except OverflowError:
         raise Unsendable("SOCKS 5 takes no name or password of over 255 bytes") from None
 
@@ -37,6 +37,6 @@ async def _connect(server: Stream, host: str, port: int) -> None:
     writer.write(socks5.SOCKS5CommandRequest.from_address(socks5.SOCKS5Command.CONNECT, (host, port)).dumps())
     _version, failure, _, kind = await reader.readexactly(4)
     if failure:
-        raise Unreachable(f"the proxy cannot connect to {host}")
+        raise NoConnection(f"the proxy cannot connect to {host}")
     # No more than the reply, since the host may speak first.
     await reader.readexactly((_ADDRESS_BYTES.get(kind) or (await reader.readexactly(1))[0]) + 2)

@@ -89,13 +89,13 @@ def key_advice(endpoint: Endpoint) -> str:
 
 def refusal(endpoint: Endpoint, status: int, body: bytes, headers: Mapping[str, str]) -> Failure:
     """For an answer that is not a stream."""
+    is_page = body.lstrip().startswith(b"<")  # Then it comes from a web server, and no model has seen the request.
     try:
         failure = reported(endpoint, json.loads(body), status)
     except (ValueError, RecursionError):
-        text = body.decode(errors="replace")
-        failure = reported(endpoint, "the answer is a web page" if text.lstrip().startswith("<") else text, status)
+        failure = reported(endpoint, "the answer is a web page" if is_page else body.decode(errors="replace"), status)
     failure.detail = f"{failure.detail} (HTTP {status})".strip()
-    if failure.fault == "rejected" and (status < 400 or status in (404, 405)):
+    if failure.fault == "rejected" and (is_page or status < 400 or status in (404, 405)):
         failure.advice = "Check the provider's baseUrl and protocol, and the model's id, with `tianshu config show`."
     failure.wait = _retry_after(headers)
     if failure.fault == "balance" and status == 402 and failure.wait is not None:

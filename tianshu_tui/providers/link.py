@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from urllib.parse import urlencode
 
 from tianshu_tui.network.addresses import Address, is_loopback, parse_address
-from tianshu_tui.network.errors import Garbled, LoginWanted, NetworkError, Silent, Unreachable, Unsendable, Untrusted
+from tianshu_tui.network.errors import Garbled, LoginWanted, NetworkError, NoConnection, Silent, Unsendable, Untrusted
 from tianshu_tui.network.pool import USER_AGENT, Pool, Request, Response
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ProviderError
@@ -122,7 +122,7 @@ class Link:
         if isinstance(error, Garbled):
             advice = "Check the provider's baseUrl and proxy."
             return Failure("unavailable", f"cannot read from {place} ({error})", advice=advice)
-        if not isinstance(error, Unreachable):
+        if not isinstance(error, NoConnection):
             return Failure("unavailable", f"the connection to {place} was lost")
         detail = f"cannot connect to {place} ({error})"
         if isinstance(error, Untrusted):
