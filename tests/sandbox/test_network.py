@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from contextlib import suppress
 from importlib import import_module
 
 import pytest
@@ -11,7 +12,7 @@ from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.events import QuestionAsked, RequestWithdrawn
 from tianshu_tui.protocol.ops import Interrupt
 from tianshu_tui.workspace.sandbox.registries import Registries
-from tianshu_tui.workspace.sandbox.relay import join
+from tianshu_tui.workspace.sandbox.relay import Relays, bound, join, stop_listening
 
 
 @pytest.fixture(autouse=True)
@@ -96,6 +97,18 @@ async def test_the_users_own_proxy_carries_what_is_allowed(open_work, serve, mon
 
 async def test_what_is_not_a_proxy_request_gets_an_error(work):
     assert "cannot pass this request on" in await work.hides("curl -s --noproxy '*' $http_proxy/")
+
+
+@pytest.mark.parametrize("moment", range(5))
+async def test_a_visitor_is_not_left_waiting_when_a_port_closes_just_then(moment):
+    listener = bound(socket.socket(), "127.0.0.1", 0)
+    server = await Relays().serve(listener, lambda _: asyncio.sleep(0))
+    with socket.create_connection(listener.getsockname()) as visitor, suppress(ConnectionResetError):
+        visitor.setblocking(False)
+        for _ in range(moment):
+            await asyncio.sleep(0)
+        await stop_listening(server)
+        assert await asyncio.wait_for(asyncio.get_running_loop().sock_recv(visitor, 1), 30) == b""
 
 
 async def test_a_jobs_port_reaches_the_browser_until_the_job_ends(work, free_port):

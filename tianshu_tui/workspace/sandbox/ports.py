@@ -12,7 +12,7 @@ from functools import partial
 
 from tianshu_tui.network.dialling import Stream
 from tianshu_tui.workspace.sandbox.proxy import Admit
-from tianshu_tui.workspace.sandbox.relay import LOOPBACKS, NewSocket, Relays, bound, dial_loopback, join
+from tianshu_tui.workspace.sandbox.relay import LOOPBACKS, NewSocket, Relays, bound, dial_loopback, join, stop_listening
 
 # See sock_diag(7). Reading /proc/net/tcp instead takes 10 ms.
 _NETLINK = (16, socket.SOCK_DGRAM, 4)  # AF_NETLINK, NETLINK_SOCK_DIAG
@@ -35,8 +35,9 @@ class _Side:
 
     async def mirror(self, ports: set[int], handle: Callable[[int, Stream], Awaitable[None]]) -> None:
         for port in self._mirrors.keys() - ports:
-            for server in self._mirrors.pop(port):
-                server.close()
+            for server in self._mirrors[port]:
+                await stop_listening(server)
+            self._mirrors.pop(port, None)
         for port in sorted(ports)[:_MOST_MIRRORS]:
             if not self._mirrors.get(port):
                 servers = self._mirrors[port] = []

@@ -37,6 +37,16 @@ class Relays:
         await asyncio.gather(*self._open, return_exceptions=True)
 
 
+async def stop_listening(server: asyncio.Server) -> None:
+    """Closed just after it has accepted a connection, an asyncio server would leave that open, and unanswered."""
+    try:
+        for listener in server.sockets:
+            server.get_loop().remove_reader(listener.fileno())
+        await asyncio.sleep(0)
+    finally:
+        server.close()
+
+
 def bound(listener: socket.socket, address: str, port: int) -> socket.socket:
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
