@@ -36,7 +36,8 @@ if TYPE_CHECKING:
     from tianshu_tui.screens.attention import Attention
 
 # Textual leaves 1/60 s between two updates, which a typed key would wait out behind each streamed frame.
-UPDATE_SECONDS = 1 / 400
+# Below half a millisecond it does not wait at all. The session's own clock paces the frames.
+UPDATE_SECONDS = 1 / 4000
 vars(textual.screen)["UPDATE_PERIOD"] = UPDATE_SECONDS
 
 

@@ -40,6 +40,12 @@ async def test_a_screen_holds_only_the_apps_own_widgets():
     assert not mounted
 
 
+async def test_the_screen_still_has_the_flag_that_would_draw_the_first_frame_twice(sit):
+    async with sit() as user:
+        user.app.screen.refresh()
+        assert user.app.screen._repaint_required
+
+
 async def test_the_screen_updates_as_often_as_the_app_asks(sit):
     async with sit() as user:
         assert user.app.screen._update_timer._interval == UPDATE_SECONDS

@@ -30,6 +30,8 @@ class Target(Value):
 
     @property
     def links(self) -> tuple[Link, ...]:
+        if self.given == self.path:
+            return ()
         names = {Path(os.path.normpath(self.given)), Path(os.path.realpath(self.given.parent), self.given.name)}
         return tuple(Link(name, self.path) for name in sorted(names) if name != self.path and name.name != "..")
 

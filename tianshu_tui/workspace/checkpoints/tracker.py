@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from tianshu_tui.config.atomic import STAGED
 from tianshu_tui.config.paths import Paths
@@ -31,6 +31,8 @@ from tianshu_tui.workspace.checkpoints.survey import Survey
 from tianshu_tui.workspace.checkpoints.versions import from_log, to_log
 from tianshu_tui.workspace.checkpoints.watchlist import Watchlist
 from tianshu_tui.workspace.threads import to_the_end
+
+T = TypeVar("T")
 
 _TURNS_PER_STORE = 16  # One turn may fill this part of the store.
 _BEYOND_FILES = re.compile(
@@ -99,7 +101,7 @@ class Checkpoints:
     ) -> AsyncIterator[None]:
         async def before() -> None:
             if any(path not in self._watchlist.versions and self._survey.may_have_missed(path) for path in paths):
-                await self._look(thorough=True)
+                await self._look_thoroughly()
             async with self._watching:
                 await asyncio.to_thread(self._watchlist.look, paths, durably=by == "rewind")
                 self._note(files={to_log(path): self._watchlist.versions[path] for path in paths})
@@ -120,7 +122,7 @@ class Checkpoints:
         await self._recover()
         self._cancel_next_look()
         if self._survey.spans or self._job_ran:
-            await asyncio.shield(self._look(thorough=True))
+            await asyncio.shield(self._look_thoroughly())
 
     async def changed_files(self, *, last_turn_only: bool) -> list[ChangedFile]:
         await self.catch_up()
@@ -135,10 +137,10 @@ class Checkpoints:
     async def _command(self, command: Command) -> AsyncIterator[None]:
         self._cancel_next_look()
         self._start_preparing()  # The turn may have begun in plan mode.
-        await asyncio.shield(self._look())
-        outskirts = await asyncio.to_thread(Outskirts, command, self._paths.project, self._added_folders())
+        note_outskirts = partial(Outskirts, command, self._paths.project, self._added_folders())
+        outskirts = await asyncio.shield(self._look_after(note_outskirts))
         if self._is_behind_on(outskirts):
-            await asyncio.shield(self._look(thorough=True))
+            await asyncio.shield(self._look_thoroughly())
         self._survey.spans.append(span := Span(command, time.time()))
         self._spans.append(span)
         lasting = dict.fromkeys(one_line(match[0]) for match in _BEYOND_FILES.finditer(command.text))
@@ -154,9 +156,8 @@ class Checkpoints:
         self._job_ran = self._jobs() > 0
         if not is_named and (move := outskirts.head_move().strip()):
             self._note(Irreversible(f"Git's HEAD moved while a command ran ({move}), and stays there."))
-        if not self._gap and (names := await asyncio.to_thread(self._out_of_sight, outskirts)):
+        if names := await self._look_after(partial(self._out_of_sight, outskirts), "command"):
             self._note(Irreversible("Not restored, as it is ignored or outside the project", names=tuple(names)))
-        await self._look("command")
         if self._survey.unlogged:
             loop, delay = asyncio.get_running_loop(), 0 if self._is_behind_on(outskirts) else self._survey.due_in
             self._next_look = loop.call_later(delay, lambda: self._in_background(self.catch_up()))
@@ -168,6 +169,8 @@ class Checkpoints:
         )
 
     def _out_of_sight(self, outskirts: Outskirts) -> list[str]:
+        if self._gap:
+            return []
         own = (f"{self._paths.home}/", f"{self._paths.sessions.parent}/")
         paths = [path for path in outskirts.changed() if path not in self._watchlist.versions]
         paths = [path for path in paths if path.startswith(f"{self._paths.project}/") or not path.startswith(own)]
@@ -194,17 +197,31 @@ class Checkpoints:
                 if not store.folder.exists():
                     self._survey.start_over()
             self._snapshots.room = room
-            await self._look_now(self._bystander(), thorough=True)
+            await self._look_now(self._bystander())
 
-    async def _look(self, culprit: Culprit = None, *, thorough: bool = False) -> None:
+    async def _look_thoroughly(self) -> None:
         async with self._surveying:
-            await self._look_now(culprit or self._bystander(), thorough=thorough)
+            await self._look_now(self._bystander())
 
-    async def _look_now(self, culprit: Culprit, *, thorough: bool) -> None:
-        # After a command, a large project is listed later, while the model thinks.
-        if thorough or culprit != "command" or self._survey.is_small:
-            await self._surveyed(partial(self._survey.look, culprit=culprit, thorough=thorough))
+    async def _look_now(self, culprit: Culprit) -> None:
+        await self._surveyed(partial(self._survey.look, culprit=culprit, thorough=True))
         await self._look_at_watchlist(culprit)
+
+    async def _look_after(self, errand: Callable[[], T], culprit: Culprit = None) -> T:
+        """Around a command. The errand reads the disk too, and shares the look's trip to a thread."""
+        brought: list[T] = []
+
+        def look(watched: set[str]) -> list[FilesChanged]:
+            brought.append(errand())
+            return self._survey.look(watched, culprit, thorough=False)
+
+        async with self._surveying:
+            culprit = culprit or self._bystander()
+            # After a command, a large project is listed later, while the model thinks.
+            if culprit != "command" or self._survey.is_small:
+                await self._surveyed(look)
+            await self._look_at_watchlist(culprit)
+        return brought[0] if brought else await asyncio.to_thread(errand)
 
     async def _surveyed(self, look: Callable[[set[str]], list[FilesChanged]]) -> None:
         found: Sequence[Entry] = []
