@@ -15,6 +15,7 @@ _COMPUTED_FOLDER = re.compile(r"(\$\w+|\$\{[^}]*\}|\$\([^)]*\))(?=[\"']?[/\\])")
 _WORD = re.compile(r"[^\s\"'`;&|()<>=]+")
 _CODE = re.compile(r"\.((ba|z)?sh|fish|py|[cm]?[jt]sx?|rb|pl|php|lua|go|jar|awk|ps1|bat|cmd|exe)$", re.IGNORECASE)
 _INTERPRETER = re.compile(r"(.*/)?(\.|source|(ba|z|da)?sh|python[\d.]*|node|deno|bun|ruby|perl|php|run)")
+# Compiled only where there is a hook. A runner counts where a command starts, or behind a wrapper such as `env`.
 _QUOTED = r"""(?s)-c\s+(['"])(.*?)\1|'[^']*'|"[^"]*\""""
 _RUNNER = (
     r"(?:^|[;&|(){`\n])\s*"

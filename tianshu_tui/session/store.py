@@ -170,7 +170,7 @@ def artifacts_of(folder: Path, session_id: str) -> Path:
 
 
 def is_open(folder: Path, session_id: str) -> bool:
-    """Where it can, it asks as the library does, but without the 30 ms that the library takes to load."""
+    """Where it can, it asks as the library does, so that a session's tail need not wait for that to load."""
     if sys.platform != "win32":
         import fcntl
 
