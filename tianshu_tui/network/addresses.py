@@ -48,8 +48,11 @@ def parse_address(text: str, schemes: tuple[str, ...] = ("http", "https")) -> Ad
         raise Unsendable("the address has no valid host and port")
     if parts.scheme not in schemes:
         raise Unsendable("the address starts with neither http:// nor https://")
-    target = quote((parts.path or "/") + (parts.query and f"?{parts.query}"), safe="%/?:@!$&'()*+,;=[]")
-    name, password = unquote_to_bytes(parts.username or ""), unquote_to_bytes(parts.password or "")
+    try:
+        target = quote((parts.path or "/") + (parts.query and f"?{parts.query}"), safe="%/?:@!$&'()*+,;=[]")
+        name, password = unquote_to_bytes(parts.username or ""), unquote_to_bytes(parts.password or "")
+    except UnicodeError:
+        raise Unsendable("the address holds a byte that is not UTF-8") from None
     login = (name, password) if name or password else None
     return Address(parts.scheme, host, _USUAL_PORTS[parts.scheme] if port is None else port, target, login)
 
