@@ -67,8 +67,7 @@ async def _download(url: str, manifest: Manifest) -> bytes:
                 if len(wheel) > manifest.size:  # It fails its checksum, however it goes on.
                     break
     except httpx.HTTPError as error:
-        why = str(error) or "timed out"
-        raise TianshuError(f"Cannot download {manifest.version} from {url} ({why}). Try again.") from None
+        raise TianshuError(f"Cannot download {manifest.version} from {url} ({error}). Try again.") from None
     return bytes(wheel)
 
 
