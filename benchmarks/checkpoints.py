@@ -12,8 +12,8 @@ from pathlib import Path
 
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.tools import Command, Effects
+from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
 from tianshu_tui.session.log import SessionLog
-from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
 
 RUNS = 7
 

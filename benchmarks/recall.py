@@ -15,13 +15,13 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.knowledge.search.index import Guard, Index
 from tianshu_tui.knowledge.search.ranking import fused
 from tianshu_tui.knowledge.search.store import opened
-from tianshu_tui.protocol.masking import Masker
-from tianshu_tui.workspace.ignoring import Scope
-from tianshu_tui.workspace.ripgrep import Ripgrep
+from tianshu_tui.workspace.search.ignoring import Scope
+from tianshu_tui.workspace.search.ripgrep import Ripgrep
 
 TOP = 10
 MOST_ANSWERS = 10

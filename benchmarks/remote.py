@@ -22,12 +22,12 @@ import psutil
 from tests.remote.team import Balancer, Member, replica
 from tests.support.server import Postgres
 from tianshu_tui.config.credentials import Credentials
-from tianshu_tui.engine.remote.server import Server
-from tianshu_tui.engine.remote.turn import RemoteTurn
 from tianshu_tui.protocol.entries import Prefix, Reply, UserMessage
 from tianshu_tui.protocol.events import TextStreamed
 from tianshu_tui.protocol.seams import Request
-from tianshu_tui.providers.account import Access
+from tianshu_tui.remote.account import Access
+from tianshu_tui.remote.client import Server
+from tianshu_tui.remote.turn import RemoteTurn
 
 STEPS = 150
 TURNS, STEPS_A_TURN, PIECES, PIECE_SECONDS = 200, 3, 100, 0.05

@@ -14,11 +14,11 @@ import time
 from pathlib import Path
 
 from tianshu_tui.agent.permissions import Permissions
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.dialogs import Dialogs
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.rules import Rule, Rules
-from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import CallContext
 from tianshu_tui.tools.bash import BashInput, bash

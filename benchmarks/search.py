@@ -18,16 +18,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tianshu_tui.agent.permissions import Permissions
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.knowledge.search.index import Guard, Index
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.rules import Rules
-from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import CallContext
 from tianshu_tui.tools.grep import GrepInput, grep
 from tianshu_tui.tools.search_code import SearchCodeInput, search_code
-from tianshu_tui.workspace.files import Files
+from tianshu_tui.workspace.files.known_files import Files
 
 ROUNDS = 7
 LINES_PER_FILE = 60

@@ -17,7 +17,7 @@ from pathlib import Path
 from tests.support.model import ScriptedModel, call, say
 from tests.support.programs import git
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.teams.worktree import Worktree
+from tianshu_tui.subagents.worktree import Worktree
 
 ROUNDS = 3
 STEPS = (call("grep", pattern="x"), call("read_file", path="p0/f0.py"), say('{"findings": [], "confidence": 1}'))

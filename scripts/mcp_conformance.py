@@ -37,7 +37,7 @@ def main(wanted: list[str]) -> int:
                 surprises += 1
                 print(run.stdout)
         if not wanted:
-            tests = [sys.executable, "-m", "pytest", "-q", "tests/mcp/reference_servers.py"]
+            tests = [sys.executable, "-m", "pytest", "-q", "tests/extensions/mcp/reference_servers.py"]
             surprises += subprocess.call(tests, cwd=ROOT, env={**os.environ, "MCP_NODE_MODULES": str(modules)})
     return int(surprises > 0)
 
@@ -77,13 +77,13 @@ def _oauth_settings() -> dict[str, str]:
 
 async def be_the_client(url: str, home: Path) -> None:
     """Adds the server, connects, and calls each of its tools."""
+    from tianshu_tui.base.masking import Masker
     from tianshu_tui.config.credentials import Credentials
     from tianshu_tui.config.paths import Paths
     from tianshu_tui.extensions.mcp.config import add_server, load_definitions
     from tianshu_tui.extensions.mcp.failures import ServerError
     from tianshu_tui.extensions.mcp.server import Server
     from tianshu_tui.extensions.mcp.surroundings import Surroundings
-    from tianshu_tui.protocol.masking import Masker
 
     os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
     paths = Paths.around(home, home)

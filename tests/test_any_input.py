@@ -15,6 +15,8 @@ from tests.support.model import call, say
 from tests.support.received import PROTOCOLS, Received
 from tests.support.streams import EVENTS
 from tianshu_tui.agent.mentions import find_mentions
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.parsing import parse
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.providers import ProviderSettings
 from tianshu_tui.extensions.arguments import filled_in
@@ -22,12 +24,10 @@ from tianshu_tui.extensions.documents import Malformed, read_document
 from tianshu_tui.policy.rules import Rule
 from tianshu_tui.protocol.entries import Reply, UserMessage
 from tianshu_tui.protocol.errors import ProviderError, TianshuError, ToolError
-from tianshu_tui.protocol.parsing import parse
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.catalog import Catalog
 from tianshu_tui.providers.connect import connect
 from tianshu_tui.session.log import TAIL_BYTES, Record, SessionLog, tail_of
-from tianshu_tui.workspace.patch_format import parse_patch
+from tianshu_tui.workspace.files.patch_format import parse_patch
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

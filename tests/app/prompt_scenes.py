@@ -1,9 +1,9 @@
 """The prompt's states, for the snapshots. A function among the events is what the user does at that point."""
 
+from tianshu_tui.base.fuzzy import Matcher
 from tianshu_tui.protocol.drafting import Complete, Completed, Completion, ImagePasted, PromptOpened
 from tianshu_tui.protocol.entries import Reply, UserMessage
 from tianshu_tui.protocol.events import Announced, BecameBusy
-from tianshu_tui.protocol.fuzzy import Matcher
 
 NARROW, WIDE = (80, 24), (120, 30)
 MENTIONED = [

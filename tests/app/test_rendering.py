@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tianshu_tui.base.text import inert
 from tianshu_tui.protocol.entries import Compacted, Todo, TodoList, ToolResult, Usage, UserMessage
 from tianshu_tui.protocol.events import Announced, SessionOpened, StatusChanged, ThinkingStreamed, ToolStarted
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.protocol.text import inert
 from tianshu_tui.widgets import code, lexers, prose
 from tianshu_tui.widgets.answer import Answer
 from tianshu_tui.widgets.diff import Row, diff_lines, diff_parts, diff_rows

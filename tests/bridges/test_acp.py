@@ -23,7 +23,7 @@ from tests.support.mcp_servers import on_stdio
 from tests.support.model import call, fail, say
 from tests.support.waiting import soon, until
 from tianshu_tui.bridges.acp.calls import edits_in
-from tianshu_tui.workspace.changes import unified_diff
+from tianshu_tui.workspace.files.changes import unified_diff
 
 
 def attached(uri, text):

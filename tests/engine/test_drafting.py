@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.model import say
+from tianshu_tui.base.fuzzy import Matcher
 from tianshu_tui.config import history
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.drafting import Complete, Completed, OpenPrompt, PromptOpened, Remember
 from tianshu_tui.protocol.events import SessionOpened
-from tianshu_tui.protocol.fuzzy import Matcher
 
 
 async def offered(user, kind, query):

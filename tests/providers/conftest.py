@@ -2,9 +2,9 @@ import pytest
 
 from tests.providers.talk import Talk
 from tests.support.received import PROTOCOLS
+from tianshu_tui.base.parsing import parse
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.providers import ProviderSettings
-from tianshu_tui.protocol.parsing import parse
 from tianshu_tui.providers import backoff, connect
 from tianshu_tui.providers.catalog import Catalog
 

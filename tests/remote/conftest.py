@@ -7,7 +7,7 @@ from tests.remote.team import Member, replica
 from tests.support.model import ScriptedModel
 from tests.support.user import User
 from tianshu_tui.engine.options import Options
-from tianshu_tui.engine.remote.engine import RemoteEngine
+from tianshu_tui.engine.remote_engine import RemoteEngine
 from tianshu_tui.protocol.modes import Mode
 
 

@@ -2,9 +2,9 @@
 
 import secrets
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Prefix, UserMessage
 from tianshu_tui.protocol.remote import KEY_HEADER, Step
-from tianshu_tui.protocol.wire import dumps
 
 SESSION = "/api/cli/sessions/s1"
 

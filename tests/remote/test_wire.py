@@ -12,16 +12,16 @@ from tests.remote.team import Member
 from tests.remote.terminal import PREFIX, SESSION, first_step, terminal_of
 from tests.support.model import Scripted, call, say
 from tests.support.waiting import until
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.config.credentials import Credentials
-from tianshu_tui.engine.remote.server import Server
-from tianshu_tui.engine.remote.steps import Steps
-from tianshu_tui.engine.remote.turn import RemoteTurn
 from tianshu_tui.protocol.entries import Image, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.remote import KEY_HEADER, Step
 from tianshu_tui.protocol.seams import Request
-from tianshu_tui.protocol.wire import dumps
-from tianshu_tui.providers.account import Access
+from tianshu_tui.remote.account import Access
+from tianshu_tui.remote.client import Server
+from tianshu_tui.remote.steps import Steps
+from tianshu_tui.remote.turn import RemoteTurn
 from tianshu_tui.server.guard import MAX_API_BYTES
 
 

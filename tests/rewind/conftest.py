@@ -1,6 +1,6 @@
 import pytest
 
-from tianshu_tui.workspace.checkpoints import blame
+from tianshu_tui.rewind.checkpoints import blame
 
 
 @pytest.fixture(autouse=True)

@@ -177,7 +177,7 @@ async def test_a_command_is_answered_while_going_back_folds_the_log_and_is_not_l
         assert threading.current_thread() is not threading.main_thread() and may_finish.wait(60)
         return session
 
-    monkeypatch.setattr("tianshu_tui.engine.workbench.Session", slowly)
+    monkeypatch.setattr("tianshu_tui.engine.state.Session", slowly)
     user.types("/rewind 2")
     await soon(folded.is_set)
     user.types("/cancel-goal")

@@ -11,8 +11,8 @@ from tests.support.disk import room_for
 from tests.support.files import commit, put
 from tests.support.model import say
 from tests.support.waiting import until
-from tianshu_tui.config.atomic import stage
-from tianshu_tui.workspace.checkpoints import snapshots
+from tianshu_tui.base.atomic_write import stage
+from tianshu_tui.rewind.checkpoints import snapshots
 
 
 def stored_bytes(home):
@@ -108,7 +108,7 @@ def test_after_a_kill_a_headless_rollback_restores_what_is_certain_and_names_the
 
 KILLED_AT_THE_SECOND_FILE = """
 import os, sys
-from tianshu_tui.workspace.checkpoints import restoring
+from tianshu_tui.rewind.checkpoints import restoring
 put = restoring._put
 restoring._put = lambda staged, path: os._exit(9) if path.name == "b.txt" else put(staged, path)
 import runpy

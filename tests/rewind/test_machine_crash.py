@@ -5,8 +5,8 @@ import os
 import pytest
 
 from tests.rewind.disk import run, write
-from tianshu_tui.workspace.checkpoints import watchlist
-from tianshu_tui.workspace.checkpoints.repository import blob_id
+from tianshu_tui.rewind.checkpoints import watchlist
+from tianshu_tui.rewind.checkpoints.repository import blob_id
 
 DAMAGE = {"empty": lambda data: b"", "cut": lambda data: data[:-5], "zeros": lambda data: bytes(len(data))}
 

@@ -12,7 +12,7 @@ from tests.support.files import commit, put
 from tests.support.model import call, say
 from tests.support.programs import require
 from tests.support.waiting import soon, until
-from tianshu_tui.workspace.checkpoints import blame, survey
+from tianshu_tui.rewind.checkpoints import blame, survey
 
 
 async def test_a_later_hand_edit_is_shown_before_it_is_given_up_and_redo_brings_it_back(start, turn, project):

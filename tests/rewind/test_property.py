@@ -22,9 +22,9 @@ from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.events import BecameIdle, QuestionAsked, RewindPreviewed
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Answer, BrowseRewind
-from tianshu_tui.workspace.checkpoints import blame
-from tianshu_tui.workspace.checkpoints.merging import without_change
-from tianshu_tui.workspace.checkpoints.versions import PLAIN, Content
+from tianshu_tui.rewind.checkpoints import blame
+from tianshu_tui.rewind.checkpoints.merging import without_change
+from tianshu_tui.rewind.checkpoints.versions import PLAIN, Content
 
 SHARED = ("a.txt", "src/b.txt")  # The first line is the agent's, and the last the user's.
 OWN = ("x", "src/y", "deep/er/z")  # The agent's alone.

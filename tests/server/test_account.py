@@ -7,9 +7,9 @@ import pytest
 
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.providers.account import checked_url, server_access, sign_in_config, standing
-from tianshu_tui.providers.login import log_out
 from tianshu_tui.providers.tokens import Tokens
+from tianshu_tui.remote.account import checked_url, server_access, sign_in_config, standing
+from tianshu_tui.remote.login import log_out
 from tianshu_tui.server import accounts, tokens
 
 

@@ -14,10 +14,10 @@ from msgspec.json import decode
 from sqlalchemy import select, update
 
 from tests.server.test_tasks import ASKING
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.events import TextStreamed
 from tianshu_tui.protocol.ops import Approve, Prompt
 from tianshu_tui.protocol.tasks import TaskEnded, TaskRequest
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.protocol.workers import PROTOCOL, Enrolment, Heartbeat, Holding, Report
 from tianshu_tui.server import accounts, schema, tokens
 from tianshu_tui.server.database import Database

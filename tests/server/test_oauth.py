@@ -8,7 +8,7 @@ from authlib.oauth2.rfc7636 import create_s256_code_challenge
 from fastapi.testclient import TestClient
 
 from tianshu_tui.cli.serve import open_replica
-from tianshu_tui.providers.login import DEVICE_GRANT
+from tianshu_tui.remote.login import DEVICE_GRANT
 from tianshu_tui.server import accounts, ledger
 from tianshu_tui.server.app import create_app
 from tianshu_tui.server.guard import ANONYMOUS_PER_MINUTE

@@ -2,7 +2,7 @@ from tests.app.sitting import Sitting
 from tests.support.model import stream
 from tianshu_tui.app import TianshuApp
 from tianshu_tui.engine.options import Options
-from tianshu_tui.engine.remote.engine import RemoteEngine
+from tianshu_tui.engine.remote_engine import RemoteEngine
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.server import accounts, ledger
 

@@ -16,13 +16,13 @@ from tests.support.waiting import until
 from tests.support.workers import DIFF, HandWorker, Owner, Run
 from tianshu_tui.app import TianshuApp
 from tianshu_tui.config.credentials import Credentials
-from tianshu_tui.engine.remote.server import Server
-from tianshu_tui.engine.remote.task_engine import TaskEngine
 from tianshu_tui.protocol.entries import Reply, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import ApprovalRequested, EngineClosed, QuestionAsked, RequestWithdrawn, TextStreamed
 from tianshu_tui.protocol.ops import Answer, Approve, Interrupt
 from tianshu_tui.protocol.tasks import TaskEnded
-from tianshu_tui.providers.account import Access
+from tianshu_tui.remote.account import Access
+from tianshu_tui.remote.client import Server
+from tianshu_tui.remote.task_engine import TaskEngine
 
 REPO = "https://git.example/shop.git"
 ESCAPES = "\x1b]0;owned\x07[bold]"

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from tests.support.disk import room_for
 from tests.support.model import call, say
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.protocol.entries import Entry, Reply, ToolCall, ToolResult, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import SessionOpened
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.session.log import TAIL_BYTES, SessionLog, tail_of
 
 

@@ -8,7 +8,7 @@ from tests.support.subagents import delegate, result
 from tianshu_tui.config.settings import Profile, WorkerSettings
 from tianshu_tui.protocol.events import PanelChanged
 from tianshu_tui.protocol.ops import OpenPanel
-from tianshu_tui.teams.routing import Attempt, Scoreboard, route
+from tianshu_tui.subagents.routing import Attempt, Scoreboard, route
 
 PROFILES = {name: {"provider": "scripted", "model": name} for name in ("cheap", "strong")}
 SETTINGS = WorkerSettings(profiles={name: Profile(**profile) for name, profile in PROFILES.items()})

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from msgspec.json import decode
 
 from tests.support.waiting import until
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.tasks import Task, TaskEnded
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.protocol.workers import PROTOCOL, Enrolment, Heartbeat, Holding, Orders
 
 DIFF = """diff --git a/total.py b/total.py

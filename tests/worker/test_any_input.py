@@ -17,12 +17,12 @@ from tests.support.agent_clis import Claude, Codex
 from tests.support.garbling import damaged, drawn, garbled
 from tests.support.model import say
 from tests.support.waiting import PATIENCE_SECONDS
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import TurnEnded
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import ApprovalRequested, BecameIdle, TextStreamed
 from tianshu_tui.protocol.ops import Approve, Prompt
 from tianshu_tui.protocol.tasks import TaskEnded
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.release.manifest import embedded_version, public_half, signed, verified
 from tianshu_tui.worker.agents import claude, discovery, engine
 from tianshu_tui.worker.agents.assignment import Assignment

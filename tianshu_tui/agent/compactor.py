@@ -9,7 +9,7 @@ from tianshu_tui.agent.requests import Requests
 from tianshu_tui.config.settings import CompactSettings
 from tianshu_tui.prompt.compaction import SUMMARY_TOPIC, Shrinker, key_of, size
 from tianshu_tui.prompt.conversation import unsigned
-from tianshu_tui.prompt.keepsakes import Keepsakes
+from tianshu_tui.prompt.pinned_context import PinnedContext
 from tianshu_tui.prompt.tokens import estimate
 from tianshu_tui.protocol.entries import Compacted, CompactionMethod, Message, Notice, Reply, Spent, ToolResult
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
@@ -36,13 +36,13 @@ class CompactionFailed(TianshuError):
 
 
 class Compactor:
-    def __init__(self, settings: CompactSettings, requests: Requests, keepsakes: Keepsakes) -> None:
+    def __init__(self, settings: CompactSettings, requests: Requests, pinned_context: PinnedContext) -> None:
         # Entered with the trigger and the focus once a compaction is certain. It gives the focus to use.
         self.around: Callable[[str, str], AbstractAsyncContextManager[str]] = lambda _, focus: nullcontext(focus)
         self._settings = settings
         self._requests = requests
         self._conversation = requests.conversation
-        self._keepsakes = keepsakes
+        self._keepsakes = pinned_context
         self._not_below = 0  # Trying again at once, after a compaction that gained little or failed, only costs.
         self._overflowed_at: dict[str, int] = {}  # For a model whose window is smaller than its settings say.
 

@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable
 
 from tianshu_tui.agent.permissions import Permissions, Ruling
 from tianshu_tui.agent.toolbox import Toolbox
+from tianshu_tui.base.values import Value
 from tianshu_tui.policy.verdicts import Decision
 from tianshu_tui.protocol.entries import Json, Notice
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, Effects
-from tianshu_tui.protocol.values import Value
 
 
 class Call(Value):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tianshu_tui.agent.compactor import Compactor
-from tianshu_tui.agent.course import Course
+from tianshu_tui.agent.goals.supervisor import GoalSupervisor
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.mentions import Mentions
 from tianshu_tui.agent.observers import PromptCheck, StopCheck
@@ -13,15 +13,15 @@ from tianshu_tui.agent.pipeline import Pipeline
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.agent.turn import run_turn
+from tianshu_tui.base.text import counted
+from tianshu_tui.base.values import Value
 from tianshu_tui.extensions.mcp.directory import directory_news
-from tianshu_tui.extensions.shelf import Shelf
+from tianshu_tui.extensions.skills.catalog import SkillCatalog
 from tianshu_tui.prompt.notices import Notices
 from tianshu_tui.protocol.entries import Notice, Reply, ToolCall, TurnEnded
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.events import RetryScheduled, TextStreamed
 from tianshu_tui.protocol.seams import Asker, Part, Request
-from tianshu_tui.protocol.text import counted
-from tianshu_tui.protocol.values import Value
 
 if TYPE_CHECKING:
     from tianshu_tui.extensions.mcp.offer import Offer
@@ -57,11 +57,11 @@ class Surroundings(Value):
     compactor: Compactor
     pipeline: Pipeline
     notices: Notices
-    shelf: Shelf
+    skill_catalog: SkillCatalog
     inbox: Inbox
     mentions: Mentions
     asker: Asker
-    course: Course
+    course: GoalSupervisor
     max_steps: int
     mcp: "Offer | None"
     prompt_checks: Sequence[PromptCheck]
@@ -146,7 +146,7 @@ class LocalHost:
         """Notices come before the prompts that they arrive with, so that the user has the last word."""
         thorough = not self._started or self._conversation.cache_is_lost
         if thorough:
-            await self._around.shelf.refresh()
+            await self._around.skill_catalog.refresh()
         if mcp := self._around.mcp:
             await mcp.before_freezing()
         self._requests.prefix()

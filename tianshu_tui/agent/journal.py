@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.protocol.entries import Entry
 from tianshu_tui.protocol.events import Emit
-from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.log import SessionLog
 

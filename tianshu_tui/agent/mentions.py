@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from tianshu_tui.agent.gate import Call, Gate
 from tianshu_tui.agent.journal import Journal
 from tianshu_tui.agent.stopping import TurnStopped
+from tianshu_tui.base.values import Value
 from tianshu_tui.prompt.tokens import tokens_in
 from tianshu_tui.protocol.drafting import IMAGE_LABEL
 from tianshu_tui.protocol.entries import Entry, Image, Json, Notice, UserMessage
@@ -19,10 +20,9 @@ from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.tools import CallContext, Output
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.encoder import TOKENS_PER_IMAGE
-from tianshu_tui.workspace.files import Files
+from tianshu_tui.workspace.files.known_files import Files
 
 WINDOW_SHARE = 0.25  # What the files of one prompt may fill.
 _SIGNS_LOOKED_AT = 500

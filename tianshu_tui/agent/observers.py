@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Json, Notice, Reply
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.tools import Effects, Output
-from tianshu_tui.protocol.values import Value
 
 
 class FinishedCall(Value):

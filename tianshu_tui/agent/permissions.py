@@ -9,6 +9,7 @@ from typing import Literal, assert_never
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.decide import Allow, Ask, Decision, Deny, decide, may_read, reads_commands
 from tianshu_tui.policy.rules import Rules
@@ -19,7 +20,6 @@ from tianshu_tui.protocol.events import ApprovalRequested
 from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.ops import Approve
 from tianshu_tui.protocol.tools import Action, Effects
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.sandbox import Sandbox
 
 Approver = Callable[[ApprovalRequested], Awaitable[Approve]]
@@ -103,7 +103,7 @@ class Permissions(Struct):
         if sandbox is None:
             return self._decide(tool, effects, mode), mutating, False
 
-        from tianshu_tui.policy.placement import impostors, needs_the_machine
+        from tianshu_tui.policy.shell.placement import impostors, needs_the_machine
 
         # Where the sandbox leaves secrets in sight, a search must still be checked against them.
         decision = self._decide(tool, effects, mode, sandboxed=mutating or not sandbox.shows_secrets)

@@ -15,12 +15,12 @@ from tianshu_tui.agent.observers import FinishedCall, Observer
 from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.agent.toolbox import Toolbox
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import CallStatus, Entry, Json, Notice, ToolCall, ToolResult
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import Announced, ToolStarted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
+from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
 
 
 class _Planned(Struct):

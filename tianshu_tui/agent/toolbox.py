@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.parsing import parse
+from tianshu_tui.base.text import one_line
 from tianshu_tui.policy.mcp import server_of
 from tianshu_tui.protocol.entries import Json, ToolCall, ToolSpec
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.parsing import parse
-from tianshu_tui.protocol.text import one_line
 from tianshu_tui.protocol.tools import Action, AnyTool
-from tianshu_tui.protocol.wire import dumps
 
 if TYPE_CHECKING:
     from tianshu_tui.extensions.mcp.calls import Calls

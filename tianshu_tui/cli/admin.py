@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tianshu_tui.base.money import dollars
 from tianshu_tui.cli.serve import database_option, open_replica
 from tianshu_tui.config.server import DEFAULT_PORT
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.money import dollars
 
 if TYPE_CHECKING:
     from tianshu_tui.server.accounts import Account

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from tianshu_tui.base.text import inert, without_logins
 from tianshu_tui.cli.launch import has_terminal, play_demo
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
@@ -17,7 +18,6 @@ from tianshu_tui.headless.asking import TerminalAsker
 from tianshu_tui.headless.printers import note
 from tianshu_tui.protocol.errors import DemoWanted, TianshuError
 from tianshu_tui.protocol.modes import MODE_NAMES
-from tianshu_tui.protocol.text import inert, without_logins
 from tianshu_tui.providers.catalog import Catalog, Endpoint
 
 

@@ -7,7 +7,7 @@ import click
 
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.providers.account import open_credits
+from tianshu_tui.remote.account import open_credits
 
 
 @click.command()

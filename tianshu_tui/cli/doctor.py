@@ -7,10 +7,10 @@ from pathlib import Path
 
 import click
 
+from tianshu_tui.base.text import inert
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.doctor import packages
 from tianshu_tui.doctor.checks import MISSING, OK, PROBLEM, Finding, check_all
-from tianshu_tui.protocol.text import inert
 
 _COLOURS = {OK: "green", MISSING: "yellow", PROBLEM: "red"}
 _NAME_WIDTH, _STATE_WIDTH = 11, 9

@@ -53,11 +53,11 @@ def launch_app(options: Options) -> int:
 
 
 def launch_headless(options: Options, prompt: str, output_format: str, wait_for_stdin: bool) -> int:
+    from tianshu_tui.base.text import is_own_command
     from tianshu_tui.config.paths import Paths
     from tianshu_tui.headless.printers import note
     from tianshu_tui.headless.stdin import piped_input
     from tianshu_tui.protocol.ops import Prompt
-    from tianshu_tui.protocol.text import is_own_command
 
     # Piped text is data: it neither starts a `!command` nor becomes a part of one. Nor does it mention files.
     typed = len(prompt) if prompt.strip() else None

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
+from tianshu_tui.base.money import dollars
+from tianshu_tui.base.text import inert
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.protocol.money import dollars
-from tianshu_tui.protocol.text import inert
-from tianshu_tui.providers.account import checked_url, required_url, server_url, standing, token_from_environment
-from tianshu_tui.providers.login import log_in
+from tianshu_tui.remote.account import checked_url, required_url, server_url, standing, token_from_environment
+from tianshu_tui.remote.login import log_in
 
 
 @click.command()

@@ -7,8 +7,8 @@ import click
 
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.providers.account import server_url, token_from_environment
-from tianshu_tui.providers.login import log_out
+from tianshu_tui.remote.account import server_url, token_from_environment
+from tianshu_tui.remote.login import log_out
 
 
 @click.command()

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tianshu_tui.base.masking import Masker
+from tianshu_tui.base.text import inert
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.extensions.mcp.config import (
     DEFAULT_TIMEOUT_MS,
@@ -29,8 +31,6 @@ from tianshu_tui.headless.printers import note
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced, Event
-from tianshu_tui.protocol.masking import Masker
-from tianshu_tui.protocol.text import inert
 
 if TYPE_CHECKING:
     from tianshu_tui.extensions.mcp.servers import Servers

@@ -8,6 +8,7 @@ from typing import Any
 import click
 import msgspec
 
+from tianshu_tui.base.text import inert
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.previews import (
     KEY_VARIABLE,
@@ -19,7 +20,6 @@ from tianshu_tui.protocol.previews import (
     Registration,
 )
 from tianshu_tui.protocol.tasks import Preview
-from tianshu_tui.protocol.text import inert
 
 PATIENCE_SECONDS = 30
 USAGE = "[PORT] [--name N] [--path P] | list | remove PORT|--all"

@@ -13,7 +13,7 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.server import DEFAULT_PORT
 from tianshu_tui.config.settings import load_config
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.providers.account import checked_url, is_this_machine
+from tianshu_tui.remote.account import checked_url, is_this_machine
 
 if TYPE_CHECKING:
     from tianshu_tui.server.context import Replica

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from tianshu_tui.base.text import counted, inert
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine import library
-from tianshu_tui.protocol.text import counted, inert
 from tianshu_tui.session.store import SessionStore
 
 

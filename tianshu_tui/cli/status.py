@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
+from tianshu_tui.base.money import dollars
+from tianshu_tui.base.text import inert
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.protocol.money import dollars
-from tianshu_tui.protocol.text import inert
-from tianshu_tui.providers.account import server_url, standing, token_from_environment
 from tianshu_tui.providers.tokens import Tokens
+from tianshu_tui.remote.account import server_url, standing, token_from_environment
 
 
 @click.command()

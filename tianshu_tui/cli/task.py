@@ -11,22 +11,22 @@ from typing import Any, get_args
 
 import click
 
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.text import inert
 from tianshu_tui.cli.launch import has_terminal
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.engine.remote.server import Server
-from tianshu_tui.engine.remote.task_client import Request, TaskClient, unanswered
-from tianshu_tui.engine.remote.task_words import added, asking, beginning, described, ending
 from tianshu_tui.headless.printers import Printer, note
 from tianshu_tui.protocol.entries import Reply, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import ApprovalRequested, QuestionAsked, RequestWithdrawn
 from tianshu_tui.protocol.ops import Answer, Approve, Prompt
 from tianshu_tui.protocol.tasks import ENDED, Agent, Task, TaskBegan, TaskEnded, TaskEvent, TaskRequest
-from tianshu_tui.protocol.text import inert
-from tianshu_tui.protocol.wire import dumps
-from tianshu_tui.providers.account import server_access
 from tianshu_tui.providers.backoff import Unreachable
+from tianshu_tui.remote.account import server_access
+from tianshu_tui.remote.client import Server
+from tianshu_tui.remote.task_client import Request, TaskClient, unanswered
+from tianshu_tui.remote.task_words import added, asking, beginning, described, ending
 
 task_argument = click.argument("task_id", metavar="ID")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -131,7 +131,7 @@ def attach(task_id: str) -> int:
     task = with_client(lambda client: client.get(task_id))()
 
     from tianshu_tui.app import run_app
-    from tianshu_tui.engine.remote.task_engine import TaskEngine
+    from tianshu_tui.remote.task_engine import TaskEngine
 
     closed, status = run_app(lambda: TaskEngine(_server(), task), Paths.around(Path()))
     click.echo(f"Come back with: tianshu task attach {task.id}")

@@ -11,9 +11,9 @@ from typing import Any
 import click
 import msgspec
 
+from tianshu_tui.base.text import inert
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.text import inert
 from tianshu_tui.protocol.workers import MAX_TASKS
 from tianshu_tui.release.installation import running
 from tianshu_tui.worker.choosing import (

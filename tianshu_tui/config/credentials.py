@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.jsonfile import editing_json, read_json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.masking import Masker
 
 FORMAT_VERSION = 1
 KEYRING_SECONDS = 5.0

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.config.jsonfile import MAX_BYTES, editing_json, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.section import Section, validated
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.wire import dumps
 
 HISTORY_VERSION = 1
 KEPT_PROMPTS = 1_000

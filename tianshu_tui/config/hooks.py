@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import astuple
 
+from tianshu_tui.base.parsing import NonBlank
 from tianshu_tui.config.section import Section
-from tianshu_tui.protocol.parsing import NonBlank
 
 DEFAULT_SECONDS = 60
 LONGEST_SECONDS = 24 * 3600

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder, write_private
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder, write_private
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 

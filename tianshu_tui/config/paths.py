@@ -4,8 +4,8 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.programs import distrust
-from tianshu_tui.protocol.values import Value
 
 
 class Paths(Value):

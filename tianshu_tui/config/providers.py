@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
+from tianshu_tui.base.parsing import NonNegativeFloat, PositiveFloat, PositiveInt
 from tianshu_tui.config.section import Section, WebAddress
-from tianshu_tui.protocol.parsing import NonNegativeFloat, PositiveFloat, PositiveInt
 
 WireProtocol = Literal["openai", "anthropic", "responses"]
 

@@ -5,10 +5,10 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, to_builtins
 
+from tianshu_tui.base.parsing import parse
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.parsing import parse
-from tianshu_tui.protocol.values import Value
 
 T = TypeVar("T")
 WebAddress = Annotated[str, Meta(pattern=r"^https?://\S+$", examples=["https://example.com"])]

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from tianshu_tui.base.parsing import NonBlank, PositiveFloat, PositiveInt
 from tianshu_tui.config.section import Section, WebAddress
-from tianshu_tui.protocol.parsing import NonBlank, PositiveFloat, PositiveInt
 
 DEFAULT_PORT = 8455
 

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from tianshu_tui.base.parsing import NonBlank, PositiveFloat, PositiveInt, unknown_keys
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.hooks import HookSettings
 from tianshu_tui.config.jsonfile import merged, read_json
 from tianshu_tui.config.paths import Paths
@@ -17,8 +19,6 @@ from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Theme
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.protocol.parsing import NonBlank, PositiveFloat, PositiveInt, unknown_keys
-from tianshu_tui.protocol.values import Value
 
 
 class AgentSettings(Section):

@@ -5,10 +5,10 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.saving import TrustVerdict, editing_project_state, read_project_state
 from tianshu_tui.protocol.entries import Json
-from tianshu_tui.protocol.values import Value
 
 
 class Claims(Value):

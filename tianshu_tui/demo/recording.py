@@ -8,10 +8,10 @@ import sys
 from collections.abc import AsyncGenerator
 from pathlib import Path
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import CallStatus, Json, Reply, ToolCall, ToolResult, UserMessage
 from tianshu_tui.protocol.events import TextStreamed
 from tianshu_tui.protocol.seams import Part, Request
-from tianshu_tui.protocol.wire import dumps
 
 NAME = "demo/recording"
 _PYTHON = Path(sys.executable).resolve()  # Our virtual environment may be in a folder that the sandbox hides.

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.programs import find_program
@@ -18,11 +19,10 @@ from tianshu_tui.config.settings import load_config
 from tianshu_tui.doctor.packages import advice
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.providers.account import server_url, token_from_environment
 from tianshu_tui.providers.catalog import Catalog
 from tianshu_tui.providers.connect import has_key
 from tianshu_tui.providers.faults import key_advice
+from tianshu_tui.remote.account import server_url, token_from_environment
 from tianshu_tui.worker.agents.assignment import CliName
 from tianshu_tui.worker.agents.discovery import examine
 from tianshu_tui.worker.programs import attempt

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 def engine_for(options: Options) -> "Engine":
     """Imports wait until now, so that the first frame comes first."""
     if _wants_server(options):
-        from tianshu_tui.engine.remote.engine import RemoteEngine
+        from tianshu_tui.engine.remote_engine import RemoteEngine
 
         return RemoteEngine(options)
     from tianshu_tui.engine.local import LocalEngine

@@ -8,15 +8,15 @@ from tianshu_tui.session.log import ROOT, Record, SessionLog
 
 if TYPE_CHECKING:
     from tianshu_tui.engine.panels.panel import Panel
-    from tianshu_tui.engine.workbench import Workbench
+    from tianshu_tui.engine.state import EngineState
 
 LOOK_SECONDS = 0.2
 
 
 class Cockpit:
-    def __init__(self, bench: "Workbench") -> None:
+    def __init__(self, engine: "EngineState") -> None:
         self.watched_job: int | None = None
-        self._bench = bench
+        self._bench = engine
         self._panel: Panel | None = None
         self._log: SessionLog | None = None
         self._folded_to = ROOT

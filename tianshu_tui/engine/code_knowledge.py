@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from tianshu_tui.agent.observers import FinishedCall
+from tianshu_tui.base.text import counted
 from tianshu_tui.config.saving import editing_project_state, read_project_state
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import AnyTool, Output, Tool
 from tianshu_tui.tools.lsp import LspInput, lsp
 from tianshu_tui.tools.search_code import SearchCodeInput, search_code
-from tianshu_tui.workspace.files import Files, Target
+from tianshu_tui.workspace.files.known_files import Files, Target
 
 if TYPE_CHECKING:
     from contextlib import AbstractAsyncContextManager

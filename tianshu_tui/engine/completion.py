@@ -8,14 +8,14 @@ from itertools import islice
 from pathlib import Path
 from time import monotonic
 
+from tianshu_tui.base.fuzzy import Matcher
 from tianshu_tui.engine.commands import router
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.drafting import Complete, Completion
 from tianshu_tui.protocol.errors import TianshuError, ToolError
-from tianshu_tui.protocol.fuzzy import Matcher
-from tianshu_tui.workspace.files import Files
-from tianshu_tui.workspace.ignoring import Scope
-from tianshu_tui.workspace.search import Searcher, searching
+from tianshu_tui.workspace.files.known_files import Files
+from tianshu_tui.workspace.search.ignoring import Scope
+from tianshu_tui.workspace.search.search import Searcher, searching
 
 OFFERED = 50
 INDEXED_FILES = 200_000
@@ -23,8 +23,8 @@ FRESH_SECONDS = 2
 
 
 class Completer:
-    def __init__(self, bench: Workbench) -> None:
-        self._bench = bench
+    def __init__(self, engine: EngineState) -> None:
+        self._bench = engine
         self._files = Matcher(())
         self._listed_at = float("-inf")
         self._last_query = ""

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tianshu_tui.agent.course import Course, CourseView
-from tianshu_tui.agent.delivery import DeliverTaskInput, Delivery
-from tianshu_tui.agent.goals import Goals
-from tianshu_tui.agent.witness import Witness
+from tianshu_tui.agent.goals.check_recorder import CheckRecorder
+from tianshu_tui.agent.goals.delivery import DeliverTaskInput, Delivery
+from tianshu_tui.agent.goals.goal import Goals
+from tianshu_tui.agent.goals.supervisor import CourseView, GoalSupervisor
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.tools import Action, AnyTool, Command, Tool
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 def course_of(
     session: "Session", services: "Services", view: CourseView, *, is_subagent: bool
-) -> tuple[Course, list[AnyTool]]:
+) -> tuple[GoalSupervisor, list[AnyTool]]:
     """With its tools, for the catalog."""
     project, shell, permissions = services.paths.project, services.shell, services.permissions
     named, limits = services.settings.agent.checks, services.settings.goal
@@ -40,8 +40,8 @@ def course_of(
 
     delivery = Delivery(view.evidence, session.checkpoints, lambda: find() is not None)
     goals = Goals(view.progress, view.evidence, delivery, session.journal, limits)
-    witness = Witness(view.evidence, session.checkpoints, shell, project, named)
-    course = Course(view, goals, witness, session.journal, session.conversation, session.checkpoints)
+    witness = CheckRecorder(view.evidence, session.checkpoints, shell, project, named)
+    course = GoalSupervisor(view, goals, witness, session.journal, session.conversation, session.checkpoints)
     return course, [
         Tool("run_tests", RunTestsInput, partial(run_tests, shell, find)),
         Tool("deliver_task", DeliverTaskInput, partial(delivery.deliver_task, lambda: course.has_goal)),

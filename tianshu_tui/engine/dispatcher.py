@@ -6,10 +6,10 @@ from collections.abc import Coroutine
 from msgspec.structs import replace
 
 from tianshu_tui.agent.stopping import TurnStopped
+from tianshu_tui.base.cancellation import cancel_once, first_of, stop
 from tianshu_tui.engine.commands.recognizing import is_command
 from tianshu_tui.engine.drafting import Drafting
-from tianshu_tui.engine.tasks import cancel_once, first_of, stop
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.prompt.tokens import tokens_in
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced, BecameBusy, BecameIdle, PromptReturned
@@ -29,11 +29,11 @@ from tianshu_tui.protocol.ops import (
 class Dispatcher:
     """One prompt or command is the activity at a time. What need not wait for it runs aside."""
 
-    def __init__(self, bench: Workbench) -> None:
-        self.bench = bench
+    def __init__(self, engine: EngineState) -> None:
+        self.engine = engine
         self._left = asyncio.Event()
-        self._emit = bench.services.emit
-        self._inbox = bench.services.inbox
+        self._emit = engine.services.emit
+        self._inbox = engine.services.inbox
         self._drafting = Drafting()
         self._activity: asyncio.Task[None] | None = None
         self._asides: set[asyncio.Task[None]] = set()
@@ -59,32 +59,32 @@ class Dispatcher:
     async def aclose(self) -> None:
         await stop(self._activity, *self._asides)
         await self._drafting.aclose()
-        await self.bench.aclose()
+        await self.engine.aclose()
 
     def act_on(self, op: SessionOp) -> None:
         match op:
             case Prompt():
                 self._accept(op)
             case Interrupt():
-                if self._activity and (op.everything or not self.bench.services.shell.interrupt()):
+                if self._activity and (op.everything or not self.engine.services.shell.interrupt()):
                     cancel_once(self._activity)
             case CycleMode():
-                self.bench.set_mode(self.bench.services.permissions.mode.next)
+                self.engine.set_mode(self.engine.services.permissions.mode.next)
             case SetMode():
-                self.bench.set_mode(op.mode)
+                self.engine.set_mode(op.mode)
             case ResizeTerminal():
-                self.bench.services.shell.resize(op.columns, op.rows)
+                self.engine.services.shell.resize(op.columns, op.rows)
             case TypeKeys():
-                self.bench.services.shell.type(op.keys)
+                self.engine.services.shell.type(op.keys)
             case BrowseRewind():
                 self._aside(self._browse(op.name))
             case OpenPanel():
-                self.bench.cockpit.open(op.name)
+                self.engine.cockpit.open(op.name)
             case _:
-                self._drafting.act_on(op, self.bench)
+                self._drafting.act_on(op, self.engine)
 
     def _accept(self, prompt: Prompt) -> None:
-        if (tokens := tokens_in(prompt.text)) > (window := self.bench.model.context_window):
+        if (tokens := tokens_in(prompt.text)) > (window := self.engine.model.context_window):
             problem = f"The prompt has about {tokens:,} tokens, and the model's context window holds {window:,}."
             self._emit(Announced(f"{problem} Save it to a file, and name the file.", "error"))
             self._emit(PromptReturned(prompt.text))
@@ -99,9 +99,9 @@ class Dispatcher:
         else:
             self._inbox.put(replace(prompt, queued=True))
             # The app shows a slash command as sent, and anything else as waiting.
-            in_turn = self._activity and self.bench.session.tally.ended == "running"
-            if in_turn and self.bench.services.options.full_screen and prompt.text.startswith("/"):
-                self.bench.say(f"{prompt.text.split()[0]} waits for the turn to end.")
+            in_turn = self._activity and self.engine.session.tally.ended == "running"
+            if in_turn and self.engine.services.options.full_screen and prompt.text.startswith("/"):
+                self.engine.say(f"{prompt.text.split()[0]} waits for the turn to end.")
 
     def _aside(self, work: Coroutine[object, None, None]) -> None:
         self._asides.add(aside := asyncio.create_task(work))
@@ -121,14 +121,14 @@ class Dispatcher:
 
         if self._activity:
             await asyncio.wait([self._activity])
-        await browse(self.bench, name)
+        await browse(self.engine, name)
 
     async def _handle_first_prompt(self, first: Prompt) -> None:
         if is_command(first):
             await self._run_command(self._inbox.take_first())
-        elif (await self.bench.session.take_turn()).outcome != "done":
+        elif (await self.engine.session.take_turn()).outcome != "done":
             self._hand_back_prompts()
-        elif point := self.bench.session.agreed_rewind.point:
+        elif point := self.engine.session.agreed_rewind.point:
             self._hand_back_prompts()
             await self._run_command(Prompt(f"/rewind {point.name}"))
 
@@ -137,7 +137,7 @@ class Dispatcher:
 
         text = prompt.text
         try:
-            await router.run(prompt, self.bench)
+            await router.run(prompt, self.engine)
         except TianshuError as error:
             self._emit(Announced(str(error), "error"))
             if len(text.split()) > 2:  # Perhaps a sentence that starts with a path, such as /tmp.
@@ -149,7 +149,7 @@ class Dispatcher:
             raise
         except Exception as error:
             self._report_crash(error)
-        if self.bench.leaving:
+        if self.engine.leaving:
             self._left.set()
 
     def _hand_back_prompts(self) -> None:

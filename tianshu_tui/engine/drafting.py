@@ -5,7 +5,7 @@ from collections.abc import Coroutine
 from typing import TYPE_CHECKING, assert_never
 
 from tianshu_tui.engine.services import Services
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.drafting import (
     Complete,
     Completed,
@@ -36,20 +36,20 @@ class Drafting:
         self._history_lock, self._completion_lock = asyncio.Lock(), asyncio.Lock()
         self._latest: Complete | None = None
 
-    def act_on(self, op: DraftOp, bench: Workbench) -> None:
+    def act_on(self, op: DraftOp, engine: EngineState) -> None:
         match op:
             case OpenPrompt():
-                self._start(self._open(bench.services))
+                self._start(self._open(engine.services))
             case Remember():
-                self._start(self._remember(op.text, bench), must_finish=True)
+                self._start(self._remember(op.text, engine), must_finish=True)
             case Complete():
                 self._latest = op
-                self._start(self._complete(op, bench))
+                self._start(self._complete(op, engine))
             case TakeBack():
-                prompt = bench.services.inbox.take_last()
-                bench.services.emit(PromptReturned(prompt.text) if prompt else NothingWaited())
+                prompt = engine.services.inbox.take_last()
+                engine.services.emit(PromptReturned(prompt.text) if prompt else NothingWaited())
             case PasteImage():
-                self._start(self._paste_image(op.pasted, bench))
+                self._start(self._paste_image(op.pasted, engine))
             case _:
                 assert_never(op)
 
@@ -84,36 +84,36 @@ class Drafting:
             self._history_failed(error, services)
         services.emit(PromptOpened(history, keys))
 
-    async def _remember(self, text: str, bench: Workbench) -> None:
+    async def _remember(self, text: str, engine: EngineState) -> None:
         from tianshu_tui.config.history import remember
 
-        services = bench.services
+        services = engine.services
         try:
             async with self._history_lock:
-                await services.models.mask_key(bench.model)
+                await services.models.mask_key(engine.model)
                 await asyncio.to_thread(remember, services.paths, services.masker.mask(text))
         except TianshuError as error:
             self._history_failed(error, services)
 
-    async def _complete(self, request: Complete, bench: Workbench) -> None:
+    async def _complete(self, request: Complete, engine: EngineState) -> None:
         from tianshu_tui.engine.completion import Completer
 
-        completer = self._completer = self._completer or Completer(bench)
+        completer = self._completer = self._completer or Completer(engine)
         async with self._completion_lock:
             if request is self._latest:
-                bench.services.emit(Completed(request, tuple(await completer.complete(request))))
+                engine.services.emit(Completed(request, tuple(await completer.complete(request))))
 
-    async def _paste_image(self, pasted: str, bench: Workbench) -> None:
+    async def _paste_image(self, pasted: str, engine: EngineState) -> None:
         from tianshu_tui.engine.pasted_images import from_clipboard, from_drop
 
-        artifacts, may_read = bench.session.stored.artifacts, bench.services.permissions.may_read
+        artifacts, may_read = engine.session.stored.artifacts, engine.services.permissions.may_read
         try:
             if pasted:
                 image = await asyncio.to_thread(from_drop, pasted, artifacts, may_read)
             else:
                 image = await asyncio.to_thread(from_clipboard, artifacts, may_read)
         except ToolError as error:
-            bench.services.warn(str(error))
+            engine.services.warn(str(error))
             return
         if image:
-            bench.services.emit(ImagePasted(pasted, image_label(image.path)))
+            engine.services.emit(ImagePasted(pasted, image_label(image.path)))

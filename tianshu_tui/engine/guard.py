@@ -7,6 +7,7 @@ from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.programs import distrust
@@ -17,7 +18,6 @@ from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.rules import CLAUDE_TOOLS, Rule, Rules
 from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.protocol.tools import Link
 from tianshu_tui.providers.catalog import Catalog
 

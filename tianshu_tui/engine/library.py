@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tianshu_tui.config.atomic import PRIVATE_FILE, write_whole
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, write_whole
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.sessions import SessionSearch, SessionSummary
+from tianshu_tui.rewind.checkpoints.space import free_checkpoints
 from tianshu_tui.session.markdown import to_markdown
 from tianshu_tui.session.store import SessionStore
-from tianshu_tui.workspace.checkpoints.space import free_checkpoints
 
 
 def search(store: SessionStore, query: str) -> list[SessionSummary]:

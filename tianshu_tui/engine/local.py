@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.dialogs import Dialogs
 from tianshu_tui.engine.opening import first_session, opened
 from tianshu_tui.engine.options import Options
-from tianshu_tui.engine.tasks import first_of
 from tianshu_tui.protocol.errors import DemoWanted, TianshuError
 from tianshu_tui.protocol.events import Announced, EngineClosed, Event
-from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.protocol.ops import Op, Quit, Response, SessionOp
 from tianshu_tui.session.store import SessionStore
 
@@ -60,7 +60,7 @@ class LocalEngine:
     def _emit(self, event: Event) -> None:
         self._events.put_nowait(self._masker.mask(event))
         if self._dispatcher:
-            self._dispatcher.bench.keep_up_with(event)
+            self._dispatcher.engine.keep_up_with(event)
 
     async def _live(self) -> None:
         closed = EngineClosed()
@@ -74,7 +74,7 @@ class LocalEngine:
             try:
                 if self._dispatcher:
                     await self._dispatcher.aclose()
-                    session = self._dispatcher.bench.session
+                    session = self._dispatcher.engine.session
                     closed = replace(closed, session_id=session.stored.id if session.tally.turns else "")
             finally:
                 self._emit(closed)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.extensions.mcp.config import Definitions
@@ -9,7 +10,6 @@ from tianshu_tui.extensions.mcp.server import Server, in_one_line
 from tianshu_tui.extensions.mcp.servers import Servers
 from tianshu_tui.extensions.mcp.surroundings import Surroundings
 from tianshu_tui.protocol.events import Emit
-from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.protocol.seams import Asker
 
 

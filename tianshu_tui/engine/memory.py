@@ -9,7 +9,7 @@ from tianshu_tui.knowledge.memory.memory import Memory
 from tianshu_tui.knowledge.memory.tool import RememberInput, remember
 from tianshu_tui.protocol.tools import AnyTool, Tool
 from tianshu_tui.session.log import SessionLog
-from tianshu_tui.workspace.files import Files
+from tianshu_tui.workspace.files.known_files import Files
 
 if TYPE_CHECKING:
     from tianshu_tui.engine.services import Services

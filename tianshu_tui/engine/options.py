@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any, Literal
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.modes import Focus, Mode
-from tianshu_tui.protocol.values import Value
 
 
 class Options(Value, kw_only=True):

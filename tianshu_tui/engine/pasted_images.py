@@ -11,9 +11,9 @@ from urllib.request import url2pathname
 from tianshu_tui.config.programs import planted
 from tianshu_tui.protocol.entries import Image
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.workspace.files import Target
-from tianshu_tui.workspace.images import store_image
-from tianshu_tui.workspace.reading import opened
+from tianshu_tui.workspace.files.images import store_image
+from tianshu_tui.workspace.files.known_files import Target
+from tianshu_tui.workspace.files.reading import opened
 
 MayRead = Callable[[Path], bool]
 

@@ -4,35 +4,35 @@ import time
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.text import counted
+from tianshu_tui.base.threads import to_the_end
 from tianshu_tui.engine.dialogs import MENU_SIZE
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import ModelChosen
 from tianshu_tui.protocol.events import Announced
-from tianshu_tui.protocol.text import counted
-from tianshu_tui.workspace.threads import to_the_end
 
 LARGE_SESSION_TOKENS = 30_000
 
 
-async def settle_in(bench: Workbench, wanted: ModelChosen | None = None, effort: str | None = None) -> None:
+async def settle_in(engine: EngineState, wanted: ModelChosen | None = None, effort: str | None = None) -> None:
     """A session goes on with its own model unless another is `wanted`."""
-    services, tally = bench.services, bench.session.tally
+    services, tally = engine.services, engine.session.tally
     if tally.turns and services.options.greets:
-        what = f"{bench.session.stored.id} ({counted(tally.turns, 'turn')}): {tally.title}"
+        what = f"{engine.session.stored.id} ({counted(tally.turns, 'turn')}): {tally.title}"
         services.emit(Announced(f"Continuing session {what}. /clear starts a new one."))
-    choice = bench.choice
+    choice = engine.choice
     if wanted and wanted.model != choice.model:
         choice = wanted
     elif tally.turns and not wanted and not services.models.is_configured(choice):
-        choice = await _replacement(bench, choice)
+        choice = await _replacement(engine, choice)
     if effort:
         choice = replace(choice, effort=services.models.choose(choice.model, effort).effort)
-    bench.choose(choice)
-    await _warn_of_cold_cache(bench)
+    engine.choose(choice)
+    await _warn_of_cold_cache(engine)
 
 
-async def _replacement(bench: Workbench, gone: ModelChosen) -> ModelChosen:
-    services = bench.services
+async def _replacement(engine: EngineState, gone: ModelChosen) -> ModelChosen:
+    services = engine.services
     default = services.models.choose(None)
     if gone.model == default.model:
         return gone
@@ -43,8 +43,8 @@ async def _replacement(bench: Workbench, gone: ModelChosen) -> ModelChosen:
     return default if answer in (None, default.model) else services.models.choose(answer)
 
 
-async def _warn_of_cold_cache(bench: Workbench) -> None:
-    services, session, model = bench.services, bench.session, bench.model
+async def _warn_of_cold_cache(engine: EngineState) -> None:
+    services, session, model = engine.services, engine.session, engine.model
     tokens, charges = session.conversation.tokens, session.ledger.charges
     if tokens < LARGE_SESSION_TOKENS or not charges or not model.priced:
         return
@@ -55,5 +55,5 @@ async def _warn_of_cold_cache(bench: Workbench) -> None:
     if not services.options.attended:
         services.emit(Announced(f"{cost} --new starts anew."))
     elif await services.dialogs.ask(cost, ("Continue it", "Start anew"), default="Continue it") == "Start anew":
-        await to_the_end(bench.switch_to(bench.store.create()))
-        bench.publish_status()
+        await to_the_end(engine.switch_to(engine.store.create()))
+        engine.publish_status()

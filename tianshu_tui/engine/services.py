@@ -6,14 +6,14 @@ from msgspec import Struct
 
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.permissions import Permissions
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import Config, Settings
 from tianshu_tui.engine.code_knowledge import CodeKnowledge
 from tianshu_tui.engine.dialogs import Approver
 from tianshu_tui.engine.options import Options
-from tianshu_tui.extensions.shelf import Shelf
+from tianshu_tui.extensions.skills.catalog import SkillCatalog
 from tianshu_tui.protocol.events import Announced, Emit
-from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.providers.models import Models
 from tianshu_tui.workspace.sandbox import Sandbox
 from tianshu_tui.workspace.shell import Shell
@@ -35,7 +35,7 @@ class Services(Struct):
     shell: Shell
     masker: Masker
     sandbox: Sandbox
-    shelf: Shelf
+    skill_catalog: SkillCatalog
     code: CodeKnowledge
     mcp: "Servers | None" = None
     hooks: "Hooks | None" = None

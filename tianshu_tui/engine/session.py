@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from tianshu_tui.agent.budget import Budget, Limit
 from tianshu_tui.agent.cache_watch import CacheWatch
 from tianshu_tui.agent.compactor import Compactor
-from tianshu_tui.agent.course import CourseView
+from tianshu_tui.agent.goals.supervisor import CourseView
 from tianshu_tui.agent.host import LocalHost, Surroundings
 from tianshu_tui.agent.journal import Journal, View
 from tianshu_tui.agent.mentions import Mentions
@@ -21,23 +21,23 @@ from tianshu_tui.engine.skills import skills_from
 from tianshu_tui.engine.tools import build_toolbox
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.prompt.instructions import Instructions
-from tianshu_tui.prompt.keepsakes import Keepsakes
 from tianshu_tui.prompt.notices import Notices
+from tianshu_tui.prompt.pinned_context import PinnedContext
 from tianshu_tui.prompt.system import freeze
 from tianshu_tui.protocol.entries import ModelChosen, Prefix, TurnEnded
 from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
+from tianshu_tui.rewind.rewind_tool import AgreedRewind
 from tianshu_tui.session.cache_log import CacheLog
 from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.store import StoredSession
 from tianshu_tui.session.tally import Tally
-from tianshu_tui.tools.rewind import AgreedRewind
-from tianshu_tui.workspace.checkpoints.tracker import Checkpoints
-from tianshu_tui.workspace.files import Files
+from tianshu_tui.workspace.files.known_files import Files
 
 if TYPE_CHECKING:
-    from tianshu_tui.engine.crew import Crew
     from tianshu_tui.extensions.mcp.offer import Offer
     from tianshu_tui.extensions.mcp.servers import Servers
+    from tianshu_tui.subagents.runner import SubagentRunner
 
 
 class Session:
@@ -56,7 +56,7 @@ class Session:
         self._warn_once = cache(services.warn)
         self._fold_the_log()
         self.requests: Requests = self._make_requests(choice)
-        self.compactor = Compactor(services.settings.compact, self.requests, self.keepsakes)
+        self.compactor = Compactor(services.settings.compact, self.requests, self.pinned_context)
         self.checkpoints = checkpoints(
             services.paths,
             stored.log,
@@ -69,10 +69,10 @@ class Session:
         self._surroundings = self._make_surroundings()
 
     @cached_property
-    def crew(self) -> "Crew":
-        from tianshu_tui.engine.crew import Crew
+    def crew(self) -> "SubagentRunner":
+        from tianshu_tui.subagents.runner import SubagentRunner
 
-        return Crew(self, self._services)
+        return SubagentRunner(self, self._services)
 
     def close_crashed_turn(self) -> None:
         if self.tally.ended == "running":
@@ -100,8 +100,8 @@ class Session:
         self.conversation = Conversation()
         self.tally = Tally()
         self.files = Files(services.paths)
-        self.keepsakes = Keepsakes(self.files.label)
-        self.skills = skills_from(services.shelf, services.permissions, services.masker, services.emit)
+        self.pinned_context = PinnedContext(self.files.label)
+        self.skills = skills_from(services.skill_catalog, services.permissions, services.masker, services.emit)
         self.memory = None if self._parent else memory_from(services, log, self.files)
         self.cache_log = CacheLog(self.stored.extras)
         self._cache_watch = CacheWatch(log, self.cache_log, services.models)
@@ -109,7 +109,7 @@ class Session:
         # A cloned AGENTS.md must not pull a secret into the prompt, even in bypass.
         may_import, appended = services.permissions.reads_freely, services.options.append_system_prompt
         self._instructions = Instructions(services.paths, appended, may_import, self._warn_once)
-        views: list[View] = [self.conversation, self.tally, self.files, self.keepsakes, self._instructions]
+        views: list[View] = [self.conversation, self.tally, self.files, self.pinned_context, self._instructions]
         views += [self._cache_watch, self._course_view, self.skills]
         self.ledger = Ledger(services.models.charge)
         self.journal = Journal(log, views, self.ledger, services.emit, services.masker)
@@ -155,7 +155,7 @@ class Session:
             prompt_checks=self.prompt_checks,
             stop_checks=self.stop_checks,
             notices=Notices(services.paths, self._instructions, services.shell, lambda: permissions.stance, news),
-            shelf=services.shelf,
+            skill_catalog=services.skill_catalog,
             inbox=services.inbox,
             mentions=Mentions(self.files, self.pipeline.gate, self.journal, self.stored.artifacts),
             asker=services.dialogs,

@@ -5,13 +5,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tianshu_tui.agent.permissions import Permissions
-from tianshu_tui.extensions.shelf import Shelf
+from tianshu_tui.base.masking import Masker
+from tianshu_tui.extensions.skills.catalog import SkillCatalog
 from tianshu_tui.extensions.skills.loading import Skills
 from tianshu_tui.protocol.events import Emit
-from tianshu_tui.protocol.masking import Masker
 
 
-def skills_from(shelf: Shelf, permissions: Permissions, masker: Masker, emit: Emit) -> Skills:
+def skills_from(skill_catalog: SkillCatalog, permissions: Permissions, masker: Masker, emit: Emit) -> Skills:
     opened: set[Path] = set()
 
     def let_read(folders: set[Path]) -> None:
@@ -22,4 +22,4 @@ def skills_from(shelf: Shelf, permissions: Permissions, masker: Masker, emit: Em
         if (readable := (*others, *sorted(opened))) != boundary.readable:
             permissions.boundary = replace(boundary, readable=readable)
 
-    return Skills(shelf, let_read, masker, emit)
+    return Skills(skill_catalog, let_read, masker, emit)

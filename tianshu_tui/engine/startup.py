@@ -2,6 +2,7 @@
 
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.permissions import Permissions
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import load_config
@@ -13,13 +14,12 @@ from tianshu_tui.engine.modes import starting_mode
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.resuming import settle_in
 from tianshu_tui.engine.services import Services
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.engine.trust import trusted_config
-from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.extensions.hooks.discovery import plugin_distributions
 from tianshu_tui.extensions.mcp.config import load_definitions
-from tianshu_tui.extensions.shelf import Shelf
+from tianshu_tui.extensions.skills.catalog import SkillCatalog
 from tianshu_tui.protocol.events import Announced, Emit
-from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.providers.catalog import Catalog
 from tianshu_tui.providers.connect import connect, has_key
 from tianshu_tui.providers.models import Connect, Models, Served
@@ -66,10 +66,10 @@ async def start_up(
     sandbox = permissions.sandbox = Sandbox(lambda: permissions.boundary, Grants(paths, dialogs), masker)
     hidden = hide_keys(catalog, credentials, masker)
     shell = Shell(paths, hidden, attended=options.full_screen, sandbox=sandbox)
-    shelf = Shelf(paths, config.settings.skills, permissions.reads_freely, emit, trust=options.trust)
+    skill_catalog = SkillCatalog(paths, config.settings.skills, permissions.reads_freely, emit, trust=options.trust)
     code = CodeKnowledge(lambda: services, hidden)
     services: Services = Services(
-        options, paths, config, emit, dialogs, Inbox(), models, permissions, shell, masker, sandbox, shelf, code
+        options, paths, config, emit, dialogs, Inbox(), models, permissions, shell, masker, sandbox, skill_catalog, code
     )
     definitions = load_definitions(paths, trust=options.trust, given=dict(options.mcp_servers))
     if any(not server.entry.disabled for server in definitions.servers.values()):
@@ -81,16 +81,16 @@ async def start_up(
 
         services.hooks = await load_hooks(services, hidden, plugins)
 
-    bench = Workbench(services, dialogs, store, stored, choice)
+    engine = EngineState(services, dialogs, store, stored, choice)
     try:
-        bench.take_up_session()
-        slips = misspelt(rules, bench.session.pipeline.gate.toolbox.names)
-        for warning in (*config.warnings, *slips, *definitions.warnings, *shelf.warnings):
+        engine.take_up_session()
+        slips = misspelt(rules, engine.session.pipeline.gate.toolbox.names)
+        for warning in (*config.warnings, *slips, *definitions.warnings, *skill_catalog.warnings):
             services.warn(warning)
         if services.mcp:
             services.mcp.start_soon()
-        await settle_in(bench, choice if options.model else None, options.effort)
+        await settle_in(engine, choice if options.model else None, options.effort)
     except BaseException:
-        await bench.aclose()
+        await engine.aclose()
         raise
-    return Dispatcher(bench)
+    return Dispatcher(engine)

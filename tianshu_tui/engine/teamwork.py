@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tianshu_tui.protocol.tools import Action, AnyTool, Tool
-from tianshu_tui.teams.inputs import CouncilInput, TeamInput
+from tianshu_tui.subagents.inputs import CouncilInput, TeamInput
 
 if TYPE_CHECKING:
     from tianshu_tui.engine.session import Session
@@ -11,12 +11,12 @@ if TYPE_CHECKING:
 
 def teamwork_tools(session: "Session") -> list[AnyTool]:
     def team(args: TeamInput) -> Action:
-        from tianshu_tui.engine.team import team
+        from tianshu_tui.subagents.team import team
 
         return team(session.crew, args)
 
     def council(args: CouncilInput) -> Action:
-        from tianshu_tui.engine.council import council_convene
+        from tianshu_tui.subagents.council import council_convene
 
         return council_convene(session.crew, args)
 

@@ -10,7 +10,9 @@ from tianshu_tui.engine.teamwork import teamwork_tools
 from tianshu_tui.engine.web import web_tools
 from tianshu_tui.extensions.skills.tool import SkillInput, skill
 from tianshu_tui.protocol.tools import AnyTool, Tool
-from tianshu_tui.teams.tool import DelegateInput
+from tianshu_tui.rewind.rewind_tool import RewindInput, rewind
+from tianshu_tui.rewind.undo_tool import UndoInput, undo
+from tianshu_tui.subagents.tool import DelegateInput
 from tianshu_tui.tools.apply_patch import ApplyPatchInput, apply_patch
 from tianshu_tui.tools.ask_user import AskUserInput, ask_user
 from tianshu_tui.tools.bash import BashInput, bash
@@ -22,9 +24,7 @@ from tianshu_tui.tools.grep import GrepInput, grep
 from tianshu_tui.tools.job import JobInput, job
 from tianshu_tui.tools.ls import LsInput, ls
 from tianshu_tui.tools.read_file import ReadFileInput, read_file
-from tianshu_tui.tools.rewind import RewindInput, rewind
 from tianshu_tui.tools.todo import TodoInput, todo
-from tianshu_tui.tools.undo import UndoInput, undo
 from tianshu_tui.tools.write_file import WriteFileInput, write_file
 
 if TYPE_CHECKING:

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from tianshu_tui.base.text import counted
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.scripts import runners_in, scripts_in
 from tianshu_tui.config.settings import Config, load_config
 from tianshu_tui.config.trust import Claims, save_verdict, verdict_on
 from tianshu_tui.engine.options import Options
 from tianshu_tui.extensions.mcp.config import load_definitions
-from tianshu_tui.extensions.shelf import other_agents_claims
+from tianshu_tui.extensions.skills.catalog import other_agents_claims
 from tianshu_tui.protocol.seams import Asker
-from tianshu_tui.protocol.text import counted
 
 _DECLINE, _ACCEPT = "Go on without them", "Trust them"
 _STAKES = (

@@ -4,9 +4,9 @@ import json
 import re
 from pathlib import Path
 
-from tianshu_tui.protocol.text import one_line
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.workspace.text import read_text
+from tianshu_tui.base.text import one_line
+from tianshu_tui.base.values import Value
+from tianshu_tui.workspace.files.text import read_text
 
 MAX_BYTES = 128 * 1024
 MAX_DESCRIPTION = 400  # Characters. A skill's is paid for in every request.

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import click
 
-from tianshu_tui.engine.signals import ending_signals
+from tianshu_tui.base.signals import ending_signals
 from tianshu_tui.headless.printers import note
 from tianshu_tui.protocol.events import ApprovalRequested, Typed
 from tianshu_tui.protocol.ops import Verdict

@@ -5,11 +5,11 @@ import math
 import os
 import sys
 
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.text import inert, one_line
 from tianshu_tui.headless.result import Result
 from tianshu_tui.protocol.entries import Compacted, GoalChanged, Reply, ToolResult, TurnJudged
 from tianshu_tui.protocol.events import Announced, Event, RetryScheduled, TextStreamed
-from tianshu_tui.protocol.text import inert, one_line
-from tianshu_tui.protocol.wire import dumps
 
 _LINE_BREAKS = {mark.encode(): b"\\u%04x" % ord(mark) for mark in "\x85\u2028\u2029"}
 TITLE_CHARACTERS = 200

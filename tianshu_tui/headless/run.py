@@ -4,7 +4,7 @@ import contextlib
 
 import click
 
-from tianshu_tui.engine.signals import when_signalled
+from tianshu_tui.base.signals import when_signalled
 from tianshu_tui.headless.asking import TerminalAsker, ask_approval
 from tianshu_tui.headless.printers import Printer
 from tianshu_tui.headless.result import Exit, Result

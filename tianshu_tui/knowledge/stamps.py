@@ -4,10 +4,10 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from tianshu_tui.workspace.ignoring import Scope
-from tianshu_tui.workspace.ripgrep import Ripgrep
-from tianshu_tui.workspace.search import RipgrepUnable
-from tianshu_tui.workspace.threads import StopCheck
+from tianshu_tui.base.threads import StopCheck
+from tianshu_tui.workspace.search.ignoring import Scope
+from tianshu_tui.workspace.search.ripgrep import Ripgrep
+from tianshu_tui.workspace.search.search import RipgrepUnable
 
 
 def stamps(project: Path, check: StopCheck, endings: tuple[str, ...] = ("",)) -> dict[str, int]:
@@ -16,7 +16,7 @@ def stamps(project: Path, check: StopCheck, endings: tuple[str, ...] = ("",)) ->
     try:
         paths = Ripgrep(check).files(scope, None)
     except RipgrepUnable:
-        from tianshu_tui.workspace.scanner import Scanner
+        from tianshu_tui.workspace.search.scanner import Scanner
 
         paths = Scanner(check).files(scope, None)
     found = {}

@@ -7,8 +7,8 @@ from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.network.errors import Unsendable
-from tianshu_tui.protocol.values import Value
 
 DIRECT = ""  # As a proxy: none, whatever the variables say.
 _USUAL_PORTS = {"http": 80, "https": 443, "socks": 1080}

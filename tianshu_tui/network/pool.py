@@ -9,11 +9,11 @@ from collections.abc import AsyncIterator, Callable
 import h11
 
 from tianshu_tui import __version__
+from tianshu_tui.base.values import Value
 from tianshu_tui.network.addresses import Address, proxy_for
 from tianshu_tui.network.dialling import CONNECT_SECONDS, dial
 from tianshu_tui.network.errors import NoConnection
 from tianshu_tui.network.wire import Headers, Wire
-from tianshu_tui.protocol.values import Value
 
 USER_AGENT = f"tianshu/{__version__}"
 

@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import Path
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.protocol.tools import Link
-from tianshu_tui.protocol.values import Value
 
 _DEPENDENCIES_ANYWHERE = re.compile(r"/(site-packages|dist-packages|node_modules|pkg/mod|lib/python3[.\d]*)/")
 _DEPENDENCIES_AT_HOME = (

@@ -69,6 +69,6 @@ def _decisions(judge: Judge, effects: Effects, sandboxed: bool) -> Iterator[Deci
     yield from judge.limits(lambda rule: rule.covers_tool("bash"), "running commands")
     if reads_commands(judge.mode, judge.rules, judge.focus):
         # Loads the parser.
-        from tianshu_tui.policy.commands import CommandJudge
+        from tianshu_tui.policy.shell.commands import CommandJudge
 
         yield from CommandJudge(replace(judge, by_command=True), sandboxed).command(effects.runs)

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.rules import Access, Rule, Rules
@@ -11,7 +12,6 @@ from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.policy.sides import side_of
 from tianshu_tui.policy.verdicts import BYPASS, Allow, Ask, Decision, Deny
 from tianshu_tui.protocol.modes import Focus, Mode
-from tianshu_tui.protocol.values import Value
 
 MOST_FILES_AT_ONCE = 20
 PLAN_REFUSES = Deny("Plan mode changes nothing and runs only read-only commands. Finish the plan first.")

@@ -11,10 +11,10 @@ from typing import Literal
 from unicodedata import normalize
 from urllib.parse import urlsplit
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.policy.boundary import Boundary, below
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.tools import Site
-from tianshu_tui.protocol.values import Value
 
 Access = Literal["read", "write"]
 WEB_FETCH = "web_fetch"

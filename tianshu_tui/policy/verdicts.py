@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.policy.rules import Rule
-from tianshu_tui.protocol.values import Value
 
 BYPASS = "--bypass"
 MOST_FLAGS = 5

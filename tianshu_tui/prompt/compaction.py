@@ -10,11 +10,11 @@ from itertools import chain
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.text import one_line
+from tianshu_tui.base.values import Value
 from tianshu_tui.prompt.tokens import estimate
 from tianshu_tui.protocol.entries import Message, Notice, Reply, ToolCall, ToolResult, UserMessage
-from tianshu_tui.protocol.text import one_line
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.encoder import BYTES_PER_TOKEN
 
 SUMMARY_TOPIC = "summary"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.entries import Entry, FileSeen, Notice, Prefix
-from tianshu_tui.workspace.text import read_text
+from tianshu_tui.workspace.files.text import read_text
 
 TOPIC = "instructions:"
 NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import CacheMissed, Usage
-from tianshu_tui.protocol.values import Value
 
 # Providers cache in blocks, and not at all below a minimum, so a small shortfall is no miss.
 TOLERATED_TOKENS = 1024

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from tianshu_tui.protocol.values import Value
+from tianshu_tui.base.values import Value
 
 RANKS = ("high", "medium", "low")
 NO_FINDINGS = "No findings."

@@ -2,8 +2,8 @@
 
 from typing import assert_never
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Message, Notice, Prefix, Reply, ToolResult, UserMessage
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.encoder import BYTES_PER_TOKEN, TOKENS_PER_IMAGE
 
 TOKENS_PER_MESSAGE = 8

@@ -4,11 +4,11 @@ from bisect import insort
 from collections import Counter
 from typing import assert_never
 
+from tianshu_tui.base.text import gist
 from tianshu_tui.prompt.compaction import SUMMARY_TOPIC
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.prompt.tokens import estimate, tokens_in
 from tianshu_tui.protocol.entries import Message, Notice, Reply, ToolResult, UserMessage
-from tianshu_tui.protocol.text import gist
 
 LARGEST_KEPT = 10
 _DESCRIBED_CHARACTERS = 56

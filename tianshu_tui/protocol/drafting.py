@@ -4,7 +4,7 @@ import os
 import re
 from typing import Literal
 
-from tianshu_tui.protocol.values import Tagged, Value
+from tianshu_tui.base.values import Tagged, Value
 
 # It stands for a pasted image by the start of its artifact's name, and so outlasts a rewind or a restart.
 IMAGE_LABEL = re.compile(r"\[Image ([0-9a-f]{8})\]")

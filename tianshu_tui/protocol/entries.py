@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from tianshu_tui.protocol.text import counted
-from tianshu_tui.protocol.values import Tagged, Value
+from tianshu_tui.base.text import counted
+from tianshu_tui.base.values import Tagged, Value
 
 Json = dict[str, Any]
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
+from tianshu_tui.base.values import Tagged, Value
 from tianshu_tui.protocol.drafting import DraftEvent
 from tianshu_tui.protocol.entries import Entry, Proof, Usage
 from tianshu_tui.protocol.hunks import Hunk
 from tianshu_tui.protocol.modes import Focus, Mode
-from tianshu_tui.protocol.values import Tagged, Value
 
 if TYPE_CHECKING:
     from tianshu_tui.protocol.panels import Section

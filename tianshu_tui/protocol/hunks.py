@@ -1,6 +1,6 @@
 """A diff as the user goes through it."""
 
-from tianshu_tui.protocol.values import Value
+from tianshu_tui.base.values import Value
 
 
 class Hunk(Value):

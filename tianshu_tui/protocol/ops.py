@@ -2,10 +2,10 @@
 
 from typing import Literal
 
+from tianshu_tui.base.values import Tagged
 from tianshu_tui.protocol.drafting import DraftOp
 from tianshu_tui.protocol.hunks import Remark
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.protocol.values import Tagged
 
 
 class Prompt(Tagged):

@@ -1,7 +1,7 @@
 """What the cockpit's panels are made of. The engine says what to show, and the front end decides how."""
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.events import Tone
-from tianshu_tui.protocol.values import Value
 
 
 class Row(Value):

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.tasks import Preview
-from tianshu_tui.protocol.values import Value
 
 SOCKET_VARIABLE = "TIANSHU_PREVIEW_SOCKET"
 KEY_VARIABLE = "TIANSHU_PREVIEW_KEY"  # The sandbox withholds a name like this, which is how its commands are known.

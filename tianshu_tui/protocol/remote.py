@@ -4,10 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
+from tianshu_tui.base.values import Tagged, Value
 from tianshu_tui.protocol.entries import Json, Message, Prefix, ToolCall
 from tianshu_tui.protocol.errors import ProviderFault
 from tianshu_tui.protocol.seams import Part
-from tianshu_tui.protocol.values import Tagged, Value
 
 KEY_HEADER = "Tianshu-Key"  # 32 bytes in hex, new for each turn.
 PING_SECONDS = 5  # The longest that a stream is silent.

@@ -3,11 +3,11 @@
 from collections.abc import AsyncGenerator, Sequence
 from typing import Protocol
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Message, Prefix, Reply, ToolCall
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.events import Event, RetryScheduled, TextStreamed, ThinkingStreamed, Typed
 from tianshu_tui.protocol.ops import Op
-from tianshu_tui.protocol.values import Value
 
 
 class Engine(Protocol):

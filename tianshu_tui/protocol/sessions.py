@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from tianshu_tui.protocol.values import Value
+from tianshu_tui.base.values import Value
 
 
 class SessionSummary(Value):

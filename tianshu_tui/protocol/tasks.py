@@ -5,9 +5,9 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
+from tianshu_tui.base.values import Tagged, Value
 from tianshu_tui.protocol.events import Event
 from tianshu_tui.protocol.ops import Answer, Approve, Interrupt, Prompt
-from tianshu_tui.protocol.values import Tagged, Value
 
 MAX_PROMPT_CHARACTERS = 200_000
 MAX_DIFF_BYTES = 2 * 1024 * 1024

@@ -6,10 +6,10 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import field
 
+from tianshu_tui.base.masking import Masker
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Entry, Image
 from tianshu_tui.protocol.events import Emit
-from tianshu_tui.protocol.masking import Masker
-from tianshu_tui.protocol.values import Value
 
 
 class ToolInput(Value, forbid_unknown_fields=True):

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Raw
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.tasks import Agent, Preview, TaskEnded, TaskOp, TaskRequest
-from tianshu_tui.protocol.values import Value
 
 PROTOCOL = 1  # Raised only for a change that the other end could not ignore.
 MAX_TASKS = 32

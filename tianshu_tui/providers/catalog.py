@@ -9,12 +9,12 @@ from pathlib import Path
 from msgspec import field
 from msgspec.structs import asdict
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.jsonfile import merged
 from tianshu_tui.config.providers import EndpointSettings, ProviderSettings, WireProtocol
 from tianshu_tui.config.section import Section
 from tianshu_tui.protocol.entries import Json, Usage
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.providers.prices import Currency, Price, Surcharge, Tariff
 
 DEFAULT_PROVIDER = "deepseek"

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Json, Prefix, Reply, ToolResult, Usage
 from tianshu_tui.protocol.seams import Request
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.encoder import Content, Encoder, safe_name, valid_arguments
 from tianshu_tui.providers.faults import Failure, reported

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Json
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.catalog import Endpoint, Model
 from tianshu_tui.providers.faults import Failure, refusal
 from tianshu_tui.providers.link import Link

@@ -18,11 +18,11 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.jsonfile import merged
 from tianshu_tui.protocol.entries import Image, Json, Message, Notice, Prefix, Reply, ToolCall, ToolResult, UserMessage
 from tianshu_tui.protocol.seams import Request
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.images import LoadPicture, Picture, load_picture
 

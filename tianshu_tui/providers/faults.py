@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
+from tianshu_tui.base.text import inert, one_line
 from tianshu_tui.protocol.errors import ProviderError, ProviderFault
-from tianshu_tui.protocol.text import inert, one_line
 from tianshu_tui.providers.catalog import Endpoint
 
 LONGEST_WAIT_SECONDS = 120

@@ -5,8 +5,8 @@ import io
 from collections.abc import Callable
 from pathlib import Path
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Image
-from tianshu_tui.protocol.values import Value
 
 # The tightest limits among the vendors: Anthropic's, for a request with many images and for 5 MB of base64.
 MAX_SIDE = 2000

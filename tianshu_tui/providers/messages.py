@@ -2,9 +2,9 @@
 
 import json
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Json, Prefix, Reply, ToolCall, ToolResult, ToolSpec
 from tianshu_tui.protocol.seams import Request
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.encoder import Content, Encoder, Segment, safe_name, valid_arguments
 from tianshu_tui.providers.faults import Failure

@@ -3,8 +3,8 @@
 import time
 from typing import Literal
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Usage
-from tianshu_tui.protocol.values import Value
 
 Currency = Literal["USD", "CNY"]
 

@@ -6,9 +6,9 @@ import time
 from msgspec import field
 from msgspec.structs import replace
 
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Json, Usage
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.faults import Failure
 from tianshu_tui.providers.reader import count, messages_usage, responses_usage

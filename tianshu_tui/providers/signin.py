@@ -12,12 +12,12 @@ from joserfc import jwt
 from joserfc.errors import JoseError
 from joserfc.jwk import KeySet
 
+from tianshu_tui.base.text import inert
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import editing_json
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.seams import Asker
-from tianshu_tui.protocol.text import inert
 from tianshu_tui.providers.catalog import Endpoint
 from tianshu_tui.providers.faults import Failure, key_advice
 from tianshu_tui.providers.link import Link

@@ -11,11 +11,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 from msgspec.structs import asdict, replace
 
-from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ProviderError
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.providers.catalog import Endpoint
 from tianshu_tui.providers.faults import Failure, key_advice
 from tianshu_tui.providers.link import Link

@@ -7,9 +7,9 @@ import sys
 import zipfile
 from pathlib import Path
 
+from tianshu_tui.base.text import inert
 from tianshu_tui.config.programs import find_program, trusted_environment
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.text import inert
 from tianshu_tui.release.installation import IN_USE, Installation, prune
 
 DISTRIBUTION = "tianshu_tui"

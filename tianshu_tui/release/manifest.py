@@ -17,12 +17,12 @@ from msgspec import Meta
 from msgspec.structs import asdict
 from packaging.version import VERSION_PATTERN, Version
 
-from tianshu_tui.config.atomic import write_private
+from tianshu_tui.base.atomic_write import write_private
+from tianshu_tui.base.parsing import parse
+from tianshu_tui.base.text import inert
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.parsing import parse
-from tianshu_tui.protocol.text import inert
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.release.building import DISTRIBUTION
 
 FORMAT_VERSION = 1

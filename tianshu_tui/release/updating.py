@@ -11,10 +11,10 @@ from packaging.version import Version
 import tianshu_tui
 from tianshu_tui.network.client import http_client, httpx
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.providers.account import fetch
 from tianshu_tui.release import building
 from tianshu_tui.release.installation import Installation, current, prune, running
 from tianshu_tui.release.manifest import Manifest, check_wheel, verified
+from tianshu_tui.remote.account import fetch
 
 
 def installed() -> Installation:

@@ -12,12 +12,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tianshu_tui import __version__
-from tianshu_tui.config.atomic import write_private
+from tianshu_tui.base.atomic_write import write_private
+from tianshu_tui.base.text import inert
 from tianshu_tui.config.jsonfile import MAX_BYTES, editing_json, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import EngineClosed
-from tianshu_tui.protocol.text import inert
 
 DRAFT_VERSION = 1
 LONGEST_DRAFT_BYTES = MAX_BYTES - 100  # As JSON, with room for the rest of its file.

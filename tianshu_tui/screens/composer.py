@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
+from tianshu_tui.base.text import is_own_command
 from tianshu_tui.protocol.drafting import (
     Complete,
     Completed,
@@ -29,7 +30,6 @@ from tianshu_tui.protocol.events import (
 )
 from tianshu_tui.protocol.keys import guide
 from tianshu_tui.protocol.ops import Op
-from tianshu_tui.protocol.text import is_own_command
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.widgets import keys
 from tianshu_tui.widgets.keys import Hints, hint, keys_of

@@ -4,8 +4,8 @@ import re
 
 from sqlalchemy import Connection, select, update
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.server import tokens
 from tianshu_tui.server.database import insert_once
 from tianshu_tui.server.schema import accounts

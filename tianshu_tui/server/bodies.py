@@ -6,7 +6,7 @@ from fastapi import HTTPException, Response
 from msgspec import DecodeError
 from msgspec.json import decode
 
-from tianshu_tui.protocol.wire import dumps
+from tianshu_tui.base.compact_json import dumps
 
 T = TypeVar("T")
 

@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import Depends
 from fastapi.requests import HTTPConnection
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import Settings
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.server.accounts import Account
 from tianshu_tui.server.database import Database
 from tianshu_tui.server.tasks.term import Term

@@ -4,7 +4,7 @@ import time
 
 from fastapi import APIRouter, HTTPException, Response
 
-from tianshu_tui.protocol.money import dollars
+from tianshu_tui.base.money import dollars
 from tianshu_tui.server import ledger
 from tianshu_tui.server.accounts import Account
 from tianshu_tui.server.context import Caller, Here, Origin, Replica

@@ -14,7 +14,7 @@ from sqlalchemy import URL, Connection, Table, create_engine, event, func, inspe
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
-from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder
 from tianshu_tui.config.jsonfile import lock_of
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.server.bells import Bells

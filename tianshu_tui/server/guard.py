@@ -12,9 +12,9 @@ from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tianshu_tui.protocol.values import Value
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.workers import MAX_TASKS
-from tianshu_tui.providers.account import is_this_machine
+from tianshu_tui.remote.account import is_this_machine
 from tianshu_tui.server import tokens
 from tianshu_tui.server.accounts import Account
 from tianshu_tui.server.context import Replica

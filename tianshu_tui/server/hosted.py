@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from sqlalchemy import Connection as Transaction
 
 from tianshu_tui.agent.turn import run_turn
-from tianshu_tui.engine.tasks import first_of
+from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.prompt.misses import shared_segments
 from tianshu_tui.prompt.tokens import estimate, tokens_in
 from tianshu_tui.protocol.entries import Image, Reply, ToolCall, Usage
@@ -20,7 +21,6 @@ from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.events import RetryScheduled
 from tianshu_tui.protocol.remote import ServerEvent, Step, StepEnded, StepFailed
 from tianshu_tui.protocol.seams import Part, Request
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.connect import Connection
 from tianshu_tui.providers.images import Picture
 from tianshu_tui.providers.models import Models

@@ -13,7 +13,7 @@ from fastapi.responses import RedirectResponse
 
 from tianshu_tui.config.server import OidcSettings
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.providers.account import checked_url
+from tianshu_tui.remote.account import checked_url
 from tianshu_tui.server import accounts, tokens
 from tianshu_tui.server.context import Here
 from tianshu_tui.server.pages import Cookie, PageError, admit, page_router

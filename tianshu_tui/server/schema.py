@@ -21,8 +21,8 @@ from sqlalchemy import (
 )
 from sqlalchemy import UniqueConstraint as Unique
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.tasks import Preview
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.protocol.workers import AgentOffer, Forwarded
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from fastapi import HTTPException
 from sqlalchemy.exc import SQLAlchemyError
 
-from tianshu_tui.engine.tasks import stop
+from tianshu_tui.base.cancellation import stop
 from tianshu_tui.server import mailbox
 from tianshu_tui.server.database import Database
 from tianshu_tui.server.hosted import HostedTurn

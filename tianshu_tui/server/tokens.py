@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, bindparam, delete, insert, or_, select, update
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Json
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.server.schema import accounts, tokens
 
 Kind = Literal[

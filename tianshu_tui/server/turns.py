@@ -10,9 +10,9 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Path, Request, Response
 from sse_starlette import EventSourceResponse
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.remote import KEY_HEADER, PING_SECONDS, Search, Step
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.search import Findings
 from tianshu_tui.server import ledger, mailbox

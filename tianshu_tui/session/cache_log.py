@@ -5,9 +5,9 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from tianshu_tui.config.atomic import make_private_folder, private
+from tianshu_tui.base.atomic_write import make_private_folder, private
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Json
-from tianshu_tui.protocol.wire import dumps
 
 VERSION = 1
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import CacheMissed, Reply, Spent, TurnEnded, Usage, UserMessage
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.session.log import Record
 
 Pricer = Callable[[str, Usage, float], float]  # From a model, its usage and the time to the user's currency.

@@ -10,11 +10,11 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from tianshu_tui.config.atomic import private
+from tianshu_tui.base.atomic_write import private
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Entry, Rewound
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.protocol.wire import dumps
 
 FORMAT = "tianshu-session"
 VERSION = 1

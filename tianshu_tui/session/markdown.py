@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from tianshu_tui.base.text import counted, inert
 from tianshu_tui.protocol.entries import Compacted, Entry, Reply, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.sessions import SessionSummary
-from tianshu_tui.protocol.text import counted, inert
 
 
 def to_markdown(session: SessionSummary, entries: Iterable[Entry]) -> str:

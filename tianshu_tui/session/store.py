@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import asdict
 
-from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder, write_private
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder, write_private
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Entry
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.sessions import SessionSummary
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.session.log import SessionLog, Warn, tail_of
 from tianshu_tui.session.tally import Meta, Tally
 

@@ -2,9 +2,9 @@
 
 from collections import deque
 
+from tianshu_tui.base.text import one_line
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Delegated, Entry, ModelChosen, Reply, Spent, TurnEnded, UserMessage
-from tianshu_tui.protocol.text import one_line
-from tianshu_tui.protocol.values import Value
 
 TITLE_CHARACTERS = 80
 PROMPTS_KEPT = 20

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from tianshu_tui.protocol.values import Value
+from tianshu_tui.base.values import Value
 
 
 class Glyphs(Value):

@@ -1,10 +1,10 @@
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, ToolInput
-from tianshu_tui.workspace.drafts import Draft, writing
-from tianshu_tui.workspace.files import Files, Target
-from tianshu_tui.workspace.patch_format import FilePatch, parse_patch
-from tianshu_tui.workspace.patching import place_hunks
-from tianshu_tui.workspace.text import Replacement
+from tianshu_tui.workspace.files.drafts import Draft, writing
+from tianshu_tui.workspace.files.known_files import Files, Target
+from tianshu_tui.workspace.files.patch_format import FilePatch, parse_patch
+from tianshu_tui.workspace.files.patching import place_hunks
+from tianshu_tui.workspace.files.text import Replacement
 
 
 class ApplyPatchInput(ToolInput):

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.errors import TianshuError, ToolError
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, CallContext, Command, Effects, Output, ToolInput
-from tianshu_tui.workspace.files import Files
+from tianshu_tui.workspace.files.known_files import Files
 
 DIFF_CHARACTERS = 30_000
 
@@ -31,7 +31,7 @@ def diff(files: Files, args: DiffInput) -> Action:
     words = ["git", "diff", "--name-only", *(["--cached"] if args.staged else ()), args.base, "--", str(within)]
 
     async def run(context: CallContext) -> Output:
-        from tianshu_tui.workspace.comparison import shown_to_model, within_limit
+        from tianshu_tui.workspace.files.comparison import shown_to_model, within_limit
         from tianshu_tui.workspace.git.comparing import Span, compare, fork_point
 
         try:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.network.addresses import DIRECT, proxy_from_environment
 from tianshu_tui.network.client import http_client, httpx
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Site
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.web.addresses import checked_addresses
 
 MAX_BYTES = 5 * 2**20

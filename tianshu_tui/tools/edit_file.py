@@ -1,10 +1,10 @@
+from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, ToolInput
-from tianshu_tui.workspace.drafts import Draft, writing
-from tianshu_tui.workspace.files import Files
-from tianshu_tui.workspace.matching import occurrences
-from tianshu_tui.workspace.text import with_lf
+from tianshu_tui.workspace.files.drafts import Draft, writing
+from tianshu_tui.workspace.files.known_files import Files
+from tianshu_tui.workspace.files.matching import occurrences
+from tianshu_tui.workspace.files.text import with_lf
 
 
 class EditFileInput(ToolInput):

@@ -20,7 +20,7 @@ def git(shell: Shell, args: GitInput) -> Action:
     command = Command(_line(words), shell.cwd)
 
     async def run(context: CallContext) -> Output:
-        from tianshu_tui.workspace.comparison import shown_to_model
+        from tianshu_tui.workspace.files.comparison import shown_to_model
         from tianshu_tui.workspace.git.sparing import narrowed
 
         try:

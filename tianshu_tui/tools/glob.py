@@ -1,12 +1,12 @@
 import os
 
+from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
-from tianshu_tui.workspace.files import Files
-from tianshu_tui.workspace.globs import Glob, split_folder
-from tianshu_tui.workspace.ignoring import Scope
-from tianshu_tui.workspace.search import Searcher, label_prefix, searching, whereabouts
+from tianshu_tui.workspace.files.known_files import Files
+from tianshu_tui.workspace.search.globs import Glob, split_folder
+from tianshu_tui.workspace.search.ignoring import Scope
+from tianshu_tui.workspace.search.search import Searcher, label_prefix, searching, whereabouts
 
 LISTED_FILES = 200
 

@@ -1,14 +1,14 @@
 from itertools import islice
 
+from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
-from tianshu_tui.workspace.files import Files, Target
-from tianshu_tui.workspace.globs import Glob
-from tianshu_tui.workspace.ignoring import Scope
-from tianshu_tui.workspace.reading import opened
-from tianshu_tui.workspace.search import Match, Searcher, label_prefix, searching, whereabouts
-from tianshu_tui.workspace.text import decode
+from tianshu_tui.workspace.files.known_files import Files, Target
+from tianshu_tui.workspace.files.reading import opened
+from tianshu_tui.workspace.files.text import decode
+from tianshu_tui.workspace.search.globs import Glob
+from tianshu_tui.workspace.search.ignoring import Scope
+from tianshu_tui.workspace.search.search import Match, Searcher, label_prefix, searching, whereabouts
 
 SHOWN_LINES = 100
 LINES_PER_FILE = 5  # At least; more when few files match.
@@ -108,7 +108,7 @@ def _numbered(matches: list[Match], pattern: str) -> list[str]:
 def _around_match(line: str, pattern: str) -> str:
     if len(line) <= LINE_CHARACTERS:
         return line
-    from tianshu_tui.workspace.scanner import match_start
+    from tianshu_tui.workspace.search.scanner import match_start
 
     start = max(0, match_start(pattern, line) - LINE_CHARACTERS // 3)
     end = start + LINE_CHARACTERS

@@ -1,11 +1,11 @@
 import asyncio
 import os
 
+from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
-from tianshu_tui.workspace.files import Files, Target
-from tianshu_tui.workspace.reading import unreadable
+from tianshu_tui.workspace.files.known_files import Files, Target
+from tianshu_tui.workspace.files.reading import unreadable
 
 LISTED_ENTRIES = 300
 

@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
-from tianshu_tui.workspace.files import Files, Target
+from tianshu_tui.workspace.files.known_files import Files, Target
 
 if TYPE_CHECKING:
     from tianshu_tui.knowledge.lsp.questions import Questions

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from tianshu_tui.base.text import counted, one_line
 from tianshu_tui.protocol.entries import PlanAccepted, Todo, TodoList
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.seams import Asker
-from tianshu_tui.protocol.text import counted, one_line
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
 
 _ACCEPT = {"Accept, and edit freely": Mode.ACCEPT_EDITS, "Accept, and ask before each change": Mode.DEFAULT}

@@ -4,15 +4,15 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
+from tianshu_tui.base.text import counted
+from tianshu_tui.base.threads import StopCheck, stoppable
 from tianshu_tui.protocol.entries import FileSeen
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
-from tianshu_tui.workspace.files import Files, Shown, Target
-from tianshu_tui.workspace.images import is_image, store_image
-from tianshu_tui.workspace.reading import Page, opened, read_page, size_in_words
-from tianshu_tui.workspace.rereads import difference, reference
-from tianshu_tui.workspace.threads import StopCheck, stoppable
+from tianshu_tui.workspace.files.images import is_image, store_image
+from tianshu_tui.workspace.files.known_files import Files, Shown, Target
+from tianshu_tui.workspace.files.reading import Page, opened, read_page, size_in_words
+from tianshu_tui.workspace.files.rereads import difference, reference
 
 
 class ReadFileInput(ToolInput):

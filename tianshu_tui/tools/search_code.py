@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
+from tianshu_tui.base.masking import Masker
+from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.events import ToolProgressed
-from tianshu_tui.protocol.masking import Masker
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
-from tianshu_tui.workspace.files import Files
+from tianshu_tui.workspace.files.known_files import Files
 
 if TYPE_CHECKING:
     from tianshu_tui.knowledge.search.index import Index

@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.text import counted
+from tianshu_tui.base.threads import StopCheck, stoppable
+from tianshu_tui.base.values import Value
 from tianshu_tui.policy.rules import WEB_FETCH
 from tianshu_tui.policy.verdicts import Allow, Decision
 from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, Site, ToolInput
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.excerpts import excerpt
-from tianshu_tui.workspace.text import decode
-from tianshu_tui.workspace.threads import StopCheck, stoppable
+from tianshu_tui.workspace.files.text import decode
 
 if TYPE_CHECKING:
     from httpx import URL

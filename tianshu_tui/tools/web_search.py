@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta
 
+from tianshu_tui.base.text import counted, one_line
 from tianshu_tui.protocol.entries import Spent
 from tianshu_tui.protocol.errors import ProviderError, ToolError
-from tianshu_tui.protocol.text import counted, one_line
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, Site, ToolInput
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.models import Models

@@ -1,6 +1,6 @@
 from tianshu_tui.protocol.tools import Action, ToolInput
-from tianshu_tui.workspace.drafts import writing
-from tianshu_tui.workspace.files import Files
+from tianshu_tui.workspace.files.drafts import writing
+from tianshu_tui.workspace.files.known_files import Files
 
 
 class WriteFileInput(ToolInput):

@@ -8,8 +8,8 @@ from pathlib import Path
 from rich.cells import cell_len
 
 from tianshu_tui import __version__
+from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.entries import TodoList, ToolResult
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, KEY, PLAIN, WARNING
 from tianshu_tui.widgets.blocks import GUTTER, Block, LayOut, Piece

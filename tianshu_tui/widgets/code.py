@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.style import Style
 
-from tianshu_tui.protocol.text import inert
+from tianshu_tui.base.text import inert
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import DIM, PLAIN, SYNTAX
 from tianshu_tui.widgets.lexers import lexer_if_loaded

@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 from textual import events
 
+from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.events import DiffOffered
 from tianshu_tui.protocol.hunks import Remark
 from tianshu_tui.protocol.ops import SettleDiff
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, DIM, GOOD, KEY, PLAIN, WARNING
 from tianshu_tui.widgets.hunk import HunkLines

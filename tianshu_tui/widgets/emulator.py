@@ -10,7 +10,7 @@ from pyte.screens import Char
 from rich.color import ANSI_COLOR_NAMES
 from rich.style import Style
 
-from tianshu_tui.protocol.screen import Screen
+from tianshu_tui.base.terminal_screen import Screen
 from tianshu_tui.widgets.lines import Line, clip
 
 

@@ -4,7 +4,7 @@ import re
 
 from textual import events
 
-from tianshu_tui.protocol.text import inert
+from tianshu_tui.base.text import inert
 from tianshu_tui.styles.palette import CURSOR, DIM, PLAIN
 from tianshu_tui.widgets.lines import Line, Span, split_lines, wrap_line
 

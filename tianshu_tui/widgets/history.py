@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from tianshu_tui.base.fuzzy import Matcher
+from tianshu_tui.base.text import one_line
 from tianshu_tui.protocol.drafting import Completion
-from tianshu_tui.protocol.fuzzy import Matcher
-from tianshu_tui.protocol.text import one_line
 
 SEARCHED_CHARACTERS = 500
 FOUND = 50

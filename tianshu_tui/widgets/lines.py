@@ -7,7 +7,7 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 
-from tianshu_tui.protocol.text import inert, one_line
+from tianshu_tui.base.text import inert, one_line
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import DIM, PLAIN
 

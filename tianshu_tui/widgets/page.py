@@ -9,8 +9,8 @@ from textual import events
 from textual.message import Message
 from textual.strip import Strip
 
+from tianshu_tui.base.text import one_line
 from tianshu_tui.protocol.ops import Op
-from tianshu_tui.protocol.text import one_line
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, CURSOR, DIM, KEY, PLAIN
 from tianshu_tui.widgets.field import Field

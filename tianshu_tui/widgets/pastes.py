@@ -2,8 +2,8 @@
 
 import re
 
+from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.drafting import IMAGE_LABEL
-from tianshu_tui.protocol.text import counted
 
 FOLDED_LINES = 10
 FOLDED_CHARACTERS = 1_000

@@ -12,7 +12,7 @@ from textual.strip import Strip
 from textual.widgets import TextArea
 from textual.widgets.text_area import EditResult, Location
 
-from tianshu_tui.protocol.text import inert
+from tianshu_tui.base.text import inert
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, KEY
 from tianshu_tui.widgets.keys import keys_of

@@ -8,7 +8,7 @@ from markdown_it.tree import SyntaxTreeNode as Node
 from rich.segment import Segment
 from rich.style import Style
 
-from tianshu_tui.protocol.text import inert
+from tianshu_tui.base.text import inert
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BOLD, DIM, HEADING, ITALIC, LINK, PLAIN, STRUCK
 from tianshu_tui.widgets.code import code_block

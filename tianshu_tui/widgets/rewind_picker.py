@@ -7,9 +7,9 @@ from datetime import datetime
 from textual import events
 from textual.message import Message
 
+from tianshu_tui.base.text import counted, one_line
 from tianshu_tui.protocol.events import RewindChoice, RewindOffered, RewindPreviewed
 from tianshu_tui.protocol.ops import BrowseRewind, Prompt
-from tianshu_tui.protocol.text import counted, one_line
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, CURSOR, DIM, WARNING
 from tianshu_tui.widgets.diff import diff_lines, diff_rows

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from textual import events
 
+from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.events import SessionsOffered
 from tianshu_tui.protocol.ops import Answer
 from tianshu_tui.protocol.sessions import SessionSearch, SessionSummary
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import DIM, KEY, PLAIN
 from tianshu_tui.widgets.keys import hint, hint_lines

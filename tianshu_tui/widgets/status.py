@@ -6,6 +6,7 @@ from time import monotonic
 from rich.segment import Segment
 from textual.strip import Strip
 
+from tianshu_tui.base.text import percent
 from tianshu_tui.protocol.entries import OWN_COMMAND, Reply, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import (
     BecameBusy,
@@ -20,7 +21,6 @@ from tianshu_tui.protocol.events import (
     tone_of,
 )
 from tianshu_tui.protocol.modes import Focus, Mode
-from tianshu_tui.protocol.text import percent
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, TONES, WARNING
 from tianshu_tui.widgets.keys import hint

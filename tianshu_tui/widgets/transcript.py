@@ -10,7 +10,7 @@ from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
 
-from tianshu_tui.protocol.text import counted, inert
+from tianshu_tui.base.text import counted, inert
 from tianshu_tui.styles.palette import ACCENT, PLAIN, SELECTED
 from tianshu_tui.widgets.painted import BLANK, Painted
 

@@ -8,12 +8,12 @@ from subprocess import PIPE
 
 import msgspec
 
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.threads import spawned
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.workspace.servers import GRACE_SECONDS, ErrorOutput, end_processes
 from tianshu_tui.workspace.shell import tree
-from tianshu_tui.workspace.threads import spawned
 
 MAX_LINE_MEGABYTES = 32
 

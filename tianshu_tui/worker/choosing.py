@@ -9,13 +9,13 @@ from pathlib import Path
 from msgspec import field
 from msgspec.structs import asdict
 
+from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.parsing import NonBlank, parse
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.credentials import Credentials
-from tianshu_tui.engine.tasks import first_of
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.parsing import NonBlank, parse
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.providers.account import checked_url, server_url
+from tianshu_tui.remote.account import checked_url, server_url
 from tianshu_tui.worker.connection import Connection, Terms, saved_terms, saved_token
 from tianshu_tui.worker.link import Link
 from tianshu_tui.worker.tunables import read_tunables

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tianshu_tui.protocol.text import without_logins
+from tianshu_tui.base.text import without_logins
 from tianshu_tui.worker.login import Settings
 from tianshu_tui.workspace.git.running import Finished, GitError, run
 

@@ -13,12 +13,12 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from tianshu_tui.base.parsing import parse
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import editing_json, read_json
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.parsing import parse
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.protocol.workers import MAX_TASKS, Name
 
 FORMAT_VERSION = 1

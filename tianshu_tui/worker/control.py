@@ -16,10 +16,10 @@ from typing import Literal, Protocol
 import msgspec
 from filelock import FileLock, Timeout
 
-from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder, write_private
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder, write_private
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.worker.connection import worker_folder
 
 PATIENCE_SECONDS = 10

@@ -8,8 +8,8 @@ from collections.abc import Coroutine
 from contextlib import suppress
 
 from tianshu_tui import __version__
+from tianshu_tui.base.cancellation import first_of, stop
 from tianshu_tui.config.programs import distrust
-from tianshu_tui.engine.tasks import first_of, stop
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.workers import MAX_TASKS, PROTOCOL, Heartbeat, Holding, Lease, Orders
 from tianshu_tui.worker import control, leftovers

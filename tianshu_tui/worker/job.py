@@ -8,12 +8,12 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from tianshu_tui.engine.tasks import first_of, raise_if_cancelled, stop
+from tianshu_tui.base.cancellation import first_of, raise_if_cancelled, stop
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Event
 from tianshu_tui.protocol.ops import Interrupt, Prompt
 from tianshu_tui.protocol.tasks import TaskEnded
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.protocol.workers import Forwarded, Lease, Report
 from tianshu_tui.worker.briefing import with_earlier
 from tianshu_tui.worker.caches import Caches

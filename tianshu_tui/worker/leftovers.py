@@ -10,7 +10,7 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from tianshu_tui.config.atomic import make_private_folder
+from tianshu_tui.base.atomic_write import make_private_folder
 from tianshu_tui.config.paths import slug
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.worker.caches import clones_folder

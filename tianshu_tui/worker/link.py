@@ -8,11 +8,11 @@ from contextlib import suppress
 
 import msgspec
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.network.client import http_client, httpx
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.protocol.workers import Complaint, Enrolment, Heartbeat, Orders, Report
-from tianshu_tui.providers.account import Refused, decoded
 from tianshu_tui.providers.backoff import Unreachable, until_reached
+from tianshu_tui.remote.account import Refused, decoded
 from tianshu_tui.worker.connection import NEW_TOKEN, Connection, Revoked
 
 ANSWER_SECONDS = 60

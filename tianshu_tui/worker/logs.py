@@ -7,10 +7,10 @@ from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from tianshu_tui.config.atomic import make_private_folder
+from tianshu_tui.base.atomic_write import make_private_folder
+from tianshu_tui.base.masking import Masker
+from tianshu_tui.base.text import inert, without_logins
 from tianshu_tui.extensions.importing.tokens import without_tokens
-from tianshu_tui.protocol.masking import Masker
-from tianshu_tui.protocol.text import inert, without_logins
 from tianshu_tui.worker.connection import worker_folder
 
 FILE_BYTES = 2 << 20

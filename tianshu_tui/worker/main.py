@@ -4,8 +4,8 @@ import asyncio
 import gc
 from collections.abc import Awaitable
 
-from tianshu_tui.engine.signals import when_signalled
-from tianshu_tui.engine.tasks import first_of
+from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.signals import when_signalled
 from tianshu_tui.release import installation
 from tianshu_tui.worker import control
 from tianshu_tui.worker.connection import Connection

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from msgspec import Raw
 
-from tianshu_tui.config.atomic import make_private_folder, private
+from tianshu_tui.base.atomic_write import make_private_folder, private
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.tasks import TaskEnded, TaskEvent
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.protocol.workers import Report
 
 BATCH_BYTES = 512 * 1024

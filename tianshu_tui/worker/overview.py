@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.worker import control
 from tianshu_tui.worker.agents.discovery import AgentCli, discover
 from tianshu_tui.worker.caches import clones_folder

@@ -2,9 +2,9 @@
 
 import subprocess
 
+from tianshu_tui.base.text import inert
 from tianshu_tui.config.programs import find_program, trusted_environment
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.text import inert
 
 PATIENCE_SECONDS = 60
 

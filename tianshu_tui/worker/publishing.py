@@ -13,8 +13,8 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.tasks import MAX_DIFF_BYTES, TaskEnded
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.worker.clone import Clone
 from tianshu_tui.worker.remote_clone import REMOTE
 from tianshu_tui.worker.worktree import EMAIL, Worktree, commit_tree

@@ -8,9 +8,9 @@ import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
+from tianshu_tui.base.parsing import parse
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.parsing import parse
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.worker.clone import Clone
 
 SETTINGS = ".tianshu/settings.toml"

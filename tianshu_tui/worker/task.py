@@ -14,12 +14,12 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from tianshu_tui.config.atomic import write_private
+from tianshu_tui.base.atomic_write import write_private
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.previews import Registration
 from tianshu_tui.protocol.tasks import Preview, TaskEnded
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.protocol.workers import Complaint, Lease
 from tianshu_tui.worker import leftovers
 from tianshu_tui.worker.caches import repository_folder

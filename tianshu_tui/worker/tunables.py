@@ -3,8 +3,8 @@
 import os
 from collections.abc import Mapping
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.protocol.workers import MAX_TASKS
 
 MAX_OPEN_TASKS = 100

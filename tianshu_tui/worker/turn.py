@@ -7,7 +7,7 @@ from contextlib import aclosing
 
 from msgspec.structs import replace
 
-from tianshu_tui.engine.tasks import first_of
+from tianshu_tui.base.cancellation import first_of
 from tianshu_tui.protocol.entries import Reply, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import (

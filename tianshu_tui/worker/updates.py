@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.providers.account import fetch
 from tianshu_tui.release.installation import Installation, current, lasting_command
+from tianshu_tui.remote.account import fetch
 from tianshu_tui.worker.child import running
 from tianshu_tui.worker.connection import Connection
 

@@ -6,7 +6,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from tianshu_tui.config.atomic import make_private_folder
+from tianshu_tui.base.atomic_write import make_private_folder
 from tianshu_tui.worker.clone import Clone
 from tianshu_tui.worker.programs import attempt
 from tianshu_tui.worker.remote_clone import RemoteClone

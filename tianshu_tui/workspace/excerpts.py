@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from tianshu_tui.config.atomic import write_private
+from tianshu_tui.base.atomic_write import write_private
 
 
 def excerpt(text: str, characters: int, artifacts: Path, noun: str) -> str:

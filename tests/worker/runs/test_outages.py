@@ -18,7 +18,7 @@ from tests.support.model import call, say
 from tests.support.server import free_port
 from tests.support.waiting import soon, until
 from tests.support.worker import TaskOwner, Worker
-from tianshu_tui.engine.tasks import first_of
+from tianshu_tui.base.cancellation import first_of
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.previews import SOCKET_VARIABLE
 from tianshu_tui.worker import daemon, job, main

@@ -12,11 +12,11 @@ from acp import RequestError, schema
 from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
 
 from tianshu_tui import __version__
+from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.signals import when_signalled
 from tianshu_tui.bridges.acp.prompts import Block
 from tianshu_tui.bridges.acp.session import EditorSession, failure
 from tianshu_tui.engine.options import Options
-from tianshu_tui.engine.signals import when_signalled
-from tianshu_tui.engine.tasks import first_of
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.modes import MODE_NAMES
 from tianshu_tui.protocol.ops import SetMode

@@ -7,10 +7,10 @@ from typing import Literal, cast
 import acp
 from acp import schema
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.bridges.acp import calls
 from tianshu_tui.protocol.events import ApprovalRequested, QuestionAsked
 from tianshu_tui.protocol.ops import Answer, Approve, Verdict
-from tianshu_tui.protocol.values import Value
 
 _Option = tuple[str, str, Literal["allow_once", "allow_always", "reject_once"]]
 

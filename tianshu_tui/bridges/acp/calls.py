@@ -9,9 +9,9 @@ from typing import Any
 
 from acp import schema
 
+from tianshu_tui.base.text import inert
 from tianshu_tui.protocol.entries import Json, ToolCall, ToolResult
 from tianshu_tui.protocol.events import ApprovalRequested
-from tianshu_tui.protocol.text import inert
 
 _KINDS = {
     **dict.fromkeys(("read_file", "ls", "diff"), "read"),

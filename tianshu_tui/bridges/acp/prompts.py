@@ -10,10 +10,10 @@ from urllib.request import url2pathname
 
 from acp import schema
 
+from tianshu_tui.base.text import is_own_command
 from tianshu_tui.protocol.drafting import image_label
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.ops import Prompt
-from tianshu_tui.protocol.text import is_own_command
 
 Block = (
     schema.TextContentBlock
@@ -52,7 +52,7 @@ def _reference(block: Block, artifacts: Path) -> str:
             schema.ImageContentBlock(data=data)
             | schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents(blob=data))
         ):
-            from tianshu_tui.workspace.images import store_image
+            from tianshu_tui.workspace.files.images import store_image
 
             try:
                 file = BytesIO(base64.b64decode(data))

@@ -17,6 +17,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.values import Value
 from tianshu_tui.bridges.sidecar.feed import Feed
 from tianshu_tui.bridges.sidecar.guard import refusal
 from tianshu_tui.config.paths import Paths
@@ -27,8 +29,6 @@ from tianshu_tui.protocol import ops
 from tianshu_tui.protocol.errors import crash_message
 from tianshu_tui.protocol.events import EngineClosed
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.session.store import SessionStore
 
 MAX_BODY_BYTES = 4_000_000

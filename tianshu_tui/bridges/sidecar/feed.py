@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Entry
 from tianshu_tui.protocol.events import (
     ApprovalRequested,
@@ -21,7 +22,6 @@ from tianshu_tui.protocol.events import (
     StatusChanged,
 )
 from tianshu_tui.protocol.ops import Answer, Approve, Response, SettleDiff
-from tianshu_tui.protocol.wire import dumps
 
 KEPT_BYTES = 8_000_000
 _ANSWERED_BY = {ApprovalRequested: Approve, QuestionAsked: Answer, SessionsOffered: Answer, DiffOffered: SettleDiff}

@@ -2,7 +2,7 @@
 
 from tianshu_tui.config.saving import save_settings
 from tianshu_tui.engine.commands.command import Command
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import AppearanceChanged, Theme
 
@@ -14,25 +14,25 @@ _THEMES: dict[Theme, str] = {
 _MOUSE = {"on": "Scroll, fold and copy with it", "off": "Leave it to the terminal"}
 
 
-async def _theme(bench: Workbench, name: str) -> None:
+async def _theme(engine: EngineState, name: str) -> None:
     question = "Which theme? The first keeps your terminal's own colours."
-    name = name or await bench.services.dialogs.ask(question, list(_THEMES)) or ""
+    name = name or await engine.services.dialogs.ask(question, list(_THEMES)) or ""
     if theme := next((theme for theme in _THEMES if theme == name.lower()), None):
-        save_settings(bench.services.paths, {"app": {"theme": theme}})
-        bench.services.emit(AppearanceChanged(theme=theme))
-        bench.say(f"The theme is now {theme}.")
+        save_settings(engine.services.paths, {"app": {"theme": theme}})
+        engine.services.emit(AppearanceChanged(theme=theme))
+        engine.say(f"The theme is now {theme}.")
     elif name:
         raise TianshuError(f"There is no theme {name}. The themes are {', '.join(_THEMES)}.")
     else:
-        bench.say(f"The theme is unchanged. /theme takes {', '.join(_THEMES)}.")
+        engine.say(f"The theme is unchanged. /theme takes {', '.join(_THEMES)}.")
 
 
-async def _mouse(bench: Workbench, state: str) -> None:
+async def _mouse(engine: EngineState, state: str) -> None:
     if state not in _MOUSE:
         raise TianshuError("Say /mouse on, or /mouse off to leave the mouse to your terminal.")
-    save_settings(bench.services.paths, {"app": {"mouse": state == "on"}})
-    bench.services.emit(AppearanceChanged(mouse=state == "on"))
-    bench.say("The app has the mouse: scroll, click and drag." if state == "on" else "Your terminal has the mouse.")
+    save_settings(engine.services.paths, {"app": {"mouse": state == "on"}})
+    engine.services.emit(AppearanceChanged(mouse=state == "on"))
+    engine.say("The app has the mouse: scroll, click and drag." if state == "on" else "Your terminal has the mouse.")
 
 
 COMMANDS = (

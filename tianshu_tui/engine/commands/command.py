@@ -1,19 +1,19 @@
 from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.base.values import Value
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.ops import Prompt
-from tianshu_tui.protocol.values import Value
 
 
 class Command(Value):
     name: str
     summary: str
     # Gets the text behind the name. A prompt that it returns is sent to the model.
-    run: Callable[[Workbench, str], Awaitable[Prompt | None]]
+    run: Callable[[EngineState, str], Awaitable[Prompt | None]]
     arguments: str = ""
     at_once: bool = False  # It does not wait for a running turn.
     # What the palette offers as its arguments, each with a few words on it. Called in a thread.
-    choices: Callable[[Workbench], Mapping[str, str]] | None = None
+    choices: Callable[[EngineState], Mapping[str, str]] | None = None
 
     is_template: bool = False  # It scatters its arguments among its own words.
 
@@ -22,7 +22,7 @@ class Command(Value):
         return f"{self.summary}  {self.arguments}".rstrip()
 
 
-def among(**choices: str) -> Callable[[Workbench], Mapping[str, str]]:
+def among(**choices: str) -> Callable[[EngineState], Mapping[str, str]]:
     """Choices that never change."""
     return lambda _: choices
 

@@ -1,7 +1,7 @@
 """/context and /compact."""
 
 from tianshu_tui.engine.commands.command import Command, among, table
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.prompt.compaction import SUMMARY_TOPIC, key_of
 from tianshu_tui.prompt.tokens import estimate
 from tianshu_tui.prompt.window import WindowMap, describe
@@ -11,35 +11,35 @@ from tianshu_tui.protocol.errors import TianshuError
 _USAGE = "[pin N | unpin N | summary]"
 
 
-async def _context(bench: Workbench, arguments: str) -> None:
+async def _context(engine: EngineState, arguments: str) -> None:
     match arguments.split():
         case []:
-            bench.say(_report(bench))
+            engine.say(_report(engine))
         case ["pin" | "unpin" as verb, number] if number.isdecimal() and len(number) < 10:
-            _pin(bench, int(number), pinned=verb == "pin")
+            _pin(engine, int(number), pinned=verb == "pin")
         case ["summary"]:
-            bench.say(bench.session.conversation.told.get(SUMMARY_TOPIC, "This session has not been summarized."))
+            engine.say(engine.session.conversation.told.get(SUMMARY_TOPIC, "This session has not been summarized."))
         case _:
             raise TianshuError(f"Write /context {_USAGE}.")
 
 
-def _report(bench: Workbench) -> str:
-    session = bench.session
-    conversation, window = session.conversation, bench.model.context_window
+def _report(engine: EngineState) -> str:
+    session = engine.session
+    conversation, window = session.conversation, engine.model.context_window
     if conversation.prefix is None:
         return f"Nothing has been sent yet. The window holds {window:,} tokens."
     parts, used = WindowMap(), conversation.tokens
     parts.catch_up(conversation)
     by_kind = [(kind, tokens, f"{tokens / used:.0%}") for kind, tokens in sorted(parts.kinds, key=lambda row: -row[1])]
     items = dict(enumerate(conversation.messages, 1))
-    pinned = [number for number, message in items.items() if key_of(message) in session.keepsakes.pins]
+    pinned = [number for number, message in items.items() if key_of(message) in session.pinned_context.pins]
     largest = [
         (number, parts.tokens_of(items[number]), f"{'(pinned) ' if number in pinned else ''}{describe(items[number])}")
         for number in dict.fromkeys([*parts.largest, *pinned])
     ]
     return "\n\n".join(
         [
-            f"{used:,} of {window:,} tokens ({used / window:.0%}); compacts {bench.compaction_label}.",
+            f"{used:,} of {window:,} tokens ({used / window:.0%}); compacts {engine.compaction_label}.",
             table([("Kind", "Tokens", "Share"), *by_kind], right=(1, 2)),
             table([("N", "Tokens", "Largest items"), *largest], right=(0, 1)),
             "`/context pin N` keeps an item through compaction.",
@@ -47,21 +47,21 @@ def _report(bench: Workbench) -> str:
     )
 
 
-def _pin(bench: Workbench, number: int, pinned: bool) -> None:
-    session = bench.session
+def _pin(engine: EngineState, number: int, pinned: bool) -> None:
+    session = engine.session
     messages = session.conversation.messages
     if not 1 <= number <= len(messages):
         raise TianshuError(f"There is no item {number}. /context lists the largest with their numbers.")
-    message, pins = messages[number - 1], session.keepsakes.pins
+    message, pins = messages[number - 1], session.pinned_context.pins
     total = sum(estimate(other) for other in messages if other is message or key_of(other) in pins)
     if pinned and total > (limit := session.compactor.threshold // 4):
         raise TianshuError(f"Pins may total {limit:,} tokens with this model, and these would be {total:,}.")
     session.journal.record(Pinned(key_of(message), pinned))
-    bench.say(f"{'Pinned' if pinned else 'Unpinned'}: {describe(message)}")
+    engine.say(f"{'Pinned' if pinned else 'Unpinned'}: {describe(message)}")
 
 
-async def _compact(bench: Workbench, focus: str) -> None:
-    await bench.session.compactor.on_request(focus)
+async def _compact(engine: EngineState, focus: str) -> None:
+    await engine.session.compactor.on_request(focus)
 
 
 COMMANDS = (

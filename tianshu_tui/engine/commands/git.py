@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable
 from importlib import import_module
 
 from tianshu_tui.engine.commands.command import Command, among
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 
 
-def _run_from(module: str) -> Callable[[Workbench, str], Awaitable[None]]:
-    return lambda bench, arguments: import_module(f"{__package__}.{module}").run(bench, arguments)
+def _run_from(module: str) -> Callable[[EngineState, str], Awaitable[None]]:
+    return lambda engine, arguments: import_module(f"{__package__}.{module}").run(engine, arguments)
 
 
 _SCOPES = among(turn="the last turn's", session="this session's", tree="all that is not committed")

@@ -1,44 +1,44 @@
 """/goal, /cancel-goal and /evidence."""
 
 from tianshu_tui.engine.commands.command import Command, table
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced, Tone
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.panels import Rows
 
 
-async def _goal(bench: Workbench, text: str) -> Prompt | None:
-    goals = bench.session.course.goals
+async def _goal(engine: EngineState, text: str) -> Prompt | None:
+    goals = engine.session.course.goals
     if text:
         return Prompt(text, is_goal=True)
     if goal := goals.progress.goal:
-        bench.say(f"{goal.text}\nThis goal is {goal.state}, at {goals.figures}. {goal.reason}".rstrip())
+        engine.say(f"{goal.text}\nThis goal is {goal.state}, at {goals.figures}. {goal.reason}".rstrip())
     else:
-        bench.say("There is no goal. Set one with /goal TEXT.")
+        engine.say("There is no goal. Set one with /goal TEXT.")
     return None
 
 
-async def _cancel_goal(bench: Workbench, _: str) -> None:
-    if not bench.session.course.has_goal:
+async def _cancel_goal(engine: EngineState, _: str) -> None:
+    if not engine.session.course.has_goal:
         raise TianshuError("There is no goal to cancel.")
-    bench.session.course.goals.cancel()
-    bench.say("The goal is cancelled.")
+    engine.session.course.goals.cancel()
+    engine.say("The goal is cancelled.")
 
 
-async def _evidence(bench: Workbench, _: str) -> None:
+async def _evidence(engine: EngineState, _: str) -> None:
     from tianshu_tui.engine.panels.verify import VerifyPanel
 
-    await bench.session.checkpoints.catch_up()
+    await engine.session.checkpoints.catch_up()
     lines: list[tuple[str, Tone]] = []
-    for section in VerifyPanel().sections(bench):
+    for section in VerifyPanel().sections(engine):
         if isinstance(section, Rows):
             rows = table([(f"  {row.label}", row.text) for row in section.items]).splitlines()
             lines += [(f"{section.title}: {section.figure}".removesuffix(": "), "plain")]
             lines += zip(rows, (row.tone for row in section.items), strict=False)
         else:
             lines.append((section.text, "plain"))
-    bench.services.emit(Announced("\n".join(text for text, _ in lines), "output", tuple(tone for _, tone in lines)))
+    engine.services.emit(Announced("\n".join(text for text, _ in lines), "output", tuple(tone for _, tone in lines)))
 
 
 COMMANDS = (

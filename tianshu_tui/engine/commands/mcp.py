@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tianshu_tui.engine.commands.command import Command, table
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.extensions.arguments import words_of
 from tianshu_tui.extensions.mcp.failures import ServerError
 from tianshu_tui.prompt.tokens import tokens_in
@@ -30,28 +30,28 @@ _ACTIONS = {
 }
 
 
-async def _mcp(bench: Workbench, arguments: str) -> None:
-    if (servers := bench.services.mcp) is None:
-        return bench.say(NO_SERVER)
+async def _mcp(engine: EngineState, arguments: str) -> None:
+    if (servers := engine.services.mcp) is None:
+        return engine.say(NO_SERVER)
     action, _, name = arguments.partition(" ")
     if action == "connect":
         await asyncio.gather(*map(_restart, [servers.named(name)] if name else servers))
     elif action in _ACTIONS and name:
         server = servers.named(name)
         try:
-            return bench.say(await act_on(server, action))
+            return engine.say(await act_on(server, action))
         except ServerError as error:
             raise TianshuError(f"MCP server {server.name}: {error}") from None
     elif action:
         raise TianshuError(f"Write /mcp, or /mcp {'|'.join(_ACTIONS)} NAME.")
-    return bench.say(table(list(overview(bench))))
+    return engine.say(table(list(overview(engine))))
 
 
-def overview(bench: Workbench) -> Iterator[tuple[str, str, str, str]]:
+def overview(engine: EngineState) -> Iterator[tuple[str, str, str, str]]:
     """Each server's name, state, use in this session, and what it offers or why it failed."""
     from tianshu_tui.engine.mcp import condition
 
-    if offer := bench.session.mcp:
+    if offer := engine.session.mcp:
         for server in offer.servers:
             use = "pinned" if server.entry.pinned else "used" if offer.is_offered(server) else "skipped"
             yield server.name, server.state, use, condition(server)
@@ -76,11 +76,11 @@ async def _restart(server: "Server") -> None:
     await server.settle()
 
 
-def debug(bench: Workbench) -> None:
-    if (offer := bench.session.mcp) is None:
-        return bench.say(NO_SERVER)
+def debug(engine: EngineState) -> None:
+    if (offer := engine.session.mcp) is None:
+        return engine.say(NO_SERVER)
     reports = []
-    for server, (name, state, use, condition) in zip(offer.servers, overview(bench), strict=True):
+    for server, (name, state, use, condition) in zip(offer.servers, overview(engine), strict=True):
         entry = server.entry
         rows = [
             ("From", str(server.definition.file)),
@@ -92,16 +92,16 @@ def debug(bench: Workbench) -> None:
             *(("stderr", line[:200]) for line in server.errors.lines[-ERROR_LINES:]),
         ]
         reports.append(f"{name}: {state}, {use}\n{table([(f'  {label}', text) for label, text in rows if text])}")
-    return bench.say("\n\n".join(reports))
+    return engine.say("\n\n".join(reports))
 
 
-def prompt_commands(bench: Workbench) -> dict[str, Command]:
-    return {name: command for server in bench.services.mcp or () for name, command in _prompts_of(server).items()}
+def prompt_commands(engine: EngineState) -> dict[str, Command]:
+    return {name: command for server in engine.services.mcp or () for name, command in _prompts_of(server).items()}
 
 
-async def connect_for(bench: Workbench, command: str) -> None:
+async def connect_for(engine: EngineState, command: str) -> None:
     """A server that has never run here has not told of its prompts yet."""
-    for server in bench.services.mcp or ():
+    for server in engine.services.mcp or ():
         if command.startswith(f"{server.name.lower()}:"):
             await server.settle()
 
@@ -115,7 +115,7 @@ def _prompts_of(server: "Server") -> dict[str, Command]:
     return commands
 
 
-async def _send_prompt(server: "Server", prompt: "ListedPrompt", name: str, bench: Workbench, typed: str) -> Prompt:
+async def _send_prompt(server: "Server", prompt: "ListedPrompt", name: str, engine: EngineState, typed: str) -> Prompt:
     from tianshu_tui.extensions.mcp.results import output_of
 
     arguments = _arguments(prompt.arguments, typed)
@@ -125,7 +125,7 @@ async def _send_prompt(server: "Server", prompt: "ListedPrompt", name: str, benc
         result = await server.request(lambda client, _: client.get_prompt(prompt.name, arguments))
     except ServerError as error:
         raise TianshuError(f"MCP server {server.name}: {error}") from None
-    output = await asyncio.to_thread(output_of, result, bench.session.stored.artifacts, bench.services.masker)
+    output = await asyncio.to_thread(output_of, result, engine.session.stored.artifacts, engine.services.masker)
     labels = "".join(f" [Image {Path(image.path).name[:8]}]" for image in output.images)
     # Our own words come first, so that the server's can be neither a command nor a mention.
     heading = f"A prompt from the MCP server {server.definition.key}:{labels}\n"
@@ -147,8 +147,8 @@ def _arguments(declared: Mapping[str, bool], typed: str) -> dict[str, str]:
     return given | {key: value for key, value in zip(left, values, strict=False) if value}
 
 
-def _choices(bench: Workbench) -> Mapping[str, str]:
-    servers = bench.services.mcp or ()
+def _choices(engine: EngineState) -> Mapping[str, str]:
+    servers = engine.services.mcp or ()
     return _ACTIONS | {f"{action} {server.name}": server.state for action in _ACTIONS for server in servers}
 
 

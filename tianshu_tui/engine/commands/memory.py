@@ -5,22 +5,22 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.text import counted
 from tianshu_tui.engine.commands.command import Command
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.knowledge.memory.facts import Fact
 from tianshu_tui.knowledge.memory.memory import Memory
 from tianshu_tui.protocol.errors import TianshuError, ToolError
-from tianshu_tui.protocol.text import counted
 
 _USAGE = "[edit ID TEXT | forget ID|all]"
 _ACTIONS = {"edit": "Reword a fact", "forget": "Delete a fact"}
 
 
-async def _memory(bench: Workbench, arguments: str) -> None:
-    if (memory := bench.session.memory) is None:
+async def _memory(engine: EngineState, arguments: str) -> None:
+    if (memory := engine.session.memory) is None:
         raise TianshuError("Memory is off, by agent.crossSessionEnabled or TIANSHU_NO_CROSS_SESSION.")
     try:
-        bench.say(await asyncio.to_thread(_act, memory, arguments))
+        engine.say(await asyncio.to_thread(_act, memory, arguments))
     except (ToolError, OSError) as error:
         raise TianshuError(str(error)) from None
 
@@ -58,8 +58,8 @@ def _place_of(fact_id: str, facts: list[Fact]) -> int:
     return ids.index(fact_id)
 
 
-def _choices(bench: Workbench) -> Mapping[str, str]:
-    facts = bench.session.memory.facts.all() if bench.session.memory else []
+def _choices(engine: EngineState) -> Mapping[str, str]:
+    facts = engine.session.memory.facts.all() if engine.session.memory else []
     return _ACTIONS | {f"{action} {fact.id}": fact.text for action in _ACTIONS for fact in reversed(facts)}
 
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tianshu_tui.engine.commands.command import Command
 from tianshu_tui.engine.dialogs import MENU_SIZE
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import ModelChosen
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.providers.faults import key_advice
@@ -12,57 +12,57 @@ from tianshu_tui.providers.faults import key_advice
 _DEFAULT_EFFORT = "default"
 
 
-async def _model(bench: Workbench, name: str) -> None:
-    models, current = bench.services.models, bench.choice
+async def _model(engine: EngineState, name: str) -> None:
+    models, current = engine.services.models, engine.choice
     if not name:
         names = list(dict.fromkeys([current.model, *(model.name for model in models.ready())]))
         question = "Which model? Pick one, or type PROVIDER/ID."
-        answer = await bench.services.dialogs.ask(question, names[:MENU_SIZE], default=current.model, typed="shown")
+        answer = await engine.services.dialogs.ask(question, names[:MENU_SIZE], default=current.model, typed="shown")
         if answer is None:
-            bench.say(f"The model is {current.model}. Ready to use: {', '.join(names)}.")
+            engine.say(f"The model is {current.model}. Ready to use: {', '.join(names)}.")
             return
         name = answer
     choice = models.choose(name)
     if not models.has_key(model := models[choice.model]):
         raise TianshuError(f"There is no key for {model.endpoint.label}. {key_advice(model.endpoint)}")
     effort = current.effort if current.effort in model.efforts else None
-    await _switch(bench, replace(choice, effort=effort), f"{choice.model} starts with a cold cache")
+    await _switch(engine, replace(choice, effort=effort), f"{choice.model} starts with a cold cache")
 
 
-async def _effort(bench: Workbench, level: str) -> None:
-    current, efforts = bench.choice, bench.model.efforts
+async def _effort(engine: EngineState, level: str) -> None:
+    current, efforts = engine.choice, engine.model.efforts
     if not level and efforts:
         choices, default = (_DEFAULT_EFFORT, *efforts), current.effort or _DEFAULT_EFFORT
-        level = await bench.services.dialogs.ask("How hard should the model think?", choices, default=default) or ""
+        level = await engine.services.dialogs.ask("How hard should the model think?", choices, default=default) or ""
     if not level:
-        bench.say(f"The effort is {current.effort or _DEFAULT_EFFORT}. Levels: {', '.join(efforts) or 'none'}.")
+        engine.say(f"The effort is {current.effort or _DEFAULT_EFFORT}. Levels: {', '.join(efforts) or 'none'}.")
         return
-    effort = bench.services.models.choose(current.model, None if level == _DEFAULT_EFFORT else level).effort
-    await _switch(bench, replace(current, effort=effort), "Most providers drop their cache when the effort changes")
+    effort = engine.services.models.choose(current.model, None if level == _DEFAULT_EFFORT else level).effort
+    await _switch(engine, replace(current, effort=effort), "Most providers drop their cache when the effort changes")
 
 
-async def _switch(bench: Workbench, choice: ModelChosen, why_cold: str) -> None:
-    services, current = bench.services, bench.choice
+async def _switch(engine: EngineState, choice: ModelChosen, why_cold: str) -> None:
+    services, current = engine.services, engine.choice
     changes = (choice.model, choice.effort) != (current.model, current.effort)
-    if changes and (tokens := bench.session.conversation.tokens):
+    if changes and (tokens := engine.session.conversation.tokens):
         warning = f"{why_cold}: the next request sends {services.models.cold_start(choice.model, tokens)}."
         if not services.options.attended:
-            bench.say(warning)
+            engine.say(warning)
         elif await services.dialogs.ask(warning, ("Switch", "Stay"), default="Switch") != "Switch":
             choice = current
-    bench.choose(choice)
-    bench.say(f"The model is {bench.model_label}.")
+    engine.choose(choice)
+    engine.say(f"The model is {engine.model_label}.")
 
 
-def _models(bench: Workbench) -> dict[str, str]:
-    ready = {model.name: f"{model.context_window:,} tokens" for model in bench.services.models.ready()}
-    return {**ready, bench.choice.model: "in use"}
+def _models(engine: EngineState) -> dict[str, str]:
+    ready = {model.name: f"{model.context_window:,} tokens" for model in engine.services.models.ready()}
+    return {**ready, engine.choice.model: "in use"}
 
 
-def _efforts(bench: Workbench) -> dict[str, str]:
+def _efforts(engine: EngineState) -> dict[str, str]:
     return {
-        **dict.fromkeys((_DEFAULT_EFFORT, *bench.model.efforts), ""),
-        bench.choice.effort or _DEFAULT_EFFORT: "in use",
+        **dict.fromkeys((_DEFAULT_EFFORT, *engine.model.efforts), ""),
+        engine.choice.effort or _DEFAULT_EFFORT: "in use",
     }
 
 

@@ -5,41 +5,41 @@ from functools import partial
 from tianshu_tui.config.saving import editing_project_state
 from tianshu_tui.engine.commands.command import Command
 from tianshu_tui.engine.modes import FOCUSES, MEANINGS, pick_mode
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.modes import MODE_NAMES, Focus, Mode
 from tianshu_tui.protocol.ops import Prompt
 
 
-async def _mode(bench: Workbench, names: str) -> None:
-    services = bench.services
+async def _mode(engine: EngineState, names: str) -> None:
+    services = engine.services
     for name in names.split():
         if name not in MODE_NAMES and name not in FOCUSES:
             known = f"The modes are {', '.join(Mode)}, and the focuses {', '.join(Focus)}"
             raise TianshuError(f"There is no mode {name}. {known}.")
     for name in names.split():
         if name in MODE_NAMES:
-            await _enter(MODE_NAMES[name], bench, "")
+            await _enter(MODE_NAMES[name], engine, "")
         else:
             services.permissions.focus = Focus(name)
-            bench.publish_status()
-            bench.say(f"Focus {name}: {FOCUSES[Focus(name)]}.")
+            engine.publish_status()
+            engine.say(f"Focus {name}: {FOCUSES[Focus(name)]}.")
     if names:
         return
     picked = await pick_mode(services.dialogs, services.permissions.mode)
-    await _enter(picked or services.permissions.mode, bench, "")
+    await _enter(picked or services.permissions.mode, engine, "")
     if picked:
         with editing_project_state(services.paths) as state:
             state.mode = picked
 
 
-async def _enter(mode: Mode, bench: Workbench, prompt: str) -> Prompt | None:
-    bench.set_mode(mode)
-    bench.say(f"Mode {mode}: {MEANINGS[mode]}.")
+async def _enter(mode: Mode, engine: EngineState, prompt: str) -> Prompt | None:
+    engine.set_mode(mode)
+    engine.say(f"Mode {mode}: {MEANINGS[mode]}.")
     return Prompt(prompt) if prompt else None
 
 
-def _modes(_: Workbench) -> dict[str, str]:
+def _modes(_: EngineState) -> dict[str, str]:
     return {mode.value: meaning for mode, meaning in (*MEANINGS.items(), *FOCUSES.items())}
 
 

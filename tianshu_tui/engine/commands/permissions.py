@@ -10,8 +10,8 @@ from tianshu_tui.config.saving import ProjectState, editing_project_state, read_
 from tianshu_tui.engine.commands.command import Command, table
 from tianshu_tui.engine.guard import boundary_of, rules_from
 from tianshu_tui.engine.services import Services
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.engine.trust import project_claims, review
-from tianshu_tui.engine.workbench import Workbench
 from tianshu_tui.policy.rules import Rule
 from tianshu_tui.protocol.errors import TianshuError
 
@@ -28,18 +28,18 @@ _ACTIONS = {
 _USAGE = "/permission allow|ask|deny RULE, /permission add-dir DIR, /permission remove RULE|DIR"
 
 
-async def _permission(bench: Workbench, arguments: str) -> None:
-    services = bench.services
+async def _permission(engine: EngineState, arguments: str) -> None:
+    services = engine.services
     verb, *rest = arguments.split(maxsplit=1) or ["list"]
     if verb == "list" and not rest:
-        bench.say(f"{_listing(services) or 'There are no rules or extra folders.'}\n\n{_USAGE}")
+        engine.say(f"{_listing(services) or 'There are no rules or extra folders.'}\n\n{_USAGE}")
         return
     if not rest or verb not in (*_KINDS, "add-dir", "remove"):
         raise TianshuError(f"Write one of these: {_USAGE}.")
     subject = _unquoted(rest[0])
     if verb == "remove" and rest[0] in read_project_state(services.paths).language_servers:
         await services.code.disallow_server(rest[0])
-        bench.say(f"{rest[0]} is stopped, and your yes to it is taken back.")
+        engine.say(f"{rest[0]} is stopped, and your yes to it is taken back.")
         return
     with editing_project_state(services.paths) as state:
         if verb == "remove":
@@ -50,9 +50,9 @@ async def _permission(bench: Workbench, arguments: str) -> None:
             outcome = _add_rule(verb, subject, state, services)
     services.permissions.rules = rules_from(services.config, services.options, services.paths)
     services.permissions.boundary = boundary_of(
-        services.paths, services.options, *bench.session.stored.readable_artifacts
+        services.paths, services.options, *engine.session.stored.readable_artifacts
     )
-    bench.say(outcome)
+    engine.say(outcome)
 
 
 def _listing(services: Services) -> str:
@@ -75,8 +75,8 @@ def _rows(services: Services) -> Iterator[tuple[str, str, str]]:
     yield from (("allow", str(rule), "this session's approvals") for rule in services.permissions.granted.allow)
 
 
-def _actions(bench: Workbench) -> dict[str, str]:
-    removable = {f"remove {subject}": kind for kind, subject, source in _rows(bench.services) if source == _SAVED}
+def _actions(engine: EngineState) -> dict[str, str]:
+    removable = {f"remove {subject}": kind for kind, subject, source in _rows(engine.services) if source == _SAVED}
     return {**_ACTIONS, **removable}
 
 
@@ -133,14 +133,14 @@ def _unquoted(text: str) -> str:
     return text[1:-1] if len(text) > 2 and text[0] == text[-1] and text[0] in "'\"" else text
 
 
-async def _trust(bench: Workbench, _: str) -> None:
-    services = bench.services
+async def _trust(engine: EngineState, _: str) -> None:
+    services = engine.services
     if not (files := project_claims(services.config, services.paths)):
-        bench.say("This project asks for nothing that needs trust.")
+        engine.say("This project asks for nothing that needs trust.")
     elif not services.options.attended:
         raise TianshuError("/trust needs a terminal. --trust accepts the project's settings for one run.")
     elif (accepted := await review(files, services.paths, services.dialogs)) is not None:
-        bench.say(f"From the next start, the project's settings are {'trusted' if accepted else 'skipped'}.")
+        engine.say(f"From the next start, the project's settings are {'trusted' if accepted else 'skipped'}.")
 
 
 COMMANDS = (

@@ -1,18 +1,18 @@
 """/pr."""
 
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.base.text import counted
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.workspace.git.branches import Branch, current_branch, default_branches, push
 from tianshu_tui.workspace.git.github import open_pull_request, require_sign_in
 from tianshu_tui.workspace.git.running import answer, require_repository
 
 
-async def run(bench: Workbench, arguments: str) -> None:
+async def run(engine: EngineState, arguments: str) -> None:
     if arguments not in ("", "push"):
         raise TianshuError("Write /pr, or /pr push to push the branch first.")
-    project = bench.services.paths.project
+    project = engine.services.paths.project
     require_repository(project)
     branch = await current_branch(project)
     if branch.name in await default_branches(project, branch.remote, ask_remote=True):
@@ -21,13 +21,13 @@ async def run(bench: Workbench, arguments: str) -> None:
     if not branch.remote:
         raise TianshuError("This repository has no remote. Add one with `git remote add origin URL`.")
     if arguments:
-        bench.services.emit(Announced(f"Pushing {branch.name} to {branch.remote}…"))
+        engine.services.emit(Announced(f"Pushing {branch.name} to {branch.remote}…"))
         await push(project, branch)
     else:
         _require_pushed(branch)
     if await answer(project, "status", "--porcelain"):
-        bench.services.warn("There are uncommitted changes, and they are no part of the pull request.")
-    bench.say(await open_pull_request(project))
+        engine.services.warn("There are uncommitted changes, and they are no part of the pull request.")
+    engine.say(await open_pull_request(project))
 
 
 def _require_pushed(branch: Branch) -> None:

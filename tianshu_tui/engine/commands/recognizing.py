@@ -2,8 +2,8 @@
 
 import re
 
+from tianshu_tui.base.text import is_own_command
 from tianshu_tui.protocol.ops import Prompt
-from tianshu_tui.protocol.text import is_own_command
 
 # A first word with a second slash or a dot, such as /etc/hosts, is a path.
 _COMMAND = re.compile(r"\s*/([\w:-]*)(?:\s+(.*))?", re.DOTALL)

@@ -4,15 +4,15 @@ import asyncio
 import re
 from pathlib import Path
 
-from tianshu_tui.engine.subagent import Subagent
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.base.text import counted
+from tianshu_tui.base.values import Value
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.prompt.review import ORDER, report
 from tianshu_tui.protocol.entries import Notice
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced
-from tianshu_tui.protocol.text import counted
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.workspace.comparison import MayShow, shown_to_model, within_limit
+from tianshu_tui.subagents.subagent import Subagent
+from tianshu_tui.workspace.files.comparison import MayShow, shown_to_model, within_limit
 from tianshu_tui.workspace.git.branches import default_base
 from tianshu_tui.workspace.git.comparing import Span, compare, fork_point, span_of_commit
 from tianshu_tui.workspace.git.github import pull_request_patches
@@ -29,22 +29,22 @@ class _Subject(Value):
     caveat: str = ""
 
 
-async def run(bench: Workbench, target: str) -> None:
-    services, session = bench.services, bench.session
+async def run(engine: EngineState, target: str) -> None:
+    services, session = engine.services, engine.session
     project = services.paths.project
     require_repository(project)
     subject = await _subject(project, target, shown_to_model(services.permissions.may_read))
     if not subject.patches:
-        bench.say(f"There is nothing to review in {subject.name}.")
+        engine.say(f"There is nothing to review in {subject.name}.")
         return
     services.emit(Announced(f"Reviewing {subject.name}: {counted(len(subject.patches), 'file')}."))
     # At some four characters a token, this leaves three quarters of the window for reading around the diff.
-    diff = within_limit(subject.patches, min(MOST_CHARACTERS, bench.model.context_window))
+    diff = within_limit(subject.patches, min(MOST_CHARACTERS, engine.model.context_window))
     order = ORDER.format(subject=subject.name, caveat=subject.caveat, project=project, diff=diff)
     if not (findings := report(await Subagent(session, services, "review").work_on(order))):
         raise TianshuError("The model ended the review without an answer. Try /review again.")
     session.journal.record(Notice("review", f"The user had {subject.name} reviewed, and saw this:\n{findings}"))
-    bench.say(findings)
+    engine.say(findings)
 
 
 async def _subject(project: Path, target: str, may_show: MayShow) -> _Subject:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.text import is_own_command
 from tianshu_tui.engine.commands import (
     appearance,
     cockpit,
@@ -27,11 +28,10 @@ from tianshu_tui.engine.commands import (
 )
 from tianshu_tui.engine.commands.command import Command, table
 from tianshu_tui.engine.commands.recognizing import name_and_arguments
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.keys import guide
 from tianshu_tui.protocol.ops import Prompt
-from tianshu_tui.protocol.text import is_own_command
 
 _INSTEAD = {  # For other agents' commands.
     "add-dir": "Write /permission add-dir DIR.",
@@ -44,9 +44,9 @@ _INSTEAD = {  # For other agents' commands.
 }
 
 
-def commands(bench: Workbench) -> Mapping[str, Command]:
+def commands(engine: EngineState) -> Mapping[str, Command]:
     """No file or server can replace a command of ours."""
-    added = skills.custom_commands(bench) | mcp.prompt_commands(bench)
+    added = skills.custom_commands(engine) | mcp.prompt_commands(engine)
     return _COMMANDS | {name: command for name, command in added.items() if name not in _COMMANDS}
 
 
@@ -57,19 +57,19 @@ def runs_at_once(text: str) -> bool:
     return command is None or command.at_once
 
 
-async def run(prompt: Prompt, bench: Workbench) -> None:
+async def run(prompt: Prompt, engine: EngineState) -> None:
     if is_own_command(prompt.text):
-        await terminal.run_own(bench, prompt.text[1:].strip())
+        await terminal.run_own(engine, prompt.text[1:].strip())
         return
     name, arguments = name_and_arguments(prompt.text)
-    command = await _find(name, bench)
+    command = await _find(name, engine)
     if arguments and not command.arguments:
         raise TianshuError(f"/{name} takes no arguments.")
     quoted = "" if prompt.verbatim_from is None else prompt.text[prompt.verbatim_from :].strip()
     if command.is_template:
         arguments = arguments.removesuffix(quoted).rstrip()
-    if message := await command.run(bench, arguments):
-        bench.services.inbox.put(_quoting(message, quoted, command))
+    if message := await command.run(engine, arguments):
+        engine.services.inbox.put(_quoting(message, quoted, command))
 
 
 def _quoting(message: Prompt, quoted: str, command: Command) -> Prompt:
@@ -81,34 +81,34 @@ def _quoting(message: Prompt, quoted: str, command: Command) -> Prompt:
     return replace(message, verbatim_from=max(message.text.find(quoted), 0))
 
 
-async def _find(name: str, bench: Workbench) -> Command:
+async def _find(name: str, engine: EngineState) -> Command:
     if name not in _COMMANDS:
-        await bench.services.shelf.refresh()
-        if name not in commands(bench):
-            await mcp.connect_for(bench, name)
-    if (command := _COMMANDS.get(name) or commands(bench).get(name) or skills.unlisted_command(bench, name)) is None:
+        await engine.services.skill_catalog.refresh()
+        if name not in commands(engine):
+            await mcp.connect_for(engine, name)
+    if (command := _COMMANDS.get(name) or commands(engine).get(name) or skills.unlisted_command(engine, name)) is None:
         from difflib import get_close_matches
 
-        guess = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, commands(bench), 1, 0.7))
+        guess = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, commands(engine), 1, 0.7))
         advice = f" {_INSTEAD[name]}" if name in _INSTEAD else guess
         raise TianshuError(f"There is no command /{name}.{advice} /help lists them all.")
     return command
 
 
-async def _help(bench: Workbench, everything: str) -> None:
-    known = commands(bench).values()
+async def _help(engine: EngineState, everything: str) -> None:
+    known = commands(engine).values()
     if everything:
-        bench.say(table([(f"/{command.name}", command.description) for command in known]))
+        engine.say(table([(f"/{command.name}", command.description) for command in known]))
         return
     groups = {**_GROUPS, "Added": [command for command in known if command.name not in _COMMANDS]}
     rows = [(title, " ".join(f"/{command.name}" for command in group)) for title, group in groups.items() if group]
-    bench.say(f"{table(rows)}\n\n/help all says what each does. !COMMAND runs your own; @FILE attaches a file.")
+    engine.say(f"{table(rows)}\n\n/help all says what each does. !COMMAND runs your own; @FILE attaches a file.")
 
 
-async def _keys(bench: Workbench, _: str) -> None:
+async def _keys(engine: EngineState, _: str) -> None:
     from tianshu_tui.config.rebinding import rebound
 
-    bench.say(table(guide(rebound(bench.services.settings.keys)[0])))
+    engine.say(table(guide(rebound(engine.services.settings.keys)[0])))
 
 
 _GROUPS: dict[str, Sequence[Command]] = {

@@ -1,7 +1,7 @@
 """/sandbox."""
 
 from tianshu_tui.engine.commands.command import Command, table
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.workspace.sandbox.grants import DOTENV, destination
@@ -9,14 +9,14 @@ from tianshu_tui.workspace.sandbox.grants import DOTENV, destination
 _ARGUMENTS = "[allow|forget HOST|PORT|.env]"
 
 
-async def sandbox_state(bench: Workbench) -> str:
-    if bench.services.permissions.mode is not Mode.BYPASS:
-        await bench.services.sandbox.works()
-    return bench.sandbox_label
+async def sandbox_state(engine: EngineState) -> str:
+    if engine.services.permissions.mode is not Mode.BYPASS:
+        await engine.services.sandbox.works()
+    return engine.sandbox_label
 
 
-async def _sandbox(bench: Workbench, arguments: str) -> None:
-    grants = bench.services.sandbox.grants
+async def _sandbox(engine: EngineState, arguments: str) -> None:
+    grants = engine.services.sandbox.grants
     match arguments.split():
         case ["allow", name]:
             grants.add(_grant(name))
@@ -27,7 +27,7 @@ async def _sandbox(bench: Workbench, arguments: str) -> None:
         case [_, *_]:
             raise TianshuError(f"Write /sandbox {_ARGUMENTS}.")
     allowed = ", ".join(["package registries", *grants.saved()])
-    bench.say(table([("Sandbox", await sandbox_state(bench)), ("Allowed", allowed)]))
+    engine.say(table([("Sandbox", await sandbox_state(engine)), ("Allowed", allowed)]))
 
 
 def _grant(name: str) -> str:

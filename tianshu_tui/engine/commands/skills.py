@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from tianshu_tui.engine.commands.command import Command, table
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.extensions.arguments import filled_in
 from tianshu_tui.extensions.documents import Document
 from tianshu_tui.protocol.entries import SkillSwitched
@@ -14,28 +14,28 @@ from tianshu_tui.protocol.ops import Prompt
 _SHOWN_DESCRIPTION = 100
 
 
-def custom_commands(bench: Workbench) -> dict[str, Command]:
+def custom_commands(engine: EngineState) -> dict[str, Command]:
     return {
         name: Command(name, _gist(found), partial(_expand, found), found.argument_hint or "[TEXT]", is_template=True)
-        for name, found in bench.services.shelf.find_commands().items()
+        for name, found in engine.services.skill_catalog.find_commands().items()
     }
 
 
-def unlisted_command(bench: Workbench, name: str) -> Command | None:
+def unlisted_command(engine: EngineState, name: str) -> Command | None:
     """As in Claude Code, a skill's name is a command too, and so is that of a command without its folder."""
 
-    async def start(bench: Workbench, task: str) -> Prompt | None:
-        return await _skill(bench, f"{name} {task or f'Use the skill {name}.'}")
+    async def start(engine: EngineState, task: str) -> Prompt | None:
+        return await _skill(engine, f"{name} {task or f'Use the skill {name}.'}")
 
-    if name in bench.services.shelf.skills:
+    if name in engine.services.skill_catalog.skills:
         return Command(name, "", start, "[TASK]")
-    found = [command for command in custom_commands(bench).values() if command.name.endswith(f":{name}")]
+    found = [command for command in custom_commands(engine).values() if command.name.endswith(f":{name}")]
     if len(found) > 1:
         raise TianshuError(f"Write {' or '.join(f'/{command.name}' for command in found)}.")
     return found[0] if found else None
 
 
-async def _expand(command: Document, _: Workbench, arguments: str) -> Prompt:
+async def _expand(command: Document, _: EngineState, arguments: str) -> Prompt:
     return _message(filled_in(command.body, arguments) or command.description)
 
 
@@ -44,38 +44,38 @@ def _message(text: str) -> Prompt:
     return Prompt(f"Do this: {text}" if text.startswith(("/", "!")) else text, queued=True)
 
 
-async def _skill(bench: Workbench, arguments: str) -> Prompt | None:
-    skills = bench.session.skills
+async def _skill(engine: EngineState, arguments: str) -> Prompt | None:
+    skills = engine.session.skills
     if not arguments:
-        await skills.shelf.refresh()
-        found = skills.shelf.skills.items()
-        bench.say(table([(name, "loaded" if name in skills.loaded else "", _gist(skill)) for name, skill in found]))
+        await skills.skill_catalog.refresh()
+        found = skills.skill_catalog.skills.items()
+        engine.say(table([(name, "loaded" if name in skills.loaded else "", _gist(skill)) for name, skill in found]))
         return None
     name, *rest = arguments.split(maxsplit=1)
     if name.lower() == "off":
-        _turn_off(bench, "".join(rest).lower())
+        _turn_off(engine, "".join(rest).lower())
         return None
     try:
         name = (await skills.find(name)).name
     except ToolError as error:
         raise TianshuError(str(error)) from None
-    bench.session.journal.record(SkillSwitched(name, "loaded"))
+    engine.session.journal.record(SkillSwitched(name, "loaded"))
     if rest:
         return _message(rest[0])
-    bench.say(f"Loaded {name}. It applies from your next prompt; /skill off {name} unloads it.")
+    engine.say(f"Loaded {name}. It applies from your next prompt; /skill off {name} unloads it.")
     return None
 
 
-def _turn_off(bench: Workbench, name: str) -> None:
-    if name not in (loaded := bench.session.skills.loaded):
+def _turn_off(engine: EngineState, name: str) -> None:
+    if name not in (loaded := engine.session.skills.loaded):
         raise TianshuError(f"Name a loaded skill: {', '.join(loaded)}." if loaded else "No skill is loaded.")
-    bench.session.journal.record(SkillSwitched(name, "off"))
-    bench.say(f"Unloaded {name}.")
+    engine.session.journal.record(SkillSwitched(name, "off"))
+    engine.say(f"Unloaded {name}.")
 
 
-def _choices(bench: Workbench) -> Mapping[str, str]:
-    found = {name: _gist(skill) for name, skill in bench.services.shelf.find_skills().items()}
-    return found | {f"off {name}": "Unload it" for name in bench.session.skills.loaded}
+def _choices(engine: EngineState) -> Mapping[str, str]:
+    found = {name: _gist(skill) for name, skill in engine.services.skill_catalog.find_skills().items()}
+    return found | {f"off {name}": "Unload it" for name in engine.session.skills.loaded}
 
 
 def _gist(document: Document) -> str:

@@ -4,16 +4,16 @@ import json
 from collections.abc import Sequence
 from itertools import groupby
 
-from tianshu_tui.config.atomic import write_private
+from tianshu_tui.base.atomic_write import write_private
+from tianshu_tui.base.text import counted, percent
 from tianshu_tui.engine.commands import mcp
 from tianshu_tui.engine.commands.command import Command, among, table
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.protocol.entries import Reply, TurnEnded, Usage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced, Tone, tone_of
 from tianshu_tui.protocol.seams import Request
-from tianshu_tui.protocol.text import counted, percent
 from tianshu_tui.session.ledger import Charge
 
 ROWS_SHOWN = 30
@@ -21,10 +21,10 @@ _NOTHING_YET = "No request has been answered in this session yet."
 _MARKS: dict[Tone, str] = {"good": "+", "fair": "~", "poor": "!", "plain": " "}
 
 
-async def _cost(bench: Workbench, _: str) -> None:
-    ledger, models = bench.session.ledger, bench.services.models
+async def _cost(engine: EngineState, _: str) -> None:
+    ledger, models = engine.session.ledger, engine.services.models
     if not ledger.charges:
-        return bench.say(_NOTHING_YET)
+        return engine.say(_NOTHING_YET)
 
     def row(label: str, charges: Sequence[Charge]) -> tuple[object, ...]:
         usage = sum((charge.usage for charge in charges), Usage())
@@ -38,20 +38,20 @@ async def _cost(bench: Workbench, _: str) -> None:
     header = ("", "Requests", "Input", "Cached", "Output", "Cost")
     estimated = any(charge.usage.estimated for charge in ledger.charges)
     caveat = "\nWhere the provider sent no counts, they are estimates." if estimated else ""
-    return bench.say(table([header, *rows, row("Session", ledger.charges)], right=range(1, 6)) + caveat)
+    return engine.say(table([header, *rows, row("Session", ledger.charges)], right=range(1, 6)) + caveat)
 
 
-async def _debug(bench: Workbench, what: str) -> None:
+async def _debug(engine: EngineState, what: str) -> None:
     reports = {"cache": _debug_cache, "prompt": _debug_prompt, "mcp": mcp.debug}
     if (report := reports.get(what or "cache")) is None:
         raise TianshuError("Write /debug cache, /debug prompt or /debug mcp.")
-    report(bench)
+    report(engine)
 
 
-def _debug_cache(bench: Workbench) -> None:
-    ledger, models = bench.session.ledger, bench.services.models
+def _debug_cache(engine: EngineState) -> None:
+    ledger, models = engine.session.ledger, engine.services.models
     if not ledger.charges:
-        return bench.say(_NOTHING_YET)
+        return engine.say(_NOTHING_YET)
     rows: list[tuple[object, ...]] = [("", "N", "Input", "Hit", "Cost", "Miss")]
     tones: list[Tone] = [tone_of(ledger.usage.hit_rate), "plain", "plain"]
     for number, charge in list(enumerate(ledger.charges, 1))[-ROWS_SHOWN:]:
@@ -64,13 +64,13 @@ def _debug_cache(bench: Workbench) -> None:
     headline = f"Hit rate {percent(ledger.usage.hit_rate)} over {counted(len(ledger.charges), 'request')}."
     if ledger.cost:
         headline += f" Spent {models.money(ledger.cost)}; the cache saved {models.money(saved)}."
-    text = f"{headline}\n\n{table(rows, right=range(1, 5))}\n\nEvery request is in {bench.session.cache_log.path}"
-    return bench.services.emit(Announced(text, "output", tuple(tones)))
+    text = f"{headline}\n\n{table(rows, right=range(1, 5))}\n\nEvery request is in {engine.session.cache_log.path}"
+    return engine.services.emit(Announced(text, "output", tuple(tones)))
 
 
-def _debug_prompt(bench: Workbench) -> None:
+def _debug_prompt(engine: EngineState) -> None:
     """A request is a function of the log, so the last one can be built again, in any process."""
-    session = bench.session
+    session = engine.session
     entries = [record.entry for record in session.stored.log.branch()]
     answered = [
         index
@@ -81,15 +81,15 @@ def _debug_prompt(bench: Workbench) -> None:
     for entry in entries[: answered[-1] if answered else 0]:
         then.apply(entry)
     if then.prefix is None or then.choice is None:
-        return bench.say(_NOTHING_YET)
+        return engine.say(_NOTHING_YET)
     request = Request(then.prefix, then.messages, session.stored.id, then.choice.effort, then.choice.model)
-    body, path = bench.services.models.line(request.model).encode(request), session.stored.extras / "last-request.json"
+    body, path = engine.services.models.line(request.model).encode(request), session.stored.extras / "last-request.json"
     try:
         write_private(path, body)
     except OSError as error:
         raise TianshuError(f"Cannot write {path}: {error.strerror}.") from None
     readable = json.dumps(json.loads(body), indent=1, ensure_ascii=False)
-    return bench.say(
+    return engine.say(
         f"{readable}\n\nThat was the last request to {request.model}. Its {len(body):,} bytes are in {path}"
     )
 

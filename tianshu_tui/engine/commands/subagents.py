@@ -3,66 +3,66 @@
 import asyncio
 
 from tianshu_tui.engine.commands.command import Command, table
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import Delegated
 from tianshu_tui.protocol.errors import TianshuError
 
 _USAGE = "[N | stop N]"
 
 
-async def _subagents(bench: Workbench, arguments: str) -> None:
+async def _subagents(engine: EngineState, arguments: str) -> None:
     match arguments.split():
-        case [] if bench.services.options.full_screen:
-            bench.cockpit.open("subagents")
+        case [] if engine.services.options.full_screen:
+            engine.cockpit.open("subagents")
         case []:
-            bench.say(_listing(bench) or "No subagent has worked in this session.")
+            engine.say(_listing(engine) or "No subagent has worked in this session.")
         case ["stop", which]:
-            entry = _find(bench, which)
-            if entry.state not in ("queued", "running") or entry.number not in bench.session.crew.active:
+            entry = _find(engine, which)
+            if entry.state not in ("queued", "running") or entry.number not in engine.session.crew.active:
                 raise TianshuError(f"{entry.name} has ended already.")
-            bench.session.crew.active[entry.number].cancel("The user stopped it.")
+            engine.session.crew.active[entry.number].cancel("The user stopped it.")
         case [which] if which != "stop":
-            bench.say(await _transcript(bench, _find(bench, which)))
+            engine.say(await _transcript(engine, _find(engine, which)))
         case _:
             raise TianshuError(f"Write /subagents {_USAGE}.")
 
 
-def _latest(bench: Workbench) -> dict[int, Delegated]:
-    entries = (record.entry for record in bench.session.stored.log.branch())
+def _latest(engine: EngineState) -> dict[int, Delegated]:
+    entries = (record.entry for record in engine.session.stored.log.branch())
     return {entry.number: entry for entry in entries if isinstance(entry, Delegated)}
 
 
-def _find(bench: Workbench, which: str) -> Delegated:
-    for entry in _latest(bench).values():
+def _find(engine: EngineState, which: str) -> Delegated:
+    for entry in _latest(engine).values():
         if which in (str(entry.number), entry.name):
             return entry
     raise TianshuError(f"There is no subagent {which}. /subagents lists them.")
 
 
-def _listing(bench: Workbench) -> str:
+def _listing(engine: EngineState) -> str:
     from tianshu_tui.engine.panels.subagents import SubagentsPanel, state_of
 
-    panel, spent = SubagentsPanel(), bench.services.models.spent
-    for record in bench.session.stored.log.branch():
+    panel, spent = SubagentsPanel(), engine.services.models.spent
+    for record in engine.session.stored.log.branch():
         panel.add(record)
     entries = panel.latest.values()
-    rows = [(e.name, state_of(e, bench), e.model, spent(panel.cost(e, bench), e.model), e.title) for e in entries]
+    rows = [(e.name, state_of(e, engine), e.model, spent(panel.cost(e, engine), e.model), e.title) for e in entries]
     return table(rows)
 
 
-async def _transcript(bench: Workbench, entry: Delegated) -> str:
-    from tianshu_tui.engine.subagent import subagents_of
+async def _transcript(engine: EngineState, entry: Delegated) -> str:
     from tianshu_tui.session.markdown import blocks_of
+    from tianshu_tui.subagents.subagent import subagents_of
 
-    store = subagents_of(bench.session, bench.services)
+    store = subagents_of(engine.session, engine.services)
     if entry.session_id not in store.ids():
         raise TianshuError(f"{entry.name} has no transcript: it has not started, or it worked before a fork.")
     history = await asyncio.to_thread(store.history, entry.session_id)
     return "\n\n".join([f"{entry.name} · {entry.state} · {entry.model} ({entry.reason})", *blocks_of(history)])
 
 
-def _choices(bench: Workbench) -> dict[str, str]:
-    entries = list(_latest(bench).values())[::-1]
+def _choices(engine: EngineState) -> dict[str, str]:
+    entries = list(_latest(engine).values())[::-1]
     stops = {f"stop {entry.number}": entry.title for entry in entries if entry.state in ("queued", "running")}
     return {str(entry.number): f"{entry.name}: {entry.title}" for entry in entries} | stops
 

@@ -2,15 +2,15 @@
 
 import re
 
+from tianshu_tui.base.parsing import parse
 from tianshu_tui.engine.commands.command import Command, among
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import Notice
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Prompt
-from tianshu_tui.protocol.parsing import parse
-from tianshu_tui.teams.inputs import MOST_ROUNDS, CouncilInput
+from tianshu_tui.subagents.inputs import MOST_ROUNDS, CouncilInput
 
 _PLANNING = (
     "Do this with the team tool. Each task's subagent knows only its objective, may change only its files, and must "
@@ -19,15 +19,15 @@ _PLANNING = (
 _ROUNDS = re.compile(r"^--rounds(?:=|\s+)(\S+)|\s--rounds(?:=|\s+|$)(\S*)$|^--rounds$")
 
 
-async def _team(bench: Workbench, text: str) -> Prompt | None:
+async def _team(engine: EngineState, text: str) -> Prompt | None:
     """The session's own model makes the plan, in a turn, so that one rewind takes back all that the team did."""
-    from tianshu_tui.teams.roster import Roster
+    from tianshu_tui.subagents.roster import Roster
 
-    roster = Roster(bench.session.stored.log)
+    roster = Roster(engine.session.stored.log)
     if not text:
-        bench.say(roster.report() if roster.tasks else "There is no team. Start one with /team OBJECTIVE.")
+        engine.say(roster.report() if roster.tasks else "There is no team. Start one with /team OBJECTIVE.")
         return None
-    if bench.services.permissions.mode is Mode.PLAN:
+    if engine.services.permissions.mode is Mode.PLAN:
         raise TianshuError("A team changes files, which plan mode does not allow. Leave it with /mode.")
     if text.lower() != "resume":
         return Prompt(f"{text}\n\n{_PLANNING}", queued=True)
@@ -36,14 +36,14 @@ async def _team(bench: Workbench, text: str) -> Prompt | None:
     return Prompt("Resume the team: call team without tasks.", queued=True)
 
 
-async def _council(bench: Workbench, text: str) -> None:
-    from tianshu_tui.engine.council import convene
-    from tianshu_tui.teams.opinions import as_markdown
+async def _council(engine: EngineState, text: str) -> None:
+    from tianshu_tui.subagents.council import convene
+    from tianshu_tui.subagents.opinions import as_markdown
 
     args = _council_input(text)
-    plan = as_markdown(args.objective, await convene(bench.session.crew, args))
-    bench.session.journal.record(Notice("council", f"The user convened a council, and saw this:\n{plan}"))
-    bench.services.emit(Announced(plan, "output", is_markdown=True))
+    plan = as_markdown(args.objective, await convene(engine.session.crew, args))
+    engine.session.journal.record(Notice("council", f"The user convened a council, and saw this:\n{plan}"))
+    engine.services.emit(Announced(plan, "output", is_markdown=True))
 
 
 def _council_input(text: str) -> CouncilInput:

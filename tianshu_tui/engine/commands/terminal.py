@@ -5,7 +5,7 @@ import os
 from math import inf
 
 from tianshu_tui.engine.commands.command import Command
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol import tools
 from tianshu_tui.protocol.entries import OWN_COMMAND, CallStatus, Notice, ToolResult
 from tianshu_tui.protocol.errors import TianshuError, ToolError
@@ -14,11 +14,11 @@ from tianshu_tui.protocol.events import ToolStarted
 _USAGE = "[N | stop N]"
 
 
-async def run_own(bench: Workbench, text: str) -> None:
+async def run_own(engine: EngineState, text: str) -> None:
     """The user typed it, so it passes no policy and no sandbox, and has no time limit."""
     if not text:
         raise TianshuError("Write a command behind the !, as in !git status.")
-    services, session, call_id = bench.services, bench.session, f"own-{os.urandom(4).hex()}"
+    services, session, call_id = engine.services, engine.session, f"own-{os.urandom(4).hex()}"
     artifacts = session.stored.artifacts
     context = tools.CallContext(call_id, services.emit, artifacts, lambda _: True, services.masker, own=True)
     services.emit(ToolStarted(call_id, OWN_COMMAND, text))
@@ -31,25 +31,25 @@ async def run_own(bench: Workbench, text: str) -> None:
         output = tools.Output(str(error), failed=True)
     result = ToolResult(call_id, OWN_COMMAND, "", status or ("failed" if output.failed else "ok"), text, output.summary)
     session.journal.record(result, Notice(call_id, f"The user ran: {text}\n{output.text}"))
-    bench.say(output.text)
+    engine.say(output.text)
     if status:
         raise asyncio.CancelledError
 
 
-async def _jobs(bench: Workbench, arguments: str) -> None:
-    jobs = bench.services.shell.jobs
+async def _jobs(engine: EngineState, arguments: str) -> None:
+    jobs = engine.services.shell.jobs
     try:
         match arguments.split():
             case []:
-                bench.say(jobs.listing() or "There are no jobs.")
+                engine.say(jobs.listing() or "There are no jobs.")
             case [number] if _is_number(number):
                 jobs.find(int(number))
-                bench.cockpit.watched_job = int(number)
-                bench.cockpit.open("jobs")
+                engine.cockpit.watched_job = int(number)
+                engine.cockpit.open("jobs")
             case ["stop", number] if _is_number(number):
                 (run := jobs.find(int(number))).stop()
                 await run.ended.wait()
-                bench.say(jobs.listing())
+                engine.say(jobs.listing())
             case _:
                 raise TianshuError(f"Write /jobs {_USAGE}.")
     except ToolError as error:
@@ -60,8 +60,8 @@ def _is_number(word: str) -> bool:
     return word.isdecimal() and len(word) < 10
 
 
-def _running(bench: Workbench) -> dict[str, str]:
-    jobs = [job for job in bench.services.shell.jobs.listed() if not job.run.ended.is_set()]
+def _running(engine: EngineState) -> dict[str, str]:
+    jobs = [job for job in engine.services.shell.jobs.listed() if not job.run.ended.is_set()]
     return {f"{verb}{job.number}": job.title for verb in ("", "stop ") for job in jobs}
 
 

@@ -3,11 +3,11 @@
 from collections import deque
 from collections.abc import Iterator
 
+from tianshu_tui.base.text import percent
 from tianshu_tui.engine.panels.panel import NO_REQUEST, ROWS_KEPT, Panel
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.events import tone_of
 from tianshu_tui.protocol.panels import Chart, Row, Rows, Section
-from tianshu_tui.protocol.text import percent
 from tianshu_tui.session.ledger import Charge
 
 
@@ -19,12 +19,12 @@ class CachePanel(Panel):
         self._misses: deque[tuple[int, Charge]] = deque(maxlen=ROWS_KEPT)
         self._saved = 0.0
 
-    def sections(self, bench: Workbench) -> Iterator[Section]:
-        ledger, money = bench.session.ledger, bench.services.models.money
+    def sections(self, engine: EngineState) -> Iterator[Section]:
+        ledger, money = engine.session.ledger, engine.services.models.money
         if not ledger.charges:
             yield NO_REQUEST
             return
-        self._catch_up(bench)
+        self._catch_up(engine)
         latest = ledger.charges[-ROWS_KEPT:]
         rates = [charge.usage.hit_rate for charge in latest]
         overall = f"last {percent(rates[-1])}, session {percent(ledger.usage.hit_rate)}"
@@ -43,10 +43,10 @@ class CachePanel(Panel):
             rows += [Row("", charge.miss.detail)] if charge.miss.detail else []
         yield Rows("Misses", tuple(rows), f"{self._missed:,} of {len(ledger.charges):,}")
 
-    def _catch_up(self, bench: Workbench) -> None:
-        for charge in bench.session.ledger.charges[self._counted :]:
+    def _catch_up(self, engine: EngineState) -> None:
+        for charge in engine.session.ledger.charges[self._counted :]:
             self._counted += 1
-            self._saved += bench.services.models.saving(charge.model, charge.usage, charge.at)
+            self._saved += engine.services.models.saving(charge.model, charge.usage, charge.at)
             if charge.miss:
                 self._missed += 1
                 self._misses.append((self._counted, charge))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tianshu_tui.engine.panels.panel import Panel
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.prompt.window import WindowMap, describe
 from tianshu_tui.protocol.panels import Map, Note, Row, Rows, Section
 
@@ -14,11 +14,11 @@ class ContextPanel(Panel):
     def __init__(self) -> None:
         self._map = WindowMap()
 
-    def sections(self, bench: Workbench) -> Iterator[Section]:
-        conversation, window = bench.session.conversation, bench.model.context_window
+    def sections(self, engine: EngineState) -> Iterator[Section]:
+        conversation, window = engine.session.conversation, engine.model.context_window
         self._map.catch_up(conversation)
         yield Map("Window", tuple(self._map.kinds), window, f"{conversation.tokens:,} of {window:,}")
         if largest := [(number, conversation.messages[number - 1]) for number in self._map.largest]:
             rows = (Row(str(number), describe(item), f"{self._map.tokens_of(item):,}") for number, item in largest)
             yield Rows("Largest items", tuple(rows))
-        yield Note(f"It compacts {bench.compaction_label}. /context pin N keeps an item through that.")
+        yield Note(f"It compacts {engine.compaction_label}. /context pin N keeps an item through that.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.panels import Note, Row, Rows, Section, Tail
 from tianshu_tui.workspace.shell.report import state
 
@@ -11,12 +11,12 @@ from tianshu_tui.workspace.shell.report import state
 class JobsPanel(Panel):
     about = "Background commands"
 
-    def sections(self, bench: Workbench) -> Iterator[Section]:
-        jobs = bench.services.shell.jobs
+    def sections(self, engine: EngineState) -> Iterator[Section]:
+        jobs = engine.services.shell.jobs
         if not (listed := jobs.listed()):
             yield Note("No command has been left running.")
             return
         rows = (Row(str(job.number), job.title, state(job.run)) for job in listed)
         yield Rows("Jobs", tuple(rows), "/jobs N watches, /jobs stop N stops")
-        number = bench.cockpit.watched_job or listed[-1].number
+        number = engine.cockpit.watched_job or listed[-1].number
         yield Tail(f"Job {number}", tuple(jobs.find(number).last_lines()[-ROWS_KEPT:]))

@@ -3,14 +3,14 @@
 from collections import Counter, deque
 from collections.abc import Iterator
 
+from tianshu_tui.base.text import counted
 from tianshu_tui.engine.commands.mcp import NO_SERVER, overview
 from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel, duration
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.policy.mcp import server_of
 from tianshu_tui.protocol.entries import PermissionDecided, ToolResult
 from tianshu_tui.protocol.events import Tone
 from tianshu_tui.protocol.panels import Note, Row, Rows, Section
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.session.log import Record
 
 _TONES: dict[str, Tone] = {"connected": "good", "connecting": "fair", "failed": "poor"}
@@ -34,8 +34,8 @@ class McpPanel(Panel):
             tone: Tone = "plain" if entry.status == "ok" else "poor"
             self._calls.appendleft(Row(server, entry.tool.split("__", 2)[-1], figure, tone))
 
-    def sections(self, bench: Workbench) -> Iterator[Section]:
-        if not (servers := list(overview(bench))):
+    def sections(self, engine: EngineState) -> Iterator[Section]:
+        if not (servers := list(overview(engine))):
             yield Note(NO_SERVER)
             return
         rows = (

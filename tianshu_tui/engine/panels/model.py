@@ -6,13 +6,13 @@ from statistics import median
 from typing import get_args
 
 from tianshu_tui.engine.panels.panel import NO_REQUEST, ROWS_KEPT, Panel, StepClock, duration
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import ModelChosen, Reply
 from tianshu_tui.protocol.panels import Chart, Row, Rows, Section
 from tianshu_tui.providers.models import money
 from tianshu_tui.session.log import Record
-from tianshu_tui.teams.routing import ranking
-from tianshu_tui.teams.tool import Kind
+from tianshu_tui.subagents.routing import ranking
+from tianshu_tui.subagents.tool import Kind
 
 
 class ModelPanel(Panel):
@@ -35,11 +35,11 @@ class ModelPanel(Panel):
                 if seconds is not None and entry.stop != "interrupted":
                     self._replies.append((seconds, entry.usage.output_tokens))
 
-    def sections(self, bench: Workbench) -> Iterator[Section]:
-        fallback = bench.services.settings.provider.fallback
-        yield Rows("Routing", (Row("Model", bench.model_label), Row("Fallback", fallback or "none")))
-        if bench.services.settings.workers.profiles:
-            yield from (_scores(kind, bench) for kind in get_args(Kind))
+    def sections(self, engine: EngineState) -> Iterator[Section]:
+        fallback = engine.services.settings.provider.fallback
+        yield Rows("Routing", (Row("Model", engine.model_label), Row("Fallback", fallback or "none")))
+        if engine.services.settings.workers.profiles:
+            yield from (_scores(kind, engine) for kind in get_args(Kind))
         if self._switches:
             yield Rows("Switches", tuple(self._switches))
         if not self._replies:
@@ -51,21 +51,21 @@ class ModelPanel(Panel):
         speed = sum(tokens for _, tokens in self._replies) / max(sum(times), 0.001)
         figures = {"Median": duration(median(times)), "Slowest": duration(slowest), "Tokens a second": f"{speed:,.0f}"}
         yield Rows("", tuple(Row(label, "", figure) for label, figure in figures.items()))
-        yield Rows("Spend", tuple(self._spend_rows(bench)), bench.cost_label)
+        yield Rows("Spend", tuple(self._spend_rows(engine)), engine.cost_label)
 
-    def _spend_rows(self, bench: Workbench) -> Iterator[Row]:
-        for charge in bench.session.ledger.charges[self._counted :]:
+    def _spend_rows(self, engine: EngineState) -> Iterator[Row]:
+        for charge in engine.session.ledger.charges[self._counted :]:
             requests, cost = self._spend.get(charge.model, (0, 0.0))
             self._spend[charge.model] = (requests + 1, cost + charge.cost)
             self._counted += 1
         for model, (requests, cost) in self._spend.items():
-            yield Row(f"{requests:,} x", model, bench.services.models.spent(cost, model))
+            yield Row(f"{requests:,} x", model, engine.services.models.spent(cost, model))
 
 
-def _scores(kind: Kind, bench: Workbench) -> Rows:
+def _scores(kind: Kind, engine: EngineState) -> Rows:
     """Which profile gets the next order of that kind, and why."""
-    crew, rows = bench.session.crew, []
-    for score in ranking(kind, bench.services.settings.workers, crew.records):
+    crew, rows = engine.session.crew, []
+    for score in ranking(kind, engine.services.settings.workers, crew.records):
         means = f"{money(score.cost_usd)} · {duration(score.seconds)}" if score.records else ""
         rows.append(Row(score.profile, f"{score.passes} of {score.records} passed", means))
     return Rows(kind, (*rows, Row("", crew.route(kind).why)))

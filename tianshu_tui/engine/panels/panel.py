@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import Compacted, Message, Prefix, Reply
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.panels import Note, Section
@@ -18,14 +18,14 @@ class Panel:
     def add(self, record: Record) -> None:
         """Gets each record of the branch once, oldest first."""
 
-    def sections(self, bench: Workbench) -> Iterator[Section]:
+    def sections(self, engine: EngineState) -> Iterator[Section]:
         """Called several times a second, so its work must not grow with the session."""
         raise NotImplementedError
 
 
-def sections_of(panel: Panel, bench: Workbench) -> tuple[Section, ...]:
+def sections_of(panel: Panel, engine: EngineState) -> tuple[Section, ...]:
     try:
-        return tuple(panel.sections(bench))
+        return tuple(panel.sections(engine))
     except TianshuError as error:
         return (Note(str(error)),)
 

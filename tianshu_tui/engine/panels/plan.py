@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.entries import CheckRan, Entry, FileWritten, PlanAccepted, TodoList, ToolResult
 from tianshu_tui.protocol.panels import Row, Rows
-from tianshu_tui.protocol.text import counted
 
 _NAMED_FILES = 5
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tianshu_tui.engine.modes import MEANINGS
 from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.panels import Note, Row, Rows, Section
@@ -28,15 +28,15 @@ class SafetyPanel(Panel):
             verdict = Row("allowed", what, by) if decision.allowed else Row("refused", what, by, "poor")
             self._decisions.appendleft(verdict)
 
-    def sections(self, bench: Workbench) -> Iterator[Section]:
-        permissions = bench.services.permissions
+    def sections(self, engine: EngineState) -> Iterator[Section]:
+        permissions = engine.services.permissions
         mode, rules = permissions.mode, permissions.rules
         yield Rows("Mode", (Row(mode, MEANINGS[mode], tone="poor" if mode is Mode.BYPASS else "plain"),))
-        yield Note(bench.sandbox_label, "Sandbox")
+        yield Note(engine.sandbox_label, "Sandbox")
         kinds: dict[str, Sequence[object]] = {
             "session": permissions.granted.allow,
             "folder": permissions.boundary.extra,
-            "sandbox": bench.services.sandbox.grants.saved(),
+            "sandbox": engine.services.sandbox.grants.saved(),
             "allow": rules.allow,
             "ask": rules.ask,
             "deny": rules.deny,

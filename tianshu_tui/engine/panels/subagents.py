@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import groupby
 
+from tianshu_tui.base.text import counted
 from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel, duration
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import Delegated, Spent, SubagentState
 from tianshu_tui.protocol.events import Tone
 from tianshu_tui.protocol.panels import Note, Row, Rows, Section
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.session.log import Record
 
 TONES: dict[SubagentState, Tone] = {"done": "good", "running": "fair", "failed": "poor", "timed out": "poor"}
@@ -31,34 +31,34 @@ class SubagentsPanel(Panel):
             case Spent() if entry.purpose in self.latest:
                 self._charges.setdefault(entry.purpose, []).append(record)
 
-    def sections(self, bench: Workbench) -> Iterator[Section]:
+    def sections(self, engine: EngineState) -> Iterator[Section]:
         if not self.latest:
             yield Note("No subagent has worked in this session.")
             return
         yield Note("/subagents N opens one, /subagents stop N stops it.")
         for _, group in groupby(reversed(self.latest.values()), lambda entry: entry.batch):
             batch = list(group)[::-1]
-            cost = sum(self.cost(entry, bench) for entry in batch)
-            rows = tuple(row for entry in batch for row in self._rows(entry, bench))
-            yield Rows(counted(len(batch), "order"), rows, bench.services.models.spent(cost, batch[-1].model))
+            cost = sum(self.cost(entry, engine) for entry in batch)
+            rows = tuple(row for entry in batch for row in self._rows(entry, engine))
+            yield Rows(counted(len(batch), "order"), rows, engine.services.models.spent(cost, batch[-1].model))
 
-    def cost(self, entry: Delegated, bench: Workbench) -> float:
+    def cost(self, entry: Delegated, engine: EngineState) -> float:
         for record in self._charges.pop(entry.name, ()):
             if isinstance(spent := record.entry, Spent):
-                cost = bench.services.models.charge(spent.model, spent.usage, record.at)
+                cost = engine.services.models.charge(spent.model, spent.usage, record.at)
                 self._costs[entry.name] = self._costs.get(entry.name, 0) + cost
         return self._costs.get(entry.name, 0)
 
-    def _rows(self, entry: Delegated, bench: Workbench) -> Iterator[Row]:
-        state, live = state_of(entry, bench), bench.session.crew.active.get(entry.number)
+    def _rows(self, entry: Delegated, engine: EngineState) -> Iterator[Row]:
+        state, live = state_of(entry, engine), engine.session.crew.active.get(entry.number)
         took = f"{duration(entry.seconds)} · " if entry.seconds else ""
-        figure = took + bench.services.models.spent(self.cost(entry, bench), entry.model)
+        figure = took + engine.services.models.spent(self.cost(entry, engine), entry.model)
         yield Row(entry.name, state, figure, TONES.get(state, "plain"))
         notes = (entry.model, entry.title, live.doing if live and state == "running" else entry.detail)
         yield from (Row("", note) for note in notes if note)
 
 
-def state_of(entry: Delegated, bench: Workbench) -> SubagentState:
+def state_of(entry: Delegated, engine: EngineState) -> SubagentState:
     """The log of a process that was killed ends with some still at work."""
-    is_lost = entry.state in ("queued", "running") and entry.number not in bench.session.crew.active
+    is_lost = entry.state in ("queued", "running") and entry.number not in engine.session.crew.active
     return "cancelled" if is_lost else entry.state

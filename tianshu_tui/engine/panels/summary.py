@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from tianshu_tui.base.text import counted, percent
 from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel, duration
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import FileWritten, Reply, Todo, TodoList, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import tone_of
 from tianshu_tui.protocol.panels import Row, Rows, Section
-from tianshu_tui.protocol.text import counted, percent
 from tianshu_tui.session.log import Record
 
 
@@ -42,19 +42,19 @@ class SummaryPanel(Panel):
         if self._working_at:
             self._seconds, self._working_at = self._seconds + max(record.at - self._working_at, 0), record.at
 
-    def sections(self, bench: Workbench) -> Iterator[Section]:
-        session, usage = bench.session, bench.session.ledger.usage
-        full = session.conversation.tokens / bench.model.context_window
+    def sections(self, engine: EngineState) -> Iterator[Section]:
+        session, usage = engine.session, engine.session.ledger.usage
+        full = session.conversation.tokens / engine.model.context_window
         trouble = [f"{count:,} {status}" for status, count in self._calls.items() if status != "ok"]
         work = f"{counted(session.tally.turns, 'turn')}, {counted(self._steps, 'step')}"
         yield Rows(
             session.tally.title or "A new session",
             (
-                Row("Model", bench.model_label),
-                Row("Mode", bench.mode_label),
+                Row("Model", engine.model_label),
+                Row("Mode", engine.mode_label),
                 Row("Work", work, duration(self._seconds) if self._steps else ""),
                 Row("Calls", ", ".join([f"{self._calls['ok']:,} ok", *trouble])),
-                Row("Tokens", f"{usage.input_tokens:,} in, {usage.output_tokens:,} out", bench.cost_label),
+                Row("Tokens", f"{usage.input_tokens:,} in, {usage.output_tokens:,} out", engine.cost_label),
                 Row("Context", "", format(full, ".0%"), "fair" if full >= 0.8 else "plain", (0, full)),
                 Row("Cache", "", percent(usage.hit_rate), tone_of(usage.hit_rate), (0, usage.hit_rate or 0)),
             ),

@@ -5,10 +5,11 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import groupby
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.engine.panels.panel import NO_REQUEST, ROWS_KEPT, Panel, StepClock, duration
 from tianshu_tui.engine.panels.plan import PlanTrace
 from tianshu_tui.engine.panels.subagents import TONES
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import (
     Compacted,
     Delegated,
@@ -20,7 +21,6 @@ from tianshu_tui.protocol.entries import (
 )
 from tianshu_tui.protocol.events import Tone
 from tianshu_tui.protocol.panels import Row, Rows, Section
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.session.log import Record
 
 _TITLE_CHARACTERS = 200
@@ -85,8 +85,8 @@ class TracePanel(Panel):
                 self._turn, self._running, self._subagents = "", {}, {}
         self._last_at = record.at
 
-    def sections(self, bench: Workbench) -> Iterator[Section]:
-        spans = [*self._spans, *self._under_way(bool(bench.session.conversation.unanswered))]
+    def sections(self, engine: EngineState) -> Iterator[Section]:
+        spans = [*self._spans, *self._under_way(bool(engine.session.conversation.unanswered))]
         yield from self._plan.sections()
         if not spans:
             yield NO_REQUEST

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from tianshu_tui.base.text import one_line
 from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel
-from tianshu_tui.engine.workbench import Workbench
+from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.events import PROOF_TONES, Tone
 from tianshu_tui.protocol.panels import Note, Row, Rows
-from tianshu_tui.protocol.text import one_line
-from tianshu_tui.workspace.checkpoints.versions import from_log
+from tianshu_tui.rewind.checkpoints.versions import from_log
 
 _TONES: dict[str, Tone] = {"passed": "good", "failed": "poor"}
 
@@ -17,8 +17,8 @@ _TONES: dict[str, Tone] = {"passed": "good", "failed": "poor"}
 class VerifyPanel(Panel):
     about = "Changed files, and the checks behind them"
 
-    def sections(self, bench: Workbench) -> Iterator[Rows | Note]:
-        session = bench.session
+    def sections(self, engine: EngineState) -> Iterator[Rows | Note]:
+        session = engine.session
         evidence, goals = session.course.view.evidence, session.course.goals
         if goal := goals.progress.goal:
             yield Rows("Goal", (Row(goal.state, one_line(goal.text)), Row("used", goals.figures)))

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
+from tianshu_tui.base.threads import spawned, to_the_end
 from tianshu_tui.config.paths import project_variables
 from tianshu_tui.config.programs import trusted_environment
 from tianshu_tui.extensions.hooks.hook import Answer, HookError, answer_from, clipped
@@ -15,7 +16,6 @@ from tianshu_tui.protocol.entries import Json
 from tianshu_tui.workspace.servers import end_processes
 from tianshu_tui.workspace.shell import tree
 from tianshu_tui.workspace.shell.program import environment, users_shell
-from tianshu_tui.workspace.threads import spawned, to_the_end
 
 BLOCKING_EXIT = 2
 MOST_BYTES = 8 << 20

@@ -5,9 +5,9 @@ from typing import Literal
 
 import msgspec
 
+from tianshu_tui.base.text import one_line
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Json
-from tianshu_tui.protocol.text import one_line
-from tianshu_tui.protocol.values import Value
 
 LONGEST_TEXT = 10_000
 _LONGEST_NAME = 80

@@ -10,12 +10,12 @@ from typing import Any
 
 import msgspec
 
+from tianshu_tui.base.threads import detached
 from tianshu_tui.config.hooks import DEFAULT_SECONDS, EVENTS, matcher_pattern
 from tianshu_tui.extensions.hooks.discovery import GROUP
 from tianshu_tui.extensions.hooks.hook import Answer, Hook, HookError, answer_from
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.tools import AnyTool
-from tianshu_tui.workspace.threads import detached
 
 LOADING_SECONDS = 10
 

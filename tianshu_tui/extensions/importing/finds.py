@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from tianshu_tui.base.text import one_line
 from tianshu_tui.config.hooks import EVENTS, HookGroup
 from tianshu_tui.config.section import validated
 from tianshu_tui.extensions.importing.tokens import with_variables, without_tokens
@@ -14,7 +15,6 @@ from tianshu_tui.extensions.mcp.config import server_entry
 from tianshu_tui.policy.rules import CLAUDE_TOOLS, MCP, Rule
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.text import one_line
 
 MAX_BYTES = 64 << 20  # Claude Code keeps history beside its settings.
 EVERYTHING = ""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tianshu_tui.base.parsing import parse
 from tianshu_tui.config.hooks import HookGroup
 from tianshu_tui.config.jsonfile import editing_json, lock_of, read_json
 from tianshu_tui.config.paths import Paths
@@ -16,7 +17,6 @@ from tianshu_tui.policy.mcp import server_name
 from tianshu_tui.policy.rules import MCP, Rule
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.parsing import parse
 
 AGENTS = {"claude": claude.read, "codex": codex.read, "opencode": opencode.read}
 

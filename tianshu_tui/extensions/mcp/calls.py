@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.extensions.mcp.failures import ServerError
 from tianshu_tui.extensions.mcp.listing import ListedTool
 from tianshu_tui.extensions.mcp.offer import Offer, lean
@@ -18,7 +19,6 @@ from tianshu_tui.protocol.entries import Irreversible, Json
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.events import ToolProgressed
 from tianshu_tui.protocol.tools import Action, AnyTool, CallContext, Effects, Output, Tool, ToolInput
-from tianshu_tui.protocol.wire import dumps
 
 if TYPE_CHECKING:
     from mcp import Client

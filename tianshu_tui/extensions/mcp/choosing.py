@@ -2,9 +2,9 @@
 
 import re
 
+from tianshu_tui.base.values import Value
+from tianshu_tui.base.words import stems
 from tianshu_tui.extensions.mcp.listing import Listing
-from tianshu_tui.prompt.words import stems
-from tianshu_tui.protocol.values import Value
 
 NAME_POINTS = 3  # For a word in a tool's name. One in a description counts 1.
 MOST_CHOSEN = 3  # By score, for one prompt.

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.jsonfile import editing_json, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.scripts import scripts_in
@@ -16,7 +17,6 @@ from tianshu_tui.config.trust import Claims, verdict_on
 from tianshu_tui.policy.mcp import server_name
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.values import Value
 
 KEY = "mcpServers"
 DEFAULT_TIMEOUT_MS = 60_000

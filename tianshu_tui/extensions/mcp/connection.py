@@ -18,14 +18,14 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from tianshu_tui import __version__
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.text import one_line
 from tianshu_tui.extensions.mcp import oauth
 from tianshu_tui.extensions.mcp.config import ServerEntry
 from tianshu_tui.extensions.mcp.failures import Disconnected, LoginNeeded, ServerError, SessionLost
 from tianshu_tui.extensions.mcp.listing import ListedPrompt, ListedTool, Listing, tool_names
 from tianshu_tui.extensions.mcp.surroundings import Surroundings
 from tianshu_tui.protocol.entries import Json
-from tianshu_tui.protocol.text import one_line
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.workspace.servers import ErrorOutput
 from tianshu_tui.workspace.shell.tree import MARK
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from tianshu_tui.config.atomic import write_private
+from tianshu_tui.base.atomic_write import write_private
+from tianshu_tui.base.text import counted
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.extensions.mcp.config import Definition
 from tianshu_tui.policy.mcp import told_apart, tool_name
 from tianshu_tui.protocol.entries import Json
-from tianshu_tui.protocol.text import counted
-from tianshu_tui.protocol.values import Value
 
 FORMAT_VERSION = 1
 FRESH_SECONDS = 24 * 3600

@@ -14,7 +14,7 @@ from filelock import FileLock
 from mcp.client import oauth
 
 from tianshu_tui import __version__
-from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import LOCK_SECONDS
 from tianshu_tui.extensions.mcp.config import OAuthEntry, ServerEntry

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.extensions.mcp import choosing
 from tianshu_tui.extensions.mcp.directory import TOPIC, directory_news, gone
 from tianshu_tui.extensions.mcp.listing import ListedTool, Listing
@@ -13,9 +15,7 @@ from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.prompt.tokens import tokens_in
 from tianshu_tui.protocol.entries import Json, Notice, Prefix, ToolSpec
 from tianshu_tui.protocol.events import Announced, Emit
-from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.protocol.ops import Prompt
-from tianshu_tui.protocol.wire import dumps
 
 WINDOW_SHARE = 0.25  # What one server's schemas may fill.
 

@@ -9,16 +9,16 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from tianshu_tui.config.atomic import write_private
+from tianshu_tui.base.atomic_write import write_private
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.masking import Masker
+from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.entries import Image, Json
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.masking import Masker
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Output
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.workspace.excerpts import excerpt
-from tianshu_tui.workspace.files import digest_of
-from tianshu_tui.workspace.images import is_image, store_image
+from tianshu_tui.workspace.files.images import is_image, store_image
+from tianshu_tui.workspace.files.known_files import digest_of
 
 SHOWN_CHARACTERS = 30_000
 MOST_IMAGES = 8

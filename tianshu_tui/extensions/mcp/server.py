@@ -7,6 +7,8 @@ from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.text import one_line
 from tianshu_tui.config.scripts import Scripts
 from tianshu_tui.extensions.mcp.config import Definition, ServerEntry
 from tianshu_tui.extensions.mcp.failures import Disconnected, LoginNeeded, ServerError, SessionLost
@@ -16,8 +18,6 @@ from tianshu_tui.extensions.mcp.patience import Patience
 from tianshu_tui.extensions.mcp.surroundings import Surroundings
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.events import Announced
-from tianshu_tui.protocol.text import one_line
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.workspace.servers import GRACE_SECONDS, ErrorOutput, end_processes
 from tianshu_tui.workspace.shell.tree import new_mark
 

@@ -8,16 +8,16 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from tianshu_tui.config.atomic import make_private_folder
+from tianshu_tui.base.atomic_write import make_private_folder
+from tianshu_tui.base.masking import Masker
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths, project_variables, slug
 from tianshu_tui.config.programs import trusted_environment
 from tianshu_tui.extensions.mcp.config import ServerEntry, user_file
 from tianshu_tui.extensions.mcp.failures import ServerError
 from tianshu_tui.protocol.events import Emit
-from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.protocol.seams import Asker
-from tianshu_tui.protocol.values import Value
 
 _VARIABLE = re.compile(r"\$(?:\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}|([A-Za-z_]\w*))", re.ASCII)
 _OPTION = re.compile(r"(--[\w-]+=)(.*)")

@@ -5,21 +5,23 @@ from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.extensions.documents import Document
-from tianshu_tui.extensions.shelf import Shelf
+from tianshu_tui.extensions.skills.catalog import SkillCatalog
 from tianshu_tui.protocol.entries import Entry, Notice, SkillSwitched
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import Announced, Emit
-from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.protocol.ops import Prompt
 
 _LISTED, _LOADED = "skill listed:", "skill:"
 
 
 class Skills:
-    def __init__(self, shelf: Shelf, let_read: Callable[[set[Path]], None], masker: Masker, emit: Emit) -> None:
+    def __init__(
+        self, skill_catalog: SkillCatalog, let_read: Callable[[set[Path]], None], masker: Masker, emit: Emit
+    ) -> None:
         """`let_read` is given the folders of the skills that are loaded."""
-        self.shelf = shelf
+        self.skill_catalog = skill_catalog
         self._let_read = let_read
         self._masker = masker
         self._emit = emit
@@ -34,20 +36,20 @@ class Skills:
         return [name for name, state in self._states.items() if state == "loaded"]
 
     async def find(self, name: str) -> Document:
-        await self.shelf.refresh()
-        if skill := self.shelf.skills.get(name := name.strip().lower()):
+        await self.skill_catalog.refresh()
+        if skill := self.skill_catalog.skills.get(name := name.strip().lower()):
             return skill
-        guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name, self.shelf.skills, n=1))
+        guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name, self.skill_catalog.skills, n=1))
         raise ToolError(f"There is no skill {name}.{guess or ' /skill lists them.'}")
 
     def listing(self) -> list[Notice]:
         """A line each, so that a skill that is added later costs only its own."""
-        offered = (skill for skill in self.shelf.skills.values() if not skill.user_only)
+        offered = (skill for skill in self.skill_catalog.skills.values() if not skill.user_only)
         return [Notice(_LISTED + skill.name, f"Skill {skill.name}: {skill.description}") for skill in offered]
 
     async def due(self, told: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
         triggered = self._triggered(prompts)
-        loaded = [skill for name in (*self.loaded, *triggered) if (skill := self.shelf.skills.get(name))]
+        loaded = [skill for name in (*self.loaded, *triggered) if (skill := self.skill_catalog.skills.get(name))]
         self._let_read({skill.folder for skill in loaded if skill.folder})
         current = [*(self.listing() if thorough else ()), *map(_instructions, loaded)]
         present = {notice.topic for notice in current}
@@ -62,7 +64,7 @@ class Skills:
         """Quoted outside text triggers nothing, and a skill that the user turned off stays off."""
         typed = " ".join(word for prompt in prompts for word in prompt.text[: prompt.verbatim_from].lower().split())
         names = []
-        for skill in self.shelf.skills.values() if typed else ():
+        for skill in self.skill_catalog.skills.values() if typed else ():
             trigger = next((trigger for trigger in skill.triggers if _says(typed, trigger.lower())), None)
             if trigger and self._states.get(skill.name) not in ("loaded", "off"):
                 self._emit(Announced(f'"{trigger}" loaded the skill {skill.name}. /skill off {skill.name} unloads it.'))

@@ -9,11 +9,11 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import Any
 
+from tianshu_tui.base.threads import spawned
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.servers import ErrorOutput, end_processes
 from tianshu_tui.workspace.shell import tree
-from tianshu_tui.workspace.threads import spawned
 
 ANSWER_SECONDS = 60
 _ASK_AGAIN = (-32801, -32802)  # ContentModified and ServerCancelled: it was still loading.

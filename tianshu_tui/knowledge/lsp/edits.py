@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from tianshu_tui.base.text import one_line
+from tianshu_tui.base.values import Value
 from tianshu_tui.knowledge.lsp.positions import LARGEST_FILE, Lines, text_of
 from tianshu_tui.knowledge.lsp.server import MOST_OPEN, Server
 from tianshu_tui.knowledge.lsp.servers import Servers
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.text import one_line
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.workspace.text import decode
+from tianshu_tui.workspace.files.text import decode
 
 
 class Problem(Value):

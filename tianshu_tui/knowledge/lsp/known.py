@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.programs import find_program
 from tianshu_tui.config.settings import LanguageServer
-from tianshu_tui.protocol.values import Value
 
 _PYTHON = (".py", ".pyi")
 _SCRIPTS = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")

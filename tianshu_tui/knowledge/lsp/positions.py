@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from tianshu_tui.protocol.entries import Json
-from tianshu_tui.workspace.text import read_text
+from tianshu_tui.workspace.files.text import read_text
 
 LARGEST_FILE = 2 * 2**20
 

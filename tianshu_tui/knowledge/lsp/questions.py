@@ -10,21 +10,21 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.masking import Masker
+from tianshu_tui.base.text import counted
+from tianshu_tui.base.values import Value
 from tianshu_tui.knowledge.lsp.positions import Lines, path_of, text_of
 from tianshu_tui.knowledge.lsp.server import Server
 from tianshu_tui.knowledge.lsp.servers import Servers
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.masking import Masker
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.protocol.tools import Action, Output
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.workspace.drafts import Draft, writing
-from tianshu_tui.workspace.files import Files, Target
-from tianshu_tui.workspace.ignoring import Scope
-from tianshu_tui.workspace.reading import opened
-from tianshu_tui.workspace.search import Searcher, searching
-from tianshu_tui.workspace.text import Replacement, with_lf
+from tianshu_tui.workspace.files.drafts import Draft, writing
+from tianshu_tui.workspace.files.known_files import Files, Target
+from tianshu_tui.workspace.files.reading import opened
+from tianshu_tui.workspace.files.text import Replacement, with_lf
+from tianshu_tui.workspace.search.ignoring import Scope
+from tianshu_tui.workspace.search.search import Searcher, searching
 
 SHOWN_LINES = 100
 LINE_CHARACTERS = 160

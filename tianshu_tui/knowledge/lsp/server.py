@@ -9,13 +9,13 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from tianshu_tui.base.threads import stoppable
 from tianshu_tui.knowledge.lsp.connection import ANSWER_SECONDS, Connection
 from tianshu_tui.knowledge.lsp.known import Installed, language_of
 from tianshu_tui.knowledge.lsp.positions import path_of, text_of
 from tianshu_tui.knowledge.stamps import stamps
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.workspace.threads import stoppable
 
 MOST_OPEN = 12
 _PUSH_SECONDS = 10

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
+from tianshu_tui.base.text import inert
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.programs import trusted_environment
 from tianshu_tui.config.saving import editing_project_state, read_project_state
@@ -14,8 +16,6 @@ from tianshu_tui.knowledge.lsp.known import Installed, installed, readers_of
 from tianshu_tui.knowledge.lsp.server import Server
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.seams import Asker
-from tianshu_tui.protocol.text import inert
-from tianshu_tui.protocol.values import Value
 
 MOST_STARTS = 3
 _DECLINE, _ACCEPT = "Not now", "Start it, now and whenever this project needs it"

@@ -9,10 +9,10 @@ from typing import Literal
 import msgspec
 from filelock import FileLock
 
-from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder, write_private
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.protocol.wire import dumps
-from tianshu_tui.workspace.files import digest_of
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder, write_private
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.values import Value
+from tianshu_tui.workspace.files.known_files import digest_of
 
 MAX_FACTS = 500
 MAX_CHARACTERS = 500

@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
+from tianshu_tui.base.masking import Masker
+from tianshu_tui.base.text import listed, one_line
 from tianshu_tui.knowledge.memory.facts import MAX_CHARACTERS, MAX_FILES, Fact, Facts, version_of
 from tianshu_tui.knowledge.memory.neighbours import Neighbours
 from tianshu_tui.knowledge.memory.notebook import Notebook
@@ -17,12 +19,10 @@ from tianshu_tui.prompt.tokens import estimate
 from tianshu_tui.protocol.entries import Compacted, Entry, FilesChanged, FileSeen, Notice
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import Event
-from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.protocol.ops import Prompt
-from tianshu_tui.protocol.text import listed, one_line
+from tianshu_tui.rewind.checkpoints.versions import from_log
 from tianshu_tui.session.log import SessionLog
-from tianshu_tui.workspace.checkpoints.versions import from_log
-from tianshu_tui.workspace.files import Files
+from tianshu_tui.workspace.files.known_files import Files
 
 RECALL_TOKENS = 500  # For one prompt.
 RECALLED_FACTS = 5

@@ -7,10 +7,10 @@ from typing import Literal
 
 import msgspec
 
-from tianshu_tui.config.atomic import write_private
+from tianshu_tui.base.atomic_write import write_private
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.session.store import is_open
 
 LISTED_FILES = 200

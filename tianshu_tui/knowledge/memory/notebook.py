@@ -5,13 +5,13 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from tianshu_tui.config.atomic import write_whole
+from tianshu_tui.base.atomic_write import write_whole
+from tianshu_tui.base.text import inert, one_line
 from tianshu_tui.knowledge.memory.screening import redacted
 from tianshu_tui.protocol.entries import FilesChanged, TurnEnded, UserMessage
-from tianshu_tui.protocol.text import inert, one_line
+from tianshu_tui.rewind.checkpoints.versions import from_log
 from tianshu_tui.session.log import Record
-from tianshu_tui.workspace.checkpoints.versions import from_log
-from tianshu_tui.workspace.ignoring import Rules, ignore_lines
+from tianshu_tui.workspace.search.ignoring import Rules, ignore_lines
 
 TAIL_LINES = 6
 LINE_CHARACTERS = 300

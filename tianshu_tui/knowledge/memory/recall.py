@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from tianshu_tui.base.words import stems
 from tianshu_tui.knowledge.memory.facts import MAX_FACTS, Fact
-from tianshu_tui.prompt.words import stems
 
 READ_CHARACTERS = 4000
 _SHORT_PROMPT_WORDS = 5  # In a longer one, a single shared word is chance.

@@ -6,8 +6,8 @@ from itertools import pairwise
 from pathlib import Path
 from stat import S_ISREG
 
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.workspace.text import read_text
+from tianshu_tui.base.values import Value
+from tianshu_tui.workspace.files.text import read_text
 
 LARGEST_FILE = 512 * 1024
 FEWEST_LINES = 6

@@ -8,6 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tianshu_tui.base.masking import Masker
+from tianshu_tui.base.text import counted
+from tianshu_tui.base.threads import detached
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths, slug
 from tianshu_tui.knowledge.search.chunks import chunks, source_of
 from tianshu_tui.knowledge.search.ranking import fused
@@ -16,10 +20,6 @@ from tianshu_tui.knowledge.search.words import words
 from tianshu_tui.knowledge.stamps import stamps
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import Announced, Emit
-from tianshu_tui.protocol.masking import Masker
-from tianshu_tui.protocol.text import counted
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.workspace.threads import detached
 
 if TYPE_CHECKING:
     from tianshu_tui.knowledge.search.embeddings import Embeddings

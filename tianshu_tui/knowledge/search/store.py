@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 from itertools import accumulate
 from pathlib import Path
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.knowledge.search.chunks import Chunk
 from tianshu_tui.knowledge.search.words import words
-from tianshu_tui.protocol.values import Value
 
 FILE_NAME = "v1.sqlite"  # A change to the tables, the chunks, the words or the embedding model needs a new name.
 CANDIDATES = 300

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 import psycopg
 from fastapi import HTTPException
 
-from tianshu_tui.protocol.values import Value
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.workers import Dial
 from tianshu_tui.server.bells import RECONNECT_SECONDS, subscription
 from tianshu_tui.server.database import Database

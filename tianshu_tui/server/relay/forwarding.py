@@ -13,8 +13,8 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.frames import EXTERNAL_CLOSE_CODES, CloseCode
 
-from tianshu_tui.engine.tasks import first_of
-from tianshu_tui.protocol.values import Value
+from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.values import Value
 from tianshu_tui.server.relay import headers
 from tianshu_tui.server.relay.exchange import Exchange
 from tianshu_tui.worker.relay.pipes import SocketPipe

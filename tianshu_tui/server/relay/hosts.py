@@ -11,9 +11,9 @@ from fastapi.responses import PlainTextResponse, RedirectResponse
 from sqlalchemy import Connection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from tianshu_tui.base.cancellation import first_of
 from tianshu_tui.config.server import ServerSettings
-from tianshu_tui.engine.tasks import first_of
-from tianshu_tui.providers.account import is_this_machine
+from tianshu_tui.remote.account import is_this_machine
 from tianshu_tui.server import tokens
 from tianshu_tui.server.context import Replica
 from tianshu_tui.server.database import Database

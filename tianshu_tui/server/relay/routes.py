@@ -8,8 +8,8 @@ from fastapi import APIRouter, HTTPException, Request, Response, WebSocket, WebS
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from sqlalchemy import Connection
 
+from tianshu_tui.base.cancellation import first_of
 from tianshu_tui.config.server import ServerSettings
-from tianshu_tui.engine.tasks import first_of
 from tianshu_tui.protocol.tasks import MAX_DIFF_BYTES
 from tianshu_tui.server import tokens
 from tianshu_tui.server.context import Bearer, Caller, Here, Origin

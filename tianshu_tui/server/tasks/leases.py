@@ -6,9 +6,9 @@ Orders are never queued. They are the difference between the heartbeat and the t
 from msgspec.json import decode
 from sqlalchemy import Connection, bindparam, func, or_, select
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.tasks import TaskBegan, TaskEnded, TaskRequest
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.protocol.workers import MAX_TASKS, Heartbeat, Holding, Lease, Orders
 from tianshu_tui.server import tokens
 from tianshu_tui.server.bells import ring

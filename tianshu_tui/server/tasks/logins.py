@@ -15,7 +15,7 @@ from urllib.parse import unquote
 from cryptography.fernet import Fernet, InvalidToken
 from fastapi import HTTPException
 
-from tianshu_tui.config.atomic import write_private
+from tianshu_tui.base.atomic_write import write_private
 from tianshu_tui.extensions.importing.tokens import without_tokens
 from tianshu_tui.protocol.tasks import without_password
 

@@ -13,11 +13,11 @@ from starlette.types import Receive, Scope, Send
 
 from tianshu_tui import __version__
 from tianshu_tui.agent.toolbox import spec_of
-from tianshu_tui.engine.remote.task_words import described
+from tianshu_tui.base.parsing import parse
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.ops import Prompt
-from tianshu_tui.protocol.parsing import parse
 from tianshu_tui.protocol.tasks import Task, TaskRequest
-from tianshu_tui.protocol.values import Value
+from tianshu_tui.remote.task_words import described
 from tianshu_tui.server.context import Replica
 from tianshu_tui.server.tasks import queue, views
 from tianshu_tui.server.tasks.term import Term

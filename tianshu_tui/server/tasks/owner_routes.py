@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 from sse_starlette import EventSourceResponse
 
-from tianshu_tui.engine.tasks import stop
+from tianshu_tui.base.cancellation import stop
 from tianshu_tui.protocol.remote import PING_SECONDS
 from tianshu_tui.protocol.tasks import TaskOp, TaskRequest
 from tianshu_tui.server import tokens

@@ -7,11 +7,11 @@ import time
 from fastapi import HTTPException
 from sqlalchemy import Connection, delete, func, insert, select
 
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.text import inert, one_line
 from tianshu_tui.protocol.events import Announced, RequestWithdrawn
 from tianshu_tui.protocol.ops import Answer, Approve, Prompt
 from tianshu_tui.protocol.tasks import ENDED, MAX_PROMPT_CHARACTERS, TaskEnded, TaskOp, TaskRequest
-from tianshu_tui.protocol.text import inert, one_line
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.protocol.workers import Forwarded
 from tianshu_tui.server.bells import ring
 from tianshu_tui.server.database import take_turn

@@ -9,10 +9,10 @@ from fastapi import HTTPException
 from msgspec.json import decode
 from sqlalchemy import Connection, Executable, Row, bindparam, insert, select, update
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.events import RequestWithdrawn
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.tasks import TaskEnded
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.server import tokens
 from tianshu_tui.server.bells import ring
 from tianshu_tui.server.database import take_turn

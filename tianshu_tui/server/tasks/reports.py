@@ -3,10 +3,10 @@
 from fastapi import HTTPException
 from sqlalchemy import Connection
 
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.tasks import TaskEnded
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.protocol.wire import dumps
 from tianshu_tui.protocol.workers import Complaint, Report
 from tianshu_tui.server.bodies import parsed
 from tianshu_tui.server.tasks import logins, records

@@ -2,7 +2,7 @@
 
 import time
 
-from tianshu_tui.protocol.values import Value
+from tianshu_tui.base.values import Value
 
 
 class Term(Value):

@@ -4,7 +4,7 @@ import time
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from tianshu_tui.protocol.values import Value
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.workers import PROTOCOL, Complaint, Enrolment, Heartbeat, Orders, Report
 from tianshu_tui.server.bells import rung
 from tianshu_tui.server.bodies import as_json, parsed

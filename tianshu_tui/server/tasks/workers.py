@@ -6,7 +6,7 @@ import time
 from fastapi import HTTPException
 from sqlalchemy import Connection, delete, func, insert, select, update
 
-from tianshu_tui.protocol.text import inert
+from tianshu_tui.base.text import inert
 from tianshu_tui.protocol.workers import Enrolment, Heartbeat, WorkerSummary
 from tianshu_tui.server import tokens
 from tianshu_tui.server.bells import ring

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from tianshu_tui.config.atomic import write_private
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.protocol.wire import dumps
+from tianshu_tui.base.atomic_write import write_private
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.values import Value
 from tianshu_tui.worker.connection import FORMAT_VERSION, read_versioned
 
 CliName = Literal["claude", "codex"]

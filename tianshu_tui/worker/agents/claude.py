@@ -16,7 +16,7 @@ from tianshu_tui.worker.agents.discovery import signed_out
 from tianshu_tui.worker.agents.transcript import Transcript
 from tianshu_tui.worker.briefing import SITUATION
 from tianshu_tui.worker.child import Child
-from tianshu_tui.workspace.changes import unified_diff
+from tianshu_tui.workspace.files.changes import unified_diff
 
 _OUR_TOOLS = {"Bash": "bash", "Read": "read_file", "Edit": "edit_file", "Write": "write_file"}
 _TITLE_FIELDS = ("command", "pattern", "file_path", "url", "query", "description")

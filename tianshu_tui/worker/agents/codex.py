@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from tianshu_tui.config.atomic import make_private_folder
+from tianshu_tui.base.atomic_write import make_private_folder
 from tianshu_tui.protocol.entries import CallStatus, Json, Usage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import ApprovalRequested
@@ -16,7 +16,7 @@ from tianshu_tui.worker.agents.discovery import signed_out
 from tianshu_tui.worker.agents.transcript import Respond, Transcript
 from tianshu_tui.worker.briefing import SITUATION
 from tianshu_tui.worker.child import Child
-from tianshu_tui.workspace.changes import unified_diff
+from tianshu_tui.workspace.files.changes import unified_diff
 
 _DECISIONS = {"allow": "accept", "allow_session": "acceptForSession", "skip": "decline", "cancel": "cancel"}
 _STATUSES: dict[str, CallStatus] = {"failed": "failed", "declined": "refused", "interrupted": "interrupted"}

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.programs import find_program, trusted_environment
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.protocol.workers import AgentOffer
 from tianshu_tui.worker.agents.assignment import CliName
 from tianshu_tui.worker.agents.codex_rpc import CodexRpc

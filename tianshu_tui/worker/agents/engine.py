@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Sequence
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.masking import MaskedStream, Masker
 from tianshu_tui.protocol.entries import Reply, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import (
@@ -17,7 +18,6 @@ from tianshu_tui.protocol.events import (
     TextStreamed,
     ThinkingStreamed,
 )
-from tianshu_tui.protocol.masking import MaskedStream, Masker
 from tianshu_tui.protocol.ops import Approve, Interrupt, Op, Prompt, Quit
 from tianshu_tui.worker.agents.assignment import Assignment, save_session, saved_session
 from tianshu_tui.worker.agents.claude import Claude

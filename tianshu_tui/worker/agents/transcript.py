@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import msgspec
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import CallStatus, Outcome, Reply, ToolResult, TurnEnded, Usage
 from tianshu_tui.protocol.events import (
     ApprovalRequested,
@@ -20,7 +21,6 @@ from tianshu_tui.protocol.events import (
 )
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Approve
-from tianshu_tui.protocol.wire import dumps
 
 MAX_SHOWN_CHARACTERS = 30_000
 

@@ -12,24 +12,24 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import Config, load_config
 from tianshu_tui.config.trust import save_verdict
 from tianshu_tui.engine.local import LocalEngine
 from tianshu_tui.engine.options import Options
-from tianshu_tui.engine.remote.models import served_by
-from tianshu_tui.engine.remote.server import Server
 from tianshu_tui.engine.trust import project_claims
 from tianshu_tui.network.client import httpx
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import EngineClosed
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Answer, Approve, Interrupt, Prompt, Quit
-from tianshu_tui.protocol.wire import dumps
-from tianshu_tui.providers.account import Access
 from tianshu_tui.providers.backoff import until_reached
 from tianshu_tui.providers.models import Models
+from tianshu_tui.remote.account import Access
+from tianshu_tui.remote.client import Server
+from tianshu_tui.remote.models import served_by
 from tianshu_tui.worker.briefing import SITUATION
 from tianshu_tui.worker.narrator import Told
 from tianshu_tui.worker.own.messages import Begin, Renew

@@ -1,6 +1,6 @@
 """What the child is sent besides ops. It goes over a pipe, where no command can read the token."""
 
-from tianshu_tui.protocol.values import Tagged
+from tianshu_tui.base.values import Tagged
 
 
 class Begin(Tagged):

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tianshu_tui.config.atomic import write_private
+from tianshu_tui.base.atomic_write import write_private
 from tianshu_tui.worker.connection import worker_folder
 from tianshu_tui.worker.relay.pipes import Pipe, tell
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from tianshu_tui.engine.tasks import stop
+from tianshu_tui.base.cancellation import stop
 from tianshu_tui.protocol.workers import Dial
 from tianshu_tui.worker.connection import Connection
 from tianshu_tui.worker.publishing import work_so_far

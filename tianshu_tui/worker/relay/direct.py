@@ -14,8 +14,8 @@ from typing import Literal
 from websockets.asyncio.server import Server, ServerConnection, serve
 from websockets.http11 import Request, Response
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.worker.programs import call
 from tianshu_tui.worker.relay.pipes import Pipe, tell
 from tianshu_tui.worker.relay.websocket import WebSocketPipe

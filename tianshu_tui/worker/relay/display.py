@@ -7,8 +7,8 @@ from typing import Any
 
 from pyte.screens import Char
 
-from tianshu_tui.protocol.screen import Screen, is_wide
-from tianshu_tui.protocol.values import Value
+from tianshu_tui.base.terminal_screen import Screen, is_wide
+from tianshu_tui.base.values import Value
 
 HISTORY_ROWS = 2000
 _EFFECTS = Char._fields[3:]

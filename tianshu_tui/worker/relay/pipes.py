@@ -7,7 +7,7 @@ from typing import Protocol
 
 import msgspec
 
-from tianshu_tui.engine.tasks import first_of
+from tianshu_tui.base.cancellation import first_of
 
 CHUNK_BYTES = 1 << 16
 

@@ -15,7 +15,8 @@ from pathlib import Path
 
 import msgspec
 
-from tianshu_tui.engine.tasks import first_of, stop
+from tianshu_tui.base.cancellation import first_of, stop
+from tianshu_tui.base.values import Value
 from tianshu_tui.network.dialling import Stream
 from tianshu_tui.protocol.previews import (
     KEY_VARIABLE,
@@ -26,7 +27,6 @@ from tianshu_tui.protocol.previews import (
     Registration,
 )
 from tianshu_tui.protocol.tasks import Preview
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.worker import leftovers
 from tianshu_tui.worker.relay.pipes import Pipe, SocketPipe, splice, tell
 from tianshu_tui.workspace.sandbox.relay import LOOPBACKS, Relays

@@ -18,8 +18,8 @@ from typing import Annotated
 
 import msgspec
 
-from tianshu_tui.engine.tasks import first_of
-from tianshu_tui.protocol.values import Value
+from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.values import Value
 from tianshu_tui.worker.relay.display import Display, View
 from tianshu_tui.worker.relay.pipes import Pipe, tell
 from tianshu_tui.workspace.servers import end_processes

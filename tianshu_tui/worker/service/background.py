@@ -11,10 +11,10 @@ from pathlib import Path
 
 import psutil
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.jsonfile import editing_json
 from tianshu_tui.config.programs import trusted_environment
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.worker.connection import FORMAT_VERSION, Revoked, read_versioned, saved_connection, worker_folder
 from tianshu_tui.worker.logs import keep_log
 from tianshu_tui.worker.service.manager import RESTART_CODE, Manager

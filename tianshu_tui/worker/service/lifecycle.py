@@ -5,9 +5,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from tianshu_tui.base.text import counted
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.text import counted
 from tianshu_tui.release.installation import lasting_command
 from tianshu_tui.worker import control
 from tianshu_tui.worker.connection import saved_connection, token_name

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from tianshu_tui.config.atomic import write_private
+from tianshu_tui.base.atomic_write import write_private
 from tianshu_tui.protocol.errors import TianshuError
 
 RESTART_CODE = 75  # EX_TEMPFAIL

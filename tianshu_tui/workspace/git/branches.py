@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tianshu_tui.protocol.values import Value
+from tianshu_tui.base.values import Value
 from tianshu_tui.workspace.git.running import GitError, answer, commit_named, git
 
 

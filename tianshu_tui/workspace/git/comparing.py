@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from io import BytesIO
 from pathlib import Path
 
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.workspace.checkpoints.repository import lines
-from tianshu_tui.workspace.checkpoints.versions import EXECUTABLE, LINK, PLAIN
-from tianshu_tui.workspace.comparison import COMPARED_FILE_BYTES, TOO_LARGE, WITHHELD, Comparison, MayShow
+from tianshu_tui.base.values import Value
+from tianshu_tui.rewind.checkpoints.repository import lines
+from tianshu_tui.rewind.checkpoints.versions import EXECUTABLE, LINK, PLAIN
+from tianshu_tui.workspace.files.comparison import COMPARED_FILE_BYTES, TOO_LARGE, WITHHELD, Comparison, MayShow
 from tianshu_tui.workspace.git.running import (
     GitError,
     answer,

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from tianshu_tui.workspace.comparison import WITHHELD, MayShow
+from tianshu_tui.workspace.files.comparison import WITHHELD, MayShow
 from tianshu_tui.workspace.git.quoting import unquoted
 from tianshu_tui.workspace.git.running import GitError, run
 

@@ -9,12 +9,12 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from tianshu_tui.base.threads import spawned
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import is_repository
 from tianshu_tui.config.programs import find_program
 from tianshu_tui.policy.quiet_git import QUIET, git_environment, question
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.workspace.threads import spawned
 
 PATIENCE_SECONDS = 300  # A push may run a hook that runs the tests.
 MOST_OUTPUT_BYTES = 256 << 20

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tianshu_tui.policy.git import PRESENTATION, READING, is_blob, shows_patches
-from tianshu_tui.policy.options import read_options
-from tianshu_tui.protocol.values import Value
-from tianshu_tui.workspace.comparison import MayShow
+from tianshu_tui.base.values import Value
+from tianshu_tui.policy.shell.git import PRESENTATION, READING, is_blob, shows_patches
+from tianshu_tui.policy.shell.options import read_options
+from tianshu_tui.workspace.files.comparison import MayShow
 from tianshu_tui.workspace.git.running import GitError, answer, changed_names, commit_named
 
 _COMMIT = (

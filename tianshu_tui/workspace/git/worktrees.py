@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tianshu_tui.config.atomic import make_private_folder
+from tianshu_tui.base.atomic_write import make_private_folder
 from tianshu_tui.config.paths import Paths, is_repository, slug
 from tianshu_tui.workspace.git.running import GitError, answer, commit_named, git, require_repository
 

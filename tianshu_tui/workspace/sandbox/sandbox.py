@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.policy.boundary import Boundary
-from tianshu_tui.protocol.masking import Masker
 from tianshu_tui.workspace.sandbox.backend import Unavailable
 from tianshu_tui.workspace.sandbox.grants import DOTENV, Grants, is_dotenv
 

@@ -4,10 +4,10 @@ import asyncio
 import time
 from collections.abc import Callable
 
+from tianshu_tui.base.text import one_line
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.text import one_line
 from tianshu_tui.protocol.tools import Output
-from tianshu_tui.protocol.values import Value
 from tianshu_tui.workspace.shell.report import state, survivors, with_notes
 from tianshu_tui.workspace.shell.run import Run
 

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Callable
 
-from tianshu_tui.protocol.masking import MaskedStream, Masker
+from tianshu_tui.base.masking import MaskedStream, Masker
 
 FRAME_SECONDS = 1 / 24
 FLOOD_FRAME_SECONDS = 0.2  # Nobody can read a flood, and drawing it takes the processor from the command.

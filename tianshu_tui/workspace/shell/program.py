@@ -6,8 +6,8 @@ import sys
 from collections.abc import Collection
 from pathlib import Path
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.programs import find_program
-from tianshu_tui.protocol.values import Value
 
 _PAGERS = ("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "AWS_PAGER", "BAT_PAGER", "PSQL_PAGER", "SYSTEMD_PAGER")
 # An editor that changes nothing lets `git rebase --continue` go on, and makes `git commit` ask for a message.

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from tianshu_tui.protocol.values import Value
+from tianshu_tui.base.values import Value
 
 if TYPE_CHECKING:
     import psutil

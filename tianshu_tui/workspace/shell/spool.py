@@ -5,9 +5,9 @@ from contextlib import suppress
 from io import BufferedRandom
 from pathlib import Path
 
-from tianshu_tui.config.atomic import PRIVATE_FILE, make_private_folder
-from tianshu_tui.protocol.masking import MaskedStream, Masker
-from tianshu_tui.protocol.text import counted
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder
+from tianshu_tui.base.masking import MaskedStream, Masker
+from tianshu_tui.base.text import counted
 
 HEAD_CHARACTERS = 10_000
 TAIL_CHARACTERS = 20_000

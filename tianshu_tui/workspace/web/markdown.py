@@ -9,7 +9,7 @@ from urllib.parse import urljoin
 from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
 from markdownify import MarkdownConverter
 
-from tianshu_tui.workspace.threads import StopCheck
+from tianshu_tui.base.threads import StopCheck
 
 _FURNITURE = {"head", "script", "style", "noscript", "template", "svg", "iframe", "nav", "footer", "select"}
 

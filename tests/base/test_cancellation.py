@@ -1,0 +1,54 @@
+import asyncio
+from contextlib import suppress
+
+import pytest
+
+from tests.support.waiting import PATIENCE_SECONDS
+from tianshu_tui.base.cancellation import first_of, stop
+
+
+async def test_a_failure_is_not_lost_to_a_cancellation_that_comes_with_it():
+    leaving = asyncio.Event()
+
+    async def crash():
+        leaving.set()
+        raise ValueError("Crashed")
+
+    async def nested():
+        await first_of(first_of(crash(), asyncio.Event().wait()), asyncio.Event().wait())
+
+    with pytest.raises(ValueError, match="Crashed"):
+        await first_of(nested(), leaving.wait())
+
+
+async def test_a_cancellation_neither_cuts_a_clean_up_short_nor_leaves_it_behind():
+    cleaning, steps = asyncio.Event(), []
+
+    async def tidy():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cleaning.set()
+            for step in range(20):
+                await asyncio.sleep(0)
+                steps.append(step)
+
+    racing = asyncio.create_task(first_of(tidy(), asyncio.sleep(0)))
+    await cleaning.wait()
+    await stop(racing)
+    assert racing.cancelled() and len(steps) == 20
+
+
+async def test_a_task_is_stopped_even_as_a_timeout_of_its_own_runs_out():
+    async def patient():
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0):
+                await asyncio.Event().wait()
+        await asyncio.Event().wait()
+
+    task = asyncio.create_task(patient())
+    while not task.cancelling():
+        await asyncio.sleep(0)
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        await stop(task)
+    assert task.cancelled()

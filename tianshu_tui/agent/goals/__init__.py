@@ -1,0 +1,1 @@
+"""Goals, the evidence that checks passed, and the stop on loops."""

@@ -1,0 +1,117 @@
+"""Logs how each check came out, from the exit code of the command that ran it."""
+
+import asyncio
+import os
+import re
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tianshu_tui.agent.goals.evidence import PROSE, Evidence
+from tianshu_tui.agent.observers import FinishedCall
+from tianshu_tui.base.text import one_line
+from tianshu_tui.base.values import Value
+from tianshu_tui.policy.shell.runners import RUNS_NO_TESTS, TEST_FILE, may_hold_a_check
+from tianshu_tui.protocol.entries import Check, CheckRan, PermissionDecided
+from tianshu_tui.protocol.tools import Command, Output
+from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
+from tianshu_tui.rewind.checkpoints.versions import from_log
+from tianshu_tui.workspace.shell import Shell
+from tianshu_tui.workspace.testing import failures_in, leaves_untested, ran_no_test
+
+_CANNOT_START = (126, 127)
+_NO_MODULE = re.compile(r"^\S*python[\d.]*: No module named \w+$", re.MULTILINE)
+_FOUND_NO_TEST = 5  # Of pytest and unittest.
+_TITLE_CHARACTERS = 100
+
+
+class _Started(Value):
+    command: str
+    checks: dict[Check, bool]
+    changed_at: int  # The last change that it can have seen.
+    untested: tuple[str, ...]
+
+
+class CheckRecorder:
+    def __init__(
+        self, evidence: Evidence, checkpoints: Checkpoints, shell: Shell, project: Path, named: tuple[str, ...]
+    ) -> None:
+        self._evidence = evidence
+        self._checkpoints = checkpoints
+        self._shell = shell
+        self._project = project
+        self._named = named
+        self._jobs: dict[int, _Started] = {}
+
+    async def observe(self, call: FinishedCall, output: Output) -> Output:
+        if (command := call.effects.runs) and (checks := await self._checks_in(command)):
+            # Commands' changes are logged late, and must not seem to have come after the check.
+            await self._checkpoints.catch_up()
+            started = _Started(command.text, checks, self._evidence.changed_at, await self._untested(checks))
+            if output.job is None or output.exit_code is not None:
+                return self._with_result(started, output)
+            self._jobs[output.job] = started
+        elif output.job in self._jobs and output.exit_code is not None:
+            await self._checkpoints.catch_up()
+            if (started := self._jobs.pop(output.job)).changed_at == self._evidence.changed_at:
+                return self._with_result(started, output)
+        return output
+
+    async def refused(self, decision: PermissionDecided) -> list[CheckRan]:
+        checks = await self._checks_in(Command(decision.title, self._shell.cwd))
+        return [CheckRan(_title(decision.title), tuple(checks), "blocked", "was not allowed to run")] if checks else []
+
+    async def _checks_in(self, command: Command) -> dict[Check, bool]:
+        if not (may_hold_a_check(command.text) or any(named in command.text for named in self._named)):
+            return {}
+
+        def read() -> dict[Check, bool]:
+            from tianshu_tui.policy.shell.checks import checks_in
+
+            return checks_in(command, self._project, self._named)
+
+        return await asyncio.to_thread(read)
+
+    async def _untested(self, checks: dict[Check, bool]) -> tuple[str, ...]:
+        """A linter, a build or a script of the model's own does not stand in for the tests that a file has."""
+        if self._named:
+            return ()
+        files = self._evidence.files
+        written = {os.path.basename(path) for path, file in files.items() if not file.original}
+        tests = [
+            check
+            for check, decides in checks.items()
+            if decides and not RUNS_NO_TESTS.fullmatch(check.runner)
+            if check.runner not in written or TEST_FILE.fullmatch(check.runner)
+        ]
+        folders = sorted({os.path.dirname(path) for path in files if not PROSE.fullmatch(path)})
+        return await asyncio.to_thread(
+            lambda: tuple(each for each in folders if leaves_untested(tests, Path(from_log(each)), self._project))
+        )
+
+    def _with_result(self, started: _Started, output: Output) -> Output:
+        title, code = _title(started.command), output.exit_code
+        proven = tuple(check for check, decides in started.checks.items() if decides)
+        if not proven:
+            ran = CheckRan(
+                title, tuple(started.checks), "masked", "proves nothing, because of what surrounds the check"
+            )
+        elif code is None or code in _CANNOT_START or (code and _NO_MODULE.search(output.text)):
+            ran = CheckRan(title, proven, "blocked", "did not finish" if code is None else "could not start")
+        elif code in (0, _FOUND_NO_TEST) and ran_no_test(output.text):
+            # A filter that matches nothing is no excuse for leaving the other tests out.
+            is_narrowed = all(check.targets for check in proven)
+            ran = CheckRan(title, proven, "masked" if is_narrowed else "blocked", "ran no test")
+        elif code:
+            ran = CheckRan(title, proven, "failed", f"exited {code}", failures_in(output.text))
+        else:
+            ran = CheckRan(title, proven, "passed", "passed", untested=started.untested)
+        if old := sorted(self._evidence.old_among(ran.failures)):
+            which = "All of these" if len(old) == len(ran.failures) else ", ".join(old[:10])
+            output = replace(output, text=f"{output.text}\n[{which} failed before your changes too.]")
+        return replace(output, facts=(*output.facts, ran))
+
+
+def _title(command: str) -> str:
+    words = one_line(command)
+    return words if len(words) <= _TITLE_CHARACTERS else f"…{words[1 - _TITLE_CHARACTERS :]}"

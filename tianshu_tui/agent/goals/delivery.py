@@ -1,0 +1,54 @@
+"""The gate that says whether work may be called done: for `deliver_task`, and whenever the model stops under a goal."""
+
+from collections.abc import Callable
+
+from tianshu_tui.agent.goals.evidence import PROSE, Evidence
+from tianshu_tui.base.text import one_line
+from tianshu_tui.protocol.entries import Excused
+from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
+from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
+
+
+class DeliverTaskInput(ToolInput):
+    """Hand in work; refused until checks pass."""
+
+    why_unchecked: str = ""
+
+
+class Delivery:
+    def __init__(self, evidence: Evidence, checkpoints: Checkpoints, has_tests: Callable[[], bool]) -> None:
+        self._evidence = evidence
+        self._checkpoints = checkpoints
+        self._has_tests = has_tests
+
+    async def objection(self, *, excused: bool = False) -> str:
+        """Empty if the work may pass. An excuse counts only where the log shows that there is nothing to run."""
+        await self._checkpoints.catch_up()
+        evidence = self._evidence
+        proof, reason = evidence.of_work()
+        if proof == "verified":
+            return ""
+        if proof == "failed":
+            return f"Failed: {reason}. Fix it, and run the check again."
+        changed = evidence.changed_since(evidence.work_began)
+        only_prose = bool(changed) and all(map(PROSE.fullmatch, changed))
+        if proof == "unverified" and not only_prose and self._has_tests():
+            return f"Unverified: {reason}. Run the checks (run_tests finds the tests), with no pipe or || after them."
+        if excused or evidence.is_excused:
+            return ""
+        return f"{proof.capitalize()}: {reason}. Get a check to pass, or else call deliver_task with why_unchecked."
+
+    def deliver_task(self, needs_proof: Callable[[], bool], args: DeliverTaskInput) -> Action:
+        async def run(_: CallContext) -> Output:
+            excuse = one_line(args.why_unchecked)
+            objection = await self.objection(excused=bool(excuse))
+            if not (self._evidence.files or needs_proof()):
+                return Output("Accepted: no file has changed.", "nothing changed")
+            if objection:
+                return Output(f"Not accepted. {objection}", "sent back", failed=True)
+            if self._evidence.of_work().proof == "verified":
+                return Output("Accepted as verified.", "verified")
+            facts = (Excused(excuse),) if excuse else ()
+            return Output("Accepted as unchecked. Tell the user so.", "unchecked", facts=facts)
+
+        return Action("", Effects(), run)

@@ -1,0 +1,85 @@
+"""Replacing the secret values that we know of with their names."""
+
+from typing import Any, TypeVar, cast
+
+from msgspec.structs import replace
+
+from tianshu_tui.base.values import Value
+
+SHORTEST_SECRET = 8  # Anything shorter is a word or a number that turns up everywhere.
+SHORTEST_KEY = 12  # Servers that need none are given a stand-in, such as "placeholder".
+_HARMLESS_START = 3
+# The fields that hold free text. Ids, paths, kinds and the names of models must stay usable, whatever they contain.
+_TEXT_FIELDS = frozenset((
+    "text", "thinking", "native", "calls", "arguments", "output", "title", "summary", "diff", "reason", "detail",
+    "system", "includes", "items", "messages", "command", "session_scope", "question", "error", "hunks",
+    "checks", "runner", "targets", "failures", "untested", "baseline",
+))  # fmt: skip
+
+T = TypeVar("T")
+
+
+class Masker:
+    def __init__(self) -> None:
+        # Longest first, as one may hold another. Replaced whole, because commands' threads read it.
+        self._masks: dict[str, str] = {}
+
+    def add(self, name: str, value: str) -> None:
+        if len(value := value.strip()) >= SHORTEST_SECRET and value not in self._masks:
+            masks = {**self._masks, value: f"[masked:{name}]"}
+            self._masks = dict(sorted(masks.items(), key=lambda pair: -len(pair[0])))
+
+    def add_key(self, name: str, key: str) -> None:
+        if len(key.strip()) >= SHORTEST_KEY:
+            self.add(name, key)
+
+    def mask(self, value: T) -> T:
+        """Takes text, or an entry or event that holds some. What holds no secret comes back as it is."""
+        return cast(T, self._masked(value)) if self._masks else value
+
+    def new_mask(self, before: bytes, after: bytes) -> str | None:
+        """A mask of ours that a change would write into a file."""
+        return next((m for m in self._masks.values() if after.count(m.encode()) > before.count(m.encode())), None)
+
+    def unfinished(self, text: str) -> str:
+        """The longest end of the text that a secret starts with."""
+        longest = ""
+        for secret in self._masks:
+            at = text.find(secret[0], max(0, len(text) - len(secret) + 1))
+            while at >= 0 and not secret.startswith(text[at:]):
+                at = text.find(secret[0], at + 1)
+            if at >= 0:
+                longest = max(longest, text[at:], key=len)
+        return longest
+
+    def _masked(self, value: Any) -> Any:
+        if isinstance(value, str):
+            for secret, mask in self._masks.items():
+                if secret in value:
+                    value = value.replace(secret, mask)
+            return value
+        if isinstance(value, tuple | list):
+            return type(value)(map(self._masked, value))
+        if isinstance(value, dict):
+            return {key: self._masked(item) for key, item in value.items()}
+        if isinstance(value, Value):
+            old = {name: getattr(value, name) for name in value.__struct_fields__ if name in _TEXT_FIELDS}
+            return value if (new := self._masked(old)) == old else replace(value, **new)
+        return value
+
+
+class MaskedStream:
+    """Masks text that comes in pieces, by holding back what may be the start of a secret."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+        self._shown = self._held = ""
+
+    def feed(self, piece: str, *, final: bool = False) -> str:
+        text = self._masker.mask(self._shown + self._held + piece)
+        start = len(self._shown) if text.startswith(self._shown) else 0
+        unfinished = "" if final else self._masker.unfinished(text)
+        # Or else the echo of "yes" would wait for what follows its "s".
+        cut = len(text) if len(unfinished) <= _HARMLESS_START else max(start, len(text) - len(unfinished))
+        self._shown, self._held = text[len(text) - len(unfinished) : cut], text[cut:]
+        return text[start:cut]

@@ -1,0 +1,27 @@
+"""The whole local engine, with the log, the tools and the policy, whose requests a server answers."""
+
+import asyncio
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from tianshu_tui.engine.local import LocalEngine
+from tianshu_tui.engine.options import Options
+
+if TYPE_CHECKING:
+    from tianshu_tui.config.credentials import Credentials
+    from tianshu_tui.config.settings import Config
+    from tianshu_tui.providers.models import Models
+
+
+class RemoteEngine(LocalEngine):
+    def __init__(self, options: Options) -> None:
+        super().__init__(replace(options, remote=True), served=_served)
+
+
+async def _served(config: "Config", credentials: "Credentials") -> "tuple[Config, Models]":
+    await asyncio.to_thread(import_module, "tianshu_tui.remote.models")
+    from tianshu_tui.remote.models import served
+
+    return await served(config, credentials)

@@ -1,0 +1,136 @@
+"""Where skills and custom commands are found. Of two with one name, the one nearer to the project wins."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.settings import SkillSettings
+from tianshu_tui.config.trust import Claims, verdict_on
+from tianshu_tui.extensions.documents import Document, Malformed, read_document
+from tianshu_tui.extensions.skills.built_in import BUILT_IN
+from tianshu_tui.protocol.events import Announced, Emit
+
+_OTHER_AGENTS = (".agents/skills", ".claude/skills", ".claude/commands")
+_COMMAND_DEPTH = 3
+
+Found = Iterator[tuple[str, Path]]  # A file, with the name that its place gives it.
+
+
+def other_agents_claims(paths: Paths) -> list[Claims]:
+    """One for each folder that the project keeps for another agent. No file is opened."""
+    if paths.project == Path.home().resolve():
+        return []
+    folders = (paths.project / name for name in _OTHER_AGENTS)
+    named = {folder: [name for name, _ in _files_in(folder, folder.name)] for folder in folders}
+    return [Claims(folder, {folder.name: names}) for folder, names in named.items() if names]
+
+
+class SkillCatalog:
+    """Looks at the disk whenever it is asked, and parses only the files that have changed."""
+
+    def __init__(
+        self,
+        paths: Paths,
+        settings: SkillSettings,
+        may_read: Callable[[Path], bool],
+        emit: Emit,
+        *,
+        trust: bool,
+    ) -> None:
+        self._paths = paths
+        self._settings = settings
+        self._may_read = may_read
+        self._emit = emit
+        self._parsed: dict[tuple[Path, int, int], Document] = {}
+        self._skills: dict[str, Document] | None = None
+        self._problems: dict[str, None] = {}
+        self._reported = 0
+        claimed = other_agents_claims(paths)
+        self._trusted = [claims.file for claims in claimed if trust or verdict_on(claims, paths)]
+        self.warnings = [claims.skipped for claims in claimed if claims.file not in self._trusted]
+
+    @property
+    def skills(self) -> dict[str, Document]:
+        """As last found."""
+        return self.find_skills() if self._skills is None else self._skills
+
+    async def refresh(self) -> None:
+        """Finds both kinds anew, and reports each problem once."""
+        await asyncio.to_thread(lambda: (self.find_skills(), self.find_commands()))
+        problems = list(self._problems)
+        for problem in problems[self._reported :]:
+            self._emit(Announced(problem, "warning"))
+        self._reported = len(problems)
+
+    def find_skills(self) -> dict[str, Document]:
+        folders = [Path.home() / ".agents/skills", *self._configured_folders(), self._paths.home / "skills"]
+        users = [*self._imported(), *(found for folder in folders for found in _files_in(folder, "skills"))]
+        self._skills = {skill.name: skill for skill in BUILT_IN} | self._documents(users, "skills")
+        return self._skills
+
+    def find_commands(self) -> dict[str, Document]:
+        folders = (Path.home() / ".claude/commands", self._paths.home / "commands")
+        return self._documents((found for folder in folders for found in _files_in(folder, "commands")), "commands")
+
+    def _configured_folders(self) -> Iterator[Path]:
+        for name in self._settings.folders:
+            if not os.path.isdir(folder := self._paths.project / os.path.expanduser(name)):
+                self._problems[f"skills.folders: {folder} is not a folder. Mend the setting."] = None
+            yield folder
+
+    def _imported(self) -> Found:
+        folder = Path.home() / ".claude/skills"
+        present = dict(_files_in(folder, "skills")) if self._settings.from_claude else {}
+        for name in self._settings.from_claude:
+            if name in present:
+                yield name, present[name]
+            else:
+                self._problems[f"skills.fromClaude: {folder} has no skill {name}. Mend the setting."] = None
+
+    def _documents(self, users: Iterable[tuple[str, Path]], kind: str) -> dict[str, Document]:
+        documents = [self._document(name, file, kind, is_users=True) for name, file in users]
+        for folder in (*self._trusted, self._paths.project / ".tianshu" / kind):
+            if folder.name == kind and folder.parent != self._paths.home:
+                documents += [
+                    self._document(name, file, kind, is_users=False) for name, file in _files_in(folder, kind)
+                ]
+        return {document.name: document for document in documents if document}
+
+    def _document(self, name: str, file: Path, kind: str, *, is_users: bool) -> Document | None:
+        try:
+            status = file.stat()
+            if (version := (file, status.st_mtime_ns, status.st_size)) not in self._parsed:
+                # A cloned link must not pull a secret into the prompt.
+                if not (is_users or self._may_read(file.resolve())):
+                    raise Malformed("it is a secret, denied, or outside the project")
+                self._parsed[version] = read_document(file, name, may_rename=kind == "skills")
+            return self._parsed[version]
+        except (Malformed, OSError) as error:
+            self._problems[f"Skipped {file}: {error.strerror if isinstance(error, OSError) else error}."] = None
+            return None
+
+
+def _files_in(folder: Path, kind: str, depth: int = _COMMAND_DEPTH) -> Found:
+    for entry in _entries(folder):
+        if _is_markdown(entry):
+            if entry.name.lower() != "readme.md":
+                yield entry.name[:-3], Path(entry)
+        elif kind == "skills":
+            inside = (file for file in _entries(entry.path) if file.name.lower() == "skill.md" and _is_markdown(file))
+            yield from ((entry.name, Path(file)) for file in inside)
+        elif depth > 1:
+            yield from ((f"{entry.name}:{name}", file) for name, file in _files_in(Path(entry), kind, depth - 1))
+
+
+def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted((entry for entry in entries if entry.name[0] != "."), key=lambda entry: entry.name)
+    except OSError:
+        return []
+
+
+def _is_markdown(entry: os.DirEntry[str]) -> bool:
+    return entry.name.lower().endswith(".md") and os.path.isfile(entry)

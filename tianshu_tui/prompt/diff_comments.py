@@ -1,0 +1,26 @@
+"""Telling the model what the user said about a diff."""
+
+from collections.abc import Sequence
+
+from tianshu_tui.base.text import counted
+from tianshu_tui.protocol.hunks import Hunk, Remark
+from tianshu_tui.protocol.ops import Prompt
+from tianshu_tui.workspace.files.comparison import line_ranges
+
+QUOTED_LINES = 12
+QUOTED_CHARACTERS = 200  # Of each line.
+
+
+def comments_on(hunks: Sequence[Hunk], remarks: Sequence[Remark]) -> Prompt | None:
+    comments = [f"{quoted(hunks[remark.hunk])}\nComment: {remark.comment}" for remark in remarks if remark.comment]
+    return Prompt("\n\n".join(["Act on my comments on the diff.", *comments]), verbatim_from=0) if comments else None
+
+
+def quoted(hunk: Hunk) -> str:
+    changed = [line[:QUOTED_CHARACTERS] for line in hunk.text.split("\n") if line.startswith(("+", "-"))]
+    more = [f"({counted(len(changed) - QUOTED_LINES, 'more line')})"] if len(changed) > QUOTED_LINES else []
+    return "\n".join([place_of(hunk), *changed[:QUOTED_LINES], *more])
+
+
+def place_of(hunk: Hunk) -> str:
+    return f"{hunk.file} ({hunk.note})" if hunk.note else f"{hunk.file}:{line_ranges(hunk)[1].start + 1}"

@@ -1,0 +1,193 @@
+"""The user's account on a Tianshu server: where it is, a token that works, and the balance."""
+
+import asyncio
+import os
+from decimal import Decimal
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import asdict
+
+from tianshu_tui.base.money import dollars
+from tianshu_tui.base.text import inert
+from tianshu_tui.base.values import Value
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.jsonfile import read_json
+from tianshu_tui.network.client import http_client, httpx
+from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.errors import ProviderError, TianshuError
+from tianshu_tui.providers.faults import CERTIFICATE_ADVICE, MAX_DETAIL, Failure
+from tianshu_tui.providers.loopback import open_browser
+from tianshu_tui.providers.tokens import PATIENCE_SECONDS, Tokens, fresh_token
+
+T = TypeVar("T")
+
+
+class Access(Value):
+    url: str
+    token: str
+
+    def __repr__(self) -> str:
+        return f"Access({self.url}, …)"
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.token}"}
+
+
+class SignInConfig(Value):
+    client_id: str
+    authorization_endpoint: str
+    device_authorization_endpoint: str
+    token_endpoint: str
+    revocation_endpoint: str
+
+
+class Standing(Value):
+    handle: str
+    balance_usd: Decimal
+
+    @property
+    def label(self) -> str:
+        return f"{inert(self.handle)} {dollars(self.balance_usd)}"
+
+
+class Refused(ProviderError):
+    """The server answered, with an error. `code` is OAuth's name for it, if it has one."""
+
+    def __init__(self, url: str, response: httpx.Response) -> None:
+        try:
+            report: Json = msgspec.json.decode(response.content, type=dict)
+        except msgspec.DecodeError:
+            report = {}
+        self.code = str(report.get("error", ""))
+        why = report.get("detail") or report.get("error_description") or self.code or "Is that a Tianshu server?"
+        self.why = inert(str(why))[:MAX_DETAIL]
+        message = f"{url} answered HTTP {response.status_code}: {self.why}"
+        super().__init__("auth" if response.status_code == 401 else "rejected", message)
+
+
+def checked_url(address: str) -> str:
+    """The origin of an address as someone typed it."""
+    address = address.strip()
+    try:
+        scheme = "http" if is_this_machine(address.partition(":")[0]) else "https"
+        url = httpx.URL(address if "://" in address else f"{scheme}://{address}")
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host or url.userinfo:
+        raise TianshuError("That is not a server's address. Write it as https://HOST or https://HOST:PORT.")
+    origin = f"{url.scheme}://{url.netloc.decode()}"
+    if url.scheme == "http" and not is_this_machine(url.host):
+        raise TianshuError(f"Plain HTTP is refused except on loopback, so {origin} cannot be used. Use https://.")
+    return origin
+
+
+def is_this_machine(host: str) -> bool:
+    """Stricter than `is_loopback`, which only chooses a route."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def server_file(credentials: Credentials) -> Path:
+    return credentials.file.with_name("server.json")
+
+
+def server_url(credentials: Credentials) -> str | None:
+    address = os.environ.get("TIANSHU_URL") or read_json(server_file(credentials)).get("url")
+    return checked_url(str(address)) if address else None
+
+
+def required_url(credentials: Credentials) -> str:
+    if url := server_url(credentials):
+        return url
+    raise ProviderError("auth", "No server is set. Sign in with `tianshu login --url URL`, or set TIANSHU_URL.")
+
+
+def token_from_environment() -> str:
+    token = os.environ.get("TIANSHU_TOKEN", "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise ProviderError("auth", "TIANSHU_TOKEN holds a line break or a character that no token has. Copy it again.")
+    return token
+
+
+def server_access(credentials: Credentials, refused: str | None = None) -> Access:
+    """Blocks; call it in a thread. After a 401, pass the token that was `refused`, and try once more.
+
+    Tokens are stored under their server's address, so that no other server is ever sent them.
+    """
+    url = required_url(credentials)
+    if token := token_from_environment():
+        return Access(url, token)
+    try:
+        token = fresh_token(url, credentials, refused, lambda old: _refreshed(url, old))
+    except Failure as failure:
+        raise ProviderError("unavailable", f"Cannot sign in to {url}: {failure.detail}. Try again.") from None
+    if not token:
+        raise ProviderError("auth", f"You are not signed in to {url}. Run `tianshu login`, or set TIANSHU_TOKEN.")
+    return Access(url, token)
+
+
+async def standing(credentials: Credentials) -> Standing:
+    access = await asyncio.to_thread(server_access, credentials)
+    try:
+        return await fetch(Standing, f"{access.url}/api/cli/account", headers=access.headers)
+    except Refused as refusal:
+        if refusal.fault != "auth":
+            raise
+    access = await asyncio.to_thread(server_access, credentials, access.token)
+    return await fetch(Standing, f"{access.url}/api/cli/account", headers=access.headers)
+
+
+async def open_credits(credentials: Credentials) -> str:
+    """Opens the page, and returns a line about it."""
+    account, page = await standing(credentials), f"{required_url(credentials)}/credits"
+    open_browser(page)
+    return f"{inert(account.handle)} has {dollars(account.balance_usd)}. Your usage is at {page}"
+
+
+async def sign_in_config(url: str) -> SignInConfig:
+    """Its addresses get tokens and are opened in a browser, so each has to be on the server itself."""
+    config = await fetch(SignInConfig, f"{url}/api/cli/config")
+    for name, address in asdict(config).items():
+        if name.endswith("_endpoint") and not address.startswith(f"{url}/"):
+            other = inert(checked_url(address))
+            raise ProviderError("auth", f"{url} says that its address is {other}. Run `tianshu login --url {other}`.")
+    return config
+
+
+async def fetch(kind: type[T], address: str, **request: Any) -> T:
+    """A POST if there is `data`."""
+    url = checked_url(address)
+    try:
+        async with http_client(idle_seconds=PATIENCE_SECONDS) as client:
+            response = await client.request("POST" if "data" in request else "GET", address, **request)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        why = str(error)
+        advice = CERTIFICATE_ADVICE if "certificate" in why.lower() else "Check the address and the network."
+        raise ProviderError("unavailable", f"Cannot reach {url} ({why}). {advice}") from None
+    if response.status_code != 200:
+        raise Refused(url, response)
+    return decoded(kind, response.content, url)
+
+
+def decoded(kind: type[T], answer: bytes, url: str) -> T:
+    try:
+        return msgspec.json.decode(answer, type=kind)
+    except msgspec.DecodeError:
+        raise ProviderError("rejected", f"{url} does not answer as a Tianshu server. Check the address.") from None
+
+
+async def _refreshed(url: str, old: Tokens) -> Tokens:
+    form = {"grant_type": "refresh_token", "client_id": old.client_id, "refresh_token": old.refresh}
+    try:
+        answer = await fetch(dict, (await sign_in_config(url)).token_endpoint, data=form)
+    except Refused as refusal:
+        if refusal.code == "invalid_grant":
+            raise ProviderError("auth", f"The sign-in to {url} has ended. Run `tianshu login`.") from None
+        raise
+    return Tokens.granted(old.client_id, answer, old.refresh)

@@ -1,0 +1,92 @@
+"""HTTP to a Tianshu server: the token, and what each refusal means for a turn."""
+
+import asyncio
+from typing import TypeVar
+
+from tianshu_tui.agent.stopping import TurnStopped
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.network.client import http_client, httpx
+from tianshu_tui.protocol.errors import ProviderError, ProviderFault
+from tianshu_tui.protocol.remote import PING_SECONDS
+from tianshu_tui.providers.backoff import Unreachable
+from tianshu_tui.remote.account import Access, Refused, decoded, server_access
+
+T = TypeVar("T")
+
+_FAULTS: dict[int, ProviderFault] = {402: "balance", 413: "overflow"}
+
+
+class Server:
+    renews_turns = False  # At the server's time limit a turn stops, so that a person decides whether it goes on.
+
+    def __init__(self, access: Access, credentials: Credentials) -> None:
+        self.url = access.url
+        self._access = access
+        self._credentials = credentials
+        self._client = http_client(idle_seconds=4 * PING_SECONDS, headers={"Content-Type": "application/json"})
+
+    async def fetch(self, kind: type[T], path: str, body: bytes | None = None) -> T:
+        """A POST if there is a body. A search makes that slow, so its caller sets the time limit."""
+        response = await self.send("POST" if body else "GET", path, {}, body, patient=bool(body))
+        return decoded(kind, response.content if response else b"", self.url)
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        headers: dict[str, str],
+        body: bytes | None = None,
+        *,
+        stream: bool = False,
+        patient: bool = False,
+    ) -> httpx.Response | None:
+        """None if the server has no such turn, or the turn is not at that point."""
+        response = await self.request(method, f"cli/{path}", headers, body, stream=stream, patient=patient)
+        if response.is_success:
+            return response
+        if (status := response.status_code) in (404, 409):
+            return None
+        refusal = Refused(self.url, response)
+        if status == 410:
+            raise TurnStopped("unfinished", refusal.why)
+        raise ProviderError(_FAULTS[status], refusal.why) if status in _FAULTS else refusal
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        headers: dict[str, str],
+        body: bytes | None = None,
+        *,
+        stream: bool = False,
+        patient: bool = False,
+    ) -> httpx.Response:
+        """Renews the token if need be. A refusal is returned, unless trying again may help."""
+        request = self._client.build_request(method, f"{self.url}/api/{path}", headers=headers, content=body)
+        if patient:
+            request.extensions["timeout"]["read"] = None
+        if (response := await self._exchange(request, stream)).status_code == 401:
+            access = await self._access_after_refusal()
+            if access.url == self.url:  # Or else the user has signed in to another server meanwhile.
+                self._access = access
+                response = await self._exchange(request, stream)
+        if response.status_code == 429 or response.is_server_error:
+            refusal, wait = Refused(self.url, response), response.headers.get("Retry-After", "")
+            raise Unreachable(str(refusal).rstrip("."), min(int(wait), 60) if wait.isdecimal() else 0)
+        return response
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def _access_after_refusal(self) -> Access:
+        return await asyncio.to_thread(server_access, self._credentials, self._access.token)
+
+    async def _exchange(self, request: httpx.Request, stream: bool) -> httpx.Response:
+        request.headers.update(self._access.headers)
+        try:
+            response = await self._client.send(request, stream=stream)
+            if not response.is_success:
+                await response.aread()
+        except httpx.RequestError as error:
+            raise Unreachable(f"Cannot reach {self.url} ({error})") from None
+        return response

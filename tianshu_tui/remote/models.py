@@ -1,0 +1,130 @@
+"""The server's models, in place of the user's own."""
+
+import asyncio
+import copy
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from msgspec.structs import replace
+
+from tianshu_tui.agent.stopping import TurnStopped
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.providers import ProviderSettings
+from tianshu_tui.config.settings import Config
+from tianshu_tui.protocol.errors import ProviderError, TianshuError
+from tianshu_tui.protocol.events import RetryScheduled
+from tianshu_tui.protocol.remote import Lineup, Search
+from tianshu_tui.protocol.seams import Part, Request
+from tianshu_tui.providers.backoff import Unreachable
+from tianshu_tui.providers.catalog import Catalog, Endpoint, Model
+from tianshu_tui.providers.models import Models
+from tianshu_tui.providers.prices import Currency
+from tianshu_tui.providers.search import Findings
+from tianshu_tui.remote.account import server_access
+from tianshu_tui.remote.client import Server
+from tianshu_tui.remote.steps import Steps
+from tianshu_tui.remote.turn import RemoteTurn
+
+
+class OfferedCatalog(Catalog):
+    def __init__(self, offer: Lineup, url: str) -> None:
+        super().__init__(ProviderSettings(default=offer.default))
+        self.endpoints = {
+            it.name: Endpoint(it.name, it.label, url, rows=it.rows, search={"by": url} if it.searches else {})
+            for it in offer.providers
+        }
+
+    def resolve(self, name: str | None) -> Model:
+        if (model := super().resolve(name)).id not in model.endpoint.rows:
+            offered = ", ".join(it.name for endpoint in self.endpoints.values() for it in endpoint.models)
+            raise TianshuError(f"The server does not offer {model.name}. It has {offered}.")
+        return model
+
+
+class RemoteLine:
+    """One conversation's way to all of the server's models. Its first request begins a turn there."""
+
+    def __init__(self, server: Server, endings: set[asyncio.Task[None]]) -> None:
+        self._server = server
+        self._endings = endings
+        self._turn: RemoteTurn | None = None
+
+    async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+        for may_renew in (self._server.renews_turns, False):
+            self._turn = self._turn or RemoteTurn(self._server, request.session_id)
+            try:
+                async with aclosing(self._turn.stream(request)) as parts:
+                    async for part in parts:
+                        yield part
+                return
+            except TurnStopped:
+                if not may_renew:
+                    raise
+            self.end_turn()
+            yield RetryScheduled("The server's time for one turn ran out", 0, 1, 1)
+
+    def encode(self, request: Request) -> bytes:
+        return Steps().encode(1, request)
+
+    def fingerprint(self) -> list[tuple[str, int]]:
+        return self._turn.fingerprint if self._turn else []
+
+    def sibling(self) -> "RemoteLine":
+        return RemoteLine(self._server, self._endings)
+
+    def end_turn(self) -> None:
+        if self._turn:
+            self._endings.add(ending := asyncio.create_task(self._turn.end()))
+            ending.add_done_callback(self._endings.discard)
+            self._turn = None
+
+    async def aclose(self) -> None:
+        self.end_turn()
+        await asyncio.gather(*self._endings)
+        await self._server.aclose()
+
+
+class RemoteModels(Models):
+    def __init__(self, server: Server, offer: Lineup, credentials: Credentials, currency: Currency) -> None:
+        self.server_url = server.url
+        self._server = server
+        self._line = RemoteLine(server, set())
+        super().__init__(OfferedCatalog(offer, server.url), credentials, lambda *_: self._line, currency)
+
+    def line(self, name: str) -> RemoteLine:
+        return self._line
+
+    def sibling(self) -> "RemoteModels":
+        other = copy.copy(self)
+        other._line = self._line.sibling()
+        return other
+
+    async def search(self, model: Model, query: str) -> Findings:
+        try:
+            return await self._server.fetch(Findings, "search", dumps(Search(model.name, query)))
+        except Unreachable as failure:
+            raise ProviderError("unavailable", f"{failure}.") from None
+
+    def end_turn(self) -> None:
+        self._line.end_turn()
+
+    async def aclose(self) -> None:
+        await self._line.aclose()
+
+
+async def served(config: Config, credentials: Credentials) -> tuple[Config, Models]:
+    server = Server(await asyncio.to_thread(server_access, credentials), credentials)
+    return await served_by(server, config, credentials)
+
+
+async def served_by(server: Server, config: Config, credentials: Credentials) -> tuple[Config, Models]:
+    """The server's models, and the config with its fallback model in place of the user's."""
+    settings = config.settings
+    try:
+        offer = await server.fetch(Lineup, "models")
+    except Unreachable as failure:
+        raise TianshuError(f"{failure}. Check the address and the network, or work with --local.") from None
+    models = RemoteModels(server, offer, credentials, settings.cost.currency)
+    provider = replace(settings.provider, fallback=offer.fallback)
+    return replace(config, settings=replace(settings, provider=provider)), models

@@ -1,0 +1,51 @@
+"""Requests as steps on the wire: only what the server does not have yet, and only what the model reads."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.prompt.misses import shared_segments
+from tianshu_tui.protocol.entries import Image, Message, Prefix, Reply, ToolResult, UserMessage
+from tianshu_tui.protocol.remote import Step
+from tianshu_tui.protocol.seams import Request
+from tianshu_tui.providers.images import load_picture
+
+
+class Steps:
+    """What has been sent on one stream."""
+
+    def __init__(self) -> None:
+        self.call_ids: set[str] = set()  # Of the history, in which every call has had its result.
+        self._prefix: Prefix | None = None
+        self._messages: list[Message] = []
+
+    def encode(self, number: int, request: Request) -> bytes:
+        kept = shared_segments(self._messages, request.messages)
+        if kept < len(self._messages):
+            kept, self.call_ids = 0, set()
+        added = request.messages[kept:]
+        self._messages[kept:] = added
+        self.call_ids.update(call.id for reply in added if isinstance(reply, Reply) for call in reply.calls)
+        prefix = None if request.prefix is self._prefix else request.prefix
+        self._prefix = request.prefix
+        images = [image for said in added if isinstance(said, UserMessage | ToolResult) for image in said.images]
+        pictures = {
+            _nameless(image).path: (picture.media_type, picture.base64)
+            for image in images
+            if (picture := load_picture(image))
+        }
+        return dumps(Step(number, request.model, request.effort, prefix, kept, tuple(map(_lean, added)), pictures))
+
+
+def _lean(message: Message) -> Message:
+    if isinstance(message, ToolResult):
+        message = replace(message, title="", summary="", diff="")
+    if isinstance(message, UserMessage | ToolResult):
+        return replace(message, images=tuple(map(_nameless, message.images)))
+    return message
+
+
+def _nameless(image: Image) -> Image:
+    """An artifact is named after its content, so its folder adds nothing."""
+    return replace(image, path=Path(image.path).name)

@@ -1,0 +1,158 @@
+"""A server's tasks, as their owner reaches them."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from contextlib import aclosing, suppress
+from typing import TypeVar
+from urllib.parse import urlencode
+
+from msgspec import DecodeError
+from msgspec.json import Decoder
+
+from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.network.client import httpx
+from tianshu_tui.protocol import events
+from tianshu_tui.protocol.entries import Entry
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.events import ApprovalRequested, QuestionAsked, RequestWithdrawn
+from tianshu_tui.protocol.tasks import Task, TaskBegan, TaskEnded, TaskEvent, TaskOp, TaskRequest, TaskSummary
+from tianshu_tui.protocol.workers import WorkerSummary
+from tianshu_tui.providers.backoff import until_reached
+from tianshu_tui.providers.sse import EventSplitter
+from tianshu_tui.remote.account import Refused, decoded
+from tianshu_tui.remote.client import Server
+
+T = TypeVar("T")
+Request = ApprovalRequested | QuestionAsked
+
+RETRY_SECONDS = 1
+
+# All that a watcher is told. The other events steer a front end, which is not a worker's to do.
+_SHOWN: Decoder[TaskEvent] = Decoder(
+    Entry
+    | Request
+    | RequestWithdrawn
+    | TaskBegan
+    | TaskEnded
+    | events.StatusChanged
+    | events.TextStreamed
+    | events.ThinkingStreamed
+    | events.RetryScheduled
+    | events.ToolStarted
+    | events.ToolProgressed
+    | events.TerminalPrinted
+    | events.Announced
+)
+
+
+class TaskClient:
+    def __init__(self, server: Server, tell: Callable[[str], None]) -> None:
+        """`tell` hears when the server goes away, and when it is back."""
+        self.server, self.tell = server, tell
+
+    async def add(self, request: TaskRequest) -> Task:
+        return decoded(Task, (await self._call("POST", "tasks", request)).content, self.server.url)
+
+    async def get(self, task_id: str) -> Task:
+        return await self._read(Task, _path(task_id))
+
+    async def work_so_far(self, task: Task) -> str:
+        """Its diff, which only its worker has before the result."""
+        if task.is_open and task.state in ("running", "waiting"):
+            try:
+                return await self._read(str, f"{_path(task.id)}/diff")
+            except TianshuError:
+                self.tell("The worker did not show its files, so changes since the last result are left out.")
+        return task.diff
+
+    async def latest(self, limit: int, before: str = "") -> list[TaskSummary]:
+        query = urlencode({"limit": limit} | ({"before": before} if before else {}))
+        return await self._read(list[TaskSummary], f"tasks?{query}")
+
+    async def workers(self) -> list[WorkerSummary]:
+        return await self._read(list[WorkerSummary], "workers")
+
+    async def submit(self, task_id: str, op: TaskOp) -> None:
+        await self._call("POST", f"{_path(task_id)}/ops", op)
+
+    async def cancel(self, task_id: str) -> None:
+        await self._call("POST", f"{_path(task_id)}/cancel")
+
+    async def close(self, task_id: str) -> None:
+        await self._call("POST", f"{_path(task_id)}/close")
+
+    async def delete(self, task_id: str) -> None:
+        await self._call("DELETE", _path(task_id))
+
+    async def history(self, task: Task) -> tuple[list[TaskEvent], int]:
+        """The events so far, and the number of the last."""
+        past: list[TaskEvent] = []
+        seen = 0
+        async with aclosing(self._bursts(task.id, 0)) as bursts:
+            while seen < task.last_event:
+                burst, seen = await anext(bursts)
+                past += burst
+        return past, seen
+
+    async def follow(self, task_id: str, after: int) -> AsyncGenerator[TaskEvent, None]:
+        """Each later event once, however often the connection drops. Goes on until it is closed."""
+        async with aclosing(self._bursts(task_id, after)) as bursts:
+            async for burst, _ in bursts:
+                for event in burst:
+                    yield event
+
+    async def patiently(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        return await until_reached(attempt, self.tell)
+
+    async def _bursts(self, task_id: str, seen: int) -> AsyncGenerator[tuple[list[TaskEvent], int], None]:
+        def connect() -> Awaitable[httpx.Response]:
+            return self._call("GET", f"{_path(task_id)}/events", after=seen)
+
+        while True:
+            splitter = EventSplitter()
+            async with aclosing(await self.patiently(connect)) as response:
+                with suppress(httpx.RequestError):
+                    async for chunk in response.aiter_bytes():
+                        if burst := splitter.feed(chunk):
+                            seen = int(splitter.last_id)
+                            yield list(filter(None, map(_shown, burst))), seen
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _read(self, kind: type[T], path: str) -> T:
+        return decoded(kind, (await self._call("GET", path)).content, self.server.url)
+
+    async def _call(self, method: str, path: str, body: object = None, after: int | None = None) -> httpx.Response:
+        """With `after`, the answer is a stream of the events that follow that one."""
+        headers = {} if after is None else {"Last-Event-ID": str(after)}
+        content = None if body is None else dumps(body)
+        response = await self.server.request(method, path, headers, content, stream=after is not None)
+        if not response.is_success:
+            refusal = Refused(self.server.url, response)
+            raise TianshuError(refusal.why) if response.status_code in (404, 409, 413, 422) else refusal
+        return response
+
+
+def unanswered(history: Iterable[TaskEvent]) -> list[Request]:
+    requests: dict[str, Request] = {}
+    for event in history:
+        match event:
+            case ApprovalRequested() | QuestionAsked():
+                requests[event.request_id] = event
+            case RequestWithdrawn():
+                requests.pop(event.request_id, None)
+            case TaskBegan() | TaskEnded():
+                requests.clear()
+    return list(requests.values())
+
+
+def _path(task_id: str) -> str:
+    if not (task_id.isascii() and task_id.strip().isalnum()):
+        raise TianshuError(f"{task_id[:100]!r} is not a task's id. `tianshu task list` shows yours.")
+    return f"tasks/{task_id.strip()}"
+
+
+def _shown(data: bytes) -> TaskEvent | None:
+    try:
+        return _SHOWN.decode(data)
+    except DecodeError:
+        return None  # A newer worker may know more kinds.

@@ -1,0 +1,208 @@
+"""An engine that shows a task which runs elsewhere, and passes on what its owner says."""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+
+from msgspec.structs import replace
+
+from tianshu_tui.base.cancellation import stop
+from tianshu_tui.base.text import is_own_command
+from tianshu_tui.prompt.diff_comments import comments_on
+from tianshu_tui.protocol.drafting import Complete, Completed, Completion, NothingWaited, PasteImage, TakeBack
+from tianshu_tui.protocol.entries import Entry, Reply, ToolResult, TurnEnded, UserMessage
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.events import (
+    Announced,
+    BecameBusy,
+    BecameIdle,
+    DiffOffered,
+    EngineClosed,
+    Event,
+    PromptReturned,
+    RequestWithdrawn,
+    SessionOpened,
+    StatusChanged,
+)
+from tianshu_tui.protocol.hunks import Hunk
+from tianshu_tui.protocol.ops import (
+    Answer,
+    Approve,
+    BrowseRewind,
+    CycleMode,
+    Interrupt,
+    Op,
+    OpenPanel,
+    Prompt,
+    Quit,
+    SettleDiff,
+)
+from tianshu_tui.protocol.tasks import Task, TaskBegan, TaskEnded, TaskEvent
+from tianshu_tui.providers.backoff import Unreachable
+from tianshu_tui.remote.client import Server
+from tianshu_tui.remote.task_client import Request, TaskClient, unanswered
+from tianshu_tui.remote.task_words import beginning, described, ending
+
+FAREWELL_SECONDS = 5
+
+COMMANDS = {
+    "/diff": "Go through the task's changes, and comment on them",
+    "/status": "Show its state, worker and branch",
+    "/help": "List these commands",
+    "/exit": "Leave. The task goes on",
+}
+_OUT_OF_REACH: dict[type, str] = {
+    BrowseRewind: "A task cannot be rewound. Ask the agent to undo its change, or use git on the branch.",
+    OpenPanel: "A task has no cockpit. /status shows its state.",
+    CycleMode: "A task's mode is fixed: it edits freely, and asks you about the rest.",
+    PasteImage: "A task takes no images. Commit the file to the repository, and name it.",
+}
+
+
+class TaskEngine:
+    def __init__(self, server: Server, task: Task) -> None:
+        self._client = TaskClient(server, lambda news: self._emit(Announced(news, "warning")))
+        self._task = task
+        self._ops: asyncio.Queue[Op] = asyncio.Queue()
+        self._events: asyncio.Queue[Event] = asyncio.Queue()
+        self._emit = self._events.put_nowait
+        self._requests: list[Request] = []
+        self._hunks: tuple[Hunk, ...] = ()
+        self._is_mid_turn = False
+        self._turn_reason = ""  # Why the last turn ended, which the transcript shows already.
+
+    def submit(self, op: Op) -> None:
+        self._ops.put_nowait(op)
+        if isinstance(op, Quit):  # What was sent before it still goes out, unless the server hangs.
+            self._emit(EngineClosed())
+
+    async def events(self) -> AsyncGenerator[Event, None]:
+        watching, obeying = asyncio.create_task(self._watch()), asyncio.create_task(self._obey())
+        for work in (watching, obeying):
+            work.add_done_callback(lambda _: self._emit(EngineClosed()))
+        try:
+            while not isinstance(event := await self._events.get(), EngineClosed):
+                yield event
+            done, _ = await asyncio.wait([watching, obeying], timeout=FAREWELL_SECONDS, return_when="FIRST_COMPLETED")
+            for work in done:
+                work.result()
+        except TianshuError as error:
+            event = EngineClosed(error=str(error))
+        finally:
+            await stop(watching, obeying)
+            await self._client.server.aclose()
+        yield event
+
+    async def _watch(self) -> None:
+        past, seen = await self._client.history(self._task)
+        self._replay(past)
+        async with aclosing(self._client.follow(self._task.id, seen)) as events:
+            async for event in events:
+                self._show(event)
+
+    def _replay(self, past: list[TaskEvent]) -> None:
+        """What is over comes as a resumed session does: in one piece, with no dialog and no bell."""
+        settled = [n for n, event in enumerate(past, 1) if isinstance(event, Reply | ToolResult | TurnEnded)]
+        over, rest = past[: (end := max(settled, default=0))], past[end:]
+        self._emit(SessionOpened("", self._task.repo, tuple(event for event in over if isinstance(event, Entry))))
+        for status in [event for event in over if isinstance(event, StatusChanged)][-1:]:
+            self._show(status)
+        if self._task.state in ("running", "waiting"):
+            self._emit(BecameBusy())
+        if over:
+            self._note_progress(over[-1])
+        for event in [*(event for event in rest if not isinstance(event, Request)), *unanswered(past)]:
+            self._show(event)
+        if self._task.state == "queued":
+            self._emit(Announced("The task is queued, and waits for a worker."))
+
+    def _show(self, event: TaskEvent) -> None:
+        before, self._requests = self._requests, unanswered([*self._requests, event])
+        if not isinstance(event, TaskBegan | TaskEnded):
+            if isinstance(event, UserMessage | TurnEnded):
+                self._note_progress(event)
+            # A worker may spend its owner's credit, but cannot see it.
+            self._emit(replace(event, account="") if isinstance(event, StatusChanged) else event)
+            return
+        for request in before:
+            self._emit(RequestWithdrawn(request.request_id))
+        if self._is_mid_turn:
+            self._show(TurnEnded("interrupted"))
+        if isinstance(event, TaskBegan):
+            self._emit(Announced(beginning(event)))
+            self._emit(BecameBusy())
+        else:
+            news = replace(event, error="") if event.error == self._turn_reason else event
+            self._emit(Announced(ending(news, self._task.branch), "error" if event.error else "info"))
+            self._emit(BecameIdle())
+        self._turn_reason = ""
+
+    def _note_progress(self, event: TaskEvent) -> None:
+        self._is_mid_turn = not isinstance(event, TurnEnded)
+        self._turn_reason = event.reason if isinstance(event, TurnEnded) else ""
+
+    async def _obey(self) -> None:
+        while not isinstance(op := await self._ops.get(), Quit):
+            try:
+                await self._do(op)
+            except TianshuError as error:
+                self._emit(Announced(str(error), "error"))
+                self._give_back(op, error)
+
+    async def _do(self, op: Op) -> None:
+        match op:
+            case Prompt(text) if is_own_command(text):
+                raise TianshuError("A ! command cannot run on a task. Use the Terminal tab on the task's page.")
+            case Prompt(text) if re.match(r"/[\w:-]+(\s|$)", text):
+                await self._run(text.split()[0])
+            case Prompt() | Approve() | Answer() | Interrupt():
+                await self._client.submit(self._task.id, op)
+            case SettleDiff(_, remarks) if comments := comments_on(self._hunks, remarks):
+                self.submit(comments)
+            case Complete(kind, query):
+                names = [name for name in COMMANDS if kind == "command" and name.startswith(f"/{query}")]
+                found = (Completion(name, note=COMMANDS[name], written=f"{name} ", runs=True) for name in names)
+                self._emit(Completed(op, tuple(found)))
+            case TakeBack():
+                self._emit(NothingWaited())
+            case _ if type(op) in _OUT_OF_REACH:
+                self._emit(Announced(_OUT_OF_REACH[type(op)]))
+
+    def _give_back(self, op: Op, error: TianshuError) -> None:
+        """Nothing is sent twice on the user's behalf, since the first may have arrived."""
+        if isinstance(op, Prompt) and not op.text.startswith("/"):
+            self._emit(PromptReturned(op.text))
+        elif isinstance(op, Approve | Answer) and isinstance(error, Unreachable):
+            for request in self._requests:
+                if request.request_id == op.request_id:
+                    self._emit(request)
+
+    async def _run(self, command: str) -> None:
+        match command:
+            case "/exit" | "/quit":
+                self.submit(Quit())
+            case "/help":
+                self._emit(Announced("\n".join(f"{name:9}{about}" for name, about in COMMANDS.items()), "output"))
+            case "/status":
+                task = await self._client.get(self._task.id)
+                self._emit(Announced(described(task, self._client.server.url), "output"))
+            case "/diff":
+                diff = await self._client.work_so_far(await self._client.get(self._task.id))
+                self._hunks = tuple(_hunks_of(diff))
+                if self._hunks:
+                    self._emit(DiffOffered("diff", f"Changes on {self._task.branch}", self._hunks))
+                else:
+                    self._emit(Announced("No changes so far."))
+            case _:
+                raise TianshuError(f"{command} does not work on a task. These do: {', '.join(COMMANDS)}.")
+
+
+def _hunks_of(diff: str) -> Iterator[Hunk]:
+    for part in re.split(r"(?m)^diff --git ", diff)[1:]:
+        head, *hunks = re.split(r"(?m)^(?=@@ -\d[\d,]* \+\d[\d,]* @@)", part)
+        name = re.search(r'(?m)^\+\+\+ "?b/(.*?)"?\t?$', head) or re.match(r'.* "?b/(.*?)"?\n', head)
+        note = re.search(r"(?m)^(new file|deleted file|rename from .*|new mode|Binary files)", head)
+        for text in hunks or [""]:
+            about = note[0] if note else "" if text else "no lines to show"
+            yield Hunk(name[1] if name else "", text, about, revertible=False)

@@ -1,0 +1,155 @@
+"""A private git folder. Git runs in it with none of the user's environment, config, hooks, filters or attributes."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import zlib
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cached_property
+from io import BytesIO
+from pathlib import Path
+
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder, write_whole
+from tianshu_tui.config.programs import find_program, trusted_environment
+
+GIT_SECONDS = 30
+_SKELETON = {
+    "config": "[core]\nsharedRepository = 0600\ncompression = 1\n"
+    + ("fileMode = false\nlongPaths = true\n" if os.name == "nt" else ""),
+    "info/attributes": "* -text -eol -ident -filter -working-tree-encoding\n",
+    "HEAD": "ref: refs/heads/unused\n",
+}
+
+
+class GitFailed(OSError):
+    pass
+
+
+class Repository:
+    def __init__(self, folder: Path, work_tree: Path | None = None) -> None:
+        self.folder = folder
+        self.stopped = False
+        self.added = 0  # Bytes, since they were last counted.
+        self._work_tree = work_tree
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._written: set[str] = set()  # By this process, so no crash of the machine has damaged them.
+
+    @cached_property
+    def program(self) -> str | None:
+        return find_program("git")
+
+    def create(self) -> None:
+        """Also mends what a crash of the machine has left empty."""
+        with suppress(FileNotFoundError):
+            if all((self.folder / name).read_bytes() == _SKELETON[name].encode() for name in ("HEAD", "config")):
+                return
+        for name in ("objects/pack", "refs", "info"):
+            make_private_folder(self.folder / name)
+        for name, text in _SKELETON.items():
+            write_unsynced(self.folder / name, text.encode())
+
+    def git(self, *arguments: str, stdin: bytes = b"", seconds: float = GIT_SECONDS) -> bytes:
+        """Raises `GitFailed`, or `TimeoutError`."""
+        if not self.program or self.stopped:
+            raise GitFailed("git was stopped" if self.program else "git is not installed")
+        environment = {name: value for name, value in trusted_environment().items() if name in ("PATH", "SYSTEMROOT")}
+        environment |= {"GIT_DIR": str(self.folder), "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+        environment |= {"GIT_ATTR_NOSYSTEM": "1", "GIT_FLUSH": "0"}
+        if self._work_tree:
+            environment["GIT_WORK_TREE"] = str(self._work_tree)
+        command, pipe, folder = [self.program, *arguments], subprocess.PIPE, self._work_tree or self.folder
+        with subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=folder, env=environment, start_new_session=True
+        ) as process:
+            self._running.add(process)
+            try:
+                output, complaint = process.communicate(stdin, 0 if self.stopped else seconds)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                raise TimeoutError(f"git {arguments[0]} took over {seconds} s") from None
+            finally:
+                self._running.discard(process)
+        # check-ignore answers "none of them" with 1.
+        if process.returncode not in (0, int(arguments[0] == "check-ignore")):
+            raise GitFailed(complaint.decode(errors="replace").strip().rpartition("\n")[2] or "git was killed")
+        return output
+
+    def stop(self) -> None:
+        """For good, and from any thread."""
+        self.stopped = True
+        for process in list(self._running):
+            process.kill()
+
+    def keep(self, data: bytes, *, durably: bool = False) -> str:
+        """Stores a blob as git would, but without needing git. Returns its id."""
+        path = self._loose(blob := blob_id(data))
+        if not self.has_loose(blob):
+            self.create()
+            make_private_folder(path.parent)
+            packed = zlib.compress(b"blob %d\0%s" % (len(data), data), 1)
+            write_unsynced(path, packed)
+            self._written.add(blob)
+            self.added += len(packed)
+            os.utime(self.folder)  # The stores that were used longest ago are dropped first.
+        if durably:
+            with open(path, "r+b", 0) as file:
+                os.fsync(file.fileno())
+        return blob
+
+    def read(self, blobs: Collection[str]) -> dict[str, bytes]:
+        """Leaves out whatever is missing or damaged."""
+        found = {}
+        for blob in blobs:
+            with suppress(OSError, zlib.error):
+                found[blob] = zlib.decompress(self._loose(blob).read_bytes()).partition(b"\0")[2]
+        if (packed := [blob for blob in blobs if blob not in found]) and self.folder.exists():
+            with suppress(OSError):
+                self.create()
+                answers = BytesIO(self.git("cat-file", "--batch", stdin=lines(packed)))
+                for blob in packed:
+                    if (size := answers.readline().split()[-1]).isdigit():
+                        found[blob] = answers.read(int(size) + 1)[:-1]
+        return {blob: data for blob, data in found.items() if blob_id(data) == blob}
+
+    def copy_to(self, other: "Repository", blobs: Collection[str]) -> None:
+        if blobs:
+            other.create()
+            base = other.folder / "objects/pack/pack"
+            name = self.git("pack-objects", "-q", "--window=0", str(base), stdin=lines(blobs)).decode().strip()
+            other.added += os.path.getsize(f"{base}-{name}.pack")
+            os.utime(other.folder)
+
+    def has_loose(self, blob: str) -> bool:
+        """One that a crash of the machine has left empty or torn fails zlib's checksum, and does not count."""
+        path = self._loose(blob)
+        try:
+            return path.exists() if blob in self._written else bool(zlib.decompress(path.read_bytes()))
+        except (OSError, zlib.error):
+            return False
+
+    def _loose(self, blob: str) -> Path:
+        return self.folder / "objects" / blob[:2] / blob[2:]
+
+
+def blob_id(data: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
+
+
+def lines(texts: Collection[str], end: str = "\n") -> bytes:
+    return os.fsencode(end.join([*texts, ""]))
+
+
+def write_unsynced(path: Path, data: bytes) -> None:
+    write_whole(path, data, PRIVATE_FILE, durably=False)
+
+
+def link_or_copy(source: str | Path, destination: str | Path) -> None:
+    try:
+        os.link(source, destination)
+    except FileExistsError:
+        pass
+    except OSError:
+        shutil.copyfile(source, destination)
+        os.chmod(destination, PRIVATE_FILE)

@@ -1,0 +1,96 @@
+"""Carries a plan out. Whatever it replaces is copied first, so that this can be taken back too."""
+
+import asyncio
+import os
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, stage
+from tianshu_tui.base.threads import overlapping
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.policy.secrets import is_secret
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.rewind.checkpoints.plan import Step
+from tianshu_tui.rewind.checkpoints.repository import Repository
+from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
+from tianshu_tui.rewind.checkpoints.versions import EXECUTABLE, LINK, Content, blobs_of, content_of
+from tianshu_tui.workspace.files.changes import copy_attributes
+
+
+async def restore(
+    steps: list[Step], reverses: tuple[int, ...], checkpoints: Checkpoints, paths: Paths
+) -> dict[Path, str]:
+    """Returns a sentence for each file that could not be put in its place. Must not be cancelled."""
+    async with checkpoints.writing([str(step.path) for step in steps], "rewind", reverses):
+        if steps:
+            await checkpoints.log.sync_soon()  # Only the log names the copies.
+        return await asyncio.to_thread(_restore, steps, checkpoints.copies, {paths.launch, paths.project})
+
+
+def _restore(steps: list[Step], copies: Repository, keep: Collection[Path]) -> dict[Path, str]:
+    """All that needs room on the disk comes first. After that there are only deletions and renames."""
+    replaced = blobs_of(*(step.now.version for step in steps if step.now))
+    with ExitStack() as leftovers:
+
+        def staging(step: Step) -> tuple[Path, Path | None]:
+            try:
+                return step.path, _stage(step, step.wanted, leftovers) if step.wanted else None
+            except OSError as error:
+                raise TianshuError(f"Cannot write {step.label}: {error.strerror}. Nothing was changed.") from None
+
+        staged = dict(overlapping(staging, steps))
+        saved = copies.read(replaced).keys() == replaced
+        if moved := next((step for step in steps if content_of(str(step.path)) != step.now), None):
+            raise TianshuError(f"{moved.label} changed just now, so nothing was changed. Try again.")
+        if not saved:
+            raise TianshuError(f"Cannot keep copies in {copies.folder}, so nothing was changed. Make room there.")
+        failures = {}
+        # A file may have to go where a folder is now, or the other way round.
+        for step in sorted(steps, key=lambda step: step.wanted is not None):
+            try:
+                if new := staged[step.path]:
+                    _put(new, step.path)
+                else:
+                    _delete(step.path, keep)
+            except OSError as error:
+                failures[step.path] = f"Not restored: {step.label} ({error.strerror or error})."
+        return failures
+
+
+def _stage(step: Step, content: Content, leftovers: ExitStack) -> Path:
+    folder = next(folder for folder in step.path.parents if folder.is_dir() and folder == folder.resolve())
+    replaces_file = step.now is not None and step.now.mode != LINK
+    private = replaces_file or is_secret(step.path)
+    staged = stage(folder / step.path.name, content.data, PRIVATE_FILE if private else None)
+    leftovers.callback(staged.unlink, missing_ok=True)
+    if content.mode == LINK:
+        staged.unlink()
+        staged.symlink_to(os.fsdecode(content.data))
+        return staged
+    if replaces_file:
+        copy_attributes(step.path, staged)
+    if not step.now or step.now.mode != content.mode:
+        mode = staged.stat().st_mode & 0o666
+        staged.chmod(mode | (mode & 0o444) >> 2 if content.mode == EXECUTABLE else mode)
+    return staged
+
+
+def _put(staged: Path, path: Path) -> None:
+    if path.parent != path.parent.resolve():
+        raise OSError("its folder is a link now")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.is_symlink():
+        for folder, _, _ in os.walk(path, topdown=False):
+            os.rmdir(folder)
+    os.replace(staged, path)
+
+
+def _delete(path: Path, keep: Collection[Path]) -> None:
+    """As in git, folders that become empty go too."""
+    path.unlink()
+    with suppress(OSError):
+        for folder in path.parents:
+            if folder in keep or not any(map(folder.is_relative_to, keep)):
+                break
+            folder.rmdir()

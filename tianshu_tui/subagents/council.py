@@ -1,0 +1,95 @@
+"""A council: each round is a batch of reviewers, and only those who conflict sit again."""
+
+from collections.abc import Sequence
+from itertools import cycle
+
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from tianshu_tui.agent.stopping import TurnStopped
+from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.events import Announced
+from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output
+from tianshu_tui.subagents.inputs import CouncilInput
+from tianshu_tui.subagents.opinions import (
+    Opinion,
+    Round,
+    Seated,
+    as_markdown,
+    conflicts,
+    described,
+    disputants,
+    outcome,
+)
+from tianshu_tui.subagents.orders import Order
+from tianshu_tui.subagents.runner import SubagentRunner
+
+SEATS = {
+    "architect": "design, simplicity, and how it fits the code that exists",
+    "tester": "correctness, edge cases, and how to test it",
+    "skeptic": "security, performance, and what can go wrong in use",
+}
+
+
+def council_convene(crew: SubagentRunner, args: CouncilInput) -> Action:
+    async def run(context: CallContext) -> Output:
+        with crew.serving(context):
+            rounds = await convene(crew, args)
+        return Output(as_markdown(args.objective, rounds), outcome(rounds))
+
+    return Action(args.objective, Effects(), run)
+
+
+async def convene(crew: SubagentRunner, args: CouncilInput) -> list[Round]:
+    orders, emit = _orders(crew, args.objective), crew.services.emit
+    emit(Announced(f"Convening {', '.join(order.role for order in orders)}."))
+    rounds = [await _sit(crew, orders, {})]
+    if not any(seat.opinion for seat in rounds[0].values()):
+        problems = "\n".join(f"{name}: {seat.problem}" for name, seat in rounds[0].items())
+        raise TianshuError(f"No seat of the council gave an opinion.\n{problems}")
+    while len(rounds) < args.rounds and (names := disputants(rounds[-1])):
+        again = [_rebuttal(order, rounds[-1]) for order in orders if order.role in names]
+        emit(Announced(f"Round {len(rounds) + 1}: {', '.join(order.role for order in again)} answer each other."))
+        rounds.append(await _sit(crew, again, rounds[-1]))
+    return rounds
+
+
+def _orders(crew: SubagentRunner, objective: str) -> list[Order]:
+    """Seats without a profile take turns with the profiles, if there are several. Or else they are routed."""
+    settings, models = crew.services.settings, crew.services.models
+    profiles, own = settings.workers.profiles, settings.council.seats
+    usable = [name for name, profile in profiles.items() if models.has_key(models[profile.name])]
+    in_turn = cycle(usable if len(usable) > 1 else [""])
+    orders = []
+    for name in own or SEATS:
+        focus, profile = (own[name].focus, own[name].profile) if own else ("", "")
+        if profile:
+            settings.workers.require_profile(profile, f"council.seats.{name}")
+        brief = f"{objective}\nYou are the {name} seat of a council. Judge it for {focus or SEATS.get(name, name)}."
+        orders.append(Order("review", brief, role=name, model=profile or next(in_turn) or None, result=Opinion))
+    return orders
+
+
+def _rebuttal(order: Order, seats: Round) -> Order:
+    own = seats[order.role].opinion
+    assert own
+    lines = [
+        order.objective,
+        f"You answered: {encode(own).decode()}",
+        "The seats conflict:",
+        *described(conflicts(seats)),
+        "Check their reasons. Give your whole answer again, with these subjects as named. Yield only to proof.",
+    ]
+    return replace(order, objective="\n".join(lines))
+
+
+async def _sit(crew: SubagentRunner, orders: Sequence[Order], before: Round) -> Round:
+    seats, reports = dict(before), (await crew.run(orders)).reports
+    if not before and all(report.is_out_of_budget for report in reports):
+        raise TurnStopped("out_of_budget", reports[0].problem)
+    for report in reports:
+        name = report.order.role
+        earlier = before[name].opinion if name in before else None
+        opinion = report.result if isinstance(report.result, Opinion) else earlier
+        seats[name] = Seated(report.model, opinion, report.problem)
+    return seats

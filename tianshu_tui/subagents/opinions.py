@@ -1,0 +1,146 @@
+"""What a council's seats answer, where they conflict, and the Markdown plan that comes of it.
+
+A seat's words are put on one line, so that they cannot start a section of their own.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from tianshu_tui.base.parsing import NonBlank
+from tianshu_tui.base.text import counted, one_line
+from tianshu_tui.base.values import Value
+from tianshu_tui.subagents.orders import Result
+
+GOING_AHEAD = "going ahead"
+
+
+class Position(Value):
+    subject: NonBlank
+    stance: Literal["for", "against"]
+    reason: NonBlank
+
+
+class Opinion(Result):
+    SHAPE = (
+        '{"stance": "for" or "against" going ahead, "summary": "why", "positions": [{"subject": "a file to change, or '
+        'the usual name of a library or technique to use", "stance": "for" or "against", "reason": "brief"}], '
+        '"steps": ["what to do, in order"], "evidence": ["path:line"], "confidence": 0 to 1}'
+    )
+
+    stance: Literal["for", "against"]
+    summary: NonBlank
+    positions: tuple[Position, ...] = ()
+    steps: tuple[NonBlank, ...] = ()
+
+
+class Seated(Value):
+    """A seat after a round. One that failed keeps the opinion that it had before, if any."""
+
+    model: str
+    opinion: Opinion | None
+    problem: str = ""
+
+
+Round = Mapping[str, Seated]  # By the seat's name.
+Sides = dict[str, Position]  # Likewise.
+
+
+def positions(seats: Round) -> dict[str, Sides]:
+    """By subject, however the seats capitalized or quoted it."""
+    found: dict[str, Sides] = {}
+    for name, opinion in _opinions(seats).items():
+        overall = Position(subject=GOING_AHEAD, stance=opinion.stance, reason=opinion.summary)
+        for position in (*opinion.positions, overall):
+            found.setdefault(_key(position.subject), {})[name] = position
+    return found
+
+
+def conflicts(seats: Round) -> dict[str, Sides]:
+    return {subject: sides for subject, sides in positions(seats).items() if len(_stances(sides)) > 1}
+
+
+def disputants(seats: Round) -> set[str]:
+    return {name for sides in conflicts(seats).values() for name in sides}
+
+
+def described(disputes: Mapping[str, Sides]) -> list[str]:
+    lines = []
+    for sides in disputes.values():
+        lines.append(f"- **{_subject(sides)}**")
+        lines += [f"  - {name}, {side.stance}: {one_line(side.reason)}" for name, side in sides.items()]
+    return lines
+
+
+def outcome(rounds: Sequence[Round]) -> str:
+    if len(_opinions(rounds[-1])) < 2:
+        return "Only one seat answered"
+    if still := conflicts(rounds[-1]):
+        return f"Not converged after {counted(len(rounds), 'round')}: {counted(len(still), 'disagreement')} left"
+    return f"Converged after {len(rounds)} rounds" if len(rounds) > 1 else "Converged: no conflict in the first round"
+
+
+def as_markdown(objective: str, rounds: Sequence[Round]) -> str:
+    last, still = rounds[-1], conflicts(rounds[-1])
+    settled = {
+        subject: sides for seats in rounds for subject, sides in conflicts(seats).items() if subject not in still
+    }
+    sections = {
+        "Plan": _plan(last),
+        "Open disagreements": described(still),
+        "Settled by rebuttal": [_settlement(sides, positions(last).get(key, {})) for key, sides in settled.items()],
+        "Seats": [line for name, seat in last.items() for line in _contribution(name, seat, still)],
+    }
+    parts = [f"## {title}\n\n" + "\n".join(lines) for title, lines in sections.items() if lines]
+    return "\n\n".join([f"# Council: {one_line(objective)[:200]}", f"**{outcome(rounds)}.**", *parts])
+
+
+def _plan(seats: Round) -> list[str]:
+    """Each seat's steps in its own order, the first ones first. Those that several proposed are listed once."""
+    opinions = _opinions(seats)
+    ranked = [(at, name, step) for name, opinion in opinions.items() for at, step in enumerate(opinion.steps)]
+    steps: dict[str, tuple[str, list[str]]] = {}
+    for _, name, step in sorted(ranked, key=lambda row: row[0]):
+        steps.setdefault(_key(step), (one_line(step), []))[1].append(name)
+    lines = [f"{number}. {step} ({', '.join(names)})" for number, (step, names) in enumerate(steps.values(), 1)]
+    if any(opinion.stance == "for" for opinion in opinions.values()):
+        return lines
+    rejection = "Every seat that answered is against going ahead."
+    return [rejection, "", *lines] if lines else [rejection]
+
+
+def _settlement(before: Sides, now: Sides) -> str:
+    moved = [name for name, side in before.items() if name not in now or now[name].stance != side.stance]
+    return f"- **{_subject(before)}**: now {''.join(_stances(now)) or 'dropped'}; {', '.join(moved)} gave way."
+
+
+def _contribution(name: str, seat: Seated, disputed: Mapping[str, Sides]) -> list[str]:
+    head = f"- **{name}** ({seat.model})"
+    if not (opinion := seat.opinion):
+        return [f"{head} gave no opinion: {one_line(seat.problem)}"]
+    own = [side for side in opinion.positions if _key(side.subject) not in disputed]
+    return [
+        f"{head}, {opinion.stance}, {opinion.confidence:.0%} sure: {one_line(opinion.summary)}",
+        *(f"  - {side.stance.capitalize()} {one_line(side.subject)}: {one_line(side.reason)}" for side in own),
+        *([f"  - Evidence: {one_line('; '.join(opinion.evidence))}"] if opinion.evidence else []),
+        *(
+            [f"  - Its rebuttal failed, so this is its earlier opinion: {one_line(seat.problem)}"]
+            if seat.problem
+            else []
+        ),
+    ]
+
+
+def _opinions(seats: Round) -> dict[str, Opinion]:
+    return {name: seat.opinion for name, seat in seats.items() if seat.opinion}
+
+
+def _stances(sides: Sides) -> set[str]:
+    return {side.stance for side in sides.values()}
+
+
+def _subject(sides: Sides) -> str:
+    return one_line(next(iter(sides.values())).subject)
+
+
+def _key(text: str) -> str:
+    return one_line(text.replace("`", "")).casefold().removeprefix("./").strip("\"'./")

@@ -1,0 +1,99 @@
+"""What a subagent is asked, and what comes back."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from msgspec import Meta
+
+from tianshu_tui.base.parsing import parse
+from tianshu_tui.base.values import Value
+from tianshu_tui.protocol.entries import SubagentState
+from tianshu_tui.subagents.tool import Kind
+from tianshu_tui.subagents.worktree import Patch
+
+MOST_RESULT_CHARACTERS = 20_000
+_DUTIES: dict[Kind, str] = {
+    "code_search": "Find what is asked for. You cannot change anything.",
+    "review": "Review what is named, and report its faults, gravest first. You cannot change anything.",
+    "verify": "Check whether the claim holds, by running checks where you can. No change of yours is kept.",
+    "patch_proposal": "Make the change and check it. Do not commit.",
+    "plan": "Work out a plan, one step a finding. You cannot change anything.",
+}
+
+
+class Result(Value, kw_only=True):
+    """The base of every result. `SHAPE` is what the subagent is shown of it."""
+
+    SHAPE: ClassVar[str]
+
+    success: bool = True
+    confidence: Annotated[float, Meta(ge=0, le=1)]
+    evidence: tuple[str, ...] = ()
+
+
+class Findings(Result):
+    SHAPE = (
+        '{"success": true if the objective is met or the claim holds, "findings": ["brief, and complete"], '
+        '"evidence": ["path:line, or a command that you ran"], "confidence": 0 to 1}'
+    )
+
+    findings: tuple[str, ...]
+
+
+class Order(Value):
+    kind: Kind
+    objective: str
+    files: tuple[str, ...] = ()
+    role: str = ""  # Begins the subagent's name, in place of the kind.
+    model: str | None = None  # provider/id, or a profile. Without one it is routed.
+    result: type[Result] = Findings
+
+    def prompt(self, worktree: Path | None) -> str:
+        lines = [_DUTIES[self.kind]]
+        if worktree:
+            lines.append(f"You work in a copy of the project: paths are now relative to {worktree}")
+        lines.append(f"End with one JSON object and nothing else: {self.result.SHAPE}")
+        if self.files:
+            lines.append(f"Files: {', '.join(self.files)}")
+        return "\n".join([*lines, f"Objective: {self.objective}"])
+
+
+class Report(Value):
+    order: Order
+    name: str
+    state: SubagentState
+    model: str = ""
+    result: Result | None = None  # Of the order's type, if the state is "done".
+    problem: str = ""
+    partial: str = ""  # What one that did not finish had done.
+    patch: Patch | None = None  # Its worktree stays until the patch is applied.
+    written_in_place: tuple[str, ...] | None = None  # By its file tools, if it changed the project itself.
+    is_out_of_budget: bool = False
+
+    @property
+    def succeeded(self) -> bool:
+        return self.result is not None and self.result.success
+
+
+class Malformed(Exception):
+    pass
+
+
+def parse_result(kind: type[Result], answer: str) -> Result:
+    """Models put prose and fences around it, so the last object counts."""
+    if len(answer) > MOST_RESULT_CHARACTERS:
+        raise Malformed(f"it is over the limit of {MOST_RESULT_CHARACTERS:,} characters")
+    decoder, found, at = json.JSONDecoder(strict=False), None, answer.find("{")
+    while at >= 0:
+        end = at + 1
+        with suppress(ValueError, RecursionError):
+            found, end = decoder.raw_decode(answer, at)
+        at = answer.find("{", end)
+    if found is None:
+        raise Malformed("it holds no JSON object")
+    try:
+        return parse(kind, found)
+    except ValueError as error:
+        raise Malformed(str(error)) from None

@@ -1,0 +1,44 @@
+"""A patcher's edits as one action on its parent's files: all of them or none."""
+
+import re
+from functools import partial
+
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.tools import Action
+from tianshu_tui.rewind.checkpoints.merging import Overlap, merged
+from tianshu_tui.subagents.worktree import Edit, Patch
+from tianshu_tui.workspace.files.changes import unified_diff
+from tianshu_tui.workspace.files.drafts import Draft, writing
+from tianshu_tui.workspace.files.known_files import Files, Target
+
+
+def applying(files: Files, patch: Patch) -> Action:
+    targets = [files.target(str(files.paths.project / edit.name)) for edit in patch.edits]
+
+    def compose(draft: Draft) -> None:
+        for edit, target in zip(patch.edits, targets, strict=True):
+            copy = patch.worktree.path / edit.name
+            draft.transform(target, partial(_with, edit), Target(copy, copy, edit.name) if edit.mode_changed else None)
+
+    return writing(files, targets, compose)
+
+
+def as_diff(files: Files, patch: Patch) -> str:
+    return "".join(
+        unified_diff(files.label(files.paths.project / edit.name), edit.before, edit.after) for edit in patch.edits
+    )
+
+
+def _with(edit: Edit, now: bytes | None) -> bytes | None:
+    if now in (edit.before, edit.after):
+        return edit.after
+    try:
+        if now is None or edit.before is None or edit.after is None:
+            raise Overlap
+        sides = [edit.before, edit.after]
+        # Git's attributes may have given the worktree other line ends than the file on disk has.
+        if (b"\r\n" in now) != (b"\r\n" in edit.before) and b"\0" not in b"".join(sides):
+            sides = [re.sub(rb"\r?\n", b"\r\n" if b"\r\n" in now else b"\n", side) for side in sides]
+        return merged(sides[0], sides[1], now)
+    except Overlap:
+        raise ToolError(f"It conflicts with the present {edit.name}, so nothing was changed.") from None

@@ -1,0 +1,162 @@
+"""The `team` tool: each wave is a batch of patchers, whose patches are merged and then verified."""
+
+import asyncio
+import os
+from itertools import takewhile
+
+from tianshu_tui.agent.gate import Call
+from tianshu_tui.agent.stopping import TurnStopped
+from tianshu_tui.base.text import counted, one_line
+from tianshu_tui.protocol.entries import CheckRan, TaskMoved, TeamPlanned, TeamStarted, TeamTask
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.events import Announced, ToolProgressed
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
+from tianshu_tui.subagents.batch import BatchStopped
+from tianshu_tui.subagents.inputs import TaskInput, TeamInput
+from tianshu_tui.subagents.orders import Findings, Order, Report
+from tianshu_tui.subagents.roster import Roster
+from tianshu_tui.subagents.runner import SubagentRunner, kept
+from tianshu_tui.subagents.verifying import is_worse, verdict
+from tianshu_tui.subagents.waves import check_plan, next_wave, strays
+from tianshu_tui.workspace.files.known_files import Files
+
+_SUMMARY_CHARACTERS = 600
+_RESUME = "Once the cause is dealt with, call team without tasks: it checks again, and retries what is not done."
+
+
+def team(crew: SubagentRunner, args: TeamInput) -> Action:
+    tasks = tuple(_task(crew.parent.files, task) for task in args.tasks)
+    check_plan(tasks)
+
+    async def run(context: CallContext) -> Output:
+        if crew.services.permissions.mode is Mode.PLAN:
+            raise ToolError("A team changes files, which plan mode does not allow. Submit the plan first.")
+        with crew.serving(context):
+            return await _Team(crew, context).carry_out(tasks)
+
+    return Action(counted(len(tasks), "task") if tasks else "resume", Effects(), run)
+
+
+def _task(files: Files, given: TaskInput) -> TeamTask:
+    names = []
+    for name in given.files:
+        if "*" in name or not name.strip() or not (path := files.resolve(name)).is_relative_to(files.paths.project):
+            raise ToolError(f"{given.id} lists {name!r}. Name files or folders in the project, without wildcards.")
+        names.append(path.relative_to(files.paths.project).as_posix())
+    after = tuple(map(str, given.after or ()))
+    return TeamTask(str(given.id), given.objective, tuple(names), after, given.profile or "")
+
+
+class _Team:
+    def __init__(self, crew: SubagentRunner, context: CallContext) -> None:
+        self._crew = crew
+        self._session = crew.parent
+        self._context = context
+        self._roster = Roster(crew.parent.stored.log)
+        self._check: CheckRan | None = None  # The latest.
+        self._failure = ""  # What it printed, unless it passed.
+
+    async def carry_out(self, plan: tuple[TeamTask, ...]) -> Output:
+        roster = self._roster
+        if not plan and roster.is_finished:
+            raise ToolError("There is no unfinished team to resume. Give tasks.")
+        for task in plan or roster.tasks:
+            self._check_model(task)
+        if plan:
+            self._record(TeamPlanned(plan))
+        try:
+            await self._run_waves()
+        except (TurnStopped, asyncio.CancelledError):
+            raise Interrupted(Output(f"Stopped by the user. {roster.report()}", roster.headline)) from None
+        if roster.is_finished:
+            return Output(f"{roster.report()}\n{verdict(self._check)}", roster.headline)
+        parts = [roster.report(), verdict(self._check), self._failure, _RESUME]
+        return Output("\n".join(filter(None, parts)), roster.headline, failed=True)
+
+    def _check_model(self, task: TeamTask) -> None:
+        if task.profile:
+            self._crew.services.settings.workers.require_profile(task.profile, task.id)
+        self._crew.choose_model(Order("patch_proposal", task.text, model=task.profile))
+
+    async def _run_waves(self) -> None:
+        roster = self._roster
+        self._record(*(TaskMoved(task.id, "waiting") for task in roster.having("failed")))
+        self._check = roster.start.baseline if roster.start else None
+        await self._verify()
+        while wave := next_wave(roster.having("waiting"), {task.id for task in roster.having("done")}):
+            self._context.emit(Announced(f"{roster.headline}. Next wave: {', '.join(task.id for task in wave)}."))
+            await self._run_wave(wave)
+            if roster.having("merged"):
+                await self._verify()
+
+    async def _run_wave(self, wave: list[TeamTask]) -> None:
+        reports: tuple[Report, ...] = ()
+        try:
+            reports = (await self._crew.run([self._order(task) for task in wave])).reports
+            for task, report in zip(wave, reports, strict=True):
+                self._record(await self._merge(task, report))
+        except BatchStopped as stop:
+            reports = stop.reports
+            raise
+        finally:
+            for task, report in zip(wave, reports, strict=False):
+                if self._roster.moves[task.id].state == "waiting" and (where := kept(report)):
+                    self._record(TaskMoved(task.id, "waiting", where))
+            await self._crew.hand_over(reports)
+
+    def _order(self, task: TeamTask) -> Order:
+        files = self._session.files
+        lines = [task.text, "Change only the files listed: others are at work on the rest."]
+        lines += [f"Already done, by {name}: {self._roster.moves[name].summary}" for name in task.after]
+        labels = tuple(files.label(files.paths.project / name) for name in task.files)
+        return Order("patch_proposal", "\n".join(lines), labels, task.id, task.profile or None)
+
+    async def _merge(self, task: TeamTask, report: Report) -> TaskMoved:
+        findings = report.result.findings if isinstance(report.result, Findings) else ()
+        summary = one_line(" ".join(findings))[:_SUMMARY_CHARACTERS]
+        if not report.succeeded:
+            problem = report.problem or f"It gave up: {summary}"
+        elif report.patch and (outside := strays(task, (edit.name for edit in report.patch.edits))):
+            problem = f"It changed {counted(len(outside), 'file')} outside its own: {', '.join(outside[:10])}."
+        elif (applied := await self._crew.apply(report)).ok:
+            return TaskMoved(task.id, "merged", summary=summary)
+        else:
+            return TaskMoved(task.id, "failed", applied.text)
+        return TaskMoved(task.id, "failed", f"{problem} {kept(report)}".strip())
+
+    async def _verify(self) -> None:
+        """Nothing tells which patch of a wave broke a check, so all of them answer for it."""
+        self._context.emit(ToolProgressed(self._context.call_id, "checking"))
+        roster, before = self._roster, self._check
+        self._check = now = await self._run_checks()
+        if roster.start is None:
+            self._record(TeamStarted(now))
+            return
+        if now and not is_worse(now, roster.start.baseline):
+            for task in roster.having("failing"):
+                self._record(TaskMoved(task.id, "done", summary=roster.moves[task.id].summary))
+        for task in roster.having("merged"):
+            summary = roster.moves[task.id].summary
+            if now and is_worse(now, before):
+                self._record(TaskMoved(task.id, "failing", f"It is merged. After its wave: {verdict(now)}", summary))
+            else:
+                self._record(TaskMoved(task.id, "done", summary=summary))
+
+    async def _run_checks(self) -> CheckRan | None:
+        """None if there are none, or they may not run."""
+        pipeline, log = self._session.pipeline, self._session.stored.log
+        try:
+            action = pipeline.gate.toolbox.plan("run_tests", {})
+        except ToolError:
+            return None
+        since = log.head
+        result = await pipeline.run_within(Call(f"check-{os.urandom(4).hex()}", "run_tests", {}, action))
+        self._failure = "" if result.status == "ok" else result.output
+        logged = takewhile(lambda record: record.id > since, reversed(log.records.values()))
+        return next((record.entry for record in logged if isinstance(record.entry, CheckRan)), None)
+
+    def _record(self, *entries: TeamPlanned | TeamStarted | TaskMoved) -> None:
+        self._session.journal.record(*entries)
+        for entry in entries:
+            self._roster.apply(entry)

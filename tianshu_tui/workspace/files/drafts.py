@@ -1,0 +1,219 @@
+"""A writing tool works on a draft. Its preview shows the draft, and its run makes the draft anew and commits it."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tianshu_tui.base.text import listed
+from tianshu_tui.base.threads import unstoppable
+from tianshu_tui.protocol.entries import Entry, FileSeen, FileWritten
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output
+from tianshu_tui.workspace.files.changes import Change, check_writable, commit, unified_diff
+from tianshu_tui.workspace.files.known_files import Files, Target, digest_of
+from tianshu_tui.workspace.files.matching import Mismatch
+from tianshu_tui.workspace.files.reading import WHOLE_FILE_BYTES, opened, unreadable
+from tianshu_tui.workspace.files.text import BOM, Replacement, Text, decode, with_lf
+
+EDITED_FILE_BYTES = 16 * 2**20
+_ONE_WRITER = threading.Lock()
+
+
+class Draft:
+    """The disk as it would be. Nothing here changes it."""
+
+    def __init__(self, files: Files) -> None:
+        self.remarks: list[str] = []  # For the model.
+        self._files = files
+        self._changes: dict[Path, Change] = {}
+        self._known: set[Path] = set()  # Where the model knows the drafted content.
+
+    @property
+    def changes(self) -> list[Change]:
+        return [change for change in self._changes.values() if change.before != change.after or _takes_mode(change)]
+
+    def knows(self, target: Target) -> bool:
+        return target.path in self._known
+
+    def edit(self, target: Target, find: Callable[[str], Sequence[Replacement]]) -> int:
+        """Returns how many replacements `find` made of the file's content."""
+        text = decode(self._existing(target))
+        if text is None:
+            raise ToolError(
+                f"{target.label} holds NUL bytes, so it counts as binary and cannot be edited. Use a command."
+            )
+        replacements = find(text.content)
+        self._set(target, _encode(text.replaced(replacements), target))
+        if not text.encoding.startswith("utf") and not all(part.new.isascii() for part in replacements):
+            self.remarks.append(f"The encoding of {target.label} was taken to be {text.encoding}.")
+        return len(replacements)
+
+    def write(self, target: Target, content: str) -> None:
+        data = self._load(target).after
+        if not data:
+            self._set(target, _encode(Text(content), target))
+        elif self.knows(target):
+            self.edit(target, lambda old: [Replacement(0, len(old), with_lf(content.removeprefix(BOM)))])
+        elif len(data) > WHOLE_FILE_BYTES or decode(data) is None:
+            raise ToolError(f"{target.label} exists and is binary or over 2 MB. To replace it, delete it first.")
+        else:
+            cause = "has changed since you read it" if self._files.known_digest(target.path) else "already exists"
+            raise ToolError(f"{target.label} {cause}, so nothing was written: read it first.")
+        self._known.add(target.path)
+
+    def transform(self, target: Target, to: Callable[[bytes | None], bytes | None], like: Target | None) -> None:
+        """For bytes that the model has not seen. The file takes the mode of `like`."""
+        change = self._load(target)
+        self._changes[target.path] = replace(change, after=to(change.after), moved_from=like)
+        self._known.discard(target.path)
+
+    def delete(self, target: Target) -> None:
+        if target.given.is_symlink():
+            raise ToolError(f"{target.given.name} is a link to {target.label}. Move or delete it with a command.")
+        self._existing(target)
+        self._set(target, None)
+
+    def move(self, source: Target, destination: Target) -> None:
+        data = self._existing(source)
+        if self._load(destination).after is not None:
+            raise ToolError(f"{destination.label} already exists, so nothing was changed. Delete it first.")
+        self.delete(source)
+        origin = self._load(source)
+        moved_from = origin.moved_from or (None if origin.before is None else source)
+        self._changes[destination.path] = replace(self._load(destination), after=data, moved_from=moved_from)
+        if self.knows(source):
+            self._known.add(destination.path)
+        else:
+            self._known.discard(destination.path)
+
+    def _existing(self, target: Target) -> bytes:
+        data = self._load(target).after
+        if data is None:
+            raise unreadable(target, FileNotFoundError())
+        return data
+
+    def _set(self, target: Target, data: bytes | None) -> None:
+        self._changes[target.path] = replace(self._load(target), after=data)
+
+    def _load(self, target: Target) -> Change:
+        if target.path not in self._changes:
+            data = _read_if_there(target)
+            self._changes[target.path] = Change(target, data, data)
+            if data is not None and digest_of(data) == self._files.known_digest(target.path):
+                self._known.add(target.path)
+        return self._changes[target.path]
+
+
+def writing(
+    files: Files, targets: Sequence[Target], compose: Callable[[Draft], None], copied: Sequence[Target] = ()
+) -> Action:
+    """The content of `copied` files ends up under another name, which counts as reading them."""
+    links = tuple(link for target in targets for link in target.links)
+
+    def prepare() -> Draft:
+        try:
+            compose(draft := Draft(files))
+        except Mismatch as mismatch:
+            if not links:
+                raise
+            # It quotes the file, which may be guarded under the link's name alone.
+            raise ToolError(f"{mismatch.cause} Read it first.") from None
+        for change in draft.changes:
+            check_writable(change)
+        return draft
+
+    def write(context: CallContext) -> Output:
+        with _ONE_WRITER:
+            try:
+                draft = prepare()
+            except Mismatch as mismatch:
+                if all(_may_show(target, context) for target in targets):
+                    raise
+                raise ToolError(f"{mismatch.cause} Read it first.") from None
+            _refuse_masks(draft, context)
+            output = _report(draft, context)
+            commit(draft.changes)
+        return output
+
+    async def preview() -> str:
+        return await asyncio.to_thread(lambda: "".join(map(_diff, prepare().changes)))
+
+    async def run(context: CallContext) -> Output:
+        return await unstoppable(lambda: write(context))
+
+    labels = {target.path: target.label for target in targets}
+    title = listed(list(labels.values()), 3)
+    return Action(title, Effects(tuple(target.path for target in copied), tuple(labels), links=links), run, preview)
+
+
+def _takes_mode(change: Change) -> bool:
+    return change.after is not None and change.moved_from not in (None, change.target)
+
+
+def _read_if_there(target: Target) -> bytes | None:
+    target.confirm()
+    if not os.path.lexists(target.path):
+        return None
+    with opened(target) as file:
+        data = file.read(EDITED_FILE_BYTES + 1)
+    if len(data) > EDITED_FILE_BYTES:
+        raise ToolError(f"{target.label} is over the {EDITED_FILE_BYTES >> 20} MB limit for edits. Use a command.")
+    return data
+
+
+def _encode(text: Text, target: Target) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise ToolError(
+            f"{target.label} is in {text.encoding}, which has no {error.object[error.start]!a}, so nothing was "
+            "changed. Write that character as an escape, or convert the file with a command."
+        ) from None
+
+
+def _refuse_masks(draft: Draft, context: CallContext) -> None:
+    """Writing back what the model saw would put the mask in the secret's place."""
+    for change in draft.changes:
+        if mask := context.masker.new_mask(change.before or b"", change.after or b""):
+            raise ToolError(
+                f"{mask} stands for a secret that you are not shown, so {change.target.label} was not changed. "
+                "Edit around it, or ask the user to put it in."
+            )
+
+
+def _may_show(target: Target, context: CallContext) -> bool:
+    return all(map(context.may_read, (target.path, *(link.name for link in target.links))))
+
+
+def _report(draft: Draft, context: CallContext) -> Output:
+    changes = draft.changes
+    if not changes:
+        return Output("No change: that is the content already. (Encoding and line ends are always kept.)", "no change")
+    facts: list[Entry] = []
+    for change in changes:
+        facts.append(FileWritten(str(change.target.path)))
+        if change.after is not None and draft.knows(change.target):
+            facts.append(FileSeen(str(change.target.path), digest_of(change.after), context.call_id))
+    diffs = [_diff(change) for change in changes]
+    marks = [line[:1] for diff in diffs for line in diff.split("\n")[2:]]
+    text = " ".join([*map(_describe, changes), *draft.remarks])
+    shown = "".join(diff for diff, change in zip(diffs, changes, strict=True) if _may_show(change.target, context))
+    originals = tuple((change.target.path, change.before) for change in changes)
+    return Output(text, f"+{marks.count('+')} -{marks.count('-')}", diff=shown, facts=tuple(facts), originals=originals)
+
+
+def _describe(change: Change) -> str:
+    label = change.target.label
+    if change.before is None or change.after is None:
+        return f"{'Created' if change.before is None else 'Deleted'} {label}."
+    # Writing through a hard link could not be atomic, and could reach a package store or a file outside the project.
+    shared = change.target.path.stat().st_nlink > 1
+    return f"Changed {label}{'; its other hard links keep the old content' if shared else ''}."
+
+
+def _diff(change: Change) -> str:
+    return unified_diff(change.target.label, change.before, change.after)

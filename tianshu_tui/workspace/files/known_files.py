@@ -1,0 +1,109 @@
+"""The names of files, and what the model knows of their content."""
+
+import errno
+import hashlib
+import os
+from pathlib import Path
+
+from tianshu_tui.base.values import Value
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.protocol.entries import Compacted, Entry, FileSeen, Reply, ToolResult
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.tools import Link
+
+_READS_KEPT = 20  # For each file. Forgetting an older one only means that its lines are sent again.
+
+
+class Shown(Value):
+    """A read whose result stands in the request."""
+
+    seen: FileSeen
+    output: str
+
+
+class Target(Value):
+    """A path that a tool was given, pinned to the real file that the policy is asked about."""
+
+    given: Path  # Absolute, with its links still in it.
+    path: Path
+    label: str
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        if self.given == self.path:
+            return ()
+        names = {Path(os.path.normpath(self.given)), Path(os.path.realpath(self.given.parent), self.given.name)}
+        return tuple(Link(name, self.path) for name in sorted(names) if name != self.path and name.name != "..")
+
+    def confirm(self) -> None:
+        if Path(os.path.realpath(self.given)) != self.path:
+            raise ToolError(f"The path to {self.label} now leads somewhere else, so nothing was done. Try again.")
+
+
+class Files:
+    def __init__(self, paths: Paths) -> None:
+        self.paths = paths
+        self._digests: dict[str, str] = {}
+        self._shown: dict[str, tuple[Shown, ...]] = {}
+        self._last_result: ToolResult | None = None
+        self._abridged_now: set[tuple[str, str]] = set()
+        self._abridged_last_step: set[tuple[str, str]] = set()
+
+    def resolve(self, text: str) -> Path:
+        return self.target(text).path
+
+    def target(self, text: str) -> Target:
+        try:
+            given = self.paths.launch / os.path.expanduser(text)
+            path = Path(os.path.realpath(given))
+            os.stat(path)
+        except ValueError:
+            raise ToolError(f"{text!a} holds a character that no path can. Check the path.") from None
+        except OSError as error:
+            if error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
+                raise ToolError(f"Cannot use {text[:200]}: {error.strerror}. Check the path.") from None
+        return Target(given, path, self.label(path))
+
+    def label(self, path: Path) -> str:
+        """Short, and valid as an argument."""
+        if not path.is_relative_to(self.paths.project):
+            return str(path)
+        relative = Path(os.path.relpath(path, self.paths.launch)).as_posix()
+        return f"./{relative}" if relative.startswith("~") else relative
+
+    def apply(self, entry: Entry) -> None:
+        match entry:
+            case Reply():
+                self._abridged_last_step, self._abridged_now = self._abridged_now, set()
+            case ToolResult():
+                self._last_result = entry
+            case FileSeen():
+                self._see(entry)
+            case Compacted():
+                # Earlier results have left the request. The model still counts as having read those versions.
+                self._shown.clear()
+
+    def known_digest(self, path: Path) -> str | None:
+        return self._digests.get(str(path))
+
+    def shown(self, path: Path) -> tuple[Shown, ...]:
+        """Newest first."""
+        return self._shown.get(str(path), ())
+
+    def was_just_abridged(self, path: Path, digest: str) -> bool:
+        """Whether the last step got a reference or a diff in place of this version's text."""
+        return (str(path), digest) in self._abridged_last_step
+
+    def _see(self, seen: FileSeen) -> None:
+        self._digests[seen.path] = seen.digest
+        if seen.first_line and seen.shown != "text":
+            self._abridged_now.add((seen.path, seen.digest))
+        result = self._last_result
+        if seen.shown != "nothing" and result and result.call_id == seen.call_id:
+            self._shown[seen.path] = (Shown(seen, result.output), *self._shown.get(seen.path, ()))[:_READS_KEPT]
+        elif seen.shown != "nothing":
+            self._shown.pop(seen.path, None)  # A mention showed it, so no result is the latest view any more.
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]

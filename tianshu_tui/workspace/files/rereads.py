@@ -1,0 +1,45 @@
+"""Answering a repeated read with less than its text, when the request already holds that text."""
+
+from collections.abc import Sequence
+
+from tianshu_tui.workspace.files.diffs import hunks, lines_of
+from tianshu_tui.workspace.files.known_files import Shown
+from tianshu_tui.workspace.files.reading import Page
+
+
+def reference(page: Page, earlier: Sequence[Shown]) -> str | None:
+    """Only the latest result with any of these lines counts, because that is the one the model will look at."""
+    overlapping = (
+        shown
+        for shown in earlier
+        if shown.seen.first_line <= page.last_line and page.first_line <= shown.seen.last_line
+    )
+    latest = next(overlapping, None)
+    if not latest or not latest.seen.first_line <= page.first_line <= page.last_line <= latest.seen.last_line:
+        return None
+    if latest.seen.digest != page.digest and (page.whole or not _holds(latest, page)):
+        return None
+    subject = "Unchanged" if page.whole else f"Lines {page.first_line}-{page.last_line} are unchanged"
+    answer = f"[{subject} since your last read. fresh=true gives the text.]"
+    return answer if len(answer) < len(page.text) else None
+
+
+def difference(page: Page, earlier: Sequence[Shown]) -> str | None:
+    """Always against text that stands in full, so that the model never has to apply one diff to another."""
+    base = next((shown for shown in earlier if shown.seen.shown == "text"), None)
+    if not page.whole or not base or base.seen.first_line != 1:
+        return None
+    changes = hunks("".join(_lines(base)), page.text, context=2)
+    since = "your last read" if base is earlier[0] else "you last got its full text (earlier diffs included)"
+    answer = f"[Changed since {since}:]\n{changes}"
+    return answer if changes and len(answer) * 2 < len(page.text) else None
+
+
+def _holds(shown: Shown, page: Page) -> bool:
+    first = shown.seen.first_line
+    wanted = _lines(shown)[page.first_line - first : page.last_line - first + 1]
+    return shown.seen.shown == "text" and "".join(wanted) == page.text
+
+
+def _lines(shown: Shown) -> list[str]:
+    return lines_of(shown.output)[: shown.seen.last_line - shown.seen.first_line + 1]

@@ -1,0 +1,90 @@
+"""Searching with ripgrep."""
+
+import os
+import re
+import subprocess
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+
+from tianshu_tui.base.threads import StopCheck
+from tianshu_tui.config.programs import find_program
+from tianshu_tui.workspace.search.ignoring import Scope
+from tianshu_tui.workspace.search.search import Match, RipgrepUnable
+
+_ALWAYS = ("--no-config", "--no-messages", "--null", "--path-separator=/")
+# Only the .gitignore files below the folder are left to ripgrep: its own look upwards passes the repository's root.
+_WALK = (
+    "--hidden", "--no-require-git", "--no-ignore-parent", "--no-ignore-dot", "--no-ignore-global",
+    "--no-ignore-exclude", "--no-ignore-messages", "--glob=!.git",
+)  # fmt: skip
+_COUNT = re.compile(r"([^\0]+)\0(\d+)\r?\n")
+_MATCH = re.compile(rb"([^\0]+)\0(\d+):([^\n]*)\n")
+
+
+class Ripgrep:
+    def __init__(self, check: StopCheck) -> None:
+        if not (program := find_program("rg")):
+            raise RipgrepUnable
+        self._program = program
+        self._check = check
+
+    def files(self, scope: Scope, name_filter: str | None) -> list[str]:
+        skipped = len(f"./{scope.prefix}")
+        return [path[skipped:] for path in self._walk(scope, name_filter, "--files").split("\0")[:-1]]
+
+    def count(self, scope: Scope, name_filter: str | None, pattern: str) -> dict[str, int]:
+        output = self._walk(scope, name_filter, "--count", "--crlf", f"--regexp={pattern}")
+        skipped = len(f"./{scope.prefix}")
+        return {path[skipped:]: int(count) for path, count in _COUNT.findall(output)}
+
+    def matches(self, folder: Path, paths: Sequence[str], pattern: str, limit: int) -> dict[str, list[Match]]:
+        options = ["--with-filename", "--no-heading", "--line-number", "--no-mmap", "--crlf", f"--max-count={limit}"]
+        output = self._run(folder, *options, f"--regexp={pattern}", *(f"./{path}" for path in paths))
+        if _MATCH.sub(b"", output):  # After a NUL, it says that the file matches but not where.
+            raise RipgrepUnable
+        found = defaultdict(list)
+        for path, number, line in _MATCH.findall(output):
+            found[os.fsdecode(path[2:])].append(Match(int(number), line.removesuffix(b"\r")))
+        return found
+
+    def _walk(self, scope: Scope, name_filter: str | None, *options: str) -> str:
+        # As a type and not as --glob, which would bring ignored files back.
+        names = [f"--type-add=wanted:{name_filter}", "--type=wanted"] if name_filter else []
+        try:
+            with TemporaryDirectory(prefix="tianshu-") as scratch:
+                rules = Path(scratch, "rules")
+                rules.write_bytes("\n".join(scope.inherited).encode(errors="replace"))
+                arguments = [*_WALK, f"--ignore-file={rules}", *names, *options, f"./{scope.prefix}"]
+                return os.fsdecode(self._run(scope.top, *arguments))
+        except OSError:
+            raise RipgrepUnable from None
+
+    def _run(self, folder: Path, *arguments: str) -> bytes:
+        try:
+            # A pipe would wake this thread once for every file that matches.
+            with TemporaryFile() as output:
+                command = [self._program, *_ALWAYS, *arguments]
+                with subprocess.Popen(
+                    command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE
+                ) as process:
+                    complaint = self._wait(process)
+                # A file that cannot be opened gives status 2 as well, but no message.
+                has_failed = process.returncode > 1 and complaint and b"No files were" not in complaint
+                if has_failed or process.returncode < 0:
+                    raise RipgrepUnable
+                output.seek(0)
+                return output.read()
+        except (OSError, ValueError):
+            raise RipgrepUnable from None
+
+    def _wait(self, process: "subprocess.Popen[bytes]") -> bytes:
+        try:
+            while True:
+                self._check()
+                with suppress(subprocess.TimeoutExpired):
+                    return process.communicate(timeout=0.05)[1]
+        finally:
+            process.kill()

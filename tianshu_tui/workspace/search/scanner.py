@@ -1,0 +1,142 @@
+"""Searching without ripgrep, and for patterns that it lacks, such as look-ahead."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from io import TextIOWrapper
+from itertools import islice
+from pathlib import Path
+
+import regex
+
+from tianshu_tui.base.threads import StopCheck
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.workspace.files.text import BOM, marked_encoding, with_lf
+from tianshu_tui.workspace.search.globs import Glob
+from tianshu_tui.workspace.search.ignoring import Rules, Scope, ignore_lines
+from tianshu_tui.workspace.search.search import Match
+
+PATTERN_SECONDS = 2.0
+_BLOCK = 2**18
+_LONGEST_LINE = 2**24
+# These mean something else, or take much longer, in a block of lines than in one line.
+_NEEDS_SINGLE_LINES = re.compile(r"\\[AZzDW]|\[\^|\(\?[^:iP]|[*+?}]\+")
+
+Layers = tuple[tuple[int, Rules], ...]  # Strongest first, each with the length of its folder's prefix.
+
+
+class _Binary(Exception):
+    pass
+
+
+class Scanner:
+    def __init__(self, check: StopCheck) -> None:
+        self._check = check
+
+    def files(self, scope: Scope, name_filter: str | None) -> list[str]:
+        found = []
+        pending: list[tuple[str, Layers]] = [(scope.prefix, ((0, Rules(scope.inherited)),))]
+        while pending:
+            self._check()
+            prefix, layers = pending.pop()
+            with suppress(OSError), os.scandir(scope.top / prefix) as listing:
+                entries = list(listing)
+                if any(entry.name == ".gitignore" for entry in entries):
+                    layers = ((len(prefix), Rules(ignore_lines(scope.top / prefix / ".gitignore"))), *layers)
+                for entry in entries:
+                    path, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
+                    if entry.name == ".git" or _is_ignored(path, is_folder, layers):
+                        continue
+                    if is_folder:
+                        pending.append((f"{path}/", layers))
+                    elif entry.is_file(follow_symlinks=False):
+                        found.append(path[len(scope.prefix) :])
+        return Glob(name_filter).select(found) if name_filter else found
+
+    def count(self, scope: Scope, name_filter: str | None, pattern: str) -> dict[str, int]:
+        _compile(pattern)
+        counts = {}
+        folder = os.path.join(scope.top, scope.prefix)
+        for path in self.files(scope, name_filter):
+            with suppress(OSError, _Binary):
+                if count := sum(1 for _ in self._scan(folder + path, pattern, text_only=True)):
+                    counts[path] = count
+        return counts
+
+    def matches(self, folder: Path, paths: Sequence[str], pattern: str, limit: int) -> dict[str, list[Match]]:
+        found = {}
+        for path in paths:
+            with suppress(OSError):
+                lines = islice(self._scan(str(folder / path), pattern, text_only=False), limit)
+                found[path] = [Match(number, line.encode(errors="surrogateescape")) for number, line in lines]
+        return found
+
+    def _scan(self, path: str, pattern: str, *, text_only: bool) -> Iterator[tuple[int, str]]:
+        passed = 0
+        for block in _blocks(path):
+            self._check()
+            if text_only and "\0" in block:
+                raise _Binary
+            counted_to = 0
+            for start, end in self._matching_lines(block, pattern):
+                passed += block.count("\n", counted_to, start)
+                counted_to = start
+                yield passed + 1, block[start:end]
+            passed += block.count("\n", counted_to)
+
+    def _matching_lines(self, block: str, pattern: str) -> Iterator[tuple[int, int]]:
+        """Leaps from match to match where it can, which is many times faster than trying each line."""
+        search = partial(_compile(pattern).search, concurrent=True, timeout=PATTERN_SECONDS)
+        leaps = not _NEEDS_SINGLE_LINES.search(pattern)
+        block, start = block.removesuffix("\n"), 0
+        try:
+            while start <= len(block):
+                self._check()
+                if leaps:
+                    if not (match := search(block, start)):
+                        return
+                    start = block.rfind("\n", 0, match.start()) + 1
+                end = found if (found := block.find("\n", start)) >= 0 else len(block)
+                if search(block[start:end]):
+                    yield start, end
+                start = end + 1
+        except TimeoutError:
+            raise ToolError("The pattern takes too long to match. Simplify it: avoid nested repetition.") from None
+
+
+def match_start(pattern: str, line: str) -> int:
+    """Where to look in a line that is known to match; its start if that cannot be told."""
+    with suppress(ToolError, TimeoutError):
+        if match := _compile(pattern).search(line, concurrent=True, timeout=PATTERN_SECONDS / 100):
+            return match.start()
+    return 0
+
+
+def _is_ignored(path: str, is_folder: bool, layers: Layers) -> bool:
+    for skipped, rules in layers:
+        if (verdict := rules.verdict(path[skipped:], is_folder)) is not None:
+            return verdict
+    return False
+
+
+def _blocks(path: str) -> Iterator[str]:
+    """Whole lines. Like ripgrep, this goes by the BOM and takes all else for UTF-8."""
+    with open(path, "rb") as file:
+        encoding = marked_encoding(file.read(4))
+        file.seek(len(BOM.encode(encoding)) if encoding else 0)
+        errors = "surrogateescape" if encoding in (None, "utf-8") else "replace"
+        with TextIOWrapper(file, encoding or "utf-8", errors, newline="\n") as stream:
+            while block := stream.read(_BLOCK):
+                yield with_lf(block + stream.readline(_LONGEST_LINE))
+
+
+@lru_cache(maxsize=1)
+def _compile(pattern: str) -> "regex.Pattern[str]":
+    try:
+        return regex.compile(pattern, regex.MULTILINE)
+    except (regex.error, RecursionError, OverflowError) as error:
+        raise ToolError(
+            f"The pattern is not a valid regex: {error}. Put \\ before a literal ( [ {{ * + or ?."
+        ) from None

@@ -1,0 +1,79 @@
+"""Searching a folder: with ripgrep where it can, and else with the scanner, which gives the same results."""
+
+import posixpath
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from tianshu_tui.base.threads import StopCheck, stoppable
+from tianshu_tui.base.values import Value
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.workspace.files.known_files import Target
+from tianshu_tui.workspace.files.reading import unreadable
+from tianshu_tui.workspace.search.ignoring import Scope
+
+T = TypeVar("T")
+
+SEARCH_SECONDS = 60
+
+
+class Match(Value):
+    number: int
+    line: bytes
+
+
+class Searcher(Protocol):
+    """Paths are relative to the scope's folder, with forward slashes. Links are never followed."""
+
+    def files(self, scope: Scope, name_filter: str | None) -> list[str]: ...
+
+    def count(self, scope: Scope, name_filter: str | None, pattern: str) -> dict[str, int]:
+        """How many lines match, for each text file in which any do."""
+
+    def matches(self, folder: Path, paths: Sequence[str], pattern: str, limit: int) -> dict[str, list[Match]]:
+        """The first `limit` matching lines of each file."""
+
+
+class RipgrepUnable(Exception):
+    """It is missing, or does not know the pattern's syntax."""
+
+
+async def searching(target: Target, work: Callable[[Searcher], T]) -> T:
+    def search(stop_check: StopCheck) -> T:
+        from tianshu_tui.workspace.search.ripgrep import Ripgrep
+
+        deadline = time.monotonic() + SEARCH_SECONDS
+
+        def check() -> None:
+            stop_check()
+            if time.monotonic() > deadline:
+                raise ToolError(f"The search of {target.label} took over {SEARCH_SECONDS} s. Give a narrower path.")
+
+        target.confirm()
+        try:
+            target.path.stat()
+        except OSError as error:
+            raise unreadable(target, error) from None
+        try:
+            return work(Ripgrep(check))
+        except RipgrepUnable:
+            from tianshu_tui.workspace.search.scanner import Scanner
+
+            return work(Scanner(check))
+
+    return await stoppable(search)
+
+
+def label_prefix(folder: Target) -> str:
+    """What to put before a path below the folder, to make it valid as an argument."""
+    return "" if folder.label == "." else f"{folder.label.rstrip('/')}/"
+
+
+def whereabouts(paths: Sequence[str], prefix: str) -> str:
+    """The folders that hold most of these sorted paths, so that the next search can be narrower."""
+    common = posixpath.commonpath([posixpath.dirname(path) for path in (paths[0], paths[-1])])
+    shared = len(common) + 1 if common else 0
+    folders = Counter(path[: path.find("/", shared) + 1 or shared] for path in paths)
+    return ", ".join(f"{prefix + folder or './'} {count:,}" for folder, count in folders.most_common(6))
