@@ -10,8 +10,8 @@ from textual.widgets import TextArea
 
 from tests.support.model import say
 from tianshu_tui.engine.local import LocalEngine
+from tianshu_tui.presentation.keys import EDITING
 from tianshu_tui.protocol.drafting import Complete
-from tianshu_tui.protocol.keys import EDITING
 from tianshu_tui.widgets.pastes import Pastes
 
 LOG = "".join(f"line {number}\n" for number in range(240))

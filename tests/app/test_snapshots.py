@@ -10,6 +10,7 @@ from textual.pilot import Pilot
 from tests.app import prompt_scenes
 from tests.app.sitting import Sitting
 from tianshu_tui.app import TianshuApp
+from tianshu_tui.presentation.keys import guide
 from tianshu_tui.protocol.entries import Compacted, Reply, Todo, TodoList, ToolResult, TurnEnded, Usage, UserMessage
 from tianshu_tui.protocol.events import (
     Announced,
@@ -30,7 +31,6 @@ from tianshu_tui.protocol.events import (
     ToolStarted,
 )
 from tianshu_tui.protocol.hunks import Hunk
-from tianshu_tui.protocol.keys import guide
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.sessions import SessionSummary
 from tianshu_tui.screens import composer

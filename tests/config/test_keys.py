@@ -3,7 +3,7 @@
 import pytest
 
 from tianshu_tui.config.rebinding import rebound
-from tianshu_tui.protocol.keys import EDITING, KEYS
+from tianshu_tui.presentation.keys import EDITING, KEYS
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from tianshu_tui.agent.gate import Call, Gate
 from tianshu_tui.agent.journal import Journal
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.base.values import Value
+from tianshu_tui.presentation.prompt_syntax import IMAGE_LABEL
 from tianshu_tui.prompt.tokens import tokens_in
-from tianshu_tui.protocol.drafting import IMAGE_LABEL
 from tianshu_tui.protocol.entries import Entry, Image, Json, Notice, UserMessage
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import Announced

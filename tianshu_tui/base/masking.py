@@ -1,26 +1,23 @@
 """Replacing the secret values that we know of with their names."""
 
+from collections.abc import Container
 from typing import Any, TypeVar, cast
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from tianshu_tui.base.values import Value
 
 SHORTEST_SECRET = 8  # Anything shorter is a word or a number that turns up everywhere.
 SHORTEST_KEY = 12  # Servers that need none are given a stand-in, such as "placeholder".
 _HARMLESS_START = 3
-# The fields that hold free text. Ids, paths, kinds and the names of models must stay usable, whatever they contain.
-_TEXT_FIELDS = frozenset((
-    "text", "thinking", "native", "calls", "arguments", "output", "title", "summary", "diff", "reason", "detail",
-    "system", "includes", "items", "messages", "command", "session_scope", "question", "error", "hunks",
-    "checks", "runner", "targets", "failures", "untested", "baseline",
-))  # fmt: skip
 
 T = TypeVar("T")
 
 
 class Masker:
-    def __init__(self) -> None:
+    def __init__(self, fields: Container[str] | None = None) -> None:
+        """`fields` names the fields of a `Value` that are masked. By default, all are."""
+        self._fields = fields
         # Longest first, as one may hold another. Replaced whole, because commands' threads read it.
         self._masks: dict[str, str] = {}
 
@@ -63,7 +60,7 @@ class Masker:
         if isinstance(value, dict):
             return {key: self._masked(item) for key, item in value.items()}
         if isinstance(value, Value):
-            old = {name: getattr(value, name) for name in value.__struct_fields__ if name in _TEXT_FIELDS}
+            old = {key: item for key, item in asdict(value).items() if self._fields is None or key in self._fields}
             return value if (new := self._masked(old)) == old else replace(value, **new)
         return value
 

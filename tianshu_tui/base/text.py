@@ -26,11 +26,6 @@ def gist(text: str, length: int) -> str:
     return line if len(line) <= length else f"{line[: length - 1]}…"
 
 
-def is_own_command(prompt: str) -> bool:
-    """`![` starts a Markdown image."""
-    return prompt.startswith("!") and not prompt.startswith("![")
-
-
 def percent(share: float | None) -> str:
     """Rounded down, so that a hit rate never reads better than its colour."""
     return "unknown" if share is None else f"{int(round(share * 100, 6))}%"
@@ -48,3 +43,8 @@ def listed(names: Sequence[str], most: int = 10) -> str:
 def without_logins(text: str, stand_in: str = "[redacted]") -> str:
     """Of the URLs in it. A name alone is often a token, and a password may hold an @ or a space."""
     return re.sub(r"(?<=://)(?:[^/\s:]*:[^/\n]*|[^/\s]+)@", f"{stand_in}@", text)
+
+
+def without_password(repo: str) -> str:
+    """Over HTTP, the user's name is often a token."""
+    return re.sub(r"(?i)^(https?://)[^/]*@", r"\1", re.sub(r"(://[^/:@]*):.*@", r"\1@", repo))

@@ -7,8 +7,6 @@ from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
-from tianshu_tui.protocol.tools import Interrupted, Output
-
 T = TypeVar("T")
 Item = TypeVar("Item")
 StopCheck = Callable[[], None]
@@ -51,8 +49,8 @@ def overlapping(work: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
         return list(pool.map(work, items))
 
 
-async def unstoppable(work: Callable[[], Output]) -> Output:
-    """A cancellation waits for the work, and then reports what it did."""
+async def unstoppable(work: Callable[[], T], interrupted: Callable[[T], BaseException]) -> T:
+    """Runs `work` in a thread. If the caller is cancelled, waits for the result and raises `interrupted(result)`."""
     future = asyncio.get_running_loop().run_in_executor(None, work)
     cancellation = None
     while not future.done():
@@ -61,7 +59,7 @@ async def unstoppable(work: Callable[[], Output]) -> Output:
         except asyncio.CancelledError as error:
             cancellation = error
     if cancellation:
-        raise cancellation if future.exception() else Interrupted(future.result())
+        raise cancellation if future.exception() else interrupted(future.result())
     return future.result()
 
 

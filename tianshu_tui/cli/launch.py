@@ -11,7 +11,8 @@ import click
 
 from tianshu_tui.engine.choice import engine_for
 from tianshu_tui.engine.options import Options
-from tianshu_tui.protocol.errors import TianshuError, crash_message
+from tianshu_tui.presentation.status_text import crash_message
+from tianshu_tui.protocol.errors import TianshuError
 
 if TYPE_CHECKING:
     from tianshu_tui.protocol.ops import Prompt
@@ -53,10 +54,10 @@ def launch_app(options: Options) -> int:
 
 
 def launch_headless(options: Options, prompt: str, output_format: str, wait_for_stdin: bool) -> int:
-    from tianshu_tui.base.text import is_own_command
     from tianshu_tui.config.paths import Paths
     from tianshu_tui.headless.printers import note
     from tianshu_tui.headless.stdin import piped_input
+    from tianshu_tui.presentation.prompt_syntax import is_own_command
     from tianshu_tui.protocol.ops import Prompt
 
     # Piped text is data: it neither starts a `!command` nor becomes a part of one. Nor does it mention files.

@@ -7,6 +7,7 @@ import click
 from tianshu_tui.base.text import counted, inert
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine import library
+from tianshu_tui.presentation.session_list import last_used
 from tianshu_tui.session.store import SessionStore
 
 
@@ -37,7 +38,7 @@ def list_sessions(store: SessionStore, words: tuple[str, ...]) -> None:
 def show(store: SessionStore, session_id: str) -> None:
     """Print its latest prompts and its last answer."""
     session = store.summary(store.find(session_id))
-    facts = f"{session.id}  {session.when}  {session.model}  {counted(session.turns, 'turn')}"
+    facts = f"{session.id}  {last_used(session)}  {session.model}  {counted(session.turns, 'turn')}"
     prompts = (f"> {prompt}" for prompt in session.prompts)
     click.echo(inert("\n".join([session.title, facts, "", *prompts, session.answer])))
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from tianshu_tui.protocol.keys import EDITING, KEYS, SHORT_NAMES, Keymap, spelled
+from tianshu_tui.presentation.keys import EDITING, KEYS, SHORT_NAMES, Keymap, spelled
 
 _MODIFIERS = ("alt", "ctrl", "shift", "super")  # In the order in which Textual reports them.
 _TYPING = r"[a-z0-9]|space|slash|minus|underscore|question_mark|backslash|(left|right)_square_bracket"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, assert_never
 
 from tianshu_tui.engine.services import Services
 from tianshu_tui.engine.state import EngineState
+from tianshu_tui.presentation.prompt_syntax import image_label
 from tianshu_tui.protocol.drafting import (
     Complete,
     Completed,
@@ -17,7 +18,6 @@ from tianshu_tui.protocol.drafting import (
     PromptOpened,
     Remember,
     TakeBack,
-    image_label,
 )
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.events import PromptReturned

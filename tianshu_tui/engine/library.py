@@ -5,8 +5,9 @@ from pathlib import Path
 
 from tianshu_tui.base.atomic_write import PRIVATE_FILE, write_whole
 from tianshu_tui.config.paths import Paths
+from tianshu_tui.presentation.session_list import SessionSearch, last_used
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.sessions import SessionSearch, SessionSummary
+from tianshu_tui.protocol.sessions import SessionSummary
 from tianshu_tui.rewind.checkpoints.space import free_checkpoints
 from tianshu_tui.session.markdown import to_markdown
 from tianshu_tui.session.store import SessionStore
@@ -19,7 +20,7 @@ def search(store: SessionStore, query: str) -> list[SessionSummary]:
 def listing(sessions: Sequence[SessionSummary], query: str) -> str:
     if not sessions:
         return f"No session of this folder matches {query}." if query else "This folder has no sessions yet."
-    rows = (f"{session.id}  {session.when}  {session.turns:>5}  {session.title}" for session in sessions)
+    rows = (f"{session.id}  {last_used(session)}  {session.turns:>5}  {session.title}" for session in sessions)
     return "\n".join([f"{'Id':<8}  {'Last used':<16}  Turns  Title", *rows])
 
 

@@ -14,7 +14,7 @@ from tianshu_tui.engine.dialogs import Dialogs
 from tianshu_tui.engine.opening import first_session, opened
 from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.errors import DemoWanted, TianshuError
-from tianshu_tui.protocol.events import Announced, EngineClosed, Event
+from tianshu_tui.protocol.events import TEXT_FIELDS, Announced, EngineClosed, Event
 from tianshu_tui.protocol.ops import Op, Quit, Response, SessionOp
 from tianshu_tui.session.store import SessionStore
 
@@ -30,7 +30,7 @@ class LocalEngine:
         self._connect = connect
         self._served = served
         self._events: asyncio.Queue[Event] = asyncio.Queue()
-        self._masker = Masker()
+        self._masker = Masker(TEXT_FIELDS)
         self._dialogs = Dialogs(self._emit, options.attended)
         self._dispatcher: Dispatcher | None = None
         self._early_ops: list[SessionOp] = []

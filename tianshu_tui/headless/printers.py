@@ -8,6 +8,7 @@ import sys
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.text import inert, one_line
 from tianshu_tui.headless.result import Result
+from tianshu_tui.presentation.status_text import headline
 from tianshu_tui.protocol.entries import Compacted, GoalChanged, Reply, ToolResult, TurnJudged
 from tianshu_tui.protocol.events import Announced, Event, RetryScheduled, TextStreamed
 
@@ -24,8 +25,8 @@ class Printer:
                 title = one_line(event.title[:TITLE_CHARACTERS])
                 bad_news = "" if event.status == "ok" else event.output[:1000].partition("\n")[0]
                 note(" ".join(filter(None, [f"[{event.tool}]", title, "-", event.summary or bad_news or "ok"])))
-            case Compacted() | TurnJudged() | GoalChanged() if event.headline:
-                note(event.headline)
+            case Compacted() | TurnJudged() | GoalChanged() if headline(event):
+                note(headline(event))
             case RetryScheduled():
                 note(f"{event.reason} Retry {event.attempt} of {event.attempts} in {math.ceil(event.seconds)} s.")
             case Announced(level="info"):

@@ -3,6 +3,7 @@
 from enum import IntEnum
 from pathlib import Path
 
+from tianshu_tui.presentation.status_text import headline
 from tianshu_tui.protocol.entries import (
     OWN_COMMAND,
     Compacted,
@@ -71,7 +72,7 @@ class Result:
             case Spent():
                 self._usage += event.usage
             case Compacted() if not self._prompted:
-                self.answer = f"{event.headline}\n\n{event.summary}".rstrip()
+                self.answer = f"{headline(event)}\n\n{event.summary}".rstrip()
             case Announced(level="output"):
                 self.answer = f"{self.answer}\n{event.text}" if self.answer else event.text
             case Announced(level="error"):

@@ -4,7 +4,7 @@ from typing import assert_never
 
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Message, Notice, Prefix, Reply, ToolResult, UserMessage
-from tianshu_tui.providers.encoder import BYTES_PER_TOKEN, TOKENS_PER_IMAGE
+from tianshu_tui.providers.encoder import BYTES_PER_TOKEN, TOKENS_PER_IMAGE, notice_text
 
 TOKENS_PER_MESSAGE = 8
 
@@ -20,7 +20,7 @@ def estimate(item: Message | Prefix) -> int:
         case UserMessage():
             content = tokens_in(item.text) + TOKENS_PER_IMAGE * len(item.images)
         case Notice():
-            content = tokens_in(item.tagged)
+            content = tokens_in(notice_text(item))
         case Reply():
             calls = sum(tokens_in(call.id + call.name + call.arguments) + TOKENS_PER_MESSAGE for call in item.calls)
             content = tokens_in(item.text) + tokens_in(item.thinking) + calls

@@ -1,17 +1,8 @@
 """The ops and events that serve a draft while it is being written. None of them reaches the model or the log."""
 
-import os
-import re
 from typing import Literal
 
 from tianshu_tui.base.values import Tagged, Value
-
-# It stands for a pasted image by the start of its artifact's name, and so outlasts a rewind or a restart.
-IMAGE_LABEL = re.compile(r"\[Image ([0-9a-f]{8})\]")
-
-
-def image_label(path: str) -> str:
-    return f"[Image {os.path.basename(path)[:8]}]"
 
 
 class OpenPrompt(Tagged):

@@ -4,7 +4,6 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from tianshu_tui.base.text import counted
 from tianshu_tui.base.values import Tagged, Value
 
 Json = dict[str, Any]
@@ -21,11 +20,6 @@ class Notice(Tagged):
 
     topic: str
     text: str
-
-    @property
-    def tagged(self) -> str:
-        """Outside text in it must not be able to close the notice, and go on in our voice."""
-        return "<notice>" + self.text.replace("</notice>", "<\\/notice>") + "</notice>"
 
 
 class Prefix(Tagged):
@@ -224,10 +218,6 @@ class TurnJudged(Tagged):
     reason: str
     files: int
 
-    @property
-    def headline(self) -> str:
-        return f"{counted(self.files, 'file')} changed, {self.verdict}: {self.reason}."
-
 
 GoalState = Literal["active", "met", "unchecked", "unmet", "cancelled"]
 
@@ -240,12 +230,6 @@ class GoalChanged(Tagged):
     rounds: int = 0
     idle_rounds: int = 0
     seconds: float = 0.0  # Of work.
-
-    @property
-    def headline(self) -> str:
-        """Empty where there is no news, or the turn's ending or a command gives it."""
-        lead = {"active": "Sent back. ", "met": "The goal is met: ", "unchecked": "The goal ended unchecked: "}
-        return f"{lead[self.state]}{self.reason.rstrip('.')}." if self.reason and self.state in lead else ""
 
 
 class TeamTask(Value):
@@ -341,10 +325,6 @@ class Compacted(Tagged):
     tokens_after: int
     summary: str
     messages: tuple[Message, ...]
-
-    @property
-    def headline(self) -> str:
-        return f"Compacted from {self.tokens_before:,} to about {self.tokens_after:,} tokens: {self.method}."
 
 
 Outcome = Literal["done", "interrupted", "error", "unfinished", "out_of_budget"]

@@ -22,7 +22,3 @@ class ProviderError(TianshuError):
 
 class DemoWanted(Exception):
     """The user chose the demo over setting up a provider."""
-
-
-def crash_message(error: Exception) -> str:
-    return f"Tianshu crashed: {error!r}. The session is saved; please report this."

@@ -1,16 +1,14 @@
 """What an engine tells its front end: each entry as it is logged, and passing facts that are never logged."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from tianshu_tui.base.values import Tagged, Value
 from tianshu_tui.protocol.drafting import DraftEvent
-from tianshu_tui.protocol.entries import Entry, Proof, Usage
+from tianshu_tui.protocol.entries import Entry, Usage
 from tianshu_tui.protocol.hunks import Hunk
 from tianshu_tui.protocol.modes import Focus, Mode
-
-if TYPE_CHECKING:
-    from tianshu_tui.protocol.panels import Section
+from tianshu_tui.protocol.panels import Section, Tone
 from tianshu_tui.protocol.sessions import SessionSummary
 
 
@@ -162,14 +160,6 @@ class RequestWithdrawn(Tagged):
     request_id: str
 
 
-Tone = Literal["plain", "good", "fair", "poor"]
-PROOF_TONES: dict[Proof, Tone] = {"verified": "good", "failed": "poor", "blocked": "fair", "unverified": "fair"}
-
-
-def tone_of(hit_rate: float | None) -> Tone:
-    return "plain" if hit_rate is None else "good" if hit_rate >= 0.8 else "fair" if hit_rate >= 0.4 else "poor"
-
-
 class Announced(Tagged):
     """Plain text for the user alone, such as a slash command's output."""
 
@@ -194,7 +184,7 @@ class PanelChanged(Tagged):
 
     name: str  # Empty once it has closed.
     names: tuple[str, ...] = ()
-    items: "tuple[Section, ...]" = ()
+    items: tuple[Section, ...] = ()
 
 
 class PromptReturned(Tagged):
@@ -240,3 +230,10 @@ Event = (
     | EngineClosed
 )
 Emit = Callable[[Event], None]
+
+# The fields of entries and events in which secrets are masked. Ids, paths and model names must stay usable.
+TEXT_FIELDS = frozenset((
+    "text", "thinking", "native", "calls", "arguments", "output", "title", "summary", "diff", "reason", "detail",
+    "system", "includes", "items", "messages", "command", "session_scope", "question", "error", "hunks",
+    "checks", "runner", "targets", "failures", "untested", "baseline",
+))  # fmt: skip

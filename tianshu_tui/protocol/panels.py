@@ -1,7 +1,10 @@
 """What the cockpit's panels are made of. The engine says what to show, and the front end decides how."""
 
+from typing import Literal
+
 from tianshu_tui.base.values import Value
-from tianshu_tui.protocol.events import Tone
+
+Tone = Literal["plain", "good", "fair", "poor"]
 
 
 class Row(Value):

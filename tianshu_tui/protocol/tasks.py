@@ -1,6 +1,5 @@
 """A task, as its owner sees it. The events are a stored format: add fields with defaults, and rename nothing."""
 
-import re
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
@@ -81,8 +80,3 @@ class TaskEnded(Tagged):
 
 
 TaskEvent = Event | TaskBegan | TaskEnded
-
-
-def without_password(repo: str) -> str:
-    """Over HTTP, the user's name is often a token."""
-    return re.sub(r"(?i)^(https?://)[^/]*@", r"\1", re.sub(r"(://[^/:@]*):.*@", r"\1@", repo))

@@ -156,7 +156,7 @@ class Encoder(ABC):
                 contents = [self._content(first.text, first.images)]
                 items = [self.user(contents[0])]
             case Notice():
-                items = [self.user(Content(first.tagged))]
+                items = [self.user(Content(notice_text(first)))]
             case Reply():
                 self.call_ids.update(call.id for call in first.calls)
                 reply = first if first.model == self.model.name else replace(first, thinking="", native=())
@@ -202,3 +202,8 @@ def valid_arguments(call: ToolCall) -> str:
     except (ValueError, RecursionError):
         return "{}"
     return call.arguments if isinstance(value, dict) else "{}"
+
+
+def notice_text(notice: Notice) -> str:
+    """Escapes the closing tag, so that outside text in a notice cannot end it and pose as a notice of its own."""
+    return "<notice>" + notice.text.replace("</notice>", "<\\/notice>") + "</notice>"

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from msgspec.structs import replace
 
 from tianshu_tui.base.cancellation import stop
-from tianshu_tui.base.text import is_own_command
+from tianshu_tui.presentation.prompt_syntax import is_own_command
 from tianshu_tui.prompt.diff_comments import comments_on
 from tianshu_tui.protocol.drafting import Complete, Completed, Completion, NothingWaited, PasteImage, TakeBack
 from tianshu_tui.protocol.entries import Entry, Reply, ToolResult, TurnEnded, UserMessage

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
-from tianshu_tui.base.text import is_own_command
+from tianshu_tui.presentation.keys import guide
+from tianshu_tui.presentation.prompt_syntax import is_own_command
 from tianshu_tui.protocol.drafting import (
     Complete,
     Completed,
@@ -28,7 +29,6 @@ from tianshu_tui.protocol.events import (
     PromptReturned,
     QuestionAsked,
 )
-from tianshu_tui.protocol.keys import guide
 from tianshu_tui.protocol.ops import Op
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.widgets import keys

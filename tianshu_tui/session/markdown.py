@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterable
 
 from tianshu_tui.base.text import counted, inert
+from tianshu_tui.presentation.session_list import last_used
+from tianshu_tui.presentation.status_text import headline
 from tianshu_tui.protocol.entries import Compacted, Entry, Reply, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.sessions import SessionSummary
 
 
 def to_markdown(session: SessionSummary, entries: Iterable[Entry]) -> str:
-    facts = [f"Session {session.id}", session.when, session.model, counted(session.turns, "turn")]
+    facts = [f"Session {session.id}", last_used(session), session.model, counted(session.turns, "turn")]
     blocks = [f"# {session.title}", " · ".join(filter(None, facts))]
     last_speaker = ""
     for entry in entries:
@@ -36,7 +38,7 @@ def _block(entry: Entry) -> str:
         case ToolResult():
             return _call(entry)
         case Compacted():
-            return f"*{entry.headline}*"
+            return f"*{headline(entry)}*"
         case TurnEnded() if entry.outcome != "done":
             return f"*{entry.reason or 'Stopped.'}*"
     return ""

@@ -1,5 +1,6 @@
 """Events become blocks, the same way whether they are live or read back from the log."""
 
+from tianshu_tui.presentation.status_text import PROOF_TONES, headline
 from tianshu_tui.protocol.entries import (
     Compacted,
     Entry,
@@ -13,7 +14,6 @@ from tianshu_tui.protocol.entries import (
     UserMessage,
 )
 from tianshu_tui.protocol.events import (
-    PROOF_TONES,
     Announced,
     Event,
     RetryScheduled,
@@ -88,9 +88,9 @@ class Fold:
             case TurnEnded():
                 self._end_turn(event)
             case TurnJudged():
-                self._announce(Announced(event.headline, tones=(PROOF_TONES[event.verdict],)))
-            case GoalChanged() if event.headline:
-                self._announce(Announced(event.headline))
+                self._announce(Announced(headline(event), tones=(PROOF_TONES[event.verdict],)))
+            case GoalChanged() if headline(event):
+                self._announce(Announced(headline(event)))
             case RetryScheduled():
                 self._drop_stream()
             case Announced(text, is_markdown=True):
@@ -99,7 +99,7 @@ class Fold:
             case Announced():
                 self._announce(event)
             case Compacted():
-                self.blocks.append(Summary(event.headline, event.summary))
+                self.blocks.append(Summary(headline(event), event.summary))
             case SessionOpened(_, folder, history):
                 self._start_over([Welcome(folder)], history)
             case SessionGlimpsed(history):

@@ -7,7 +7,7 @@ from rich.segment import Segment
 from textual.app import App
 from textual.binding import Binding
 
-from tianshu_tui.protocol.keys import KEYS, Keymap, spelled
+from tianshu_tui.presentation.keys import KEYS, Keymap, spelled
 from tianshu_tui.styles.palette import KEY, PLAIN
 from tianshu_tui.widgets.lines import Line, Span, width_of, wrap
 

@@ -3,7 +3,7 @@
 import re
 
 from tianshu_tui.base.text import counted
-from tianshu_tui.protocol.drafting import IMAGE_LABEL
+from tianshu_tui.presentation.prompt_syntax import IMAGE_LABEL
 
 FOLDED_LINES = 10
 FOLDED_CHARACTERS = 1_000

@@ -7,8 +7,7 @@ from typing import assert_never
 from rich.cells import cell_len, set_cell_size
 from rich.style import Style
 
-from tianshu_tui.protocol.events import Tone
-from tianshu_tui.protocol.panels import Chart, Map, Note, Row, Rows, Section, Tail
+from tianshu_tui.protocol.panels import Chart, Map, Note, Row, Rows, Section, Tail, Tone
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, TONES, WARNING
 from tianshu_tui.widgets.lines import Line, Span, clip, shorten, spread, wrap

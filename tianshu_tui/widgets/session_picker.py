@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from textual import events
 
 from tianshu_tui.base.text import counted
+from tianshu_tui.presentation.session_list import SessionSearch, last_used
 from tianshu_tui.protocol.events import SessionsOffered
 from tianshu_tui.protocol.ops import Answer
-from tianshu_tui.protocol.sessions import SessionSearch, SessionSummary
+from tianshu_tui.protocol.sessions import SessionSummary
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import DIM, KEY, PLAIN
 from tianshu_tui.widgets.keys import hint, hint_lines
@@ -48,7 +49,7 @@ class SessionPicker(Picker[SessionSummary]):
             super().press(key)
 
     def row(self, item: SessionSummary, width: int) -> tuple[str, str, str]:
-        return "", item.title, "open now" if item.id == self._offered.current else item.when
+        return "", item.title, "open now" if item.id == self._offered.current else last_used(item)
 
     def list_height(self, height: int) -> int:
         return height - min(PREVIEW_LINES, height // 2) - 1

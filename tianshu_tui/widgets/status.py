@@ -7,6 +7,7 @@ from rich.segment import Segment
 from textual.strip import Strip
 
 from tianshu_tui.base.text import percent
+from tianshu_tui.presentation.status_text import tone_of
 from tianshu_tui.protocol.entries import OWN_COMMAND, Reply, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import (
     BecameBusy,
@@ -18,7 +19,6 @@ from tianshu_tui.protocol.events import (
     TextStreamed,
     ThinkingStreamed,
     ToolStarted,
-    tone_of,
 )
 from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.styles.glyphs import glyphs

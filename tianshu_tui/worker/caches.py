@@ -9,8 +9,8 @@ from collections import defaultdict
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from tianshu_tui.base.text import without_password
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.tasks import without_password
 from tianshu_tui.worker.clone import CACHE, Clone
 from tianshu_tui.worker.connection import worker_folder
 from tianshu_tui.worker.login import address_of

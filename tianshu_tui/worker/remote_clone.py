@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tianshu_tui.base.atomic_write import make_private_folder
-from tianshu_tui.protocol.tasks import without_password
+from tianshu_tui.base.text import without_password
 from tianshu_tui.worker.clone import FETCH, Clone
 from tianshu_tui.worker.login import address_of, logins
 from tianshu_tui.workspace.git.running import Finished, GitError

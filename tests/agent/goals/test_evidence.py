@@ -9,6 +9,7 @@ import pytest
 from tests.agent.goals.conftest import CHECK, PYTEST, bash, write
 from tests.support.model import call, say
 from tests.support.programs import require
+from tianshu_tui.presentation.status_text import headline
 from tianshu_tui.protocol.entries import CheckRan, TurnJudged
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.workspace.testing import find_tests
@@ -52,7 +53,7 @@ async def test_a_refused_check_leaves_the_change_blocked(checked, start, model, 
     model.will(write("42"), call("run_tests"), say("Done."))
     user = start(Mode.ACCEPT_EDITS, attended=False)
     await user.asks("Answer")
-    assert user.saw(TurnJudged)[0].headline == "1 file changed, blocked: `make test` was not allowed to run."
+    assert headline(user.saw(TurnJudged)[0]) == "1 file changed, blocked: `make test` was not allowed to run."
 
 
 def test_a_failed_verdict_is_in_the_json_and_leaves_the_exit_code_alone(checked, tianshu, model):
@@ -120,7 +121,7 @@ async def test_without_tests_delivering_records_why_nothing_was_checked(start, m
     await user.asks("Answer")
 
     assert [result.summary for result in user.results[1:]] == ["sent back", "unchecked"]
-    assert user.saw(TurnJudged)[0].headline == "1 file changed, blocked: the model says: It needs a GPU."
+    assert headline(user.saw(TurnJudged)[0]) == "1 file changed, blocked: the model says: It needs a GPU."
 
 
 async def test_run_tests_returns_pytests_failures_without_the_noise(project, start, model, monkeypatch):

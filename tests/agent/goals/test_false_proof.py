@@ -8,6 +8,7 @@ from tests.agent.goals.conftest import CHECK, PYTEST, bash, write
 from tests.support.files import commit
 from tests.support.model import call, say
 from tests.support.subagents import Scripts, delegate, result
+from tianshu_tui.presentation.status_text import headline
 from tianshu_tui.protocol.entries import GoalChanged, TurnJudged
 from tianshu_tui.protocol.modes import Mode
 
@@ -24,7 +25,7 @@ def judged(start, model):
         model.will(*steps, say("All tests pass."))
         user = start()
         await user.asks("Answer")
-        return user.saw(TurnJudged)[0].headline
+        return headline(user.saw(TurnJudged)[0])
 
     return turn
 

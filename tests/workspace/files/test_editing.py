@@ -217,7 +217,7 @@ async def test_a_write_that_has_begun_is_finished_and_reported_despite_cancellat
 
     async def turn():
         with pytest.raises(Interrupted) as interrupted:
-            await unstoppable(write)
+            await unstoppable(write, Interrupted)
         return interrupted.value.output.text
 
     task = asyncio.create_task(turn())

@@ -10,8 +10,7 @@ from urllib.request import url2pathname
 
 from acp import schema
 
-from tianshu_tui.base.text import is_own_command
-from tianshu_tui.protocol.drafting import image_label
+from tianshu_tui.presentation.prompt_syntax import image_label, is_own_command
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.ops import Prompt
 

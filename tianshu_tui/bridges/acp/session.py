@@ -15,9 +15,10 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.choice import engine_for
 from tianshu_tui.engine.modes import MEANINGS
 from tianshu_tui.engine.options import Options
+from tianshu_tui.presentation.status_text import crash_message
 from tianshu_tui.protocol.drafting import Complete, Completed
 from tianshu_tui.protocol.entries import TurnEnded
-from tianshu_tui.protocol.errors import ToolError, crash_message
+from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import (
     ApprovalRequested,
     BecameBusy,

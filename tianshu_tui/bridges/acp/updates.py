@@ -7,6 +7,7 @@ from typing import Literal
 from acp import schema
 
 from tianshu_tui.bridges.acp import calls
+from tianshu_tui.presentation.status_text import headline
 from tianshu_tui.protocol.drafting import Completed
 from tianshu_tui.protocol.entries import (
     Compacted,
@@ -98,8 +99,8 @@ class Updates:
                 yield remark(event.text)
             case RetryScheduled():
                 yield remark(f"{event.reason} Retry {event.attempt} of {event.attempts}.")
-            case Compacted() | TurnJudged() | GoalChanged() if event.headline:
-                yield remark(event.headline)
+            case Compacted() | TurnJudged() | GoalChanged() if headline(event):
+                yield remark(headline(event))
 
     def settled(self, request_id: str, allowed: bool) -> Iterator[Update]:
         """No result follows the approval of a mention, or of a subagent's call."""

@@ -25,8 +25,8 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.choice import engine_for
 from tianshu_tui.engine.options import Options
 from tianshu_tui.headless.printers import note
+from tianshu_tui.presentation.status_text import crash_message
 from tianshu_tui.protocol import ops
-from tianshu_tui.protocol.errors import crash_message
 from tianshu_tui.protocol.events import EngineClosed
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.session.store import SessionStore

@@ -3,9 +3,9 @@
 from tianshu_tui.engine.commands.command import Command, table
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.events import Announced, Tone
+from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.ops import Prompt
-from tianshu_tui.protocol.panels import Rows
+from tianshu_tui.protocol.panels import Rows, Tone
 
 
 async def _goal(engine: EngineState, text: str) -> Prompt | None:

@@ -2,7 +2,7 @@
 
 import re
 
-from tianshu_tui.base.text import is_own_command
+from tianshu_tui.presentation.prompt_syntax import is_own_command
 from tianshu_tui.protocol.ops import Prompt
 
 # A first word with a second slash or a dot, such as /etc/hosts, is a path.

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from tianshu_tui.base.text import is_own_command
 from tianshu_tui.engine.commands import (
     appearance,
     cockpit,
@@ -29,8 +28,9 @@ from tianshu_tui.engine.commands import (
 from tianshu_tui.engine.commands.command import Command, table
 from tianshu_tui.engine.commands.recognizing import name_and_arguments
 from tianshu_tui.engine.state import EngineState
+from tianshu_tui.presentation.keys import guide
+from tianshu_tui.presentation.prompt_syntax import is_own_command
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.keys import guide
 from tianshu_tui.protocol.ops import Prompt
 
 _INSTEAD = {  # For other agents' commands.

@@ -9,10 +9,12 @@ from tianshu_tui.base.text import counted, percent
 from tianshu_tui.engine.commands import mcp
 from tianshu_tui.engine.commands.command import Command, among, table
 from tianshu_tui.engine.state import EngineState
+from tianshu_tui.presentation.status_text import tone_of
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.protocol.entries import Reply, TurnEnded, Usage
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.events import Announced, Tone, tone_of
+from tianshu_tui.protocol.events import Announced
+from tianshu_tui.protocol.panels import Tone
 from tianshu_tui.protocol.seams import Request
 from tianshu_tui.session.ledger import Charge
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tianshu_tui.base.text import percent
 from tianshu_tui.engine.panels.panel import NO_REQUEST, ROWS_KEPT, Panel
 from tianshu_tui.engine.state import EngineState
-from tianshu_tui.protocol.events import tone_of
+from tianshu_tui.presentation.status_text import tone_of
 from tianshu_tui.protocol.panels import Chart, Row, Rows, Section
 from tianshu_tui.session.ledger import Charge
 

@@ -9,8 +9,7 @@ from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel, duration
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.policy.mcp import server_of
 from tianshu_tui.protocol.entries import PermissionDecided, ToolResult
-from tianshu_tui.protocol.events import Tone
-from tianshu_tui.protocol.panels import Note, Row, Rows, Section
+from tianshu_tui.protocol.panels import Note, Row, Rows, Section, Tone
 from tianshu_tui.session.log import Record
 
 _TONES: dict[str, Tone] = {"connected": "good", "connecting": "fair", "failed": "poor"}

@@ -7,8 +7,7 @@ from tianshu_tui.base.text import counted
 from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel, duration
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import Delegated, Spent, SubagentState
-from tianshu_tui.protocol.events import Tone
-from tianshu_tui.protocol.panels import Note, Row, Rows, Section
+from tianshu_tui.protocol.panels import Note, Row, Rows, Section, Tone
 from tianshu_tui.session.log import Record
 
 TONES: dict[SubagentState, Tone] = {"done": "good", "running": "fair", "failed": "poor", "timed out": "poor"}

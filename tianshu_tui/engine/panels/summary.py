@@ -8,8 +8,8 @@ from pathlib import Path
 from tianshu_tui.base.text import counted, percent
 from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel, duration
 from tianshu_tui.engine.state import EngineState
+from tianshu_tui.presentation.status_text import tone_of
 from tianshu_tui.protocol.entries import FileWritten, Reply, Todo, TodoList, ToolResult, TurnEnded, UserMessage
-from tianshu_tui.protocol.events import tone_of
 from tianshu_tui.protocol.panels import Row, Rows, Section
 from tianshu_tui.session.log import Record
 

@@ -19,8 +19,7 @@ from tianshu_tui.protocol.entries import (
     TurnEnded,
     UserMessage,
 )
-from tianshu_tui.protocol.events import Tone
-from tianshu_tui.protocol.panels import Row, Rows, Section
+from tianshu_tui.protocol.panels import Row, Rows, Section, Tone
 from tianshu_tui.session.log import Record
 
 _TITLE_CHARACTERS = 200

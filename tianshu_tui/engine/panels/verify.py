@@ -7,8 +7,8 @@ from pathlib import Path
 from tianshu_tui.base.text import one_line
 from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel
 from tianshu_tui.engine.state import EngineState
-from tianshu_tui.protocol.events import PROOF_TONES, Tone
-from tianshu_tui.protocol.panels import Note, Row, Rows
+from tianshu_tui.presentation.status_text import PROOF_TONES
+from tianshu_tui.protocol.panels import Note, Row, Rows, Tone
 from tianshu_tui.rewind.checkpoints.versions import from_log
 
 _TONES: dict[str, Tone] = {"passed": "good", "failed": "poor"}

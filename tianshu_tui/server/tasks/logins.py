@@ -16,8 +16,8 @@ from cryptography.fernet import Fernet, InvalidToken
 from fastapi import HTTPException
 
 from tianshu_tui.base.atomic_write import write_private
+from tianshu_tui.base.text import without_password
 from tianshu_tui.extensions.importing.tokens import without_tokens
-from tianshu_tui.protocol.tasks import without_password
 
 SECRET_VARIABLE = "TIANSHU_SERVER_SECRET"
 SHORTEST_SECRET = 32

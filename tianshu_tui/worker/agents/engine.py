@@ -10,6 +10,7 @@ from tianshu_tui.base.masking import MaskedStream, Masker
 from tianshu_tui.protocol.entries import Reply, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import (
+    TEXT_FIELDS,
     Announced,
     BecameBusy,
     BecameIdle,
@@ -43,7 +44,7 @@ class CliEngine:
         self._assignment = assignment
         self._pool = pool
         self._events = asyncio.Queue[Event]()
-        self._masker = Masker()
+        self._masker = Masker(TEXT_FIELDS)
         for name, value in assignment.environment.items():
             if SECRET_NAME.search(name):
                 self._masker.add_key(name, value)

@@ -12,7 +12,7 @@ from tianshu_tui.base.text import listed
 from tianshu_tui.base.threads import unstoppable
 from tianshu_tui.protocol.entries import Entry, FileSeen, FileWritten
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output
+from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
 from tianshu_tui.workspace.files.changes import Change, check_writable, commit, unified_diff
 from tianshu_tui.workspace.files.known_files import Files, Target, digest_of
 from tianshu_tui.workspace.files.matching import Mismatch
@@ -143,7 +143,7 @@ def writing(
         return await asyncio.to_thread(lambda: "".join(map(_diff, prepare().changes)))
 
     async def run(context: CallContext) -> Output:
-        return await unstoppable(lambda: write(context))
+        return await unstoppable(lambda: write(context), Interrupted)
 
     labels = {target.path: target.label for target in targets}
     title = listed(list(labels.values()), 3)
