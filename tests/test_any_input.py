@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import suppress
 
 import msgspec
 import pytest
@@ -37,14 +36,25 @@ async def test_a_garbled_stream_is_a_provider_error_or_a_reply_that_can_be_store
     request = Received(b'{"model": "coder", "messages": []}', {})
     whole = list(EVENTS[protocol](request, say("Hi", thinking="Hm") + call("read_file", path="a"), 0))
     connection = connect(chosen, Credentials(home))
-    for events in drawn(garbled(whole)):
+
+    async def reply_to(events):
         stream = "".join(f"data: {event if event == '[DONE]' else json.dumps(event)}\n\n" for event in events)
         model.will(say("", events=[stream.encode()]))
-        with suppress(ProviderError):
-            talk = Talk(connection)
+        talk = Talk(connection)
+        try:
             reply = await talk.asks()
-            assert isinstance(msgspec.json.decode(dumps(reply), type=Reply), Reply)
-            assert json.loads(connection.encode(talk.request))
+        except ProviderError as error:
+            assert str(error)
+            return None
+        assert msgspec.json.decode(dumps(reply), type=Reply) == reply
+        assert json.loads(connection.encode(talk.request))
+        return reply.text, reply.thinking, [(each.name, each.arguments) for each in reply.calls]
+
+    sent = ("Hi", "Hm", [("read_file", '{"path": "a"}')])
+    assert await reply_to(whole) == sent
+    replies = [await reply_to(events) for events in drawn(garbled(whole))]
+    # Some damage is fatal, and some hits only fields that no reply needs.
+    assert None in replies and sent in replies
     await connection.aclose()
 
 
@@ -60,12 +70,16 @@ def test_a_log_of_any_bytes_opens_and_takes_more(tmp_path, pieces):
 
 
 @given(st.data())
-def test_the_tail_of_a_damaged_log_holds_only_entries_of_the_log_in_their_order(tmp_path, data):
+def test_the_tail_of_a_damaged_log_holds_its_intact_end_and_only_its_entries_in_order(tmp_path, data):
     lines = [dumps(Record(at + 1, at, 0, UserMessage(letter))) + b"\n" for at, letter in enumerate("abcdef")]
-    (path := tmp_path / "a.jsonl").write_bytes(b"x" * TAIL_BYTES + b"\n" + data.draw(damaged(b"".join(lines))))
+    cut = data.draw(st.integers(0, len(lines)))
+    start = data.draw(damaged(b"".join(lines[:cut]))) if cut else b""
+    (path := tmp_path / "a.jsonl").write_bytes(b"\n".join([b"x" * TAIL_BYTES, start, b"".join(lines[cut:])]))
 
+    tail, intact = tail_of(path), [UserMessage(letter) for letter in "abcdef"[cut:]]
+    assert tail[len(tail) - len(intact) :] == intact
     whole = iter(record.entry for record in SessionLog(path, pytest.fail).records.values())
-    assert all(entry in whole for entry in tail_of(path))
+    assert all(entry in whole for entry in tail)
 
 
 @given(

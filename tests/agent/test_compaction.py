@@ -1,6 +1,7 @@
 import itertools
 import json
 import random
+import re
 import threading
 
 import pytest
@@ -124,10 +125,21 @@ async def test_compact_on_request_takes_a_focus_and_survives_a_restart(start, mo
     assert second.saw(StatusChanged)[-1].usage.input_tokens == sum(request.tokens for request in model.requests)
 
 
+FAILED = "Compaction failed, so the history stays as it was. "
+NO_SUMMARY = "The model did not write a summary. /compact tries again."
+
+
 @pytest.mark.parametrize(
-    "outcome", [fail(400, "No."), say("", thinking="Hmm."), say("Half", finish="length"), "cancelled"]
+    ("outcome", "message"),
+    [
+        (fail(400, "Out of cheese."), f"{FAILED}.*Out of cheese.*"),
+        (say("", thinking="Hmm."), FAILED + NO_SUMMARY),
+        (say("Half", finish="length"), FAILED + NO_SUMMARY),
+        ("cancelled", "Stopped /compact before it finished."),
+    ],
+    ids=["refused", "empty", "cut off", "cancelled"],
 )
-async def test_a_failed_summary_leaves_the_history_as_it_was(start, model, outcome):
+async def test_a_failed_summary_leaves_the_history_as_it_was(start, model, outcome, message):
     hold = threading.Event()
     model.will(say("One."), say("Half", hold=hold) if outcome == "cancelled" else outcome, say("Two."))
     first = start()
@@ -141,7 +153,7 @@ async def test_a_failed_summary_leaves_the_history_as_it_was(start, model, outco
     await first.quits()
     await start(start="continue").asks("Second")
 
-    assert "stays as it was" in first.announcements or "Stopped /compact" in first.announcements
+    assert re.fullmatch(message, first.announcements.partition("Summarizing the conversation…\n")[2])
     assert not first.saw(Compacted)
     assert model.requests[2].prompt.startswith(model.requests[0].prompt) and "One." in model.requests[2].prompt
 
