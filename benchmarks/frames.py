@@ -4,7 +4,6 @@ A frame is one callback of the event loop, in CPU time: that is how long a key m
 """
 
 import asyncio
-import gc
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
@@ -94,8 +93,6 @@ async def main() -> float:
     async with TianshuApp(lambda: feed).run_test(size=(120, 40)) as pilot:
         feed.queue.put_nowait(SessionOpened("id", "shop", ()))
         await pilot.pause(1)
-        gc.set_threshold(50_000, 20, 100)  # As the command sets it.
-        gc.freeze()
         async with timed(f"open {len(history):,} messages", slowest):
             feed.queue.put_nowait(SessionOpened("id", "shop", history))
         async with timed("scroll", slowest):

@@ -20,7 +20,7 @@ from benchmarks.wide.rows import APP, FIRST_TURN, PAGES, SHELL, UNTIMED
 from benchmarks.wide.timing import App, Failed, in_shell
 from benchmarks.wide.world import TIANSHU
 from tests.support.model import call
-from tianshu_tui.cli import SUBCOMMANDS, load
+from tianshu_tui.cli.subcommands import SUBCOMMANDS, load
 from tianshu_tui.engine.commands.router import _COMMANDS
 
 

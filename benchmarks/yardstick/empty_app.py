@@ -1,12 +1,7 @@
 """The barest Textual app that takes a key: one text area, and nothing behind it."""
 
-import gc
-
-# Whatever Tianshu does to start Textual quickly is done here too.
-gc.disable()
-
-from textual.app import App, ComposeResult  # noqa: E402
-from textual.widgets import TextArea  # noqa: E402
+from textual.app import App, ComposeResult
+from textual.widgets import TextArea
 
 
 class Empty(App[None]):

@@ -1,18 +1,13 @@
 """The barest agent on Tianshu's libraries: the same requests and commands, with no log, checkpoint, policy or PTY."""
 
 import asyncio
-import gc
-import os
 import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
 
-# Whatever Tianshu does to start and end quickly is done here too.
-gc.disable()
-
-import click  # noqa: E402
-import h11  # noqa: E402
-import msgspec  # noqa: E402
+import click
+import h11
+import msgspec
 
 TOOLS = {
     "read_file": lambda path: Path(path).read_text(),
@@ -70,7 +65,6 @@ async def work(url: str, prompt: str) -> str:
 @click.argument("prompt")
 def main(url: str, prompt: str) -> None:
     click.echo(asyncio.run(work(url, prompt)))
-    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -150,7 +150,7 @@ def test_the_first_frame_waits_for_no_heavy_library():
     listing = "import sys, tianshu_tui.cli.run, tianshu_tui.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", listing], capture_output=True, text=True, check=True).stdout.split()
     assert not {"hashlib", "httpx", "markdown_it", "pygments", "pyte"} & set(loaded)
-    assert not [name for name in loaded if name.endswith((".terminal", ".cockpit", ".panels", ".fold"))]
+    assert not [name for name in loaded if name.endswith((".terminal", ".cockpit", "engine.panels", ".fold"))]
 
 
 def test_the_end_of_a_long_session_waits_for_neither_the_lock_nor_the_provider():

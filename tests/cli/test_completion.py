@@ -7,7 +7,7 @@ import pytest
 
 from tests.conftest import TIANSHU
 from tests.support.programs import require
-from tianshu_tui.cli import SUBCOMMANDS
+from tianshu_tui.cli.subcommands import SUBCOMMANDS
 
 # Zsh completes only inside its line editor, so the two built-ins that take the candidates print them instead.
 PRESS_TAB = {

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.model import call, say
-from tianshu_tui.cli import SUBCOMMANDS
+from tianshu_tui.cli.subcommands import SUBCOMMANDS
 
 
 @pytest.mark.parametrize("words", [*SUBCOMMANDS, "mcp add"])

@@ -1,19 +1,68 @@
-"""Work off the event loop, and what cancelling it means."""
+"""Runs blocking work in threads, and decides what a cancellation or an exit does to work that is still running."""
 
 import asyncio
+import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from concurrent import futures
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 StopCheck = Callable[[], None]
 
+EXIT_GRACE_SECONDS = 2
+_MAX_THREADS = min(32, (os.cpu_count() or 1) + 4)  # The same as in asyncio's own pool.
+
+
+class _DaemonThreadPool(ThreadPoolExecutor):
+    """Python joins a standard pool's threads at exit, even stuck ones. asyncio accepts only a subclass in its place."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._unfinished: set[Future[Any]] = set()
+        self._thread_count = 0
+
+    def submit(self, work: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        future: Future[T] = Future()
+        self._unfinished.add(future)
+        future.add_done_callback(self._unfinished.discard)
+        self._jobs.put(partial(_resolve, future, partial(work, *arguments, **keywords)))
+        if self._thread_count < min(len(self._unfinished), _MAX_THREADS):
+            self._thread_count += 1
+            threading.Thread(target=self._run_jobs, daemon=True).start()
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        futures.wait(self._unfinished.copy(), EXIT_GRACE_SECONDS if wait else 0)
+
+    def _run_jobs(self) -> None:
+        while True:
+            self._jobs.get()()
+
+
+def run_event_loop(main: Coroutine[Any, Any, T]) -> T:
+    """Like `asyncio.run`, except that threads which nobody awaits any more get only a short time to finish."""
+    with asyncio.Runner() as runner:
+        runner.get_loop().set_default_executor(_DaemonThreadPool())
+        return runner.run(main)
+
+
+def _resolve(future: Future[T], work: Callable[[], T]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
 
 async def stoppable(work: Callable[[StopCheck], T]) -> T:
-    """Long work calls its argument now and then, which raises once nobody waits for the result."""
+    """Runs `work` in a thread. It should call its argument regularly, which raises once the caller is cancelled."""
     abandoned = threading.Event()
 
     def stop_if_abandoned() -> None:
@@ -27,24 +76,14 @@ async def stoppable(work: Callable[[StopCheck], T]) -> T:
 
 
 def detached(work: Callable[[], T]) -> asyncio.Future[T]:
-    """In a thread that nothing joins. One of the loop's own would hold up the exit for as long as the work hangs."""
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        with suppress(InvalidStateError):  # Nobody waits for it any more.
-            try:
-                outcome.set_result(work())
-            except asyncio.CancelledError:
-                outcome.cancel()
-            except Exception as error:
-                outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return asyncio.wrap_future(outcome)
+    """Runs `work`, which may hang, in a thread of its own, so that it blocks neither the pool nor the exit."""
+    future: Future[T] = Future()
+    threading.Thread(target=_resolve, args=(future, work), daemon=True).start()
+    return asyncio.wrap_future(future)
 
 
 def overlapping(work: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
-    """For work that waits for the disk, which serves many syncs with one flush. Nothing runs on after an error."""
+    """Runs disk-bound work in parallel, since one flush serves many syncs. No work is left running after an error."""
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(work, items))
 
@@ -64,7 +103,7 @@ async def unstoppable(work: Callable[[], T], interrupted: Callable[[T], BaseExce
 
 
 async def to_the_end(work: Coroutine[object, None, T]) -> T:
-    """A cancellation takes effect only afterwards."""
+    """Awaits `work` to its end. If the caller is cancelled meanwhile, the cancellation is raised afterwards."""
     task = asyncio.create_task(work)
     try:
         return await asyncio.shield(task)
@@ -74,7 +113,7 @@ async def to_the_end(work: Coroutine[object, None, T]) -> T:
 
 
 async def spawned(spawning: Coroutine[object, None, T], end: Callable[[T], Awaitable[None]]) -> T:
-    """A cancellation while the process starts is left to `end`.
+    """Awaits the start of a subprocess. If the caller is cancelled meanwhile, `end` is called to stop the process.
 
     asyncio would kill only the process itself, and then wait for as long as its children hold the pipes open.
     """

@@ -1,11 +1,11 @@
 """`tianshu acp`."""
 
-import asyncio
 import sys
 from typing import TextIO
 
 import click
 
+from tianshu_tui.base.threads import run_event_loop
 from tianshu_tui.cli.launch import remote_option
 from tianshu_tui.protocol.errors import TianshuError
 
@@ -18,7 +18,7 @@ def command(remote: bool | None) -> None:
         raise TianshuError("`tianshu acp` needs pipes for stdin and stdout. Let your editor start it.")
     from tianshu_tui.bridges.acp.agent import serve
 
-    asyncio.run(serve(remote))
+    run_event_loop(serve(remote))
 
 
 def _is_a_file(stream: TextIO) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from tianshu_tui.base.text import inert, without_logins
-from tianshu_tui.cli.launch import has_terminal, play_demo
+from tianshu_tui.cli.launch import has_terminal, launch_demo
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.saving import save_settings
@@ -128,7 +128,7 @@ def _guide(provider: str | None, make_default: bool) -> int:
     try:
         asyncio.run(Setup(_paths(), TerminalAsker(), note).run(provider, make_default))
     except DemoWanted:
-        return play_demo()
+        return launch_demo()
     return 0
 
 

@@ -1,22 +1,28 @@
-"""Starts an engine behind a front end. Imports wait until they are needed, so that the first frame comes first."""
+"""Starts the app, a headless run or the demo. Each imports its heavy modules late, so the others start faster."""
 
 import re
+import shlex
 import sys
+import tempfile
+import traceback
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.demo.project import PROMPT
 from tianshu_tui.engine.choice import engine_for
 from tianshu_tui.engine.options import Options
+from tianshu_tui.headless.printers import PRINTERS, note
+from tianshu_tui.headless.result import Exit, Result
+from tianshu_tui.headless.stdin import piped_input
+from tianshu_tui.presentation.prompt_syntax import is_own_command
 from tianshu_tui.presentation.status_text import crash_message
 from tianshu_tui.protocol.errors import TianshuError
-
-if TYPE_CHECKING:
-    from tianshu_tui.protocol.ops import Prompt
-    from tianshu_tui.protocol.seams import Engine
+from tianshu_tui.protocol.ops import Prompt
+from tianshu_tui.protocol.seams import Engine
 
 remote_option = click.option(
     "--remote/--local", default=None, help="Use your team's server (if one is set), or your own keys."
@@ -27,10 +33,9 @@ def has_terminal() -> bool:
     return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
-def in_worktree(folder: Path, name: str) -> Path:
+def prepare_worktree(folder: Path, name: str) -> Path:
     import asyncio
 
-    from tianshu_tui.config.paths import Paths
     from tianshu_tui.workspace.git.worktrees import enter_worktree
 
     folder = asyncio.run(enter_worktree(Paths.around(folder), name))
@@ -40,52 +45,42 @@ def in_worktree(folder: Path, name: str) -> Path:
 
 def launch_app(options: Options) -> int:
     from tianshu_tui.app import run_app
-    from tianshu_tui.config.paths import Paths
 
     closed, status = run_app(partial(engine_for, options), Paths.around(options.folder))
     if closed.session_id:
-        import shlex
-
-        elsewhere = "" if options.folder == Path() else f"-C {shlex.quote(str(options.folder))} "
-        click.echo(f"Resume with: tianshu {elsewhere}--resume {closed.session_id}")
+        folder_flag = "" if options.folder == Path() else f"-C {shlex.quote(str(options.folder))} "
+        click.echo(f"Resume with: tianshu {folder_flag}--resume {closed.session_id}")
     if closed.error:
         raise TianshuError(closed.error)
-    return play_demo() if closed.wants_demo else status
+    return launch_demo() if closed.wants_demo else status
 
 
 def launch_headless(options: Options, prompt: str, output_format: str, wait_for_stdin: bool) -> int:
-    from tianshu_tui.config.paths import Paths
-    from tianshu_tui.headless.printers import note
-    from tianshu_tui.headless.stdin import piped_input
-    from tianshu_tui.presentation.prompt_syntax import is_own_command
-    from tianshu_tui.protocol.ops import Prompt
 
     # Piped text is data: it neither starts a `!command` nor becomes a part of one. Nor does it mention files.
-    typed = len(prompt) if prompt.strip() else None
+    typed_length = len(prompt) if prompt.strip() else None
     is_slash_command = re.match(r"/[\w:-]+(\s|$)", prompt) and not wait_for_stdin
     if not (is_own_command(prompt) or is_slash_command):
         prompt = "\n\n".join(part for part in (prompt, piped_input(wait_for_stdin, note)) if part.strip())
         prompt = f" {prompt}" if is_own_command(prompt) else prompt
-    whole = Prompt(prompt, verbatim_from=typed)
-    return print_run(partial(engine_for, options), whole, output_format, Paths.around(options.folder).project)
+    full_prompt = Prompt(prompt, verbatim_from=typed_length)
+    return _run_and_print(
+        partial(engine_for, options), full_prompt, output_format, Paths.around(options.folder).project
+    )
 
 
-def print_run(connect: "Callable[[], Engine]", prompt: "Prompt", output_format: str, project: Path) -> int:
-    import asyncio
-    import traceback
-
-    from tianshu_tui.headless.printers import PRINTERS
-    from tianshu_tui.headless.result import Exit, Result
+def _run_and_print(connect: Callable[[], Engine], prompt: Prompt, output_format: str, project: Path) -> int:
+    from tianshu_tui.base.threads import run_event_loop
     from tianshu_tui.headless.run import run_headless
 
     printer, result = PRINTERS[output_format](), Result(project)
     try:
         if not prompt.text:
             result.fail(Exit.CANNOT_START, 'There is no prompt. Give one with -p "…", or run tianshu in a terminal.')
-        elif asyncio.run(run_headless(connect(), prompt, printer, result)).wants_demo:
-            return play_demo()
+        elif run_event_loop(run_headless(connect(), prompt, printer, result)).wants_demo:
+            return launch_demo()
     except BrokenPipeError:
-        raise  # The reader has gone, and click ends the run quietly.
+        raise  # Whatever read our output has closed it, and click ends the run quietly.
     except Exception as error:
         traceback.print_exc()
         result.fail(Exit.ERROR, crash_message(error))
@@ -93,7 +88,24 @@ def print_run(connect: "Callable[[], Engine]", prompt: "Prompt", output_format: 
     return result.ending[0]
 
 
-def play_demo() -> int:
-    from tianshu_tui.cli.demo import play
+def launch_demo() -> int:
+    full_screen = has_terminal() and sys.stdout.isatty()
+    with tempfile.TemporaryDirectory(prefix="tianshu-demo-", ignore_cleanup_errors=True) as name:
+        scratch = Path(name).resolve()
 
-    return play()
+        def connect() -> Engine:
+            from tianshu_tui.demo.engine import demo_engine
+
+            engine = demo_engine(scratch, attended=full_screen)
+            if full_screen:
+                engine.submit(Prompt(PROMPT))
+            return engine
+
+        if not full_screen:
+            return _run_and_print(connect, Prompt(PROMPT), "text", scratch)
+        from tianshu_tui.app import run_app
+
+        closed, status = run_app(connect, Paths.around(scratch))
+        if closed.error:
+            raise TianshuError(closed.error)
+        return status

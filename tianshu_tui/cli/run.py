@@ -7,8 +7,8 @@ from typing import Any, Literal
 import click
 
 from tianshu_tui import __version__
-from tianshu_tui.cli import SUBCOMMANDS, load
-from tianshu_tui.cli.launch import has_terminal, in_worktree, launch_app, launch_headless, remote_option
+from tianshu_tui.cli.launch import has_terminal, launch_app, launch_headless, prepare_worktree, remote_option
+from tianshu_tui.cli.subcommands import SUBCOMMANDS, load
 from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.modes import MODE_NAMES, Focus, Mode
 
@@ -72,7 +72,7 @@ def command(
         _refuse_a_subcommand(words)
         prompt = " ".join(words)
     if worktree is not None:
-        options["folder"] = in_worktree(options["folder"], worktree)
+        options["folder"] = prepare_worktree(options["folder"], worktree)
     full_screen = prompt is None and not wait_for_stdin and output_format == "text"
     full_screen = full_screen and has_terminal() and sys.stdout.isatty()
     start: Literal["new", "continue", "as_configured"]
