@@ -21,7 +21,7 @@ async def hook(folder):
 
 
 async def git(folder):
-    await running.run(folder, "git", "-c", f"alias.slow=!{COMMAND}", "slow")
+    await running.git_with_hooks(folder, "-c", f"alias.slow=!{COMMAND}", "slow")
 
 
 async def language_server(folder):

@@ -24,7 +24,8 @@ from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Answer, BrowseRewind
 from tianshu_tui.rewind.checkpoints import blame
 from tianshu_tui.rewind.checkpoints.merging import without_change
-from tianshu_tui.rewind.checkpoints.versions import PLAIN, Content
+from tianshu_tui.rewind.checkpoints.versions import Content
+from tianshu_tui.workspace.git.formats import REGULAR
 
 SHARED = ("a.txt", "src/b.txt")  # The first line is the agent's, and the last the user's.
 OWN = ("x", "src/y", "deep/er/z")  # The agent's alone.
@@ -181,7 +182,7 @@ def test_the_tree_always_matches_the_reference(model, tmp_path, monkeypatch, is_
 def test_taking_out_the_agents_lines_leaves_exactly_the_users(owners, data):
     def text(*authors):
         blocks = (written[at] if owner in authors else b"old %d\n" % at for at, owner in enumerate(owners))
-        return Content(PLAIN, b"".join(block + b"-- %d\r\n" % at for at, block in enumerate(blocks)))
+        return Content(REGULAR, b"".join(block + b"-- %d\r\n" % at for at, block in enumerate(blocks)))
 
     written = [b"caf\xe9 %d\n" % at * data.draw(st.integers(0, 3)) for at in range(len(owners))]
 

@@ -17,7 +17,8 @@ from tianshu_tui.base.atomic_write import make_private_folder, write_private
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths, slug
 from tianshu_tui.workspace.files.drafts import EDITED_FILE_BYTES
-from tianshu_tui.workspace.git.running import GitError, commit_named, inquire, names_in
+from tianshu_tui.workspace.git.formats import split_names
+from tianshu_tui.workspace.git.running import GitError, commit_named, git_without_hooks
 
 _DEPENDENCIES = (".venv", "venv", "node_modules")  # Ignored by git, and needed to run anything.
 _MOST_FILES = 500
@@ -65,7 +66,7 @@ class Worktree:
                 note = msgspec.json.decode(file.read_bytes(), type=_Note)
                 worktree = cls(paths, file.stem, note.commit)
                 worktree._lock.acquire()
-                worktree._is_ready, worktree._uncommitted = note.is_ready, set(names_in(note.uncommitted))
+                worktree._is_ready, worktree._uncommitted = note.is_ready, set(split_names(note.uncommitted))
                 found.append(worktree)
         return found
 
@@ -74,15 +75,17 @@ class Worktree:
         self._lock.acquire()
         self._save_note()
         async with _registry():
-            await inquire(self._project, "worktree", "add", "--no-checkout", "--detach", str(self.path), self._commit)
+            await git_without_hooks(
+                self._project, "worktree", "add", "--no-checkout", "--detach", str(self.path), self._commit
+            )
         checkout = asyncio.create_task(
-            inquire(self.path, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
+            git_without_hooks(self.path, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
         )
         try:
-            listing = await inquire(self._project, "status", "--porcelain", "-z", "--no-renames", "-uall")
+            listing = await git_without_hooks(self._project, "status", "--porcelain", "-z", "--no-renames", "-uall")
         finally:
             await checkout
-        self._uncommitted = {line[3:].rstrip("/") for line in names_in(listing)}
+        self._uncommitted = {line[3:].rstrip("/") for line in split_names(listing)}
         await asyncio.to_thread(self._bring_uncommitted)
         self._is_ready = True
         self._save_note()
@@ -92,10 +95,10 @@ class Worktree:
         if not (self._is_ready and self.path.exists()):
             return False
         try:
-            ignored = await inquire(self.path, "ls-files", "-z", "-oi", "--exclude-standard", "--directory")
+            ignored = await git_without_hooks(self.path, "ls-files", "-z", "-oi", "--exclude-standard", "--directory")
         except GitError:
             return True
-        return bool(set(names_in(ignored)) - self._uncommitted or await self.patch(()))
+        return bool(set(split_names(ignored)) - self._uncommitted or await self.patch(()))
 
     def release(self) -> None:
         """From here on, nothing removes it unasked."""
@@ -108,12 +111,12 @@ class Worktree:
         """None if nothing has changed. `written` adds the files that git ignores."""
         try:
             tracked, untracked, head = await asyncio.gather(
-                inquire(self.path, "diff", "-z", "--name-only", "--no-renames", self._commit, "--"),
-                inquire(self.path, "ls-files", "-z", "--others", "--exclude-standard"),
+                git_without_hooks(self.path, "diff", "-z", "--name-only", "--no-renames", self._commit, "--"),
+                git_without_hooks(self.path, "ls-files", "-z", "--others", "--exclude-standard"),
                 commit_named(self.path, "HEAD"),
             )
             by_tools = {path.relative_to(self.path).as_posix() for path in written if path.is_relative_to(self.path)}
-            names = {name.rstrip("/") for name in names_in(tracked + untracked)} | self._uncommitted
+            names = {name.rstrip("/") for name in split_names(tracked + untracked)} | self._uncommitted
             names = {name for name in names if not LITTER.search(f"/{name}")} | by_tools
             names = await asyncio.to_thread(lambda: {name for name in names if not self._is_as_brought(name)})
             if len(names) > _MOST_FILES:
@@ -128,7 +131,7 @@ class Worktree:
         await asyncio.to_thread(shutil.rmtree, self.path, ignore_errors=True)
         await asyncio.to_thread(self.release)
         async with _registry():
-            await inquire(self._project, "worktree", "remove", "--force", "--force", str(self.path))
+            await git_without_hooks(self._project, "worktree", "remove", "--force", "--force", str(self.path))
 
     def _save_note(self) -> None:
         names = b"\0".join(map(os.fsencode, self._uncommitted))
@@ -161,8 +164,8 @@ class Worktree:
         after, is_executable = await asyncio.to_thread(_content, self.path / name)
         if name in self._uncommitted:
             before, was_executable = await asyncio.to_thread(_content, self._originals / name)
-        elif (entry := await inquire(self._project, "ls-tree", self._commit, f"./{name}")).startswith(b"100"):
-            before = await inquire(self._project, "cat-file", "--filters", f"{self._commit}:{name}")
+        elif (entry := await git_without_hooks(self._project, "ls-tree", self._commit, f"./{name}")).startswith(b"100"):
+            before = await git_without_hooks(self._project, "cat-file", "--filters", f"{self._commit}:{name}")
             was_executable = entry.startswith(b"100755") and os.name != "nt"
         elif entry:
             raise OSError(f"{name} was not a plain file")

@@ -11,8 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from tianshu_tui.base.text import without_logins
+from tianshu_tui.policy.git_launcher import GitResult, bare_without_hooks
 from tianshu_tui.worker.login import Settings
-from tianshu_tui.workspace.git.running import Finished, GitError, run
+from tianshu_tui.workspace.git.running import GitError, as_git_error
 
 PATIENCE_SECONDS = 3600  # For the first fetch of a large repository.
 FULL_DISK_BYTES = 1 << 20
@@ -23,8 +24,6 @@ BORROWING = f"../../{CACHE}/objects\n".encode()
 FETCH = ("fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
 _FREE_SPACE = "Its disk is full. Free some space, and ask again."
 _SETTINGS = {
-    "core.hooksPath": os.devnull,
-    "core.fsmonitor": "false",
     "core.quotePath": "false",
     "core.logAllRefUpdates": "false",
     "submodule.recurse": "false",
@@ -52,7 +51,7 @@ class Clone:
     def exists(self) -> bool:
         return self._config.exists() and self.path.exists()
 
-    async def fetch_from(self, other: "Clone", *words: str) -> Finished:
+    async def fetch_from(self, other: "Clone", *words: str) -> GitResult:
         """Only version 2 of the protocol gives a commit that no ref names."""
         return await self._run([*FETCH, str(other.path.absolute()), *words], b"", [("protocol.version", "2")], {})
 
@@ -82,25 +81,25 @@ class Clone:
         """Its output. Raises `GitError`."""
         return self.output_of(await self._run(words, stdin, [], variables), words[0])
 
-    async def run(self, *words: str, **variables: str) -> Finished:
+    async def run(self, *words: str, **variables: str) -> GitResult:
         return await self._run(words, b"", [], variables)
 
     async def start_of(self, enough: int, *words: str) -> bytes:
         """Its output, of which one byte more than `enough` is read."""
         return (await self._run(words, b"", [], {}, enough)).output
 
-    def output_of(self, done: Finished, command: str) -> str:
+    def output_of(self, done: GitResult, command: str) -> str:
         if done.status:
             raise self._failure(done, f"git {command} failed on the worker.")
         return os.fsdecode(done.output).rstrip("\n")
 
-    def _failure(self, done: Finished, what: str, advice: str = "") -> GitError:
+    def _failure(self, done: GitResult, what: str, advice: str = "") -> GitError:
         """Git often says only that it cannot write, and leaves the half-written files that filled the disk."""
         with suppress(OSError):
             if shutil.disk_usage(self.path.parent).free < FULL_DISK_BYTES:
                 advice = _FREE_SPACE
                 self._drop_half_written()
-        return GitError(f"{what} {advice}".strip() + f"\n{without_logins(done.complaint)[-COMPLAINT_CHARACTERS:]}")
+        return GitError(f"{what} {advice}".strip() + f"\n{without_logins(done.stderr)[-COMPLAINT_CHARACTERS:]}")
 
     async def _run(
         self,
@@ -109,25 +108,11 @@ class Clone:
         settings: Settings,
         variables: dict[str, str],
         enough: int | None = None,
-    ) -> Finished:
-        settings = [*_SETTINGS.items(), *settings]
-        variables = {**_VARIABLES, "GIT_DIR": str(self.path), "GIT_COMMON_DIR": str(self.path), **variables}
-        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-        for number, (key, value) in enumerate(settings, first):
-            variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        variables["GIT_CONFIG_COUNT"] = str(first + len(settings))
-        folder = Path(variables.get("GIT_WORK_TREE", self.path.parent))
-        wrapper = await self._guard()
-        return await run(
-            folder,
-            "git",
-            *words,
-            stdin=stdin,
-            variables=variables,
-            seconds=PATIENCE_SECONDS,
-            wrapper=wrapper,
-            enough=enough,
-        )
+    ) -> GitResult:
+        settings, variables = [*_SETTINGS.items(), *settings], _VARIABLES | variables
+        launch = bare_without_hooks(self.path, words, settings, variables, await self._guard())
+        with as_git_error():
+            return await launch.run(stdin, PATIENCE_SECONDS, enough)
 
     async def _guard(self) -> list[str]:
         """The words to put before git. A clone that only the worker writes to needs none."""

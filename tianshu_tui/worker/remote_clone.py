@@ -9,9 +9,10 @@ from pathlib import Path
 
 from tianshu_tui.base.atomic_write import make_private_folder
 from tianshu_tui.base.text import without_password
+from tianshu_tui.policy.git_launcher import GitResult
 from tianshu_tui.worker.clone import FETCH, Clone
 from tianshu_tui.worker.login import address_of, logins
-from tianshu_tui.workspace.git.running import Finished, GitError
+from tianshu_tui.workspace.git.running import GitError
 
 STALE_LOCK_SECONDS = 10
 RETRY_SECONDS = 1
@@ -44,10 +45,10 @@ class RemoteClone(Clone):
         if done.status:
             raise self._failure(done, f"The worker cannot fetch {self.name}.", _CHECK_ADDRESS)
 
-    async def fetch_refs(self, *words: str) -> Finished:
+    async def fetch_refs(self, *words: str) -> GitResult:
         return await self.call_remote(*FETCH, REMOTE, *words)
 
-    async def call_remote(self, *words: str) -> Finished:
+    async def call_remote(self, *words: str) -> GitResult:
         remote, ssh = (f"remote.{REMOTE}.url", address_of(self.url)), await self._ssh_variables()
         for settings, variables in logins(self.url):
             done = await self._run(words, b"", [remote, *settings], variables | ssh)
@@ -63,8 +64,8 @@ class RemoteClone(Clone):
         options = f"-o BatchMode=yes -o ConnectTimeout={SSH_SECONDS} -o ServerAliveInterval={SSH_SECONDS}"
         return {"GIT_SSH_COMMAND": f"{command} {options}"} if re.match(r"(\S*/)?ssh( |$)", command) else {}
 
-    def _failure(self, done: Finished, what: str, advice: str = "") -> GitError:
-        is_stranger = "Host key verification failed" in done.complaint
+    def _failure(self, done: GitResult, what: str, advice: str = "") -> GitError:
+        is_stranger = "Host key verification failed" in done.stderr
         return super()._failure(done, what, _CHECK_HOST_KEY if is_stranger else advice)
 
     def _drop_stale_locks(self) -> None:

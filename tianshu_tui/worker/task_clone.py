@@ -9,11 +9,11 @@ import os
 import shlex
 from pathlib import Path
 
+from tianshu_tui.policy.git_launcher import GitResult
 from tianshu_tui.worker.clone import CACHE, Clone
 from tianshu_tui.worker.confining import can_confine, confined_to
 from tianshu_tui.worker.remote_clone import ALL_REFS, RemoteClone
 from tianshu_tui.worker.tampering import restore, undo_tampering
-from tianshu_tui.workspace.git.running import Finished
 
 _MIRRORED = [f"+{ours}:{ours}" for ours in (refs.partition(":")[2] for refs in ALL_REFS)]
 
@@ -34,7 +34,7 @@ class TaskClone(Clone):
         await self._courier.fetch()
         self.output_of(await self.receive("--prune", *_MIRRORED), "fetch")
 
-    async def receive(self, *words: str) -> Finished:
+    async def receive(self, *words: str) -> GitResult:
         """Refs or commits of the courier."""
         return await self.fetch_from(self._courier, *words)
 

@@ -169,7 +169,7 @@ def test_a_finding_is_read_however_it_is_dressed(line):
 
 
 async def test_a_pull_request_too_large_to_hold_is_refused(commit, model, gh, start, monkeypatch):
-    monkeypatch.setattr("tianshu_tui.workspace.git.running.MOST_OUTPUT_BYTES", 1 << 20)
+    monkeypatch.setattr("tianshu_tui.policy.git_launcher.MAX_OUTPUT_BYTES", 1 << 20)
     commit({"a.txt": "text\n"})
     (gh / "patch").symlink_to("/dev/zero")
 

@@ -15,7 +15,7 @@ from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.hunks import Hunk
 from tianshu_tui.rewind.checkpoints.history import ChangedFile
-from tianshu_tui.rewind.checkpoints.versions import EXECUTABLE, LINK, NOT_KEPT
+from tianshu_tui.rewind.checkpoints.versions import NOT_KEPT
 from tianshu_tui.workspace.files.comparison import (
     COMPARED_FILE_BYTES,
     TOO_LARGE,
@@ -27,6 +27,7 @@ from tianshu_tui.workspace.files.comparison import (
 )
 from tianshu_tui.workspace.files.reverting import revert
 from tianshu_tui.workspace.git.comparing import Span, compare
+from tianshu_tui.workspace.git.formats import EXECUTABLE, LINK
 
 QUOTED_HUNKS = 20
 _TITLES = {"turn": "the last turn", "session": "this session", "tree": "the working tree"}

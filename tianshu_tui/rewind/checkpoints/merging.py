@@ -2,8 +2,9 @@
 
 from itertools import pairwise
 
-from tianshu_tui.rewind.checkpoints.versions import LINK, Content
+from tianshu_tui.rewind.checkpoints.versions import Content
 from tianshu_tui.workspace.files.diffs import differences, lines_of
+from tianshu_tui.workspace.git.formats import LINK
 
 
 class Overlap(Exception):

@@ -16,7 +16,6 @@ from tianshu_tui.rewind.checkpoints.merging import Overlap, without_change
 from tianshu_tui.rewind.checkpoints.repository import Repository
 from tianshu_tui.rewind.checkpoints.versions import (
     ABSENT,
-    EXECUTABLE,
     LARGEST_FILE,
     UNKNOWN,
     Content,
@@ -26,6 +25,7 @@ from tianshu_tui.rewind.checkpoints.versions import (
 )
 from tianshu_tui.session.log import Record
 from tianshu_tui.workspace.files.changes import unified_diff
+from tianshu_tui.workspace.git.formats import EXECUTABLE
 
 Label = Callable[[Path], str]
 Doubt = Literal["", "overlap", "unsure"]

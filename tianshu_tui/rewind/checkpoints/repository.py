@@ -12,7 +12,9 @@ from io import BytesIO
 from pathlib import Path
 
 from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder, write_whole
-from tianshu_tui.config.programs import find_program, trusted_environment
+from tianshu_tui.config.programs import find_program
+from tianshu_tui.policy.git_launcher import isolated
+from tianshu_tui.workspace.git.formats import join_lines
 
 GIT_SECONDS = 30
 _SKELETON = {
@@ -54,27 +56,11 @@ class Repository:
         """Raises `GitFailed`, or `TimeoutError`."""
         if not self.program or self.stopped:
             raise GitFailed("git was stopped" if self.program else "git is not installed")
-        environment = {name: value for name, value in trusted_environment().items() if name in ("PATH", "SYSTEMROOT")}
-        environment |= {"GIT_DIR": str(self.folder), "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
-        environment |= {"GIT_ATTR_NOSYSTEM": "1", "GIT_FLUSH": "0"}
-        if self._work_tree:
-            environment["GIT_WORK_TREE"] = str(self._work_tree)
-        command, pipe, folder = [self.program, *arguments], subprocess.PIPE, self._work_tree or self.folder
-        with subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=folder, env=environment, start_new_session=True
-        ) as process:
-            self._running.add(process)
-            try:
-                output, complaint = process.communicate(stdin, 0 if self.stopped else seconds)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                raise TimeoutError(f"git {arguments[0]} took over {seconds} s") from None
-            finally:
-                self._running.discard(process)
+        result = isolated(self.folder, self._work_tree, arguments).run_blocking(seconds, stdin, self._track)
         # check-ignore answers "none of them" with 1.
-        if process.returncode not in (0, int(arguments[0] == "check-ignore")):
-            raise GitFailed(complaint.decode(errors="replace").strip().rpartition("\n")[2] or "git was killed")
-        return output
+        if result.status not in (0, int(arguments[0] == "check-ignore")):
+            raise GitFailed(result.stderr.rpartition("\n")[2] or "git was killed")
+        return result.output
 
     def stop(self) -> None:
         """For good, and from any thread."""
@@ -107,7 +93,7 @@ class Repository:
         if (packed := [blob for blob in blobs if blob not in found]) and self.folder.exists():
             with suppress(OSError):
                 self.create()
-                answers = BytesIO(self.git("cat-file", "--batch", stdin=lines(packed)))
+                answers = BytesIO(self.git("cat-file", "--batch", stdin=join_lines(packed)))
                 for blob in packed:
                     if (size := answers.readline().split()[-1]).isdigit():
                         found[blob] = answers.read(int(size) + 1)[:-1]
@@ -117,7 +103,7 @@ class Repository:
         if blobs:
             other.create()
             base = other.folder / "objects/pack/pack"
-            name = self.git("pack-objects", "-q", "--window=0", str(base), stdin=lines(blobs)).decode().strip()
+            name = self.git("pack-objects", "-q", "--window=0", str(base), stdin=join_lines(blobs)).decode().strip()
             other.added += os.path.getsize(f"{base}-{name}.pack")
             os.utime(other.folder)
 
@@ -129,16 +115,18 @@ class Repository:
         except (OSError, zlib.error):
             return False
 
+    def _track(self, process: "subprocess.Popen[bytes]") -> None:
+        self._running.add(process)
+        self._running.difference_update([other for other in list(self._running) if other.returncode is not None])
+        if self.stopped:  # It was stopped while the process started.
+            process.kill()
+
     def _loose(self, blob: str) -> Path:
         return self.folder / "objects" / blob[:2] / blob[2:]
 
 
 def blob_id(data: bytes) -> str:
     return hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
-
-
-def lines(texts: Collection[str], end: str = "\n") -> bytes:
-    return os.fsencode(end.join([*texts, ""]))
 
 
 def write_unsynced(path: Path, data: bytes) -> None:

@@ -14,8 +14,9 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.rewind.checkpoints.plan import Step
 from tianshu_tui.rewind.checkpoints.repository import Repository
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
-from tianshu_tui.rewind.checkpoints.versions import EXECUTABLE, LINK, Content, blobs_of, content_of
+from tianshu_tui.rewind.checkpoints.versions import Content, blobs_of, content_of
 from tianshu_tui.workspace.files.changes import copy_attributes
+from tianshu_tui.workspace.git.formats import EXECUTABLE, LINK
 
 
 async def restore(

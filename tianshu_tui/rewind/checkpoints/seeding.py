@@ -6,7 +6,8 @@ import shutil
 from pathlib import Path
 
 from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder
-from tianshu_tui.rewind.checkpoints.repository import Repository, lines, link_or_copy
+from tianshu_tui.rewind.checkpoints.repository import Repository, link_or_copy
+from tianshu_tui.workspace.git.formats import join_lines
 from tianshu_tui.workspace.search.ignoring import ignore_lines
 
 _ENTRY = re.compile(r"(\d+) (\w{40}) \d\t([^\0]*)\0.*\n.*\n.*\n.*\n  size: (\d+)\tflags: (\w+)\n")
@@ -35,7 +36,7 @@ def seed(store: Repository, project: Path, room: int) -> list[str]:
             room = _borrow_objects(shared / "objects" / source, store, room)
         doubtful = _unlike_the_disk(store, project, shared)
         if doubtful:
-            store.git("update-index", "--force-remove", "-z", "--stdin", stdin=lines(doubtful, "\0"))
+            store.git("update-index", "--force-remove", "-z", "--stdin", stdin=join_lines(doubtful, "\0"))
     except OSError:
         index.unlink(missing_ok=True)
         return []
@@ -64,7 +65,7 @@ def _unlike_the_disk(store: Repository, project: Path, shared: Path) -> list[str
     entries = _ENTRY.findall(listing := os.fsdecode(store.git("ls-files", "--stage", "--debug", "-z")))
     if len(entries) != listing.count("\0"):
         raise OSError("The index is listed in an unknown form.")
-    blobs = lines([entry[1] for entry in entries])
+    blobs = join_lines([entry[1] for entry in entries])
     sizes = store.git("cat-file", "--buffer", "--batch-check=%(objectsize)", stdin=blobs).decode().splitlines()
     # Flags mark conflicts, and files that git has been told not to look at.
     doubtful = [
@@ -84,8 +85,10 @@ def _filtered(store: Repository, shared: Path, names: list[str]) -> list[str]:
     ours = store.folder / "info/attributes"
     neutral = ours.read_bytes()
     try:
-        ours.write_bytes(lines(ignore_lines(shared / "info/attributes")))
-        answer = store.git("check-attr", "-z", "--stdin", "filter", "working-tree-encoding", stdin=lines(names, "\0"))
+        ours.write_bytes(join_lines(ignore_lines(shared / "info/attributes")))
+        answer = store.git(
+            "check-attr", "-z", "--stdin", "filter", "working-tree-encoding", stdin=join_lines(names, "\0")
+        )
     finally:
         ours.write_bytes(neutral)
     fields = os.fsdecode(answer).split("\0")

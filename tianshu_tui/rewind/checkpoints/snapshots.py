@@ -15,10 +15,11 @@ from filelock import FileLock
 
 from tianshu_tui.base.atomic_write import PRIVATE_FILE, STAGED, make_private_folder
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.rewind.checkpoints.repository import GIT_SECONDS, GitFailed, Repository, lines, write_unsynced
+from tianshu_tui.rewind.checkpoints.repository import GIT_SECONDS, GitFailed, Repository, write_unsynced
 from tianshu_tui.rewind.checkpoints.seeding import git_folders, seed
 from tianshu_tui.rewind.checkpoints.space import project_folder
 from tianshu_tui.rewind.checkpoints.versions import ABSENT, LARGEST_FILE, NOT_KEPT, not_kept, status_of
+from tianshu_tui.workspace.git.formats import join_lines
 from tianshu_tui.workspace.search.ignoring import JUNK, ignore_lines
 
 MOST_NEW_FILES = 50_000
@@ -76,7 +77,7 @@ class Snapshots:
 
     def ignored(self, names: list[str]) -> list[str]:
         # The dot keeps a name that starts with a colon from being read as a pattern.
-        asked = lines([f"./{name}" for name in names], "\0")
+        asked = join_lines([f"./{name}" for name in names], "\0")
         answer = self.store.git("check-ignore", "-z", "--stdin", stdin=asked) if names else b""
         return [name.removeprefix("./") for name in os.fsdecode(answer).split("\0")[:-1]]
 
@@ -116,7 +117,7 @@ class Snapshots:
         own = [path for path in (self._paths.home, self._paths.sessions.parent) if path.is_relative_to(project)]
         rules = [*JUNK, *ignore_lines(git_folders(project)[1] / "info/exclude"), ".tianshu-*.tmp"]
         rules += ["/" + re.sub(r"[*?[\\]", r"\\\g<0>", path.relative_to(project).as_posix()) for path in own]
-        write_unsynced(self.store.folder / "info/exclude", lines(rules))
+        write_unsynced(self.store.folder / "info/exclude", join_lines(rules))
         return seed(self.store, project, self.room)
 
     def _list(self) -> tuple[dict[str, str], list[str]]:
@@ -177,7 +178,7 @@ class Snapshots:
         version = re.findall(rb"\d+", self.store.git("version")) if len(names) > MOST_LOOSE else []
         packed = ("-c", "core.bigFileThreshold=1") if [*map(int, version)] >= [2, 37] else ()
         update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-        self.store.git(*packed, *update, stdin=lines(names, "\0"))
+        self.store.git(*packed, *update, stdin=join_lines(names, "\0"))
 
     def _describe(self, versions: dict[str, str]) -> None:
         self._latest.unlink(missing_ok=True)
@@ -192,4 +193,4 @@ def _remove_if_abandoned(staged: Path) -> None:
 
 
 def _entries(versions: Iterable[tuple[str, str]]) -> bytes:
-    return lines([f"{version}\t{name}" for name, version in versions], "\0")
+    return join_lines([f"{version}\t{name}" for name, version in versions], "\0")

@@ -8,10 +8,10 @@ from urllib.parse import quote, unquote
 
 from tianshu_tui.base.values import Value
 from tianshu_tui.rewind.checkpoints.repository import blob_id
+from tianshu_tui.workspace.git.formats import EXECUTABLE, LINK, REGULAR
 
 LARGEST_FILE = 16 << 20
 ABSENT = ""
-PLAIN, EXECUTABLE, LINK = "100644", "100755", "120000"
 # Git's mode for an entry whose object it does not have. Ours stand for files of which there is no copy.
 NOT_KEPT = "160000"
 UNKNOWN = f"{NOT_KEPT} unknown"
@@ -69,7 +69,7 @@ def content_of(path: str) -> Content | None:
             return Content(LINK, os.fsencode(os.readlink(path)))
         if stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_FILE:
             with open(path, "rb") as file:
-                return Content(EXECUTABLE if status.st_mode & stat.S_IXUSR else PLAIN, file.read())
+                return Content(EXECUTABLE if status.st_mode & stat.S_IXUSR else REGULAR, file.read())
     except OSError:
         pass
     return not_kept(status)

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.files.text import with_lf
-from tianshu_tui.workspace.git.quoting import unquoted
+from tianshu_tui.workspace.git.formats import unquote_name
 
 _SECTION = re.compile(r"\*\*\* (Add|Update|Delete) File: *(\S.*)")
 _NUMBERED = re.compile(r"@@ -(\d+)(?:,(\d+))? \+\d+(?:,\d+)? @@")
@@ -127,7 +127,7 @@ def _unified_file(lines: list[str]) -> FilePatch:
 
 
 def _path(text: str) -> str:
-    return unquoted(text.partition("\t")[0].strip())
+    return unquote_name(text.partition("\t")[0].strip())
 
 
 def _hunks(lines: list[str], blank_mark: str) -> list[Hunk]:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from tianshu_tui.base.values import Value
-from tianshu_tui.workspace.git.running import GitError, answer, commit_named, git
+from tianshu_tui.workspace.git.running import GitError, answer, commit_named, git_with_hooks
 
 
 class Branch(Value):
@@ -49,4 +49,4 @@ async def default_base(project: Path) -> str:
 async def push(project: Path, branch: Branch) -> None:
     """That branch alone, to its own name, whatever `push.default` says."""
     ref = f"refs/heads/{branch.name}"
-    await git(project, "push", "--set-upstream", "--no-follow-tags", "--", branch.remote, f"{ref}:{ref}")
+    await git_with_hooks(project, "push", "--set-upstream", "--no-follow-tags", "--", branch.remote, f"{ref}:{ref}")

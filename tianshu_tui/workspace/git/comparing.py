@@ -8,16 +8,14 @@ from io import BytesIO
 from pathlib import Path
 
 from tianshu_tui.base.values import Value
-from tianshu_tui.rewind.checkpoints.repository import lines
-from tianshu_tui.rewind.checkpoints.versions import EXECUTABLE, LINK, PLAIN
 from tianshu_tui.workspace.files.comparison import COMPARED_FILE_BYTES, TOO_LARGE, WITHHELD, Comparison, MayShow
+from tianshu_tui.workspace.git.formats import EXECUTABLE, LINK, REGULAR, join_lines, split_names
 from tianshu_tui.workspace.git.running import (
     GitError,
     answer,
-    changed_names,
     commit_named,
-    git,
-    names_in,
+    diff_fields,
+    git_without_hooks,
     require_repository,
 )
 
@@ -46,7 +44,7 @@ class Span(Value):
 class _Listed(Value):
     name: str
     old_name: str
-    modes: tuple[str, str] = (_NO_FILE, PLAIN)
+    modes: tuple[str, str] = (_NO_FILE, REGULAR)
     blobs: tuple[str, str] = ("", "")  # Empty where there is no file, or it is the one on disk.
 
 
@@ -74,7 +72,7 @@ async def compare(
 
 async def empty_tree(project: Path) -> str:
     """What a first commit is compared with."""
-    return (await git(project, "hash-object", "-t", "tree", "--stdin")).decode().strip()
+    return (await git_without_hooks(project, "hash-object", "-t", "tree", "--stdin")).decode().strip()
 
 
 async def span_of_commit(project: Path, commit: str) -> Span:
@@ -95,16 +93,16 @@ async def _list(project: Path, span: Span, pathspec: str, renames: bool) -> list
 
     async def untracked_names() -> list[str]:
         others = ("ls-files", "-z", "--others", "--exclude-standard", "--", pathspec)
-        return names_in(await git(project, *others)) if span.ends_on_disk else []
+        return split_names(await git_without_hooks(project, *others)) if span.ends_on_disk else []
 
     changed, untracked = await asyncio.gather(
-        changed_names(project, "diff", *options, *words, "--", pathspec, offline=False), untracked_names()
+        diff_fields(project, "diff", *options, *words, "--", pathspec, offline=False), untracked_names()
     )
     listed = {file.name: file for file in _read_raw(changed, span.ends_on_disk)}
     for name in untracked:
         # A file that was only taken out of the index is listed twice: as deleted, and as untracked.
         known = listed.get(name) or _Listed(name, name)
-        listed[name] = _Listed(name, name, (known.modes[0], PLAIN), (known.blobs[0], ""))
+        listed[name] = _Listed(name, name, (known.modes[0], REGULAR), (known.blobs[0], ""))
     return [listed[name] for name in sorted(listed)]
 
 
@@ -122,7 +120,11 @@ def _read_raw(fields: list[str], ends_on_disk: bool) -> Iterator[_Listed]:
 async def _filtered(project: Path, listed: Sequence[_Listed]) -> set[str]:
     """Under LFS or git-crypt, the stored bytes are no version of the file."""
     names = b"".join(os.fsencode(file.name) + b"\0" for file in listed if file.blobs[0])
-    fields = names_in(await git(project, "check-attr", "-z", "--stdin", "filter", stdin=names)) if names else []
+    fields = (
+        split_names(await git_without_hooks(project, "check-attr", "-z", "--stdin", "filter", stdin=names))
+        if names
+        else []
+    )
     return {
         name for name, value in zip(fields[::3], fields[2::3], strict=False) if value not in ("unspecified", "unset")
     }
@@ -132,12 +134,12 @@ async def _blobs(project: Path, wanted: Sequence[str]) -> dict[str, bytes]:
     """Without those that are too large."""
     if not wanted:
         return {}
-    sizes = await git(project, "cat-file", "--batch-check=%(objectsize)", stdin=lines(wanted))
+    sizes = await git_without_hooks(project, "cat-file", "--batch-check=%(objectsize)", stdin=join_lines(wanted))
     small, room = {}, MOST_BYTES
     for blob, size in zip(wanted, sizes.splitlines(), strict=True):
         if size.isdigit() and int(size) <= min(COMPARED_FILE_BYTES, room):
             small[blob], room = int(size), room - int(size)
-    stream, blobs = BytesIO(await git(project, "cat-file", "--batch", stdin=lines(small))), {}
+    stream, blobs = BytesIO(await git_without_hooks(project, "cat-file", "--batch", stdin=join_lines(small))), {}
     for blob, length in small.items():
         stream.readline()
         blobs[blob] = stream.read(length + 1)[:-1]

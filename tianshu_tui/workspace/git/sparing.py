@@ -7,7 +7,7 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.policy.shell.git import PRESENTATION, READING, is_blob, shows_patches
 from tianshu_tui.policy.shell.options import read_options
 from tianshu_tui.workspace.files.comparison import MayShow
-from tianshu_tui.workspace.git.running import GitError, answer, changed_names, commit_named
+from tianshu_tui.workspace.git.running import GitError, answer, commit_named, diff_fields
 
 _COMMIT = (
     "-aeinoqsvS -mFCct= --all --amend --allow-empty --allow-empty-message --author= --cleanup= --date= --dry-run "
@@ -33,7 +33,7 @@ async def narrowed(words: list[str], folder: Path, may_show: MayShow) -> Narrowe
 async def _commit(words: list[str], folder: Path, is_spared: Callable[[str], bool]) -> Narrowed:
     async def spared(*against: str) -> list[str]:
         # Deleting a secret from the repository is welcome.
-        listing = await changed_names(folder, "diff", *_NAMES_ONLY, "--diff-filter=d", *against, "--")
+        listing = await diff_fields(folder, "diff", *_NAMES_ONLY, "--diff-filter=d", *against, "--")
         return list(filter(is_spared, listing))
 
     staged, unstaged = await spared("--cached"), await spared()
@@ -65,7 +65,7 @@ async def _patch(words: list[str], folder: Path, is_spared: Callable[[str], bool
     if arguments is None or not shows_patches(name, arguments) or any(map(is_blob, arguments.operands)):
         return Narrowed([words])
     question = [word for word in rest if word.partition("=")[0] not in (*PRESENTATION, "--exit-code")]
-    listing = await changed_names(folder, name, *_NAMES_ONLY, "--format=", *question)
+    listing = await diff_fields(folder, name, *_NAMES_ONLY, "--format=", *question)
     spared = list(dict.fromkeys(filter(is_spared, listing)))
     return Narrowed([[*words, *_excluding(spared)]], spared)
 

@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from tianshu_tui.policy.quiet_git import ask
+from tianshu_tui.policy.git_launcher import without_hooks
 
 STATUS_SECONDS = 1.0
 STATUS_LINES = 15
@@ -22,9 +22,11 @@ async def short_status(folder: Path) -> str:
 
 def _status(folder: Path) -> str:
     try:
-        done = ask(folder, "git", ["status", "--short", "--branch", "--no-ahead-behind"], STATUS_SECONDS)
+        done = without_hooks(folder, ["status", "--short", "--branch", "--no-ahead-behind"]).run_blocking(
+            STATUS_SECONDS
+        )
     except OSError:
         return ""
-    lines = done.stdout.decode(errors="replace").splitlines()
+    lines = done.output.decode(errors="replace").splitlines()
     rest = [f"and {len(lines) - STATUS_LINES} more"] if len(lines) > STATUS_LINES else []
     return "\n".join(lines[:STATUS_LINES] + rest)

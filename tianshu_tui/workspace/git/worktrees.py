@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tianshu_tui.base.atomic_write import make_private_folder
 from tianshu_tui.config.paths import Paths, is_repository, slug
-from tianshu_tui.workspace.git.running import GitError, answer, commit_named, git, require_repository
+from tianshu_tui.workspace.git.running import GitError, answer, commit_named, git_with_hooks, require_repository
 
 
 async def enter_worktree(paths: Paths, name: str) -> Path:
@@ -34,4 +34,6 @@ async def _add(project: Path, tree: Path, branch: str) -> None:
         # Git still lists one whose folder was deleted by hand. `prune` would also forget those on an unplugged disk.
         await answer(project, "worktree", "remove", str(tree))
     exists = await commit_named(project, f"refs/heads/{branch}")
-    await git(project, "worktree", "add", "--quiet", *((str(tree), branch) if exists else ("-b", branch, str(tree))))
+    await git_with_hooks(
+        project, "worktree", "add", "--quiet", *((str(tree), branch) if exists else ("-b", branch, str(tree)))
+    )

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tianshu_tui.policy.boundary import Boundary
-from tianshu_tui.policy.quiet_git import ask
+from tianshu_tui.policy.git_launcher import without_hooks
 from tianshu_tui.workspace.sandbox.layout import is_within
 from tianshu_tui.workspace.sandbox.repositories import Repository, read_small
 from tianshu_tui.workspace.sandbox.survey import DEPENDENCIES, is_public_text
@@ -68,7 +68,7 @@ def _held_anyway(top: Path, boundary: Boundary, blobs: set[str]) -> set[str]:
 
 
 def _git(top: Path, *words: str) -> str:
-    return os.fsdecode(ask(top, "git", words, _PATIENCE_SECONDS).stdout)
+    return os.fsdecode(without_hooks(top, words).run_blocking(_PATIENCE_SECONDS).output)
 
 
 def _text(copy: str) -> str:
