@@ -1,6 +1,6 @@
 import asyncio
 import ipaddress
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack
 
 import pytest
 from cryptography import x509
@@ -8,8 +8,8 @@ from cryptography import x509
 from tests.network.peers import Peer
 from tests.support.certificates import self_signed
 from tianshu_tui.network.addresses import DIRECT
-from tianshu_tui.network.dialling import system_trust
-from tianshu_tui.network.pool import Pool
+from tianshu_tui.network.client import http_client
+from tianshu_tui.network.tls import system_trust
 
 
 @pytest.fixture
@@ -36,6 +36,6 @@ async def serve(tls):
 
 
 @pytest.fixture
-async def pool():
-    with closing(Pool(DIRECT)) as pool:
-        yield pool
+async def client():
+    async with http_client(proxy=DIRECT) as client:
+        yield client

@@ -5,12 +5,11 @@ import re
 import socket
 import struct
 import sys
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
-from tianshu_tui.network.addresses import parse_address
-from tianshu_tui.network.pool import Request
+from tianshu_tui.network.client import httpx
 from tianshu_tui.workspace.sandbox.relay import join
 
 HELLO = b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello"
@@ -75,12 +74,14 @@ def reset(writer):
     writer.transport.abort()
 
 
-def request(url, body=b"", idle_seconds=60, headers=(), method="POST", **options):
-    address = parse_address(url)
-    headers = [("Host", address.place), ("Content-Length", str(len(body))), *headers]
-    return Request(method, address, headers, body, idle_seconds, **options)
+async def ask(client, url, body=b"", idle_seconds=60, connect_seconds=60, headers=(), method="POST", server_name=None):
+    how = {"timeout": httpx.Timeout(idle_seconds, connect=connect_seconds), "extensions": {"sni_hostname": server_name}}
+    response = await client.request(method, url, content=body, headers=headers, **how)
+    return response.status_code, response.content
 
 
-async def ask(pool, url, **options):
-    with closing(await pool.send(request(url, **options))) as response:
-        return response.status, b"".join([chunk async for chunk in response.chunks()])
+@contextmanager
+def fails_with(cause, match=None):
+    with pytest.raises(httpx.TransportError, match=match) as raised:
+        yield raised
+    assert type(raised.value.__cause__) is cause

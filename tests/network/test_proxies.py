@@ -6,10 +6,16 @@ from contextlib import closing
 import pytest
 from websockets.asyncio.server import serve as serve_websockets
 
-from tests.network.peers import HELLO, answers, ask, on_linux, socks, tunnels
+from tests.network.peers import HELLO, answers, ask, fails_with, on_linux, socks, tunnels
 from tianshu_tui.network.addresses import proxy_from_environment
-from tianshu_tui.network.errors import NetworkError, NoConnection
-from tianshu_tui.network.pool import Pool
+from tianshu_tui.network.client import http_client
+from tianshu_tui.network.errors import (
+    ConnectFailed,
+    NoTunnel,
+    ProxyLoginRequired,
+    Unsendable,
+    UntrustedCertificate,
+)
 from tianshu_tui.worker.relay.websocket import dialled_out
 from tianshu_tui.workspace.sandbox.proxy import proxy as sandbox_proxy
 
@@ -19,8 +25,8 @@ from tianshu_tui.workspace.sandbox.proxy import proxy as sandbox_proxy
 async def test_a_proxy_sees_its_own_login_and_nothing_of_a_secure_request(serve, scheme):
     peer, proxy = await serve(answers(HELLO, HELLO), "https"), await serve(tunnels, scheme)
 
-    with closing(Pool(proxy.url.replace("//", "//ann:pw@"))) as pool:
-        assert [await ask(pool, f"{peer.url}/secret") for _ in range(2)] == [(200, b"hello")] * 2
+    async with http_client(proxy=proxy.url.replace("//", "//ann:pw@")) as client:
+        assert [await ask(client, f"{peer.url}/secret") for _ in range(2)] == [(200, b"hello")] * 2
 
     assert len(proxy.heads) == 1 and "Proxy-Authorization: Basic YW5uOnB3" in proxy.heads[0]
     assert "secret" not in proxy.heads[0] and peer.heads[0].startswith("POST /secret ")
@@ -30,8 +36,9 @@ async def test_a_proxy_sees_its_own_login_and_nothing_of_a_secure_request(serve,
 async def test_a_proxys_refusal_is_named(serve):
     proxy = await serve(answers(b"HTTP/1.1 403 No\r\nContent-Length: 0\r\n\r\n"))
 
-    with closing(Pool(proxy.url)) as pool, pytest.raises(NoConnection, match="proxy answers with status 403"):
-        await ask(pool, "https://model.invalid")
+    async with http_client(proxy=proxy.url) as client:
+        with fails_with(NoTunnel, "proxy answers with status 403"):
+            await ask(client, "https://model.invalid")
 
 
 @on_linux
@@ -47,13 +54,13 @@ async def test_a_connection_that_the_server_gave_up_behind_a_secure_proxy_is_not
         await asyncio.sleep(0.05)  # For a client that listens while it rests to take the farewell off the socket.
 
     is_bored, peer, proxy = asyncio.Event(), await serve(script, "https"), await serve(tunnels_and_leaves, "https")
-    with closing(Pool(proxy.url)) as pool:
-        await ask(pool, peer.url)
+    async with http_client(proxy=proxy.url) as client:
+        await ask(client, peer.url)
         is_bored.set()
         await proxy.finished.wait()
         is_bored.clear()
 
-        assert await ask(pool, peer.url) == (200, b"hello") and peer.connections == 2
+        assert await ask(client, peer.url) == (200, b"hello") and peer.connections == 2
     is_bored.set()
 
 
@@ -61,8 +68,9 @@ async def test_a_connection_that_the_server_gave_up_behind_a_secure_proxy_is_not
 async def test_a_bad_certificate_behind_a_secure_proxy_is_refused_like_any_other(serve, caplog):
     peer, proxy = await serve(answers(HELLO), "https"), await serve(tunnels, "https")
 
-    with closing(Pool(proxy.url)) as pool, pytest.raises(NoConnection, match="its certificate is not trusted"):
-        await ask(pool, peer.url, server_name="docs.test")
+    async with http_client(proxy=proxy.url) as client:
+        with fails_with(UntrustedCertificate, "its certificate is not trusted"):
+            await ask(client, peer.url.replace("127.0.0.1", "localhost"))
     assert not caplog.records
 
 
@@ -71,16 +79,35 @@ async def test_a_proxys_bad_certificate_is_not_blamed_on_the_server(serve, monke
     proxy = await serve(tunnels, "https")
     monkeypatch.delenv("SSL_CERT_FILE")
 
-    with closing(Pool(proxy.url)) as pool, pytest.raises(NoConnection, match="the proxy's certificate is not trusted"):
-        await ask(pool, "https://model.invalid")
+    async with http_client(proxy=proxy.url) as client:
+        with fails_with(UntrustedCertificate, "the proxy's certificate is not trusted"):
+            await ask(client, "https://model.invalid")
 
 
 async def test_a_login_too_long_for_socks_is_refused(serve):
     proxy = await serve(socks(b"ann"))
 
-    with closing(Pool(proxy.url.replace("http://", f"socks5://ann:{'x' * 256}@"))) as pool:
-        with pytest.raises(NetworkError, match="255 bytes"):
-            await ask(pool, "https://model.invalid")
+    async with http_client(proxy=proxy.url.replace("http://", f"socks5://ann:{'x' * 256}@")) as client:
+        with fails_with(Unsendable, "255 bytes"):
+            await ask(client, "https://model.invalid")
+        await proxy.finished.wait()
+
+
+@pytest.mark.parametrize(
+    ("kind", "script", "cause", "message"),
+    [
+        ("socks5", socks(b"other"), ProxyLoginRequired, "refuses your login"),
+        ("socks5", answers(), ConnectFailed, "timed out"),
+        ("http", answers(), ConnectFailed, "timed out"),
+        ("http", answers(b"SSH-2.0\r\n\r\n"), ConnectFailed, "does not speak HTTP"),
+    ],
+)
+async def test_a_proxy_that_gives_no_tunnel_is_explained_and_hung_up_on(serve, kind, script, cause, message):
+    proxy = await serve(script)
+
+    async with http_client(proxy=proxy.url.replace("http://", f"{kind}://ann:pw@")) as client:
+        with fails_with(cause, message):
+            await ask(client, "https://model.invalid", connect_seconds=0.2 if message == "timed out" else 60)
         await proxy.finished.wait()
 
 

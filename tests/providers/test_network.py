@@ -15,7 +15,7 @@ from tests.support.certificates import self_signed
 from tests.support.model import ScriptedModel, call, say
 from tianshu_tui.network.addresses import proxy_from_environment
 from tianshu_tui.network.client import http_client
-from tianshu_tui.network.dialling import system_trust
+from tianshu_tui.network.tls import system_trust
 
 ELSEWHERE = "http://model.invalid/v1"
 
@@ -245,4 +245,4 @@ def test_a_plain_turn_loads_no_slash_command_or_library_that_it_does_not_use(pro
     run = subprocess.run(command, cwd=project, input="", capture_output=True, text=True)
     imports = [line.rpartition(" ")[2] for line in run.stderr.splitlines() if line.startswith("import time")]
     assert run.stdout == "Done.\n"
-    assert not {"httpx", "anyio", "wcmatch", "tianshu_tui.engine.commands.router"} & set(imports)
+    assert not {"rich", "pygments", "truststore", "wcmatch", "tianshu_tui.engine.commands.router"} & set(imports)

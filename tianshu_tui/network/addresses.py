@@ -1,4 +1,4 @@
-"""Addresses, and the proxy that stands before each."""
+"""Parses URLs, and picks the proxy for each."""
 
 import os
 import sys
@@ -8,10 +8,10 @@ from ipaddress import ip_address
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from tianshu_tui.base.values import Value
-from tianshu_tui.network.errors import Unsendable
+from tianshu_tui.network.errors import INVALID_HOST, Unsendable
 
-DIRECT = ""  # As a proxy: none, whatever the variables say.
-_USUAL_PORTS = {"http": 80, "https": 443, "socks": 1080}
+DIRECT = ""  # Given as a proxy, this means no proxy, whatever the variables say.
+_DEFAULT_PORTS = {"http": 80, "https": 443, "socks": 1080}
 # Desktops write socks:// for SOCKS 5, and curl takes an address without a scheme.
 _PROXY_SCHEMES = {"": "http", "http": "http", "https": "https", "socks": "socks", "socks5": "socks", "socks5h": "socks"}
 
@@ -25,13 +25,13 @@ class Address(Value):
 
     @property
     def host_and_port(self) -> str:
-        host = self.host.partition("%")[0] if ":" in self.host else self.host  # A zone means nothing to others.
+        host = self.host.partition("%")[0] if ":" in self.host else self.host  # Drops an IPv6 zone, which is local.
         return f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
 
     @property
     def place(self) -> str:
-        """As the Host header names it."""
-        return self.host_and_port.removesuffix(f":{_USUAL_PORTS[self.scheme]}")
+        """The host and port as the Host header gives them."""
+        return self.host_and_port.removesuffix(f":{_DEFAULT_PORTS[self.scheme]}")
 
     def credentials(self, header: str) -> list[tuple[str, str]]:
         return [(header, f"Basic {b64encode(b':'.join(self.login)).decode()}")] if self.login else []
@@ -45,7 +45,7 @@ def parse_address(text: str, schemes: tuple[str, ...] = ("http", "https")) -> Ad
     except ValueError:
         host = ""
     if not host or " " in host or not host.isprintable():
-        raise Unsendable("the address has no valid host and port")
+        raise Unsendable(INVALID_HOST)
     if parts.scheme not in schemes:
         raise Unsendable("the address starts with neither http:// nor https://")
     try:
@@ -54,16 +54,16 @@ def parse_address(text: str, schemes: tuple[str, ...] = ("http", "https")) -> Ad
     except UnicodeError:
         raise Unsendable("the address holds a byte that is not UTF-8") from None
     login = (name, password) if name or password else None
-    return Address(parts.scheme, host, _USUAL_PORTS[parts.scheme] if port is None else port, target, login)
+    return Address(parts.scheme, host, _DEFAULT_PORTS[parts.scheme] if port is None else port, target, login)
 
 
 def proxy_for(address: Address, given: str | None = None) -> Address | None:
-    """The `given` one, or else the one that the variables name."""
+    """Returns the `given` proxy, or else the one that the environment names."""
     if not (text := proxy_from_environment(f"{address.scheme}://{address.place}") if given is None else given):
         return None
     scheme, _, rest = text.strip().rpartition("://")
     with suppress(Unsendable, KeyError):
-        return parse_address(f"{_PROXY_SCHEMES[scheme.lower()]}://{rest}", tuple(_USUAL_PORTS))
+        return parse_address(f"{_PROXY_SCHEMES[scheme.lower()]}://{rest}", tuple(_DEFAULT_PORTS))
     raise Unsendable("the proxy's address is not an http://, https:// or socks5:// URL")
 
 
@@ -77,8 +77,8 @@ def proxy_from_environment(url: str) -> str | None:
         return None
     from urllib.request import getproxies, proxy_bypass
 
-    # An exemption may name the usual port, and leave the brackets off an IPv6 address.
-    place = parts.netloc.rpartition("@")[2] + ("" if parts.port else f":{_USUAL_PORTS[parts.scheme]}")
+    # A NO_PROXY entry may name the default port, and leave the brackets off an IPv6 address.
+    place = parts.netloc.rpartition("@")[2] + ("" if parts.port else f":{_DEFAULT_PORTS[parts.scheme]}")
     proxies = {} if any(map(proxy_bypass, (place, parts.hostname or ""))) else getproxies()
     return proxies.get(parts.scheme) or proxies.get("all")
 

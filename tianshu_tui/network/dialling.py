@@ -1,17 +1,21 @@
-"""Opening a connection, taking it through a proxy, and securing it."""
+"""Opens raw connections, through a proxy and with TLS, for the sandbox's proxy and for WebSockets."""
 
 import asyncio
 import re
-import socket
-import ssl
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import suppress
 from typing import cast
 
 from tianshu_tui.network.addresses import Address
-from tianshu_tui.network.errors import LoginWanted, NetworkError, NoConnection, NoTunnel, Unsendable, Untrusted
+from tianshu_tui.network.errors import (
+    INVALID_HOST,
+    ConnectFailed,
+    NetworkError,
+    Unsendable,
+    connect_error,
+    tunnel_error,
+)
+from tianshu_tui.network.socks import open_socks_tunnel
+from tianshu_tui.network.tls import handshake_error, system_trust
 
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -19,13 +23,13 @@ CONNECT_SECONDS = 15
 _NEXT_ADDRESS_SECONDS = 0.25  # A host's IPv6 address often leads nowhere.
 
 
-class Line:
+class DialledConnection:
     """Keep it for as long as the connection is in use: a writer that is collected closes its transport."""
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
-        self.socket = self.transport  # It stays, below any TLS.
-        self.forwarder: Address | None = None  # The HTTP proxy at which it ends, if it does not reach the host.
+        self.socket = self.transport  # This stays the TCP transport after TLS has started.
+        self.forwarder: Address | None = None  # Set if the connection ends at an HTTP proxy, and not at the host.
 
     @property
     def transport(self) -> asyncio.Transport:
@@ -39,40 +43,32 @@ class Line:
 
 async def dial(
     address: Address, proxy: Address | None, seconds: float | None, *, tunnel: bool, server_name: str = ""
-) -> Line:
-    """Without `tunnel`, it ends at an HTTP proxy. With a `server_name`, it is secured. Raises `NetworkError`."""
-    with _explained("the proxy" if proxy else "it"):
+) -> DialledConnection:
+    """Without `tunnel`, the connection ends at an HTTP proxy. A `server_name` starts TLS. Raises `NetworkError`."""
+    try:
         async with asyncio.timeout(seconds):
-            line = Line(await _open(proxy or address))
+            connection = DialledConnection(await _open(proxy or address))
             try:
                 if proxy:
-                    await _pass_proxy(line, proxy, address, tunnel)
+                    await _pass_proxy(connection, proxy, address, tunnel)
                 if server_name:
-                    await _secure(line, server_name, "it", "its")
+                    await _start_tls(connection, server_name, to_proxy=False)
             except BaseException:
-                line.close()
+                connection.close()
                 raise
-            return line
-
-
-@cache
-def system_trust() -> ssl.SSLContext:
-    if sys.platform == "linux" and ssl.get_default_verify_paths().cafile:
-        # truststore would read the same file anew for each connection, and hold up the event loop for 17 ms.
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.set_default_verify_paths()
-    else:
-        import truststore
-
-        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.set_alpn_protocols(["http/1.1"])
-    return context
+            return connection
+    except NetworkError:
+        raise
+    except OSError as error:
+        raise connect_error(error, to_proxy=bool(proxy)) from None
+    except ValueError:  # For example, the name has an empty label.
+        raise Unsendable(INVALID_HOST) from None
 
 
 async def _open(address: Address) -> Stream:
-    """The race between a host's addresses is left to finish: if it is cancelled, asyncio loses the winner's socket."""
+    """The race between a host's addresses is shielded: if it is cancelled, asyncio leaks the winner's socket."""
 
-    def hang_up(race: asyncio.Future[Stream]) -> None:
+    def close_winner(race: asyncio.Future[Stream]) -> None:
         if not (race.cancelled() or race.exception()):
             race.result()[1].close()
 
@@ -81,69 +77,44 @@ async def _open(address: Address) -> Stream:
     try:
         return await asyncio.shield(race)
     except asyncio.CancelledError:
-        race.add_done_callback(hang_up)
+        race.add_done_callback(close_winner)
         raise
 
 
-async def _pass_proxy(line: Line, proxy: Address, address: Address, tunnel: bool) -> None:
+async def _pass_proxy(connection: DialledConnection, proxy: Address, address: Address, tunnel: bool) -> None:
     if proxy.scheme == "socks":
-        from tianshu_tui.network.socks import open_tunnel
-
-        return await open_tunnel(line.stream, proxy, address)
+        return await open_socks_tunnel(*connection.stream, proxy, address)
     if proxy.scheme == "https":
-        await _secure(line, proxy.host, "the proxy", "the proxy's")
+        await _start_tls(connection, proxy.host, to_proxy=True)
         # In 3.11.7 and 3.12.1, this method raises TypeError, and so would any failure of TLS within TLS.
-        line.transport._force_close = lambda _error: line.close()  # type: ignore[attr-defined]
+        connection.transport._force_close = lambda _error: connection.close()  # type: ignore[attr-defined]
     if tunnel:
-        await _ask_for_tunnel(line.stream, proxy, address)
+        await _open_http_tunnel(connection.stream, proxy, address)
     else:
-        line.forwarder = proxy
+        connection.forwarder = proxy
     return None
 
 
-async def _ask_for_tunnel(stream: Stream, proxy: Address, address: Address) -> None:
+async def _open_http_tunnel(stream: Stream, proxy: Address, address: Address) -> None:
     headers = [("Host", address.host_and_port), *proxy.credentials("Proxy-Authorization")]
     stream[1].write(http_head(f"CONNECT {address.host_and_port} HTTP/1.1", headers))
     head = b""
-    with suppress(ValueError):  # For a line without end.
+    with suppress(ValueError):  # `readline` raises it for a line that is too long.
         head = await stream[0].readline()
         while head.startswith(b"HTTP/") and (await stream[0].readline()).strip():
             pass
     if not (answer := re.match(rb"HTTP/1\.[01] (\d{3})", head)):
-        raise NoConnection("the proxy does not speak HTTP")
-    if (status := int(answer[1])) in (401, 407):  # Tinyproxy gives 401 for a wrong password.
-        raise LoginWanted(is_given=bool(proxy.login))
-    if status // 100 != 2:
-        raise NoTunnel(status)
+        raise ConnectFailed("the proxy does not speak HTTP")
+    if (status := int(answer[1])) // 100 != 2:
+        raise tunnel_error(status, has_login=bool(proxy.login))
 
 
 def http_head(start: str, headers: list[tuple[str, str]]) -> bytes:
     return "\r\n".join([start, *(f"{name.title()}: {value}" for name, value in headers), "", ""]).encode("latin-1")
 
 
-async def _secure(line: Line, server_name: str, who: str, whose: str) -> None:
+async def _start_tls(connection: DialledConnection, server_name: str, *, to_proxy: bool) -> None:
     try:
-        await line.stream[1].start_tls(await asyncio.to_thread(system_trust), server_hostname=server_name)
-    except ssl.SSLCertVerificationError as error:
-        system_trust.cache_clear()  # The user may add the certificate, and try again.
-        why = getattr(error, "verify_message", error)  # On Windows, it is in the user's language.
-        raise Untrusted(f"{whose} certificate is not trusted: {str(why).rstrip('.')}") from None
+        await connection.stream[1].start_tls(await asyncio.to_thread(system_trust), server_hostname=server_name)
     except OSError as error:
-        reason = (getattr(error, "reason", None) or "hung up").lower().replace("_", " ")
-        if reason in ("wrong version number", "record layer failure"):  # By the version of OpenSSL.
-            raise NoConnection(f"{who} does not speak TLS, so try http://") from None
-        raise NoConnection(f"{whose} TLS handshake fails: {reason}") from None
-
-
-@contextmanager
-def _explained(who: str) -> Iterator[None]:
-    try:
-        yield
-    except NetworkError:
-        raise
-    except socket.gaierror as error:
-        raise NoConnection(f"{who} cannot be found: {error.strerror}") from None
-    except OSError as error:
-        raise NoConnection("timed out" if isinstance(error, TimeoutError) else f"{who} takes no connection") from None
-    except ValueError:  # Such as a name with an empty label.
-        raise Unsendable("the address has no valid host and port") from None
+        raise handshake_error(error, to_proxy=to_proxy) from None

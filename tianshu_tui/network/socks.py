@@ -1,42 +1,42 @@
-"""Going through a SOCKS 5 proxy. It is given the host's name, as it may be the only one to know it."""
+"""The SOCKS 5 handshake. The proxy is given the host's name, because only the proxy may be able to resolve it."""
+
+from asyncio import StreamReader, StreamWriter
 
 from socksio import SOCKSError, socks5
 
 from tianshu_tui.network.addresses import Address
-from tianshu_tui.network.dialling import Stream
-from tianshu_tui.network.errors import LoginWanted, NoConnection, Unsendable
+from tianshu_tui.network.errors import SOCKS_LOGIN_TOO_LONG, ConnectFailed, ProxyLoginRequired, Unsendable
 
-_ADDRESS_BYTES = {1: 4, 4: 16}  # By the kind of address. A name starts with its length.
+_ADDRESS_BYTES = {1: 4, 4: 16}  # The keys are address types. A host name starts with its length instead.
 
 
-async def open_tunnel(server: Stream, proxy: Address, address: Address) -> None:
+async def open_socks_tunnel(reader: StreamReader, writer: StreamWriter, proxy: Address, address: Address) -> None:
     try:
-        await _log_in(server, proxy.login)
-        await _connect(server, address.host, address.port)
+        await _log_in(reader, writer, proxy.login)
+        await _connect(reader, writer, address.host, address.port)
     except (SOCKSError, EOFError):
-        raise NoConnection("the proxy does not speak SOCKS 5") from None
+        raise ConnectFailed("the proxy does not speak SOCKS 5") from None
     except OverflowError:
-        raise Unsendable("SOCKS 5 takes no name or password of over 255 bytes") from None
+        raise Unsendable(SOCKS_LOGIN_TOO_LONG) from None
 
 
-async def _log_in(server: Stream, login: tuple[bytes, bytes] | None) -> None:
-    (reader, writer), methods = server, socks5.SOCKS5AuthMethod
+async def _log_in(reader: StreamReader, writer: StreamWriter, login: tuple[bytes, bytes] | None) -> None:
+    methods = socks5.SOCKS5AuthMethod
     offered = [methods.NO_AUTH_REQUIRED, *([methods.USERNAME_PASSWORD] if login else [])]
     writer.write(socks5.SOCKS5AuthMethodsRequest(offered).dumps())
     chosen = socks5.SOCKS5AuthReply.loads(await reader.readexactly(2)).method
     if chosen not in offered:
-        raise LoginWanted(is_given=bool(login))
+        raise ProxyLoginRequired(is_given=bool(login))
     if login and chosen is methods.USERNAME_PASSWORD:
         writer.write(socks5.SOCKS5UsernamePasswordRequest(*login).dumps())
         if not socks5.SOCKS5UsernamePasswordReply.loads(await reader.readexactly(2)).success:
-            raise LoginWanted(is_given=True)
+            raise ProxyLoginRequired(is_given=True)
 
 
-async def _connect(server: Stream, host: str, port: int) -> None:
-    reader, writer = server
+async def _connect(reader: StreamReader, writer: StreamWriter, host: str, port: int) -> None:
     writer.write(socks5.SOCKS5CommandRequest.from_address(socks5.SOCKS5Command.CONNECT, (host, port)).dumps())
     _version, failure, _, kind = await reader.readexactly(4)
     if failure:
-        raise NoConnection(f"the proxy cannot connect to {host}")
-    # No more than the reply, since the host may speak first.
+        raise ConnectFailed(f"the proxy cannot connect to {host}")
+    # Read no more than the reply, because the host may already have sent data.
     await reader.readexactly((_ADDRESS_BYTES.get(kind) or (await reader.readexactly(1))[0]) + 2)

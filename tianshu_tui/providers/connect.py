@@ -131,7 +131,7 @@ class Connection:
         try:
             async with (
                 link.request(link.stream_url, self._key, body, request.session_id) as response,
-                aclosing(_follow(response.chunks(), reader)) as parts,
+                aclosing(_follow(response.aiter_bytes(), reader)) as parts,
             ):
                 async for part in parts:
                     yield part

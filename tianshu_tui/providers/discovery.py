@@ -68,7 +68,7 @@ async def _ask_for_a_token(endpoint: Endpoint, link: Link, key: str | None) -> N
     if endpoint.protocol == "responses":
         body = {"input": greeting, "store": False} | ({} if endpoint.signs_in else {"max_output_tokens": 16})
     async with link.request(link.stream_url, key, dumps({"model": endpoint.models[0].id, "stream": True} | body)) as r:
-        if (answer := await r.read()).lstrip().startswith((b"{", b"<")):
+        if (answer := await r.aread()).lstrip().startswith((b"{", b"<")):
             raise refusal(endpoint, 200, answer, r.headers)
 
 

@@ -4,12 +4,19 @@ import json
 import os
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from urllib.parse import urlencode
 
 from tianshu_tui.network.addresses import Address, is_loopback, parse_address
-from tianshu_tui.network.errors import Garbled, LoginWanted, NetworkError, NoConnection, Silent, Unsendable, Untrusted
-from tianshu_tui.network.pool import USER_AGENT, Pool, Request, Response
+from tianshu_tui.network.client import USER_AGENT, RoutingTransport, httpx, timeouts, url_of
+from tianshu_tui.network.errors import (
+    ConnectFailed,
+    IdleTimeout,
+    MalformedResponse,
+    ProxyLoginRequired,
+    Unsendable,
+    UntrustedCertificate,
+)
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.providers.catalog import Endpoint
@@ -23,26 +30,11 @@ _USUAL_HEADERS = (("Accept", "*/*"), ("Accept-Encoding", "identity"), ("User-Age
 Headers = list[tuple[str, str]]
 
 
-class Answer:
-    def __init__(self, response: Response) -> None:
-        self.headers = {name.decode().lower(): value.decode(errors="replace") for name, value in response.headers}
-        self._response = response
-
-    def chunks(self) -> AsyncIterator[bytes]:
-        if "content-encoding" not in self.headers:
-            return self._response.chunks()
-        from tianshu_tui.network.client import decompressed  # Some gateways compress unasked.
-
-        return decompressed(self._response)
-
-    async def read(self) -> bytes:
-        return b"".join([chunk async for chunk in self.chunks()])
-
-
 class Link:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._pool = Pool(endpoint.proxy)
+        # An `httpx.AsyncClient` would keep cookies, and hold each request's body until the garbage collector runs.
+        self._transport = RoutingTransport(endpoint.proxy)
         self._headers = {name: os.path.expandvars(value).strip() for name, value in endpoint.headers.items()}
         self._has_answered = False
         # People paste the whole address of a request as often as its base.
@@ -57,28 +49,30 @@ class Link:
     @asynccontextmanager
     async def request(
         self, url: str, key: str | None, body: bytes | None = None, session_id: str = "", *, form: bool = False
-    ) -> AsyncIterator[Answer]:
+    ) -> AsyncIterator[httpx.Response]:
         """A POST if there is a body. Raises `Failure` for any status but 200, and if the network fails meanwhile."""
         headers = self._headers_for(key, session_id)
         if form:
             headers.append(("Content-Type", "application/x-www-form-urlencoded"))
         try:
             address = parse_address(url)
-            with closing(await self._pool.send(self._request_to(address, headers, body))) as response:
+            request = self._build_request(address, headers, body)
+            async with aclosing(await self._transport.handle_async_request(request)) as response:
                 self._has_answered = True
-                answer = Answer(response)
-                if response.status != 200:
-                    raise refusal(self._endpoint, response.status, await _start_of(answer), answer.headers)
-                yield answer
+                if response.status_code != 200:
+                    raise refusal(self._endpoint, response.status_code, await _error_body(response), response.headers)
+                yield response
         except Unsendable as error:
-            raise Failure("rejected", str(error), advice="Check the provider's baseUrl, headers and proxy.") from None
-        except NetworkError as error:
-            raise self._network_failure(error, address) from None
+            raise _invalid_request(error) from None
+        except httpx.DecodingError as error:  # Some gateways compress without being asked to.
+            raise self._network_failure(MalformedResponse(f"the answer cannot be unpacked: {error}"), address) from None
+        except httpx.TransportError as error:
+            raise self._network_failure(error.__cause__, address) from None
 
     async def fetch(self, url: str, key: str | None = None, form: dict[str, str] | None = None) -> Json:
         """A JSON answer. A bare list is returned under `data`."""
         async with self.request(url, key, urlencode(form).encode() if form else None, form=bool(form)) as response:
-            body = await response.read()
+            body = await response.aread()
         with suppress(ValueError):
             answer = json.loads(body)
             if isinstance(answer, list):
@@ -88,16 +82,15 @@ class Link:
         raise refusal(self._endpoint, 200, body, response.headers)
 
     async def aclose(self) -> None:
-        self._pool.close()
+        await self._transport.aclose()
 
-    def _request_to(self, address: Address, headers: Headers, body: bytes | None) -> Request:
+    def _build_request(self, address: Address, headers: Headers, body: bytes | None) -> httpx.Request:
         """Of two headers with one name, the later counts."""
         headers = [("Host", address.place), *_USUAL_HEADERS, *headers, *address.credentials("Authorization")]
-        if body is not None:
-            headers.append(("Content-Length", str(len(body))))
         encoded = {name.lower(): (name.encode(), value.encode()) for name, value in headers}
         method = "GET" if body is None else "POST"
-        return Request(method, address, [*encoded.values()], body or b"", self._endpoint.idle_seconds)
+        extensions = {"timeout": timeouts(self._endpoint.idle_seconds).as_dict()}
+        return httpx.Request(method, url_of(address), headers=[*encoded.values()], content=body, extensions=extensions)
 
     def _headers_for(self, key: str | None, session_id: str) -> Headers:
         endpoint = self._endpoint
@@ -114,20 +107,22 @@ class Link:
             headers[endpoint.session_header] = session_id
         return [*headers.items(), *self._headers.items()]
 
-    def _network_failure(self, error: NetworkError, address: Address) -> Failure:
+    def _network_failure(self, error: BaseException | None, address: Address) -> Failure:
         place = address.place
-        if isinstance(error, Silent):
+        if isinstance(error, Unsendable):
+            return _invalid_request(error)
+        if isinstance(error, IdleTimeout):
             advice = "If the model needs longer to begin, raise the provider's idleSeconds in the config."
             return Failure("unavailable", f"it sent nothing for {self._endpoint.idle_seconds:g} s", advice=advice)
-        if isinstance(error, Garbled):
+        if isinstance(error, MalformedResponse):
             advice = "Check the provider's baseUrl and proxy."
             return Failure("unavailable", f"cannot read from {place} ({error})", advice=advice)
-        if not isinstance(error, NoConnection):
+        if not isinstance(error, ConnectFailed):
             return Failure("unavailable", f"the connection to {place} was lost")
         detail = f"cannot connect to {place} ({error})"
-        if isinstance(error, Untrusted):
+        if isinstance(error, UntrustedCertificate):
             return Failure("unavailable", detail, retry=False, advice=CERTIFICATE_ADVICE)
-        if isinstance(error, LoginWanted):
+        if isinstance(error, ProxyLoginRequired):
             advice = "Give it in the proxy's address, as NAME:PASSWORD@HOST:PORT."
             return Failure("unavailable", detail, retry=False, advice=advice)
         if is_loopback(address.host) and not self._endpoint.proxy:
@@ -145,10 +140,14 @@ def _require_variables(endpoint: Endpoint) -> None:
                 raise ProviderError("auth", f"{cause} Export it, and start again.")
 
 
-async def _start_of(answer: Answer) -> bytes:
+def _invalid_request(error: Unsendable) -> Failure:
+    return Failure("rejected", str(error), advice="Check the provider's baseUrl, headers and proxy.")
+
+
+async def _error_body(response: httpx.Response) -> bytes:
     body = b""
-    with suppress(NetworkError):  # A server that refuses a request unread often resets the connection.
-        async for chunk in answer.chunks():
+    with suppress(httpx.RequestError):  # A server that refuses a request unread often resets the connection.
+        async for chunk in response.aiter_bytes():
             if len(body := body + chunk) > MAX_ERROR_BYTES:
                 break
     return body[:MAX_ERROR_BYTES]

@@ -45,7 +45,7 @@ async def search_with(model: Model, key: str, query: str) -> Findings:
     write, read = _DIALECTS[way["protocol"]]
     try:
         async with link.request(link.stream_url, key, dumps({"model": model.id, **write(_ORDER + query)})) as response:
-            body = await response.read()
+            body = await response.aread()
         try:
             found = read(json.loads(body))
         except (ValueError, LookupError, TypeError, AttributeError):

@@ -16,6 +16,7 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import read_json
 from tianshu_tui.network.client import http_client, httpx
+from tianshu_tui.network.errors import UntrustedCertificate
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.providers.faults import CERTIFICATE_ADVICE, MAX_DETAIL, Failure
@@ -167,9 +168,9 @@ async def fetch(kind: type[T], address: str, **request: Any) -> T:
         async with http_client(idle_seconds=PATIENCE_SECONDS) as client:
             response = await client.request("POST" if "data" in request else "GET", address, **request)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        why = str(error)
-        advice = CERTIFICATE_ADVICE if "certificate" in why.lower() else "Check the address and the network."
-        raise ProviderError("unavailable", f"Cannot reach {url} ({why}). {advice}") from None
+        is_untrusted = isinstance(error.__cause__, UntrustedCertificate)
+        advice = CERTIFICATE_ADVICE if is_untrusted else "Check the address and the network."
+        raise ProviderError("unavailable", f"Cannot reach {url} ({error}). {advice}") from None
     if response.status_code != 200:
         raise Refused(url, response)
     return decoded(kind, response.content, url)

@@ -12,12 +12,13 @@ from cryptography import x509
 
 from tests.support.certificates import self_signed
 from tests.support.model import call, say
-from tianshu_tui.network.dialling import system_trust
+from tianshu_tui.network.tls import system_trust
 
 
 class Web:
     def __init__(self, tls):
         self.names = {"docs.test": ["93.184.216.34"], "other.test": ["93.184.216.35"]}  # A function may stand for one.
+        self.names |= {"proxy.test": ["10.0.0.8"], "searx.lan": ["10.0.0.9"]}
         self.pages = {}  # By path: HTML, or (status, headers, body).
         self.down = set()  # Addresses that refuse.
         self.connections = []
@@ -31,7 +32,7 @@ class Web:
         self.pages[path] = (302, {"Location": location}, b"")
 
     def resolve(self, host, port, *_, **__):
-        if not (addresses := self.names.get(host)):
+        if not (addresses := self.names.get(host.decode() if isinstance(host, bytes) else host)):
             raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
         addresses = addresses() if callable(addresses) else addresses
         return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (address, port)) for address in addresses]
@@ -88,17 +89,17 @@ def _pipe(source, sink):
 @pytest.fixture(autouse=True)
 def web(model, tmp_path, monkeypatch):
     tls, certificate = self_signed(tmp_path, x509.DNSName("docs.test"))
-    world, connect = Web(tls), asyncio.open_connection
+    world, connect = Web(tls), asyncio.BaseEventLoop.create_connection
 
-    async def open_connection(host, port, **how):
+    async def create_connection(loop, protocol, host, port, **how):
         if (host, port) != ("127.0.0.1", urlsplit(model.url).port):
             world.connections.append((host, port))
             if host in world.down:
                 raise ConnectionRefusedError
             port = (world.secure if port == 443 else world.plain).server_port
-        return await connect("127.0.0.1", port, **how)
+        return await connect(loop, protocol, "127.0.0.1", port, **how)
 
-    monkeypatch.setattr(asyncio, "open_connection", open_connection)
+    monkeypatch.setattr(asyncio.BaseEventLoop, "create_connection", create_connection)
     monkeypatch.setattr(socket, "getaddrinfo", world.resolve)
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     system_trust.cache_clear()

@@ -72,7 +72,7 @@ async def test_a_proxy_gets_the_name_even_if_only_it_can_resolve_it(web, fetch, 
     monkeypatch.setenv("ALL_PROXY", "http://proxy.test:3128")
     del web.names["docs.test"]
     assert (await fetch(f"{scheme}://docs.test/")).output == "Hello"
-    assert web.connections == [("proxy.test", 3128)] and "docs.test" in web.requests[0][1]
+    assert web.connections == [("10.0.0.8", 3128)] and "docs.test" in web.requests[0][1]
 
 
 async def test_a_proxy_is_no_way_into_the_private_network(web, fetch, start, monkeypatch):
