@@ -8,7 +8,7 @@ from tests.rewind.disk import edit, meanwhile, run, tree, write
 from tests.support.files import put
 from tests.support.model import Scripted, call, say
 from tests.support.waiting import soon
-from tianshu_tui.engine.session import Session
+from tianshu_tui.engine.build_session import build_session
 from tianshu_tui.protocol.entries import Compacted, Reply, TodoList, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import Announced, PromptReturned, SessionOpened, TextStreamed
 from tianshu_tui.protocol.ops import Interrupt
@@ -172,12 +172,12 @@ async def test_a_command_is_answered_while_going_back_folds_the_log_and_is_not_l
     folded, may_finish = threading.Event(), threading.Event()
 
     def slowly(*arguments):
-        session = Session(*arguments)
+        session = build_session(*arguments)
         folded.set()
         assert threading.current_thread() is not threading.main_thread() and may_finish.wait(60)
         return session
 
-    monkeypatch.setattr("tianshu_tui.engine.state.Session", slowly)
+    monkeypatch.setattr("tianshu_tui.engine.state.build_session", slowly)
     user.types("/rewind 2")
     await soon(folded.is_set)
     user.types("/cancel-goal")

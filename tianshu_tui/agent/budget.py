@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from tianshu_tui.agent.stopping import TurnStopped
-from tianshu_tui.protocol.entries import Usage
+from tianshu_tui.protocol.entries import Entry, Reply, Spent, Usage
 from tianshu_tui.protocol.seams import Asker
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.models import money
@@ -17,10 +17,21 @@ MARGIN = 1.25  # What has been added since the last request is only estimated.
 
 
 class Limit(Struct):
-    name: str  # The flag or the setting.
+    name: str  # Of the flag or the setting that sets it.
     usd: float
     spent: Callable[[], float]
-    forgiven_usd: float = 0.0  # Spent before the user last chose to go on.
+    reset_at_usd: float = 0.0  # What had been spent when the user last chose to go on.
+
+
+class TotalSpent:
+    """Adds up the cost of new requests across sessions, for --max-cost."""
+
+    def __init__(self) -> None:
+        self.usd = 0.0
+
+    def apply(self, entry: Entry) -> None:
+        if isinstance(entry, Reply | Spent):
+            self.usd += entry.usage.cost_usd
 
 
 class Budget:
@@ -31,7 +42,7 @@ class Budget:
         self.warn = warn
 
     def forecast(self, model: Model, input_tokens: int, *, extends_last: bool) -> Usage:
-        """Errs on the dear side: a hit is expected only while the cache is hitting, and a reply as long as any."""
+        """Overestimates on purpose: it expects a cache hit only after a hit, and the longest reply so far."""
         cached = 0
         if extends_last and self._ledger.charges:
             last = self._ledger.charges[-1]
@@ -41,13 +52,13 @@ class Budget:
         return Usage(input_tokens, cached, input_tokens - cached, output, estimated=True)
 
     def has_room(self, usd: float) -> bool:
-        return all(limit.spent() - limit.forgiven_usd + usd <= limit.usd for limit in self.limits)
+        return all(limit.spent() - limit.reset_at_usd + usd <= limit.usd for limit in self.limits)
 
     async def admit(self, model: Model, expected: Usage) -> None:
         if self.limits and not model.priced and not self._ledger.usage.cost_usd:
             self.warn(f"{model.name} has no price, so no cost limit can hold. Give it a `price` in the config.")
         for limit in self.limits:
-            cost, spent = model.cost(expected, time.time()) * MARGIN, limit.spent() - limit.forgiven_usd
+            cost, spent = model.cost(expected, time.time()) * MARGIN, limit.spent() - limit.reset_at_usd
             if spent + cost <= limit.usd:
                 continue
             problem = (
@@ -57,4 +68,4 @@ class Budget:
             go_on = f"Allow another {money(max(limit.usd, cost))}"
             if await self.asker.ask(problem, (go_on, "Stop"), default="Stop") != go_on:
                 raise TurnStopped("out_of_budget", f"{problem} Raise the limit to go on.")
-            limit.forgiven_usd = limit.spent()
+            limit.reset_at_usd = limit.spent()

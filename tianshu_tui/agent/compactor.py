@@ -1,10 +1,11 @@
-"""The one planned break in the prefix: when to compact, and how far to go."""
+"""Decides when to compact the history, and how far. Compaction is the one planned loss of the cache."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 
 from msgspec.structs import replace
 
+from tianshu_tui.agent.observers import Observers
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.config.settings import CompactSettings
 from tianshu_tui.prompt.compaction import SUMMARY_TOPIC, Shrinker, key_of, size
@@ -36,14 +37,15 @@ class CompactionFailed(TianshuError):
 
 
 class Compactor:
-    def __init__(self, settings: CompactSettings, requests: Requests, pinned_context: PinnedContext) -> None:
-        # Entered with the trigger and the focus once a compaction is certain. It gives the focus to use.
-        self.around: Callable[[str, str], AbstractAsyncContextManager[str]] = lambda _, focus: nullcontext(focus)
+    def __init__(
+        self, settings: CompactSettings, requests: Requests, pinned: PinnedContext, observers: Observers
+    ) -> None:
+        self._observers = observers
         self._settings = settings
         self._requests = requests
         self._conversation = requests.conversation
-        self._keepsakes = pinned_context
-        self._not_below = 0  # Trying again at once, after a compaction that gained little or failed, only costs.
+        self.pinned = pinned
+        self._not_below = 0  # After a compaction that gained little or failed, the next waits for this many tokens.
         self._overflowed_at: dict[str, int] = {}  # For a model whose window is smaller than its settings say.
 
     @property
@@ -68,7 +70,7 @@ class Compactor:
         self._not_below = self._conversation.tokens + self.threshold // 8
 
     async def after_overflow(self, attempt: int) -> bool:
-        """False if nothing can be done."""
+        """Compacts after the provider refused a request as too long. Returns False if nothing can be removed."""
         if not (self._settings.enabled and self._has_history):
             return False
         model, tokens = self._requests.model, self._conversation.tokens
@@ -81,10 +83,14 @@ class Compactor:
         if not self._has_history:
             raise TianshuError("There is nothing to compact yet.")
         try:
-            async with self.around("manual", focus) as focus:
+            async with self._observed("manual", focus) as focus:
                 await self._summarize(self._shrinker(self.threshold), recent_tokens=0, overflowed=False, focus=focus)
         finally:
             self._requests.models.end_turn()
+
+    def _observed(self, trigger: str, focus: str) -> AbstractAsyncContextManager[str]:
+        around = self._observers.around_compaction
+        return around(trigger, focus) if around else nullcontext(focus)
 
     @property
     def _window(self) -> int:
@@ -96,8 +102,8 @@ class Compactor:
         return sum(not isinstance(message, Notice) for message in self._conversation.messages) > 1
 
     async def _shrink(self, limit: int, overflowed: bool = False) -> bool:
-        """Stops at the first step that is enough, and takes none that would break the cache for little."""
-        shrinker, messages, notes = self._shrinker(limit), self._conversation.messages, self._keepsakes.notices()
+        """Uses the mildest method that frees enough. Does nothing if the gain is not worth losing the cache."""
+        shrinker, messages, notes = self._shrinker(limit), self._conversation.messages, self.pinned.notices()
         trimmed = shrinker.without_stale_output([*messages, *notes])
         collapsed = shrinker.with_finished_work_collapsed(trimmed)
         irreducible = shrinker.summarized(messages, notes, shrinker.room // 4)
@@ -106,28 +112,28 @@ class Compactor:
             return size(before) - size(after) > max(LEAST_GAIN_TOKENS, size(before) // 10)
 
         needs_summary = size(collapsed) > shrinker.room and gains(collapsed, irreducible)
-        trimming_does = size(trimmed) <= shrinker.room and gains(messages, trimmed)
-        if not (needs_summary or trimming_does or gains(messages, collapsed)):
+        trimming_is_enough = size(trimmed) <= shrinker.room and gains(messages, trimmed)
+        if not (needs_summary or trimming_is_enough or gains(messages, collapsed)):
             return False
-        async with self.around("auto", "") as focus:
+        async with self._observed("auto", "") as focus:
             if needs_summary:
                 await self._summarize(shrinker, shrinker.room // 4, overflowed, focus)
-            elif trimming_does:
+            elif trimming_is_enough:
                 self._commit("dropped stale output", trimmed)
             else:
                 self._commit("collapsed finished work", collapsed)
         return True
 
     def _shrinker(self, limit: int) -> Shrinker:
-        """Aims at half of `limit`, so that the next break is far away."""
-        room, pins = self._room_within(limit // 2), self._keepsakes.pins
+        """Aims at half of `limit`, so that the next compaction is far away."""
+        room, pins = self._room_within(limit // 2), self.pinned.pins
         if pins and size(message for message in self._conversation.messages if key_of(message) in pins) > limit // 2:
             self._warn("The pinned items no longer fit this model's window, so they are compacted too.")
             pins = set()
-        return Shrinker(room, pins, self._keepsakes.under_way)
+        return Shrinker(room, pins, self.pinned.under_way)
 
     def _room_within(self, tokens: int) -> int:
-        """For the history, in our estimates, which may be lower than the provider's counts."""
+        """The room for the history in our own token estimates, which may be lower than the provider's counts."""
         prefix = estimate(self._requests.prefix())
         density = max(1.0, self._conversation.tokens / (prefix + size(self._conversation.messages)))
         return max(int(tokens / density) - prefix, tokens // 4)
@@ -137,7 +143,7 @@ class Compactor:
         request = SUMMARY_REQUEST.format(words=min(1200, max(150, shrinker.room // 8)))
         summary = await self._summary(Notice("turn", request + (focus and f"\nFocus on: {focus}")), overflowed)
         notes = [Notice(SUMMARY_TOPIC, f"Your summary of the earlier conversation:\n{summary}")]
-        notes += self._keepsakes.notices()
+        notes += self.pinned.notices()
         self._commit("summarized", shrinker.summarized(self._conversation.messages, notes, recent_tokens), summary)
 
     async def _summary(self, question: Notice, overflowed: bool) -> str:
@@ -165,14 +171,14 @@ class Compactor:
 
     async def _ask(self, messages: list[Message], extends_last: bool) -> Reply:
         requests, reply = self._requests, Reply()
-        request = await requests.admitted(messages, extends_last=extends_last)
+        request = await requests.prepare(messages, extends_last=extends_last)
         async with aclosing(requests.stream(request)) as parts:
             async for part in parts:
                 if isinstance(part, RetryScheduled):
                     requests.journal.emit(part)
                 elif isinstance(part, Reply):
                     reply = part
-        requests.settle(request, Spent("summary", reply.model, reply.usage))
+        requests.record_answer(request, Spent("summary", reply.model, reply.usage))
         return reply
 
     def _commit(self, method: CompactionMethod, messages: Sequence[Message], summary: str = "") -> None:

@@ -1,14 +1,12 @@
-"""What a call passes before it may run, whoever makes it: the hooks, the policy and the user."""
+"""Decides whether a tool call may run, by asking the hooks, the policy and, if needed, the user."""
 
-from collections.abc import Awaitable, Callable
-
+from tianshu_tui.agent.observers import HookVerdict, Observers
 from tianshu_tui.agent.permissions import Permissions, Ruling
 from tianshu_tui.agent.toolbox import Toolbox
 from tianshu_tui.base.values import Value
-from tianshu_tui.policy.verdicts import Decision
 from tianshu_tui.protocol.entries import Json, Notice
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.tools import Action, Effects
+from tianshu_tui.protocol.tools import Action
 
 
 class Call(Value):
@@ -18,37 +16,29 @@ class Call(Value):
     action: Action
 
 
-class Screening(Value):
-    """What the hooks make of a call."""
-
-    advice: Decision | None = None
-    arguments: Json | None = None  # In place of the call's own.
-    notices: tuple[Notice, ...] = ()
-
-
 class Admission(Value):
-    call: Call  # As it is to run.
+    call: Call  # With any arguments that a hook changed.
     ruling: Ruling
     notices: tuple[Notice, ...] = ()
 
 
 class Gate:
-    def __init__(self, toolbox: Toolbox, permissions: Permissions) -> None:
+    def __init__(self, toolbox: Toolbox, permissions: Permissions, observers: Observers) -> None:
         self.toolbox = toolbox
         self.permissions = permissions
-        self.screen: Callable[[str, str, Json, Effects], Awaitable[Screening]] | None = None
+        self._observers = observers
 
-    async def admit(self, call: Call, *, screened: bool = True) -> Admission:
-        screening = Screening()
-        if screened and self.screen:
-            screening = await self.screen(call.id, call.tool, call.arguments, call.action.effects)
-        if screening.arguments is not None:
+    async def admit(self, call: Call, *, ask_hooks: bool = True) -> Admission:
+        verdict = HookVerdict()
+        if ask_hooks and self._observers.before_call:
+            verdict = await self._observers.before_call(call.id, call.tool, call.arguments, call.action.effects)
+        if verdict.arguments is not None:
             try:
-                call = Call(call.id, call.tool, screening.arguments, self.toolbox.plan(call.tool, screening.arguments))
+                call = Call(call.id, call.tool, verdict.arguments, self.toolbox.plan(call.tool, verdict.arguments))
             except ToolError as error:
                 raise ToolError(f"Not run: a PreToolUse hook changed the input. {error}") from None
-        ruling = await self.permissions.rule_on(call.id, call.tool, call.action, screening.advice)
+        ruling = await self.permissions.rule_on(call.id, call.tool, call.action, verdict.advice)
         if ruling.decision.allowed and call.action.resolve:
             call = Call(call.id, call.tool, call.arguments, await call.action.resolve())
-            ruling = await self.permissions.rule_on(call.id, call.tool, call.action, screening.advice)
-        return Admission(call, ruling, screening.notices)
+            ruling = await self.permissions.rule_on(call.id, call.tool, call.action, verdict.advice)
+        return Admission(call, ruling, verdict.notices)

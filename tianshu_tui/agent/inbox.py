@@ -11,7 +11,7 @@ class Inbox:
     def __init__(self) -> None:
         self._prompts: deque[Prompt] = deque()
         self._arrived = asyncio.Event()
-        self._promised: Prompt | None = None
+        self._starting: Prompt | None = None
 
     def __bool__(self) -> bool:
         return bool(self._prompts)
@@ -35,15 +35,15 @@ class Inbox:
         while not self._prompts:
             self._arrived.clear()
             await self._arrived.wait()
-        self._promised = self._prompts[0]
-        return self._promised
+        self._starting = self._prompts[0]
+        return self._starting
 
     def take_first(self) -> Prompt:
         return self._prompts.popleft()
 
     def take_last(self) -> Prompt | None:
-        """None if there is none but the one that a turn is starting on."""
-        return self._prompts.pop() if self._prompts and self._prompts[-1] is not self._promised else None
+        """Takes the newest prompt back, unless a turn is already starting on it."""
+        return self._prompts.pop() if self._prompts and self._prompts[-1] is not self._starting else None
 
     def take_steering(self) -> list[Prompt]:
         steering = [prompt for prompt in self._prompts if not prompt.queued]

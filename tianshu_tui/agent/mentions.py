@@ -1,4 +1,4 @@
-"""A file that a prompt mentions with @ is read for the model, under the hooks, policy and limits of its own reads."""
+"""Attaches the files that a prompt mentions with @, under the same hooks and policy as the model's own reads."""
 
 import asyncio
 import os
@@ -25,10 +25,10 @@ from tianshu_tui.providers.encoder import TOKENS_PER_IMAGE
 from tianshu_tui.workspace.files.known_files import Files
 
 WINDOW_SHARE = 0.25  # What the files of one prompt may fill.
-_SIGNS_LOOKED_AT = 500
+_MAX_AT_SIGNS = 500
 _LONGEST_PATH = 400
 _CODE_BLOCK = re.compile(r"^ *```.*?(?:^ *```|\Z)", re.MULTILINE | re.DOTALL)
-_SIGN = re.compile(r"(?<![\w@/\\+%-])@(?=\S)", re.ASCII)
+_AT_SIGN = re.compile(r"(?<![\w@/\\+%-])@(?=\S)", re.ASCII)
 _DECORATOR = re.compile(r"[\w.]+(?:\(.*)?\n\s*(?:@.*\n\s*){0,9}(?:async |def |class |export )")
 # A path may end before a space, before Chinese, or before punctuation that leads to no more of a name.
 _END = re.compile(r"(?<=\S)(?![\w/]|[.-]+\w)", re.ASCII)
@@ -45,22 +45,22 @@ class Mention(Value):
 
 
 def find_mentions(text: str, folder: Path) -> list[Mention]:
-    """Only what exists is a mention, and a folder only with a slash. Of several readings, the longest holds."""
+    """A mention names an existing path, and a folder needs a slash. If several paths fit, the longest wins."""
     text = _CODE_BLOCK.sub("", text)
     found = []
-    for sign in islice(_SIGN.finditer(text), _SIGNS_LOOKED_AT):
+    for sign in islice(_AT_SIGN.finditer(text), _MAX_AT_SIGNS):
         rest = text[sign.end() : sign.end() + _LONGEST_PATH]
         if _DECORATOR.match(rest):
             continue
         line = rest.partition("\n")[0].removeprefix('"')
-        if path := next((path for path in _readings(line) if _exists(path, folder)), None):
+        if path := next((path for path in _candidate_paths(line) if _exists(path, folder)), None):
             lines = _LINES.match(line, len(path))
             first, last = sorted(map(int, lines.groups())) if lines else (1, 0)
             found.append(Mention(path, first, last - first + 1 or None))
     return list(dict.fromkeys(found))
 
 
-def _readings(line: str) -> Iterator[str]:
+def _candidate_paths(line: str) -> Iterator[str]:
     for end in reversed([match.start() for match in _END.finditer(line)]):
         if line[:end].strip("./") or line[end : end + 1].isspace() or end == len(line):
             yield line[:end]
@@ -74,7 +74,7 @@ def _exists(path: str, folder: Path) -> bool:
     return os.path.exists(full) and (not os.path.isdir(full) or "/" in path)
 
 
-class _Enclosures(Struct):
+class _Attachments(Struct):
     room: int  # In tokens.
     images: list[Image] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
@@ -87,31 +87,31 @@ class Mentions(Value):
     artifacts: Path
 
     async def resolve(self, prompt: Prompt, model: Model) -> tuple[list[Entry], list[Announced]]:
-        """The message and then what goes with it, so that going back to before the one drops the other too."""
+        """The message comes before its attachments, so that rewinding to before the message drops them too."""
         typed = prompt.text[: prompt.verbatim_from]
-        enclosures, remarks = _Enclosures(int(model.context_window * WINDOW_SHARE)), []
+        attachments, announcements = _Attachments(int(model.context_window * WINDOW_SHARE)), []
         for name in dict.fromkeys(IMAGE_LABEL.findall(typed)):
             # History may bring back a prompt from another of this folder's sessions.
             if path := next(self.artifacts.parent.glob(f"*/{name}*.*g"), None):
-                enclosures.images.append(Image(str(path), f"image/{path.suffix[1:]}"))
+                attachments.images.append(Image(str(path), f"image/{path.suffix[1:]}"))
             else:
-                remarks.append(Announced(f"Image {name} is no longer kept. Paste it again.", "warning"))
+                announcements.append(Announced(f"Image {name} is no longer kept. Paste it again.", "warning"))
         if "@" in typed:
             for mention in await asyncio.to_thread(find_mentions, typed, self.files.paths.launch):
                 try:
-                    output = await self._enclose(mention, enclosures)
-                    remarks.append(Announced(f"Attached {mention} ({output.summary})."))
+                    output = await self._attach(mention, attachments)
+                    announcements.append(Announced(f"Attached {mention} ({output.summary})."))
                 except (ToolError, OSError) as error:
                     problem = f"{mention} is not attached. {error}"
-                    enclosures.entries.append(Notice("mention", problem))
-                    remarks.append(Announced(problem, "warning"))
-        if enclosures.images and not model.takes_images:
-            remarks.append(
+                    attachments.entries.append(Notice("mention", problem))
+                    announcements.append(Announced(problem, "warning"))
+        if attachments.images and not model.takes_images:
+            announcements.append(
                 Announced(f"{model.name} takes no images, so it sees none. /model picks another.", "warning")
             )
-        return [UserMessage(prompt.text, tuple(enclosures.images)), *enclosures.entries], remarks
+        return [UserMessage(prompt.text, tuple(attachments.images)), *attachments.entries], announcements
 
-    async def _enclose(self, mention: Mention, enclosures: _Enclosures) -> Output:
+    async def _attach(self, mention: Mention, attachments: _Attachments) -> Output:
         tool = "ls" if self.files.resolve(mention.path).is_dir() else "read_file"
         arguments: Json = {"path": mention.path}
         if mention.limit and tool == "read_file":
@@ -121,14 +121,14 @@ class Mentions(Value):
         action, ruling = admission.call.action, admission.ruling
         if ruling.stops_turn:
             raise TurnStopped("interrupted")
-        enclosures.entries += [ruling.decision, *admission.notices]
+        attachments.entries += [ruling.decision, *admission.notices]
         if not ruling.decision.allowed:
             raise ToolError(ruling.decision.reason)
         journal = self.journal
         output = await action.run(CallContext(call_id, journal.emit, self.artifacts, self.gate.permissions.may_read))
-        if (tokens := tokens_in(output.text) + TOKENS_PER_IMAGE * len(output.images)) > enclosures.room:
+        if (tokens := tokens_in(output.text) + TOKENS_PER_IMAGE * len(output.images)) > attachments.room:
             raise ToolError(f"Its {tokens:,} tokens would crowd the context window. Mention fewer files, or lines.")
-        enclosures.room -= tokens
-        enclosures.images += output.images
-        enclosures.entries += [Notice(str(mention), f"{tool} output for {mention}:\n{output.text}"), *output.facts]
+        attachments.room -= tokens
+        attachments.images += output.images
+        attachments.entries += [Notice(str(mention), f"{tool} output for {mention}:\n{output.text}"), *output.facts]
         return output

@@ -1,4 +1,4 @@
-"""Asks the policy about an action and, where it says so, the user."""
+"""Asks the policy whether an action may run, and asks the user when the policy wants an approval."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -41,11 +41,11 @@ class Permissions(Struct):
     focus: Focus = Focus.FULLSTACK
 
     @property
-    def stance(self) -> tuple[Mode, Focus]:
+    def mode_and_focus(self) -> tuple[Mode, Focus]:
         return self.mode, self.focus
 
     def may_read(self, path: Path) -> bool:
-        """For a file inside a folder that may be searched."""
+        """Whether a search of an allowed folder may show this file."""
         return may_read(path, self.mode, self.rules + self.granted, self.boundary)
 
     def reads_freely(self, path: Path) -> bool:
@@ -105,11 +105,11 @@ class Permissions(Struct):
 
         from tianshu_tui.policy.shell.placement import impostors, needs_the_machine
 
-        # Where the sandbox leaves secrets in sight, a search must still be checked against them.
+        # If the sandbox does not hide the secrets, the policy must still check which files a search would read.
         decision = self._decide(tool, effects, mode, sandboxed=mutating or not sandbox.shows_secrets)
         if isinstance(decision, Deny) or not needs_the_machine(effects.runs, self.boundary):
             return decision, mutating, True
-        # Nothing may ride out beside a part that a rule allows, so all of it is judged as if there were no sandbox.
+        # The whole command leaves the sandbox, so every part of it is judged as unsandboxed, not only the allowed one.
         outside = self._decide(tool, effects, mode)
         if not isinstance(outside, Deny) and (found := impostors(effects.runs, self.boundary)):
             warning = f"It would start {', '.join(found)}, which a command may have written."
@@ -119,7 +119,7 @@ class Permissions(Struct):
         return outside, mutating, False
 
     async def _preview(self, action: Action) -> str:
-        """An edit that cannot apply fails without bothering the user, unless its error could quote a guarded file."""
+        """An edit that cannot apply fails before the user is asked, unless its error could quote a protected file."""
         try:
             return await action.preview() if action.preview else ""
         except ToolError:

@@ -1,4 +1,4 @@
-"""From a tool call to its logged result: validate, pass the gate, checkpoint, run, observe."""
+"""Takes a tool call to its logged result: validate it, pass the gate, take a checkpoint, run it, tell observers."""
 
 import asyncio
 from collections import deque
@@ -11,10 +11,8 @@ from msgspec.structs import replace
 
 from tianshu_tui.agent.gate import Call, Gate
 from tianshu_tui.agent.journal import Journal
-from tianshu_tui.agent.observers import FinishedCall, Observer
-from tianshu_tui.agent.permissions import Permissions
+from tianshu_tui.agent.observers import CallObserver, FinishedCall, Observers
 from tianshu_tui.agent.stopping import TurnStopped
-from tianshu_tui.agent.toolbox import Toolbox
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import CallStatus, Entry, Json, Notice, ToolCall, ToolResult
 from tianshu_tui.protocol.errors import ToolError
@@ -23,7 +21,7 @@ from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
 
 
-class _Planned(Struct):
+class _PlannedCall(Struct):
     call_id: str
     tool: str
     arguments: Json
@@ -41,21 +39,20 @@ class _Planned(Struct):
 
 class Pipeline:
     def __init__(
-        self, toolbox: Toolbox, permissions: Permissions, journal: Journal, artifacts: Path, checkpoints: Checkpoints
+        self, gate: Gate, observers: Observers, journal: Journal, artifacts: Path, checkpoints: Checkpoints
     ) -> None:
-        self.gate = Gate(toolbox, permissions)
-        self.finishers: list[Observer] = []  # What they change on disk counts as part of the call.
-        self.observers: list[Observer] = []
+        self.gate = gate
+        self._observers = observers
         self._checkpoints = checkpoints
-        self._toolbox = toolbox
-        self._permissions = permissions
+        self._toolbox = gate.toolbox
+        self._permissions = gate.permissions
         self._journal = journal
         self._artifacts = artifacts
 
     async def run(self, calls: Sequence[ToolCall]) -> None:
         """Neighbouring reads run together. Results are logged as they come, in the order of the calls."""
         reads: deque[asyncio.Task[tuple[Entry, ...]]] = deque()
-        notices: list[Notice] = []  # No message may stand between a step's calls and their results.
+        notices: list[Notice] = []  # Logged last, because providers refuse a message between calls and their results.
 
         def record(entries: Sequence[Entry]) -> None:
             notices.extend(entry for entry in entries if isinstance(entry, Notice))
@@ -85,9 +82,9 @@ class Pipeline:
             for read in reads:
                 read.cancel()
 
-    async def run_within(self, call: Call) -> ToolResult:
-        """For what is done on behalf of the model. No call asked for its result, so that is only shown."""
-        planned = _Planned(call.id, call.tool, call.arguments, call.action)
+    async def run_nested(self, call: Call) -> ToolResult:
+        """Runs a call that another tool makes. The model did not send it, so its result is shown but not logged."""
+        planned = _PlannedCall(call.id, call.tool, call.arguments, call.action)
         try:
             if refusal := await self._refusal(planned):
                 entries, stops = refusal.entries, refusal.stops_turn
@@ -103,23 +100,23 @@ class Pipeline:
             raise TurnStopped("interrupted")
         return replace(result, output="\n".join([result.output, *(f.text for f in facts if isinstance(f, Notice))]))
 
-    def _plan(self, call: ToolCall) -> _Planned:
+    def _plan(self, call: ToolCall) -> _PlannedCall:
         name = call.name
         try:
             name, arguments = self._toolbox.unwrap(call)
-            return _Planned(call.id, name, arguments, self._toolbox.plan(name, arguments))
+            return _PlannedCall(call.id, name, arguments, self._toolbox.plan(name, arguments))
         except Exception as error:
             failure = _failure(error)
 
         async def fail(_: CallContext) -> Output:
             return failure
 
-        return _Planned(call.id, name, {}, Action("", Effects(), fail), is_valid=False)
+        return _PlannedCall(call.id, name, {}, Action("", Effects(), fail), is_valid=False)
 
-    async def _refusal(self, planned: _Planned) -> "_Refusal | None":
+    async def _refusal(self, planned: _PlannedCall) -> "_Refusal | None":
         try:
             call = Call(planned.call_id, planned.tool, planned.arguments, planned.action)
-            admission = await self.gate.admit(call, screened=planned.is_valid)
+            admission = await self.gate.admit(call, ask_hooks=planned.is_valid)
         except Exception as error:
             return _Refusal(planned.entries(_failure(error)))
         call, ruling, planned.notices = admission.call, admission.ruling, admission.notices
@@ -131,7 +128,7 @@ class Pipeline:
             return None
         return _Refusal(planned.entries(Output(f"Not run. {ruling.decision.reason}"), "refused"), ruling.stops_turn)
 
-    async def _perform_alone(self, planned: _Planned) -> tuple[Entry, ...]:
+    async def _perform_alone(self, planned: _PlannedCall) -> tuple[Entry, ...]:
         try:
             return await self._perform(planned)
         except Interrupted as interrupted:
@@ -139,20 +136,20 @@ class Pipeline:
             self._journal.record(*(entry for entry in entries if not isinstance(entry, Notice)))
             raise TurnStopped("interrupted") from None
 
-    async def _perform(self, planned: _Planned) -> tuple[Entry, ...]:
+    async def _perform(self, planned: _PlannedCall) -> tuple[Entry, ...]:
         emit = self._journal.emit
         emit(ToolStarted(planned.call_id, planned.tool, planned.action.title))
         may_read, masker = self._permissions.may_read, self._journal.masker
         context = CallContext(planned.call_id, emit, self._artifacts, may_read, masker, sandboxed=planned.sandboxed)
         try:
             async with self._checkpoints.around(planned.action.effects) if planned.mutating else nullcontext():
-                output = await self._observed(self.finishers, planned, await planned.action.run(context))
+                output = await self._observed(self._observers.finish_call, planned, await planned.action.run(context))
         except Exception as error:
             output = _failure(error)
-        return planned.entries(await self._observed(self.observers, planned, output))
+        return planned.entries(await self._observed(self._observers.after_call, planned, output))
 
-    async def _observed(self, observers: Sequence[Observer], planned: _Planned, output: Output) -> Output:
-        """The call has had its effect, so its result outlives an observer's crash and the user's interrupt."""
+    async def _observed(self, observers: Sequence[CallObserver], planned: _PlannedCall, output: Output) -> Output:
+        """The call has already run, so its result is kept even if an observer crashes or the user interrupts."""
         call = FinishedCall(planned.call_id, planned.tool, planned.arguments, planned.action.effects, planned.mutating)
         for observer in observers:
             try:
@@ -172,6 +169,6 @@ class _Refusal(Value):
 
 
 def _failure(error: Exception) -> Output:
-    """Even a fault of our own is only one call's failure, which the model can work around."""
+    """A bug in a tool fails only that call, so that the model can try another way."""
     expected = isinstance(error, ToolError | OSError)
     return Output(str(error) if expected else f"The tool crashed: {error!r}", failed=True)

@@ -1,4 +1,4 @@
-"""The way of every request of a session: the frozen prefix and the budget before it, the accounts after it."""
+"""Sends a session's model requests: adds the frozen prefix, checks the budget, and logs what each one cost."""
 
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tianshu_tui.agent.budget import Budget
-from tianshu_tui.agent.cache_watch import CacheWatch
+from tianshu_tui.agent.cache_monitor import CacheMonitor
 from tianshu_tui.agent.journal import Journal
 from tianshu_tui.prompt.compaction import size
 from tianshu_tui.prompt.conversation import Conversation
@@ -26,7 +26,7 @@ class Requests(Struct):
     conversation: Conversation
     models: Models
     budget: Budget
-    cache_watch: CacheWatch
+    cache_monitor: CacheMonitor
     cache_key: str  # Some providers route by it, so whoever shares a prefix must share this too.
     freeze: Callable[[], Prefix]
     first_choice: ModelChosen  # Logged with the first request, so that a session that is never used leaves no file.
@@ -48,14 +48,14 @@ class Requests(Struct):
             self.journal.record(choice)
 
     def prefix(self) -> Prefix:
-        """Frozen anew only when the cache is lost anyway."""
+        """Returns the frozen prefix. It is built again only when the cache is lost anyway."""
         if self.conversation.choice is None:
             self.journal.record(self.first_choice)
         if (prefix := self.conversation.prefix) is None or self.conversation.cache_is_lost:
             self.journal.record(prefix := self.freeze())
         return prefix
 
-    async def admitted(self, messages: Sequence[Message], *, extends_last: bool = True) -> Request:
+    async def prepare(self, messages: Sequence[Message], *, extends_last: bool = True) -> Request:
         prefix = self.prefix()
         tokens = self.conversation.tokens if extends_last else estimate(prefix) + size(messages)
         warm = extends_last and self.conversation.prefix_was_sent
@@ -64,22 +64,22 @@ class Requests(Struct):
         return Request(prefix, messages, self.cache_key, self.choice.effort, self.choice.model)
 
     async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
-        """An answer that is cut or stopped is billed all the same, so it is counted, and a retry is admitted anew."""
-        heard: list[str] = []
+        """Providers bill an answer that is cut off, so it is counted, and a retry must pass the budget again."""
+        streamed: list[str] = []
         try:
             async with aclosing(self.models.stream(request)) as parts:
                 async for part in parts:
                     if isinstance(part, TextStreamed | ThinkingStreamed):
-                        heard.append(part.text)
+                        streamed.append(part.text)
                     elif isinstance(part, Reply):
-                        heard.clear()
+                        streamed.clear()
                     elif part.had_begun:
-                        self._write_off(heard)
+                        self._record_cut_reply(streamed)
                         await self.budget.admit(self.model, self._expected)
                     yield part
         finally:
-            if heard:
-                self._write_off(heard)
+            if streamed:
+                self._record_cut_reply(streamed)
 
     def fall_back(self, error: ProviderError) -> bool:
         """Switches to the fallback model, if there is one and the error says that this one is down."""
@@ -92,13 +92,13 @@ class Requests(Struct):
         self.choose(fallback)
         return True
 
-    def settle(self, request: Request, answer: Reply | Spent) -> None:
+    def record_answer(self, request: Request, answer: Reply | Spent) -> None:
         purpose = answer.purpose if isinstance(answer, Spent) else "step"
-        miss = self.cache_watch.review(request, answer.usage, purpose)
+        miss = self.cache_monitor.review(request, answer.usage, purpose)
         self.journal.record(answer, *([miss] if miss else []))
 
-    def _write_off(self, heard: list[str]) -> None:
-        usage = replace(self._expected, output_tokens=tokens_in("".join(heard)))
-        heard.clear()
+    def _record_cut_reply(self, streamed: list[str]) -> None:
+        usage = replace(self._expected, output_tokens=tokens_in("".join(streamed)))
+        streamed.clear()
         usage = replace(usage, cost_usd=self.model.cost(usage, time.time()))
         self.journal.record(Spent("cut short", self.choice.model, usage))

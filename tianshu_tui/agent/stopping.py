@@ -1,3 +1,5 @@
+"""The exception that ends a turn early."""
+
 from tianshu_tui.protocol.entries import Outcome, TurnEnded
 
 

@@ -121,12 +121,12 @@ def import_settings(agents: tuple[str, ...], yes: bool) -> None:
 
 
 def _guide(provider: str | None, make_default: bool) -> int:
-    from tianshu_tui.engine.setup import Setup
+    from tianshu_tui.providers.setup import ProviderSetup
 
     if not has_terminal():
         raise TianshuError("Guided set-up needs a terminal. Use `tianshu config setup PROVIDER --key-env VAR`.")
     try:
-        asyncio.run(Setup(_paths(), TerminalAsker(), note).run(provider, make_default))
+        asyncio.run(ProviderSetup(_paths(), TerminalAsker(), note).run(provider, make_default))
     except DemoWanted:
         return launch_demo()
     return 0

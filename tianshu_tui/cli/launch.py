@@ -13,7 +13,7 @@ import click
 
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.demo.project import PROMPT
-from tianshu_tui.engine.choice import engine_for
+from tianshu_tui.engine.factory import engine_for
 from tianshu_tui.engine.options import Options
 from tianshu_tui.headless.printers import PRINTERS, note
 from tianshu_tui.headless.result import Exit, Result

@@ -111,11 +111,11 @@ def test(paths: Paths, names: tuple[str, ...], trust: bool) -> int:
     """Connect to each server, and say what it offers. Exits 1 if one fails."""
 
     async def connect(servers: "Servers") -> tuple[str, int]:
-        from tianshu_tui.engine.mcp import condition
+        from tianshu_tui.extensions.mcp.setup import status_line
 
         chosen = [servers.named(name) for name in names] or list(servers)
         await asyncio.gather(*(server.settle() for server in chosen))
-        lines = [f"{server.name}: {server.state}: {condition(server)}" for server in chosen]
+        lines = [f"{server.name}: {server.state}: {status_line(server)}" for server in chosen]
         return "\n".join(lines) or _NO_SERVER, int(any(server.failure for server in chosen))
 
     return _with_servers(paths, trust, connect)
@@ -216,9 +216,9 @@ def _act(paths: Paths, trust: bool, name: str, action: str) -> int:
 def _with_servers(paths: Paths, trust: bool, work: "Callable[[Servers], Awaitable[tuple[str, int]]]") -> int:
     from tianshu_tui.config.credentials import Credentials
     from tianshu_tui.config.settings import load_config
-    from tianshu_tui.engine.guard import hide_keys
-    from tianshu_tui.engine.mcp import servers_from
+    from tianshu_tui.extensions.mcp.setup import servers_from
     from tianshu_tui.providers.catalog import Catalog
+    from tianshu_tui.providers.hide_keys import hide_keys
 
     def tell(event: Event) -> None:
         if isinstance(event, Announced) and not event.text.startswith("MCP server "):  # The report has the failures.

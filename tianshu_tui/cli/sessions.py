@@ -1,13 +1,15 @@
 """`tianshu sessions`."""
 
+from functools import partial
 from pathlib import Path
 
 import click
 
 from tianshu_tui.base.text import counted, inert
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.engine import library
 from tianshu_tui.presentation.session_list import last_used
+from tianshu_tui.rewind.checkpoints.space import free_checkpoints
+from tianshu_tui.session import library
 from tianshu_tui.session.store import SessionStore
 
 
@@ -61,4 +63,8 @@ def export(store: SessionStore, session_id: str, output: Path | None) -> None:
 def delete(store: SessionStore, session_ids: tuple[str, ...]) -> None:
     """Delete it for good, with its artifacts and checkpoints."""
     for session_id in [store.find(start) for start in session_ids]:
-        click.echo(inert(library.delete(store, click.get_current_context().meta["paths"], session_id)))
+        click.echo(
+            inert(
+                library.delete(store, session_id, partial(free_checkpoints, click.get_current_context().meta["paths"]))
+            )
+        )

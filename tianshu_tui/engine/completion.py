@@ -1,4 +1,4 @@
-"""What the palette offers: slash commands, their arguments, and files to mention."""
+"""Finds completions for the input box: slash commands, their arguments, and files to mention."""
 
 import asyncio
 import os
@@ -17,20 +17,20 @@ from tianshu_tui.workspace.files.known_files import Files
 from tianshu_tui.workspace.search.ignoring import Scope
 from tianshu_tui.workspace.search.search import Searcher, searching
 
-OFFERED = 50
+MAX_COMPLETIONS = 50
 INDEXED_FILES = 200_000
 FRESH_SECONDS = 2
 
 
 class Completer:
     def __init__(self, engine: EngineState) -> None:
-        self._bench = engine
+        self._engine = engine
         self._files = Matcher(())
         self._listed_at = float("-inf")
         self._last_query = ""
 
     async def complete(self, request: Complete) -> list[Completion]:
-        """One call at a time."""
+        """Must not be called again before it returns."""
         with suppress(OSError, ValueError, ToolError, TianshuError):
             if request.kind == "command":
                 return await asyncio.to_thread(self._commands, request.query)
@@ -38,7 +38,7 @@ class Completer:
         return []
 
     def _commands(self, query: str) -> list[Completion]:
-        commands = router.commands(self._bench)
+        commands = router.commands(self._engine)
         name, space, argument = query.partition(" ")
         if not space:
             offered = []
@@ -51,31 +51,31 @@ class Completer:
             return offered
         if (found := commands.get(name.lower())) is None or found.choices is None:
             return []
-        return _arguments(found.name, found.choices(self._bench), argument.lstrip())
+        return _arguments(found.name, found.choices(self._engine), argument.lstrip())
 
     async def _mentions(self, query: str) -> list[Completion]:
-        files = self._bench.session.files
+        files = self._engine.session.files
         before, self._last_query = self._last_query, query
         if not query.startswith(("/", "~/", "./", "../")):
             goes_on = before and query and (query.startswith(before) or before.startswith(query))
             if not goes_on and monotonic() - self._listed_at > FRESH_SECONDS:
                 self._files = await searching(files.target("."), lambda searcher: _index(searcher, files))
                 self._listed_at = monotonic()
-            if hits := await asyncio.to_thread(self._files.best, query, OFFERED):
+            if hits := await asyncio.to_thread(self._files.best, query, MAX_COMPLETIONS):
                 return [_mention(*hit) for hit in hits]
         return await asyncio.to_thread(_in_folder, files, query)
 
 
 def _arguments(name: str, choices: Mapping[str, str], typed: str) -> list[Completion]:
-    """What matches by name, then what matches by its note: a session is known by its title, not its id."""
+    """Matches by name come first, then matches by description, since people know a session by its title."""
     verb, space, _ = typed.partition(" ")
     if space and verb in choices:
         choices = {choice: note for choice, note in choices.items() if choice.startswith(f"{verb} ")}
-    marks = dict(Matcher(choices).best(typed, OFFERED))
+    marks = dict(Matcher(choices).best(typed, MAX_COMPLETIONS))
     described = [choice for choice, note in choices.items() if choice not in marks and typed.lower() in note.lower()]
     return [
         Completion(choice, marks.get(choice, ()), choices[choice], f"/{name} {choice} ")
-        for choice in [*marks, *described][:OFFERED]
+        for choice in [*marks, *described][:MAX_COMPLETIONS]
     ]
 
 
@@ -90,12 +90,12 @@ def _index(searcher: Searcher, files: Files) -> Matcher:
 
 
 def _in_folder(files: Files, query: str) -> list[Completion]:
-    """For what the index leaves out: ignored files, and those outside the launch folder."""
+    """Lists one folder, to find what the index leaves out: ignored files, and those outside the launch folder."""
     folder, slash, name = query.rpartition("/")
     with os.scandir(files.paths.launch / Path(os.path.expanduser(folder + slash))) as entries:
         names = sorted(entry.name + "/" * entry.is_dir() for entry in islice(entries, INDEXED_FILES))
     start = folder + slash
-    hits = Matcher(names).best(name, OFFERED)
+    hits = Matcher(names).best(name, MAX_COMPLETIONS)
     return [_mention(start + text, tuple(at + len(start) for at in marks)) for text, marks in hits]
 
 

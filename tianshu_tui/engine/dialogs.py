@@ -1,9 +1,8 @@
-"""Questions and approvals: an event goes out, and the op that answers it comes back."""
+"""Asks the user questions and approvals: emits an event, and waits for the op that answers it."""
 
 import asyncio
 from collections.abc import Sequence
 from itertools import count
-from typing import Protocol
 
 from tianshu_tui.protocol.events import (
     ApprovalRequested,
@@ -16,16 +15,7 @@ from tianshu_tui.protocol.events import (
 )
 from tianshu_tui.protocol.hunks import Hunk, Remark
 from tianshu_tui.protocol.ops import Answer, Approve, Response, SettleDiff
-from tianshu_tui.protocol.seams import Asker
 from tianshu_tui.protocol.sessions import SessionSummary
-
-MENU_SIZE = 9  # One key picks a choice.
-
-
-class Approver(Asker, Protocol):
-    """What a session needs of the user. Only commands open the pages."""
-
-    async def approve(self, request: ApprovalRequested) -> Approve: ...
 
 
 class Dialogs:
@@ -42,20 +32,22 @@ class Dialogs:
         if not self._attended:
             return None
         request = QuestionAsked(f"question-{next(self._numbers)}", question, tuple(choices), default, typed)
-        answer = await self._put(request)
+        answer = await self._request(request)
         text = answer.text if isinstance(answer, Answer) else None
         return None if text is None else text.strip() or default or None
 
     async def approve(self, request: ApprovalRequested) -> Approve:
-        answer = await self._put(request)
+        answer = await self._request(request)
         return answer if isinstance(answer, Approve) else Approve(request.request_id, "skip")
 
     async def pick_session(self, sessions: Sequence[SessionSummary], current: str, query: str) -> str | None:
-        answer = await self._put(SessionsOffered(f"sessions-{next(self._numbers)}", tuple(sessions), current, query))
+        answer = await self._request(
+            SessionsOffered(f"sessions-{next(self._numbers)}", tuple(sessions), current, query)
+        )
         return answer.text if isinstance(answer, Answer) else None
 
-    async def go_through(self, title: str, hunks: Sequence[Hunk]) -> tuple[Remark, ...]:
-        answer = await self._put(DiffOffered(f"diff-{next(self._numbers)}", title, tuple(hunks)))
+    async def review_diff(self, title: str, hunks: Sequence[Hunk]) -> tuple[Remark, ...]:
+        answer = await self._request(DiffOffered(f"diff-{next(self._numbers)}", title, tuple(hunks)))
         return answer.remarks if isinstance(answer, SettleDiff) else ()
 
     def resolve(self, answer: Response) -> None:
@@ -63,7 +55,7 @@ class Dialogs:
         if (waiting := self._open.get(answer.request_id)) and not waiting.done():
             waiting.set_result(answer)
 
-    async def _put(self, request: QuestionAsked | ApprovalRequested | SessionsOffered | DiffOffered) -> Response:
+    async def _request(self, request: QuestionAsked | ApprovalRequested | SessionsOffered | DiffOffered) -> Response:
         async with self._one_at_a_time:
             waiting = self._open[request.request_id] = asyncio.Future[Response]()
             self._emit(request)

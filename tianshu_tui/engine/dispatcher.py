@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.base.cancellation import cancel_once, first_of, stop
-from tianshu_tui.engine.commands.recognizing import is_command
-from tianshu_tui.engine.drafting import Drafting
+from tianshu_tui.engine.cockpit import PanelUpdater
+from tianshu_tui.engine.commands.syntax import is_command
+from tianshu_tui.engine.input_box import InputBoxHandler
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.prompt.tokens import tokens_in
 from tianshu_tui.protocol.errors import TianshuError
@@ -27,16 +28,17 @@ from tianshu_tui.protocol.ops import (
 
 
 class Dispatcher:
-    """One prompt or command is the activity at a time. What need not wait for it runs aside."""
+    """Runs one prompt or command at a time, as the activity. Commands that need not wait run beside it."""
 
     def __init__(self, engine: EngineState) -> None:
         self.engine = engine
         self._left = asyncio.Event()
-        self._emit = engine.services.emit
-        self._inbox = engine.services.inbox
-        self._drafting = Drafting()
+        self._emit = engine.emit
+        self._inbox = engine.inbox
+        self._input_box = InputBoxHandler(engine)
+        self._cockpit = PanelUpdater(engine)
         self._activity: asyncio.Task[None] | None = None
-        self._asides: set[asyncio.Task[None]] = set()
+        self._side_tasks: set[asyncio.Task[None]] = set()
 
     async def serve(self) -> None:
         """Returns when the user leaves."""
@@ -57,8 +59,9 @@ class Dispatcher:
             self._emit(BecameIdle())
 
     async def aclose(self) -> None:
-        await stop(self._activity, *self._asides)
-        await self._drafting.aclose()
+        await stop(self._activity, *self._side_tasks)
+        await self._input_box.aclose()
+        self._cockpit.close()
         await self.engine.aclose()
 
     def act_on(self, op: SessionOp) -> None:
@@ -66,22 +69,22 @@ class Dispatcher:
             case Prompt():
                 self._accept(op)
             case Interrupt():
-                if self._activity and (op.everything or not self.engine.services.shell.interrupt()):
+                if self._activity and (op.everything or not self.engine.shell.interrupt()):
                     cancel_once(self._activity)
             case CycleMode():
-                self.engine.set_mode(self.engine.services.permissions.mode.next)
+                self.engine.set_mode(self.engine.permissions.mode.next)
             case SetMode():
                 self.engine.set_mode(op.mode)
             case ResizeTerminal():
-                self.engine.services.shell.resize(op.columns, op.rows)
+                self.engine.shell.resize(op.columns, op.rows)
             case TypeKeys():
-                self.engine.services.shell.type(op.keys)
+                self.engine.shell.type(op.keys)
             case BrowseRewind():
-                self._aside(self._browse(op.name))
+                self._run_beside(self._browse(op.name))
             case OpenPanel():
-                self.engine.cockpit.open(op.name)
+                self._cockpit.open(op.name)
             case _:
-                self._drafting.act_on(op, self.engine)
+                self._input_box.act_on(op)
 
     def _accept(self, prompt: Prompt) -> None:
         if (tokens := tokens_in(prompt.text)) > (window := self.engine.model.context_window):
@@ -91,33 +94,33 @@ class Dispatcher:
             if not self._activity:
                 self._emit(BecameIdle())
         elif not is_command(prompt):
-            # It must not steer its way past a waiting command, such as /clear.
+            # A prompt must not overtake a waiting command, such as /clear, by steering the running turn.
             behind = any(is_command(waiting) for waiting in self._inbox)
             self._inbox.put(replace(prompt, queued=True) if behind else prompt)
         elif self._activity and _runs_at_once(prompt.text):
-            self._aside(self._run_command(prompt))
+            self._run_beside(self._run_command(prompt))
         else:
             self._inbox.put(replace(prompt, queued=True))
-            # The app shows a slash command as sent, and anything else as waiting.
+            # The app marks a waiting prompt itself, but shows a slash command as if it had run.
             in_turn = self._activity and self.engine.session.tally.ended == "running"
-            if in_turn and self.engine.services.options.full_screen and prompt.text.startswith("/"):
+            if in_turn and self.engine.options.full_screen and prompt.text.startswith("/"):
                 self.engine.say(f"{prompt.text.split()[0]} waits for the turn to end.")
 
-    def _aside(self, work: Coroutine[object, None, None]) -> None:
-        self._asides.add(aside := asyncio.create_task(work))
-        aside.add_done_callback(self._finish_aside)
+    def _run_beside(self, work: Coroutine[object, None, None]) -> None:
+        self._side_tasks.add(aside := asyncio.create_task(work))
+        aside.add_done_callback(self._side_task_ended)
 
-    def _finish_aside(self, aside: asyncio.Task[None]) -> None:
-        self._asides.discard(aside)
+    def _side_task_ended(self, aside: asyncio.Task[None]) -> None:
+        self._side_tasks.discard(aside)
         if not aside.cancelled() and (error := aside.exception()):
             self._report_crash(error)
 
     def _report_crash(self, error: BaseException) -> None:
-        """A fault in one command is no reason to end the session."""
+        """A bug in one command must not end the session."""
         self._emit(Announced(f"The command crashed: {error!r}. Please report this.", "error"))
 
     async def _browse(self, name: str) -> None:
-        from tianshu_tui.engine.rewinding import browse
+        from tianshu_tui.engine.commands.rewind import browse
 
         if self._activity:
             await asyncio.wait([self._activity])
@@ -126,9 +129,12 @@ class Dispatcher:
     async def _handle_first_prompt(self, first: Prompt) -> None:
         if is_command(first):
             await self._run_command(self._inbox.take_first())
-        elif (await self.engine.session.take_turn()).outcome != "done":
+            return
+        session = self.engine.session
+        session.agreed_rewind.point = None
+        if (await session.take_turn()).outcome != "done":
             self._hand_back_prompts()
-        elif point := self.engine.session.agreed_rewind.point:
+        elif point := session.agreed_rewind.point:
             self._hand_back_prompts()
             await self._run_command(Prompt(f"/rewind {point.name}"))
 
@@ -137,10 +143,11 @@ class Dispatcher:
 
         text = prompt.text
         try:
-            await router.run(prompt, self.engine)
+            if panel := await router.run(prompt, self.engine):
+                self._cockpit.open(panel.name)
         except TianshuError as error:
             self._emit(Announced(str(error), "error"))
-            if len(text.split()) > 2:  # Perhaps a sentence that starts with a path, such as /tmp.
+            if len(text.split()) > 2:  # It may be a sentence that starts with a path, such as /tmp, so keep it.
                 self._emit(PromptReturned(text))
         except TurnStopped as stop:
             self._emit(stop.ending)

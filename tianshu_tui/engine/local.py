@@ -1,4 +1,4 @@
-"""The engine that runs on the user's machine, from its start to its end: ops come in, events go out."""
+"""The engine that runs on the user's machine. Ops come in, and events go out."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -11,7 +11,7 @@ from tianshu_tui.base.cancellation import first_of
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.dialogs import Dialogs
-from tianshu_tui.engine.opening import first_session, opened
+from tianshu_tui.engine.first_session import first_session, opened_event
 from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.errors import DemoWanted, TianshuError
 from tianshu_tui.protocol.events import TEXT_FIELDS, Announced, EngineClosed, Event
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 class LocalEngine:
     def __init__(self, options: Options, connect: "Connect | None" = None, served: "Served | None" = None) -> None:
-        """`connect` stands in for the providers, and `served` for the user's choice of models as well."""
+        """The demo passes `connect` to replace the providers. Remote mode passes `served` to replace the models."""
         self._options = options
         self._connect = connect
         self._served = served
@@ -47,25 +47,23 @@ class LocalEngine:
             self._dispatcher.act_on(op)
 
     async def events(self) -> AsyncGenerator[Event, None]:
-        living = asyncio.create_task(self._live())
+        running = asyncio.create_task(self._run_until_quit())
         try:
             while not isinstance(event := await self._events.get(), EngineClosed):
                 yield event
-            await living  # A fault of our own surfaces here, after the session has been saved.
+            await running  # A bug's exception is raised here, after the session has been saved.
             yield event
         finally:
             self._quitting.set()
-            await asyncio.wait([living])
+            await asyncio.wait([running])
 
     def _emit(self, event: Event) -> None:
         self._events.put_nowait(self._masker.mask(event))
-        if self._dispatcher:
-            self._dispatcher.engine.keep_up_with(event)
 
-    async def _live(self) -> None:
+    async def _run_until_quit(self) -> None:
         closed = EngineClosed()
         try:
-            await first_of(self._work(), self._quitting.wait())
+            await first_of(self._start_and_serve(), self._quitting.wait())
         except DemoWanted:
             closed = EngineClosed(wants_demo=True)
         except TianshuError as error:
@@ -79,14 +77,14 @@ class LocalEngine:
             finally:
                 self._emit(closed)
 
-    async def _work(self) -> None:
+    async def _start_and_serve(self) -> None:
         options, paths = self._options, Paths.around(self._options.folder, self._options.home)
         store = SessionStore(paths.sessions, lambda text: self._emit(Announced(text, "warning")))
-        stored, remark = await first_session(store, options, paths, self._emit)
+        stored, explanation = await first_session(store, options, paths, self._emit)
         try:
-            self._emit(opened(stored, paths))
-            if remark:
-                self._emit(Announced(remark))
+            self._emit(opened_event(stored, paths))
+            if explanation:
+                self._emit(Announced(explanation))
             await asyncio.sleep(0)  # The front end lays the history out, and draws it while the rest loads.
             await asyncio.to_thread(import_module, "tianshu_tui.engine.startup")
             from tianshu_tui.engine.startup import start_up

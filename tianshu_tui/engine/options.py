@@ -1,4 +1,4 @@
-"""How an engine is started: the command line's flags, without the command line."""
+"""The options with which an engine starts. Most come from command-line flags."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -11,8 +11,8 @@ class Options(Value, kw_only=True):
     folder: Path
     attended: bool = True  # Somebody is there to approve and to answer.
     full_screen: bool = False  # The front end has screens of its own, and can type into a command.
-    glimpses: bool = False  # The front end wants `SessionGlimpsed`.
-    greets: bool = True  # Says how it was started, with flags and commands that a task's owner lacks.
+    glimpses: bool = False  # The front end wants a long log's tail first, as `SessionGlimpsed`.
+    greets: bool = True  # Prints start-up hints. Off for a task, whose owner cannot use the flags that they name.
     start: Literal["new", "continue", "as_configured"] = "new"
     resume: str | None = None
     mode: Mode | None = None
@@ -25,7 +25,7 @@ class Options(Value, kw_only=True):
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
     trust: bool = False  # Accepts what the project's files ask for, for this run.
-    mcp_servers: tuple[tuple[str, dict[str, Any]], ...] = ()  # An editor's: names, and entries as in mcp.json.
+    mcp_servers: tuple[tuple[str, dict[str, Any]], ...] = ()  # From an editor: names, and entries as in mcp.json.
     append_system_prompt: str = ""
-    remote: bool | None = None  # None: if a server is set.
-    home: Path | None = None  # Stands in for ~/.tianshu.
+    remote: bool | None = None  # None means remote if the user has signed in to a server.
+    home: Path | None = None  # Replaces ~/.tianshu.

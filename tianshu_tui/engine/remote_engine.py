@@ -1,4 +1,4 @@
-"""The whole local engine, with the log, the tools and the policy, whose requests a server answers."""
+"""The local engine, with its log, tools and policy, but with a Tianshu server's models in place of the user's."""
 
 import asyncio
 from importlib import import_module

@@ -1,18 +1,20 @@
-"""A running engine's state: its services, the open session and the chosen model. Slash commands act on it."""
+"""The state of a running engine: its shared parts and the open session. Slash commands and panels work on it."""
 
 import asyncio
 from contextlib import AsyncExitStack
 
+from tianshu_tui.agent.services import Services
 from tianshu_tui.base.text import counted
-from tianshu_tui.engine.cockpit import Cockpit
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.settings import Config
+from tianshu_tui.engine.build_session import EngineSession, SharedParts, build_session
 from tianshu_tui.engine.dialogs import Dialogs
-from tianshu_tui.engine.guard import boundary_of
-from tianshu_tui.engine.opening import opened
-from tianshu_tui.engine.services import Services
-from tianshu_tui.engine.session import Session
+from tianshu_tui.engine.first_session import opened_event
+from tianshu_tui.policy.from_config import boundary_of
 from tianshu_tui.policy.rules import Rules
 from tianshu_tui.protocol.entries import (
     Compacted,
+    Entry,
     GoalChanged,
     ModelChosen,
     PlanAccepted,
@@ -21,26 +23,41 @@ from tianshu_tui.protocol.entries import (
     TurnEnded,
     UserMessage,
 )
-from tianshu_tui.protocol.events import Announced, Event, StatusChanged
+from tianshu_tui.protocol.events import Announced, StatusChanged
 from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.remote.balance import Balance
 from tianshu_tui.session.store import SessionStore, StoredSession
+from tianshu_tui.workspace.sandbox import Sandbox
 
 
 class EngineState:
     def __init__(
-        self, services: Services, dialogs: Dialogs, store: SessionStore, stored: StoredSession, choice: ModelChosen
+        self,
+        services: Services,
+        shared: SharedParts,
+        config: Config,
+        dialogs: Dialogs,
+        sandbox: Sandbox,
+        store: SessionStore,
+        stored: StoredSession,
+        choice: ModelChosen,
     ) -> None:
-        self.services = services
-        self.dialogs = dialogs
-        self.store = store
-        self.session = Session(stored, services, choice)
-        self.cockpit = Cockpit(self)
-        self.balance = Balance(services, self.publish_status)
+        self.paths, self.settings, self.config, self.options = services.paths, services.settings, config, shared.options
+        self.emit, self.warn, self.dialogs, self.inbox = services.emit, services.warn, dialogs, services.inbox
+        self.models, self.permissions, self.masker = services.models, services.permissions, services.masker
+        self.shell, self.sandbox, self.store = services.shell, sandbox, store
+        self.skill_catalog, self.code, self.mcp = shared.skill_catalog, shared.code, shared.mcp
+        self._services, self._shared = services, shared
+        self.session = self._build(stored, choice)
+        shows_balance = self.options.remote and self.options.attended
+        self.balance = Balance(
+            Credentials(self.paths.home, self.masker) if shows_balance else None, self.publish_status
+        )
         self.balance.refresh()
+        self.watched_job: int | None = None  # The job whose output the jobs panel shows.
         self.leaving = False
-        services.sandbox.on_problem = self.publish_status
+        sandbox.on_problem = self.publish_status
 
     @property
     def choice(self) -> ModelChosen:
@@ -58,28 +75,26 @@ class EngineState:
     def cost_label(self) -> str:
         """Empty if the model has no price."""
         cost = self.session.ledger.cost
-        return self.services.models.money(cost) if cost or self.model.priced else ""
+        return self.models.money(cost) if cost or self.model.priced else ""
 
     @property
     def compaction_label(self) -> str:
-        return (
-            f"at {self.session.compactor.threshold:,}" if self.services.settings.compact.enabled else "only on /compact"
-        )
+        return f"at {self.session.compactor.threshold:,}" if self.settings.compact.enabled else "only on /compact"
 
     @property
     def sandbox_label(self) -> str:
-        sandbox = self.services.sandbox
-        if self.services.permissions.mode is Mode.BYPASS:
+        sandbox = self.sandbox
+        if self.permissions.mode is Mode.BYPASS:
             return "not used in bypass"
         if sandbox.problem:
             return f"none, so commands ask: {sandbox.problem}"
         return sandbox.name if sandbox.is_up else "starting"
 
     def say(self, text: str) -> None:
-        self.services.emit(Announced(text, "output"))
+        self.emit(Announced(text, "output"))
 
     def set_mode(self, mode: Mode) -> None:
-        self.services.permissions.mode = mode
+        self.permissions.mode = mode
         self.publish_status()
 
     def choose(self, choice: ModelChosen) -> None:
@@ -87,77 +102,75 @@ class EngineState:
         self.publish_status()
 
     async def switch_to(self, stored: StoredSession) -> None:
-        """Must not be cancelled. A long log takes a while to fold, and keys are answered meanwhile."""
-        session = await asyncio.to_thread(Session, stored, self.services, self.choice)
+        """Must not be cancelled. A long log is replayed in a thread, so that keys are answered meanwhile."""
+        session = await asyncio.to_thread(self._build, stored, self.choice)
         self.session.checkpoints.close()
         self.session.stored.close()
-        self.services.permissions.granted = Rules()
-        self.session = session
-        self.present_session()
+        self.permissions.granted = Rules()
+        self._present(session)
 
     async def reload(self) -> None:
-        """After the log's head has moved. Must not be cancelled. The model and the cost limits stay as they are."""
-        old, choice, folded_to = self.session, self.choice, None
+        """Rebuilds the session after a rewind, keeping the model and the cost limits. Must not be cancelled."""
+        old, choice, replayed_to = self.session, self.choice, None
         old.checkpoints.close()
-        while folded_to != old.stored.log.head:  # A command that runs at once may log something meanwhile.
-            folded_to = old.stored.log.head
-            session = await asyncio.to_thread(Session, old.stored, self.services, choice)
-        self.session = session
-        for limit, before in zip(self.session.requests.budget.limits, old.requests.budget.limits, strict=True):
-            limit.forgiven_usd = before.forgiven_usd
-        self.session.save_meta()
-        self.present_session()
+        while replayed_to != old.stored.log.head:  # A command that runs at once may log something meanwhile.
+            replayed_to = old.stored.log.head
+            session = await asyncio.to_thread(self._build, old.stored, choice)
+        for limit, before in zip(session.requests.budget.limits, old.requests.budget.limits, strict=True):
+            limit.reset_at_usd = before.reset_at_usd
+        session.save_meta()
+        self._present(session)
         self.choose(choice)
 
-    def present_session(self) -> None:
-        self.services.emit(opened(self.session.stored, self.services.paths))
-        self.take_up_session()
-
-    def take_up_session(self) -> None:
-        services, stored = self.services, self.session.stored
-        services.permissions.boundary = boundary_of(services.paths, services.options, *stored.readable_artifacts)
-        if stored.log.damaged:
-            services.warn(f"Skipped {counted(stored.log.damaged, 'damaged record')} in {stored.log.path}.")
+    def activate_session(self) -> None:
+        """Makes a newly built session ready for its first turn."""
+        log = self.session.stored.log
+        self.session.journal.follow(self)
+        self.reset_boundary()
+        if log.damaged:
+            self.warn(f"Skipped {counted(log.damaged, 'damaged record')} in {log.path}.")
         self.session.close_crashed_turn()
 
-    def keep_up_with(self, event: Event) -> None:
-        if isinstance(event, UserMessage):
-            self.services.code.suspect_changes()
-        if self.session.memory:
-            self.session.memory.observe(event)
-        if isinstance(event, Reply | Spent):
-            self.services.spent_usd += event.usage.cost_usd
-        if isinstance(event, UserMessage | Reply | Spent | Compacted | TurnEnded | GoalChanged | PlanAccepted):
+    def reset_boundary(self) -> None:
+        artifacts = self.session.stored.readable_artifacts
+        self.permissions.boundary = boundary_of(self.paths, self.options.add_dirs, *artifacts)
+
+    def apply(self, entry: Entry) -> None:
+        if isinstance(entry, UserMessage | Reply | Spent | Compacted | TurnEnded | GoalChanged | PlanAccepted):
             self.publish_status()
-        if isinstance(event, UserMessage | Spent | TurnEnded):
+        if isinstance(entry, UserMessage | Spent | TurnEnded):
             self.session.save_meta()
-        if isinstance(event, TurnEnded):
+        if isinstance(entry, TurnEnded):
             self.balance.refresh()
+
+    def _build(self, stored: StoredSession, choice: ModelChosen) -> EngineSession:
+        return build_session(self._shared, stored, self._services, choice)
+
+    def _present(self, session: EngineSession) -> None:
+        self.session = session
+        self.emit(opened_event(session.stored, self.paths))
+        self.activate_session()
 
     @property
     def mode_label(self) -> str:
-        mode, focus = self.services.permissions.stance
+        mode, focus = self.permissions.mode_and_focus
         return mode if focus is Focus.FULLSTACK else f"{mode}, {focus} focus"
 
     def publish_status(self) -> None:
-        mode = self.services.permissions.mode
+        mode = self.permissions.mode
         tokens, usage = self.session.conversation.tokens, self.session.ledger.usage
         window = self.model.context_window
-        sandbox = self.services.sandbox
-        if mode is not Mode.BYPASS and self.services.options.attended:
-            sandbox.warm_up()  # In the background: the status bar is to say if there is none.
+        sandbox = self.sandbox
+        if mode is not Mode.BYPASS and self.options.attended:
+            sandbox.warm_up()  # It starts in the background, so that the status bar can say if there is none.
         no_sandbox = sandbox.problem.why if sandbox.problem and mode is not Mode.BYPASS else ""
-        work = (self.services.permissions.focus, self.session.course.goals.label, self.balance.label)
-        self.services.emit(
-            StatusChanged(self.choice.model, mode, tokens, window, usage, self.cost_label, no_sandbox, *work)
-        )
+        work = (self.permissions.focus, self.session.goals.tracker.label, self.balance.label)
+        self.emit(StatusChanged(self.choice.model, mode, tokens, window, usage, self.cost_label, no_sandbox, *work))
 
     async def aclose(self) -> None:
-        self.cockpit.close()
         self.session.checkpoints.close()
-        services = self.services
-        parts = (self.balance, services.mcp, services.code, services.shell, services.sandbox, services.models)
-        async with AsyncExitStack() as stack:  # One that fails to close must not leave the others' processes running.
+        parts = (self.balance, self.mcp, self.code, self.shell, self.sandbox, self.models)
+        async with AsyncExitStack() as stack:  # If one part fails to close, the others still end their processes.
             stack.callback(self.session.stored.close)
             for part in reversed(parts):
                 if part is not None:

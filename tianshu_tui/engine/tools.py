@@ -1,17 +1,28 @@
-"""The tools of a session, each handed what it needs."""
+"""Lists a session's tools, and hands each what it needs. Their order is the order in the prompt."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from tianshu_tui.agent.goals.delivery import DeliverTaskInput
+from tianshu_tui.agent.goals.supervisor import GoalSupervisor
+from tianshu_tui.agent.permissions import Permissions
+from tianshu_tui.agent.requests import Requests
+from tianshu_tui.agent.services import Services
 from tianshu_tui.agent.toolbox import Toolbox
-from tianshu_tui.engine.memory import memory_tools
-from tianshu_tui.engine.services import Services
-from tianshu_tui.engine.teamwork import teamwork_tools
-from tianshu_tui.engine.web import web_tools
+from tianshu_tui.extensions.skills.loading import Skills
 from tianshu_tui.extensions.skills.tool import SkillInput, skill
-from tianshu_tui.protocol.tools import AnyTool, Tool
-from tianshu_tui.rewind.rewind_tool import RewindInput, rewind
+from tianshu_tui.knowledge.code_knowledge import CodeKnowledge
+from tianshu_tui.knowledge.memory.memory import Memory
+from tianshu_tui.knowledge.memory.tool import RememberInput, remember
+from tianshu_tui.policy.decide import Decision, decide
+from tianshu_tui.policy.rules import WEB_FETCH
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.protocol.modes import Focus, Mode
+from tianshu_tui.protocol.tools import Action, Effects, Site, Tool
+from tianshu_tui.rewind.rewind_tool import AgreedRewind, RewindInput, rewind
 from tianshu_tui.rewind.undo_tool import UndoInput, undo
+from tianshu_tui.subagents.inputs import CouncilInput, TeamInput
 from tianshu_tui.subagents.tool import DelegateInput
 from tianshu_tui.tools.apply_patch import ApplyPatchInput, apply_patch
 from tianshu_tui.tools.ask_user import AskUserInput, ask_user
@@ -23,16 +34,50 @@ from tianshu_tui.tools.glob import GlobInput, glob
 from tianshu_tui.tools.grep import GrepInput, grep
 from tianshu_tui.tools.job import JobInput, job
 from tianshu_tui.tools.ls import LsInput, ls
+from tianshu_tui.tools.plan_submit import PlanSubmitInput, plan_submit
 from tianshu_tui.tools.read_file import ReadFileInput, read_file
+from tianshu_tui.tools.run_tests import RunTestsInput, run_tests
 from tianshu_tui.tools.todo import TodoInput, todo
+from tianshu_tui.tools.web_fetch import WebAccess, WebFetchInput, web_fetch
+from tianshu_tui.tools.web_search import WebSearchInput, web_search
 from tianshu_tui.tools.write_file import WriteFileInput, write_file
+from tianshu_tui.workspace.files.known_files import Files
 
 if TYPE_CHECKING:
-    from tianshu_tui.engine.session import Session
+    from tianshu_tui.subagents.runner import SubagentRunner
 
 
-def build_toolbox(session: "Session", services: Services, course_tools: list[AnyTool]) -> Toolbox:
-    files, shell, asker, checkpoints = session.files, services.shell, services.dialogs, session.checkpoints
+def build_toolbox(
+    services: Services,
+    requests: Requests,
+    files: Files,
+    goals: GoalSupervisor,
+    skills: Skills,
+    memory: Memory | None,
+    code: CodeKnowledge,
+    agreed_rewind: AgreedRewind,
+    subagents: "Callable[[], SubagentRunner]",
+    *,
+    is_subagent: bool,
+) -> Toolbox:
+    shell, asker, permissions, checkpoints = services.shell, services.dialogs, services.permissions, goals.checkpoints
+    searxng = services.settings.web.searxng
+
+    def submit_plan(args: PlanSubmitInput) -> Action:
+        if is_subagent or permissions.mode is not Mode.PLAN or permissions.focus is Focus.SIMPLE:
+            raise ToolError("No plan is wanted here. Go on with the task, or give your answer.")
+        return plan_submit(asker, partial(setattr, permissions, "mode"), args)
+
+    def team(args: TeamInput) -> Action:
+        from tianshu_tui.subagents.team import team
+
+        return team(subagents(), args)
+
+    def council(args: CouncilInput) -> Action:
+        from tianshu_tui.subagents.council import council_convene
+
+        return council_convene(subagents(), args)
+
     return Toolbox(
         core=[
             Tool("read_file", ReadFileInput, partial(read_file, files)),
@@ -44,20 +89,32 @@ def build_toolbox(session: "Session", services: Services, course_tools: list[Any
             Tool("job", JobInput, partial(job, shell)),
             Tool("todo", TodoInput, todo),
             Tool("ask_user", AskUserInput, partial(ask_user, asker)),
-            Tool("skill", SkillInput, partial(skill, session.skills)),
-            Tool("delegate", DelegateInput, lambda args: session.crew.delegate(args)),
+            Tool("skill", SkillInput, partial(skill, skills)),
+            Tool("delegate", DelegateInput, lambda args: subagents().delegate(args)),
         ],
         catalog=[
             Tool("ls", LsInput, partial(ls, files)),
             Tool("apply_patch", ApplyPatchInput, partial(apply_patch, files)),
             Tool("undo", UndoInput, partial(undo, files, checkpoints)),
-            Tool("rewind", RewindInput, partial(rewind, checkpoints.log, asker, session.agreed_rewind)),
+            Tool("rewind", RewindInput, partial(rewind, checkpoints.log, asker, agreed_rewind)),
             Tool("diff", DiffInput, partial(diff, files)),
             Tool("git", GitInput, partial(git, shell)),
-            *course_tools,
-            *web_tools(services.settings.web, services.permissions, services.models, lambda: session.requests.model),
-            *services.code.tools(files),
-            *memory_tools(session.memory),
-            *teamwork_tools(session),
+            Tool("run_tests", RunTestsInput, partial(run_tests, shell, goals.find_tests)),
+            Tool("deliver_task", DeliverTaskInput, partial(goals.delivery.deliver_task, lambda: goals.has_goal)),
+            Tool("plan_submit", PlanSubmitInput, submit_plan),
+            Tool(WEB_FETCH, WebFetchInput, partial(web_fetch, _web_access(permissions))),
+            Tool("web_search", WebSearchInput, partial(web_search, searxng, services.models, lambda: requests.model)),
+            *code.tools(files),
+            *([Tool("remember", RememberInput, partial(remember, memory))] if memory else []),
+            Tool("team", TeamInput, team),
+            Tool("council_convene", CouncilInput, council),
         ],
     )
+
+
+def _web_access(permissions: Permissions) -> WebAccess:
+    def decision(site: Site) -> Decision:
+        rules = permissions.rules + permissions.granted
+        return decide(WEB_FETCH, Effects(fetches=site), permissions.mode, rules, permissions.boundary)
+
+    return WebAccess(decision, lambda site: permissions.rules.opens_intranet(site))

@@ -51,6 +51,9 @@ class Host(Protocol):
         """Makes the next request one that can succeed, or raises."""
 
 
+MENU_SIZE = 9  # The most choices that a question offers, so that one digit picks each.
+
+
 class Asker(Protocol):
     async def ask(
         self, question: str, choices: Sequence[str] = (), *, default: str = "", typed: Typed = "never"

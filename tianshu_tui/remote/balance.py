@@ -1,37 +1,36 @@
-"""The handle and the balance that the status bar shows while a server answers."""
+"""Fetches the account's name and balance for the status bar."""
 
 import asyncio
 from collections.abc import Callable
 
 from tianshu_tui.base.cancellation import stop
 from tianshu_tui.config.credentials import Credentials
-from tianshu_tui.engine.services import Services
 from tianshu_tui.protocol.errors import TianshuError
 
 
 class Balance:
-    """It is asked for in the background, so that no turn waits for it."""
+    """It is fetched in the background, so that no turn waits for it. Without `credentials` it is never fetched."""
 
-    def __init__(self, services: Services, on_change: Callable[[], None]) -> None:
+    def __init__(self, credentials: Credentials | None, on_change: Callable[[], None]) -> None:
         self.label = ""
-        self._services = services
+        self._credentials = credentials
         self._on_change = on_change
-        self._asking: asyncio.Task[None] | None = None
+        self._task: asyncio.Task[None] | None = None
 
     def refresh(self) -> None:
-        if self._services.options.remote and self._services.options.attended:
-            if self._asking:
-                self._asking.cancel()
-            self._asking = asyncio.create_task(self._ask())
+        if self._credentials:
+            if self._task:
+                self._task.cancel()
+            self._task = asyncio.create_task(self._fetch(self._credentials))
 
     async def aclose(self) -> None:
-        await stop(self._asking)
+        await stop(self._task)
 
-    async def _ask(self) -> None:
+    async def _fetch(self, credentials: Credentials) -> None:
         from tianshu_tui.remote.account import standing
 
         try:
-            self.label = (await standing(Credentials(self._services.paths.home, self._services.masker))).label
+            self.label = (await standing(credentials)).label
         except TianshuError:
             self.label = "balance unknown"  # The next turn, or /credits, says why.
         self._on_change()

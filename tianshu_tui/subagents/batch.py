@@ -1,4 +1,4 @@
-"""Runs orders together until their policy is settled."""
+"""Runs orders in parallel until the batch's policy has an outcome."""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,12 +6,12 @@ from typing import Protocol
 
 from tianshu_tui.base.threads import to_the_end
 from tianshu_tui.base.values import Value
+from tianshu_tui.subagents.batch_policies import BatchOutcome, decide
 from tianshu_tui.subagents.orders import Report
-from tianshu_tui.subagents.policies import Decision, decide
 from tianshu_tui.subagents.tool import Policy
 
 
-class Assignment(Protocol):
+class BatchMember(Protocol):
     async def carry_out(self) -> Report:
         """Always gives a report. Raises `CancelledError` only if the user asked it to stop everything."""
 
@@ -23,7 +23,7 @@ class Assignment(Protocol):
 
 class Batch(Value):
     reports: tuple[Report, ...]  # In the order of the orders.
-    decision: Decision
+    decision: BatchOutcome
 
 
 class BatchStopped(asyncio.CancelledError):
@@ -33,26 +33,26 @@ class BatchStopped(asyncio.CancelledError):
         self.reports = reports
 
 
-async def run_batch(assignments: Sequence[Assignment], policy: Policy) -> Batch:
-    tasks = [asyncio.create_task(assignment.carry_out()) for assignment in assignments]
+async def run_batch(members: Sequence[BatchMember], policy: Policy) -> Batch:
+    tasks = [asyncio.create_task(member.carry_out()) for member in members]
 
-    async def call_off(why: str) -> None:
-        for assignment in assignments:
-            assignment.cancel(why)
+    async def cancel_all(why: str) -> None:
+        for member in members:
+            member.cancel(why)
         await asyncio.gather(*tasks, return_exceptions=True)
 
     try:
-        decision = await _settled(tasks, policy)
-        await to_the_end(call_off("It was no longer needed."))
+        decision = await _wait_for_outcome(tasks, policy)
+        await to_the_end(cancel_all("It was no longer needed."))
     except BaseException as error:
-        await call_off("The user stopped the turn.")
+        await cancel_all("The user stopped the turn.")
         if isinstance(error, asyncio.CancelledError):
-            raise BatchStopped(tuple(assignment.report for assignment in assignments)) from None
+            raise BatchStopped(tuple(member.report for member in members)) from None
         raise
-    return Batch(tuple(assignment.report for assignment in assignments), decision)
+    return Batch(tuple(member.report for member in members), decision)
 
 
-async def _settled(tasks: Sequence[asyncio.Task[Report]], policy: Policy) -> Decision:
+async def _wait_for_outcome(tasks: Sequence[asyncio.Task[Report]], policy: Policy) -> BatchOutcome:
     reports: list[Report] = []
     pending = set(tasks)
     while (decision := decide(policy, reports, len(pending))) is None:

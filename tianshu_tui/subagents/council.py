@@ -1,4 +1,4 @@
-"""A council: each round is a batch of reviewers, and only those who conflict sit again."""
+"""The council: each round is a batch of reviewers, and only those who disagree are asked again."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -31,32 +31,32 @@ SEATS = {
 }
 
 
-def council_convene(crew: SubagentRunner, args: CouncilInput) -> Action:
+def council_convene(runner: SubagentRunner, args: CouncilInput) -> Action:
     async def run(context: CallContext) -> Output:
-        with crew.serving(context):
-            rounds = await convene(crew, args)
+        with runner.showing_progress(context):
+            rounds = await convene(runner, args)
         return Output(as_markdown(args.objective, rounds), outcome(rounds))
 
     return Action(args.objective, Effects(), run)
 
 
-async def convene(crew: SubagentRunner, args: CouncilInput) -> list[Round]:
-    orders, emit = _orders(crew, args.objective), crew.services.emit
+async def convene(runner: SubagentRunner, args: CouncilInput) -> list[Round]:
+    orders, emit = _orders(runner, args.objective), runner.services.emit
     emit(Announced(f"Convening {', '.join(order.role for order in orders)}."))
-    rounds = [await _sit(crew, orders, {})]
+    rounds = [await _run_round(runner, orders, {})]
     if not any(seat.opinion for seat in rounds[0].values()):
         problems = "\n".join(f"{name}: {seat.problem}" for name, seat in rounds[0].items())
         raise TianshuError(f"No seat of the council gave an opinion.\n{problems}")
     while len(rounds) < args.rounds and (names := disputants(rounds[-1])):
         again = [_rebuttal(order, rounds[-1]) for order in orders if order.role in names]
         emit(Announced(f"Round {len(rounds) + 1}: {', '.join(order.role for order in again)} answer each other."))
-        rounds.append(await _sit(crew, again, rounds[-1]))
+        rounds.append(await _run_round(runner, again, rounds[-1]))
     return rounds
 
 
-def _orders(crew: SubagentRunner, objective: str) -> list[Order]:
-    """Seats without a profile take turns with the profiles, if there are several. Or else they are routed."""
-    settings, models = crew.services.settings, crew.services.models
+def _orders(runner: SubagentRunner, objective: str) -> list[Order]:
+    """Seats without a profile take turns with the profiles, if there are several. Otherwise routing picks."""
+    settings, models = runner.services.settings, runner.services.models
     profiles, own = settings.workers.profiles, settings.council.seats
     usable = [name for name, profile in profiles.items() if models.has_key(models[profile.name])]
     in_turn = cycle(usable if len(usable) > 1 else [""])
@@ -83,8 +83,8 @@ def _rebuttal(order: Order, seats: Round) -> Order:
     return replace(order, objective="\n".join(lines))
 
 
-async def _sit(crew: SubagentRunner, orders: Sequence[Order], before: Round) -> Round:
-    seats, reports = dict(before), (await crew.run(orders)).reports
+async def _run_round(runner: SubagentRunner, orders: Sequence[Order], before: Round) -> Round:
+    seats, reports = dict(before), (await runner.run(orders)).reports
     if not before and all(report.is_out_of_budget for report in reports):
         raise TurnStopped("out_of_budget", reports[0].problem)
     for report in reports:

@@ -1,4 +1,4 @@
-"""Which model takes an order, and the record of how each has done."""
+"""Ranks model profiles for each kind of order, from a stored record of how each has done."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -28,7 +28,7 @@ class Attempt(Value, array_like=True):
 Records = dict[str, dict[str, list[Attempt]]]  # By model, then by kind; oldest first.
 
 
-class Score(Value):
+class ProfileScore(Value):
     profile: str
     model: str
     records: int = 0
@@ -69,7 +69,7 @@ class Scoreboard:
             raise TianshuError(f"{self._path} is damaged: {error}. Delete it.") from None
 
 
-def ranking(kind: Kind, settings: WorkerSettings, records: Records) -> list[Score]:
+def ranking(kind: Kind, settings: WorkerSettings, records: Records) -> list[ProfileScore]:
     """The best profile first."""
     scores = [
         _score(name, profile.name, records.get(profile.name, {}).get(kind, ()))
@@ -86,10 +86,10 @@ def route(kind: Kind, settings: WorkerSettings, records: Records, has_key: Calla
     scores = [score for score in ranking(kind, settings, records) if has_key(score.model)]
     if not scores:
         return Route(None, "the session's model")
-    return Route(scores[0].model, f"{scores[0].profile}: {_lead(*scores[:2])}")
+    return Route(scores[0].model, f"{scores[0].profile}: {_why_best(*scores[:2])}")
 
 
-def _lead(best: Score, second: Score | None = None) -> str:
+def _why_best(best: ProfileScore, second: ProfileScore | None = None) -> str:
     if second is None:
         return "the only profile"
     if best.records < ENOUGH_RECORDS:
@@ -99,8 +99,8 @@ def _lead(best: Score, second: Score | None = None) -> str:
     return f"passes as often as {second.profile}, and is {'cheaper' if best.cost_usd < second.cost_usd else 'faster'}"
 
 
-def _score(profile: str, model: str, attempts: Sequence[Attempt]) -> Score:
+def _score(profile: str, model: str, attempts: Sequence[Attempt]) -> ProfileScore:
     if not attempts:
-        return Score(profile, model)
+        return ProfileScore(profile, model)
     cost, seconds = fmean(each.cost_usd for each in attempts), fmean(each.seconds for each in attempts)
-    return Score(profile, model, len(attempts), sum(each.passed for each in attempts), cost, seconds)
+    return ProfileScore(profile, model, len(attempts), sum(each.passed for each in attempts), cost, seconds)

@@ -1,4 +1,4 @@
-"""A subagent is a session of its own, kept inside its parent's and paid for by it. Only its answer comes back."""
+"""A subagent is a session of its own, stored inside its parent's and paid for by it. Only its answer comes back."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
@@ -9,133 +9,153 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tianshu_tui.agent.budget import Budget
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.observers import StopCheck
+from tianshu_tui.agent.services import Services, UserDialogs
+from tianshu_tui.agent.session import ParentSession, Session
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.config.programs import distrust
-from tianshu_tui.engine.dialogs import Approver
-from tianshu_tui.engine.services import Services
-from tianshu_tui.engine.session import Session
 from tianshu_tui.protocol.entries import FileWritten, ModelChosen, Notice, PermissionDecided, Reply, Spent, ToolResult
 from tianshu_tui.protocol.events import Announced, ApprovalRequested, Event, RetryScheduled, Typed
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Approve, Prompt
 from tianshu_tui.protocol.tools import Effects
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
+from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.store import SessionStore, StoredSession
-from tianshu_tui.subagents.allowance import Allowance, Purse
-from tianshu_tui.subagents.rights import GrantedMeanwhile, Rights
-from tianshu_tui.subagents.work import Work
+from tianshu_tui.subagents.activity import SubagentActivity
+from tianshu_tui.subagents.budget import BatchBudget, SubagentBudget
+from tianshu_tui.subagents.permissions import GrantedMeanwhile, SubagentPermissions
+from tianshu_tui.subagents.pool import SubagentPool
 from tianshu_tui.workspace.sandbox import Sandbox
 from tianshu_tui.workspace.sandbox.grants import Grants
 
-# Every subagent's prompt parts from its parent's at this one point, which a provider then has to store only once.
+# Every subagent's history starts with this, so that a provider caches the shared start only once.
 _OPENING = Notice("subagent", "You are a subagent with one order.")
 
 
-def subagents_of(parent: Session, services: Services) -> SessionStore:
-    return SessionStore(parent.stored.extras / "subagents", services.warn)
+def subagent_store(parent: Session) -> SessionStore:
+    return SessionStore(parent.stored.extras / "subagents", parent.services.warn)
 
 
 class Subagent:
-    """It starts from the parent's frozen prefix and nothing else. As it is made, it can only read."""
+    """It starts from the parent's frozen prefix, with none of its history. By default it can only read."""
 
-    def __init__(self, parent: Session, services: Services, name: str) -> None:
+    def __init__(
+        self,
+        pool: SubagentPool,
+        name: str,
+        choice: ModelChosen,
+        *,
+        loosest: Mode = Mode.PLAN,
+        worktree: Path | None = None,
+        batch_budget: BatchBudget | None = None,
+        check_answer: StopCheck | None = None,
+        on_call: Callable[[str], None] | None = None,
+    ) -> None:
+        """With a `batch_budget`, the limits on steps, cost and time in the `workers` settings apply."""
         self.name = name
-        self.choice: ModelChosen = parent.requests.choice
-        self.loosest = Mode.PLAN
-        self.worktree: Path | None = None
-        self.purse: Purse | None = None  # With one, it has the limits of a work order.
-        self.stop_checks: list[StopCheck] = []
-        self.work = Work()
+        self.loosest = loosest
+        self.activity = SubagentActivity()
         self.session: Session | None = None
-        self.on_call: Callable[[str], None] = lambda call: services.emit(Announced(f"{name}: {call}"))
-        self._parent = parent
-        self._services = services
-        self._dialogs = _Labelled(services.dialogs, name, parent.crew.asking)
+        self._parent, self._services, self._build = pool.parent, pool.services, pool.build
+        self._choice = choice
+        self._worktree = worktree
+        self._batch_budget = batch_budget
+        self._check_answer = check_answer
+        self._on_call = on_call or (lambda call: pool.services.emit(Announced(f"{name}: {call}")))
+        self._dialogs = _SubagentDialogs(pool.services.dialogs, name, pool.approval_lock)
 
     async def work_on(self, order: str, stored: StoredSession | None = None) -> str:
-        """Raises `TurnStopped` if it could not finish, and `TimeoutError` if an order's time is up."""
-        services = self._services
-        stored = stored or subagents_of(self._parent, services).create()
+        """Raises `TurnStopped` if it could not finish, and `TimeoutError` if its time is up."""
+        stored = stored or subagent_store(self._parent).create()
         async with AsyncExitStack() as stack:
             stack.callback(stored.close)
-            own = self._own_services(stored, stack)
-            own.inbox.put(Prompt(order, verbatim_from=0))
-            checkpoints = partial(_Borrowed, self._parent.checkpoints, self.worktree is None)
-            session = self.session = Session(stored, own, self.choice, self._parent, checkpoints)
+            services = self._own_services(stored, stack)
+            services.inbox.put(Prompt(order, verbatim_from=0))
+            checkpoints = partial(_ParentCheckpoints, self._parent.checkpoints, self._worktree is None)
+            parent = ParentSession(self._parent, self._make_budget, checkpoints)
+            session = self.session = self._build(stored, services, self._choice, parent)
             session.journal.record(_OPENING)
-            session.prompt_checks.append(self._mind_the_goal)
-            session.stop_checks += self.stop_checks
-            if self.purse:
-                session.requests.budget = Allowance(self.purse, session.ledger, services.settings.workers)
-                stack.callback(self.purse.release, session.requests.budget)
-            async with asyncio.timeout(services.settings.workers.max_seconds if self.purse else None) as clock:
+            session.observers.prompt_checks.append(self._check_goal_cost)
+            if self._check_answer:
+                session.observers.stop_checks.append(self._check_answer)
+            if self._batch_budget:
+                stack.callback(self._batch_budget.release, session.requests.budget)
+            async with asyncio.timeout(services.settings.workers.max_seconds if self._batch_budget else None) as clock:
                 self._dialogs.clock = clock
                 try:
                     ending = await session.take_turn()
                 finally:
                     self._dialogs.clock = None
                 if ending.outcome == "interrupted":
-                    raise asyncio.CancelledError  # The turn took it in, to close its log.
+                    raise asyncio.CancelledError  # The turn caught the cancellation in order to close its log.
         if ending.outcome != "done":
             raise TurnStopped(ending.outcome, ending.reason)
-        return self.work.answer
+        return self.activity.answer
 
-    async def _mind_the_goal(self, *_: object) -> list[Notice]:
-        """The parent looks at its goal's cost only between its own requests, and a whole team fits between two."""
-        progress = self._parent.course.view.progress
+    def _make_budget(self, ledger: Ledger) -> Budget:
+        if self._batch_budget:
+            return SubagentBudget(self._batch_budget, ledger, self._services.settings.workers)
+        return self._parent.requests.budget
+
+    async def _check_goal_cost(self, *_: object) -> list[Notice]:
+        """The parent checks its goal's cost only between its own requests, and a whole team can run between two."""
+        progress = self._parent.goals.view.progress
         if progress.active and progress.cost_usd >= self._services.settings.goal.max_usd:
             raise TurnStopped("unfinished", "The goal reached its limit, goal.maxUsd.")
         return []
 
     def _own_services(self, stored: StoredSession, stack: AsyncExitStack) -> Services:
-        services, paths = self._services, self._services.paths
-        rights = self._dialogs.rights = Rights.under(
-            services.permissions, self.loosest, self._dialogs.approve, stored.artifacts, self.worktree
+        parent, paths, dialogs = self._services, self._services.paths, self._dialogs
+        permissions = dialogs.permissions = SubagentPermissions.under(
+            parent.permissions, self.loosest, dialogs.approve, stored.artifacts, self._worktree
         )
-        own = replace(services, emit=self._relay, dialogs=self._dialogs, inbox=Inbox(), permissions=rights)
-        own.models = services.models.sibling()
-        if self.worktree:
-            distrust([self.worktree])
-            twin = self.worktree / paths.launch.relative_to(paths.project)
-            twin.mkdir(parents=True, exist_ok=True)
-            own.paths = replace(paths, launch=twin, project=self.worktree)
-            own.sandbox = rights.sandbox = Sandbox(lambda: rights.boundary, Grants(paths, own.dialogs), own.masker)
-            stack.push_async_callback(own.sandbox.aclose)
-        own.shell = services.shell.sibling((own.paths, own.sandbox) if self.worktree else None)
-        stack.push_async_callback(own.shell.aclose)
-        return own
+        elsewhere = None
+        if self._worktree:
+            distrust([self._worktree])
+            launch = self._worktree / paths.launch.relative_to(paths.project)
+            launch.mkdir(parents=True, exist_ok=True)
+            sandbox = permissions.sandbox = Sandbox(lambda: permissions.boundary, Grants(paths, dialogs), parent.masker)
+            stack.push_async_callback(sandbox.aclose)
+            paths = replace(paths, launch=launch, project=self._worktree)
+            elsewhere = paths, sandbox
+        shell, models = parent.shell.sibling(elsewhere), parent.models.sibling()
+        stack.push_async_callback(shell.aclose)
+        return Services(
+            paths, parent.settings, self._relay, dialogs, Inbox(), models, permissions, shell, parent.masker
+        )
 
     def _relay(self, event: Event) -> None:
-        self.work.apply(event)
+        self.activity.apply(event)
         record = self._parent.journal.record
         match event:
             case Reply() | Spent():
                 record(Spent(self.name, event.model, event.usage))
-                if self.purse and self.session:
-                    self.purse.release(self.session.requests.budget)
+                if self._batch_budget and self.session:
+                    self._batch_budget.release(self.session.requests.budget)
             case ToolResult():
-                self.on_call(self.work.calls[-1])
-            case FileWritten() if not self.worktree:
+                self._on_call(self.activity.calls[-1])
+            case FileWritten() if not self._worktree:
                 record(event)
             case PermissionDecided(allowed=False):
                 record(replace(event, title=f"{event.title} (for {self.name})"))
             case Announced():
                 self._services.emit(replace(event, text=f"{self.name}: {event.text}"))
             case RetryScheduled():
-                self.on_call(f"trying again: {event.reason}")
+                self._on_call(f"trying again: {event.reason}")
 
 
-class _Labelled:
-    """Says who is asking. The time that the user takes is not the subagent's."""
+class _SubagentDialogs:
+    """Puts the subagent's name on each question, and stops its clock while the user answers."""
 
-    def __init__(self, dialogs: Approver, name: str, floor: asyncio.Lock) -> None:
+    def __init__(self, dialogs: UserDialogs, name: str, approval_lock: asyncio.Lock) -> None:
         self.clock: asyncio.Timeout | None = None
-        self.rights: Rights | None = None
+        self.permissions: SubagentPermissions | None = None
         self._asking = 0
         self._dialogs = dialogs
-        self._floor = floor
+        self._approval_lock = approval_lock
         self._name = name
         self._seconds_left: float | None = None
 
@@ -148,8 +168,8 @@ class _Labelled:
     async def approve(self, request: ApprovalRequested) -> Approve:
         request_id, reason = f"{self._name}/{request.request_id}", f"For {self._name}: {request.reason}"
         with self._waiting():
-            async with self._floor:
-                if self.rights and self.rights.granted != self.rights.parent.granted:
+            async with self._approval_lock:
+                if self.permissions and self.permissions.granted != self.permissions.parent.granted:
                     raise GrantedMeanwhile
                 return await self._dialogs.approve(replace(request, request_id=request_id, reason=reason))
 
@@ -168,16 +188,16 @@ class _Labelled:
                 self.clock.reschedule(now() + self._seconds_left)
 
 
-class _Borrowed(Checkpoints):
-    """What changes the parent's files goes into the parent's checkpoints. A worktree needs none."""
+class _ParentCheckpoints(Checkpoints):
+    """Changes to the parent's files go into the parent's checkpoints. Changes in a worktree need none."""
 
-    def __init__(self, lender: Checkpoints, in_place: bool, *own: Any) -> None:
+    def __init__(self, parent: Checkpoints, in_place: bool, *own: Any) -> None:
         super().__init__(*own)
-        self._lender = lender
+        self._parent = parent
         self._in_place = in_place
 
     def turn(self, *, may_change: bool) -> Any:
         return nullcontext()
 
     def around(self, effects: Effects) -> AbstractAsyncContextManager[None]:
-        return self._lender.around(effects) if self._in_place or effects.mcp_server else nullcontext()
+        return self._parent.around(effects) if self._in_place or effects.mcp_server else nullcontext()

@@ -1,4 +1,4 @@
-"""The `team` tool: each wave is a batch of patchers, whose patches are merged and then verified."""
+"""The `team` tool: runs tasks in waves of subagents, merges their patches, and runs the checks after each."""
 
 import asyncio
 import os
@@ -15,25 +15,25 @@ from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted
 from tianshu_tui.subagents.batch import BatchStopped
 from tianshu_tui.subagents.inputs import TaskInput, TeamInput
 from tianshu_tui.subagents.orders import Findings, Order, Report
-from tianshu_tui.subagents.roster import Roster
-from tianshu_tui.subagents.runner import SubagentRunner, kept
-from tianshu_tui.subagents.verifying import is_worse, verdict
-from tianshu_tui.subagents.waves import check_plan, next_wave, strays
+from tianshu_tui.subagents.runner import SubagentRunner, kept_work_note
+from tianshu_tui.subagents.team_state import TeamState
+from tianshu_tui.subagents.wave_checks import is_worse, verdict
+from tianshu_tui.subagents.waves import check_plan, files_outside_task, next_wave
 from tianshu_tui.workspace.files.known_files import Files
 
 _SUMMARY_CHARACTERS = 600
 _RESUME = "Once the cause is dealt with, call team without tasks: it checks again, and retries what is not done."
 
 
-def team(crew: SubagentRunner, args: TeamInput) -> Action:
-    tasks = tuple(_task(crew.parent.files, task) for task in args.tasks)
+def team(runner: SubagentRunner, args: TeamInput) -> Action:
+    tasks = tuple(_task(runner.parent.files, task) for task in args.tasks)
     check_plan(tasks)
 
     async def run(context: CallContext) -> Output:
-        if crew.services.permissions.mode is Mode.PLAN:
+        if runner.services.permissions.mode is Mode.PLAN:
             raise ToolError("A team changes files, which plan mode does not allow. Submit the plan first.")
-        with crew.serving(context):
-            return await _Team(crew, context).carry_out(tasks)
+        with runner.showing_progress(context):
+            return await _Team(runner, context).carry_out(tasks)
 
     return Action(counted(len(tasks), "task") if tasks else "resume", Effects(), run)
 
@@ -49,51 +49,51 @@ def _task(files: Files, given: TaskInput) -> TeamTask:
 
 
 class _Team:
-    def __init__(self, crew: SubagentRunner, context: CallContext) -> None:
-        self._crew = crew
-        self._session = crew.parent
+    def __init__(self, runner: SubagentRunner, context: CallContext) -> None:
+        self._runner = runner
+        self._session = runner.parent
         self._context = context
-        self._roster = Roster(crew.parent.stored.log)
+        self._team_state = TeamState(runner.parent.stored.log)
         self._check: CheckRan | None = None  # The latest.
-        self._failure = ""  # What it printed, unless it passed.
+        self._failure = ""  # The latest check's output, if it failed.
 
     async def carry_out(self, plan: tuple[TeamTask, ...]) -> Output:
-        roster = self._roster
-        if not plan and roster.is_finished:
+        team_state = self._team_state
+        if not plan and team_state.is_finished:
             raise ToolError("There is no unfinished team to resume. Give tasks.")
-        for task in plan or roster.tasks:
+        for task in plan or team_state.tasks:
             self._check_model(task)
         if plan:
             self._record(TeamPlanned(plan))
         try:
             await self._run_waves()
         except (TurnStopped, asyncio.CancelledError):
-            raise Interrupted(Output(f"Stopped by the user. {roster.report()}", roster.headline)) from None
-        if roster.is_finished:
-            return Output(f"{roster.report()}\n{verdict(self._check)}", roster.headline)
-        parts = [roster.report(), verdict(self._check), self._failure, _RESUME]
-        return Output("\n".join(filter(None, parts)), roster.headline, failed=True)
+            raise Interrupted(Output(f"Stopped by the user. {team_state.report()}", team_state.headline)) from None
+        if team_state.is_finished:
+            return Output(f"{team_state.report()}\n{verdict(self._check)}", team_state.headline)
+        parts = [team_state.report(), verdict(self._check), self._failure, _RESUME]
+        return Output("\n".join(filter(None, parts)), team_state.headline, failed=True)
 
     def _check_model(self, task: TeamTask) -> None:
         if task.profile:
-            self._crew.services.settings.workers.require_profile(task.profile, task.id)
-        self._crew.choose_model(Order("patch_proposal", task.text, model=task.profile))
+            self._runner.services.settings.workers.require_profile(task.profile, task.id)
+        self._runner.router.choose_model(Order("patch_proposal", task.text, model=task.profile))
 
     async def _run_waves(self) -> None:
-        roster = self._roster
-        self._record(*(TaskMoved(task.id, "waiting") for task in roster.having("failed")))
-        self._check = roster.start.baseline if roster.start else None
+        team_state = self._team_state
+        self._record(*(TaskMoved(task.id, "waiting") for task in team_state.having("failed")))
+        self._check = team_state.start.baseline if team_state.start else None
         await self._verify()
-        while wave := next_wave(roster.having("waiting"), {task.id for task in roster.having("done")}):
-            self._context.emit(Announced(f"{roster.headline}. Next wave: {', '.join(task.id for task in wave)}."))
+        while wave := next_wave(team_state.having("waiting"), {task.id for task in team_state.having("done")}):
+            self._context.emit(Announced(f"{team_state.headline}. Next wave: {', '.join(task.id for task in wave)}."))
             await self._run_wave(wave)
-            if roster.having("merged"):
+            if team_state.having("merged"):
                 await self._verify()
 
     async def _run_wave(self, wave: list[TeamTask]) -> None:
         reports: tuple[Report, ...] = ()
         try:
-            reports = (await self._crew.run([self._order(task) for task in wave])).reports
+            reports = (await self._runner.run([self._order(task) for task in wave])).reports
             for task, report in zip(wave, reports, strict=True):
                 self._record(await self._merge(task, report))
         except BatchStopped as stop:
@@ -101,14 +101,14 @@ class _Team:
             raise
         finally:
             for task, report in zip(wave, reports, strict=False):
-                if self._roster.moves[task.id].state == "waiting" and (where := kept(report)):
+                if self._team_state.moves[task.id].state == "waiting" and (where := kept_work_note(report)):
                     self._record(TaskMoved(task.id, "waiting", where))
-            await self._crew.hand_over(reports)
+            await self._runner.report_kept_worktrees(reports)
 
     def _order(self, task: TeamTask) -> Order:
         files = self._session.files
         lines = [task.text, "Change only the files listed: others are at work on the rest."]
-        lines += [f"Already done, by {name}: {self._roster.moves[name].summary}" for name in task.after]
+        lines += [f"Already done, by {name}: {self._team_state.moves[name].summary}" for name in task.after]
         labels = tuple(files.label(files.paths.project / name) for name in task.files)
         return Order("patch_proposal", "\n".join(lines), labels, task.id, task.profile or None)
 
@@ -117,41 +117,41 @@ class _Team:
         summary = one_line(" ".join(findings))[:_SUMMARY_CHARACTERS]
         if not report.succeeded:
             problem = report.problem or f"It gave up: {summary}"
-        elif report.patch and (outside := strays(task, (edit.name for edit in report.patch.edits))):
+        elif report.patch and (outside := files_outside_task(task, (edit.name for edit in report.patch.edits))):
             problem = f"It changed {counted(len(outside), 'file')} outside its own: {', '.join(outside[:10])}."
-        elif (applied := await self._crew.apply(report)).ok:
+        elif (applied := await self._runner.apply(report)).ok:
             return TaskMoved(task.id, "merged", summary=summary)
         else:
             return TaskMoved(task.id, "failed", applied.text)
-        return TaskMoved(task.id, "failed", f"{problem} {kept(report)}".strip())
+        return TaskMoved(task.id, "failed", f"{problem} {kept_work_note(report)}".strip())
 
     async def _verify(self) -> None:
-        """Nothing tells which patch of a wave broke a check, so all of them answer for it."""
+        """It is unknown which patch of a wave broke a check, so all of them are marked as failing."""
         self._context.emit(ToolProgressed(self._context.call_id, "checking"))
-        roster, before = self._roster, self._check
+        team_state, before = self._team_state, self._check
         self._check = now = await self._run_checks()
-        if roster.start is None:
+        if team_state.start is None:
             self._record(TeamStarted(now))
             return
-        if now and not is_worse(now, roster.start.baseline):
-            for task in roster.having("failing"):
-                self._record(TaskMoved(task.id, "done", summary=roster.moves[task.id].summary))
-        for task in roster.having("merged"):
-            summary = roster.moves[task.id].summary
+        if now and not is_worse(now, team_state.start.baseline):
+            for task in team_state.having("failing"):
+                self._record(TaskMoved(task.id, "done", summary=team_state.moves[task.id].summary))
+        for task in team_state.having("merged"):
+            summary = team_state.moves[task.id].summary
             if now and is_worse(now, before):
                 self._record(TaskMoved(task.id, "failing", f"It is merged. After its wave: {verdict(now)}", summary))
             else:
                 self._record(TaskMoved(task.id, "done", summary=summary))
 
     async def _run_checks(self) -> CheckRan | None:
-        """None if there are none, or they may not run."""
+        """Returns None if the project has no checks, or they are not allowed to run."""
         pipeline, log = self._session.pipeline, self._session.stored.log
         try:
             action = pipeline.gate.toolbox.plan("run_tests", {})
         except ToolError:
             return None
         since = log.head
-        result = await pipeline.run_within(Call(f"check-{os.urandom(4).hex()}", "run_tests", {}, action))
+        result = await pipeline.run_nested(Call(f"check-{os.urandom(4).hex()}", "run_tests", {}, action))
         self._failure = "" if result.status == "ok" else result.output
         logged = takewhile(lambda record: record.id > since, reversed(log.records.values()))
         return next((record.entry for record in logged if isinstance(record.entry, CheckRan)), None)
@@ -159,4 +159,4 @@ class _Team:
     def _record(self, *entries: TeamPlanned | TeamStarted | TaskMoved) -> None:
         self._session.journal.record(*entries)
         for entry in entries:
-            self._roster.apply(entry)
+            self._team_state.apply(entry)

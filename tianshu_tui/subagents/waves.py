@@ -1,4 +1,4 @@
-"""Which plans a team can carry out, and which of their tasks may run at once."""
+"""Validates a team's plan, and picks the tasks that can run in parallel as the next wave."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -41,5 +41,5 @@ def next_wave(waiting: Iterable[TeamTask], done: Collection[str]) -> list[TeamTa
     return wave
 
 
-def strays(task: TeamTask, changed: Iterable[str]) -> list[str]:
+def files_outside_task(task: TeamTask, changed: Iterable[str]) -> list[str]:
     return [path for path in changed if not any(map(PurePosixPath(path).is_relative_to, task.files))]

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import msgspec
 from filelock import FileLock
 
-from tianshu_tui.agent.goals.evidence import LITTER
+from tianshu_tui.agent.goals.evidence import CHECK_BYPRODUCTS
 from tianshu_tui.base.atomic_write import make_private_folder, write_private
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths, slug
@@ -117,7 +117,7 @@ class Worktree:
             )
             by_tools = {path.relative_to(self.path).as_posix() for path in written if path.is_relative_to(self.path)}
             names = {name.rstrip("/") for name in split_names(tracked + untracked)} | self._uncommitted
-            names = {name for name in names if not LITTER.search(f"/{name}")} | by_tools
+            names = {name for name in names if not CHECK_BYPRODUCTS.search(f"/{name}")} | by_tools
             names = await asyncio.to_thread(lambda: {name for name in names if not self._is_as_brought(name)})
             if len(names) > _MOST_FILES:
                 raise OSError(f"it changes {len(names):,} files, over the limit of {_MOST_FILES}")

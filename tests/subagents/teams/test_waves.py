@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tianshu_tui.protocol.entries import TeamTask
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.subagents.waves import check_plan, next_wave, strays
+from tianshu_tui.subagents.waves import check_plan, files_outside_task, next_wave
 
 # Each name that a task may claim, with the files that it stands for.
 CLAIMS = {
@@ -70,4 +70,4 @@ def test_a_plan_that_cannot_be_carried_out_is_refused_with_its_fault(after, mess
 
 def test_a_folder_covers_what_is_in_it_and_not_its_namesakes():
     task = TeamTask("a", "", ("src", "a.py"))
-    assert strays(task, ["src/x/y.py", "a.py", "src2/y.py", "a.pyi"]) == ["src2/y.py", "a.pyi"]
+    assert files_outside_task(task, ["src/x/y.py", "a.py", "src2/y.py", "a.pyi"]) == ["src2/y.py", "a.pyi"]

@@ -9,9 +9,9 @@ from tests.support.model import call, say
 from tests.support.programs import git
 from tests.support.waiting import until
 from tianshu_tui.config.programs import distrust, find_program, trusted_environment
-from tianshu_tui.engine.pasted_images import from_clipboard
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.providers.loopback import open_browser
+from tianshu_tui.workspace.files.pasted_images import from_clipboard
 from tianshu_tui.workspace.git.status import short_status
 
 

@@ -25,10 +25,10 @@ _FOUND_NO_TEST = 5  # Of pytest and unittest.
 _TITLE_CHARACTERS = 100
 
 
-class _Started(Value):
+class _StartedCheck(Value):
     command: str
     checks: dict[Check, bool]
-    changed_at: int  # The last change that it can have seen.
+    changed_at: int  # The time of the last change before the check started.
     untested: tuple[str, ...]
 
 
@@ -41,13 +41,13 @@ class CheckRecorder:
         self._shell = shell
         self._project = project
         self._named = named
-        self._jobs: dict[int, _Started] = {}
+        self._jobs: dict[int, _StartedCheck] = {}
 
     async def observe(self, call: FinishedCall, output: Output) -> Output:
         if (command := call.effects.runs) and (checks := await self._checks_in(command)):
             # Commands' changes are logged late, and must not seem to have come after the check.
             await self._checkpoints.catch_up()
-            started = _Started(command.text, checks, self._evidence.changed_at, await self._untested(checks))
+            started = _StartedCheck(command.text, checks, self._evidence.changed_at, await self._untested(checks))
             if output.job is None or output.exit_code is not None:
                 return self._with_result(started, output)
             self._jobs[output.job] = started
@@ -73,7 +73,7 @@ class CheckRecorder:
         return await asyncio.to_thread(read)
 
     async def _untested(self, checks: dict[Check, bool]) -> tuple[str, ...]:
-        """A linter, a build or a script of the model's own does not stand in for the tests that a file has."""
+        """Returns the changed folders whose tests did not run. A linter, a build or a new script is not a test."""
         if self._named:
             return ()
         files = self._evidence.files
@@ -89,7 +89,7 @@ class CheckRecorder:
             lambda: tuple(each for each in folders if leaves_untested(tests, Path(from_log(each)), self._project))
         )
 
-    def _with_result(self, started: _Started, output: Output) -> Output:
+    def _with_result(self, started: _StartedCheck, output: Output) -> Output:
         title, code = _title(started.command), output.exit_code
         proven = tuple(check for check, decides in started.checks.items() if decides)
         if not proven:
@@ -99,7 +99,7 @@ class CheckRecorder:
         elif code is None or code in _CANNOT_START or (code and _NO_MODULE.search(output.text)):
             ran = CheckRan(title, proven, "blocked", "did not finish" if code is None else "could not start")
         elif code in (0, _FOUND_NO_TEST) and ran_no_test(output.text):
-            # A filter that matches nothing is no excuse for leaving the other tests out.
+            # A filter that matches no test must not count as a reason why the tests cannot run.
             is_narrowed = all(check.targets for check in proven)
             ran = CheckRan(title, proven, "masked" if is_narrowed else "blocked", "ran no test")
         elif code:

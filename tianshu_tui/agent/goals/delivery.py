@@ -1,4 +1,4 @@
-"""The gate that says whether work may be called done: for `deliver_task`, and whenever the model stops under a goal."""
+"""Decides whether the work may be called done, for `deliver_task` and whenever the model stops under a goal."""
 
 from collections.abc import Callable
 
@@ -15,14 +15,14 @@ class DeliverTaskInput(ToolInput):
     why_unchecked: str = ""
 
 
-class Delivery:
+class DeliveryGate:
     def __init__(self, evidence: Evidence, checkpoints: Checkpoints, has_tests: Callable[[], bool]) -> None:
         self._evidence = evidence
         self._checkpoints = checkpoints
         self._has_tests = has_tests
 
     async def objection(self, *, excused: bool = False) -> str:
-        """Empty if the work may pass. An excuse counts only where the log shows that there is nothing to run."""
+        """Says why the work is not done, or returns "". An excuse counts only if there is no check to run."""
         await self._checkpoints.catch_up()
         evidence = self._evidence
         proof, reason = evidence.of_work()

@@ -22,7 +22,9 @@ from tianshu_tui.protocol.entries import (
 
 PROSE = re.compile(r".*(\.(md|rst|adoc|png|jpe?g|gif)|README|LICENSE)", re.IGNORECASE)
 # What checks leave behind in a project that does not ignore it.
-LITTER = re.compile(r"[/\\](__pycache__|\.\w+_cache|\.hypothesis|\.tox|[^/\\]+\.egg-info)[/\\]|[/\\]\.coverage$")
+CHECK_BYPRODUCTS = re.compile(
+    r"[/\\](__pycache__|\.\w+_cache|\.hypothesis|\.tox|[^/\\]+\.egg-info)[/\\]|[/\\]\.coverage$"
+)
 _OUR_OWN = re.compile(r"[/\\]\.tianshu[/\\](?!worktrees[/\\]|config\.json$)")
 _NAMES_THE_CHECKS = os.path.join(".tianshu", "config.json")
 _RUNS_THE_CHECKS = re.compile(r"(run[_-]?)?(tests?|checks?|lint|verify)\.sh|config\.json")
@@ -30,12 +32,12 @@ _SHAPES_THE_CHECKS = ("Makefile", "justfile", "package.json", "pytest.ini", "tox
 _NAMED_FAILURES = 3
 
 
-class Finding(NamedTuple):
+class ProofStatus(NamedTuple):
     proof: Proof
     reason: str
 
 
-class Changed(NamedTuple):
+class FileEvidence(NamedTuple):
     original: str
     version: str
     first_at: int
@@ -43,7 +45,7 @@ class Changed(NamedTuple):
     work_began: int
 
 
-class Ran(NamedTuple):
+class CheckEvidence(NamedTuple):
     at: int
     run: CheckRan
     old: frozenset[str]  # Its failures that were there before the work changed anything.
@@ -62,15 +64,15 @@ class Ran(NamedTuple):
 
 
 class Evidence:
-    """Time is a count of entries. The **work** is the turn or, under a goal, all since the goal was set."""
+    """Times are counts of entries. "The work" means this turn or, under a goal, everything since the goal was set."""
 
     def __init__(self, required: tuple[str, ...]) -> None:
-        self.files: dict[str, Changed] = {}  # By their paths as logged, the latest last.
-        self.checks: dict[Check, Ran] = {}  # The latest run of each that no wider one has outdated.
+        self.files: dict[str, FileEvidence] = {}  # By their paths as logged, the latest last.
+        self.checks: dict[Check, CheckEvidence] = {}  # The latest run of each check that no wider check has replaced.
         self.turn_began = 0
         self._required = required
         self._programs = set(map(_program_in, required))
-        self._rules: set[str] = set()  # The changed files that may say what a check does.
+        self._check_files: set[str] = set()  # Changed files that may define what a check does.
         self._now = self.work_began = self.changed_at = self._checked_at = 0
         self._in_turn = self._under_goal = False
         self._old_failures: frozenset[str] = frozenset()
@@ -99,17 +101,17 @@ class Evidence:
     def changed_since(self, at: int) -> list[str]:
         return [path for path, file in self.files.items() if file.at > at]
 
-    def of_file(self, path: str) -> Finding:
+    def of_file(self, path: str) -> ProofStatus:
         return self._finding(self.files[path].at, self.files[path].work_began, path)
 
-    def of_files(self, paths: list[str]) -> Finding:
-        """What passed after the last of them speaks for the others, unless it left their tests out."""
+    def of_files(self, paths: list[str]) -> ProofStatus:
+        """A check that passed after the last change covers all the files, unless it left their tests out."""
         untested = {folder for ran in self.checks.values() for folder in ran.run.untested}
         doubtful = (self.of_file(path) for path in paths if os.path.dirname(path) in untested)
         last = self.of_file(paths[-1])
         return next((found for found in chain([last], doubtful) if found.proof != "verified"), last)
 
-    def of_work(self) -> Finding:
+    def of_work(self) -> ProofStatus:
         """A goal needs a check of its own, even if it changed nothing."""
         if changed := self.changed_since(self.work_began):
             return self.of_files(changed)
@@ -124,13 +126,13 @@ class Evidence:
     def old_among(self, failures: tuple[str, ...]) -> frozenset[str]:
         return self._old_failures.intersection(failures) if self.changed_at > self.work_began else frozenset()
 
-    def _finding(self, changed_at: int, work_began: int, path: str = "") -> Finding:
+    def _finding(self, changed_at: int, work_began: int, path: str = "") -> ProofStatus:
         fresh = [ran for ran in reversed(self.checks.values()) if ran.at > changed_at]
         failed = [ran for ran in fresh if ran.run.outcome == "failed"]
         passed = [ran for ran in fresh if ran.run.outcome == "passed"]
         if new := [ran for ran in failed if not ran.only_old]:
-            return Finding("failed", new[0].described)
-        owed = [
+            return ProofStatus("failed", new[0].described)
+        missing = [
             f"`{ran.run.title}` failed, and has not run since the last change"
             for ran in self.checks.values()
             if work_began < ran.at <= changed_at and ran.run.outcome == "failed"
@@ -140,32 +142,32 @@ class Evidence:
             if not any(Check(command) in ran.run.checks for ran in passed)
         ]
         if passed and all(os.path.dirname(path) in ran.run.untested for ran in passed):
-            owed.append(f"{passed[0].described}, but the tests for {os.path.basename(path)} have not run")
-        if passed and not (failed or owed):
+            missing.append(f"{passed[0].described}, but the tests for {os.path.basename(path)} have not run")
+        if passed and not (failed or missing):
             return self._passed(passed, work_began)
         excuse = [f"the model says: {self._excuse}"] if self._excused_at > changed_at else []
         if obstacles := [ran.described for ran in fresh if ran.only_old or ran.run.outcome == "blocked"][:1] + excuse:
-            return Finding("blocked", "; ".join(obstacles))
+            return ProofStatus("blocked", "; ".join(obstacles))
         masked = [ran.described for ran in fresh if ran.run.outcome == "masked"]
-        return Finding("unverified", [*masked, *owed, "no check has run since the last change"][0])
+        return ProofStatus("unverified", [*masked, *missing, "no check has run since the last change"][0])
 
-    def _passed(self, passed: list[Ran], work_began: int) -> Finding:
-        """A check that the work rewrote proves nothing. Files such as a Makefile change for honest reasons too."""
+    def _passed(self, passed: list[CheckEvidence], work_began: int) -> ProofStatus:
+        """A check that the work rewrote proves nothing. A changed Makefile or the like is only mentioned."""
         reason = "; ".join(dict.fromkeys(ran.described for ran in passed))
         programs = self._programs | {check.runner for ran in passed for check in ran.run.checks}
-        edited = {path: self.files[path] for path in sorted(self._rules & self.files.keys())}
+        edited = {path: self.files[path] for path in sorted(self._check_files & self.files.keys())}
         names = [
             os.path.basename(path)
             for path, file in edited.items()
             if file.at > work_began and file.version != file.original
         ]
         if own := [name for name in names if name in programs or _RUNS_THE_CHECKS.fullmatch(name)]:
-            return Finding("blocked", f"{reason}, but the work changed the check itself, in {', '.join(own)}")
+            return ProofStatus("blocked", f"{reason}, but the work changed the check itself, in {', '.join(own)}")
         shaping = ", ".join(name for name in _SHAPES_THE_CHECKS if name in names)
-        return Finding("verified", f"{reason}, with {shaping} changed" if shaping else reason)
+        return ProofStatus("verified", f"{reason}, with {shaping} changed" if shaping else reason)
 
     def _change(self, change: FileChange, by: str) -> None:
-        if LITTER.search(change.path) or _OUR_OWN.search(change.path):
+        if CHECK_BYPRODUCTS.search(change.path) or _OUR_OWN.search(change.path):
             return
         if self.changed_at <= self.work_began:
             self._old_failures = frozenset(name for ran in self.checks.values() for name in ran.run.failures)
@@ -175,13 +177,13 @@ class Evidence:
         name = os.path.basename(change.path)
         is_check = name in self._programs or (SCRIPT.fullmatch(name) and not TEST_FILE.fullmatch(name))
         if change.path.endswith(_NAMES_THE_CHECKS) or (original and (is_check or name in _SHAPES_THE_CHECKS)):
-            self._rules.add(change.path)
+            self._check_files.add(change.path)
         # A check that passed with the file changed says nothing about the file as it was.
         if change.after != original or (original and by != "rewind" and self._checked_at > first_at):
-            self.files[change.path] = Changed(original, change.after, first_at, self._now, self.work_began)
+            self.files[change.path] = FileEvidence(original, change.after, first_at, self._now, self.work_began)
 
     def _check(self, run: CheckRan) -> None:
-        ran = Ran(self._now, run, self.old_among(run.failures))
+        ran = CheckEvidence(self._now, run, self.old_among(run.failures))
         for check in run.checks:
             if run.outcome in ("passed", "failed"):
                 self._checked_at = self._now
@@ -189,7 +191,7 @@ class Evidence:
                 self.checks = {other: old for other, old in self.checks.items() if not covered(check, other)}
                 self.checks[check] = ran
             else:
-                # It stands beside the last real result, which it cannot outdate.
+                # A run without a result is kept under another key, so that it does not replace a real result.
                 self.checks[Check(check.runner, (*check.targets, run.outcome), check.folder)] = ran
 
 
@@ -205,5 +207,5 @@ def _covers(wide: Check, narrow: Check) -> bool:
         return wide.targets in ((), narrow.targets)
     whole = wide.targets[0].rstrip("/")
     others = [each for each in narrow.targets if not re.match(rf"{re.escape(whole)}($|[/:.\[])", each)]
-    # What is left may be a filter, as after -k, but no other file.
+    # The other arguments may be filters, as after -k, but must not name another file.
     return len(others) < len(narrow.targets) and not any("/" in each or "." in each for each in others)

@@ -1,11 +1,11 @@
-"""A goal keeps the model at work until the gate passes. A **round** ends each time the model stops."""
+"""Keeps the model at work until a goal is proven or hits a limit. A round ends each time the model stops."""
 
 import time
 from typing import NoReturn
 
 from msgspec.structs import replace
 
-from tianshu_tui.agent.goals.delivery import Delivery
+from tianshu_tui.agent.goals.delivery import DeliveryGate
 from tianshu_tui.agent.goals.evidence import Evidence
 from tianshu_tui.agent.journal import Journal
 from tianshu_tui.agent.stopping import TurnStopped
@@ -14,12 +14,12 @@ from tianshu_tui.config.settings import GoalSettings
 from tianshu_tui.protocol.entries import Entry, GoalChanged, GoalState, Notice, Reply, Spent, Todo, TodoList
 from tianshu_tui.providers.models import money
 
-MOST_IDLE_ROUNDS = 3
+MAX_IDLE_ROUNDS = 3
 TOPIC = "goal"
 
 
-class Progress:
-    """The latest goal and what it has taken, as a view of the log."""
+class GoalProgress:
+    """The latest goal and its steps and cost, as a view of the log."""
 
     def __init__(self, evidence: Evidence) -> None:
         self.goal: GoalChanged | None = None
@@ -34,8 +34,8 @@ class Progress:
         return self.goal if self.goal and self.goal.state == "active" else None
 
     @property
-    def has_moved(self) -> bool:
-        """Whether the files, the checks' results or the finished todos are as no earlier round left them."""
+    def made_progress(self) -> bool:
+        """Whether the files, the checks' results or the finished todos differ from those of every earlier round."""
         return self._state() not in self._states
 
     def apply(self, entry: Entry) -> None:
@@ -57,16 +57,16 @@ class Progress:
         return hash((files, results, sum(todo.status == "done" for todo in self.todos)))
 
 
-class Goals:
+class GoalTracker:
     def __init__(
-        self, progress: Progress, evidence: Evidence, delivery: Delivery, journal: Journal, limits: GoalSettings
+        self, progress: GoalProgress, evidence: Evidence, delivery: DeliveryGate, journal: Journal, limits: GoalSettings
     ) -> None:
         self.progress = progress
         self._evidence = evidence
         self._delivery = delivery
         self._journal = journal
         self._limits = limits
-        self._working_since: float | None = None  # The time before it is in the log.
+        self._working_since: float | None = None  # Earlier working time is in the log.
 
     @property
     def figures(self) -> str:
@@ -94,8 +94,8 @@ class Goals:
         if was_working and (goal := self.progress.active):
             self._journal.record(replace(goal, is_new=False, reason="", seconds=seconds))
 
-    def admit(self, *, prompted: bool) -> None:
-        """Before each request."""
+    def check_limits(self, *, prompted: bool) -> None:
+        """Stops the turn if the goal was cancelled or has reached a limit."""
         progress, limits = self.progress, self._limits
         if not progress.active:
             if self._working_since and progress.goal and progress.goal.state == "cancelled" and not prompted:
@@ -128,8 +128,8 @@ class Goals:
             proof, reason = self._evidence.of_work()
             self._log(state="met" if proof == "verified" else "unchecked", reason=reason)
             return None
-        idle = 0 if self.progress.has_moved else goal.idle_rounds + 1
-        if idle >= MOST_IDLE_ROUNDS:
+        idle = 0 if self.progress.made_progress else goal.idle_rounds + 1
+        if idle >= MAX_IDLE_ROUNDS:
             self.give_up(f"{idle} rounds in a row made no progress. {objection.partition('. ')[0].rstrip('.')}.")
         self._log(rounds=goal.rounds + 1, idle_rounds=idle, reason=objection.partition(". ")[0])
         return Notice("turn", f"The goal is not met yet. {objection}")

@@ -1,4 +1,4 @@
-"""Noticing that the model is going round in circles. A repeat counts only while nothing new has happened."""
+"""Notices when the model repeats itself. A repeat counts only while nothing new has happened."""
 
 import os
 import re
@@ -21,12 +21,12 @@ class Repeat(NamedTuple):
     what: str
 
 
-class Loops:
+class LoopDetector:
     """A view of the log since the last prompt."""
 
     def __init__(self) -> None:
         self._arguments: dict[str, str] = {}
-        self._step: list[tuple[ToolResult, str]] = []  # With what stands for each one's outcome.
+        self._step: list[tuple[ToolResult, str]] = []  # Each result, and the text by which repeats are compared.
         self._start_over()
 
     def _start_over(self) -> None:
@@ -48,7 +48,7 @@ class Loops:
             case ToolResult():
                 self._step.append((entry, entry.output))
             case FileSeen() if self._step and self._step[-1][0].tool == "read_file":
-                # A re-read is answered by turns with a reference and with the text.
+                # A repeated read alternates between a reference and the text, so compare the file's digest.
                 self._step[-1] = (self._step[-1][0], entry.digest)
             case FilesChanged():
                 versions = {(change.path, change.after) for change in entry.changes}
@@ -60,7 +60,7 @@ class Loops:
                 self._versions |= versions | {(change.path, change.before) for change in entry.changes}
 
     def _undo(self, versions: set[tuple[str, str]]) -> None:
-        """Taking back a row of edits is tidying up. It is a circle from the third undo, if that restores one again."""
+        """Undoing several edits is normal. It is a loop only once the same version is restored a second time."""
         self._restored.update(versions)
         if again := [path for path, version in versions if self._restored[path, version] > 1]:
             self._undone = max(self._undone, 2) + 1
@@ -72,9 +72,9 @@ class Loops:
         return any(result.status == "failed" and self._counts[self._key(result, text)] for result, text in self._step)
 
     def review(self) -> Repeat | None:
-        """Call it once after each step."""
+        """Returns the most repeated call of the last step. Call it exactly once after each step."""
         results = {self._key(result, text): result for result, text in self._step if not self._is_polling(result)}
-        # A command may edit and test in one go. But the same one, rewriting a report each time, has tried nothing new.
+        # Changed files are progress, unless the same failing command changed them, such as by rewriting a report.
         tried = {hash(self._arguments.get(result.call_id)) for result in results.values() if result.status != "ok"}
         if not results.keys() <= self._seen or (self._changed and not tried <= self._seen):
             self._counts.clear()
@@ -92,7 +92,7 @@ class Loops:
         found_nothing = result.output == "[exit 1]" and _SEARCH.search(result.title)
         if result.status == "ok" or found_nothing:
             return hash((result.tool, arguments, outcome))
-        # An error often quotes the arguments, and is the same error all the same.
+        # An error often quotes the arguments, so those words are ignored.
         quoted = set(_WORD.findall(arguments))
         return hash((result.tool, *(word for word in _WORD.findall(outcome) if word not in quoted)))
 

@@ -12,9 +12,9 @@ from tianshu_tui.bridges.acp.asking import EditorAsker
 from tianshu_tui.bridges.acp.prompts import Block, prompt_from
 from tianshu_tui.bridges.acp.updates import Update, Updates, remark
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.engine.choice import engine_for
-from tianshu_tui.engine.modes import MEANINGS
+from tianshu_tui.engine.factory import engine_for
 from tianshu_tui.engine.options import Options
+from tianshu_tui.policy.choose_mode import MODE_DESCRIPTIONS
 from tianshu_tui.presentation.status_text import crash_message
 from tianshu_tui.protocol.drafting import Complete, Completed
 from tianshu_tui.protocol.entries import TurnEnded
@@ -59,7 +59,10 @@ class EditorSession:
 
     @property
     def modes(self) -> schema.SessionModeState:
-        modes = [schema.SessionMode(id=mode.value, name=mode.value, description=why) for mode, why in MEANINGS.items()]
+        modes = [
+            schema.SessionMode(id=mode.value, name=mode.value, description=why)
+            for mode, why in MODE_DESCRIPTIONS.items()
+        ]
         return schema.SessionModeState(current_mode_id=self._updates.mode.value, available_modes=modes)
 
     async def open(self) -> None:

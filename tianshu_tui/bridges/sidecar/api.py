@@ -22,7 +22,7 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.bridges.sidecar.feed import Feed
 from tianshu_tui.bridges.sidecar.guard import refusal
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.engine.choice import engine_for
+from tianshu_tui.engine.factory import engine_for
 from tianshu_tui.engine.options import Options
 from tianshu_tui.headless.printers import note
 from tianshu_tui.presentation.status_text import crash_message

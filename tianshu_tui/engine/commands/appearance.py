@@ -1,7 +1,7 @@
 """/theme and /mouse."""
 
 from tianshu_tui.config.saving import save_settings
-from tianshu_tui.engine.commands.command import Command
+from tianshu_tui.engine.commands.command import SlashCommand
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import AppearanceChanged, Theme
@@ -16,10 +16,10 @@ _MOUSE = {"on": "Scroll, fold and copy with it", "off": "Leave it to the termina
 
 async def _theme(engine: EngineState, name: str) -> None:
     question = "Which theme? The first keeps your terminal's own colours."
-    name = name or await engine.services.dialogs.ask(question, list(_THEMES)) or ""
+    name = name or await engine.dialogs.ask(question, list(_THEMES)) or ""
     if theme := next((theme for theme in _THEMES if theme == name.lower()), None):
-        save_settings(engine.services.paths, {"app": {"theme": theme}})
-        engine.services.emit(AppearanceChanged(theme=theme))
+        save_settings(engine.paths, {"app": {"theme": theme}})
+        engine.emit(AppearanceChanged(theme=theme))
         engine.say(f"The theme is now {theme}.")
     elif name:
         raise TianshuError(f"There is no theme {name}. The themes are {', '.join(_THEMES)}.")
@@ -30,12 +30,12 @@ async def _theme(engine: EngineState, name: str) -> None:
 async def _mouse(engine: EngineState, state: str) -> None:
     if state not in _MOUSE:
         raise TianshuError("Say /mouse on, or /mouse off to leave the mouse to your terminal.")
-    save_settings(engine.services.paths, {"app": {"mouse": state == "on"}})
-    engine.services.emit(AppearanceChanged(mouse=state == "on"))
+    save_settings(engine.paths, {"app": {"mouse": state == "on"}})
+    engine.emit(AppearanceChanged(mouse=state == "on"))
     engine.say("The app has the mouse: scroll, click and drag." if state == "on" else "Your terminal has the mouse.")
 
 
 COMMANDS = (
-    Command("theme", "Pick the colours", _theme, "[THEME]", at_once=True, choices=lambda _: dict(_THEMES.items())),
-    Command("mouse", "Take the mouse, or leave it", _mouse, "on|off", at_once=True, choices=lambda _: _MOUSE),
+    SlashCommand("theme", "Pick the colours", _theme, "[THEME]", at_once=True, choices=lambda _: dict(_THEMES.items())),
+    SlashCommand("mouse", "Take the mouse, or leave it", _mouse, "on|off", at_once=True, choices=lambda _: _MOUSE),
 )

@@ -1,29 +1,29 @@
+"""The type of a slash command, and a helper for the tables that commands print."""
+
 from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 
 from tianshu_tui.base.values import Value
 from tianshu_tui.engine.state import EngineState
-from tianshu_tui.protocol.ops import Prompt
+from tianshu_tui.protocol.ops import OpenPanel, Prompt
 
 
-class Command(Value):
+class SlashCommand(Value):
     name: str
     summary: str
-    # Gets the text behind the name. A prompt that it returns is sent to the model.
-    run: Callable[[EngineState, str], Awaitable[Prompt | None]]
+    # Gets the text behind the name. It may return a prompt for the model, or a panel to open.
+    run: Callable[[EngineState, str], Awaitable[Prompt | OpenPanel | None]]
     arguments: str = ""
     at_once: bool = False  # It does not wait for a running turn.
-    # What the palette offers as its arguments, each with a few words on it. Called in a thread.
+    # Returns the completions for its arguments, each with a description. Called in a thread.
     choices: Callable[[EngineState], Mapping[str, str]] | None = None
-
-    is_template: bool = False  # It scatters its arguments among its own words.
+    is_template: bool = False  # It inserts its arguments into a text of its own.
 
     @property
     def description(self) -> str:
         return f"{self.summary}  {self.arguments}".rstrip()
 
 
-def among(**choices: str) -> Callable[[EngineState], Mapping[str, str]]:
-    """Choices that never change."""
+def fixed_choices(**choices: str) -> Callable[[EngineState], Mapping[str, str]]:
     return lambda _: choices
 
 

@@ -1,6 +1,6 @@
 """/context and /compact."""
 
-from tianshu_tui.engine.commands.command import Command, among, table
+from tianshu_tui.engine.commands.command import SlashCommand, fixed_choices, table
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.prompt.compaction import SUMMARY_TOPIC, key_of
 from tianshu_tui.prompt.tokens import estimate
@@ -32,7 +32,7 @@ def _report(engine: EngineState) -> str:
     parts.catch_up(conversation)
     by_kind = [(kind, tokens, f"{tokens / used:.0%}") for kind, tokens in sorted(parts.kinds, key=lambda row: -row[1])]
     items = dict(enumerate(conversation.messages, 1))
-    pinned = [number for number, message in items.items() if key_of(message) in session.pinned_context.pins]
+    pinned = [number for number, message in items.items() if key_of(message) in session.compactor.pinned.pins]
     largest = [
         (number, parts.tokens_of(items[number]), f"{'(pinned) ' if number in pinned else ''}{describe(items[number])}")
         for number in dict.fromkeys([*parts.largest, *pinned])
@@ -52,7 +52,7 @@ def _pin(engine: EngineState, number: int, pinned: bool) -> None:
     messages = session.conversation.messages
     if not 1 <= number <= len(messages):
         raise TianshuError(f"There is no item {number}. /context lists the largest with their numbers.")
-    message, pins = messages[number - 1], session.pinned_context.pins
+    message, pins = messages[number - 1], session.compactor.pinned.pins
     total = sum(estimate(other) for other in messages if other is message or key_of(other) in pins)
     if pinned and total > (limit := session.compactor.threshold // 4):
         raise TianshuError(f"Pins may total {limit:,} tokens with this model, and these would be {total:,}.")
@@ -65,13 +65,13 @@ async def _compact(engine: EngineState, focus: str) -> None:
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "context",
         "Show what fills the window, or pin an item",
         _context,
         _USAGE,
         at_once=True,
-        choices=among(pin="keep an item through compactions", unpin="let it go", summary="the last summary"),
+        choices=fixed_choices(pin="keep an item through compactions", unpin="let it go", summary="the last summary"),
     ),
-    Command("compact", "Replace the history with a summary", _compact, "[FOCUS]"),
+    SlashCommand("compact", "Replace the history with a summary", _compact, "[FOCUS]"),
 )

@@ -1,4 +1,4 @@
-"""/diff."""
+"""/diff shows the changes, and reverts or comments on the hunks that the user picks."""
 
 import asyncio
 from collections import defaultdict
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tianshu_tui.base.text import counted
 from tianshu_tui.config.paths import is_repository
+from tianshu_tui.engine.commands.command import SlashCommand, fixed_choices
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.policy.boundary import below
 from tianshu_tui.prompt.diff_comments import comments_on, place_of, quoted
@@ -33,10 +34,10 @@ QUOTED_HUNKS = 20
 _TITLES = {"turn": "the last turn", "session": "this session", "tree": "the working tree"}
 
 
-async def run(engine: EngineState, scope: str) -> None:
+async def _diff(engine: EngineState, scope: str) -> None:
     if scope and scope not in _TITLES:
         raise TianshuError("Write /diff turn, /diff session or /diff tree.")
-    in_repository = is_repository(engine.services.paths.project)
+    in_repository = is_repository(engine.paths.project)
     scopes = [scope] if scope else [each for each in _TITLES if each != "tree" or in_repository]
     for scope in scopes:
         if files := await _changes(engine, scope):
@@ -44,24 +45,24 @@ async def run(engine: EngineState, scope: str) -> None:
     places = await asyncio.to_thread(lambda: [(file, n) for file in files for n in range(len(file.hunks))])
     if not files:
         engine.say(f"There are no changes in {_TITLES[scope]}.")
-    elif not engine.services.options.full_screen:
-        engine.services.emit(Announced(f"Changes in {_TITLES[scope]}:"))
+    elif not engine.options.full_screen:
+        engine.emit(Announced(f"Changes in {_TITLES[scope]}:"))
         engine.say(unified(files).removesuffix("\n"))
     else:
         hunks = [file.hunks[number] for file, number in places]
-        answer = await engine.dialogs.go_through(f"Changes in {_TITLES[scope]}", hunks)
+        answer = await engine.dialogs.review_diff(f"Changes in {_TITLES[scope]}", hunks)
         remarks = [remark for remark in answer if 0 <= remark.hunk < len(hunks)]
         await _revert(
             engine, [places[remark.hunk] for remark in remarks if remark.revert and hunks[remark.hunk].revertible]
         )
         if comments := comments_on(hunks, remarks):
-            engine.services.inbox.put(comments)
+            engine.inbox.put(comments)
 
 
 async def _changes(engine: EngineState, scope: str) -> list[Comparison]:
-    # What is shown can be quoted to the model in a comment, or piped anywhere.
-    may_show = shown_to_model(engine.services.permissions.may_read)
-    project = engine.services.paths.project
+    # Secrets are withheld, because a comment quotes its hunk to the model.
+    may_show = shown_to_model(engine.permissions.may_read)
+    project = engine.paths.project
     if scope == "tree":
         return await compare(project, Span(), may_show, renames=False)
     changed = await engine.session.checkpoints.changed_files(last_turn_only=scope == "turn")
@@ -92,13 +93,13 @@ async def _revert(engine: EngineState, places: Sequence[tuple[Comparison, int]])
 
 
 def _write_and_tell(engine: EngineState, chosen: Mapping[Comparison, set[int]]) -> None:
-    """It never waits, so no Esc can come between a write and the notice of it."""
+    """This is not async, so that Esc cannot interrupt between a write and the notice about it."""
     reverted: list[Hunk] = []
     for file, numbers in chosen.items():
         try:
             revert(file, numbers)
         except ToolError as error:
-            engine.services.warn(str(error))
+            engine.warn(str(error))
         else:
             engine.session.journal.record(FileWritten(str(file.path)))
             reverted += [file.hunks[number] for number in sorted(numbers)]
@@ -108,3 +109,14 @@ def _write_and_tell(engine: EngineState, chosen: Mapping[Comparison, set[int]]) 
         engine.session.journal.record(Notice("reverted", "\n".join([heading, *told])))
         names = ", ".join(dict.fromkeys(hunk.file for hunk in reverted))
         engine.say(f"Reverted {counted(len(reverted), 'hunk')} in {names}.")
+
+
+COMMANDS = (
+    SlashCommand(
+        "diff",
+        "Go through the changes: keep, revert or comment",
+        _diff,
+        "[turn|session|tree]",
+        choices=fixed_choices(turn="the last turn's", session="this session's", tree="all that is not committed"),
+    ),
+)

@@ -1,6 +1,7 @@
 """/goal, /cancel-goal and /evidence."""
 
-from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.commands.command import SlashCommand, table
+from tianshu_tui.engine.panels.verify import VerifyPanel
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced
@@ -9,7 +10,7 @@ from tianshu_tui.protocol.panels import Rows, Tone
 
 
 async def _goal(engine: EngineState, text: str) -> Prompt | None:
-    goals = engine.session.course.goals
+    goals = engine.session.goals.tracker
     if text:
         return Prompt(text, is_goal=True)
     if goal := goals.progress.goal:
@@ -20,15 +21,13 @@ async def _goal(engine: EngineState, text: str) -> Prompt | None:
 
 
 async def _cancel_goal(engine: EngineState, _: str) -> None:
-    if not engine.session.course.has_goal:
+    if not engine.session.goals.has_goal:
         raise TianshuError("There is no goal to cancel.")
-    engine.session.course.goals.cancel()
+    engine.session.goals.tracker.cancel()
     engine.say("The goal is cancelled.")
 
 
 async def _evidence(engine: EngineState, _: str) -> None:
-    from tianshu_tui.engine.panels.verify import VerifyPanel
-
     await engine.session.checkpoints.catch_up()
     lines: list[tuple[str, Tone]] = []
     for section in VerifyPanel().sections(engine):
@@ -38,11 +37,11 @@ async def _evidence(engine: EngineState, _: str) -> None:
             lines += zip(rows, (row.tone for row in section.items), strict=False)
         else:
             lines.append((section.text, "plain"))
-    engine.services.emit(Announced("\n".join(text for text, _ in lines), "output", tuple(tone for _, tone in lines)))
+    engine.emit(Announced("\n".join(text for text, _ in lines), "output", tuple(tone for _, tone in lines)))
 
 
 COMMANDS = (
-    Command("goal", "Keep working until checks prove it done", _goal, "[TEXT]", at_once=True),
-    Command("cancel-goal", "Give up the goal", _cancel_goal, at_once=True),
-    Command("evidence", "Show which changes have been checked", _evidence, at_once=True),
+    SlashCommand("goal", "Keep working until checks prove it done", _goal, "[TEXT]", at_once=True),
+    SlashCommand("cancel-goal", "Give up the goal", _cancel_goal, at_once=True),
+    SlashCommand("evidence", "Show which changes have been checked", _evidence, at_once=True),
 )

@@ -2,24 +2,22 @@
 
 import asyncio
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.commands.command import SlashCommand, table
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.extensions.arguments import words_of
 from tianshu_tui.extensions.mcp.failures import ServerError
+from tianshu_tui.extensions.mcp.listing import ListedPrompt
+from tianshu_tui.extensions.mcp.results import output_of
+from tianshu_tui.extensions.mcp.server import Server
+from tianshu_tui.extensions.mcp.setup import NO_SERVER, overview
 from tianshu_tui.prompt.tokens import tokens_in
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.ops import Prompt
 
-if TYPE_CHECKING:
-    from tianshu_tui.extensions.mcp.listing import ListedPrompt
-    from tianshu_tui.extensions.mcp.server import Server
-
-NO_SERVER = "No MCP server is in use. `tianshu mcp add` adds one for the next start."
 ERROR_LINES = 5
 _USAGE = "[ACTION] [NAME]"
 _ACTIONS = {
@@ -31,7 +29,7 @@ _ACTIONS = {
 
 
 async def _mcp(engine: EngineState, arguments: str) -> None:
-    if (servers := engine.services.mcp) is None:
+    if (servers := engine.mcp) is None:
         return engine.say(NO_SERVER)
     action, _, name = arguments.partition(" ")
     if action == "connect":
@@ -44,20 +42,10 @@ async def _mcp(engine: EngineState, arguments: str) -> None:
             raise TianshuError(f"MCP server {server.name}: {error}") from None
     elif action:
         raise TianshuError(f"Write /mcp, or /mcp {'|'.join(_ACTIONS)} NAME.")
-    return engine.say(table(list(overview(engine))))
+    return engine.say(table(list(overview(engine.session.mcp))))
 
 
-def overview(engine: EngineState) -> Iterator[tuple[str, str, str, str]]:
-    """Each server's name, state, use in this session, and what it offers or why it failed."""
-    from tianshu_tui.engine.mcp import condition
-
-    if offer := engine.session.mcp:
-        for server in offer.servers:
-            use = "pinned" if server.entry.pinned else "used" if offer.is_offered(server) else "skipped"
-            yield server.name, server.state, use, condition(server)
-
-
-async def act_on(server: "Server", action: str) -> str:
+async def act_on(server: Server, action: str) -> str:
     if action == "login":
         await server.log_in()
         return f"Logged in to {server.name}."
@@ -71,7 +59,7 @@ async def act_on(server: "Server", action: str) -> str:
     return table([*rows, *listing.resources.items()]) or f"{server.name} has {listing.counts}."
 
 
-async def _restart(server: "Server") -> None:
+async def _restart(server: Server) -> None:
     await server.stop()
     await server.settle()
 
@@ -80,13 +68,13 @@ def debug(engine: EngineState) -> None:
     if (offer := engine.session.mcp) is None:
         return engine.say(NO_SERVER)
     reports = []
-    for server, (name, state, use, condition) in zip(offer.servers, overview(engine), strict=True):
+    for server, (name, state, use, status_line) in zip(offer.servers, overview(engine.session.mcp), strict=True):
         entry = server.entry
         rows = [
             ("From", str(server.definition.file)),
             ("Transport", f"{entry.transport}, timeout {entry.timeout:,} ms"),
             ("Protocol", server.listing.protocol if server.listing else ""),
-            ("Failure" if state == "failed" else "Offers", condition),
+            ("Failure" if state == "failed" else "Offers", status_line),
             ("Last prompt", offer.reasons.get(name, "")),
             ("Notice", f"about {tokens_in(told):,} tokens" if (told := offer.told_of(server)) else ""),
             *(("stderr", line[:200]) for line in server.errors.lines[-ERROR_LINES:]),
@@ -95,29 +83,29 @@ def debug(engine: EngineState) -> None:
     return engine.say("\n\n".join(reports))
 
 
-def prompt_commands(engine: EngineState) -> dict[str, Command]:
-    return {name: command for server in engine.services.mcp or () for name, command in _prompts_of(server).items()}
+def prompt_commands(engine: EngineState) -> dict[str, SlashCommand]:
+    return {name: command for server in engine.mcp or () for name, command in _prompts_of(server).items()}
 
 
 async def connect_for(engine: EngineState, command: str) -> None:
-    """A server that has never run here has not told of its prompts yet."""
-    for server in engine.services.mcp or ():
+    """Starts the server that a command names, since its prompts are unknown until it has run once."""
+    for server in engine.mcp or ():
         if command.startswith(f"{server.name.lower()}:"):
             await server.settle()
 
 
-def _prompts_of(server: "Server") -> dict[str, Command]:
+def _prompts_of(server: Server) -> dict[str, SlashCommand]:
     commands = {}
     for prompt in server.listing.prompts if server.listing else ():
         name = f"{server.name}:{re.sub(r'[^0-9A-Za-z_-]+', '-', prompt.name)}".lower()
         usage = " ".join(key.upper() if required else f"[{key.upper()}]" for key, required in prompt.arguments.items())
-        commands[name] = Command(name, prompt.description[:100], partial(_send_prompt, server, prompt, name), usage)
+        commands[name] = SlashCommand(
+            name, prompt.description[:100], partial(_send_prompt, server, prompt, name), usage
+        )
     return commands
 
 
-async def _send_prompt(server: "Server", prompt: "ListedPrompt", name: str, engine: EngineState, typed: str) -> Prompt:
-    from tianshu_tui.extensions.mcp.results import output_of
-
+async def _send_prompt(server: Server, prompt: ListedPrompt, name: str, engine: EngineState, typed: str) -> Prompt:
     arguments = _arguments(prompt.arguments, typed)
     if missing := [key.upper() for key, required in prompt.arguments.items() if required and key not in arguments]:
         raise TianshuError(f"/{name} needs {' '.join(missing)}. Put a value of several words in quotes.")
@@ -125,15 +113,15 @@ async def _send_prompt(server: "Server", prompt: "ListedPrompt", name: str, engi
         result = await server.request(lambda client, _: client.get_prompt(prompt.name, arguments))
     except ServerError as error:
         raise TianshuError(f"MCP server {server.name}: {error}") from None
-    output = await asyncio.to_thread(output_of, result, engine.session.stored.artifacts, engine.services.masker)
+    output = await asyncio.to_thread(output_of, result, engine.session.stored.artifacts, engine.masker)
     labels = "".join(f" [Image {Path(image.path).name[:8]}]" for image in output.images)
-    # Our own words come first, so that the server's can be neither a command nor a mention.
+    # The server's text follows a heading and is verbatim, so that it cannot be a command or a mention.
     heading = f"A prompt from the MCP server {server.definition.key}:{labels}\n"
     return Prompt(heading + output.text, queued=True, verbatim_from=len(heading))
 
 
 def _arguments(declared: Mapping[str, bool], typed: str) -> dict[str, str]:
-    """In order, or as NAME=VALUE. The last one takes the words that are left."""
+    """Arguments are given in order or as NAME=VALUE. The last one takes the words that are left."""
     keys = {key.lower(): key for key in declared}
     given, loose = {}, []
     for word in words_of(typed):
@@ -148,8 +136,8 @@ def _arguments(declared: Mapping[str, bool], typed: str) -> dict[str, str]:
 
 
 def _choices(engine: EngineState) -> Mapping[str, str]:
-    servers = engine.services.mcp or ()
+    servers = engine.mcp or ()
     return _ACTIONS | {f"{action} {server.name}": server.state for action in _ACTIONS for server in servers}
 
 
-COMMANDS = (Command("mcp", "List MCP servers; connect or log in to one", _mcp, _USAGE, choices=_choices),)
+COMMANDS = (SlashCommand("mcp", "List MCP servers; connect or log in to one", _mcp, _USAGE, choices=_choices),)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from tianshu_tui.base.text import counted
-from tianshu_tui.engine.commands.command import Command
+from tianshu_tui.engine.commands.command import SlashCommand
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.knowledge.memory.facts import Fact
 from tianshu_tui.knowledge.memory.memory import Memory
@@ -63,4 +63,4 @@ def _choices(engine: EngineState) -> Mapping[str, str]:
     return _ACTIONS | {f"{action} {fact.id}": fact.text for action in _ACTIONS for fact in reversed(facts)}
 
 
-COMMANDS = (Command("memory", "List, edit or forget remembered facts", _memory, _USAGE, choices=_choices),)
+COMMANDS = (SlashCommand("memory", "List, edit or forget remembered facts", _memory, _USAGE, choices=_choices),)

@@ -2,22 +2,22 @@
 
 from msgspec.structs import replace
 
-from tianshu_tui.engine.commands.command import Command
-from tianshu_tui.engine.dialogs import MENU_SIZE
+from tianshu_tui.engine.commands.command import SlashCommand
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import ModelChosen
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.seams import MENU_SIZE
 from tianshu_tui.providers.faults import key_advice
 
 _DEFAULT_EFFORT = "default"
 
 
 async def _model(engine: EngineState, name: str) -> None:
-    models, current = engine.services.models, engine.choice
+    models, current = engine.models, engine.choice
     if not name:
         names = list(dict.fromkeys([current.model, *(model.name for model in models.ready())]))
         question = "Which model? Pick one, or type PROVIDER/ID."
-        answer = await engine.services.dialogs.ask(question, names[:MENU_SIZE], default=current.model, typed="shown")
+        answer = await engine.dialogs.ask(question, names[:MENU_SIZE], default=current.model, typed="shown")
         if answer is None:
             engine.say(f"The model is {current.model}. Ready to use: {', '.join(names)}.")
             return
@@ -33,29 +33,29 @@ async def _effort(engine: EngineState, level: str) -> None:
     current, efforts = engine.choice, engine.model.efforts
     if not level and efforts:
         choices, default = (_DEFAULT_EFFORT, *efforts), current.effort or _DEFAULT_EFFORT
-        level = await engine.services.dialogs.ask("How hard should the model think?", choices, default=default) or ""
+        level = await engine.dialogs.ask("How hard should the model think?", choices, default=default) or ""
     if not level:
         engine.say(f"The effort is {current.effort or _DEFAULT_EFFORT}. Levels: {', '.join(efforts) or 'none'}.")
         return
-    effort = engine.services.models.choose(current.model, None if level == _DEFAULT_EFFORT else level).effort
+    effort = engine.models.choose(current.model, None if level == _DEFAULT_EFFORT else level).effort
     await _switch(engine, replace(current, effort=effort), "Most providers drop their cache when the effort changes")
 
 
 async def _switch(engine: EngineState, choice: ModelChosen, why_cold: str) -> None:
-    services, current = engine.services, engine.choice
+    current = engine.choice
     changes = (choice.model, choice.effort) != (current.model, current.effort)
     if changes and (tokens := engine.session.conversation.tokens):
-        warning = f"{why_cold}: the next request sends {services.models.cold_start(choice.model, tokens)}."
-        if not services.options.attended:
+        warning = f"{why_cold}: the next request sends {engine.models.cold_start(choice.model, tokens)}."
+        if not engine.options.attended:
             engine.say(warning)
-        elif await services.dialogs.ask(warning, ("Switch", "Stay"), default="Switch") != "Switch":
+        elif await engine.dialogs.ask(warning, ("Switch", "Stay"), default="Switch") != "Switch":
             choice = current
     engine.choose(choice)
     engine.say(f"The model is {engine.model_label}.")
 
 
 def _models(engine: EngineState) -> dict[str, str]:
-    ready = {model.name: f"{model.context_window:,} tokens" for model in engine.services.models.ready()}
+    ready = {model.name: f"{model.context_window:,} tokens" for model in engine.models.ready()}
     return {**ready, engine.choice.model: "in use"}
 
 
@@ -67,6 +67,6 @@ def _efforts(engine: EngineState) -> dict[str, str]:
 
 
 COMMANDS = (
-    Command("model", "Switch the model", _model, "[[PROVIDER/]ID]", choices=_models),
-    Command("effort", "Set how hard the model thinks", _effort, "[LEVEL]", choices=_efforts),
+    SlashCommand("model", "Switch the model", _model, "[[PROVIDER/]ID]", choices=_models),
+    SlashCommand("effort", "Set how hard the model thinks", _effort, "[LEVEL]", choices=_efforts),
 )

@@ -1,6 +1,7 @@
-"""/pr."""
+"""/pr opens a pull request for the current branch."""
 
 from tianshu_tui.base.text import counted
+from tianshu_tui.engine.commands.command import SlashCommand
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced
@@ -9,10 +10,10 @@ from tianshu_tui.workspace.git.github import open_pull_request, require_sign_in
 from tianshu_tui.workspace.git.running import answer, require_repository
 
 
-async def run(engine: EngineState, arguments: str) -> None:
+async def _pull_requests(engine: EngineState, arguments: str) -> None:
     if arguments not in ("", "push"):
         raise TianshuError("Write /pr, or /pr push to push the branch first.")
-    project = engine.services.paths.project
+    project = engine.paths.project
     require_repository(project)
     branch = await current_branch(project)
     if branch.name in await default_branches(project, branch.remote, ask_remote=True):
@@ -21,12 +22,12 @@ async def run(engine: EngineState, arguments: str) -> None:
     if not branch.remote:
         raise TianshuError("This repository has no remote. Add one with `git remote add origin URL`.")
     if arguments:
-        engine.services.emit(Announced(f"Pushing {branch.name} to {branch.remote}…"))
+        engine.emit(Announced(f"Pushing {branch.name} to {branch.remote}…"))
         await push(project, branch)
     else:
         _require_pushed(branch)
     if await answer(project, "status", "--porcelain"):
-        engine.services.warn("There are uncommitted changes, and they are no part of the pull request.")
+        engine.warn("There are uncommitted changes, and they are no part of the pull request.")
     engine.say(await open_pull_request(project))
 
 
@@ -36,3 +37,6 @@ def _require_pushed(branch: Branch) -> None:
         raise TianshuError(f"{branch.name} has no upstream of its own, so nothing was done. {way_on}")
     if branch.unpushed:
         raise TianshuError(f"{branch.name} has {counted(branch.unpushed, 'unpushed commit')}. {way_on}")
+
+
+COMMANDS = (SlashCommand("pr", "Open a pull request for this branch, through gh", _pull_requests, "[push]"),)

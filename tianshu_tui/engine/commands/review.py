@@ -1,4 +1,4 @@
-"""/review."""
+"""/review has a read-only subagent review a diff."""
 
 import asyncio
 import re
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tianshu_tui.base.text import counted
 from tianshu_tui.base.values import Value
+from tianshu_tui.engine.commands.command import SlashCommand
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.prompt.review import ORDER, report
 from tianshu_tui.protocol.entries import Notice
@@ -18,39 +19,41 @@ from tianshu_tui.workspace.git.comparing import Span, compare, fork_point, span_
 from tianshu_tui.workspace.git.github import pull_request_patches
 from tianshu_tui.workspace.git.running import answer, commit_named, require_repository
 
-MOST_CHARACTERS = 200_000
+MAX_DIFF_CHARACTERS = 200_000
 _PULL_REQUEST = re.compile(r"#?(\d{1,9})|(https://\S+/pull/\d+)\S*")
 _NOT_ON_DISK = " The files on disk may be another version."
 
 
-class _Subject(Value):
+class _ReviewTarget(Value):
     name: str
     patches: dict[str, str]
     caveat: str = ""
 
 
-async def run(engine: EngineState, target: str) -> None:
-    services, session = engine.services, engine.session
-    project = services.paths.project
+async def _review(engine: EngineState, target: str) -> None:
+    session = engine.session
+    project = engine.paths.project
     require_repository(project)
-    subject = await _subject(project, target, shown_to_model(services.permissions.may_read))
+    subject = await _subject(project, target, shown_to_model(engine.permissions.may_read))
     if not subject.patches:
         engine.say(f"There is nothing to review in {subject.name}.")
         return
-    services.emit(Announced(f"Reviewing {subject.name}: {counted(len(subject.patches), 'file')}."))
+    engine.emit(Announced(f"Reviewing {subject.name}: {counted(len(subject.patches), 'file')}."))
     # At some four characters a token, this leaves three quarters of the window for reading around the diff.
-    diff = within_limit(subject.patches, min(MOST_CHARACTERS, engine.model.context_window))
+    diff = within_limit(subject.patches, min(MAX_DIFF_CHARACTERS, engine.model.context_window))
     order = ORDER.format(subject=subject.name, caveat=subject.caveat, project=project, diff=diff)
-    if not (findings := report(await Subagent(session, services, "review").work_on(order))):
+    if not (findings := report(await Subagent(session.subagents().pool, "review", engine.choice).work_on(order))):
         raise TianshuError("The model ended the review without an answer. Try /review again.")
     session.journal.record(Notice("review", f"The user had {subject.name} reviewed, and saw this:\n{findings}"))
     engine.say(findings)
 
 
-async def _subject(project: Path, target: str, may_show: MayShow) -> _Subject:
-    async def over(span: Span, name: str, caveat: str = "") -> _Subject:
+async def _subject(project: Path, target: str, may_show: MayShow) -> _ReviewTarget:
+    async def over(span: Span, name: str, caveat: str = "") -> _ReviewTarget:
         found = await compare(project, span, may_show)
-        return _Subject(name, await asyncio.to_thread(lambda: {file.label: file.unified() for file in found}), caveat)
+        return _ReviewTarget(
+            name, await asyncio.to_thread(lambda: {file.label: file.unified() for file in found}), caveat
+        )
 
     if not target:
         uncommitted = await over(Span(), "the uncommitted changes")
@@ -60,10 +63,15 @@ async def _subject(project: Path, target: str, may_show: MayShow) -> _Subject:
     commit = "" if target.isdecimal() and len(target) < 7 else await commit_named(project, target)
     if not commit and (request := _PULL_REQUEST.fullmatch(target)):
         which = request[1] or request[2]
-        return _Subject(f"pull request {which}", await pull_request_patches(project, which, may_show), _NOT_ON_DISK)
+        return _ReviewTarget(
+            f"pull request {which}", await pull_request_patches(project, which, may_show), _NOT_ON_DISK
+        )
     if not commit:
         raise TianshuError(f"{target} is no branch, commit or pull request. Write /review main, HEAD or 123.")
     if target not in ("HEAD", "@") and await answer(project, "rev-parse", "--symbolic-full-name", target):
         span = Span(await fork_point(project, target))
         return await over(span, f"the changes since {target}", f" Their base is {span.start[:12]}.")
     return await over(await span_of_commit(project, commit), f"commit {commit[:12]}", _NOT_ON_DISK)
+
+
+COMMANDS = (SlashCommand("review", "Have a diff reviewed in a fresh context", _review, "[PR|BASE|COMMIT]"),)

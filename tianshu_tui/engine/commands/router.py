@@ -1,39 +1,43 @@
 """Finds and runs the slash command that a prompt names."""
 
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 
 from msgspec.structs import replace
 
+from tianshu_tui.config.rebinding import rebound
 from tianshu_tui.engine.commands import (
     appearance,
     cockpit,
     context,
     credits,
-    git,
+    diff,
     goals,
     mcp,
     memory,
     models,
     modes,
     permissions,
+    pull_requests,
+    review,
     rewind,
     sandbox,
     sessions,
+    shell,
     skills,
     spending,
     subagents,
     teams,
-    terminal,
 )
-from tianshu_tui.engine.commands.command import Command, table
-from tianshu_tui.engine.commands.recognizing import name_and_arguments
+from tianshu_tui.engine.commands.command import SlashCommand, table
+from tianshu_tui.engine.commands.syntax import name_and_arguments
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.presentation.keys import guide
 from tianshu_tui.presentation.prompt_syntax import is_own_command
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.ops import Prompt
+from tianshu_tui.protocol.ops import OpenPanel, Prompt
 
-_INSTEAD = {  # For other agents' commands.
+_HINTS_FOR_FOREIGN_COMMANDS = {
     "add-dir": "Write /permission add-dir DIR.",
     "config": "Run `tianshu config` in a shell.",
     "export": "Write /sessions export.",
@@ -44,8 +48,8 @@ _INSTEAD = {  # For other agents' commands.
 }
 
 
-def commands(engine: EngineState) -> Mapping[str, Command]:
-    """No file or server can replace a command of ours."""
+def commands(engine: EngineState) -> Mapping[str, SlashCommand]:
+    """A custom command or an MCP prompt cannot replace a built-in command."""
     added = skills.custom_commands(engine) | mcp.prompt_commands(engine)
     return _COMMANDS | {name: command for name, command in added.items() if name not in _COMMANDS}
 
@@ -57,10 +61,11 @@ def runs_at_once(text: str) -> bool:
     return command is None or command.at_once
 
 
-async def run(prompt: Prompt, engine: EngineState) -> None:
+async def run(prompt: Prompt, engine: EngineState) -> OpenPanel | None:
+    """Returns the panel that the command wants opened, if any."""
     if is_own_command(prompt.text):
-        await terminal.run_own(engine, prompt.text[1:].strip())
-        return
+        await shell.run_user_command(engine, prompt.text[1:].strip())
+        return None
     name, arguments = name_and_arguments(prompt.text)
     command = await _find(name, engine)
     if arguments and not command.arguments:
@@ -68,12 +73,14 @@ async def run(prompt: Prompt, engine: EngineState) -> None:
     quoted = "" if prompt.verbatim_from is None else prompt.text[prompt.verbatim_from :].strip()
     if command.is_template:
         arguments = arguments.removesuffix(quoted).rstrip()
-    if message := await command.run(engine, arguments):
-        engine.services.inbox.put(_quoting(message, quoted, command))
+    if isinstance(result := await command.run(engine, arguments), Prompt):
+        engine.inbox.put(_quoting(result, quoted, command))
+        return None
+    return result
 
 
-def _quoting(message: Prompt, quoted: str, command: Command) -> Prompt:
-    """Outside text that came with a command stays outside text in the message that the command makes of it."""
+def _quoting(message: Prompt, quoted: str, command: SlashCommand) -> Prompt:
+    """Piped text that came with a command stays marked as verbatim, so that it cannot mention files."""
     if not quoted or message.verbatim_from is not None:
         return message
     if command.is_template:
@@ -81,16 +88,14 @@ def _quoting(message: Prompt, quoted: str, command: Command) -> Prompt:
     return replace(message, verbatim_from=max(message.text.find(quoted), 0))
 
 
-async def _find(name: str, engine: EngineState) -> Command:
+async def _find(name: str, engine: EngineState) -> SlashCommand:
     if name not in _COMMANDS:
-        await engine.services.skill_catalog.refresh()
+        await engine.skill_catalog.refresh()
         if name not in commands(engine):
             await mcp.connect_for(engine, name)
     if (command := _COMMANDS.get(name) or commands(engine).get(name) or skills.unlisted_command(engine, name)) is None:
-        from difflib import get_close_matches
-
         guess = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, commands(engine), 1, 0.7))
-        advice = f" {_INSTEAD[name]}" if name in _INSTEAD else guess
+        advice = f" {_HINTS_FOR_FOREIGN_COMMANDS[name]}" if name in _HINTS_FOR_FOREIGN_COMMANDS else guess
         raise TianshuError(f"There is no command /{name}.{advice} /help lists them all.")
     return command
 
@@ -106,15 +111,13 @@ async def _help(engine: EngineState, everything: str) -> None:
 
 
 async def _keys(engine: EngineState, _: str) -> None:
-    from tianshu_tui.config.rebinding import rebound
-
-    engine.say(table(guide(rebound(engine.services.settings.keys)[0])))
+    engine.say(table(guide(rebound(engine.settings.keys)[0])))
 
 
-_GROUPS: dict[str, Sequence[Command]] = {
+_GROUPS: dict[str, Sequence[SlashCommand]] = {
     "Help": (
-        Command("help", "List the commands", _help, "[all]", at_once=True),
-        Command("keys", "List the app's keys, as they are bound", _keys, at_once=True),
+        SlashCommand("help", "List the commands", _help, "[all]", at_once=True),
+        SlashCommand("keys", "List the app's keys, as they are bound", _keys, at_once=True),
     ),
     "Model and safety": (
         *models.COMMANDS,
@@ -130,10 +133,12 @@ _GROUPS: dict[str, Sequence[Command]] = {
     ),
     "Work": (
         *goals.COMMANDS,
-        *terminal.COMMANDS,
+        *shell.COMMANDS,
         *subagents.COMMANDS,
         *rewind.COMMANDS,
-        *git.COMMANDS,
+        *diff.COMMANDS,
+        *review.COMMANDS,
+        *pull_requests.COMMANDS,
         *teams.COMMANDS,
     ),
     "Set-up": (

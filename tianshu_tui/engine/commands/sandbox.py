@@ -1,22 +1,23 @@
-"""/sandbox."""
+"""/sandbox shows and changes what sandboxed commands may reach."""
 
-from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.commands.command import SlashCommand, table
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.workspace.sandbox.grants import DOTENV, destination
+from tianshu_tui.workspace.sandbox.registries import address_of
 
 _ARGUMENTS = "[allow|forget HOST|PORT|.env]"
 
 
 async def sandbox_state(engine: EngineState) -> str:
-    if engine.services.permissions.mode is not Mode.BYPASS:
-        await engine.services.sandbox.works()
+    if engine.permissions.mode is not Mode.BYPASS:
+        await engine.sandbox.works()
     return engine.sandbox_label
 
 
 async def _sandbox(engine: EngineState, arguments: str) -> None:
-    grants = engine.services.sandbox.grants
+    grants = engine.sandbox.grants
     match arguments.split():
         case ["allow", name]:
             grants.add(_grant(name))
@@ -31,8 +32,6 @@ async def _sandbox(engine: EngineState, arguments: str) -> None:
 
 
 def _grant(name: str) -> str:
-    from tianshu_tui.workspace.sandbox.registries import address_of
-
     if name == DOTENV:
         return name
     address = f"localhost:{name}" if name.isdigit() else name
@@ -42,4 +41,6 @@ def _grant(name: str) -> str:
         raise TianshuError(f"{name} is not a host such as example.com, a port such as 5432, or .env.") from None
 
 
-COMMANDS = (Command("sandbox", "Show or change what sandboxed commands may reach", _sandbox, _ARGUMENTS, at_once=True),)
+COMMANDS = (
+    SlashCommand("sandbox", "Show or change what sandboxed commands may reach", _sandbox, _ARGUMENTS, at_once=True),
+)

@@ -2,26 +2,28 @@
 
 import asyncio
 import os
+from functools import partial
 
 from tianshu_tui import __version__
 from tianshu_tui.base.text import counted
 from tianshu_tui.base.threads import to_the_end
-from tianshu_tui.engine import library
-from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.commands.command import SlashCommand, table
 from tianshu_tui.engine.commands.sandbox import sandbox_state
-from tianshu_tui.engine.resuming import settle_in
+from tianshu_tui.engine.resuming import resume_model
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.rewind.checkpoints.space import free_checkpoints
+from tianshu_tui.session import library
 
 LISTED_SESSIONS = 30
 
 
 async def _status(engine: EngineState, _: str) -> None:
-    services, session, model = engine.services, engine.session, engine.model
+    session, model = engine.session, engine.model
     usage = session.ledger.usage
     rows = [
         ("Tianshu", __version__),
-        ("Project", str(services.paths.project)),
+        ("Project", str(engine.paths.project)),
         ("Session", f"{session.stored.id}, {counted(session.tally.turns, 'turn')}"),
         ("Model", engine.model_label),
         ("Mode", engine.mode_label),
@@ -29,7 +31,7 @@ async def _status(engine: EngineState, _: str) -> None:
         ("Context", f"{session.conversation.tokens:,} of {model.context_window:,} tokens"),
         ("Tokens", f"{usage.input_tokens:,} in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"),
         ("Cost", engine.cost_label or "unknown: the model has no price"),
-        *([("Server", services.models.server_url)] if services.models.server_url else []),
+        *([("Server", engine.models.server_url)] if engine.models.server_url else []),
         *([("Account", engine.balance.label)] if engine.balance.label else []),
     ]
     engine.say(table(rows))
@@ -40,7 +42,8 @@ async def _sessions(engine: EngineState, arguments: str) -> None:
         case ["export", *rest]:
             await _export(engine, *rest)
         case ["delete", session_id]:
-            engine.say(await asyncio.to_thread(library.delete, engine.store, engine.services.paths, session_id))
+            free = partial(free_checkpoints, engine.paths)
+            engine.say(await asyncio.to_thread(library.delete, engine.store, session_id, free))
         case ["delete", *_]:
             raise TianshuError("Write /sessions delete ID, with one id.")
         case _:
@@ -51,14 +54,13 @@ async def _export(engine: EngineState, start_of_id: str = "", name: str = "") ->
     if not (start_of_id or engine.session.stored.log.records):
         raise TianshuError("This session is empty. Write /sessions export ID for another one.")
     session_id = engine.store.find(start_of_id or engine.session.stored.id)
-    file = engine.services.paths.launch / os.path.expanduser(name or f"tianshu-{session_id}.md")
+    file = engine.paths.launch / os.path.expanduser(name or f"tianshu-{session_id}.md")
     await asyncio.to_thread(library.export, engine.store, session_id, file)
     engine.say(f"Exported to {file}")
 
 
 async def _browse(engine: EngineState, query: str) -> None:
-    services = engine.services
-    if services.options.full_screen and (sessions := await asyncio.to_thread(engine.store.summaries)):
+    if engine.options.full_screen and (sessions := await asyncio.to_thread(engine.store.summaries)):
         if picked := await engine.dialogs.pick_session(sessions, engine.session.stored.id, query):
             await _resume(engine, picked)
         return
@@ -75,14 +77,14 @@ async def _resume(engine: EngineState, start_of_id: str) -> None:
         engine.say("That session is the one that is open.")
     else:
         await to_the_end(_open(engine, session_id))
-        await settle_in(engine)
+        await resume_model(engine)
 
 
 async def _open(engine: EngineState, session_id: str) -> None:
     await engine.switch_to(await asyncio.to_thread(engine.store.open, session_id))
 
 
-def _earlier(engine: EngineState) -> dict[str, str]:
+def _other_sessions(engine: EngineState) -> dict[str, str]:
     return {session.id: session.title for session in engine.store.summaries() if session.id != engine.session.stored.id}
 
 
@@ -99,10 +101,10 @@ async def _exit(engine: EngineState, _: str) -> None:
 
 
 COMMANDS = (
-    Command("status", "Show the session, its model and what it has cost", _status, at_once=True),
-    Command("sessions", "Find, export or delete a session", _sessions, "[WORDS|export|delete]"),
-    Command("resume", "Open an earlier session", _resume, "[ID]", choices=_earlier),
-    Command("clear", "Start a new session", _clear),
-    Command("exit", "Leave; the session is saved", _exit, at_once=True),
-    Command("quit", "The same as /exit", _exit, at_once=True),
+    SlashCommand("status", "Show the session, its model and what it has cost", _status, at_once=True),
+    SlashCommand("sessions", "Find, export or delete a session", _sessions, "[WORDS|export|delete]"),
+    SlashCommand("resume", "Open an earlier session", _resume, "[ID]", choices=_other_sessions),
+    SlashCommand("clear", "Start a new session", _clear),
+    SlashCommand("exit", "Leave; the session is saved", _exit, at_once=True),
+    SlashCommand("quit", "The same as /exit", _exit, at_once=True),
 )

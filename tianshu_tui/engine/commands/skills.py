@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
-from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.commands.command import SlashCommand, table
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.extensions.arguments import filled_in
 from tianshu_tui.extensions.documents import Document
@@ -14,21 +14,23 @@ from tianshu_tui.protocol.ops import Prompt
 _SHOWN_DESCRIPTION = 100
 
 
-def custom_commands(engine: EngineState) -> dict[str, Command]:
+def custom_commands(engine: EngineState) -> dict[str, SlashCommand]:
     return {
-        name: Command(name, _gist(found), partial(_expand, found), found.argument_hint or "[TEXT]", is_template=True)
-        for name, found in engine.services.skill_catalog.find_commands().items()
+        name: SlashCommand(
+            name, _short_description(found), partial(_expand, found), found.argument_hint or "[TEXT]", is_template=True
+        )
+        for name, found in engine.skill_catalog.find_commands().items()
     }
 
 
-def unlisted_command(engine: EngineState, name: str) -> Command | None:
+def unlisted_command(engine: EngineState, name: str) -> SlashCommand | None:
     """As in Claude Code, a skill's name is a command too, and so is that of a command without its folder."""
 
     async def start(engine: EngineState, task: str) -> Prompt | None:
         return await _skill(engine, f"{name} {task or f'Use the skill {name}.'}")
 
-    if name in engine.services.skill_catalog.skills:
-        return Command(name, "", start, "[TASK]")
+    if name in engine.skill_catalog.skills:
+        return SlashCommand(name, "", start, "[TASK]")
     found = [command for command in custom_commands(engine).values() if command.name.endswith(f":{name}")]
     if len(found) > 1:
         raise TianshuError(f"Write {' or '.join(f'/{command.name}' for command in found)}.")
@@ -40,7 +42,7 @@ async def _expand(command: Document, _: EngineState, arguments: str) -> Prompt:
 
 
 def _message(text: str) -> Prompt:
-    """It is one even if it starts like a slash command or a shell command."""
+    """Makes a prompt for the model, even of text that starts like a slash command or a shell command."""
     return Prompt(f"Do this: {text}" if text.startswith(("/", "!")) else text, queued=True)
 
 
@@ -49,7 +51,11 @@ async def _skill(engine: EngineState, arguments: str) -> Prompt | None:
     if not arguments:
         await skills.skill_catalog.refresh()
         found = skills.skill_catalog.skills.items()
-        engine.say(table([(name, "loaded" if name in skills.loaded else "", _gist(skill)) for name, skill in found]))
+        engine.say(
+            table(
+                [(name, "loaded" if name in skills.loaded else "", _short_description(skill)) for name, skill in found]
+            )
+        )
         return None
     name, *rest = arguments.split(maxsplit=1)
     if name.lower() == "off":
@@ -74,12 +80,14 @@ def _turn_off(engine: EngineState, name: str) -> None:
 
 
 def _choices(engine: EngineState) -> Mapping[str, str]:
-    found = {name: _gist(skill) for name, skill in engine.services.skill_catalog.find_skills().items()}
+    found = {name: _short_description(skill) for name, skill in engine.skill_catalog.find_skills().items()}
     return found | {f"off {name}": "Unload it" for name in engine.session.skills.loaded}
 
 
-def _gist(document: Document) -> str:
+def _short_description(document: Document) -> str:
     return document.description[:_SHOWN_DESCRIPTION]
 
 
-COMMANDS = (Command("skill", "List skills; load or unload one", _skill, "[NAME [TASK] | off NAME]", choices=_choices),)
+COMMANDS = (
+    SlashCommand("skill", "List skills; load or unload one", _skill, "[NAME [TASK] | off NAME]", choices=_choices),
+)

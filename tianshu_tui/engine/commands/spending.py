@@ -7,7 +7,7 @@ from itertools import groupby
 from tianshu_tui.base.atomic_write import write_private
 from tianshu_tui.base.text import counted, percent
 from tianshu_tui.engine.commands import mcp
-from tianshu_tui.engine.commands.command import Command, among, table
+from tianshu_tui.engine.commands.command import SlashCommand, fixed_choices, table
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.presentation.status_text import tone_of
 from tianshu_tui.prompt.conversation import Conversation
@@ -24,7 +24,7 @@ _MARKS: dict[Tone, str] = {"good": "+", "fair": "~", "poor": "!", "plain": " "}
 
 
 async def _cost(engine: EngineState, _: str) -> None:
-    ledger, models = engine.session.ledger, engine.services.models
+    ledger, models = engine.session.ledger, engine.models
     if not ledger.charges:
         return engine.say(_NOTHING_YET)
 
@@ -51,7 +51,7 @@ async def _debug(engine: EngineState, what: str) -> None:
 
 
 def _debug_cache(engine: EngineState) -> None:
-    ledger, models = engine.session.ledger, engine.services.models
+    ledger, models = engine.session.ledger, engine.models
     if not ledger.charges:
         return engine.say(_NOTHING_YET)
     rows: list[tuple[object, ...]] = [("", "N", "Input", "Hit", "Cost", "Miss")]
@@ -67,11 +67,11 @@ def _debug_cache(engine: EngineState) -> None:
     if ledger.cost:
         headline += f" Spent {models.money(ledger.cost)}; the cache saved {models.money(saved)}."
     text = f"{headline}\n\n{table(rows, right=range(1, 5))}\n\nEvery request is in {engine.session.cache_log.path}"
-    return engine.services.emit(Announced(text, "output", tuple(tones)))
+    return engine.emit(Announced(text, "output", tuple(tones)))
 
 
 def _debug_prompt(engine: EngineState) -> None:
-    """A request is a function of the log, so the last one can be built again, in any process."""
+    """Rebuilds the last request from the log, so it works after a restart too."""
     session = engine.session
     entries = [record.entry for record in session.stored.log.branch()]
     answered = [
@@ -85,7 +85,7 @@ def _debug_prompt(engine: EngineState) -> None:
     if then.prefix is None or then.choice is None:
         return engine.say(_NOTHING_YET)
     request = Request(then.prefix, then.messages, session.stored.id, then.choice.effort, then.choice.model)
-    body, path = engine.services.models.line(request.model).encode(request), session.stored.extras / "last-request.json"
+    body, path = engine.models.line(request.model).encode(request), session.stored.extras / "last-request.json"
     try:
         write_private(path, body)
     except OSError as error:
@@ -97,12 +97,12 @@ def _debug_prompt(engine: EngineState) -> None:
 
 
 COMMANDS = (
-    Command("cost", "Show the cost by step, turn and session", _cost, at_once=True),
-    Command(
+    SlashCommand("cost", "Show the cost by step, turn and session", _cost, at_once=True),
+    SlashCommand(
         "debug",
         "Explain cache misses, or show the last request",
         _debug,
         "[cache|prompt|mcp]",
-        choices=among(cache="each miss and its cause", prompt="the last request", mcp="each MCP server"),
+        choices=fixed_choices(cache="each miss and its cause", prompt="the last request", mcp="each MCP server"),
     ),
 )

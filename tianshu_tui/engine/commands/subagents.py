@@ -1,30 +1,35 @@
-"""/subagents."""
+"""/subagents lists, shows and stops subagents."""
 
 import asyncio
 
-from tianshu_tui.engine.commands.command import Command, table
+from tianshu_tui.engine.commands.command import SlashCommand, table
+from tianshu_tui.engine.panels.subagents import SubagentsPanel, state_of
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import Delegated
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.ops import OpenPanel
+from tianshu_tui.session.markdown import blocks_of
+from tianshu_tui.subagents.subagent import subagent_store
 
 _USAGE = "[N | stop N]"
 
 
-async def _subagents(engine: EngineState, arguments: str) -> None:
+async def _subagents(engine: EngineState, arguments: str) -> OpenPanel | None:
     match arguments.split():
-        case [] if engine.services.options.full_screen:
-            engine.cockpit.open("subagents")
+        case [] if engine.options.full_screen:
+            return OpenPanel("subagents")
         case []:
             engine.say(_listing(engine) or "No subagent has worked in this session.")
         case ["stop", which]:
             entry = _find(engine, which)
-            if entry.state not in ("queued", "running") or entry.number not in engine.session.crew.active:
+            if entry.state not in ("queued", "running") or entry.number not in engine.session.subagents().active:
                 raise TianshuError(f"{entry.name} has ended already.")
-            engine.session.crew.active[entry.number].cancel("The user stopped it.")
+            engine.session.subagents().active[entry.number].cancel("The user stopped it.")
         case [which] if which != "stop":
             engine.say(await _transcript(engine, _find(engine, which)))
         case _:
             raise TianshuError(f"Write /subagents {_USAGE}.")
+    return None
 
 
 def _latest(engine: EngineState) -> dict[int, Delegated]:
@@ -40,9 +45,7 @@ def _find(engine: EngineState, which: str) -> Delegated:
 
 
 def _listing(engine: EngineState) -> str:
-    from tianshu_tui.engine.panels.subagents import SubagentsPanel, state_of
-
-    panel, spent = SubagentsPanel(), engine.services.models.spent
+    panel, spent = SubagentsPanel(), engine.models.spent
     for record in engine.session.stored.log.branch():
         panel.add(record)
     entries = panel.latest.values()
@@ -51,10 +54,7 @@ def _listing(engine: EngineState) -> str:
 
 
 async def _transcript(engine: EngineState, entry: Delegated) -> str:
-    from tianshu_tui.session.markdown import blocks_of
-    from tianshu_tui.subagents.subagent import subagents_of
-
-    store = subagents_of(engine.session, engine.services)
+    store = subagent_store(engine.session)
     if entry.session_id not in store.ids():
         raise TianshuError(f"{entry.name} has no transcript: it has not started, or it worked before a fork.")
     history = await asyncio.to_thread(store.history, entry.session_id)
@@ -67,4 +67,6 @@ def _choices(engine: EngineState) -> dict[str, str]:
     return {str(entry.number): f"{entry.name}: {entry.title}" for entry in entries} | stops
 
 
-COMMANDS = (Command("subagents", "List, open or stop subagents", _subagents, _USAGE, at_once=True, choices=_choices),)
+COMMANDS = (
+    SlashCommand("subagents", "List, open or stop subagents", _subagents, _USAGE, at_once=True, choices=_choices),
+)

@@ -3,14 +3,17 @@
 import re
 
 from tianshu_tui.base.parsing import parse
-from tianshu_tui.engine.commands.command import Command, among
+from tianshu_tui.engine.commands.command import SlashCommand, fixed_choices
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import Notice
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Prompt
+from tianshu_tui.subagents.council import convene
 from tianshu_tui.subagents.inputs import MOST_ROUNDS, CouncilInput
+from tianshu_tui.subagents.opinions import as_markdown
+from tianshu_tui.subagents.team_state import TeamState
 
 _PLANNING = (
     "Do this with the team tool. Each task's subagent knows only its objective, may change only its files, and must "
@@ -21,29 +24,24 @@ _ROUNDS = re.compile(r"^--rounds(?:=|\s+)(\S+)|\s--rounds(?:=|\s+|$)(\S*)$|^--ro
 
 async def _team(engine: EngineState, text: str) -> Prompt | None:
     """The session's own model makes the plan, in a turn, so that one rewind takes back all that the team did."""
-    from tianshu_tui.subagents.roster import Roster
-
-    roster = Roster(engine.session.stored.log)
+    team_state = TeamState(engine.session.stored.log)
     if not text:
-        engine.say(roster.report() if roster.tasks else "There is no team. Start one with /team OBJECTIVE.")
+        engine.say(team_state.report() if team_state.tasks else "There is no team. Start one with /team OBJECTIVE.")
         return None
-    if engine.services.permissions.mode is Mode.PLAN:
+    if engine.permissions.mode is Mode.PLAN:
         raise TianshuError("A team changes files, which plan mode does not allow. Leave it with /mode.")
     if text.lower() != "resume":
         return Prompt(f"{text}\n\n{_PLANNING}", queued=True)
-    if roster.is_finished:
+    if team_state.is_finished:
         raise TianshuError("There is no unfinished team to resume. Start one with /team OBJECTIVE.")
     return Prompt("Resume the team: call team without tasks.", queued=True)
 
 
 async def _council(engine: EngineState, text: str) -> None:
-    from tianshu_tui.subagents.council import convene
-    from tianshu_tui.subagents.opinions import as_markdown
-
     args = _council_input(text)
-    plan = as_markdown(args.objective, await convene(engine.session.crew, args))
+    plan = as_markdown(args.objective, await convene(engine.session.subagents(), args))
     engine.session.journal.record(Notice("council", f"The user convened a council, and saw this:\n{plan}"))
-    engine.services.emit(Announced(plan, "output", is_markdown=True))
+    engine.emit(Announced(plan, "output", is_markdown=True))
 
 
 def _council_input(text: str) -> CouncilInput:
@@ -58,13 +56,13 @@ def _council_input(text: str) -> CouncilInput:
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "team",
         "Split work among parallel subagents, or show how far they are",
         _team,
         "[OBJECTIVE | resume]",
         at_once=True,
-        choices=among(resume="Go on with an unfinished team"),
+        choices=fixed_choices(resume="Go on with an unfinished team"),
     ),
-    Command("council", "Have several experts weigh a decision", _council, "OBJECTIVE [--rounds 2]"),
+    SlashCommand("council", "Have several experts weigh a decision", _council, "OBJECTIVE [--rounds 2]"),
 )

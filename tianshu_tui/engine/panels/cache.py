@@ -20,7 +20,7 @@ class CachePanel(Panel):
         self._saved = 0.0
 
     def sections(self, engine: EngineState) -> Iterator[Section]:
-        ledger, money = engine.session.ledger, engine.services.models.money
+        ledger, money = engine.session.ledger, engine.models.money
         if not ledger.charges:
             yield NO_REQUEST
             return
@@ -29,9 +29,9 @@ class CachePanel(Panel):
         rates = [charge.usage.hit_rate for charge in latest]
         overall = f"last {percent(rates[-1])}, session {percent(ledger.usage.hit_rate)}"
         yield Chart("Hit rate", tuple(rate or 0 for rate in rates), overall, tuple(map(tone_of, rates)))
-        if dearest := max(charge.cost for charge in latest):
-            costs = tuple(charge.cost / dearest for charge in latest)
-            yield Chart("Cost", costs, f"last {money(latest[-1].cost)}, peak {money(dearest)}")
+        if highest := max(charge.cost for charge in latest):
+            costs = tuple(charge.cost / highest for charge in latest)
+            yield Chart("Cost", costs, f"last {money(latest[-1].cost)}, peak {money(highest)}")
             yield Rows("", (Row("Spent", "", money(ledger.cost)), Row("Saved by the cache", "", money(self._saved))))
         rows: list[Row] = []
         for number, charge in reversed(self._misses):
@@ -46,7 +46,7 @@ class CachePanel(Panel):
     def _catch_up(self, engine: EngineState) -> None:
         for charge in engine.session.ledger.charges[self._counted :]:
             self._counted += 1
-            self._saved += engine.services.models.saving(charge.model, charge.usage, charge.at)
+            self._saved += engine.models.saving(charge.model, charge.usage, charge.at)
             if charge.miss:
                 self._missed += 1
                 self._misses.append((self._counted, charge))

@@ -12,11 +12,11 @@ class JobsPanel(Panel):
     about = "Background commands"
 
     def sections(self, engine: EngineState) -> Iterator[Section]:
-        jobs = engine.services.shell.jobs
+        jobs = engine.shell.jobs
         if not (listed := jobs.listed()):
             yield Note("No command has been left running.")
             return
         rows = (Row(str(job.number), job.title, state(job.run)) for job in listed)
         yield Rows("Jobs", tuple(rows), "/jobs N watches, /jobs stop N stops")
-        number = engine.cockpit.watched_job or listed[-1].number
+        number = engine.watched_job or listed[-1].number
         yield Tail(f"Job {number}", tuple(jobs.find(number).last_lines()[-ROWS_KEPT:]))

@@ -4,9 +4,9 @@ from collections import Counter, deque
 from collections.abc import Iterator
 
 from tianshu_tui.base.text import counted
-from tianshu_tui.engine.commands.mcp import NO_SERVER, overview
 from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel, duration
 from tianshu_tui.engine.state import EngineState
+from tianshu_tui.extensions.mcp.setup import NO_SERVER, overview
 from tianshu_tui.policy.mcp import server_of
 from tianshu_tui.protocol.entries import PermissionDecided, ToolResult
 from tianshu_tui.protocol.panels import Note, Row, Rows, Section, Tone
@@ -34,7 +34,7 @@ class McpPanel(Panel):
             self._calls.appendleft(Row(server, entry.tool.split("__", 2)[-1], figure, tone))
 
     def sections(self, engine: EngineState) -> Iterator[Section]:
-        if not (servers := list(overview(engine))):
+        if not (servers := list(overview(engine.session.mcp))):
             yield Note(NO_SERVER)
             return
         rows = (

@@ -36,9 +36,9 @@ class ModelPanel(Panel):
                     self._replies.append((seconds, entry.usage.output_tokens))
 
     def sections(self, engine: EngineState) -> Iterator[Section]:
-        fallback = engine.services.settings.provider.fallback
+        fallback = engine.settings.provider.fallback
         yield Rows("Routing", (Row("Model", engine.model_label), Row("Fallback", fallback or "none")))
-        if engine.services.settings.workers.profiles:
+        if engine.settings.workers.profiles:
             yield from (_scores(kind, engine) for kind in get_args(Kind))
         if self._switches:
             yield Rows("Switches", tuple(self._switches))
@@ -59,13 +59,13 @@ class ModelPanel(Panel):
             self._spend[charge.model] = (requests + 1, cost + charge.cost)
             self._counted += 1
         for model, (requests, cost) in self._spend.items():
-            yield Row(f"{requests:,} x", model, engine.services.models.spent(cost, model))
+            yield Row(f"{requests:,} x", model, engine.models.spent(cost, model))
 
 
 def _scores(kind: Kind, engine: EngineState) -> Rows:
     """Which profile gets the next order of that kind, and why."""
-    crew, rows = engine.session.crew, []
-    for score in ranking(kind, engine.services.settings.workers, crew.records):
+    router, rows = engine.session.subagents().router, []
+    for score in ranking(kind, engine.settings.workers, router.records):
         means = f"{money(score.cost_usd)} · {duration(score.seconds)}" if score.records else ""
         rows.append(Row(score.profile, f"{score.passes} of {score.records} passed", means))
-    return Rows(kind, (*rows, Row("", crew.route(kind).why)))
+    return Rows(kind, (*rows, Row("", router.route(kind).why)))

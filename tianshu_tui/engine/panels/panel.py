@@ -1,4 +1,4 @@
-"""What panels share."""
+"""The base class of the cockpit's panels, and their helpers."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ NO_REQUEST = Note("No request has been answered in this session yet.")
 
 
 class Panel:
-    about: str  # For the palette.
+    about: str  # Shown in the completions of /cockpit.
 
     def add(self, record: Record) -> None:
         """Gets each record of the branch once, oldest first."""
@@ -31,7 +31,7 @@ def sections_of(panel: Panel, engine: EngineState) -> tuple[Section, ...]:
 
 
 class StepClock:
-    """A request goes out as soon as the last thing that it holds has been logged."""
+    """Times model requests from the log. A request is sent as soon as its last message has been logged."""
 
     def __init__(self) -> None:
         self.sent_at = 0.0

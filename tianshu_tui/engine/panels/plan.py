@@ -1,4 +1,4 @@
-"""For the trace: each step of the accepted plan against the calls that were made while it was the current one."""
+"""The trace panel's plan section: each step of the accepted plan, with the calls made while it was current."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from tianshu_tui.protocol.panels import Row, Rows
 _NAMED_FILES = 5
 
 
-class _Step:
+class _PlanStep:
     def __init__(self, text: str) -> None:
         self.text = text
         self.status = "pending"
@@ -31,13 +31,13 @@ class _Step:
 
 class PlanTrace:
     def __init__(self) -> None:
-        self._steps: list[_Step] = []
-        self._current: _Step | None = None
+        self._steps: list[_PlanStep] = []
+        self._current: _PlanStep | None = None
 
     def apply(self, entry: Entry) -> None:
         match entry:
             case PlanAccepted():
-                self._steps = [_Step(text) for text in entry.items]
+                self._steps = [_PlanStep(text) for text in entry.items]
             case TodoList():
                 self._follow(entry)
             case ToolResult() if self._current and entry.tool not in ("todo", "plan_submit"):

@@ -3,9 +3,9 @@
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 
-from tianshu_tui.engine.modes import MEANINGS
 from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel
 from tianshu_tui.engine.state import EngineState
+from tianshu_tui.policy.choose_mode import MODE_DESCRIPTIONS
 from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.panels import Note, Row, Rows, Section
@@ -29,14 +29,14 @@ class SafetyPanel(Panel):
             self._decisions.appendleft(verdict)
 
     def sections(self, engine: EngineState) -> Iterator[Section]:
-        permissions = engine.services.permissions
+        permissions = engine.permissions
         mode, rules = permissions.mode, permissions.rules
-        yield Rows("Mode", (Row(mode, MEANINGS[mode], tone="poor" if mode is Mode.BYPASS else "plain"),))
+        yield Rows("Mode", (Row(mode, MODE_DESCRIPTIONS[mode], tone="poor" if mode is Mode.BYPASS else "plain"),))
         yield Note(engine.sandbox_label, "Sandbox")
         kinds: dict[str, Sequence[object]] = {
             "session": permissions.granted.allow,
             "folder": permissions.boundary.extra,
-            "sandbox": engine.services.sandbox.grants.saved(),
+            "sandbox": engine.sandbox.grants.saved(),
             "allow": rules.allow,
             "ask": rules.ask,
             "deny": rules.deny,

@@ -39,25 +39,25 @@ class SubagentsPanel(Panel):
             batch = list(group)[::-1]
             cost = sum(self.cost(entry, engine) for entry in batch)
             rows = tuple(row for entry in batch for row in self._rows(entry, engine))
-            yield Rows(counted(len(batch), "order"), rows, engine.services.models.spent(cost, batch[-1].model))
+            yield Rows(counted(len(batch), "order"), rows, engine.models.spent(cost, batch[-1].model))
 
     def cost(self, entry: Delegated, engine: EngineState) -> float:
         for record in self._charges.pop(entry.name, ()):
             if isinstance(spent := record.entry, Spent):
-                cost = engine.services.models.charge(spent.model, spent.usage, record.at)
+                cost = engine.models.charge(spent.model, spent.usage, record.at)
                 self._costs[entry.name] = self._costs.get(entry.name, 0) + cost
         return self._costs.get(entry.name, 0)
 
     def _rows(self, entry: Delegated, engine: EngineState) -> Iterator[Row]:
-        state, live = state_of(entry, engine), engine.session.crew.active.get(entry.number)
+        state, live = state_of(entry, engine), engine.session.subagents().active.get(entry.number)
         took = f"{duration(entry.seconds)} · " if entry.seconds else ""
-        figure = took + engine.services.models.spent(self.cost(entry, engine), entry.model)
+        figure = took + engine.models.spent(self.cost(entry, engine), entry.model)
         yield Row(entry.name, state, figure, TONES.get(state, "plain"))
         notes = (entry.model, entry.title, live.doing if live and state == "running" else entry.detail)
         yield from (Row("", note) for note in notes if note)
 
 
 def state_of(entry: Delegated, engine: EngineState) -> SubagentState:
-    """The log of a process that was killed ends with some still at work."""
-    is_lost = entry.state in ("queued", "running") and entry.number not in engine.session.crew.active
+    """After a kill, the log says "running" for subagents that no longer exist, so they count as cancelled."""
+    is_lost = entry.state in ("queued", "running") and entry.number not in engine.session.subagents().active
     return "cancelled" if is_lost else entry.state

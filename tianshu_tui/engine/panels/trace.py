@@ -25,7 +25,7 @@ from tianshu_tui.session.log import Record
 _TITLE_CHARACTERS = 200
 
 
-class _Span(Value):
+class _TraceSpan(Value):
     turn: str
     start: float
     end: float
@@ -38,7 +38,7 @@ class TracePanel(Panel):
     about = "A timeline of steps and calls"
 
     def __init__(self) -> None:
-        self._spans: deque[_Span] = deque(maxlen=ROWS_KEPT)
+        self._spans: deque[_TraceSpan] = deque(maxlen=ROWS_KEPT)
         self._clock = StepClock()
         self._plan = PlanTrace()
         self._turns = self._steps = 0
@@ -53,7 +53,7 @@ class TracePanel(Panel):
 
         def took(start: float, label: str, text: str, tone: Tone = "plain") -> None:
             if self._turn:
-                self._spans.append(_Span(self._turn, start, record.at, label, text[:_TITLE_CHARACTERS], tone))
+                self._spans.append(_TraceSpan(self._turn, start, record.at, label, text[:_TITLE_CHARACTERS], tone))
 
         match entry := record.entry:
             case UserMessage() if not self._turn:
@@ -95,10 +95,10 @@ class TracePanel(Panel):
             length = max(max(span.end for span in newest_first) - began, 0.001)
             yield Rows(turn, tuple(_row(span, began, length) for span in newest_first), duration(length))
 
-    def _under_way(self, has_calls: bool) -> list[_Span]:
-        def so_far(start: float, label: str, text: str) -> _Span:
-            # In whole seconds, so that the panel is not drawn anew at every look.
-            return _Span(self._turn, start, start + max(int(time.time() - start), 0), label, text, "fair")
+    def _under_way(self, has_calls: bool) -> list[_TraceSpan]:
+        def so_far(start: float, label: str, text: str) -> _TraceSpan:
+            # In whole seconds, so that the panel is not redrawn at every refresh.
+            return _TraceSpan(self._turn, start, start + max(int(time.time() - start), 0), label, text, "fair")
 
         if self._running:
             calls = [so_far(at, call.tool, f"running: {call.title}") for at, call in self._running.values()]
@@ -108,6 +108,6 @@ class TracePanel(Panel):
         return [so_far(self._last_at, "you", "deciding") if has_calls else so_far(self._last_at, "model", "answering")]
 
 
-def _row(span: _Span, began: float, length: float) -> Row:
+def _row(span: _TraceSpan, began: float, length: float) -> Row:
     bar = ((span.start - began) / length, (span.end - began) / length)
     return Row(span.label, span.text, duration(max(span.end - span.start, 0)), span.tone, bar)

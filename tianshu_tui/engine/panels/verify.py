@@ -19,7 +19,7 @@ class VerifyPanel(Panel):
 
     def sections(self, engine: EngineState) -> Iterator[Rows | Note]:
         session = engine.session
-        evidence, goals = session.course.view.evidence, session.course.goals
+        evidence, goals = session.goals.view.evidence, session.goals.tracker
         if goal := goals.progress.goal:
             yield Rows("Goal", (Row(goal.state, one_line(goal.text)), Row("used", goals.figures)))
         if evidence.files:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from tianshu_tui.agent.observers import Observers
+from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.protocol.entries import Notice
 
 TOPIC = "mcp"
@@ -19,3 +21,12 @@ def directory_news(names: Sequence[str], told: Mapping[str, str]) -> list[Notice
 
 def gone(name: str) -> str:
     return f"The MCP server {name} is no longer there."
+
+
+def attach_without_servers(observers: Observers, conversation: Conversation) -> None:
+    """A resumed session may have been told of servers that have since been removed."""
+
+    async def removed(*_: object) -> list[Notice]:
+        return directory_news((), conversation.told)
+
+    observers.prompt_checks.append(removed)

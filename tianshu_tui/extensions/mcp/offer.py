@@ -1,9 +1,10 @@
 """What one session's model is told of the servers. Schemas are appended once, and only for servers that it needs."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from tianshu_tui.agent.observers import Observers
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.extensions.mcp import choosing
@@ -32,6 +33,10 @@ class Offer:
         self._vocabularies: dict[str, tuple[Listing, dict[str, int]]] = {}
         self._announced = ""
 
+    def attach(self, observers: Observers, window: Callable[[], int]) -> None:
+        observers.before_prefix.append(self.before_freezing)
+        observers.prompt_checks.append(lambda prompts, new_turn: self.due(prompts, window(), new_turn=new_turn))
+
     def told_of(self, server: Server) -> str:
         return self._conversation.told.get(f"{TOPIC} {server.name}", "")
 
@@ -41,7 +46,7 @@ class Offer:
     def want(self, server: Server) -> None:
         self._wanted.add(server.name)
 
-    async def before_freezing(self) -> None:
+    async def before_freezing(self, _thorough: bool) -> None:
         if self._conversation.prefix is None or self._conversation.cache_is_lost:
             await self._wait_for(server for server in self.servers if server.entry.pinned)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
+from tianshu_tui.agent.observers import Observers
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.extensions.documents import Document
 from tianshu_tui.extensions.skills.catalog import SkillCatalog
@@ -26,6 +27,13 @@ class Skills:
         self._masker = masker
         self._emit = emit
         self._states: dict[str, str] = {}
+
+    def attach(self, observers: Observers) -> None:
+        async def refresh(thorough: bool) -> None:
+            if thorough:
+                await self.skill_catalog.refresh()
+
+        observers.before_prefix.append(refresh)
 
     def apply(self, entry: Entry) -> None:
         if isinstance(entry, SkillSwitched):

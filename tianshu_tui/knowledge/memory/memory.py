@@ -11,6 +11,7 @@ from typing import Literal
 
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.base.text import listed, one_line
+from tianshu_tui.config.settings import Settings
 from tianshu_tui.knowledge.memory.facts import MAX_CHARACTERS, MAX_FILES, Fact, Facts, version_of
 from tianshu_tui.knowledge.memory.neighbours import Neighbours
 from tianshu_tui.knowledge.memory.notebook import Notebook
@@ -18,7 +19,6 @@ from tianshu_tui.knowledge.memory.screening import redacted
 from tianshu_tui.prompt.tokens import estimate
 from tianshu_tui.protocol.entries import Compacted, Entry, FilesChanged, FileSeen, Notice
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.events import Event
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.rewind.checkpoints.versions import from_log
 from tianshu_tui.session.log import SessionLog
@@ -31,6 +31,10 @@ FACTS_PER_SUMMARY = 10
 _NEIGHBOURS = "other sessions"
 _MARKED_FACT = re.compile(r"^[\W\d_]*Fact[*_]*[:：][*_]*(.+)", re.MULTILINE | re.IGNORECASE)
 _PATH = re.compile(r"[\w./-]*\w", re.ASCII)
+
+
+def is_enabled(settings: Settings) -> bool:
+    return settings.agent.cross_session_enabled and os.environ.get("TIANSHU_NO_CROSS_SESSION") != "1"
 
 
 class Memory:
@@ -55,8 +59,8 @@ class Memory:
         self._in_context: set[str] = set()  # Facts that the model has itself just stated.
         self._is_new = not log.records
 
-    def observe(self, event: Event) -> None:
-        """Unlike a view, it gets only what happens while the session is open."""
+    def apply(self, event: Entry) -> None:
+        """Gets only the entries that are logged while the session is open."""
         match event:
             case FileSeen():
                 self._touched.add(event.path)

@@ -19,7 +19,7 @@ from tianshu_tui.config.settings import Config, load_config
 from tianshu_tui.config.trust import save_verdict
 from tianshu_tui.engine.local import LocalEngine
 from tianshu_tui.engine.options import Options
-from tianshu_tui.engine.trust import project_claims
+from tianshu_tui.extensions.trust import project_claims
 from tianshu_tui.network.client import httpx
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import EngineClosed

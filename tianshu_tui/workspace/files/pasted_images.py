@@ -1,4 +1,4 @@
-"""Images that the user hands over in person, from the clipboard or by dropping a file. Slow: call in a thread."""
+"""Reads an image that the user pastes or drops. These functions block, so call them in a thread."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Compares each request with the one before it, to give every cache miss its cause."""
+"""Compares each request with the one before it, to find the cause of every cache miss."""
 
 import time
 
@@ -12,7 +12,7 @@ from tianshu_tui.session.cache_log import CacheLog
 from tianshu_tui.session.log import SessionLog
 
 
-class CacheWatch:
+class CacheMonitor:
     def __init__(self, log: SessionLog, cache_log: CacheLog, models: Models) -> None:
         self._log = log
         self._cache_log = cache_log

@@ -14,11 +14,10 @@ from tianshu_tui.config.programs import find_program
 from tianshu_tui.config.providers import EndpointSettings, ProviderSettings
 from tianshu_tui.config.saving import save_settings
 from tianshu_tui.config.settings import load_config
-from tianshu_tui.engine.dialogs import MENU_SIZE
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import DemoWanted, ProviderError, TianshuError
 from tianshu_tui.protocol.events import Typed
-from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.seams import MENU_SIZE, Asker
 from tianshu_tui.providers.catalog import Catalog, Endpoint, Model
 from tianshu_tui.providers.connect import probe
 
@@ -33,12 +32,12 @@ _NO_GIT = (
 _AGAIN, _KEEP = "Try again", "Keep it anyway"
 
 
-class _Dismissed(TianshuError):
+class _SetupDismissed(TianshuError):
     def __init__(self) -> None:
         super().__init__("Set-up was left unfinished. Run `tianshu config` to finish it, or try `tianshu demo`.")
 
 
-class Setup:
+class ProviderSetup:
     def __init__(self, paths: Paths, asker: Asker, tell: Callable[[str], None]) -> None:
         self._paths = paths
         self._asker = asker
@@ -54,7 +53,7 @@ class Setup:
             self._tell(_NO_GIT)
 
     async def supply_key(self, endpoint: Endpoint) -> None:
-        """For a provider that has been chosen already."""
+        """Asks only for the key of a provider that is already chosen."""
         if not endpoint.signs_in:
             self._tell(f"{endpoint.key_env} is not set, and no key for {endpoint.label} is stored.")
         while await self._test(endpoint, key := await self._ask_for_key(endpoint)) is None:
@@ -77,7 +76,10 @@ class Setup:
         settings: Json = {} if known and known.base_url == endpoint.base_url else {"baseUrl": endpoint.base_url}
         if all(model.id != model_id for model in endpoint.models):
             found = next((model for model in served if model.id == model_id), None)
-            settings["models"] = [*self._configured_models(endpoint.name), _row(found) if found else {"id": model_id}]
+            settings["models"] = [
+                *self._configured_models(endpoint.name),
+                _model_settings(found) if found else {"id": model_id},
+            ]
         await self._store(endpoint, key)
         default = {"default": f"{endpoint.name}/{model_id}"} if make_default else {}
         providers = {"providers": {endpoint.name: settings}} if settings else {}
@@ -149,10 +151,10 @@ class Setup:
     async def _ask(self, question: str, choices: Sequence[str] = (), typed: Typed = "never") -> str:
         if answer := await self._asker.ask(question, choices, default=choices[0] if choices else "", typed=typed):
             return answer
-        raise _Dismissed
+        raise _SetupDismissed
 
 
-def _row(model: Model) -> Json:
+def _model_settings(model: Model) -> Json:
     """What the server said about its model, as settings."""
     row: Json = {"id": model.id, "contextWindow": model.context_window}
     if model.takes_images:

@@ -1,9 +1,8 @@
-"""One order's way: its place in the queue, its model, its worktree, its subagent and its report."""
+"""Runs one order: waits for a slot, makes a worktree if it needs one, runs a subagent, and writes the report."""
 
 import asyncio
 import time
 from contextlib import AsyncExitStack, suppress
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -15,43 +14,42 @@ from tianshu_tui.config.paths import is_repository
 from tianshu_tui.protocol.entries import Delegated, Notice, Reply
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.subagents.allowance import Purse
+from tianshu_tui.subagents.budget import BatchBudget
+from tianshu_tui.subagents.model_router import ModelRouter
 from tianshu_tui.subagents.orders import Malformed, Order, Report, parse_result
+from tianshu_tui.subagents.pool import SubagentPool
 from tianshu_tui.subagents.routing import Attempt
-from tianshu_tui.subagents.subagent import Subagent, subagents_of
+from tianshu_tui.subagents.subagent import Subagent, subagent_store
 from tianshu_tui.subagents.worktree import Worktree
 from tianshu_tui.workspace.git.running import GitError, commit_named
-
-if TYPE_CHECKING:
-    from tianshu_tui.subagents.runner import SubagentRunner
 
 _TITLE_CHARACTERS = 200
 
 
-class Assignment:
-    def __init__(self, crew: "SubagentRunner", order: Order, number: int, batch: int, purse: Purse) -> None:
+class OrderRun:
+    def __init__(
+        self, pool: SubagentPool, router: ModelRouter, order: Order, number: int, batch: int, budget: BatchBudget
+    ) -> None:
         name = f"{order.role or order.kind}-{number}"
-        choice, why = crew.choose_model(order)
+        choice, why = router.choose_model(order)
         self.report = Report(order, name, "queued", choice.model)
-        self.subagent = subagent = Subagent(crew.parent, crew.services, name)
-        subagent.choice, subagent.purse, subagent.on_call = choice, purse, self._show
-        subagent.stop_checks.append(self._check_result)
         self.doing = ""
         title = one_line(order.objective.lstrip()[:_TITLE_CHARACTERS].partition("\n")[0])
         self._entry = Delegated(number, name, order.kind, title, choice.model, why, "queued", batch=batch)
-        self._crew = crew
+        self._pool, self._router, self._choice, self._budget = pool, router, choice, budget
+        self._subagent: Subagent | None = None
         self._order = order
         self._worktree: Worktree | None = None
         self._task: asyncio.Task[Report] | None = None
-        self._cancelled = ""  # Why.
+        self._cancelled = ""  # The reason, once it is cancelled.
         self._corrected = False
         self._began = 0.0
 
     @property
     def line(self) -> str:
-        """For the card of the call."""
-        state, session = self.report.state, self.subagent.session
-        cost = self._crew.services.models.spent(session.ledger.cost if session else 0, self.report.model)
+        """Its row in the tool call's card."""
+        state, session = self.report.state, self._subagent and self._subagent.session
+        cost = self._pool.services.models.spent(session.ledger.cost if session else 0, self.report.model)
         doing = self.doing if state == "running" else ""
         return " · ".join([f"{self.report.name} {state}", self.report.model, cost, doing or self._entry.title])
 
@@ -66,14 +64,14 @@ class Assignment:
         if self._cancelled:
             task.cancel()
         await asyncio.wait([task])
-        stops_turn = task.cancelled() and not self._cancelled  # Esc, in its approval.
+        stops_turn = task.cancelled() and not self._cancelled  # The user pressed Esc in its approval.
         if task.cancelled():
             self.report = replace(self.report, state="cancelled", problem=self._cancelled or "The user stopped it.")
         else:
             self.report = task.result()
-        if self.report.state != "done":
-            self.report = replace(self.report, partial=self.subagent.work.partial)
-        await self._wind_up()
+        if self._subagent and self.report.state != "done":
+            self.report = replace(self.report, partial=self._subagent.activity.partial)
+        await self._finish()
         if stops_turn:
             raise asyncio.CancelledError
         return self.report
@@ -83,15 +81,15 @@ class Assignment:
             answer = await self._work()
             return replace(self.report, state="done", result=parse_result(self._order.result, answer))
         except TimeoutError:
-            limit = self._crew.services.settings.workers.max_seconds
+            limit = self._pool.services.settings.workers.max_seconds
             return replace(
                 self.report, state="timed out", problem=f"It reached the limit of {limit:g} s, workers.maxSeconds."
             )
         except Malformed as fault:
             problem = f"Its result is malformed: {fault}."
         except TurnStopped as stop:
-            is_broke = stop.ending.outcome == "out_of_budget"
-            return replace(self.report, state="failed", problem=str(stop), is_out_of_budget=is_broke)
+            is_out_of_budget = stop.ending.outcome == "out_of_budget"
+            return replace(self.report, state="failed", problem=str(stop), is_out_of_budget=is_out_of_budget)
         except (TianshuError, OSError) as error:
             problem = str(error)
         except Exception as error:
@@ -99,33 +97,43 @@ class Assignment:
         return replace(self.report, state="failed", problem=problem)
 
     async def _work(self) -> str:
-        crew, subagent, kind = self._crew, self.subagent, self._order.kind
-        paths, is_planning = crew.services.paths, crew.services.permissions.mode is Mode.PLAN
+        pool, kind, name = self._pool, self._order.kind, self.report.name
+        paths, is_planning = pool.services.paths, pool.services.permissions.mode is Mode.PLAN
         commit = "" if is_planning or kind not in ("patch_proposal", "verify") else await self._head()
-        if kind == "patch_proposal" and not is_planning:
-            subagent.loosest = Mode.BYPASS
-        elif commit:
-            subagent.loosest = Mode.ACCEPT_EDITS  # So that the sandbox keeps a verifier's commands in its worktree.
+        # A verifier gets acceptEdits, so that the sandbox keeps its commands in its worktree.
+        loosest = (
+            Mode.BYPASS if kind == "patch_proposal" and not is_planning else Mode.ACCEPT_EDITS if commit else Mode.PLAN
+        )
         async with AsyncExitStack() as stack:
-            if subagent.loosest is not Mode.PLAN and not commit:
-                await stack.enter_async_context(crew.in_place)
-            await stack.enter_async_context(crew.places)
-            stored = subagents_of(crew.parent, crew.services).create()
+            if loosest is not Mode.PLAN and not commit:
+                await stack.enter_async_context(pool.in_place_lock)
+            await stack.enter_async_context(pool.slots)
+            stored = subagent_store(pool.parent).create()
             stack.callback(stored.close)
             self._began, self._entry = time.monotonic(), replace(self._entry, session_id=stored.id)
             self.report = replace(self.report, state="running")
             self._log()
             if commit:
-                await crew.sweep()
-                self._worktree = Worktree(paths, f"{subagent.name}-{stored.id}", commit)
+                await pool.clean_up()
+                self._worktree = Worktree(paths, f"{name}-{stored.id}", commit)
                 await to_the_end(self._worktree.create())
-                subagent.worktree = self._worktree.path
-            launch = subagent.worktree and subagent.worktree / paths.launch.relative_to(paths.project)
-            return await subagent.work_on(self._order.prompt(launch), stored)
+            folder = self._worktree.path if self._worktree else None
+            self._subagent = Subagent(
+                pool,
+                name,
+                self._choice,
+                loosest=loosest,
+                worktree=folder,
+                batch_budget=self._budget,
+                check_answer=self._check_result,
+                on_call=self._show,
+            )
+            launch = folder and folder / paths.launch.relative_to(paths.project)
+            return await self._subagent.work_on(self._order.prompt(launch), stored)
 
     async def _head(self) -> str:
-        """Empty where there can be no worktree."""
-        project = self._crew.services.paths.project
+        """Returns the commit for a worktree, or "" if there is no repository or no commit."""
+        project = self._pool.services.paths.project
         with suppress(GitError):
             return await commit_named(project, "HEAD") if is_repository(project) else ""
         return ""
@@ -139,32 +147,34 @@ class Assignment:
                 return Notice("turn", f"Your result is malformed: {fault}. Send only {self._order.result.SHAPE}")
         return None
 
-    async def _wind_up(self) -> None:
-        subagent, seconds = self.subagent, time.monotonic() - self._began if self._began else 0.0
+    async def _finish(self) -> None:
+        subagent, seconds = self._subagent, time.monotonic() - self._began if self._began else 0.0
         if self._worktree:
-            has_patch = subagent.worktree and self._order.kind == "patch_proposal"
-            if patch := await self._worktree.patch(subagent.work.written) if has_patch else None:
+            patch = None
+            if subagent and self._order.kind == "patch_proposal":
+                patch = await self._worktree.patch(subagent.activity.written)
+            if patch:
                 self.report = replace(self.report, patch=patch)
             else:
-                await self._crew.remove(self._worktree)
-        elif subagent.loosest is not Mode.PLAN and subagent.work.has_changed:
-            names = sorted(map(self._crew.parent.files.label, subagent.work.written))
+                await self._pool.remove_worktree(self._worktree)
+        elif subagent and subagent.loosest is not Mode.PLAN and subagent.activity.has_changed:
+            names = sorted(map(self._pool.parent.files.label, subagent.activity.written))
             self.report = replace(self.report, written_in_place=tuple(names))
         self._entry = replace(self._entry, seconds=seconds)
         self._log()
-        if subagent.session and subagent.session.ledger.charges and self.report.state != "cancelled":
-            passed = subagent.work.bears_out(self._order, self.report.result)
-            attempt = Attempt(passed, subagent.session.ledger.usage.cost_usd, round(seconds, 2))
-            await self._crew.score(subagent.session.requests.choice.model, self._order.kind, attempt)
+        if subagent and (session := subagent.session) and session.ledger.charges and self.report.state != "cancelled":
+            passed = subagent.activity.counts_as_pass(self._order, self.report.result)
+            attempt = Attempt(passed, session.ledger.usage.cost_usd, round(seconds, 2))
+            await self._router.score(session.requests.choice.model, self._order.kind, attempt)
 
     def _log(self) -> None:
         report = self.report
         kept = f"Its worktree: {report.patch.worktree.path}" if report.patch and not report.succeeded else ""
-        self._crew.parent.journal.record(
+        self._pool.parent.journal.record(
             replace(self._entry, state=report.state, detail=f"{report.problem} {kept}".strip())
         )
-        self._crew.on_change()
+        self._pool.on_change()
 
     def _show(self, call: str) -> None:
         self.doing = one_line(call)
-        self._crew.on_change()
+        self._pool.on_change()

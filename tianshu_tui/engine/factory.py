@@ -1,4 +1,4 @@
-"""Which engine every front end gets. Only the user's flags, variables and sign-in decide, never a project's files."""
+"""Picks the local or the remote engine from the user's flags, variables and sign-in, never from a project's files."""
 
 import os
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def engine_for(options: Options) -> "Engine":
-    """Imports wait until now, so that the first frame comes first."""
+    """The engines are imported here, so that the app draws its first frame without them."""
     if _wants_server(options):
         from tianshu_tui.engine.remote_engine import RemoteEngine
 
@@ -24,6 +24,6 @@ def engine_for(options: Options) -> "Engine":
 def _wants_server(options: Options) -> bool:
     if options.remote is not None:
         return options.remote
-    # A token without an address is a slip, which must not send the code to another provider.
+    # A token without an address is a mistake, and must not make the code go to a local provider instead.
     in_environment = os.environ.get("TIANSHU_URL") or os.environ.get("TIANSHU_TOKEN")
     return bool(in_environment) or (Paths.around(options.folder, options.home).home / "server.json").exists()

@@ -1,4 +1,4 @@
-"""Choosing the permission mode."""
+"""Describes the permission modes, and lets the user choose one."""
 
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.saving import editing_project_state, read_project_state
@@ -6,13 +6,13 @@ from tianshu_tui.config.settings import Config
 from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.seams import Asker
 
-MEANINGS = {
+MODE_DESCRIPTIONS = {
     Mode.PLAN: "read only; nothing is changed",
     Mode.DEFAULT: "ask before edits, and commands that could change something",
     Mode.ACCEPT_EDITS: "edit the project freely; ask for what is risky",
     Mode.BYPASS: "never ask",
 }
-FOCUSES = {
+FOCUS_DESCRIPTIONS = {
     Focus.FULLSTACK: "work anywhere in the project",
     Focus.FRONTEND: "keep to the front end, and ask before crossing",
     Focus.BACKEND: "keep to the back end, and ask before crossing",
@@ -22,7 +22,7 @@ FOCUSES = {
 
 
 async def starting_mode(config: Config, paths: Paths, asker: Asker | None) -> Mode:
-    """The mode when no flag gives one."""
+    """Returns the mode to start in when no flag gives one. The first start in a project asks."""
     mode = config.settings.agent.approval or read_project_state(paths).mode
     if mode is None and asker and (mode := await pick_mode(asker, Mode.ACCEPT_EDITS)):
         with editing_project_state(paths) as state:
@@ -31,6 +31,6 @@ async def starting_mode(config: Config, paths: Paths, asker: Asker | None) -> Mo
 
 
 async def pick_mode(asker: Asker, default: Mode) -> Mode | None:
-    labels = {mode: f"{mode}: {meaning}" for mode, meaning in MEANINGS.items()}
+    labels = {mode: f"{mode}: {meaning}" for mode, meaning in MODE_DESCRIPTIONS.items()}
     answer = await asker.ask("How should Tianshu work in this project?", list(labels.values()), default=labels[default])
     return next((mode for mode, label in labels.items() if label == answer), None)

@@ -12,24 +12,24 @@ from tianshu_tui.providers.models import money
 from tianshu_tui.session.ledger import Ledger
 
 
-class Purse:
-    """The parent's budget for a batch, in which a request counts from when it is sent."""
+class BatchBudget:
+    """Shares the parent's budget among a batch. A request's forecast counts from when it is sent."""
 
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self._in_flight: dict[object, float] = {}
         self._one_at_a_time = asyncio.Lock()
-        self._landed = asyncio.Event()
+        self._request_ended = asyncio.Event()
         self._refusal = ""
 
     async def admit(self, spender: object, model: Model, expected: Usage) -> None:
         self.release(spender)
         cost = model.cost(expected, time.time())
         async with self._one_at_a_time:
-            # Forecasts err on the dear side, so there may be room once the others' real cost is known.
+            # Forecasts are on the high side, so there may be room once the others' real cost is known.
             while self._in_flight and not self.budget.has_room(cost + sum(self._in_flight.values())):
-                self._landed.clear()
-                await self._landed.wait()
+                self._request_ended.clear()
+                await self._request_ended.wait()
             if self._refusal:
                 raise TurnStopped("out_of_budget", self._refusal)
             try:
@@ -41,13 +41,13 @@ class Purse:
 
     def release(self, spender: object) -> None:
         self._in_flight.pop(spender, None)
-        self._landed.set()
+        self._request_ended.set()
 
 
-class Allowance(Budget):
-    def __init__(self, purse: Purse, ledger: Ledger, settings: WorkerSettings) -> None:
-        super().__init__([], ledger, purse.budget.asker, purse.budget.warn)  # The limits that ask are the parent's.
-        self._purse = purse
+class SubagentBudget(Budget):
+    def __init__(self, batch_budget: BatchBudget, ledger: Ledger, settings: WorkerSettings) -> None:
+        super().__init__([], ledger, batch_budget.budget.asker, batch_budget.budget.warn)  # The parent's limits apply.
+        self._batch_budget = batch_budget
         self._settings = settings
         self._requests = 0
 
@@ -57,5 +57,5 @@ class Allowance(Budget):
             raise TurnStopped("unfinished", f"It reached the limit of {steps} steps, workers.maxSteps.")
         if self._ledger.usage.cost_usd + model.cost(expected, time.time()) > usd:
             raise TurnStopped("unfinished", f"It would pass the limit of {money(usd)}, workers.maxCostUsd.")
-        await self._purse.admit(self, model, expected)
+        await self._batch_budget.admit(self, model, expected)
         self._requests += 1

@@ -1,14 +1,12 @@
 """Listing, exporting and deleting stored sessions, for the slash commands and the command line alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tianshu_tui.base.atomic_write import PRIVATE_FILE, write_whole
-from tianshu_tui.config.paths import Paths
 from tianshu_tui.presentation.session_list import SessionSearch, last_used
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.sessions import SessionSummary
-from tianshu_tui.rewind.checkpoints.space import free_checkpoints
 from tianshu_tui.session.markdown import to_markdown
 from tianshu_tui.session.store import SessionStore
 
@@ -39,9 +37,9 @@ def export(store: SessionStore, start_of_id: str, file: Path) -> None:
         raise TianshuError(f"Cannot write {file}: {error.strerror}. Name another file.") from None
 
 
-def delete(store: SessionStore, paths: Paths, start_of_id: str) -> str:
+def delete(store: SessionStore, start_of_id: str, free_checkpoints: Callable[[str], None]) -> str:
     """Returns what to tell the user."""
     session = store.summary(store.find(start_of_id))
     store.delete(session.id)
-    free_checkpoints(paths, session.id)
+    free_checkpoints(session.id)
     return f"Deleted session {session.id}: {session.title}"

@@ -1,4 +1,4 @@
-"""Showing the user what a project's files ask for, and remembering the answer."""
+"""Shows the user the settings, hooks and servers that a project's files ask for, and saves whether they are trusted."""
 
 from collections.abc import Sequence
 
@@ -7,29 +7,27 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.scripts import runners_in, scripts_in
 from tianshu_tui.config.settings import Config, load_config
 from tianshu_tui.config.trust import Claims, save_verdict, verdict_on
-from tianshu_tui.engine.options import Options
 from tianshu_tui.extensions.mcp.config import load_definitions
 from tianshu_tui.extensions.skills.catalog import other_agents_claims
 from tianshu_tui.protocol.seams import Asker
 
 _DECLINE, _ACCEPT = "Go on without them", "Trust them"
-_STAKES = (
+_RISKS = (
     "Such settings can run programs, send your code and your keys elsewhere, spend your money, "
     "or let actions run unasked. Trust them only if you trust their author. Any change asks again."
 )
 
 
 def project_claims(config: Config, paths: Paths) -> list[Claims]:
-    """One for each of the project's files that asks for anything."""
+    """Returns one item for each project file that asks for anything that needs trust."""
     settings = [config.claims, *load_definitions(paths).claims, *other_agents_claims(paths)]
     commands = [hook.command for _, group in config.users_hooks.groups for hook in group.hooks]
     return [*(claims for claims in settings if claims.wanted), *_hooked_code(commands, paths).values()]
 
 
-def distrusted_code(command: str, paths: Paths, options: Options) -> list[str]:
-    """What keeps a hook of the user's own from running here."""
-    hooked = {} if options.trust else _hooked_code([command], paths)
-    return [name for name, claims in hooked.items() if not verdict_on(claims, paths)]
+def untrusted_hook_code(command: str, paths: Paths) -> list[str]:
+    """Names the untrusted project code that one of the user's own hooks would run."""
+    return [name for name, claims in _hooked_code([command], paths).items() if not verdict_on(claims, paths)]
 
 
 def _hooked_code(commands: Sequence[str], paths: Paths) -> dict[str, Claims]:
@@ -43,21 +41,21 @@ def _hooked_code(commands: Sequence[str], paths: Paths) -> dict[str, Claims]:
     return found
 
 
-async def trusted_config(paths: Paths, options: Options, asker: Asker) -> Config:
-    config = load_config(paths, trust=options.trust or None)
+async def trusted_config(paths: Paths, asker: Asker, *, trust: bool) -> Config:
+    config = load_config(paths, trust=trust or None)
     unseen = [claims for claims in project_claims(config, paths) if verdict_on(claims, paths) is None]
-    if unseen and not options.trust and await review(unseen, paths, asker):
-        # What is read now counts only if it still has the digest that was accepted.
+    if unseen and not trust and await ask_for_trust(unseen, paths, asker):
+        # Loading again checks that each file still has the digest that the user accepted.
         return load_config(paths)
     return config
 
 
-async def review(files: Sequence[Claims], paths: Paths, asker: Asker) -> bool | None:
-    """A dismissed question decides nothing."""
+async def ask_for_trust(files: Sequence[Claims], paths: Paths, asker: Asker) -> bool | None:
+    """Returns whether the user accepted, or None if they dismissed the question."""
     listings = ("\n  ".join([f"{claims.file.relative_to(paths.project)}:", *claims.listing]) for claims in files)
-    # First, because a long listing may push its worst line out of view.
+    # The overview comes first, because a long listing may push its riskiest line out of view.
     overview = "; ".join(f"{counted(len(claims.lines), 'setting')} ({claims.topics})" for claims in files)
-    question = "\n\n".join([f"This project brings {overview}. {_STAKES}", *listings])
+    question = "\n\n".join([f"This project brings {overview}. {_RISKS}", *listings])
     if (answer := await asker.ask(question, (_DECLINE, _ACCEPT), default=_DECLINE)) is None:
         return None
     save_verdict(files, paths, accepted=answer == _ACCEPT)

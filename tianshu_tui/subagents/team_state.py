@@ -1,11 +1,11 @@
-"""A session's team, as a view of its log. So it outlives a kill, and goes back with a rewind."""
+"""The state of a team's tasks. It is built from the log, so it survives a kill and follows a rewind."""
 
 from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.entries import Entry, TaskMoved, TaskState, TeamPlanned, TeamStarted, TeamTask
 from tianshu_tui.session.log import SessionLog
 
 
-class Roster:
+class TeamState:
     def __init__(self, log: SessionLog) -> None:
         self.tasks: tuple[TeamTask, ...] = ()
         self.start: TeamStarted | None = None

@@ -1,6 +1,6 @@
-"""The search index and the language servers, which all sessions share. Neither is loaded before its first use."""
+"""The search index and the language servers, which all sessions share. Each is loaded at its first use."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from tianshu_tui.agent.observers import FinishedCall
+from tianshu_tui.agent.services import Services
 from tianshu_tui.base.text import counted
 from tianshu_tui.config.saving import editing_project_state, read_project_state
+from tianshu_tui.protocol.entries import Entry, UserMessage
 from tianshu_tui.protocol.tools import AnyTool, Output, Tool
 from tianshu_tui.tools.lsp import LspInput, lsp
 from tianshu_tui.tools.search_code import SearchCodeInput, search_code
@@ -18,7 +20,6 @@ from tianshu_tui.workspace.files.known_files import Files, Target
 if TYPE_CHECKING:
     from contextlib import AbstractAsyncContextManager
 
-    from tianshu_tui.engine.services import Services
     from tianshu_tui.knowledge.lsp.edits import EditChecks
     from tianshu_tui.knowledge.lsp.questions import Questions
     from tianshu_tui.knowledge.lsp.servers import Servers
@@ -29,9 +30,10 @@ ERROR_CHARACTERS = 300
 
 
 class CodeKnowledge:
-    def __init__(self, services: "Callable[[], Services]", hidden_variables: Collection[str]) -> None:
+    def __init__(self, services: Services, hidden_variables: Collection[str], *, trust: bool) -> None:
         self._services = services
         self._hidden_variables = hidden_variables
+        self._trusts_servers = trust or services.settings.lsp.start == "always"
         self._index: Index | None = None
         self._lsp: tuple[Servers, EditChecks] | None = None
 
@@ -41,7 +43,12 @@ class CodeKnowledge:
             Tool("lsp", LspInput, partial(lsp, files, partial(self._about, files))),
         ]
 
-    def suspect_changes(self, *, by_file_tool: bool = False) -> None:
+    def apply(self, entry: Entry) -> None:
+        """The user may have changed files since their last prompt."""
+        if isinstance(entry, UserMessage):
+            self._mark_stale()
+
+    def _mark_stale(self, *, by_file_tool: bool = False) -> None:
         if self._index:
             self._index.suspect()
         if self._lsp and not by_file_tool:
@@ -50,21 +57,21 @@ class CodeKnowledge:
 
     async def after_call(self, call: FinishedCall, output: Output) -> Output:
         if call.mutating:
-            self.suspect_changes(by_file_tool=bool(output.originals))
+            self._mark_stale(by_file_tool=bool(output.originals))
         originals = {path: data for path, data in output.originals if self._may_show(path)}
         if not originals or not (self._lsp or self._may_start_unasked()):
             return output
         problems = await self._open_lsp()[1].introduced_by(originals)
         if not (problems := [problem for problem in problems if self._may_show(problem.path)]):
             return output
-        label = Files(self._services().paths).label
+        label = Files(self._services.paths).label
         rows = [f"{label(found.path)}:{found.line}: {found.message[:ERROR_CHARACTERS]}" for found in problems]
         more = [f"[And {len(rows) - SHOWN_ERRORS:,} more.]"] if len(rows) > SHOWN_ERRORS else []
         text = "\n".join([output.text, "New errors:", *rows[:SHOWN_ERRORS], *more])
         return replace(output, text=text, summary=f"{output.summary}, {counted(len(rows), 'new error')}")
 
     async def disallow_server(self, command: str) -> None:
-        with editing_project_state(self._services().paths) as state:
+        with editing_project_state(self._services.paths) as state:
             state.language_servers = [other for other in state.language_servers if other != command]
         if self._lsp:
             await self._lsp[0].stop(command)
@@ -78,26 +85,22 @@ class CodeKnowledge:
             await servers.aclose()
 
     def _may_show(self, path: Path) -> bool:
-        permissions = self._services().permissions
+        permissions = self._services.permissions
         return permissions.may_read(path) and permissions.boundary.can_read(path)
 
     def _may_index(self, path: Path) -> bool:
         """The index outlasts this run, so neither bypass nor an allow rule lets a secret in."""
-        permissions = self._services().permissions
+        permissions = self._services.permissions
         return permissions.reads_freely(path) and not permissions.boundary.is_secret(path)
 
-    def _trusts_servers(self) -> bool:
-        services = self._services()
-        return services.options.trust or services.settings.lsp.start == "always"
-
     def _may_start_unasked(self) -> bool:
-        return self._trusts_servers() or bool(read_project_state(self._services().paths).language_servers)
+        return self._trusts_servers or bool(read_project_state(self._services.paths).language_servers)
 
     def _open_index(self) -> "Index":
         from tianshu_tui.knowledge.search.index import Guard, Index
 
         if not self._index:
-            services = self._services()
+            services = self._services
             permissions = services.permissions
 
             def rules() -> str:
@@ -111,8 +114,8 @@ class CodeKnowledge:
         from tianshu_tui.knowledge.lsp.servers import Servers, Surroundings
 
         if not self._lsp:
-            services = self._services()
-            settings, trusted = services.settings.lsp, self._trusts_servers()
+            services = self._services
+            settings, trusted = services.settings.lsp, self._trusts_servers
             servers = Servers(Surroundings(services.paths, settings, trusted, services.dialogs, self._hidden_variables))
             self._lsp = servers, EditChecks(servers, settings.wait_seconds, cache(services.warn))
         return self._lsp
@@ -123,4 +126,4 @@ class CodeKnowledge:
         def may_show(path: Path) -> bool:
             return path == target.path or self._may_show(path)  # The policy has been asked about the target.
 
-        return about(target, self._open_lsp()[0], files, may_show, self._services().masker)
+        return about(target, self._open_lsp()[0], files, may_show, self._services.masker)

@@ -10,7 +10,7 @@ _COMMAND = re.compile(r"\s*/([\w:-]*)(?:\s+(.*))?", re.DOTALL)
 
 
 def is_command(prompt: Prompt) -> bool:
-    """Quoted text neither starts a command nor becomes a part of a `!command`."""
+    """Verbatim text, such as piped input, neither starts a command nor becomes a part of a `!command`."""
     typed = prompt.text[: prompt.verbatim_from]
     if is_own_command(prompt.text):
         return typed == prompt.text

@@ -1,10 +1,11 @@
-"""What a subagent may do: at each call what its parent then may, or less."""
+"""A subagent's permissions: at each call, those that its parent has at that moment, or fewer."""
 
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from tianshu_tui.agent.permissions import Approver, Permissions, Ruling
 from tianshu_tui.policy.boundary import Boundary, below, within
@@ -16,15 +17,15 @@ from tianshu_tui.protocol.tools import Action, Effects, Link
 from tianshu_tui.subagents.worktree import dependencies_of
 from tianshu_tui.workspace.sandbox import Sandbox
 
-_OF_THE_SESSION = ("delegate", "team", "council_convene", "undo", "rewind")
-_OF_THE_PARENTS_TREE = ("search_code", "lsp")
+_PARENT_ONLY_TOOLS = ("delegate", "team", "council_convene", "undo", "rewind")
+_TOOLS_WITHOUT_WORKTREES = ("search_code", "lsp")
 # All worktrees share one stash, so `git stash; …; git stash pop` in a clean one takes the user's entry away.
 _STASHING = re.compile(r"\bgit(?:\s+-[Cc]\s+\S+|\s+--\S+)*\s+stash\b(?!\s+(?:list|show)\b)")
 
 
 @dataclass(frozen=True, slots=True)
-class _Carried(Rule):
-    """Judges a file in a worktree as its twin in the parent's tree, so that an absolute pattern holds there too."""
+class _WorktreeRule(Rule):
+    """Judges a file in a worktree as the same file in the parent's tree, so that absolute patterns hold."""
 
     origin: Boundary | None = field(default=None, compare=False)
 
@@ -35,23 +36,29 @@ class _Carried(Rule):
 
 
 class GrantedMeanwhile(Exception):
-    """From an approver: the user has allowed more while it waited to ask, so the call is to be judged again."""
+    """The user allowed more while this call waited to ask, so it must be judged again."""
 
 
-class Rights(Permissions, kw_only=True):
+class SubagentPermissions(Permissions, kw_only=True):
     parent: Permissions
     loosest: Mode
 
     @classmethod
     def under(
         cls, parent: Permissions, loosest: Mode, approver: Approver, artifacts: Path, worktree: Path | None
-    ) -> "Rights":
-        rights = cls(**asdict(parent), parent=parent, loosest=loosest)
-        rights.approver = approver if parent.approver else None
+    ) -> Self:
         boundary = replace(parent.boundary, readable=(*parent.boundary.readable, artifacts))
-        rights.boundary = _moved(boundary, worktree) if worktree else boundary
-        rights._follow_parent()
-        return rights
+        permissions = cls(
+            parent.mode,
+            parent.rules,
+            _worktree_boundary(boundary, worktree) if worktree else boundary,
+            approver if parent.approver else None,
+            sandbox=parent.sandbox,
+            parent=parent,
+            loosest=loosest,
+        )
+        permissions._follow_parent()
+        return permissions
 
     async def rule_on(self, call_id: str, tool: str, action: Action, advice: Decision | None = None) -> Ruling:
         self._follow_parent()
@@ -85,17 +92,20 @@ class Rights(Permissions, kw_only=True):
         self.rules, self.granted, self.focus = parent.rules, parent.granted, parent.focus
         if self._in_worktree:
             allow, ask, deny = (
-                tuple(_Carried(rule.tool, rule.pattern, rule.words, rule.is_prefix, parent.boundary) for rule in rules)
+                tuple(
+                    _WorktreeRule(rule.tool, rule.pattern, rule.words, rule.is_prefix, parent.boundary)
+                    for rule in rules
+                )
                 for rules in (parent.rules.allow, parent.rules.ask, parent.rules.deny)
             )
             self.rules = Rules(allow, ask, deny)
 
     def _refusal(self, tool: str, action: Action) -> str:
-        if tool in _OF_THE_SESSION:
+        if tool in _PARENT_ONLY_TOOLS:
             return f"A subagent cannot use {tool}. Do the work yourself."
         if not self._in_worktree:
             return ""
-        if tool in _OF_THE_PARENTS_TREE:
+        if tool in _TOOLS_WITHOUT_WORKTREES:
             return f"{tool} does not cover your worktree. Use grep."
         own, effects = self.boundary, action.effects
         if effects.runs and _STASHING.search(effects.runs.text):
@@ -107,16 +117,16 @@ class Rights(Permissions, kw_only=True):
         return ""
 
 
-def _moved(outer: Boundary, worktree: Path) -> Boundary:
-    def twin(path: Path) -> Path:
+def _worktree_boundary(outer: Boundary, worktree: Path) -> Boundary:
+    def in_worktree(path: Path) -> Path:
         return path if (rest := below(path, outer.project)) is None else worktree / rest
 
     return replace(
         outer,
         project=worktree,
         extra=(),
-        own=(*outer.own, *outer.roots),  # Which hides the parent's folders, with their secrets, from the sandbox.
+        own=(*outer.own, *outer.roots),  # This hides the parent's folders and their secrets in the sandbox.
         readable=(*outer.readable, *dependencies_of(outer.project)),
-        links=(*outer.links, *(Link(twin(link.name), twin(link.target)) for link in outer.links)),
+        links=(*outer.links, *(Link(in_worktree(link.name), in_worktree(link.target)) for link in outer.links)),
         allow_outside=False,
     )

@@ -9,25 +9,25 @@ from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.events import Emit, SessionGlimpsed, SessionOpened
 from tianshu_tui.session.store import SessionBusy, SessionStore, StoredSession, is_open
 
-DRAWING_SECONDS = 0.01  # A busy thread would hold up each step of the frame.
+DRAWING_SECONDS = 0.01  # Lets the app draw the log's tail before a busy thread slows it down.
 
 
 async def first_session(store: SessionStore, options: Options, paths: Paths, emit: Emit) -> tuple[StoredSession, str]:
-    """With the reason, if it is new although the user may expect an old one."""
+    """Also returns an explanation, if the session is new although the user may expect an old one."""
     if options.resume is not None:
         return await _reopen(store, store.find(options.resume), options, emit), ""
-    insists = options.start == "continue"
-    wants_latest = insists or (options.start == "as_configured" and not _starts_anew(paths))
+    must_continue = options.start == "continue"
+    wants_latest = must_continue or (options.start == "as_configured" and not _starts_anew(paths))
     if not (wants_latest and (ids := store.ids())):
-        return store.create(), "This folder has no session to continue, so this is a new one." if insists else ""
-    if insists:
+        return store.create(), "This folder has no session to continue, so this is a new one." if must_continue else ""
+    if must_continue:
         return await _reopen(store, ids[0], options, emit), ""
     with suppress(SessionBusy):
         return await _reopen(store, ids[0], options, emit), ""
     return store.create(), "This folder's latest session is open elsewhere, so this is a new one."
 
 
-def opened(stored: StoredSession, paths: Paths) -> SessionOpened:
+def opened_event(stored: StoredSession, paths: Paths) -> SessionOpened:
     return SessionOpened(stored.id, str(paths.launch), tuple(record.entry for record in stored.log.branch()))
 
 
@@ -40,6 +40,6 @@ async def _reopen(store: SessionStore, session_id: str, options: Options, emit: 
 
 
 def _starts_anew(paths: Paths) -> bool:
-    """The setting is validated with the rest of the config, a moment later."""
+    """Reads the raw setting, since the config is loaded and validated only after the history is shown."""
     agent = merged(read_json(paths.user_config), read_json(paths.project_config)).get("agent")
     return isinstance(agent, dict) and agent.get("start") == "new"

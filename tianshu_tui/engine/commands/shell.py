@@ -1,30 +1,31 @@
-"""The user's side of commands: `!command` and /jobs."""
+"""The user's own shell commands: `!command` and /jobs."""
 
 import asyncio
 import os
 from math import inf
 
-from tianshu_tui.engine.commands.command import Command
+from tianshu_tui.engine.commands.command import SlashCommand
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol import tools
 from tianshu_tui.protocol.entries import OWN_COMMAND, CallStatus, Notice, ToolResult
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.events import ToolStarted
+from tianshu_tui.protocol.ops import OpenPanel
 
 _USAGE = "[N | stop N]"
 
 
-async def run_own(engine: EngineState, text: str) -> None:
+async def run_user_command(engine: EngineState, text: str) -> None:
     """The user typed it, so it passes no policy and no sandbox, and has no time limit."""
     if not text:
         raise TianshuError("Write a command behind the !, as in !git status.")
-    services, session, call_id = engine.services, engine.session, f"own-{os.urandom(4).hex()}"
+    session, call_id = engine.session, f"own-{os.urandom(4).hex()}"
     artifacts = session.stored.artifacts
-    context = tools.CallContext(call_id, services.emit, artifacts, lambda _: True, services.masker, own=True)
-    services.emit(ToolStarted(call_id, OWN_COMMAND, text))
+    context = tools.CallContext(call_id, engine.emit, artifacts, lambda _: True, engine.masker, own=True)
+    engine.emit(ToolStarted(call_id, OWN_COMMAND, text))
     status: CallStatus | None = None
     try:
-        output = await services.shell.run(tools.Command(text, services.shell.cwd), context, inf)
+        output = await engine.shell.run(tools.Command(text, engine.shell.cwd), context, inf)
     except tools.Interrupted as interrupted:
         output, status = interrupted.output, "interrupted"
     except ToolError as error:
@@ -36,16 +37,16 @@ async def run_own(engine: EngineState, text: str) -> None:
         raise asyncio.CancelledError
 
 
-async def _jobs(engine: EngineState, arguments: str) -> None:
-    jobs = engine.services.shell.jobs
+async def _jobs(engine: EngineState, arguments: str) -> OpenPanel | None:
+    jobs = engine.shell.jobs
     try:
         match arguments.split():
             case []:
                 engine.say(jobs.listing() or "There are no jobs.")
             case [number] if _is_number(number):
                 jobs.find(int(number))
-                engine.cockpit.watched_job = int(number)
-                engine.cockpit.open("jobs")
+                engine.watched_job = int(number)
+                return OpenPanel("jobs")
             case ["stop", number] if _is_number(number):
                 (run := jobs.find(int(number))).stop()
                 await run.ended.wait()
@@ -54,6 +55,7 @@ async def _jobs(engine: EngineState, arguments: str) -> None:
                 raise TianshuError(f"Write /jobs {_USAGE}.")
     except ToolError as error:
         raise TianshuError(str(error)) from None
+    return None
 
 
 def _is_number(word: str) -> bool:
@@ -61,8 +63,10 @@ def _is_number(word: str) -> bool:
 
 
 def _running(engine: EngineState) -> dict[str, str]:
-    jobs = [job for job in engine.services.shell.jobs.listed() if not job.run.ended.is_set()]
+    jobs = [job for job in engine.shell.jobs.listed() if not job.run.ended.is_set()]
     return {f"{verb}{job.number}": job.title for verb in ("", "stop ") for job in jobs}
 
 
-COMMANDS = (Command("jobs", "List, watch or stop background commands", _jobs, _USAGE, at_once=True, choices=_running),)
+COMMANDS = (
+    SlashCommand("jobs", "List, watch or stop background commands", _jobs, _USAGE, at_once=True, choices=_running),
+)

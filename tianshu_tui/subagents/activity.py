@@ -1,4 +1,4 @@
-"""What a subagent has really done, as opposed to what it says."""
+"""Tracks what a subagent really did, from its log, to check that against what it reports."""
 
 import re
 from collections import deque
@@ -14,7 +14,7 @@ _PARTIAL_CHARACTERS = 1000
 _FILE_NAME = re.compile(r"[\w./-]*\w\.\w+|[\w.-]+/[\w./-]*\w")
 
 
-class Work:
+class SubagentActivity:
     def __init__(self) -> None:
         self.answer = ""
         self.written: set[Path] = set()
@@ -22,7 +22,7 @@ class Work:
         self.calls: deque[str] = deque(maxlen=5)
         self._last_words = ""
         self._check = ""  # How the last check since the last edit went.
-        self._met: set[str] = set()  # The names of the files that its calls came across.
+        self._seen_names: set[str] = set()  # The names of the files that its calls came across.
 
     def apply(self, event: Event) -> None:
         match event:
@@ -32,7 +32,7 @@ class Work:
                 title = one_line(event.title[:_TITLE_CHARACTERS])
                 self.calls.append(f"{event.tool} {title}{'' if event.status == 'ok' else f' ({event.status})'}")
                 if event.status == "ok":
-                    self._met |= _names(f"{event.title} {event.output}")
+                    self._seen_names |= _names(f"{event.title} {event.output}")
             case PermissionDecided(allowed=True, mutating=True):
                 self.has_changed = True
             case FileWritten():
@@ -47,8 +47,8 @@ class Work:
         words = f"Its last words: {self._last_words[:_PARTIAL_CHARACTERS]}" if self._last_words else ""
         return f"{calls} {words}".strip()
 
-    def bears_out(self, order: Order, result: Result | None) -> bool:
-        """Whether it counts as a pass."""
+    def counts_as_pass(self, order: Order, result: Result | None) -> bool:
+        """Whether the log supports the result. This is what the routing scores count."""
         if result is None:
             return False
         if order.kind == "patch_proposal":
@@ -56,7 +56,7 @@ class Work:
         if order.kind == "verify" and self._check:
             return self._check == ("passed" if result.success else "failed")
         cited = [_names(evidence) for evidence in result.evidence]
-        return any(cited) and all(names & self._met for names in cited if names)
+        return any(cited) and all(names & self._seen_names for names in cited if names)
 
 
 def _names(text: str) -> set[str]:

@@ -1,4 +1,4 @@
-"""What a run of the project's checks says about the wave before it."""
+"""Compares runs of the project's checks, to tell whether a team's wave broke something."""
 
 from tianshu_tui.protocol.entries import CheckRan
 

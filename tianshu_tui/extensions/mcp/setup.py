@@ -1,0 +1,38 @@
+"""Creates the configured MCP servers, and describes their state."""
+
+from collections.abc import Collection, Iterator
+
+from tianshu_tui.base.masking import Masker
+from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.extensions.mcp.config import Definitions
+from tianshu_tui.extensions.mcp.offer import Offer
+from tianshu_tui.extensions.mcp.server import Server, in_one_line
+from tianshu_tui.extensions.mcp.servers import Servers
+from tianshu_tui.extensions.mcp.surroundings import Surroundings
+from tianshu_tui.protocol.events import Emit
+from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.providers.loopback import open_browser
+
+NO_SERVER = "No MCP server is in use. `tianshu mcp add` adds one for the next start."
+
+
+def servers_from(
+    definitions: Definitions, paths: Paths, masker: Masker, hidden: Collection[str], asker: Asker, emit: Emit
+) -> Servers:
+    around = Surroundings(paths, Credentials(paths.home, masker), masker, hidden, asker, emit, open_browser)
+    return Servers(definitions.servers.values(), around)
+
+
+def status_line(server: Server) -> str:
+    if server.state == "failed" and server.failure:
+        return in_one_line(server.failure)
+    return server.listing.counts if server.listing else ""
+
+
+def overview(offer: Offer | None) -> Iterator[tuple[str, str, str, str]]:
+    """Yields each server's name, state, use in this session, and what it offers or why it failed."""
+    if offer:
+        for server in offer.servers:
+            use = "pinned" if server.entry.pinned else "used" if offer.is_offered(server) else "skipped"
+            yield server.name, server.state, use, status_line(server)
