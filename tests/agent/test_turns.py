@@ -63,7 +63,7 @@ async def test_malformed_arguments_go_back_to_the_model(start, model, project):
 
     broken, not_an_object, wrong_field = model.requests[-1].tool_results
     assert "not valid JSON" in broken and "one JSON object" in not_an_object
-    assert "unknown field `file`" in wrong_field and '"required":["path","content"]' in wrong_field
+    assert "file: Unknown key" in wrong_field and '"required":["path","content"]' in wrong_field
     assert not (project / "a").exists()
 
 

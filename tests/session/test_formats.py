@@ -5,7 +5,6 @@ import json
 import zlib
 
 import pytest
-from msgspec import to_builtins
 
 from tests.support.model import say
 from tianshu_tui.config.paths import Paths
@@ -48,7 +47,7 @@ def store(home, project):
 def test_the_first_project_state_keeps_every_decision(store, project):
     store("projects/{}.json", PROJECT_STATE)
 
-    assert json.loads(PROJECT_STATE).items() <= to_builtins(read_project_state(Paths.around(project))).items()
+    assert json.loads(PROJECT_STATE).items() <= read_project_state(Paths.around(project)).as_json().items()
 
 
 async def test_the_first_memory_is_recalled(store, project, model, start):

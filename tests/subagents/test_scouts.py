@@ -98,7 +98,9 @@ async def test_a_malformed_result_is_sent_back_once_and_then_fails(start, script
     await start().asks("Go")
 
     assert "- a {b}" in scripts.told
-    assert "review-2: failed. Its result is malformed: confidence: Expected `float` <= 1" in scripts.told
+    assert (
+        "review-2: failed. Its result is malformed: confidence: Input should be less than or equal to 1" in scripts.told
+    )
 
 
 async def test_one_provider_error_fails_one_subagent_with_its_partial_work(start, scripts, repository):

@@ -2,9 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
-
-import msgspec
+from typing import TYPE_CHECKING
 
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.parsing import parse
@@ -12,7 +10,7 @@ from tianshu_tui.base.text import one_line
 from tianshu_tui.policy.mcp import server_of
 from tianshu_tui.protocol.entries import Json, ToolCall, ToolSpec
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.tools import Action, AnyTool
+from tianshu_tui.protocol.tools import Action, AnyTool, ToolInput
 
 if TYPE_CHECKING:
     from tianshu_tui.extensions.mcp.calls import Calls
@@ -24,10 +22,12 @@ _USE_TOOL_SCHEMA = {
     "required": ["name", "arguments"],
 }
 # Checked when a call arrives, but not worth their tokens in every request.
-_UNSPOKEN = {
+_OMITTED_KEYWORDS = {
     *("title", "default", "additionalProperties", "$defs"),
     *("minimum", "maximum", "exclusiveMinimum", "minLength", "maxLength", "minItems", "maxItems"),
 }
+# pydantic sorts keywords by name. A fixed order of our own keeps the bytes, and so the cache, across its versions.
+_FIRST_KEYWORDS = ("description", "enum", "type")
 
 
 class Toolbox:
@@ -92,26 +92,33 @@ def _json_object(text: str) -> Json:
     return value
 
 
-def spec_of(name: str, arguments: type) -> ToolSpec:
-    full = msgspec.json.schema(arguments)
-    return ToolSpec(name, one_line(arguments.__doc__ or ""), _lean(full, full["$defs"]))
+def spec_of(name: str, arguments: type[ToolInput]) -> ToolSpec:
+    full = arguments.model_json_schema()
+    schema = _minimal_schema({**full, "description": None}, full.get("$defs", {}))
+    return ToolSpec(name, one_line(arguments.__doc__ or ""), schema)
 
 
-def _lean(schema: Json, definitions: Json) -> Json:
+def _minimal_schema(schema: Json, definitions: Json) -> Json:
     """Inlines references and optionals, and drops what a model does not need."""
     if reference := schema.get("$ref"):
         definition = {**definitions[reference.rpartition("/")[2]], "description": None}
-        return _lean({**definition, **schema, "$ref": None}, definitions)
-    if len(options := [option for option in schema.get("anyOf") or () if option != {"type": "null"}]) == 1:
-        return _lean({**options[0], **schema, "anyOf": None}, definitions)
-    lean: dict[str, Any] = {key: value for key, value in schema.items() if key not in _UNSPOKEN and value is not None}
-    if "enum" in lean:
-        lean.setdefault("type", "string")  # Some providers want one beside it.
-    if "properties" in lean:
-        lean["properties"] = {name: _lean(part, definitions) for name, part in lean["properties"].items()}
-    if "items" in lean:
-        lean["items"] = _lean(lean["items"], definitions)
-    return lean
+        return _minimal_schema({**definition, **schema, "$ref": None}, definitions)
+    options = [option for option in schema.get("anyOf") or () if option != {"type": "null"}]
+    if len(options) == 1:
+        return _minimal_schema({**options[0], **schema, "anyOf": None}, definitions)
+    kept = {key: value for key, value in schema.items() if key not in _OMITTED_KEYWORDS and value is not None}
+    if options:
+        kept["anyOf"] = [_minimal_schema(option, definitions) for option in options]
+    if "const" in kept:
+        kept["enum"] = [kept.pop("const")]
+    if "enum" in kept:
+        kept["enum"] = sorted(kept["enum"], key=str)
+    if "items" in kept:
+        kept["items"] = _minimal_schema(kept["items"], definitions)
+    if "properties" in kept:
+        kept["properties"] = {name: _minimal_schema(part, definitions) for name, part in kept["properties"].items()}
+        kept.setdefault("required", [])
+    return {key: kept[key] for key in _FIRST_KEYWORDS if key in kept} | kept
 
 
 def _signature(spec: ToolSpec) -> str:

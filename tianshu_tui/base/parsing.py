@@ -1,79 +1,93 @@
-"""Checking JSON that a person or a model wrote against one of our types."""
+"""Validates the JSON that a person or a model wrote, with pydantic.
 
+pydantic is slow to import, so the app's first frame and the drawing of a session's history must not import this module.
+"""
+
+import re
 from collections.abc import Iterator
-from enum import StrEnum
-from types import UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-import msgspec
-from msgspec import Meta, Struct, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from pydantic import ValidatorFunctionWrapHandler
+    from pydantic_core import ErrorDetails
 
-PositiveInt = Annotated[int, Meta(gt=0)]
-PositiveFloat = Annotated[float, Meta(gt=0)]
-NonNegativeFloat = Annotated[float, Meta(ge=0)]
-NonBlank = Annotated[str, Meta(pattern=r"\S")]
+# These replace the messages of pydantic's that speak of Python's types rather than JSON's.
+_MESSAGES = {
+    "dict_type": "Input should be an object, in braces",
+    "model_type": "Input should be an object, in braces",
+    "list_type": "Input should be a list, in brackets",
+    "tuple_type": "Input should be a list, in brackets",
+    "too_short": "The list's length should be at least {min_length}",
+    "too_long": "The list's length should be at most {max_length}",
+    "extra_forbidden": "Unknown key",
+    "value_error": "{error}",
+}
 
 
-def parse(kind: type[T], data: object) -> T:
-    """A quoted number counts as a number. Raises `ValueError`, naming the key at fault."""
+class InputModel(BaseModel):
+    """The base of our pydantic models. Each builds its validator at first use, because a run needs only a few."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, hide_input_in_errors=True, regex_engine="python-re")
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _refuse_boolean_as_number(cls, value: object, validate: "ValidatorFunctionWrapHandler") -> object:
+        """pydantic would read `"maxTurns": true` as 1."""
+        result = validate(value)
+        if isinstance(value, bool) and type(result) in (int, float):
+            raise ValueError("Input should be a number, not true or false")
+        return result
+
+
+ModelT = TypeVar("ModelT", bound=InputModel)
+
+
+def matching(pattern: str, expected: str) -> AfterValidator:
+    """Checks a string against a pattern. The error says what is `expected`, because a pattern tells a person little."""
+
+    def check(text: str) -> str:
+        if not re.search(pattern, text):
+            raise ValueError(f"Input should be {expected}")
+        return text
+
+    return AfterValidator(check)
+
+
+NonBlank = Annotated[str, matching(r"\S", "text that is not blank")]
+PositiveInt = Annotated[int, Field(gt=0)]
+PositiveFloat = Annotated[float, Field(gt=0)]
+NonNegativeFloat = Annotated[float, Field(ge=0)]
+
+
+def parse(model: type[ModelT], data: object) -> ModelT:
+    """A quoted number counts as a number. The `ValueError` names the key at fault, but no value: it may be secret."""
     try:
-        return msgspec.convert(data, kind, strict=False)
-    except ValidationError as error:
-        # Its own account of the place leaves out the keys of a mapping.
-        keys, wanted = _fault(kind, data)
-        problem = str(error).partition(" - at `")[0]
-        if choices := _choices(wanted):
-            problem += f". Write one of {', '.join(choices)}"
-        if example := _example(wanted):
-            problem = f"{problem.partition(' matching regex')[0]}, such as {example}"
-        raise ValueError(f"{'.'.join(keys)}: {problem}" if keys else problem) from None
+        return model.model_validate(data, by_name=False)  # Only code may use a field's Python name as its key.
+    except ValidationError as failure:
+        # A misspelt key is also a missing one, and the misspelling is the more useful of the two to report.
+        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    message = _MESSAGES[error["type"]].format(**error.get("ctx", {})) if error["type"] in _MESSAGES else error["msg"]
+    path = ".".join(_keys_to(error, data))
+    raise ValueError(f"{path}: {message}" if path else message)
 
 
-def unknown_keys(kind: Any, data: object) -> Iterator[str]:
-    """With dots between their levels. `parse` ignores them unless the type forbids that."""
-    for key, part_kind, part in _parts(kind, data):
-        yield from [key] if part_kind is None else (f"{key}.{rest}" for rest in unknown_keys(part_kind, part))
-
-
-def _fault(kind: Any, data: object) -> tuple[list[str], Any]:
-    """The keys that lead to the value at fault, and the type that it should have."""
-    for key, part_kind, part in _parts(kind, data):
-        try:
-            msgspec.convert(part, part_kind or Any, strict=False)
-        except ValidationError:
-            keys, wanted = _fault(part_kind, part)
-            return [key, *keys], wanted
-    return [], kind
-
-
-def _choices(kind: Any) -> list[str]:
-    if get_origin(kind) in (Annotated, Union, UnionType):
-        return [choice for part in get_args(kind) for choice in _choices(part)]
-    if get_origin(kind) is Literal:
-        return list(map(str, get_args(kind)))
-    return [member.value for member in kind] if isinstance(kind, type) and issubclass(kind, StrEnum) else []
-
-
-def _example(kind: Any) -> str:
-    """It stands in for a pattern, which tells a person little."""
-    if isinstance(kind, Meta):
-        return kind.examples[0] if kind.examples else ""
-    is_wrapped = get_origin(kind) in (Annotated, Union, UnionType)
-    return next(filter(None, map(_example, get_args(kind))), "") if is_wrapped else ""
-
-
-def _parts(kind: Any, data: object) -> list[tuple[str, Any, object]]:
-    """The key, type and value of each member. A key that the type does not have gets no type."""
-    origin, arguments = get_origin(kind), get_args(kind)
-    if origin in (Annotated, Union, UnionType):
-        return _parts(arguments[0], data)
-    if isinstance(data, dict) and isinstance(kind, type) and issubclass(kind, Struct):
-        kinds = {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
-        return [(key, kinds.get(key), part) for key, part in data.items()]
-    if isinstance(data, dict) and origin is dict:
-        return [(key, arguments[1], part) for key, part in data.items()]
-    if isinstance(data, list) and origin in (list, tuple):
-        return [(str(index), arguments[0], part) for index, part in enumerate(data)]
+def unknown_keys(model: type[InputModel], data: object) -> list[str]:
+    """Returns the dotted path of each key that `parse` ignores."""
+    try:
+        model.model_validate(data, by_name=False, extra="forbid")
+    except ValidationError as failure:
+        return [".".join(_keys_to(error, data)) for error in failure.errors() if error["type"] == "extra_forbidden"]
     return []
+
+
+def _keys_to(error: "ErrorDetails", data: Any) -> Iterator[str]:
+    """pydantic's location also names the member of a union that it tried, which is no key of the data."""
+    for key in error["loc"]:
+        with suppress(LookupError, TypeError):
+            data = data[key]
+            yield str(key)
+    if error["type"] == "missing":
+        yield str(error["loc"][-1])

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
-from msgspec.structs import replace
 
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.server import DEFAULT_PORT
@@ -79,5 +78,6 @@ def open_replica(database: str | None) -> "Replica":
         click.echo(warning, err=True)
     settings = config.settings
     if public_url := settings.server.public_url:
-        settings = replace(settings, server=replace(settings.server, public_url=checked_url(public_url)))
+        server = settings.server.model_copy(update={"public_url": checked_url(public_url)})
+        settings = settings.model_copy(update={"server": server})
     return Replica(paths, settings, Database(database, paths.home))

@@ -5,7 +5,7 @@ from pathlib import Path
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.config.jsonfile import MAX_BYTES, editing_json, read_json
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.config.section import Section, validated
+from tianshu_tui.config.section import ConfigSection, validated
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 
@@ -15,7 +15,7 @@ KEPT_BYTES = MAX_BYTES // 2
 LONGEST_PROMPT_BYTES = 64 * 1024
 
 
-class _Stored(Section):
+class _Stored(ConfigSection):
     version: int = HISTORY_VERSION
     prompts: tuple[str, ...] = ()
 

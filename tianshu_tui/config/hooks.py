@@ -2,36 +2,40 @@
 
 import re
 from collections.abc import Container
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from msgspec import Meta
-from msgspec.structs import astuple
+from pydantic import ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_pascal
 
 from tianshu_tui.base.parsing import NonBlank
-from tianshu_tui.config.section import Section
+from tianshu_tui.config.section import ConfigSection
 
 DEFAULT_SECONDS = 60
 LONGEST_SECONDS = 24 * 3600
 
 
-class HookEntry(Section):
+class HookEntry(ConfigSection):
     command: NonBlank
     type: Literal["command"] = "command"
-    timeout: Annotated[float, Meta(gt=0, le=LONGEST_SECONDS)] = DEFAULT_SECONDS
+    timeout: Annotated[float, Field(gt=0, le=LONGEST_SECONDS)] = DEFAULT_SECONDS
 
 
-class HookGroup(Section):
+class HookGroup(ConfigSection):
     hooks: tuple[HookEntry, ...]
     matcher: str = ""
 
-    def __post_init__(self) -> None:
+    @model_validator(mode="after")
+    def _check_matcher(self) -> Self:
         try:
             matcher_pattern(self.matcher)
         except re.error as error:
             raise ValueError(f"matcher is neither names, as in Edit|Write, nor a regex ({error})") from None
+        return self
 
 
-class HookSettings(Section, rename="pascal"):
+class HookSettings(ConfigSection):
+    model_config = ConfigDict(alias_generator=to_pascal)
+
     session_start: tuple[HookGroup, ...] = ()
     user_prompt_submit: tuple[HookGroup, ...] = ()
     pre_tool_use: tuple[HookGroup, ...] = ()
@@ -41,10 +45,10 @@ class HookSettings(Section, rename="pascal"):
 
     @property
     def groups(self) -> list[tuple[str, HookGroup]]:
-        return [(event, group) for event, groups in zip(EVENTS, astuple(self), strict=True) for group in groups]
+        return [(to_pascal(name), group) for name, groups in self for group in groups]
 
 
-EVENTS = HookSettings.__struct_encode_fields__
+EVENTS = tuple(map(to_pascal, HookSettings.model_fields))
 
 
 def matcher_pattern(matcher: str, exact: Container[str] = ()) -> re.Pattern[str]:

@@ -2,15 +2,16 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, field
+from pydantic import Field
 
-from tianshu_tui.base.parsing import NonNegativeFloat, PositiveFloat, PositiveInt
-from tianshu_tui.config.section import Section, WebAddress
+from tianshu_tui.base.parsing import NonNegativeFloat, PositiveFloat, PositiveInt, matching
+from tianshu_tui.config.section import ConfigSection, WebAddress
 
 WireProtocol = Literal["openai", "anthropic", "responses"]
+_ProxyAddress = Annotated[str, matching(r"^(https?|socks|socks5h?)://\S+$", "an address, such as http://proxy:3128")]
 
 
-class PriceSettings(Section):
+class PriceSettings(ConfigSection):
     """Dollars per million tokens."""
 
     input: NonNegativeFloat
@@ -19,7 +20,7 @@ class PriceSettings(Section):
     written: NonNegativeFloat | None = None
 
 
-class ModelSettings(Section):
+class ModelSettings(ConfigSection):
     id: str
     context_window: PositiveInt | None = None
     max_tokens: PositiveInt | None = None
@@ -29,22 +30,20 @@ class ModelSettings(Section):
     body: dict[str, Any] | None = None
 
 
-class EndpointSettings(Section):
+class EndpointSettings(ConfigSection):
     base_url: WebAddress | None = None
     protocol: WireProtocol | None = None
     # A name, so a pasted key is caught unprinted.
-    api_key_env: Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$", examples=["MY_KEY, a variable's name"])] | None = None
+    api_key_env: Annotated[str, matching(r"^[A-Za-z_]\w*$", "the name of a variable, such as MY_KEY")] | None = None
     headers: dict[str, str] | None = None
-    proxy: Annotated[str, Meta(pattern=r"^(https?|socks|socks5h?)://\S+$", examples=["http://proxy:3128"])] | None = (
-        None
-    )
+    proxy: _ProxyAddress | None = None
     idle_seconds: PositiveFloat | None = None
-    retries: Annotated[int, Meta(ge=0)] | None = None
+    retries: Annotated[int, Field(ge=0)] | None = None
     models: tuple[ModelSettings, ...] = ()
 
 
-class ProviderSettings(Section):
+class ProviderSettings(ConfigSection):
     default: str | None = None  # PROVIDER or PROVIDER/ID
     fallback: str | None = None  # Takes over when the session's model stays down.
     yuan_per_dollar: PositiveFloat = 7.0
-    providers: dict[str, EndpointSettings] = field(default_factory=dict)
+    providers: dict[str, EndpointSettings] = Field(default_factory=dict)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from msgspec import Struct, field, to_builtins
+from pydantic import ConfigDict, Field
 
 from tianshu_tui.config.jsonfile import editing_json, merged, read_json
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.config.section import Section, validated
+from tianshu_tui.config.section import ConfigSection, validated
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.modes import Mode
@@ -15,24 +15,26 @@ from tianshu_tui.protocol.modes import Mode
 PROJECT_STATE_VERSION = 1
 
 
-class TrustVerdict(Section):
+class TrustVerdict(ConfigSection):
     digest: str
     accepted: bool
 
 
-class ProjectState(Struct, rename="camel"):
+class ProjectState(ConfigSection):
     """What the user has decided about one project. A stored format: add fields with defaults, rename none."""
+
+    model_config = ConfigDict(frozen=False)
 
     version: int = PROJECT_STATE_VERSION
     mode: Mode | None = None
-    trust: dict[str, TrustVerdict] = field(default_factory=dict)  # By the project's file.
-    sandbox: list[str] = field(default_factory=list)  # The hosts, ports and `.env` that commands may reach.
-    language_servers: list[str] = field(default_factory=list)  # The command lines that may start.
+    trust: dict[str, TrustVerdict] = Field(default_factory=dict)  # By the project's file.
+    sandbox: list[str] = Field(default_factory=list)  # The hosts, ports and `.env` that commands may reach.
+    language_servers: list[str] = Field(default_factory=list)  # The command lines that may start.
 
-    folders: list[str] = field(default_factory=list)
-    allow: list[str] = field(default_factory=list)
-    ask: list[str] = field(default_factory=list)
-    deny: list[str] = field(default_factory=list)
+    folders: list[str] = Field(default_factory=list)
+    allow: list[str] = Field(default_factory=list)
+    ask: list[str] = Field(default_factory=list)
+    deny: list[str] = Field(default_factory=list)
 
 
 def save_settings(paths: Paths, overrides: Json) -> None:
@@ -50,7 +52,7 @@ def editing_project_state(paths: Paths) -> Iterator[ProjectState]:
     with editing_json(paths.project_state) as data:
         state = _project_state(data, paths)
         yield state
-        data.update(to_builtins(state), project=str(paths.project))
+        data.update(state.model_dump(mode="json", by_alias=True), project=str(paths.project))
 
 
 def _project_state(data: Json, paths: Paths) -> ProjectState:

@@ -1,34 +1,30 @@
-"""The base of every part of the config."""
+"""The base class of every part of the config."""
 
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
-from msgspec import Meta, to_builtins
+from pydantic import ConfigDict
+from pydantic.alias_generators import to_camel
 
-from tianshu_tui.base.parsing import parse
-from tianshu_tui.base.values import Value
+from tianshu_tui.base.parsing import InputModel, ModelT, matching, parse
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 
-T = TypeVar("T")
-WebAddress = Annotated[str, Meta(pattern=r"^https?://\S+$", examples=["https://example.com"])]
+WebAddress = Annotated[str, matching(r"^https?://\S+$", "a web address, such as https://example.com")]
 
 
-class Section(Value, rename="camel"):
+class ConfigSection(InputModel):
+    """In a file its keys are in camel case, and unknown ones are ignored."""
+
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True)
+
     def as_json(self) -> Json:
-        """As a person would write it: without what is unset."""
-        data: Json = _without_nulls(to_builtins(self))
-        return data
+        """Returns the section as a person would write it, without what is unset."""
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
-def validated(kind: type[T], data: Json, file: Path | str) -> T:
+def validated(model: type[ModelT], data: Json, file: Path | str) -> ModelT:
     try:
-        return parse(kind, data)
+        return parse(model, data)
     except ValueError as error:
         raise TianshuError(f"{file}: {error}.") from None
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(part) for key, part in value.items() if part is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, tuple | list) else value

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from msgspec import Meta, field
+from pydantic import Field
 
 from tianshu_tui.base.parsing import NonBlank, PositiveFloat, PositiveInt, unknown_keys
 from tianshu_tui.base.values import Value
@@ -12,7 +12,7 @@ from tianshu_tui.config.jsonfile import merged, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.providers import ProviderSettings
 from tianshu_tui.config.scripts import scripts_in
-from tianshu_tui.config.section import Section, WebAddress, validated
+from tianshu_tui.config.section import ConfigSection, WebAddress, validated
 from tianshu_tui.config.server import ServerSettings
 from tianshu_tui.config.trust import Claims, verdict_on
 from tianshu_tui.protocol.entries import Json
@@ -21,7 +21,7 @@ from tianshu_tui.protocol.events import Theme
 from tianshu_tui.protocol.modes import Mode
 
 
-class AgentSettings(Section):
+class AgentSettings(ConfigSection):
     max_turns: PositiveInt = 200
     approval: Mode | None = None
     start: Literal["continue", "new"] = "continue"
@@ -29,54 +29,54 @@ class AgentSettings(Section):
     checks: tuple[NonBlank, ...] = ()
 
 
-class GoalSettings(Section):
+class GoalSettings(ConfigSection):
     max_steps: PositiveInt = 500
     max_minutes: PositiveFloat = 120
     max_usd: PositiveFloat = 10
 
 
-class PermissionSettings(Section):
+class PermissionSettings(ConfigSection):
     allow: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
 
 
-class CompactSettings(Section):
+class CompactSettings(ConfigSection):
     enabled: bool = True
-    auto_threshold: Annotated[int, Meta(ge=1000)] | None = None  # Tokens; the floor catches a percentage.
+    auto_threshold: Annotated[int, Field(ge=1000)] | None = None  # Tokens; the floor catches a percentage.
 
 
-class CostSettings(Section):
+class CostSettings(ConfigSection):
     currency: Literal["USD", "CNY"] = "USD"
     max_session_usd: PositiveFloat | None = None
 
 
-class CheckpointSettings(Section):
+class CheckpointSettings(ConfigSection):
     max_megabytes: PositiveInt = 2048
 
 
-class WebSettings(Section):
+class WebSettings(ConfigSection):
     searxng: WebAddress | None = None
 
 
-class SkillSettings(Section):
+class SkillSettings(ConfigSection):
     folders: tuple[str, ...] = ()
     from_claude: tuple[str, ...] = ()
 
 
-class LanguageServer(Section):
-    command: Annotated[tuple[str, ...], Meta(min_length=1)]
+class LanguageServer(ConfigSection):
+    command: Annotated[tuple[str, ...], Field(min_length=1)]
     extensions: tuple[str, ...]
     options: Json | None = None
 
 
-class LspSettings(Section):
+class LspSettings(ConfigSection):
     start: Literal["ask", "always", "never"] = "ask"
-    wait_seconds: Annotated[float, Meta(ge=0)] = 3
-    servers: dict[str, LanguageServer] = field(default_factory=dict)
+    wait_seconds: Annotated[float, Field(ge=0)] = 3
+    servers: dict[str, LanguageServer] = Field(default_factory=dict)
 
 
-class Profile(Section):
+class Profile(ConfigSection):
     provider: str
     model: str
 
@@ -88,11 +88,11 @@ class Profile(Section):
 Routed = Literal["code_search", "review", "verify", "patch_proposal", "plan", "code_edit", "repo_summarization"]
 
 
-class WorkerSettings(Section):
+class WorkerSettings(ConfigSection):
     """The limits are for each order."""
 
-    profiles: dict[str, Profile] = field(default_factory=dict)
-    routing: dict[Routed, str] = field(default_factory=dict)
+    profiles: dict[str, Profile] = Field(default_factory=dict)
+    routing: dict[Routed, str] = Field(default_factory=dict)
     at_once: PositiveInt = 8
     max_seconds: PositiveFloat = 900
     max_steps: PositiveInt = 50
@@ -105,38 +105,42 @@ class WorkerSettings(Section):
         return self.profiles[name]
 
 
-class Seat(Section):
+class Seat(ConfigSection):
     focus: str = ""
     profile: str = ""
 
 
-class CouncilSettings(Section):
-    seats: dict[Annotated[str, Meta(pattern=r"^[\w.-]{1,40}\Z")], Seat] = field(default_factory=dict)
+class CouncilSettings(ConfigSection):
+    seats: dict[Annotated[str, Field(pattern=r"^[\w.-]{1,40}\Z")], Seat] = Field(default_factory=dict)
 
 
-class AppSettings(Section):
+class AppSettings(ConfigSection):
     theme: Theme = "terminal"
     mouse: bool = True
     notify: bool = True
 
 
-class Settings(Section):
-    provider: ProviderSettings = ProviderSettings()
-    agent: AgentSettings = AgentSettings()
-    permissions: PermissionSettings = PermissionSettings()
-    compact: CompactSettings = CompactSettings()
-    checkpoints: CheckpointSettings = CheckpointSettings()
-    cost: CostSettings = CostSettings()
-    goal: GoalSettings = GoalSettings()
-    keys: dict[str, str | tuple[str, ...]] = field(default_factory=dict)
-    skills: SkillSettings = SkillSettings()
-    web: WebSettings = WebSettings()
-    hooks: HookSettings = HookSettings()
-    lsp: LspSettings = LspSettings()
-    workers: WorkerSettings = WorkerSettings()
-    council: CouncilSettings = CouncilSettings()
-    app: AppSettings = AppSettings()
-    server: ServerSettings = ServerSettings()
+# An instance as the default would build a second validator for each section, on import.
+_DEFAULTS = Field({}, validate_default=True)
+
+
+class Settings(ConfigSection):
+    provider: ProviderSettings = _DEFAULTS
+    agent: AgentSettings = _DEFAULTS
+    permissions: PermissionSettings = _DEFAULTS
+    compact: CompactSettings = _DEFAULTS
+    checkpoints: CheckpointSettings = _DEFAULTS
+    cost: CostSettings = _DEFAULTS
+    goal: GoalSettings = _DEFAULTS
+    keys: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
+    skills: SkillSettings = _DEFAULTS
+    web: WebSettings = _DEFAULTS
+    hooks: HookSettings = _DEFAULTS
+    lsp: LspSettings = _DEFAULTS
+    workers: WorkerSettings = _DEFAULTS
+    council: CouncilSettings = _DEFAULTS
+    app: AppSettings = _DEFAULTS
+    server: ServerSettings = _DEFAULTS
 
 
 # Anyone can write a project's file, so until it is trusted it may only replace these keys, and tighten the next ones.

@@ -5,15 +5,22 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from msgspec import field
+from pydantic import ConfigDict
 
 from tianshu_tui.base.masking import Masker
+from tianshu_tui.base.parsing import InputModel
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Entry, Image
 from tianshu_tui.protocol.events import Emit
 
 
-class ToolInput(Value, forbid_unknown_fields=True):
-    """Its docstring is the tool's description. Frozen prefixes outlive upgrades, so it only gains optional fields."""
+class ToolInput(InputModel):
+    """A tool's arguments, as a pydantic model whose docstring is the tool's description.
+
+    An old session goes on showing the model the old schema, so a later version may only add optional fields.
+    """
+
+    model_config = ConfigDict(extra="forbid")
 
 
 class Command(Value):

@@ -7,12 +7,11 @@ import json
 from pathlib import Path
 
 from msgspec import field
-from msgspec.structs import asdict
 
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.jsonfile import merged
 from tianshu_tui.config.providers import EndpointSettings, ProviderSettings, WireProtocol
-from tianshu_tui.config.section import Section
+from tianshu_tui.config.section import ConfigSection
 from tianshu_tui.protocol.entries import Json, Usage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.providers.prices import Currency, Price, Surcharge, Tariff
@@ -174,8 +173,8 @@ def _overridden(vendor: Json, settings: EndpointSettings | None) -> Json:
     return merged(vendor, changes) | {"models": models | {key: row for key, row in known.items() if key not in models}}
 
 
-def _given(section: Section, **renamed: str) -> Json:
-    return {renamed.get(key, key): value for key, value in asdict(section).items() if value is not None}
+def _given(section: ConfigSection, **renamed: str) -> Json:
+    return {renamed.get(key, key): value for key, value in section if value is not None}
 
 
 def _take_tariff(row: Json) -> Tariff | None:

@@ -13,12 +13,11 @@ from typing import Annotated
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from msgspec import Meta
+from msgspec import Meta, convert
 from msgspec.structs import asdict
 from packaging.version import VERSION_PATTERN, Version
 
 from tianshu_tui.base.atomic_write import write_private
-from tianshu_tui.base.parsing import parse
 from tianshu_tui.base.text import inert
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Json
@@ -54,7 +53,7 @@ def verified(document: Json, pinned_key: str) -> Manifest:
             "installed. Tell the server's operator. If they have changed the key, run the install script again."
         ) from None
     try:
-        return parse(Manifest, document)
+        return convert(document, Manifest)
     except ValueError as error:
         raise TianshuError(f"This version cannot read the manifest ({error}). Run the install script again.") from None
 

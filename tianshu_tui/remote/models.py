@@ -126,5 +126,5 @@ async def served_by(server: Server, config: Config, credentials: Credentials) ->
     except Unreachable as failure:
         raise TianshuError(f"{failure}. Check the address and the network, or work with --local.") from None
     models = RemoteModels(server, offer, credentials, settings.cost.currency)
-    provider = replace(settings.provider, fallback=offer.fallback)
-    return replace(config, settings=replace(settings, provider=provider)), models
+    provider = settings.provider.model_copy(update={"fallback": offer.fallback})
+    return replace(config, settings=settings.model_copy(update={"provider": provider})), models

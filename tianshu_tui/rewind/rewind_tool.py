@@ -1,6 +1,7 @@
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
+from pydantic import Field
 
 from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.errors import ToolError
@@ -15,7 +16,7 @@ _YES = "Go back when this turn ends"
 class RewindInput(ToolInput):
     """Ask to restore files and conversation to before a prompt, once this turn ends."""
 
-    prompts_back: Annotated[int, Meta(ge=1, description="1: the latest")]
+    prompts_back: Annotated[int, Field(ge=1, description="1: the latest")]
 
 
 class AgreedRewind(Struct):

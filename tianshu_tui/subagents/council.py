@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import cycle
 
-from msgspec.json import encode
 from msgspec.structs import replace
 
 from tianshu_tui.agent.stopping import TurnStopped
@@ -75,7 +74,7 @@ def _rebuttal(order: Order, seats: Round) -> Order:
     assert own
     lines = [
         order.objective,
-        f"You answered: {encode(own).decode()}",
+        f"You answered: {own.model_dump_json()}",
         "The seats conflict:",
         *described(conflicts(seats)),
         "Check their reasons. Give your whole answer again, with these subjects as named. Yield only to proof.",

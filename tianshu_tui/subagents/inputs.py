@@ -2,19 +2,19 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from pydantic import Field
 
 from tianshu_tui.protocol.tools import ToolInput
 
 MOST_TASKS = 64
 MOST_ROUNDS = 5
-_Objective = Annotated[str, Meta(pattern=r"\S", max_length=50_000)]
+_Objective = Annotated[str, Field(pattern=r"\S", max_length=50_000)]
 
 
 class TaskInput(ToolInput):
-    id: Annotated[str, Meta(pattern=r"^[\w.-]{1,40}\Z")] | int
+    id: Annotated[str, Field(pattern=r"^[\w.-]{1,40}\Z")] | int
     objective: _Objective
-    files: Annotated[tuple[str, ...], Meta(min_length=1, max_length=200)]
+    files: Annotated[tuple[str, ...], Field(min_length=1, max_length=200)]
     after: tuple[str | int, ...] | None = None
     profile: str | None = None
 
@@ -22,11 +22,11 @@ class TaskInput(ToolInput):
 class TeamInput(ToolInput):
     """Run tasks {id, objective, files, after?} in parallel, tested waves; none resumes."""
 
-    tasks: Annotated[tuple[TaskInput, ...], Meta(max_length=MOST_TASKS)] = ()
+    tasks: Annotated[tuple[TaskInput, ...], Field(max_length=MOST_TASKS)] = ()
 
 
 class CouncilInput(ToolInput):
     """Have experts weigh a hard decision."""
 
     objective: _Objective
-    rounds: Annotated[int, Meta(ge=1, le=MOST_ROUNDS)] = 2
+    rounds: Annotated[int, Field(ge=1, le=MOST_ROUNDS)] = 2

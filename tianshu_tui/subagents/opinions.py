@@ -6,7 +6,7 @@ A seat's words are put on one line, so that they cannot start a section of their
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from tianshu_tui.base.parsing import NonBlank
+from tianshu_tui.base.parsing import InputModel, NonBlank
 from tianshu_tui.base.text import counted, one_line
 from tianshu_tui.base.values import Value
 from tianshu_tui.subagents.orders import Result
@@ -14,7 +14,7 @@ from tianshu_tui.subagents.orders import Result
 GOING_AHEAD = "going ahead"
 
 
-class Position(Value):
+class Position(InputModel):
     subject: NonBlank
     stance: Literal["for", "against"]
     reason: NonBlank

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, ClassVar
 
-from msgspec import Meta
+from pydantic import Field
 
-from tianshu_tui.base.parsing import parse
+from tianshu_tui.base.parsing import InputModel, parse
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import SubagentState
 from tianshu_tui.subagents.tool import Kind
@@ -23,13 +23,13 @@ _DUTIES: dict[Kind, str] = {
 }
 
 
-class Result(Value, kw_only=True):
+class Result(InputModel):
     """The base of every result. `SHAPE` is what the subagent is shown of it."""
 
     SHAPE: ClassVar[str]
 
     success: bool = True
-    confidence: Annotated[float, Meta(ge=0, le=1)]
+    confidence: Annotated[float, Field(ge=0, le=1)]
     evidence: tuple[str, ...] = ()
 
 

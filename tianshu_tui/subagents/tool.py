@@ -1,6 +1,6 @@
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from pydantic import Field
 
 from tianshu_tui.protocol.tools import ToolInput
 
@@ -11,12 +11,12 @@ Policy = Literal["primary_decides", "all_required", "first_success", "majority",
 
 class OrderInput(ToolInput):
     kind: Kind
-    objective: Annotated[str, Meta(min_length=1, max_length=50_000)]
-    files: Annotated[tuple[str, ...], Meta(max_length=200)] = ()
+    objective: Annotated[str, Field(min_length=1, max_length=50_000)]
+    files: Annotated[tuple[str, ...], Field(max_length=200)] = ()
 
 
 class DelegateInput(ToolInput):
     """Run subagents in parallel. Each knows only its order."""
 
-    orders: Annotated[list[OrderInput], Meta(min_length=1, max_length=MOST_ORDERS)]
+    orders: Annotated[list[OrderInput], Field(min_length=1, max_length=MOST_ORDERS)]
     policy: Policy = "primary_decides"

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from msgspec import Meta, field
+from pydantic import Field
 
 from tianshu_tui.protocol.seams import Asker
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
@@ -10,7 +10,7 @@ class AskUserInput(ToolInput):
     """Ask the user for a decision. They pick a choice or type an answer."""
 
     question: str
-    choices: Annotated[list[str], Meta(max_length=9)] = field(default_factory=list)
+    choices: Annotated[list[str], Field(max_length=9)] = Field(default_factory=list)
 
 
 def ask_user(asker: Asker, args: AskUserInput) -> Action:

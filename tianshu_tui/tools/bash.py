@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from msgspec import Meta
+from pydantic import Field
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, Command, Effects, ToolInput
@@ -11,9 +11,9 @@ class BashInput(ToolInput):
     """Run a command in a fresh shell; only `cd` persists. Long output is cut and saved to a file."""
 
     command: str
-    timeout_s: Annotated[float, Meta(gt=0, description="Default 120")] | None = None
-    background: Annotated[bool, Meta(description="Start it as a job, e.g. a server")] = False
-    outside_sandbox: Annotated[bool, Meta(description="Only after a sandbox denial")] = False
+    timeout_s: Annotated[float, Field(gt=0, description="Default 120")] | None = None
+    background: Annotated[bool, Field(description="Start it as a job, e.g. a server")] = False
+    outside_sandbox: Annotated[bool, Field(description="Only after a sandbox denial")] = False
 
 
 def bash(shell: Shell, args: BashInput) -> Action:

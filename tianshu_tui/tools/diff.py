@@ -3,7 +3,7 @@ import re
 import shlex
 from typing import Annotated
 
-from msgspec import Meta
+from pydantic import Field
 
 from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.errors import TianshuError, ToolError
@@ -17,7 +17,7 @@ class DiffInput(ToolInput):
     """Show uncommitted changes, new files too."""
 
     path: str | None = None
-    base: Annotated[str, Meta(description="or A..B")] = "HEAD"
+    base: Annotated[str, Field(description="or A..B")] = "HEAD"
     staged: bool = False
 
 

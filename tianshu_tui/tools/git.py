@@ -1,8 +1,8 @@
 import shlex
 from typing import Annotated
 
-from msgspec import Meta
 from msgspec.structs import replace
+from pydantic import Field
 
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Command, Effects, Output, ToolInput
@@ -12,7 +12,7 @@ from tianshu_tui.workspace.shell import Shell
 class GitInput(ToolInput):
     """Run git. Commits leave secret files out."""
 
-    args: Annotated[str, Meta(description="e.g. commit -am 'Fix x'")]
+    args: Annotated[str, Field(description="e.g. commit -am 'Fix x'")]
 
 
 def git(shell: Shell, args: GitInput) -> Action:

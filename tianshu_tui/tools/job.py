@@ -1,6 +1,6 @@
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from pydantic import Field
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
@@ -14,8 +14,8 @@ class JobInput(ToolInput):
     """Get a background job's new output. No id lists jobs."""
 
     id: int | None = None
-    action: Annotated[Literal["read", "wait", "stop"], Meta(description="wait: until it exits")] = "read"
-    wait_s: Annotated[float, Meta(ge=0, description="Longest wait for output or exit")] | None = None
+    action: Annotated[Literal["read", "wait", "stop"], Field(description="wait: until it exits")] = "read"
+    wait_s: Annotated[float, Field(ge=0, description="Longest wait for output or exit")] | None = None
 
 
 def job(shell: Shell, args: JobInput) -> Action:

@@ -2,7 +2,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from msgspec import Meta
+from pydantic import Field
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
@@ -17,9 +17,9 @@ class LspInput(ToolInput):
 
     action: Literal["definition", "references", "hover", "symbols", "rename"]
     path: str
-    symbol: Annotated[str, Meta(max_length=200)] = ""
-    line: Annotated[int, Meta(ge=1)] | None = None
-    new_name: Annotated[str, Meta(max_length=200)] = ""
+    symbol: Annotated[str, Field(max_length=200)] = ""
+    line: Annotated[int, Field(ge=1)] | None = None
+    new_name: Annotated[str, Field(max_length=200)] = ""
 
 
 def lsp(files: Files, about: "Callable[[Target], AbstractAsyncContextManager[Questions]]", args: LspInput) -> Action:

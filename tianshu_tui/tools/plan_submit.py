@@ -2,7 +2,7 @@ import re
 from collections.abc import Callable
 from typing import Annotated
 
-from msgspec import Meta
+from pydantic import Field
 
 from tianshu_tui.base.text import counted, one_line
 from tianshu_tui.protocol.entries import PlanAccepted, Todo, TodoList
@@ -18,7 +18,7 @@ _HOW = "`2 text` rewrites step 2, `2+ text` adds a step after it, and `2-` remov
 class PlanSubmitInput(ToolInput):
     """In plan mode, propose steps (strings)."""
 
-    steps: Annotated[list[str], Meta(min_length=1, max_length=100)]
+    steps: Annotated[list[str], Field(min_length=1, max_length=100)]
 
 
 def plan_submit(asker: Asker, enter: Callable[[Mode], None], args: PlanSubmitInput) -> Action:

@@ -1,8 +1,8 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from msgspec import Meta
 from msgspec.structs import replace
+from pydantic import Field
 
 from tianshu_tui.base.text import counted
 from tianshu_tui.base.threads import StopCheck, stoppable
@@ -19,7 +19,7 @@ class ReadFileInput(ToolInput):
     """Read a text file or image. A re-read gives only what changed, unless fresh."""
 
     path: str
-    offset: Annotated[int, Meta(description="First line")] = 1
+    offset: Annotated[int, Field(description="First line")] = 1
     limit: int | None = None
     fresh: bool = False
 

@@ -4,7 +4,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from msgspec import Meta
+from pydantic import Field
 
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.base.text import counted
@@ -24,7 +24,7 @@ LINE_CHARACTERS = 160
 class SearchCodeInput(ToolInput):
     """Rank files by topic, when you lack an exact name to grep."""
 
-    query: Annotated[str, Meta(min_length=1, max_length=1000)]
+    query: Annotated[str, Field(min_length=1, max_length=1000)]
 
 
 def search_code(

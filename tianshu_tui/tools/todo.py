@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from msgspec import Meta
+from pydantic import Field
 
 from tianshu_tui.protocol.entries import Todo, TodoList, TodoStatus
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
@@ -14,7 +14,7 @@ class Item(ToolInput):
 class TodoInput(ToolInput):
     """Replace the todo list that the user sees. Keep one item `doing`."""
 
-    items: Annotated[list[Item], Meta(max_length=100)]
+    items: Annotated[list[Item], Field(max_length=100)]
 
 
 def todo(args: TodoInput) -> Action:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from msgspec import Meta
+from pydantic import Field
 
 from tianshu_tui.base.text import counted, one_line
 from tianshu_tui.protocol.entries import Spent
@@ -23,7 +23,7 @@ SNIPPET_CHARACTERS = 300
 class WebSearchInput(ToolInput):
     """Search the web."""
 
-    query: Annotated[str, Meta(min_length=1, max_length=1000)]
+    query: Annotated[str, Field(min_length=1, max_length=1000)]
 
 
 def web_search(searxng: str | None, models: Models, current: Callable[[], Model], args: WebSearchInput) -> Action:

@@ -6,12 +6,12 @@ import socket
 from contextlib import aclosing
 from pathlib import Path
 
-from msgspec import field
+from msgspec import convert
 from msgspec.structs import asdict
+from pydantic import ConfigDict, Field
 
 from tianshu_tui.base.cancellation import first_of
-from tianshu_tui.base.parsing import NonBlank, parse
-from tianshu_tui.base.values import Value
+from tianshu_tui.base.parsing import InputModel, NonBlank, parse
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
@@ -26,13 +26,15 @@ LONGEST_TOKEN = 1000
 LONGEST_JSON = 64 * 1024
 
 
-class _Supplied(Value, forbid_unknown_fields=True):
+class _Supplied(InputModel):
+    model_config = ConfigDict(extra="forbid")
+
     url: NonBlank
     token: str
-    direct: bool | None = field(default=None, name="directTransport")
-    loopback: bool | None = field(default=None, name="loopbackTransport")
-    auto_update: bool | None = field(default=None, name="autoUpdate")
-    scripts: bool | None = field(default=None, name="projectScripts")
+    direct: bool | None = Field(default=None, alias="directTransport")
+    loopback: bool | None = Field(default=None, alias="loopbackTransport")
+    auto_update: bool | None = Field(default=None, alias="autoUpdate")
+    scripts: bool | None = Field(default=None, alias="projectScripts")
 
 
 def choose(home: Path, flags: Json, token: str | None) -> Connection:
@@ -48,7 +50,7 @@ def choose_from_json(home: Path, flags: Json, raw: bytes) -> Connection:
     try:
         if len(raw) > LONGEST_JSON:
             raise ValueError("it is over 64 KB")
-        supplied = asdict(parse(_Supplied, json.loads(raw)))
+        supplied = dict(parse(_Supplied, json.loads(raw)))
     except (ValueError, RecursionError) as error:
         raise TianshuError(
             f'Cannot use the JSON on stdin: {error}. Give one object, such as {{"url": "https://…", "token": "…"}}.'
@@ -75,7 +77,7 @@ def _terms(home: Path, flags: Json) -> Terms:
     name = chosen["name"].strip()
     if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
         raise TianshuError(f"A worker's name is one line of 1 to {LONGEST_NAME} characters. Pass another --name.")
-    return parse(Terms, {**chosen, "url": checked_url(url), "name": name})
+    return convert({**chosen, "url": checked_url(url), "name": name}, Terms)
 
 
 def _checked_token(token: str) -> str:

@@ -13,7 +13,6 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from tianshu_tui.base.parsing import parse
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import editing_json, read_json
@@ -90,7 +89,7 @@ def saved_terms(home: Path) -> Terms | None:
     if not (saved := read_versioned(file := connection_file(home))):
         return None
     try:
-        return parse(Terms, saved)
+        return msgspec.convert(saved, Terms, strict=False)
     except ValueError as error:
         raise TianshuError(f"{file}: {error}. Mend the file, or remove it and run {CONNECT}.") from None
 

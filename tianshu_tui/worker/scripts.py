@@ -8,8 +8,9 @@ import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
-from tianshu_tui.base.parsing import parse
-from tianshu_tui.base.values import Value
+from pydantic import Field
+
+from tianshu_tui.base.parsing import InputModel, parse
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.worker.clone import Clone
 
@@ -19,14 +20,14 @@ _LOOK_SECONDS = 0.25
 _GRACE_SECONDS = 2
 
 
-class Scripts(Value):
+class Scripts(InputModel):
     setup: str = ""
     run: str = ""
     cleanup: str = ""
 
 
-class _Settings(Value):
-    scripts: Scripts = Scripts()
+class _Settings(InputModel):
+    scripts: Scripts = Field(default_factory=Scripts)
 
 
 async def scripts_at(clone: Clone, commit: str) -> Scripts:

@@ -3,10 +3,12 @@
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
-import msgspec
+from pydantic import Field
 
+from tianshu_tui.base.parsing import parse
 from tianshu_tui.base.text import one_line
 from tianshu_tui.base.values import Value
+from tianshu_tui.config.section import ConfigSection
 from tianshu_tui.protocol.entries import Json
 
 LONGEST_TEXT = 10_000
@@ -39,15 +41,15 @@ class Answer(Value):
     updated_input: Json | None = None
 
 
-class _Specific(msgspec.Struct, rename="camel"):
+class _Specific(ConfigSection):
     permission_decision: Literal["allow", "ask", "deny"] | None = None
     permission_decision_reason: str | None = None
     updated_input: Json | None = None
     additional_context: str | None = None
 
 
-class _Output(msgspec.Struct, rename="camel"):
-    goes_on: bool | None = msgspec.field(default=None, name="continue")
+class _Output(ConfigSection):
+    goes_on: bool | None = Field(default=None, alias="continue")
     stop_reason: str | None = None
     system_message: str | None = None
     decision: Literal["approve", "allow", "block", "deny"] | None = None
@@ -57,8 +59,8 @@ class _Output(msgspec.Struct, rename="camel"):
 
 def answer_from(data: object) -> Answer:
     try:
-        output = msgspec.convert(data, _Output)
-    except msgspec.ValidationError as error:
+        output = parse(_Output, data)
+    except ValueError as error:
         raise HookError(f"gave an answer that is not understood: {error}") from None
     specific = output.hook_specific_output or _Specific()
     decisions = {output.decision, specific.permission_decision}

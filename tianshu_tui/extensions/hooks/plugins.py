@@ -8,8 +8,6 @@ from functools import partial
 from importlib.metadata import Distribution, EntryPoint
 from typing import Any
 
-import msgspec
-
 from tianshu_tui.base.threads import detached
 from tianshu_tui.config.hooks import DEFAULT_SECONDS, EVENTS, matcher_pattern
 from tianshu_tui.extensions.hooks.discovery import GROUP
@@ -39,7 +37,7 @@ class Plugin:
         self.hooks.append(Hook(event, matcher, name, timeout, partial(_handle, handler), is_command=False))
 
     def add_tool(self, tool: AnyTool) -> None:
-        msgspec.json.schema(tool.input)  # A faulty model fails now, not in the first request.
+        tool.input.model_json_schema()  # A faulty model fails now, not in the first request.
         self.tools.append(tool)
 
 

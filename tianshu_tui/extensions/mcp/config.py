@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Struct, field
+from pydantic import Field
 
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.jsonfile import editing_json, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.scripts import scripts_in
-from tianshu_tui.config.section import Section, validated
+from tianshu_tui.config.section import ConfigSection, validated
 from tianshu_tui.config.trust import Claims, verdict_on
 from tianshu_tui.policy.mcp import server_name
 from tianshu_tui.protocol.entries import Json
@@ -29,28 +30,28 @@ _ESCAPED = r"[\b\f\n\r\t]"  # What JSON makes of a single backslash before one o
 _MANGLED_PATH = re.compile(rf"(--?[\w-]+=)?[A-Za-z]:(\\.*)?{_ESCAPED}\w")
 
 
-class OAuthEntry(Section):
+class OAuthEntry(ConfigSection):
     client_id: str = ""
     client_secret: str = ""
     private_key: str = ""
     client_metadata_url: str = ""
-    callback_port: Annotated[int, Meta(ge=1, le=65535)] | None = None
+    callback_port: Annotated[int, Field(ge=1, le=65535)] | None = None
     scopes: tuple[str, ...] | None = None
     grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
 
 
-class ServerEntry(Section):
+class ServerEntry(ConfigSection):
     """Other agents keep keys of their own here, which are ignored."""
 
     type: Transport | None = None
     command: str = ""
     args: tuple[str, ...] = ()
-    env: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str] = Field(default_factory=dict)
     cwd: str = ""
     url: str = ""
-    headers: dict[str, str] = field(default_factory=dict)
-    oauth: OAuthEntry = field(default_factory=OAuthEntry)
-    timeout: Annotated[int, Meta(gt=0, le=LONGEST_TIMEOUT_MS)] = DEFAULT_TIMEOUT_MS
+    headers: dict[str, str] = Field(default_factory=dict)
+    oauth: OAuthEntry = Field(default={}, validate_default=True)
+    timeout: Annotated[int, Field(gt=0, le=LONGEST_TIMEOUT_MS)] = DEFAULT_TIMEOUT_MS
     pinned: bool = False
     disabled: bool = False
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
 from tianshu_tui.base.atomic_write import write_private
 from tianshu_tui.base.text import counted
@@ -67,7 +66,7 @@ class ListingFile:
     """One for each entry and project, because a server may offer other things elsewhere. Losing it is harmless."""
 
     def __init__(self, paths: Paths, definition: Definition) -> None:
-        identity = replace(definition.entry, timeout=0, pinned=False)
+        identity = definition.entry.model_copy(update={"timeout": 0, "pinned": False})
         digest = hashlib.sha256(ascii((definition.name, paths.project, identity)).encode()).hexdigest()[:16]
         self._path: Path = paths.home / "cache" / f"mcp-{FORMAT_VERSION}" / f"{digest}.json"
 

@@ -6,8 +6,6 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import asdict, replace
-
 from tianshu_tui.base.atomic_write import make_private_folder
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.base.values import Value
@@ -40,7 +38,8 @@ class Surroundings(Value):
     def resolved(self, entry: ServerEntry) -> ServerEntry:
         """With its variables filled in. The secrets among them are masked from now on."""
         texts = {name: getattr(entry, name) for name in ("command", "args", "env", "cwd", "url", "headers")}
-        return replace(entry, **self._filled(texts), oauth=replace(entry.oauth, **self._filled(asdict(entry.oauth))))
+        oauth = entry.oauth.model_copy(update=self._filled(dict(entry.oauth)))
+        return entry.model_copy(update={**self._filled(texts), "oauth": oauth})
 
     def placed(self, entry: ServerEntry, file: Path) -> ServerEntry:
         """With the folder and the PATH that a resolved entry of that file starts in.
@@ -51,12 +50,12 @@ class Surroundings(Value):
             return entry
         project, is_users = self.paths.project, file == user_file(self.paths)
         path = {"PATH": trusted_environment()["PATH"]} if is_users else {}
-        entry = replace(entry, env={**project_variables(project), **path, **entry.env})
+        env = {**project_variables(project), **path, **entry.env}
         if entry.cwd or not is_users:
-            return replace(entry, cwd=str(project / os.path.expanduser(entry.cwd)))
+            return entry.model_copy(update={"env": env, "cwd": str(project / os.path.expanduser(entry.cwd))})
         make_private_folder(folder := self.paths.home / "servers" / slug(project))
         command, *args = map(self._anchored, entry.words)
-        return replace(entry, command=command, args=tuple(args), cwd=str(folder))
+        return entry.model_copy(update={"env": env, "command": command, "args": tuple(args), "cwd": str(folder)})
 
     def _anchored(self, word: str) -> str:
         """`.` and `./docs` still mean the project's folders. A file could be code, so it is not guessed at."""

@@ -7,16 +7,17 @@ from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from msgspec import Meta
+from msgspec import convert
+from pydantic import Field
 from sqlalchemy import Connection
 from starlette.types import Receive, Scope, Send
 
 from tianshu_tui import __version__
 from tianshu_tui.agent.toolbox import spec_of
 from tianshu_tui.base.parsing import parse
-from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.ops import Prompt
-from tianshu_tui.protocol.tasks import Task, TaskRequest
+from tianshu_tui.protocol.tasks import Agent, Task, TaskRequest
+from tianshu_tui.protocol.tools import ToolInput
 from tianshu_tui.remote.task_words import described
 from tianshu_tui.server.context import Replica
 from tianshu_tui.server.tasks import queue, views
@@ -26,40 +27,46 @@ LISTED = 20
 DIFF_CHARACTERS = 20_000
 
 
-class AddTask(TaskRequest, forbid_unknown_fields=True):
+class AddTask(ToolInput):
     """Queue a coding task on the user's workers. repo is a git URL; base a branch, tag or commit. The agent sees
     only the prompt and the repository, and pushes its result as a branch. Returns at once."""
 
+    repo: str
+    prompt: str
+    base: str = ""
+    agent: Agent = "tianshu"
+    model: str = ""
 
-class ListTasks(Value, forbid_unknown_fields=True):
+
+class ListTasks(ToolInput):
     """List the user's tasks, newest first."""
 
-    before: Annotated[str, Meta(description="A task's id, for those older than it.")] = ""
+    before: Annotated[str, Field(description="A task's id, for those older than it.")] = ""
 
 
-class ShowTask(Value, forbid_unknown_fields=True):
+class ShowTask(ToolInput):
     """Show a task's state, answer and branch."""
 
     id: str
     diff: bool = False
 
 
-class FollowUp(Value, forbid_unknown_fields=True):
+class FollowUp(ToolInput):
     """Steer a running task, or continue one that has ended. It approves nothing."""
 
     id: str
     prompt: str
 
 
-class CancelTask(Value, forbid_unknown_fields=True):
+class CancelTask(ToolInput):
     """Stop a task for good."""
 
     id: str
 
 
-Call = AddTask | ListTasks | ShowTask | FollowUp | CancelTask
+Call = TaskRequest | ListTasks | ShowTask | FollowUp | CancelTask
 
-_INPUTS: dict[str, type[Call]] = {
+_INPUTS: dict[str, type[AddTask | ListTasks | ShowTask | FollowUp | CancelTask]] = {
     "add_task": AddTask,
     "list_tasks": ListTasks,
     "show_task": ShowTask,
@@ -79,7 +86,7 @@ async def _list_tools(context: ServerRequestContext[Any], _: object) -> types.Li
     return types.ListToolsResult(tools=[_tool(name, kind) for name, kind in _INPUTS.items()])
 
 
-def _tool(name: str, kind: type[Call]) -> types.Tool:
+def _tool(name: str, kind: type[ToolInput]) -> types.Tool:
     spec, hints = spec_of(name, kind), types.ToolAnnotations(read_only_hint=kind in (ListTasks, ShowTask))
     return types.Tool(name=name, description=spec.description, input_schema=spec.schema, annotations=hints)
 
@@ -91,7 +98,9 @@ async def _call_tool(context: ServerRequestContext[Any], params: types.CallToolR
     if params.name not in _INPUTS:
         return _result(f"There is no such tool. The tools are {', '.join(_INPUTS)}.", is_error=True)
     try:
-        call = parse(_INPUTS[params.name], params.arguments or {})
+        arguments = parse(_INPUTS[params.name], params.arguments or {})
+        # TaskRequest holds the limits of a task's fields.
+        call = convert(dict(arguments), TaskRequest) if isinstance(arguments, AddTask) else arguments
     except ValueError as error:
         return _result(f"Nothing was done. {error}", is_error=True)
     try:
@@ -102,7 +111,7 @@ async def _call_tool(context: ServerRequestContext[Any], params: types.CallToolR
 
 def _carry_out(db: Connection, account_id: int, call: Call, term: Term, origin: str) -> str:
     match call:
-        case AddTask():
+        case TaskRequest():
             return f"Queued task {queue.add(db, account_id, call)}."
         case ListTasks():
             listed = views.newest(db, account_id, call.before, LISTED, term)
