@@ -1,4 +1,4 @@
-"""Keeps a virtual environment in the checkout in step with pyproject.toml and constraints.txt."""
+"""Creates the checkout's virtual environment, and updates it when pyproject.toml or constraints.txt changes."""
 
 from __future__ import annotations  # So that an old Python gets as far as the version check.
 
@@ -14,11 +14,11 @@ VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 
 
-def ensure(extra: str = "") -> Path:
-    """Returns the folder that holds the environment's programs."""
+def ensure_venv(extra: str = "") -> Path:
+    """Installs what is missing, and returns the environment's bin folder."""
     if sys.version_info < (3, 11):  # noqa: UP036 - this runs before pip can check the version
         sys.exit("Tianshu needs Python 3.11 or newer.")
-    # The environment names the checkout's path, so a moved checkout is set up again.
+    # The environment holds the checkout's absolute path, so a moved checkout is set up again.
     inputs = bytes(ROOT) + b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
     stamp = VENV / f"installed-{extra or 'base'}-{hashlib.sha256(inputs).hexdigest()[:12]}"
     if not stamp.exists():
@@ -33,7 +33,7 @@ def ensure(extra: str = "") -> Path:
     return BIN
 
 
-def become(program: Path, arguments: list[str]) -> None:
+def exec_program(program: Path, arguments: list[str]) -> None:
     if os.name == "nt":
         sys.exit(subprocess.run([program, *arguments]).returncode)
     os.execv(program, [str(program), *arguments])

@@ -18,7 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = ("conformance@0.1.16", "server-everything@2026.8.31", "server-filesystem@2026.8.31")
-EXCEPTIONS = {"auth/cross-app-access-complete-flow"}  # docs/contributing.md says why.
+EXPECTED_FAILURES = {"auth/cross-app-access-complete-flow"}  # docs/contributing.md says why.
 
 
 def main(wanted: list[str]) -> int:
@@ -27,19 +27,19 @@ def main(wanted: list[str]) -> int:
         suite = [shutil.which("conformance", path=modules / ".bin") or "conformance"]
         listed = subprocess.run([*suite, "list", "--client"], capture_output=True, text=True, check=True).stdout
         client = shlex.join([sys.executable, __file__, "--client"])
-        surprises = 0
+        unexpected = 0
         for scenario in wanted or re.findall(r"^\s+- (\S+)", listed, re.MULTILINE):
             command = [*suite, "client", "--command", client, "--scenario", scenario, "--timeout", "120000"]
             run = subprocess.run(command, cwd=scratch, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
             passed = run.returncode == 0
             print("passed" if passed else "FAILED", scenario, *re.findall(r"Passed: (.*)", run.stdout), flush=True)
-            if passed == (scenario in EXCEPTIONS):
-                surprises += 1
+            if passed == (scenario in EXPECTED_FAILURES):
+                unexpected += 1
                 print(run.stdout)
         if not wanted:
             tests = [sys.executable, "-m", "pytest", "-q", "tests/extensions/mcp/reference_servers.py"]
-            surprises += subprocess.call(tests, cwd=ROOT, env={**os.environ, "MCP_NODE_MODULES": str(modules)})
-    return int(surprises > 0)
+            unexpected += subprocess.call(tests, cwd=ROOT, env={**os.environ, "MCP_NODE_MODULES": str(modules)})
+    return int(unexpected > 0)
 
 
 def _install(folder: str) -> Path:
@@ -48,22 +48,22 @@ def _install(folder: str) -> Path:
     return Path(folder, "node_modules")
 
 
-class _Agreeable:
-    """A user who takes the default, or else the first choice."""
+class _DefaultAsker:
+    """Answers each question with its default, or else its first choice."""
 
     async def ask(self, question, choices=(), *, default="", typed="never"):
         return default or choices[0]
 
 
-def _browse(address: str) -> None:
+def _open_url(address: str) -> None:
     import httpx
 
-    how = {"follow_redirects": True, "trust_env": False}
-    threading.Thread(target=httpx.get, args=(address,), kwargs=how, daemon=True).start()
+    options = {"follow_redirects": True, "trust_env": False}
+    threading.Thread(target=httpx.get, args=(address,), kwargs=options, daemon=True).start()
 
 
 def _oauth_settings() -> dict[str, str]:
-    """What the scenario has registered beforehand, as a user would write it into mcp.json."""
+    """The OAuth client that the scenario has registered, as a user would write it into mcp.json."""
     context = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
     keys = {"client_id": "clientId", "client_secret": "clientSecret", "private_key_pem": "privateKey"}
     settings = {ours: context[theirs] for theirs, ours in keys.items() if theirs in context}
@@ -75,7 +75,7 @@ def _oauth_settings() -> dict[str, str]:
     return settings
 
 
-async def be_the_client(url: str, home: Path) -> None:
+async def run_client(url: str, home: Path) -> None:
     """Adds the server, connects, and calls each of its tools."""
     from tianshu_tui.base.masking import Masker
     from tianshu_tui.config.credentials import Credentials
@@ -88,7 +88,7 @@ async def be_the_client(url: str, home: Path) -> None:
     os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
     paths = Paths.around(home, home)
     add_server(paths, "suite", {"type": "http", "url": url, "oauth": _oauth_settings()})
-    around = Surroundings(paths, Credentials(home), Masker(), (), _Agreeable(), print, _browse)
+    around = Surroundings(paths, Credentials(home), Masker(), (), _DefaultAsker(), print, _open_url)
     server = Server(load_definitions(paths).servers["suite"], around)
     try:
         for tool in (await server.request(lambda client, _: client.list_tools()))["tools"]:
@@ -104,4 +104,4 @@ if __name__ == "__main__":
     if sys.argv[1:2] != ["--client"]:
         sys.exit(main(sys.argv[1:]))
     with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(be_the_client(sys.argv[2], Path(folder)))
+        asyncio.run(run_client(sys.argv[2], Path(folder)))

@@ -2,6 +2,6 @@
 
 import sys
 
-from bootstrap import become, ensure
+from bootstrap import ensure_venv, exec_program
 
-become(ensure() / "tianshu", sys.argv[1:])
+exec_program(ensure_venv() / "tianshu", sys.argv[1:])

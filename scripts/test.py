@@ -3,10 +3,10 @@
 import os
 import sys
 
-from bootstrap import ROOT, become, ensure
+from bootstrap import ROOT, ensure_venv, exec_program
 
 PROCESSES = (os.cpu_count() or 1) + 1  # One more, since many tests wait for a server or a lease.
 
-programs = ensure("dev")
+programs = ensure_venv("dev")
 os.chdir(ROOT)
-become(programs / "pytest", sys.argv[1:] or ["-q", "-n", str(PROCESSES), "--dist", "worksteal"])
+exec_program(programs / "pytest", sys.argv[1:] or ["-q", "-n", str(PROCESSES), "--dist", "worksteal"])

@@ -25,7 +25,7 @@ from tianshu_tui.protocol.entries import Reply, UserMessage
 from tianshu_tui.protocol.errors import ProviderError, TianshuError, ToolError
 from tianshu_tui.providers.catalog import Catalog
 from tianshu_tui.providers.connect import connect
-from tianshu_tui.session.log import TAIL_BYTES, Record, SessionLog, tail_of
+from tianshu_tui.session.log import TAIL_BYTES, Record, SessionLog, read_tail
 from tianshu_tui.workspace.files.patch_format import parse_patch
 
 
@@ -76,7 +76,7 @@ def test_the_tail_of_a_damaged_log_holds_its_intact_end_and_only_its_entries_in_
     start = data.draw(damaged(b"".join(lines[:cut]))) if cut else b""
     (path := tmp_path / "a.jsonl").write_bytes(b"\n".join([b"x" * TAIL_BYTES, start, b"".join(lines[cut:])]))
 
-    tail, intact = tail_of(path), [UserMessage(letter) for letter in "abcdef"[cut:]]
+    tail, intact = read_tail(path), [UserMessage(letter) for letter in "abcdef"[cut:]]
     assert tail[len(tail) - len(intact) :] == intact
     whole = iter(record.entry for record in SessionLog(path, pytest.fail).records.values())
     assert all(entry in whole for entry in tail)

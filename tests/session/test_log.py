@@ -14,7 +14,7 @@ from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.protocol.entries import Entry, Reply, ToolCall, ToolResult, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import SessionOpened
-from tianshu_tui.session.log import TAIL_BYTES, SessionLog, tail_of
+from tianshu_tui.session.log import TAIL_BYTES, SessionLog, read_tail
 
 
 def entries_in(path):
@@ -127,6 +127,6 @@ def test_the_tail_of_a_long_log_is_the_end_of_its_branch_after_a_rewind_or_a_cra
     SessionLog(path, pytest.fail).move_head(target, *(UserMessage(f"later {number}") for number in range(later)))
     path.write_bytes(path.read_bytes()[: -cut or None])
 
-    tail = tail_of(path)
+    tail = read_tail(path)
 
     assert 0 < len(tail) < 30 and tail == entries_in(path)[-len(tail) :]

@@ -1,11 +1,11 @@
-"""Replacing a file so that a crash or a full disk leaves either the old content or the new."""
+"""Replaces a file so that a crash or a full disk leaves either the old content or the new."""
 
 import os
 from pathlib import Path
 
 PRIVATE_FILE = 0o600
 PRIVATE_FOLDER = 0o700
-STAGED = f".tianshu-{'[0-9a-f]' * 12}.tmp"  # The names that `stage` gives, as a glob.
+STAGED = f".tianshu-{'[0-9a-f]' * 12}.tmp"  # Matches the names that `write_temp_file` gives.
 
 
 def private(name: str, flags: int) -> int:
@@ -15,27 +15,27 @@ def private(name: str, flags: int) -> int:
 
 def stage(path: Path, data: bytes, mode: int | None = None, *, durably: bool = True) -> Path:
     """Writes `data` to a new file beside `path`, ready for `os.replace`. Without a `mode`, the umask decides."""
-    staged = path.with_name(f".tianshu-{os.urandom(6).hex()}.tmp")
+    temp_file = path.with_name(f".tianshu-{os.urandom(6).hex()}.tmp")
     try:
-        with open(staged, "xb", opener=None if mode is None else private) as file:
+        with open(temp_file, "xb", opener=None if mode is None else private) as file:
             file.write(data)
             file.flush()
             if durably:
                 os.fsync(file.fileno())
         if mode is not None:
-            staged.chmod(mode)
+            temp_file.chmod(mode)
     except BaseException:
-        staged.unlink(missing_ok=True)
+        temp_file.unlink(missing_ok=True)
         raise
-    return staged
+    return temp_file
 
 
 def write_whole(path: Path, data: bytes, mode: int | None = None, *, durably: bool = True) -> None:
-    staged = stage(path, data, mode, durably=durably)
+    temp_file = stage(path, data, mode, durably=durably)
     try:
-        os.replace(staged, path)
+        os.replace(temp_file, path)
     except OSError:
-        staged.unlink(missing_ok=True)
+        temp_file.unlink(missing_ok=True)
         raise
 
 
@@ -46,6 +46,6 @@ def make_private_folder(folder: Path) -> None:
 
 
 def write_private(path: Path, data: bytes, *, durably: bool = True) -> None:
-    """Follows a link, so that a config kept in a dotfiles repository stays there."""
+    """Writes a file that only its owner can read. It follows a link, so a config in a dotfiles repository stays put."""
     make_private_folder(path.parent)
     write_whole(path.resolve(), data, PRIVATE_FILE, durably=durably)

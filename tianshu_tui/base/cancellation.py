@@ -1,17 +1,17 @@
-"""Ending tasks so that their clean-up runs."""
+"""Cancels asyncio tasks without interrupting their clean-up."""
 
 import asyncio
 from collections.abc import Coroutine
 
-_LOOK_SECONDS = 0.02
+_RETRY_SECONDS = 0.02
 
 
 def cancel_once(task: asyncio.Task[object]) -> None:
-    """A second cancellation would cut the clean-up of the first."""
+    """Cancels a task unless it is already being cancelled, since a second cancellation would interrupt its clean-up."""
     if not task.cancelling():
         task.cancel()
-    elif not task.done():  # The first may be that of a timeout within the task, which then goes on.
-        task.get_loop().call_later(_LOOK_SECONDS, cancel_once, task)
+    elif not task.done():  # The cancellation may come from a timeout inside the task, which then keeps running.
+        task.get_loop().call_later(_RETRY_SECONDS, cancel_once, task)
 
 
 async def stop(*tasks: asyncio.Task[object] | None) -> None:
@@ -22,10 +22,10 @@ async def stop(*tasks: asyncio.Task[object] | None) -> None:
 
 
 async def first_of(*coroutines: Coroutine[object, None, object]) -> None:
-    """Ends the rest once one has ended, or the caller is cancelled, and waits for them all.
+    """Runs the coroutines until one ends or the caller is cancelled. Then cancels the others and waits for them.
 
     As in a `TaskGroup`, a failure is raised even in place of a cancellation. So a caller that catches it, and has more
-    to do, calls `raise_if_cancelled`. Unlike there, no child is cancelled twice.
+    to do, calls `raise_if_cancelled`. Unlike in a `TaskGroup`, no child is cancelled twice.
     """
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     cancellation = None

@@ -1,4 +1,4 @@
-"""Values as JSON."""
+"""Encodes values as compact JSON."""
 
 import json
 

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_RANKED = 1_000  # Of the matches of one kind, only the shortest are compared closely.
+_MAX_SCORED = 1_000  # Scoring is slow, so of more matches than this only the shortest are scored.
 
 
-class Hit(NamedTuple):
+class FuzzyMatch(NamedTuple):
     text: str
-    marks: tuple[int, ...]  # Where the typed characters are.
+    marks: tuple[int, ...]  # The indexes of the matched characters.
 
 
 class Matcher:
@@ -18,56 +18,62 @@ class Matcher:
 
     def __init__(self, texts: Iterable[str]) -> None:
         self._texts = list(texts)
-        self._folded = [_fold(text) for text in self._texts]
-        self._last = ("", list(range(len(self._texts))))
+        self._lowered = [_lower(text) for text in self._texts]
+        self._previous = ("", list(range(len(self._texts))))
 
-    def best(self, query: str, limit: int) -> list[Hit]:
-        """Equally good ones keep their order."""
-        query = _fold(query).replace(" ", "")
+    def best(self, query: str, limit: int) -> list[FuzzyMatch]:
+        """Returns the best matches first. Texts with the same score keep their order."""
+        query = _lower(query).replace(" ", "")
         if not query:
-            return [Hit(text, ()) for text in self._texts[:limit]]
-        folded, found = self._folded, self._matching(query)
-        if len(found) > _RANKED:
-            whole = [index for index in found if query in folded[index]]
-            named = [index for index in whole if query in folded[index][_name_start(folded[index]) :]]
-            enough = next(kind for kind in (named, whole, found) if len(kind) >= limit or kind is found)
-            found = sorted({*whole[: limit * (enough is found)], *named[:limit], *self._shortest(enough)})
-        placed = heapq.nsmallest(limit, ((*_place(query, folded[index]), index) for index in found), key=lambda p: p[0])
-        return [Hit(self._texts[index], marks) for _, marks, index in placed]
+            return [FuzzyMatch(text, ()) for text in self._texts[:limit]]
+        lowered, found = self._lowered, self._matching(query)
+        if len(found) > _MAX_SCORED:
+            exact = [index for index in found if query in lowered[index]]
+            in_name = [index for index in exact if query in lowered[index][_basename_start(lowered[index]) :]]
+            pool = next(tier for tier in (in_name, exact, found) if len(tier) >= limit or tier is found)
+            found = sorted({*exact[: limit * (pool is found)], *in_name[:limit], *self._shortest(pool)})
+        scored = heapq.nsmallest(
+            limit, ((*_score(query, lowered[index]), index) for index in found), key=lambda p: p[0]
+        )
+        return [FuzzyMatch(self._texts[index], marks) for _, marks, index in scored]
 
     def _shortest(self, indexes: list[int]) -> list[int]:
-        return sorted(indexes, key=lambda index: len(self._folded[index]))[:_RANKED]
+        return sorted(indexes, key=lambda index: len(self._lowered[index]))[:_MAX_SCORED]
 
     def _matching(self, query: str) -> list[int]:
-        """A query that extends the last one looks only at what that one found."""
-        before, among = self._last
-        holds = re.compile("".join(f"[^{letter}]*+{letter}" for letter in map(re.escape, query))).match
-        folded = self._folded
-        found = [index for index in (among if query.startswith(before) else range(len(folded))) if holds(folded[index])]
-        self._last = (query, found)
+        """Returns the indexes of all matches. A query that extends the previous one searches only its results."""
+        last_query, last_found = self._previous
+        matches = re.compile("".join(f"[^{letter}]*+{letter}" for letter in map(re.escape, query))).match
+        lowered = self._lowered
+        found = [
+            index
+            for index in (last_found if query.startswith(last_query) else range(len(lowered)))
+            if matches(lowered[index])
+        ]
+        self._previous = (query, found)
         return found
 
 
-def _fold(text: str) -> str:
-    """Keeps every character's place."""
+def _lower(text: str) -> str:
+    """Lowers the case without changing the length: `lower` alone turns İ into two characters."""
     return text.replace("İ", "i").lower()
 
 
-def _name_start(text: str) -> int:
+def _basename_start(text: str) -> int:
     return text.rfind("/", 0, -1) + 1
 
 
-def _place(query: str, text: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """A cost, and the marks. Fewer pieces cost less, then a match in a path's last name, then one at a word's start."""
-    name = _name_start(text)
-    marks = _marks(query, text, name) or _marks(query, text, 0)
+def _score(query: str, text: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Returns a cost and the matched indexes. It favours few pieces, then a path's last part, then a word's start."""
+    name = _basename_start(text)
+    marks = _match_indexes(query, text, name) or _match_indexes(query, text, 0)
     starts = [at for number, at in enumerate(marks) if not number or marks[number - 1] != at - 1]
     inside_words = sum(at > 0 and text[at - 1].isalnum() for at in starts)
     return (len(starts) + inside_words, marks[0] < name, marks[0] not in (0, name), len(text)), marks
 
 
-def _marks(query: str, text: str, start: int) -> tuple[int, ...]:
-    """Takes the longest run each time that leaves room for the rest. Empty if there is no match."""
+def _match_indexes(query: str, text: str, start: int) -> tuple[int, ...]:
+    """Matches greedily, taking the longest run that still lets the rest match. Empty if there is no match."""
     latest, end = [], len(text)
     for letter in reversed(query):
         if (end := text.rfind(letter, start, end)) < 0:

@@ -1,4 +1,4 @@
-"""Replacing the secret values that we know of with their names."""
+"""Replaces known secret values with a mask that gives only their name."""
 
 from collections.abc import Container
 from typing import Any, TypeVar, cast
@@ -7,9 +7,9 @@ from msgspec.structs import asdict, replace
 
 from tianshu_tui.base.values import Value
 
-SHORTEST_SECRET = 8  # Anything shorter is a word or a number that turns up everywhere.
-SHORTEST_KEY = 12  # Servers that need none are given a stand-in, such as "placeholder".
-_HARMLESS_START = 3
+MIN_SECRET_LENGTH = 8  # Anything shorter is a word or a number that turns up everywhere.
+MIN_KEY_LENGTH = 12  # A shorter API key is a dummy, such as "placeholder", for a server that needs none.
+_MAX_SHOWN_PREFIX = 3
 
 T = TypeVar("T")
 
@@ -18,28 +18,28 @@ class Masker:
     def __init__(self, fields: Container[str] | None = None) -> None:
         """`fields` names the fields of a `Value` that are masked. By default, all are."""
         self._fields = fields
-        # Longest first, as one may hold another. Replaced whole, because commands' threads read it.
+        # The longest secret comes first, as it may contain another. Threads read this dict, so it is never mutated.
         self._masks: dict[str, str] = {}
 
     def add(self, name: str, value: str) -> None:
-        if len(value := value.strip()) >= SHORTEST_SECRET and value not in self._masks:
+        if len(value := value.strip()) >= MIN_SECRET_LENGTH and value not in self._masks:
             masks = {**self._masks, value: f"[masked:{name}]"}
             self._masks = dict(sorted(masks.items(), key=lambda pair: -len(pair[0])))
 
     def add_key(self, name: str, key: str) -> None:
-        if len(key.strip()) >= SHORTEST_KEY:
+        if len(key.strip()) >= MIN_KEY_LENGTH:
             self.add(name, key)
 
     def mask(self, value: T) -> T:
-        """Takes text, or an entry or event that holds some. What holds no secret comes back as it is."""
+        """Masks a string, or the strings inside a list, tuple, dict or `Value`."""
         return cast(T, self._masked(value)) if self._masks else value
 
     def new_mask(self, before: bytes, after: bytes) -> str | None:
-        """A mask of ours that a change would write into a file."""
+        """Returns a mask that `after` holds more often than `before`, if there is one."""
         return next((m for m in self._masks.values() if after.count(m.encode()) > before.count(m.encode())), None)
 
-    def unfinished(self, text: str) -> str:
-        """The longest end of the text that a secret starts with."""
+    def secret_prefix(self, text: str) -> str:
+        """Returns the longest suffix of `text` that is the start of a secret."""
         longest = ""
         for secret in self._masks:
             at = text.find(secret[0], max(0, len(text) - len(secret) + 1))
@@ -75,8 +75,8 @@ class MaskedStream:
     def feed(self, piece: str, *, final: bool = False) -> str:
         text = self._masker.mask(self._shown + self._held + piece)
         start = len(self._shown) if text.startswith(self._shown) else 0
-        unfinished = "" if final else self._masker.unfinished(text)
-        # Or else the echo of "yes" would wait for what follows its "s".
-        cut = len(text) if len(unfinished) <= _HARMLESS_START else max(start, len(text) - len(unfinished))
-        self._shown, self._held = text[len(text) - len(unfinished) : cut], text[cut:]
+        secret_prefix = "" if final else self._masker.secret_prefix(text)
+        # A very short start is let through. Otherwise a typed "yes" would not show its "s", which may begin "sk-".
+        cut = len(text) if len(secret_prefix) <= _MAX_SHOWN_PREFIX else max(start, len(text) - len(secret_prefix))
+        self._shown, self._held = text[len(text) - len(secret_prefix) : cut], text[cut:]
         return text[start:cut]

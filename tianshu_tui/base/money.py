@@ -1,4 +1,4 @@
-"""Exact amounts, as people read them."""
+"""Formats exact amounts of money."""
 
 from decimal import ROUND_FLOOR, Decimal
 

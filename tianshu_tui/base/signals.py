@@ -1,4 +1,4 @@
-"""The signals that ask a process to end."""
+"""Handles the signals that ask a process to exit."""
 
 import asyncio
 import signal
@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 def ending_signals() -> list[signal.Signals]:
     numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    return [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]  # As nohup asks.
+    return [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]  # nohup ignores SIGHUP.
 
 
-def when_signalled(then: Callable[[], None]) -> None:
-    """`then` is called on the running event loop."""
+def when_signalled(callback: Callable[[], None]) -> None:
+    """Calls `callback` on the running event loop when such a signal arrives."""
     loop = asyncio.get_running_loop()
     for number in ending_signals():
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(then))
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(callback))

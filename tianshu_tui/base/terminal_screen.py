@@ -1,4 +1,4 @@
-"""A terminal's screen in memory. pyte is imported with this module, so import it late."""
+"""Emulates a terminal's screen in memory. This module imports pyte, which is slow to load, so import it late."""
 
 import re
 from collections.abc import Callable
@@ -8,33 +8,33 @@ from typing import Any
 import pyte
 from pyte.screens import Char, Margins, wcwidth
 
-# What pyte would print as text or take for something else: keyboard protocols, device strings, most private codes.
+# pyte would print or misread these escape sequences: keyboard protocols, device strings and most private codes.
 _UNKNOWN_TO_PYTE = re.compile(
     r"\x1b\[(?:[<=>][0-?]*[@-~]|\?[0-?]*(?![hlJK])[@-~]|[0-?]*[ -/]+[@-~]|[0-9;]*:[0-9;:]*m)|\x1b[P_][^\x1b]*\x1b\\"
 )
-_UNFINISHED = re.compile(r"\x1b(?:\[[ -?]{0,64}|[P_][^\x1b]{0,256}\x1b?)?\Z")
+_PARTIAL_SEQUENCE = re.compile(r"\x1b(?:\[[ -?]{0,64}|[P_][^\x1b]{0,256}\x1b?)?\Z")
 _ALTERNATE_SCREEN = {47, 1047, 1049}
-# pyte keeps a private mode under its number, shifted.
+# pyte stores a private mode as its number shifted left by five bits.
 _APPLICATION_KEYS, _BRACKETED_PASTE = 1 << 5, 2004 << 5
 
 
-class _Stream(pyte.Stream):
+class _XtermStream(pyte.Stream):
     csi = pyte.Stream.csi | {"S": "scroll_up", "T": "scroll_down", "b": "repeat", "s": "save", "u": "restore"}
 
 
 class Screen(pyte.Screen):
-    """What programs expect of an xterm, and pyte lacks."""
+    """Adds the xterm features that programs expect and pyte lacks."""
 
     def __init__(self, columns: int, rows: int, reply: Callable[[str], None]) -> None:
         """`reply` gets the answers to a program's questions, such as where the cursor is."""
         super().__init__(columns, rows)
         self.covered: dict[int, Any] | None = None  # The ordinary screen, while the alternate one is shown.
-        self._covered_cursor = self._saved_cursor = (0, 0)
+        self._main_cursor = self._saved_cursor = (0, 0)
         self._reply = reply
         self._last_drawn = ""
-        self._stream = _Stream(self)
-        self._stream.use_utf8 = False  # Or else it ignores the character set in which curses draws its boxes.
-        self._unfinished = ""
+        self._stream = _XtermStream(self)
+        self._stream.use_utf8 = False  # Otherwise pyte ignores the character set in which curses draws its boxes.
+        self._partial = ""
 
     @property
     def application_keys(self) -> bool:
@@ -45,21 +45,21 @@ class Screen(pyte.Screen):
         return _BRACKETED_PASTE in self.mode
 
     def feed(self, text: str) -> None:
-        text = self._unfinished + text
-        cut = unfinished.start() if (unfinished := _UNFINISHED.search(text)) else len(text)
-        self._unfinished = text[cut:]
-        # pyte raises on a sequence with parameters that it does not expect, and is then ready for more.
+        text = self._partial + text
+        cut = partial.start() if (partial := _PARTIAL_SEQUENCE.search(text)) else len(text)
+        self._partial = text[cut:]
+        # pyte raises on a sequence with parameters that it does not expect, but can still be fed afterwards.
         with suppress(TypeError, ValueError, IndexError, AssertionError, UnboundLocalError):
             self._stream.feed(_UNKNOWN_TO_PYTE.sub("", text[:cut]))
 
     def cells(self, y: int, cursor: int = -1) -> list[Char]:
-        """A row, up to its last cell that shows anything. The second half of a wide character is empty."""
+        """Returns a row up to its last visible cell. The second half of a wide character is empty."""
         row = self.buffer[y]
         cells = [row[x] for x in range(min(max(cursor, *row, -1) + 1, self.columns))]
         for x, cell in enumerate(cells):
             # A wide character fills two cells, and either may have been overwritten.
-            whole = not (is_wide(cell) and row[x + 1].data) if cell.data else is_wide(row[x - 1])
-            if not whole:
+            is_intact = not (is_wide(cell) and row[x + 1].data) if cell.data else is_wide(row[x - 1])
+            if not is_intact:
                 cells[x] = cell._replace(data=" ")
         if cursor >= 0:
             cells[cursor] = cells[cursor]._replace(reverse=not cells[cursor].reverse)
@@ -71,7 +71,7 @@ class Screen(pyte.Screen):
         self._reply(data)
 
     def fit(self, columns: int, rows: int) -> None:
-        """pyte's own `resize` drops the top lines even when the bottom ones are empty."""
+        """Resizes the screen. pyte's `resize` drops the top lines even when the bottom ones are empty."""
         if (columns, rows) != (self.columns, self.lines):
             self.margins = None
             if (excess := self.cursor.y + 1 - rows) > 0:
@@ -85,15 +85,15 @@ class Screen(pyte.Screen):
 
     def set_mode(self, *modes: int, **kwargs: Any) -> None:
         if kwargs.get("private") and _ALTERNATE_SCREEN.intersection(modes) and self.covered is None:
-            self.covered, self._covered_cursor = dict(self.buffer), (self.cursor.y, self.cursor.x)
-            self._show({})
+            self.covered, self._main_cursor = dict(self.buffer), (self.cursor.y, self.cursor.x)
+            self._replace_buffer({})
         super().set_mode(*modes, **kwargs)
 
     def reset_mode(self, *modes: int, **kwargs: Any) -> None:
         if kwargs.get("private") and _ALTERNATE_SCREEN.intersection(modes) and self.covered is not None:
-            self._show(self.covered)
+            self._replace_buffer(self.covered)
             self.covered, self.margins = None, None
-            self._go(*self._covered_cursor)
+            self._move_cursor(*self._main_cursor)
         super().reset_mode(*modes, **kwargs)
 
     def draw(self, data: str) -> None:
@@ -110,15 +110,15 @@ class Screen(pyte.Screen):
         self.draw(self._last_drawn * min(max(count, 1), self.columns))
 
     def scroll_up(self, count: int = 1) -> None:
-        self._shift(self._region.top, max(count, 1))
+        self._shift_rows(self._region.top, max(count, 1))
 
     def scroll_down(self, count: int = 1, *_: int) -> None:
-        self._shift(self._region.top, -max(count, 1))
+        self._shift_rows(self._region.top, -max(count, 1))
 
     def delete_lines(self, count: int | None = None) -> None:
-        """pyte's own leaves a line in place if the one that should replace it is empty."""
+        """pyte's version leaves a line in place if the one that should replace it is empty."""
         if self._region.top <= self.cursor.y <= self._region.bottom:
-            self._shift(self.cursor.y, count or 1)
+            self._shift_rows(self.cursor.y, count or 1)
             self.carriage_return()
 
     def set_margins(self, top: int | None = None, bottom: int | None = None) -> None:
@@ -128,22 +128,22 @@ class Screen(pyte.Screen):
         self._saved_cursor = (self.cursor.y, self.cursor.x)
 
     def restore(self, *_: int) -> None:
-        self._go(*self._saved_cursor)
+        self._move_cursor(*self._saved_cursor)
 
     @property
     def _region(self) -> Margins:
         return self.margins or Margins(0, self.lines - 1)
 
-    def _go(self, y: int, x: int) -> None:
+    def _move_cursor(self, y: int, x: int) -> None:
         self.cursor_position(y + 1, x + 1)
 
-    def _shift(self, top: int, up: int) -> None:
+    def _shift_rows(self, top: int, up: int) -> None:
         span = range(top, self._region.bottom + 1)
         rows = {y - up: self.buffer.pop(y) for y in span if y in self.buffer}
         self.buffer.update((y, row) for y, row in rows.items() if y in span)
         self.dirty.update(span)
 
-    def _show(self, rows: dict[int, Any]) -> None:
+    def _replace_buffer(self, rows: dict[int, Any]) -> None:
         self.buffer.clear()
         self.buffer.update(rows)
         self.dirty.update(range(self.lines))

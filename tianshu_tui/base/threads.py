@@ -112,19 +112,19 @@ async def to_the_end(work: Coroutine[object, None, T]) -> T:
         raise
 
 
-async def spawned(spawning: Coroutine[object, None, T], end: Callable[[T], Awaitable[None]]) -> T:
-    """Awaits the start of a subprocess. If the caller is cancelled meanwhile, `end` is called to stop the process.
+async def spawned(start: Coroutine[object, None, T], kill: Callable[[T], Awaitable[None]]) -> T:
+    """Awaits the start of a subprocess. If the caller is cancelled meanwhile, `kill` is called to stop the process.
 
     asyncio would kill only the process itself, and then wait for as long as its children hold the pipes open.
     """
-    starting = asyncio.create_task(spawning)
+    starting = asyncio.create_task(start)
     try:
         return await asyncio.shield(starting)
     except asyncio.CancelledError:
 
-        async def end_once_started() -> None:
+        async def kill_once_started() -> None:
             with suppress(OSError, ValueError):  # It never started.
-                await end(await starting)
+                await kill(await starting)
 
-        await to_the_end(end_once_started())
+        await to_the_end(kill_once_started())
         raise

@@ -1,4 +1,4 @@
-"""The bases of our immutable values. A dataclass takes twenty times as long to define, which start-up would feel."""
+"""Base classes for immutable values. They use msgspec, since dataclasses take twenty times as long to define."""
 
 import re
 from typing import dataclass_transform
@@ -12,4 +12,4 @@ class Value(Struct, frozen=True):
 
 
 class Tagged(Value, tag=lambda name: re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()):
-    """As JSON it carries a `type`: its class name in snake case."""
+    """A value whose JSON has a `type` key, which holds the class name in snake case."""

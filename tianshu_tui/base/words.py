@@ -1,4 +1,4 @@
-"""The words of a text, for matching it against a prompt. Chinese counts in overlapping pairs of characters."""
+"""Splits text into word stems for keyword matching. Chinese is split into overlapping pairs of characters."""
 
 import re
 

@@ -13,7 +13,7 @@ import click
 from tianshu_tui.cli.completion import COMPLETE_VARIABLE, complete
 from tianshu_tui.cli.subcommands import SUBCOMMANDS, load
 from tianshu_tui.headless.printers import PRINTERS
-from tianshu_tui.headless.result import Exit, Result
+from tianshu_tui.headless.result import ExitCode, RunResult
 from tianshu_tui.protocol.errors import TianshuError
 
 _FLAG_HINTS = {"-c": "--continue", "-r": "--resume", "-v": "--version", "--print": "-p", "--permission-mode": "--mode"}
@@ -40,9 +40,8 @@ def main() -> NoReturn:
     except TianshuError as error:
         code = _report(str(error), 1, arguments)
     except OSError as error:
-        code = _report(
-            f"{error}. Check that the current folder exists and that the output can be written.", 1, arguments
-        )
+        advice = "Check that the current folder exists and that the output can be written."
+        code = _report(f"{error}. {advice}", 1, arguments)
     except (click.Abort, KeyboardInterrupt):
         code = _report("Interrupted.", 130, arguments)
     sys.exit(code)
@@ -52,8 +51,8 @@ def _report(error: str, code: int, arguments: list[str]) -> int:
     """Prints the error in the requested output format, even when the flags could not be parsed."""
     words = " ".join(arguments).replace("--output-format=", "--output-format ") + " "
     wanted = next((name for name in PRINTERS if f"--output-format {name} " in words), "text")
-    result = Result()
-    result.fail(Exit(code), error)
+    result = RunResult()
+    result.fail(ExitCode(code), error)
     with contextlib.suppress(OSError):
         PRINTERS[wanted]().finish(result)
     return code

@@ -1,4 +1,4 @@
-"""`tianshu acp`."""
+"""`tianshu acp`: serves an editor over the Agent Client Protocol."""
 
 import sys
 from typing import TextIO
@@ -22,5 +22,5 @@ def command(remote: bool | None) -> None:
 
 
 def _is_a_file(stream: TextIO) -> bool:
-    """An event loop cannot wait on one, nor on /dev/null."""
+    """An event loop cannot wait on a regular file, nor on /dev/null."""
     return stream.seekable() and not stream.isatty()

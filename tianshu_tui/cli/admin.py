@@ -1,4 +1,4 @@
-"""`tianshu admin`. The server's modules are imported only once its extra is known to be there."""
+"""`tianshu admin`: manages a server. Server modules are imported late, since the `server` extra may be missing."""
 
 import re
 from decimal import Decimal
@@ -30,7 +30,7 @@ def add_user(name: str) -> None:
     replica = _replica()
     from tianshu_tui.server import accounts
 
-    _invite(replica, replica.database.transact(accounts.add, name))
+    _print_invitation(replica, replica.database.transact(accounts.add, name))
 
 
 @command.command()
@@ -40,7 +40,7 @@ def invite(name: str) -> None:
     replica = _replica()
     from tianshu_tui.server import accounts
 
-    _invite(replica, replica.database.transact(accounts.named, name))
+    _print_invitation(replica, replica.database.transact(accounts.named, name))
 
 
 @command.command()
@@ -114,7 +114,7 @@ def release(wheel: Path, new_key: bool) -> None:
     click.echo(f"Its private half is in {key_file} and nowhere else. Keep a copy safe: updates need it.")
 
 
-def _invite(replica: "Replica", account: "Account") -> None:
+def _print_invitation(replica: "Replica", account: "Account") -> None:
     from tianshu_tui.server import accounts
 
     secret, public_url = replica.database.transact(accounts.invite, account), replica.settings.server.public_url

@@ -1,4 +1,4 @@
-"""`tianshu config`."""
+"""`tianshu config`: sets up providers and keys, and shows or imports settings."""
 
 import asyncio
 import json
@@ -14,28 +14,28 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.saving import save_settings
 from tianshu_tui.config.settings import load_config
-from tianshu_tui.headless.asking import TerminalAsker
 from tianshu_tui.headless.printers import note
+from tianshu_tui.headless.questions import TerminalAsker
 from tianshu_tui.protocol.errors import DemoWanted, TianshuError
 from tianshu_tui.protocol.modes import MODE_NAMES
 from tianshu_tui.providers.catalog import Catalog, Endpoint
 
 
-def _provider_names(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+def _complete_provider(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
     try:
         return [name for name in _endpoints() if name.startswith(start)]
     except TianshuError:
-        return []  # Tab is no place to report a broken config.
+        return []  # Shell completion has no way to report a broken config.
 
 
-_provider_argument = click.argument("provider", shell_complete=_provider_names)
+_provider_argument = click.argument("provider", shell_complete=_complete_provider)
 
 
 @click.group(invoke_without_command=True)
 @click.pass_context
 def command(context: click.Context) -> int:
     """Without a subcommand, a guided set-up."""
-    return 0 if context.invoked_subcommand else _guide(None, make_default=True)
+    return 0 if context.invoked_subcommand else _guided_setup(None, make_default=True)
 
 
 @command.command()
@@ -49,7 +49,7 @@ def show() -> None:
     click.echo(json.dumps(_without_secrets(data), indent=2, ensure_ascii=False))
     model = Catalog(config.settings.provider).resolve(None)
     note(f"From {', '.join(str(file) for file in config.rule_files if file.exists()) or 'the defaults'}.")
-    note(f"The model is {model.name}; {_key_state(model.endpoint, Credentials(paths.home))}.")
+    note(f"The model is {model.name}; {_describe_key(model.endpoint, Credentials(paths.home))}.")
     for warning in config.warnings:
         note(f"Warning: {warning}")
 
@@ -62,14 +62,14 @@ def setup(provider: str, key_env: str | None, make_default: bool) -> int:
     """Set up one provider."""
     endpoint = _endpoint(provider)
     if key_env is None and has_terminal():
-        return _guide(provider, make_default)
+        return _guided_setup(provider, make_default)
     if key_env is not None and not key_env.isidentifier():
         raise TianshuError("--key-env takes a variable's name, not its value. `config set-key` stores a key.")
     if make_default and not endpoint.models:
         raise TianshuError(f"{endpoint.label} needs a model. Run this in a terminal, or set provider.default by hand.")
     entry = {"providers": {provider: {"apiKeyEnv": key_env} if key_env else {}}}
     save_settings(_paths(), {"provider": {**entry, "default": provider} if make_default else entry})
-    state = _key_state(_endpoint(provider), Credentials(_paths().home))
+    state = _describe_key(_endpoint(provider), Credentials(_paths().home))
     click.echo(f"{endpoint.label} is set up{' as the default' if make_default else ''}; {state}.")
     return 0
 
@@ -120,7 +120,7 @@ def import_settings(agents: tuple[str, ...], yes: bool) -> None:
         click.echo("Nothing was imported.")
 
 
-def _guide(provider: str | None, make_default: bool) -> int:
+def _guided_setup(provider: str | None, make_default: bool) -> int:
     from tianshu_tui.providers.setup import ProviderSetup
 
     if not has_terminal():
@@ -149,7 +149,7 @@ def _endpoint(name: str) -> Endpoint:
     return endpoints[name]
 
 
-def _key_state(endpoint: Endpoint, credentials: Credentials) -> str:
+def _describe_key(endpoint: Endpoint, credentials: Credentials) -> str:
     if os.environ.get(endpoint.key_env or ""):
         return f"its key comes from {endpoint.key_env}"
     if credentials.has(endpoint.name):
@@ -162,7 +162,7 @@ def _key_state(endpoint: Endpoint, credentials: Credentials) -> str:
 
 
 def _without_secrets(value: object, key: str = "") -> object:
-    """Headers, addresses with a password, and a key pasted under a name of the user's own can all hold one."""
+    """Hides headers, logins in URLs, and each value whose name suggests a secret."""
     if isinstance(value, dict):
         return {name: _without_secrets(part, key if key == "headers" else name) for name, part in value.items()}
     if isinstance(value, list | tuple):

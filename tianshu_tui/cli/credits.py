@@ -1,4 +1,4 @@
-"""`tianshu credits`."""
+"""`tianshu credits`: shows the user's balance on a server."""
 
 import asyncio
 from pathlib import Path

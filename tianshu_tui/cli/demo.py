@@ -1,4 +1,4 @@
-"""`tianshu demo`."""
+"""`tianshu demo`: plays a recorded session."""
 
 import click
 

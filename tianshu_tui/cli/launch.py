@@ -16,8 +16,8 @@ from tianshu_tui.demo.project import PROMPT
 from tianshu_tui.engine.factory import engine_for
 from tianshu_tui.engine.options import Options
 from tianshu_tui.headless.printers import PRINTERS, note
-from tianshu_tui.headless.result import Exit, Result
-from tianshu_tui.headless.stdin import piped_input
+from tianshu_tui.headless.result import ExitCode, RunResult
+from tianshu_tui.headless.stdin import read_piped_input
 from tianshu_tui.presentation.prompt_syntax import is_own_command
 from tianshu_tui.presentation.status_text import crash_message
 from tianshu_tui.protocol.errors import TianshuError
@@ -61,7 +61,7 @@ def launch_headless(options: Options, prompt: str, output_format: str, wait_for_
     typed_length = len(prompt) if prompt.strip() else None
     is_slash_command = re.match(r"/[\w:-]+(\s|$)", prompt) and not wait_for_stdin
     if not (is_own_command(prompt) or is_slash_command):
-        prompt = "\n\n".join(part for part in (prompt, piped_input(wait_for_stdin, note)) if part.strip())
+        prompt = "\n\n".join(part for part in (prompt, read_piped_input(wait_for_stdin, note)) if part.strip())
         prompt = f" {prompt}" if is_own_command(prompt) else prompt
     full_prompt = Prompt(prompt, verbatim_from=typed_length)
     return _run_and_print(
@@ -73,19 +73,21 @@ def _run_and_print(connect: Callable[[], Engine], prompt: Prompt, output_format:
     from tianshu_tui.base.threads import run_event_loop
     from tianshu_tui.headless.run import run_headless
 
-    printer, result = PRINTERS[output_format](), Result(project)
+    printer, result = PRINTERS[output_format](), RunResult(project)
     try:
         if not prompt.text:
-            result.fail(Exit.CANNOT_START, 'There is no prompt. Give one with -p "…", or run tianshu in a terminal.')
+            result.fail(
+                ExitCode.CANNOT_START, 'There is no prompt. Give one with -p "…", or run tianshu in a terminal.'
+            )
         elif run_event_loop(run_headless(connect(), prompt, printer, result)).wants_demo:
             return launch_demo()
     except BrokenPipeError:
         raise  # Whatever read our output has closed it, and click ends the run quietly.
     except Exception as error:
         traceback.print_exc()
-        result.fail(Exit.ERROR, crash_message(error))
+        result.fail(ExitCode.ERROR, crash_message(error))
     printer.finish(result)
-    return result.ending[0]
+    return result.exit_status[0]
 
 
 def launch_demo() -> int:

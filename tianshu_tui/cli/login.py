@@ -1,4 +1,4 @@
-"""`tianshu login`."""
+"""`tianshu login`: signs in to a server."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""`tianshu logout`."""
+"""`tianshu logout`: signs out of a server."""
 
 import asyncio
 from pathlib import Path
@@ -18,7 +18,7 @@ def command() -> None:
     url = server_url(credentials)
     was_signed_in = url and credentials.has(url)
     if url:
-        asyncio.run(log_out(url, credentials))  # Even without tokens, or turns would go on asking for that server.
+        asyncio.run(log_out(url, credentials))  # This also forgets the server, so it runs even without tokens.
     click.echo(f"Signed out of {url}." if was_signed_in else f"You are not signed in{f' to {url}' if url else ''}.")
     if token_from_environment():
         click.echo("TIANSHU_TOKEN is set, and still works until you unset it.")

@@ -1,4 +1,4 @@
-"""`tianshu mcp`."""
+"""`tianshu mcp`: adds, lists, tests and logs in to MCP servers."""
 
 import asyncio
 import os
@@ -26,8 +26,8 @@ from tianshu_tui.extensions.mcp.config import (
     user_file,
 )
 from tianshu_tui.extensions.mcp.failures import ServerError
-from tianshu_tui.headless.asking import TerminalAsker
 from tianshu_tui.headless.printers import note
+from tianshu_tui.headless.questions import TerminalAsker
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced, Event
@@ -36,11 +36,11 @@ if TYPE_CHECKING:
     from tianshu_tui.extensions.mcp.servers import Servers
 
 _NO_SERVER = "No MCP server is set up. `tianshu mcp add --help` says how to add one."
-_trust = click.option("--trust", is_flag=True, help="Accept the project's servers for this run.")
+_trust_option = click.option("--trust", is_flag=True, help="Accept the project's servers for this run.")
 
 
-class _NameFirst(click.Command):
-    """Our options stand between the name and the server's command, whose own options we leave alone."""
+class _NameFirstCommand(click.Command):
+    """Parses `NAME [OPTIONS] COMMAND...`, and leaves the options of the server's command unparsed."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.allow_interspersed_args = False
@@ -60,7 +60,7 @@ def command(context: click.Context) -> None:
         context.invoke(list_servers)
 
 
-@command.command(cls=_NameFirst, options_metavar="NAME [OPTIONS]")
+@command.command(cls=_NameFirstCommand, options_metavar="NAME [OPTIONS]")
 @click.option("--name", default="", hidden=True)
 @click.option("--transport", type=click.Choice(["stdio", "http", "sse"]))
 @click.option("--url", metavar="URL")
@@ -78,9 +78,7 @@ def add(
     if words and (token_env or transport in ("http", "sse")):
         raise click.UsageError("--token-env, and the transports http and sse, go with --url and not with a command.")
     if url:
-        _add(
-            paths, name, {"type": transport or ServerEntry(url=url).transport, "url": url, **_authorization(token_env)}
-        )
+        _add(paths, name, {"type": transport or ServerEntry(url=url).transport, "url": url, **_auth_headers(token_env)})
     else:
         _add(paths, name, _command_entry(words))
 
@@ -91,21 +89,21 @@ def add(
 @click.pass_obj
 def add_preset(paths: Paths, name: str, token_env: str | None) -> None:
     """Add a well-known server."""
-    _add(paths, name, {**PRESETS[name], **_authorization(token_env)})
+    _add(paths, name, {**PRESETS[name], **_auth_headers(token_env)})
 
 
 @command.command("list")
-@_trust
+@_trust_option
 @click.pass_obj
 def list_servers(paths: Paths, trust: bool) -> None:
     """List the servers in force here, without starting any."""
-    lines = [_described(definition, paths) for definition in _definitions(paths, trust).servers.values()]
+    lines = [_describe(definition, paths) for definition in _load_and_warn(paths, trust).servers.values()]
     click.echo(inert("\n".join(lines) or _NO_SERVER))
 
 
 @command.command()
 @click.argument("names", metavar="[NAME]...", nargs=-1)
-@_trust
+@_trust_option
 @click.pass_obj
 def test(paths: Paths, names: tuple[str, ...], trust: bool) -> int:
     """Connect to each server, and say what it offers. Exits 1 if one fails."""
@@ -142,20 +140,20 @@ def set_timeout(paths: Paths, name: str, milliseconds: int) -> None:
 
 @command.command()
 @click.argument("name")
-@_trust
+@_trust_option
 @click.pass_obj
 def login(paths: Paths, name: str, trust: bool) -> int:
     """Log in to a server with your browser."""
-    return _act(paths, trust, name, "login")
+    return _run_action(paths, trust, name, "login")
 
 
 @command.command()
 @click.argument("name")
-@_trust
+@_trust_option
 @click.pass_obj
 def logout(paths: Paths, name: str, trust: bool) -> int:
     """Revoke and forget a server's tokens."""
-    return _act(paths, trust, name, "logout")
+    return _run_action(paths, trust, name, "logout")
 
 
 def _add(paths: Paths, name: str, entry: Json) -> None:
@@ -164,17 +162,17 @@ def _add(paths: Paths, name: str, entry: Json) -> None:
 
 
 def _command_entry(words: tuple[str, ...]) -> Json:
-    if len(words) == 1 and not os.path.exists(words[0]):  # The whole command in quotes.
+    if len(words) == 1 and not os.path.exists(words[0]):  # The user put the whole command in quotes.
         try:
             words = tuple(shlex.split(words[0], posix=os.name != "nt")) or words
         except ValueError as error:
             raise click.UsageError(f"The command does not parse: {str(error).lower()}.") from None
-    # It will start in whichever project is open.
+    # The server will start in whichever project is open, so relative paths are made absolute.
     program, *arguments = (os.path.abspath(w) if os.path.isfile(w) and re.search(r"[./\\]", w) else w for w in words)
     return {"command": program, "args": arguments}
 
 
-def _authorization(variable: str | None) -> Json:
+def _auth_headers(variable: str | None) -> Json:
     if variable is None:
         return {}
     if not (re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable) or variable in os.environ):
@@ -182,26 +180,26 @@ def _authorization(variable: str | None) -> Json:
     return {"headers": {"Authorization": f"Bearer ${{{variable}}}"}}
 
 
-def _definitions(paths: Paths, trust: bool) -> Definitions:
+def _load_and_warn(paths: Paths, trust: bool) -> Definitions:
     definitions = load_definitions(paths, trust=trust)
     for warning in definitions.warnings:
         note(warning)
     return definitions
 
 
-def _described(definition: Definition, paths: Paths) -> str:
+def _describe(definition: Definition, paths: Paths) -> str:
     entry = definition.entry
     target = shlex.join(entry.words) if entry.transport == "stdio" else entry.url
-    marks = {
+    labels = {
         f"{entry.timeout:,} ms": entry.timeout != DEFAULT_TIMEOUT_MS,
         "pinned": entry.pinned,
         "disabled": entry.disabled,
         f"from {definition.file}": definition.file != user_file(paths),
     }
-    return f"{definition.name}: {target} ({', '.join([entry.transport, *filter(marks.get, marks)])})"
+    return f"{definition.name}: {target} ({', '.join([entry.transport, *filter(labels.get, labels)])})"
 
 
-def _act(paths: Paths, trust: bool, name: str, action: str) -> int:
+def _run_action(paths: Paths, trust: bool, name: str, action: str) -> int:
     async def act(servers: "Servers") -> tuple[str, int]:
         from tianshu_tui.engine.commands.mcp import act_on
 
@@ -220,8 +218,8 @@ def _with_servers(paths: Paths, trust: bool, work: "Callable[[Servers], Awaitabl
     from tianshu_tui.providers.catalog import Catalog
     from tianshu_tui.providers.hide_keys import hide_keys
 
-    def tell(event: Event) -> None:
-        if isinstance(event, Announced) and not event.text.startswith("MCP server "):  # The report has the failures.
+    def show_event(event: Event) -> None:
+        if isinstance(event, Announced) and not event.text.startswith("MCP server "):  # The report lists failures.
             note(masker.mask(event.text))
 
     async def run() -> tuple[str, int]:
@@ -235,7 +233,7 @@ def _with_servers(paths: Paths, trust: bool, work: "Callable[[Servers], Awaitabl
     masker = Masker()
     catalog = Catalog(load_config(paths, trust=trust or None).settings.provider)
     hidden = hide_keys(catalog, Credentials(paths.home, masker), masker)
-    servers = servers_from(_definitions(paths, trust), paths, masker, hidden, TerminalAsker(), tell)
+    servers = servers_from(_load_and_warn(paths, trust), paths, masker, hidden, TerminalAsker(), show_event)
     report, code = asyncio.run(run())
     click.echo(inert(masker.mask(report)))
     return code

@@ -1,4 +1,4 @@
-"""`tianshu preview`."""
+"""`tianshu preview`: tells a task's worker which ports to show in the Preview tab."""
 
 import os
 import socket
@@ -21,18 +21,18 @@ from tianshu_tui.protocol.previews import (
 )
 from tianshu_tui.protocol.tasks import Preview
 
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 USAGE = "[PORT] [--name N] [--path P] | list | remove PORT|--all"
 PORT = click.IntRange(1, 65535)
 
 
-class _AddsByDefault(click.Group):
+class _AddByDefaultGroup(click.Group):
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
-        is_named = arguments and arguments[0] in (*self.commands, *context.help_option_names)
-        return super().parse_args(context, arguments if is_named else ["add", *arguments])
+        has_subcommand = arguments and arguments[0] in (*self.commands, *context.help_option_names)
+        return super().parse_args(context, arguments if has_subcommand else ["add", *arguments])
 
 
-@click.group(cls=_AddsByDefault, options_metavar="", subcommand_metavar=USAGE)
+@click.group(cls=_AddByDefaultGroup, options_metavar="", subcommand_metavar=USAGE)
 def command() -> None:
     """Show a web server in the Preview tab of the task that this runs in."""
 
@@ -48,7 +48,7 @@ def add(port: int | None, name: str, path: str) -> None:
         raise click.UsageError("TIANSHU_PORT is not set, so name a port.")
     if len(name) > MAX_NAME_CHARACTERS or len(path) >= MAX_PATH_CHARACTERS or "://" in path.partition("?")[0]:
         raise click.UsageError(f"Give a --name of at most {MAX_NAME_CHARACTERS} characters, and a --path like /docs.")
-    previews = _ask(add=Registration(port, name.strip() or f"Port {port}", f"/{path.removeprefix('/')}"))
+    previews = _ask_worker(add=Registration(port, name.strip() or f"Port {port}", f"/{path.removeprefix('/')}"))
     if any(preview.listening for preview in previews if preview.port == port):
         click.echo(f"Port {port} is in the task's Preview tab.")
     else:
@@ -59,7 +59,7 @@ def add(port: int | None, name: str, path: str) -> None:
 @command.command("list")
 def list_previews() -> None:
     """List the task's previews."""
-    lines = (f"{p.port:<5}  {'listening' if p.listening else 'waiting':<9}  {p.name}  {p.path}" for p in _ask())
+    lines = (f"{p.port:<5}  {'listening' if p.listening else 'waiting':<9}  {p.name}  {p.path}" for p in _ask_worker())
     click.echo(inert("\n".join(lines)) or "This task has no previews.")
 
 
@@ -70,7 +70,7 @@ def remove(port: int | None, everything: bool) -> None:
     """Take a preview away. Its server keeps running."""
     if bool(port) == everything:
         raise click.UsageError("Give either a port or --all.")
-    _ask(remove=port, remove_all=everything)
+    _ask_worker(remove=port, remove_all=everything)
 
 
 def _socket_path() -> str:
@@ -79,19 +79,19 @@ def _socket_path() -> str:
     return path
 
 
-def _ask(**wish: Any) -> tuple[Preview, ...]:
+def _ask_worker(**fields: Any) -> tuple[Preview, ...]:
     if sys.platform == "win32":
         raise TianshuError("A worker on Windows has no previews. Run the worker in WSL 2.")
-    path, request = _socket_path(), PreviewRequest(os.environ.get(KEY_VARIABLE, ""), **wish)
+    path, request = _socket_path(), PreviewRequest(os.environ.get(KEY_VARIABLE, ""), **fields)
     try:
         with socket.socket(socket.AF_UNIX) as worker, worker.makefile("rb") as answers:
-            worker.settimeout(PATIENCE_SECONDS)
+            worker.settimeout(TIMEOUT_SECONDS)
             worker.connect(path)
             worker.sendall(msgspec.json.encode(request) + b"\n")
             answer = msgspec.json.decode(answers.readline(), type=PreviewAnswer)
     except UnicodeError:
         raise TianshuError("The name or the path is not UTF-8. Type it again.") from None
-    except PermissionError:  # As in codex's, where no server can listen either.
+    except PermissionError:  # Codex's sandbox does this, and no server can listen there either.
         raise TianshuError("This sandbox allows no sockets. Run this command, and the server, outside it.") from None
     except (OSError, msgspec.DecodeError) as error:
         raise TianshuError(f"The task's worker does not answer ({error}). Check that the task is open.") from None

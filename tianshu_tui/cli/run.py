@@ -15,7 +15,7 @@ from tianshu_tui.protocol.modes import MODE_NAMES, Focus, Mode
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _MODES = click.Choice([*MODE_NAMES, *map(str, Focus)])
 _RATES = {"manual": Mode.DEFAULT, "bypass": Mode.ACCEPT_EDITS}
-_FLAG_WORDS = {"version": "--version", "resume": "--resume ID"}  # Other tools' subcommands.
+_WORDS_FOR_FLAGS = {"version": "--version", "resume": "--resume ID"}  # Other tools have these as subcommands.
 _EPILOG = "\b\nCommands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summary in SUBCOMMANDS.items())
 
 
@@ -69,7 +69,7 @@ def command(
     if words and prompt is not None:
         raise click.UsageError("Give the prompt once, in quotes: either after -p or by itself.")
     if words:
-        _refuse_a_subcommand(words)
+        _reject_misplaced_subcommand(words)
         prompt = " ".join(words)
     if worktree is not None:
         options["folder"] = prepare_worktree(options["folder"], worktree)
@@ -81,31 +81,31 @@ def command(
         start=start,
         full_screen=full_screen,
         glimpses=full_screen,
-        mode=_one_mode(modes, plan, bypass, rate),
-        focus=_one_focus(modes),
+        mode=_chosen_mode(modes, plan, bypass, rate),
+        focus=_chosen_focus(modes),
         attended=output_format == "text" and has_terminal(),
         **options,
     )
     return launch_app(chosen) if full_screen else launch_headless(chosen, prompt or "", output_format, wait_for_stdin)
 
 
-def _refuse_a_subcommand(words: tuple[str, ...]) -> None:
-    """One that is misplaced or misspelt would be paid for, and sent to the model with any key among its arguments."""
-    word, meant = words[0], _subcommand_like(words)
+def _reject_misplaced_subcommand(words: tuple[str, ...]) -> None:
+    """A misplaced or misspelt subcommand would otherwise go to the model as a prompt, with any key in its arguments."""
+    word, meant = words[0], _similar_subcommand(words)
     if meant == word:
         raise click.UsageError(f"`{word}` must come first, before any flag. To send it as a prompt, use -p.")
     if meant:
         raise click.UsageError(f"Did you mean `tianshu {meant}`? To send `{word}` as a prompt, use -p.")
 
 
-def _subcommand_like(words: tuple[str, ...]) -> str | None:
-    """A few words need a close likeness. Any number will do with a loose one, if one of its actions follows."""
+def _similar_subcommand(words: tuple[str, ...]) -> str | None:
+    """Finds a close match for up to three words, or a loose match if the second word is one of its subcommands."""
     import difflib
 
     if not words[0].isalpha():
         return None
-    if len(words) == 1 and words[0] in _FLAG_WORDS:
-        return _FLAG_WORDS[words[0]]
+    if len(words) == 1 and words[0] in _WORDS_FOR_FLAGS:
+        return _WORDS_FOR_FLAGS[words[0]]
     if len(words) <= 3 and (close := difflib.get_close_matches(words[0], SUBCOMMANDS, cutoff=0.82)):
         return close[0]
     for name in difflib.get_close_matches(words[0], SUBCOMMANDS, cutoff=0.65) if words[1:] else ():
@@ -114,14 +114,14 @@ def _subcommand_like(words: tuple[str, ...]) -> str | None:
     return None
 
 
-def _one_focus(names: tuple[str, ...]) -> Focus:
+def _chosen_focus(names: tuple[str, ...]) -> Focus:
     focuses = {Focus(name) for name in names if name not in MODE_NAMES}
     if len(focuses) > 1:
         raise click.UsageError(f"The flags ask for {' and '.join(sorted(focuses))}. Choose one focus.")
     return focuses.pop() if focuses else Focus.FULLSTACK
 
 
-def _one_mode(names: tuple[str, ...], plan: bool, bypass: bool, rate: str | None) -> Mode | None:
+def _chosen_mode(names: tuple[str, ...], plan: bool, bypass: bool, rate: str | None) -> Mode | None:
     flagged = [Mode.PLAN] * plan + [Mode.BYPASS] * bypass + ([_RATES[rate]] if rate else [])
     modes = {*flagged, *(MODE_NAMES[name] for name in names if name in MODE_NAMES)}
     if len(modes) > 1:

@@ -1,4 +1,4 @@
-"""`tianshu serve`."""
+"""`tianshu serve`: runs a team's server."""
 
 import socket
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ database_option = click.option(
 def command(host: str, port: int, database: str | None) -> None:
     """Run a server that holds a team's provider keys and credits."""
     replica = open_replica(database)
-    with _needing_the_extra():
+    with _explain_missing_extra():
         from tianshu_tui.server.app import create_app, serve
         from tianshu_tui.server.tasks.logins import default_to_own_secret
 
@@ -49,14 +49,14 @@ def command(host: str, port: int, database: str | None) -> None:
     except OSError as error:
         raise TianshuError(f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port.") from None
     with listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else each small answer waits 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Otherwise each small response waits 40 ms.
         address, port = listener.getsockname()[:2]
         click.echo(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}")
         serve(app, listener)
 
 
 @contextmanager
-def _needing_the_extra() -> Iterator[None]:
+def _explain_missing_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
@@ -67,7 +67,7 @@ def _needing_the_extra() -> Iterator[None]:
         ) from None
 
 
-@_needing_the_extra()
+@_explain_missing_extra()
 def open_replica(database: str | None) -> "Replica":
     from tianshu_tui.server.context import Replica
     from tianshu_tui.server.database import Database

@@ -1,4 +1,4 @@
-"""`tianshu sessions`."""
+"""`tianshu sessions`: lists, shows, exports and deletes stored sessions."""
 
 from functools import partial
 from pathlib import Path

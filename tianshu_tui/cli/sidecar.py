@@ -1,4 +1,4 @@
-"""`tianshu sidecar`."""
+"""`tianshu sidecar`: serves a desktop front end over HTTP on loopback."""
 
 import json
 import secrets
@@ -25,7 +25,7 @@ def command(port: int, origins: tuple[str, ...], remote: bool | None) -> None:
         raise TianshuError(
             f"Cannot listen on port {port}: {error.strerror}. Leave out --port for a free one."
         ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio does so only for sockets that it made.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets this only on its own sockets.
     port, token = listener.getsockname()[1], secrets.token_urlsafe(32)
     app = Api(remote).app(guards(port, token, origins))
     click.echo(json.dumps({"url": f"http://127.0.0.1:{port}", "token": token}))

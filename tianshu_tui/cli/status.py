@@ -1,4 +1,4 @@
-"""`tianshu status`."""
+"""`tianshu status`: shows who is signed in to which server."""
 
 import asyncio
 from pathlib import Path
@@ -18,19 +18,19 @@ def command() -> None:
     """Show who is signed in to which server, and the balance. Tokens are never shown."""
     credentials = Credentials(Paths.around(Path()).home)
     url = server_url(credentials)
-    _show("Server", url or "none; `tianshu login --url URL` signs in to one")
+    _print_row("Server", url or "none; `tianshu login --url URL` signs in to one")
     if token_from_environment():
-        _show("Tokens", "in TIANSHU_TOKEN")
-        _show("Renews", "no; it works until it is revoked")
+        _print_row("Tokens", "in TIANSHU_TOKEN")
+        _print_row("Renews", "no; it works until it is revoked")
     elif not url:
         return
     elif tokens := Tokens.stored(url, credentials):
-        _show("Tokens", f"in {credentials.place(url)}")
-        _show("Renews", "yes" if tokens.refresh else "no")
+        _print_row("Tokens", f"in {credentials.place(url)}")
+        _print_row("Renews", "yes" if tokens.refresh else "no")
     account = asyncio.run(standing(credentials))
-    _show("Handle", account.handle)
-    _show("Balance", dollars(account.balance_usd))
+    _print_row("Handle", account.handle)
+    _print_row("Balance", dollars(account.balance_usd))
 
 
-def _show(name: str, value: str) -> None:
+def _print_row(name: str, value: str) -> None:
     click.echo(f"{name + ':':9}{inert(value)}")

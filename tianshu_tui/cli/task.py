@@ -1,4 +1,4 @@
-"""`tianshu task`."""
+"""`tianshu task`: creates, watches and answers tasks that run on a worker."""
 
 import asyncio
 import os
@@ -38,14 +38,14 @@ def _server() -> Server:
 
 
 def with_client(action: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
-    async def act(server: Server, **arguments: Any) -> Any:
+    async def run(server: Server, **arguments: Any) -> Any:
         try:
             async with aclosing(server):
                 return await action(TaskClient(server, note), **arguments)
         except Unreachable as failure:
             raise TianshuError(f"{failure}. Check the address and the network, and try again.") from None
 
-    return wraps(action)(lambda **arguments: asyncio.run(act(_server(), **arguments)))
+    return wraps(action)(lambda **arguments: asyncio.run(run(_server(), **arguments)))
 
 
 @click.group()
@@ -62,8 +62,10 @@ def command() -> None:
 @with_client
 async def add(client: TaskClient, prompt: str, repo: str, base: str, agent: Agent, model: str) -> None:
     """Queue a task, and print its id. A PROMPT of - is read from stdin."""
-    click.echo((await client.add(TaskRequest(_address(repo), _given(prompt), base.strip(), agent, model))).id)
-    with suppress(TianshuError):  # The task is queued, whatever becomes of the hint.
+    click.echo(
+        (await client.add(TaskRequest(_repo_address(repo), _read_prompt(prompt), base.strip(), agent, model))).id
+    )
+    with suppress(TianshuError):  # The task is already queued, so a failure here loses only a hint.
         online = [worker for worker in await client.workers() if worker.online]
         if not online:
             note(f"No worker is online, so the task waits. Add one at {client.server.url}/tasks")
@@ -99,7 +101,7 @@ async def show(client: TaskClient, task_id: str, as_json: bool) -> None:
     if as_json:
         click.echo(dumps(task))
         return
-    requests = [asking(request, task.id) for request in await _requests(client, task)]
+    requests = [asking(request, task.id) for request in await _open_requests(client, task)]
     diff = await client.work_so_far(task)
     parts = [described(task, client.server.url), task.answer.strip(), diff.rstrip("\n"), *requests]
     click.echo(inert("\n\n".join(filter(None, parts))))
@@ -146,7 +148,7 @@ def attach(task_id: str) -> int:
 @with_client
 async def send(client: TaskClient, task_id: str, prompt: str) -> None:
     """Steer it while it runs, or follow up once it has ended. A PROMPT of - is read from stdin."""
-    await client.submit(task_id, Prompt(_given(prompt)))
+    await client.submit(task_id, Prompt(_read_prompt(prompt)))
 
 
 @command.command()
@@ -156,7 +158,7 @@ async def send(client: TaskClient, task_id: str, prompt: str) -> None:
 @with_client
 async def approve(client: TaskClient, task_id: str, request_id: str, skip: bool) -> None:
     """Allow what it waits for. With the REQUEST that `show` and `wait` name, allow nothing else."""
-    for request in await _requests(client, await client.get(task_id)):
+    for request in await _open_requests(client, await client.get(task_id)):
         if isinstance(request, ApprovalRequested) and request_id in ("", request.request_id):
             await client.submit(task_id, Approve(request.request_id, "skip" if skip else "allow"))
             click.echo(inert(f"{'Skipped' if skip else 'Allowed'} {request.tool}: {request.command or request.title}"))
@@ -170,7 +172,7 @@ async def approve(client: TaskClient, task_id: str, request_id: str, skip: bool)
 @with_client
 async def answer(client: TaskClient, task_id: str, text: str) -> None:
     """Answer its question."""
-    for request in await _requests(client, await client.get(task_id)):
+    for request in await _open_requests(client, await client.get(task_id)):
         if isinstance(request, QuestionAsked):
             if request.typed == "never" and text not in request.choices:
                 raise TianshuError(f"That is not one of the choices. {asking(request, task_id)}")
@@ -202,23 +204,23 @@ async def delete(client: TaskClient, task_id: str) -> None:
     await client.delete(task_id)
 
 
-def _address(repo: str) -> str:
-    """A worker starts in another folder, where `.` would be another repository."""
+def _repo_address(repo: str) -> str:
+    """Makes a local path absolute, because the worker runs in another folder."""
     return os.path.abspath(repo) if os.path.exists(repo) else repo.strip()
 
 
-def _given(prompt: str) -> str:
+def _read_prompt(prompt: str) -> str:
     if not (text := (sys.stdin.buffer.read().decode("utf-8-sig", "replace") if prompt == "-" else prompt).strip()):
         raise TianshuError("The prompt is empty. Say what the agent should do.")
     return text
 
 
-async def _requests(client: TaskClient, task: Task) -> list[Request]:
+async def _open_requests(client: TaskClient, task: Task) -> list[Request]:
     return unanswered((await client.history(task))[0]) if task.state == "waiting" else []
 
 
 async def _watch(client: TaskClient, task: Task, show: Callable[[TaskEvent], None]) -> Task:
-    """Shows every event but the requests, which it names once they need an answer. Returns the task as it ended."""
+    """Passes each event to `show`, and prints the requests that need an answer. Returns the task once it has ended."""
     past, seen = await client.history(task)
     for event in past:
         show(event)

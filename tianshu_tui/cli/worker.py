@@ -1,4 +1,4 @@
-"""`tianshu worker`."""
+"""`tianshu worker`: connects this machine to a server, and manages the worker's service."""
 
 import asyncio
 import logging
@@ -33,8 +33,8 @@ from tianshu_tui.worker.tunables import MAX_OPEN_TASKS
 
 Command = Callable[..., Any]
 
-_force = click.option("--force", is_flag=True, help="Interrupt a busy worker.")
-_max_workers = click.option(
+_force_option = click.option("--force", is_flag=True, help="Interrupt a busy worker.")
+_max_workers_option = click.option(
     "--max-workers",
     type=click.IntRange(1, MAX_TASKS),
     help=f"Tasks at once. Else TIANSHU_MAX_WORKERS, else the saved limit, else up to {MAX_OPEN_TASKS}.",
@@ -43,7 +43,7 @@ _CONNECTION_OPTIONS = (
     click.option("--token-stdin", is_flag=True, help="Read the one-time token. Else TIANSHU_WORKER_TOKEN."),
     click.option("--url", metavar="URL", help="The server. Else TIANSHU_URL, else the saved one."),
     click.option("--name", metavar="NAME", help="Else the saved name, else the hostname."),
-    _max_workers,
+    _max_workers_option,
     click.option("--direct/--no-direct", default=None, help="Offer terminals over Tailscale. Off at first."),
     click.option("--loopback/--no-loopback", default=None, help="Offer terminals over 127.0.0.1. On at first."),
     click.option("--auto-update/--no-auto-update", default=None, help="Update while idle. On at first."),
@@ -68,13 +68,13 @@ def connect(token_stdin: bool, **flags: Any) -> None:
     """Save the connection, and start the service."""
     connection = choose(_home(), flags, _read_token() if token_stdin else None)
     logging.disable()
-    away = asyncio.run(try_enrolling(connection))
+    unreachable = asyncio.run(try_enrolling(connection))
     connection.save()
     click.echo(f"The connection to {connection.url} is saved, as {connection.name}.")
-    if away:
-        click.echo(f"{away} So the token is not checked yet.", err=True)
+    if unreachable:
+        click.echo(f"{unreachable} So the token is not checked yet.", err=True)
     click.echo(_service().connect())
-    if away:
+    if unreachable:
         raise TianshuError("The worker goes on trying to reach the server. See `tianshu worker status`.")
 
 
@@ -100,7 +100,7 @@ def run(token_stdin: bool, no_save: bool, **flags: Any) -> None:
 
 @command.command()
 @click.option("--name", metavar="NAME", required=True, help="What the server calls this worker.")
-@_max_workers
+@_max_workers_option
 def configure(**flags: Any) -> None:
     """Save a connection from JSON on stdin, and start nothing.
 
@@ -136,28 +136,28 @@ def logs(lines: int) -> None:
 
 
 @command.command()
-@_force
+@_force_option
 def install(force: bool) -> None:
     """Install or refresh the service, and start it."""
     click.echo(_service().install(force=force))
 
 
 @command.command()
-@_force
+@_force_option
 def restart(force: bool) -> None:
     """Restart the service, if it is idle."""
     click.echo(_service().restart(force=force))
 
 
 @command.command()
-@_force
+@_force_option
 def stop(force: bool) -> None:
     """Stop the service, and keep it from starting."""
     click.echo(_service().stop(force=force))
 
 
 @command.command()
-@_force
+@_force_option
 def uninstall(force: bool) -> None:
     """Remove the service, keeping the connection, logs and worktrees."""
     click.echo(_service().uninstall(force=force))
@@ -166,7 +166,7 @@ def uninstall(force: bool) -> None:
 @command.command(hidden=True)
 @click.argument("folder")
 def background(folder: str) -> int:
-    """What the service manager runs. Installed definitions name it, so it cannot change."""
+    """The service manager runs this. Installed service files name it, so it cannot be renamed."""
     home = Path(folder.replace(PERCENT, "%") if os.name == "nt" else folder)
     os.chdir(Path.home())
     return serve(home, manager_for(home))
@@ -174,15 +174,15 @@ def background(folder: str) -> int:
 
 @command.command(hidden=True)
 def trial() -> None:
-    """What the version before runs to see this one start. So its line of JSON in, and its line out, cannot change."""
+    """The previous version runs this to test an update, so its line of input and its line of output cannot change."""
     from tianshu_tui.worker.main import stand_trial
 
     flags = msgspec.json.decode(sys.stdin.buffer.readline(), type=dict)
     connection = choose(_home(), flags, flags.pop("token"))
     keep_log(connection.home, (connection.token, connection.secret))
     asyncio.run(stand_trial(connection))
-    if own := running():
-        own.make_current()  # Here, since no update removes a version while it runs.
+    if installation := running():
+        installation.make_current()  # This is safe here, since no update removes a version while it runs.
     click.echo("{}")
 
 

@@ -1,1 +1,1 @@
-"""A recorded model that fixes a bug through the real tools."""
+"""The demo: `engine` runs the model in `recording`, which fixes a bug in `project` with the real tools."""

@@ -21,9 +21,9 @@ _FIX = {
     "old_string": "subtotal(items) > FREE_SHIPPING_FROM",
     "new_string": "subtotal(items) >= FREE_SHIPPING_FROM",
 }
-_NEXT = "For a real model, leave the demo and run `tianshu` in a project of your own."
+_HINT = "For a real model, leave the demo and run `tianshu` in a project of your own."
 
-# What is said, the call that follows, and how that call must end for the recording to go on.
+# Each step has the model's text, a tool, its arguments, and the status that the call must end with.
 _STEPS: list[tuple[str, str, Json, CallStatus]] = [
     (
         "*This is a recording: no model is called. The tools are real, and work in a temporary project.*\n\n"
@@ -46,19 +46,19 @@ _FIXED = f"""\
 return 0 if subtotal(items) >= FREE_SHIPPING_FROM else SHIPPING
 ```
 
-All three tests pass. That was the whole recording. {_NEXT}"""
-_LEFT_SCRIPT = f"That step did not go as recorded. A real model would adapt; a recording stops here. {_NEXT}"
-_NO_ANSWER = f"This is only a recording, so it cannot answer that. {_NEXT}"
+All three tests pass. That was the whole recording. {_HINT}"""
+_UNEXPECTED_RESULT = f"That step did not go as recorded. A real model would adapt; a recording stops here. {_HINT}"
+_NO_ANSWER = f"This is only a recording, so it cannot answer that. {_HINT}"
 
 
-class Recording:
+class RecordedModel:
     def __init__(self, seconds_per_word: float) -> None:
-        self._pace = seconds_per_word
+        self._seconds_per_word = seconds_per_word
 
     async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         text, calls = _next_step(request)
         for word in re.findall(r"\S+\s*", text):
-            await asyncio.sleep(self._pace)
+            await asyncio.sleep(self._seconds_per_word)
             yield TextStreamed(word)
         yield Reply(text, calls=calls, model=NAME)
 
@@ -68,7 +68,7 @@ class Recording:
     def fingerprint(self) -> list[tuple[str, int]]:
         return []
 
-    def sibling(self) -> "Recording":
+    def sibling(self) -> "RecordedModel":
         return self
 
     async def aclose(self) -> None:
@@ -80,7 +80,7 @@ def _next_step(request: Request) -> tuple[str, tuple[ToolCall, ...]]:
     if sum(isinstance(message, UserMessage) for message in request.messages) > 1:
         return _NO_ANSWER, ()
     if results and results[-1].status != _STEPS[len(results) - 1][3]:
-        return _LEFT_SCRIPT, ()
+        return _UNEXPECTED_RESULT, ()
     if len(results) == len(_STEPS):
         return _FIXED, ()
     text, tool, arguments, _ = _STEPS[len(results)]

@@ -1,1 +1,1 @@
-"""What `tianshu doctor` looks at, and what it can install."""
+"""`tianshu doctor`: `checks` tests this machine, and `packages` installs missing tools."""

@@ -1,4 +1,4 @@
-"""Each check tries the real thing where it can. None calls a provider."""
+"""The checks of `tianshu doctor`. Each uses the real tool where it can, but none calls a provider."""
 
 import asyncio
 import os
@@ -16,7 +16,7 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.programs import find_program
 from tianshu_tui.config.settings import load_config
-from tianshu_tui.doctor.packages import advice
+from tianshu_tui.doctor.packages import install_advice
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.providers.catalog import Catalog
@@ -29,83 +29,85 @@ from tianshu_tui.worker.programs import attempt
 from tianshu_tui.worker.tunables import read_tunables
 from tianshu_tui.workspace.sandbox.backend import Unavailable
 
-PROGRAM_SECONDS = 5
-PATIENCE_SECONDS = 12
-OLDEST_GIT = (2, 32)  # The first to heed GIT_CONFIG_GLOBAL, which keeps the user's settings out of checkpoints.
+PROGRAM_TIMEOUT_SECONDS = 5
+CHECK_TIMEOUT_SECONDS = 12
+MIN_GIT_VERSION = (2, 32)  # The first with GIT_CONFIG_GLOBAL, which keeps the user's settings out of checkpoints.
 
 OK, MISSING, PROBLEM = "ok", "missing", "problem"
 
 
-class Finding(Value):
+class Diagnosis(Value):
     state: str
-    detail: str  # With the fix, unless all is well.
-    package: str = ""  # An optional tool that would mend it.
+    detail: str  # It includes the fix, unless the state is OK.
+    package: str = ""  # The package to install, if that would fix it.
 
 
-def check_all(paths: Paths) -> dict[str, Finding]:
-    """All at once, in threads that are abandoned if they hang."""
-    checks: dict[str, Callable[[], Finding]] = {
-        "git": _git,
-        "home": partial(_home, paths),
-        "PTY": _pty,
-        "sandbox": _sandbox,
-        "ripgrep": _ripgrep,
-        "keyring": partial(_keyring, paths),
-        "provider": partial(_provider, paths),
-        "claude": partial(_agent, "claude"),
-        "codex": partial(_agent, "codex"),
-        "Tailscale": _tailscale,
+def check_all(paths: Paths) -> dict[str, Diagnosis]:
+    """Runs the checks in parallel, in threads that are abandoned if they hang."""
+    checks: dict[str, Callable[[], Diagnosis]] = {
+        "git": _check_git,
+        "home": partial(_check_home, paths),
+        "PTY": _check_pty,
+        "sandbox": _check_sandbox,
+        "ripgrep": _check_ripgrep,
+        "keyring": partial(_check_keyring, paths),
+        "provider": partial(_check_provider, paths),
+        "claude": partial(_check_agent, "claude"),
+        "codex": partial(_check_agent, "codex"),
+        "Tailscale": _check_tailscale,
     }
-    findings = dict.fromkeys(checks, Finding(PROBLEM, "The check did not finish. Run `tianshu doctor` again."))
+    results = dict.fromkeys(checks, Diagnosis(PROBLEM, "The check did not finish. Run `tianshu doctor` again."))
 
     def run(name: str) -> None:
         try:
-            findings[name] = checks[name]()
+            results[name] = checks[name]()
         except (TianshuError, OSError) as error:
-            findings[name] = Finding(PROBLEM, str(error))
+            results[name] = Diagnosis(PROBLEM, str(error))
 
     threads = [threading.Thread(target=run, args=[name], daemon=True) for name in checks]
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + CHECK_TIMEOUT_SECONDS
     for thread in threads:
         thread.start()
     for thread in threads:
         thread.join(deadline - time.monotonic())
-    return dict(findings)
+    return dict(results)
 
 
-def _git() -> Finding:
+def _check_git() -> Diagnosis:
     if not (version := _version("git")):
-        return Finding(MISSING, f"Tianshu needs a git that runs. {advice('git')}")
-    if tuple(map(int, version.split("."))) < OLDEST_GIT:
-        return Finding(PROBLEM, f"{version} is older than {OLDEST_GIT[0]}.{OLDEST_GIT[1]}. Install a newer git.")
-    return Finding(OK, version)
+        return Diagnosis(MISSING, f"Tianshu needs a git that runs. {install_advice('git')}")
+    if tuple(map(int, version.split("."))) < MIN_GIT_VERSION:
+        return Diagnosis(
+            PROBLEM, f"{version} is older than {MIN_GIT_VERSION[0]}.{MIN_GIT_VERSION[1]}. Install a newer git."
+        )
+    return Diagnosis(OK, version)
 
 
-def _home(paths: Paths) -> Finding:
-    """A folder that is not there yet is tried where it would be made."""
+def _check_home(paths: Paths) -> Diagnosis:
+    """For a folder that does not exist yet, tests its nearest existing parent."""
     for folder, variable in ((paths.home, "TIANSHU_HOME"), (paths.sessions, "TIANSHU_SESSION_DIR")):
         nearest = next(filter(os.path.exists, (folder, *folder.parents)))
         try:
             tempfile.TemporaryFile(dir=nearest).close()
         except OSError as error:
-            return Finding(PROBLEM, f"Cannot write in {nearest}: {error.strerror}. Mend that, or set {variable}.")
-    return Finding(OK, f"{paths.home} can be written")
+            return Diagnosis(PROBLEM, f"Cannot write in {nearest}: {error.strerror}. Mend that, or set {variable}.")
+    return Diagnosis(OK, f"{paths.home} can be written")
 
 
-def _pty() -> Finding:
+def _check_pty() -> Diagnosis:
     if sys.platform == "win32":
-        return Finding(MISSING, "Commands run on pipes. For a terminal, run Tianshu in WSL 2.")
+        return Diagnosis(MISSING, "Commands run on pipes. For a terminal, run Tianshu in WSL 2.")
     try:
         for end in os.openpty():
             os.close(end)
     except OSError as error:
-        return Finding(PROBLEM, f"No terminal can be opened ({error.strerror}). Check that /dev/pts is mounted.")
-    return Finding(OK, "Commands get a terminal")
+        return Diagnosis(PROBLEM, f"No terminal can be opened ({error.strerror}). Check that /dev/pts is mounted.")
+    return Diagnosis(OK, "Commands get a terminal")
 
 
-def _sandbox() -> Finding:
+def _check_sandbox() -> Diagnosis:
     if sys.platform not in ("linux", "darwin"):
-        return Finding(MISSING, "This system has none. On Windows, run Tianshu in WSL 2.")
+        return Diagnosis(MISSING, "This system has none. On Windows, run Tianshu in WSL 2.")
     from tianshu_tui.workspace.sandbox.confinement import Confinement
 
     with tempfile.TemporaryDirectory() as folder:
@@ -120,59 +122,61 @@ def _sandbox() -> Finding:
                 confinement.close()
         except Unavailable as problem:
             if problem.why == "install bubblewrap":
-                return Finding(MISSING, f"Commands ask first without it. {advice('bubblewrap')}", "bubblewrap")
-            return Finding(PROBLEM, str(problem))
-    return Finding(OK, f"{confinement.backend.name} ran a command")
+                return Diagnosis(
+                    MISSING, f"Commands ask first without it. {install_advice('bubblewrap')}", "bubblewrap"
+                )
+            return Diagnosis(PROBLEM, str(problem))
+    return Diagnosis(OK, f"{confinement.backend.name} ran a command")
 
 
-def _ripgrep() -> Finding:
+def _check_ripgrep() -> Diagnosis:
     if version := _version("rg"):
-        return Finding(OK, version)
-    return Finding(MISSING, f"Searches are slower without it. {advice('ripgrep')}", "ripgrep")
+        return Diagnosis(OK, version)
+    return Diagnosis(MISSING, f"Searches are slower without it. {install_advice('ripgrep')}", "ripgrep")
 
 
-def _keyring(paths: Paths) -> Finding:
+def _check_keyring(paths: Paths) -> Diagnosis:
     with tempfile.TemporaryDirectory() as folder:
-        trial = Credentials(Path(folder))
-        filed = trial.set("doctor", "trial") == str(trial.file)
-        trial.delete("doctor")
-    if filed:
+        credentials = Credentials(Path(folder))
+        used_file = credentials.set("doctor", "trial") == str(credentials.file)
+        credentials.delete("doctor")
+    if used_file:
         fix = "To use one, start or unlock a keyring such as GNOME Keyring."
-        return Finding(MISSING, f"Keys go to {Credentials(paths.home).file}, which only you can read. {fix}")
-    return Finding(OK, "It stored a secret and gave it back")
+        return Diagnosis(MISSING, f"Keys go to {Credentials(paths.home).file}, which only you can read. {fix}")
+    return Diagnosis(OK, "It stored a secret and gave it back")
 
 
-def _provider(paths: Paths) -> Finding:
+def _check_provider(paths: Paths) -> Diagnosis:
     credentials = Credentials(paths.home)
     if url := server_url(credentials):
         if token_from_environment() or credentials.has(url):
-            return Finding(OK, f"The server {url}; `tianshu status` tests the sign-in")
-        return Finding(PROBLEM, f"You are not signed in to {url}. Run `tianshu login`.")
+            return Diagnosis(OK, f"The server {url}; `tianshu status` tests the sign-in")
+        return Diagnosis(PROBLEM, f"You are not signed in to {url}. Run `tianshu login`.")
     model = Catalog(load_config(paths).settings.provider).resolve(None)
     if has_key(model.endpoint, credentials):
-        return Finding(OK, f"{model.name}, {'with a key' if model.endpoint.needs_key else 'which needs no key'}")
+        return Diagnosis(OK, f"{model.name}, {'with a key' if model.endpoint.needs_key else 'which needs no key'}")
     fix = f"{key_advice(model.endpoint)} `tianshu config` sets up another provider. A worker needs none."
-    return Finding(MISSING, f"There is no key for {model.endpoint.label}. {fix}")
+    return Diagnosis(MISSING, f"There is no key for {model.endpoint.label}. {fix}")
 
 
-def _agent(name: CliName) -> Finding:
+def _check_agent(name: CliName) -> Diagnosis:
     try:
-        cli = asyncio.run(asyncio.wait_for(examine(name, read_tunables({})), PATIENCE_SECONDS - 1))
+        cli = asyncio.run(asyncio.wait_for(examine(name, read_tunables({})), CHECK_TIMEOUT_SECONDS - 1))
     except TimeoutError:
-        return Finding(PROBLEM, f"It does not answer. Run `{name}` to see why.")
+        return Diagnosis(PROBLEM, f"It does not answer. Run `{name}` to see why.")
     if cli.problem:
-        return Finding(PROBLEM if cli.path else MISSING, f"Only a worker's `--agent {name}` needs it. {cli.problem}")
+        return Diagnosis(PROBLEM if cli.path else MISSING, f"Only a worker's `--agent {name}` needs it. {cli.problem}")
     if cli.signed_in is None:
-        return Finding(PROBLEM, f"{cli.version} did not say whether it is signed in. Run `{name}` to see.")
-    return Finding(OK, f"{cli.version}, signed in")
+        return Diagnosis(PROBLEM, f"{cli.version} did not say whether it is signed in. Run `{name}` to see.")
+    return Diagnosis(OK, f"{cli.version}, signed in")
 
 
-def _tailscale() -> Finding:
+def _check_tailscale() -> Diagnosis:
     if not find_program("tailscale"):
-        return Finding(MISSING, "Only `worker connect --direct` needs it. Get it from tailscale.com/download.")
+        return Diagnosis(MISSING, "Only `worker connect --direct` needs it. Get it from tailscale.com/download.")
     if address := _output("tailscale", "status", "--peers=false").split()[:1]:
-        return Finding(OK, f"Connected as {address[0]}")
-    return Finding(PROBLEM, "It is not connected. Run `tailscale up`.")
+        return Diagnosis(OK, f"Connected as {address[0]}")
+    return Diagnosis(PROBLEM, "It is not connected. Run `tailscale up`.")
 
 
 def _version(name: str) -> str:
@@ -181,4 +185,4 @@ def _version(name: str) -> str:
 
 
 def _output(name: str, *arguments: str) -> str:
-    return attempt(name, *arguments, seconds=PROGRAM_SECONDS) or ""
+    return attempt(name, *arguments, seconds=PROGRAM_TIMEOUT_SECONDS) or ""

@@ -1,4 +1,4 @@
-"""Installing a tool with the machine's own package manager."""
+"""Installs a tool with the machine's own package manager."""
 
 import os
 import subprocess
@@ -6,7 +6,7 @@ import sys
 
 from tianshu_tui.config.programs import find_program, trusted_environment
 
-_INSTALLING = {
+_INSTALL_ARGUMENTS = {
     "apt-get": ["install", "-y"],
     "dnf": ["install", "-y"],
     "pacman": ["-S", "--needed", "--noconfirm"],
@@ -17,19 +17,19 @@ _INSTALLING = {
 
 
 def install_command(*packages: str) -> list[str]:
-    """Empty on a machine with no package manager that is known here."""
-    if not (manager := next(filter(find_program, _INSTALLING), None)):
+    """Empty if this machine has none of the known package managers."""
+    if not (manager := next(filter(find_program, _INSTALL_ARGUMENTS), None)):
         return []
     needs_root = sys.platform != "win32" and manager != "brew" and os.geteuid() != 0
-    return [*(["sudo"] if needs_root else []), manager, *_INSTALLING[manager], *packages]
+    return [*(["sudo"] if needs_root else []), manager, *_INSTALL_ARGUMENTS[manager], *packages]
 
 
-def advice(package: str) -> str:
+def install_advice(package: str) -> str:
     command = install_command(package)
     return f"Run `{' '.join(command)}`." if command else f"Install {package} with your package manager."
 
 
 def run(command: list[str]) -> bool:
-    """On the user's terminal, where sudo may ask for a password."""
+    """Runs the command on the user's terminal, where sudo may ask for a password."""
     program = find_program(command[0])
     return bool(program and subprocess.run([program, *command[1:]], env=trusted_environment()).returncode == 0)

@@ -1,1 +1,4 @@
-"""Runs without the full screen: plain text, one JSON object, or a stream of JSON events."""
+"""Runs one prompt without the full-screen app.
+
+`run` passes each of the engine's events to `result` and to one of the `printers`. `stdin` and `questions` read input.
+"""

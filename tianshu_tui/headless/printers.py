@@ -7,7 +7,7 @@ import sys
 
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.text import inert, one_line
-from tianshu_tui.headless.result import Result
+from tianshu_tui.headless.result import RunResult
 from tianshu_tui.presentation.status_text import headline
 from tianshu_tui.protocol.entries import Compacted, GoalChanged, Reply, ToolResult, TurnJudged
 from tianshu_tui.protocol.events import Announced, Event, RetryScheduled, TextStreamed
@@ -17,14 +17,14 @@ TITLE_CHARACTERS = 200
 
 
 class Printer:
-    """Progress on stderr."""
+    """Prints progress on stderr."""
 
     def show(self, event: Event) -> None:
         match event:
             case ToolResult():
                 title = one_line(event.title[:TITLE_CHARACTERS])
-                bad_news = "" if event.status == "ok" else event.output[:1000].partition("\n")[0]
-                note(" ".join(filter(None, [f"[{event.tool}]", title, "-", event.summary or bad_news or "ok"])))
+                error = "" if event.status == "ok" else event.output[:1000].partition("\n")[0]
+                note(" ".join(filter(None, [f"[{event.tool}]", title, "-", event.summary or error or "ok"])))
             case Compacted() | TurnJudged() | GoalChanged() if headline(event):
                 note(headline(event))
             case RetryScheduled():
@@ -34,20 +34,20 @@ class Printer:
             case Announced(level="warning"):
                 note(f"Warning: {event.text}")
 
-    def finish(self, result: Result) -> None:
-        if error := result.ending[1]:
+    def finish(self, result: RunResult) -> None:
+        if error := result.exit_status[1]:
             note(f"Error: {error}")
 
 
 class TextPrinter(Printer):
-    """A terminal sees the text as it streams. A pipe gets the final answer, which no retry can double."""
+    """A terminal sees the text as it streams. A pipe gets only the final answer, so a retry repeats nothing."""
 
     def __init__(self) -> None:
-        self._live = sys.stdout.isatty()
+        self._is_terminal = sys.stdout.isatty()
         self._mid_line = False
 
     def show(self, event: Event) -> None:
-        if not self._live:
+        if not self._is_terminal:
             if isinstance(event, Reply) and event.calls and event.text.strip():
                 note(event.text.strip())
         elif isinstance(event, TextStreamed):
@@ -60,14 +60,14 @@ class TextPrinter(Printer):
             self._mid_line = False
         super().show(event)
 
-    def finish(self, result: Result) -> None:
-        if result.answer and not self._live:
+    def finish(self, result: RunResult) -> None:
+        if result.answer and not self._is_terminal:
             _write(inert(result.answer).removesuffix("\n").encode() + b"\n")
         super().finish(result)
 
 
 class JsonPrinter(Printer):
-    def finish(self, result: Result) -> None:
+    def finish(self, result: RunResult) -> None:
         super().finish(result)
         _write_json(result.to_json())
 
@@ -76,7 +76,7 @@ class StreamJsonPrinter(Printer):
     def show(self, event: Event) -> None:
         _write_json(event)
 
-    def finish(self, result: Result) -> None:
+    def finish(self, result: RunResult) -> None:
         super().finish(result)
         _write_json({"type": "result", **result.to_json()})
 
@@ -85,7 +85,7 @@ PRINTERS: dict[str, type[Printer]] = {"text": TextPrinter, "json": JsonPrinter, 
 
 
 def note(text: str) -> None:
-    """Progress is not worth failing for, so a closed or full stderr is ignored."""
+    """Prints a line on stderr. Progress is not worth failing for, so a closed or full stderr is ignored."""
     if sys.stderr:
         with contextlib.suppress(OSError):
             os.write(sys.stderr.fileno(), f"{inert(text)}\n".encode())
@@ -93,7 +93,7 @@ def note(text: str) -> None:
 
 def _write_json(value: object) -> None:
     line = dumps(value)
-    # Legal inside a JSON string, but many line readers split on them.
+    # These characters are legal inside a JSON string, but many line readers split on them.
     for mark, escape in _LINE_BREAKS.items():
         line = line.replace(mark, escape)
     _write(line + b"\n")

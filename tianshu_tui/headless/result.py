@@ -1,4 +1,4 @@
-"""What a headless run came to, folded from its events."""
+"""Collects the answer, usage and exit code of a headless run from its events."""
 
 from enum import IntEnum
 from pathlib import Path
@@ -24,7 +24,7 @@ from tianshu_tui.protocol.entries import (
 from tianshu_tui.protocol.events import Announced, BecameBusy, EngineClosed, Event
 
 
-class Exit(IntEnum):
+class ExitCode(IntEnum):
     OK = 0
     ERROR = 1
     CANNOT_START = 2  # No budget, no credit, or no prompt.
@@ -32,32 +32,32 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-_EXITS: dict[Outcome, Exit] = {
-    "done": Exit.OK,
-    "error": Exit.ERROR,
-    "unfinished": Exit.ERROR,
-    "out_of_budget": Exit.CANNOT_START,
-    "interrupted": Exit.INTERRUPTED,
+_EXIT_CODES: dict[Outcome, ExitCode] = {
+    "done": ExitCode.OK,
+    "error": ExitCode.ERROR,
+    "unfinished": ExitCode.ERROR,
+    "out_of_budget": ExitCode.CANNOT_START,
+    "interrupted": ExitCode.INTERRUPTED,
 }
 
 
-class Result:
+class RunResult:
     def __init__(self, project: Path | None = None) -> None:
         self.answer = ""
         self._project = project
-        self._failure: tuple[Exit, str] | None = None
+        self._failure: tuple[ExitCode, str] | None = None
         self._session_id = ""
         self._usage = Usage()
         self._written: dict[str, None] = {}
         self._refused: list[str] = []
         self._verdict: Proof | None = None
-        self._unfinished_team = ""  # How far it is.
-        self._unapproved = False
+        self._unfinished_team = ""  # The progress of a team that did not finish.
+        self._needed_approval = False
         self._commands_changed = False
         self._started = False
         self._prompted = False
 
-    def fail(self, code: Exit, reason: str) -> None:
+    def fail(self, code: ExitCode, reason: str) -> None:
         self._failure = self._failure or (code, reason)
 
     def apply(self, event: Event) -> None:
@@ -76,10 +76,10 @@ class Result:
             case Announced(level="output"):
                 self.answer = f"{self.answer}\n{event.text}" if self.answer else event.text
             case Announced(level="error"):
-                self.fail(Exit.ERROR, event.text)
+                self.fail(ExitCode.ERROR, event.text)
             case ToolResult(status="failed") if event.tool == OWN_COMMAND:
-                self.fail(Exit.ERROR, f"The command failed: {event.summary}".removesuffix(": "))
-            case ToolResult(tool="team") if event.summary:  # A call that was turned down has none.
+                self.fail(ExitCode.ERROR, f"The command failed: {event.summary}".removesuffix(": "))
+            case ToolResult(tool="team") if event.summary:  # A refused call has no summary.
                 self._unfinished_team = "" if event.status == "ok" else event.summary
             case TurnJudged():
                 self._verdict = event.verdict
@@ -87,37 +87,37 @@ class Result:
                 self._verdict = "verified"
             case GoalChanged(state="unchecked"):
                 self._verdict = "blocked"
-                self.fail(Exit.ERROR, "No check proves that the goal is met. Look the work over yourself.")
+                self.fail(ExitCode.ERROR, "No check proves that the goal is met. Look the work over yourself.")
             case FileWritten():
                 self._written[self._relative(Path(event.path))] = None
             case PermissionDecided(allowed=True):
                 self._commands_changed |= event.mutating and event.tool in ("bash", "git", "run_tests")
             case PermissionDecided():
                 self._refused.append(f"{event.tool} {event.title}: {event.reason}")
-                self._unapproved |= event.by == "nobody"
-            # One that comes before the start closes a turn in which an earlier process died.
+                self._needed_approval |= event.by == "nobody"
+            # A `TurnEnded` before this run's start only closes a turn in which an earlier process died.
             case TurnEnded() if self._started and event.outcome != "done":
-                self.fail(_EXITS[event.outcome], event.reason or "Interrupted.")
+                self.fail(_EXIT_CODES[event.outcome], event.reason or "Interrupted.")
             case EngineClosed():
                 self._session_id = event.session_id
                 if event.error:
-                    self.fail(Exit.ERROR, event.error)
+                    self.fail(ExitCode.ERROR, event.error)
 
     @property
-    def ending(self) -> tuple[Exit, str]:
+    def exit_status(self) -> tuple[ExitCode, str]:
         if self._failure:
             return self._failure
-        if self._unapproved and not (self._written or self._commands_changed):
-            return Exit.NEEDS_APPROVAL, f"Nothing was changed. {self._refused[0]}"
+        if self._needed_approval and not (self._written or self._commands_changed):
+            return ExitCode.NEEDS_APPROVAL, f"Nothing was changed. {self._refused[0]}"
         if self._unfinished_team:
-            return Exit.ERROR, f"The team is unfinished: {self._unfinished_team}. `/team resume` goes on."
-        return Exit.OK, ""
+            return ExitCode.ERROR, f"The team is unfinished: {self._unfinished_team}. `/team resume` goes on."
+        return ExitCode.OK, ""
 
     def to_json(self) -> Json:
-        code, error = self.ending
+        code, error = self.exit_status
         usage = self._usage
         return {
-            "ok": code is Exit.OK,
+            "ok": code is ExitCode.OK,
             "answer": self.answer,
             "error": error or None,
             "exit_code": int(code),

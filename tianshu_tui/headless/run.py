@@ -1,21 +1,21 @@
-"""One prompt, from submission to exit code."""
+"""Submits one prompt to an engine, and handles its events until it closes."""
 
 import contextlib
 
 import click
 
 from tianshu_tui.base.signals import when_signalled
-from tianshu_tui.headless.asking import TerminalAsker, ask_approval
 from tianshu_tui.headless.printers import Printer
-from tianshu_tui.headless.result import Exit, Result
+from tianshu_tui.headless.questions import TerminalAsker, ask_approval
+from tianshu_tui.headless.result import ExitCode, RunResult
 from tianshu_tui.protocol.events import ApprovalRequested, BecameIdle, EngineClosed, QuestionAsked
 from tianshu_tui.protocol.ops import Answer, Approve, Prompt, Quit
 from tianshu_tui.protocol.seams import Engine
 
 
-async def run_headless(engine: Engine, prompt: Prompt, printer: Printer, result: Result) -> EngineClosed:
+async def run_headless(engine: Engine, prompt: Prompt, printer: Printer, result: RunResult) -> EngineClosed:
     def interrupt() -> None:
-        result.fail(Exit.INTERRUPTED, "Interrupted.")
+        result.fail(ExitCode.INTERRUPTED, "Interrupted.")
         engine.submit(Quit())
 
     when_signalled(interrupt)

@@ -1,4 +1,4 @@
-"""Piped input, which becomes part of the prompt."""
+"""Reads piped input, which becomes part of the prompt."""
 
 import json
 import os
@@ -8,34 +8,34 @@ from collections.abc import Callable
 
 from tianshu_tui.protocol.errors import TianshuError
 
-PATIENCE_SECONDS = 3
+TIMEOUT_SECONDS = 3
 MAX_BYTES = 4_000_000
 
 
-def piped_input(wait: bool, remark: Callable[[str], None]) -> str:
+def read_piped_input(wait: bool, warn: Callable[[str], None]) -> str:
     """Unless told to `wait`, gives up on a pipe that nobody writes to, as many CI runners leave one open."""
     if sys.stdin is None or (sys.stdin.isatty() and not wait):
         return ""
     data = bytearray()
-    spoke = threading.Event()
+    responded = threading.Event()
 
     def drain() -> None:
         try:
             while len(data) <= MAX_BYTES and (piece := os.read(sys.stdin.fileno(), 1 << 16)):
                 data.extend(piece)
-                spoke.set()
+                responded.set()
         except OSError:
             pass  # nohup leaves a stdin that cannot be read.
         finally:
-            spoke.set()
+            responded.set()
 
     reader = threading.Thread(target=drain, daemon=True)
     reader.start()
-    if not spoke.wait(None if wait else PATIENCE_SECONDS):
-        remark(f"No input arrived on stdin within {PATIENCE_SECONDS} s, so it was skipped. --stdin waits for it.")
+    if not responded.wait(None if wait else TIMEOUT_SECONDS):
+        warn(f"No input arrived on stdin within {TIMEOUT_SECONDS} s, so it was skipped. --stdin waits for it.")
         return ""
     reader.join()
     if len(data) > MAX_BYTES:
         raise TianshuError("The piped input is over the limit of 4 MB. Save it to a file, and name that in the prompt.")
-    # Windows PowerShell pipes UTF-16, which this tells by its byte-order mark.
+    # Windows PowerShell pipes UTF-16, which its byte-order mark shows.
     return data.decode(json.detect_encoding(bytes(data[:4])), errors="replace")

@@ -1,1 +1,1 @@
-"""How protocol values are shown to the user, and how typed prompts are read. Engines and front ends share this."""
+"""The wording, keys and prompt syntax that engines and front ends share. Each file stands alone."""

@@ -1,10 +1,10 @@
-"""Every key of the app, once. The bindings, the hints on screen and the key guide are all made from this table."""
+"""The table of the app's keys, from which the bindings, the hints on screen and the key guide are all made."""
 
 from typing import NamedTuple
 
 
 class Key(NamedTuple):
-    name: str  # What the config's `keys` calls it.
+    name: str  # The action's name in the config's `keys`.
     keys: tuple[str, ...]  # As Textual spells them. Hints show the first.
     meaning: str
     place: str = ""  # The overlay or screen in which it works, if not the main one. Keys clash only in one place.
@@ -57,7 +57,7 @@ KEYS = {
     )
 }
 
-# The text box's own, which cannot be rebound.
+# These belong to the text box, and cannot be rebound.
 EDITING = {
     ("left", "right"): "Move by a character",
     ("ctrl+left", "ctrl+right"): "Move by a word",
@@ -76,12 +76,12 @@ Keymap = dict[str, tuple[str, ...]]  # The keys that the user has rebound, by na
 
 
 def spelled(key: str) -> str:
-    """As people write it."""
+    """Turns Textual's name for a key into the label that the user sees."""
     return "+".join(SHORT_NAMES.get(part, part) for part in key.split("+"))
 
 
 def guide(rebound: Keymap) -> list[tuple[str, str]]:
-    """The keys in force, two at most for an action, each with what it does."""
+    """Returns the rows of the key guide: up to two current keys for each action, and its description."""
     rows = [
         (rebound.get(key.name, key.keys), f"{key.place.capitalize()}: {key.meaning}" if key.place else key.meaning)
         for key in sorted(KEYS.values(), key=lambda key: key.place)

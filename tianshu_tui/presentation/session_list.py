@@ -16,13 +16,13 @@ class SessionSearch:
         self._texts: list[tuple[str, SessionSummary]] = []
 
     def prepare(self) -> None:
-        """The first search does this unless a thread has done it before."""
+        """Builds the text to search. A thread may call this early, so that the first search is quick."""
         self._texts = self._texts or [
             ("\n".join((each.id, each.title, *each.prompts, each.answer)).casefold(), each) for each in self._sessions
         ]
 
     def matching(self, query: str) -> list[SessionSummary]:
-        """Those that hold every word, in any case."""
+        """Returns the sessions that contain every word of the query, ignoring case."""
         if not (words := query.casefold().split()):
             return self._sessions
         self.prepare()

@@ -1,1 +1,5 @@
-"""What the model is sent: the frozen prefix, the conversation and its notices."""
+"""Builds what the model is sent.
+
+A request is a fixed prefix (`system`, `instructions`) and the messages that `conversation` derives from the log. What
+changes later is appended by `notices`. `compaction` shrinks a long history, and `pinned_context` says what it keeps.
+"""

@@ -1,6 +1,6 @@
-"""Making a history smaller, in rising steps. Each takes messages and returns fewer or shorter ones.
+"""Shrinks a history, with methods of rising strength. Each takes messages and returns fewer or shorter ones.
 
-A call and its result are kept or dropped together, and so is whatever the user has pinned.
+A call and its result are kept or dropped together. Whatever the user has pinned is kept.
 """
 
 import hashlib
@@ -19,14 +19,14 @@ from tianshu_tui.providers.encoder import BYTES_PER_TOKEN
 
 SUMMARY_TOPIC = "summary"
 WORK_TOPIC = "finished work"
-WORTH_DROPPING_TOKENS = 100
+MIN_DROPPED_TOKENS = 100
 MAX_LISTED_CALLS = 30
 
 Group = tuple[Message, ...]  # A prompt, a notice, or a reply with its results.
 
 
 def key_of(message: Message) -> str:
-    """Names a message for pinning; the same before and after a compaction."""
+    """Identifies a message for pinning. The key is the same before and after a compaction."""
     content = message.call_id if isinstance(message, ToolResult) else message.text
     calls = [call.id for call in message.calls] if isinstance(message, Reply) else []
     return hashlib.sha256(dumps([type(message).__name__, content, *calls])).hexdigest()[:16]
@@ -45,86 +45,89 @@ class Shrinker(Value):
         old, recent = self._split(messages, self.room // 3)
         latest = {message.topic: message for message in messages if isinstance(message, Notice)}
         current = [group for group in old if not self._is_outdated(group, latest)]
-        return _flat([*map(self._stale, current), *recent])
+        return _flatten([*map(self._drop_output, current), *recent])
 
     def with_finished_work_collapsed(self, messages: Sequence[Message]) -> list[Message]:
-        """Of a turn that has been answered, there remain the prompt, a list of the calls, and the answer."""
+        """Reduces each finished turn to its prompt, a list of its calls, and its answer."""
         old, recent = self._split(messages, self.room // 3)
         kept: list[Group] = []
         steps: list[Group] = []
-        opening = _opening(old)
+        opening = _opening_length(old)
         for index, group in enumerate(old):
             first = group[0]
             if isinstance(first, Reply) and not first.calls and steps:
-                kept += [*self._collapsed(steps), group]
+                kept += [*self._collapse(steps), group]
                 steps = []
             elif steps or (len(group) > 1 and index >= opening):
                 steps.append(group)
             else:
                 kept.append(group)
-        return _flat([*kept, *steps, *recent])
+        return _flatten([*kept, *steps, *recent])
 
     def summarized(self, messages: Sequence[Message], notes: Sequence[Notice], recent_tokens: int) -> list[Message]:
-        """The opening exchange, the user's own words and pins; then `notes` in place of the rest; then the tail."""
+        """Keeps the first exchange, the user's prompts, pins and recent messages. `notes` replace all the rest."""
         old, recent = self._split(messages, recent_tokens)
         prompts = self._prompts_that_fit(old, recent)
-        opening = _opening(old)
+        opening = _opening_length(old)
 
-        def stays(index: int, group: Group) -> bool:
+        def is_kept(index: int, group: Group) -> bool:
             is_anchor = index < opening and not isinstance(group[0], UserMessage)
-            return self._is_pinned(group) or (is_anchor and size(self._stale(group)) < self.room // 10)
+            return self._is_pinned(group) or (is_anchor and size(self._drop_output(group)) < self.room // 10)
 
         kept = [
-            self._stale(group) if stays(index, group) else prompts.get(index, ()) for index, group in enumerate(old)
+            self._drop_output(group) if is_kept(index, group) else prompts.get(index, ())
+            for index, group in enumerate(old)
         ]
         fresh = {message.topic: message for message in (*messages, *notes) if isinstance(message, Notice)}
         kept, recent = ([g for g in part if g and not self._is_outdated(g, fresh)] for part in (kept, recent))
-        return _flat([*kept, tuple(notes), *recent])
+        return _flatten([*kept, tuple(notes), *recent])
 
     def squeezed(self, messages: Sequence[Message]) -> list[Message]:
-        """Fits the room at any price, for a summary's request after an overflow."""
+        """Drops whatever it must to fit in `room`, so that a summary can be requested after an overflow."""
         shrunk = self.with_finished_work_collapsed(self.without_stale_output(messages))
-        groups = [tuple(_shortened(message, self.room // 8) for message in group) for group in _groups(shrunk)]
+        groups = [tuple(_truncate(message, self.room // 8) for message in group) for group in _groups(shrunk)]
         excess = size(chain(*groups)) - self.room
         # The oldest steps go first, and what the user or an earlier summary said goes last.
         for index in sorted(range(len(groups) - 1), key=lambda index: not isinstance(groups[index][0], Reply)):
             if excess > 0:
                 excess -= size(groups[index])
                 groups[index] = ()
-        return _flat(groups)
+        return _flatten(groups)
 
     def _split(self, messages: Sequence[Message], recent_tokens: int) -> tuple[list[Group], list[Group]]:
-        """The last step is always recent, and its output is cut if it alone is too much."""
+        """Splits into old and recent groups. The last step is always recent, and is cut if it alone is too large."""
         groups = _groups(messages)
         last_step = max((index for index, group in enumerate(groups) if isinstance(group[0], Reply)), default=0)
         start, total = last_step, size(chain(*groups[last_step:]))
         while start and (total := total + size(groups[start - 1])) <= recent_tokens:
             start -= 1
-        under_way = next((group for group in reversed(groups) if isinstance(group[0], UserMessage)), None)
-        recent = [group if group is under_way else self._within(group, self.room // 2) for group in groups[start:]]
+        last_prompt = next((group for group in reversed(groups) if isinstance(group[0], UserMessage)), None)
+        recent = [
+            group if group is last_prompt else self._truncate_group(group, self.room // 2) for group in groups[start:]
+        ]
         return groups[:start], recent
 
-    def _within(self, group: Group, tokens: int) -> Group:
+    def _truncate_group(self, group: Group, tokens: int) -> Group:
         if size(group) <= tokens:
             return group
         if isinstance(group[0], UserMessage):
             # It overflowed the window and was never answered. Kept whole, it would block every later prompt.
-            return (_shortened(group[0], tokens),)
-        share = max(tokens // len(group), WORTH_DROPPING_TOKENS)
-        return tuple(message if key_of(message) in self.pins else _shortened(message, share) for message in group)
+            return (_truncate(group[0], tokens),)
+        share = max(tokens // len(group), MIN_DROPPED_TOKENS)
+        return tuple(message if key_of(message) in self.pins else _truncate(message, share) for message in group)
 
-    def _stale(self, group: Group) -> Group:
+    def _drop_output(self, group: Group) -> Group:
         def dropped(message: Message) -> Message:
-            if not isinstance(message, ToolResult) or estimate(message) <= WORTH_DROPPING_TOKENS:
+            if not isinstance(message, ToolResult) or estimate(message) <= MIN_DROPPED_TOKENS:
                 return message
             if key_of(message) in self.pins:
                 return message
-            gist = f" ({message.summary})" if message.summary else ""
-            return replace(message, output=f"[Old output dropped{gist}. Call again if you need it.]", images=())
+            summary = f" ({message.summary})" if message.summary else ""
+            return replace(message, output=f"[Old output dropped{summary}. Call again if you need it.]", images=())
 
         return tuple(map(dropped, group))
 
-    def _collapsed(self, steps: list[Group]) -> Iterator[Group]:
+    def _collapse(self, steps: list[Group]) -> Iterator[Group]:
         calls = []
         for group in steps:
             if isinstance(group[0], Reply) and not self._is_pinned(group):
@@ -136,13 +139,13 @@ class Shrinker(Value):
             yield (Notice(WORK_TOPIC, f"Your calls here were: {'; '.join(calls[-MAX_LISTED_CALLS:])}{more}."),)
 
     def _prompts_that_fit(self, old: list[Group], recent: list[Group]) -> dict[int, Group]:
-        """The task under way comes first, then the first prompt, then the shortest, as instructions tend to be."""
+        """Prefers unfinished prompts, then the first one, then short ones, which are often standing instructions."""
         prompts = [index for index, group in enumerate(old) if isinstance(group[0], UserMessage)]
         latest = prompts[-1:] if not any(isinstance(group[0], UserMessage) for group in recent) else []
         kept, left = {index: old[index] for index in latest}, self.room
         for index in reversed(prompts):
-            if index not in kept and left > WORTH_DROPPING_TOKENS and key_of(old[index][0]) in self.under_way:
-                kept[index] = (_shortened(old[index][0], left),)
+            if index not in kept and left > MIN_DROPPED_TOKENS and key_of(old[index][0]) in self.under_way:
+                kept[index] = (_truncate(old[index][0], left),)
                 left -= size(kept[index])
         left = max(min(left, self.room // 2), self.room // 8)
         for index in [*prompts[:1], *sorted(prompts, key=lambda index: (size(old[index]), -index))]:
@@ -171,11 +174,11 @@ def _groups(messages: Sequence[Message]) -> list[Group]:
     return groups
 
 
-def _flat(groups: Iterable[Group]) -> list[Message]:
+def _flatten(groups: Iterable[Group]) -> list[Message]:
     return list(chain.from_iterable(groups))
 
 
-def _opening(groups: list[Group]) -> int:
+def _opening_length(groups: list[Group]) -> int:
     """How many groups lead up to the first prompt and its first reply, which anchor the cache and the task."""
     first = next((index for index, group in enumerate(groups) if isinstance(group[0], UserMessage)), -1)
     answered = first >= 0 and any(isinstance(group[0], Reply) for group in groups[first + 1 : first + 2])
@@ -187,32 +190,32 @@ def _call_line(result: ToolResult) -> str:
     return f"{result.tool} {one_line(result.title[:80])}".strip() + outcome
 
 
-def _shortened(message: Message, tokens: int) -> Message:
+def _truncate(message: Message, tokens: int) -> Message:
     if estimate(message) <= tokens:
         return message
     if isinstance(message, ToolResult):
-        return replace(message, output=_ends(message.output, tokens), images=())
+        return replace(message, output=_cut_middle(message.output, tokens), images=())
     if isinstance(message, Reply):
         share = tokens // (len(message.calls) + 1)
-        calls = tuple(_shortened_call(call, share) for call in message.calls)
-        return replace(message, text=_ends(message.text, share), thinking="", calls=calls)
-    return replace(message, text=_ends(message.text, tokens))
+        calls = tuple(_truncate_call(call, share) for call in message.calls)
+        return replace(message, text=_cut_middle(message.text, share), thinking="", calls=calls)
+    return replace(message, text=_cut_middle(message.text, tokens))
 
 
-def _shortened_call(call: ToolCall, tokens: int) -> ToolCall:
+def _truncate_call(call: ToolCall, tokens: int) -> ToolCall:
     """Only as a last resort: a model that sees cut arguments in its own calls may imitate them."""
     if len(call.arguments) <= tokens * BYTES_PER_TOKEN:
         return call
     try:
-        given = json.loads(call.arguments).items()
+        arguments = json.loads(call.arguments).items()
     except (ValueError, AttributeError, RecursionError):
-        given = {}.items()
-    texts = {name: value if isinstance(value, str) else json.dumps(value) for name, value in given}
-    return replace(call, arguments=dumps({name: _ends(text, tokens) for name, text in texts.items()}).decode())
+        arguments = {}.items()
+    texts = {name: value if isinstance(value, str) else json.dumps(value) for name, value in arguments}
+    return replace(call, arguments=dumps({name: _cut_middle(text, tokens) for name, text in texts.items()}).decode())
 
 
-def _ends(text: str, tokens: int) -> str:
-    data, half = text.encode(errors="replace"), max(tokens, WORTH_DROPPING_TOKENS) * BYTES_PER_TOKEN // 2
+def _cut_middle(text: str, tokens: int) -> str:
+    data, half = text.encode(errors="replace"), max(tokens, MIN_DROPPED_TOKENS) * BYTES_PER_TOKEN // 2
     if len(data) <= 2 * half:
         return text
     head, tail = data[:half].decode(errors="ignore"), data[-half:].decode(errors="ignore")

@@ -1,4 +1,4 @@
-"""The request as a function of the log."""
+"""Derives the messages of the next request from the session's log."""
 
 from collections.abc import Sequence
 
@@ -20,33 +20,33 @@ from tianshu_tui.protocol.entries import (
 
 
 class Conversation:
-    """Folds entries into messages. Whatever the log has lost, each call is directly followed by one result."""
+    """Turns entries into messages. Each call is directly followed by one result, even if the log has lost it."""
 
     def __init__(self) -> None:
         self.prefix: Prefix | None = None
         self.prefix_was_sent = False
         self.messages: list[Message] = []
-        self.told: dict[str, str] = {}  # The latest text on each topic of notice.
+        self.told: dict[str, str] = {}  # The text of the latest notice on each topic.
         self.unanswered: dict[str, ToolCall] = {}
         self.choice: ModelChosen | None = None
         self.tokens = 0  # The provider's last count, plus an estimate of what has been added since.
-        self._frozen_for: str | None = None
+        self._prefix_model: str | None = None
 
     @property
     def cache_is_lost(self) -> bool:
-        """After a compaction or a switch of model."""
-        return self.choice is not None and self.choice.model != self._frozen_for
+        """True after a compaction or a switch of model, until a new prefix is logged."""
+        return self.choice is not None and self.choice.model != self._prefix_model
 
     def apply(self, entry: Entry) -> None:
         match entry:
             case ModelChosen():
                 self.choice = entry
             case Compacted():
-                self._frozen_for = None
-                self._start_over(entry.messages)
+                self._prefix_model = None
+                self._reset(entry.messages)
             case Prefix():
-                self.prefix, self._frozen_for = entry, self.choice.model if self.choice else None
-                self._start_over([self._as_sent(message) for message in unsigned(self.messages)])
+                self.prefix, self._prefix_model = entry, self.choice.model if self.choice else None
+                self._reset([self._as_sent(message) for message in unsigned(self.messages)])
             case ToolResult():
                 if self.unanswered.pop(entry.call_id, None):
                     self._add(entry)
@@ -72,11 +72,11 @@ class Conversation:
 
     def _as_sent(self, message: Message) -> Message:
         """Another model's reasoning is left out of requests, and so of the count."""
-        if isinstance(message, Reply) and message.model != self._frozen_for:
+        if isinstance(message, Reply) and message.model != self._prefix_model:
             return replace(message, thinking="")
         return message
 
-    def _start_over(self, messages: Sequence[Message]) -> None:
+    def _reset(self, messages: Sequence[Message]) -> None:
         self.messages, self.unanswered, self.prefix_was_sent = list(messages), {}, False
         included = self.prefix.includes if self.prefix else ()
         notices = [*included, *(message for message in messages if isinstance(message, Notice))]
@@ -85,5 +85,5 @@ class Conversation:
 
 
 def unsigned(messages: Sequence[Message]) -> list[Message]:
-    """Signed reasoning is bound to everything before it, so a changed history cannot carry it."""
+    """A provider's signature covers everything before the reasoning, so it is invalid once the history changes."""
     return [replace(message, native=()) if isinstance(message, Reply) else message for message in messages]

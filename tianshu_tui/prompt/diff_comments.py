@@ -1,4 +1,4 @@
-"""Telling the model what the user said about a diff."""
+"""Turns the user's comments on a diff into a prompt."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.workspace.files.comparison import line_ranges
 
 QUOTED_LINES = 12
-QUOTED_CHARACTERS = 200  # Of each line.
+MAX_LINE_CHARACTERS = 200
 
 
 def comments_on(hunks: Sequence[Hunk], remarks: Sequence[Remark]) -> Prompt | None:
@@ -17,7 +17,7 @@ def comments_on(hunks: Sequence[Hunk], remarks: Sequence[Remark]) -> Prompt | No
 
 
 def quoted(hunk: Hunk) -> str:
-    changed = [line[:QUOTED_CHARACTERS] for line in hunk.text.split("\n") if line.startswith(("+", "-"))]
+    changed = [line[:MAX_LINE_CHARACTERS] for line in hunk.text.split("\n") if line.startswith(("+", "-"))]
     more = [f"({counted(len(changed) - QUOTED_LINES, 'more line')})"] if len(changed) > QUOTED_LINES else []
     return "\n".join([place_of(hunk), *changed[:QUOTED_LINES], *more])
 

@@ -1,4 +1,4 @@
-"""Why a request missed the provider's cache."""
+"""Works out why a request missed the provider's cache."""
 
 from collections.abc import Sequence
 

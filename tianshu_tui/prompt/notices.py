@@ -1,4 +1,4 @@
-"""What changes during a session is appended as a notice, and only when it differs from the last one."""
+"""Tells the model what has changed, such as the mode or the date. A notice is sent only if its text is new."""
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
@@ -12,13 +12,13 @@ from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.workspace.git.status import short_status
 from tianshu_tui.workspace.shell import Shell
 
-_MODES = {
+_MODE_TEXTS = {
     Mode.PLAN: "Mode: plan. Read and search only; changes are refused. Propose changes with plan_submit.",
     Mode.DEFAULT: "Mode: default. The user approves edits and commands as you call them.",
     Mode.ACCEPT_EDITS: "Mode: acceptEdits. Edits in the project need no approval.",
     Mode.BYPASS: "Mode: bypass. Nothing needs approval, so take care.",
 }
-_FOCUSES = {
+_FOCUS_TEXTS = {
     Focus.FULLSTACK: "Focus: fullstack. Any part of the project is yours.",
     Focus.FRONTEND: "Focus: frontend. Keep to the interface; changing back-end files needs the user's approval.",
     Focus.BACKEND: "Focus: backend. Keep to services and data; changing front-end files needs the user's approval.",
@@ -31,8 +31,8 @@ _FOCUSES = {
 }
 
 
-class Source(Protocol):
-    """A part that has notices of its own. It leaves out what has been told."""
+class NoticeSource(Protocol):
+    """A feature with notices of its own. It leaves out those in `told`, which has the latest text on each topic."""
 
     async def due(self, told: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]: ...
 
@@ -43,39 +43,39 @@ class Notices:
         paths: Paths,
         instructions: Instructions,
         shell: Shell,
-        stance: Callable[[], tuple[Mode, Focus]],
-        sources: Sequence[Source | None],
+        mode_and_focus: Callable[[], tuple[Mode, Focus]],
+        sources: Sequence[NoticeSource | None],
     ) -> None:
         self._sources = [source for source in sources if source]
         self._paths = paths
         self._instructions = instructions
         self._shell = shell
-        self._stance = stance
+        self._mode_and_focus = mode_and_focus
 
     async def due(self, told: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
-        """Only a `thorough` look, made once a turn, asks git and reads every instruction file again."""
-        current = await self._slow_facts(told) if thorough else self._instructions.newly_entered()
-        mode, focus = self._stance()
+        """Returns the notices to send now. Only a `thorough` call, made once a turn, runs git and rereads files."""
+        current = await self._git_and_instructions(told) if thorough else self._instructions.read_new()
+        mode, focus = self._mode_and_focus()
         current += [
             Notice("date", f"Today is {date.today()}."),
-            Notice("mode", _MODES[mode]),
-            Notice("focus", _FOCUSES[focus] if focus is not Focus.FULLSTACK or "focus" in told else ""),
+            Notice("mode", _MODE_TEXTS[mode]),
+            Notice("focus", _FOCUS_TEXTS[focus] if focus is not Focus.FULLSTACK or "focus" in told else ""),
             Notice("folder", self._working_folder(told)),
             Notice("jobs", self._shell.jobs_notice() or ("No job is running." if "jobs" in told else "")),
         ]
-        news: list[Entry] = [notice for notice in current if notice.text and notice.text != told.get(notice.topic)]
+        changed: list[Entry] = [notice for notice in current if notice.text and notice.text != told.get(notice.topic)]
         for source in self._sources:
-            news += await source.due(told, prompts, thorough=thorough)
-        return news
+            changed += await source.due(told, prompts, thorough=thorough)
+        return changed
 
     def _working_folder(self, told: Mapping[str, str]) -> str:
-        """A restart moves it back, and a compaction may drop the result that told of a `cd`."""
+        """The model may be wrong about the folder: a restart resets it, and a compaction may drop an earlier `cd`."""
         moved = self._shell.cwd != self._paths.launch or "folder" in told
         return f"Commands start in {self._shell.cwd}" if moved else ""
 
-    async def _slow_facts(self, told: Mapping[str, str]) -> list[Notice]:
+    async def _git_and_instructions(self, told: Mapping[str, str]) -> list[Notice]:
         status = await short_status(self._paths.launch)
-        notices = self._instructions.everything()
+        notices = self._instructions.read_all()
         present = {notice.topic for notice in notices}
         for topic in told:
             if topic.startswith(TOPIC) and topic not in present:

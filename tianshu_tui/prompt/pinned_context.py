@@ -1,4 +1,4 @@
-"""What the model must still know after a compaction, whatever its summary says."""
+"""Tracks what must survive a compaction: pins, unfinished prompts, the todo list and the files used."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What a reviewer is asked, and how its answer is read."""
+"""The prompt for a code review, and the parser for the findings in the model's answer."""
 
 import re
 
@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tianshu_tui.base.values import Value
 
-RANKS = ("high", "medium", "low")
+SEVERITIES = ("high", "medium", "low")
 NO_FINDINGS = "No findings."
 ORDER = f"""\
 Review {{subject}}. Do not plan or fix anything. Look for what this diff breaks or leaves broken: wrong results, lost \
@@ -17,32 +17,32 @@ high|medium|low PATH:LINE what goes wrong, when, and the fix
 PATH is as in the diff, from {{project}}, and LINE is in the new version.
 
 {{diff}}"""
-# Models dress a line up with bullets, numbers, brackets and emphasis.
+# Models decorate a line with bullets, numbers, brackets and emphasis.
 _FINDING = re.compile(
-    rf"[\W\d_]*({'|'.join(RANKS)})\b[\s\]*:|`—–-]*(.+?):(\d{{1,9}})(?:[-–:]\d+)?[\s*`:|—–-]+(.+)", re.I
+    rf"[\W\d_]*({'|'.join(SEVERITIES)})\b[\s\]*:|`—–-]*(.+?):(\d{{1,9}})(?:[-–:]\d+)?[\s*`:|—–-]+(.+)", re.I
 )
 
 
-class Finding(Value):
+class ReviewFinding(Value):
     rank: str
     file: str
     line: int
     text: str
 
 
-def findings_in(answer: str) -> list[Finding]:
-    """The gravest first. Text that follows a finding belongs to it."""
-    found: list[Finding] = []
+def parse_findings(answer: str) -> list[ReviewFinding]:
+    """Returns the most severe first. Text that follows a finding belongs to it."""
+    found: list[ReviewFinding] = []
     for line in answer.split("\n"):
         if match := _FINDING.match(line):
-            found.append(Finding(match[1].lower(), match[2], int(match[3]), match[4].strip()))
+            found.append(ReviewFinding(match[1].lower(), match[2], int(match[3]), match[4].strip()))
         elif found and line.strip() and not line.startswith("```"):
             found[-1] = replace(found[-1], text=f"{found[-1].text}\n{line.rstrip()}")
-    return sorted(found, key=lambda finding: RANKS.index(finding.rank))
+    return sorted(found, key=lambda finding: SEVERITIES.index(finding.rank))
 
 
 def report(answer: str) -> str:
-    """An answer in another form is passed on whole, as it has been paid for."""
-    findings = findings_in(answer)
+    """Numbers the findings. An answer in another form is returned as it is, since the user has paid for it."""
+    findings = parse_findings(answer)
     lines = (f"{n}. {found.rank}  {found.file}:{found.line}\n{found.text}" for n, found in enumerate(findings, 1))
     return "\n\n".join(lines) or answer.strip()

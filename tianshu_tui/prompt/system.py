@@ -1,4 +1,4 @@
-"""The system prompt, ordered from the most stable part to the least so that sessions share its head."""
+"""The system prompt, ordered from the most stable part to the least so that sessions share a cache."""
 
 import platform
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.entries import Notice, Prefix, ToolSpec
 
-ROLE = """\
+SYSTEM_PROMPT = """\
 You are Tianshu, a coding agent working in the user's project from their terminal.
 
 Working
@@ -33,9 +33,9 @@ Answering
 def freeze(
     paths: Paths, shell: str, tools: tuple[ToolSpec, ...], skills: Sequence[Notice], instructions: Sequence[Notice]
 ) -> Prefix:
-    place = f"System: {platform.system()}, {shell}. Paths are relative to {paths.launch}"
+    environment = f"System: {platform.system()}, {shell}. Paths are relative to {paths.launch}"
     if paths.project != paths.launch:
-        place += f", in the project {paths.project}"
+        environment += f", in the project {paths.project}"
     listing = "\n".join(notice.text for notice in skills)
-    system = "\n\n".join([ROLE, listing, *(notice.text for notice in instructions), place])
+    system = "\n\n".join([SYSTEM_PROMPT, listing, *(notice.text for notice in instructions), environment])
     return Prefix(system, tools, (*skills, *instructions))

@@ -1,4 +1,4 @@
-"""Token counts for what no provider has counted yet."""
+"""Estimates token counts for text that no provider has counted yet."""
 
 from typing import assert_never
 

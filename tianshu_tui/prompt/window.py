@@ -1,4 +1,4 @@
-"""What fills the context window, by kind and by item."""
+"""Breaks down what fills the context window, by kind and by message."""
 
 from bisect import insort
 from collections import Counter
@@ -15,41 +15,41 @@ _DESCRIBED_CHARACTERS = 56
 
 
 class WindowMap:
-    """Each message is weighed once. The provider counts only the whole, so our estimates are scaled to add up to it."""
+    """Estimates each message once. The provider reports only a total, so the estimates are scaled to add up to it."""
 
     def __init__(self) -> None:
         self._messages: list[Message] | None = None
-        self._weighed = 0
+        self._counted = 0
         self._kinds: Counter[str] = Counter()
         self._largest: list[tuple[int, int]] = []  # Tokens, negated, and the message's number.
         self._scale = 1.0
 
     def catch_up(self, conversation: Conversation) -> None:
         if conversation.messages is not self._messages:
-            self._start_over(conversation)
-        for number, message in enumerate(conversation.messages[self._weighed :], self._weighed + 1):
+            self._reset(conversation)
+        for number, message in enumerate(conversation.messages[self._counted :], self._counted + 1):
             tokens = estimate(message)
             self._kinds[_kind_of(message)] += tokens
             insort(self._largest, (-tokens, number))
             del self._largest[LARGEST_KEPT:]
-        self._weighed = len(conversation.messages)
+        self._counted = len(conversation.messages)
         self._scale = conversation.tokens / (self._kinds.total() or 1)
 
     @property
     def kinds(self) -> list[tuple[str, int]]:
-        """In the order in which they first appear in a request."""
+        """The tokens of each kind, in the order in which the kinds first appear in a request."""
         return [(kind, scaled) for kind, tokens in self._kinds.items() if (scaled := round(tokens * self._scale))]
 
     @property
     def largest(self) -> list[int]:
-        """The numbers of the messages; the first is 1."""
+        """The numbers of the largest messages, counting from 1."""
         return [number for _, number in self._largest]
 
     def tokens_of(self, message: Message) -> int:
         return round(estimate(message) * self._scale)
 
-    def _start_over(self, conversation: Conversation) -> None:
-        self._messages, self._weighed, self._kinds, self._largest = conversation.messages, 0, Counter(), []
+    def _reset(self, conversation: Conversation) -> None:
+        self._messages, self._counted, self._kinds, self._largest = conversation.messages, 0, Counter(), []
         if prefix := conversation.prefix:
             instructions = sum(tokens_in(notice.text) for notice in prefix.includes)
             system = tokens_in(prefix.system)

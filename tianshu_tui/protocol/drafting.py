@@ -1,4 +1,4 @@
-"""The ops and events that serve a draft while it is being written. None of them reaches the model or the log."""
+"""The ops and events of the prompt box: history, completion and images. None reaches the model or the log."""
 
 from typing import Literal
 
@@ -16,14 +16,14 @@ class Remember(Tagged):
 
 
 class Complete(Tagged):
-    """Answered by `Completed`, unless a newer one overtakes it."""
+    """Answered by `Completed`, unless a newer request arrives first."""
 
     kind: Literal["command", "file"]
-    query: str  # What has been typed behind the / or the @.
+    query: str  # What has been typed after the / or the @.
 
 
 class TakeBack(Tagged):
-    """The last prompt that still waits comes back as `PromptReturned`; else the answer is `NothingWaited`."""
+    """Withdraws the last queued prompt. Answered by `PromptReturned`, or by `NothingWaited` if there is none."""
 
 
 class PasteImage(Tagged):
@@ -34,7 +34,7 @@ class PasteImage(Tagged):
 
 class PromptOpened(Tagged):
     history: tuple[str, ...]  # Oldest first.
-    keys: dict[str, tuple[str, ...]]  # Those that the user has rebound.
+    keys: dict[str, tuple[str, ...]]  # The keys that the user has rebound.
 
 
 class Completion(Value):
@@ -42,7 +42,7 @@ class Completion(Value):
     marks: tuple[int, ...] = ()  # Where the typed characters are in the label.
     note: str = ""
     written: str = ""  # What replaces the query and its / or @. It ends in a space unless more must follow directly.
-    runs: bool = False  # It is a whole command.
+    runs: bool = False  # It is a complete command, which can be run as it is.
 
 
 class Completed(Tagged):

@@ -1,4 +1,4 @@
-"""What a session's log holds. Class and field names are the stored format: add fields with defaults, rename none."""
+"""The session log's entries. Class and field names are the stored format: add fields with defaults, rename none."""
 
 from typing import Any, Literal
 
@@ -16,18 +16,18 @@ class ToolSpec(Value):
 
 
 class Notice(Tagged):
-    """Context for the model. It outdates the last notice on the same topic."""
+    """Context for the model. It supersedes the last notice on the same topic."""
 
     topic: str
     text: str
 
 
 class Prefix(Tagged):
-    """The head of every request, frozen at the first one."""
+    """The system prompt and tools that begin every request. They stay the same, so that the provider caches them."""
 
     system: str
     tools: tuple[ToolSpec, ...]
-    includes: tuple[Notice, ...] = ()  # What `system` already says, and so needs no notice until it changes.
+    includes: tuple[Notice, ...] = ()  # Notices that are part of `system`, and are not sent again until they change.
 
 
 class ModelChosen(Tagged):
@@ -37,7 +37,7 @@ class ModelChosen(Tagged):
 
 
 class Image(Value):
-    """An artifact that is never changed once written, so that a request can be repeated byte for byte."""
+    """An image file. It is never changed once written, so that a request can be repeated byte for byte."""
 
     path: str
     media_type: str
@@ -60,7 +60,7 @@ class Usage(Value):
     written_tokens: int = 0
     output_tokens: int = 0  # Reasoning included.
     cost_usd: float = 0.0
-    estimated: bool = False  # Of a sum: only if every part is.
+    estimated: bool = False  # The provider gave no counts. A sum is estimated only if all of its parts are.
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -78,7 +78,7 @@ class Usage(Value):
 
 
 class Reply(Tagged):
-    """One answer of the model. Only a complete one has calls."""
+    """One answer of the model. It has `calls` only if `stop` is "complete"."""
 
     text: str = ""
     thinking: str = ""
@@ -86,10 +86,10 @@ class Reply(Tagged):
     stop: Literal["complete", "output_limit", "filtered", "interrupted"] = "complete"
     model: str = ""  # provider/id
     usage: Usage = Usage()
-    native: tuple[Json, ...] = ()  # What only this model can read back, such as signed reasoning.
+    native: tuple[Json, ...] = ()  # Provider data that only this model can read back, such as signed reasoning.
 
 
-OWN_COMMAND = "shell"  # The `tool` of a result that is the user's own `!command`, which no call asked for.
+OWN_COMMAND = "shell"  # The `tool` in the result of a `!command` that the user typed.
 CallStatus = Literal["ok", "failed", "refused", "interrupted"]
 
 
@@ -112,7 +112,7 @@ class FileSeen(Tagged):
     path: str
     digest: str
     call_id: str = ""
-    shown: Literal["nothing", "text", "diff"] = "nothing"  # What that call's result holds of the lines below.
+    shown: Literal["nothing", "text", "diff"] = "nothing"  # How that call's result shows the lines given below.
     first_line: int = 0
     last_line: int = 0
 
@@ -124,7 +124,7 @@ class FileWritten(Tagged):
 
 
 class FileChange(Value):
-    """A version is a mode and the id of a copy, or empty where there is no file."""
+    """`before` and `after` each hold a file mode and the id of a saved copy, or are empty if there is no file."""
 
     path: str  # Absolute. A percent sign, and a byte that is not UTF-8, are written as in a URL.
     before: str
@@ -134,28 +134,28 @@ class FileChange(Value):
 class FilesChanged(Tagged):
     """What the agent did to the disk. The user's own changes are never logged."""
 
-    by: Literal["tool", "command", "unsure", "rewind"]  # "unsure": a command, or else the user.
+    by: Literal["tool", "command", "unsure", "rewind"]  # "unsure" means either a command or the user.
     changes: tuple[FileChange, ...]
     reverses: tuple[int, ...] = ()  # The records that a rewind took back.
 
 
 class Checkpoint(Tagged):
-    """The disk before changes that are under way, in case of a kill. An empty one says that none are."""
+    """The state of the disk before a change, for recovery after a crash. An empty one marks the change as finished."""
 
     tree: str = ""
     files: dict[str, str] = field(default_factory=dict)
 
 
 class Irreversible(Tagged):
-    """Something that going back to before this entry cannot restore."""
+    """Describes a change that a rewind to before this entry cannot undo."""
 
     text: str
-    is_fault: bool = False  # There should have been a checkpoint.
+    is_fault: bool = False  # A checkpoint should have covered it, but failed.
     names: tuple[str, ...] = ()  # The files that the text is about.
 
 
 class BranchLeft(Tagged):
-    """The user went back from here, and may return."""
+    """Marks the tip of a branch that the user rewound from, and may return to."""
 
     cause: str
 
@@ -178,7 +178,7 @@ class TodoList(Tagged):
 
 class SkillSwitched(Tagged):
     name: str
-    state: Literal["loaded", "complete", "off"]  # "off": by the user.
+    state: Literal["loaded", "complete", "off"]  # "off" means that the user turned it off.
 
 
 class PlanAccepted(Tagged):
@@ -186,17 +186,17 @@ class PlanAccepted(Tagged):
 
 
 class Check(Value):
-    """A test runner, linter or build, however it was spelled."""
+    """A test runner, linter or build, identified independently of how its command was written."""
 
     runner: str
-    targets: tuple[str, ...] = ()  # What narrows it. Empty for all that it can check.
+    targets: tuple[str, ...] = ()  # The files or tests that it is limited to. Empty if it checks everything.
     folder: str = ""
 
 
 class CheckRan(Tagged):
     title: str
     checks: tuple[Check, ...]
-    outcome: Literal["passed", "failed", "blocked", "masked"]  # "masked": as by a pipe or `|| true`.
+    outcome: Literal["passed", "failed", "blocked", "masked"]  # "masked": a pipe or `|| true` hid its status.
     detail: str
     failures: tuple[str, ...] = ()  # The tests that its output names.
     untested: tuple[str, ...] = ()  # Folders of changed files that have tests, none of which it ran.
@@ -212,7 +212,7 @@ Proof = Literal["verified", "failed", "blocked", "unverified"]
 
 
 class TurnJudged(Tagged):
-    """Follows the end of a turn that changed files."""
+    """Says whether checks verified a turn's changes. It follows the end of a turn that changed files."""
 
     verdict: Proof
     reason: str
@@ -226,16 +226,16 @@ class GoalChanged(Tagged):
     text: str
     is_new: bool = True
     state: GoalState = "active"
-    reason: str = ""  # Why it ended, or why the model was just sent back.
+    reason: str = ""  # Why it ended, or why the model was just told to keep working.
     rounds: int = 0
     idle_rounds: int = 0
-    seconds: float = 0.0  # Of work.
+    seconds: float = 0.0  # The time spent working on it.
 
 
 class TeamTask(Value):
     id: str
     text: str
-    files: tuple[str, ...]  # All that it may change: files or folders, relative to the project.
+    files: tuple[str, ...]  # The files or folders that it may change, relative to the project.
     after: tuple[str, ...] = ()
     profile: str = ""
 
@@ -252,7 +252,7 @@ class TeamStarted(Tagged):
     baseline: CheckRan | None
 
 
-# "merged": it is yet to be verified. "failing": it is merged, and the checks newly failed after its wave.
+# A "merged" task is not verified yet. A "failing" one is merged, but checks began to fail after its wave of tasks.
 TaskState = Literal["waiting", "merged", "done", "failing", "failed"]
 
 
@@ -275,7 +275,7 @@ class PermissionDecided(Tagged):
 
 
 class Spent(Tagged):
-    """A request that was no step of a turn."""
+    """The usage of a model request outside a turn's steps, such as a summary."""
 
     purpose: str
     model: str
@@ -293,16 +293,16 @@ class Delegated(Tagged):
     kind: str
     title: str
     model: str
-    reason: str  # For that model.
+    reason: str  # Why that model was chosen.
     state: SubagentState
     session_id: str = ""
     seconds: float = 0.0
     detail: str = ""
-    batch: int = 0  # The number of its first.
+    batch: int = 0  # The number of the first subagent in its batch.
 
 
 class CacheMissed(Tagged):
-    """About the request whose usage was logged just before."""
+    """Says why the request whose usage was logged just before missed the provider's cache."""
 
     cause: Literal["first request", "compaction", "model switch", "likely expiry", "provider's side", "ours"]
     detail: str = ""

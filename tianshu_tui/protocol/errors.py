@@ -1,4 +1,4 @@
-"""Failures that someone is meant to read. Each message names the cause and the next step."""
+"""The errors that a user or the model reads. Each message names the cause and the next step."""
 
 from typing import Literal
 

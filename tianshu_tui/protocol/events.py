@@ -1,4 +1,4 @@
-"""What an engine tells its front end: each entry as it is logged, and passing facts that are never logged."""
+"""The events that an engine sends to its front end: every log entry, and live updates that are never logged."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -32,11 +32,11 @@ class StatusChanged(Tagged):
     context_tokens: int
     context_window: int
     usage: Usage  # The session's total.
-    cost: str = ""  # The same, in the user's currency; empty if the model has no price.
+    cost: str = ""  # The session's cost, in the user's currency; empty if the model has no price.
     no_sandbox: str = ""  # Why commands cannot be sandboxed, in a few words.
     focus: Focus = Focus.FULLSTACK
-    goal: str = ""  # Its progress, in one line.
-    account: str = ""  # The handle and the balance, while a server answers.
+    goal: str = ""  # The goal's progress, in one line.
+    account: str = ""  # The user's name and balance, when turns run on a server.
 
 
 class BecameBusy(Tagged):
@@ -58,7 +58,7 @@ class ThinkingStreamed(Tagged):
 
 
 class RetryScheduled(Tagged):
-    """The request failed. Whatever it had streamed is void."""
+    """The request failed. The front end discards whatever it had streamed."""
 
     reason: str
     seconds: float
@@ -90,7 +90,7 @@ class TerminalPrinted(Tagged):
 
 
 class TerminalWaiting(Tagged):
-    """The running command began or ceased to wait for keys."""
+    """The running command started or stopped waiting for keyboard input."""
 
     call_id: str
     waiting: bool
@@ -114,12 +114,12 @@ class QuestionAsked(Tagged):
     request_id: str
     question: str
     choices: tuple[str, ...] = ()
-    default: str = ""  # What Enter alone answers.
+    default: str = ""  # The answer if the user only presses Enter.
     typed: Typed = "never"
 
 
 class SessionsOffered(Tagged):
-    """The `Answer` is the id of the one to open."""
+    """Asks the user to pick a session. The `Answer` holds its id."""
 
     request_id: str
     sessions: tuple[SessionSummary, ...]
@@ -128,7 +128,7 @@ class SessionsOffered(Tagged):
 
 
 class DiffOffered(Tagged):
-    """Waits for a `SettleDiff`."""
+    """Asks the user to review a diff. The answer is a `SettleDiff`."""
 
     request_id: str
     title: str
@@ -136,13 +136,13 @@ class DiffOffered(Tagged):
 
 
 class RewindChoice(Value):
-    name: str  # What /rewind and /fork take.
+    name: str  # The argument for /rewind and /fork.
     text: str
     at: float
 
 
 class RewindOffered(Tagged):
-    """Newest first. It needs no answer: the front end sends a slash command, or nothing."""
+    """Lists the rewind points, newest first. It needs no answer: the front end sends a slash command, or nothing."""
 
     choices: tuple[RewindChoice, ...]
 
@@ -165,7 +165,7 @@ class Announced(Tagged):
 
     text: str
     level: Literal["output", "info", "warning", "error"] = "info"
-    tones: tuple[Tone, ...] = ()  # Of the first lines, one each.
+    tones: tuple[Tone, ...] = ()  # One tone for each of the first lines.
     is_markdown: bool = False
 
 
@@ -173,14 +173,14 @@ Theme = Literal["terminal", "dark", "light"]
 
 
 class AppearanceChanged(Tagged):
-    """What is None stays as it is."""
+    """A field that is None keeps its current value."""
 
     theme: Theme | None = None
     mouse: bool | None = None
 
 
 class PanelChanged(Tagged):
-    """What the cockpit shows now."""
+    """The current content of the cockpit, which is the app's side panel."""
 
     name: str  # Empty once it has closed.
     names: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""Permission modes and focuses."""
+"""The permission modes, and the focuses that limit which part of a project the agent works on."""
 
 from enum import StrEnum
 
@@ -19,7 +19,7 @@ class Mode(StrEnum):
 
     @property
     def next(self) -> "Mode":
-        """Where Shift+Tab leads; never to bypass."""
+        """The mode that Shift+Tab switches to. It is never bypass."""
         return {Mode.PLAN: Mode.DEFAULT, Mode.DEFAULT: Mode.ACCEPT_EDITS}.get(self, Mode.PLAN)
 
 

@@ -1,4 +1,4 @@
-"""What a front end asks of an engine."""
+"""The operations ("ops") that a front end submits to an engine."""
 
 from typing import Literal
 
@@ -13,7 +13,7 @@ class Prompt(Tagged):
 
     text: str
     queued: bool = False
-    verbatim_from: int | None = None  # From here on it quotes outside text, which is no command and no mention.
+    verbatim_from: int | None = None  # Text from this index on is quoted, and is not read as a command or an @mention.
     is_goal: bool = False
 
 
@@ -58,13 +58,13 @@ class ResizeTerminal(Tagged):
 
 
 class TypeKeys(Tagged):
-    """For the running command's terminal. They are never logged."""
+    """Sends keys to the running command's terminal. They are never logged."""
 
     keys: str
 
 
 class BrowseRewind(Tagged):
-    """Asks, once no turn is running, for the points to go back to; with one's name, for its preview."""
+    """Asks for the points to rewind to or, given a `name`, for a preview of that one. It waits for a running turn."""
 
     name: str = ""
 

@@ -1,4 +1,4 @@
-"""What the cockpit's panels are made of. The engine says what to show, and the front end decides how."""
+"""The sections that make up a panel of the cockpit. The engine says what to show, and the front end decides how."""
 
 from typing import Literal
 
@@ -10,9 +10,9 @@ Tone = Literal["plain", "good", "fair", "poor"]
 class Row(Value):
     label: str
     text: str = ""
-    figure: str = ""  # Goes at the right edge.
+    figure: str = ""  # A number or short value, shown at the right edge.
     tone: Tone = "plain"
-    bar: tuple[float, float] | None = None  # From where to where, between 0 and 1.
+    bar: tuple[float, float] | None = None  # The start and end of a bar, between 0 and 1.
 
 
 class Rows(Value):
@@ -22,7 +22,7 @@ class Rows(Value):
 
 
 class Chart(Value):
-    """A column for each value, oldest first."""
+    """A bar chart with a column for each value, oldest first."""
 
     title: str
     values: tuple[float, ...]  # Between 0 and 1.
@@ -31,7 +31,7 @@ class Chart(Value):
 
 
 class Map(Value):
-    """How a whole is shared out. What the items leave is free."""
+    """Shows each item's share of `whole`. The remainder is shown as free."""
 
     title: str
     items: tuple[tuple[str, int], ...]
@@ -46,7 +46,7 @@ class Note(Value):
 
 
 class Tail(Value):
-    """Lines, of which the last matter most."""
+    """Lines of output. If they do not all fit, the last ones are shown."""
 
     title: str
     items: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""What `tianshu preview` and the worker say to each other: one line of JSON each, over a socket of the task's."""
+"""The messages between `tianshu preview` and the worker: one line of JSON each way, over the task's socket."""
 
 from typing import Annotated
 
@@ -8,7 +8,7 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.tasks import Preview
 
 SOCKET_VARIABLE = "TIANSHU_PREVIEW_SOCKET"
-KEY_VARIABLE = "TIANSHU_PREVIEW_KEY"  # The sandbox withholds a name like this, which is how its commands are known.
+KEY_VARIABLE = "TIANSHU_PREVIEW_KEY"  # The sandbox hides this variable, so a request without a key is sandboxed.
 MAX_PREVIEWS = 20
 MAX_NAME_CHARACTERS = 100
 MAX_PATH_CHARACTERS = 2000

@@ -1,4 +1,4 @@
-"""What a terminal and a server say to each other during a turn. Add fields with defaults, and rename nothing."""
+"""The messages between a client and a server during a turn. Add fields with defaults, and rename nothing."""
 
 from typing import Annotated
 
@@ -10,7 +10,7 @@ from tianshu_tui.protocol.errors import ProviderFault
 from tianshu_tui.protocol.seams import Part
 
 KEY_HEADER = "Tianshu-Key"  # 32 bytes in hex, new for each turn.
-PING_SECONDS = 5  # The longest that a stream is silent.
+PING_SECONDS = 5  # An idle stream sends a ping this often.
 
 
 class OfferedProvider(Value):
@@ -32,19 +32,19 @@ class Search(Value):
 
 
 class Step(Value):
-    """A request, as its difference from the one before. The first on a stream is the whole."""
+    """A model request, sent as its difference from the previous one. The first on a stream is complete."""
 
     number: Annotated[int, Meta(ge=1, le=10**8)]
     model: str
     effort: str | None = None
     prefix: Prefix | None = None
-    kept: Annotated[int, Meta(ge=0)] = 0  # So many of the earlier messages come before `messages`.
+    kept: Annotated[int, Meta(ge=0)] = 0  # How many of the previous request's messages precede `messages`.
     messages: tuple[Message, ...] = ()
     pictures: dict[str, tuple[str, str]] = field(default_factory=dict)  # By an image's `path`: media type, base64.
 
 
 class Wanted(Tagged):
-    """One call of the step's reply. Its type informs; the terminal's policy goes by what the call would really do."""
+    """A tool call for the client to run. The subclass is only a hint: the client's policy judges the call itself."""
 
     call: ToolCall
 
@@ -70,7 +70,7 @@ class McpWanted(Wanted):
 
 
 class StepEnded(Tagged):
-    """Carries the fingerprint of the body that the provider was sent, as its difference from the one before."""
+    """Carries the fingerprint of the body that the provider was sent, as its difference from the previous one."""
 
     kept: int
     segments: tuple[tuple[str, int], ...]
@@ -85,7 +85,7 @@ ServerEvent = Part | Wanted | ReadWanted | WriteWanted | EditWanted | CommandWan
 
 
 class Pending(Value):
-    """With no events and nobody working, the step has to be posted again, whole."""
+    """The events that a client missed. If there are none and `working` is false, it posts the whole step again."""
 
     events: tuple[ServerEvent, ...] = ()
     working: bool = False

@@ -33,22 +33,22 @@ Part = TextStreamed | ThinkingStreamed | RetryScheduled | Reply
 
 class Provider(Protocol):
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
-        """Ends with one priced `Reply`, or raises `ProviderError` once retrying is of no use."""
+        """Ends with one `Reply` that includes its cost, or raises `ProviderError` once retrying is of no use."""
 
 
 class Host(Protocol):
     """Everything around the turn loop: the log, notices, steering and the tool pipeline."""
 
     async def next_request(self) -> Request | None:
-        """None ends the turn."""
+        """Returns the next request for the model, or None to end the turn."""
 
     def receive(self, part: Part) -> None: ...
 
     async def run(self, calls: Sequence[ToolCall]) -> None:
-        """The results are part of the next request."""
+        """Runs the tool calls. Their results are part of the next request."""
 
     async def recover(self, error: ProviderError) -> None:
-        """Makes the next request one that can succeed, or raises."""
+        """Removes the cause of the error so that the next request can succeed, or raises."""
 
 
 MENU_SIZE = 9  # The most choices that a question offers, so that one digit picks each.
@@ -58,4 +58,4 @@ class Asker(Protocol):
     async def ask(
         self, question: str, choices: Sequence[str] = (), *, default: str = "", typed: Typed = "never"
     ) -> str | None:
-        """None if the user dismissed the question, or nobody is there."""
+        """Returns None if the user dismissed the question, or nobody is there."""

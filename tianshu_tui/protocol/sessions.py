@@ -1,4 +1,4 @@
-"""A stored session as lists show it."""
+"""The summary of a stored session that lists show."""
 
 from tianshu_tui.base.values import Value
 
@@ -9,5 +9,5 @@ class SessionSummary(Value):
     title: str
     model: str
     turns: int
-    prompts: tuple[str, ...]  # How the latest ones begin.
-    answer: str  # How the last one begins.
+    prompts: tuple[str, ...]  # The start of each of the latest prompts.
+    answer: str  # The start of the last answer.

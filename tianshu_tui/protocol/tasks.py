@@ -1,4 +1,4 @@
-"""A task, as its owner sees it. The events are a stored format: add fields with defaults, and rename nothing."""
+"""Tasks that run on a worker. Their events are a stored format: add fields with defaults, and rename nothing."""
 
 from typing import Annotated, Literal, get_args
 
@@ -42,21 +42,21 @@ class TaskSummary(Value):
     agent: Agent
     model: str
     branch: str
-    worker: str  # Its name; empty until one takes the task.
+    worker: str  # The worker's name. Empty until a worker takes the task.
     created_at: float
 
 
 class Task(TaskSummary):
-    prompt: str  # The latest.
-    attempts: int = 0  # At the latest prompt, but for those that a worker gave back.
+    prompt: str  # The latest prompt.
+    attempts: int = 0  # Attempts at the latest prompt, not counting those that a worker handed back.
     answer: str = ""
     error: str = ""
     commit: str = ""
     pushed: bool = False
     diff: str = ""
-    is_open: bool = False  # Its worker keeps the worktree, so a terminal and previews can be had.
+    is_open: bool = False  # Its worker keeps the worktree, so a terminal and previews are available.
     previews: tuple[Preview, ...] = ()
-    last_event: int = 0  # Its number. Up to here, the event stream is history.
+    last_event: int = 0  # The number of the latest event. Events with a higher number are new.
 
 
 class TaskBegan(Tagged):
@@ -67,7 +67,7 @@ class TaskBegan(Tagged):
 
 
 class TaskEnded(Tagged):
-    """The one result of a prompt, and the last event of its lease."""
+    """The only result of a prompt, and the last event of its lease."""
 
     state: Ending
     answer: str = ""
@@ -76,7 +76,7 @@ class TaskEnded(Tagged):
     commit: str = ""
     pushed: bool = False
     diff: str = ""  # From `base` to `commit`.
-    ops_seen: int = 0  # The last op that it acted on. A prompt after that one queues the task again.
+    ops_seen: int = 0  # The number of the last op that the worker handled. A later prompt queues the task again.
 
 
 TaskEvent = Event | TaskBegan | TaskEnded

@@ -1,4 +1,4 @@
-"""What a worker and its server say to each other. The worker always calls, and may repeat all but a complaint."""
+"""The messages between a worker and its server. The worker sends each request, and may repeat all but a warning."""
 
 from typing import Annotated
 
@@ -7,14 +7,14 @@ from msgspec import Meta, Raw
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.tasks import Agent, Preview, TaskEnded, TaskOp, TaskRequest
 
-PROTOCOL = 1  # Raised only for a change that the other end could not ignore.
+PROTOCOL = 1  # Increase this only for a change that the other end could not ignore.
 MAX_TASKS = 32
 
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
 
 
 class Enrolment(Value):
-    """Spends the one-time token. The worker chooses and saves its secret first, so a lost answer loses nothing."""
+    """Registers a worker with its one-time token. The worker saves its secret first, so a lost response is harmless."""
 
     name: Name
     secret: Annotated[str, Meta(min_length=32, max_length=200)]
@@ -35,7 +35,7 @@ class Holding(Value):
 
 
 class Heartbeat(Value):
-    """Renews the leases that it names, and waits for orders."""
+    """A long poll that renews the leases in `holdings`, and waits for new work."""
 
     protocol: int
     instance: str  # New for each start, so that a copy of a worker's home is not taken for the worker.
@@ -44,22 +44,22 @@ class Heartbeat(Value):
     room: int  # How many more tasks it would take.
     agents: tuple[AgentOffer, ...] = ()
     holdings: tuple[Holding, ...] = ()
-    dialled: tuple[str, ...] = ()  # The dials that it has lately been given.
-    is_first: bool = False  # It is answered at once, so that the worker knows that it is heard.
-    is_leaving: bool = False  # Its last: it is answered at once, and gives back the leases that it does not name.
+    dialled: tuple[str, ...] = ()  # The ids of the dial requests that it received recently.
+    is_first: bool = False  # The server answers the first at once, so that the worker knows that it is connected.
+    is_leaving: bool = False  # The last heartbeat is answered at once, and releases the leases that it leaves out.
 
 
 class Lease(Value):
     task: str
-    number: int  # The fence: it rises with each lease, and only the highest is heard.
+    number: int  # A fencing token: it rises with each lease of the task, and the server accepts only the highest.
     request: TaskRequest  # Its prompt is the one to work on now.
     branch: str
-    token: str  # Good for the server's models, on the owner's credit, while the lease lasts.
-    base: str = ""  # Of the last result, for a follow-up.
+    token: str  # Gives access to the server's models, on the owner's credit, while the lease lasts.
+    base: str = ""  # For a follow-up, this and `commit` come from the last result.
     commit: str = ""
     earlier: tuple[tuple[str, str], ...] = ()  # Prompts and answers, for a worker that lacks the session.
     ops_seen: int = 0
-    is_contested: bool = False  # The lease before it gave no result, so that one's worker may be about to push.
+    is_contested: bool = False  # The previous lease gave no result, so its worker may still be about to push.
 
 
 class Forwarded(Value):
@@ -73,24 +73,24 @@ class Dial(Value):
 
     id: str
     task: str
-    port: int = 0  # Of a preview. Without one, the task's terminal.
-    origin: str = ""  # Of the page that shows the terminal.
-    wants_diff: bool = False  # In place of either: the work so far, as one JSON string.
+    port: int = 0  # The port of a preview, or 0 for the task's terminal.
+    origin: str = ""  # The origin of the page that shows the terminal.
+    wants_diff: bool = False  # Asks instead for the diff of the work so far, as one JSON string.
 
 
 class Orders(Value):
-    """What the heartbeat shows that the worker has yet to do."""
+    """The server's answer to a heartbeat: what the worker has yet to do."""
 
     lease_seconds: float
     leases: tuple[Lease, ...] = ()
     ops: tuple[Forwarded, ...] = ()
-    lost: tuple[str, ...] = ()  # Cancelled or given to another: stop, and report nothing more.
-    closed: tuple[str, ...] = ()  # The worktree is no longer wanted.
+    lost: tuple[str, ...] = ()  # Tasks that were cancelled or reassigned. The worker stops them and reports nothing.
+    closed: tuple[str, ...] = ()  # Tasks whose worktree can be removed.
     dials: tuple[Dial, ...] = ()
 
 
 class Report(Value):
-    """A lease's events count from 1. The server keeps those that it lacks; with none, it only confirms the lease."""
+    """A lease's events, numbered from 1. The server skips those that it has. An empty batch only confirms the lease."""
 
     lease: int
     first: int
@@ -98,10 +98,10 @@ class Report(Value):
 
 
 class Complaint(Value):
-    """For the transcript, about a script or a push that ends when the task may have no lease."""
+    """A warning for the transcript, about a script or a push that may end after the task's lease has."""
 
     text: Annotated[str, Meta(max_length=4000)]
-    if_cancelled: TaskEnded | None = None  # Then it is only for a cancelled task, whose result this corrects.
+    if_cancelled: TaskEnded | None = None  # If set, the warning is only for a cancelled task, and corrects its result.
 
 
 class WorkerSummary(Value):

@@ -1,4 +1,4 @@
-"""`cache-log.jsonl`: a line for each request, with its usage, its miss and the checksums of what it added."""
+"""`cache-log.jsonl`: a line for each request, with its usage, any cache miss, and the checksums of what it added."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ VERSION = 1
 
 
 class CacheLog:
-    """Only diagnosis rests on it, so a line that cannot be written or read is simply missing."""
+    """It serves only for diagnosis, so a line that cannot be written or read is skipped."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / "cache-log.jsonl"

@@ -1,4 +1,4 @@
-"""What a session has spent. Money stays spent, so this counts every branch of the log."""
+"""Adds up what a session has spent. A rewind refunds nothing, so every branch of the log counts."""
 
 from collections.abc import Callable
 
@@ -8,11 +8,11 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import CacheMissed, Reply, Spent, TurnEnded, Usage, UserMessage
 from tianshu_tui.session.log import Record
 
-Pricer = Callable[[str, Usage, float], float]  # From a model, its usage and the time to the user's currency.
+PriceFunction = Callable[[str, Usage, float], float]  # Takes a model, its usage and the time. Returns the cost.
 
 
 class Charge(Value):
-    """One request."""
+    """The cost of one request."""
 
     turn: int
     at: float
@@ -24,7 +24,7 @@ class Charge(Value):
 
 
 class Ledger:
-    def __init__(self, pricer: Pricer) -> None:
+    def __init__(self, pricer: PriceFunction) -> None:
         self.charges: list[Charge] = []
         self.usage = Usage()
         self.cost = 0.0

@@ -32,23 +32,23 @@ class Record(Value):
     entry: Entry
 
 
-class _Header(Value):
+class _LogHeader(Value):
     format: str
     version: int
 
 
-_RECORDS = msgspec.json.Decoder(Record)
+_RECORD_DECODER = msgspec.json.Decoder(Record)
 
 
-def tail_of(path: Path) -> list[Entry]:
-    """As much of the branch as a long log's last lines hold. Of a short log, nothing: read it whole."""
+def read_tail(path: Path) -> list[Entry]:
+    """Returns the part of the current branch that is in a long log's last lines. Empty for a short log."""
     entries: list[Entry] = []
     with contextlib.suppress(OSError), open(path, "rb") as file:
         file.seek(-TAIL_BYTES, os.SEEK_END)
         parent = None
         for line in reversed(file.read().split(b"\n")[1:][-TAIL_ENTRIES:]):
             with contextlib.suppress(ValueError, RecursionError):
-                record = _RECORDS.decode(line)
+                record = _RECORD_DECODER.decode(line)
                 if parent in (None, record.id):
                     entries.append(record.entry)
                     parent = record.parent
@@ -67,7 +67,8 @@ class SessionLog:
         self._last_id = ROOT
         self._unsaved = bytearray()
         self._failing = False
-        self._lead_in = dumps({"format": FORMAT, "version": VERSION, "id": self.id}) + b"\n"
+        # The next write begins with this: a new file's header, or the line break that a crash left out.
+        self._pending_prefix = dumps({"format": FORMAT, "version": VERSION, "id": self.id}) + b"\n"
         if path.exists():
             self._load()
 
@@ -76,7 +77,7 @@ class SessionLog:
         return self.path.stem
 
     def branch(self, tip: int | None = None, *, since: int = ROOT) -> list[Record]:
-        """From the first entry, or the one behind `since`, to the head, or to another tip."""
+        """Returns the records after `since` up to `tip`, oldest first. By default, that is the whole current branch."""
         records, at = [], self.head if tip is None else tip
         while at != since and (record := self.records.get(at)):
             records.append(record)
@@ -84,7 +85,7 @@ class SessionLog:
         return records[::-1]
 
     def append(self, *entries: Entry) -> list[Record]:
-        """Never fails: what a full disk refuses is kept, and saved with a later entry."""
+        """Never raises. If the disk is full, the entries stay in memory and are saved with a later one."""
         first, now = self._last_id + 1, round(time.time(), 3)
         parents = [self.head, *range(first, first + len(entries))]
         records = [Record(first + at, parents[at], now, entry) for at, entry in enumerate(entries)]
@@ -92,15 +93,15 @@ class SessionLog:
         return records
 
     def move_head(self, target: int, *entries: Entry) -> None:
-        """Nothing is removed. Whatever was folded from the old branch has to be made anew."""
+        """Starts a new branch at `target`, and removes nothing. Callers rebuild any state derived from the old one."""
         self.head = target
         self.append(Rewound(), *entries)
         self.sync()
 
     def adopt(self, records: Iterable[Record]) -> None:
-        """Takes records as they are, such as another log's branch."""
-        self._unsaved += self._lead_in
-        self._lead_in = b""
+        """Appends records with the ids that they have, such as another log's branch."""
+        self._unsaved += self._pending_prefix
+        self._pending_prefix = b""
         for record in records:
             self._add(record)
             self._unsaved += dumps(record) + b"\n"
@@ -113,7 +114,7 @@ class SessionLog:
             self._flush_to_disk()
 
     def sync_soon(self) -> asyncio.Future[None]:
-        """The same, without holding up the event loop for a slow disk."""
+        """Like `sync`, but in a thread, so that a slow disk does not block the event loop."""
         return asyncio.get_running_loop().run_in_executor(None, self._flush_to_disk)
 
     def _flush_to_disk(self) -> None:
@@ -149,25 +150,25 @@ class SessionLog:
                 parts = line.split(b"\0") if b"\0" in line else [line]
                 has_gap = has_gap or len(parts) > 1
                 self.damaged += sum(not self._load_line(part) for part in parts if part and not part.isspace())
-                self._lead_in = b"" if line.endswith(b"\n") else b"\n"
+                self._pending_prefix = b"" if line.endswith(b"\n") else b"\n"
         if has_gap:
             self.damaged = max(self.damaged, 1)
 
     def _load_line(self, line: bytes) -> bool:
         try:
-            record = _RECORDS.decode(line)
+            record = _RECORD_DECODER.decode(line)
         except (ValueError, RecursionError):
             return self._is_header(line)
         if not self._last_id < record.id > record.parent:
             return False
-        # The child of a lost record hangs on the record before it.
+        # A record whose parent was lost is attached to the record before it.
         is_orphan = record.parent != ROOT and record.parent not in self.records
         self._add(replace(record, parent=self.head) if is_orphan else record)
         return True
 
     def _is_header(self, line: bytes) -> bool:
         try:
-            version = msgspec.json.decode(line, type=_Header).version
+            version = msgspec.json.decode(line, type=_LogHeader).version
         except (ValueError, RecursionError):
             return False
         if version > VERSION:

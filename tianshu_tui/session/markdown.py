@@ -1,4 +1,4 @@
-"""A session as a Markdown document: what was said and done, without the context that only the model needs."""
+"""Exports a session as Markdown: what was said and done, without the context that only the model needs."""
 
 import re
 from collections.abc import Iterable
@@ -36,7 +36,7 @@ def _block(entry: Entry) -> str:
         case Reply():
             return entry.text
         case ToolResult():
-            return _call(entry)
+            return _tool_block(entry)
         case Compacted():
             return f"*{headline(entry)}*"
         case TurnEnded() if entry.outcome != "done":
@@ -44,8 +44,8 @@ def _block(entry: Entry) -> str:
     return ""
 
 
-def _call(result: ToolResult) -> str:
-    """What a tool read or printed is left out, as an export is often passed on."""
+def _tool_block(result: ToolResult) -> str:
+    """What a tool read or printed is left out, as an export is often shared."""
     outcome = result.summary or result.status
     if "\n" in result.title:
         return f"**{result.tool}** · {outcome}\n\n{_fenced(result.title)}"
@@ -60,6 +60,6 @@ def _fenced(text: str, language: str = "") -> str:
     return "\n".join([fence + language, text.removesuffix("\n"), fence])
 
 
-def _backticks(text: str, least: int) -> str:
-    """More in a row than the text has anywhere."""
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+def _backticks(text: str, minimum: int) -> str:
+    """Returns a run of backticks that is longer than any in the text."""
+    return "`" * max([minimum, *(len(run) + 1 for run in re.findall("`+", text))])

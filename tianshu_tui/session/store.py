@@ -1,4 +1,4 @@
-"""The sessions of one launch folder. A session is open in one process at a time."""
+"""Creates, finds, locks and deletes the sessions of one launch folder. Only one process can have a session open."""
 
 import contextlib
 import os
@@ -16,14 +16,14 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Entry
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.sessions import SessionSummary
-from tianshu_tui.session.log import SessionLog, Warn, tail_of
-from tianshu_tui.session.tally import Meta, Tally
+from tianshu_tui.session.builder import Meta, Tally
+from tianshu_tui.session.log import SessionLog, Warn, read_tail
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 META_VERSION = 1
-_INHERITED = "forked-from"
+_FORKED_FROM_FILE = "forked-from"
 _LOG_NAME = re.compile(r"([\w-]+)\.jsonl")
 
 
@@ -37,7 +37,7 @@ class StoredSession:
         self.artifacts = artifacts_of(folder, session_id)
         self.extras = folder / session_id
         self._meta = folder / f"{session_id}.meta.json"
-        self._lock = _lock_of(folder, session_id)
+        self._lock = _session_lock(folder, session_id)
         try:
             make_private_folder(folder)
             self._lock.acquire()
@@ -53,14 +53,14 @@ class StoredSession:
 
     @property
     def readable_artifacts(self) -> list[Path]:
-        return [self.artifacts.with_name(owner) for owner in _owners(self.extras)]
+        return [self.artifacts.with_name(owner) for owner in _artifact_owners(self.extras)]
 
     def inherit_artifacts(self, original: "StoredSession") -> None:
-        """They stay where they are: the conversation holds their paths, and is never rewritten."""
-        write_private(self.extras / _INHERITED, "\n".join(_owners(original.extras)).encode())
+        """Lets a fork read the original's artifacts. They are not moved, because the log holds their paths."""
+        write_private(self.extras / _FORKED_FROM_FILE, "\n".join(_artifact_owners(original.extras)).encode())
 
     def save_meta(self, meta: Meta) -> None:
-        # The log has already said so if the disk is full.
+        # If the disk is full, the log has already warned the user.
         with contextlib.suppress(OSError):
             write_private(self._meta, dumps({"version": META_VERSION, "id": self.id, **asdict(meta)}), durably=False)
 
@@ -84,22 +84,22 @@ class SessionStore:
 
     def ids(self) -> list[str]:
         """The most recently used first."""
-        return list(self._last_uses())
+        return list(self._modified_times())
 
-    def find(self, start_of_id: str) -> str:
-        found = [session_id for session_id in self.ids() if start_of_id and session_id.startswith(start_of_id)]
+    def find(self, id_prefix: str) -> str:
+        found = [session_id for session_id in self.ids() if id_prefix and session_id.startswith(id_prefix)]
         if len(found) == 1:
             return found[0]
         if found:
-            raise TianshuError(f"More than one session starts with {start_of_id}: {', '.join(found[:5])}.")
-        for elsewhere in self.folder.parent.glob(f"*/{start_of_id}*.meta.json") if start_of_id.isalnum() else ():
+            raise TianshuError(f"More than one session starts with {id_prefix}: {', '.join(found[:5])}.")
+        for elsewhere in self.folder.parent.glob(f"*/{id_prefix}*.meta.json") if id_prefix.isalnum() else ():
             if meta := _read_meta(elsewhere):
-                raise TianshuError(f"Session {start_of_id} belongs to {meta.folder}. Go there first, or give -C.")
-        raise TianshuError(f"This folder has no session {start_of_id}. `tianshu sessions` lists those that it has.")
+                raise TianshuError(f"Session {id_prefix} belongs to {meta.folder}. Go there first, or give -C.")
+        raise TianshuError(f"This folder has no session {id_prefix}. `tianshu sessions` lists those that it has.")
 
     def summaries(self) -> list[SessionSummary]:
         """The most recently used first. No log is read unless its summary is lost."""
-        return [self._summary(session_id, used_at) for session_id, used_at in self._last_uses().items()]
+        return [self._summary(session_id, used_at) for session_id, used_at in self._modified_times().items()]
 
     def summary(self, session_id: str) -> SessionSummary:
         return self._summary(session_id, (self.folder / f"{session_id}.jsonl").stat().st_mtime)
@@ -113,16 +113,19 @@ class SessionStore:
             raise TianshuError(f"Cannot read {path}: {error.strerror}.") from None
 
     def tail(self, session_id: str) -> list[Entry]:
-        return tail_of(self.folder / f"{session_id}.jsonl")
+        return read_tail(self.folder / f"{session_id}.jsonl")
 
     def delete(self, session_id: str) -> None:
         """The log goes last, so that a deletion that was cut short can be repeated."""
         try:
-            with _lock_of(self.folder, session_id) as lock:
+            with _session_lock(self.folder, session_id) as lock:
                 in_use = {
-                    owner for other in self.ids() if other != session_id for owner in _owners(self.folder / other)
+                    owner
+                    for other in self.ids()
+                    if other != session_id
+                    for owner in _artifact_owners(self.folder / other)
                 }
-                unused = set(_owners(self.folder / session_id)) - in_use
+                unused = set(_artifact_owners(self.folder / session_id)) - in_use
                 for folder in (*(artifacts_of(self.folder, owner) for owner in unused), self.folder / session_id):
                     if folder.exists():
                         shutil.rmtree(folder)
@@ -134,13 +137,13 @@ class SessionStore:
         except OSError as error:
             raise TianshuError(f"Cannot delete {error.filename}: {error.strerror}. Mend that, and try again.") from None
 
-    def _last_uses(self) -> dict[str, float]:
+    def _modified_times(self) -> dict[str, float]:
         uses = []
         with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.folder) as entries:
             for entry in entries:
-                if named := _LOG_NAME.fullmatch(entry.name):
+                if match := _LOG_NAME.fullmatch(entry.name):
                     with contextlib.suppress(FileNotFoundError):
-                        uses.append((entry.stat().st_mtime_ns, named[1]))
+                        uses.append((entry.stat().st_mtime_ns, match[1]))
         return {session_id: at / 1e9 for at, session_id in sorted(uses, reverse=True)}
 
     def _summary(self, session_id: str, used_at: float) -> SessionSummary:
@@ -148,19 +151,19 @@ class SessionStore:
         return SessionSummary(session_id, used_at, meta.title, meta.model, meta.turns, meta.prompts, meta.answer)
 
     def _meta_from_log(self, session_id: str) -> Meta:
-        tally = Tally()
+        builder = Tally()
         try:
             for entry in self.history(session_id):
-                tally.apply(entry)
+                builder.apply(entry)
         except TianshuError as error:
             return Meta(title=str(error))
-        return tally.meta("")
+        return builder.meta("")
 
 
-def _owners(extras: Path) -> list[str]:
+def _artifact_owners(extras: Path) -> list[str]:
     """The sessions whose artifacts this one may refer to: itself, and those that it was forked from."""
     try:
-        return [extras.name, *filter(str.isalnum, (extras / _INHERITED).read_text(errors="replace").split())]
+        return [extras.name, *filter(str.isalnum, (extras / _FORKED_FROM_FILE).read_text(errors="replace").split())]
     except OSError:
         return [extras.name]
 
@@ -170,7 +173,7 @@ def artifacts_of(folder: Path, session_id: str) -> Path:
 
 
 def is_open(folder: Path, session_id: str) -> bool:
-    """Where it can, it asks as the library does, so that a session's tail need not wait for that to load."""
+    """Tests the lock with flock where it can, so that showing a session's end need not wait for filelock's import."""
     if sys.platform != "win32":
         import fcntl
 
@@ -183,8 +186,8 @@ def is_open(folder: Path, session_id: str) -> bool:
         except FileNotFoundError:
             return False
         except OSError:
-            pass  # Such as a file system without flock, on which the library locks in another way.
-    lock = _lock_of(folder, session_id)
+            pass  # The file system may lack flock, in which case filelock locks in another way.
+    lock = _session_lock(folder, session_id)
     try:
         with lock if os.path.exists(lock.lock_file) else contextlib.nullcontext():
             return False
@@ -192,8 +195,8 @@ def is_open(folder: Path, session_id: str) -> bool:
         return isinstance(error, TimeoutError)
 
 
-def _lock_of(folder: Path, session_id: str) -> "BaseFileLock":
-    """Its `Timeout` is a `TimeoutError`. The tail of a log is drawn before the library loads."""
+def _session_lock(folder: Path, session_id: str) -> "BaseFileLock":
+    """Acquiring a held lock raises `TimeoutError`. filelock is slow to import, so it is imported late."""
     from filelock import FileLock
 
     return FileLock(folder / f"{session_id}.lock", timeout=0, mode=PRIVATE_FILE, thread_local=False)

@@ -1,4 +1,4 @@
-"""What lists of sessions say about one."""
+"""Derives the metadata that session lists show, such as the title, from a session's log."""
 
 from collections import deque
 
@@ -12,16 +12,16 @@ PROMPT_CHARACTERS = 160
 ANSWER_CHARACTERS = 400
 
 
-class Meta(Value):
-    """A summary for lists. It can always be made again from the log."""
+class SessionMetadata(Value):
+    """Stored beside the log, from which it can always be rebuilt."""
 
     title: str = ""
     model: str = ""
     turns: int = 0
     ended: str = ""  # The last turn's outcome, or "running".
     folder: str = ""
-    prompts: tuple[str, ...] = ()  # How the latest ones begin.
-    answer: str = ""  # How the last one begins.
+    prompts: tuple[str, ...] = ()  # The start of each of the latest prompts.
+    answer: str = ""  # The start of the last answer.
 
 
 class Tally:
@@ -32,30 +32,30 @@ class Tally:
         self.ended = ""
         self._prompts: deque[str] = deque(maxlen=PROMPTS_KEPT)
         self._answer = ""
-        self._errand = ""  # Names a session in which nothing was asked, but a command such as /review has run.
+        self._fallback_title = ""  # For a session that has no prompt, but has run a command such as /review.
 
     def apply(self, entry: Entry) -> None:
         match entry:
             case UserMessage():
-                self.title = self.title or _beginning(entry.text, TITLE_CHARACTERS)
+                self.title = self.title or _first_characters(entry.text, TITLE_CHARACTERS)
                 self.turns += self.ended != "running"
                 self.ended, self._answer = "running", ""
-                self._prompts.append(_beginning(entry.text, PROMPT_CHARACTERS))
+                self._prompts.append(_first_characters(entry.text, PROMPT_CHARACTERS))
             case Reply() if entry.text:
                 self._answer = entry.text
             case Delegated():
-                self._errand = self._errand or _beginning(entry.title, TITLE_CHARACTERS)
+                self._fallback_title = self._fallback_title or _first_characters(entry.title, TITLE_CHARACTERS)
             case Spent():
-                self._errand = self._errand or entry.purpose
+                self._fallback_title = self._fallback_title or entry.purpose
             case ModelChosen():
                 self.model = entry.model
             case TurnEnded():
                 self.ended = entry.outcome
 
-    def meta(self, folder: str) -> Meta:
-        title, answer = self.title or self._errand, _beginning(self._answer, ANSWER_CHARACTERS)
-        return Meta(title, self.model, self.turns, self.ended, folder, tuple(self._prompts), answer)
+    def meta(self, folder: str) -> SessionMetadata:
+        title, answer = self.title or self._fallback_title, _first_characters(self._answer, ANSWER_CHARACTERS)
+        return SessionMetadata(title, self.model, self.turns, self.ended, folder, tuple(self._prompts), answer)
 
 
-def _beginning(text: str, length: int) -> str:
+def _first_characters(text: str, length: int) -> str:
     return one_line(text[:1000])[:length]

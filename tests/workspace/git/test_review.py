@@ -6,7 +6,7 @@ import pytest
 from tests.support.model import call, fail, say
 from tests.support.programs import git
 from tests.support.waiting import soon
-from tianshu_tui.prompt.review import Finding, findings_in
+from tianshu_tui.prompt.review import ReviewFinding, parse_findings
 from tianshu_tui.protocol.entries import Reply, Spent, TurnEnded
 from tianshu_tui.protocol.events import StatusChanged
 from tianshu_tui.protocol.ops import Interrupt
@@ -165,7 +165,7 @@ def test_a_pull_request_is_reviewed_headless_without_its_secret_files(commit, mo
     ["- **High** `.ci/my run:12` — Wrong.", "1. [HIGH] .ci/my run:12-14: Wrong.", "high | .ci/my run:12 | Wrong."],
 )
 def test_a_finding_is_read_however_it_is_dressed(line):
-    assert findings_in(f"```\n{line}\nFix it.\n```") == [Finding("high", ".ci/my run", 12, "Wrong.\nFix it.")]
+    assert parse_findings(f"```\n{line}\nFix it.\n```") == [ReviewFinding("high", ".ci/my run", 12, "Wrong.\nFix it.")]
 
 
 async def test_a_pull_request_too_large_to_hold_is_refused(commit, model, gh, start, monkeypatch):

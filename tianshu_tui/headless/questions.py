@@ -1,4 +1,4 @@
-"""Questions and approvals on a plain terminal."""
+"""Asks questions and requests approvals on a plain terminal."""
 
 import signal
 import sys
@@ -17,7 +17,7 @@ _ENTER = ("\r", "\n")
 
 
 class TerminalAsker:
-    """Blocks while it waits, which is harmless: nothing else goes on until the answer comes.
+    """Blocks the event loop while it waits, which is harmless: nothing else happens until the user answers.
 
     Ctrl+C and signals raise `click.Abort`.
     """
@@ -33,7 +33,7 @@ class TerminalAsker:
             keys: dict[str, str | None] = {**numbered, _ESCAPE: None}
             if default:
                 keys |= dict.fromkeys(_ENTER, default)
-            return keys[_key(list(keys))]
+            return keys[_read_key(list(keys))]
         hint = "" if choices else default
         with _interruptible():
             answer = click.prompt(">", hint, typed == "hidden", prompt_suffix=" ", show_default=bool(hint), err=True)
@@ -49,10 +49,10 @@ def ask_approval(request: ApprovalRequested) -> Verdict:
         keys["a"] = "allow_session"
     always = f"  a allow {request.session_scope} for this session" if request.session_scope else ""
     note(f"{request.reason}\ny allow  n skip{always}  esc cancel")
-    return keys[_key(list(keys))]
+    return keys[_read_key(list(keys))]
 
 
-def _key(accepted: Sequence[str]) -> str:
+def _read_key(accepted: Sequence[str]) -> str:
     with _interruptible():
         _discard_typeahead()
         while (key := click.getchar()) not in accepted:
