@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Self
 
-from msgspec.structs import replace
-
 from tianshu_tui.agent.goals.check_recorder import CheckRecorder
 from tianshu_tui.agent.goals.delivery import DeliveryGate
 from tianshu_tui.agent.goals.evidence import Evidence
@@ -66,7 +64,9 @@ class GoalSupervisor(Value):
         max_steps: int | None,
     ) -> Self:
         project, shell, named = services.paths.project, services.shell, services.settings.agent.checks
-        limits = replace(services.settings.goal, max_steps=max_steps) if max_steps else services.settings.goal
+        limits = (
+            services.settings.goal.model_copy(update={"max_steps": max_steps}) if max_steps else services.settings.goal
+        )
 
         def find(target: str) -> Command | None:
             return find_tests(shell.cwd, project, named, target)
