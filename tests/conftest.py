@@ -14,6 +14,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.files import put
 from tests.support.model import ScriptedModel, say
 from tests.support.programs import git
+from tests.support.released import Release
 from tests.support.server import Postgres
 from tests.support.user import User
 from tianshu_tui.config.jsonfile import merged, read_json
@@ -169,6 +170,11 @@ def postgres():
     cluster = Postgres()
     yield cluster
     cluster.close()
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    return Release(tmp_path_factory.mktemp("released"))
 
 
 @pytest.fixture
