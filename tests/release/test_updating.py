@@ -6,7 +6,7 @@ import subprocess
 from sqlalchemy import delete, update
 
 from tests.support.waiting import until
-from tianshu_tui.release.manifest import signed, signing_key
+from tianshu_tui.release.manifest import sign_manifest, signing_key
 from tianshu_tui.server.schema import releases
 
 _WAIT_THEN_IMPORT = "print(flush=True); input(); import tianshu_tui.cli.update; print(tianshu_tui.__version__)"
@@ -40,12 +40,12 @@ def test_a_tampered_release_or_a_downgrade_is_refused(installed, release, server
     cases = [
         (manifest, evil, "SHA-256"),
         (manifest, good[:-100], "SHA-256"),
-        ({**signed(evil, "1.1", key), "signature": manifest["signature"]}, evil, "signature"),
-        (signed(evil, "1.1", stranger), evil, "signature"),
+        ({**sign_manifest(evil, "1.1", key), "signature": manifest["signature"]}, evil, "signature"),
+        (sign_manifest(evil, "1.1", stranger), evil, "signature"),
         ({**manifest, "signature": manifest["signature"][::-1]}, good, "signature"),
         (unsigned, good, "signature"),
-        (signed(older, "1.1", key), older, "holds version 0.9"),
-        (signed(older, "0.9", key), older, "downgrade"),
+        (sign_manifest(older, "1.1", key), older, "holds version 0.9"),
+        (sign_manifest(older, "0.9", key), older, "downgrade"),
     ]
 
     for offered, data, why in cases:

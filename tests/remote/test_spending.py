@@ -9,7 +9,7 @@ from tests.remote.team import Member, replica
 from tests.remote.terminal import SESSION, first_step, terminal_of
 from tests.support.model import say, stream
 from tests.support.waiting import soon, until
-from tianshu_tui.server import switchboard
+from tianshu_tui.server import active_turns
 from tianshu_tui.server.database import Database
 from tianshu_tui.server.schema import turns
 
@@ -68,15 +68,15 @@ def test_requests_that_the_balance_cannot_cover_together_take_turns_and_open_tur
 
 
 async def test_abandoned_turns_are_still_cleared_away_after_the_database_has_failed(home, monkeypatch):
-    monkeypatch.setattr(switchboard, "SWEEP_SECONDS", 0.01)
+    monkeypatch.setattr(active_turns, "SWEEP_SECONDS", 0.01)
     database = Database(None, home)
     abandoned = {"address": "a", "holder": "", "lease_until": 0, "deadline": 0, "step": 1, "busy": False}
     database.transact(lambda db: db.execute(insert(turns), abandoned))
     database.transact(lambda db: db.exec_driver_sql("ALTER TABLE turns RENAME TO away"))
-    steady_since = database.steady_since
+    healthy_since = database.healthy_since
 
-    async with aclosing(switchboard.Switchboard(database, open_turns=1)):
-        await soon(lambda: database.steady_since > steady_since)
+    async with aclosing(active_turns.ActiveTurns(database, open_turns=1)):
+        await soon(lambda: database.healthy_since > healthy_since)
         database.transact(lambda db: db.exec_driver_sql("ALTER TABLE away RENAME TO turns"))
         await soon(lambda: not database.transact(lambda db: db.execute(turns.select()).all()))
     database.engine.dispose()

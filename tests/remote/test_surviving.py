@@ -119,7 +119,7 @@ async def test_a_turn_outlasts_a_restart_of_its_only_replica(tmp_path, sign_in, 
 
 
 def test_a_holder_that_wakes_after_its_lease_delivers_nothing_and_abandoned_letters_expire(server):
-    box, transact = letters.Box(0, "session", bytes(32)), server.database.transact
+    box, transact = letters.MailboxKey(0, "session", bytes(32)), server.database.transact
 
     def lease_ended(at):
         transact(lambda db: db.execute(update(turns).filter_by(address=box.address).values(lease_until=at)))
@@ -131,7 +131,7 @@ def test_a_holder_that_wakes_after_its_lease_delivers_nothing_and_abandoned_lett
     assert not transact(letters.deliver, box, "sleeper", b"late")
     assert transact(letters.deliver, box, "heir", b"reply")
     transact(letters.expire)
-    assert box.open(transact(letters.look, box).sealed) == b"reply"
+    assert box.decrypt(transact(letters.find_turn, box).sealed) == b"reply"
     lease_ended(time.time() - letters.ABANDONED_SECONDS - 1)
     transact(letters.expire)
     assert box.address not in {row.address for table in (turns, mailbox) for row in rows(server, table)}

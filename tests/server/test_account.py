@@ -35,7 +35,7 @@ def test_a_sign_in_renews_itself_once_and_stays_with_its_server(serve, home, mon
     with ThreadPoolExecutor(4) as pool:
         (access,) = set(pool.map(server_access, [credentials] * 4))
     assert server.client(access.token).get("/api/cli/account").json()["handle"] == "ada"
-    server.database.transact(tokens.end_all, ada.id, "access")
+    server.database.transact(tokens.revoke_all, ada.id, "access")
     assert asyncio.run(standing(credentials)).label == "ada $0.00"
 
     with monkeypatch.context() as elsewhere, pytest.raises(TianshuError, match="not signed in"):

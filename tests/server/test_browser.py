@@ -49,7 +49,7 @@ async def test_a_new_user_sets_a_password_signs_terminals_in_and_reads_their_usa
     added = tianshu("admin", "--database", server.database_url, "add-user", "ada").stdout
     link = server.url + re.search(r"/welcome\S+", added)[0]
     ada = server.database.transact(accounts.named, "ada")
-    server.database.transact(ledger.credit, ada.id, ledger.amount_of(25))
+    server.database.transact(ledger.credit, ada.id, ledger.to_nanodollars(25))
     server.database.transact(ledger.charge, ada.id, "r1", "<b>coder</b>", Usage(12_000, 9_000, 0, 300, 0.25))
 
     await page.goto(link)

@@ -22,9 +22,9 @@ from tianshu_tui.protocol.workers import PROTOCOL, Enrolment, Heartbeat, Holding
 from tianshu_tui.server import accounts, schema, tokens
 from tianshu_tui.server.database import Database
 from tianshu_tui.server.tasks import leases, queue, reports, views, workers
-from tianshu_tui.server.tasks.term import Term
+from tianshu_tui.server.tasks.lease_clock import LeaseClock
 
-TERM = Term(3600, steady_since=0)
+CLOCK = LeaseClock(3600, healthy_since=0)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -62,7 +62,7 @@ class Box:
     def beats(self, hears=True):
         held = tuple(Holding(task, job.lease.number, job.ops_seen) for task, job in self.jobs.items())
         beat = Heartbeat(PROTOCOL, self.instance, "box", "1", 2 - len(held), holdings=held)
-        _, orders = self.run(leases.hear, self.id, beat, TERM)
+        _, orders = self.run(leases.handle_heartbeat, self.id, beat, CLOCK)
         assert len(orders.leases) <= beat.room and not self.jobs.keys() & {lease.task for lease in orders.leases}
         if hears:
             for sent in orders.ops:
@@ -75,7 +75,7 @@ class Box:
 
     def reports(self, lease, *events, first=1):
         report = Report(lease.number, first, tuple(Raw(it if isinstance(it, bytes) else dumps(it)) for it in events))
-        self.run(reports.receive, self.owner, self.id, lease.task, report, TERM)
+        self.run(reports.receive, self.owner, self.id, lease.task, report, CLOCK)
 
     def works(self, action, hears=True):
         for task, job in list(self.jobs.items()):
@@ -137,7 +137,7 @@ def test_every_prompt_gets_one_result_whatever_is_lost_repeated_or_late(run):
         for task in tasks:
             assert_one_result_each(run, task, prompts[task])
             assert cancelled.get(task) in (None, transcript(run, task))
-            assert run(views.whole, owner, task, TERM).state in ("done", "failed", "cancelled")
+            assert run(views.full_task, owner, task, CLOCK).state in ("done", "failed", "cancelled")
         assert not run(lambda db: db.execute(select(schema.tokens).filter_by(kind="lease", account_id=owner)).all())
 
     story()
@@ -167,8 +167,8 @@ def test_a_task_that_kills_its_workers_fails_alone(run):
     for _ in range(2 * leases.MAX_ATTEMPTS):
         box.beats()
         box.restarts() if fatal in box.jobs else box.works(Job.finishes)
-    assert f"begun {leases.MAX_ATTEMPTS} times" in run(views.whole, owner, fatal, TERM).error
-    assert run(views.whole, owner, innocent, TERM).state == "done"
+    assert f"begun {leases.MAX_ATTEMPTS} times" in run(views.full_task, owner, fatal, CLOCK).error
+    assert run(views.full_task, owner, innocent, CLOCK).state == "done"
 
 
 def test_a_task_that_is_given_back_or_never_taken_uses_up_no_attempt(run):
@@ -176,11 +176,11 @@ def test_a_task_that_is_given_back_or_never_taken_uses_up_no_attempt(run):
     task = run(queue.add, owner, TaskRequest("/a", "first"))
     for _ in range(leases.MAX_ATTEMPTS):
         (box := Box(run, owner)).beats()
-        run(leases.hear, box.id, Heartbeat(PROTOCOL, box.instance, "box", "1", 0, is_leaving=True), TERM)
+        run(leases.handle_heartbeat, box.id, Heartbeat(PROTOCOL, box.instance, "box", "1", 0, is_leaving=True), CLOCK)
         Box(run, owner).beats(hears=False)
         run(time_passes)
     (box := Box(run, owner)).beats()
-    assert box.jobs[task].lease.is_contested and run(views.whole, owner, task, TERM).attempts == 1
+    assert box.jobs[task].lease.is_contested and run(views.full_task, owner, task, CLOCK).attempts == 1
 
 
 def test_a_transcript_past_its_limits_keeps_its_requests_and_its_result(run, monkeypatch):
@@ -210,7 +210,7 @@ def test_an_old_transcript_goes_and_its_result_stays_until_the_task_is_deleted(r
 
     ended, note = transcript(run, old)
     assert ended["answer"] == "Fixed." and "removed for its age" in note["text"]
-    assert (run(views.whole, owner, old, TERM).diff, len(transcript(run, running))) == ("+x", 2)
+    assert (run(views.full_task, owner, old, CLOCK).diff, len(transcript(run, running))) == ("+x", 2)
     run(queue.remove, owner, old)
     assert set(run(lambda db: db.scalars(select(schema.task_events.c.task_id)).all())) == {running}
 

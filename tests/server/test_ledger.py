@@ -31,7 +31,7 @@ def test_requests_that_are_reported_many_times_at_once_are_each_charged_once(dat
         charged = list(pool.map(lambda report: database.transact(ledger.charge, *report, "coder", usage), reports))
 
     assert sum(charged) == 20
-    assert ledger.usd_of(database.transact(ledger.balance, ada.id)) == -1
+    assert ledger.to_usd(database.transact(ledger.balance, ada.id)) == -1
     assert database.transact(ledger.usage_by_model, bob.id, 0) == [("coder", 10, 10_000, 8000, 500, -(10**9))]
 
 
@@ -39,12 +39,12 @@ def test_requests_that_are_reported_many_times_at_once_are_each_charged_once(dat
 def test_a_balance_is_exactly_its_credit_less_its_distinct_charges(charges):
     database = open_replica(None).database
     account = database.transact(accounts.add, next(names))
-    database.transact(ledger.credit, account.id, ledger.amount_of(Decimal("9999999.000000001")))
+    database.transact(ledger.credit, account.id, ledger.to_nanodollars(Decimal("9999999.000000001")))
     for request, usd in charges:
         database.transact(ledger.charge, account.id, str(request), "coder", Usage(cost_usd=float(usd)))
 
     balance = database.transact(ledger.balance, account.id)
-    assert ledger.usd_of(balance) == Decimal("9999999.000000001") - sum(dict(reversed(charges)).values())
+    assert ledger.to_usd(balance) == Decimal("9999999.000000001") - sum(dict(reversed(charges)).values())
     assert balance == sum(row.amount for row in database.transact(ledger.latest, account.id, 99))
     database.engine.dispose()
 
@@ -52,7 +52,7 @@ def test_a_balance_is_exactly_its_credit_less_its_distinct_charges(charges):
 async def test_a_turn_needs_the_whole_minimum():
     replica = open_replica(None)
     ada = replica.database.transact(accounts.add, "ada")
-    replica.database.transact(ledger.credit, ada.id, ledger.amount_of(10) - 1)
+    replica.database.transact(ledger.credit, ada.id, ledger.to_nanodollars(10) - 1)
     with pytest.raises(HTTPException, match=r"402: Your balance is \$9.99.* needs \$10.00.* https://team/credits"):
         await require_credit(replica, ada, "https://team")
     replica.database.transact(ledger.credit, ada.id, 1)

@@ -134,7 +134,7 @@ def test_pages_take_no_forged_form_show_no_markup_and_lead_nowhere_else(ada):
 
 
 def test_each_user_sees_only_their_own_credits(ada):
-    ada.database.transact(ledger.credit, ada.account.id, ledger.amount_of(77))
+    ada.database.transact(ledger.credit, ada.account.id, ledger.to_nanodollars(77))
     bob = Browser(ada.app)
     assert bob.get("/credits").headers["Location"] == "/sign-in?then=%2Fcredits"
     bob.joins(ada.database.transact(accounts.add, "bob"))

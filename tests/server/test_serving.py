@@ -18,7 +18,7 @@ from tianshu_tui.cli import serve as serve_command
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.server import schema
 from tianshu_tui.server.guard import MAX_API_BYTES
-from tianshu_tui.server.logs import Discreet
+from tianshu_tui.server.logs import RedactingFormatter
 
 
 def run(module, *arguments):
@@ -143,6 +143,6 @@ def test_a_crash_is_logged_without_what_it_quotes():
     with pytest.raises(ExceptionGroup) as crash:
         raise ExceptionGroup(prompt, [KeyError(prompt)])
     fields = {"msg": f"Task failed\nfuture: {prompt}", "exc_info": (crash.type, crash.value, crash.tb)}
-    logged = Discreet().format(logging.makeLogRecord(fields))
+    logged = RedactingFormatter().format(logging.makeLogRecord(fields))
     assert "KeyError" in logged and "test_serving.py" in logged
     assert prompt not in logged

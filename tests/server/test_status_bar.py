@@ -24,7 +24,7 @@ async def test_the_status_bar_follows_the_balance_down_to_the_minimum_and_up_aga
         await user.sees("Your balance is $9.75")
 
         ada = server.database.transact(accounts.named, "ada")
-        server.database.transact(ledger.credit, ada.id, ledger.amount_of(5))
+        server.database.transact(ledger.credit, ada.id, ledger.to_nanodollars(5))
         user.sends("/credits")
         await user.sees(f"ada has $14.75. Your usage is at {server.url}/credits")
         await user.sees("ada $14.75")

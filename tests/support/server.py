@@ -52,7 +52,7 @@ class Server:
         from tianshu_tui.server import accounts, ledger, tokens
 
         account = self.database.transact(accounts.add, name)
-        self.database.transact(ledger.credit, account.id, ledger.amount_of(usd))
+        self.database.transact(ledger.credit, account.id, ledger.to_nanodollars(usd))
         return self.database.transact(tokens.issue, "access", account.id, None)
 
     def client(self, token=None):

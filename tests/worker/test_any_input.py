@@ -23,7 +23,7 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import ApprovalRequested, BecameIdle, TextStreamed
 from tianshu_tui.protocol.ops import Approve, Prompt
 from tianshu_tui.protocol.tasks import TaskEnded
-from tianshu_tui.release.manifest import embedded_version, public_half, signed, verified
+from tianshu_tui.release.manifest import embedded_version, public_key_hex, sign_manifest, verify_manifest
 from tianshu_tui.worker.agents import claude, discovery, engine
 from tianshu_tui.worker.agents.assignment import Assignment
 from tianshu_tui.worker.agents.pool import WarmPool
@@ -121,13 +121,13 @@ def test_a_damaged_outbox_still_numbers_its_events_and_delivers_the_result(tmp_p
 
 
 KEY = Ed25519PrivateKey.from_private_bytes(bytes(32))
-MANIFEST = signed(b"wheel", "1.2", KEY)
+MANIFEST = sign_manifest(b"wheel", "1.2", KEY)
 
 
 @given(garbled(MANIFEST).filter(lambda document: dumps(document) != dumps(MANIFEST)))
 def test_a_manifest_that_is_changed_in_any_way_is_refused(document):
     with pytest.raises(TianshuError, match="signature does not match"):
-        verified(document, public_half(KEY))
+        verify_manifest(document, public_key_hex(KEY))
 
 
 def small_wheel():

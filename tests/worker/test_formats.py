@@ -9,7 +9,7 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.tasks import TaskBegan, TaskEnded
 from tianshu_tui.release.installation import Installation
-from tianshu_tui.release.manifest import verified
+from tianshu_tui.release.manifest import verify_manifest
 from tianshu_tui.server.tasks import logins
 from tianshu_tui.worker import control
 from tianshu_tui.worker.agents.assignment import saved_session
@@ -105,7 +105,7 @@ def test_a_newer_version_s_file_is_not_guessed_at(folder, name, read):
 def test_an_installation_and_a_signed_manifest_are_read(folder):
     installed = Installation.at(folder)
     assert (installed.command.name, *installed[2:]) == ("tianshu", "1.0", URL, "ab", None)
-    assert verified(MANIFEST, KEY).version == "1.0"
+    assert verify_manifest(MANIFEST, KEY).version == "1.0"
 
 
 def test_the_server_reads_a_task_s_events_and_its_sealed_url(monkeypatch):
@@ -113,4 +113,4 @@ def test_the_server_reads_a_task_s_events_and_its_sealed_url(monkeypatch):
     read = [msgspec.json.decode(event, type=TaskBegan | TaskEnded) for event in (began, ENDING)]
     assert read == [TaskBegan("box", 2), TaskEnded("done", "Fixed.", "", "b1", "c2", True, "+x", 2)]
     monkeypatch.setenv("TIANSHU_SERVER_SECRET", "s" * 32)
-    assert logins.opened(SEALED_URL) == "https://ada:hunter2@git.example/a.git"
+    assert logins.decrypt_url(SEALED_URL) == "https://ada:hunter2@git.example/a.git"

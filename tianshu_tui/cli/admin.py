@@ -96,8 +96,8 @@ def credit(name: str, usd: str) -> None:
     from tianshu_tui.server import accounts, ledger
 
     account = database.transact(accounts.named, name)
-    database.transact(ledger.credit, account.id, ledger.amount_of(Decimal(usd.replace("$", ""))))
-    click.echo(f"{account.handle} has {dollars(ledger.usd_of(database.transact(ledger.balance, account.id)))}.")
+    database.transact(ledger.credit, account.id, ledger.to_nanodollars(Decimal(usd.replace("$", ""))))
+    click.echo(f"{account.handle} has {dollars(ledger.to_usd(database.transact(ledger.balance, account.id)))}.")
 
 
 @command.command()

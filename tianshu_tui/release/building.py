@@ -1,4 +1,4 @@
-"""Turning a wheel that has been checked into the current version. Until the last step, the old one is untouched."""
+"""Installs a verified wheel as a new version. The old version is untouched until the last step."""
 
 import os
 import shutil
@@ -13,19 +13,21 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.release.installation import IN_USE, Installation, prune
 
 DISTRIBUTION = "tianshu_tui"
-STEP_SECONDS = 20 * 60
-COMPLAINT_LINES = 12
-_DEFAULTS = {
+STEP_TIMEOUT_SECONDS = 20 * 60
+ERROR_LINES = 12
+_DEFAULT_ENVIRONMENT = {
     # Sandboxed commands can write to these caches, and uv would even link its files into the version.
     **dict.fromkeys(("UV_NO_CACHE", "PIP_NO_CACHE_DIR"), "1"),
-    # The system's certificates, as Tianshu and pip trust them. An older uv knows only the first name.
+    # Makes uv trust the system's certificates, as Tianshu and pip do. An older uv knows only the first name.
     **dict.fromkeys(("UV_NATIVE_TLS", "UV_SYSTEM_CERTS"), "1"),
 }
 
-# Python runs this line of a .pth file at each start. On Windows, to have the file open is enough.
-_HOLD = f"os.open(os.path.join(sys.prefix, {IN_USE!r}), os.O_RDONLY)"
-_HOLDER = (
-    f"import os, sys; {_HOLD}" if os.name == "nt" else f"import fcntl, os, sys; fcntl.flock({_HOLD}, fcntl.LOCK_SH)"
+# Python runs this .pth line at each start, to mark the version as in use. On Windows, opening the file is enough.
+_OPEN_IN_USE = f"os.open(os.path.join(sys.prefix, {IN_USE!r}), os.O_RDONLY)"
+_PTH_LINE = (
+    f"import os, sys; {_OPEN_IN_USE}"
+    if os.name == "nt"
+    else f"import fcntl, os, sys; fcntl.flock({_OPEN_IN_USE}, fcntl.LOCK_SH)"
 )
 
 
@@ -40,7 +42,7 @@ def install(
     uv: str | None = None,
     staged: bool = False,
 ) -> Installation:
-    """A `staged` version is not made current, and the next update removes it unless it is by then."""
+    """A `staged` version is not made current. The next update removes it, unless it has been made current by then."""
     uv = uv if uv and os.path.exists(uv) else find_program("uv")
     new = Installation(versions / f"{version}-{os.urandom(4).hex()}", command, version, url, key, uv)
     is_built = False
@@ -52,7 +54,7 @@ def install(
 
                 fcntl.flock(in_use, fcntl.LOCK_SH)
             _build(wheel, new)
-            _try_out(new)
+            _smoke_test(new)
             if not staged:
                 new.make_current()
             is_built = True
@@ -75,7 +77,7 @@ def _build(wheel: bytes, new: Installation) -> None:
     with zipfile.ZipFile(file) as archive:
         pins = zipfile.Path(archive, f"{DISTRIBUTION}-{new.version}.dist-info/extra_metadata/constraints.txt")
         (new.folder / "constraints.txt").write_bytes(pins.read_bytes() if pins.exists() else b"")
-    # Not `sys.executable`, which may be in a version that is about to go.
+    # `sys.executable` may belong to a version that is about to be removed.
     base, python = getattr(sys, "_base_executable", sys.executable), new.program("python")
     packages = ["--quiet", "--constraint", "constraints.txt", file.name]
     if new.uv:
@@ -86,30 +88,30 @@ def _build(wheel: bytes, new: Installation) -> None:
         _run(new, "pip", python, "-I", "-m", "pip", "install", "--no-input", "--no-user", *packages)
     file.unlink()
     site_packages = next(new.folder.glob("Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"))
-    (site_packages / "tianshu-in-use.pth").write_text(f"{_HOLDER}\n")
+    (site_packages / "tianshu-in-use.pth").write_text(f"{_PTH_LINE}\n")
     new.save()
 
 
-def _try_out(new: Installation) -> None:
-    """A version that could not update itself again would be the last one that a machine gets."""
-    if (said := _run(new, "it", new.program(), "--version").strip()) != f"tianshu {new.version}":
-        raise TianshuError(f'Release {new.version} calls itself "{inert(said)}", so it was not installed.')
+def _smoke_test(new: Installation) -> None:
+    """Checks that the new version starts and has `update`, or the machine could never be updated again."""
+    if (printed := _run(new, "it", new.program(), "--version").strip()) != f"tianshu {new.version}":
+        raise TianshuError(f'Release {new.version} calls itself "{inert(printed)}", so it was not installed.')
     _run(new, "it", new.program(), "update", "--help")
 
 
-def _run(new: Installation, who: str, *command: str | Path) -> str:
-    """In the version's folder, so that no project's settings choose the package index."""
-    environment = _DEFAULTS | trusted_environment()
+def _run(new: Installation, label: str, *command: str | Path) -> str:
+    """Runs in the version's folder, so that no project's settings can choose the package index."""
+    environment = _DEFAULT_ENVIRONMENT | trusted_environment()
     environment.pop("PYTHONPATH", None)
     try:
         done = subprocess.run(
-            command, cwd=new.folder, env=environment, input=b"", capture_output=True, timeout=STEP_SECONDS
+            command, cwd=new.folder, env=environment, input=b"", capture_output=True, timeout=STEP_TIMEOUT_SECONDS
         )
     except subprocess.TimeoutExpired:
-        raise TianshuError(f"Cannot install {new.version}: {who} did not finish. Check the network.") from None
+        raise TianshuError(f"Cannot install {new.version}: {label} did not finish. Check the network.") from None
     if done.returncode:
-        lines = (done.stderr or done.stdout).decode(errors="replace").strip().splitlines()[-COMPLAINT_LINES:]
+        lines = (done.stderr or done.stdout).decode(errors="replace").strip().splitlines()[-ERROR_LINES:]
         raise TianshuError(
-            inert("\n".join([f"Cannot install {new.version}, and nothing was changed; {who} says:", *lines]))
+            inert("\n".join([f"Cannot install {new.version}, and nothing was changed; {label} says:", *lines]))
         )
     return done.stdout.decode(errors="replace")

@@ -1,7 +1,7 @@
 """An installed version: a virtual environment in a folder of its own, which never changes or moves.
 
-The `tianshu` command leads to one of them, and replacing the command is the whole of a swap. A process names its own
-folder, never the command, so it goes on importing from the version that it began with.
+The `tianshu` command points to one version, so replacing the command is all that a switch takes. A running process
+refers to its own folder, never to the command, so it keeps importing from the version that it started with.
 """
 
 import filecmp
@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 FORMAT_VERSION = 1
-RECORD = "installation.json"  # Written by the version before, and read by both: keys may only be added.
-IN_USE = "in-use"  # Each process of a version holds this file.
+RECORD_FILE = "installation.json"  # The previous version writes it and both read it, so keys may only be added.
+IN_USE = "in-use"  # Each running process of a version holds a lock on this file.
 
 
 class Installation(NamedTuple):
@@ -23,14 +23,14 @@ class Installation(NamedTuple):
     command: Path
     version: str
     url: str
-    key: str  # Pinned: only what it signed may follow.
+    key: str  # The pinned public key, which must have signed every update.
     uv: str | None  # Remembered, because a service's PATH may lack it.
 
     @classmethod
     def at(cls, folder: Path) -> "Installation | None":
-        """None for a folder that the installer did not make, or did not finish."""
+        """Returns None for a folder that the installer did not make, or did not finish."""
         try:
-            record = json.loads((folder / RECORD).read_bytes())
+            record = json.loads((folder / RECORD_FILE).read_bytes())
             return cls(folder, Path(record["command"]), record["version"], record["url"], record["key"], record["uv"])
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError):
             return None
@@ -38,14 +38,14 @@ class Installation(NamedTuple):
     def save(self) -> None:
         record = {**self._asdict(), "format": FORMAT_VERSION, "command": str(self.command)}
         del record["folder"]
-        (self.folder / RECORD).write_text(json.dumps(record, indent=2))
+        (self.folder / RECORD_FILE).write_text(json.dumps(record, indent=2))
 
     def program(self, name: str = "tianshu") -> Path:
         return self.folder / ("Scripts" if os.name == "nt" else "bin") / executable(name)
 
     @property
     def is_current(self) -> bool:
-        """An entry script holds its own folder's name, so no two are alike."""
+        """Compares contents. An entry script contains its own folder's name, so no two are equal."""
         try:
             return filecmp.cmp(self.command, self.program(), shallow=False)
         except (FileNotFoundError, NotADirectoryError):
@@ -67,7 +67,7 @@ class Installation(NamedTuple):
 
 
 def running() -> Installation | None:
-    """This process's own. None in a source checkout, or if a package manager installed it."""
+    """Returns this process's installation, or None in a source checkout or a package manager's install."""
     return Installation.at(Path(sys.prefix))
 
 
@@ -77,7 +77,7 @@ def current(versions: Path, command: Path) -> Installation | None:
 
 
 def lasting_command() -> list[str]:
-    """What starts Tianshu even after an update has removed this version."""
+    """Returns a command that starts Tianshu even after an update has removed this version."""
     return [str(own.command)] if (own := running()) else [sys.executable, "-I", "-m", "tianshu_tui"]
 
 
@@ -86,12 +86,12 @@ def executable(name: str) -> str:
 
 
 def prune(versions: Path) -> None:
-    """Removes each version that no command leads to and no process uses, and what killed updates left."""
+    """Removes the versions that are neither current nor running, and the remains of interrupted updates."""
     for folder in versions.iterdir():
         if not _is_current(folder):
             with suppress(OSError), ExitStack() as held:
-                _claim(folder, held)
-                if not _is_current(folder):  # Its builder may have finished in between.
+                _lock_exclusively(folder, held)
+                if not _is_current(folder):  # Its installation may have finished since the first check.
                     shutil.rmtree(folder)
 
 
@@ -99,7 +99,7 @@ def _is_current(folder: Path) -> bool:
     return bool((found := Installation.at(folder)) and found.is_current)
 
 
-def _claim(folder: Path, held: ExitStack) -> None:
+def _lock_exclusively(folder: Path, held: ExitStack) -> None:
     """Raises `OSError` while a process holds the version."""
     if sys.platform == "win32":
         (folder / IN_USE).unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""All that install.sh and install.ps1 do once the wheel has matched its manifest."""
+"""The first installation, which install.sh and install.ps1 start once they have checked the wheel."""
 
 import json
 import os
@@ -16,12 +16,12 @@ from tianshu_tui.release.shell_path import add_to_path, is_on_path
 
 def main(url: str, manifest: dict[str, Any], wheel: bytes) -> int:
     """Servers of every version call this, so its signature stays. Returns the exit code."""
-    token = os.environ.pop("TIANSHU_WORKER_TOKEN", "").strip()  # No build step is to see it.
+    token = os.environ.pop("TIANSHU_WORKER_TOKEN", "").strip()  # Build steps must not see it.
     try:
         command = _install(url, manifest, wheel).command
         if not is_on_path(command.parent):
-            _mend_path(command.parent)
-        return _connect(command, url, token) if token else 0
+            _update_path(command.parent)
+        return _connect_worker(command, url, token) if token else 0
     except TianshuError as error:
         print(error, file=sys.stderr)
         return 1
@@ -33,7 +33,7 @@ def main(url: str, manifest: dict[str, Any], wheel: bytes) -> int:
 
 
 def _install(url: str, manifest: dict[str, Any], wheel: bytes) -> Installation:
-    versions, programs = _places()
+    versions, programs = _default_folders()
     command = Path(os.environ.get("TIANSHU_INSTALL_DIR") or programs).expanduser().absolute() / executable("tianshu")
     old = current(versions, command)
     if command.exists() and not old:
@@ -49,8 +49,8 @@ def _install(url: str, manifest: dict[str, Any], wheel: bytes) -> Installation:
     return new
 
 
-def _places() -> tuple[Path, Path]:
-    """For the versions, and for the command."""
+def _default_folders() -> tuple[Path, Path]:
+    """Returns the folder for the versions, and the folder for the command."""
     if sys.platform == "win32":
         root = Path(os.environ["LOCALAPPDATA"], "Programs", "Tianshu")
         return root / "versions", root
@@ -58,7 +58,7 @@ def _places() -> tuple[Path, Path]:
     return data / "tianshu/versions", Path.home() / ".local/bin"
 
 
-def _mend_path(folder: Path) -> None:
+def _update_path(folder: Path) -> None:
     if _is_set("TIANSHU_NO_MODIFY_PATH"):
         print(f"{folder} is not on your PATH. Add it to run `tianshu` by its name.")
         return
@@ -68,16 +68,16 @@ def _mend_path(folder: Path) -> None:
         print(f"Cannot change your PATH ({error}). Add {folder} to it yourself.")
 
 
-def _connect(command: Path, url: str, token: str) -> int:
+def _connect_worker(command: Path, url: str, token: str) -> int:
     name = os.environ.get("TIANSHU_WORKER_NAME", "").strip()
     if _is_set("TIANSHU_NO_SERVICE"):
-        words = ["configure", f"--name={name or socket.gethostname()}"]
+        arguments = ["configure", f"--name={name or socket.gethostname()}"]
         secret = json.dumps({"url": url, "token": token})
     else:
-        words = ["connect", f"--url={url}", "--token-stdin", *([f"--name={name}"] if name else [])]
+        arguments = ["connect", f"--url={url}", "--token-stdin", *([f"--name={name}"] if name else [])]
         secret = token
     sys.stdout.flush()
-    return subprocess.run([command, "worker", *words], input=os.fsencode(secret)).returncode
+    return subprocess.run([command, "worker", *arguments], input=os.fsencode(secret)).returncode
 
 
 def _is_set(variable: str) -> bool:

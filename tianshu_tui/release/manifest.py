@@ -1,4 +1,4 @@
-"""A release's manifest: what the wheel is, and the signature that vouches for that."""
+"""Signs and verifies a release's manifest, which gives the wheel's version, size and checksum."""
 
 import hashlib
 import io
@@ -29,24 +29,26 @@ MAX_WHEEL_BYTES = 50 * 1024 * 1024
 
 
 class Manifest(Value):
-    """As JSON it also has a `signature`, over all its other keys, known here or not."""
+    """The JSON form also has a `signature`, which covers all other keys, including those unknown to this version."""
 
     format: Annotated[int, Meta(ge=FORMAT_VERSION, le=FORMAT_VERSION)]
     version: Annotated[str, Meta(pattern=rf"(?ix)\A{VERSION_PATTERN}\Z")]
     sha256: str
     size: Annotated[int, Meta(le=MAX_WHEEL_BYTES)]
-    key: str  # For the installer to pin. An update never reads it.
+    key: str  # The installer pins this key. An update never reads it.
 
 
-def signed(wheel: bytes, version: str, key: Ed25519PrivateKey) -> Json:
-    fields = asdict(Manifest(FORMAT_VERSION, version, hashlib.sha256(wheel).hexdigest(), len(wheel), public_half(key)))
-    return {**fields, "signature": key.sign(_message(fields)).hex()}
+def sign_manifest(wheel: bytes, version: str, key: Ed25519PrivateKey) -> Json:
+    fields = asdict(
+        Manifest(FORMAT_VERSION, version, hashlib.sha256(wheel).hexdigest(), len(wheel), public_key_hex(key))
+    )
+    return {**fields, "signature": key.sign(_signed_bytes(fields)).hex()}
 
 
-def verified(document: Json, pinned_key: str) -> Manifest:
+def verify_manifest(document: Json, pinned_key: str) -> Manifest:
     try:
         signature = bytes.fromhex(str(document.get("signature")))
-        Ed25519PublicKey.from_public_bytes(bytes.fromhex(pinned_key)).verify(signature, _message(document))
+        Ed25519PublicKey.from_public_bytes(bytes.fromhex(pinned_key)).verify(signature, _signed_bytes(document))
     except (InvalidSignature, ValueError):
         raise TianshuError(
             "The release's signature does not match the key that was pinned at installation, so nothing was "
@@ -84,10 +86,10 @@ def embedded_version(wheel: bytes) -> str:
 
 
 def signing_key(file: Path) -> Ed25519PrivateKey:
-    """Makes one if the file is missing."""
+    """Loads the private key, and generates one if the file is missing."""
     if not file.exists():
-        how = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        write_private(file, Ed25519PrivateKey.generate().private_bytes(*how))
+        encoding = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        write_private(file, Ed25519PrivateKey.generate().private_bytes(*encoding))
     try:
         key = serialization.load_pem_private_key(file.read_bytes(), None)
     except (ValueError, TypeError):
@@ -97,10 +99,10 @@ def signing_key(file: Path) -> Ed25519PrivateKey:
     return key
 
 
-def public_half(key: Ed25519PrivateKey) -> str:
+def public_key_hex(key: Ed25519PrivateKey) -> str:
     return key.public_key().public_bytes_raw().hex()
 
 
-def _message(document: Json) -> bytes:
+def _signed_bytes(document: Json) -> bytes:
     fields = {name: value for name, value in document.items() if name != "signature"}
     return json.dumps(fields, sort_keys=True, separators=(",", ":")).encode()

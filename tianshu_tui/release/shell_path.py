@@ -1,4 +1,4 @@
-"""Putting the command's folder on the PATH of the user's future shells."""
+"""Adds the command's folder to the PATH of the user's future shells."""
 
 import os
 import shlex
@@ -11,13 +11,13 @@ def is_on_path(folder: Path) -> bool:
 
 
 def add_to_path(folder: Path) -> str:
-    """Does it once, however often it is called. Returns where the setting is."""
+    """Returns where the setting is stored. Calling it again adds nothing."""
     if sys.platform == "win32":
         return _add_to_registry(folder)
     files, line = _startup_line(str(folder))
     for file in files:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("a+b") as text:  # Appending keeps a link, a mode and an encoding as they are.
+        with file.open("a+b") as text:  # Appending preserves a symlink, the mode and the encoding.
             text.seek(0)
             if os.fsencode(line) not in text.read():
                 text.write(os.fsencode(f"\n# Added by Tianshu's installer.\n{line}\n"))
@@ -34,7 +34,7 @@ def _startup_line(folder: str) -> tuple[list[Path], str]:
     line = f'case ":$PATH:" in *:{quoted}:*) ;; *) export PATH={quoted}:"$PATH" ;; esac'
     if shell == "zsh":
         return [Path(os.environ.get("ZDOTDIR") or home) / ".zshrc"], line
-    if shell == "bash":  # At login it reads only the first of three files, and otherwise only .bashrc.
+    if shell == "bash":  # A login shell reads the first of three files, and any other only .bashrc.
         login = next((name for name in (".bash_profile", ".bash_login") if (home / name).exists()), ".profile")
         return [home / ".bashrc", home / login], line
     return [home / ".profile"], line
@@ -44,7 +44,7 @@ if sys.platform == "win32":
     import ctypes
     import winreg
 
-    _ALL_WINDOWS, _SETTING_CHANGED, _UNLESS_HUNG = 0xFFFF, 0x1A, 0x2
+    _HWND_BROADCAST, _WM_SETTINGCHANGE, _SMTO_ABORTIFHUNG = 0xFFFF, 0x1A, 0x2
 
     def _add_to_registry(folder: Path) -> str:
         with winreg.OpenKey(winreg.HKEY_CURRENT_USER, "Environment", access=winreg.KEY_ALL_ACCESS) as key:
@@ -55,5 +55,5 @@ if sys.platform == "win32":
             if folder not in map(Path, entries):
                 winreg.SetValueEx(key, "Path", 0, winreg.REG_EXPAND_SZ, ";".join([*entries, str(folder)]))
         notify = ctypes.windll.user32.SendMessageTimeoutW
-        notify(_ALL_WINDOWS, _SETTING_CHANGED, 0, "Environment", _UNLESS_HUNG, 5000, None)
+        notify(_HWND_BROADCAST, _WM_SETTINGCHANGE, 0, "Environment", _SMTO_ABORTIFHUNG, 5000, None)
         return "your account's environment variables"

@@ -1,4 +1,4 @@
-"""Following the releases of the server that Tianshu was installed from."""
+"""Updates Tianshu from the server that it was installed from."""
 
 import asyncio
 import sys
@@ -13,19 +13,19 @@ from tianshu_tui.network.client import http_client, httpx
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.release import building
 from tianshu_tui.release.installation import Installation, current, prune, running
-from tianshu_tui.release.manifest import Manifest, check_wheel, verified
+from tianshu_tui.release.manifest import Manifest, check_wheel, verify_manifest
 from tianshu_tui.remote.account import fetch
 
 
 def installed() -> Installation:
-    """What the command leads to now, which may be newer than this process."""
+    """Returns the installation that the command points to now, which may be newer than this process."""
     if not (own := running()):
-        raise TianshuError(_whose_job())
+        raise TianshuError(_manual_update_advice())
     return current(own.folder.parent, own.command) or own
 
 
 def newer_release(old: Installation) -> Manifest | None:
-    manifest = verified(asyncio.run(fetch(dict, f"{old.url}/releases/latest/manifest")), old.key)
+    manifest = verify_manifest(asyncio.run(fetch(dict, f"{old.url}/releases/latest/manifest")), old.key)
     if Version(manifest.version) < Version(old.version):
         raise TianshuError(
             f"{old.url} offers {manifest.version}, which is older than the installed {old.version}. "
@@ -35,7 +35,7 @@ def newer_release(old: Installation) -> Manifest | None:
 
 
 def update(*, staged: bool = False) -> Installation | None:
-    """None if there is nothing newer. Updates take turns, since several workers may share an installation."""
+    """Returns None if there is nothing newer. It takes a lock, since several workers may share an installation."""
     versions = installed().folder.parent
     with FileLock(versions.with_name("update.lock")):
         old = installed()
@@ -59,19 +59,22 @@ def update(*, staged: bool = False) -> Installation | None:
 async def _download(url: str, manifest: Manifest) -> bytes:
     wheel = bytearray()
     try:
-        async with http_client() as client, client.stream("GET", f"{url}/releases/{manifest.version}/wheel") as answer:
-            if answer.status_code != 200:
-                raise httpx.HTTPError(f"HTTP {answer.status_code}")
-            async for chunk in answer.aiter_bytes():
+        async with (
+            http_client() as client,
+            client.stream("GET", f"{url}/releases/{manifest.version}/wheel") as response,
+        ):
+            if response.status_code != 200:
+                raise httpx.HTTPError(f"HTTP {response.status_code}")
+            async for chunk in response.aiter_bytes():
                 wheel += chunk
-                if len(wheel) > manifest.size:  # It fails its checksum, however it goes on.
+                if len(wheel) > manifest.size:  # The checksum will fail whatever follows.
                     break
     except httpx.HTTPError as error:
         raise TianshuError(f"Cannot download {manifest.version} from {url} ({error}). Try again.") from None
     return bytes(wheel)
 
 
-def _whose_job() -> str:
+def _manual_update_advice() -> str:
     prefix, source = Path(sys.prefix), Path(tianshu_tui.__file__).parents[1]
     if (source / "pyproject.toml").exists():
         return f"This Tianshu runs from a source checkout. Update it with `git pull` in {source}."

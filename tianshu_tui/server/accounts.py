@@ -1,4 +1,4 @@
-"""Who may use the server."""
+"""User accounts: creating, inviting, finding and revoking them."""
 
 import re
 
@@ -21,7 +21,7 @@ class Account(Value):
 
 
 def add(db: Connection, name: str) -> Account:
-    if not HANDLE.fullmatch(handle := handle_of(name)):
+    if not HANDLE.fullmatch(handle := normalize_handle(name)):
         raise TianshuError("A name has up to 100 letters, digits and the signs . _ @ + -, and starts with no sign.")
     if not insert_once(db, accounts, handle=handle, balance=0):
         raise TianshuError(f"There is already a user {handle}.")
@@ -29,64 +29,64 @@ def add(db: Connection, name: str) -> Account:
 
 
 def named(db: Connection, name: str) -> Account:
-    if row := db.execute(select(accounts.c.id, accounts.c.handle).filter_by(handle=handle_of(name))).first():
+    if row := db.execute(select(accounts.c.id, accounts.c.handle).filter_by(handle=normalize_handle(name))).first():
         return Account(*row)
     raise TianshuError(f"There is no user {name}. Check --database, or add one with `tianshu admin add-user`.")
 
 
 def invite(db: Connection, account: Account) -> str:
-    """The secret of a one-time link, which replaces any earlier one."""
-    tokens.end_all(db, account.id, "invitation")
+    """Returns the secret of a new one-time link, which replaces any earlier link."""
+    tokens.revoke_all(db, account.id, "invitation")
     return tokens.issue(db, "invitation", account.id, INVITATION_DAYS * tokens.DAY)
 
 
-def accept_invitation(db: Connection, /, invitation: str, **way_in: str) -> Account | None:
-    """Sets the password or the identity. Whoever got in by the old one is signed out, and keeps no worker."""
+def accept_invitation(db: Connection, /, invitation: str, **credential: str) -> Account | None:
+    """Sets the password or identity. Ends the sign-ins and workers of whoever used the previous one."""
     token = tokens.find(db, "invitation", invitation)
     if not (token and token.account_id and token.handle and tokens.spend(db, token)):
         return None
-    tokens.end_sign_ins(db, token.account_id)
+    tokens.revoke_sign_ins(db, token.account_id)
     if any(db.execute(select(accounts.c.password_hash, accounts.c.identity).filter_by(id=token.account_id)).one()):
         workers.remove_all(db, token.account_id)
-    db.execute(update(accounts).filter_by(id=token.account_id).values(way_in))
+    db.execute(update(accounts).filter_by(id=token.account_id).values(credential))
     return Account(token.account_id, token.handle)
 
 
 def revoke(db: Connection, account: Account) -> None:
-    """Leaves no way in but a new invitation or token."""
+    """Locks the account out until it gets a new invitation or token."""
     workers.remove_all(db, account.id)
-    tokens.end_all(db, account.id)
-    # No provider's identity looks like this one, and an account that has one is not found by its e-mail address.
+    tokens.revoke_all(db, account.id)
+    # A placeholder identity, which no provider can issue, stops anyone from claiming the account by e-mail address.
     db.execute(update(accounts).filter_by(id=account.id).values(password_hash=None, identity=f"revoked:{account.id}"))
 
 
-def with_password(db: Connection, name: str) -> tuple[Account, str | None] | None:
-    """The account, and the hash of its password."""
-    if not HANDLE.fullmatch(handle := handle_of(name)):
+def find_with_password(db: Connection, name: str) -> tuple[Account, str | None] | None:
+    """Returns the account and its password hash."""
+    if not HANDLE.fullmatch(handle := normalize_handle(name)):
         return None
     row = db.execute(select(accounts).filter_by(handle=handle)).first()
     return (Account(row.id, row.handle), row.password_hash) if row else None
 
 
-def with_identity(db: Connection, identity: str, verified_email: str) -> Account | None:
-    """The first to come with the address that an account is named after gets that account, for good."""
-    if not (account := _identified(db, identity)):
-        unclaimed = update(accounts).filter_by(handle=handle_of(verified_email), identity=None)
+def find_or_claim(db: Connection, identity: str, verified_email: str) -> Account | None:
+    """The first identity whose verified e-mail address equals an account's handle claims that account permanently."""
+    if not (account := _find_by_identity(db, identity)):
+        unclaimed = update(accounts).filter_by(handle=normalize_handle(verified_email), identity=None)
         db.execute(unclaimed.values(identity=identity))
-        if account := _identified(db, identity):
-            tokens.end_all(db, account.id, "invitation")
+        if account := _find_by_identity(db, identity):
+            tokens.revoke_all(db, account.id, "invitation")
     return account
 
 
 def link_identity(db: Connection, invitation: str, identity: str) -> Account | None:
-    """An identity that has an account stays with it, so that nobody loses theirs by following a stranger's link."""
-    return _identified(db, identity) or accept_invitation(db, invitation, identity=identity)
+    """An identity keeps the account that it already has, so that following a stranger's link cannot lose it."""
+    return _find_by_identity(db, identity) or accept_invitation(db, invitation, identity=identity)
 
 
-def _identified(db: Connection, identity: str) -> Account | None:
+def _find_by_identity(db: Connection, identity: str) -> Account | None:
     row = db.execute(select(accounts.c.id, accounts.c.handle).filter_by(identity=identity)).first()
     return Account(*row) if row else None
 
 
-def handle_of(name: str) -> str:
+def normalize_handle(name: str) -> str:
     return name.strip().lower()

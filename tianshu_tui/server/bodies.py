@@ -1,4 +1,4 @@
-"""Our values, in requests and answers."""
+"""Decodes request bodies and encodes responses, with msgspec."""
 
 from typing import Any, TypeVar, overload
 
@@ -12,16 +12,16 @@ T = TypeVar("T")
 
 
 @overload
-def parsed(body: bytes, kind: type[T]) -> T: ...
+def parse_body(body: bytes, kind: type[T]) -> T: ...
 @overload
-def parsed(body: bytes, kind: Any, name: str) -> Any: ...
-def parsed(body: bytes, kind: Any, name: str = "") -> Any:
-    """A union needs a name."""
+def parse_body(body: bytes, kind: Any, name: str) -> Any: ...
+def parse_body(body: bytes, kind: Any, name: str = "") -> Any:
+    """`name` is for the error message. A union type has none of its own, so it must be given."""
     try:
         return decode(body, type=kind)
     except (DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise HTTPException(422, f"That is not a {name or kind.__name__.lower()}: {error}.") from None
 
 
-def as_json(value: object, status: int = 200) -> Response:
+def json_response(value: object, status: int = 200) -> Response:
     return Response(dumps(value), status, {"Cache-Control": "no-store"}, "application/json")

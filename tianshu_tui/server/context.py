@@ -1,4 +1,4 @@
-"""What a route can ask for: the replica that it runs in, and the account that calls."""
+"""The FastAPI dependencies that routes declare: the replica, the caller, its token and the server's origin."""
 
 from typing import Annotated
 
@@ -10,7 +10,7 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import Settings
 from tianshu_tui.server.accounts import Account
 from tianshu_tui.server.database import Database
-from tianshu_tui.server.tasks.term import Term
+from tianshu_tui.server.tasks.lease_clock import LeaseClock
 from tianshu_tui.server.tokens import Token
 
 
@@ -20,8 +20,8 @@ class Replica(Value):
     database: Database
 
     @property
-    def term(self) -> Term:
-        return Term(self.settings.server.lease_seconds, self.database.steady_since)
+    def lease_clock(self) -> LeaseClock:
+        return LeaseClock(self.settings.server.lease_seconds, self.database.healthy_since)
 
 
 async def _replica(request: HTTPConnection) -> Replica:
@@ -44,7 +44,7 @@ async def _origin(request: HTTPConnection) -> str:
     return origin
 
 
-Here = Annotated[Replica, Depends(_replica)]
-Caller = Annotated[Account, Depends(_caller)]  # Under /api/, where the guard has checked the token.
-Bearer = Annotated[Token, Depends(_bearer)]  # That token. Under /api/worker/, its family is the worker's id.
-Origin = Annotated[str, Depends(_origin)]  # The server's address, as its users know it.
+ThisReplica = Annotated[Replica, Depends(_replica)]
+Caller = Annotated[Account, Depends(_caller)]  # Only for routes under /api/, whose token the guard checks.
+Bearer = Annotated[Token, Depends(_bearer)]  # Under /api/worker/, the token's family is the worker's id.
+Origin = Annotated[str, Depends(_origin)]  # The server's public address.

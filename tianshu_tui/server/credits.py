@@ -1,4 +1,4 @@
-"""An account's balance, and whether it is enough for a turn."""
+"""The routes that show an account's balance, and the check that it is enough for a turn."""
 
 import time
 
@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Response
 from tianshu_tui.base.money import dollars
 from tianshu_tui.server import ledger
 from tianshu_tui.server.accounts import Account
-from tianshu_tui.server.context import Caller, Here, Origin, Replica
+from tianshu_tui.server.context import Caller, Origin, Replica, ThisReplica
 from tianshu_tui.server.pages import Visitor, page, page_router
 from tianshu_tui.server.tokens import DAY
 
@@ -21,32 +21,32 @@ pages = page_router()
 async def require_credit(replica: Replica, account: Account, origin: str) -> None:
     """Refuses with 402 if the account may not start a turn."""
     balance = await replica.database.run(ledger.balance, account.id)
-    minimum = ledger.amount_of(replica.settings.server.minimum_usd)
+    minimum = ledger.to_nanodollars(replica.settings.server.minimum_usd)
     if balance < minimum:
-        has, needs = dollars(ledger.usd_of(balance)), dollars(ledger.usd_of(minimum))
+        available, required = dollars(ledger.to_usd(balance)), dollars(ledger.to_usd(minimum))
         advice = f"Ask the server's operator for credit, and see {origin}/credits"
-        raise HTTPException(402, f"Your balance is {has}, and a turn needs {needs} to start. {advice}")
+        raise HTTPException(402, f"Your balance is {available}, and a turn needs {required} to start. {advice}")
 
 
 @router.get("/api/cli/account")
-async def account(replica: Here, caller: Caller) -> dict[str, str]:
+async def account(replica: ThisReplica, caller: Caller) -> dict[str, str]:
     """The caller's handle and exact balance."""
-    balance = ledger.usd_of(await replica.database.run(ledger.balance, caller.id))
+    balance = ledger.to_usd(await replica.database.run(ledger.balance, caller.id))
     return {"handle": caller.handle, "balance_usd": f"{balance:f}"}
 
 
 @pages.get("/credits")
-async def credits_page(replica: Here, visitor: Visitor, origin: Origin) -> Response:
+async def credits_page(replica: ThisReplica, visitor: Visitor, origin: Origin) -> Response:
     run = replica.database.run
     return page(
         "credits",
         visitor=visitor,
         origin=origin,
         balance=await run(ledger.balance, visitor.id),
-        minimum=ledger.amount_of(replica.settings.server.minimum_usd),
+        minimum=ledger.to_nanodollars(replica.settings.server.minimum_usd),
         days=USAGE_DAYS,
         usage=await run(ledger.usage_by_model, visitor.id, time.time() - USAGE_DAYS * DAY),
         entries=await run(ledger.latest, visitor.id, ENTRIES_SHOWN),
-        usd=lambda amount, places=2: dollars(ledger.usd_of(amount), places),
+        usd=lambda amount, places=2: dollars(ledger.to_usd(amount), places),
         when=lambda at: time.strftime("%Y-%m-%d %H:%M", time.gmtime(at)),
     )

@@ -17,63 +17,63 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder
 from tianshu_tui.config.jsonfile import lock_of
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.server.bells import Bells
+from tianshu_tui.server.notifications import Notifier
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-CONNECTIONS = 10
-PATIENCE_SECONDS = 10
+POOL_SIZE = 10
+TIMEOUT_SECONDS = 10
 MIGRATION_LOCK = 0x7469616E  # Any number that all replicas agree on.
 
 
 class Database:
-    """Opening it brings its tables up to date."""
+    """Runs transactions. Opening the database applies any pending migrations."""
 
     def __init__(self, address: str | None, home: Path) -> None:
-        url = _parsed(address) if address else URL.create("sqlite", database=str(home / "server.db"))
+        url = _parse_url(address) if address else URL.create("sqlite", database=str(home / "server.db"))
         self.is_sqlite = url.drivername == "sqlite"
         self.engine = create_engine(
             url,
-            pool_size=CONNECTIONS,
+            pool_size=POOL_SIZE,
             max_overflow=0,
             pool_pre_ping=not self.is_sqlite,
             hide_parameters=True,
-            connect_args={"timeout" if self.is_sqlite else "connect_timeout": PATIENCE_SECONDS},
+            connect_args={"timeout" if self.is_sqlite else "connect_timeout": TIMEOUT_SECONDS},
         )
         if self.is_sqlite:
             event.listen(self.engine, "connect", _tune_sqlite)
         try:
             self._migrate()
         except (DBAPIError, OSError) as error:
-            why = str(getattr(error, "orig", error)).splitlines()[0]
-            raise TianshuError(f"Cannot open the database {url.database}: {why}. Check --database.") from None
-        self.bells = Bells()
-        self.steady_since = time.time()  # It has not failed this replica since.
+            reason = str(getattr(error, "orig", error)).splitlines()[0]
+            raise TianshuError(f"Cannot open the database {url.database}: {reason}. Check --database.") from None
+        self.notifier = Notifier()
+        self.healthy_since = time.time()  # When this replica started, or last saw the database fail.
 
     def transact(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """One transaction, which an exception rolls back."""
+        """Runs `work` in one transaction, which an exception rolls back."""
         with self.engine.begin() as connection:
             return work(connection, *args, **kwargs)
 
     async def run(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """The same, in a thread, for a route."""
-        keys_rung: list[str] = []
+        """Runs `transact` in a thread, then wakes the listeners that it notified. An outage raises HTTP 503."""
+        notified_keys: list[str] = []
 
-        def ringing(db: Connection) -> T:
-            return work(db.execution_options(keys_rung=keys_rung), *args, **kwargs)
+        def recording_keys(db: Connection) -> T:
+            return work(db.execution_options(notified_keys=notified_keys), *args, **kwargs)
 
         try:
-            result = await to_thread.run_sync(self.transact, ringing)
+            result = await to_thread.run_sync(self.transact, recording_keys)
         except OperationalError as error:
-            self.steady_since = time.time()
+            self.healthy_since = time.time()
             logging.getLogger(__name__).error("The database failed (%s).", type(error.orig).__name__)
             raise HTTPException(503, "The server cannot use its database. Try again, or tell its operator.") from None
-        self.bells.committed(keys_rung)
+        self.notifier.committed(notified_keys)
         return result
 
     def _migrate(self) -> None:
-        """Replicas that start together take turns, and a crash leaves nothing half done."""
+        """Migrates under a lock, since replicas may start together, and in one transaction, in case of a crash."""
         with ExitStack() as stack:
             if self.is_sqlite:
                 file = Path(self.engine.url.database or "")
@@ -83,7 +83,7 @@ class Database:
                     file.touch(PRIVATE_FILE)
             connection = stack.enter_context(self.engine.begin())
             if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")  # The driver begins none for a change of schema.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")  # The driver starts no transaction for DDL.
             else:
                 connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
             if not _is_up_to_date(connection):
@@ -91,7 +91,7 @@ class Database:
 
 
 def _is_up_to_date(db: Connection) -> bool:
-    """Alembic would say so too, but takes a third of an `admin` command's time to import."""
+    """Avoids Alembic, whose import takes a third of an `admin` command's time."""
     latest = max(file.name[:4] for file in Path(__file__).parent.glob("migrations/versions/[0-9]*.py"))
     is_stamped = inspect(db).has_table("alembic_version")
     return is_stamped and db.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() == latest
@@ -111,18 +111,18 @@ def _upgrade(db: Connection) -> None:
 
 
 def insert_once(db: Connection, table: Table, **values: Any) -> bool:
-    """False if a row with the same unique key is there already."""
+    """Returns False if a row with the same unique key already exists."""
     insert = sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)
     return db.execute(insert.on_conflict_do_nothing().returning(*table.primary_key), values).first() is not None
 
 
-def take_turn(db: Connection) -> None:
-    """SQLite ignores FOR UPDATE, so a transaction that reads in order to write takes its one lock first."""
+def lock_for_write(db: Connection) -> None:
+    """SQLite ignores FOR UPDATE, so a transaction that reads before it writes must take the write lock first."""
     if db.dialect.name == "sqlite" and not db.connection.in_transaction:
         db.exec_driver_sql("BEGIN IMMEDIATE")
 
 
-def _parsed(address: str) -> URL:
+def _parse_url(address: str) -> URL:
     try:
         url = make_url(address)
         if url.get_backend_name() in ("postgres", "postgresql"):

@@ -1,4 +1,4 @@
-"""What every request passes before a route sees it or its body is read: origin, token, rate and size."""
+"""Middleware that checks each request's origin, token, rate and size before a route runs or the body is read."""
 
 import re
 import time
@@ -18,7 +18,7 @@ from tianshu_tui.remote.account import is_this_machine
 from tianshu_tui.server import tokens
 from tianshu_tui.server.accounts import Account
 from tianshu_tui.server.context import Replica
-from tianshu_tui.server.pages import BROWSER
+from tianshu_tui.server.pages import SIGN_IN_COOKIE
 from tianshu_tui.server.tokens import Kind, Token
 
 MAX_API_BYTES = 32 * 1024 * 1024
@@ -26,27 +26,27 @@ MAX_FORM_BYTES = 16 * 1024
 ANONYMOUS_PER_MINUTE = 600
 
 
-class Door(Value):
-    paths: str
+class AuthRule(Value):
+    path_pattern: str
     kinds: tuple[Kind, ...]
     advice: str = "The token is missing, wrong or expired. Sign in with `tianshu login`, or check TIANSHU_TOKEN."
     takes_cookie: bool = False
 
 
 _NEW_TOKEN = "Get a new token from the server's page or `tianshu admin worker-token`, and run `tianshu worker connect`."
-_DOORS = (
-    Door(r"/api/worker/enrol$", ("enrolment",), f"The worker token is wrong, expired or revoked. {_NEW_TOKEN}"),
-    Door(r"/api/worker/", ("worker",), f"The server does not know this worker, or has revoked it. {_NEW_TOKEN}"),
-    Door(r"/api/(tasks|workers)(/|$)", ("access",), takes_cookie=True),
-    Door(r"/api/cli/(?!config$)", ("access", "lease")),
-    Door(r"/api/(?!cli/)", ("access",)),
-    # A model may get to read this one, so it opens nothing else, and nothing else opens this.
-    Door(r"/mcp(/|$)", ("mcp",), "This needs a token from `tianshu admin mcp-token`. No other kind works here."),
+_AUTH_RULES = (
+    AuthRule(r"/api/worker/enrol$", ("enrolment",), f"The worker token is wrong, expired or revoked. {_NEW_TOKEN}"),
+    AuthRule(r"/api/worker/", ("worker",), f"The server does not know this worker, or has revoked it. {_NEW_TOKEN}"),
+    AuthRule(r"/api/(tasks|workers)(/|$)", ("access",), takes_cookie=True),
+    AuthRule(r"/api/cli/(?!config$)", ("access", "lease")),
+    AuthRule(r"/api/(?!cli/)", ("access",)),
+    # A model may see an MCP token, so it works on no other route, and no other token works on this one.
+    AuthRule(r"/mcp(/|$)", ("mcp",), "This needs a token from `tianshu admin mcp-token`. No other kind works here."),
 )
 
 
-class Throttle:
-    """Counts in this replica's memory, so that a flood writes nothing."""
+class RateLimiter:
+    """Counts requests in this replica's memory, so that a flood causes no database writes."""
 
     def __init__(self, per_minute: int) -> None:
         self._rate = RateLimitItemPerMinute(per_minute)
@@ -58,35 +58,35 @@ class Throttle:
             raise HTTPException(429, f"Too many requests. Try again in {wait} s.", {"Retry-After": str(wait)})
 
 
-class Guard:
+class RequestGuard:
     def __init__(self, app: ASGIApp, replica: Replica) -> None:
         self._app = app
         self._database = replica.database
         self._public_url = replica.settings.server.public_url
-        self._accounts = Throttle(replica.settings.server.requests_per_minute)
-        self._workers = Throttle(replica.settings.server.requests_per_minute * (MAX_TASKS + 1))
-        self._strangers = Throttle(ANONYMOUS_PER_MINUTE)
+        self._accounts = RateLimiter(replica.settings.server.requests_per_minute)
+        self._workers = RateLimiter(replica.settings.server.requests_per_minute * (MAX_TASKS + 1))
+        self._anonymous = RateLimiter(ANONYMOUS_PER_MINUTE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":
             try:
-                receive = await self._admit(HTTPConnection(scope), receive)
+                receive = await self._check(HTTPConnection(scope), receive)
             except HTTPException as refusal:
-                answer = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
-                return await answer(scope, receive, send)
+                response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+                return await response(scope, receive, send)
         return await self._app(scope, receive, send)
 
-    async def _admit(self, request: HTTPConnection, receive: Receive) -> Receive:
+    async def _check(self, request: HTTPConnection, receive: Receive) -> Receive:
         path = request.scope["path"]
-        if path != "/health":  # A load balancer asks often, and by the replica's own address.
+        if path != "/health":  # A load balancer polls this often, at the replica's own address.
             request.state.origin = self._origin(request)
-            if door := next((door for door in _DOORS if re.match(door.paths, path)), None):
-                request.state.token = token = await self._token(request, door)
+            if rule := next((rule for rule in _AUTH_RULES if re.match(rule.path_pattern, path)), None):
+                request.state.token = token = await self._authenticate(request, rule)
                 request.state.account = Account(token.account_id or 0, token.handle or "")
                 self._count(token, path)
-                return _bounded(request, receive, MAX_API_BYTES)
-            self._strangers.count(address_of(request))
-        return _bounded(request, receive, MAX_FORM_BYTES)
+                return _limit_body(request, receive, MAX_API_BYTES)
+            self._anonymous.count(client_ip(request))
+        return _limit_body(request, receive, MAX_FORM_BYTES)
 
     def _origin(self, request: HTTPConnection) -> str:
         # Any web page can point a name of its own at 127.0.0.1, so the Host header alone proves nothing.
@@ -98,22 +98,22 @@ class Guard:
             raise HTTPException(403, f"Requests from other web pages are refused. Open {origin} itself.")
         return origin
 
-    async def _token(self, request: HTTPConnection, door: Door) -> Token:
+    async def _authenticate(self, request: HTTPConnection, rule: AuthRule) -> Token:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-        kinds = door.kinds if scheme.lower() == "bearer" else ()
-        if door.takes_cookie and not scheme and (secret := BROWSER.read(request)):
-            # A WebSocket has no method. Browsers name the page behind it, and behind all but a GET.
+        kinds = rule.kinds if scheme.lower() == "bearer" else ()
+        if rule.takes_cookie and not scheme and (secret := SIGN_IN_COOKIE.read(request)):
+            # Browsers send Origin with every request but a GET, and with WebSockets, which have no method.
             if request.scope.get("method") != "GET" and "origin" not in request.headers:
                 raise HTTPException(403, f"The request did not come from this server. Open {request.state.origin}")
             kinds = ("browser",)
         for kind in kinds:
             if (token := await self._database.run(tokens.find, kind, secret)) and token.account_id:
                 return token
-        self._strangers.count(address_of(request))
-        raise HTTPException(401, door.advice, {"WWW-Authenticate": "Bearer"})
+        self._anonymous.count(client_ip(request))
+        raise HTTPException(401, rule.advice, {"WWW-Authenticate": "Bearer"})
 
     def _count(self, token: Token, path: str) -> None:
-        """A task's model steps, its events and its worker's heartbeats each have the rate of a whole account."""
+        """A task's model steps, its events and its worker's heartbeats each get the rate limit of a whole account."""
         if token.kind == "worker":
             self._accounts.count(f"worker {token.family} {tokens.digest(path)}")
             self._workers.count(token.family)
@@ -121,11 +121,11 @@ class Guard:
             self._accounts.count(f"lease {token.family}" if token.kind == "lease" else str(token.account_id))
 
 
-def address_of(request: HTTPConnection) -> str:
+def client_ip(request: HTTPConnection) -> str:
     return request.client.host if request.client else ""
 
 
-def _bounded(request: HTTPConnection, receive: Receive, limit: int) -> Receive:
+def _limit_body(request: HTTPConnection, receive: Receive, limit: int) -> Receive:
     def check(size: int) -> None:
         if size > limit:
             raise HTTPException(413, f"The request is over the limit of {limit // 1024:,} KB. Send less.")
@@ -133,10 +133,10 @@ def _bounded(request: HTTPConnection, receive: Receive, limit: int) -> Receive:
     check(int(request.headers.get("content-length", 0)))
     received = 0
 
-    async def counting() -> Message:
+    async def counting_receive() -> Message:
         nonlocal received
         message = await receive()
         check(received := received + len(message.get("body", b"")))
         return message
 
-    return counting
+    return counting_receive

@@ -15,11 +15,11 @@ PLACES = 9
 _COUNTS = ("input_tokens", "cached_tokens", "output_tokens")
 
 
-def amount_of(usd: Decimal | float) -> int:
+def to_nanodollars(usd: Decimal | float) -> int:
     return round(Decimal(str(usd)).scaleb(PLACES))
 
 
-def usd_of(amount: int) -> Decimal:
+def to_usd(amount: int) -> Decimal:
     return Decimal(amount).scaleb(-PLACES)
 
 
@@ -34,7 +34,7 @@ def credit(db: Connection, account_id: int, amount: int) -> None:
 
 def charge(db: Connection, account_id: int, request_id: str, model: str, usage: Usage) -> bool:
     """False, and no charge, if this request has been charged before. The balance may fall below zero."""
-    amount = -amount_of(usage.cost_usd)
+    amount = -to_nanodollars(usage.cost_usd)
     counts = {name: getattr(usage, name) for name in _COUNTS}
     row = {"account_id": account_id, "request_id": request_id, "at": time.time(), "amount": amount, "model": model}
     if is_new := insert_once(db, ledger, **row, **counts):

@@ -7,21 +7,23 @@ from typing import Any
 
 def start_logging() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(Discreet("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(RedactingFormatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # It quotes the forms that it cannot parse.
 
 
-class Discreet(logging.Formatter):
-    """An exception's message may hold source, a prompt or a key, so only its type and its place are kept."""
+class RedactingFormatter(logging.Formatter):
+    """Logs only an exception's type and traceback, since its message may contain source code, a prompt or a key."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         return super().formatMessage(record).partition("\n")[0]  # asyncio quotes the exception on later lines.
 
     def formatException(self, ei: Any) -> str:
-        return _outline(ei[1])
+        return _format_without_message(ei[1])
 
 
-def _outline(error: BaseException) -> str:
+def _format_without_message(error: BaseException) -> str:
     inner = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
-    return "\n".join(["".join(traceback.format_tb(error.__traceback__)) + type(error).__name__, *map(_outline, inner)])
+    return "\n".join(
+        ["".join(traceback.format_tb(error.__traceback__)) + type(error).__name__, *map(_format_without_message, inner)]
+    )

@@ -1,4 +1,4 @@
-"""Signing a browser in with an OpenID Connect provider. The provider says who it is; the accounts say who may enter."""
+"""Signs a browser in with OpenID Connect. The provider proves who the user is; `accounts` decides who may enter."""
 
 import logging
 import os
@@ -15,11 +15,11 @@ from tianshu_tui.config.server import OidcSettings
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.remote.account import checked_url
 from tianshu_tui.server import accounts, tokens
-from tianshu_tui.server.context import Here
-from tianshu_tui.server.pages import Cookie, PageError, admit, page_router
+from tianshu_tui.server.context import ThisReplica
+from tianshu_tui.server.pages import Cookie, PageError, page_router, sign_in_browser
 
-# The browser carries the attempt, so that any replica can finish it and no other browser can.
-_ATTEMPT = Cookie("tianshu-oidc", 10 * tokens.MINUTE)
+# The sign-in's state is kept in a cookie, so that any replica can finish it, but only for the same browser.
+_STATE_COOKIE = Cookie("tianshu-oidc", 10 * tokens.MINUTE)
 
 pages = page_router()
 
@@ -40,35 +40,37 @@ def provider_for(settings: OidcSettings) -> StarletteOAuth2App:
     return provider
 
 
-async def leave(request: Request, **errand: str) -> Response:
-    with _asking_provider():
-        attempt = await request.app.state.oidc.create_authorization_url(_callback(request))
-    return _ATTEMPT.write(request, RedirectResponse(attempt.pop("url"), 303), urlencode(attempt | errand))
+async def redirect_to_provider(request: Request, **extra_state: str) -> Response:
+    with _translating_errors():
+        attempt = await request.app.state.oidc.create_authorization_url(_callback_url(request))
+    return _STATE_COOKIE.write(request, RedirectResponse(attempt.pop("url"), 303), urlencode(attempt | extra_state))
 
 
 @pages.get("/oidc/callback")
-async def come_back(request: Request, replica: Here, state: str = "", code: str = "", error: str = "") -> Response:
-    attempt = dict(parse_qsl(_ATTEMPT.read(request)))
+async def finish_sign_in(
+    request: Request, replica: ThisReplica, state: str = "", code: str = "", error: str = ""
+) -> Response:
+    attempt = dict(parse_qsl(_STATE_COOKIE.read(request)))
     if attempt.get("state") != state:
         raise PageError(400, "This sign-in was not started in this browser, or took too long. Start it again.")
     if not code:
         raise PageError(403, f"The identity provider refused the sign-in ({error[:100]}). Start it again.")
-    with _asking_provider():
-        claims = await _claims(request, code, attempt)
+    with _translating_errors():
+        claims = await _fetch_claims(request, code, attempt)
     identity, email = f"{claims['iss']} {claims['sub']}", str(claims.get("email", ""))
     if invitation := attempt.get("invitation"):
         account = await replica.database.run(accounts.link_identity, invitation, identity)
     else:
         verified = email if claims.get("email_verified") in (True, "true") else ""
-        account = await replica.database.run(accounts.with_identity, identity, verified)
+        account = await replica.database.run(accounts.find_or_claim, identity, verified)
     if not account:
         raise PageError(403, f"{email or 'This identity'} has no account here. Ask the server's operator for a link.")
-    return _ATTEMPT.write(request, await admit(request, account, attempt.get("then", "")), "")
+    return _STATE_COOKIE.write(request, await sign_in_browser(request, account, attempt.get("then", "")), "")
 
 
-async def _claims(request: Request, code: str, attempt: dict[str, str]) -> dict[str, Any]:
+async def _fetch_claims(request: Request, code: str, attempt: dict[str, str]) -> dict[str, Any]:
     provider: StarletteOAuth2App = request.app.state.oidc
-    token = await provider.fetch_access_token(_callback(request), code=code, code_verifier=attempt["code_verifier"])
+    token = await provider.fetch_access_token(_callback_url(request), code=code, code_verifier=attempt["code_verifier"])
     if not (claims := await provider.parse_id_token(token, attempt["nonce"])):
         raise PageError(502, "The identity provider sent no ID token. Tell the server's operator.")
     if "email" in claims or "userinfo_endpoint" not in provider.server_metadata:
@@ -76,17 +78,17 @@ async def _claims(request: Request, code: str, attempt: dict[str, str]) -> dict[
     return {**await provider.userinfo(token={**token, "userinfo": claims}), **claims}
 
 
-def _callback(request: Request) -> str:
+def _callback_url(request: Request) -> str:
     return f"{request.state.origin}/oidc/callback"
 
 
 @contextmanager
-def _asking_provider() -> Iterator[None]:
+def _translating_errors() -> Iterator[None]:
     try:
         yield
     except PageError:
         raise
     except Exception as error:  # Authlib passes on the errors of whichever HTTP and JOSE libraries it found.
-        why = getattr(error, "error", None) or type(error).__name__
-        logging.getLogger(__name__).warning("The OpenID Connect provider failed (%s). Check server.oidc.", why)
-        raise PageError(502, f"The identity provider failed ({why}). Try again, or tell the operator.") from None
+        reason = getattr(error, "error", None) or type(error).__name__
+        logging.getLogger(__name__).warning("The OpenID Connect provider failed (%s). Check server.oidc.", reason)
+        raise PageError(502, f"The identity provider failed ({reason}). Try again, or tell the operator.") from None

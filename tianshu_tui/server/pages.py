@@ -1,4 +1,4 @@
-"""What all web pages share: templates, headers, the visitor's cookie and the check against forged forms."""
+"""What all web pages share: templates, security headers, the sign-in cookie and the CSRF check."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader
 
 from tianshu_tui.server import tokens
 from tianshu_tui.server.accounts import Account
-from tianshu_tui.server.context import Here, Origin
+from tianshu_tui.server.context import Origin, ThisReplica
 
 BROWSER_SECONDS = 12 * tokens.HOUR
 
@@ -25,7 +25,7 @@ _HEADERS = {
 
 
 class PageError(HTTPException):
-    """Shown as a page."""
+    """An error that is rendered as an HTML page rather than as JSON."""
 
 
 def page(template: str, status: int = 200, *, allows: Sequence[str] = (), **values: Any) -> Response:
@@ -39,11 +39,11 @@ async def show_error(_: Request, error: PageError) -> Response:
 
 
 def page_router() -> APIRouter:
-    return APIRouter(dependencies=[Depends(_require_own_form)], include_in_schema=False)
+    return APIRouter(dependencies=[Depends(_require_same_origin)], include_in_schema=False)
 
 
-async def _require_own_form(request: Request, origin: Origin) -> None:
-    """Browsers name the page that a form came from, and no page can make them lie."""
+async def _require_same_origin(request: Request, origin: Origin) -> None:
+    """Prevents CSRF: browsers send the Origin of the page that posted a form, and a page cannot forge it."""
     if request.method != "GET" and request.headers.get("origin") != origin:
         raise PageError(403, f"The form did not come from this server. Open {origin} and try again.")
 
@@ -57,32 +57,32 @@ class Cookie:
         return request.cookies.get(self._full_name(request), "")
 
     def write(self, request: Request, response: Response, value: str) -> Response:
-        """An empty value deletes it."""
+        """An empty value deletes the cookie."""
         name, seconds = self._full_name(request), self._seconds if value else 0
         response.set_cookie(name, value, seconds, secure=name != self._name, httponly=True, samesite="lax")
         return response
 
     def _full_name(self, request: HTTPConnection) -> str:
-        # The prefix keeps a neighbouring host from setting it.
+        # The __Host- prefix stops a sibling subdomain from setting the cookie.
         return f"__Host-{self._name}" if request.state.origin.startswith("https:") else self._name
 
 
-BROWSER = Cookie("tianshu", BROWSER_SECONDS)
+SIGN_IN_COOKIE = Cookie("tianshu", BROWSER_SECONDS)
 
 
-async def _visitor(request: Request, replica: Here) -> Account:
-    token = await replica.database.run(tokens.find, "browser", BROWSER.read(request))
+async def _visitor(request: Request, replica: ThisReplica) -> Account:
+    token = await replica.database.run(tokens.find, "browser", SIGN_IN_COOKIE.read(request))
     if token and token.account_id and token.handle:
         return Account(token.account_id, token.handle)
-    here = f"{request.url.path}?{request.url.query}".rstrip("?")
-    raise HTTPException(303, headers={"Location": f"/sign-in?{urlencode({'then': here})}"})
+    target = f"{request.url.path}?{request.url.query}".rstrip("?")
+    raise HTTPException(303, headers={"Location": f"/sign-in?{urlencode({'then': target})}"})
 
 
-Visitor = Annotated[Account, Depends(_visitor)]  # Whoever is not signed in is sent to do so, and comes back.
+Visitor = Annotated[Account, Depends(_visitor)]  # Redirects to the sign-in page, and back, if need be.
 
 
-async def admit(request: Request, account: Account, then: str = "") -> Response:
-    """Signs the browser in. Whatever `then` holds, it is read as a path on this server."""
+async def sign_in_browser(request: Request, account: Account, then: str = "") -> Response:
+    """Sets the sign-in cookie and redirects to `then`, which is always treated as a path on this server."""
     secret = await request.app.state.replica.database.run(tokens.issue, "browser", account.id, BROWSER_SECONDS)
     path = then if then.startswith("/") else "/"
-    return BROWSER.write(request, RedirectResponse(request.state.origin + path, 303), secret)
+    return SIGN_IN_COOKIE.write(request, RedirectResponse(request.state.origin + path, 303), secret)

@@ -26,8 +26,8 @@ from tianshu_tui.protocol.tasks import Preview
 from tianshu_tui.protocol.workers import AgentOffer, Forwarded
 
 
-class Packed(TypeDecorator[Any]):
-    """A value as JSON. Unlike PostgreSQL's text, it can hold any character."""
+class JsonBytes(TypeDecorator[Any]):
+    """Stores a value as JSON bytes, which unlike PostgreSQL's text can hold any character."""
 
     impl = LargeBinary
     cache_ok = True
@@ -104,13 +104,13 @@ mailbox = Table(
 workers = Table(
     "workers",
     metadata,
-    Column("id", Text, primary_key=True),  # Also the family of its secret.
+    Column("id", Text, primary_key=True),  # Also the token family of the worker's secret.
     Column("account_id", ForeignKey("accounts.id"), nullable=False, index=True),
     Column("name", Text, nullable=False),
     Column("version", Text, nullable=False),
-    Column("agents", Packed(tuple[AgentOffer, ...]), nullable=False),
-    Column("instances", Packed(tuple[str, ...]), nullable=False),  # The present one, then those that it displaced.
-    Column("poll", BigInteger, nullable=False),  # Counts its heartbeats. Only the latest is given orders.
+    Column("agents", JsonBytes(tuple[AgentOffer, ...]), nullable=False),
+    Column("instances", JsonBytes(tuple[str, ...]), nullable=False),  # Its processes, the current one first.
+    Column("poll", BigInteger, nullable=False),  # Counts heartbeats. Only the latest gets orders.
     Column("seen_at", Double, nullable=False),
 )
 
@@ -128,28 +128,28 @@ tasks = Table(
     Column("model", Text, nullable=False),
     Column("state", Text, nullable=False),
     Column("queued_at", Double, nullable=False),
-    Column("ended_at", Double, index=True),  # Until its transcript is removed.
+    Column("ended_at", Double, index=True),  # Cleared when the old transcript is removed.
     Column("attempts", Integer, nullable=False, default=0),
-    Column("worker_id", Text),  # The last that had it.
+    Column("worker_id", Text),  # The last worker that had the task.
     Column("worker_name", Text, nullable=False, default=""),
     Column("instance", Text, nullable=False, default=""),
     Column("lease", Integer, nullable=False, default=0),
     Column("lease_until", Double, nullable=False, default=0),
     Column("is_taken", Boolean, nullable=False, default=False),  # The worker has shown that the lease reached it.
-    Column("heard", Integer, nullable=False, default=0),  # How many events of this lease.
-    Column("settled", Integer, nullable=False, default=0),  # The last lease whose result counted.
+    Column("heard", Integer, nullable=False, default=0),  # The number of events received in this lease.
+    Column("settled", Integer, nullable=False, default=0),  # The last lease whose result was accepted.
     Column("events", Integer, nullable=False, default=0),
     Column("bytes", BigInteger, nullable=False, default=0),
     Column("is_cut", Boolean, nullable=False, default=False),  # The transcript has reached its limit.
-    Column("result", Integer),  # The number of its last TaskEnded,
-    Column("work", Integer),  # and of the last that has a commit.
+    Column("result", Integer),  # The event number of the last TaskEnded.
+    Column("work", Integer),  # The event number of the last TaskEnded that has a commit.
     Column("is_open", Boolean, nullable=False, default=False),
     Column("is_closed", Boolean, nullable=False, default=False),  # Its worktree is no longer wanted.
     Column("last_op", Integer, nullable=False, default=0),
-    Column("previews", Packed(tuple[Preview, ...]), nullable=False, default=()),
-    Column("asked", Packed(dict[str, str]), nullable=False, default={}),  # The type of each unanswered request.
-    Column("ops", Packed(tuple[Forwarded, ...]), nullable=False, default=()),  # Of this lease.
-    Column("prompt", Packed(str), nullable=False),  # The latest.
+    Column("previews", JsonBytes(tuple[Preview, ...]), nullable=False, default=()),
+    Column("asked", JsonBytes(dict[str, str]), nullable=False, default={}),  # The type of each unanswered request.
+    Column("ops", JsonBytes(tuple[Forwarded, ...]), nullable=False, default=()),  # The ops sent in this lease.
+    Column("prompt", JsonBytes(str), nullable=False),  # The latest prompt.
     Index("ix_tasks_account_id_serial", "account_id", "serial"),
     Index("ix_tasks_account_id_state", "account_id", "state", "queued_at"),
     Index("ix_tasks_worker_id_is_open", "worker_id", "is_open"),
@@ -160,7 +160,7 @@ task_events = Table(
     metadata,
     Column("task_id", ForeignKey("tasks.id", ondelete="CASCADE"), primary_key=True),
     Column("number", Integer, primary_key=True),
-    Column("prompt", Packed(str)),  # Only beside a TaskEnded.
+    Column("prompt", JsonBytes(str)),  # Set only for a TaskEnded event.
     Column("event", LargeBinary, nullable=False),
 )
 

@@ -1,4 +1,4 @@
-"""Every secret that the server hands out. Each is random and long, and only its SHA-256 is stored."""
+"""Issues, finds and revokes the server's tokens. Each is long and random, and only its SHA-256 is stored."""
 
 import hashlib
 import secrets
@@ -37,7 +37,7 @@ class Token(Value):
     kind: Kind
     account_id: int | None
     handle: str | None
-    family: str  # The tokens of one sign-in share it, and end together.
+    family: str  # The tokens of one sign-in share a family, and are revoked together.
     expires_at: float | None
     spent: bool
     details: Json
@@ -83,24 +83,23 @@ def find(db: Connection, kind: Kind, secret: str) -> Token | None:
 
 
 def is_live(db: Connection, token: Token) -> bool:
-    """For what outlasts its request. An access token's sign-in lives on after it, so only its end counts."""
+    """Whether the token's sign-in is still valid. A long stream checks this, since it may outlast the token itself."""
     return db.scalar(select(tokens.c.kind).filter_by(family=token.family).limit(1)) is not None
 
 
-def unspent(db: Connection, family: str) -> list[Json]:
-    """The details of each."""
+def unspent_details(db: Connection, family: str) -> list[Json]:
     usable = select(tokens.c.details).filter_by(family=family, spent=False).where(tokens.c.expires_at > time.time())
     return list(db.scalars(usable))
 
 
 def spend(db: Connection, token: Token) -> bool:
-    """True for exactly one caller, on whichever replica."""
+    """Marks the token as used. Returns True for exactly one caller, across all replicas."""
     unspent = update(tokens).where(tokens.c.digest == token.digest, ~tokens.c.spent)
     return db.execute(unspent.values(spent=True)).rowcount == 1
 
 
-def pass_to_family(db: Connection, token: Token, family: str) -> None:
-    """It no longer expires, and ends with that family."""
+def move_to_family(db: Connection, token: Token, family: str) -> None:
+    """Makes the token last until that family is revoked, instead of expiring."""
     db.execute(update(tokens).filter_by(digest=token.digest).values(family=family, expires_at=None))
 
 
@@ -108,18 +107,18 @@ def assign_family(db: Connection, family: str, account_id: int, **details: Any) 
     db.execute(update(tokens).filter_by(family=family).values(account_id=account_id, details=details))
 
 
-def end_family(db: Connection, family: str) -> None:
+def revoke_family(db: Connection, family: str) -> None:
     db.execute(delete(tokens).where(tokens.c.family == family))
 
 
-def end_all(db: Connection, account_id: int, *kinds: Kind) -> None:
-    """Of those kinds, or of every kind."""
+def revoke_all(db: Connection, account_id: int, *kinds: Kind) -> None:
+    """Revokes the account's tokens of those kinds, or of every kind if none is given."""
     owned = delete(tokens).filter_by(account_id=account_id)
     db.execute(owned.where(tokens.c.kind.in_(kinds)) if kinds else owned)
 
 
-def end_sign_ins(db: Connection, account_id: int) -> None:
-    """All but the tokens that never expire: an operator's, and those of workers."""
+def revoke_sign_ins(db: Connection, account_id: int) -> None:
+    """Revokes all but the tokens that never expire, which are operators' and workers'."""
     db.execute(delete(tokens).where(tokens.c.account_id == account_id, tokens.c.expires_at.is_not(None)))
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.support.garbling import among, damaged, drawn, garbled
 from tests.support.waiting import soon
 from tianshu_tui.protocol.previews import SOCKET_VARIABLE
-from tianshu_tui.server.relay.bridge import Bridge
+from tianshu_tui.server.relay.bridge import ReplicaBridge
 from tianshu_tui.server.relay.headers import for_app, for_browser
 from tianshu_tui.worker.relay.previews import Previews
 from tianshu_tui.worker.relay.terminal import Terminal
@@ -73,12 +73,12 @@ class Notifications(list):
 def test_notifications_that_are_lost_repeated_or_swapped_end_a_stream_and_leave_no_hole(order):
     async def received():
         notes = Notifications()
-        near, far = Bridge(notes, "near"), Bridge(notes, "far")
+        near, far = ReplicaBridge(notes, "near"), ReplicaBridge(notes, "far")
         near.join(far.address), far.join(near.address)
         for number in range(4):
             await near.write(bytes([number]))
         for number in order:
-            far.hear(notes[number])
+            far.receive(notes[number])
         far.end()
         return await far.read()
 

@@ -1,4 +1,4 @@
-"""A tool call as a script written for Claude Code expects it, and its changes on the way back."""
+"""Translates a tool call into the form that Claude Code's hooks expect, and a hook's changes back."""
 
 import re
 
@@ -6,35 +6,35 @@ from tianshu_tui.policy.rules import CLAUDE_TOOLS
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.tools import Effects
 
-_NAMES = {ours: theirs for theirs, ours in reversed(CLAUDE_TOOLS.items())}
+_CLAUDE_NAMES = {ours: theirs for theirs, ours in reversed(CLAUDE_TOOLS.items())}
 _FILE_TOOLS = ("read_file", "write_file", "edit_file")
-_EDITING = ("Edit", "Write", "MultiEdit")
+_EDIT_TOOLS = ("Edit", "Write", "MultiEdit")
 
 
 def presentations(matcher: re.Pattern[str], tool: str, arguments: Json, effects: Effects) -> list[Json]:
-    """`tool_name` and `tool_input` for each run of a hook; none if the call is not its business.
+    """Returns `tool_name` and `tool_input` for each run of a hook, or nothing if its matcher does not match.
 
-    Any tool that runs a command counts as Bash, and any that writes as Edit, or a guard would be easy to walk around.
+    Any tool that runs a command counts as Bash, and any that writes as Edit, or a guard would be easy to bypass.
     """
-    shown = arguments | _added(tool, arguments, effects)
-    if name := _NAMES.get(tool) or ("Bash" if effects.runs else ""):
+    shown = arguments | _claude_fields(tool, arguments, effects)
+    if name := _CLAUDE_NAMES.get(tool) or ("Bash" if effects.runs else ""):
         if matcher.search(name):
             return [{"tool_name": name, "tool_input": shown}]
-    elif effects.writes and (name := next(filter(matcher.search, _EDITING), "")):
+    elif effects.writes and (name := next(filter(matcher.search, _EDIT_TOOLS), "")):
         paths = dict.fromkeys(map(str, effects.writes))
         return [{"tool_name": name, "tool_input": shown | {"file_path": path}} for path in paths]
     return [{"tool_name": tool, "tool_input": shown}] if matcher.search(tool) else []
 
 
 def arguments_from(updated: Json, tool: str, arguments: Json, effects: Effects) -> Json:
-    """Where a field has two names, the one that the hook changed holds."""
-    added, result = _added(tool, arguments, effects), dict(updated)
+    """Converts a hook's updated input to our arguments. Of a field's two names, the one that it changed wins."""
+    added, result = _claude_fields(tool, arguments, effects), dict(updated)
     if tool == "bash":
         result.pop("description", None)
-        twins = {"timeout": "timeout_s", "run_in_background": "background"}
+        aliases = {"timeout": "timeout_s", "run_in_background": "background"}
     else:
-        twins = {"file_path": "path"} if tool in _FILE_TOOLS else {}
-    for theirs, ours in twins.items():
+        aliases = {"file_path": "path"} if tool in _FILE_TOOLS else {}
+    for theirs, ours in aliases.items():
         if theirs in result and ((value := result.pop(theirs)) != added.get(theirs) or ours not in result):
             result[ours] = value / 1000 if theirs == "timeout" and isinstance(value, int | float) else value
     echoed = [*added.items(), *(("file_path", str(path)) for path in effects.writes)]
@@ -46,7 +46,7 @@ def response(output: str, tool_input: Json) -> Json:
     return {"success": True, "output": output, "stdout": output, "stderr": "", **file}
 
 
-def _added(tool: str, arguments: Json, effects: Effects) -> Json:
+def _claude_fields(tool: str, arguments: Json, effects: Effects) -> Json:
     if tool in _FILE_TOOLS:
         return {"file_path": str((*effects.writes, *effects.reads)[0])}
     if tool == "bash":

@@ -1,4 +1,4 @@
-"""Running a command hook: JSON on its standard input, and an exit code and perhaps JSON back."""
+"""Runs a command hook, which reads JSON on standard input and answers with an exit code and optional JSON."""
 
 import asyncio
 import json
@@ -11,32 +11,32 @@ from pathlib import Path
 from tianshu_tui.base.threads import spawned, to_the_end
 from tianshu_tui.config.paths import project_variables
 from tianshu_tui.config.programs import trusted_environment
-from tianshu_tui.extensions.hooks.hook import Answer, HookError, answer_from, clipped
+from tianshu_tui.extensions.hooks.hook import Answer, HookError, parse_hook_output, truncate
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.workspace.servers import end_processes
 from tianshu_tui.workspace.shell import tree
 from tianshu_tui.workspace.shell.program import environment, users_shell
 
 BLOCKING_EXIT = 2
-MOST_BYTES = 8 << 20
-_LINGER_SECONDS = 0.2  # What a hook leaves running may hold its pipes open for good.
-_PRINTING_IS_CONTEXT = ("SessionStart", "UserPromptSubmit", "PreCompact")
-# These import from the folder that they run in. Only the project's tests are meant to.
+MAX_OUTPUT_BYTES = 8 << 20
+_DRAIN_SECONDS = 0.2  # A hook's background process may keep the pipes open forever.
+_STDOUT_IS_CONTEXT = ("SessionStart", "UserPromptSubmit", "PreCompact")
+# Python run in these ways imports from the working folder, which only the project's tests should do.
 _FILELESS_PYTHON = re.compile(r"\bpython[\d.]*(\s+-\w+)*\s+(-\w*c|-\w*m(?!\s*(pytest|unittest)\b)|-\s|<<)")
 _QUOTED_OR_BARE_PROJECT = re.compile(
     r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?<!\S)(\$\w+_PROJECT_DIR\b|\$\{\w+_PROJECT_DIR\})"""
 )
 
 
-class _Capture(asyncio.SubprocessProtocol):
+class _HookOutputCapture(asyncio.SubprocessProtocol):
     def __init__(self) -> None:
         self.printed = {1: bytearray(), 2: bytearray()}
         self.ended, self.drained = asyncio.Event(), asyncio.Event()
-        self.flooded = False
+        self.overflowed = False
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if len(self.printed[fd]) > MOST_BYTES:
-            self.flooded = True
+        if len(self.printed[fd]) > MAX_OUTPUT_BYTES:
+            self.overflowed = True
             self.ended.set()
         else:
             self.printed[fd] += data
@@ -49,40 +49,40 @@ class _Capture(asyncio.SubprocessProtocol):
 
 
 async def run_command(command: str, project: Path, hidden: Collection[str], payload: Json, *, is_users: bool) -> Answer:
-    """Cancelling it ends the command and all that it started."""
+    """Cancelling this kills the command and every process that it started."""
     mark = tree.new_mark()
     variables = environment(hidden, project, editors=False) | project_variables(project)
-    if is_users:  # It runs in every project, trusted or not.
+    if is_users:  # The user's own hook runs in every project, trusted or not.
         variables["PATH"] = trusted_environment()["PATH"]
         variables |= {"PYTHONSAFEPATH": "1"} if _FILELESS_PYTHON.search(command) else {}
-    # A file, so that the whole payload and then its end are there however and whenever the hook reads.
+    # Stdin is a file, so that the hook gets the whole payload and then EOF, however and whenever it reads.
     with tempfile.TemporaryFile() as stdin:
         stdin.write(json.dumps(payload, ensure_ascii=False).encode(errors="replace") + b"\n")
         stdin.seek(0)
         spawning = asyncio.get_running_loop().subprocess_exec(
-            _Capture,
+            _HookOutputCapture,
             *_argv(command),
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             cwd=project,
             env=variables | {tree.MARK: mark},
-            start_new_session=True,  # Away from the app's terminal.
+            start_new_session=True,  # Detaches it from the app's terminal.
         )
-        process, capture = await spawned(spawning, lambda started: _end(started[0], mark))
+        process, capture = await spawned(spawning, lambda started: _terminate(started[0], mark))
     try:
         await capture.ended.wait()
-        await asyncio.wait([drained := asyncio.create_task(capture.drained.wait())], timeout=_LINGER_SECONDS)
+        await asyncio.wait([drained := asyncio.create_task(capture.drained.wait())], timeout=_DRAIN_SECONDS)
         drained.cancel()
     finally:
-        await to_the_end(_end(process, mark))
-    if capture.flooded:
-        raise HookError(f"printed over {MOST_BYTES >> 20} MB")
+        await to_the_end(_terminate(process, mark))
+    if capture.overflowed:
+        raise HookError(f"printed over {MAX_OUTPUT_BYTES >> 20} MB")
     out, err = (capture.printed[fd].decode("utf-8-sig", errors="replace").strip() for fd in (1, 2))
-    return _answer(payload["hook_event_name"], process.get_returncode(), out, err)
+    return _parse_result(payload["hook_event_name"], process.get_returncode(), out, err)
 
 
-async def _end(process: asyncio.SubprocessTransport, mark: str) -> None:
+async def _terminate(process: asyncio.SubprocessTransport, mark: str) -> None:
     if process.get_returncode() is None:
         await asyncio.to_thread(end_processes, mark)
     process.close()
@@ -97,20 +97,20 @@ def _argv(command: str) -> list[str]:
     return [shell.path if shell.name == "bash" else "/bin/sh", "-c", command]
 
 
-def _answer(event: str, status: int | None, out: str, err: str) -> Answer:
+def _parse_result(event: str, status: int | None, out: str, err: str) -> Answer:
     if status == BLOCKING_EXIT:
-        return Answer("block", clipped(err or out))
+        return Answer("block", truncate(err or out))
     if status != 0:
         raise HookError(f"exited with {status}" + (f": {err.splitlines()[-1][:300]}" if err else ""))
-    # A script may print a line of its own before its answer, and a refusal must not be lost for that.
+    # A script may print other lines before its JSON, and that must not lose a refusal.
     for text in (out, out.rpartition("\n")[2]):
         if text.startswith("{"):
             try:
-                return answer_from(json.loads(text))
+                return parse_hook_output(json.loads(text))
             except ValueError:
                 continue
-    if event in _PRINTING_IS_CONTEXT:
-        return Answer(context=clipped(out))
+    if event in _STDOUT_IS_CONTEXT:
+        return Answer(context=truncate(out))
     if out.startswith("{") or '"permissionDecision"' in out:
         raise HookError("printed JSON that does not parse")
     return Answer()

@@ -1,4 +1,4 @@
-"""Finding installed plugins. Every start does this, so it reads a few small files and imports nothing."""
+"""Finds installed plugins. This runs at every start, so it reads a few small files and imports nothing."""
 
 import os
 import sys
@@ -8,9 +8,9 @@ GROUP = "tianshu.plugins"
 
 
 def plugin_distributions() -> list[str]:
-    """The metadata folders of the packages with an entry point in our group."""
+    """Returns the metadata folders of the packages that have an entry point in our group."""
     found: list[str] = []
-    # `python -m` puts the working folder on the path, and a clone's files are no installed package.
+    # `python -m` puts the working folder on the path, but a cloned project must not count as an installed package.
     for folder in dict.fromkeys(filter(os.path.isdir, sys.path)):
         with suppress(OSError):
             if not os.path.samefile(folder, os.curdir):

@@ -1,4 +1,4 @@
-"""A hook, and its answer in Claude Code's protocol."""
+"""The types of a hook and its result, and the parser of a hook's JSON output in Claude Code's format."""
 
 from collections.abc import Awaitable, Callable
 from typing import Literal
@@ -11,12 +11,12 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.config.section import ConfigSection
 from tianshu_tui.protocol.entries import Json
 
-LONGEST_TEXT = 10_000
-_LONGEST_NAME = 80
+MAX_TEXT_LENGTH = 10_000
+_MAX_NAME_LENGTH = 80
 
 
 class HookError(Exception):
-    """Its text goes on from the hook's name."""
+    """The message continues a sentence that starts with the hook's name, such as "exited with 1"."""
 
 
 class Hook(Value):
@@ -30,7 +30,7 @@ class Hook(Value):
     @property
     def label(self) -> str:
         name = one_line(self.name)
-        return f"The {self.event} hook `{name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + '…'}`"
+        return f"The {self.event} hook `{name if len(name) <= _MAX_NAME_LENGTH else name[:_MAX_NAME_LENGTH] + '…'}`"
 
 
 class Answer(Value):
@@ -41,41 +41,43 @@ class Answer(Value):
     updated_input: Json | None = None
 
 
-class _Specific(ConfigSection):
+class _HookSpecificOutput(ConfigSection):
     permission_decision: Literal["allow", "ask", "deny"] | None = None
     permission_decision_reason: str | None = None
     updated_input: Json | None = None
     additional_context: str | None = None
 
 
-class _Output(ConfigSection):
-    goes_on: bool | None = Field(default=None, alias="continue")
+class _HookOutput(ConfigSection):
+    should_continue: bool | None = Field(default=None, alias="continue")
     stop_reason: str | None = None
     system_message: str | None = None
     decision: Literal["approve", "allow", "block", "deny"] | None = None
     reason: str | None = None
-    hook_specific_output: _Specific | None = None
+    hook_specific_output: _HookSpecificOutput | None = None
 
 
-def answer_from(data: object) -> Answer:
+def parse_hook_output(data: object) -> Answer:
     try:
-        output = parse(_Output, data)
+        output = parse(_HookOutput, data)
     except ValueError as error:
         raise HookError(f"gave an answer that is not understood: {error}") from None
-    specific = output.hook_specific_output or _Specific()
+    specific = output.hook_specific_output or _HookSpecificOutput()
     decisions = {output.decision, specific.permission_decision}
     verdict: Literal["allow", "ask", "block", "halt"] | None = None
-    if output.goes_on is False:
+    if output.should_continue is False:
         verdict = "halt"
     elif decisions & {"block", "deny"}:
         verdict = "block"
     elif decisions != {None}:
         verdict = "ask" if "ask" in decisions else "allow"
     reason = (verdict == "halt" and output.stop_reason) or specific.permission_decision_reason or output.reason
-    context, message = clipped(specific.additional_context), clipped(output.system_message)
-    return Answer(verdict, clipped(reason), context, message, specific.updated_input)
+    context, message = truncate(specific.additional_context), truncate(output.system_message)
+    return Answer(verdict, truncate(reason), context, message, specific.updated_input)
 
 
-def clipped(text: str | None) -> str:
+def truncate(text: str | None) -> str:
     text = (text or "").strip()
-    return text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}\n[Cut at {LONGEST_TEXT:,} characters.]"
+    return (
+        text if len(text) <= MAX_TEXT_LENGTH else f"{text[:MAX_TEXT_LENGTH]}\n[Cut at {MAX_TEXT_LENGTH:,} characters.]"
+    )

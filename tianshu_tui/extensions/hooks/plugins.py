@@ -1,4 +1,4 @@
-"""Python handlers and tools, from packages that name a `register(plugin)` function in an entry point."""
+"""Loads Python hooks and tools from packages whose entry point names a `register(plugin)` function."""
 
 import asyncio
 import inspect
@@ -11,15 +11,15 @@ from typing import Any
 from tianshu_tui.base.threads import detached
 from tianshu_tui.config.hooks import DEFAULT_SECONDS, EVENTS, matcher_pattern
 from tianshu_tui.extensions.hooks.discovery import GROUP
-from tianshu_tui.extensions.hooks.hook import Answer, Hook, HookError, answer_from
+from tianshu_tui.extensions.hooks.hook import Answer, Hook, HookError, parse_hook_output
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.tools import AnyTool
 
-LOADING_SECONDS = 10
+LOAD_TIMEOUT_SECONDS = 10
 
 
 class Plugin:
-    """What a package's `register` is handed."""
+    """The object that a package's `register` function receives."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -33,11 +33,11 @@ class Plugin:
         if event not in EVENTS:
             raise ValueError(f"there is no event {event}; the events are {', '.join(EVENTS)}")
         name = f"{self._name}.{getattr(handler, '__name__', 'handler')}"
-        matcher_pattern(matcher)  # A faulty one fails now, not at the first call.
+        matcher_pattern(matcher)  # An invalid matcher fails now, not at the first call.
         self.hooks.append(Hook(event, matcher, name, timeout, partial(_handle, handler), is_command=False))
 
     def add_tool(self, tool: AnyTool) -> None:
-        tool.input.model_json_schema()  # A faulty model fails now, not in the first request.
+        tool.input.model_json_schema()  # An invalid input model fails now, not in the first request.
         self.tools.append(tool)
 
 
@@ -50,26 +50,26 @@ async def load_plugins(distributions: Iterable[str], warn: Callable[[str], None]
     plugins = []
     for point in points.values():
         try:
-            plugins.append(await asyncio.wait_for(_apart(partial(_registered, point)), LOADING_SECONDS))
+            plugins.append(await asyncio.wait_for(_run_isolated(partial(_load_plugin, point)), LOAD_TIMEOUT_SECONDS))
         except (HookError, TimeoutError) as error:
-            cause = str(error) or f"took over {LOADING_SECONDS} s to load"
+            cause = str(error) or f"took over {LOAD_TIMEOUT_SECONDS} s to load"
             warn(f"The plugin {point.name} ({point.value}) {cause}. None of its hooks and tools are in force.")
     return plugins
 
 
-def _registered(point: EntryPoint) -> Plugin:
+def _load_plugin(point: EntryPoint) -> Plugin:
     plugin, register = Plugin(point.name), point.load()
     register(plugin)
     return plugin
 
 
 async def _handle(handler: Callable[[Json], Any], payload: Json) -> Answer:
-    result = await _apart(lambda: handler(deepcopy(payload)))
-    return Answer() if result is None else answer_from(result)
+    result = await _run_isolated(lambda: handler(deepcopy(payload)))
+    return Answer() if result is None else parse_hook_output(result)
 
 
-async def _apart(work: Callable[[], Any]) -> Any:
-    """A plugin that hangs or exits takes nothing of the app with it."""
+async def _run_isolated(work: Callable[[], Any]) -> Any:
+    """Runs plugin code in its own thread, so that a plugin that hangs or exits cannot take the app down."""
 
     def run() -> Any:
         try:

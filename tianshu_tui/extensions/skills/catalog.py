@@ -1,4 +1,4 @@
-"""Where skills and custom commands are found. Of two with one name, the one nearer to the project wins."""
+"""Finds skills and custom commands. When two share a name, the one defined nearer to the project wins."""
 
 import asyncio
 import os
@@ -15,11 +15,11 @@ from tianshu_tui.protocol.events import Announced, Emit
 _OTHER_AGENTS = (".agents/skills", ".claude/skills", ".claude/commands")
 _COMMAND_DEPTH = 3
 
-Found = Iterator[tuple[str, Path]]  # A file, with the name that its place gives it.
+NamedFiles = Iterator[tuple[str, Path]]  # Pairs of a name, taken from the file's location, and the file.
 
 
 def other_agents_claims(paths: Paths) -> list[Claims]:
-    """One for each folder that the project keeps for another agent. No file is opened."""
+    """Returns what to ask trust for in each of the project's folders for other agents. It opens no file."""
     if paths.project == Path.home().resolve():
         return []
     folders = (paths.project / name for name in _OTHER_AGENTS)
@@ -28,7 +28,7 @@ def other_agents_claims(paths: Paths) -> list[Claims]:
 
 
 class SkillCatalog:
-    """Looks at the disk whenever it is asked, and parses only the files that have changed."""
+    """Rescans the folders on each search, and parses only the files that have changed."""
 
     def __init__(
         self,
@@ -53,11 +53,11 @@ class SkillCatalog:
 
     @property
     def skills(self) -> dict[str, Document]:
-        """As last found."""
+        """The result of the last search."""
         return self.find_skills() if self._skills is None else self._skills
 
     async def refresh(self) -> None:
-        """Finds both kinds anew, and reports each problem once."""
+        """Searches for skills and commands again, and reports each problem once."""
         await asyncio.to_thread(lambda: (self.find_skills(), self.find_commands()))
         problems = list(self._problems)
         for problem in problems[self._reported :]:
@@ -66,13 +66,15 @@ class SkillCatalog:
 
     def find_skills(self) -> dict[str, Document]:
         folders = [Path.home() / ".agents/skills", *self._configured_folders(), self._paths.home / "skills"]
-        users = [*self._imported(), *(found for folder in folders for found in _files_in(folder, "skills"))]
-        self._skills = {skill.name: skill for skill in BUILT_IN} | self._documents(users, "skills")
+        user_files = [*self._claude_skills(), *(found for folder in folders for found in _files_in(folder, "skills"))]
+        self._skills = {skill.name: skill for skill in BUILT_IN} | self._load_documents(user_files, "skills")
         return self._skills
 
     def find_commands(self) -> dict[str, Document]:
         folders = (Path.home() / ".claude/commands", self._paths.home / "commands")
-        return self._documents((found for folder in folders for found in _files_in(folder, "commands")), "commands")
+        return self._load_documents(
+            (found for folder in folders for found in _files_in(folder, "commands")), "commands"
+        )
 
     def _configured_folders(self) -> Iterator[Path]:
         for name in self._settings.folders:
@@ -80,7 +82,7 @@ class SkillCatalog:
                 self._problems[f"skills.folders: {folder} is not a folder. Mend the setting."] = None
             yield folder
 
-    def _imported(self) -> Found:
+    def _claude_skills(self) -> NamedFiles:
         folder = Path.home() / ".claude/skills"
         present = dict(_files_in(folder, "skills")) if self._settings.from_claude else {}
         for name in self._settings.from_claude:
@@ -89,20 +91,20 @@ class SkillCatalog:
             else:
                 self._problems[f"skills.fromClaude: {folder} has no skill {name}. Mend the setting."] = None
 
-    def _documents(self, users: Iterable[tuple[str, Path]], kind: str) -> dict[str, Document]:
-        documents = [self._document(name, file, kind, is_users=True) for name, file in users]
+    def _load_documents(self, user_files: Iterable[tuple[str, Path]], kind: str) -> dict[str, Document]:
+        documents = [self._load_document(name, file, kind, is_users=True) for name, file in user_files]
         for folder in (*self._trusted, self._paths.project / ".tianshu" / kind):
             if folder.name == kind and folder.parent != self._paths.home:
                 documents += [
-                    self._document(name, file, kind, is_users=False) for name, file in _files_in(folder, kind)
+                    self._load_document(name, file, kind, is_users=False) for name, file in _files_in(folder, kind)
                 ]
         return {document.name: document for document in documents if document}
 
-    def _document(self, name: str, file: Path, kind: str, *, is_users: bool) -> Document | None:
+    def _load_document(self, name: str, file: Path, kind: str, *, is_users: bool) -> Document | None:
         try:
             status = file.stat()
             if (version := (file, status.st_mtime_ns, status.st_size)) not in self._parsed:
-                # A cloned link must not pull a secret into the prompt.
+                # A symlink in a cloned project must not pull a secret into the prompt.
                 if not (is_users or self._may_read(file.resolve())):
                     raise Malformed("it is a secret, denied, or outside the project")
                 self._parsed[version] = read_document(file, name, may_rename=kind == "skills")
@@ -112,7 +114,7 @@ class SkillCatalog:
             return None
 
 
-def _files_in(folder: Path, kind: str, depth: int = _COMMAND_DEPTH) -> Found:
+def _files_in(folder: Path, kind: str, depth: int = _COMMAND_DEPTH) -> NamedFiles:
     for entry in _entries(folder):
         if _is_markdown(entry):
             if entry.name.lower() != "readme.md":

@@ -1,4 +1,4 @@
-"""A session's skills. The log says which are loaded, so their text is told again whenever a compaction drops it."""
+"""Tracks a session's loaded skills. The log records them, so their text is sent again after a compaction drops it."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -19,11 +19,11 @@ _LISTED, _LOADED = "skill listed:", "skill:"
 
 class Skills:
     def __init__(
-        self, skill_catalog: SkillCatalog, let_read: Callable[[set[Path]], None], masker: Masker, emit: Emit
+        self, skill_catalog: SkillCatalog, allow_reading: Callable[[set[Path]], None], masker: Masker, emit: Emit
     ) -> None:
-        """`let_read` is given the folders of the skills that are loaded."""
+        """`allow_reading` is called with the folders of the loaded skills."""
         self.skill_catalog = skill_catalog
-        self._let_read = let_read
+        self._allow_reading = allow_reading
         self._masker = masker
         self._emit = emit
         self._states: dict[str, str] = {}
@@ -47,41 +47,43 @@ class Skills:
         await self.skill_catalog.refresh()
         if skill := self.skill_catalog.skills.get(name := name.strip().lower()):
             return skill
-        guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name, self.skill_catalog.skills, n=1))
-        raise ToolError(f"There is no skill {name}.{guess or ' /skill lists them.'}")
+        suggestion = "".join(
+            f" Did you mean {match}?" for match in get_close_matches(name, self.skill_catalog.skills, n=1)
+        )
+        raise ToolError(f"There is no skill {name}.{suggestion or ' /skill lists them.'}")
 
     def listing(self) -> list[Notice]:
-        """A line each, so that a skill that is added later costs only its own."""
+        """Returns one notice for each skill, so that adding a skill later sends only one more line."""
         offered = (skill for skill in self.skill_catalog.skills.values() if not skill.user_only)
         return [Notice(_LISTED + skill.name, f"Skill {skill.name}: {skill.description}") for skill in offered]
 
     async def due(self, told: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
         triggered = self._triggered(prompts)
         loaded = [skill for name in (*self.loaded, *triggered) if (skill := self.skill_catalog.skills.get(name))]
-        self._let_read({skill.folder for skill in loaded if skill.folder})
+        self._allow_reading({skill.folder for skill in loaded if skill.folder})
         current = [*(self.listing() if thorough else ()), *map(_instructions, loaded)]
         present = {notice.topic for notice in current}
         for topic in told:
             if topic not in present and topic.startswith((_LOADED, _LISTED) if thorough else _LOADED):
                 ending = "no longer applies" if topic.startswith(_LOADED) else "is gone"
                 current.append(Notice(topic, f"Skill {topic.partition(':')[2]} {ending}."))
-        news = [notice for notice in current if self._masker.mask(notice.text) != told.get(notice.topic)]
-        return [*(SkillSwitched(name, "loaded") for name in triggered), *news]
+        changed = [notice for notice in current if self._masker.mask(notice.text) != told.get(notice.topic)]
+        return [*(SkillSwitched(name, "loaded") for name in triggered), *changed]
 
     def _triggered(self, prompts: Sequence[Prompt]) -> list[str]:
-        """Quoted outside text triggers nothing, and a skill that the user turned off stays off."""
+        """Only text that the user typed triggers a skill, and a skill that the user turned off stays off."""
         typed = " ".join(word for prompt in prompts for word in prompt.text[: prompt.verbatim_from].lower().split())
         names = []
         for skill in self.skill_catalog.skills.values() if typed else ():
-            trigger = next((trigger for trigger in skill.triggers if _says(typed, trigger.lower())), None)
+            trigger = next((trigger for trigger in skill.triggers if _contains_phrase(typed, trigger.lower())), None)
             if trigger and self._states.get(skill.name) not in ("loaded", "off"):
                 self._emit(Announced(f'"{trigger}" loaded the skill {skill.name}. /skill off {skill.name} unloads it.'))
                 names.append(skill.name)
         return names
 
 
-def _says(text: str, phrase: str) -> bool:
-    """As whole words, except in scripts that are written without spaces."""
+def _contains_phrase(text: str, phrase: str) -> bool:
+    """Matches whole words, except in languages that are written without spaces."""
     return phrase in text and bool(re.search(rf"(?<!\w(?=\w)){re.escape(phrase)}(?!(?<=\w)\w)", text, re.ASCII))
 
 

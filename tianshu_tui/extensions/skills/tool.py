@@ -1,3 +1,5 @@
+"""The `skill` tool, with which the model loads and unloads skills."""
+
 from tianshu_tui.extensions.skills.loading import Skills
 from tianshu_tui.protocol.entries import SkillSwitched
 from tianshu_tui.protocol.errors import ToolError

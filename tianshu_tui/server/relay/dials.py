@@ -1,4 +1,4 @@
-"""The dials that workers have yet to make. Each is a short-lived token, of a family that is named after its worker."""
+"""Pending requests for a worker to open a WebSocket ("dial") to the server. Each is stored as a short-lived token."""
 
 from fastapi import HTTPException
 from msgspec import convert, to_builtins
@@ -6,32 +6,32 @@ from sqlalchemy import Connection, select
 
 from tianshu_tui.protocol.workers import Dial
 from tianshu_tui.server import tokens
-from tianshu_tui.server.bells import ring
+from tianshu_tui.server.notifications import notify
 from tianshu_tui.server.schema import tasks
 from tianshu_tui.server.tasks import records
 
 DIAL_SECONDS = 15
-DIFF_DIAL_SECONDS = 3  # Whoever asks has the last result to show instead.
+DIFF_DIAL_SECONDS = 3  # This is short because the page can show the last result instead.
 NOT_OPEN = "The task is not open on a worker. Send it a follow-up to open it again."
 
 
-def ask(db: Connection, dial: Dial, caller: str) -> None:
-    """`caller` is the address of the end that waits."""
+def request(db: Connection, dial: Dial, caller: str) -> None:
+    """Asks the task's worker to dial. `caller` is the bridge address of the end that waits for it."""
     task = db.execute(select(tasks.c.account_id, tasks.c.worker_id).filter_by(id=dial.task, is_open=True)).first()
     if not task:
         raise HTTPException(409, NOT_OPEN)
     details = {"dial": to_builtins(dial), "caller": caller}
     tokens.issue(db, "dial", task.account_id, DIAL_SECONDS, secret=dial.id, family=_family(task.worker_id), **details)
-    ring(db, records.orders_key(task.account_id))
+    notify(db, records.orders_key(task.account_id))
 
 
-def due(db: Connection, worker_id: str, dialled: tuple[str, ...]) -> tuple[Dial, ...]:
-    asked = (convert(details["dial"], Dial) for details in tokens.unspent(db, _family(worker_id)))
+def pending(db: Connection, worker_id: str, dialled: tuple[str, ...]) -> tuple[Dial, ...]:
+    asked = (convert(details["dial"], Dial) for details in tokens.unspent_details(db, _family(worker_id)))
     return tuple(dial for dial in asked if dial.id not in dialled)
 
 
-def take(db: Connection, worker_id: str, dial_id: str) -> str:
-    """Gives the caller, once."""
+def claim(db: Connection, worker_id: str, dial_id: str) -> str:
+    """Returns the caller's address. Each dial can be claimed only once."""
     token = tokens.find(db, "dial", dial_id)
     if not (token and token.family == _family(worker_id) and tokens.spend(db, token)):
         raise HTTPException(404, "Nobody is waiting for this dial.")

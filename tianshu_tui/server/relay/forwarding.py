@@ -16,29 +16,29 @@ from websockets.frames import EXTERNAL_CLOSE_CODES, CloseCode
 from tianshu_tui.base.cancellation import first_of
 from tianshu_tui.base.values import Value
 from tianshu_tui.server.relay import headers
-from tianshu_tui.server.relay.exchange import Exchange
+from tianshu_tui.server.relay.broker import StreamBroker
 from tianshu_tui.worker.relay.pipes import SocketPipe
 
-MAX_CONNECTIONS = 32  # To one preview, from one replica. More requests wait.
+MAX_CONNECTIONS = 32  # For each preview on each replica. Further requests wait.
 KEEP_ALIVE_SECONDS = 60
 MAX_MESSAGE_BYTES = 16 * 1024 * 1024
-_BROKEN = (httpcore.NetworkError, httpcore.ProtocolError)
+_CONNECTION_ERRORS = (httpcore.NetworkError, httpcore.ProtocolError)
 
 
-class Visit(Value):
+class PreviewTarget(Value):
     task: str
     port: int
-    origin: str  # The preview's.
+    origin: str  # The preview's origin.
     server: str  # The origin of the task's page.
 
 
-class Forwarder:
-    def __init__(self, exchange: Exchange) -> None:
-        self._exchange = exchange
+class PreviewProxy:
+    def __init__(self, broker: StreamBroker) -> None:
+        self._broker = broker
         self._pools: dict[tuple[str, int], httpcore.AsyncConnectionPool] = {}
 
-    async def request(self, visit: Visit, request: Request, send: Send) -> None:
-        """A browser that leaves ends the request, even one that the app has yet to answer."""
+    async def request(self, target: PreviewTarget, request: Request, send: Send) -> None:
+        """Proxies one request. It is cancelled if the browser disconnects, even before the app responds."""
         all_read = asyncio.Event()
 
         async def body() -> AsyncIterator[bytes]:
@@ -46,7 +46,7 @@ class Forwarder:
                 yield chunk
             all_read.set()
 
-        async def departure() -> None:
+        async def wait_for_disconnect() -> None:
             await all_read.wait()
             while (await request.receive())["type"] != "http.disconnect":
                 pass
@@ -55,15 +55,15 @@ class Forwarder:
         if not has_body:
             all_read.set()
         with suppress(ClientDisconnect):
-            await first_of(self._pass_on(visit, request, body() if has_body else None, send), departure())
+            await first_of(self._proxy(target, request, body() if has_body else None, send), wait_for_disconnect())
 
-    async def websocket(self, visit: Visit, browser: WebSocket) -> None:
-        connection = await self._exchange.connect(visit.task, visit.port)
+    async def websocket(self, target: PreviewTarget, browser: WebSocket) -> None:
+        connection = await self._broker.connect(target.task, target.port)
         try:
             app = await connect(
-                f"ws://localhost:{visit.port}{_target(browser.scope).decode('latin-1')}",
+                f"ws://localhost:{target.port}{_request_target(browser.scope).decode('latin-1')}",
                 sock=connection,
-                additional_headers=headers.for_app(browser.headers.items(), visit.origin, visit.port),
+                additional_headers=headers.for_app(browser.headers.items(), target.origin, target.port),
                 subprotocols=browser.scope["subprotocols"] or None,
                 user_agent_header=None,
                 compression=None,
@@ -73,62 +73,66 @@ class Forwarder:
             )
         except (WebSocketException, OSError, ValueError, EOFError):
             connection.close()
-            raise HTTPException(502, f"Port {visit.port} did not take the WebSocket.") from None
+            raise HTTPException(502, f"Port {target.port} did not take the WebSocket.") from None
         async with app:
             with suppress(ConnectionClosed, WebSocketDisconnect):
                 await browser.accept(app.subprotocol)
                 await first_of(_to_app(browser, app), _to_browser(app, browser))
 
-    async def _pass_on(self, visit: Visit, request: Request, body: AsyncIterator[bytes] | None, send: Send) -> None:
-        answer = await self._ask(visit, request, body)
+    async def _proxy(
+        self, target: PreviewTarget, request: Request, body: AsyncIterator[bytes] | None, send: Send
+    ) -> None:
+        response = await self._send_to_app(target, request, body)
         try:
-            passed = headers.for_browser(headers.decoded(answer.headers), visit.origin, visit.port, visit.server)
-            await send({"type": "http.response.start", "status": answer.status, "headers": headers.encoded(passed)})
-            with suppress(*_BROKEN):  # Left unfinished, the answer is cut off for the browser as it was for us.
-                async for chunk in answer.aiter_stream():
+            passed = headers.for_browser(headers.decoded(response.headers), target.origin, target.port, target.server)
+            await send({"type": "http.response.start", "status": response.status, "headers": headers.encoded(passed)})
+            with suppress(*_CONNECTION_ERRORS):  # If the app's response is cut off, the browser's is cut off too.
+                async for chunk in response.aiter_stream():
                     await send({"type": "http.response.body", "body": chunk, "more_body": True})
                 await send({"type": "http.response.body"})
         finally:
-            await answer.aclose()
+            await response.aclose()
 
-    async def _ask(self, visit: Visit, request: Request, body: AsyncIterator[bytes] | None) -> httpcore.Response:
-        asked = [("host", f"localhost:{visit.port}")]
-        asked += headers.for_app(request.headers.items(), visit.origin, visit.port)
+    async def _send_to_app(
+        self, target: PreviewTarget, request: Request, body: AsyncIterator[bytes] | None
+    ) -> httpcore.Response:
+        app_headers = [("host", f"localhost:{target.port}")]
+        app_headers += headers.for_app(request.headers.items(), target.origin, target.port)
         if body and "content-length" not in request.headers:
-            asked.append(("transfer-encoding", "chunked"))
-        url = httpcore.URL(scheme="http", host=visit.task, port=visit.port, target=_target(request.scope))
-        # The app may have closed a kept connection a moment ago.
+            app_headers.append(("transfer-encoding", "chunked"))
+        url = httpcore.URL(scheme="http", host=target.task, port=target.port, target=_request_target(request.scope))
+        # A safe request is retried once, since the app may just have closed a pooled connection.
         for _ in range(2 if request.method in ("GET", "HEAD") and not body else 1):
-            with suppress(*_BROKEN):
-                wish = httpcore.Request(request.method, url, headers=headers.encoded(asked), content=body)
-                return await (await self._pool(visit)).handle_async_request(wish)
-        raise HTTPException(502, f"Nothing answers on port {visit.port}. Start its server in the task, and reload.")
+            with suppress(*_CONNECTION_ERRORS):
+                proxied = httpcore.Request(request.method, url, headers=headers.encoded(app_headers), content=body)
+                return await (await self._pool(target)).handle_async_request(proxied)
+        raise HTTPException(502, f"Nothing answers on port {target.port}. Start its server in the task, and reload.")
 
-    async def _pool(self, visit: Visit) -> httpcore.AsyncConnectionPool:
-        if (key := (visit.task, visit.port)) not in self._pools:
+    async def _pool(self, target: PreviewTarget) -> httpcore.AsyncConnectionPool:
+        if (key := (target.task, target.port)) not in self._pools:
             stale = [old for old, pool in self._pools.items() if all(kept.has_expired() for kept in pool.connections)]
             for pool in [self._pools.pop(old) for old in stale]:
                 await pool.aclose()
         return self._pools.get(key) or self._pools.setdefault(key, self._new_pool())
 
     def _new_pool(self) -> httpcore.AsyncConnectionPool:
-        network = _Network(self._exchange)
+        network = _RelayBackend(self._broker)
         return httpcore.AsyncConnectionPool(
             max_connections=MAX_CONNECTIONS, keepalive_expiry=KEEP_ALIVE_SECONDS, network_backend=network
         )
 
 
-class _Network(httpcore.AsyncNetworkBackend):
-    """A network whose hosts are tasks."""
+class _RelayBackend(httpcore.AsyncNetworkBackend):
+    """An httpcore backend that treats a host name as a task id, and connects through the relay."""
 
-    def __init__(self, exchange: Exchange) -> None:
-        self._exchange = exchange
+    def __init__(self, broker: StreamBroker) -> None:
+        self._broker = broker
 
     async def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> httpcore.AsyncNetworkStream:
-        return _Stream(await SocketPipe.over(await self._exchange.connect(host, port)))
+        return _RelayStream(await SocketPipe.over(await self._broker.connect(host, port)))
 
 
-class _Stream(httpcore.AsyncNetworkStream):
+class _RelayStream(httpcore.AsyncNetworkStream):
     def __init__(self, pipe: SocketPipe) -> None:
         self._pipe = pipe
 
@@ -145,7 +149,7 @@ class _Stream(httpcore.AsyncNetworkStream):
         return self._pipe.has_ended if info == "is_readable" else None
 
 
-def _target(scope: Scope) -> bytes:
+def _request_target(scope: Scope) -> bytes:
     return b"?".join(filter(None, [scope["raw_path"], scope["query_string"]]))
 
 
@@ -153,19 +157,19 @@ async def _to_app(browser: WebSocket, app: ClientConnection) -> None:
     with suppress(ConnectionClosed):
         while (message := await browser.receive())["type"] == "websocket.receive":
             await app.send(message["bytes"] if message.get("text") is None else message["text"])
-        return await app.close(_sayable(message["code"]), message.get("reason") or "")
-    return await asyncio.Future()  # The other direction has yet to pass on the app's last words.
+        return await app.close(_sendable_code(message["code"]), message.get("reason") or "")
+    return await asyncio.Future()  # `_to_browser` still has to forward the app's last messages.
 
 
 async def _to_browser(app: ClientConnection, browser: WebSocket) -> None:
     with suppress(ConnectionClosed):
         async for message in app:
             await (browser.send_text(message) if isinstance(message, str) else browser.send_bytes(message))
-    await browser.close(_sayable(app.close_code or 0), app.close_reason)
+    await browser.close(_sendable_code(app.close_code or 0), app.close_reason)
 
 
-def _sayable(code: int) -> int:
-    """Some codes only describe how a connection ended, and may not be sent."""
+def _sendable_code(code: int) -> int:
+    """Some close codes only describe how a connection ended, and must not be sent."""
     if code == CloseCode.NO_STATUS_RCVD:
         return CloseCode.NORMAL_CLOSURE
     return code if code in EXTERNAL_CLOSE_CODES or 3000 <= code < 5000 else CloseCode.INTERNAL_ERROR

@@ -1,6 +1,6 @@
-"""What changes in a request on its way to a previewed app, and in the answer on its way back.
+"""Rewrites the headers of requests to a previewed app, and of its responses.
 
-The app is to believe that it is visited on localhost, to see no cookie of ours, and to reach no further than its host.
+The app must appear to be visited on localhost, see none of our cookies, and affect no host but its own.
 """
 
 import re
@@ -8,12 +8,12 @@ from collections.abc import Iterable
 
 Headers = list[tuple[str, str]]
 
-# A page in another site's frame gets no other kind of cookie. Browsers take it over plain HTTP from *.localhost too.
-IN_A_FRAME = "Secure; SameSite=None; Partitioned"
+# A cross-site frame gets only cookies with these attributes. Browsers accept them over HTTP from *.localhost too.
+FRAME_COOKIE_ATTRIBUTES = "Secure; SameSite=None; Partitioned"
 
-_OF_ONE_HOP = r"connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|sec-websocket-.*"
-_NOT_ASKED = re.compile(rf"{_OF_ONE_HOP}|host|expect|forwarded|x-forwarded-.*")
-_NOT_ANSWERED = re.compile(rf"{_OF_ONE_HOP}|date|server|x-frame-options|clear-site-data|alt-svc|x-accel-.*")
+_HOP_BY_HOP = r"connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|sec-websocket-.*"
+_DROP_FROM_REQUEST = re.compile(rf"{_HOP_BY_HOP}|host|expect|forwarded|x-forwarded-.*")
+_DROP_FROM_RESPONSE = re.compile(rf"{_HOP_BY_HOP}|date|server|x-frame-options|clear-site-data|alt-svc|x-accel-.*")
 _OUR_COOKIE = re.compile(r"(?i)[\s=]*(__Host-tianshu[\w-]*|tianshu)\s*=")
 _COOKIE_SCOPE = re.compile(r"(?i);\s*(domain|samesite|secure|partitioned)\b[^;]*")
 _FRAMING = re.compile(r"(?i)frame-ancestors[^;,]*;?")
@@ -35,7 +35,7 @@ def for_app(headers: Headers, origin: str, port: int) -> Headers:
             value = "; ".join(pair.strip() for pair in value.split(";") if not _OUR_COOKIE.match(pair))
         elif name in ("origin", "referer") and f"{value}/".startswith(f"{origin}/"):
             value = f"http://localhost:{port}{value.removeprefix(origin)}"
-        if not _NOT_ASKED.fullmatch(name) and (value or name != "cookie"):
+        if not _DROP_FROM_REQUEST.fullmatch(name) and (value or name != "cookie"):
             passed.append((name, value))
     return passed
 
@@ -47,12 +47,12 @@ def for_browser(headers: Headers, origin: str, port: int, server: str) -> Header
         if name == "set-cookie":
             if _OUR_COOKIE.match(value):
                 continue
-            value = f"{_COOKIE_SCOPE.sub('', value)}; {IN_A_FRAME}"
+            value = f"{_COOKIE_SCOPE.sub('', value)}; {FRAME_COOKIE_ATTRIBUTES}"
         elif name == "location":
             value = re.sub(rf"^http://(localhost|127\.0\.0\.1|\[::1\]):{port}(?=[/?#]|$)", origin, value)
         elif name == "content-security-policy":
             value = _FRAMING.sub("", value).strip()
-        if not _NOT_ANSWERED.fullmatch(name):
+        if not _DROP_FROM_RESPONSE.fullmatch(name):
             passed.append((name, value))
     return [
         *passed,

@@ -1,4 +1,4 @@
-"""The routes that lead to a terminal or a preview, and the one that workers dial."""
+"""The routes that open a terminal or a preview, and the WebSocket route that workers connect to."""
 
 import asyncio
 from contextlib import closing, suppress
@@ -12,17 +12,17 @@ from tianshu_tui.base.cancellation import first_of
 from tianshu_tui.config.server import ServerSettings
 from tianshu_tui.protocol.tasks import MAX_DIFF_BYTES
 from tianshu_tui.server import tokens
-from tianshu_tui.server.context import Bearer, Caller, Here, Origin
-from tianshu_tui.server.pages import BROWSER, PageError, Visitor, page_router
+from tianshu_tui.server.context import Bearer, Caller, Origin, ThisReplica
+from tianshu_tui.server.pages import SIGN_IN_COOKIE, PageError, Visitor, page_router
 from tianshu_tui.server.relay import dials
-from tianshu_tui.server.relay.hosts import ENTRANCE, origin_beside, preview_domain, until_signed_out
+from tianshu_tui.server.relay.hosts import ENTER_PATH, origin_for_host, preview_domain, until_signed_out
 from tianshu_tui.server.tasks import records
 from tianshu_tui.worker.relay.pipes import SocketPipe, splice
 
 TICKET_SECONDS = 30
 DIFF_SECONDS = 20
-_LONGEST_ESCAPE = 6  # Bytes, for one byte of a diff in JSON.
-_REFUSED = 4000
+_LONGEST_ESCAPE = 6  # JSON escapes one byte of a diff as at most this many bytes.
+_REFUSED_CLOSE_CODE = 4000
 _NO_DOMAIN = "This server has no hosts for previews. Its operator can set server.previewDomain."
 
 router = APIRouter()
@@ -44,39 +44,39 @@ class _WebSocketPipe:
 
     async def close(self, problem: str = "") -> None:
         with suppress(WebSocketDisconnect, RuntimeError):
-            await self._websocket.close(_REFUSED if problem else 1000, problem)
+            await self._websocket.close(_REFUSED_CLOSE_CODE if problem else 1000, problem)
 
 
 def task_page_policy(settings: ServerSettings, origin: str) -> tuple[str, ...]:
-    """A terminal's direct addresses are known only once its worker has offered them."""
+    """Returns the page's CSP. It allows any ws: address, since a worker's direct addresses are not known yet."""
     domain = preview_domain(settings)
-    frames = origin_beside(origin, f"*.{domain}") if domain else ""
+    frames = origin_for_host(origin, f"*.{domain}") if domain else ""
     return "script-src 'self'", "connect-src 'self' ws:", f"frame-src 'self' {frames}"
 
 
 @router.websocket("/api/worker/dials/{dial_id}")
-async def dialled(websocket: WebSocket, replica: Here, worker: Bearer, dial_id: str) -> None:
-    caller = await replica.database.run(dials.take, worker.family, dial_id)
+async def accept_dial(websocket: WebSocket, replica: ThisReplica, worker: Bearer, dial_id: str) -> None:
+    caller = await replica.database.run(dials.claim, worker.family, dial_id)
     await websocket.accept()
-    await websocket.app.state.exchange.answer(caller, pipe := _WebSocketPipe(websocket))
+    await websocket.app.state.broker.attach_worker(caller, pipe := _WebSocketPipe(websocket))
     await pipe.close()
 
 
 @router.get("/api/tasks/{task_id}/diff")
-async def work_so_far(request: Request, replica: Here, caller: Caller, task_id: str) -> str:
+async def work_so_far(request: Request, replica: ThisReplica, caller: Caller, task_id: str) -> str:
     """The diff of an open task's worktree as it is now, which its worker is asked for."""
     await replica.database.run(records.find, caller.id, task_id)
-    connection, said = await request.app.state.exchange.connect(task_id, wants_diff=True), bytearray()
+    connection, body = await request.app.state.broker.connect(task_id, wants_diff=True), bytearray()
     with closing(await SocketPipe.over(connection)) as worker, suppress(TimeoutError, ValueError):
         async with asyncio.timeout(DIFF_SECONDS):
-            while len(said) <= _LONGEST_ESCAPE * MAX_DIFF_BYTES and (data := await worker.read()):
-                said += data
-        return msgspec.json.decode(said, type=str)
+            while len(body) <= _LONGEST_ESCAPE * MAX_DIFF_BYTES and (data := await worker.read()):
+                body += data
+        return msgspec.json.decode(body, type=str)
     raise HTTPException(409, "The task's worker cannot show its files at present. Try again.")
 
 
 @router.post("/api/tasks/{task_id}/terminal")
-async def terminal_ticket(replica: Here, caller: Caller, token: Bearer, task_id: str) -> dict[str, str]:
+async def terminal_ticket(replica: ThisReplica, caller: Caller, token: Bearer, task_id: str) -> dict[str, str]:
     """A ticket for the WebSocket at /relay/terminal. It works once, within 30 seconds."""
 
     def issue(db: Connection) -> str:
@@ -88,7 +88,7 @@ async def terminal_ticket(replica: Here, caller: Caller, token: Bearer, task_id:
 
 
 @router.websocket("/relay/terminal")
-async def terminal(websocket: WebSocket, replica: Here, origin: Origin, ticket: str = "") -> None:
+async def terminal(websocket: WebSocket, replica: ThisReplica, origin: Origin, ticket: str = "") -> None:
     def redeem(db: Connection) -> tokens.Token:
         token = tokens.find(db, "terminal_ticket", ticket)
         if not (token and websocket.headers.get("origin") == origin and tokens.spend(db, token)):
@@ -98,7 +98,7 @@ async def terminal(websocket: WebSocket, replica: Here, origin: Origin, ticket: 
     token, browser = await replica.database.run(redeem), _WebSocketPipe(websocket)
     await websocket.accept()
     try:
-        connection = await websocket.app.state.exchange.connect(token.details["task"], origin=origin)
+        connection = await websocket.app.state.broker.connect(token.details["task"], origin=origin)
     except HTTPException as refusal:
         return await browser.close(refusal.detail)
     with closing(await SocketPipe.over(connection)) as worker:
@@ -108,19 +108,19 @@ async def terminal(websocket: WebSocket, replica: Here, origin: Origin, ticket: 
 
 @pages.get("/tasks/{task_id}/previews/{port}")
 async def enter_preview(
-    request: Request, replica: Here, visitor: Visitor, origin: Origin, task_id: str, port: int
+    request: Request, replica: ThisReplica, visitor: Visitor, origin: Origin, task_id: str, port: int
 ) -> Response:
     if not (domain := preview_domain(replica.settings.server)):
-        return PlainTextResponse(_NO_DOMAIN, 404)  # A page could not be shown in the frame.
+        return PlainTextResponse(_NO_DOMAIN, 404)  # Our HTML pages refuse to be shown in a frame.
     host = f"{port}-{task_id}.{domain}"
 
     def issue(db: Connection) -> str:
         previews = records.find(db, visitor.id, task_id).previews
-        signed_in = tokens.find(db, "browser", BROWSER.read(request))
+        signed_in = tokens.find(db, "browser", SIGN_IN_COOKIE.read(request))
         if not (signed_in and (shown := next((preview for preview in previews if preview.port == port), None))):
             raise PageError(404, f"The task has no preview on port {port}. Run `tianshu preview {port}` in it.")
         details = {"task": task_id, "port": port, "path": shown.path, "host": host, "server": origin}
         return tokens.issue(db, "preview_ticket", visitor.id, TICKET_SECONDS, family=signed_in.family, **details)
 
-    entrance = f"{origin_beside(origin, host)}{ENTRANCE}?ticket={await replica.database.run(issue)}"
+    entrance = f"{origin_for_host(origin, host)}{ENTER_PATH}?ticket={await replica.database.run(issue)}"
     return RedirectResponse(entrance, 303, {"Cache-Control": "no-store"})

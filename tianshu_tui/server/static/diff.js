@@ -1,11 +1,11 @@
-// Unified diffs.
+// Renders unified diffs.
 
 import { make } from "./page.js";
 
 const LINES_UNFOLDED = 2000;
 const TAGS = { "+": "ins", "-": "del", "@": "span.dim" };
 
-/** Its body is made only when it is first opened. */
+/** A <details> element whose body is built when it is first opened. */
 export function folded(selector, summary, body) {
   const details = make(selector, make("summary", summary));
   details.addEventListener("toggle", () => details.append(body()), { once: true });

@@ -1,11 +1,11 @@
-// A task's event stream. EventSource would not do: it gives up at a proxy's 502, and cannot be resumed once closed.
+// Reads a task's event stream. EventSource is not used because it gives up at a proxy's 502, and cannot be resumed once closed.
 
 import { pause, request, untilVisible } from "./page.js";
 
 const RETRY_SECONDS = 1;
-const SILENCE_SECONDS = 60; // The server sends a comment more often than this.
+const IDLE_TIMEOUT_SECONDS = 60; // The server sends a comment more often than this.
 
-/** Hands each event to `show` once and in order, with as many at a time as have arrived. */
+/** Passes each event to `show` once and in order, in batches as they arrive. */
 export async function follow(path, show) {
   let seen = "0";
   for (;;) {
@@ -17,22 +17,22 @@ export async function follow(path, show) {
         if (events.length) show(events.map(({ data }) => JSON.parse(data)));
       }
     } catch (error) {
-      if (error.isFinal) return; // Polling the task says what is wrong.
+      if (error.isFinal) return; // The task's own poll shows the error.
     }
     await pause(RETRY_SECONDS);
   }
 }
 
 async function* read(path, seen) {
-  const hangUp = new AbortController();
-  const { signal } = hangUp;
+  const controller = new AbortController();
+  const { signal } = controller;
   // A browser has six connections for a server, which the streams of hidden tabs would use up.
-  document.addEventListener("visibilitychange", () => hangUp.abort(), { signal });
+  document.addEventListener("visibilitychange", () => controller.abort(), { signal });
   try {
     const response = await request(path, { signal, headers: { "Last-Event-ID": seen } });
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     for (let unfinished = ""; ; ) {
-      const watchdog = setTimeout(() => hangUp.abort(), SILENCE_SECONDS * 1000);
+      const watchdog = setTimeout(() => controller.abort(), IDLE_TIMEOUT_SECONDS * 1000);
       const { value, done } = await reader.read();
       clearTimeout(watchdog);
       if (done) return;
@@ -41,7 +41,7 @@ async function* read(path, seen) {
       yield frames.map(fieldsOf);
     }
   } finally {
-    hangUp.abort();
+    controller.abort();
   }
 }
 

@@ -1,4 +1,4 @@
-// What an xterm sends for a key.
+// Translates key presses and pastes into the sequences that an xterm sends.
 
 const CURSOR = { ArrowUp: "A", ArrowDown: "B", ArrowRight: "C", ArrowLeft: "D", Home: "H", End: "F" };
 const FUNCTION = { F1: "P", F2: "Q", F3: "R", F4: "S" };
@@ -6,7 +6,7 @@ const NUMBERED = { Insert: 2, Delete: 3, PageUp: 5, PageDown: 6, F5: 15, F6: 17,
 const PLAIN = { Enter: "\r", Tab: "\t", Escape: "\x1b", Backspace: "\x7f" };
 const IS_APPLE = /Mac|iPhone|iPad/.test(navigator.platform);
 
-/** Nothing for a key that is left to the browser: text, which arrives as input, and its shortcuts. */
+/** Returns "" for keys that the browser handles: its shortcuts, and text, which arrives as an input event. */
 export function sequenceOf(event, applicationKeys) {
   const { key, shiftKey, altKey, ctrlKey } = event;
   if (event.isComposing || event.keyCode === 229 || event.metaKey || event.getModifierState("AltGraph")) return "";
@@ -24,7 +24,7 @@ export function sequenceOf(event, applicationKeys) {
   return altKey && !IS_APPLE && key.length === 1 ? escape + key : "";
 }
 
-/** Pasted text holds no control character, which could end the brackets and have the rest run. */
+/** Strips control characters, which could end a bracketed paste early and make the shell run the rest. */
 export function pasted(text, isBracketed) {
   const plain = text.replace(/\r?\n/g, "\r").replace(/[\0-\x08\x0a-\x0c\x0e-\x1f\x7f-\x9f]/g, "");
   return isBracketed ? `\x1b[200~${plain}\x1b[201~` : plain;

@@ -1,4 +1,4 @@
-// The Markdown that models write, as elements. No HTML is ever parsed, and no image is fetched.
+// Renders a model's Markdown as DOM elements. No HTML is ever parsed, and no image is fetched.
 
 import { make } from "./page.js";
 
@@ -9,7 +9,7 @@ const ITEM = /^( *)([-*+]|\d{1,9}[.)]) +/;
 const QUOTE = /^ {0,3}> ?/;
 const RULE = /^ {0,3}(-{3,}|\*{3,}|_{3,}) *$/;
 const TABLE_RULE = /^(?=.*\|)(?=.*-)[ |:-]+$/;
-// Each span has a longest length, so that a line full of opening marks is still read quickly.
+// Each span's length is capped, so that a line full of opening marks is still parsed quickly.
 const SPAN = new RegExp(
   [
     /\\(?<escaped>[!-/:-@[-`{-~])/,

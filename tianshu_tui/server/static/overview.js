@@ -7,7 +7,7 @@ const POLL_SECONDS = 2;
 
 const form = byId("new-task");
 const serverModels = [...byId("models").options].map(({ value }) => value);
-const pageStarts = []; // For each page turned, the last task of the page before.
+const pageStarts = []; // A stack of pagination cursors: the last task id of each earlier page.
 let [tasks, workers] = [[], []];
 
 async function refreshTasks() {
@@ -44,7 +44,7 @@ function workerRow(worker) {
     await api("DELETE", `workers/${worker.id}`);
     await refreshWorkers();
   });
-  remove.value = worker.id; // Two workers may look alike.
+  remove.value = worker.id; // Without this, `fill` could take two identical-looking rows for one.
   const about = make("div", `${worker.name} `, badge(worker.online ? "online" : "offline"), factLine(facts));
   return make("li.spread", about, remove);
 }

@@ -1,6 +1,6 @@
-// What the pages share: making elements, calling the server, and saying what went wrong.
+// Helpers that the pages share, to build elements, call the API and show errors.
 
-// Characters that a browser would hide, or let reorder their neighbours, as in a command that awaits approval.
+// Invisible and bidirectional characters, which could disguise a command that awaits approval.
 const ACTIVE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
 const AGES = [[86400, "day"], [3600, "hour"], [60, "minute"]];
 const RELATIVE = new Intl.RelativeTimeFormat("en");
@@ -36,17 +36,17 @@ export function onSubmit(form, action) {
   };
 }
 
-/** A handler that cannot run twice at once, and whose failure is shown. */
+/** Wraps `action` in a handler that disables the control while it runs, and shows its error. */
 export function guarded(control, action) {
   return async (event) => {
     event.preventDefault();
     if (control.disabled || event.detail > 1) return; // A double click must not answer the next approval too.
     control.disabled = true;
-    complain("");
+    showError("");
     try {
       await action();
     } catch (error) {
-      complain(error.message);
+      showError(error.message);
     }
     control.disabled = false;
   };
@@ -68,7 +68,7 @@ export function ago(at) {
   return unit ? RELATIVE.format(-Math.floor(seconds / size), unit) : "just now";
 }
 
-/** Leaves what has not changed alone, so that polling takes away neither the focus nor a selection. */
+/** Replaces only the children that changed, so that polling loses neither the focus nor a selection. */
 export function fill(parent, children) {
   children.forEach((child, place) => {
     const old = parent.children[place];
@@ -78,7 +78,7 @@ export function fill(parent, children) {
   while (parent.children.length > children.length) parent.lastElementChild.remove();
 }
 
-export function complain(text) {
+export function showError(text) {
   Object.assign(byId("problem"), { textContent: text, hidden: !text });
 }
 
@@ -102,16 +102,16 @@ export async function untilVisible() {
   while (document.hidden) await new Promise((resume) => document.addEventListener("visibilitychange", resume, { once: true }));
 }
 
-/** Calls `refresh` again and again while the page is in sight. A failure is shown for as long as it lasts. */
+/** Calls `refresh` periodically while the page is visible. An error stays on screen until a call succeeds. */
 export async function poll(seconds, refresh) {
   for (let failing = false; ; await pause(seconds)) {
     await untilVisible();
     try {
       await refresh();
-      if (failing) complain("");
+      if (failing) showError("");
       failing = false;
     } catch (error) {
-      complain(error.message);
+      showError(error.message);
       if (error.isFinal) return;
       failing = true;
     }

@@ -2,7 +2,7 @@
 
 import { button, make } from "./page.js";
 
-// All but taking the task's page somewhere else.
+// The frame's sandbox allows everything except navigating the task's page.
 const ALLOWED = "allow-scripts allow-same-origin allow-forms allow-modals allow-popups allow-downloads allow-pointer-lock";
 
 export function mount(panel, task) {
@@ -15,10 +15,10 @@ export function mount(panel, task) {
   let listed;
   let shown;
 
-  function show(afresh) {
+  function show(reload) {
     const preview = listening.find(({ port }) => port === Number(choice.value));
     const wanted = preview && `${preview.port}${preview.path}`;
-    if (wanted === shown && !afresh) return;
+    if (wanted === shown && !reload) return;
     shown = wanted;
     if (!preview) return place.replaceChildren();
     link.href = `/tasks/${task.id}/previews/${preview.port}`;

@@ -1,4 +1,4 @@
-// The approvals and questions that wait for an answer.
+// Shows a card for each approval or question that waits for an answer.
 
 import { diffLines } from "./diff.js";
 import { button, make, onSubmit } from "./page.js";

@@ -1,4 +1,4 @@
-// Draws the rows that the worker's emulator sends, and takes what is typed.
+// Draws the rows that the worker's emulator sends, and captures keyboard input.
 
 import { pasted, sequenceOf } from "./keys.js";
 import { make } from "./page.js";
@@ -44,16 +44,16 @@ export class Screen {
       type(pasted(event.clipboardData.getData("text/plain"), this.#frame.bracketed_paste));
     };
     this.element.onclick = () => this.#hasSelection() || this.focus();
-    let wasInSight = false;
+    let wasVisible = false;
     new ResizeObserver(() => {
-      if (this.size && !wasInSight) this.focus();
-      wasInSight = Boolean(this.size);
+      if (this.size && !wasVisible) this.focus();
+      wasVisible = Boolean(this.size);
       this.element.scrollTop = this.element.scrollHeight;
       onResize();
     }).observe(this.element);
   }
 
-  /** Columns and rows, or null while it is out of sight. */
+  /** The size in columns and rows, or null while the screen is hidden. */
   get size() {
     const { width, height } = this.#ruler.getBoundingClientRect();
     const { clientWidth, clientHeight } = this.element;

@@ -1,8 +1,8 @@
-// One task's page: its facts, its tabs and what its owner can do.
+// One task's page: its details, its tabs and its owner's actions.
 
 import { diffByFile } from "./diff.js";
 import { follow } from "./events.js";
-import { ago, api, badge, byId, complain, copyable, fill, guarded, make, onSubmit, poll } from "./page.js";
+import { ago, api, badge, byId, showError, copyable, fill, guarded, make, onSubmit, poll } from "./page.js";
 import { Requests } from "./requests.js";
 import { Transcript } from "./transcript.js";
 
@@ -29,14 +29,14 @@ let refreshes = 0;
 async function refresh() {
   const number = ++refreshes;
   const latest = await api("GET", `${path}?diff=false`).catch((error) => {
-    if (error.isFinal) updatePanels({ is_open: false }); // A direct terminal would never hear of a sign-out.
+    if (error.isFinal) updatePanels({ is_open: false }); // A directly connected terminal would not notice a sign-out.
     throw error;
   });
   if (task && number < refreshes) return;
   const isFirst = !task;
   if (latest.state !== task?.state) isDiffStale = true;
   task = latest;
-  keepingTheEndInSight(showFacts);
+  withAutoScroll(showFacts);
   updatePanels(task);
   showTab();
   if (isFirst) {
@@ -59,7 +59,7 @@ function showFacts() {
   fill(byId("facts"), [badge(task.state), ...facts.filter(Boolean).map((fact) => make("span", fact))]);
   fill(byId("branch"), task.commit ? [branchAdvice()] : []);
   if (isOver) transcript.expectNoMore();
-  byId("requests").hidden = task.state === "queued"; // Their worker has gone silent.
+  byId("requests").hidden = task.state === "queued"; // The worker that asked is no longer responding.
   byId("cancel").hidden = isOver;
   byId("close").hidden = !(isOver && task.is_open);
   byId("delete").hidden = !isOver;
@@ -76,8 +76,8 @@ function branchAdvice() {
   return make("p.note.warning", `${task.branch} was not pushed. Its changes are under Diff.`);
 }
 
-/** Unless the reader has scrolled away from it. */
-function keepingTheEndInSight(change) {
+/** Applies `change` and scrolls to the end, unless the reader has scrolled up. */
+function withAutoScroll(change) {
   const root = document.documentElement;
   const isAtEnd = root.scrollHeight - root.scrollTop - root.clientHeight < 80 || !byId("transcript").firstChild;
   change();
@@ -89,7 +89,7 @@ function showEvent(event) {
     transcript.add(event);
     requests.add(event);
   } catch (error) {
-    reportError(error); // One odd event must not hide those that came with it.
+    reportError(error); // One malformed event must not hide the rest of its batch.
   }
   if (event.type === "status_changed") status = event;
   if (event.type === "task_ended" && (event.commit || event.diff)) {
@@ -99,16 +99,16 @@ function showEvent(event) {
 }
 
 function showEvents(events) {
-  keepingTheEndInSight(() => {
+  withAutoScroll(() => {
     events.forEach(showEvent);
     showFacts();
     transcript.paint();
   });
   showTab();
-  if (events.some(({ type }) => CHANGES_STATE.has(type))) refresh().catch((error) => complain(error.message));
+  if (events.some(({ type }) => CHANGES_STATE.has(type))) refresh().catch((error) => showError(error.message));
 }
 
-/** Until there is a result, the worker is asked, and again after each step. */
+/** While the task runs, fetches the live diff from the worker, and again after each step. */
 async function showDiff() {
   if (isAskingForDiff || !isDiffStale) return;
   const isLive = task.is_open && ["running", "waiting"].includes(task.state);

@@ -1,4 +1,4 @@
-// The Terminal tab. It connects through the relay, and moves to a shorter way if the worker offers one that works.
+// The Terminal tab. It connects through the relay, and switches to a direct connection if the worker offers one.
 
 import { api, button, make, pause, untilVisible } from "./page.js";
 import { Screen } from "./screen.js";
@@ -57,10 +57,10 @@ class Terminal {
     this.#isConnecting = this.#again.hidden = false;
   }
 
-  /** Resolves, with the reason, when there is no shell any more. */
+  /** Resolves with the reason when the shell has ended. */
   async #connect() {
     const { ticket } = await api("POST", `tasks/${this.#task}/terminal`);
-    const relay = new Line(`${location.origin.replace("http", "ws")}/relay/terminal?ticket=${ticket}`, "the relay");
+    const relay = new JsonSocket(`${location.origin.replace("http", "ws")}/relay/terminal?ticket=${ticket}`, "the relay");
     await new Promise((resolve) => {
       relay.onMessage = ({ offers }) => {
         this.#use(relay);
@@ -79,9 +79,9 @@ class Terminal {
   #try({ way, url, proof }, relay) {
     let line;
     try {
-      line = new Line(url, way);
+      line = new JsonSocket(url, way);
     } catch {
-      return; // An https page may not be let to open it.
+      return; // The browser may forbid an https page to open a ws: address.
     }
     relay.closed.then(() => this.#line === line || line.close());
     line.onMessage = (first) => {
@@ -108,8 +108,8 @@ class Terminal {
   }
 }
 
-/** A WebSocket that carries lines of JSON, cut up in any way. */
-class Line {
+/** A WebSocket that carries JSON lines, which may be split across messages. */
+class JsonSocket {
   #socket;
 
   constructor(url, way) {

@@ -1,10 +1,10 @@
-// Events become blocks. Adding one costs the same however many there are.
+// Renders a task's events as blocks. Adding a block takes constant time, however long the transcript is.
 
 import { diffLines, folded } from "./diff.js";
 import { markdown } from "./markdown.js";
 import { make } from "./page.js";
 
-const BLOCKS_A_GROUP = 100; // The browser skips the layout of each group that is out of sight.
+const BLOCKS_A_GROUP = 100; // The browser skips the layout of each group that is off screen.
 
 export class Transcript {
   #groups;
@@ -19,7 +19,7 @@ export class Transcript {
     element.after(this.#expected);
   }
 
-  /** Shows a prompt until the agent takes it up. */
+  /** Shows a prompt as pending until the agent receives it. */
   expect(text) {
     this.#expected.append(Object.assign(make("p.prompt.dim", text), { source: text.trim() }));
   }
@@ -30,7 +30,7 @@ export class Transcript {
     }
   }
 
-  /** A prompt that no agent ever took up stays, since nothing else shows it. */
+  /** Clears the pending prompts, unless no agent ever received one: then nothing else would show them. */
   expectNoMore() {
     if (this.#groups.querySelector(".prompt")) this.#expected.replaceChildren();
   }
@@ -102,7 +102,7 @@ export class Transcript {
     else this.#append(call(result));
   }
 
-  /** What a lease left unfinished stays as far as it got. */
+  /** Keeps the partial answer of a lease that has ended, and marks its running calls as interrupted. */
   #settle() {
     this.paint();
     [this.#answer, this.#streamed] = [null, ""];

@@ -1,6 +1,6 @@
-"""A repository's URL as it is stored: without its login, and then, on a second line, whole but encrypted.
+"""Encrypts the login in a repository URL. The stored form is the bare URL, then a line with the whole URL encrypted.
 
-The key is kept apart, so the database and its backups give nobody a way into a repository.
+The key is not in the database, so the database and its backups give nobody access to a repository.
 """
 
 import logging
@@ -20,53 +20,53 @@ from tianshu_tui.base.text import without_password
 from tianshu_tui.extensions.importing.tokens import without_tokens
 
 SECRET_VARIABLE = "TIANSHU_SERVER_SECRET"
-SHORTEST_SECRET = 32
+MIN_SECRET_LENGTH = 32
 
 log = logging.getLogger(__name__)
 
 
 def default_to_own_secret(home: Path) -> None:
-    """For a server with no other replica to agree with."""
+    """Creates and uses a secret in `home` if none is set. This suits only a server with a single replica."""
     if not os.environ.get(SECRET_VARIABLE):
         file = home / "server.secret"
         if not file.exists():
-            write_private(file, secrets.token_hex(SHORTEST_SECRET).encode())
+            write_private(file, secrets.token_hex(MIN_SECRET_LENGTH).encode())
         os.environ[SECRET_VARIABLE] = file.read_text()
 
 
-def sealed(url: str) -> str:
+def encrypt_url(url: str) -> str:
     if (address := without_password(url)) == url:
         return url
     if cipher := _cipher():
         return f"{address}\n{cipher.encrypt(url.encode()).decode()}"
-    if _is_only_a_name(unquote(url.partition("://")[2].rpartition("@")[0])):
+    if _is_plain_username(unquote(url.partition("://")[2].rpartition("@")[0])):
         return url
     raise HTTPException(
         422,
         "This server cannot keep the password or token in that URL safe. Leave it out, and give git on the worker "
-        f"its own credentials. Or have the operator set {SECRET_VARIABLE}, of {SHORTEST_SECRET} characters or more.",
+        f"its own credentials. Or have the operator set {SECRET_VARIABLE}, of {MIN_SECRET_LENGTH} characters or more.",
     )
 
 
-def shown(stored: str) -> str:
+def display_url(stored: str) -> str:
     return without_password(stored.partition("\n")[0])
 
 
-def opened(stored: str) -> str:
-    """Without the right secret it gives the address alone, which the worker's own credentials may open."""
-    address, _, whole = stored.partition("\n")
-    if whole and (cipher := _cipher()):
+def decrypt_url(stored: str) -> str:
+    """Without the right secret, returns the bare URL, which the worker's own credentials may be able to fetch."""
+    address, _, encrypted = stored.partition("\n")
+    if encrypted and (cipher := _cipher()):
         with suppress(InvalidToken):
-            return cipher.decrypt(whole).decode()
-    if whole:
+            return cipher.decrypt(encrypted).decode()
+    if encrypted:
         log.warning("The login for %s cannot be read. Give every replica the same %s.", address, SECRET_VARIABLE)
     return address
 
 
-def _is_only_a_name(login: str) -> bool:
+def _is_plain_username(login: str) -> bool:
     return ":" not in login and without_tokens(login) == login
 
 
 def _cipher() -> Fernet | None:
     secret = os.fsencode(os.environ.get(SECRET_VARIABLE, "").strip())
-    return Fernet(urlsafe_b64encode(sha256(secret).digest())) if len(secret) >= SHORTEST_SECRET else None
+    return Fernet(urlsafe_b64encode(sha256(secret).digest())) if len(secret) >= MIN_SECRET_LENGTH else None

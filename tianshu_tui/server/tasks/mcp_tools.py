@@ -21,10 +21,10 @@ from tianshu_tui.protocol.tools import ToolInput
 from tianshu_tui.remote.task_words import described
 from tianshu_tui.server.context import Replica
 from tianshu_tui.server.tasks import queue, views
-from tianshu_tui.server.tasks.term import Term
+from tianshu_tui.server.tasks.lease_clock import LeaseClock
 
-LISTED = 20
-DIFF_CHARACTERS = 20_000
+MAX_LISTED = 20
+MAX_DIFF_CHARACTERS = 20_000
 
 
 class AddTask(ToolInput):
@@ -64,7 +64,7 @@ class CancelTask(ToolInput):
     id: str
 
 
-Call = TaskRequest | ListTasks | ShowTask | FollowUp | CancelTask
+TaskToolInput = TaskRequest | ListTasks | ShowTask | FollowUp | CancelTask
 
 _INPUTS: dict[str, type[AddTask | ListTasks | ShowTask | FollowUp | CancelTask]] = {
     "add_task": AddTask,
@@ -76,7 +76,7 @@ _INPUTS: dict[str, type[AddTask | ListTasks | ShowTask | FollowUp | CancelTask]]
 
 
 async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-    """Nothing outlasts a request, so any replica serves the next."""
+    """Keeps no state between requests, so any replica can serve the next one."""
     manager = StreamableHTTPSessionManager(_SERVER, json_response=True, stateless=True)
     async with manager.run():
         await manager.handle_request(scope, receive, send)
@@ -104,20 +104,22 @@ async def _call_tool(context: ServerRequestContext[Any], params: types.CallToolR
     except ValueError as error:
         return _result(f"Nothing was done. {error}", is_error=True)
     try:
-        return _result(await replica.database.run(_carry_out, caller.account.id, call, replica.term, caller.origin))
+        return _result(
+            await replica.database.run(_execute, caller.account.id, call, replica.lease_clock, caller.origin)
+        )
     except HTTPException as refusal:
         return _result(refusal.detail, is_error=True)
 
 
-def _carry_out(db: Connection, account_id: int, call: Call, term: Term, origin: str) -> str:
+def _execute(db: Connection, account_id: int, call: TaskToolInput, clock: LeaseClock, origin: str) -> str:
     match call:
         case TaskRequest():
             return f"Queued task {queue.add(db, account_id, call)}."
         case ListTasks():
-            listed = views.newest(db, account_id, call.before, LISTED, term)
+            listed = views.newest(db, account_id, call.before, MAX_LISTED, clock)
             return "\n".join(f"{task.id} {task.state} {task.repo} {task.title}" for task in listed) or "No tasks."
         case ShowTask():
-            return _shown(views.whole(db, account_id, call.id, term), origin, call.diff)
+            return _describe(views.full_task(db, account_id, call.id, clock), origin, call.diff)
         case FollowUp():
             queue.submit(db, account_id, call.id, Prompt(call.prompt))
             return "Sent."
@@ -126,13 +128,13 @@ def _carry_out(db: Connection, account_id: int, call: Call, term: Term, origin: 
             return "Cancelled."
 
 
-def _shown(task: Task, origin: str, with_diff: bool) -> str:
+def _describe(task: Task, origin: str, with_diff: bool) -> str:
     parts = [described(task, origin), task.answer]
     if task.state == "waiting":
         parts.append(f"Only the user can answer it, on its page or with `tianshu task attach {task.id}`. Tell them.")
     if with_diff:
-        parts.append(task.diff[:DIFF_CHARACTERS] or "No diff.")
-        if len(task.diff) > DIFF_CHARACTERS:
+        parts.append(task.diff[:MAX_DIFF_CHARACTERS] or "No diff.")
+        if len(task.diff) > MAX_DIFF_CHARACTERS:
             parts.append("The diff is cut here. Fetch the branch for the rest.")
     return "\n\n".join(filter(None, parts))
 

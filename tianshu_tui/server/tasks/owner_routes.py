@@ -1,4 +1,4 @@
-"""The routes by which an owner, at a terminal or in a browser, runs their tasks and workers."""
+"""The routes that an owner calls, from a terminal or a browser, to manage their tasks and workers."""
 
 import asyncio
 import time
@@ -15,15 +15,15 @@ from tianshu_tui.base.cancellation import stop
 from tianshu_tui.protocol.remote import PING_SECONDS
 from tianshu_tui.protocol.tasks import TaskOp, TaskRequest
 from tianshu_tui.server import tokens
-from tianshu_tui.server.bells import rung
-from tianshu_tui.server.bodies import as_json, parsed
-from tianshu_tui.server.context import Bearer, Caller, Here, Replica
+from tianshu_tui.server.bodies import json_response, parse_body
+from tianshu_tui.server.context import Bearer, Caller, Replica, ThisReplica
 from tianshu_tui.server.database import Database
+from tianshu_tui.server.notifications import wait_for_wakeup
 from tianshu_tui.server.tasks import queue, records, views, workers
-from tianshu_tui.server.tasks.records import Record
+from tianshu_tui.server.tasks.records import AnyRow
 from tianshu_tui.server.tokens import Token
 
-LOOK_SECONDS = 10
+POLL_SECONDS = 10
 
 
 @asynccontextmanager
@@ -40,7 +40,7 @@ async def _sweep(replica: Replica) -> None:
     while True:
         with suppress(HTTPException):
             while await replica.database.run(queue.sweep, time.time() - seconds):
-                await asyncio.sleep(0.1)  # So that SQLite's other writers get their turn.
+                await asyncio.sleep(0.1)  # Lets SQLite's other writers take the lock.
         await asyncio.sleep(tokens.HOUR)
 
 
@@ -48,36 +48,36 @@ router = APIRouter(prefix="/api", lifespan=_lifespan)
 
 
 @router.post("/tasks", status_code=201)
-async def add(request: Request, replica: Here, caller: Caller) -> Response:
+async def add(request: Request, replica: ThisReplica, caller: Caller) -> Response:
     """Queues a task."""
-    task_id = await replica.database.run(queue.add, caller.id, parsed(await request.body(), TaskRequest))
-    return as_json(await replica.database.run(views.whole, caller.id, task_id, replica.term), 201)
+    task_id = await replica.database.run(queue.add, caller.id, parse_body(await request.body(), TaskRequest))
+    return json_response(await replica.database.run(views.full_task, caller.id, task_id, replica.lease_clock), 201)
 
 
 @router.get("/tasks")
 async def newest(
-    replica: Here, caller: Caller, before: str = "", limit: Annotated[int, Query(ge=1, le=views.MAX_LISTED)] = 50
+    replica: ThisReplica, caller: Caller, before: str = "", limit: Annotated[int, Query(ge=1, le=views.MAX_LISTED)] = 50
 ) -> Response:
     """The caller's tasks, newest first. `before` is the id of the last one on the page before."""
-    return as_json(await replica.database.run(views.newest, caller.id, before, limit, replica.term))
+    return json_response(await replica.database.run(views.newest, caller.id, before, limit, replica.lease_clock))
 
 
 @router.get("/tasks/{task_id}")
-async def show(replica: Here, caller: Caller, task_id: str, diff: bool = True) -> Response:
+async def show(replica: ThisReplica, caller: Caller, task_id: str, diff: bool = True) -> Response:
     """A task, with its answer and, unless `diff` is false, its diff."""
-    task = await replica.database.run(views.whole, caller.id, task_id, replica.term)
-    return as_json(task if diff else replace(task, diff=""))
+    task = await replica.database.run(views.full_task, caller.id, task_id, replica.lease_clock)
+    return json_response(task if diff else replace(task, diff=""))
 
 
 @router.delete("/tasks/{task_id}", status_code=204)
-async def remove(replica: Here, caller: Caller, task_id: str) -> None:
+async def remove(replica: ThisReplica, caller: Caller, task_id: str) -> None:
     """Deletes a task that has ended, with its transcript and results. Its branch stays."""
     await replica.database.run(queue.remove, caller.id, task_id)
 
 
 @router.get("/tasks/{task_id}/events")
 async def events(
-    replica: Here,
+    replica: ThisReplica,
     caller: Caller,
     token: Bearer,
     task_id: str,
@@ -85,56 +85,58 @@ async def events(
 ) -> Response:
     """The transcript so far and then as it grows, as server-sent events. It stays open across follow-ups."""
     await replica.database.run(records.find, caller.id, task_id)
-    return EventSourceResponse(_feed(replica.database, token, task_id, int(last_event_id or 0)), ping=PING_SECONDS)
+    return EventSourceResponse(
+        _stream_events(replica.database, token, task_id, int(last_event_id or 0)), ping=PING_SECONDS
+    )
 
 
 @router.post("/tasks/{task_id}/ops", status_code=204)
-async def submit(request: Request, replica: Here, caller: Caller, task_id: str) -> None:
+async def submit(request: Request, replica: ThisReplica, caller: Caller, task_id: str) -> None:
     """Steers, follows up, interrupts, or answers an approval or a question."""
-    op = parsed(await request.body(), TaskOp, "prompt, approval, answer or interruption")
+    op = parse_body(await request.body(), TaskOp, "prompt, approval, answer or interruption")
     await replica.database.run(queue.submit, caller.id, task_id, op)
 
 
 @router.post("/tasks/{task_id}/cancel", status_code=204)
-async def cancel(replica: Here, caller: Caller, task_id: str) -> None:
+async def cancel(replica: ThisReplica, caller: Caller, task_id: str) -> None:
     """Ends a task for good. 409 means that its result came first."""
     await replica.database.run(queue.cancel, caller.id, task_id)
 
 
 @router.post("/tasks/{task_id}/close", status_code=204)
-async def close(replica: Here, caller: Caller, task_id: str) -> None:
+async def close(replica: ThisReplica, caller: Caller, task_id: str) -> None:
     """Lets the worker clear away the worktree of a task that has ended."""
     await replica.database.run(queue.close, caller.id, task_id)
 
 
 @router.get("/workers")
-async def list_workers(replica: Here, caller: Caller) -> Response:
+async def list_workers(replica: ThisReplica, caller: Caller) -> Response:
     """The caller's workers."""
-    return as_json(await replica.database.run(workers.summaries, caller.id, replica.term))
+    return json_response(await replica.database.run(workers.summaries, caller.id, replica.lease_clock))
 
 
 @router.post("/workers/tokens")
-async def invite_worker(replica: Here, caller: Caller) -> Response:
+async def invite_worker(replica: ThisReplica, caller: Caller) -> Response:
     """A one-time token for `tianshu worker connect`."""
-    return as_json({"token": await replica.database.run(workers.invite, caller.id)})
+    return json_response({"token": await replica.database.run(workers.invite, caller.id)})
 
 
 @router.delete("/workers/{worker_id}", status_code=204)
-async def remove_worker(replica: Here, caller: Caller, worker_id: str) -> None:
+async def remove_worker(replica: ThisReplica, caller: Caller, worker_id: str) -> None:
     """Revokes a worker, and queues its tasks again."""
     await replica.database.run(workers.remove, caller.id, worker_id)
 
 
-async def _feed(database: Database, token: Token, task_id: str, seen: int) -> AsyncIterator[bytes]:
-    """It ends with the task, the sign-in or the database. The client finds out which by asking again."""
+async def _stream_events(database: Database, token: Token, task_id: str, seen: int) -> AsyncIterator[bytes]:
+    """Ends when the task is deleted, the sign-in ends or the database fails. The client reconnects to learn which."""
 
-    def read(db: Connection) -> list[Record] | None:
+    def read(db: Connection) -> list[AnyRow] | None:
         return views.events_after(db, task_id, seen) if tokens.is_live(db, token) else None
 
-    with database.bells.listening(records.events_key(task_id)) as bell, suppress(HTTPException):
+    with database.notifier.listening(records.events_key(task_id)) as wakeup, suppress(HTTPException):
         while (rows := await database.run(read)) is not None:
             if rows:
                 seen = rows[-1].number
                 yield b"".join(b"id: %d\ndata: %s\n\n" % (row.number, row.event) for row in rows)
-            if len(rows) < views.EVENTS_AT_ONCE:
-                await rung(bell, LOOK_SECONDS)
+            if len(rows) < views.EVENT_BATCH_SIZE:
+                await wait_for_wakeup(wakeup, POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""A task's row, and the changes that its owner, its worker and the passing of time have in common."""
+"""Finds, locks and updates task rows, for both the owner's and the worker's side."""
 
 import re
 import time
@@ -14,17 +14,17 @@ from tianshu_tui.protocol.events import RequestWithdrawn
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.tasks import TaskEnded
 from tianshu_tui.server import tokens
-from tianshu_tui.server.bells import ring
-from tianshu_tui.server.database import take_turn
+from tianshu_tui.server.database import lock_for_write
+from tianshu_tui.server.notifications import notify
 from tianshu_tui.server.schema import task_events, tasks
 
 LEASED = ("running", "waiting")
-ROW_BYTES = 128  # What an event costs beside itself, so that many small ones fill a transcript too.
+ROW_BYTES = 128  # The overhead counted for each event, so that many small events also fill a transcript.
 
-Record = Row[*tuple[Any, ...]]
+AnyRow = Row[*tuple[Any, ...]]
 
-_ONE = select(tasks).where(tasks.c.id == bindparam("task"), tasks.c.account_id == bindparam("owner"))
-_LOCKED = _ONE.with_for_update()
+_FIND = select(tasks).where(tasks.c.id == bindparam("task"), tasks.c.account_id == bindparam("owner"))
+_FIND_AND_LOCK = _FIND.with_for_update()
 _CHANGE = update(tasks).where(tasks.c.id == bindparam("task")).returning(tasks)
 
 
@@ -36,84 +36,88 @@ def orders_key(account_id: int) -> str:
     return f"orders {account_id}"
 
 
-def find(db: Connection, account_id: int, task_id: str) -> Record:
-    return _one(db, _ONE, account_id, task_id)
+def find(db: Connection, account_id: int, task_id: str) -> AnyRow:
+    return _fetch_one(db, _FIND, account_id, task_id)
 
 
-def lock(db: Connection, account_id: int, task_id: str) -> Record:
-    take_turn(db)
-    return _one(db, _LOCKED, account_id, task_id)
+def lock(db: Connection, account_id: int, task_id: str) -> AnyRow:
+    lock_for_write(db)
+    return _fetch_one(db, _FIND_AND_LOCK, account_id, task_id)
 
 
-def change(db: Connection, task: Record, **values: object) -> Record:
+def update_task(db: Connection, task: AnyRow, **values: object) -> AnyRow:
     return db.execute(_CHANGE, {"task": task.id, **values}).one()
 
 
-def append(db: Connection, task: Record, events: Sequence[bytes], beside: str | None = None, **values: Any) -> Record:
-    """Adds to the transcript, and changes the row. A result is kept `beside` its prompt."""
+def append(
+    db: Connection, task: AnyRow, events: Sequence[bytes], result_of: str | None = None, **values: Any
+) -> AnyRow:
+    """Adds events to the transcript, and updates the row with `values`. `result_of` is a result's prompt."""
     numbered = enumerate(events, task.events + 1)
-    if rows := [{"task_id": task.id, "number": at, "event": event, "prompt": beside} for at, event in numbered]:
+    if rows := [
+        {"task_id": task.id, "number": number, "event": event, "prompt": result_of} for number, event in numbered
+    ]:
         db.execute(insert(task_events), rows)
-        ring(db, events_key(task.id))
+        notify(db, events_key(task.id))
     size = task.bytes + sum(len(event) + ROW_BYTES for event in events)
-    return change(db, task, events=task.events + len(events), bytes=size, **values)
+    return update_task(db, task, events=task.events + len(events), bytes=size, **values)
 
 
-def result(db: Connection, task: Record, number: int | None) -> TaskEnded | None:
+def result(db: Connection, task: AnyRow, number: int | None) -> TaskEnded | None:
     if number is None:
         return None
     event = db.scalar(select(task_events.c.event).filter_by(task_id=task.id, number=number))
     return decode(event, type=TaskEnded) if event else None
 
 
-def lease_family(task: Record) -> str:
+def lease_family(task: AnyRow) -> str:
     return f"lease {task.id}"
 
 
-def end(db: Connection, task: Record, ending: TaskEnded, **values: object) -> Record:
-    tokens.end_family(db, lease_family(task))
+def end(db: Connection, task: AnyRow, ending: TaskEnded, **values: object) -> AnyRow:
+    tokens.revoke_family(db, lease_family(task))
     values |= {"result": task.events + 1, "work": task.events + 1 if ending.commit else task.work}
     values |= {"state": ending.state, "ended_at": time.time(), "asked": {}, "ops": ()}
     return append(db, task, [dumps(ending)], task.prompt, **values)
 
 
-def correct_result(db: Connection, task: Record, ending: TaskEnded) -> None:
-    """In place, since a prompt has one result."""
+def correct_result(db: Connection, task: AnyRow, ending: TaskEnded) -> None:
+    """Overwrites the last result, since each prompt has exactly one."""
     db.execute(update(task_events).filter_by(task_id=task.id, number=task.result).values(event=dumps(ending)))
-    change(db, task, work=task.result)
+    update_task(db, task, work=task.result)
 
 
-def enqueue(db: Connection, task: Record, prompt: str) -> None:
-    """For a task that has its result."""
-    change(db, task, state="queued", prompt=prompt, attempts=0, queued_at=time.time(), ended_at=None)
-    ring(db, orders_key(task.account_id))
+def enqueue(db: Connection, task: AnyRow, prompt: str) -> None:
+    """Queues a finished task again, with a follow-up prompt."""
+    update_task(db, task, state="queued", prompt=prompt, attempts=0, queued_at=time.time(), ended_at=None)
+    notify(db, orders_key(task.account_id))
 
 
-def take_back(db: Connection, task: Record, *, counts: bool = True) -> Record:
-    """Ends a lease that gave no result. The next attempt starts afresh, so it is told all that steered this one."""
-    tokens.end_family(db, lease_family(task))
-    ring(db, orders_key(task.account_id))
-    prompt = joined(task.prompt, *steering(task))
+def revoke_lease(db: Connection, task: AnyRow, *, counts: bool = True) -> AnyRow:
+    """Ends a lease that gave no result. The next attempt starts over, so its prompt includes the steering so far."""
+    tokens.revoke_family(db, lease_family(task))
+    notify(db, orders_key(task.account_id))
+    prompt = join_prompts(task.prompt, *steering_prompts(task))
     attempts = task.attempts if counts else task.attempts - 1
     withdrawn = [dumps(RequestWithdrawn(request_id)) for request_id in task.asked]
-    afresh: dict[str, Any] = {"asked": {}, "ops": (), "is_open": False, "previews": ()}
-    return append(db, task, withdrawn, state="queued", prompt=prompt, attempts=attempts, **afresh)
+    reset: dict[str, Any] = {"asked": {}, "ops": (), "is_open": False, "previews": ()}
+    return append(db, task, withdrawn, state="queued", prompt=prompt, attempts=attempts, **reset)
 
 
-def steering(task: Record, after: int = 0) -> list[str]:
+def steering_prompts(task: AnyRow, after: int = 0) -> list[str]:
     return [sent.op.text for sent in task.ops if isinstance(sent.op, Prompt) and sent.number > after]
 
 
-def joined(*prompts: str) -> str:
+def join_prompts(*prompts: str) -> str:
     return "\n\n".join(prompts)
 
 
 def is_id(text: str) -> bool:
-    """Of a task or a worker. Other text is kept from the database, which fails on some characters."""
+    """Whether this is a valid task or worker id. Other text must not reach the database, which rejects some of it."""
     return bool(re.fullmatch(r"[0-9a-f]{12}", text))
 
 
-def _one(db: Connection, query: Executable, account_id: int, task_id: str) -> Record:
+def _fetch_one(db: Connection, query: Executable, account_id: int, task_id: str) -> AnyRow:
     if is_id(task_id) and (task := db.execute(query, {"task": task_id, "owner": account_id}).first()):
         return task
     raise HTTPException(404, "There is no such task. `tianshu task list` shows yours.")

@@ -1,4 +1,4 @@
-"""A lease's events, which are kept once each, in order, and only from the lease that holds."""
+"""Stores the events that a worker reports: each once, in order, and only from the current lease."""
 
 from fastapi import HTTPException
 from sqlalchemy import Connection
@@ -8,44 +8,44 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.tasks import TaskEnded
 from tianshu_tui.protocol.workers import Complaint, Report
-from tianshu_tui.server.bodies import parsed
+from tianshu_tui.server.bodies import parse_body
 from tianshu_tui.server.tasks import logins, records
-from tianshu_tui.server.tasks.records import LEASED, Record
-from tianshu_tui.server.tasks.term import Term
+from tianshu_tui.server.tasks.lease_clock import LeaseClock
+from tianshu_tui.server.tasks.records import LEASED, AnyRow
 
 MEGABYTE = 1024 * 1024
 MAX_EVENT_BYTES = 4 * MEGABYTE
 MAX_TRANSCRIPT_BYTES = 256 * MEGABYTE
 
 _TOO_LARGE = dumps(Announced(f"An event of over {MAX_EVENT_BYTES // MEGABYTE} MB is left out here.", "warning"))
-_CUT = dumps(
+_TRANSCRIPT_FULL = dumps(
     Announced("The transcript is full. The task goes on, with only its requests and results shown.", "warning")
 )
 
 
 class EventHead(Value):
-    """All that the server reads of most events, so that it passes on those of a newer worker."""
+    """The only fields that the server reads of most events, so that it can pass on a newer worker's events."""
 
     type: str
     request_id: str = ""
 
 
-def receive(db: Connection, account_id: int, worker_id: str, task_id: str, report: Report, term: Term) -> None:
+def receive(db: Connection, account_id: int, worker_id: str, task_id: str, report: Report, clock: LeaseClock) -> None:
     task = _lock(db, account_id, task_id)
     if report.events and task.worker_id == worker_id and 0 < report.lease == task.settled:
-        return  # The answer to its result went astray.
+        return  # The result is already stored, and the worker missed the response.
     _require_lease(task, worker_id, report.lease)
     if report.events and not 1 <= report.first <= task.heard + 1:
         raise HTTPException(422, f"The lease's next event is number {task.heard + 1}, not {report.first}.")
-    _keep(db, task, [bytes(event) for event in report.events[task.heard + 1 - report.first :]], term)
+    _store_events(db, task, [bytes(event) for event in report.events[task.heard + 1 - report.first :]], clock)
 
 
 def repository(db: Connection, account_id: int, worker_id: str, task_id: str, lease: int) -> str:
     _require_lease(task := _lock(db, account_id, task_id), worker_id, lease)
-    return logins.opened(task.repo)
+    return logins.decrypt_url(task.repo)
 
 
-def complain(db: Connection, account_id: int, worker_id: str, task_id: str, complaint: Complaint) -> None:
+def add_warning(db: Connection, account_id: int, worker_id: str, task_id: str, complaint: Complaint) -> None:
     task, late = _lock(db, account_id, task_id), complaint.if_cancelled
     if task.worker_id != worker_id or (late and task.state != "cancelled"):
         return
@@ -55,25 +55,25 @@ def complain(db: Connection, account_id: int, worker_id: str, task_id: str, comp
         records.append(db, task, [dumps(Announced(complaint.text, "warning"))])
 
 
-def _lock(db: Connection, account_id: int, task_id: str) -> Record:
+def _lock(db: Connection, account_id: int, task_id: str) -> AnyRow:
     try:
         return records.lock(db, account_id, task_id)
     except HTTPException:
         raise HTTPException(409, "The lease is lost: the task has been deleted.") from None
 
 
-def _require_lease(task: Record, worker_id: str, lease: int) -> None:
+def _require_lease(task: AnyRow, worker_id: str, lease: int) -> None:
     if (task.worker_id, task.lease) != (worker_id, lease) or task.state not in LEASED:
         raise HTTPException(409, "The lease is lost: the task has ended, or has been begun again.")
 
 
-def _keep(db: Connection, task: Record, events: list[bytes], term: Term) -> None:
-    """What is over a limit is left out, not refused: a refusal would hold up the result behind it."""
+def _store_events(db: Connection, task: AnyRow, events: list[bytes], clock: LeaseClock) -> None:
+    """Events over a limit are dropped rather than refused, since a refusal would block the result behind them."""
     asked, size, is_cut, kept, ending = dict(task.asked), task.bytes, task.is_cut, [], None
     for event in events:
-        head = parsed(event, EventHead, "task's event")
+        head = parse_body(event, EventHead, "task's event")
         if head.type == "task_ended":
-            ending = parsed(event, TaskEnded, "result")
+            ending = parse_body(event, TaskEnded, "result")
             break
         if head.type == "request_withdrawn":
             asked.pop(head.request_id, None)
@@ -84,17 +84,17 @@ def _keep(db: Connection, task: Record, events: list[bytes], term: Term) -> None
         elif len(event) > MAX_EVENT_BYTES:
             event = _TOO_LARGE
         elif is_cut := size + len(event) + records.ROW_BYTES > MAX_TRANSCRIPT_BYTES:
-            event = _CUT
+            event = _TRANSCRIPT_FULL
         size += len(event) + records.ROW_BYTES
-        kept.append(event.replace(b"\n", b" ").replace(b"\r", b" "))  # JSON has them only between its values.
-    progress = {"heard": task.heard + len(events), "is_cut": is_cut, "is_taken": True, "lease_until": term.from_now()}
+        kept.append(event.replace(b"\n", b" ").replace(b"\r", b" "))  # JSON has raw newlines only as spacing.
+    progress = {"heard": task.heard + len(events), "is_cut": is_cut, "is_taken": True, "lease_until": clock.from_now()}
     task = records.append(db, task, kept, asked=asked, state="waiting" if asked else "running", **progress)
     if ending:
-        _settle(db, task, ending)
+        _accept_result(db, task, ending)
 
 
-def _settle(db: Connection, task: Record, ending: TaskEnded) -> None:
-    too_late = records.steering(task, after=ending.ops_seen)
+def _accept_result(db: Connection, task: AnyRow, ending: TaskEnded) -> None:
+    unseen_prompts = records.steering_prompts(task, after=ending.ops_seen)
     task = records.end(db, task, ending, settled=task.lease)
-    if too_late and ending.state != "cancelled":
-        records.enqueue(db, task, records.joined(*too_late))
+    if unseen_prompts and ending.state != "cancelled":
+        records.enqueue(db, task, records.join_prompts(*unseen_prompts))

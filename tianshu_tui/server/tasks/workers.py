@@ -1,4 +1,4 @@
-"""Enrolling workers, knowing them when they call, and removing them."""
+"""Enrols workers, records their heartbeats, and lists and removes them."""
 
 import secrets
 import time
@@ -9,12 +9,12 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 from tianshu_tui.base.text import inert
 from tianshu_tui.protocol.workers import Enrolment, Heartbeat, WorkerSummary
 from tianshu_tui.server import tokens
-from tianshu_tui.server.bells import ring
-from tianshu_tui.server.database import take_turn
+from tianshu_tui.server.database import lock_for_write
+from tianshu_tui.server.notifications import notify
 from tianshu_tui.server.schema import tasks, workers
 from tianshu_tui.server.tasks import records
-from tianshu_tui.server.tasks.records import LEASED, Record
-from tianshu_tui.server.tasks.term import Term
+from tianshu_tui.server.tasks.lease_clock import LeaseClock
+from tianshu_tui.server.tasks.records import LEASED, AnyRow
 from tianshu_tui.server.tokens import Token
 
 TOKEN_DAYS = 7
@@ -33,59 +33,59 @@ def enrol(db: Connection, token: Token, enrolment: Enrolment) -> None:
     elif is_unused:
         worker_id = secrets.token_hex(6)
         tokens.issue(db, "worker", token.account_id, None, secret=enrolment.secret, family=worker_id)
-        tokens.pass_to_family(db, token, worker_id)  # The worker enrols again at each start.
-        unheard = {"version": "", "agents": (), "instances": (), "poll": 0, "seen_at": 0}
+        tokens.move_to_family(db, token, worker_id)  # The worker enrols again at each start.
+        defaults = {"version": "", "agents": (), "instances": (), "poll": 0, "seen_at": 0}
         db.execute(
-            insert(workers).values(id=worker_id, account_id=token.account_id, name=inert(enrolment.name), **unheard)
+            insert(workers).values(id=worker_id, account_id=token.account_id, name=inert(enrolment.name), **defaults)
         )
     else:
         raise HTTPException(401, "The worker token has been used. Each works once, so get a new one.")
 
 
-def lock(db: Connection, worker_id: str) -> Record:
-    take_turn(db)
+def lock(db: Connection, worker_id: str) -> AnyRow:
+    lock_for_write(db)
     if worker := db.execute(select(workers).filter_by(id=worker_id).with_for_update()).first():
         return worker
     raise HTTPException(401, "The server has revoked this worker. Connect it again, with a new token.")
 
 
-def greet(db: Connection, worker_id: str, beat: Heartbeat, term: Term) -> Record:
-    """A new process takes over at once, as after a crash. One that it displaced is refused for as long as it lives."""
+def record_heartbeat(db: Connection, worker_id: str, beat: Heartbeat, clock: LeaseClock) -> AnyRow:
+    """A new process takes over at once, as after a crash. A replaced one is refused while the worker is online."""
     worker, instance = lock(db, worker_id), inert(beat.instance)
-    if instance in worker.instances[1:] and term.is_online(worker.seen_at):
+    if instance in worker.instances[1:] and clock.is_online(worker.seen_at):
         advice = "Stop one of them, or give each its own TIANSHU_HOME and token."
         raise HTTPException(409, f"Another process has connected as this worker. {advice}")
     instances = tuple(dict.fromkeys((instance, *worker.instances)))[:INSTANCES_REMEMBERED]
-    told = {"name": inert(beat.name), "version": inert(beat.version), "agents": beat.agents, "instances": instances}
-    greeted = update(workers).filter_by(id=worker_id).returning(workers)
-    seen_at = time.time() - (term.seconds if beat.is_leaving else 0)  # So that it is offline at once.
-    return db.execute(greeted, {**told, "poll": worker.poll + 1, "seen_at": seen_at}).one()
+    reported = {"name": inert(beat.name), "version": inert(beat.version), "agents": beat.agents, "instances": instances}
+    query = update(workers).filter_by(id=worker_id).returning(workers)
+    seen_at = time.time() - (clock.seconds if beat.is_leaving else 0)  # A leaving worker is offline at once.
+    return db.execute(query, {**reported, "poll": worker.poll + 1, "seen_at": seen_at}).one()
 
 
-def summaries(db: Connection, account_id: int, term: Term) -> list[WorkerSummary]:
+def summaries(db: Connection, account_id: int, clock: LeaseClock) -> list[WorkerSummary]:
     leased = select(tasks.c.worker_id, func.count()).filter_by(account_id=account_id).where(tasks.c.state.in_(LEASED))
-    live = leased.where(tasks.c.lease_until >= term.cutoff).group_by(tasks.c.worker_id)
+    live = leased.where(tasks.c.lease_until >= clock.cutoff).group_by(tasks.c.worker_id)
     running = {row[0]: row[1] for row in db.execute(live)}
     return [
         WorkerSummary(
-            it.id, it.name, it.version, term.is_online(it.seen_at), it.seen_at, running.get(it.id, 0), it.agents
+            row.id, row.name, row.version, clock.is_online(row.seen_at), row.seen_at, running.get(row.id, 0), row.agents
         )
-        for it in db.execute(select(workers).filter_by(account_id=account_id).order_by(workers.c.name, workers.c.id))
+        for row in db.execute(select(workers).filter_by(account_id=account_id).order_by(workers.c.name, workers.c.id))
     ]
 
 
 def remove(db: Connection, account_id: int, worker_id: str) -> None:
-    """Its tasks go back to the queue."""
+    """Revokes the worker, and queues its tasks again."""
     removal = delete(workers).filter_by(id=worker_id, account_id=account_id)
     if not (records.is_id(worker_id) and db.execute(removal).rowcount):
         raise HTTPException(404, "There is no such worker.")
-    tokens.end_family(db, worker_id)
+    tokens.revoke_family(db, worker_id)
     for task in db.execute(select(tasks).filter_by(worker_id=worker_id, is_open=True).with_for_update()).all():
         if task.state in LEASED:
-            records.take_back(db, task, counts=False)
+            records.revoke_lease(db, task, counts=False)
         else:
-            records.change(db, task, is_open=False, previews=())
-    ring(db, records.orders_key(account_id))
+            records.update_task(db, task, is_open=False, previews=())
+    notify(db, records.orders_key(account_id))
 
 
 def remove_all(db: Connection, account_id: int) -> None:

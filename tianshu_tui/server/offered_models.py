@@ -1,4 +1,4 @@
-"""What a terminal is told about the server's models, and about the calls that they make."""
+"""The models that the server offers, and how their errors and tool calls are reported to a terminal."""
 
 import json
 import logging
@@ -24,12 +24,12 @@ from tianshu_tui.providers.catalog import Catalog, Model
 from tianshu_tui.providers.connect import connect
 from tianshu_tui.providers.models import Models
 
-# An address, a header or a `body` may hold a secret of the server's.
-_PUBLIC = (
+# Only these fields are sent to terminals, since a URL, a header or a `body` may contain the server's secrets.
+_PUBLIC_FIELDS = (
     *("context_window", "output_cap", "takes_images", "efforts", "default_effort", "cache_seconds"),
     *("price", "yuan", "long_context", "peak_hours"),
 )
-_KINDS: dict[str, type[Wanted]] = {
+_EVENT_TYPES: dict[str, type[Wanted]] = {
     **dict.fromkeys(("read_file", "grep", "glob", "ls"), ReadWanted),
     "write_file": WriteWanted,
     **dict.fromkeys(("edit_file", "apply_patch"), EditWanted),
@@ -37,10 +37,10 @@ _KINDS: dict[str, type[Wanted]] = {
 }
 
 
-class Providers:
-    """On offer are the default, the fallback, and the listed models of each provider that has its key.
+class OfferedModels:
+    """The default model, the fallback, and the listed models of each provider that has a key.
 
-    One without a price is left out, since the team would pay for it and no balance would move.
+    A model without a price is left out, since the team would pay for it and nobody's balance would be charged.
     """
 
     def __init__(self, settings: ProviderSettings, credentials: Credentials) -> None:
@@ -56,33 +56,33 @@ class Providers:
         self.names = {model.name for model in offered}
         providers = (
             OfferedProvider(
-                at.name,
-                at.label,
-                {model.id: _public(model) for model in offered if model.endpoint is at},
-                bool(at.search),
+                endpoint.name,
+                endpoint.label,
+                {model.id: _public_fields(model) for model in offered if model.endpoint is endpoint},
+                bool(endpoint.search),
             )
-            for at in dict.fromkeys(model.endpoint for model in offered)
+            for endpoint in dict.fromkeys(model.endpoint for model in offered)
         )
-        self.offer = Lineup(default.name, tuple(providers), settings.fallback and fallback.name)
+        self.lineup = Lineup(default.name, tuple(providers), settings.fallback and fallback.name)
 
 
-def for_members(error: ProviderError, model: Model) -> str:
-    """A provider's word on the team's key or bill may quote them, and its advice is for the operator."""
-    trouble = {"auth": "key for {} is missing or was refused", "balance": "own balance or quota at {} is used up"}
-    if error.fault not in trouble:
+def error_for_members(error: ProviderError, model: Model) -> str:
+    """Replaces authentication and billing errors, which may quote the team's key or bill and are for the operator."""
+    problems = {"auth": "key for {} is missing or was refused", "balance": "own balance or quota at {} is used up"}
+    if error.fault not in problems:
         return str(error)
-    message = f"The server's {trouble[error.fault].format(model.endpoint.label)}."
+    message = f"The server's {problems[error.fault].format(model.endpoint.label)}."
     logging.warning(message)
     return f"{message} Tell its operator, or switch with /model."
 
 
-def typed(call: ToolCall) -> Wanted:
+def event_for_call(call: ToolCall) -> Wanted:
     name = call.name
     if name == USE_TOOL:
         with suppress(ValueError, LookupError, TypeError, RecursionError):
             name = str(json.loads(call.arguments)["name"])
-    return (McpWanted if server_of(name) else _KINDS.get(name, Wanted))(call)
+    return (McpWanted if server_of(name) else _EVENT_TYPES.get(name, Wanted))(call)
 
 
-def _public(model: Model) -> Json:
-    return {key: value for key, value in model.endpoint.row(model.id).items() if key in _PUBLIC}
+def _public_fields(model: Model) -> Json:
+    return {key: value for key, value in model.endpoint.row(model.id).items() if key in _PUBLIC_FIELDS}

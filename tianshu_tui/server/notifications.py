@@ -1,10 +1,10 @@
-"""Waking whatever waits for a key, on any replica.
+"""Wakes the requests that wait for a database change, on any replica.
 
-    with database.bells.listening(key) as bell:      # in one transaction, anywhere:  ring(db, key)
-        while not await database.run(look):
-            await rung(bell, seconds)
+    with database.notifier.listening(key) as wakeup:      # The writer calls notify(db, key) in its transaction.
+        while not await database.run(query):
+            await wait_for_wakeup(wakeup, seconds)
 
-A bell carries no message, and may ring for nothing or be missed, so its listener looks at the database either way.
+A notification carries no data and may be spurious or lost, so a listener always checks the database itself.
 """
 
 import asyncio
@@ -21,25 +21,25 @@ CHANNEL = "tianshu_mailbox"
 RECONNECT_SECONDS = 1
 
 
-def ring(db: Connection, key: str) -> None:
-    """It is heard once the transaction has been committed."""
+def notify(db: Connection, key: str) -> None:
+    """Wakes the listeners of `key` once the transaction commits."""
     if db.dialect.name == "postgresql":
         db.execute(select(func.pg_notify(CHANNEL, key)))
-    db.get_execution_options().get("keys_rung", []).append(key)
+    db.get_execution_options().get("notified_keys", []).append(key)
 
 
-async def rung(bell: asyncio.Event, seconds: float) -> bool:
-    """Waits for the bell. False if the time ran out first."""
+async def wait_for_wakeup(wakeup: asyncio.Event, seconds: float) -> bool:
+    """Returns False on timeout."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            await bell.wait()
-    has_rung = bell.is_set()
-    bell.clear()
-    return has_rung
+            await wakeup.wait()
+    was_woken = wakeup.is_set()
+    wakeup.clear()
+    return was_woken
 
 
 @asynccontextmanager
-async def subscription(postgres: URL, channel: str) -> AsyncIterator[AsyncIterator["Notify"]]:
+async def listen_to_channel(postgres: URL, channel: str) -> AsyncIterator[AsyncIterator["Notify"]]:
     import psycopg
 
     address = postgres.set(drivername="postgresql").render_as_string(hide_password=False)
@@ -48,48 +48,47 @@ async def subscription(postgres: URL, channel: str) -> AsyncIterator[AsyncIterat
         yield connection.notifies()
 
 
-class Bells:
+class Notifier:
     def __init__(self) -> None:
         self._listeners: dict[str, set[asyncio.Event]] = {}
-        self._is_notified = False
+        self._is_subscribed = False
         self.is_closing = False
 
     @contextmanager
-    def listening(self, key: str, bell: asyncio.Event | None = None) -> Iterator[asyncio.Event]:
-        """One bell can listen for several keys."""
+    def listening(self, key: str, wakeup: asyncio.Event | None = None) -> Iterator[asyncio.Event]:
         listeners = self._listeners.setdefault(key, set())
-        listeners.add(bell := bell or asyncio.Event())
+        listeners.add(wakeup := wakeup or asyncio.Event())
         try:
-            yield bell
+            yield wakeup
         finally:
-            listeners.remove(bell)
+            listeners.remove(wakeup)
             if not listeners:
                 del self._listeners[key]
 
     def committed(self, keys: list[str]) -> None:
-        if not self._is_notified:
+        if not self._is_subscribed:
             self._wake(keys)
 
     def close(self) -> None:
-        """The replica is stopping, so long polls should answer now."""
+        """Wakes every listener, so that long polls answer before the replica stops."""
         self.is_closing = True
         self._wake(self._listeners)
 
-    async def follow(self, postgres: URL) -> None:
-        """On one connection for the whole replica."""
+    async def subscribe(self, postgres: URL) -> None:
+        """Receives the notifications of all replicas, over one PostgreSQL connection."""
         import psycopg
 
         while True:
             with suppress(psycopg.Error):
-                async with subscription(postgres, CHANNEL) as notifications:
-                    self._is_notified = True
+                async with listen_to_channel(postgres, CHANNEL) as notifications:
+                    self._is_subscribed = True
                     self._wake(self._listeners)
                     async for notification in notifications:
                         self._wake([notification.payload])
-            self._is_notified = False
+            self._is_subscribed = False
             await asyncio.sleep(RECONNECT_SECONDS)
 
     def _wake(self, keys: Iterable[str]) -> None:
         for key in keys:
-            for bell in self._listeners.get(key, ()):
-                bell.set()
+            for wakeup in self._listeners.get(key, ()):
+                wakeup.set()

@@ -1,4 +1,4 @@
-"""A turn on the server: `run_turn`, with a mailbox for its host. The real host is at the mailbox's far end."""
+"""Runs a turn on the server. The terminal runs the tool calls, and sends their results through the mailbox."""
 
 import asyncio
 import secrets
@@ -25,99 +25,105 @@ from tianshu_tui.providers.connect import Connection
 from tianshu_tui.providers.images import Picture
 from tianshu_tui.providers.models import Models
 from tianshu_tui.server import ledger, mailbox
-from tianshu_tui.server.bells import rung
 from tianshu_tui.server.database import Database
 from tianshu_tui.server.guard import MAX_API_BYTES
-from tianshu_tui.server.mailbox import LEASE_SECONDS, Box
-from tianshu_tui.server.offer import Providers, for_members, typed
-from tianshu_tui.server.reserves import Reserve
+from tianshu_tui.server.mailbox import LEASE_SECONDS, MailboxKey
+from tianshu_tui.server.notifications import wait_for_wakeup
+from tianshu_tui.server.offered_models import OfferedModels, error_for_members, event_for_call
+from tianshu_tui.server.reservations import CreditReservations
 
 
 class HostedTurn:
-    """Both the host and, so that it can refuse a request, the provider."""
+    """Acts as the host of `run_turn`, and also as its provider, so that it can refuse a model request."""
 
     def __init__(
-        self, box: Box, first: Step, database: Database, providers: Providers, reserve: Reserve, credits_url: str
+        self,
+        box: MailboxKey,
+        first: Step,
+        database: Database,
+        offered: OfferedModels,
+        reservations: CreditReservations,
+        credits_url: str,
     ) -> None:
         assert first.prefix
         self.account_id = box.account_id
         self.holder = secrets.token_hex(16)
-        self.bell = asyncio.Event()  # Rung when the mailbox has changed.
+        self.wakeup = asyncio.Event()  # Set when the mailbox has changed.
         self._box = box
         self._database = database
-        self._offered = providers.names
+        self._model_names = offered.names
         self._credits_url = credits_url
-        self._models = Models(providers.catalog, providers.credentials, partial(Connection, load=self._picture), "USD")
+        self._models = Models(offered.catalog, offered.credentials, partial(Connection, load=self._picture), "USD")
         self._steps: asyncio.Queue[Step] = asyncio.Queue()
         self._steps.put_nowait(first)
-        self._number = 0
+        self._step_number = 0
         self._request = Request(first.prefix, [], box.session_id)
-        self._sizes: list[int] = []  # Of its messages, in tokens.
+        self._message_tokens: list[int] = []  # The estimated tokens of each message.
         self._pictures: dict[str, tuple[str, str]] = {}
         self._fingerprint: list[tuple[str, int]] = []
-        self._reserve = reserve
-        self._reservation = AsyncExitStack()  # Of the request that has yet to be charged.
-        self._events: list[bytes] = []  # Of this step.
-        self._heard: list[str] = []
-        self._is_asking = False  # The provider has the request, and has not refused it.
+        self._reservations = reservations
+        self._reservation = AsyncExitStack()  # Credit held for the request that is not charged yet.
+        self._events: list[bytes] = []  # The current step's events.
+        self._streamed_text: list[str] = []
+        self._is_in_flight = False  # Whether the provider is working on a request.
         self._reply: Reply | None = None
         self._unsent: list[bytes] = []
-        self._has_news = asyncio.Event()
+        self._has_unsent = asyncio.Event()
         self._is_over = False
 
-    async def live(self, deadline: float) -> None:
-        """A replica that shuts down charges nothing for a step under way, since the terminal will post it again."""
+    async def run_until(self, deadline: float) -> None:
+        """Runs the turn. A step cut off by a shutdown is not charged, since the terminal will post it again."""
         usage = None
         try:
-            await first_of(run_turn(self, self), self._collect(), asyncio.sleep(deadline - time.time()))
-            usage = self._reply.usage if self._reply else self._cut_short()
+            await first_of(run_turn(self, self), self._poll_mailbox(), asyncio.sleep(deadline - time.time()))
+            usage = self._reply.usage if self._reply else self._estimate_usage()
         finally:
             try:
                 await self._database.run(self._release, usage)
             finally:
                 await self._reservation.aclose()
                 self._is_over = True
-                self._has_news.set()
+                self._has_unsent.set()
                 await self._models.aclose()
 
-    async def feed(self) -> AsyncGenerator[bytes, None]:
-        """Server-sent events. The turn goes on whether or not anyone reads them."""
+    async def event_stream(self) -> AsyncGenerator[bytes, None]:
+        """Yields server-sent events. The turn continues whether or not anyone reads them."""
         while self._unsent or not self._is_over:
-            await self._has_news.wait()
-            self._has_news.clear()
+            await self._has_unsent.wait()
+            self._has_unsent.clear()
             unsent, self._unsent = self._unsent, []
             yield b"".join(unsent)
 
     async def next_request(self) -> Request:
         step, last = await self._steps.get(), self._request
-        self._number, self._events, self._unsent = step.number, [], []
+        self._step_number, self._events, self._unsent = step.number, [], []
         self._pictures = (self._pictures if step.kept else {}) | step.pictures
         messages = [*last.messages[: step.kept], *step.messages]
         self._request = Request(step.prefix or last.prefix, messages, last.session_id, step.effort, step.model)
-        self._sizes[step.kept :] = map(estimate, step.messages)
+        self._message_tokens[step.kept :] = map(estimate, step.messages)
         return self._request
 
     async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
-        if request.model not in self._offered:
+        if request.model not in self._model_names:
             raise ProviderError("rejected", "The server does not offer that model. Choose another with /model.")
-        await self._reservation.enter_async_context(self._reserve.holding(self._worst_cost(), self._credits_url))
-        self._is_asking = True
+        await self._reservation.enter_async_context(self._reservations.reserve(self._max_cost(), self._credits_url))
+        self._is_in_flight = True
         try:
             async with aclosing(self._models.stream(request)) as parts:
                 async for part in parts:
                     yield part
         except ProviderError as error:
-            raise ProviderError(error.fault, for_members(error, self._models[request.model])) from None
+            raise ProviderError(error.fault, error_for_members(error, self._models[request.model])) from None
 
     def receive(self, part: Part) -> None:
         if isinstance(part, Reply):
             self._reply = part
             return
-        self._is_asking = not isinstance(part, RetryScheduled)
+        self._is_in_flight = not isinstance(part, RetryScheduled)
         if isinstance(part, RetryScheduled):
-            self._heard.clear()
+            self._streamed_text.clear()
         else:
-            self._heard.append(part.text)
+            self._streamed_text.append(part.text)
         self._send(dumps(part))
 
     async def run(self, calls: Sequence[ToolCall]) -> None:
@@ -125,27 +131,27 @@ class HostedTurn:
         last, self._fingerprint = self._fingerprint, self._models.line(self._request.model).fingerprint()
         kept = shared_segments(last, self._fingerprint)
         ended = StepEnded(kept, tuple(self._fingerprint[kept:]))
-        await self._end_step(self._reply.usage, replace(self._reply, calls=()), *map(typed, calls), ended)
+        await self._end_step(self._reply.usage, replace(self._reply, calls=()), *map(event_for_call, calls), ended)
 
     async def recover(self, error: ProviderError) -> None:
         await self._end_step(None, StepFailed(error.fault, str(error)))
 
     async def _end_step(self, usage: Usage | None, *events: ServerEvent) -> None:
-        """The terminal hears of a reply only once it is charged and in the mailbox, so it is never asked for again."""
+        """Charges and stores the reply before sending it, so that the terminal never requests the same reply twice."""
         closing = list(map(dumps, events))
-        self._heard.clear()
-        self._is_asking = False
+        self._streamed_text.clear()
+        self._is_in_flight = False
         is_held = await self._database.run(self._deliver, b"\n".join([*self._events, *closing]), usage)
         await self._reservation.aclose()
         if is_held:
             for event in closing:
                 self._send(event)
         else:
-            self.bell.set()
+            self.wakeup.set()
         self._reply = None
 
-    def _deliver(self, db: Transaction, letter: bytes, usage: Usage | None) -> bool:
-        if is_held := mailbox.deliver(db, self._box, self.holder, letter):
+    def _deliver(self, db: Transaction, payload: bytes, usage: Usage | None) -> bool:
+        if is_held := mailbox.deliver(db, self._box, self.holder, payload):
             self._charge(db, usage)
         return is_held
 
@@ -155,41 +161,45 @@ class HostedTurn:
 
     def _charge(self, db: Transaction, usage: Usage | None) -> None:
         if usage:
-            ledger.charge(db, self._box.account_id, f"{self.holder}.{self._number}", self._request.model, usage)
+            ledger.charge(db, self._box.account_id, f"{self.holder}.{self._step_number}", self._request.model, usage)
 
-    def _worst_cost(self) -> float:
-        """With nothing cached, and the longest reply."""
-        model, tokens = self._models[self._request.model], estimate(self._request.prefix) + sum(self._sizes)
+    def _max_cost(self) -> float:
+        """Assumes a cold cache and the longest possible reply."""
+        model, tokens = self._models[self._request.model], estimate(self._request.prefix) + sum(self._message_tokens)
         return model.cost(Usage(tokens, written_tokens=tokens, output_tokens=model.max_tokens), time.time())
 
-    def _cut_short(self) -> Usage | None:
-        """The provider bills an answer that was stopped, but reports nothing. What it has seen counts as cached."""
-        if not self._is_asking:
+    def _estimate_usage(self) -> Usage | None:
+        """Estimates a stopped reply, which is billed but not reported. Input that was sent before counts as cached."""
+        if not self._is_in_flight:
             return None
         request = self._request
-        sizes = [estimate(request.prefix), *self._sizes]
-        answered = max((at + 1 for at, said in enumerate(request.messages) if isinstance(said, Reply)), default=0)
-        usage = Usage(sum(sizes), sum(sizes[:answered]), output_tokens=tokens_in("".join(self._heard)), estimated=True)
+        sizes = [estimate(request.prefix), *self._message_tokens]
+        answered = max(
+            (index + 1 for index, message in enumerate(request.messages) if isinstance(message, Reply)), default=0
+        )
+        usage = Usage(
+            sum(sizes), sum(sizes[:answered]), output_tokens=tokens_in("".join(self._streamed_text)), estimated=True
+        )
         return replace(usage, cost_usd=self._models[request.model].cost(usage, time.time()))
 
-    async def _collect(self) -> None:
-        added = 0
+    async def _poll_mailbox(self) -> None:
+        history_bytes = 0
         while True:
-            await rung(self.bell, LEASE_SECONDS / 4)
-            if (letter := await self._database.run(mailbox.collect, self._box, self.holder)) is None:
+            await wait_for_wakeup(self.wakeup, LEASE_SECONDS / 4)
+            if (payload := await self._database.run(mailbox.take_step, self._box, self.holder)) is None:
                 return
-            if letter:
-                step = decode(letter, type=Step)
-                added = len(letter) + (added if step.kept else 0)
-                if added > MAX_API_BYTES:
-                    return  # The terminal posts the whole, which is refused as too large, and compacts.
+            if payload:
+                step = decode(payload, type=Step)
+                history_bytes = len(payload) + (history_bytes if step.kept else 0)
+                if history_bytes > MAX_API_BYTES:
+                    return  # The terminal then posts the whole history, is refused for its size, and compacts.
                 self._steps.put_nowait(step)
 
     def _send(self, event: bytes) -> None:
         self._events.append(event)
-        self._unsent.append(b"id: %d.%d\ndata: %s\n\n" % (self._number, len(self._events), event))
-        self._has_news.set()
+        self._unsent.append(b"id: %d.%d\ndata: %s\n\n" % (self._step_number, len(self._events), event))
+        self._has_unsent.set()
 
     def _picture(self, image: Image) -> Picture | None:
-        """A client's path is only ever a name for what it has sent."""
+        """Looks only among the images that the client uploaded. Its path is never opened on the server."""
         return Picture(*sent) if (sent := self._pictures.get(image.path)) else None

@@ -15,52 +15,52 @@ from tianshu_tui.server import tokens
 from tianshu_tui.server.tokens import DAY, HOUR, MINUTE, Token
 
 CLIENT_ID = "tianshu-cli"
-SIGN_IN_SECONDS = 30 * DAY  # Renewing does not extend it, so that whoever has left the team is out by then.
+SIGN_IN_SECONDS = 30 * DAY  # Refreshing does not extend this, so a person who left the team loses access.
 
 _LOOPBACK = re.compile(r"http://127\.0\.0\.1:[0-9]{1,5}/auth/callback")
 
 
-class Authority(rfc6749.AuthorizationServer[Any, Any, Response]):
-    """For one request, inside one transaction. A request is given as its parameters, and a user is an account's id."""
+class OAuthServer(rfc6749.AuthorizationServer[Any, Any, Response]):
+    """Serves one request in one transaction. Authlib's request is a dict of parameters, and its user an account id."""
 
     def __init__(self, db: Connection, origin: str) -> None:
         super().__init__()
         self.db = db
         self.origin = origin
         self.register_token_generator("default", _new_tokens)
-        self.register_grant(_CodeGrant, [_Challenge()])
+        self.register_grant(_CodeGrant, [_S256Challenge()])
         self.register_grant(_RefreshGrant)
         self.register_grant(_DeviceGrant)
         self.register_endpoint(_DeviceEndpoint(self))
 
-    def query_client(self, client_id: str) -> "_Terminal | None":
-        return _Terminal() if client_id == CLIENT_ID else None
+    def query_client(self, client_id: str) -> "_CliClient | None":
+        return _CliClient() if client_id == CLIENT_ID else None
 
     def save_token(self, token: dict[str, Any], request: Any) -> None:
         old: Token = (request.authorization_code or request.refresh_token or request.credential).token
-        left = old.expires_at - time.time() if request.refresh_token and old.expires_at else SIGN_IN_SECONDS
+        seconds_left = old.expires_at - time.time() if request.refresh_token and old.expires_at else SIGN_IN_SECONDS
         tokens.issue(self.db, "access", request.user, HOUR, secret=token["access_token"], family=old.family)
-        tokens.issue(self.db, "refresh", request.user, left, secret=token["refresh_token"], family=old.family)
+        tokens.issue(self.db, "refresh", request.user, seconds_left, secret=token["refresh_token"], family=old.family)
 
-    def create_oauth2_request(self, request: Any) -> "_Request":
-        return _Request(self.origin, request)
+    def create_oauth2_request(self, request: Any) -> "_OAuthRequest":
+        return _OAuthRequest(self.origin, request)
 
     def handle_response(self, status: int | None, body: Any, headers: list[tuple[str, str]]) -> Response:
         return (JSONResponse if body else Response)(body, status or 200, dict(headers))
 
     def send_signal(self, name: str, *args: Any, **kwargs: Any) -> None:
-        """Nothing listens."""
+        """Authlib requires this method, but we use no signals."""
 
-    def find(self, kind: tokens.Kind, secret: str) -> "_Credential | None":
-        """One that comes a second time has been copied, so the sign-in that it belongs to ends."""
+    def find(self, kind: tokens.Kind, secret: str) -> "_StoredCredential | None":
+        """A code or token that is used twice has been copied, so its whole sign-in is revoked."""
         token = tokens.find(self.db, kind, secret)
         if token and token.spent:
-            tokens.end_family(self.db, token.family)
-        return _Credential(token) if token and not token.spent else None
+            tokens.revoke_family(self.db, token.family)
+        return _StoredCredential(token) if token and not token.spent else None
 
-    def spend(self, credential: "_Credential") -> None:
+    def spend(self, credential: "_StoredCredential") -> None:
         if not tokens.spend(self.db, credential.token):
-            tokens.end_family(self.db, credential.token.family)
+            tokens.revoke_family(self.db, credential.token.family)
             raise rfc6749.InvalidGrantError
 
 
@@ -69,7 +69,7 @@ def _new_tokens(request: object = None, **_: object) -> dict[str, Any]:
     return {"token_type": "Bearer", "access_token": access, "refresh_token": refresh, "expires_in": HOUR}
 
 
-class _Request(rfc6749.OAuth2Request[Any, Any]):
+class _OAuthRequest(rfc6749.OAuth2Request[Any, Any]):
     def __init__(self, origin: str, parameters: Mapping[str, str]) -> None:
         super().__init__("POST", origin)
         self.payload = BasicOAuth2Payload(parameters)
@@ -79,8 +79,8 @@ class _Request(rfc6749.OAuth2Request[Any, Any]):
         return self.payload.data
 
 
-class _Terminal(rfc6749.ClientMixin):
-    """The only client. It is public, and has no scopes; the grants that are registered are all its own."""
+class _CliClient(rfc6749.ClientMixin):
+    """The only OAuth client. It is public, has no scopes, and may use every registered grant."""
 
     def get_client_id(self) -> str:
         return CLIENT_ID
@@ -104,8 +104,8 @@ class _Terminal(rfc6749.ClientMixin):
         return True
 
 
-class _Credential:
-    """A stored code or token, as Authlib asks about it."""
+class _StoredCredential:
+    """Adapts a stored code or token to Authlib's interfaces."""
 
     code_challenge_method = "S256"
 
@@ -122,57 +122,57 @@ class _Credential:
     def get_client_id(self) -> str:
         return CLIENT_ID
 
-    def check_client(self, client: _Terminal) -> bool:
+    def check_client(self, client: _CliClient) -> bool:
         return True
 
 
-class _Challenge(rfc7636.CodeChallenge):
+class _S256Challenge(rfc7636.CodeChallenge):
     SUPPORTED_CODE_CHALLENGE_METHOD = ["S256"]  # noqa: RUF012
 
 
 class _CodeGrant(rfc6749.AuthorizationCodeGrant[Any, Any, Any]):
     TOKEN_ENDPOINT_AUTH_METHODS = ["none"]  # noqa: RUF012
-    server: Authority
+    server: OAuthServer
 
     def save_authorization_code(self, code: str, request: Any) -> None:
         details = {"challenge": request.form["code_challenge"], "redirect_uri": request.form["redirect_uri"]}
         tokens.issue(self.server.db, "code", request.user, 5 * MINUTE, secret=code, **details)
 
-    def query_authorization_code(self, code: str, client: _Terminal) -> _Credential | None:
+    def query_authorization_code(self, code: str, client: _CliClient) -> _StoredCredential | None:
         return self.server.find("code", code)
 
-    def delete_authorization_code(self, authorization_code: _Credential) -> None:
+    def delete_authorization_code(self, authorization_code: _StoredCredential) -> None:
         self.server.spend(authorization_code)
 
-    def authenticate_user(self, authorization_code: _Credential) -> int | None:
+    def authenticate_user(self, authorization_code: _StoredCredential) -> int | None:
         return authorization_code.token.account_id
 
 
 class _RefreshGrant(rfc6749.RefreshTokenGrant[Any, Any, Any]):
     TOKEN_ENDPOINT_AUTH_METHODS = ["none"]  # noqa: RUF012
-    server: Authority
+    server: OAuthServer
 
-    def authenticate_refresh_token(self, refresh_token: str) -> _Credential | None:
+    def authenticate_refresh_token(self, refresh_token: str) -> _StoredCredential | None:
         return self.server.find("refresh", refresh_token)
 
-    def revoke_old_credential(self, refresh_token: _Credential) -> None:
+    def revoke_old_credential(self, refresh_token: _StoredCredential) -> None:
         self.server.spend(refresh_token)
 
-    def authenticate_user(self, refresh_token: _Credential) -> int | None:
+    def authenticate_user(self, refresh_token: _StoredCredential) -> int | None:
         return refresh_token.token.account_id
 
 
 class _DeviceGrant(rfc8628.DeviceCodeGrant[Any, Any, Any]):
     TOKEN_ENDPOINT_AUTH_METHODS = ["none"]  # noqa: RUF012
-    server: Authority
+    server: OAuthServer
 
-    def query_device_credential(self, device_code: str) -> _Credential | None:
+    def query_device_credential(self, device_code: str) -> _StoredCredential | None:
         return self.server.find("device", device_code)
 
-    def delete_device_credential(self, credential: _Credential) -> None:
+    def delete_device_credential(self, credential: _StoredCredential) -> None:
         self.server.spend(credential)
 
-    def validate_device_credential(self, credential: _Credential) -> int:
+    def validate_device_credential(self, credential: _StoredCredential) -> int:
         if credential.token.account_id is None:
             raise rfc8628.AuthorizationPendingError
         if not credential.token.details["allowed"]:
@@ -193,17 +193,17 @@ class _DeviceEndpoint(rfc8628.DeviceAuthorizationEndpoint[Any, Any]):
         del data["verification_uri_complete"]  # A link that fills the code in would make phishing one click.
         db, family = self.server.db, tokens.new_family()
         tokens.issue(db, "device", None, self.EXPIRES_IN, secret=data["device_code"], family=family)
-        tokens.issue(db, "user_code", None, self.EXPIRES_IN, secret=_letters(data["user_code"]), family=family)
+        tokens.issue(db, "user_code", None, self.EXPIRES_IN, secret=_normalize_code(data["user_code"]), family=family)
 
 
 def decide_device(db: Connection, user_code: str, account_id: int, allowed: bool) -> bool:
-    """False if no terminal waits under that code."""
-    token = tokens.find(db, "user_code", _letters(user_code))
+    """Records the user's decision. Returns False if no terminal is waiting with that code."""
+    token = tokens.find(db, "user_code", _normalize_code(user_code))
     if not (token and tokens.spend(db, token)):
         return False
     tokens.assign_family(db, token.family, account_id, allowed=allowed)
     return True
 
 
-def _letters(user_code: str) -> str:
+def _normalize_code(user_code: str) -> str:
     return re.sub("[^A-Z]", "", user_code.upper())

@@ -1,4 +1,4 @@
-"""The turns that this replica holds: it starts them, and clears up after all."""
+"""Runs this replica's hosted turns, limits them per account, and deletes the abandoned turns of any replica."""
 
 import asyncio
 import logging
@@ -11,40 +11,40 @@ from sqlalchemy.exc import SQLAlchemyError
 from tianshu_tui.base.cancellation import stop
 from tianshu_tui.server import mailbox
 from tianshu_tui.server.database import Database
-from tianshu_tui.server.hosted import HostedTurn
-from tianshu_tui.server.reserves import Reserve
+from tianshu_tui.server.hosted_turn import HostedTurn
+from tianshu_tui.server.reservations import CreditReservations
 
 SWEEP_SECONDS = 60
 
 
-class Switchboard:
+class ActiveTurns:
     def __init__(self, database: Database, open_turns: int) -> None:
         self._database = database
-        self._most_open = open_turns
+        self._max_open = open_turns
         self._open: Counter[int] = Counter()  # By account.
-        self._reserves: dict[int, Reserve] = {}
+        self._reservations: dict[int, CreditReservations] = {}
         self._tasks = {asyncio.create_task(self._sweep())}
         if not database.is_sqlite:
-            self._tasks.add(asyncio.create_task(database.bells.follow(database.engine.url)))
+            self._tasks.add(asyncio.create_task(database.notifier.subscribe(database.engine.url)))
 
-    def reserve_of(self, account_id: int) -> Reserve:
-        return self._reserves.setdefault(account_id, Reserve(self._database, account_id))
+    def reservations_of(self, account_id: int) -> CreditReservations:
+        return self._reservations.setdefault(account_id, CreditReservations(self._database, account_id))
 
     def start(self, turn: HostedTurn, deadline: float) -> None:
-        if self._open[turn.account_id] >= self._most_open:
+        if self._open[turn.account_id] >= self._max_open:
             advice = "Let some finish, or ask the server's operator to raise server.openTurns."
-            raise HTTPException(403, f"You have {self._most_open:,} turns open, which is the limit. {advice}")
+            raise HTTPException(403, f"You have {self._max_open:,} turns open, which is the limit. {advice}")
         self._open[turn.account_id] += 1
-        self._tasks.add(task := asyncio.create_task(self._hold(turn, deadline)))
+        self._tasks.add(task := asyncio.create_task(self._run(turn, deadline)))
         task.add_done_callback(self._tasks.discard)
 
     async def aclose(self) -> None:
         await stop(*self._tasks)
 
-    async def _hold(self, turn: HostedTurn, deadline: float) -> None:
+    async def _run(self, turn: HostedTurn, deadline: float) -> None:
         try:
-            with self._database.bells.listening(turn.holder, turn.bell):
-                await turn.live(deadline)
+            with self._database.notifier.listening(turn.holder, turn.wakeup):
+                await turn.run_until(deadline)
         except Exception:
             logging.exception("A turn failed.")
         finally:
