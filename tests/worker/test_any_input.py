@@ -23,7 +23,7 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import ApprovalRequested, BecameIdle, TextStreamed
 from tianshu_tui.protocol.ops import Approve, Prompt
 from tianshu_tui.protocol.tasks import TaskEnded
-from tianshu_tui.release.manifest import embedded_version, public_key_hex, sign_manifest, verify_manifest
+from tianshu_tui.release.manifest import embedded_version, public_hex, sign_manifest, verify_manifest
 from tianshu_tui.worker.agents import claude, discovery, engine
 from tianshu_tui.worker.agents.assignment import Assignment
 from tianshu_tui.worker.agents.pool import WarmPool
@@ -127,7 +127,7 @@ MANIFEST = sign_manifest(b"wheel", "1.2", KEY)
 @given(garbled(MANIFEST).filter(lambda document: dumps(document) != dumps(MANIFEST)))
 def test_a_manifest_that_is_changed_in_any_way_is_refused(document):
     with pytest.raises(TianshuError, match="signature does not match"):
-        verify_manifest(document, public_key_hex(KEY))
+        verify_manifest(document, public_hex(KEY))
 
 
 def small_wheel():

@@ -23,11 +23,9 @@ _DEFAULT_ENVIRONMENT = {
 }
 
 # Python runs this .pth line at each start, to mark the version as in use. On Windows, opening the file is enough.
-_OPEN_IN_USE = f"os.open(os.path.join(sys.prefix, {IN_USE!r}), os.O_RDONLY)"
+_OPEN = f"os.open(os.path.join(sys.prefix, {IN_USE!r}), os.O_RDONLY)"
 _PTH_LINE = (
-    f"import os, sys; {_OPEN_IN_USE}"
-    if os.name == "nt"
-    else f"import fcntl, os, sys; fcntl.flock({_OPEN_IN_USE}, fcntl.LOCK_SH)"
+    f"import os, sys; {_OPEN}" if os.name == "nt" else f"import fcntl, os, sys; fcntl.flock({_OPEN}, fcntl.LOCK_SH)"
 )
 
 

@@ -39,9 +39,7 @@ class Manifest(Value):
 
 
 def sign_manifest(wheel: bytes, version: str, key: Ed25519PrivateKey) -> Json:
-    fields = asdict(
-        Manifest(FORMAT_VERSION, version, hashlib.sha256(wheel).hexdigest(), len(wheel), public_key_hex(key))
-    )
+    fields = asdict(Manifest(FORMAT_VERSION, version, hashlib.sha256(wheel).hexdigest(), len(wheel), public_hex(key)))
     return {**fields, "signature": key.sign(_signed_bytes(fields)).hex()}
 
 
@@ -99,7 +97,7 @@ def signing_key(file: Path) -> Ed25519PrivateKey:
     return key
 
 
-def public_key_hex(key: Ed25519PrivateKey) -> str:
+def public_hex(key: Ed25519PrivateKey) -> str:
     return key.public_key().public_bytes_raw().hex()
 
 

@@ -61,11 +61,11 @@ async def _download(url: str, manifest: Manifest) -> bytes:
     try:
         async with (
             http_client() as client,
-            client.stream("GET", f"{url}/releases/{manifest.version}/wheel") as response,
+            client.stream("GET", f"{url}/releases/{manifest.version}/wheel") as reply,
         ):
-            if response.status_code != 200:
-                raise httpx.HTTPError(f"HTTP {response.status_code}")
-            async for chunk in response.aiter_bytes():
+            if reply.status_code != 200:
+                raise httpx.HTTPError(f"HTTP {reply.status_code}")
+            async for chunk in reply.aiter_bytes():
                 wheel += chunk
                 if len(wheel) > manifest.size:  # The checksum will fail whatever follows.
                     break

@@ -1,6 +1,6 @@
 """The FastAPI dependencies that routes declare: the replica, the caller, its token and the server's origin."""
 
-from typing import Annotated
+from typing import Annotated, cast
 
 from fastapi import Depends
 from fastapi.requests import HTTPConnection
@@ -20,28 +20,24 @@ class Replica(Value):
     database: Database
 
     @property
-    def lease_clock(self) -> LeaseClock:
+    def clock(self) -> LeaseClock:
         return LeaseClock(self.settings.server.lease_seconds, self.database.healthy_since)
 
 
 async def _replica(request: HTTPConnection) -> Replica:
-    replica: Replica = request.app.state.replica
-    return replica
+    return cast(Replica, request.app.state.replica)
 
 
 async def _caller(request: HTTPConnection) -> Account:
-    account: Account = request.state.account
-    return account
+    return cast(Account, request.state.account)
 
 
 async def _bearer(request: HTTPConnection) -> Token:
-    token: Token = request.state.token
-    return token
+    return cast(Token, request.state.token)
 
 
 async def _origin(request: HTTPConnection) -> str:
-    origin: str = request.state.origin
-    return origin
+    return cast(str, request.state.origin)
 
 
 ThisReplica = Annotated[Replica, Depends(_replica)]

@@ -64,7 +64,7 @@ class HostedTurn:
         self._reservations = reservations
         self._reservation = AsyncExitStack()  # Credit held for the request that is not charged yet.
         self._events: list[bytes] = []  # The current step's events.
-        self._streamed_text: list[str] = []
+        self._streamed: list[str] = []
         self._is_in_flight = False  # Whether the provider is working on a request.
         self._reply: Reply | None = None
         self._unsent: list[bytes] = []
@@ -121,9 +121,9 @@ class HostedTurn:
             return
         self._is_in_flight = not isinstance(part, RetryScheduled)
         if isinstance(part, RetryScheduled):
-            self._streamed_text.clear()
+            self._streamed.clear()
         else:
-            self._streamed_text.append(part.text)
+            self._streamed.append(part.text)
         self._send(dumps(part))
 
     async def run(self, calls: Sequence[ToolCall]) -> None:
@@ -139,7 +139,7 @@ class HostedTurn:
     async def _end_step(self, usage: Usage | None, *events: ServerEvent) -> None:
         """Charges and stores the reply before sending it, so that the terminal never requests the same reply twice."""
         closing = list(map(dumps, events))
-        self._streamed_text.clear()
+        self._streamed.clear()
         self._is_in_flight = False
         is_held = await self._database.run(self._deliver, b"\n".join([*self._events, *closing]), usage)
         await self._reservation.aclose()
@@ -174,11 +174,9 @@ class HostedTurn:
             return None
         request = self._request
         sizes = [estimate(request.prefix), *self._message_tokens]
-        answered = max(
-            (index + 1 for index, message in enumerate(request.messages) if isinstance(message, Reply)), default=0
-        )
+        answered = max((n for n, message in enumerate(request.messages, 1) if isinstance(message, Reply)), default=0)
         usage = Usage(
-            sum(sizes), sum(sizes[:answered]), output_tokens=tokens_in("".join(self._streamed_text)), estimated=True
+            sum(sizes), sum(sizes[:answered]), output_tokens=tokens_in("".join(self._streamed)), estimated=True
         )
         return replace(usage, cost_usd=self._models[request.model].cost(usage, time.time()))
 

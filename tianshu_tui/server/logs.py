@@ -19,11 +19,9 @@ class RedactingFormatter(logging.Formatter):
         return super().formatMessage(record).partition("\n")[0]  # asyncio quotes the exception on later lines.
 
     def formatException(self, ei: Any) -> str:
-        return _format_without_message(ei[1])
+        return _redact(ei[1])
 
 
-def _format_without_message(error: BaseException) -> str:
+def _redact(error: BaseException) -> str:
     inner = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
-    return "\n".join(
-        ["".join(traceback.format_tb(error.__traceback__)) + type(error).__name__, *map(_format_without_message, inner)]
-    )
+    return "\n".join(["".join(traceback.format_tb(error.__traceback__)) + type(error).__name__, *map(_redact, inner)])

@@ -21,13 +21,11 @@ ABANDONED_SECONDS = 300
 _FORMAT, _NONCE_BYTES = b"\1", 12
 _NOBODY, _STOPPED = "", 0.0  # Sentinels for the `holder` and `deadline` columns.
 
-_AT_ADDRESS = turns.c.address == bindparam("at")
-_UPDATE_IF_HELD = (
-    update(turns).where(_AT_ADDRESS, turns.c.holder == bindparam("by")).returning(turns.c.deadline, turns.c.busy)
-)
-_UPDATE_IF_WAITING = (
+_MATCH = turns.c.address == bindparam("at")
+_IF_HELD = update(turns).where(_MATCH, turns.c.holder == bindparam("by")).returning(turns.c.deadline, turns.c.busy)
+_IF_WAITING = (
     update(turns)
-    .where(_AT_ADDRESS, ~turns.c.busy, turns.c.step == bindparam("last"))
+    .where(_MATCH, ~turns.c.busy, turns.c.step == bindparam("last"))
     .where(turns.c.lease_until > bindparam("now"), turns.c.deadline > bindparam("now"))
     .returning(turns.c.holder)
 )
@@ -54,12 +52,8 @@ class MailboxKey:
 
 def find_turn(db: Connection, box: MailboxKey) -> Row[Any] | None:
     """Returns the turn and its payload. It first removes an expired holder, which can then deliver nothing more."""
-    db.execute(
-        update(turns).where(_AT_ADDRESS, turns.c.lease_until < time.time()), {"at": box.address, "holder": _NOBODY}
-    )
-    return db.execute(
-        select(turns, mailbox.c.sealed).outerjoin(mailbox).where(_AT_ADDRESS), {"at": box.address}
-    ).first()
+    db.execute(update(turns).where(_MATCH, turns.c.lease_until < time.time()), {"at": box.address, "holder": _NOBODY})
+    return db.execute(select(turns, mailbox.c.sealed).outerjoin(mailbox).where(_MATCH), {"at": box.address}).first()
 
 
 def claim(db: Connection, box: MailboxKey, holder: str, step: int, deadline: float) -> bool:
@@ -69,7 +63,7 @@ def claim(db: Connection, box: MailboxKey, holder: str, step: int, deadline: flo
     if insert_once(db, turns, address=box.address, deadline=deadline, **state):
         return True
     is_free = or_(turns.c.lease_until < now, ~turns.c.busy & (turns.c.step < step))
-    if taken := db.execute(update(turns).where(_AT_ADDRESS, is_free), {"at": box.address, **state}).rowcount:
+    if taken := db.execute(update(turns).where(_MATCH, is_free), {"at": box.address, **state}).rowcount:
         _pop(db, box)
     return bool(taken)
 
@@ -77,7 +71,7 @@ def claim(db: Connection, box: MailboxKey, holder: str, step: int, deadline: flo
 def post_step(db: Connection, box: MailboxKey, step: int, payload: bytes) -> str | None:
     """Stores the terminal's next step, and returns the holder. It succeeds only once for each step."""
     change = {"at": box.address, "last": step - 1, "now": time.time(), "step": step, "busy": True}
-    if holder := db.scalar(_UPDATE_IF_WAITING, change):
+    if holder := db.scalar(_IF_WAITING, change):
         _pop(db, box)
         _put(db, box, payload)
     return _notify_holder(db, holder)
@@ -85,9 +79,7 @@ def post_step(db: Connection, box: MailboxKey, step: int, payload: bytes) -> str
 
 def stop(db: Connection, box: MailboxKey) -> str | None:
     """Marks the turn as stopped. Its row stays until it expires, so that a running request can still be charged."""
-    holder = db.scalar(
-        update(turns).where(_AT_ADDRESS).returning(turns.c.holder), {"at": box.address, "deadline": _STOPPED}
-    )
+    holder = db.scalar(update(turns).where(_MATCH).returning(turns.c.holder), {"at": box.address, "deadline": _STOPPED})
     _pop(db, box)
     return _notify_holder(db, holder)
 
@@ -117,7 +109,7 @@ def expire(db: Connection) -> None:
 
 
 def _update_if_held(db: Connection, box: MailboxKey, holder: str, **changes: object) -> Row[Any] | None:
-    return db.execute(_UPDATE_IF_HELD, {"at": box.address, "by": holder, **changes}).first()
+    return db.execute(_IF_HELD, {"at": box.address, "by": holder, **changes}).first()
 
 
 def _put(db: Connection, box: MailboxKey, payload: bytes) -> None:

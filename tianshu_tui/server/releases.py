@@ -11,7 +11,7 @@ from sqlalchemy import Connection, insert, select
 
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.release.manifest import MAX_WHEEL_BYTES, embedded_version, public_key_hex, sign_manifest, signing_key
+from tianshu_tui.release.manifest import MAX_WHEEL_BYTES, embedded_version, public_hex, sign_manifest, signing_key
 from tianshu_tui.server.context import Origin, ThisReplica
 from tianshu_tui.server.schema import releases
 
@@ -30,7 +30,7 @@ def publish(db: Connection, file: Path, key_file: Path, *, new_key: bool) -> Jso
         raise TianshuError(f"{file} is over the limit of {MAX_WHEEL_BYTES >> 20} MB. Is it a wheel of Tianshu?")
     wheel = file.read_bytes()
     version, latest = embedded_version(wheel), _find_manifest(db, "latest")
-    if latest and not new_key and not (key_file.exists() and public_key_hex(signing_key(key_file)) == latest["key"]):
+    if latest and not new_key and not (key_file.exists() and public_hex(signing_key(key_file)) == latest["key"]):
         raise TianshuError(
             f"Earlier releases were signed with a key that is not in {key_file}. Copy that key there. "
             "If it is lost, pass --new-key; every machine must then run the install script again."

@@ -18,8 +18,8 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    UniqueConstraint,
 )
-from sqlalchemy import UniqueConstraint as Unique
 
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.tasks import Preview
@@ -79,7 +79,7 @@ ledger = Table(
     Column("input_tokens", BigInteger),
     Column("cached_tokens", BigInteger),
     Column("output_tokens", BigInteger),
-    Unique("account_id", "request_id"),
+    UniqueConstraint("account_id", "request_id"),
     Index("ix_ledger_account_id_at", "account_id", "at"),
 )
 

@@ -34,10 +34,9 @@ async def sign_in(
     request: Request, replica: ThisReplica, name: Field = "", password: Field = "", then: str = ""
 ) -> Response:
     _require_password_sign_in(replica)
-    request.app.state.guess_limiter.count(
-        f"password {client_ip(request)} {tokens.digest(accounts.normalize_handle(name))}"
-    )
-    request.app.state.hash_limiter.count(client_ip(request))
+    ip = client_ip(request)
+    request.app.state.guess_limiter.count(f"password {ip} {tokens.digest(accounts.normalize_handle(name))}")
+    request.app.state.hash_limiter.count(ip)
     found = await replica.database.run(accounts.find_with_password, name)
     if await to_thread.run_sync(_verify_password, found and found[1], password, limiter=_HASH_LIMITER) and found:
         return await sign_in_browser(request, found[0], then)

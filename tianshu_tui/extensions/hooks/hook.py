@@ -11,7 +11,7 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.config.section import ConfigSection
 from tianshu_tui.protocol.entries import Json
 
-MAX_TEXT_LENGTH = 10_000
+MAX_CHARACTERS = 10_000
 _MAX_NAME_LENGTH = 80
 
 
@@ -78,6 +78,4 @@ def parse_hook_output(data: object) -> Answer:
 
 def truncate(text: str | None) -> str:
     text = (text or "").strip()
-    return (
-        text if len(text) <= MAX_TEXT_LENGTH else f"{text[:MAX_TEXT_LENGTH]}\n[Cut at {MAX_TEXT_LENGTH:,} characters.]"
-    )
+    return text if len(text) <= MAX_CHARACTERS else f"{text[:MAX_CHARACTERS]}\n[Cut at {MAX_CHARACTERS:,} characters.]"

@@ -67,14 +67,12 @@ class SkillCatalog:
     def find_skills(self) -> dict[str, Document]:
         folders = [Path.home() / ".agents/skills", *self._configured_folders(), self._paths.home / "skills"]
         user_files = [*self._claude_skills(), *(found for folder in folders for found in _files_in(folder, "skills"))]
-        self._skills = {skill.name: skill for skill in BUILT_IN} | self._load_documents(user_files, "skills")
+        self._skills = {skill.name: skill for skill in BUILT_IN} | self._load_all(user_files, "skills")
         return self._skills
 
     def find_commands(self) -> dict[str, Document]:
         folders = (Path.home() / ".claude/commands", self._paths.home / "commands")
-        return self._load_documents(
-            (found for folder in folders for found in _files_in(folder, "commands")), "commands"
-        )
+        return self._load_all((found for folder in folders for found in _files_in(folder, "commands")), "commands")
 
     def _configured_folders(self) -> Iterator[Path]:
         for name in self._settings.folders:
@@ -91,16 +89,14 @@ class SkillCatalog:
             else:
                 self._problems[f"skills.fromClaude: {folder} has no skill {name}. Mend the setting."] = None
 
-    def _load_documents(self, user_files: Iterable[tuple[str, Path]], kind: str) -> dict[str, Document]:
-        documents = [self._load_document(name, file, kind, is_users=True) for name, file in user_files]
+    def _load_all(self, user_files: Iterable[tuple[str, Path]], kind: str) -> dict[str, Document]:
+        documents = [self._load(name, file, kind, is_users=True) for name, file in user_files]
         for folder in (*self._trusted, self._paths.project / ".tianshu" / kind):
             if folder.name == kind and folder.parent != self._paths.home:
-                documents += [
-                    self._load_document(name, file, kind, is_users=False) for name, file in _files_in(folder, kind)
-                ]
+                documents += [self._load(name, file, kind, is_users=False) for name, file in _files_in(folder, kind)]
         return {document.name: document for document in documents if document}
 
-    def _load_document(self, name: str, file: Path, kind: str, *, is_users: bool) -> Document | None:
+    def _load(self, name: str, file: Path, kind: str, *, is_users: bool) -> Document | None:
         try:
             status = file.stat()
             if (version := (file, status.st_mtime_ns, status.st_size)) not in self._parsed:

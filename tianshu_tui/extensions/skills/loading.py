@@ -47,10 +47,8 @@ class Skills:
         await self.skill_catalog.refresh()
         if skill := self.skill_catalog.skills.get(name := name.strip().lower()):
             return skill
-        suggestion = "".join(
-            f" Did you mean {match}?" for match in get_close_matches(name, self.skill_catalog.skills, n=1)
-        )
-        raise ToolError(f"There is no skill {name}.{suggestion or ' /skill lists them.'}")
+        hint = "".join(f" Did you mean {match}?" for match in get_close_matches(name, self.skill_catalog.skills, n=1))
+        raise ToolError(f"There is no skill {name}.{hint or ' /skill lists them.'}")
 
     def listing(self) -> list[Notice]:
         """Returns one notice for each skill, so that adding a skill later sends only one more line."""

@@ -90,9 +90,8 @@ class StreamBroker:
         if pending := self._pending.pop(address, None):
             pending.bridge.join(sender)
             self._bridges[address] = pending.bridge
-            self._bridge_tasks.add(
-                task := asyncio.create_task(self._run_bridge(pending.bridge, _serve(pending, pending.bridge)))
-            )
+            task = asyncio.create_task(self._run_bridge(pending.bridge, _serve(pending, pending.bridge)))
+            self._bridge_tasks.add(task)
             task.add_done_callback(self._bridge_tasks.discard)
         if bridge := self._bridges.get(address):
             bridge.receive(encrypted)

@@ -25,7 +25,7 @@ MAX_MESSAGE_BYTES = 16 * 1024 * 1024
 _CONNECTION_ERRORS = (httpcore.NetworkError, httpcore.ProtocolError)
 
 
-class PreviewTarget(Value):
+class PreviewSite(Value):
     task: str
     port: int
     origin: str  # The preview's origin.
@@ -37,7 +37,7 @@ class PreviewProxy:
         self._broker = broker
         self._pools: dict[tuple[str, int], httpcore.AsyncConnectionPool] = {}
 
-    async def request(self, target: PreviewTarget, request: Request, send: Send) -> None:
+    async def request(self, site: PreviewSite, request: Request, send: Send) -> None:
         """Proxies one request. It is cancelled if the browser disconnects, even before the app responds."""
         all_read = asyncio.Event()
 
@@ -55,15 +55,15 @@ class PreviewProxy:
         if not has_body:
             all_read.set()
         with suppress(ClientDisconnect):
-            await first_of(self._proxy(target, request, body() if has_body else None, send), wait_for_disconnect())
+            await first_of(self._proxy(site, request, body() if has_body else None, send), wait_for_disconnect())
 
-    async def websocket(self, target: PreviewTarget, browser: WebSocket) -> None:
-        connection = await self._broker.connect(target.task, target.port)
+    async def websocket(self, site: PreviewSite, browser: WebSocket) -> None:
+        connection = await self._broker.connect(site.task, site.port)
         try:
             app = await connect(
-                f"ws://localhost:{target.port}{_request_target(browser.scope).decode('latin-1')}",
+                f"ws://localhost:{site.port}{_request_target(browser.scope).decode('latin-1')}",
                 sock=connection,
-                additional_headers=headers.for_app(browser.headers.items(), target.origin, target.port),
+                additional_headers=headers.for_app(browser.headers.items(), site.origin, site.port),
                 subprotocols=browser.scope["subprotocols"] or None,
                 user_agent_header=None,
                 compression=None,
@@ -73,18 +73,16 @@ class PreviewProxy:
             )
         except (WebSocketException, OSError, ValueError, EOFError):
             connection.close()
-            raise HTTPException(502, f"Port {target.port} did not take the WebSocket.") from None
+            raise HTTPException(502, f"Port {site.port} did not take the WebSocket.") from None
         async with app:
             with suppress(ConnectionClosed, WebSocketDisconnect):
                 await browser.accept(app.subprotocol)
                 await first_of(_to_app(browser, app), _to_browser(app, browser))
 
-    async def _proxy(
-        self, target: PreviewTarget, request: Request, body: AsyncIterator[bytes] | None, send: Send
-    ) -> None:
-        response = await self._send_to_app(target, request, body)
+    async def _proxy(self, site: PreviewSite, request: Request, body: AsyncIterator[bytes] | None, send: Send) -> None:
+        response = await self._send_to_app(site, request, body)
         try:
-            passed = headers.for_browser(headers.decoded(response.headers), target.origin, target.port, target.server)
+            passed = headers.for_browser(headers.decoded(response.headers), site.origin, site.port, site.server)
             await send({"type": "http.response.start", "status": response.status, "headers": headers.encoded(passed)})
             with suppress(*_CONNECTION_ERRORS):  # If the app's response is cut off, the browser's is cut off too.
                 async for chunk in response.aiter_stream():
@@ -94,22 +92,22 @@ class PreviewProxy:
             await response.aclose()
 
     async def _send_to_app(
-        self, target: PreviewTarget, request: Request, body: AsyncIterator[bytes] | None
+        self, site: PreviewSite, request: Request, body: AsyncIterator[bytes] | None
     ) -> httpcore.Response:
-        app_headers = [("host", f"localhost:{target.port}")]
-        app_headers += headers.for_app(request.headers.items(), target.origin, target.port)
+        app_headers = [("host", f"localhost:{site.port}")]
+        app_headers += headers.for_app(request.headers.items(), site.origin, site.port)
         if body and "content-length" not in request.headers:
             app_headers.append(("transfer-encoding", "chunked"))
-        url = httpcore.URL(scheme="http", host=target.task, port=target.port, target=_request_target(request.scope))
+        url = httpcore.URL(scheme="http", host=site.task, port=site.port, target=_request_target(request.scope))
         # A safe request is retried once, since the app may just have closed a pooled connection.
         for _ in range(2 if request.method in ("GET", "HEAD") and not body else 1):
             with suppress(*_CONNECTION_ERRORS):
                 proxied = httpcore.Request(request.method, url, headers=headers.encoded(app_headers), content=body)
-                return await (await self._pool(target)).handle_async_request(proxied)
-        raise HTTPException(502, f"Nothing answers on port {target.port}. Start its server in the task, and reload.")
+                return await (await self._pool(site)).handle_async_request(proxied)
+        raise HTTPException(502, f"Nothing answers on port {site.port}. Start its server in the task, and reload.")
 
-    async def _pool(self, target: PreviewTarget) -> httpcore.AsyncConnectionPool:
-        if (key := (target.task, target.port)) not in self._pools:
+    async def _pool(self, site: PreviewSite) -> httpcore.AsyncConnectionPool:
+        if (key := (site.task, site.port)) not in self._pools:
             stale = [old for old, pool in self._pools.items() if all(kept.has_expired() for kept in pool.connections)]
             for pool in [self._pools.pop(old) for old in stale]:
                 await pool.aclose()

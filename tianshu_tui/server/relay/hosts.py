@@ -20,7 +20,7 @@ from tianshu_tui.server.database import Database
 from tianshu_tui.server.guard import ANONYMOUS_PER_MINUTE, RateLimiter, client_ip
 from tianshu_tui.server.pages import BROWSER_SECONDS
 from tianshu_tui.server.relay.broker import StreamBroker
-from tianshu_tui.server.relay.forwarding import PreviewProxy, PreviewTarget
+from tianshu_tui.server.relay.forwarding import PreviewProxy, PreviewSite
 from tianshu_tui.server.relay.headers import FRAME_COOKIE_ATTRIBUTES
 
 ENTER_PATH = "/.tianshu/enter"
@@ -76,12 +76,12 @@ class PreviewHosts:
         if not (token and token.details["host"] == host):
             raise self._forbidden(request)
         task, port, server = (token.details[name] for name in ("task", "port", "server"))
-        target = PreviewTarget(task, port, origin_for_host(server, host), server)
-        _check_sender(request, target.origin)
+        site = PreviewSite(task, port, origin_for_host(server, host), server)
+        _check_sender(request, site.origin)
         if scope["type"] == "websocket":
-            forwarding = self._forwarder.websocket(target, WebSocket(scope, receive, send))
+            forwarding = self._forwarder.websocket(site, WebSocket(scope, receive, send))
         else:
-            forwarding = self._forwarder.request(target, Request(scope, receive), send)
+            forwarding = self._forwarder.request(site, Request(scope, receive), send)
         return await first_of(forwarding, until_signed_out(self._database, token))
 
     async def _enter(self, host: str, request: HTTPConnection) -> Response:

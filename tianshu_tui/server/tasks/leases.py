@@ -27,12 +27,10 @@ EARLIER_RESULTS = 20
 
 _GAVE_UP = f"The task was begun {MAX_ATTEMPTS} times, and its worker was lost each time. See `tianshu worker logs`."
 
-_ID_IS_LISTED = tasks.c.id.in_(bindparam("named", expanding=True))
+_IN_IDS = tasks.c.id.in_(bindparam("named", expanding=True))
 _OPEN = select(tasks.c.id).filter_by(worker_id=bindparam("worker"), is_open=True)
 # The coalesce makes the database use the index on ids, instead of scanning every task that the worker ever had.
-_HELD = (
-    select(tasks).where(_ID_IS_LISTED, func.coalesce(tasks.c.worker_id, "") == bindparam("worker")).with_for_update()
-)
+_HELD = select(tasks).where(_IN_IDS, func.coalesce(tasks.c.worker_id, "") == bindparam("worker")).with_for_update()
 _OTHER_LIVE_WORKER = select(worker_rows.c.id).where(
     worker_rows.c.id == tasks.c.worker_id,
     worker_rows.c.id != bindparam("worker"),
@@ -40,9 +38,7 @@ _OTHER_LIVE_WORKER = select(worker_rows.c.id).where(
 )
 _OLDEST = (
     select(tasks)
-    .where(
-        tasks.c.account_id == bindparam("owner"), tasks.c.agent.in_(bindparam("agents", expanding=True)), ~_ID_IS_LISTED
-    )
+    .where(tasks.c.account_id == bindparam("owner"), tasks.c.agent.in_(bindparam("agents", expanding=True)), ~_IN_IDS)
     .order_by(tasks.c.queued_at)
     .limit(bindparam("room"))
     .with_for_update(skip_locked=True, of=tasks)
@@ -89,9 +85,8 @@ def _sync_task(
         ops = tuple(sent for sent in task.ops if sent.number > holding.ops_seen or isinstance(sent.op, Prompt))
         renewal = {"lease_until": clock.from_now(), "is_taken": True, "instance": instance}
         return update_task(db, task, ops=ops, previews=holding.previews, **renewal)
-    return (
-        task if task.instance == instance and not is_leaving else records.revoke_lease(db, task, counts=not is_leaving)
-    )
+    is_still_held = task.instance == instance and not is_leaving
+    return task if is_still_held else records.revoke_lease(db, task, counts=not is_leaving)
 
 
 def _orders(db: Connection, worker: AnyRow, beat: Heartbeat, held: list[AnyRow], clock: LeaseClock) -> Orders:
@@ -109,17 +104,14 @@ def _orders(db: Connection, worker: AnyRow, beat: Heartbeat, held: list[AnyRow],
     # A worker has at most one lease on a task, so an order that names the task is unambiguous.
     busy = [holding.task for holding in beat.holdings if holding.lease and records.is_id(holding.task)]
     room = max(0, min(beat.room, MAX_TASKS))
-    undelivered = (
-        task for task in held if task.state in LEASED and not task.is_taken and task.lease_until >= clock.cutoff
-    )
-    granted = [task for task in undelivered if task.id not in busy][:room]
+    unsent = (task for task in held if task.state in LEASED and not task.is_taken and task.lease_until >= clock.cutoff)
+    granted = [task for task in unsent if task.id not in busy][:room]
     has_suspect = any(task.state in LEASED and task.attempts > SUSPECT_ATTEMPTS for task in held)
     granted += _claim(db, worker, room - len(granted), [*busy, *(task.id for task in granted)], clock, has_suspect)
     leases = tuple(_build_lease(db, task) for task in granted)
     closed = [task_id for task_id in closed if all(task.id != task_id for task in granted)]
-    return Orders(
-        clock.seconds, leases, tuple(ops), tuple(lost), tuple(closed), dials.pending(db, worker.id, beat.dialled)
-    )
+    to_dial = dials.pending(db, worker.id, beat.dialled)
+    return Orders(clock.seconds, leases, tuple(ops), tuple(lost), tuple(closed), to_dial)
 
 
 def _claim(

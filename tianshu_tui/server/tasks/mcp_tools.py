@@ -104,9 +104,7 @@ async def _call_tool(context: ServerRequestContext[Any], params: types.CallToolR
     except ValueError as error:
         return _result(f"Nothing was done. {error}", is_error=True)
     try:
-        return _result(
-            await replica.database.run(_execute, caller.account.id, call, replica.lease_clock, caller.origin)
-        )
+        return _result(await replica.database.run(_execute, caller.account.id, call, replica.clock, caller.origin))
     except HTTPException as refusal:
         return _result(refusal.detail, is_error=True)
 

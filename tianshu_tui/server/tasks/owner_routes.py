@@ -51,7 +51,7 @@ router = APIRouter(prefix="/api", lifespan=_lifespan)
 async def add(request: Request, replica: ThisReplica, caller: Caller) -> Response:
     """Queues a task."""
     task_id = await replica.database.run(queue.add, caller.id, parse_body(await request.body(), TaskRequest))
-    return json_response(await replica.database.run(views.full_task, caller.id, task_id, replica.lease_clock), 201)
+    return json_response(await replica.database.run(views.full_task, caller.id, task_id, replica.clock), 201)
 
 
 @router.get("/tasks")
@@ -59,13 +59,13 @@ async def newest(
     replica: ThisReplica, caller: Caller, before: str = "", limit: Annotated[int, Query(ge=1, le=views.MAX_LISTED)] = 50
 ) -> Response:
     """The caller's tasks, newest first. `before` is the id of the last one on the page before."""
-    return json_response(await replica.database.run(views.newest, caller.id, before, limit, replica.lease_clock))
+    return json_response(await replica.database.run(views.newest, caller.id, before, limit, replica.clock))
 
 
 @router.get("/tasks/{task_id}")
 async def show(replica: ThisReplica, caller: Caller, task_id: str, diff: bool = True) -> Response:
     """A task, with its answer and, unless `diff` is false, its diff."""
-    task = await replica.database.run(views.full_task, caller.id, task_id, replica.lease_clock)
+    task = await replica.database.run(views.full_task, caller.id, task_id, replica.clock)
     return json_response(task if diff else replace(task, diff=""))
 
 
@@ -85,9 +85,7 @@ async def events(
 ) -> Response:
     """The transcript so far and then as it grows, as server-sent events. It stays open across follow-ups."""
     await replica.database.run(records.find, caller.id, task_id)
-    return EventSourceResponse(
-        _stream_events(replica.database, token, task_id, int(last_event_id or 0)), ping=PING_SECONDS
-    )
+    return EventSourceResponse(_events(replica.database, token, task_id, int(last_event_id or 0)), ping=PING_SECONDS)
 
 
 @router.post("/tasks/{task_id}/ops", status_code=204)
@@ -112,7 +110,7 @@ async def close(replica: ThisReplica, caller: Caller, task_id: str) -> None:
 @router.get("/workers")
 async def list_workers(replica: ThisReplica, caller: Caller) -> Response:
     """The caller's workers."""
-    return json_response(await replica.database.run(workers.summaries, caller.id, replica.lease_clock))
+    return json_response(await replica.database.run(workers.summaries, caller.id, replica.clock))
 
 
 @router.post("/workers/tokens")
@@ -127,7 +125,7 @@ async def remove_worker(replica: ThisReplica, caller: Caller, worker_id: str) ->
     await replica.database.run(workers.remove, caller.id, worker_id)
 
 
-async def _stream_events(database: Database, token: Token, task_id: str, seen: int) -> AsyncIterator[bytes]:
+async def _events(database: Database, token: Token, task_id: str, seen: int) -> AsyncIterator[bytes]:
     """Ends when the task is deleted, the sign-in ends or the database fails. The client reconnects to learn which."""
 
     def read(db: Connection) -> list[AnyRow] | None:

@@ -54,9 +54,7 @@ def append(
 ) -> AnyRow:
     """Adds events to the transcript, and updates the row with `values`. `result_of` is a result's prompt."""
     numbered = enumerate(events, task.events + 1)
-    if rows := [
-        {"task_id": task.id, "number": number, "event": event, "prompt": result_of} for number, event in numbered
-    ]:
+    if rows := [{"task_id": task.id, "number": n, "event": event, "prompt": result_of} for n, event in numbered]:
         db.execute(insert(task_events), rows)
         notify(db, events_key(task.id))
     size = task.bytes + sum(len(event) + ROW_BYTES for event in events)

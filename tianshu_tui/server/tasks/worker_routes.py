@@ -35,16 +35,16 @@ async def heartbeat(request: Request, replica: ThisReplica, caller: Caller, work
     if (protocol := parse_body(body, HeartbeatVersion, "heartbeat").protocol) != PROTOCOL:
         advice = "Run `tianshu update` on the worker." if protocol < PROTOCOL else "Upgrade the server."
         raise HTTPException(426, f"The worker speaks protocol {protocol}, and the server {PROTOCOL}. {advice}")
-    beat, no_orders = parse_body(body, Heartbeat), Orders(replica.lease_clock.seconds)
+    beat, no_orders = parse_body(body, Heartbeat), Orders(replica.clock.seconds)
     may_wait = not (beat.is_first or beat.is_leaving)
-    deadline = time.monotonic() + replica.lease_clock.seconds / POLLS_PER_LEASE
+    deadline = time.monotonic() + replica.clock.seconds / POLLS_PER_LEASE
     with database.notifier.listening(records.orders_key(caller.id)) as wakeup:
         orders: Orders | None
-        poll, orders = await database.run(leases.handle_heartbeat, worker.family, beat, replica.lease_clock)
+        poll, orders = await database.run(leases.handle_heartbeat, worker.family, beat, replica.clock)
         while orders == no_orders and may_wait and await wait_for_wakeup(wakeup, deadline - time.monotonic()):
             if time.monotonic() > deadline or database.notifier.is_closing or await request.is_disconnected():
                 break
-            orders = await database.run(leases.recheck_orders, worker.family, poll, beat, replica.lease_clock)
+            orders = await database.run(leases.recheck_orders, worker.family, poll, beat, replica.clock)
     return json_response(orders or no_orders)
 
 
@@ -52,7 +52,7 @@ async def heartbeat(request: Request, replica: ThisReplica, caller: Caller, work
 async def report(request: Request, replica: ThisReplica, caller: Caller, worker: Bearer, task_id: str) -> None:
     """Adds the events that the server lacks. 409 means that the lease is lost."""
     sent = parse_body(await request.body(), Report)
-    await replica.database.run(reports.receive, caller.id, worker.family, task_id, sent, replica.lease_clock)
+    await replica.database.run(reports.receive, caller.id, worker.family, task_id, sent, replica.clock)
 
 
 @router.post("/tasks/{task_id}/repository")
