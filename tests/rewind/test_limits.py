@@ -41,7 +41,7 @@ async def test_a_huge_data_set_is_not_copied_and_the_source_beside_it_still_goes
 async def test_with_too_many_files_only_the_file_tools_are_covered_and_the_user_is_told(
     start, turn, project, monkeypatch
 ):
-    monkeypatch.setattr(snapshots, "MOST_NEW_FILES", 20)
+    monkeypatch.setattr(snapshots, "MAX_NEW_FILES", 20)
     put(project, {f"data/{number}": "" for number in range(30)})
     user = start(attended=False)
     await turn(user, "Work", write("a.txt", "1\n"), run("touch b.txt"))
@@ -54,7 +54,7 @@ async def test_with_too_many_files_only_the_file_tools_are_covered_and_the_user_
 
 async def test_many_files_outside_a_repository_are_packed_and_go_back(start, turn, project, home):
     shutil.rmtree(project / ".git")
-    put(project, before := {f"data/{number}": f"{number}\r\n" for number in range(snapshots.MOST_LOOSE + 1)})
+    put(project, before := {f"data/{number}": f"{number}\r\n" for number in range(snapshots.MAX_LOOSE_OBJECTS + 1)})
     user = start()
     await turn(user, "Work", run("rm data/1*"))
 

@@ -5,8 +5,8 @@ import os
 import pytest
 
 from tests.rewind.disk import run, write
-from tianshu_tui.rewind.checkpoints import watchlist
-from tianshu_tui.rewind.checkpoints.repository import blob_id
+from tianshu_tui.rewind.checkpoints import written_files
+from tianshu_tui.rewind.checkpoints.store import blob_id
 
 DAMAGE = {"empty": lambda data: b"", "cut": lambda data: data[:-5], "zeros": lambda data: bytes(len(data))}
 
@@ -25,7 +25,9 @@ def spoil(file, how="empty"):
 async def test_the_copy_and_the_log_are_on_the_disk_before_going_back_replaces_a_file(
     start, turn, project, home, monkeypatch
 ):
-    monkeypatch.setattr(watchlist, "tick_of", lambda status: -1)  # As if the file had rested since it was copied.
+    monkeypatch.setattr(
+        written_files, "timestamp_resolution", lambda status: -1
+    )  # As if the file had rested since it was copied.
     await turn(user := start(), "Write", write("a.txt", "work\n"))
     [log] = home.glob(".tianshu/sessions/*/*.jsonl")
     synced, fsync, logged = {}, os.fsync, log.stat().st_size

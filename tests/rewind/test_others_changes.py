@@ -12,7 +12,7 @@ from tests.support.files import commit, put
 from tests.support.model import call, say
 from tests.support.programs import require
 from tests.support.waiting import soon, until
-from tianshu_tui.rewind.checkpoints import blame, survey
+from tianshu_tui.rewind.checkpoints import attribution, change_detector
 
 
 async def test_a_later_hand_edit_is_shown_before_it_is_given_up_and_redo_brings_it_back(start, turn, project):
@@ -90,7 +90,7 @@ async def test_a_file_that_the_user_saves_between_two_commands_stays(start, turn
 
 
 async def test_a_headless_rollback_keeps_a_file_saved_while_a_long_command_ran(start, model, project, monkeypatch):
-    monkeypatch.setattr(blame, "LONG_SECONDS", 0)
+    monkeypatch.setattr(attribution, "LONG_COMMAND_SECONDS", 0)
     user = start(attended=False)
     model.will(run("touch report.txt; until grep -qs mine *.md; do sleep 0.01; done"), say("Done."))
     user.types("Run the tests")
@@ -104,8 +104,8 @@ async def test_a_headless_rollback_keeps_a_file_saved_while_a_long_command_ran(s
 
 
 async def test_in_a_large_project_an_edit_just_before_a_command_on_that_file_stays(start, turn, project, monkeypatch):
-    monkeypatch.setattr(blame, "MOST_GLANCED", 0)
-    monkeypatch.setattr(survey, "_TIME_PER_LISTING", 10**6)
+    monkeypatch.setattr(attribution, "MAX_SCANNED_ENTRIES", 0)
+    monkeypatch.setattr(change_detector, "_LISTING_INTERVAL_FACTOR", 10**6)
     commit(project, {"a.txt": TEN_LINES})
     mine, user = TEN_LINES.replace("line 2", "mine"), start(attended=False)
 
@@ -137,7 +137,7 @@ async def test_the_only_copy_of_a_file_that_a_command_moved_in_is_not_removed(st
 
 
 async def test_a_file_saved_while_a_long_command_runs_is_asked_about(start, model, project, monkeypatch, any_size):
-    monkeypatch.setattr(blame, "LONG_SECONDS", 0)
+    monkeypatch.setattr(attribution, "LONG_COMMAND_SECONDS", 0)
     commit(project, {"mine.py": "1\n"})
     user = start()
     model.will(run("touch report.txt; until grep -qs 2 *.py; do sleep 0.01; done"), say("Done."))

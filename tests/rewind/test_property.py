@@ -22,9 +22,9 @@ from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.events import BecameIdle, QuestionAsked, RewindPreviewed
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Answer, BrowseRewind
-from tianshu_tui.rewind.checkpoints import blame
-from tianshu_tui.rewind.checkpoints.merging import without_change
-from tianshu_tui.rewind.checkpoints.versions import Content
+from tianshu_tui.rewind.checkpoints import attribution
+from tianshu_tui.rewind.checkpoints.merging import revert_change
+from tianshu_tui.rewind.checkpoints.versions import FileContent
 from tianshu_tui.workspace.git.formats import REGULAR
 
 SHARED = ("a.txt", "src/b.txt")  # The first line is the agent's, and the last the user's.
@@ -152,7 +152,7 @@ class World:
 
 @pytest.mark.parametrize("is_large", [False, True])
 def test_the_tree_always_matches_the_reference(model, tmp_path, monkeypatch, is_large):
-    monkeypatch.setattr(blame, "MOST_GLANCED", 0 if is_large else blame.MOST_GLANCED)
+    monkeypatch.setattr(attribution, "MAX_SCANNED_ENTRIES", 0 if is_large else attribution.MAX_SCANNED_ENTRIES)
 
     @settings(max_examples=8)
     @given(st.lists(rounds, min_size=2, max_size=3), st.none() | st.tuples(st.integers(1, 4), kills))
@@ -182,8 +182,8 @@ def test_the_tree_always_matches_the_reference(model, tmp_path, monkeypatch, is_
 def test_taking_out_the_agents_lines_leaves_exactly_the_users(owners, data):
     def text(*authors):
         blocks = (written[at] if owner in authors else b"old %d\n" % at for at, owner in enumerate(owners))
-        return Content(REGULAR, b"".join(block + b"-- %d\r\n" % at for at, block in enumerate(blocks)))
+        return FileContent(REGULAR, b"".join(block + b"-- %d\r\n" % at for at, block in enumerate(blocks)))
 
     written = [b"caf\xe9 %d\n" % at * data.draw(st.integers(0, 3)) for at in range(len(owners))]
 
-    assert without_change(text("agent", "user"), text(), text("agent")) == text("user")
+    assert revert_change(text("agent", "user"), text(), text("agent")) == text("user")

@@ -11,7 +11,7 @@ _TITLE_CHARACTERS = 70
 
 class Point(Value):
     name: str  # "3" for the third prompt, "b1" for the first branch that was left.
-    record: int  # The last one that stays.
+    record: int  # The id of the last record that a rewind to here keeps.
     at: float
     text: str
     is_prompt: bool
@@ -26,13 +26,13 @@ class Point(Value):
 
 
 def prompts(log: SessionLog) -> list[Point]:
-    """Those of the current branch, even if a compaction has dropped them from the request."""
+    """Returns a point before each prompt of the current branch, even one that a compaction has dropped."""
     found = [(record, record.entry.text) for record in log.branch() if isinstance(record.entry, UserMessage)]
     return [Point(str(number), record.parent, record.at, text, True) for number, (record, text) in enumerate(found, 1)]
 
 
 def branches(log: SessionLog) -> list[Point]:
-    """Each state that the user has gone back from, with the last prompt that led there."""
+    """Returns a point for each branch that the user has left, with the last prompt on it."""
     points: list[Point] = []
     last_prompts: dict[int, str] = {}
     for record in log.records.values():

@@ -1,3 +1,5 @@
+"""The `rewind` tool, with which the model asks the user to go back to an earlier prompt."""
+
 from typing import Annotated
 
 from msgspec import Struct

@@ -1,3 +1,5 @@
+"""The `undo` tool, with which the model reverts its last file edit."""
+
 import asyncio
 from pathlib import Path
 
@@ -22,7 +24,7 @@ def undo(files: Files, checkpoints: Checkpoints, _: UndoInput) -> Action:
         raise ToolError("No edit of a file tool is left to take back.")
     paths = tuple(map(Path, changes_by_path([edit])))
 
-    async def planned() -> Plan:
+    async def make_plan() -> Plan:
         try:
             plan = await asyncio.to_thread(plan_reversal, [edit], checkpoints.copies, files.label)
         except TianshuError as error:
@@ -32,10 +34,10 @@ def undo(files: Files, checkpoints: Checkpoints, _: UndoInput) -> Action:
         return plan
 
     async def preview() -> str:
-        return "".join(step.diff() for step in (await planned()).changes)
+        return "".join(step.diff() for step in (await make_plan()).changes)
 
     async def run(context: CallContext) -> Output:
-        plan = await planned()
+        plan = await make_plan()
         try:
             failures = await to_the_end(restore(plan.changes, plan.reverses, checkpoints, files.paths))
         except TianshuError as error:

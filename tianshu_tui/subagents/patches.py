@@ -1,12 +1,12 @@
-"""A patcher's edits as one action on its parent's files: all of them or none."""
+"""Applies a subagent's patch to its parent's files, as one action that changes all of them or none."""
 
 import re
 from functools import partial
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action
-from tianshu_tui.rewind.checkpoints.merging import Overlap, merged
-from tianshu_tui.subagents.worktree import Edit, Patch
+from tianshu_tui.rewind.checkpoints.merging import MergeConflict, three_way_merge
+from tianshu_tui.subagents.worktree import Patch, PatchEdit
 from tianshu_tui.workspace.files.changes import unified_diff
 from tianshu_tui.workspace.files.drafts import Draft, writing
 from tianshu_tui.workspace.files.known_files import Files, Target
@@ -18,7 +18,9 @@ def applying(files: Files, patch: Patch) -> Action:
     def compose(draft: Draft) -> None:
         for edit, target in zip(patch.edits, targets, strict=True):
             copy = patch.worktree.path / edit.name
-            draft.transform(target, partial(_with, edit), Target(copy, copy, edit.name) if edit.mode_changed else None)
+            draft.transform(
+                target, partial(_apply_edit, edit), Target(copy, copy, edit.name) if edit.mode_changed else None
+            )
 
     return writing(files, targets, compose)
 
@@ -29,16 +31,16 @@ def as_diff(files: Files, patch: Patch) -> str:
     )
 
 
-def _with(edit: Edit, now: bytes | None) -> bytes | None:
+def _apply_edit(edit: PatchEdit, now: bytes | None) -> bytes | None:
     if now in (edit.before, edit.after):
         return edit.after
     try:
         if now is None or edit.before is None or edit.after is None:
-            raise Overlap
+            raise MergeConflict
         sides = [edit.before, edit.after]
         # Git's attributes may have given the worktree other line ends than the file on disk has.
         if (b"\r\n" in now) != (b"\r\n" in edit.before) and b"\0" not in b"".join(sides):
             sides = [re.sub(rb"\r?\n", b"\r\n" if b"\r\n" in now else b"\n", side) for side in sides]
-        return merged(sides[0], sides[1], now)
-    except Overlap:
+        return three_way_merge(sides[0], sides[1], now)
+    except MergeConflict:
         raise ToolError(f"It conflicts with the present {edit.name}, so nothing was changed.") from None

@@ -1,4 +1,4 @@
-"""A subagent's own copy of the project, and the patch that it leaves there."""
+"""A git worktree for one subagent, and the patch of what it changed there."""
 
 import asyncio
 import os
@@ -16,17 +16,17 @@ from tianshu_tui.agent.goals.evidence import CHECK_BYPRODUCTS
 from tianshu_tui.base.atomic_write import make_private_folder, write_private
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths, slug
-from tianshu_tui.workspace.files.drafts import EDITED_FILE_BYTES
+from tianshu_tui.workspace.files.drafts import MAX_EDIT_BYTES
 from tianshu_tui.workspace.git.formats import split_names
 from tianshu_tui.workspace.git.running import GitError, commit_named, git_without_hooks
 
-_DEPENDENCIES = (".venv", "venv", "node_modules")  # Ignored by git, and needed to run anything.
-_MOST_FILES = 500
-_REGISTRIES: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
+_DEPENDENCIES = (".venv", "venv", "node_modules")  # Git ignores these, but the project needs them to run.
+_MAX_FILES = 500
+_GIT_LOCKS: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
 
 
-class Edit(Value):
-    name: str  # From the project's top.
+class PatchEdit(Value):
+    name: str  # Relative to the project's root.
     before: bytes | None
     after: bytes | None
     mode_changed: bool
@@ -34,12 +34,12 @@ class Edit(Value):
 
 class Patch(Value):
     worktree: "Worktree"
-    edits: tuple[Edit, ...] = ()
+    edits: tuple[PatchEdit, ...] = ()
     obstacle: str = ""  # Why it cannot be applied.
     has_commits: bool = False
 
 
-class _Note(Value):
+class _WorktreeState(Value):
     version: Literal[1]
     commit: str
     is_ready: bool
@@ -51,30 +51,30 @@ class Worktree:
         self.path = _folder(paths) / name
         self._project = paths.project
         self._commit = commit
-        self._originals = self.path.with_name(f"{name}.base")  # Of the files that differed from the commit.
+        self._originals = self.path.with_name(f"{name}.base")  # Holds the uncommitted files as they were copied in.
         self._uncommitted: set[str] = set()
         self._is_ready = False
-        self._note = self.path.with_name(f"{name}.json")  # There for as long as nobody has judged what it holds.
+        self._state_file = self.path.with_name(f"{name}.json")  # Exists until it is removed or handed to the user.
         self._lock = FileLock(self.path.with_name(f"{name}.lock"), blocking=False, thread_local=False)
 
     @classmethod
     def abandoned(cls, paths: Paths) -> list["Worktree"]:
-        """Those of a process that was killed. It blocks."""
+        """Returns and locks the worktrees that a killed process has left. It blocks."""
         found = []
         for file in _folder(paths).glob("*.json"):
             with suppress(OSError, msgspec.DecodeError):  # A lock that is held is an OSError too.
-                note = msgspec.json.decode(file.read_bytes(), type=_Note)
-                worktree = cls(paths, file.stem, note.commit)
+                state = msgspec.json.decode(file.read_bytes(), type=_WorktreeState)
+                worktree = cls(paths, file.stem, state.commit)
                 worktree._lock.acquire()
-                worktree._is_ready, worktree._uncommitted = note.is_ready, set(split_names(note.uncommitted))
+                worktree._is_ready, worktree._uncommitted = state.is_ready, set(split_names(state.uncommitted))
                 found.append(worktree)
         return found
 
     async def create(self) -> None:
         make_private_folder(self.path.parent)
         self._lock.acquire()
-        self._save_note()
-        async with _registry():
+        self._save_state()
+        async with _git_lock():
             await git_without_hooks(
                 self._project, "worktree", "add", "--no-checkout", "--detach", str(self.path), self._commit
             )
@@ -86,12 +86,12 @@ class Worktree:
         finally:
             await checkout
         self._uncommitted = {line[3:].rstrip("/") for line in split_names(listing)}
-        await asyncio.to_thread(self._bring_uncommitted)
+        await asyncio.to_thread(self._copy_uncommitted)
         self._is_ready = True
-        self._save_note()
+        self._save_state()
 
     async def holds_work(self) -> bool:
-        """For an abandoned one, in which an ignored file may be work too."""
+        """Whether an abandoned worktree has changes. New ignored files count too."""
         if not (self._is_ready and self.path.exists()):
             return False
         try:
@@ -101,14 +101,14 @@ class Worktree:
         return bool(set(split_names(ignored)) - self._uncommitted or await self.patch(()))
 
     def release(self) -> None:
-        """From here on, nothing removes it unasked."""
-        self._note.unlink(missing_ok=True)
+        """Hands the worktree to the user: it is no longer cleaned up automatically."""
+        self._state_file.unlink(missing_ok=True)
         self._lock.release()
         Path(self._lock.lock_file).unlink(missing_ok=True)
         shutil.rmtree(self._originals, ignore_errors=True)
 
     async def patch(self, written: Collection[Path]) -> Patch | None:
-        """None if nothing has changed. `written` adds the files that git ignores."""
+        """Returns None if nothing has changed. `written` names the tools' files, which count even if ignored."""
         try:
             tracked, untracked, head = await asyncio.gather(
                 git_without_hooks(self.path, "diff", "-z", "--name-only", "--no-renames", self._commit, "--"),
@@ -118,9 +118,9 @@ class Worktree:
             by_tools = {path.relative_to(self.path).as_posix() for path in written if path.is_relative_to(self.path)}
             names = {name.rstrip("/") for name in split_names(tracked + untracked)} | self._uncommitted
             names = {name for name in names if not CHECK_BYPRODUCTS.search(f"/{name}")} | by_tools
-            names = await asyncio.to_thread(lambda: {name for name in names if not self._is_as_brought(name)})
-            if len(names) > _MOST_FILES:
-                raise OSError(f"it changes {len(names):,} files, over the limit of {_MOST_FILES}")
+            names = await asyncio.to_thread(lambda: {name for name in names if not self._is_unchanged_copy(name)})
+            if len(names) > _MAX_FILES:
+                raise OSError(f"it changes {len(names):,} files, over the limit of {_MAX_FILES}")
             edits = tuple([edit for name in sorted(names) if (edit := await self._edit(name))])
         except (GitError, OSError) as error:
             return Patch(self, obstacle=f"Its changes cannot be read: {error}")
@@ -130,14 +130,16 @@ class Worktree:
     async def remove(self) -> None:
         await asyncio.to_thread(shutil.rmtree, self.path, ignore_errors=True)
         await asyncio.to_thread(self.release)
-        async with _registry():
+        async with _git_lock():
             await git_without_hooks(self._project, "worktree", "remove", "--force", "--force", str(self.path))
 
-    def _save_note(self) -> None:
+    def _save_state(self) -> None:
         names = b"\0".join(map(os.fsencode, self._uncommitted))
-        write_private(self._note, msgspec.json.encode(_Note(1, self._commit, self._is_ready, names)), durably=False)
+        write_private(
+            self._state_file, msgspec.json.encode(_WorktreeState(1, self._commit, self._is_ready, names)), durably=False
+        )
 
-    def _bring_uncommitted(self) -> None:
+    def _copy_uncommitted(self) -> None:
         # All removals come first, as a file may have taken a folder's place.
         for name in self._uncommitted:
             if (stale := self.path / name).parent.resolve() != stale.parent:
@@ -157,13 +159,15 @@ class Worktree:
                 _copy(self.path / name, self._originals / name)
                 self._uncommitted.add(name)
 
-    def _is_as_brought(self, name: str) -> bool:
-        return name in self._uncommitted and _stamp(self.path / name) == _stamp(self._originals / name)
+    def _is_unchanged_copy(self, name: str) -> bool:
+        return name in self._uncommitted and _stat_signature(self.path / name) == _stat_signature(
+            self._originals / name
+        )
 
-    async def _edit(self, name: str) -> Edit | None:
-        after, is_executable = await asyncio.to_thread(_content, self.path / name)
+    async def _edit(self, name: str) -> PatchEdit | None:
+        after, is_executable = await asyncio.to_thread(_read_file, self.path / name)
         if name in self._uncommitted:
-            before, was_executable = await asyncio.to_thread(_content, self._originals / name)
+            before, was_executable = await asyncio.to_thread(_read_file, self._originals / name)
         elif (entry := await git_without_hooks(self._project, "ls-tree", self._commit, f"./{name}")).startswith(b"100"):
             before = await git_without_hooks(self._project, "cat-file", "--filters", f"{self._commit}:{name}")
             was_executable = entry.startswith(b"100755") and os.name != "nt"
@@ -172,11 +176,11 @@ class Worktree:
         else:
             before, was_executable = None, False
         mode_changed = after is not None and is_executable != was_executable
-        return Edit(name, before, after, mode_changed) if mode_changed or before != after else None
+        return PatchEdit(name, before, after, mode_changed) if mode_changed or before != after else None
 
 
 def dependencies_of(project: Path) -> list[Path]:
-    """A link could lead anywhere, so it is none."""
+    """Returns the project's dependency folders, except links, which could lead anywhere."""
     folders = (project / name for name in _DEPENDENCIES)
     return [folder for folder in folders if folder.is_dir() and not folder.is_symlink()]
 
@@ -185,9 +189,9 @@ def _folder(paths: Paths) -> Path:
     return paths.home / "worktrees" / "subagents" / slug(paths.project)
 
 
-def _registry() -> asyncio.Lock:
-    """Git fails if it comes across the record of a worktree that is half made or half removed."""
-    return _REGISTRIES.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+def _git_lock() -> asyncio.Lock:
+    """Worktrees are added and removed one at a time, because git fails when it sees a half-made one."""
+    return _GIT_LOCKS.setdefault(asyncio.get_running_loop(), asyncio.Lock())
 
 
 def _copy(source: Path, destination: Path) -> None:
@@ -195,7 +199,7 @@ def _copy(source: Path, destination: Path) -> None:
     shutil.copy2(source, destination, follow_symlinks=False)
 
 
-def _stamp(path: Path) -> object:
+def _stat_signature(path: Path) -> object:
     if path.is_symlink():
         return os.readlink(path)
     if not path.is_file():
@@ -204,12 +208,12 @@ def _stamp(path: Path) -> object:
     return status.st_mode, status.st_size, status.st_mtime_ns
 
 
-def _content(path: Path) -> tuple[bytes | None, bool]:
-    """With whether it is executable. This runs outside the sandbox, so it follows no link."""
+def _read_file(path: Path) -> tuple[bytes | None, bool]:
+    """Returns the bytes and whether the file is executable. It runs outside the sandbox, so follows no link."""
     if not os.path.lexists(path):
         return None, False
     if path.resolve() != path or not path.is_file():
         raise OSError(f"{path.name} is not a plain file")
-    if (status := path.stat()).st_size > EDITED_FILE_BYTES:
-        raise OSError(f"{path.name} is over {EDITED_FILE_BYTES >> 20} MB")
+    if (status := path.stat()).st_size > MAX_EDIT_BYTES:
+        raise OSError(f"{path.name} is over {MAX_EDIT_BYTES >> 20} MB")
     return path.read_bytes(), bool(status.st_mode & 0o100) and os.name != "nt"

@@ -1,1 +1,1 @@
-"""The user's machine: files, the shell and git."""
+"""What tools use to work on the user's machine: `files`, `search`, `git`, `shell`, its `sandbox`, and the `web`."""

@@ -1,4 +1,4 @@
-"""Long text from outside: the model gets its start, and the whole is kept as an artifact."""
+"""Shortens long outside text for the model, and saves the whole in a file that it can read."""
 
 import os
 from pathlib import Path

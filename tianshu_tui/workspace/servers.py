@@ -1,4 +1,4 @@
-"""What a server that runs on this machine leaves behind: its error output, and its processes."""
+"""Captures the stderr of a local server, such as an MCP or language server, and stops its processes."""
 
 import asyncio
 import os
@@ -8,13 +8,13 @@ from typing import TextIO
 
 from tianshu_tui.workspace.shell import tree
 
-KEPT_BYTES = 4096
+TAIL_BYTES = 4096
 GRACE_SECONDS = 0.3
 _PAUSE_SECONDS = 0.01
 
 
 class ErrorOutput:
-    """Keeps the end of it. Left alone, it would be drawn over the app."""
+    """Keeps the last bytes of a process's stderr, which would otherwise be drawn over the app."""
 
     def __init__(self) -> None:
         self._tail = b""
@@ -32,22 +32,22 @@ class ErrorOutput:
         return open(writing, "w")
 
     async def last_words(self) -> str:
-        """The line most likely to say why it ended. Node prints a stack and its version behind that one."""
+        """Returns the line most likely to say why the process ended. Node prints a stack and its version after it."""
         if self._reader:
             await asyncio.to_thread(self._reader.join, GRACE_SECONDS)
         lines = self.lines[::-1]
-        telling = (line for line in lines if "error" in line.lower() and not line[0].isspace())
-        return next(telling, lines[0] if lines else "")
+        errors = (line for line in lines if "error" in line.lower() and not line[0].isspace())
+        return next(errors, lines[0] if lines else "")
 
     def _drain(self, descriptor: int) -> None:
         with open(descriptor, "rb", buffering=0) as pipe:
             while data := pipe.read(1 << 16):
-                self._tail = (self._tail + data)[-KEPT_BYTES:]
-                time.sleep(_PAUSE_SECONDS)  # A flood must slow the server, not us.
+                self._tail = (self._tail + data)[-TAIL_BYTES:]
+                time.sleep(_PAUSE_SECONDS)  # Reading slowly makes a flood of output slow the server down, not Tianshu.
 
 
 def end_processes(mark: str) -> None:
-    """Blocks. Also ends what a server has left running, such as a browser."""
+    """Stops the processes with this mark, including those that a server left running, such as a browser. It blocks."""
     if processes := tree.living(tree.related(set(), mark)):
         tree.end(processes, force=False)
         deadline = time.monotonic() + GRACE_SECONDS

@@ -1,4 +1,4 @@
-"""Finding a project's test runner, and reading what runners print."""
+"""Finds a project's test command, and parses the output of test runners."""
 
 import re
 import shlex
@@ -10,9 +10,9 @@ from pathlib import Path
 from tianshu_tui.protocol.entries import Check
 from tianshu_tui.protocol.tools import Command
 
-_PYTHON_MARKS = ("pytest.ini", "conftest.py", "test_*.py", "*_test.py", "test*/test_*.py", "test*/*/test_*.py")
-_LOCKS = {"pnpm-lock.yaml": "pnpm test", "yarn.lock": "yarn test", "bun.lock": "bun run test"}
-# These are slow to compile, so `re` does it when they are first used.
+_PYTEST_GLOBS = ("pytest.ini", "conftest.py", "test_*.py", "*_test.py", "test*/test_*.py", "test*/*/test_*.py")
+_COMMAND_BY_LOCKFILE = {"pnpm-lock.yaml": "pnpm test", "yarn.lock": "yarn test", "bun.lock": "bun run test"}
+# These patterns are slow to compile, so they stay strings until they are first used.
 _FAILURE = r"""(?mx)
     ^(?: (?:FAILED|ERROR)\ (\S+\.py\S*?(?:\[.*?\])?)(?:\ -\ .*)?  # pytest
     | (?:FAIL|ERROR):\ (\w+\ \(.+[)\]])  # unittest
@@ -37,30 +37,32 @@ _SAYS_NONE_RAN = r"""(?mx)
     )$"""
 _SAYS_SOME_RAN = r"(?m)\b[1-9]\d{0,8} pass(ed|ing)|\bpass [1-9]|^ok[ \t]+\S+\s+\S+(\s+coverage.*)?$|^Ran [1-9].*\s+OK$"
 _MANIFESTS = ("Cargo.toml", "go.mod", "package.json", "pyproject.toml", "setup.py")
-_OF_ONE_LANGUAGE = ("pytest", "go test", "cargo test")
-_MOST_FAILURES = 200
-_LINES_OF_A_PASS = 8
+_SINGLE_LANGUAGE_RUNNERS = ("pytest", "go test", "cargo test")
+_MAX_FAILURES = 200
+_MAX_LINES_WHEN_PASSED = 8
 
 
 def find_tests(start: Path, project: Path, named: Sequence[str], target: str = "") -> Command | None:
-    """The project's `named` checks, else the runner nearest to `start`. `target` narrows a runner."""
+    """Returns the project's `named` checks, or else the test runner nearest to `start`, limited to `target`."""
     if named and not target:
         return Command(named[0] if len(named) == 1 else " && ".join(f"({check})" for check in named), project)
     for folder in (*(up for up in (start, *start.parents) if up.is_relative_to(project)), project):
-        if runner := _runner(folder, shlex.quote(target) if target else ""):
+        if runner := _test_command(folder, shlex.quote(target) if target else ""):
             return Command(runner.strip(), folder)
     return None
 
 
 def leaves_untested(checks: Sequence[Check], folder: Path, project: Path) -> bool:
-    """Whether the folder's files have tests, which none of these test runs can have reached."""
+    """Whether the folder has tests of its own that none of these checks can have run."""
     if not (folder.is_relative_to(project) and (own := find_tests(folder, project, ()))):
         return False
     for check in checks:
         above = (up for up in (project / check.folder / "_").parents if up.is_relative_to(project))
         package = next((up for up in above if any((up / name).is_file() for name in _MANIFESTS)), project)
-        is_foreign = own.cwd != package and check.runner in _OF_ONE_LANGUAGE and check.runner not in own.text
-        if folder.is_relative_to(package) and not is_foreign:
+        is_other_language = (
+            own.cwd != package and check.runner in _SINGLE_LANGUAGE_RUNNERS and check.runner not in own.text
+        )
+        if folder.is_relative_to(package) and not is_other_language:
             return False
     return True
 
@@ -70,35 +72,37 @@ def ran_no_test(output: str) -> bool:
 
 
 def failures_in(output: str) -> tuple[str, ...]:
-    """Empty if there are too many to compare."""
+    """Returns the names of the failed tests, or nothing if there are too many to compare."""
     names = dict.fromkeys(next(filter(None, match.groups())) for match in re.finditer(_FAILURE, output))
-    return tuple(names) if len(names) <= _MOST_FAILURES else ()
+    return tuple(names) if len(names) <= _MAX_FAILURES else ()
 
 
 def without_noise(output: str, *, passed: bool) -> str:
-    """`ran_no_test` says the same of what is left."""
+    """Drops progress lines and passed tests. `ran_no_test` gives the same answer for the result."""
     if passed and ran_no_test(output):
         return _NO_TEST_RAN
     lines = (re.sub(_SAYS_NONE_RAN, "", output) if passed else output).strip("\n").splitlines()
     kept = [line for line in lines if not re.match(_NOISE, line[:300])] or lines[-1:]
-    return "\n".join(kept[-_LINES_OF_A_PASS:] if passed else kept)
+    return "\n".join(kept[-_MAX_LINES_WHEN_PASSED:] if passed else kept)
 
 
-def _runner(folder: Path, target: str) -> str:
+def _test_command(folder: Path, target: str) -> str:
     if (folder / "Cargo.toml").is_file():
         return f"cargo test -q {target}"
     if (folder / "go.mod").is_file():
         return f"go test {target or './...'}"
-    if re.search(r'"test"\s*:\s*"(?!echo \\"Error: no test)', _text(folder / "package.json")):
-        manager = next((run for lock, run in _LOCKS.items() if (folder / lock).is_file()), None)
+    if re.search(r'"test"\s*:\s*"(?!echo \\"Error: no test)', _read_or_empty(folder / "package.json")):
+        manager = next((run for lock, run in _COMMAND_BY_LOCKFILE.items() if (folder / lock).is_file()), None)
         return f"{manager} {target}" if manager else f"npm test {target and f'-- {target}'}"
-    if "pytest" in _text(folder / "pyproject.toml") or any(any(folder.glob(mark)) for mark in _PYTHON_MARKS):
-        return f"{_pytest(folder)} -q --tb=short {target}"
-    task = re.search(r"^(test|check)\s*:(?!=)", _text(folder / "Makefile"), re.MULTILINE)
+    if "pytest" in _read_or_empty(folder / "pyproject.toml") or any(
+        any(folder.glob(pattern)) for pattern in _PYTEST_GLOBS
+    ):
+        return f"{_pytest_command(folder)} -q --tb=short {target}"
+    task = re.search(r"^(test|check)\s*:(?!=)", _read_or_empty(folder / "Makefile"), re.MULTILINE)
     return f"make {task[1]}" if task else ""
 
 
-def _pytest(folder: Path) -> str:
+def _pytest_command(folder: Path) -> str:
     for environment in (".venv/bin", "venv/bin", ".venv/Scripts"):
         if shutil.which("pytest", path=folder / environment):
             return f"{environment}/python -m pytest"
@@ -108,7 +112,7 @@ def _pytest(folder: Path) -> str:
     return "pytest" if shutil.which("pytest") else "python3 -m pytest"
 
 
-def _text(path: Path) -> str:
+def _read_or_empty(path: Path) -> str:
     with suppress(OSError):
         if path.is_file():
             return path.read_text(encoding="utf-8", errors="replace")

@@ -119,7 +119,7 @@ async def test_odd_patterns_and_encodings_give_the_same_answer(use, lay_out):
 
 
 async def test_a_pathological_pattern_is_given_up(use, lay_out, monkeypatch):
-    monkeypatch.setattr(scanner, "PATTERN_SECONDS", 0.05)
+    monkeypatch.setattr(scanner, "PATTERN_TIMEOUT_SECONDS", 0.05)
     lay_out({"f": "a" * 60 + "!\n"})
     assert "takes too long" in (await use("grep", pattern="(?=a)(a|aa)+$")).output
 

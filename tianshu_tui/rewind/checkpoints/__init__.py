@@ -1,24 +1,19 @@
-"""Notes what the agent changes on disk, and takes it back.
+"""Records the agent's changes to files, and reverts them.
 
-The log holds a `FilesChanged` entry for each change of the agent's: the path, and the versions before and after. The
-disk has one history, whichever branch the conversation is on, so going back to a record reverses all such entries
-that were logged after it, earlier rewinds included. That one rule is also redo. The conversation goes back by a record
-whose parent is the target.
+The log holds a `FilesChanged` entry for each change: the path, and the versions before and after. The disk has one
+history, whichever branch the conversation is on. So a rewind to a record reverses every such entry that was logged
+after it, earlier rewinds included, which is also how redo works.
 
-- `tracker` surrounds each call that may change something, and logs first what a restart would have to look into.
-- `watchlist` follows the files that tools wrote, without git.
-- `snapshots`, `seeding` and `repository` keep the project as git trees. The first snapshot borrows the project's
-  index, and hard-links its objects where they equal the bytes on disk.
-- `survey` and `blame` tell commands' changes from the user's.
-- `outskirts` notices what a command did beyond the snapshots, to name it.
-- `plan`, `merging` and `restoring` reverse changes three-way: stage every file, check that none has moved, rename.
-- `history` puts questions to the log, and `space` keeps the cap.
+- `tracker` wraps each tool call that may change files. It first logs what a restart would have to check.
+- `written_files` tracks the files that file tools wrote, without git.
+- `snapshots` saves the project as git trees in a `store`, starting from the project's index (`first_snapshot`).
+- `change_detector` finds what commands changed, and `attribution` tells their changes from the user's.
+- `uncovered_changes` lists what a command changed outside the snapshots, which cannot be restored.
+- `plan` and `merging` compute a rewind as a three-way merge, and `restoring` writes it.
+- `history` reads changes from the log, and `storage` enforces the size limit.
 
 A project of up to 2,000 files and folders is scanned in-process before and after each command, which separates the
 command's changes from the user's exactly. In a larger one, a file's ctime is compared with when commands ran, and
-snapshots around commands are at least 1 s and twenty listings apart; a command waits for one that is due. One is due
-at once, before or after a command, when a file that it names has changed.
-
-Other features call `await session.checkpoints.changed_files(last_turn_only=…)` for each changed file's `path`,
-`before` and `now`, and `space.free_checkpoints(paths, session_id)` when a session is deleted.
+snapshots are at least 1 s and twenty times the listing's duration apart; a command waits for one that is due. One is
+due at once, before or after a command, when a file that the command names has changed.
 """

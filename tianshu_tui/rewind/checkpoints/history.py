@@ -1,11 +1,11 @@
-"""What a log says about the disk. There is only one disk, so its history runs through every branch, in order."""
+"""Reads file changes from a session's log. There is only one disk, so they are read across all branches, in order."""
 
 from pathlib import Path
 
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Checkpoint, FileChange, FilesChanged, Irreversible, TurnEnded, UserMessage
-from tianshu_tui.rewind.checkpoints.repository import Repository
-from tianshu_tui.rewind.checkpoints.versions import NOT_KEPT, blobs_of, content_of, from_log
+from tianshu_tui.rewind.checkpoints.store import CheckpointStore
+from tianshu_tui.rewind.checkpoints.versions import NOT_KEPT, blob_ids, from_log, read_content
 from tianshu_tui.session.log import ROOT, Record, SessionLog
 
 
@@ -13,17 +13,17 @@ class ChangedFile(Value):
     path: Path
     before: bytes | None  # None where there is no file.
     now: bytes | None
-    modes: tuple[str, str]  # Before and now. Where one is `NOT_KEPT`, the bytes mean nothing.
+    modes: tuple[str, str]  # The modes before and now. Ignore the bytes of a side that is `NOT_KEPT`.
 
 
 def records_after(log: SessionLog, point: int) -> list[Record]:
-    """Those that bear on the disk."""
+    """Returns the later records that are about files."""
     later = (record for record in list(log.records.values()) if record.id > point)
     return [record for record in later if isinstance(record.entry, FilesChanged | Irreversible)]
 
 
 def last_turn(log: SessionLog) -> int | None:
-    """The point just before the last turn of this branch."""
+    """Returns the id of the record just before the last turn of this branch."""
     point, in_turn = None, False
     for record in log.branch():
         if isinstance(record.entry, UserMessage) and not in_turn:
@@ -34,13 +34,13 @@ def last_turn(log: SessionLog) -> int | None:
 
 
 def last_edit(log: SessionLog) -> Record | None:
-    """The last call of a file tool that has not been taken back."""
-    taken_back: set[int] = set()
+    """Returns the last change by a file tool that has not been undone."""
+    undone: set[int] = set()
     for record in reversed(log.records.values()):
-        if isinstance(entry := record.entry, FilesChanged) and record.id not in taken_back:
+        if isinstance(entry := record.entry, FilesChanged) and record.id not in undone:
             if entry.by == "tool":
                 return record
-            taken_back.update(entry.reverses)
+            undone.update(entry.reverses)
     return None
 
 
@@ -50,13 +50,13 @@ def last_checkpoint(log: SessionLog) -> Checkpoint:
 
 
 def written_versions(log: SessionLog) -> dict[str, str]:
-    """The last logged version of each file that a file tool has written."""
+    """Returns the last logged version of each file that a file tool has written."""
     changes = changes_by_path(records_after(log, ROOT))
     return {path: each[-1][1].after for path, each in changes.items() if any(by == "tool" for by, _ in each)}
 
 
 def changes_by_path(records: list[Record]) -> dict[str, list[tuple[str, FileChange]]]:
-    """Oldest first, each with who made it."""
+    """Returns each file's changes, oldest first, with who made them."""
     found: dict[str, list[tuple[str, FileChange]]] = {}
     for record in records:
         if isinstance(record.entry, FilesChanged):
@@ -65,13 +65,13 @@ def changes_by_path(records: list[Record]) -> dict[str, list[tuple[str, FileChan
     return found
 
 
-def changed_files(records: list[Record], copies: Repository) -> list[ChangedFile]:
-    """Leaves out those that are as they were. Reads the disk."""
-    firsts = {path: changes[0][1].before for path, changes in changes_by_path(records).items()}
-    blobs = copies.read(blobs_of(*firsts.values()))
+def changed_files(records: list[Record], copies: CheckpointStore) -> list[ChangedFile]:
+    """Returns the files that now differ from their first logged version. It reads the disk."""
+    first_versions = {path: changes[0][1].before for path, changes in changes_by_path(records).items()}
+    blobs = copies.read_blobs(blob_ids(*first_versions.values()))
     files = []
-    for path, version in sorted(firsts.items()):
-        before, now = blobs.get(version.partition(" ")[2]), content_of(path)
+    for path, version in sorted(first_versions.items()):
+        before, now = blobs.get(version.partition(" ")[2]), read_content(path)
         modes = (NOT_KEPT if version and before is None else version.partition(" ")[0], now.mode if now else "")
         if version != (now.version if now else ""):
             files.append(ChangedFile(Path(path), before, now.data if now else None, modes))

@@ -1,4 +1,4 @@
-"""Carries a plan out. Whatever it replaces is copied first, so that this can be taken back too."""
+"""Writes a rewind plan to disk. Each replaced file is copied first, so that the rewind can be undone too."""
 
 import asyncio
 import os
@@ -12,9 +12,9 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.rewind.checkpoints.plan import Step
-from tianshu_tui.rewind.checkpoints.repository import Repository
+from tianshu_tui.rewind.checkpoints.store import CheckpointStore
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
-from tianshu_tui.rewind.checkpoints.versions import Content, blobs_of, content_of
+from tianshu_tui.rewind.checkpoints.versions import FileContent, blob_ids, read_content
 from tianshu_tui.workspace.files.changes import copy_attributes
 from tianshu_tui.workspace.git.formats import EXECUTABLE, LINK
 
@@ -22,32 +22,32 @@ from tianshu_tui.workspace.git.formats import EXECUTABLE, LINK
 async def restore(
     steps: list[Step], reverses: tuple[int, ...], checkpoints: Checkpoints, paths: Paths
 ) -> dict[Path, str]:
-    """Returns a sentence for each file that could not be put in its place. Must not be cancelled."""
+    """Returns a message for each file that could not be restored. The caller must not cancel it."""
     async with checkpoints.writing([str(step.path) for step in steps], "rewind", reverses):
         if steps:
-            await checkpoints.log.sync_soon()  # Only the log names the copies.
+            await checkpoints.log.sync_soon()  # Without the log entry, the copies could not be found after a crash.
         return await asyncio.to_thread(_restore, steps, checkpoints.copies, {paths.launch, paths.project})
 
 
-def _restore(steps: list[Step], copies: Repository, keep: Collection[Path]) -> dict[Path, str]:
-    """All that needs room on the disk comes first. After that there are only deletions and renames."""
-    replaced = blobs_of(*(step.now.version for step in steps if step.now))
-    with ExitStack() as leftovers:
+def _restore(steps: list[Step], copies: CheckpointStore, keep: Collection[Path]) -> dict[Path, str]:
+    """Stages all new content first, so that a full disk changes nothing. Only deletions and renames follow."""
+    replaced = blob_ids(*(step.now.version for step in steps if step.now))
+    with ExitStack() as cleanup:
 
-        def staging(step: Step) -> tuple[Path, Path | None]:
+        def stage_step(step: Step) -> tuple[Path, Path | None]:
             try:
-                return step.path, _stage(step, step.wanted, leftovers) if step.wanted else None
+                return step.path, _stage(step, step.wanted, cleanup) if step.wanted else None
             except OSError as error:
                 raise TianshuError(f"Cannot write {step.label}: {error.strerror}. Nothing was changed.") from None
 
-        staged = dict(overlapping(staging, steps))
-        saved = copies.read(replaced).keys() == replaced
-        if moved := next((step for step in steps if content_of(str(step.path)) != step.now), None):
-            raise TianshuError(f"{moved.label} changed just now, so nothing was changed. Try again.")
+        staged = dict(overlapping(stage_step, steps))
+        saved = copies.read_blobs(replaced).keys() == replaced
+        if changed := next((step for step in steps if read_content(str(step.path)) != step.now), None):
+            raise TianshuError(f"{changed.label} changed just now, so nothing was changed. Try again.")
         if not saved:
             raise TianshuError(f"Cannot keep copies in {copies.folder}, so nothing was changed. Make room there.")
         failures = {}
-        # A file may have to go where a folder is now, or the other way round.
+        # Deletions come first, because a file may have to go where a folder is now, or the other way round.
         for step in sorted(steps, key=lambda step: step.wanted is not None):
             try:
                 if new := staged[step.path]:
@@ -59,12 +59,12 @@ def _restore(steps: list[Step], copies: Repository, keep: Collection[Path]) -> d
         return failures
 
 
-def _stage(step: Step, content: Content, leftovers: ExitStack) -> Path:
+def _stage(step: Step, content: FileContent, cleanup: ExitStack) -> Path:
     folder = next(folder for folder in step.path.parents if folder.is_dir() and folder == folder.resolve())
     replaces_file = step.now is not None and step.now.mode != LINK
     private = replaces_file or is_secret(step.path)
     staged = stage(folder / step.path.name, content.data, PRIVATE_FILE if private else None)
-    leftovers.callback(staged.unlink, missing_ok=True)
+    cleanup.callback(staged.unlink, missing_ok=True)
     if content.mode == LINK:
         staged.unlink()
         staged.symlink_to(os.fsdecode(content.data))
@@ -88,7 +88,7 @@ def _put(staged: Path, path: Path) -> None:
 
 
 def _delete(path: Path, keep: Collection[Path]) -> None:
-    """As in git, folders that become empty go too."""
+    """Also removes the folders that become empty, as git does."""
     path.unlink()
     with suppress(OSError):
         for folder in path.parents:

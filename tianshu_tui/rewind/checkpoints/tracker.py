@@ -1,4 +1,4 @@
-"""Logs what each change of the agent's did to the disk."""
+"""Wraps each tool call that may change files, and logs what it changed."""
 
 import asyncio
 import re
@@ -15,7 +15,8 @@ from tianshu_tui.base.threads import to_the_end
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.entries import Checkpoint, Entry, FilesChanged, Irreversible
 from tianshu_tui.protocol.tools import Command, Effects
-from tianshu_tui.rewind.checkpoints.blame import Culprit, Span, with_doubts
+from tianshu_tui.rewind.checkpoints.attribution import ChangeSource, CommandPeriod, split_off_unsure
+from tianshu_tui.rewind.checkpoints.change_detector import ChangeDetector
 from tianshu_tui.rewind.checkpoints.history import (
     ChangedFile,
     changed_files,
@@ -24,18 +25,17 @@ from tianshu_tui.rewind.checkpoints.history import (
     records_after,
     written_versions,
 )
-from tianshu_tui.rewind.checkpoints.outskirts import Outskirts
-from tianshu_tui.rewind.checkpoints.snapshots import OutOfReach, Snapshots
-from tianshu_tui.rewind.checkpoints.space import copies_of, count_growth, keep_within
-from tianshu_tui.rewind.checkpoints.survey import Survey
+from tianshu_tui.rewind.checkpoints.snapshots import Snapshots, SnapshotsUnavailable
+from tianshu_tui.rewind.checkpoints.space import evict_to_limit, record_growth, session_store
+from tianshu_tui.rewind.checkpoints.uncovered_changes import UncoveredChanges
 from tianshu_tui.rewind.checkpoints.versions import from_log, to_log
-from tianshu_tui.rewind.checkpoints.watchlist import Watchlist
+from tianshu_tui.rewind.checkpoints.written_files import WrittenFiles
 from tianshu_tui.session.log import ROOT, SessionLog
 
 T = TypeVar("T")
 
-_TURNS_PER_STORE = 16  # One turn may fill this part of the store.
-_BEYOND_FILES = re.compile(
+_TURNS_PER_STORE = 16  # One turn may fill a sixteenth of the size limit.
+_IRREVERSIBLE_COMMAND = re.compile(
     r"\b(?:git(?:\s+-[cC]\s*\S+|\s+--\S+)*\s+(?:commit|push|pull|merge|rebase|cherry-pick|revert|reset|switch|checkout"
     r"|stash(?!\s+(?:list|show))|am)|gh\s+\w+\s+(?:create|merge|close|delete)|(?:npm|pnpm|yarn|cargo|uv)\s+publish)(?![\w-])"
 )
@@ -51,44 +51,44 @@ class Checkpoints:
         limit: int,
         added_folders: Callable[[], Sequence[Path]],
     ) -> None:
-        self.copies = copies_of(paths, log.id)
+        self.copies = session_store(paths, log.id)
         self._paths = paths
         self.log = log
         self._record = record
         self._jobs = jobs
         self._limit = limit
         self._added_folders = added_folders
-        self._spans: list[Span] = []  # This turn's commands.
+        self._periods: list[CommandPeriod] = []  # This turn's commands.
         self._snapshots = Snapshots(paths)
-        self._snapshots.room = limit // _TURNS_PER_STORE
-        self._survey = Survey(paths.project, self._snapshots, self.copies)
-        self._watchlist = Watchlist(self.copies, written_versions(log))
-        self._surveying, self._watching = asyncio.Lock(), asyncio.Lock()
-        self._logged = last_checkpoint(log)
-        self._was_killed = self._logged != Checkpoint()
-        self._gap: Irreversible | None = None  # Why commands go unobserved.
+        self._snapshots.free_bytes = limit // _TURNS_PER_STORE
+        self._detector = ChangeDetector(paths.project, self._snapshots, self.copies)
+        self._written_files = WrittenFiles(self.copies, written_versions(log))
+        self._detector_lock, self._written_files_lock = asyncio.Lock(), asyncio.Lock()
+        self._last_checkpoint = last_checkpoint(log)
+        self._was_killed = self._last_checkpoint != Checkpoint()
+        self._snapshot_failure: Irreversible | None = None  # Set while no snapshot can be taken, and says why.
         self._job_ran = self._is_prepared = False
         self._background: set[asyncio.Task[None]] = set()
-        self._next_look: asyncio.TimerHandle | None = None
+        self._snapshot_timer: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
     async def turn(self, *, may_change: bool) -> AsyncIterator[None]:
-        """The first snapshot is taken while the model thinks."""
+        """Wraps a turn. Its first snapshot is taken in the background while the model responds."""
         await self._recover()
-        if self._gap and self._gap.is_fault:
-            self._gap = None
-        self._is_prepared, self._spans = False, []
+        if self._snapshot_failure and self._snapshot_failure.is_fault:
+            self._snapshot_failure = None
+        self._is_prepared, self._periods = False, []
         if may_change:
             self._start_preparing()
         try:
             yield
         finally:
-            if self._survey.spans:
+            if self._detector.periods:
                 await to_the_end(self.catch_up())
-            count_growth(self._paths, self.copies, self._snapshots.store)
+            record_growth(self._paths, self.copies, self._snapshots.store)
 
     def around(self, effects: Effects) -> AbstractAsyncContextManager[None]:
-        """For an action that may change something."""
+        """Wraps an action that may change files."""
         if effects.runs:
             return self._command(effects.runs)
         if effects.mcp_server:
@@ -100,16 +100,16 @@ class Checkpoints:
         self, paths: Sequence[str], by: Literal["tool", "rewind"], reverses: tuple[int, ...] = ()
     ) -> AsyncIterator[None]:
         async def before() -> None:
-            if any(path not in self._watchlist.versions and self._survey.may_have_missed(path) for path in paths):
-                await self._look_thoroughly()
-            async with self._watching:
-                await asyncio.to_thread(self._watchlist.look, paths, durably=by == "rewind")
-                self._note(files={to_log(path): self._watchlist.versions[path] for path in paths})
+            if any(path not in self._written_files.versions and self._detector.may_have_missed(path) for path in paths):
+                await self._snapshot()
+            async with self._written_files_lock:
+                await asyncio.to_thread(self._written_files.refresh, paths, durably=by == "rewind")
+                self._log_entries(files={to_log(path): self._written_files.versions[path] for path in paths})
 
         async def after() -> None:
-            async with self._watching:
-                changes = await asyncio.to_thread(self._watchlist.look, paths)
-                self._note(*([FilesChanged(by, tuple(changes), reverses)] if changes else []), files={})
+            async with self._written_files_lock:
+                changes = await asyncio.to_thread(self._written_files.refresh, paths)
+                self._log_entries(*([FilesChanged(by, tuple(changes), reverses)] if changes else []), files={})
 
         try:
             await to_the_end(before())
@@ -118,11 +118,11 @@ class Checkpoints:
             await to_the_end(after())
 
     async def catch_up(self) -> None:
-        """Afterwards, the log has all that the agent has changed so far."""
+        """Logs every change of the agent's that is still pending."""
         await self._recover()
-        self._cancel_next_look()
-        if self._survey.spans or self._job_ran:
-            await asyncio.shield(self._look_thoroughly())
+        self._cancel_snapshot_timer()
+        if self._detector.periods or self._job_ran:
+            await asyncio.shield(self._snapshot())
 
     async def changed_files(self, *, last_turn_only: bool) -> list[ChangedFile]:
         await self.catch_up()
@@ -130,55 +130,61 @@ class Checkpoints:
         return await asyncio.to_thread(changed_files, records, self.copies)
 
     def close(self) -> None:
-        self._cancel_next_look()
+        self._cancel_snapshot_timer()
         self._snapshots.store.stop()
 
     @asynccontextmanager
     async def _command(self, command: Command) -> AsyncIterator[None]:
-        self._cancel_next_look()
+        self._cancel_snapshot_timer()
         self._start_preparing()  # The turn may have begun in plan mode.
-        note_outskirts = partial(Outskirts, command, self._paths.project, self._added_folders())
-        outskirts = await asyncio.shield(self._look_after(note_outskirts))
-        if self._is_behind_on(outskirts):
-            await asyncio.shield(self._look_thoroughly())
-        self._survey.spans.append(span := Span(command, time.time()))
-        self._spans.append(span)
-        lasting = dict.fromkeys(one_line(match[0]) for match in _BEYOND_FILES.finditer(command.text))
-        notes = [Irreversible(f"`{each}` ran. Only its changes to files go back.") for each in lasting]
-        self._note(*notes, *filter(None, [self._gap]))
+        record_state = partial(UncoveredChanges, command, self._paths.project, self._added_folders())
+        uncovered = await asyncio.shield(self._detect_around_command(record_state))
+        if self._needs_snapshot(uncovered):
+            await asyncio.shield(self._snapshot())
+        self._detector.periods.append(period := CommandPeriod(command, time.time()))
+        self._periods.append(period)
+        irreversible = dict.fromkeys(one_line(match[0]) for match in _IRREVERSIBLE_COMMAND.finditer(command.text))
+        notes = [Irreversible(f"`{each}` ran. Only its changes to files go back.") for each in irreversible]
+        self._log_entries(*notes, *filter(None, [self._snapshot_failure]))
         try:
             yield
         finally:
-            span.end = time.time()
-            await to_the_end(self._after_command(outskirts, is_named=bool(lasting)))
+            period.end = time.time()
+            await to_the_end(self._after_command(uncovered, already_noted=bool(irreversible)))
 
-    async def _after_command(self, outskirts: Outskirts, *, is_named: bool) -> None:
+    async def _after_command(self, uncovered: UncoveredChanges, *, already_noted: bool) -> None:
         self._job_ran = self._jobs() > 0
-        if not is_named and (move := outskirts.head_move().strip()):
-            self._note(Irreversible(f"Git's HEAD moved while a command ran ({move}), and stays there."))
-        if names := await self._look_after(partial(self._out_of_sight, outskirts), "command"):
-            self._note(Irreversible("Not restored, as it is ignored or outside the project", names=tuple(names)))
-        if self._survey.unlogged:
-            loop, delay = asyncio.get_running_loop(), 0 if self._is_behind_on(outskirts) else self._survey.due_in
-            self._next_look = loop.call_later(delay, lambda: self._in_background(self.catch_up()))
+        if not already_noted and (move := uncovered.head_move().strip()):
+            self._log_entries(Irreversible(f"Git's HEAD moved while a command ran ({move}), and stays there."))
+        if names := await self._detect_around_command(partial(self._uncovered_names, uncovered), "command"):
+            self._log_entries(Irreversible("Not restored, as it is ignored or outside the project", names=tuple(names)))
+        if self._detector.has_unlogged_changes:
+            loop, delay = (
+                asyncio.get_running_loop(),
+                0 if self._needs_snapshot(uncovered) else self._detector.seconds_until_due,
+            )
+            self._snapshot_timer = loop.call_later(delay, lambda: self._in_background(self.catch_up()))
 
-    def _is_behind_on(self, outskirts: Outskirts) -> bool:
-        """Only a snapshot between them keeps the user's and a command's changes to one file apart."""
-        return not self._gap and any(
-            map(self._survey.is_behind_on, outskirts.named.keys() - self._watchlist.versions.keys())
+    def _needs_snapshot(self, uncovered: UncoveredChanges) -> bool:
+        """Whether a file that the command names has changed. A snapshot must then separate the two changes."""
+        return not self._snapshot_failure and any(
+            map(
+                self._detector.changed_since_snapshot,
+                uncovered.named_paths.keys() - self._written_files.versions.keys(),
+            )
         )
 
-    def _out_of_sight(self, outskirts: Outskirts) -> list[str]:
-        if self._gap:
+    def _uncovered_names(self, uncovered: UncoveredChanges) -> list[str]:
+        if self._snapshot_failure:
             return []
         own = (f"{self._paths.home}/", f"{self._paths.sessions.parent}/")
-        paths = [path for path in outskirts.changed() if path not in self._watchlist.versions]
+        paths = [path for path in uncovered.changed() if path not in self._written_files.versions]
         paths = [path for path in paths if path.startswith(f"{self._paths.project}/") or not path.startswith(own)]
-        return [to_log(name) for name in self._survey.out_of_sight(paths)]
+        return [to_log(name) for name in self._detector.not_covered(paths)]
 
-    def _bystander(self) -> Culprit:
-        """Who, besides the user, may have changed files since the last look."""
-        if any(span.end > time.time() for span in self._survey.spans):
+    def _active_source(self) -> ChangeSource:
+        """Returns who, besides the user, may have changed files since the last check."""
+        if any(period.end > time.time() for period in self._detector.periods):
             return "command"
         job_ran, self._job_ran = self._job_ran, self._jobs() > 0
         return "unsure" if job_ran else None
@@ -189,104 +195,111 @@ class Checkpoints:
             self._in_background(self._prepare())
 
     async def _prepare(self) -> None:
-        room, store = self._limit // _TURNS_PER_STORE, self._snapshots.store
-        async with self._surveying:
-            if not self._survey.spans:
-                # It leaves room for this turn's snapshots, and for the session's copies of what they find.
-                await asyncio.to_thread(keep_within, self._limit - 3 * room, self._paths, lambda: store.stopped)
+        free_bytes, store = self._limit // _TURNS_PER_STORE, self._snapshots.store
+        async with self._detector_lock:
+            if not self._detector.periods:
+                # Leave space for this turn's snapshots, and for the session's copies of the changed files.
+                await asyncio.to_thread(
+                    evict_to_limit, self._limit - 3 * free_bytes, self._paths, lambda: store.stopped
+                )
                 if not store.folder.exists():
-                    self._survey.start_over()
-            self._snapshots.room = room
-            await self._look_now(self._bystander())
+                    self._detector.reset()
+            self._snapshots.free_bytes = free_bytes
+            await self._snapshot_locked(self._active_source())
 
-    async def _look_thoroughly(self) -> None:
-        async with self._surveying:
-            await self._look_now(self._bystander())
+    async def _snapshot(self) -> None:
+        async with self._detector_lock:
+            await self._snapshot_locked(self._active_source())
 
-    async def _look_now(self, culprit: Culprit) -> None:
-        await self._surveyed(partial(self._survey.look, culprit=culprit, thorough=True))
-        await self._look_at_watchlist(culprit)
+    async def _snapshot_locked(self, source: ChangeSource) -> None:
+        await self._run_detector(partial(self._detector.detect, source=source, force_snapshot=True))
+        await self._check_written_files(source)
 
-    async def _look_after(self, errand: Callable[[], T], culprit: Culprit = None) -> T:
-        """Around a command. The errand reads the disk too, and shares the look's trip to a thread."""
-        brought: list[T] = []
+    async def _detect_around_command(self, read_disk: Callable[[], T], source: ChangeSource = None) -> T:
+        """Detects changes before or after a command. `read_disk` runs in the same thread, to save a switch."""
+        results: list[T] = []
 
-        def look(watched: set[str]) -> list[FilesChanged]:
-            brought.append(errand())
-            return self._survey.look(watched, culprit, thorough=False)
+        def detect(watched: set[str]) -> list[FilesChanged]:
+            results.append(read_disk())
+            return self._detector.detect(watched, source, force_snapshot=False)
 
-        async with self._surveying:
-            culprit = culprit or self._bystander()
-            # After a command, a large project is listed later, while the model thinks.
-            if culprit != "command" or self._survey.is_small:
-                await self._surveyed(look)
-            await self._look_at_watchlist(culprit)
-        return brought[0] if brought else await asyncio.to_thread(errand)
+        async with self._detector_lock:
+            source = source or self._active_source()
+            # After a command, a large project is listed later, while the model responds.
+            if source != "command" or self._detector.is_small:
+                await self._run_detector(detect)
+            await self._check_written_files(source)
+        return results[0] if results else await asyncio.to_thread(read_disk)
 
-    async def _surveyed(self, look: Callable[[set[str]], list[FilesChanged]]) -> None:
+    async def _run_detector(self, detect: Callable[[set[str]], list[FilesChanged]]) -> None:
         found: Sequence[Entry] = []
         try:
-            if not self._gap:
-                found = await self._weighed(await asyncio.to_thread(look, set(self._watchlist.versions)))
-        except (OutOfReach, OSError) as error:
+            if not self._snapshot_failure:
+                found = await self._split_off_unsure(await asyncio.to_thread(detect, set(self._written_files.versions)))
+        except (SnapshotsUnavailable, OSError) as error:
             fault = isinstance(error, OSError)
             cause = f"no checkpoint could be taken ({error})" if fault else error
-            self._gap = Irreversible(f"What commands changed is unknown, because {cause}.", fault)
-            found = [self._gap] if self._survey.spans or self._was_killed else []
-        if self._gap:
-            self._survey.start_over()
-        self._note(*found)
+            self._snapshot_failure = Irreversible(f"What commands changed is unknown, because {cause}.", fault)
+            found = [self._snapshot_failure] if self._detector.periods or self._was_killed else []
+        if self._snapshot_failure:
+            self._detector.reset()
+        self._log_entries(*found)
 
-    async def _look_at_watchlist(self, culprit: Culprit) -> None:
-        async with self._watching:
-            # Those that are being written are looked at afterwards.
-            paths = [path for path in self._watchlist.versions if to_log(path) not in self._logged.files]
-            if paths and (changes := await asyncio.to_thread(self._watchlist.look, paths)) and culprit:
-                self._note(*await self._weighed([FilesChanged(culprit, tuple(changes))]))
+    async def _check_written_files(self, source: ChangeSource) -> None:
+        async with self._written_files_lock:
+            # Files that a tool is writing are checked when it has finished.
+            paths = [path for path in self._written_files.versions if to_log(path) not in self._last_checkpoint.files]
+            if paths and (changes := await asyncio.to_thread(self._written_files.refresh, paths)) and source:
+                self._log_entries(*await self._split_off_unsure([FilesChanged(source, tuple(changes))]))
 
-    async def _weighed(self, found: list[FilesChanged]) -> list[FilesChanged]:
-        return [part for entry in found for part in await asyncio.to_thread(with_doubts, entry, list(self._spans))]
+    async def _split_off_unsure(self, found: list[FilesChanged]) -> list[FilesChanged]:
+        return [
+            part for entry in found for part in await asyncio.to_thread(split_off_unsure, entry, list(self._periods))
+        ]
 
     async def _recover(self) -> None:
-        """Finds out what became of a change that an earlier process did not live to log."""
+        """Logs the changes that an earlier process made but was killed before logging."""
 
-        async def recover(open_: Checkpoint) -> None:
-            paths = list(self._watchlist.versions if open_.tree else map(from_log, open_.files))
-            self._watchlist.versions |= {from_log(path): version for path, version in open_.files.items()}
-            await asyncio.to_thread(_remove_staged, [Path(from_log(path)) for path in open_.files], self._paths.project)
-            if changes := await asyncio.to_thread(self._watchlist.look, paths):
+        async def recover(pending: Checkpoint) -> None:
+            paths = list(self._written_files.versions if pending.tree else map(from_log, pending.files))
+            self._written_files.versions |= {from_log(path): version for path, version in pending.files.items()}
+            await asyncio.to_thread(
+                _remove_staged, [Path(from_log(path)) for path in pending.files], self._paths.project
+            )
+            if changes := await asyncio.to_thread(self._written_files.refresh, paths):
                 self._record(FilesChanged("unsure", tuple(changes)))
-            if open_.tree:
-                await self._surveyed(partial(self._survey.since, open_.tree))
-            self._note(files={})
+            if pending.tree:
+                await self._run_detector(partial(self._detector.changes_since, pending.tree))
+            self._log_entries(files={})
             self._was_killed = False
 
-        async with self._surveying if self._was_killed else nullcontext():
+        async with self._detector_lock if self._was_killed else nullcontext():
             if self._was_killed:
-                await to_the_end(recover(self._logged))
+                await to_the_end(recover(self._last_checkpoint))
 
-    def _note(self, *entries: Entry, files: dict[str, str] | None = None) -> None:
-        """Along with the entries, logs what a process that takes over from here would have to look into."""
+    def _log_entries(self, *entries: Entry, files: dict[str, str] | None = None) -> None:
+        """Logs the entries, and a `Checkpoint` that tells a later process what to check if this one is killed."""
         if self._snapshots.store.stopped:
-            return  # The log is no longer ours.
+            return  # The session is closed, so another process may own the log.
         now = Checkpoint(
-            self._survey.tree if self._survey.unlogged else "", self._logged.files if files is None else files
+            self._detector.tree if self._detector.has_unlogged_changes else "",
+            self._last_checkpoint.files if files is None else files,
         )
-        if now != self._logged:
-            entries, self._logged = (*entries, now), now
+        if now != self._last_checkpoint:
+            entries, self._last_checkpoint = (*entries, now), now
         self._record(*entries)
 
     def _in_background(self, work: Coroutine[object, None, None]) -> None:
         self._background.add(task := asyncio.create_task(work))
         task.add_done_callback(self._background.discard)
 
-    def _cancel_next_look(self) -> None:
-        if self._next_look:
-            self._next_look.cancel()
+    def _cancel_snapshot_timer(self) -> None:
+        if self._snapshot_timer:
+            self._snapshot_timer.cancel()
 
 
 def _remove_staged(written: list[Path], project: Path) -> None:
-    """A file is staged beside its place or, if its folder was yet to be made, further up."""
+    """A temp file lies beside its target or, if that folder did not exist yet, further up."""
     folders = {up for path in written for up in path.parents if up == path.parent or up.is_relative_to(project)}
     for folder in folders:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""A version names what stood at a path: git's mode and the id of a blob, as in "100644 e69de29…"."""
+"""A file's version is a string of git's mode and a blob id, as in "100644 e69de29…"."""
 
 import os
 import re
@@ -7,18 +7,18 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from tianshu_tui.base.values import Value
-from tianshu_tui.rewind.checkpoints.repository import blob_id
+from tianshu_tui.rewind.checkpoints.store import blob_id
 from tianshu_tui.workspace.git.formats import EXECUTABLE, LINK, REGULAR
 
-LARGEST_FILE = 16 << 20
+MAX_FILE_BYTES = 16 << 20
 ABSENT = ""
-# Git's mode for an entry whose object it does not have. Ours stand for files of which there is no copy.
+# Git needs no object for an entry of this mode (a submodule's), so it marks files of which there is no copy.
 NOT_KEPT = "160000"
 UNKNOWN = f"{NOT_KEPT} unknown"
 
 
-class Stamp(NamedTuple):
-    """Differs once a file has been touched."""
+class StatSignature(NamedTuple):
+    """The parts of `stat` that change whenever a file is written."""
 
     size: int
     changed: int
@@ -27,9 +27,9 @@ class Stamp(NamedTuple):
     mode: int
 
 
-class Content(Value):
+class FileContent(Value):
     mode: str
-    data: bytes  # A link's target. For a file that is not kept, its stamp.
+    data: bytes  # For a link, its target. For a file that is not kept, its stat signature.
 
     @property
     def version(self) -> str:
@@ -40,43 +40,43 @@ def is_kept(version: str) -> bool:
     return not version.startswith(NOT_KEPT)
 
 
-def blobs_of(*versions: str) -> set[str]:
+def blob_ids(*versions: str) -> set[str]:
     return {version.partition(" ")[2] for version in versions if version and is_kept(version)}
 
 
-def stamp(status: os.stat_result) -> Stamp:
-    return Stamp(status.st_size, status.st_ctime_ns, status.st_mtime_ns, status.st_ino, status.st_mode)
+def stat_signature(status: os.stat_result) -> StatSignature:
+    return StatSignature(status.st_size, status.st_ctime_ns, status.st_mtime_ns, status.st_ino, status.st_mode)
 
 
-def not_kept(status: os.stat_result) -> Content:
-    return Content(NOT_KEPT, repr(stamp(status)).encode())
+def not_kept(status: os.stat_result) -> FileContent:
+    return FileContent(NOT_KEPT, repr(stat_signature(status)).encode())
 
 
-def status_of(path: str) -> os.stat_result | None:
+def lstat_or_none(path: str) -> os.stat_result | None:
     try:
         return os.lstat(path)
     except OSError:
         return None
 
 
-def content_of(path: str) -> Content | None:
-    """None for a folder too, and for a path that leads through a link."""
-    status, folder = status_of(path), os.path.dirname(path)
+def read_content(path: str) -> FileContent | None:
+    """Returns None for a missing file, a folder, or a path that leads through a link."""
+    status, folder = lstat_or_none(path), os.path.dirname(path)
     if not status or stat.S_ISDIR(status.st_mode) or os.path.realpath(folder) != folder:
         return None
     try:
         if stat.S_ISLNK(status.st_mode):
-            return Content(LINK, os.fsencode(os.readlink(path)))
-        if stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_FILE:
+            return FileContent(LINK, os.fsencode(os.readlink(path)))
+        if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_FILE_BYTES:
             with open(path, "rb") as file:
-                return Content(EXECUTABLE if status.st_mode & stat.S_IXUSR else REGULAR, file.read())
+                return FileContent(EXECUTABLE if status.st_mode & stat.S_IXUSR else REGULAR, file.read())
     except OSError:
         pass
     return not_kept(status)
 
 
 def to_log(path: str) -> str:
-    """The log is UTF-8, and a file's name need not be."""
+    """Escapes a path for the log, which is UTF-8 while a file's name need not be."""
     return re.sub("[%\udc80-\udcff]", lambda match: quote(match[0], errors="surrogateescape"), path)
 
 

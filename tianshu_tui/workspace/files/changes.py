@@ -1,4 +1,4 @@
-"""The one place where file tools change the disk: several files, all or none."""
+"""Writes the changes of file tools to disk, either all of them or none."""
 
 import os
 import shutil
@@ -16,11 +16,11 @@ from tianshu_tui.workspace.files.known_files import Target
 from tianshu_tui.workspace.files.text import decode
 
 
-class Change(Value):
+class PendingChange(Value):
     target: Target
     before: bytes | None  # None where there is no file.
     after: bytes | None
-    moved_from: Target | None = None  # Whose mode and owner a new file takes.
+    moved_from: Target | None = None  # A new file takes this file's mode and owner.
 
 
 def unified_diff(label: str, before: bytes | None, after: bytes | None) -> str:
@@ -32,7 +32,7 @@ def unified_diff(label: str, before: bytes | None, after: bytes | None) -> str:
     return f"--- {old_name}\n+++ {new_name}\n{body}"
 
 
-def check_writable(change: Change) -> None:
+def check_writable(change: PendingChange) -> None:
     """Replacing a file needs only its folder's permission, so the file's own is checked here."""
     path = change.target.path
     if change.before is not None and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
@@ -41,17 +41,17 @@ def check_writable(change: Change) -> None:
         )
 
 
-def commit(changes: Sequence[Change]) -> None:
-    """All that needs room on the disk comes first. After that there are only renames, which can be taken back."""
-    # A kill between two renames may leave a moved file in both places, but never in neither.
+def commit(changes: Sequence[PendingChange]) -> None:
+    """Stages all content first, so that a full disk changes nothing. Only renames follow, and they can be undone."""
+    # Deletions come last, so a crash may leave a moved file in both places, but never in neither.
     changes = sorted(changes, key=lambda change: change.after is None)
-    with ExitStack() as leftovers:
+    with ExitStack() as cleanup:
         staged = []
         try:
             for change in changes:
-                _make_folder(change.target.path.parent, leftovers)
-                backup = None if change is changes[-1] else _stage(change, change.before, leftovers)
-                staged.append((_stage(change, change.after, leftovers), backup))
+                _make_folder(change.target.path.parent, cleanup)
+                backup = None if change is changes[-1] else _stage(change, change.before, cleanup)
+                staged.append((_stage(change, change.after, cleanup), backup))
             for change in changes:
                 _check_untouched(change)
         except OSError as error:
@@ -60,15 +60,17 @@ def commit(changes: Sequence[Change]) -> None:
             try:
                 _put(new, change.target.path)
             except OSError as error:
-                stuck = [changes[at].target.label for at in range(done) if not _restore(staged[at][1], changes[at])]
-                raise _failure(change, error, stuck) from None
+                not_restored = [
+                    changes[at].target.label for at in range(done) if not _restore(staged[at][1], changes[at])
+                ]
+                raise _failure(change, error, not_restored) from None
 
 
-def _make_folder(folder: Path, leftovers: ExitStack) -> None:
+def _make_folder(folder: Path, cleanup: ExitStack) -> None:
     if not folder.is_dir():
-        _make_folder(folder.parent, leftovers)
+        _make_folder(folder.parent, cleanup)
         folder.mkdir()
-        leftovers.callback(_remove_if_empty, folder)
+        cleanup.callback(_remove_if_empty, folder)
 
 
 def _remove_if_empty(folder: Path) -> None:
@@ -76,12 +78,12 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def _stage(change: Change, data: bytes | None, leftovers: ExitStack) -> Path | None:
+def _stage(change: PendingChange, data: bytes | None, cleanup: ExitStack) -> Path | None:
     if data is None:
         return None
     original = change.moved_from or (None if change.before is None else change.target)
     staged = stage(change.target.path, data, PRIVATE_FILE if original else None)
-    leftovers.callback(staged.unlink, missing_ok=True)
+    cleanup.callback(staged.unlink, missing_ok=True)
     if original:
         copy_attributes(original.path, staged)
     return staged
@@ -90,17 +92,17 @@ def _stage(change: Change, data: bytes | None, leftovers: ExitStack) -> Path | N
 def copy_attributes(original: Path, staged: Path) -> None:
     status = original.stat()
     if sys.platform != "win32":
-        # Separately, because a user who may not give a file away may still choose among their groups.
+        # Group and owner are set separately, because a user may be allowed to change only the group.
         for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
             with suppress(OSError):
                 os.chown(staged, owner, group)
     staged.chmod(stat.S_IMODE(status.st_mode))
     with suppress(OSError):
-        shutil.copystat(original, staged)  # For extended attributes and access lists.
+        shutil.copystat(original, staged)  # This copies extended attributes and access lists.
     os.utime(staged)
 
 
-def _check_untouched(change: Change) -> None:
+def _check_untouched(change: PendingChange) -> None:
     change.target.confirm()
     path = change.target.path
     if (path.read_bytes() if path.is_file() else None) != change.before:
@@ -114,7 +116,7 @@ def _put(staged: Path | None, path: Path) -> None:
         path.unlink()
 
 
-def _restore(backup: Path | None, change: Change) -> bool:
+def _restore(backup: Path | None, change: PendingChange) -> bool:
     try:
         _put(backup, change.target.path)
     except OSError:
@@ -122,7 +124,7 @@ def _restore(backup: Path | None, change: Change) -> bool:
     return True
 
 
-def _failure(change: Change, error: OSError, stuck: list[str]) -> ToolError:
-    outcome = f"These stay changed: {', '.join(stuck)}" if stuck else "Nothing was changed"
+def _failure(change: PendingChange, error: OSError, not_restored: list[str]) -> ToolError:
+    outcome = f"These stay changed: {', '.join(not_restored)}" if not_restored else "Nothing was changed"
     cause = "a file stands where its folder should be" if isinstance(error, FileExistsError) else error.strerror
     return ToolError(f"Cannot write {change.target.label}: {cause}. {outcome}. Try again once that is put right.")

@@ -1,4 +1,4 @@
-"""Two versions of a file, cut into hunks that can be shown and taken back one by one."""
+"""Compares two versions of a file, as hunks that can be shown and reverted one by one."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -14,7 +14,7 @@ from tianshu_tui.workspace.files.diffs import hunks, lines_of
 from tianshu_tui.workspace.files.text import Replacement, Text, decode
 
 COMPARED_FILE_BYTES = 2 * 2**20
-NAMED_FILES = 100
+MAX_NAMED_FILES = 100
 TOO_LARGE = "too large to compare"
 WITHHELD = "secret or denied, so not shown"
 _RANGES = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
@@ -28,15 +28,15 @@ class Comparison:
     label: str
     before: bytes | None = None  # None where there is no file.
     after: bytes | None = None
-    opaque: str = ""  # Why there are no versions to compare.
+    skip_reason: str = ""  # Why the file cannot be compared, if it cannot.
     renamed_from: str = ""
     was_executable: bool = False
 
     @cached_property
     def hunks(self) -> list[Hunk]:
-        """At least one. The last resort has no lines, and stands for the whole file."""
-        if self.opaque:
-            return [Hunk(self.label, "", self.opaque, revertible=False)]
+        """Returns at least one hunk. If there are no lines to show, one empty hunk stands for the whole file."""
+        if self.skip_reason:
+            return [Hunk(self.label, "", self.skip_reason, revertible=False)]
         old, new = self._texts
         note = "new file" if self.before is None else "deleted" if self.after is None else ""
         note = f"renamed from {self.renamed_from}" if self.renamed_from else note
@@ -55,8 +55,8 @@ class Comparison:
         new_name = "/dev/null" if self.after is None else f"b/{self.label}"
         return "".join([f"--- {old_name}\n+++ {new_name}\n", *(hunk.text for hunk in self.hunks)])
 
-    def without(self, numbers: Collection[int]) -> bytes | None:
-        """The later version with those hunks taken back. Raises `UnicodeEncodeError` if its encoding cannot."""
+    def without_hunks(self, numbers: Collection[int]) -> bytes | None:
+        """Returns the new version with those hunks reverted. Raises `UnicodeEncodeError` if they do not encode."""
         old, new = self._texts
         if not (old and new and self.hunks[0].text) or self.before is None or self.after is None:
             return self.before
@@ -75,7 +75,7 @@ class Comparison:
 
 
 def line_ranges(hunk: Hunk) -> tuple[range, range]:
-    """In the earlier version and in the later, counted from 0."""
+    """Returns the hunk's lines in the old version and in the new one, counted from 0."""
     header = _RANGES.match(hunk.text)
     assert header
     old, old_count, new, new_count = map(int, header.groups("1"))  # git leaves out a count of 1.
@@ -88,12 +88,12 @@ def unified(comparisons: Sequence[Comparison]) -> str:
 
 
 def shown_to_model(may_read: MayShow) -> MayShow:
-    """Nobody asks for a file by name in a diff or a commit, so a secret stays out even in bypass."""
+    """Also hides secret files, even in bypass mode, because a diff or a commit includes them without being asked."""
     return lambda path: may_read(path) and not is_secret(path)
 
 
 def within_limit(patches: Mapping[str, str], characters: int) -> str:
-    """The smallest files come first in line for the room, as the largest tend to be generated. The rest are named."""
+    """Joins the patches that fit and names the rest. Small ones have priority, as large ones tend to be generated."""
     shown = dict.fromkeys(patches, "")
     for label in sorted(patches, key=lambda label: len(patches[label])):
         if len(patches[label]) <= characters:
@@ -104,5 +104,5 @@ def within_limit(patches: Mapping[str, str], characters: int) -> str:
             )
         characters -= len(shown[label])
     rest = [label for label, text in shown.items() if not text]
-    note = f"[No room for these; ask for them by path: {listed(rest, NAMED_FILES)}]\n" if rest else ""
+    note = f"[No room for these; ask for them by path: {listed(rest, MAX_NAMED_FILES)}]\n" if rest else ""
     return "".join([*shown.values(), note])

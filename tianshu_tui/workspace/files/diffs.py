@@ -10,35 +10,35 @@ from operator import eq
 
 Difference = tuple[range, range]  # Old lines, and the new lines in their place.
 
-_SMALL = 40_000  # Old lines times new lines.
+_DIFFLIB_LIMIT = 40_000  # The largest product of old and new line counts that is left to difflib.
 _MARGIN = 100
 _BLOCK = 4096  # Characters that are compared at once.
 
 
 def lines_of(text: str) -> list[str]:
-    """With their ends. Unlike `splitlines`, a form feed or U+2028 ends no line."""
-    lines = text.splitlines(keepends=True)  # Much the faster, and right unless it finds too many.
+    """Splits text into lines that keep their ends. Unlike `splitlines`, it does not split at a form feed or U+2028."""
+    lines = text.splitlines(keepends=True)  # This is much faster, and is right unless it finds too many lines.
     return lines if len(lines) <= text.count("\n") + (text[-1:] != "\n") else StringIO(text, newline="\n").readlines()
 
 
 def differences(old: Sequence[str], new: Sequence[str]) -> list[Difference]:
     found: list[Difference] = []
-    old_at = new_at = head = _alike(old, new)
-    tail = min(_alike(reversed(old), reversed(new)), len(old) - head, len(new) - head)
+    old_at = new_at = head = _common_lines(old, new)
+    tail = min(_common_lines(reversed(old), reversed(new)), len(old) - head, len(new) - head)
     old_end, new_end = len(old) - tail, len(new) - tail
-    anchors = [(head + left, head + right) for left, right in _anchors(old[head:old_end], new[head:new_end])]
+    anchors = [(head + left, head + right) for left, right in _find_anchors(old[head:old_end], new[head:new_end])]
     for old_anchor, new_anchor in [*anchors, (old_end, new_end)]:
         if old_anchor > old_at or new_anchor > new_at:
-            found += _between_anchors(old, new, range(old_at, old_anchor), range(new_at, new_anchor))
+            found += _diff_between_anchors(old, new, range(old_at, old_anchor), range(new_at, new_anchor))
         old_at, new_at = old_anchor + 1, new_anchor + 1
     return found
 
 
 def hunks(old_text: str, new_text: str, context: int = 3) -> str:
-    """A unified diff without its file headers."""
-    head = _far_ahead(old_text, new_text, context)
+    """Returns a unified diff without its file headers."""
+    head = _skippable_prefix(old_text, new_text, context)
     skipped, old_text, new_text = old_text.count("\n", 0, head), old_text[head:], new_text[head:]
-    if tail := _far_ahead(old_text[::-1], new_text[::-1], context + 1):
+    if tail := _skippable_prefix(old_text[::-1], new_text[::-1], context + 1):
         old_text, new_text = old_text[:-tail] + "\n", new_text[:-tail] + "\n"
     old, new = lines_of(old_text), lines_of(new_text)
     groups: list[list[Difference]] = []
@@ -46,12 +46,12 @@ def hunks(old_text: str, new_text: str, context: int = 3) -> str:
         if not groups or difference[0].start - groups[-1][-1][0].stop > 2 * context:
             groups.append([])
         groups[-1].append(difference)
-    lines = (line for group in groups for line in _hunk(old, new, group, context, skipped))
+    lines = (line for group in groups for line in _format_hunk(old, new, group, context, skipped))
     return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 
-def _far_ahead(old: str, new: str, context: int) -> int:
-    """The length of the lines that both begin with and that no hunk can reach. They need not be split."""
+def _skippable_prefix(old: str, new: str, context: int) -> int:
+    """Returns the length of the common prefix that no hunk can reach, and so need not be split into lines."""
     at = 0
     while at + _BLOCK <= len(old) and new.startswith(old[at : at + _BLOCK], at):
         at += _BLOCK
@@ -60,12 +60,14 @@ def _far_ahead(old: str, new: str, context: int) -> int:
     return at + 1
 
 
-def _hunk(old: Sequence[str], new: Sequence[str], group: list[Difference], context: int, skipped: int) -> Iterator[str]:
+def _format_hunk(
+    old: Sequence[str], new: Sequence[str], group: list[Difference], context: int, skipped: int
+) -> Iterator[str]:
     (old_first, new_first), (old_last, new_last) = group[0], group[-1]
     ahead, behind = min(context, old_first.start), min(context, len(old) - old_last.stop)
     at = old_first.start - ahead
     spans = (at, old_last.stop + behind), (new_first.start - ahead, new_last.stop + behind)
-    old_span, new_span = (_span(skipped + start, skipped + stop) for start, stop in spans)
+    old_span, new_span = (_format_range(skipped + start, skipped + stop) for start, stop in spans)
     yield f"@@ -{old_span} +{new_span} @@\n"
     for removed, added in group:
         yield from (f" {line}" for line in old[at : removed.start])
@@ -75,17 +77,17 @@ def _hunk(old: Sequence[str], new: Sequence[str], group: list[Difference], conte
     yield from (f" {line}" for line in old[at : at + behind])
 
 
-def _span(start: int, stop: int) -> str:
+def _format_range(start: int, stop: int) -> str:
     return f"{start + 1 if stop > start else start},{stop - start}"
 
 
-def _alike(old: Iterable[str], new: Iterable[str]) -> int:
-    """How many lines both begin with, but for a margin in which a change may find its best place."""
+def _common_lines(old: Iterable[str], new: Iterable[str]) -> int:
+    """Counts the common leading lines, less a margin in which the diff may still shift a change."""
     return max(0, sum(takewhile(bool, map(eq, old, new))) - _MARGIN)
 
 
-def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
-    """The longest run, in order on both sides, of lines that occur once on each."""
+def _find_anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
+    """Returns the longest ordered sequence of lines that occur once on each side, as patience diff does."""
     in_old, in_new = Counter(old), Counter(new)
     places = {line: number for number, line in enumerate(new) if in_new[line] == 1 and in_old[line] == 1}
     pairs = [(number, places[line]) for number, line in enumerate(old) if line in places]
@@ -102,14 +104,14 @@ def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
     return run[::-1]
 
 
-def _between_anchors(old: Sequence[str], new: Sequence[str], left: range, right: range) -> list[Difference]:
+def _diff_between_anchors(old: Sequence[str], new: Sequence[str], left: range, right: range) -> list[Difference]:
     while left and right and old[left[0]] == new[right[0]]:
         left, right = left[1:], right[1:]
     while left and right and old[left[-1]] == new[right[-1]]:
         left, right = left[:-1], right[:-1]
     if not left and not right:
         return []
-    if 1 < len(left) * len(right) <= _SMALL:
+    if 1 < len(left) * len(right) <= _DIFFLIB_LIMIT:
         matcher = SequenceMatcher(None, old[left.start : left.stop], new[right.start : right.stop], autojunk=False)
         return [(left[a:b], right[c:d]) for kind, a, b, c, d in matcher.get_opcodes() if kind != "equal"]
     if len(left) != len(right):

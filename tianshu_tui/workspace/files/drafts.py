@@ -1,4 +1,4 @@
-"""A writing tool works on a draft. Its preview shows the draft, and its run makes the draft anew and commits it."""
+"""Collects a tool's file changes in memory. The preview shows them, and the run computes them again and writes them."""
 
 import asyncio
 import os
@@ -13,34 +13,34 @@ from tianshu_tui.base.threads import unstoppable
 from tianshu_tui.protocol.entries import Entry, FileSeen, FileWritten
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
-from tianshu_tui.workspace.files.changes import Change, check_writable, commit, unified_diff
+from tianshu_tui.workspace.files.changes import PendingChange, check_writable, commit, unified_diff
 from tianshu_tui.workspace.files.known_files import Files, Target, digest_of
 from tianshu_tui.workspace.files.matching import Mismatch
 from tianshu_tui.workspace.files.reading import WHOLE_FILE_BYTES, opened, unreadable
 from tianshu_tui.workspace.files.text import BOM, Replacement, Text, decode, with_lf
 
-EDITED_FILE_BYTES = 16 * 2**20
-_ONE_WRITER = threading.Lock()
+MAX_EDIT_BYTES = 16 * 2**20
+_WRITE_LOCK = threading.Lock()
 
 
 class Draft:
-    """The disk as it would be. Nothing here changes it."""
+    """File changes that have not been written yet. No method here changes the disk."""
 
     def __init__(self, files: Files) -> None:
-        self.remarks: list[str] = []  # For the model.
+        self.remarks: list[str] = []  # Extra sentences for the tool's result.
         self._files = files
-        self._changes: dict[Path, Change] = {}
-        self._known: set[Path] = set()  # Where the model knows the drafted content.
+        self._changes: dict[Path, PendingChange] = {}
+        self._seen: set[Path] = set()  # The files whose pending content the model has seen.
 
     @property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[PendingChange]:
         return [change for change in self._changes.values() if change.before != change.after or _takes_mode(change)]
 
-    def knows(self, target: Target) -> bool:
-        return target.path in self._known
+    def model_has_seen(self, target: Target) -> bool:
+        return target.path in self._seen
 
     def edit(self, target: Target, find: Callable[[str], Sequence[Replacement]]) -> int:
-        """Returns how many replacements `find` made of the file's content."""
+        """Applies the replacements that `find` returns for the file's content, and returns their number."""
         text = decode(self._existing(target))
         if text is None:
             raise ToolError(
@@ -56,20 +56,20 @@ class Draft:
         data = self._load(target).after
         if not data:
             self._set(target, _encode(Text(content), target))
-        elif self.knows(target):
+        elif self.model_has_seen(target):
             self.edit(target, lambda old: [Replacement(0, len(old), with_lf(content.removeprefix(BOM)))])
         elif len(data) > WHOLE_FILE_BYTES or decode(data) is None:
             raise ToolError(f"{target.label} exists and is binary or over 2 MB. To replace it, delete it first.")
         else:
             cause = "has changed since you read it" if self._files.known_digest(target.path) else "already exists"
             raise ToolError(f"{target.label} {cause}, so nothing was written: read it first.")
-        self._known.add(target.path)
+        self._seen.add(target.path)
 
     def transform(self, target: Target, to: Callable[[bytes | None], bytes | None], like: Target | None) -> None:
-        """For bytes that the model has not seen. The file takes the mode of `like`."""
+        """Changes bytes that the model has not seen. The file takes the mode of `like`."""
         change = self._load(target)
         self._changes[target.path] = replace(change, after=to(change.after), moved_from=like)
-        self._known.discard(target.path)
+        self._seen.discard(target.path)
 
     def delete(self, target: Target) -> None:
         if target.given.is_symlink():
@@ -85,10 +85,10 @@ class Draft:
         origin = self._load(source)
         moved_from = origin.moved_from or (None if origin.before is None else source)
         self._changes[destination.path] = replace(self._load(destination), after=data, moved_from=moved_from)
-        if self.knows(source):
-            self._known.add(destination.path)
+        if self.model_has_seen(source):
+            self._seen.add(destination.path)
         else:
-            self._known.discard(destination.path)
+            self._seen.discard(destination.path)
 
     def _existing(self, target: Target) -> bytes:
         data = self._load(target).after
@@ -99,19 +99,19 @@ class Draft:
     def _set(self, target: Target, data: bytes | None) -> None:
         self._changes[target.path] = replace(self._load(target), after=data)
 
-    def _load(self, target: Target) -> Change:
+    def _load(self, target: Target) -> PendingChange:
         if target.path not in self._changes:
-            data = _read_if_there(target)
-            self._changes[target.path] = Change(target, data, data)
+            data = _read_if_exists(target)
+            self._changes[target.path] = PendingChange(target, data, data)
             if data is not None and digest_of(data) == self._files.known_digest(target.path):
-                self._known.add(target.path)
+                self._seen.add(target.path)
         return self._changes[target.path]
 
 
 def writing(
     files: Files, targets: Sequence[Target], compose: Callable[[Draft], None], copied: Sequence[Target] = ()
 ) -> Action:
-    """The content of `copied` files ends up under another name, which counts as reading them."""
+    """Builds a writing tool's action. `copied` files count as read, because their content gets another name."""
     links = tuple(link for target in targets for link in target.links)
 
     def prepare() -> Draft:
@@ -120,14 +120,14 @@ def writing(
         except Mismatch as mismatch:
             if not links:
                 raise
-            # It quotes the file, which may be guarded under the link's name alone.
+            # The full message quotes the file, and a rule may protect that file under the link's name only.
             raise ToolError(f"{mismatch.cause} Read it first.") from None
         for change in draft.changes:
             check_writable(change)
         return draft
 
     def write(context: CallContext) -> Output:
-        with _ONE_WRITER:
+        with _WRITE_LOCK:
             try:
                 draft = prepare()
             except Mismatch as mismatch:
@@ -150,18 +150,18 @@ def writing(
     return Action(title, Effects(tuple(target.path for target in copied), tuple(labels), links=links), run, preview)
 
 
-def _takes_mode(change: Change) -> bool:
+def _takes_mode(change: PendingChange) -> bool:
     return change.after is not None and change.moved_from not in (None, change.target)
 
 
-def _read_if_there(target: Target) -> bytes | None:
+def _read_if_exists(target: Target) -> bytes | None:
     target.confirm()
     if not os.path.lexists(target.path):
         return None
     with opened(target) as file:
-        data = file.read(EDITED_FILE_BYTES + 1)
-    if len(data) > EDITED_FILE_BYTES:
-        raise ToolError(f"{target.label} is over the {EDITED_FILE_BYTES >> 20} MB limit for edits. Use a command.")
+        data = file.read(MAX_EDIT_BYTES + 1)
+    if len(data) > MAX_EDIT_BYTES:
+        raise ToolError(f"{target.label} is over the {MAX_EDIT_BYTES >> 20} MB limit for edits. Use a command.")
     return data
 
 
@@ -176,7 +176,7 @@ def _encode(text: Text, target: Target) -> bytes:
 
 
 def _refuse_masks(draft: Draft, context: CallContext) -> None:
-    """Writing back what the model saw would put the mask in the secret's place."""
+    """The model sees masks in place of secrets, and writing one back would destroy the secret."""
     for change in draft.changes:
         if mask := context.masker.new_mask(change.before or b"", change.after or b""):
             raise ToolError(
@@ -196,7 +196,7 @@ def _report(draft: Draft, context: CallContext) -> Output:
     facts: list[Entry] = []
     for change in changes:
         facts.append(FileWritten(str(change.target.path)))
-        if change.after is not None and draft.knows(change.target):
+        if change.after is not None and draft.model_has_seen(change.target):
             facts.append(FileSeen(str(change.target.path), digest_of(change.after), context.call_id))
     diffs = [_diff(change) for change in changes]
     marks = [line[:1] for diff in diffs for line in diff.split("\n")[2:]]
@@ -206,7 +206,7 @@ def _report(draft: Draft, context: CallContext) -> Output:
     return Output(text, f"+{marks.count('+')} -{marks.count('-')}", diff=shown, facts=tuple(facts), originals=originals)
 
 
-def _describe(change: Change) -> str:
+def _describe(change: PendingChange) -> str:
     label = change.target.label
     if change.before is None or change.after is None:
         return f"{'Created' if change.before is None else 'Deleted'} {label}."
@@ -215,5 +215,5 @@ def _describe(change: Change) -> str:
     return f"Changed {label}{'; its other hard links keep the old content' if shared else ''}."
 
 
-def _diff(change: Change) -> str:
+def _diff(change: PendingChange) -> str:
     return unified_diff(change.target.label, change.before, change.after)

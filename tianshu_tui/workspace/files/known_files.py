@@ -1,4 +1,4 @@
-"""The names of files, and what the model knows of their content."""
+"""Resolves the paths that tools are given, and remembers which version of each file the model has read."""
 
 import errno
 import hashlib
@@ -11,11 +11,11 @@ from tianshu_tui.protocol.entries import Compacted, Entry, FileSeen, Reply, Tool
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Link
 
-_READS_KEPT = 20  # For each file. Forgetting an older one only means that its lines are sent again.
+_MAX_READS_PER_FILE = 20  # Forgetting an older read only means that its lines are sent again.
 
 
 class Shown(Value):
-    """A read whose result stands in the request."""
+    """An earlier read whose result is still in the model's context."""
 
     seen: FileSeen
     output: str
@@ -24,7 +24,7 @@ class Shown(Value):
 class Target(Value):
     """A path that a tool was given, pinned to the real file that the policy is asked about."""
 
-    given: Path  # Absolute, with its links still in it.
+    given: Path  # Absolute, but with its links unresolved.
     path: Path
     label: str
 
@@ -65,7 +65,7 @@ class Files:
         return Target(given, path, self.label(path))
 
     def label(self, path: Path) -> str:
-        """Short, and valid as an argument."""
+        """Returns a short name for the path that is also valid as a tool argument."""
         if not path.is_relative_to(self.paths.project):
             return str(path)
         relative = Path(os.path.relpath(path, self.paths.launch)).as_posix()
@@ -78,7 +78,7 @@ class Files:
             case ToolResult():
                 self._last_result = entry
             case FileSeen():
-                self._see(entry)
+                self._record_read(entry)
             case Compacted():
                 # Earlier results have left the request. The model still counts as having read those versions.
                 self._shown.clear()
@@ -87,22 +87,24 @@ class Files:
         return self._digests.get(str(path))
 
     def shown(self, path: Path) -> tuple[Shown, ...]:
-        """Newest first."""
+        """Returns the reads of this file that are still in the model's context, newest first."""
         return self._shown.get(str(path), ())
 
     def was_just_abridged(self, path: Path, digest: str) -> bool:
         """Whether the last step got a reference or a diff in place of this version's text."""
         return (str(path), digest) in self._abridged_last_step
 
-    def _see(self, seen: FileSeen) -> None:
+    def _record_read(self, seen: FileSeen) -> None:
         self._digests[seen.path] = seen.digest
         if seen.first_line and seen.shown != "text":
             self._abridged_now.add((seen.path, seen.digest))
         result = self._last_result
         if seen.shown != "nothing" and result and result.call_id == seen.call_id:
-            self._shown[seen.path] = (Shown(seen, result.output), *self._shown.get(seen.path, ()))[:_READS_KEPT]
+            self._shown[seen.path] = (Shown(seen, result.output), *self._shown.get(seen.path, ()))[:_MAX_READS_PER_FILE]
         elif seen.shown != "nothing":
-            self._shown.pop(seen.path, None)  # A mention showed it, so no result is the latest view any more.
+            self._shown.pop(
+                seen.path, None
+            )  # A mention showed the file, so the earlier reads are no longer the latest.
 
 
 def digest_of(data: bytes) -> str:

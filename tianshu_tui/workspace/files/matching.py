@@ -1,4 +1,4 @@
-"""Finding the text that an edit names, or else the text nearest to it."""
+"""Finds the text that an edit replaces, or else the most similar text for the error message."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,10 +16,10 @@ _COMPARED_CHARACTERS = 200
 
 
 class Mismatch(ToolError):
-    """Its message quotes the file. `cause` alone does not."""
+    """The text to replace was not found. The message quotes the file, and `cause` is the part that does not."""
 
     def __init__(self, cause: str, content: str, wanted: str) -> None:
-        super().__init__(f"{cause} {_nearest(content, wanted)}")
+        super().__init__(f"{cause} {_describe_nearest(content, wanted)}")
         self.cause = cause
 
 
@@ -30,7 +30,7 @@ def occurrences(content: str, old: str, new: str, label: str, *, every: bool) ->
     starts = (match.start() for match in re.finditer(re.escape(old), content))
     if every:
         return [Replacement(start, start + len(old), new) for start in starts]
-    # An overlapping second match makes the place as unclear as a separate one does.
+    # An overlapping second match is as ambiguous as a separate one.
     if content.find(old, first + 1) >= 0:
         lines = dict.fromkeys(str(content.count("\n", 0, start) + 1) for start in islice(starts, 8))
         raise ToolError(
@@ -40,8 +40,8 @@ def occurrences(content: str, old: str, new: str, label: str, *, every: bool) ->
     return [Replacement(first, first + len(old), new)]
 
 
-def _nearest(content: str, wanted: str) -> str:
-    """Advice for the model, quoting the lines that are most like the wanted ones."""
+def _describe_nearest(content: str, wanted: str) -> str:
+    """Returns advice for the model that quotes the lines most similar to the wanted ones."""
     lines, wanted_lines = content.split("\n"), wanted.removesuffix("\n").split("\n")
     start = _best_start([line.strip() for line in lines], [line.strip() for line in wanted_lines])
     if start is None:
@@ -52,13 +52,13 @@ def _nearest(content: str, wanted: str) -> str:
     quoted = found[skipped : skipped + _SHOWN_LINES]
     text = "\n".join(quoted)
     return (
-        f"The nearest text{_unseen_difference(wanted, ''.join(found))} is at lines "
+        f"The nearest text{_invisible_difference(wanted, ''.join(found))} is at lines "
         f"{start + skipped + 1}-{start + skipped + len(quoted)}:\n"
         f"{text[:_SHOWN_CHARACTERS]}{'…' if len(text) > _SHOWN_CHARACTERS else ''}"
     )
 
 
-def _unseen_difference(wanted: str, found: str) -> str:
+def _invisible_difference(wanted: str, found: str) -> str:
     wanted, found = "".join(wanted.split()), "".join(found.split())
     if wanted in found:
         return ", which differs only in whitespace,"
@@ -90,14 +90,14 @@ def _best_start(lines: list[str], wanted: list[str]) -> int | None:
 
 
 def _most_similar(wanted: str, lines: list[str]) -> str | None:
-    """Shared words narrow the field, because comparing characters is slow."""
+    """Picks candidates by shared words first, because comparing characters is slow."""
     scores: Counter[str] = Counter()
     for word in nlargest(12, sorted(set(re.findall(r"\w+", wanted))), key=len):
-        holders = [line for line in lines if word in line]
-        scores.update(dict.fromkeys(holders, len(lines) // max(1, len(holders))))
+        containing = [line for line in lines if word in line]
+        scores.update(dict.fromkeys(containing, len(lines) // max(1, len(containing))))
     candidates = [line for line, _ in scores.most_common(50)] or lines[:500]
-    if holder := next((line for line in candidates if wanted in line), None):
-        return holder
+    if superset := next((line for line in candidates if wanted in line), None):
+        return superset
     heads = {line[:_COMPARED_CHARACTERS]: line for line in candidates}
     best = get_close_matches(wanted[:_COMPARED_CHARACTERS], heads, 1, 0.45)
     return heads[best[0]] if best else None

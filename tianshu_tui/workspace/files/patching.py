@@ -1,4 +1,4 @@
-"""Placing a patch's hunks in a file."""
+"""Finds where each hunk of a patch belongs in a file."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,14 +7,14 @@ from itertools import accumulate, pairwise
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.files.diffs import lines_of
 from tianshu_tui.workspace.files.matching import Mismatch
-from tianshu_tui.workspace.files.patch_format import Hunk
+from tianshu_tui.workspace.files.patch_format import PatchHunk
 from tianshu_tui.workspace.files.text import Replacement
 
 
-def place_hunks(content: str, hunks: Sequence[Hunk], label: str) -> list[Replacement]:
+def place_hunks(content: str, hunks: Sequence[PatchHunk], label: str) -> list[Replacement]:
     """Trailing whitespace may differ, but indentation may not: the added lines would then be wrong too."""
     lines = lines_of(content)
-    finder = _Finder(lines, {line.rstrip() for hunk in hunks for line in hunk.old})
+    finder = _HunkFinder(lines, {line.rstrip() for hunk in hunks for line in hunk.old})
     placed = []
     cursor = drift = 0
     for number, hunk in enumerate(hunks, 1):
@@ -29,7 +29,7 @@ def place_hunks(content: str, hunks: Sequence[Hunk], label: str) -> list[Replace
     return [Replacement(offsets[start], offsets[end], _new_text(hunk, lines, start)) for start, end, hunk in placed]
 
 
-class _Finder:
+class _HunkFinder:
     def __init__(self, lines: list[str], sought: set[str]) -> None:
         self._lines = lines
         self._trimmed = list(map(str.rstrip, lines))
@@ -38,9 +38,9 @@ class _Finder:
             if line in sought:
                 self._places[line].append(number)
 
-    def find(self, hunk: Hunk, cursor: int, drift: int, subject: str) -> int:
-        """The line at which the hunk starts. An error's message begins with `subject`."""
-        anchored = self._follow(hunk.anchors, cursor, subject)
+    def find(self, hunk: PatchHunk, cursor: int, drift: int, subject: str) -> int:
+        """Returns the line at which the hunk starts. An error's message begins with `subject`."""
+        anchored = self._find_anchors(hunk.anchors, cursor, subject)
         if not hunk.old:
             if hunk.position is not None:
                 return max(0, min(hunk.position + drift, len(self._lines)))
@@ -61,15 +61,17 @@ class _Finder:
             raise ToolError(f"{subject} fits in {len(starts)} places (from line {numbers}). Add context lines.")
         return starts[0]
 
-    def _follow(self, anchors: list[str], cursor: int, subject: str) -> int | None:
+    def _find_anchors(self, anchors: list[str], cursor: int, subject: str) -> int | None:
         """A later hunk may name again the class or function that an earlier one was in."""
         found = None
         for anchor in anchors:
-            holders = [at for at, line in enumerate(self._trimmed) if anchor in line and (found is None or at > found)]
-            holders = [at for at in holders if self._trimmed[at].lstrip() == anchor] or holders
-            if not holders:
+            candidates = [
+                at for at, line in enumerate(self._trimmed) if anchor in line and (found is None or at > found)
+            ]
+            candidates = [at for at in candidates if self._trimmed[at].lstrip() == anchor] or candidates
+            if not candidates:
                 raise ToolError(f"{subject} follows '@@ {anchor}', but there is no such line. Copy one from the file.")
-            found = next((at for at in holders if at >= cursor), holders[-1])
+            found = next((at for at in candidates if at >= cursor), candidates[-1])
         return found
 
     def _matches(self, old: list[str]) -> list[int]:
@@ -79,7 +81,7 @@ class _Finder:
         return [start for start in starts if self._trimmed[start : start + len(wanted)] == wanted]
 
 
-def _new_text(hunk: Hunk, lines: list[str], start: int) -> str:
+def _new_text(hunk: PatchHunk, lines: list[str], start: int) -> str:
     """Context comes from the file. A file without a final line end stays so, unless the patch says otherwise."""
     pieces, at = [], start
     for mark, text in hunk.lines:

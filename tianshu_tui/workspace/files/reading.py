@@ -1,4 +1,4 @@
-"""Opening files, and reading a bounded page of one however large it is."""
+"""Opens files safely, and reads one page of a file of any size."""
 
 import os
 import stat
@@ -25,10 +25,10 @@ class Page(Value):
     text: str
     first_line: int
     last_line: int
-    more: bool  # Lines follow.
-    cut: bool  # The text is only the start of one very long line.
+    more: bool  # Whether more lines follow.
+    cut: bool  # Whether the text is only the start of one very long line.
     size: int
-    total_lines: int | None  # These two are unknown for a file over the cap.
+    total_lines: int | None  # This and the digest are None for a file over `WHOLE_FILE_BYTES`.
     digest: str | None
 
     @property
@@ -86,9 +86,9 @@ def read_page(file: BinaryIO, label: str, first_line: int, limit: int | None, ch
         file.seek(len(BOM.encode(text.encoding)) if text.bom else 0)
         stream, total = TextIOWrapper(file, text.encoding, "replace", newline="\n"), None
     with stream:
-        rest, passed = _from_line(stream, first_line, check)
+        rest, skipped = _from_line(stream, first_line, check)
     if not rest and first_line > 1:
-        raise ToolError(f"{label} has only {counted(passed, 'line')}. Use a smaller offset.")
+        raise ToolError(f"{label} has only {counted(skipped, 'line')}. Use a smaller offset.")
     lines = rest[:PAGE_CHARACTERS].split("\n")
     ends_here = len(rest) <= PAGE_CHARACTERS
     taken = ([f"{line}\n" for line in lines[:-1]] + ([lines[-1]] if ends_here and lines[-1] else []))[:limit]
@@ -101,12 +101,12 @@ def read_page(file: BinaryIO, label: str, first_line: int, limit: int | None, ch
 
 
 def _from_line(stream: TextIO, line: int, check: StopCheck) -> tuple[str, int]:
-    """More than a page of text from that line on, if there is as much, and how many lines came before it."""
-    passed, unfinished = 0, False
+    """Returns over a page of text from that line on, if the file has that much, and the number of lines skipped."""
+    skipped, unfinished = 0, False
     while block := stream.read(_BLOCK):
         check()
         count = block.count("\n")
-        if passed + count >= line - 1:
-            return block.split("\n", line - 1 - passed)[-1] + stream.read(PAGE_CHARACTERS + 1), line - 1
-        passed, unfinished = passed + count, not block.endswith("\n")
-    return "", passed + unfinished
+        if skipped + count >= line - 1:
+            return block.split("\n", line - 1 - skipped)[-1] + stream.read(PAGE_CHARACTERS + 1), line - 1
+        skipped, unfinished = skipped + count, not block.endswith("\n")
+    return "", skipped + unfinished

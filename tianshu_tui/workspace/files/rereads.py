@@ -1,4 +1,4 @@
-"""Answering a repeated read with less than its text, when the request already holds that text."""
+"""Answers a repeated read with a short note or a diff, when the model's context already holds the text."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from tianshu_tui.workspace.files.reading import Page
 
 
 def reference(page: Page, earlier: Sequence[Shown]) -> str | None:
-    """Only the latest result with any of these lines counts, because that is the one the model will look at."""
+    """Returns a note if the page is unchanged since the latest read of these lines, which the model will look at."""
     overlapping = (
         shown
         for shown in earlier
@@ -17,7 +17,7 @@ def reference(page: Page, earlier: Sequence[Shown]) -> str | None:
     latest = next(overlapping, None)
     if not latest or not latest.seen.first_line <= page.first_line <= page.last_line <= latest.seen.last_line:
         return None
-    if latest.seen.digest != page.digest and (page.whole or not _holds(latest, page)):
+    if latest.seen.digest != page.digest and (page.whole or not _contains(latest, page)):
         return None
     subject = "Unchanged" if page.whole else f"Lines {page.first_line}-{page.last_line} are unchanged"
     answer = f"[{subject} since your last read. fresh=true gives the text.]"
@@ -25,7 +25,7 @@ def reference(page: Page, earlier: Sequence[Shown]) -> str | None:
 
 
 def difference(page: Page, earlier: Sequence[Shown]) -> str | None:
-    """Always against text that stands in full, so that the model never has to apply one diff to another."""
+    """Returns a diff against the last full text, so that the model never has to apply one diff to another."""
     base = next((shown for shown in earlier if shown.seen.shown == "text"), None)
     if not page.whole or not base or base.seen.first_line != 1:
         return None
@@ -35,7 +35,7 @@ def difference(page: Page, earlier: Sequence[Shown]) -> str | None:
     return answer if changes and len(answer) * 2 < len(page.text) else None
 
 
-def _holds(shown: Shown, page: Page) -> bool:
+def _contains(shown: Shown, page: Page) -> bool:
     first = shown.seen.first_line
     wanted = _lines(shown)[page.first_line - first : page.last_line - first + 1]
     return shown.seen.shown == "text" and "".join(wanted) == page.text

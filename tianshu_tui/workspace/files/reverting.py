@@ -1,20 +1,20 @@
-"""Taking hunks back on the disk."""
+"""Reverts chosen hunks of a file on disk."""
 
 import os
 from collections.abc import Collection
 from pathlib import Path
 
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.workspace.files.changes import Change, check_writable, commit
+from tianshu_tui.workspace.files.changes import PendingChange, check_writable, commit
 from tianshu_tui.workspace.files.comparison import Comparison
 from tianshu_tui.workspace.files.known_files import Target
 
 
 def revert(file: Comparison, hunks: Collection[int]) -> None:
-    """Raises `ToolError`, having changed nothing, unless the file is still as it was compared."""
+    """Raises `ToolError` and changes nothing if the file has changed since it was compared."""
     path = file.path
     try:
-        change = Change(Target(path, path, file.label), file.after, file.without(hunks))
+        change = PendingChange(Target(path, path, file.label), file.after, file.without_hunks(hunks))
         if Path(os.path.realpath(path)) != path or (path.read_bytes() if path.exists() else None) != file.after:
             raise ToolError(f"{file.label} has changed since it was shown, so it stays as it is. /diff shows it anew.")
         check_writable(change)

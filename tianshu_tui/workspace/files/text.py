@@ -1,4 +1,4 @@
-"""Files as text. The model sees and writes LF and no BOM; what it leaves alone keeps its bytes."""
+"""Decodes and encodes text files. The model sees and writes LF and no BOM, and unedited lines keep their bytes."""
 
 import codecs
 import re
@@ -12,14 +12,14 @@ from tianshu_tui.workspace.files.diffs import differences, lines_of
 
 BOM = "\ufeff"
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKED = {BOM.encode(name): name for name in ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")}
-# Left to choose among all that it knows, the detector takes short Western text for rare DOS and Mac code pages.
+_ENCODING_BY_BOM = {BOM.encode(name): name for name in ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")}
+# Without this list, the detector mistakes short Western text for rare DOS and Mac code pages.
 # A short comment often fits several equally well, and then the order decides.
-_LEGACY = ["gb18030", "cp1252", "cp932", "big5", "cp949", "cp1251"]
+_LEGACY_ENCODINGS = ["gb18030", "cp1252", "cp932", "big5", "cp949", "cp1251"]
 
 
 class Replacement(Value):
-    """Offsets into `Text.content`."""
+    """New text for a range of `Text.content`."""
 
     start: int
     end: int
@@ -36,7 +36,7 @@ class Text(Value, dict=True):
         return with_lf(self.raw) if "\n" in self.raw else self.raw.replace("\r", "\n")
 
     def replaced(self, replacements: Sequence[Replacement]) -> "Text":
-        """The replacements are in order and do not overlap."""
+        """The replacements must be in order and must not overlap."""
         # Each CRLF ahead of an offset moves it by one in `raw`.
         crlfs = [match.start() - index for index, match in enumerate(re.finditer("\r\n", self.raw))]
         pieces, done = [], 0
@@ -59,7 +59,7 @@ class Text(Value, dict=True):
         return {0: "\n", self.raw.count("\n"): "\r\n"}.get(self.raw.count("\r\n"))
 
     def _with_own_line_ends(self, new: str, start: int, end: int) -> str:
-        """Where line ends are mixed, a line that stays keeps its own, and a new one takes that of its place."""
+        """In a file with mixed line ends, an unchanged line keeps its own, and a new line takes its neighbour's."""
         if self._only_line_end:
             return new.replace("\n", self._only_line_end)
         old_lines, new_lines = lines_of(self.raw[start:end]), lines_of(new)
@@ -79,19 +79,19 @@ class Text(Value, dict=True):
 
 
 def with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n") if "\r" in text else text  # Seeking one character is many times faster.
+    return text.replace("\r\n", "\n") if "\r" in text else text  # Searching for one character is many times faster.
 
 
-def marked_encoding(data: bytes) -> str | None:
-    return next((name for mark, name in _MARKED.items() if data.startswith(mark)), None)
+def encoding_from_bom(data: bytes) -> str | None:
+    return next((name for mark, name in _ENCODING_BY_BOM.items() if data.startswith(mark)), None)
 
 
 def decode(data: bytes, *, whole: bool = True) -> Text | None:
-    """None for a binary. Encoding a whole file's text gives its bytes back."""
-    encoding = marked_encoding(data)
+    """Returns None for a binary file. Encoding a whole file's text again gives exactly the same bytes."""
+    encoding = encoding_from_bom(data)
     if not encoding and b"\0" in data:
         return None
-    encoding = encoding or _unmarked_encoding(data, whole)
+    encoding = encoding or _guess_encoding(data, whole)
     try:
         raw = codecs.getincrementaldecoder(encoding)("surrogateescape").decode(data, whole)
         text = Text(raw.removeprefix(BOM), encoding, BOM if raw.startswith(BOM) else "")
@@ -106,14 +106,14 @@ def decode(data: bytes, *, whole: bool = True) -> Text | None:
 
 
 def read_text(path: Path, limit: int) -> str:
-    """The text of a file's first `limit` bytes; empty for a binary. Raises `OSError`."""
+    """Returns the text of a file's first `limit` bytes, or an empty string for a binary. Raises `OSError`."""
     with path.open("rb") as file:
         data = file.read(limit)
     text = decode(data, whole=len(data) < limit)
     return text.content if text else ""
 
 
-def _unmarked_encoding(data: bytes, whole: bool) -> str:
+def _guess_encoding(data: bytes, whole: bool) -> str:
     if data.isascii():
         return "utf-8"
     valid = codecs.getincrementaldecoder("utf-8")("ignore").decode(data, whole)
@@ -125,7 +125,9 @@ def _unmarked_encoding(data: bytes, whole: bool) -> str:
 
     # The detector samples its input, and in source code most samples would be plain ASCII.
     lines = (data if whole else data.rpartition(b"\n")[0] or data).splitlines()
-    telling = b"\n".join([line for line in lines if not line.isascii()][:200])
-    fits = from_bytes(telling, cp_isolation=_LEGACY, threshold=1.0, preemptive_behaviour=False)
-    best = min(fits, key=lambda fit: (fit.chaos - fit.coherence / 4, _LEGACY.index(fit.encoding)), default=None)
+    sample = b"\n".join([line for line in lines if not line.isascii()][:200])
+    fits = from_bytes(sample, cp_isolation=_LEGACY_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
+    best = min(
+        fits, key=lambda fit: (fit.chaos - fit.coherence / 4, _LEGACY_ENCODINGS.index(fit.encoding)), default=None
+    )
     return best.encoding if best else "utf-8"

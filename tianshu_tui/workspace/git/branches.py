@@ -1,4 +1,4 @@
-"""The current branch, and how it stands with its remote."""
+"""Finds the current and default branches, and pushes the current one."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from tianshu_tui.workspace.git.running import GitError, answer, commit_named, gi
 class Branch(Value):
     name: str
     remote: str  # Where it is pushed; empty if the repository has no remote.
-    has_upstream: bool  # One of its own name: a branch made from origin/main tracks that, but is not on the remote.
+    has_upstream: bool  # Only an upstream of the same name counts. A branch made from origin/main has none.
     unpushed: int
 
 
@@ -18,9 +18,9 @@ async def current_branch(project: Path) -> Branch:
     if not (ref := await answer(project, "symbolic-ref", "--quiet", "HEAD")):
         raise GitError("HEAD is on no branch. Make one with `git switch -c NAME`.")
     fields = "%(push:remotename)%00%(upstream:remoteref)%00%(upstream)"
-    if not (facts := await answer(project, "for-each-ref", f"--format={fields}", ref)):
+    if not (output := await answer(project, "for-each-ref", f"--format={fields}", ref)):
         raise GitError("This branch has no commits yet. Commit first.")
-    remote, tracked, upstream = facts.split("\0")
+    remote, tracked, upstream = output.split("\0")
     remotes = (await answer(project, "remote")).split()
     if remote not in remotes:
         remote = "origin" if "origin" in remotes else next(iter(remotes), "")
@@ -29,7 +29,7 @@ async def current_branch(project: Path) -> Branch:
 
 
 async def default_branches(project: Path, remote: str, *, ask_remote: bool) -> list[str]:
-    """One name where it is known, and otherwise the usual ones."""
+    """Returns the remote's default branch if it is known, and otherwise the usual names."""
     head = f"refs/remotes/{remote}/"
     if known := await answer(project, "symbolic-ref", "--quiet", f"{head}HEAD"):
         return [known.removeprefix(head)]
@@ -38,7 +38,7 @@ async def default_branches(project: Path, remote: str, *, ask_remote: bool) -> l
 
 
 async def default_base(project: Path) -> str:
-    """The default branch as this clone has it; empty if it has none."""
+    """Returns this clone's ref for the default branch, or an empty string if it has none."""
     for name in await default_branches(project, "origin", ask_remote=False):
         for candidate in (f"origin/{name}", name):
             if await commit_named(project, candidate):
@@ -47,6 +47,6 @@ async def default_base(project: Path) -> str:
 
 
 async def push(project: Path, branch: Branch) -> None:
-    """That branch alone, to its own name, whatever `push.default` says."""
+    """Pushes only that branch, to the same name, whatever `push.default` says."""
     ref = f"refs/heads/{branch.name}"
     await git_with_hooks(project, "push", "--set-upstream", "--no-follow-tags", "--", branch.remote, f"{ref}:{ref}")

@@ -1,4 +1,4 @@
-"""What differs between two states of a repository. Git names the files; their versions are compared like any others."""
+"""Compares two states of a repository. Git lists the changed files, and `files.comparison` diffs their content."""
 
 import asyncio
 import os
@@ -19,21 +19,21 @@ from tianshu_tui.workspace.git.running import (
     require_repository,
 )
 
-MOST_FILES = 2_000
-MOST_BYTES = 64 * 2**20
+MAX_FILES = 2_000
+MAX_TOTAL_BYTES = 64 * 2**20
 _NO_FILE, _SUBMODULE = "000000", "160000"
 _NOT_FILES = {LINK: "a link", _SUBMODULE: "a repository of its own"}
 
 
 class Span(Value):
-    """From a commit or tree to another, to the index, or else to the files on disk, untracked ones too."""
+    """What to compare `start` with: `end`, the index if `staged`, or else the files on disk, untracked ones too."""
 
     start: str = "HEAD"
     end: str = ""
     staged: bool = False
 
     @property
-    def words(self) -> list[str]:
+    def args(self) -> list[str]:
         return [*(["--cached"] if self.staged else ()), self.start, *([self.end] if self.end else ())]
 
     @property
@@ -41,7 +41,7 @@ class Span(Value):
         return not (self.end or self.staged)
 
 
-class _Listed(Value):
+class _DiffEntry(Value):
     name: str
     old_name: str
     modes: tuple[str, str] = (_NO_FILE, REGULAR)
@@ -52,26 +52,28 @@ async def compare(
     project: Path, span: Span, may_show: MayShow, *, within: Path | None = None, renames: bool = True
 ) -> list[Comparison]:
     require_repository(project)
-    listed = await _list(project, span, f":(literal){within or project}", renames)
-    if len(listed) > MOST_FILES:
+    entries = await _list_entries(project, span, f":(literal){within or project}", renames)
+    if len(entries) > MAX_FILES:
         raise GitError(
-            f"{len(listed):,} files differ, and the limit is {MOST_FILES:,}. Commit some, or add them to .gitignore."
+            f"{len(entries):,} files differ, and the limit is {MAX_FILES:,}. Commit some, or add them to .gitignore."
         )
-    filtered = await _filtered(project, listed) if span.ends_on_disk else set()
+    filtered = await _filtered_files(project, entries) if span.ends_on_disk else set()
 
-    def obstacle(file: _Listed) -> str:
+    def skip_reason(file: _DiffEntry) -> str:
         if not (may_show(project / file.name) and may_show(project / file.old_name)):
             return WITHHELD
         special = next((_NOT_FILES[mode] for mode in file.modes if mode in _NOT_FILES), "")
         return special or ("stored through a git filter" if file.name in filtered else "")
 
-    obstacles = await asyncio.to_thread(lambda: {file: obstacle(file) for file in listed})
-    blobs = await _blobs(project, [blob for file in listed if not obstacles[file] for blob in file.blobs if blob])
-    return await asyncio.to_thread(lambda: list(_comparisons(project, obstacles, blobs)))
+    skip_reasons = await asyncio.to_thread(lambda: {file: skip_reason(file) for file in entries})
+    blobs = await _read_blobs(
+        project, [blob for file in entries if not skip_reasons[file] for blob in file.blobs if blob]
+    )
+    return await asyncio.to_thread(lambda: list(_comparisons(project, skip_reasons, blobs)))
 
 
 async def empty_tree(project: Path) -> str:
-    """What a first commit is compared with."""
+    """Returns the id of the empty tree, which a first commit is compared with."""
     return (await git_without_hooks(project, "hash-object", "-t", "tree", "--stdin")).decode().strip()
 
 
@@ -85,10 +87,10 @@ async def fork_point(project: Path, base: str, branch: str = "HEAD") -> str:
     return fork
 
 
-async def _list(project: Path, span: Span, pathspec: str, renames: bool) -> list[_Listed]:
-    words = span.words
+async def _list_entries(project: Path, span: Span, pathspec: str, renames: bool) -> list[_DiffEntry]:
+    args = span.args
     if span.start == "HEAD" and not await commit_named(project, "HEAD"):
-        words[words.index("HEAD")] = await empty_tree(project)
+        args[args.index("HEAD")] = await empty_tree(project)
     options = ("--raw", "--no-abbrev", "--find-renames" if renames else "--no-renames")
 
     async def untracked_names() -> list[str]:
@@ -96,17 +98,17 @@ async def _list(project: Path, span: Span, pathspec: str, renames: bool) -> list
         return split_names(await git_without_hooks(project, *others)) if span.ends_on_disk else []
 
     changed, untracked = await asyncio.gather(
-        diff_fields(project, "diff", *options, *words, "--", pathspec, offline=False), untracked_names()
+        diff_fields(project, "diff", *options, *args, "--", pathspec, offline=False), untracked_names()
     )
-    listed = {file.name: file for file in _read_raw(changed, span.ends_on_disk)}
+    entries = {file.name: file for file in _parse_raw_diff(changed, span.ends_on_disk)}
     for name in untracked:
         # A file that was only taken out of the index is listed twice: as deleted, and as untracked.
-        known = listed.get(name) or _Listed(name, name)
-        listed[name] = _Listed(name, name, (known.modes[0], REGULAR), (known.blobs[0], ""))
-    return [listed[name] for name in sorted(listed)]
+        known = entries.get(name) or _DiffEntry(name, name)
+        entries[name] = _DiffEntry(name, name, (known.modes[0], REGULAR), (known.blobs[0], ""))
+    return [entries[name] for name in sorted(entries)]
 
 
-def _read_raw(fields: list[str], ends_on_disk: bool) -> Iterator[_Listed]:
+def _parse_raw_diff(fields: list[str], ends_on_disk: bool) -> Iterator[_DiffEntry]:
     rest = iter(fields)
     for head in rest:
         old_mode, new_mode, old_blob, new_blob, status = head.removeprefix(":").split()
@@ -114,12 +116,12 @@ def _read_raw(fields: list[str], ends_on_disk: bool) -> Iterator[_Listed]:
         name = next(rest) if status[0] in "RC" else old_name
         old_blob = "" if old_mode == _NO_FILE else old_blob
         new_blob = "" if new_mode == _NO_FILE or ends_on_disk else new_blob
-        yield _Listed(name, old_name, (old_mode, new_mode), (old_blob, new_blob))
+        yield _DiffEntry(name, old_name, (old_mode, new_mode), (old_blob, new_blob))
 
 
-async def _filtered(project: Path, listed: Sequence[_Listed]) -> set[str]:
-    """Under LFS or git-crypt, the stored bytes are no version of the file."""
-    names = b"".join(os.fsencode(file.name) + b"\0" for file in listed if file.blobs[0])
+async def _filtered_files(project: Path, entries: Sequence[_DiffEntry]) -> set[str]:
+    """Lists the files under a filter such as LFS or git-crypt, whose stored bytes are not the file's content."""
+    names = b"".join(os.fsencode(file.name) + b"\0" for file in entries if file.blobs[0])
     fields = (
         split_names(await git_without_hooks(project, "check-attr", "-z", "--stdin", "filter", stdin=names))
         if names
@@ -130,15 +132,15 @@ async def _filtered(project: Path, listed: Sequence[_Listed]) -> set[str]:
     }
 
 
-async def _blobs(project: Path, wanted: Sequence[str]) -> dict[str, bytes]:
-    """Without those that are too large."""
+async def _read_blobs(project: Path, wanted: Sequence[str]) -> dict[str, bytes]:
+    """Leaves out the blobs that are too large."""
     if not wanted:
         return {}
     sizes = await git_without_hooks(project, "cat-file", "--batch-check=%(objectsize)", stdin=join_lines(wanted))
-    small, room = {}, MOST_BYTES
+    small, free_bytes = {}, MAX_TOTAL_BYTES
     for blob, size in zip(wanted, sizes.splitlines(), strict=True):
-        if size.isdigit() and int(size) <= min(COMPARED_FILE_BYTES, room):
-            small[blob], room = int(size), room - int(size)
+        if size.isdigit() and int(size) <= min(COMPARED_FILE_BYTES, free_bytes):
+            small[blob], free_bytes = int(size), free_bytes - int(size)
     stream, blobs = BytesIO(await git_without_hooks(project, "cat-file", "--batch", stdin=join_lines(small))), {}
     for blob, length in small.items():
         stream.readline()
@@ -146,25 +148,25 @@ async def _blobs(project: Path, wanted: Sequence[str]) -> dict[str, bytes]:
     return blobs
 
 
-def _comparisons(project: Path, obstacles: dict[_Listed, str], blobs: dict[str, bytes]) -> Iterator[Comparison]:
-    room = MOST_BYTES
-    for file, obstacle in obstacles.items():
+def _comparisons(project: Path, skip_reasons: dict[_DiffEntry, str], blobs: dict[str, bytes]) -> Iterator[Comparison]:
+    free_bytes = MAX_TOTAL_BYTES
+    for file, reason in skip_reasons.items():
         path = project / file.name
         before, after = (blobs.get(blob) for blob in file.blobs)
-        if not obstacle and any(blob and blob not in blobs for blob in file.blobs):
-            obstacle = TOO_LARGE
-        if not obstacle and file.modes[1] != _NO_FILE and not file.blobs[1]:
-            after, obstacle = _on_disk(path, min(COMPARED_FILE_BYTES, room))
-            room -= len(after or b"")
+        if not reason and any(blob and blob not in blobs for blob in file.blobs):
+            reason = TOO_LARGE
+        if not reason and file.modes[1] != _NO_FILE and not file.blobs[1]:
+            after, reason = _read_from_disk(path, min(COMPARED_FILE_BYTES, free_bytes))
+            free_bytes -= len(after or b"")
         renamed_from = "" if file.old_name == file.name else file.old_name
-        if obstacle:
-            yield Comparison(path, file.name, opaque=obstacle)
+        if reason:
+            yield Comparison(path, file.name, skip_reason=reason)
         else:
             yield Comparison(path, file.name, before, after, "", renamed_from, file.modes[0] == EXECUTABLE)
 
 
-def _on_disk(path: Path, limit: int) -> tuple[bytes | None, str]:
-    """Its content, or else why not."""
+def _read_from_disk(path: Path, limit: int) -> tuple[bytes | None, str]:
+    """Returns the file's content, or else the reason that it cannot be compared."""
     try:
         status = path.lstat()
         if not stat.S_ISREG(status.st_mode):

@@ -1,4 +1,4 @@
-"""Pull requests, through the user's own `gh`."""
+"""Opens and reads pull requests through the user's own `gh`."""
 
 import os
 import re
@@ -13,30 +13,30 @@ _NAME = re.compile(rb"^(?:--- |\+\+\+ |(?:rename|copy) (?:from|to) (?P<bare>))(?
 
 
 async def require_sign_in(project: Path) -> None:
-    done = await _gh(project, "auth", "status")
-    # It also fails when only one of several hosts has lapsed.
-    if done.status and "Logged in to" not in done.text + done.stderr:
+    result = await _gh(project, "auth", "status")
+    # The command also fails when only one of several hosts has an expired login.
+    if result.status and "Logged in to" not in result.text + result.stderr:
         raise GitError("gh is not signed in, or cannot reach GitHub. Run `gh auth login`.")
 
 
 async def open_pull_request(project: Path) -> str:
     """Returns what to tell the user. With its prompts off, gh gives up rather than push or fork."""
-    done = await _gh(project, "pr", "create", "--fill")
-    if not done.status:
-        return f"Opened {done.text}"
-    if existing := re.search(r"already exists:\s+(\S+)", done.stderr):
+    result = await _gh(project, "pr", "create", "--fill")
+    if not result.status:
+        return f"Opened {result.text}"
+    if existing := re.search(r"already exists:\s+(\S+)", result.stderr):
         return f"Its pull request is open already: {existing[1]}"
-    raise GitError(f"gh could not open the pull request: {done.stderr}")
+    raise GitError(f"gh could not open the pull request: {result.stderr}")
 
 
 async def pull_request_patches(project: Path, which: str, may_show: MayShow) -> dict[str, str]:
-    """By the name of each file. `which` is a number or an address."""
+    """Returns each file's patch by its name. `which` is the pull request's number or URL."""
     await require_sign_in(project)
-    done = await _gh(project, "pr", "diff", which, "--color", "never")
-    if done.status:
-        raise GitError(f"gh could not fetch pull request {which}: {done.stderr}")
+    result = await _gh(project, "pr", "diff", which, "--color", "never")
+    if result.status:
+        raise GitError(f"gh could not fetch pull request {which}: {result.stderr}")
     patches = {}
-    for patch in re.split(rb"^(?=diff --git )", done.output, flags=re.M)[1:]:
+    for patch in re.split(rb"^(?=diff --git )", result.output, flags=re.M)[1:]:
         head = patch.partition(b"\n@@ ")[0]
         names = [name for match in _NAME.finditer(head) if (name := _name(match))]
         # A patch without these lines holds no content either.
@@ -52,6 +52,6 @@ async def _gh(project: Path, *args: str) -> GitResult:
 
 
 def _name(match: re.Match[bytes]) -> str:
-    """Empty for the side on which there is no file."""
+    """Returns an empty string for the side of a diff that has no file."""
     name = unquote_name(os.fsdecode(match["name"]))
     return "" if name == "/dev/null" else name if match["bare"] is not None else name.partition("/")[2]

@@ -1,4 +1,4 @@
-"""Narrowing the model's git commands, so that commits and patches pass secret and denied files by."""
+"""Rewrites the model's git commands so that commits and diffs leave out secret and denied files."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from tianshu_tui.policy.shell.options import read_options
 from tianshu_tui.workspace.files.comparison import MayShow
 from tianshu_tui.workspace.git.running import GitError, answer, commit_named, diff_fields
 
-_COMMIT = (
+_COMMIT_OPTIONS = (
     "-aeinoqsvS -mFCct= --all --amend --allow-empty --allow-empty-message --author= --cleanup= --date= --dry-run "
     "--edit --no-edit --file= --fixup= --gpg-sign --no-gpg-sign --include --message= --only --quiet --reset-author "
     "--reuse-message= --signoff --squash= --trailer= --verbose --verify --no-verify"
@@ -17,58 +17,58 @@ _COMMIT = (
 _NAMES_ONLY = ("--name-only", "--no-renames")
 
 
-class Narrowed(Value):
-    commands: list[list[str]]  # Each from the subcommand on, to be run in turn.
+class FilteredCommands(Value):
+    commands: list[list[str]]  # The arguments of each git command, to be run in order.
     left_out: Sequence[str] = ()
 
 
-async def narrowed(words: list[str], folder: Path, may_show: MayShow) -> Narrowed:
-    top = await answer(folder, "rev-parse", "--show-toplevel") if words[0] in ("commit", "diff", "show", "log") else ""
+async def narrowed(args: list[str], folder: Path, may_show: MayShow) -> FilteredCommands:
+    top = await answer(folder, "rev-parse", "--show-toplevel") if args[0] in ("commit", "diff", "show", "log") else ""
     if not top:
-        return Narrowed([words])
-    narrow = _commit if words[0] == "commit" else _patch
-    return await narrow(words, folder, lambda name: not may_show(Path(top, name)))
+        return FilteredCommands([args])
+    rewrite = _rewrite_commit if args[0] == "commit" else _rewrite_diff
+    return await rewrite(args, folder, lambda name: not may_show(Path(top, name)))
 
 
-async def _commit(words: list[str], folder: Path, is_spared: Callable[[str], bool]) -> Narrowed:
-    async def spared(*against: str) -> list[str]:
-        # Deleting a secret from the repository is welcome.
+async def _rewrite_commit(args: list[str], folder: Path, is_hidden: Callable[[str], bool]) -> FilteredCommands:
+    async def hidden(*against: str) -> list[str]:
+        # A commit may delete a secret from the repository.
         listing = await diff_fields(folder, "diff", *_NAMES_ONLY, "--diff-filter=d", *against, "--")
-        return list(filter(is_spared, listing))
+        return list(filter(is_hidden, listing))
 
-    staged, unstaged = await spared("--cached"), await spared()
+    staged, unstaged = await hidden("--cached"), await hidden()
     for source in ("MERGE_HEAD", "CHERRY_PICK_HEAD"):
         if staged and await commit_named(folder, source):
             # What the other side has committed already belongs to the merge.
-            staged = sorted(set(staged) & set(await spared("--cached", source)))
+            staged = sorted(set(staged) & set(await hidden("--cached", source)))
     if not (staged or unstaged):
-        return Narrowed([words])
-    if (arguments := read_options(words[1:], _COMMIT)) is None:
+        return FilteredCommands([args])
+    if (parsed := read_options(args[1:], _COMMIT_OPTIONS)) is None:
         names = ", ".join(dict.fromkeys(staged + unstaged))
         raise GitError(
             f"With these options the commit might take in {names}, which may hold secrets. Use plainer ones."
         )
     commands = [["reset", "-q", "--", *(f":(top,literal){name}" for name in staged)]] if staged else []
     changed = list(dict.fromkeys(staged + unstaged))
-    if arguments.operands:
-        return Narrowed([*commands, [*words, *_excluding(changed)]], changed)
-    if arguments.has("-a --all"):
-        commit = [*words[:-1], "--no-all"] if words[-1] == "--" else [*words, "--no-all"]
-        return Narrowed([*commands, ["add", "-u", "--", ":/", *_excluding(changed)], commit], changed)
-    return Narrowed([*commands, words], staged)
+    if parsed.operands:
+        return FilteredCommands([*commands, [*args, *_exclude_pathspecs(changed)]], changed)
+    if parsed.has("-a --all"):
+        commit = [*args[:-1], "--no-all"] if args[-1] == "--" else [*args, "--no-all"]
+        return FilteredCommands([*commands, ["add", "-u", "--", ":/", *_exclude_pathspecs(changed)], commit], changed)
+    return FilteredCommands([*commands, args], staged)
 
 
-async def _patch(words: list[str], folder: Path, is_spared: Callable[[str], bool]) -> Narrowed:
-    """Only a command that is known to be read-only can be run twice. The policy asks about any other."""
-    name, *rest = words
-    arguments = read_options(rest, READING[name])
-    if arguments is None or not shows_patches(name, arguments) or any(map(is_blob, arguments.operands)):
-        return Narrowed([words])
-    question = [word for word in rest if word.partition("=")[0] not in (*PRESENTATION, "--exit-code")]
-    listing = await diff_fields(folder, name, *_NAMES_ONLY, "--format=", *question)
-    spared = list(dict.fromkeys(filter(is_spared, listing)))
-    return Narrowed([[*words, *_excluding(spared)]], spared)
+async def _rewrite_diff(args: list[str], folder: Path, is_hidden: Callable[[str], bool]) -> FilteredCommands:
+    """Only a read-only command can be run first to list its files. The policy asks the user about any other."""
+    name, *rest = args
+    parsed = read_options(rest, READING[name])
+    if parsed is None or not shows_patches(name, parsed) or any(map(is_blob, parsed.operands)):
+        return FilteredCommands([args])
+    options = [word for word in rest if word.partition("=")[0] not in (*PRESENTATION, "--exit-code")]
+    listing = await diff_fields(folder, name, *_NAMES_ONLY, "--format=", *options)
+    hidden = list(dict.fromkeys(filter(is_hidden, listing)))
+    return FilteredCommands([[*args, *_exclude_pathspecs(hidden)]], hidden)
 
 
-def _excluding(names: Sequence[str]) -> list[str]:
+def _exclude_pathspecs(names: Sequence[str]) -> list[str]:
     return [f":(top,literal,exclude){name}" for name in names]

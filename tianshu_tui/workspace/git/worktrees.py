@@ -1,4 +1,4 @@
-"""Worktrees that Tianshu keeps for a repository, outside it."""
+"""Creates the named worktrees that a session can run in. They are kept in Tianshu's home folder."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ from tianshu_tui.workspace.git.running import GitError, answer, commit_named, gi
 
 
 async def enter_worktree(paths: Paths, name: str) -> Path:
-    """The launch folder's twin in the worktree of that name, which is made if need be, on a branch of that name."""
+    """Creates the worktree and branch of that name if needed. Returns the folder in it that matches the launch one."""
     project = paths.project
     require_repository(project)
     if not (re.fullmatch(r"\w[\w./-]{0,99}", name) and await answer(project, "check-ref-format", "--branch", name)):
@@ -19,8 +19,8 @@ async def enter_worktree(paths: Paths, name: str) -> Path:
     tree = paths.home / "worktrees" / slug(shared.parent if shared.name == ".git" else shared) / name.replace("/", "+")
     if not is_repository(tree):
         await _add(project, tree, name)
-    twin = tree / paths.launch.relative_to(project)
-    return twin if twin.is_dir() else tree
+    folder = tree / paths.launch.relative_to(project)
+    return folder if folder.is_dir() else tree
 
 
 async def _add(project: Path, tree: Path, branch: str) -> None:

@@ -1,1 +1,5 @@
-"""Searching the project."""
+"""Lists and greps the project's files.
+
+`search` runs a search with `ripgrep`, or else with `scanner`, which gives the same results in Python. Both implement
+the interface in `searcher`. `ignoring` holds the .gitignore rules, and `globs` matches glob patterns.
+"""

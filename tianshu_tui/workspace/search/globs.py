@@ -19,7 +19,7 @@ def compile_globs(patterns: Sequence[str], *, braces: bool = False) -> re.Patter
 
 
 def split_folder(pattern: str) -> tuple[str, str]:
-    """The folder that a pattern starts with, which is where to search, and the rest, anchored there."""
+    """Splits a pattern into its leading folder, which is where to search, and the rest, anchored there."""
     folder = match[0] if (match := re.match(_PLAIN_FOLDERS, pattern)) else ""
     return (folder, f"/{pattern.removeprefix(folder) or '**'}") if folder else ("", pattern)
 
@@ -31,7 +31,7 @@ class Glob(Value):
 
     @property
     def name_filter(self) -> str | None:
-        """A pattern for names alone that lets every match through, and that ripgrep reads as we do."""
+        """Returns a file name pattern that every match satisfies and that ripgrep reads as we do, if there is one."""
         name = self.pattern.rpartition("/")[2]
         return name if name and re.fullmatch(_PLAIN_NAME, name) and not self.pattern.startswith("!") else None
 
@@ -43,7 +43,7 @@ class Glob(Value):
         pattern += "**" if pattern.endswith("/") else ""
         by_name = "/" not in pattern.removeprefix("**/")
         pattern = pattern.removeprefix("**/") if by_name else pattern.removeprefix("/")
-        # Web frameworks name folders `[id]`, so brackets are also tried as themselves.
+        # Web frameworks name folders `[id]`, so brackets are also tried literally.
         spellings = [pattern, re.sub(r"(?<!\\)\[", r"\\[", pattern)]
         try:
             matches = compile_globs(spellings, braces=True).match

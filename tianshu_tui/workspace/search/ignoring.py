@@ -11,7 +11,7 @@ from tianshu_tui.config.paths import repository_around
 from tianshu_tui.workspace.files.text import read_text
 from tianshu_tui.workspace.search.globs import compile_globs
 
-JUNK = (
+ALWAYS_IGNORED = (
     ".git", ".hg/", ".svn/", ".jj/", "node_modules/", "bower_components/", "dist/", "target/", "venv/", ".venv/",
     ".next/", ".nuxt/", ".svelte-kit/", ".turbo/", ".parcel-cache/", ".gradle/", ".terraform/", "__pycache__/",
     ".tox/", ".nox/", ".mypy_cache/", ".pytest_cache/", ".ruff_cache/", ".hypothesis/",
@@ -22,7 +22,7 @@ _SIMPLE_PATH = re.compile(r"[\w.-]+(/[\w.-]+)*")
 
 
 class Scope(Value):
-    """A folder to search, with the rules that reach it from above."""
+    """A folder to search, with the ignore rules that it inherits from its parents."""
 
     top: Path  # Where the rules start: the repository, else the project, else the folder itself.
     prefix: str  # The folder, relative to `top` and ending in a slash; empty for `top`.
@@ -34,36 +34,36 @@ class Scope(Value):
         top = repository_around(folder) or fallback
         if folder.is_relative_to(project) and project.is_relative_to(top):
             top = project
-        lines = [*JUNK, *ignore_lines(top / ".git/info/exclude")]
+        lines = [*ALWAYS_IGNORED, *ignore_lines(top / ".git/info/exclude")]
         prefix = ""
         for name in folder.relative_to(top).parts:
-            lines += [_rebased(line, prefix) for line in ignore_lines(top / prefix / ".gitignore")]
+            lines += [_rebase(line, prefix) for line in ignore_lines(top / prefix / ".gitignore")]
             rules = Rules(lines)
-            # Whoever points into an ignored folder, or one emptied by `folder/*`, wants to see what is there.
+            # A search that names an ignored folder, or one emptied by `folder/*`, should see what is in it.
             emptied = rules.verdict(f"{prefix}{name}/\x01", False) and not rules.verdict(f"{prefix}\x01", False)
             if emptied or rules.verdict(prefix + name, True):
                 return cls(folder, "", ())
             prefix += f"{name}/"
         # Older ripgreps lose the first line of a .gitignore that starts with a BOM.
-        lines += [_rebased(line, prefix) for line in ignore_lines(folder / ".gitignore")[:1]]
+        lines += [_rebase(line, prefix) for line in ignore_lines(folder / ".gitignore")[:1]]
         return cls(top, prefix, tuple(lines))
 
 
 class Rules:
-    """The lines of one .gitignore. Neighbours with the same effect share one expression, which is much faster."""
+    """The rules of one .gitignore. Adjacent lines with the same effect share one regex, which is much faster."""
 
     def __init__(self, lines: Iterable[str]) -> None:
-        self._runs = []
-        for keeps, run in groupby(lines, key=lambda line: line.startswith("!")):
-            patterns = [line.removeprefix("!") for line in run]
+        self._groups = []
+        for negated, group in groupby(lines, key=lambda line: line.startswith("!")):
+            patterns = [line.removeprefix("!") for line in group]
             for_files = [pattern for pattern in patterns if not pattern.endswith("/")]
-            self._runs.append((not keeps, (_matchers(for_files), _matchers(patterns))))
-        self._runs.reverse()
+            self._groups.append((not negated, (_matchers(for_files), _matchers(patterns))))
+        self._groups.reverse()
 
     def verdict(self, path: str, is_folder: bool) -> bool | None:
-        """Whether the path is ignored; None if no rule speaks of it. Its folders are not looked at."""
+        """Returns None if no rule matches the path. Its parent folders are not checked."""
         name = path.rpartition("/")[2]
-        for ignores, matchers in self._runs:
+        for ignores, matchers in self._groups:
             by_name, by_path = matchers[is_folder]
             if by_name.match(name) or by_path.match(path):
                 return ignores
@@ -86,18 +86,18 @@ def _is_anchored(pattern: str) -> bool:
 def _matchers(patterns: list[str]) -> tuple[re.Pattern[str], re.Pattern[str]]:
     by_name = [pattern.rstrip("/") for pattern in patterns if not _is_anchored(pattern)]
     by_path = [re.sub(r"/\*\*$", "/**/*", pattern.strip("/")) for pattern in patterns if _is_anchored(pattern)]
-    return _compiled(by_name, _SIMPLE_NAME), _compiled(by_path, _SIMPLE_PATH)
+    return _compile(by_name, _SIMPLE_NAME), _compile(by_path, _SIMPLE_PATH)
 
 
-def _compiled(patterns: list[str], simple: re.Pattern[str]) -> re.Pattern[str]:
-    """fnmatch reads the simple ones as git does, and spares every start the import of wcmatch."""
+def _compile(patterns: list[str], simple: re.Pattern[str]) -> re.Pattern[str]:
+    """fnmatch handles simple patterns as git does, which avoids importing wcmatch at startup."""
     if all(map(simple.fullmatch, patterns)):
         return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
     return compile_globs(patterns)
 
 
-def _rebased(line: str, prefix: str) -> str:
-    """A line of the .gitignore in `prefix`, as it would be written at the top."""
+def _rebase(line: str, prefix: str) -> str:
+    """Rewrites a line of the .gitignore in `prefix` so that it means the same at the top folder."""
     if not prefix:
         return line
     pattern = line.removeprefix("!")

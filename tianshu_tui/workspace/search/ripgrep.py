@@ -1,4 +1,4 @@
-"""Searching with ripgrep."""
+"""The searcher that runs ripgrep."""
 
 import os
 import re
@@ -14,9 +14,9 @@ from tianshu_tui.config.programs import find_program
 from tianshu_tui.workspace.search.ignoring import Scope
 from tianshu_tui.workspace.search.search import Match, RipgrepUnable
 
-_ALWAYS = ("--no-config", "--no-messages", "--null", "--path-separator=/")
-# Only the .gitignore files below the folder are left to ripgrep: its own look upwards passes the repository's root.
-_WALK = (
+_COMMON_OPTIONS = ("--no-config", "--no-messages", "--null", "--path-separator=/")
+# Ripgrep reads only the .gitignore files below the folder, because it would look for others above the repository.
+_WALK_OPTIONS = (
     "--hidden", "--no-require-git", "--no-ignore-parent", "--no-ignore-dot", "--no-ignore-global",
     "--no-ignore-exclude", "--no-ignore-messages", "--glob=!.git",
 )  # fmt: skip
@@ -43,7 +43,7 @@ class Ripgrep:
     def matches(self, folder: Path, paths: Sequence[str], pattern: str, limit: int) -> dict[str, list[Match]]:
         options = ["--with-filename", "--no-heading", "--line-number", "--no-mmap", "--crlf", f"--max-count={limit}"]
         output = self._run(folder, *options, f"--regexp={pattern}", *(f"./{path}" for path in paths))
-        if _MATCH.sub(b"", output):  # After a NUL, it says that the file matches but not where.
+        if _MATCH.sub(b"", output):  # After a NUL byte, ripgrep says that the file matches but not where.
             raise RipgrepUnable
         found = defaultdict(list)
         for path, number, line in _MATCH.findall(output):
@@ -51,13 +51,13 @@ class Ripgrep:
         return found
 
     def _walk(self, scope: Scope, name_filter: str | None, *options: str) -> str:
-        # As a type and not as --glob, which would bring ignored files back.
+        # The filter is a file type, because --glob would bring ignored files back.
         names = [f"--type-add=wanted:{name_filter}", "--type=wanted"] if name_filter else []
         try:
             with TemporaryDirectory(prefix="tianshu-") as scratch:
                 rules = Path(scratch, "rules")
                 rules.write_bytes("\n".join(scope.inherited).encode(errors="replace"))
-                arguments = [*_WALK, f"--ignore-file={rules}", *names, *options, f"./{scope.prefix}"]
+                arguments = [*_WALK_OPTIONS, f"--ignore-file={rules}", *names, *options, f"./{scope.prefix}"]
                 return os.fsdecode(self._run(scope.top, *arguments))
         except OSError:
             raise RipgrepUnable from None
@@ -66,13 +66,13 @@ class Ripgrep:
         try:
             # A pipe would wake this thread once for every file that matches.
             with TemporaryFile() as output:
-                command = [self._program, *_ALWAYS, *arguments]
+                command = [self._program, *_COMMON_OPTIONS, *arguments]
                 with subprocess.Popen(
                     command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE
                 ) as process:
-                    complaint = self._wait(process)
+                    stderr = self._wait(process)
                 # A file that cannot be opened gives status 2 as well, but no message.
-                has_failed = process.returncode > 1 and complaint and b"No files were" not in complaint
+                has_failed = process.returncode > 1 and stderr and b"No files were" not in stderr
                 if has_failed or process.returncode < 0:
                     raise RipgrepUnable
                 output.seek(0)

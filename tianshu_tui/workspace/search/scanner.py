@@ -1,4 +1,4 @@
-"""Searching without ripgrep, and for patterns that it lacks, such as look-ahead."""
+"""The searcher in Python, for when ripgrep is missing or lacks a pattern's syntax, such as look-ahead."""
 
 import os
 import re
@@ -13,21 +13,21 @@ import regex
 
 from tianshu_tui.base.threads import StopCheck
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.workspace.files.text import BOM, marked_encoding, with_lf
+from tianshu_tui.workspace.files.text import BOM, encoding_from_bom, with_lf
 from tianshu_tui.workspace.search.globs import Glob
 from tianshu_tui.workspace.search.ignoring import Rules, Scope, ignore_lines
 from tianshu_tui.workspace.search.search import Match
 
-PATTERN_SECONDS = 2.0
+PATTERN_TIMEOUT_SECONDS = 2.0
 _BLOCK = 2**18
-_LONGEST_LINE = 2**24
+_MAX_LINE_CHARACTERS = 2**24
 # These mean something else, or take much longer, in a block of lines than in one line.
 _NEEDS_SINGLE_LINES = re.compile(r"\\[AZzDW]|\[\^|\(\?[^:iP]|[*+?}]\+")
 
-Layers = tuple[tuple[int, Rules], ...]  # Strongest first, each with the length of its folder's prefix.
+RuleLayers = tuple[tuple[int, Rules], ...]  # The innermost folder's rules come first, each with its prefix length.
 
 
-class _Binary(Exception):
+class _BinaryFile(Exception):
     pass
 
 
@@ -37,7 +37,7 @@ class Scanner:
 
     def files(self, scope: Scope, name_filter: str | None) -> list[str]:
         found = []
-        pending: list[tuple[str, Layers]] = [(scope.prefix, ((0, Rules(scope.inherited)),))]
+        pending: list[tuple[str, RuleLayers]] = [(scope.prefix, ((0, Rules(scope.inherited)),))]
         while pending:
             self._check()
             prefix, layers = pending.pop()
@@ -60,7 +60,7 @@ class Scanner:
         counts = {}
         folder = os.path.join(scope.top, scope.prefix)
         for path in self.files(scope, name_filter):
-            with suppress(OSError, _Binary):
+            with suppress(OSError, _BinaryFile):
                 if count := sum(1 for _ in self._scan(folder + path, pattern, text_only=True)):
                     counts[path] = count
         return counts
@@ -74,27 +74,27 @@ class Scanner:
         return found
 
     def _scan(self, path: str, pattern: str, *, text_only: bool) -> Iterator[tuple[int, str]]:
-        passed = 0
+        lines_before = 0
         for block in _blocks(path):
             self._check()
             if text_only and "\0" in block:
-                raise _Binary
+                raise _BinaryFile
             counted_to = 0
             for start, end in self._matching_lines(block, pattern):
-                passed += block.count("\n", counted_to, start)
+                lines_before += block.count("\n", counted_to, start)
                 counted_to = start
-                yield passed + 1, block[start:end]
-            passed += block.count("\n", counted_to)
+                yield lines_before + 1, block[start:end]
+            lines_before += block.count("\n", counted_to)
 
     def _matching_lines(self, block: str, pattern: str) -> Iterator[tuple[int, int]]:
-        """Leaps from match to match where it can, which is many times faster than trying each line."""
-        search = partial(_compile(pattern).search, concurrent=True, timeout=PATTERN_SECONDS)
-        leaps = not _NEEDS_SINGLE_LINES.search(pattern)
+        """Searches the whole block where the pattern allows, which is many times faster than trying each line."""
+        search = partial(_compile(pattern).search, concurrent=True, timeout=PATTERN_TIMEOUT_SECONDS)
+        search_block = not _NEEDS_SINGLE_LINES.search(pattern)
         block, start = block.removesuffix("\n"), 0
         try:
             while start <= len(block):
                 self._check()
-                if leaps:
+                if search_block:
                     if not (match := search(block, start)):
                         return
                     start = block.rfind("\n", 0, match.start()) + 1
@@ -107,14 +107,14 @@ class Scanner:
 
 
 def match_start(pattern: str, line: str) -> int:
-    """Where to look in a line that is known to match; its start if that cannot be told."""
+    """Returns the offset of the match in a line that is known to match, or 0 if it cannot be found quickly."""
     with suppress(ToolError, TimeoutError):
-        if match := _compile(pattern).search(line, concurrent=True, timeout=PATTERN_SECONDS / 100):
+        if match := _compile(pattern).search(line, concurrent=True, timeout=PATTERN_TIMEOUT_SECONDS / 100):
             return match.start()
     return 0
 
 
-def _is_ignored(path: str, is_folder: bool, layers: Layers) -> bool:
+def _is_ignored(path: str, is_folder: bool, layers: RuleLayers) -> bool:
     for skipped, rules in layers:
         if (verdict := rules.verdict(path[skipped:], is_folder)) is not None:
             return verdict
@@ -122,14 +122,14 @@ def _is_ignored(path: str, is_folder: bool, layers: Layers) -> bool:
 
 
 def _blocks(path: str) -> Iterator[str]:
-    """Whole lines. Like ripgrep, this goes by the BOM and takes all else for UTF-8."""
+    """Yields blocks of whole lines. Like ripgrep, it takes the encoding from the BOM, and otherwise assumes UTF-8."""
     with open(path, "rb") as file:
-        encoding = marked_encoding(file.read(4))
+        encoding = encoding_from_bom(file.read(4))
         file.seek(len(BOM.encode(encoding)) if encoding else 0)
         errors = "surrogateescape" if encoding in (None, "utf-8") else "replace"
         with TextIOWrapper(file, encoding or "utf-8", errors, newline="\n") as stream:
             while block := stream.read(_BLOCK):
-                yield with_lf(block + stream.readline(_LONGEST_LINE))
+                yield with_lf(block + stream.readline(_MAX_LINE_CHARACTERS))
 
 
 @lru_cache(maxsize=1)

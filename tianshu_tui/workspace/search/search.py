@@ -1,4 +1,4 @@
-"""Searching a folder: with ripgrep where it can, and else with the scanner, which gives the same results."""
+"""Runs a search with ripgrep if possible, and otherwise with the scanner, which gives the same results."""
 
 import posixpath
 import time
@@ -16,7 +16,7 @@ from tianshu_tui.workspace.search.ignoring import Scope
 
 T = TypeVar("T")
 
-SEARCH_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
 class Match(Value):
@@ -30,26 +30,26 @@ class Searcher(Protocol):
     def files(self, scope: Scope, name_filter: str | None) -> list[str]: ...
 
     def count(self, scope: Scope, name_filter: str | None, pattern: str) -> dict[str, int]:
-        """How many lines match, for each text file in which any do."""
+        """Returns the number of matching lines in each text file that has any."""
 
     def matches(self, folder: Path, paths: Sequence[str], pattern: str, limit: int) -> dict[str, list[Match]]:
-        """The first `limit` matching lines of each file."""
+        """Returns the first `limit` matching lines of each file."""
 
 
 class RipgrepUnable(Exception):
-    """It is missing, or does not know the pattern's syntax."""
+    """Ripgrep is missing, or cannot do this search."""
 
 
 async def searching(target: Target, work: Callable[[Searcher], T]) -> T:
     def search(stop_check: StopCheck) -> T:
         from tianshu_tui.workspace.search.ripgrep import Ripgrep
 
-        deadline = time.monotonic() + SEARCH_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
 
         def check() -> None:
             stop_check()
             if time.monotonic() > deadline:
-                raise ToolError(f"The search of {target.label} took over {SEARCH_SECONDS} s. Give a narrower path.")
+                raise ToolError(f"The search of {target.label} took over {TIMEOUT_SECONDS} s. Give a narrower path.")
 
         target.confirm()
         try:
@@ -67,12 +67,12 @@ async def searching(target: Target, work: Callable[[Searcher], T]) -> T:
 
 
 def label_prefix(folder: Target) -> str:
-    """What to put before a path below the folder, to make it valid as an argument."""
+    """Returns the prefix that turns a path below the folder into a valid tool argument."""
     return "" if folder.label == "." else f"{folder.label.rstrip('/')}/"
 
 
 def whereabouts(paths: Sequence[str], prefix: str) -> str:
-    """The folders that hold most of these sorted paths, so that the next search can be narrower."""
+    """Names the folders that hold most of these sorted paths, so that the next search can be narrower."""
     common = posixpath.commonpath([posixpath.dirname(path) for path in (paths[0], paths[-1])])
     shared = len(common) + 1 if common else 0
     folders = Counter(path[: path.find("/", shared) + 1 or shared] for path in paths)

@@ -1,4 +1,4 @@
-"""A first snapshot borrows the project's own index and objects, so that it need not read every file."""
+"""Starts the snapshot store from the project's own git index and objects, so that it need not read every file."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder
-from tianshu_tui.rewind.checkpoints.repository import Repository, link_or_copy
+from tianshu_tui.rewind.checkpoints.store import CheckpointStore, link_or_copy
 from tianshu_tui.workspace.git.formats import join_lines
 from tianshu_tui.workspace.search.ignoring import ignore_lines
 
@@ -14,7 +14,7 @@ _ENTRY = re.compile(r"(\d+) (\w{40}) \d\t([^\0]*)\0.*\n.*\n.*\n.*\n  size: (\d+)
 
 
 def git_folders(project: Path) -> tuple[Path, Path]:
-    """The work tree's own, and the one that it shares with other work trees. Neither need exist."""
+    """Returns the work tree's own git folder and the one shared with other work trees. They may not exist."""
     own = project / ".git"
     if own.is_file():
         own = project / os.fsdecode(own.read_bytes()).removeprefix("gitdir:").strip()
@@ -22,29 +22,29 @@ def git_folders(project: Path) -> tuple[Path, Path]:
     return own, own / os.fsdecode(pointer.read_bytes()).strip() if pointer.is_file() else own
 
 
-def seed(store: Repository, project: Path, room: int) -> list[str]:
-    """Returns the tracked files that have to be read after all. It only reads the project's repository."""
+def import_git_index(store: CheckpointStore, project: Path, free_bytes: int) -> list[str]:
+    """Returns the tracked files that must still be read from disk. The project's repository is not changed."""
     own, shared = git_folders(project)
     if not (own / "index").is_file():
         return []
     index = store.folder / "index"
     try:
-        # With its time, by which git tells whether a file may have changed just as it was indexed.
+        # The copy keeps the index's mtime, which git uses to spot files that changed while being indexed.
         shutil.copy2(own / "index", index)
         index.chmod(PRIVATE_FILE)
         for source in ("", *ignore_lines(shared / "objects/info/alternates")):
-            room = _borrow_objects(shared / "objects" / source, store, room)
-        doubtful = _unlike_the_disk(store, project, shared)
-        if doubtful:
-            store.git("update-index", "--force-remove", "-z", "--stdin", stdin=join_lines(doubtful, "\0"))
+            free_bytes = _link_objects(shared / "objects" / source, store, free_bytes)
+        differing = _differing_from_disk(store, project, shared)
+        if differing:
+            store.git("update-index", "--force-remove", "-z", "--stdin", stdin=join_lines(differing, "\0"))
     except OSError:
         index.unlink(missing_ok=True)
         return []
-    return doubtful
+    return differing
 
 
-def _borrow_objects(source: Path, store: Repository, room: int) -> int:
-    """Links outlive the user's `git gc`, which alternates would not. Returns the room that is left."""
+def _link_objects(source: Path, store: CheckpointStore, free_bytes: int) -> int:
+    """Hard links survive the user's `git gc`, which alternates would not. Returns how many bytes remain free."""
     for folder in [source / "pack", *source.glob("??")]:
         make_private_folder(destination := store.folder / "objects" / folder.name)
         for entry in os.scandir(folder):
@@ -53,22 +53,22 @@ def _borrow_objects(source: Path, store: Repository, room: int) -> int:
             try:
                 os.link(entry, f"{destination}/{entry.name}")
             except OSError:
-                if (size := entry.stat().st_size) <= room:
-                    room -= size
+                if (size := entry.stat().st_size) <= free_bytes:
+                    free_bytes -= size
                     store.added += size
                     link_or_copy(entry.path, destination / entry.name)
-    return room
+    return free_bytes
 
 
-def _unlike_the_disk(store: Repository, project: Path, shared: Path) -> list[str]:
-    """The index has each file's size on disk, which differs from its blob's where git converted line ends."""
+def _differing_from_disk(store: CheckpointStore, project: Path, shared: Path) -> list[str]:
+    """Lists the files whose blob may differ from the bytes on disk, as when git has converted line ends."""
     entries = _ENTRY.findall(listing := os.fsdecode(store.git("ls-files", "--stage", "--debug", "-z")))
     if len(entries) != listing.count("\0"):
         raise OSError("The index is listed in an unknown form.")
     blobs = join_lines([entry[1] for entry in entries])
     sizes = store.git("cat-file", "--buffer", "--batch-check=%(objectsize)", stdin=blobs).decode().splitlines()
     # Flags mark conflicts, and files that git has been told not to look at.
-    doubtful = [
+    differing = [
         name
         for (mode, _, name, size, flags), blob_size in zip(entries, sizes, strict=True)
         if size != blob_size or flags != "0" or mode == "160000"
@@ -76,20 +76,20 @@ def _unlike_the_disk(store: Repository, project: Path, shared: Path) -> list[str
     rules = [project / entry[2] for entry in entries if entry[2].endswith(".gitattributes")]
     rules += [project / ".gitattributes", shared / "info/attributes"]
     if any(re.search(r"\s(filter|working-tree-encoding)=", line) for path in rules for line in ignore_lines(path)):
-        doubtful += _filtered(store, shared, [entry[2] for entry in entries])
-    return doubtful
+        differing += _filtered_files(store, shared, [entry[2] for entry in entries])
+    return differing
 
 
-def _filtered(store: Repository, shared: Path, names: list[str]) -> list[str]:
-    """A filter may keep a file's size. Asking for attributes runs none."""
-    ours = store.folder / "info/attributes"
-    neutral = ours.read_bytes()
+def _filtered_files(store: CheckpointStore, shared: Path, names: list[str]) -> list[str]:
+    """Lists the files that go through a filter, which may leave their size unchanged. This runs no filter."""
+    attributes = store.folder / "info/attributes"
+    original = attributes.read_bytes()
     try:
-        ours.write_bytes(join_lines(ignore_lines(shared / "info/attributes")))
-        answer = store.git(
+        attributes.write_bytes(join_lines(ignore_lines(shared / "info/attributes")))
+        output = store.git(
             "check-attr", "-z", "--stdin", "filter", "working-tree-encoding", stdin=join_lines(names, "\0")
         )
     finally:
-        ours.write_bytes(neutral)
-    fields = os.fsdecode(answer).split("\0")
+        attributes.write_bytes(original)
+    fields = os.fsdecode(output).split("\0")
     return [name for name, value in zip(fields[::3], fields[2::3], strict=False) if value != "unspecified"]

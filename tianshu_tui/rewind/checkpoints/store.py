@@ -1,4 +1,4 @@
-"""A private git folder. Git runs in it with none of the user's environment, config, hooks, filters or attributes."""
+"""A private git folder that stores file contents for checkpoints."""
 
 import hashlib
 import os
@@ -16,7 +16,7 @@ from tianshu_tui.config.programs import find_program
 from tianshu_tui.policy.git_launcher import isolated
 from tianshu_tui.workspace.git.formats import join_lines
 
-GIT_SECONDS = 30
+GIT_TIMEOUT_SECONDS = 30
 _SKELETON = {
     "config": "[core]\nsharedRepository = 0600\ncompression = 1\n"
     + ("fileMode = false\nlongPaths = true\n" if os.name == "nt" else ""),
@@ -25,25 +25,25 @@ _SKELETON = {
 }
 
 
-class GitFailed(OSError):
+class CheckpointGitError(OSError):
     pass
 
 
-class Repository:
+class CheckpointStore:
     def __init__(self, folder: Path, work_tree: Path | None = None) -> None:
         self.folder = folder
         self.stopped = False
-        self.added = 0  # Bytes, since they were last counted.
+        self.added = 0  # Bytes written since `record_growth` last ran.
         self._work_tree = work_tree
         self._running: set[subprocess.Popen[bytes]] = set()
-        self._written: set[str] = set()  # By this process, so no crash of the machine has damaged them.
+        self._written: set[str] = set()  # This process wrote these, so no system crash has damaged them.
 
     @cached_property
     def program(self) -> str | None:
         return find_program("git")
 
     def create(self) -> None:
-        """Also mends what a crash of the machine has left empty."""
+        """Creates the folder, or repairs the files that a system crash has left empty."""
         with suppress(FileNotFoundError):
             if all((self.folder / name).read_bytes() == _SKELETON[name].encode() for name in ("HEAD", "config")):
                 return
@@ -52,23 +52,23 @@ class Repository:
         for name, text in _SKELETON.items():
             write_unsynced(self.folder / name, text.encode())
 
-    def git(self, *arguments: str, stdin: bytes = b"", seconds: float = GIT_SECONDS) -> bytes:
-        """Raises `GitFailed`, or `TimeoutError`."""
+    def git(self, *arguments: str, stdin: bytes = b"", seconds: float = GIT_TIMEOUT_SECONDS) -> bytes:
+        """Raises `CheckpointGitError`, or `TimeoutError`."""
         if not self.program or self.stopped:
-            raise GitFailed("git was stopped" if self.program else "git is not installed")
+            raise CheckpointGitError("git was stopped" if self.program else "git is not installed")
         result = isolated(self.folder, self._work_tree, arguments).run_blocking(seconds, stdin, self._track)
         # check-ignore answers "none of them" with 1.
         if result.status not in (0, int(arguments[0] == "check-ignore")):
-            raise GitFailed(result.stderr.rpartition("\n")[2] or "git was killed")
+            raise CheckpointGitError(result.stderr.rpartition("\n")[2] or "git was killed")
         return result.output
 
     def stop(self) -> None:
-        """For good, and from any thread."""
+        """Kills the running git processes and refuses new ones. Any thread may call it."""
         self.stopped = True
         for process in list(self._running):
             process.kill()
 
-    def keep(self, data: bytes, *, durably: bool = False) -> str:
+    def write_blob(self, data: bytes, *, durably: bool = False) -> str:
         """Stores a blob as git would, but without needing git. Returns its id."""
         path = self._loose(blob := blob_id(data))
         if not self.has_loose(blob):
@@ -78,14 +78,14 @@ class Repository:
             write_unsynced(path, packed)
             self._written.add(blob)
             self.added += len(packed)
-            os.utime(self.folder)  # The stores that were used longest ago are dropped first.
+            os.utime(self.folder)  # Eviction goes by this time, oldest first.
         if durably:
             with open(path, "r+b", 0) as file:
                 os.fsync(file.fileno())
         return blob
 
-    def read(self, blobs: Collection[str]) -> dict[str, bytes]:
-        """Leaves out whatever is missing or damaged."""
+    def read_blobs(self, blobs: Collection[str]) -> dict[str, bytes]:
+        """Leaves out the blobs that are missing or damaged."""
         found = {}
         for blob in blobs:
             with suppress(OSError, zlib.error):
@@ -99,7 +99,7 @@ class Repository:
                         found[blob] = answers.read(int(size) + 1)[:-1]
         return {blob: data for blob, data in found.items() if blob_id(data) == blob}
 
-    def copy_to(self, other: "Repository", blobs: Collection[str]) -> None:
+    def copy_to(self, other: "CheckpointStore", blobs: Collection[str]) -> None:
         if blobs:
             other.create()
             base = other.folder / "objects/pack/pack"
@@ -108,7 +108,7 @@ class Repository:
             os.utime(other.folder)
 
     def has_loose(self, blob: str) -> bool:
-        """One that a crash of the machine has left empty or torn fails zlib's checksum, and does not count."""
+        """A blob that a system crash has truncated fails zlib's checksum, and counts as missing."""
         path = self._loose(blob)
         try:
             return path.exists() if blob in self._written else bool(zlib.decompress(path.read_bytes()))
