@@ -18,7 +18,7 @@ from tianshu_tui.workspace.files.diffs import lines_of
 
 PREVIEWED_FILES = 50
 PREVIEWED_LINES = 400  # Of each file.
-_KEEP, _KEEP_ALL, _INSIST, _INSIST_ALL = "Keep it", "Keep all of them", "Go back anyway", "Go back in all of them"
+_KEEP, _KEEP_ALL, _FORCE, _FORCE_ALL = "Keep it", "Keep all of them", "Go back anyway", "Go back in all of them"
 _GO_ON, _CANCEL = "Go back", "Cancel"
 
 
@@ -30,7 +30,7 @@ class FileRestorer(Value):
 
     async def preview(self, name: str, records: list[Record]) -> RewindPreviewed:
         plan = await self._plan(records)
-        warnings = [f"{step.trouble}. You will be asked." for step in plan.steps[:PREVIEWED_FILES] if step.doubt]
+        warnings = [f"{step.warning}. You will be asked." for step in plan.steps[:PREVIEWED_FILES] if step.doubt]
         diff = await asyncio.to_thread(lambda: "".join(map(_short_diff, plan.changes[:PREVIEWED_FILES])))
         return RewindPreviewed(name, len(plan.changes), diff, (*warnings, *plan.limits))
 
@@ -46,13 +46,13 @@ class FileRestorer(Value):
         doubtful = [at for at, step in enumerate(plan.steps) if step.doubt]
         for at in doubtful:
             step = plan.steps[at]
-            if answer not in (None, _CANCEL, _KEEP_ALL, _INSIST_ALL):
-                for_all = (_KEEP_ALL, _INSIST_ALL) if at != doubtful[-1] else ()
-                diff = _short_diff(step.insisting()).rstrip()
-                question = f"{step.trouble}. Going back anyway would do this:\n\n{diff}"
-                answer = await self.asker.ask(question, (_KEEP, _INSIST, *for_all, _CANCEL), default=_KEEP)
-            if answer in (_INSIST, _INSIST_ALL):
-                plan.steps[at] = step.insisting()
+            if answer not in (None, _CANCEL, _KEEP_ALL, _FORCE_ALL):
+                for_all = (_KEEP_ALL, _FORCE_ALL) if at != doubtful[-1] else ()
+                diff = _short_diff(step.forced()).rstrip()
+                question = f"{step.warning}. Going back anyway would do this:\n\n{diff}"
+                answer = await self.asker.ask(question, (_KEEP, _FORCE, *for_all, _CANCEL), default=_KEEP)
+            if answer in (_FORCE, _FORCE_ALL):
+                plan.steps[at] = step.forced()
         return None if answer in (None, _CANCEL) else plan
 
     async def carry_out(self, plan: Plan) -> list[str]:
@@ -63,7 +63,7 @@ class FileRestorer(Value):
         for verb, exists in (("Restored", True), ("Removed", False)):
             if names := [step.label for step in changes if bool(step.wanted) == exists and step.path not in failures]:
                 report.append(f"{verb} {listed(names)}.")
-        report += [f"{step.trouble}, so that change was left as it is." for step in kept[:PREVIEWED_FILES]]
+        report += [f"{step.warning}, so that change was left as it is." for step in kept[:PREVIEWED_FILES]]
         if rest := kept[PREVIEWED_FILES:]:
             report.append(f"So were those to {listed([step.label for step in rest])}.")
         return [*report, *failures.values(), *plan.limits]

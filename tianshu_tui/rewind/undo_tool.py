@@ -29,8 +29,8 @@ def undo(files: Files, checkpoints: Checkpoints, _: UndoInput) -> Action:
             plan = await asyncio.to_thread(plan_reversal, [edit], checkpoints.copies, files.label)
         except TianshuError as error:
             raise ToolError(f"{error} Edit the file instead.") from None
-        if trouble := [*(f"{step.trouble}." for step in plan.steps if step.doubt), *plan.limits]:
-            raise ToolError(f"{trouble[0]} Nothing was changed. Edit the file instead.")
+        if warning := [*(f"{step.warning}." for step in plan.steps if step.doubt), *plan.limits]:
+            raise ToolError(f"{warning[0]} Nothing was changed. Edit the file instead.")
         return plan
 
     async def preview() -> str:

@@ -8,7 +8,8 @@ from tianshu_tui.workspace.files.reading import opened
 from tianshu_tui.workspace.files.text import decode
 from tianshu_tui.workspace.search.globs import Glob
 from tianshu_tui.workspace.search.ignoring import Scope
-from tianshu_tui.workspace.search.search import Match, Searcher, label_prefix, searching, whereabouts
+from tianshu_tui.workspace.search.search import Searcher, label_prefix, searching, whereabouts
+from tianshu_tui.workspace.search.searcher import Match
 
 SHOWN_LINES = 100
 LINES_PER_FILE = 5  # At least; more when few files match.

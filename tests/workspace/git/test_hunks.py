@@ -169,6 +169,6 @@ def test_hunks_can_be_taken_back_in_any_order(tmp_path, old, new, line_end, rand
         if after == before:
             break
         file = Comparison(tmp_path, "file", before, after)
-        assert file.without(range(len(file.hunks))) == before
-        after = file.without([random.randrange(len(file.hunks))])
+        assert file.without_hunks(range(len(file.hunks))) == before
+        after = file.without_hunks([random.randrange(len(file.hunks))])
     assert after == before

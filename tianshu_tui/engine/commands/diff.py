@@ -72,13 +72,13 @@ async def _changes(engine: EngineState, scope: str) -> list[Comparison]:
 def _compared(file: ChangedFile, project: Path, may_show: MayShow) -> Comparison:
     label = below(file.path, project) or str(file.path)
     if not may_show(file.path):
-        return Comparison(file.path, label, opaque=WITHHELD)
+        return Comparison(file.path, label, skip_reason=WITHHELD)
     if LINK in file.modes:
-        return Comparison(file.path, label, opaque="a link")
+        return Comparison(file.path, label, skip_reason="a link")
     if NOT_KEPT in file.modes:
-        return Comparison(file.path, label, opaque="no copy of it was kept")
+        return Comparison(file.path, label, skip_reason="no copy of it was kept")
     if max(len(file.before or b""), len(file.now or b"")) > COMPARED_FILE_BYTES:
-        return Comparison(file.path, label, opaque=TOO_LARGE)
+        return Comparison(file.path, label, skip_reason=TOO_LARGE)
     return Comparison(file.path, label, file.before, file.now, was_executable=file.modes[0] == EXECUTABLE)
 
 

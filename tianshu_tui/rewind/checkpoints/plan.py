@@ -48,10 +48,11 @@ class Step(Value):
     forced_content: FileContent | None = None  # What to write if the user agrees to lose those changes.
 
     @property
-    def trouble(self) -> str:
+    def warning(self) -> str:
         return f"{self.label} {_DOUBTS[self.doubt]}"
 
-    def insisting(self) -> "Step":
+    def forced(self) -> "Step":
+        """Returns the step that also reverts the changes that are in doubt."""
         return Step(self.path, self.label, self.now, self.forced_content)
 
     def diff(self) -> str:

@@ -62,8 +62,8 @@ class Checkpoints:
         self._snapshots = Snapshots(paths)
         self._snapshots.free_bytes = limit // _TURNS_PER_STORE
         self._detector = ChangeDetector(paths.project, self._snapshots, self.copies)
-        self._written_files = WrittenFiles(self.copies, written_versions(log))
-        self._detector_lock, self._written_files_lock = asyncio.Lock(), asyncio.Lock()
+        self._written = WrittenFiles(self.copies, written_versions(log))
+        self._detector_lock, self._written_lock = asyncio.Lock(), asyncio.Lock()
         self._last_checkpoint = last_checkpoint(log)
         self._was_killed = self._last_checkpoint != Checkpoint()
         self._snapshot_failure: Irreversible | None = None  # Set while no snapshot can be taken, and says why.
@@ -100,15 +100,15 @@ class Checkpoints:
         self, paths: Sequence[str], by: Literal["tool", "rewind"], reverses: tuple[int, ...] = ()
     ) -> AsyncIterator[None]:
         async def before() -> None:
-            if any(path not in self._written_files.versions and self._detector.may_have_missed(path) for path in paths):
+            if any(path not in self._written.versions and self._detector.may_have_missed(path) for path in paths):
                 await self._snapshot()
-            async with self._written_files_lock:
-                await asyncio.to_thread(self._written_files.refresh, paths, durably=by == "rewind")
-                self._log_entries(files={to_log(path): self._written_files.versions[path] for path in paths})
+            async with self._written_lock:
+                await asyncio.to_thread(self._written.refresh, paths, durably=by == "rewind")
+                self._log_entries(files={to_log(path): self._written.versions[path] for path in paths})
 
         async def after() -> None:
-            async with self._written_files_lock:
-                changes = await asyncio.to_thread(self._written_files.refresh, paths)
+            async with self._written_lock:
+                changes = await asyncio.to_thread(self._written.refresh, paths)
                 self._log_entries(*([FilesChanged(by, tuple(changes), reverses)] if changes else []), files={})
 
         try:
@@ -159,26 +159,20 @@ class Checkpoints:
         if names := await self._detect_around_command(partial(self._uncovered_names, uncovered), "command"):
             self._log_entries(Irreversible("Not restored, as it is ignored or outside the project", names=tuple(names)))
         if self._detector.has_unlogged_changes:
-            loop, delay = (
-                asyncio.get_running_loop(),
-                0 if self._needs_snapshot(uncovered) else self._detector.seconds_until_due,
-            )
+            delay = 0 if self._needs_snapshot(uncovered) else self._detector.seconds_until_due
+            loop = asyncio.get_running_loop()
             self._snapshot_timer = loop.call_later(delay, lambda: self._in_background(self.catch_up()))
 
     def _needs_snapshot(self, uncovered: UncoveredChanges) -> bool:
         """Whether a file that the command names has changed. A snapshot must then separate the two changes."""
-        return not self._snapshot_failure and any(
-            map(
-                self._detector.changed_since_snapshot,
-                uncovered.named_paths.keys() - self._written_files.versions.keys(),
-            )
-        )
+        named = uncovered.named_paths.keys() - self._written.versions.keys()
+        return not self._snapshot_failure and any(map(self._detector.changed_since_snapshot, named))
 
     def _uncovered_names(self, uncovered: UncoveredChanges) -> list[str]:
         if self._snapshot_failure:
             return []
         own = (f"{self._paths.home}/", f"{self._paths.sessions.parent}/")
-        paths = [path for path in uncovered.changed() if path not in self._written_files.versions]
+        paths = [path for path in uncovered.changed() if path not in self._written.versions]
         paths = [path for path in paths if path.startswith(f"{self._paths.project}/") or not path.startswith(own)]
         return [to_log(name) for name in self._detector.not_covered(paths)]
 
@@ -195,16 +189,14 @@ class Checkpoints:
             self._in_background(self._prepare())
 
     async def _prepare(self) -> None:
-        free_bytes, store = self._limit // _TURNS_PER_STORE, self._snapshots.store
+        budget, store = self._limit // _TURNS_PER_STORE, self._snapshots.store
         async with self._detector_lock:
             if not self._detector.periods:
                 # Leave space for this turn's snapshots, and for the session's copies of the changed files.
-                await asyncio.to_thread(
-                    evict_to_limit, self._limit - 3 * free_bytes, self._paths, lambda: store.stopped
-                )
+                await asyncio.to_thread(evict_to_limit, self._limit - 3 * budget, self._paths, lambda: store.stopped)
                 if not store.folder.exists():
                     self._detector.reset()
-            self._snapshots.free_bytes = free_bytes
+            self._snapshots.free_bytes = budget
             await self._snapshot_locked(self._active_source())
 
     async def _snapshot(self) -> None:
@@ -235,7 +227,7 @@ class Checkpoints:
         found: Sequence[Entry] = []
         try:
             if not self._snapshot_failure:
-                found = await self._split_off_unsure(await asyncio.to_thread(detect, set(self._written_files.versions)))
+                found = await self._split_off_unsure(await asyncio.to_thread(detect, set(self._written.versions)))
         except (SnapshotsUnavailable, OSError) as error:
             fault = isinstance(error, OSError)
             cause = f"no checkpoint could be taken ({error})" if fault else error
@@ -246,10 +238,10 @@ class Checkpoints:
         self._log_entries(*found)
 
     async def _check_written_files(self, source: ChangeSource) -> None:
-        async with self._written_files_lock:
+        async with self._written_lock:
             # Files that a tool is writing are checked when it has finished.
-            paths = [path for path in self._written_files.versions if to_log(path) not in self._last_checkpoint.files]
-            if paths and (changes := await asyncio.to_thread(self._written_files.refresh, paths)) and source:
+            paths = [path for path in self._written.versions if to_log(path) not in self._last_checkpoint.files]
+            if paths and (changes := await asyncio.to_thread(self._written.refresh, paths)) and source:
                 self._log_entries(*await self._split_off_unsure([FilesChanged(source, tuple(changes))]))
 
     async def _split_off_unsure(self, found: list[FilesChanged]) -> list[FilesChanged]:
@@ -261,12 +253,11 @@ class Checkpoints:
         """Logs the changes that an earlier process made but was killed before logging."""
 
         async def recover(pending: Checkpoint) -> None:
-            paths = list(self._written_files.versions if pending.tree else map(from_log, pending.files))
-            self._written_files.versions |= {from_log(path): version for path, version in pending.files.items()}
-            await asyncio.to_thread(
-                _remove_staged, [Path(from_log(path)) for path in pending.files], self._paths.project
-            )
-            if changes := await asyncio.to_thread(self._written_files.refresh, paths):
+            paths = list(self._written.versions if pending.tree else map(from_log, pending.files))
+            self._written.versions |= {from_log(path): version for path, version in pending.files.items()}
+            written = [Path(from_log(path)) for path in pending.files]
+            await asyncio.to_thread(_remove_staged, written, self._paths.project)
+            if changes := await asyncio.to_thread(self._written.refresh, paths):
                 self._record(FilesChanged("unsure", tuple(changes)))
             if pending.tree:
                 await self._run_detector(partial(self._detector.changes_since, pending.tree))
@@ -281,10 +272,8 @@ class Checkpoints:
         """Logs the entries, and a `Checkpoint` that tells a later process what to check if this one is killed."""
         if self._snapshots.store.stopped:
             return  # The session is closed, so another process may own the log.
-        now = Checkpoint(
-            self._detector.tree if self._detector.has_unlogged_changes else "",
-            self._last_checkpoint.files if files is None else files,
-        )
+        tree = self._detector.tree if self._detector.has_unlogged_changes else ""
+        now = Checkpoint(tree, self._last_checkpoint.files if files is None else files)
         if now != self._last_checkpoint:
             entries, self._last_checkpoint = (*entries, now), now
         self._record(*entries)

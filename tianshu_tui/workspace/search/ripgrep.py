@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from tianshu_tui.base.threads import StopCheck
 from tianshu_tui.config.programs import find_program
 from tianshu_tui.workspace.search.ignoring import Scope
-from tianshu_tui.workspace.search.search import Match, RipgrepUnable
+from tianshu_tui.workspace.search.searcher import Match
 
 _COMMON_OPTIONS = ("--no-config", "--no-messages", "--null", "--path-separator=/")
 # Ripgrep reads only the .gitignore files below the folder, because it would look for others above the repository.
@@ -22,6 +22,10 @@ _WALK_OPTIONS = (
 )  # fmt: skip
 _COUNT = re.compile(r"([^\0]+)\0(\d+)\r?\n")
 _MATCH = re.compile(rb"([^\0]+)\0(\d+):([^\n]*)\n")
+
+
+class RipgrepUnable(Exception):
+    """Ripgrep is missing, or cannot do this search."""
 
 
 class Ripgrep:

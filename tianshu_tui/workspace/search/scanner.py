@@ -16,7 +16,7 @@ from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.files.text import BOM, encoding_from_bom, with_lf
 from tianshu_tui.workspace.search.globs import Glob
 from tianshu_tui.workspace.search.ignoring import Rules, Scope, ignore_lines
-from tianshu_tui.workspace.search.search import Match
+from tianshu_tui.workspace.search.searcher import Match
 
 PATTERN_TIMEOUT_SECONDS = 2.0
 _BLOCK = 2**18

@@ -4,46 +4,24 @@ import posixpath
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from tianshu_tui.base.threads import StopCheck, stoppable
-from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.files.known_files import Target
 from tianshu_tui.workspace.files.reading import unreadable
-from tianshu_tui.workspace.search.ignoring import Scope
+from tianshu_tui.workspace.search.ripgrep import Ripgrep, RipgrepUnable
+from tianshu_tui.workspace.search.searcher import Searcher
+
+__all__ = ["RipgrepUnable", "Searcher", "label_prefix", "searching", "whereabouts"]
 
 T = TypeVar("T")
 
 TIMEOUT_SECONDS = 60
 
 
-class Match(Value):
-    number: int
-    line: bytes
-
-
-class Searcher(Protocol):
-    """Paths are relative to the scope's folder, with forward slashes. Links are never followed."""
-
-    def files(self, scope: Scope, name_filter: str | None) -> list[str]: ...
-
-    def count(self, scope: Scope, name_filter: str | None, pattern: str) -> dict[str, int]:
-        """Returns the number of matching lines in each text file that has any."""
-
-    def matches(self, folder: Path, paths: Sequence[str], pattern: str, limit: int) -> dict[str, list[Match]]:
-        """Returns the first `limit` matching lines of each file."""
-
-
-class RipgrepUnable(Exception):
-    """Ripgrep is missing, or cannot do this search."""
-
-
 async def searching(target: Target, work: Callable[[Searcher], T]) -> T:
     def search(stop_check: StopCheck) -> T:
-        from tianshu_tui.workspace.search.ripgrep import Ripgrep
-
         deadline = time.monotonic() + TIMEOUT_SECONDS
 
         def check() -> None:
@@ -59,7 +37,7 @@ async def searching(target: Target, work: Callable[[Searcher], T]) -> T:
         try:
             return work(Ripgrep(check))
         except RipgrepUnable:
-            from tianshu_tui.workspace.search.scanner import Scanner
+            from tianshu_tui.workspace.search.scanner import Scanner  # The regex package is slow to import.
 
             return work(Scanner(check))
 
