@@ -16,8 +16,8 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Entry
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.sessions import SessionSummary
-from tianshu_tui.session.builder import Meta, Tally
 from tianshu_tui.session.log import SessionLog, Warn, read_tail
+from tianshu_tui.session.tally import SessionMetadata, Tally
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -59,7 +59,7 @@ class StoredSession:
         """Lets a fork read the original's artifacts. They are not moved, because the log holds their paths."""
         write_private(self.extras / _FORKED_FROM_FILE, "\n".join(_artifact_owners(original.extras)).encode())
 
-    def save_meta(self, meta: Meta) -> None:
+    def save_meta(self, meta: SessionMetadata) -> None:
         # If the disk is full, the log has already warned the user.
         with contextlib.suppress(OSError):
             write_private(self._meta, dumps({"version": META_VERSION, "id": self.id, **asdict(meta)}), durably=False)
@@ -150,13 +150,13 @@ class SessionStore:
         meta = _read_meta(f"{self.folder}/{session_id}.meta.json") or self._meta_from_log(session_id)
         return SessionSummary(session_id, used_at, meta.title, meta.model, meta.turns, meta.prompts, meta.answer)
 
-    def _meta_from_log(self, session_id: str) -> Meta:
+    def _meta_from_log(self, session_id: str) -> SessionMetadata:
         builder = Tally()
         try:
             for entry in self.history(session_id):
                 builder.apply(entry)
         except TianshuError as error:
-            return Meta(title=str(error))
+            return SessionMetadata(title=str(error))
         return builder.meta("")
 
 
@@ -202,10 +202,10 @@ def _session_lock(folder: Path, session_id: str) -> "BaseFileLock":
     return FileLock(folder / f"{session_id}.lock", timeout=0, mode=PRIVATE_FILE, thread_local=False)
 
 
-def _read_meta(path: Path | str) -> Meta | None:
+def _read_meta(path: Path | str) -> SessionMetadata | None:
     try:
         with open(path, "rb", 0) as file:
             data = file.read()
-        return msgspec.json.decode(data, type=Meta)
+        return msgspec.json.decode(data, type=SessionMetadata)
     except (OSError, ValueError):
         return None
