@@ -18,8 +18,8 @@ from pathlib import Path
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.knowledge.search.index import Guard, Index
-from tianshu_tui.knowledge.search.ranking import fused
-from tianshu_tui.knowledge.search.store import opened
+from tianshu_tui.knowledge.search.ranking import fuse_rankings
+from tianshu_tui.knowledge.search.store import open_store
 from tianshu_tui.workspace.search.ignoring import Scope
 from tianshu_tui.workspace.search.ripgrep import Ripgrep
 
@@ -62,8 +62,8 @@ async def main(scratch: Path, repository: str, count: int) -> None:
         index.suspect()
         await index.search(subject, lambda progress: None)
         await index.settle()
-        with opened(index.folder) as store:
-            by_words = fused(store.matching(subject))
+        with open_store(index.folder) as store:
+            by_words = fuse_rankings(store.matching(subject))
         by_both = await index.search(subject, lambda progress: None)
         if not index.ranks_by_meaning:
             sys.exit(f"There are no embeddings. Install the extra. {complaints}")

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.waiting import soon, until
 from tianshu_tui.extensions.hooks.command import run_command
-from tianshu_tui.knowledge.lsp.connection import Connection
+from tianshu_tui.knowledge.lsp.connection import LspConnection
 from tianshu_tui.worker import child
 from tianshu_tui.workspace.git import running
 from tianshu_tui.workspace.shell.tree import is_alive
@@ -25,7 +25,7 @@ async def git(folder):
 
 
 async def language_server(folder):
-    await Connection("slow", lambda *_: None).open(["sh", "-c", COMMAND], folder, os.environ)
+    await LspConnection("slow", lambda *_: None).open(["sh", "-c", COMMAND], folder, os.environ)
 
 
 async def agent(folder):

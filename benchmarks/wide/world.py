@@ -18,7 +18,7 @@ from tests.support.server import Server
 from tests.support.workers import DIFF, Owner, Run
 from tianshu_tui.config.history import remember
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.knowledge.memory.facts import Fact, Facts
+from tianshu_tui.knowledge.memory.facts import Fact, FactStore
 from tianshu_tui.protocol.entries import Reply, ToolCall, ToolResult, TurnEnded, Usage, UserMessage
 from tianshu_tui.protocol.events import ApprovalRequested, QuestionAsked
 from tianshu_tui.server.schema import ledger, tasks
@@ -162,7 +162,7 @@ class World(ExitStack):
         subprocess.run(
             [TIANSHU, "mcp", "test"], cwd=self.project, capture_output=True, check=True
         )  # Lists their tools.
-        with Facts(self.paths.sessions / "knowledge/memory.jsonl").editing() as facts:
+        with FactStore(self.paths.sessions / "knowledge/memory.jsonl").editing() as facts:
             facts += [Fact(f"{n:04x}", self.sentence(15), {}, "remember", 1) for n in range(FACTS * self.scale)]
         for _ in range(PROMPTS * self.scale):
             remember(self.paths, self.sentence(12))

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from tests.support.model import call, say
 from tests.support.programs import git
 from tests.support.waiting import soon
-from tianshu_tui.knowledge.search.chunks import MOST_LINES, chunks, source_of
-from tianshu_tui.knowledge.search.store import opened
+from tianshu_tui.knowledge.search.chunks import MAX_LINES, chunks, source_of
+from tianshu_tui.knowledge.search.store import open_store
 from tianshu_tui.knowledge.search.words import words
 from tianshu_tui.protocol.events import ToolProgressed
 
@@ -110,14 +110,14 @@ async def test_a_long_build_shows_progress_answers_in_part_and_goes_on(start, la
     lay_out(SOURCES)
     slow_disk = threading.Event()
     monkeypatch.setattr(f"{INDEX}.source_of", lambda path: source_of(path) if slow_disk.wait(60) else "")
-    monkeypatch.setattr(f"{INDEX}.PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(f"{INDEX}.UPDATE_WAIT_SECONDS", 0.1)
     user = start()
 
     while "indexed" not in str(user.saw(ToolProgressed)):
         assert await finds(user, "upload") == []
     assert "[Incomplete: indexed 0 of 3 files so far." in user.results[-1].output
 
-    monkeypatch.setattr(f"{INDEX}.PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(f"{INDEX}.UPDATE_WAIT_SECONDS", 60)
     slow_disk.set()
     assert await finds(user, "upload") == ["jobs.py"]
 
@@ -145,9 +145,9 @@ async def test_a_model_that_cannot_be_downloaded_leaves_search_by_words(start, l
 
 
 def test_common_words_still_count_in_a_large_project(tmp_path, monkeypatch):
-    monkeypatch.setattr("tianshu_tui.knowledge.search.store._MOST_SCORED", 3)
+    monkeypatch.setattr("tianshu_tui.knowledge.search.store._MAX_SCORED", 3)
     texts = {"a": "rare other", "b": "rare common", **{f"c{n}": "common" for n in range(4)}}
-    with opened(tmp_path) as store:
+    with open_store(tmp_path) as store:
         store.put((path, 0, chunks(path, text)) for path, text in texts.items())
 
         assert [hit.path for hit in store.matching("common rare")] == ["b", "a"]
@@ -165,7 +165,7 @@ def test_every_line_is_in_exactly_one_chunk(lines):
     found = list(chunks("a.py", "".join(f"{line}\n" for line in lines)))
 
     assert [line for chunk in found for line in chunk.text.split("\n")] == lines
-    assert all(chunk.last_line - chunk.first_line < MOST_LINES for chunk in found)
+    assert all(chunk.last_line - chunk.first_line < MAX_LINES for chunk in found)
 
 
 @given(st.lists(st.text("abcdefg", min_size=2, max_size=6), min_size=1, max_size=4))

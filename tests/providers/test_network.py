@@ -232,7 +232,7 @@ def test_nothing_heavy_is_imported_before_it_is_needed():
 import sys
 import tianshu_tui.providers.connect
 assert "httpx" not in sys.modules
-import tianshu_tui.providers.link
+import tianshu_tui.providers.http
 assert not {"rich", "pygments", "truststore", "PIL", "keyring"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""

@@ -20,7 +20,7 @@ from tianshu_tui.protocol.remote import KEY_HEADER, Step
 from tianshu_tui.protocol.seams import Request
 from tianshu_tui.remote.account import Access
 from tianshu_tui.remote.client import Server
-from tianshu_tui.remote.steps import Steps
+from tianshu_tui.remote.steps import StepEncoder
 from tianshu_tui.remote.turn import RemoteTurn
 from tianshu_tui.server.guard import MAX_API_BYTES
 
@@ -103,7 +103,7 @@ async def test_a_call_that_a_server_asks_for_again_does_not_run_again(model, mon
 
 @given(st.lists(st.tuples(st.integers(0, 6), st.lists(st.text("ab天", max_size=2), max_size=3))))
 def test_steps_add_up_to_the_history_however_it_is_cut_and_extended(changes):
-    steps, history, received = Steps(), [], []
+    steps, history, received = StepEncoder(), [], []
     for keep, added in changes:
         history = [*history[:keep], *map(UserMessage, added)]
         step = decode(steps.encode(1, Request(PREFIX, history, "s1")), type=Step)

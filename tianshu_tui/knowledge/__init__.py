@@ -1,1 +1,5 @@
-"""What Tianshu knows of a project beyond the conversation."""
+"""What Tianshu knows about a project beyond the conversation.
+
+`lsp` runs language servers, `search` keeps a ranked index, and `memory` carries facts from one session to the next.
+The first two learn from `stamps` which files have changed.
+"""

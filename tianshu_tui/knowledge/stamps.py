@@ -1,4 +1,4 @@
-"""Telling which of a project's files have changed, without reading them."""
+"""Detects which of a project's files have changed, without reading them."""
 
 import os
 from contextlib import suppress
@@ -10,8 +10,8 @@ from tianshu_tui.workspace.search.ripgrep import Ripgrep
 from tianshu_tui.workspace.search.search import RipgrepUnable
 
 
-def stamps(project: Path, check: StopCheck, endings: tuple[str, ...] = ("",)) -> dict[str, int]:
-    """For each file that a search would look at, by its path in the project, a number that changes when it does."""
+def file_stamps(project: Path, check: StopCheck, suffixes: tuple[str, ...] = ("",)) -> dict[str, int]:
+    """Maps the relative path of each searchable file to a number that changes whenever the file does."""
     scope = Scope.of(project, project)
     try:
         paths = Ripgrep(check).files(scope, None)
@@ -21,7 +21,7 @@ def stamps(project: Path, check: StopCheck, endings: tuple[str, ...] = ("",)) ->
         paths = Scanner(check).files(scope, None)
     found = {}
     for path in paths:
-        if path.endswith(endings) and path.isprintable():
+        if path.endswith(suffixes) and path.isprintable():
             with suppress(OSError):
                 status = os.lstat(f"{project}/{path}")
                 found[path] = hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size))

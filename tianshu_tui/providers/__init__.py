@@ -1,1 +1,7 @@
-"""Models: the catalog of vendors and prices, and the three wire protocols."""
+"""Talks to model providers.
+
+- `catalog` and `prices` describe the providers and models, and `models` routes each request to its model.
+- `connect` streams one model's reply and retries. It sends through `http`, and `failures` classifies what goes wrong.
+- `encoder` and `reader` are the base classes of the three protocols: `chat`, `messages` and `responses`.
+- `signin`, `oauth_callback` and `tokens` handle OAuth. `discovery` lists a provider's models during setup.
+"""

@@ -1,4 +1,4 @@
-"""Trying again, and how long to wait before that."""
+"""Retries with exponential backoff."""
 
 import asyncio
 import random
@@ -17,7 +17,7 @@ def backoff(failures: int, longest: float = 16) -> float:
 
 
 class Unreachable(TianshuError):
-    """Trying again may help."""
+    """A server gave no usable answer, and a retry may help."""
 
     def __init__(self, reason: str, wait: float = 0) -> None:
         super().__init__(reason)
@@ -25,18 +25,18 @@ class Unreachable(TianshuError):
 
 
 async def until_reached(
-    attempt: Callable[[], Awaitable[T]], tell: Callable[[str], None] = lambda _: None, longest_wait: float = 4
+    attempt: Callable[[], Awaitable[T]], notify: Callable[[str], None] = lambda _: None, longest_wait: float = 4
 ) -> T:
-    """For what can safely be repeated. `tell` hears when the server goes away, and when it is back."""
+    """Retries an idempotent call forever. `notify` is called when the server goes away and when it is back."""
     failures = 0
     while True:
         try:
             result = await attempt()
         except Unreachable as failure:
             if (failures := failures + 1) == 1:
-                tell(f"{failure}. Trying again until it answers.")
+                notify(f"{failure}. Trying again until it answers.")
             await asyncio.sleep(max(failure.wait, backoff(failures, longest_wait)))
         else:
             if failures:
-                tell("The server is back.")
+                notify("The server is back.")
             return result

@@ -20,7 +20,7 @@ DEFAULT_PROVIDER = "deepseek"
 
 
 class Endpoint(Value):
-    """A provider, as far as its models have it in common."""
+    """A provider: the settings that all its models share."""
 
     name: str
     label: str
@@ -28,7 +28,7 @@ class Endpoint(Value):
     protocol: WireProtocol = "openai"
     key_env: str | None = None
     oauth: dict[str, str] = field(default_factory=dict)
-    regions: dict[str, str] = field(default_factory=dict)  # Label to base URL.
+    regions: dict[str, str] = field(default_factory=dict)  # Maps a label to a base URL.
     headers: dict[str, str] = field(default_factory=dict)
     proxy: str | None = None
     idle_seconds: float = 300
@@ -38,15 +38,15 @@ class Endpoint(Value):
 
     key_check: str = ""  # A path that tests the key, where listing the models takes none.
     session_header: str = ""  # Keeps a session's requests on the machine that holds its cache.
-    effort_field: str = ""  # With `max_tokens_field`: where the protocol's own name is not understood.
+    effort_field: str = ""  # This and `max_tokens_field` replace the protocol's field names, if set.
     max_tokens_field: str = ""
-    demands_reasoning: bool = False  # Every earlier reply must carry the field, if only empty.
-    streams_tool_input: bool = False  # Only if asked to; otherwise a long call is minutes of silence.
-    search: Json = field(default_factory=dict)  # Its web search: the protocol, usd a search, any path and model.
-    error_codes: dict[str, str] = field(default_factory=dict)  # The vendor's code to our fault.
+    demands_reasoning: bool = False  # Every earlier reply must carry a reasoning field, even an empty one.
+    streams_tool_input: bool = False  # It must be asked to, or a long call is minutes of silence.
+    search: Json = field(default_factory=dict)  # Web search: `protocol`, `usd` per search, optional `path`, `model`.
+    error_codes: dict[str, str] = field(default_factory=dict)  # Maps a vendor's code to a `ProviderFault`.
 
     rows: dict[str, Json] = field(default_factory=dict)  # By model id; the first is the default.
-    families: dict[str, Json] = field(default_factory=dict)  # Defaults, by the start of the id.
+    families: dict[str, Json] = field(default_factory=dict)  # Defaults, by model id prefix.
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -75,9 +75,9 @@ class Endpoint(Value):
         return row | self.rows.get(model_id, {})
 
     def model(self, model_id: str) -> "Model":
-        """Any id will do: vendors release models faster than this catalog learns of them."""
+        """Accepts any id, because vendors release models faster than this catalog learns of them."""
         row = self.row(model_id)
-        row["tariff"] = _take_tariff(row)
+        row["tariff"] = _pop_tariff(row)
         if "efforts" in row:
             row["efforts"] = tuple(row["efforts"])
         return Model(self, model_id, **row)
@@ -93,7 +93,7 @@ class Model(Value):
     default_effort: str | None = None
     cache_seconds: float = 300  # How long an idle cache entry is likely to live.
     marks_cache: bool = True  # Whether it takes `cache_control`, on the `anthropic` protocol.
-    takes_breakpoints: bool = False  # The like on the `responses` protocol. Other models refuse the field.
+    takes_breakpoints: bool = False  # Whether it takes cache breakpoints, on `responses`. Others refuse them.
     tariff: Tariff | None = None
     body: Json = field(default_factory=dict)  # Merged into every request.
     without_thinking: Json = field(default_factory=dict)  # Merged in for the effort `none`.
@@ -115,7 +115,7 @@ class Model(Value):
         return self.tariff is not None
 
     def cost(self, usage: Usage, at: float, currency: Currency = "USD") -> float:
-        """Of one request, sent at that Unix time. Zero if the price is unknown."""
+        """Returns the cost of one request sent at the Unix time `at`, or zero if the price is unknown."""
         if self.tariff is None:
             return 0.0
         if currency == "CNY" and self.tariff.yuan:
@@ -131,7 +131,7 @@ class Catalog:
         self._configured = list(settings.providers)
         self.endpoints: dict[str, Endpoint] = {}
         for name in dict.fromkeys([*vendors, *settings.providers]):
-            row = _overridden(vendors.get(name, {"label": name}), settings.providers.get(name))
+            row = _apply_settings(vendors.get(name, {"label": name}), settings.providers.get(name))
             if "base_url" not in row:
                 raise TianshuError(f"provider.providers.{name} needs a baseUrl, such as http://127.0.0.1:8080/v1.")
             row["rows"] = row.pop("models", {})
@@ -157,27 +157,27 @@ class Catalog:
         )
 
 
-def _overridden(vendor: Json, settings: EndpointSettings | None) -> Json:
+def _apply_settings(vendor: Json, settings: EndpointSettings | None) -> Json:
     if settings is None:
         return vendor
-    changes = _given(settings, api_key_env="key_env")
+    changes = _set_fields(settings, api_key_env="key_env")
     known = vendor.get("models", {})
     models = {}
     for model in changes.pop("models"):
-        row = _given(model, max_tokens="output_cap")
+        row = _set_fields(model, max_tokens="output_cap")
         if model.price:
-            # The user's price is the whole truth: no surcharge or discount of the vendor's applies to it.
-            row |= {"price": _given(model.price), "yuan": None, "long_context": None, "peak_hours": ()}
+            # The vendor's surcharges and discounts do not apply to a price that the user set.
+            row |= {"price": _set_fields(model.price), "yuan": None, "long_context": None, "peak_hours": ()}
         del row["id"]
         models[model.id] = known.get(model.id, {}) | row
     return merged(vendor, changes) | {"models": models | {key: row for key, row in known.items() if key not in models}}
 
 
-def _given(section: ConfigSection, **renamed: str) -> Json:
+def _set_fields(section: ConfigSection, **renamed: str) -> Json:
     return {renamed.get(key, key): value for key, value in section if value is not None}
 
 
-def _take_tariff(row: Json) -> Tariff | None:
+def _pop_tariff(row: Json) -> Tariff | None:
     price, yuan = row.pop("price", None), row.pop("yuan", None)
     long_context, peak_hours = row.pop("long_context", None), tuple(row.pop("peak_hours", ()))
     if price is None:

@@ -1,4 +1,4 @@
-"""The `openai` protocol: Chat Completions, which nearly every server speaks, each with its own accent."""
+"""The `openai` protocol: Chat Completions, which nearly every server speaks, with small differences."""
 
 import json
 from typing import Any
@@ -7,9 +7,9 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Json, Prefix, Reply, ToolResult, Usage
 from tianshu_tui.protocol.seams import Request
 from tianshu_tui.providers.catalog import Model
-from tianshu_tui.providers.encoder import Content, Encoder, safe_name, valid_arguments
-from tianshu_tui.providers.faults import Failure, reported
-from tianshu_tui.providers.reader import PartialCall, Reader, Stop, count
+from tianshu_tui.providers.encoder import MessageContent, RequestEncoder, safe_name, valid_arguments
+from tianshu_tui.providers.faults import AttemptFailed, failure_from_error
+from tianshu_tui.providers.reader import PartialCall, ReplyReader, Stop, usage_count
 
 _STOPS: dict[str, Stop] = {
     "length": "output_limit",
@@ -17,10 +17,10 @@ _STOPS: dict[str, Stop] = {
     "content_filter": "filtered",
     "sensitive": "filtered",
 }
-_BROKEN_OFF = ("insufficient_system_resource", "aborted", "abort", "network_error", "error")
+_ABORT_REASONS = ("insufficient_system_resource", "aborted", "abort", "network_error", "error")
 
 
-class ChatEncoder(Encoder):
+class ChatEncoder(RequestEncoder):
     effort_field = "reasoning_effort"
     max_tokens_field = "max_tokens"
 
@@ -32,7 +32,7 @@ class ChatEncoder(Encoder):
         tools = [{"type": "function", "function": function} for function in functions]
         return {"tools": tools} if tools else {}, [{"role": "system", "content": prefix.system}]
 
-    def user(self, content: Content) -> Json:
+    def user(self, content: MessageContent) -> Json:
         images = [{"type": "image_url", "image_url": {"url": picture.url}} for picture in content.pictures]
         parts = [{"type": "text", "text": content.text}, *images]
         return {"role": "user", "content": parts if images else content.text}
@@ -49,47 +49,49 @@ class ChatEncoder(Encoder):
             message.setdefault("tool_calls", []).append({"id": call.id, "type": "function", "function": function})
         return [message]
 
-    def results(self, results: list[tuple[ToolResult, Content]]) -> list[Json]:
-        messages = [{"role": "tool", "tool_call_id": result.call_id, "content": said.text} for result, said in results]
+    def results(self, results: list[tuple[ToolResult, MessageContent]]) -> list[Json]:
+        messages = [{"role": "tool", "tool_call_id": result.call_id, "content": body.text} for result, body in results]
         # A tool message holds only text, and nothing may stand between two of them.
         pictures = tuple(picture for _, content in results for picture in content.pictures)
-        return [*messages, self.user(Content("The images in those results:", pictures))] if pictures else messages
+        return (
+            [*messages, self.user(MessageContent("The images in those results:", pictures))] if pictures else messages
+        )
 
 
-class ChatReader(Reader):
+class ChatReader(ReplyReader):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._by_index: dict[Any, PartialCall] = {}
         self._details: list[Json] = []
-        self._says_reasoning = False
+        self._uses_reasoning_field = False
 
     def read(self, event: Json) -> None:
         choice = (event.get("choices") or [{}])[0]
-        if choice.get("error") or ("base_resp" in event and count(event, "base_resp", "status_code")):
-            raise reported(self.model.endpoint, choice.get("error") or event)
+        if choice.get("error") or ("base_resp" in event and usage_count(event, "base_resp", "status_code")):
+            raise failure_from_error(self.model.endpoint, choice.get("error") or event)
         if delta := choice.get("delta"):
             self._read_delta(delta)
         if usage := event.get("usage") or choice.get("usage"):
             self._read_usage(usage, event)
         if reason := choice.get("finish_reason"):
             if reason == "model_context_window_exceeded":
-                raise Failure("overflow", "the context window is full")
-            if reason in _BROKEN_OFF:
-                raise Failure("unavailable", f"the reply was broken off ({reason})")
+                raise AttemptFailed("overflow", "the context window is full")
+            if reason in _ABORT_REASONS:
+                raise AttemptFailed("unavailable", f"the reply was broken off ({reason})")
             if self.stop in (None, "complete"):
                 self.stop = _STOPS.get(reason, "complete")
 
     def native(self) -> tuple[Json, ...]:
         if self._details:
             return ({"reasoning_details": self._details},)
-        return ({"field": "reasoning"},) if self._says_reasoning else ()
+        return ({"field": "reasoning"},) if self._uses_reasoning_field else ()
 
     def _read_delta(self, delta: Json) -> None:
         if text := delta.get("content") or delta.get("refusal"):
             self.text.append(text)
         if thinking := delta.get("reasoning_content") or delta.get("reasoning"):
             self.thinking.append(thinking)
-            self._says_reasoning = not delta.get("reasoning_content")
+            self._uses_reasoning_field = not delta.get("reasoning_content")
         for detail in delta.get("reasoning_details") or ():
             self._read_detail(detail)
         for piece in delta.get("tool_calls") or ():
@@ -105,7 +107,7 @@ class ChatReader(Reader):
             call = next((other for other in self.calls if other.id == call_id), None if name else call)
         if call is None and index is None and not name and self.calls:
             call = self.calls[-1]
-        if call is None or _starts_another(call, name, arguments):
+        if call is None or _starts_new_call(call, name, arguments):
             call = PartialCall()
             self.calls.append(call)
         call.id, call.name = call.id or call_id, call.name or name
@@ -128,17 +130,19 @@ class ChatReader(Reader):
 
     def _read_usage(self, usage: Json, event: Json) -> None:
         cached = (
-            count(usage, "prompt_tokens_details", "cached_tokens")
-            or count(usage, "prompt_cache_hit_tokens")
-            or count(usage, "cached_tokens")
-            or count(event, "timings", "cache_n")
+            usage_count(usage, "prompt_tokens_details", "cached_tokens")
+            or usage_count(usage, "prompt_cache_hit_tokens")
+            or usage_count(usage, "cached_tokens")
+            or usage_count(event, "timings", "cache_n")
         )
-        written = count(usage, "prompt_tokens_details", "cache_write_tokens")
+        written = usage_count(usage, "prompt_tokens_details", "cache_write_tokens")
         cost = usage["cost"] if isinstance(usage.get("cost"), float) else 0.0
-        self.usage = Usage(count(usage, "prompt_tokens"), cached, written, count(usage, "completion_tokens"), cost)
+        self.usage = Usage(
+            usage_count(usage, "prompt_tokens"), cached, written, usage_count(usage, "completion_tokens"), cost
+        )
 
 
-def _starts_another(call: PartialCall, name: str, arguments: str) -> bool:
+def _starts_new_call(call: PartialCall, name: str, arguments: str) -> bool:
     """Some servers repeat the name in every piece; others send several calls under one index, without ids."""
     if not (name and call.name):
         return False

@@ -1,4 +1,4 @@
-"""A connection to one model: sends a request, streams the reply, and tries again where that can help."""
+"""The connection to one model: sends a request, streams the reply, and retries where that can help."""
 
 import asyncio
 import json
@@ -19,20 +19,29 @@ from tianshu_tui.protocol.seams import Part, Request
 from tianshu_tui.providers.backoff import backoff
 from tianshu_tui.providers.catalog import Endpoint, Model
 from tianshu_tui.providers.chat import ChatEncoder, ChatReader
-from tianshu_tui.providers.encoder import Encoder
-from tianshu_tui.providers.faults import Failure, key_advice, refusal, reported
+from tianshu_tui.providers.encoder import RequestEncoder
+from tianshu_tui.providers.faults import AttemptFailed, failure_from_error, failure_from_response, key_advice
 from tianshu_tui.providers.images import LoadPicture, load_picture
-from tianshu_tui.providers.reader import Reader
-from tianshu_tui.providers.sse import EventSplitter, paced
+from tianshu_tui.providers.messages import MessagesEncoder, MessagesReader
+from tianshu_tui.providers.reader import ReplyReader
+from tianshu_tui.providers.responses import ResponsesEncoder, ResponsesReader
+from tianshu_tui.providers.sse import EventSplitter, throttled
 
 if TYPE_CHECKING:
-    from tianshu_tui.providers.link import Link
+    from tianshu_tui.providers.http import ProviderHttp
 
 DRAIN_SECONDS = 0.5
-MAX_OPENING_BYTES = 16 * 1024
+MAX_BODY_START_BYTES = 16 * 1024
 MAX_STREAM_BYTES = 256 << 20  # Twice the longest reply of any model, at an event for each token.
-_LINKING = threading.Lock()
-_EVENTS = json.JSONDecoder(parse_constant=lambda _: None)  # NaN and Infinity could not be read back from the log.
+_PROTOCOLS: dict[str, tuple[type[RequestEncoder], type[ReplyReader]]] = {
+    "openai": (ChatEncoder, ChatReader),
+    "anthropic": (MessagesEncoder, MessagesReader),
+    "responses": (ResponsesEncoder, ResponsesReader),
+}
+_HTTP_LOCK = threading.Lock()
+_EVENT_DECODER = json.JSONDecoder(
+    parse_constant=lambda _: None
+)  # NaN and Infinity could not be read back from the log.
 
 
 def connect(model: Model, credentials: Credentials) -> "Connection":
@@ -45,7 +54,7 @@ def has_key(endpoint: Endpoint, credentials: Credentials) -> bool:
 
 
 async def find_key(endpoint: Endpoint, credentials: Credentials) -> str:
-    """The environment's key, else the stored one. Empty if there is neither and the provider needs none."""
+    """Returns the environment's key, else the stored one, else "" if the provider needs none."""
     key = _key_in_environment(endpoint) or (await asyncio.to_thread(credentials.get, endpoint.name) or "").strip()
     if not key and endpoint.needs_key:
         advice = f"{key_advice(endpoint)} For another provider, run `tianshu config`."
@@ -64,10 +73,10 @@ class Connection:
     def __init__(self, model: Model, credentials: Credentials, load: LoadPicture = load_picture) -> None:
         self.model = model
         self._credentials = credentials
-        encoder, self._reader = _protocol(model.endpoint)
+        encoder, self._reader = _PROTOCOLS[model.endpoint.protocol]
         self._encoder = encoder(model, load)
-        self._owner = self  # Of the link.
-        self._link: Link | None = None
+        self._owner = self  # Siblings share the HTTP client of their owner.
+        self._http: ProviderHttp | None = None
         self._key: str | None = None
         self._refused_key: str | None = None
 
@@ -87,21 +96,21 @@ class Connection:
         endpoint = self.model.endpoint
         attempt = 0
         while True:
-            is_quick = self._owner._link and self._encoder.is_quick(request)
-            link, body = self._prepare(request) if is_quick else await asyncio.to_thread(self._prepare, request)
+            is_cheap = self._owner._http and self._encoder.is_cheap_to_encode(request)
+            http, body = self._prepare(request) if is_cheap else await asyncio.to_thread(self._prepare, request)
             try:
-                async with aclosing(self._attempt(link, request, body)) as parts:
+                async with aclosing(self._attempt(http, request, body)) as parts:
                     async for part in parts:
                         yield part
                 return
-            except Failure as caught:
+            except AttemptFailed as caught:
                 failure = caught
             attempt += 1
-            secrets = link.secrets(self._key)
+            secrets = http.secrets(self._key)
             if failure.fault == "auth":
                 self._refused_key, self._key = self._key, None  # Another may be stored before the next request.
-            token_lapsed = failure.fault == "auth" and endpoint.signs_in and attempt == 1
-            if token_lapsed or (failure.stale_reasoning and self._encoder.forget_reasoning()):
+            token_expired = failure.fault == "auth" and endpoint.signs_in and attempt == 1
+            if token_expired or (failure.stale_reasoning and self._encoder.forget_reasoning()):
                 failure.wait = 0
             elif not failure.retry or attempt > endpoint.retries:
                 raise failure.error(endpoint, secrets)
@@ -111,41 +120,41 @@ class Connection:
             await asyncio.sleep(seconds)
 
     async def aclose(self) -> None:
-        link, self._link = self._link, None
-        if link:
-            await link.aclose()
+        http, self._http = self._http, None
+        if http:
+            await http.aclose()
 
-    def _prepare(self, request: Request) -> tuple["Link", bytes]:
-        """Too slow for the event loop at times: the first imports, a resumed history, an image."""
-        from tianshu_tui.providers.link import Link
+    def _prepare(self, request: Request) -> tuple["ProviderHttp", bytes]:
+        """Can be too slow for the event loop, when it imports httpx or encodes a resumed history or an image."""
+        from tianshu_tui.providers.http import ProviderHttp
 
-        with _LINKING:
-            link = self._owner._link = self._owner._link or Link(self.model.endpoint)
-        return link, self.encode(request)
+        with _HTTP_LOCK:
+            http = self._owner._http = self._owner._http or ProviderHttp(self.model.endpoint)
+        return http, self.encode(request)
 
-    async def _attempt(self, link: "Link", request: Request, body: bytes) -> AsyncGenerator[Part, None]:
+    async def _attempt(self, http: "ProviderHttp", request: Request, body: bytes) -> AsyncGenerator[Part, None]:
         endpoint = self.model.endpoint
         if self._key is None or endpoint.signs_in:
             self._key = await self._find_key()
         reader, sent_at = self._reader(self.model), time.time()
         try:
             async with (
-                link.request(link.stream_url, self._key, body, request.session_id) as response,
-                aclosing(_follow(response.aiter_bytes(), reader)) as parts,
+                http.request(http.stream_url, self._key, body, request.session_id) as response,
+                aclosing(_parse_stream(response.aiter_bytes(), reader)) as parts,
             ):
                 async for part in parts:
                     yield part
-        except Failure as failure:
+        except AttemptFailed as failure:
             failure.had_begun = reader.estimate_tokens() > 0
             # Once the reply is whole, a lost connection costs only its usage figures, and asking again costs money.
             if reader.stop is None:
                 raise
-        with _well_formed():
-            reply = self._priced(reader, request, sent_at)
+        with _malformed_as_failure():
+            reply = self._reply_with_cost(reader, request, sent_at)
         if endpoint.name == "ollama" and (sent := self._encoder.estimate_tokens(request)) > reply.usage.input_tokens:
-            from tianshu_tui.providers.ollama import refuse_if_cut
+            from tianshu_tui.providers.ollama import raise_if_truncated
 
-            await refuse_if_cut(self.model, link, self._key, sent)
+            await raise_if_truncated(self.model, http, self._key, sent)
         yield reply
 
     async def _find_key(self) -> str:
@@ -156,7 +165,7 @@ class Connection:
             return await asyncio.to_thread(access_token, endpoint, credentials, self._refused_key)
         return await find_key(endpoint, credentials)
 
-    def _priced(self, reader: Reader, request: Request, sent_at: float) -> Reply:
+    def _reply_with_cost(self, reader: ReplyReader, request: Request, sent_at: float) -> Reply:
         reply = reader.reply(self._encoder.call_ids)
         usage = reply.usage
         if not usage.input_tokens:
@@ -166,62 +175,50 @@ class Connection:
         return replace(reply, usage=replace(usage, cost_usd=usage.cost_usd or self.model.cost(usage, sent_at)))
 
 
-def _protocol(endpoint: Endpoint) -> tuple[type[Encoder], type[Reader]]:
-    if endpoint.protocol == "anthropic":
-        from tianshu_tui.providers.messages import MessagesEncoder, MessagesReader
-
-        return MessagesEncoder, MessagesReader
-    if endpoint.protocol == "responses":
-        from tianshu_tui.providers.responses import ResponsesEncoder, ResponsesReader
-
-        return ResponsesEncoder, ResponsesReader
-    return ChatEncoder, ChatReader
-
-
-async def _follow(chunks: AsyncIterator[bytes], reader: Reader) -> AsyncGenerator[Part, None]:
+async def _parse_stream(chunks: AsyncIterator[bytes], reader: ReplyReader) -> AsyncGenerator[Part, None]:
     splitter, size = EventSplitter(), 0
-    opening, streams = b"", False  # An answer that is no stream at all is explained by how it starts.
-    async for chunk in paced(chunks):
+    body_start, has_events = b"", False  # A body that is not a stream is reported by how it starts.
+    async for chunk in throttled(chunks):
         size += len(chunk)
         if size > MAX_STREAM_BYTES:
-            raise Failure("unavailable", f"its reply ran to over {MAX_STREAM_BYTES >> 20} MB", retry=False)
+            raise AttemptFailed("unavailable", f"its reply ran to over {MAX_STREAM_BYTES >> 20} MB", retry=False)
         for data in splitter.feed(chunk):
-            streams = True
-            _read(reader, data)
-        if not streams and len(opening) < MAX_OPENING_BYTES:
-            opening += chunk
-        with _well_formed():
-            news = reader.news()
-        for part in news:
+            has_events = True
+            _read_event(reader, data)
+        if not has_events and len(body_start) < MAX_BODY_START_BYTES:
+            body_start += chunk
+        with _malformed_as_failure():
+            deltas = reader.take_deltas()
+        for part in deltas:
             yield part
         if reader.ended:
             await _drain(chunks)
             return
     for data in splitter.feed(b"\n\n"):  # The last event may lack its blank line.
-        _read(reader, data)
-    if not streams and opening.lstrip().startswith((b"{", b"<")):
-        raise refusal(reader.model.endpoint, 200, opening, {})
+        _read_event(reader, data)
+    if not has_events and body_start.lstrip().startswith((b"{", b"<")):
+        raise failure_from_response(reader.model.endpoint, 200, body_start, {})
 
 
-def _read(reader: Reader, data: bytes) -> None:
+def _read_event(reader: ReplyReader, data: bytes) -> None:
     if data == b"[DONE]":
         reader.ended = True
     elif data:
-        with _well_formed():
-            event = _EVENTS.decode(data.decode(errors="replace"))
+        with _malformed_as_failure():
+            event = _EVENT_DECODER.decode(data.decode(errors="replace"))
             if event.get("error") or event.get("object") == "error":
-                raise reported(reader.model.endpoint, event)
+                raise failure_from_error(reader.model.endpoint, event)
             reader.read(event)
 
 
 @contextmanager
-def _well_formed() -> Iterator[None]:
+def _malformed_as_failure() -> Iterator[None]:
     """A value of the wrong type shows when its event is read, or only when the pieces are joined."""
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         # Skipping it could drop a piece from the middle of a file that is being written.
-        raise Failure("unavailable", "its stream held a malformed event") from None
+        raise AttemptFailed("unavailable", "its stream held a malformed event") from None
 
 
 async def _drain(chunks: AsyncIterator[bytes]) -> None:

@@ -1,4 +1,4 @@
-"""Requests as bytes: what the three protocols share.
+"""The base class that encodes requests, for all three protocols.
 
 A message's bytes depend on nothing but the message and the model, so each request extends the one before it, in
 this process or the next.
@@ -32,8 +32,8 @@ _FEW_MESSAGES = 10
 _SAFE_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-class Content(Value):
-    """What a user or a tool says. The text is never blank."""
+class MessageContent(Value):
+    """The content of a user message or a tool result. The text is never blank."""
 
     text: str
     pictures: tuple[Picture, ...] = ()
@@ -48,7 +48,7 @@ class Segment(Value):
     checksum: int
 
 
-class Encoder(ABC):
+class RequestEncoder(ABC):
     """Serializes each message once. It remembers only the last request, so it serves one conversation best."""
 
     effort_field: ClassVar[str]
@@ -62,7 +62,7 @@ class Encoder(ABC):
         self._segments: dict[int, Segment] = {}
         self._head: tuple[Prefix, bytes, list[bytes]] | None = None
 
-    def is_quick(self, request: Request) -> bool:
+    def is_cheap_to_encode(self, request: Request) -> bool:
         """Whether it adds only a few messages, and no image, to the request that was encoded last."""
         if self._head and self._head[0] is request.prefix:
             for message in reversed(request.messages[-_FEW_MESSAGES:]):
@@ -73,51 +73,51 @@ class Encoder(ABC):
         return False
 
     def encode(self, request: Request) -> bytes:
-        _, fields, opening = self._encoded_head(request.prefix)
-        segments = [self._known(group) or self._segment(group) for group in _groups(request.messages)]
+        _, fields, first_items = self._encoded_head(request.prefix)
+        segments = [self._cached_segment(group) or self._encode_segment(group) for group in _groups(request.messages)]
         self._segments = {id(segment.messages[0]): segment for segment in segments}
-        history = b",".join([*opening, *self.history([segment for segment in segments if segment.data])])
+        history = b",".join([*first_items, *self.history([segment for segment in segments if segment.data])])
         members = [dumps(self._options(request))[1:-1], fields, b'"%s":[' % self.history_field.encode()]
         return b"".join([b"{", b",".join(filter(None, members)), history, b"]}"])
 
     def estimate_tokens(self, request: Request) -> int:
-        """Of the request that was encoded last."""
-        _, fields, opening = self._encoded_head(request.prefix)
-        return sum(map(len, [fields, *opening])) // BYTES_PER_TOKEN + sum(s.tokens for s in self._segments.values())
+        """Estimates the size of the request that was encoded last."""
+        _, fields, first_items = self._encoded_head(request.prefix)
+        return sum(map(len, [fields, *first_items])) // BYTES_PER_TOKEN + sum(s.tokens for s in self._segments.values())
 
     def fingerprint(self) -> list[tuple[str, int]]:
         """A label and a checksum for each part of the request that was encoded last."""
-        _, fields, opening = self._head or (None, b"", [])
+        _, fields, first_items = self._head or (None, b"", [])
         messages = [(type(s.messages[0]).__name__, s.checksum) for s in self._segments.values() if s.data]
-        return [("tools and system prompt", crc32(b"".join([fields, *opening]))), *messages]
+        return [("tools and system prompt", crc32(b"".join([fields, *first_items]))), *messages]
 
     def forget_reasoning(self) -> bool:
         """Stops sending the signed reasoning of the last request. False if it had none."""
         signed = False
         for key, segment in self._segments.items():
             if isinstance(reply := segment.messages[0], Reply) and reply.native:
-                plain = self._segment((replace(reply, native=()),))
+                plain = self._encode_segment((replace(reply, native=()),))
                 signed |= plain.data != segment.data
                 self._segments[key] = replace(plain, messages=segment.messages)
         return signed
 
     @abstractmethod
     def options(self, request: Request) -> Json:
-        """The protocol's own fields that are no part of the prompt."""
+        """The protocol's own fields that are not part of the prompt."""
 
     @abstractmethod
     def head(self, prefix: Prefix) -> tuple[Json, list[Json]]:
         """The prefix, as fields of the body and as the history's first items."""
 
     @abstractmethod
-    def user(self, content: Content) -> Json: ...
+    def user(self, content: MessageContent) -> Json: ...
 
     @abstractmethod
     def reply(self, reply: Reply) -> list[Json]:
         """The reply has text or calls, and reasoning only if this model made it."""
 
     @abstractmethod
-    def results(self, results: list[tuple[ToolResult, Content]]) -> list[Json]: ...
+    def results(self, results: list[tuple[ToolResult, MessageContent]]) -> list[Json]: ...
 
     def history(self, segments: list[Segment]) -> list[bytes]:
         return [segment.data for segment in segments]
@@ -140,23 +140,23 @@ class Encoder(ABC):
 
     def _encoded_head(self, prefix: Prefix) -> tuple[Prefix, bytes, list[bytes]]:
         if self._head is None or self._head[0] is not prefix:
-            fields, opening = self.head(prefix)
-            self._head = (prefix, dumps(fields)[1:-1], [dumps(item) for item in opening])
+            fields, first_items = self.head(prefix)
+            self._head = (prefix, dumps(fields)[1:-1], [dumps(item) for item in first_items])
         return self._head
 
-    def _known(self, group: tuple[Message, ...]) -> Segment | None:
+    def _cached_segment(self, group: tuple[Message, ...]) -> Segment | None:
         # A segment keeps its messages alive, so their ids are not reused; tuples compare by identity first.
         segment = self._segments.get(id(group[0]))
         return segment if segment and segment.messages == group else None
 
-    def _segment(self, group: tuple[Message, ...]) -> Segment:
-        contents: list[Content] = []
+    def _encode_segment(self, group: tuple[Message, ...]) -> Segment:
+        contents: list[MessageContent] = []
         match first := group[0]:
             case UserMessage():
                 contents = [self._content(first.text, first.images)]
                 items = [self.user(contents[0])]
             case Notice():
-                items = [self.user(Content(notice_text(first)))]
+                items = [self.user(MessageContent(notice_text(first)))]
             case Reply():
                 self.call_ids.update(call.id for call in first.calls)
                 reply = first if first.model == self.model.name else replace(first, thinking="", native=())
@@ -170,11 +170,11 @@ class Encoder(ABC):
         tokens = (len(data) - sum(sizes)) // BYTES_PER_TOKEN + len(sizes) * TOKENS_PER_IMAGE
         return Segment(group, data, tokens, crc32(data))
 
-    def _content(self, text: str, images: tuple[Image, ...]) -> Content:
+    def _content(self, text: str, images: tuple[Image, ...]) -> MessageContent:
         pictures = [self.load(image) if self.model.takes_images else None for image in images]
         why = "it cannot be read" if self.model.takes_images else "this model takes no images"
         text += f"\n[An image was left out: {why}.]" * pictures.count(None)
-        return Content(text if text.strip() else "(empty)", tuple(filter(None, pictures)))
+        return MessageContent(text if text.strip() else "(empty)", tuple(filter(None, pictures)))
 
 
 def _groups(messages: Sequence[Message]) -> Iterator[tuple[Message, ...]]:

@@ -1,4 +1,4 @@
-"""Why a request failed, whether trying again can help, and what to tell the user."""
+"""Classifies a failed request: its cause, whether a retry can help, and what to tell the user."""
 
 import json
 import re
@@ -11,11 +11,11 @@ from tianshu_tui.protocol.errors import ProviderError, ProviderFault
 from tianshu_tui.providers.catalog import Endpoint
 
 LONGEST_WAIT_SECONDS = 120
-MAX_DETAIL = 400
+MAX_DETAIL_CHARACTERS = 400
 CERTIFICATE_ADVICE = "If you trust its issuer, add it to the system's certificates or name it in SSL_CERT_FILE."
 
 # The body is read before the status: an empty balance, for one, arrives as 200, 400, 402, 429 or 500.
-_SIGNS: dict[ProviderFault, str] = {
+_FAULT_PATTERNS: dict[ProviderFault, str] = {
     "overflow": r"maximum context length|input token exceed|prompt is too long|request_too_large"
     r"|exceeded model token limit|range of input length"
     r"|context_length_exceeded|context window|context_window_exceeded|exceed_context_size|context size",
@@ -37,7 +37,7 @@ _BY_STATUS: dict[int, ProviderFault] = {
 _STALE_REASONING = "bound to a different conversation|invalid_encrypted_content|invalid .?signature.? in .?thinking"
 
 
-class Failure(Exception):
+class AttemptFailed(Exception):
     """One attempt's failure. `detail` is the provider's own account of it, and may quote a secret."""
 
     def __init__(self, fault: ProviderFault, detail: str, *, retry: bool | None = None, advice: str = "") -> None:
@@ -47,7 +47,7 @@ class Failure(Exception):
         self.advice = advice
         self.wait: float | None = None
         self.had_begun = False
-        self.report = ""  # The whole error in lower case, for those who know more codes.
+        self.report = ""  # The whole error in lower case, for callers that look for more codes.
 
     @property
     def stale_reasoning(self) -> bool:
@@ -65,7 +65,7 @@ class Failure(Exception):
         detail = self.detail
         for secret in secrets:
             detail = detail.replace(secret, "[hidden]") if len(secret) >= 8 else detail
-        return f"{headline}: {inert(one_line(detail))[:MAX_DETAIL].rstrip('.')}."
+        return f"{headline}: {inert(one_line(detail))[:MAX_DETAIL_CHARACTERS].rstrip('.')}."
 
     def error(self, endpoint: Endpoint, secrets: Iterable[str]) -> ProviderError:
         advice = {
@@ -87,47 +87,51 @@ def key_advice(endpoint: Endpoint) -> str:
     return f"{variable} a key with `tianshu config set-key {endpoint.name}`.{region}"
 
 
-def refusal(endpoint: Endpoint, status: int, body: bytes, headers: Mapping[str, str]) -> Failure:
-    """For an answer that is not a stream."""
+def failure_from_response(endpoint: Endpoint, status: int, body: bytes, headers: Mapping[str, str]) -> AttemptFailed:
+    """Builds the failure for an HTTP error, or for a body that is not a stream."""
     is_page = body.lstrip().startswith(b"<")  # Then it comes from a web server, and no model has seen the request.
     try:
-        failure = reported(endpoint, json.loads(body), status)
+        failure = failure_from_error(endpoint, json.loads(body), status)
     except (ValueError, RecursionError):
-        failure = reported(endpoint, "the answer is a web page" if is_page else body.decode(errors="replace"), status)
+        failure = failure_from_error(
+            endpoint, "the answer is a web page" if is_page else body.decode(errors="replace"), status
+        )
     failure.detail = f"{failure.detail} (HTTP {status})".strip()
     if failure.fault == "rejected" and (is_page or status < 400 or status in (404, 405)):
         failure.advice = "Check the provider's baseUrl and protocol, and the model's id, with `tianshu config show`."
     failure.wait = _retry_after(headers)
     if failure.fault == "balance" and status == 402 and failure.wait is not None:
-        failure.retry = True  # OpenRouter, while requests in flight hold the credit.
-    if failure.fault != "overflow" and (verdict := headers.get("x-should-retry")):
-        failure.retry = verdict == "true"
+        failure.retry = True  # OpenRouter answers so while requests in flight hold the credit.
+    if failure.fault != "overflow" and (should_retry := headers.get("x-should-retry")):
+        failure.retry = should_retry == "true"
     if failure.retry and failure.wait and failure.wait > LONGEST_WAIT_SECONDS:
         failure.retry = False
-        failure.advice = f"It asks for a wait of {_duration(failure.wait)}. Come back then, or switch with /model."
+        failure.advice = (
+            f"It asks for a wait of {_format_duration(failure.wait)}. Come back then, or switch with /model."
+        )
     return failure
 
 
-def reported(endpoint: Endpoint, report: Any, status: int | None = None) -> Failure:
-    """For an error in any vendor's shape. One that arrives inside a stream has no status."""
+def failure_from_error(endpoint: Endpoint, report: Any, status: int | None = None) -> AttemptFailed:
+    """Builds the failure for an error object in any vendor's format. One that arrives inside a stream has no status."""
     error = (report.get("error") or report.get("base_resp") or report) if isinstance(report, dict) else report
     fields = error if isinstance(error, dict) else {"message": error}
     detail = str(fields.get("message") or fields.get("detail") or fields.get("status_msg") or error)
     if isinstance(metadata := fields.get("metadata"), dict) and metadata.get("raw"):
-        detail += f": {metadata['raw']}"  # OpenRouter's upstream.
+        detail += f": {metadata['raw']}"  # OpenRouter passes on its upstream's error here.
     code = fields.get("code") or fields.get("status_code") or "".join(re.findall(r"\((\d{4})\)$", detail))
     if status is None and isinstance(code, int) and 400 <= code < 600:
         status = code
     text = str(error).lower()
     known = cast(ProviderFault | None, endpoint.error_codes.get(str(code)))
-    failure = Failure(known or _fault(text, status), detail)
+    failure = AttemptFailed(known or _classify(text, status), detail)
     failure.report = text
     return failure
 
 
-def _fault(text: str, status: int | None) -> ProviderFault:
-    for fault, signs in _SIGNS.items():
-        if re.search(signs, text):
+def _classify(text: str, status: int | None) -> ProviderFault:
+    for fault, pattern in _FAULT_PATTERNS.items():
+        if re.search(pattern, text):
             return fault
     if status is None:
         return "rejected" if re.search("invalid_|not_found|permission_|_policy", text) else "unavailable"
@@ -144,6 +148,6 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     return max(0, mktime_tz(date) - time.time()) if date and date[0] < 9999 else None
 
 
-def _duration(seconds: float) -> str:
+def _format_duration(seconds: float) -> str:
     size, unit = next(pair for pair in ((86400, "days"), (3600, "hours"), (60, "minutes")) if seconds >= 2 * pair[0])
     return f"{seconds / size:.0f} {unit}"

@@ -1,4 +1,4 @@
-"""Image artifacts in a form that every provider takes."""
+"""Loads images, and shrinks them to a size and format that every provider accepts."""
 
 import base64
 import io
@@ -28,7 +28,7 @@ LoadPicture = Callable[[Image], Picture | None]
 
 
 def load_picture(image: Image) -> Picture | None:
-    """None for a missing or corrupt file, which would otherwise fail every later request of the session."""
+    """Returns None for a missing or corrupt file, which would otherwise fail every later request of the session."""
     import PIL.Image
     import PIL.ImageOps
 

@@ -6,18 +6,18 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Json, Prefix, Reply, ToolCall, ToolResult, ToolSpec
 from tianshu_tui.protocol.seams import Request
 from tianshu_tui.providers.catalog import Model
-from tianshu_tui.providers.encoder import Content, Encoder, Segment, safe_name, valid_arguments
-from tianshu_tui.providers.faults import Failure
-from tianshu_tui.providers.reader import PartialCall, Reader, Stop, messages_usage
+from tianshu_tui.providers.encoder import MessageContent, RequestEncoder, Segment, safe_name, valid_arguments
+from tianshu_tui.providers.faults import AttemptFailed
+from tianshu_tui.providers.reader import PartialCall, ReplyReader, Stop, messages_usage
 
-_MARK = {"cache_control": {"type": "ephemeral"}}
+_CACHE_CONTROL = {"cache_control": {"type": "ephemeral"}}
 _END_OF_MESSAGE = b"}]}"
-_MARKED_END = b"," + dumps(_MARK)[1:-1] + _END_OF_MESSAGE
+_CACHED_END = b"," + dumps(_CACHE_CONTROL)[1:-1] + _END_OF_MESSAGE
 _STOPS: dict[str, Stop] = {"max_tokens": "output_limit", "refusal": "filtered"}
 _REASONING = ("thinking", "redacted_thinking")
 
 
-class MessagesEncoder(Encoder):
+class MessagesEncoder(RequestEncoder):
     effort_field = "output_config.effort"
     max_tokens_field = "max_tokens"
 
@@ -27,10 +27,12 @@ class MessagesEncoder(Encoder):
     def head(self, prefix: Prefix) -> tuple[Json, list[Json]]:
         fields: Json = {"tools": [self._tool(tool) for tool in prefix.tools]} if prefix.tools else {}
         if prefix.system.strip():
-            fields["system"] = [{"type": "text", "text": prefix.system, **(_MARK if self.model.marks_cache else {})}]
+            fields["system"] = [
+                {"type": "text", "text": prefix.system, **(_CACHE_CONTROL if self.model.marks_cache else {})}
+            ]
         return fields, []
 
-    def user(self, content: Content) -> Json:
+    def user(self, content: MessageContent) -> Json:
         return {"role": "user", "content": _blocks(content)}
 
     def reply(self, reply: Reply) -> list[Json]:
@@ -43,7 +45,7 @@ class MessagesEncoder(Encoder):
                 blocks.append(block)
         return [{"role": "assistant", "content": blocks + calls}]
 
-    def results(self, results: list[tuple[ToolResult, Content]]) -> list[Json]:
+    def results(self, results: list[tuple[ToolResult, MessageContent]]) -> list[Json]:
         blocks = [
             {
                 "type": "tool_result",
@@ -56,13 +58,13 @@ class MessagesEncoder(Encoder):
         return [{"role": "user", "content": blocks}]
 
     def history(self, segments: list[Segment]) -> list[bytes]:
-        """Marks where this request ends and where the last one did, which may be too far back to be found unmarked."""
+        """Sets cache breakpoints where this request and the last one end. The server looks back only a few blocks."""
         history = super().history(segments)
         if self.model.marks_cache:
             replies = (i for i in reversed(range(len(segments))) if isinstance(segments[i].messages[0], Reply))
             for index in {len(segments) - 1, next(replies, 0) - 1} - {-1}:
                 if not isinstance(segments[index].messages[0], Reply):
-                    history[index] = history[index].removesuffix(_END_OF_MESSAGE) + _MARKED_END
+                    history[index] = history[index].removesuffix(_END_OF_MESSAGE) + _CACHED_END
         return history
 
     def _tool(self, tool: ToolSpec) -> Json:
@@ -70,7 +72,7 @@ class MessagesEncoder(Encoder):
         return {"name": tool.name, "description": tool.description, "input_schema": tool.schema, **eager}
 
 
-def _blocks(content: Content) -> list[Json]:
+def _blocks(content: MessageContent) -> list[Json]:
     sources = [{"type": "base64", "media_type": p.media_type, "data": p.base64} for p in content.pictures]
     return [*({"type": "image", "source": source} for source in sources), {"type": "text", "text": content.text}]
 
@@ -80,7 +82,7 @@ def _tool_use(call: ToolCall) -> Json:
     return {"type": "tool_use", "id": safe_name(call.id), "name": safe_name(call.name), "input": arguments}
 
 
-class MessagesReader(Reader):
+class MessagesReader(ReplyReader):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._blocks: dict[int, Json] = {}
@@ -103,7 +105,7 @@ class MessagesReader(Reader):
                 self._finish()
 
     def native(self) -> tuple[Json, ...]:
-        """The blocks in their order. A call is only a placeholder, since the reply holds it already."""
+        """Returns the blocks in their order. A call is only a placeholder, since the reply holds it already."""
         if not any(block["type"] in _REASONING for block in self._blocks.values()):
             return ()
         blocks = []
@@ -135,9 +137,9 @@ class MessagesReader(Reader):
 
     def _finish(self) -> None:
         if self._stop_reason == "model_context_window_exceeded":
-            raise Failure("overflow", "the context window is full")
+            raise AttemptFailed("overflow", "the context window is full")
         if self._stop_reason == "schema_enforcement_failed":
-            raise Failure("unavailable", "the reply did not match a tool's schema")
+            raise AttemptFailed("unavailable", "the reply did not match a tool's schema")
         for index, block in self._blocks.items():
             if block.get("input") and not any(self._pieces[index]):
                 self._pieces[index].append(dumps(block["input"]).decode())

@@ -1,4 +1,4 @@
-"""Every configured model behind one provider: a request goes to the model that it names."""
+"""Routes each request to the model that it names, and prices what the models used."""
 
 import asyncio
 import copy
@@ -19,7 +19,7 @@ from tianshu_tui.providers.prices import Currency
 from tianshu_tui.providers.search import Findings, search_with
 
 
-class Line(Provider, Protocol):
+class ModelConnection(Provider, Protocol):
     """The connection to one model."""
 
     def encode(self, request: Request) -> bytes: ...
@@ -27,17 +27,17 @@ class Line(Provider, Protocol):
     def fingerprint(self) -> list[tuple[str, int]]:
         """A label and a checksum for each segment of the last request."""
 
-    def sibling(self) -> "Line":
-        """For another conversation at the same time. It shares this one's network client, and needs no closing."""
+    def sibling(self) -> "ModelConnection":
+        """Returns one for a concurrent conversation. It shares this one's HTTP client, and needs no closing."""
 
     async def aclose(self) -> None: ...
 
 
-Connect = Callable[[Model, Credentials], Line]
+Connect = Callable[[Model, Credentials], ModelConnection]
 
 
 class Models:
-    server_url = ""  # Of the Tianshu server that the requests go through, if any.
+    server_url = ""  # Set if the requests go through a Tianshu server.
 
     def __init__(self, catalog: Catalog, credentials: Credentials, connect: Connect, currency: Currency) -> None:
         self.catalog = catalog
@@ -45,7 +45,7 @@ class Models:
         self._credentials = credentials
         self._connect = connect
         self._models: dict[str, Model] = {}
-        self._lines: dict[str, Line] = {}
+        self._connections: dict[str, ModelConnection] = {}
         self._masked: set[str] = set()
 
     def __getitem__(self, name: str) -> Model:
@@ -53,33 +53,33 @@ class Models:
             self._models[name] = self.catalog.resolve(name)
         return self._models[name]
 
-    def line(self, name: str) -> Line:
-        if name not in self._lines:
-            self._lines[name] = self._connect(self[name], self._credentials)
-        return self._lines[name]
+    def line(self, name: str) -> ModelConnection:
+        if name not in self._connections:
+            self._connections[name] = self._connect(self[name], self._credentials)
+        return self._connections[name]
 
     def sibling(self) -> "Models":
-        """For a subagent, because a line remembers only its last request."""
+        """Returns a copy for a subagent, because a connection caches only its last request."""
         other = copy.copy(self)
-        other._lines, other._connect = {}, lambda model, _: self.line(model.name).sibling()
+        other._connections, other._connect = {}, lambda model, _: self.line(model.name).sibling()
         return other
 
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         return self.line(request.model).stream(request)
 
     def begin_turn(self) -> None:
-        """The HTTP client loads while the turn waits for git."""
-        asyncio.get_running_loop().run_in_executor(None, import_module, "tianshu_tui.providers.link")
+        """Imports the HTTP client while the turn waits for git."""
+        asyncio.get_running_loop().run_in_executor(None, import_module, "tianshu_tui.providers.http")
 
     def end_turn(self) -> None:
-        """Only a server needs to be told."""
+        """Does nothing here. Remote models tell their server."""
 
     async def aclose(self) -> None:
-        for line in self._lines.values():
+        for line in self._connections.values():
             await line.aclose()
 
     def choose(self, name: str | None, effort: str | None = None) -> ModelChosen:
-        """Without a name, the default model."""
+        """Without a name, this chooses the default model."""
         model = self.catalog.resolve(name)
         if effort and effort not in model.efforts:
             levels = f"Its levels are {', '.join(model.efforts)}." if model.efforts else "It has no such setting."
@@ -108,7 +108,7 @@ class Models:
 
     def is_configured(self, choice: ModelChosen) -> bool:
         """Whether an earlier session's model can still answer."""
-        if (model := self._known(choice.model)) is None:
+        if (model := self._find(choice.model)) is None:
             return False
         offered = {offer.name for offer in (*model.endpoint.models, self.catalog.resolve(None))}
         return self.has_key(model) and (choice.by_name or model.name in offered)
@@ -117,19 +117,19 @@ class Models:
         """What a request cost, in the user's currency."""
         if self.currency == "USD":
             return usage.cost_usd
-        model = self._known(name)
+        model = self._find(name)
         listed = model.cost(usage, at, "CNY") if model else 0
         return listed or usage.cost_usd * self.catalog.resolve(None).endpoint.yuan_per_dollar
 
     def saving(self, name: str, usage: Usage, at: float) -> float:
         """What the same request would have cost more without a cache."""
-        if (model := self._known(name)) is None:
+        if (model := self._find(name)) is None:
             return 0.0
         uncached = Usage(usage.input_tokens, output_tokens=usage.output_tokens)
         return model.cost(uncached, at, self.currency) - model.cost(usage, at, self.currency)
 
     def cold_start(self, name: str, tokens: int) -> str:
-        """What it costs to send that many tokens with nothing cached, as words."""
+        """What it costs to send that many tokens with nothing cached, as a phrase."""
         cost = self[name].cost(Usage(tokens, written_tokens=tokens), time.time(), self.currency)
         return f"{tokens:,} tokens uncached" + (f", for about {self.money(cost)}" if cost else "")
 
@@ -138,9 +138,9 @@ class Models:
 
     def spent(self, amount: float, name: str) -> str:
         """What a model without a price has cost is unknown, not zero."""
-        return self.money(amount) if amount or ((model := self._known(name)) and model.priced) else "no price"
+        return self.money(amount) if amount or ((model := self._find(name)) and model.priced) else "no price"
 
-    def _known(self, name: str) -> Model | None:
+    def _find(self, name: str) -> Model | None:
         try:
             return self[name] if self[name].name == name else None
         except TianshuError:

@@ -1,23 +1,23 @@
-"""Ollama cuts a prompt that is longer than its window, and answers as if it had read all of it."""
+"""Detects a truncated prompt. Ollama cuts one that exceeds its window, and answers as if it had read it all."""
 
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.providers.catalog import Model
-from tianshu_tui.providers.faults import Failure
-from tianshu_tui.providers.link import Link
+from tianshu_tui.providers.faults import AttemptFailed
+from tianshu_tui.providers.http import ProviderHttp
 
 
-async def loaded_windows(link: Link, key: str | None) -> dict[str, int]:
-    """By model. Empty if the server does not tell."""
+async def loaded_windows(http: ProviderHttp, key: str | None) -> dict[str, int]:
+    """Returns the context window of each loaded model, or nothing if the server does not say."""
     try:
-        loaded = await link.fetch(f"{link.base_url.removesuffix('/v1')}/api/ps", key)
+        loaded = await http.fetch(f"{http.base_url.removesuffix('/v1')}/api/ps", key)
         return {row["name"]: int(row["context_length"]) for row in loaded["models"]}
-    except (Failure, LookupError, TypeError, ValueError):
+    except (AttemptFailed, LookupError, TypeError, ValueError):
         return {}
 
 
-async def refuse_if_cut(model: Model, link: Link, key: str | None, prompt_tokens: int) -> None:
-    """The count is an estimate, so it is no evidence against a window that compaction already keeps to."""
-    windows = await loaded_windows(link, key)
+async def raise_if_truncated(model: Model, http: ProviderHttp, key: str | None, prompt_tokens: int) -> None:
+    """`prompt_tokens` is an estimate, so this never raises if Ollama's window is at least the configured one."""
+    windows = await loaded_windows(http, key)
     window = windows.get(model.id) or windows.get(f"{model.id}:latest")
     if window and window < min(prompt_tokens, model.context_window):
         raise ProviderError(

@@ -1,4 +1,4 @@
-"""What a request costs."""
+"""Computes what a request costs."""
 
 import time
 from typing import Literal
@@ -33,9 +33,9 @@ class Tariff(Value):
     peak_hours: tuple[int, ...] = ()  # UTC, Monday to Friday. Every other hour costs half.
 
     def cost(self, usage: Usage, at: float, price: Price) -> float:
-        missed = max(0, usage.input_tokens - usage.cached_tokens - usage.written_tokens)
+        uncached = max(0, usage.input_tokens - usage.cached_tokens - usage.written_tokens)
         prompt = (
-            missed * price.input
+            uncached * price.input
             + usage.cached_tokens * (price.input if price.cached is None else price.cached)
             + usage.written_tokens * (price.input if price.written is None else price.written)
         )

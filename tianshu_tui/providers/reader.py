@@ -1,4 +1,4 @@
-"""Streams as replies: what the three protocols share."""
+"""The base class that builds a reply from stream events, for all three protocols."""
 
 import os
 from abc import ABC, abstractmethod
@@ -11,7 +11,7 @@ from tianshu_tui.protocol.entries import Json, Reply, ToolCall, Usage
 from tianshu_tui.protocol.events import TextStreamed, ThinkingStreamed
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.encoder import BYTES_PER_TOKEN
-from tianshu_tui.providers.faults import Failure
+from tianshu_tui.providers.faults import AttemptFailed
 
 Stop = Literal["complete", "output_limit", "filtered"]
 
@@ -22,7 +22,7 @@ class PartialCall(Struct):
     arguments: list[str] = field(default_factory=list)
 
 
-class Reader(ABC):
+class ReplyReader(ABC):
     """Gathers the events of one attempt."""
 
     def __init__(self, model: Model) -> None:
@@ -37,13 +37,13 @@ class Reader(ABC):
 
     @abstractmethod
     def read(self, event: Json) -> None:
-        """Raises `Failure` if the event reports one."""
+        """Raises `AttemptFailed` if the event reports one."""
 
     @abstractmethod
     def native(self) -> tuple[Json, ...]:
         """What the encoder needs to send a complete reply back, beyond its text, thinking and calls."""
 
-    def news(self) -> list[TextStreamed | ThinkingStreamed]:
+    def take_deltas(self) -> list[TextStreamed | ThinkingStreamed]:
         parts: list[TextStreamed | ThinkingStreamed] = []
         if thinking := "".join(self.thinking[self._shown_thinking :]):
             parts.append(ThinkingStreamed(thinking))
@@ -55,15 +55,15 @@ class Reader(ABC):
     def reply(self, taken_ids: set[str]) -> Reply:
         """Adds the ids of its calls to `taken_ids`."""
         if self.stop is None:
-            raise Failure("unavailable", "the stream ended before the reply did")
+            raise AttemptFailed("unavailable", "the stream ended before the reply did")
         if self.usage.output_tokens == self.model.output_cap:
             self.stop = "output_limit"  # llama.cpp calls such a response completed.
         if self.stop == "output_limit" and not (self.usage.output_tokens or self.estimate_tokens()):
-            raise Failure("overflow", "the prompt leaves no room for a reply")
-        reply = Reply(_joined(self.text), _joined(self.thinking), (), self.stop, self.model.name, self.usage)
+            raise AttemptFailed("overflow", "the prompt leaves no room for a reply")
+        reply = Reply(_join_text(self.text), _join_text(self.thinking), (), self.stop, self.model.name, self.usage)
         if self.stop != "complete":
             return reply
-        calls = tuple(_whole(call, taken_ids) for call in self.calls if call.name.strip())
+        calls = tuple(_finish_call(call, taken_ids) for call in self.calls if call.name.strip())
         return replace(reply, calls=calls, native=self.native())
 
     def estimate_tokens(self) -> int:
@@ -71,7 +71,7 @@ class Reader(ABC):
         return -(-len("".join(map(str, pieces)).encode(errors="replace")) // BYTES_PER_TOKEN)
 
 
-def count(report: Json, *path: str) -> int:
+def usage_count(report: Json, *path: str) -> int:
     """A number in a usage report, where any level may be missing or null."""
     for key in path[:-1]:
         report = report.get(key) or {}
@@ -79,26 +79,28 @@ def count(report: Json, *path: str) -> int:
 
 
 def messages_usage(report: Json) -> Usage:
-    """Its `input_tokens` leave out what the cache read or wrote."""
-    cached, written = count(report, "cache_read_input_tokens"), count(report, "cache_creation_input_tokens")
-    return Usage(count(report, "input_tokens") + cached + written, cached, written, count(report, "output_tokens"))
+    """In the Messages protocol, `input_tokens` leaves out what the cache read or wrote."""
+    cached, written = usage_count(report, "cache_read_input_tokens"), usage_count(report, "cache_creation_input_tokens")
+    return Usage(
+        usage_count(report, "input_tokens") + cached + written, cached, written, usage_count(report, "output_tokens")
+    )
 
 
 def responses_usage(report: Json) -> Usage:
-    cached = count(report, "input_tokens_details", "cached_tokens")
-    written = count(report, "input_tokens_details", "cache_write_tokens")
-    return Usage(count(report, "input_tokens"), cached, written, count(report, "output_tokens"))
+    cached = usage_count(report, "input_tokens_details", "cached_tokens")
+    written = usage_count(report, "input_tokens_details", "cache_write_tokens")
+    return Usage(usage_count(report, "input_tokens"), cached, written, usage_count(report, "output_tokens"))
 
 
-def _whole(call: PartialCall, taken_ids: set[str]) -> ToolCall:
-    call_id = _joined([call.id])
+def _finish_call(call: PartialCall, taken_ids: set[str]) -> ToolCall:
+    call_id = _join_text([call.id])
     while not call_id or call_id in taken_ids:
         call_id = f"call_{os.urandom(4).hex()}"
     taken_ids.add(call_id)
-    arguments = _joined(call.arguments)
+    arguments = _join_text(call.arguments)
     return ToolCall(call_id, call.name.strip(), arguments if arguments.strip() else "{}")
 
 
-def _joined(pieces: list[str]) -> str:
+def _join_text(pieces: list[str]) -> str:
     """The two halves of a surrogate pair can arrive in different events."""
     return "".join(pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")

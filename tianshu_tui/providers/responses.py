@@ -6,14 +6,14 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Json, Prefix, Reply, ToolCall, ToolResult
 from tianshu_tui.protocol.seams import Request
 from tianshu_tui.providers.catalog import Model
-from tianshu_tui.providers.encoder import Content, Encoder, safe_name, valid_arguments
-from tianshu_tui.providers.faults import reported
-from tianshu_tui.providers.reader import PartialCall, Reader, responses_usage
+from tianshu_tui.providers.encoder import MessageContent, RequestEncoder, safe_name, valid_arguments
+from tianshu_tui.providers.faults import failure_from_error
+from tianshu_tui.providers.reader import PartialCall, ReplyReader, responses_usage
 
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 
 
-class ResponsesEncoder(Encoder):
+class ResponsesEncoder(RequestEncoder):
     effort_field = "reasoning.effort"
     max_tokens_field = "max_output_tokens"
     history_field = "input"
@@ -28,15 +28,15 @@ class ResponsesEncoder(Encoder):
             {"type": "function", "name": t.name, "description": t.description, "parameters": t.schema, "strict": False}
             for t in prefix.tools
         ]
-        # Not `instructions`, which newer models place behind the history and never cache.
+        # `instructions` is avoided, because newer models place it after the history and never cache it.
         system: Json = {"role": "developer", "content": prefix.system}
-        if self.model.takes_breakpoints:  # Left to themselves, these models cache only whole requests.
+        if self.model.takes_breakpoints:  # Without a breakpoint, these models cache only whole requests.
             system["content"] = [{"type": "input_text", "text": prefix.system, **_BREAKPOINT}]
         if tools and self.model.endpoint.signs_in:
             return {}, [{"type": "additional_tools", "role": "developer", "tools": tools}, system]
         return {"tools": tools} if tools else {}, [system]
 
-    def user(self, content: Content) -> Json:
+    def user(self, content: MessageContent) -> Json:
         return {"role": "user", "content": _parts(content)}
 
     def reply(self, reply: Reply) -> list[Json]:
@@ -51,14 +51,14 @@ class ResponsesEncoder(Encoder):
             items.insert(0, {"type": "message", "role": "assistant", "content": reply.text})
         return items + calls
 
-    def results(self, results: list[tuple[ToolResult, Content]]) -> list[Json]:
+    def results(self, results: list[tuple[ToolResult, MessageContent]]) -> list[Json]:
         return [
             {"type": "function_call_output", "call_id": safe_name(result.call_id), "output": _parts(content)}
             for result, content in results
         ]
 
 
-def _parts(content: Content) -> str | list[Json]:
+def _parts(content: MessageContent) -> str | list[Json]:
     images = [{"type": "input_image", "image_url": picture.url, "detail": "auto"} for picture in content.pictures]
     return [{"type": "input_text", "text": content.text}, *images] if images else content.text
 
@@ -68,7 +68,7 @@ def _function_call(call: ToolCall) -> Json:
     return {"type": "function_call", **names, "arguments": valid_arguments(call)}
 
 
-class ResponsesReader(Reader):
+class ResponsesReader(ReplyReader):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._items: list[Json] = []
@@ -88,12 +88,12 @@ class ResponsesReader(Reader):
             case "response.completed" | "response.incomplete":
                 self._finish(event["response"], complete=event["type"] == "response.completed")
             case "response.failed":
-                raise reported(self.model.endpoint, event["response"].get("error") or "the response failed")
+                raise failure_from_error(self.model.endpoint, event["response"].get("error") or "the response failed")
             case "error":
-                raise reported(self.model.endpoint, event)
+                raise failure_from_error(self.model.endpoint, event)
 
     def native(self) -> tuple[Json, ...]:
-        """The output items, less what the reply's calls hold already."""
+        """Returns the output items, without what the reply's calls hold already."""
         return tuple(
             {key: value for key, value in item.items() if key not in ("call_id", "name", "arguments")}
             for item in self._items

@@ -10,22 +10,22 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Json, Usage
 from tianshu_tui.providers.catalog import Model
-from tianshu_tui.providers.faults import Failure
-from tianshu_tui.providers.reader import count, messages_usage, responses_usage
+from tianshu_tui.providers.faults import AttemptFailed
+from tianshu_tui.providers.reader import messages_usage, responses_usage, usage_count
 
 MAX_OUTPUT_TOKENS = 4000
 MAX_SEARCHES = 2
-_ORDER = "Search the web for the query below. Report what the results say in a few sentences.\n\n"
+_INSTRUCTION = "Search the web for the query below. Report what the results say in a few sentences.\n\n"
 
 
-class Hit(Value):
+class WebHit(Value):
     url: str
     title: str
     snippet: str = ""
 
 
 class Findings(Value):
-    hits: list[Hit]
+    hits: list[WebHit]
     answer: str = ""
     model: str = ""  # provider/id, if a model was paid for them.
     usage: Usage = field(default_factory=Usage)
@@ -34,27 +34,29 @@ class Findings(Value):
 
 async def search_with(model: Model, key: str, query: str) -> Findings:
     """Raises `ProviderError`."""
-    from tianshu_tui.providers.link import Link
+    from tianshu_tui.providers.http import ProviderHttp
 
-    way = model.endpoint.search
-    model, path = model.endpoint.model(way.get("model", model.id)), way.get("path", "")
+    options = model.endpoint.search
+    model, path = model.endpoint.model(options.get("model", model.id)), options.get("path", "")
     base_url = model.endpoint.base_url.rstrip("/")
     if path:
         base_url = base_url.removesuffix("/v1").removesuffix(path) + path
-    link = Link(replace(model.endpoint, base_url=base_url, protocol=way["protocol"]))
-    write, read = _DIALECTS[way["protocol"]]
+    http = ProviderHttp(replace(model.endpoint, base_url=base_url, protocol=options["protocol"]))
+    build_request, parse_reply = _PROTOCOLS[options["protocol"]]
     try:
-        async with link.request(link.stream_url, key, dumps({"model": model.id, **write(_ORDER + query)})) as response:
+        async with http.request(
+            http.stream_url, key, dumps({"model": model.id, **build_request(_INSTRUCTION + query)})
+        ) as response:
             body = await response.aread()
         try:
-            found = read(json.loads(body))
+            found = parse_reply(json.loads(body))
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise Failure("unavailable", "its search sent a malformed answer") from None
-    except Failure as failure:
-        raise failure.error(model.endpoint, link.secrets(key)) from None
+            raise AttemptFailed("unavailable", "its search sent a malformed answer") from None
+    except AttemptFailed as failure:
+        raise failure.error(model.endpoint, http.secrets(key)) from None
     finally:
-        await link.aclose()
-    cost = model.cost(found.usage, time.time()) + found.searches * way["usd"]
+        await http.aclose()
+    cost = model.cost(found.usage, time.time()) + found.searches * options["usd"]
     return replace(found, model=model.name, usage=replace(found.usage, cost_usd=cost))
 
 
@@ -63,13 +65,13 @@ def _messages_request(prompt: str) -> Json:
     return {"max_tokens": MAX_OUTPUT_TOKENS, "messages": [{"role": "user", "content": prompt}], "tools": [tool]}
 
 
-def _messages_findings(reply: Json) -> Findings:
+def _messages_results(reply: Json) -> Findings:
     results = [block["content"] for block in reply["content"] if block["type"] == "web_search_tool_result"]
-    hits = [Hit(hit["url"], hit["title"]) for result in results if isinstance(result, list) for hit in result]
+    hits = [WebHit(hit["url"], hit["title"]) for result in results if isinstance(result, list) for hit in result]
     faults = [f"[The search failed: {result['error_code']}] " for result in results if isinstance(result, dict)]
     texts = [block["text"] for block in reply["content"] if block["type"] == "text"]
     usage = messages_usage(reply.get("usage") or {})
-    searches = count(reply, "usage", "server_tool_use", "web_search_requests")
+    searches = usage_count(reply, "usage", "server_tool_use", "web_search_requests")
     return Findings(hits, "".join(faults + texts), usage=usage, searches=searches)
 
 
@@ -78,19 +80,19 @@ def _responses_request(prompt: str) -> Json:
     return {"input": [{"role": "user", "content": prompt}], "tools": [{"type": "web_search"}], "store": False, **limits}
 
 
-def _responses_findings(reply: Json) -> Findings:
+def _responses_results(reply: Json) -> Findings:
     parts = [part for item in reply["output"] if item["type"] == "message" for part in item["content"]]
-    notes = [note for part in parts for note in part.get("annotations") or () if note["type"] == "url_citation"]
+    citations = [note for part in parts for note in part.get("annotations") or () if note["type"] == "url_citation"]
     actions = [item.get("action") or {} for item in reply["output"] if item["type"] == "web_search_call"]
     return Findings(
-        [Hit(note["url"], note["title"]) for note in notes],
+        [WebHit(citation["url"], citation["title"]) for citation in citations],
         "".join(part.get("text") or "" for part in parts),
         usage=responses_usage(reply.get("usage") or {}),
         searches=sum(action.get("type", "search") == "search" for action in actions),  # Opening a page has no fee.
     )
 
 
-_DIALECTS = {
-    "anthropic": (_messages_request, _messages_findings),
-    "responses": (_responses_request, _responses_findings),
+_PROTOCOLS = {
+    "anthropic": (_messages_request, _messages_results),
+    "responses": (_responses_request, _responses_results),
 }

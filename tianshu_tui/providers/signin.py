@@ -19,10 +19,10 @@ from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.seams import Asker
 from tianshu_tui.providers.catalog import Endpoint
-from tianshu_tui.providers.faults import Failure, key_advice
-from tianshu_tui.providers.link import Link
-from tianshu_tui.providers.loopback import Callback, open_browser
-from tianshu_tui.providers.tokens import Tokens, issuer_link, request_tokens
+from tianshu_tui.providers.faults import AttemptFailed, key_advice
+from tianshu_tui.providers.http import ProviderHttp
+from tianshu_tui.providers.loopback import OAuthCallback, open_browser
+from tianshu_tui.providers.tokens import Tokens, issuer_http, request_tokens
 
 NEW_CLIENT = "dynamic_agent_client"
 PLAN_SCOPE = "chatgpt.tokens.use.direct"
@@ -30,14 +30,14 @@ SCOPES = f"openid profile email offline_access resource.invoke {PLAN_SCOPE}"
 CLOCK_SKEW_SECONDS = 300
 
 
-async def sign_in(endpoint: Endpoint, credentials: Credentials, asker: Asker, tell: Callable[[str], None]) -> str:
+async def sign_in(endpoint: Endpoint, credentials: Credentials, asker: Asker, notify: Callable[[str], None]) -> str:
     """Stores the tokens and returns the access token, for `probe`. Raises `TianshuError`, also if the user gives up.
 
     The question that it asks is cancelled when the browser comes back by itself.
     """
     host_id, client_id = await asyncio.to_thread(_registration, endpoint, credentials)
     nonce = secrets.token_urlsafe(24)
-    with closing(Callback()) as callback:
+    with closing(OAuthCallback()) as callback:
         query = {
             **callback.query,
             "client_id": client_id or NEW_CLIENT,
@@ -48,9 +48,9 @@ async def sign_in(endpoint: Endpoint, credentials: Credentials, asker: Asker, te
             **({} if client_id else {"agent_name_hint": "Tianshu"}),
         }
         address = f"{endpoint.oauth['issuer']}{endpoint.oauth['authorize']}?{urlencode(query)}"
-        tell(f"Sign in with ChatGPT in your browser, at this address:\n{address}")
+        notify(f"Sign in with ChatGPT in your browser, at this address:\n{address}")
         open_browser(address)
-        answer = await callback.wait(asker, tell)
+        answer = await callback.wait(asker, notify)
     client_id = answer.get("client_id") or client_id
     if "code" not in answer or not client_id:
         # The saved client may belong to another account, or have been disconnected.
@@ -58,13 +58,13 @@ async def sign_in(endpoint: Endpoint, credentials: Credentials, asker: Asker, te
         why = inert(answer.get("error_description") or answer.get("error") or "no client was registered")[:300]
         raise TianshuError(f"The sign-in was refused: {why}. {key_advice(endpoint)}")
     await asyncio.to_thread(_registration, endpoint, credentials, client_id)
-    tokens = await _exchange(endpoint, client_id, nonce, callback.proof(answer["code"]))
+    tokens = await _exchange_code(endpoint, client_id, nonce, callback.token_form(answer["code"]))
     await asyncio.to_thread(tokens.save, endpoint.name, credentials)
     return tokens.access
 
 
 def _registration(endpoint: Endpoint, credentials: Credentials, new_client_id: str | None = None) -> tuple[str, str]:
-    """This installation's id, and the client id that the provider issued to it, if any."""
+    """Returns this installation's id and its client id at the provider, after saving any `new_client_id`."""
     with editing_json(credentials.file.with_name("sign-in.json")) as saved:
         saved.setdefault("version", 1)
         saved.setdefault("host_id", uuid.uuid4().urn)
@@ -74,13 +74,13 @@ def _registration(endpoint: Endpoint, credentials: Credentials, new_client_id: s
     return saved["host_id"], clients.get(endpoint.name, "")
 
 
-async def _exchange(endpoint: Endpoint, client_id: str, nonce: str, form: dict[str, str]) -> Tokens:
-    async with aclosing(issuer_link(endpoint)) as link:
+async def _exchange_code(endpoint: Endpoint, client_id: str, nonce: str, form: dict[str, str]) -> Tokens:
+    async with aclosing(issuer_http(endpoint)) as http:
         try:
-            answer = await request_tokens(link, endpoint, grant_type="authorization_code", client_id=client_id, **form)
+            answer = await request_tokens(http, endpoint, grant_type="authorization_code", client_id=client_id, **form)
             tokens = Tokens.granted(client_id, answer)
-            await _check_identity(link, endpoint, answer, client_id, nonce)
-        except Failure as failure:
+            await _verify_id_token(http, endpoint, answer, client_id, nonce)
+        except AttemptFailed as failure:
             failure.advice = key_advice(endpoint)
             raise failure.error(endpoint, form.values()) from None
     if PLAN_SCOPE not in str(answer.get("scope", SCOPES)).split():
@@ -91,11 +91,11 @@ async def _exchange(endpoint: Endpoint, client_id: str, nonce: str, form: dict[s
     return tokens
 
 
-async def _check_identity(link: Link, endpoint: Endpoint, answer: Json, client_id: str, nonce: str) -> None:
+async def _verify_id_token(http: ProviderHttp, endpoint: Endpoint, answer: Json, client_id: str, nonce: str) -> None:
     issuer = endpoint.oauth["issuer"]
     try:
-        metadata = await link.fetch(f"{issuer}/.well-known/openid-configuration")
-        keys: Any = await link.fetch(metadata["jwks_uri"])
+        metadata = await http.fetch(f"{issuer}/.well-known/openid-configuration")
+        keys: Any = await http.fetch(metadata["jwks_uri"])
         token = jwt.decode(answer["id_token"], KeySet.import_key_set(keys), algorithms=["RS256"])
         jwt.JWTClaimsRegistry(
             leeway=CLOCK_SKEW_SECONDS,

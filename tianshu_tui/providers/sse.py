@@ -1,38 +1,38 @@
-"""Server-sent events, split as bytes: as text, lines would also end at U+2028, which JSON strings may hold."""
+"""Splits server-sent events. It works on bytes, because text lines also end at U+2028, which JSON strings may hold."""
 
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 
 UNPACED_SECONDS = 0.1
-PAUSE_SECONDS = 0.04  # Shorter than a frame, so that each has news.
+PAUSE_SECONDS = 0.04  # This is shorter than a frame, so that every frame has new text.
 CAUGHT_UP_SECONDS = 0.001
 
 
-async def paced(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
-    """Lets a long stream gather between reads: waking up for every token costs more CPU than parsing it does."""
-    began = asked = time.monotonic()
+async def throttled(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
+    """Pauses between the reads of a long stream, because waking for each token costs more CPU than parsing it."""
+    started = read_started = time.monotonic()
     async for chunk in chunks:
         arrived = time.monotonic()
         yield chunk
-        if arrived - asked > CAUGHT_UP_SECONDS and arrived - began > UNPACED_SECONDS:
+        if arrived - read_started > CAUGHT_UP_SECONDS and arrived - started > UNPACED_SECONDS:
             await asyncio.sleep(PAUSE_SECONDS)
-        asked = time.monotonic()
+        read_started = time.monotonic()
 
 
 class EventSplitter:
     def __init__(self) -> None:
         self._unfinished_line = bytearray()
         self._data: list[bytes] = []
-        self._after_return = False
+        self._ended_with_cr = False
         self._id = b""
-        self.last_id = b""  # Of the events that are complete.
+        self.last_id = b""  # The id of the last complete event.
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        """The data of each event that this chunk completes."""
-        if self._after_return:
+        """Returns the data of each event that this chunk completes."""
+        if self._ended_with_cr:
             chunk = chunk.removeprefix(b"\n")
-        self._after_return = chunk.endswith(b"\r")
+        self._ended_with_cr = chunk.endswith(b"\r")
         events = []
         for line in chunk.splitlines(keepends=True):
             if not line.endswith((b"\n", b"\r")):

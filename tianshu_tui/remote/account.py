@@ -1,4 +1,4 @@
-"""The user's account on a Tianshu server: where it is, a token that works, and the balance."""
+"""The user's account on a Tianshu server: the server's URL, a valid token, and the balance."""
 
 import asyncio
 import os
@@ -19,9 +19,9 @@ from tianshu_tui.network.client import http_client, httpx
 from tianshu_tui.network.errors import UntrustedCertificate
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
-from tianshu_tui.providers.faults import CERTIFICATE_ADVICE, MAX_DETAIL, Failure
+from tianshu_tui.providers.faults import CERTIFICATE_ADVICE, MAX_DETAIL_CHARACTERS, AttemptFailed
 from tianshu_tui.providers.loopback import open_browser
-from tianshu_tui.providers.tokens import PATIENCE_SECONDS, Tokens, fresh_token
+from tianshu_tui.providers.tokens import TIMEOUT_SECONDS, Tokens, fresh_token
 
 T = TypeVar("T")
 
@@ -46,7 +46,7 @@ class SignInConfig(Value):
     revocation_endpoint: str
 
 
-class Standing(Value):
+class AccountBalance(Value):
     handle: str
     balance_usd: Decimal
 
@@ -65,13 +65,13 @@ class Refused(ProviderError):
             report = {}
         self.code = str(report.get("error", ""))
         why = report.get("detail") or report.get("error_description") or self.code or "Is that a Tianshu server?"
-        self.why = inert(str(why))[:MAX_DETAIL]
+        self.why = inert(str(why))[:MAX_DETAIL_CHARACTERS]
         message = f"{url} answered HTTP {response.status_code}: {self.why}"
         super().__init__("auth" if response.status_code == 401 else "rejected", message)
 
 
 def checked_url(address: str) -> str:
-    """The origin of an address as someone typed it."""
+    """Returns the origin of an address that a user typed."""
     address = address.strip()
     try:
         scheme = "http" if is_this_machine(address.partition(":")[0]) else "https"
@@ -125,23 +125,23 @@ def server_access(credentials: Credentials, refused: str | None = None) -> Acces
     if token := token_from_environment():
         return Access(url, token)
     try:
-        token = fresh_token(url, credentials, refused, lambda old: _refreshed(url, old))
-    except Failure as failure:
+        token = fresh_token(url, credentials, refused, lambda old: _refresh(url, old))
+    except AttemptFailed as failure:
         raise ProviderError("unavailable", f"Cannot sign in to {url}: {failure.detail}. Try again.") from None
     if not token:
         raise ProviderError("auth", f"You are not signed in to {url}. Run `tianshu login`, or set TIANSHU_TOKEN.")
     return Access(url, token)
 
 
-async def standing(credentials: Credentials) -> Standing:
+async def standing(credentials: Credentials) -> AccountBalance:
     access = await asyncio.to_thread(server_access, credentials)
     try:
-        return await fetch(Standing, f"{access.url}/api/cli/account", headers=access.headers)
+        return await fetch(AccountBalance, f"{access.url}/api/cli/account", headers=access.headers)
     except Refused as refusal:
         if refusal.fault != "auth":
             raise
     access = await asyncio.to_thread(server_access, credentials, access.token)
-    return await fetch(Standing, f"{access.url}/api/cli/account", headers=access.headers)
+    return await fetch(AccountBalance, f"{access.url}/api/cli/account", headers=access.headers)
 
 
 async def open_credits(credentials: Credentials) -> str:
@@ -152,7 +152,7 @@ async def open_credits(credentials: Credentials) -> str:
 
 
 async def sign_in_config(url: str) -> SignInConfig:
-    """Its addresses get tokens and are opened in a browser, so each has to be on the server itself."""
+    """The endpoints receive tokens and are opened in a browser, so each has to be on the server itself."""
     config = await fetch(SignInConfig, f"{url}/api/cli/config")
     for name, address in asdict(config).items():
         if name.endswith("_endpoint") and not address.startswith(f"{url}/"):
@@ -162,10 +162,10 @@ async def sign_in_config(url: str) -> SignInConfig:
 
 
 async def fetch(kind: type[T], address: str, **request: Any) -> T:
-    """A POST if there is `data`."""
+    """Sends a POST if there is `data`, else a GET, and decodes the JSON body."""
     url = checked_url(address)
     try:
-        async with http_client(idle_seconds=PATIENCE_SECONDS) as client:
+        async with http_client(idle_seconds=TIMEOUT_SECONDS) as client:
             response = await client.request("POST" if "data" in request else "GET", address, **request)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         is_untrusted = isinstance(error.__cause__, UntrustedCertificate)
@@ -183,7 +183,7 @@ def decoded(kind: type[T], answer: bytes, url: str) -> T:
         raise ProviderError("rejected", f"{url} does not answer as a Tianshu server. Check the address.") from None
 
 
-async def _refreshed(url: str, old: Tokens) -> Tokens:
+async def _refresh(url: str, old: Tokens) -> Tokens:
     form = {"grant_type": "refresh_token", "client_id": old.client_id, "refresh_token": old.refresh}
     try:
         answer = await fetch(dict, (await sign_in_config(url)).token_endpoint, data=form)

@@ -1,4 +1,4 @@
-"""HTTP to a Tianshu server: the token, and what each refusal means for a turn."""
+"""Sends authenticated requests to a Tianshu server, and turns its error statuses into exceptions."""
 
 import asyncio
 from typing import TypeVar
@@ -26,7 +26,7 @@ class Server:
         self._client = http_client(idle_seconds=4 * PING_SECONDS, headers={"Content-Type": "application/json"})
 
     async def fetch(self, kind: type[T], path: str, body: bytes | None = None) -> T:
-        """A POST if there is a body. A search makes that slow, so its caller sets the time limit."""
+        """Sends a POST if there is a body. That is a search, which is slow, so the caller sets the timeout."""
         response = await self.send("POST" if body else "GET", path, {}, body, patient=bool(body))
         return decoded(kind, response.content if response else b"", self.url)
 
@@ -40,7 +40,7 @@ class Server:
         stream: bool = False,
         patient: bool = False,
     ) -> httpx.Response | None:
-        """None if the server has no such turn, or the turn is not at that point."""
+        """Returns None if the server has no such turn, or the turn is not at that point."""
         response = await self.request(method, f"cli/{path}", headers, body, stream=stream, patient=patient)
         if response.is_success:
             return response
@@ -61,15 +61,15 @@ class Server:
         stream: bool = False,
         patient: bool = False,
     ) -> httpx.Response:
-        """Renews the token if need be. A refusal is returned, unless trying again may help."""
+        """Renews the token if needed. Returns an error response too, but raises `Unreachable` if a retry may help."""
         request = self._client.build_request(method, f"{self.url}/api/{path}", headers=headers, content=body)
         if patient:
             request.extensions["timeout"]["read"] = None
-        if (response := await self._exchange(request, stream)).status_code == 401:
+        if (response := await self._send_once(request, stream)).status_code == 401:
             access = await self._access_after_refusal()
-            if access.url == self.url:  # Or else the user has signed in to another server meanwhile.
+            if access.url == self.url:  # Otherwise the user has signed in to another server meanwhile.
                 self._access = access
-                response = await self._exchange(request, stream)
+                response = await self._send_once(request, stream)
         if response.status_code == 429 or response.is_server_error:
             refusal, wait = Refused(self.url, response), response.headers.get("Retry-After", "")
             raise Unreachable(str(refusal).rstrip("."), min(int(wait), 60) if wait.isdecimal() else 0)
@@ -81,7 +81,7 @@ class Server:
     async def _access_after_refusal(self) -> Access:
         return await asyncio.to_thread(server_access, self._credentials, self._access.token)
 
-    async def _exchange(self, request: httpx.Request, stream: bool) -> httpx.Response:
+    async def _send_once(self, request: httpx.Request, stream: bool) -> httpx.Response:
         request.headers.update(self._access.headers)
         try:
             response = await self._client.send(request, stream=stream)

@@ -1,4 +1,4 @@
-"""Signing in to a Tianshu server, and out again."""
+"""Signs in to a Tianshu server, and out again."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,14 +11,14 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import editing_json, read_json
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.providers.faults import Failure
-from tianshu_tui.providers.loopback import Callback, open_browser
+from tianshu_tui.providers.faults import AttemptFailed
+from tianshu_tui.providers.loopback import OAuthCallback, open_browser
 from tianshu_tui.providers.tokens import Tokens
 from tianshu_tui.remote.account import Refused, SignInConfig, fetch, server_file, sign_in_config
 
-PATIENCE_MINUTES = 10
+TIMEOUT_MINUTES = 10
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
-REFUSED = "The sign-in was refused in the browser. Run `tianshu login` to try again."
+_REFUSED_MESSAGE = "The sign-in was refused in the browser. Run `tianshu login` to try again."
 
 
 class _DeviceCode(Value):
@@ -28,15 +28,15 @@ class _DeviceCode(Value):
     interval: float = 5
 
 
-async def log_in(url: str, credentials: Credentials, tell: Callable[[str], None], *, device: bool) -> None:
+async def log_in(url: str, credentials: Credentials, notify: Callable[[str], None], *, device: bool) -> None:
     config = await sign_in_config(url)
     try:
-        async with asyncio.timeout(PATIENCE_MINUTES * 60):
-            answer = await (_by_device_code if device else _by_browser)(config, tell)
+        async with asyncio.timeout(TIMEOUT_MINUTES * 60):
+            answer = await (_by_device_code if device else _by_browser)(config, notify)
         Tokens.granted(config.client_id, answer).save(url, credentials)
     except TimeoutError:
-        raise TianshuError(f"Nobody signed in within {PATIENCE_MINUTES} minutes. Run `tianshu login` again.") from None
-    except Failure as failure:
+        raise TianshuError(f"Nobody signed in within {TIMEOUT_MINUTES} minutes. Run `tianshu login` again.") from None
+    except AttemptFailed as failure:
         raise TianshuError(f"Cannot sign in: {failure.detail}. Check the address.") from None
     with editing_json(server_file(credentials)) as saved:
         saved.update(version=1, url=url)
@@ -57,22 +57,22 @@ async def log_out(url: str, credentials: Credentials) -> None:
             raise TianshuError(f"The tokens are deleted here, but the server was not told. {error} {advice}") from None
 
 
-async def _by_browser(config: SignInConfig, tell: Callable[[str], None]) -> Json:
-    with closing(Callback()) as callback:
+async def _by_browser(config: SignInConfig, notify: Callable[[str], None]) -> Json:
+    with closing(OAuthCallback()) as callback:
         address = f"{config.authorization_endpoint}?{urlencode({'client_id': config.client_id, **callback.query})}"
-        tell(f"Sign in with your browser, at this address:\n{inert(address)}")
-        tell("If your browser is on another machine, press Ctrl+C and add --device.")
+        notify(f"Sign in with your browser, at this address:\n{inert(address)}")
+        notify("If your browser is on another machine, press Ctrl+C and add --device.")
         open_browser(address)
-        answer = await callback.arrival()
+        answer = await callback.redirect_query()
     if "code" not in answer:
-        raise TianshuError(REFUSED)
-    form = {"grant_type": "authorization_code", "client_id": config.client_id, **callback.proof(answer["code"])}
+        raise TianshuError(_REFUSED_MESSAGE)
+    form = {"grant_type": "authorization_code", "client_id": config.client_id, **callback.token_form(answer["code"])}
     return await fetch(dict, config.token_endpoint, data=form)
 
 
-async def _by_device_code(config: SignInConfig, tell: Callable[[str], None]) -> Json:
+async def _by_device_code(config: SignInConfig, notify: Callable[[str], None]) -> Json:
     code = await fetch(_DeviceCode, config.device_authorization_endpoint, data={"client_id": config.client_id})
-    tell(inert(f"In a browser on any machine, open {code.verification_uri}\nand type the code {code.user_code}"))
+    notify(inert(f"In a browser on any machine, open {code.verification_uri}\nand type the code {code.user_code}"))
     form = {"grant_type": DEVICE_GRANT, "client_id": config.client_id, "device_code": code.device_code}
     while True:
         await asyncio.sleep(max(1, code.interval))
@@ -80,6 +80,6 @@ async def _by_device_code(config: SignInConfig, tell: Callable[[str], None]) -> 
             return await fetch(dict, config.token_endpoint, data=form)
         except Refused as refusal:
             if refusal.code == "access_denied":
-                raise TianshuError(REFUSED) from None
+                raise TianshuError(_REFUSED_MESSAGE) from None
             if refusal.code != "authorization_pending":
                 raise

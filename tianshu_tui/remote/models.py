@@ -23,11 +23,11 @@ from tianshu_tui.providers.prices import Currency
 from tianshu_tui.providers.search import Findings
 from tianshu_tui.remote.account import server_access
 from tianshu_tui.remote.client import Server
-from tianshu_tui.remote.steps import Steps
+from tianshu_tui.remote.steps import StepEncoder
 from tianshu_tui.remote.turn import RemoteTurn
 
 
-class OfferedCatalog(Catalog):
+class ServerCatalog(Catalog):
     def __init__(self, offer: Lineup, url: str) -> None:
         super().__init__(ProviderSettings(default=offer.default))
         self.endpoints = {
@@ -42,12 +42,12 @@ class OfferedCatalog(Catalog):
         return model
 
 
-class RemoteLine:
-    """One conversation's way to all of the server's models. Its first request begins a turn there."""
+class RemoteConnection:
+    """One conversation's connection to all of the server's models. Its first request begins a turn there."""
 
-    def __init__(self, server: Server, endings: set[asyncio.Task[None]]) -> None:
+    def __init__(self, server: Server, end_tasks: set[asyncio.Task[None]]) -> None:
         self._server = server
-        self._endings = endings
+        self._end_tasks = end_tasks
         self._turn: RemoteTurn | None = None
 
     async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
@@ -65,23 +65,23 @@ class RemoteLine:
             yield RetryScheduled("The server's time for one turn ran out", 0, 1, 1)
 
     def encode(self, request: Request) -> bytes:
-        return Steps().encode(1, request)
+        return StepEncoder().encode(1, request)
 
     def fingerprint(self) -> list[tuple[str, int]]:
         return self._turn.fingerprint if self._turn else []
 
-    def sibling(self) -> "RemoteLine":
-        return RemoteLine(self._server, self._endings)
+    def sibling(self) -> "RemoteConnection":
+        return RemoteConnection(self._server, self._end_tasks)
 
     def end_turn(self) -> None:
         if self._turn:
-            self._endings.add(ending := asyncio.create_task(self._turn.end()))
-            ending.add_done_callback(self._endings.discard)
+            self._end_tasks.add(task := asyncio.create_task(self._turn.end()))
+            task.add_done_callback(self._end_tasks.discard)
             self._turn = None
 
     async def aclose(self) -> None:
         self.end_turn()
-        await asyncio.gather(*self._endings)
+        await asyncio.gather(*self._end_tasks)
         await self._server.aclose()
 
 
@@ -89,15 +89,15 @@ class RemoteModels(Models):
     def __init__(self, server: Server, offer: Lineup, credentials: Credentials, currency: Currency) -> None:
         self.server_url = server.url
         self._server = server
-        self._line = RemoteLine(server, set())
-        super().__init__(OfferedCatalog(offer, server.url), credentials, lambda *_: self._line, currency)
+        self._connection = RemoteConnection(server, set())
+        super().__init__(ServerCatalog(offer, server.url), credentials, lambda *_: self._connection, currency)
 
-    def line(self, name: str) -> RemoteLine:
-        return self._line
+    def line(self, name: str) -> RemoteConnection:
+        return self._connection
 
     def sibling(self) -> "RemoteModels":
         other = copy.copy(self)
-        other._line = self._line.sibling()
+        other._connection = self._connection.sibling()
         return other
 
     async def search(self, model: Model, query: str) -> Findings:
@@ -107,10 +107,10 @@ class RemoteModels(Models):
             raise ProviderError("unavailable", f"{failure}.") from None
 
     def end_turn(self) -> None:
-        self._line.end_turn()
+        self._connection.end_turn()
 
     async def aclose(self) -> None:
-        await self._line.aclose()
+        await self._connection.aclose()
 
 
 async def served(config: Config, credentials: Credentials) -> tuple[Config, Models]:
@@ -119,7 +119,7 @@ async def served(config: Config, credentials: Credentials) -> tuple[Config, Mode
 
 
 async def served_by(server: Server, config: Config, credentials: Credentials) -> tuple[Config, Models]:
-    """The server's models, and the config with its fallback model in place of the user's."""
+    """Returns the server's models, and the config with its fallback model in place of the user's."""
     settings = config.settings
     try:
         offer = await server.fetch(Lineup, "models")

@@ -1,4 +1,4 @@
-"""Requests as steps on the wire: only what the server does not have yet, and only what the model reads."""
+"""Encodes a request for the server, with only the messages that it lacks and the fields that the model reads."""
 
 from pathlib import Path
 
@@ -12,11 +12,11 @@ from tianshu_tui.protocol.seams import Request
 from tianshu_tui.providers.images import load_picture
 
 
-class Steps:
-    """What has been sent on one stream."""
+class StepEncoder:
+    """Remembers what has been sent on one stream."""
 
     def __init__(self) -> None:
-        self.call_ids: set[str] = set()  # Of the history, in which every call has had its result.
+        self.call_ids: set[str] = set()  # The calls in the history, all of which have their results.
         self._prefix: Prefix | None = None
         self._messages: list[Message] = []
 
@@ -29,23 +29,25 @@ class Steps:
         self.call_ids.update(call.id for reply in added if isinstance(reply, Reply) for call in reply.calls)
         prefix = None if request.prefix is self._prefix else request.prefix
         self._prefix = request.prefix
-        images = [image for said in added if isinstance(said, UserMessage | ToolResult) for image in said.images]
+        images = [image for entry in added if isinstance(entry, UserMessage | ToolResult) for image in entry.images]
         pictures = {
-            _nameless(image).path: (picture.media_type, picture.base64)
+            _without_folder(image).path: (picture.media_type, picture.base64)
             for image in images
             if (picture := load_picture(image))
         }
-        return dumps(Step(number, request.model, request.effort, prefix, kept, tuple(map(_lean, added)), pictures))
+        return dumps(
+            Step(number, request.model, request.effort, prefix, kept, tuple(map(_strip_for_model, added)), pictures)
+        )
 
 
-def _lean(message: Message) -> Message:
+def _strip_for_model(message: Message) -> Message:
     if isinstance(message, ToolResult):
         message = replace(message, title="", summary="", diff="")
     if isinstance(message, UserMessage | ToolResult):
-        return replace(message, images=tuple(map(_nameless, message.images)))
+        return replace(message, images=tuple(map(_without_folder, message.images)))
     return message
 
 
-def _nameless(image: Image) -> Image:
+def _without_folder(image: Image) -> Image:
     """An artifact is named after its content, so its folder adds nothing."""
     return replace(image, path=Path(image.path).name)

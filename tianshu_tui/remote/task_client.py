@@ -1,4 +1,4 @@
-"""A server's tasks, as their owner reaches them."""
+"""The client of a server's task API."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
@@ -27,8 +27,8 @@ Request = ApprovalRequested | QuestionAsked
 
 RETRY_SECONDS = 1
 
-# All that a watcher is told. The other events steer a front end, which is not a worker's to do.
-_SHOWN: Decoder[TaskEvent] = Decoder(
+# Only these events are accepted. The others control a front end, which a worker must not do.
+_EVENT_DECODER: Decoder[TaskEvent] = Decoder(
     Entry
     | Request
     | RequestWithdrawn
@@ -46,31 +46,31 @@ _SHOWN: Decoder[TaskEvent] = Decoder(
 
 
 class TaskClient:
-    def __init__(self, server: Server, tell: Callable[[str], None]) -> None:
-        """`tell` hears when the server goes away, and when it is back."""
-        self.server, self.tell = server, tell
+    def __init__(self, server: Server, notify: Callable[[str], None]) -> None:
+        """`notify` is called when the server goes away and when it is back."""
+        self.server, self._notify = server, notify
 
     async def add(self, request: TaskRequest) -> Task:
         return decoded(Task, (await self._call("POST", "tasks", request)).content, self.server.url)
 
     async def get(self, task_id: str) -> Task:
-        return await self._read(Task, _path(task_id))
+        return await self._get_json(Task, _path(task_id))
 
     async def work_so_far(self, task: Task) -> str:
-        """Its diff, which only its worker has before the result."""
+        """Returns the task's diff. While the task runs, only its worker has the current one."""
         if task.is_open and task.state in ("running", "waiting"):
             try:
-                return await self._read(str, f"{_path(task.id)}/diff")
+                return await self._get_json(str, f"{_path(task.id)}/diff")
             except TianshuError:
-                self.tell("The worker did not show its files, so changes since the last result are left out.")
+                self._notify("The worker did not show its files, so changes since the last result are left out.")
         return task.diff
 
     async def latest(self, limit: int, before: str = "") -> list[TaskSummary]:
         query = urlencode({"limit": limit} | ({"before": before} if before else {}))
-        return await self._read(list[TaskSummary], f"tasks?{query}")
+        return await self._get_json(list[TaskSummary], f"tasks?{query}")
 
     async def workers(self) -> list[WorkerSummary]:
-        return await self._read(list[WorkerSummary], "workers")
+        return await self._get_json(list[WorkerSummary], "workers")
 
     async def submit(self, task_id: str, op: TaskOp) -> None:
         await self._call("POST", f"{_path(task_id)}/ops", op)
@@ -85,26 +85,26 @@ class TaskClient:
         await self._call("DELETE", _path(task_id))
 
     async def history(self, task: Task) -> tuple[list[TaskEvent], int]:
-        """The events so far, and the number of the last."""
+        """Returns the events so far, and the number of the last."""
         past: list[TaskEvent] = []
         seen = 0
-        async with aclosing(self._bursts(task.id, 0)) as bursts:
+        async with aclosing(self._batches(task.id, 0)) as batches:
             while seen < task.last_event:
-                burst, seen = await anext(bursts)
-                past += burst
+                batch, seen = await anext(batches)
+                past += batch
         return past, seen
 
     async def follow(self, task_id: str, after: int) -> AsyncGenerator[TaskEvent, None]:
-        """Each later event once, however often the connection drops. Goes on until it is closed."""
-        async with aclosing(self._bursts(task_id, after)) as bursts:
-            async for burst, _ in bursts:
-                for event in burst:
+        """Yields each later event once, however often the connection drops, until it is closed."""
+        async with aclosing(self._batches(task_id, after)) as batches:
+            async for batch, _ in batches:
+                for event in batch:
                     yield event
 
     async def patiently(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        return await until_reached(attempt, self.tell)
+        return await until_reached(attempt, self._notify)
 
-    async def _bursts(self, task_id: str, seen: int) -> AsyncGenerator[tuple[list[TaskEvent], int], None]:
+    async def _batches(self, task_id: str, seen: int) -> AsyncGenerator[tuple[list[TaskEvent], int], None]:
         def connect() -> Awaitable[httpx.Response]:
             return self._call("GET", f"{_path(task_id)}/events", after=seen)
 
@@ -113,12 +113,12 @@ class TaskClient:
             async with aclosing(await self.patiently(connect)) as response:
                 with suppress(httpx.RequestError):
                     async for chunk in response.aiter_bytes():
-                        if burst := splitter.feed(chunk):
+                        if batch := splitter.feed(chunk):
                             seen = int(splitter.last_id)
-                            yield list(filter(None, map(_shown, burst))), seen
+                            yield list(filter(None, map(_decode_event, batch))), seen
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def _read(self, kind: type[T], path: str) -> T:
+    async def _get_json(self, kind: type[T], path: str) -> T:
         return decoded(kind, (await self._call("GET", path)).content, self.server.url)
 
     async def _call(self, method: str, path: str, body: object = None, after: int | None = None) -> httpx.Response:
@@ -151,8 +151,8 @@ def _path(task_id: str) -> str:
     return f"tasks/{task_id.strip()}"
 
 
-def _shown(data: bytes) -> TaskEvent | None:
+def _decode_event(data: bytes) -> TaskEvent | None:
     try:
-        return _SHOWN.decode(data)
+        return _EVENT_DECODER.decode(data)
     except DecodeError:
         return None  # A newer worker may know more kinds.

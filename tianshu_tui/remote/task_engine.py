@@ -1,4 +1,4 @@
-"""An engine that shows a task which runs elsewhere, and passes on what its owner says."""
+"""An engine that shows a task running on a worker, and sends the user's input to it."""
 
 import asyncio
 import re
@@ -44,7 +44,7 @@ from tianshu_tui.remote.client import Server
 from tianshu_tui.remote.task_client import Request, TaskClient, unanswered
 from tianshu_tui.remote.task_words import beginning, described, ending
 
-FAREWELL_SECONDS = 5
+QUIT_TIMEOUT_SECONDS = 5
 
 COMMANDS = {
     "/diff": "Go through the task's changes, and comment on them",
@@ -52,7 +52,7 @@ COMMANDS = {
     "/help": "List these commands",
     "/exit": "Leave. The task goes on",
 }
-_OUT_OF_REACH: dict[type, str] = {
+_UNSUPPORTED: dict[type, str] = {
     BrowseRewind: "A task cannot be rewound. Ask the agent to undo its change, or use git on the branch.",
     OpenPanel: "A task has no cockpit. /status shows its state.",
     CycleMode: "A task's mode is fixed: it edits freely, and asks you about the rest.",
@@ -62,7 +62,7 @@ _OUT_OF_REACH: dict[type, str] = {
 
 class TaskEngine:
     def __init__(self, server: Server, task: Task) -> None:
-        self._client = TaskClient(server, lambda news: self._emit(Announced(news, "warning")))
+        self._client = TaskClient(server, lambda text: self._emit(Announced(text, "warning")))
         self._task = task
         self._ops: asyncio.Queue[Op] = asyncio.Queue()
         self._events: asyncio.Queue[Event] = asyncio.Queue()
@@ -78,19 +78,21 @@ class TaskEngine:
             self._emit(EngineClosed())
 
     async def events(self) -> AsyncGenerator[Event, None]:
-        watching, obeying = asyncio.create_task(self._watch()), asyncio.create_task(self._obey())
-        for work in (watching, obeying):
+        watching, handling = asyncio.create_task(self._watch()), asyncio.create_task(self._handle_ops())
+        for work in (watching, handling):
             work.add_done_callback(lambda _: self._emit(EngineClosed()))
         try:
             while not isinstance(event := await self._events.get(), EngineClosed):
                 yield event
-            done, _ = await asyncio.wait([watching, obeying], timeout=FAREWELL_SECONDS, return_when="FIRST_COMPLETED")
+            done, _ = await asyncio.wait(
+                [watching, handling], timeout=QUIT_TIMEOUT_SECONDS, return_when="FIRST_COMPLETED"
+            )
             for work in done:
                 work.result()
         except TianshuError as error:
             event = EngineClosed(error=str(error))
         finally:
-            await stop(watching, obeying)
+            await stop(watching, handling)
             await self._client.server.aclose()
         yield event
 
@@ -102,16 +104,16 @@ class TaskEngine:
                 self._show(event)
 
     def _replay(self, past: list[TaskEvent]) -> None:
-        """What is over comes as a resumed session does: in one piece, with no dialog and no bell."""
+        """Finished steps are shown like a resumed session: all at once, with no dialog and no notification."""
         settled = [n for n, event in enumerate(past, 1) if isinstance(event, Reply | ToolResult | TurnEnded)]
-        over, rest = past[: (end := max(settled, default=0))], past[end:]
-        self._emit(SessionOpened("", self._task.repo, tuple(event for event in over if isinstance(event, Entry))))
-        for status in [event for event in over if isinstance(event, StatusChanged)][-1:]:
+        finished, rest = past[: (end := max(settled, default=0))], past[end:]
+        self._emit(SessionOpened("", self._task.repo, tuple(event for event in finished if isinstance(event, Entry))))
+        for status in [event for event in finished if isinstance(event, StatusChanged)][-1:]:
             self._show(status)
         if self._task.state in ("running", "waiting"):
             self._emit(BecameBusy())
-        if over:
-            self._note_progress(over[-1])
+        if finished:
+            self._track_turn(finished[-1])
         for event in [*(event for event in rest if not isinstance(event, Request)), *unanswered(past)]:
             self._show(event)
         if self._task.state == "queued":
@@ -121,7 +123,7 @@ class TaskEngine:
         before, self._requests = self._requests, unanswered([*self._requests, event])
         if not isinstance(event, TaskBegan | TaskEnded):
             if isinstance(event, UserMessage | TurnEnded):
-                self._note_progress(event)
+                self._track_turn(event)
             # A worker may spend its owner's credit, but cannot see it.
             self._emit(replace(event, account="") if isinstance(event, StatusChanged) else event)
             return
@@ -133,29 +135,29 @@ class TaskEngine:
             self._emit(Announced(beginning(event)))
             self._emit(BecameBusy())
         else:
-            news = replace(event, error="") if event.error == self._turn_reason else event
-            self._emit(Announced(ending(news, self._task.branch), "error" if event.error else "info"))
+            result = replace(event, error="") if event.error == self._turn_reason else event
+            self._emit(Announced(ending(result, self._task.branch), "error" if event.error else "info"))
             self._emit(BecameIdle())
         self._turn_reason = ""
 
-    def _note_progress(self, event: TaskEvent) -> None:
+    def _track_turn(self, event: TaskEvent) -> None:
         self._is_mid_turn = not isinstance(event, TurnEnded)
         self._turn_reason = event.reason if isinstance(event, TurnEnded) else ""
 
-    async def _obey(self) -> None:
+    async def _handle_ops(self) -> None:
         while not isinstance(op := await self._ops.get(), Quit):
             try:
-                await self._do(op)
+                await self._handle(op)
             except TianshuError as error:
                 self._emit(Announced(str(error), "error"))
-                self._give_back(op, error)
+                self._restore_input(op, error)
 
-    async def _do(self, op: Op) -> None:
+    async def _handle(self, op: Op) -> None:
         match op:
             case Prompt(text) if is_own_command(text):
                 raise TianshuError("A ! command cannot run on a task. Use the Terminal tab on the task's page.")
             case Prompt(text) if re.match(r"/[\w:-]+(\s|$)", text):
-                await self._run(text.split()[0])
+                await self._run_command(text.split()[0])
             case Prompt() | Approve() | Answer() | Interrupt():
                 await self._client.submit(self._task.id, op)
             case SettleDiff(_, remarks) if comments := comments_on(self._hunks, remarks):
@@ -166,11 +168,11 @@ class TaskEngine:
                 self._emit(Completed(op, tuple(found)))
             case TakeBack():
                 self._emit(NothingWaited())
-            case _ if type(op) in _OUT_OF_REACH:
-                self._emit(Announced(_OUT_OF_REACH[type(op)]))
+            case _ if type(op) in _UNSUPPORTED:
+                self._emit(Announced(_UNSUPPORTED[type(op)]))
 
-    def _give_back(self, op: Op, error: TianshuError) -> None:
-        """Nothing is sent twice on the user's behalf, since the first may have arrived."""
+    def _restore_input(self, op: Op, error: TianshuError) -> None:
+        """Hands a failed prompt or answer back to the user. It is not resent, because it may have arrived."""
         if isinstance(op, Prompt) and not op.text.startswith("/"):
             self._emit(PromptReturned(op.text))
         elif isinstance(op, Approve | Answer) and isinstance(error, Unreachable):
@@ -178,7 +180,7 @@ class TaskEngine:
                 if request.request_id == op.request_id:
                     self._emit(request)
 
-    async def _run(self, command: str) -> None:
+    async def _run_command(self, command: str) -> None:
         match command:
             case "/exit" | "/quit":
                 self.submit(Quit())
@@ -189,7 +191,7 @@ class TaskEngine:
                 self._emit(Announced(described(task, self._client.server.url), "output"))
             case "/diff":
                 diff = await self._client.work_so_far(await self._client.get(self._task.id))
-                self._hunks = tuple(_hunks_of(diff))
+                self._hunks = tuple(_parse_hunks(diff))
                 if self._hunks:
                     self._emit(DiffOffered("diff", f"Changes on {self._task.branch}", self._hunks))
                 else:
@@ -198,7 +200,7 @@ class TaskEngine:
                 raise TianshuError(f"{command} does not work on a task. These do: {', '.join(COMMANDS)}.")
 
 
-def _hunks_of(diff: str) -> Iterator[Hunk]:
+def _parse_hunks(diff: str) -> Iterator[Hunk]:
     for part in re.split(r"(?m)^diff --git ", diff)[1:]:
         head, *hunks = re.split(r"(?m)^(?=@@ -\d[\d,]* \+\d[\d,]* @@)", part)
         name = re.search(r'(?m)^\+\+\+ "?b/(.*?)"?\t?$', head) or re.match(r'.* "?b/(.*?)"?\n', head)

@@ -1,4 +1,4 @@
-"""What a terminal says about a task."""
+"""Formats a task and its events as text for the terminal."""
 
 from datetime import datetime
 

@@ -1,4 +1,4 @@
-"""The terminal's end of one turn on a server. To the host it is a model, and is trusted no more than one."""
+"""The client's end of one turn on a server. The server's replies are trusted no more than a model's."""
 
 import asyncio
 import secrets
@@ -19,11 +19,11 @@ from tianshu_tui.protocol.seams import Part, Request
 from tianshu_tui.providers.backoff import Unreachable, backoff
 from tianshu_tui.providers.sse import EventSplitter
 from tianshu_tui.remote.client import Server
-from tianshu_tui.remote.steps import Steps
+from tianshu_tui.remote.steps import StepEncoder
 
 ATTEMPTS = 8
 POLL_SECONDS = 0.5
-FAREWELL_SECONDS = 2
+END_TIMEOUT_SECONDS = 2
 _EVENT: Decoder[ServerEvent] = Decoder(ServerEvent)
 _PENDING = Decoder(Pending)
 
@@ -34,11 +34,11 @@ class RemoteTurn:
         self._server = server
         self._path = f"sessions/{session_id}"
         self._headers = {KEY_HEADER: secrets.token_hex(32)}
-        self._steps = Steps()
+        self._steps = StepEncoder()
         self._number = 0
-        self._seen = 0  # Of this step's events.
+        self._seen = 0  # How many of this step's events have arrived.
         self._response: httpx.Response | None = None
-        self._feed: AsyncIterator[ServerEvent] | None = None
+        self._incoming: AsyncIterator[ServerEvent] | None = None
 
     async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         reply, calls = Reply(), list[ToolCall]()
@@ -64,27 +64,27 @@ class RemoteTurn:
         yield replace(reply, calls=tuple(calls))
 
     async def end(self) -> None:
-        """If the server does not hear this, it ends the turn at the ceiling."""
+        """If this request is lost, the server ends the turn at its time limit."""
         with suppress(TianshuError, TimeoutError):
-            async with asyncio.timeout(FAREWELL_SECONDS):
+            async with asyncio.timeout(END_TIMEOUT_SECONDS):
                 await self._server.send("DELETE", f"{self._path}/turn", self._headers)
-        await self._hang_up()
+        await self._close_stream()
 
     async def _events(self, request: Request) -> AsyncGenerator[ServerEvent, None]:
-        """Each event of the next step once, from the stream or else from the mailbox. Goes on until it is closed."""
+        """Yields each event of the next step once, from the stream or else from `/pending`, until it is closed."""
         self._number, self._seen = self._number + 1, 0
-        is_lost, failures = True, 0  # Only a step that nobody has or works on is posted.
+        must_post, failures = True, 0  # A step is posted only if the server neither has it nor works on it.
         while True:
             try:
-                if is_lost:
-                    is_lost = False
-                    async with aclosing(self._posted(request)) as events:
+                if must_post:
+                    must_post = False
+                    async with aclosing(self._post_step(request)) as events:
                         async for event in events:
                             self._seen += 1
                             yield event
-                for event in await self._missed():
+                for event in await self._fetch_missed():
                     yield event
-                is_lost = True
+                must_post = True
                 if self._seen or failures:
                     raise Unreachable("The server lost this step")
                 failures += 1
@@ -95,26 +95,26 @@ class RemoteTurn:
                 yield RetryScheduled(str(failure), seconds, failures, ATTEMPTS)
                 await asyncio.sleep(seconds)
 
-    async def _posted(self, request: Request) -> AsyncGenerator[ServerEvent, None]:
-        """Ends quietly if the connection does, since only the mailbox can say what became of the step."""
+    async def _post_step(self, request: Request) -> AsyncGenerator[ServerEvent, None]:
+        """Ends without an error if the connection drops, because only `/pending` can say what became of the step."""
         with suppress(Unreachable, httpx.RequestError):
-            if feed := await (self._answer(request) if self._feed else self._open(request)):
-                while event := await anext(feed, None):
+            if incoming := await (self._post_results(request) if self._incoming else self._open_stream(request)):
+                while event := await anext(incoming, None):
                     yield event
-        await self._hang_up()
+        await self._close_stream()
 
-    async def _open(self, request: Request) -> AsyncIterator[ServerEvent] | None:
-        self._steps = Steps()
+    async def _open_stream(self, request: Request) -> AsyncIterator[ServerEvent] | None:
+        self._steps = StepEncoder()
         body = await asyncio.to_thread(self._steps.encode, self._number, request)
         self._response = await self._server.send("POST", f"{self._path}/turn", self._headers, body, stream=True)
-        self._feed = _events_of(self._response) if self._response else None
-        return self._feed
+        self._incoming = _parse_events(self._response) if self._response else None
+        return self._incoming
 
-    async def _answer(self, request: Request) -> AsyncIterator[ServerEvent] | None:
+    async def _post_results(self, request: Request) -> AsyncIterator[ServerEvent] | None:
         body = await asyncio.to_thread(self._steps.encode, self._number, request)
-        return self._feed if await self._server.send("POST", f"{self._path}/results", self._headers, body) else None
+        return self._incoming if await self._server.send("POST", f"{self._path}/results", self._headers, body) else None
 
-    async def _missed(self) -> tuple[ServerEvent, ...]:
+    async def _fetch_missed(self) -> tuple[ServerEvent, ...]:
         headers = self._headers | {"Last-Event-ID": f"{self._number}.{self._seen}"}
         while response := await self._server.send("GET", f"{self._path}/pending", headers):
             if not (pending := _PENDING.decode(response.content)).working:
@@ -122,13 +122,13 @@ class RemoteTurn:
             await asyncio.sleep(POLL_SECONDS)
         return ()
 
-    async def _hang_up(self) -> None:
-        response, self._response, self._feed = self._response, None, None
+    async def _close_stream(self) -> None:
+        response, self._response, self._incoming = self._response, None, None
         if response:
             await response.aclose()
 
 
-async def _events_of(response: httpx.Response) -> AsyncIterator[ServerEvent]:
+async def _parse_events(response: httpx.Response) -> AsyncIterator[ServerEvent]:
     splitter = EventSplitter()
     async for chunk in response.aiter_bytes():
         for data in splitter.feed(chunk):

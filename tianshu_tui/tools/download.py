@@ -1,4 +1,4 @@
-"""One GET, within limits. It follows no redirect, and carries no cookie or key."""
+"""Sends one GET with a size limit. It follows no redirect, and carries no cookie or key."""
 
 import re
 from collections.abc import Sequence
@@ -20,14 +20,14 @@ _HEADERS = {"Accept": "text/markdown, text/html;q=0.9, */*;q=0.5", "Accept-Encod
 
 class Download(Value):
     status: int
-    location: str  # Of a redirect.
+    location: str  # Set only for a redirect.
     media_type: str
     charset: str | None
     body: bytes
 
 
 def parse_url(text: str, base: httpx.URL | None = None) -> httpx.URL:
-    """The policy and the connection both go by this one reading of it."""
+    """The policy and the connection both use this result, so they cannot read the URL differently."""
     if len(text := text.strip()) > MAX_URL_CHARACTERS:
         raise ToolError(f"The URL is over the limit of {MAX_URL_CHARACTERS:,} characters.")
     try:
@@ -76,14 +76,14 @@ async def _get(client: httpx.AsyncClient, url: httpx.URL, address: str | None) -
     ) as response:
         location = response.headers["Location"] if response.has_redirect_location else ""
         media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-        body = b"" if location else await _body(response)
+        body = b"" if location else await _read_body(response)
         return Download(response.status_code, location, media_type, response.charset_encoding, body)
 
 
-async def _body(response: httpx.Response) -> bytes:
+async def _read_body(response: httpx.Response) -> bytes:
     # With anything stronger than one layer of gzip, a single chunk could fill the memory.
-    if (packing := response.headers.get("Content-Encoding", "")).lower() not in ("", "identity", "gzip", "deflate"):
-        raise ToolError(f"The page is packed as {packing[:40]}, which was not asked for and is not read.")
+    if (encoding := response.headers.get("Content-Encoding", "")).lower() not in ("", "identity", "gzip", "deflate"):
+        raise ToolError(f"The page is packed as {encoding[:40]}, which was not asked for and is not read.")
     body = bytearray()
     async for chunk in response.aiter_bytes():
         if len(body) + len(chunk) > MAX_BYTES:

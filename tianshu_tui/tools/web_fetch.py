@@ -1,3 +1,5 @@
+"""The `web_fetch` tool."""
+
 import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -14,6 +16,7 @@ from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, Site, ToolInput
 from tianshu_tui.workspace.excerpts import excerpt
 from tianshu_tui.workspace.files.text import decode
+from tianshu_tui.workspace.web.addresses import AddressRefused
 
 if TYPE_CHECKING:
     from httpx import URL
@@ -33,7 +36,7 @@ class WebFetchInput(ToolInput):
 
 
 class WebAccess(Value):
-    """What the policy says at this moment about the places that a fetch is led to."""
+    """Asks the current policy about each site that a fetch reaches, redirects included."""
 
     decide: Callable[[Site], Decision]
     is_open_intranet: Callable[[Site], bool]
@@ -41,7 +44,6 @@ class WebAccess(Value):
 
 def web_fetch(access: WebAccess, args: WebFetchInput) -> Action:
     from tianshu_tui.tools.download import parse_url, site_of
-    from tianshu_tui.workspace.web.addresses import AddressRefused
 
     url = parse_url(args.url)
 
@@ -50,7 +52,7 @@ def web_fetch(access: WebAccess, args: WebFetchInput) -> Action:
         decisions: list[PermissionDecided] = []
         try:
             async with asyncio.timeout(FETCH_SECONDS):
-                output = await _follow(url, access, context, decisions)
+                output = await _fetch_with_redirects(url, access, context, decisions)
         except TimeoutError:
             output = Output(f"The page took over {FETCH_SECONDS} s. Try another source.", "timed out", failed=True)
         except ToolError as error:
@@ -67,7 +69,9 @@ def refuse_secrets(outgoing: str, context: CallContext) -> None:
         raise ToolError("That holds one of the user's secrets, so nothing was sent. Leave it out.")
 
 
-async def _follow(first: "URL", access: WebAccess, context: CallContext, decisions: list[PermissionDecided]) -> Output:
+async def _fetch_with_redirects(
+    first: "URL", access: WebAccess, context: CallContext, decisions: list[PermissionDecided]
+) -> Output:
     from tianshu_tui.tools.download import download_checked, parse_url, site_of
 
     url = first
@@ -82,12 +86,12 @@ async def _follow(first: "URL", access: WebAccess, context: CallContext, decisio
             decisions.append(PermissionDecided(context.call_id, WEB_FETCH, str(url), True, "policy", decision.reason))
     else:
         raise ToolError(f"It redirects over {MAX_REDIRECTS} times. Try another source.")
-    output = await stoppable(lambda check: _present(page, str(url), context, check))
+    output = await stoppable(lambda check: _format_page(page, str(url), context, check))
     return output if url == first else replace(output, text=f"[Redirected to {url}]\n{output.text}")
 
 
-def _present(page: "Download", url: str, context: CallContext, check: StopCheck) -> Output:
-    text = context.masker.mask(_text(page, url, check))
+def _format_page(page: "Download", url: str, context: CallContext, check: StopCheck) -> Output:
+    text = context.masker.mask(_page_text(page, url, check))
     if page.status >= 300:
         return Output(f"HTTP {page.status}\n{text[:SHOWN_ERROR_CHARACTERS]}".strip(), f"HTTP {page.status}", True)
     summary = counted(len(text), "character")
@@ -95,7 +99,7 @@ def _present(page: "Download", url: str, context: CallContext, check: StopCheck)
     return Output(shown or "[The page has no text. It may need JavaScript.]", summary)
 
 
-def _text(page: "Download", url: str, check: StopCheck) -> str:
+def _page_text(page: "Download", url: str, check: StopCheck) -> str:
     if page.media_type in ("text/html", "application/xhtml+xml"):
         from tianshu_tui.workspace.web.markdown import as_markdown
 

@@ -1,3 +1,5 @@
+"""The `web_search` tool."""
+
 import asyncio
 import json
 from collections.abc import Callable
@@ -12,7 +14,7 @@ from tianshu_tui.protocol.errors import ProviderError, ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, Site, ToolInput
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.models import Models
-from tianshu_tui.providers.search import Findings, Hit
+from tianshu_tui.providers.search import Findings, WebHit
 from tianshu_tui.tools.web_fetch import refuse_secrets
 
 SEARCH_SECONDS = 90
@@ -43,14 +45,14 @@ def web_search(searxng: str | None, models: Models, current: Callable[[], Model]
     async def run(context: CallContext) -> Output:
         refuse_secrets(args.query, context)
         try:
-            return _report(await asyncio.wait_for(find(), SEARCH_SECONDS))
+            return _format_results(await asyncio.wait_for(find(), SEARCH_SECONDS))
         except TimeoutError:
             raise ToolError(f"The search took over {SEARCH_SECONDS} s. Try again later.") from None
         except ProviderError as error:
             raise ToolError(str(error)) from None
 
-    back_end = urlsplit(searxng or model.endpoint.base_url)
-    site = Site(back_end.hostname or "", back_end.port or (443 if back_end.scheme == "https" else 80))
+    backend = urlsplit(searxng or model.endpoint.base_url)
+    site = Site(backend.hostname or "", backend.port or (443 if backend.scheme == "https" else 80))
     return Action(args.query, Effects(fetches=site), run)
 
 
@@ -65,21 +67,21 @@ async def _ask_searxng(address: str, query: str) -> Findings:
         raise ToolError("SearXNG refuses JSON. The user can add json to search.formats in its settings.yml.")
     try:
         results = json.loads(answer.body)["results"]
-        return Findings([Hit(hit["url"], hit.get("title") or "", hit.get("content") or "") for hit in results])
+        return Findings([WebHit(hit["url"], hit.get("title") or "", hit.get("content") or "") for hit in results])
     except (ValueError, LookupError, TypeError):
         raise ToolError(f"SearXNG answered HTTP {answer.status} without results. Check web.searxng.") from None
 
 
-def _report(findings: Findings) -> Output:
-    unique: dict[str, Hit] = {}
+def _format_results(findings: Findings) -> Output:
+    unique: dict[str, WebHit] = {}
     for hit in findings.hits:
         unique.setdefault(hit.url, hit)
     hits = list(unique.values())[:SHOWN_HITS]
-    entries = ["\n".join(filter(None, (_short(hit.title), hit.url, _short(hit.snippet)))) for hit in hits]
+    entries = ["\n".join(filter(None, (_shorten(hit.title), hit.url, _shorten(hit.snippet)))) for hit in hits]
     text = "\n\n".join(filter(None, [findings.answer.strip(), *entries])) or "No results."
     spent = (Spent("web search", findings.model, findings.usage),) if findings.model else ()
     return Output(text, counted(len(hits), "result"), facts=spent)
 
 
-def _short(text: str) -> str:
+def _shorten(text: str) -> str:
     return one_line(text)[:SNIPPET_CHARACTERS]

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.model import call, say
 from tests.support.programs import git
-from tianshu_tui.knowledge.memory.screening import redacted
+from tianshu_tui.knowledge.memory.redaction import redact
 from tianshu_tui.protocol.modes import Mode
 
 ROUNDING = "Totals are rounded half-even, because the bank does so"
@@ -171,7 +171,7 @@ async def test_no_secret_is_stored(start, home, notebook, turn):
     ],
 )
 def test_what_looks_like_a_secret(text, secret):
-    assert secret not in redacted(text) if secret else redacted(text) == text
+    assert secret not in redact(text) if secret else redact(text) == text
 
 
 async def test_a_session_is_told_of_another_open_one_that_changed_its_files(start, project, turn):

@@ -15,72 +15,74 @@ from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.servers import ErrorOutput, end_processes
 from tianshu_tui.workspace.shell import tree
 
-ANSWER_SECONDS = 60
-_ASK_AGAIN = (-32801, -32802)  # ContentModified and ServerCancelled: it was still loading.
+REQUEST_TIMEOUT_SECONDS = 60
+_RETRY_CODES = (-32801, -32802)  # ContentModified and ServerCancelled: it was still loading.
 _RETRY_SECONDS = 0.2
 
-Handler = Callable[[str, Any], Any]  # From the server's method and parameters to our answer.
+Handler = Callable[[str, Any], Any]  # Takes the server's method and parameters, and returns our result.
 
 
-class Refused(ToolError):
+class LspRequestFailed(ToolError):
     """The server answered with an error."""
 
 
-class Connection:
+class LspConnection:
     def __init__(self, name: str, handle: Handler) -> None:
-        self.ended = ""  # Why, once it has.
+        self.stop_reason = ""  # Empty while the server runs.
         self._name = name
         self._handle = handle
-        self._numbers = count(1)
-        self._waiting: dict[int, asyncio.Future[Json]] = {}
+        self._ids = count(1)
+        self._pending: dict[int, asyncio.Future[Json]] = {}
         self._mark = tree.new_mark()
-        self._errors = ErrorOutput()
-        self._reading: asyncio.Task[None] | None = None
+        self._stderr = ErrorOutput()
+        self._reader_task: asyncio.Task[None] | None = None
 
     async def open(self, command: Sequence[str], folder: Path, environment: Mapping[str, str]) -> None:
         marked = {**environment, tree.MARK: self._mark}
         try:
-            with self._errors.pipe() as errors:
+            with self._stderr.pipe() as errors:
                 spawning = asyncio.create_subprocess_exec(
                     *command, cwd=folder, env=marked, stdin=PIPE, stdout=PIPE, stderr=errors, start_new_session=True
                 )
                 self._process = await spawned(spawning, lambda _: asyncio.to_thread(end_processes, self._mark))
         except OSError as error:
             raise ToolError(f"{self._name} could not be started: {error.strerror}. Use grep.") from None
-        self._reading = asyncio.create_task(self._read())
+        self._reader_task = asyncio.create_task(self._read())
 
     def notify(self, method: str, params: Json) -> None:
         self._send({"method": method, "params": params})
 
     async def request(self, method: str, params: Json) -> Any:
         try:
-            async with asyncio.timeout(ANSWER_SECONDS):
-                while (error := (answer := await self._ask(method, params)).get("error")) is not None:
-                    if error.get("code") not in _ASK_AGAIN:
-                        raise Refused(f"{self._name} refused: {str(error.get('message'))[:300]}")
+            async with asyncio.timeout(REQUEST_TIMEOUT_SECONDS):
+                while (error := (answer := await self._request_once(method, params)).get("error")) is not None:
+                    if error.get("code") not in _RETRY_CODES:
+                        raise LspRequestFailed(f"{self._name} refused: {str(error.get('message'))[:300]}")
                     await asyncio.sleep(_RETRY_SECONDS)
         except TimeoutError:
-            raise ToolError(f"{self._name} gave no answer in {ANSWER_SECONDS} s. Try later, or use grep.") from None
+            raise ToolError(
+                f"{self._name} gave no answer in {REQUEST_TIMEOUT_SECONDS} s. Try later, or use grep."
+            ) from None
         return answer.get("result")
 
     async def aclose(self) -> None:
-        if self._reading:
+        if self._reader_task:
             await asyncio.to_thread(end_processes, self._mark)
-            await self._reading
+            await self._reader_task
 
-    async def _ask(self, method: str, params: Json) -> Json:
-        if self.ended:
-            raise ToolError(self.ended)
-        number = next(self._numbers)
-        answer = self._waiting[number] = asyncio.Future[Json]()
-        self._send({"id": number, "method": method, "params": params})
+    async def _request_once(self, method: str, params: Json) -> Json:
+        if self.stop_reason:
+            raise ToolError(self.stop_reason)
+        request_id = next(self._ids)
+        answer = self._pending[request_id] = asyncio.Future[Json]()
+        self._send({"id": request_id, "method": method, "params": params})
         try:
             return await answer
         except asyncio.CancelledError:
-            self.notify("$/cancelRequest", {"id": number})
+            self.notify("$/cancelRequest", {"id": request_id})
             raise
         finally:
-            del self._waiting[number]
+            del self._pending[request_id]
 
     def _send(self, message: Json) -> None:
         if (pipe := self._process.stdin) and not pipe.is_closing():
@@ -95,13 +97,13 @@ class Connection:
                 head = (await pipe.readuntil(b"\r\n\r\n")).lower()
                 self._receive(json.loads(await pipe.readexactly(int(head.split(b"content-length:")[1].split()[0]))))
         except EOFError:
-            cause = await self._errors.last_words() or "it gave no reason"
+            cause = await self._stderr.last_words() or "it gave no reason"
         except Exception:
             cause = "what it printed is not the language server protocol"
-        self.ended = f"{self._name} has stopped: {cause[:300].rstrip('.')}. Use grep."
-        for answer in self._waiting.values():
+        self.stop_reason = f"{self._name} has stopped: {cause[:300].rstrip('.')}. Use grep."
+        for answer in self._pending.values():
             if not answer.done():
-                answer.set_exception(ToolError(self.ended))
+                answer.set_exception(ToolError(self.stop_reason))
         with suppress(ProcessLookupError):
             self._process.kill()
         await asyncio.to_thread(end_processes, self._mark)
@@ -112,5 +114,5 @@ class Connection:
             result = self._handle(message["method"], message.get("params"))
             if "id" in message:
                 self._send({"id": message["id"], "result": result})
-        elif (answer := self._waiting.get(message["id"])) and not answer.done():
+        elif (answer := self._pending.get(message["id"])) and not answer.done():
             answer.set_result(message)

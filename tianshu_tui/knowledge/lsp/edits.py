@@ -1,4 +1,4 @@
-"""The errors that an edit introduced: those that a server finds in the new text, but not in the old."""
+"""Finds the errors that an edit introduced: those that a server reports for the new text, but not for the old."""
 
 import asyncio
 from collections import Counter, defaultdict
@@ -7,14 +7,14 @@ from pathlib import Path
 
 from tianshu_tui.base.text import one_line
 from tianshu_tui.base.values import Value
-from tianshu_tui.knowledge.lsp.positions import LARGEST_FILE, Lines, text_of
-from tianshu_tui.knowledge.lsp.server import MOST_OPEN, Server
+from tianshu_tui.knowledge.lsp.positions import MAX_FILE_BYTES, LineIndex, read_source
+from tianshu_tui.knowledge.lsp.server import MAX_OPEN_FILES, LspServer
 from tianshu_tui.knowledge.lsp.servers import Servers
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.files.text import decode
 
 
-class Problem(Value):
+class LspDiagnostic(Value):
     path: Path
     line: int
     message: str
@@ -26,14 +26,14 @@ class EditChecks:
         self._servers = servers
         self._wait_seconds = wait_seconds
         self._warn = warn
-        self._checks: dict[Server, asyncio.Task[list[Problem]]] = {}
+        self._checks: dict[LspServer, asyncio.Task[list[LspDiagnostic]]] = {}
 
-    async def introduced_by(self, originals: Mapping[Path, bytes | None]) -> list[Problem]:
-        """A server that is late goes on with its work, and no edit waits for it again until it has caught up."""
-        edits: dict[Server, dict[Path, bytes | None]] = defaultdict(dict)
+    async def introduced_by(self, originals: Mapping[Path, bytes | None]) -> list[LspDiagnostic]:
+        """A check that times out keeps running, and later edits skip its server until it has finished."""
+        edits: dict[LspServer, dict[Path, bytes | None]] = defaultdict(dict)
         for path, original in originals.items():
             try:
-                if len(original or b"") <= LARGEST_FILE and (server := await self._servers.serving_unasked(path)):
+                if len(original or b"") <= MAX_FILE_BYTES and (server := await self._servers.server_if_allowed(path)):
                     edits[server][path] = original
             except ToolError:
                 continue  # The user was told when it failed.
@@ -52,22 +52,22 @@ class EditChecks:
         for check in self._checks.values():
             check.cancel()
 
-    async def _check(self, server: Server, originals: dict[Path, bytes | None]) -> list[Problem]:
+    async def _check(self, server: LspServer, originals: dict[Path, bytes | None]) -> list[LspDiagnostic]:
         texts = await asyncio.to_thread(
-            lambda: {path: (_text(data), text_of(path)) for path, data in originals.items()}
+            lambda: {path: (_decode_text(data), read_source(path)) for path, data in originals.items()}
         )
         try:
-            async with server.in_step(except_for=texts):
-                # Files that were looked at lately may use what the edit changed.
-                others = [path for path in server.open_files if path not in texts and server.answers_on_request]
-                watched = [*texts, *reversed(others)][:MOST_OPEN]
+            async with server.synced(except_for=texts):
+                # Files that were opened recently may use what the edit changed.
+                others = [path for path in server.open_files if path not in texts and server.supports_pull_diagnostics]
+                watched = [*texts, *reversed(others)][:MAX_OPEN_FILES]
                 for path, (old, _) in texts.items():
-                    server.show(path, old)
-                before = await _problems(server, watched)
+                    server.set_text(path, old)
+                before = await _collect_errors(server, watched)
                 for path, (_, new) in texts.items():
-                    server.show(path, new)
-                server.report({path: (originals[path] is not None, path.exists()) for path in texts})
-                return introduced(before, await _problems(server, watched))
+                    server.set_text(path, new)
+                server.notify_changed({path: (originals[path] is not None, path.exists()) for path in texts})
+                return new_errors(before, await _collect_errors(server, watched))
         except TimeoutError:
             return []
         except ToolError as error:
@@ -75,18 +75,20 @@ class EditChecks:
             return []
 
 
-def introduced(before: list[Problem], after: list[Problem]) -> list[Problem]:
+def new_errors(before: list[LspDiagnostic], after: list[LspDiagnostic]) -> list[LspDiagnostic]:
     """An old error may have moved, and its line may have been reworded."""
-    keys: tuple[Callable[[Problem], object], ...] = (
+    keys: tuple[Callable[[LspDiagnostic], object], ...] = (
         lambda problem: (problem.path, problem.message, problem.source),
         lambda problem: (problem.path, problem.message),
     )
     for key in keys:
-        before, after = _without(before, after, key), _without(after, before, key)
+        before, after = _subtract(before, after, key), _subtract(after, before, key)
     return after
 
 
-def _without(problems: list[Problem], others: list[Problem], key: Callable[[Problem], object]) -> list[Problem]:
+def _subtract(
+    problems: list[LspDiagnostic], others: list[LspDiagnostic], key: Callable[[LspDiagnostic], object]
+) -> list[LspDiagnostic]:
     counts, left = Counter(map(key, others)), []
     for problem in problems:
         counts[key(problem)] -= 1
@@ -95,16 +97,16 @@ def _without(problems: list[Problem], others: list[Problem], key: Callable[[Prob
     return left
 
 
-async def _problems(server: Server, paths: list[Path]) -> list[Problem]:
+async def _collect_errors(server: LspServer, paths: list[Path]) -> list[LspDiagnostic]:
     problems = []
     for path in filter(server.open_files.__contains__, paths):
-        lines = Lines(server.open_files[path])
+        lines = LineIndex(server.open_files[path])
         for error in await server.errors(path):
             number = error["range"]["start"]["line"]
-            problems.append(Problem(path, number + 1, one_line(error["message"]), lines[number].strip()))
+            problems.append(LspDiagnostic(path, number + 1, one_line(error["message"]), lines[number].strip()))
     return problems
 
 
-def _text(data: bytes | None) -> str:
+def _decode_text(data: bytes | None) -> str:
     text = decode(data or b"")
     return text.content if text else ""

@@ -1,4 +1,4 @@
-"""The protocol names files by URI, and counts lines from 0 and columns in UTF-16 units."""
+"""Converts LSP positions. The protocol names files by URI, and counts lines from 0 and columns in UTF-16 units."""
 
 import os
 import re
@@ -9,22 +9,22 @@ from urllib.request import url2pathname
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.workspace.files.text import read_text
 
-LARGEST_FILE = 2 * 2**20
+MAX_FILE_BYTES = 2 * 2**20
 
 
-def path_of(uri: str) -> Path:
+def uri_to_path(uri: str) -> Path:
     return Path(os.path.realpath(url2pathname(urlsplit(uri).path)))
 
 
-def text_of(path: Path) -> str | None:
-    """None for a file that is gone or huge."""
+def read_source(path: Path) -> str | None:
+    """Returns None for a file that is gone or huge."""
     try:
-        return read_text(path, LARGEST_FILE + 1) if path.is_file() and path.stat().st_size <= LARGEST_FILE else None
+        return read_text(path, MAX_FILE_BYTES + 1) if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES else None
     except OSError:
         return None
 
 
-class Lines:
+class LineIndex:
     def __init__(self, text: str) -> None:
         self.text = text
         self._starts = [0, *(match.end() for match in re.finditer("[\r\n]", text))]
@@ -42,7 +42,7 @@ class Lines:
         return self._starts[int(number)] + len(before.decode("utf-16-le", "surrogatepass"))
 
     def occurrences(self, name: str) -> list[Json]:
-        """The positions at which it stands as a whole word."""
+        """Returns the positions where `name` occurs as a whole word."""
         word = re.compile(rf"(?<![\w$]){re.escape(name)}(?![\w$])")
         return [
             {"line": number, "character": len(_utf16(self[number][: match.start()])) // 2}

@@ -1,4 +1,4 @@
-"""What the `lsp` tool asks about one file, and the answers in few words."""
+"""Runs the `lsp` tool's queries about one file, and formats the results briefly."""
 
 import asyncio
 import re
@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.base.text import counted
 from tianshu_tui.base.values import Value
-from tianshu_tui.knowledge.lsp.positions import Lines, path_of, text_of
-from tianshu_tui.knowledge.lsp.server import Server
+from tianshu_tui.knowledge.lsp.positions import LineIndex, read_source, uri_to_path
+from tianshu_tui.knowledge.lsp.server import LspServer
 from tianshu_tui.knowledge.lsp.servers import Servers
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ToolError
@@ -31,29 +31,29 @@ LINE_CHARACTERS = 160
 HOVER_CHARACTERS = 2000
 _NAMED_FILES = 5
 _TRIED_OCCURRENCES = 8  # The first ones may be in comments.
-_HAVE_LOCALS = (6, 9, 12, 13, 14)  # The kinds method, constructor, function, variable and constant.
+_KINDS_WITH_LOCALS = (6, 9, 12, 13, 14)  # The kinds method, constructor, function, variable and constant.
 
 
 class Questions(Value):
-    server: Server
+    server: LspServer
     files: Files
     target: Target
     may_show: Callable[[Path], bool]
-    masker: Masker  # A key that has been cut in two can no longer be masked.
+    masker: Masker  # Text is masked before it is cut, because half a key is not recognized.
 
     async def definition(self, symbol: str, line: int | None) -> Output:
-        return await self._listed(await self._definitions(await self._position(symbol, line)), "definition")
+        return await self._format_locations(await self._definitions(await self._position(symbol, line)), "definition")
 
     async def references(self, symbol: str, line: int | None) -> Output:
         position = await self._position(symbol, line)
-        found = await self._ask("references", position=position, context={"includeDeclaration": True})
-        return await self._listed(found or [], "reference")
+        found = await self._request("references", position=position, context={"includeDeclaration": True})
+        return await self._format_locations(found or [], "reference")
 
     async def hover(self, symbol: str, line: int | None) -> Output:
         position = await self._position(symbol, line)
-        if not all(self.may_show(_place(found)[0]) for found in await self._definitions(position)):
+        if not all(self.may_show(_path_and_line(found)[0]) for found in await self._definitions(position)):
             raise ToolError(f"{symbol} is defined in a file that you may not read.")
-        contents = (await self._ask("hover", position=position) or {}).get("contents") or []
+        contents = (await self._request("hover", position=position) or {}).get("contents") or []
         parts = contents if isinstance(contents, list) else [contents]
         text = "\n".join(part if isinstance(part, str) else part["value"] for part in parts).strip()
         return Output(self.masker.mask(text)[:HOVER_CHARACTERS] or f"{self.server.name} knows nothing about {symbol}.")
@@ -61,24 +61,26 @@ class Questions(Value):
     async def symbols(self, query: str) -> Output:
         if query:
             found = await self.server.connection.request("workspace/symbol", {"query": query})
-            return await self._listed([symbol["location"] for symbol in found or []], "symbol")
-        outline, uri = _outline(await self._ask("documentSymbol") or []), self.target.path.as_uri()
-        return await self._listed(({"uri": uri, "range": span} for span in outline), "symbol")
+            return await self._format_locations([symbol["location"] for symbol in found or []], "symbol")
+        outline, uri = _outline(await self._request("documentSymbol") or []), self.target.path.as_uri()
+        return await self._format_locations(({"uri": uri, "range": span} for span in outline), "symbol")
 
     async def rename(self, symbol: str, line: int | None, new_name: str) -> Action:
-        position = await self._position(symbol, line, must_be_sure=True)
+        position = await self._position(symbol, line, check_all=True)
         texts = self.server.open_files
-        # The server reads other files in its own way, so it is shown each one that it would change, and asked again.
+        # The server reads other files in its own way, so we open each one that it would change, and ask again.
         while unseen := (edits := await self._edits(position, new_name)).keys() - texts.keys():
             for path in unseen:
-                await _show(self.server, self.files.target(str(path)))
+                await _open_in_server(self.server, self.files.target(str(path)))
         if not edits:
             raise ToolError(f"{self.server.name} cannot rename {symbol} here. Edit the files yourself.")
-        changes = [(self.files.target(str(path)), Lines(texts[path]), edits[path]) for path in sorted(edits)]
+        changes = [(self.files.target(str(path)), LineIndex(texts[path]), edits[path]) for path in sorted(edits)]
         untouched = [self.files.label(path) for path in await self._files_with(symbol) if path not in edits]
 
         def compose(draft: Draft) -> None:
-            count = sum(draft.edit(target, _replacing(target, lines, edits)) for target, lines, edits in changes)
+            count = sum(
+                draft.edit(target, _replacement_finder(target, lines, edits)) for target, lines, edits in changes
+            )
             draft.remarks.append(f"Renamed {symbol} to {new_name} in {counted(count, 'place')}.")
             if untouched:
                 more = " and others" if len(untouched) > _NAMED_FILES else ""
@@ -89,8 +91,8 @@ class Questions(Value):
         return replace(action, title=f"rename {symbol} to {new_name} in {action.title}")
 
     async def _files_with(self, symbol: str) -> list[Path]:
-        """A server misses the files that its settings leave out, and all documents."""
-        project, pattern = self.files.paths.project, rf"\b{re.escape(_name(symbol))}\b"
+        """A server misses the files that its settings leave out, and all prose."""
+        project, pattern = self.files.paths.project, rf"\b{re.escape(_last_name(symbol))}\b"
 
         def search(searcher: Searcher) -> list[Path]:
             found = searcher.count(Scope.of(project, project), None, pattern)
@@ -98,42 +100,44 @@ class Questions(Value):
 
         return await searching(self.files.target(str(project)), search)
 
-    async def _ask(self, method: str, **params: Any) -> Any:
-        return await self.server.ask(method, self.target.path, **params)
+    async def _request(self, method: str, **params: Any) -> Any:
+        return await self.server.request_for_file(method, self.target.path, **params)
 
     async def _definitions(self, position: Json) -> list[Json]:
-        found = await self._ask("definition", position=position) or []
+        found = await self._request("definition", position=position) or []
         return found if isinstance(found, list) else [found]
 
     async def _edits(self, position: Json, new_name: str) -> dict[Path, list[Json]]:
-        edit = await self._ask("rename", position=position, newName=new_name) or {}
+        edit = await self._request("rename", position=position, newName=new_name) or {}
         if any("kind" in change for change in edit.get("documentChanges") or ()):
             raise ToolError("This rename would move files, which lsp does not do. Use apply_patch.")
         changes = [(change["textDocument"]["uri"], change["edits"]) for change in edit.get("documentChanges") or ()]
-        return {path_of(uri): edits for uri, edits in changes or (edit.get("changes") or {}).items() if edits}
+        return {uri_to_path(uri): edits for uri, edits in changes or (edit.get("changes") or {}).items() if edits}
 
-    async def _position(self, symbol: str, line: int | None, *, must_be_sure: bool = False) -> Json:
-        """Models count columns badly, and see no line numbers, so a name is enough where it means one thing."""
-        name = _name(symbol)
-        everywhere = Lines(self.server.open_files[self.target.path]).occurrences(name) if name else []
+    async def _position(self, symbol: str, line: int | None, *, check_all: bool = False) -> Json:
+        """Models count columns badly, and see no line numbers, so an unambiguous name is enough."""
+        name = _last_name(symbol)
+        everywhere = LineIndex(self.server.open_files[self.target.path]).occurrences(name) if name else []
         places = [place for place in everywhere if line in (None, place["line"] + 1)]
         if not places:
             hint = f" It is on {_line_numbers(everywhere)}." if everywhere else ""
             raise ToolError(f"{symbol} is not in {self.target.label}{f' on line {line}' if line else ''}.{hint}")
         meanings: dict[object, Json] = {}
-        for place in places if must_be_sure else places[:_TRIED_OCCURRENCES]:
+        for place in places if check_all else places[:_TRIED_OCCURRENCES]:
             if definitions := await self._definitions(place):
-                meanings.setdefault(frozenset(map(_place, definitions)), place)
+                meanings.setdefault(frozenset(map(_path_and_line, definitions)), place)
         if len(meanings) > 1 and line is None:
             where = _line_numbers(list(meanings.values()))
             raise ToolError(f"{name} means different things on {where} of {self.target.label}. Give line.")
         return next(iter(meanings.values()), places[0])
 
-    async def _listed(self, locations: Iterable[Json], noun: str) -> Output:
+    async def _format_locations(self, locations: Iterable[Json], noun: str) -> Output:
         def show() -> Output:
-            may_show, read = cache(self.may_show), cache(lambda path: Lines(text_of(path) or ""))
-            resolve = cache(path_of)
-            places = sorted(place for place in {_place(found, resolve) for found in locations} if may_show(place[0]))
+            may_show, read = cache(self.may_show), cache(lambda path: LineIndex(read_source(path) or ""))
+            resolve = cache(uri_to_path)
+            places = sorted(
+                place for place in {_path_and_line(found, resolve) for found in locations} if may_show(place[0])
+            )
             rows, last = [], None
             for path, number in places[:SHOWN_LINES]:
                 rows += [self.files.label(path)] if path != last else []
@@ -152,25 +156,25 @@ async def about(
 ) -> AsyncIterator[Questions]:
     with opened(target):
         pass  # A wrong path is no reason to start a server, or to ask for one.
-    server = await servers.serving(target.path)
+    server = await servers.server_for(target.path)
     server.disk_may_differ = True
-    async with server.in_step():
-        await server.list_files()
-        await _show(server, target)
+    async with server.synced():
+        await server.wait_for_file_list()
+        await _open_in_server(server, target)
         yield Questions(server, files, target, may_show, masker)
 
 
-async def _show(server: Server, target: Target) -> None:
-    if (text := await asyncio.to_thread(text_of, target.path)) is None:
+async def _open_in_server(server: LspServer, target: Target) -> None:
+    if (text := await asyncio.to_thread(read_source, target.path)) is None:
         raise ToolError(f"{target.label} is gone, or over the 2 MB limit for language servers. Use grep.")
-    server.show(target.path, text)
+    server.set_text(target.path, text)
 
 
-def _name(symbol: str) -> str:
+def _last_name(symbol: str) -> str:
     return re.split(r"\.|::", symbol)[-1]
 
 
-def _place(location: Json, resolve: Callable[[str], Path] = path_of) -> tuple[Path, int]:
+def _path_and_line(location: Json, resolve: Callable[[str], Path] = uri_to_path) -> tuple[Path, int]:
     span = location.get("targetSelectionRange") or location["range"]
     return resolve(location.get("targetUri") or location["uri"]), span["start"]["line"]
 
@@ -183,11 +187,11 @@ def _line_numbers(places: list[Json]) -> str:
 def _outline(symbols: list[Json]) -> Iterator[Json]:
     for symbol in symbols:
         yield symbol.get("selectionRange") or symbol["location"]["range"]
-        if symbol["kind"] not in _HAVE_LOCALS:
+        if symbol["kind"] not in _KINDS_WITH_LOCALS:
             yield from _outline(symbol.get("children") or [])
 
 
-def _replacing(target: Target, lines: Lines, edits: list[Json]) -> Callable[[str], list[Replacement]]:
+def _replacement_finder(target: Target, lines: LineIndex, edits: list[Json]) -> Callable[[str], list[Replacement]]:
     def find(content: str) -> list[Replacement]:
         if content != lines.text:
             raise ToolError(f"{target.label} changed meanwhile, so nothing was renamed. Try again.")

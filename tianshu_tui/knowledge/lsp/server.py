@@ -1,4 +1,4 @@
-"""One running language server, and what it has been told of the files."""
+"""One running language server, kept in sync with the project's files."""
 
 import asyncio
 import os
@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from tianshu_tui.base.threads import stoppable
-from tianshu_tui.knowledge.lsp.connection import ANSWER_SECONDS, Connection
-from tianshu_tui.knowledge.lsp.known import Installed, language_of
-from tianshu_tui.knowledge.lsp.positions import path_of, text_of
-from tianshu_tui.knowledge.stamps import stamps
+from tianshu_tui.knowledge.lsp.connection import REQUEST_TIMEOUT_SECONDS, LspConnection
+from tianshu_tui.knowledge.lsp.positions import read_source, uri_to_path
+from tianshu_tui.knowledge.lsp.registry import InstalledServer, language_of
+from tianshu_tui.knowledge.stamps import file_stamps
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ToolError
 
-MOST_OPEN = 12
-_PUSH_SECONDS = 10
+MAX_OPEN_FILES = 12
+_PUSH_TIMEOUT_SECONDS = 10
 _CREATED, _CHANGED, _DELETED = 1, 2, 3
 _TSSERVER = "typescript.tsserverRequest"
 _PYRIGHT_HAS_LISTED = re.compile(r"Found \d+ source file|No source files found")
@@ -34,11 +34,11 @@ _CAPABILITIES = {
 }
 
 
-class Server:
-    def __init__(self, installed: Installed, project: Path, environment: Mapping[str, str]) -> None:
+class LspServer:
+    def __init__(self, installed: InstalledServer, project: Path, environment: Mapping[str, str]) -> None:
         self.name = installed.name
-        self.connection = Connection(installed.name, self._handle)
-        self.open_files: dict[Path, str] = {}  # The longest unused comes first.
+        self.connection = LspConnection(installed.name, self._handle)
+        self.open_files: dict[Path, str] = {}  # The least recently used comes first.
         self.disk_may_differ = True
         self._installed = installed
         self._project = project
@@ -47,42 +47,42 @@ class Server:
         self._stamps: dict[str, int] | None = None
         self._pulled: dict[Path, list[Json]] = {}
         self._pushed: dict[Path, asyncio.Future[list[Json]]] = {}
-        self._pulls = self._is_tsserver = self._has_new_files = False
+        self._offers_pull = self._is_tsserver = self._has_new_files = False
         self._is_pyright = "pyright" in Path(installed.command[0]).name
         self._loaded = asyncio.Event()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._starting = asyncio.create_task(self._start(environment))
 
     @property
-    def answers_on_request(self) -> bool:
+    def supports_pull_diagnostics(self) -> bool:
         """Whether it can be asked for a file's errors. The others send them, and only for a file that has changed."""
-        return self._pulls or self._is_tsserver
+        return self._offers_pull or self._is_tsserver
 
     @asynccontextmanager
-    async def in_step(self, except_for: Collection[Path] = ()) -> AsyncIterator[None]:
-        """Sole use of the server, which by then has been told what is on the disk."""
+    async def synced(self, except_for: Collection[Path] = ()) -> AsyncIterator[None]:
+        """Locks the server for the caller, after telling it of the changes on disk."""
         await asyncio.shield(self._starting)
-        async with self._turn:
+        async with self._lock:
             if self.disk_may_differ:
-                await self._report_disk()
-            for path in list(self.open_files)[:-MOST_OPEN]:
-                self.show(path, None)
+                await self._sync_with_disk()
+            for path in list(self.open_files)[:-MAX_OPEN_FILES]:
+                self.set_text(path, None)
             paths = [path for path in self.open_files if path not in except_for]
-            for path, text in zip(paths, await asyncio.to_thread(list, map(text_of, paths)), strict=True):
-                self.show(path, text)
-            await self._until_loaded()
+            for path, text in zip(paths, await asyncio.to_thread(list, map(read_source, paths)), strict=True):
+                self.set_text(path, text)
+            await self._wait_until_loaded()
             yield
 
-    async def list_files(self) -> None:
-        """pyright lists files at its leisure, and meanwhile would rename in only some of them."""
+    async def wait_for_file_list(self) -> None:
+        """pyright finds new files after a delay, and until then would rename in only some of them."""
         if self._is_pyright and self._has_new_files:
             self._has_new_files = False
             self._loaded.clear()
             self.connection.notify("workspace/didChangeConfiguration", {"settings": None})
-            await self._until_loaded()
+            await self._wait_until_loaded()
 
-    def show(self, path: Path, text: str | None) -> None:
-        """Has the server take this for the file's text. None leaves it to the disk again."""
+    def set_text(self, path: Path, text: str | None) -> None:
+        """Opens or updates the file in the server. None closes it, so that the server reads the disk again."""
         old = self.open_files.pop(path, None)
         if text is not None:
             self.open_files[path] = text
@@ -102,8 +102,8 @@ class Server:
         else:
             notify("textDocument/didChange", {"textDocument": document, "contentChanges": [{"text": text}]})
 
-    def report(self, existed: Mapping[Path, tuple[bool, bool]]) -> None:
-        """Tells it of files that have changed on disk, each with whether it was there before and is now."""
+    def notify_changed(self, existed: Mapping[Path, tuple[bool, bool]]) -> None:
+        """Reports files that changed on disk. Each value says whether the file existed before and after."""
         changes = [
             {"uri": path.as_uri(), "type": _DELETED if not now else _CHANGED if before else _CREATED}
             for path, (before, now) in existed.items()
@@ -113,15 +113,15 @@ class Server:
             self._pulled.clear()
             self.connection.notify("workspace/didChangeWatchedFiles", {"changes": changes})
 
-    async def ask(self, method: str, path: Path, **params: Any) -> Any:
+    async def request_for_file(self, method: str, path: Path, **params: Any) -> Any:
         return await self.connection.request(
             f"textDocument/{method}", {"textDocument": {"uri": path.as_uri()}, **params}
         )
 
     async def errors(self, path: Path) -> list[Json]:
-        """Those of an open file, without warnings."""
-        if not self.answers_on_request:
-            found = await asyncio.wait_for(asyncio.shield(self._pushed[path]), _PUSH_SECONDS)
+        """Returns an open file's errors, without warnings."""
+        if not self.supports_pull_diagnostics:
+            found = await asyncio.wait_for(asyncio.shield(self._pushed[path]), _PUSH_TIMEOUT_SECONDS)
         elif path in self._pulled:
             found = self._pulled[path]
         else:
@@ -135,7 +135,7 @@ class Server:
 
     async def _start(self, environment: Mapping[str, str]) -> None:
         root = self._project.as_uri()
-        hello = {
+        params = {
             "processId": os.getpid(),
             "rootUri": root,
             "workspaceFolders": [{"uri": root, "name": self._project.name}],
@@ -145,37 +145,37 @@ class Server:
         self._loaded.set()
         try:
             await self.connection.open(self._installed.command, self._project, environment)
-            offers = (await self.connection.request("initialize", hello))["capabilities"]
+            capabilities = (await self.connection.request("initialize", params))["capabilities"]
         except ToolError as error:
-            self.connection.ended = str(error)
+            self.connection.stop_reason = str(error)
             raise
-        self._pulls |= bool(offers.get("diagnosticProvider"))
-        self._is_tsserver = _TSSERVER in (offers.get("executeCommandProvider") or {}).get("commands", ())
+        self._offers_pull |= bool(capabilities.get("diagnosticProvider"))
+        self._is_tsserver = _TSSERVER in (capabilities.get("executeCommandProvider") or {}).get("commands", ())
         if self._is_pyright or self.name == "rust-analyzer":
-            self._loaded.clear()  # It answers at once, with nothing, until it says that it has loaded.
+            self._loaded.clear()  # These servers give empty answers until they report that they have loaded.
         self.connection.notify("initialized", {})
         self.connection.notify("workspace/didChangeConfiguration", {"settings": None})
 
-    async def _until_loaded(self) -> None:
-        for _ in range(ANSWER_SECONDS):
-            if self.connection.ended:
-                raise ToolError(self.connection.ended)
+    async def _wait_until_loaded(self) -> None:
+        for _ in range(REQUEST_TIMEOUT_SECONDS):
+            if self.connection.stop_reason:
+                raise ToolError(self.connection.stop_reason)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._loaded.wait(), 1)
                 return
         raise ToolError(f"{self.name} is still loading the project. Try later, or use grep.")
 
-    async def _report_disk(self) -> None:
+    async def _sync_with_disk(self) -> None:
         old = self._stamps
-        new = await stoppable(lambda check: stamps(self._project, check, self._installed.entry.extensions))
+        new = await stoppable(lambda check: file_stamps(self._project, check, self._installed.entry.extensions))
         self._stamps, self.disk_may_differ = new, False
         if old is not None:
             changed = {name for name, _ in old.items() ^ new.items()}
-            self.report({self._project / name: (name in old, name in new) for name in changed})
+            self.notify_changed({self._project / name: (name in old, name in new) for name in changed})
 
     async def _pull(self, path: Path) -> list[Json]:
         if not self._is_tsserver:
-            return list((await self.ask("diagnostic", path))["items"])
+            return list((await self.request_for_file("diagnostic", path))["items"])
         # What this server sends by itself has no version, and does not come at all for a file that stays clean.
         found: list[Json] = []
         for command in ("syntacticDiagnosticsSync", "semanticDiagnosticsSync"):
@@ -190,13 +190,15 @@ class Server:
     def _handle(self, method: str, params: Any) -> Any:
         match method:
             case "textDocument/publishDiagnostics":
-                path = path_of(params["uri"])
+                path = uri_to_path(params["uri"])
                 if path in self._pushed and params.get("version") in (None, self._version_of[path]):
                     if self._pushed[path].done():
                         self._pushed[path] = asyncio.Future()
                     self._pushed[path].set_result(params["diagnostics"])
             case "client/registerCapability":
-                self._pulls |= any(item["method"] == "textDocument/diagnostic" for item in params["registrations"])
+                self._offers_pull |= any(
+                    item["method"] == "textDocument/diagnostic" for item in params["registrations"]
+                )
             case "window/logMessage" if _PYRIGHT_HAS_LISTED.match(params["message"]):
                 self._loaded.set()
             case "experimental/serverStatus" if params.get("quiescent"):

@@ -12,14 +12,14 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.programs import trusted_environment
 from tianshu_tui.config.saving import editing_project_state, read_project_state
 from tianshu_tui.config.settings import LspSettings
-from tianshu_tui.knowledge.lsp.known import Installed, installed, readers_of
-from tianshu_tui.knowledge.lsp.server import Server
+from tianshu_tui.knowledge.lsp.registry import InstalledServer, find_installed, servers_for
+from tianshu_tui.knowledge.lsp.server import LspServer
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.seams import Asker
 
-MOST_STARTS = 3
+MAX_STARTS = 3
 _DECLINE, _ACCEPT = "Not now", "Start it, now and whenever this project needs it"
-_STAKES = (
+_RISK_WARNING = (
     "A language server runs with your rights, outside the sandbox, and may run the project's code, such as its "
     "build scripts, plugins and interpreter, including what the model writes there."
 )
@@ -28,45 +28,45 @@ _STAKES = (
 class Surroundings(Value):
     paths: Paths
     settings: LspSettings
-    trusted: bool  # By a flag or a setting, which covers no program inside the project.
+    trusted: bool  # Trust from a flag or a setting. It does not cover programs inside the project.
     asker: Asker
     hidden_variables: Collection[str]
 
 
 class Servers:
-    def __init__(self, around: Surroundings) -> None:
-        self.running: dict[str, Server] = {}
-        self._around = around
+    def __init__(self, context: Surroundings) -> None:
+        self.running: dict[str, LspServer] = {}
+        self._context = context
         self._starts: Counter[str] = Counter()
         self._names: dict[str, str] = {}  # By the command that was started.
         self._declined: set[str] = set()
-        self._asking = asyncio.Lock()
+        self._consent_lock = asyncio.Lock()
 
-    async def serving(self, path: Path) -> Server:
-        """Asks the user, if that is what it takes."""
-        if self._around.settings.start == "never":
+    async def server_for(self, path: Path) -> LspServer:
+        """Returns the server for the file. Asks the user first if it needs consent to start."""
+        if self._context.settings.start == "never":
             raise ToolError("Language servers are switched off by lsp.start. Use grep.")
-        async with self._asking:
-            if server := await self.serving_unasked(path):
+        async with self._consent_lock:
+            if server := await self.server_if_allowed(path):
                 return server
-            if not (readers := readers_of(path, self._around.settings.servers)):
+            if not (candidates := servers_for(path, self._context.settings.servers)):
                 raise ToolError(f"No language server reads {path.name}. The user can add one in lsp.servers. Use grep.")
-            if not (found := next(installed(readers, self._around.paths.project), None)):
-                programs = " or ".join(entry.command[0] for entry in readers.values())
+            if not (found := next(find_installed(candidates, self._context.paths.project), None)):
+                programs = " or ".join(entry.command[0] for entry in candidates.values())
                 raise ToolError(f"No language server is installed for {path.name}: it takes {programs}. Use grep.")
-            await self._ask_for(found)
-            return await self._started(found)
+            await self._ask_consent(found)
+            return await self._start(found)
 
-    async def serving_unasked(self, path: Path) -> Server | None:
-        around = self._around
-        readers = readers_of(path, around.settings.servers) if around.settings.start != "never" else {}
-        for name in readers:
-            if (server := self.running.get(name)) and not server.connection.ended:
+    async def server_if_allowed(self, path: Path) -> LspServer | None:
+        context = self._context
+        candidates = servers_for(path, context.settings.servers) if context.settings.start != "never" else {}
+        for name in candidates:
+            if (server := self.running.get(name)) and not server.connection.stop_reason:
                 return server
-        accepted = read_project_state(around.paths).language_servers if readers else []
-        for found in installed(readers, around.paths.project):
-            if shlex.join(found.command) in accepted or (around.trusted and not found.in_project):
-                return await self._started(found)
+        accepted = read_project_state(context.paths).language_servers if candidates else []
+        for found in find_installed(candidates, context.paths.project):
+            if shlex.join(found.command) in accepted or (context.trusted and not found.in_project):
+                return await self._start(found)
         return None
 
     async def stop(self, command: str) -> None:
@@ -76,28 +76,30 @@ class Servers:
     async def aclose(self) -> None:
         await asyncio.gather(*(server.aclose() for server in self.running.values()))
 
-    async def _ask_for(self, found: Installed) -> None:
+    async def _ask_consent(self, found: InstalledServer) -> None:
         command = shlex.join(found.command)
         if command not in self._declined:
             origin = " This program comes from the project itself." if found.in_project else ""
-            question = f"Start {inert(found.name)} for this project?\n\n  {inert(command)}\n\n{_STAKES}{origin}"
-            if await self._around.asker.ask(question, (_DECLINE, _ACCEPT), default=_DECLINE) == _ACCEPT:
-                with editing_project_state(self._around.paths) as state:
+            question = f"Start {inert(found.name)} for this project?\n\n  {inert(command)}\n\n{_RISK_WARNING}{origin}"
+            if await self._context.asker.ask(question, (_DECLINE, _ACCEPT), default=_DECLINE) == _ACCEPT:
+                with editing_project_state(self._context.paths) as state:
                     state.language_servers.append(command)
                 return
             self._declined.add(command)
         remedy = "Its program is in the project, so only they can" if found.in_project else "--trust would"
         raise ToolError(f"The user has not allowed {found.name} to start here. {remedy} allow it. Use grep.")
 
-    async def _started(self, found: Installed) -> Server:
-        around, old = self._around, self.running.get(found.name)
-        if old and self._starts[found.name] >= MOST_STARTS:
-            raise ToolError(f"{old.connection.ended} After {MOST_STARTS} tries, it is not started again in this run.")
+    async def _start(self, found: InstalledServer) -> LspServer:
+        context, old = self._context, self.running.get(found.name)
+        if old and self._starts[found.name] >= MAX_STARTS:
+            raise ToolError(
+                f"{old.connection.stop_reason} After {MAX_STARTS} tries, it is not started again in this run."
+            )
         self._starts[found.name] += 1
         self._names[shlex.join(found.command)] = found.name
-        hidden = around.hidden_variables
+        hidden = context.hidden_variables
         environment = {name: value for name, value in trusted_environment().items() if name not in hidden}
-        server = self.running[found.name] = Server(found, around.paths.project, environment)
+        server = self.running[found.name] = LspServer(found, context.paths.project, environment)
         if old:
             await old.aclose()
         return server

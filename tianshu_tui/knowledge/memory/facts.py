@@ -1,4 +1,4 @@
-"""Facts about a project, each with the versions of the files that it rests on."""
+"""Stores facts about a project, each with the versions of the files that it depends on."""
 
 import os
 from collections.abc import Iterator
@@ -17,14 +17,14 @@ from tianshu_tui.workspace.files.known_files import digest_of
 MAX_FACTS = 500
 MAX_CHARACTERS = 500
 MAX_FILES = 8
-_HASHED_BYTES = 1 << 20
+_MAX_HASHED_BYTES = 1 << 20
 _LOCK_SECONDS = 2
 
 
 class Fact(Value):
     id: str
     text: str
-    files: dict[str, str]  # By absolute path.
+    files: dict[str, str]  # Maps an absolute path to the file's version.
     source: Literal["remember", "summary", "user"]
     version: Literal[1]
 
@@ -33,23 +33,23 @@ class Fact(Value):
 
 
 def version_of(path: str) -> str:
-    """Empty if there is no such file."""
+    """Returns a fingerprint of the file, or "" if there is no such file."""
     try:
-        if (status := os.stat(path)).st_size > _HASHED_BYTES:
+        if (status := os.stat(path)).st_size > _MAX_HASHED_BYTES:
             return f"{status.st_size}@{status.st_mtime_ns}"
         return digest_of(Path(path).read_bytes()) if os.path.isfile(path) else ""
     except OSError:
         return ""
 
 
-class Facts:
+class FactStore:
     """Shared by the sessions of a folder. Its methods raise `OSError`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def all(self) -> list[Fact]:
-        """The oldest first."""
+        """Returns the facts, oldest first."""
         return self._read()[0]
 
     @contextmanager
@@ -57,17 +57,17 @@ class Facts:
         """Lines that we cannot read, such as a later version's, are kept as they are."""
         make_private_folder(self.path.parent)
         with FileLock(self.path.with_suffix(".lock"), timeout=_LOCK_SECONDS, mode=PRIVATE_FILE):
-            facts, unread = self._read()
+            facts, unparsed = self._read()
             yield facts
             while len(facts) > MAX_FACTS:
                 facts.remove(next((fact for fact in facts if fact.source == "summary"), facts[0]))
-            write_private(self.path, b"".join(line + b"\n" for line in (*unread, *map(dumps, facts))))
+            write_private(self.path, b"".join(line + b"\n" for line in (*unparsed, *map(dumps, facts))))
 
     def _read(self) -> tuple[list[Fact], list[bytes]]:
-        facts, unread = [], []
+        facts, unparsed = [], []
         for line in self.path.read_bytes().splitlines() if self.path.exists() else ():
             try:
                 facts.append(msgspec.json.decode(line.decode("utf-8-sig"), type=Fact))
             except ValueError:
-                unread.append(line)
-        return facts, unread
+                unparsed.append(line)
+        return facts, unparsed

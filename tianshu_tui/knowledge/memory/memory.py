@@ -1,4 +1,4 @@
-"""One session's use of memory: what it leaves behind, and what it is told."""
+"""Connects a session to memory: records what the session did, and tells the model what is remembered."""
 
 import asyncio
 import os
@@ -12,10 +12,11 @@ from typing import Literal
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.base.text import listed, one_line
 from tianshu_tui.config.settings import Settings
-from tianshu_tui.knowledge.memory.facts import MAX_CHARACTERS, MAX_FILES, Fact, Facts, version_of
-from tianshu_tui.knowledge.memory.neighbours import Neighbours
+from tianshu_tui.knowledge.memory.facts import MAX_CHARACTERS, MAX_FILES, Fact, FactStore, version_of
 from tianshu_tui.knowledge.memory.notebook import Notebook
-from tianshu_tui.knowledge.memory.screening import redacted
+from tianshu_tui.knowledge.memory.other_sessions import OtherSessions
+from tianshu_tui.knowledge.memory.recall import relevant_facts
+from tianshu_tui.knowledge.memory.redaction import redact
 from tianshu_tui.prompt.tokens import estimate
 from tianshu_tui.protocol.entries import Compacted, Entry, FilesChanged, FileSeen, Notice
 from tianshu_tui.protocol.errors import ToolError
@@ -28,7 +29,7 @@ RECALL_TOKENS = 500  # For one prompt.
 RECALLED_FACTS = 5
 FACTS_PER_SUMMARY = 10
 
-_NEIGHBOURS = "other sessions"
+_OTHER_SESSIONS_TOPIC = "other sessions"
 _MARKED_FACT = re.compile(r"^[\W\d_]*Fact[*_]*[:：][*_]*(.+)", re.MULTILINE | re.IGNORECASE)
 _PATH = re.compile(r"[\w./-]*\w", re.ASCII)
 
@@ -46,9 +47,9 @@ class Memory:
         masker: Masker,
         warn: Callable[[str], None],
     ) -> None:
-        self.facts = Facts(files.paths.sessions / "knowledge" / "memory.jsonl")
+        self.facts = FactStore(files.paths.sessions / "knowledge" / "memory.jsonl")
         self.notebook = Notebook(files.paths.project)
-        self._neighbours = Neighbours(files.paths, log.id)
+        self._other_sessions = OtherSessions(files.paths, log.id)
         self._log = log
         self._files = files
         self._may_read = may_read
@@ -69,11 +70,11 @@ class Memory:
                 self._changed.update(dict.fromkeys(paths))
                 self._touched.update(paths)
             case Compacted(method="summarized"):
-                self._distil(event.summary)
+                self._keep_facts_from(event.summary)
 
     def note_turn(self, since: int) -> None:
         """`since` is the log's head before the turn."""
-        with self._tolerantly():
+        with self._warning_on_error():
             if (lines := self.notebook.lines_for(self._log.branch(since=since))) and self._may_read(self.notebook.path):
                 self.notebook.add(lines)
 
@@ -82,15 +83,15 @@ class Memory:
         before = Counter(self.notebook.lines_for(self._log.branch()))
         yield
         after = Counter(self.notebook.lines_for(self._log.branch()))
-        with self._tolerantly():
+        with self._warning_on_error():
             self.notebook.remove(list((before - after).elements()))
             self.notebook.add(list((after - before).elements()))
 
     def fact(self, text: str, names: Sequence[str], source: Literal["remember", "summary", "user"]) -> Fact:
-        """It rests on the named files, and on those that its text names. Raises `ToolError`."""
+        """Builds a fact that depends on the files in `names` and those that its text mentions. Raises `ToolError`."""
         if not 0 < len(text := one_line(text)) <= MAX_CHARACTERS:
             raise ToolError(f"A fact takes 1 to {MAX_CHARACTERS} characters. State one thing, briefly.")
-        if redacted(self._masker.mask(text)) != text:
+        if redact(self._masker.mask(text)) != text:
             raise ToolError("That seems to hold a secret, so it was not kept. Say where the value is, not what it is.")
         paths = dict.fromkeys(
             os.path.realpath(self._files.paths.launch / name) for name in (*names, *_PATH.findall(text))
@@ -107,25 +108,23 @@ class Memory:
 
     def described(self, fact: Fact) -> str:
         if changed := fact.changed_files():
-            return f"{fact.text} (stale: {self._listed(changed)} changed since)"
-        return f"{fact.text} (from {self._listed(list(fact.files))})" if fact.files else fact.text
+            return f"{fact.text} (stale: {self._format_paths(changed)} changed since)"
+        return f"{fact.text} (from {self._format_paths(list(fact.files))})" if fact.files else fact.text
 
     async def due(self, told: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
-        news: list[Entry] = []
-        with self._tolerantly():
+        entries: list[Entry] = []
+        with self._warning_on_error():
             if self._is_new and self._may_read(self.notebook.path) and (tail := self.notebook.tail()):
-                news.append(Notice("notebook", "\n".join(["What earlier sessions were asked, and changed:", *tail])))
+                entries.append(Notice("notebook", "\n".join(["What earlier sessions were asked, and changed:", *tail])))
             self._is_new = False
-            news += self._of_neighbours(told.get(_NEIGHBOURS))
+            entries += self._other_session_notices(told.get(_OTHER_SESSIONS_TOPIC))
             if prompts and self.facts.path.exists():
-                news += await asyncio.to_thread(self._recalled, " ".join(prompt.text for prompt in prompts), told)
-        return news
+                entries += await asyncio.to_thread(self._recall, " ".join(prompt.text for prompt in prompts), told)
+        return entries
 
-    def _recalled(self, prompt: str, told: Mapping[str, str]) -> list[Notice]:
-        from tianshu_tui.knowledge.memory.recall import relevant
-
+    def _recall(self, prompt: str, told: Mapping[str, str]) -> list[Notice]:
         notices, left = [], RECALL_TOKENS
-        for fact in relevant(self.facts.all(), prompt)[:RECALLED_FACTS]:
+        for fact in relevant_facts(self.facts.all(), prompt)[:RECALLED_FACTS]:
             notice = Notice(f"fact:{fact.id}", f"Remembered: {self.described(fact)}")
             is_known = told.get(notice.topic) == notice.text or (
                 fact.id in self._in_context and not fact.changed_files()
@@ -135,31 +134,33 @@ class Memory:
                 left -= estimate(notice)
         return notices
 
-    def _of_neighbours(self, told: str | None) -> list[Notice]:
-        self._neighbours.publish(self._changed)
-        found = self._neighbours.changing(self._touched)
-        text = " ".join(f"Session {name} is open too, and has changed {self._listed(found[name])}." for name in found)
+    def _other_session_notices(self, told: str | None) -> list[Notice]:
+        self._other_sessions.publish(self._changed)
+        found = self._other_sessions.changes_among(self._touched)
+        text = " ".join(
+            f"Session {name} is open too, and has changed {self._format_paths(found[name])}." for name in found
+        )
         if text:
             self._warn(text)
         text = f"{text} Keep its changes." if text else "No other open session has changed your files."
-        return [Notice(_NEIGHBOURS, text)] if text != told and (found or told) else []
+        return [Notice(_OTHER_SESSIONS_TOPIC, text)] if text != told and (found or told) else []
 
-    def _distil(self, summary: str) -> None:
+    def _keep_facts_from(self, summary: str) -> None:
         self._in_context.clear()
         facts = []
-        with self._tolerantly():
+        with self._warning_on_error():
             for text in _MARKED_FACT.findall(summary)[:FACTS_PER_SUMMARY]:
                 with suppress(ToolError):
                     facts.append(self.fact(text, (), "summary"))
             if facts:
                 self.keep(*facts)
 
-    def _listed(self, paths: list[str]) -> str:
+    def _format_paths(self, paths: list[str]) -> str:
         return listed([self._files.label(Path(path)) for path in paths])
 
     @contextmanager
-    def _tolerantly(self) -> Iterator[None]:
-        """No turn fails for memory's sake."""
+    def _warning_on_error(self) -> Iterator[None]:
+        """A failure of memory must not fail the turn."""
         try:
             yield
         except OSError as error:

@@ -1,4 +1,4 @@
-"""A line for each turn that changed something. The lines are a function of the log, so they follow a rewind."""
+"""Writes a line for each turn that changed something. The lines derive from the log, so they follow a rewind."""
 
 import os
 import time
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tianshu_tui.base.atomic_write import write_whole
 from tianshu_tui.base.text import inert, one_line
-from tianshu_tui.knowledge.memory.screening import redacted
+from tianshu_tui.knowledge.memory.redaction import redact
 from tianshu_tui.protocol.entries import FilesChanged, TurnEnded, UserMessage
 from tianshu_tui.rewind.checkpoints.versions import from_log
 from tianshu_tui.session.log import Record
@@ -19,7 +19,7 @@ PROMPT_CHARACTERS = 120
 LISTED_FILES = 4
 
 _HEADER = b"<!-- tianshu-notebook 1 -->\n"
-# It ignores itself, and leaves the folder's settings, skills and commands to be committed.
+# This .gitignore ignores itself, and leaves the folder's settings, skills and commands to be committed.
 _IGNORE = b"/.gitignore\n/notebook.md\n"
 
 
@@ -32,10 +32,8 @@ class Notebook:
         self._project = project
 
     def lines_for(self, records: Sequence[Record]) -> list[str]:
-        """Of the turns among these whose changes have not been taken back."""
-        taken_back = {
-            at for record in records if isinstance(record.entry, FilesChanged) for at in record.entry.reverses
-        }
+        """Returns a line for each turn in `records` whose changes have not been reverted."""
+        reverted = {at for record in records if isinstance(record.entry, FilesChanged) for at in record.entry.reverses}
         turns: list[tuple[float, str, dict[str, None]]] = []
         in_turn = False
         for record in records:
@@ -45,20 +43,20 @@ class Notebook:
                     in_turn = True
                 case TurnEnded():
                     in_turn = False
-                case FilesChanged(by="tool" | "command", changes=changes) if turns and record.id not in taken_back:
+                case FilesChanged(by="tool" | "command", changes=changes) if turns and record.id not in reverted:
                     turns[-1][2].update(dict.fromkeys(from_log(change.path) for change in changes))
         return [self._line(at, prompt, list(paths)) for at, prompt, paths in turns if paths]
 
     def tail(self) -> list[str]:
-        if not self.path.is_file() or self._is_linked():
+        if not self.path.is_file() or self._has_symlink():
             return []
         with self.path.open("rb") as file:
             file.seek(max(0, self.path.stat().st_size - 4 * TAIL_LINES * LINE_CHARACTERS))
             lines = file.read().decode("utf-8-sig", "replace").splitlines()
-        return [redacted(line)[:LINE_CHARACTERS] for line in lines if line.startswith("- ")][-TAIL_LINES:]
+        return [redact(line)[:LINE_CHARACTERS] for line in lines if line.startswith("- ")][-TAIL_LINES:]
 
     def add(self, lines: Sequence[str]) -> None:
-        if not lines or self._is_linked():
+        if not lines or self._has_symlink():
             return
         self.path.parent.mkdir(exist_ok=True)
         if not Rules(ignore_lines(self._ignore)).verdict(self.path.name, False):
@@ -67,8 +65,8 @@ class Notebook:
         _append(self.path, header + "".join(f"{line}\n" for line in lines).encode())
 
     def remove(self, lines: Sequence[str]) -> None:
-        """With the last line go the files that were made for it."""
-        if not lines or not self.path.is_file() or self._is_linked():
+        """Removing the last line also deletes the files that were created for the notebook."""
+        if not lines or not self.path.is_file() or self._has_symlink():
             return
         gone, rest = [line.encode() for line in lines], []
         for line in reversed(self.path.read_bytes().splitlines(keepends=True)):
@@ -86,7 +84,7 @@ class Notebook:
             self.path.parent.rmdir()
 
     def _line(self, at: float, prompt: str, paths: list[str]) -> str:
-        asked = redacted(one_line(prompt[: 10 * PROMPT_CHARACTERS]))
+        asked = redact(one_line(prompt[: 10 * PROMPT_CHARACTERS]))
         if len(asked) > PROMPT_CHARACTERS:
             asked = f"{asked[:PROMPT_CHARACTERS]}…"
         names = ", ".join(path.removeprefix(f"{self._project}{os.sep}") for path in paths[:LISTED_FILES])
@@ -94,8 +92,8 @@ class Notebook:
         line = f'- {time.strftime("%Y-%m-%d %H:%M", time.localtime(at))} "{asked}": {names}{more}'
         return inert(line).replace("\n", " ").rstrip()
 
-    def _is_linked(self) -> bool:
-        """A cloned link must not lead us to read or write elsewhere."""
+    def _has_symlink(self) -> bool:
+        """A symlink in a cloned repository must not make us read or write elsewhere."""
         return any(path.is_symlink() for path in (self.path.parent, self.path, self._ignore))
 
 

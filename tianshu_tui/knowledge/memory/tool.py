@@ -1,3 +1,5 @@
+"""The `remember` tool."""
+
 import asyncio
 
 from tianshu_tui.knowledge.memory.memory import Memory

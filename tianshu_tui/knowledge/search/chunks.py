@@ -1,4 +1,4 @@
-"""Cutting a file at its definitions. One pattern serves every language, since a missed cut costs little."""
+"""Splits a file at its definitions. One pattern serves every language, because a missed split costs little."""
 
 import re
 from collections.abc import Iterator
@@ -9,10 +9,10 @@ from stat import S_ISREG
 from tianshu_tui.base.values import Value
 from tianshu_tui.workspace.files.text import read_text
 
-LARGEST_FILE = 512 * 1024
-FEWEST_LINES = 6
-MOST_LINES = 80
-_MINIFIED_LINE = 400  # On average.
+MAX_FILE_BYTES = 512 * 1024
+MIN_LINES = 6
+MAX_LINES = 80
+_MINIFIED_LINE = 400  # A file whose average line is longer counts as minified.
 _GENERATED = re.compile(r"([.-]min\.(js|css)|\.(map|lock|svg)|-lock\.(json|yaml)|^go\.sum)$")
 _DEFINITION = re.compile(
     r"""
@@ -32,15 +32,15 @@ _PREAMBLE = ("@", "#", "//", "/*", "*")
 class Chunk(Value):
     first_line: int
     last_line: int
-    heading: str  # The line that it defines something on, if any.
+    heading: str  # The first line of each definition in it.
     text: str
 
 
 def source_of(path: Path) -> str:
-    """Empty for a file that is binary, minified, generated, huge or gone."""
+    """Returns "" for a file that is binary, minified, generated, huge or gone."""
     try:
         status = path.stat()
-        if _GENERATED.search(path.name) or not S_ISREG(status.st_mode) or status.st_size > LARGEST_FILE:
+        if _GENERATED.search(path.name) or not S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
             return ""
         text = read_text(path, status.st_size + 1)  # A read allocates all that it is asked for.
     except OSError:
@@ -50,7 +50,7 @@ def source_of(path: Path) -> str:
 
 
 def chunks(name: str, text: str) -> Iterator[Chunk]:
-    """Every line is in exactly one. A definition keeps the comments and decorators above it."""
+    """Every line is in exactly one chunk. A definition keeps the comments and decorators above it."""
     lines = text.removesuffix("\n").split("\n") if text else []
     pattern = _HEADING if name.endswith((".md", ".mdx")) else _DEFINITION
     headings = {0: ""}
@@ -60,9 +60,9 @@ def chunks(name: str, text: str) -> Iterator[Chunk]:
             start = number
             while start > last and lines[start - 1].lstrip().startswith(_PREAMBLE):
                 start -= 1
-            last = start if start - last >= FEWEST_LINES else last
+            last = start if start - last >= MIN_LINES else last
             headings[last] = f"{headings.get(last, '')} {line[:200]}"
     for start, end in pairwise([*headings, len(lines)]):
-        for first in range(start, end, MOST_LINES):
-            stop = min(first + MOST_LINES, end)
+        for first in range(start, end, MAX_LINES):
+            stop = min(first + MAX_LINES, end)
             yield Chunk(first + 1, stop, headings[start].strip(), "\n".join(lines[first:stop]))

@@ -1,4 +1,4 @@
-"""Ranking by meaning. Needs the `embeddings` extra, and everything here blocks."""
+"""Ranks chunks by meaning. It needs the `embeddings` extra, and every call blocks."""
 
 import logging
 import warnings
@@ -16,14 +16,14 @@ from tianshu_tui.knowledge.search.store import CANDIDATES, Hit
 MODEL = "Xenova/all-MiniLM-L6-v2"
 _WEIGHTS = "onnx/model_quantized.onnx"
 _DIMENSIONS = 384
-_CHARACTERS = 700  # Of a chunk's start. The time grows with the length.
+_CHARACTERS = 700  # Only a chunk's start is embedded, because the time grows with the length.
 
 TextEmbedding.add_custom_model(MODEL, PoolingType.MEAN, True, ModelSource(hf=MODEL), _DIMENSIONS, _WEIGHTS)
 
 
 class Embeddings:
     def __init__(self, models: Path) -> None:
-        """Downloads the model the first time. Left to fastembed, that would print over the app."""
+        """Downloads the model the first time. fastembed's own download would print over the app."""
         folder = models / MODEL
         if not (done := folder / "complete").exists():
             logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)
@@ -32,19 +32,19 @@ class Embeddings:
                 snapshot_download(MODEL, local_dir=folder, allow_patterns=["*.json", _WEIGHTS], token=False)
             done.touch()
         self._model = TextEmbedding(MODEL, str(models), threads=1, specific_model_path=str(folder))
-        self.hold([])
+        self.set_candidates([])
 
-    def of(self, texts: Sequence[str]) -> list[bytes]:
+    def embed(self, texts: Sequence[str]) -> list[bytes]:
         # One at a time, because a batch is padded to its longest text.
         vectors = self._model.embed([text[:_CHARACTERS] for text in texts], batch_size=1)
         return [vector.astype(numpy.float32).tobytes() for vector in vectors]
 
-    def hold(self, vectors: Sequence[tuple[Hit, bytes]]) -> None:
+    def set_candidates(self, vectors: Sequence[tuple[Hit, bytes]]) -> None:
         """Makes these the chunks that `nearest` chooses from."""
         matrix = numpy.frombuffer(b"".join(vector for _, vector in vectors), numpy.float32).reshape(-1, _DIMENSIONS)
-        self._held = [hit for hit, _ in vectors], matrix
+        self._candidates = [hit for hit, _ in vectors], matrix
 
     def nearest(self, query: str) -> list[Hit]:
-        hits, matrix = self._held
-        likeness = matrix @ numpy.frombuffer(self.of([query])[0], numpy.float32)
-        return [hits[at] for at in numpy.argsort(-likeness)[:CANDIDATES]]
+        hits, matrix = self._candidates
+        similarity = matrix @ numpy.frombuffer(self.embed([query])[0], numpy.float32)
+        return [hits[at] for at in numpy.argsort(-similarity)[:CANDIDATES]]

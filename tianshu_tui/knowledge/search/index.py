@@ -14,24 +14,24 @@ from tianshu_tui.base.threads import detached
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths, slug
 from tianshu_tui.knowledge.search.chunks import chunks, source_of
-from tianshu_tui.knowledge.search.ranking import fused
-from tianshu_tui.knowledge.search.store import Damaged, Hit, Store, discard, opened
+from tianshu_tui.knowledge.search.ranking import fuse_rankings
+from tianshu_tui.knowledge.search.store import Hit, IndexCorrupt, IndexStore, delete_store, open_store
 from tianshu_tui.knowledge.search.words import words
-from tianshu_tui.knowledge.stamps import stamps
+from tianshu_tui.knowledge.stamps import file_stamps
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import Announced, Emit
 
 if TYPE_CHECKING:
     from tianshu_tui.knowledge.search.embeddings import Embeddings
 
-PATIENCE_SECONDS = 20  # Then a query is answered from what there is.
+UPDATE_WAIT_SECONDS = 20  # After this, a query is answered from the incomplete index.
 FRESH_SECONDS = 30
-MOST_FILES = 200_000
-MOST_EMBEDDED = 50_000  # Chunks.
-_LOADING_SECONDS = 2  # For the model and the vectors of an earlier run.
-_FILES_AT_ONCE = 200
-_VECTORS_AT_ONCE = 16
-_WORTH_ANNOUNCING = 200  # Chunks to embed.
+MAX_FILES = 200_000
+MAX_EMBEDDED_CHUNKS = 50_000
+_LOADING_SECONDS = 2  # A query waits this long for the model and the stored vectors to load.
+_FILE_BATCH = 200
+_VECTOR_BATCH = 16
+_ANNOUNCE_ABOVE_CHUNKS = 200
 
 
 class Guard(Value):
@@ -43,7 +43,7 @@ class Guard(Value):
 class Index:
     def __init__(self, paths: Paths, guard: Guard, emit: Emit) -> None:
         self.folder = paths.home / "index" / slug(paths.project)
-        self.indexing = ""  # How far it has come, while it is at work.
+        self.indexing = ""  # This and `embedding` describe the progress of work under way.
         self.embedding = ""
         self._paths = paths
         self._guard = guard
@@ -58,19 +58,19 @@ class Index:
         self._vectorizing: asyncio.Future[None] | None = None
 
     def suspect(self) -> None:
-        """Files may have changed, so the next query looks first."""
+        """Files may have changed, so the next query updates the index first."""
         self._fresh_until = 0.0
 
     async def search(self, query: str, report: Callable[[str], None]) -> list[Hit]:
-        """One hit for each file, best first."""
+        """Returns one hit for each file, best first."""
         try:
             return await self._search(query, report)
-        except Damaged:
-            discard(self.folder)
+        except IndexCorrupt:
+            delete_store(self.folder)
             self.suspect()
         try:
             return await self._search(query, report)
-        except Damaged as error:
+        except IndexCorrupt as error:
             raise ToolError(f"{error} Building it anew did not help. Use grep.") from None
 
     async def settle(self) -> None:
@@ -83,7 +83,7 @@ class Index:
         self._closed = True
 
     async def _search(self, query: str, report: Callable[[str], None]) -> list[Hit]:
-        await self._catch_up(report)
+        await self._wait_for_update(report)
         idle = not self._updating and (not self._vectorizing or self._vectorizing.done())
         if self._embed and self._vectors_are_stale and idle:
             self._vectors_are_stale = False
@@ -92,8 +92,8 @@ class Index:
                 await asyncio.wait([self._vectorizing], timeout=_LOADING_SECONDS)
         return await asyncio.to_thread(self._rank, query)
 
-    async def _catch_up(self, report: Callable[[str], None]) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+    async def _wait_for_update(self, report: Callable[[str], None]) -> None:
+        deadline = time.monotonic() + UPDATE_WAIT_SECONDS
         while (self._updating or time.monotonic() > self._fresh_until) and time.monotonic() < deadline:
             if not self._updating:
                 self._fresh_until = time.monotonic() + FRESH_SECONDS
@@ -110,24 +110,24 @@ class Index:
             updating.result()
 
     def _rank(self, query: str) -> list[Hit]:
-        with opened(self.folder) as store:
+        with open_store(self.folder) as store:
             rankings = [store.matching(query)]
         # The model knows only English.
         if self._embeddings and self.ranks_by_meaning and (terms := words(query)).isascii():
             rankings.append(self._embeddings.nearest(terms))
-        return fused(*rankings)
+        return fuse_rankings(*rankings)
 
     def _update(self) -> None:
         project, guard = self._paths.project, self._guard
         self.indexing = "listing files"
         try:
-            present = stamps(project, self._stop_if_closed)
-            if len(present) > MOST_FILES:
-                raise ToolError(f"The project has over {MOST_FILES:,} files, too many to index. Use grep.")
-            with opened(self.folder) as store:
+            present = file_stamps(project, self._stop_if_closed)
+            if len(present) > MAX_FILES:
+                raise ToolError(f"The project has over {MAX_FILES:,} files, too many to index. Use grep.")
+            with open_store(self.folder) as store:
                 known, rules = store.stamps(), guard.rules()
-                trusted = known if rules == store.rules else {}
-                admitted = {path for path in present if path in trusted or guard.admits(project / path)}
+                checked = known if rules == store.rules else {}
+                admitted = {path for path in present if path in checked or guard.admits(project / path)}
                 gone = known.keys() - admitted
                 store.remove(gone)
                 store.rules = rules
@@ -137,13 +137,13 @@ class Index:
         finally:
             self.indexing = ""
 
-    def _add(self, store: Store, files: list[tuple[str, int]]) -> None:
-        for done in range(0, len(files), _FILES_AT_ONCE):
+    def _add(self, store: IndexStore, files: list[tuple[str, int]]) -> None:
+        for done in range(0, len(files), _FILE_BATCH):
             self._stop_if_closed()
             self.indexing = f"indexed {done:,} of {counted(len(files), 'file')}"
             store.put(
                 (path, stamp, chunks(path, self._guard.masker.mask(source_of(self._paths.project / path))))
-                for path, stamp in files[done : done + _FILES_AT_ONCE]
+                for path, stamp in files[done : done + _FILE_BATCH]
             )
 
     def _vectorize(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -152,10 +152,10 @@ class Index:
             loop.call_soon_threadsafe(self._emit, event)
 
         try:
-            with opened(self.folder) as store:
+            with open_store(self.folder) as store:
                 self._embed_missing(store, lambda text: announce(Announced(text)))
-        except Damaged:
-            discard(self.folder)
+        except IndexCorrupt:
+            delete_store(self.folder)
             self.suspect()
         except Exception as error:
             self._embed = self.ranks_by_meaning = False
@@ -163,25 +163,25 @@ class Index:
         finally:
             self.embedding = ""
 
-    def _embed_missing(self, store: Store, say: Callable[[str], None]) -> None:
-        if store.chunk_count() > MOST_EMBEDDED:
-            raise ToolError(f"the project has over {MOST_EMBEDDED:,} chunks.")
+    def _embed_missing(self, store: IndexStore, announce: Callable[[str], None]) -> None:
+        if store.chunk_count() > MAX_EMBEDDED_CHUNKS:
+            raise ToolError(f"the project has over {MAX_EMBEDDED_CHUNKS:,} chunks.")
         from tianshu_tui.knowledge.search.embeddings import Embeddings
 
         missing = store.without_vectors()
-        if is_long := len(missing) > _WORTH_ANNOUNCING:
-            say(f"Embedding {counted(len(missing), 'chunk')} in the background for search_code.")
+        if is_long := len(missing) > _ANNOUNCE_ABOVE_CHUNKS:
+            announce(f"Embedding {counted(len(missing), 'chunk')} in the background for search_code.")
         embeddings = self._embeddings = self._embeddings or Embeddings(self._paths.home / "models")
-        for done in range(0, len(missing), _VECTORS_AT_ONCE):
+        for done in range(0, len(missing), _VECTOR_BATCH):
             self._stop_if_closed()
             self.embedding = f"embedded {done:,} of {counted(len(missing), 'chunk')}"
-            texts = store.texts(missing[done : done + _VECTORS_AT_ONCE])
-            store.put_vectors(zip(texts, embeddings.of(list(texts.values())), strict=True))
+            texts = store.texts(missing[done : done + _VECTOR_BATCH])
+            store.put_vectors(zip(texts, embeddings.embed(list(texts.values())), strict=True))
         store.drop_unused_vectors()
-        embeddings.hold(store.vectors())
+        embeddings.set_candidates(store.vectors())
         self.ranks_by_meaning = True
         if is_long:
-            say("search_code now ranks by meaning too.")
+            announce("search_code now ranks by meaning too.")
 
     def _stop_if_closed(self) -> None:
         if self._closed:

@@ -1,4 +1,4 @@
-"""From ranked chunks to ranked files."""
+"""Merges rankings of chunks into one ranking of files."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from tianshu_tui.knowledge.search.store import Hit
 _DAMPING = 60  # The usual constant of reciprocal rank fusion.
 
 
-def fused(*rankings: Sequence[Hit]) -> list[Hit]:
-    """Files by the sum of their reciprocal ranks, each with its best chunk in the first ranking that has it."""
+def fuse_rankings(*rankings: Sequence[Hit]) -> list[Hit]:
+    """Orders files by the sum of their reciprocal ranks, each with its best chunk in the first ranking that has it."""
     best: dict[str, Hit] = {}
     scores: dict[str, float] = defaultdict(float)
     for ranking in rankings:

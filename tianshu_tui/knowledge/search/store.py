@@ -1,4 +1,4 @@
-"""The index on disk: an SQLite database that several Tianshus may share. Everything here blocks."""
+"""The index on disk: an SQLite database that several processes may share. Every call blocks."""
 
 import hashlib
 import sqlite3
@@ -13,8 +13,8 @@ from tianshu_tui.knowledge.search.words import words
 
 FILE_NAME = "v1.sqlite"  # A change to the tables, the chunks, the words or the embedding model needs a new name.
 CANDIDATES = 300
-MOST_QUERY_WORDS = 32
-_MOST_SCORED = 8000  # Scoring is what a query spends its time on.
+MAX_QUERY_WORDS = 32
+_MAX_SCORED = 8000  # Scoring is what a query spends its time on.
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
@@ -33,31 +33,31 @@ class Hit(Value):
     last_line: int
 
 
-class Damaged(Exception):
+class IndexCorrupt(Exception):
     pass
 
 
 @contextmanager
-def opened(folder: Path) -> Iterator["Store"]:
+def open_store(folder: Path) -> Iterator["IndexStore"]:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(folder / FILE_NAME, timeout=30, isolation_level="IMMEDIATE")) as database:
             database.executescript(_SCHEMA)
-            yield Store(database)
+            yield IndexStore(database)
     except sqlite3.DatabaseError as error:
-        # A full disk or a busy database is no reason to start again.
-        passing = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in passing:
+        # A full disk or a busy database is no reason to rebuild the index.
+        transient = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in transient:
             raise OSError(f"Cannot use the search index in {folder}: {error}. Use grep meanwhile.") from None
-        raise Damaged(f"The search index in {folder} is damaged: {error}.") from None
+        raise IndexCorrupt(f"The search index in {folder} is damaged: {error}.") from None
 
 
-def discard(folder: Path) -> None:
+def delete_store(folder: Path) -> None:
     for file in folder.glob(f"{FILE_NAME}*"):
         file.unlink(missing_ok=True)
 
 
-class Store:
+class IndexStore:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         self._run = database.execute
@@ -93,12 +93,12 @@ class Store:
                     self._run("INSERT INTO terms (rowid, name, body) VALUES (?, ?, ?)", (number, name, body))
 
     def matching(self, query: str) -> list[Hit]:
-        """By BM25, best first."""
-        terms = [f'"{word}"' for word in dict.fromkeys(words(query).split())][:MOST_QUERY_WORDS]
+        """Returns the matching chunks by BM25 score, best first."""
+        terms = [f'"{word}"' for word in dict.fromkeys(words(query).split())][:MAX_QUERY_WORDS]
         counts = {term: count for term in terms if (count := self._count(term))}
         terms = sorted(counts, key=counts.__getitem__)
         totals = accumulate(counts[term] for term in terms)
-        rare = [term for term, total in zip(terms, totals, strict=True) if total <= _MOST_SCORED]
+        rare = [term for term, total in zip(terms, totals, strict=True) if total <= _MAX_SCORED]
         if rare == terms:
             return self._best(" OR ".join(terms)) if terms else []
         # In a large project, common words add to a chunk's score but do not make it a candidate.
@@ -135,7 +135,7 @@ class Store:
 
     def _count(self, term: str) -> int:
         select = "SELECT count(*) FROM (SELECT 1 FROM terms WHERE terms MATCH ? LIMIT ?)"
-        return int(self._run(select, (term, _MOST_SCORED + 1)).fetchone()[0])
+        return int(self._run(select, (term, _MAX_SCORED + 1)).fetchone()[0])
 
     def _best(self, expression: str) -> list[Hit]:
         best = "SELECT rowid, bm25(terms, 4, 1) AS score FROM terms WHERE terms MATCH ? ORDER BY score LIMIT ?"

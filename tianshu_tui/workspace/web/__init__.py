@@ -1,1 +1,1 @@
-"""What is particular to reading the web: which addresses may be reached, and pages as Markdown."""
+"""Support for `web_fetch`: `addresses` decides which IP addresses it may reach, and `markdown` converts pages."""

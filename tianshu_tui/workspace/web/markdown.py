@@ -1,4 +1,4 @@
-"""A page's content as Markdown, without what only a browser needs. Slow to import."""
+"""Converts a page to Markdown, without scripts and navigation. This module is slow to import."""
 
 import re
 import warnings
@@ -11,9 +11,9 @@ from markdownify import MarkdownConverter
 
 from tianshu_tui.base.threads import StopCheck
 
-_FURNITURE = {"head", "script", "style", "noscript", "template", "svg", "iframe", "nav", "footer", "select"}
+_SKIPPED_TAGS = {"head", "script", "style", "noscript", "template", "svg", "iframe", "nav", "footer", "select"}
 
-# They would be printed over the app.
+# These warnings would be printed over the app.
 warnings.filterwarnings("ignore", category=UnusualUsageWarning)
 
 
@@ -24,7 +24,7 @@ def as_markdown(html: bytes, charset: str | None, url: str, check: StopCheck) ->
     mains = page.find_all("main")
     content = mains[0] if len(mains) == 1 else page.body or page
     try:
-        text = _Converter(url, check).convert_soup(content)
+        text = _PageConverter(url, check).convert_soup(content)
     except RecursionError:  # Tags that are never closed nest without end.
         text = content.get_text("\n")
     text = re.sub(r"\n{3,}", "\n\n", text).strip()
@@ -32,7 +32,7 @@ def as_markdown(html: bytes, charset: str | None, url: str, check: StopCheck) ->
     return f"# {title}\n\n{text}" if title and text and not text.startswith("# ") else text
 
 
-class _Converter(MarkdownConverter):
+class _PageConverter(MarkdownConverter):
     def __init__(self, url: str, check: StopCheck) -> None:
         super().__init__(
             heading_style="atx", bullets="-", escape_asterisks=False, escape_underscores=False, table_infer_header=True
@@ -42,7 +42,7 @@ class _Converter(MarkdownConverter):
 
     def process_tag(self, node: Tag, parent_tags: Any = None) -> str:
         self._check()
-        if node.name in _FURNITURE or node.has_attr("hidden"):
+        if node.name in _SKIPPED_TAGS or node.has_attr("hidden"):
             return ""
         if node.name == "img":
             return str(node.get("alt", ""))

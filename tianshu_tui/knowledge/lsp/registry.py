@@ -1,4 +1,4 @@
-"""Which server reads a file, and where its program is."""
+"""The built-in language servers, and how the program for a file is found."""
 
 import os
 import shutil
@@ -30,10 +30,10 @@ _LANGUAGES = {
     "javascript": (".js", ".mjs", ".cjs"), "javascriptreact": (".jsx",), "cpp": _C[1:], "ruby": (".rb",),
     "csharp": (".cs",), "kotlin": (".kt",), "shellscript": (".sh",),
 }  # fmt: skip
-_PROJECTS_OWN = (".venv/bin", ".venv/Scripts", "node_modules/.bin")
+_PROJECT_BIN_FOLDERS = (".venv/bin", ".venv/Scripts", "node_modules/.bin")
 
 
-class Installed(Value):
+class InstalledServer(Value):
     name: str
     entry: LanguageServer
     command: tuple[str, ...]  # With the program's full path.
@@ -41,24 +41,24 @@ class Installed(Value):
 
 
 def language_of(path: Path) -> str:
-    return next((name for name, endings in _LANGUAGES.items() if path.suffix in endings), path.suffix[1:])
+    return next((name for name, suffixes in _LANGUAGES.items() if path.suffix in suffixes), path.suffix[1:])
 
 
-def readers_of(path: Path, configured: Mapping[str, LanguageServer]) -> dict[str, LanguageServer]:
+def servers_for(path: Path, configured: Mapping[str, LanguageServer]) -> dict[str, LanguageServer]:
     """The configured ones come first, and replace built-in ones of the same name."""
     entries = {**configured, **{name: entry for name, entry in BUILT_IN.items() if name not in configured}}
     return {name: entry for name, entry in entries.items() if path.name.endswith(entry.extensions)}
 
 
-def installed(entries: Mapping[str, LanguageServer], project: Path) -> Iterator[Installed]:
+def find_installed(entries: Mapping[str, LanguageServer], project: Path) -> Iterator[InstalledServer]:
     """Programs that neither the project's author nor the model could have written come first."""
 
-    def anywhere(program: str) -> str | None:
-        folders = [*filter(os.path.isabs, os.get_exec_path()), *(str(project / name) for name in _PROJECTS_OWN)]
+    def find_anywhere(program: str) -> str | None:
+        folders = [*filter(os.path.isabs, os.get_exec_path()), *(str(project / name) for name in _PROJECT_BIN_FOLDERS)]
         return shutil.which(program, path=os.pathsep.join(folders))
 
-    for find in (find_program, anywhere):
+    for find in (find_program, find_anywhere):
         for name, entry in entries.items():
             program = os.path.expanduser(entry.command[0])
             if found := find(str(project / program) if os.path.dirname(program) else program):
-                yield Installed(name, entry, (found, *entry.command[1:]), in_project=not find_program(found))
+                yield InstalledServer(name, entry, (found, *entry.command[1:]), in_project=not find_program(found))

@@ -1,4 +1,4 @@
-"""Which files the project's other open sessions have changed. Each keeps a list where the others can see it."""
+"""Finds the files that the project's other open sessions have changed. Each session publishes its list in a file."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -16,17 +16,17 @@ from tianshu_tui.session.store import is_open
 LISTED_FILES = 200
 
 
-class _Presence(Value):
+class _PublishedChanges(Value):
     sessions: str  # The folder of its log.
     files: list[str]
     version: Literal[1]
 
 
-class Neighbours:
+class OtherSessions:
     """Its methods raise `OSError`."""
 
     def __init__(self, paths: Paths, session_id: str) -> None:
-        self._own = paths.project_state.with_suffix(".live") / f"{session_id}.json"
+        self._own_file = paths.project_state.with_suffix(".live") / f"{session_id}.json"
         self._sessions = paths.sessions
         self._published: list[str] | None = None
 
@@ -34,18 +34,18 @@ class Neighbours:
         if (files := list(changed)[-LISTED_FILES:]) == self._published:
             return
         if files:
-            write_private(self._own, dumps(_Presence(str(self._sessions), files, 1)), durably=False)
+            write_private(self._own_file, dumps(_PublishedChanges(str(self._sessions), files, 1)), durably=False)
         else:
-            self._own.unlink(missing_ok=True)
+            self._own_file.unlink(missing_ok=True)
         self._published = files
 
-    def changing(self, files: Collection[str]) -> dict[str, list[str]]:
-        """By session. The lists of those that have closed or crashed are cleared away."""
+    def changes_among(self, files: Collection[str]) -> dict[str, list[str]]:
+        """Returns which of `files` each other session has changed. Deletes the lists of sessions that have ended."""
         found = {}
-        for path in sorted(self._own.parent.glob("*.json")) if files else ():
-            if path != self._own:
+        for path in sorted(self._own_file.parent.glob("*.json")) if files else ():
+            if path != self._own_file:
                 with suppress(FileNotFoundError, ValueError):
-                    other = msgspec.json.decode(path.read_bytes(), type=_Presence)
+                    other = msgspec.json.decode(path.read_bytes(), type=_PublishedChanges)
                     if not is_open(Path(other.sessions), path.stem):
                         path.unlink()
                     elif shared := sorted(file for file in other.files if file in files):

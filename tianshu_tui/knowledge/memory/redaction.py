@@ -1,4 +1,4 @@
-"""Memory outlives a session, so it also keeps out what merely looks like a secret."""
+"""Redacts text that looks like a secret. Memory outlives a session, so masking the known secrets is not enough."""
 
 import re
 
@@ -19,5 +19,5 @@ _SECRET = re.compile(
 )  # fmt: skip
 
 
-def redacted(text: str) -> str:
+def redact(text: str) -> str:
     return _SECRET.sub("[secret]", text)

@@ -1,4 +1,4 @@
-"""The HTTP side of talking to one provider: its address, its headers and the ways the network fails."""
+"""The HTTP client for one provider: its URL, its headers, and network errors as failures."""
 
 import json
 import os
@@ -20,17 +20,17 @@ from tianshu_tui.network.errors import (
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.providers.catalog import Endpoint
-from tianshu_tui.providers.faults import CERTIFICATE_ADVICE, Failure, key_advice, refusal
+from tianshu_tui.providers.faults import CERTIFICATE_ADVICE, AttemptFailed, failure_from_response, key_advice
 
 MAX_ERROR_BYTES = 64 * 1024
 _PATHS = {"openai": "/chat/completions", "anthropic": "/messages", "responses": "/responses"}
 _VARIABLE = re.compile(r"\$\{([^}]+)\}|(?<!\S)\$([A-Z_][A-Z\d_]*)(?!\S)")  # Another $ may be part of a password.
-_USUAL_HEADERS = (("Accept", "*/*"), ("Accept-Encoding", "identity"), ("User-Agent", USER_AGENT))
+_DEFAULT_HEADERS = (("Accept", "*/*"), ("Accept-Encoding", "identity"), ("User-Agent", USER_AGENT))
 
 Headers = list[tuple[str, str]]
 
 
-class Link:
+class ProviderHttp:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         # An `httpx.AsyncClient` would keep cookies, and hold each request's body until the garbage collector runs.
@@ -50,7 +50,7 @@ class Link:
     async def request(
         self, url: str, key: str | None, body: bytes | None = None, session_id: str = "", *, form: bool = False
     ) -> AsyncIterator[httpx.Response]:
-        """A POST if there is a body. Raises `Failure` for any status but 200, and if the network fails meanwhile."""
+        """Sends a POST if there is a body, else a GET. Raises for any status but 200, and if the network fails."""
         headers = self._headers_for(key, session_id)
         if form:
             headers.append(("Content-Type", "application/x-www-form-urlencoded"))
@@ -60,7 +60,9 @@ class Link:
             async with aclosing(await self._transport.handle_async_request(request)) as response:
                 self._has_answered = True
                 if response.status_code != 200:
-                    raise refusal(self._endpoint, response.status_code, await _error_body(response), response.headers)
+                    raise failure_from_response(
+                        self._endpoint, response.status_code, await _error_body(response), response.headers
+                    )
                 yield response
         except Unsendable as error:
             raise _invalid_request(error) from None
@@ -70,7 +72,7 @@ class Link:
             raise self._network_failure(error.__cause__, address) from None
 
     async def fetch(self, url: str, key: str | None = None, form: dict[str, str] | None = None) -> Json:
-        """A JSON answer. A bare list is returned under `data`."""
+        """Returns the JSON body. A bare list is returned under `data`."""
         async with self.request(url, key, urlencode(form).encode() if form else None, form=bool(form)) as response:
             body = await response.aread()
         with suppress(ValueError):
@@ -79,14 +81,14 @@ class Link:
                 return {"data": answer}
             if isinstance(answer, dict) and not answer.get("error"):
                 return answer
-        raise refusal(self._endpoint, 200, body, response.headers)
+        raise failure_from_response(self._endpoint, 200, body, response.headers)
 
     async def aclose(self) -> None:
         await self._transport.aclose()
 
     def _build_request(self, address: Address, headers: Headers, body: bytes | None) -> httpx.Request:
         """Of two headers with one name, the later counts."""
-        headers = [("Host", address.place), *_USUAL_HEADERS, *headers, *address.credentials("Authorization")]
+        headers = [("Host", address.place), *_DEFAULT_HEADERS, *headers, *address.credentials("Authorization")]
         encoded = {name.lower(): (name.encode(), value.encode()) for name, value in headers}
         method = "GET" if body is None else "POST"
         extensions = {"timeout": timeouts(self._endpoint.idle_seconds).as_dict()}
@@ -97,7 +99,7 @@ class Link:
         _require_variables(endpoint)
         if key and not (key.isascii() and key.isprintable()):
             advice = f"Copy it again. {key_advice(endpoint)}"
-            raise Failure("auth", "the key holds a line break or a character that no key has", advice=advice)
+            raise AttemptFailed("auth", "the key holds a line break or a character that no key has", advice=advice)
         headers = {"Content-Type": "application/json"}
         if endpoint.protocol == "anthropic":
             headers.update({"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {}))
@@ -107,29 +109,29 @@ class Link:
             headers[endpoint.session_header] = session_id
         return [*headers.items(), *self._headers.items()]
 
-    def _network_failure(self, error: BaseException | None, address: Address) -> Failure:
+    def _network_failure(self, error: BaseException | None, address: Address) -> AttemptFailed:
         place = address.place
         if isinstance(error, Unsendable):
             return _invalid_request(error)
         if isinstance(error, IdleTimeout):
             advice = "If the model needs longer to begin, raise the provider's idleSeconds in the config."
-            return Failure("unavailable", f"it sent nothing for {self._endpoint.idle_seconds:g} s", advice=advice)
+            return AttemptFailed("unavailable", f"it sent nothing for {self._endpoint.idle_seconds:g} s", advice=advice)
         if isinstance(error, MalformedResponse):
             advice = "Check the provider's baseUrl and proxy."
-            return Failure("unavailable", f"cannot read from {place} ({error})", advice=advice)
+            return AttemptFailed("unavailable", f"cannot read from {place} ({error})", advice=advice)
         if not isinstance(error, ConnectFailed):
-            return Failure("unavailable", f"the connection to {place} was lost")
+            return AttemptFailed("unavailable", f"the connection to {place} was lost")
         detail = f"cannot connect to {place} ({error})"
         if isinstance(error, UntrustedCertificate):
-            return Failure("unavailable", detail, retry=False, advice=CERTIFICATE_ADVICE)
+            return AttemptFailed("unavailable", detail, retry=False, advice=CERTIFICATE_ADVICE)
         if isinstance(error, ProxyLoginRequired):
             advice = "Give it in the proxy's address, as NAME:PASSWORD@HOST:PORT."
-            return Failure("unavailable", detail, retry=False, advice=advice)
+            return AttemptFailed("unavailable", detail, retry=False, advice=advice)
         if is_loopback(address.host) and not self._endpoint.proxy:
             # A local server that has answered before may be restarting.
             advice = "Start the server, or correct the provider's baseUrl."
-            return Failure("unavailable", detail, retry=self._has_answered, advice=advice)
-        return Failure("unavailable", detail, advice="Check the network, the proxy and the provider's baseUrl.")
+            return AttemptFailed("unavailable", detail, retry=self._has_answered, advice=advice)
+        return AttemptFailed("unavailable", detail, advice="Check the network, the proxy and the provider's baseUrl.")
 
 
 def _require_variables(endpoint: Endpoint) -> None:
@@ -140,8 +142,8 @@ def _require_variables(endpoint: Endpoint) -> None:
                 raise ProviderError("auth", f"{cause} Export it, and start again.")
 
 
-def _invalid_request(error: Unsendable) -> Failure:
-    return Failure("rejected", str(error), advice="Check the provider's baseUrl, headers and proxy.")
+def _invalid_request(error: Unsendable) -> AttemptFailed:
+    return AttemptFailed("rejected", str(error), advice="Check the provider's baseUrl, headers and proxy.")
 
 
 async def _error_body(response: httpx.Response) -> bytes:
