@@ -149,14 +149,14 @@ def test_the_theme_and_the_mouse_are_remembered_from_the_first_frame(
 def test_the_first_frame_waits_for_no_heavy_library():
     listing = "import sys, tianshu_tui.cli.run, tianshu_tui.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", listing], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"hashlib", "httpx", "markdown_it", "pygments", "pyte"} & set(loaded)
+    assert not {"hashlib", "httpx", "markdown_it", "pydantic", "pygments", "pyte"} & set(loaded)
     assert not [name for name in loaded if name.endswith((".terminal", ".cockpit", "engine.panels", ".fold"))]
 
 
 def test_the_end_of_a_long_session_waits_for_neither_the_lock_nor_the_provider():
     listing = "import sys, tianshu_tui.engine.local; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", listing], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"httpx", "filelock"} & set(loaded)
+    assert not {"httpx", "filelock", "pydantic"} & set(loaded)
 
 
 def test_a_draft_too_long_to_come_back_is_saved_and_does_not_block_the_next(project):
@@ -167,3 +167,25 @@ def test_a_draft_too_long_to_come_back_is_saved_and_does_not_block_the_next(proj
 
     wind_up(paths, EngineClosed(), "half a thought", None)
     assert take_draft(paths) == "half a thought"
+
+
+DRAWS_WITHOUT_THE_ENGINE = """
+import sys, threading
+from tianshu_tui.cli import main
+
+class Gate:
+    def find_spec(self, name, *_):
+        if name == "pydantic":
+            threading.Event().wait()
+
+sys.meta_path.insert(0, Gate())
+main()
+"""
+
+
+def test_a_reopened_session_is_drawn_even_if_importing_pydantic_never_ends(tianshu, project, model):
+    model.will(call("bash", command="echo listed"), say("Look:\n\n```python\nprint('the answer')\n```"))
+    assert tianshu("--bypass", "-p", "Go").returncode == 0
+    with closing(Window(project, (sys.executable, "-c", DRAWS_WITHOUT_THE_ENGINE, "--continue"))) as window:
+        window.sees("print('the answer')")
+        assert "echo listed" in window.screen

@@ -54,6 +54,7 @@ def test_a_config_saved_on_windows_reads_the_same(tianshu, user_config, encoding
         ('{"provider": {"providers": {"x": {"apiKeyEnv": "sk-123"}}}}', "the name of a variable, such as MY_KEY."),
         ('{"permissions": {"deny": ["bash(rm"]}}', "permissions.deny"),
         ("[]", "one JSON object"),
+        (r'{"\ud800": 1}', "surrogates not allowed"),
     ],
 )
 def test_a_broken_config_stops_the_run_and_names_the_file_and_the_place(tianshu, model, project_config, text, cause):

@@ -20,6 +20,7 @@ _MESSAGES = {
     "model_type": "Input should be an object, in braces",
     "list_type": "Input should be a list, in brackets",
     "tuple_type": "Input should be a list, in brackets",
+    "string_type": "Input should be text, in quotes",
     "too_short": "The list's length should be at least {min_length}",
     "too_long": "The list's length should be at most {max_length}",
     "extra_forbidden": "Unknown key",
@@ -34,9 +35,14 @@ class InputModel(BaseModel):
 
     @field_validator("*", mode="wrap")
     @classmethod
-    def _refuse_boolean_as_number(cls, value: object, validate: "ValidatorFunctionWrapHandler") -> object:
-        """pydantic would read `"maxTurns": true` as 1."""
-        result = validate(value)
+    def _coerce(cls, value: object, validate: "ValidatorFunctionWrapHandler") -> object:
+        """Adjusts pydantic's conversions: models write a quoted "null" for none, and `"maxTurns": true` is not 1."""
+        try:
+            result = validate(value)
+        except ValidationError:
+            if value != "null":
+                raise
+            return validate(None)
         if isinstance(value, bool) and type(result) in (int, float):
             raise ValueError("Input should be a number, not true or false")
         return result

@@ -45,6 +45,7 @@ def _unambiguous(pairs: list[tuple[str, object]]) -> Json:
     """Left to itself, `json` keeps the last of two, and the other may hold the deny rules."""
     data: Json = {}
     for key, value in pairs:
+        key.encode()  # A key that is not valid Unicode is refused, because pydantic could not report it as unknown.
         if key in data and data[key] != value:
             raise ValueError(f'"{key}" is set twice in one object')
         data[key] = value

@@ -3,7 +3,11 @@
 import json
 import re
 from pathlib import Path
+from typing import Annotated
 
+from pydantic import AfterValidator, Field, field_validator
+
+from tianshu_tui.base.parsing import InputModel, parse
 from tianshu_tui.base.text import one_line
 from tianshu_tui.base.values import Value
 from tianshu_tui.workspace.files.text import read_text
@@ -30,7 +34,23 @@ class Document(Value):
 
 
 class Malformed(Exception):
-    pass
+    """Its text says what is wrong, and reads on from the file's name."""
+
+
+_Line = Annotated[str, AfterValidator(one_line)]
+
+
+class _FrontMatter(InputModel):
+    name: _Line = ""
+    description: _Line = ""
+    triggers: tuple[_Line, ...] = ()
+    argument_hint: _Line | tuple[_Line, ...] = Field("", alias="argument-hint")  # YAML reads `[file]` as a list.
+    disable_model_invocation: _Line = Field("", alias="disable-model-invocation")
+
+    @field_validator("triggers", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: object) -> object:
+        return re.split("[,，、]", value) if isinstance(value, str) else value
 
 
 def read_document(file: Path, name: str, *, may_rename: bool) -> Document:
@@ -40,19 +60,23 @@ def read_document(file: Path, name: str, *, may_rename: bool) -> Document:
     fields, body = _split(read_text(file, MAX_BYTES + 1).strip())
     if not body:
         raise Malformed("it holds no instructions, or is not a text file")
-    name = "-".join(((may_rename and _line(fields, "name")) or name).lower().split())
+    try:
+        front = parse(_FrontMatter, fields if may_rename else {**fields, "name": name})
+    except ValueError as error:
+        raise Malformed(f"its front matter's {error}") from None
+    name = "-".join((front.name or name).lower().split())
     if not re.fullmatch(r"[\w:-]{1,64}", name := name.replace(".", "-")):
         raise Malformed("its name must be at most 64 letters, digits, hyphens and underscores")
-    description = _line(fields, "description") or body.partition("\n")[0].strip("# ")
-    hint = fields.get("argument-hint")
+    description = front.description or body.partition("\n")[0].strip("# ")
+    hint = front.argument_hint
     return Document(
         name,
         description[:MAX_DESCRIPTION],
         body,
         file.parent.resolve() if file.name.lower() == "skill.md" else None,
-        _items(fields, "triggers"),
-        f"[{', '.join(_items(fields, 'argument-hint'))}]" if isinstance(hint, list) else _line(fields, "argument-hint"),
-        _line(fields, "disable-model-invocation").lower() in ("true", "yes", "on"),
+        tuple(filter(None, front.triggers)),
+        hint if isinstance(hint, str) else f"[{', '.join(filter(None, hint))}]",
+        front.disable_model_invocation.lower() in ("true", "yes", "on"),
     )
 
 
@@ -90,17 +114,3 @@ def _parsed(front_matter: str) -> dict[str, object]:
     if not isinstance(fields, dict):
         raise Malformed("its front matter must be lines of `key: value`")
     return {key.lower(): value for key, value in fields.items()}
-
-
-def _line(fields: dict[str, object], key: str) -> str:
-    if not isinstance(value := fields.get(key, ""), str):
-        raise Malformed(f"its {key} must be text. Put it in quotes")
-    return one_line(value)
-
-
-def _items(fields: dict[str, object], key: str) -> tuple[str, ...]:
-    value = fields.get(key, "")
-    items = re.split("[,，、]", value) if isinstance(value, str) else value
-    if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
-        raise Malformed(f"its {key} must be a list of words or phrases")
-    return tuple(one_line(item) for item in items if item.strip())
