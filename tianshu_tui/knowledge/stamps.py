@@ -6,8 +6,7 @@ from pathlib import Path
 
 from tianshu_tui.base.threads import StopCheck
 from tianshu_tui.workspace.search.ignoring import Scope
-from tianshu_tui.workspace.search.ripgrep import Ripgrep
-from tianshu_tui.workspace.search.search import RipgrepUnable
+from tianshu_tui.workspace.search.ripgrep import Ripgrep, RipgrepUnable
 
 
 def file_stamps(project: Path, check: StopCheck, suffixes: tuple[str, ...] = ("",)) -> dict[str, int]:

@@ -59,7 +59,7 @@ class Notebook:
         if not lines or self._has_symlink():
             return
         self.path.parent.mkdir(exist_ok=True)
-        if not Rules(ignore_lines(self._ignore)).verdict(self.path.name, False):
+        if not Rules(ignore_lines(self._ignore)).is_ignored(self.path.name, False):
             _append(self._ignore, b"/notebook.md\n" if self._ignore.exists() else _IGNORE)
         header = b"" if self.path.exists() else _HEADER
         _append(self.path, header + "".join(f"{line}\n" for line in lines).encode())

@@ -56,7 +56,7 @@ def scan_if_small(project: Path) -> ScanResult | None:
                         return None
                     if not entry.is_dir(follow_symlinks=False):
                         files[prefix + entry.name] = stat_signature(entry.stat(follow_symlinks=False))
-                    elif not rules.verdict(prefix + entry.name, True):
+                    elif not rules.is_ignored(prefix + entry.name, True):
                         folders.append(f"{prefix}{entry.name}/")
         except OSError:
             continue

@@ -202,6 +202,6 @@ def _ignored(name: str, rules_by_folder: dict[str, Rules]) -> bool:
     for folder, rules in rules_by_folder.items():
         if name.startswith(folder):
             path = PurePosixPath(name.removeprefix(folder))
-            if rules.verdict(str(path), False) or any(rules.verdict(str(up), True) for up in path.parents[:-1]):
+            if rules.is_ignored(str(path), False) or any(rules.is_ignored(str(up), True) for up in path.parents[:-1]):
                 return True
     return False

@@ -62,7 +62,7 @@ class UncoveredChanges:
 def _ignored_at_top(project: Path) -> list[str]:
     rules = top_ignore_rules(project)
     with suppress(OSError), os.scandir(project) as entries:
-        return [each.path for each in islice(entries, MAX_WALKED_ENTRIES) if rules.verdict(each.name, each.is_dir())]
+        return [each.path for each in islice(entries, MAX_WALKED_ENTRIES) if rules.is_ignored(each.name, each.is_dir())]
     return []
 
 
@@ -73,7 +73,7 @@ def _walk(roots: Iterable[str]) -> ScanResult:
     while pending and len(found) < MAX_WALKED_ENTRIES:
         with suppress(OSError):
             status = os.lstat(path := pending.popleft())
-            if _JUNK.verdict(os.path.basename(path), is_folder := stat.S_ISDIR(status.st_mode)):
+            if _JUNK.is_ignored(os.path.basename(path), is_folder := stat.S_ISDIR(status.st_mode)):
                 continue
             found[path] = stat_signature(status)
             if is_folder and len(pending) < MAX_WALKED_ENTRIES:

@@ -40,8 +40,8 @@ class Scope(Value):
             lines += [_rebase(line, prefix) for line in ignore_lines(top / prefix / ".gitignore")]
             rules = Rules(lines)
             # A search that names an ignored folder, or one emptied by `folder/*`, should see what is in it.
-            emptied = rules.verdict(f"{prefix}{name}/\x01", False) and not rules.verdict(f"{prefix}\x01", False)
-            if emptied or rules.verdict(prefix + name, True):
+            emptied = rules.is_ignored(f"{prefix}{name}/\x01", False) and not rules.is_ignored(f"{prefix}\x01", False)
+            if emptied or rules.is_ignored(prefix + name, True):
                 return cls(folder, "", ())
             prefix += f"{name}/"
         # Older ripgreps lose the first line of a .gitignore that starts with a BOM.
@@ -60,7 +60,7 @@ class Rules:
             self._groups.append((not negated, (_matchers(for_files), _matchers(patterns))))
         self._groups.reverse()
 
-    def verdict(self, path: str, is_folder: bool) -> bool | None:
+    def is_ignored(self, path: str, is_folder: bool) -> bool | None:
         """Returns None if no rule matches the path. Its parent folders are not checked."""
         name = path.rpartition("/")[2]
         for ignores, matchers in self._groups:

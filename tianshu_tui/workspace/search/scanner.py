@@ -116,7 +116,7 @@ def match_start(pattern: str, line: str) -> int:
 
 def _is_ignored(path: str, is_folder: bool, layers: RuleLayers) -> bool:
     for skipped, rules in layers:
-        if (verdict := rules.verdict(path[skipped:], is_folder)) is not None:
+        if (verdict := rules.is_ignored(path[skipped:], is_folder)) is not None:
             return verdict
     return False
 
