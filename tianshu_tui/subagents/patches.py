@@ -18,9 +18,8 @@ def applying(files: Files, patch: Patch) -> Action:
     def compose(draft: Draft) -> None:
         for edit, target in zip(patch.edits, targets, strict=True):
             copy = patch.worktree.path / edit.name
-            draft.transform(
-                target, partial(_apply_edit, edit), Target(copy, copy, edit.name) if edit.mode_changed else None
-            )
+            mode_from = Target(copy, copy, edit.name) if edit.mode_changed else None
+            draft.transform(target, partial(_apply_edit, edit), mode_from)
 
     return writing(files, targets, compose)
 

@@ -75,9 +75,8 @@ class Worktree:
         self._lock.acquire()
         self._save_state()
         async with _git_lock():
-            await git_without_hooks(
-                self._project, "worktree", "add", "--no-checkout", "--detach", str(self.path), self._commit
-            )
+            add = ("worktree", "add", "--no-checkout", "--detach", str(self.path), self._commit)
+            await git_without_hooks(self._project, *add)
         checkout = asyncio.create_task(
             git_without_hooks(self.path, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
         )
@@ -135,9 +134,8 @@ class Worktree:
 
     def _save_state(self) -> None:
         names = b"\0".join(map(os.fsencode, self._uncommitted))
-        write_private(
-            self._state_file, msgspec.json.encode(_WorktreeState(1, self._commit, self._is_ready, names)), durably=False
-        )
+        state = _WorktreeState(1, self._commit, self._is_ready, names)
+        write_private(self._state_file, msgspec.json.encode(state), durably=False)
 
     def _copy_uncommitted(self) -> None:
         # All removals come first, as a file may have taken a folder's place.
@@ -160,9 +158,7 @@ class Worktree:
                 self._uncommitted.add(name)
 
     def _is_unchanged_copy(self, name: str) -> bool:
-        return name in self._uncommitted and _stat_signature(self.path / name) == _stat_signature(
-            self._originals / name
-        )
+        return name in self._uncommitted and _signature(self.path / name) == _signature(self._originals / name)
 
     async def _edit(self, name: str) -> PatchEdit | None:
         after, is_executable = await asyncio.to_thread(_read_file, self.path / name)
@@ -199,7 +195,7 @@ def _copy(source: Path, destination: Path) -> None:
     shutil.copy2(source, destination, follow_symlinks=False)
 
 
-def _stat_signature(path: Path) -> object:
+def _signature(path: Path) -> object:
     if path.is_symlink():
         return os.readlink(path)
     if not path.is_file():

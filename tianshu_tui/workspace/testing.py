@@ -37,7 +37,7 @@ _SAYS_NONE_RAN = r"""(?mx)
     )$"""
 _SAYS_SOME_RAN = r"(?m)\b[1-9]\d{0,8} pass(ed|ing)|\bpass [1-9]|^ok[ \t]+\S+\s+\S+(\s+coverage.*)?$|^Ran [1-9].*\s+OK$"
 _MANIFESTS = ("Cargo.toml", "go.mod", "package.json", "pyproject.toml", "setup.py")
-_SINGLE_LANGUAGE_RUNNERS = ("pytest", "go test", "cargo test")
+_ONE_LANGUAGE_RUNNERS = ("pytest", "go test", "cargo test")
 _MAX_FAILURES = 200
 _MAX_LINES_WHEN_PASSED = 8
 
@@ -59,10 +59,8 @@ def leaves_untested(checks: Sequence[Check], folder: Path, project: Path) -> boo
     for check in checks:
         above = (up for up in (project / check.folder / "_").parents if up.is_relative_to(project))
         package = next((up for up in above if any((up / name).is_file() for name in _MANIFESTS)), project)
-        is_other_language = (
-            own.cwd != package and check.runner in _SINGLE_LANGUAGE_RUNNERS and check.runner not in own.text
-        )
-        if folder.is_relative_to(package) and not is_other_language:
+        is_unrelated = own.cwd != package and check.runner in _ONE_LANGUAGE_RUNNERS and check.runner not in own.text
+        if folder.is_relative_to(package) and not is_unrelated:
             return False
     return True
 
@@ -91,14 +89,12 @@ def _test_command(folder: Path, target: str) -> str:
         return f"cargo test -q {target}"
     if (folder / "go.mod").is_file():
         return f"go test {target or './...'}"
-    if re.search(r'"test"\s*:\s*"(?!echo \\"Error: no test)', _read_or_empty(folder / "package.json")):
+    if re.search(r'"test"\s*:\s*"(?!echo \\"Error: no test)', _read(folder / "package.json")):
         manager = next((run for lock, run in _COMMAND_BY_LOCKFILE.items() if (folder / lock).is_file()), None)
         return f"{manager} {target}" if manager else f"npm test {target and f'-- {target}'}"
-    if "pytest" in _read_or_empty(folder / "pyproject.toml") or any(
-        any(folder.glob(pattern)) for pattern in _PYTEST_GLOBS
-    ):
+    if "pytest" in _read(folder / "pyproject.toml") or any(any(folder.glob(glob)) for glob in _PYTEST_GLOBS):
         return f"{_pytest_command(folder)} -q --tb=short {target}"
-    task = re.search(r"^(test|check)\s*:(?!=)", _read_or_empty(folder / "Makefile"), re.MULTILINE)
+    task = re.search(r"^(test|check)\s*:(?!=)", _read(folder / "Makefile"), re.MULTILINE)
     return f"make {task[1]}" if task else ""
 
 
@@ -112,7 +108,7 @@ def _pytest_command(folder: Path) -> str:
     return "pytest" if shutil.which("pytest") else "python3 -m pytest"
 
 
-def _read_or_empty(path: Path) -> str:
+def _read(path: Path) -> str:
     with suppress(OSError):
         if path.is_file():
             return path.read_text(encoding="utf-8", errors="replace")

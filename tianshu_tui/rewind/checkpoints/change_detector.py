@@ -50,7 +50,7 @@ class ChangeDetector:
     def reset(self) -> None:
         self.tree = ""  # The last snapshot.
         self.periods: list[CommandPeriod] = []  # The commands since then.
-        self._snapshot_scan: ScanResult = {}  # The scan at that time.
+        self._base_scan: ScanResult = {}  # The scan at that time.
         self._scan: ScanResult | None = None  # The latest scan.
         self._buffered: dict[str, FileContent | None] = {}  # Files as commands left them, until the next snapshot.
 
@@ -82,9 +82,7 @@ class ChangeDetector:
     def not_covered(self, paths: Collection[str]) -> list[str]:
         """Returns the paths that snapshots do not cover, for display. A listed folder stands for its contents."""
         top = f"{self._project}/"
-        inside = [
-            name for path in paths if (name := path.removeprefix(top)) != path and name not in self._snapshot_scan
-        ]
+        inside = [name for path in paths if (name := path.removeprefix(top)) != path and name not in self._base_scan]
         with suppress(OSError):
             inside = self._snapshots.ignored(inside)
         names = [*inside, *(path for path in paths if not path.startswith(top))]
@@ -111,15 +109,11 @@ class ChangeDetector:
             for name, by, before, after in self._changes(tree, touched, source):
                 if before != after and self._path(name) not in watched:
                     by_source.setdefault(by, []).append(FileChange(to_log(self._path(name)), before, after))
-        found = self._copy_to_session(
-            [FilesChanged(by, tuple(changes)) for by, changes in by_source.items() if by and changes]
-        )
-        self.tree, self._taken_at, self._scan, self._snapshot_scan = tree, began, scan, scan or {}
-        self.periods, self._buffered, self._job_ran = (
-            [period for period in self.periods if period.end > began],
-            {},
-            False,
-        )
+        found = [FilesChanged(by, tuple(changes)) for by, changes in by_source.items() if by and changes]
+        self._copy_to_session(found)
+        self.tree, self._taken_at, self._scan, self._base_scan = tree, began, scan, scan or {}
+        self.periods = [period for period in self.periods if period.end > began]
+        self._buffered, self._job_ran = {}, False
         return found
 
     def changes_since(self, tree: str, watched: Collection[str]) -> list[FilesChanged]:
@@ -132,10 +126,8 @@ class ChangeDetector:
     def _buffer(self, names: set[str], scan: ScanResult) -> bool:
         """Reads a few small files into memory, which is much faster than a snapshot. Returns False for too many."""
         buffered = names | self._buffered.keys()
-        if (
-            len(buffered) > _MAX_BUFFERED_FILES
-            or sum(scan[name].size for name in buffered if name in scan) > _MAX_BUFFERED_BYTES
-        ):
+        size = sum(scan[name].size for name in buffered if name in scan)
+        if len(buffered) > _MAX_BUFFERED_FILES or size > _MAX_BUFFERED_BYTES:
             return False
         self._buffered |= {name: read_content(self._path(name)) for name in names}
         return True
@@ -159,7 +151,7 @@ class ChangeDetector:
                 by_time = attribute_by_time(self._path(name), self._taken_at, self.periods)
                 yield name, by_time or ("unsure" if self._job_ran else None), before, after
         by_commands = self._buffered.keys() | (touched if source == "command" else ())
-        for name in self._snapshots.ignored(sorted(by_commands & self._snapshot_scan.keys() - differences.keys())):
+        for name in self._snapshots.ignored(sorted(by_commands & self._base_scan.keys() - differences.keys())):
             yield name, "command", UNKNOWN, ABSENT
 
     def _differences(self, tree: str) -> VersionChanges:
@@ -174,7 +166,7 @@ class ChangeDetector:
             elif before == ABSENT:
                 status = lstat_or_none(self._path(name))
                 is_old = status and not is_newer(status, self._taken_at) and after not in moved
-                if is_old or name in self._snapshot_scan or _ignored(name, old_rules):
+                if is_old or name in self._base_scan or _ignored(name, old_rules):
                     differences[name] = (UNKNOWN, after)
         return differences
 
@@ -189,9 +181,8 @@ class ChangeDetector:
 
     def _copy_to_session(self, found: list[FilesChanged]) -> list[FilesChanged]:
         versions = [version for entry in found for each in entry.changes for version in (each.before, each.after)]
-        self._snapshots.store.copy_to(
-            self._copies, {blob for blob in blob_ids(*versions) if not self._copies.has_loose(blob)}
-        )
+        missing = {blob for blob in blob_ids(*versions) if not self._copies.has_loose(blob)}
+        self._snapshots.store.copy_to(self._copies, missing)
         return found
 
     def _path(self, name: str) -> str:

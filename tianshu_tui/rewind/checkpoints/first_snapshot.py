@@ -86,9 +86,8 @@ def _filtered_files(store: CheckpointStore, shared: Path, names: list[str]) -> l
     original = attributes.read_bytes()
     try:
         attributes.write_bytes(join_lines(ignore_lines(shared / "info/attributes")))
-        output = store.git(
-            "check-attr", "-z", "--stdin", "filter", "working-tree-encoding", stdin=join_lines(names, "\0")
-        )
+        args = ("check-attr", "-z", "--stdin", "filter", "working-tree-encoding")
+        output = store.git(*args, stdin=join_lines(names, "\0"))
     finally:
         attributes.write_bytes(original)
     fields = os.fsdecode(output).split("\0")

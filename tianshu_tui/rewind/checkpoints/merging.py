@@ -16,9 +16,8 @@ def revert_change(now: FileContent | None, before: FileContent | None, after: Fi
         return before
     if not (now and before and after) or LINK in (now.mode, before.mode, after.mode):
         raise MergeConflict
-    return FileContent(
-        before.mode if now.mode == after.mode else now.mode, three_way_merge(after.data, before.data, now.data)
-    )
+    mode = before.mode if now.mode == after.mode else now.mode
+    return FileContent(mode, three_way_merge(after.data, before.data, now.data))
 
 
 def three_way_merge(base: bytes, one: bytes, other: bytes) -> bytes:

@@ -79,7 +79,7 @@ def plan_reversal(records: list[Record], copies: CheckpointStore, label: PathLab
         raise CheckpointMissing(fault.text)
     plan = Plan(tuple(record.id for record in records if isinstance(record.entry, FilesChanged)))
     histories = {
-        path: runs for path, changes in sorted(changes_by_path(records).items()) if (runs := _collapse_runs(changes))
+        path: runs for path, changes in sorted(changes_by_path(records).items()) if (runs := _to_runs(changes))
     }
     blobs = copies.read_blobs(blob_ids(*(version for runs in histories.values() for version in _versions(runs))))
     unseen, too_large = [], []
@@ -119,7 +119,7 @@ class _ChangeRun(Value):
     sure: bool
 
 
-def _collapse_runs(changes: Sequence[tuple[str, FileChange]]) -> list[_ChangeRun]:
+def _to_runs(changes: Sequence[tuple[str, FileChange]]) -> list[_ChangeRun]:
     runs: list[_ChangeRun] = []
     for by, change in changes:
         run = _ChangeRun(change.before, change.after, by != "unsure")

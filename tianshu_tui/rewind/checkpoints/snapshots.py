@@ -17,14 +17,9 @@ from tianshu_tui.base.atomic_write import PRIVATE_FILE, STAGED, make_private_fol
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.rewind.checkpoints.first_snapshot import git_folders, import_git_index
 from tianshu_tui.rewind.checkpoints.space import project_folder
-from tianshu_tui.rewind.checkpoints.store import (
-    GIT_TIMEOUT_SECONDS,
-    CheckpointGitError,
-    CheckpointStore,
-    write_unsynced,
-)
+from tianshu_tui.rewind.checkpoints.store import TIMEOUT_SECONDS, CheckpointStore, StoreGitError, write_unsynced
 from tianshu_tui.rewind.checkpoints.versions import ABSENT, MAX_FILE_BYTES, NOT_KEPT, lstat_or_none, not_kept
-from tianshu_tui.workspace.git.formats import join_lines
+from tianshu_tui.workspace.git.formats import join_lines, split_names
 from tianshu_tui.workspace.search.ignoring import ALWAYS_IGNORED, ignore_lines
 
 MAX_NEW_FILES = 50_000
@@ -39,7 +34,7 @@ _REMOVED = f"0 {'0' * 40}"
 VersionChanges = dict[str, tuple[str, str]]  # Maps a project-relative name to its versions before and after.
 
 
-class SnapshotsUnavailable(Exception):
+class CannotSnapshot(Exception):
     """This project cannot have snapshots, and retrying will not help."""
 
 
@@ -54,18 +49,18 @@ class Snapshots:
     def take(self) -> str:
         """Returns the id of a tree."""
         if not self.store.program:
-            raise SnapshotsUnavailable("git is not installed")
+            raise CannotSnapshot("git is not installed")
         if Path.home().resolve().is_relative_to(self._paths.project):
-            raise SnapshotsUnavailable("the project is a whole home folder")
+            raise CannotSnapshot("the project is a whole home folder")
         make_private_folder(self.store.folder.parent)
-        with FileLock(f"{self.store.folder}.lock", timeout=GIT_TIMEOUT_SECONDS, mode=PRIVATE_FILE):
+        with FileLock(f"{self.store.folder}.lock", timeout=TIMEOUT_SECONDS, mode=PRIVATE_FILE):
             try:
                 return self._take()
-            except CheckpointGitError:
+            except StoreGitError:
                 pass  # A file may have changed while git read it.
             try:
                 return self._take()
-            except CheckpointGitError:
+            except StoreGitError:
                 self.discard()
                 raise
 
@@ -84,7 +79,7 @@ class Snapshots:
         # The dot keeps a name that starts with a colon from being read as a pattern.
         paths = join_lines([f"./{name}" for name in names], "\0")
         output = self.store.git("check-ignore", "-z", "--stdin", stdin=paths) if names else b""
-        return [name.removeprefix("./") for name in os.fsdecode(output).split("\0")[:-1]]
+        return [name.removeprefix("./") for name in split_names(output)]
 
     def _take(self) -> str:
         (self.store.folder / "index.lock").unlink(missing_ok=True)  # We hold the file lock, so this one is stale.
@@ -111,7 +106,7 @@ class Snapshots:
         last = (file for file in objects if file.stat().st_mtime > ready.st_mtime - _UNSYNCED_SECONDS)
         try:
             self.store.git("write-tree", "--missing-ok")
-        except CheckpointGitError:
+        except StoreGitError:
             return False
         return all(self.store.has_loose(file.parent.name + file.name) for file in last)
 
@@ -141,7 +136,7 @@ class Snapshots:
                 self._set_index_entries(dict.fromkeys(nested, f"{NOT_KEPT} {'1' * 40}"))
                 new = self._new_files()
         except TimeoutError:
-            raise SnapshotsUnavailable(f"listing the project's files takes over {LISTING_TIMEOUT_SECONDS} s") from None
+            raise CannotSnapshot(f"listing the project's files takes over {LISTING_TIMEOUT_SECONDS} s") from None
         changed = {name: f"{mode} {blob}" for mode, _, blob, _, how, name in known if how != "D"}
         return dict.fromkeys(new, ABSENT) | changed, [*placeholders, *(entry[5] for entry in known if entry[4] == "D")]
 
@@ -150,10 +145,8 @@ class Snapshots:
         others = ("--others", "--exclude-standard", f"--exclude=!{STAGED}")
         listing = self.store.git("ls-files", *others, "-z", seconds=LISTING_TIMEOUT_SECONDS)
         if listing.count(0) > MAX_NEW_FILES:
-            raise SnapshotsUnavailable(
-                f"the project has over {MAX_NEW_FILES:,} files that git neither tracks nor ignores"
-            )
-        names = os.fsdecode(listing).split("\0")[:-1]
+            raise CannotSnapshot(f"the project has over {MAX_NEW_FILES:,} files that git neither tracks nor ignores")
+        names = split_names(listing)
         staged = {name for name in names if fnmatchcase(name.rpartition("/")[2], STAGED)}
         for name in staged:
             _remove_if_abandoned(self._paths.project / name)

@@ -16,7 +16,7 @@ from tianshu_tui.config.programs import find_program
 from tianshu_tui.policy.git_launcher import isolated
 from tianshu_tui.workspace.git.formats import join_lines
 
-GIT_TIMEOUT_SECONDS = 30
+TIMEOUT_SECONDS = 30
 _SKELETON = {
     "config": "[core]\nsharedRepository = 0600\ncompression = 1\n"
     + ("fileMode = false\nlongPaths = true\n" if os.name == "nt" else ""),
@@ -25,7 +25,7 @@ _SKELETON = {
 }
 
 
-class CheckpointGitError(OSError):
+class StoreGitError(OSError):
     pass
 
 
@@ -52,14 +52,14 @@ class CheckpointStore:
         for name, text in _SKELETON.items():
             write_unsynced(self.folder / name, text.encode())
 
-    def git(self, *arguments: str, stdin: bytes = b"", seconds: float = GIT_TIMEOUT_SECONDS) -> bytes:
-        """Raises `CheckpointGitError`, or `TimeoutError`."""
+    def git(self, *arguments: str, stdin: bytes = b"", seconds: float = TIMEOUT_SECONDS) -> bytes:
+        """Raises `StoreGitError`, or `TimeoutError`."""
         if not self.program or self.stopped:
-            raise CheckpointGitError("git was stopped" if self.program else "git is not installed")
+            raise StoreGitError("git was stopped" if self.program else "git is not installed")
         result = isolated(self.folder, self._work_tree, arguments).run_blocking(seconds, stdin, self._track)
         # check-ignore answers "none of them" with 1.
         if result.status not in (0, int(arguments[0] == "check-ignore")):
-            raise CheckpointGitError(result.stderr.rpartition("\n")[2] or "git was killed")
+            raise StoreGitError(result.stderr.rpartition("\n")[2] or "git was killed")
         return result.output
 
     def stop(self) -> None:

@@ -25,7 +25,7 @@ from tianshu_tui.rewind.checkpoints.history import (
     records_after,
     written_versions,
 )
-from tianshu_tui.rewind.checkpoints.snapshots import Snapshots, SnapshotsUnavailable
+from tianshu_tui.rewind.checkpoints.snapshots import CannotSnapshot, Snapshots
 from tianshu_tui.rewind.checkpoints.space import evict_to_limit, record_growth, session_store
 from tianshu_tui.rewind.checkpoints.uncovered_changes import UncoveredChanges
 from tianshu_tui.rewind.checkpoints.versions import from_log, to_log
@@ -228,7 +228,7 @@ class Checkpoints:
         try:
             if not self._snapshot_failure:
                 found = await self._split_off_unsure(await asyncio.to_thread(detect, set(self._written.versions)))
-        except (SnapshotsUnavailable, OSError) as error:
+        except (CannotSnapshot, OSError) as error:
             fault = isinstance(error, OSError)
             cause = f"no checkpoint could be taken ({error})" if fault else error
             self._snapshot_failure = Irreversible(f"What commands changed is unknown, because {cause}.", fault)
@@ -245,9 +245,8 @@ class Checkpoints:
                 self._log_entries(*await self._split_off_unsure([FilesChanged(source, tuple(changes))]))
 
     async def _split_off_unsure(self, found: list[FilesChanged]) -> list[FilesChanged]:
-        return [
-            part for entry in found for part in await asyncio.to_thread(split_off_unsure, entry, list(self._periods))
-        ]
+        periods = list(self._periods)
+        return [part for entry in found for part in await asyncio.to_thread(split_off_unsure, entry, periods)]
 
     async def _recover(self) -> None:
         """Logs the changes that an earlier process made but was killed before logging."""

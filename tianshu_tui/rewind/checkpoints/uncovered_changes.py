@@ -18,7 +18,7 @@ from tianshu_tui.workspace.search.ignoring import ALWAYS_IGNORED, Rules
 MAX_WALKED_ENTRIES = 500  # This limit applies once to the added folders and once to the ignored ones.
 _MAX_WORDS = 100
 _WORD = re.compile(r"""'([^'\n\0]+)'|"([^"\n\0]+)"|([^\s\0'"<>|&;()=]+)""")
-_JUNK = Rules(ALWAYS_IGNORED)
+_SKIPPED = Rules(ALWAYS_IGNORED)
 
 
 class UncoveredChanges:
@@ -73,7 +73,7 @@ def _walk(roots: Iterable[str]) -> ScanResult:
     while pending and len(found) < MAX_WALKED_ENTRIES:
         with suppress(OSError):
             status = os.lstat(path := pending.popleft())
-            if _JUNK.is_ignored(os.path.basename(path), is_folder := stat.S_ISDIR(status.st_mode)):
+            if _SKIPPED.is_ignored(os.path.basename(path), is_folder := stat.S_ISDIR(status.st_mode)):
                 continue
             found[path] = stat_signature(status)
             if is_folder and len(pending) < MAX_WALKED_ENTRIES:

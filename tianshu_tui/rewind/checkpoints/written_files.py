@@ -39,9 +39,8 @@ class WrittenFiles:
                 self._signatures[path] = stat_signature(status)
             touched.append(path)
         store_copy = partial(self._store_copy, durably=durably)
-        for path, version in zip(
-            touched, overlapping(store_copy, touched) if durably else map(store_copy, touched), strict=True
-        ):
+        versions = overlapping(store_copy, touched) if durably else map(store_copy, touched)
+        for path, version in zip(touched, versions, strict=True):
             before, self.versions[path] = self.versions.get(path), version
             if before is not None and before != version:
                 changes.append(FileChange(to_log(path), before, version))

@@ -60,10 +60,8 @@ def commit(changes: Sequence[PendingChange]) -> None:
             try:
                 _put(new, change.target.path)
             except OSError as error:
-                not_restored = [
-                    changes[at].target.label for at in range(done) if not _restore(staged[at][1], changes[at])
-                ]
-                raise _failure(change, error, not_restored) from None
+                failed = [changes[at].target.label for at in range(done) if not _restore(staged[at][1], changes[at])]
+                raise _failure(change, error, failed) from None
 
 
 def _make_folder(folder: Path, cleanup: ExitStack) -> None:
@@ -124,7 +122,7 @@ def _restore(backup: Path | None, change: PendingChange) -> bool:
     return True
 
 
-def _failure(change: PendingChange, error: OSError, not_restored: list[str]) -> ToolError:
-    outcome = f"These stay changed: {', '.join(not_restored)}" if not_restored else "Nothing was changed"
+def _failure(change: PendingChange, error: OSError, failed: list[str]) -> ToolError:
+    outcome = f"These stay changed: {', '.join(failed)}" if failed else "Nothing was changed"
     cause = "a file stands where its folder should be" if isinstance(error, FileExistsError) else error.strerror
     return ToolError(f"Cannot write {change.target.label}: {cause}. {outcome}. Try again once that is put right.")

@@ -46,7 +46,7 @@ def hunks(old_text: str, new_text: str, context: int = 3) -> str:
         if not groups or difference[0].start - groups[-1][-1][0].stop > 2 * context:
             groups.append([])
         groups[-1].append(difference)
-    lines = (line for group in groups for line in _format_hunk(old, new, group, context, skipped))
+    lines = (line for group in groups for line in _hunk(old, new, group, context, skipped))
     return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 
@@ -60,9 +60,7 @@ def _skippable_prefix(old: str, new: str, context: int) -> int:
     return at + 1
 
 
-def _format_hunk(
-    old: Sequence[str], new: Sequence[str], group: list[Difference], context: int, skipped: int
-) -> Iterator[str]:
+def _hunk(old: Sequence[str], new: Sequence[str], group: list[Difference], context: int, skipped: int) -> Iterator[str]:
     (old_first, new_first), (old_last, new_last) = group[0], group[-1]
     ahead, behind = min(context, old_first.start), min(context, len(old) - old_last.stop)
     at = old_first.start - ahead

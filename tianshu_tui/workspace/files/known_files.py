@@ -102,9 +102,7 @@ class Files:
         if seen.shown != "nothing" and result and result.call_id == seen.call_id:
             self._shown[seen.path] = (Shown(seen, result.output), *self._shown.get(seen.path, ()))[:_MAX_READS_PER_FILE]
         elif seen.shown != "nothing":
-            self._shown.pop(
-                seen.path, None
-            )  # A mention showed the file, so the earlier reads are no longer the latest.
+            self._shown.pop(seen.path, None)  # A mention showed the file, which outdates the earlier reads.
 
 
 def digest_of(data: bytes) -> str:

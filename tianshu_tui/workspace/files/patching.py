@@ -65,13 +65,11 @@ class _HunkFinder:
         """A later hunk may name again the class or function that an earlier one was in."""
         found = None
         for anchor in anchors:
-            candidates = [
-                at for at, line in enumerate(self._trimmed) if anchor in line and (found is None or at > found)
-            ]
-            candidates = [at for at in candidates if self._trimmed[at].lstrip() == anchor] or candidates
-            if not candidates:
+            matches = [at for at, line in enumerate(self._trimmed) if anchor in line and (found is None or at > found)]
+            matches = [at for at in matches if self._trimmed[at].lstrip() == anchor] or matches
+            if not matches:
                 raise ToolError(f"{subject} follows '@@ {anchor}', but there is no such line. Copy one from the file.")
-            found = next((at for at in candidates if at >= cursor), candidates[-1])
+            found = next((at for at in matches if at >= cursor), matches[-1])
         return found
 
     def _matches(self, old: list[str]) -> list[int]:

@@ -15,7 +15,7 @@ BOM = "\ufeff"
 _ENCODING_BY_BOM = {BOM.encode(name): name for name in ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")}
 # Without this list, the detector mistakes short Western text for rare DOS and Mac code pages.
 # A short comment often fits several equally well, and then the order decides.
-_LEGACY_ENCODINGS = ["gb18030", "cp1252", "cp932", "big5", "cp949", "cp1251"]
+_CODE_PAGES = ["gb18030", "cp1252", "cp932", "big5", "cp949", "cp1251"]
 
 
 class Replacement(Value):
@@ -126,8 +126,6 @@ def _guess_encoding(data: bytes, whole: bool) -> str:
     # The detector samples its input, and in source code most samples would be plain ASCII.
     lines = (data if whole else data.rpartition(b"\n")[0] or data).splitlines()
     sample = b"\n".join([line for line in lines if not line.isascii()][:200])
-    fits = from_bytes(sample, cp_isolation=_LEGACY_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
-    best = min(
-        fits, key=lambda fit: (fit.chaos - fit.coherence / 4, _LEGACY_ENCODINGS.index(fit.encoding)), default=None
-    )
+    fits = from_bytes(sample, cp_isolation=_CODE_PAGES, threshold=1.0, preemptive_behaviour=False)
+    best = min(fits, key=lambda fit: (fit.chaos - fit.coherence / 4, _CODE_PAGES.index(fit.encoding)), default=None)
     return best.encoding if best else "utf-8"

@@ -1,7 +1,6 @@
 """Compares two states of a repository. Git lists the changed files, and `files.comparison` diffs their content."""
 
 import asyncio
-import os
 import stat
 from collections.abc import Iterator, Sequence
 from io import BytesIO
@@ -66,9 +65,8 @@ async def compare(
         return special or ("stored through a git filter" if file.name in filtered else "")
 
     skip_reasons = await asyncio.to_thread(lambda: {file: skip_reason(file) for file in entries})
-    blobs = await _read_blobs(
-        project, [blob for file in entries if not skip_reasons[file] for blob in file.blobs if blob]
-    )
+    wanted = [blob for file in entries if not skip_reasons[file] for blob in file.blobs if blob]
+    blobs = await _read_blobs(project, wanted)
     return await asyncio.to_thread(lambda: list(_comparisons(project, skip_reasons, blobs)))
 
 
@@ -121,15 +119,10 @@ def _parse_raw_diff(fields: list[str], ends_on_disk: bool) -> Iterator[_DiffEntr
 
 async def _filtered_files(project: Path, entries: Sequence[_DiffEntry]) -> set[str]:
     """Lists the files under a filter such as LFS or git-crypt, whose stored bytes are not the file's content."""
-    names = b"".join(os.fsencode(file.name) + b"\0" for file in entries if file.blobs[0])
-    fields = (
-        split_names(await git_without_hooks(project, "check-attr", "-z", "--stdin", "filter", stdin=names))
-        if names
-        else []
-    )
-    return {
-        name for name, value in zip(fields[::3], fields[2::3], strict=False) if value not in ("unspecified", "unset")
-    }
+    names = join_lines([file.name for file in entries if file.blobs[0]], "\0")
+    output = await git_without_hooks(project, "check-attr", "-z", "--stdin", "filter", stdin=names) if names else b""
+    values = zip((fields := split_names(output))[::3], fields[2::3], strict=False)
+    return {name for name, value in values if value not in ("unspecified", "unset")}
 
 
 async def _read_blobs(project: Path, wanted: Sequence[str]) -> dict[str, bytes]:

@@ -22,9 +22,8 @@ async def short_status(folder: Path) -> str:
 
 def _status(folder: Path) -> str:
     try:
-        result = without_hooks(folder, ["status", "--short", "--branch", "--no-ahead-behind"]).run_blocking(
-            TIMEOUT_SECONDS
-        )
+        launch = without_hooks(folder, ["status", "--short", "--branch", "--no-ahead-behind"])
+        result = launch.run_blocking(TIMEOUT_SECONDS)
     except OSError:
         return ""
     lines = result.output.decode(errors="replace").splitlines()

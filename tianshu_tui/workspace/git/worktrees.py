@@ -34,6 +34,5 @@ async def _add(project: Path, tree: Path, branch: str) -> None:
         # Git still lists one whose folder was deleted by hand. `prune` would also forget those on an unplugged disk.
         await answer(project, "worktree", "remove", str(tree))
     exists = await commit_named(project, f"refs/heads/{branch}")
-    await git_with_hooks(
-        project, "worktree", "add", "--quiet", *((str(tree), branch) if exists else ("-b", branch, str(tree)))
-    )
+    args = (str(tree), branch) if exists else ("-b", branch, str(tree))
+    await git_with_hooks(project, "worktree", "add", "--quiet", *args)
