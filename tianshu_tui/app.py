@@ -1,27 +1,24 @@
 """The full-screen app: it draws first, then starts the engine, shows its events and sends it ops."""
 
 import asyncio
-import gc
 import signal
 import sys
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import textual.screen
 from textual import events
 from textual.app import App
 from textual.binding import BindingType
-from textual.driver import Driver
 from textual.filter import LineFilter
 from textual.reactive import Reactive
 from textual.widget import AwaitMount, Widget
 
 from tianshu_tui.config.jsonfile import read_json
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.protocol.drafting import PromptOpened
 from tianshu_tui.protocol.entries import Json, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import AppearanceChanged, EngineClosed, Event, SessionOpened
@@ -61,8 +58,9 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
 
     def __init__(self, connect: Callable[[], "Engine"], paths: Paths | None = None) -> None:
         """Without `paths` it reads no settings and keeps no draft."""
-        super().__init__(ansi_color=True)
-        self._disable_tooltips = self._disable_notifications = True  # Each screen would mount a widget for them.
+        super().__init__(window.TerminalDriver, ansi_color=True)
+        self.driver: window.TerminalDriver | None = None  # The driver sets this. A headless app has none.
+        self.crash: BaseException | None = None
         self._connect, self._paths = connect, paths
         self._engine: Engine | None = None
         self._engine_task: asyncio.Task[None] | None = None
@@ -74,10 +72,6 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         config = _user_config(paths) if paths else {}
         self.settings, self._wanted_keys = _section(config, "app"), _section(config, "keys")
         self._use_theme(self.settings.get("theme"))
-
-    @property
-    def fault(self) -> BaseException | None:
-        return getattr(self._exception, "error", self._exception)  # A worker's comes wrapped.
 
     def get_default_screen(self) -> SessionScreen:
         self.session = SessionScreen(self.submit)
@@ -183,8 +177,8 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         from tianshu_tui.screens.aftermath import take_draft
         from tianshu_tui.screens.attention import Attention
 
-        if self._driver and self.settings.get("notify", True):
-            self._attention = Attention(self, self._driver.write)
+        if self.settings.get("notify", True):
+            self._attention = Attention(self, self.driver)
         if self._paths and (draft := take_draft(self._paths)):
             self.session.prompt.take_back(draft)
 
@@ -198,8 +192,6 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
                 self.resumable = session_id if any(isinstance(entry, UserMessage) for entry in history) else ""
                 # So that the first answer does not hold up the screen.
                 self.run_worker(partial(import_module, "tianshu_tui.widgets.prose"), thread=True)
-            case PromptOpened():
-                _collect_in_small_steps()
             case UserMessage():
                 self.resumable = self._session_id
             case AppearanceChanged(theme, mouse):
@@ -208,25 +200,19 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
                     for widget in self.session.walk_children(Widget, with_self=True):
                         widget.notify_style_update()
                         widget.refresh()
-                if mouse is not None:
-                    window.capture_mouse(self._driver, mouse)
+                if self.driver and mouse is not None:
+                    self.driver.capture_mouse(mouse)
         self.session.show(event)
         if self._attention:
             self._attention.show(event)
 
-    def _build_driver(self, *arguments: Any, **options: Any) -> Driver:
-        return window.outlasting_its_terminal(super()._build_driver(*arguments, **options))
+    def _handle_exception(self, error: Exception) -> None:
+        self.crash = self.crash or getattr(error, "error", error)  # Textual wraps a worker's exception.
+        super()._handle_exception(error)
 
     def _fatal_error(self) -> None:
         # Textual's own report prints every local variable, and one of them may hold a key.
-        self._close_messages_no_wait()
-
-
-def _collect_in_small_steps() -> None:
-    """Once the engine is up. At the threshold that suits the start, a collection holds up the screen for 100 ms."""
-    gc.freeze()
-    gc.unfreeze()  # Together, these move all that exists to the oldest generation without looking through it.
-    gc.set_threshold(5_000, 2, 100)
+        self.panic()
 
 
 def _user_config(paths: Paths) -> Json:
@@ -245,28 +231,18 @@ def run_app(connect: Callable[[], "Engine"], paths: Paths) -> tuple[EngineClosed
 
     `connect` is called in a thread, after the first frame.
     """
-
-    def connect_then_collect() -> "Engine":
-        try:
-            return connect()
-        finally:
-            gc.freeze()
-            gc.enable()
-
-    # What start-up allocates lives to the end, so looking through it for garbage is wasted time.
-    gc.disable()
     harden_input()
     # A key crosses three threads on its way to the screen, and waits this long for the importing one at each.
     sys.setswitchinterval(0.001)
-    app = TianshuApp(connect_then_collect, paths)
+    app = TianshuApp(connect, paths)
     closed = asyncio.run(_run(app))
     window.silence_if_closed()
-    if closed and not (app.fault or app.signal or closed.error):
+    if closed and not (app.crash or app.signal or closed.error):
         return closed, 0
 
     from tianshu_tui.screens.aftermath import wind_up
 
-    crash = app.fault or (None if closed else RuntimeError())
+    crash = app.crash or (None if closed else RuntimeError())
     closed = wind_up(paths, closed or EngineClosed(app.resumable), app.session.prompt.full_text, crash)
     return closed, 128 + app.signal if app.signal else 1
 

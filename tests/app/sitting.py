@@ -61,7 +61,7 @@ class Sitting:
     async def until(self, holds):
         deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
         while not holds():
-            assert self.app._exception is None, self.app._exception
+            assert self.app.crash is None, self.app.crash
             assert asyncio.get_running_loop().time() < deadline, f"Still waiting, with this on screen:\n{self.screen}"
             await asyncio.sleep(0.02)
 

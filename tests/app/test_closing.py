@@ -58,7 +58,7 @@ async def test_a_frame_that_falls_due_while_the_screen_closes_is_not_painted():
         await Sitting(pilot).sees("shop")
         await app.session.mount(Straggler(let_a_frame_fall_due))
 
-    assert app.fault is None
+    assert app.crash is None
 
 
 async def test_an_event_that_comes_while_a_crash_closes_the_screen_does_not_cut_the_clean_up_short():
@@ -76,5 +76,5 @@ async def test_an_event_that_comes_while_a_crash_closes_the_screen_does_not_cut_
     app = TianshuApp(lambda: engine)
     await app.run_async(headless=True, auto_pilot=crash)
 
-    assert isinstance(app.fault, ZeroDivisionError)
+    assert isinstance(app.crash, ZeroDivisionError)
     assert engine.closed

@@ -1,11 +1,11 @@
 """Calls a user who is away when the agent needs them, or has finished."""
 
 import os
-from collections.abc import Callable
 from time import monotonic
 
 from textual import events
 from textual.app import App
+from textual.driver import Driver
 from textual.timer import Timer
 
 from tianshu_tui.protocol.entries import TurnEnded
@@ -24,8 +24,8 @@ AWAY_SECONDS = 20.0
 class Attention:
     """Away means that the window is not in front or, since not every terminal tells, that no key has come for long."""
 
-    def __init__(self, app: App[EngineClosed], write: Callable[[str], None]) -> None:
-        self._app, self._write = app, write
+    def __init__(self, app: App[EngineClosed], driver: Driver | None) -> None:
+        self._app, self._driver = app, driver
         self._seen_at = monotonic()
         self._tells_focus = False
         self._later: Timer | None = None
@@ -69,7 +69,8 @@ class Attention:
             self._later = None
 
     def _ring(self, words: str) -> None:
-        self._write(f"\a{_notification(words)}")
+        if self._driver:
+            self._driver.write(f"\a{_notification(words)}")
 
 
 def _notification(words: str) -> str:

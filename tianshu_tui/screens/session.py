@@ -76,7 +76,6 @@ class SessionScreen(Screen[None], Unscrolled, inherit_bindings=False):
         self._requests: list[ApprovalRequested | QuestionAsked] = []
         self._early_commands: list[str] | None = []  # Those sent before the first session opened.
         self._stale = asyncio.Event()
-        self._is_drawn = False
         self._escaped_at = float("-inf")
 
     def compose(self) -> ComposeResult:
@@ -97,9 +96,7 @@ class SessionScreen(Screen[None], Unscrolled, inherit_bindings=False):
         if self.dialog:
             self.dialog.come_into_sight()
 
-    def on_resize(self, event: events.Resize) -> None:
-        if not self._is_drawn:  # The first layout has just drawn it all, and Textual would do so again.
-            self._is_drawn, self._repaint_required = True, False
+    def on_resize(self) -> None:
         if self._cockpit:
             self._cockpit.follow_window()
         self._stale.set()

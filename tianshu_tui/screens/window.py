@@ -9,7 +9,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any
 
-from textual.driver import Driver
+if sys.platform == "win32":
+    from textual.drivers.windows_driver import WindowsDriver as PlatformDriver
+else:
+    from textual.drivers.linux_driver import LinuxDriver as PlatformDriver
 
 
 class _Output:
@@ -28,17 +31,18 @@ class _Output:
             self._file.flush()
 
 
-def outlasting_its_terminal(driver: Driver) -> Driver:
-    if file := vars(driver).get("_file"):
-        vars(driver)["_file"] = _Output(file)
-    return driver
+class TerminalDriver(PlatformDriver):
+    """Survives a terminal that has closed, and can switch the mouse on and off while the app runs."""
 
+    def __init__(self, app: Any, **options: Any) -> None:
+        super().__init__(app, **options)
+        self._file: Any = _Output(self._file)
+        app.driver = self
 
-def capture_mouse(driver: Any, captured: bool) -> None:
-    if hasattr(driver, "_enable_mouse_support"):
-        driver._disable_mouse_support()
-        driver._mouse = captured
-        driver._enable_mouse_support()
+    def capture_mouse(self, captured: bool) -> None:
+        self._disable_mouse_support()
+        self._mouse = captured
+        self._enable_mouse_support()
 
 
 def when_closed(then: Callable[[], object]) -> None:

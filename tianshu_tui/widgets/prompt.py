@@ -136,9 +136,9 @@ class PromptBox(TextArea):
     def get_cursor_right_location(self) -> Location:
         return self._unit_around(super().get_cursor_right_location())[1]
 
-    def _delete_via_keyboard(self, start: Location, end: Location) -> EditResult | None:
+    def delete(self, start: Location, end: Location, **options: bool) -> EditResult:
         start, end = sorted((start, end))
-        return super()._delete_via_keyboard(self._unit_around(start)[0], self._unit_around(end)[1])
+        return super().delete(self._unit_around(start)[0], self._unit_around(end)[1], **options)
 
     def _unit_around(self, place: Location) -> tuple[Location, Location]:
         """The ends of the label or the joined character that a place is inside of; else the place itself."""
