@@ -1,4 +1,4 @@
-"""The full-screen app: it draws first, then starts the engine, shows its events and sends it ops."""
+"""The full-screen app. It draws a first frame, then starts the engine, shows its events and sends it ops."""
 
 import asyncio
 import signal
@@ -23,17 +23,17 @@ from tianshu_tui.protocol.entries import Json, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import AppearanceChanged, EngineClosed, Event, SessionOpened
 from tianshu_tui.protocol.ops import Op, Quit
-from tianshu_tui.screens import window
-from tianshu_tui.screens.keyboard import harden_input
+from tianshu_tui.screens import tty
+from tianshu_tui.screens.input_parser import patch_input_parser
+from tianshu_tui.screens.notifications import AwayNotifier
 from tianshu_tui.screens.session import SessionScreen
-from tianshu_tui.widgets.keys import bound, rebind
+from tianshu_tui.widgets.keys import binding, rebind
 
 if TYPE_CHECKING:
     from tianshu_tui.protocol.seams import Engine
-    from tianshu_tui.screens.attention import Attention
 
-# Textual leaves 1/60 s between two updates, which a typed key would wait out behind each streamed frame.
-# Below half a millisecond it does not wait at all. The session's own clock paces the frames.
+# Textual leaves 1/60 s between two updates, which would delay a typed key after each streamed frame.
+# Below half a millisecond it does not wait at all. `SessionScreen` limits the frame rate itself.
 UPDATE_SECONDS = 1 / 4000
 vars(textual.screen)["UPDATE_PERIOD"] = UPDATE_SECONDS
 
@@ -43,35 +43,35 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
     CSS_PATH = "styles/app.tcss"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
-    # With priority, because the draft's editor has uses of its own for some of these keys.
+    # These have priority, because the prompt's text area binds some of the same keys.
     BINDINGS: ClassVar[list[BindingType]] = [
-        bound("expand", "transcript('expand')", priority=True),
-        bound("search", "transcript('search')", priority=True),
-        bound("browse", "transcript('browse')", priority=True),
-        bound("copyAnswer", "transcript('copy')", priority=True),
-        bound("clearOrQuit", "transcript('unselect')", priority=True),
-        bound("suspend", "suspend", priority=True),
-        bound("undo", "undo"),
+        binding("expand", "transcript('expand')", priority=True),
+        binding("search", "transcript('search')", priority=True),
+        binding("browse", "transcript('browse')", priority=True),
+        binding("copyAnswer", "transcript('copy')", priority=True),
+        binding("clearOrQuit", "transcript('unselect')", priority=True),
+        binding("suspend", "suspend", priority=True),
+        binding("undo", "undo"),
     ]
 
-    theme = Reactive("ansi-dark")  # Set any later, it would have every stylesheet parsed twice.
+    theme = Reactive("ansi-dark")  # Setting the theme later would parse every stylesheet twice.
 
     def __init__(self, connect: Callable[[], "Engine"], paths: Paths | None = None) -> None:
-        """Without `paths` it reads no settings and keeps no draft."""
-        super().__init__(window.TerminalDriver, ansi_color=True)
-        self.driver: window.TerminalDriver | None = None  # The driver sets this. A headless app has none.
+        """Without `paths`, the app reads no settings and restores no draft."""
+        super().__init__(tty.TerminalDriver, ansi_color=True)
+        self.driver: tty.TerminalDriver | None = None  # The driver sets this. A headless app has none.
         self.crash: BaseException | None = None
         self._connect, self._paths = connect, paths
         self._engine: Engine | None = None
         self._engine_task: asyncio.Task[None] | None = None
-        self._early_ops: list[Op] = []
-        self._attention: Attention | None = None
+        self._pending_ops: list[Op] = []
+        self._notifier: AwayNotifier | None = None
         self._theme_filters: list[LineFilter] = []
-        self._session_id = self.resumable = ""
+        self._session_id = self.resumable_id = ""
         self.signal = 0
         config = _user_config(paths) if paths else {}
-        self.settings, self._wanted_keys = _section(config, "app"), _section(config, "keys")
-        self._use_theme(self.settings.get("theme"))
+        self.settings, self._key_settings = _section(config, "app"), _section(config, "keys")
+        self._select_theme(self.settings.get("theme"))
 
     def get_default_screen(self) -> SessionScreen:
         self.session = SessionScreen(self.submit)
@@ -81,12 +81,12 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         return [*self._theme_filters, *super().get_line_filters()]
 
     def on_mount(self) -> None:
-        if self._wanted_keys:
+        if self._key_settings:
             from tianshu_tui.config.rebinding import rebound
 
-            rebind(self, rebound(self._wanted_keys)[0])
+            rebind(self, rebound(self._key_settings)[0])
         self.session.call_after_refresh(self._start_engine)
-        self.app_resume_signal.subscribe(self, self._come_back, immediate=True)
+        self.app_resume_signal.subscribe(self, self._on_resumed, immediate=True)
 
     async def on_unmount(self) -> None:
         """After a crash too, the engine saves the session and stops its children before the process ends."""
@@ -96,15 +96,15 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
             await asyncio.wait([self._engine_task])
 
     async def on_event(self, event: events.Event) -> None:
-        if self._attention:
-            self._attention.notice(event)
+        if self._notifier:
+            self._notifier.track_input(event)
         if isinstance(event, events.Key | events.Paste) and not (prompt := self.session.prompt).is_mounted:
-            # Typed during the launch, it has nowhere to go yet. The screen mounts later, and draws as it does.
+            # Input that arrives during start-up has to wait until the prompt is mounted.
             await AwaitMount(prompt, [prompt])
         await super().on_event(event)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """A command that has the keyboard, or another screen, gets these keys itself."""
+        """Disables the app's bindings while a running command or another screen needs those keys."""
         session = self.session
         if self.screen is not session:
             return action == "suspend"
@@ -115,14 +115,14 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         return not session.command_has_keys
 
     async def action_transcript(self, action: str) -> None:
-        from tianshu_tui.screens.reading import act_on_transcript
+        from tianshu_tui.screens.transcript_actions import run_transcript_action
 
-        await act_on_transcript(self.session, action)
+        await run_transcript_action(self.session, action)
 
     def action_suspend(self) -> None:
         if sys.platform != "win32" and not self.is_headless:
             with self.suspend():
-                window.stop_until_continued()
+                tty.stop_until_continued()
 
     def action_undo(self) -> None:
         self.session.prompt.undo()
@@ -133,22 +133,22 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         super().copy_to_clipboard(text)
         self.run_worker(partial(copy_with_programs, text), thread=True)
 
-    def leave(self, signal_number: int) -> None:
+    def quit_on_signal(self, signal_number: int) -> None:
         self.signal = self.signal or signal_number
-        window.silence_if_closed()
+        tty.silence_if_closed()
         self.submit(Quit())
 
     def submit(self, op: Op) -> None:
         if self._engine:
             self._engine.submit(op)
         else:
-            self._early_ops.append(op)
+            self._pending_ops.append(op)
 
-    def _come_back(self, _: object) -> None:
+    def _on_resumed(self, _: object) -> None:
         self.session.on_screen_resume()
         self.screen.refresh(layout=True)
 
-    def _use_theme(self, theme: object) -> None:
+    def _select_theme(self, theme: object) -> None:
         self._theme_filters = []
         if theme in ("dark", "light") and not self.no_color:
             from tianshu_tui.styles.themes import ThemeFilter
@@ -156,15 +156,15 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
             self._theme_filters = [ThemeFilter(str(theme), sixteen=self.console.color_system == "standard")]
 
     def _start_engine(self) -> None:
-        # No worker, since Textual cancels those more than once, and the second time would cut the clean-up short.
+        # This is not a worker: Textual cancels those more than once, which would interrupt the engine's clean-up.
         self._engine_task = asyncio.create_task(self._run_engine())
 
     async def _run_engine(self) -> None:
         try:
             self._engine = await asyncio.to_thread(self._connect)
-            for op in self._early_ops:
+            for op in self._pending_ops:
                 self._engine.submit(op)
-            self._settle_in()
+            self._finish_startup()
             async with aclosing(self._engine.events()) as stream:
                 async for event in stream:
                     self._show(event)
@@ -173,14 +173,13 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         except Exception as error:
             self._handle_exception(error)
 
-    def _settle_in(self) -> None:
-        from tianshu_tui.screens.aftermath import take_draft
-        from tianshu_tui.screens.attention import Attention
+    def _finish_startup(self) -> None:
+        from tianshu_tui.screens.crash_report import take_draft
 
         if self.settings.get("notify", True):
-            self._attention = Attention(self, self.driver)
+            self._notifier = AwayNotifier(self, self.driver)
         if self._paths and (draft := take_draft(self._paths)):
-            self.session.prompt.take_back(draft)
+            self.session.prompt.prepend_draft(draft)
 
     def _show(self, event: Event) -> None:
         match event:
@@ -189,34 +188,34 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
                 return
             case SessionOpened(session_id, _, history):
                 self._session_id = session_id
-                self.resumable = session_id if any(isinstance(entry, UserMessage) for entry in history) else ""
-                # So that the first answer does not hold up the screen.
-                self.run_worker(partial(import_module, "tianshu_tui.widgets.prose"), thread=True)
+                self.resumable_id = session_id if any(isinstance(entry, UserMessage) for entry in history) else ""
+                # Importing the Markdown parser now keeps the first answer from blocking the screen.
+                self.run_worker(partial(import_module, "tianshu_tui.widgets.markdown"), thread=True)
             case UserMessage():
-                self.resumable = self._session_id
+                self.resumable_id = self._session_id
             case AppearanceChanged(theme, mouse):
                 if theme:
-                    self._use_theme(theme)
+                    self._select_theme(theme)
                     for widget in self.session.walk_children(Widget, with_self=True):
                         widget.notify_style_update()
                         widget.refresh()
                 if self.driver and mouse is not None:
                     self.driver.capture_mouse(mouse)
         self.session.show(event)
-        if self._attention:
-            self._attention.show(event)
+        if self._notifier:
+            self._notifier.show(event)
 
     def _handle_exception(self, error: Exception) -> None:
         self.crash = self.crash or getattr(error, "error", error)  # Textual wraps a worker's exception.
         super()._handle_exception(error)
 
     def _fatal_error(self) -> None:
-        # Textual's own report prints every local variable, and one of them may hold a key.
+        # Textual's own report prints every local variable, and one of them may hold an API key.
         self.panic()
 
 
 def _user_config(paths: Paths) -> Json:
-    """The first frame needs it, and cannot wait for the engine, which reports whatever is wrong with the file."""
+    """Reads the settings for the first frame. Errors are ignored here, because the engine reports them later."""
     with suppress(TianshuError):
         return read_json(paths.user_config)
     return {}
@@ -231,19 +230,19 @@ def run_app(connect: Callable[[], "Engine"], paths: Paths) -> tuple[EngineClosed
 
     `connect` is called in a thread, after the first frame.
     """
-    harden_input()
-    # A key crosses three threads on its way to the screen, and waits this long for the importing one at each.
+    patch_input_parser()
+    # A key press passes through three threads, and each waits this long for the thread that imports the engine.
     sys.setswitchinterval(0.001)
     app = TianshuApp(connect, paths)
     closed = asyncio.run(_run(app))
-    window.silence_if_closed()
+    tty.silence_if_closed()
     if closed and not (app.crash or app.signal or closed.error):
         return closed, 0
 
-    from tianshu_tui.screens.aftermath import wind_up
+    from tianshu_tui.screens.crash_report import save_after_failure
 
     crash = app.crash or (None if closed else RuntimeError())
-    closed = wind_up(paths, closed or EngineClosed(app.resumable), app.session.prompt.full_text, crash)
+    closed = save_after_failure(paths, closed or EngineClosed(app.resumable_id), app.session.prompt.full_text, crash)
     return closed, 128 + app.signal if app.signal else 1
 
 
@@ -251,6 +250,6 @@ async def _run(app: TianshuApp) -> EngineClosed | None:
     loop = asyncio.get_running_loop()
     if sys.platform != "win32":
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
-            loop.add_signal_handler(number, app.leave, number)
-        window.when_closed(lambda: loop.call_soon_threadsafe(app.leave, signal.SIGHUP))
+            loop.add_signal_handler(number, app.quit_on_signal, number)
+        tty.when_closed(lambda: loop.call_soon_threadsafe(app.quit_on_signal, signal.SIGHUP))
     return await app.run_async(mouse=bool(app.settings.get("mouse", True)))

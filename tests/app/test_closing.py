@@ -51,8 +51,8 @@ async def test_a_frame_that_falls_due_while_the_screen_closes_is_not_painted():
 
     async def let_a_frame_fall_due():
         [clock] = [worker for worker in app.workers if worker.node is app.session]
-        app.session.on_terminal_changed()
-        await soon(lambda: clock.state is not WorkerState.RUNNING or not app.session._stale.is_set())
+        app.session.on_terminal_pane_changed()
+        await soon(lambda: clock.state is not WorkerState.RUNNING or not app.session._needs_paint.is_set())
 
     async with app.run_test() as pilot:
         await Sitting(pilot).sees("shop")

@@ -5,9 +5,9 @@ from textual import events
 
 from tianshu_tui.protocol.events import TerminalPrinted
 from tianshu_tui.widgets.emulator import Emulator
-from tianshu_tui.widgets.keystrokes import keystroke
+from tianshu_tui.widgets.keystrokes import encode_key
 from tianshu_tui.widgets.lines import width_of
-from tianshu_tui.widgets.playback import Playback
+from tianshu_tui.widgets.output_renderer import OutputRenderer
 
 
 def texts(lines):
@@ -57,7 +57,7 @@ OUTPUT = st.lists(CODES | st.text("ab你\n\r\t\b\x1b\u0301", max_size=9) | st.ju
 
 @given(st.lists(st.tuples(OUTPUT, st.integers(4, 12), st.integers(1, 5)), max_size=4))
 def test_no_output_and_no_resize_draws_outside_the_terminal(frames):
-    playback = Playback("1", lambda reply: None)
+    playback = OutputRenderer("1", lambda reply: None)
     for output, columns, rows in frames:
         playback.add(TerminalPrinted("1", "".join(output)))
         lines = playback.lines(columns, rows, cursor=True)
@@ -81,4 +81,4 @@ def test_no_output_and_no_resize_draws_outside_the_terminal(frames):
     ],
 )
 def test_a_key_is_sent_as_an_xterm_sends_it(key, application_keys, sent):
-    assert keystroke(events.Key(key, None), application_keys=application_keys) == sent
+    assert encode_key(events.Key(key, None), application_keys=application_keys) == sent

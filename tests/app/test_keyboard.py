@@ -13,7 +13,7 @@ from tests.app.window import Window, termios
 from tests.support.model import call, say
 from tests.support.programs import is_running
 from tests.support.waiting import until
-from tianshu_tui.screens.keyboard import _Parser
+from tianshu_tui.screens.input_parser import _TolerantParser
 
 FAMILY = "👨\u200d👩\u200d👧"
 
@@ -87,7 +87,7 @@ def test_the_cursor_follows_wide_characters_over_the_wrap_column(opened):
 
 @pytest.mark.parametrize("cut", [2, 3, 5])
 def test_a_sequence_split_over_two_slow_reads_is_one_key(cut, monkeypatch):
-    parser, sequence = _Parser(), "\x1b[1;5D"
+    parser, sequence = _TolerantParser(), "\x1b[1;5D"
     first = list(parser.feed(sequence[:cut]))
     monkeypatch.setattr("textual._parser.get_time", lambda: float("inf"))
     assert [key.key for key in (*first, *parser.tick(), *parser.feed(sequence[cut:]))] == ["ctrl+left"]

@@ -109,10 +109,10 @@ async def test_a_large_paste_is_one_label_until_it_is_sent(sit, model):
 @given(st.lists(st.tuples(st.text("a\n ", max_size=4), st.sampled_from([1, 12, 9_000])), max_size=5))
 def test_a_prompt_that_comes_back_folded_is_sent_again_as_the_same_text(pieces):
     pastes, texts = Pastes(), [text * times for text, times in pieces]
-    draft = "".join(map(pastes.folded, texts)) + "typed" * 5_000 * (len(pieces) == 5)
-    sent = pastes.unfolded(draft).strip()
+    draft = "".join(map(pastes.collapse, texts)) + "typed" * 5_000 * (len(pieces) == 5)
+    sent = pastes.expand(draft).strip()
     assert sent.startswith("".join(texts).strip())
-    assert pastes.unfolded(pastes.refolded(sent)) == sent
+    assert pastes.expand(pastes.collapse_again(sent)) == sent
 
 
 async def test_a_dropped_image_becomes_a_label_and_reaches_the_model(sit, model, home, configure):

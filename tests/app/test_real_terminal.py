@@ -16,7 +16,7 @@ from tests.support.programs import is_running
 from tests.support.waiting import PATIENCE_SECONDS, until
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.events import EngineClosed
-from tianshu_tui.screens.aftermath import take_draft, wind_up
+from tianshu_tui.screens.crash_report import save_after_failure, take_draft
 
 termios = pytest.importorskip("termios")
 
@@ -150,7 +150,9 @@ def test_the_first_frame_waits_for_no_heavy_library():
     listing = "import sys, tianshu_tui.cli.run, tianshu_tui.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", listing], capture_output=True, text=True, check=True).stdout.split()
     assert not {"hashlib", "httpx", "markdown_it", "pydantic", "pygments", "pyte"} & set(loaded)
-    assert not [name for name in loaded if name.endswith((".terminal", ".cockpit", "engine.panels", ".fold"))]
+    assert not [
+        name for name in loaded if name.endswith((".terminal", ".cockpit", "engine.panels", ".transcript_content"))
+    ]
 
 
 def test_the_end_of_a_long_session_waits_for_neither_the_lock_nor_the_provider():
@@ -161,11 +163,11 @@ def test_the_end_of_a_long_session_waits_for_neither_the_lock_nor_the_provider()
 
 def test_a_draft_too_long_to_come_back_is_saved_and_does_not_block_the_next(project):
     paths, huge = Paths.around(project), "a line of a log\n" * 100_000
-    said = wind_up(paths, EngineClosed(), huge, None).error
+    said = save_after_failure(paths, EngineClosed(), huge, None).error
     [saved] = paths.sessions.glob("draft-*.txt")
     assert str(saved) in said and saved.read_text() == huge
 
-    wind_up(paths, EngineClosed(), "half a thought", None)
+    save_after_failure(paths, EngineClosed(), "half a thought", None)
     assert take_draft(paths) == "half a thought"
 
 

@@ -8,20 +8,20 @@ from tianshu_tui.base.text import inert
 from tianshu_tui.protocol.entries import Compacted, Todo, TodoList, ToolResult, Usage, UserMessage
 from tianshu_tui.protocol.events import Announced, SessionOpened, StatusChanged, ThinkingStreamed, ToolStarted
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.widgets import code, lexers, prose
-from tianshu_tui.widgets.answer import Answer
-from tianshu_tui.widgets.diff import Row, diff_lines, diff_parts, diff_rows
+from tianshu_tui.widgets import code, lexers, markdown
+from tianshu_tui.widgets.answer import AnswerBlock
+from tianshu_tui.widgets.diff import DiffRow, diff_lines, diff_parts, diff_rows
 from tianshu_tui.widgets.emulator import Emulator
-from tianshu_tui.widgets.fold import Fold
-from tianshu_tui.widgets.lines import stretches, width_of, wrap
+from tianshu_tui.widgets.lines import split_chunks, width_of, wrap
 from tianshu_tui.widgets.status import status_line
+from tianshu_tui.widgets.transcript_content import TranscriptContent
 
 FRAGMENTS = [
     *("\n", "\n", "\n\n", "\r\n", " ", "  ", "    ", "\t", "# ", "- ", "1. ", "10) ", "> ", "---", "===", "**", "`"),
     *("```", "\n```python\n", "\n```\n", "\n~~~\n", '"""', "def f(): pass", "\n| a | b |\n|---|--:|\n", "| c | d |"),
     *("word", "a few more words", "x" * 50, "天枢是北斗第一星，", "👩‍💻", "e\u0301", "[a](http://b)", "[/]", "\x1b[2J"),
 ]
-markdown = st.lists(st.sampled_from(FRAGMENTS), min_size=8, max_size=50).map("".join)
+documents = st.lists(st.sampled_from(FRAGMENTS), min_size=8, max_size=50).map("".join)
 widths = st.integers(16, 100)
 
 
@@ -35,7 +35,7 @@ def strips_of(block, width):
 
 
 def finished(source):
-    answer = Answer(source)
+    answer = AnswerBlock(source)
     answer.finish()
     return answer
 
@@ -45,22 +45,22 @@ def shown(source, width=40):
 
 
 def streamed(source, size, width=60):
-    answer = Answer("")
+    answer = AnswerBlock("")
     for end in range(size, len(source) + size, size):
-        answer.rewrite(source[:end])
+        answer.set_source(source[:end])
         assert all(strip.cell_length <= width for strip in strips_of(answer, width))
     answer.finish()
     return strips_of(answer, width)
 
 
-@given(markdown, st.integers(1, 20), widths)
+@given(documents, st.integers(1, 20), widths)
 def test_markdown_streamed_in_any_chunks_ends_up_as_it_would_whole(source, size, width):
     assert streamed(source, size, width) == strips_of(finished(source), width)
 
 
-@given(markdown, widths)
+@given(documents, widths)
 def test_no_line_is_wider_than_the_window_or_acts_on_the_terminal(text, width):
-    fold = Fold()
+    content = TranscriptContent()
     for event in (
         SessionOpened("id", text, (UserMessage(text), TodoList((Todo(text),)))),
         ThinkingStreamed(text),
@@ -69,14 +69,14 @@ def test_no_line_is_wider_than_the_window_or_acts_on_the_terminal(text, width):
         ToolResult("2", text, text, "refused", text),
         ToolResult("3", "edit_file", "", diff=f"+++ b/{text}\n@@ -1 +1 @@\n+{text}\n"),
     ):
-        fold.add(event)
-    for block in (*fold.blocks, finished(text)):
+        content.add(event)
+    for block in (*content.blocks, finished(text)):
         for strip in strips_of(block, width):
             assert strip.cell_length <= width
             assert inert(strip.text) == strip.text and "\n" not in strip.text
 
 
-@given(markdown, widths)
+@given(documents, widths)
 def test_wrapping_loses_nothing_but_spaces(text, width):
     wrapped = "".join(segment.text for line in wrap([(text, None)], width) for segment in line)
     assert "".join(wrapped.split()) == "".join(inert(text).split())
@@ -84,7 +84,7 @@ def test_wrapping_loses_nothing_but_spaces(text, width):
 
 def test_streaming_reads_each_part_of_a_long_answer_only_a_few_times(monkeypatch):
     read = []
-    for module, name in ((prose, "prose"), (code, "_tokens")):
+    for module, name in ((markdown, "render_markdown"), (code, "_tokenize")):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda text, how, real=real: read.append(len(text)) or real(text, how))
     source = "A paragraph of prose.\n\n" * 100 + "- an item\n" * 200 + "```python\n" + "x = f('y')\n" * 300 + "```"
@@ -112,17 +112,21 @@ def test_a_table_too_wide_for_the_window_keeps_every_cell():
 
 
 def test_a_report_keeps_its_tones_and_a_compaction_is_told():
-    fold = Fold()
-    fold.add(Announced("hit\nmissed\ntotal", "output", ("good", "poor")))
-    fold.add(Compacted("summarized", 90_000, 8_000, "", ()))
-    report, compaction = ([list(strip)[-1] for strip in strips_of(block, 80)[1:]] for block in fold.blocks)
+    content = TranscriptContent()
+    content.add(Announced("hit\nmissed\ntotal", "output", ("good", "poor")))
+    content.add(Compacted("summarized", 90_000, 8_000, "", ()))
+    report, compaction = ([list(strip)[-1] for strip in strips_of(block, 80)[1:]] for block in content.blocks)
     assert [line.style.color and line.style.color.name for line in report] == ["green", "red", None]
     assert "90,000" in compaction[0].text
 
 
 def test_a_removed_line_that_looks_like_a_header_is_still_a_removed_line():
     diff = "--- a/q.sql\n+++ b/q.sql\n@@ -7,2 +7,2 @@\n--- old\n+++ new\n select 1\n"
-    assert diff_rows(diff, "q.sql") == [Row("-", "-- old", 7, 7), Row("+", "++ new", 7, 8), Row(" ", "select 1", 8, 8)]
+    assert list(diff_rows(diff, "q.sql")) == [
+        DiffRow("-", "-- old", 7, 7),
+        DiffRow("+", "++ new", 7, 8),
+        DiffRow(" ", "select 1", 8, 8),
+    ]
 
 
 @given(st.lists(st.sampled_from([*"\x1b[];?0159HJKmrhlABP@\r\n\t\x07x宽", "\x1b[", "\x1b[38;5;"])).map("".join))
@@ -147,7 +151,7 @@ def test_a_long_diff_looks_the_same_in_parts_as_whole(files):
         new = [*old[:start], *["++ new\n"] * added, *old[start + removed : -1]]
         diff += "".join(difflib.unified_diff(old, new, f"a/{name}", f"b/{name}"))
     in_parts = [line for lay_out, _ in diff_parts(diff, "") for line in lay_out(40)]
-    assert in_parts == diff_lines(diff_rows(diff, ""), 40)
+    assert in_parts == diff_lines(list(diff_rows(diff, "")), 40)
 
 
 def test_a_long_table_keeps_every_row_and_its_columns_line_up():
@@ -159,13 +163,13 @@ def test_a_long_table_keeps_every_row_and_its_columns_line_up():
 
 @given(st.lists(st.sampled_from(["\n", "word ", "x" * 999, "天" * 1500, "y" * 2300, "a\n" * 39])).map("".join))
 def test_cutting_text_into_stretches_loses_nothing(text):
-    assert "".join(stretches(text)) == text
+    assert "".join(split_chunks(text)) == text
 
 
 def test_a_table_of_commands_wraps_within_its_last_column():
-    fold = Fold()
-    fold.add(Announced("/mode [MODE]  Pick the permission mode, and remember it", "output"))
-    assert [strip.text for strip in strips_of(fold.blocks[0], 42)[1:]] == [
+    content = TranscriptContent()
+    content.add(Announced("/mode [MODE]  Pick the permission mode, and remember it", "output"))
+    assert [strip.text for strip in strips_of(content.blocks[0], 42)[1:]] == [
         "  /mode [MODE]  Pick the permission mode,",
         "                and remember it",
     ]
@@ -178,17 +182,17 @@ def test_long_code_within_a_list_is_not_read_as_markdown(count):
 
 
 def test_the_card_of_a_running_team_stays_below_the_diffs_that_it_brings():
-    fold = Fold()
+    content = TranscriptContent()
     for event in (
         ToolStarted("1", "team", "2 tasks"),
         ToolStarted("2", "apply_patch", "a.py"),
         ToolResult("2", "apply_patch", "Patched."),
         Announced("Next wave: b."),
     ):
-        fold.add(event)
-        assert fold.blocks[-1].searchable.startswith("team")
+        content.add(event)
+        assert content.blocks[-1].search_text.startswith("team")
 
-    fold.add(ToolResult("1", "team", "2 of 2 tasks done."))
-    fold.add(Announced("Later."))
+    content.add(ToolResult("1", "team", "2 of 2 tasks done."))
+    content.add(Announced("Later."))
 
-    assert [block.source for block in fold.blocks] == ["Patched.", "Next wave: b.", "2 of 2 tasks done.", "Later."]
+    assert [block.source for block in content.blocks] == ["Patched.", "Next wave: b.", "2 of 2 tasks done.", "Later."]

@@ -10,7 +10,7 @@ from tests.support.waiting import until
 from tianshu_tui.protocol.entries import Compacted, Reply, ToolResult, UserMessage
 from tianshu_tui.protocol.events import QuestionAsked, SessionGlimpsed, SessionOpened, TextStreamed
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.screens import attention
+from tianshu_tui.screens import notifications
 from tianshu_tui.screens.clipboard import copy_with_programs
 from tianshu_tui.widgets import keys
 
@@ -150,9 +150,9 @@ async def test_a_theme_repaints_every_cell_at_once_and_is_saved(sit, home):
 
 @pytest.mark.parametrize("away_seconds", [0.05, 600])
 async def test_an_approval_rings_only_once_the_user_has_been_silent_for_long(sit, model, monkeypatch, away_seconds):
-    monkeypatch.setattr(attention, "AWAY_SECONDS", away_seconds)
+    monkeypatch.setattr(notifications, "AWAY_SECONDS", away_seconds)
     rung = []
-    monkeypatch.setattr(attention.Attention, "_ring", lambda self, words: rung.append(words))
+    monkeypatch.setattr(notifications.AwayNotifier, "_notify", lambda self, words: rung.append(words))
     model.will(call("write_file", path="a", content="x\n"))
     async with sit(Mode.DEFAULT) as user:
         user.sends("Go")

@@ -22,7 +22,7 @@ from tests.conftest import TIANSHU
 from tests.support.mcp_servers import on_stdio
 from tests.support.model import call, fail, say
 from tests.support.waiting import soon, until
-from tianshu_tui.bridges.acp.calls import edits_in
+from tianshu_tui.bridges.acp.tool_calls import parse_edits
 from tianshu_tui.workspace.files.changes import unified_diff
 
 
@@ -149,7 +149,7 @@ _TEXTS = st.lists(st.sampled_from(["a\n", "\n", "-- a/x\n", "++ b/x\n", "@@ -1,1
 @given(_TEXTS, _TEXTS)
 def test_the_hunks_that_an_editor_gets_turn_the_old_text_into_the_new(old, new):
     lines = old.splitlines(keepends=True)
-    for edit, first in edits_in(unified_diff("f.txt", old.encode(), new.encode()), "f.txt", Path("/project")):
+    for edit, first in parse_edits(unified_diff("f.txt", old.encode(), new.encode()), "f.txt", Path("/project")):
         start, before = max(first - 1, 0), edit.old_text.splitlines(keepends=True)
         assert (edit.path, lines[start : start + len(before)]) == ("/project/f.txt", before)
         lines[start : start + len(before)] = edit.new_text.splitlines(keepends=True)

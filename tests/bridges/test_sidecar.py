@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.bridges.front import Front, parsed
 from tests.support.model import call, say
-from tianshu_tui.bridges.sidecar.feed import Feed
+from tianshu_tui.bridges.sidecar.event_buffer import SseEventBuffer
 from tianshu_tui.protocol.entries import UserMessage
 from tianshu_tui.protocol.events import ApprovalRequested, EngineClosed, SessionOpened, TextStreamed
 
@@ -102,7 +102,7 @@ def test_a_client_far_behind_the_buffer_still_gets_the_history_and_the_waiting_a
     async def read():
         return b"".join([frames async for frames in feed.after(seen)])
 
-    feed = Feed(room)
+    feed = SseEventBuffer(room)
     early = [SessionOpened("s", "/", ()), UserMessage("Go"), ApprovalRequested("call", "bash", "make", "Asks.")]
     for event in [*early, *[TextStreamed("x" * 100)] * pieces, EngineClosed()]:
         feed.add(event)

@@ -1,4 +1,4 @@
-"""The programs that reach the clipboard where the terminal's own escape sequence does not."""
+"""Copies text with programs such as pbcopy, for terminals that ignore the clipboard's escape sequence."""
 
 import os
 import subprocess
@@ -7,18 +7,18 @@ from contextlib import suppress
 
 from tianshu_tui.config.programs import find_program, trusted_environment
 
-PATIENCE_SECONDS = 3
+TIMEOUT_SECONDS = 3
 
 
 def copy_with_programs(text: str) -> None:
-    """It blocks, so call it in a thread."""
+    """This blocks, so call it in a thread."""
     for command in _commands():
         data = text.encode("utf-16" if command == ["clip"] else "utf-8", errors="replace")
-        quiet = subprocess.DEVNULL
+        devnull = subprocess.DEVNULL
         if program := find_program(command[0]):
-            words, variables = [program, *command[1:]], trusted_environment()
+            argv, env = [program, *command[1:]], trusted_environment()
             with suppress(OSError, subprocess.TimeoutExpired):
-                subprocess.run(words, input=data, env=variables, stdout=quiet, stderr=quiet, timeout=PATIENCE_SECONDS)
+                subprocess.run(argv, input=data, env=env, stdout=devnull, stderr=devnull, timeout=TIMEOUT_SECONDS)
 
 
 def _commands() -> list[list[str]]:

@@ -1,4 +1,4 @@
-"""Writing the draft in the user's own editor, while the engine goes on."""
+"""Opens the draft in the user's own editor, while the engine keeps running."""
 
 import asyncio
 import os
@@ -18,13 +18,13 @@ _NOT_FOUND = 127
 
 
 async def edit_draft(prompt: PromptBox) -> str:
-    """Returns what went wrong, if anything did."""
+    """Returns an error message, or "" on success."""
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if sys.platform == "win32" else "vi")
     try:
         with TemporaryDirectory(prefix="tianshu-") as folder:
             file = Path(folder, "prompt.md")
             file.write_text(prompt.full_text, encoding="utf-8")
-            # The batch keeps frames off the terminal while it is the editor's.
+            # Batching stops Textual from drawing while the editor has the terminal.
             with prompt.app.batch_update(), prompt.app.suspend():
                 status = await _run(editor, file)
             if status == _NOT_FOUND:

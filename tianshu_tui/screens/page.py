@@ -1,4 +1,4 @@
-"""The screen for a request that needs the whole window."""
+"""The screen that holds a full-window page: the diff review, the session picker or the rewind picker."""
 
 from collections.abc import Callable
 
@@ -8,20 +8,20 @@ from textual.screen import Screen
 from tianshu_tui.protocol.events import DiffOffered, RewindOffered, RewindPreviewed, SessionsOffered
 from tianshu_tui.protocol.ops import Op
 from tianshu_tui.widgets.diff_review import DiffReview
-from tianshu_tui.widgets.page import Page
+from tianshu_tui.widgets.page import PageWidget
 from tianshu_tui.widgets.rewind_picker import RewindPicker
 from tianshu_tui.widgets.session_picker import SessionPicker
 
 
 class PageScreen(Screen[None], inherit_bindings=False):
-    AUTO_FOCUS = "Page"
+    AUTO_FOCUS = "PageWidget"
 
     def __init__(self, request: DiffOffered | SessionsOffered | RewindOffered, submit: Callable[[Op], None]) -> None:
         super().__init__()
         self._submit = submit
         match request:
             case DiffOffered():
-                self._page: Page = DiffReview(request)
+                self._page: PageWidget = DiffReview(request)
             case SessionsOffered():
                 self._page = SessionPicker(request)
             case RewindOffered():
@@ -37,7 +37,7 @@ class PageScreen(Screen[None], inherit_bindings=False):
     def on_resize(self) -> None:
         self._page.paint()
 
-    def on_page_answered(self, answered: Page.Answered) -> None:
+    def on_page_widget_answered(self, answered: PageWidget.Answered) -> None:
         if answered.op:
             self._submit(answered.op)
         self.dismiss()

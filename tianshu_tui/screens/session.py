@@ -33,53 +33,53 @@ from tianshu_tui.protocol.events import (
 from tianshu_tui.protocol.ops import BrowseRewind, CycleMode, Interrupt, Op, Prompt, Quit
 from tianshu_tui.screens.composer import Composer
 from tianshu_tui.widgets import lexers
-from tianshu_tui.widgets.keys import bound
-from tianshu_tui.widgets.painted import Unscrolled, as_shown
+from tianshu_tui.widgets.keys import binding
+from tianshu_tui.widgets.line_widget import NonScrolling, crop_rows
 from tianshu_tui.widgets.prompt import PromptBox, PromptRow
-from tianshu_tui.widgets.status import SPIN_SECONDS, Activity, StatusBar
-from tianshu_tui.widgets.transcript import Transcript
+from tianshu_tui.widgets.status import SPIN_SECONDS, ActivityLine, StatusBar
+from tianshu_tui.widgets.transcript import TranscriptView
 
 if TYPE_CHECKING:
     from tianshu_tui.screens.page import PageScreen
-    from tianshu_tui.widgets.cockpit import Cockpit
+    from tianshu_tui.widgets.cockpit import CockpitPane
     from tianshu_tui.widgets.dialog import Dialog
-    from tianshu_tui.widgets.terminal import Terminal
+    from tianshu_tui.widgets.terminal import TerminalPane
 
 FRAME_SECONDS = 1 / 20
-GATHER_SECONDS = 0.008  # Events come in bursts, and one frame serves a whole burst.
+DEBOUNCE_SECONDS = 0.008  # Events come in bursts, and waiting this long lets one frame show a whole burst.
 DOUBLE_ESCAPE_SECONDS = 0.5
 
 
-class SessionScreen(Screen[None], Unscrolled, inherit_bindings=False):
+class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
     AUTO_FOCUS = "PromptBox"
     BINDINGS: ClassVar[list[BindingType]] = [
-        bound("interrupt", "interrupt"),
-        bound("clearOrQuit", "clear_or_quit"),
-        bound("cycleMode", "cycle_mode"),
-        bound("pageUp", "page(-1)"),
-        bound("pageDown", "page(1)"),
-        bound("follow", "follow"),
-        bound("terminal", "toggle_keyboard"),
-        bound("cockpit", "toggle_cockpit"),
+        binding("interrupt", "interrupt"),
+        binding("clearOrQuit", "clear_or_quit"),
+        binding("cycleMode", "cycle_mode"),
+        binding("pageUp", "page(-1)"),
+        binding("pageDown", "page(1)"),
+        binding("follow", "follow"),
+        binding("terminal", "toggle_keyboard"),
+        binding("cockpit", "toggle_cockpit"),
     ]
 
     def __init__(self, submit: Callable[[Op], None]) -> None:
         super().__init__()
         self._submit = submit
-        self.transcript, self.prompt = Transcript(), PromptBox()
+        self.transcript, self.prompt = TranscriptView(), PromptBox()
         self.dialog: Dialog | None = None
         self._page: PageScreen | None = None
-        self._activity, self._status_bar = Activity(), StatusBar()
-        self._terminal: Terminal | None = None
-        self._cockpit: Cockpit | None = None
+        self._activity, self._status_bar = ActivityLine(), StatusBar()
+        self._terminal: TerminalPane | None = None
+        self._cockpit: CockpitPane | None = None
         self._composer = Composer(self.prompt, submit, self.show, below_menu=self._activity)
         self._requests: list[ApprovalRequested | QuestionAsked] = []
-        self._early_commands: list[str] | None = []  # Those sent before the first session opened.
-        self._stale = asyncio.Event()
+        self._early_commands: list[str] | None = []  # These were sent before the first session opened.
+        self._needs_paint = asyncio.Event()
         self._escaped_at = float("-inf")
 
     def compose(self) -> ComposeResult:
-        # Their final heights, so that the first frame is laid out only once.
+        # Setting the final heights now means that the first frame is laid out only once.
         self._activity.styles.height = self._status_bar.styles.height = 2
         yield self.transcript
         yield self._activity
@@ -87,28 +87,28 @@ class SessionScreen(Screen[None], Unscrolled, inherit_bindings=False):
         yield self._status_bar
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        return as_shown([], crop, self)  # Textual asks in every frame, although the widgets cover it all.
+        return crop_rows([], crop, self)  # Textual renders the screen in every frame, although widgets cover it.
 
     def on_mount(self) -> None:
         self.run_worker(self._paint_frames())
 
     def on_screen_resume(self) -> None:
         if self.dialog:
-            self.dialog.come_into_sight()
+            self.dialog.mark_uncovered()
 
     def on_resize(self) -> None:
         if self._cockpit:
-            self._cockpit.follow_window()
-        self._stale.set()
+            self._cockpit.fit_to_window()
+        self._needs_paint.set()
         if self.dialog:
             self.call_after_refresh(self.dialog.paint)
 
     @property
-    def terminal(self) -> "Terminal":
+    def terminal(self) -> "TerminalPane":
         if self._terminal is None:
-            from tianshu_tui.widgets.terminal import Terminal
+            from tianshu_tui.widgets.terminal import TerminalPane
 
-            self._terminal = Terminal(self._submit, self.prompt, self._activity)
+            self._terminal = TerminalPane(self._submit, self.prompt, self._activity)
             self.mount(self._terminal, after=self._cockpit or self.transcript)
         return self._terminal
 
@@ -117,23 +117,23 @@ class SessionScreen(Screen[None], Unscrolled, inherit_bindings=False):
         return self._terminal is not None and self.focused is self._terminal
 
     @property
-    def cockpit(self) -> "Cockpit":
+    def cockpit(self) -> "CockpitPane":
         if self._cockpit is None:
-            from tianshu_tui.widgets.cockpit import Cockpit
+            from tianshu_tui.widgets.cockpit import CockpitPane
 
-            self._cockpit = Cockpit(self._submit, self.prompt, self.transcript)
+            self._cockpit = CockpitPane(self._submit, self.prompt, self.transcript)
             self.mount(self._cockpit, after=self.transcript)
         return self._cockpit
 
     def show(self, event: Event) -> None:
-        """Takes note of the event; the next frame draws it."""
-        if not self.is_running:  # After a crash, the engine outlasts the widgets.
+        """Passes the event to the widgets. The next frame draws it."""
+        if not self.is_running:  # After a crash, the engine keeps running while the widgets are removed.
             return
-        self.transcript.fold.add(event)
+        self.transcript.content.add(event)
         self._activity.show(event)
         self._composer.show(event)
-        self._stale.set()
-        if not isinstance(event, SessionGlimpsed):  # It need not wait for the terminal to be mounted.
+        self._needs_paint.set()
+        if not isinstance(event, SessionGlimpsed):  # The preview is drawn sooner without the terminal widget.
             self.terminal.show(event)
         match event:
             case PanelChanged():
@@ -144,7 +144,7 @@ class SessionScreen(Screen[None], Unscrolled, inherit_bindings=False):
                 self._requests.append(event)
                 self._open_dialog()
             case RewindOffered() if not self.is_active:
-                pass  # A third Esc asked for it again.
+                pass  # A third Esc requested the picker while it was already open.
             case DiffOffered() | SessionsOffered() | RewindOffered():
                 from tianshu_tui.screens.page import PageScreen
 
@@ -155,26 +155,26 @@ class SessionScreen(Screen[None], Unscrolled, inherit_bindings=False):
             case RequestWithdrawn(request_id):
                 self._close_request(request_id)
             case PromptOpened(keys=rebound) if rebound:
-                self.transcript.forget_layout()  # Its hints name keys.
+                self.transcript.clear_line_cache()  # The cached lines may name the old keys.
             case TurnEnded() | BecameIdle() | SessionGlimpsed():
-                self._paint()  # The last words of a turn or a session do not wait for the clock.
+                self._paint()  # The end of a turn or a session is drawn without waiting for the next frame.
             case SessionOpened():
-                self.transcript.follow()
+                self.transcript.scroll_to_end()
                 for command in self._early_commands or ():
-                    self.transcript.fold.echo(command)
+                    self.transcript.content.echo(command)
                 self._early_commands = None
                 self._paint()
 
     def on_prompt_box_sent(self, sent: PromptBox.Sent) -> None:
         if sent.text.startswith("/"):
-            self.transcript.fold.echo(sent.text)
+            self.transcript.content.echo(sent.text)
             if self._early_commands is not None:
                 self._early_commands.append(sent.text)
         else:
-            self._activity.expect(sent.text, queued=sent.queued)
+            self._activity.add_waiting(sent.text, queued=sent.queued)
         self._submit(Prompt(sent.text, sent.queued))
         if self._terminal:
-            self._terminal.offer_keyboard()
+            self._terminal.focus_if_waiting()
         self.action_follow()
 
     def on_dialog_answered(self, answered: "Dialog.Answered") -> None:
@@ -188,11 +188,11 @@ class SessionScreen(Screen[None], Unscrolled, inherit_bindings=False):
         """A file dropped on a window that is not in front arrives while nothing has the focus."""
         (self.dialog or self.prompt).on_paste(event)
 
-    def on_transcript_scrolled(self) -> None:
-        self._stale.set()
+    def on_transcript_view_scrolled(self) -> None:
+        self._needs_paint.set()
 
-    def on_terminal_changed(self) -> None:
-        self._stale.set()
+    def on_terminal_pane_changed(self) -> None:
+        self._needs_paint.set()
 
     def action_toggle_keyboard(self) -> None:
         self.terminal.toggle_keyboard()
@@ -219,10 +219,10 @@ class SessionScreen(Screen[None], Unscrolled, inherit_bindings=False):
         self.transcript.scroll_pages(count)
 
     def action_follow(self) -> None:
-        self.transcript.follow()
-        self._stale.set()
+        self.transcript.scroll_to_end()
+        self._needs_paint.set()
 
-    def give_back_keys(self) -> None:
+    def restore_focus(self) -> None:
         self.set_focus(self.dialog or self.prompt, scroll_visible=False)
 
     def _open_dialog(self) -> None:
@@ -236,10 +236,10 @@ class SessionScreen(Screen[None], Unscrolled, inherit_bindings=False):
                 case question:
                     self.dialog = QuestionDialog(question, self.prompt)
             self.mount(self.dialog, before=self._activity)
-        self._activity.asking = self.dialog is not None
-        self.prompt.can_focus = self.dialog is None  # Else a click on it would leave the dialog deaf.
-        self.give_back_keys()
-        self._stale.set()
+        self._activity.has_dialog = self.dialog is not None
+        self.prompt.can_focus = self.dialog is None  # A click on the prompt would take the focus from the dialog.
+        self.restore_focus()
+        self._needs_paint.set()
 
     def _close_request(self, request_id: str) -> None:
         self._requests = [request for request in self._requests if request.request_id != request_id]
@@ -254,22 +254,22 @@ class SessionScreen(Screen[None], Unscrolled, inherit_bindings=False):
         if self._terminal:
             self._terminal.paint()
         self.transcript.paint()
-        self._activity.scrolled_up = not self.transcript.follows
+        self._activity.scrolled_up = not self.transcript.is_at_end
         self._activity.paint()
 
     async def _paint_frames(self) -> None:
-        """The clock stops while nothing changes, and slows down when frames are dear, to leave time for keys."""
+        """Draws frames while something changes. Slow frames lower the rate, to leave time for key presses."""
         while True:
-            if not self._stale.is_set():
+            if not self._needs_paint.is_set():
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(SPIN_SECONDS if self._activity.spins else None):
-                        await self._stale.wait()
-                await asyncio.sleep(GATHER_SECONDS)
-            began = monotonic()
-            self._stale.clear()
+                    async with asyncio.timeout(SPIN_SECONDS if self._activity.is_spinning else None):
+                        await self._needs_paint.wait()
+                await asyncio.sleep(DEBOUNCE_SECONDS)
+            started = monotonic()
+            self._needs_paint.clear()
             self._paint()
-            await asyncio.sleep(min(max(FRAME_SECONDS, (monotonic() - began) * 3), SPIN_SECONDS))
-            if lexers.wanted:
-                await asyncio.to_thread(lexers.load, *lexers.wanted)
-                self.transcript.forget_layout()
-                self._stale.set()
+            await asyncio.sleep(min(max(FRAME_SECONDS, (monotonic() - started) * 3), SPIN_SECONDS))
+            if lexers.requested:
+                await asyncio.to_thread(lexers.load, *lexers.requested)
+                self.transcript.clear_line_cache()
+                self._needs_paint.set()

@@ -1,1 +1,1 @@
-"""How the app looks: its layout, colours and glyphs."""
+"""How the app looks: layout in `app.tcss`, styles in `palette`, symbols in `glyphs`, and the optional `themes`."""

@@ -1,4 +1,4 @@
-"""Each kind of line has its own glyph, so colour is never the only signal."""
+"""The symbols that mark each kind of line, in Unicode and ASCII, so that colour is never the only signal."""
 
 import os
 import sys

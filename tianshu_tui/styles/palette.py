@@ -1,4 +1,4 @@
-"""Only the terminal's own colours, so that the app suits the user's theme, light or dark."""
+"""The text styles. They use only the terminal's own colours, so that they suit a light or a dark theme."""
 
 from rich.style import Style
 
@@ -21,7 +21,7 @@ THOUGHT = DIM + ITALIC
 SELECTED = Style(color="default", reverse=True, dim=False)
 MATCH = Style(color="yellow", bold=True, underline=True, dim=False)
 
-# By Pygments token type; a type that is missing takes after its parent.
+# The keys are Pygments token types. A type that is missing gets its parent's style.
 SYNTAX = {
     "Comment": DIM + ITALIC,
     "Comment.Preproc": Style(color="magenta"),

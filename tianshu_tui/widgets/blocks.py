@@ -1,4 +1,4 @@
-"""What the transcript is made of: a block per message, laid out a piece at a time and only when it is seen."""
+"""The transcript's blocks, one for each message. A block is split into pieces, which are laid out only when seen."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,16 +10,16 @@ from textual.strip import Strip
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, DIM, PLAIN, THOUGHT
 from tianshu_tui.widgets.keys import hint
-from tianshu_tui.widgets.lines import Line, Span, clip, indent, stretches, wrap, wrap_columns
+from tianshu_tui.widgets.lines import Line, Span, clip, indent, split_chunks, wrap, wrap_columns
 
 GUTTER = 2
 THOUGHT_LINES = 3
 
-LayOut = Callable[[int], list[Line]]  # Takes the width.
+LayOut = Callable[[int], list[Line]]  # The argument is the width.
 
 
 class Piece:
-    """Some lines, kept for as long as the width stays the same. `source` is the text that they show."""
+    """A part of a block, whose lines are cached until the width changes. `source` is the text that they show."""
 
     def __init__(self, lay_out: LayOut, source: str = "") -> None:
         self._lay_out, self.source = lay_out, source
@@ -31,7 +31,7 @@ class Piece:
             self._width, self._strips = width, [Strip(line) for line in self._lay_out(width)]
         return self._strips
 
-    def forget(self) -> None:
+    def clear_cache(self) -> None:
         self._width, self._strips = 0, []
 
 
@@ -39,50 +39,50 @@ GAP = Piece(lambda width: [[]])
 
 
 class Block:
-    """`source` is the text as it was written, for copying and searching."""
+    """One message or tool call. `source` is its original text, for copying and searching."""
 
-    folds = False
+    collapsible = False
 
     def __init__(self, source: str) -> None:
         self.source = source
-        self.spaced = True
+        self.gap_above = True
         self.expanded = False
         self._pieces: Sequence[Piece] | None = None
 
     @property
     def pieces(self) -> Sequence[Piece]:
         if self._pieces is None:
-            pieces = self.cut()
-            self._pieces = [GAP, *pieces] if self.spaced and pieces else pieces
+            pieces = self.split()
+            self._pieces = [GAP, *pieces] if self.gap_above and pieces else pieces
         return self._pieces
 
     @property
-    def searchable(self) -> str:
+    def search_text(self) -> str:
         return self.source
 
     def expand(self, expanded: bool) -> None:
-        if self.folds and expanded != self.expanded:
+        if self.collapsible and expanded != self.expanded:
             self.expanded, self._pieces = expanded, None
 
-    def cut(self) -> Sequence[Piece]:
+    def split(self) -> Sequence[Piece]:
         return [Piece(self.lay_out, self.source)]
 
     def lay_out(self, width: int) -> list[Line]:
         raise NotImplementedError
 
-    def rewrite(self, source: str) -> None:
+    def set_source(self, source: str) -> None:
         self.source, self._pieces = source, None
 
 
-class Said(Block):
-    """Plain text behind a glyph. Its first lines may each have a style of their own."""
+class TextBlock(Block):
+    """Plain text after a glyph. `line_styles` overrides the style of its first lines."""
 
     def __init__(self, source: str, glyph: Span, style: Style, line_styles: Sequence[Style] = ()) -> None:
         super().__init__(source)
         self._glyph, self._style, self._line_styles = glyph, style, line_styles
 
-    def cut(self) -> Sequence[Piece]:
-        parts = stretches(self.source.rstrip()) or [""]
+    def split(self) -> Sequence[Piece]:
+        parts = split_chunks(self.source.rstrip()) or [""]
         starts = accumulate((part.count("\n") or 1 for part in parts), initial=0)
         return [Piece(partial(self._lay_out, part, start), part) for part, start in zip(parts, starts, strict=False)]
 
@@ -96,28 +96,28 @@ class Said(Block):
         return indent([row for span in spans for row in self.rows(span, width - GUTTER)], (f"{glyph} ", style))
 
 
-class Report(Said):
+class CommandOutputBlock(TextBlock):
     """A slash command's output, which is often a table."""
 
     def rows(self, span: Span, width: int) -> list[Line]:
         return wrap_columns(span, width)
 
 
-class Thought(Said):
-    """The model's reasoning; folded, its last lines."""
+class ThinkingBlock(TextBlock):
+    """The model's reasoning. When collapsed, it shows only the last lines."""
 
-    folds = True
+    collapsible = True
 
     def __init__(self, source: str) -> None:
         super().__init__(source, (glyphs().thinking, THOUGHT), THOUGHT)
 
-    def cut(self) -> Sequence[Piece]:
+    def split(self) -> Sequence[Piece]:
         if not self.source.strip():
             return []
-        return super().cut() if self.expanded else [Piece(self.lay_out)]
+        return super().split() if self.expanded else [Piece(self.lay_out)]
 
     def lay_out(self, width: int) -> list[Line]:
-        # The start moves in strides, so that the lines do not reflow with every word.
+        # The start moves in large steps, so that the lines do not reflow with every word.
         start = max(len(self.source) // 2_000 - 1, 0) * 2_000
         lines = [line for line in wrap([(self.source[start:].strip(), THOUGHT)], width - GUTTER) if line]
         if len(lines) > THOUGHT_LINES:
@@ -126,13 +126,14 @@ class Thought(Said):
         return indent(lines, (f"{glyphs().thinking} ", THOUGHT))
 
 
-class Summary(Said):
-    """What a compaction kept; folded, only its headline."""
+class CompactionBlock(TextBlock):
+    """The summary from a compaction. When collapsed, it shows only the headline."""
 
     def __init__(self, headline: str, summary: str) -> None:
         super().__init__(f"{headline}\n\n{summary}".rstrip(), (glyphs().info, ACCENT), PLAIN, [DIM])
-        self.folds = bool(summary)
-        self._folded = f"{headline} {hint('expand')} shows the summary."
+        self.collapsible = bool(summary)
+        self._collapsed_text = f"{headline} {hint('expand')} shows the summary."
 
-    def cut(self) -> Sequence[Piece]:
-        return [Piece(partial(self._lay_out, self._folded, 0))] if self.folds and not self.expanded else super().cut()
+    def split(self) -> Sequence[Piece]:
+        is_collapsed = self.collapsible and not self.expanded
+        return [Piece(partial(self._lay_out, self._collapsed_text, 0))] if is_collapsed else super().split()

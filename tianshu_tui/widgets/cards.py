@@ -1,4 +1,4 @@
-"""The blocks that are not plain text: tool calls, the todo list and the welcome."""
+"""The transcript's blocks for tool calls, the todo list and the welcome banner."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -13,9 +13,9 @@ from tianshu_tui.protocol.entries import TodoList, ToolResult
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, KEY, PLAIN, WARNING
 from tianshu_tui.widgets.blocks import GUTTER, Block, LayOut, Piece
-from tianshu_tui.widgets.diff import diff_lines, diff_parts, first_rows
+from tianshu_tui.widgets.diff import diff_lines, diff_parts, diff_rows
 from tianshu_tui.widgets.keys import hint
-from tianshu_tui.widgets.lines import Line, Span, clip, indent, shorten, stretches, width_of, wrap
+from tianshu_tui.widgets.lines import Line, Span, clip, indent, shorten, split_chunks, width_of, wrap
 
 DIFF_ROWS = 30
 OUTPUT_LINES = 4
@@ -23,9 +23,9 @@ FAILURE_LINES = 8
 
 
 class ToolCard(Block):
-    """Its source is the diff, else the output. Folded, it shows the start of the one or the end of the other."""
+    """A tool call. When collapsed, it shows the start of the diff or, if there is none, a few lines of the output."""
 
-    folds = True
+    collapsible = True
 
     def __init__(self, tool: str, title: str) -> None:
         super().__init__("")
@@ -34,30 +34,30 @@ class ToolCard(Block):
         self._progress = ""
 
     def show_progress(self, text: str) -> None:
-        """Its first line goes in the heading, and the others below."""
+        """Shows the text's first line in the heading, and the other lines below."""
         self._progress, _, details = text.partition("\n")
-        self.rewrite(details)
+        self.set_source(details)
 
     def finish(self, result: ToolResult) -> None:
         self._result, self._title = result, result.title or self._title
-        ending = f"[{result.summary.partition(' · ')[0]}]"  # The heading says how a command ended.
-        self.rewrite(result.diff or result.output.removesuffix(ending).strip("\n"))
+        ending = f"[{result.summary.partition(' · ')[0]}]"  # The heading already shows the exit status.
+        self.set_source(result.diff or result.output.removesuffix(ending).strip("\n"))
 
     @property
-    def searchable(self) -> str:
+    def search_text(self) -> str:
         return f"{self._tool} {self._title}\n{self.source}"
 
-    def cut(self) -> Sequence[Piece]:
+    def split(self) -> Sequence[Piece]:
         if not self.expanded:
-            return super().cut()
-        title = stretches(self._title) or [""]
-        pieces = [Piece(partial(self._whole_heading, title[0], len(title) == 1), f"{self._tool} {title[0]}")]
-        parts: list[tuple[LayOut, str]] = [(partial(_plain, text), text) for text in title[1:]]
+            return super().split()
+        title = split_chunks(self._title) or [""]
+        pieces = [Piece(partial(self._full_heading, title[0], len(title) == 1), f"{self._tool} {title[0]}")]
+        parts: list[tuple[LayOut, str]] = [(partial(_plain_lines, text), text) for text in title[1:]]
         if self._result and self._result.diff:
             parts += diff_parts(self.source, self._title)
         else:
-            parts += [(partial(_output, text), text) for text in stretches(self.source)]
-        return pieces + [Piece(partial(_beside_gutter, lay_out), text) for lay_out, text in parts]
+            parts += [(partial(_output_lines, text), text) for text in split_chunks(self.source)]
+        return pieces + [Piece(partial(_indent_by_gutter, lay_out), text) for lay_out, text in parts]
 
     @property
     def has_body(self) -> bool:
@@ -88,56 +88,56 @@ class ToolCard(Block):
         title = shorten(self._title, width - cell_len(self._tool) - cell_len(summary) - 1)
         return clip([(self._tool, BOLD), (f" {title}".rstrip(), PLAIN), (summary, DIM)], width)
 
-    def _whole_heading(self, title: str, ends: bool, width: int) -> list[Line]:
-        spans = [(self._tool, BOLD), (f" {title}".rstrip(), PLAIN), (self._summary(width) if ends else "", DIM)]
+    def _full_heading(self, title: str, is_last: bool, width: int) -> list[Line]:
+        spans = [(self._tool, BOLD), (f" {title}".rstrip(), PLAIN), (self._summary(width) if is_last else "", DIM)]
         return indent(wrap(spans, width - GUTTER), self._glyph())
 
     def _body(self, width: int) -> list[Line]:
         result, source = self._result, self.source
         if result is None and source:
             details = source.replace("·", glyphs().dot).split("\n")
-            return _barred([clip([(line[: width * 2], DIM)], width - 2) for line in details])
+            return _add_bar([clip([(line[: width * 2], DIM)], width - 2) for line in details])
         if result is None or not self.has_body or not source:
             return []
         if result.diff:
-            rows = list(islice(first_rows(source, self._title), DIFF_ROWS + 1))
-            shown = [row._replace(text=_cut_short(row.text, width)) for row in rows[:DIFF_ROWS]]
+            rows = list(islice(diff_rows(source, self._title), DIFF_ROWS + 1))
+            shown = [row._replace(text=_truncate(row.text, width)) for row in rows[:DIFF_ROWS]]
             headers = source.count("\n+++ ") + source.count("\n@@ ") + 1
             more = max(source.count("\n") - headers - DIFF_ROWS, 1) if rows[DIFF_ROWS:] else 0
-            return diff_lines(shown, width) + _left_out(more, "more", width)
+            return diff_lines(shown, width) + _omitted_note(more, "more", width)
         limit = OUTPUT_LINES if result.status == "ok" else FAILURE_LINES
         if result.tool == "bash" and result.status != "refused":
-            body = _left_out(source.count("\n") + 1 - limit, "earlier", width - 2)
+            body = _omitted_note(source.count("\n") + 1 - limit, "earlier", width - 2)
             body += [clip([(line[: width * 2], DIM)], width - 2) for line in source.rsplit("\n", limit)[-limit:]]
         else:
             body = wrap([(source[: width * limit * 2], DIM)], width - 2)
             body = body[:limit] + (wrap([(glyphs().ellipsis, DIM)], width - 2) if body[limit:] else [])
-        return _barred(body)
+        return _add_bar(body)
 
 
-def _barred(lines: list[Line]) -> list[Line]:
+def _add_bar(lines: list[Line]) -> list[Line]:
     bar = (f"{glyphs().bar} ", DIM)
     return indent(lines, bar, bar)
 
 
-def _plain(text: str, width: int) -> list[Line]:
+def _plain_lines(text: str, width: int) -> list[Line]:
     return wrap([(text.removesuffix("\n"), PLAIN)], width)
 
 
-def _output(text: str, width: int) -> list[Line]:
-    return _barred(_plain(text, width - 2))
+def _output_lines(text: str, width: int) -> list[Line]:
+    return _add_bar(_plain_lines(text, width - 2))
 
 
-def _beside_gutter(lay_out: LayOut, width: int) -> list[Line]:
+def _indent_by_gutter(lay_out: LayOut, width: int) -> list[Line]:
     return indent(lay_out(width - GUTTER), (" " * GUTTER, PLAIN))
 
 
-def _cut_short(text: str, width: int) -> str:
-    """A minified file is one line; three rows of it are plenty."""
+def _truncate(text: str, width: int) -> str:
+    """Limits a line to three rows, because a minified file is one huge line."""
     return text if len(text) <= width * 3 else text[: width * 3] + glyphs().ellipsis
 
 
-def _left_out(count: int, which: str, width: int) -> list[Line]:
+def _omitted_note(count: int, which: str, width: int) -> list[Line]:
     note = f"{glyphs().ellipsis} {counted(count, f'{which} line')} {glyphs().dot} {hint('expand')}"
     return [clip([(note, DIM)], width)] if count > 0 else []
 
@@ -160,8 +160,8 @@ class TodoCard(Block):
         return indent(lines, (f"{glyphs().todos} ", ACCENT))
 
 
-class Welcome(Block):
-    """Its source is the folder. Tianshu is the star at the lip of the Big Dipper."""
+class WelcomeBanner(Block):
+    """The banner, whose `source` is the folder. It draws the Big Dipper, in which Tianshu is a star."""
 
     def lay_out(self, width: int) -> list[Line]:
         star, dot = glyphs().star, "." if glyphs().dot.isascii() else glyphs().dot
@@ -174,13 +174,13 @@ class Welcome(Block):
         room = width - width_of(sky[0])
         words: list[list[Span]] = [
             [("Tianshu", BOLD), (f" {__version__}", DIM)],
-            [(shorten(_from_home(self.source), room), PLAIN)],
+            [(shorten(_abbreviate_home(self.source), room), PLAIN)],
             [("/help", ACCENT), (" commands  ", DIM), (hint("cycleMode"), ACCENT), (" mode  ", DIM)],
         ]
         words[-1] += [(hint("newLine"), ACCENT), (" new line", DIM)]
         return [stars + clip(row, room) for stars, row in zip(sky, words, strict=True)]
 
 
-def _from_home(folder: str) -> str:
+def _abbreviate_home(folder: str) -> str:
     path = Path(folder)
     return str("~" / path.relative_to(Path.home())) if path.is_relative_to(Path.home()) else folder

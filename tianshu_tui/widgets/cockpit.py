@@ -1,4 +1,4 @@
-"""The cockpit: beside the session in a wide window, and in the transcript's place in a narrow one."""
+"""The cockpit's panels. They sit beside the transcript in a wide window, and replace it in a narrow one."""
 
 from collections.abc import Callable
 
@@ -11,19 +11,18 @@ from tianshu_tui.protocol.events import PanelChanged
 from tianshu_tui.protocol.ops import Op, OpenPanel
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, CURSOR, DIM, KEY, PLAIN
-from tianshu_tui.widgets.keys import hint, hint_spans, keys_of, lines_scrolled
-from tianshu_tui.widgets.lines import Line, clip, spread, width_of, wrap
-from tianshu_tui.widgets.painted import Painted
+from tianshu_tui.widgets.keys import hint, hint_spans, keys_of, scroll_amount
+from tianshu_tui.widgets.line_widget import WHEEL_LINES, LineWidget
+from tianshu_tui.widgets.lines import Line, clip, justify, width_of, wrap
+from tianshu_tui.widgets.panel_sections import section_lines
 from tianshu_tui.widgets.prompt import PromptBox
-from tianshu_tui.widgets.sections import section_lines
-from tianshu_tui.widgets.transcript import WHEEL_LINES
 
 WIDE_COLUMNS = 120
-PANE_COLUMNS = (54, 72)  # The least and the most.
+PANE_COLUMNS = (54, 72)  # These are the minimum and the maximum.
 
 
-class Cockpit(Painted, can_focus=True):
-    """While it has the focus, arrows work it. Typing goes on in the prompt."""
+class CockpitPane(LineWidget, can_focus=True):
+    """While the pane has the focus, arrow keys control it, and typing moves the focus back to the prompt."""
 
     FOCUS_ON_CLICK = False
 
@@ -33,49 +32,49 @@ class Cockpit(Painted, can_focus=True):
         self.add_class("yields-keyboard")
         self._submit, self._prompt, self._transcript = submit, prompt, transcript
         self._panel: PanelChanged | None = None
-        self._wanted = "summary"  # Ahead of `_panel` while the engine has yet to answer.
+        self._requested = "summary"  # This differs from `_panel` until the engine has answered.
         self._first_line = 0
-        self._tabs: dict[tuple[int, int], str] = {}  # By cell.
+        self._tabs: dict[tuple[int, int], str] = {}  # This maps a cell's (x, y) to its panel's name.
 
     def show(self, panel: PanelChanged) -> None:
         before, self._panel = self._panel, panel if panel.name else None
         if self._panel and (before is None or before.name != panel.name):
-            self._wanted, self._first_line = panel.name, 0
-            self._take_place()
+            self._requested, self._first_line = panel.name, 0
+            self._update_placement()
             if self.screen.focused is self._prompt:
                 self._focus_on(self)
         elif self._panel is None:
-            self._leave()
-            self._take_place()
+            self._release_focus()
+            self._update_placement()
         self.paint()
 
     def toggle(self) -> None:
-        self._submit(OpenPanel("" if self._panel else self._wanted))
+        self._submit(OpenPanel("" if self._panel else self._requested))
 
-    def follow_window(self) -> None:
-        self._take_place()
-        self._give_way()
+    def fit_to_window(self) -> None:
+        self._update_placement()
+        self._close_if_covering()
 
-    def _take_place(self) -> None:
+    def _update_placement(self) -> None:
         columns, styles = self.screen.size.width, self.styles
         self.display = self._panel is not None
-        self._transcript.display = self._is_pane or not self.display
-        styles.split = "right" if self._is_pane else "none"
-        styles.width = min(max(columns * 3 // 8, PANE_COLUMNS[0]), PANE_COLUMNS[1]) if self._is_pane else "100%"
-        styles.height = "100%" if self._is_pane else "1fr"
+        self._transcript.display = self._is_beside or not self.display
+        styles.split = "right" if self._is_beside else "none"
+        styles.width = min(max(columns * 3 // 8, PANE_COLUMNS[0]), PANE_COLUMNS[1]) if self._is_beside else "100%"
+        styles.height = "100%" if self._is_beside else "1fr"
 
     def on_key(self, event: events.Key) -> None:
-        if self.screen.focused is not self:  # It was on its way here when the focus went back.
+        if self.screen.focused is not self:  # The key was queued here before the focus moved.
             self._prompt.post_message(events.Key(event.key, event.character))
         elif event.key in (*keys_of("nextPanel"), *keys_of("previousPanel")):
-            self._turn(1 if event.key in keys_of("nextPanel") else -1)
-        elif lines := lines_scrolled(event.key, max(self.size.height - 4, 1)):
+            self._switch_panel(1 if event.key in keys_of("nextPanel") else -1)
+        elif lines := scroll_amount(event.key, max(self.size.height - 4, 1)):
             self._scroll(lines)
         elif event.key in keys_of("interrupt"):
-            self._leave()
+            self._release_focus()
             self._submit(OpenPanel(""))
         elif event.is_printable or event.key in ("enter", "backspace"):
-            self._go_on_typing(events.Key(event.key, event.character))
+            self._forward_to_prompt(events.Key(event.key, event.character))
         else:
             return
         event.stop()
@@ -83,7 +82,7 @@ class Cockpit(Painted, can_focus=True):
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
-        self._go_on_typing(events.Paste(event.text))
+        self._forward_to_prompt(events.Paste(event.text))
 
     def on_click(self, event: events.Click) -> None:
         if name := self._tabs.get((event.x, event.y)):
@@ -95,7 +94,7 @@ class Cockpit(Painted, can_focus=True):
         self.paint()
 
     def on_blur(self) -> None:
-        self._give_way()
+        self._close_if_covering()
         self.paint()
 
     def on_mouse_scroll_up(self) -> None:
@@ -122,11 +121,11 @@ class Cockpit(Painted, can_focus=True):
         self._first_line = max(min(self._first_line, len(body) - room), 0)
         shown = body[self._first_line : self._first_line + room]
         lines = [*tabs, *shown, *[[]] * (room - len(shown)), self._footer(len(body) > self._first_line + room, inner)]
-        edge = Segment(f"{glyphs().bar} " if self._is_pane else "  ", DIM)
+        edge = Segment(f"{glyphs().bar} " if self._is_beside else "  ", DIM)
         return [Strip([edge, *line]) for line in lines]
 
     @property
-    def _is_pane(self) -> bool:
+    def _is_beside(self) -> bool:
         return self.screen.size.width >= WIDE_COLUMNS
 
     def _tab_lines(self, panel: PanelChanged, width: int) -> list[Line]:
@@ -147,27 +146,27 @@ class Cockpit(Painted, can_focus=True):
         if self.screen.focused is self:
             keys = [(f"{hint('previousPanel')}/{hint('nextPanel')}", "panel"), (hint("interrupt"), "close")]
         below = [Segment(f"{glyphs().below} more" if more else "", DIM)]
-        return spread(clip(hint_spans(keys), width - 7), below, width)
+        return justify(clip(hint_spans(keys), width - 7), below, width)
 
-    def _turn(self, step: int) -> None:
+    def _switch_panel(self, step: int) -> None:
         if panel := self._panel:
-            self._wanted = panel.names[(panel.names.index(self._wanted) + step) % len(panel.names)]
-            self._submit(OpenPanel(self._wanted))
+            self._requested = panel.names[(panel.names.index(self._requested) + step) % len(panel.names)]
+            self._submit(OpenPanel(self._requested))
 
     def _scroll(self, lines: int) -> None:
         self._first_line = max(self._first_line + lines, 0)
         self.paint()
 
-    def _go_on_typing(self, event: events.Key | events.Paste) -> None:
-        self._leave()
+    def _forward_to_prompt(self, event: events.Key | events.Paste) -> None:
+        self._release_focus()
         self._prompt.post_message(event)
 
-    def _give_way(self) -> None:
-        """What the prompt, a dialog or a command is about is in the transcript."""
-        if self._panel and not self._is_pane and self.screen.focused not in (None, self):
+    def _close_if_covering(self) -> None:
+        """Closes a pane that hides the transcript once the focus leaves, since the user then needs the transcript."""
+        if self._panel and not self._is_beside and self.screen.focused not in (None, self):
             self._submit(OpenPanel(""))
 
-    def _leave(self) -> None:
+    def _release_focus(self) -> None:
         if self.screen.focused is self:
             self._focus_on(self._prompt)
 

@@ -1,4 +1,4 @@
-"""What approvals and questions share: a modal box above the prompt that never takes a key meant for the draft."""
+"""The base of the approval and question dialogs: a box above the prompt that never takes a key meant for the draft."""
 
 from dataclasses import dataclass
 from time import monotonic
@@ -11,60 +11,59 @@ from textual.strip import Strip
 from tianshu_tui.protocol.ops import Answer, Approve
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BOLD, DIM, PLAIN
-from tianshu_tui.widgets.keys import Hints, hint_lines, lines_scrolled
-from tianshu_tui.widgets.lines import Line, clip, spread, width_of
-from tianshu_tui.widgets.painted import Painted
+from tianshu_tui.widgets.keys import Hints, hint_lines, scroll_amount
+from tianshu_tui.widgets.line_widget import WHEEL_LINES, LineWidget
+from tianshu_tui.widgets.lines import Line, clip, justify, width_of
 from tianshu_tui.widgets.prompt import PromptBox
-from tianshu_tui.widgets.transcript import WHEEL_LINES
 
 TYPING_PAUSE_SECONDS = 1.0
-ROWS_LEFT_TO_OTHERS = 6
-ROWS_LEFT_WHEN_CRAMPED = 4  # One of the transcript, the rule above the prompt, and the status bar.
-CRAMPED_ROWS = 16
+RESERVED_ROWS = 6
+RESERVED_ROWS_COMPACT = 4  # These are one transcript row, the rule above the prompt, and the status bar.
+COMPACT_BELOW_ROWS = 16
 
 
-class Dialog(Painted, can_focus=True):
-    """Until the user has paused it is not `armed`: it offers no keys, and what they type goes on into the draft."""
+class Dialog(LineWidget, can_focus=True):
+    """A dialog is `armed` once the user pauses typing. Until then it shows no keys, and typing goes into the draft."""
 
     colour = ACCENT
-    reaction_seconds = 0.0  # How long it waits even though there is no draft.
+    arm_delay_seconds = 0.0  # The dialog waits this long to arm even if the draft is empty.
 
     @dataclass
     class Answered(Message):
         op: Approve | Answer
 
     class Escaped(Message):
-        """It counts as the first of a double Esc."""
+        """Lets this Esc count as the first of a double Esc."""
 
     def __init__(self, request_id: str, heading: str, prompt: PromptBox) -> None:
         super().__init__()
         self.request_id = request_id
         self._heading, self._prompt = heading, prompt
         typing = bool(prompt.text) or not isinstance(prompt.app.focused, PromptBox | Dialog | None)
-        self._arms_at = monotonic() + (TYPING_PAUSE_SECONDS if typing else self.reaction_seconds)
-        self.armed = not typing and not self.reaction_seconds
+        self._arms_at = monotonic() + (TYPING_PAUSE_SECONDS if typing else self.arm_delay_seconds)
+        self.armed = not typing and not self.arm_delay_seconds
         self._answered = False
         self._first_line = 0
         self._page = 1
 
     @property
-    def cramped(self) -> bool:
-        """In a low window it takes more of the rows, and leaves none blank."""
-        return self.screen.size.height < CRAMPED_ROWS
+    def compact(self) -> bool:
+        """In a short window, the dialog takes more of the rows and leaves none blank."""
+        return self.screen.size.height < COMPACT_BELOW_ROWS
 
     def body(self, width: int) -> list[Line]:
-        """The part that scrolls."""
+        """Returns the lines that scroll."""
         raise NotImplementedError
 
     def controls(self, width: int, height: int) -> list[Line]:
-        """The part that stays, between the body and the keys."""
+        """Returns the fixed lines between the body and the key hints."""
         return []
 
     def keys(self) -> Hints:
         raise NotImplementedError
 
-    def press(self, key: events.Key) -> bool:
-        """Whether the key meant anything here."""
+    def process_key(self, key: events.Key) -> bool:
+        """Returns whether the key was handled."""
         raise NotImplementedError
 
     def cancel(self) -> None:
@@ -83,15 +82,15 @@ class Dialog(Painted, can_focus=True):
         self.paint()
         self._arm_when_due()
 
-    def come_into_sight(self) -> None:
-        """It was behind an editor, the shell or a page, so the next keys are not yet an answer."""
+    def mark_uncovered(self) -> None:
+        """Disarms a dialog that was hidden by an editor, the shell or a page, so that stray keys do not answer it."""
         self._disarm()
         self.paint()
 
     def on_key(self, event: events.Key) -> None:
         if event.key == "escape":
             self.escape()
-        elif not (self.armed and not self._answered and self.press(event)) and not self._scroll_by_key(event.key):
+        elif not (self.armed and not self._answered and self.process_key(event)) and not self._scroll_by_key(event.key):
             if not (event.is_printable or event.key in ("enter", "backspace", "ctrl+j", "shift+enter")):
                 return
             self._type_into_draft(event)
@@ -117,19 +116,19 @@ class Dialog(Painted, can_focus=True):
 
     def draw(self, width: int) -> list[Strip]:
         inner = width - 4
-        gap: list[Line] = [] if self.cramped else [[]]
-        left_to_others = ROWS_LEFT_WHEN_CRAMPED if self.cramped else ROWS_LEFT_TO_OTHERS
-        room = self.screen.size.height - left_to_others - self._prompt.size.height
+        gap: list[Line] = [] if self.compact else [[]]
+        reserved = RESERVED_ROWS_COMPACT if self.compact else RESERVED_ROWS
+        room = self.screen.size.height - reserved - self._prompt.size.height
         footer = [*self.controls(inner, max(room - 7, 2)), *gap, *self._key_lines(inner)]
         body = self.body(inner)
         self._page = max(room - 2 - len(footer), 1)
         self._first_line = max(min(self._first_line, len(body) - self._page), 0)
         shown = body[self._first_line : self._first_line + self._page]
-        place = f"{self._first_line + 1}-{self._first_line + len(shown)} of {len(body):,} {glyphs().dot} pgup/pgdn"
-        box = self._boxed([*shown, *footer], place if len(shown) < len(body) else "", width)
+        position = f"{self._first_line + 1}-{self._first_line + len(shown)} of {len(body):,} {glyphs().dot} pgup/pgdn"
+        box = self._draw_box([*shown, *footer], position if len(shown) < len(body) else "", width)
         return [Strip(line) for line in (*gap, *box)]
 
-    def _boxed(self, lines: list[Line], place: str, width: int) -> list[Line]:
+    def _draw_box(self, lines: list[Line], position: str, width: int) -> list[Line]:
         rule, bar, colour = glyphs().rule, glyphs().bar, self.colour
         top_left, top_right, bottom_left, bottom_right = glyphs().corners
 
@@ -137,10 +136,10 @@ class Dialog(Painted, can_focus=True):
             return [*left, Segment(rule * (width - width_of(left) - width_of(right)), colour), *right]
 
         heading = clip([(f"{top_left}{rule} ", colour), (f"{self._heading} ", BOLD)], width - 1)
-        position = clip([(f" {place} " if place else "", PLAIN)], width - 3)
+        position = clip([(f" {position} " if position else "", PLAIN)], width - 3)
         top = edge(heading, [Segment(top_right, colour)])
         bottom = edge([Segment(bottom_left, colour)], [*position, Segment(rule + bottom_right, colour)])
-        rows = [spread([Segment(f"{bar} ", colour), *line], [Segment(bar, colour)], width) for line in lines]
+        rows = [justify([Segment(f"{bar} ", colour), *line], [Segment(bar, colour)], width) for line in lines]
         return [top, *rows, bottom]
 
     def _key_lines(self, width: int) -> list[Line]:
@@ -149,7 +148,7 @@ class Dialog(Painted, can_focus=True):
         return hint_lines(self.keys(), width)
 
     def _scroll_by_key(self, key: str) -> bool:
-        lines = lines_scrolled(key, self._page)
+        lines = scroll_amount(key, self._page)
         self._first_line += lines
         return bool(lines)
 

@@ -1,4 +1,4 @@
-"""Going through a diff. Hunks are only marked here; the engine acts on the marks once the user finishes."""
+"""The page for reviewing a diff. It only marks hunks; the engine acts on the marks when the user finishes."""
 
 from msgspec.structs import replace
 from textual import events
@@ -11,13 +11,13 @@ from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, DIM, GOOD, KEY, PLAIN, WARNING
 from tianshu_tui.widgets.hunk import HunkLines
 from tianshu_tui.widgets.keys import hint, hint_lines
-from tianshu_tui.widgets.lines import Line, Span, clip, indent, shorten, spread, width_of, wrap
-from tianshu_tui.widgets.page import WIDE_COLUMNS, Page, cancels, edited, field, is_key
+from tianshu_tui.widgets.lines import Line, Span, clip, indent, justify, shorten, width_of, wrap
+from tianshu_tui.widgets.page import WIDE_COLUMNS, PageWidget, apply_key, input_line, is_cancel_key, is_key
 
 GUTTER = 2
 
 
-class DiffReview(Page):
+class DiffReview(PageWidget):
     def __init__(self, offered: DiffOffered) -> None:
         super().__init__(offered.title)
         self._request_id, self._hunks = offered.request_id, offered.hunks
@@ -25,62 +25,65 @@ class DiffReview(Page):
         self._remarks: dict[int, Remark] = {}
         self._parsed: dict[tuple[int, bool], HunkLines] = {}
         self._current = self._top = 0
-        self._first_row = 0  # Of the current hunk, if it is taller than the window.
+        self._first_row = 0  # This scrolls the current hunk if it is taller than the window.
         self._rows_shown = 1
-        self._comment: str | None = None  # While one is being typed.
-        self._pending: tuple[str, SettleDiff] | None = None  # A question, and what "yes" would answer.
+        self._comment: str | None = None  # This is None unless a comment is being typed.
+        self._confirmation: tuple[str, SettleDiff] | None = None  # This is a question, and the op that "y" sends.
 
-    def standing(self) -> str:
+    def status_text(self) -> str:
         files = counted(self._files, "file")
         return f"hunk {self._current + 1:,} of {len(self._hunks):,} {glyphs().dot} {files}"
 
     def body(self, width: int, height: int) -> list[Line]:
-        # Walks up from the current hunk for as long as all of it stays in view.
-        lines, top = self._block(self._current, width, height), self._current
+        # Earlier hunks are added above the current one for as long as all of it stays in view.
+        lines, top = self._draw_hunk(self._current, width, height), self._current
         while top > self._top and not self._first_row:
-            if len(above := self._block(top - 1, width, height)) + len(lines) > height:
+            if len(above := self._draw_hunk(top - 1, width, height)) + len(lines) > height:
                 break
             lines, top = above + lines, top - 1
         self._top = top
         for number in range(self._current + 1, min(self._current + height, len(self._hunks))):
             if len(lines) < height:
-                lines += self._block(number, width, height)
+                lines += self._draw_hunk(number, width, height)
         return lines
 
     def footer(self, width: int) -> list[Line]:
         enter, escape = hint("send"), hint("interrupt")
         if self._comment is not None:
-            return [field("Comment:", self._comment, width), *hint_lines([(enter, "save"), (escape, "cancel")], width)]
-        if self._pending:
-            return [clip([(self._pending[0], WARNING)], width), *hint_lines([("y", "yes"), ("n", "go back")], width)]
+            hints = hint_lines([(enter, "save"), (escape, "cancel")], width)
+            return [input_line("Comment:", self._comment, width), *hints]
+        if self._confirmation:
+            hints = hint_lines([("y", "yes"), ("n", "go back")], width)
+            return [clip([(self._confirmation[0], WARNING)], width), *hints]
         revert = [(hint("revertHunk"), "revert")] if any(hunk.revertible for hunk in self._hunks) else []
         marks = [(hint("keepHunk"), "keep"), *revert, (hint("commentHunk"), "comment")]
         moves = [(glyphs().arrows, "move"), (hint("nextFile"), "file")]
         return hint_lines([*marks, *moves, (enter, "finish"), (escape, "close")], width)
 
-    def press(self, key: events.Key) -> None:
+    def process_key(self, key: events.Key) -> None:
         if self._comment is not None:
-            self._write_comment(self._comment, key)
-        elif self._pending:
-            (_, op), self._pending = self._pending, None
+            self._edit_comment(self._comment, key)
+        elif self._confirmation:
+            (_, op), self._confirmation = self._confirmation, None
             if key.key == "y":
                 self.answer(op)
-        elif cancels(key):
-            self._leave(SettleDiff(self._request_id), "Drop your marks and comments?" if self._wishes() else "")
+        elif is_cancel_key(key):
+            question = "Drop your marks and comments?" if self._change_requests() else ""
+            self._finish(SettleDiff(self._request_id), question)
         elif is_key(key, "send"):
-            reverts = sum(remark.revert for remark in self._wishes())
+            reverts = sum(remark.revert for remark in self._change_requests())
             question = f"Revert {counted(reverts, 'hunk')} on disk?" if reverts else ""
-            self._leave(SettleDiff(self._request_id, self._wishes()), question)
+            self._finish(SettleDiff(self._request_id, self._change_requests()), question)
         elif is_key(key, "commentHunk"):
             self._comment = self._remark.comment
         elif is_key(key, "keepHunk") or (is_key(key, "revertHunk") and self._hunks[self._current].revertible):
             self._remarks[self._current] = replace(self._remark, revert=is_key(key, "revertHunk"))
             self._go_to(self._current + 1)
         else:
-            self._travel(key)
+            self._navigate(key)
 
     def move(self, steps: int) -> None:
-        """Through a hunk that is taller than the window, and then on to its neighbour."""
+        """Scrolls within a hunk that is taller than the window, and then moves to the next or previous hunk."""
         if self._comment is not None:
             return
         rows = len(self._lines(self._current).rows)
@@ -97,21 +100,21 @@ class DiffReview(Page):
     def _remark(self) -> Remark:
         return self._remarks.get(self._current, Remark(self._current))
 
-    def _wishes(self) -> tuple[Remark, ...]:
+    def _change_requests(self) -> tuple[Remark, ...]:
         return tuple(remark for _, remark in sorted(self._remarks.items()) if remark.revert or remark.comment)
 
-    def _leave(self, op: SettleDiff, question: str) -> None:
+    def _finish(self, op: SettleDiff, question: str) -> None:
         if question:
-            self._pending = (question, op)
+            self._confirmation = (question, op)
         else:
             self.answer(op)
 
-    def _write_comment(self, text: str, key: events.Key) -> None:
+    def _edit_comment(self, text: str, key: events.Key) -> None:
         if is_key(key, "send"):
             self._remarks[self._current] = replace(self._remark, comment=text.strip())
-        self._comment = None if is_key(key, "send") or cancels(key) else edited(text, key)
+        self._comment = None if is_key(key, "send") or is_cancel_key(key) else apply_key(text, key)
 
-    def _travel(self, key: events.Key) -> None:
+    def _navigate(self, key: events.Key) -> None:
         file = self._hunks[self._current].file
         if is_key(key, "previous", "next"):
             self.move(1 if is_key(key, "next") else -1)
@@ -131,8 +134,8 @@ class DiffReview(Page):
             self._parsed[key] = HunkLines(self._hunks[number].text, two_columns=key[1])
         return self._parsed[key]
 
-    def _block(self, number: int, width: int, height: int) -> list[Line]:
-        """A heading, and no more of the hunk than one window holds."""
+    def _draw_hunk(self, number: int, width: int, height: int) -> list[Line]:
+        """Returns a hunk's heading, and as many of its lines as fit in the window."""
         width, current, hunk = width - GUTTER, number == self._current, self._lines(number)
         comment = self._remarks[number].comment if number in self._remarks else ""
         lines = wrap([("Comment: ", KEY), (comment, PLAIN)], width)[: height // 3] if comment else []
@@ -143,16 +146,16 @@ class DiffReview(Page):
             lines, end = lines + row, end + 1
         if current:
             self._first_row, self._rows_shown = first, max(end - first, 1)
-        place = f"{first + 1:,}-{end:,} of {len(hunk.rows):,}" if end - first < len(hunk.rows) else ""
+        scroll_label = f"{first + 1:,}-{end:,} of {len(hunk.rows):,}" if end - first < len(hunk.rows) else ""
         bar: Span = (f"{glyphs().quote if current else ' '} ", KEY)
-        return [*indent([self._hunk_heading(number, place, width), *lines], bar, bar), []]
+        return [*indent([self._hunk_heading(number, scroll_label, width), *lines], bar, bar), []]
 
-    def _hunk_heading(self, number: int, place: str, width: int) -> Line:
+    def _hunk_heading(self, number: int, scroll_label: str, width: int) -> Line:
         hunk, remark = self._hunks[number], self._remarks.get(number)
         mark: Span = ("", PLAIN)
         if remark:
             mark = (f" {glyphs().failed} revert", WARNING + BOLD) if remark.revert else (f" {glyphs().ok} keep", GOOD)
-        right = clip([(place, DIM), mark], width)
+        right = clip([(scroll_label, DIM), mark], width)
         name = shorten(hunk.file, width * 2 // 3)
         left = [(name, KEY if number == self._current else BOLD), (hunk.note and f"  {hunk.note}", DIM)]
-        return spread(clip(left, width - width_of(right)), right, width)
+        return justify(clip(left, width - width_of(right)), right, width)

@@ -1,4 +1,4 @@
-"""A command's screen, as styled lines. pyte is imported with this module, so import it late."""
+"""Emulates a terminal and returns its screen as styled lines. This module imports pyte, so import it late."""
 
 import re
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from tianshu_tui.widgets.lines import Line, clip
 class Emulator:
     def __init__(self, columns: int, rows: int, reply: Callable[[str], None]) -> None:
         """`reply` gets the answers to a program's questions, such as where the cursor is."""
-        self._screen = _Screen(columns, rows, reply)
+        self._screen = _NewlineScreen(columns, rows, reply)
         self._lines: dict[int, Line] = {}
 
     @property
@@ -41,7 +41,7 @@ class Emulator:
         self._screen.feed(text)
 
     def lines(self, *, cursor: bool = False) -> list[Line]:
-        """A whole screen, or else down to the last line that holds anything."""
+        """Returns every row for a full-screen program, and otherwise the rows down to the last that is not empty."""
         screen = self._screen
         self._lines.update((y, self._line(y)) for y in screen.dirty)
         screen.dirty.clear()
@@ -54,11 +54,11 @@ class Emulator:
 
     def _line(self, y: int, cursor: int = -1) -> Line:
         runs = groupby(self._screen.cells(y, cursor), key=lambda cell: cell[1:])
-        return clip((("".join(cell.data for cell in run), _style(look)) for look, run in runs), self._screen.columns)
+        return clip((("".join(cell.data for cell in run), _style(attrs)) for attrs, run in runs), self._screen.columns)
 
 
-class _Screen(Screen):
-    """A command's terminal leaves it to us to turn a newline into two characters."""
+class _NewlineScreen(Screen):
+    """Adds a carriage return to each line feed, because a command's PTY has output processing turned off."""
 
     raw = False
     cleared = False
@@ -81,8 +81,8 @@ class _Screen(Screen):
 
 
 @lru_cache(maxsize=512)
-def _style(look: tuple[str | bool, ...]) -> Style:
-    cell = Char(" ", *look)  # type: ignore[arg-type]
+def _style(attrs: tuple[str | bool, ...]) -> Style:
+    cell = Char(" ", *attrs)  # type: ignore[arg-type]
     return Style(
         color=_colour(cell.fg),
         bgcolor=_colour(cell.bg),

@@ -1,4 +1,4 @@
-"""One line of text that is edited inside a painted widget."""
+"""A one-line text input for widgets that draw their own lines."""
 
 import re
 
@@ -8,8 +8,8 @@ from tianshu_tui.base.text import inert
 from tianshu_tui.styles.palette import CURSOR, DIM, PLAIN
 from tianshu_tui.widgets.lines import Line, Span, split_lines, wrap_line
 
-LONGEST_QUERY = 200  # Of a search.
-_DELETING = {
+MAX_QUERY = 200  # This limits every search field.
+_DELETE_KEYS = {
     "backspace": "left",
     "delete": "right",
     "ctrl+d": "right",
@@ -19,7 +19,7 @@ _DELETING = {
 }
 
 
-class Field:
+class LineInput:
     def __init__(self, *, hidden: bool = False) -> None:
         self.text = ""
         self._cursor = 0
@@ -30,13 +30,13 @@ class Field:
         self.text = self.text[: self._cursor] + text + self.text[self._cursor :]
         self._cursor += len(text)
 
-    def press(self, key: events.Key) -> bool:
-        """Whether the key meant anything here."""
+    def process_key(self, key: events.Key) -> bool:
+        """Returns whether the key was handled."""
         if key.is_printable and key.character:
             self.write(key.character)
-        elif (target := self._target(_DELETING.get(key.key, key.key))) is None:
+        elif (target := self._cursor_target(_DELETE_KEYS.get(key.key, key.key))) is None:
             return False
-        elif key.key in _DELETING:
+        elif key.key in _DELETE_KEYS:
             self._cursor, end = sorted((self._cursor, target))
             self.text = self.text[: self._cursor] + self.text[end:]
         else:
@@ -44,19 +44,19 @@ class Field:
         return True
 
     def lines(self, width: int, height: int, placeholder: str = "", *, active: bool = True) -> list[Line]:
-        """Those around the cursor."""
+        """Returns the wrapped lines around the cursor."""
         text = "*" * len(self.text) if self._hidden else self.text
-        at, reach = self._cursor, max(width * height, 1)
+        at, capacity = self._cursor, max(width * height, 1)
         spans: list[Span] = [
-            (text[max(at // reach - 1, 0) * reach : at], PLAIN),
+            (text[max(at // capacity - 1, 0) * capacity : at], PLAIN),
             (text[at : at + 1] or " " * active, CURSOR if active else PLAIN),
-            (text[at + 1 : at + reach], PLAIN) if text else (placeholder, DIM),
+            (text[at + 1 : at + capacity], PLAIN) if text else (placeholder, DIM),
         ]
         rows = wrap_line(split_lines(spans)[0], width, words=False)
         end = next((n + 1 for n, row in enumerate(rows) if any(part.style is CURSOR for part in row)), 0)
         return rows[max(end - height, 0) :][:height]
 
-    def _target(self, key: str) -> int | None:
+    def _cursor_target(self, key: str) -> int | None:
         before, after = self.text[: self._cursor], self.text[self._cursor :]
         match key:
             case "left":

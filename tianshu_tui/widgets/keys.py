@@ -1,4 +1,4 @@
-"""The keys in force. A new one is a row in `protocol.keys`, and `bound` in the BINDINGS of whoever acts on it."""
+"""Key bindings and their hints. To add a key, add a row to `protocol.keys` and a `binding` to a class's BINDINGS."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,36 +15,35 @@ Hints = Sequence[tuple[str, str]]  # Each key as it is printed, and what it does
 
 _GAP: Span = ("  ", PLAIN)
 
-rebound: Keymap = {}  # The user's own.
+rebound: Keymap = {}  # These are the keys that the user has rebound.
 
 
-def rebind(app: App[Any], chosen: Keymap) -> None:
-    if chosen != rebound:
+def rebind(app: App[Any], keymap: Keymap) -> None:
+    if keymap != rebound:
         rebound.clear()
-        rebound.update(chosen)
-        app.set_keymap({name: ",".join(keys) for name, keys in chosen.items()})
+        rebound.update(keymap)
+        app.set_keymap({name: ",".join(keys) for name, keys in keymap.items()})
 
 
 def keys_of(name: str) -> tuple[str, ...]:
     return rebound.get(name, KEYS[name].keys)
 
 
-def bound(name: str, action: str, *, priority: bool = False) -> Binding:
+def binding(name: str, action: str, *, priority: bool = False) -> Binding:
     return Binding(",".join(KEYS[name].keys), action, KEYS[name].meaning, priority=priority, id=name)
 
 
 def hint(name: str) -> str:
-    """The key to print on screen."""
+    """Returns the action's first key, as it is shown on screen."""
     return spelled(keys_of(name)[0])
 
 
 def hint_spans(hints: Hints) -> list[Span]:
-    """On one line."""
     return [span for key, meaning in hints for span in (_GAP, (key, KEY), (f" {meaning}", PLAIN))][1:]
 
 
 def hint_lines(hints: Hints, width: int) -> list[Line]:
-    """A key stays on the same line as its meaning."""
+    """Wraps the hints, keeping each key on the same line as its meaning."""
     lines: list[Line] = []
     gap = [Segment(*_GAP)]
     for one in hints:
@@ -56,6 +55,6 @@ def hint_lines(hints: Hints, width: int) -> list[Line]:
     return lines
 
 
-def lines_scrolled(key: str, page: int) -> int:
+def scroll_amount(key: str, page: int) -> int:
     far = 1 << 30
     return {"up": -1, "down": 1, "pageup": -page, "pagedown": page, "home": -far, "end": far}.get(key, 0)

@@ -1,4 +1,4 @@
-"""From Textual's name for a key back to what an xterm sends for it."""
+"""Converts Textual's key events back to the characters that an xterm would send."""
 
 from textual import events
 
@@ -9,17 +9,17 @@ _NUMBERED = {
     "insert": 2, "delete": 3, "pageup": 5, "pagedown": 6,
     "f5": 15, "f6": 17, "f7": 18, "f8": 19, "f9": 20, "f10": 21, "f11": 23, "f12": 24,
 }  # fmt: skip
-_SIGNS = {
+_SYMBOLS = {
     "space": " ", "at": "@", "left_square_bracket": "[", "backslash": "\\", "right_square_bracket": "]",
     "circumflex_accent": "^", "underscore": "_", "slash": "_",
 }  # fmt: skip
-_WEIGHTS = {"shift": 1, "alt": 2, "ctrl": 4}
+_MODIFIER_BITS = {"shift": 1, "alt": 2, "ctrl": 4}
 
 
-def keystroke(event: events.Key, *, application_keys: bool) -> str:
-    """Empty for a key that a terminal cannot send."""
+def encode_key(event: events.Key, *, application_keys: bool) -> str:
+    """Returns "" for a key that a terminal cannot send."""
     *held, name = event.key.split("+")
-    modifier = 1 + sum(_WEIGHTS.get(key, 0) for key in held)
+    modifier = 1 + sum(_MODIFIER_BITS.get(key, 0) for key in held)
     if letter := _CURSOR.get(name) or _FUNCTION.get(name):
         if held:
             return f"\x1b[1;{modifier}{letter}"
@@ -28,8 +28,8 @@ def keystroke(event: events.Key, *, application_keys: bool) -> str:
         return f"\x1b[{_NUMBERED[name]};{modifier}~" if held else f"\x1b[{_NUMBERED[name]}~"
     if event.key == "shift+tab":
         return "\x1b[Z"
-    if "ctrl" in held and len(sign := _SIGNS.get(name, name)) == 1:
-        character = chr(ord(sign) & 0x1F)
+    if "ctrl" in held and len(symbol := _SYMBOLS.get(name, name)) == 1:
+        character = chr(ord(symbol) & 0x1F)
     elif event.is_printable and event.character:
         character = event.character
     else:
@@ -37,6 +37,6 @@ def keystroke(event: events.Key, *, application_keys: bool) -> str:
     return f"\x1b{character}" if character and "alt" in held else character
 
 
-def pasted(text: str, *, bracketed: bool) -> str:
+def encode_paste(text: str, *, bracketed: bool) -> str:
     text = text.replace("\r\n", "\r").replace("\n", "\r").replace("\x1b", "")
     return f"\x1b[200~{text}\x1b[201~" if bracketed else text

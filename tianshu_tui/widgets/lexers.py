@@ -1,15 +1,15 @@
-"""A lexer takes several frames to load, so code is drawn plain at first while a thread loads what is `wanted`."""
+"""Caches Pygments lexers. Loading one is slow, so code is drawn plain until a thread has loaded those `requested`."""
 
 from typing import Any
 
-wanted: set[str] = set()
+requested: set[str] = set()
 _loaded: dict[str, Any] = {"": None}
 
 
 def lexer_if_loaded(language: str) -> Any:
-    """None until then, and for a language that Pygments does not know."""
+    """Returns None, and requests the lexer, if it is not loaded yet. An unknown language always gives None."""
     if language not in _loaded:
-        wanted.add(language)
+        requested.add(language)
     return _loaded.get(language)
 
 
@@ -20,4 +20,4 @@ def load(*languages: str) -> None:
         # Asking Pygments for a name that it lacks makes it search every installed package.
         known = any(language.lower() in aliases for _, aliases, _, _ in get_all_lexers(plugins=False))
         _loaded[language] = get_lexer_by_name(language, stripnl=False, ensurenl=False) if known else None
-    wanted.difference_update(languages)
+    requested.difference_update(languages)

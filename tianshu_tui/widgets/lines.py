@@ -1,4 +1,4 @@
-"""Styled text, cut and wrapped by terminal cells. Outside text becomes a line only here, where it is made inert."""
+"""Cuts and wraps styled text by terminal cells. All outside text passes here, which disarms its control characters."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -18,28 +18,28 @@ TAB = "    "
 _IDEOGRAPH = "\u2e80-\u9fff\uac00-\ud7af\uff00-\uffef"
 # Chinese breaks between any two characters, but not before closing punctuation.
 _WORD = f"(?:[^ {_IDEOGRAPH}]+|[^ ])[，。、；：！？）」』》]* *| +"
-_STRETCH = re.compile(r"(?:.{0,999}\n){1,40}|.{2000}[^ \n]{0,200} ?\n?|.+\n?")
+_CHUNK = re.compile(r"(?:.{0,999}\n){1,40}|.{2000}[^ \n]{0,200} ?\n?|.+\n?")
 
 
 class Margin(Segment):
-    """Drawn beside the text, and so left out of a copy."""
+    """A segment that is drawn beside the text, and left out when the text is copied."""
 
     __slots__ = ()
 
 
-class Wrapped(Segment):
-    """Empty. It starts a row that goes on from the one above."""
+class WrapMarker(Segment):
+    """An empty segment that marks its row as the continuation of the row above."""
 
     __slots__ = ()
 
 
-class WrappedAtSpace(Wrapped):
+class SpaceWrapMarker(WrapMarker):
     __slots__ = ()
 
 
-def stretches(text: str) -> list[str]:
-    """The text in parts, each of which is quick to lay out."""
-    return _STRETCH.findall(text)
+def split_chunks(text: str) -> list[str]:
+    """Splits the text into chunks that are each quick to lay out."""
+    return _CHUNK.findall(text)
 
 
 def width_of(line: Line) -> int:
@@ -58,12 +58,12 @@ def split_lines(spans: Iterable[Span]) -> list[Line]:
 
 
 def wrap(spans: Iterable[Span], width: int) -> list[Line]:
-    """Breaks between words where it can."""
+    """Wraps between words where possible."""
     return [row for line in split_lines(spans) for row in wrap_line(line, width)]
 
 
 def wrap_line(line: Line, width: int, *, words: bool = True) -> list[Line]:
-    """Without `words`, as for code, every row is filled and every space kept."""
+    """With `words` false, as for code, every row is filled and every space is kept."""
     width = max(width, 2)
     text = "".join(segment.text for segment in line)
     if cell_len(text) <= width:
@@ -72,7 +72,7 @@ def wrap_line(line: Line, width: int, *, words: bool = True) -> list[Line]:
     wrapped: list[Line] = []
     start = 0
     for row in rows:
-        kind = WrappedAtSpace if words and text[start - 1] == " " else Wrapped
+        kind = SpaceWrapMarker if words and text[start - 1] == " " else WrapMarker
         mark: Line = [kind("", PLAIN)] if start else []
         wrapped.append(mark + _slice(line, start, start + len(row.rstrip(" ") if words else row)))
         start += len(row)
@@ -80,7 +80,7 @@ def wrap_line(line: Line, width: int, *, words: bool = True) -> list[Line]:
 
 
 def wrap_columns(span: Span, width: int) -> list[Line]:
-    """A line of a plain table, whose last column wraps within itself."""
+    """Wraps a line of a plain-text table, keeping the last column's text within that column."""
     text, style = inert(span[0]), span[1]
     columns = re.fullmatch(r"(.*\S {2,})(\S.*)", text) if cell_len(text) > width else None
     if columns is None:
@@ -92,7 +92,7 @@ def wrap_columns(span: Span, width: int) -> list[Line]:
 
 
 def clip(spans: Iterable[Span], width: int) -> Line:
-    """One line, which ends in an ellipsis if there was more."""
+    """Returns the first line cut to `width`, with an ellipsis if anything was left out."""
     line, *more = split_lines(spans)
     if not more and width_of(line) <= width:
         return line
@@ -102,7 +102,7 @@ def clip(spans: Iterable[Span], width: int) -> Line:
 
 
 def shorten(text: str, width: int) -> str:
-    """One line, cut in the middle, since both ends of a path or a command tell something."""
+    """Fits the text on one line by cutting its middle, since both ends of a path or a command matter."""
     if len(text) > 4_000:
         text = text[:2_000] + text[-2_000:]
     text = one_line(inert(text))
@@ -120,12 +120,12 @@ def indent(lines: Iterable[Line], first: Span, rest: Span | None = None, *, marg
     return [[others if number else head, *line] for number, line in enumerate(lines)]
 
 
-def spread(left: Line, right: Line, width: int, filler: str = " ") -> Line:
+def justify(left: Line, right: Line, width: int, filler: str = " ") -> Line:
     return [*left, Segment(filler * (width - width_of(left) - width_of(right)), DIM), *right]
 
 
 def _word_rows(text: str, width: int) -> Iterator[str]:
-    """The rows add up to the text, so the spaces at a row's end may overhang."""
+    """Yields rows that join to give the exact text, so trailing spaces may exceed the width."""
     row, used = "", 0
     for word in re.findall(_WORD, text):
         letters = word.rstrip(" ")

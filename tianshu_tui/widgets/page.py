@@ -1,4 +1,4 @@
-"""What fills the window until the user answers: a heading, a body and a line of keys."""
+"""The base of the full-window pages, which have a heading, a body and a footer of key hints."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,16 +13,16 @@ from tianshu_tui.base.text import one_line
 from tianshu_tui.protocol.ops import Op
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, CURSOR, DIM, KEY, PLAIN
-from tianshu_tui.widgets.field import Field
+from tianshu_tui.widgets.field import LineInput
 from tianshu_tui.widgets.keys import keys_of
-from tianshu_tui.widgets.lines import Line, clip, spread, width_of, wrap
-from tianshu_tui.widgets.painted import Painted
+from tianshu_tui.widgets.line_widget import LineWidget
+from tianshu_tui.widgets.lines import Line, clip, justify, width_of, wrap
 
 WIDE_COLUMNS = 120
 
 
-class Page(Painted, can_focus=True):
-    """It reads its keys itself. A binding would act only after the keys typed right behind it."""
+class PageWidget(LineWidget, can_focus=True):
+    """A page handles keys itself, because a Textual binding would run only after the keys typed right after it."""
 
     @dataclass
     class Answered(Message):
@@ -33,8 +33,8 @@ class Page(Painted, can_focus=True):
         self._heading = heading
         self._answered = False
 
-    def standing(self) -> str:
-        """What is shown opposite the heading."""
+    def status_text(self) -> str:
+        """Returns the text at the right of the heading."""
         raise NotImplementedError
 
     def body(self, width: int, height: int) -> list[Line]:
@@ -43,7 +43,7 @@ class Page(Painted, can_focus=True):
     def footer(self, width: int) -> list[Line]:
         raise NotImplementedError
 
-    def press(self, key: events.Key) -> None:
+    def process_key(self, key: events.Key) -> None:
         raise NotImplementedError
 
     def move(self, steps: int) -> None:
@@ -59,7 +59,7 @@ class Page(Painted, can_focus=True):
     def on_key(self, event: events.Key) -> None:
         event.stop()
         if not self._answered:
-            self.press(event)
+            self.process_key(event)
             self.paint()
 
     def on_paste(self, event: events.Paste) -> None:
@@ -76,8 +76,8 @@ class Page(Painted, can_focus=True):
         self.paint()
 
     def draw(self, width: int) -> list[Strip]:
-        standing = clip([(self.standing(), DIM)], width)
-        heading = spread(clip([(self._heading, BOLD)], width - width_of(standing) - 1), standing, width)
+        status_text = clip([(self.status_text(), DIM)], width)
+        heading = justify(clip([(self._heading, BOLD)], width - width_of(status_text) - 1), status_text, width)
         footer = self.footer(width)
         height = max(self.screen.size.height - 3 - len(footer), 1)
         body = self.body(width, height)[:height]
@@ -89,20 +89,20 @@ def is_key(key: events.Key, *names: str) -> bool:
     return any(key.key in keys_of(name) for name in names)
 
 
-def cancels(key: events.Key) -> bool:
+def is_cancel_key(key: events.Key) -> bool:
     return is_key(key, "interrupt", "clearOrQuit")
 
 
-def edited(text: str, key: events.Key) -> str:
-    """With the cursor at its end."""
-    typed = Field()
+def apply_key(text: str, key: events.Key) -> str:
+    """Returns the text after the key is applied at its end."""
+    typed = LineInput()
     typed.write(text)
-    typed.press(key)
+    typed.process_key(key)
     return typed.text
 
 
-def field(label: str, text: str, width: int) -> Line:
-    """The end of what has been typed."""
+def input_line(label: str, text: str, width: int) -> Line:
+    """Draws a label and the end of the typed text."""
     return wrap([(f"{label} ", KEY), (text[-width:], PLAIN), ("\N{NO-BREAK SPACE}", CURSOR)], width)[-1]
 
 
@@ -112,4 +112,4 @@ def rule(width: int) -> Line:
 
 def side_by_side(left: Sequence[Line], right: Sequence[Line], left_width: int) -> list[Line]:
     bar = [Segment(f" {glyphs().bar} ", DIM)]
-    return [[*spread(one or [], bar, left_width + 3), *(other or [])] for one, other in zip_longest(left, right)]
+    return [[*justify(one or [], bar, left_width + 3), *(other or [])] for one, other in zip_longest(left, right)]

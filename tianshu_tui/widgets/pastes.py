@@ -1,13 +1,13 @@
-"""A large paste stands in the draft as a short label, until the draft is sent."""
+"""Replaces a large paste in the draft with a short label, until the draft is sent."""
 
 import re
 
 from tianshu_tui.base.text import counted
 from tianshu_tui.presentation.prompt_syntax import IMAGE_LABEL
 
-FOLDED_LINES = 10
-FOLDED_CHARACTERS = 1_000
-LONGEST_DRAFT = 20_000  # Any more would slow each key down.
+MAX_INLINE_LINES = 10
+MAX_INLINE_CHARACTERS = 1_000
+MAX_DRAFT = 20_000  # A longer draft would slow down each key press.
 LABEL = re.compile(rf"\[Paste \d+: [\d,]+ \w+\]|{IMAGE_LABEL.pattern}")
 
 
@@ -17,9 +17,9 @@ class Pastes:
     def __init__(self) -> None:
         self._texts: dict[str, str] = {}
 
-    def folded(self, text: str) -> str:
+    def collapse(self, text: str) -> str:
         lines = text.rstrip("\n").count("\n") + 1
-        if lines <= FOLDED_LINES and len(text) <= FOLDED_CHARACTERS:
+        if lines <= MAX_INLINE_LINES and len(text) <= MAX_INLINE_CHARACTERS:
             return text
         if known := next((label for label, pasted in self._texts.items() if pasted == text), None):
             return known
@@ -28,12 +28,12 @@ class Pastes:
         self._texts[label] = text
         return label
 
-    def unfolded(self, draft: str) -> str:
+    def expand(self, draft: str) -> str:
         return LABEL.sub(lambda label: self._texts.get(label[0], label[0]), draft)
 
-    def refolded(self, text: str) -> str:
-        """For a prompt that comes back. Sending has stripped its ends."""
+    def collapse_again(self, text: str) -> str:
+        """Restores the labels in a prompt that was sent before. Sending may have stripped whitespace from a paste."""
         for pasted in sorted(self._texts.values(), key=len, reverse=True):
             if found := next((form for form in (pasted, pasted.strip()) if form in text), None):
-                text = text.replace(found, self.folded(found))
-        return text if len(text) <= LONGEST_DRAFT else self.folded(self.unfolded(text))
+                text = text.replace(found, self.collapse(found))
+        return text if len(text) <= MAX_DRAFT else self.collapse(self.expand(text))

@@ -1,6 +1,7 @@
-"""Where the user writes."""
+"""The text area in which the user writes a prompt. Its unsent text is called the draft."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from rich.cells import split_graphemes
 from rich.segment import Segment
@@ -16,75 +17,76 @@ from tianshu_tui.base.text import inert
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, KEY
 from tianshu_tui.widgets.keys import keys_of
-from tianshu_tui.widgets.painted import Unscrolled, as_shown
+from tianshu_tui.widgets.line_widget import NonScrolling, crop_rows
 from tianshu_tui.widgets.pastes import LABEL, Pastes
 
 PLACEHOLDER = "Ask, or describe a change"
-_LEFT_TO_OTHERS = ("copy", "cut", "paste", "select_line", "select_all", "cursor_page_up", "cursor_page_down")
+_DISABLED_ACTIONS = ("copy", "cut", "paste", "select_line", "select_all", "cursor_page_up", "cursor_page_down")
 
 
-class PromptRow(Unscrolled):
-    """Holds the draft, and draws the mark in its margin."""
+class PromptRow(NonScrolling):
+    """Holds the prompt box, and draws the prompt symbol to its left."""
 
     def __init__(self, prompt: "PromptBox") -> None:
         super().__init__(prompt)
         self._mark = Strip([Segment(glyphs().user, KEY)])
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        return as_shown([self._mark], crop, self)
+        return crop_rows([self._mark], crop, self)
 
 
 class PromptBox(TextArea):
     """Grows with the draft, up to a third of the window."""
 
+    @dataclass
     class Sent(Message):
-        def __init__(self, text: str, queued: bool) -> None:
-            super().__init__()
-            self.text, self.queued = text, queued
+        text: str
+        queued: bool
 
     def __init__(self) -> None:
         super().__init__(highlight_cursor_line=False, placeholder=PLACEHOLDER)
         self.cursor_blink = False
         self.match_cursor_bracket = False
         self.pastes = Pastes()
-        self._advice = ""
-        # Calls rather than messages, since the keys behind one would overtake a message.
+        self._hint = ""
+        # These are callbacks and not messages, because later key presses would be handled before a message.
         self.intercept: Callable[[str], bool] = lambda key: False
         self.after_paste: Callable[[str], None] = lambda text: None
         self.after_change: Callable[[], None] = lambda: None
 
     @property
     def full_text(self) -> str:
-        return self.pastes.unfolded(self.text)
+        return self.pastes.expand(self.text)
 
     def write(self, text: str) -> None:
-        """At the cursor, over any selection."""
-        self.replace(self.pastes.folded(_as_draft(text)), *self.selection, maintain_selection_offset=False)
+        """Inserts the text at the cursor, replacing any selection."""
+        self.replace(self.pastes.collapse(_clean(text)), *self.selection, maintain_selection_offset=False)
 
     def rewrite(self, text: str) -> None:
         """Replaces the whole draft, in a way that can be undone."""
         self.history.checkpoint()
-        self.replace(self.pastes.refolded(_as_draft(text)), (0, 0), self.document.end, maintain_selection_offset=False)
+        draft = self.pastes.collapse_again(_clean(text))
+        self.replace(draft, (0, 0), self.document.end, maintain_selection_offset=False)
 
-    def take_back(self, text: str) -> None:
-        """It was written before the present draft, so it goes above."""
-        self.insert(self.pastes.refolded(_as_draft(text)) + ("\n" if self.text else ""), (0, 0))
+    def prepend_draft(self, text: str) -> None:
+        """Puts a returned prompt above the current draft, since it was written earlier."""
+        self.insert(self.pastes.collapse_again(_clean(text)) + ("\n" if self.text else ""), (0, 0))
         self.move_cursor(self.document.end)
 
-    def advise(self, advice: str) -> None:
-        """An empty draft shows it, for as long as the keys come here."""
-        self._advice = advice
-        self.placeholder = advice if advice and self.has_focus else PLACEHOLDER
+    def set_hint(self, hint: str) -> None:
+        """Sets the placeholder that is shown while the prompt has the focus."""
+        self._hint = hint
+        self.placeholder = hint if hint and self.has_focus else PLACEHOLDER
 
     def watch_has_focus(self, _has_focus: bool) -> None:
         super().watch_has_focus(_has_focus)
-        self.advise(self._advice)
+        self.set_hint(self._hint)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action not in _LEFT_TO_OTHERS
+        return action not in _DISABLED_ACTIONS
 
     def on_mount(self) -> None:
-        # Textual's own focusing comes after the keys that were typed during the launch.
+        # Textual's auto-focus would come too late for keys that were typed during start-up.
         self.screen.set_focus(self, scroll_visible=False)
 
     async def on_key(self, event: events.Key) -> None:
@@ -94,10 +96,10 @@ class PromptBox(TextArea):
             self.write("\n")
         elif event.is_printable and "alt+" not in event.key:
             return
-        # Left to Textual, a bound key acts only after a trip to the app, and the letters behind it overtake it.
-        elif bound := self.screen.active_bindings.get(event.key):
+        # Textual would run the binding later, through the app's queue, after letters that were typed after it.
+        elif active := self.screen.active_bindings.get(event.key):
             event.stop()
-            await self.app.run_action(bound.binding.action, bound.node)
+            await self.app.run_action(active.binding.action, active.node)
         # Textual would drop an emoji's joiner and the ideographic space, as not printable.
         elif (letter := event.character) and not letter.isascii() and inert(letter) == letter:
             self.write(letter)
@@ -114,7 +116,7 @@ class PromptBox(TextArea):
 
     def on_text_area_changed(self, event: TextArea.Changed) -> None:
         event.stop()
-        self._fit()
+        self._fit_height()
         self.after_change()
 
     def on_text_area_selection_changed(self, event: TextArea.SelectionChanged) -> None:
@@ -122,7 +124,7 @@ class PromptBox(TextArea):
         self.after_change()
 
     def on_resize(self) -> None:
-        self.call_later(self._fit)
+        self.call_later(self._fit_height)
 
     def get_line(self, line_index: int) -> Text:
         line = super().get_line(line_index)
@@ -131,18 +133,18 @@ class PromptBox(TextArea):
         return line
 
     def get_cursor_left_location(self) -> Location:
-        return self._unit_around(super().get_cursor_left_location())[0]
+        return self._atom_bounds(super().get_cursor_left_location())[0]
 
     def get_cursor_right_location(self) -> Location:
-        return self._unit_around(super().get_cursor_right_location())[1]
+        return self._atom_bounds(super().get_cursor_right_location())[1]
 
     def delete(self, start: Location, end: Location, **options: bool) -> EditResult:
         start, end = sorted((start, end))
-        return super().delete(self._unit_around(start)[0], self._unit_around(end)[1], **options)
+        return super().delete(self._atom_bounds(start)[0], self._atom_bounds(end)[1], **options)
 
-    def _unit_around(self, place: Location) -> tuple[Location, Location]:
-        """The ends of the label or the joined character that a place is inside of; else the place itself."""
-        row, column = place
+    def _atom_bounds(self, location: Location) -> tuple[Location, Location]:
+        """Returns the ends of the label or grapheme that the location is inside, or else the location twice."""
+        row, column = location
         line = self.document.get_line(row)
         spans = [label.span() for label in LABEL.finditer(line)]
         if not line.isascii():
@@ -150,13 +152,13 @@ class PromptBox(TextArea):
         start, end = next(((start, end) for start, end in spans if start < column < end), (column, column))
         return (row, start), (row, end)
 
-    def _fit(self) -> None:
+    def _fit_height(self) -> None:
         height = min(self.wrapped_document.height, max(self.screen.size.height // 3, 1))
         if height != self.size.height:
             self.styles.height = height
             self.call_after_refresh(self.scroll_cursor_visible)
 
 
-def _as_draft(text: str) -> str:
-    """Terminals paste line ends as carriage returns."""
+def _clean(text: str) -> str:
+    """Normalizes line ends, which terminals paste as carriage returns, and disarms control characters."""
     return inert(text.replace("\r\n", "\n").replace("\r", "\n"))

@@ -1,4 +1,4 @@
-"""Asks a question: numbered choices, a typed answer, or both."""
+"""The dialog that asks a question, with numbered choices, a typed answer, or both."""
 
 from textual import events
 
@@ -7,7 +7,7 @@ from tianshu_tui.protocol.ops import Answer
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import DIM, KEY, PLAIN
 from tianshu_tui.widgets.dialog import Dialog
-from tianshu_tui.widgets.field import Field
+from tianshu_tui.widgets.field import LineInput
 from tianshu_tui.widgets.keys import Hints
 from tianshu_tui.widgets.lines import Line, indent, wrap
 from tianshu_tui.widgets.prompt import PromptBox
@@ -16,14 +16,14 @@ NUMBER_KEYS = "123456789"
 
 
 class QuestionDialog(Dialog):
-    """Its rows are the choices and then, if an answer can be typed, the field."""
+    """The rows are the choices and then, if an answer can be typed, the text field."""
 
     def __init__(self, question: QuestionAsked, prompt: PromptBox) -> None:
         super().__init__(question.request_id, "Question", prompt)
         self._question = question
         self._choices = question.choices
         self._can_type = question.typed != "never"
-        self._field = Field(hidden=question.typed == "hidden")
+        self._field = LineInput(hidden=question.typed == "hidden")
         if question.default in self._choices:
             self._row = self._choices.index(question.default)
         else:
@@ -48,7 +48,7 @@ class QuestionDialog(Dialog):
         choosing = [(f"1-{count}" if count > 1 else "1", "choose"), (glyphs().arrows, "move")] if count else []
         return [*choosing, ("enter", "confirm"), ("esc", "dismiss")]
 
-    def press(self, key: events.Key) -> bool:
+    def process_key(self, key: events.Key) -> bool:
         numbered = dict(zip(NUMBER_KEYS, self._choices, strict=False))
         if key.key == "enter":
             self._confirm()
@@ -56,14 +56,14 @@ class QuestionDialog(Dialog):
             self._row = (self._row + (1 if key.key == "down" else -1)) % (len(self._choices) + self._can_type)
         elif key.key in numbered and not (self._in_field and (self._field.text or not self._question.default)):
             self.answer(Answer(self.request_id, numbered[key.key]))
-        elif self._can_type and self._field.press(key):
+        elif self._can_type and self._field.process_key(key):
             self._row = len(self._choices)
         else:
             return False
         return True
 
     def paste(self, text: str) -> None:
-        # Even before it is armed: a pasted key must never land in the draft.
+        # This applies even before the dialog is armed, because a pasted API key must never land in the draft.
         if self._can_type:
             self._field.write(text)
             self._row = len(self._choices)
@@ -81,13 +81,14 @@ class QuestionDialog(Dialog):
     def _choice_lines(self, row: int, width: int) -> list[Line]:
         current = row == self._row
         lines = wrap([(self._choices[row], KEY if current else PLAIN)], width - 4)
-        return self._pointed(indent(lines, (f"{NUMBER_KEYS[row : row + 1]:1} ", KEY if current else DIM)), current)
+        return self._add_pointer(indent(lines, (f"{NUMBER_KEYS[row : row + 1]:1} ", KEY if current else DIM)), current)
 
     def _field_lines(self, width: int, height: int) -> list[Line]:
         question = self._question
         default = "" if question.typed == "hidden" or question.default in self._choices else question.default
         placeholder = default or ("or type an answer" if self._choices else "")
-        return self._pointed(self._field.lines(width - 2, height, placeholder, active=self._in_field), self._in_field)
+        lines = self._field.lines(width - 2, height, placeholder, active=self._in_field)
+        return self._add_pointer(lines, self._in_field)
 
-    def _pointed(self, lines: list[Line], current: bool) -> list[Line]:
+    def _add_pointer(self, lines: list[Line], current: bool) -> list[Line]:
         return indent(lines, (f"{glyphs().pointer if current else ' '} ", KEY))

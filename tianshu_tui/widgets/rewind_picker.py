@@ -1,4 +1,4 @@
-"""The points to go back to, each with what that would do to the files."""
+"""The page that lists the points to rewind to, with a preview of what each would do to the files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,11 +15,11 @@ from tianshu_tui.styles.palette import BOLD, CURSOR, DIM, WARNING
 from tianshu_tui.widgets.diff import diff_lines, diff_rows
 from tianshu_tui.widgets.keys import hint, hint_lines
 from tianshu_tui.widgets.lines import Line, clip, indent, wrap
-from tianshu_tui.widgets.page import cancels, is_key
+from tianshu_tui.widgets.page import is_cancel_key, is_key
 from tianshu_tui.widgets.picker import Picker
 
-LISTED = 7
-_WAYS = {
+LIST_ROWS = 7
+_ACTIONS = {
     "files and conversation": "/rewind {}",
     "files only": "/rewind {} files",
     "conversation only": "/rewind {} conversation",
@@ -38,8 +38,8 @@ class RewindPicker(Picker[RewindChoice]):
     def __init__(self, offered: RewindOffered) -> None:
         super().__init__("Go back to before", offered.choices)
         self._previews: dict[str, RewindPreviewed] = {}
-        self._laid_out: tuple[tuple[str, int], list[Line]] = (("", 0), [])
-        self._way = self._first_line = 0
+        self._cached_preview: tuple[tuple[str, int], list[Line]] = (("", 0), [])
+        self._action_index = self._first_line = 0
         self._page = 1
 
     def on_mount(self) -> None:
@@ -54,43 +54,43 @@ class RewindPicker(Picker[RewindChoice]):
         return [choice for choice in self.items if all(word in choice.text.casefold() for word in words)]
 
     def footer(self, width: int) -> list[Line]:
-        ways = [(f" {way} ", CURSOR if at == self._way else DIM) for at, way in enumerate(_WAYS)]
+        actions = [(f" {action} ", CURSOR if at == self._action_index else DIM) for at, action in enumerate(_ACTIONS)]
         keys = [(glyphs().arrows, "move"), (hint("rewindWay"), "choose what"), (hint("pageDown"), "scroll")]
         keys += [(hint("send"), "go back"), (hint("interrupt"), "close")]
-        return wrap(ways, width) + hint_lines(keys, width)
+        return wrap(actions, width) + hint_lines(keys, width)
 
-    def press(self, key: events.Key) -> None:
-        if cancels(key):
+    def process_key(self, key: events.Key) -> None:
+        if is_cancel_key(key):
             self.answer(None)
-        elif is_key(key, "send") and self.found:
-            self.answer(Prompt(list(_WAYS.values())[self._way].format(self.current.name)))
+        elif is_key(key, "send") and self.matches:
+            self.answer(Prompt(list(_ACTIONS.values())[self._action_index].format(self.current.name)))
         elif is_key(key, "rewindWay"):
-            self._way = (self._way + 1) % len(_WAYS)
+            self._action_index = (self._action_index + 1) % len(_ACTIONS)
         elif is_key(key, "pageUp", "pageDown"):
             self._first_line += self._page if is_key(key, "pageDown") else -self._page
         else:
-            super().press(key)
+            super().process_key(key)
 
     def move(self, steps: int) -> None:
         super().move(steps)
         self._first_line = 0
-        if self.found and self.current.name not in self._previews:
+        if self.matches and self.current.name not in self._previews:
             self.post_message(self.Moved(BrowseRewind(self.current.name)))
 
     def row(self, item: RewindChoice, width: int) -> tuple[str, str, str]:
         return f"{item.name:>3} ", one_line(item.text[: width * 4]), f"{datetime.fromtimestamp(item.at):%m-%d %H:%M}"
 
     def list_height(self, height: int) -> int:
-        return min(LISTED, len(self.found), height // 2)
+        return min(LIST_ROWS, len(self.matches), height // 2)
 
     def preview(self, width: int, height: int) -> list[Line]:
-        if not list(_WAYS)[self._way].startswith("files"):
+        if not list(_ACTIONS)[self._action_index].startswith("files"):
             return [clip([("The files stay as they are.", DIM)], width)]
         if (preview := self._previews.get(self.current.name)) is None:
             return [clip([(f"Comparing{glyphs().ellipsis}", DIM)], width)]
-        if self._laid_out[0] != (preview.name, width):
-            self._laid_out = (preview.name, width), _preview_lines(preview, width)
-        lines, self._page = self._laid_out[1], max(height, 1)
+        if self._cached_preview[0] != (preview.name, width):
+            self._cached_preview = (preview.name, width), _preview_lines(preview, width)
+        lines, self._page = self._cached_preview[1], max(height, 1)
         self._first_line = max(min(self._first_line, len(lines) - height), 0)
         return lines[self._first_line : self._first_line + height]
 
@@ -99,4 +99,4 @@ def _preview_lines(preview: RewindPreviewed, width: int) -> list[Line]:
     lines = [clip([(f"{counted(preview.files, 'file') if preview.files else 'No file'} would change.", BOLD)], width)]
     for warning in preview.warnings:
         lines += indent(wrap([(warning, WARNING)], width - 2), (f"{glyphs().warning} ", WARNING))
-    return [*lines, *diff_lines(diff_rows(preview.diff, ""), width)]
+    return [*lines, *diff_lines(list(diff_rows(preview.diff, "")), width)]

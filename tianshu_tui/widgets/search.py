@@ -1,4 +1,4 @@
-"""Finding text in the transcript: first in the blocks' sources, and only then in the lines of one of them."""
+"""Searches the transcript. Matches are counted in the blocks' sources, so only the block to show is laid out."""
 
 import asyncio
 import re
@@ -12,66 +12,66 @@ from rich.cells import cell_len
 from textual.strip import Strip
 
 from tianshu_tui.widgets.blocks import Block
-from tianshu_tui.widgets.selection import margin_of
-from tianshu_tui.widgets.transcript import Place, Transcript
+from tianshu_tui.widgets.selection import LinePosition, margin_width
+from tianshu_tui.widgets.transcript import TranscriptView
 
 SLICE_SECONDS = 0.004
 
 
-class Cells(NamedTuple):
+class CellRange(NamedTuple):
     line: int
     start: int
     end: int
 
 
-class Search:
+class TranscriptSearch:
     """Matches are numbered from the top. Case counts only if the query has a capital."""
 
     def __init__(self, query: str) -> None:
         self._query = query
-        self._exact = query != query.lower()
+        self._case_sensitive = query != query.lower()
         self._blocks: list[int] = []
-        self._before = [0]  # For each of those blocks, the matches above it; at the end, all.
+        self._matches_before = [0]  # This counts the matches above each of those blocks, and ends with the total.
         # On screen, a line may wrap anywhere within a match.
         letters = (r"[ \n]" if letter == " " else re.escape(letter) for letter in query)
-        self._pattern = re.compile(r"\n?".join(letters), 0 if self._exact else re.IGNORECASE)
+        self._pattern = re.compile(r"\n?".join(letters), 0 if self._case_sensitive else re.IGNORECASE)
 
     @property
     def total(self) -> int:
-        return self._before[-1]
+        return self._matches_before[-1]
 
     async def scan(self, blocks: Sequence[Block]) -> None:
-        until = thread_time() + SLICE_SECONDS
+        deadline = thread_time() + SLICE_SECONDS
         for index, block in enumerate(blocks):
-            if count := self._count(block.searchable):
+            if count := self._count(block.search_text):
                 self._blocks.append(index)
-                self._before.append(self.total + count)
-            if not index % 50 and thread_time() > until:
+                self._matches_before.append(self.total + count)
+            if not index % 50 and thread_time() > deadline:
                 await asyncio.sleep(0)
-                until = thread_time() + SLICE_SECONDS
+                deadline = thread_time() + SLICE_SECONDS
 
     def last_up_to(self, block: int) -> int:
-        return (self._before[bisect_right(self._blocks, block)] - 1) % self.total
+        return (self._matches_before[bisect_right(self._blocks, block)] - 1) % self.total
 
-    def locate(self, number: int, transcript: Transcript) -> tuple[Place, int] | None:
-        """The line and the cell at which a match starts. Its block is unfolded."""
-        entry = bisect_right(self._before, number) - 1
-        block, number = self._blocks[entry], number - self._before[entry]
-        if block >= len(transcript.fold.blocks):  # A stream that was cut off has gone since the scan.
+    def locate(self, number: int, transcript: TranscriptView) -> tuple[LinePosition, int] | None:
+        """Returns the line and the column at which a match starts, and expands its block."""
+        entry = bisect_right(self._matches_before, number) - 1
+        block, number = self._blocks[entry], number - self._matches_before[entry]
+        if block >= len(transcript.content.blocks):  # A retried stream's block was removed after the scan.
             return None
-        if transcript.fold.blocks[block].folds:
+        if transcript.content.blocks[block].collapsible:
             transcript.set_expanded(block, True)
         pieces = transcript.pieces_of(block)
         for index, piece in enumerate(pieces):
             if number < (count := self._count(piece.source)):
                 found = [cells[0] for cells in self.matches(transcript.strips_of(piece))]
                 line, cell, _ = found[min(number, len(found) - 1)] if found else (0, 0, 0)
-                return Place(block, index, line), cell
+                return LinePosition(block, index, line), cell
             number -= count
-        return Place(block, max(len(pieces) - 1, 0), 0), 0
+        return LinePosition(block, max(len(pieces) - 1, 0), 0), 0
 
-    def matches(self, strips: Sequence[Strip]) -> Iterator[list[Cells]]:
-        margins = [margin_of(strip) for strip in strips]
+    def matches(self, strips: Sequence[Strip]) -> Iterator[list[CellRange]]:
+        margins = [margin_width(strip) for strip in strips]
         texts = [strip.crop(margin).text for strip, margin in zip(strips, margins, strict=True)]
         starts = list(accumulate((len(text) + 1 for text in texts), initial=0))
 
@@ -80,7 +80,7 @@ class Search:
 
         for match in self._pattern.finditer("\n".join(texts)):
             lines = range(bisect_right(starts, match.start()) - 1, bisect_right(starts, match.end() - 1))
-            yield [Cells(line, cell(line, match.start()), cell(line, match.end())) for line in lines]
+            yield [CellRange(line, cell(line, match.start()), cell(line, match.end())) for line in lines]
 
     def _count(self, text: str) -> int:
-        return (text if self._exact else text.lower()).count(self._query)
+        return (text if self._case_sensitive else text.lower()).count(self._query)

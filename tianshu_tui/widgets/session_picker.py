@@ -1,4 +1,4 @@
-"""The list of a folder's sessions, which narrows as the user types."""
+"""The page that lists a folder's sessions, and filters them as the user types."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import DIM, KEY, PLAIN
 from tianshu_tui.widgets.keys import hint, hint_lines
 from tianshu_tui.widgets.lines import Line, clip, indent, wrap
-from tianshu_tui.widgets.page import cancels, is_key
+from tianshu_tui.widgets.page import is_cancel_key, is_key
 from tianshu_tui.widgets.picker import Picker
 
 PREVIEW_LINES = 7
@@ -27,7 +27,7 @@ class SessionPicker(Picker[SessionSummary]):
         super().__init__("Sessions", offered.sessions)
         self._offered = offered
         self._search = SessionSearch(offered.sessions)
-        self.look_for(offered.query)
+        self.set_query(offered.query)
 
     def on_mount(self) -> None:
         self.run_worker(self._search.prepare, thread=True)
@@ -38,15 +38,15 @@ class SessionPicker(Picker[SessionSummary]):
     def footer(self, width: int) -> list[Line]:
         return hint_lines([(glyphs().arrows, "move"), (hint("send"), "open"), (hint("interrupt"), "close")], width)
 
-    def press(self, key: events.Key) -> None:
-        if cancels(key):
+    def process_key(self, key: events.Key) -> None:
+        if is_cancel_key(key):
             self.answer(Answer(self._offered.request_id, None))
-        elif is_key(key, "send") and self.found:
+        elif is_key(key, "send") and self.matches:
             self.answer(Answer(self._offered.request_id, self.current.id))
         elif is_key(key, "pageUp", "pageDown"):
             self.move(self.rows_shown if is_key(key, "pageDown") else -self.rows_shown)
         else:
-            super().press(key)
+            super().process_key(key)
 
     def row(self, item: SessionSummary, width: int) -> tuple[str, str, str]:
         return "", item.title, "open now" if item.id == self._offered.current else last_used(item)
@@ -55,11 +55,11 @@ class SessionPicker(Picker[SessionSummary]):
         return height - min(PREVIEW_LINES, height // 2) - 1
 
     def preview(self, width: int, height: int) -> list[Line]:
-        """The end of the conversation or, during a search, the prompts that it found."""
-        session, words = self.current, self.typed.casefold().split()
+        """Shows the end of the conversation or, during a search, the prompts that match."""
+        session, words = self.current, self.search_text.casefold().split()
         facts = f" {glyphs().dot} ".join([session.id, counted(session.turns, "turn"), session.model])
         answer = indent(wrap([(session.answer, PLAIN)], width - 2), (f"{glyphs().answer} ", PLAIN))
         answer = answer[: height // 2] if session.answer else []
-        found = [prompt for prompt in session.prompts if any(word in prompt.casefold() for word in words)]
-        prompts = [clip([(f"{glyphs().user} ", KEY), (prompt, PLAIN)], width) for prompt in found or session.prompts]
+        matches = [prompt for prompt in session.prompts if any(word in prompt.casefold() for word in words)]
+        prompts = [clip([(f"{glyphs().user} ", KEY), (prompt, PLAIN)], width) for prompt in matches or session.prompts]
         return [clip([(facts, DIM)], width), *prompts[-max(height - 1 - len(answer), 1) :], *answer]

@@ -1,4 +1,4 @@
-"""The lines around the prompt: above it what is going on, below it the session's figures."""
+"""The activity line above the prompt, and the status bar below it."""
 
 from math import ceil
 from time import monotonic
@@ -24,65 +24,65 @@ from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, TONES, WARNING
 from tianshu_tui.widgets.keys import hint
-from tianshu_tui.widgets.lines import Line, Span, clip, shorten, split_lines, spread, width_of, wrap
-from tianshu_tui.widgets.painted import Painted
+from tianshu_tui.widgets.line_widget import LineWidget
+from tianshu_tui.widgets.lines import Line, Span, clip, justify, shorten, split_lines, width_of, wrap
 
 SPIN_SECONDS = 0.2
 WAITING_SHOWN = 3
 _MODE_STYLES = {Mode.PLAN: ACCENT, Mode.DEFAULT: PLAIN, Mode.ACCEPT_EDITS: GOOD, Mode.BYPASS: BAD + BOLD}
 
 
-class Activity(Painted):
-    """The prompts that wait their turn, and a rule that says what the agent is doing."""
+class ActivityLine(LineWidget):
+    """Shows the prompts that are waiting to be sent, and a rule that says what the agent is doing."""
 
     def __init__(self) -> None:
         super().__init__()
         self.waiting: list[str] = []
         self._queued: set[str] = set()
-        self.asking = False
+        self.has_dialog = False
         self.scrolled_up = False
-        self.keyboard: list[Span] = []  # Who gets the keys, while a command has or wants them.
+        self.keyboard_label: list[Span] = []  # This says where keys go while a command has or wants them.
         self.keyboard_hint = ""
         self._busy = False
-        self._doing = ""
-        self._since = 0.0
+        self._action = ""
+        self._busy_since = 0.0
         self._retry: RetryScheduled | None = None
         self._retry_at = 0.0
 
     @property
-    def spins(self) -> bool:
-        return self._busy and not self.asking and not self.keyboard
+    def is_spinning(self) -> bool:
+        return self._busy and not self.has_dialog and not self.keyboard_label
 
-    def expect(self, text: str, *, queued: bool) -> None:
+    def add_waiting(self, text: str, *, queued: bool) -> None:
         self.waiting.append(text)
         self._queued = {*self._queued.intersection(self.waiting), text} if queued else self._queued - {text}
 
     def show(self, event: Event) -> None:
         match event:
             case TextStreamed():
-                self._doing, self._retry = "Writing", None
+                self._action, self._retry = "Writing", None
             case ThinkingStreamed():
-                self._doing, self._retry = "Thinking", None
+                self._action, self._retry = "Thinking", None
             case ToolStarted(_, tool, title):
-                self._doing = f"Running {tool}"
+                self._action = f"Running {tool}"
                 if tool == OWN_COMMAND and (own := [text for text in self.waiting if text[1:].strip() == title]):
                     self.waiting.remove(own[0])
             case Reply() | ToolResult() | TurnEnded():
-                self._doing, self._retry = "Working", None
+                self._action, self._retry = "Working", None
             case RetryScheduled(seconds=seconds):
-                self._doing, self._retry, self._retry_at = "Retrying", event, monotonic() + seconds
+                self._action, self._retry, self._retry_at = "Retrying", event, monotonic() + seconds
             case BecameBusy():
-                self._busy, self._doing, self._since = True, "Working", monotonic()
+                self._busy, self._action, self._busy_since = True, "Working", monotonic()
             case BecameIdle():
                 self._busy, self._retry, self.waiting = False, None, []
             case UserMessage(text) | PromptReturned(text) if text in self.waiting:
                 self.waiting.remove(text)
 
     def draw(self, width: int) -> list[Strip]:
-        lines: list[Line] = [] if self.asking else [[]]
+        lines: list[Line] = [] if self.has_dialog else [[]]
         if self._retry:
             lines += wrap([(f"{glyphs().warning} {shorten(self._retry.reason, width * 2 - 20)}", WARNING)], width)
-        for text in () if self.asking else self.waiting[-WAITING_SHOWN:]:
+        for text in () if self.has_dialog else self.waiting[-WAITING_SHOWN:]:
             why = "queued" if text in self._queued else "waiting"
             lines.append(clip([(f"{glyphs().waiting} {why}: ", DIM), (shorten(text, width - 12), PLAIN)], width))
         return [Strip(line) for line in (*lines, self._rule(width))]
@@ -92,23 +92,23 @@ class Activity(Painted):
         left = clip([(f"{rule * 2} ", DIM), *label, (" ", DIM)], width) if (label := self._label()) else []
         more = [Segment(f" {glyphs().below} more below ", ACCENT), Segment(rule * 2, DIM)]
         fits = width_of(left) + width_of(more) <= width
-        return spread(left, more if self.scrolled_up and fits else [], width, rule)
+        return justify(left, more if self.scrolled_up and fits else [], width, rule)
 
     def _label(self) -> list[Span]:
-        if not self.spins:
-            return [] if self.asking else self.keyboard
+        if not self.is_spinning:
+            return [] if self.has_dialog else self.keyboard_label
         now, spinner, dot = monotonic(), glyphs().spinner, glyphs().dot
-        doing, seconds = self._doing, int(now - self._since)
+        action, seconds = self._action, int(now - self._busy_since)
         if self._retry:
             countdown = f" in {ceil(self._retry_at - now)}s" if self._retry_at > now else ""
-            doing += f"{countdown} ({self._retry.attempt} of {self._retry.attempts})"
+            action += f"{countdown} ({self._retry.attempt} of {self._retry.attempts})"
         elapsed = f"{seconds // 60}m {seconds % 60}s" if seconds >= 60 else f"{seconds}s"
-        glyph = spinner[int((now - self._since) / SPIN_SECONDS) % len(spinner)]
+        glyph = spinner[int((now - self._busy_since) / SPIN_SECONDS) % len(spinner)]
         facts = filter(None, (elapsed, f"{hint('interrupt')} to stop", self.keyboard_hint))
-        return [(f"{glyph} {doing}", ACCENT), ("".join(f" {dot} {fact}" for fact in facts), DIM)]
+        return [(f"{glyph} {action}", ACCENT), ("".join(f" {dot} {fact}" for fact in facts), DIM)]
 
 
-class StatusBar(Painted):
+class StatusBar(LineWidget):
     def __init__(self) -> None:
         super().__init__()
         self._status: StatusChanged | None = None
@@ -130,11 +130,11 @@ class StatusBar(Painted):
             label = []
         account = self._status.account if self._status else ""
         right = clip([(f" {account} ", PLAIN), (rule * 2, DIM)], width // 2) if account else []
-        return spread(clip(label, width - width_of(right)), right, width, rule)
+        return justify(clip(label, width - width_of(right)), right, width, rule)
 
 
 def status_line(status: StatusChanged, width: int) -> Line:
-    """As the window narrows, the provider's name goes first, then the labels, then the model."""
+    """Drops the provider's name first as the window narrows, then the labels, then the model."""
     mode: list[Span] = [("  ", PLAIN), (status.mode.value, _MODE_STYLES[status.mode])]
     mode += [] if status.focus is Focus.FULLSTACK else [(f" {status.focus}", ACCENT)]
     short_name = status.model.rpartition("/")[2]
@@ -142,7 +142,7 @@ def status_line(status: StatusChanged, width: int) -> Line:
         left = split_lines([*mode, (f" {glyphs().dot} {model}" if model else "", DIM)])[0]
         right = split_lines(_figures(status, labelled))[0]
         if width_of(left) + width_of(right) + 2 <= width:
-            return spread(left, right, width)
+            return justify(left, right, width)
     return clip(mode, width)
 
 

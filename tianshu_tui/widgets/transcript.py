@@ -1,8 +1,8 @@
-"""The conversation, as one view that lays out only what it shows."""
+"""The scrolling view of the conversation, which lays out only the lines that it shows."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from rich.segment import Segment
 from textual import events
@@ -12,119 +12,110 @@ from textual.strip import Strip
 
 from tianshu_tui.base.text import counted, inert
 from tianshu_tui.styles.palette import ACCENT, PLAIN, SELECTED
-from tianshu_tui.widgets.painted import BLANK, Painted
+from tianshu_tui.widgets.line_widget import BLANK, WHEEL_LINES, LineWidget
+from tianshu_tui.widgets.selection import CellPosition, LinePosition, MouseSelection, ViewRow
 
 if TYPE_CHECKING:
     from tianshu_tui.widgets.blocks import Block, Piece
-    from tianshu_tui.widgets.fold import Fold
-    from tianshu_tui.widgets.selection import Selection
+    from tianshu_tui.widgets.transcript_content import TranscriptContent
 
-WHEEL_LINES = 3
 NOTE_SECONDS = 2.0
-PIECES_KEPT = 500
+CACHED_PIECES = 500
 
 
-class Place(NamedTuple):
-    block: int
-    piece: int
-    line: int
-
-
-Row = tuple[Place, Strip]
-
-
-class Transcript(Painted):
-    """It never knows its whole height: the view hangs from its top line or, while it follows, stands on the tail."""
+class TranscriptView(LineWidget):
+    """The total height is never computed. The view is anchored at the line `_top`, or at the end if that is None."""
 
     class Scrolled(Message):
         pass
 
     def __init__(self) -> None:
         super().__init__()
-        self._fold: Fold | None = None
-        self._top: Place | None = None
-        self._laid_out: dict[Piece, None] = {}  # Least recently seen first.
-        self.in_sight: list[Row] = []
-        self.mark: Callable[[list[Row]], list[Row]] | None = None  # Shows what is selected or found by key.
-        self._selection: Selection | None = None
+        self._content: TranscriptContent | None = None
+        self._top: LinePosition | None = None
+        self._cached_pieces: dict[Piece, None] = {}  # The least recently shown piece comes first.
+        self.visible_rows: list[ViewRow] = []
+        self.highlight: Callable[[list[ViewRow]], list[ViewRow]] | None = None  # The browse bar sets this.
+        self._selection: MouseSelection | None = None
         self._all_expanded = False
-        self._expanded: dict[Block, bool] = {}  # The exceptions.
+        self._expanded: dict[Block, bool] = {}  # These blocks override `_all_expanded`.
         self._note = ""
 
     @property
-    def fold(self) -> "Fold":
-        """The first frame is empty, and does not wait for the code of every kind of block."""
-        if self._fold is None:
-            from tianshu_tui.widgets.fold import Fold
+    def content(self) -> "TranscriptContent":
+        """The blocks are imported late, because the first frame is empty and should not wait for them."""
+        if self._content is None:
+            from tianshu_tui.widgets.transcript_content import TranscriptContent
 
-            self._fold = Fold()
-        return self._fold
+            self._content = TranscriptContent()
+        return self._content
 
     @property
-    def follows(self) -> bool:
+    def is_at_end(self) -> bool:
         return self._top is None
 
     @property
     def has_selection(self) -> bool:
         return self._selection is not None and self._selection.start != self._selection.end
 
-    def unselect(self) -> None:
-        self._hang_from(self._top)
+    def clear_selected_text(self) -> None:
+        self._anchor_at(self._top)
 
     def copy_last_answer(self) -> None:
-        if text := self.fold.last_answer.strip():
+        if text := self.content.last_answer.strip():
             self.copy(text)
         else:
-            self.tell("There is no answer to copy")
+            self.show_note("There is no answer to copy")
 
-    def follow(self) -> None:
+    def scroll_to_end(self) -> None:
         self._top = self._selection = None
 
     def pieces_of(self, index: int) -> Sequence["Piece"]:
-        block = self.fold.blocks[index]
+        block = self.content.blocks[index]
         block.expand(self._expanded.get(block, self._all_expanded))
         return block.pieces
 
     def set_expanded(self, index: int, expanded: bool) -> None:
-        """What is above the block stays where it is."""
-        self._expanded[self.fold.blocks[index]] = expanded
-        top = self.in_sight[0][0] if self.in_sight else None
-        self._hang_from(Place(index, 0, 0) if top and top.block == index else top)
+        """Expands or collapses a block, without moving the lines above it."""
+        self._expanded[self.content.blocks[index]] = expanded
+        top = self.visible_rows[0][0] if self.visible_rows else None
+        self._anchor_at(LinePosition(index, 0, 0) if top and top.block == index else top)
 
     def toggle_all(self) -> None:
         self._all_expanded, self._expanded = not self._all_expanded, {}
-        self._hang_from(self._top and Place(self._top.block, 0, 0))
+        self._anchor_at(self._top and LinePosition(self._top.block, 0, 0))
 
-    def reveal(self, place: Place) -> None:
-        """Scrolls only if the place is out of sight, and then leaves some of what leads up to it."""
+    def reveal(self, position: LinePosition) -> None:
+        """Scrolls to a position that is out of view, and shows some lines above it too."""
         top = self._top
-        if place not in dict(self.draw_rows()[:-1]):
-            top = [place, *(above for above, _ in islice(self._lines_above(place), self.outer_size.height // 3))][-1]
-        self._hang_from(top)
+        if position not in dict(self._rows_in_view()[:-1]):
+            above = list(islice(self._lines_above(position), self.outer_size.height // 3))
+            top = above[-1][0] if above else position
+        self._anchor_at(top)
 
     def copy(self, text: str) -> None:
         self.app.copy_to_clipboard(inert(text))
         lines = text.rstrip("\n").count("\n") + 1
-        self.tell(f"Copied {counted(lines, 'line') if lines > 1 else counted(len(text), 'character')}")
+        self.show_note(f"Copied {counted(lines, 'line') if lines > 1 else counted(len(text), 'character')}")
 
-    def tell(self, note: str) -> None:
-        """For a moment, in the bottom corner."""
+    def show_note(self, note: str) -> None:
+        """Shows a note in the bottom corner for a moment."""
 
-        def withdraw() -> None:
+        def clear() -> None:
             if self._note is note:
                 self._note = ""
                 self.paint()
 
         self._note = note
-        self.set_timer(NOTE_SECONDS, withdraw)
+        self.set_timer(NOTE_SECONDS, clear)
         self.paint()
 
-    def forget_layout(self) -> None:
-        for piece in self._laid_out:
-            piece.forget()
+    def clear_line_cache(self) -> None:
+        for piece in self._cached_pieces:
+            piece.clear_cache()
 
     def scroll_lines(self, count: int) -> None:
-        """Down if positive."""
+        """A positive count scrolls down."""
         if count < 0:
             hidden = self.outer_size.height if self._top is None else 0
             above = list(islice(self._lines_above(self._top), hidden - count))
@@ -145,10 +136,8 @@ class Transcript(Painted):
         self.scroll_lines(WHEEL_LINES)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
-        from tianshu_tui.widgets.selection import Selection
-
-        if event.button == 1 and self.in_sight:
-            self._selection = Selection(self._spot(event))
+        if event.button == 1 and self.visible_rows:
+            self._selection = MouseSelection(self._cell_at(event))
             self.capture_mouse()
             self.paint()
 
@@ -156,22 +145,24 @@ class Transcript(Painted):
         if self._selection and self.app.mouse_captured is self:
             if not 0 < event.y < self.outer_size.height:
                 self.scroll_lines(1 if event.y > 0 else -1)
-            self._selection.end = self._spot(event)
+            self._selection.end = self._cell_at(event)
             self.paint()
 
     def on_mouse_up(self) -> None:
         self.release_mouse()
         if (selection := self._selection) is None:
             return
+        blocks = self.content.blocks
         if self.has_selection:
-            if text := selection.text(self._lines_from(selection.first_place)):
+            if text := selection.text(self._lines_from(selection.first_position)):
                 self.copy(text)
-        elif (index := selection.first_place.block) < len(self.fold.blocks) and self.fold.blocks[index].folds:
-            self.set_expanded(index, not self.fold.blocks[index].expanded)
+        elif (index := selection.first_position.block) < len(blocks) and blocks[index].collapsible:
+            self.set_expanded(index, not blocks[index].expanded)
 
     def on_click(self, event: events.Click) -> None:
-        if event.chain > 1 and self._selection and (strip := dict(self.in_sight).get(self._selection.first_place)):
-            self._selection.widen(strip, whole_line=event.chain > 2)
+        selection = self._selection
+        if event.chain > 1 and selection and (strip := dict(self.visible_rows).get(selection.first_position)):
+            selection.select_word(strip, whole_line=event.chain > 2)
             self.on_mouse_up()
 
     def on_resize(self) -> None:
@@ -181,25 +172,25 @@ class Transcript(Painted):
         self.refresh()
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        # The news of a new height comes a frame late, and that frame would make the text jump.
+        # The resize event comes a frame late, and that frame would make the text jump.
         if len(self._rows) != self.outer_size.height:
             self._rows = self.draw(self.outer_size.width)
         return super().render_lines(crop)
 
     def draw(self, width: int) -> list[Strip]:
-        rows = self.in_sight = self.draw_rows()
-        if self.mark:
-            rows = self.mark(rows)
+        rows = self.visible_rows = self._rows_in_view()
+        if self.highlight:
+            rows = self.highlight(rows)
         if self._selection:
-            rows = self._selection.mark(rows)
+            rows = self._selection.highlight(rows)
         strips = [BLANK] * (self.outer_size.height - len(rows)) + [strip for _, strip in rows]
         if self._note and strips:
             left = strips[-1].adjust_cell_length(max(width - len(self._note) - 3, 0), PLAIN)
             strips[-1] = Strip([*left, Segment(f" {self._note} ", SELECTED + ACCENT)])
         return strips
 
-    def draw_rows(self) -> list[Row]:
-        if self._fold is None:
+    def _rows_in_view(self) -> list[ViewRow]:
+        if self._content is None:
             return []
         height = self.outer_size.height
         if self._top is not None:
@@ -209,38 +200,38 @@ class Transcript(Painted):
             self._top = None
         return list(islice(self._lines_above(None), height))[::-1]
 
-    def _hang_from(self, top: Place | None) -> None:
+    def _anchor_at(self, top: LinePosition | None) -> None:
         self._top, self._selection = top, None
         self.paint()
         self.post_message(self.Scrolled())
 
-    def _spot(self, event: events.MouseEvent) -> tuple[Place, int]:
-        row = event.y - self.outer_size.height + len(self.in_sight)
-        return self.in_sight[max(min(row, len(self.in_sight) - 1), 0)][0], max(event.x, 0)
+    def _cell_at(self, event: events.MouseEvent) -> CellPosition:
+        row = event.y - self.outer_size.height + len(self.visible_rows)
+        return self.visible_rows[max(min(row, len(self.visible_rows) - 1), 0)][0], max(event.x, 0)
 
-    def _lines_from(self, place: Place) -> Iterator[Row]:
-        for block in range(place.block, len(self.fold.blocks)):
+    def _lines_from(self, position: LinePosition) -> Iterator[ViewRow]:
+        for block in range(position.block, len(self.content.blocks)):
             pieces = self.pieces_of(block)
-            for piece in range(place.piece if block == place.block else 0, len(pieces)):
+            for piece in range(position.piece if block == position.block else 0, len(pieces)):
                 strips = self.strips_of(pieces[piece])
-                for line in range(place.line if (block, piece) == place[:2] else 0, len(strips)):
-                    yield Place(block, piece, line), strips[line]
+                for line in range(position.line if (block, piece) == position[:2] else 0, len(strips)):
+                    yield LinePosition(block, piece, line), strips[line]
 
-    def _lines_above(self, place: Place | None) -> Iterator[Row]:
-        """Nearest first; from the tail if there is no place."""
-        place = place or Place(len(self.fold.blocks), 0, 0)
-        for block in reversed(range(min(place.block + 1, len(self.fold.blocks)))):
+    def _lines_above(self, position: LinePosition | None) -> Iterator[ViewRow]:
+        """Yields the lines above the position, or above the end if it is None, nearest first."""
+        position = position or LinePosition(len(self.content.blocks), 0, 0)
+        for block in reversed(range(min(position.block + 1, len(self.content.blocks)))):
             pieces = self.pieces_of(block)
-            for piece in reversed(range(len(pieces))[: place.piece + 1 if block == place.block else None]):
+            for piece in reversed(range(len(pieces))[: position.piece + 1 if block == position.block else None]):
                 strips = self.strips_of(pieces[piece])
-                for line in reversed(range(len(strips))[: place.line if (block, piece) == place[:2] else None]):
-                    yield Place(block, piece, line), strips[line]
+                for line in reversed(range(len(strips))[: position.line if (block, piece) == position[:2] else None]):
+                    yield LinePosition(block, piece, line), strips[line]
 
     def strips_of(self, piece: "Piece") -> list[Strip]:
-        self._laid_out.pop(piece, None)
-        self._laid_out[piece] = None
-        if len(self._laid_out) > PIECES_KEPT:
-            stalest = next(iter(self._laid_out))
-            del self._laid_out[stalest]
-            stalest.forget()
+        self._cached_pieces.pop(piece, None)
+        self._cached_pieces[piece] = None
+        if len(self._cached_pieces) > CACHED_PIECES:
+            oldest = next(iter(self._cached_pieces))
+            del self._cached_pieces[oldest]
+            oldest.clear_cache()
         return piece.strips(max(self.outer_size.width - 1, 1))

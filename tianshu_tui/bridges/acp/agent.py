@@ -1,4 +1,4 @@
-"""The methods that an editor calls."""
+"""The Agent Client Protocol's methods, which an editor calls."""
 
 import asyncio
 import os
@@ -15,16 +15,16 @@ from tianshu_tui import __version__
 from tianshu_tui.base.cancellation import first_of
 from tianshu_tui.base.signals import when_signalled
 from tianshu_tui.bridges.acp.prompts import Block
-from tianshu_tui.bridges.acp.session import EditorSession, failure
+from tianshu_tui.bridges.acp.session import EditorSession, request_error
 from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.modes import MODE_NAMES
 from tianshu_tui.protocol.ops import SetMode
 
-Server = schema.McpServerStdio | schema.HttpMcpServer | schema.SseMcpServer
+ServerSpec = schema.McpServerStdio | schema.HttpMcpServer | schema.SseMcpServer
 
 
-class Agent:
+class AcpAgent:
     def __init__(self, remote: bool | None) -> None:
         self._remote = remote
         self._sessions: dict[str, EditorSession] = {}
@@ -44,13 +44,13 @@ class Agent:
         )
 
     async def new_session(
-        self, cwd: str, mcp_servers: Sequence[Server] | None = None, **_: Any
+        self, cwd: str, mcp_servers: Sequence[ServerSpec] | None = None, **_: Any
     ) -> schema.NewSessionResponse:
         session = await self._open(cwd, mcp_servers or ())
         return schema.NewSessionResponse(session_id=session.id, modes=session.modes)
 
     async def load_session(
-        self, cwd: str, session_id: str, mcp_servers: Sequence[Server] | None = None, **_: Any
+        self, cwd: str, session_id: str, mcp_servers: Sequence[ServerSpec] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
         if already_open := self._sessions.pop(session_id, None):
             await already_open.aclose()
@@ -64,16 +64,16 @@ class Agent:
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
         if mode_id not in MODE_NAMES:
-            raise failure(f"There is no mode {mode_id}. The modes are {', '.join(MODE_NAMES)}.")
+            raise request_error(f"There is no mode {mode_id}. The modes are {', '.join(MODE_NAMES)}.")
         self._session(session_id).engine.submit(SetMode(MODE_NAMES[mode_id]))
 
     async def aclose(self) -> None:
         await asyncio.gather(*(session.aclose() for session in self._sessions.values()))
 
-    async def _open(self, cwd: str, servers: Sequence[Server], resume: str | None = None) -> EditorSession:
+    async def _open(self, cwd: str, servers: Sequence[ServerSpec], resume: str | None = None) -> EditorSession:
         if not os.path.isdir(cwd):
-            raise failure(f"There is no folder {cwd}.")
-        entries = tuple((server.name, _entry(server)) for server in servers if isinstance(server, Server))
+            raise request_error(f"There is no folder {cwd}.")
+        entries = tuple((server.name, _server_config(server)) for server in servers if isinstance(server, ServerSpec))
         options = Options(folder=Path(cwd), resume=resume, mcp_servers=entries, remote=self._remote)
         session = EditorSession(self._editor, options)
         await session.open()
@@ -86,21 +86,21 @@ class Agent:
         raise RequestError.session_not_found(session_id)
 
 
-def _entry(server: Server) -> Json:
+def _server_config(server: ServerSpec) -> Json:
     if isinstance(server, schema.McpServerStdio):
-        return {"command": server.command, "args": server.args, "env": {one.name: one.value for one in server.env}}
-    return {"type": server.type, "url": server.url, "headers": {one.name: one.value for one in server.headers}}
+        return {"command": server.command, "args": server.args, "env": {item.name: item.value for item in server.env}}
+    return {"type": server.type, "url": server.url, "headers": {item.name: item.value for item in server.headers}}
 
 
 async def serve(remote: bool | None) -> None:
-    """Until the editor closes stdin, or a signal comes."""
+    """Serves until the editor closes stdin or a signal arrives."""
     reader, writer = await acp.stdio_streams(DEFAULT_STDIO_BUFFER_LIMIT_BYTES)
     if sys.platform != "win32":
-        # The streams hold copies. What a plugin or a child prints or reads must not be the protocol.
+        # The streams use duplicated descriptors, so that a plugin or subprocess cannot disturb the protocol.
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-        with open(os.devnull) as nothing:
-            os.dup2(nothing.fileno(), sys.stdin.fileno())
-    agent, signalled = Agent(remote), asyncio.Event()
+        with open(os.devnull) as devnull:
+            os.dup2(devnull.fileno(), sys.stdin.fileno())
+    agent, signalled = AcpAgent(remote), asyncio.Event()
     when_signalled(signalled.set)
     try:
         # The package answers "method not found" for the optional methods that we lack.

@@ -1,4 +1,4 @@
-"""From an editor's content blocks to a prompt. Only what the user typed can be a command or mention a file."""
+"""Converts an editor's content blocks to a prompt. Only typed text can be a command or mention a file."""
 
 import base64
 import re
@@ -23,8 +23,8 @@ Block = (
 )
 
 
-def prompt_from(blocks: Sequence[Block], artifacts: Path) -> Prompt:
-    """Slow if there are images: call in a thread."""
+def build_prompt(blocks: Sequence[Block], artifacts: Path) -> Prompt:
+    """Storing images is slow, so call this in a thread."""
     typed, quoted = "", list[str]()
     for block in blocks:
         if isinstance(block, schema.TextContentBlock):
@@ -39,13 +39,13 @@ def prompt_from(blocks: Sequence[Block], artifacts: Path) -> Prompt:
             quoted.append(f"\n\n{label} {_content(block)}")
     if not typed.strip():
         raise ToolError("The prompt is empty.")
-    if quoted and re.match(r"\s*/[\w:-]*\s", typed):  # Its arguments would count as typed.
+    if quoted and re.match(r"\s*/[\w:-]*\s", typed):  # The attachment would count as typed arguments.
         raise ToolError("A slash command takes no attached text. Name the file with @, or send the two apart.")
     return Prompt(typed + "".join(quoted), verbatim_from=len(typed))
 
 
 def _reference(block: Block, artifacts: Path) -> str:
-    """An image's label or a file's mention, which the engine resolves under the user's rules."""
+    """Returns an image's label or a file's @ mention, which the engine resolves under the user's rules."""
     match block:
         case (
             schema.ImageContentBlock(data=data)
@@ -60,7 +60,7 @@ def _reference(block: Block, artifacts: Path) -> str:
             return image_label(store_image(file, "The attachment", artifacts)[0].path)
         case schema.ResourceContentBlock() if (address := urlsplit(block.uri)).scheme == "file":
             path = url2pathname(address.path)
-            return "" if re.search(r'[@"\n]', path) else f'@"{path}"'  # Else one name could mention another.
+            return "" if re.search(r'[@"\n]', path) else f'@"{path}"'  # Such a name could inject a mention.
     return ""
 
 

@@ -1,4 +1,4 @@
-"""One of the editor's sessions, with an engine of its own."""
+"""Runs one of the editor's sessions on an engine of its own."""
 
 import asyncio
 import traceback
@@ -8,9 +8,9 @@ from contextlib import aclosing, suppress
 import acp
 from acp import schema
 
-from tianshu_tui.bridges.acp.asking import EditorAsker
-from tianshu_tui.bridges.acp.prompts import Block, prompt_from
-from tianshu_tui.bridges.acp.updates import Update, Updates, remark
+from tianshu_tui.bridges.acp.permissions import EditorAsker
+from tianshu_tui.bridges.acp.prompts import Block, build_prompt
+from tianshu_tui.bridges.acp.updates import Update, UpdateConverter, notice_update
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.factory import engine_for
 from tianshu_tui.engine.options import Options
@@ -33,13 +33,13 @@ from tianshu_tui.protocol.events import (
 from tianshu_tui.protocol.ops import Answer, Interrupt, Quit
 from tianshu_tui.session.store import artifacts_of
 
-# An editor drops updates for a session whose id it has not been told, and the package does not say when that is.
-_GREETING_DELAY_SECONDS = 0.05
+# An editor drops updates that arrive before the session's id, and the library does not say when it has sent the id.
+_FIRST_UPDATE_DELAY_SECONDS = 0.05
 _CLOSED = "This session has closed. Load it again, or start a new one."
 
 
-def failure(reason: str) -> acp.RequestError:
-    """Editors show an error's message, and seldom its data."""
+def request_error(reason: str) -> acp.RequestError:
+    """Puts the reason in the error's message, because editors seldom show an error's data."""
     return acp.RequestError(acp.RequestError.internal_error().code, reason)
 
 
@@ -50,11 +50,11 @@ class EditorSession:
         self._editor = editor
         self._paths = Paths.around(options.folder)
         self._events = self.engine.events()
-        self._updates = Updates(self._paths.launch)
-        self._asking: dict[str, asyncio.Task[None]] = {}
-        self._one_turn = asyncio.Lock()
+        self._updates = UpdateConverter(self._paths.launch)
+        self._request_tasks: dict[str, asyncio.Task[None]] = {}
+        self._turn_lock = asyncio.Lock()
         self._idle = asyncio.Event()
-        self._ending = TurnEnded("done")
+        self._turn_end = TurnEnded("done")
         self._cancelled = False
 
     @property
@@ -68,26 +68,26 @@ class EditorSession:
     async def open(self) -> None:
         """Returns once the engine is ready. The editor cannot show a question before that, so each is dismissed."""
         self.engine.submit(Complete("command", ""))
-        greeting: list[Event] = []
-        while not (greeting and isinstance(greeting[-1], Completed)):
+        startup_events: list[Event] = []
+        while not (startup_events and isinstance(startup_events[-1], Completed)):
             match event := await anext(self._events):
                 case SessionOpened():
                     self.id = self._stored_id = event.session_id
-                    await self._send(update for entry in event.history for update in self._updates.replayed(entry))
+                    await self._send(update for entry in event.history for update in self._updates.replay(entry))
                 case QuestionAsked():
                     self.engine.submit(Answer(event.request_id, None))
                 case EngineClosed():
-                    raise failure(event.error)
+                    raise request_error(event.error)
                 case _:
-                    greeting.append(event)
+                    startup_events.append(event)
                     if isinstance(event, StatusChanged):
                         self._updates.mode = event.mode
-        self._following = asyncio.create_task(self._follow(greeting))
+        self._forwarder = asyncio.create_task(self._forward_events(startup_events))
 
     async def prompt(self, blocks: Sequence[Block]) -> schema.PromptResponse:
         self._cancelled = False
         try:
-            return await asyncio.shield(self._take_turn(blocks))
+            return await asyncio.shield(self._run_turn(blocks))
         except asyncio.CancelledError:
             self.cancel()
             raise
@@ -98,60 +98,60 @@ class EditorSession:
 
     async def aclose(self) -> None:
         self.engine.submit(Quit())
-        await asyncio.wait([self._following])
+        await asyncio.wait([self._forwarder])
 
-    async def _take_turn(self, blocks: Sequence[Block]) -> schema.PromptResponse:
-        async with self._one_turn:
+    async def _run_turn(self, blocks: Sequence[Block]) -> schema.PromptResponse:
+        async with self._turn_lock:
             try:
                 prompt = await asyncio.to_thread(
-                    prompt_from, blocks, artifacts_of(self._paths.sessions, self._stored_id)
+                    build_prompt, blocks, artifacts_of(self._paths.sessions, self._stored_id)
                 )
             except ToolError as error:
-                raise failure(str(error)) from None
-            if self._following.done():
-                raise failure(_CLOSED)
-            self._ending = TurnEnded("done")
+                raise request_error(str(error)) from None
+            if self._forwarder.done():
+                raise request_error(_CLOSED)
+            self._turn_end = TurnEnded("done")
             self._idle.clear()
             self.engine.submit(prompt)
             await self._idle.wait()
-            outcome, reason = self._ending.outcome, self._ending.reason
+            outcome, reason = self._turn_end.outcome, self._turn_end.reason
             if self._cancelled or outcome == "interrupted":
                 return schema.PromptResponse(stop_reason="cancelled")
             if outcome == "unfinished":
-                await self._send([remark(reason)])
+                await self._send([notice_update(reason)])
                 return schema.PromptResponse(stop_reason="max_turn_requests")
             if outcome != "done":
-                raise failure(reason)
+                raise request_error(reason)
             return schema.PromptResponse(stop_reason="end_turn")
 
-    async def _follow(self, greeting: Sequence[Event]) -> None:
+    async def _forward_events(self, startup_events: Sequence[Event]) -> None:
         try:
-            await asyncio.sleep(_GREETING_DELAY_SECONDS)
-            await self._send(update for event in greeting for update in self._updates.of(event))
+            await asyncio.sleep(_FIRST_UPDATE_DELAY_SECONDS)
+            await self._send(update for event in startup_events for update in self._updates.convert(event))
             async with aclosing(self._events):
                 async for event in self._events:
-                    await self._send(self._updates.of(event))
-                    self._act_on(event)
+                    await self._send(self._updates.convert(event))
+                    self._handle_event(event)
         except Exception as error:
             traceback.print_exc()
-            self._ending = TurnEnded("error", crash_message(error))
+            self._turn_end = TurnEnded("error", crash_message(error))
         finally:
             self._idle.set()
 
-    def _act_on(self, event: Event) -> None:
+    def _handle_event(self, event: Event) -> None:
         match event:
             case SessionOpened():
                 self._stored_id = event.session_id
-            case BecameBusy() if self._cancelled:  # The cancellation overtook its prompt.
+            case BecameBusy() if self._cancelled:  # The cancellation arrived before the turn began.
                 self.cancel()
             case ApprovalRequested() | QuestionAsked():
-                self._asking[event.request_id] = asyncio.create_task(self._ask(event))
-            case RequestWithdrawn() if asking := self._asking.pop(event.request_id, None):
-                asking.cancel()
+                self._request_tasks[event.request_id] = asyncio.create_task(self._ask(event))
+            case RequestWithdrawn() if task := self._request_tasks.pop(event.request_id, None):
+                task.cancel()
             case TurnEnded():
-                self._ending = event
+                self._turn_end = event
             case EngineClosed():
-                self._ending = TurnEnded("error", event.error or _CLOSED)
+                self._turn_end = TurnEnded("error", event.error or _CLOSED)
             case BecameIdle():
                 self._idle.set()
 
@@ -162,9 +162,9 @@ class EditorSession:
                 self.engine.submit(await asker.answer(request))
             else:
                 answer = await asker.approve(request)
-                await self._send(self._updates.settled(request.request_id, answer.verdict.startswith("allow")))
+                await self._send(self._updates.close_approval(request.request_id, answer.verdict.startswith("allow")))
                 self.engine.submit(answer)
-        self._asking.pop(request.request_id, None)
+        self._request_tasks.pop(request.request_id, None)
 
     async def _send(self, updates: Iterable[Update]) -> None:
         with suppress(ConnectionError):  # The editor has gone, and the engine is about to be closed.

@@ -1,4 +1,4 @@
-"""From the engine's events to the editor's session updates."""
+"""Converts the engine's events to the editor's session updates."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Literal
 
 from acp import schema
 
-from tianshu_tui.bridges.acp import calls
+from tianshu_tui.bridges.acp.tool_calls import approval_fields, pending_fields, result_fields, title_fields
 from tianshu_tui.presentation.status_text import headline
 from tianshu_tui.protocol.drafting import Completed
 from tianshu_tui.protocol.entries import (
@@ -51,39 +51,39 @@ _STATUSES: dict[TodoStatus, Literal["pending", "in_progress", "completed"]] = {
 }
 
 
-class Updates:
+class UpdateConverter:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.mode = Mode.DEFAULT
         self._has_streamed = False
         self._open_calls: set[str] = set()
-        self._only_asked: set[str] = set()
+        self._approval_only: set[str] = set()
 
-    def replayed(self, event: Event) -> Iterator[Update]:
-        """In a live turn, the editor shows the user's message by itself."""
+    def replay(self, event: Event) -> Iterator[Update]:
+        """Converts a stored entry. The user's messages are included, which the editor shows itself in a live turn."""
         if isinstance(event, UserMessage):
             yield schema.UserMessageChunk(content=schema.TextContentBlock(text=event.text))
-        yield from self.of(event)
+        yield from self.convert(event)
 
-    def of(self, event: Event) -> Iterator[Update]:
+    def convert(self, event: Event) -> Iterator[Update]:
         match event:
             case TextStreamed():
                 self._has_streamed = True
-                yield _said(event.text)
+                yield _message_chunk(event.text)
             case ThinkingStreamed():
                 self._has_streamed = True
-                yield _thought(event.text)
+                yield _thought_chunk(event.text)
             case Reply():
                 yield from self._reply(event)
             case ToolStarted():
-                yield self._call(event.call_id, calls.heading(event.tool, event.title) | {"status": "in_progress"})
+                yield self._call(event.call_id, title_fields(event.tool, event.title) | {"status": "in_progress"})
             case ApprovalRequested():
-                self._only_asked |= {event.request_id} - self._open_calls
-                yield self._call(event.request_id, calls.awaiting(event, self.folder))
+                self._approval_only |= {event.request_id} - self._open_calls
+                yield self._call(event.request_id, approval_fields(event, self.folder))
             case RequestWithdrawn():
-                yield from self.settled(event.request_id, allowed=False)
+                yield from self.close_approval(event.request_id, allowed=False)
             case ToolResult():
-                yield self._call(event.call_id, calls.finished(event, self.folder))
+                yield self._call(event.call_id, result_fields(event, self.folder))
                 self._open_calls.discard(event.call_id)
             case TodoList():
                 steps = [(item.text, _STATUSES[item.status]) for item in event.items]
@@ -94,27 +94,27 @@ class Updates:
             case Completed():
                 yield _commands(event)
             case Announced(level="output") if "\n" in event.text:
-                yield remark(f"````\n{event.text}\n````")  # Its columns are lined up with spaces.
+                yield notice_update(f"````\n{event.text}\n````")  # Its columns are lined up with spaces.
             case Announced():
-                yield remark(event.text)
+                yield notice_update(event.text)
             case RetryScheduled():
-                yield remark(f"{event.reason} Retry {event.attempt} of {event.attempts}.")
+                yield notice_update(f"{event.reason} Retry {event.attempt} of {event.attempts}.")
             case Compacted() | TurnJudged() | GoalChanged() if headline(event):
-                yield remark(headline(event))
+                yield notice_update(headline(event))
 
-    def settled(self, request_id: str, allowed: bool) -> Iterator[Update]:
-        """No result follows the approval of a mention, or of a subagent's call."""
-        if request_id in self._only_asked:
-            self._only_asked.remove(request_id)
+    def close_approval(self, request_id: str, allowed: bool) -> Iterator[Update]:
+        """Closes a call that exists only for an approval, such as a mention's or a subagent's. No result follows."""
+        if request_id in self._approval_only:
+            self._approval_only.remove(request_id)
             yield self._call(request_id, {"status": "completed" if allowed else "failed"})
 
     def _reply(self, reply: Reply) -> Iterator[Update]:
         if reply.thinking and not self._has_streamed:
-            yield _thought(reply.thinking)
+            yield _thought_chunk(reply.thinking)
         if reply.text and not self._has_streamed:
-            yield _said(reply.text)
+            yield _message_chunk(reply.text)
         self._has_streamed = False
-        yield from (self._call(call.id, calls.planned(call, self.folder)) for call in reply.calls)
+        yield from (self._call(call.id, pending_fields(call, self.folder)) for call in reply.calls)
 
     def _call(self, call_id: str, fields: Json) -> Update:
         if call_id in self._open_calls:
@@ -130,23 +130,23 @@ class Updates:
         yield schema.UsageUpdate(used=status.context_tokens, size=status.context_window, cost=cost)
 
 
-def remark(text: str) -> Update:
-    return _said(f"\n\n{text}\n\n")
+def notice_update(text: str) -> Update:
+    return _message_chunk(f"\n\n{text}\n\n")
 
 
-def _said(text: str) -> Update:
+def _message_chunk(text: str) -> Update:
     return schema.AgentMessageChunk(content=schema.TextContentBlock(text=text))
 
 
-def _thought(text: str) -> Update:
+def _thought_chunk(text: str) -> Update:
     return schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text))
 
 
 def _commands(offer: Completed) -> Update:
-    takes_more = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint="arguments"))
+    arguments = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint="arguments"))
     return schema.AvailableCommandsUpdate(
         available_commands=[
-            schema.AvailableCommand(name=one.label[1:], description=one.note, input=None if one.runs else takes_more)
+            schema.AvailableCommand(name=one.label[1:], description=one.note, input=None if one.runs else arguments)
             for one in offer.completions
         ]
     )

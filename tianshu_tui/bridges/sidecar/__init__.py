@@ -1,1 +1,1 @@
-"""Ops by POST and events by SSE, on loopback."""
+"""The sidecar: `api` takes ops by POST and streams an `event_buffer` by SSE, to the clients that `guard` admits."""

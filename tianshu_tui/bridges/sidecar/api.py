@@ -1,4 +1,4 @@
-"""The routes. Each open session has an engine of its own."""
+"""The sidecar's HTTP routes. Each open session has an engine of its own."""
 
 import asyncio
 import os
@@ -19,8 +19,8 @@ from starlette.routing import Route
 
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.values import Value
-from tianshu_tui.bridges.sidecar.feed import Feed
-from tianshu_tui.bridges.sidecar.guard import refusal
+from tianshu_tui.bridges.sidecar.event_buffer import SseEventBuffer
+from tianshu_tui.bridges.sidecar.guard import error_response
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.factory import engine_for
 from tianshu_tui.engine.options import Options
@@ -32,10 +32,10 @@ from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.session.store import SessionStore
 
 MAX_BODY_BYTES = 4_000_000
-MAX_OPEN = 32
+MAX_SESSIONS = 32
 
 
-class Opening(Value, forbid_unknown_fields=True):
+class OpenSessionBody(Value, forbid_unknown_fields=True):
     folder: str = "."
     resume: str | None = None
     mode: Mode | None = None
@@ -43,14 +43,14 @@ class Opening(Value, forbid_unknown_fields=True):
     full_screen: bool = False
 
 
-class OpenSession:
-    """It has an id of its own, because /clear, /resume and /fork change which stored session it shows."""
+class SidecarSession:
+    """A running engine. It has its own id, because /clear, /resume and /fork change which stored session it shows."""
 
     def __init__(self, options: Options) -> None:
         self.id = os.urandom(8).hex()
         self.engine = engine_for(options)
-        self.feed = Feed()
-        self._running = asyncio.create_task(self._run())
+        self.feed = SseEventBuffer()
+        self._task = asyncio.create_task(self._run())
 
     @property
     def summary(self) -> dict[str, str]:
@@ -58,7 +58,7 @@ class OpenSession:
 
     async def aclose(self) -> None:
         self.engine.submit(ops.Quit())
-        await asyncio.wait([self._running])
+        await asyncio.wait([self._task])
 
     async def _run(self) -> None:
         try:
@@ -72,7 +72,7 @@ class OpenSession:
 class Api:
     def __init__(self, remote: bool | None) -> None:
         self._remote = remote
-        self._open: dict[str, OpenSession] = {}
+        self._open: dict[str, SidecarSession] = {}
 
     def app(self, guards: Sequence[Middleware]) -> Starlette:
         routes = [
@@ -86,7 +86,7 @@ class Api:
         return Starlette(
             routes=routes,
             middleware=guards,
-            exception_handlers={HTTPException: _explain},
+            exception_handlers={HTTPException: _handle_http_error},
             lifespan=self._lifespan,
             max_body_size=MAX_BODY_BYTES,
         )
@@ -102,11 +102,11 @@ class Api:
         return _json({"open": [session.summary for session in self._open.values()], "stored": stored})
 
     async def _start(self, request: Request) -> Response:
-        wanted = msgspec.structs.asdict(await _body(request, Opening))
-        wanted["folder"] = _folder(wanted["folder"])
-        if len(self._open) >= MAX_OPEN:
-            raise HTTPException(429, f"{MAX_OPEN} sessions are open, which is the limit. Close one with DELETE.")
-        session = OpenSession(Options(**wanted, remote=self._remote))
+        options = msgspec.structs.asdict(await _parse_body(request, OpenSessionBody))
+        options["folder"] = _folder(options["folder"])
+        if len(self._open) >= MAX_SESSIONS:
+            raise HTTPException(429, f"{MAX_SESSIONS} sessions are open, which is the limit. Close one with DELETE.")
+        session = SidecarSession(Options(**options, remote=self._remote))
         self._open[session.id] = session
         await anext(session.feed.after(0))
         if closed := session.feed.closed:
@@ -119,10 +119,10 @@ class Api:
         return Response(status_code=204)
 
     async def _submit(self, request: Request) -> Response:
-        session, op = self._session(request), await _body(request, ops.Op)
+        session, op = self._session(request), await _parse_body(request, ops.Op)
         if session.feed.closed:
             raise HTTPException(409, "This session has closed. Open it again with POST /sessions.")
-        if isinstance(op, ops.Response) and not session.feed.settle(op):
+        if isinstance(op, ops.Response) and not session.feed.resolve_request(op):
             raise HTTPException(409, "No request waits for that answer. GET …/pending lists those that wait.")
         session.engine.submit(op)
         return Response(status_code=202)
@@ -132,19 +132,19 @@ class Api:
         if not (seen.isdecimal() and len(seen) < 20 and int(seen) <= feed.last_id):
             raise HTTPException(400, f"Last-Event-ID must be a number from 0 to {feed.last_id}.")
         if feed.closed and int(seen) == feed.last_id:
-            return Response(status_code=204)  # Tells a client of SSE to stop reconnecting.
+            return Response(status_code=204)  # This status tells an SSE client to stop reconnecting.
         return EventSourceResponse(feed.after(int(seen)), sep="\n")
 
     async def _pending(self, request: Request) -> Response:
         return _json(list(self._session(request).feed.pending.values()))
 
-    def _session(self, request: Request) -> OpenSession:
+    def _session(self, request: Request) -> SidecarSession:
         if session := self._open.get(request.path_params["id"]):
             return session
         raise HTTPException(404, "No open session has that id. GET /sessions lists them.")
 
 
-async def _body(request: Request, kind: Any) -> Any:
+async def _parse_body(request: Request, kind: Any) -> Any:
     try:
         return msgspec.json.decode(await request.body() or b"{}", type=kind)
     except (ValueError, RecursionError) as error:
@@ -161,6 +161,6 @@ def _json(value: object, status: int = 200) -> Response:
     return Response(dumps(value), status, media_type="application/json")
 
 
-async def _explain(_: Request, error: Exception) -> Response:
+async def _handle_http_error(_: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    return refusal(error.status_code, error.detail)
+    return error_response(error.status_code, error.detail)

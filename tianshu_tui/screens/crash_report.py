@@ -1,4 +1,4 @@
-"""What an exit that the user did not ask for leaves behind: the draft and, after a crash, a report."""
+"""Saves the unsent draft after an unexpected exit, and writes a report after a crash."""
 
 import json
 import os
@@ -20,16 +20,16 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import EngineClosed
 
 DRAFT_VERSION = 1
-LONGEST_DRAFT_BYTES = MAX_BYTES - 100  # As JSON, with room for the rest of its file.
-# Python words these itself, from names in the code. Any other message may quote a key, a prompt or a file.
+MAX_DRAFT_BYTES = MAX_BYTES - 100  # This is the draft's size as JSON, and leaves room for the rest of its file.
+# Python builds these messages from names in the code. Any other message may quote a key, a prompt or a file.
 _SAFE_TO_QUOTE = (AttributeError, ImportError, IndexError, NameError, RecursionError, TypeError, ZeroDivisionError)
 
 
-def wind_up(paths: Paths, closed: EngineClosed, draft: str, crash: BaseException | None) -> EngineClosed:
-    problems = [_report(paths, crash) if crash else closed.error]
+def save_after_failure(paths: Paths, closed: EngineClosed, draft: str, crash: BaseException | None) -> EngineClosed:
+    problems = [_write_report(paths, crash) if crash else closed.error]
     if draft.strip():
         try:
-            if file := _keep_draft(paths, draft):
+            if file := _save_draft(paths, draft):
                 problems += [f"Your draft is too long to come back by itself. It is in {file}."]
             elif problems[0]:
                 problems += ["Your draft will be back at the next start."]
@@ -38,14 +38,14 @@ def wind_up(paths: Paths, closed: EngineClosed, draft: str, crash: BaseException
     return replace(closed, error=" ".join(problems).strip())
 
 
-def _keep_draft(paths: Paths, draft: str) -> Path | None:
-    """Behind any that another window left. Returns its own file, if it is too long to be read back."""
-    with editing_json(_draft_file(paths)) as kept:
-        text = f"{kept.get('text', '')}\n{draft}".lstrip("\n")
-        if len(json.dumps(text)) > LONGEST_DRAFT_BYTES:
-            write_private(file := paths.sessions / f"draft-{_stamp()}.txt", draft.encode(errors="replace"))
+def _save_draft(paths: Paths, draft: str) -> Path | None:
+    """Appends to any draft that another window saved. One too long to restore gets a file, which is returned."""
+    with editing_json(_draft_file(paths)) as saved:
+        text = f"{saved.get('text', '')}\n{draft}".lstrip("\n")
+        if len(json.dumps(text)) > MAX_DRAFT_BYTES:
+            write_private(file := paths.sessions / f"draft-{_unique_name()}.txt", draft.encode(errors="replace"))
             return file
-        kept.update(version=DRAFT_VERSION, text=text)
+        saved.update(version=DRAFT_VERSION, text=text)
     return None
 
 
@@ -57,19 +57,19 @@ def take_draft(paths: Paths) -> str:
     return ""
 
 
-def _report(paths: Paths, error: BaseException) -> str:
-    """Returns what to tell the user."""
+def _write_report(paths: Paths, error: BaseException) -> str:
+    """Writes the report, and returns the message for the user."""
     versions = f"Tianshu {__version__}, Python {platform.python_version()}, {platform.platform()}"
-    report = "\n".join([versions, f"TERM={os.environ.get('TERM', '')}", *_described(error, set())]) + "\n"
-    path = paths.home / "crashes" / f"{_stamp()}.txt"
+    report = "\n".join([versions, f"TERM={os.environ.get('TERM', '')}", *_format_traces(error, set())]) + "\n"
+    path = paths.home / "crashes" / f"{_unique_name()}.txt"
     try:
         write_private(path, report.encode(errors="replace"))
     except OSError:
         return f"Tianshu crashed. Please report this:\n{report}"
-    return f"Tianshu crashed ({_headline(error)}). Please report it, and attach {path}."
+    return f"Tianshu crashed ({_safe_summary(error)}). Please report it, and attach {path}."
 
 
-def _stamp() -> str:
+def _unique_name() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
 
 
@@ -77,16 +77,16 @@ def _draft_file(paths: Paths) -> Path:
     return paths.sessions / "draft.json"
 
 
-def _described(error: BaseException, seen: set[int]) -> Iterator[str]:
+def _format_traces(error: BaseException, seen: set[int]) -> Iterator[str]:
     seen.add(id(error))
     members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
     for earlier in (error.__cause__ or error.__context__, *members):
         if earlier and id(earlier) not in seen:
-            yield from _described(earlier, seen)
-    yield "\n" + "".join(traceback.format_tb(error.__traceback__)) + _headline(error)
+            yield from _format_traces(earlier, seen)
+    yield "\n" + "".join(traceback.format_tb(error.__traceback__)) + _safe_summary(error)
 
 
-def _headline(error: BaseException) -> str:
+def _safe_summary(error: BaseException) -> str:
     kind = type(error).__name__
     if type(error) in _SAFE_TO_QUOTE and str(error):
         return f"{kind}: {error}"

@@ -1,4 +1,4 @@
-"""An engine's events, numbered and kept, so that a client can go on from where it dropped."""
+"""Numbers and buffers an engine's events, so that a client can resume after a dropped connection."""
 
 import asyncio
 from collections import deque
@@ -23,12 +23,12 @@ from tianshu_tui.protocol.events import (
 )
 from tianshu_tui.protocol.ops import Answer, Approve, Response, SettleDiff
 
-KEPT_BYTES = 8_000_000
-_ANSWERED_BY = {ApprovalRequested: Approve, QuestionAsked: Answer, SessionsOffered: Answer, DiffOffered: SettleDiff}
+BUFFER_BYTES = 8_000_000
+_ANSWER_TYPES = {ApprovalRequested: Approve, QuestionAsked: Answer, SessionsOffered: Answer, DiffOffered: SettleDiff}
 
 
-class Feed:
-    def __init__(self, kept_bytes: int = KEPT_BYTES) -> None:
+class SseEventBuffer:
+    def __init__(self, max_bytes: int = BUFFER_BYTES) -> None:
         self.last_id = 0
         self.opened = SessionOpened("", "", ())
         self.closed: EngineClosed | None = None
@@ -37,28 +37,28 @@ class Feed:
         self._status: StatusChanged | None = None
         self._activity: BecameBusy | BecameIdle = BecameIdle()
         self._frames: deque[bytes] = deque()
-        self._room = kept_bytes
-        self._grown = asyncio.Event()
+        self._free_bytes = max_bytes
+        self._added = asyncio.Event()
 
     def add(self, event: Event) -> None:
-        self._fold(event)
+        self._update_state(event)
         self.last_id += 1
         self._frames.append(frame := _frame(event, self.last_id))
-        self._room -= len(frame)
-        while self._room < 0 and len(self._frames) > 1:
-            self._room += len(self._frames.popleft())
-        self._grown.set()
-        self._grown.clear()
+        self._free_bytes -= len(frame)
+        while self._free_bytes < 0 and len(self._frames) > 1:
+            self._free_bytes += len(self._frames.popleft())
+        self._added.set()
+        self._added.clear()
 
-    def settle(self, answer: Response) -> bool:
-        """Whether a request waited for this answer. If so, every client learns that it no longer does."""
+    def resolve_request(self, answer: Response) -> bool:
+        """Returns whether a request was waiting for this answer. If so, tells every client that it is withdrawn."""
         request = self.pending.get(answer.request_id)
-        if awaited := request is not None and _ANSWERED_BY[type(request)] is type(answer):
+        if awaited := request is not None and _ANSWER_TYPES[type(request)] is type(answer):
             self.add(RequestWithdrawn(answer.request_id))
         return awaited
 
     async def after(self, seen: int) -> AsyncIterator[bytes]:
-        """Server-sent events, until the engine has closed."""
+        """Yields the server-sent events after the id `seen`, until the engine has closed."""
         while seen < self.last_id or not self.closed:
             missed, seen = self.last_id - seen, self.last_id
             if missed > len(self._frames):
@@ -66,15 +66,15 @@ class Feed:
             elif missed:
                 yield b"".join(self._frames[at] for at in range(-missed, 0))
             else:
-                await self._grown.wait()
+                await self._added.wait()
 
     def _snapshot(self) -> bytes:
-        """Only its last event has an id, so that a client that drops halfway gets all of it again."""
+        """Encodes the current state. Only the last event has an id, so a client that drops halfway gets all again."""
         opened = replace(self.opened, history=tuple(self._history))
         *first, last = filter(None, [opened, self._status, self._activity, *self.pending.values(), self.closed])
         return b"".join([*map(_frame, first), _frame(last, self.last_id)])
 
-    def _fold(self, event: Event) -> None:
+    def _update_state(self, event: Event) -> None:
         match event:
             case SessionOpened():
                 self.opened, self._history = event, list(event.history)

@@ -1,4 +1,4 @@
-"""The terminal window, where Textual's driver leaves off: the mouse, job control, and a window that closes."""
+"""What Textual's driver lacks: switching the mouse at run time, job control, and surviving a closed terminal."""
 
 import os
 import select
@@ -15,8 +15,8 @@ else:
     from textual.drivers.linux_driver import LinuxDriver as PlatformDriver
 
 
-class _Output:
-    """Textual's writing thread dies at its first error, and the app then hangs behind it."""
+class _ErrorIgnoringWriter:
+    """Ignores write errors, because Textual's writer thread dies at its first error and the app then hangs."""
 
     def __init__(self, file: IO[str]) -> None:
         self._file = file
@@ -36,7 +36,7 @@ class TerminalDriver(PlatformDriver):
 
     def __init__(self, app: Any, **options: Any) -> None:
         super().__init__(app, **options)
-        self._file: Any = _Output(self._file)
+        self._file: Any = _ErrorIgnoringWriter(self._file)
         app.driver = self
 
     def capture_mouse(self, captured: bool) -> None:
@@ -45,22 +45,22 @@ class TerminalDriver(PlatformDriver):
         self._enable_mouse_support()
 
 
-def when_closed(then: Callable[[], object]) -> None:
-    """SIGHUP goes to the shell, and not every shell passes it on. `then` is called in a thread."""
+def when_closed(callback: Callable[[], object]) -> None:
+    """Calls `callback` in a thread when the terminal closes. SIGHUP goes to the shell, which may not pass it on."""
     if sys.platform == "linux":
 
         def watch() -> None:
             terminal = select.poll()
             terminal.register(0, select.POLLHUP)
-            if any(happened & select.POLLHUP for _, happened in terminal.poll()):
+            if any(flags & select.POLLHUP for _, flags in terminal.poll()):
                 with suppress(RuntimeError):  # The event loop may have ended already.
-                    then()
+                    callback()
 
         threading.Thread(target=watch, daemon=True).start()
 
 
 def stop_until_continued() -> None:
-    """As Ctrl+Z would: it stops a launcher such as `uv run` too, and does nothing where no shell could continue us."""
+    """Stops the process group as Ctrl+Z would, `uv run` included. It does nothing if no shell could continue it."""
     if sys.platform != "win32":
         handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         os.killpg(0, signal.SIGTSTP)
@@ -69,6 +69,6 @@ def stop_until_continued() -> None:
 
 def silence_if_closed() -> None:
     if not os.isatty(0):
-        nowhere = os.open(os.devnull, os.O_RDWR)
+        devnull = os.open(os.devnull, os.O_RDWR)
         for descriptor in (1, 2):
-            os.dup2(nowhere, descriptor)
+            os.dup2(devnull, descriptor)

@@ -1,4 +1,4 @@
-"""Drawing the sections of a cockpit panel."""
+"""Draws the sections of a cockpit panel: rows, charts, maps and notes."""
 
 from itertools import accumulate, cycle
 from math import ceil
@@ -10,16 +10,16 @@ from rich.style import Style
 from tianshu_tui.protocol.panels import Chart, Map, Note, Row, Rows, Section, Tail, Tone
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, TONES, WARNING
-from tianshu_tui.widgets.lines import Line, Span, clip, shorten, spread, wrap
+from tianshu_tui.widgets.lines import Line, Span, clip, justify, shorten, wrap
 
 CHART_ROWS = 3
 MAP_ROWS = 4
-WIDEST_LABEL = 18
+MAX_LABEL_WIDTH = 18
 
 
 def section_lines(section: Section, width: int, room: int) -> list[Line]:
     """`room` is how many rows are left to see without scrolling."""
-    heading = [_ends([(section.title, BOLD)], section.figure, DIM, width)] if section.title else []
+    heading = [_with_figure([(section.title, BOLD)], section.figure, DIM, width)] if section.title else []
     match section:
         case Rows():
             return heading + _rows(section.items, width)
@@ -35,15 +35,15 @@ def section_lines(section: Section, width: int, room: int) -> list[Line]:
             assert_never(section)
 
 
-def _ends(left: list[Span], figure: str, style: Style, width: int) -> Line:
+def _with_figure(left: list[Span], figure: str, style: Style, width: int) -> Line:
     right = clip([(figure, style)], width * 3 // 4)
     room = width - sum(cell_len(segment.text) for segment in right) - bool(figure)
-    return spread(clip(left, room), right, width)
+    return justify(clip(left, room), right, width)
 
 
 def _rows(rows: tuple[Row, ...], width: int) -> list[Line]:
-    """Labels, bars and figures each line up."""
-    label_width = min(max((cell_len(row.label) for row in rows), default=0), WIDEST_LABEL)
+    """Draws rows with their labels, bars and figures each aligned in a column."""
+    label_width = min(max((cell_len(row.label) for row in rows), default=0), MAX_LABEL_WIDTH)
     figure_width = max((cell_len(row.figure) for row in rows if row.bar), default=0)
     bars_have_text = any(row.bar and row.text for row in rows)
     lines: list[Line] = []
@@ -55,12 +55,12 @@ def _rows(rows: tuple[Row, ...], width: int) -> list[Line]:
             text_width = room * 3 // 5 if bars_have_text else 0
             text = set_cell_size(shorten(row.text, max(text_width - 1, 0)), text_width)
             middle = [(text, BAD if row.tone == "poor" else PLAIN), *_bar(row.bar, room - text_width, row.tone)]
-        elif label and not (row.label or row.figure):  # It explains the row above.
+        elif label and not (row.label or row.figure):  # This row is a note on the row above.
             lines += [clip([(label, DIM)], width) + line for line in wrap([(row.text[:400], DIM)], room)]
             continue
         else:
             middle = [(shorten(row.text, room - cell_len(row.figure) - bool(row.figure)), TONES[row.tone])]
-        lines.append(_ends([(label, DIM), *middle], row.figure, PLAIN, width))
+        lines.append(_with_figure([(label, DIM), *middle], row.figure, PLAIN, width))
     return lines
 
 
@@ -68,30 +68,30 @@ def _bar(span: tuple[float, float], width: int, tone: Tone) -> list[Span]:
     start = min(int(span[0] * width), width - 1)
     end = min(max(round(span[1] * width), start + (span[1] > 0)), width)
     full, empty = glyphs().gauge
-    return [(empty * start, DIM), (full * (end - start), _ink(tone)), (empty * (width - end), DIM)]
+    return [(empty * start, DIM), (full * (end - start), _tone_style(tone)), (empty * (width - end), DIM)]
 
 
 def _chart(chart: Chart, width: int) -> list[Line]:
-    """Even a value of nothing leaves a mark, or a miss would look like no request."""
+    """Draws a bar chart. Zero still gets a mark, or a cache miss would look like no request."""
     levels = glyphs().levels
     steps = len(levels) - 1
-    inks = [_ink(tone) for tone in chart.tones] or [ACCENT] * len(chart.values)
-    columns = list(zip(chart.values, inks, strict=True))[-width:]
+    styles = [_tone_style(tone) for tone in chart.tones] or [ACCENT] * len(chart.values)
+    columns = list(zip(chart.values, styles, strict=True))[-width:]
     thickness = max(min(width // max(len(columns), 1), 3), 1)
-    heights = [(max(round(value * CHART_ROWS * steps), 1), ink) for value, ink in columns]
+    heights = [(max(round(value * CHART_ROWS * steps), 1), style) for value, style in columns]
 
     def column(height: int) -> str:
         return (levels[min(max(height, 0), steps)] * max(thickness - 1, 1)).ljust(thickness)
 
     floors = reversed(range(0, CHART_ROWS * steps, steps))
-    return [clip([(column(height - floor), ink) for height, ink in heights], width) for floor in floors]
+    return [clip([(column(height - floor), style) for height, style in heights], width) for floor in floors]
 
 
 def _map(section: Map, width: int) -> list[Line]:
-    """Each kind has a letter as well as a colour."""
+    """Draws the parts of a whole as a grid. Each part has a letter as well as a colour."""
     cells, free = width * MAP_ROWS, (glyphs().free, DIM)
-    inks = cycle((ACCENT, GOOD, WARNING, Style(color="magenta"), Style(color="blue"), BAD, PLAIN))
-    marks = [(chr(ord("a") + number), next(inks) + Style(reverse=True)) for number in range(len(section.items))]
+    styles = cycle((ACCENT, GOOD, WARNING, Style(color="magenta"), Style(color="blue"), BAD, PLAIN))
+    marks = [(chr(ord("a") + number), next(styles) + Style(reverse=True)) for number in range(len(section.items))]
     grid: list[Span] = []
     for mark, end in zip(marks, accumulate(size for _, size in section.items), strict=True):
         grid += [mark] * max(ceil(end * cells / section.whole) - len(grid), 1)
@@ -99,9 +99,9 @@ def _map(section: Map, width: int) -> list[Line]:
     lines = [clip(grid[start : start + width], width) for start in range(0, cells, width)]
     rest = ("Free", max(section.whole - sum(size for _, size in section.items), 0))
     for mark, (label, size) in zip([*marks, free], [*section.items, rest], strict=True):
-        lines.append(_ends([mark, (f" {label}", PLAIN)], f"{size:,} {size / section.whole:4.0%}", PLAIN, width))
+        lines.append(_with_figure([mark, (f" {label}", PLAIN)], f"{size:,} {size / section.whole:4.0%}", PLAIN, width))
     return lines
 
 
-def _ink(tone: Tone) -> Style:
+def _tone_style(tone: Tone) -> Style:
     return ACCENT if tone == "plain" else TONES[tone]

@@ -1,4 +1,4 @@
-"""Tool calls as an editor shows them."""
+"""Converts tool calls and their diffs to the fields that an editor shows."""
 
 import json
 import re
@@ -24,42 +24,44 @@ _KINDS = {
 _HUNK = re.compile(r"@@ -\d+,(\d+) \+(\d+),(\d+) @@")
 
 
-def heading(tool: str, title: str) -> Json:
+def title_fields(tool: str, title: str) -> Json:
     return {"title": inert(f"{tool} {title}".strip()), "kind": _KINDS.get(tool, "other")}
 
 
-def planned(call: ToolCall, folder: Path) -> Json:
+def pending_fields(call: ToolCall, folder: Path) -> Json:
     arguments: Any = None
     with suppress(ValueError, RecursionError):
         arguments = json.loads(call.arguments)
     path = arguments.get("path") if isinstance(arguments, dict) else None
     locations = [schema.ToolCallLocation(path=str(folder / path))] if isinstance(path, str) else None
-    return {**heading(call.name, ""), "status": "pending", "raw_input": arguments, "locations": locations}
+    return {**title_fields(call.name, ""), "status": "pending", "raw_input": arguments, "locations": locations}
 
 
-def awaiting(request: ApprovalRequested, folder: Path) -> Json:
-    return heading(request.tool, request.command or request.title) | _shown(request, request.reason, folder)
+def approval_fields(request: ApprovalRequested, folder: Path) -> Json:
+    title = title_fields(request.tool, request.command or request.title)
+    return title | _content_fields(request, request.reason, folder)
 
 
-def finished(result: ToolResult, folder: Path) -> Json:
+def result_fields(result: ToolResult, folder: Path) -> Json:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", result.output))])  # Editors render Markdown.
-    shown = _shown(result, result.output and f"{fence}\n{result.output}\n{fence}", folder)
-    return {**heading(result.tool, result.title), "status": "completed" if result.status == "ok" else "failed", **shown}
+    fields = _content_fields(result, result.output and f"{fence}\n{result.output}\n{fence}", folder)
+    status = "completed" if result.status == "ok" else "failed"
+    return {**title_fields(result.tool, result.title), "status": status, **fields}
 
 
 def text_content(text: str) -> schema.ContentToolCallContent:
     return schema.ContentToolCallContent(content=schema.TextContentBlock(text=text))
 
 
-def _shown(call: ApprovalRequested | ToolResult, text: str, folder: Path) -> Json:
-    edits = list(edits_in(call.diff, call.title, folder))
+def _content_fields(call: ApprovalRequested | ToolResult, text: str, folder: Path) -> Json:
+    edits = list(parse_edits(call.diff, call.title, folder))
     content = {"content": [*(edit for edit, _ in edits), text_content(text)]}
     locations = [schema.ToolCallLocation(path=edit.path, line=line) for edit, line in edits]
     return {**content, "locations": locations} if locations else content
 
 
-def edits_in(diff: str, title: str, folder: Path) -> Iterator[tuple[schema.FileEditToolCallContent, int]]:
-    """Each hunk's text before and after, with its first line. The files themselves are not read: they may be secret."""
+def parse_edits(diff: str, title: str, folder: Path) -> Iterator[tuple[schema.FileEditToolCallContent, int]]:
+    """Yields each hunk as an edit, with its line number. The files are not read, because they may be secret."""
     lines = (line for line in diff.split("\n") if not line.startswith("\\"))
     name, is_new = "", False
     for line in lines:

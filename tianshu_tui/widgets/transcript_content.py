@@ -1,4 +1,4 @@
-"""Events become blocks, the same way whether they are live or read back from the log."""
+"""Turns events into the transcript's blocks, in the same way whether they are live or read from the log."""
 
 from tianshu_tui.presentation.status_text import PROOF_TONES, headline
 from tianshu_tui.protocol.entries import (
@@ -26,45 +26,45 @@ from tianshu_tui.protocol.events import (
 )
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, KEY, PLAIN, TONES, WARNING
-from tianshu_tui.widgets.answer import Answer
-from tianshu_tui.widgets.blocks import Block, Report, Said, Summary, Thought
-from tianshu_tui.widgets.cards import TodoCard, ToolCard, Welcome
+from tianshu_tui.widgets.answer import AnswerBlock
+from tianshu_tui.widgets.blocks import Block, CommandOutputBlock, CompactionBlock, TextBlock, ThinkingBlock
+from tianshu_tui.widgets.cards import TodoCard, ToolCard, WelcomeBanner
 
-_CUT_SHORT = {
+_STOP_WARNINGS = {
     "output_limit": "The answer reached the model's output limit.",
     "filtered": "The provider's content filter stopped the answer.",
 }
-_ENDINGS = {
+_OUTCOME_MESSAGES = {
     "error": "The turn failed.",
     "unfinished": "The turn ended with work left to do.",
     "out_of_budget": "The budget is spent.",
 }
-_OF_SUBAGENTS = ("delegate", "team", "council_convene")
+_SUBAGENT_TOOLS = ("delegate", "team", "council_convene")
 
 
-class Fold:
-    """Nothing here lays anything out, so a long history folds in a moment."""
+class TranscriptContent:
+    """The list of blocks. Nothing is laid out here, so even a long history loads quickly."""
 
     def __init__(self) -> None:
         self.blocks: list[Block] = []
-        self._thought: Thought | None = None
-        self._answer: Answer | None = None
+        self._thought: ThinkingBlock | None = None
+        self._answer: AnswerBlock | None = None
         self._running: dict[str, ToolCard] = {}
         self._echo: Block | None = None
-        self._crew_call = ""
+        self._subagent_call = ""
 
     @property
     def last_answer(self) -> str:
-        return next((block.source for block in reversed(self.blocks) if isinstance(block, Answer)), "")
+        return next((block.source for block in reversed(self.blocks) if isinstance(block, AnswerBlock)), "")
 
     def add(self, event: Event) -> None:
-        """The card of a call whose subagents are at work stays last, or their diffs would push it out of sight."""
-        if isinstance(event, ToolStarted) and event.tool in _OF_SUBAGENTS:
-            self._crew_call = event.call_id
+        """Keeps the card of running subagents last, because their diffs would push it out of view."""
+        if isinstance(event, ToolStarted) and event.tool in _SUBAGENT_TOOLS:
+            self._subagent_call = event.call_id
         self._add(event)
-        if (card := self._running.get(self._crew_call)) and self.blocks[-1] is not card:
+        if (card := self._running.get(self._subagent_call)) and self.blocks[-1] is not card:
             self._remove(card)
-            card.spaced = True
+            card.gap_above = True
             self.blocks.append(card)
 
     def _add(self, event: Event) -> None:
@@ -94,18 +94,18 @@ class Fold:
             case RetryScheduled():
                 self._drop_stream()
             case Announced(text, is_markdown=True):
-                self.blocks.append(answer := Answer(text))
+                self.blocks.append(answer := AnswerBlock(text))
                 answer.finish()
             case Announced():
                 self._announce(event)
             case Compacted():
-                self.blocks.append(Summary(headline(event), event.summary))
+                self.blocks.append(CompactionBlock(headline(event), event.summary))
             case SessionOpened(_, folder, history):
-                self._start_over([Welcome(folder)], history)
+                self._reset([WelcomeBanner(folder)], history)
             case SessionGlimpsed(history):
-                self._start_over([], history)
+                self._reset([], history)
 
-    def _start_over(self, blocks: list[Block], history: tuple[Entry, ...]) -> None:
+    def _reset(self, blocks: list[Block], history: tuple[Entry, ...]) -> None:
         self._thought, self._answer, self._echo, self._running = None, None, None, {}
         self.blocks = blocks
         for entry in history:
@@ -115,28 +115,28 @@ class Fold:
                 self.add(Announced(shown, "output", is_markdown=entry.topic == "council"))
 
     def echo(self, command: str) -> None:
-        self._echo = Said(command, (glyphs().user, KEY), BOLD)
+        self._echo = TextBlock(command, (glyphs().user, KEY), BOLD)
         self.blocks.append(self._echo)
 
     def _add_prompt(self, text: str) -> None:
-        # What starts with a path looks like a command, until the engine passes it on to the model.
-        # A goal comes back as a prompt too.
+        # A prompt that starts with a path was echoed as a command, and so was /goal.
+        # Both come back as a user message, which replaces the echo.
         if self._echo and text in (self._echo.source, self._echo.source.removeprefix("/goal").strip()):
             self._remove(self._echo)
         self._echo = None
-        self.blocks.append(Said(text, (glyphs().user, KEY), BOLD))
+        self.blocks.append(TextBlock(text, (glyphs().user, KEY), BOLD))
 
     def _stream_answer(self, text: str) -> None:
         if self._answer is None:
-            self._answer = Answer("")
+            self._answer = AnswerBlock("")
             self.blocks.append(self._answer)
-        self._answer.rewrite(self._answer.source + text)
+        self._answer.set_source(self._answer.source + text)
 
     def _stream_thought(self, text: str) -> None:
         if self._thought is None:
-            self._thought = Thought("")
+            self._thought = ThinkingBlock("")
             self.blocks.append(self._thought)
-        self._thought.rewrite(self._thought.source + text)
+        self._thought.set_source(self._thought.source + text)
 
     def _finish_reply(self, reply: Reply) -> None:
         streamed = (self._thought.source if self._thought else "", self._answer.source if self._answer else "")
@@ -147,8 +147,8 @@ class Fold:
             if reply.text:
                 self._stream_answer(reply.text)
         self._close_stream()
-        if reply.stop in _CUT_SHORT:
-            self._announce(Announced(_CUT_SHORT[reply.stop], "warning"))
+        if reply.stop in _STOP_WARNINGS:
+            self._announce(Announced(_STOP_WARNINGS[reply.stop], "warning"))
 
     def _close_stream(self) -> None:
         if self._answer:
@@ -166,7 +166,7 @@ class Fold:
     def _add_card(self, tool: str, title: str) -> ToolCard:
         card = ToolCard(tool, title)
         above = self.blocks[-1] if self.blocks else None
-        card.spaced = not isinstance(above, ToolCard) or above.has_body
+        card.gap_above = not isinstance(above, ToolCard) or above.has_body
         self.blocks.append(card)
         return card
 
@@ -174,25 +174,25 @@ class Fold:
         card = self._running.pop(result.call_id, None) or self._add_card(result.tool, result.title)
         card.finish(result)
         if result.tool == "todo" and result.status == "ok":
-            self._remove(card)  # The list itself follows.
+            self._remove(card)  # The todo list's own card follows.
 
     def _end_turn(self, ending: TurnEnded) -> None:
         self._close_stream()
-        self._crew_call = ""
+        self._subagent_call = ""
         if ending.outcome == "interrupted":
-            self.blocks.append(Said(ending.reason or "Stopped.", (glyphs().interrupted, WARNING), DIM))
+            self.blocks.append(TextBlock(ending.reason or "Stopped.", (glyphs().interrupted, WARNING), DIM))
         elif ending.outcome != "done":
-            reason = ending.reason or _ENDINGS[ending.outcome]
+            reason = ending.reason or _OUTCOME_MESSAGES[ending.outcome]
             self._announce(Announced(reason, "error" if ending.outcome == "error" else "warning"))
 
-    def _announce(self, news: Announced) -> None:
+    def _announce(self, notice: Announced) -> None:
         glyph, style = {
             "output": ((" ", PLAIN), PLAIN),
             "info": ((glyphs().info, ACCENT), DIM),
             "warning": ((glyphs().warning, WARNING), WARNING),
             "error": ((glyphs().error, BAD), BAD),
-        }[news.level]
-        kind = Report if news.level == "output" else Said
-        block = kind(news.text, glyph, style, [style + TONES[tone] for tone in news.tones])
-        block.spaced = not self.blocks or self.blocks[-1] is not self._echo
+        }[notice.level]
+        kind = CommandOutputBlock if notice.level == "output" else TextBlock
+        block = kind(notice.text, glyph, style, [style + TONES[tone] for tone in notice.tones])
+        block.gap_above = not self.blocks or self.blocks[-1] is not self._echo
         self.blocks.append(block)

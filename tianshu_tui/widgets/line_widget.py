@@ -13,21 +13,22 @@ from textual.widget import Widget
 from tianshu_tui.styles.palette import PLAIN
 
 BLANK = Strip([], 0)
+WHEEL_LINES = 3
 
 
-class Unscrolled(Widget):
-    """Whenever a widget's size changes, Textual lays it out and draws it a second time, in case it needs scrollbars."""
+class NonScrolling(Widget):
+    """Skips the second layout and repaint that Textual does after each resize in case a widget needs scrollbars."""
 
     virtual_size = Reactive(Size(0, 0), repaint=False)
 
 
-class Painted(Unscrolled):
-    """Sends the terminal only the rows that changed. It is as tall as what it draws.
+class LineWidget(NonScrolling):
+    """A widget that is as tall as the rows from `draw`, and refreshes only the rows that changed.
 
     It takes no border or padding, so `outer_size` serves for `size`, which Textual works out at every use.
     """
 
-    DEFAULT_CSS = "Painted { height: 1; }"
+    DEFAULT_CSS = "LineWidget { height: 1; }"
 
     def __init__(self) -> None:
         super().__init__()
@@ -42,7 +43,7 @@ class Painted(Unscrolled):
         before, self._rows = self._rows, self.draw(width)
         if len(before) != len(self._rows) or (self.display and not before):
             self.resize_to(len(self._rows))
-        elif changed := list(_changes(before, self._rows, width)):
+        elif changed := list(_changed_regions(before, self._rows, width)):
             self.refresh(*changed)
 
     def resize_to(self, height: int) -> None:
@@ -56,11 +57,11 @@ class Painted(Unscrolled):
         self.paint()
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        return as_shown(self._rows, crop, self)
+        return crop_rows(self._rows, crop, self)
 
 
-def _changes(before: list[Strip], after: list[Strip], width: int) -> Iterator[Region]:
-    """Whole rows, whose escape sequences Textual keeps: a part of one would be worked out anew as it scrolls."""
+def _changed_regions(before: list[Strip], after: list[Strip], width: int) -> Iterator[Region]:
+    """Yields the changed regions as whole rows, because Textual caches escape sequences only for a whole row."""
     top = 0
     for same, rows in groupby(map(eq, before, after)):
         height = len(list(rows))
@@ -69,17 +70,17 @@ def _changes(before: list[Strip], after: list[Strip], width: int) -> Iterator[Re
         top += height
 
 
-def as_shown(rows: list[Strip], crop: Region, widget: Widget) -> list[Strip]:
-    """Textual's own pass would restyle every row of every frame, for borders and tints that these do not have."""
+def crop_rows(rows: list[Strip], crop: Region, widget: Widget) -> list[Strip]:
+    """Crops and filters rows. Textual's own rendering would restyle each row in each frame, for borders and tints."""
     _, top, _, height = crop
     left, right = crop.column_span
     filters = widget.get_line_filters()
 
-    def shown(row: Strip) -> Strip:
+    def fit(row: Strip) -> Strip:
         row = row.adjust_cell_length(right, PLAIN)
         for line_filter in filters:
             row = row.apply_filter(line_filter, TRANSPARENT)
         return row.crop(left, right) if left else row
 
-    rows = [shown(row) for row in rows[top : top + height]]
-    return rows + [shown(BLANK)] * (height - len(rows))
+    rows = [fit(row) for row in rows[top : top + height]]
+    return rows + [fit(BLANK)] * (height - len(rows))

@@ -1,4 +1,4 @@
-"""Markdown as lines. markdown-it is imported with this module, so import it late."""
+"""Renders Markdown as styled lines. This module imports markdown-it, so import it late."""
 
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
@@ -12,22 +12,22 @@ from tianshu_tui.base.text import inert
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BOLD, DIM, HEADING, ITALIC, LINK, PLAIN, STRUCK
 from tianshu_tui.widgets.code import code_block
-from tianshu_tui.widgets.lines import Line, Span, Wrapped, indent, split_lines, width_of, wrap
+from tianshu_tui.widgets.lines import Line, Span, WrapMarker, indent, split_lines, width_of, wrap
 
-NARROWEST_NESTING = 12
-NARROWEST_COLUMN = 8
+MIN_NESTED_WIDTH = 12
+MIN_COLUMN_WIDTH = 8
 
 # A paragraph is parsed alone, so a link's definition could not reach its uses: it is shown as written.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("reference")
 _EMPHASIS = {"strong": BOLD, "em": ITALIC, "s": STRUCK}
 
 
-def prose(source: str, width: int) -> list[Line]:
+def render_markdown(source: str, width: int) -> list[Line]:
     return _blocks(Node(_PARSER.parse(inert(source))).children, width)
 
 
-def table_part(source: str, samples: int, with_head: bool, width: int) -> list[Line]:
-    """Some rows of a long table. The first `samples` below its head only set the columns' widths."""
+def render_table_part(source: str, samples: int, with_head: bool, width: int) -> list[Line]:
+    """Renders some rows of a long table. The first `samples` rows after the head only set the column widths."""
     table = Node(_PARSER.parse(inert(source))).children[0]
     if table.type == "table":
         return _table(table, width, samples, with_head)
@@ -68,7 +68,7 @@ def _block(node: Node, width: int) -> list[Line]:
 
 def _nested(node: Node, width: int, first: Span, rest: Span | None) -> list[Line]:
     tight = any(child.type == "paragraph" and child.hidden for child in node.children)
-    if width - len(first[0]) < NARROWEST_NESTING:
+    if width - len(first[0]) < MIN_NESTED_WIDTH:
         return wrap([first], width) + _blocks(node.children, width, tight=tight)
     return indent(_blocks(node.children, width - len(first[0]), tight=tight) or [[]], first, rest, margin=bool(rest))
 
@@ -97,7 +97,7 @@ def _table(table: Node, width: int, samples: int = 0, with_head: bool = True) ->
     wanted = [max(2, *(width_of(split_lines(cell)[0]) for cell in column)) for column in measured]
     del cells[1 : samples + 1]
     widths = _column_widths(wanted, width - 3 * (len(wanted) - 1))
-    if any(given < min(asked, NARROWEST_COLUMN) for given, asked in zip(widths, wanted, strict=True)):
+    if any(given < min(asked, MIN_COLUMN_WIDTH) for given, asked in zip(widths, wanted, strict=True)):
         return _records(cells, width)[with_head:]
     alignments = [str(cell.attrs.get("style", "")) for cell in rows[0]]
     head, *body = (_table_row(row, widths, alignments) for row in cells)
@@ -122,13 +122,13 @@ def _table_row(cells: list[list[Span]], widths: list[int], alignments: list[str]
             spare = size - width_of(part or [])
             left = {"text-align:right": spare, "text-align:center": spare // 2}.get(alignment, 0)
             line += [Segment(f" {glyphs().bar} ", DIM), Segment(" " * left, PLAIN)]
-            line += [segment for segment in part or [] if not isinstance(segment, Wrapped)]
+            line += [segment for segment in part or [] if not isinstance(segment, WrapMarker)]
             line.append(Segment(" " * (spare - left), PLAIN))
         yield line[1:]
 
 
 def _records(cells: list[list[list[Span]]], width: int) -> list[Line]:
-    """A table with too many columns for the window, as one `heading: value` a line."""
+    """Renders a table that is too wide for the window as one `heading: value` line for each cell."""
     head, *body = cells
     lines: list[Line] = []
     for row in body or [[[] for _ in head]]:
