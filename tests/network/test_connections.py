@@ -115,19 +115,22 @@ async def test_a_header_cannot_smuggle_another_and_is_not_quoted(serve, client):
     assert not peer.heads and "hunter2" not in str(refused.value)
 
 
-async def test_a_request_that_is_cancelled_at_any_moment_ends_and_leaves_no_socket(serve, client, recwarn):
+@pytest.mark.parametrize("scheme", ["http", pytest.param("https", marks=on_linux)])
+async def test_a_request_that_is_cancelled_at_any_moment_ends_and_leaves_no_socket(serve, client, recwarn, scheme):
     gc.collect()
     recwarn.clear()
-    peer = await serve(answers(b""))
-    for moment in range(60):
+    peer = await serve(answers(b""), scheme)
+    with fails_with(IdleTimeout):  # This loads the certificates, in a thread.
+        await ask(client, peer.url, idle_seconds=0.05)
+    for moment in range(80):
         asking = asyncio.create_task(ask(client, peer.url))
         for _ in range(moment):
             await asyncio.sleep(0)
         asking.cancel()
-        await asyncio.wait([asking], timeout=30)
+        await asyncio.wait([asking], timeout=5)
         assert asking.cancelled()
     gc.collect()
-    assert peer.heads and not [str(it.message) for it in recwarn if it.category is ResourceWarning]
+    assert len(peer.heads) > 1 and not [str(it.message) for it in recwarn if it.category is ResourceWarning]
 
 
 @on_linux
