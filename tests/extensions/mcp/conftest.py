@@ -11,7 +11,7 @@ def servers(home):
 
 @pytest.fixture(autouse=True)
 def prompt_survey(monkeypatch):
-    monkeypatch.setattr("tianshu_tui.extensions.mcp.servers.SURVEY_DELAY_SECONDS", 0)
+    monkeypatch.setattr("tianshu_tui.extensions.mcp.servers.START_DELAY_SECONDS", 0)
 
 
 @pytest.fixture(scope="session")

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from tests.support.mcp_servers import lab, weather
 from tests.support.model import call, say
 from tests.support.programs import git
-from tianshu_tui.extensions.mcp.choosing import is_named
 from tianshu_tui.extensions.mcp.listing import tool_names
+from tianshu_tui.extensions.mcp.scoring import is_named
 from tianshu_tui.policy.mcp import server_name, server_of
 from tianshu_tui.protocol.events import PanelChanged
 from tianshu_tui.protocol.ops import OpenPanel

@@ -11,7 +11,7 @@ _FILE_TOOLS = ("read_file", "write_file", "edit_file")
 _EDIT_TOOLS = ("Edit", "Write", "MultiEdit")
 
 
-def presentations(matcher: re.Pattern[str], tool: str, arguments: Json, effects: Effects) -> list[Json]:
+def hook_inputs(matcher: re.Pattern[str], tool: str, arguments: Json, effects: Effects) -> list[Json]:
     """Returns `tool_name` and `tool_input` for each run of a hook, or nothing if its matcher does not match.
 
     Any tool that runs a command counts as Bash, and any that writes as Edit, or a guard would be easy to bypass.
@@ -41,7 +41,7 @@ def arguments_from(updated: Json, tool: str, arguments: Json, effects: Effects) 
     return {key: value for key, value in result.items() if key in arguments or (key, value) not in echoed}
 
 
-def response(output: str, tool_input: Json) -> Json:
+def tool_response(output: str, tool_input: Json) -> Json:
     file = {"filePath": tool_input["file_path"]} if "file_path" in tool_input else {}
     return {"success": True, "output": output, "stdout": output, "stderr": "", **file}
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from tianshu_tui.base.threads import spawned, to_the_end
 from tianshu_tui.config.paths import project_variables
 from tianshu_tui.config.programs import trusted_environment
-from tianshu_tui.extensions.hooks.hook import Answer, HookError, parse_hook_output, truncate
+from tianshu_tui.extensions.hooks.hook import HookError, HookResult, parse_hook_output, truncate
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.workspace.servers import end_processes
 from tianshu_tui.workspace.shell import tree
@@ -48,7 +48,9 @@ class _HookOutputCapture(asyncio.SubprocessProtocol):
         self.drained.set()
 
 
-async def run_command(command: str, project: Path, hidden: Collection[str], payload: Json, *, is_users: bool) -> Answer:
+async def run_command(
+    command: str, project: Path, hidden: Collection[str], payload: Json, *, is_users: bool
+) -> HookResult:
     """Cancelling this kills the command and every process that it started."""
     mark = tree.new_mark()
     variables = environment(hidden, project, editors=False) | project_variables(project)
@@ -97,9 +99,9 @@ def _argv(command: str) -> list[str]:
     return [shell.path if shell.name == "bash" else "/bin/sh", "-c", command]
 
 
-def _parse_result(event: str, status: int | None, out: str, err: str) -> Answer:
+def _parse_result(event: str, status: int | None, out: str, err: str) -> HookResult:
     if status == BLOCKING_EXIT:
-        return Answer("block", truncate(err or out))
+        return HookResult("block", truncate(err or out))
     if status != 0:
         raise HookError(f"exited with {status}" + (f": {err.splitlines()[-1][:300]}" if err else ""))
     # A script may print other lines before its JSON, and that must not lose a refusal.
@@ -110,7 +112,7 @@ def _parse_result(event: str, status: int | None, out: str, err: str) -> Answer:
             except ValueError:
                 continue
     if event in _STDOUT_IS_CONTEXT:
-        return Answer(context=truncate(out))
+        return HookResult(context=truncate(out))
     if out.startswith("{") or '"permissionDecision"' in out:
         raise HookError("printed JSON that does not parse")
-    return Answer()
+    return HookResult()

@@ -24,7 +24,7 @@ class Hook(Value):
     matcher: str
     name: str
     seconds: float
-    run: Callable[[Json], Awaitable["Answer"]]
+    run: Callable[[Json], Awaitable["HookResult"]]
     is_command: bool = True
 
     @property
@@ -33,7 +33,7 @@ class Hook(Value):
         return f"The {self.event} hook `{name if len(name) <= _MAX_NAME_LENGTH else name[:_MAX_NAME_LENGTH] + '…'}`"
 
 
-class Answer(Value):
+class HookResult(Value):
     verdict: Literal["allow", "ask", "block", "halt", "failed"] | None = None  # "halt" ends the turn.
     reason: str = ""
     context: str = ""  # For the model.
@@ -57,7 +57,7 @@ class _HookOutput(ConfigSection):
     hook_specific_output: _HookSpecificOutput | None = None
 
 
-def parse_hook_output(data: object) -> Answer:
+def parse_hook_output(data: object) -> HookResult:
     try:
         output = parse(_HookOutput, data)
     except ValueError as error:
@@ -73,7 +73,7 @@ def parse_hook_output(data: object) -> Answer:
         verdict = "ask" if "ask" in decisions else "allow"
     reason = (verdict == "halt" and output.stop_reason) or specific.permission_decision_reason or output.reason
     context, message = truncate(specific.additional_context), truncate(output.system_message)
-    return Answer(verdict, truncate(reason), context, message, specific.updated_input)
+    return HookResult(verdict, truncate(reason), context, message, specific.updated_input)
 
 
 def truncate(text: str | None) -> str:

@@ -9,7 +9,7 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.scripts import Scripts
 from tianshu_tui.config.settings import Config
 from tianshu_tui.extensions.hooks.command import run_command
-from tianshu_tui.extensions.hooks.hook import Answer, Hook, HookError
+from tianshu_tui.extensions.hooks.hook import Hook, HookError, HookResult
 from tianshu_tui.extensions.trust import untrusted_hook_code
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.tools import AnyTool
@@ -43,6 +43,6 @@ async def load_hooks(
     return found
 
 
-async def _refuse_untrusted(names: Sequence[str], _: Json) -> Answer:
+async def _refuse_untrusted(names: Sequence[str], _: Json) -> HookResult:
     advice = "/trust asks you; --trust accepts it for one run"
     raise HookError(f"was not run, because you have not trusted {', '.join(names)} in this project. {advice}")

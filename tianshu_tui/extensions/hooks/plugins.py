@@ -11,7 +11,7 @@ from typing import Any
 from tianshu_tui.base.threads import detached
 from tianshu_tui.config.hooks import DEFAULT_SECONDS, EVENTS, matcher_pattern
 from tianshu_tui.extensions.hooks.discovery import GROUP
-from tianshu_tui.extensions.hooks.hook import Answer, Hook, HookError, parse_hook_output
+from tianshu_tui.extensions.hooks.hook import Hook, HookError, HookResult, parse_hook_output
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.tools import AnyTool
 
@@ -63,9 +63,9 @@ def _load_plugin(point: EntryPoint) -> Plugin:
     return plugin
 
 
-async def _handle(handler: Callable[[Json], Any], payload: Json) -> Answer:
+async def _handle(handler: Callable[[Json], Any], payload: Json) -> HookResult:
     result = await _run_isolated(lambda: handler(deepcopy(payload)))
-    return Answer() if result is None else parse_hook_output(result)
+    return HookResult() if result is None else parse_hook_output(result)
 
 
 async def _run_isolated(work: Callable[[], Any]) -> Any:

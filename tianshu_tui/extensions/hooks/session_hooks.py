@@ -15,7 +15,7 @@ from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.agent.toolbox import Toolbox
 from tianshu_tui.config.hooks import matcher_pattern
 from tianshu_tui.extensions.hooks import calls
-from tianshu_tui.extensions.hooks.hook import Answer, Hook, HookError
+from tianshu_tui.extensions.hooks.hook import Hook, HookError, HookResult
 from tianshu_tui.extensions.hooks.loading import Hooks
 from tianshu_tui.policy.rules import CLAUDE_TOOLS
 from tianshu_tui.policy.verdicts import Allow, Ask, Deny
@@ -29,7 +29,7 @@ from tianshu_tui.session.log import SessionLog
 
 MAX_STOP_ROUNDS = 5
 _SLOW_SECONDS = 3
-_Answers = list[tuple[Hook, Answer]]
+_Results = list[tuple[Hook, HookResult]]
 
 
 class SessionHooks:
@@ -68,16 +68,16 @@ class SessionHooks:
             self._stop_rounds = 0
         notices: list[Notice] = []
         for prompt in prompts:
-            answers = await self._fire("UserPromptSubmit", None, prompt=prompt.text)
-            if reason := _reasons(answers, "block", "halt", verb="blocked the prompt"):
+            results = await self._fire("UserPromptSubmit", None, prompt=prompt.text)
+            if reason := _reasons(results, "block", "halt", verb="blocked the prompt"):
                 raise TurnStopped("unfinished", reason)
-            notices += _notices(answers)
+            notices += _notices(results)
         if self._start:
-            answers = await self._fire("SessionStart", self._start, source=self._start)
+            results = await self._fire("SessionStart", self._start, source=self._start)
             self._start, self._hooks.has_started = "", True
             # Logged at once, because the event does not fire again if the prompt is taken back.
             told = self._conversation.told
-            self._journal.record(*(new for new in _notices(answers) if new.text != told.get(new.topic)))
+            self._journal.record(*(new for new in _notices(results) if new.text != told.get(new.topic)))
         return notices
 
     async def stop_if_halted(self, _prompts: Sequence[Prompt], new_turn: bool) -> list[Notice]:
@@ -89,19 +89,19 @@ class SessionHooks:
     async def before_call(self, call_id: str, tool: str, arguments: Json, effects: Effects) -> HookVerdict:
         if self._halt:
             return HookVerdict(Deny(self._halt))
-        answers = await self._answers(self._runs("PreToolUse", call_id, tool, arguments, effects))
-        self._halt = _reasons(answers, "halt", verb="ended the turn")
-        notices = _notices(answers)
-        if reason := self._halt or _reasons(answers, "block", verb="blocked it"):
+        results = await self._run_all(self._runs("PreToolUse", call_id, tool, arguments, effects))
+        self._halt = _reasons(results, "halt", verb="ended the turn")
+        notices = _notices(results)
+        if reason := self._halt or _reasons(results, "block", verb="blocked it"):
             return HookVerdict(Deny(reason), None, notices)
-        updates = [answer.updated_input for _, answer in answers if answer.updated_input is not None]
+        updates = [result.updated_input for _, result in results if result.updated_input is not None]
         updated = calls.arguments_from(updates[-1], tool, arguments, effects) if updates else arguments
         changed = None if updated == arguments else updated
-        failures = [answer.reason for _, answer in answers if answer.verdict == "failed"]
-        if reason := " ".join([*failures, _reasons(answers, "ask", verb="wants it approved")]).strip():
+        failures = [result.reason for _, result in results if result.verdict == "failed"]
+        if reason := " ".join([*failures, _reasons(results, "ask", verb="wants it approved")]).strip():
             return HookVerdict(Ask(reason, flag="changing the hook"), changed, notices)
         # A hook's "allow" does not cover arguments that were changed after it saw them.
-        reason = "" if changed is not None else _reasons(answers, "allow", verb="allows it")
+        reason = "" if changed is not None else _reasons(results, "allow", verb="allows it")
         return HookVerdict(Allow(reason) if reason else None, changed, notices)
 
     async def after_call(self, call: FinishedCall, output: Output) -> Output:
@@ -110,22 +110,22 @@ class SessionHooks:
             return output
         text = self._services.masker.mask(output.text)
         for _, fields in runs:
-            fields["tool_response"] = calls.response(text, fields["tool_input"])
-        answers = await self._answers(runs)
-        self._halt = self._halt or _reasons(answers, "halt", verb="ended the turn")
-        objection = _reasons(answers, "block", verb=f"objects to the {call.tool} call, which has run")
+            fields["tool_response"] = calls.tool_response(text, fields["tool_input"])
+        results = await self._run_all(runs)
+        self._halt = self._halt or _reasons(results, "halt", verb="ended the turn")
+        objection = _reasons(results, "block", verb=f"objects to the {call.tool} call, which has run")
         if objection:
             self._services.emit(Announced(objection))
         objections = (_notice("PostToolUse", objection),) if objection else ()
-        return replace(output, facts=(*output.facts, *objections, *_notices(answers)))
+        return replace(output, facts=(*output.facts, *objections, *_notices(results)))
 
     async def before_stopping(self, reply: Reply) -> Notice | None:
-        answers = await self._fire(
+        results = await self._fire(
             "Stop", None, stop_hook_active=self._stop_rounds > 0, last_assistant_message=reply.text
         )
-        if halt := _reasons(answers, "halt", verb="ended the turn"):
+        if halt := _reasons(results, "halt", verb="ended the turn"):
             self._services.emit(Announced(halt))
-        if halt or not (reason := _reasons(answers, "block", verb="asks for more work")):
+        if halt or not (reason := _reasons(results, "block", verb="asks for more work")):
             return None
         if self._stop_rounds == MAX_STOP_ROUNDS:
             raise TurnStopped("unfinished", f"Stopped after {MAX_STOP_ROUNDS} rounds, the limit for a turn. {reason}")
@@ -135,17 +135,17 @@ class SessionHooks:
 
     @asynccontextmanager
     async def around_compaction(self, trigger: str, focus: str) -> AsyncIterator[str]:
-        answers = await self._fire("PreCompact", trigger, trigger=trigger, custom_instructions=focus)
-        if reason := _reasons(answers, "block", "halt", verb="blocked it"):
+        results = await self._fire("PreCompact", trigger, trigger=trigger, custom_instructions=focus)
+        if reason := _reasons(results, "block", "halt", verb="blocked it"):
             raise CompactionFailed(reason)
-        yield "\n".join(filter(None, [focus, *(answer.context for _, answer in answers)]))
+        yield "\n".join(filter(None, [focus, *(result.context for _, result in results)]))
         self._start = "compact"
 
     def _runs(self, event: str, call_id: str, tool: str, arguments: Json, effects: Effects) -> list[tuple[Hook, Json]]:
         return [
             (hook, {**shown, "tool_use_id": call_id})
             for hook, matcher in self._matchers(event)
-            for shown in calls.presentations(matcher, tool, arguments, effects)
+            for shown in calls.hook_inputs(matcher, tool, arguments, effects)
         ]
 
     def _matchers(self, event: str) -> list[tuple[Hook, re.Pattern[str]]]:
@@ -153,12 +153,12 @@ class SessionHooks:
         exact = {*CLAUDE_TOOLS, *CLAUDE_TOOLS.values(), *(tool.name for tool in self._hooks.tools)}
         return [(hook, matcher_pattern(hook.matcher, exact)) for hook in self._hooks.hooks if hook.event == event]
 
-    async def _fire(self, event: str, subject: str | None, **fields: object) -> _Answers:
+    async def _fire(self, event: str, subject: str | None, **fields: object) -> _Results:
         """Runs the event's hooks. If the event has a `subject`, only those whose matcher fits it."""
         hooks = [hook for hook, matcher in self._matchers(event) if subject is None or matcher.search(subject)]
-        return await self._answers([(hook, self._services.masker.mask(fields)) for hook in hooks])
+        return await self._run_all([(hook, self._services.masker.mask(fields)) for hook in hooks])
 
-    async def _answers(self, runs: Sequence[tuple[Hook, Json]]) -> _Answers:
+    async def _run_all(self, runs: Sequence[tuple[Hook, Json]]) -> _Results:
         """Hooks run together, and a command that is listed twice runs once."""
         by_hook: dict[object, list[tuple[Hook, Json]]] = {}
         for hook, fields in runs:
@@ -166,29 +166,29 @@ class SessionHooks:
             if not same or same[0][0] is hook:
                 same.append((hook, fields))
 
-        async def in_turn(runs: list[tuple[Hook, Json]]) -> _Answers:
-            return [(hook, await self._answer(hook, fields)) for hook, fields in runs]
+        async def run_in_order(runs: list[tuple[Hook, Json]]) -> _Results:
+            return [(hook, await self._run_one(hook, fields)) for hook, fields in runs]
 
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(in_turn(runs)) for runs in by_hook.values()]
+            tasks = [group.create_task(run_in_order(runs)) for runs in by_hook.values()]
         return [pair for task in tasks for pair in task.result()]
 
-    async def _answer(self, hook: Hook, fields: Json) -> Answer:
+    async def _run_one(self, hook: Hook, fields: Json) -> HookResult:
         if cause := await self._why_not_run(hook):
             return self._failed(hook, cause)
         emit = self._services.emit
         slow = asyncio.get_running_loop().call_later(_SLOW_SECONDS, emit, Announced(f"{hook.label} is still running…"))
         try:
             async with asyncio.timeout(hook.seconds):
-                answer = await hook.run({**self._common_fields(), "hook_event_name": hook.event, **fields})
+                result = await hook.run({**self._common_fields(), "hook_event_name": hook.event, **fields})
         except TimeoutError:
             cause = f"did not finish in {hook.seconds:g} s"
         except Exception as error:
             cause = str(error) if isinstance(error, HookError) else f"could not be run: {error}"
         else:
-            if answer.message:
-                emit(Announced(answer.message))
-            return answer
+            if result.message:
+                emit(Announced(result.message))
+            return result
         finally:
             slow.cancel()
         return self._failed(hook, cause)
@@ -199,9 +199,9 @@ class SessionHooks:
             return ""
         return await self._hooks.scripts[hook.name].objection(hook.label, self._services.dialogs)
 
-    def _failed(self, hook: Hook, cause: str) -> Answer:
+    def _failed(self, hook: Hook, cause: str) -> HookResult:
         self._services.warn(failure := f"{hook.label} {cause.rstrip('.')}.")
-        return Answer("failed", failure)
+        return HookResult("failed", failure)
 
     def _common_fields(self) -> Json:
         log, mode = self._parent or self._journal.log, self._services.permissions.mode
@@ -214,14 +214,14 @@ class SessionHooks:
         }
 
 
-def _reasons(answers: _Answers, *verdicts: str, verb: str) -> str:
-    reasons = (f"{h.label} {verb}{f': {a.reason}' if a.reason else '.'}" for h, a in answers if a.verdict in verdicts)
+def _reasons(results: _Results, *verdicts: str, verb: str) -> str:
+    reasons = (f"{h.label} {verb}{f': {a.reason}' if a.reason else '.'}" for h, a in results if a.verdict in verdicts)
     return "\n".join(dict.fromkeys(reasons))
 
 
-def _notices(answers: _Answers) -> tuple[Notice, ...]:
-    contexts = dict.fromkeys(answer.context for _, answer in answers if answer.context)
-    event = answers[0][0].event if contexts else ""
+def _notices(results: _Results) -> tuple[Notice, ...]:
+    contexts = dict.fromkeys(result.context for _, result in results if result.context)
+    event = results[0][0].event if contexts else ""
     return (_notice(event, "\n".join([f"From the user's {event} hook:", *contexts])),) if contexts else ()
 
 

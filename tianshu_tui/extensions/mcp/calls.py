@@ -1,4 +1,4 @@
-"""The model's calls to servers."""
+"""Plans and runs the model's calls to MCP servers."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.extensions.mcp.failures import ServerError
 from tianshu_tui.extensions.mcp.listing import ListedTool
-from tianshu_tui.extensions.mcp.offer import Offer, lean
-from tianshu_tui.extensions.mcp.patience import Patience
+from tianshu_tui.extensions.mcp.offer import Offer, strip_titles
+from tianshu_tui.extensions.mcp.request_timeout import RequestTimeout
 from tianshu_tui.extensions.mcp.results import output_of
 from tianshu_tui.extensions.mcp.server import Server
 from tianshu_tui.policy.mcp import server_of
@@ -23,7 +23,7 @@ from tianshu_tui.protocol.tools import Action, AnyTool, CallContext, Effects, Ou
 if TYPE_CHECKING:
     from mcp import Client
 
-SHOWN_CHARACTERS = 4000
+MAX_CHARACTERS = 4000
 
 
 class McpInput(ToolInput):
@@ -39,68 +39,70 @@ class Calls:
         self.loader: AnyTool = Tool("mcp", McpInput, partial(_plan_mcp, offer))
 
     def plan(self, name: str, arguments: Json) -> Action:
-        """Whether the server has such a tool is known only once it runs."""
-        server = _server(self.offer, server_of(name))
+        """The tool's name is checked only when the action runs, since the server may not have started yet."""
+        server = _find_server(self.offer, server_of(name))
         run = partial(_call, self.offer, server, name, arguments)
         return Action(dumps(arguments).decode() if arguments else "", Effects(mcp_server=server.name), run)
 
 
 def _plan_mcp(offer: Offer, args: McpInput) -> Action:
-    server = _server(offer, args.server)
+    server = _find_server(offer, args.server)
 
-    async def bring_in(_: CallContext) -> Output:
+    async def load_tools(_: CallContext) -> Output:
         try:
             counts = (await server.fresh_listing()).counts
         except ServerError as error:
             raise ToolError(f"MCP server {server.name}: {error}") from None
-        offer.want(server)
+        offer.select(server)
         return Output(f"{server.name} has {counts}; see its notice.", counts)
 
     async def read(context: CallContext) -> Output:
-        return await _output(server, lambda client, _: client.read_resource(args.resource), context)
+        return await _send(server, lambda client, _: client.read_resource(args.resource), context)
 
     if args.resource:
         return Action(f"{server.name} {args.resource}", Effects(mcp_server=server.name), read)
-    return Action(server.name, Effects(), bring_in)
+    return Action(server.name, Effects(), load_tools)
 
 
 async def _call(offer: Offer, server: Server, name: str, arguments: Json, context: CallContext) -> Output:
     tool: ListedTool | None = None
 
-    async def send(client: "Client", patience: Patience) -> Any:
+    async def send(client: "Client", timeout: RequestTimeout) -> Any:
         nonlocal tool
 
         async def report(progress: float, total: float | None, message: str | None) -> None:
-            patience.extend()
-            words = context.masker.mask(message or "")[:200]
-            note = f"{progress / total:.0%} {words}" if total else words or f"{progress:g}"
+            timeout.extend()
+            text = context.masker.mask(message or "")[:200]
+            note = f"{progress / total:.0%} {text}" if total else text or f"{progress:g}"
             context.emit(ToolProgressed(context.call_id, note.strip()))
 
         assert server.listing
         if (tool := server.listing.tool(name)) is None:
-            offer.want(server)
+            offer.select(server)
             raise ServerError(f"it has no tool {name}; see its notice.")
         return await client.call_tool(tool.given_name, arguments, progress_callback=report)
 
-    output = await _output(server, send, context)
+    output = await _send(server, send, context)
     if tool is None:
         return output
     if output.failed and not server.entry.pinned and f"\n{name}: " not in offer.told_of(server):
-        schema = dumps(lean(tool.input_schema)).decode()[:SHOWN_CHARACTERS]
+        schema = dumps(strip_titles(tool.input_schema)).decode()[:MAX_CHARACTERS]
         output = replace(output, text=f"{output.text}\n{name} takes {schema}")
-    lasting = Irreversible(f"{name} was called. Only its changes to files go back.")
-    return output if tool.read_only else replace(output, facts=(lasting,))
+    irreversible = Irreversible(f"{name} was called. Only its changes to files go back.")
+    return output if tool.read_only else replace(output, facts=(irreversible,))
 
 
-async def _output(server: Server, send: "Callable[[Client, Patience], Awaitable[Any]]", context: CallContext) -> Output:
+async def _send(
+    server: Server, send: "Callable[[Client, RequestTimeout], Awaitable[Any]]", context: CallContext
+) -> Output:
     try:
         result = await server.request(send)
     except ServerError as error:
-        return Output(f"MCP server {server.name}: {context.masker.mask(str(error))[:SHOWN_CHARACTERS]}", failed=True)
+        return Output(f"MCP server {server.name}: {context.masker.mask(str(error))[:MAX_CHARACTERS]}", failed=True)
     return await asyncio.to_thread(output_of, result, context.artifacts, context.masker)
 
 
-def _server(offer: Offer, name: str) -> Server:
+def _find_server(offer: Offer, name: str) -> Server:
     try:
         return offer.servers.named(name)
     except TianshuError as error:

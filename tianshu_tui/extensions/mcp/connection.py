@@ -22,67 +22,67 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.text import one_line
 from tianshu_tui.extensions.mcp import oauth
 from tianshu_tui.extensions.mcp.config import ServerEntry
+from tianshu_tui.extensions.mcp.context import McpContext
 from tianshu_tui.extensions.mcp.failures import Disconnected, LoginNeeded, ServerError, SessionLost
-from tianshu_tui.extensions.mcp.listing import ListedPrompt, ListedTool, Listing, tool_names
-from tianshu_tui.extensions.mcp.surroundings import Surroundings
+from tianshu_tui.extensions.mcp.listing import ListedPrompt, ListedTool, McpListing, tool_names
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.workspace.servers import ErrorOutput
 from tianshu_tui.workspace.shell.tree import MARK
 
-MOST_TOOLS = 1000
-MOST_PAGES = 100
-EVENT_BYTES = 64 << 20
-DESCRIPTION_CHARACTERS = 4000
-RESOURCES_LISTED = 30
-SETTLING_SECONDS = 0.05
-_CARRIED = (OAuthError, httpx2.RequestError)
+MAX_TOOLS = 1000
+MAX_PAGES = 100
+MAX_SSE_BYTES = 64 << 20
+MAX_DESCRIPTION = 4000
+MAX_RESOURCES = 30
+DEBOUNCE_SECONDS = 0.05
+_WRAPPED_ERRORS = (OAuthError, httpx2.RequestError)
 _CHANGES = (types.ToolListChangedNotification, types.PromptListChangedNotification)
 
 for _name in ("mcp", "client"):  # With no handler, Python prints the package's tracebacks over the app.
     logging.getLogger(_name).addHandler(logging.NullHandler())
 
 
-class Connection:
+class McpConnection:
     def __init__(
         self,
         name: str,
         entry: ServerEntry,
-        around: Surroundings,
+        context: McpContext,
         errors: ErrorOutput,
         mark: str,
-        answer: Callable[[Json], Awaitable[Json]],
+        elicit: Callable[[Json], Awaitable[Json]],
     ) -> None:
-        """The `entry` has its variables resolved. `answer` gets each request for the user's input."""
-        self._name, self._entry, self._around = name, entry, around
-        self._errors, self._mark, self._answer = errors, mark, answer
-        self._news = asyncio.Event()
+        """`entry` has its variables resolved. `elicit` is called with each request for the user's input."""
+        self._name, self._entry, self._context = name, entry, context
+        self._errors, self._mark, self._elicit = errors, mark, elicit
+        self._changed = asyncio.Event()
         self._closed = False
-        self._refusal = ""  # The HTTP status of the last message, if that was an error.
+        self._http_error = ""  # The HTTP status of the last response, if it was an error.
         self.client: Client
 
-    async def run(self, learn: Callable[[Listing], None], *, shakes_hands: bool) -> None:
-        """Tells what the server offers, at first and after each change. It ends only by raising."""
-        modes: list[Literal["legacy", "auto"]] = ["legacy", "auto"] if shakes_hands else ["auto", "legacy"]
+    async def run(self, on_listing: Callable[[McpListing], None], *, handshake_first: bool) -> None:
+        """Calls `on_listing` after connecting, and after each change. It ends only by raising."""
+        modes: list[Literal["legacy", "auto"]] = ["legacy", "auto"] if handshake_first else ["auto", "legacy"]
         async with AsyncExitStack() as stack:
             try:
                 self.client = await stack.enter_async_context(self._client(modes[0]))
             except* MCPError as errors:
-                if not isinstance(_cause(errors), MCPError):
+                if not isinstance(_root_cause(errors), MCPError):
                     raise
                 # Some servers exit when their first message is not `initialize`.
                 self.client = await stack.enter_async_context(self._client(modes[1]))
             self._closed = False
-            listening = asyncio.create_task(self._listen())
+            listening = asyncio.create_task(self._subscribe())
             stack.callback(listening.cancel)
             while not self._closed:
-                self._news.clear()
-                learn(await self._listing())
-                await self._news.wait()
-                await asyncio.sleep(SETTLING_SECONDS)
+                self._changed.clear()
+                on_listing(await self._fetch_listing())
+                await self._changed.wait()
+                await asyncio.sleep(DEBOUNCE_SECONDS)
         raise ConnectionClosedError(types.CONNECTION_CLOSED, "Connection closed")
 
     async def explain(self, error: BaseException) -> ServerError:
-        error, entry = _cause(error), self._entry
+        error, entry = _root_cause(error), self._entry
         if isinstance(error, ServerError):
             return error
         if isinstance(error, AuthorizationRequiredError):
@@ -93,133 +93,134 @@ class Connection:
             return Disconnected(f"cannot reach it ({str(error) or type(error).__name__}). Check its address.")
         if isinstance(error, OSError) and entry.transport == "stdio":
             return Disconnected(f"cannot start {error.filename or entry.command}: {error.strerror}. Check its entry.")
-        if self._refusal:
-            said = f" ({error})" if isinstance(error, MCPError) and error.code != types.INTERNAL_ERROR else ""
-            return Disconnected(f"it answered HTTP {self._refusal}{said}. Check its address and token.")
+        if self._http_error:
+            detail = f" ({error})" if isinstance(error, MCPError) and error.code != types.INTERNAL_ERROR else ""
+            return Disconnected(f"it answered HTTP {self._http_error}{detail}. Check its address and token.")
         if isinstance(error, ConnectionClosedError):
-            words = await self._errors.last_words()
-            return Disconnected(f"it {'exited' if entry.command else 'hung up'}{f': {words}' if words else '.'}")
+            stderr = await self._errors.last_words()
+            return Disconnected(f"it {'exited' if entry.command else 'hung up'}{f': {stderr}' if stderr else '.'}")
         # The details may hold an address that the user has to visit first.
         details = f" {dumps(error.data).decode()}" if isinstance(error, MCPError) and error.data else ""
         return ServerError(f"{str(error) or repr(error)}{details}")
 
     def _client(self, mode: str) -> Client:
-        async def elicit(context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
-            return types.ElicitResult.model_validate(await self._answer(plain(params)))
+        async def on_elicit(context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
+            return types.ElicitResult.model_validate(await self._elicit(to_json(params)))
 
-        async def hear(message: object) -> None:
+        async def on_message(message: object) -> None:
             if isinstance(message, _CHANGES):
-                self._news.set()
+                self._changed.set()
 
         return Client(
             self._watched_transport(),
             mode=mode,
             client_info=types.Implementation(name="tianshu", version=__version__),
-            elicitation_callback=elicit,
-            message_handler=hear,
+            elicitation_callback=on_elicit,
+            message_handler=on_message,
             cache=None,
-            validate_tool_results=False,  # A result that misses its schema is still of use to a model.
+            validate_tool_results=False,  # A result that breaks its schema is still useful to a model.
         )
 
     @asynccontextmanager
     async def _watched_transport(self) -> AsyncIterator[Any]:
-        """The client tells of a closed connection only at the next request."""
+        """Notices at once that the connection has closed. The client would notice only at its next request."""
         relay, relayed = anyio.create_memory_object_stream[Any]()
 
-        async def pass_on(incoming: Any) -> None:
+        async def forward(incoming: Any) -> None:
             with relay, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 async for message in incoming:
                     await relay.send(message)
             self._closed = True
-            self._news.set()
+            self._changed.set()
 
         async with AsyncExitStack() as stack:
             stack.enter_context(relayed)
-            incoming, outgoing = await (self._spawn(stack) if self._entry.transport == "stdio" else self._dial(stack))
-            stack.callback(asyncio.create_task(pass_on(incoming)).cancel)
+            open_transport = self._spawn if self._entry.transport == "stdio" else self._connect
+            incoming, outgoing = await open_transport(stack)
+            stack.callback(asyncio.create_task(forward(incoming)).cancel)
             yield relayed, outgoing
 
     async def _spawn(self, stack: AsyncExitStack) -> Any:
-        entry, around = self._entry, self._around
+        entry, context = self._entry, self._context
         parameters = StdioServerParameters(
             command=os.path.expanduser(entry.command),
             args=list(entry.args),
-            env={**around.environment(), **entry.env, MARK: self._mark},
+            env={**context.environment(), **entry.env, MARK: self._mark},
             cwd=entry.cwd,
         )
         with self._errors.pipe() as errlog:
             return await stack.enter_async_context(stdio_client(parameters, errlog))
 
-    async def _dial(self, stack: AsyncExitStack) -> Any:
-        async def note_refusal(response: httpx2.Response) -> None:
+    async def _connect(self, stack: AsyncExitStack) -> Any:
+        async def record_status(response: httpx2.Response) -> None:
             if response.request.method == "POST" or self._entry.transport == "sse":
-                self._refusal = f"{response.status_code} {response.reason_phrase}" if response.is_error else ""
+                self._http_error = f"{response.status_code} {response.reason_phrase}" if response.is_error else ""
 
         entry = self._entry
         has_token = any(name.lower() == "authorization" for name in entry.headers)
         http = oauth.http_client(entry.url)
         http.headers.update(entry.headers)
-        http.event_hooks = {"response": [note_refusal]}
+        http.event_hooks = {"response": [record_status]}
         if not (has_token or http.build_request("GET", entry.url).url.userinfo):
-            http.auth = await oauth.authenticator(entry, self._around)
+            http.auth = await oauth.authenticator(entry, self._context)
         if entry.transport == "sse":
-            opening = sse_client(entry.url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=EVENT_BYTES)
-            return await stack.enter_async_context(opening)
+            events = sse_client(entry.url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=MAX_SSE_BYTES)
+            return await stack.enter_async_context(events)
         await stack.enter_async_context(http)
         return await stack.enter_async_context(
             streamable_http_client(
-                entry.url, http_client=http, max_sse_event_size=EVENT_BYTES, keep_open_on_network_error=True
+                entry.url, http_client=http, max_sse_event_size=MAX_SSE_BYTES, keep_open_on_network_error=True
             )
         )
 
-    async def _listen(self) -> None:
-        """In the newer protocol, a server tells of changes only to those who ask."""
+    async def _subscribe(self) -> None:
+        """In the newer protocol, a server reports changes only to clients that subscribe."""
         tools = self.client.server_capabilities.tools
         if self.client.protocol_version not in HANDSHAKE_PROTOCOL_VERSIONS and tools and tools.list_changed:
             with suppress(Exception):  # Whatever ends the subscription, the server can still be called.
                 async with self.client.listen(tools_list_changed=True, prompts_list_changed=True) as changes:
                     async for _ in changes:
-                        self._news.set()
+                        self._changed.set()
 
-    async def _listing(self) -> Listing:
-        client, can = self.client, self.client.server_capabilities
-        tools = {tool.name: tool for tool in await _all(client.list_tools, "tools")} if can.tools else {}
-        if len(tools) > MOST_TOOLS:
-            raise ServerError(f"it has over {MOST_TOOLS:,} tools. Have it offer fewer.")
+    async def _fetch_listing(self) -> McpListing:
+        client, supports = self.client, self.client.server_capabilities
+        tools = {tool.name: tool for tool in await _all_pages(client.list_tools, "tools")} if supports.tools else {}
+        if len(tools) > MAX_TOOLS:
+            raise ServerError(f"it has over {MAX_TOOLS:,} tools. Have it offer fewer.")
         prompts, resources = [], {}
-        with suppress(MCPError, ValueError):  # Many declare more than they implement.
-            prompts = await _all(client.list_prompts, "prompts") if can.prompts else []
+        with suppress(MCPError, ValueError):  # Many servers declare more than they implement.
+            prompts = await _all_pages(client.list_prompts, "prompts") if supports.prompts else []
         with suppress(MCPError, ValueError):
-            if can.resources:
-                resources = {str(r.uri): r for r in (await client.list_resources()).resources[:RESOURCES_LISTED]}
+            if supports.resources:
+                resources = {str(r.uri): r for r in (await client.list_resources()).resources[:MAX_RESOURCES]}
                 templates = (await client.list_resource_templates()).resource_templates
-                resources |= {template.uri_template: template for template in templates[:RESOURCES_LISTED]}  # type: ignore[misc]
+                resources |= {template.uri_template: template for template in templates[:MAX_RESOURCES]}  # type: ignore[misc]
         names = tool_names(self._name, sorted(tools))
-        return Listing(
+        return McpListing(
             protocol=client.protocol_version,
             shakes_hands=client.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS,
-            instructions=(client.instructions or "").strip()[:DESCRIPTION_CHARACTERS],
+            instructions=(client.instructions or "").strip()[:MAX_DESCRIPTION],
             tools=tuple(_listed_tool(name, tools[given]) for given, name in names.items()),
             prompts=tuple(map(_listed_prompt, prompts)),
-            resources={uri[:500]: _described(resource)[:100] for uri, resource in sorted(resources.items())},
+            resources={uri[:500]: _description(resource)[:100] for uri, resource in sorted(resources.items())},
         )
 
 
-def plain(model: Any) -> Json:
-    """As it was on the wire."""
+def to_json(model: Any) -> Json:
+    """Returns the model as the JSON that the server sent."""
     data: Json = model.model_dump(mode="json", by_alias=True, exclude_none=True)
     return data
 
 
-def _cause(error: BaseException) -> BaseException:
+def _root_cause(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    return error.__cause__ if isinstance(error, MCPError) and isinstance(error.__cause__, _CARRIED) else error
+    return error.__cause__ if isinstance(error, MCPError) and isinstance(error.__cause__, _WRAPPED_ERRORS) else error
 
 
-async def _all(fetch: Callable[..., Awaitable[Any]], kind: str) -> list[Any]:
+async def _all_pages(fetch: Callable[..., Awaitable[Any]], kind: str) -> list[Any]:
     items, cursor = [], None
-    for _ in range(MOST_PAGES):
+    for _ in range(MAX_PAGES):
         page = await fetch(cursor=cursor)
         items += getattr(page, kind)
         if not (cursor := page.next_cursor):
@@ -227,8 +228,8 @@ async def _all(fetch: Callable[..., Awaitable[Any]], kind: str) -> list[Any]:
     return items
 
 
-def _described(item: Any) -> str:
-    return one_line(item.description or item.title or "")[:DESCRIPTION_CHARACTERS]
+def _description(item: Any) -> str:
+    return one_line(item.description or item.title or "")[:MAX_DESCRIPTION]
 
 
 def _listed_tool(name: str, tool: types.Tool) -> ListedTool:
@@ -236,7 +237,7 @@ def _listed_tool(name: str, tool: types.Tool) -> ListedTool:
     return ListedTool(
         name=name,
         given_name=tool.name,
-        description=_described(tool),
+        description=_description(tool),
         input_schema=tool.input_schema,
         read_only=read_only,
     )
@@ -244,4 +245,4 @@ def _listed_tool(name: str, tool: types.Tool) -> ListedTool:
 
 def _listed_prompt(prompt: types.Prompt) -> ListedPrompt:
     arguments = {argument.name: bool(argument.required) for argument in prompt.arguments or ()}
-    return ListedPrompt(name=prompt.name, description=_described(prompt), arguments=arguments)
+    return ListedPrompt(name=prompt.name, description=_description(prompt), arguments=arguments)

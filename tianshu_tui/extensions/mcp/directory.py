@@ -1,4 +1,4 @@
-"""Which servers the model is told that there are. It is light, because a session that has lost them all needs it."""
+"""The notice that lists the MCP servers. It imports little, since a session whose servers are all gone needs it too."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,19 +7,19 @@ from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.protocol.entries import Notice
 
 TOPIC = "mcp"
-_HOW = "To get one's tools, use_tool mcp(server); to read one of its resources, mcp(server, resource)."
+_USAGE = "To get one's tools, use_tool mcp(server); to read one of its resources, mcp(server, resource)."
 
 
-def directory_news(names: Sequence[str], told: Mapping[str, str]) -> list[Notice]:
+def server_list_notices(names: Sequence[str], told: Mapping[str, str]) -> list[Notice]:
     if not names and TOPIC not in told:
         return []
-    listed = Notice(TOPIC, f"MCP servers: {', '.join(names)}. {_HOW}" if names else "No MCP server is left.")
+    listed = Notice(TOPIC, f"MCP servers: {', '.join(names)}. {_USAGE}" if names else "No MCP server is left.")
     described = (topic.split()[1] for topic in told if topic.startswith(f"{TOPIC} "))
-    notices = [listed, *(Notice(f"{TOPIC} {name}", gone(name)) for name in described if name not in names)]
+    notices = [listed, *(Notice(f"{TOPIC} {name}", removed_text(name)) for name in described if name not in names)]
     return [notice for notice in notices if notice.text != told.get(notice.topic)]
 
 
-def gone(name: str) -> str:
+def removed_text(name: str) -> str:
     return f"The MCP server {name} is no longer there."
 
 
@@ -27,6 +27,6 @@ def attach_without_servers(observers: Observers, conversation: Conversation) -> 
     """A resumed session may have been told of servers that have since been removed."""
 
     async def removed(*_: object) -> list[Notice]:
-        return directory_news((), conversation.told)
+        return server_list_notices((), conversation.told)
 
     observers.prompt_checks.append(removed)

@@ -1,4 +1,4 @@
-"""What goes wrong with a server. Each message goes behind the server's name."""
+"""The errors of an MCP server. Each message is shown after the server's name, as in "it exited"."""
 
 from typing import Any
 
@@ -10,11 +10,11 @@ class ServerError(TianshuError):
 
 
 class Disconnected(ServerError):
-    """The connection is of no more use. A request that was under way may have had its effect."""
+    """The connection cannot be used again. A request that was in flight may have taken effect."""
 
 
 class SessionLost(Disconnected):
-    """The request was turned away unread, so it can be sent again."""
+    """The server rejected the request without running it, so it can be sent again."""
 
 
 class LoginNeeded(ServerError):

@@ -1,4 +1,4 @@
-"""What a server offers. It is remembered between runs, so that a prompt can be scored without starting anything."""
+"""A server's tools, prompts and resources. They are cached, so that a prompt can be scored without starting it."""
 
 import hashlib
 import time
@@ -22,11 +22,11 @@ FRESH_SECONDS = 24 * 3600
 
 
 class ListedTool(Value):
-    name: str  # The one that the model and rules use.
-    given_name: str
+    name: str  # The name that the model and permission rules use.
+    given_name: str  # The server's own name for it.
     description: str
     input_schema: Json
-    read_only: bool  # The server's own claim, on which no permission rests.
+    read_only: bool  # The server's own claim. No permission depends on it.
 
 
 class ListedPrompt(Value):
@@ -35,13 +35,13 @@ class ListedPrompt(Value):
     arguments: dict[str, bool]  # Whether each is required.
 
 
-class Listing(Value):
+class McpListing(Value):
     protocol: str
-    shakes_hands: bool  # It speaks a version of the protocol that starts with `initialize`.
+    shakes_hands: bool  # Whether its protocol version starts with an `initialize` handshake.
     instructions: str
     tools: tuple[ListedTool, ...]
     prompts: tuple[ListedPrompt, ...]
-    resources: dict[str, str]  # Addresses and templates of addresses, each with a few words on it.
+    resources: dict[str, str]  # Maps each URI or URI template to a short description.
 
     @property
     def counts(self) -> str:
@@ -53,7 +53,7 @@ class Listing(Value):
 
 
 def tool_names(server: str, given_names: Sequence[str]) -> dict[str, str]:
-    """Valid and distinct, whatever the order in which the server lists them."""
+    """Maps the server's names to valid, unique ones, which do not depend on the order in which it lists them."""
     names = {given: tool_name(server, given) for given in given_names}
     uses = Counter(names.values())
     return {
@@ -62,8 +62,8 @@ def tool_names(server: str, given_names: Sequence[str]) -> dict[str, str]:
     }
 
 
-class ListingFile:
-    """One for each entry and project, because a server may offer other things elsewhere. Losing it is harmless."""
+class ListingCache:
+    """One file for each entry and project, since a server's tools may differ by project. Losing it is harmless."""
 
     def __init__(self, paths: Paths, definition: Definition) -> None:
         identity = definition.entry.model_copy(update={"timeout": 0, "pinned": False})
@@ -76,9 +76,9 @@ class ListingFile:
             return time.time() - self._path.stat().st_mtime < FRESH_SECONDS
         return False
 
-    def read(self) -> Listing | None:
+    def read(self) -> McpListing | None:
         with suppress(OSError, ValueError):
-            return msgspec.json.decode(self._path.read_bytes(), type=Listing)
+            return msgspec.json.decode(self._path.read_bytes(), type=McpListing)
         return None
 
     def write(self, text: str) -> None:

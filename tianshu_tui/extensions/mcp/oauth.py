@@ -1,4 +1,4 @@
-"""Logging in to a server. The `mcp` package runs the flows; the tokens are kept with the providers' keys."""
+"""OAuth login to an MCP server. The `mcp` package runs the flows, and the tokens are stored with providers' keys."""
 
 import asyncio
 import hashlib
@@ -18,19 +18,19 @@ from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import LOCK_SECONDS
 from tianshu_tui.extensions.mcp.config import OAuthEntry, ServerEntry
+from tianshu_tui.extensions.mcp.context import McpContext
 from tianshu_tui.extensions.mcp.failures import ServerError
-from tianshu_tui.extensions.mcp.surroundings import Surroundings
 from tianshu_tui.network.addresses import is_loopback
 from tianshu_tui.network.dialling import CONNECT_SECONDS
 from tianshu_tui.protocol.events import Announced
 
 _NO_METADATA = "it publishes no OAuth metadata, so there is no login. If it takes a token, add it with --token-env."
 _ASSERTION_SECONDS = 300
-_certificates = cache(httpx2.create_ssl_context)  # Each client would load them anew, for 20 ms on the event loop.
+_certificates = cache(httpx2.create_ssl_context)  # Loading them blocks the event loop for 20 ms.
 
 
 def http_client(url: str) -> httpx2.AsyncClient:
-    """Reading has no limit here, because each request has the server's own."""
+    """There is no read timeout here, because each request has the server's configured timeout."""
     trust_env = not is_loopback(urlsplit(url).hostname or "")
     return httpx2.AsyncClient(
         timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
@@ -40,68 +40,68 @@ def http_client(url: str) -> httpx2.AsyncClient:
     )
 
 
-async def authenticator(entry: ServerEntry, around: Surroundings) -> oauth.UserAuth:
-    """It sends and refreshes the stored tokens, and never opens a browser."""
-    given, store = entry.oauth, _Store(around.credentials)
+async def authenticator(entry: ServerEntry, context: McpContext) -> oauth.UserAuth:
+    """Returns an auth that sends and refreshes the stored tokens, and never opens a browser."""
+    configured, store = entry.oauth, _McpTokenStore(context.credentials)
 
     def with_settings(client: oauth.RegisteredClient | None) -> oauth.UserAuth:
-        unattended = client and given.grant == "client_credentials"
+        unattended = client and configured.grant == "client_credentials"
         settings = oauth.ServerSettings(
             client=client,
             grant=oauth.client_credentials if unattended else None,
-            scopes=(given.scopes or ()) if unattended else given.scopes,
-            # The address that clients are registered with for Claude Code.
-            redirect_uri=f"http://localhost:{given.callback_port}/callback" if given.callback_port else None,
-            allow_fixed_redirect_uri=bool(given.callback_port or given.client_metadata_url),
+            scopes=(configured.scopes or ()) if unattended else configured.scopes,
+            # Clients that were registered for Claude Code use this redirect address.
+            redirect_uri=f"http://localhost:{configured.callback_port}/callback" if configured.callback_port else None,
+            allow_fixed_redirect_uri=bool(configured.callback_port or configured.client_metadata_url),
         )
         app = oauth.OAuthApp(
             "Tianshu",
             store=store,
-            steps=_Steps(),
-            client_metadata_url=given.client_metadata_url or None,
+            steps=_LenientIssuerSteps(),
+            client_metadata_url=configured.client_metadata_url or None,
             server_settings={entry.url: settings},
             http_client_factory=partial(http_client, entry.url),
         )
         return app.auth(entry.url, user_id="local")
 
-    if not given.client_id:
+    if not configured.client_id:
         return with_settings(None)
     issuer = (await with_settings(None).discover()).authorization_server.issuer
-    signer = partial(_assertion, given) if given.private_key else None
-    secret = given.client_secret or None
+    signer = partial(_client_assertion, configured) if configured.private_key else None
+    secret = configured.client_secret or None
     return with_settings(
         oauth.RegisteredClient(
-            issuer=issuer, client_id=given.client_id, client_secret=secret, assertion_provider=signer
+            issuer=issuer, client_id=configured.client_id, client_secret=secret, assertion_provider=signer
         )
     )
 
 
-async def log_in(entry: ServerEntry, around: Surroundings, challenge: oauth.Challenge | None) -> None:
+async def log_in(entry: ServerEntry, context: McpContext, challenge: oauth.Challenge | None) -> None:
     async def visit(address: str) -> None:
-        around.emit(Announced(f"Log in with your browser, at this address:\n{address}"))
-        around.open_browser(address)
+        context.emit(Announced(f"Log in with your browser, at this address:\n{address}"))
+        context.open_browser(address)
 
     try:
-        await oauth.authorize_in_browser(await authenticator(entry, around), challenge, open_url=visit)
+        await oauth.authorize_in_browser(await authenticator(entry, context), challenge, open_url=visit)
     except oauth.OAuthError as error:
-        raise ServerError(await _explained(error, entry.url)) from None
+        raise ServerError(await _explain(error, entry.url)) from None
     except (ValueError, RuntimeError) as error:
         raise ServerError(f'its "oauth" settings allow no login: {error}.') from None
 
 
-async def log_out(entry: ServerEntry, around: Surroundings) -> bool:
-    """Also revokes the tokens, if their issuer can be reached. False if there were none."""
-    if not around.credentials.has(name := _stored_name(entry.url)):
+async def log_out(entry: ServerEntry, context: McpContext) -> bool:
+    """Deletes the tokens, and revokes them if their issuer can be reached. Returns False if there were none."""
+    if not context.credentials.has(name := _stored_name(entry.url)):
         return False
     try:
-        await (await authenticator(entry, around)).delete_tokens()
+        await (await authenticator(entry, context)).delete_tokens()
     except oauth.OAuthError:
-        around.emit(Announced("The tokens could not be revoked, and are only forgotten.", "warning"))
-    await asyncio.to_thread(around.credentials.delete, name)
+        context.emit(Announced("The tokens could not be revoked, and are only forgotten.", "warning"))
+    await asyncio.to_thread(context.credentials.delete, name)
     return True
 
 
-async def _explained(error: oauth.OAuthError, url: str) -> str:
+async def _explain(error: oauth.OAuthError, url: str) -> str:
     if error.reason == "metadata_not_found" or await _endpoints_were_guessed(url):
         return _NO_METADATA
     if isinstance(error, oauth.PreRegistrationRequiredError):
@@ -110,7 +110,7 @@ async def _explained(error: oauth.OAuthError, url: str) -> str:
 
 
 async def _endpoints_were_guessed(url: str) -> bool:
-    """Where there is no metadata, the package tries the addresses that the first specification fixed."""
+    """Without metadata, the package falls back on the fixed paths of the first MCP specification."""
     app = oauth.OAuthApp("Tianshu", store=oauth.InMemoryOAuthStore(), http_client_factory=partial(http_client, url))
     try:
         found = (await app.auth(url, user_id="local").discover()).authorization_server
@@ -119,16 +119,16 @@ async def _endpoints_were_guessed(url: str) -> bool:
     return "revocation_endpoint" not in found.model_fields_set
 
 
-async def _assertion(given: OAuthEntry, audience: str) -> str:
+async def _client_assertion(configured: OAuthEntry, audience: str) -> str:
     from joserfc import jwk, jwt
     from joserfc.errors import InvalidKeyTypeError
 
     try:
-        key: jwk.Key = jwk.ECKey.import_key(given.private_key)
+        key: jwk.Key = jwk.ECKey.import_key(configured.private_key)
     except (ValueError, InvalidKeyTypeError):
-        key = jwk.RSAKey.import_key(given.private_key)
+        key = jwk.RSAKey.import_key(configured.private_key)
     now = int(time.time())
-    claims = {"iss": given.client_id, "sub": given.client_id, "aud": audience, "jti": os.urandom(16).hex()}
+    claims = {"iss": configured.client_id, "sub": configured.client_id, "aud": audience, "jti": os.urandom(16).hex()}
     header = {"alg": "ES256" if key.key_type == "EC" else "RS256"}
     return jwt.encode(header, {**claims, "iat": now, "exp": now + _ASSERTION_SECONDS}, key)
 
@@ -137,9 +137,9 @@ def _stored_name(url: str) -> str:
     return f"mcp-{hashlib.sha256(url.encode()).hexdigest()[:12]}"
 
 
-class _Steps(oauth.OAuthSteps):
+class _LenientIssuerSteps(oauth.OAuthSteps):
     async def discover(self, ctx: oauth.StepContext, /) -> oauth.Discovery:
-        """Some early servers misname their issuer. That misleads nobody while every endpoint is the server's own."""
+        """Accepts a wrong issuer, as some early servers send, but only if every endpoint is on the server's origin."""
         try:
             return await super().discover(ctx)
         except oauth.OAuthError as error:
@@ -154,8 +154,8 @@ class _Steps(oauth.OAuthSteps):
             return found
 
 
-class _Store(oauth.InMemoryOAuthStore):
-    """Only tokens outlast the process. The lock keeps two instances from spending one refresh token."""
+class _McpTokenStore(oauth.InMemoryOAuthStore):
+    """Persists only the tokens. The file lock stops two processes from spending the same refresh token."""
 
     def __init__(self, credentials: Credentials) -> None:
         super().__init__()

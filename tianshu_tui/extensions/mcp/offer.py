@@ -1,4 +1,4 @@
-"""What one session's model is told of the servers. Schemas are appended once, and only for servers that it needs."""
+"""Selects the MCP servers that a session's model is told of. Schemas are appended once, and only when needed."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
@@ -7,9 +7,9 @@ from typing import Any
 from tianshu_tui.agent.observers import Observers
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.masking import Masker
-from tianshu_tui.extensions.mcp import choosing
-from tianshu_tui.extensions.mcp.directory import TOPIC, directory_news, gone
-from tianshu_tui.extensions.mcp.listing import ListedTool, Listing
+from tianshu_tui.extensions.mcp import scoring
+from tianshu_tui.extensions.mcp.directory import TOPIC, removed_text, server_list_notices
+from tianshu_tui.extensions.mcp.listing import ListedTool, McpListing
 from tianshu_tui.extensions.mcp.server import Server
 from tianshu_tui.extensions.mcp.servers import Servers
 from tianshu_tui.prompt.conversation import Conversation
@@ -18,35 +18,39 @@ from tianshu_tui.protocol.entries import Json, Notice, Prefix, ToolSpec
 from tianshu_tui.protocol.events import Announced, Emit
 from tianshu_tui.protocol.ops import Prompt
 
-WINDOW_SHARE = 0.25  # What one server's schemas may fill.
+WINDOW_SHARE = 0.25  # The share of the context window that one server's schemas may fill.
 
 
 class Offer:
     def __init__(self, servers: Servers, conversation: Conversation, masker: Masker, emit: Emit) -> None:
         self.servers = servers
-        self.reasons: dict[str, str] = {}  # Why the last prompt got each server, or did not.
+        self.reasons: dict[str, str] = {}  # Why each server was or was not selected for the last prompt.
         self._conversation = conversation
         self._masker = masker
         self._emit = emit
-        self._wanted: set[str] = set()  # In this turn, and so again after a compaction.
-        self._texts: dict[str, tuple[Listing, Prefix | None, str]] = {}
-        self._vocabularies: dict[str, tuple[Listing, dict[str, int]]] = {}
+        self._chosen: set[str] = set()  # Selected in this turn, and so described again after a compaction.
+        self._texts: dict[str, tuple[McpListing, Prefix | None, str]] = {}
+        self._vocabularies: dict[str, tuple[McpListing, dict[str, int]]] = {}
         self._announced = ""
 
     def attach(self, observers: Observers, window: Callable[[], int]) -> None:
-        observers.before_prefix.append(self.before_freezing)
-        observers.prompt_checks.append(lambda prompts, new_turn: self.due(prompts, window(), new_turn=new_turn))
+        observers.before_prefix.append(self.wait_for_pinned)
+        observers.prompt_checks.append(lambda prompts, new_turn: self.new_notices(prompts, window(), new_turn=new_turn))
 
     def told_of(self, server: Server) -> str:
         return self._conversation.told.get(f"{TOPIC} {server.name}", "")
 
     def is_offered(self, server: Server) -> bool:
-        return server.entry.pinned or server.name in self._wanted or self.told_of(server) not in ("", gone(server.name))
+        return (
+            server.entry.pinned
+            or server.name in self._chosen
+            or self.told_of(server) not in ("", removed_text(server.name))
+        )
 
-    def want(self, server: Server) -> None:
-        self._wanted.add(server.name)
+    def select(self, server: Server) -> None:
+        self._chosen.add(server.name)
 
-    async def before_freezing(self, _thorough: bool) -> None:
+    async def wait_for_pinned(self, _thorough: bool) -> None:
         if self._conversation.prefix is None or self._conversation.cache_is_lost:
             await self._wait_for(server for server in self.servers if server.entry.pinned)
 
@@ -54,43 +58,43 @@ class Offer:
         pinned = (server.listing for server in self.servers if server.entry.pinned and server.listing)
         return [self._spec(tool) for listing in pinned for tool in listing.tools]
 
-    async def due(self, prompts: Sequence[Prompt], window: int, *, new_turn: bool) -> list[Notice]:
+    async def new_notices(self, prompts: Sequence[Prompt], window: int, *, new_turn: bool) -> list[Notice]:
         if new_turn:
-            self._wanted.clear()
+            self._chosen.clear()
         if prompts:
-            await self._choose("\n".join(prompt.text[: prompt.verbatim_from] for prompt in prompts))
+            await self._select_for_prompt("\n".join(prompt.text[: prompt.verbatim_from] for prompt in prompts))
         told = self._conversation.told
-        notices = directory_news([server.name for server in self.servers], told)
+        notices = server_list_notices([server.name for server in self.servers], told)
         for server in self.servers:
             if server.listing and self.is_offered(server):
                 notices.append(Notice(f"{TOPIC} {server.name}", self._text(server.name, server.listing, window)))
         return [notice for notice in map(self._masker.mask, notices) if notice.text not in ("", told.get(notice.topic))]
 
-    async def _choose(self, prompt: str) -> None:
-        named = [server for server in self.servers if choosing.is_named(server.definition.key, prompt)]
-        await self._wait_for(named)  # What it offered in an earlier run may be out of date.
-        words = choosing.words_in(prompt[: choosing.READ_CHARACTERS])
-        needed = choosing.needed_points(words)
+    async def _select_for_prompt(self, prompt: str) -> None:
+        named = [server for server in self.servers if scoring.is_named(server.definition.key, prompt)]
+        await self._wait_for(named)  # A cached listing may be out of date.
+        words = scoring.words_in(prompt[: scoring.MAX_PROMPT_CHARACTERS])
+        needed = scoring.needed_points(words)
         scores = await asyncio.to_thread(self._scores, words)
-        best = sorted(scores, key=lambda name: -scores[name].points)[: choosing.MOST_CHOSEN]
+        best = sorted(scores, key=lambda name: -scores[name].points)[: scoring.MAX_SELECTED]
         for server in self.servers:
             found = scores.get(server.name)
-            fits = found and found.points >= needed and server.name in best
-            if (server in named or fits) and server.state != "failed":
-                self.want(server)
-                server.start()  # While the model thinks.
+            matches = found and found.points >= needed and server.name in best
+            if (server in named or matches) and server.state != "failed":
+                self.select(server)
+                server.start()  # It starts while the model is thinking.
             scored = found and f"{found.points} of {needed} points {', '.join(found.words)}".strip()
             self.reasons[server.name] = "named" if server in named else scored or "its tools were not known yet"
         self._announce()
 
-    def _scores(self, words: set[str]) -> dict[str, choosing.Score]:
+    def _scores(self, words: set[str]) -> dict[str, scoring.ServerScore]:
         for server in self.servers:
             if (listing := server.listing) and self._vocabularies.get(server.name, (None,))[0] is not listing:
-                self._vocabularies[server.name] = listing, choosing.vocabulary(listing)
-        return {name: choosing.score(known, words) for name, (_, known) in self._vocabularies.items()}
+                self._vocabularies[server.name] = listing, scoring.vocabulary(listing)
+        return {name: scoring.score(known, words) for name, (_, known) in self._vocabularies.items()}
 
     async def _wait_for(self, servers: Iterable[Server]) -> None:
-        """Not again for one that has failed: a call or /mcp tries that anew."""
+        """Skips servers that have failed. A tool call or /mcp retries those."""
         if awaited := [server for server in servers if server.state in ("not started", "connecting")]:
             self._emit(Announced(f"Waiting for MCP: {', '.join(server.name for server in awaited)}."))
             await asyncio.gather(*(server.settle() for server in awaited))
@@ -107,7 +111,7 @@ class Offer:
             self._announced = line
             self._emit(Announced(f"MCP: {line}."))
 
-    def _text(self, name: str, listing: Listing, window: int) -> str:
+    def _text(self, name: str, listing: McpListing, window: int) -> str:
         prefix, cached = self._conversation.prefix, self._texts.get(name)
         if cached is None or cached[0] is not listing or cached[1] is not prefix:
             frozen = {spec.name: spec for spec in prefix.tools} if prefix else {}
@@ -116,8 +120,8 @@ class Offer:
         return cached[2]
 
     def _spec(self, tool: ListedTool) -> ToolSpec:
-        """A provider refuses the whole request for a schema that is not plainly an object's."""
-        schema = {key: part for key, part in lean(tool.input_schema).items() if key != "$schema"}
+        """A provider refuses the whole request if a tool's schema is not a plain object schema."""
+        schema = {key: part for key, part in strip_titles(tool.input_schema).items() if key != "$schema"}
         description = tool.description
         if unusual := {key: schema.pop(key) for key in ("oneOf", "anyOf", "allOf", "not") if key in schema}:
             description += f" The arguments must also fit {dumps(unusual).decode()}"
@@ -125,13 +129,13 @@ class Offer:
         return ToolSpec(tool.name, mask(description), mask({"properties": {}, **schema, "type": "object"}))
 
 
-def lean(schema: Json) -> Json:
-    """Without the titles that generators derive from the names."""
+def strip_titles(schema: Json) -> Json:
+    """Removes the titles that schema generators derive from field names."""
 
     def inner(key: str, part: Any) -> Any:
         if key in ("properties", "$defs") and isinstance(part, dict):
-            return {name: lean(one) if isinstance(one, dict) else one for name, one in part.items()}
-        return lean(part) if key == "items" and isinstance(part, dict) else part
+            return {name: strip_titles(one) if isinstance(one, dict) else one for name, one in part.items()}
+        return strip_titles(part) if key == "items" and isinstance(part, dict) else part
 
     def is_derived(title: object) -> bool:
         return isinstance(title, str) and len(title) < 40
@@ -139,7 +143,7 @@ def lean(schema: Json) -> Json:
     return {key: inner(key, part) for key, part in schema.items() if not (key == "title" and is_derived(part))}
 
 
-def _description(name: str, listing: Listing, tools: list[ToolSpec], window: int) -> str:
+def _description(name: str, listing: McpListing, tools: list[ToolSpec], window: int) -> str:
     lines = "\n".join(f"{spec.name}: {spec.description} {dumps(spec.schema).decode()}" for spec in tools)
     if tokens_in(lines) > window * WINDOW_SHARE:
         names = " ".join(spec.name for spec in tools)[: int(window * WINDOW_SHARE)]

@@ -1,4 +1,4 @@
-"""A server's result, as the model gets it: each part once, within a size, and never base64 as text."""
+"""Converts an MCP result to tool output: without duplicates, within a size limit, and never with base64 as text."""
 
 import base64
 import json
@@ -20,13 +20,13 @@ from tianshu_tui.workspace.excerpts import excerpt
 from tianshu_tui.workspace.files.images import is_image, store_image
 from tianshu_tui.workspace.files.known_files import digest_of
 
-SHOWN_CHARACTERS = 30_000
-MOST_IMAGES = 8
-SHORTEST_BLOB = 64
+MAX_CHARACTERS = 30_000
+MAX_IMAGES = 8
+MIN_BLOB_LENGTH = 64
 
 
 def output_of(result: Json, artifacts: Path, masker: Masker) -> Output:
-    """Of a call, a resource or a prompt. Slow enough to belong in a thread."""
+    """Converts the result of a tool, resource or prompt. It is slow, so call it in a thread."""
     blocks = [
         *result.get("content", ()),
         *({"resource": resource} for resource in result.get("contents", ())),
@@ -34,12 +34,12 @@ def output_of(result: Json, artifacts: Path, masker: Masker) -> Output:
     ]
     images: list[Image] = []
     texts = [_text_of(block, artifacts, images) for block in blocks]
-    if structured := _news_in(result.get("structuredContent"), blocks):
+    if structured := _structured_text(result.get("structuredContent"), blocks):
         texts.append(structured)
     text = masker.mask("\n".join(filter(None, texts)))
     summary = counted(len(images), "image") if images else counted(len(text), "character")
     failed = bool(result.get("isError"))
-    shown = excerpt(text, SHOWN_CHARACTERS, artifacts, "result") or "[The result is empty.]"
+    shown = excerpt(text, MAX_CHARACTERS, artifacts, "result") or "[The result is empty.]"
     return Output(shown, "" if failed else summary, failed, images=tuple(images))
 
 
@@ -54,7 +54,7 @@ def _text_of(block: Json, artifacts: Path, images: list[Image]) -> str:
         data = base64.b64decode(encoded)
         if media_type.startswith("text/"):
             return data.decode(errors="replace")
-        if is_image(data[:12]) and len(images) < MOST_IMAGES:
+        if is_image(data[:12]) and len(images) < MAX_IMAGES:
             image, description = store_image(BytesIO(data), "The server's image", artifacts)
             images.append(image)
             return f"[{description}]"
@@ -67,8 +67,8 @@ def _text_of(block: Json, artifacts: Path, images: list[Image]) -> str:
     return f"[{media_type}, {counted(len(data), 'byte')}, saved as {path}]"
 
 
-def _news_in(structured: Any, blocks: list[Json]) -> str:
-    """Most servers send the same values twice, for clients that read only one form."""
+def _structured_text(structured: Any, blocks: list[Json]) -> str:
+    """Returns the structured content only if it adds something, since most servers repeat it in the text blocks."""
     known = set(_leaves(blocks))
     for block in blocks:
         with suppress(ValueError, RecursionError):
@@ -77,7 +77,7 @@ def _news_in(structured: Any, blocks: list[Json]) -> str:
         return ""
     text = dumps(structured).decode()
     for block in (block.get("resource", block) for block in blocks):
-        if len(blob := block.get("data") or block.get("blob") or "") >= SHORTEST_BLOB:
+        if len(blob := block.get("data") or block.get("blob") or "") >= MIN_BLOB_LENGTH:
             text = text.replace(blob, "(above)")
     return text
 

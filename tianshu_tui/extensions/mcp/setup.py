@@ -6,10 +6,10 @@ from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.extensions.mcp.config import Definitions
+from tianshu_tui.extensions.mcp.context import McpContext
 from tianshu_tui.extensions.mcp.offer import Offer
 from tianshu_tui.extensions.mcp.server import Server, in_one_line
 from tianshu_tui.extensions.mcp.servers import Servers
-from tianshu_tui.extensions.mcp.surroundings import Surroundings
 from tianshu_tui.protocol.events import Emit
 from tianshu_tui.protocol.seams import Asker
 from tianshu_tui.providers.loopback import open_browser
@@ -20,8 +20,8 @@ NO_SERVER = "No MCP server is in use. `tianshu mcp add` adds one for the next st
 def servers_from(
     definitions: Definitions, paths: Paths, masker: Masker, hidden: Collection[str], asker: Asker, emit: Emit
 ) -> Servers:
-    around = Surroundings(paths, Credentials(paths.home, masker), masker, hidden, asker, emit, open_browser)
-    return Servers(definitions.servers.values(), around)
+    context = McpContext(paths, Credentials(paths.home, masker), masker, hidden, asker, emit, open_browser)
+    return Servers(definitions.servers.values(), context)
 
 
 def status_line(server: Server) -> str:

@@ -1,4 +1,4 @@
-"""What servers need from the program around them, and the variables in their entries."""
+"""What MCP servers need from the rest of the program, and the expansion of variables in their entries."""
 
 import os
 import re
@@ -23,11 +23,11 @@ _DOTTED = re.compile(r"\.\.?($|[/\\])")
 _SECRET_NAME = re.compile(r"(token|key|secret|password|authorization)$", re.IGNORECASE)
 
 
-class Surroundings(Value):
+class McpContext(Value):
     paths: Paths
     credentials: Credentials
     masker: Masker
-    hidden_variables: Collection[str]  # Those that hold providers' keys.
+    hidden_variables: Collection[str]  # The variables that hold providers' keys.
     asker: Asker
     emit: Emit
     open_browser: Callable[[str], None]
@@ -36,15 +36,15 @@ class Surroundings(Value):
         return {name: value for name, value in os.environ.items() if name not in self.hidden_variables}
 
     def resolved(self, entry: ServerEntry) -> ServerEntry:
-        """With its variables filled in. The secrets among them are masked from now on."""
+        """Expands the entry's variables. The secrets among them are masked from now on."""
         texts = {name: getattr(entry, name) for name in ("command", "args", "env", "cwd", "url", "headers")}
-        oauth = entry.oauth.model_copy(update=self._filled(dict(entry.oauth)))
-        return entry.model_copy(update={**self._filled(texts), "oauth": oauth})
+        oauth = entry.oauth.model_copy(update=self._expand(dict(entry.oauth)))
+        return entry.model_copy(update={**self._expand(texts), "oauth": oauth})
 
-    def placed(self, entry: ServerEntry, file: Path) -> ServerEntry:
-        """With the folder and the PATH that a resolved entry of that file starts in.
+    def with_working_folder(self, entry: ServerEntry, file: Path) -> ServerEntry:
+        """Sets the working folder and PATH of a resolved entry that was defined in `file`.
 
-        The user's own server keeps clear of the project, where `npx X` or `python -m X` would find a clone's code.
+        The user's own server starts outside the project, where `npx X` or `python -m X` would run the project's code.
         """
         if entry.transport != "stdio":
             return entry
@@ -54,11 +54,11 @@ class Surroundings(Value):
         if entry.cwd or not is_users:
             return entry.model_copy(update={"env": env, "cwd": str(project / os.path.expanduser(entry.cwd))})
         make_private_folder(folder := self.paths.home / "servers" / slug(project))
-        command, *args = map(self._anchored, entry.words)
+        command, *args = map(self._resolve_path, entry.words)
         return entry.model_copy(update={"env": env, "command": command, "args": tuple(args), "cwd": str(folder)})
 
-    def _anchored(self, word: str) -> str:
-        """`.` and `./docs` still mean the project's folders. A file could be code, so it is not guessed at."""
+    def _resolve_path(self, word: str) -> str:
+        """Resolves `.` and `./docs` against the project. A relative file is refused, since it could be project code."""
         option, name = match.groups() if (match := _OPTION.fullmatch(word)) else ("", word)
         path, is_dotted = self.paths.project / name, bool(_DOTTED.match(name))
         if is_dotted and os.path.isdir(path):
@@ -68,28 +68,28 @@ class Surroundings(Value):
             raise ServerError(f"{name} would be a file of whichever project is open. {advice}.")
         return word
 
-    def _filled(self, value: Any, name: str = "") -> Any:
+    def _expand(self, value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
-            return {key: self._filled(item, key) for key, item in value.items()}
+            return {key: self._expand(item, key) for key, item in value.items()}
         if isinstance(value, tuple):
-            return tuple(map(self._filled, value))
-        return self._noted(name, _VARIABLE.sub(self._value_of, value)) if isinstance(value, str) else value
+            return tuple(map(self._expand, value))
+        return self._mask_if_secret(name, _VARIABLE.sub(self._value_of, value)) if isinstance(value, str) else value
 
     def _value_of(self, match: re.Match[str]) -> str:
         name, default, is_bare = match[1] or match[3], match[2], bool(match[3])
         if name in self.hidden_variables:
             raise ServerError(f"${name} holds a provider's key, which no server gets. Give it a key of its own.")
         project = self.paths.project
-        editors = {"workspaceFolder": str(project), "userHome": str(Path.home())}
-        if value := project_variables(project).get(name) or os.environ.get(name) or editors.get(name):
-            return self._noted(name, value)
+        editor_variables = {"workspaceFolder": str(project), "userHome": str(Path.home())}
+        if value := project_variables(project).get(name) or os.environ.get(name) or editor_variables.get(name):
+            return self._mask_if_secret(name, value)
         if default is not None or name in os.environ:
             return default or ""
         if is_bare and not name.isupper():
-            return match[0]  # Part of a password, or of a script.
+            return match[0]  # It is probably part of a password or a script.
         raise ServerError(f"${name} is not set. Export it, and start again.")
 
-    def _noted(self, name: str, value: str) -> str:
+    def _mask_if_secret(self, name: str, value: str) -> str:
         if _SECRET_NAME.search(name) and not value.startswith(("/", "~", ".")):
             self.masker.add_key(name, re.sub(r"^(Bearer|Basic|token) ", "", value, flags=re.IGNORECASE))
         return value

@@ -1,18 +1,18 @@
-"""Which servers a prompt needs. A miss costs one step; a needless server costs its schemas in every later request."""
+"""Scores MCP servers against a prompt. A miss costs one step; a needless server's schemas cost every later request."""
 
 import re
 
 from tianshu_tui.base.values import Value
 from tianshu_tui.base.words import stems
-from tianshu_tui.extensions.mcp.listing import Listing
+from tianshu_tui.extensions.mcp.listing import McpListing
 
-NAME_POINTS = 3  # For a word in a tool's name. One in a description counts 1.
-MOST_CHOSEN = 3  # By score, for one prompt.
-WORDS_FOR_A_POINT = 6  # A longer prompt matches more by chance.
-READ_CHARACTERS = 4000
+NAME_POINTS = 3  # For a word in a tool's name. A word in a description scores 1.
+MAX_SELECTED = 3  # The most servers that one prompt selects by score.
+WORDS_PER_POINT = 6  # A longer prompt matches more by chance.
+MAX_PROMPT_CHARACTERS = 4000
 
-# What any request to a coding agent may say, and what its own tools already do.
-_COMMON = """
+# Words that any request to a coding agent may contain, or that describe what the built-in tools do.
+_STOP_WORDS = """
 about add after all also and any app are around available back based before bug build but call can change check class
 code command content could create current data default delete description detail diff dir directory doc does don done
 each edit error every example file find first fix folder for from function get give given has have help here how info
@@ -25,7 +25,7 @@ what when where which while who why will with without word work would write you 
 """
 
 
-class Score(Value):
+class ServerScore(Value):
     points: int
     words: tuple[str, ...]
 
@@ -39,22 +39,22 @@ def is_named(server: str, prompt: str) -> bool:
 
 
 def words_in(text: str) -> set[str]:
-    return stems(text) - _COMMON_STEMS
+    return stems(text) - _STOP_STEMS
 
 
-def vocabulary(listing: Listing) -> dict[str, int]:
+def vocabulary(listing: McpListing) -> dict[str, int]:
     described = " ".join([listing.instructions, *(tool.description for tool in listing.tools)])
     named = " ".join(tool.given_name for tool in listing.tools)
     return dict.fromkeys(words_in(described), 1) | dict.fromkeys(words_in(named), NAME_POINTS)
 
 
-def score(known: dict[str, int], words: set[str]) -> Score:
+def score(known: dict[str, int], words: set[str]) -> ServerScore:
     matched = sorted(words & known.keys())
-    return Score(sum(known[word] for word in matched), tuple(matched))
+    return ServerScore(sum(known[word] for word in matched), tuple(matched))
 
 
 def needed_points(words: set[str]) -> int:
-    return NAME_POINTS + len(words) // WORDS_FOR_A_POINT
+    return NAME_POINTS + len(words) // WORDS_PER_POINT
 
 
-_COMMON_STEMS = stems(_COMMON)
+_STOP_STEMS = stems(_STOP_WORDS)

@@ -1,4 +1,4 @@
-"""How long a request may take. Progress starts the time anew, and it stands still while the user is asked."""
+"""The timeout of one MCP request. Progress restarts it, and it is paused while the user is asked a question."""
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager
 
 from tianshu_tui.protocol.entries import Json
 
-MOST_EXTENSIONS = 30  # A server that only ever reports progress is given up on after this many timeouts.
+MAX_EXTENSIONS = 30  # However much progress it reports, a request ends after this many timeouts.
 
 
-class Patience:
+class RequestTimeout:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._timeout: asyncio.Timeout | None = None
-        self._latest = 0.0
+        self._hard_deadline = 0.0
         self._questions: set[asyncio.Task[Json]] = set()
 
     @asynccontextmanager
@@ -29,7 +29,7 @@ class Patience:
 
     def extend(self) -> None:
         if self._timeout and not self._timeout.expired():
-            deadline = min(asyncio.get_running_loop().time() + self._seconds, self._latest)
+            deadline = min(asyncio.get_running_loop().time() + self._seconds, self._hard_deadline)
             self._timeout.reschedule(None if self._questions else deadline)
 
     async def pausing_for(self, asking: Coroutine[object, None, Json]) -> Json:
@@ -45,5 +45,5 @@ class Patience:
             self._start()
 
     def _start(self) -> None:
-        self._latest = asyncio.get_running_loop().time() + self._seconds * MOST_EXTENSIONS
+        self._hard_deadline = asyncio.get_running_loop().time() + self._seconds * MAX_EXTENSIONS
         self.extend()
