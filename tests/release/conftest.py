@@ -22,7 +22,7 @@ INDEX = {
     **{name: value for name, value in os.environ.items() if re.fullmatch(r"(?i)UV_.*|SSL_CERT_.*|.*_proxy", name)},
 }
 # All that `update` imports. Compiling the rest would take most of a test's time.
-_FOR_UPDATES = "click|cryptography|filelock|httpx|msgspec|packaging|socksio"
+_FOR_UPDATES = "click|cryptography|filelock|httpx|msgspec|packaging|pydantic|socksio"
 
 
 @pytest.fixture(scope="session")
