@@ -9,7 +9,7 @@ import pytest
 from tests.support.waiting import soon, until
 from tianshu_tui.extensions.hooks.command import run_command
 from tianshu_tui.knowledge.lsp.connection import LspConnection
-from tianshu_tui.worker import child
+from tianshu_tui.worker import json_process
 from tianshu_tui.workspace.git import running
 from tianshu_tui.workspace.shell.tree import is_alive
 
@@ -29,7 +29,7 @@ async def language_server(folder):
 
 
 async def agent(folder):
-    async with child.running("slow", ["sh", "-c", COMMAND], folder, os.environ) as started:
+    async with json_process.start_process("slow", ["sh", "-c", COMMAND], folder, os.environ) as started:
         await started.line()
 
 

@@ -13,7 +13,7 @@ def test_an_outdated_worker_goes_back_from_a_release_that_crashes_and_on_to_one_
     owner = Owner(server, server.add_user("ada"))
     outdated = {
         "tianshu_tui/protocol/workers.py": "PROTOCOL = 0",
-        "tianshu_tui/worker/updates.py": "LOOK_SECONDS = 0.2",
+        "tianshu_tui/worker/updates.py": "CHECK_SECONDS = 0.2",
     }
     release("1.0", whole=True, appended=outdated)
     done = machine.installs(
@@ -61,8 +61,8 @@ async def test_a_worker_waits_until_it_is_idle_and_tries_a_bad_release_once(rele
     (tries := home / "tries").touch()
     looks, idle_answers, fetch = [], [], updates.fetch
     monkeypatch.setattr(updates, "fetch", lambda *words: looks.append(1) or fetch(*words))
-    monkeypatch.setattr(updates, "LOOK_SECONDS", 0.01)
-    monkeypatch.setattr(updates, "IDLE_LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(updates, "CHECK_SECONDS", 0.01)
+    monkeypatch.setattr(updates, "IDLE_CHECK_SECONDS", 0.01)
     release("1.1")
 
     def is_idle():
@@ -70,7 +70,7 @@ async def test_a_worker_waits_until_it_is_idle_and_tries_a_bad_release_once(rele
         return len(idle_answers) >= 5
 
     own = Installation(home / "versions/1.0", command, "1.0", server.url, "", None)
-    keeping = asyncio.create_task(updates.Updates(own).until_restart_is_due(is_idle))
+    keeping = asyncio.create_task(updates.AutoUpdater(own).until_restart_is_due(is_idle))
 
     await soon(lambda: len(looks) > 10)
     assert (idle_answers, tries.read_text()) == ([""] * 5, "\n")

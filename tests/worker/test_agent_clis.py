@@ -22,7 +22,7 @@ from tianshu_tui.protocol.events import (
     TextStreamed,
 )
 from tianshu_tui.protocol.ops import Approve, Interrupt, Prompt
-from tianshu_tui.worker.agents.assignment import Assignment
+from tianshu_tui.worker.agents.assignment import CliConfig
 from tianshu_tui.worker.agents.discovery import discover, offers
 from tianshu_tui.worker.agents.engine import CliEngine
 from tianshu_tui.worker.agents.pool import WarmPool
@@ -46,7 +46,7 @@ async def begin(cli, project, home):
 
     def begin_task(task="task", model="", scripts=True, pool=None, secrets=()):
         environment = {**os.environ, **cli.environment}
-        assignment = Assignment(cli.name, model, project, environment, scripts, home / task / "session.json", secrets)
+        assignment = CliConfig(cli.name, model, project, environment, scripts, home / task / "session.json", secrets)
         users.append(User(CliEngine(assignment, pool or WarmPool(read_tunables()))))
         return users[-1]
 
@@ -178,7 +178,7 @@ async def test_a_session_that_the_cli_has_lost_is_begun_again_from_the_earlier_a
     await user.engine.aclose()
     shutil.rmtree(home / (".claude" if cli.name == "claude" else ".codex/sessions"))
 
-    (user := begin()).engine.renewed([("First", "Noted.")])
+    (user := begin()).engine.reset([("First", "Noted.")])
     await user.asks("Second")
     await user.engine.aclose()
     await user.asks("Third")
@@ -243,7 +243,7 @@ async def test_codex_stays_in_its_sandbox_whatever_its_config_says(cli, begin, m
 
 @only_codex
 async def test_without_bubblewrap_codex_still_cannot_read_the_worker_s_secret(cli, begin, model, home, monkeypatch):
-    monkeypatch.setattr("tianshu_tui.worker.agents.engine.without", lambda _: [])
+    monkeypatch.setattr("tianshu_tui.worker.agents.engine.hide_files_prefix", lambda _: [])
     cli.config.write_text(f'sandbox_mode = "danger-full-access"\n{cli.config.read_text()}')
     (secret := home / "secret.json").write_text("The key")
     listen = f'{sys.executable} -c \'import socket; socket.create_server(("127.0.0.1", 0)); print("Listening")\''
@@ -267,7 +267,7 @@ async def test_without_bubblewrap_codex_still_cannot_read_the_worker_s_secret(cl
 
 @only_codex
 async def test_a_codex_that_would_not_deny_the_secret_is_given_no_prompt(cli, begin, model, home, monkeypatch):
-    monkeypatch.setattr("tianshu_tui.worker.agents.engine.without", lambda _: [])
+    monkeypatch.setattr("tianshu_tui.worker.agents.engine.hide_files_prefix", lambda _: [])
     monkeypatch.setattr("tianshu_tui.worker.agents.codex._choose_sandbox", lambda *_: None)
 
     await (user := begin(secrets=(home / "secret.json",))).asks("Go")
@@ -383,7 +383,7 @@ async def test_discovery_tells_versions_sign_in_and_models(home, model, monkeypa
 
 
 async def test_discovery_gives_up_on_a_cli_that_hangs(home, monkeypatch):
-    monkeypatch.setattr("tianshu_tui.worker.agents.discovery.PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr("tianshu_tui.worker.agents.discovery.TIMEOUT_SECONDS", 0.3)
     put_program(home, "codex", "echo 1.2.3; /bin/sleep 600")
     monkeypatch.setenv("PATH", str(home / "bin"))
 

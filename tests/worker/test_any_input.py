@@ -25,14 +25,14 @@ from tianshu_tui.protocol.ops import Approve, Prompt
 from tianshu_tui.protocol.tasks import TaskEnded
 from tianshu_tui.release.manifest import embedded_version, public_hex, sign_manifest, verify_manifest
 from tianshu_tui.worker.agents import claude, discovery, engine
-from tianshu_tui.worker.agents.assignment import Assignment
+from tianshu_tui.worker.agents.assignment import CliConfig
 from tianshu_tui.worker.agents.pool import WarmPool
-from tianshu_tui.worker.child import Child
+from tianshu_tui.worker.json_process import JsonProcess
 from tianshu_tui.worker.outbox import Outbox
 from tianshu_tui.worker.tunables import read_tunables
 
 
-class Replay(Child):
+class Replay(JsonProcess):
     """A CLI that prints what it is given, and then ends."""
 
     def __init__(self, name, output):
@@ -45,13 +45,13 @@ class Replay(Child):
         await asyncio.sleep(0)
         return self._lines.readline()
 
-    async def cause_of_end(self):
+    async def exit_reason(self):
         return f"{self._name} stopped."
 
 
-async def turn(assignment):
+async def turn(config):
     """Its owner allows everything. Returns how it ended."""
-    agent = engine.CliEngine(assignment, WarmPool(read_tunables()))
+    agent = engine.CliEngine(config, WarmPool(read_tunables()))
     agent.submit(Prompt("Go"))
     async with asyncio.timeout(PATIENCE_SECONDS):
         async for event in agent.events():
@@ -63,18 +63,16 @@ async def turn(assignment):
             elif isinstance(event, BecameIdle):
                 break
     await agent.aclose()
-    assignment.session_file.unlink(missing_ok=True)
+    config.session_file.unlink(missing_ok=True)
     return ending
 
 
 @pytest.mark.parametrize("kind", [Claude, Codex])
 async def test_a_garbled_cli_s_turn_ends_and_all_its_events_can_be_read(kind, home, model, project, monkeypatch):
-    cli, said, line = kind(home, model), [], Child.line
+    cli, said, line = kind(home, model), [], JsonProcess.read_line
     monkeypatch.setenv("PATH", cli.environment["PATH"])
     monkeypatch.setattr(claude, "uuid4", lambda: UUID(int=1))
-    assignment = Assignment(
-        cli.name, "", project, {**os.environ, **cli.environment}, True, home / "task/session.json", ()
-    )
+    config = CliConfig(cli.name, "", project, {**os.environ, **cli.environment}, True, home / "task/session.json", ())
     found = await discovery.locate(cli.name)
 
     async def overheard(child):
@@ -82,17 +80,17 @@ async def test_a_garbled_cli_s_turn_ends_and_all_its_events_can_be_read(kind, ho
         return said[-1]
 
     monkeypatch.setattr(engine, "locate", lambda _: asyncio.sleep(0, found))
-    monkeypatch.setattr(Child, "line", overheard)
+    monkeypatch.setattr(JsonProcess, "read_line", overheard)
     model.will(say("", thinking="Hm") + cli.writes(f"{project}/a", "b"), cli.asks_to_run("echo c"), say("Done"))
-    assert await turn(assignment) == TurnEnded("done")
+    assert await turn(config) == TurnEnded("done")
 
     async def replayed(output):
         @asynccontextmanager
         async def running(name, *_):
             yield Replay(name, output)
 
-        monkeypatch.setattr(engine, "running", running)
-        return await turn(assignment)
+        monkeypatch.setattr(engine, "start_process", running)
+        return await turn(config)
 
     monkeypatch.setattr(engine, "save_session", lambda *_: None)  # Each would wait for the disk.
     assert await replayed(b"".join(said)) == TurnEnded("done")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tianshu_tui.protocol.entries import ToolResult, TurnEnded
 from tianshu_tui.protocol.events import ApprovalRequested, RequestWithdrawn, ToolStarted
 from tianshu_tui.protocol.ops import Approve
-from tianshu_tui.worker.agents.transcript import Transcript
+from tianshu_tui.worker.agents.transcript import CliTranscript
 
 STEPS = st.tuples(st.sampled_from(["start", "finish", "ask", "answer", "withdraw"]), st.integers(0, 5))
 
@@ -14,7 +14,7 @@ STEPS = st.tuples(st.sampled_from(["start", "finish", "ask", "answer", "withdraw
 @given(st.lists(STEPS, min_size=5))
 def test_in_any_order_each_call_gets_one_result_and_one_approval_is_open_at_a_time(steps):
     events, answers = [], []
-    transcript = Transcript(events.append, lambda: None)
+    transcript = CliTranscript(events.append, lambda: None)
     transcript.in_turn = True
 
     def seen(kind):

@@ -1,4 +1,4 @@
-"""Settling on a connection: a flag beats the environment, which beats what was saved."""
+"""Decides which server to connect to, and how. Flags override the environment, which overrides saved settings."""
 
 import json
 import os
@@ -16,17 +16,17 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.remote.account import checked_url, server_url
-from tianshu_tui.worker.connection import Connection, Terms, saved_terms, saved_token
-from tianshu_tui.worker.link import Link
+from tianshu_tui.worker.client import WorkerClient
+from tianshu_tui.worker.connection import ConnectionSettings, WorkerConnection, saved_settings, saved_token
 from tianshu_tui.worker.tunables import read_tunables
 
 TOKEN_VARIABLE = "TIANSHU_WORKER_TOKEN"
-LONGEST_NAME = 200
+MAX_NAME_LENGTH = 200
 LONGEST_TOKEN = 1000
 LONGEST_JSON = 64 * 1024
 
 
-class _Supplied(InputModel):
+class _JsonOptions(InputModel):
     model_config = ConfigDict(extra="forbid")
 
     url: NonBlank
@@ -37,20 +37,20 @@ class _Supplied(InputModel):
     scripts: bool | None = Field(default=None, alias="projectScripts")
 
 
-def choose(home: Path, flags: Json, token: str | None) -> Connection:
+def choose(home: Path, flags: Json, token: str | None) -> WorkerConnection:
     """A flag that was not given is None. Nothing is saved."""
-    inherited = os.environ.pop(TOKEN_VARIABLE, "").strip()  # Or every task would inherit it in turn.
-    terms = _terms(home, {name: value for name, value in flags.items() if value is not None})
+    inherited = os.environ.pop(TOKEN_VARIABLE, "").strip()  # It is removed so that tasks do not inherit it.
+    settings = _merge_settings(home, {name: value for name, value in flags.items() if value is not None})
     if token is None:
-        token = inherited or saved_token(home, terms.url)
-    return Connection.on(terms, home, _checked_token(token))
+        token = inherited or saved_token(home, settings.url)
+    return WorkerConnection.create(settings, home, _checked_token(token))
 
 
-def choose_from_json(home: Path, flags: Json, raw: bytes) -> Connection:
+def choose_from_json(home: Path, flags: Json, raw: bytes) -> WorkerConnection:
     try:
         if len(raw) > LONGEST_JSON:
             raise ValueError("it is over 64 KB")
-        supplied = dict(parse(_Supplied, json.loads(raw)))
+        supplied = dict(parse(_JsonOptions, json.loads(raw)))
     except (ValueError, RecursionError) as error:
         raise TianshuError(
             f'Cannot use the JSON on stdin: {error}. Give one object, such as {{"url": "https://…", "token": "…"}}.'
@@ -59,15 +59,15 @@ def choose_from_json(home: Path, flags: Json, raw: bytes) -> Connection:
     return choose(home, flags | supplied, token)
 
 
-async def try_enrolling(connection: Connection) -> str:
-    """Raises if the server refuses. If it is away, returns why: the worker itself will go on trying."""
-    async with aclosing(Link(connection)) as link:
-        await first_of(link.enrol(), link.contact.wait())
-    return link.stall
+async def try_enrolling(connection: WorkerConnection) -> str:
+    """Raises if the server refuses. If it is unreachable, returns the reason, and the worker will keep retrying."""
+    async with aclosing(WorkerClient(connection)) as client:
+        await first_of(client.enrol(), client.contact.wait())
+    return client.stall
 
 
-def _terms(home: Path, flags: Json) -> Terms:
-    saved = saved_terms(home)
+def _merge_settings(home: Path, flags: Json) -> ConnectionSettings:
+    saved = saved_settings(home)
     chosen = {**(asdict(saved) if saved else {"name": socket.gethostname()}), **flags}
     if (limit := read_tunables().max_workers) and "max_workers" not in flags:
         chosen["max_workers"] = limit
@@ -75,9 +75,9 @@ def _terms(home: Path, flags: Json) -> Terms:
     if not url:
         raise TianshuError("This machine is not connected to a server. Pass --url URL and --token-stdin.")
     name = chosen["name"].strip()
-    if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
-        raise TianshuError(f"A worker's name is one line of 1 to {LONGEST_NAME} characters. Pass another --name.")
-    return convert({**chosen, "url": checked_url(url), "name": name}, Terms)
+    if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
+        raise TianshuError(f"A worker's name is one line of 1 to {MAX_NAME_LENGTH} characters. Pass another --name.")
+    return convert({**chosen, "url": checked_url(url), "name": name}, ConnectionSettings)
 
 
 def _checked_token(token: str) -> str:

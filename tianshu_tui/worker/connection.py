@@ -1,7 +1,7 @@
-"""Which server a worker works for, on what terms, and how it proves who it is.
+"""Stores which server a worker works for, its settings, and its credentials.
 
-The one-time token stays in the credential store. The secret that it is spent on is made from the token and a random key
-of this home, so it is never lost and never stored: the same token works again here, and nowhere else.
+The one-time token stays in the credential store. Enrolling exchanges it for a secret, which is derived from the token
+and a random key in this home. So the secret is never stored or lost, and the token works again only in this home.
 """
 
 import hmac
@@ -21,16 +21,16 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.workers import MAX_TASKS, Name
 
 FORMAT_VERSION = 1
-CONNECT = "`tianshu worker connect --token-stdin`"
-NEW_TOKEN = f'Get a new token from "Add worker" on the server\'s page, and run {CONNECT}.'
+CONNECT_COMMAND = "`tianshu worker connect --token-stdin`"
+NEW_TOKEN_ADVICE = f'Get a new token from "Add worker" on the server\'s page, and run {CONNECT_COMMAND}.'
 
 
-class Revoked(TianshuError):
-    """The server will not have this worker, so starting it again cannot help."""
+class WorkerRevoked(TianshuError):
+    """The server refuses this worker, so restarting cannot help."""
 
 
-class Terms(Value, kw_only=True):
-    """The part that is saved in the file."""
+class ConnectionSettings(Value, kw_only=True):
+    """The part of a connection that is saved in connection.json."""
 
     url: str
     name: Name
@@ -41,35 +41,35 @@ class Terms(Value, kw_only=True):
     scripts: bool = True
 
 
-class Connection(Terms, kw_only=True):
+class WorkerConnection(ConnectionSettings, kw_only=True):
     home: Path  # TIANSHU_HOME
-    token: str  # The bearer of the enrolment, which may be repeated at each start.
-    secret: str  # The bearer of everything else.
+    token: str  # Authenticates the enrolment, which may be repeated at each start.
+    secret: str  # Authenticates every other request.
 
     def __repr__(self) -> str:
         return f"Connection({self.url}, {self.name}, …)"
 
     @property
-    def terms(self) -> Json:
-        return {key: getattr(self, key) for key in Terms.__struct_fields__}
+    def settings(self) -> Json:
+        return {key: getattr(self, key) for key in ConnectionSettings.__struct_fields__}
 
     @classmethod
-    def on(cls, terms: Terms, home: Path, token: str) -> "Connection":
-        secret = hmac.new(_home_key(home), f"{terms.url} {token}".encode(), "sha256").hexdigest()
-        return cls(**msgspec.structs.asdict(terms), home=home, token=token, secret=secret)
+    def create(cls, settings: ConnectionSettings, home: Path, token: str) -> "WorkerConnection":
+        secret = hmac.new(_home_key(home), f"{settings.url} {token}".encode(), "sha256").hexdigest()
+        return cls(**msgspec.structs.asdict(settings), home=home, token=token, secret=secret)
 
     def save(self) -> None:
-        """The token of an earlier server stays, so that a mistyped address costs nothing."""
+        """An earlier server's token is kept, so that a mistyped address loses nothing."""
         credentials, name = Credentials(self.home), token_name(self.url)
         with suppress(TianshuError):
             if saved_connection(self.home) == self:
-                return  # So that a worker starts on a full disk, and delivers what it has.
-        if credentials.is_in_file(name):  # The service may depend on that.
+                return  # Writing nothing lets a worker start on a full disk, and deliver its results.
+        if credentials.is_in_file(name):  # The service cannot unlock a keyring, so it may need the file.
             credentials.set_in_file(name, self.token)
         else:
             credentials.set(name, self.token)
         with editing_json(connection_file(self.home)) as saved:
-            saved.update(version=FORMAT_VERSION, **self.terms)
+            saved.update(version=FORMAT_VERSION, **self.settings)
 
 
 def worker_folder(home: Path) -> Path:
@@ -85,32 +85,32 @@ def token_name(url: str) -> str:
     return f"worker {url}"
 
 
-def saved_terms(home: Path) -> Terms | None:
+def saved_settings(home: Path) -> ConnectionSettings | None:
     if not (saved := read_versioned(file := connection_file(home))):
         return None
     try:
-        return msgspec.convert(saved, Terms, strict=False)
+        return msgspec.convert(saved, ConnectionSettings, strict=False)
     except ValueError as error:
-        raise TianshuError(f"{file}: {error}. Mend the file, or remove it and run {CONNECT}.") from None
+        raise TianshuError(f"{file}: {error}. Mend the file, or remove it and run {CONNECT_COMMAND}.") from None
 
 
 def saved_token(home: Path, url: str) -> str:
     credentials = Credentials(home)
     if not credentials.has(token_name(url)):
-        raise TianshuError(f"This worker has no token for {url}. {NEW_TOKEN}")
+        raise TianshuError(f"This worker has no token for {url}. {NEW_TOKEN_ADVICE}")
     try:
         token = credentials.get(token_name(url))
     except TianshuError:
         raise TianshuError("The worker's token is in the OS keyring, which is locked. Unlock it first.") from None
     if not token:
-        raise TianshuError(f"The worker's token is gone from the OS keyring. {NEW_TOKEN}")
+        raise TianshuError(f"The worker's token is gone from the OS keyring. {NEW_TOKEN_ADVICE}")
     return token
 
 
-def saved_connection(home: Path) -> Connection:
-    if not (terms := saved_terms(home)):
-        raise TianshuError(f"This machine is not connected to a server. Run {CONNECT}.")
-    return Connection.on(terms, home, saved_token(home, terms.url))
+def saved_connection(home: Path) -> WorkerConnection:
+    if not (settings := saved_settings(home)):
+        raise TianshuError(f"This machine is not connected to a server. Run {CONNECT_COMMAND}.")
+    return WorkerConnection.create(settings, home, saved_token(home, settings.url))
 
 
 def _home_key(home: Path) -> bytes:
@@ -123,7 +123,7 @@ def _home_key(home: Path) -> bytes:
 
 
 def read_versioned(file: Path) -> Json:
-    """Any of the worker's plain JSON files, which share `FORMAT_VERSION`."""
+    """Reads one of the worker's plain JSON files, which all share `FORMAT_VERSION`."""
     if (saved := read_json(file)).get("version", FORMAT_VERSION) != FORMAT_VERSION:
         raise TianshuError(f"{file} was saved by a newer Tianshu. Run `tianshu update`.")
     return saved

@@ -1,6 +1,6 @@
-"""How another process with the same TIANSHU_HOME learns what the worker is doing, and asks it to exit.
+"""Lets another process with the same TIANSHU_HOME read the worker's status, and ask it to exit.
 
-The worker listens on loopback, as every system can. The port and a key are in a file that only the user can read.
+The worker listens on loopback, which works on every system. The port and a key are in a file only the user can read.
 """
 
 import asyncio
@@ -22,12 +22,12 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.worker.connection import worker_folder
 
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 _LOCK_SECONDS = 0.5  # `is_running` holds the lock for a moment.
 _CRASHES_KEPT = 5
 
 # "if_idle" does nothing to a busy worker. "once_idle" leaves it taking tasks until the first moment that it has none.
-When = Literal["if_idle", "once_idle", "now"]
+ExitWhen = Literal["if_idle", "once_idle", "now"]
 
 
 class Status(Value, kw_only=True):
@@ -39,10 +39,10 @@ class Status(Value, kw_only=True):
     jobs: tuple[str, ...] = ()  # The tasks whose results the server does not have yet.
     open_tasks: int = 0
     terminals: int = 0
-    previews: int = 0  # That are listening.
+    previews: int = 0  # Counts only those whose server is listening.
     queued_events: int = 0
-    stall: str = ""  # Why the server is not hearing from the worker.
-    crashes: tuple[float, ...] = ()  # When the worker last started again after ending without a goodbye.
+    stall: str = ""  # Why requests to the server are failing, if they are.
+    crashes: tuple[float, ...] = ()  # The times of the last starts that followed a crash.
     is_exiting: bool = False
 
     @property
@@ -50,22 +50,22 @@ class Status(Value, kw_only=True):
         return not (self.jobs or self.terminals or self.previews or self.queued_events)
 
 
-class Controlled(Protocol):
+class Controllable(Protocol):
     def status(self) -> Status: ...
 
-    def exit(self, when: When) -> None: ...
+    def exit(self, when: ExitWhen) -> None: ...
 
 
-class _Address(Value):
+class _ControlAddress(Value):
     version: Literal[1]
     port: int  # 0 once the worker has ended cleanly.
     key: str
     crashes: tuple[float, ...]
 
 
-class _Request(Value):
+class _ControlRequest(Value):
     key: str
-    exit: When | None
+    exit: ExitWhen | None
 
 
 def is_running(home: Path) -> bool:
@@ -77,13 +77,13 @@ def is_running(home: Path) -> bool:
 
 
 def status(home: Path) -> Status | None:
-    """None if no worker is running. It blocks."""
-    return _ask(home, None)
+    """Returns None if no worker is running. It blocks."""
+    return _send_request(home, None)
 
 
-def ask_to_exit(home: Path, when: When) -> Status | None:
-    """Once the status `is_exiting`, the worker takes no task. It blocks, but not until the exit."""
-    return _ask(home, when)
+def ask_to_exit(home: Path, when: ExitWhen) -> Status | None:
+    """Blocks until the worker answers, not until it exits. Once `is_exiting` is set, the worker takes no task."""
+    return _send_request(home, when)
 
 
 @contextmanager
@@ -98,60 +98,64 @@ def only_worker(home: Path) -> Iterator[None]:
         yield
 
 
-def crashes(home: Path) -> tuple[float, ...]:
-    """For a worker that is starting."""
-    last = _address(home)
+def crash_times(home: Path) -> tuple[float, ...]:
+    """Returns the times of recent crashes to a starting worker, adding now if the last run did not end cleanly."""
+    last = _read_address(home)
     return (*last.crashes, time.time())[-_CRASHES_KEPT:] if last.port else last.crashes
 
 
 @asynccontextmanager
-async def serving(home: Path, worker: Controlled) -> AsyncIterator[None]:
+async def serving(home: Path, worker: Controllable) -> AsyncIterator[None]:
     key = os.urandom(16).hex()
 
-    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def handle_request(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, ValueError):
-            request = msgspec.json.decode(await asyncio.wait_for(reader.readline(), PATIENCE_SECONDS), type=_Request)
+            request = msgspec.json.decode(
+                await asyncio.wait_for(reader.readline(), TIMEOUT_SECONDS), type=_ControlRequest
+            )
             if hmac.compare_digest(request.key.encode(), key.encode()):
                 if request.exit:
                     worker.exit(request.exit)
                 writer.write(dumps(worker.status()))
         writer.close()
 
-    def announce(port: int) -> None:
+    def save_address(port: int) -> None:
         with suppress(OSError):  # On a full disk, a worker can still deliver what it has.
-            write_private(_address_file(home), dumps(_Address(1, port, key, worker.status().crashes)), durably=False)
+            write_private(
+                _address_file(home), dumps(_ControlAddress(1, port, key, worker.status().crashes)), durably=False
+            )
 
-    server = await asyncio.start_server(answer, "127.0.0.1", 0)
-    announce(server.sockets[0].getsockname()[1])
+    server = await asyncio.start_server(handle_request, "127.0.0.1", 0)
+    save_address(server.sockets[0].getsockname()[1])
     try:
         yield
     except TianshuError:
-        announce(0)
+        save_address(0)
         raise
     else:
-        announce(0)
+        save_address(0)
     finally:
         server.close()
 
 
-def _ask(home: Path, when: When | None) -> Status | None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+def _send_request(home: Path, when: ExitWhen | None) -> Status | None:
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while is_running(home):
-        address = _address(home)
+        address = _read_address(home)
         with suppress(OSError, ValueError), socket.create_connection(("127.0.0.1", address.port), 3) as connection:
-            connection.sendall(dumps(_Request(address.key, when)) + b"\n")
+            connection.sendall(dumps(_ControlRequest(address.key, when)) + b"\n")
             return msgspec.json.decode(connection.makefile("rb").read(), type=Status)
         if time.monotonic() > deadline:
             raise TianshuError("The worker is running, but does not answer. Run `tianshu worker restart --force`.")
-        time.sleep(0.05)  # It is starting or ending.
+        time.sleep(0.05)  # The worker is starting or exiting.
     return None
 
 
-def _address(home: Path) -> _Address:
+def _read_address(home: Path) -> _ControlAddress:
     try:
-        return msgspec.json.decode(_address_file(home).read_bytes(), type=_Address)
+        return msgspec.json.decode(_address_file(home).read_bytes(), type=_ControlAddress)
     except (OSError, ValueError):
-        return _Address(1, 0, "", ())
+        return _ControlAddress(1, 0, "", ())
 
 
 def _address_file(home: Path) -> Path:

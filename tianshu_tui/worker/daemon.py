@@ -1,4 +1,4 @@
-"""The worker's daemon: it asks the server for orders, and keeps the jobs and the open tasks that follow from them."""
+"""The worker's main loop: it polls the server for orders, and runs the jobs and open tasks that they call for."""
 
 import asyncio
 import logging
@@ -13,45 +13,47 @@ from tianshu_tui.config.programs import distrust
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.workers import MAX_TASKS, PROTOCOL, Heartbeat, Holding, Lease, Orders
 from tianshu_tui.worker import control, leftovers
-from tianshu_tui.worker.caches import Caches
-from tianshu_tui.worker.confining import can_confine
-from tianshu_tui.worker.connection import Connection
+from tianshu_tui.worker.client import LeaseLost, WorkerClient
+from tianshu_tui.worker.clone_cache import CloneCache
+from tianshu_tui.worker.confinement import can_confine
+from tianshu_tui.worker.connection import WorkerConnection
 from tianshu_tui.worker.engines import Engines
+from tianshu_tui.worker.git_login import url_without_login
 from tianshu_tui.worker.identity import identity_variables
-from tianshu_tui.worker.job import Job, Workshop
-from tianshu_tui.worker.link import LeaseLost, Link
-from tianshu_tui.worker.login import address_of
+from tianshu_tui.worker.job import JobContext, TaskJob
 from tianshu_tui.worker.relay.dialler import Dialler
-from tianshu_tui.worker.task import OpenTask, Record, saved_records
+from tianshu_tui.worker.task import OpenTask, TaskRecord, saved_records
 from tianshu_tui.worker.tunables import MAX_OPEN_TASKS, read_tunables
-from tianshu_tui.worker.updates import Updates
+from tianshu_tui.worker.updates import AutoUpdater
 from tianshu_tui.worker.worktree import worktrees_folder
 
-UNUSED_SECONDS = 2 * 3600
-LOOK_SECONDS = 60
-TIDY_SECONDS = 24 * 3600
-FAREWELL_SECONDS = 3
-REPEAT_SECONDS = 0.2
+MAX_UNUSED_SECONDS = 2 * 3600
+UNUSED_CHECK_SECONDS = 60
+DISK_CLEANUP_SECONDS = 24 * 3600
+SHUTDOWN_SECONDS = 3
+MIN_POLL_SECONDS = 0.2
 
 log = logging.getLogger(__name__)
 
 
 class Daemon:
-    def __init__(self, connection: Connection, updates: Updates | None, *, takes_tasks: bool = True) -> None:
+    def __init__(self, connection: WorkerConnection, updates: AutoUpdater | None, *, takes_tasks: bool = True) -> None:
         tunables = read_tunables()
         self.tasks: dict[str, OpenTask] = {}
         self.is_outdated = False
         self._connection = connection
         self._updates = updates
         self._takes_tasks = takes_tasks
-        self._link = Link(connection)
-        self._shop = Workshop(connection, tunables, self._link, Engines(connection, tunables), Caches(connection.home))
+        self._client = WorkerClient(connection)
+        self._context = JobContext(
+            connection, tunables, self._client, Engines(connection, tunables), CloneCache(connection.home)
+        )
         self._dialler = Dialler(connection, self.tasks)
         self._capacity = connection.max_workers or tunables.max_workers
         self._instance = os.urandom(8).hex()
-        self._started_at, self._crashes = time.time(), control.crashes(connection.home)
-        self._jobs: dict[str, tuple[Job, asyncio.Task[None]]] = {}
-        self._closings: dict[asyncio.Task[None], str] = {}
+        self._started_at, self._crashes = time.time(), control.crash_times(connection.home)
+        self._jobs: dict[str, tuple[TaskJob, asyncio.Task[None]]] = {}
+        self._closing_tasks: dict[asyncio.Task[None], str] = {}
         self._changed = asyncio.Event()
         self._exiting = asyncio.Event()
         self._exits_once_idle = False
@@ -62,35 +64,35 @@ class Daemon:
             pid=os.getpid(),
             version=__version__,
             started_at=self._started_at,
-            heartbeat_at=self._link.heartbeat_at,
-            protocol_matches=self._link.protocol_matches,
+            heartbeat_at=self._client.heartbeat_at,
+            protocol_matches=self._client.protocol_matches,
             jobs=tuple(self._jobs),
             open_tasks=len(self.tasks),
             terminals=sum(task.terminals for task in self.tasks.values()),
             previews=sum(preview.listening for task in self.tasks.values() for preview in task.previews),
             queued_events=sum(job.outbox.queued for job, _ in self._jobs.values()),
-            stall=self._link.stall,
+            stall=self._client.stall,
             crashes=self._crashes,
             is_exiting=self._exiting.is_set(),
         )
 
-    def exit(self, when: control.When) -> None:
-        """Looking and deciding are one step of the event loop, and no order is obeyed after it."""
+    def exit(self, when: control.ExitWhen) -> None:
+        """The idle check and the decision share one step of the event loop, so no task can arrive between them."""
         self._exits_once_idle |= when == "once_idle"
         if when == "now" or self.status().is_idle:
             self._exiting.set()
 
     async def until_contact(self) -> None:
-        await self._link.contact.wait()
+        await self._client.contact.wait()
 
     async def run(self) -> None:
         try:
             self._reopen_tasks()
-            chores = self._keep_up_to_date(), self._close_unused(), self._tidy_disk()
-            await first_of(self._take_orders(), *chores, self._exiting.wait())
+            background = self._keep_up_to_date(), self._close_unused(), self._clean_disk()
+            await first_of(self._enrol_and_poll(), *background, self._exiting.wait())
         finally:
             self._exiting.set()
-            await self._leave()
+            await self._shut_down()
 
     async def _keep_up_to_date(self) -> None:
         if self._updates:
@@ -100,8 +102,8 @@ class Daemon:
         await self._exiting.wait()
 
     def _can_restart(self) -> bool:
-        """While its protocol is refused, no approval and no visitor of a preview can reach it."""
-        if self._link.protocol_matches:
+        """While the server refuses our protocol, no approval or preview visitor can arrive, so neither is awaited."""
+        if self._client.protocol_matches:
             return self.status().is_idle
         return all(job.is_waiting for job, _ in self._jobs.values()) and not self.status().terminals
 
@@ -120,10 +122,10 @@ class Daemon:
             if record.is_set_up:
                 task.start_run_script()
 
-    async def _take_orders(self) -> None:
-        await asyncio.gather(self._link.enrol(), self._shop.engines.discover(), asyncio.to_thread(_warm_up))
+    async def _enrol_and_poll(self) -> None:
+        await asyncio.gather(self._client.enrol(), self._context.engines.discover(), asyncio.to_thread(_warm_up))
         log.info("%s is taking tasks from %s.", self._connection.name, self._connection.url)
-        await first_of(self._keep_polling(), self._shop.engines.watch(self._note_change))
+        await first_of(self._keep_polling(), self._context.engines.watch(self._on_change))
 
     async def _keep_polling(self) -> None:
         while True:
@@ -131,25 +133,25 @@ class Daemon:
             await first_of(self._poll(), self._changed.wait())
 
     async def _poll(self) -> None:
-        before, began = self._heartbeat(), time.monotonic()
-        orders = await self._link.heartbeat(self._heartbeat)
+        before, started_at = self._heartbeat(), time.monotonic()
+        orders = await self._client.heartbeat(self._heartbeat)
         if not self._exiting.is_set():
-            self._obey(orders)
-        if self._heartbeat() == before:  # Or orders that change nothing would make it spin.
-            await asyncio.sleep(began + REPEAT_SECONDS - time.monotonic())
+            self._apply_orders(orders)
+        if self._heartbeat() == before:  # Without a pause, orders that change nothing would cause a busy loop.
+            await asyncio.sleep(started_at + MIN_POLL_SECONDS - time.monotonic())
 
     def _heartbeat(self) -> Heartbeat:
-        room = self._capacity - len(self._jobs) if self._capacity else MAX_TASKS
-        room = max(0, min(room, MAX_OPEN_TASKS - len(self.tasks) + len(self._unused())))
+        free_slots = self._capacity - len(self._jobs) if self._capacity else MAX_TASKS
+        free_slots = max(0, min(free_slots, MAX_OPEN_TASKS - len(self.tasks) + len(self._unused_tasks())))
         return Heartbeat(
             PROTOCOL,
             self._instance,
             self._connection.name,
             __version__,
-            room if self._takes_tasks and not self._exiting.is_set() else 0,
-            self._shop.engines.offers,
+            free_slots if self._takes_tasks and not self._exiting.is_set() else 0,
+            self._context.engines.offers,
             tuple(map(self._holding, self.tasks.values())),
-            is_first=not self._link.heartbeat_at,
+            is_first=not self._client.heartbeat_at,
             is_leaving=self._exiting.is_set(),
             dialled=tuple(self._dialler.dialled),
         )
@@ -160,43 +162,43 @@ class Daemon:
         job = self._jobs[task.id][0]
         return Holding(task.id, job.number, job.ops_seen, task.previews)
 
-    def _obey(self, orders: Orders) -> None:
+    def _apply_orders(self, orders: Orders) -> None:
         for name in (*orders.lost, *orders.closed):
             if name in self.tasks:
                 self._close(name)
         for lease in orders.leases:
-            self._take(lease)
-        for task in self._unused()[: max(0, len(self.tasks) - MAX_OPEN_TASKS)]:
+            self._accept_lease(lease)
+        for task in self._unused_tasks()[: max(0, len(self.tasks) - MAX_OPEN_TASKS)]:
             self._close(task.id)
         for forwarded in orders.ops:
             if forwarded.task in self._jobs:
                 self._jobs[forwarded.task][0].forward(forwarded)
-        self._dialler.obey(orders.dials)
+        self._dialler.open_streams(orders.dials)
 
-    def _take(self, lease: Lease) -> None:
+    def _accept_lease(self, lease: Lease) -> None:
         if lease.task in self._jobs:  # The server repeats the lease until a heartbeat names it.
             return
         task = self.tasks.get(lease.task)
-        if task and not task.can_go_on(lease):
+        if task and not task.can_continue(lease):
             self._close(task.id)
             task = None
         name = f"{lease.task}-{os.urandom(3).hex()}"
         task = task or self._open(
-            Record(id=lease.task, repo=address_of(lease.request.repo), branch=lease.branch, name=name)
+            TaskRecord(id=lease.task, repo=url_without_login(lease.request.repo), branch=lease.branch, name=name)
         )
-        log.info("Task %s: starting, on %s.", task.id, task.worktree.courier.name)
+        log.info("Task %s: starting, on %s.", task.id, task.worktree.transfer_clone.name)
         self._start(task, lease)
 
-    def _open(self, record: Record) -> OpenTask:
-        task = self.tasks[record.id] = OpenTask(self._connection, record, self._link, self._note_change)
+    def _open(self, record: TaskRecord) -> OpenTask:
+        task = self.tasks[record.id] = OpenTask(self._connection, record, self._client, self._on_change)
         return task
 
     def _start(self, task: OpenTask, lease: Lease | None) -> None:
-        job = Job(self._shop, task, lease)
-        self._jobs[task.id] = job, asyncio.create_task(self._see_through(task, job))
+        job = TaskJob(self._context, task, lease)
+        self._jobs[task.id] = job, asyncio.create_task(self._run_job(task, job))
 
-    async def _see_through(self, task: OpenTask, job: Job) -> None:
-        if earlier := [closing for closing, name in self._closings.items() if name == task.id]:
+    async def _run_job(self, task: OpenTask, job: TaskJob) -> None:
+        if earlier := [closing for closing, name in self._closing_tasks.items() if name == task.id]:
             await asyncio.wait(earlier)
         try:
             await job.run()
@@ -210,7 +212,7 @@ class Daemon:
             del self._jobs[task.id]
             if is_lost or not task.is_ready:
                 self._close(task.id)
-            task.changed()
+            task.mark_changed()
 
     def _close(self, name: str) -> None:
         task, (_, running) = self.tasks.pop(name), self._jobs.pop(name, (None, None))
@@ -220,61 +222,63 @@ class Daemon:
             await task.close()
 
         self._start_closing(name, close())
-        self._note_change()
+        self._on_change()
 
     def _start_closing(self, name: str, work: Coroutine[object, None, None]) -> asyncio.Task[None]:
-        """A new job of the task waits for it."""
-        self._closings[closing := asyncio.create_task(work)] = name
-        closing.add_done_callback(self._closings.pop)
+        """A new job for the same task waits until this work is done."""
+        self._closing_tasks[closing := asyncio.create_task(work)] = name
+        closing.add_done_callback(self._closing_tasks.pop)
         return closing
 
-    def _unused(self) -> list[OpenTask]:
-        """The longest unused comes first."""
+    def _unused_tasks(self) -> list[OpenTask]:
+        """Returns the tasks with no job or terminal, least recently used first."""
         unused = (task for task in self.tasks.values() if not (task.id in self._jobs or task.terminals))
         return sorted(unused, key=lambda task: task.used_at)
 
     async def _close_unused(self) -> None:
         while True:
-            for task in self._unused():
-                if time.time() - task.used_at > UNUSED_SECONDS:
+            for task in self._unused_tasks():
+                if time.time() - task.used_at > MAX_UNUSED_SECONDS:
                     self._close(task.id)
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(UNUSED_CHECK_SECONDS)
 
-    async def _tidy_disk(self) -> None:
+    async def _clean_disk(self) -> None:
         home = self._connection.home
         while True:
             try:
-                for worktree in await asyncio.to_thread(leftovers.long_kept, home):
-                    if (name := worktree.courier.path.stem) not in (*self.tasks, *self._closings.values()):
-                        await asyncio.wait([self._start_closing(name, leftovers.pack_away(home, worktree))])
-                await self._shop.caches.tidy()
+                for worktree in await asyncio.to_thread(leftovers.expired_worktrees, home):
+                    if (name := worktree.transfer_clone.path.stem) not in (*self.tasks, *self._closing_tasks.values()):
+                        await asyncio.wait([self._start_closing(name, leftovers.archive_worktree(home, worktree))])
+                await self._context.caches.prune()
             except (TianshuError, OSError) as error:
                 log.warning("Cannot tidy the disk: %s", error)
-            await asyncio.sleep(TIDY_SECONDS)
+            await asyncio.sleep(DISK_CLEANUP_SECONDS)
 
-    def _note_change(self) -> None:
+    def _on_change(self) -> None:
         self._changed.set()
         if self._exits_once_idle:
             self.exit("if_idle")
 
-    async def _leave(self) -> None:
-        """A job whose agent has finished keeps its lease, for the next start. The others' are given back."""
+    async def _shut_down(self) -> None:
+        """A job whose agent has finished keeps its lease for the next start. Other leases go back to the server."""
         await self._dialler.aclose()
         finishing = [running for name, (_, running) in self._jobs.items() if self.tasks[name].record.ending]
-        if finishing and not self._link.stall:
-            await asyncio.wait(finishing, timeout=FAREWELL_SECONDS)
+        if finishing and not self._client.stall:
+            await asyncio.wait(finishing, timeout=SHUTDOWN_SECONDS)
         await stop(*(running for _, running in self._jobs.values()))
         self._jobs = {name: job for name, job in self._jobs.items() if self.tasks[name].record.ending}
-        await asyncio.gather(self._say_farewell(), *(task.suspend() for task in self.tasks.values()), *self._closings)
-        await self._link.aclose()
+        await asyncio.gather(
+            self._send_last_heartbeat(), *(task.suspend() for task in self.tasks.values()), *self._closing_tasks
+        )
+        await self._client.aclose()
 
-    async def _say_farewell(self) -> None:
-        if not self._link.stall:
+    async def _send_last_heartbeat(self) -> None:
+        if not self._client.stall:
             with suppress(TimeoutError, TianshuError):
-                await asyncio.wait_for(self._link.heartbeat(self._heartbeat), FAREWELL_SECONDS)
+                await asyncio.wait_for(self._client.heartbeat(self._heartbeat), SHUTDOWN_SECONDS)
 
 
 def _warm_up() -> None:
-    """Asks the machine now what the first task would have to wait for."""
+    """Runs the cached checks now, so that the first task does not wait for them."""
     can_confine()
     identity_variables()

@@ -1,4 +1,4 @@
-"""Which agents this worker offers, and the engine that runs each."""
+"""Tracks which agents this worker offers, and creates the engine that runs each."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -8,100 +8,99 @@ from pathlib import Path
 from tianshu_tui.protocol.seams import Engine
 from tianshu_tui.protocol.tasks import Agent
 from tianshu_tui.protocol.workers import AgentOffer, Lease
-from tianshu_tui.worker.agents.assignment import Assignment, CliName
+from tianshu_tui.worker.agents.assignment import CliConfig, CliName
 from tianshu_tui.worker.agents.discovery import AgentCli, discover, examine, offers
 from tianshu_tui.worker.agents.engine import CliEngine
 from tianshu_tui.worker.agents.pool import WarmPool
-from tianshu_tui.worker.connection import Connection, worker_folder
+from tianshu_tui.worker.connection import WorkerConnection, worker_folder
 from tianshu_tui.worker.own.engine import OwnEngine
 from tianshu_tui.worker.task import OpenTask
 from tianshu_tui.worker.tunables import Tunables
 
-FIRST_LOOK_SECONDS = 2
-LONGEST_LOOK_SECONDS = 300
+FIRST_CHECK_SECONDS = 2
+MAX_CHECK_SECONDS = 300
 
 
 class Engines:
-    def __init__(self, connection: Connection, tunables: Tunables) -> None:
+    def __init__(self, connection: WorkerConnection, tunables: Tunables) -> None:
         self._connection = connection
         self._tunables = tunables
         self._own: dict[OpenTask, OwnEngine] = {}
         self._clis: dict[OpenTask, CliEngine] = {}
         self._pool = WarmPool(tunables)
         self._found: dict[CliName, AgentCli] = {}
-        self._doubted: set[Agent] = set()
-        self._doubt = asyncio.Event()
+        self._to_recheck: set[Agent] = set()
+        self._recheck_requested = asyncio.Event()
 
     @property
     def offers(self) -> tuple[AgentOffer, ...]:
         return AgentOffer("tianshu"), *offers(self._found.values())
 
     async def discover(self) -> None:
-        """Once, while the worker starts."""
         self._found = {cli.agent: cli for cli in await discover(self._tunables)}
 
-    async def watch(self, changed: Callable[[], None]) -> None:
-        """Looks again at a CLI that is missing, in doubt or unfit, ever more rarely, since each look starts it."""
-        pause = FIRST_LOOK_SECONDS
+    async def watch(self, on_change: Callable[[], None]) -> None:
+        """Rechecks CLIs that are unusable or have failed a task. It backs off, since each check starts the CLI."""
+        delay = FIRST_CHECK_SECONDS
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._doubt.wait(), pause)
-            pause = FIRST_LOOK_SECONDS if self._doubt.is_set() else min(2 * pause, LONGEST_LOOK_SECONDS)
-            self._doubt.clear()
-            before, doubted, self._doubted = self.offers, self._doubted, set()
+                await asyncio.wait_for(self._recheck_requested.wait(), delay)
+            delay = FIRST_CHECK_SECONDS if self._recheck_requested.is_set() else min(2 * delay, MAX_CHECK_SECONDS)
+            self._recheck_requested.clear()
+            before, to_recheck, self._to_recheck = self.offers, self._to_recheck, set()
             for agent, cli in self._found.items():
-                if cli.problem or agent in doubted:
+                if cli.problem or agent in to_recheck:
                     self._found[agent] = await examine(agent, self._tunables)
             if self.offers != before:
-                changed()
+                on_change()
 
-    def doubt(self, agent: Agent) -> None:
-        """Its task has failed, perhaps because it has been signed out."""
+    def recheck(self, agent: Agent) -> None:
+        """Call this when the agent's task has failed, since its CLI may have been signed out."""
         if agent in self._found:
-            self._doubted.add(agent)
-            self._doubt.set()
+            self._to_recheck.add(agent)
+            self._recheck_requested.set()
 
     def has_session(self, task: OpenTask, lease: Lease) -> bool:
-        """A CLI that was signed out, say, never heard the first prompt."""
+        """False also if the CLI never got the first prompt, as when it was signed out."""
         return task.record.has_session if lease.request.agent == "tianshu" else _session_file(task).exists()
 
     @asynccontextmanager
     async def starting(self, task: OpenTask, lease: Lease) -> AsyncIterator[None]:
-        """Around `for_lease`, and the work before it. Our own engine loads meanwhile."""
+        """Wraps `for_lease` and the checkout before it, so that our own engine loads during the checkout."""
         if lease.request.agent != "tianshu":
             yield
             return
         if task not in self._own:
             self._own[task] = OwnEngine(self._connection, task)
-            task.attachments.push_async_callback(lambda: self._own.pop(task).aclose())
+            task.exit_stack.push_async_callback(lambda: self._own.pop(task).aclose())
         await (engine := self._own[task]).start()
         try:
             yield
         finally:
-            await engine.end_if_unused()
+            await engine.close_if_unused()
 
     def for_lease(self, task: OpenTask, lease: Lease) -> Engine:
-        """Its events are read up to `BecameIdle`, and must have a `UserMessage` for each prompt that it takes.
+        """The engine's events are read up to `BecameIdle`, and must include a `UserMessage` for each prompt taken.
 
-        What stays warm after the iterator is closed must end with `task.attachments`.
+        Any process that outlives the event iterator must be ended by `task.exit_stack`.
         """
         if lease.request.agent != "tianshu":
-            return self._cli(task, lease.request.agent, lease.request.model).renewed(lease.earlier)
-        self._own[task].take(lease)
+            return self._cli(task, lease.request.agent, lease.request.model).reset(lease.earlier)
+        self._own[task].begin_lease(lease)
         return self._own[task]
 
     def _cli(self, task: OpenTask, agent: CliName, model: str) -> CliEngine:
         if task not in self._clis:
             folder, scripts = task.folder.resolve(), self._connection.scripts
             secrets = _secret_files(self._connection.home.resolve())
-            assignment = Assignment(agent, model, folder, task.environment, scripts, _session_file(task), secrets)
-            self._clis[task] = CliEngine(assignment, self._pool)
-            task.attachments.push_async_callback(lambda: self._clis.pop(task).aclose())
+            config = CliConfig(agent, model, folder, task.environment, scripts, _session_file(task), secrets)
+            self._clis[task] = CliEngine(config, self._pool)
+            task.exit_stack.push_async_callback(lambda: self._clis.pop(task).aclose())
         return self._clis[task]
 
 
 def _session_file(task: OpenTask) -> Path:
-    return task.state / "cli-session.json"
+    return task.state_folder / "cli-session.json"
 
 
 def _secret_files(home: Path) -> tuple[Path, ...]:

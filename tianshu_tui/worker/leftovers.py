@@ -1,4 +1,4 @@
-"""What closed tasks and killed workers leave on the disk."""
+"""Removes what closed tasks and killed workers leave on the disk."""
 
 import asyncio
 import logging
@@ -13,18 +13,18 @@ from pathlib import Path
 from tianshu_tui.base.atomic_write import make_private_folder
 from tianshu_tui.config.paths import slug
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.worker.caches import clones_folder
+from tianshu_tui.worker.clone_cache import clones_folder
 from tianshu_tui.worker.connection import worker_folder
 from tianshu_tui.worker.remote_clone import RemoteClone
-from tianshu_tui.worker.worktree import Worktree, worktrees_folder
+from tianshu_tui.worker.worktree import TaskWorktree, worktrees_folder
 
 KEPT_SECONDS = 7 * 24 * 3600
 
 log = logging.getLogger(__name__)
 
 
-async def remove(home: Path, worktree: Worktree) -> None:
-    """With the session, checkpoints and index that our engine keeps for the folder."""
+async def remove_worktree(home: Path, worktree: TaskWorktree) -> None:
+    """Removes a worktree, and the session, checkpoints and index that our engine keeps for it."""
     name = slug(worktree.path.resolve())
     for path in (*home.glob(f"*/{name}*"), *home.glob(f"checkpoints/*/{name}")):
         if path.is_dir():
@@ -34,37 +34,37 @@ async def remove(home: Path, worktree: Worktree) -> None:
     await worktree.remove()
 
 
-def long_kept(home: Path) -> list[Worktree]:
-    """An open task's may be among them."""
+def expired_worktrees(home: Path) -> list[TaskWorktree]:
+    """Returns the worktrees that are older than `KEPT_SECONDS`, which may include an open task's."""
     return [
-        Worktree(RemoteClone(courier), path, "")
-        for courier in clones_folder(home).glob("*/*.git")
-        for path in worktrees_folder(home).glob(f"{courier.stem}-*")
+        TaskWorktree(RemoteClone(transfer_clone), path, "")
+        for transfer_clone in clones_folder(home).glob("*/*.git")
+        for path in worktrees_folder(home).glob(f"{transfer_clone.stem}-*")
         if time.time() - path.stat().st_mtime > KEPT_SECONDS
     ]
 
 
-async def pack_away(home: Path, worktree: Worktree) -> None:
-    """The work in it stays, as a bundle. That cannot hold a nested repository."""
+async def archive_worktree(home: Path, worktree: TaskWorktree) -> None:
+    """Replaces a worktree with a git bundle of its work, unless it has a nested repository, which no bundle holds."""
     bundle = worker_folder(home) / "kept" / f"{worktree.path.name}.bundle"
     try:
         if not await worktree.nested_repositories():
             make_private_folder(bundle.parent)
             await worktree.bundle(bundle)
-            await remove(home, worktree)
+            await remove_worktree(home, worktree)
             log.info("%s is removed. `git fetch %s HEAD` in a clone brings its work back.", worktree.path, bundle)
     except (TianshuError, OSError) as error:
         log.warning("Cannot pack %s away: %s", worktree.path, error)
 
 
 def new_socket_folder(home: Path) -> Path:
-    """Not in the home, because a socket's path must be short."""
+    """The folder is outside the home, because a socket's path must be short."""
     return Path(tempfile.mkdtemp(prefix=_socket_prefix(home))).resolve()
 
 
 def remove_socket_folders(home: Path) -> None:
     """The caller is the home's only worker, and has opened no task yet."""
-    with suppress(OSError):  # A full disk counts as having no temp folder.
+    with suppress(OSError):  # On a full disk, `gettempdir` raises.
         for folder in Path(tempfile.gettempdir()).glob(f"{_socket_prefix(home)}*"):
             shutil.rmtree(folder, ignore_errors=True)
 

@@ -14,11 +14,11 @@ from tianshu_tui.extensions.importing.tokens import without_tokens
 from tianshu_tui.worker.connection import worker_folder
 
 FILE_BYTES = 2 << 20
-LONGEST_RECORD = 8000
+MAX_RECORD_CHARACTERS = 8000
 _OUR_TOKEN = re.compile(r"\btsu_[\w-]+")
 
 
-class _Redacting(logging.Formatter):
+class _RedactingFormatter(logging.Formatter):
     def __init__(self, secrets: Iterable[str]) -> None:
         super().__init__("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
         self._masker = Masker()
@@ -27,17 +27,17 @@ class _Redacting(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         text = self._masker.mask(super().format(record))
-        half = LONGEST_RECORD // 2
-        return _redacted(text if len(text) <= LONGEST_RECORD else f"{text[:half]}…{text[-half:]}")
+        half = MAX_RECORD_CHARACTERS // 2
+        return _redacted(text if len(text) <= MAX_RECORD_CHARACTERS else f"{text[:half]}…{text[-half:]}")
 
 
 def keep_log(home: Path, secrets: Iterable[str] = ()) -> None:
-    """Also on stderr. It may be called again, with the secrets that are known by then."""
+    """Logs to the file and to stderr. Call it again once more secrets are known."""
     handlers: list[logging.Handler] = [logging.StreamHandler()]
     with suppress(OSError):  # On a full disk, a worker can still deliver what it has.
         make_private_folder(worker_folder(home))
         handlers.append(RotatingFileHandler(log_file(home), maxBytes=FILE_BYTES, backupCount=1, encoding="utf-8"))
-    formatter = _Redacting(secrets)
+    formatter = _RedactingFormatter(secrets)
     for handler in handlers:
         handler.setFormatter(formatter)
     logging.raiseExceptions = False

@@ -1,4 +1,4 @@
-"""A lease's events, on their way to the server: a header line, then one line each, the last being the result.
+"""Queues a lease's events on disk for the server: a header line, then one line each, ending with the result.
 
 An event's number is its place in the file, so after a restart all are sent again and the server keeps those it lacks.
 """
@@ -19,23 +19,23 @@ from tianshu_tui.protocol.workers import Report
 
 BATCH_BYTES = 512 * 1024
 BATCH_EVENTS = 200
-_RESULT = b'{"type":"task_ended"'
+_RESULT_PREFIX = b'{"type":"task_ended"'
 
 
 class Outbox:
     def __init__(self, file: Path, lease: int) -> None:
-        """Takes up what the file holds of this lease."""
+        """Loads the events of this lease that the file already holds."""
         self.has_result = False
-        self.failure: OSError | None = None  # From then on, events wait in memory.
+        self.failure: OSError | None = None  # Once a write has failed, events wait in memory.
         self._file = file
         self._lease = lease
         self._header = dumps({"version": 1, "lease": lease}) + b"\n"
         self._saved = self._sent = 0
-        self._unsent_from = len(self._header)
+        self._unsent_offset = len(self._header)
         self._unsaved: deque[bytes] = deque()
-        self._news = asyncio.Event()
+        self._event_added = asyncio.Event()
         try:
-            self._take_up()
+            self._load()
         except OSError as error:
             self.failure = error
 
@@ -56,10 +56,10 @@ class Outbox:
             self._unsaved.append(line)
         elif self.has_result:
             self.sync()
-        self._news.set()
+        self._event_added.set()
 
     def sync(self) -> None:
-        """If a crash lost events that the server has, the result would get the number of one, and be passed over."""
+        """If a crash lost events that the server has, the result would reuse one's number, and be ignored."""
         with suppress(OSError), self._file.open("ab") as file:
             os.fsync(file.fileno())
 
@@ -67,14 +67,14 @@ class Outbox:
         """Returns when the server has the result."""
         while self.queued or not self.has_result:
             if not self.queued:
-                self._news.clear()
-                await self._news.wait()
+                self._event_added.clear()
+                await self._event_added.wait()
             is_saved = self._sent < self._saved
             lines = self._next_saved() if is_saved else [self._unsaved[0]]
             await send(Report(self._lease, self._sent + 1, tuple(Raw(line.rstrip()) for line in lines)))
             self._sent += len(lines)
             if is_saved:
-                self._unsent_from += sum(map(len, lines))
+                self._unsent_offset += sum(map(len, lines))
             else:
                 self._unsaved.popleft()
 
@@ -83,10 +83,10 @@ class Outbox:
 
     def _next_saved(self) -> list[bytes]:
         with self._file.open("rb") as file:
-            file.seek(self._unsent_from)
+            file.seek(self._unsent_offset)
             return file.readlines(BATCH_BYTES)[: min(BATCH_EVENTS, self._saved - self._sent)]
 
-    def _take_up(self) -> None:
+    def _load(self) -> None:
         make_private_folder(self._file.parent)
         with open(self._file, "a+b", opener=private) as file:
             file.seek(0)
@@ -94,8 +94,12 @@ class Outbox:
                 file.truncate(0)
                 file.write(self._header)
                 return
-            whole = len(self._header)
+            valid_bytes = len(self._header)
             for line in file:
                 if line.endswith(b"\n"):  # A kill or a full disk may have cut the last one short.
-                    whole, self._saved, self.has_result = whole + len(line), self._saved + 1, line.startswith(_RESULT)
-            file.truncate(whole)
+                    valid_bytes, self._saved, self.has_result = (
+                        valid_bytes + len(line),
+                        self._saved + 1,
+                        line.startswith(_RESULT_PREFIX),
+                    )
+            file.truncate(valid_bytes)

@@ -1,4 +1,4 @@
-"""All that `tianshu worker status` shows. No token is part of it."""
+"""Collects and formats what `tianshu worker status` shows, which never includes a token."""
 
 import asyncio
 import time
@@ -10,11 +10,11 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.worker import control
 from tianshu_tui.worker.agents.discovery import AgentCli, discover
-from tianshu_tui.worker.caches import clones_folder
-from tianshu_tui.worker.connection import CONNECT, Terms, saved_terms, token_name
+from tianshu_tui.worker.clone_cache import clones_folder
+from tianshu_tui.worker.connection import CONNECT_COMMAND, ConnectionSettings, saved_settings, token_name
 from tianshu_tui.worker.logs import log_file
 from tianshu_tui.worker.service.background import last_run
-from tianshu_tui.worker.service.manager import Manager
+from tianshu_tui.worker.service.manager import ServiceManager
 from tianshu_tui.worker.tunables import MAX_OPEN_TASKS, read_tunables
 from tianshu_tui.worker.worktree import worktrees_folder
 
@@ -34,10 +34,10 @@ class ServiceState(Value):
 
 
 class Overview(Value):
-    connection: Terms | None
+    connection: ConnectionSettings | None
     token_place: str | None
     service: ServiceState
-    running: bool  # As the service, or in a terminal.
+    running: bool  # True for the service, and for a worker in a terminal.
     worker: control.Status | None  # None also if it does not answer.
     agents: tuple[AgentCli, ...]
     repositories: tuple[str, ...]
@@ -45,19 +45,19 @@ class Overview(Value):
     log: str
 
 
-def survey(home: Path, manager: Manager) -> Overview:
-    terms, credentials = saved_terms(home), Credentials(home)
-    name = token_name(terms.url) if terms else ""
+def survey(home: Path, manager: ServiceManager) -> Overview:
+    settings, credentials = saved_settings(home), Credentials(home)
+    name = token_name(settings.url) if settings else ""
     try:
-        live, running = (found := control.status(home)), bool(found)
+        status, running = (found := control.status(home)), bool(found)
     except TianshuError:
-        live, running = None, True
+        status, running = None, True
     return Overview(
-        connection=terms,
+        connection=settings,
         token_place=credentials.place(name) if credentials.has(name) else None,
         service=_service_state(home, manager, running),
         running=running,
-        worker=live,
+        worker=status,
         agents=asyncio.run(discover(read_tunables())),
         repositories=_folders_in(clones_folder(home)),
         worktrees=_folders_in(worktrees_folder(home)),
@@ -79,7 +79,7 @@ def rows(overview: Overview) -> Iterator[Row]:
     yield "Log", overview.log
 
 
-def _service_state(home: Path, manager: Manager, is_any_running: bool) -> ServiceState:
+def _service_state(home: Path, manager: ServiceManager, is_any_running: bool) -> ServiceState:
     run, unsupported = last_run(home), ""
     try:
         manager.check()
@@ -103,16 +103,16 @@ def _folders_in(parent: Path) -> tuple[str, ...]:
     return tuple(sorted(str(path) for path in parent.glob("*") if path.is_dir()))
 
 
-def _connection_rows(terms: Terms | None, token_place: str | None) -> Iterator[Row]:
-    if not terms:
-        yield "Server", f"none is saved; {CONNECT} connects to one"
+def _connection_rows(settings: ConnectionSettings | None, token_place: str | None) -> Iterator[Row]:
+    if not settings:
+        yield "Server", f"none is saved; {CONNECT_COMMAND} connects to one"
         return
-    yield "Server", terms.url
-    yield "Name", terms.name
+    yield "Server", settings.url
+    yield "Name", settings.name
     yield "Token", f"in {token_place}" if token_place else "missing"
-    yield "Max workers", str(terms.max_workers or f"up to {MAX_OPEN_TASKS}")
-    switches = {"direct": terms.direct, "loopback": terms.loopback, "auto-update": terms.auto_update}
-    switches["scripts"] = terms.scripts
+    yield "Max workers", str(settings.max_workers or f"up to {MAX_OPEN_TASKS}")
+    switches = {"direct": settings.direct, "loopback": settings.loopback, "auto-update": settings.auto_update}
+    switches["scripts"] = settings.scripts
     yield "Options", ", ".join(f"{name} {'on' if is_on else 'off'}" for name, is_on in switches.items())
 
 
@@ -128,15 +128,15 @@ def _service_rows(service: ServiceState) -> Iterator[Row]:
         yield "Problem", service.problem
 
 
-def _worker_rows(live: control.Status) -> Iterator[Row]:
-    yield "Worker", f"{'idle' if live.is_idle else 'busy'}, version {live.version}, process {live.pid}"
-    matches = "matches the server's" if live.heartbeat_at else "not yet confirmed"
-    yield "Protocol", matches if live.protocol_matches else "differs from the server's; update the older of the two"
-    yield "Heartbeat", f"{max(0, time.time() - live.heartbeat_at):,.0f} s ago" if live.heartbeat_at else "none yet"
-    yield "Jobs", ", ".join(live.jobs) or "none"
-    yield "Open tasks", str(live.open_tasks)
-    yield "Terminals", str(live.terminals)
-    yield "Previews", str(live.previews)
-    yield "Queued events", f"{live.queued_events:,}"
-    yield "Stall", live.stall or "none"
-    yield "Crashes", ", ".join(time.strftime("%Y-%m-%d %H:%M", time.localtime(at)) for at in live.crashes) or "none"
+def _worker_rows(status: control.Status) -> Iterator[Row]:
+    yield "Worker", f"{'idle' if status.is_idle else 'busy'}, version {status.version}, process {status.pid}"
+    matches = "matches the server's" if status.heartbeat_at else "not yet confirmed"
+    yield "Protocol", matches if status.protocol_matches else "differs from the server's; update the older of the two"
+    yield "Heartbeat", f"{max(0, time.time() - status.heartbeat_at):,.0f} s ago" if status.heartbeat_at else "none yet"
+    yield "Jobs", ", ".join(status.jobs) or "none"
+    yield "Open tasks", str(status.open_tasks)
+    yield "Terminals", str(status.terminals)
+    yield "Previews", str(status.previews)
+    yield "Queued events", f"{status.queued_events:,}"
+    yield "Stall", status.stall or "none"
+    yield "Crashes", ", ".join(time.strftime("%Y-%m-%d %H:%M", time.localtime(at)) for at in status.crashes) or "none"

@@ -1,4 +1,4 @@
-"""Ten free ports for each open task."""
+"""Reserves ten free ports for each open task."""
 
 import os
 import random
@@ -7,20 +7,21 @@ from contextlib import suppress
 
 from tianshu_tui.protocol.errors import TianshuError
 
-COUNT = 10
-_FIRSTS = range(20_000, 32_000, 2 * COUNT)  # Below those that systems hand to outgoing connections.
+PORTS_PER_TASK = 10
+_FIRST_PORTS = range(20_000, 32_000, 2 * PORTS_PER_TASK)  # Systems use higher ports for outgoing connections.
 
 
-class Ports:
-    """Binding the port after the ten claims them against every worker on the machine, for as long as this one lives."""
+class TaskPorts:
+    """Holds the port after the ten, which tells every other worker on the machine that the ten are taken."""
 
     def __init__(self, preferred: int = 0) -> None:
-        firsts = random.sample(_FIRSTS, len(_FIRSTS))  # Taken in order, those of a restarting worker would go next.
-        for first in (preferred, *firsts) if preferred else firsts:
+        # The order is random, or the ports of a restarting worker would be the next to be taken.
+        candidates = random.sample(_FIRST_PORTS, len(_FIRST_PORTS))
+        for first in (preferred, *candidates) if preferred else candidates:
             claim = socket.socket()
             with suppress(OSError):
-                claim.bind(("127.0.0.1", first + COUNT))
-                if all(map(_is_free, range(first, first + COUNT))):
+                claim.bind(("127.0.0.1", first + PORTS_PER_TASK))
+                if all(map(_is_free, range(first, first + PORTS_PER_TASK))):
                     self.first, self._claim = first, claim
                     return
             claim.close()
@@ -31,9 +32,9 @@ class Ports:
 
 
 def _is_free(port: int) -> bool:
-    with socket.socket() as trial, suppress(OSError):
+    with socket.socket() as probe, suppress(OSError):
         if os.name != "nt":  # A connection that has just closed is no obstacle. Windows would share a port in use.
-            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        trial.bind(("127.0.0.1", port))
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        probe.bind(("127.0.0.1", port))
         return True
     return False

@@ -1,4 +1,4 @@
-"""Asking one of the machine's own programs something short. It blocks."""
+"""Runs a short command of one of the machine's own programs, and blocks until it has the output."""
 
 import subprocess
 
@@ -6,10 +6,10 @@ from tianshu_tui.base.text import inert
 from tianshu_tui.config.programs import find_program, trusted_environment
 from tianshu_tui.protocol.errors import TianshuError
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
-def call(program: str, *arguments: str, seconds: float = PATIENCE_SECONDS) -> str:
+def run_program(program: str, *arguments: str, seconds: float = TIMEOUT_SECONDS) -> str:
     if not (path := find_program(program)):
         raise TianshuError(f"There is no {program} on this machine.")
     command = " ".join((program, *arguments))
@@ -27,9 +27,9 @@ def call(program: str, *arguments: str, seconds: float = PATIENCE_SECONDS) -> st
     return done.stdout.decode(errors="replace")
 
 
-def attempt(program: str, *arguments: str, seconds: float = PATIENCE_SECONDS) -> str | None:
-    """None if it is missing, fails or hangs."""
+def attempt(program: str, *arguments: str, seconds: float = TIMEOUT_SECONDS) -> str | None:
+    """Returns None if the program is missing, fails or times out."""
     try:
-        return call(program, *arguments, seconds=seconds)
+        return run_program(program, *arguments, seconds=seconds)
     except TianshuError:
         return None

@@ -1,10 +1,10 @@
-"""From a worktree to a result: the commit, the fenced push and the diff.
+"""Turns a worktree into a task's result: commits it, pushes it, and computes the diff.
 
 A push replaces only the tip that was read before the server confirmed the lease, so a worker that has lost its lease
-cannot replace what its successor pushed. For that, the successor moves the tip even if it has changed nothing.
+cannot overwrite what its successor pushed. To ensure that, the successor moves the tip even if it changed nothing.
 
-A result's commit names, in a trailer, the tip that it was pushed onto. If the server never counted that result, the
-next one goes back to there; any other commit on the branch stays.
+A result's commit names, in a trailer, the tip that it was pushed onto. If the server never accepted that result, the
+next result is pushed onto that tip instead. Any other commit on the branch stays.
 """
 
 import re
@@ -17,27 +17,27 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.tasks import MAX_DIFF_BYTES, TaskEnded
 from tianshu_tui.worker.clone import Clone
 from tianshu_tui.worker.remote_clone import REMOTE
-from tianshu_tui.worker.worktree import EMAIL, Worktree, commit_tree
+from tianshu_tui.worker.worktree import EMAIL, TaskWorktree, commit_tree
 from tianshu_tui.workspace.git.running import GitError
 
 PUSH_ATTEMPTS = 3
 _TRAILER = "Tianshu-Pushed-Onto"
 _NOTHING = "nothing"
-_CUT = "\n[The diff is cut at 2 MB. The branch has all of it.]\n"
+_TRUNCATION_NOTE = "\n[The diff is cut at 2 MB. The branch has all of it.]\n"
 
 
-class Occasion(Value):
-    """What a result's commit is made for. A copy of the worker's home makes the very same commit."""
+class CommitDetails(Value):
+    """The inputs of a result's commit. They are saved, so that a copy of the worker's home makes the same commit."""
 
     title: str
     at: float
-    counted: str = ""  # The commit of the task's last result.
+    last_result: str = ""  # The commit of the last result that the server accepted.
     is_contested: bool = False
 
 
-async def tip_to_keep(clone: Clone, branch: str, tip: str, counted: str) -> str:
-    """The remote branch without the results, at its end, that the server never counted."""
-    while tip and not (counted and await clone.contains(counted, tip)):
+async def tip_to_keep(clone: Clone, branch: str, tip: str, last_result: str) -> str:
+    """Returns the remote branch's tip, skipping any results at its end that the server never accepted."""
+    while tip and not (last_result and await clone.contains(last_result, tip)):
         if (onto := await _pushed_onto(clone, branch, tip)) is None:
             break
         tip = onto
@@ -45,9 +45,9 @@ async def tip_to_keep(clone: Clone, branch: str, tip: str, counted: str) -> str:
 
 
 async def publish(
-    worktree: Worktree, ending: TaskEnded, occasion: Occasion, confirm: Callable[[], Awaitable[None]]
+    worktree: TaskWorktree, ending: TaskEnded, details: CommitDetails, confirm_lease: Callable[[], Awaitable[None]]
 ) -> TaskEnded:
-    """`confirm` raises if the lease is lost."""
+    """`confirm_lease` raises if the lease is lost."""
     clone, head, tree = worktree.clone, await worktree.head(), await worktree.snapshot()
     tip, problem = None, ""
     for _ in range(PUSH_ATTEMPTS):
@@ -59,17 +59,17 @@ async def publish(
             if tip == before:  # The push was refused for another reason than a race.
                 break
             problem = ""
-        kept = await tip_to_keep(clone, worktree.branch, tip, occasion.counted)
-        settled = {ending.base, occasion.counted, kept} - {kept if occasion.is_contested else ""}
-        commit = await _commit(worktree, head, tree, occasion, kept, settled)
+        kept = await tip_to_keep(clone, worktree.branch, tip, details.last_result)
+        known_commits = {ending.base, details.last_result, kept} - {kept if details.is_contested else ""}
+        commit = await _commit(worktree, head, tree, details, kept, known_commits)
         if not problem and kept and not await clone.contains(commit, kept):
             problem = f"someone else has pushed to it. Ask the task to merge origin/{worktree.branch}."
-        if ending.error and commit == ending.base and not (tip or occasion.is_contested):
-            return ending  # It failed before it had changed anything, and an empty branch would be litter.
-        await clone.hand_over(commit)  # Pushed or not, a follow-up can begin there.
+        if ending.error and commit == ending.base and not (tip or details.is_contested):
+            return ending  # The task failed before it changed anything, so no branch is made.
+        await clone.send_commit(commit)  # Pushed or not, a follow-up can begin there.
         if problem:
             break
-        await confirm()
+        await confirm_lease()
         if not (problem := await _push(worktree, commit, tip)):
             break
     notes = [ending.error]
@@ -81,23 +81,29 @@ async def publish(
     return replace(ending, commit=commit, pushed=not problem, error=error_text, diff=diff)
 
 
-async def work_so_far(worktree: Worktree, base: str) -> str:
-    """The diff that a result would have now."""
-    return await diff_between(worktree.clone, base, await worktree.glimpse())
+async def current_diff(worktree: TaskWorktree, base: str) -> str:
+    """Returns the diff that a result would have now."""
+    return await diff_between(worktree.clone, base, await worktree.live_snapshot())
 
 
-async def _remote_tip(worktree: Worktree) -> str:
-    courier, ref, copy = worktree.courier, f"refs/heads/{worktree.branch}", f"refs/remotes/origin/{worktree.branch}"
-    listing = courier.output_of(await courier.call_remote("ls-remote", REMOTE, ref), "ls-remote")
+async def _remote_tip(worktree: TaskWorktree) -> str:
+    transfer_clone, ref, tracking_ref = (
+        worktree.transfer_clone,
+        f"refs/heads/{worktree.branch}",
+        f"refs/remotes/origin/{worktree.branch}",
+    )
+    listing = transfer_clone.checked_output(await transfer_clone.call_remote("ls-remote", REMOTE, ref), "ls-remote")
     if not any(line.endswith(f"\t{ref}") for line in listing.splitlines()):
         return ""
-    courier.output_of(await courier.fetch_refs(f"+{ref}:{copy}"), "fetch")
-    await worktree.clone.receive(f"+{copy}:{copy}")  # The objects arrive even if the agent has left the ref locked.
-    return await courier.commit_named(copy)
+    transfer_clone.checked_output(await transfer_clone.fetch_refs(f"+{ref}:{tracking_ref}"), "fetch")
+    await worktree.clone.receive(
+        f"+{tracking_ref}:{tracking_ref}"
+    )  # The objects arrive even if the agent has left the ref locked.
+    return await transfer_clone.resolve_commit(tracking_ref)
 
 
 async def _pushed_onto(clone: Clone, branch: str, commit: str) -> str | None:
-    """None unless a worker made the commit for this branch. One that a person has amended has another committer."""
+    """Returns the tip in a result's trailer, or None if no worker made it. Amending it changes its committer."""
     text = await clone.git("cat-file", "commit", commit)
     trailer = re.search(rf"\n{_TRAILER}: {re.escape(branch)} ([0-9a-f]{{40,64}}|{_NOTHING})\Z", text)
     if not (trailer and re.search(rf"(?m)^committer .* <{re.escape(EMAIL)}>", text.partition("\n\n")[0])):
@@ -105,23 +111,27 @@ async def _pushed_onto(clone: Clone, branch: str, commit: str) -> str | None:
     return "" if trailer[1] == _NOTHING else trailer[1]
 
 
-async def _commit(worktree: Worktree, head: str, tree: str, occasion: Occasion, onto: str, settled: set[str]) -> str:
-    """Commits of the agent's own are followed by one of ours, even if that is empty, for the sake of its trailer."""
+async def _commit(
+    worktree: TaskWorktree, head: str, tree: str, details: CommitDetails, onto: str, known_commits: set[str]
+) -> str:
+    """The agent's own commits are followed by one of ours, even an empty one, because it carries the trailer."""
     clone, commit = worktree.clone, head
     is_clean = tree == await clone.git("rev-parse", f"{head}^{{tree}}")
-    if not (is_clean and (head in settled or await _pushed_onto(clone, worktree.branch, head) == onto)):
-        message = f"{occasion.title}\n\n{_TRAILER}: {worktree.branch} {onto or _NOTHING}\n"
-        commit = await commit_tree(clone, tree, message, head, date=f"@{occasion.at:.0f} +0000")
+    if not (is_clean and (head in known_commits or await _pushed_onto(clone, worktree.branch, head) == onto)):
+        message = f"{details.title}\n\n{_TRAILER}: {worktree.branch} {onto or _NOTHING}\n"
+        commit = await commit_tree(clone, tree, message, head, date=f"@{details.at:.0f} +0000")
     await worktree.move_branch(commit)
     return commit
 
 
-async def _push(worktree: Worktree, commit: str, tip: str) -> str:
-    """What went wrong, if anything."""
-    courier, ref = worktree.courier, f"refs/heads/{worktree.branch}"
+async def _push(worktree: TaskWorktree, commit: str, tip: str) -> str:
+    """Returns the error, or "" if the push succeeded."""
+    transfer_clone, ref = worktree.transfer_clone, f"refs/heads/{worktree.branch}"
     options = ("-q", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", f"--force-with-lease={ref}:{tip}")
     try:
-        courier.output_of(await courier.call_remote("push", *options, REMOTE, f"{commit}:{ref}"), "push")
+        transfer_clone.checked_output(
+            await transfer_clone.call_remote("push", *options, REMOTE, f"{commit}:{ref}"), "push"
+        )
     except GitError as error:
         return str(error)
     with suppress(GitError):
@@ -130,10 +140,10 @@ async def _push(worktree: Worktree, commit: str, tip: str) -> str:
 
 
 async def diff_between(clone: Clone, base: str, commit: str) -> str:
-    """Git calls a file past the limit binary, so that one such file is never read into memory."""
+    """Git treats a file over the limit as binary, so that it is never read into memory."""
     limit = f"core.bigFileThreshold={MAX_DIFF_BYTES}"
-    words = ("-c", limit, "diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", base, commit)
-    diff = (await clone.start_of(MAX_DIFF_BYTES, *words)).decode(errors="replace").encode()
+    arguments = ("-c", limit, "diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", base, commit)
+    diff = (await clone.limited_output(MAX_DIFF_BYTES, *arguments)).decode(errors="replace").encode()
     if len(diff) <= MAX_DIFF_BYTES:
         return diff.decode()
-    return diff[: MAX_DIFF_BYTES - len(_CUT)].rpartition(b"\n")[0].decode() + _CUT
+    return diff[: MAX_DIFF_BYTES - len(_TRUNCATION_NOTE)].rpartition(b"\n")[0].decode() + _TRUNCATION_NOTE

@@ -1,4 +1,4 @@
-"""The `[scripts]` of a repository's .tianshu/settings.toml. They end with the worker, however that ends."""
+"""Reads and runs the `[scripts]` of a repository's .tianshu/settings.toml. No script outlives the worker."""
 
 import asyncio
 import tempfile
@@ -13,46 +13,49 @@ from pydantic import Field
 from tianshu_tui.base.parsing import InputModel, parse
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.worker.clone import Clone
+from tianshu_tui.workspace.shell import tree
+from tianshu_tui.workspace.shell.program import users_shell
+from tianshu_tui.workspace.shell.spawn import Launch, spawn
 
-SETTINGS = ".tianshu/settings.toml"
+SETTINGS_PATH = ".tianshu/settings.toml"
 TAIL_BYTES = 16 * 1024
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _GRACE_SECONDS = 2
 
 
-class Scripts(InputModel):
+class TaskScripts(InputModel):
     setup: str = ""
     run: str = ""
     cleanup: str = ""
 
 
-class _Settings(InputModel):
-    scripts: Scripts = Field(default_factory=Scripts)
+class _SettingsFile(InputModel):
+    scripts: TaskScripts = Field(default_factory=TaskScripts)
 
 
-async def scripts_at(clone: Clone, commit: str) -> Scripts:
-    """From the commit and never from the worktree, where the agent could have rewritten them."""
-    found = await clone.run("cat-file", "blob", f"{commit}:{SETTINGS}")
+async def scripts_at(clone: Clone, commit: str) -> TaskScripts:
+    """Reads the scripts from the commit, never from the worktree, where the agent could have rewritten them."""
+    found = await clone.run("cat-file", "blob", f"{commit}:{SETTINGS_PATH}")
     try:
-        return parse(_Settings, tomllib.loads(found.output.decode("utf-8-sig"))).scripts
+        return parse(_SettingsFile, tomllib.loads(found.output.decode("utf-8-sig"))).scripts
     except ValueError as error:
-        raise TianshuError(f"{SETTINGS}: {error}. Mend the file, and push it.") from None
+        raise TianshuError(f"{SETTINGS_PATH}: {error}. Mend the file, and push it.") from None
 
 
-class Script:
-    """Starts at once. What it leaves running lives until `stop`."""
+class RunningScript:
+    """Starts the script at once. Processes that it leaves running live until `stop`."""
 
     def __init__(self, text: str, folder: Path, environment: Mapping[str, str]) -> None:
         loop = asyncio.get_running_loop()
         self._status: asyncio.Future[int] = loop.create_future()
         self._tail = b""
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._watch, args=(loop, text, folder, environment), daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(loop, text, folder, environment), daemon=True)
         self._thread.start()
 
     @property
     def output(self) -> str:
-        """The end of it."""
+        """The last `TAIL_BYTES` of the script's output."""
         return self._tail.decode(errors="replace").strip()
 
     async def status(self) -> int:
@@ -62,11 +65,7 @@ class Script:
         self._stopping.set()
         await asyncio.to_thread(self._thread.join)
 
-    def _watch(self, loop: asyncio.AbstractEventLoop, text: str, folder: Path, environment: Mapping[str, str]) -> None:
-        from tianshu_tui.workspace.shell import tree
-        from tianshu_tui.workspace.shell.program import users_shell
-        from tianshu_tui.workspace.shell.spawn import Launch, spawn
-
+    def _run(self, loop: asyncio.AbstractEventLoop, text: str, folder: Path, environment: Mapping[str, str]) -> None:
         try:
             with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="\n", delete=False) as file:
                 file.write(text)
@@ -78,7 +77,7 @@ class Script:
             return
 
         def read() -> None:
-            self._tail = (self._tail + process.read(_LOOK_SECONDS))[-TAIL_BYTES:]
+            self._tail = (self._tail + process.read(_POLL_SECONDS))[-TAIL_BYTES:]
 
         try:
             while process.status is None and not self._stopping.is_set():

@@ -1,7 +1,7 @@
-"""The clone behind a task's worktree. The task can write to both, at any moment.
+"""The clone behind a task's worktree. The task can write to both at any moment, so neither is trusted.
 
-So the worker's git is confined to them, and has neither the network nor a login. Commits pass to and from the remote
-through the task's courier: a clone that only the worker writes to, and that checks each object against its name.
+The worker's git is confined to those two folders, with no network or login. Commits travel to and from the remote
+through the task's transfer clone, which only the worker writes to, and which checks each object against its hash.
 """
 
 import asyncio
@@ -10,8 +10,8 @@ import shlex
 from pathlib import Path
 
 from tianshu_tui.policy.git_launcher import GitResult
-from tianshu_tui.worker.clone import CACHE, Clone
-from tianshu_tui.worker.confining import can_confine, confined_to
+from tianshu_tui.worker.clone import CACHE_FOLDER, Clone
+from tianshu_tui.worker.confinement import can_confine, confinement_prefix
 from tianshu_tui.worker.remote_clone import ALL_REFS, RemoteClone
 from tianshu_tui.worker.tampering import restore, undo_tampering
 
@@ -19,31 +19,33 @@ _MIRRORED = [f"+{ours}:{ours}" for ours in (refs.partition(":")[2] for refs in A
 
 
 class TaskClone(Clone):
-    def __init__(self, courier: RemoteClone, worktree: Path) -> None:
-        super().__init__(courier.path.with_name(f"{worktree.name}.git"))
-        self._courier = courier
+    def __init__(self, transfer_clone: RemoteClone, worktree: Path) -> None:
+        super().__init__(transfer_clone.path.with_name(f"{worktree.name}.git"))
+        self._transfer_clone = transfer_clone
         self._worktree = worktree
         self._confinement: list[str] = []
 
     @property
-    def untouched(self) -> Clone:
-        """Only until a task has run here. Its git is not confined, so a filter such as LFS can download."""
+    def unconfined(self) -> Clone:
+        """The same clone with an unconfined git, so that a filter such as LFS can download. Unsafe once a task ran."""
         return Clone(self.path)
 
     async def fetch(self) -> None:
-        await self._courier.fetch()
-        self.output_of(await self.receive("--prune", *_MIRRORED), "fetch")
+        await self._transfer_clone.fetch()
+        self.checked_output(await self.receive("--prune", *_MIRRORED), "fetch")
 
-    async def receive(self, *words: str) -> GitResult:
-        """Refs or commits of the courier."""
-        return await self.fetch_from(self._courier, *words)
+    async def receive(self, *arguments: str) -> GitResult:
+        """Fetches refs or commits from the transfer clone."""
+        return await self.fetch_from(self._transfer_clone, *arguments)
 
-    async def hand_over(self, commit: str) -> None:
-        """To the courier."""
-        serving = shlex.join([*await self._guard(), "git", "upload-pack", "--strict"])
-        self._courier.output_of(await self._courier.fetch_from(self, f"--upload-pack={serving}", commit), "fetch")
+    async def send_commit(self, commit: str) -> None:
+        """Copies a commit to the transfer clone."""
+        upload_pack = shlex.join([*await self._command_prefix(), "git", "upload-pack", "--strict"])
+        self._transfer_clone.checked_output(
+            await self._transfer_clone.fetch_from(self, f"--upload-pack={upload_pack}", commit), "fetch"
+        )
 
-    async def _guard(self) -> list[str]:
+    async def _command_prefix(self) -> list[str]:
         config = self._config.read_bytes() if self.exists else b""
         if not await asyncio.to_thread(can_confine):
             if config:
@@ -52,18 +54,18 @@ class TaskClone(Clone):
         if config:
             restore(self.path / "config", config)  # A setup script may have changed it. The sandbox cannot.
         if not self._confinement:
-            readable = [self._courier.path, self.path.with_name(CACHE), *await self._settings_files()]
-            self._confinement = confined_to([self.path, self._worktree], readable)
+            readable = [self._transfer_clone.path, self.path.with_name(CACHE_FOLDER), *await self._user_config_files()]
+            self._confinement = confinement_prefix([self.path, self._worktree], readable)
         return [*self._confinement, "--setenv", "GIT_COMMON_DIR", str(self.path)]
 
-    def _drop_half_written(self) -> None:
-        """Not here, where the way to such a file may be a link."""
+    def _remove_partial_objects(self) -> None:
+        """Does nothing, because the task may have put a symlink on the path to such a file."""
 
-    async def _settings_files(self) -> list[Path]:
-        """Of the worker's user. Without them, git would commit what that user ignores everywhere."""
-        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
-        files = [usual / "ignore", usual / "attributes", Path("/etc/gitattributes")]
-        fields = (await self._courier.git("config", "-z", "--list", "--show-origin")).split("\0")
+    async def _user_config_files(self) -> list[Path]:
+        """Returns the git config files of the worker's user. Without them, git would commit globally ignored files."""
+        git_folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
+        files = [git_folder / "ignore", git_folder / "attributes", Path("/etc/gitattributes")]
+        fields = (await self._transfer_clone.git("config", "-z", "--list", "--show-origin")).split("\0")
         for origin, setting in zip(fields[::2], fields[1::2], strict=False):
             files.append(Path(origin.removeprefix("file:")))
             key, _, value = setting.partition("\n")

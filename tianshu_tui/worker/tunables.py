@@ -17,24 +17,24 @@ _YEAR = 365 * 24 * _HOUR
 
 class Tunables(Value):
     max_workers: int | None  # None: up to MAX_OPEN_TASKS.
-    claude_models: tuple[str, ...]  # Offered beside the built-in ones.
-    codex_models: tuple[str, ...]  # Offered if codex names none.
+    claude_models: tuple[str, ...]  # These are offered in addition to the built-in ones.
+    codex_models: tuple[str, ...]  # These are offered if codex lists none.
     warm_seconds: float  # How long an idle agent CLI is kept running.
     max_warm: int
     silence_seconds: float  # How long an agent may say nothing while no tool runs.
-    runtime_seconds: float  # Of one turn.
+    runtime_seconds: float  # How long one turn may run.
 
 
 def read_tunables(environment: Mapping[str, str] = os.environ) -> Tunables:
     """An empty variable counts as unset. Raises `TianshuError`, naming the one at fault."""
 
-    def number(name: str, default: int, least: int, most: int = _YEAR) -> int:
+    def number(name: str, default: int, minimum: int, maximum: int = _YEAR) -> int:
         text = environment.get(f"TIANSHU_{name}", "").strip()
         if not text:
             return default
-        if not (text.isdecimal() and len(text) < 20 and least <= int(text) <= most):
+        if not (text.isdecimal() and len(text) < 20 and minimum <= int(text) <= maximum):
             raise TianshuError(
-                f"TIANSHU_{name} is {text[:40]!r}. Set it to a whole number from {least} to {most}, or unset it."
+                f"TIANSHU_{name} is {text[:40]!r}. Set it to a whole number from {minimum} to {maximum}, or unset it."
             )
         return int(text)
 

@@ -15,40 +15,49 @@ from tianshu_tui.workspace.git.running import GitError
 
 SYNC_SECONDS = 10
 AUTHOR, EMAIL = "Tianshu", "worker@tianshu.invalid"
-# What running the code leaves behind, in a repository that has not thought to ignore it.
-_LITTER = ("__pycache__/", ".*_cache/", ".hypothesis/", ".tox/", "*.egg-info/", ".coverage", "node_modules/", ".venv/")
+# Running code leaves these behind, and a repository may not ignore them.
+_GENERATED_FILES = (
+    "__pycache__/",
+    ".*_cache/",
+    ".hypothesis/",
+    ".tox/",
+    "*.egg-info/",
+    ".coverage",
+    "node_modules/",
+    ".venv/",
+)
 _UNPUSHED = ("--branches", "--glob=refs/stash*", "--not", "--remotes")
-_NEW_FILES = ("ls-files", "-z", "--others", "--exclude-standard", *(f"--exclude={name}" for name in _LITTER))
+_NEW_FILES = ("ls-files", "-z", "--others", "--exclude-standard", *(f"--exclude={name}" for name in _GENERATED_FILES))
 
 
 def worktrees_folder(home: Path) -> Path:
     return home / "worktrees" / "tasks"
 
 
-class Worktree:
-    def __init__(self, courier: RemoteClone, path: Path, branch: str) -> None:
-        self.courier = courier  # One for all of the task's worktrees.
-        self.clone = TaskClone(courier, path)
+class TaskWorktree:
+    def __init__(self, transfer_clone: RemoteClone, path: Path, branch: str) -> None:
+        self.transfer_clone = transfer_clone  # All of the task's worktrees share it.
+        self.clone = TaskClone(transfer_clone, path)
         self.path = path
         self.branch = branch
-        self._record = self.clone.path / "worktrees" / path.name  # Its `.git` file may lie.
+        self._git_dir = self.clone.path / "worktrees" / path.name  # The task can rewrite its `.git` file.
 
     async def borrow_from(self, cache: Clone) -> None:
-        if not self.courier.exists:  # One that a kept worktree has kept may hold a result that was never pushed.
-            await self.courier.borrow_from(cache)
+        if not self.transfer_clone.exists:  # An existing one may hold a result that was never pushed.
+            await self.transfer_clone.borrow_from(cache)
         await self.clone.borrow_from(cache)
 
     async def create(self, commit: str) -> None:
         make_private_folder(self.path.parent)
-        clone = self.clone.untouched
+        clone = self.clone.unconfined
         await clone.git("worktree", "add", "-q", "--no-checkout", "-B", self.branch, str(self.path), commit)
-        await clone.git("read-tree", "--reset", "-u", "HEAD", GIT_DIR=str(self._record), GIT_WORK_TREE=str(self.path))
+        await clone.git("read-tree", "--reset", "-u", "HEAD", GIT_DIR=str(self._git_dir), GIT_WORK_TREE=str(self.path))
 
     async def head(self) -> str:
         return await self.git("rev-parse", "--verify", "HEAD")
 
     async def advance_to(self, commit: str) -> None:
-        """Keeps what is uncommitted, and raises if that is in the way."""
+        """Keeps uncommitted changes, and raises if they conflict."""
         await self.git("update-index", "-q", "--refresh")
         await self.git("read-tree", "-m", "-u", "HEAD", commit)
         await self.move_branch(commit)
@@ -58,20 +67,20 @@ class Worktree:
         await self.git("symbolic-ref", "HEAD", f"refs/heads/{self.branch}")
 
     async def sync(self) -> None:
-        """The whole file system, since any file here may be newer than the disk's copy. Windows has no such program."""
+        """Flushes the whole file system, since any file here may be unwritten. On Windows it does nothing."""
         await asyncio.to_thread(attempt, "sync", "-f", str(self.path), seconds=SYNC_SECONDS)
 
     async def snapshot(self) -> str:
-        """The files as a tree. `git add` would start git in nested repositories, on their own config."""
+        """Writes the files as a git tree. `git add` would run git in nested repositories, with their own config."""
         # The agent has ended, perhaps in the middle of a git command.
-        for lock in (*self._record.glob("*.lock"), self.clone.path / f"refs/heads/{self.branch}.lock"):
+        for lock in (*self._git_dir.glob("*.lock"), self.clone.path / f"refs/heads/{self.branch}.lock"):
             lock.unlink(missing_ok=True)
         return await self._write_tree()
 
-    async def glimpse(self) -> str:
-        """A snapshot that leaves the index alone, since the agent is at work."""
-        index = self._record / f"index-{os.urandom(4).hex()}"
-        os.link(self._record / "index", index, follow_symlinks=False)  # Git replaces an index, and never changes one.
+    async def live_snapshot(self) -> str:
+        """Takes a snapshot without changing the index, since the agent is still working."""
+        index = self._git_dir / f"index-{os.urandom(4).hex()}"
+        os.link(self._git_dir / "index", index, follow_symlinks=False)  # Git replaces an index, and never changes one.
         try:
             return await self._write_tree(GIT_INDEX_FILE=str(index))
         finally:
@@ -90,7 +99,7 @@ class Worktree:
     async def nested_repositories(self) -> list[str]:
         return [name for name in (await self.git(*_NEW_FILES)).split("\0") if name.endswith("/")]
 
-    async def holds_work(self, safe: str) -> bool:
+    async def has_unpushed_work(self, safe: str) -> bool:
         """Whether it has anything that the remote and the commit `safe` lack."""
         try:
             return bool(
@@ -102,7 +111,7 @@ class Worktree:
             return self.path.exists()
 
     async def bundle(self, file: Path) -> None:
-        """All that the remote lacks, with the files as they are now in a last commit."""
+        """Writes a git bundle of all that the remote lacks, with the current files as a last commit."""
         commit = await commit_tree(self.clone, await self.snapshot(), "Keep unfinished work\n", await self.head())
         await self.git("update-ref", "--no-deref", "HEAD", commit)
         made = self.clone.path / file.name
@@ -112,22 +121,22 @@ class Worktree:
     async def remove(self) -> None:
         await asyncio.to_thread(shutil.rmtree, self.path, ignore_errors=True)
         await self.clone.remove()
-        if not any(self.path.parent.glob(f"{self.courier.path.stem}-*")):
-            await self.courier.remove()
+        if not any(self.path.parent.glob(f"{self.transfer_clone.path.stem}-*")):
+            await self.transfer_clone.remove()
 
-    async def git(self, *words: str, stdin: bytes = b"", **variables: str) -> str:
-        variables |= {"GIT_DIR": str(self._record), "GIT_WORK_TREE": str(self.path)}
-        return await self.clone.git(*words, stdin=stdin, **variables)
+    async def git(self, *arguments: str, stdin: bytes = b"", **variables: str) -> str:
+        variables |= {"GIT_DIR": str(self._git_dir), "GIT_WORK_TREE": str(self.path)}
+        return await self.clone.git(*arguments, stdin=stdin, **variables)
 
 
 async def commit_tree(clone: Clone, tree: str, message: str, *parents: str, date: str = "") -> str:
     identity = {"NAME": AUTHOR, "EMAIL": EMAIL} | ({"DATE": date} if date else {})
     variables = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in identity.items()}
-    words = [word for parent in parents for word in ("-p", parent)]
+    arguments = [word for parent in parents for word in ("-p", parent)]
     stdin = message.replace("\0", "").encode(errors="replace")
-    return await clone.git("commit-tree", "--no-gpg-sign", *words, tree, stdin=stdin, **variables)
+    return await clone.git("commit-tree", "--no-gpg-sign", *arguments, tree, stdin=stdin, **variables)
 
 
 async def empty_commit(clone: Clone) -> str:
-    """What a task in an empty repository begins at. It is the same commit on every worker."""
+    """Creates the base commit for a task in an empty repository. It is the same commit on every worker."""
     return await commit_tree(clone, await clone.git("mktree"), "Begin the repository\n", date="2000-01-01T00:00:00Z")

@@ -13,7 +13,7 @@ from tianshu_tui.protocol.previews import SOCKET_VARIABLE
 from tianshu_tui.server.relay.bridge import ReplicaBridge
 from tianshu_tui.server.relay.headers import for_app, for_browser
 from tianshu_tui.worker.relay.previews import Previews
-from tianshu_tui.worker.relay.terminal import Terminal
+from tianshu_tui.worker.relay.terminal import TaskTerminal
 
 
 def nearly(message):
@@ -36,11 +36,11 @@ class Viewer:
 async def test_a_terminal_outlasts_whatever_a_viewer_sends(project):
     (program := project / "shell").write_text("#!/bin/sh\nstty raw -echo; exec cat >typed\n")
     program.chmod(0o755)
-    terminal = Terminal(project, {**os.environ, "SHELL": str(program)})
+    terminal = TaskTerminal(project, {**os.environ, "SHELL": str(program)})
     try:
         await soon((project / "typed").exists)
         for line in [*nearly({"keys": "a", "size": [80, 24]}), b'{"keys": "the end"}']:
-            await terminal.attend(Viewer(line + b"\n"))
+            await terminal.serve(Viewer(line + b"\n"))
         await soon(lambda: (project / "typed").read_bytes().endswith(b"the end"))
     finally:
         await terminal.aclose()

@@ -17,7 +17,7 @@ from tests.support.model import call
 from tests.support.programs import require
 from tests.support.waiting import soon, until
 from tianshu_tui.protocol.ops import Answer, Prompt
-from tianshu_tui.worker.relay.display import Display, View
+from tianshu_tui.worker.relay.display import Display, FrameTracker
 from tianshu_tui.workspace.shell.tree import is_alive
 
 
@@ -189,7 +189,7 @@ OUTPUT = [
 @given(st.lists(st.sampled_from(OUTPUT) | st.none() | st.tuples(st.integers(2, 6), st.integers(2, 4)), max_size=60))
 def test_a_viewer_who_misses_frames_ends_up_with_what_a_new_one_is_sent(steps):
     display = Display(4, 3, lambda _: None)
-    view, rows, history = View(display), {}, []
+    view, rows, history = FrameTracker(display), {}, []
     for step in (*steps, None):
         if isinstance(step, str):
             display.feed(step)
@@ -200,5 +200,5 @@ def test_a_viewer_who_misses_frames_ends_up_with_what_a_new_one_is_sent(steps):
             rows = {y: rows[y] if row is None else row for y, row in enumerate(frame.rows)}
             history = (history + frame.scrolled)[len(history) + len(frame.scrolled) - frame.history :]
 
-    whole = View(display).next_frame()
+    whole = FrameTracker(display).next_frame()
     assert (list(rows.values()), history) == (whole.rows, whole.scrolled)

@@ -199,9 +199,8 @@ async def test_a_worker_that_leaves_just_as_its_job_fails_gives_the_task_back(ow
 
 
 async def test_a_version_that_crashes_over_its_first_orders_fails_its_trial(owner, tmp_path, monkeypatch):
-    monkeypatch.delattr(daemon.Daemon, "_obey")
-    monkeypatch.setattr(main, "gc", Mock())
-    with pytest.raises(AttributeError, match="_obey"):
+    monkeypatch.delattr(daemon.Daemon, "_apply_orders")
+    with pytest.raises(AttributeError, match="_apply_orders"):
         await main.stand_trial(choose(tmp_path / "box", {"url": owner.server.url}, owner.worker_token()))
 
 
@@ -232,7 +231,7 @@ async def test_a_finished_task_outlasts_a_crash_of_the_machine(owner, origin, mo
 
     monkeypatch.setattr(os, "fsync", note_size)
     monkeypatch.setattr(job, "PUSH_SECONDS", 0, raising=False)
-    monkeypatch.setattr(daemon, "FAREWELL_SECONDS", 0)
+    monkeypatch.setattr(daemon, "SHUTDOWN_SECONDS", 0)
     monkeypatch.setenv("PATH", f"{home / 'bin'}:{os.environ['PATH']}")
     put_program(home, "sync", 'cp "$2/one.txt" ~/on-disk')
     (home / "on-disk").touch()

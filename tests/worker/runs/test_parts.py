@@ -19,10 +19,10 @@ from tianshu_tui.protocol.events import ApprovalRequested, BecameIdle, TextStrea
 from tianshu_tui.protocol.tasks import TaskEnded
 from tianshu_tui.protocol.workers import Report
 from tianshu_tui.worker.choosing import choose
-from tianshu_tui.worker.link import Link
-from tianshu_tui.worker.narrator import Narrator
+from tianshu_tui.worker.client import WorkerClient
+from tianshu_tui.worker.event_filter import EventFilter
 from tianshu_tui.worker.outbox import Outbox
-from tianshu_tui.worker.ports import Ports
+from tianshu_tui.worker.ports import TaskPorts
 from tianshu_tui.worker.tunables import read_tunables
 from tianshu_tui.worker.turn import Turn
 
@@ -67,27 +67,27 @@ async def test_events_wait_while_a_proxy_has_no_route_to_the_server(tmp_path):
 
     with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
         threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
-        link = Link(choose(tmp_path, {"url": f"http://127.0.0.1:{proxy.server_port}"}, "tsu_once"))
-        await link.report("0123456789ab", Report(1, 1))
-        await link.aclose()
+        client = WorkerClient(choose(tmp_path, {"url": f"http://127.0.0.1:{proxy.server_port}"}, "tsu_once"))
+        await client.report("0123456789ab", Report(1, 1))
+        await client.aclose()
         proxy.shutdown()
-    assert not answers and not link.stall
+    assert not answers and not client.stall
 
 
 async def test_streamed_text_travels_in_one_piece():
-    narrator = Narrator((told := []).append)
+    event_filter = EventFilter((stored := []).append)
     for event in (*map(TextStreamed, "abc"), Reply("abc", native=({"signature": "x"},))):
-        narrator.tell(event)
-    assert told == [TextStreamed("abc"), Reply("abc")]
+        event_filter.put(event)
+    assert stored == [TextStreamed("abc"), Reply("abc")]
 
 
 def test_ports_are_free_and_no_other_worker_s():
-    first = Ports()
-    second = Ports(preferred=first.first)
+    first = TaskPorts()
+    second = TaskPorts(preferred=first.first)
     assert abs(second.first - first.first) >= 10
     second.close()
     with socket.create_server(("127.0.0.1", second.first + 9)):
-        third = Ports(preferred=second.first)
+        third = TaskPorts(preferred=second.first)
     assert third.first not in (first.first, second.first)
     first.close(), third.close()
 
@@ -95,7 +95,7 @@ def test_ports_are_free_and_no_other_worker_s():
 def test_the_ports_of_a_worker_that_restarts_are_not_the_next_to_be_given_out():
     firsts = set()
     for _ in range(20):
-        (ports := Ports()).close()
+        (ports := TaskPorts()).close()
         firsts.add(ports.first)
     assert len(firsts) > 10
 
@@ -114,7 +114,7 @@ class Stalling:
 
 
 @pytest.mark.parametrize(
-    ("event", "runtime", "is_cut_off", "error"),
+    ("event", "runtime", "is_offline", "error"),
     [
         (TextStreamed("Hm"), 60, False, "IDLE_TIMEOUT"),
         (TextStreamed("Hm"), 60, True, ""),
@@ -123,9 +123,9 @@ class Stalling:
         (ApprovalRequested("1", "bash", "make", ""), 0.03, False, ""),
     ],
 )
-async def test_the_watchdog_stops_only_an_agent_that_is_at_fault(event, runtime, is_cut_off, error):
+async def test_the_watchdog_stops_only_an_agent_that_is_at_fault(event, runtime, is_offline, error):
     tunables = replace(read_tunables({}), silence_seconds=0.03, runtime_seconds=runtime)
-    await (turn := Turn(Stalling(event), lambda _: None, tunables, lambda: is_cut_off)).run()
+    await (turn := Turn(Stalling(event), lambda _: None, tunables, lambda: is_offline)).run()
     assert error in turn.error and bool(error) == bool(turn.error)
 
 

@@ -20,7 +20,7 @@ from tests.support.waiting import until
 from tests.worker.runs.test_repositories import GitHandler
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.worker import remote_clone
-from tianshu_tui.worker.caches import Caches
+from tianshu_tui.worker.clone_cache import CloneCache
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_an_ssh_remote_works_once_its_host_key_is_known(owner, origin, start_wor
 async def test_a_silent_ssh_server_is_given_up(keys, home, monkeypatch):
     monkeypatch.setattr(remote_clone, "SSH_SECONDS", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(TianshuError, match="timed out"):
-        await Caches(home).fetched(f"ssh://127.0.0.1:{silent.getsockname()[1]}/app.git")
+        await CloneCache(home).fetch_clone(f"ssh://127.0.0.1:{silent.getsockname()[1]}/app.git")
 
 
 def test_an_https_remote_works_once_its_certificate_is_trusted(owner, origin, start_worker, home, tmp_path, pushes):

@@ -19,7 +19,7 @@ from tests.support.model import call, say
 from tests.support.programs import git, require
 from tests.support.waiting import until
 from tianshu_tui.protocol.ops import Prompt
-from tianshu_tui.worker.caches import Caches
+from tianshu_tui.worker.clone_cache import CloneCache
 
 PASSWORD = "hunter2/@'$ %s"
 DAY = 24 * 3600
@@ -93,7 +93,7 @@ async def test_a_name_alone_is_a_token_or_has_a_saved_password(forge, origin, ho
     (home / ".git-credentials").write_text(
         lines := f"{forge.url(forge.login).removesuffix('/app.git')}\n" * bool(saved)
     )
-    cache = await Caches(home).fetched(forge.url("me"))
+    cache = await CloneCache(home).fetch_clone(forge.url("me"))
     assert await cache.resolve("") == origin.tip("main")
     assert len((home / ".git-credentials").read_text().split()) == len(lines.split())
 

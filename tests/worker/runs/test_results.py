@@ -10,11 +10,11 @@ from tests.support.worker import Origin
 from tianshu_tui.protocol.tasks import MAX_DIFF_BYTES, TaskEnded
 from tianshu_tui.worker import clone as clone_module
 from tianshu_tui.worker import task_clone
-from tianshu_tui.worker.caches import Caches
-from tianshu_tui.worker.link import LeaseLost
-from tianshu_tui.worker.publishing import Occasion, publish, work_so_far
+from tianshu_tui.worker.client import LeaseLost
+from tianshu_tui.worker.clone_cache import CloneCache
+from tianshu_tui.worker.publishing import CommitDetails, current_diff, publish
 from tianshu_tui.worker.remote_clone import RemoteClone
-from tianshu_tui.worker.worktree import Worktree, empty_commit
+from tianshu_tui.worker.worktree import TaskWorktree, empty_commit
 from tianshu_tui.workspace.git.running import GitError
 
 BRANCH = "tianshu/abc"
@@ -23,10 +23,10 @@ BRANCH = "tianshu/abc"
 @pytest.fixture
 def checkout(tmp_path, origin):
     async def on(worker, url=origin.url):
-        cache = await Caches(tmp_path / worker).fetched(url)
-        worktree = Worktree(RemoteClone(cache.path.with_name("abc.git"), url), tmp_path / worker / "abc-1", BRANCH)
+        cache = await CloneCache(tmp_path / worker).fetch_clone(url)
+        worktree = TaskWorktree(RemoteClone(cache.path.with_name("abc.git"), url), tmp_path / worker / "abc-1", BRANCH)
         await worktree.borrow_from(cache)
-        await worktree.create(base := await cache.resolve("") or await empty_commit(worktree.clone.untouched))
+        await worktree.create(base := await cache.resolve("") or await empty_commit(worktree.clone.unconfined))
         worktree.base = base
         (worktree.path / f"{worker}.txt").write_text("text\n")
         return worktree
@@ -38,8 +38,10 @@ async def holds():
     pass
 
 
-async def published(worktree, confirm=holds, **occasion):
-    return await publish(worktree, TaskEnded("done", base=worktree.base), Occasion("Do it", 1e9, **occasion), confirm)
+async def published(worktree, confirm=holds, **details):
+    return await publish(
+        worktree, TaskEnded("done", base=worktree.base), CommitDetails("Do it", 1e9, **details), confirm
+    )
 
 
 async def test_a_result_replaces_one_that_was_never_counted(checkout, origin):
@@ -66,17 +68,17 @@ async def test_a_worker_that_stalls_after_confirming_cannot_overwrite_its_succes
 
 async def test_nor_can_it_push_on_top_of_a_successor_that_changed_nothing(checkout, origin):
     stale, fresh, results = await checkout("stale"), await checkout("fresh"), []
-    counted = (await published(fresh)).commit
+    last_result = (await published(fresh)).commit
     await stale.clone.fetch()
-    await stale.advance_to(counted)
+    await stale.advance_to(last_result)
 
     async def confirm_and_stall():
         if results:
             raise LeaseLost
-        results.append(await published(fresh, counted=counted, is_contested=True))
+        results.append(await published(fresh, last_result=last_result, is_contested=True))
 
     with pytest.raises(LeaseLost):
-        await published(stale, confirm_and_stall, counted=counted)
+        await published(stale, confirm_and_stall, last_result=last_result)
     assert origin.tip(BRANCH) == results[0].commit and "stale.txt" not in origin.files(BRANCH)
 
 
@@ -91,7 +93,7 @@ async def test_a_person_s_commit_is_never_overwritten(checkout, origin, amends):
     result = await published(second)
     assert origin.tip(BRANCH) == theirs and not result.pushed
     assert "someone else has pushed" in result.error and "second.txt" in result.diff
-    assert await second.holds_work(second.base)
+    assert await second.has_unpushed_work(second.base)
 
 
 async def test_a_refused_push_leaves_the_diff_and_says_why(checkout, origin):
@@ -113,11 +115,11 @@ async def test_a_link_that_appears_as_git_starts_leads_nowhere(checkout, tmp_pat
     (outside := tmp_path / "outside").mkdir()
     (heads := worktree.clone.path / "refs/heads/other").mkdir()
 
-    def race(*words, **how):
-        if "update-ref" in words:
+    def race(*arguments, **how):
+        if "update-ref" in arguments:
             heads.rmdir()
             heads.symlink_to(outside)
-        return run(*words, **how)
+        return run(*arguments, **how)
 
     monkeypatch.setattr(clone_module, "run", race)
     await worktree.clone.run("update-ref", "refs/heads/other/file", worktree.base)
@@ -172,7 +174,9 @@ async def test_odd_changes_are_committed_and_a_huge_diff_is_cut(checkout, origin
         (path / name).parent.mkdir(exist_ok=True)
         (path / name).write_text(f"{name}\n" * 100_000)
     result = await published(worktree)
-    assert git(path, "status", "--porcelain") == "?? __pycache__/\n" and not await worktree.holds_work(result.commit)
+    assert git(path, "status", "--porcelain") == "?? __pycache__/\n" and not await worktree.has_unpushed_work(
+        result.commit
+    )
     assert len(result.diff.encode()) <= MAX_DIFF_BYTES and "The diff is cut" in result.diff
 
 
@@ -182,7 +186,7 @@ async def test_the_diff_of_many_large_files_is_not_read_past_its_cut(checkout):
         (worktree.path / f"{number}.csv").write_text(f"{number:999}\n" * 1000)
     tracemalloc.start()
     try:
-        diff = await work_so_far(worktree, worktree.base)
+        diff = await current_diff(worktree, worktree.base)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

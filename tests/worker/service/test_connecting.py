@@ -14,7 +14,7 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.server.schema import tokens
 from tianshu_tui.worker import control
 from tianshu_tui.worker.choosing import choose, choose_from_json, try_enrolling
-from tianshu_tui.worker.connection import Revoked, connection_file, saved_connection
+from tianshu_tui.worker.connection import WorkerRevoked, connection_file, saved_connection
 
 URL = "https://tianshu.example"
 
@@ -96,7 +96,7 @@ async def test_a_worker_still_starts_after_its_token_would_have_expired(own, run
     expiring = update(tokens).where(tokens.c.kind == "enrolment", tokens.c.expires_at.is_not(None))
     running_server.database.transact(lambda db: db.execute(expiring.values(expires_at=1)))
     assert await try_enrolling(connection) == ""
-    with pytest.raises(Revoked):
+    with pytest.raises(WorkerRevoked):
         await try_enrolling(unused)
 
 

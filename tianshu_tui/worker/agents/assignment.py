@@ -1,4 +1,4 @@
-"""What an agent CLI is given to work with."""
+"""The settings with which an agent CLI is started for a task, and its saved session id."""
 
 import os
 from collections.abc import Mapping
@@ -13,17 +13,17 @@ from tianshu_tui.worker.connection import FORMAT_VERSION, read_versioned
 CliName = Literal["claude", "codex"]
 
 
-class Assignment(Value):
+class CliConfig(Value):
     agent: CliName
     model: str  # Empty for the CLI's own default.
-    folder: Path  # With links resolved, or codex's sandbox may refuse it.
+    folder: Path  # Symlinks are resolved, or codex's sandbox may refuse the folder.
     environment: Mapping[str, str]
     scripts: bool  # Whether the repository's own hooks and settings for the CLI apply.
     session_file: Path  # Where the CLI's id for the session is kept.
     secrets: tuple[Path, ...]  # The worker's own files, which it must not read.
 
-    def label(self, path: str) -> str:
-        """The CLIs give whole paths, where the owner knows only the repository's."""
+    def relative_path(self, path: str) -> str:
+        """The CLIs report absolute paths, but the task's owner knows only those within the repository."""
         return os.path.normpath(path).removeprefix(f"{self.folder}{os.sep}")
 
 

@@ -1,4 +1,4 @@
-"""Claude Code's stream-json input and output, as its Agent SDK speaks them."""
+"""Drives Claude Code through its stream-json input and output, as its Agent SDK does."""
 
 import json
 import re
@@ -11,23 +11,23 @@ from tianshu_tui.protocol.entries import CallStatus, Json, Usage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import ApprovalRequested
 from tianshu_tui.protocol.ops import Approve
-from tianshu_tui.worker.agents.assignment import Assignment
-from tianshu_tui.worker.agents.discovery import signed_out
-from tianshu_tui.worker.agents.transcript import Transcript
-from tianshu_tui.worker.briefing import SITUATION
-from tianshu_tui.worker.child import Child
+from tianshu_tui.worker.agents.assignment import CliConfig
+from tianshu_tui.worker.agents.discovery import signed_out_message
+from tianshu_tui.worker.agents.transcript import CliTranscript
+from tianshu_tui.worker.instructions import TASK_INSTRUCTIONS
+from tianshu_tui.worker.json_process import JsonProcess
 from tianshu_tui.workspace.files.changes import unified_diff
 
-_OUR_TOOLS = {"Bash": "bash", "Read": "read_file", "Edit": "edit_file", "Write": "write_file"}
+_TOOL_NAMES = {"Bash": "bash", "Read": "read_file", "Edit": "edit_file", "Write": "write_file"}
 _TITLE_FIELDS = ("command", "pattern", "file_path", "url", "query", "description")
 _PROMPT_TOKENS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-_MOST_PROMPTS_LISTED = 64
+_MAX_PROMPTS_LISTED = 64
 
 
-class Claude:
-    def __init__(self, assignment: Assignment, child: Child, transcript: Transcript) -> None:
+class ClaudeDriver:
+    def __init__(self, config: CliConfig, child: JsonProcess, transcript: CliTranscript) -> None:
         self.session = ""
-        self._assignment = assignment
+        self._config = config
         self._child = child
         self._transcript = transcript
         self._unanswered: set[str] = set()
@@ -37,7 +37,7 @@ class Claude:
         self._was_interrupted = False
 
     @staticmethod
-    def arguments(assignment: Assignment, session: str) -> list[str]:
+    def arguments(config: CliConfig, session: str) -> list[str]:
         """Each value is joined to its flag, so that none can be taken for another flag."""
         return [
             "--print",
@@ -48,28 +48,28 @@ class Claude:
             "--permission-mode=acceptEdits",
             "--permission-prompt-tool=stdio",
             "--disallowedTools=AskUserQuestion",
-            f"--settings={json.dumps({'permissions': {'deny': list(_denials(assignment.secrets))}})}",
-            f"--append-system-prompt={SITUATION}",
-            *([f"--model={assignment.model}"] if assignment.model else []),
+            f"--settings={json.dumps({'permissions': {'deny': list(_deny_rules(config.secrets))}})}",
+            f"--append-system-prompt={TASK_INSTRUCTIONS}",
+            *([f"--model={config.model}"] if config.model else []),
             *([f"--resume={session}"] if session else []),
-            *([] if assignment.scripts else ["--setting-sources=user", "--strict-mcp-config"]),
+            *([] if config.scripts else ["--setting-sources=user", "--strict-mcp-config"]),
         ]
 
     @staticmethod
-    def variables(assignment: Assignment) -> dict[str, str]:
-        """A result alone does not mean that it has finished: a subagent in the background may still be at work."""
+    def variables(config: CliConfig) -> dict[str, str]:
+        """Asks for state events, because a background subagent may still be working after a result."""
         return {"CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS": "1"}
 
     async def open(self, session: str) -> None:
         self._request("initialize")
         while (message := await self._child.receive())["type"] != "control_response":
             if message["type"] == "result":
-                raise TianshuError(_failure(message))
+                raise TianshuError(_error_message(message))
         if message["response"]["subtype"] == "error":
             raise TianshuError(f"claude refused to start: {message['response']['error']}")
 
     def prompt(self, text: str) -> None:
-        """`client_composed` keeps it from running a slash command or attaching an @ mention."""
+        """`client_composed` keeps claude from running a slash command or attaching an @ mention."""
         self._unanswered.add(uuid := str(uuid4()))
         self._result, self._was_interrupted = None, False
         envelope = {"type": "user", "uuid": uuid, "parent_tool_use_id": None, "client_composed": True}
@@ -79,7 +79,7 @@ class Claude:
         self._was_interrupted = True
         self._request("interrupt")
 
-    async def listen(self) -> None:
+    async def handle_next_message(self) -> None:
         match message := await self._child.receive():
             case {"type": "system", "subtype": "init"}:
                 self.session, self._model = message["session_id"], message.get("model", "")
@@ -88,15 +88,15 @@ class Claude:
             case {"type": "stream_event", "event": {"delta": delta}} if not message.get("parent_tool_use_id"):
                 self._stream(delta)
             case {"type": "assistant", "error": "authentication_failed"}:
-                raise TianshuError(signed_out("claude"))
+                raise TianshuError(signed_out_message("claude"))
             case {"type": "assistant"}:
                 self._show_reply(message)
             case {"type": "user", "message": {"content": list(blocks)}}:
                 self._show_results(blocks, message.get("tool_use_result"))
             case {"type": "result"}:
-                self._take_result(message)
+                self._handle_result(message)
             case {"type": "control_request", "request": {"subtype": "can_use_tool"}}:
-                self._ask(message["request_id"], message["request"])
+                self._request_approval(message["request_id"], message["request"])
             case {"type": "control_request"}:
                 self._respond(message["request_id"], subtype="error", error="Tianshu does not support this request.")
             case {"type": "control_cancel_request"}:
@@ -110,22 +110,22 @@ class Claude:
 
     def _change_state(self, state: str) -> None:
         self._is_working = state != "idle"
-        if state == "running" and not self._transcript.in_turn:  # A background command has woken it, unwatched.
+        if state == "running" and not self._transcript.in_turn:  # A background command woke it between turns.
             self._request("interrupt")
         self._end_if_finished()
 
-    def _take_result(self, result: Json) -> None:
+    def _handle_result(self, result: Json) -> None:
         """A prompt that came too late to steer is not listed, and gets a result of its own."""
         began_by_itself = (result.get("origin") or {}).get("kind", "human") != "human"
         listed = result.get("user_message_uuids") or []
-        if self._was_interrupted or not (began_by_itself or 0 < len(listed) < _MOST_PROMPTS_LISTED):
+        if self._was_interrupted or not (began_by_itself or 0 < len(listed) < _MAX_PROMPTS_LISTED):
             self._unanswered.clear()  # The list may lack some.
         self._unanswered.difference_update(listed)
         self._result = result
         if by_model := result.get("modelUsage"):
             usage = sum(map(_usage, by_model.values()), Usage())
             window = by_model.get(self._model, {}).get("contextWindow", 0)
-            self._transcript.count(self._model, usage, self._context_tokens, window)
+            self._transcript.report_usage(self._model, usage, self._context_tokens, window)
         self._end_if_finished()
 
     def _end_if_finished(self) -> None:
@@ -135,7 +135,7 @@ class Claude:
         if self._was_interrupted:
             self._transcript.end_turn("interrupted")
         elif result["is_error"]:
-            raise TianshuError(_failure(result))  # It may exit after one, so the next prompt gets a new process.
+            raise TianshuError(_error_message(result))  # It may exit after one, so the next prompt gets a new process.
         else:
             self._transcript.end_turn("done")
 
@@ -155,7 +155,7 @@ class Claude:
         for block in blocks:
             if block["type"] == "tool_use":
                 name = block["name"]
-                self._transcript.start_call(block["id"], _OUR_TOOLS.get(name, name), self._title(block["input"]))
+                self._transcript.start_call(block["id"], _TOOL_NAMES.get(name, name), self._title(block["input"]))
 
     def _show_results(self, blocks: list[Json], details: object) -> None:
         for block in blocks:
@@ -163,16 +163,16 @@ class Claude:
                 content = block.get("content") or ""
                 output = content if isinstance(content, str) else _joined(content, "text")
                 failed: CallStatus = "interrupted" if self._was_interrupted else "failed"
-                status, diff = failed if block.get("is_error") else "ok", _diff_made(details, self._assignment)
+                status, diff = failed if block.get("is_error") else "ok", _applied_diff(details, self._config)
                 self._transcript.finish_call(block["tool_use_id"], status, output, diff=diff)
 
-    def _title(self, given: Json) -> str:
-        name = next((name for name in _TITLE_FIELDS if name in given), "")
-        return self._assignment.label(given[name]) if name == "file_path" else str(given.get(name, ""))
+    def _title(self, tool_input: Json) -> str:
+        name = next((name for name in _TITLE_FIELDS if name in tool_input), "")
+        return self._config.relative_path(tool_input[name]) if name == "file_path" else str(tool_input.get(name, ""))
 
-    def _ask(self, request_id: str, request: Json) -> None:
-        name, given = str(request["tool_name"]), request["input"]
-        diff = _diff_wanted(given) if name in ("Edit", "Write") else ""
+    def _request_approval(self, request_id: str, request: Json) -> None:
+        name, tool_input = str(request["tool_name"]), request["input"]
+        diff = _proposed_diff(tool_input) if name in ("Edit", "Write") else ""
         rules = [
             rule
             for suggestion in request.get("permission_suggestions") or ()
@@ -181,19 +181,23 @@ class Claude:
         ]
         approval = partial(
             ApprovalRequested,
-            tool=_OUR_TOOLS.get(name, name),
-            title=self._title(given),
+            tool=_TOOL_NAMES.get(name, name),
+            title=self._title(tool_input),
             reason=str(request.get("decision_reason") or f"claude asks before it uses {name}."),
-            command=str(given["command"]) if name == "Bash" else "" if diff else json.dumps(given, ensure_ascii=False),
+            command=str(tool_input["command"])
+            if name == "Bash"
+            else ""
+            if diff
+            else json.dumps(tool_input, ensure_ascii=False),
             diff=diff,
             session_scope=", ".join(f"{rule['toolName']}({rule.get('ruleContent') or '*'})" for rule in rules),
         )
-        decide = partial(self._decide, request_id, given, rules)
+        decide = partial(self._send_decision, request_id, tool_input, rules)
         self._transcript.ask(request_id, request.get("tool_use_id", ""), approval, decide)
 
-    def _decide(self, request_id: str, given: Json, rules: list[Json], approval: Approve) -> None:
-        decision: Json = {"behavior": "allow", "updatedInput": given}
-        if approval.verdict == "allow_session" and rules:  # It may have suggested saving them in the repository.
+    def _send_decision(self, request_id: str, tool_input: Json, rules: list[Json], approval: Approve) -> None:
+        decision: Json = {"behavior": "allow", "updatedInput": tool_input}
+        if approval.verdict == "allow_session" and rules:  # claude may suggest saving them in the repository.
             update = {"type": "addRules", "behavior": "allow", "rules": rules, "destination": "session"}
             decision["updatedPermissions"] = [update]
         elif approval.verdict in ("skip", "cancel"):
@@ -202,7 +206,7 @@ class Claude:
         self._respond(request_id, subtype="success", response=decision)
 
 
-def _denials(files: Iterable[Path]) -> Iterator[str]:
+def _deny_rules(files: Iterable[Path]) -> Iterator[str]:
     """A rule holds a gitignore pattern, in which two slashes begin at the root, and drive C is `/c`."""
     for file in files:
         path = re.sub(r"^(\w):", lambda drive: f"/{drive[1].lower()}", file.as_posix())
@@ -219,21 +223,21 @@ def _usage(tokens: Json) -> Usage:
     return Usage(tokens["inputTokens"] + cached + written, cached, written, tokens["outputTokens"])
 
 
-def _failure(result: Json) -> str:
+def _error_message(result: Json) -> str:
     return f"claude failed: {' '.join(result.get('errors') or ()) or result.get('result') or result['subtype']}"
 
 
-def _diff_wanted(given: Json) -> str:
-    old, new = given.get("old_string"), str(given.get("new_string", given.get("content", "")))
-    return unified_diff(given["file_path"], None if old is None else old.encode(), new.encode())
+def _proposed_diff(tool_input: Json) -> str:
+    old, new = tool_input.get("old_string"), str(tool_input.get("new_string", tool_input.get("content", "")))
+    return unified_diff(tool_input["file_path"], None if old is None else old.encode(), new.encode())
 
 
-def _diff_made(details: object, assignment: Assignment) -> str:
+def _applied_diff(details: object, config: CliConfig) -> str:
     match details:
         case {"type": "create", "filePath": str(path), "content": str(content)}:
-            return unified_diff(assignment.label(path), None, content.encode())
+            return unified_diff(config.relative_path(path), None, content.encode())
         case {"filePath": str(path), "structuredPatch": list(hunks)}:
             head = "@@ -{oldStart},{oldLines} +{newStart},{newLines} @@"
             lines = [line for hunk in hunks for line in (head.format_map(hunk), *hunk["lines"])]
-            return "\n".join([f"--- a/{assignment.label(path)}", f"+++ b/{assignment.label(path)}", *lines, ""])
+            return "\n".join([f"--- a/{config.relative_path(path)}", f"+++ b/{config.relative_path(path)}", *lines, ""])
     return ""

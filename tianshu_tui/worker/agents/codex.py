@@ -1,4 +1,4 @@
-"""One thread of `codex app-server`. `codex app-server generate-json-schema` describes its messages."""
+"""Drives one thread of `codex app-server`. `codex app-server generate-json-schema` describes its messages."""
 
 import json
 from collections.abc import Sequence
@@ -10,12 +10,12 @@ from tianshu_tui.protocol.entries import CallStatus, Json, Usage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import ApprovalRequested
 from tianshu_tui.protocol.ops import Approve
-from tianshu_tui.worker.agents.assignment import Assignment
+from tianshu_tui.worker.agents.assignment import CliConfig
 from tianshu_tui.worker.agents.codex_rpc import CodexRpc
-from tianshu_tui.worker.agents.discovery import signed_out
-from tianshu_tui.worker.agents.transcript import Respond, Transcript
-from tianshu_tui.worker.briefing import SITUATION
-from tianshu_tui.worker.child import Child
+from tianshu_tui.worker.agents.discovery import signed_out_message
+from tianshu_tui.worker.agents.transcript import CliTranscript, Respond
+from tianshu_tui.worker.instructions import TASK_INSTRUCTIONS
+from tianshu_tui.worker.json_process import JsonProcess
 from tianshu_tui.workspace.files.changes import unified_diff
 
 _DECISIONS = {"allow": "accept", "allow_session": "acceptForSession", "skip": "decline", "cancel": "cancel"}
@@ -25,122 +25,122 @@ _PROFILE = "tianshu-worker"
 _NETWORK_ADVICE = "An escalated command gets no network here. Ask for that with `with_additional_permissions`."
 
 
-class Codex:
-    def __init__(self, assignment: Assignment, child: Child, transcript: Transcript) -> None:
+class CodexDriver:
+    def __init__(self, config: CliConfig, child: JsonProcess, transcript: CliTranscript) -> None:
         self.session = ""
-        self._assignment = assignment
+        self._config = config
         self._child = child
         self._rpc = CodexRpc(child)
         self._transcript = transcript
         self._thread = self._model = ""
-        self._turn = ""  # The one that runs.
-        self._ended: Json = {}  # The latest to end.
+        self._turn = ""  # The id of the running turn.
+        self._last_ended_turn: Json = {}
         self._unsent: list[str] = []
-        self._sending = 0  # The id of the call that carries the first of those.
-        self._steered = ""  # The turn that this call is for, if it starts none.
-        self._too_late = ""  # A turn that has refused to be steered.
+        self._pending_request = 0  # The id of the request that carries the first unsent prompt.
+        self._steered_turn = ""  # The turn which that request steers, or "" if it starts one.
+        self._unsteerable_turn = ""  # A turn that has refused to be steered.
         self._must_interrupt = False
         self._edits: dict[str, Json] = {}  # An approval names only its item.
 
     @staticmethod
-    def arguments(assignment: Assignment, session: str) -> list[str]:
+    def arguments(config: CliConfig, session: str) -> list[str]:
         return ["app-server"]
 
     @staticmethod
-    def variables(assignment: Assignment) -> dict[str, str]:
-        make_private_folder(temp := assignment.session_file.with_name("tmp"))
+    def variables(config: CliConfig) -> dict[str, str]:
+        make_private_folder(temp := config.session_file.with_name("tmp"))
         return {"TMPDIR": str(temp)}
 
     async def open(self, session: str) -> None:
         await self._rpc.initialize()
         if not await self._rpc.is_signed_in():
-            raise TianshuError(signed_out("codex"))
-        folder, trust = str(self._assignment.folder), "trusted" if self._assignment.scripts else "untrusted"
+            raise TianshuError(signed_out_message("codex"))
+        folder, trust = str(self._config.folder), "trusted" if self._config.scripts else "untrusted"
         settings: Json = {
             "cwd": folder,
-            "model": self._assignment.model or None,
-            "developerInstructions": SITUATION,
+            "model": self._config.model or None,
+            "developerInstructions": TASK_INSTRUCTIONS,
             "approvalPolicy": "on-request",
             "approvalsReviewer": "user",  # Or else a model may answer in the owner's place.
             "config": {
-                # Left unsaid, codex trusts the folder, and saves that in the user's config.
+                # By default codex trusts the folder, and saves that in the user's config.
                 "projects": {folder: {"trust_level": trust}},
-                "allow_login_shell": False,  # One may reset PATH, and lose the task's `tianshu`.
+                "allow_login_shell": False,  # A login shell may reset PATH, and lose the task's `tianshu`.
             },
         }
-        _choose_sandbox(settings, self._assignment.secrets)
+        _choose_sandbox(settings, self._config.secrets)
         if session:
             opened = await self._rpc.call("thread/resume", {**settings, "threadId": session, "excludeTurns": True})
         else:
             opened = await self._rpc.call("thread/start", settings)
-        if self._assignment.secrets and (opened.get("activePermissionProfile") or {}).get("id") != _PROFILE:
+        if self._config.secrets and (opened.get("activePermissionProfile") or {}).get("id") != _PROFILE:
             raise TianshuError("This codex cannot be kept from the worker's secret. Update it, or install bubblewrap.")
         self._thread, self._model = opened["thread"]["id"], opened["model"]
 
     def prompt(self, text: str) -> None:
         self._unsent.append(text)
-        self._advance()
+        self._send_next()
 
     def interrupt(self) -> None:
         self._must_interrupt = True
-        self._advance()
+        self._send_next()
 
-    async def listen(self) -> None:
+    async def handle_next_message(self) -> None:
         match message := await self._rpc.receive():
             case {"id": request_id, "method": method}:
-                self._ask(request_id, method, message.get("params") or {})
+                self._request_approval(request_id, method, message.get("params") or {})
             case {"method": method}:
-                self._note(method, message.get("params") or {})
-            case {"id": self._sending}:
-                self._take_answer(message)
+                self._handle_notification(method, message.get("params") or {})
+            case {"id": self._pending_request}:
+                self._handle_response(message)
 
-    def _advance(self) -> None:
+    def _send_next(self) -> None:
         """Prompts go one at a time, because only the answer says whether one was in time to steer."""
-        if self._sending:
+        if self._pending_request:
             return
         if self._turn and self._must_interrupt:
             self._must_interrupt = False
             self._rpc.send("turn/interrupt", {"threadId": self._thread, "turnId": self._turn})
-            self._too_late = self._turn
-        elif self._unsent and not (self._turn and self._turn == self._too_late):
+            self._unsteerable_turn = self._turn
+        elif self._unsent and not (self._turn and self._turn == self._unsteerable_turn):
             params = {"threadId": self._thread, "input": [{"type": "text", "text": self._unsent[0]}]}
-            self._steered = self._turn
+            self._steered_turn = self._turn
             if self._turn:
-                self._sending = self._rpc.send("turn/steer", {**params, "expectedTurnId": self._turn})
+                self._pending_request = self._rpc.send("turn/steer", {**params, "expectedTurnId": self._turn})
             else:
-                self._sending = self._rpc.send("turn/start", params)
+                self._pending_request = self._rpc.send("turn/start", params)
         elif not self._turn:
             self._end_turn()
 
-    def _take_answer(self, answer: Json) -> None:
-        self._sending = 0
-        if "error" not in answer:
+    def _handle_response(self, response: Json) -> None:
+        self._pending_request = 0
+        if "error" not in response:
             self._unsent.pop(0)
-        elif self._steered:
-            self._too_late = self._steered
+        elif self._steered_turn:
+            self._unsteerable_turn = self._steered_turn
         else:
-            raise TianshuError(f"codex refused the prompt: {answer['error']['message']}")
-        if not self._steered and (turn := answer["result"]["turn"]["id"]) != self._ended.get("id"):
+            raise TianshuError(f"codex refused the prompt: {response['error']['message']}")
+        if not self._steered_turn and (turn := response["result"]["turn"]["id"]) != self._last_ended_turn.get("id"):
             self._turn = turn
-        self._advance()
+        self._send_next()
 
     def _end_turn(self) -> None:
         self._must_interrupt = False
-        if self._ended["status"] == "failed":
-            self._transcript.end_turn("error", f"codex failed: {self._ended['error']['message']}")
+        if self._last_ended_turn["status"] == "failed":
+            self._transcript.end_turn("error", f"codex failed: {self._last_ended_turn['error']['message']}")
         else:
-            self._transcript.end_turn("interrupted" if self._ended["status"] == "interrupted" else "done")
+            self._transcript.end_turn("interrupted" if self._last_ended_turn["status"] == "interrupted" else "done")
 
-    def _note(self, method: str, params: Json) -> None:
+    def _handle_notification(self, method: str, params: Json) -> None:
         is_own = params.get("threadId") == self._thread  # A subagent has a thread of its own.
         match method, params.get("item"):
             case "serverRequest/resolved", _:
                 self._transcript.withdraw(params["requestId"])
             case "turn/completed", _ if is_own:
-                self._turn, self._ended = "", params["turn"]
-                self._advance()
+                self._turn, self._last_ended_turn = "", params["turn"]
+                self._send_next()
             case "thread/tokenUsage/updated", _ if is_own:
-                self._count(params["tokenUsage"])
+                self._report_usage(params["tokenUsage"])
             case "item/agentMessage/delta", _ if is_own:
                 self._transcript.stream(params["delta"])
             case "item/reasoning/summaryTextDelta", _ if is_own:
@@ -154,30 +154,30 @@ class Codex:
             case "item/started" | "item/completed", dict(item):
                 self._show_call(item, has_ended=method == "item/completed")
 
-    def _count(self, tokens: Json) -> None:
+    def _report_usage(self, tokens: Json) -> None:
         total, window = tokens["total"], tokens.get("modelContextWindow") or 0
         usage = Usage(total["inputTokens"], total["cachedInputTokens"], output_tokens=total["outputTokens"])
-        self._transcript.count(self._model, usage, tokens["last"]["totalTokens"], window)
+        self._transcript.report_usage(self._model, usage, tokens["last"]["totalTokens"], window)
 
     def _show_call(self, item: Json, *, has_ended: bool) -> None:
         for change in item.get("changes", ()):
-            change["path"] = self._assignment.label(change["path"])
+            change["path"] = self._config.relative_path(change["path"])
             if moved := change["kind"].get("move_path"):
-                change["kind"]["move_path"] = self._assignment.label(moved)
+                change["kind"]["move_path"] = self._config.relative_path(moved)
         if has_ended:
             self._edits.pop(item["id"], None)
             status = _STATUSES.get(item.get("status", ""), "ok")
             summary = f"exit {item['exitCode']}" if item.get("exitCode") else ""
             diff = _diff(item) if status == "ok" else ""
             self._transcript.finish_call(item["id"], status, _output(item), summary, diff)
-        elif call := _call(item):
+        elif call := _tool_and_title(item):
             self._transcript.start_call(item["id"], *call)
             if item["type"] == "fileChange":
                 self._edits[item["id"]] = item
 
-    def _ask(self, request_id: object, method: str, params: Json) -> None:
+    def _request_approval(self, request_id: object, method: str, params: Json) -> None:
         request = partial(ApprovalRequested, reason=params.get("reason") or "It goes beyond codex's sandbox.")
-        respond: Respond = partial(self._decide, request_id, method, params)
+        respond: Respond = partial(self._send_decision, request_id, method, params)
         match method:
             case "item/commandExecution/requestApproval":
                 command, network = params.get("command") or "", params.get("networkApprovalContext")
@@ -197,14 +197,14 @@ class Codex:
                 return
         self._transcript.ask(request_id, params.get("itemId", ""), request, respond)
 
-    def _decide(self, request_id: object, method: str, params: Json, approval: Approve) -> None:
+    def _send_decision(self, request_id: object, method: str, params: Json, approval: Approve) -> None:
         allowed = approval.verdict in ("allow", "allow_session")
         result: Json = {"decision": _DECISIONS[approval.verdict]}
         if method == "item/permissions/requestApproval":
             result = {"permissions": params["permissions"] if allowed else {}, "scope": "turn"}
         elif method == "mcpServer/elicitation/request":
             result = {"action": "accept" if allowed else "decline", "content": {} if allowed else None}
-        if approval.verdict == "skip" and approval.reason:  # A decision has no room for one.
+        if approval.verdict == "skip" and approval.reason:  # A decision has no field for a reason.
             self.prompt(approval.reason)
         self._child.send({"id": request_id, "result": result})
         if approval.verdict == "cancel" and self._turn:
@@ -212,7 +212,7 @@ class Codex:
 
 
 def _choose_sandbox(settings: Json, secrets: Sequence[Path]) -> None:
-    """Not with /tmp: codex puts an empty .git into each folder that it may write to, and leaves it when ended."""
+    """/tmp is not writable, because codex leaves an empty .git in each writable folder when it is ended."""
     if not secrets:
         settings["sandbox"] = "workspace-write"
         settings["config"]["sandbox_workspace_write.exclude_slash_tmp"] = True
@@ -226,8 +226,8 @@ def _choose_sandbox(settings: Json, secrets: Sequence[Path]) -> None:
     }
 
 
-def _call(item: Json) -> tuple[str, str] | None:
-    """The tool and the title, if the item is a call."""
+def _tool_and_title(item: Json) -> tuple[str, str] | None:
+    """Returns the tool's name and a title, or None if the item is not a tool call."""
     match item["type"]:
         case "commandExecution":
             return "bash", item["command"]
@@ -260,7 +260,7 @@ def _diff(item: Json) -> str:
 
 
 def _diff_of_file(change: Json) -> str:
-    """For a file that comes or goes, codex gives its content."""
+    """For an added or deleted file, codex gives the content instead of a diff."""
     path, text = change["path"], change["diff"]
     match change["kind"]["type"]:
         case "add":

@@ -1,4 +1,4 @@
-"""Calls to `codex app-server`: JSON-RPC, less its version field."""
+"""A client for `codex app-server`, which speaks JSON-RPC without the version field."""
 
 from collections import deque
 from itertools import count
@@ -6,13 +6,13 @@ from itertools import count
 from tianshu_tui import __version__
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.worker.child import Child
+from tianshu_tui.worker.json_process import JsonProcess
 
 
 class CodexRpc:
-    def __init__(self, child: Child) -> None:
+    def __init__(self, child: JsonProcess) -> None:
         self._child = child
-        self._numbers = count(1)
+        self._request_ids = count(1)
         self._unread = deque[Json]()
 
     async def initialize(self) -> None:
@@ -25,14 +25,14 @@ class CodexRpc:
         return bool(answer["account"]) or not answer["requiresOpenaiAuth"]
 
     def send(self, method: str, params: Json) -> int:
-        """The answer comes from `receive`, under the id returned."""
-        self._child.send({"id": (number := next(self._numbers)), "method": method, "params": params})
-        return number
+        """Returns the request's id. The response comes from `receive`."""
+        self._child.send({"id": (request_id := next(self._request_ids)), "method": method, "params": params})
+        return request_id
 
     async def call(self, method: str, params: Json) -> Json:
-        """What else arrives meanwhile is kept for `receive`."""
-        number = self.send(method, params)
-        while "method" in (message := await self._child.receive()) or message["id"] != number:
+        """Other messages that arrive meanwhile are kept for `receive`."""
+        request_id = self.send(method, params)
+        while "method" in (message := await self._child.receive()) or message["id"] != request_id:
             self._unread.append(message)
         if "error" in message:
             raise TianshuError(f"codex refused {method}: {message['error']['message']}")

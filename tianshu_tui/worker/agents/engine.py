@@ -1,4 +1,4 @@
-"""An agent CLI as an `Engine`. Its process starts with the first prompt, and again whenever one finds it gone."""
+"""Runs an agent CLI as an `Engine`. A prompt starts the CLI's process if none is running."""
 
 import asyncio
 from collections import defaultdict, deque
@@ -20,59 +20,59 @@ from tianshu_tui.protocol.events import (
     ThinkingStreamed,
 )
 from tianshu_tui.protocol.ops import Approve, Interrupt, Op, Prompt, Quit
-from tianshu_tui.worker.agents.assignment import Assignment, save_session, saved_session
-from tianshu_tui.worker.agents.claude import Claude
-from tianshu_tui.worker.agents.codex import Codex
-from tianshu_tui.worker.agents.discovery import MALFORMED, locate
+from tianshu_tui.worker.agents.assignment import CliConfig, save_session, saved_session
+from tianshu_tui.worker.agents.claude import ClaudeDriver
+from tianshu_tui.worker.agents.codex import CodexDriver
+from tianshu_tui.worker.agents.discovery import MALFORMED_ERRORS, locate
 from tianshu_tui.worker.agents.pool import WarmPool
-from tianshu_tui.worker.agents.transcript import Transcript
-from tianshu_tui.worker.briefing import with_earlier
-from tianshu_tui.worker.child import running
-from tianshu_tui.worker.confining import without
+from tianshu_tui.worker.agents.transcript import CliTranscript
+from tianshu_tui.worker.confinement import hide_files_prefix
+from tianshu_tui.worker.instructions import with_history
+from tianshu_tui.worker.json_process import start_process
 from tianshu_tui.workspace.sandbox.environment import SECRET_NAME
 
 START_SECONDS = 120
-INTERRUPT_SECONDS = 10  # After which the process is ended.
+INTERRUPT_SECONDS = 10  # A CLI that ignores an interrupt for this long is ended.
 
 
 class _CannotResume(Exception):
-    """As when the CLI has cleared its old sessions away."""
+    """The CLI cannot resume the session, as when it has deleted its old ones."""
 
 
 class CliEngine:
-    def __init__(self, assignment: Assignment, pool: WarmPool) -> None:
-        self._assignment = assignment
+    def __init__(self, config: CliConfig, pool: WarmPool) -> None:
+        self._config = config
         self._pool = pool
         self._events = asyncio.Queue[Event]()
         self._masker = Masker(TEXT_FIELDS)
-        for name, value in assignment.environment.items():
+        for name, value in config.environment.items():
             if SECRET_NAME.search(name):
                 self._masker.add_key(name, value)
         self._streams = defaultdict[type, MaskedStream](lambda: MaskedStream(self._masker))
-        self._transcript = Transcript(self._events.put_nowait, self._after_turn)
+        self._transcript = CliTranscript(self._events.put_nowait, self._after_turn)
         self._process: asyncio.Task[None] | None = None
-        self._ending: set[asyncio.Task[None]] = set()
-        self._cli: Claude | Codex | None = None  # Once it is ready for prompts.
-        self._is_watched = False
-        self._early: list[Op] = []
-        self._earlier: Sequence[tuple[str, str]] = ()
+        self._exiting: set[asyncio.Task[None]] = set()
+        self._cli: ClaudeDriver | CodexDriver | None = None  # It is set once the CLI is ready for prompts.
+        self._has_reader = False
+        self._early_ops: list[Op] = []
+        self._history: Sequence[tuple[str, str]] = ()
         self._unsent: list[str] = []
         self._queued = deque[str]()
-        self._interrupting: asyncio.TimerHandle | None = None
+        self._interrupt_timer: asyncio.TimerHandle | None = None
 
-    def renewed(self, earlier: Sequence[tuple[str, str]]) -> "CliEngine":
-        """For the next lease, without what was submitted or told after the last one had ended."""
-        self._earlier = earlier
-        self._early.clear()
+    def reset(self, history: Sequence[tuple[str, str]]) -> "CliEngine":
+        """Prepares for the next lease, dropping the ops and events that came after the last one ended."""
+        self._history = history
+        self._early_ops.clear()
         while not self._events.empty():
             self._events.get_nowait()
         return self
 
     def submit(self, op: Op) -> None:
         match op:
-            case _ if not self._is_watched:
-                self._early.append(op)
-            case Prompt(text, queued) if self._transcript.in_turn and (queued or self._interrupting):
+            case _ if not self._has_reader:
+                self._early_ops.append(op)
+            case Prompt(text, queued) if self._transcript.in_turn and (queued or self._interrupt_timer):
                 self._queued.append(text)
             case Prompt(text):
                 if not self._transcript.in_turn:
@@ -80,32 +80,32 @@ class CliEngine:
                 self._prompt(text)
             case Approve():
                 self._transcript.answer(op)
-            case Interrupt() if self._transcript.in_turn and not self._interrupting:
+            case Interrupt() if self._transcript.in_turn and not self._interrupt_timer:
                 self._interrupt()
             case Quit():
                 self._events.put_nowait(EngineClosed())
 
     async def events(self) -> AsyncGenerator[Event, None]:
-        """Leaving it stops a turn that is under way. An idle CLI stays warm."""
-        self._is_watched = True
+        """Closing the iterator stops a running turn. An idle CLI keeps running."""
+        self._has_reader = True
         try:
-            while self._early:
-                self.submit(self._early.pop(0))
+            while self._early_ops:
+                self.submit(self._early_ops.pop(0))
             while not isinstance(event := await self._events.get(), EngineClosed):
                 yield self._masked(event)
             yield event
         finally:
-            self._is_watched = False
+            self._has_reader = False
             if self._transcript.in_turn:
                 await self.aclose()
 
     async def aclose(self) -> None:
         self._queued.clear()
         self._stop()
-        await self._processes_ended()
+        await self._wait_for_exits()
 
     def _masked(self, event: Event) -> Event:
-        """What a stream still holds back at its end is in the reply."""
+        """Text that a masked stream still holds back at its end is not lost, because the reply repeats it."""
         if isinstance(event, TextStreamed | ThinkingStreamed):
             return replace(event, text=self._streams[type(event)].feed(event.text))
         if isinstance(event, Reply | TurnEnded):
@@ -113,7 +113,7 @@ class CliEngine:
         return self._masker.mask(event)
 
     def _prompt(self, text: str) -> None:
-        self._pool.leave(self._stop)
+        self._pool.remove(self._stop)
         self._transcript.in_turn = True
         self._events.put_nowait(UserMessage(text))
         if self._cli:
@@ -124,71 +124,71 @@ class CliEngine:
 
     def _interrupt(self) -> None:
         if self._cli:
-            self._interrupting = asyncio.get_running_loop().call_later(INTERRUPT_SECONDS, self._stop)
+            self._interrupt_timer = asyncio.get_running_loop().call_later(INTERRUPT_SECONDS, self._stop)
             self._cli.interrupt()
         else:
             self._stop()
 
     def _after_turn(self) -> None:
-        if self._interrupting:
-            self._interrupting.cancel()
-            self._interrupting = None
+        if self._interrupt_timer:
+            self._interrupt_timer.cancel()
+            self._interrupt_timer = None
         if self._queued:
             self._prompt(self._queued.popleft())
             return
         self._events.put_nowait(BecameIdle())
         if self._cli:
-            self._pool.enter(self._stop)
+            self._pool.add(self._stop)
 
     def _stop(self, error: str = "") -> None:
         """Ends the process, and the turn if there is one."""
-        self._pool.leave(self._stop)
+        self._pool.remove(self._stop)
         if process := self._process:
-            self._ending.add(process)
-            process.add_done_callback(self._ending.discard)
+            self._exiting.add(process)
+            process.add_done_callback(self._exiting.discard)
             if process is not asyncio.current_task():
                 process.cancel()
         self._process = self._cli = None
         self._unsent.clear()
         self._transcript.end_turn("error" if error else "interrupted", error)
 
-    async def _processes_ended(self) -> None:
-        if self._ending:
-            await asyncio.wait(self._ending)
+    async def _wait_for_exits(self) -> None:
+        if self._exiting:
+            await asyncio.wait(self._exiting)
 
     async def _run(self) -> None:
-        await self._processes_ended()  # Two must never write to one session.
-        agent = self._assignment.agent
+        await self._wait_for_exits()  # Two processes must never write to one session.
+        agent = self._config.agent
         try:
             if problem := (found := await locate(agent)).problem:
                 raise TianshuError(problem)
             try:
-                await self._start(found.path, saved_session(self._assignment.session_file))
+                await self._start(found.path, saved_session(self._config.session_file))
             except _CannotResume as failure:
                 advice = "A new one is told the earlier prompts and answers."
                 self._events.put_nowait(Announced(f"Cannot resume the session. {failure}\n{advice}", "warning"))
-                self._unsent[0] = with_earlier(self._earlier, self._unsent[0])
+                self._unsent[0] = with_history(self._history, self._unsent[0])
                 await self._start(found.path, "")
         except TianshuError as error:
             self._stop(str(error))
         except OSError as error:
-            self._stop(f"Cannot write in {self._assignment.session_file.parent}: {error.strerror}.")
+            self._stop(f"Cannot write in {self._config.session_file.parent}: {error.strerror}.")
 
     async def _start(self, program: str, session: str) -> None:
-        assignment = self._assignment
-        kind = Claude if assignment.agent == "claude" else Codex
-        command = [program, *kind.arguments(assignment, session)]
-        # Better than codex's own rules against reading, with which it keeps even an approved command in its sandbox.
-        if kind is Codex and (hiding := await asyncio.to_thread(without, assignment.secrets)):
-            command, assignment = [*hiding, *command], replace(assignment, secrets=())
-        environment = {**assignment.environment, **kind.variables(assignment)}
-        async with running(assignment.agent, command, assignment.folder, environment) as child:
-            # Failing before the process has gone, or a prompt could be sent to it meanwhile.
-            self._stop(await self._converse(kind(assignment, child, self._transcript), session))
+        config = self._config
+        driver = ClaudeDriver if config.agent == "claude" else CodexDriver
+        command = [program, *driver.arguments(config, session)]
+        # This is better than codex's own deny rules, with which even an approved command stays in its sandbox.
+        if driver is CodexDriver and (prefix := await asyncio.to_thread(hide_files_prefix, config.secrets)):
+            command, config = [*prefix, *command], replace(config, secrets=())
+        environment = {**config.environment, **driver.variables(config)}
+        async with start_process(config.agent, command, config.folder, environment) as child:
+            # The turn is ended before the process is, or a prompt could be sent to a process that is exiting.
+            self._stop(await self._exchange_messages(driver(config, child, self._transcript), session))
 
-    async def _converse(self, cli: Claude | Codex, session: str) -> str:
-        """Returns why it cannot go on."""
-        agent = self._assignment.agent
+    async def _exchange_messages(self, cli: ClaudeDriver | CodexDriver, session: str) -> str:
+        """Exchanges messages with the CLI until that fails, and returns the reason."""
+        agent = self._config.agent
         try:
             async with asyncio.timeout(START_SECONDS):
                 await cli.open(session)
@@ -198,8 +198,8 @@ class CliEngine:
             while True:
                 if cli.session not in ("", session):
                     session = cli.session
-                    save_session(self._assignment.session_file, session)
-                await cli.listen()
+                    save_session(self._config.session_file, session)
+                await cli.handle_next_message()
         except TianshuError as error:
             if session and self._cli is None and self._unsent:
                 raise _CannotResume(error) from None
@@ -207,6 +207,6 @@ class CliEngine:
         except TimeoutError:
             return f"{agent} was not ready after {START_SECONDS} s. Check that it runs by hand on the worker."
         except OSError as error:
-            return f"Cannot write {self._assignment.session_file}: {error.strerror}."
-        except MALFORMED as error:
+            return f"Cannot write {self._config.session_file}: {error.strerror}."
+        except MALFORMED_ERRORS as error:
             return f"{agent} sent a message that Tianshu cannot read ({error!r}). Update both on the worker."

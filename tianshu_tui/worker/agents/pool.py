@@ -1,4 +1,4 @@
-"""The agent CLIs that wait for a follow-up."""
+"""Limits how many idle agent CLIs are kept running for a follow-up, and for how long."""
 
 import asyncio
 from collections.abc import Callable
@@ -15,15 +15,15 @@ class WarmPool:
         self._tunables = tunables
         self._timers: dict[Stop, asyncio.TimerHandle] = {}
 
-    def enter(self, stop: Stop) -> None:
-        self._timers[stop] = asyncio.get_running_loop().call_later(self._tunables.warm_seconds, self._expel, stop)
+    def add(self, stop: Stop) -> None:
+        self._timers[stop] = asyncio.get_running_loop().call_later(self._tunables.warm_seconds, self._evict, stop)
         if len(self._timers) > self._tunables.max_warm:
-            self._expel(next(iter(self._timers)))
+            self._evict(next(iter(self._timers)))
 
-    def leave(self, stop: Stop) -> None:
+    def remove(self, stop: Stop) -> None:
         if timer := self._timers.pop(stop, None):
             timer.cancel()
 
-    def _expel(self, stop: Stop) -> None:
-        self.leave(stop)
+    def _evict(self, stop: Stop) -> None:
+        self.remove(stop)
         stop()

@@ -1,4 +1,4 @@
-"""Tells what a CLI does as our events, and keeps them whole: each call gets a result and each approval an end."""
+"""Turns what a CLI does into our events, and ensures that each tool call and each approval is brought to an end."""
 
 from collections.abc import Callable
 from functools import partial
@@ -28,17 +28,17 @@ Respond = Callable[[Approve], None]
 E = TypeVar("E", bound=Event)
 
 
-class Transcript:
-    """Between turns it tells nothing and allows nothing, as nobody is watching."""
+class CliTranscript:
+    """Between turns it emits nothing and refuses every approval, because nobody is watching."""
 
-    def __init__(self, emit: Emit, ended: Callable[[], None]) -> None:
+    def __init__(self, emit: Emit, on_turn_end: Callable[[], None]) -> None:
         self.in_turn = False
         self._send = emit
-        self._ended = ended
+        self._on_turn_end = on_turn_end
         self._streamed: list[str] = []
         self._calls: dict[str, ToolStarted] = {}
         self._refused: set[str] = set()
-        # By the CLI's id, in order. Only the first has been shown.
+        # These are keyed by the CLI's id, oldest first. Only the first has been shown.
         self._approvals: dict[object, tuple[ApprovalRequested, Respond]] = {}
 
     def stream(self, text: str) -> None:
@@ -55,27 +55,27 @@ class Transcript:
         if self.in_turn and (text or thinking):
             self._emit(Reply(text, thinking))
 
-    def count(self, model: str, usage: Usage, context_tokens: int, context_window: int) -> None:
+    def report_usage(self, model: str, usage: Usage, context_tokens: int, context_window: int) -> None:
         if self.in_turn:
             self._emit(StatusChanged(model, Mode.ACCEPT_EDITS, context_tokens, context_window, usage))
 
     def start_call(self, call_id: str, tool: str, title: str) -> None:
         if self.in_turn and call_id not in self._calls:
-            self._emit(call := ToolStarted(call_id, tool, _cut(title)))
+            self._emit(call := ToolStarted(call_id, tool, _truncate(title)))
             self._calls[call_id] = call
 
     def finish_call(self, call_id: str, status: CallStatus, output: str, summary: str = "", diff: str = "") -> None:
         if call := self._calls.get(call_id):
             status = "refused" if status == "failed" and call_id in self._refused else status
-            self._emit(ToolResult(call_id, call.tool, _cut(output), status, call.title, summary, _cut(diff)))
+            self._emit(ToolResult(call_id, call.tool, _truncate(output), status, call.title, summary, _truncate(diff)))
             del self._calls[call_id]
 
     def ask(self, key: object, call_id: str, request: Callable[[str], ApprovalRequested], respond: Respond) -> None:
-        """The request is made from our own id for it, as a CLI's ids start again with each process."""
+        """`request` is given an id of ours, because a CLI's ids start again with each process."""
         if not self.in_turn:
             respond(Approve("", "cancel"))
             return
-        self._approvals[key] = _checked(request(uuid4().hex)), partial(self._respond, call_id, respond)
+        self._approvals[key] = _validated(request(uuid4().hex)), partial(self._respond, call_id, respond)
         if len(self._approvals) == 1:
             self._show_next_approval()
 
@@ -101,17 +101,17 @@ class Transcript:
             self._emit(Reply("".join(self._streamed), stop="interrupted"))
             self._streamed.clear()
         for call_id in list(self._calls):
-            if outcome == "done":  # The agent has left it behind on purpose, as it does a server.
+            if outcome == "done":  # The agent left it running on purpose, as it would a server.
                 self.finish_call(call_id, "ok", "", summary="left running")
             else:
                 self.finish_call(call_id, "interrupted", "The turn ended before it did.")
         self._refused.clear()
         self.in_turn = False
-        self._emit(TurnEnded(outcome, _cut(reason)))
-        self._ended()
+        self._emit(TurnEnded(outcome, _truncate(reason)))
+        self._on_turn_end()
 
     def _emit(self, event: Event) -> None:
-        self._send(_checked(event))
+        self._send(_validated(event))
 
     def _respond(self, call_id: str, respond: Respond, approval: Approve) -> None:
         if approval.verdict in ("skip", "cancel"):
@@ -123,12 +123,12 @@ class Transcript:
             self._emit(next(iter(self._approvals.values()))[0])
 
 
-def _checked(event: E) -> E:
-    """Its fields come from the CLI. Raises `ValueError` for one of the wrong type, before anything has kept it."""
+def _validated(event: E) -> E:
+    """Raises `ValueError` if a field, which comes from the CLI, has the wrong type, before the event is stored."""
     return msgspec.json.decode(dumps(event), type=type(event))
 
 
-def _cut(text: str) -> str:
+def _truncate(text: str) -> str:
     if len(text) <= MAX_SHOWN_CHARACTERS:
         return text
     half = MAX_SHOWN_CHARACTERS // 2

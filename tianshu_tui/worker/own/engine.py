@@ -1,4 +1,4 @@
-"""The worker's end of the child."""
+"""Starts the child process that runs our own engine, and presents it as an `Engine`."""
 
 import asyncio
 import sys
@@ -12,9 +12,9 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import BecameIdle, EngineClosed, Event
 from tianshu_tui.protocol.ops import Op, Prompt, Quit
 from tianshu_tui.protocol.workers import Lease
-from tianshu_tui.worker.child import Child, running
-from tianshu_tui.worker.connection import Connection
-from tianshu_tui.worker.narrator import Told
+from tianshu_tui.worker.connection import WorkerConnection
+from tianshu_tui.worker.event_filter import StoredEvent
+from tianshu_tui.worker.json_process import JsonProcess, start_process
 from tianshu_tui.worker.own.messages import Begin, Renew
 from tianshu_tui.worker.task import OpenTask
 
@@ -22,26 +22,26 @@ QUIT_SECONDS = 5
 
 
 class OwnEngine:
-    """Serves one lease after another. Between two it lives on only if a preview may be one of its background jobs."""
+    """Serves one lease after another. The child survives between two only if it may be running a preview's server."""
 
-    def __init__(self, connection: Connection, task: OpenTask) -> None:
+    def __init__(self, connection: WorkerConnection, task: OpenTask) -> None:
         self._connection = connection
         self._task = task
-        self._child: Child | None = None
+        self._child: JsonProcess | None = None
         self._process = AsyncExitStack()
         self._has_begun = False
         self._prompts_pending = 0
 
     async def start(self) -> None:
-        """The child, unless it lives. It needs no worktree until it takes a lease."""
+        """Starts the child if it is not running. It needs no worktree until `begin_lease`."""
         if not self._child:
             command = [sys.executable, "-I", "-m", "tianshu_tui.worker.own.main"]
-            started = running("The agent", command, self._connection.home, self._task.environment)
+            started = start_process("The agent", command, self._connection.home, self._task.environment)
             self._child = await self._process.enter_async_context(started)
             self._task.agent_pid = self._child.pid
             self._process.callback(setattr, self._task, "agent_pid", 0)
 
-    def take(self, lease: Lease) -> None:
+    def begin_lease(self, lease: Lease) -> None:
         assert self._child
         connection, continues = self._connection, self._task.record.has_session
         if self._has_begun:
@@ -63,14 +63,14 @@ class OwnEngine:
         assert child
         try:
             while not isinstance(event, EngineClosed):
-                event = msgspec.convert(await child.receive(), Told | EngineClosed)
+                event = msgspec.convert(await child.receive(), StoredEvent | EngineClosed)
                 self._prompts_pending -= isinstance(event, UserMessage)
                 yield event
         finally:
             if self._prompts_pending or not (isinstance(event, BecameIdle) and self._task.previews):
                 await self.aclose()
 
-    async def end_if_unused(self) -> None:
+    async def close_if_unused(self) -> None:
         if not self._has_begun:
             await self.aclose()
 
@@ -82,7 +82,7 @@ class OwnEngine:
                 child.send(Quit())
                 with suppress(TimeoutError, TianshuError):
                     async with asyncio.timeout(QUIT_SECONDS):
-                        while await child.line():
+                        while await child.read_line():
                             pass
         finally:
             await self._process.aclose()

@@ -1,4 +1,4 @@
-"""The child: ops on standard input, events on standard output. It ends when its input does."""
+"""The child process that runs our own engine. It reads ops on stdin until that ends, and writes events on stdout."""
 
 import asyncio
 import os
@@ -30,8 +30,8 @@ from tianshu_tui.providers.models import Models
 from tianshu_tui.remote.account import Access
 from tianshu_tui.remote.client import Server
 from tianshu_tui.remote.models import served_by
-from tianshu_tui.worker.briefing import SITUATION
-from tianshu_tui.worker.narrator import Told
+from tianshu_tui.worker.event_filter import StoredEvent
+from tianshu_tui.worker.instructions import TASK_INSTRUCTIONS
 from tianshu_tui.worker.own.messages import Begin, Renew
 
 ORPHAN_SECONDS = 5
@@ -39,7 +39,7 @@ _Message = Prompt | Approve | Answer | Interrupt | Quit | Renew
 
 
 class LeasedServer(Server):
-    """Nobody is at hand to say "go on", so it waits out an outage. The worker's watchdog sets the limit."""
+    """Retries through an outage, since no user is there to resume the turn. The worker's watchdog sets the limit."""
 
     renews_turns = True
 
@@ -48,16 +48,16 @@ class LeasedServer(Server):
 
     async def send(self, *arguments: Any, patient: bool = False, **how: Any) -> httpx.Response | None:
         attempt = partial(super().send, *arguments, patient=patient, **how)
-        # What is `patient` is a search, whose failure the model can work around.
+        # Only a search is sent this way, and the model can work around its failure.
         return await (attempt() if patient else until_reached(attempt))
 
     async def _access_after_refusal(self) -> Access:
-        """Never the sign-in of the worker's user, who would pay."""
+        """Never falls back to the sign-in of the worker's user, who would then pay for the task."""
         return self._access
 
 
 async def _serve(source: BinaryIO, sink: BinaryIO) -> None:
-    import_module("tianshu_tui.engine.startup")  # Now, while the worker's git is at work.
+    import_module("tianshu_tui.engine.startup")  # It loads while the worker checks out the repository.
     if not (first := source.readline()).endswith(b"\n"):
         return
     begin = msgspec.json.decode(first, type=Begin)
@@ -68,26 +68,26 @@ async def _serve(source: BinaryIO, sink: BinaryIO) -> None:
     async def served(config: Config, credentials: Credentials) -> tuple[Config, Models]:
         return await served_by(server, config, credentials)
 
-    def act_on(message: _Message) -> None:
+    def handle(message: _Message) -> None:
         if isinstance(message, Renew):
             server.renew(message.token)
         else:
             engine.submit(message)
 
-    def listen(loop: asyncio.AbstractEventLoop) -> None:
+    def read_input(loop: asyncio.AbstractEventLoop) -> None:
         with suppress(RuntimeError, ValueError):  # The loop has closed, or the worker died in mid-line.
             for line in source:
-                loop.call_soon_threadsafe(act_on, msgspec.json.decode(line, type=_Message))
-            loop.call_soon_threadsafe(act_on, Quit())
+                loop.call_soon_threadsafe(handle, msgspec.json.decode(line, type=_Message))
+            loop.call_soon_threadsafe(handle, Quit())
         time.sleep(ORPHAN_SECONDS)
         os._exit(1)
 
-    _settle_trust(begin, paths)
+    _save_trust_verdict(begin, paths)
     engine = LocalEngine(_options(begin, paths), served=served)
-    threading.Thread(target=listen, args=(asyncio.get_running_loop(),), daemon=True).start()
+    threading.Thread(target=read_input, args=(asyncio.get_running_loop(),), daemon=True).start()
     async with aclosing(engine.events()) as events:
         async for event in events:
-            if isinstance(event, Told | EngineClosed):
+            if isinstance(event, StoredEvent | EngineClosed):
                 _write(sink, event)
 
 
@@ -98,13 +98,13 @@ def _options(begin: Begin, paths: Paths) -> Options:
         start="continue" if begin.continues else "new",
         model=begin.model or None,
         remote=True,
-        append_system_prompt=SITUATION,
+        append_system_prompt=TASK_INSTRUCTIONS,
         greets=False,
     )
 
 
-def _settle_trust(begin: Begin, paths: Paths) -> None:
-    """Scripts trust the repository as its people wrote it. What has changed since is put to the owner as a question."""
+def _save_trust_verdict(begin: Begin, paths: Paths) -> None:
+    """With scripts on, the repository is trusted as people wrote it. The owner is asked about later changes."""
     if (begin.is_untouched or not begin.scripts) and (claims := project_claims(load_config(paths), paths)):
         save_verdict(claims, paths, accepted=begin.scripts)
 
@@ -124,7 +124,6 @@ def main() -> None:
             asyncio.run(_serve(source, sink))
         except TianshuError as error:
             _write(sink, EngineClosed(error=str(error)))
-    os._exit(0)  # A thread is still reading.
 
 
 if __name__ == "__main__":

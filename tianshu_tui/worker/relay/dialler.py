@@ -1,39 +1,40 @@
-"""Makes the dials that the server asks for."""
+"""Opens a WebSocket to the server for each terminal, preview or diff that it asks for. Each request is a `Dial`."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from tianshu_tui.base.cancellation import stop
 from tianshu_tui.protocol.workers import Dial
-from tianshu_tui.worker.connection import Connection
-from tianshu_tui.worker.publishing import work_so_far
-from tianshu_tui.worker.relay.pipes import CHUNK_BYTES, Pipe, tell
+from tianshu_tui.worker.connection import WorkerConnection
+from tianshu_tui.worker.publishing import current_diff
+from tianshu_tui.worker.relay.pipes import CHUNK_BYTES, Pipe, send_json
 from tianshu_tui.worker.task import OpenTask
 from tianshu_tui.workspace.git.running import GitError
 
 if TYPE_CHECKING:
-    from tianshu_tui.worker.relay.direct import Entrance
+    from tianshu_tui.worker.relay.direct import DirectListener
 
-REMEMBERED_SECONDS = 20  # Longer than the server asks for one.
+REMEMBERED_SECONDS = 20  # This is longer than the server keeps repeating a dial.
 
 log = logging.getLogger(__name__)
 
 
 class Dialler:
-    def __init__(self, connection: Connection, tasks: Mapping[str, OpenTask]) -> None:
+    def __init__(self, connection: WorkerConnection, tasks: Mapping[str, OpenTask]) -> None:
         self.dialled: list[str] = []
         self._connection = connection
         self._tasks = tasks
         self._streams: set[asyncio.Task[None]] = set()
-        self._entrances: list[Entrance] = []
+        self._listeners: list[DirectListener] = []
 
-    def obey(self, dials: tuple[Dial, ...]) -> None:
+    def open_streams(self, dials: tuple[Dial, ...]) -> None:
         for dial in dials:
             self.dialled.append(dial.id)
             asyncio.get_running_loop().call_later(REMEMBERED_SECONDS, self.dialled.remove, dial.id)
@@ -41,8 +42,8 @@ class Dialler:
             stream.add_done_callback(self._streams.discard)
 
     async def aclose(self) -> None:
-        for entrance in self._entrances:
-            entrance.close()
+        for listener in self._listeners:
+            listener.close()
         await stop(*self._streams)
 
     async def _dial(self, dial: Dial) -> None:
@@ -52,38 +53,39 @@ class Dialler:
             url = f"{self._connection.url}/api/worker/dials/{dial.id}"
             async with dialled_out(url, self._connection.secret) as visitor:
                 if dial.wants_diff:
-                    await self._show_work(dial, visitor)
+                    await self._send_diff(dial, visitor)
                 else:
-                    await (self._show_preview if dial.port else self._show_terminal)(dial, visitor)
+                    await (self._serve_preview if dial.port else self._serve_terminal)(dial, visitor)
         except FAILURES as error:
             log.warning("Task %s: cannot open a WebSocket to the server (%s). Check its proxy.", dial.task, error)
 
-    async def _show_work(self, dial: Dial, reader: Pipe) -> None:
+    async def _send_diff(self, dial: Dial, reader: Pipe) -> None:
         if (task := self._tasks.get(dial.task)) and task.is_ready:
             with suppress(GitError, OSError):  # The agent has removed a file meanwhile, say.
-                diff = msgspec.json.encode(await work_so_far(task.worktree, task.record.base))
+                diff = msgspec.json.encode(await current_diff(task.worktree, task.record.base))
                 for start in range(0, len(diff), CHUNK_BYTES):
                     await reader.write(diff[start : start + CHUNK_BYTES])
 
-    async def _show_preview(self, dial: Dial, visitor: Pipe) -> None:
-        if (task := self._tasks.get(dial.task)) and task.access:
+    async def _serve_preview(self, dial: Dial, visitor: Pipe) -> None:
+        if (task := self._tasks.get(dial.task)) and task.relay:
             task.used_at = time.time()
-            await task.access.previews.attend(dial.port, visitor)
+            await task.relay.previews.serve(dial.port, visitor)
 
-    async def _show_terminal(self, dial: Dial, viewer: Pipe) -> None:
+    async def _serve_terminal(self, dial: Dial, viewer: Pipe) -> None:
         if not ((task := self._tasks.get(dial.task)) and task.is_ready):
             return  # The page tries again.
-        if not (access := task.access):
-            await tell(viewer, {"ended": "A worker on Windows has no terminals. Run it in WSL 2."})
+        if not (relay := task.relay):
+            await send_json(viewer, {"ended": "A worker on Windows has no terminals. Run it in WSL 2."})
             return
-        offers = [await entrance.offer(dial.origin, access.show_terminal) for entrance in self._direct_entrances()]
-        await tell(viewer, {"offers": [offer for offer in offers if offer]})
-        await access.show_terminal(viewer)
+        handler = partial(relay.serve_terminal, task.folder, task.environment)
+        offers = [await listener.offer(dial.origin, handler) for listener in self._direct_listeners()]
+        await send_json(viewer, {"offers": [offer for offer in offers if offer]})
+        await handler(viewer)
 
-    def _direct_entrances(self) -> "list[Entrance]":
-        from tianshu_tui.worker.relay.direct import Entrance
+    def _direct_listeners(self) -> "list[DirectListener]":
+        from tianshu_tui.worker.relay.direct import DirectListener
 
-        if not self._entrances:
-            self._entrances += [Entrance("loopback")] if self._connection.loopback else []
-            self._entrances += [Entrance("Tailscale")] if self._connection.direct else []
-        return self._entrances
+        if not self._listeners:
+            self._listeners += [DirectListener("loopback")] if self._connection.loopback else []
+            self._listeners += [DirectListener("Tailscale")] if self._connection.direct else []
+        return self._listeners

@@ -1,4 +1,4 @@
-"""A terminal's screen and what has scrolled off it, as the rows that the page draws."""
+"""Emulates a terminal's screen and scrollback, and gives them as the rows that the web page draws."""
 
 from collections import deque
 from collections.abc import Callable
@@ -14,7 +14,7 @@ HISTORY_ROWS = 2000
 _EFFECTS = Char._fields[3:]
 
 
-class Run(Value, array_like=True):
+class StyledRun(Value, array_like=True):
     text: str
     cells: int
     colour: str  # A name of pyte's, or six hexadecimal digits.
@@ -22,13 +22,13 @@ class Run(Value, array_like=True):
     effects: tuple[str, ...]
 
 
-Row = list[Run]
+Row = list[StyledRun]
 
 
 class Frame(Value):
     """What has changed for one viewer."""
 
-    rows: list[Row | None]  # None for one that has not.
+    rows: list[Row | None]  # An unchanged row is None.
     scrolled: list[Row]
     history: int  # How many of the scrolled rows to keep.
     cursor: tuple[int, int]
@@ -77,12 +77,12 @@ class Display(Screen):
             cells = [cell for _, cell in group]
             first, text = cells[0], "".join(cell.data for cell in cells)
             effects = tuple(effect for effect in _EFFECTS if getattr(first, effect))
-            runs.append(Run(text, len(cells) + is_wide(first), first.fg, first.bg, effects))
+            runs.append(StyledRun(text, len(cells) + is_wide(first), first.fg, first.bg, effects))
         return runs
 
 
-class View:
-    """What one viewer has been sent. One that is slow misses frames, and holds up nobody."""
+class FrameTracker:
+    """Remembers what one viewer has been sent, so that a slow viewer skips frames and delays nobody."""
 
     def __init__(self, display: Display) -> None:
         self._display = display

@@ -14,10 +14,10 @@ CHUNK_BYTES = 1 << 16
 
 class Pipe(Protocol):
     async def read(self) -> bytes:
-        """Empty at the end, however that came about."""
+        """Returns b"" once the stream has ended, for any reason."""
 
     async def write(self, data: bytes) -> None:
-        """Waits while the far end is behind. Once that is gone, data is dropped: what it last said is still to read."""
+        """Waits while the peer is behind. Once it has gone, data is dropped, but its last bytes stay readable."""
 
 
 class SocketPipe:
@@ -47,13 +47,13 @@ class SocketPipe:
         self._writer.close()
 
 
-async def tell(pipe: Pipe, message: object) -> None:
-    """As a line of JSON."""
+async def send_json(pipe: Pipe, message: object) -> None:
+    """Sends the message as one line of JSON."""
     await pipe.write(msgspec.json.encode(message) + b"\n")
 
 
 async def splice(one: Pipe, other: Pipe) -> None:
-    """Until either ends."""
+    """Copies in both directions until either pipe ends."""
     await first_of(_copy(one, other), _copy(other, one))
 
 

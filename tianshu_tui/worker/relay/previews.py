@@ -1,4 +1,4 @@
-"""The ports that a task has registered, and whether anything listens on them.
+"""Tracks the ports that a task has registered as previews, and whether anything listens on them.
 
 A sandboxed command can register any port, but is shown only what the sandbox itself listens on.
 """
@@ -28,16 +28,16 @@ from tianshu_tui.protocol.previews import (
 )
 from tianshu_tui.protocol.tasks import Preview
 from tianshu_tui.worker import leftovers
-from tianshu_tui.worker.relay.pipes import Pipe, SocketPipe, splice, tell
+from tianshu_tui.worker.relay.pipes import Pipe, SocketPipe, send_json, splice
 from tianshu_tui.workspace.sandbox.relay import LOOPBACKS, Relays
 
 assert sys.platform != "win32"
 
-LOOK_SECONDS = 1
+POLL_SECONDS = 1
 CONNECT_SECONDS = 5
 
 
-class _Entry(Value):
+class _PreviewEntry(Value):
     registration: Registration
     is_sandboxed: bool
     removed: asyncio.Event
@@ -49,48 +49,48 @@ class Previews:
         self.shown: tuple[Preview, ...] = ()
         self._sandbox_address = sandbox_address
         self._on_change = on_change
-        self._entries: dict[int, _Entry] = {}
+        self._entries: dict[int, _PreviewEntry] = {}
         self._key = secrets.token_hex(16)
-        self._callers = Relays()
-        self._looking = asyncio.Lock()
+        self._clients = Relays()
+        self._refresh_lock = asyncio.Lock()
         self._watching: asyncio.Task[None] | None = None
         self._folder = leftovers.new_socket_folder(home)
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(path := str(self._folder / "previews"))
         listener.listen()
-        self._serving = asyncio.create_task(self._callers.serve(listener, self._answer))
-        self.variables = {SOCKET_VARIABLE: path, KEY_VARIABLE: self._key}  # By which `tianshu preview` finds it.
+        self._serving = asyncio.create_task(self._clients.serve(listener, self._handle_request))
+        self.variables = {SOCKET_VARIABLE: path, KEY_VARIABLE: self._key}  # `tianshu preview` reads these.
 
     @property
-    def lasting(self) -> tuple[Registration, ...]:
-        """A sandbox's servers end with the worker. Another's, such as a container, may not."""
+    def persistent(self) -> tuple[Registration, ...]:
+        """The registrations to restore after a restart. A sandbox's servers end with the worker, but others may not."""
         return tuple(entry.registration for entry in self._entries.values() if not entry.is_sandboxed)
 
     def restore(self, registrations: tuple[Registration, ...]) -> None:
-        self._entries = {kept.port: _Entry(kept, False, asyncio.Event()) for kept in registrations}
+        self._entries = {kept.port: _PreviewEntry(kept, False, asyncio.Event()) for kept in registrations}
         self._watching = asyncio.create_task(self._watch())
 
-    async def attend(self, port: int, visitor: Pipe) -> None:
+    async def serve(self, port: int, visitor: Pipe) -> None:
         if (entry := self._entries.get(port)) and (server := await self._connect(entry)):
             with closing(server):
                 await first_of(splice(visitor, server), entry.removed.wait())
 
     async def aclose(self) -> None:
         (await self._serving).close()
-        await self._callers.aclose()
+        await self._clients.aclose()
         await stop(self._watching)
         self._remove(*self._entries)
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    async def _answer(self, caller: Stream) -> None:
+    async def _handle_request(self, client: Stream) -> None:
         try:
-            self._apply(msgspec.json.decode(await caller[0].readline(), type=PreviewRequest))
+            self._apply(msgspec.json.decode(await client[0].readline(), type=PreviewRequest))
         except (ValueError, RecursionError) as error:
-            return await tell(SocketPipe(*caller), PreviewAnswer(problem=f"{error}."))
-        await self._look()
+            return await send_json(SocketPipe(*client), PreviewAnswer(problem=f"{error}."))
+        await self._refresh()
         if not self._watching or self._watching.done():
             self._watching = asyncio.create_task(self._watch())
-        return await tell(SocketPipe(*caller), PreviewAnswer(self.shown))
+        return await send_json(SocketPipe(*client), PreviewAnswer(self.shown))
 
     def _apply(self, request: PreviewRequest) -> None:
         if request.remove_all:
@@ -102,9 +102,9 @@ class Previews:
         elif request.add:
             is_sandboxed = not hmac.compare_digest(request.key.encode(), self._key.encode())
             if before := self._entries.get(request.add.port):
-                entry = _Entry(request.add, is_sandboxed and before.is_sandboxed, before.removed)
+                entry = _PreviewEntry(request.add, is_sandboxed and before.is_sandboxed, before.removed)
             elif len(self._entries) < MAX_PREVIEWS:
-                entry = _Entry(request.add, is_sandboxed, asyncio.Event())
+                entry = _PreviewEntry(request.add, is_sandboxed, asyncio.Event())
             else:
                 raise ValueError(f"A task can have {MAX_PREVIEWS} previews. Remove one with `tianshu preview remove`")
             self._entries[request.add.port] = entry
@@ -115,22 +115,22 @@ class Previews:
 
     async def _watch(self) -> None:
         while self._entries:
-            await asyncio.sleep(LOOK_SECONDS)
-            await self._look()
+            await asyncio.sleep(POLL_SECONDS)
+            await self._refresh()
 
-    async def _look(self) -> None:
-        async with self._looking:
-            shown = tuple(await asyncio.gather(*map(self._described, self._entries.values())))
+    async def _refresh(self) -> None:
+        async with self._refresh_lock:
+            shown = tuple(await asyncio.gather(*map(self._probe, self._entries.values())))
             if shown != self.shown:
                 self.shown = shown
                 self._on_change()
 
-    async def _described(self, entry: _Entry) -> Preview:
+    async def _probe(self, entry: _PreviewEntry) -> Preview:
         if server := await self._connect(entry):
             server.close()
         return Preview(**msgspec.structs.asdict(entry.registration), listening=server is not None)
 
-    async def _connect(self, entry: _Entry) -> SocketPipe | None:
+    async def _connect(self, entry: _PreviewEntry) -> SocketPipe | None:
         port, addresses = entry.registration.port, [address for _, address in LOOPBACKS]
         if entry.is_sandboxed:
             addresses = [address] if (address := await asyncio.to_thread(self._sandbox_address, port)) else []

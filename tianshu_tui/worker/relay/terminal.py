@@ -1,6 +1,6 @@
 """A task's terminal: one shell on a PTY, which outlasts its viewers. Unix only.
 
-A viewer sends a line of JSON for each `Input`, and is sent one for each `Frame`.
+A viewer sends a line of JSON for each `TerminalInput`, and is sent one for each `Frame`.
 """
 
 import asyncio
@@ -20,8 +20,8 @@ import msgspec
 
 from tianshu_tui.base.cancellation import first_of
 from tianshu_tui.base.values import Value
-from tianshu_tui.worker.relay.display import Display, View
-from tianshu_tui.worker.relay.pipes import Pipe, tell
+from tianshu_tui.worker.relay.display import Display, FrameTracker
+from tianshu_tui.worker.relay.pipes import Pipe, send_json
 from tianshu_tui.workspace.servers import end_processes
 from tianshu_tui.workspace.shell import tree
 
@@ -29,11 +29,11 @@ assert sys.platform != "win32"
 
 FRAME_SECONDS = 1 / 60
 HANG_UP_SECONDS = 1
-MAX_UNREAD_BYTES = 4 * 1024 * 1024
-_READ_BYTES = 1024  # The emulator takes a few milliseconds over this much.
-_INTERACTIVE = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "GIT_TERMINAL_PROMPT": "1"}
-# In a process of its own, since Python code is not safe between fork and exec. A service may ignore some signals.
-_LOGIN = """
+MAX_INPUT_BYTES = 4 * 1024 * 1024
+_READ_BYTES = 1024  # Emulating this much takes a few milliseconds.
+_INTERACTIVE_VARIABLES = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "GIT_TERMINAL_PROMPT": "1"}
+# This runs as a program, since Python is not safe between fork and exec. It resets signals that a service ignores.
+_SHELL_LAUNCHER = """
 import os, signal, sys
 os.login_tty(0)
 for name in "HUP INT QUIT PIPE TERM XFSZ".split():
@@ -41,20 +41,20 @@ for name in "HUP INT QUIT PIPE TERM XFSZ".split():
 os.execvp(sys.argv[1], sys.argv[1:])
 """
 
-Extent = Annotated[int, msgspec.Meta(ge=2, le=500)]
+Dimension = Annotated[int, msgspec.Meta(ge=2, le=500)]
 
 
-class Input(Value):
+class TerminalInput(Value):
     keys: str = ""
-    size: tuple[Extent, Extent] | None = None  # Columns and rows.
+    size: tuple[Dimension, Dimension] | None = None  # Columns and rows.
 
 
-class Terminal:
+class TaskTerminal:
     def __init__(self, folder: Path, environment: Mapping[str, str]) -> None:
         self._loop = asyncio.get_running_loop()
-        self._display = Display(80, 24, self._type)
+        self._display = Display(80, 24, self._send_keys)
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-        self._unread = bytearray()
+        self._pending_input = bytearray()
         self._viewers: set[asyncio.Event] = set()
         self._mark = tree.new_mark()
         self.has_ended = False
@@ -63,10 +63,10 @@ class Terminal:
             termios.tcsetwinsize(slave, (24, 80))
             shell = environment.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell
             self._shell = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _LOGIN, shell],
+                [sys.executable, "-I", "-S", "-c", _SHELL_LAUNCHER, shell],
                 stdin=slave,
                 cwd=folder,
-                env={"LANG": "C.UTF-8", **environment, **_INTERACTIVE, tree.MARK: self._mark},
+                env={"LANG": "C.UTF-8", **environment, **_INTERACTIVE_VARIABLES, tree.MARK: self._mark},
                 start_new_session=True,
             )
         except BaseException:
@@ -76,18 +76,18 @@ class Terminal:
             os.close(slave)
         os.set_blocking(self._master, False)
         self._loop.add_reader(self._master, self._read)
-        self._watch = self._loop.call_soon(self._look_for_exit)
+        self._exit_timer = self._loop.call_soon(self._poll_for_exit)
 
-    async def attend(self, viewer: Pipe) -> None:
-        """Until the viewer leaves or the shell ends."""
+    async def serve(self, viewer: Pipe) -> None:
+        """Serves the viewer until it leaves or the shell ends."""
         self._viewers.add(changed := asyncio.Event())
         try:
-            await first_of(self._show(viewer, changed), self._listen(viewer))
+            await first_of(self._send_frames(viewer, changed), self._receive_input(viewer))
         finally:
             self._viewers.remove(changed)
 
     async def aclose(self) -> None:
-        """Hangs up, and ends whatever ignores that."""
+        """Sends SIGHUP, and then ends the processes that ignore it."""
         self._hang_up()
         with suppress(subprocess.TimeoutExpired):
             await asyncio.to_thread(self._shell.wait, HANG_UP_SECONDS)
@@ -95,44 +95,44 @@ class Terminal:
         self._shell.kill()
         await asyncio.to_thread(self._shell.wait)
 
-    async def _show(self, viewer: Pipe, changed: asyncio.Event) -> None:
-        view = View(self._display)
+    async def _send_frames(self, viewer: Pipe, changed: asyncio.Event) -> None:
+        view = FrameTracker(self._display)
         while not self.has_ended:
             changed.clear()
-            await tell(viewer, view.next_frame())
+            await send_json(viewer, view.next_frame())
             await asyncio.sleep(FRAME_SECONDS)
             await changed.wait()
-        await tell(viewer, view.next_frame())
-        await tell(viewer, {"ended": "The shell has ended."})
+        await send_json(viewer, view.next_frame())
+        await send_json(viewer, {"ended": "The shell has ended."})
 
-    async def _listen(self, viewer: Pipe) -> None:
+    async def _receive_input(self, viewer: Pipe) -> None:
         rest = b""
         with suppress(ValueError, RecursionError):
-            while len(rest) < MAX_UNREAD_BYTES and (data := await viewer.read()):
+            while len(rest) < MAX_INPUT_BYTES and (data := await viewer.read()):
                 *lines, rest = (rest + data).split(b"\n")
                 for line in lines:
-                    self._take(msgspec.json.decode(line, type=Input))
+                    self._apply_input(msgspec.json.decode(line, type=TerminalInput))
 
-    def _take(self, given: Input) -> None:
-        if given.size and not self.has_ended:
-            self._display.fit(*given.size)
-            termios.tcsetwinsize(self._master, given.size[::-1])
-            self._announce()
-        self._type(given.keys)
+    def _apply_input(self, message: TerminalInput) -> None:
+        if message.size and not self.has_ended:
+            self._display.fit(*message.size)
+            termios.tcsetwinsize(self._master, message.size[::-1])
+            self._notify_viewers()
+        self._send_keys(message.keys)
 
-    def _type(self, keys: str) -> None:
-        if keys and not self.has_ended and len(self._unread) < MAX_UNREAD_BYTES:
-            self._unread += keys.encode()
+    def _send_keys(self, keys: str) -> None:
+        if keys and not self.has_ended and len(self._pending_input) < MAX_INPUT_BYTES:
+            self._pending_input += keys.encode()
             self._loop.add_writer(self._master, self._write)
 
     def _write(self) -> None:
         try:
-            del self._unread[: os.write(self._master, self._unread)]
+            del self._pending_input[: os.write(self._master, self._pending_input)]
         except BlockingIOError:
             return
         except OSError:
-            self._unread.clear()
-        if not self._unread:
+            self._pending_input.clear()
+        if not self._pending_input:
             self._loop.remove_writer(self._master)
 
     def _read(self) -> None:
@@ -144,24 +144,26 @@ class Terminal:
             data = b""
         self._display.feed(self._decode(data))
         if data:
-            self._announce()
+            self._notify_viewers()
         else:
             self._hang_up()
 
-    def _look_for_exit(self) -> None:
+    def _poll_for_exit(self) -> None:
         """A background job can keep the PTY open after the shell has gone."""
-        self._watch = self._loop.call_later(1, self._look_for_exit if self._shell.poll() is None else self._hang_up)
+        self._exit_timer = self._loop.call_later(
+            1, self._poll_for_exit if self._shell.poll() is None else self._hang_up
+        )
 
     def _hang_up(self) -> None:
         if not self.has_ended:
             self.has_ended = True
-            self._watch.cancel()
+            self._exit_timer.cancel()
             self._loop.remove_reader(self._master)
             self._loop.remove_writer(self._master)
             os.close(self._master)
             self._shell.send_signal(signal.SIGHUP)
-            self._announce()
+            self._notify_viewers()
 
-    def _announce(self) -> None:
+    def _notify_viewers(self) -> None:
         for changed in self._viewers:
             changed.set()

@@ -1,1 +1,5 @@
-"""The worker in the background, kept running by the system's own service manager."""
+"""Runs the worker in the background, under the system's own service manager.
+
+`lifecycle` installs, starts and stops the service through a `manager`: `systemd`, `launchd` or `windows`. The manager
+runs `background`.
+"""

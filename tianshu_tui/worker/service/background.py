@@ -1,4 +1,4 @@
-"""What the service manager runs, and what passes between it and the commands."""
+"""The service's entry point, and the file through which it shares state with the `tianshu worker` commands."""
 
 import asyncio
 import logging
@@ -15,15 +15,15 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.config.jsonfile import editing_json
 from tianshu_tui.config.programs import trusted_environment
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.worker.connection import FORMAT_VERSION, Revoked, read_versioned, saved_connection, worker_folder
+from tianshu_tui.worker.connection import FORMAT_VERSION, WorkerRevoked, read_versioned, saved_connection, worker_folder
 from tianshu_tui.worker.logs import keep_log
-from tianshu_tui.worker.service.manager import RESTART_CODE, Manager
+from tianshu_tui.worker.service.manager import RESTART_CODE, ServiceManager
 
 RETRY_SECONDS = 30
-_CARRIED = re.compile(
+_SAVED_VARIABLES = re.compile(
     r"(?i)PATH|SHELL|LANG|LC_ALL|(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|CODEX_HOME|CLAUDE_CONFIG_DIR"
     r"|TIANSHU_((CLAUDE|CODEX)_MODELS|CLAUDE_MAX_IDLE_SESSIONS|\w+_MS)"
-    r"|(UV|PIP)_(\w*INDEX\w*|CONFIG_FILE|CERT)"  # Or an update would turn to the public package index.
+    r"|(UV|PIP)_(\w*INDEX\w*|CONFIG_FILE|CERT)"  # Without these, an update would use the public package index.
 )
 
 log = logging.getLogger(__name__)
@@ -41,43 +41,43 @@ class LastRun(Value):
             return False
 
 
-def carry_environment(home: Path) -> None:
-    """A service starts with next to none, so it would not find the user's tools or proxy."""
-    carried = {name: value for name, value in trusted_environment().items() if _CARRIED.fullmatch(name)}
-    with editing_json(_file(home)) as saved:
-        saved.update(version=FORMAT_VERSION, environment=carried)
+def save_environment(home: Path) -> None:
+    """A service starts with almost no variables, so it would not find the user's tools or proxy."""
+    variables = {name: value for name, value in trusted_environment().items() if _SAVED_VARIABLES.fullmatch(name)}
+    with editing_json(_state_file(home)) as saved:
+        saved.update(version=FORMAT_VERSION, environment=variables)
 
 
 def last_run(home: Path) -> LastRun:
-    saved = read_versioned(_file(home))
+    saved = read_versioned(_state_file(home))
     return LastRun(saved.get("pid", 0), saved.get("failure", ""))
 
 
-def serve(home: Path, manager: Manager) -> int:
-    """Returns the exit code, which is 0 only to stay down."""
-    began = time.monotonic()
+def serve(home: Path, manager: ServiceManager) -> int:
+    """Returns the exit code. The manager restarts the worker unless it is 0."""
+    started_at = time.monotonic()
     keep_log(home)
     try:
-        _work(home)
-    except Revoked as refusal:
+        _run(home)
+    except WorkerRevoked as refusal:
         _fail(home, str(refusal))
-        manager.stay_down()
+        manager.prevent_restart()
         return 0
     except TianshuError as error:
         _fail(home, str(error))
     except Exception as crash:
         log.exception("The worker crashed.")
-        _note(home, f"It crashed with {type(crash).__name__}. See `tianshu worker logs`.")
+        _save_last_run(home, f"It crashed with {type(crash).__name__}. See `tianshu worker logs`.")
     else:
         return RESTART_CODE
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    time.sleep(max(0, began + RETRY_SECONDS - time.monotonic()))  # What fails at once must not spin.
+    time.sleep(max(0, started_at + RETRY_SECONDS - time.monotonic()))  # This keeps an instant failure from looping.
     return 1
 
 
-def _work(home: Path) -> None:
-    _note(home, "")
-    os.environ.update(read_versioned(_file(home)).get("environment", {}), TIANSHU_HOME=str(home))
+def _run(home: Path) -> None:
+    _save_last_run(home, "")
+    os.environ.update(read_versioned(_state_file(home)).get("environment", {}), TIANSHU_HOME=str(home))
     connection = saved_connection(home)
     keep_log(home, (connection.token, connection.secret))
     from tianshu_tui.worker.main import work
@@ -87,13 +87,13 @@ def _work(home: Path) -> None:
 
 def _fail(home: Path, why: str) -> None:
     log.error("%s", why)
-    _note(home, why)
+    _save_last_run(home, why)
 
 
-def _note(home: Path, failure: str) -> None:
-    with suppress(TianshuError), editing_json(_file(home)) as saved:  # The disk may be full.
+def _save_last_run(home: Path, failure: str) -> None:
+    with suppress(TianshuError), editing_json(_state_file(home)) as saved:  # The disk may be full.
         saved.update(version=FORMAT_VERSION, pid=os.getpid(), failure=failure)
 
 
-def _file(home: Path) -> Path:
+def _state_file(home: Path) -> Path:
     return worker_folder(home) / "service.json"

@@ -1,4 +1,4 @@
-"""A launchd agent. It is in the user's background domain, which needs no desktop and does not end with one."""
+"""Runs the worker as a launchd agent in the user's background domain, which does not depend on a desktop session."""
 
 import os
 import plistlib
@@ -7,11 +7,11 @@ import sys
 import time
 from pathlib import Path
 
-from tianshu_tui.worker.programs import attempt, call
-from tianshu_tui.worker.service.manager import PATIENCE_SECONDS, STOP_SECONDS, Manager
+from tianshu_tui.worker.programs import attempt, run_program
+from tianshu_tui.worker.service.manager import STOP_SECONDS, TIMEOUT_SECONDS, ServiceManager
 
 
-class Launchd(Manager):
+class Launchd(ServiceManager):
     kind = "launchd"
     logout_advice = ""
 
@@ -20,7 +20,7 @@ class Launchd(Manager):
         return Path.home() / "Library/LaunchAgents" / f"{self.label}.plist"
 
     def check(self) -> None:
-        call("launchctl", "print-disabled", self._domain)
+        run_program("launchctl", "print-disabled", self._domain)
 
     def enable(self) -> None:
         agent = {
@@ -32,22 +32,22 @@ class Launchd(Manager):
             "ExitTimeOut": STOP_SECONDS,
             "ProcessType": "Interactive",  # Or launchd would throttle the tasks' builds.
         }
-        self._define(plistlib.dumps(agent))
-        call("launchctl", "enable", self._target)
+        self._write_definition(plistlib.dumps(agent))
+        run_program("launchctl", "enable", self._target)
 
     def disable(self) -> None:
-        call("launchctl", "disable", self._target)
+        run_program("launchctl", "disable", self._target)
 
     def start(self) -> None:
-        call("launchctl", "bootstrap", self._domain, str(self.definition))
+        run_program("launchctl", "bootstrap", self._domain, str(self.definition))
 
     def stop(self) -> None:
         if self._is_loaded():
             attempt("launchctl", "bootout", self._target)  # It may fail only to say that it is under way.
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while self._is_loaded():
             if time.monotonic() > deadline:
-                call("launchctl", "bootout", self._target)
+                run_program("launchctl", "bootout", self._target)
                 return
             time.sleep(0.1)
 

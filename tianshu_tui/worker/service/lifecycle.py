@@ -1,4 +1,4 @@
-"""Starting and stopping the service without interrupting its work."""
+"""Installs, starts and stops the service without interrupting its work."""
 
 import sys
 import time
@@ -11,23 +11,23 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.release.installation import lasting_command
 from tianshu_tui.worker import control
 from tianshu_tui.worker.connection import saved_connection, token_name
-from tianshu_tui.worker.service.background import carry_environment, last_run
+from tianshu_tui.worker.service.background import last_run, save_environment
 from tianshu_tui.worker.service.launchd import Launchd
-from tianshu_tui.worker.service.manager import PATIENCE_SECONDS, Manager
+from tianshu_tui.worker.service.manager import TIMEOUT_SECONDS, ServiceManager
 from tianshu_tui.worker.service.systemd import Systemd
 from tianshu_tui.worker.service.windows import TaskScheduler
 from tianshu_tui.worker.tunables import read_tunables
 
 
-def manager_for(home: Path) -> Manager:
-    kinds: dict[str, type[Manager]] = {"darwin": Launchd, "win32": TaskScheduler}
+def manager_for(home: Path) -> ServiceManager:
+    kinds: dict[str, type[ServiceManager]] = {"darwin": Launchd, "win32": TaskScheduler}
     return kinds.get(sys.platform, Systemd)(home, lasting_command())
 
 
 class Service:
     """Each action returns what to tell the user."""
 
-    def __init__(self, home: Path, manager: Manager) -> None:
+    def __init__(self, home: Path, manager: ServiceManager) -> None:
         self._home = home
         self._manager = manager
 
@@ -35,27 +35,29 @@ class Service:
         self._prepare()
         self._enable()
         if self._is_running() and (live := control.ask_to_exit(self._home, "once_idle")) and not live.is_exiting:
-            return f"The worker is busy with {busy_with(live)}. It restarts with these settings once it is idle."
-        return self._start_anew()
+            return (
+                f"The worker is busy with {_describe_activity(live)}. It restarts with these settings once it is idle."
+            )
+        return self._start_and_wait()
 
     def install(self, *, force: bool) -> str:
         self._prepare()
-        self._wind_down(force)
+        self._ask_to_exit(force)
         self._enable()
-        return self._start_anew()
+        return self._start_and_wait()
 
     def restart(self, *, force: bool) -> str:
         if not self._manager.is_enabled():
             raise TianshuError("The service is stopped or not installed. Start it with `tianshu worker install`.")
         self._prepare()
-        self._wind_down(force)
-        return self._start_anew()
+        self._ask_to_exit(force)
+        return self._start_and_wait()
 
     def stop(self, *, force: bool) -> str:
         if not self._manager.definition.exists():
             return self._not_installed()
         self._manager.check()
-        self._wind_down(force)
+        self._ask_to_exit(force)
         self._manager.disable()
         self._manager.stop()
         return "The service is stopped, and will not start by itself. `tianshu worker install` starts it again."
@@ -68,13 +70,13 @@ class Service:
         return f"The service is removed. The connection, logs and worktrees stay in {self._home}."
 
     def _not_installed(self) -> str:
-        self._refuse_foreground()
+        self._refuse_if_in_foreground()
         return "The service is not installed."
 
     def _prepare(self) -> None:
         connection = saved_connection(self._home)
         read_tunables()
-        self._refuse_foreground()
+        self._refuse_if_in_foreground()
         try:
             self._manager.check()
         except TianshuError as error:
@@ -84,50 +86,52 @@ class Service:
         # After a reboot, nobody is there to unlock a keyring.
         Credentials(self._home).set_in_file(token_name(connection.url), connection.token)
 
-    def _refuse_foreground(self) -> None:
+    def _refuse_if_in_foreground(self) -> None:
         if not self._is_running() and (live := control.status(self._home)) and not self._is_running():
             raise TianshuError(f"`tianshu worker run` is using {self._home}, as process {live.pid}. Stop it first.")
 
     def _is_running(self) -> bool:
-        """Without asking the worker, which may hang."""
+        """This does not ask the worker, which may hang."""
         return control.is_running(self._home) and last_run(self._home).is_alive
 
     def _enable(self) -> None:
-        carry_environment(self._home)
+        save_environment(self._home)
         self._manager.enable()
 
-    def _wind_down(self, force: bool) -> None:
-        """The worker itself decides, so that it cannot take a task between the look and the stop."""
+    def _ask_to_exit(self, force: bool) -> None:
+        """The worker itself decides, so that it cannot take a task between the idle check and the stop."""
         if not self._is_running():
             return
         if force:
-            with suppress(TianshuError):  # The manager ends one that hangs.
+            with suppress(TianshuError):  # The manager ends a worker that hangs.
                 control.ask_to_exit(self._home, "now")
         elif (live := control.ask_to_exit(self._home, "if_idle")) and not live.is_exiting:
-            raise TianshuError(f"The worker is busy with {busy_with(live)}. Wait, or interrupt it with --force.")
+            raise TianshuError(
+                f"The worker is busy with {_describe_activity(live)}. Wait, or interrupt it with --force."
+            )
 
-    def _start_anew(self) -> str:
+    def _start_and_wait(self) -> str:
         self._manager.stop()
         before = last_run(self._home)
         self._manager.start()
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             if (run := last_run(self._home)) != before:
                 if run.failure:
                     raise TianshuError(f"The service did not start. {run.failure}")
                 if (live := control.status(self._home)) and (live.heartbeat_at or live.stall):
-                    return self._running(live)
+                    return self._running_message(live)
             time.sleep(0.05)
         raise TianshuError(f"The service did not start. See `tianshu worker logs`, or ask {self._manager.kind}.")
 
-    def _running(self, live: control.Status) -> str:
+    def _running_message(self, live: control.Status) -> str:
         running = f"The worker is running as {self._manager.label}. {live.stall}".strip()
         if self._manager.outlives_logout():
             return running
         return f"{running}\nIt will stop when you log out. {self._manager.logout_advice}"
 
 
-def busy_with(live: control.Status) -> str:
+def _describe_activity(live: control.Status) -> str:
     counts = {"job": len(live.jobs), "terminal": live.terminals, "preview": live.previews}
     counts["queued event"] = live.queued_events
     return ", ".join(counted(count, noun) for noun, count in counts.items() if count)

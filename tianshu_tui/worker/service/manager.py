@@ -15,10 +15,10 @@ from tianshu_tui.protocol.errors import TianshuError
 
 RESTART_CODE = 75  # EX_TEMPFAIL
 STOP_SECONDS = 30
-PATIENCE_SECONDS = 2 * STOP_SECONDS
+TIMEOUT_SECONDS = 2 * STOP_SECONDS
 
 
-class Manager(ABC):
+class ServiceManager(ABC):
     kind: str
     logout_advice: str
 
@@ -37,11 +37,11 @@ class Manager(ABC):
 
     @abstractmethod
     def enable(self) -> None:
-        """Writes the definition, and has it start by itself from now on. A running worker is left alone."""
+        """Writes the definition, and turns on automatic starts. A running worker is left alone."""
 
     @abstractmethod
     def disable(self) -> None:
-        """A running worker is left alone."""
+        """Turns off automatic starts. A running worker is left alone."""
 
     @abstractmethod
     def start(self) -> None: ...
@@ -58,10 +58,10 @@ class Manager(ABC):
     def remove(self) -> None:
         self.definition.unlink(missing_ok=True)
 
-    def stay_down(self) -> None:  # noqa: B027  (For most, exiting with 0 says it.)
-        """Called by the worker itself when starting it again cannot help."""
+    def prevent_restart(self) -> None:  # noqa: B027  (Most managers need only the exit code 0.)
+        """The worker calls this when restarting it cannot help."""
 
-    def _define(self, content: bytes) -> None:
+    def _write_definition(self, content: bytes) -> None:
         try:
             write_private(self.definition, content)
         except OSError as error:

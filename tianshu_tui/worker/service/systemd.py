@@ -1,12 +1,12 @@
-"""A systemd user unit."""
+"""Runs the worker as a systemd user unit."""
 
 import getpass
 import os
 import re
 from pathlib import Path
 
-from tianshu_tui.worker.programs import attempt, call
-from tianshu_tui.worker.service.manager import RESTART_CODE, STOP_SECONDS, Manager
+from tianshu_tui.worker.programs import attempt, run_program
+from tianshu_tui.worker.service.manager import RESTART_CODE, STOP_SECONDS, ServiceManager
 
 # The shell is there because systemd refuses a program whose path has a quote or a backslash in it.
 _UNIT = """\
@@ -29,7 +29,7 @@ WantedBy=default.target
 """
 
 
-class Systemd(Manager):
+class Systemd(ServiceManager):
     kind = "systemd"
     logout_advice = "Run `sudo loginctl enable-linger $USER`."
 
@@ -42,8 +42,10 @@ class Systemd(Manager):
 
     def enable(self) -> None:
         command = " ".join(map(_quoted, (*self._launcher, str(self._home))))
-        self._define(_UNIT.format(command=command, restart_code=RESTART_CODE, stop_seconds=STOP_SECONDS).encode())
-        _systemctl("enable", str(self.definition))  # By path, as the manager's XDG_CONFIG_HOME may not be ours.
+        self._write_definition(
+            _UNIT.format(command=command, restart_code=RESTART_CODE, stop_seconds=STOP_SECONDS).encode()
+        )
+        _systemctl("enable", str(self.definition))  # A path is given, as systemd's XDG_CONFIG_HOME may differ.
         if not self.outlives_logout():
             attempt("loginctl", "--no-ask-password", "enable-linger", getpass.getuser())
 
@@ -74,7 +76,7 @@ class Systemd(Manager):
 
 
 def _systemctl(*arguments: str) -> str:
-    return call("systemctl", "--user", *arguments)
+    return run_program("systemctl", "--user", *arguments)
 
 
 def _quoted(word: str) -> str:

@@ -1,4 +1,4 @@
-"""A Windows scheduled task.
+"""Runs the worker as a Windows scheduled task.
 
 Task Scheduler does not look at exit codes, so a trigger fires each minute and is ignored while the worker runs.
 """
@@ -13,8 +13,8 @@ from xml.sax.saxutils import escape
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.worker.connection import worker_folder
 from tianshu_tui.worker.control import is_running
-from tianshu_tui.worker.programs import attempt, call
-from tianshu_tui.worker.service.manager import STOP_SECONDS, Manager
+from tianshu_tui.worker.programs import attempt, run_program
+from tianshu_tui.worker.service.manager import STOP_SECONDS, ServiceManager
 
 # Task Scheduler expands %NAME% and has no escape for it. No Windows path holds a star.
 PERCENT = "*"
@@ -50,7 +50,7 @@ _TASK = """\
 """
 
 
-class TaskScheduler(Manager):
+class TaskScheduler(ServiceManager):
     kind = "Task Scheduler"
     logout_advice = "Run `tianshu worker install` from an administrator's terminal."
 
@@ -70,13 +70,13 @@ class TaskScheduler(Manager):
 
     def disable(self) -> None:
         if self.is_enabled():
-            call("schtasks", "/Change", "/TN", self.label, "/DISABLE")
+            run_program("schtasks", "/Change", "/TN", self.label, "/DISABLE")
 
-    def stay_down(self) -> None:
+    def prevent_restart(self) -> None:
         self.disable()
 
     def start(self) -> None:
-        call("schtasks", "/Run", "/TN", self.label)
+        run_program("schtasks", "/Run", "/TN", self.label)
 
     def stop(self) -> None:
         deadline = time.monotonic() + STOP_SECONDS  # /End kills, so the worker gets its time first.
@@ -85,24 +85,24 @@ class TaskScheduler(Manager):
         attempt("schtasks", "/End", "/TN", self.label)
 
     def remove(self) -> None:
-        if self._registered():
-            call("schtasks", "/Delete", "/TN", self.label, "/F")
+        if self._registered_xml():
+            run_program("schtasks", "/Delete", "/TN", self.label, "/F")
         super().remove()
 
     def is_enabled(self) -> bool:
-        return bool(task := self._registered()) and "<Enabled>false<" not in task
+        return bool(task := self._registered_xml()) and "<Enabled>false<" not in task
 
     def outlives_logout(self) -> bool:
-        return f"<LogonType>{_WITHOUT_LOGIN}<" in self._registered()
+        return f"<LogonType>{_WITHOUT_LOGIN}<" in self._registered_xml()
 
     def _register(self, logon: str) -> None:
         program, *arguments = (*self._launcher, str(self._home).replace("%", PERCENT))
         user = "\\".join(filter(None, (os.environ.get("USERDOMAIN"), getpass.getuser())))
-        words = {"user": user, "program": program, "arguments": subprocess.list2cmdline(arguments)}
-        task = _TASK.format(logon=logon, **{name: escape(word) for name, word in words.items()})
-        self._define(task.encode("utf-16"))
-        call("schtasks", "/Create", "/TN", self.label, "/XML", str(self.definition), "/F")
+        values = {"user": user, "program": program, "arguments": subprocess.list2cmdline(arguments)}
+        task = _TASK.format(logon=logon, **{name: escape(value) for name, value in values.items()})
+        self._write_definition(task.encode("utf-16"))
+        run_program("schtasks", "/Create", "/TN", self.label, "/XML", str(self.definition), "/F")
 
-    def _registered(self) -> str:
-        """As XML, since the other listings are in the user's language."""
+    def _registered_xml(self) -> str:
+        """Returns the task as XML, since the other listings are in the user's language."""
         return attempt("schtasks", "/Query", "/TN", self.label, "/XML") or ""

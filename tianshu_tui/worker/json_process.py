@@ -18,7 +18,7 @@ from tianshu_tui.workspace.shell import tree
 MAX_LINE_MEGABYTES = 32
 
 
-class Child:
+class JsonProcess:
     def __init__(self, name: str, process: asyncio.subprocess.Process, errors: ErrorOutput) -> None:
         assert process.stdin
         assert process.stdout
@@ -30,38 +30,38 @@ class Child:
         if not self._input.is_closing():
             self._input.write(dumps(message) + b"\n")
 
-    async def line(self) -> bytes:
-        """Empty at the end."""
+    async def read_line(self) -> bytes:
+        """Returns b"" at the end of the output."""
         try:
             return await self._output.readline()
         except ValueError:
             raise TianshuError(f"{self._name} printed a line of over {MAX_LINE_MEGABYTES} MB.") from None
 
     async def receive(self) -> Json:
-        """Raises `TianshuError` once it has ended, or has printed something else."""
-        while (line := await self.line()).isspace():
+        """Raises `TianshuError` if the process has exited, or has printed something that is not a JSON object."""
+        while (line := await self.read_line()).isspace():
             pass
         if not line.endswith(b"\n"):
-            raise TianshuError(await self.cause_of_end())
+            raise TianshuError(await self.exit_reason())
         try:
             return msgspec.json.decode(line, type=Json)
         except (ValueError, RecursionError):
             shown = line[:200].decode(errors="replace").strip()
             raise TianshuError(f"{self._name} printed something that is not its protocol: {shown!r}.") from None
 
-    async def cause_of_end(self) -> str:
+    async def exit_reason(self) -> str:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._process.wait(), GRACE_SECONDS)
         status = "" if self._process.returncode is None else f" with status {self._process.returncode}"
-        words = await self._errors.last_words() or "it gave no reason"
-        return f"{self._name} stopped{status}: {words[:500].rstrip('.')}."
+        reason = await self._errors.last_words() or "it gave no reason"
+        return f"{self._name} stopped{status}: {reason[:500].rstrip('.')}."
 
 
 @asynccontextmanager
-async def running(
+async def start_process(
     name: str, command: Sequence[str], folder: Path, environment: Mapping[str, str]
-) -> AsyncIterator[Child]:
-    """On the way out it ends the process, and all that the process has started."""
+) -> AsyncIterator[JsonProcess]:
+    """Starts the process. Leaving the context ends it and all its descendants."""
     mark, errors = tree.new_mark(), ErrorOutput()
     try:
         with errors.pipe() as stderr:
@@ -79,7 +79,7 @@ async def running(
     except (OSError, ValueError) as error:
         raise TianshuError(f"{name} could not be started: {error}.") from None
     try:
-        yield Child(name, process, errors)
+        yield JsonProcess(name, process, errors)
     finally:
         await asyncio.shield(_end(process, mark))
 
@@ -88,6 +88,6 @@ async def _end(process: asyncio.subprocess.Process, mark: str) -> None:
     await asyncio.to_thread(end_processes, mark)
     try:
         await asyncio.wait_for(process.communicate(b""), GRACE_SECONDS)
-    except TimeoutError:  # Not sooner: killing one that has ended would reap it before asyncio does.
+    except TimeoutError:  # Killing a process that has already exited would reap it before asyncio does.
         with suppress(ProcessLookupError):
             process.kill()

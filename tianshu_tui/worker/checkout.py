@@ -1,4 +1,4 @@
-"""Getting a task's worktree ready for a lease."""
+"""Prepares a task's worktree for a lease."""
 
 from contextlib import suppress
 
@@ -6,22 +6,22 @@ from tianshu_tui.protocol.entries import ToolResult
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Emit, ToolStarted
 from tianshu_tui.protocol.workers import Lease
-from tianshu_tui.worker.caches import Cache, Caches
+from tianshu_tui.worker.clone_cache import CachedClone, CloneCache
 from tianshu_tui.worker.publishing import tip_to_keep
-from tianshu_tui.worker.scripts import SETTINGS, Scripts, scripts_at
+from tianshu_tui.worker.scripts import SETTINGS_PATH, TaskScripts, scripts_at
 from tianshu_tui.worker.task import OpenTask
-from tianshu_tui.worker.worktree import Worktree, empty_commit
+from tianshu_tui.worker.worktree import TaskWorktree, empty_commit
 from tianshu_tui.workspace.git.running import GitError
 
 
-async def check_out(task: OpenTask, lease: Lease, caches: Caches, *, scripts: bool) -> None:
+async def check_out(task: OpenTask, lease: Lease, caches: CloneCache, *, scripts: bool) -> None:
     if task.is_ready:
         with suppress(GitError):  # A follow-up can do without the repository until its push.
             await task.worktree.clone.fetch()
-            await _catch_up(task, lease)
+            await _fast_forward(task, lease)
     else:
-        await _create_worktree(task, lease, await caches.fetched(lease.request.repo), scripts=scripts)
-        await _catch_up(task, lease)
+        await _create_worktree(task, lease, await caches.fetch_clone(lease.request.repo), scripts=scripts)
+        await _fast_forward(task, lease)
 
 
 async def set_up(task: OpenTask, emit: Emit, *, scripts: bool) -> None:
@@ -39,37 +39,37 @@ async def set_up(task: OpenTask, emit: Emit, *, scripts: bool) -> None:
                 await script.stop()
         emit(ToolResult(call_id, "setup", script.output, "failed" if status else "ok", text, f"exit {status}"))
         if status:
-            raise TianshuError(f"The setup script of {SETTINGS} exited with {status}:\n{script.output}")
+            raise TianshuError(f"The setup script of {SETTINGS_PATH} exited with {status}:\n{script.output}")
     task.save(is_set_up=True)
     task.start_run_script()
 
 
-async def _create_worktree(task: OpenTask, lease: Lease, cache: Cache, *, scripts: bool) -> None:
-    """At the task's last result, if it has one."""
+async def _create_worktree(task: OpenTask, lease: Lease, cache: CachedClone, *, scripts: bool) -> None:
+    """Checks out the task's last result, or its base if it has no result yet."""
     worktree = task.worktree
     await worktree.borrow_from(cache)
     if lease.commit:
         await _recover_result(worktree, lease.commit)
         base = lease.base
     else:
-        base = await cache.resolve(lease.request.base) or await empty_commit(worktree.clone.untouched)
-    chosen = await scripts_at(cache, base) if scripts else Scripts()
+        base = await cache.resolve(lease.request.base) or await empty_commit(worktree.clone.unconfined)
+    chosen = await scripts_at(cache, base) if scripts else TaskScripts()
     await worktree.create(lease.commit or base)
     task.save(base=base, safe=base, commit=lease.commit, scripts=chosen, port=task.port)
 
 
-async def _recover_result(worktree: Worktree, commit: str) -> None:
-    if (await worktree.clone.untouched.fetch_from(worktree.courier, commit)).status:
+async def _recover_result(worktree: TaskWorktree, commit: str) -> None:
+    if (await worktree.clone.unconfined.fetch_from(worktree.transfer_clone, commit)).status:
         raise TianshuError(
-            f"The task's last result is not in {worktree.courier.name}: it was never pushed, or its branch is deleted. "
-            "Start the worker that made it and ask again, or add a new task."
+            f"The task's last result is not in {worktree.transfer_clone.name}: it was never pushed, or its branch is "
+            "deleted. Start the worker that made it and ask again, or add a new task."
         )
 
 
-async def _catch_up(task: OpenTask, lease: Lease) -> None:
-    """With what people have pushed to the branch. If that cannot be done, the push will say so."""
+async def _fast_forward(task: OpenTask, lease: Lease) -> None:
+    """Fast-forwards to what people have pushed to the branch. If that fails, the later push reports it."""
     worktree, clone = task.worktree, task.worktree.clone
-    tip = await clone.commit_named(f"refs/remotes/origin/{lease.branch}")
+    tip = await clone.resolve_commit(f"refs/remotes/origin/{lease.branch}")
     kept = await tip_to_keep(clone, lease.branch, tip, lease.commit)
     if kept and await clone.contains(kept, await worktree.head()):
         with suppress(GitError):

@@ -1,4 +1,4 @@
-"""The worker's requests to its server. Each but a warning is repeated until the server answers it."""
+"""The worker's HTTP client for its server. Every request but a warning is retried until the server answers."""
 
 import asyncio
 import logging
@@ -13,11 +13,11 @@ from tianshu_tui.network.client import http_client, httpx
 from tianshu_tui.protocol.workers import Complaint, Enrolment, Heartbeat, Orders, Report
 from tianshu_tui.providers.backoff import Unreachable, until_reached
 from tianshu_tui.remote.account import Refused, decoded
-from tianshu_tui.worker.connection import NEW_TOKEN, Connection, Revoked
+from tianshu_tui.worker.connection import NEW_TOKEN_ADVICE, WorkerConnection, WorkerRevoked
 
-ANSWER_SECONDS = 60
+RESPONSE_SECONDS = 60
 WARNING_SECONDS = 5
-LONGEST_WAIT_SECONDS = 10
+MAX_BACKOFF_SECONDS = 10
 _LEASE_REFUSALS = (401, 409, 413, 422)  # Not 404, which a proxy may say while the server is away.
 
 log = logging.getLogger(__name__)
@@ -27,19 +27,19 @@ class LeaseLost(Exception):
     """The task was cancelled, or is another worker's now."""
 
 
-class Link:
-    def __init__(self, connection: Connection) -> None:
+class WorkerClient:
+    def __init__(self, connection: WorkerConnection) -> None:
         self.heartbeat_at = 0.0
         self.protocol_matches = True
-        self.contact = asyncio.Event()  # Set once the server has answered a heartbeat, or is known to be away.
+        self.contact = asyncio.Event()  # Set once a heartbeat is answered, or a request has failed.
         self._connection = connection
-        self._client = http_client(idle_seconds=ANSWER_SECONDS, base_url=f"{connection.url}/api/worker/")
+        self._http = http_client(idle_seconds=RESPONSE_SECONDS, base_url=f"{connection.url}/api/worker/")
         self._lease_seconds = 30.0
         self._stalls: dict[str, str] = {}
 
     @property
     def stall(self) -> str:
-        """Why a request is waiting to be repeated, if one is."""
+        """Why a request is waiting to be retried, or "" if none is."""
         return next(iter(self._stalls.values()), "")
 
     async def enrol(self) -> None:
@@ -55,64 +55,66 @@ class Link:
 
     async def report(self, task: str, report: Report) -> None:
         """Raises `LeaseLost`."""
-        await self._post_fenced(f"tasks/{task}/events", report)
+        await self._post_under_lease(f"tasks/{task}/events", report)
 
     async def repository(self, task: str, lease: int) -> str:
-        """Its URL, with the login. Raises `LeaseLost`."""
-        return (await self._post_fenced(f"tasks/{task}/repository", Report(lease, 1))).text
+        """Returns the repository's URL, with its login. Raises `LeaseLost`."""
+        return (await self._post_under_lease(f"tasks/{task}/repository", Report(lease, 1))).text
 
     async def warn(self, task: str, complaint: Complaint) -> None:
-        """Needs no lease. It is sent only once, since the server could not tell a repeat."""
+        """This needs no lease. It is sent only once, since the server could not detect a duplicate."""
         with suppress(httpx.HTTPError):
             body, headers = dumps(complaint), _headers(self._connection.secret)
-            await self._client.post(f"tasks/{task}/complaints", content=body, headers=headers, timeout=WARNING_SECONDS)
+            await self._http.post(f"tasks/{task}/complaints", content=body, headers=headers, timeout=WARNING_SECONDS)
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        await self._http.aclose()
 
-    async def _post_fenced(self, path: str, report: Report) -> httpx.Response:
+    async def _post_under_lease(self, path: str, report: Report) -> httpx.Response:
         try:
-            return await self._post(path, lambda: report, self._connection.secret, is_fenced=True)
+            return await self._post(path, lambda: report, self._connection.secret, needs_lease=True)
         finally:
             self._stalls.pop(path, None)
 
     async def _post(
-        self, path: str, body: Callable[[], object], bearer: str, *, is_fenced: bool = False
+        self, path: str, body: Callable[[], object], bearer: str, *, needs_lease: bool = False
     ) -> httpx.Response:
         async def attempt() -> httpx.Response:
             try:
-                response = await self._client.post(path, content=_encoded(body()), headers=headers, timeout=patience)
+                response = await self._http.post(path, content=_encoded(body()), headers=headers, timeout=timeout)
             except httpx.HTTPError as error:
-                raise self._stalled(path, f"Cannot reach {url} ({error}).") from None
+                raise self._record_stall(path, f"Cannot reach {url} ({error}).") from None
             if response.is_success:
                 return response
-            if is_fenced and response.status_code in _LEASE_REFUSALS:
+            if needs_lease and response.status_code in _LEASE_REFUSALS:
                 log.info("%s", Refused(url, response).why)
                 raise LeaseLost
-            raise self._stalled(path, self._refusal(path, response))
+            raise self._record_stall(path, self._retry_reason(path, response))
 
         url, headers = self._connection.url, _headers(bearer)
-        patience = max(ANSWER_SECONDS, self._lease_seconds) if is_fenced else 10 + self._lease_seconds / 3
-        # A server that is back gives one lease period of grace.
-        answer = await until_reached(attempt, longest_wait=min(LONGEST_WAIT_SECONDS, self._lease_seconds / 4))
+        timeout = max(RESPONSE_SECONDS, self._lease_seconds) if needs_lease else 10 + self._lease_seconds / 3
+        # A server that comes back waits one lease period for its workers, so retries must be more frequent.
+        answer = await until_reached(attempt, longest_wait=min(MAX_BACKOFF_SECONDS, self._lease_seconds / 4))
         if self._stalls.pop(path, None) and not self._stalls:
             log.info("The server answers again.")
         return answer
 
-    def _refusal(self, path: str, response: httpx.Response) -> str:
-        """Raises what trying again cannot mend."""
+    def _retry_reason(self, path: str, response: httpx.Response) -> str:
+        """Returns the reason for a refusal that is worth retrying, and raises for any other."""
         refusal = Refused(self._connection.url, response)
         if response.status_code == 401:
-            raise Revoked(f"The server refuses this worker's token: it is used, revoked or mistyped. {NEW_TOKEN}")
+            raise WorkerRevoked(
+                f"The server refuses this worker's token: it is used, revoked or mistyped. {NEW_TOKEN_ADVICE}"
+            )
         if response.status_code == 409:  # Another process has connected as this worker.
-            raise Revoked(refusal.why)
-        if response.status_code == 426:  # It goes on asking, since either end may be updated.
+            raise WorkerRevoked(refusal.why)
+        if response.status_code == 426:  # The worker keeps retrying, since either end may be updated.
             self.protocol_matches = False
         elif path == "enrol" and response.status_code < 500 and response.status_code != 429:
             raise refusal
         return str(refusal)
 
-    def _stalled(self, path: str, reason: str) -> Unreachable:
+    def _record_stall(self, path: str, reason: str) -> Unreachable:
         if reason not in self._stalls.values():
             log.warning("%s Trying again.", reason)
         self._stalls[path] = reason
