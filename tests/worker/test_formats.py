@@ -64,13 +64,13 @@ def folder(tmp_path):
 
 def test_a_saved_connection_makes_the_secret_that_its_server_knows(folder):
     connection = saved_connection(folder.parent)
-    assert {"version": 1, **connection.terms} == json.loads(FILES["connection.json"])
+    assert {"version": 1, **connection.settings} == json.loads(FILES["connection.json"])
     assert connection.secret == "df053e87bb33079730faa70abb1f26d14d3ceda6758db84316afd6a5b00a5f54"
 
 
 def test_the_last_run_is_remembered(folder):
     run = last_run(folder.parent)
-    assert (run.pid, run.failure, control.crashes(folder.parent)) == (7, "It crashed.", (5.0,))
+    assert (run.pid, run.failure, control.crash_times(folder.parent)) == (7, "It crashed.", (5.0,))
 
 
 async def test_an_open_task_keeps_its_session_and_delivers_its_result(folder):

@@ -14,13 +14,13 @@ from tianshu_tui.worker.worktree import TaskWorktree, empty_commit
 from tianshu_tui.workspace.git.running import GitError
 
 
-async def check_out(task: OpenTask, lease: Lease, caches: CloneCache, *, scripts: bool) -> None:
+async def check_out(task: OpenTask, lease: Lease, cache: CloneCache, *, scripts: bool) -> None:
     if task.is_ready:
         with suppress(GitError):  # A follow-up can do without the repository until its push.
             await task.worktree.clone.fetch()
             await _fast_forward(task, lease)
     else:
-        await _create_worktree(task, lease, await caches.fetch_clone(lease.request.repo), scripts=scripts)
+        await _create_worktree(task, lease, await cache.fetch_clone(lease.request.repo), scripts=scripts)
         await _fast_forward(task, lease)
 
 

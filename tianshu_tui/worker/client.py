@@ -13,7 +13,7 @@ from tianshu_tui.network.client import http_client, httpx
 from tianshu_tui.protocol.workers import Complaint, Enrolment, Heartbeat, Orders, Report
 from tianshu_tui.providers.backoff import Unreachable, until_reached
 from tianshu_tui.remote.account import Refused, decoded
-from tianshu_tui.worker.connection import NEW_TOKEN_ADVICE, WorkerConnection, WorkerRevoked
+from tianshu_tui.worker.connection import TOKEN_ADVICE, WorkerConnection, WorkerRevoked
 
 RESPONSE_SECONDS = 60
 WARNING_SECONDS = 5
@@ -104,7 +104,7 @@ class WorkerClient:
         refusal = Refused(self._connection.url, response)
         if response.status_code == 401:
             raise WorkerRevoked(
-                f"The server refuses this worker's token: it is used, revoked or mistyped. {NEW_TOKEN_ADVICE}"
+                f"The server refuses this worker's token: it is used, revoked or mistyped. {TOKEN_ADVICE}"
             )
         if response.status_code == 409:  # Another process has connected as this worker.
             raise WorkerRevoked(refusal.why)

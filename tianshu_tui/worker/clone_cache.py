@@ -19,13 +19,7 @@ from tianshu_tui.worker.worktree import worktrees_folder
 
 MAX_UNUSED_SECONDS = 30 * 24 * 3600
 # A task's clone may need an object that the cache no longer refers to.
-_GC_SETTINGS = (
-    "gc.auto=6700",
-    "gc.autoDetach=false",
-    "gc.pruneExpire=never",
-    "gc.cruftPacks=true",
-    "gc.packRefs=false",
-)
+_GC_SETTINGS = ("auto=6700", "autoDetach=false", "pruneExpire=never", "cruftPacks=true", "packRefs=false")
 
 
 def clones_folder(home: Path) -> Path:
@@ -86,7 +80,7 @@ class CloneCache:
                 if time.time() - path.stat().st_mtime > MAX_UNUSED_SECONDS and not self._has_worktrees(folder):
                     await asyncio.to_thread(_remove, folder)
                     continue
-            await Clone(path).run(*(word for setting in _GC_SETTINGS for word in ("-c", setting)), "gc", "--auto", "-q")
+            await Clone(path).run(*(arg for pair in _GC_SETTINGS for arg in ("-c", f"gc.{pair}")), "gc", "--auto", "-q")
 
     def _has_worktrees(self, folder: Path) -> bool:
         return any(any(worktrees_folder(self._home).glob(f"{clone.stem}-*")) for clone in folder.glob("*.git"))

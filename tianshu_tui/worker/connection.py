@@ -22,7 +22,7 @@ from tianshu_tui.protocol.workers import MAX_TASKS, Name
 
 FORMAT_VERSION = 1
 CONNECT_COMMAND = "`tianshu worker connect --token-stdin`"
-NEW_TOKEN_ADVICE = f'Get a new token from "Add worker" on the server\'s page, and run {CONNECT_COMMAND}.'
+TOKEN_ADVICE = f'Get a new token from "Add worker" on the server\'s page, and run {CONNECT_COMMAND}.'
 
 
 class WorkerRevoked(TianshuError):
@@ -97,13 +97,13 @@ def saved_settings(home: Path) -> ConnectionSettings | None:
 def saved_token(home: Path, url: str) -> str:
     credentials = Credentials(home)
     if not credentials.has(token_name(url)):
-        raise TianshuError(f"This worker has no token for {url}. {NEW_TOKEN_ADVICE}")
+        raise TianshuError(f"This worker has no token for {url}. {TOKEN_ADVICE}")
     try:
         token = credentials.get(token_name(url))
     except TianshuError:
         raise TianshuError("The worker's token is in the OS keyring, which is locked. Unlock it first.") from None
     if not token:
-        raise TianshuError(f"The worker's token is gone from the OS keyring. {NEW_TOKEN_ADVICE}")
+        raise TianshuError(f"The worker's token is gone from the OS keyring. {TOKEN_ADVICE}")
     return token
 
 

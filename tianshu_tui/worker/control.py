@@ -56,7 +56,7 @@ class Controllable(Protocol):
     def exit(self, when: ExitWhen) -> None: ...
 
 
-class _ControlAddress(Value):
+class _Endpoint(Value):
     version: Literal[1]
     port: int  # 0 once the worker has ended cleanly.
     key: str
@@ -100,7 +100,7 @@ def only_worker(home: Path) -> Iterator[None]:
 
 def crash_times(home: Path) -> tuple[float, ...]:
     """Returns the times of recent crashes to a starting worker, adding now if the last run did not end cleanly."""
-    last = _read_address(home)
+    last = _read_endpoint(home)
     return (*last.crashes, time.time())[-_CRASHES_KEPT:] if last.port else last.crashes
 
 
@@ -110,30 +110,27 @@ async def serving(home: Path, worker: Controllable) -> AsyncIterator[None]:
 
     async def handle_request(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, ValueError):
-            request = msgspec.json.decode(
-                await asyncio.wait_for(reader.readline(), TIMEOUT_SECONDS), type=_ControlRequest
-            )
+            line = await asyncio.wait_for(reader.readline(), TIMEOUT_SECONDS)
+            request = msgspec.json.decode(line, type=_ControlRequest)
             if hmac.compare_digest(request.key.encode(), key.encode()):
                 if request.exit:
                     worker.exit(request.exit)
                 writer.write(dumps(worker.status()))
         writer.close()
 
-    def save_address(port: int) -> None:
+    def save_endpoint(port: int) -> None:
         with suppress(OSError):  # On a full disk, a worker can still deliver what it has.
-            write_private(
-                _address_file(home), dumps(_ControlAddress(1, port, key, worker.status().crashes)), durably=False
-            )
+            write_private(_endpoint_file(home), dumps(_Endpoint(1, port, key, worker.status().crashes)), durably=False)
 
     server = await asyncio.start_server(handle_request, "127.0.0.1", 0)
-    save_address(server.sockets[0].getsockname()[1])
+    save_endpoint(server.sockets[0].getsockname()[1])
     try:
         yield
     except TianshuError:
-        save_address(0)
+        save_endpoint(0)
         raise
     else:
-        save_address(0)
+        save_endpoint(0)
     finally:
         server.close()
 
@@ -141,9 +138,9 @@ async def serving(home: Path, worker: Controllable) -> AsyncIterator[None]:
 def _send_request(home: Path, when: ExitWhen | None) -> Status | None:
     deadline = time.monotonic() + TIMEOUT_SECONDS
     while is_running(home):
-        address = _read_address(home)
-        with suppress(OSError, ValueError), socket.create_connection(("127.0.0.1", address.port), 3) as connection:
-            connection.sendall(dumps(_ControlRequest(address.key, when)) + b"\n")
+        endpoint = _read_endpoint(home)
+        with suppress(OSError, ValueError), socket.create_connection(("127.0.0.1", endpoint.port), 3) as connection:
+            connection.sendall(dumps(_ControlRequest(endpoint.key, when)) + b"\n")
             return msgspec.json.decode(connection.makefile("rb").read(), type=Status)
         if time.monotonic() > deadline:
             raise TianshuError("The worker is running, but does not answer. Run `tianshu worker restart --force`.")
@@ -151,14 +148,14 @@ def _send_request(home: Path, when: ExitWhen | None) -> Status | None:
     return None
 
 
-def _read_address(home: Path) -> _ControlAddress:
+def _read_endpoint(home: Path) -> _Endpoint:
     try:
-        return msgspec.json.decode(_address_file(home).read_bytes(), type=_ControlAddress)
+        return msgspec.json.decode(_endpoint_file(home).read_bytes(), type=_Endpoint)
     except (OSError, ValueError):
-        return _ControlAddress(1, 0, "", ())
+        return _Endpoint(1, 0, "", ())
 
 
-def _address_file(home: Path) -> Path:
+def _endpoint_file(home: Path) -> Path:
     return worker_folder(home) / "control.json"
 
 

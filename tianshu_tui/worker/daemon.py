@@ -45,15 +45,14 @@ class Daemon:
         self._updates = updates
         self._takes_tasks = takes_tasks
         self._client = WorkerClient(connection)
-        self._context = JobContext(
-            connection, tunables, self._client, Engines(connection, tunables), CloneCache(connection.home)
-        )
+        self._engines, self._cache = Engines(connection, tunables), CloneCache(connection.home)
+        self._context = JobContext(connection, tunables, self._client, self._engines, self._cache)
         self._dialler = Dialler(connection, self.tasks)
         self._capacity = connection.max_workers or tunables.max_workers
         self._instance = os.urandom(8).hex()
         self._started_at, self._crashes = time.time(), control.crash_times(connection.home)
         self._jobs: dict[str, tuple[TaskJob, asyncio.Task[None]]] = {}
-        self._closing_tasks: dict[asyncio.Task[None], str] = {}
+        self._closing: dict[asyncio.Task[None], str] = {}
         self._changed = asyncio.Event()
         self._exiting = asyncio.Event()
         self._exits_once_idle = False
@@ -123,9 +122,9 @@ class Daemon:
                 task.start_run_script()
 
     async def _enrol_and_poll(self) -> None:
-        await asyncio.gather(self._client.enrol(), self._context.engines.discover(), asyncio.to_thread(_warm_up))
+        await asyncio.gather(self._client.enrol(), self._engines.discover(), asyncio.to_thread(_warm_up))
         log.info("%s is taking tasks from %s.", self._connection.name, self._connection.url)
-        await first_of(self._keep_polling(), self._context.engines.watch(self._on_change))
+        await first_of(self._keep_polling(), self._engines.watch(self._on_change))
 
     async def _keep_polling(self) -> None:
         while True:
@@ -149,7 +148,7 @@ class Daemon:
             self._connection.name,
             __version__,
             free_slots if self._takes_tasks and not self._exiting.is_set() else 0,
-            self._context.engines.offers,
+            self._engines.offers,
             tuple(map(self._holding, self.tasks.values())),
             is_first=not self._client.heartbeat_at,
             is_leaving=self._exiting.is_set(),
@@ -198,7 +197,7 @@ class Daemon:
         self._jobs[task.id] = job, asyncio.create_task(self._run_job(task, job))
 
     async def _run_job(self, task: OpenTask, job: TaskJob) -> None:
-        if earlier := [closing for closing, name in self._closing_tasks.items() if name == task.id]:
+        if earlier := [closing for closing, name in self._closing.items() if name == task.id]:
             await asyncio.wait(earlier)
         try:
             await job.run()
@@ -226,8 +225,8 @@ class Daemon:
 
     def _start_closing(self, name: str, work: Coroutine[object, None, None]) -> asyncio.Task[None]:
         """A new job for the same task waits until this work is done."""
-        self._closing_tasks[closing := asyncio.create_task(work)] = name
-        closing.add_done_callback(self._closing_tasks.pop)
+        self._closing[closing := asyncio.create_task(work)] = name
+        closing.add_done_callback(self._closing.pop)
         return closing
 
     def _unused_tasks(self) -> list[OpenTask]:
@@ -247,9 +246,9 @@ class Daemon:
         while True:
             try:
                 for worktree in await asyncio.to_thread(leftovers.expired_worktrees, home):
-                    if (name := worktree.transfer_clone.path.stem) not in (*self.tasks, *self._closing_tasks.values()):
+                    if (name := worktree.transfer_clone.path.stem) not in (*self.tasks, *self._closing.values()):
                         await asyncio.wait([self._start_closing(name, leftovers.archive_worktree(home, worktree))])
-                await self._context.caches.prune()
+                await self._cache.prune()
             except (TianshuError, OSError) as error:
                 log.warning("Cannot tidy the disk: %s", error)
             await asyncio.sleep(DISK_CLEANUP_SECONDS)
@@ -267,12 +266,10 @@ class Daemon:
             await asyncio.wait(finishing, timeout=SHUTDOWN_SECONDS)
         await stop(*(running for _, running in self._jobs.values()))
         self._jobs = {name: job for name, job in self._jobs.items() if self.tasks[name].record.ending}
-        await asyncio.gather(
-            self._send_last_heartbeat(), *(task.suspend() for task in self.tasks.values()), *self._closing_tasks
-        )
+        await asyncio.gather(self._sign_off(), *(task.suspend() for task in self.tasks.values()), *self._closing)
         await self._client.aclose()
 
-    async def _send_last_heartbeat(self) -> None:
+    async def _sign_off(self) -> None:
         if not self._client.stall:
             with suppress(TimeoutError, TianshuError):
                 await asyncio.wait_for(self._client.heartbeat(self._heartbeat), SHUTDOWN_SECONDS)

@@ -9,7 +9,7 @@ from tianshu_tui.protocol.entries import Compacted, Reply, ToolResult, UserMessa
 from tianshu_tui.protocol.events import Emit, Event, TextStreamed, ThinkingStreamed, ToolProgressed
 
 BATCH_SECONDS = 0.25
-MAX_TEXT_CHARACTERS = 200_000
+MAX_LENGTH = 200_000
 
 _Delta = TextStreamed | ThinkingStreamed | ToolProgressed
 StoredEvent = (
@@ -57,9 +57,7 @@ def _trimmed(event: Event) -> Event | None:
         case Reply():
             return replace(event, native=())
         case ToolResult():
-            return replace(
-                event, images=(), output=event.output[:MAX_TEXT_CHARACTERS], diff=event.diff[:MAX_TEXT_CHARACTERS]
-            )
+            return replace(event, images=(), output=event.output[:MAX_LENGTH], diff=event.diff[:MAX_LENGTH])
         case Compacted():
             return replace(event, messages=())
     return event if isinstance(event, StoredEvent) else None

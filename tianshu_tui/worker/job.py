@@ -41,7 +41,7 @@ class JobContext(Value):
     tunables: Tunables
     client: WorkerClient
     engines: Engines
-    caches: CloneCache
+    cache: CloneCache
 
 
 class TaskJob:
@@ -162,7 +162,7 @@ class TaskJob:
 
     async def _prepare(self, lease: Lease) -> None:
         context, task = self._context, self._task
-        await check_out(task, lease, context.caches, scripts=context.connection.scripts)
+        await check_out(task, lease, context.cache, scripts=context.connection.scripts)
         task.mark_changed()
         try:
             await asyncio.wait_for(

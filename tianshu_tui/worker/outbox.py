@@ -94,12 +94,9 @@ class Outbox:
                 file.truncate(0)
                 file.write(self._header)
                 return
-            valid_bytes = len(self._header)
+            valid_bytes = file.tell()
             for line in file:
                 if line.endswith(b"\n"):  # A kill or a full disk may have cut the last one short.
-                    valid_bytes, self._saved, self.has_result = (
-                        valid_bytes + len(line),
-                        self._saved + 1,
-                        line.startswith(_RESULT_PREFIX),
-                    )
+                    valid_bytes += len(line)
+                    self._saved, self.has_result = self._saved + 1, line.startswith(_RESULT_PREFIX)
             file.truncate(valid_bytes)

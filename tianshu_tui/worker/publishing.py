@@ -60,8 +60,8 @@ async def publish(
                 break
             problem = ""
         kept = await tip_to_keep(clone, worktree.branch, tip, details.last_result)
-        known_commits = {ending.base, details.last_result, kept} - {kept if details.is_contested else ""}
-        commit = await _commit(worktree, head, tree, details, kept, known_commits)
+        known = {ending.base, details.last_result, kept} - {kept if details.is_contested else ""}
+        commit = await _commit(worktree, head, tree, details, kept, known)
         if not problem and kept and not await clone.contains(commit, kept):
             problem = f"someone else has pushed to it. Ask the task to merge origin/{worktree.branch}."
         if ending.error and commit == ending.base and not (tip or details.is_contested):
@@ -87,19 +87,14 @@ async def current_diff(worktree: TaskWorktree, base: str) -> str:
 
 
 async def _remote_tip(worktree: TaskWorktree) -> str:
-    transfer_clone, ref, tracking_ref = (
-        worktree.transfer_clone,
-        f"refs/heads/{worktree.branch}",
-        f"refs/remotes/origin/{worktree.branch}",
-    )
-    listing = transfer_clone.checked_output(await transfer_clone.call_remote("ls-remote", REMOTE, ref), "ls-remote")
+    clone, branch = worktree.transfer_clone, worktree.branch
+    ref, tracking_ref = f"refs/heads/{branch}", f"refs/remotes/origin/{branch}"
+    listing = clone.checked_output(await clone.call_remote("ls-remote", REMOTE, ref), "ls-remote")
     if not any(line.endswith(f"\t{ref}") for line in listing.splitlines()):
         return ""
-    transfer_clone.checked_output(await transfer_clone.fetch_refs(f"+{ref}:{tracking_ref}"), "fetch")
-    await worktree.clone.receive(
-        f"+{tracking_ref}:{tracking_ref}"
-    )  # The objects arrive even if the agent has left the ref locked.
-    return await transfer_clone.resolve_commit(tracking_ref)
+    clone.checked_output(await clone.fetch_refs(f"+{ref}:{tracking_ref}"), "fetch")
+    await worktree.clone.receive(f"+{tracking_ref}:{tracking_ref}")  # The objects arrive even if the ref is locked.
+    return await clone.resolve_commit(tracking_ref)
 
 
 async def _pushed_onto(clone: Clone, branch: str, commit: str) -> str | None:
@@ -112,12 +107,12 @@ async def _pushed_onto(clone: Clone, branch: str, commit: str) -> str | None:
 
 
 async def _commit(
-    worktree: TaskWorktree, head: str, tree: str, details: CommitDetails, onto: str, known_commits: set[str]
+    worktree: TaskWorktree, head: str, tree: str, details: CommitDetails, onto: str, known: set[str]
 ) -> str:
     """The agent's own commits are followed by one of ours, even an empty one, because it carries the trailer."""
     clone, commit = worktree.clone, head
     is_clean = tree == await clone.git("rev-parse", f"{head}^{{tree}}")
-    if not (is_clean and (head in known_commits or await _pushed_onto(clone, worktree.branch, head) == onto)):
+    if not (is_clean and (head in known or await _pushed_onto(clone, worktree.branch, head) == onto)):
         message = f"{details.title}\n\n{_TRAILER}: {worktree.branch} {onto or _NOTHING}\n"
         commit = await commit_tree(clone, tree, message, head, date=f"@{details.at:.0f} +0000")
     await worktree.move_branch(commit)
@@ -126,12 +121,10 @@ async def _commit(
 
 async def _push(worktree: TaskWorktree, commit: str, tip: str) -> str:
     """Returns the error, or "" if the push succeeded."""
-    transfer_clone, ref = worktree.transfer_clone, f"refs/heads/{worktree.branch}"
+    clone, ref = worktree.transfer_clone, f"refs/heads/{worktree.branch}"
     options = ("-q", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", f"--force-with-lease={ref}:{tip}")
     try:
-        transfer_clone.checked_output(
-            await transfer_clone.call_remote("push", *options, REMOTE, f"{commit}:{ref}"), "push"
-        )
+        clone.checked_output(await clone.call_remote("push", *options, REMOTE, f"{commit}:{ref}"), "push")
     except GitError as error:
         return str(error)
     with suppress(GitError):

@@ -6,9 +6,8 @@ import threading
 import time
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-
-from pydantic import Field
 
 from tianshu_tui.base.parsing import InputModel, parse
 from tianshu_tui.protocol.errors import TianshuError
@@ -23,14 +22,17 @@ _POLL_SECONDS = 0.25
 _GRACE_SECONDS = 2
 
 
-class TaskScripts(InputModel):
+@dataclass(frozen=True)
+class TaskScripts:
+    """This is a dataclass because pydantic parses it from the settings, and msgspec stores it in task.json."""
+
     setup: str = ""
     run: str = ""
     cleanup: str = ""
 
 
 class _SettingsFile(InputModel):
-    scripts: TaskScripts = Field(default_factory=TaskScripts)
+    scripts: TaskScripts = TaskScripts()
 
 
 async def scripts_at(clone: Clone, commit: str) -> TaskScripts:

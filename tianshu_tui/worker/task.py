@@ -92,9 +92,7 @@ class OpenTask:
         transfer_clone = RemoteClone(repository_folder(connection.home, record.repo) / f"{record.id}.git", record.repo)
         self.worktree = TaskWorktree(transfer_clone, worktrees_folder(connection.home) / record.name, record.branch)
         self.folder = self.worktree.path
-        self.state_folder = (
-            tasks_folder(connection.home) / record.name
-        )  # Its files are deleted when the task is closed.
+        self.state_folder = tasks_folder(connection.home) / record.name  # It is deleted when the task is closed.
         self.agent_pid = 0  # The process id of our own engine, while it runs.
         self.exit_stack = AsyncExitStack()  # It is unwound when the task is closed or the worker exits.
         self.used_at = record.used_at or time.time()
@@ -119,9 +117,7 @@ class OpenTask:
     def relay(self) -> TaskRelay | None:
         """The task's terminal and previews, created on first use. Windows has neither."""
         if not self._relay and sys.platform != "win32":
-            self._relay = TaskRelay(
-                self._connection.home, lambda: self.agent_pid, self.mark_changed, self._save_previews
-            )
+            self._relay = TaskRelay(self._connection.home, lambda: self.agent_pid, self.mark_changed, self._on_previews)
             self.exit_stack.callback(setattr, self, "_relay", None)
             self.exit_stack.push_async_callback(self._relay.aclose)
         return self._relay
@@ -205,7 +201,7 @@ class OpenTask:
         finally:
             await self.suspend()
 
-    def _save_previews(self) -> None:
+    def _on_previews(self) -> None:
         self.mark_changed()
         if self._relay and self._relay.previews.persistent != self.record.previews:
             with suppress(OSError):

@@ -41,9 +41,8 @@ class TaskClone(Clone):
     async def send_commit(self, commit: str) -> None:
         """Copies a commit to the transfer clone."""
         upload_pack = shlex.join([*await self._command_prefix(), "git", "upload-pack", "--strict"])
-        self._transfer_clone.checked_output(
-            await self._transfer_clone.fetch_from(self, f"--upload-pack={upload_pack}", commit), "fetch"
-        )
+        result = await self._transfer_clone.fetch_from(self, f"--upload-pack={upload_pack}", commit)
+        self._transfer_clone.checked_output(result, "fetch")
 
     async def _command_prefix(self) -> list[str]:
         config = self._config.read_bytes() if self.exists else b""

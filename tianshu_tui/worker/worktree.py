@@ -16,18 +16,9 @@ from tianshu_tui.workspace.git.running import GitError
 SYNC_SECONDS = 10
 AUTHOR, EMAIL = "Tianshu", "worker@tianshu.invalid"
 # Running code leaves these behind, and a repository may not ignore them.
-_GENERATED_FILES = (
-    "__pycache__/",
-    ".*_cache/",
-    ".hypothesis/",
-    ".tox/",
-    "*.egg-info/",
-    ".coverage",
-    "node_modules/",
-    ".venv/",
-)
+_JUNK = ("__pycache__/", ".*_cache/", ".hypothesis/", ".tox/", "*.egg-info/", ".coverage", "node_modules/", ".venv/")
 _UNPUSHED = ("--branches", "--glob=refs/stash*", "--not", "--remotes")
-_NEW_FILES = ("ls-files", "-z", "--others", "--exclude-standard", *(f"--exclude={name}" for name in _GENERATED_FILES))
+_NEW_FILES = ("ls-files", "-z", "--others", "--exclude-standard", *(f"--exclude={name}" for name in _JUNK))
 
 
 def worktrees_folder(home: Path) -> Path:

@@ -126,7 +126,7 @@ async def test_an_approval_that_cannot_arrive_holds_up_no_update(owner, origin, 
             await asyncio.to_thread(owner.waits, task_id, "waiting")
             assert not is_idle()
             monkeypatch.setattr(daemon, "PROTOCOL", 0)
-            worker.tasks[task_id].changed()
+            worker.tasks[task_id].mark_changed()
             await soon(is_idle)
 
     worker = daemon.Daemon(choose(tmp_path / "box", {"url": owner.server.url}, owner.worker_token()), DueUpdate())

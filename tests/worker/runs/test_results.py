@@ -111,17 +111,17 @@ def either_way(request, monkeypatch):
 
 async def test_a_link_that_appears_as_git_starts_leads_nowhere(checkout, tmp_path, monkeypatch):
     require("bwrap")
-    worktree, run = await checkout("one"), clone_module.run
+    worktree, build_launch = await checkout("one"), clone_module.bare_without_hooks
     (outside := tmp_path / "outside").mkdir()
     (heads := worktree.clone.path / "refs/heads/other").mkdir()
 
-    def race(*arguments, **how):
+    def race(path, arguments, *rest):
         if "update-ref" in arguments:
             heads.rmdir()
             heads.symlink_to(outside)
-        return run(*arguments, **how)
+        return build_launch(path, arguments, *rest)
 
-    monkeypatch.setattr(clone_module, "run", race)
+    monkeypatch.setattr(clone_module, "bare_without_hooks", race)
     await worktree.clone.run("update-ref", "refs/heads/other/file", worktree.base)
     assert heads.is_symlink() and not list(outside.iterdir())
 

@@ -53,10 +53,9 @@ def signed_out_message(agent: CliName) -> str:
     return f"{agent} is not signed in. Run `{_SIGN_IN[agent]}` as the worker's user."
 
 
-async def discover(tunables: Tunables) -> tuple[AgentCli, AgentCli]:
+async def discover(tunables: Tunables) -> tuple[AgentCli, ...]:
     """Starts each installed CLI twice, and waits at most `TIMEOUT_SECONDS` for each answer."""
-    claude, codex = await asyncio.gather(_inspect_claude(tunables), _inspect_codex(tunables))
-    return claude, codex
+    return tuple(await asyncio.gather(_inspect_claude(tunables), _inspect_codex(tunables)))
 
 
 async def examine(agent: CliName, tunables: Tunables) -> AgentCli:

@@ -27,7 +27,7 @@ Route = Literal["loopback", "Tailscale"]
 ViewerHandler = Callable[[Pipe], Awaitable[None]]
 
 log = logging.getLogger(__name__)
-_SILENT_LOGGER = logging.Logger(__name__, logging.CRITICAL)  # Or any stray connection would log a traceback.
+_NO_LOG = logging.Logger(__name__, logging.CRITICAL)  # Or any stray connection would log a traceback.
 
 
 class DirectOffer(Value):
@@ -70,11 +70,9 @@ class DirectListener:
 
     async def _listen(self) -> Server:
         address = "127.0.0.1" if self._way == "loopback" else await asyncio.to_thread(_tailscale_address)
-        return await serve(
-            self._accept, address, 0, process_request=self._check_ticket, compression=None, logger=_SILENT_LOGGER
-        )
+        return await serve(self._accept, address, 0, process_request=self._authorize, compression=None, logger=_NO_LOG)
 
-    def _check_ticket(self, connection: ServerConnection, request: Request) -> Response | None:
+    def _authorize(self, connection: ServerConnection, request: Request) -> Response | None:
         ticket = self._tickets.get(request.path)
         if ticket and request.headers.get_all("Origin") == [ticket.origin]:
             return None

@@ -76,7 +76,7 @@ class TaskTerminal:
             os.close(slave)
         os.set_blocking(self._master, False)
         self._loop.add_reader(self._master, self._read)
-        self._exit_timer = self._loop.call_soon(self._poll_for_exit)
+        self._poll_timer = self._loop.call_soon(self._poll_shell)
 
     async def serve(self, viewer: Pipe) -> None:
         """Serves the viewer until it leaves or the shell ends."""
@@ -148,16 +148,14 @@ class TaskTerminal:
         else:
             self._hang_up()
 
-    def _poll_for_exit(self) -> None:
+    def _poll_shell(self) -> None:
         """A background job can keep the PTY open after the shell has gone."""
-        self._exit_timer = self._loop.call_later(
-            1, self._poll_for_exit if self._shell.poll() is None else self._hang_up
-        )
+        self._poll_timer = self._loop.call_later(1, self._poll_shell if self._shell.poll() is None else self._hang_up)
 
     def _hang_up(self) -> None:
         if not self.has_ended:
             self.has_ended = True
-            self._exit_timer.cancel()
+            self._poll_timer.cancel()
             self._loop.remove_reader(self._master)
             self._loop.remove_writer(self._master)
             os.close(self._master)

@@ -32,7 +32,7 @@ class Launchd(ServiceManager):
             "ExitTimeOut": STOP_SECONDS,
             "ProcessType": "Interactive",  # Or launchd would throttle the tasks' builds.
         }
-        self._write_definition(plistlib.dumps(agent))
+        self._write_file(plistlib.dumps(agent))
         run_program("launchctl", "enable", self._target)
 
     def disable(self) -> None:

@@ -35,9 +35,7 @@ class Service:
         self._prepare()
         self._enable()
         if self._is_running() and (live := control.ask_to_exit(self._home, "once_idle")) and not live.is_exiting:
-            return (
-                f"The worker is busy with {_describe_activity(live)}. It restarts with these settings once it is idle."
-            )
+            return f"The worker is busy with {_activity(live)}. It restarts with these settings once it is idle."
         return self._start_and_wait()
 
     def install(self, *, force: bool) -> str:
@@ -106,9 +104,7 @@ class Service:
             with suppress(TianshuError):  # The manager ends a worker that hangs.
                 control.ask_to_exit(self._home, "now")
         elif (live := control.ask_to_exit(self._home, "if_idle")) and not live.is_exiting:
-            raise TianshuError(
-                f"The worker is busy with {_describe_activity(live)}. Wait, or interrupt it with --force."
-            )
+            raise TianshuError(f"The worker is busy with {_activity(live)}. Wait, or interrupt it with --force.")
 
     def _start_and_wait(self) -> str:
         self._manager.stop()
@@ -131,7 +127,7 @@ class Service:
         return f"{running}\nIt will stop when you log out. {self._manager.logout_advice}"
 
 
-def _describe_activity(live: control.Status) -> str:
+def _activity(live: control.Status) -> str:
     counts = {"job": len(live.jobs), "terminal": live.terminals, "preview": live.previews}
     counts["queued event"] = live.queued_events
     return ", ".join(counted(count, noun) for noun, count in counts.items() if count)

@@ -61,7 +61,7 @@ class ServiceManager(ABC):
     def prevent_restart(self) -> None:  # noqa: B027  (Most managers need only the exit code 0.)
         """The worker calls this when restarting it cannot help."""
 
-    def _write_definition(self, content: bytes) -> None:
+    def _write_file(self, content: bytes) -> None:
         try:
             write_private(self.definition, content)
         except OSError as error:

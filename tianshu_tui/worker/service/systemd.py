@@ -42,9 +42,7 @@ class Systemd(ServiceManager):
 
     def enable(self) -> None:
         command = " ".join(map(_quoted, (*self._launcher, str(self._home))))
-        self._write_definition(
-            _UNIT.format(command=command, restart_code=RESTART_CODE, stop_seconds=STOP_SECONDS).encode()
-        )
+        self._write_file(_UNIT.format(command=command, restart_code=RESTART_CODE, stop_seconds=STOP_SECONDS).encode())
         _systemctl("enable", str(self.definition))  # A path is given, as systemd's XDG_CONFIG_HOME may differ.
         if not self.outlives_logout():
             attempt("loginctl", "--no-ask-password", "enable-linger", getpass.getuser())

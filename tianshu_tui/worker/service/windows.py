@@ -100,7 +100,7 @@ class TaskScheduler(ServiceManager):
         user = "\\".join(filter(None, (os.environ.get("USERDOMAIN"), getpass.getuser())))
         values = {"user": user, "program": program, "arguments": subprocess.list2cmdline(arguments)}
         task = _TASK.format(logon=logon, **{name: escape(value) for name, value in values.items()})
-        self._write_definition(task.encode("utf-16"))
+        self._write_file(task.encode("utf-16"))
         run_program("schtasks", "/Create", "/TN", self.label, "/XML", str(self.definition), "/F")
 
     def _registered_xml(self) -> str:
