@@ -26,7 +26,7 @@ def table():
 
 def outcome(decision):
     if isinstance(decision, Ask):
-        return "always" if decision.each_time else "ask"
+        return "always" if decision.always_ask else "ask"
     return {Allow: "run", Deny: "refuse"}[type(decision)]
 
 

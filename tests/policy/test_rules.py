@@ -202,7 +202,7 @@ def test_a_search_passes_over_secrets_and_denied_files(world):
 def test_our_own_files_stay_guarded_when_the_project_is_the_home_folder(world):
     at_home = {"project": world.home}
     for call in ("write_file ~/.tianshu/config.json", "read_file ~/.tianshu/config.json", "read_file ~/.ssh/config"):
-        assert world.judge(call, Mode.ACCEPT_EDITS, boundary=at_home).each_time
+        assert world.judge(call, Mode.ACCEPT_EDITS, boundary=at_home).always_ask
 
 
 def test_the_boundary_can_be_lifted_but_secrets_stay(world):

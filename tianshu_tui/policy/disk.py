@@ -1,4 +1,4 @@
-"""The policy's only view of the machine. It looks at names and changes nothing."""
+"""The policy's read-only access to the file system. It looks at names, never at contents."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -6,12 +6,12 @@ from pathlib import Path
 
 from tianshu_tui.policy.quiet_git import ask
 
-MOST_FILES = 50_000
-_PATIENCE_SECONDS = 2
+MAX_FILES = 50_000
+_TIMEOUT_SECONDS = 2
 
 
 class Disk:
-    windows = os.name == "nt"  # Where the shell may be PowerShell.
+    windows = os.name == "nt"  # On Windows the shell may be PowerShell.
 
     def resolve(self, path: Path) -> Path:
         return Path(os.path.realpath(path))
@@ -23,19 +23,19 @@ class Disk:
         return os.path.isfile(path)
 
     def is_folder(self, path: Path) -> bool:
-        """One that can be entered."""
+        """A folder that cannot be entered does not count."""
         return os.path.isdir(path) and os.access(path, os.X_OK)
 
     def names(self, folder: Path) -> list[str]:
-        return [entry.name for entry in _entries(folder)]
+        return [entry.name for entry in scan_folder(folder)]
 
     def files(self, folder: Path, *, follow: bool, skip: Callable[[str], bool]) -> list[Path] | None:
-        """The files below a folder, but for the folders to skip; None if there are too many."""
+        """Lists the files under a folder, except in subfolders that `skip` matches. None if there are too many."""
         found: list[Path] = []
-        waiting, seen = [folder], {folder}
-        while waiting:
-            parent = waiting.pop()
-            for entry in _entries(parent):
+        pending, seen = [folder], {folder}
+        while pending:
+            parent = pending.pop()
+            for entry in scan_folder(parent):
                 if entry.is_symlink() and not follow:
                     continue
                 path = parent / entry.name
@@ -43,24 +43,24 @@ class Disk:
                     found.append(path)
                 elif not skip(entry.name) and (real := self.resolve(path) if follow else path) not in seen:
                     seen.add(real)
-                    waiting.append(real)
-            if len(found) + len(seen) > MOST_FILES:
+                    pending.append(real)
+            if len(found) + len(seen) > MAX_FILES:
                 return None
         return found
 
-    def listed_by(self, words: Sequence[str], folder: Path) -> list[str] | None:
-        """The NUL-separated names that git or ripgrep prints; None if it fails or takes long."""
+    def run_listing(self, argv: Sequence[str], folder: Path) -> list[str] | None:
+        """Runs git or ripgrep and returns the NUL-separated names that it prints. None if it fails or times out."""
         try:
-            done = ask(folder, words[0], words[1:], _PATIENCE_SECONDS)
+            result = ask(folder, argv[0], argv[1:], _TIMEOUT_SECONDS)
         except OSError:
             return None
         # Both exit with 1 when they find nothing.
-        if done.returncode not in (0, 1) or done.stdout.count(b"\0") > MOST_FILES:
+        if result.returncode not in (0, 1) or result.stdout.count(b"\0") > MAX_FILES:
             return None
-        return [os.fsdecode(name) for name in done.stdout.split(b"\0") if name]
+        return [os.fsdecode(name) for name in result.stdout.split(b"\0") if name]
 
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
+def scan_folder(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
             return list(entries)

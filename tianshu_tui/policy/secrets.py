@@ -1,4 +1,4 @@
-"""Which files hold secrets, going by their names."""
+"""Recognizes files that hold secrets by their names."""
 
 import fnmatch
 import re
@@ -14,7 +14,7 @@ _SECRET_NAMES = """
     .netrc _netrc .npmrc .pypirc .pgpass .my.cnf .htpasswd .git-credentials .vault-token kubeconfig
     *.tfstate *.tfstate.backup *.tfvars
 """
-# Templates, public halves, and the code and prose that are merely about secrets.
+# Templates, public keys, source code and documents are not secret, even with a name like `secrets.py`.
 _HARMLESS_NAMES = """
     *.example *.sample *.template *.dist *.example.* *.sample.* *.template.* example.env sample.env
     *.pub cacert.pem ca-bundle.crt ca-certificates.crt
@@ -30,12 +30,12 @@ _SECRETS_AT_HOME = (
 
 
 @cache
-def _any_of(patterns: str) -> re.Pattern[str]:
+def _as_regex(patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, patterns.split())))
 
 
 def is_secret_name(name: str) -> bool:
-    return bool(_any_of(_SECRET_NAMES).match(name := name.lower()) and not _any_of(_HARMLESS_NAMES).match(name))
+    return bool(_as_regex(_SECRET_NAMES).match(name := name.lower()) and not _as_regex(_HARMLESS_NAMES).match(name))
 
 
 def is_secret(path: Path, from_home: str | None = None) -> bool:

@@ -1,4 +1,4 @@
-"""The three answers, and how several become one."""
+"""The Allow, Ask and Deny decisions, and how several of them combine into one."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.policy.rules import Rule
 
 BYPASS = "--bypass"
-MOST_FLAGS = 5
+MAX_FLAGS = 5
 
 
 class Allow(Value):
@@ -18,9 +18,9 @@ class Allow(Value):
 class Ask(Value):
     reason: str
     grants: tuple[Rule, ...] = ()  # What "allow for this session" adds to the allow rules.
-    scope: str = ""  # The grants, in words.
-    flag: str = BYPASS  # What would let a headless run do it; where no flag would, "removing the rule …".
-    each_time: bool = True
+    scope: str = ""  # Describes the grants to the user.
+    flag: str = BYPASS  # The flag that would let a headless run do this, or else "removing the rule …".
+    always_ask: bool = True  # Neither a session grant nor a hook can waive the question.
 
 
 class Deny(Value):
@@ -31,7 +31,7 @@ Decision = Allow | Ask | Deny
 
 
 def strictest(decisions: Iterable[Decision], otherwise: Allow) -> Decision:
-    """Stops at the first refusal, so that what is costly to find out can come last."""
+    """Stops at the first Deny, so callers put their slow checks last."""
     asks: list[Ask] = []
     allowed = None
     for decision in decisions:
@@ -43,24 +43,24 @@ def strictest(decisions: Iterable[Decision], otherwise: Allow) -> Decision:
             allowed = allowed or decision
     if not asks:
         return allowed or otherwise
-    worst = min(asks, key=lambda ask: (not ask.each_time, not ask.grants))
-    return replace(worst, flag=_together([ask.flag for ask in asks]))
+    worst = min(asks, key=lambda ask: (not ask.always_ask, not ask.grants))
+    return replace(worst, flag=_combine_flags([ask.flag for ask in asks]))
 
 
 def advised(decision: Decision, advice: Decision) -> Decision:
-    """A hook can tighten any decision, but loosens only a question that could be answered for the whole session."""
+    """A hook can tighten any decision, but can only waive a question that the user could allow for the session."""
     if isinstance(decision, Deny):
         return decision
     if isinstance(decision, Ask) and isinstance(advice, Ask):
         return replace(advice, reason=f"{advice.reason} {decision.reason}")
-    return decision if isinstance(decision, Ask) and decision.each_time and isinstance(advice, Allow) else advice
+    return decision if isinstance(decision, Ask) and decision.always_ask and isinstance(advice, Allow) else advice
 
 
-def _together(flags: list[str]) -> str:
+def _combine_flags(flags: list[str]) -> str:
     flags = list(dict.fromkeys(flags))
     if removal := next((flag for flag in flags if not flag.startswith("-")), None):
         return removal
-    if BYPASS in flags or len(flags) > MOST_FLAGS:
-        # Bypass alone refuses the file tools outside the project.
+    if BYPASS in flags or len(flags) > MAX_FLAGS:
+        # Even with --bypass, the file tools need --add-dir to work outside the project.
         return " ".join([BYPASS, *(flag for flag in flags if flag.startswith("--add-dir"))])
     return " ".join(flags)

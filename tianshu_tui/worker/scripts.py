@@ -13,8 +13,8 @@ from tianshu_tui.base.parsing import InputModel, parse
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.worker.clone import Clone
 from tianshu_tui.workspace.shell import tree
-from tianshu_tui.workspace.shell.program import users_shell
-from tianshu_tui.workspace.shell.spawn import Launch, spawn
+from tianshu_tui.workspace.shell.process import Launch
+from tianshu_tui.workspace.shell.program import spawn, users_shell
 
 SETTINGS_PATH = ".tianshu/settings.toml"
 TAIL_BYTES = 16 * 1024
@@ -72,7 +72,7 @@ class RunningScript:
             with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="\n", delete=False) as file:
                 file.write(text)
             argv = users_shell().argv(Path(file.name))
-            process = spawn(Launch(argv, environment, folder, None, False, litter=file.name))
+            process = spawn(Launch(argv, environment, folder, None, False, temp_file=file.name))
         except OSError as error:
             self._tail = str(error).encode()
             loop.call_soon_threadsafe(self._status.set_result, 126)

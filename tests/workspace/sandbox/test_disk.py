@@ -36,7 +36,9 @@ async def test_no_secret_can_be_read_but_the_files_beside_them_can(open_work, ho
 @pytest.mark.parametrize("watches", [True, False], ids=["watched", "polled"])
 async def test_a_secret_that_appears_later_is_hidden_too(open_work, home, project, monkeypatch, watches):
     if not watches:
-        monkeypatch.setattr("tianshu_tui.workspace.sandbox.watch._ENTRY_CHANGES", 0)  # The kernel refuses each watch.
+        monkeypatch.setattr(
+            "tianshu_tui.workspace.sandbox.folder_watch._ENTRY_CHANGES", 0
+        )  # The kernel refuses each watch.
     put(project / "old/a.txt", "")
     work = open_work()
     await work.runs("make --version")
@@ -241,7 +243,7 @@ async def test_secret_variables_are_withheld_and_tianshus_process_is_out_of_sigh
 
     assert MARKER not in text
     assert "TOKENIZERS_PARALLELISM=plain" in text
-    assert "holder.py" in text
+    assert "namespace_init.py" in text
     assert "-m pytest" not in text and "bin/pytest" not in text
 
 

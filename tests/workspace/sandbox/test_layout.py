@@ -5,8 +5,8 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tianshu_tui.workspace.sandbox.layout import Layout
-from tianshu_tui.workspace.sandbox.seatbelt import arguments
+from tianshu_tui.workspace.sandbox.layout import PathLayout
+from tianshu_tui.workspace.sandbox.seatbelt import profile_arguments
 
 PLACES = ("a", "a/b", "a/b/c", "a-b", "d", "link")
 
@@ -20,7 +20,7 @@ def test_protecting_or_hiding_never_widens_access_even_through_a_link(project):
 
     @given(st.lists(st.tuples(st.sampled_from(["open", "reveal", "protect", "hide"]), st.sampled_from(PLACES))))
     def check(steps):
-        layout = Layout()
+        layout = PathLayout()
         for method, place in steps:
             before = [width[layout.access(f"{project}/{other}")] for other in PLACES]
             getattr(layout, method)([project / place])
@@ -34,12 +34,12 @@ def test_the_seatbelt_profile_denies_by_default_and_keeps_names_out_of_its_rules
     secret = project / 'we") (allow default/.env'
     secret.parent.mkdir()
     secret.touch()
-    layout = Layout()
-    layout.open([project])
+    layout = PathLayout()
+    layout.allow_write([project])
     layout.protect([project / ".git/config"])
     layout.hide([secret])
 
-    _, profile, *definitions, _ = arguments(layout, "/temp", [5432])
+    _, profile, *definitions, _ = profile_arguments(layout, "/temp", [5432])
 
     paths = dict(definition.removeprefix("-D").split("=", 1) for definition in definitions)
     rules = re.sub(r'\(param "(\w+)"\)', lambda match: paths[match[1]], profile).splitlines()

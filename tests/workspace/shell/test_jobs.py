@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.workspace.shell.spool import FILE_BYTES
+from tianshu_tui.workspace.shell.output_buffer import FILE_BYTES
 
 
 def until(name):

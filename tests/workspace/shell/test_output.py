@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tianshu_tui.base.masking import Masker
-from tianshu_tui.workspace.shell.live import FRAME_BYTES, FRAME_SECONDS, LiveOutput
-from tianshu_tui.workspace.shell.spool import Excerpt
+from tianshu_tui.workspace.shell.live_output import FRAME_BYTES, FRAME_SECONDS, LiveOutput
+from tianshu_tui.workspace.shell.output_buffer import Excerpt
 
 NOISY = r"""
 echo first

@@ -5,14 +5,14 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tianshu_tui.workspace.shell.screen import Screen
-from tianshu_tui.workspace.shell.spawn import Size
+from tianshu_tui.workspace.shell.process import TerminalSize
+from tianshu_tui.workspace.shell.screen import OutputScreen
 
-SIZE = Size(80, 24)
+SIZE = TerminalSize(80, 24)
 
 
 def final_text(*pieces, size=SIZE):
-    screen = Screen(size)
+    screen = OutputScreen(size)
     return "".join(screen.feed(piece) for piece in pieces) + screen.flush(final=True)
 
 
@@ -46,7 +46,7 @@ def test_what_is_left_on_the_screen(printed, left):
 
 
 def test_a_progress_line_that_was_read_halfway_goes_on_in_a_new_line():
-    screen = Screen(SIZE)
+    screen = OutputScreen(SIZE)
 
     assert screen.feed(b"\r10%") + screen.flush() == "10%"
     assert screen.feed(b"\r50%\r100%\n") + screen.flush() == "\n100%\n"
@@ -61,8 +61,8 @@ drawings = st.lists(words | moves | codes | st.just("\x1b]0;title\x07"), max_siz
 @settings(max_examples=5 * settings.default.max_examples)
 @given(drawings)
 def test_the_text_is_what_a_terminal_would_show(drawing):
-    size = Size(200, 100)
-    judge = pyte.Screen(size.columns, size.rows)
+    size = TerminalSize(200, 100)
+    judge = pyte.OutputScreen(size.columns, size.rows)
     judge.set_mode(pyte.modes.LNM)
     pyte.Stream(judge).feed(drawing)
     rows = (judge.buffer[row] for row in range(size.rows))

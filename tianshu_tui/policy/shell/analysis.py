@@ -1,4 +1,4 @@
-"""What a command would do, program by program."""
+"""Finds the effects of each program that a command starts."""
 
 import re
 import shlex
@@ -7,164 +7,167 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tianshu_tui.policy.disk import Disk
-from tianshu_tui.policy.shell import programs
-from tianshu_tui.policy.shell.git import READING, prove_git, without_own_options
+from tianshu_tui.policy.shell.git import READING, analyse_git, strip_global_options
 from tianshu_tui.policy.shell.hazards import DELETES_FOLDERS, DESTRUCTIVE_SQL, SQL_CLIENTS, hazards_of
-from tianshu_tui.policy.shell.invocation import Conduct, Invocation, Word, Words, known, program_of
-from tianshu_tui.policy.shell.readers import find_starts, prove_find, prove_reader
-from tianshu_tui.policy.shell.script import MOST_INVOCATIONS, invocations
-from tianshu_tui.policy.shell.syntax import Unreadable
-from tianshu_tui.policy.shell.wrappers import prefix_of, script_of, started_by_find, started_by_runner, wrapped_by
+from tianshu_tui.policy.shell.invocation import Invocation, ProgramEffects, Word, Words, known, program_name
+from tianshu_tui.policy.shell.programs import BUILD_FOLDERS, HARMLESS_VARIABLE, READ_ONLY, SHELLS, VERSIONED, WRITERS
+from tianshu_tui.policy.shell.read_only import analyse_find, analyse_reader, find_roots
+from tianshu_tui.policy.shell.syntax import UncheckableCommand
+from tianshu_tui.policy.shell.walker import MAX_INVOCATIONS, invocations
+from tianshu_tui.policy.shell.wrappers import find_execs, grant_prefix, inline_script, started_by_runner, unwrap
 from tianshu_tui.protocol.tools import Command
 
-_MOST_WRAPPERS = 12
+_MAX_DEPTH = 12
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?:\[.*\])?\+?=", re.DOTALL)
 _CLEARS_BYTECODE = re.compile(r"\.( -type d)? -name __pycache__( -type d)?( -prune)? -exec rm -rf? '\{\}' (\+|';')")
 _SAME_IN_POWERSHELL = re.compile(r"""(?:[A-Za-z0-9_ ./=|&;*'"\n-]|2>&1)*""")
 
 
-def analyse(command: Command, home: Path, disk: Disk) -> list[Conduct]:
-    """Raises `Unreadable`."""
-    analyser = _Analyser(home, disk)
-    analyser.script(command.text, command.cwd, depth=0)
+def analyse(command: Command, home: Path, disk: Disk) -> list[ProgramEffects]:
+    """Raises `UncheckableCommand`."""
+    analyser = _CommandAnalyser(home, disk)
+    analyser.add_script(command.text, command.cwd, depth=0)
     found = analyser.found
     if disk.windows and not _SAME_IN_POWERSHELL.fullmatch(command.text):
-        found.append(Conduct(command.cwd))
-    # SQL reaches its client through arguments, pipes and heredocs alike.
-    has_client = any(program_of(word) in SQL_CLIENTS for c in found if not c.read_only for word in c.mentions[:8])
-    has_client |= any(program_of(words[0]) in SQL_CLIENTS for conduct in found for words in conduct.known_as)
+        found.append(ProgramEffects(command.cwd))
+    # SQL can reach its client through arguments, pipes or heredocs, so the whole text is searched.
+    has_client = any(program_name(word) in SQL_CLIENTS for p in found if not p.read_only for word in p.mentions[:8])
+    has_client |= any(program_name(words[0]) in SQL_CLIENTS for effects in found for words in effects.deny_forms)
     if has_client and DESTRUCTIVE_SQL.search(command.text):
-        found.append(Conduct(command.cwd, hazards={"deletes data from a database"}))
+        found.append(ProgramEffects(command.cwd, hazards={"deletes data from a database"}))
     return found
 
 
-class _Analyser:
+class _CommandAnalyser:
     def __init__(self, home: Path, disk: Disk) -> None:
-        self.found: list[Conduct] = []
+        self.found: list[ProgramEffects] = []
         self._home = home
         self._disk = disk
 
-    def script(self, text: str, folder: Path | None, depth: int) -> None:
+    def add_script(self, text: str, folder: Path | None, depth: int) -> None:
         for invocation in invocations(text, folder, self._home, self._disk):
-            self._invocation(invocation, depth)
+            self._add_invocation(invocation, depth)
 
-    def _invocation(self, invocation: Invocation, depth: int) -> None:
-        conduct = Conduct(invocation.folder)
-        self.found.append(conduct)
-        if len(self.found) > MOST_INVOCATIONS:
-            raise Unreadable("has too many parts")
+    def _add_invocation(self, invocation: Invocation, depth: int) -> None:
+        effects = ProgramEffects(invocation.folder)
+        self.found.append(effects)
+        if len(self.found) > MAX_INVOCATIONS:
+            raise UncheckableCommand("has too many parts")
         if not invocation.words:
             return
-        conduct.read_only = self._run(invocation, conduct, depth, trusted=True)
-        conduct.prints_variable = conduct.read_only and invocation.uses_variable
-        # Redirects are the shell's, so they do not follow `git -C`.
+        effects.read_only = self._analyse(invocation, effects, depth, trusted=True)
+        effects.prints_variable = effects.read_only and invocation.uses_variable
+        # The shell opens redirects itself, so `git -C` does not change their folder.
         outputs = [name for name in invocation.outputs if name not in ("/dev/null", "/dev/stdout", "/dev/stderr")]
         if invocation.inputs or outputs:
-            self.found.append(Conduct(invocation.folder, read_only=True, reads=[*invocation.inputs], outputs=outputs))
-        if outputs:
-            conduct.read_only = False
+            redirects = ProgramEffects(invocation.folder, read_only=True, reads=[*invocation.inputs], outputs=outputs)
+            self.found.append(redirects)
+        effects.read_only &= not outputs
 
-    def _run(self, invocation: Invocation, conduct: Conduct, depth: int, *, trusted: bool) -> bool:
-        """Whether it is read-only. It is `trusted` while nothing around it can have changed what its name means."""
-        if depth > _MOST_WRAPPERS:
-            raise Unreadable("is nested too deeply")
+    def _analyse(self, invocation: Invocation, effects: ProgramEffects, depth: int, *, trusted: bool) -> bool:
+        """Returns whether it is read-only. It is `trusted` if no wrapper or variable can change what its name runs."""
+        if depth > _MAX_DEPTH:
+            raise UncheckableCommand("is nested too deeply")
         words = invocation.words
-        conduct.known_as += [words, (program_of(words[0]) or words[0], *words[1:])]
-        conduct.allowed_as += [words] if trusted else []
-        conduct.hazards |= self._hazards(words, conduct.folder)
-        if (assigned := _assignments(words)) is not None:
+        effects.deny_forms += [words, (program_name(words[0]) or words[0], *words[1:])]
+        effects.allow_forms += [words] if trusted else []
+        effects.hazards |= self._hazards(words, effects.folder)
+        if (assigned := _split_assignments(words)) is not None:
             names, rest = assigned
-            trusted = trusted and all(map(programs.HARMLESS_VARIABLE.fullmatch, names))
-            return self._run(replace(invocation, words=rest), conduct, depth + 1, trusted=trusted) if rest else trusted
-        # A path may lead to any program, whatever its name.
-        program, named = program_of(words[0]), trusted and program_of(words[0]) == words[0]
+            trusted = trusted and all(map(HARMLESS_VARIABLE.fullmatch, names))
+            inner = replace(invocation, words=rest)
+            return self._analyse(inner, effects, depth + 1, trusted=trusted) if rest else trusted
+        # A program that is given by path could be anything, whatever its file is called.
+        program, known_name = program_name(words[0]), trusted and program_name(words[0]) == words[0]
         if _prints_environment(program, words[1:]):
-            conduct.prints_secrets = "prints the environment, which may hold secrets"
-            return named
-        if program in programs.VERSIONED and words[1:] == ("--version",):
-            return named
+            effects.prints_secrets = "prints the environment, which may hold secrets"
+            return known_name
+        if program in VERSIONED and words[1:] == ("--version",):
+            return known_name
         if program == "command" and words[1:2] in (("-v",), ("-V",)):
-            return named
-        if wrapped := wrapped_by(program, words[1:]):
-            return self._run(replace(invocation, words=wrapped), conduct, depth + 1, trusted=named)
-        if (script := script_of(program, words[1:], invocation.fed)) is not None:
-            self.script(script, conduct.folder, depth + 4)
-            # What `eval` sets or changes outlives it.
-            return named and program != "eval" and invocation.fed is None and not invocation.uses_variable
+            return known_name
+        if wrapped := unwrap(program, words[1:]):
+            return self._analyse(replace(invocation, words=wrapped), effects, depth + 1, trusted=known_name)
+        if (script := inline_script(program, words[1:], invocation.heredoc)) is not None:
+            self.add_script(script, effects.folder, depth + 4)
+            # `eval` is never read-only, because what it sets stays set in the shell.
+            return known_name and program != "eval" and invocation.heredoc is None and not invocation.uses_variable
         if program == "git":
-            return self._git(words[1:], conduct, named)
-        return self._program(program, invocation, conduct, depth, trusted) and named
+            return self._analyse_git(words[1:], effects, known_name)
+        return self._analyse_other(program, invocation, effects, depth, trusted) and known_name
 
-    def _program(self, program: str, invocation: Invocation, conduct: Conduct, depth: int, trusted: bool) -> bool:
+    def _analyse_other(
+        self, program: str, invocation: Invocation, effects: ProgramEffects, depth: int, trusted: bool
+    ) -> bool:
         words, arguments = invocation.words, invocation.words[1:]
         if program == "find":
-            if prove_find(arguments, conduct):
+            if analyse_find(arguments, effects):
                 return True
             if None not in arguments and _CLEARS_BYTECODE.fullmatch(shlex.join(known(arguments))):
-                conduct.known_as.append(("rm", "-rf", None))  # For the rules.
+                effects.deny_forms.append(("rm", "-rf", None))  # Deny and ask rules must still see the `rm`.
                 return False
-            for started in started_by_find(arguments):
-                self._invocation(Invocation(started, conduct.folder), depth + 1)
-            conduct.changes += find_starts(arguments) if "-delete" in arguments else ()
-        elif program in programs.READERS and prove_reader(program, arguments, conduct):
-            conduct.prefix = (program,) if trusted and words[0] == program and programs.READERS[program].inert else ()
+            for started in find_execs(arguments):
+                self._add_invocation(Invocation(started, effects.folder), depth + 1)
+            effects.changes += find_roots(arguments) if "-delete" in arguments else ()
+        elif program in READ_ONLY and analyse_reader(program, arguments, effects):
+            effects.prefix = (program,) if trusted and words[0] == program and READ_ONLY[program].harmless else ()
             if program == "cd" and not arguments:
-                conduct.lists = [str(self._home)]
+                effects.lists = [str(self._home)]
             return True
         elif started_words := started_by_runner(program, arguments):
             for started in started_words:
-                self._run(replace(invocation, words=started), conduct, depth + 3, trusted=False)
-        elif program in programs.SHELLS | {"eval"} and None in arguments:
-            conduct.known_as.append((None,))
-        _note_files(program, arguments, conduct)
-        conduct.prefix = prefix_of(words) if trusted else ()
+                self._analyse(replace(invocation, words=started), effects, depth + 3, trusted=False)
+        elif program in SHELLS | {"eval"} and None in arguments:
+            effects.deny_forms.append((None,))
+        _record_files(program, arguments, effects)
+        effects.prefix = grant_prefix(words) if trusted else ()
         return False
 
-    def _git(self, arguments: Words, conduct: Conduct, named: bool) -> bool:
-        rest, harmless = without_own_options(arguments, conduct)
+    def _analyse_git(self, arguments: Words, effects: ProgramEffects, known_name: bool) -> bool:
+        rest, harmless = strip_global_options(arguments, effects)
         words = ("git", *rest)
-        conduct.known_as.append(words)
-        conduct.hazards |= hazards_of(words)
-        if prove_git(rest, conduct, self._disk) and harmless and named:
+        effects.deny_forms.append(words)
+        effects.hazards |= hazards_of(words)
+        if analyse_git(rest, effects, self._disk) and harmless and known_name:
             return True
-        conduct.mentions += known(rest)
+        effects.mentions += known(rest)
         if rest[:1] in (("rm",), ("mv",), ("restore",)) and not {"--cached", "--staged"} & set(rest):
-            conduct.changes += _operands(rest[1:])
-        if rest[:1] == ("checkout",) and any(self._exists(word, conduct.folder) for word in _operands(rest[1:])):
-            conduct.hazards.add("discards uncommitted work")
+            effects.changes += _operands(rest[1:])
+        if rest[:1] == ("checkout",) and any(self._exists(word, effects.folder) for word in _operands(rest[1:])):
+            effects.hazards.add("discards uncommitted work")
         if rest[:1] == ("push",) and any(word.startswith(("+", ":")) for word in known(rest)):
-            conduct.hazards.add("overrides a safeguard")
-        if harmless and named:
-            conduct.allowed_as.append(words)
-            conduct.prefix = () if rest and rest[0] in READING else prefix_of(words)
+            effects.hazards.add("overrides a safeguard")
+        if harmless and known_name:
+            effects.allow_forms.append(words)
+            effects.prefix = () if rest and rest[0] in READING else grant_prefix(words)
         return False
 
     def _hazards(self, words: Words, folder: Path | None) -> set[str]:
         hazards = hazards_of(words)
         if words[0] == "rm" and DELETES_FOLDERS in hazards:
             targets = _operands(words[1:])
-            if len(targets) <= 20 and all(self._is_expendable(target, folder) for target in targets):
+            if len(targets) <= 20 and all(self._is_safe_to_delete(target, folder) for target in targets):
                 return set()
         return hazards
 
-    def _is_expendable(self, word: Word, folder: Path | None) -> bool:
+    def _is_safe_to_delete(self, word: Word, folder: Path | None) -> bool:
         if word is None or folder is None:
             return False
         path = self._disk.resolve(folder / word)
-        if self._disk.is_file(path):  # A lock file, say, which a plain `rm` would remove unasked.
+        if self._disk.is_file(path):  # A plain `rm` would remove a single file without asking.
             return True
-        if path.name not in programs.BUILD_FOLDERS and not path.name.endswith(".egg-info"):
+        if path.name not in BUILD_FOLDERS and not path.name.endswith(".egg-info"):
             return False
         # Git does not call a folder ignored while it tracks a file in it.
-        ignored = self._disk.listed_by(["git", "check-ignore", "--", f"{path}/"], folder)
-        return bool(ignored) and self._disk.listed_by(["git", "ls-files", "-z", "--", str(path)], folder) == []
+        ignored = self._disk.run_listing(["git", "check-ignore", "--", f"{path}/"], folder)
+        return bool(ignored) and self._disk.run_listing(["git", "ls-files", "-z", "--", str(path)], folder) == []
 
     def _exists(self, word: Word, folder: Path | None) -> bool:
         return word is None or folder is None or self._disk.exists(folder / word)
 
 
-def _assignments(words: Words) -> tuple[list[str], Words] | None:
-    """The variables that a command sets first, and what it then runs."""
+def _split_assignments(words: Words) -> tuple[list[str], Words] | None:
+    """Splits a command into the names of the variables that it sets first, and the words that follow."""
     start = 1 if words[0] == "export" else 0
     names = []
     for word in words[start:]:
@@ -190,16 +193,16 @@ def _operands(arguments: Words) -> list[Word]:
     return [*(word for word in arguments[:end] if not (word or "").startswith("-")), *arguments[end + 1 :]]
 
 
-def _note_files(program: str, arguments: Words, conduct: Conduct) -> None:
+def _record_files(program: str, arguments: Words, effects: ProgramEffects) -> None:
     operands = _operands(arguments)
     in_place = program in ("sed", "perl") and any(re.match(r"-[a-zE]*i|--in-place", word) for word in known(arguments))
     if in_place:
-        conduct.changes += operands[1:]
-    elif programs.WRITERS.get(program) == "all":
-        conduct.changes += operands
-        conduct.moves_folders = program in ("rm", "mv")
-    elif program in programs.WRITERS and operands:
+        effects.changes += operands[1:]
+    elif WRITERS.get(program) == "all":
+        effects.changes += operands
+        effects.recursive = program in ("rm", "mv")
+    elif program in WRITERS and operands:
         *sources, target = operands
-        conduct.changes += [target, *(f"{target}/{Path(source).name}" for source in known((*sources,)) if target)]
-    if program not in programs.WRITERS or program in ("cp", "mv", "ln", "install"):
-        conduct.mentions += known(arguments)
+        effects.changes += [target, *(f"{target}/{Path(source).name}" for source in known((*sources,)) if target)]
+    if program not in WRITERS or program in ("cp", "mv", "ln", "install"):
+        effects.mentions += known(arguments)

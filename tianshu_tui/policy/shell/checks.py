@@ -1,4 +1,4 @@
-"""Which tests, linters and builds a command runs, and whether its exit code speaks for them."""
+"""Finds the tests, linters and builds that a command runs, and whether its exit code reflects their result."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -9,156 +9,157 @@ from tree_sitter import Node
 
 from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.shell.analysis import analyse
-from tianshu_tui.policy.shell.invocation import Words, program_of
+from tianshu_tui.policy.shell.invocation import Words, program_name
 from tianshu_tui.policy.shell.programs import SHELLS
 from tianshu_tui.policy.shell.runners import CHECK, INTERPRETER, SCRIPT
-from tianshu_tui.policy.shell.script import invocations
-from tianshu_tui.policy.shell.syntax import Unreadable, parse, text_of
-from tianshu_tui.policy.shell.wrappers import script_of, started_by_runner
+from tianshu_tui.policy.shell.syntax import UncheckableCommand, parse, text_of
+from tianshu_tui.policy.shell.walker import invocations
+from tianshu_tui.policy.shell.wrappers import inline_script, started_by_runner
 from tianshu_tui.protocol.entries import Check
 from tianshu_tui.protocol.tools import Command
 
 _DISK = Disk()
-_HARMLESS_SWITCHES = re.compile(r"-[BEIPbsu]+|-[WX].+")
-_CHECKS_NOTHING = re.compile(
+_HARMLESS_PYTHON_OPTION = re.compile(r"-[BEIPbsu]+|-[WX].+")
+_NO_CHECK_OPTION = re.compile(
     r"-h|-V|--?(help|version|list(Tests)?|co|collect-?only|fixtures|markers|no-run|dry-run|exit-zero|if-present|init)"
 )
-_MAKE_CHECKS_NOTHING = re.compile(r"-[a-z]*[nit][a-z]*|--(ignore-errors|just-print|touch)")
-_NARROWS = re.compile(r"-[kmt].|--(lf|last-failed)|--?(deselect|ignore|run|skip|grep|filter|test\w*|exclude)[\w-]*=")
-_EVERYTHING = re.compile(r"\.|\./|\./\.\.\.|--|\d+|auto|short|line|no|long")
-_TAKES_NO_TESTS = re.compile(r"-[cop]|--[\w-]*(temp|xml|out|report|cache|config|log|profile|target)[\w-]*")
-_REWRITES = {"--fix", "--fix-only", "--write"}
-_CHANGES_THE_RULES = {"exit", "exec", "return", "trap", "alias", "eval"}
+_MAKE_NO_CHECK_OPTION = re.compile(r"-[a-z]*[nit][a-z]*|--(ignore-errors|just-print|touch)")
+_FILTERS = re.compile(r"-[kmt].|--(lf|last-failed)|--?(deselect|ignore|run|skip|grep|filter|test\w*|exclude)[\w-]*=")
+_NOT_A_TARGET = re.compile(r"\.|\./|\./\.\.\.|--|\d+|auto|short|line|no|long")
+_NON_TARGET_OPTION = re.compile(r"-[cop]|--[\w-]*(temp|xml|out|report|cache|config|log|profile|target)[\w-]*")
+_FIX_OPTIONS = {"--fix", "--fix-only", "--write"}
+_CONTROL_FLOW_BUILTINS = {"exit", "exec", "return", "trap", "alias", "eval"}
 
 
 def checks_in(command: Command, project: Path, named: Collection[str]) -> dict[Check, bool]:
-    """Each check, and whether an exit code of 0 proves that it passed. `named` are the project's own commands."""
+    """Maps each check to whether exit code 0 proves that it passed. `named` are the project's own check commands."""
     try:
-        return _Reader(command, project, named).read()
-    except Unreadable:
+        return _CheckFinder(command, project, named).find()
+    except UncheckableCommand:
         return {Check(command.text): True} if command.text in named else {}
 
 
-class _Reader:
+class _CheckFinder:
     def __init__(self, command: Command, project: Path, named: Collection[str]) -> None:
         self._command, self._project, self._named = command, project, named
-        self._all = invocations(command.text, command.cwd, Path.home(), _DISK)
-        self._options: set[str] = set()
+        self._invocations = invocations(command.text, command.cwd, Path.home(), _DISK)
+        self._shell_options: set[str] = set()
 
-    def read(self) -> dict[Check, bool]:
-        plain = not any(each.words[:1] and each.words[0] in _CHANGES_THE_RULES for each in self._all)
+    def find(self) -> dict[Check, bool]:
+        plain = not any(each.words[:1] and each.words[0] in _CONTROL_FLOW_BUILTINS for each in self._invocations)
         found: dict[Check, bool] = {}
         for check, proven in self._visit(parse(self._command.text), plain):
             found[check] = proven or found.get(check, False)
         return found
 
-    def _visit(self, node: Node, decides: bool) -> Iterator[tuple[Check, bool]]:
-        """A node `decides` if the whole command cannot succeed unless this part ran and succeeded."""
-        if (text := text_of(node).strip()) in self._named and self._starts_at_the_top(text):
-            yield Check(text), decides
+    def _visit(self, node: Node, required: bool) -> Iterator[tuple[Check, bool]]:
+        """A node is `required` if the whole command can only succeed when that node ran and succeeded."""
+        if (text := text_of(node).strip()) in self._named and self._runs_in_project_root(text):
+            yield Check(text), required
         if node.type == "command":
-            yield from self._simple(node, decides)
+            yield from self._visit_command(node, required)
         else:
             parts = [child for child in node.named_children if child.type != "comment"]
             for index, part in enumerate(parts):
-                yield from self._visit(part, decides and self._hands_on(node, part, parts[index + 1 :]))
+                yield from self._visit(part, required and self._passes_failure_on(node, part, parts[index + 1 :]))
 
-    def _starts_at_the_top(self, text: str) -> bool:
+    def _runs_in_project_root(self, text: str) -> bool:
         first = [each.words for each in invocations(text, self._command.cwd, Path.home(), _DISK)[:1]]
-        return all(each.folder == self._project for each in self._all if each.words in first)
+        return all(each.folder == self._project for each in self._invocations if each.words in first)
 
-    def _hands_on(self, node: Node, part: Node, later: list[Node]) -> bool:
+    def _passes_failure_on(self, node: Node, part: Node, later: list[Node]) -> bool:
         match node.type:
             case "redirected_statement":
                 return not any(redirect.type == "heredoc_redirect" for redirect in later)
             case "pipeline":
-                return not later or "pipefail" in self._options
+                return not later or "pipefail" in self._shell_options
             case "list":
-                return any(child.type == "&&" for child in node.children) and all(map(self._leaves_files, later))
+                return any(child.type == "&&" for child in node.children) and all(map(self._changes_no_files, later))
             case "program" | "subshell" | "compound_statement":
                 if part.next_sibling and part.next_sibling.type == "&":
                     return False
                 # `set -e` does not act inside a list, nor on anything that a list holds.
-                ends_shell = "errexit" in self._options and node.type == "program" and "&&" not in text_of(part)
-                return not later or (ends_shell and all(map(self._leaves_files, later)))
+                ends_shell = "errexit" in self._shell_options and node.type == "program" and "&&" not in text_of(part)
+                return not later or (ends_shell and all(map(self._changes_no_files, later)))
         return False
 
-    def _leaves_files(self, node: Node) -> bool:
-        """A check says nothing about what is changed after it."""
+    def _changes_no_files(self, node: Node) -> bool:
+        """A check's result no longer counts if a later part of the command changes files."""
         return (
             all(
-                (conduct.read_only and not conduct.outputs) or any(map(_only_checks_or_commits, conduct.known_as))
-                for conduct in analyse(Command(text_of(node), self._command.cwd), Path.home(), _DISK)
+                (effects.read_only and not effects.outputs) or any(map(_only_checks_or_commits, effects.deny_forms))
+                for effects in analyse(Command(text_of(node), self._command.cwd), Path.home(), _DISK)
             )
             or text_of(node).strip("()") in self._named
         )
 
-    def _simple(self, node: Node, decides: bool) -> Iterator[tuple[Check, bool]]:
+    def _visit_command(self, node: Node, required: bool) -> Iterator[tuple[Check, bool]]:
         words = invocations(text_of(node), self._command.cwd, Path.home(), _DISK)[-1].words
-        folder = next((each.folder for each in self._all if each.words == words), self._command.cwd)
+        folder = next((each.folder for each in self._invocations if each.words == words), self._command.cwd)
         if words[:1] == ("set",):
-            self._set(words[1:], not node.start_byte or (node.parent is not None and node.parent.type == "program"))
+            self._apply_set(words[1:], not node.start_byte or bool(node.parent and node.parent.type == "program"))
         elif not (words and folder and folder.is_relative_to(self._project)):
             return
-        elif script := script_of(program_of(words[0]), words[1:], None):
+        elif script := inline_script(program_name(words[0]), words[1:], None):
             inner = checks_in(Command(script, folder), self._project, self._named)
-            yield from ((check, decides and proven) for check, proven in inner.items())
-        elif (check := _check(words)) and not self._is_aimed_elsewhere(check, words, folder):
-            place = folder.relative_to(self._project).as_posix()
-            yield Check(check.runner, check.targets, "" if place == "." else place), decides
+            yield from ((check, required and proven) for check, proven in inner.items())
+        elif (check := _parse_check(words)) and not self._targets_outside(check, words, folder):
+            relative = folder.relative_to(self._project).as_posix()
+            yield Check(check.runner, check.targets, "" if relative == "." else relative), required
 
-    def _is_aimed_elsewhere(self, check: Check, words: Words, folder: Path) -> bool:
+    def _targets_outside(self, check: Check, words: Words, folder: Path) -> bool:
         script = "" if CHECK.fullmatch(check.runner) else check.runner
         return any(
             not (folder / word).resolve().is_relative_to(self._project)
             for before, word in pairwise(["", *filter(None, words)])
             if word.startswith(("/", ".."))
-            and (program_of(word) == script or (word in check.targets and not _TAKES_NO_TESTS.fullmatch(before)))
+            and (program_name(word) == script or (word in check.targets and not _NON_TARGET_OPTION.fullmatch(before)))
         )
 
-    def _set(self, arguments: Words, surely_ran: bool) -> None:
+    def _apply_set(self, arguments: Words, surely_ran: bool) -> None:
         flags = [word or "+" for word in arguments]
         if any(flag.startswith("+") for flag in flags):
-            self._options.clear()
+            self._shell_options.clear()
         elif surely_ran:
-            self._options |= {"errexit" if re.fullmatch(r"-[a-z]*e[a-z]*", flag) else flag for flag in flags}
+            self._shell_options |= {"errexit" if re.fullmatch(r"-[a-z]*e[a-z]*", flag) else flag for flag in flags}
 
 
 def only_checks(words: Words) -> bool:
     """Whether it tests or lints, and neither builds nor fixes."""
-    check = _check(words)
-    return bool(check and _REWRITES.isdisjoint(words) and check.runner != "make" and "build" not in check.runner)
+    check = _parse_check(words)
+    return bool(check and _FIX_OPTIONS.isdisjoint(words) and check.runner != "make" and "build" not in check.runner)
 
 
 def _only_checks_or_commits(words: Words) -> bool:
-    return bool(_check(words) and _REWRITES.isdisjoint(words)) or words[:2] in (("git", "add"), ("git", "commit"))
+    commits = words[:2] in (("git", "add"), ("git", "commit"))
+    return commits or bool(_parse_check(words) and _FIX_OPTIONS.isdisjoint(words))
 
 
-def _check(words: Words, depth: int = 0) -> Check | None:
+def _parse_check(words: Words, depth: int = 0) -> Check | None:
     while words and re.match(r"\w+=", words[0] or ""):
         words = words[1:]
     if not words or depth > 5:
         return None
-    program, arguments = program_of(words[0]), [word or "$" for word in words[1:]]
-    if any(map((_MAKE_CHECKS_NOTHING if program == "make" else _CHECKS_NOTHING).fullmatch, arguments)):
+    program, arguments = program_name(words[0]), [word or "$" for word in words[1:]]
+    if any(map((_MAKE_NO_CHECK_OPTION if program == "make" else _NO_CHECK_OPTION).fullmatch, arguments)):
         return None
     if interprets := INTERPRETER.fullmatch(program) or program in SHELLS:
-        if program.startswith("py") and arguments and _HARMLESS_SWITCHES.fullmatch(arguments[0]):
-            return _check((words[0], *words[2:]), depth + 1)
+        if program.startswith("py") and arguments and _HARMLESS_PYTHON_OPTION.fullmatch(arguments[0]):
+            return _parse_check((words[0], *words[2:]), depth + 1)
         if arguments[:1] == ["-m"]:
-            return _check(words[2:], depth + 1)
-        if arguments and SCRIPT.fullmatch(program_of(arguments[0])):
-            return Check(program_of(arguments[0]), _targets(arguments[1:]))
+            return _parse_check(words[2:], depth + 1)
+        if arguments and SCRIPT.fullmatch(program_name(arguments[0])):
+            return Check(program_name(arguments[0]), _targets(arguments[1:]))
     if not interprets and "/" in (words[0] or "") and SCRIPT.fullmatch(program):
         return Check(program, _targets(arguments))
     line = [program, *(word for word in arguments if word != "run" and not re.fullmatch(r"-[sqB]|-j\d*", word))]
     for length in (3, 2, 1):
         if CHECK.fullmatch(name := " ".join(line[:length])) and (program != "make" or length > 1 or not line[1:]):
             return Check(name, _targets(line[length:]))
-    started = (_check(inner, depth + 1) for inner in started_by_runner(program, words[1:]))
+    started = (_parse_check(inner, depth + 1) for inner in started_by_runner(program, words[1:]))
     return None if program in ("setsid", "xargs", "watch") else next(filter(None, started), None)
 
 
 def _targets(arguments: list[str]) -> tuple[str, ...]:
-    narrowing = (word for word in arguments if not word.startswith("-") or _NARROWS.match(word))
-    return tuple(sorted({word.removeprefix("./") for word in narrowing if not _EVERYTHING.fullmatch(word)}))
+    narrowing = (word for word in arguments if not word.startswith("-") or _FILTERS.match(word))
+    return tuple(sorted({word.removeprefix("./") for word in narrowing if not _NOT_A_TARGET.fullmatch(word)}))

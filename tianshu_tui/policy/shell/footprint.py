@@ -1,4 +1,4 @@
-"""Where a command can be expected to write. Unlike the policy's other answers, it is no proof."""
+"""Predicts which paths a command changes. This is an estimate for checkpoints, and no permission depends on it."""
 
 import os
 import re
@@ -7,35 +7,35 @@ from pathlib import Path
 from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.shell.analysis import analyse
 from tianshu_tui.policy.shell.checks import only_checks
-from tianshu_tui.policy.shell.invocation import Conduct, program_of
-from tianshu_tui.policy.shell.programs import READERS, WRITERS
-from tianshu_tui.policy.shell.syntax import Unreadable
+from tianshu_tui.policy.shell.invocation import ProgramEffects, program_name
+from tianshu_tui.policy.shell.programs import READ_ONLY, WRITERS
+from tianshu_tui.policy.shell.syntax import UncheckableCommand
 from tianshu_tui.protocol.tools import Command
 
-_PLAIN_PROGRAMS = {*WRITERS, "sed", *(name for name, reader in READERS.items() if reader.inert)}
+_PREDICTABLE_PROGRAMS = {*WRITERS, "sed", *(name for name, reader in READ_ONLY.items() if reader.harmless)}
 
 
 def footprint(command: Command) -> tuple[str, ...] | None:
-    """How the paths that it changes begin. None if it may change any, as a script or a build does."""
+    """Returns prefixes of the changed paths, or None if any path may change, as with a script or a build."""
     try:
-        conducts = analyse(command, Path.home(), Disk())
-    except Unreadable:
+        programs = analyse(command, Path.home(), Disk())
+    except UncheckableCommand:
         return None
-    if not conducts or not all(map(_names_what_it_changes, conducts)):
+    if not programs or not all(map(_has_known_changes, programs)):
         return None
     paths = []
-    for conduct in conducts:
-        for name in (*conduct.changes, *conduct.outputs):
-            # A glob that is still one has lost its matches to the command.
-            if name is None or conduct.folder is None or re.search(r"[*?\[]", name):
+    for effects in programs:
+        for name in (*effects.changes, *effects.outputs):
+            # An unexpanded glob may have matched files that the command has since removed.
+            if name is None or effects.folder is None or re.search(r"[*?\[]", name):
                 return None
-            path = conduct.folder / name
+            path = effects.folder / name
             paths += [os.path.realpath(path), os.path.join(os.path.realpath(path.parent), path.name)]
     return tuple(paths)
 
 
-def _names_what_it_changes(conduct: Conduct) -> bool:
-    if conduct.read_only:
+def _has_known_changes(effects: ProgramEffects) -> bool:
+    if effects.read_only:
         return True
-    is_plain = bool(conduct.known_as) and program_of(conduct.known_as[0][0]) in _PLAIN_PROGRAMS
-    return is_plain or any(map(only_checks, conduct.known_as))
+    is_predictable = bool(effects.deny_forms) and program_name(effects.deny_forms[0][0]) in _PREDICTABLE_PROGRAMS
+    return is_predictable or any(map(only_checks, effects.deny_forms))

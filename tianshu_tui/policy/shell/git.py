@@ -1,4 +1,4 @@
-"""What git's subcommands read and change."""
+"""Finds out whether a git command is read-only, and which files it would show."""
 
 import re
 from itertools import takewhile
@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tianshu_tui.config.paths import is_repository, repository_around
 from tianshu_tui.policy.disk import Disk
-from tianshu_tui.policy.shell.invocation import Conduct, Listing, Words, known
-from tianshu_tui.policy.shell.options import Arguments, read_options
+from tianshu_tui.policy.shell.invocation import ListedFiles, ProgramEffects, Words, known
+from tianshu_tui.policy.shell.options import ParsedArgs, read_options
 
 _SUMMARIES = "--stat --shortstat --numstat --name-only --name-status --summary --raw --quiet --no-patch -s"
 _PATCHES = "-p -u -U -W --patch --unified --word-diff --color-words --function-context --check"
@@ -46,120 +46,118 @@ READING = {
     "worktree list": "--porcelain",
     "reflog show": "-0123456789 -n= --oneline --date=",
 }
-# These only read as long as they are given no name to create or change, or are told to list.
-_LISTING = {
+# These subcommands are read-only when they get no name to create or change, or get an option that lists.
+_MAY_LIST = {
     "branch": f"{_REFS} -arv --all --remotes --verbose --show-current",
     "tag": f"{_REFS} -ln0123456789",
     "remote": "-v --verbose",
     "reflog": READING["reflog show"],
 }
-_OWN_OPTIONS_WITH_VALUE = {"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"}
+_GLOBAL_OPTIONS_WITH_VALUE = {"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"}
 
 
-def without_own_options(words: Words, conduct: Conduct) -> tuple[Words, bool]:
-    """From the subcommand on, and whether the options before it were harmless. Follows `-C`."""
+def strip_global_options(words: Words, effects: ProgramEffects) -> tuple[Words, bool]:
+    """Returns the words from the subcommand on, and whether the options before it were harmless. Applies `-C`."""
     harmless = True
     while words and (option := words[0]) and option.startswith("-"):
         if option == "-C" and len(words) > 1:
-            conduct.folder = conduct.folder / words[1] if conduct.folder and words[1] else None
+            effects.folder = effects.folder / words[1] if effects.folder and words[1] else None
         elif option not in ("--no-pager", "-P", "--no-optional-locks"):
             harmless = False
-        words = words[2 if option in _OWN_OPTIONS_WITH_VALUE else 1 :]
+        words = words[2 if option in _GLOBAL_OPTIONS_WITH_VALUE else 1 :]
     return words, harmless
 
 
-def prove_git(words: Words, conduct: Conduct, disk: Disk) -> bool:
-    """`words` start at the subcommand."""
-    if not words or conduct.folder is None or _in_bare_repository(disk.resolve(conduct.folder), disk):
+def analyse_git(words: Words, effects: ProgramEffects, disk: Disk) -> bool:
+    """Returns whether the command is read-only, and records what it reads. `words` start at the subcommand."""
+    if not words or effects.folder is None or _in_bare_repository(disk.resolve(effects.folder), disk):
         return False
     if words[0] == "config":
-        return _prove_config(words[1:], conduct)
+        return _analyse_config(words[1:], effects)
     length = 2 if " ".join(known(words[:2])) in READING else 1
     name, rest = " ".join(known(words[:length])), known(words[length:])
-    usage = READING.get(name) or _LISTING.get(name)
-    arguments = read_options(rest, usage) if usage and None not in words else None
-    # A format can have signatures checked, which starts gpg.
-    if arguments is None or any(re.search(r"%G|%\(\*?signature", word) for word in rest):
+    usage = READING.get(name) or _MAY_LIST.get(name)
+    args = read_options(rest, usage) if usage and None not in words else None
+    # A format string can ask for a signature check, which starts gpg.
+    if args is None or any(re.search(r"%G|%\(\*?signature", word) for word in rest):
         if name in ("diff", "show", "log", "grep", "blame", "cat-file"):
-            conduct.reads.append(None)
+            effects.reads.append(None)
         return False
-    if name in _LISTING and arguments.operands and not arguments.has("--list -l --contains --merged --no-merged"):
+    if name in _MAY_LIST and args.operands and not args.has("--list -l --contains --merged --no-merged"):
         return False
-    conduct.lists.append(".")
+    effects.lists.append(".")
     if name == "grep":
-        _note_grep(arguments, conduct, disk)
-    elif name in ("blame", "show") or shows_patches(name, arguments):
+        _record_grep(args, effects, disk)
+    elif name in ("blame", "show") or shows_patches(name, args):
         # Whatever its options, `show` prints a blob whole.
-        _note_named_files(arguments, conduct, disk)
+        _record_named_files(args, effects)
         if name != "blame":
-            _note_changed_files(name, rest, arguments, conduct, disk)
+            _record_diff(name, rest, args, effects, disk)
     elif name == "diff":
-        conduct.lists += arguments.operands
+        effects.lists += args.operands
     return True
 
 
 def _in_bare_repository(folder: Path, disk: Disk) -> bool:
-    """A clone can carry one as plain files, and its config can name programs."""
-    passed = takewhile(lambda above: not is_repository(above), (folder, *folder.parents))
-    return any(disk.exists(above / "HEAD") for above in passed)
+    """A cloned project can contain a bare repository as plain files, and its config can name programs to run."""
+    folders = takewhile(lambda above: not is_repository(above), (folder, *folder.parents))
+    return any(disk.exists(above / "HEAD") for above in folders)
 
 
-def shows_patches(name: str, arguments: Arguments) -> bool:
-    return name in ("diff", "show", "log") and (
-        arguments.has(_PATCHES) or (name != "log" and not arguments.has(_SUMMARIES))
-    )
+def shows_patches(name: str, args: ParsedArgs) -> bool:
+    return name in ("diff", "show", "log") and (args.has(_PATCHES) or (name != "log" and not args.has(_SUMMARIES)))
 
 
-def _note_grep(arguments: Arguments, conduct: Conduct, disk: Disk) -> None:
-    paths = arguments.operands if arguments.has("-e") else arguments.operands[1:]
-    conduct.lists += paths
-    conduct.searches.append(Listing(("git", "ls-files", "-z", "--", *paths)))
-    # What is not a file may be a revision, whose files are others.
-    if not all(conduct.folder and ("*" in path or disk.exists(conduct.folder / path)) for path in paths):
-        conduct.reads.append(None)
+def _record_grep(args: ParsedArgs, effects: ProgramEffects, disk: Disk) -> None:
+    paths = args.operands if args.has("-e") else args.operands[1:]
+    effects.lists += paths
+    effects.searches.append(ListedFiles(("git", "ls-files", "-z", "--", *paths)))
+    # An operand that is not a file may be a revision, whose files are unknown.
+    if not all(effects.folder and ("*" in path or disk.exists(effects.folder / path)) for path in paths):
+        effects.reads.append(None)
 
 
-def _note_named_files(arguments: Arguments, conduct: Conduct, disk: Disk) -> None:
-    folder = conduct.folder or Path()
+def _record_named_files(args: ParsedArgs, effects: ProgramEffects) -> None:
+    folder = effects.folder or Path()
     top = repository_around(folder) or folder
-    for word in arguments.operands:
+    for word in args.operands:
         name = word.rpartition(":")[2] if is_blob(word) else word
-        conduct.reads.append(str(top / name) if is_blob(word) and not name.startswith(("./", "../")) else name)
+        effects.reads.append(str(top / name) if is_blob(word) and not name.startswith(("./", "../")) else name)
 
 
-def _note_changed_files(name: str, words: tuple[str, ...], arguments: Arguments, conduct: Conduct, disk: Disk) -> None:
-    """Asks git the same question, but for names in place of patches."""
-    blobs = list(filter(is_blob, arguments.operands))
-    if blobs == arguments.operands != [] and name == "show":
+def _record_diff(name: str, words: tuple[str, ...], args: ParsedArgs, effects: ProgramEffects, disk: Disk) -> None:
+    """Records the same git command with --name-only, which lists the files that the patches would show."""
+    blobs = list(filter(is_blob, args.operands))
+    if blobs == args.operands != [] and name == "show":
         return
-    if blobs or arguments.has("--follow") or {value for _, value in arguments.options} & set(arguments.operands):
-        conduct.reads.append(None)
+    if blobs or args.has("--follow") or {value for _, value in args.options} & set(args.operands):
+        effects.reads.append(None)
         return
     end = words.index("--") if "--" in words else len(words)
-    asked = [
-        # A hash or a tag may be a blob's, which has no name to go by; asking for a commit then fails.
-        f"{word}^{{commit}}" if word in arguments.operands and _is_revision(word, conduct, disk) else word
+    query = [
+        # A hash or tag may point to a blob, which has no file name to check. With ^{commit}, git fails on those.
+        f"{word}^{{commit}}" if word in args.operands and _is_revision(word, effects, disk) else word
         for word in words[:end]
         if word.partition("=")[0] not in PRESENTATION
     ]
-    shown = "--name-only" if shows_patches(name, arguments) else "--no-patch"
+    shown = "--name-only" if shows_patches(name, args) else "--no-patch"
     plain = ("-z", "--no-renames", "--format=")
-    conduct.searches.append(Listing(("git", name, shown, *plain, *asked, *words[end:]), from_repository=True))
+    effects.searches.append(ListedFiles(("git", name, shown, *plain, *query, *words[end:]), from_repository=True))
 
 
 def is_blob(word: str) -> bool:
     return ":" in word and not word.startswith((":!", ":(", ":^"))
 
 
-def _is_revision(word: str, conduct: Conduct, disk: Disk) -> bool:
-    return not re.search(r"\.\.|[*:]|\^[!@]$", word) and not (conduct.folder and disk.exists(conduct.folder / word))
+def _is_revision(word: str, effects: ProgramEffects, disk: Disk) -> bool:
+    return not re.search(r"\.\.|[*:]|\^[!@]$", word) and not (effects.folder and disk.exists(effects.folder / word))
 
 
-def _prove_config(words: Words, conduct: Conduct) -> bool:
-    arguments = None if None in words else read_options(known(words), "-l --list --get --get-all --global --local")
-    if arguments is None or len(arguments.operands) > 1 or arguments.operands == ["edit"]:
-        conduct.hazards.add("changes git's settings, which can name programs to run")
+def _analyse_config(words: Words, effects: ProgramEffects) -> bool:
+    args = None if None in words else read_options(known(words), "-l --list --get --get-all --global --local")
+    if args is None or len(args.operands) > 1 or args.operands == ["edit"]:
+        effects.hazards.add("changes git's settings, which can name programs to run")
         return False
-    if not arguments.operands or not re.match(r"(user|core|init|branch|pull|push)\.", arguments.operands[0]):
-        conduct.prints_secrets = "prints git's settings, which may hold a token"
+    if not args.operands or not re.match(r"(user|core|init|branch|pull|push)\.", args.operands[0]):
+        effects.prints_secrets = "prints git's settings, which may hold a token"
     return True

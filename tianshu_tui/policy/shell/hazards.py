@@ -1,17 +1,17 @@
-"""Commands that are hard to undo."""
+"""Recognizes commands that are hard to undo."""
 
 import re
 
-from tianshu_tui.policy.shell.invocation import Words, known, program_of
+from tianshu_tui.policy.shell.invocation import Words, known, program_name
 
 DELETES_FOLDERS = "deletes whole folders"
-# The harm that these do is done to the project, so they can do their work in the sandbox.
+# These hazards affect only the project, so once approved the command can still run in the sandbox.
 LOCAL_HAZARDS = {
     DELETES_FOLDERS, "deletes files for good", "overrides a safeguard", "discards uncommitted work", "discards history",
 }  # fmt: skip
 
-# A row is a program, the words that follow it in this order, and the options of which one must be there; `|` parts
-# alternatives. `*` is any program.
+# Each pattern is a program, then words that must follow in this order, and options of which one must be present. `|`
+# separates alternatives, and `*` is any program.
 _HAZARDS = {
     DELETES_FOLDERS: ["rm -r|-R|--recursive", "rimraf", "remove-item|rd"],
     "deletes files for good": ["shred|wipefs|mkfs|fdisk|dd", "find -delete", "rsync --delete|--delete-after"],
@@ -35,7 +35,7 @@ _HAZARDS = {
         "git reflog expire|delete",
         "git gc --prune",
     ],
-    # In the sandbox these would stop half-way.
+    # These would fail half-way in the sandbox, where git's config is read-only.
     "changes git's settings or its record of worktrees": [
         "git branch -m|-M|--move|-u|--set-upstream-to|--unset-upstream",
         "git remote add|remove|rm|rename|set-url",
@@ -81,19 +81,19 @@ DESTRUCTIVE_SQL = re.compile(r"\b(drop|truncate)\s|\bdelete\s+from\b", re.IGNORE
 
 
 def hazards_of(words: Words) -> set[str]:
-    """Git's own options must have been taken off."""
-    program = program_of(words[0]) if words else ""
-    if program == "git" and _is_gentle(known(words[1:])):
+    """For git, the caller must first remove the options that come before the subcommand."""
+    program = program_name(words[0]) if words else ""
+    if program == "git" and _is_harmless_git(known(words[1:])):
         return set()
-    return {why for why, (programs, *wanted) in _ROWS if programs & {program, "*"} and _has(words, wanted, programs)}
+    return {why for why, (names, *wanted) in _ROWS if names & {program, "*"} and _matches(words, wanted, names)}
 
 
-def _is_gentle(words: tuple[str, ...]) -> bool:
+def _is_harmless_git(words: tuple[str, ...]) -> bool:
     unstages = words[:2] == ("restore", "--staged") and not any(word.startswith("-") for word in words[2:])
     return unstages or words in (("clean", "-n"), ("clean", "-nd"), ("clean", "-dn"), ("clean", "--dry-run"))
 
 
-def _has(words: Words, wanted: list[set[str]], programs: set[str]) -> bool:
+def _matches(words: Words, wanted: list[set[str]], programs: set[str]) -> bool:
     arguments = known(words[1:])
     operands = iter(word.lower() for word in arguments)
     for index, choices in enumerate(wanted):

@@ -1,4 +1,4 @@
-"""One program started by a command: how it is written, and what it would do."""
+"""The types that describe one program of a command: how it is invoked, and what effects it would have."""
 
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
@@ -9,42 +9,42 @@ Word = str | None  # None stands for any number of words that are only known onc
 Words = tuple[Word, ...]
 
 
-class Matched(str):
-    """A word that a glob gave. Its place among its neighbours depends on the locale."""
+class GlobMatch(str):
+    """A word that came from a glob. Its position among the other matches depends on the locale."""
 
 
 class Invocation(Value):
-    words: Words  # With the leading assignments.
+    words: Words  # They include the leading variable assignments.
     folder: Path | None  # None if only known once the command runs.
-    inputs: Words = ()  # Redirected from.
-    outputs: Words = ()  # Redirected to.
-    fed: str | None = None  # The text of its heredoc.
-    uses_variable: bool = False  # One that might hold a secret.
+    inputs: Words = ()  # The files after `<`.
+    outputs: Words = ()  # The files after `>` or `>>`.
+    heredoc: str | None = None
+    uses_variable: bool = False  # It expands a variable that might hold a secret.
 
 
 @dataclass(slots=True)
-class Conduct:
-    """Paths are as written, so relative to `folder`."""
+class ProgramEffects:
+    """What one program would do. Paths are as written in the command, so they are relative to `folder`."""
 
     folder: Path | None
     read_only: bool = False
-    allowed_as: list[Words] = field(default_factory=list)  # What an allow rule may match, outermost first.
-    known_as: list[Words] = field(default_factory=list)  # What a deny or ask rule may match.
-    prefix: tuple[str, ...] = ()  # What may be allowed for the session.
+    allow_forms: list[Words] = field(default_factory=list)  # The forms that allow rules match, outermost first.
+    deny_forms: list[Words] = field(default_factory=list)  # The forms that deny and ask rules match.
+    prefix: tuple[str, ...] = ()  # The command prefix that the user can allow for the session.
     hazards: set[str] = field(default_factory=set)  # Why it is hard to undo.
-    prints_secrets: str = ""  # Why it might, whichever files it reads.
-    prints_variable: bool = False  # One that might hold a secret. The sandbox withholds those that look it.
-    lists: list[Word] = field(default_factory=list)  # Shows their names or sizes only.
+    prints_secrets: str = ""  # How it might print a secret, other than by reading a file.
+    prints_variable: bool = False  # It prints a variable. The sandbox withholds the ones that look secret.
+    lists: list[Word] = field(default_factory=list)  # Files of which it shows only names or sizes.
     reads: list[Word] = field(default_factory=list)
-    searches: list["Search"] = field(default_factory=list)
+    searches: list["FileSearch"] = field(default_factory=list)
     mentions: list[str] = field(default_factory=list)  # Arguments of an unknown program, which may be paths.
     changes: list[Word] = field(default_factory=list)
-    moves_folders: bool = False  # What it changes, it changes with all that is inside.
+    recursive: bool = False  # It also changes everything inside the folders in `changes`.
     outputs: list[Word] = field(default_factory=list)
 
 
-class Walk(Value):
-    """Every file below a folder is read, but for those that the patterns leave out."""
+class FolderWalk(Value):
+    """A search that reads every file under a folder, except those that the patterns exclude."""
 
     start: str
     follow: bool = False
@@ -53,18 +53,18 @@ class Walk(Value):
     exclude_folders: tuple[str, ...] = ()
 
 
-class Listing(Value):
-    """The files that this read-only command names are read."""
+class ListedFiles(Value):
+    """A search that reads the files which the read-only command in `words` lists."""
 
     words: tuple[str, ...]
-    from_repository: bool = False  # Its names start at the top of the git repository.
+    from_repository: bool = False  # The listed names are relative to the repository's root.
 
 
-Search = Walk | Listing
+FileSearch = FolderWalk | ListedFiles
 
 
-def program_of(word: Word) -> str:
-    """`/usr/bin/git` and `GIT.EXE` are git, where it is a matter of being careful."""
+def program_name(word: Word) -> str:
+    """Maps `/usr/bin/git` and `GIT.EXE` to `git`. Use it to find hazards, never to trust a program."""
     return PureWindowsPath(word or "").name.lower().removesuffix(".exe")
 
 

@@ -1,14 +1,14 @@
-"""Reading a program's arguments against the list of options that it is known to take."""
+"""Parses a program's arguments against the options that it is known to take."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 
 @dataclass(slots=True)
-class Arguments:
+class ParsedArgs:
     options: list[tuple[str, str | None]] = field(default_factory=list)
     operands: list[str] = field(default_factory=list)
-    late_values: list[str] = field(default_factory=list)  # Those after an operand, which BSD tools take for files.
+    late_values: list[str] = field(default_factory=list)  # Option values after an operand; BSD reads them as files.
 
     def has(self, names: str) -> bool:
         return any(name in names.split() for name, _ in self.options)
@@ -17,20 +17,20 @@ class Arguments:
         return tuple(value for name, value in self.options if name in names.split() and value is not None)
 
 
-def read_options(words: Sequence[str], usage: str, *, stop_at_operand: bool = False) -> Arguments | None:
-    """None if an option is not in `usage`, which reads like `-abc -no= --long --valued=`; `=` means "takes a value".
+def read_options(words: Sequence[str], usage: str, *, stop_at_operand: bool = False) -> ParsedArgs | None:
+    """Returns None if an option is not in `usage`, which looks like `-abc -no= --long --valued=` (`=` takes a value).
 
-    Unlike getopt it takes no abbreviations: to us `--pre` would be short for `--pretty`, but to ripgrep it is not.
+    Unlike getopt it accepts no abbreviations: `--pre` looks short for `--pretty`, but is another option to ripgrep.
     """
-    takes_value = _options_in(usage)
-    found, rest = Arguments(), iter(words)
+    takes_value = _parse_usage(usage)
+    found, rest = ParsedArgs(), iter(words)
     for word in rest:
         if word == "--":
             found.operands += rest
         elif word == "-" or not word.startswith("-"):
             found.operands += [word, *rest] if stop_at_operand else [word]
         else:
-            for name, value in _split(word, takes_value):
+            for name, value in _split_options(word, takes_value):
                 if name not in takes_value:
                     return None
                 if takes_value[name] and value is None:
@@ -41,7 +41,7 @@ def read_options(words: Sequence[str], usage: str, *, stop_at_operand: bool = Fa
     return found
 
 
-def _options_in(usage: str) -> dict[str, bool]:
+def _parse_usage(usage: str) -> dict[str, bool]:
     options = {}
     for entry in usage.split():
         name = entry.removesuffix("=")
@@ -50,7 +50,7 @@ def _options_in(usage: str) -> dict[str, bool]:
     return options
 
 
-def _split(word: str, takes_value: dict[str, bool]) -> list[tuple[str, str | None]]:
+def _split_options(word: str, takes_value: dict[str, bool]) -> list[tuple[str, str | None]]:
     if word.startswith("--"):
         name, equals, value = word.partition("=")
         return [(name, value if equals else None)]

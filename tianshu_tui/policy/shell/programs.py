@@ -1,4 +1,4 @@
-"""What is known about programs. An option that is not listed makes a command not read-only.
+"""Tables of well-known programs. A command that uses an option which is not listed is not read-only.
 
 Options are written as `read_options` takes them. One that takes a value in GNU's version of a program but not in
 BSD's, or the other way round, is listed without its `=`, so that the next word is never overlooked as a file.
@@ -12,12 +12,12 @@ from tianshu_tui.base.values import Value
 # ruff: noqa: SIM905
 
 
-class Reader(Value):
+class CliSpec(Value):
     options: str = ""
-    operands: Literal["files", "names", "text"] = "files"  # "names": files whose contents are not shown.
-    inert: bool = True  # No argument at all can make it write or run anything.
+    operands: Literal["files", "names", "text"] = "files"  # With "names", file contents are not shown.
+    harmless: bool = True  # No argument can make it write or run anything.
     script: str = ""  # A pattern that its first operand, or each -e, has to match.
-    most_operands: int | None = None  # One more would be written to.
+    max_operands: int | None = None  # A further operand would be an output file.
 
 
 _DIGITS = "-0123456789"
@@ -29,8 +29,8 @@ _SED_SUBSTITUTION = "|".join(
 _SED_STEP = rf"(?:{_SED_ADDRESS}(?:,(?:{_SED_ADDRESS}|\+\d+))?)?!?(?:[pdq=l]|{_SED_SUBSTITUTION})"
 _AWK_TERM = r"(?:\$?(?:\d+|NF|NR)\b|\"[\w :,.-]*\")"
 _AWK_TEST = rf"(?:/[\w ^$.*|-]+/|{_AWK_TERM} *(?:[<>]=?|[=!]=) *{_AWK_TERM})"
-_CHECKSUM = Reader("-bt --tag")
-_GREP = Reader(
+_CHECKSUM = CliSpec("-bt --tag")
+_GREP = CliSpec(
     f"{_DIGITS} -EFGPivwxcLloqsbHhnTaIrRz -emABC= --regexp= --max-count= --include= --exclude= --exclude-dir= "
     "--color --colour --after-context= --before-context= --recursive --line-number --ignore-case --count "
     "--invert-match --word-regexp --fixed-strings --extended-regexp --perl-regexp --only-matching --quiet --null "
@@ -40,80 +40,80 @@ _GREP = Reader(
 # The options that decide which files ripgrep opens.
 RIPGREP_FILTERS = "-u. -gtTd= --glob= --iglob= --type= --type-not= --max-depth= --hidden --no-ignore --no-ignore-vcs"
 
-READERS = {
-    ":": Reader(operands="text"),
-    "true": Reader(operands="text"),
-    "false": Reader(operands="text"),
-    "echo": Reader("-neE", "text"),
-    "printf": Reader(operands="text", inert=False, script=r"(?:[^%]|%%|%-?\d*s)*"),
-    "pwd": Reader("-LP", "text"),
-    "whoami": Reader(operands="text"),
-    "id": Reader("-ugGn", "text"),
-    "uname": Reader("-amnoprsv", "text"),
-    "nproc": Reader("--all", "text"),
-    "date": Reader("-uR --utc --iso-8601", "text", inert=False, script=r"\+.*", most_operands=0),
-    "sleep": Reader(operands="text"),
-    "seq": Reader("-w -s=", "text"),
-    "basename": Reader("-a -s=", "text"),
-    "dirname": Reader(operands="text"),
-    "which": Reader("-a", "text"),
-    "type": Reader("-apt", "text"),
-    "tr": Reader("-cCds", "text"),
-    "cd": Reader(operands="names"),
-    "test": Reader("-defrswxLnz", "names", inert=False, most_operands=1),
-    "ls": Reader(
+READ_ONLY = {
+    ":": CliSpec(operands="text"),
+    "true": CliSpec(operands="text"),
+    "false": CliSpec(operands="text"),
+    "echo": CliSpec("-neE", "text"),
+    "printf": CliSpec(operands="text", harmless=False, script=r"(?:[^%]|%%|%-?\d*s)*"),
+    "pwd": CliSpec("-LP", "text"),
+    "whoami": CliSpec(operands="text"),
+    "id": CliSpec("-ugGn", "text"),
+    "uname": CliSpec("-amnoprsv", "text"),
+    "nproc": CliSpec("--all", "text"),
+    "date": CliSpec("-uR --utc --iso-8601", "text", harmless=False, script=r"\+.*", max_operands=0),
+    "sleep": CliSpec(operands="text"),
+    "seq": CliSpec("-w -s=", "text"),
+    "basename": CliSpec("-a -s=", "text"),
+    "dirname": CliSpec(operands="text"),
+    "which": CliSpec("-a", "text"),
+    "type": CliSpec("-apt", "text"),
+    "tr": CliSpec("-cCds", "text"),
+    "cd": CliSpec(operands="names"),
+    "test": CliSpec("-defrswxLnz", "names", harmless=False, max_operands=1),
+    "ls": CliSpec(
         "-1aAbBcCdfFgGhiklmnopqQrRsStuUvxX --all --almost-all --color --classify --directory --human-readable "
         "--recursive --reverse --group-directories-first --full-time --sort= --time-style= --ignore=",
         "names",
     ),
-    "tree": Reader("-adfFhinpsCD -LIP= --dirsfirst --gitignore --noreport --prune --du", "names", inert=False),
-    "stat": Reader("-fLtx -c= --format= --printf=", "names"),
-    "du": Reader("-abchkmsx -d= --max-depth= --exclude= --summarize --human-readable --apparent-size", "names"),
-    "df": Reader("-hHikPT", "names"),
-    "realpath": Reader("-emqs", "names"),
-    "readlink": Reader("-efmn", "names"),
-    "file": Reader("-bhiL --brief --mime --mime-type", "names", inert=False),
-    "wc": Reader("-clmwL --bytes --chars --lines --words", "names"),
-    "cat": Reader("-AbeEnstTuv --number --show-all"),
-    "tac": Reader(),
-    "rev": Reader(),
-    "nl": Reader("-bnsvw="),
-    "head": Reader(f"{_DIGITS} -qv -cn= --bytes= --lines="),
-    "tail": Reader(f"{_DIGITS} -fFqrv -cn= --bytes= --lines="),
-    "cut": Reader("-s -bcdf= --complement --delimiter= --fields= --characters="),
-    "paste": Reader("-s -d="),
-    "column": Reader("-tx -cs="),
-    "comm": Reader("-123"),
-    "cmp": Reader("-bls"),
-    "od": Reader("-abcdovx -AjNt="),
-    "hexdump": Reader("-Ccvx -ns="),
+    "tree": CliSpec("-adfFhinpsCD -LIP= --dirsfirst --gitignore --noreport --prune --du", "names", harmless=False),
+    "stat": CliSpec("-fLtx -c= --format= --printf=", "names"),
+    "du": CliSpec("-abchkmsx -d= --max-depth= --exclude= --summarize --human-readable --apparent-size", "names"),
+    "df": CliSpec("-hHikPT", "names"),
+    "realpath": CliSpec("-emqs", "names"),
+    "readlink": CliSpec("-efmn", "names"),
+    "file": CliSpec("-bhiL --brief --mime --mime-type", "names", harmless=False),
+    "wc": CliSpec("-clmwL --bytes --chars --lines --words", "names"),
+    "cat": CliSpec("-AbeEnstTuv --number --show-all"),
+    "tac": CliSpec(),
+    "rev": CliSpec(),
+    "nl": CliSpec("-bnsvw="),
+    "head": CliSpec(f"{_DIGITS} -qv -cn= --bytes= --lines="),
+    "tail": CliSpec(f"{_DIGITS} -fFqrv -cn= --bytes= --lines="),
+    "cut": CliSpec("-s -bcdf= --complement --delimiter= --fields= --characters="),
+    "paste": CliSpec("-s -d="),
+    "column": CliSpec("-tx -cs="),
+    "comm": CliSpec("-123"),
+    "cmp": CliSpec("-bls"),
+    "od": CliSpec("-abcdovx -AjNt="),
+    "hexdump": CliSpec("-Ccvx -ns="),
     "md5sum": _CHECKSUM,
     "sha1sum": _CHECKSUM,
     "sha256sum": _CHECKSUM,
-    "sort": Reader("-bdfghMnrsuVz -kt= --reverse --unique --numeric-sort --key=", inert=False),
-    "uniq": Reader("-cdiu -fs= --count", inert=False, most_operands=1),
-    "diff": Reader("-abBciNpqrsuwy -U= --brief --color --recursive --unified --side-by-side"),
+    "sort": CliSpec("-bdfghMnrsuVz -kt= --reverse --unique --numeric-sort --key=", harmless=False),
+    "uniq": CliSpec("-cdiu -fs= --count", harmless=False, max_operands=1),
+    "diff": CliSpec("-abBciNpqrsuwy -U= --brief --color --recursive --unified --side-by-side"),
     "grep": _GREP,
     "egrep": _GREP,
     "fgrep": _GREP,
-    "rg": Reader(
+    "rg": CliSpec(
         f"{RIPGREP_FILTERS} -0abcFHiIlnNopPqsSUvwx -eABCmMr= --regexp= --context= --after-context= --before-context= "
         "--max-count= --max-columns= --replace= --color= --sort= --files --files-with-matches --files-without-match "
         "--count --count-matches --fixed-strings --ignore-case --smart-case --case-sensitive --line-number --column "
         "--no-line-number --heading --no-heading --no-filename --with-filename --only-matching --invert-match "
         "--word-regexp --multiline --multiline-dotall --pcre2 --json --vimgrep --stats --trim --no-messages --quiet",
-        inert=False,
+        harmless=False,
         script=".*",
     ),
-    "sed": Reader("-nEr -e= --quiet", inert=False, script=rf"{_SED_STEP}(?: *; *{_SED_STEP})*;?"),
-    "awk": Reader(
+    "sed": CliSpec("-nEr -e= --quiet", harmless=False, script=rf"{_SED_STEP}(?: *; *{_SED_STEP})*;?"),
+    "awk": CliSpec(
         "-F=",
-        inert=False,
+        harmless=False,
         script=rf"(?:{_AWK_TEST}(?: *&& *{_AWK_TEST})*|END)? *(?:\{{ *print(?:[ ,]*{_AWK_TERM})* *\}})?",
     ),
-    "jq": Reader(
+    "jq": CliSpec(
         "-cCejMnrRsS --compact-output --raw-output --slurp --sort-keys --tab",
-        inert=False,
+        harmless=False,
         script=r"(?!.*(?:(?<![.\w])env\b|ENV|import|include|modulemeta)).*",
     ),
 }
@@ -127,7 +127,7 @@ FIND_TESTS = {
 }
 
 # Programs whose `--version` depends on nothing in the project.
-VERSIONED = {*READERS, "git", "find", "bash", "python", "python3", "node", "ruby", "gcc", "clang", "make", "cmake"}
+VERSIONED = {*READ_ONLY, "git", "find", "bash", "python", "python3", "node", "ruby", "gcc", "clang", "make", "cmake"}
 
 # Programs that change the files they are given: all of them, or only the last.
 WRITERS: dict[str, Literal["all", "last"]] = {
@@ -135,7 +135,7 @@ WRITERS: dict[str, Literal["all", "last"]] = {
     **dict.fromkeys(("cp", "ln", "install"), "last"),
 }
 
-# Programs that start the rest of their arguments and do nothing else: their options, and their own operands.
+# These programs only run the rest of their arguments. Each has its options, and its number of own operands.
 WRAPPERS = {
     "env": ("-i -u= --unset=", 0),
     "command": ("", 0),
@@ -148,7 +148,7 @@ WRAPPERS = {
     "xargs": ("-0rt -dILnP= --null --no-run-if-empty --max-args= --max-procs=", 0),
 }
 
-# Commands that start the rest of their arguments, but in a way that an allow rule has to name.
+# These also run the rest of their arguments, but an allow rule must name the runner as well.
 RUNNERS = [
     tuple(runner.split())
     for runner in (
@@ -188,7 +188,7 @@ HARMLESS_VARIABLE = re.compile(
     r"LANG|LC_[A-Z]+|TZ|TERM|COLUMNS|NO_COLOR|FORCE_COLOR|CI|DEBUG|NODE_ENV|RUST_BACKTRACE|RUST_LOG|CGO_ENABLED"
     r"|PYTHONUNBUFFERED|PYTHONDONTWRITEBYTECODE|(?!.*(?:path|proxy|npm_)|argv$|commands$)[a-z][a-z0-9_]*"
 )
-# Variables that can be shown.
+# These variables hold no secrets, so a command may print them.
 PUBLIC_VARIABLE = re.compile(r"HOME|PWD|OLDPWD|PATH|USER|SHELL|LANG|TERM|TMPDIR|VIRTUAL_ENV|NODE_ENV|[?#]|")
 
 BUILD_FOLDERS = {

@@ -1,4 +1,4 @@
-"""Which files a search or a diff would show."""
+"""Lists the files whose contents a search or a diff would show."""
 
 import re
 from collections.abc import Iterator
@@ -8,45 +8,45 @@ from pathlib import Path
 
 from tianshu_tui.config.paths import repository_around
 from tianshu_tui.policy.disk import Disk
-from tianshu_tui.policy.shell.invocation import Conduct, Listing, Walk
+from tianshu_tui.policy.shell.invocation import FolderWalk, ListedFiles, ProgramEffects
 
-_MOST_SEARCHES = 20
+_MAX_SEARCHES = 20
 
 
-def searched_files(conducts: list[Conduct], disk: Disk) -> Iterator[list[Path] | None]:
-    """One list for each search; None where the files are too many or cannot be found out."""
+def searched_files(programs: list[ProgramEffects], disk: Disk) -> Iterator[list[Path] | None]:
+    """Yields one list for each search, or None where the files are too many or cannot be determined."""
     searches = [
         (search, folder)
-        for search, folder in dict.fromkeys((search, c.folder) for c in conducts for search in c.searches)
-        if not (folder and isinstance(search, Walk)) or disk.is_folder(folder / search.start)
+        for search, folder in dict.fromkeys((search, p.folder) for p in programs for search in p.searches)
+        if not (folder and isinstance(search, FolderWalk)) or disk.is_folder(folder / search.start)
     ]
     for search, folder in searches:
-        if folder is None or len(searches) > _MOST_SEARCHES:
+        if folder is None or len(searches) > _MAX_SEARCHES:
             yield None
         else:
-            yield _walked(search, folder, disk) if isinstance(search, Walk) else _listed(search, folder, disk)
+            yield (_walk(search, folder, disk) if isinstance(search, FolderWalk) else _list(search, folder, disk))
 
 
-def _listed(listing: Listing, folder: Path, disk: Disk) -> list[Path] | None:
-    if (names := disk.listed_by(listing.words, folder)) is None:
+def _list(listing: ListedFiles, folder: Path, disk: Disk) -> list[Path] | None:
+    if (names := disk.run_listing(listing.words, folder)) is None:
         return None
-    top = (repository_around(disk.resolve(folder)) or folder) if listing.from_repository else folder
-    real = cache(lambda parent: disk.resolve(top / parent))
+    root = (repository_around(disk.resolve(folder)) or folder) if listing.from_repository else folder
+    real = cache(lambda parent: disk.resolve(root / parent))
     return [real(parent + slash) / name for parent, slash, name in (name.rpartition("/") for name in names)]
 
 
-def _walked(walk: Walk, folder: Path, disk: Disk) -> list[Path] | None:
+def _walk(walk: FolderWalk, folder: Path, disk: Disk) -> list[Path] | None:
     start = disk.resolve(folder / walk.start)
-    files = disk.files(start, follow=walk.follow, skip=lambda name: _is_among(name, walk.exclude_folders))
+    files = disk.files(start, follow=walk.follow, skip=lambda name: _matches_any(name, walk.exclude_folders))
     if files is None:
         return None
-    # Only stars and question marks mean the same to every grep.
+    # Only `*` and `?` mean the same in every version of grep.
     if walk.include and not re.search(r"[\[\\/]", "".join(walk.include)):
-        files = [path for path in files if _is_among(path.name, walk.include)]
+        files = [path for path in files if _matches_any(path.name, walk.include)]
     if walk.exclude:
-        files = [path for path in files if not _is_among(path.name, walk.exclude)]
+        files = [path for path in files if not _matches_any(path.name, walk.exclude)]
     return files + [disk.resolve(path) for path in files if walk.follow]
 
 
-def _is_among(name: str, patterns: tuple[str, ...]) -> bool:
+def _matches_any(name: str, patterns: tuple[str, ...]) -> bool:
     return any(not re.search(r"[\[\\]", pattern) and fnmatchcase(name, pattern) for pattern in patterns)

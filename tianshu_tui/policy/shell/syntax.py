@@ -1,4 +1,4 @@
-"""Parsing a command, and refusing to go on wherever the parser and a shell might read it differently."""
+"""Parses a command with tree-sitter, and rejects it wherever the parser and a real shell might disagree."""
 
 import re
 from functools import cache
@@ -6,10 +6,10 @@ from functools import cache
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-LONGEST = 100_000
-DEEPEST = 150
-MOST_NODES = 20_000
-MOST_PIPES = 2_000
+MAX_LENGTH = 100_000
+MAX_DEPTH = 150
+MAX_NODES = 20_000
+MAX_PIPES = 2_000
 
 _BLANK = re.compile(rb"(?:[ \t\n]|(?<=[ \t])\\\n|\\\n(?=[ \t]))*")
 _BLANK_IN_LINE = re.compile(rb"(?:[ \t]|(?<=[ \t])\\\n|\\\n(?=[ \t]))*")
@@ -18,37 +18,37 @@ _OTHER_STATEMENTS = {"list", "pipeline", "subshell", "do_group", "variable_assig
 _FREE_TEXT = {"string", "heredoc_body", "heredoc_redirect", "expansion"}
 
 
-class Unreadable(Exception):
-    """Completes the sentence "The command …"."""
+class UncheckableCommand(Exception):
+    """The message completes the sentence "The command …"."""
 
     def __init__(self, cause: str = "uses syntax that cannot be checked") -> None:
         super().__init__(cause)
 
 
 def parse(command: str) -> Node:
-    if len(command) > LONGEST:
-        raise Unreadable(f"is over {LONGEST:,} characters long")
+    if len(command) > MAX_LENGTH:
+        raise UncheckableCommand(f"is over {MAX_LENGTH:,} characters long")
     if re.search("[\0\ud800-\udfff]", command):
-        raise Unreadable("holds characters that are not text")
-    # After a brace the grammar looks each character up in C's table of digits, and far past its end it crashes.
+        raise UncheckableCommand("holds characters that are not text")
+    # After a brace the grammar passes each character to C's `isdigit`, which crashes on a very high code point.
     if re.search("\\{[0-9.\u0080-\uffff]*[\U00010000-\U0010ffff]", command):
-        raise Unreadable
-    # The parser's recovery from an error takes time with the square of a pipeline's length.
-    if command.count("|") > MOST_PIPES:
-        raise Unreadable("has too many parts")
-    source, root = _parsed(command.encode())
+        raise UncheckableCommand
+    # The parser's error recovery takes quadratic time in the length of a pipeline.
+    if command.count("|") > MAX_PIPES:
+        raise UncheckableCommand("has too many parts")
+    source, root = _parse_keeping_dashes(command.encode())
     if root.has_error or source[: root.start_byte].strip(b" \t\n") or source[root.end_byte :].strip(b" \t\n"):
-        raise Unreadable
-    if root.descendant_count > MOST_NODES:
-        raise Unreadable("has too many parts")
-    waiting = [(root, 0)]
-    while waiting:
-        node, depth = waiting.pop()
-        if depth > DEEPEST:
-            raise Unreadable("is nested too deeply")
-        if not _is_faithful(node, source):
-            raise Unreadable
-        waiting += ((child, depth + 1) for child in node.children)
+        raise UncheckableCommand
+    if root.descendant_count > MAX_NODES:
+        raise UncheckableCommand("has too many parts")
+    pending = [(root, 0)]
+    while pending:
+        node, depth = pending.pop()
+        if depth > MAX_DEPTH:
+            raise UncheckableCommand("is nested too deeply")
+        if not _agrees_with_shell(node, source):
+            raise UncheckableCommand
+        pending += ((child, depth + 1) for child in node.children)
     return root
 
 
@@ -69,21 +69,21 @@ def _language() -> Language:
     return Language(tree_sitter_bash.language())
 
 
-def _parsed(source: bytes) -> tuple[bytes, Node]:
+def _parse_keeping_dashes(source: bytes) -> tuple[bytes, Node]:
     """The grammar drops the dash of `python - <<EOF`, but keeps it once it is escaped."""
     parser = Parser(_language())
     root = parser.parse(source).root_node
 
-    def kept(dash: re.Match[bytes]) -> bytes:
+    def escape(dash: re.Match[bytes]) -> bytes:
         around = root.descendant_for_byte_range(*dash.span())
         return rb"\-" if around and around.type in _ONE_LINE else dash[0]
 
-    escaped = re.sub(rb"(?<= )-(?= +(?:<<|\d+[<>]))", kept, source)
+    escaped = re.sub(rb"(?<= )-(?= +(?:<<|\d+[<>]))", escape, source)
     return escaped, root if escaped == source else parser.parse(escaped).root_node
 
 
-def _is_faithful(node: Node, source: bytes) -> bool:
-    """The grammar skips some characters, and joins some lines, that a shell does not."""
+def _agrees_with_shell(node: Node, source: bytes) -> bool:
+    """The grammar skips some characters and joins some lines where a shell does not. This detects those cases."""
     match node.type:
         case "word" | "regex" | "extglob_pattern":
             inside_expansion = node.parent is not None and node.parent.type == "expansion"
@@ -97,7 +97,7 @@ def _is_faithful(node: Node, source: bytes) -> bool:
         case "file_redirect" if re.search(rb"(\s\d+|\})\Z", source[max(0, node.start_byte - 12) : node.start_byte]):
             return False
         case "heredoc_redirect":
-            return _heredoc_is_faithful(node, source)
+            return _heredoc_agrees_with_shell(node, source)
         case "``":
             return False
     return node.type in _FREE_TEXT or _gaps_are_blank(node, source)
@@ -117,7 +117,7 @@ def _gaps_are_blank(node: Node, source: bytes) -> bool:
     return previous is None or bool(blank.fullmatch(source[end : node.end_byte]))
 
 
-def _heredoc_is_faithful(node: Node, source: bytes) -> bool:
+def _heredoc_agrees_with_shell(node: Node, source: bytes) -> bool:
     parts = {child.type: child for child in node.children}
     if not {"heredoc_start", "heredoc_end"} <= parts.keys():
         return False

@@ -1,15 +1,15 @@
-"""Seeing through the programs that start other programs."""
+"""Finds the commands that programs such as env, xargs, sudo and `sh -c` start."""
 
 import re
 
 from tianshu_tui.policy.shell import programs
-from tianshu_tui.policy.shell.invocation import Words, known, program_of
+from tianshu_tui.policy.shell.invocation import Words, known, program_name
 from tianshu_tui.policy.shell.options import read_options
 
 _SUBCOMMAND = re.compile(r"(?=.{1,24}$)[a-z]+(?:\d\d?[a-z]+)?(?:[:_-][a-z]+(?:\d\d?[a-z]+)?)*")
 
 
-def wrapped_by(program: str, arguments: Words) -> Words:
+def unwrap(program: str, arguments: Words) -> Words:
     if program not in programs.WRAPPERS:
         return ()
     usage, own_operands = programs.WRAPPERS[program]
@@ -20,21 +20,21 @@ def wrapped_by(program: str, arguments: Words) -> Words:
     wrapped = arguments[len(head) - len(parsed.operands) + own_operands :]
     if program != "xargs":
         return wrapped
-    marks = parsed.values("-I")
-    return (*(None if word is None or any(mark in word for mark in marks) else word for word in wrapped), None)
+    placeholders = parsed.values("-I")
+    return (*(None if word is None or any(mark in word for mark in placeholders) else word for word in wrapped), None)
 
 
-def script_of(program: str, arguments: Words, fed: str | None) -> str | None:
+def inline_script(program: str, arguments: Words, heredoc: str | None) -> str | None:
     if program == "eval" and None not in arguments:
         return " ".join(known(arguments))
     if program not in programs.SHELLS:
         return None
     if len(arguments) == 2 and re.fullmatch(r"-[eul]*c", arguments[0] or ""):
         return arguments[1]
-    return fed if all(word in ("-s", "-e", "-") for word in arguments) else None
+    return heredoc if all(word in ("-s", "-e", "-") for word in arguments) else None
 
 
-def started_by_find(arguments: Words) -> list[Words]:
+def find_execs(arguments: Words) -> list[Words]:
     started = []
     for index, word in enumerate(arguments[:200]):
         if word in ("-exec", "-execdir", "-ok", "-okdir"):
@@ -45,7 +45,7 @@ def started_by_find(arguments: Words) -> list[Words]:
 
 
 def started_by_runner(program: str, arguments: Words) -> list[Words]:
-    """A runner's options are not known, so each word that may be where they end is tried."""
+    """A runner's options are unknown, so this returns every position where the inner command may start."""
     if program in programs.SHELLS:
         flag = next((i for i, word in enumerate(arguments) if re.fullmatch(r"-[a-z]*c[a-z]*", word or "")), None)
         return [] if flag is None or len(arguments) < flag + 2 else [("eval", arguments[flag + 1])]
@@ -65,15 +65,15 @@ def _runner(words: Words) -> tuple[str, ...]:
     return next((runner for runner in programs.RUNNERS if words[: len(runner)] == runner), ())
 
 
-def prefix_of(words: Words) -> tuple[str, ...]:
-    """The program and its subcommands; nothing if that would allow too much."""
+def grant_prefix(words: Words) -> tuple[str, ...]:
+    """The program and its subcommands, to allow for the session. It is empty if that would allow too much."""
     if (first := words[0]) is None or not re.fullmatch(r"[\w./][\w./+-]*", first):
         return ()
     if first in ("source", ".") and len(words) == 2 and re.fullmatch(r"[\w./-]+/bin/activate", words[1] or ""):
         return known(words)
-    program = program_of(first)
+    program = program_name(first)
     if runner := _runner((program, *words[1:])):
-        inner = prefix_of(words[len(runner) :]) if len(words) > len(runner) else ()
+        inner = grant_prefix(words[len(runner) :]) if len(words) > len(runner) else ()
         return (first, *runner[1:], *inner) if inner else ()
     names = [program]
     while " ".join(names) in programs.WITH_SUBCOMMANDS:
@@ -81,5 +81,5 @@ def prefix_of(words: Words) -> tuple[str, ...]:
         if word is None or not _SUBCOMMAND.fullmatch(word):
             return ()
         names.append(word)
-    refused = program in programs.READERS or programs.NEVER_GRANTED.fullmatch(" ".join(names))
+    refused = program in programs.READ_ONLY or programs.NEVER_GRANTED.fullmatch(" ".join(names))
     return () if refused else (first, *names[1:])

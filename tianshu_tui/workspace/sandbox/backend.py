@@ -1,32 +1,31 @@
-"""What each system's sandbox provides."""
+"""The interface that each operating system's sandbox implements."""
 
 import socket
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
-if TYPE_CHECKING:
-    from tianshu_tui.workspace.sandbox.layout import Layout
+from tianshu_tui.workspace.sandbox.layout import PathLayout
 
 
 class Unavailable(Exception):
-    """Why there is no sandbox, in a few words, and how to get one."""
+    """Says in a few words why there is no sandbox, and how to get one."""
 
     def __init__(self, why: str, remedy: str) -> None:
         super().__init__(f"{why}. {remedy}")
         self.why = why
 
 
-class Backend(Protocol):
+class SandboxBackend(Protocol):
     name: str
     temp: str  # Where commands find the private temp folder.
 
     def new_socket(self, family: int, kind: int = socket.SOCK_STREAM, protocol: int = 0) -> socket.socket:
-        """One that belongs to the network that commands are on."""
+        """Creates a socket on the network that sandboxed commands use."""
 
-    def cover(self, layout: "Layout") -> None:
-        """Puts the system's shared folders out of sight, before anything else is laid out."""
+    def hide_shared(self, layout: PathLayout) -> None:
+        """Hides the system's shared folders. It is called before any other entry is added to the layout."""
 
-    def wrapper(self, layout: "Layout", cwd: Path, *, alone: bool) -> list[str]:
-        """The words to put before a command. It is `alone` if no other is running in the sandbox."""
+    def argv_prefix(self, layout: PathLayout, cwd: Path, *, alone: bool) -> list[str]:
+        """Builds the argv prefix that confines a command. `alone` means that no other sandboxed command is running."""
 
     def close(self) -> None: ...

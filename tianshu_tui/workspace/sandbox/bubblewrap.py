@@ -1,7 +1,7 @@
 """The sandbox on Linux.
 
-A session's commands share one network and one process table, which `holder` keeps. Each joins them with nsenter, and
-then gets from bubblewrap its own view of the disk, in a user namespace of its own, which keeps it out of the others'.
+A session's commands share one network and one process table, which `namespace_init` keeps alive. Each command joins
+them with nsenter. bubblewrap then gives it its own mounts, in its own user namespace, so it cannot enter another's.
 """
 
 import json
@@ -15,18 +15,20 @@ from contextlib import suppress
 from glob import glob
 from pathlib import Path
 
+from tianshu_tui.policy.boundary import within
 from tianshu_tui.workspace.sandbox.backend import Unavailable
-from tianshu_tui.workspace.sandbox.layout import Layout, is_within, parents
+from tianshu_tui.workspace.sandbox.layout import PathLayout, parents
 from tianshu_tui.workspace.sandbox.task import preview_socket
 
 assert sys.platform != "win32"
 
-# Never the user's PATH, which often starts with a folder of the project, where a command could put its own bwrap.
+# The user's PATH is never used: it often starts with a project folder, where a command could put its own bwrap.
 _SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 _PACKAGES = {"bwrap": "bubblewrap", "nsenter": "util-linux", "env": "coreutils"}
-_SHARED = ("/tmp", "/var/tmp", "/run")
-_SIGNALS = "HUP,INT,QUIT,TERM"  # These are for the command. Its wrappers start with them ignored.
-_PATIENCE_SECONDS = 10
+_INIT_SCRIPT = str(Path(__file__).with_name("namespace_init.py"))
+_SHARED_FOLDERS = ("/tmp", "/var/tmp", "/run")
+_SIGNALS = "HUP,INT,QUIT,TERM"  # The wrappers ignore these signals, and `env` restores them for the command.
+_TIMEOUT_SECONDS = 10
 _NAMESPACES_REMEDY = (
     "Allow unprivileged user namespaces: on Ubuntu, give bwrap an AppArmor profile; in Docker, relax seccomp."
 )
@@ -38,34 +40,34 @@ class Bubblewrap:
 
     def __init__(self, state: Path, caches: list[str]) -> None:
         self._private_temp = str(state / "tmp")
-        self._bwrap, self._nsenter, self._env = map(_program, _PACKAGES)
-        self._shared = [*_SHARED, *glob("/mnt/?/Users")]  # The latter are Windows' home folders, under WSL.
-        self._channel, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self._channel.settimeout(_PATIENCE_SECONDS)
+        self._bwrap, self._nsenter, self._env = map(_find_program, _PACKAGES)
+        self._shared = [*_SHARED_FOLDERS, *glob("/mnt/?/Users")]  # Under WSL, Windows' home folders are in /mnt.
+        self._channel, child_socket = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._channel.settimeout(_TIMEOUT_SECONDS)
         namespaces = ["--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--as-pid-1"]
-        view = ["--dev-bind", "/", "/", "--proc", "/proc", "--chdir", "/", "--cap-drop", "ALL"]
-        # For the overlays. They count only in the holder's namespace, and a command gets one of its own below that.
-        view += [word for right in ("SYS_ADMIN", "DAC_OVERRIDE", "FOWNER") for word in ("--cap-add", f"CAP_{right}")]
-        holder = [sys.executable, "-I", "-S", str(Path(__file__).with_name("holder.py")), str(state), *caches]
-        with far_end:
-            self._holder = subprocess.Popen(
-                [self._bwrap, *namespaces, *view, "--info-fd", "1", *holder],
-                stdin=far_end.fileno(),
+        options = ["--dev-bind", "/", "/", "--proc", "/proc", "--chdir", "/", "--cap-drop", "ALL"]
+        # Mounting overlays needs these capabilities. Commands run in a nested namespace, where they do not apply.
+        options += [arg for name in ("SYS_ADMIN", "DAC_OVERRIDE", "FOWNER") for arg in ("--cap-add", f"CAP_{name}")]
+        init_argv = [sys.executable, "-I", "-S", _INIT_SCRIPT, str(state), *caches]
+        with child_socket:
+            self._init = subprocess.Popen(
+                [self._bwrap, *namespaces, *options, "--info-fd", "1", *init_argv],
+                stdin=child_socket.fileno(),
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 cwd="/",
                 env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
                 start_new_session=True,
             )
-        assert self._holder.stdout and self._holder.stderr
-        with self._holder.stdout as info, self._holder.stderr as errors:
+        assert self._init.stdout and self._init.stderr
+        with self._init.stdout as info, self._init.stderr as errors:
             try:
                 self._pid = json.loads(info.read())["child-pid"]
                 self.new_socket(socket.AF_INET).close()
             except (OSError, ValueError):
                 self.close()
-                complaint = errors.read().decode(errors="replace").strip()
-                raise Unavailable("bubblewrap cannot start", f'It says "{complaint}". {_NAMESPACES_REMEDY}') from None
+                stderr = errors.read().decode(errors="replace").strip()
+                raise Unavailable("bubblewrap cannot start", f'It says "{stderr}". {_NAMESPACES_REMEDY}') from None
 
     def new_socket(self, family: int, kind: int = socket.SOCK_STREAM, protocol: int = 0) -> socket.socket:
         self._channel.send(bytes((family, kind, protocol)))
@@ -74,11 +76,11 @@ class Bubblewrap:
             return socket.socket(family, kind, protocol, descriptor)
         raise OSError("The sandbox could not make a socket.")
 
-    def cover(self, layout: Layout) -> None:
+    def hide_shared(self, layout: PathLayout) -> None:
         layout.hide(self._shared)
 
-    def wrapper(self, layout: Layout, cwd: Path, *, alone: bool) -> list[str]:
-        if self._holder.poll() is not None:  # Its process id may be another's by now.
+    def argv_prefix(self, layout: PathLayout, cwd: Path, *, alone: bool) -> list[str]:
+        if self._init.poll() is not None:  # Another process may have its pid by now.
             raise Unavailable("it was ended from outside", "Restart Tianshu.")
         layout.hide(_host_sockets())
         return [
@@ -90,33 +92,33 @@ class Bubblewrap:
     def close(self) -> None:
         self._channel.close()
         with suppress(subprocess.TimeoutExpired):
-            self._holder.wait(_PATIENCE_SECONDS)
+            self._init.wait(_TIMEOUT_SECONDS)
 
-    def _mounts(self, layout: Layout, cwd: Path) -> list[str]:
-        words = ["--ro-bind", "/", "/"]
+    def _mounts(self, layout: PathLayout, cwd: Path) -> list[str]:
+        args = ["--ro-bind", "/", "/"]
         # A folder cannot be renamed while something is mounted on it, even where a later mount covers that up.
-        words += [word for folder in layout.pinned() for word in ("--tmpfs", folder)]
-        words += ["--dev", "/dev", "--proc", "/proc", "--bind", self._private_temp, "/tmp"]
+        args += [arg for folder in layout.pinned() for arg in ("--tmpfs", folder)]
+        args += ["--dev", "/dev", "--proc", "/proc", "--bind", self._private_temp, "/tmp"]
         entries = dict(layout.entries())
         del entries[os.path.realpath("/tmp")]
-        # The way to a project under /tmp must not lead through folders that a command can replace with links.
-        ways = {"/".join(path.split("/")[:3]) for path in entries if is_within(path, ["/tmp"])}
+        # The path to a project under /tmp must not pass through folders that a command can replace with symlinks.
+        tmp_parents = {"/".join(path.split("/")[:3]) for path in entries if within(path, ["/tmp"])}
         emptied = []
-        for path, access in sorted((dict.fromkeys(ways, "hidden") | entries).items()):
+        for path, access in sorted((dict.fromkeys(tmp_parents, "hidden") | entries).items()):
             if access != "hidden":
-                words += ["--bind" if access == "write" else "--ro-bind", layout.stand_ins.get(path, path), path]
+                args += ["--bind" if access == "write" else "--ro-bind", layout.substitutes.get(path, path), path]
             elif os.path.isdir(path):
-                words += ["--perms", "0555", "--tmpfs", path]
+                args += ["--perms", "0555", "--tmpfs", path]
                 emptied.append(path)
             else:
-                words += ["--ro-bind", os.devnull, path]  # Devices are off on such a mount, so opening it is denied.
-        words += ["--dir", str(cwd)] if layout.access(str(cwd)) == "hidden" else []
-        # A write to an emptied folder must fail, not vanish. Remounting is slow, so the mode does that where it can.
+                args += ["--ro-bind", os.devnull, path]  # Devices are off on such a mount, so opening it is denied.
+        args += ["--dir", str(cwd)] if layout.access(str(cwd)) == "hidden" else []
+        # A write to a hidden folder must fail, not vanish. Remounting is slow, so mode 0555 does that if it can.
         deep = {folder for path in entries for folder in parents(path.rpartition("/")[0])}
-        return words + [word for path in emptied if path in deep for word in ("--remount-ro", path)]
+        return args + [arg for path in emptied if path in deep for arg in ("--remount-ro", path)]
 
 
-def _program(name: str) -> str:
+def _find_program(name: str) -> str:
     if path := shutil.which(name, path=_SYSTEM_PATH):
         return path
     package = _PACKAGES[name]
@@ -124,7 +126,7 @@ def _program(name: str) -> str:
 
 
 def _host_sockets() -> list[str]:
-    """A read-only mount does not keep a command from connecting to a socket in it."""
+    """Lists the host's Unix sockets. They must be hidden, since a read-only mount still lets a command connect."""
     rows = (line.split(maxsplit=7) for line in os.fsdecode(Path("/proc/net/unix").read_bytes()).splitlines())
     paths = {row[7] for row in rows if len(row) == 8 and row[7].startswith("/")}
     paths |= {os.environ.get(name, "").removeprefix("unix://") for name in ("SSH_AUTH_SOCK", "DOCKER_HOST")}

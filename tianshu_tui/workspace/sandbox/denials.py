@@ -1,13 +1,13 @@
-"""Telling the model when it was the sandbox that made a command fail, so that it does not try ten other ways."""
+"""Tells the model when the sandbox made a command fail, so that it does not keep trying other ways."""
 
 import os
 import re
 
 from tianshu_tui.workspace.sandbox.grants import is_dotenv
 
-_WAY_OUT = "If the task needs it, rerun with outside_sandbox, which asks the user."
+_RERUN_HINT = "If the task needs it, rerun with outside_sandbox, which asks the user."
 _DENIED = r"permission denied|operation not permitted|EACCES|EPERM"
-_SIGNS = {
+_CAUSES = {
     r"read-only file ?system|EROFS|resource busy|operation not permitted|could not lock config": (
         "In the sandbox only the project, $TMPDIR and build caches are writable, and not git's config or hooks."
     ),
@@ -27,19 +27,19 @@ _SIGNS = {
 def explain(output: str, *, failed: bool, refused: list[str], hidden: list[str], copies: dict[str, str]) -> list[str]:
     causes = [f"The user has not let the sandbox connect to {', '.join(refused)}."] if refused else []
     denials = "\n".join(line for line in output.splitlines() if re.search(f"(?i){_DENIED}|only add regular", line))
-    if met := sorted({os.path.basename(path) for path in hidden if os.path.basename(path) in denials}):
-        causes.append(f"The sandbox hides {', '.join(met)}.")
+    if denied_files := sorted({os.path.basename(path) for path in hidden if os.path.basename(path) in denials}):
+        causes.append(f"The sandbox hides {', '.join(denied_files)}.")
     errors = "\n".join(re.findall(r"(?m)^(?:fatal|error): .*", output)) if copies else ""
-    if held := sorted({os.path.basename(path) for copy, path in copies.items() if os.path.basename(copy) in errors}):
+    if staged := sorted({os.path.basename(path) for copy, path in copies.items() if os.path.basename(copy) in errors}):
         causes.append(
-            f"The sandbox hides git's copy of {', '.join(held)}, a secret that is staged or stashed. "
+            f"The sandbox hides git's copy of {', '.join(staged)}, a secret that is staged or stashed. "
             "Nothing is corrupt, but a commit or a pop may have gone through in part, so look before you retry. "
             "If it is staged, `git restore --staged` lets git go on."
         )
     if "could not write config file" in output:  # Git often goes on, and exits with 0.
         causes.append("Git's config is read-only in the sandbox, so no upstream or other setting was saved.")
     if failed:
-        causes += [cause for sign, cause in _SIGNS.items() if re.search(sign, output[-4000:], re.IGNORECASE)]
-    if any(is_dotenv(f"/{name}") for name in met):
+        causes += [cause for pattern, cause in _CAUSES.items() if re.search(pattern, output[-4000:], re.IGNORECASE)]
+    if any(is_dotenv(f"/{name}") for name in denied_files):
         causes.append("The user can let commands read .env with `/sandbox allow .env`.")
-    return [" ".join([*causes, _WAY_OUT])] if causes else []
+    return [" ".join([*causes, _RERUN_HINT])] if causes else []

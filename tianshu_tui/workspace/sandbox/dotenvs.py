@@ -1,4 +1,4 @@
-"""The values in a project's `.env` files, to be masked once commands can get at them."""
+"""Finds the values in a project's `.env` files that must be masked once commands can read them."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _ORDINARY = re.compile(r"[a-z]{,12}|(https?://)?(localhost|127\.0\.0\.1)(:\d+)?/
 
 
 def logins_in(path: str) -> Iterator[tuple[str, str]]:
-    """Only what is plainly secret. A file that git holds is mostly settings, which the project's code repeats."""
+    """Yields only obvious secrets. A committed file is mostly settings, which also appear in the project's code."""
     for name, value in secrets_in(path):
         parts = [value] if SECRET_NAME.search(name) else LOGIN_IN_URL.findall(value)
         yield from ((name, part) for part in parts if not _ORDINARY.fullmatch(part))

@@ -1,4 +1,4 @@
-"""The variables that a sandboxed command gets."""
+"""Builds the environment of a sandboxed command, with secrets removed and the proxy set."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ SECRET_NAME = re.compile(
 )
 LOGIN_IN_URL = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _REGISTRY_NAME = re.compile(r"(?i)(PIP|UV)_\w*INDEX\w*|(NPM_CONFIG|YARN)_REGISTRY|GOPROXY|CARGO_REGISTRIES_\w+_INDEX")
-# These lead to sockets and proxies that are out of reach.
+# These point to sockets and proxies that the sandbox cannot reach.
 _HOST_ONLY = re.compile(r"(?i)(HTTPS?|ALL|NO|FTP|NPM_CONFIG(_HTTPS)?|PIP)_PROXY|(WAYLAND_)?DISPLAY|TMUX|DBUS_\w+")
 
 
@@ -19,11 +19,11 @@ def registry_variables(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def registry_passwords(variables: Mapping[str, str]) -> list[str]:
-    """Installs need these, so they are passed on, and masked in what is printed."""
+    """Package installs need these passwords, so commands get them, and they are masked in the output."""
     return LOGIN_IN_URL.findall(" ".join(registry_variables(variables).values()))
 
 
-def confined(variables: Mapping[str, str], temp: str, proxy_port: int) -> dict[str, str]:
+def sandboxed(variables: Mapping[str, str], temp: str, proxy_port: int) -> dict[str, str]:
     kept = {name: value for name, value in variables.items() if not _is_withheld(name, value)}
     proxy = f"http://127.0.0.1:{proxy_port}"
     network = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "localhost,127.0.0.1,::1,0.0.0.0"}
@@ -34,6 +34,6 @@ def confined(variables: Mapping[str, str], temp: str, proxy_port: int) -> dict[s
 
 
 def _is_withheld(name: str, value: str) -> bool:
-    if name.startswith("GIT_CONFIG_KEY_"):  # The name of a setting.
+    if name.startswith("GIT_CONFIG_KEY_"):  # This KEY is the name of a git setting, not a secret.
         return False
     return bool(SECRET_NAME.search(name) or LOGIN_IN_URL.search(value) or _HOST_ONLY.fullmatch(name))

@@ -1,4 +1,4 @@
-"""What the user has let this project's commands reach: hosts, local ports and `.env`."""
+"""Stores and asks for what this project's sandboxed commands may access: hosts, local ports and `.env`."""
 
 import asyncio
 import re
@@ -20,13 +20,13 @@ def is_dotenv(path: str) -> bool:
 
 
 def destination(host: str, port: int) -> str:
-    """As it is shown and saved. One grant covers a host's two web ports."""
+    """The form in which a grant is shown and saved. One grant covers both port 80 and port 443 of a host."""
     return f"{host}:{port}" if host == "localhost" else str(Site(host, port))
 
 
 class Grants:
     def __init__(self, paths: Paths, asker: Asker) -> None:
-        self.refusals: list[str] = []  # Those that the model has not been told of.
+        self.refusals: list[str] = []  # Refused destinations that the model has not been told about yet.
         self._decisions: list[PermissionDecided] = []
         self._paths = paths
         self._asker = asker
@@ -44,38 +44,40 @@ class Grants:
         with editing_project_state(self._paths) as state:
             state.sandbox = sorted({*state.sandbox} - {grant})
 
-    async def admit(self, place: str) -> bool:
-        """Connections that come together share one question."""
-        if place in self.saved():
+    async def admit(self, target: str) -> bool:
+        """Returns whether commands may connect, and asks the user if needed. Concurrent calls share one question."""
+        if target in self.saved():
             return True
-        if place not in self.refusals:
-            self.refusals.append(place)  # A command may give up before the user has answered.
-        if place in self._refused:
+        if target not in self.refusals:
+            self.refusals.append(target)  # A command may give up before the user has answered.
+        if target in self._refused:
             return False
-        if place not in self._questions or self._questions[place].done():
-            self._questions[place] = asyncio.create_task(self._ask(place))
-        return await asyncio.shield(self._questions[place])
+        if target not in self._questions or self._questions[target].done():
+            self._questions[target] = asyncio.create_task(self._ask(target))
+        return await asyncio.shield(self._questions[target])
 
     def take_decisions(self) -> tuple[PermissionDecided, ...]:
-        """Those that have not been logged yet. They belong to no call, as a job can connect at any time."""
+        """Returns the decisions not logged yet. They belong to no tool call, as a job can connect at any time."""
         decisions, self._decisions = self._decisions, []
         return tuple(decisions)
 
-    def withdraw_questions(self) -> None:
+    def cancel_questions(self) -> None:
         for question in self._questions.values():
             question.cancel()
         self._questions = {}
 
-    async def _ask(self, place: str) -> bool:
-        where = f"{place}, a port of this machine" if place.startswith("localhost:") else place
+    async def _ask(self, target: str) -> bool:
+        where = f"{target}, a port of this machine" if target.startswith("localhost:") else target
         question = f"A command in the sandbox wants to connect to {where}. It could send your code there."
         answer = await self._asker.ask(question, (_ALLOW, _REFUSE), default=_REFUSE)
-        reason = _REASONS.get(answer or "", f"Nobody approved it; `/sandbox allow {place}` would allow it.")
+        reason = _REASONS.get(answer or "", f"Nobody approved it; `/sandbox allow {target}` would allow it.")
         by: Literal["user", "nobody"] = "user" if answer else "nobody"
-        self._decisions.append(PermissionDecided("", "network", place, answer == _ALLOW, by, reason, question=question))
+        self._decisions.append(
+            PermissionDecided("", "network", target, answer == _ALLOW, by, reason, question=question)
+        )
         if answer != _ALLOW:
-            self._refused.add(place)
+            self._refused.add(target)
             return False
-        self.refusals = [other for other in self.refusals if other != place]
-        self.add(place)
+        self.refusals = [other for other in self.refusals if other != target]
+        self.add(target)
         return True

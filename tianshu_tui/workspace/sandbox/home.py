@@ -1,4 +1,4 @@
-"""The places in the home folder that ordinary work needs, and those that it has no business with."""
+"""Lists the parts of the home folder that builds need, and the private parts that the sandbox hides."""
 
 import os
 import re
@@ -7,9 +7,10 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tianshu_tui.workspace.sandbox.layout import is_within
+from tianshu_tui.policy.boundary import within
+from tianshu_tui.policy.disk import scan_folder
 
-# By the program that fills them. All of ~/.cache will not do: shells and editors run code from there at start-up.
+# Each program's caches; `|` separates fallbacks. The rest of ~/.cache is read-only, as shells run code from there.
 _CACHES = {
     "pip": "$PIP_CACHE_DIR|$CACHE/pip",
     "uv": "$UV_CACHE_DIR|$XDG/uv",
@@ -28,8 +29,8 @@ _CACHES = {
     "ccache": "$CCACHE_DIR|$CACHE/ccache",
 }
 _TOOLCHAINS = re.compile(r"bin|go|sdk|Android|Library|perl5|R|flutter|(ana|mini)conda\d?|(mini|mamba)forge\d?")
-_NAMES_A_TOOL = re.compile(r"\w+_(HOME|ROOT|PREFIX|BUNDLE|CERTS)|(|GO|PYTHON|NODE_|LD_LIBRARY_)PATH|SSL_CERT_\w+")
-# Logins and histories that no file's name gives away.
+_TOOL_VARIABLE = re.compile(r"\w+_(HOME|ROOT|PREFIX|BUNDLE|CERTS)|(|GO|PYTHON|NODE_|LD_LIBRARY_)PATH|SSL_CERT_\w+")
+# These hold logins and histories, but their names do not look secret.
 _PRIVATE = (
     ".mozilla", ".thunderbird", ".pki", ".var", ".Xauthority", ".claude", ".codex", ".config/google-chrome",
     ".config/chromium", ".config/BraveSoftware", ".config/microsoft-edge", ".config/Code", ".config/Slack",
@@ -42,21 +43,21 @@ _PRIVATE = (
 
 
 def personal_folders(home: Path) -> list[str]:
-    """Documents, downloads and other projects."""
+    """Folders such as Documents, Downloads and other projects."""
     return [
         entry.path
-        for entry in _entries(home)
+        for entry in scan_folder(home)
         if not entry.name.startswith(".") and entry.is_dir(follow_symlinks=False)
         if not _TOOLCHAINS.fullmatch(entry.name)
     ]
 
 
-def private_places(home: Path) -> list[str]:
+def private_paths(home: Path) -> list[str]:
     return [*(f"{home}/{name}" for name in _PRIVATE), "/etc/shadow", "/etc/gshadow", "/etc/ssl/private"]
 
 
 def build_caches(home: Path, project: Path) -> dict[str, str]:
-    """Those that exist, each with its program. An installed tool's are made here, since a command could not."""
+    """Maps each cache folder to its program. It creates those of installed programs, which a command could not do."""
     xdg = os.environ.get("XDG_CACHE_HOME") or f"{home}/.cache"
     cache = f"{home}/Library/Caches" if sys.platform == "darwin" else xdg
     folders = {}
@@ -66,7 +67,7 @@ def build_caches(home: Path, project: Path) -> dict[str, str]:
             variables = ((choice[1:].partition("/")) for choice in choices.split("|"))
             folder = next(known[name] + slash + rest for name, slash, rest in variables if known.get(name))
             real = os.path.realpath(folder)
-            if os.path.isabs(folder) and not is_within(folder, [project]) and not is_within(home, [real]):
+            if os.path.isabs(folder) and not within(folder, [project]) and not within(home, [real]):
                 with suppress(OSError):
                     if os.path.isdir(real) or shutil.which(program):
                         os.makedirs(real, exist_ok=True)
@@ -75,17 +76,11 @@ def build_caches(home: Path, project: Path) -> dict[str, str]:
 
 
 def toolchains(home: Path, project: Path) -> list[str]:
-    """What the environment names, and where linked dotfiles and programs lead. These stay in sight."""
-    named = [path for name, value in os.environ.items() if _NAMES_A_TOOL.fullmatch(name) for path in value.split(":")]
-    named = [os.path.normpath(path) for path in named if os.path.isabs(path) and not is_within(path, [project])]
-    links = [entry.path for entry in _entries(home) if entry.name.startswith(".") and entry.is_symlink()]
-    links += [entry.path for name in (".local/bin", "bin") for entry in _entries(home / name) if entry.is_symlink()]
+    """Folders that must stay readable: those in tool variables, and the targets of linked dotfiles and programs."""
+    named = [path for name, value in os.environ.items() if _TOOL_VARIABLE.fullmatch(name) for path in value.split(":")]
+    named = [os.path.normpath(path) for path in named if os.path.isabs(path) and not within(path, [project])]
+    links = [entry.path for entry in scan_folder(home) if entry.name.startswith(".") and entry.is_symlink()]
+    links += [entry.path for name in (".local/bin", "bin") for entry in scan_folder(home / name) if entry.is_symlink()]
     places = {*named, *map(os.path.realpath, [*named, *links, f"{home}/.config/git"])}
     # A program's libraries lie beside its bin folder.
     return sorted(places | {path.rpartition("/bin")[0] for path in places if re.search(r"./bin(/[^/]+)?$", path)})
-
-
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    with suppress(OSError), os.scandir(folder) as entries:
-        return list(entries)
-    return []

@@ -1,23 +1,23 @@
-"""What a sandboxed command may do with each path. The entry nearest to a path decides; with none, it can be read."""
+"""Records what a sandboxed command may do with each path. The nearest entry decides, and the default is read-only."""
 
 import os
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-Access = Literal["read", "write", "hidden"]
+PathAccess = Literal["read", "write", "hidden"]
 
 
-class Layout:
-    """Paths are absolute text. A command can plant links, so a method that follows them never widens access."""
+class PathLayout:
+    """Paths are absolute. A command can create symlinks, so only the methods that restrict access follow them."""
 
     def __init__(self) -> None:
-        self._entries: dict[str, Access] = {}
-        self.stand_ins: dict[str, str] = {}  # What to show in place of a read-only folder, where the system can.
+        self._entries: dict[str, PathAccess] = {}
+        self.substitutes: dict[str, str] = {}  # Folders to mount in place of read-only ones, on Linux.
 
-    def access(self, path: str) -> Access:
-        return next((self._entries[place] for place in (path, *parents(path)) if place in self._entries), "read")
+    def access(self, path: str) -> PathAccess:
+        return next((self._entries[entry] for entry in (path, *parents(path)) if entry in self._entries), "read")
 
-    def open(self, paths: Iterable[object]) -> None:
+    def allow_write(self, paths: Iterable[object]) -> None:
         for path in sorted(map(str, paths)):
             if self.access(path) != "write" and os.path.exists(path):
                 self._entries[path] = "write"
@@ -28,23 +28,23 @@ class Layout:
                 self._entries[path] = "read"
 
     def protect(self, paths: Iterable[object]) -> None:
-        for path in _real(paths):
+        for path in _real_paths(paths):
             if self.access(path) == "write":
                 self._entries[path] = "read"
 
     def hide(self, paths: Iterable[object]) -> None:
-        for path in _real(paths):
+        for path in _real_paths(paths):
             if self.access(path) != "hidden" and path != "/":
                 self._entries[path] = "hidden"
 
-    def entries(self) -> list[tuple[str, Access]]:
+    def entries(self) -> list[tuple[str, PathAccess]]:
         """A folder comes before what is in it."""
         return sorted(self._entries.items())
 
     def pinned(self) -> list[str]:
-        """The writable folders that must keep their names, or a guarded path could be moved from under its guard."""
-        guarded = (path for path, access in self._entries.items() if access != "write")
-        above = {folder for path in guarded for folder in parents(path)} - self._entries.keys()
+        """Writable folders that must not be renamed, or a protected path inside them would lose its protection."""
+        protected_paths = (path for path, access in self._entries.items() if access != "write")
+        above = {folder for path in protected_paths for folder in parents(path)} - self._entries.keys()
         return sorted((folder for folder in above if self.access(folder) == "write"), reverse=True)
 
 
@@ -53,16 +53,12 @@ def parents(path: str) -> Iterator[str]:
         yield path
 
 
-def is_within(path: object, folders: Iterable[object]) -> bool:
-    return any(f"{path}/".startswith(f"{str(folder).rstrip('/')}/") for folder in folders)
-
-
-def _real(paths: Iterable[object]) -> list[str]:
-    return sorted(os.path.realpath(place) for path in paths if (place := _reachable(str(path))))
+def _real_paths(paths: Iterable[object]) -> list[str]:
+    return sorted(os.path.realpath(entry) for path in paths if (entry := _reachable(str(path))))
 
 
 def _reachable(path: str) -> str | None:
-    """Behind a folder that is locked, it is that folder: a command could unlock it."""
+    """For a path inside an inaccessible folder it returns that folder, because a command could chmod it."""
     try:
         os.stat(path)
     except PermissionError:

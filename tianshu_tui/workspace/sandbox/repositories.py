@@ -1,64 +1,66 @@
-"""The parts of a git repository that commands write to, and those that git would later run or obey."""
+"""Finds the parts of a git repository that commands may write, and those to protect because git runs or obeys them."""
 
 import os
 import re
 from contextlib import suppress
 from pathlib import Path
 
-_LARGEST_FILE = 1 << 20
+_MAX_FILE_BYTES = 1 << 20
 
 
-class Repository:
-    def __init__(self, top: Path) -> None:
-        self.top = top
-        self._own = self._common = top / ".git"
-        if pointer := _text(top / ".git").removeprefix("gitdir:").strip():
-            self._own = self._common = _real(top / pointer)
-            if self._own.parent.name == "worktrees":
-                self._common = self._own.parent.parent
-        self._config = _text(self._common / "config")
-        self._is_its_own = self._points_back() if pointer else not os.path.islink(self._own)
+class SandboxedRepo:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._git_dir = self._common_dir = root / ".git"
+        if pointer := _read_text(root / ".git").removeprefix("gitdir:").strip():
+            self._git_dir = self._common_dir = _real(root / pointer)
+            if self._git_dir.parent.name == "worktrees":
+                self._common_dir = self._git_dir.parent.parent
+        self._config = _read_text(self._common_dir / "config")
+        self._is_valid = self._points_back() if pointer else not os.path.islink(self._git_dir)
 
     def folders(self) -> list[Path]:
-        """A linked worktree's and a submodule's lie outside the project."""
-        return [self._common, self._own] if self._is_its_own and os.path.isdir(self._common / "objects") else []
+        """The git folders to make writable. Those of a linked worktree or a submodule are outside the project."""
+        return (
+            [self._common_dir, self._git_dir] if self._is_valid and os.path.isdir(self._common_dir / "objects") else []
+        )
 
     def worktrees(self) -> list[Path]:
-        """Their records. Git would prune those whose folders it cannot see."""
+        """The records of linked worktrees. They are protected, as git would prune those whose folders are hidden."""
         with suppress(OSError):
-            return list((self._common / "worktrees").iterdir())
+            return list((self._common_dir / "worktrees").iterdir())
         return []
 
-    def guarded(self) -> list[Path]:
-        """Only what exists can be guarded, so the hooks folder and a config that git would read are made, empty."""
-        pointer = [self.top / ".git"] if self._own != self.top / ".git" else []
+    def protected_paths(self) -> list[Path]:
+        """Only existing paths can be protected, so this first creates the hooks folder and config.worktree."""
+        pointer = [self.root / ".git"] if self._git_dir != self.root / ".git" else []
         with suppress(OSError):
             if self.folders():
-                (self._common / "hooks").mkdir(exist_ok=True)
+                (self._common_dir / "hooks").mkdir(exist_ok=True)
             if self.folders() and "worktreeconfig" in self._config.lower():
-                (self._own / "config.worktree").touch(exist_ok=False)
+                (self._git_dir / "config.worktree").touch(exist_ok=False)
         return [
             *pointer,
-            *(self._common / name for name in ("config", "hooks", "config.worktree")),
-            *(self._own / name for name in ("config.worktree", "commondir", "gitdir")),
-            *(self.top / path for path in self._setting("hooksPath")),
-            *(self._common / path for path in self._setting("path")),
-            self.top / ".husky",
+            *(self._common_dir / name for name in ("config", "hooks", "config.worktree")),
+            *(self._git_dir / name for name in ("config.worktree", "commondir", "gitdir")),
+            *(self.root / path for path in self._setting("hooksPath")),
+            *(self._common_dir / path for path in self._setting("path")),
+            self.root / ".husky",
         ]
 
-    def drop_redirection(self) -> None:
-        """This file would have git take its config from elsewhere. Git makes none here, and no stand-in is harmless."""
-        if self._is_its_own:
+    def remove_commondir(self) -> None:
+        """Deletes a `commondir` file, which would redirect git's config. No placeholder for it would be harmless."""
+        if self._is_valid:
             with suppress(OSError):
-                if not os.access(self._common, os.W_OK | os.X_OK):  # The command may have locked the folder behind it.
-                    self._common.chmod(self._common.stat().st_mode | 0o700)
-                (self._common / "commondir").unlink()
+                if not os.access(self._common_dir, os.W_OK | os.X_OK):  # A command may have changed the folder's mode.
+                    self._common_dir.chmod(self._common_dir.stat().st_mode | 0o700)
+                (self._common_dir / "commondir").unlink()
 
     def _points_back(self) -> bool:
-        """A command can write a `.git` file that names any folder, but cannot make that folder agree."""
-        if self._own != self._common:
-            return _real(self._own / _text(self._own / "gitdir").strip()) == self.top / ".git"
-        return any(_real(self._own / path) == self.top for path in self._setting("worktree"))
+        """A command can make a `.git` file name any folder, but cannot make that folder point back."""
+        if self._git_dir != self._common_dir:
+            return _real(self._git_dir / _read_text(self._git_dir / "gitdir").strip()) == self.root / ".git"
+        return any(_real(self._git_dir / path) == self.root for path in self._setting("worktree"))
 
     def _setting(self, key: str) -> list[str]:
         return list(map(os.path.expanduser, re.findall(rf'(?im)^\s*{key}\s*=\s*"?(.+?)"?\s*$', self._config)))
@@ -68,14 +70,14 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     return read_small(path).replace("\0", "")
 
 
 def read_small(path: Path | str) -> str:
-    """Empty unless it is a regular file: a command may have left a pipe in its place."""
+    """Returns "" unless the path is a regular file, because a command may have put a pipe in its place."""
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as file:
-                return os.fsdecode(file.read(_LARGEST_FILE))
+                return os.fsdecode(file.read(_MAX_FILE_BYTES))
     return ""

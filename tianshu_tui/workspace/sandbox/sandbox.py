@@ -1,4 +1,4 @@
-"""A session's sandbox. It comes up when it is first wanted, and nothing heavy is imported before then."""
+"""A session's sandbox. It starts on first use, and its heavy modules are imported only then."""
 
 import asyncio
 import os
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.policy.boundary import Boundary
+from tianshu_tui.workspace.sandbox import denials, environment
 from tianshu_tui.workspace.sandbox.backend import Unavailable
 from tianshu_tui.workspace.sandbox.grants import DOTENV, Grants, is_dotenv
 
@@ -17,10 +18,10 @@ if TYPE_CHECKING:
     from tianshu_tui.workspace.sandbox.confinement import Confinement
     from tianshu_tui.workspace.sandbox.network import Network
 
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 
 
-class _Parts(NamedTuple):
+class _SandboxParts(NamedTuple):
     confinement: "Confinement"
     network: "Network"
 
@@ -33,11 +34,11 @@ class Sandbox:
         self._boundary = boundary
         self._masker = masker
         self._starting: asyncio.Task[None] | None = None
-        self._tending: asyncio.Task[None] | None = None
-        self._up: _Parts | None = None
+        self._polling: asyncio.Task[None] | None = None
+        self._started: _SandboxParts | None = None
         self._running = 0
         self._closing = False
-        self._told_of_dotenv = False
+        self._dotenv_explained = False
 
     def warm_up(self) -> asyncio.Task[None]:
         self._starting = self._starting or asyncio.create_task(self._start())
@@ -45,9 +46,9 @@ class Sandbox:
 
     async def works(self) -> bool:
         await asyncio.shield(self.warm_up())
-        if self._up:
+        if self._started:
             try:
-                await asyncio.to_thread(self._up.confinement.refresh, self._boundary())
+                await asyncio.to_thread(self._started.confinement.refresh, self._boundary())
                 self._report(None)
             except Unavailable as problem:
                 self._report(problem)
@@ -55,7 +56,7 @@ class Sandbox:
 
     @property
     def is_up(self) -> bool:
-        return self._up is not None
+        return self._started is not None
 
     @property
     def name(self) -> str:
@@ -63,25 +64,23 @@ class Sandbox:
 
     @property
     def scripts(self) -> Path:
-        """Where a command's text is to be saved. No other command can see it there."""
+        """The folder for commands' script files. Each command sees only its own."""
         return self._parts.confinement.state
 
     @property
     def shows_secrets(self) -> bool:
-        """Whether a search in the sandbox could come across one."""
-        return bool(self._parts.confinement.survey.committed or (self._dotenvs() and DOTENV in self.grants.saved()))
+        """Whether a search in the sandbox could read a secret file."""
+        return bool(self._parts.confinement.scanner.committed or (self._dotenvs() and DOTENV in self.grants.saved()))
 
     async def enter(self, cwd: Path, script: Path, variables: dict[str, str]) -> tuple[list[str], dict[str, str]]:
-        """The words to put before a command, and its environment. Call `leave` once nothing of it runs."""
-        from tianshu_tui.workspace.sandbox import environment
-
+        """Returns a command's argv prefix and environment. Call `leave` once all of its processes have ended."""
         (confinement, network), boundary = self._parts, self._boundary()
         dotenv, alone = DOTENV in self.grants.saved(), not self._running
         self._running += 1
         try:
-            words = await asyncio.to_thread(confinement.wrapper, boundary, cwd, script, dotenv=dotenv, alone=alone)
+            prefix = await asyncio.to_thread(confinement.argv_prefix, boundary, cwd, script, dotenv=dotenv, alone=alone)
             await network.update()
-            if dotenv or confinement.survey.in_git:
+            if dotenv or confinement.scanner.in_git:
                 await asyncio.to_thread(self._mask_dotenvs, granted=dotenv)
         except BaseException as error:
             self.leave()
@@ -92,66 +91,64 @@ class Sandbox:
             raise
         for password in environment.registry_passwords(variables):
             self._masker.add("registry password", password)
-        if not self._tending or self._tending.done():
-            self._tending = asyncio.create_task(self._tend(confinement, network))
-        variables = environment.confined(variables, confinement.backend.temp, network.proxy_port)
-        return words, variables | confinement.variables(boundary)
+        if not self._polling or self._polling.done():
+            self._polling = asyncio.create_task(self._poll(confinement, network))
+        variables = environment.sandboxed(variables, confinement.backend.temp, network.proxy_port)
+        return prefix, variables | confinement.variables(boundary)
 
     def leave(self) -> None:
         self._running -= 1
-        if self._up and self._running:
-            self._up.confinement.tidy()
-        elif self._up:
-            self._up.confinement.rest()
+        if self._started and self._running:
+            self._started.confinement.clean_repositories()
+        elif self._started:
+            self._started.confinement.release()
         if not self._running:
-            self.grants.withdraw_questions()
+            self.grants.cancel_questions()
 
     def explain(self, output: str, *, failed: bool) -> list[str]:
         """Notes for the model on what the sandbox kept from a command."""
-        from tianshu_tui.workspace.sandbox.denials import explain
-
-        if not self._up:
+        if not self._started:
             return []
         refused, self.grants.refusals = self.grants.refusals, []
-        hidden, copies = self._up.confinement.survey.hidden, self._up.confinement.copies.hidden
-        notes = explain(output, failed=failed, refused=refused, hidden=hidden, copies=copies)
-        # Most programs pass over an unreadable .env in silence, and fail for want of what it sets.
-        if failed and not (notes or self._told_of_dotenv) and self._dotenvs() and DOTENV not in self.grants.saved():
-            self._told_of_dotenv = True
+        hidden, copies = self._started.confinement.scanner.hidden, self._started.confinement.git_secrets.hidden
+        notes = denials.explain(output, failed=failed, refused=refused, hidden=hidden, copies=copies)
+        # Most programs silently skip an unreadable .env, and then fail because its variables are missing.
+        if failed and not (notes or self._dotenv_explained) and self._dotenvs() and DOTENV not in self.grants.saved():
+            self._dotenv_explained = True
             return ["The sandbox hides .env. If that is the cause, the user can type `/sandbox allow .env`."]
         return notes
 
     async def aclose(self) -> None:
         self.on_problem, self._closing = lambda: None, True
-        if self._up:
-            self._up.confinement.survey.abandoned = True
+        if self._started:
+            self._started.confinement.scanner.cancelled = True
         if self._starting:
             await self._starting
         await self._shut_down()
 
     @property
-    def _parts(self) -> _Parts:
-        if not self._up:
+    def _parts(self) -> _SandboxParts:
+        if not self._started:
             raise OSError(f"there is no sandbox: {self.problem}")
-        return self._up
+        return self._started
 
     def _dotenvs(self) -> list[str]:
         project = tuple(f"{root}{os.sep}" for root in self._boundary().roots)
-        return [path for path in self._parts.confinement.survey.hidden if is_dotenv(path) and path.startswith(project)]
+        return [path for path in self._parts.confinement.scanner.hidden if is_dotenv(path) and path.startswith(project)]
 
     def _mask_dotenvs(self, *, granted: bool) -> None:
-        """Git's copy of a file cannot be hidden once it is committed or packed."""
+        """Masks the values that commands can read: in granted files, and in git, which cannot hide what is packed."""
         from tianshu_tui.workspace.sandbox.dotenvs import logins_in, secrets_in
 
         found = [secret for path in self._dotenvs() if granted for secret in secrets_in(path)]
-        in_git = self._parts.confinement.survey.in_git
+        in_git = self._parts.confinement.scanner.in_git
         found += [login for path in in_git if is_dotenv(path) for login in logins_in(path)]
         for name, value in found:
             self._masker.add(name, value)
 
     async def _start(self) -> None:
         try:
-            confinement, network = self._up = await asyncio.to_thread(self._build)
+            confinement, network = self._started = await asyncio.to_thread(self._build)
             await network.start(confinement.backend.new_socket)
             if not self._closing:
                 await asyncio.to_thread(confinement.prove, self._boundary())
@@ -159,30 +156,30 @@ class Sandbox:
             await self._shut_down()
             self._report(error if isinstance(error, Unavailable) else Unavailable("it could not start", f"{error}."))
 
-    def _build(self) -> _Parts:
+    def _build(self) -> _SandboxParts:
         if sys.platform not in ("linux", "darwin"):
             raise Unavailable("this system has none", "On Windows, run Tianshu in WSL 2.")
         from tianshu_tui.workspace.sandbox.confinement import Confinement
         from tianshu_tui.workspace.sandbox.network import Network
 
         network = Network(self.grants)
-        return _Parts(Confinement(self._boundary(), network.is_open), network)
+        return _SandboxParts(Confinement(self._boundary(), network.is_open), network)
 
-    async def _tend(self, confinement: "Confinement", network: "Network") -> None:
+    async def _poll(self, confinement: "Confinement", network: "Network") -> None:
         while self._running:
-            await asyncio.sleep(_LOOK_SECONDS)
-            confinement.tidy()
+            await asyncio.sleep(_POLL_SECONDS)
+            confinement.clean_repositories()
             with suppress(OSError):
                 await network.update()
 
     async def _shut_down(self) -> None:
-        up, self._up = self._up, None
-        self.grants.withdraw_questions()
-        if self._tending:
-            self._tending.cancel()
-        if up:
-            await up.network.aclose()
-            await asyncio.to_thread(up.confinement.close)
+        started, self._started = self._started, None
+        self.grants.cancel_questions()
+        if self._polling:
+            self._polling.cancel()
+        if started:
+            await started.network.aclose()
+            await asyncio.to_thread(started.confinement.close)
 
     def _report(self, problem: Unavailable | None) -> None:
         changed, self.problem = str(problem) != str(self.problem), problem

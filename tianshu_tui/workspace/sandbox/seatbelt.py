@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from tianshu_tui.workspace.sandbox.layout import Layout
+from tianshu_tui.workspace.sandbox.layout import PathLayout
 from tianshu_tui.workspace.sandbox.task import preview_socket
 
 _SERVICES = (
@@ -39,28 +39,28 @@ class Seatbelt:
         """`is_open` says whether commands may connect to a port of this machine."""
         self.temp = str(state / "tmp")
         self._is_open = is_open
-        self._foreign_ports: set[int] = set()
+        self._host_ports: set[int] = set()
 
     def new_socket(self, family: int, kind: int = socket.SOCK_STREAM, protocol: int = 0) -> socket.socket:
         return socket.socket(family, kind, protocol)
 
-    def cover(self, layout: Layout) -> None:
+    def hide_shared(self, layout: PathLayout) -> None:
         layout.hide(["/tmp", "/Volumes"])
 
-    def wrapper(self, layout: Layout, cwd: Path, *, alone: bool) -> list[str]:
-        if alone:  # There is one loopback for all, and only now is each of its ports known to be somebody else's.
+    def argv_prefix(self, layout: PathLayout, cwd: Path, *, alone: bool) -> list[str]:
+        if alone:  # Commands share the host's loopback, so only now is every open port known to be the host's.
             listing = subprocess.run(["/usr/sbin/netstat", "-an", "-p", "tcp"], capture_output=True, text=True)
-            self._foreign_ports = {int(port) for port in re.findall(r"\.(\d+) +\*\.\* +LISTEN", listing.stdout)}
-        layout.open([self.temp])
-        closed = [port for port in sorted(self._foreign_ports) if not self._is_open(port)]
-        return ["/usr/bin/sandbox-exec", *arguments(layout, self.temp, closed)]
+            self._host_ports = {int(port) for port in re.findall(r"\.(\d+) +\*\.\* +LISTEN", listing.stdout)}
+        layout.allow_write([self.temp])
+        closed = [port for port in sorted(self._host_ports) if not self._is_open(port)]
+        return ["/usr/bin/sandbox-exec", *profile_arguments(layout, self.temp, closed)]
 
     def close(self) -> None:
         """Nothing runs between commands."""
 
 
-def arguments(layout: Layout, temp: str, closed_ports: Iterable[int]) -> list[str]:
-    """Paths go in as parameters, so that no name of a file can be read as a rule."""
+def profile_arguments(layout: PathLayout, temp: str, closed_ports: Iterable[int]) -> list[str]:
+    """Builds sandbox-exec's arguments. Paths are passed as parameters, so that no file name can be read as a rule."""
     paths: list[str] = []
 
     def parameter(path: str) -> str:
@@ -68,14 +68,14 @@ def arguments(layout: Layout, temp: str, closed_ports: Iterable[int]) -> list[st
         return f'(param "P{len(paths) - 1}")'
 
     rules = [_BASE, *(f'(deny network-outbound (remote ip "localhost:{port}"))' for port in closed_ports)]
-    place = f"(subpath {parameter(temp)})"
+    subpath = f"(subpath {parameter(temp)})"
     rules += ["(allow system-socket (socket-domain AF_UNIX))"]
-    rules += [f"(allow network-bind (local unix-socket {place}))"]
-    rules += [f"(allow network-outbound (remote unix-socket {place}))"]
+    rules += [f"(allow network-bind (local unix-socket {subpath}))"]
+    rules += [f"(allow network-outbound (remote unix-socket {subpath}))"]
     if previews := preview_socket():
         rules += [f"(allow network-outbound (remote unix-socket (literal {parameter(previews)})))"]
     for path, access in layout.entries():
-        place = f"(subpath {parameter(path)})"
-        rules += [f"({rule} {place})" for rule in _RULES[access]]
+        subpath = f"(subpath {parameter(path)})"
+        rules += [f"({rule} {subpath})" for rule in _RULES[access]]
     rules += [f"(deny file-write-unlink (literal {parameter(folder)}))" for folder in layout.pinned()]
     return ["-p", "\n".join(rules), *(f"-DP{number}={path}" for number, path in enumerate(paths)), "--"]

@@ -1,4 +1,4 @@
-"""What git and `tianshu preview` need in the sandbox of a worker's task."""
+"""Lists the extra paths that git and `tianshu preview` need in the sandbox of a worker's task."""
 
 import os
 import shutil
@@ -11,18 +11,18 @@ from tianshu_tui.protocol.previews import SOCKET_VARIABLE
 OBJECTS_VARIABLE = "TIANSHU_TASK_OBJECTS"
 
 
-def borrowed_objects() -> list[str]:
-    """Git's own file of alternates cannot say what to reveal, since a command can write to it."""
+def shared_objects() -> list[str]:
+    """The shared git objects. They come from a variable, since a command can write to git's alternates file."""
     return [folder] if (folder := os.environ.get(OBJECTS_VARIABLE)) else []
 
 
 def preview_socket() -> str:
-    """Empty outside a task. It is the one socket of the machine that commands may connect to."""
+    """The only host socket that commands may connect to. It is empty outside a worker's task."""
     return os.environ.get(SOCKET_VARIABLE, "")
 
 
-def preview_places() -> list[str]:
-    """That socket, and Tianshu itself, which may be installed in a folder that is otherwise out of sight."""
+def preview_paths() -> list[str]:
+    """The preview socket and Tianshu's own installation, which may be in a hidden folder."""
     if not preview_socket():
         return []
     places = [preview_socket(), sys.prefix, sys.base_prefix, str(Path(tianshu_tui.__file__).parent)]

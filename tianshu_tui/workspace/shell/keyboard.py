@@ -1,58 +1,58 @@
-"""What happens when a foreground command waits for input."""
+"""Notices when a foreground command waits for input, and passes the user's keys to it."""
 
 from collections import deque
 from collections.abc import Callable
 
-from tianshu_tui.workspace.shell.spawn import Process, Wait
+from tianshu_tui.workspace.shell.process import InputWait, Process
 
-_LOOK_SECONDS = 0.1
-_LISTENING_SECONDS = 0.5  # A program that merely listens for keys counts as waiting after this much silence.
-_HOPELESS_SECONDS = 3.0
-_MOST_ENDS = 10
-_END_OF_INPUT = b"\x04"
+_POLL_SECONDS = 0.1
+_LISTENING_SECONDS = 0.5  # A program that only polls for keys counts as waiting after this much silence.
+_GIVE_UP_SECONDS = 3.0
+_MAX_EOFS = 10
+_EOF = b"\x04"
 
 
-class Keyboard:
-    """Tells whoever attends that keys are wanted. If nobody does, it types end of input, and at last gives up."""
+class CommandInput:
+    """Calls `on_waiting` when the command wants keys. With no user present, it sends EOF and eventually gives up."""
 
-    def __init__(self, process: Process, attendant: Callable[[bool, bool], None] | None, now: float) -> None:
-        self.ends_typed = 0
-        self.hopeless = False
+    def __init__(self, process: Process, on_waiting: Callable[[bool, bool], None] | None, now: float) -> None:
+        self.eofs_sent = 0
+        self.gave_up = False
         self.typed_at = float("-inf")
         self._process = process
-        self._attendant = attendant
+        self._on_waiting = on_waiting
         self._keys: deque[bytes] = deque()
-        self._told = (False, True)
-        self._active_at = self._looked_at = now
+        self._reported = (False, True)
+        self._active_at = self._polled_at = now
 
     def type(self, keys: bytes) -> None:
         """Safe to call from any thread."""
         self._keys.append(keys)
 
-    def tend(self, now: float, printed: bool) -> None:
+    def update(self, now: float, printed: bool) -> None:
         if self._keys:
             self.typed_at = now
         self._send_keys()
         if printed:
             self._active_at = now
-        announced = self._told[0]
-        if now - (self._looked_at if announced else max(self._looked_at, self._active_at)) < _LOOK_SECONDS:
+        reported = self._reported[0]
+        if now - (self._polled_at if reported else max(self._polled_at, self._active_at)) < _POLL_SECONDS:
             return
         wait = self._process.waiting()
-        self._looked_at = now
+        self._polled_at = now
         if not wait:
             self._active_at = now
-        elif self._attendant and wait.by_line and not wait.echo:
-            pass  # Any delay could put the start of a password into the draft.
-        elif not (wait.blocked or announced) and now - self._active_at < _LISTENING_SECONDS:
+        elif self._on_waiting and wait.line_mode and not wait.echo:
+            pass  # Report a password prompt at once, or its first keys could land in the user's draft.
+        elif not (wait.blocked or reported) and now - self._active_at < _LISTENING_SECONDS:
             return
-        if self._attendant:
-            self._tell(wait)
+        if self._on_waiting:
+            self._report(wait)
         elif wait:
-            self._refuse(wait, now - self._active_at)
+            self._send_eof(wait, now - self._active_at)
 
     def release(self) -> None:
-        self._tell(None)
+        self._report(None)
 
     def _send_keys(self) -> None:
         while self._keys:
@@ -61,19 +61,19 @@ class Keyboard:
                 self._keys.appendleft(rest)
                 return
 
-    def _tell(self, wait: Wait | None) -> None:
+    def _report(self, wait: InputWait | None) -> None:
         # A program that reads single keys does its own echoing.
-        state = (True, wait.echo or not wait.by_line) if wait else (False, True)
-        if self._attendant and state != self._told:
-            self._told = state
-            self._attendant(*state)
+        state = (True, wait.echo or not wait.line_mode) if wait else (False, True)
+        if self._on_waiting and state != self._reported:
+            self._reported = state
+            self._on_waiting(*state)
 
-    def _refuse(self, wait: Wait, silence: float) -> None:
-        # To a program that reads single keys, end of input is just a key, which is worth one try.
-        if self.ends_typed < (_MOST_ENDS if wait.by_line else 1):
-            self.ends_typed += 1
-            self._process.type(_END_OF_INPUT)
-        elif wait.by_line:
-            self.hopeless = wait.blocked
+    def _send_eof(self, wait: InputWait, silence: float) -> None:
+        # A program that reads single keys sees EOF as just another key, so it is sent only once.
+        if self.eofs_sent < (_MAX_EOFS if wait.line_mode else 1):
+            self.eofs_sent += 1
+            self._process.type(_EOF)
+        elif wait.line_mode:
+            self.gave_up = wait.blocked
         else:
-            self.hopeless = silence >= _HOPELESS_SECONDS
+            self.gave_up = silence >= _GIVE_UP_SECONDS

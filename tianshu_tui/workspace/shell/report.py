@@ -1,20 +1,20 @@
-"""The words in which the model hears how a command went."""
+"""Writes the notes that tell the model how a command ended."""
 
 import signal
 
-from tianshu_tui.workspace.shell.run import Run
+from tianshu_tui.workspace.shell.run import CommandRun
 
 _NO_KEYBOARD = "nobody can type here. Use a non-interactive flag, pipe the answers in, or add </dev/null"
 
 
-def state(run: Run) -> str:
+def state(run: CommandRun) -> str:
     if not run.ended.is_set():
         return "running"
-    return run.stopped or ("ended" if run.left_processes else f"exit {run.status}")
+    return run.stopped or ("ended" if run.left_children else f"exit {run.status}")
 
 
-def ending(run: Run, timeout_s: float) -> list[str]:
-    """Nothing at all for a foreground command that simply succeeded."""
+def exit_notes(run: CommandRun, timeout_s: float) -> list[str]:
+    """There are no notes for a foreground command that simply succeeded."""
     match run.stopped:
         case "stopped":
             return ["Stopped by the user."]
@@ -22,11 +22,11 @@ def ending(run: Run, timeout_s: float) -> list[str]:
             return [f"Timed out after {timeout_s:g} s. Raise timeout_s, or use background."]
         case "needed input":
             return [f"Stopped: it kept waiting for input, and {_NO_KEYBOARD}."]
-    notes = [f"It asked for input and got end of input: {_NO_KEYBOARD}."] if run.keyboard.ends_typed else []
-    return [*notes, _exit(run.status)] if run.status else notes
+    notes = [f"It asked for input and got end of input: {_NO_KEYBOARD}."] if run.keyboard.eofs_sent else []
+    return [*notes, _describe_exit(run.status)] if run.status else notes
 
 
-def survivors(run: Run) -> list[str]:
+def survivor_notes(run: CommandRun) -> list[str]:
     return [f"These processes could not be ended: {', '.join(map(str, run.survivors))}."] if run.survivors else []
 
 
@@ -34,7 +34,7 @@ def with_notes(text: str, notes: list[str]) -> str:
     return "\n".join(filter(None, [text.rstrip("\n"), *(f"[{note}]" for note in notes)])) or "[no output]"
 
 
-def _exit(status: int) -> str:
+def _describe_exit(status: int) -> str:
     """A shell adds 128 to the number of the signal that killed a program."""
     names = {128 + number.value: f" ({number.name})" for number in signal.Signals}
     return f"exit {status}{names.get(status, '')}"

@@ -15,12 +15,12 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import CallContext, Command, Interrupted, Output
 from tianshu_tui.workspace.sandbox import Sandbox
-from tianshu_tui.workspace.shell.jobs import Jobs
-from tianshu_tui.workspace.shell.program import environment, users_shell
-from tianshu_tui.workspace.shell.report import ending, survivors, with_notes
-from tianshu_tui.workspace.shell.run import Run
-from tianshu_tui.workspace.shell.script import Script
-from tianshu_tui.workspace.shell.spawn import Launch, Size, spawn
+from tianshu_tui.workspace.shell.jobs import BackgroundJobs
+from tianshu_tui.workspace.shell.process import Launch, TerminalSize
+from tianshu_tui.workspace.shell.program import environment, spawn, users_shell
+from tianshu_tui.workspace.shell.report import exit_notes, survivor_notes, with_notes
+from tianshu_tui.workspace.shell.run import CommandRun
+from tianshu_tui.workspace.shell.script_file import ScriptFile
 
 DEFAULT_TIMEOUT_SECONDS = 120
 _JOB_START_SECONDS = 0.3  # Long enough to report a mistyped command at once, which saves a request.
@@ -31,16 +31,16 @@ class Shell:
         self, paths: Paths, hidden_variables: Collection[str], *, attended: bool = False, sandbox: Sandbox | None = None
     ) -> None:
         """`attended` says that somebody can type into a foreground command."""
-        self.jobs = Jobs(self._explain)
+        self.jobs = BackgroundJobs(self._explain)
         self._sandbox = sandbox
         self._project = paths.project
         self._folder = paths.launch
         self._hidden_variables = hidden_variables
         self._attended = attended
         self._program = users_shell()
-        self._size = Size(120, 40)
-        self._runs: list[Run] = []
-        self._foreground: list[Run] = []
+        self._size = TerminalSize(120, 40)
+        self._runs: list[CommandRun] = []
+        self._foreground: list[CommandRun] = []
 
     @property
     def description(self) -> str:
@@ -52,9 +52,9 @@ class Shell:
         return self._folder if os.path.isdir(self._folder) else self._project
 
     def sibling(self, elsewhere: tuple[Paths, Sandbox] | None = None) -> "Shell":
-        """The same shell for a subagent, whose commands, jobs and `cd` are its own."""
+        """A copy for a subagent, with its own commands, jobs and working folder."""
         other = copy.copy(self)
-        other.jobs, other._runs, other._foreground, other._attended = Jobs(other._explain), [], [], False
+        other.jobs, other._runs, other._foreground, other._attended = BackgroundJobs(other._explain), [], [], False
         if elsewhere:
             paths, other._sandbox = elsewhere
             other._project, other._folder = paths.project, paths.launch
@@ -62,7 +62,7 @@ class Shell:
 
     def resize(self, columns: int, rows: int) -> None:
         # Programs cut their lines to fit, so a very narrow pane would cost the model information.
-        self._size = Size(min(max(columns, 40), 1000), min(max(rows, 5), 1000))
+        self._size = TerminalSize(min(max(columns, 40), 1000), min(max(rows, 5), 1000))
         for run in self._foreground:
             run.size = self._size
 
@@ -89,13 +89,13 @@ class Shell:
     async def run(self, command: Command, context: CallContext, timeout_s: float | None = None) -> Output:
         timeout_s = timeout_s or DEFAULT_TIMEOUT_SECONDS
         began = time.monotonic()
-        notes = self._notice_lost_folder()
+        notes = self._reset_missing_folder()
         run = await self._start(command, context, timeout_s, background=False)
-        cancelled = await self._attend(run)
-        notes += ending(run, timeout_s) + survivors(run)
-        if run.left_processes and not run.stopped:
+        cancelled = await self._wait_in_foreground(run)
+        notes += exit_notes(run, timeout_s) + survivor_notes(run)
+        if run.left_children and not run.stopped:
             notes.append(f"What it left running is job {self.jobs.add(command.text, run)}.")
-        notes += self._move_to(run.script.last_folder or command.cwd, command.cwd)
+        notes += self._change_folder(run.script.last_folder or command.cwd, command.cwd)
         summary = f"{run.stopped or f'exit {run.status}'} · {time.monotonic() - began:.1f} s"
         text = await run.take_text()
         text = with_notes(text, notes + self._explain(run, text))
@@ -107,23 +107,25 @@ class Shell:
         return output
 
     async def start_job(self, command: Command, context: CallContext, timeout_s: float | None = None) -> Output:
-        self.jobs.check_room()
-        notes = self._notice_lost_folder()
+        self.jobs.check_limit()
+        notes = self._reset_missing_folder()
         number = self.jobs.add(command.text, await self._start(command, context, timeout_s, background=True))
         first = await self.jobs.read(number, _JOB_START_SECONDS, until_exit=True)
         return replace(first, text=with_notes(first.text, notes), summary=f"job {number} · {first.summary}")
 
-    async def _start(self, command: Command, context: CallContext, timeout_s: float | None, *, background: bool) -> Run:
+    async def _start(
+        self, command: Command, context: CallContext, timeout_s: float | None, *, background: bool
+    ) -> CommandRun:
         attended = self._attended and not background
         sandbox = self._sandbox if context.sandboxed else None
         assert sandbox or not context.sandboxed
         terminal = None if os.environ.get("TIANSHU_NO_PTY", "") not in ("", "0") else self._size
-        # Only Linux shows who waits for input. Watchers such as esbuild's exit at the end of theirs.
+        # A wait for input can only be detected on Linux. Jobs keep stdin open, since watchers like esbuild exit at EOF.
         keyboard = attended or background or sys.platform == "linux"
         shielded = bool(sandbox) and sys.platform == "linux"
         try:
             with ExitStack() as on_failure:
-                script = Script(command.text, sandbox.scripts if sandbox else None)
+                script = ScriptFile(command.text, sandbox.scripts if sandbox else None)
                 on_failure.callback(script.collect)
                 argv = self._program.argv(script.path)
                 variables = environment(self._hidden_variables, command.cwd, editors=attended and context.own)
@@ -131,19 +133,19 @@ class Shell:
                     wrapper, variables = await sandbox.enter(command.cwd, script.path, variables)
                     on_failure.callback(sandbox.leave)
                     argv = wrapper + argv
-                litter = "" if sandbox else str(script.path)  # A sandbox clears its own folder away.
-                process = spawn(Launch(argv, variables, command.cwd, terminal, keyboard, shielded, litter))
+                temp_file = "" if sandbox else str(script.path)  # The sandbox deletes its own files.
+                process = spawn(Launch(argv, variables, command.cwd, terminal, keyboard, shielded, temp_file))
                 on_failure.pop_all()
         except OSError as error:
             raise ToolError(f"The command could not be started: {error}") from error
-        run = Run(process, script, self._size, context, attended=attended)
+        run = CommandRun(process, script, self._size, context, attended=attended)
         if sandbox:
             run.on_end = sandbox.leave
         run.start(timeout_s, background=background)
         self._runs = [*(other for other in self._runs if not other.ended.is_set()), run]
         return run
 
-    async def _attend(self, run: Run) -> bool:
+    async def _wait_in_foreground(self, run: CommandRun) -> bool:
         """Waits for a foreground command, and says whether the turn was cancelled meanwhile."""
         self._foreground.append(run)
         try:
@@ -158,14 +160,14 @@ class Shell:
             self._foreground.remove(run)
         return False
 
-    def _explain(self, run: Run, text: str) -> list[str]:
+    def _explain(self, run: CommandRun, text: str) -> list[str]:
         return self._sandbox.explain(text, failed=bool(run.status)) if self._sandbox and run.sandboxed else []
 
-    def _notice_lost_folder(self) -> list[str]:
-        lost, self._folder = self._folder, self.cwd
-        return [] if lost == self._folder else [f"{lost} no longer exists, so this ran in {self._folder}."]
+    def _reset_missing_folder(self) -> list[str]:
+        previous, self._folder = self._folder, self.cwd
+        return [] if previous == self._folder else [f"{previous} no longer exists, so this ran in {self._folder}."]
 
-    def _move_to(self, folder: Path, started_in: Path) -> list[str]:
+    def _change_folder(self, folder: Path, started_in: Path) -> list[str]:
         if folder != started_in:
             self._folder = folder
         if self.cwd != self._folder:

@@ -1,15 +1,17 @@
-"""Finding the processes that a command started. Most commands leave none, and never pay for importing psutil."""
+"""Finds and ends the processes that a command started. psutil is imported late, as most commands leave none."""
 
 import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
     import psutil
 
-MARK = "TIANSHU_COMMAND"  # Inherited even by a process that has left both its parent and its session.
+Processes: TypeAlias = "list[psutil.Process]"
+MARK = "TIANSHU_COMMAND"  # A process inherits this even if it leaves its parent and its session.
 
 
 def new_mark() -> str:
@@ -17,7 +19,7 @@ def new_mark() -> str:
 
 
 def related(pids: set[int], mark: str) -> set[int]:
-    """These processes, those that carry the mark, and the descendants of both."""
+    """Returns `pids`, the processes that carry the marker, and the descendants of both."""
     found = set(pids)
     children: dict[int | None, list[int]] = {}
     for pid in all_pids():
@@ -27,13 +29,13 @@ def related(pids: set[int], mark: str) -> set[int]:
             found.add(pid)
     unvisited = list(found)
     while unvisited:
-        offspring = children.pop(unvisited.pop(), [])
-        found.update(offspring)
-        unvisited += offspring
+        child_pids = children.pop(unvisited.pop(), [])
+        found.update(child_pids)
+        unvisited += child_pids
     return found
 
 
-def living(pids: set[int]) -> "list[psutil.Process]":
+def living(pids: set[int]) -> Processes:
     if not pids:
         return []
     import psutil
@@ -68,10 +70,10 @@ def end(processes: "Iterable[psutil.Process]", *, force: bool) -> None:
 
 def _parent_and_mark(pid: int, mark: str) -> tuple[int | None, bool]:
     parent = None
-    if sys.platform == "linux":  # Several times faster than psutil, and Esc waits for every process to be looked at.
+    if sys.platform == "linux":  # This is several times faster than psutil, and Esc waits for the whole scan.
         with suppress(OSError, IndexError):
             parent = int(stat_fields(f"/proc/{pid}")[1])
-            return parent, f"{MARK}={mark}".encode() in _read(f"/proc/{pid}/environ")
+            return parent, f"{MARK}={mark}".encode() in Path(f"/proc/{pid}/environ").read_bytes()
     else:
         import psutil
 
@@ -84,12 +86,7 @@ def _parent_and_mark(pid: int, mark: str) -> tuple[int | None, bool]:
 
 def stat_fields(folder: str) -> list[bytes]:
     """State, parent, group, session, terminal and the terminal's foreground group, from a folder under /proc."""
-    return _read(f"{folder}/stat").rpartition(b")")[2].split(maxsplit=6)[:6]
-
-
-def _read(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.read()
+    return Path(folder, "stat").read_bytes().rpartition(b")")[2].split(maxsplit=6)[:6]
 
 
 def all_pids() -> list[int]:

@@ -1,4 +1,4 @@
-"""A command on Windows, over a pipe."""
+"""Runs a command on Windows, with its output on a pipe."""
 
 import os
 import queue
@@ -9,7 +9,7 @@ from contextlib import suppress
 import psutil
 
 from tianshu_tui.workspace.shell import tree
-from tianshu_tui.workspace.shell.spawn import Launch, Size
+from tianshu_tui.workspace.shell.process import Launch, TerminalSize
 
 # A hidden console of its own keeps the command off the user's. Only Windows has the flag.
 _FLAGS = getattr(subprocess, "CREATE_NO_WINDOW", 0)
@@ -22,7 +22,7 @@ class WindowsProcess:
         self.raw = False
         self._mark = tree.new_mark()
         self._closed = False
-        self._news: queue.Queue[bytes | int] = queue.Queue(maxsize=16)
+        self._queue: queue.Queue[bytes | int] = queue.Queue(maxsize=16)
         self._shell = subprocess.Popen(
             launch.argv,
             stdin=subprocess.DEVNULL,
@@ -32,17 +32,17 @@ class WindowsProcess:
             env={**launch.env, "TERM": "dumb", tree.MARK: self._mark},
             creationflags=_FLAGS,
         )
-        # Windows can wait for neither a pipe nor a process together with anything else.
+        # Windows cannot wait for a pipe and a process at once, so each gets a thread.
         self._reader = threading.Thread(target=self._read_output, daemon=True)
         self._reader.start()
         threading.Thread(target=self._await_exit, daemon=True).start()
 
     def read(self, timeout: float) -> bytes:
         with suppress(queue.Empty):
-            news = self._news.get(timeout=timeout)
-            if isinstance(news, bytes):
-                return news
-            self.status = news
+            item = self._queue.get(timeout=timeout)
+            if isinstance(item, bytes):
+                return item
+            self.status = item
         return b""
 
     def members(self, *, thorough: bool = False) -> list[psutil.Process]:
@@ -55,29 +55,29 @@ class WindowsProcess:
     def type(self, keys: bytes) -> int:
         return len(keys)
 
-    def resize(self, size: Size) -> None:
+    def resize(self, size: TerminalSize) -> None:
         """A pipe has no size."""
 
-    def end(self) -> None:
+    def kill(self) -> None:
         self._shell.kill()
 
     def close(self) -> None:
         self._closed = True
-        self.end()
+        self.kill()
 
     def _read_output(self) -> None:
         assert self._shell.stdout
         with self._shell.stdout as output:
             while not self._closed and (data := os.read(output.fileno(), 65536)):
-                self._tell(data)
+                self._enqueue(data)
 
     def _await_exit(self) -> None:
         status = self._shell.wait()
         self._reader.join(_LAST_OUTPUT_SECONDS)
-        self._tell(status)
+        self._enqueue(status)
 
-    def _tell(self, news: bytes | int) -> None:
+    def _enqueue(self, item: bytes | int) -> None:
         while not self._closed:
             with suppress(queue.Full):
-                return self._news.put(news, timeout=1)
+                return self._queue.put(item, timeout=1)
         return None

@@ -1,4 +1,4 @@
-"""Judging one read or one write, whichever tool or command makes it."""
+"""Judges reads and writes of files, for tools and commands alike."""
 
 import shlex
 from collections.abc import Callable, Iterator
@@ -7,26 +7,26 @@ from pathlib import Path
 from tianshu_tui.base.values import Value
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.disk import Disk
+from tianshu_tui.policy.focus import side_of
 from tianshu_tui.policy.rules import Access, Rule, Rules
 from tianshu_tui.policy.secrets import is_secret
-from tianshu_tui.policy.sides import side_of
 from tianshu_tui.policy.verdicts import BYPASS, Allow, Ask, Decision, Deny
 from tianshu_tui.protocol.modes import Focus, Mode
 
-MOST_FILES_AT_ONCE = 20
-PLAN_REFUSES = Deny("Plan mode changes nothing and runs only read-only commands. Finish the plan first.")
-_EDITS = Rule("edit_file", "**")
+MAX_FILES_AT_ONCE = 20
+PLAN_DENIAL = Deny("Plan mode changes nothing and runs only read-only commands. Finish the plan first.")
+_ALL_EDITS = Rule("edit_file", "**")
 
 
 def allow_flag(rule: str) -> str:
     return f"--allow {shlex.quote(rule)}"
 
 
-def removing(rule: Rule) -> str:
+def removal_hint(rule: Rule) -> str:
     return f"removing the rule {rule}"
 
 
-class Judge(Value):
+class CallJudge(Value):
     tool: str
     mode: Mode
     rules: Rules
@@ -39,68 +39,68 @@ class Judge(Value):
     def other_side(self) -> Focus | None:
         return {Focus.FRONTEND: Focus.BACKEND, Focus.BACKEND: Focus.FRONTEND}.get(self.focus)
 
-    def limits(self, covers: Callable[[Rule], object], what: str) -> Iterator[Decision]:
-        """What the deny and ask rules say."""
+    def check_rules(self, covers: Callable[[Rule], object], what: str) -> Iterator[Decision]:
+        """Yields a decision for each deny or ask rule that `covers` matches."""
         yield from (Deny(f"The rule {rule} forbids {what}.") for rule in self.rules.deny if covers(rule))
         for rule in filter(covers, self.rules.ask):
-            yield Ask(f"The rule {rule} asks before {what}.", flag=removing(rule))
+            yield Ask(f"The rule {rule} asks before {what}.", flag=removal_hint(rule))
 
     def read(self, path: Path, *, contents: bool = True) -> Iterator[Decision]:
         if contents:
-            yield from self.named("read", path)
+            yield from self.check_path("read", path)
         if not self.boundary.can_read(path):
-            yield from self._outside("read", path)
+            yield from self._check_outside("read", path)
 
     def write(self, path: Path) -> Iterator[Decision]:
-        """All but the question of whether ordinary writes are allowed."""
-        yield from self.named("write", path)
+        """Checks what restricts any write. `edit` also asks about ordinary writes in the default mode."""
+        yield from self.check_path("write", path)
         if self.mode is Mode.PLAN:
-            yield PLAN_REFUSES
+            yield PLAN_DENIAL
         if self.other_side and side_of(Path(shown := self.boundary.shown(path))) is self.other_side:
             yield Ask(f"{shown} belongs to the {self.other_side}, and the focus is {self.focus}.", flag="-m fullstack")
         for name in self.boundary.names_of(path):
-            if self.mode is not Mode.BYPASS and (protected := self.boundary.protects(name)):
+            if self.mode is not Mode.BYPASS and (protected := self.boundary.protection(name)):
                 yield Ask(f"{self.boundary.shown(name)} is among {protected}, so changing it is hard to undo.")
         if not self.boundary.can_write(path):
-            yield from self._outside("write", path)
+            yield from self._check_outside("write", path)
 
     def edit(self, path: Path) -> Iterator[Decision]:
         yield from self.write(path)
         if self.mode is Mode.DEFAULT:
-            if rule := next(self._allowing("write", path), None):
+            if rule := next(self._allows("write", path), None):
                 yield Allow(f"The rule {rule} allows it.")
             else:
                 reason = f"This changes {self.boundary.shown(path)}."
-                yield Ask(reason, (_EDITS,), "edits in this project", "-m acceptEdits", each_time=False)
+                yield Ask(reason, (_ALL_EDITS,), "edits in this project", "-m acceptEdits", always_ask=False)
 
-    def many(self, count: int) -> Iterator[Decision]:
-        if count > MOST_FILES_AT_ONCE and self.mode is not Mode.BYPASS:
+    def check_count(self, count: int) -> Iterator[Decision]:
+        if count > MAX_FILES_AT_ONCE and self.mode is not Mode.BYPASS:
             yield Ask(f"This changes {count:,} files at once, which is hard to undo.")
 
-    def named(self, access: Access, path: Path) -> Iterator[Decision]:
-        """What follows from a file's names alone."""
+    def check_path(self, access: Access, path: Path) -> Iterator[Decision]:
+        """Applies the rules and the secret patterns to the path under each of its names."""
         for name in self.boundary.names_of(path):
-            yield from self._by_name(access, name)
+            yield from self._check_name(access, name)
 
-    def _by_name(self, access: Access, path: Path) -> Iterator[Decision]:
+    def _check_name(self, access: Access, path: Path) -> Iterator[Decision]:
         if self.rules.deny or self.rules.ask:
             what = f"{'reading' if access == 'read' else 'changing'} {self.boundary.shown(path)}"
-            yield from self.limits(lambda rule: rule.covers_path(access, path, self.boundary), what)
+            yield from self.check_rules(lambda rule: rule.covers_path(access, path, self.boundary), what)
         if self.mode is Mode.BYPASS or not self.boundary.is_secret(path):
             return
-        # Only a rule that spells out a secret is taken to mean one.
-        if not any(is_secret(Path("/", rule.pattern)) for rule in self._allowing(access, path)):
+        # An allow rule opens a secret file only if its own pattern names a secret.
+        if not any(is_secret(Path("/", rule.pattern)) for rule in self._allows(access, path)):
             shown = self.boundary.shown(path)
             rule = f"{'read_file' if access == 'read' else 'edit_file'}({'/' if path == Path(shown) else ''}{shown})"
             yield Ask(f"{shown} may hold secrets.", flag=allow_flag(rule) if is_secret(path) else BYPASS)
 
-    def _allowing(self, access: Access, path: Path) -> Iterator[Rule]:
+    def _allows(self, access: Access, path: Path) -> Iterator[Rule]:
         for rule in self.rules.allow:
             if rule.covers_path(access, path, self.boundary) or (rule.covers_tool(self.tool) and not self.by_command):
                 yield rule
 
-    def _outside(self, access: Access, path: Path) -> Iterator[Decision]:
-        if (self.mode is Mode.BYPASS and self.by_command) or any(r.names_outside for r in self._allowing(access, path)):
+    def _check_outside(self, access: Access, path: Path) -> Iterator[Decision]:
+        if (self.mode is Mode.BYPASS and self.by_command) or any(r.names_outside for r in self._allows(access, path)):
             return
         flag = f"--add-dir {shlex.quote(str(next((p for p in (path, *path.parents) if self.disk.is_folder(p)), path)))}"
         if self.mode is Mode.BYPASS:

@@ -1,4 +1,4 @@
-"""The private file that carries a command to its shell, and the shell's last working folder back."""
+"""A private temporary file that passes a command to its shell, and the shell's last working folder back."""
 
 import os
 import tempfile
@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 
-class Script:
+class ScriptFile:
     def __init__(self, command: str, folder: Path | None = None) -> None:
-        self.last_folder: Path | None = None  # Unknown after `exec`, a kill, or an exit trap of the command's own.
+        self.last_folder: Path | None = None  # It stays None after `exec`, a kill, or the command's own exit trap.
         self._text = command.encode(errors="replace")
         descriptor, name = tempfile.mkstemp(prefix="tianshu-", dir=folder)
         self.path = Path(name)

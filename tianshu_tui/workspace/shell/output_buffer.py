@@ -1,4 +1,4 @@
-"""Keeping a command's text: its head and tail for the model, and the whole in a file once it is long."""
+"""Stores a command's output: its head and tail for the model, and all of it in a file once it is long."""
 
 import os
 from contextlib import suppress
@@ -32,7 +32,7 @@ class Excerpt:
         self._head += text[:room]
         self._tail = (self._tail + text[max(room, len(text) - TAIL_CHARACTERS) :])[-TAIL_CHARACTERS:]
 
-    def text(self, whereabouts: str) -> str:
+    def text(self, location_note: str) -> str:
         if self.characters <= HEAD_CHARACTERS + TAIL_CHARACTERS:
             return self._head + self._tail
         # Cut between lines, unless that would cost much of the text.
@@ -43,14 +43,14 @@ class Excerpt:
         else:
             amount = counted(self.characters - len(head) - len(tail), "character")
         head = head.removesuffix("\n")
-        return f"{head}\n[… {amount} left out; {whereabouts}]\n{tail}"
+        return f"{head}\n[… {amount} left out; {location_note}]\n{tail}"
 
 
-class Spool:
+class OutputBuffer:
     def __init__(self, artifacts: Path, masker: Masker) -> None:
         self._masked = MaskedStream(masker)
         self._path = artifacts / f"output-{os.urandom(4).hex()}.txt"
-        self._whereabouts = f"the whole output is in {self._path}"
+        self._location_note = f"the whole output is in {self._path}"
         self.recent = ""
         self._unread = Excerpt()
         self._unsaved = ""
@@ -68,13 +68,13 @@ class Spool:
             try:
                 self._save()
             except OSError as error:
-                self._whereabouts = f"they could not be saved: {error.strerror}"
+                self._location_note = f"they could not be saved: {error.strerror}"
                 self.close()
 
     def take(self) -> str:
-        """What has been added since the last time."""
+        """Returns the text added since the last call."""
         unread, self._unread = self._unread, Excerpt()
-        return unread.text(self._whereabouts)
+        return unread.text(self._location_note)
 
     def close(self) -> None:
         self._saving, self._unsaved = False, ""
@@ -90,7 +90,7 @@ class Spool:
         data, self._unsaved = self._unsaved.encode(), ""
         if self._file.tell() + len(data) > FILE_BYTES:
             _drop_middle(self._file)
-            self._whereabouts = f"the start and the last megabytes are in {self._path}"
+            self._location_note = f"the start and the last megabytes are in {self._path}"
         self._file.write(data)
         self._file.flush()
 

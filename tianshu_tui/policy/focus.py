@@ -1,4 +1,4 @@
-"""Whether a file belongs to the front end or the back end, going by its path."""
+"""Guesses from a file's path whether it belongs to the front end or the back end."""
 
 from pathlib import PurePath
 
@@ -17,6 +17,6 @@ _SUFFIXES = {
 def side_of(path: PurePath) -> Focus | None:
     """The path is relative to the project. None for what both sides share, such as a README."""
     folders = [name.lower() for name in path.parts[:-1]]
-    outright = next((Focus(name) for name in folders if name in (Focus.FRONTEND, Focus.BACKEND)), None)
+    explicit = next((Focus(name) for name in folders if name in (Focus.FRONTEND, Focus.BACKEND)), None)
     by_folder = next((_FOLDERS[name] for name in folders if name in _FOLDERS), None)
-    return outright or _SUFFIXES.get(path.suffix[1:].lower()) or by_folder
+    return explicit or _SUFFIXES.get(path.suffix[1:].lower()) or by_folder

@@ -1,9 +1,8 @@
-"""Process 1 of a session's sandbox on Linux. It is run as a script, and keeps the namespaces that commands join.
+"""Process 1 of a session's sandbox on Linux. It runs as a script, and keeps alive the namespaces that commands join.
 
-A socket belongs to the network that it was made in, so this makes them for Tianshu, which does all the rest. When
-Tianshu ends, however it ends, the channel closes and this exits; the kernel then kills all that is left inside.
-
-Its arguments are the sandbox's own folder, and the caches to lay an overlay on.
+A socket belongs to the network namespace in which it was created, so this process creates sockets for Tianshu. When
+Tianshu ends, for any reason, the channel closes and this process exits; the kernel then kills everything inside. Its
+arguments are the sandbox's state folder, and the caches to mount an overlay on.
 """
 
 import ctypes
@@ -17,7 +16,7 @@ from contextlib import suppress
 assert sys.platform != "win32"
 
 
-def overlay(cache: str, layer: str) -> None:
+def mount_overlay(cache: str, layer: str) -> None:
     """Sends what commands write to the cache into `layer`. Where the system refuses, they write to the cache itself.
 
     bubblewrap can do this only since 0.11, and only for one command, whereas a session's commands share the layer.
@@ -29,7 +28,7 @@ def overlay(cache: str, layer: str) -> None:
     ctypes.CDLL(None).mount(b"overlay", os.fsencode(cache), b"overlay", ctypes.c_ulong(0), options.encode())
 
 
-def make_sockets(channel: socket.socket) -> None:
+def serve_sockets(channel: socket.socket) -> None:
     while request := channel.recv(3):
         try:
             with socket.socket(*request) as made:
@@ -39,7 +38,7 @@ def make_sockets(channel: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Reaps the orphans.
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # This makes the kernel reap orphans.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Process 1 gets only the signals that it handles.
     state, *caches = sys.argv[1:]
     layers = f"/var/tmp/tianshu-caches-{os.urandom(8).hex()}"  # Downloads can be large, and /tmp is often memory.
@@ -47,9 +46,9 @@ if __name__ == "__main__":
         os.mkdir(layers, 0o700)
         for number, cache in enumerate(caches):
             with suppress(OSError):
-                overlay(cache, f"{layers}/{number}")
+                mount_overlay(cache, f"{layers}/{number}")
     os.chdir("/")
     with suppress(OSError):
-        make_sockets(socket.socket(fileno=0))
+        serve_sockets(socket.socket(fileno=0))
     for folder in (state, layers):
         shutil.rmtree(folder, ignore_errors=True)

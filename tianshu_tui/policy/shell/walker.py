@@ -1,4 +1,4 @@
-"""Walking a parsed command to find every program it starts, and the folder it starts in."""
+"""Walks a parsed command to find every program that it starts, and the folder that each starts in."""
 
 import os
 from collections.abc import Sequence
@@ -8,16 +8,16 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from tianshu_tui.policy.disk import Disk
-from tianshu_tui.policy.shell.invocation import Invocation, Matched, Word, Words
+from tianshu_tui.policy.shell.expansion import VARIABLE, expand
+from tianshu_tui.policy.shell.invocation import GlobMatch, Invocation, Word, Words
 from tianshu_tui.policy.shell.programs import HARMLESS_VARIABLE, PUBLIC_VARIABLE
-from tianshu_tui.policy.shell.streams import REDIRECTS, Streams
-from tianshu_tui.policy.shell.syntax import Unreadable, is_statement, parse, text_of
-from tianshu_tui.policy.shell.words import VARIABLE, expand
+from tianshu_tui.policy.shell.redirects import REDIRECTS, Redirects
+from tianshu_tui.policy.shell.syntax import UncheckableCommand, is_statement, parse, text_of
 
-MOST_INVOCATIONS = 500
-_MOST_FOLDERS = 8
-_MOST_ROUNDS = 50
-_MOST_EFFORT = 10_000  # Statements and arguments, with loops unrolled and globs expanded.
+MAX_INVOCATIONS = 500
+_MAX_FOLDERS = 8
+_MAX_ITERATIONS = 50
+_MAX_STEPS = 10_000  # This counts statements and arguments, with loops unrolled and globs expanded.
 
 Folders = frozenset[Path | None]
 
@@ -27,7 +27,7 @@ _SUBSTITUTIONS = {"command_substitution", "process_substitution"}
 _COMMANDS = {"command", "declaration_command", "unset_command", "variable_assignment"}
 
 
-class After(NamedTuple):
+class CwdAfter(NamedTuple):
     """The folders that the shell may be in once a statement is over."""
 
     success: Folders
@@ -36,27 +36,27 @@ class After(NamedTuple):
     @property
     def either(self) -> Folders:
         folders = self.success | self.failure
-        return folders if len(folders) <= _MOST_FOLDERS else frozenset([None])
+        return folders if len(folders) <= _MAX_FOLDERS else frozenset([None])
 
 
 def invocations(command: str, folder: Path | None, home: Path, disk: Disk) -> list[Invocation]:
-    """Syntax that may do more than start programs gives an invocation with no words."""
-    walker = _Walker(home, disk)
+    """Syntax that may do more than start programs yields an invocation with no words, which is never read-only."""
+    walker = _CommandWalker(home, disk)
     walker.visit(parse(command), frozenset([folder]))
     return walker.found
 
 
-class _Walker:
+class _CommandWalker:
     def __init__(self, home: Path, disk: Disk) -> None:
         self.found: list[Invocation] = []
         self._disk = disk
         self._variables = {"HOME": str(home)}
         self._assigned: set[str] = set()
-        self._effort = 0
+        self._steps = 0
 
-    def visit(self, node: Node, folders: Folders, redirects: Sequence[Node] = ()) -> After:
-        """The grammar hangs redirects on a whole list or pipeline, though they belong to its last command."""
-        self._spend(1)
+    def visit(self, node: Node, folders: Folders, redirects: Sequence[Node] = ()) -> CwdAfter:
+        """The grammar attaches redirects to a whole list or pipeline, though they belong to its last command."""
+        self._count_steps(1)
         parts = [child for child in node.named_children if child.type != "comment"]
         match node.type:
             case "redirected_statement" if body := node.child_by_field_name("body"):
@@ -69,81 +69,81 @@ class _Walker:
                 left = self.visit(parts[0], folders)
                 if any(child.type == "&&" for child in node.children):
                     right = self.visit(parts[-1], left.success or folders, redirects)
-                    return After(right.success, left.failure | right.failure)
+                    return CwdAfter(right.success, left.failure | right.failure)
                 right = self.visit(parts[-1], left.failure or left.success, redirects)
-                return After(left.success | right.success, right.failure)
+                return CwdAfter(left.success | right.success, right.failure)
             case "negated_command":
                 folders = self.visit(parts[0], folders, redirects).either
             case "pipeline":
-                folders = self._perhaps(parts[:-1], folders)
+                folders = self._visit_branches(parts[:-1], folders)
                 folders |= self.visit(parts[-1], folders, redirects).either
             case _:
                 if redirects:
                     folders = self._command([], folders, redirects).either
-                folders |= self._compound(node, parts, folders)
-        return After(folders, folders)
+                folders |= self._visit_compound(node, parts, folders)
+        return CwdAfter(folders, folders)
 
-    def _compound(self, node: Node, parts: list[Node], folders: Folders) -> Folders:
+    def _visit_compound(self, node: Node, parts: list[Node], folders: Folders) -> Folders:
         if node.type in _SEQUENCES and not text_of(node).startswith("(("):
-            return self._in_turn(parts, folders)
+            return self._visit_sequence(parts, folders)
         if node.type in _BRANCHES:
-            return self._perhaps(parts, folders)
+            return self._visit_branches(parts, folders)
         if node.type == "for_statement":
-            return self._loop(node, folders)
+            return self._visit_for(node, folders)
         if node.type == "subshell":
-            self._in_turn(parts, folders)
-        elif node.type == "test_command" and (test := _plain_test(node)):
+            self._visit_sequence(parts, folders)
+        elif node.type == "test_command" and (test := _simple_test(node)):
             self._command(test, folders, (), program="test")
         else:
             self._add(Invocation((), None))
-            moved = self._inside(node, folders)
-            # It may run any number of times.
-            return folders if moved == folders else self._inside(node, moved | {None})
+            moved = self._visit_nested(node, folders)
+            # Unknown syntax may be a loop, so after a `cd` inside it the folder is unknown.
+            return folders if moved == folders else self._visit_nested(node, moved | {None})
         return folders
 
-    def _in_turn(self, parts: Sequence[Node], folders: Folders) -> Folders:
+    def _visit_sequence(self, parts: Sequence[Node], folders: Folders) -> Folders:
         for part in parts:
             after = self.visit(part, folders).either
             folders = folders | after if part.next_sibling and part.next_sibling.type == "&" else after
         return folders
 
-    def _perhaps(self, parts: Sequence[Node], folders: Folders) -> Folders:
+    def _visit_branches(self, parts: Sequence[Node], folders: Folders) -> Folders:
         for part in parts:
             folders |= self.visit(part, folders).either
         return folders
 
-    def _inside(self, node: Node, folders: Folders) -> Folders:
+    def _visit_nested(self, node: Node, folders: Folders) -> Folders:
         """Finds the commands within a word, or within syntax that is not understood."""
         for child in node.named_children:
             if is_statement(child) or child.type == "file_redirect":
                 folders |= self.visit(child, folders).either
             else:
-                folders |= self._within_word(child, folders)
+                folders |= self._visit_word(child, folders)
         return folders
 
-    def _within_word(self, node: Node, folders: Folders) -> Folders:
+    def _visit_word(self, node: Node, folders: Folders) -> Folders:
         if node.type in _SUBSTITUTIONS:
-            self._in_turn([child for child in node.named_children if child.type != "comment"], folders)
+            self._visit_sequence([child for child in node.named_children if child.type != "comment"], folders)
             return folders
         # Arithmetic and the richer expansions can assign, and can run a variable's value.
         expands = node.type in ("expansion", "arithmetic_expansion", "subscript")
         if expands and not VARIABLE.fullmatch(text_of(node).lstrip()):
             self._add(Invocation((), None))
-        return self._inside(node, folders)
+        return self._visit_nested(node, folders)
 
-    def _loop(self, node: Node, folders: Folders) -> Folders:
+    def _visit_for(self, node: Node, folders: Folders) -> Folders:
         name, *_, body = (child for child in node.named_children if child.type != "comment")
         variable, sources = text_of(name), node.children_by_field_name("value")
         if not HARMLESS_VARIABLE.fullmatch(variable) or node.children[0].type != "for":
             self._add(Invocation((), None))
         for source in sources:
-            self._within_word(source, folders)
+            self._visit_word(source, folders)
         values = [value for folder in folders for value in self._expand(sources, folder)]
         if any(map(self._uses_variable, sources)):
             self._add(Invocation((":",), None, uses_variable=True))
         self._assigned.add(variable)
         start = folders
-        for value in values if 0 < len(values) <= _MOST_ROUNDS else [None]:
+        for value in values if 0 < len(values) <= _MAX_ITERATIONS else [None]:
             self._variables.pop(variable, None)
             if value is not None:
                 self._variables[variable] = value
@@ -151,21 +151,21 @@ class _Walker:
         self._variables.pop(variable, None)
         return folders if folders == start else self.visit(body, folders | {None}).either
 
-    def _command(self, nodes: list[Node], folders: Folders, redirects: Sequence[Node], program: str = "") -> After:
-        streams = Streams(redirects)
-        nodes = nodes + streams.arguments
-        everything = [*nodes, *streams.inputs, *streams.outputs, *streams.texts]
+    def _command(self, nodes: list[Node], folders: Folders, redirects: Sequence[Node], program: str = "") -> CwdAfter:
+        parsed = Redirects(redirects)
+        nodes = nodes + parsed.arguments
+        everything = [*nodes, *parsed.inputs, *parsed.outputs, *parsed.texts]
         for node in everything:
-            self._within_word(node, folders)
+            self._visit_word(node, folders)
         uses_variable = any(map(self._uses_variable, everything))
         success: set[Path | None] = set()
         failure: set[Path | None] = set()
         for folder in folders:
             words = self._expand(nodes, folder)
             words = (program, *words) if program else words or (":",)
-            inputs, outputs = self._expand(streams.inputs, folder), self._expand(streams.outputs, folder)
-            self._add(Invocation(words, folder, inputs, outputs, streams.fed, uses_variable))
-            after = self._moved(words, folder)
+            inputs, outputs = self._expand(parsed.inputs, folder), self._expand(parsed.outputs, folder)
+            self._add(Invocation(words, folder, inputs, outputs, parsed.heredoc, uses_variable))
+            after = self._folders_after(words, folder)
             success |= after.success
             failure |= after.failure | ({folder} if redirects else set())
         for node in nodes:
@@ -174,22 +174,22 @@ class _Walker:
                 self._variables.pop(name, None)
                 if node.parent and node.parent.type == "program" and not uses_variable:
                     self._assigned.add(name)
-        if streams.rest:
-            folders = self._perhaps(streams.rest, frozenset(success | failure))
-            return After(folders, folders)
-        return After(frozenset(success), frozenset(failure))
+        if parsed.statements:
+            folders = self._visit_branches(parsed.statements, frozenset(success | failure))
+            return CwdAfter(folders, folders)
+        return CwdAfter(frozenset(success), frozenset(failure))
 
-    def _moved(self, words: Words, folder: Path | None) -> After:
+    def _folders_after(self, words: Words, folder: Path | None) -> CwdAfter:
         here = frozenset([folder])
         if not {"cd", "chdir", "pushd", "popd", "eval"} & set(words if _may_hide_cd(words[0]) else words[:1]):
-            return After(here, here)
+            return CwdAfter(here, here)
         target = words[1] if len(words) == 2 else self._variables.get("HOME") if len(words) == 1 else None
-        if words[0] != "cd" or folder is None or not target or target[0] in "-+" or isinstance(target, Matched):
-            return After(frozenset([None]), here | {None})
-        # A shell takes `..` off the path as typed, unless it is set to follow links first.
+        if words[0] != "cd" or folder is None or not target or target[0] in "-+" or isinstance(target, GlobMatch):
+            return CwdAfter(frozenset([None]), here | {None})
+        # A shell resolves `..` in the path as typed, unless it is set to follow symlinks first.
         typed, real = Path(os.path.normpath(folder / target)), self._disk.resolve(folder / target)
         there = frozenset([typed] if self._disk.resolve(typed) == real else [typed, real])
-        return After(there, frozenset() if self._disk.is_folder(folder / target) else here)
+        return CwdAfter(there, frozenset() if self._disk.is_folder(folder / target) else here)
 
     def _expand(self, nodes: Sequence[Node], folder: Path | None) -> Words:
         words: list[Word] = []
@@ -201,7 +201,7 @@ class _Walker:
                 words += expanded
             else:
                 words.append(None if node.type == "$" else text_of(node))
-            self._spend(len(expanded))
+            self._count_steps(len(expanded))
         return tuple(words)
 
     def _uses_variable(self, node: Node) -> bool:
@@ -213,22 +213,22 @@ class _Walker:
         is_bare_dollar = node.type == "$" and node.parent is not None and node.parent.type != "string"
         return is_bare_dollar or any(map(self._uses_variable, node.children))
 
-    def _spend(self, effort: int) -> None:
-        self._effort += effort
-        if self._effort > _MOST_EFFORT:
-            raise Unreadable("has too many parts")
+    def _count_steps(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > _MAX_STEPS:
+            raise UncheckableCommand("has too many parts")
 
     def _add(self, invocation: Invocation) -> None:
         self.found.append(invocation)
-        if len(self.found) > MOST_INVOCATIONS:
-            raise Unreadable("has too many parts")
+        if len(self.found) > MAX_INVOCATIONS:
+            raise UncheckableCommand("has too many parts")
 
 
 def _words_of(node: Node) -> list[Node]:
     if node.type == "variable_assignment":
         return [node]
     if any(child.type == "subshell" for child in node.children):
-        raise Unreadable
+        raise UncheckableCommand
     return [child for child in node.children if child.type not in REDIRECTS and child.type != "comment"]
 
 
@@ -236,7 +236,7 @@ def _may_hide_cd(word: Word) -> bool:
     return word is not None and (word in ("builtin", "command", "time", "noglob") or "=" in word)
 
 
-def _plain_test(node: Node) -> list[Node]:
+def _simple_test(node: Node) -> list[Node]:
     """The operator and operand of a test like `[ -f x ]` or `[ ! -d y ]`."""
     inner = node.children[1]
     if inner.type == "unary_expression" and inner.children[0].type == "!":

@@ -1,4 +1,4 @@
-"""Pacing a command's raw output for a terminal emulator, which is far slower than a command can print."""
+"""Throttles a command's raw output for the app's terminal emulator, which is far slower than a command can print."""
 
 import codecs
 from collections.abc import Callable
@@ -6,9 +6,9 @@ from collections.abc import Callable
 from tianshu_tui.base.masking import MaskedStream, Masker
 
 FRAME_SECONDS = 1 / 24
-FLOOD_FRAME_SECONDS = 0.2  # Nobody can read a flood, and drawing it takes the processor from the command.
+FLOOD_FRAME_SECONDS = 0.2  # Nobody can read a flood of output, and drawing it takes CPU from the command.
 FRAME_BYTES = 16 * 1024
-SCREEN_BYTES = 64 * 1024  # For a program that draws a whole screen, of which a tail is no use.
+SCREEN_BYTES = 64 * 1024  # A full-screen program gets a larger buffer, as the tail of its frame is useless.
 
 
 class LiveOutput:
@@ -19,17 +19,17 @@ class LiveOutput:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._pending = b""
         self._skipped = False
-        self._due = 0.0
-        self._room = FRAME_BYTES
+        self._next_frame_at = 0.0
+        self._max_bytes = FRAME_BYTES
 
     def add(self, data: bytes, now: float, rows: int) -> None:
         """Call it at least once a frame, with or without data."""
         if b"\x1b" in data and b"\x1b[?1049h" in data:
-            self._room = SCREEN_BYTES
-        self._skipped |= len(self._pending) + len(data) > self._room
-        self._pending = (self._pending + data[-self._room :])[-self._room :]
-        if self._pending and now >= self._due:
-            self._due = now + (FLOOD_FRAME_SECONDS if self._skipped else FRAME_SECONDS)
+            self._max_bytes = SCREEN_BYTES
+        self._skipped |= len(self._pending) + len(data) > self._max_bytes
+        self._pending = (self._pending + data[-self._max_bytes :])[-self._max_bytes :]
+        if self._pending and now >= self._next_frame_at:
+            self._next_frame_at = now + (FLOOD_FRAME_SECONDS if self._skipped else FRAME_SECONDS)
             self.flush(rows)
 
     def flush(self, rows: int, *, final: bool = False) -> None:
@@ -38,7 +38,7 @@ class LiveOutput:
         if skipped:
             self._decoder.reset()
             self._masked = MaskedStream(self._masker)
-            # Before the cut, which may fall inside a secret.
+            # Secrets are masked first, because the cut may fall inside one.
             masked = self._masker.mask(data.decode(errors="surrogateescape"))
             data = _last_screenful(masked.encode(errors="surrogateescape"), rows)
         if text := self._masked.feed(self._decoder.decode(data), final=final):
@@ -46,5 +46,5 @@ class LiveOutput:
 
 
 def _last_screenful(data: bytes, rows: int) -> bytes:
-    """Starts where a line or a redraw does, so as not to start inside a character or an escape sequence."""
+    """The result starts at a line or a redraw, so never inside a character or an escape sequence."""
     return b"".join(data.splitlines(keepends=True)[1:][-rows:]) or data[-FRAME_BYTES // 4 :]

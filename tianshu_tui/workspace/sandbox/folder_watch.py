@@ -1,4 +1,4 @@
-"""Telling which of many folders have gained or lost an entry. Linux reports it; elsewhere each is looked at."""
+"""Reports which folders have gained or lost an entry. It uses inotify on Linux, and compares ctimes elsewhere."""
 
 import ctypes
 import os
@@ -22,39 +22,39 @@ class FolderWatch:
 
     def add(self, folder: str) -> None:
         """Call it before each listing of the folder."""
-        number = -1
+        watch_id = -1
         if self._inotify >= 0:
-            number = self._libc.inotify_add_watch(self._inotify, os.fsencode(folder), _ENTRY_CHANGES)
-        if number >= 0:
-            self._watched[number] = folder
-        else:  # The user's quota of watches may be spent.
-            self._polled[folder] = _changed_at(folder)
+            watch_id = self._libc.inotify_add_watch(self._inotify, os.fsencode(folder), _ENTRY_CHANGES)
+        if watch_id >= 0:
+            self._watched[watch_id] = folder
+        else:  # There is no inotify, or the user's quota of watches is used up.
+            self._polled[folder] = _ctime(folder)
 
     def changed(self) -> set[str]:
-        folders = {folder for folder, stamp in self._polled.items() if _changed_at(folder) != stamp}
+        folders = {folder for folder, ctime in self._polled.items() if _ctime(folder) != ctime}
         for folder in folders:
             del self._polled[folder]
-        numbers = self._reported()
-        return folders | {self._watched[n] for n in (self._watched if _OVERFLOW in numbers else numbers)}
+        watch_ids = self._read_events()
+        return folders | {self._watched[n] for n in (self._watched if _OVERFLOW in watch_ids else watch_ids)}
 
     def close(self) -> None:
         if self._inotify >= 0:
             os.close(self._inotify)
         self._inotify = -1
 
-    def _reported(self) -> set[int]:
-        numbers = set()
+    def _read_events(self) -> set[int]:
+        watch_ids = set()
         with suppress(BlockingIOError):
             while self._inotify >= 0:
                 events, offset = os.read(self._inotify, 1 << 16), 0
                 while offset < len(events):
-                    number, _mask, _cookie, length = _EVENT.unpack_from(events, offset)
-                    numbers.add(number)
+                    watch_id, _mask, _cookie, length = _EVENT.unpack_from(events, offset)
+                    watch_ids.add(watch_id)
                     offset += _EVENT.size + length
-        return numbers
+        return watch_ids
 
 
-def _changed_at(folder: str) -> int:
+def _ctime(folder: str) -> int:
     try:
         return os.stat(folder).st_ctime_ns
     except OSError:

@@ -1,0 +1,215 @@
+"""Turns the effects of a command's programs into permission decisions."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tianshu_tui.base.values import Value
+from tianshu_tui.policy.judge import PLAN_DENIAL, CallJudge, allow_flag, removal_hint
+from tianshu_tui.policy.rules import Access, Rule
+from tianshu_tui.policy.shell.analysis import analyse
+from tianshu_tui.policy.shell.hazards import DELETES_FOLDERS, hazards_of
+from tianshu_tui.policy.shell.invocation import ProgramEffects, Word, known
+from tianshu_tui.policy.shell.searches import searched_files
+from tianshu_tui.policy.shell.syntax import UncheckableCommand
+from tianshu_tui.policy.verdicts import BYPASS, MAX_FLAGS, Allow, Ask, Decision, Deny
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.tools import Command
+
+_DEVICES = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/zero", "/dev/urandom"}
+_MAX_PATH_LENGTH = 1_000
+
+
+class CommandJudge(Value):
+    judge: CallJudge
+    sandboxed: bool
+
+    def command(self, command: Command) -> Iterator[Decision]:
+        judge = self.judge
+        if command.outside_sandbox and judge.mode is not Mode.BYPASS:
+            yield Ask("The model asks to run this with all your rights.")
+        try:
+            programs = analyse(command, judge.boundary.home, judge.disk)
+        except UncheckableCommand as cause:
+            yield self._uncheckable(str(cause))
+            return
+        for effects in programs:
+            yield from self._check_rules(effects)
+        for effects in self.without_harmless_cd(programs):
+            yield from self._check_program(effects)
+            yield from self.check_files(effects)
+        yield from judge.check_count(len({name for p in programs for name in p.changes + p.outputs}))
+        if judge.rules.restriction("read") or not (self.sandboxed or judge.mode is Mode.BYPASS):
+            yield from self._check_searches(programs)
+        elif judge.mode is not Mode.BYPASS:
+            yield from replace(self, sandboxed=False)._check_git_reads(programs)
+
+    def without_harmless_cd(self, programs: list[ProgramEffects]) -> list[ProgramEffects]:
+        """Drops a `cd` that leaves the project only if an earlier step fails: `mkdir a && cd a && make; cd ..`.
+
+        In the sandbox that `cd` does no harm, and each later program is still judged in the folder where it may run.
+        """
+        cds = [p for p in programs if self.sandboxed and p.read_only and p.deny_forms and p.deny_forms[0][0] == "cd"]
+        inside = [p.deny_forms for p in cds if not any(self.check_files(p))]
+        return [p for p in programs if not (p.deny_forms in inside and p.read_only and any(self.check_files(p)))]
+
+    def _check_git_reads(self, programs: list[ProgramEffects]) -> Iterator[Decision]:
+        """The sandbox hides a secret file, but not the copy that git has staged or committed."""
+        gits = [effects for effects in programs if any(words[0] == "git" for words in effects.deny_forms)]
+        if any(None in effects.reads for effects in gits):
+            yield from self._unknown("files", "read")
+        yield from self._check_searches(gits)
+
+    def _uncheckable(self, cause: str) -> Decision:
+        advice = "Write it more simply, or in several calls."
+        if self.judge.mode is Mode.PLAN:
+            return Deny(f"The command {cause}, and plan mode runs only read-only commands. {advice}")
+        if self.judge.mode is Mode.BYPASS and any(rule.pattern for rule in self.judge.rules.deny):
+            return Deny(f"The command {cause}, so a deny rule might apply. {advice}")
+        return Ask(f"The command {cause}.")
+
+    def _check_rules(self, effects: ProgramEffects) -> Iterator[Decision]:
+        def matches(rule: Rule) -> list[bool | None]:
+            return [rule.covers_command(words) for words in effects.deny_forms]
+
+        yield from self.judge.check_rules(lambda rule: True in matches(rule), "this command")
+        for rule in self.judge.rules.deny + self.judge.rules.ask:
+            if None in matches(rule):
+                yield self._rule_may_apply(rule, "words")
+
+    def _rule_may_apply(self, rule: Rule, what: str) -> Decision:
+        reason = f"The rule {rule} might apply, as some of the command's {what} are only known once it runs."
+        if self.judge.mode is Mode.BYPASS and rule in self.judge.rules.deny:
+            return Deny(f"{reason} Write them out.")
+        return Ask(reason, flag=removal_hint(rule))
+
+    def _check_program(self, effects: ProgramEffects) -> Iterator[Decision]:
+        mode = self.judge.mode
+        if mode is Mode.BYPASS:
+            return
+        if mode is Mode.PLAN and not effects.read_only:
+            yield PLAN_DENIAL
+        allowing = [
+            rule
+            for rule in self.judge.rules.allow
+            if rule.covers_tool("bash") or any(rule.covers_command(words) for words in effects.allow_forms)
+        ]
+        if effects.prints_secrets:
+            yield Ask(f"The command {effects.prints_secrets}.")
+        elif effects.prints_variable and not self.sandboxed:
+            yield Ask("The command could print a variable that holds a secret.")
+        if effects.read_only:
+            return
+        hazardous = effects.hazards and not self._only_clears_temp(effects)
+        if hazardous:
+            # An allow rule covers a hazardous command only if the rule itself names the hazard.
+            allowing = [r for r in allowing if r.words and (not r.is_prefix or hazards_of(r.words) >= effects.hazards)]
+        if allowing:
+            yield Allow(f"The rule {allowing[0]} allows it.")
+        elif hazardous:
+            yield Ask(f"This is hard to undo: it {' and '.join(sorted(effects.hazards))}.", flag=_exact_flag(effects))
+        elif mode is Mode.ACCEPT_EDITS and self.sandboxed:
+            yield Allow("It runs in the sandbox.")
+        else:
+            yield _ask_about_command(effects)
+
+    def _only_clears_temp(self, effects: ProgramEffects) -> bool:
+        deletes = effects.hazards == {DELETES_FOLDERS} and effects.changes and effects.deny_forms[0][0] == "rm"
+        return bool(deletes) and not any(self._resolve(name, effects.folder) for name in effects.changes)
+
+    def check_files(self, effects: ProgramEffects) -> Iterator[Decision]:
+        judge, folder = self.judge, effects.folder
+        if not effects.read_only and effects.deny_forms:
+            yield from judge.read(judge.disk.resolve(folder), contents=False) if folder else self._unknown("folders")
+        for name in effects.lists:
+            for path in self._resolve(name, folder)[-1:]:
+                yield from judge.read(path, contents=False) if path else self._unknown("folders")
+        for name in [*effects.reads, *self._path_arguments(effects)]:
+            for path in self._resolve(name, folder):
+                yield from judge.read(path) if path else self._unknown("files", "read")
+        for names, change in ((effects.changes, judge.write), (effects.outputs, judge.edit)):
+            for name in names:
+                for path in self._resolve(name, folder):
+                    yield from change(path) if path else self._unknown("files", "write")
+        if effects.recursive and judge.rules.restriction("write"):
+            yield from self._check_subfolders(effects)
+
+    def _check_subfolders(self, effects: ProgramEffects) -> Iterator[Decision]:
+        for name in effects.changes:
+            for start in filter(None, self._resolve(name, effects.folder)[:1]):
+                files = self.judge.disk.files(start, follow=False, skip=lambda _: False)
+                if files is None:
+                    yield from self._unknown("files", "write")
+                yield from (decision for path in files or () for decision in self.judge.check_path("write", path))
+
+    def _resolve(self, name: Word, folder: Path | None) -> list[Path | None]:
+        """Resolves a file name. For a symlink it gives the link and then its target. None is an unknown path."""
+        if name in _DEVICES:
+            return []
+        if name is None or len(name) > _MAX_PATH_LENGTH or (folder is None and not os.path.isabs(name)):
+            return [None]
+        path, resolve = (folder or Path()) / name, self.judge.disk.resolve
+        real = resolve(path)
+        if self._is_private_temp(real):
+            return []
+        return [real] if path.name == ".." else [*dict.fromkeys([resolve(path.parent) / path.name, real])]
+
+    def _is_private_temp(self, path: Path) -> bool:
+        """On Linux the sandbox has a private /tmp. A name that also exists in the real /tmp may refer to that one."""
+        in_temp = self.sandboxed and sys.platform == "linux" and path.parts[:2] == ("/", "tmp")
+        return in_temp and not self.judge.disk.exists(Path(*path.parts[:3]))
+
+    def _path_arguments(self, effects: ProgramEffects) -> Iterator[str]:
+        """The arguments that name something on the disk, as in `x`, `--file=x`, `-fx` and `@x`."""
+        disk, folder = self.judge.disk, effects.folder or self.judge.boundary.project
+        for word in dict.fromkeys(effects.mentions):
+            for name in dict.fromkeys((word, re.sub(r"^(-\w(?=[./])|[^=@]*[=@]+)", "", word))):
+                if not name.strip("/") or len(name) > _MAX_PATH_LENGTH:
+                    continue
+                path = folder / name
+                may_be_outside = os.path.isabs(name) or ".." in path.parts
+                if disk.exists(path) or (may_be_outside and len(path.parts) > 2 and disk.is_folder(path.parent)):
+                    yield name
+
+    def _unknown(self, what: str, access: Access | None = None) -> Iterator[Decision]:
+        if access and (rule := self.judge.rules.restriction(access)):
+            yield self._rule_may_apply(rule, what)
+        elif not self.sandboxed and self.judge.mode is not Mode.BYPASS:
+            yield Ask(
+                f"The command's {what} cannot be checked beforehand, so they may be secret or outside the project."
+            )
+
+    def _check_searches(self, programs: list[ProgramEffects]) -> Iterator[Decision]:
+        """Checks the files that searches would read. This is the slowest check, so it comes last."""
+        judge, objections = self.judge, 0
+        for files in searched_files(programs, judge.disk):
+            if files is None:
+                yield from self._unknown("files", "read")
+            for decision in (decision for path in files or () for decision in judge.read(path)):
+                yield decision
+                objections += 1
+                # After this many objections, only a deny or ask rule could still change the decision or its flag.
+                if objections > MAX_FLAGS and not judge.rules.restriction("read"):
+                    return
+
+
+def _ask_about_command(effects: ProgramEffects) -> Ask:
+    if not effects.prefix:
+        return Ask("The command is not known to be read-only.", flag=_exact_flag(effects), always_ask=False)
+    prefix = " ".join(effects.prefix)
+    rule = Rule.parse(f"bash({prefix}:*)")
+    reason, scope = f"`{prefix}` may change something here.", f"commands that start with `{prefix}`"
+    return Ask(reason, (rule,), scope, allow_flag(str(rule)), always_ask=False)
+
+
+def _exact_flag(effects: ProgramEffects) -> str:
+    if effects.allow_forms and None not in (words := effects.allow_forms[-1]):
+        text = shlex.join(known(words))
+        if len(text) <= 200 and "\n" not in text:
+            return allow_flag(f"bash({text})")
+    return BYPASS if effects.hazards else allow_flag("bash")
