@@ -18,14 +18,14 @@ def test_protecting_or_hiding_never_widens_access_even_through_a_link(project):
     (project / "link").symlink_to(project / "a/b")
     width = {"hidden": 0, "read": 1, "write": 2}
 
-    @given(st.lists(st.tuples(st.sampled_from(["open", "reveal", "protect", "hide"]), st.sampled_from(PLACES))))
+    @given(st.lists(st.tuples(st.sampled_from(["allow_write", "reveal", "protect", "hide"]), st.sampled_from(PLACES))))
     def check(steps):
         layout = PathLayout()
         for method, place in steps:
             before = [width[layout.access(f"{project}/{other}")] for other in PLACES]
             getattr(layout, method)([project / place])
             after = [width[layout.access(f"{project}/{other}")] for other in PLACES]
-            assert method in ("open", "reveal") or all(new <= old for new, old in zip(after, before, strict=True))
+            assert method in ("allow_write", "reveal") or all(new <= old for new, old in zip(after, before, strict=True))
 
     check()
 

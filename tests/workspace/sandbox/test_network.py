@@ -163,7 +163,7 @@ async def test_the_registries_that_the_users_tools_name_pass(tmp_path, monkeypat
     pips = (import_module if IN_CI else pytest.importorskip)("pip._internal.models.index").PyPI
     registries = Registries()
 
-    await registries.ask_the_tools()
+    await registries.load_defaults()
 
     assert all(registries.include(host, 443) for host in ("default.test", pips.netloc, pips.file_storage_domain))
     assert not any(registries.include(host, 443) for host in ("notdefault.test", "sub.default.test"))

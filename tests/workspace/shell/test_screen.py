@@ -62,7 +62,7 @@ drawings = st.lists(words | moves | codes | st.just("\x1b]0;title\x07"), max_siz
 @given(drawings)
 def test_the_text_is_what_a_terminal_would_show(drawing):
     size = TerminalSize(200, 100)
-    judge = pyte.OutputScreen(size.columns, size.rows)
+    judge = pyte.Screen(size.columns, size.rows)
     judge.set_mode(pyte.modes.LNM)
     pyte.Stream(judge).feed(drawing)
     rows = (judge.buffer[row] for row in range(size.rows))

@@ -35,7 +35,8 @@ class GitSecrets:
         stash = _file_version(common / "logs/refs/stash") or _file_version(common / "reftable/tables.list")
         old_index, old_stash = self._versions.get(root, (None, None))
         with suppress(OSError):  # The next command tries again.
-            found = _staged_blobs(root, *names) if names and index != old_index else []
+            changed = names and index != old_index
+            found = _INDEXED.findall(_git(root, "ls-files", "-sz", "--", *names)) if changed else []
             found += _stashed_secrets(root, boundary) if stash != old_stash else []
             copies = {f"{common}/objects/{blob[:2]}/{blob[2:]}": (blob, f"{root}/{name}") for blob, name in found}
             new = {copy: each for copy, each in copies.items() if copy not in self._checked and os.path.isfile(copy)}
@@ -45,10 +46,6 @@ class GitSecrets:
                     self.hidden[copy] = secret
             self._checked.update(new)
             self._versions[root] = index, stash
-
-
-def _staged_blobs(root: Path, *names: str) -> list[tuple[str, str]]:
-    return _INDEXED.findall(_git(root, "ls-files", "-sz", "--", *names))
 
 
 def _stashed_secrets(root: Path, boundary: Boundary) -> list[tuple[str, str]]:
@@ -65,7 +62,8 @@ def _stashed_secrets(root: Path, boundary: Boundary) -> list[tuple[str, str]]:
 
 def _shared_blobs(root: Path, boundary: Boundary, blobs: set[str]) -> set[str]:
     """Finds the blobs that git needs for other files: a `.env` may share its blob with `.env.example`."""
-    shared = {blob for blob, name in _staged_blobs(root) if blob in blobs and not boundary.is_secret(root / name)}
+    indexed = _INDEXED.findall(_git(root, "ls-files", "-sz"))
+    shared = {blob for blob, name in indexed if blob in blobs and not boundary.is_secret(root / name)}
     return shared | blobs.intersection(_git(root, "rev-list", "--objects", "--no-object-names", *_RECENT).split())
 
 

@@ -44,17 +44,17 @@ class Grants:
         with editing_project_state(self._paths) as state:
             state.sandbox = sorted({*state.sandbox} - {grant})
 
-    async def admit(self, target: str) -> bool:
+    async def admit(self, dest: str) -> bool:
         """Returns whether commands may connect, and asks the user if needed. Concurrent calls share one question."""
-        if target in self.saved():
+        if dest in self.saved():
             return True
-        if target not in self.refusals:
-            self.refusals.append(target)  # A command may give up before the user has answered.
-        if target in self._refused:
+        if dest not in self.refusals:
+            self.refusals.append(dest)  # A command may give up before the user has answered.
+        if dest in self._refused:
             return False
-        if target not in self._questions or self._questions[target].done():
-            self._questions[target] = asyncio.create_task(self._ask(target))
-        return await asyncio.shield(self._questions[target])
+        if dest not in self._questions or self._questions[dest].done():
+            self._questions[dest] = asyncio.create_task(self._ask(dest))
+        return await asyncio.shield(self._questions[dest])
 
     def take_decisions(self) -> tuple[PermissionDecided, ...]:
         """Returns the decisions not logged yet. They belong to no tool call, as a job can connect at any time."""
@@ -66,18 +66,16 @@ class Grants:
             question.cancel()
         self._questions = {}
 
-    async def _ask(self, target: str) -> bool:
-        where = f"{target}, a port of this machine" if target.startswith("localhost:") else target
+    async def _ask(self, dest: str) -> bool:
+        where = f"{dest}, a port of this machine" if dest.startswith("localhost:") else dest
         question = f"A command in the sandbox wants to connect to {where}. It could send your code there."
         answer = await self._asker.ask(question, (_ALLOW, _REFUSE), default=_REFUSE)
-        reason = _REASONS.get(answer or "", f"Nobody approved it; `/sandbox allow {target}` would allow it.")
+        reason = _REASONS.get(answer or "", f"Nobody approved it; `/sandbox allow {dest}` would allow it.")
         by: Literal["user", "nobody"] = "user" if answer else "nobody"
-        self._decisions.append(
-            PermissionDecided("", "network", target, answer == _ALLOW, by, reason, question=question)
-        )
+        self._decisions.append(PermissionDecided("", "network", dest, answer == _ALLOW, by, reason, question=question))
         if answer != _ALLOW:
-            self._refused.add(target)
+            self._refused.add(dest)
             return False
-        self.refusals = [other for other in self.refusals if other != target]
-        self.add(target)
+        self.refusals = [other for other in self.refusals if other != dest]
+        self.add(dest)
         return True

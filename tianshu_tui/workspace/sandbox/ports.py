@@ -1,6 +1,6 @@
-"""Joining the sandbox's loopback to the machine's, on Linux: a port that listens on one side is mirrored on the other.
+"""Mirrors listening ports between the sandbox's loopback and the host's, on Linux.
 
-So a job's server opens in the user's browser, and a connection to the user's database reaches us, to be asked about.
+A job's server then opens in the user's browser, and the user is asked before a command connects to a local database.
 """
 
 import asyncio
@@ -19,14 +19,14 @@ _NETLINK = (16, socket.SOCK_DGRAM, 4)  # AF_NETLINK, NETLINK_SOCK_DIAG
 _QUERY = struct.Struct("=IHH8xBB2xI48x")
 _BY_FAMILY, _DUMP, _LISTENING = 20, 0x301, 1 << 10
 _LOCAL = {socket.inet_pton(family, address).ljust(16, b"\0") for family, address in LOOPBACKS} | {bytes(16)}
-_MOST_MIRRORS = 100  # Each costs descriptors, of which a process often has 1,024.
+_MAX_MIRRORS = 100  # Each mirror uses file descriptors, and a process often has only 1,024.
 
 
-class _Side:
+class _Loopback:
     def __init__(self, new_socket: NewSocket, relays: Relays) -> None:
         self.new_socket = new_socket
         self._relays = relays
-        self._kernel = new_socket(*_NETLINK)
+        self._netlink = new_socket(*_NETLINK)
         self._mirrors: dict[int, list[asyncio.Server]] = {}
 
     def own_ports(self) -> set[int]:
@@ -38,7 +38,7 @@ class _Side:
             for server in self._mirrors[port]:
                 await stop_listening(server)
             self._mirrors.pop(port, None)
-        for port in sorted(ports)[:_MOST_MIRRORS]:
+        for port in sorted(ports)[:_MAX_MIRRORS]:
             if not self._mirrors.get(port):
                 servers = self._mirrors[port] = []
                 with suppress(OSError):  # The port is taken, or there is no IPv6.
@@ -47,27 +47,27 @@ class _Side:
                         servers.append(await self._relays.serve(listener, partial(handle, port)))
 
     def close(self) -> None:
-        self._kernel.close()
+        self._netlink.close()
         for server in (server for servers in self._mirrors.values() for server in servers):
             server.close()
 
     def _listening(self, family: int) -> list[int]:
-        self._kernel.send(_QUERY.pack(_QUERY.size, _BY_FAMILY, _DUMP, family, socket.IPPROTO_TCP, _LISTENING))
+        self._netlink.send(_QUERY.pack(_QUERY.size, _BY_FAMILY, _DUMP, family, socket.IPPROTO_TCP, _LISTENING))
         ports: list[int] = []
         while True:
-            answers, offset = self._kernel.recv(1 << 16), 0
-            while offset < len(answers):
-                length, kind = struct.unpack_from("=IH", answers, offset)
+            replies, offset = self._netlink.recv(1 << 16), 0
+            while offset < len(replies):
+                length, kind = struct.unpack_from("=IH", replies, offset)
                 if kind != _BY_FAMILY:
                     return ports
-                port, address = struct.unpack_from("!H2x16s", answers, offset + 20)
+                port, address = struct.unpack_from("!H2x16s", replies, offset + 20)
                 ports += [port] if address in _LOCAL else []
                 offset += length
 
 
-class Ports:
+class PortMirror:
     def __init__(self, new_socket: NewSocket, relays: Relays, admit: Admit, proxy_port: int) -> None:
-        self._inside, self._outside = _Side(new_socket, relays), _Side(socket.socket, relays)
+        self._inside, self._outside = _Loopback(new_socket, relays), _Loopback(socket.socket, relays)
         self._admit = admit
         self._proxy_port = proxy_port
         self._lock = asyncio.Lock()
@@ -75,16 +75,16 @@ class Ports:
     async def update(self) -> None:
         async with self._lock:
             inside, outside = self._inside.own_ports(), self._outside.own_ports()
-            await self._inside.mirror(outside - inside, self._lead_out)
-            await self._outside.mirror(inside - outside - {self._proxy_port}, self._lead_in)
+            await self._inside.mirror(outside - inside, self._forward_out)
+            await self._outside.mirror(inside - outside - {self._proxy_port}, self._forward_in)
 
     def close(self) -> None:
         self._inside.close()
         self._outside.close()
 
-    async def _lead_out(self, port: int, client: Stream) -> None:
+    async def _forward_out(self, port: int, client: Stream) -> None:
         if await self._admit("localhost", port):
             await join(client, await dial_loopback(socket.socket, port))
 
-    async def _lead_in(self, port: int, client: Stream) -> None:
+    async def _forward_in(self, port: int, client: Stream) -> None:
         await join(client, await dial_loopback(self._inside.new_socket, port))

@@ -1,4 +1,4 @@
-"""The HTTP proxy that is the sandbox's only way out. No name is looked up before its host has been admitted."""
+"""The HTTP proxy that is the sandbox's only way out. It resolves a host's name only after the host is allowed."""
 
 import asyncio
 import re
@@ -16,7 +16,7 @@ Admit = Callable[[str, int], Awaitable[bool]]
 
 _REQUEST = re.compile(r"CONNECT ([^\s/@]+) HTTP/1\.[01]|([A-Z]+) http://([^\s/@]+)(/\S*|) (HTTP/1\.[01])")
 _HEADER = re.compile(r"([\w-]+):[ \t]*([^\r\n]*)")
-_REPLACED = ("connection", "proxy-connection", "proxy-authorization", "keep-alive", "host")
+_REPLACED_HEADERS = ("connection", "proxy-connection", "proxy-authorization", "keep-alive", "host")
 _CONNECT_SECONDS = 30
 
 
@@ -24,7 +24,7 @@ async def proxy(admit: Admit, client: Stream) -> None:
     try:
         await _forward(admit, client)
     except (ValueError, Unsendable, asyncio.LimitOverrunError) as error:
-        _answer(client, "400 Bad Request", f"The sandbox's proxy cannot pass this request on: {error}.")
+        _refuse(client, "400 Bad Request", f"The sandbox's proxy cannot pass this request on: {error}.")
 
 
 async def _forward(admit: Admit, client: Stream) -> None:
@@ -35,24 +35,24 @@ async def _forward(admit: Admit, client: Stream) -> None:
     tunnel, method, authority, path, version = request.groups()
     host, port = address_of(f"https://{tunnel}" if tunnel else f"http://{authority}")
     if not await admit(host, port):
-        return _answer(client, "403 Forbidden", f"The sandbox does not let commands reach {destination(host, port)}.")
+        return _refuse(client, "403 Forbidden", f"The sandbox does not let commands reach {destination(host, port)}.")
     address = Address("https" if tunnel else "http", host, port)
     own_proxy = proxy_for(address)
     length = None
     if own_proxy and own_proxy.scheme != "socks" and not tunnel:
         if "transfer-encoding" in dict(headers):
             raise ValueError("a body of unknown length cannot go through your own proxy")
-        # What follows one request could be another, for any host, which the user's own proxy would serve.
+        # Only one request is forwarded, since the user's proxy would serve a second one for any host.
         length = abs(int(dict(headers).get("content-length", 0)))
     try:
-        server, upstream = await _reach(address, own_proxy)
+        server, upstream = await _connect(address, own_proxy)
     except OSError as error:
         status = f"{error.status} Refused" if isinstance(error, NoTunnel) else "502 Bad Gateway"
-        return _answer(client, status, f"Cannot connect to {destination(host, port)}: {str(error) or 'timed out'}.")
+        return _refuse(client, status, f"Cannot connect to {destination(host, port)}: {str(error) or 'timed out'}.")
     if tunnel:
         client[1].write(http_head("HTTP/1.1 200 Connected", []))
     else:
-        kept = [(name, value) for name, value in headers if name not in _REPLACED and name != "content-length"]
+        kept = [(name, value) for name, value in headers if name not in _REPLACED_HEADERS and name != "content-length"]
         kept += [("content-length", value) for value in [dict(headers).get("content-length")] if value]
         login = upstream.credentials("proxy-authorization") if upstream else []
         start = f"{method} {f'http://{authority}' if upstream else ''}{path or '/'} {version}"
@@ -60,7 +60,7 @@ async def _forward(admit: Admit, client: Stream) -> None:
     return await join(client, server, length)
 
 
-async def _reach(address: Address, own_proxy: Address | None) -> tuple[Stream, Address | None]:
+async def _connect(address: Address, own_proxy: Address | None) -> tuple[Stream, Address | None]:
     """The stream, and the HTTP proxy at which it ends, if any."""
     if address.host == "localhost":
         async with asyncio.timeout(_CONNECT_SECONDS):
@@ -69,7 +69,7 @@ async def _reach(address: Address, own_proxy: Address | None) -> tuple[Stream, A
     return line.stream, line.forwarder
 
 
-def _answer(client: Stream, status: str, text: str) -> None:
+def _refuse(client: Stream, status: str, text: str) -> None:
     body = f"{text}\n".encode()
     headers = [("content-length", str(len(body))), ("connection", "close")]
     client[1].write(http_head(f"HTTP/1.1 {status}", headers) + body)

@@ -1,4 +1,4 @@
-"""The package registries that pass without a question: those that the user's own tools and settings name."""
+"""Finds the package registries that commands may reach without asking: those in the user's own tools and settings."""
 
 import asyncio
 import os
@@ -13,17 +13,17 @@ from tianshu_tui.config.programs import find_program, trusted_environment
 from tianshu_tui.workspace.sandbox.environment import registry_variables
 from tianshu_tui.workspace.sandbox.repositories import read_small
 
-QUESTION_SECONDS = 10
-# pip's own record of its index and download hosts. Without an installed pip, the one that `venv` would install.
-_PIPS_HOSTS = """
+_TIMEOUT_SECONDS = 10
+# This prints pip's default index and download hosts. Without an installed pip, it uses the one bundled for `venv`.
+_PRINT_PIP_HOSTS = """
 import glob, sys, sysconfig
 for folder in (sysconfig.get_path("stdlib") + "/ensurepip/_bundled", "/usr/share/python-wheels"):
     sys.path += glob.glob(folder + "/pip-*.whl")
 from pip._internal.models.index import PyPI
 print(PyPI.simple_url, "https://" + PyPI.file_storage_domain)
 """
-_QUESTIONS = (("npm", "config", "get", "registry"), ("go", "env", "GOPROXY"), ("gem", "sources", "--list"))
-# A project's own settings are not among these: whoever wrote the project would choose the host.
+_DEFAULTS_COMMANDS = (("npm", "config", "get", "registry"), ("go", "env", "GOPROXY"), ("gem", "sources", "--list"))
+# A project's own settings are left out, because its author could name any host there.
 _SETTINGS = (
     "/etc/pip.conf", "~/.pip/pip.conf", "$XDG_CONFIG_HOME/pip/pip.conf", "~/.config/pip/pip.conf", "$PIP_CONFIG_FILE",
     "~/Library/Application Support/pip/pip.conf", "/etc/uv/uv.toml", "~/.config/uv/uv.toml", "~/.npmrc", "~/.yarnrc",
@@ -43,29 +43,29 @@ class Registries:
             if (path := Path(os.path.expandvars(name)).expanduser()).is_absolute():
                 texts += _REGISTRY_SETTING.findall(read_small(path))
         self._known = _addresses_in(" ".join(texts))
-        self._asking: asyncio.Task[None] | None = None
+        self._loading: asyncio.Task[None] | None = None
 
     def include(self, host: str, port: int) -> bool:
         return (host, port) in self._known
 
-    async def ask_the_tools(self) -> None:
-        """Adds the registries that they use by default. It takes a moment, once."""
-        self._asking = self._asking or asyncio.create_task(self._ask())
-        await asyncio.shield(self._asking)
+    async def load_defaults(self) -> None:
+        """Adds the default registries of pip, npm, go and gem. It runs those programs, but only once."""
+        self._loading = self._loading or asyncio.create_task(self._load())
+        await asyncio.shield(self._loading)
 
-    async def _ask(self) -> None:
-        commands = [[sys.executable, "-I", "-c", _PIPS_HOSTS]]
-        commands += [[program, *rest] for name, *rest in _QUESTIONS if (program := find_program(name))]
-        answers = await asyncio.gather(*(asyncio.to_thread(_answer, command) for command in commands))
-        self._known |= _addresses_in(" ".join(answers))
+    async def _load(self) -> None:
+        commands = [[sys.executable, "-I", "-c", _PRINT_PIP_HOSTS]]
+        commands += [[program, *rest] for name, *rest in _DEFAULTS_COMMANDS if (program := find_program(name))]
+        outputs = await asyncio.gather(*(asyncio.to_thread(_output_of, command) for command in commands))
+        self._known |= _addresses_in(" ".join(outputs))
 
 
-def _answer(command: list[str]) -> str:
-    """Asked in the home folder, so that no project's settings count."""
+def _output_of(command: list[str]) -> str:
+    """The command runs in the home folder, so that no project's settings apply."""
     environment = trusted_environment() | {"npm_config_update_notifier": "false", "GOTOOLCHAIN": "local"}
     try:
         done = subprocess.run(
-            command, cwd=Path.home(), env=environment, input=b"", capture_output=True, timeout=QUESTION_SECONDS
+            command, cwd=Path.home(), env=environment, input=b"", capture_output=True, timeout=_TIMEOUT_SECONDS
         )
     except (OSError, subprocess.TimeoutExpired):
         return ""
@@ -81,7 +81,7 @@ def _addresses_in(text: str) -> set[tuple[str, int]]:
 
 
 def address_of(url: str) -> tuple[str, int]:
-    """Raises `ValueError`. Every way to write this machine's name gives `localhost`."""
+    """Returns the host and port, or raises `ValueError`. Every loopback spelling becomes `localhost`."""
     parts = urlsplit(url)
     host = (parts.hostname or "").removesuffix(".")
     if not re.fullmatch(r"[a-z0-9_.:-]{1,253}", host):

@@ -1,4 +1,4 @@
-"""Accepting connections, and joining two of them."""
+"""Accepts TCP connections, and copies data between two of them."""
 
 import asyncio
 import socket
@@ -14,18 +14,18 @@ _CHUNK_BYTES = 1 << 18
 
 
 class Relays:
-    """Keeps the open connections, so that they end with the sandbox."""
+    """Tracks the open connections, so that they are closed with the sandbox."""
 
     def __init__(self) -> None:
         self._open: set[asyncio.Task[None]] = set()
 
     async def serve(self, listener: socket.socket, handle: Callable[[Stream], Awaitable[None]]) -> asyncio.Server:
-        async def attend(client: Stream) -> None:
+        async def run_handler(client: Stream) -> None:
             with suppress(OSError, EOFError):
                 await handle(client)
 
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            self._open.add(task := asyncio.create_task(attend((reader, writer))))
+            self._open.add(task := asyncio.create_task(run_handler((reader, writer))))
             task.add_done_callback(self._open.discard)
             task.add_done_callback(lambda _: writer.close())
 
@@ -38,7 +38,7 @@ class Relays:
 
 
 async def stop_listening(server: asyncio.Server) -> None:
-    """Closed just after it has accepted a connection, an asyncio server would leave that open, and unanswered."""
+    """Stops accepting first: an asyncio server that closes just after an accept leaves that connection hanging."""
     try:
         for listener in server.sockets:
             server.get_loop().remove_reader(listener.fileno())
@@ -67,9 +67,9 @@ async def dial_loopback(new_socket: NewSocket, port: int) -> Stream:
     raise ConnectionRefusedError(f"nothing listens on port {port}")
 
 
-async def join(client: Stream, server: Stream, most_sent: int | None = None) -> None:
-    """Until the server has no more to say."""
-    sending = asyncio.create_task(_copy(client[0], server[1], most_sent))
+async def join(client: Stream, server: Stream, max_sent: int | None = None) -> None:
+    """Copies both ways until the server closes. It sends the server at most `max_sent` bytes."""
+    sending = asyncio.create_task(_copy(client[0], server[1], max_sent))
     try:
         await _copy(server[0], client[1], None)
     finally:
@@ -77,13 +77,13 @@ async def join(client: Stream, server: Stream, most_sent: int | None = None) -> 
         server[1].close()
 
 
-async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, left: int | None) -> None:
+async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, remaining: int | None) -> None:
     try:
-        while data := await reader.read(_CHUNK_BYTES if left is None else min(left, _CHUNK_BYTES)):
-            left = None if left is None else left - len(data)
+        while data := await reader.read(_CHUNK_BYTES if remaining is None else min(remaining, _CHUNK_BYTES)):
+            remaining = None if remaining is None else remaining - len(data)
             writer.write(data)
             await writer.drain()
-        if left is None and writer.can_write_eof():  # TLS, to a proxy of the user's, cannot.
+        if remaining is None and writer.can_write_eof():  # A TLS connection to the user's proxy cannot half-close.
             writer.write_eof()
     except OSError:
         writer.close()

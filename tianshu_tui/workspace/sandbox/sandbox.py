@@ -16,14 +16,14 @@ from tianshu_tui.workspace.sandbox.grants import DOTENV, Grants, is_dotenv
 
 if TYPE_CHECKING:
     from tianshu_tui.workspace.sandbox.confinement import Confinement
-    from tianshu_tui.workspace.sandbox.network import Network
+    from tianshu_tui.workspace.sandbox.network import SandboxNetwork
 
 _POLL_SECONDS = 0.25
 
 
 class _SandboxParts(NamedTuple):
     confinement: "Confinement"
-    network: "Network"
+    network: "SandboxNetwork"
 
 
 class Sandbox:
@@ -160,12 +160,12 @@ class Sandbox:
         if sys.platform not in ("linux", "darwin"):
             raise Unavailable("this system has none", "On Windows, run Tianshu in WSL 2.")
         from tianshu_tui.workspace.sandbox.confinement import Confinement
-        from tianshu_tui.workspace.sandbox.network import Network
+        from tianshu_tui.workspace.sandbox.network import SandboxNetwork
 
-        network = Network(self.grants)
+        network = SandboxNetwork(self.grants)
         return _SandboxParts(Confinement(self._boundary(), network.is_open), network)
 
-    async def _poll(self, confinement: "Confinement", network: "Network") -> None:
+    async def _poll(self, confinement: "Confinement", network: "SandboxNetwork") -> None:
         while self._running:
             await asyncio.sleep(_POLL_SECONDS)
             confinement.clean_repositories()

@@ -100,9 +100,8 @@ class SecretScanner:
         self._tracked |= dict.fromkeys(paths, False)
         for root in self.repositories:
             if names := [f":(literal){path[len(root) + 1 :]}" for path in paths if within(path, [root])]:
-                self._tracked |= dict.fromkeys(
-                    _git_paths(root, "ls-tree", "-z", "--name-only", "HEAD", "--", *names), True
-                )
+                committed = _git_paths(root, "ls-tree", "-z", "--name-only", "HEAD", "--", *names)
+                self._tracked |= dict.fromkeys(committed, True)
                 self._staged.update(_git_paths(root, "ls-files", "-z", "--", *names))
 
 
