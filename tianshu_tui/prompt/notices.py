@@ -61,7 +61,7 @@ class Notices:
             Notice("mode", _MODE_TEXTS[mode]),
             Notice("focus", _FOCUS_TEXTS[focus] if focus is not Focus.FULLSTACK or "focus" in told else ""),
             Notice("folder", self._working_folder(told)),
-            Notice("jobs", self._shell.jobs_notice() or ("No job is running." if "jobs" in told else "")),
+            Notice("jobs", self._shell.jobs.listing() or ("No job is running." if "jobs" in told else "")),
         ]
         changed: list[Entry] = [notice for notice in current if notice.text and notice.text != told.get(notice.topic)]
         for source in self._sources:

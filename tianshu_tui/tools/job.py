@@ -20,11 +20,11 @@ class JobInput(ToolInput):
 
 def job(shell: Shell, args: JobInput) -> Action:
     if args.id is None and args.action != "read":
-        raise ToolError(f"Give the id of the job. {shell.jobs_notice() or 'There are no jobs.'}")
+        raise ToolError(f"Give the id of the job. {shell.jobs.listing() or 'There are no jobs.'}")
 
     async def run(context: CallContext) -> Output:
         if args.id is None:
-            return Output(shell.jobs_notice() or "There are no jobs.")
+            return Output(shell.jobs.listing() or "There are no jobs.")
         if args.action == "stop":
             return await shell.jobs.stop(args.id)
         until_exit = args.action == "wait"

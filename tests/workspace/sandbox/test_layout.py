@@ -25,7 +25,9 @@ def test_protecting_or_hiding_never_widens_access_even_through_a_link(project):
             before = [width[layout.access(f"{project}/{other}")] for other in PLACES]
             getattr(layout, method)([project / place])
             after = [width[layout.access(f"{project}/{other}")] for other in PLACES]
-            assert method in ("allow_write", "reveal") or all(new <= old for new, old in zip(after, before, strict=True))
+            assert method in ("allow_write", "reveal") or all(
+                new <= old for new, old in zip(after, before, strict=True)
+            )
 
     check()
 

@@ -15,11 +15,11 @@ def until(name):
 
 
 async def test_a_command_returns_when_its_shell_exits_and_the_rest_becomes_a_job(console):
-    assert console.shell.jobs_notice() == ""
+    assert console.shell.jobs.listing() == ""
 
     assert await console.text("sleep 600 & echo ok") == "ok\n[What it left running is job 1.]"
 
-    assert console.shell.jobs_notice() == "job 1 (running): sleep 600 & echo ok"
+    assert console.shell.jobs.listing() == "job 1 (running): sleep 600 & echo ok"
     assert "sleep" in console.processes
     assert (await console.job(id=1, action="stop")).text == "[job 1: stopped]"
     await console.eventually(lambda: not console.processes)
@@ -55,17 +55,17 @@ async def test_a_job_is_read_piece_by_piece(console, project):
     if "one" not in text:
         text = (await console.job(id=1, wait_s=60)).text
     assert text == "one\n[job 1: running]"
-    notice = console.shell.jobs_notice()
+    notice = console.shell.jobs.listing()
     assert (await console.job(id=1)).text == "[job 1: running]"
 
     (project / "a").touch()
     assert (await console.job(id=1, wait_s=60)).text == "two\n[job 1: running]"
-    assert (await console.job()).text == console.shell.jobs_notice() == notice
+    assert (await console.job()).text == console.shell.jobs.listing() == notice
 
     (project / "b").touch()
     last = await console.job(id=1, action="wait")
     assert (last.text, last.failed) == ("[job 1: exit 4]", True)
-    assert console.shell.jobs_notice().startswith("job 1 (exit 4): echo one")
+    assert console.shell.jobs.listing().startswith("job 1 (exit 4): echo one")
     assert not console.events
 
 
@@ -98,7 +98,7 @@ async def test_the_notice_keeps_every_running_job_but_only_the_latest_that_ended
         await terminal.bash("true", background=True)
         await terminal.job(id=number, action="wait")
 
-    assert re.findall(r"job (\d)", terminal.shell.jobs_notice()) == list("156789")
+    assert re.findall(r"job (\d)", terminal.shell.jobs.listing()) == list("156789")
 
 
 async def test_an_endless_job_stays_within_bounds_and_its_tail_can_be_read(console):

@@ -77,9 +77,6 @@ class Shell:
             run.stop()
         return bool(running)
 
-    def jobs_notice(self) -> str:
-        return self.jobs.listing()
-
     async def aclose(self) -> None:
         for run in self._runs:
             run.stop()
