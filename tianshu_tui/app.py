@@ -17,6 +17,7 @@ from textual.filter import LineFilter
 from textual.reactive import Reactive
 from textual.widget import AwaitMount, Widget
 
+from tianshu_tui.base.threads import run_event_loop
 from tianshu_tui.config.jsonfile import read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.entries import Json, UserMessage
@@ -234,7 +235,7 @@ def run_app(connect: Callable[[], "Engine"], paths: Paths) -> tuple[EngineClosed
     # A key press passes through three threads, and each waits this long for the thread that imports the engine.
     sys.setswitchinterval(0.001)
     app = TianshuApp(connect, paths)
-    closed = asyncio.run(_run(app))
+    closed = run_event_loop(_run(app))
     tty.silence_if_closed()
     if closed and not (app.crash or app.signal or closed.error):
         return closed, 0

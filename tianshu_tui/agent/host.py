@@ -148,7 +148,7 @@ class LocalHost:
                 notice for check in self._observers.prompt_checks for notice in await check(prompts, not self._started)
             ]
             resolved = [await self._parts.mentions.resolve(prompt, self._requests.model) for prompt in prompts]
-            notices = await self._parts.notices.due(self._conversation.told, prompts, thorough=thorough)
+            notices = await self._parts.notices.due(self._conversation.sent_notices, prompts, thorough=thorough)
         except BaseException:
             inbox.put_back(prompts)
             raise

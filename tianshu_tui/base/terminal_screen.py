@@ -28,7 +28,7 @@ class Screen(pyte.Screen):
     def __init__(self, columns: int, rows: int, reply: Callable[[str], None]) -> None:
         """`reply` gets the answers to a program's questions, such as where the cursor is."""
         super().__init__(columns, rows)
-        self.covered: dict[int, Any] | None = None  # The ordinary screen, while the alternate one is shown.
+        self.main_buffer: dict[int, Any] | None = None  # The ordinary screen, while the alternate one is shown.
         self._main_cursor = self._saved_cursor = (0, 0)
         self._reply = reply
         self._last_drawn = ""
@@ -84,15 +84,15 @@ class Screen(pyte.Screen):
             self.ensure_hbounds()
 
     def set_mode(self, *modes: int, **kwargs: Any) -> None:
-        if kwargs.get("private") and _ALTERNATE_SCREEN.intersection(modes) and self.covered is None:
-            self.covered, self._main_cursor = dict(self.buffer), (self.cursor.y, self.cursor.x)
+        if kwargs.get("private") and _ALTERNATE_SCREEN.intersection(modes) and self.main_buffer is None:
+            self.main_buffer, self._main_cursor = dict(self.buffer), (self.cursor.y, self.cursor.x)
             self._replace_buffer({})
         super().set_mode(*modes, **kwargs)
 
     def reset_mode(self, *modes: int, **kwargs: Any) -> None:
-        if kwargs.get("private") and _ALTERNATE_SCREEN.intersection(modes) and self.covered is not None:
-            self._replace_buffer(self.covered)
-            self.covered, self.margins = None, None
+        if kwargs.get("private") and _ALTERNATE_SCREEN.intersection(modes) and self.main_buffer is not None:
+            self._replace_buffer(self.main_buffer)
+            self.main_buffer, self.margins = None, None
             self._move_cursor(*self._main_cursor)
         super().reset_mode(*modes, **kwargs)
 

@@ -26,7 +26,7 @@ class Conversation:
         self.prefix: Prefix | None = None
         self.prefix_was_sent = False
         self.messages: list[Message] = []
-        self.told: dict[str, str] = {}  # The text of the latest notice on each topic.
+        self.sent_notices: dict[str, str] = {}  # The text of the latest notice on each topic.
         self.unanswered: dict[str, ToolCall] = {}
         self.choice: ModelChosen | None = None
         self.tokens = 0  # The provider's last count, plus an estimate of what has been added since.
@@ -63,7 +63,7 @@ class Conversation:
         self.messages.append(message)
         self.tokens += estimate(message)
         if isinstance(message, Notice):
-            self.told[message.topic] = message.text
+            self.sent_notices[message.topic] = message.text
         elif isinstance(message, Reply):
             self.prefix_was_sent = True
             self.unanswered = {call.id: call for call in message.calls}
@@ -80,7 +80,7 @@ class Conversation:
         self.messages, self.unanswered, self.prefix_was_sent = list(messages), {}, False
         included = self.prefix.includes if self.prefix else ()
         notices = [*included, *(message for message in messages if isinstance(message, Notice))]
-        self.told = {notice.topic: notice.text for notice in notices}
+        self.sent_notices = {notice.topic: notice.text for notice in notices}
         self.tokens = (estimate(self.prefix) if self.prefix else 0) + sum(map(estimate, messages))
 
 

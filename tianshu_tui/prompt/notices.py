@@ -32,9 +32,9 @@ _FOCUS_TEXTS = {
 
 
 class NoticeSource(Protocol):
-    """A feature with notices of its own. It leaves out those in `told`, which has the latest text on each topic."""
+    """A feature with notices of its own. It leaves out those in `sent`, which has the latest text on each topic."""
 
-    async def due(self, told: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]: ...
+    async def due(self, sent: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]: ...
 
 
 class Notices:
@@ -52,32 +52,32 @@ class Notices:
         self._shell = shell
         self._mode_and_focus = mode_and_focus
 
-    async def due(self, told: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
+    async def due(self, sent: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
         """Returns the notices to send now. Only a `thorough` call, made once a turn, runs git and rereads files."""
-        current = await self._git_and_instructions(told) if thorough else self._instructions.read_new()
+        current = await self._git_and_instructions(sent) if thorough else self._instructions.read_new()
         mode, focus = self._mode_and_focus()
         current += [
             Notice("date", f"Today is {date.today()}."),
             Notice("mode", _MODE_TEXTS[mode]),
-            Notice("focus", _FOCUS_TEXTS[focus] if focus is not Focus.FULLSTACK or "focus" in told else ""),
-            Notice("folder", self._working_folder(told)),
-            Notice("jobs", self._shell.jobs.listing() or ("No job is running." if "jobs" in told else "")),
+            Notice("focus", _FOCUS_TEXTS[focus] if focus is not Focus.FULLSTACK or "focus" in sent else ""),
+            Notice("folder", self._working_folder(sent)),
+            Notice("jobs", self._shell.jobs.listing() or ("No job is running." if "jobs" in sent else "")),
         ]
-        changed: list[Entry] = [notice for notice in current if notice.text and notice.text != told.get(notice.topic)]
+        changed: list[Entry] = [notice for notice in current if notice.text and notice.text != sent.get(notice.topic)]
         for source in self._sources:
-            changed += await source.due(told, prompts, thorough=thorough)
+            changed += await source.due(sent, prompts, thorough=thorough)
         return changed
 
-    def _working_folder(self, told: Mapping[str, str]) -> str:
+    def _working_folder(self, sent: Mapping[str, str]) -> str:
         """The model may be wrong about the folder: a restart resets it, and a compaction may drop an earlier `cd`."""
-        moved = self._shell.cwd != self._paths.launch or "folder" in told
+        moved = self._shell.cwd != self._paths.launch or "folder" in sent
         return f"Commands start in {self._shell.cwd}" if moved else ""
 
-    async def _git_and_instructions(self, told: Mapping[str, str]) -> list[Notice]:
+    async def _git_and_instructions(self, sent: Mapping[str, str]) -> list[Notice]:
         status = await short_status(self._paths.launch)
         notices = self._instructions.read_all()
         present = {notice.topic for notice in notices}
-        for topic in told:
+        for topic in sent:
             if topic.startswith(TOPIC) and topic not in present:
                 notices.append(Notice(topic, f"The instructions for {topic.removeprefix(TOPIC)} no longer apply."))
         return [*notices, Notice("git", status and f"git status:\n{status}")]

@@ -106,6 +106,6 @@ async def _verify_id_token(http: ProviderHttp, endpoint: Endpoint, answer: Json,
         ).validate(token.claims)
     except (JoseError, KeyError, ValueError, TypeError) as error:
         raise TianshuError(
-            f"The sign-in's ID token did not pass its check ({inert(str(error))[:200]}), so nothing was saved. "
-            f"Check this machine's clock. {key_advice(endpoint)}"
+            f"The sign-in's ID token did not pass its check ({inert(str(error))[:200]}), "
+            f"so nothing was saved. Check this machine's clock. {key_advice(endpoint)}"
         ) from None

@@ -138,7 +138,8 @@ def _truncate(text: str, width: int) -> str:
 
 
 def _omitted_note(count: int, which: str, width: int) -> list[Line]:
-    note = f"{glyphs().ellipsis} {counted(count, f'{which} line')} {glyphs().dot} {hint('expand')}"
+    lines = counted(count, f"{which} line")
+    note = f"{glyphs().ellipsis} {lines} {glyphs().dot} {hint('expand')}"
     return [clip([(note, DIM)], width)] if count > 0 else []
 
 

@@ -23,7 +23,7 @@ class Emulator:
     @property
     def full_screen(self) -> bool:
         """Some programs, such as top, take the whole screen without switching to the alternate one."""
-        return self._screen.covered is not None or (self.application_keys and self._screen.cleared)
+        return self._screen.main_buffer is not None or (self.application_keys and self._screen.cleared)
 
     @property
     def application_keys(self) -> bool:
@@ -66,7 +66,7 @@ class _NewlineScreen(Screen):
     def linefeed(self) -> None:
         self.index()
         # A program's settings are read late, so they may not be those under which it printed its earlier lines.
-        if not (self.raw and (self.covered is not None or self.cleared)):
+        if not (self.raw and (self.main_buffer is not None or self.cleared)):
             self.carriage_return()
 
     def erase_in_display(self, how: int = 0, *args: Any, **kwargs: Any) -> None:
@@ -74,9 +74,9 @@ class _NewlineScreen(Screen):
         super().erase_in_display(how)
 
     def reset_mode(self, *modes: int, **kwargs: Any) -> None:
-        was_covered = self.covered is not None
+        was_alternate = self.main_buffer is not None
         super().reset_mode(*modes, **kwargs)
-        if was_covered and self.covered is None:
+        if was_alternate and self.main_buffer is None:
             self.cleared = False
 
 

@@ -96,7 +96,7 @@ class GoalSupervisor(Value):
             self.journal.record(*await self.recorder.refused(self.view.refused_commands.pop(0)))
         self.tracker.check_limits(prompted=bool(prompts))
         await self._look_for_loop()
-        self.journal.record(*self.tracker.notice(self.conversation.told.get(TOPIC)))
+        self.journal.record(*self.tracker.notice(self.conversation.sent_notices.get(TOPIC)))
 
     def _after_turn(self, _since: int) -> None:
         """Runs after the checkpoints have logged what the turn's commands changed."""

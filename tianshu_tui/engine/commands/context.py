@@ -18,7 +18,9 @@ async def _context(engine: EngineState, arguments: str) -> None:
         case ["pin" | "unpin" as verb, number] if number.isdecimal() and len(number) < 10:
             _pin(engine, int(number), pinned=verb == "pin")
         case ["summary"]:
-            engine.say(engine.session.conversation.told.get(SUMMARY_TOPIC, "This session has not been summarized."))
+            engine.say(
+                engine.session.conversation.sent_notices.get(SUMMARY_TOPIC, "This session has not been summarized.")
+            )
         case _:
             raise TianshuError(f"Write /context {_USAGE}.")
 

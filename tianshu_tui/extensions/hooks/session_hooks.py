@@ -76,7 +76,7 @@ class SessionHooks:
             results = await self._fire("SessionStart", self._start, source=self._start)
             self._start, self._hooks.has_started = "", True
             # Logged at once, because the event does not fire again if the prompt is taken back.
-            told = self._conversation.told
+            told = self._conversation.sent_notices
             self._journal.record(*(new for new in _notices(results) if new.text != told.get(new.topic)))
         return notices
 

@@ -10,13 +10,13 @@ TOPIC = "mcp"
 _USAGE = "To get one's tools, use_tool mcp(server); to read one of its resources, mcp(server, resource)."
 
 
-def server_list_notices(names: Sequence[str], told: Mapping[str, str]) -> list[Notice]:
-    if not names and TOPIC not in told:
+def server_list_notices(names: Sequence[str], sent: Mapping[str, str]) -> list[Notice]:
+    if not names and TOPIC not in sent:
         return []
     listed = Notice(TOPIC, f"MCP servers: {', '.join(names)}. {_USAGE}" if names else "No MCP server is left.")
-    described = (topic.split()[1] for topic in told if topic.startswith(f"{TOPIC} "))
+    described = (topic.split()[1] for topic in sent if topic.startswith(f"{TOPIC} "))
     notices = [listed, *(Notice(f"{TOPIC} {name}", removed_text(name)) for name in described if name not in names)]
-    return [notice for notice in notices if notice.text != told.get(notice.topic)]
+    return [notice for notice in notices if notice.text != sent.get(notice.topic)]
 
 
 def removed_text(name: str) -> str:
@@ -27,6 +27,6 @@ def attach_without_servers(observers: Observers, conversation: Conversation) -> 
     """A resumed session may have been told of servers that have since been removed."""
 
     async def removed(*_: object) -> list[Notice]:
-        return server_list_notices((), conversation.told)
+        return server_list_notices((), conversation.sent_notices)
 
     observers.prompt_checks.append(removed)

@@ -38,7 +38,7 @@ class Offer:
         observers.prompt_checks.append(lambda prompts, new_turn: self.new_notices(prompts, window(), new_turn=new_turn))
 
     def told_of(self, server: Server) -> str:
-        return self._conversation.told.get(f"{TOPIC} {server.name}", "")
+        return self._conversation.sent_notices.get(f"{TOPIC} {server.name}", "")
 
     def is_offered(self, server: Server) -> bool:
         return (
@@ -63,7 +63,7 @@ class Offer:
             self._chosen.clear()
         if prompts:
             await self._select_for_prompt("\n".join(prompt.text[: prompt.verbatim_from] for prompt in prompts))
-        told = self._conversation.told
+        told = self._conversation.sent_notices
         notices = server_list_notices([server.name for server in self.servers], told)
         for server in self.servers:
             if server.listing and self.is_offered(server):

@@ -55,17 +55,17 @@ class Skills:
         offered = (skill for skill in self.skill_catalog.skills.values() if not skill.user_only)
         return [Notice(_LISTED + skill.name, f"Skill {skill.name}: {skill.description}") for skill in offered]
 
-    async def due(self, told: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
+    async def due(self, sent: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
         triggered = self._triggered(prompts)
         loaded = [skill for name in (*self.loaded, *triggered) if (skill := self.skill_catalog.skills.get(name))]
         self._allow_reading({skill.folder for skill in loaded if skill.folder})
         current = [*(self.listing() if thorough else ()), *map(_instructions, loaded)]
         present = {notice.topic for notice in current}
-        for topic in told:
+        for topic in sent:
             if topic not in present and topic.startswith((_LOADED, _LISTED) if thorough else _LOADED):
                 ending = "no longer applies" if topic.startswith(_LOADED) else "is gone"
                 current.append(Notice(topic, f"Skill {topic.partition(':')[2]} {ending}."))
-        changed = [notice for notice in current if self._masker.mask(notice.text) != told.get(notice.topic)]
+        changed = [notice for notice in current if self._masker.mask(notice.text) != sent.get(notice.topic)]
         return [*(SkillSwitched(name, "loaded") for name in triggered), *changed]
 
     def _triggered(self, prompts: Sequence[Prompt]) -> list[str]:

@@ -80,7 +80,8 @@ class Servers:
         command = shlex.join(found.command)
         if command not in self._declined:
             origin = " This program comes from the project itself." if found.in_project else ""
-            question = f"Start {inert(found.name)} for this project?\n\n  {inert(command)}\n\n{_RISK_WARNING}{origin}"
+            name = inert(found.name)
+            question = f"Start {name} for this project?\n\n  {inert(command)}\n\n{_RISK_WARNING}{origin}"
             if await self._context.asker.ask(question, (_DECLINE, _ACCEPT), default=_DECLINE) == _ACCEPT:
                 with editing_project_state(self._context.paths) as state:
                     state.language_servers.append(command)

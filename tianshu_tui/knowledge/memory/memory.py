@@ -111,22 +111,22 @@ class Memory:
             return f"{fact.text} (stale: {self._format_paths(changed)} changed since)"
         return f"{fact.text} (from {self._format_paths(list(fact.files))})" if fact.files else fact.text
 
-    async def due(self, told: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
+    async def due(self, sent: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
         entries: list[Entry] = []
         with self._warning_on_error():
             if self._is_new and self._may_read(self.notebook.path) and (tail := self.notebook.tail()):
                 entries.append(Notice("notebook", "\n".join(["What earlier sessions were asked, and changed:", *tail])))
             self._is_new = False
-            entries += self._other_session_notices(told.get(_OTHER_SESSIONS_TOPIC))
+            entries += self._other_session_notices(sent.get(_OTHER_SESSIONS_TOPIC))
             if prompts and self.facts.path.exists():
-                entries += await asyncio.to_thread(self._recall, " ".join(prompt.text for prompt in prompts), told)
+                entries += await asyncio.to_thread(self._recall, " ".join(prompt.text for prompt in prompts), sent)
         return entries
 
-    def _recall(self, prompt: str, told: Mapping[str, str]) -> list[Notice]:
+    def _recall(self, prompt: str, sent: Mapping[str, str]) -> list[Notice]:
         notices, left = [], RECALL_TOKENS
         for fact in relevant_facts(self.facts.all(), prompt)[:RECALLED_FACTS]:
             notice = Notice(f"fact:{fact.id}", f"Remembered: {self.described(fact)}")
-            is_known = told.get(notice.topic) == notice.text or (
+            is_known = sent.get(notice.topic) == notice.text or (
                 fact.id in self._in_context and not fact.changed_files()
             )
             if not is_known and estimate(notice) <= left:
@@ -134,7 +134,7 @@ class Memory:
                 left -= estimate(notice)
         return notices
 
-    def _other_session_notices(self, told: str | None) -> list[Notice]:
+    def _other_session_notices(self, sent: str | None) -> list[Notice]:
         self._other_sessions.publish(self._changed)
         found = self._other_sessions.changes_among(self._touched)
         text = " ".join(
@@ -143,7 +143,7 @@ class Memory:
         if text:
             self._warn(text)
         text = f"{text} Keep its changes." if text else "No other open session has changed your files."
-        return [Notice(_OTHER_SESSIONS_TOPIC, text)] if text != told and (found or told) else []
+        return [Notice(_OTHER_SESSIONS_TOPIC, text)] if text != sent and (found or sent) else []
 
     def _keep_facts_from(self, summary: str) -> None:
         self._in_context.clear()

@@ -1,4 +1,4 @@
-"""Opens a WebSocket to the server for each terminal, preview or diff that it asks for. Each request is a `Dial`."""
+"""Opens a WebSocket to the server for each terminal, preview or diff that it asks for. Each is a `Dial`."""
 
 import asyncio
 import logging

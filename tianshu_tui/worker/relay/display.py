@@ -57,7 +57,7 @@ class Display(Screen):
             super().index()
 
     def scroll_up(self, count: int = 1) -> None:
-        if self.covered is None and self._region.top == 0:
+        if self.main_buffer is None and self._region.top == 0:
             leaving = range(min(max(count, 1), self._region.bottom + 1))
             self.history.extend(map(self._row, leaving))
             self.scrolled += len(leaving)
@@ -100,7 +100,7 @@ class FrameTracker:
             history=len(display.history),
             cursor=(min(display.cursor.x, display.columns - 1), display.cursor.y),
             cursor_hidden=display.cursor.hidden,
-            full_screen=display.covered is not None,
+            full_screen=display.main_buffer is not None,
             application_keys=display.application_keys,
             bracketed_paste=display.bracketed_paste,
         )
