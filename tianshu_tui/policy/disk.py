@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tianshu_tui.policy.quiet_git import ask
+from tianshu_tui.policy.git_launcher import other_program, without_hooks
 
 MAX_FILES = 50_000
 _TIMEOUT_SECONDS = 2
@@ -50,14 +50,16 @@ class Disk:
 
     def run_listing(self, argv: Sequence[str], folder: Path) -> list[str] | None:
         """Runs git or ripgrep and returns the NUL-separated names that it prints. None if it fails or times out."""
+        program, *args = argv
         try:
-            result = ask(folder, argv[0], argv[1:], _TIMEOUT_SECONDS)
+            launch = without_hooks(folder, args) if program == "git" else other_program(program, folder, args)
+            result = launch.run_blocking(_TIMEOUT_SECONDS)
         except OSError:
             return None
         # Both exit with 1 when they find nothing.
-        if result.returncode not in (0, 1) or result.stdout.count(b"\0") > MAX_FILES:
+        if result.status not in (0, 1) or result.output.count(b"\0") > MAX_FILES:
             return None
-        return [os.fsdecode(name) for name in result.stdout.split(b"\0") if name]
+        return [os.fsdecode(name) for name in result.output.split(b"\0") if name]
 
 
 def scan_folder(folder: Path) -> list[os.DirEntry[str]]:

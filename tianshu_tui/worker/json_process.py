@@ -53,7 +53,7 @@ class JsonProcess:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._process.wait(), GRACE_SECONDS)
         status = "" if self._process.returncode is None else f" with status {self._process.returncode}"
-        reason = await self._errors.last_words() or "it gave no reason"
+        reason = await self._errors.likely_cause() or "it gave no reason"
         return f"{self._name} stopped{status}: {reason[:500].rstrip('.')}."
 
 

@@ -31,7 +31,7 @@ class ErrorOutput:
         self._reader.start()
         return open(writing, "w")
 
-    async def last_words(self) -> str:
+    async def likely_cause(self) -> str:
         """Returns the line most likely to say why the process ended. Node prints a stack and its version after it."""
         if self._reader:
             await asyncio.to_thread(self._reader.join, GRACE_SECONDS)

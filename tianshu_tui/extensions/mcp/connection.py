@@ -97,7 +97,7 @@ class McpConnection:
             detail = f" ({error})" if isinstance(error, MCPError) and error.code != types.INTERNAL_ERROR else ""
             return Disconnected(f"it answered HTTP {self._http_error}{detail}. Check its address and token.")
         if isinstance(error, ConnectionClosedError):
-            stderr = await self._errors.last_words()
+            stderr = await self._errors.likely_cause()
             return Disconnected(f"it {'exited' if entry.command else 'hung up'}{f': {stderr}' if stderr else '.'}")
         # The details may hold an address that the user has to visit first.
         details = f" {dumps(error.data).decode()}" if isinstance(error, MCPError) and error.data else ""

@@ -97,7 +97,7 @@ class LspConnection:
                 head = (await pipe.readuntil(b"\r\n\r\n")).lower()
                 self._receive(json.loads(await pipe.readexactly(int(head.split(b"content-length:")[1].split()[0]))))
         except EOFError:
-            cause = await self._stderr.last_words() or "it gave no reason"
+            cause = await self._stderr.likely_cause() or "it gave no reason"
         except Exception:
             cause = "what it printed is not the language server protocol"
         self.stop_reason = f"{self._name} has stopped: {cause[:300].rstrip('.')}. Use grep."

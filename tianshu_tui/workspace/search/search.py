@@ -11,9 +11,7 @@ from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.files.known_files import Target
 from tianshu_tui.workspace.files.reading import unreadable
 from tianshu_tui.workspace.search.ripgrep import Ripgrep, RipgrepUnable
-from tianshu_tui.workspace.search.searcher import Searcher
-
-__all__ = ["RipgrepUnable", "Searcher", "label_prefix", "searching", "whereabouts"]
+from tianshu_tui.workspace.search.searcher import Searcher as Searcher
 
 T = TypeVar("T")
 
