@@ -10,7 +10,7 @@ from tests.support.waiting import soon, until
 from tianshu_tui.extensions.hooks.command import run_command
 from tianshu_tui.knowledge.lsp.connection import LspConnection
 from tianshu_tui.worker import json_process
-from tianshu_tui.workspace.git import running
+from tianshu_tui.workspace.git.running import git_with_hooks
 from tianshu_tui.workspace.shell.tree import is_alive
 
 COMMAND = "sleep 600 & echo $! > pid.new; mv pid.new pid; wait"
@@ -21,7 +21,7 @@ async def hook(folder):
 
 
 async def git(folder):
-    await running.git_with_hooks(folder, "-c", f"alias.slow=!{COMMAND}", "slow")
+    await git_with_hooks(folder, "-c", f"alias.slow=!{COMMAND}", "slow")
 
 
 async def language_server(folder):

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -58,7 +58,7 @@ class Worktree:
         self._lock = FileLock(self.path.with_name(f"{name}.lock"), blocking=False, thread_local=False)
 
     @classmethod
-    def abandoned(cls, paths: Paths) -> list["Worktree"]:
+    def abandoned(cls, paths: Paths) -> list[Self]:
         """Returns and locks the worktrees that a killed process has left. It blocks."""
         found = []
         for file in _folder(paths).glob("*.json"):
