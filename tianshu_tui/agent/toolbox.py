@@ -1,4 +1,7 @@
-"""The tools on offer: the core ones in the frozen array, and a catalog behind `use_tool`."""
+"""Describes the tools to the model, and validates its calls.
+
+Core tools are sent with their whole schema. A catalog tool gets one line, and is called through `use_tool`.
+"""
 
 import json
 from collections.abc import Sequence
@@ -21,7 +24,7 @@ _USE_TOOL_SCHEMA = {
     "properties": {"name": {"type": "string"}, "arguments": {"type": "object"}},
     "required": ["name", "arguments"],
 }
-# Checked when a call arrives, but not worth their tokens in every request.
+# These keywords are enforced when a call arrives, but are not worth their tokens in every request.
 _OMITTED_KEYWORDS = {
     *("title", "default", "additionalProperties", "$defs"),
     *("minimum", "maximum", "exclusiveMinimum", "minLength", "maxLength", "minItems", "maxItems"),
@@ -42,14 +45,14 @@ class Toolbox:
         return [*self._tools]
 
     def add(self, tool: AnyTool) -> bool:
-        """To the catalog. False if its name is taken."""
+        """Adds a tool to the catalog. Returns False if its name is taken."""
         if tool.name in (USE_TOOL, *self._tools) or server_of(tool.name):
             return False
         self._catalog, self._tools[tool.name] = (*self._catalog, tool), tool
         return True
 
     def add_mcp(self, calls: "Calls") -> None:
-        """But for pinned ones, the model learns of these tools by notices, so the array is the same without them."""
+        """The model learns of MCP tools from notices, so only pinned ones change the list of tools in a request."""
         self._mcp = calls
         self._tools[calls.loader.name] = calls.loader
 
@@ -60,11 +63,11 @@ class Toolbox:
         return (*core, use_tool, *(self._mcp.offer.pinned_specs() if self._mcp else ()))
 
     def unwrap(self, call: ToolCall) -> tuple[str, Json]:
-        """The tool that is really meant, and its arguments."""
-        name, arguments = call.name, _json_object(call.arguments)
+        """Returns the tool's name and arguments, looking inside a `use_tool` call."""
+        name, arguments = call.name, _parse_arguments(call.arguments)
         if name == USE_TOOL:
             name, inner = str(arguments.get("name")), arguments.get("arguments") or {}
-            arguments = _json_object(inner if isinstance(inner, str) else json.dumps(inner))
+            arguments = _parse_arguments(inner if isinstance(inner, str) else json.dumps(inner))
         if name not in self._tools and not (self._mcp and server_of(name)):
             raise ToolError(f"There is no tool named {name}. The tools are: {', '.join(self._tools)}.")
         return name, arguments
@@ -82,7 +85,7 @@ class Toolbox:
         return tool.plan(args)
 
 
-def _json_object(text: str) -> Json:
+def _parse_arguments(text: str) -> Json:
     try:
         value = json.loads(text.strip() or "{}", strict=False)
     except (ValueError, RecursionError) as error:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, field_validator
 
 if TYPE_CHECKING:
     from pydantic import ValidatorFunctionWrapHandler
@@ -63,9 +63,6 @@ def matching(pattern: str, expected: str) -> AfterValidator:
 
 
 NonBlank = Annotated[str, matching(r"\S", "text that is not blank")]
-PositiveInt = Annotated[int, Field(gt=0)]
-PositiveFloat = Annotated[float, Field(gt=0)]
-NonNegativeFloat = Annotated[float, Field(ge=0)]
 
 
 def parse(model: type[ModelT], data: object) -> ModelT:

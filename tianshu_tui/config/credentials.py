@@ -22,106 +22,106 @@ class Credentials:
     """Calls block for up to `KEYRING_SECONDS`, so async code makes them in a thread."""
 
     def __init__(self, home: Path, masker: Masker | None = None) -> None:
-        """The `masker` learns each secret that passes through."""
+        """Each secret that is read or stored is added to the `masker`."""
         self._masker = masker or Masker()
         self.file = home / "credentials.json"
-        # Listing the names that are in the keyring spares every other lookup its import and its unlock dialog.
+        # This index lets a lookup of any other name skip the keyring's slow import and its unlock dialog.
         self._index = home / "keyring.json"
         self._service = f"tianshu-{hashlib.sha256(os.fsencode(home)).hexdigest()[:8]}"
 
     def has(self, name: str) -> bool:
-        return name in self._filed() or name in self._in_keyring()
+        return name in self._file_secrets() or name in self._keyring_names()
 
     def place(self, name: str) -> str:
-        """Where a secret that it `has` is kept."""
-        return str(self.file) if name in self._filed() else "the OS keyring"
+        """Returns where a stored secret is kept, in words for the user."""
+        return str(self.file) if name in self._file_secrets() else "the OS keyring"
 
     def get(self, name: str) -> str | None:
-        if name in (filed := self._filed()) or name not in self._in_keyring():
-            return self._noted(name, filed.get(name))
+        if name in (in_file := self._file_secrets()) or name not in self._keyring_names():
+            return self._add_to_masker(name, in_file.get(name))
         try:
             secret: str | None = _with_keyring(lambda keyring: keyring.get_password(self._service, name))
-        except _NoKeyring:
-            again = f"store the key again with `tianshu config set-key {name}`"
+        except _KeyringUnavailable:
+            advice = f"store the key again with `tianshu config set-key {name}`"
             if "://" in name:  # A server's tokens are named by its address.
-                again = "sign in again with `tianshu login`"
+                advice = "sign in again with `tianshu login`"
             raise TianshuError(
-                f"The key for {name} is in the OS keyring, which is locked or does not answer. Unlock it, or {again}."
+                f"The key for {name} is in the OS keyring, which is locked or does not answer. Unlock it, or {advice}."
             ) from None
-        return self._noted(name, secret)
+        return self._add_to_masker(name, secret)
 
     def set(self, name: str, secret: str) -> str:
         """Returns where the secret went."""
-        self._noted(name, secret)
+        self._add_to_masker(name, secret)
 
         def store(keyring: Any) -> None:
             keyring.set_password(self._service, name, secret)
-            # A keyring that is switched off takes a secret without complaint, and drops it.
+            # A disabled keyring accepts a secret without an error, and drops it.
             if keyring.get_password(self._service, name) != secret:
-                raise _NoKeyring
+                raise _KeyringUnavailable
 
         try:
             _with_keyring(store)
-        except _NoKeyring:
-            self._save_filed({name: secret})
+        except _KeyringUnavailable:
+            self._update_file({name: secret})
             return str(self.file)
         with editing_json(self._index) as index:
             index.update(version=FORMAT_VERSION, names=sorted({*index.get("names", ()), name}))
-        if name in self._filed():
-            self._save_filed({name: None})
+        if name in self._file_secrets():
+            self._update_file({name: None})
         return "the OS keyring"
 
     def set_in_file(self, name: str, secret: str) -> None:
-        """For a secret that is needed while the keyring is locked."""
-        if self._filed().get(name) != secret:
-            self._save_filed({name: secret})
-            with suppress(TianshuError):  # What is left there is never read again.
+        """Stores a secret that must be readable while the keyring is locked."""
+        if self._file_secrets().get(name) != secret:
+            self._update_file({name: secret})
+            with suppress(TianshuError):  # The file takes precedence, so a copy left in the keyring is harmless.
                 self._delete_from_keyring(name)
 
     def is_in_file(self, name: str) -> bool:
-        return name in self._filed()
+        return name in self._file_secrets()
 
     def delete(self, name: str) -> None:
-        if name in self._filed():
-            self._save_filed({name: None})
+        if name in self._file_secrets():
+            self._update_file({name: None})
         self._delete_from_keyring(name)
 
     def _delete_from_keyring(self, name: str) -> None:
-        if name in self._in_keyring():
+        if name in self._keyring_names():
             try:
                 _with_keyring(lambda k: k.get_password(self._service, name) and k.delete_password(self._service, name))
-            except _NoKeyring:
+            except _KeyringUnavailable:
                 raise TianshuError("The OS keyring is locked or does not answer. Unlock it, and try again.") from None
             with editing_json(self._index) as index:
                 index.update(names=sorted({*index.get("names", ())} - {name}))
 
     def mask_filed(self) -> None:
-        """Those in the keyring are left until they are needed, because asking for them may open a dialog."""
-        for name, secret in self._filed().items():
-            self._noted(name, secret)
+        """Masks the file's secrets. Those in the keyring wait until they are used, as reading one may open a dialog."""
+        for name, secret in self._file_secrets().items():
+            self._add_to_masker(name, secret)
 
-    def _noted(self, name: str, secret: str | None) -> str | None:
-        for value in _parts(secret or ""):
+    def _add_to_masker(self, name: str, secret: str | None) -> str | None:
+        for value in _tokens_in(secret or ""):
             self._masker.add_key(f"{name} key", value)
         return secret
 
-    def _filed(self) -> dict[str, str]:
+    def _file_secrets(self) -> dict[str, str]:
         secrets = read_json(self.file).get("secrets", {})
         if not (isinstance(secrets, dict) and all(isinstance(secret, str) for secret in secrets.values())):
             raise TianshuError(f'{self.file}: "secrets" must map names to keys in quotes. Mend or remove the file.')
         return secrets
 
-    def _in_keyring(self) -> list[str]:
+    def _keyring_names(self) -> list[str]:
         return list(read_json(self._index).get("names", ()))
 
-    def _save_filed(self, changes: dict[str, str | None]) -> None:
+    def _update_file(self, changes: dict[str, str | None]) -> None:
         with editing_json(self.file) as data:
-            secrets = {**self._filed(), **changes}
+            secrets = {**self._file_secrets(), **changes}
             data.update(version=FORMAT_VERSION, secrets={name: value for name, value in secrets.items() if value})
 
 
-def _parts(secret: str) -> list[str]:
-    """A sign-in is stored as a JSON object of tokens."""
+def _tokens_in(secret: str) -> list[str]:
+    """Returns the strings to mask. A sign-in is stored as a JSON object that holds two tokens."""
     try:
         tokens = json.loads(secret)
         return [str(tokens["access"]), str(tokens["refresh"])]
@@ -129,24 +129,24 @@ def _parts(secret: str) -> list[str]:
         return [secret]
 
 
-class _NoKeyring(Exception):
+class _KeyringUnavailable(Exception):
     pass
 
 
 def _with_keyring(use: Callable[[Any], Any]) -> Any:
     """A locked keyring can wait forever for a dialog, so the call runs in a thread that may be abandoned."""
-    outcome: Future[Any] = Future()
+    result: Future[Any] = Future()
 
     def attempt() -> None:
         try:
             import keyring
 
-            outcome.set_result(use(keyring))
+            result.set_result(use(keyring))
         except Exception as error:  # Each back end raises its own platform's errors.
-            outcome.set_exception(error)
+            result.set_exception(error)
 
     threading.Thread(target=attempt, daemon=True).start()
     try:
-        return outcome.result(KEYRING_SECONDS)
+        return result.result(KEYRING_SECONDS)
     except Exception as error:
-        raise _NoKeyring from error
+        raise _KeyringUnavailable from error

@@ -10,28 +10,28 @@ from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 
 HISTORY_VERSION = 1
-KEPT_PROMPTS = 1_000
-KEPT_BYTES = MAX_BYTES // 2
-LONGEST_PROMPT_BYTES = 64 * 1024
+MAX_PROMPTS = 1_000
+MAX_HISTORY_BYTES = MAX_BYTES // 2
+MAX_PROMPT_BYTES = 64 * 1024
 
 
-class _Stored(ConfigSection):
+class _HistoryFile(ConfigSection):
     version: int = HISTORY_VERSION
     prompts: tuple[str, ...] = ()
 
 
 def read_history(paths: Paths) -> tuple[str, ...]:
-    """Oldest first."""
+    """Returns the prompts, oldest first."""
     return _prompts(read_json(_file(paths)), _file(paths))
 
 
 def remember(paths: Paths, text: str) -> None:
-    """Adds to what is on disk now, so that two instances keep each other's prompts."""
-    if len(dumps(text)) > LONGEST_PROMPT_BYTES:
+    """Adds a prompt to the file as it is now, so that two running instances keep each other's prompts."""
+    if len(dumps(text)) > MAX_PROMPT_BYTES:
         return
     with editing_json(_file(paths)) as data:
-        prompts = [*(prompt for prompt in _prompts(data, _file(paths)) if prompt != text), text][-KEPT_PROMPTS:]
-        excess = len(dumps(prompts)) - KEPT_BYTES
+        prompts = [*(prompt for prompt in _prompts(data, _file(paths)) if prompt != text), text][-MAX_PROMPTS:]
+        excess = len(dumps(prompts)) - MAX_HISTORY_BYTES
         while excess > 0:
             excess -= len(dumps(prompts.pop(0)))
         data.update(version=HISTORY_VERSION, prompts=prompts)
@@ -42,7 +42,7 @@ def _file(paths: Paths) -> Path:
 
 
 def _prompts(data: Json, file: Path) -> tuple[str, ...]:
-    stored = validated(_Stored, data, file)
+    stored = validated(_HistoryFile, data, file)
     if stored.version > HISTORY_VERSION:
         raise TianshuError(f"{file} was written by a newer Tianshu. Upgrade, or remove the file.")
     return stored.prompts

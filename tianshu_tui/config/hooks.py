@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_pascal
@@ -11,13 +11,13 @@ from tianshu_tui.base.parsing import NonBlank
 from tianshu_tui.config.section import ConfigSection
 
 DEFAULT_SECONDS = 60
-LONGEST_SECONDS = 24 * 3600
+MAX_TIMEOUT_SECONDS = 24 * 3600
 
 
 class HookEntry(ConfigSection):
     command: NonBlank
     type: Literal["command"] = "command"
-    timeout: Annotated[float, Field(gt=0, le=LONGEST_SECONDS)] = DEFAULT_SECONDS
+    timeout: float = Field(default=DEFAULT_SECONDS, gt=0, le=MAX_TIMEOUT_SECONDS)
 
 
 class HookGroup(ConfigSection):
@@ -52,7 +52,7 @@ EVENTS = tuple(map(to_pascal, HookSettings.model_fields))
 
 
 def matcher_pattern(matcher: str, exact: Container[str] = ()) -> re.Pattern[str]:
-    """To search a name with. Plain names match whole, and in any case unless `exact`; all else is a regex."""
+    """Compiles a matcher for `search`. Plain names match whole, ignoring case unless in `exact`; the rest is regex."""
     if re.fullmatch(r"[\w\s|,-]+", matcher) and (names := re.findall(r"[\w-]+", matcher)):
         choices = (name if name in exact else f"(?i:{name})" for name in names)
         return re.compile(f"^(?:{'|'.join(choices)})$")

@@ -1,4 +1,4 @@
-"""JSON files that people edit by hand and that several instances may save at once."""
+"""Reads and saves JSON files that people edit by hand and that several instances may save at once."""
 
 import json
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def read_json(path: Path) -> Json:
             raise TianshuError(f"{path} is over the limit of 1 MB. Shorten or remove it.")
         raw = path.read_bytes()
         text = raw.decode(json.detect_encoding(raw))
-        data = json.loads(text, object_pairs_hook=_unambiguous) if text.strip() else {}
+        data = json.loads(text, object_pairs_hook=_checked_object) if text.strip() else {}
     except json.JSONDecodeError as error:
         rule = "each backslash twice" if "escape" in error.msg else "double quotes, and no comments or trailing commas"
         raise TianshuError(
@@ -41,8 +41,8 @@ def read_json(path: Path) -> Json:
     return data
 
 
-def _unambiguous(pairs: list[tuple[str, object]]) -> Json:
-    """Left to itself, `json` keeps the last of two, and the other may hold the deny rules."""
+def _checked_object(pairs: list[tuple[str, object]]) -> Json:
+    """`json` would keep only the last of two equal keys, and the first may hold the deny rules."""
     data: Json = {}
     for key, value in pairs:
         key.encode()  # A key that is not valid Unicode is refused, because pydantic could not report it as unknown.

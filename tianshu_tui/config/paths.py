@@ -9,7 +9,7 @@ from tianshu_tui.config.programs import distrust
 
 
 class Paths(Value):
-    """All absolute, with links resolved."""
+    """Every path is absolute, with links resolved."""
 
     launch: Path
     project: Path
@@ -19,18 +19,18 @@ class Paths(Value):
 
     @classmethod
     def around(cls, launch: Path, home: Path | None = None) -> "Paths":
-        """A `home` given here holds the sessions too, whatever the environment says."""
+        """Finds the paths for a launch folder. A given `home` holds the sessions too, whatever the environment says."""
         launch = launch.resolve()
         project = repository_around(launch) or launch
         distrust([project])
         if home:
             return cls(launch, project, home, home / "sessions", launch)
-        home = _folder_from("TIANSHU_HOME", Path.home() / ".tianshu")
-        return cls(launch, project, home, _folder_from("TIANSHU_SESSION_DIR", home / "sessions"), launch)
+        home = _folder_from_env("TIANSHU_HOME", Path.home() / ".tianshu")
+        return cls(launch, project, home, _folder_from_env("TIANSHU_SESSION_DIR", home / "sessions"), launch)
 
     @property
     def sessions(self) -> Path:
-        """The launch folder's own."""
+        """The folder of the sessions that were started in the user's launch folder."""
         return self.all_sessions / slug(self.origin)
 
     @property
@@ -43,31 +43,31 @@ class Paths(Value):
 
     @property
     def project_state(self) -> Path:
-        """What the user has decided about this project, kept where the project cannot change it."""
+        """The file of the user's decisions about this project, kept where the project cannot change it."""
         return self.home / "projects" / f"{slug(self.project)}.json"
 
 
 @lru_cache(maxsize=64)
 def slug(folder: Path) -> str:
-    import hashlib  # The first frame does not wait for it.
+    import hashlib  # It is imported late to keep it off the app's first frame.
 
     return f"{folder.name[:60]}-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]}"
 
 
 def project_variables(project: Path) -> dict[str, str]:
-    """How hooks and servers find the project."""
+    """Returns the environment variables that tell hooks and MCP servers where the project is."""
     return dict.fromkeys(("TIANSHU_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), str(project))
 
 
 def repository_around(folder: Path) -> Path | None:
-    """The top of the nearest work tree."""
+    """Returns the root of the nearest git work tree."""
     return next(filter(is_repository, (folder, *folder.parents)), None)
 
 
 def is_repository(folder: Path) -> bool:
-    """Git passes over a stray, empty `.git`, which would make all that lies beside it the project."""
+    """Like git, this ignores an empty `.git` folder, which would turn everything beside it into one project."""
     return any(os.path.isfile(folder / name) for name in (".git", ".git/HEAD", ".git/config"))
 
 
-def _folder_from(variable: str, default: Path) -> Path:
+def _folder_from_env(variable: str, default: Path) -> Path:
     return Path(os.environ.get(variable) or default).expanduser().resolve()

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from tianshu_tui.base.parsing import NonNegativeFloat, PositiveFloat, PositiveInt, matching
+from tianshu_tui.base.parsing import matching
 from tianshu_tui.config.section import ConfigSection, WebAddress
 
 WireProtocol = Literal["openai", "anthropic", "responses"]
@@ -33,7 +33,7 @@ class ModelSettings(ConfigSection):
 class EndpointSettings(ConfigSection):
     base_url: WebAddress | None = None
     protocol: WireProtocol | None = None
-    # A name, so a pasted key is caught unprinted.
+    # Only a name passes, so a key pasted here by mistake is refused without being printed.
     api_key_env: Annotated[str, matching(r"^[A-Za-z_]\w*$", "the name of a variable, such as MY_KEY")] | None = None
     headers: dict[str, str] | None = None
     proxy: _ProxyAddress | None = None
@@ -44,6 +44,6 @@ class EndpointSettings(ConfigSection):
 
 class ProviderSettings(ConfigSection):
     default: str | None = None  # PROVIDER or PROVIDER/ID
-    fallback: str | None = None  # Takes over when the session's model stays down.
+    fallback: str | None = None  # This model takes over when the session's own stays down.
     yuan_per_dollar: PositiveFloat = 7.0
     providers: dict[str, EndpointSettings] = Field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The config's `keys`, checked against the app's own."""
+"""Checks the config's `keys` setting against the app's actions and default keys."""
 
 import re
 from collections.abc import Mapping
@@ -6,26 +6,28 @@ from collections.abc import Mapping
 from tianshu_tui.presentation.keys import EDITING, KEYS, SHORT_NAMES, Keymap, spelled
 
 _MODIFIERS = ("alt", "ctrl", "shift", "super")  # In the order in which Textual reports them.
-_TYPING = r"[a-z0-9]|space|slash|minus|underscore|question_mark|backslash|(left|right)_square_bracket"
-_SILENT = r"enter|escape|tab|backspace|delete|insert|home|end|page(up|down)|up|down|left|right|f([1-9]|1\d|2[0-4])"
+_PRINTABLE_KEYS = r"[a-z0-9]|space|slash|minus|underscore|question_mark|backslash|(left|right)_square_bracket"
+_CONTROL_KEYS = (
+    r"enter|escape|tab|backspace|delete|insert|home|end|page(up|down)|up|down|left|right|f([1-9]|1\d|2[0-4])"
+)
 _LONG_NAMES = {short: name for name, short in SHORT_NAMES.items()}
-_TWINS = {"ctrl+m": "enter", "ctrl+i": "tab", "ctrl+h": "backspace", "ctrl+left_square_bracket": "esc"}
+_SENT_AS = {"ctrl+m": "enter", "ctrl+i": "tab", "ctrl+h": "backspace", "ctrl+left_square_bracket": "esc"}
 
 
-class _BadKey(Exception):
+class _InvalidBinding(Exception):
     pass
 
 
 def rebound(wanted: Mapping[str, object]) -> tuple[Keymap, list[str]]:
-    """The bindings that can be had, and why each of the others cannot."""
+    """Returns the valid bindings, and a warning for each of the others."""
     chosen: Keymap = {}
     problems = []
     for name, keys in wanted.items():
         try:
-            chosen[name] = _checked(name, keys.split(",") if isinstance(keys, str) else keys)
-        except _BadKey as problem:
+            chosen[name] = _parse_binding(name, keys.split(",") if isinstance(keys, str) else keys)
+        except _InvalidBinding as problem:
             problems.append(f"keys.{name} is ignored: {problem}")
-    # An action that falls back on its own keys may clash with another that had taken them.
+    # Dropping a binding restores that action's default keys, which may then clash with another binding.
     while clash := _first_clash(chosen):
         name, key, other = clash
         del chosen[name]
@@ -35,26 +37,26 @@ def rebound(wanted: Mapping[str, object]) -> tuple[Keymap, list[str]]:
     return chosen, problems
 
 
-def _checked(name: str, keys: object) -> tuple[str, ...]:
+def _parse_binding(name: str, keys: object) -> tuple[str, ...]:
     if name not in KEYS:
-        raise _BadKey(f"there is no such action. The actions are {', '.join(KEYS)}.")
+        raise _InvalidBinding(f"there is no such action. The actions are {', '.join(KEYS)}.")
     if not keys or not isinstance(keys, list | tuple):
-        raise _BadKey("it needs at least one key.")
-    return tuple(dict.fromkeys(_parsed(str(key), beside_draft=not KEYS[name].place) for key in keys))
+        raise _InvalidBinding("it needs at least one key.")
+    return tuple(dict.fromkeys(_parse_key(str(key), in_input_box=not KEYS[name].place) for key in keys))
 
 
-def _parsed(text: str, *, beside_draft: bool) -> str:
+def _parse_key(text: str, *, in_input_box: bool) -> str:
     *modifiers, base = (part.strip() for part in text.lower().split("+"))
     base = _LONG_NAMES.get(base, base)
-    if not set(modifiers) <= set(_MODIFIERS) or not re.fullmatch(f"{_TYPING}|{_SILENT}", base):
-        raise _BadKey(f'"{text}" is no key. Write it like ctrl+o, alt+n, shift+enter or f2.')
+    if not set(modifiers) <= set(_MODIFIERS) or not re.fullmatch(f"{_PRINTABLE_KEYS}|{_CONTROL_KEYS}", base):
+        raise _InvalidBinding(f'"{text}" is no key. Write it like ctrl+o, alt+n, shift+enter or f2.')
     key = "+".join([*(modifier for modifier in _MODIFIERS if modifier in modifiers), base])
-    if key in _TWINS:
-        raise _BadKey(f"terminals send {text} as {_TWINS[key]}. Pick another key.")
-    if beside_draft and re.fullmatch(_TYPING, base) and set(modifiers) <= {"shift"}:
-        raise _BadKey(f"{text} types into the draft. Add ctrl or alt.")
-    if beside_draft and any(key in keys for keys in EDITING):
-        raise _BadKey(f"{text} edits the draft. Pick another key.")
+    if key in _SENT_AS:
+        raise _InvalidBinding(f"terminals send {text} as {_SENT_AS[key]}. Pick another key.")
+    if in_input_box and re.fullmatch(_PRINTABLE_KEYS, base) and set(modifiers) <= {"shift"}:
+        raise _InvalidBinding(f"{text} types into the draft. Add ctrl or alt.")
+    if in_input_box and any(key in keys for keys in EDITING):
+        raise _InvalidBinding(f"{text} edits the draft. Pick another key.")
     return key
 
 

@@ -1,4 +1,4 @@
-"""Saving the user's choices. Only the keys that changed are written; the rest of a file stays."""
+"""Saves the user's choices. Only the keys that changed are written, and the rest of a file stays."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,19 +15,19 @@ from tianshu_tui.protocol.modes import Mode
 PROJECT_STATE_VERSION = 1
 
 
-class TrustVerdict(ConfigSection):
+class TrustDecision(ConfigSection):
     digest: str
     accepted: bool
 
 
 class ProjectState(ConfigSection):
-    """What the user has decided about one project. A stored format: add fields with defaults, rename none."""
+    """The user's decisions about one project. This is a stored format: add fields with defaults, and rename none."""
 
     model_config = ConfigDict(frozen=False)
 
     version: int = PROJECT_STATE_VERSION
     mode: Mode | None = None
-    trust: dict[str, TrustVerdict] = Field(default_factory=dict)  # By the project's file.
+    trust: dict[str, TrustDecision] = Field(default_factory=dict)  # The keys are paths in the project.
     sandbox: list[str] = Field(default_factory=list)  # The hosts, ports and `.env` that commands may reach.
     language_servers: list[str] = Field(default_factory=list)  # The command lines that may start.
 

@@ -1,4 +1,7 @@
-"""The project's scripts that a hook or a server names. They run outside the sandbox, but can be rewritten inside it."""
+"""Detects changes to the project's scripts that hooks and MCP servers run.
+
+Such a script runs outside the sandbox, but a command inside the sandbox can rewrite it.
+"""
 
 import hashlib
 import os
@@ -15,7 +18,7 @@ _COMPUTED_FOLDER = re.compile(r"(\$\w+|\$\{[^}]*\}|\$\([^)]*\))(?=[\"']?[/\\])")
 _WORD = re.compile(r"[^\s\"'`;&|()<>=]+")
 _CODE = re.compile(r"\.((ba|z)?sh|fish|py|[cm]?[jt]sx?|rb|pl|php|lua|go|jar|awk|ps1|bat|cmd|exe)$", re.IGNORECASE)
 _INTERPRETER = re.compile(r"(.*/)?(\.|source|(ba|z|da)?sh|python[\d.]*|node|deno|bun|ruby|perl|php|run)")
-# Compiled only where there is a hook. A runner counts where a command starts, or behind a wrapper such as `env`.
+# These two are compiled only if there is a hook. A runner must start a command, or follow a wrapper such as `env`.
 _QUOTED = r"""(?s)-c\s+(['"])(.*?)\1|'[^']*'|"[^"]*\""""
 _RUNNER = (
     r"(?:^|[;&|(){`\n])\s*"
@@ -27,9 +30,9 @@ _SKIP, _RUN = "Don't run it", "Run it"
 
 
 def scripts_in(command: Sequence[str], project: Path, folder: str = "") -> dict[str, str]:
-    """Their digests, by path. Data is left out, because a log or a database changes by itself."""
+    """Returns a digest of each script that the command names. Data files are skipped, as they change by themselves."""
     found = {}
-    for file, is_run in _files(command, project / folder):
+    for file, is_run in _candidate_files(command, project / folder):
         with suppress(OSError, ValueError):
             path = Path(os.path.normpath(file))
             is_code = is_run or _CODE.search(path.name) or (os.name != "nt" and os.access(file, os.X_OK))
@@ -39,40 +42,40 @@ def scripts_in(command: Sequence[str], project: Path, folder: str = "") -> dict[
                 status = real.stat()
                 version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
                 found[os.path.relpath(path, project)] = _digest(real, version)
-            elif path.is_relative_to(project):  # A link, of which only the aim is the project's to change.
+            elif path.is_relative_to(project):  # For a link out of the project, only its target's name is recorded.
                 found[os.path.relpath(path, project)] = str(real)
     return found
 
 
 def runners_in(command: str) -> list[str]:
-    """The well-known programs in it whose job is to run the project's code, without being told a file."""
+    """Returns the task runners in a command, such as `make`, which run the project's code without naming a file."""
     return re.findall(_RUNNER, re.sub(_QUOTED, r"\2", command))
 
 
 class Scripts:
-    """Those of one command, as they were at the start or as the user has accepted them since."""
+    """Tracks one command's scripts, as they were at the start or as the user last accepted them."""
 
     def __init__(self, command: Sequence[str], project: Path, folder: str = "") -> None:
-        self._named = command, project, folder
-        self._accepted = self._declined = scripts_in(*self._named)
+        self._arguments = command, project, folder
+        self._accepted = self._declined = scripts_in(*self._arguments)
 
     async def objection(self, runner: str, asker: Asker) -> str:
-        """Why the command must not run, if so. Asks once for each change."""
-        now = scripts_in(*self._named)
-        if not (changed := ", ".join(name for name in now if now[name] != self._accepted.get(name))):
+        """Returns why the command must not run, or "" if it may. The user is asked once for each change."""
+        current = scripts_in(*self._arguments)
+        if not (changed := ", ".join(name for name in current if current[name] != self._accepted.get(name))):
             return ""
         question = f"{runner} runs {changed} outside the sandbox, and that has changed since the start. Run it?"
-        if now != self._declined and await asker.ask(question, (_SKIP, _RUN), default=_SKIP) == _RUN:
-            self._accepted = now
+        if current != self._declined and await asker.ask(question, (_SKIP, _RUN), default=_SKIP) == _RUN:
+            self._accepted = current
             return ""
-        self._declined = now
+        self._declined = current
         return f"was not run, because {changed} has changed. Look at the change, and start Tianshu again."
 
 
-def _files(command: Sequence[str], start: Path) -> Iterator[tuple[Path, bool]]:
-    """Whatever may be a file, and whether an interpreter is given it."""
+def _candidate_files(command: Sequence[str], start: Path) -> Iterator[tuple[Path, bool]]:
+    """Yields each word that may name a file, and whether it is passed to an interpreter."""
     folders = [start]
-    for words in _readings([_COMPUTED_FOLDER.sub(".", part) for part in command]):
+    for words in _tokenizations([_COMPUTED_FOLDER.sub(".", part) for part in command]):
         previous = option = ""
         for word in words:
             if word.startswith("-"):
@@ -87,8 +90,8 @@ def _files(command: Sequence[str], start: Path) -> Iterator[tuple[Path, bool]]:
             previous, option = word, ""
 
 
-def _readings(command: list[str]) -> Iterator[list[str]]:
-    """Quotes may hold a name with a space, or a whole command for `sh -c`."""
+def _tokenizations(command: list[str]) -> Iterator[list[str]]:
+    """Splits the command in several ways, since quotes may hold a name with a space or a command for `sh -c`."""
     yield command
     yield _WORD.findall(line := " ".join(command))
     lexer = shlex.shlex(line, posix=True, punctuation_chars=True)

@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat, PositiveInt
 
-from tianshu_tui.base.parsing import NonBlank, PositiveFloat, PositiveInt, matching
+from tianshu_tui.base.parsing import NonBlank, matching
 from tianshu_tui.config.section import ConfigSection, WebAddress
 
 DEFAULT_PORT = 8455
@@ -22,7 +22,7 @@ class ServerSettings(ConfigSection):
     preview_domain: _Domain | None = None
     minimum_usd: Annotated[float, Field(ge=0, le=1e6)] = 10
     requests_per_minute: PositiveInt = 12_000  # For each account, on each replica.
-    open_turns: PositiveInt = 1000  # Likewise. A worker with 32 tasks of 8 subagents each has 288.
+    open_turns: PositiveInt = 1000  # For each account and replica too. 32 tasks of 8 subagents each need 288.
     turn_minutes: PositiveFloat = 15
     lease_seconds: Annotated[float, Field(gt=0, le=3600)] = 30
     transcript_days: PositiveFloat = 30

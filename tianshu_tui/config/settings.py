@@ -1,11 +1,11 @@
-"""The config: defaults, then the user's file, then what a project's file is allowed to change."""
+"""Loads the config: the defaults, then the user's file, then what a project's file is allowed to change."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat, PositiveInt
 
-from tianshu_tui.base.parsing import NonBlank, PositiveFloat, PositiveInt, unknown_keys
+from tianshu_tui.base.parsing import NonBlank, unknown_keys
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.hooks import HookSettings
 from tianshu_tui.config.jsonfile import merged, read_json
@@ -43,7 +43,7 @@ class PermissionSettings(ConfigSection):
 
 class CompactSettings(ConfigSection):
     enabled: bool = True
-    auto_threshold: Annotated[int, Field(ge=1000)] | None = None  # Tokens; the floor catches a percentage.
+    auto_threshold: Annotated[int, Field(ge=1000)] | None = None  # In tokens. The minimum catches a percentage.
 
 
 class CostSettings(ConfigSection):
@@ -89,7 +89,7 @@ Routed = Literal["code_search", "review", "verify", "patch_proposal", "plan", "c
 
 
 class WorkerSettings(ConfigSection):
-    """The limits are for each order."""
+    """The settings of subagents. Each `max_` limit applies to one order."""
 
     profiles: dict[str, Profile] = Field(default_factory=dict)
     routing: dict[Routed, str] = Field(default_factory=dict)
@@ -150,7 +150,7 @@ _TIGHTENING = {"agent": ("approval",), "permissions": ("ask", "deny")}
 
 class Config(Value):
     settings: Settings
-    loosest_mode: Mode  # The project's limit on a mode that no flag chose.
+    loosest_mode: Mode  # The project allows no looser mode, unless a flag chooses one.
     rule_files: dict[Path, PermissionSettings]
     warnings: tuple[str, ...]
     claims: Claims
@@ -158,34 +158,34 @@ class Config(Value):
 
 
 def load_config(paths: Paths, *, trust: bool | None = None) -> Config:
-    """`trust` overrides the user's saved verdict on what the project's file asks for."""
+    """`trust` overrides the user's saved decision on what the project's file asks for."""
     file = paths.project_config
     user_data = read_json(paths.user_config)
     user = validated(Settings, user_data, paths.user_config)
-    warnings = _warnings(user_data, paths.user_config)
+    warnings = _unknown_key_warnings(user_data, paths.user_config)
     rule_files = {paths.user_config: user.permissions}
     if file.resolve() == paths.user_config.resolve() or not (project_data := read_json(file)):
         return Config(user, Mode.BYPASS, rule_files, tuple(warnings), Claims(file, {}), user.hooks)
 
     project = validated(Settings, project_data, file)
-    warnings += _warnings(project_data, file)
-    overrides, wanted = _split(project_data, project, user)
+    warnings += _unknown_key_warnings(project_data, file)
+    overrides, wanted = _split_by_trust(project_data, project, user)
     commands = [hook.command for _, group in project.hooks.groups for hook in group.hooks]
-    claims = Claims(file, wanted, tuple(scripts_in(commands, paths.project).items()))
-    if wanted and (verdict_on(claims, paths) if trust is None else trust):
+    request = Claims(file, wanted, tuple(scripts_in(commands, paths.project).items()))
+    if wanted and (verdict_on(request, paths) if trust is None else trust):
         overrides = merged(overrides, wanted)
         if hooks := wanted.get("hooks"):  # They run beside the user's, so that a project cannot switch a guard off.
             overrides["hooks"] = {event: [*user_data.get("hooks", {}).get(event, ()), *hooks[event]] for event in hooks}
         rule_files[file] = project.permissions
     else:
         rule_files[file] = PermissionSettings(ask=project.permissions.ask, deny=project.permissions.deny)
-        warnings += [claims.skipped] if wanted else []
+        warnings += [request.skipped] if wanted else []
     settings = validated(Settings, merged(user_data, overrides), file)
-    return Config(settings, project.agent.approval or Mode.BYPASS, rule_files, tuple(warnings), claims, user.hooks)
+    return Config(settings, project.agent.approval or Mode.BYPASS, rule_files, tuple(warnings), request, user.hooks)
 
 
-def _split(data: Json, project: Settings, user: Settings) -> tuple[Json, Json]:
-    """A project's harmless settings, and those that need trust. A key that no table names is among the latter."""
+def _split_by_trust(data: Json, project: Settings, user: Settings) -> tuple[Json, Json]:
+    """Splits a project's settings into the harmless ones and those that need trust, which is the default."""
     harmless: Json = {}
     wanted: Json = {}
     unknown = set(unknown_keys(Settings, data))
@@ -201,6 +201,5 @@ def _split(data: Json, project: Settings, user: Settings) -> tuple[Json, Json]:
     return harmless, wanted
 
 
-def _warnings(data: Json, file: Path) -> list[str]:
-    advice = "Correct or remove it."
-    return [f"{file}: unknown key {key}, ignored. {advice}" for key in unknown_keys(Settings, data)]
+def _unknown_key_warnings(data: Json, file: Path) -> list[str]:
+    return [f"{file}: unknown key {key}, ignored. Correct or remove it." for key in unknown_keys(Settings, data)]

@@ -1,4 +1,4 @@
-"""Anyone can write a project's files, so what they ask for counts only once the user has accepted exactly that."""
+"""Records whether the user trusts a project's settings. Anyone can write those, so any change asks again."""
 
 import hashlib
 import json
@@ -7,21 +7,21 @@ from pathlib import Path
 
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.config.saving import TrustVerdict, editing_project_state, read_project_state
+from tianshu_tui.config.saving import TrustDecision, editing_project_state, read_project_state
 from tianshu_tui.protocol.entries import Json
 
 
 class Claims(Value):
-    """What one of a project's files asks for that needs trust. All of it is shown, and all of it is hashed."""
+    """What one of a project's files asks the user to trust. All of it is shown, and all of it is hashed."""
 
     file: Path
     wanted: Json
-    scripts: tuple[tuple[str, str], ...] = ()  # Those that its commands name, each with its digest.
+    scripts: tuple[tuple[str, str], ...] = ()  # The path and digest of each script that its commands name.
 
     @property
     def digest(self) -> str:
-        claimed = [self.wanted, sorted(self.scripts)] if self.scripts else self.wanted
-        return hashlib.sha256(json.dumps(claimed, sort_keys=True).encode()).hexdigest()
+        content = [self.wanted, sorted(self.scripts)] if self.scripts else self.wanted
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
     @property
     def lines(self) -> list[str]:
@@ -37,7 +37,7 @@ class Claims(Value):
 
     @property
     def skipped(self) -> str:
-        """The notice for a run in which they do nothing."""
+        """The warning for a run in which these settings are skipped."""
         what = f"these {self.topics}" if self.topics == self.file.name else f"its {self.topics} settings"
         return (
             f"{self.file}: skipped {what}, which you have not trusted. "
@@ -45,20 +45,20 @@ class Claims(Value):
         )
 
 
-def verdict_on(claims: Claims, paths: Paths) -> bool | None:
-    """Whether the user accepted these very claims. None if they have not seen them."""
-    saved = read_project_state(paths).trust.get(_name(claims, paths))
-    return saved.accepted if saved and saved.digest == claims.digest else None
+def verdict_on(request: Claims, paths: Paths) -> bool | None:
+    """Returns whether the user accepted exactly this request, or None if they have not seen it."""
+    saved = read_project_state(paths).trust.get(_relative_path(request, paths))
+    return saved.accepted if saved and saved.digest == request.digest else None
 
 
-def save_verdict(files: Iterable[Claims], paths: Paths, *, accepted: bool) -> None:
+def save_verdict(requests: Iterable[Claims], paths: Paths, *, accepted: bool) -> None:
     with editing_project_state(paths) as state:
-        for claims in files:
-            state.trust[_name(claims, paths)] = TrustVerdict(digest=claims.digest, accepted=accepted)
+        for request in requests:
+            state.trust[_relative_path(request, paths)] = TrustDecision(digest=request.digest, accepted=accepted)
 
 
-def _name(claims: Claims, paths: Paths) -> str:
-    return claims.file.relative_to(paths.project).as_posix()
+def _relative_path(request: Claims, paths: Paths) -> str:
+    return request.file.relative_to(paths.project).as_posix()
 
 
 def _lines(key: str, value: object) -> Iterator[str]:
@@ -66,5 +66,5 @@ def _lines(key: str, value: object) -> Iterator[str]:
         for name, inner in value.items():
             yield from _lines(f"{key}.{name}", inner)
     else:
-        # As ASCII, so that no line break, hidden character or look-alike letter can disguise an entry.
+        # The line is ASCII, so that no line break, hidden character or look-alike letter can disguise an entry.
         yield f"{json.dumps(key)[1:-1]} = {json.dumps(value)}"

@@ -1,29 +1,29 @@
-"""What is typed behind a custom command, a skill or a server's prompt."""
+"""Handles the arguments that are typed after a custom command, a skill or an MCP server's prompt."""
 
 import re
 
 _WORD = re.compile(r"""(?<!\S)'([^']*)'(?!\S)|((?:"[^"]*"|\S)+)""")
-_PLACE = re.compile(r"\$ARGUMENTS\[(\d{1,2})\]|\$(\d{1,2})(?![.,]?\d)|\$ARGUMENTS")
+_PLACEHOLDER = re.compile(r"\$ARGUMENTS\[(\d{1,2})\]|\$(\d{1,2})(?![.,]?\d)|\$ARGUMENTS")
 
 
 def words_of(typed: str) -> list[str]:
-    """Quotes group words. A backslash or an apostrophe is only itself."""
+    """Quotes group words. A backslash, or an apostrophe within a word, has no special meaning."""
     return [single or re.sub(r'"([^"]*)"', r"\1", other) for single, other in _WORD.findall(typed)]
 
 
 def filled_in(template: str, typed: str) -> str:
-    """Words that have no place are added at the end. A place that has no word stays, as it may be a price."""
+    """Words without a placeholder are appended. A placeholder without a word stays, because `$5` may be a price."""
     words, used = words_of(typed), set[int]()
     # Claude Code has counted from $1 and from $0, and files of both kinds are in use.
-    first = 0 if any(place[2] == "0" for place in _PLACE.finditer(template)) else 1
+    first = 0 if any(match[2] == "0" for match in _PLACEHOLDER.finditer(template)) else 1
 
-    def value(place: re.Match[str]) -> str:
-        if not (place[1] or place[2]):
+    def value(match: re.Match[str]) -> str:
+        if not (match[1] or match[2]):
             used.update(range(len(words)))
             return typed
-        used.add(at := int(place[1]) if place[1] else int(place[2]) - first)
-        return words[at] if at in range(len(words)) else place[0]
+        used.add(index := int(match[1]) if match[1] else int(match[2]) - first)
+        return words[index] if index in range(len(words)) else match[0]
 
-    text = _PLACE.sub(value, template)
-    left = [word for at, word in enumerate(words) if at not in used]
-    return f"{text}\n\n{typed if len(left) == len(words) else ' '.join(left)}".strip()
+    text = _PLACEHOLDER.sub(value, template)
+    unused = [word for index, word in enumerate(words) if index not in used]
+    return f"{text}\n\n{typed if len(unused) == len(words) else ' '.join(unused)}".strip()

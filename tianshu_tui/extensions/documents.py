@@ -1,4 +1,4 @@
-"""A skill or a custom command: Markdown, with optional front matter."""
+"""Reads a skill or a custom command, which is a Markdown file with optional front matter."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.workspace.files.text import read_text
 
 MAX_BYTES = 128 * 1024
-MAX_DESCRIPTION = 400  # Characters. A skill's is paid for in every request.
+MAX_DESCRIPTION = 400  # In characters. A skill's description is sent in every request.
 MAX_FRONT_MATTER = 8000
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -27,7 +27,7 @@ class Document(Value):
     name: str
     description: str
     body: str
-    folder: Path | None = None  # Of a SKILL.md, whose text may refer to the files beside it.
+    folder: Path | None = None  # It is set for a SKILL.md, whose text may refer to the files beside it.
     triggers: tuple[str, ...] = ()
     argument_hint: str = ""
     user_only: bool = False
@@ -57,7 +57,7 @@ def read_document(file: Path, name: str, *, may_rename: bool) -> Document:
     """Raises `Malformed` or `OSError`."""
     if file.stat().st_size > MAX_BYTES:
         raise Malformed(f"it is over {MAX_BYTES // 1024} KB. Move the details to a file that it names")
-    fields, body = _split(read_text(file, MAX_BYTES + 1).strip())
+    fields, body = _split_front_matter(read_text(file, MAX_BYTES + 1).strip())
     if not body:
         raise Malformed("it holds no instructions, or is not a text file")
     try:
@@ -80,7 +80,7 @@ def read_document(file: Path, name: str, *, may_rename: bool) -> Document:
     )
 
 
-def _split(text: str) -> tuple[dict[str, object], str]:
+def _split_front_matter(text: str) -> tuple[dict[str, object], str]:
     if text.partition("\n")[0].rstrip() != "---":
         return {}, text
     if doubled := _DOUBLED_OPENING.match(text):
@@ -89,18 +89,18 @@ def _split(text: str) -> tuple[dict[str, object], str]:
         raise Malformed("its front matter has no closing ---")
     if len(match[1]) > MAX_FRONT_MATTER:
         raise Malformed(f"its front matter is over {MAX_FRONT_MATTER:,} characters")
-    front_matter = match[1].replace("\N{NO-BREAK SPACE}", " ")  # As pasted from a web page.
+    front_matter = match[1].replace("\N{NO-BREAK SPACE}", " ")  # Text pasted from a web page has these.
     try:
-        fields = _parsed(front_matter)
+        fields = _load_yaml(front_matter)
     except Malformed:
         # Other agents accept `description: Use when: testing` and `argument-hint: [a] [b]`, which are not YAML.
-        fields = _parsed(
+        fields = _load_yaml(
             _PROSE_FIELD.sub(lambda field: f"{field[1]}: {json.dumps(field[2], ensure_ascii=False)}", front_matter)
         )
     return fields, text[match.end() :].strip()
 
 
-def _parsed(front_matter: str) -> dict[str, object]:
+def _load_yaml(front_matter: str) -> dict[str, object]:
     import yaml
 
     try:

@@ -1,4 +1,4 @@
-"""A tool turns its input into an `Action`, which says what it would do before anything is done."""
+"""The interface of tools. A tool turns its input into an `Action`, which declares its effects before it runs."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -30,7 +30,7 @@ class Command(Value):
 
 
 class Link(Value):
-    """Another name for a file, which the policy judges too."""
+    """A symbolic link by which a call named a file. The policy judges both paths."""
 
     name: Path
     target: Path
@@ -46,13 +46,13 @@ class Site(Value):
 
 
 class Effects(Value):
-    """Paths are absolute, with links resolved. Reading a folder means listing or searching it."""
+    """What a call would touch. Paths are absolute, with links resolved. Listing or searching a folder reads it."""
 
     reads: tuple[Path, ...] = ()
     writes: tuple[Path, ...] = ()
     runs: Command | None = None
     fetches: Site | None = None
-    links: tuple[Link, ...] = ()  # The names by which the call gave its paths, where those were links.
+    links: tuple[Link, ...] = ()
     mcp_server: str = ""
 
     @property
@@ -61,7 +61,7 @@ class Effects(Value):
 
 
 class Output(Value):
-    """Becomes the call's `ToolResult`. The `facts` are logged right behind it."""
+    """What an action returns. It becomes the call's `ToolResult`, and the `facts` are logged right after that."""
 
     text: str
     summary: str = ""
@@ -69,13 +69,13 @@ class Output(Value):
     diff: str = ""
     images: tuple[Image, ...] = ()
     facts: tuple[Entry, ...] = ()
-    originals: tuple[tuple[Path, bytes | None], ...] = ()  # What a file tool's files held before; never logged.
-    exit_code: int | None = None  # Of a command that ended by itself.
-    job: int | None = None  # The background command that it is about.
+    originals: tuple[tuple[Path, bytes | None], ...] = ()  # The files' bytes before an edit. They are never logged.
+    exit_code: int | None = None  # It is set only if a command ended by itself.
+    job: int | None = None  # The number of the background job that the output is about.
 
 
 class Interrupted(BaseException):
-    """Raised in place of a cancellation by an action that has something to show for its time."""
+    """An action raises this in place of `CancelledError` when it has partial output to report."""
 
     def __init__(self, output: Output) -> None:
         self.output = output
@@ -86,21 +86,21 @@ class CallContext(Value):
     emit: Emit
     artifacts: Path  # This session's folder for long output and images; it may not exist yet.
     may_read: Callable[[Path], bool]  # Whether a file that a search comes across may be shown to the model.
-    masker: Masker = field(default_factory=Masker)  # For what goes to an artifact or a terminal rather than the log.
-    own: bool = False  # The user's own command: it keeps their editor, and its full screens are theirs alone.
-    sandboxed: bool = False  # Where the call's command is to run.
+    masker: Masker = field(default_factory=Masker)  # It masks text that bypasses the log, such as an artifact's.
+    own: bool = False  # The user typed the command, so it keeps their editor, and the model sees no full screen of it.
+    sandboxed: bool = False  # Whether the call's command runs in the sandbox.
 
 
 class Action(Value):
     title: str
     effects: Effects
     run: Callable[[CallContext], Awaitable[Output]]
-    preview: Callable[[], Awaitable[str]] | None = None  # The diff to approve; changes nothing.
+    preview: Callable[[], Awaitable[str]] | None = None  # It returns the diff to approve, and changes nothing.
     resolve: "Callable[[], Awaitable[Action]] | None" = None
 
     @classmethod
     def deferred(cls, title: str, reads: Effects, resolve: "Callable[[], Awaitable[Action]]") -> "Action":
-        """For a tool that must read to learn what it would change. The policy judges the reading, then the outcome."""
+        """Makes an action that must read to learn what it would change. The policy judges the read, then the change."""
 
         async def run(_: CallContext) -> Output:
             raise AssertionError("Only the action that it resolves to can run.")

@@ -1,4 +1,4 @@
-"""What `team` and `council_convene` take. The rest of them is imported at first use."""
+"""The arguments of `team` and `council_convene`. They are apart from those tools' code, which loads at first use."""
 
 from typing import Annotated
 
@@ -6,7 +6,7 @@ from pydantic import Field
 
 from tianshu_tui.protocol.tools import ToolInput
 
-MOST_TASKS = 64
+MAX_TEAM_TASKS = 64
 MOST_ROUNDS = 5
 _Objective = Annotated[str, Field(pattern=r"\S", max_length=50_000)]
 
@@ -22,7 +22,7 @@ class TaskInput(ToolInput):
 class TeamInput(ToolInput):
     """Run tasks {id, objective, files, after?} in parallel, tested waves; none resumes."""
 
-    tasks: Annotated[tuple[TaskInput, ...], Field(max_length=MOST_TASKS)] = ()
+    tasks: Annotated[tuple[TaskInput, ...], Field(max_length=MAX_TEAM_TASKS)] = ()
 
 
 class CouncilInput(ToolInput):

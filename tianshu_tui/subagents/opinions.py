@@ -1,6 +1,6 @@
-"""What a council's seats answer, where they conflict, and the Markdown plan that comes of it.
+"""Compares the opinions of a council's seats (its expert subagents), and writes the resulting plan in Markdown.
 
-A seat's words are put on one line, so that they cannot start a section of their own.
+A seat's text is put on one line, so that it cannot start a Markdown section of its own.
 """
 
 from collections.abc import Mapping, Sequence
@@ -34,24 +34,24 @@ class Opinion(Result):
 
 
 class Seated(Value):
-    """A seat after a round. One that failed keeps the opinion that it had before, if any."""
+    """One seat's result after a round. A seat that failed keeps its earlier opinion, if it has one."""
 
     model: str
     opinion: Opinion | None
     problem: str = ""
 
 
-Round = Mapping[str, Seated]  # By the seat's name.
-Sides = dict[str, Position]  # Likewise.
+Round = Mapping[str, Seated]  # The keys are the seats' names.
+Sides = dict[str, Position]  # Each seat's position on one subject, by the seat's name.
 
 
 def positions(seats: Round) -> dict[str, Sides]:
-    """By subject, however the seats capitalized or quoted it."""
+    """Groups the seats' positions by subject, ignoring case and quotes."""
     found: dict[str, Sides] = {}
     for name, opinion in _opinions(seats).items():
         overall = Position(subject=GOING_AHEAD, stance=opinion.stance, reason=opinion.summary)
         for position in (*opinion.positions, overall):
-            found.setdefault(_key(position.subject), {})[name] = position
+            found.setdefault(_normalize(position.subject), {})[name] = position
     return found
 
 
@@ -74,33 +74,33 @@ def described(disputes: Mapping[str, Sides]) -> list[str]:
 def outcome(rounds: Sequence[Round]) -> str:
     if len(_opinions(rounds[-1])) < 2:
         return "Only one seat answered"
-    if still := conflicts(rounds[-1]):
-        return f"Not converged after {counted(len(rounds), 'round')}: {counted(len(still), 'disagreement')} left"
+    if unresolved := conflicts(rounds[-1]):
+        return f"Not converged after {counted(len(rounds), 'round')}: {counted(len(unresolved), 'disagreement')} left"
     return f"Converged after {len(rounds)} rounds" if len(rounds) > 1 else "Converged: no conflict in the first round"
 
 
 def as_markdown(objective: str, rounds: Sequence[Round]) -> str:
-    last, still = rounds[-1], conflicts(rounds[-1])
+    last, unresolved = rounds[-1], conflicts(rounds[-1])
     settled = {
-        subject: sides for seats in rounds for subject, sides in conflicts(seats).items() if subject not in still
+        subject: sides for seats in rounds for subject, sides in conflicts(seats).items() if subject not in unresolved
     }
     sections = {
-        "Plan": _plan(last),
-        "Open disagreements": described(still),
-        "Settled by rebuttal": [_settlement(sides, positions(last).get(key, {})) for key, sides in settled.items()],
-        "Seats": [line for name, seat in last.items() for line in _contribution(name, seat, still)],
+        "Plan": _plan_lines(last),
+        "Open disagreements": described(unresolved),
+        "Settled by rebuttal": [_settled_line(sides, positions(last).get(key, {})) for key, sides in settled.items()],
+        "Seats": [line for name, seat in last.items() for line in _seat_lines(name, seat, unresolved)],
     }
     parts = [f"## {title}\n\n" + "\n".join(lines) for title, lines in sections.items() if lines]
     return "\n\n".join([f"# Council: {one_line(objective)[:200]}", f"**{outcome(rounds)}.**", *parts])
 
 
-def _plan(seats: Round) -> list[str]:
-    """Each seat's steps in its own order, the first ones first. Those that several proposed are listed once."""
+def _plan_lines(seats: Round) -> list[str]:
+    """Interleaves the seats' steps, keeping each seat's order. A step that several proposed is listed once."""
     opinions = _opinions(seats)
-    ranked = [(at, name, step) for name, opinion in opinions.items() for at, step in enumerate(opinion.steps)]
+    ranked = [(index, name, step) for name, opinion in opinions.items() for index, step in enumerate(opinion.steps)]
     steps: dict[str, tuple[str, list[str]]] = {}
     for _, name, step in sorted(ranked, key=lambda row: row[0]):
-        steps.setdefault(_key(step), (one_line(step), []))[1].append(name)
+        steps.setdefault(_normalize(step), (one_line(step), []))[1].append(name)
     lines = [f"{number}. {step} ({', '.join(names)})" for number, (step, names) in enumerate(steps.values(), 1)]
     if any(opinion.stance == "for" for opinion in opinions.values()):
         return lines
@@ -108,19 +108,19 @@ def _plan(seats: Round) -> list[str]:
     return [rejection, "", *lines] if lines else [rejection]
 
 
-def _settlement(before: Sides, now: Sides) -> str:
+def _settled_line(before: Sides, now: Sides) -> str:
     moved = [name for name, side in before.items() if name not in now or now[name].stance != side.stance]
     return f"- **{_subject(before)}**: now {''.join(_stances(now)) or 'dropped'}; {', '.join(moved)} gave way."
 
 
-def _contribution(name: str, seat: Seated, disputed: Mapping[str, Sides]) -> list[str]:
+def _seat_lines(name: str, seat: Seated, disputed: Mapping[str, Sides]) -> list[str]:
     head = f"- **{name}** ({seat.model})"
     if not (opinion := seat.opinion):
         return [f"{head} gave no opinion: {one_line(seat.problem)}"]
-    own = [side for side in opinion.positions if _key(side.subject) not in disputed]
+    undisputed = [side for side in opinion.positions if _normalize(side.subject) not in disputed]
     return [
         f"{head}, {opinion.stance}, {opinion.confidence:.0%} sure: {one_line(opinion.summary)}",
-        *(f"  - {side.stance.capitalize()} {one_line(side.subject)}: {one_line(side.reason)}" for side in own),
+        *(f"  - {side.stance.capitalize()} {one_line(side.subject)}: {one_line(side.reason)}" for side in undisputed),
         *([f"  - Evidence: {one_line('; '.join(opinion.evidence))}"] if opinion.evidence else []),
         *(
             [f"  - Its rebuttal failed, so this is its earlier opinion: {one_line(seat.problem)}"]
@@ -142,5 +142,5 @@ def _subject(sides: Sides) -> str:
     return one_line(next(iter(sides.values())).subject)
 
 
-def _key(text: str) -> str:
+def _normalize(text: str) -> str:
     return one_line(text.replace("`", "")).casefold().removeprefix("./").strip("\"'./")

@@ -1,9 +1,9 @@
-"""What a subagent is asked, and what comes back."""
+"""An order is a task for one subagent. This module builds its prompt, and parses the subagent's JSON answer."""
 
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -13,8 +13,8 @@ from tianshu_tui.protocol.entries import SubagentState
 from tianshu_tui.subagents.tool import Kind
 from tianshu_tui.subagents.worktree import Patch
 
-MOST_RESULT_CHARACTERS = 20_000
-_DUTIES: dict[Kind, str] = {
+MAX_RESULT_CHARACTERS = 20_000
+_INSTRUCTIONS: dict[Kind, str] = {
     "code_search": "Find what is asked for. You cannot change anything.",
     "review": "Review what is named, and report its faults, gravest first. You cannot change anything.",
     "verify": "Check whether the claim holds, by running checks where you can. No change of yours is kept.",
@@ -24,12 +24,12 @@ _DUTIES: dict[Kind, str] = {
 
 
 class Result(InputModel):
-    """The base of every result. `SHAPE` is what the subagent is shown of it."""
+    """The base of every subagent's answer. `SHAPE` describes its JSON to the subagent."""
 
     SHAPE: ClassVar[str]
 
     success: bool = True
-    confidence: Annotated[float, Field(ge=0, le=1)]
+    confidence: float = Field(ge=0, le=1)
     evidence: tuple[str, ...] = ()
 
 
@@ -46,12 +46,12 @@ class Order(Value):
     kind: Kind
     objective: str
     files: tuple[str, ...] = ()
-    role: str = ""  # Begins the subagent's name, in place of the kind.
-    model: str | None = None  # provider/id, or a profile. Without one it is routed.
+    role: str = ""  # If set, the subagent's name starts with this instead of the kind.
+    model: str | None = None  # It is provider/id or a profile. Without one, routing picks the model.
     result: type[Result] = Findings
 
     def prompt(self, worktree: Path | None) -> str:
-        lines = [_DUTIES[self.kind]]
+        lines = [_INSTRUCTIONS[self.kind]]
         if worktree:
             lines.append(f"You work in a copy of the project: paths are now relative to {worktree}")
         lines.append(f"End with one JSON object and nothing else: {self.result.SHAPE}")
@@ -65,11 +65,11 @@ class Report(Value):
     name: str
     state: SubagentState
     model: str = ""
-    result: Result | None = None  # Of the order's type, if the state is "done".
+    result: Result | None = None  # It has the order's result type, and is set if the state is "done".
     problem: str = ""
-    partial: str = ""  # What one that did not finish had done.
+    partial: str = ""  # What the subagent had done, if it did not finish.
     patch: Patch | None = None  # Its worktree stays until the patch is applied.
-    written_in_place: tuple[str, ...] | None = None  # By its file tools, if it changed the project itself.
+    written_in_place: tuple[str, ...] | None = None  # The files that it wrote in the project itself, if it did.
     is_out_of_budget: bool = False
 
     @property
@@ -82,15 +82,15 @@ class Malformed(Exception):
 
 
 def parse_result(kind: type[Result], answer: str) -> Result:
-    """Models put prose and fences around it, so the last object counts."""
-    if len(answer) > MOST_RESULT_CHARACTERS:
-        raise Malformed(f"it is over the limit of {MOST_RESULT_CHARACTERS:,} characters")
-    decoder, found, at = json.JSONDecoder(strict=False), None, answer.find("{")
-    while at >= 0:
-        end = at + 1
+    """Parses the last JSON object in the answer, because models put prose and fences around it."""
+    if len(answer) > MAX_RESULT_CHARACTERS:
+        raise Malformed(f"it is over the limit of {MAX_RESULT_CHARACTERS:,} characters")
+    decoder, found, start = json.JSONDecoder(strict=False), None, answer.find("{")
+    while start >= 0:
+        end = start + 1
         with suppress(ValueError, RecursionError):
-            found, end = decoder.raw_decode(answer, at)
-        at = answer.find("{", end)
+            found, end = decoder.raw_decode(answer, start)
+        start = answer.find("{", end)
     if found is None:
         raise Malformed("it holds no JSON object")
     try:

@@ -1,1 +1,1 @@
-"""The file, shell and web tools. Each is one input model and one function."""
+"""The file, shell and web tools. Each file has an input model and a function that turns it into an `Action`."""

@@ -1,3 +1,5 @@
+"""The `apply_patch` tool, which changes several files at once, all or none."""
+
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, ToolInput
 from tianshu_tui.workspace.files.drafts import Draft, writing

@@ -1,4 +1,4 @@
-from typing import Annotated
+"""The `ask_user` tool, which puts a question to the user."""
 
 from pydantic import Field
 
@@ -10,7 +10,7 @@ class AskUserInput(ToolInput):
     """Ask the user for a decision. They pick a choice or type an answer."""
 
     question: str
-    choices: Annotated[list[str], Field(max_length=9)] = Field(default_factory=list)
+    choices: list[str] = Field(default_factory=list, max_length=9)
 
 
 def ask_user(asker: Asker, args: AskUserInput) -> Action:

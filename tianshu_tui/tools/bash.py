@@ -1,4 +1,4 @@
-from typing import Annotated
+"""The `bash` tool, which runs a shell command or starts it as a background job."""
 
 from pydantic import Field
 
@@ -11,9 +11,9 @@ class BashInput(ToolInput):
     """Run a command in a fresh shell; only `cd` persists. Long output is cut and saved to a file."""
 
     command: str
-    timeout_s: Annotated[float, Field(gt=0, description="Default 120")] | None = None
-    background: Annotated[bool, Field(description="Start it as a job, e.g. a server")] = False
-    outside_sandbox: Annotated[bool, Field(description="Only after a sandbox denial")] = False
+    timeout_s: float | None = Field(default=None, gt=0, description="Default 120")
+    background: bool = Field(default=False, description="Start it as a job, e.g. a server")
+    outside_sandbox: bool = Field(default=False, description="Only after a sandbox denial")
 
 
 def bash(shell: Shell, args: BashInput) -> Action:

@@ -1,14 +1,17 @@
+"""The `diff` tool, which shows git's changes without the content of secret or denied files."""
+
 import asyncio
 import re
 import shlex
-from typing import Annotated
 
 from pydantic import Field
 
 from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Command, Effects, Output, ToolInput
+from tianshu_tui.workspace.files.comparison import shown_to_model, within_limit
 from tianshu_tui.workspace.files.known_files import Files
+from tianshu_tui.workspace.git.comparing import Span, compare, fork_point
 
 DIFF_CHARACTERS = 30_000
 
@@ -17,7 +20,7 @@ class DiffInput(ToolInput):
     """Show uncommitted changes, new files too."""
 
     path: str | None = None
-    base: Annotated[str, Field(description="or A..B")] = "HEAD"
+    base: str = Field(default="HEAD", description="or A..B")
     staged: bool = False
 
 
@@ -27,13 +30,10 @@ def diff(files: Files, args: DiffInput) -> Action:
     if not (revisions := re.fullmatch(r"(\w[\w./~^@{}+#-]*?)(?:(\.\.\.?)(\w[\w./~^@{}+#-]*))?", args.base)):
         raise ToolError("base must name a commit, or two as A..B.")
     start, dots, end = revisions.groups("")
-    # The policy is asked about the names alone, as the content of a guarded file is never read.
+    # The policy judges a command that shows only names, because a secret or denied file's content is never read.
     words = ["git", "diff", "--name-only", *(["--cached"] if args.staged else ()), args.base, "--", str(within)]
 
     async def run(context: CallContext) -> Output:
-        from tianshu_tui.workspace.files.comparison import shown_to_model, within_limit
-        from tianshu_tui.workspace.git.comparing import Span, compare, fork_point
-
         try:
             span = Span(await fork_point(project, start, end) if dots == "..." else start, end, args.staged)
             found = await compare(project, span, shown_to_model(context.may_read), within=within)

@@ -1,3 +1,5 @@
+"""The `edit_file` tool, which replaces exact text in a file."""
+
 from tianshu_tui.base.text import counted
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, ToolInput

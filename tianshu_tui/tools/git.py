@@ -1,33 +1,33 @@
+"""The `git` tool, which runs one git command and keeps secret files out of commits."""
+
 import shlex
-from typing import Annotated
 
 from msgspec.structs import replace
 from pydantic import Field
 
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Command, Effects, Output, ToolInput
+from tianshu_tui.workspace.files.comparison import shown_to_model
+from tianshu_tui.workspace.git.sparing import narrowed
 from tianshu_tui.workspace.shell import Shell
 
 
 class GitInput(ToolInput):
     """Run git. Commits leave secret files out."""
 
-    args: Annotated[str, Field(description="e.g. commit -am 'Fix x'")]
+    args: str = Field(description="e.g. commit -am 'Fix x'")
 
 
 def git(shell: Shell, args: GitInput) -> Action:
-    words = _words(args.args)
-    command = Command(_line(words), shell.cwd)
+    words = _split_args(args.args)
+    command = Command(_command_line(words), shell.cwd)
 
     async def run(context: CallContext) -> Output:
-        from tianshu_tui.workspace.files.comparison import shown_to_model
-        from tianshu_tui.workspace.git.sparing import narrowed
-
         try:
             narrow = await narrowed(words, command.cwd, shown_to_model(context.may_read))
         except TianshuError as error:
             raise ToolError(str(error)) from None
-        output = await shell.run(replace(command, text=" && ".join(map(_line, narrow.commands))), context)
+        output = await shell.run(replace(command, text=" && ".join(map(_command_line, narrow.commands))), context)
         if not narrow.left_out:
             return output
         names = ", ".join(narrow.left_out)
@@ -37,7 +37,7 @@ def git(shell: Shell, args: GitInput) -> Action:
     return Action(shlex.join(words), Effects(runs=command), run)
 
 
-def _words(text: str) -> list[str]:
+def _split_args(text: str) -> list[str]:
     try:
         words = shlex.split(text)
     except ValueError as error:
@@ -50,5 +50,5 @@ def _words(text: str) -> list[str]:
     return words
 
 
-def _line(words: list[str]) -> str:
+def _command_line(words: list[str]) -> str:
     return shlex.join(["git", *words])

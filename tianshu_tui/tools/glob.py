@@ -1,3 +1,5 @@
+"""The `glob` tool, which finds files by name."""
+
 import os
 
 from tianshu_tui.base.text import counted

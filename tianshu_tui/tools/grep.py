@@ -1,3 +1,5 @@
+"""The `grep` tool, which searches the contents of files."""
+
 from itertools import islice
 
 from tianshu_tui.base.text import counted
@@ -12,7 +14,7 @@ from tianshu_tui.workspace.search.search import Searcher, label_prefix, searchin
 from tianshu_tui.workspace.search.searcher import Match
 
 SHOWN_LINES = 100
-LINES_PER_FILE = 5  # At least; more when few files match.
+LINES_PER_FILE = 5  # Each file gets at least this many, and more when few files match.
 LINE_CHARACTERS = 240
 COUNTED_FILES = 2000  # Asking the policy about many more takes longer than the search.
 
@@ -37,9 +39,9 @@ def grep(files: Files, args: GrepInput) -> Action:
         counts = searcher.count(Scope.of(target.path, files.paths.project), wanted.name_filter, args.pattern)
         if args.glob:
             counts = {path: counts[path] for path in wanted.select(list(counts))}
-        # Even to say that a guarded file matches would give its content away, one guess at a time.
+        # Even saying that a secret or denied file matches would give its content away, one guess at a time.
         allowed = (path for path in sorted(counts) if context.may_read(target.path / path))
-        return _show(
+        return _format_matches(
             searcher, target, args.pattern, {path: counts[path] for path in islice(allowed, COUNTED_FILES + 1)}
         )
 
@@ -53,19 +55,19 @@ def grep(files: Files, args: GrepInput) -> Action:
 
 
 def _search_file(searcher: Searcher, target: Target, pattern: str) -> Output:
-    """The policy has already been asked about this very file."""
+    """Searches one file, which the policy has already allowed."""
     with opened(target) as file:
         if decode(file.read(2**16), whole=False) is None:
             raise ToolError(f"{target.label} is a binary file. Search it with a command.")
     name = target.path.name
     matches = searcher.matches(target.path.parent, [name], pattern, SHOWN_LINES + 1).get(name, [])
-    lines = _numbered(matches[:SHOWN_LINES], pattern)
+    lines = _numbered_lines(matches[:SHOWN_LINES], pattern)
     if len(matches) > SHOWN_LINES:
         return Output("\n".join([*lines, "[More lines match. Narrow the pattern.]"]), f"over {SHOWN_LINES} matches")
     return Output("\n".join(lines) or "No matches.", counted(len(lines), "match", "matches"))
 
 
-def _show(searcher: Searcher, folder: Target, pattern: str, counts: dict[str, int]) -> Output:
+def _format_matches(searcher: Searcher, folder: Target, pattern: str, counts: dict[str, int]) -> Output:
     per_file = _lines_per_file(counts)
     paths, chosen, room = sorted(counts), [], SHOWN_LINES
     for path in paths:
@@ -78,7 +80,7 @@ def _show(searcher: Searcher, folder: Target, pattern: str, counts: dict[str, in
     prefix, lines = label_prefix(folder), []
     for path in chosen:
         heading = f" (first {per_file} of {counts[path]:,})" if counts[path] > per_file else ""
-        lines += [prefix + path + heading, *_numbered(found.get(path, []), pattern)]
+        lines += [prefix + path + heading, *_numbered_lines(found.get(path, []), pattern)]
     if len(counts) > COUNTED_FILES:
         lines.append(f"[Over {COUNTED_FILES:,} files match. Narrow the pattern, path or glob.]")
         return Output("\n".join(lines), f"matches in over {COUNTED_FILES:,} files")
@@ -92,7 +94,7 @@ def _show(searcher: Searcher, folder: Target, pattern: str, counts: dict[str, in
 
 
 def _lines_per_file(counts: dict[str, int]) -> int:
-    """As many as fit, so that one noisy file does not crowd out the others."""
+    """Returns the most lines that each file can get, so that one noisy file does not crowd out the others."""
     if len(counts) >= SHOWN_LINES:
         return LINES_PER_FILE
     shares = range(SHOWN_LINES, LINES_PER_FILE, -1)
@@ -100,13 +102,15 @@ def _lines_per_file(counts: dict[str, int]) -> int:
     return next(fitting, LINES_PER_FILE)
 
 
-def _numbered(matches: list[Match], pattern: str) -> list[str]:
+def _numbered_lines(matches: list[Match], pattern: str) -> list[str]:
     sample = decode(b"".join(match.line + b"\n" for match in matches)[: 2**16], whole=False)
     encoding = sample.encoding if sample else "utf-8"
-    return [f"{match.number}:{_around_match(match.line.decode(encoding, 'replace'), pattern)}" for match in matches]
+    return [
+        f"{match.number}:{_clip_around_match(match.line.decode(encoding, 'replace'), pattern)}" for match in matches
+    ]
 
 
-def _around_match(line: str, pattern: str) -> str:
+def _clip_around_match(line: str, pattern: str) -> str:
     if len(line) <= LINE_CHARACTERS:
         return line
     from tianshu_tui.workspace.search.scanner import match_start

@@ -1,4 +1,6 @@
-from typing import Annotated, Literal
+"""The `job` tool, which reads, waits for or stops a background command."""
+
+from typing import Literal
 
 from pydantic import Field
 
@@ -6,16 +8,16 @@ from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
 from tianshu_tui.workspace.shell import Shell
 
-_USUAL_WAIT_SECONDS = 120
-_LONGEST_WAIT_SECONDS = 600
+_DEFAULT_WAIT_SECONDS = 120
+_MAX_WAIT_SECONDS = 600
 
 
 class JobInput(ToolInput):
     """Get a background job's new output. No id lists jobs."""
 
     id: int | None = None
-    action: Annotated[Literal["read", "wait", "stop"], Field(description="wait: until it exits")] = "read"
-    wait_s: Annotated[float, Field(ge=0, description="Longest wait for output or exit")] | None = None
+    action: Literal["read", "wait", "stop"] = Field(default="read", description="wait: until it exits")
+    wait_s: float | None = Field(default=None, ge=0, description="Longest wait for output or exit")
 
 
 def job(shell: Shell, args: JobInput) -> Action:
@@ -28,8 +30,8 @@ def job(shell: Shell, args: JobInput) -> Action:
         if args.action == "stop":
             return await shell.jobs.stop(args.id)
         until_exit = args.action == "wait"
-        usual = _USUAL_WAIT_SECONDS if until_exit else 0
-        wait_s = usual if args.wait_s is None else args.wait_s
-        return await shell.jobs.read(args.id, min(wait_s, _LONGEST_WAIT_SECONDS), until_exit=until_exit)
+        default = _DEFAULT_WAIT_SECONDS if until_exit else 0
+        wait_s = default if args.wait_s is None else args.wait_s
+        return await shell.jobs.read(args.id, min(wait_s, _MAX_WAIT_SECONDS), until_exit=until_exit)
 
     return Action("list" if args.id is None else f"{args.action} {args.id}", Effects(), run)

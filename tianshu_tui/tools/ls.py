@@ -1,3 +1,5 @@
+"""The `ls` tool, which lists one folder."""
+
 import asyncio
 import os
 

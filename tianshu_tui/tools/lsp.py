@@ -1,6 +1,8 @@
+"""The `lsp` tool, which asks a language server about a symbol, or renames one."""
+
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
@@ -17,12 +19,14 @@ class LspInput(ToolInput):
 
     action: Literal["definition", "references", "hover", "symbols", "rename"]
     path: str
-    symbol: Annotated[str, Field(max_length=200)] = ""
-    line: Annotated[int, Field(ge=1)] | None = None
-    new_name: Annotated[str, Field(max_length=200)] = ""
+    symbol: str = Field(default="", max_length=200)
+    line: int | None = Field(default=None, ge=1)
+    new_name: str = Field(default="", max_length=200)
 
 
-def lsp(files: Files, about: "Callable[[Target], AbstractAsyncContextManager[Questions]]", args: LspInput) -> Action:
+def lsp(
+    files: Files, query_server: "Callable[[Target], AbstractAsyncContextManager[Questions]]", args: LspInput
+) -> Action:
     if not args.symbol and args.action != "symbols":
         raise ToolError(f"{args.action} needs symbol: a name as it is written in the file.")
     if args.action == "rename" and len(args.new_name.split()) != 1:
@@ -30,14 +34,14 @@ def lsp(files: Files, about: "Callable[[Target], AbstractAsyncContextManager[Que
     target = files.target(args.path)
 
     async def run(_: CallContext) -> Output:
-        async with about(target) as questions:
+        async with query_server(target) as questions:
             if args.action == "symbols":
                 return await questions.symbols(args.symbol)
             ask = {"definition": questions.definition, "references": questions.references, "hover": questions.hover}
             return await ask[args.action](args.symbol, args.line)
 
     async def rename() -> Action:
-        async with about(target) as questions:
+        async with query_server(target) as questions:
             return await questions.rename(args.symbol, args.line, args.new_name.strip())
 
     title = " ".join(filter(None, [args.action, args.symbol, "in", target.label]))

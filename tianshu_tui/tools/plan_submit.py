@@ -1,6 +1,7 @@
+"""The `plan_submit` tool, which lets the user accept, edit or reject the model's plan."""
+
 import re
 from collections.abc import Callable
-from typing import Annotated
 
 from pydantic import Field
 
@@ -12,13 +13,13 @@ from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, Too
 
 _ACCEPT = {"Accept, and edit freely": Mode.ACCEPT_EDITS, "Accept, and ask before each change": Mode.DEFAULT}
 _EDIT, _REJECT = "Edit the steps", "Reject"
-_HOW = "`2 text` rewrites step 2, `2+ text` adds a step after it, and `2-` removes it."
+_EDIT_HELP = "`2 text` rewrites step 2, `2+ text` adds a step after it, and `2-` removes it."
 
 
 class PlanSubmitInput(ToolInput):
     """In plan mode, propose steps (strings)."""
 
-    steps: Annotated[list[str], Field(min_length=1, max_length=100)]
+    steps: list[str] = Field(min_length=1, max_length=100)
 
 
 def plan_submit(asker: Asker, enter: Callable[[Mode], None], args: PlanSubmitInput) -> Action:
@@ -26,9 +27,9 @@ def plan_submit(asker: Asker, enter: Callable[[Mode], None], args: PlanSubmitInp
 
     async def run(_: CallContext) -> Output:
         steps, choices = proposed, (*_ACCEPT, _EDIT, _REJECT)
-        while (answer := await asker.ask(f"The plan:\n{_listed(steps)}", choices, typed="shown")) == _EDIT:
-            steps = await _edited(asker, steps)
-        edits = "" if steps == proposed else f" The user edited it to:\n{_listed(steps)}"
+        while (answer := await asker.ask(f"The plan:\n{_numbered_list(steps)}", choices, typed="shown")) == _EDIT:
+            steps = await _edit_steps(asker, steps)
+        edits = "" if steps == proposed else f" The user edited it to:\n{_numbered_list(steps)}"
         if answer is None:
             return Output("Nobody accepted it. Give the plan as your answer.", "no answer")
         if answer == _REJECT:
@@ -44,9 +45,9 @@ def plan_submit(asker: Asker, enter: Callable[[Mode], None], args: PlanSubmitInp
     return Action(counted(len(proposed), "step"), Effects(), run)
 
 
-async def _edited(asker: Asker, steps: list[str]) -> list[str]:
+async def _edit_steps(asker: Asker, steps: list[str]) -> list[str]:
     problem = ""
-    while typed := await asker.ask(f"{_listed(steps)}\n\n{problem}{_HOW}", typed="shown"):
+    while typed := await asker.ask(f"{_numbered_list(steps)}\n\n{problem}{_EDIT_HELP}", typed="shown"):
         edit = re.fullmatch(r"(\d{1,3})(?:(-)|(\+?)[.:]?\s+(.+))", typed, re.DOTALL)
         if edit and (0 if edit[3] else 1) <= (number := int(edit[1])) <= len(steps):
             kept = steps[: number if edit[3] else number - 1]
@@ -56,5 +57,5 @@ async def _edited(asker: Asker, steps: list[str]) -> list[str]:
     return steps
 
 
-def _listed(steps: list[str]) -> str:
+def _numbered_list(steps: list[str]) -> str:
     return "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))

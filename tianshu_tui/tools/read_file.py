@@ -1,5 +1,7 @@
+"""The `read_file` tool, which reads a page of a text file, or an image."""
+
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Literal
 
 from msgspec.structs import replace
 from pydantic import Field
@@ -19,7 +21,7 @@ class ReadFileInput(ToolInput):
     """Read a text file or image. A re-read gives only what changed, unless fresh."""
 
     path: str
-    offset: Annotated[int, Field(description="First line")] = 1
+    offset: int = Field(default=1, description="First line")
     limit: int | None = None
     fresh: bool = False
 
@@ -36,8 +38,8 @@ def read_file(files: Files, args: ReadFileInput) -> Action:
                 return Output(f"[{description}]", description, images=(image,))
             file.seek(0)
             page = read_page(file, target.label, args.offset or 1, args.limit or None, check)
-        insists = args.fresh or files.was_just_abridged(target.path, page.digest or "")
-        return _answer(target, page, () if insists else files.shown(target.path), context.call_id)
+        wants_full_text = args.fresh or files.was_just_abridged(target.path, page.digest or "")
+        return _page_output(target, page, () if wants_full_text else files.shown(target.path), context.call_id)
 
     async def run(context: CallContext) -> Output:
         return await stoppable(lambda check: read(context, check))
@@ -45,7 +47,7 @@ def read_file(files: Files, args: ReadFileInput) -> Action:
     return Action(target.label, Effects(reads=(target.path,), links=target.links), run)
 
 
-def _answer(target: Target, page: Page, earlier: Sequence[Shown], call_id: str) -> Output:
+def _page_output(target: Target, page: Page, earlier: Sequence[Shown], call_id: str) -> Output:
     summary = counted(page.last_line, "line") if page.whole else f"lines {page.first_line:,}-{page.last_line:,}"
     if page.digest is None:
         return Output(_with_footer(page.text, page), summary)
@@ -74,5 +76,5 @@ def _with_footer(text: str, page: Page) -> str:
         footer = f"Line {page.first_line} of {extent}, cut after {len(text):,} characters. Use grep for the rest of it."
     else:
         footer = f"Lines {page.first_line}-{page.last_line} of {extent}."
-    onward = f" Go on with offset={page.last_line + 1}." if page.more else ""
-    return text.removesuffix("\n") + f"\n[{footer}{onward}]"
+    next_page = f" Go on with offset={page.last_line + 1}." if page.more else ""
+    return text.removesuffix("\n") + f"\n[{footer}{next_page}]"

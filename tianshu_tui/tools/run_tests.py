@@ -1,3 +1,5 @@
+"""The `run_tests` tool, which runs the project's tests and trims their output."""
+
 from collections.abc import Callable
 
 from msgspec.structs import replace

@@ -1,8 +1,10 @@
+"""The `search_code` tool, which ranks the project's files by topic."""
+
 import asyncio
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
@@ -24,22 +26,22 @@ LINE_CHARACTERS = 160
 class SearchCodeInput(ToolInput):
     """Rank files by topic, when you lack an exact name to grep."""
 
-    query: Annotated[str, Field(min_length=1, max_length=1000)]
+    query: str = Field(min_length=1, max_length=1000)
 
 
 def search_code(
-    files: Files, open_index: "Callable[[], Index]", admits: Callable[[Path], bool], args: SearchCodeInput
+    files: Files, open_index: "Callable[[], Index]", may_read: Callable[[Path], bool], args: SearchCodeInput
 ) -> Action:
     project = files.paths.project
 
-    def show(hits: "list[Hit]", masker: Masker) -> list[str]:
-        allowed = (hit for hit in hits if admits((project / hit.path).resolve()))
+    def excerpts(hits: "list[Hit]", masker: Masker) -> list[str]:
+        allowed = (hit for hit in hits if may_read((project / hit.path).resolve()))
         return list(islice(filter(None, (_excerpt(files, hit, args.query, masker) for hit in allowed)), SHOWN_FILES))
 
     async def run(context: CallContext) -> Output:
         index = open_index()
         hits = await index.search(args.query, lambda text: context.emit(ToolProgressed(context.call_id, text)))
-        shown = await asyncio.to_thread(show, hits, context.masker)
+        shown = await asyncio.to_thread(excerpts, hits, context.masker)
         text = "\n".join(shown) or "No matches. Try other words, or grep."
         if progress := index.indexing:
             text += f"\n[Incomplete: {progress} so far. Ask again later, or grep.]"
@@ -49,7 +51,7 @@ def search_code(
 
 
 def _excerpt(files: Files, hit: "Hit", query: str, masker: Masker) -> str:
-    """The chunk's place, and its lines that have the most of the query's words."""
+    """Returns the hit's file and line range, and its lines that hold the most words of the query."""
     from tianshu_tui.knowledge.search.chunks import source_of
     from tianshu_tui.knowledge.search.words import words
 

@@ -1,4 +1,4 @@
-from typing import Annotated
+"""The `todo` tool, which replaces the todo list."""
 
 from pydantic import Field
 
@@ -6,7 +6,7 @@ from tianshu_tui.protocol.entries import Todo, TodoList, TodoStatus
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
 
 
-class Item(ToolInput):
+class TodoItemInput(ToolInput):
     text: str
     status: TodoStatus = "pending"
 
@@ -14,7 +14,7 @@ class Item(ToolInput):
 class TodoInput(ToolInput):
     """Replace the todo list that the user sees. Keep one item `doing`."""
 
-    items: Annotated[list[Item], Field(max_length=100)]
+    items: list[TodoItemInput] = Field(max_length=100)
 
 
 def todo(args: TodoInput) -> Action:

@@ -1,3 +1,5 @@
+"""The `write_file` tool, which creates or replaces a whole file."""
+
 from tianshu_tui.protocol.tools import Action, ToolInput
 from tianshu_tui.workspace.files.drafts import writing
 from tianshu_tui.workspace.files.known_files import Files

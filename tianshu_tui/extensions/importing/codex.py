@@ -1,4 +1,4 @@
-"""Codex's `config.toml`, `hooks.json` and `rules/*.rules`."""
+"""Reads Codex's `config.toml`, `hooks.json` and `rules/*.rules`."""
 
 import ast
 import math
@@ -9,47 +9,49 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from tianshu_tui.extensions.importing.finds import Finds, Kind, json_of, text_of
+from tianshu_tui.extensions.importing.collected import AgentSetup, RuleKind, read_settings, read_source
 from tianshu_tui.policy.mcp import server_name, tool_name
 from tianshu_tui.policy.rules import MCP
 from tianshu_tui.protocol.entries import Json
 
-MOST_ALTERNATIVES = 1000
-_DECISIONS: dict[str, Kind] = {"allow": "allow", "prompt": "ask", "forbidden": "deny"}
+MAX_ALTERNATIVES = 1000
+_DECISIONS: dict[str, RuleKind] = {"allow": "allow", "prompt": "ask", "forbidden": "deny"}
 
 
-def read(project: Path | None) -> Finds:
-    finds = Finds("Codex", bool(project))
+def read(project: Path | None) -> AgentSetup:
+    setup = AgentSetup("Codex", bool(project))
     folder = project / ".codex" if project else Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
-    with finds.reading(file := folder / "config.toml"):
-        config = json_of(file, tomllib.loads)
-        finds.add_servers(config.get("mcp_servers", {}), partial(_server, finds))
+    with setup.reading_file(file := folder / "config.toml"):
+        config = read_settings(file, tomllib.loads)
+        setup.add_servers(config.get("mcp_servers", {}), partial(_translate_server, setup))
         # Codex keeps its own bookkeeping in this table too.
-        finds.add_hooks({key: value for key, value in config.get("hooks", {}).items() if key[0].isupper()}, _matcher)
-    with finds.reading(file := folder / "hooks.json"):
-        finds.add_hooks(json_of(file).get("hooks", {}), _matcher)
+        setup.add_hooks(
+            {key: value for key, value in config.get("hooks", {}).items() if key[0].isupper()}, _translate_matcher
+        )
+    with setup.reading_file(file := folder / "hooks.json"):
+        setup.add_hooks(read_settings(file).get("hooks", {}), _translate_matcher)
     for file in sorted(folder.glob("rules/*.rules")):
-        with finds.trying(str(file), "bash"):
+        with setup.skip_on_error(str(file), "bash"):
             # They are Starlark, whose syntax is Python's. Only calls with literal arguments are read; nothing is run.
-            for statement in ast.parse(text_of(file), file.name).body:
-                with finds.trying(f"{file}, line {statement.lineno}", "bash"):
-                    _add_rules(finds, statement)
-    return finds
+            for statement in ast.parse(read_source(file), file.name).body:
+                with setup.skip_on_error(f"{file}, line {statement.lineno}", "bash"):
+                    _add_rules(setup, statement)
+    return setup
 
 
-def _matcher(matcher: str) -> str:
-    """Every edit of Codex's is a patch."""
+def _translate_matcher(matcher: str) -> str:
+    """Codex makes every edit with `apply_patch`, so a hook on that must match our other editing tools too."""
     return f"{matcher}|Edit|Write" if "apply_patch" in matcher and "Edit" not in matcher else matcher
 
 
-def _server(finds: Finds, name: str, entry: Json) -> Json:
+def _translate_server(setup: AgentSetup, name: str, entry: Json) -> Json:
     for key in ("enabled_tools", "http_headers_helper"):
         if key in entry:
             raise ValueError(f'"{key}" is not supported')
     for tool in entry.get("disabled_tools", ()):
-        finds.add_rule("deny", tool_name(server_name(name), tool))
+        setup.add_rule("deny", tool_name(server_name(name), tool))
     if entry.get("default_tools_approval_mode") == "prompt" or entry.get("tools"):
-        finds.leave_out(f"the approval modes of {name}", "its calls ask until you allow them", f"{MCP}{name}")
+        setup.leave_out(f"the approval modes of {name}", "its calls ask until you allow them", f"{MCP}{name}")
     headers = entry.get("http_headers", {}) | {k: f"${{{v}}}" for k, v in entry.get("env_http_headers", {}).items()}
     if variable := entry.get("bearer_token_env_var"):
         headers["Authorization"] = f"Bearer ${{{variable}}}"
@@ -62,7 +64,7 @@ def _server(finds: Finds, name: str, entry: Json) -> Json:
     }
 
 
-def _add_rules(finds: Finds, statement: ast.stmt) -> None:
+def _add_rules(setup: AgentSetup, statement: ast.stmt) -> None:
     match statement:
         case ast.Expr(ast.Call(ast.Name("prefix_rule"), [], keywords)):
             try:
@@ -73,10 +75,10 @@ def _add_rules(finds: Finds, statement: ast.stmt) -> None:
             raise ValueError("it is not a plain prefix_rule(pattern=…)")
     kind = _DECISIONS[given.get("decision", "allow")]
     choices = [word if isinstance(word, list) else [word] for word in given["pattern"]]
-    if not choices or math.prod(map(len, choices)) > MOST_ALTERNATIVES:
-        raise ValueError(f"its pattern is empty, or stands for over {MOST_ALTERNATIVES:,} commands")
+    if not choices or math.prod(map(len, choices)) > MAX_ALTERNATIVES:
+        raise ValueError(f"its pattern is empty, or stands for over {MAX_ALTERNATIVES:,} commands")
     for words in product(*choices):
         if kind == "allow" and any("*" in word for word in words):
-            finds.leave_out(f"allow {shlex.join(words)}", "its star would be a wildcard here")
+            setup.leave_out(f"allow {shlex.join(words)}", "its star would be a wildcard here")
         else:
-            finds.add_rule(kind, f"bash({shlex.join(words)}:*)")
+            setup.add_rule(kind, f"bash({shlex.join(words)}:*)")

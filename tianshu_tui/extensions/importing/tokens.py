@@ -1,4 +1,4 @@
-"""Recognising tokens that were written into a setting, so that they are not copied."""
+"""Recognizes secret tokens in a setting, so that they are not copied."""
 
 import re
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from tianshu_tui.workspace.sandbox.environment import SECRET_NAME
 
 _LITERAL = r"""[^\s"'&$@/~.{][^\s"'&]{3,}"""
 # Each has one group, which is the token.
-_SHAPES = (
+_TOKEN_PATTERNS = (
     rf"(?i:\b(?:bearer|basic|authorization: *token) +)({_LITERAL})",
     rf"""(?i:(?:token|key|secret|password|passwd|pwd)["']?(?:=|: +|":) *["']?)({_LITERAL})""",
     rf"""(?i:--[\w-]*(?:token|key|secret|password) +["']?)({_LITERAL})""",
@@ -16,29 +16,29 @@ _SHAPES = (
     r"\b((?:sk|pk|rk|gh[a-z]|github_pat|glpat|xox[a-z]|ctx7sk)[-_][\w-]{12,}|AKIA\w{16}|eyJ[\w.-]{20,})",
     r"(?<![\w${])(?=[\w-]*\d[a-zA-Z])(?=[\w-]*[a-zA-Z]\d)(?=[\w-]*?[a-zA-Z\d]{12})([\w-]{24,})",
 )
-_TOKEN = re.compile("|".join(_SHAPES), re.ASCII)
+_TOKEN = re.compile("|".join(_TOKEN_PATTERNS), re.ASCII)
 _NO_SECRET = re.compile(r"(?i)(\w+ )?\$\{?[a-z_]\w*\}?|[/~.].*|true|false|\d{0,4}|https?://.*")
 
 
-def without_tokens(text: str, stand_in: Callable[[], str] = lambda: "(token)") -> str:
+def without_tokens(text: str, placeholder: Callable[[], str] = lambda: "(token)") -> str:
     def replaced(match: re.Match[str]) -> str:
         start, end = match.span(match.lastindex or 0)
-        return text[match.start() : start] + stand_in() + text[end : match.end()]
+        return text[match.start() : start] + placeholder() + text[end : match.end()]
 
     return _TOKEN.sub(replaced, text)
 
 
-def with_variables(server: str, entry: Json) -> tuple[Json, list[str]]:
-    """A server's entry with a variable in place of each token, and a line on what each variable must hold."""
-    wanted: dict[str, str] = {}
+def replace_tokens(server: str, entry: Json) -> tuple[Json, list[str]]:
+    """Returns a server's entry with a variable in place of each token, and a to-do line for each variable."""
+    variables: dict[str, str] = {}
 
     def variable(label: str, place: str) -> str:
-        stem, own = _shouted(server), _shouted(label)
-        name = own if own.startswith(f"{stem}_") else f"{stem}_{own}"
+        prefix, suffix = _upper_snake_case(server), _upper_snake_case(label)
+        name = suffix if suffix.startswith(f"{prefix}_") else f"{prefix}_{suffix}"
         name = f"MCP_{name}" if not name[0].isalpha() else name
-        while name in wanted:
+        while name in variables:
             name += "_2"
-        wanted[name] = place
+        variables[name] = place
         return f"${{{name}}}"
 
     def cleaned(value: object, name: str, place: str) -> object:
@@ -47,15 +47,17 @@ def with_variables(server: str, entry: Json) -> tuple[Json, list[str]]:
         if isinstance(value, list):  # An argument is named by the option before it.
             names = (str(item) if re.fullmatch(r"--?[\w-]+", str(item)) else "" for item in ["", *value])
             return [cleaned(item, name, place) for name, item in zip(names, value, strict=False)]
-        if SECRET_NAME.search(_shouted(name).replace("AUTHORIZATION", "AUTH")) and not _NO_SECRET.fullmatch(str(value)):
+        if SECRET_NAME.search(_upper_snake_case(name).replace("AUTHORIZATION", "AUTH")) and not _NO_SECRET.fullmatch(
+            str(value)
+        ):
             scheme = re.match(r"(?i)(bearer|basic|token) ", str(value))
             return f"{scheme[0]}{variable('TOKEN', place)}" if scheme else variable(name, place)
         return without_tokens(value, lambda: variable("TOKEN", place)) if isinstance(value, str) else value
 
     result = cleaned(entry, "", "")
     assert isinstance(result, dict)
-    return result, [f"export {name} with the token from its {place}" for name, place in wanted.items()]
+    return result, [f"export {name} with the token from its {place}" for name, place in variables.items()]
 
 
-def _shouted(name: str) -> str:
+def _upper_snake_case(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+|(?<=[a-z])(?=[A-Z])", "_", name).strip("_").upper()

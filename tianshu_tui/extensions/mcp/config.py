@@ -1,4 +1,4 @@
-"""The servers that the user's and the project's files define."""
+"""Reads and changes the MCP servers that the user's and the project's files define."""
 
 import json
 import re
@@ -26,7 +26,7 @@ PRESETS: dict[str, Json] = {"context7": {"type": "http", "url": "https://mcp.con
 
 Transport = Literal["stdio", "http", "sse"]
 _HTTP_SPELLINGS = ("streamable-http", "streamable_http", "streamableHttp")
-_ESCAPED = r"[\b\f\n\r\t]"  # What JSON makes of a single backslash before one of these letters.
+_ESCAPED = r"[\b\f\n\r\t]"  # JSON reads a single backslash before b, f, n, r or t as one of these.
 _MANGLED_PATH = re.compile(rf"(--?[\w-]+=)?[A-Za-z]:(\\.*)?{_ESCAPED}\w")
 
 
@@ -41,7 +41,7 @@ class OAuthEntry(ConfigSection):
 
 
 class ServerEntry(ConfigSection):
-    """Other agents keep keys of their own here, which are ignored."""
+    """One server in `mcp.json`. Other agents keep keys of their own here, which are ignored."""
 
     type: Transport | None = None
     command: str = ""
@@ -70,9 +70,9 @@ class ServerEntry(ConfigSection):
 
 
 def server_entry(written: Json, source: str) -> ServerEntry:
-    """Takes the spellings that other agents accept."""
+    """Validates an entry, also in the spellings that other agents accept."""
     given = {name: value for name, value in written.items() if value is not None}
-    given |= {name: _as_text(given[name]) for name in ("args", "env", "headers") if name in given}
+    given |= {name: _stringify(given[name]) for name in ("args", "env", "headers") if name in given}
     if given.get("type") in _HTTP_SPELLINGS:
         given["type"] = "http"
     if isinstance(oauth := given.get("oauth"), dict) and isinstance(oauth.get("scopes"), str):
@@ -89,23 +89,23 @@ def server_entry(written: Json, source: str) -> ServerEntry:
 
 
 def _mangled_paths(entry: ServerEntry) -> Iterator[str]:
-    """An argument or a variable may hold a script of several lines, so there it takes a drive letter to tell."""
+    """An argument or a variable may be a script of several lines, so it counts as a path only with a drive letter."""
     yield from (path for path in (entry.command, entry.cwd) if re.search(_ESCAPED, path))
     yield from filter(_MANGLED_PATH.match, (*entry.args, *entry.env.values()))
 
 
-def _as_text(value: object) -> object:
-    """People leave ports and switches unquoted."""
+def _stringify(value: object) -> object:
+    """Turns numbers and booleans into strings, because people leave ports and switches unquoted."""
     if isinstance(value, dict):
-        return {name: _as_text(part) for name, part in value.items()}
+        return {name: _stringify(part) for name, part in value.items()}
     if isinstance(value, list):
-        return list(map(_as_text, value))
+        return list(map(_stringify, value))
     return str(value).lower() if isinstance(value, int | float) else value
 
 
 class Definition(Value):
-    name: str  # As it stands in tools' names and in rules.
-    key: str  # As it stands in the file.
+    name: str  # The name in tool names and permission rules.
+    key: str  # The name as it is written in the file.
     file: Path
     entry: ServerEntry
 
@@ -121,23 +121,23 @@ def user_file(paths: Paths) -> Path:
 
 
 def load_definitions(paths: Paths, *, trust: bool = False, given: Json | None = None) -> Definitions:
-    """A later file wins a name. A project's file counts only with `trust`, or once the user has accepted it."""
-    found, own = Definitions(), user_file(paths)
-    found.servers.update(_defined(_read(own, found.warnings), own, found.warnings))
+    """A later file overrides an earlier one. A project's file counts only with `trust` or the user's acceptance."""
+    found, users_file = Definitions(), user_file(paths)
+    found.servers.update(_valid_definitions(_read_entries(users_file, found.warnings), users_file, found.warnings))
     for file in (paths.project / ".mcp.json", paths.project / ".tianshu" / "mcp.json"):
-        if file == own or not (entries := _read(file, found.warnings)):
+        if file == users_file or not (entries := _read_entries(file, found.warnings)):
             continue
         problems: list[str] = []
-        servers = dict(_defined(entries, file, problems))
-        scripts = (scripts_in(one.entry.words, paths.project, one.entry.cwd) for one in servers.values())
-        claims = Claims(file, {KEY: entries}, tuple(pair for named in scripts for pair in named.items()))
-        found.claims.append(claims)
-        if trust or verdict_on(claims, paths):
+        servers = dict(_valid_definitions(entries, file, problems))
+        scripts = (scripts_in(server.entry.words, paths.project, server.entry.cwd) for server in servers.values())
+        request = Claims(file, {KEY: entries}, tuple(pair for named in scripts for pair in named.items()))
+        found.claims.append(request)
+        if trust or verdict_on(request, paths):
             found.servers.update(servers)
             found.warnings += problems
         else:
-            found.warnings.append(claims.skipped)
-    found.servers.update(_defined(given or {}, Path("the editor"), found.warnings))
+            found.warnings.append(request.skipped)
+    found.servers.update(_valid_definitions(given or {}, Path("the editor"), found.warnings))
     found.servers = dict(sorted(found.servers.items()))
     return found
 
@@ -145,7 +145,7 @@ def load_definitions(paths: Paths, *, trust: bool = False, given: Json | None = 
 def add_server(paths: Paths, name: str, entry: Json, file: Path | None = None) -> None:
     """Saves an entry, written as in `mcp.json`, by default for all projects. A name that is taken is refused."""
     file = file or user_file(paths)
-    _definition(name, entry, file)
+    _parse_definition(name, entry, file)
     with editing_json(file) as data:
         entries = data[KEY] = _entries(data, file)
         if server_name(name) in map(server_name, entries):
@@ -154,7 +154,7 @@ def add_server(paths: Paths, name: str, entry: Json, file: Path | None = None) -
 
 
 def change_server(paths: Paths, name: str, changes: Json | None) -> None:
-    """None removes it. It need not be a valid entry."""
+    """Updates one of the user's servers. With None it removes the entry, even an invalid one."""
     with editing_json(file := user_file(paths)) as data:
         entries = _entries(data, file)
         if (key := next((key for key in entries if server_name(key) == server_name(name)), None)) is None:
@@ -163,10 +163,10 @@ def change_server(paths: Paths, name: str, changes: Json | None) -> None:
             del entries[key]
         else:
             entries[key] = {**entries[key], **changes} if isinstance(entries[key], dict) else entries[key]
-            _definition(key, entries[key], file)
+            _parse_definition(key, entries[key], file)
 
 
-def _read(file: Path, warnings: list[str]) -> Json:
+def _read_entries(file: Path, warnings: list[str]) -> Json:
     try:
         data = read_json(file)
         if data and KEY not in data:
@@ -183,11 +183,11 @@ def _entries(data: Json, file: Path) -> Json:
     return entries
 
 
-def _defined(entries: Json, file: Path, warnings: list[str]) -> Iterator[tuple[str, Definition]]:
+def _valid_definitions(entries: Json, file: Path, warnings: list[str]) -> Iterator[tuple[str, Definition]]:
     keys: dict[str, str] = {}
     for key, entry in entries.items():
         try:
-            definition = _definition(key, entry, file)
+            definition = _parse_definition(key, entry, file)
             if (first := keys.setdefault(definition.name, key)) != key:
                 raise TianshuError(f"{file}: server {key}: its tools would be named like those of {first}.")
             yield definition.name, definition
@@ -195,7 +195,7 @@ def _defined(entries: Json, file: Path, warnings: list[str]) -> Iterator[tuple[s
             warnings.append(f"{error} It is skipped.")
 
 
-def _definition(key: str, entry: object, file: Path) -> Definition:
+def _parse_definition(key: str, entry: object, file: Path) -> Definition:
     if not (key.strip() and isinstance(entry, dict)):
         raise TianshuError(f"{file}: server {key}: it needs a name, and its settings in braces.")
     return Definition(server_name(key), key, file, server_entry(entry, f"{file}: server {key}"))

@@ -1,4 +1,4 @@
-"""What one agent's files hold for one scope, gathered in our terms."""
+"""Collects what one agent's user or project settings hold, translated into our formats."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from typing import Literal
 from tianshu_tui.base.text import one_line
 from tianshu_tui.config.hooks import EVENTS, HookGroup
 from tianshu_tui.config.section import validated
-from tianshu_tui.extensions.importing.tokens import with_variables, without_tokens
+from tianshu_tui.extensions.importing.tokens import replace_tokens, without_tokens
 from tianshu_tui.extensions.mcp.config import server_entry
 from tianshu_tui.policy.rules import CLAUDE_TOOLS, MCP, Rule
 from tianshu_tui.protocol.entries import Json
@@ -18,23 +18,23 @@ from tianshu_tui.protocol.errors import TianshuError
 
 MAX_BYTES = 64 << 20  # Claude Code keeps history beside its settings.
 EVERYTHING = ""
-Kind = Literal["allow", "ask", "deny"]
-KINDS: tuple[Kind, ...] = ("deny", "ask", "allow")
-_FAMILIES = {
+RuleKind = Literal["allow", "ask", "deny"]
+RULE_KINDS: tuple[RuleKind, ...] = ("deny", "ask", "allow")
+_EQUIVALENT_TOOLS = {
     **dict.fromkeys(("grep", "glob", "ls"), "read_file"),
     **dict.fromkeys(("write_file", "apply_patch"), "edit_file"),
 }
 
 
 @dataclass(slots=True)
-class Finds:
+class AgentSetup:
     agent: str
     in_project: bool
-    servers: dict[str, tuple[Json, list[str]]] = field(default_factory=dict)  # With what is left for the user to do.
+    servers: dict[str, tuple[Json, list[str]]] = field(default_factory=dict)  # Each comes with the user's to-dos.
     hooks: list[tuple[str, Json]] = field(default_factory=list)  # An event, and a group with one hook.
-    rules: list[tuple[Kind, Rule]] = field(default_factory=list)
+    rules: list[tuple[RuleKind, Rule]] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
-    # Where a limit was lost, as the start of a `subject_of`. The allow rules that it held in check stay out too.
+    # A gap is the `rule_subject` prefix of a restriction that was left out. Allow rules under it are left out too.
     gaps: list[str] = field(default_factory=list)
 
     def leave_out(self, what: str, why: str, gap: str | None = None) -> None:
@@ -43,8 +43,8 @@ class Finds:
             self.gaps.append(gap)
 
     @contextmanager
-    def trying(self, what: str, gap: str | None = None) -> Iterator[None]:
-        """Other agents' files may have any shape, and one bad entry must not cost the rest."""
+    def skip_on_error(self, what: str, gap: str | None = None) -> Iterator[None]:
+        """Lists a failure as skipped. Other agents' files may have any shape, and a bad entry must not stop the rest."""
         try:
             yield
         except (TianshuError, ValueError, SyntaxError, OSError, RecursionError) as error:
@@ -53,32 +53,34 @@ class Finds:
             self.leave_out(what, "it does not have the expected shape", gap)
 
     @contextmanager
-    def reading(self, file: Path) -> Iterator[None]:
-        with self.trying(str(file), EVERYTHING):
+    def reading_file(self, file: Path) -> Iterator[None]:
+        with self.skip_on_error(str(file), EVERYTHING):
             yield
 
-    def add_servers(self, servers: Json, translated: Callable[[str, Json], Json]) -> None:
+    def add_servers(self, servers: Json, translate: Callable[[str, Json], Json]) -> None:
         for name, entry in servers.items():
-            with self.trying(f"server {name}", f"{MCP}{name}"):
-                given = {key: value for key, value in translated(name, entry).items() if value}
+            with self.skip_on_error(f"server {name}", f"{MCP}{name}"):
+                given = {key: value for key, value in translate(name, entry).items() if value}
                 server_entry(given, "its entry")
-                self.servers[name] = with_variables(name, given)
+                self.servers[name] = replace_tokens(name, given)
 
-    def add_hooks(self, events: Json, matcher_of: Callable[[str], str] = str) -> None:
+    def add_hooks(self, events: Json, translate_matcher: Callable[[str], str] = str) -> None:
         for event, groups in events.items():
             gap = EVERYTHING if event in ("PreToolUse", "PermissionRequest") else None
-            with self.trying(f"{event} hooks", gap):
+            with self.skip_on_error(f"{event} hooks", gap):
                 for group in groups:
                     for hook in group["hooks"]:
-                        with self.trying(f"{event} hook {hook.get('command', '')}".strip(), gap):
-                            self.hooks.append((event, _group(event, matcher_of(group.get("matcher") or ""), hook)))
+                        with self.skip_on_error(f"{event} hook {hook.get('command', '')}".strip(), gap):
+                            self.hooks.append(
+                                (event, _hook_group(event, translate_matcher(group.get("matcher") or ""), hook))
+                            )
 
-    def add_rule(self, kind: Kind, text: str, *, exact: bool = True) -> None:
-        """A limit that is not `exact` may cover less here than it did."""
+    def add_rule(self, kind: RuleKind, text: str, *, exact: bool = True) -> None:
+        """An ask or deny rule that is not `exact` may cover less here than in the other agent."""
         tool, _, pattern = text.partition("(")
-        start = subject_of(CLAUDE_TOOLS.get(tool, tool), pattern.removesuffix(")"))
+        start = rule_subject(CLAUDE_TOOLS.get(tool, tool), pattern.removesuffix(")"))
         gap = None if kind == "allow" else start.partition("*")[0].partition("?")[0]
-        with self.trying(f"{kind} {text}", gap):
+        with self.skip_on_error(f"{kind} {text}", gap):
             if without_tokens(text) != text:
                 raise ValueError("it holds a token")
             self.rules.append((kind, Rule.parse(text)))
@@ -86,15 +88,15 @@ class Finds:
                 self.leave_out(f"part of {kind} {text}", "a wildcard inside a pattern covers less here", gap)
 
 
-def subject_of(tool: str, pattern: str = "") -> str:
+def rule_subject(tool: str, pattern: str = "") -> str:
     """Two rules can be about the same call only if the subject of one starts with the other's."""
     if tool == "bash":
         return f"bash {one_line(pattern.removesuffix(':*'))}".partition("*")[0].strip()
-    return _FAMILIES.get(tool, tool).partition("*")[0]
+    return _EQUIVALENT_TOOLS.get(tool, tool).partition("*")[0]
 
 
-def text_of(file: Path) -> str:
-    """Empty if there is no such file."""
+def read_source(file: Path) -> str:
+    """Returns "" if there is no such file."""
     if not file.is_file():
         return ""
     if file.stat().st_size > MAX_BYTES:
@@ -103,11 +105,11 @@ def text_of(file: Path) -> str:
     return raw.decode(json.detect_encoding(raw))
 
 
-def json_of(file: Path, loads: Callable[[str], Json] = json.loads) -> Json:
-    return loads(text) if (text := text_of(file)).strip() else {}
+def read_settings(file: Path, loads: Callable[[str], Json] = json.loads) -> Json:
+    return loads(text) if (text := read_source(file)).strip() else {}
 
 
-def _group(event: str, matcher: str, hook: Json) -> Json:
+def _hook_group(event: str, matcher: str, hook: Json) -> Json:
     if event not in EVENTS:
         raise ValueError("there is no such event here")
     if (kind := hook.get("type", "command")) != "command":
