@@ -58,7 +58,7 @@ async def test_a_batch_of_too_many_orders_is_refused(start, scripts):
 
     await start().asks("Go")
 
-    assert "length <= 32" in scripts.told
+    assert "length should be at most 32" in scripts.told
 
 
 async def test_eight_work_at_once_and_the_ninth_waits(start, scripts):

@@ -44,7 +44,7 @@ class AgentSetup:
 
     @contextmanager
     def skip_on_error(self, what: str, gap: str | None = None) -> Iterator[None]:
-        """Lists a failure as skipped. Other agents' files may have any shape, and a bad entry must not stop the rest."""
+        """Lists a failure as skipped. The files may have any shape, and a bad entry must not stop the rest."""
         try:
             yield
         except (TianshuError, ValueError, SyntaxError, OSError, RecursionError) as error:
