@@ -136,9 +136,9 @@ class Dialog(LineWidget, can_focus=True):
             return [*left, Segment(rule * (width - width_of(left) - width_of(right)), colour), *right]
 
         heading = clip([(f"{top_left}{rule} ", colour), (f"{self._heading} ", BOLD)], width - 1)
-        position = clip([(f" {position} " if position else "", PLAIN)], width - 3)
+        label = clip([(f" {position} " if position else "", PLAIN)], width - 3)
         top = edge(heading, [Segment(top_right, colour)])
-        bottom = edge([Segment(bottom_left, colour)], [*position, Segment(rule + bottom_right, colour)])
+        bottom = edge([Segment(bottom_left, colour)], [*label, Segment(rule + bottom_right, colour)])
         rows = [justify([Segment(f"{bar} ", colour), *line], [Segment(bar, colour)], width) for line in lines]
         return [top, *rows, bottom]
 
