@@ -1,6 +1,7 @@
 """The full-screen app. It draws a first frame, then starts the engine, shows its events and sends it ops."""
 
 import asyncio
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -60,6 +61,8 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
     def __init__(self, connect: Callable[[], "Engine"], paths: Paths | None = None) -> None:
         """Without `paths`, the app reads no settings and restores no draft."""
         super().__init__(tty.TerminalDriver, ansi_color=True)
+        # At Python's defaults, laying out text soon triggers a full collection, which freezes the screen for 50-130 ms.
+        gc.set_threshold(5_000, 2, 100)
         self.driver: tty.TerminalDriver | None = None  # The driver sets this. A headless app has none.
         self.crash: BaseException | None = None
         self._connect, self._paths = connect, paths
