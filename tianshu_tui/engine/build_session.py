@@ -23,7 +23,6 @@ from tianshu_tui.agent.session import ParentSession, Session
 from tianshu_tui.base.values import Value
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.tools import build_toolbox
-from tianshu_tui.extensions.hooks.loading import Hooks
 from tianshu_tui.extensions.mcp.directory import attach_without_servers
 from tianshu_tui.extensions.skills.catalog import SkillCatalog
 from tianshu_tui.extensions.skills.loading import Skills
@@ -45,6 +44,7 @@ from tianshu_tui.session.tally import Tally
 from tianshu_tui.workspace.files.known_files import Files
 
 if TYPE_CHECKING:
+    from tianshu_tui.extensions.hooks.loading import Hooks
     from tianshu_tui.extensions.mcp.offer import Offer
     from tianshu_tui.extensions.mcp.servers import Servers
     from tianshu_tui.subagents.runner import SubagentRunner
@@ -58,7 +58,7 @@ class SharedParts(Value):
     skill_catalog: SkillCatalog
     code: CodeKnowledge
     mcp: "Servers | None"
-    hooks: Hooks | None
+    hooks: "Hooks | None"
 
 
 class EngineSession(Session):

@@ -15,7 +15,6 @@ from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.resuming import resume_model
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.extensions.hooks.discovery import plugin_distributions
-from tianshu_tui.extensions.hooks.loading import load_hooks
 from tianshu_tui.extensions.mcp.config import load_definitions
 from tianshu_tui.extensions.skills.catalog import SkillCatalog
 from tianshu_tui.extensions.trust import trusted_config
@@ -79,6 +78,8 @@ async def start_up(
 
         mcp = servers_from(definitions, paths, masker, hidden, dialogs, emit)
     if (plugins := plugin_distributions()) or config.settings.hooks.groups:
+        from tianshu_tui.extensions.hooks.loading import load_hooks
+
         hooks = await load_hooks(config, paths, hidden, plugins, services.warn, trust=options.trust)
     code = CodeKnowledge(services, hidden, trust=options.trust)
     shared = SharedParts(options, TotalSpent(), skill_catalog, code, mcp, hooks)

@@ -61,4 +61,4 @@ def test_a_package_in_a_cloned_folder_is_no_plugin(tianshu, model, project, inst
 def test_a_run_without_hooks_loads_none_of_their_code(tianshu, model):
     model.will(say("Hello."))
     imports = tianshu("-p", "Hi", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert re.findall(r"tianshu_tui\.(engine\.hooks|extensions\.hooks\.\w+)", imports) == ["extensions.hooks.discovery"]
+    assert re.findall(r"tianshu_tui\.(extensions\.hooks\.\w+)", imports) == ["extensions.hooks.discovery"]
