@@ -17,10 +17,10 @@ from pathlib import Path
 
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.knowledge.search.index import Guard, Index
+from tianshu_tui.knowledge.search.index import IndexPolicy, SearchIndex
 from tianshu_tui.knowledge.search.ranking import fuse_rankings
 from tianshu_tui.knowledge.search.store import open_store
-from tianshu_tui.workspace.search.ignoring import Scope
+from tianshu_tui.workspace.search.ignoring import SearchScope
 from tianshu_tui.workspace.search.ripgrep import Ripgrep
 
 TOP = 10
@@ -45,7 +45,7 @@ def by_keywords(clone: Path, subject: str) -> list[str]:
     """Files by how many of the subject's words they hold, and then by their matching lines."""
     words, lines = Counter(), Counter()
     for word in set(re.findall(r"\w{3,}", subject.lower())) - STOP_WORDS:
-        counts = Ripgrep(lambda: None).count(Scope.of(clone, clone), None, f"(?i){word}")
+        counts = Ripgrep(lambda: None).count(SearchScope.of(clone, clone), None, f"(?i){word}")
         words.update(counts.keys())
         lines.update(counts)
     return sorted(words, key=lambda path: (-words[path], -lines[path], path))
@@ -54,12 +54,12 @@ def by_keywords(clone: Path, subject: str) -> list[str]:
 async def main(scratch: Path, repository: str, count: int) -> None:
     git(scratch, "clone", "-q", str(Path(repository).resolve()), "clone")
     clone, complaints = scratch / "clone", []
-    guard = Guard(lambda path: True, lambda: "", Masker())
-    index = Index(Paths.around(clone, scratch / "home"), guard, complaints.append)
+    guard = IndexPolicy(lambda path: True, lambda: "", Masker())
+    index = SearchIndex(Paths.around(clone, scratch / "home"), guard, complaints.append)
     recalls = {"keyword ripgrep": [], "BM25": [], "fusion": []}
     for parent, subject, answers in list(islice(questions(clone), count)):
         git(clone, "checkout", "-q", "--force", parent)
-        index.suspect()
+        index.mark_stale()
         await index.search(subject, lambda progress: None)
         await index.settle()
         with open_store(index.folder) as store:

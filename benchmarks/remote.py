@@ -24,9 +24,9 @@ from tests.support.server import Postgres
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.entries import Prefix, Reply, UserMessage
 from tianshu_tui.protocol.events import TextStreamed
-from tianshu_tui.protocol.seams import Request
-from tianshu_tui.remote.account import Access
-from tianshu_tui.remote.client import Server
+from tianshu_tui.protocol.interfaces import Request
+from tianshu_tui.remote.account import ServerAccess
+from tianshu_tui.remote.client import ServerClient
 from tianshu_tui.remote.turn import RemoteTurn
 
 STEPS = 150
@@ -90,7 +90,7 @@ async def step_gaps(model: LeanModel, project: Path, flag: str, **variables: str
 
 
 async def is_whole(member: Member, url: str, home: Path, number: int) -> bool:
-    server = Server(Access(url, member.token), Credentials(home))
+    server = ServerClient(ServerAccess(url, member.token), Credentials(home))
     turn, prefix, history = RemoteTurn(server, f"s{number}"), Prefix("Talk.", ()), [UserMessage("word " * 200)] * 100
     expected, whole = "".join(f"{n} " for n in range(PIECES)), True
     for _ in range(STEPS_A_TURN):

@@ -18,7 +18,7 @@ from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.dialogs import Dialogs
 from tianshu_tui.policy.boundary import Boundary
-from tianshu_tui.policy.rules import Rule, Rules
+from tianshu_tui.policy.rules import Rule, RuleSet
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import CallContext
 from tianshu_tui.tools.bash import BashInput, bash
@@ -53,7 +53,7 @@ async def measure(home: Path, project: Path) -> None:
     print(f"coming up        {(time.perf_counter() - began) * 1000:6.1f} ms, once")
 
     async def command(sandbox: Sandbox | None) -> tuple[float, float]:
-        permissions = Permissions(Mode.ACCEPT_EDITS, Rules(allow=(Rule("bash"),)), boundary, None, sandbox=sandbox)
+        permissions = Permissions(Mode.ACCEPT_EDITS, RuleSet(allow=(Rule("bash"),)), boundary, None, sandbox=sandbox)
         began, cpu = time.perf_counter(), cpu_seconds()
         action = bash(shell, BashInput(command="touch p0/m0/f0.py"))
         ruling = await permissions.rule_on("call", "bash", action)

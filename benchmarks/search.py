@@ -20,13 +20,13 @@ from typing import NamedTuple
 from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.knowledge.search.index import Guard, Index
+from tianshu_tui.knowledge.search.index import IndexPolicy, SearchIndex
+from tianshu_tui.knowledge.search.tool import SearchCodeInput, search_code
 from tianshu_tui.policy.boundary import Boundary
-from tianshu_tui.policy.rules import Rules
+from tianshu_tui.policy.rules import RuleSet
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import CallContext
 from tianshu_tui.tools.grep import GrepInput, grep
-from tianshu_tui.tools.search_code import SearchCodeInput, search_code
 from tianshu_tui.workspace.files.known_files import Files
 
 ROUNDS = 7
@@ -88,7 +88,7 @@ async def measure_grep(files: Files, context: CallContext) -> None:
 
 
 async def measure_search(files: Files, context: CallContext, permissions: Permissions) -> None:
-    index = Index(files.paths, Guard(permissions.reads_freely, lambda: "", Masker()), print)
+    index = SearchIndex(files.paths, IndexPolicy(permissions.reads_freely, lambda: "", Masker()), print)
 
     def search(query: str):
         return search_code(files, lambda: index, permissions.reads_freely, SearchCodeInput(query=query)).run(context)
@@ -103,7 +103,7 @@ async def measure_search(files: Files, context: CallContext, permissions: Permis
     size = sum(file.stat().st_size for file in index.folder.iterdir()) >> 20
     print(f"indexing: {building.result()}, {size} MB")
     print(f"event loop late by: median {statistics.median(delays):.1f} ms, worst {max(delays):.0f} ms")
-    index.suspect()
+    index.mark_stale()
     print(f"query that first looks for changes: {await cost_of(search(QUERIES[0]))}")
     times = {query: median([await cost_of(search(query)) for _ in range(ROUNDS)]) for query in QUERIES}
     slowest = max(times, key=times.get)
@@ -113,7 +113,7 @@ async def measure_search(files: Files, context: CallContext, permissions: Permis
 async def main(folder: Path, count: int) -> None:
     lay_out(project := folder / "project", count)
     files = Files(Paths.around(project, folder / "home"))
-    permissions = Permissions(Mode.DEFAULT, Rules(), Boundary(project=project, home=folder), None)
+    permissions = Permissions(Mode.DEFAULT, RuleSet(), Boundary(project=project, home=folder), None)
     context = CallContext("call", lambda event: None, folder, permissions.may_read)
     await measure_grep(files, context)
     await measure_search(files, context, permissions)

@@ -17,7 +17,7 @@ from pathlib import Path
 from tests.support.model import ScriptedModel, call, say
 from tests.support.programs import git
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.subagents.worktree import Worktree
+from tianshu_tui.subagents.worktree import SubagentWorktree
 
 ROUNDS = 3
 STEPS = (call("grep", pattern="x"), call("read_file", path="p0/f0.py"), say('{"findings": [], "confidence": 1}'))
@@ -62,7 +62,7 @@ def scouts(count: int, home: Path, project: Path) -> tuple[float, float]:
 async def worktrees(project: Path) -> tuple[float, float]:
     ours, gits = [], []
     for n in range(ROUNDS):
-        worktree = Worktree(Paths.around(project), f"ours-{n}", git(project, "rev-parse", "HEAD").strip())
+        worktree = SubagentWorktree(Paths.around(project), f"ours-{n}", git(project, "rev-parse", "HEAD").strip())
         began = time.perf_counter()
         await worktree.create()
         ours.append(time.perf_counter() - began)

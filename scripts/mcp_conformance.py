@@ -82,14 +82,14 @@ async def run_client(url: str, home: Path) -> None:
     from tianshu_tui.config.paths import Paths
     from tianshu_tui.extensions.mcp.config import add_server, load_definitions
     from tianshu_tui.extensions.mcp.context import McpContext
-    from tianshu_tui.extensions.mcp.failures import ServerError
-    from tianshu_tui.extensions.mcp.server import Server
+    from tianshu_tui.extensions.mcp.errors import ServerError
+    from tianshu_tui.extensions.mcp.server import McpServer
 
     os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
     paths = Paths.around(home, home)
     add_server(paths, "suite", {"type": "http", "url": url, "oauth": _oauth_settings()})
     context = McpContext(paths, Credentials(home), Masker(), (), _DefaultAsker(), print, _open_url)
-    server = Server(load_definitions(paths).servers["suite"], context)
+    server = McpServer(load_definitions(paths).servers["suite"], context)
     try:
         for tool in (await server.request(lambda client, _: client.list_tools()))["tools"]:
             arguments = dict.fromkeys(tool["inputSchema"].get("required", ()), 1)

@@ -18,8 +18,8 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.parsing import parse
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.providers import ProviderSettings
-from tianshu_tui.extensions.arguments import filled_in
-from tianshu_tui.extensions.documents import Malformed, read_document
+from tianshu_tui.extensions.arguments import substitute_arguments
+from tianshu_tui.extensions.documents import MalformedDocument, read_document
 from tianshu_tui.policy.rules import Rule
 from tianshu_tui.protocol.entries import Reply, UserMessage
 from tianshu_tui.protocol.errors import ProviderError, TianshuError, ToolError
@@ -116,13 +116,13 @@ def test_any_front_matter_is_read_or_explained(tmp_path, start, rest):
     (file := tmp_path / "a.md").write_text(f"---\n{start}{rest}\n---\nText")
     try:
         assert read_document(file, "a", may_rename=True).body.endswith("Text")
-    except Malformed as cause:
+    except MalformedDocument as cause:
         assert str(cause).startswith("it")
 
 
 @given(among("$", "$1", "$ARGUMENTS", "[", "]", "{", "}", "0", "\\", " "), among(*"'\"\\ a$"))
 def test_any_arguments_fill_any_command(template, typed):
-    assert filled_in(f"Do {template}", typed).startswith("Do")
+    assert substitute_arguments(f"Do {template}", typed).startswith("Do")
 
 
 @given(

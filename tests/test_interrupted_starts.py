@@ -10,7 +10,7 @@ from tests.support.waiting import soon, until
 from tianshu_tui.extensions.hooks.command import run_command
 from tianshu_tui.knowledge.lsp.connection import LspConnection
 from tianshu_tui.worker import json_process
-from tianshu_tui.workspace.git.running import git_with_hooks
+from tianshu_tui.workspace.git.commands import git_with_hooks
 from tianshu_tui.workspace.shell.tree import is_alive
 
 COMMAND = "sleep 600 & echo $! > pid.new; mv pid.new pid; wait"

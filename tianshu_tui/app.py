@@ -32,7 +32,7 @@ from tianshu_tui.screens.session import SessionScreen
 from tianshu_tui.widgets.keys import binding, rebind
 
 if TYPE_CHECKING:
-    from tianshu_tui.protocol.seams import Engine
+    from tianshu_tui.protocol.interfaces import Engine
 
 # Textual leaves 1/60 s between two updates, which would delay a typed key after each streamed frame.
 # Below half a millisecond it does not wait at all. `SessionScreen` limits the frame rate itself.
@@ -86,9 +86,9 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
 
     def on_mount(self) -> None:
         if self._key_settings:
-            from tianshu_tui.config.rebinding import rebound
+            from tianshu_tui.config.keybindings import resolve_keybindings
 
-            rebind(self, rebound(self._key_settings)[0])
+            rebind(self, resolve_keybindings(self._key_settings)[0])
         self.session.call_after_refresh(self._start_engine)
         self.app_resume_signal.subscribe(self, self._on_resumed, immediate=True)
 

@@ -16,14 +16,14 @@ from tests.support.model import ScriptedModel, say
 from tests.support.programs import git
 from tests.support.server import Server
 from tests.support.workers import DIFF, Owner, Run
-from tianshu_tui.config.history import remember
+from tianshu_tui.config.history import add_to_history
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.knowledge.memory.facts import Fact, FactStore
 from tianshu_tui.protocol.entries import Reply, ToolCall, ToolResult, TurnEnded, Usage, UserMessage
 from tianshu_tui.protocol.events import ApprovalRequested, QuestionAsked
 from tianshu_tui.server.schema import ledger, tasks
+from tianshu_tui.session.metadata import MetadataBuilder
 from tianshu_tui.session.store import SessionStore
-from tianshu_tui.session.tally import Tally
 
 FILES, CHANGED_FILES, LARGE_FILE_BYTES = 4000, 30, 1_000_000
 MESSAGES, SESSIONS, SKILLS, FACTS, PROMPTS = 200, 50, 20, 50, 100
@@ -165,7 +165,7 @@ class World(ExitStack):
         with FactStore(self.paths.sessions / "knowledge/memory.jsonl").editing() as facts:
             facts += [Fact(f"{n:04x}", self.sentence(15), {}, "remember", 1) for n in range(FACTS * self.scale)]
         for _ in range(PROMPTS * self.scale):
-            remember(self.paths, self.sentence(12))
+            add_to_history(self.paths, self.sentence(12))
 
     def _history(self, messages):
         for n in range(messages // 4):
@@ -178,7 +178,7 @@ class World(ExitStack):
             yield TurnEnded("done")
 
     def _stored_session(self, messages):
-        stored, tally = self._store.create(), Tally()
+        stored, tally = self._store.create(), MetadataBuilder()
         for record in stored.log.append(*self._history(messages)):
             tally.apply(record.entry)
         stored.save_meta(tally.meta(str(self.project)))

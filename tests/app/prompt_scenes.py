@@ -1,6 +1,6 @@
 """The prompt's states, for the snapshots. A function among the events is what the user does at that point."""
 
-from tianshu_tui.base.fuzzy import Matcher
+from tianshu_tui.base.fuzzy import FuzzyMatcher
 from tianshu_tui.protocol.drafting import Complete, Completed, Completion, ImagePasted, PromptOpened
 from tianshu_tui.protocol.entries import Reply, UserMessage
 from tianshu_tui.protocol.events import Announced, BecameBusy
@@ -30,7 +30,7 @@ def presses(*keys):
 
 
 def completing(draft, request, typed, choices):
-    offered = tuple(Completion(text, marks, choices[text]) for text, marks in Matcher(choices).best(typed, 9))
+    offered = tuple(Completion(text, marks, choices[text]) for text, marks in FuzzyMatcher(choices).best(typed, 9))
     return [*MENTIONED, presses(*draft), Completed(request, offered)]
 
 

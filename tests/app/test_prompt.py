@@ -10,7 +10,7 @@ from textual.widgets import TextArea
 
 from tests.support.model import say
 from tianshu_tui.engine.local import LocalEngine
-from tianshu_tui.presentation.keys import EDITING
+from tianshu_tui.presentation.keys import EDITING_KEYS
 from tianshu_tui.protocol.drafting import Complete
 from tianshu_tui.widgets.pastes import Pastes
 
@@ -182,7 +182,7 @@ async def test_waiting_messages_come_back_in_the_order_in_which_they_were_typed(
 
 def test_the_editing_keys_in_the_guide_are_the_text_boxs_own():
     own = {key for binding in TextArea.BINDINGS for key in binding.key.split(",")}
-    assert {key for keys in EDITING for key in keys} <= own
+    assert {key for keys in EDITING_KEYS for key in keys} <= own
 
 
 async def test_rebound_keys_work_and_the_guide_shows_them(sit, model, configure):

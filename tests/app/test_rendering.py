@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.protocol.entries import Compacted, Todo, TodoList, ToolResult, Usage, UserMessage
 from tianshu_tui.protocol.events import Announced, SessionOpened, StatusChanged, ThinkingStreamed, ToolStarted
 from tianshu_tui.protocol.modes import Mode
@@ -73,13 +73,13 @@ def test_no_line_is_wider_than_the_window_or_acts_on_the_terminal(text, width):
     for block in (*content.blocks, finished(text)):
         for strip in strips_of(block, width):
             assert strip.cell_length <= width
-            assert inert(strip.text) == strip.text and "\n" not in strip.text
+            assert escape_controls(strip.text) == strip.text and "\n" not in strip.text
 
 
 @given(documents, widths)
 def test_wrapping_loses_nothing_but_spaces(text, width):
     wrapped = "".join(segment.text for line in wrap([(text, None)], width) for segment in line)
-    assert "".join(wrapped.split()) == "".join(inert(text).split())
+    assert "".join(wrapped.split()) == "".join(escape_controls(text).split())
 
 
 def test_streaming_reads_each_part_of_a_long_answer_only_a_few_times(monkeypatch):

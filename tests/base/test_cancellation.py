@@ -4,7 +4,7 @@ from contextlib import suppress
 import pytest
 
 from tests.support.waiting import PATIENCE_SECONDS
-from tianshu_tui.base.cancellation import first_of, stop
+from tianshu_tui.base.cancellation import cancel_and_wait, run_until_first_ends
 
 
 async def test_a_failure_is_not_lost_to_a_cancellation_that_comes_with_it():
@@ -15,10 +15,10 @@ async def test_a_failure_is_not_lost_to_a_cancellation_that_comes_with_it():
         raise ValueError("Crashed")
 
     async def nested():
-        await first_of(first_of(crash(), asyncio.Event().wait()), asyncio.Event().wait())
+        await run_until_first_ends(run_until_first_ends(crash(), asyncio.Event().wait()), asyncio.Event().wait())
 
     with pytest.raises(ValueError, match="Crashed"):
-        await first_of(nested(), leaving.wait())
+        await run_until_first_ends(nested(), leaving.wait())
 
 
 async def test_a_cancellation_neither_cuts_a_clean_up_short_nor_leaves_it_behind():
@@ -33,9 +33,9 @@ async def test_a_cancellation_neither_cuts_a_clean_up_short_nor_leaves_it_behind
                 await asyncio.sleep(0)
                 steps.append(step)
 
-    racing = asyncio.create_task(first_of(tidy(), asyncio.sleep(0)))
+    racing = asyncio.create_task(run_until_first_ends(tidy(), asyncio.sleep(0)))
     await cleaning.wait()
-    await stop(racing)
+    await cancel_and_wait(racing)
     assert racing.cancelled() and len(steps) == 20
 
 
@@ -50,5 +50,5 @@ async def test_a_task_is_stopped_even_as_a_timeout_of_its_own_runs_out():
     while not task.cancelling():
         await asyncio.sleep(0)
     async with asyncio.timeout(PATIENCE_SECONDS):
-        await stop(task)
+        await cancel_and_wait(task)
     assert task.cancelled()

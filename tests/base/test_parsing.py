@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tianshu_tui.agent.toolbox import spec_of
+from tianshu_tui.agent.toolbox import tool_spec
 from tianshu_tui.base.parsing import parse, unknown_keys
 from tianshu_tui.config.settings import Settings
 from tianshu_tui.protocol.tools import ToolInput
@@ -92,7 +92,7 @@ def test_a_schema_holds_only_what_a_model_needs():
         shape: Literal["dot"] = "dot"
         size: int | None = None
 
-    spec = spec_of("draw", Draw)
+    spec = tool_spec("draw", Draw)
 
     point = {"type": "object", "properties": {"title": {"type": "string"}}, "required": ["title"]}
     properties = {

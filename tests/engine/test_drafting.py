@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.model import say
-from tianshu_tui.base.fuzzy import Matcher
+from tianshu_tui.base.fuzzy import FuzzyMatcher
 from tianshu_tui.config import history
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.drafting import Complete, Completed, OpenPrompt, PromptOpened, Remember
@@ -61,7 +61,7 @@ def test_the_matcher_finds_just_the_texts_that_hold_the_letters_in_order(texts, 
         letters = iter(fold(text))
         return all(letter in letters for letter in fold(query))
 
-    matcher = Matcher(texts)
+    matcher = FuzzyMatcher(texts)
     for query in queries:
         hits = matcher.best(query, 100)
         assert sorted(hit.text for hit in hits) == sorted(text for text in texts if holds(text, query))
@@ -71,7 +71,7 @@ def test_the_matcher_finds_just_the_texts_that_hold_the_letters_in_order(texts, 
 
 def test_a_name_that_is_typed_whole_wins_among_thousands_of_shorter_matches():
     paths = [f"m/a/i/n{number}" for number in range(5_000)] + ["some/very/deep/folder/main.py"]
-    assert Matcher(paths).best("main", 50)[0].text == paths[-1]
+    assert FuzzyMatcher(paths).best("main", 50)[0].text == paths[-1]
 
 
 async def test_two_instances_keep_each_others_prompts_privately_and_without_keys(start, model, home):
@@ -94,14 +94,14 @@ async def test_two_instances_keep_each_others_prompts_privately_and_without_keys
 def test_the_history_drops_its_oldest_prompts_rather_than_grow(project):
     paths = Paths.around(project)
     for number in range(25):
-        history.remember(paths, f"{number} " + "文" * 20_000)
-    history.remember(paths, "x" * 100_000)
+        history.add_to_history(paths, f"{number} " + "文" * 20_000)
+    history.add_to_history(paths, "x" * 100_000)
     assert [prompt.split()[0] for prompt in history.read_history(paths)] == [str(n) for n in range(17, 25)]
 
 
 async def test_a_history_from_a_newer_version_is_left_alone(start, model, project):
     paths = Paths.around(project)
-    history.remember(paths, "first")
+    history.add_to_history(paths, "first")
     (file,) = (paths.home / "history").glob("*.json")
     file.write_text('{"version": 2}')
     user = start()

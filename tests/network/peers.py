@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 
 from tianshu_tui.network.client import httpx
-from tianshu_tui.workspace.sandbox.relay import join
+from tianshu_tui.workspace.sandbox.relay import pipe
 
 HELLO = b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello"
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -49,7 +49,7 @@ def answers(*replies, then_waits=True):
 async def tunnels(peer, reader, writer):
     port = re.match(r"CONNECT \S+:(\d+) ", await peer.hear(reader))[1]
     writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
-    await join((reader, writer), await asyncio.open_connection("127.0.0.1", port))
+    await pipe((reader, writer), await asyncio.open_connection("127.0.0.1", port))
 
 
 def socks(login=b""):
@@ -64,7 +64,7 @@ def socks(login=b""):
         if asked := await reader.read(300):
             peer.heads.append(asked)
             writer.write(b"\x05\x00\x00\x01" + bytes(6))
-            await join((reader, writer), await asyncio.open_connection("127.0.0.1", int.from_bytes(asked[-2:])))
+            await pipe((reader, writer), await asyncio.open_connection("127.0.0.1", int.from_bytes(asked[-2:])))
 
     return script
 

@@ -12,8 +12,8 @@ from tianshu_tui.network.addresses import parse_address
 from tianshu_tui.network.errors import (
     ConnectFailed,
     IdleTimeout,
+    InvalidRequest,
     NetworkError,
-    Unsendable,
     UntrustedCertificate,
 )
 
@@ -109,7 +109,7 @@ async def test_a_refusal_that_comes_before_the_end_of_a_large_body_is_heard(serv
 async def test_a_header_cannot_smuggle_another_and_is_not_quoted(serve, client):
     peer = await serve(answers(HELLO))
 
-    with fails_with(Unsendable) as refused:
+    with fails_with(InvalidRequest) as refused:
         await ask(client, peer.url, headers=[("X-Key", "hunter2\r\nX-Admin: yes")])
 
     assert not peer.heads and "hunter2" not in str(refused.value)

@@ -11,9 +11,9 @@ from tianshu_tui.network.addresses import proxy_from_environment
 from tianshu_tui.network.client import http_client
 from tianshu_tui.network.errors import (
     ConnectFailed,
-    NoTunnel,
+    InvalidRequest,
     ProxyLoginRequired,
-    Unsendable,
+    TunnelRefused,
     UntrustedCertificate,
 )
 from tianshu_tui.worker.relay.websocket import dialled_out
@@ -37,7 +37,7 @@ async def test_a_proxys_refusal_is_named(serve):
     proxy = await serve(answers(b"HTTP/1.1 403 No\r\nContent-Length: 0\r\n\r\n"))
 
     async with http_client(proxy=proxy.url) as client:
-        with fails_with(NoTunnel, "proxy answers with status 403"):
+        with fails_with(TunnelRefused, "proxy answers with status 403"):
             await ask(client, "https://model.invalid")
 
 
@@ -88,7 +88,7 @@ async def test_a_login_too_long_for_socks_is_refused(serve):
     proxy = await serve(socks(b"ann"))
 
     async with http_client(proxy=proxy.url.replace("http://", f"socks5://ann:{'x' * 256}@")) as client:
-        with fails_with(Unsendable, "255 bytes"):
+        with fails_with(InvalidRequest, "255 bytes"):
             await ask(client, "https://model.invalid")
         await proxy.finished.wait()
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.support.programs import git
 from tianshu_tui.policy.decide import Allow, Ask, Deny, decide, may_read
 from tianshu_tui.policy.disk import Disk
-from tianshu_tui.policy.rules import Rule, Rules
+from tianshu_tui.policy.rules import Rule, RuleSet
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Effects
@@ -152,8 +152,8 @@ def test_an_ask_rule_asks_each_time_whatever_else_allows(world, mode):
 
 
 def test_a_call_without_effects_runs_unless_a_rule_names_its_tool(world):
-    assert isinstance(decide("todo", Effects(), Mode.PLAN, Rules(), world.boundary), Allow)
-    assert isinstance(decide("todo", Effects(), Mode.BYPASS, Rules(deny=(Rule("todo"),)), world.boundary), Deny)
+    assert isinstance(decide("todo", Effects(), Mode.PLAN, RuleSet(), world.boundary), Allow)
+    assert isinstance(decide("todo", Effects(), Mode.BYPASS, RuleSet(deny=(Rule("todo"),)), world.boundary), Deny)
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_nothing_is_offered_for_the_session_where_it_would_allow_too_much(world,
 
 
 def test_a_search_passes_over_secrets_and_denied_files(world):
-    rules = Rules(deny=(Rule.parse("read_file(data/**)"),))
+    rules = RuleSet(deny=(Rule.parse("read_file(data/**)"),))
     names = ["a.py", ".env", "data/rows.csv"]
 
     def shown(mode):

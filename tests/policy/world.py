@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from tests.support.programs import git
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.decide import decide
-from tianshu_tui.policy.rules import Rule, Rules
+from tianshu_tui.policy.rules import Rule, RuleSet
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Command, Effects
 
@@ -70,5 +70,5 @@ class World:
             effects = Effects(writes=tuple(map(self.path, name.split())))
         else:
             tool, effects = "bash", Effects(runs=Command(call, self.project))
-        rules = Rules(*(tuple(Rule.parse(str(rule)) for rule in rules) for rules in (allow, ask, deny)))
+        rules = RuleSet(*(tuple(Rule.parse(str(rule)) for rule in rules) for rules in (allow, ask, deny)))
         return decide(tool, effects, mode, rules, replace(self.boundary, **boundary or {}), **how)

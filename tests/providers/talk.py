@@ -7,7 +7,7 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Message, Prefix, ToolResult, ToolSpec, UserMessage
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.events import RetryScheduled
-from tianshu_tui.protocol.seams import Request
+from tianshu_tui.protocol.interfaces import Request
 
 _SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
 PREFIX = Prefix("You fix code.", (ToolSpec("read_file", "Reads a file.", _SCHEMA),))

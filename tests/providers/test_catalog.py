@@ -9,7 +9,7 @@ from tianshu_tui.base.parsing import parse
 from tianshu_tui.config.providers import ProviderSettings
 from tianshu_tui.protocol.entries import Reply, Usage, UserMessage
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
-from tianshu_tui.protocol.seams import Request
+from tianshu_tui.protocol.interfaces import Request
 from tianshu_tui.providers.catalog import Catalog
 from tianshu_tui.providers.connect import has_key, probe
 from tianshu_tui.providers.responses import ResponsesEncoder

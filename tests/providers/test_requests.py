@@ -13,7 +13,7 @@ from tests.support.model import Scripted, call, say, stream
 from tests.support.received import Received
 from tests.support.streams import chunk
 from tianshu_tui.protocol.entries import Image, Notice, Reply, ToolCall, ToolResult, UserMessage
-from tianshu_tui.protocol.seams import Request
+from tianshu_tui.protocol.interfaces import Request
 from tianshu_tui.providers import encoder
 from tianshu_tui.providers.connect import connect
 

@@ -89,7 +89,7 @@ class Person:
 
 @pytest.fixture
 def issuer(monkeypatch):
-    monkeypatch.setattr("tianshu_tui.providers.loopback.DEFAULT_PORT", 0)
+    monkeypatch.setattr("tianshu_tui.providers.oauth_callback.DEFAULT_PORT", 0)
     monkeypatch.setenv("SSH_CONNECTION", "yes")
     with Issuer() as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

@@ -16,10 +16,10 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.entries import Image, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import ProviderError
+from tianshu_tui.protocol.interfaces import Request
 from tianshu_tui.protocol.remote import KEY_HEADER, Step
-from tianshu_tui.protocol.seams import Request
-from tianshu_tui.remote.account import Access
-from tianshu_tui.remote.client import Server
+from tianshu_tui.remote.account import ServerAccess
+from tianshu_tui.remote.client import ServerClient
 from tianshu_tui.remote.steps import StepEncoder
 from tianshu_tui.remote.turn import RemoteTurn
 from tianshu_tui.server.guard import MAX_API_BYTES
@@ -112,7 +112,7 @@ def test_steps_add_up_to_the_history_however_it_is_cut_and_extended(changes):
 
 
 async def test_a_history_too_large_for_the_server_is_an_overflow(member, model, server, home):
-    link = Server(Access(server.url, member.token), Credentials(home))
+    link = ServerClient(ServerAccess(server.url, member.token), Credentials(home))
     request = Request(PREFIX, [UserMessage("x" * MAX_API_BYTES)], "s1", model="team/coder")
     with pytest.raises(ProviderError) as raised:
         await anext(RemoteTurn(link, "s1").stream(request))

@@ -11,7 +11,7 @@ from tests.support.disk import room_for
 from tests.support.files import commit, put
 from tests.support.model import say
 from tests.support.waiting import until
-from tianshu_tui.base.atomic_write import stage
+from tianshu_tui.base.atomic_write import write_temp_file
 from tianshu_tui.rewind.checkpoints import snapshots
 
 
@@ -132,7 +132,7 @@ async def test_what_a_killed_write_left_is_cleared_by_any_later_session(start, t
     commit(project, {"src/a.txt": "1\n", ".gitignore": "*.tmp\n"})
     put(project, {".tianshu-notes.tmp": "mine\n"})
     before, user = tree(project), start()
-    staged = stage(project / "src/a.txt", b"2\n")
+    staged = write_temp_file(project / "src/a.txt", b"2\n")
 
     await turn(user, "Work", run("touch src/a.txt"))
     assert staged.exists()  # Another session may be about to rename it.

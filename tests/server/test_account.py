@@ -8,21 +8,21 @@ import pytest
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.providers.tokens import Tokens
-from tianshu_tui.remote.account import checked_url, server_access, sign_in_config, standing
+from tianshu_tui.remote.account import fetch_balance, parse_server_url, server_access, sign_in_config
 from tianshu_tui.remote.login import log_out
 from tianshu_tui.server import accounts, tokens
 
 
 def test_an_address_is_taken_as_typed_but_never_in_plain_http_off_loopback():
-    assert checked_url(" Team.Example:443/credits ") == "https://team.example"
-    assert checked_url("http://[::1]:8455/") == "http://[::1]:8455"
-    assert checked_url("localhost:8455") == "http://localhost:8455"
+    assert parse_server_url(" Team.Example:443/credits ") == "https://team.example"
+    assert parse_server_url("http://[::1]:8455/") == "http://[::1]:8455"
+    assert parse_server_url("localhost:8455") == "http://localhost:8455"
     for address in ("http://team.example", "http://127.0.0.1.team.example", "http://10.0.0.1", "http://0.0.0.0"):
         with pytest.raises(TianshuError, match="Plain HTTP is refused"):
-            checked_url(address)
+            parse_server_url(address)
     for address in ("ftp://team.example", "https://", "https://me:secret@team.example", "https://team.example:port"):
         with pytest.raises(TianshuError, match="not a server's address"):
-            checked_url(address)
+            parse_server_url(address)
 
 
 def test_a_sign_in_renews_itself_once_and_stays_with_its_server(serve, home, monkeypatch):
@@ -36,7 +36,7 @@ def test_a_sign_in_renews_itself_once_and_stays_with_its_server(serve, home, mon
         (access,) = set(pool.map(server_access, [credentials] * 4))
     assert server.client(access.token).get("/api/cli/account").json()["handle"] == "ada"
     server.database.transact(tokens.revoke_all, ada.id, "access")
-    assert asyncio.run(standing(credentials)).label == "ada $0.00"
+    assert asyncio.run(fetch_balance(credentials)).label == "ada $0.00"
 
     with monkeypatch.context() as elsewhere, pytest.raises(TianshuError, match="not signed in"):
         elsewhere.setenv("TIANSHU_URL", server.url.replace("127.0.0.1", "localhost"))
@@ -44,7 +44,7 @@ def test_a_sign_in_renews_itself_once_and_stays_with_its_server(serve, home, mon
 
     server.database.transact(accounts.revoke, ada)
     with pytest.raises(TianshuError, match=r"has ended\. Run `tianshu login`"):
-        asyncio.run(standing(credentials))
+        asyncio.run(fetch_balance(credentials))
 
     server.kill()
     with pytest.raises(TianshuError, match="deleted here, but the server was not told"):

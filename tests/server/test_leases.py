@@ -18,7 +18,7 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.events import TextStreamed
 from tianshu_tui.protocol.ops import Approve, Prompt
 from tianshu_tui.protocol.tasks import TaskEnded, TaskRequest
-from tianshu_tui.protocol.workers import PROTOCOL, Enrolment, Heartbeat, Holding, Report
+from tianshu_tui.protocol.workers import PROTOCOL, Enrolment, EventBatch, Heartbeat, HeldTask
 from tianshu_tui.server import accounts, schema, tokens
 from tianshu_tui.server.database import Database
 from tianshu_tui.server.tasks import leases, queue, reports, views, workers
@@ -60,7 +60,7 @@ class Box:
         self.id = run(tokens.find, "worker", enrolment.secret).family
 
     def beats(self, hears=True):
-        held = tuple(Holding(task, job.lease.number, job.ops_seen) for task, job in self.jobs.items())
+        held = tuple(HeldTask(task, job.lease.number, job.ops_seen) for task, job in self.jobs.items())
         beat = Heartbeat(PROTOCOL, self.instance, "box", "1", 2 - len(held), holdings=held)
         _, orders = self.run(leases.handle_heartbeat, self.id, beat, CLOCK)
         assert len(orders.leases) <= beat.room and not self.jobs.keys() & {lease.task for lease in orders.leases}
@@ -74,7 +74,9 @@ class Box:
             self.jobs |= {lease.task: Job(lease) for lease in orders.leases}
 
     def reports(self, lease, *events, first=1):
-        report = Report(lease.number, first, tuple(Raw(it if isinstance(it, bytes) else dumps(it)) for it in events))
+        report = EventBatch(
+            lease.number, first, tuple(Raw(it if isinstance(it, bytes) else dumps(it)) for it in events)
+        )
         self.run(reports.receive, self.owner, self.id, lease.task, report, CLOCK)
 
     def works(self, action, hears=True):

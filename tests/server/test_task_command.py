@@ -20,8 +20,8 @@ from tianshu_tui.protocol.entries import Reply, ToolResult, TurnEnded, UserMessa
 from tianshu_tui.protocol.events import ApprovalRequested, EngineClosed, QuestionAsked, RequestWithdrawn, TextStreamed
 from tianshu_tui.protocol.ops import Answer, Approve, Interrupt
 from tianshu_tui.protocol.tasks import TaskEnded
-from tianshu_tui.remote.account import Access
-from tianshu_tui.remote.client import Server
+from tianshu_tui.remote.account import ServerAccess
+from tianshu_tui.remote.client import ServerClient
 from tianshu_tui.remote.task_engine import TaskEngine
 
 REPO = "https://git.example/shop.git"
@@ -165,7 +165,7 @@ async def test_attaching_shows_the_past_answers_steers_and_misses_nothing_when_t
         return await asyncio.to_thread(run.hears)
 
     async with Balancer(ada.server) as line:
-        server = Server(Access(line.url, ada.token), Credentials(home))
+        server = ServerClient(ServerAccess(line.url, ada.token), Credentials(home))
         async with TianshuApp(lambda: TaskEngine(server, ada.task(task))).run_test(size=(100, 40)) as pilot:
             user = Sitting(pilot)
             await user.sees("make deploy \\x1b]0;owned\\x07[bold]")

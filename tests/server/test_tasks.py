@@ -12,7 +12,7 @@ from tests.support.waiting import until
 from tests.support.workers import HandWorker, Owner, holding, succeeded
 from tianshu_tui.protocol.events import ApprovalRequested, TextStreamed
 from tianshu_tui.protocol.ops import Answer, Approve, Prompt
-from tianshu_tui.protocol.workers import AgentOffer, Holding, Orders
+from tianshu_tui.protocol.workers import AgentOffer, HeartbeatResponse, HeldTask
 from tianshu_tui.server import accounts, tokens
 
 ASKING = ApprovalRequested("r1", "shell", "make", "It runs a command.")
@@ -64,7 +64,7 @@ def test_a_task_wakes_an_idle_worker_is_approved_once_and_is_followed_up(replica
         succeeded(ada.sends(task, Prompt("Test it")))
         other = ada.adds("Another")
         assert idle.takes().task == other
-        again = worker.takes(Holding(task, 0))
+        again = worker.takes(HeldTask(task, 0))
         assert (again.request.prompt, again.commit, again.earlier) == ("Test it", "c", (("Fix\0 it", "Done."),))
         assert next(events) == {"type": "task_began", "worker": "box", "attempt": 1}
 
@@ -76,7 +76,7 @@ def test_a_task_wakes_an_idle_worker_is_approved_once_and_is_followed_up(replica
         assert next(events)["state"] == "cancelled"
         succeeded(ada.http.delete(f"/api/tasks/{task}"))
         assert list(events) == []
-    assert worker.beats(Holding(task, 0)).closed == (task,)
+    assert worker.beats(HeldTask(task, 0)).closed == (task,)
     for nothing in (task, "%00"):
         assert ada.http.get(f"/api/tasks/{nothing}").status_code == 404
     assert near.log.read_text() == f"Listening on {near.url}\n"
@@ -184,7 +184,7 @@ def test_a_replica_outlives_its_connections_and_answers_its_polls_as_it_stops(se
 
         poll = polling(pool, holding(lease))
         far.process.terminate()
-        assert poll.result() == Orders(3600)
+        assert poll.result() == HeartbeatResponse(3600)
     far.process.wait()
     assert far.log.read_text() == f"Listening on {far.url}\n"
 
@@ -238,7 +238,7 @@ def test_each_secret_opens_only_its_own_routes_and_nobody_sees_another_s_task(se
     worker, task, own = ada.enrols(), ada.adds(), bob.adds()
     stranger, lease = bob.enrols(), worker.takes()
     assert [it.task for it in stranger.beats(room=9).leases] == [own]
-    orders = decode(stranger.calls(holding(lease), room=0).content, type=Orders)
+    orders = decode(stranger.calls(holding(lease), room=0).content, type=HeartbeatResponse)
     assert (orders.lost, stranger.finishes(lease).status_code) == ((task,), 409)
     for method, path in ("GET", ""), ("GET", "/events"), ("POST", "/cancel"), ("POST", "/close"), ("DELETE", ""):
         assert bob.http.request(method, f"/api/tasks/{task}{path}").status_code == 404
@@ -278,7 +278,7 @@ def test_a_chatty_task_throttles_neither_another_nor_its_worker_nor_its_owner(se
     for ask in (worker.reports, lambda lease: server.client(lease.token).get("/api/cli/models")):
         assert [ask(chatty).status_code for _ in range(9)][-1] == 429
         succeeded(ask(quiet))
-    assert worker.beats(Holding("gone", 0)).closed
+    assert worker.beats(HeldTask("gone", 0)).closed
     assert ada.task(quiet.task).state == "running"
 
 

@@ -8,7 +8,7 @@ from tests.support.model import call, fail, say
 from tests.support.subagents import delegate, result, worktrees
 from tianshu_tui.protocol.entries import Delegated
 from tianshu_tui.subagents.batch_policies import decide
-from tianshu_tui.subagents.orders import Findings, Order, Report
+from tianshu_tui.subagents.orders import FindingsResult, Order, OrderReport
 from tianshu_tui.subagents.tool import Policy
 
 
@@ -16,9 +16,11 @@ def reports(*outcomes):
     """A number is a result with that confidence, against if it is negative; a word is a state."""
     order = Order("review", "x")
     return [
-        Report(order, f"r{n}", outcome)
+        OrderReport(order, f"r{n}", outcome)
         if isinstance(outcome, str)
-        else Report(order, f"r{n}", "done", result=Findings(success=outcome > 0, confidence=abs(outcome), findings=()))
+        else OrderReport(
+            order, f"r{n}", "done", result=FindingsResult(success=outcome > 0, confidence=abs(outcome), findings=())
+        )
         for n, outcome in enumerate(outcomes)
     ]
 

@@ -9,7 +9,7 @@ from msgspec.json import decode
 from tests.support.waiting import until
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.tasks import Task, TaskEnded
-from tianshu_tui.protocol.workers import PROTOCOL, Enrolment, Heartbeat, Holding, Orders
+from tianshu_tui.protocol.workers import PROTOCOL, Enrolment, Heartbeat, HeartbeatResponse, HeldTask
 
 DIFF = """diff --git a/total.py b/total.py
 --- a/total.py
@@ -71,7 +71,7 @@ class HandWorker:
         return self.http.post("/api/worker/heartbeat", content=dumps(beat))
 
     def beats(self, *holdings, **more):
-        return decode(succeeded(self.calls(*holdings, **more)).content, type=Orders)
+        return decode(succeeded(self.calls(*holdings, **more)).content, type=HeartbeatResponse)
 
     def takes(self, *holdings, **more):
         """Polls until it is given a lease."""
@@ -86,7 +86,7 @@ class HandWorker:
 
 
 def holding(lease, **more):
-    return Holding(lease.task, lease.number, **more)
+    return HeldTask(lease.task, lease.number, **more)
 
 
 class Run:

@@ -22,7 +22,7 @@ from tianshu_tui.protocol.events import (
     TextStreamed,
 )
 from tianshu_tui.protocol.ops import Approve, Interrupt, Prompt
-from tianshu_tui.worker.agents.assignment import CliConfig
+from tianshu_tui.worker.agents.cli_config import CliConfig
 from tianshu_tui.worker.agents.discovery import discover, offers
 from tianshu_tui.worker.agents.engine import CliEngine
 from tianshu_tui.worker.agents.pool import WarmPool

@@ -25,7 +25,7 @@ from tianshu_tui.protocol.ops import Approve, Prompt
 from tianshu_tui.protocol.tasks import TaskEnded
 from tianshu_tui.release.manifest import embedded_version, public_hex, sign_manifest, verify_manifest
 from tianshu_tui.worker.agents import claude, discovery, engine
-from tianshu_tui.worker.agents.assignment import CliConfig
+from tianshu_tui.worker.agents.cli_config import CliConfig
 from tianshu_tui.worker.agents.pool import WarmPool
 from tianshu_tui.worker.json_process import JsonProcess
 from tianshu_tui.worker.outbox import Outbox

@@ -12,7 +12,7 @@ from tianshu_tui.release.installation import Installation
 from tianshu_tui.release.manifest import verify_manifest
 from tianshu_tui.server.tasks import logins
 from tianshu_tui.worker import control
-from tianshu_tui.worker.agents.assignment import saved_session
+from tianshu_tui.worker.agents.cli_config import saved_session
 from tianshu_tui.worker.connection import saved_connection
 from tianshu_tui.worker.outbox import Outbox
 from tianshu_tui.worker.service.background import last_run

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.protocol.entries import Entry, Reply, Spent, Usage
-from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.interfaces import Asker
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.models import money
 from tianshu_tui.session.ledger import Ledger

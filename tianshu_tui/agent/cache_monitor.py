@@ -4,9 +4,9 @@ import time
 
 from msgspec.structs import asdict
 
-from tianshu_tui.prompt.misses import Sent, diagnose, shared_segments
+from tianshu_tui.prompt.cache_misses import SentRequest, common_prefix_length, diagnose_miss
 from tianshu_tui.protocol.entries import CacheMissed, Compacted, Entry, Reply, Usage
-from tianshu_tui.protocol.seams import Request
+from tianshu_tui.protocol.interfaces import Request
 from tianshu_tui.providers.models import Models
 from tianshu_tui.session.cache_log import CacheLog
 from tianshu_tui.session.log import SessionLog
@@ -19,7 +19,7 @@ class CacheMonitor:
         self._models = models
         self._compacted_at_step: int | None = None
         self._steps = 0
-        self._last_step: Sent | None = None
+        self._last_step: SentRequest | None = None
         self._last_logged: list[int] | None = None  # None until the cache log has been read.
 
     def apply(self, entry: Entry) -> None:
@@ -31,10 +31,10 @@ class CacheMonitor:
     def review(self, request: Request, usage: Usage, purpose: str = "step") -> CacheMissed | None:
         """Called once a request has been answered, before its reply is logged."""
         last_logged = self._read_back() if self._last_logged is None else self._last_logged
-        fingerprint = self._models.line(request.model).fingerprint()
+        fingerprint = self._models.connection(request.model).fingerprint()
         checksums = self._last_logged = [checksum for _, checksum in fingerprint]
-        sent = Sent(round(time.time(), 3), request.model, request.effort, usage, checksums)
-        miss = diagnose(
+        sent = SentRequest(round(time.time(), 3), request.model, request.effort, usage, checksums)
+        miss = diagnose_miss(
             self._last_step,
             sent,
             [label for label, _ in fingerprint],
@@ -43,7 +43,7 @@ class CacheMonitor:
         )
         if purpose == "step":
             self._last_step = sent
-        kept = shared_segments(last_logged, checksums)
+        kept = common_prefix_length(last_logged, checksums)
         self._cache_log.append(
             {"at": sent.at, "after": self._log.head, "purpose": purpose, "model": sent.model, "effort": sent.effort}
             | {"usage": usage, "hit_rate": usage.hit_rate, "miss": miss and asdict(miss)}
@@ -59,7 +59,9 @@ class CacheMonitor:
             for line in self._cache_log.lines():
                 checksums = checksums[: line["segments_kept"]] + line["segments_added"]
                 if line["purpose"] == "step" and line["after"] in on_branch:
-                    self._last_step = Sent(line["at"], line["model"], line["effort"], Usage(**line["usage"]), checksums)
+                    self._last_step = SentRequest(
+                        line["at"], line["model"], line["effort"], Usage(**line["usage"]), checksums
+                    )
         except (KeyError, TypeError):
             self._last_step = None
         return checksums

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from tianshu_tui.agent.observers import Observers
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.config.settings import CompactSettings
-from tianshu_tui.prompt.compaction import SUMMARY_TOPIC, Shrinker, key_of, size
-from tianshu_tui.prompt.conversation import unsigned
+from tianshu_tui.prompt.compaction import SUMMARY_TOPIC, HistoryShrinker, message_key, total_tokens
+from tianshu_tui.prompt.conversation import without_signed_reasoning
 from tianshu_tui.prompt.pinned_context import PinnedContext
-from tianshu_tui.prompt.tokens import estimate
+from tianshu_tui.prompt.tokens import estimate_tokens
 from tianshu_tui.protocol.entries import Compacted, CompactionMethod, Message, Notice, Reply, Spent, ToolResult
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.events import Announced, RetryScheduled
@@ -109,10 +109,10 @@ class Compactor:
         irreducible = shrinker.summarized(messages, notes, shrinker.room // 4)
 
         def gains(before: Sequence[Message], after: Sequence[Message]) -> bool:
-            return size(before) - size(after) > max(LEAST_GAIN_TOKENS, size(before) // 10)
+            return total_tokens(before) - total_tokens(after) > max(LEAST_GAIN_TOKENS, total_tokens(before) // 10)
 
-        needs_summary = size(collapsed) > shrinker.room and gains(collapsed, irreducible)
-        trimming_is_enough = size(trimmed) <= shrinker.room and gains(messages, trimmed)
+        needs_summary = total_tokens(collapsed) > shrinker.room and gains(collapsed, irreducible)
+        trimming_is_enough = total_tokens(trimmed) <= shrinker.room and gains(messages, trimmed)
         if not (needs_summary or trimming_is_enough or gains(messages, collapsed)):
             return False
         async with self._observed("auto", "") as focus:
@@ -124,21 +124,27 @@ class Compactor:
                 self._commit("collapsed finished work", collapsed)
         return True
 
-    def _shrinker(self, limit: int) -> Shrinker:
+    def _shrinker(self, limit: int) -> HistoryShrinker:
         """Aims at half of `limit`, so that the next compaction is far away."""
         room, pins = self._room_within(limit // 2), self.pinned.pins
-        if pins and size(message for message in self._conversation.messages if key_of(message) in pins) > limit // 2:
+        if (
+            pins
+            and total_tokens(message for message in self._conversation.messages if message_key(message) in pins)
+            > limit // 2
+        ):
             self._warn("The pinned items no longer fit this model's window, so they are compacted too.")
             pins = set()
-        return Shrinker(room, pins, self.pinned.under_way)
+        return HistoryShrinker(room, pins, self.pinned.under_way)
 
     def _room_within(self, tokens: int) -> int:
         """The room for the history in our own token estimates, which may be lower than the provider's counts."""
-        prefix = estimate(self._requests.prefix())
-        density = max(1.0, self._conversation.tokens / (prefix + size(self._conversation.messages)))
+        prefix = estimate_tokens(self._requests.prefix())
+        density = max(1.0, self._conversation.tokens / (prefix + total_tokens(self._conversation.messages)))
         return max(int(tokens / density) - prefix, tokens // 4)
 
-    async def _summarize(self, shrinker: Shrinker, recent_tokens: int, overflowed: bool, focus: str = "") -> None:
+    async def _summarize(
+        self, shrinker: HistoryShrinker, recent_tokens: int, overflowed: bool, focus: str = ""
+    ) -> None:
         self._requests.journal.emit(Announced("Summarizing the conversation…"))
         request = SUMMARY_REQUEST.format(words=min(1200, max(150, shrinker.room // 8)))
         summary = await self._summary(Notice("turn", request + (focus and f"\nFocus on: {focus}")), overflowed)
@@ -152,7 +158,7 @@ class Compactor:
         for _ in range(SUMMARY_ATTEMPTS):
             if overflowed or limit > self._window:
                 limit = min(limit, self._window) * 2 // 3
-                history = unsigned(Shrinker(self._room_within(limit)).squeezed(history))
+                history = without_signed_reasoning(HistoryShrinker(self._room_within(limit)).forced_to_fit(history))
             try:
                 reply = await self._ask([*history, question], extends_last=history is self._conversation.messages)
             except ProviderError as error:
@@ -184,8 +190,8 @@ class Compactor:
     def _commit(self, method: CompactionMethod, messages: Sequence[Message], summary: str = "") -> None:
         before = self._conversation.tokens
         lean = [replace(message, diff="") if isinstance(message, ToolResult) else message for message in messages]
-        after = estimate(self._requests.prefix()) + size(lean)
-        self._requests.journal.record(Compacted(method, before, after, summary, tuple(unsigned(lean))))
+        after = estimate_tokens(self._requests.prefix()) + total_tokens(lean)
+        self._requests.journal.record(Compacted(method, before, after, summary, tuple(without_signed_reasoning(lean))))
 
     def _warn(self, text: str) -> None:
         self._requests.journal.emit(Announced(text, "warning"))

@@ -12,13 +12,13 @@ from tianshu_tui.agent.pipeline import Pipeline
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.agent.turn import run_turn
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.base.values import Value
 from tianshu_tui.prompt.notices import Notices
 from tianshu_tui.protocol.entries import Notice, Reply, ToolCall, TurnEnded
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.events import RetryScheduled, TextStreamed
-from tianshu_tui.protocol.seams import Asker, Part, Request
+from tianshu_tui.protocol.interfaces import Asker, Request, StreamPart
 
 MAX_OVERFLOWS = 2
 
@@ -109,7 +109,7 @@ class LocalHost:
         self._request, self._reply = await self._requests.prepare(self._conversation.messages), None
         return self._request
 
-    def receive(self, part: Part) -> None:
+    def receive(self, part: StreamPart) -> None:
         if isinstance(part, TextStreamed):
             self._streamed.append(part.text)
         elif isinstance(part, Reply | RetryScheduled):
@@ -184,5 +184,7 @@ class LocalHost:
         if self._steps % self._parts.max_steps == 0 and not any(limits() for limits in self._observers.limits_steps):
             question = f"This turn has taken {self._steps} steps. Go on?"
             if await self._asker.ask(question, ("Go on", "Stop"), default="Go on") != "Go on":
-                reason = f"Stopped at the limit of {counted(self._steps, 'step')}. Ask to go on, or raise --max-turns."
+                reason = (
+                    f"Stopped at the limit of {pluralize(self._steps, 'step')}. Ask to go on, or raise --max-turns."
+                )
                 raise TurnStopped("unfinished", reason)

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from msgspec import Struct, field
 
 from tianshu_tui.base.values import Value
-from tianshu_tui.policy.verdicts import Decision
+from tianshu_tui.policy.decisions import Decision
 from tianshu_tui.protocol.entries import Json, Notice, Reply
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.tools import Effects, Output

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from tianshu_tui.base.values import Value
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.decide import Allow, Ask, Decision, Deny, decide, may_read, reads_commands
-from tianshu_tui.policy.rules import Rules
-from tianshu_tui.policy.verdicts import advised
+from tianshu_tui.policy.decisions import with_hook_advice
+from tianshu_tui.policy.rules import RuleSet
 from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import ApprovalRequested
@@ -33,10 +33,10 @@ class Ruling(Value):
 
 class Permissions(Struct):
     mode: Mode
-    rules: Rules
+    rules: RuleSet
     boundary: Boundary
     approver: Approver | None  # None in a headless run.
-    granted: Rules = field(default_factory=Rules)  # Allowed for this session.
+    granted: RuleSet = field(default_factory=RuleSet)  # Allowed for this session.
     sandbox: Sandbox | None = None
     focus: Focus = Focus.FULLSTACK
 
@@ -56,7 +56,7 @@ class Permissions(Struct):
         judged = partial(self._judge, tool, action.effects, await self._sandbox_for(action.effects))
         may_walk_folders = action.effects.runs and reads_commands(self.mode, self.rules + self.granted, self.focus)
         decision, mutating, sandboxed = await asyncio.to_thread(judged) if may_walk_folders else judged()
-        decision = advised(decision, advice) if advice else decision
+        decision = with_hook_advice(decision, advice) if advice else decision
 
         def ruling(allowed: bool, by: Literal["policy", "user", "nobody"], reason: str, stops: bool = False) -> Ruling:
             question = decision.reason if by == "user" else ""
@@ -78,7 +78,7 @@ class Permissions(Struct):
         match answer.verdict:
             case "allow" | "allow_session":
                 if answer.verdict == "allow_session":
-                    self.granted += Rules(allow=decision.grants)
+                    self.granted += RuleSet(allow=decision.grants)
                 return ruling(True, "user", "The user allowed it.")
             case "skip" | "cancel":
                 reason = f"The user declined: {answer.reason}" if answer.reason else "The user declined."
@@ -103,15 +103,15 @@ class Permissions(Struct):
         if sandbox is None:
             return self._decide(tool, effects, mode), mutating, False
 
-        from tianshu_tui.policy.shell.placement import impostors, needs_the_machine
+        from tianshu_tui.policy.shell.unsandboxed import must_leave_sandbox, shadowing_programs
 
         # If the sandbox does not hide the secrets, the policy must still check which files a search would read.
         decision = self._decide(tool, effects, mode, sandboxed=mutating or not sandbox.shows_secrets)
-        if isinstance(decision, Deny) or not needs_the_machine(effects.runs, self.boundary):
+        if isinstance(decision, Deny) or not must_leave_sandbox(effects.runs, self.boundary):
             return decision, mutating, True
         # The whole command leaves the sandbox, so every part of it is judged as unsandboxed, not only the allowed one.
         outside = self._decide(tool, effects, mode)
-        if not isinstance(outside, Deny) and (found := impostors(effects.runs, self.boundary)):
+        if not isinstance(outside, Deny) and (found := shadowing_programs(effects.runs, self.boundary)):
             warning = f"It would start {', '.join(found)}, which a command may have written."
             outside = Ask(f"{outside.reason} {warning}" if isinstance(outside, Ask) else warning)
         if isinstance(outside, Ask):

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from tianshu_tui.agent.budget import Budget
 from tianshu_tui.agent.cache_monitor import CacheMonitor
 from tianshu_tui.agent.journal import Journal
-from tianshu_tui.prompt.compaction import size
+from tianshu_tui.prompt.compaction import total_tokens
 from tianshu_tui.prompt.conversation import Conversation
-from tianshu_tui.prompt.tokens import estimate, tokens_in
+from tianshu_tui.prompt.tokens import estimate_tokens, tokens_in
 from tianshu_tui.protocol.entries import Message, ModelChosen, Prefix, Reply, Spent, Usage
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.events import Announced, TextStreamed, ThinkingStreamed
-from tianshu_tui.protocol.seams import Part, Request
+from tianshu_tui.protocol.interfaces import Request, StreamPart
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.models import Models
 
@@ -57,13 +57,13 @@ class Requests(Struct):
 
     async def prepare(self, messages: Sequence[Message], *, extends_last: bool = True) -> Request:
         prefix = self.prefix()
-        tokens = self.conversation.tokens if extends_last else estimate(prefix) + size(messages)
+        tokens = self.conversation.tokens if extends_last else estimate_tokens(prefix) + total_tokens(messages)
         warm = extends_last and self.conversation.prefix_was_sent
         self._expected = self.budget.forecast(self.model, tokens, extends_last=warm)
         await self.budget.admit(self.model, self._expected)
         return Request(prefix, messages, self.cache_key, self.choice.effort, self.choice.model)
 
-    async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+    async def stream(self, request: Request) -> AsyncGenerator[StreamPart, None]:
         """Providers bill an answer that is cut off, so it is counted, and a retry must pass the budget again."""
         streamed: list[str] = []
         try:

@@ -9,8 +9,8 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import Settings
 from tianshu_tui.protocol.events import Announced, ApprovalRequested, Emit
+from tianshu_tui.protocol.interfaces import Asker
 from tianshu_tui.protocol.ops import Approve
-from tianshu_tui.protocol.seams import Asker
 from tianshu_tui.providers.models import Models
 from tianshu_tui.workspace.shell import Shell
 

@@ -13,8 +13,8 @@ from tianshu_tui.protocol.entries import ModelChosen, TurnEnded
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
 from tianshu_tui.session.ledger import Ledger
+from tianshu_tui.session.metadata import MetadataBuilder
 from tianshu_tui.session.store import StoredSession
-from tianshu_tui.session.tally import Tally
 from tianshu_tui.workspace.files.known_files import Files
 
 
@@ -25,7 +25,7 @@ class Session(TurnParts):
     stored: StoredSession
     journal: Journal
     conversation: Conversation
-    tally: Tally
+    tally: MetadataBuilder
     ledger: Ledger
     files: Files
     checkpoints: Checkpoints
@@ -38,7 +38,7 @@ class Session(TurnParts):
             ending = await LocalHost(self, services.inbox, services.dialogs).take_turn()
         for observer in self.observers.after_turn:
             observer(since)
-        self.stored.log.sync_soon()
+        self.stored.log.sync_in_background()
         return ending
 
     def close_crashed_turn(self) -> None:

@@ -5,7 +5,7 @@ Core tools are sent with their whole schema. A catalog tool gets one line, and i
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.parsing import parse
@@ -14,9 +14,6 @@ from tianshu_tui.policy.mcp import server_of
 from tianshu_tui.protocol.entries import Json, ToolCall, ToolSpec
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, AnyTool, ToolInput
-
-if TYPE_CHECKING:
-    from tianshu_tui.extensions.mcp.calls import Calls
 
 USE_TOOL = "use_tool"
 _USE_TOOL_SCHEMA = {
@@ -33,12 +30,20 @@ _OMITTED_KEYWORDS = {
 _FIRST_KEYWORDS = ("description", "enum", "type")
 
 
+class McpTools(Protocol):
+    loader: AnyTool  # The tool with which the model asks for a server's tools.
+
+    def plan(self, name: str, arguments: Json) -> Action: ...
+
+    def pinned_specs(self) -> list[ToolSpec]: ...
+
+
 class Toolbox:
     def __init__(self, core: Sequence[AnyTool], catalog: Sequence[AnyTool]) -> None:
         self._core = core
         self._catalog = catalog
         self._tools = {tool.name: tool for tool in (*core, *catalog)}
-        self._mcp: Calls | None = None
+        self._mcp: McpTools | None = None
 
     @property
     def names(self) -> list[str]:
@@ -51,16 +56,16 @@ class Toolbox:
         self._catalog, self._tools[tool.name] = (*self._catalog, tool), tool
         return True
 
-    def add_mcp(self, calls: "Calls") -> None:
+    def add_mcp(self, calls: McpTools) -> None:
         """The model learns of MCP tools from notices, so only pinned ones change the list of tools in a request."""
         self._mcp = calls
         self._tools[calls.loader.name] = calls.loader
 
     def specs(self) -> tuple[ToolSpec, ...]:
-        lines = "\n".join(_signature(spec_of(tool.name, tool.input)) for tool in self._catalog)
+        lines = "\n".join(_signature(tool_spec(tool.name, tool.input)) for tool in self._catalog)
         use_tool = ToolSpec(USE_TOOL, f"Call one of these tools.\n{lines}", _USE_TOOL_SCHEMA)
-        core = (spec_of(tool.name, tool.input) for tool in self._core)
-        return (*core, use_tool, *(self._mcp.offer.pinned_specs() if self._mcp else ()))
+        core = (tool_spec(tool.name, tool.input) for tool in self._core)
+        return (*core, use_tool, *(self._mcp.pinned_specs() if self._mcp else ()))
 
     def unwrap(self, call: ToolCall) -> tuple[str, Json]:
         """Returns the tool's name and arguments, looking inside a `use_tool` call."""
@@ -80,7 +85,7 @@ class Toolbox:
             # Models often spell "not given" as null.
             args = parse(tool.input, {key: value for key, value in arguments.items() if value is not None})
         except ValueError as error:
-            schema = dumps(spec_of(tool.name, tool.input).schema).decode()
+            schema = dumps(tool_spec(tool.name, tool.input).schema).decode()
             raise ToolError(f"Wrong arguments: {error}. {name} takes {schema}") from None
         return tool.plan(args)
 
@@ -95,7 +100,7 @@ def _parse_arguments(text: str) -> Json:
     return value
 
 
-def spec_of(name: str, arguments: type[ToolInput]) -> ToolSpec:
+def tool_spec(name: str, arguments: type[ToolInput]) -> ToolSpec:
     full = arguments.model_json_schema()
     schema = _minimal_schema({**full, "description": None}, full.get("$defs", {}))
     return ToolSpec(name, one_line(arguments.__doc__ or ""), schema)

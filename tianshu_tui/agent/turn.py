@@ -4,7 +4,7 @@ from contextlib import aclosing
 
 from tianshu_tui.protocol.entries import Reply, ToolCall
 from tianshu_tui.protocol.errors import ProviderError
-from tianshu_tui.protocol.seams import Host, Provider
+from tianshu_tui.protocol.interfaces import Host, Provider
 
 
 async def run_turn(provider: Provider, host: Host) -> None:

@@ -14,14 +14,14 @@ def cancel_once(task: asyncio.Task[object]) -> None:
         task.get_loop().call_later(_RETRY_SECONDS, cancel_once, task)
 
 
-async def stop(*tasks: asyncio.Task[object] | None) -> None:
+async def cancel_and_wait(*tasks: asyncio.Task[object] | None) -> None:
     if running := [task for task in tasks if task]:
         for task in running:
             cancel_once(task)
         await asyncio.wait(running)
 
 
-async def first_of(*coroutines: Coroutine[object, None, object]) -> None:
+async def run_until_first_ends(*coroutines: Coroutine[object, None, object]) -> None:
     """Runs the coroutines until one ends or the caller is cancelled. Then cancels the others and waits for them.
 
     As in a `TaskGroup`, a failure is raised even in place of a cancellation. So a caller that catches it, and has more

@@ -13,7 +13,7 @@ class FuzzyMatch(NamedTuple):
     marks: tuple[int, ...]  # The indexes of the matched characters.
 
 
-class Matcher:
+class FuzzyMatcher:
     """Finds the texts that hold the typed characters in order, whatever their case. Spaces in a query are skipped."""
 
     def __init__(self, texts: Iterable[str]) -> None:

@@ -34,7 +34,7 @@ class Masker:
         """Masks a string, or the strings inside a list, tuple, dict or `Value`."""
         return cast(T, self._masked(value)) if self._masks else value
 
-    def new_mask(self, before: bytes, after: bytes) -> str | None:
+    def added_mask(self, before: bytes, after: bytes) -> str | None:
         """Returns a mask that `after` holds more often than `before`, if there is one."""
         return next((m for m in self._masks.values() if after.count(m.encode()) > before.count(m.encode())), None)
 

@@ -22,7 +22,7 @@ class _XtermStream(pyte.Stream):
     csi = pyte.Stream.csi | {"S": "scroll_up", "T": "scroll_down", "b": "repeat", "s": "save", "u": "restore"}
 
 
-class Screen(pyte.Screen):
+class XtermScreen(pyte.Screen):
     """Adds the xterm features that programs expect and pyte lacks."""
 
     def __init__(self, columns: int, rows: int, reply: Callable[[str], None]) -> None:

@@ -10,7 +10,7 @@ _UNSAFE_CHARACTERS = re.compile(
 )
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Replaces each character that a terminal would act on or hide with its backslash escape."""
     return _UNSAFE_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
@@ -20,7 +20,7 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def gist(text: str, length: int) -> str:
+def shorten_line(text: str, length: int) -> str:
     """Puts the text on one line, and cuts it with an ellipsis if it is longer than `length`."""
     line = one_line(text[:1000])
     return line if len(line) <= length else f"{line[: length - 1]}…"
@@ -31,16 +31,16 @@ def percent(share: float | None) -> str:
     return "unknown" if share is None else f"{int(round(share * 100, 6))}%"
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
+def pluralize(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def listed(names: Sequence[str], limit: int = 10) -> str:
+def join_limited(names: Sequence[str], limit: int = 10) -> str:
     """Joins the first `limit` names with commas, and says how many more there are."""
     return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
 
 
-def without_logins(text: str, replacement: str = "[redacted]") -> str:
+def redact_logins(text: str, replacement: str = "[redacted]") -> str:
     """Redacts the login of each URL. A name alone is often a token, and a password may hold @ or a space."""
     return re.sub(r"(?<=://)(?:[^/\s:]*:[^/\n]*|[^/\s]+)@", f"{replacement}@", text)
 

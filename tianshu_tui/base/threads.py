@@ -61,7 +61,7 @@ def _resolve(future: Future[T], work: Callable[[], T]) -> None:
             future.set_exception(error)
 
 
-async def stoppable(work: Callable[[StopCheck], T]) -> T:
+async def run_stoppable(work: Callable[[StopCheck], T]) -> T:
     """Runs `work` in a thread. It should call its argument regularly, which raises once the caller is cancelled."""
     abandoned = threading.Event()
 
@@ -75,20 +75,20 @@ async def stoppable(work: Callable[[StopCheck], T]) -> T:
         abandoned.set()
 
 
-def detached(work: Callable[[], T]) -> asyncio.Future[T]:
+def run_in_daemon_thread(work: Callable[[], T]) -> asyncio.Future[T]:
     """Runs `work`, which may hang, in a thread of its own, so that it blocks neither the pool nor the exit."""
     future: Future[T] = Future()
     threading.Thread(target=_resolve, args=(future, work), daemon=True).start()
     return asyncio.wrap_future(future)
 
 
-def overlapping(work: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
+def map_in_threads(work: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
     """Runs disk-bound work in parallel, since one flush serves many syncs. No work is left running after an error."""
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(work, items))
 
 
-async def unstoppable(work: Callable[[], T], interrupted: Callable[[T], BaseException]) -> T:
+async def run_unstoppable(work: Callable[[], T], interrupted: Callable[[T], BaseException]) -> T:
     """Runs `work` in a thread. If the caller is cancelled, waits for the result and raises `interrupted(result)`."""
     future = asyncio.get_running_loop().run_in_executor(None, work)
     cancellation = None
@@ -102,7 +102,7 @@ async def unstoppable(work: Callable[[], T], interrupted: Callable[[T], BaseExce
     return future.result()
 
 
-async def to_the_end(work: Coroutine[object, None, T]) -> T:
+async def defer_cancellation(work: Coroutine[object, None, T]) -> T:
     """Awaits `work` to its end. If the caller is cancelled meanwhile, the cancellation is raised afterwards."""
     task = asyncio.create_task(work)
     try:
@@ -112,7 +112,7 @@ async def to_the_end(work: Coroutine[object, None, T]) -> T:
         raise
 
 
-async def spawned(start: Coroutine[object, None, T], kill: Callable[[T], Awaitable[None]]) -> T:
+async def spawn_with_cleanup(start: Coroutine[object, None, T], kill: Callable[[T], Awaitable[None]]) -> T:
     """Awaits the start of a subprocess. If the caller is cancelled meanwhile, `kill` is called to stop the process.
 
     asyncio would kill only the process itself, and then wait for as long as its children hold the pipes open.
@@ -126,5 +126,5 @@ async def spawned(start: Coroutine[object, None, T], kill: Callable[[T], Awaitab
             with suppress(OSError, ValueError):  # It never started.
                 await kill(await starting)
 
-        await to_the_end(kill_once_started())
+        await defer_cancellation(kill_once_started())
         raise

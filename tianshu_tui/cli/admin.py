@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tianshu_tui.base.money import dollars
+from tianshu_tui.base.money import format_usd
 from tianshu_tui.cli.serve import database_option, open_replica
 from tianshu_tui.config.server import DEFAULT_PORT
 from tianshu_tui.protocol.errors import TianshuError
@@ -97,7 +97,7 @@ def credit(name: str, usd: str) -> None:
 
     account = database.transact(accounts.named, name)
     database.transact(ledger.credit, account.id, ledger.to_nanodollars(Decimal(usd.replace("$", ""))))
-    click.echo(f"{account.handle} has {dollars(ledger.to_usd(database.transact(ledger.balance, account.id)))}.")
+    click.echo(f"{account.handle} has {format_usd(ledger.to_usd(database.transact(ledger.balance, account.id)))}.")
 
 
 @command.command()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from tianshu_tui.base.text import inert, without_logins
+from tianshu_tui.base.text import escape_controls, redact_logins
 from tianshu_tui.cli.launch import has_terminal, launch_demo
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
@@ -107,7 +107,7 @@ def import_settings(agents: tuple[str, ...], yes: bool) -> None:
     plan = plan_import(paths := _paths(), list(agents or AGENTS))
     for heading, lines in plan.sections():
         # A line break in a project's command must not pass for another entry.
-        click.echo(inert("\n  ".join([heading, *(line.replace("\n", "\\n") for line in lines)])) + "\n")
+        click.echo(escape_controls("\n  ".join([heading, *(line.replace("\n", "\\n") for line in lines)])) + "\n")
     if plan.is_empty:
         click.echo("There is nothing new to import.")
     elif not (yes or has_terminal()):
@@ -171,4 +171,4 @@ def _without_secrets(value: object, key: str = "") -> object:
         return value
     if key == "headers" or key.lower().endswith(("key", "token", "secret", "password")):
         return "(hidden)"
-    return without_logins(value, "(hidden)")
+    return redact_logins(value, "(hidden)")

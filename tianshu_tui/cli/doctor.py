@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.doctor import packages
 from tianshu_tui.doctor.checks import MISSING, OK, PROBLEM, Diagnosis, check_all
@@ -39,6 +39,6 @@ def command(yes: bool) -> int:
 def _print_row(name: str, result: Diagnosis) -> None:
     indent = _NAME_WIDTH + _STATE_WIDTH
     width = max(20, shutil.get_terminal_size().columns - indent) if sys.stdout.isatty() else sys.maxsize
-    lines = textwrap.wrap(inert(result.detail), width, break_long_words=False, break_on_hyphens=False)
+    lines = textwrap.wrap(escape_controls(result.detail), width, break_long_words=False, break_on_hyphens=False)
     state = click.style(result.state.ljust(_STATE_WIDTH), fg=_COLOURS[result.state])
     click.echo(name.ljust(_NAME_WIDTH) + state + f"\n{' ' * indent}".join(lines))

@@ -18,11 +18,11 @@ from tianshu_tui.engine.options import Options
 from tianshu_tui.headless.printers import PRINTERS, note
 from tianshu_tui.headless.result import ExitCode, RunResult
 from tianshu_tui.headless.stdin import read_piped_input
-from tianshu_tui.presentation.prompt_syntax import is_own_command
+from tianshu_tui.presentation.prompt_syntax import is_user_command
 from tianshu_tui.presentation.status_text import crash_message
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.interfaces import Engine
 from tianshu_tui.protocol.ops import Prompt
-from tianshu_tui.protocol.seams import Engine
 
 remote_option = click.option(
     "--remote/--local", default=None, help="Use your team's server (if one is set), or your own keys."
@@ -60,9 +60,9 @@ def launch_headless(options: Options, prompt: str, output_format: str, wait_for_
     # Piped text is data: it neither starts a `!command` nor becomes a part of one. Nor does it mention files.
     typed_length = len(prompt) if prompt.strip() else None
     is_slash_command = re.match(r"/[\w:-]+(\s|$)", prompt) and not wait_for_stdin
-    if not (is_own_command(prompt) or is_slash_command):
+    if not (is_user_command(prompt) or is_slash_command):
         prompt = "\n\n".join(part for part in (prompt, read_piped_input(wait_for_stdin, note)) if part.strip())
-        prompt = f" {prompt}" if is_own_command(prompt) else prompt
+        prompt = f" {prompt}" if is_user_command(prompt) else prompt
     full_prompt = Prompt(prompt, verbatim_from=typed_length)
     return _run_and_print(
         partial(engine_for, options), full_prompt, output_format, Paths.around(options.folder).project

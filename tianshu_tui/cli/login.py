@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
-from tianshu_tui.base.money import dollars
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.money import format_usd
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.remote.account import checked_url, required_url, server_url, standing, token_from_environment
+from tianshu_tui.remote.account import fetch_balance, parse_server_url, required_url, server_url, token_from_environment
 from tianshu_tui.remote.login import log_in
 
 
@@ -20,12 +20,12 @@ from tianshu_tui.remote.login import log_in
 def command(device: bool, url: str | None) -> None:
     """Sign in to a Tianshu server."""
     credentials = Credentials(Paths.around(Path()).home)
-    url = checked_url(url) if url else required_url(credentials)
+    url = parse_server_url(url) if url else required_url(credentials)
     asyncio.run(log_in(url, credentials, click.echo, device=device))
     if token_from_environment() or server_url(credentials) != url:
         names = " and ".join(name for name in ("TIANSHU_URL", "TIANSHU_TOKEN") if os.environ.get(name))
         click.echo(f"Signed in to {url}. To use this sign-in, unset {names}.")
         return
-    account = asyncio.run(standing(credentials))
-    click.echo(f"Signed in to {url} as {inert(account.handle)}, with {dollars(account.balance_usd)}.")
+    account = asyncio.run(fetch_balance(credentials))
+    click.echo(f"Signed in to {url} as {escape_controls(account.handle)}, with {format_usd(account.balance_usd)}.")
     click.echo(f"The tokens are in {credentials.place(url)}. Turns now run on this server, unless you add --local.")

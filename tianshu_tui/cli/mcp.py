@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING
 import click
 
 from tianshu_tui.base.masking import Masker
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.extensions.mcp.config import (
     DEFAULT_TIMEOUT_MS,
-    LONGEST_TIMEOUT_MS,
+    MAX_TIMEOUT_MS,
     PRESETS,
-    Definition,
-    Definitions,
+    ServerDefinition,
+    ServerDefinitions,
     ServerEntry,
     add_server,
     change_server,
     load_definitions,
     user_file,
 )
-from tianshu_tui.extensions.mcp.failures import ServerError
+from tianshu_tui.extensions.mcp.errors import ServerError
 from tianshu_tui.headless.printers import note
 from tianshu_tui.headless.questions import TerminalAsker
 from tianshu_tui.protocol.entries import Json
@@ -33,7 +33,7 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced, Event
 
 if TYPE_CHECKING:
-    from tianshu_tui.extensions.mcp.servers import Servers
+    from tianshu_tui.extensions.mcp.servers import McpServers
 
 _NO_SERVER = "No MCP server is set up. `tianshu mcp add --help` says how to add one."
 _trust_option = click.option("--trust", is_flag=True, help="Accept the project's servers for this run.")
@@ -98,7 +98,7 @@ def add_preset(paths: Paths, name: str, token_env: str | None) -> None:
 def list_servers(paths: Paths, trust: bool) -> None:
     """List the servers in force here, without starting any."""
     lines = [_describe(definition, paths) for definition in _load_and_warn(paths, trust).servers.values()]
-    click.echo(inert("\n".join(lines) or _NO_SERVER))
+    click.echo(escape_controls("\n".join(lines) or _NO_SERVER))
 
 
 @command.command()
@@ -108,11 +108,11 @@ def list_servers(paths: Paths, trust: bool) -> None:
 def test(paths: Paths, names: tuple[str, ...], trust: bool) -> int:
     """Connect to each server, and say what it offers. Exits 1 if one fails."""
 
-    async def connect(servers: "Servers") -> tuple[str, int]:
+    async def connect(servers: "McpServers") -> tuple[str, int]:
         from tianshu_tui.extensions.mcp.setup import status_line
 
         chosen = [servers.named(name) for name in names] or list(servers)
-        await asyncio.gather(*(server.settle() for server in chosen))
+        await asyncio.gather(*(server.wait_until_started() for server in chosen))
         lines = [f"{server.name}: {server.state}: {status_line(server)}" for server in chosen]
         return "\n".join(lines) or _NO_SERVER, int(any(server.failure for server in chosen))
 
@@ -125,17 +125,17 @@ def test(paths: Paths, names: tuple[str, ...], trust: bool) -> int:
 def remove(paths: Paths, name: str) -> None:
     """Remove one of your servers."""
     change_server(paths, name, None)
-    click.echo(inert(f"Removed {name}."))
+    click.echo(escape_controls(f"Removed {name}."))
 
 
 @command.command("set-timeout")
 @click.argument("name")
-@click.argument("milliseconds", metavar="MS", type=click.IntRange(1, LONGEST_TIMEOUT_MS))
+@click.argument("milliseconds", metavar="MS", type=click.IntRange(1, MAX_TIMEOUT_MS))
 @click.pass_obj
 def set_timeout(paths: Paths, name: str, milliseconds: int) -> None:
     """Set how long it may take to connect, and to answer a call."""
     change_server(paths, name, {"timeout": milliseconds})
-    click.echo(inert(f"{name} now has {milliseconds:,} ms."))
+    click.echo(escape_controls(f"{name} now has {milliseconds:,} ms."))
 
 
 @command.command()
@@ -158,7 +158,7 @@ def logout(paths: Paths, name: str, trust: bool) -> int:
 
 def _add(paths: Paths, name: str, entry: Json) -> None:
     add_server(paths, name, entry)
-    click.echo(inert(f"Added {name} to {user_file(paths)}. `tianshu mcp test {shlex.quote(name)}` tries it."))
+    click.echo(escape_controls(f"Added {name} to {user_file(paths)}. `tianshu mcp test {shlex.quote(name)}` tries it."))
 
 
 def _command_entry(words: tuple[str, ...]) -> Json:
@@ -180,14 +180,14 @@ def _auth_headers(variable: str | None) -> Json:
     return {"headers": {"Authorization": f"Bearer ${{{variable}}}"}}
 
 
-def _load_and_warn(paths: Paths, trust: bool) -> Definitions:
+def _load_and_warn(paths: Paths, trust: bool) -> ServerDefinitions:
     definitions = load_definitions(paths, trust=trust)
     for warning in definitions.warnings:
         note(warning)
     return definitions
 
 
-def _describe(definition: Definition, paths: Paths) -> str:
+def _describe(definition: ServerDefinition, paths: Paths) -> str:
     entry = definition.entry
     target = shlex.join(entry.words) if entry.transport == "stdio" else entry.url
     labels = {
@@ -200,7 +200,7 @@ def _describe(definition: Definition, paths: Paths) -> str:
 
 
 def _run_action(paths: Paths, trust: bool, name: str, action: str) -> int:
-    async def act(servers: "Servers") -> tuple[str, int]:
+    async def act(servers: "McpServers") -> tuple[str, int]:
         from tianshu_tui.engine.commands.mcp import act_on
 
         try:
@@ -211,7 +211,7 @@ def _run_action(paths: Paths, trust: bool, name: str, action: str) -> int:
     return _with_servers(paths, trust, act)
 
 
-def _with_servers(paths: Paths, trust: bool, work: "Callable[[Servers], Awaitable[tuple[str, int]]]") -> int:
+def _with_servers(paths: Paths, trust: bool, work: "Callable[[McpServers], Awaitable[tuple[str, int]]]") -> int:
     from tianshu_tui.config.credentials import Credentials
     from tianshu_tui.config.settings import load_config
     from tianshu_tui.extensions.mcp.setup import servers_from
@@ -235,5 +235,5 @@ def _with_servers(paths: Paths, trust: bool, work: "Callable[[Servers], Awaitabl
     hidden = hide_keys(catalog, Credentials(paths.home, masker), masker)
     servers = servers_from(_load_and_warn(paths, trust), paths, masker, hidden, TerminalAsker(), show_event)
     report, code = asyncio.run(run())
-    click.echo(inert(masker.mask(report)))
+    click.echo(escape_controls(masker.mask(report)))
     return code

@@ -8,7 +8,7 @@ from typing import Any
 import click
 import msgspec
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.previews import (
     KEY_VARIABLE,
@@ -16,8 +16,8 @@ from tianshu_tui.protocol.previews import (
     MAX_PATH_CHARACTERS,
     SOCKET_VARIABLE,
     PreviewAnswer,
+    PreviewRegistration,
     PreviewRequest,
-    Registration,
 )
 from tianshu_tui.protocol.tasks import Preview
 
@@ -48,7 +48,7 @@ def add(port: int | None, name: str, path: str) -> None:
         raise click.UsageError("TIANSHU_PORT is not set, so name a port.")
     if len(name) > MAX_NAME_CHARACTERS or len(path) >= MAX_PATH_CHARACTERS or "://" in path.partition("?")[0]:
         raise click.UsageError(f"Give a --name of at most {MAX_NAME_CHARACTERS} characters, and a --path like /docs.")
-    previews = _ask_worker(add=Registration(port, name.strip() or f"Port {port}", f"/{path.removeprefix('/')}"))
+    previews = _ask_worker(add=PreviewRegistration(port, name.strip() or f"Port {port}", f"/{path.removeprefix('/')}"))
     if any(preview.listening for preview in previews if preview.port == port):
         click.echo(f"Port {port} is in the task's Preview tab.")
     else:
@@ -60,7 +60,7 @@ def add(port: int | None, name: str, path: str) -> None:
 def list_previews() -> None:
     """List the task's previews."""
     lines = (f"{p.port:<5}  {'listening' if p.listening else 'waiting':<9}  {p.name}  {p.path}" for p in _ask_worker())
-    click.echo(inert("\n".join(lines)) or "This task has no previews.")
+    click.echo(escape_controls("\n".join(lines)) or "This task has no previews.")
 
 
 @command.command()

@@ -12,7 +12,7 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.server import DEFAULT_PORT
 from tianshu_tui.config.settings import load_config
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.remote.account import checked_url, is_this_machine
+from tianshu_tui.remote.account import is_this_machine, parse_server_url
 
 if TYPE_CHECKING:
     from tianshu_tui.server.context import Replica
@@ -78,6 +78,6 @@ def open_replica(database: str | None) -> "Replica":
         click.echo(warning, err=True)
     settings = config.settings
     if public_url := settings.server.public_url:
-        server = settings.server.model_copy(update={"public_url": checked_url(public_url)})
+        server = settings.server.model_copy(update={"public_url": parse_server_url(public_url)})
         settings = settings.model_copy(update={"server": server})
     return Replica(paths, settings, Database(database, paths.home))

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from tianshu_tui.base.text import counted, inert
+from tianshu_tui.base.text import escape_controls, pluralize
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.presentation.session_list import last_used
-from tianshu_tui.rewind.checkpoints.space import free_checkpoints
+from tianshu_tui.rewind.checkpoints.storage import delete_checkpoints
 from tianshu_tui.session import library
 from tianshu_tui.session.store import SessionStore
 
@@ -31,7 +31,7 @@ def command(context: click.Context, folder: Path) -> None:
 def list_sessions(store: SessionStore, words: tuple[str, ...]) -> None:
     """The latest first; with WORDS, those that hold them all."""
     query = " ".join(words)
-    click.echo(inert(library.listing(library.search(store, query), query)))
+    click.echo(escape_controls(library.listing(library.search(store, query), query)))
 
 
 @command.command()
@@ -40,9 +40,9 @@ def list_sessions(store: SessionStore, words: tuple[str, ...]) -> None:
 def show(store: SessionStore, session_id: str) -> None:
     """Print its latest prompts and its last answer."""
     session = store.summary(store.find(session_id))
-    facts = f"{session.id}  {last_used(session)}  {session.model}  {counted(session.turns, 'turn')}"
+    facts = f"{session.id}  {last_used(session)}  {session.model}  {pluralize(session.turns, 'turn')}"
     prompts = (f"> {prompt}" for prompt in session.prompts)
-    click.echo(inert("\n".join([session.title, facts, "", *prompts, session.answer])))
+    click.echo(escape_controls("\n".join([session.title, facts, "", *prompts, session.answer])))
 
 
 @command.command()
@@ -64,7 +64,9 @@ def delete(store: SessionStore, session_ids: tuple[str, ...]) -> None:
     """Delete it for good, with its artifacts and checkpoints."""
     for session_id in [store.find(start) for start in session_ids]:
         click.echo(
-            inert(
-                library.delete(store, session_id, partial(free_checkpoints, click.get_current_context().meta["paths"]))
+            escape_controls(
+                library.delete(
+                    store, session_id, partial(delete_checkpoints, click.get_current_context().meta["paths"])
+                )
             )
         )

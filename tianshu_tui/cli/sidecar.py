@@ -7,8 +7,8 @@ import socket
 import click
 import uvicorn
 
-from tianshu_tui.bridges.sidecar.api import Api
-from tianshu_tui.bridges.sidecar.guard import guards
+from tianshu_tui.bridges.sidecar.api import SidecarApi
+from tianshu_tui.bridges.sidecar.guard import guard_middleware
 from tianshu_tui.cli.launch import remote_option
 from tianshu_tui.protocol.errors import TianshuError
 
@@ -27,7 +27,7 @@ def command(port: int, origins: tuple[str, ...], remote: bool | None) -> None:
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets this only on its own sockets.
     port, token = listener.getsockname()[1], secrets.token_urlsafe(32)
-    app = Api(remote).app(guards(port, token, origins))
+    app = SidecarApi(remote).app(guard_middleware(port, token, origins))
     click.echo(json.dumps({"url": f"http://127.0.0.1:{port}", "token": token}))
     config = uvicorn.Config(app, loop="asyncio", ws="none", log_level="warning", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])

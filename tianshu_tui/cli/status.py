@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from tianshu_tui.base.money import dollars
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.money import format_usd
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.providers.tokens import Tokens
-from tianshu_tui.remote.account import server_url, standing, token_from_environment
+from tianshu_tui.remote.account import fetch_balance, server_url, token_from_environment
 
 
 @click.command()
@@ -27,10 +27,10 @@ def command() -> None:
     elif tokens := Tokens.stored(url, credentials):
         _print_row("Tokens", f"in {credentials.place(url)}")
         _print_row("Renews", "yes" if tokens.refresh else "no")
-    account = asyncio.run(standing(credentials))
+    account = asyncio.run(fetch_balance(credentials))
     _print_row("Handle", account.handle)
-    _print_row("Balance", dollars(account.balance_usd))
+    _print_row("Balance", format_usd(account.balance_usd))
 
 
 def _print_row(name: str, value: str) -> None:
-    click.echo(f"{name + ':':9}{inert(value)}")
+    click.echo(f"{name + ':':9}{escape_controls(value)}")

@@ -12,7 +12,7 @@ from typing import Any, get_args
 import click
 
 from tianshu_tui.base.compact_json import dumps
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.cli.launch import has_terminal
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
@@ -24,21 +24,21 @@ from tianshu_tui.protocol.ops import Answer, Approve, Prompt
 from tianshu_tui.protocol.tasks import ENDED, Agent, Task, TaskBegan, TaskEnded, TaskEvent, TaskRequest
 from tianshu_tui.providers.backoff import Unreachable
 from tianshu_tui.remote.account import server_access
-from tianshu_tui.remote.client import Server
-from tianshu_tui.remote.task_client import Request, TaskClient, unanswered
-from tianshu_tui.remote.task_words import added, asking, beginning, described, ending
+from tianshu_tui.remote.client import ServerClient
+from tianshu_tui.remote.task_client import TaskClient, UserRequest, unanswered
+from tianshu_tui.remote.task_text import format_created_at, format_end, format_request, format_start, format_task
 
 task_argument = click.argument("task_id", metavar="ID")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def _server() -> Server:
+def _server() -> ServerClient:
     credentials = Credentials(Paths.around(Path()).home)
-    return Server(server_access(credentials), credentials)
+    return ServerClient(server_access(credentials), credentials)
 
 
 def with_client(action: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
-    async def run(server: Server, **arguments: Any) -> Any:
+    async def run(server: ServerClient, **arguments: Any) -> Any:
         try:
             async with aclosing(server):
                 return await action(TaskClient(server, note), **arguments)
@@ -85,8 +85,11 @@ async def list_tasks(client: TaskClient, limit: int, before: str, as_json: bool)
         click.echo(dumps(tasks))
     elif tasks:
         width = max(len(task.worker) for task in tasks)
-        rows = (f"{task.id}  {task.state:9}  {added(task)}  {task.worker:{width}}  {task.title}" for task in tasks)
-        click.echo(inert("\n".join(rows)))
+        rows = (
+            f"{task.id}  {task.state:9}  {format_created_at(task)}  {task.worker:{width}}  {task.title}"
+            for task in tasks
+        )
+        click.echo(escape_controls("\n".join(rows)))
     else:
         note('No tasks. Add one with `tianshu task add --repo URL "PROMPT"`.')
 
@@ -101,10 +104,10 @@ async def show(client: TaskClient, task_id: str, as_json: bool) -> None:
     if as_json:
         click.echo(dumps(task))
         return
-    requests = [asking(request, task.id) for request in await _open_requests(client, task)]
+    requests = [format_request(request, task.id) for request in await _open_requests(client, task)]
     diff = await client.work_so_far(task)
-    parts = [described(task, client.server.url), task.answer.strip(), diff.rstrip("\n"), *requests]
-    click.echo(inert("\n\n".join(filter(None, parts))))
+    parts = [format_task(task, client.server.url), task.answer.strip(), diff.rstrip("\n"), *requests]
+    click.echo(escape_controls("\n\n".join(filter(None, parts))))
 
 
 @command.command()
@@ -112,12 +115,12 @@ async def show(client: TaskClient, task_id: str, as_json: bool) -> None:
 @with_client
 async def wait(client: TaskClient, task_id: str) -> int:
     """Wait until it ends, and print its answer. Exits 0 only if it is done."""
-    task = await client.patiently(partial(client.get, task_id))
+    task = await client.with_retries(partial(client.get, task_id))
     if task.state not in ENDED:
         task = await _watch(client, task, lambda _: None)
     if task.answer.strip():
-        click.echo(inert(task.answer.strip()))
-    note(ending(task, task.branch))
+        click.echo(escape_controls(task.answer.strip()))
+    note(format_end(task, task.branch))
     return int(task.state != "done")
 
 
@@ -161,7 +164,11 @@ async def approve(client: TaskClient, task_id: str, request_id: str, skip: bool)
     for request in await _open_requests(client, await client.get(task_id)):
         if isinstance(request, ApprovalRequested) and request_id in ("", request.request_id):
             await client.submit(task_id, Approve(request.request_id, "skip" if skip else "allow"))
-            click.echo(inert(f"{'Skipped' if skip else 'Allowed'} {request.tool}: {request.command or request.title}"))
+            click.echo(
+                escape_controls(
+                    f"{'Skipped' if skip else 'Allowed'} {request.tool}: {request.command or request.title}"
+                )
+            )
             return
     raise TianshuError(f"The task waits for no such approval. See `tianshu task show {task_id}`.")
 
@@ -175,7 +182,7 @@ async def answer(client: TaskClient, task_id: str, text: str) -> None:
     for request in await _open_requests(client, await client.get(task_id)):
         if isinstance(request, QuestionAsked):
             if request.typed == "never" and text not in request.choices:
-                raise TianshuError(f"That is not one of the choices. {asking(request, task_id)}")
+                raise TianshuError(f"That is not one of the choices. {format_request(request, task_id)}")
             return await client.submit(task_id, Answer(request.request_id, text))
     raise TianshuError(f"The task has no open question. See `tianshu task show {task_id}`.")
 
@@ -215,7 +222,7 @@ def _read_prompt(prompt: str) -> str:
     return text
 
 
-async def _open_requests(client: TaskClient, task: Task) -> list[Request]:
+async def _open_requests(client: TaskClient, task: Task) -> list[UserRequest]:
     return unanswered((await client.history(task))[0]) if task.state == "waiting" else []
 
 
@@ -228,17 +235,17 @@ async def _watch(client: TaskClient, task: Task, show: Callable[[TaskEvent], Non
     if requests and task.state == "queued":
         note("The task's worker has gone silent. What it asked counts only if it comes back.")
     for request in requests:
-        note(asking(request, task.id))
+        note(format_request(request, task.id))
     may_be_over = task.state in ENDED or any(isinstance(event, TaskEnded) for event in past)
     async with aclosing(client.follow(task.id, seen)) as events:
         while True:
             # A result may not be the end: a prompt that came too late to steer queues the task again.
-            if may_be_over and (task := await client.patiently(partial(client.get, task.id))).state in ENDED:
+            if may_be_over and (task := await client.with_retries(partial(client.get, task.id))).state in ENDED:
                 return task
             show(event := await anext(events))
             may_be_over = isinstance(event, TaskEnded)
-            if isinstance(event, Request):
-                note(asking(event, task.id))
+            if isinstance(event, UserRequest):
+                note(format_request(event, task.id))
             elif isinstance(event, RequestWithdrawn) and event.request_id in (it.request_id for it in requests):
                 note(f"Request {event.request_id} no longer needs an answer.")
             requests = unanswered([*requests, event])
@@ -250,13 +257,13 @@ async def _print_transcript(client: TaskClient, task_id: str) -> int:
     def show(event: TaskEvent) -> None:
         match event:
             case UserMessage(text):
-                click.echo(inert(f"> {text}"))
+                click.echo(escape_controls(f"> {text}"))
             case Reply(text) if text.strip():
-                click.echo(inert(text.strip()))
+                click.echo(escape_controls(text.strip()))
             case TaskBegan():
-                note(beginning(event))
+                note(format_start(event))
             case TaskEnded():
-                note(ending(event, task.branch))
+                note(format_end(event, task.branch))
             case _:
                 Printer().show(event)
 

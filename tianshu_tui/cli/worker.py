@@ -11,24 +11,24 @@ from typing import Any
 import click
 import msgspec
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.workers import MAX_TASKS
 from tianshu_tui.release.installation import running
-from tianshu_tui.worker.choosing import (
-    LONGEST_JSON,
-    LONGEST_TOKEN,
+from tianshu_tui.worker.connection_options import (
+    MAX_JSON_BYTES,
+    MAX_TOKEN_LENGTH,
     TOKEN_VARIABLE,
-    choose,
-    choose_from_json,
+    connection_from_json,
+    resolve_connection,
     try_enrolling,
 )
-from tianshu_tui.worker.control import only_worker
-from tianshu_tui.worker.logs import keep_log, last_lines
+from tianshu_tui.worker.control import worker_lock
+from tianshu_tui.worker.logs import last_lines, start_logging
 from tianshu_tui.worker.service.background import serve
 from tianshu_tui.worker.service.lifecycle import Service, manager_for
-from tianshu_tui.worker.service.windows import PERCENT
+from tianshu_tui.worker.service.windows import PERCENT_PLACEHOLDER
 from tianshu_tui.worker.tunables import MAX_OPEN_TASKS
 
 Command = Callable[..., Any]
@@ -66,7 +66,7 @@ def command() -> None:
 @_connection_options
 def connect(token_stdin: bool, **flags: Any) -> None:
     """Save the connection, and start the service."""
-    connection = choose(_home(), flags, _read_token() if token_stdin else None)
+    connection = resolve_connection(_home(), flags, _read_token() if token_stdin else None)
     logging.disable()
     unreachable = asyncio.run(try_enrolling(connection))
     connection.save()
@@ -83,19 +83,19 @@ def connect(token_stdin: bool, **flags: Any) -> None:
 @click.option("--no-save", is_flag=True, help="Leave the saved connection as it is.")
 def run(token_stdin: bool, no_save: bool, **flags: Any) -> None:
     """Run the worker in this terminal."""
-    from tianshu_tui.worker.main import work
-    from tianshu_tui.worker.updates import start_again
+    from tianshu_tui.worker.main import run_worker
+    from tianshu_tui.worker.updates import restart_process
 
-    connection = choose(_home(), flags, _read_token() if token_stdin else None)
-    with only_worker(connection.home):
-        keep_log(connection.home, (connection.token, connection.secret))
+    connection = resolve_connection(_home(), flags, _read_token() if token_stdin else None)
+    with worker_lock(connection.home):
+        start_logging(connection.home, (connection.token, connection.secret))
         if not no_save:
             asyncio.run(try_enrolling(connection))  # A token that is refused must not replace one that works.
             connection.save()
-    if asyncio.run(work(connection)):
+    if asyncio.run(run_worker(connection)):
         if no_save:
             os.environ[TOKEN_VARIABLE] = connection.token
-        start_again([word for word in sys.argv[1:] if word != "--token-stdin"])
+        restart_process([word for word in sys.argv[1:] if word != "--token-stdin"])
 
 
 @command.command()
@@ -108,7 +108,7 @@ def configure(**flags: Any) -> None:
     """
     if sys.stdin.isatty():
         raise TianshuError("This reads JSON on stdin. Pipe it in, or use `tianshu worker connect --token-stdin`.")
-    connection = choose_from_json(_home(), flags, sys.stdin.buffer.read(LONGEST_JSON + 1))
+    connection = connection_from_json(_home(), flags, sys.stdin.buffer.read(MAX_JSON_BYTES + 1))
     connection.save()
     click.echo(f"The connection to {connection.url} is saved. Run `tianshu worker install` or `tianshu worker run`.")
 
@@ -117,14 +117,14 @@ def configure(**flags: Any) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def status(as_json: bool) -> None:
     """Show the connection, the service and what the worker is doing."""
-    from tianshu_tui.worker.overview import rows, survey
+    from tianshu_tui.worker.overview import collect_overview, overview_rows
 
-    overview = survey(home := _home(), manager_for(home))
+    overview = collect_overview(home := _home(), manager_for(home))
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(overview)))
         return
-    for name, value in rows(overview):
-        click.echo(f"{name + ':':15}" + inert(value).replace("\n", "\n" + " " * 15))
+    for name, value in overview_rows(overview):
+        click.echo(f"{name + ':':15}" + escape_controls(value).replace("\n", "\n" + " " * 15))
 
 
 @command.command()
@@ -167,7 +167,7 @@ def uninstall(force: bool) -> None:
 @click.argument("folder")
 def background(folder: str) -> int:
     """The service manager runs this. Installed service files name it, so it cannot be renamed."""
-    home = Path(folder.replace(PERCENT, "%") if os.name == "nt" else folder)
+    home = Path(folder.replace(PERCENT_PLACEHOLDER, "%") if os.name == "nt" else folder)
     os.chdir(Path.home())
     return serve(home, manager_for(home))
 
@@ -175,12 +175,12 @@ def background(folder: str) -> int:
 @command.command(hidden=True)
 def trial() -> None:
     """The previous version runs this to test an update, so its line of input and its line of output cannot change."""
-    from tianshu_tui.worker.main import stand_trial
+    from tianshu_tui.worker.main import run_trial
 
     flags = msgspec.json.decode(sys.stdin.buffer.readline(), type=dict)
-    connection = choose(_home(), flags, flags.pop("token"))
-    keep_log(connection.home, (connection.token, connection.secret))
-    asyncio.run(stand_trial(connection))
+    connection = resolve_connection(_home(), flags, flags.pop("token"))
+    start_logging(connection.home, (connection.token, connection.secret))
+    asyncio.run(run_trial(connection))
     if installation := running():
         installation.make_current()  # This is safe here, since no update removes a version while it runs.
     click.echo("{}")
@@ -193,7 +193,7 @@ def _service() -> Service:
 def _read_token() -> str:
     if sys.stdin.isatty():
         return str(click.prompt("Worker token", hide_input=True, err=True))
-    return sys.stdin.buffer.readline(2 * LONGEST_TOKEN).decode("utf-8-sig", "replace")
+    return sys.stdin.buffer.readline(2 * MAX_TOKEN_LENGTH).decode("utf-8-sig", "replace")
 
 
 def _home() -> Path:

@@ -95,7 +95,7 @@ class Credentials:
             with editing_json(self._index) as index:
                 index.update(names=sorted({*index.get("names", ())} - {name}))
 
-    def mask_filed(self) -> None:
+    def mask_file_secrets(self) -> None:
         """Masks the file's secrets. Those in the keyring wait until they are used, as reading one may open a dialog."""
         for name, secret in self._file_secrets().items():
             self._add_to_masker(name, secret)

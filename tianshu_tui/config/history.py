@@ -25,7 +25,7 @@ def read_history(paths: Paths) -> tuple[str, ...]:
     return _prompts(read_json(_file(paths)), _file(paths))
 
 
-def remember(paths: Paths, text: str) -> None:
+def add_to_history(paths: Paths, text: str) -> None:
     """Adds a prompt to the file as it is now, so that two running instances keep each other's prompts."""
     if len(dumps(text)) > MAX_PROMPT_BYTES:
         return

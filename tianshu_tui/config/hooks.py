@@ -10,14 +10,14 @@ from pydantic.alias_generators import to_pascal
 from tianshu_tui.base.parsing import NonBlank
 from tianshu_tui.config.section import ConfigSection
 
-DEFAULT_SECONDS = 60
+DEFAULT_TIMEOUT_SECONDS = 60
 MAX_TIMEOUT_SECONDS = 24 * 3600
 
 
 class HookEntry(ConfigSection):
     command: NonBlank
     type: Literal["command"] = "command"
-    timeout: float = Field(default=DEFAULT_SECONDS, gt=0, le=MAX_TIMEOUT_SECONDS)
+    timeout: float = Field(default=DEFAULT_TIMEOUT_SECONDS, gt=0, le=MAX_TIMEOUT_SECONDS)
 
 
 class HookGroup(ConfigSection):

@@ -59,7 +59,7 @@ def editing_json(path: Path) -> Iterator[Json]:
 
     try:
         make_private_folder(path.parent)
-        with FileLock(lock_of(path), timeout=LOCK_SECONDS, mode=PRIVATE_FILE):
+        with FileLock(lock_path(path), timeout=LOCK_SECONDS, mode=PRIVATE_FILE):
             data = read_json(path)
             yield data
             write_private(path, json.dumps(data, indent=2, ensure_ascii=False).encode(errors="replace") + b"\n")
@@ -68,7 +68,7 @@ def editing_json(path: Path) -> Iterator[Json]:
         raise TianshuError(f"Cannot save {path}: {error.strerror or error}. It is unchanged. {advice}") from None
 
 
-def lock_of(path: Path) -> Path:
+def lock_path(path: Path) -> Path:
     return path.with_name(f".{path.name}.lock")
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from tianshu_tui.base.values import Value
-from tianshu_tui.config.programs import distrust
+from tianshu_tui.config.programs import distrust_folders
 
 
 class Paths(Value):
@@ -21,8 +21,8 @@ class Paths(Value):
     def around(cls, launch: Path, home: Path | None = None) -> "Paths":
         """Finds the paths for a launch folder. A given `home` holds the sessions too, whatever the environment says."""
         launch = launch.resolve()
-        project = repository_around(launch) or launch
-        distrust([project])
+        project = find_repository_root(launch) or launch
+        distrust_folders([project])
         if home:
             return cls(launch, project, home, home / "sessions", launch)
         home = _folder_from_env("TIANSHU_HOME", Path.home() / ".tianshu")
@@ -59,7 +59,7 @@ def project_variables(project: Path) -> dict[str, str]:
     return dict.fromkeys(("TIANSHU_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), str(project))
 
 
-def repository_around(folder: Path) -> Path | None:
+def find_repository_root(folder: Path) -> Path | None:
     """Returns the root of the nearest git work tree."""
     return next(filter(is_repository, (folder, *folder.parents)), None)
 

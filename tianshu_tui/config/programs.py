@@ -13,7 +13,7 @@ from pathlib import Path
 _writable: frozenset[Path] = frozenset()
 
 
-def distrust(folders: Iterable[Path]) -> None:
+def distrust_folders(folders: Iterable[Path]) -> None:
     """Marks folders that commands can write to, until Tianshu exits. Their links must be resolved."""
     global _writable
     home = Path.home().resolve()  # A folder that contains the home folder gets no sandbox, so its commands ask.
@@ -28,7 +28,7 @@ def find_program(name: str) -> str | None:
     return next((path for path in found if path and not _is_writable(Path(path), _writable)), None)
 
 
-def planted(name: str) -> str | None:
+def find_untrusted_program(name: str) -> str | None:
     """Returns the program that PATH leads to, but only if a sandboxed command could have written it."""
     found = shutil.which(name)
     return found if found and _is_writable(Path(found).absolute(), _writable) else None

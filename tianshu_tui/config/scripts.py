@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.interfaces import Asker
 
 _COMPUTED_FOLDER = re.compile(r"(\$\w+|\$\{[^}]*\}|\$\([^)]*\))(?=[\"']?[/\\])")
 _WORD = re.compile(r"[^\s\"'`;&|()<>=]+")
@@ -29,7 +29,7 @@ _RUNNER = (
 _SKIP, _RUN = "Don't run it", "Run it"
 
 
-def scripts_in(command: Sequence[str], project: Path, folder: str = "") -> dict[str, str]:
+def script_digests(command: Sequence[str], project: Path, folder: str = "") -> dict[str, str]:
     """Returns a digest of each script that the command names. Data files are skipped, as they change by themselves."""
     found = {}
     for file, is_run in _candidate_files(command, project / folder):
@@ -47,21 +47,21 @@ def scripts_in(command: Sequence[str], project: Path, folder: str = "") -> dict[
     return found
 
 
-def runners_in(command: str) -> list[str]:
+def task_runners_in(command: str) -> list[str]:
     """Returns the task runners in a command, such as `make`, which run the project's code without naming a file."""
     return re.findall(_RUNNER, re.sub(_QUOTED, r"\2", command))
 
 
-class Scripts:
+class ScriptGuard:
     """Tracks one command's scripts, as they were at the start or as the user last accepted them."""
 
     def __init__(self, command: Sequence[str], project: Path, folder: str = "") -> None:
         self._arguments = command, project, folder
-        self._accepted = self._declined = scripts_in(*self._arguments)
+        self._accepted = self._declined = script_digests(*self._arguments)
 
     async def objection(self, runner: str, asker: Asker) -> str:
         """Returns why the command must not run, or "" if it may. The user is asked once for each change."""
-        current = scripts_in(*self._arguments)
+        current = script_digests(*self._arguments)
         if not (changed := ", ".join(name for name in current if current[name] != self._accepted.get(name))):
             return ""
         question = f"{runner} runs {changed} outside the sandbox, and that has changed since the start. Run it?"

@@ -11,10 +11,10 @@ from tianshu_tui.config.hooks import HookSettings
 from tianshu_tui.config.jsonfile import merged, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.providers import ProviderSettings
-from tianshu_tui.config.scripts import scripts_in
+from tianshu_tui.config.scripts import script_digests
 from tianshu_tui.config.section import ConfigSection, WebAddress, validated
 from tianshu_tui.config.server import ServerSettings
-from tianshu_tui.config.trust import Claims, verdict_on
+from tianshu_tui.config.trust import TrustRequest, saved_trust_decision
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Theme
@@ -85,14 +85,14 @@ class Profile(ConfigSection):
         return f"{self.provider}/{self.model}"
 
 
-Routed = Literal["code_search", "review", "verify", "patch_proposal", "plan", "code_edit", "repo_summarization"]
+RoutedTask = Literal["code_search", "review", "verify", "patch_proposal", "plan", "code_edit", "repo_summarization"]
 
 
 class WorkerSettings(ConfigSection):
     """The settings of subagents. Each `max_` limit applies to one order."""
 
     profiles: dict[str, Profile] = Field(default_factory=dict)
-    routing: dict[Routed, str] = Field(default_factory=dict)
+    routing: dict[RoutedTask, str] = Field(default_factory=dict)
     at_once: PositiveInt = 8
     max_seconds: PositiveFloat = 900
     max_steps: PositiveInt = 50
@@ -153,7 +153,7 @@ class Config(Value):
     loosest_mode: Mode  # The project allows no looser mode, unless a flag chooses one.
     rule_files: dict[Path, PermissionSettings]
     warnings: tuple[str, ...]
-    claims: Claims
+    trust_request: TrustRequest
     users_hooks: HookSettings
 
 
@@ -165,14 +165,14 @@ def load_config(paths: Paths, *, trust: bool | None = None) -> Config:
     warnings = _unknown_key_warnings(user_data, paths.user_config)
     rule_files = {paths.user_config: user.permissions}
     if file.resolve() == paths.user_config.resolve() or not (project_data := read_json(file)):
-        return Config(user, Mode.BYPASS, rule_files, tuple(warnings), Claims(file, {}), user.hooks)
+        return Config(user, Mode.BYPASS, rule_files, tuple(warnings), TrustRequest(file, {}), user.hooks)
 
     project = validated(Settings, project_data, file)
     warnings += _unknown_key_warnings(project_data, file)
     overrides, wanted = _split_by_trust(project_data, project, user)
     commands = [hook.command for _, group in project.hooks.groups for hook in group.hooks]
-    request = Claims(file, wanted, tuple(scripts_in(commands, paths.project).items()))
-    if wanted and (verdict_on(request, paths) if trust is None else trust):
+    request = TrustRequest(file, wanted, tuple(script_digests(commands, paths.project).items()))
+    if wanted and (saved_trust_decision(request, paths) if trust is None else trust):
         overrides = merged(overrides, wanted)
         if hooks := wanted.get("hooks"):  # They run beside the user's, so that a project cannot switch a guard off.
             overrides["hooks"] = {event: [*user_data.get("hooks", {}).get(event, ()), *hooks[event]] for event in hooks}

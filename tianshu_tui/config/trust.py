@@ -11,7 +11,7 @@ from tianshu_tui.config.saving import TrustDecision, editing_project_state, read
 from tianshu_tui.protocol.entries import Json
 
 
-class Claims(Value):
+class TrustRequest(Value):
     """What one of a project's files asks the user to trust. All of it is shown, and all of it is hashed."""
 
     file: Path
@@ -45,19 +45,19 @@ class Claims(Value):
         )
 
 
-def verdict_on(request: Claims, paths: Paths) -> bool | None:
+def saved_trust_decision(request: TrustRequest, paths: Paths) -> bool | None:
     """Returns whether the user accepted exactly this request, or None if they have not seen it."""
     saved = read_project_state(paths).trust.get(_relative_path(request, paths))
     return saved.accepted if saved and saved.digest == request.digest else None
 
 
-def save_verdict(requests: Iterable[Claims], paths: Paths, *, accepted: bool) -> None:
+def save_trust_decision(requests: Iterable[TrustRequest], paths: Paths, *, accepted: bool) -> None:
     with editing_project_state(paths) as state:
         for request in requests:
             state.trust[_relative_path(request, paths)] = TrustDecision(digest=request.digest, accepted=accepted)
 
 
-def _relative_path(request: Claims, paths: Paths) -> str:
+def _relative_path(request: TrustRequest, paths: Paths) -> str:
     return request.file.relative_to(paths.project).as_posix()
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import CallStatus, Json, Reply, ToolCall, ToolResult, UserMessage
 from tianshu_tui.protocol.events import TextStreamed
-from tianshu_tui.protocol.seams import Part, Request
+from tianshu_tui.protocol.interfaces import Request, StreamPart
 
 NAME = "demo/recording"
 _PYTHON = Path(sys.executable).resolve()  # Our virtual environment may be in a folder that the sandbox hides.
@@ -55,7 +55,7 @@ class RecordedModel:
     def __init__(self, seconds_per_word: float) -> None:
         self._seconds_per_word = seconds_per_word
 
-    async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+    async def stream(self, request: Request) -> AsyncGenerator[StreamPart, None]:
         text, calls = _next_step(request)
         for word in re.findall(r"\S+\s*", text):
             await asyncio.sleep(self._seconds_per_word)

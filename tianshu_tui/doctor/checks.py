@@ -21,13 +21,13 @@ from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.providers.catalog import Catalog
 from tianshu_tui.providers.connect import has_key
-from tianshu_tui.providers.faults import key_advice
+from tianshu_tui.providers.failures import key_advice
 from tianshu_tui.remote.account import server_url, token_from_environment
-from tianshu_tui.worker.agents.assignment import CliName
-from tianshu_tui.worker.agents.discovery import examine
-from tianshu_tui.worker.programs import attempt
+from tianshu_tui.worker.agents.cli_config import CliName
+from tianshu_tui.worker.agents.discovery import inspect_cli
+from tianshu_tui.worker.programs import try_program
 from tianshu_tui.worker.tunables import read_tunables
-from tianshu_tui.workspace.sandbox.backend import Unavailable
+from tianshu_tui.workspace.sandbox.backend import NoSandbox
 
 PROGRAM_TIMEOUT_SECONDS = 5
 CHECK_TIMEOUT_SECONDS = 12
@@ -108,19 +108,19 @@ def _check_pty() -> Diagnosis:
 def _check_sandbox() -> Diagnosis:
     if sys.platform not in ("linux", "darwin"):
         return Diagnosis(MISSING, "This system has none. On Windows, run Tianshu in WSL 2.")
-    from tianshu_tui.workspace.sandbox.confinement import Confinement
+    from tianshu_tui.workspace.sandbox.filesystem import SandboxFiles
 
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder).resolve()
         (home / "project").mkdir()
         boundary = Boundary(project=home / "project", home=home)
         try:
-            confinement = Confinement(boundary, lambda _: False)
+            confinement = SandboxFiles(boundary, lambda _: False)
             try:
-                confinement.prove(boundary)
+                confinement.self_test(boundary)
             finally:
                 confinement.close()
-        except Unavailable as problem:
+        except NoSandbox as problem:
             if problem.why == "install bubblewrap":
                 return Diagnosis(
                     MISSING, f"Commands ask first without it. {install_advice('bubblewrap')}", "bubblewrap"
@@ -161,7 +161,7 @@ def _check_provider(paths: Paths) -> Diagnosis:
 
 def _check_agent(name: CliName) -> Diagnosis:
     try:
-        cli = asyncio.run(asyncio.wait_for(examine(name, read_tunables({})), CHECK_TIMEOUT_SECONDS - 1))
+        cli = asyncio.run(asyncio.wait_for(inspect_cli(name, read_tunables({})), CHECK_TIMEOUT_SECONDS - 1))
     except TimeoutError:
         return Diagnosis(PROBLEM, f"It does not answer. Run `{name}` to see why.")
     if cli.problem:
@@ -185,4 +185,4 @@ def _version(name: str) -> str:
 
 
 def _output(name: str, *arguments: str) -> str:
-    return attempt(name, *arguments, seconds=PROGRAM_TIMEOUT_SECONDS) or ""
+    return try_program(name, *arguments, seconds=PROGRAM_TIMEOUT_SECONDS) or ""

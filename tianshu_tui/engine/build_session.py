@@ -23,30 +23,30 @@ from tianshu_tui.agent.session import ParentSession, Session
 from tianshu_tui.base.values import Value
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.tools import build_toolbox
-from tianshu_tui.extensions.mcp.directory import attach_without_servers
+from tianshu_tui.extensions.mcp.server_list import attach_without_servers
 from tianshu_tui.extensions.skills.catalog import SkillCatalog
-from tianshu_tui.extensions.skills.loading import Skills
+from tianshu_tui.extensions.skills.loading import SessionSkills
 from tianshu_tui.knowledge.code_knowledge import CodeKnowledge
 from tianshu_tui.knowledge.memory.memory import Memory, is_enabled
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.prompt.instructions import Instructions
 from tianshu_tui.prompt.notices import Notices
 from tianshu_tui.prompt.pinned_context import PinnedContext
-from tianshu_tui.prompt.system import freeze
+from tianshu_tui.prompt.system import build_prefix
 from tianshu_tui.protocol.entries import ModelChosen, Prefix
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
 from tianshu_tui.rewind.rewind_tool import AgreedRewind
 from tianshu_tui.session.cache_log import CacheLog
 from tianshu_tui.session.ledger import Ledger
+from tianshu_tui.session.metadata import MetadataBuilder
 from tianshu_tui.session.store import StoredSession
-from tianshu_tui.session.tally import Tally
 from tianshu_tui.workspace.files.known_files import Files
 
 if TYPE_CHECKING:
     from tianshu_tui.extensions.hooks.loading import Hooks
-    from tianshu_tui.extensions.mcp.offer import Offer
-    from tianshu_tui.extensions.mcp.servers import Servers
+    from tianshu_tui.extensions.mcp.servers import McpServers
+    from tianshu_tui.extensions.mcp.tool_selector import McpToolSelector
     from tianshu_tui.subagents.runner import SubagentRunner
 
 
@@ -57,16 +57,16 @@ class SharedParts(Value):
     total_spent: TotalSpent
     skill_catalog: SkillCatalog
     code: CodeKnowledge
-    mcp: "Servers | None"
+    mcp: "McpServers | None"
     hooks: "Hooks | None"
 
 
 class EngineSession(Session):
     """A session, with the features that slash commands and panels work on."""
 
-    skills: Skills
+    skills: SessionSkills
     memory: Memory | None
-    mcp: "Offer | None"
+    mcp: "McpToolSelector | None"
     cache_log: CacheLog
     agreed_rewind: AgreedRewind
     subagents: "Callable[[], SubagentRunner]"  # Loaded at the first call.
@@ -83,9 +83,9 @@ def build_session(
     paths, settings, permissions, log = services.paths, services.settings, services.permissions, stored.log
     options, warn_once = shared.options, cache(services.warn)
 
-    conversation, tally, files = Conversation(), Tally(), Files(paths)
+    conversation, tally, files = Conversation(), MetadataBuilder(), Files(paths)
     pinned, goal_views = PinnedContext(files.label), GoalViews(settings.agent.checks)
-    skills = Skills(shared.skill_catalog, _skill_folder_opener(permissions), services.masker, services.emit)
+    skills = SessionSkills(shared.skill_catalog, _skill_folder_opener(permissions), services.masker, services.emit)
     cache_log = CacheLog(stored.extras)
     cache_monitor = CacheMonitor(log, cache_log, services.models)
     # A cloned AGENTS.md must not pull a secret into the prompt, even in bypass.
@@ -107,7 +107,9 @@ def build_session(
     memory = Memory(log, files, permissions.reads_freely, services.masker, warn_once) if has_memory else None
 
     def freeze_prefix() -> Prefix:
-        return freeze(paths, services.shell.description, toolbox.specs(), skills.listing(), instructions.standing())
+        return build_prefix(
+            paths, services.shell.description, toolbox.specs(), skills.listing(), instructions.standing()
+        )
 
     if parent:
         budget, theirs = parent.make_budget(ledger), parent.session.requests
@@ -151,11 +153,11 @@ def build_session(
         SessionHooks(shared.hooks, services, journal, conversation, parent_log).attach(observers, toolbox)
     mcp = None
     if shared.mcp:
-        from tianshu_tui.extensions.mcp.calls import Calls
-        from tianshu_tui.extensions.mcp.offer import Offer
+        from tianshu_tui.extensions.mcp.calls import McpCalls
+        from tianshu_tui.extensions.mcp.tool_selector import McpToolSelector
 
-        mcp = Offer(shared.mcp, conversation, services.masker, services.emit)
-        toolbox.add_mcp(Calls(mcp))
+        mcp = McpToolSelector(shared.mcp, conversation, services.masker, services.emit)
+        toolbox.add_mcp(McpCalls(mcp))
     # A read-only subagent cannot call MCP tools, so it is not told of them.
     if mcp and not (parent and permissions.mode is Mode.PLAN):
         mcp.attach(observers, lambda: requests.model.context_window)

@@ -8,14 +8,14 @@ from itertools import islice
 from pathlib import Path
 from time import monotonic
 
-from tianshu_tui.base.fuzzy import Matcher
+from tianshu_tui.base.fuzzy import FuzzyMatcher
 from tianshu_tui.engine.commands import router
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.drafting import Complete, Completion
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.workspace.files.known_files import Files
-from tianshu_tui.workspace.search.ignoring import Scope
-from tianshu_tui.workspace.search.search import Searcher, searching
+from tianshu_tui.workspace.search.ignoring import SearchScope
+from tianshu_tui.workspace.search.search import Searcher, run_search
 
 MAX_COMPLETIONS = 50
 INDEXED_FILES = 200_000
@@ -25,7 +25,7 @@ FRESH_SECONDS = 2
 class Completer:
     def __init__(self, engine: EngineState) -> None:
         self._engine = engine
-        self._files = Matcher(())
+        self._files = FuzzyMatcher(())
         self._listed_at = float("-inf")
         self._last_query = ""
 
@@ -42,7 +42,7 @@ class Completer:
         name, space, argument = query.partition(" ")
         if not space:
             offered = []
-            for text, marks in Matcher(commands).best(name, len(commands)):
+            for text, marks in FuzzyMatcher(commands).best(name, len(commands)):
                 command = commands[text]
                 whole = command.arguments[:1] in ("", "[")
                 offered.append(
@@ -59,7 +59,7 @@ class Completer:
         if not query.startswith(("/", "~/", "./", "../")):
             goes_on = before and query and (query.startswith(before) or before.startswith(query))
             if not goes_on and monotonic() - self._listed_at > FRESH_SECONDS:
-                self._files = await searching(files.target("."), lambda searcher: _index(searcher, files))
+                self._files = await run_search(files.target("."), lambda searcher: _index(searcher, files))
                 self._listed_at = monotonic()
             if hits := await asyncio.to_thread(self._files.best, query, MAX_COMPLETIONS):
                 return [_mention(*hit) for hit in hits]
@@ -71,7 +71,7 @@ def _arguments(name: str, choices: Mapping[str, str], typed: str) -> list[Comple
     verb, space, _ = typed.partition(" ")
     if space and verb in choices:
         choices = {choice: note for choice, note in choices.items() if choice.startswith(f"{verb} ")}
-    marks = dict(Matcher(choices).best(typed, MAX_COMPLETIONS))
+    marks = dict(FuzzyMatcher(choices).best(typed, MAX_COMPLETIONS))
     described = [choice for choice, note in choices.items() if choice not in marks and typed.lower() in note.lower()]
     return [
         Completion(choice, marks.get(choice, ()), choices[choice], f"/{name} {choice} ")
@@ -79,14 +79,14 @@ def _arguments(name: str, choices: Mapping[str, str], typed: str) -> list[Comple
     ]
 
 
-def _index(searcher: Searcher, files: Files) -> Matcher:
+def _index(searcher: Searcher, files: Files) -> FuzzyMatcher:
     """Files and their folders, those near the top first."""
-    found = searcher.files(Scope.of(files.paths.launch, files.paths.project), None)[:INDEXED_FILES]
+    found = searcher.files(SearchScope.of(files.paths.launch, files.paths.project), None)[:INDEXED_FILES]
     folders: set[str] = set()
     for path in found:
         while (path := path.rpartition("/")[0]) and f"{path}/" not in folders:
             folders.add(f"{path}/")
-    return Matcher(sorted([*found, *folders], key=lambda path: (path.count("/", 0, -1), path[0] == ".", path)))
+    return FuzzyMatcher(sorted([*found, *folders], key=lambda path: (path.count("/", 0, -1), path[0] == ".", path)))
 
 
 def _in_folder(files: Files, query: str) -> list[Completion]:
@@ -95,7 +95,7 @@ def _in_folder(files: Files, query: str) -> list[Completion]:
     with os.scandir(files.paths.launch / Path(os.path.expanduser(folder + slash))) as entries:
         names = sorted(entry.name + "/" * entry.is_dir() for entry in islice(entries, INDEXED_FILES))
     start = folder + slash
-    hits = Matcher(names).best(name, MAX_COMPLETIONS)
+    hits = FuzzyMatcher(names).best(name, MAX_COMPLETIONS)
     return [_mention(start + text, tuple(at + len(start) for at in marks)) for text, marks in hits]
 
 

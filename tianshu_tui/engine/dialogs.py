@@ -11,9 +11,9 @@ from tianshu_tui.protocol.events import (
     QuestionAsked,
     RequestWithdrawn,
     SessionsOffered,
-    Typed,
+    TypingMode,
 )
-from tianshu_tui.protocol.hunks import Hunk, Remark
+from tianshu_tui.protocol.hunks import Hunk, HunkDecision
 from tianshu_tui.protocol.ops import Answer, Approve, Response, SettleDiff
 from tianshu_tui.protocol.sessions import SessionSummary
 
@@ -27,7 +27,7 @@ class Dialogs:
         self._open: dict[str, asyncio.Future[Response]] = {}
 
     async def ask(
-        self, question: str, choices: Sequence[str] = (), *, default: str = "", typed: Typed = "never"
+        self, question: str, choices: Sequence[str] = (), *, default: str = "", typed: TypingMode = "never"
     ) -> str | None:
         if not self._attended:
             return None
@@ -46,7 +46,7 @@ class Dialogs:
         )
         return answer.text if isinstance(answer, Answer) else None
 
-    async def review_diff(self, title: str, hunks: Sequence[Hunk]) -> tuple[Remark, ...]:
+    async def review_diff(self, title: str, hunks: Sequence[Hunk]) -> tuple[HunkDecision, ...]:
         answer = await self._request(DiffOffered(f"diff-{next(self._numbers)}", title, tuple(hunks)))
         return answer.remarks if isinstance(answer, SettleDiff) else ()
 

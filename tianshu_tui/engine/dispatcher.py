@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from msgspec.structs import replace
 
 from tianshu_tui.agent.stopping import TurnStopped
-from tianshu_tui.base.cancellation import cancel_once, first_of, stop
+from tianshu_tui.base.cancellation import cancel_and_wait, cancel_once, run_until_first_ends
 from tianshu_tui.engine.cockpit import PanelUpdater
 from tianshu_tui.engine.commands.syntax import is_command
 from tianshu_tui.engine.input_box import InputBoxHandler
@@ -42,7 +42,7 @@ class Dispatcher:
 
     async def serve(self) -> None:
         """Returns when the user leaves."""
-        await first_of(self._take_prompts(), self._left.wait())
+        await run_until_first_ends(self._take_prompts(), self._left.wait())
 
     async def _take_prompts(self) -> None:
         while True:
@@ -59,7 +59,7 @@ class Dispatcher:
             self._emit(BecameIdle())
 
     async def aclose(self) -> None:
-        await stop(self._activity, *self._side_tasks)
+        await cancel_and_wait(self._activity, *self._side_tasks)
         await self._input_box.aclose()
         self._cockpit.close()
         await self.engine.aclose()
@@ -149,8 +149,8 @@ class Dispatcher:
             self._emit(Announced(str(error), "error"))
             if len(text.split()) > 2:  # It may be a sentence that starts with a path, such as /tmp, so keep it.
                 self._emit(PromptReturned(text))
-        except TurnStopped as stop:
-            self._emit(stop.ending)
+        except TurnStopped as cancel_and_wait:
+            self._emit(cancel_and_wait.ending)
         except asyncio.CancelledError:
             self._emit(Announced(f"Stopped {text.split()[0]} before it finished.", "warning"))
             raise

@@ -7,7 +7,7 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.options import Options
 
 if TYPE_CHECKING:
-    from tianshu_tui.protocol.seams import Engine
+    from tianshu_tui.protocol.interfaces import Engine
 
 
 def engine_for(options: Options) -> "Engine":

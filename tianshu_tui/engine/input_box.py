@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, assert_never
 
-from tianshu_tui.config.history import read_history, remember
-from tianshu_tui.config.rebinding import rebound
+from tianshu_tui.config.history import add_to_history, read_history
+from tianshu_tui.config.keybindings import resolve_keybindings
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.presentation.prompt_syntax import image_label
 from tianshu_tui.protocol.drafting import (
@@ -72,7 +72,7 @@ class InputBoxHandler:
         self._history_works = False
 
     async def _open(self) -> None:
-        keys, problems = rebound(self._engine.settings.keys)
+        keys, problems = resolve_keybindings(self._engine.settings.keys)
         for problem in problems:
             self._engine.warn(f"In config.json, {problem}")
         history: tuple[str, ...] = ()
@@ -87,7 +87,7 @@ class InputBoxHandler:
         try:
             async with self._history_lock:
                 await self._engine.models.mask_key(self._engine.model)
-                await asyncio.to_thread(remember, self._engine.paths, self._engine.masker.mask(text))
+                await asyncio.to_thread(add_to_history, self._engine.paths, self._engine.masker.mask(text))
         except TianshuError as error:
             self._history_failed(error)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.cancellation import run_until_first_ends
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.dialogs import Dialogs
@@ -20,11 +20,13 @@ from tianshu_tui.session.store import SessionStore
 
 if TYPE_CHECKING:
     from tianshu_tui.engine.dispatcher import Dispatcher
-    from tianshu_tui.providers.models import Connect, Served
+    from tianshu_tui.providers.models import Connect, LoadServerModels
 
 
 class LocalEngine:
-    def __init__(self, options: Options, connect: "Connect | None" = None, served: "Served | None" = None) -> None:
+    def __init__(
+        self, options: Options, connect: "Connect | None" = None, served: "LoadServerModels | None" = None
+    ) -> None:
         """The demo passes `connect` to replace the providers. Remote mode passes `served` to replace the models."""
         self._options = options
         self._connect = connect
@@ -63,7 +65,7 @@ class LocalEngine:
     async def _run_until_quit(self) -> None:
         closed = EngineClosed()
         try:
-            await first_of(self._start_and_serve(), self._quitting.wait())
+            await run_until_first_ends(self._start_and_serve(), self._quitting.wait())
         except DemoWanted:
             closed = EngineClosed(wants_demo=True)
         except TianshuError as error:

@@ -22,6 +22,6 @@ class RemoteEngine(LocalEngine):
 
 async def _served(config: "Config", credentials: "Credentials") -> "tuple[Config, Models]":
     await asyncio.to_thread(import_module, "tianshu_tui.remote.models")
-    from tianshu_tui.remote.models import served
+    from tianshu_tui.remote.models import load_server_models
 
-    return await served(config, credentials)
+    return await load_server_models(config, credentials)

@@ -4,12 +4,12 @@ import time
 
 from msgspec.structs import replace
 
-from tianshu_tui.base.text import counted
-from tianshu_tui.base.threads import to_the_end
+from tianshu_tui.base.text import pluralize
+from tianshu_tui.base.threads import defer_cancellation
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import ModelChosen
 from tianshu_tui.protocol.events import Announced
-from tianshu_tui.protocol.seams import MENU_SIZE
+from tianshu_tui.protocol.interfaces import MENU_SIZE
 
 LARGE_SESSION_TOKENS = 30_000
 
@@ -18,7 +18,7 @@ async def resume_model(engine: EngineState, wanted: ModelChosen | None = None, e
     """A session goes on with its own model unless another is `wanted`."""
     tally = engine.session.tally
     if tally.turns and engine.options.greets:
-        what = f"{engine.session.stored.id} ({counted(tally.turns, 'turn')}): {tally.title}"
+        what = f"{engine.session.stored.id} ({pluralize(tally.turns, 'turn')}): {tally.title}"
         engine.emit(Announced(f"Continuing session {what}. /clear starts a new one."))
     choice = engine.choice
     if wanted and wanted.model != choice.model:
@@ -49,10 +49,10 @@ async def _warn_of_cold_cache(engine: EngineState) -> None:
         return
     if charges[-1].model == model.name and time.time() - charges[-1].at < model.cache_seconds:
         return
-    sent = engine.models.cold_start(model.name, tokens)
+    sent = engine.models.describe_cold_start(model.name, tokens)
     cost = f"This session's cache is probably cold: its next request sends {sent}."
     if not engine.options.attended:
         engine.emit(Announced(f"{cost} --new starts anew."))
     elif await engine.dialogs.ask(cost, ("Continue it", "Start anew"), default="Continue it") == "Start anew":
-        await to_the_end(engine.switch_to(engine.store.create()))
+        await defer_cancellation(engine.switch_to(engine.store.create()))
         engine.publish_status()

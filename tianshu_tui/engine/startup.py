@@ -25,7 +25,7 @@ from tianshu_tui.protocol.events import Announced, Emit
 from tianshu_tui.providers.catalog import Catalog
 from tianshu_tui.providers.connect import connect, has_key
 from tianshu_tui.providers.hide_keys import hide_keys
-from tianshu_tui.providers.models import Connect, Models, Served
+from tianshu_tui.providers.models import Connect, LoadServerModels, Models
 from tianshu_tui.session.store import SessionStore, StoredSession
 from tianshu_tui.workspace.sandbox import Sandbox
 from tianshu_tui.workspace.sandbox.grants import Grants
@@ -41,7 +41,7 @@ async def start_up(
     dialogs: Dialogs,
     masker: Masker,
     connect_instead: Connect | None,
-    served: Served | None,
+    served: LoadServerModels | None,
 ) -> Dispatcher:
     credentials = Credentials(paths.home, masker)
     config = await trusted_config(paths, dialogs, trust=options.trust)

@@ -4,14 +4,14 @@ import asyncio
 from contextlib import AsyncExitStack
 
 from tianshu_tui.agent.services import Services
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.settings import Config
 from tianshu_tui.engine.build_session import EngineSession, SharedParts, build_session
 from tianshu_tui.engine.dialogs import Dialogs
 from tianshu_tui.engine.first_session import opened_event
 from tianshu_tui.policy.from_config import boundary_of
-from tianshu_tui.policy.rules import Rules
+from tianshu_tui.policy.rules import RuleSet
 from tianshu_tui.protocol.entries import (
     Compacted,
     Entry,
@@ -106,7 +106,7 @@ class EngineState:
         session = await asyncio.to_thread(self._build, stored, self.choice)
         self.session.checkpoints.close()
         self.session.stored.close()
-        self.permissions.granted = Rules()
+        self.permissions.granted = RuleSet()
         self._present(session)
 
     async def reload(self) -> None:
@@ -128,7 +128,7 @@ class EngineState:
         self.session.journal.follow(self)
         self.reset_boundary()
         if log.damaged:
-            self.warn(f"Skipped {counted(log.damaged, 'damaged record')} in {log.path}.")
+            self.warn(f"Skipped {pluralize(log.damaged, 'damaged record')} in {log.path}.")
         self.session.close_crashed_turn()
 
     def reset_boundary(self) -> None:

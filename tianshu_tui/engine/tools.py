@@ -10,7 +10,7 @@ from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.agent.services import Services
 from tianshu_tui.agent.toolbox import Toolbox
-from tianshu_tui.extensions.skills.loading import Skills
+from tianshu_tui.extensions.skills.loading import SessionSkills
 from tianshu_tui.extensions.skills.tool import SkillInput, skill
 from tianshu_tui.knowledge.code_knowledge import CodeKnowledge
 from tianshu_tui.knowledge.memory.memory import Memory
@@ -52,7 +52,7 @@ def build_toolbox(
     requests: Requests,
     files: Files,
     goals: GoalSupervisor,
-    skills: Skills,
+    skills: SessionSkills,
     memory: Memory | None,
     code: CodeKnowledge,
     agreed_rewind: AgreedRewind,

@@ -6,14 +6,14 @@ _WORD = re.compile(r"""(?<!\S)'([^']*)'(?!\S)|((?:"[^"]*"|\S)+)""")
 _PLACEHOLDER = re.compile(r"\$ARGUMENTS\[(\d{1,2})\]|\$(\d{1,2})(?![.,]?\d)|\$ARGUMENTS")
 
 
-def words_of(typed: str) -> list[str]:
+def split_arguments(typed: str) -> list[str]:
     """Quotes group words. A backslash, or an apostrophe within a word, has no special meaning."""
     return [single or re.sub(r'"([^"]*)"', r"\1", other) for single, other in _WORD.findall(typed)]
 
 
-def filled_in(template: str, typed: str) -> str:
+def substitute_arguments(template: str, typed: str) -> str:
     """Words without a placeholder are appended. A placeholder without a word stays, because `$5` may be a price."""
-    words, used = words_of(typed), set[int]()
+    words, used = split_arguments(typed), set[int]()
     # Claude Code has counted from $1 and from $0, and files of both kinds are in use.
     first = 0 if any(match[2] == "0" for match in _PLACEHOLDER.finditer(template)) else 1
 

@@ -33,7 +33,7 @@ class Document(Value):
     user_only: bool = False
 
 
-class Malformed(Exception):
+class MalformedDocument(Exception):
     """Its text says what is wrong, and reads on from the file's name."""
 
 
@@ -54,19 +54,19 @@ class _FrontMatter(InputModel):
 
 
 def read_document(file: Path, name: str, *, may_rename: bool) -> Document:
-    """Raises `Malformed` or `OSError`."""
+    """Raises `MalformedDocument` or `OSError`."""
     if file.stat().st_size > MAX_BYTES:
-        raise Malformed(f"it is over {MAX_BYTES // 1024} KB. Move the details to a file that it names")
+        raise MalformedDocument(f"it is over {MAX_BYTES // 1024} KB. Move the details to a file that it names")
     fields, body = _split_front_matter(read_text(file, MAX_BYTES + 1).strip())
     if not body:
-        raise Malformed("it holds no instructions, or is not a text file")
+        raise MalformedDocument("it holds no instructions, or is not a text file")
     try:
         front = parse(_FrontMatter, fields if may_rename else {**fields, "name": name})
     except ValueError as error:
-        raise Malformed(f"its front matter's {error}") from None
+        raise MalformedDocument(f"its front matter's {error}") from None
     name = "-".join((front.name or name).lower().split())
     if not re.fullmatch(r"[\w:-]{1,64}", name := name.replace(".", "-")):
-        raise Malformed("its name must be at most 64 letters, digits, hyphens and underscores")
+        raise MalformedDocument("its name must be at most 64 letters, digits, hyphens and underscores")
     description = front.description or body.partition("\n")[0].strip("# ")
     hint = front.argument_hint
     return Document(
@@ -86,13 +86,13 @@ def _split_front_matter(text: str) -> tuple[dict[str, object], str]:
     if doubled := _DOUBLED_OPENING.match(text):
         text = text[doubled.end() :]
     if not (match := _FRONT_MATTER.match(text)):
-        raise Malformed("its front matter has no closing ---")
+        raise MalformedDocument("its front matter has no closing ---")
     if len(match[1]) > MAX_FRONT_MATTER:
-        raise Malformed(f"its front matter is over {MAX_FRONT_MATTER:,} characters")
+        raise MalformedDocument(f"its front matter is over {MAX_FRONT_MATTER:,} characters")
     front_matter = match[1].replace("\N{NO-BREAK SPACE}", " ")  # Text pasted from a web page has these.
     try:
         fields = _load_yaml(front_matter)
-    except Malformed:
+    except MalformedDocument:
         # Other agents accept `description: Use when: testing` and `argument-hint: [a] [b]`, which are not YAML.
         fields = _load_yaml(
             _PROSE_FIELD.sub(lambda field: f"{field[1]}: {json.dumps(field[2], ensure_ascii=False)}", front_matter)
@@ -108,9 +108,11 @@ def _load_yaml(front_matter: str) -> dict[str, object]:
         fields = yaml.load(front_matter, yaml.BaseLoader) or {}
     except yaml.MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 2}" if error.problem_mark else ""
-        raise Malformed(f"its front matter is not YAML{line}: {error.problem}") from None
+        raise MalformedDocument(f"its front matter is not YAML{line}: {error.problem}") from None
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
-        raise Malformed("its front matter holds control characters or a bad escape, or is nested too deeply") from None
+        raise MalformedDocument(
+            "its front matter holds control characters or a bad escape, or is nested too deeply"
+        ) from None
     if not isinstance(fields, dict):
-        raise Malformed("its front matter must be lines of `key: value`")
+        raise MalformedDocument("its front matter must be lines of `key: value`")
     return {key.lower(): value for key, value in fields.items()}

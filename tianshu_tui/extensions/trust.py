@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.config.scripts import runners_in, scripts_in
+from tianshu_tui.config.scripts import script_digests, task_runners_in
 from tianshu_tui.config.settings import Config, load_config
-from tianshu_tui.config.trust import Claims, save_verdict, verdict_on
+from tianshu_tui.config.trust import TrustRequest, save_trust_decision, saved_trust_decision
 from tianshu_tui.extensions.mcp.config import load_definitions
 from tianshu_tui.extensions.skills.catalog import other_agents_claims
-from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.interfaces import Asker
 
 _DECLINE, _ACCEPT = "Go on without them", "Trust them"
 _RISKS = (
@@ -18,45 +18,47 @@ _RISKS = (
 )
 
 
-def project_claims(config: Config, paths: Paths) -> list[Claims]:
+def project_claims(config: Config, paths: Paths) -> list[TrustRequest]:
     """Returns one item for each project file that asks for anything that needs trust."""
-    settings = [config.claims, *load_definitions(paths).claims, *other_agents_claims(paths)]
+    settings = [config.trust_request, *load_definitions(paths).trust_requests, *other_agents_claims(paths)]
     commands = [hook.command for _, group in config.users_hooks.groups for hook in group.hooks]
-    return [*(claims for claims in settings if claims.wanted), *_hooked_code(commands, paths).values()]
+    return [*(request for request in settings if request.wanted), *_hooked_code(commands, paths).values()]
 
 
 def untrusted_hook_code(command: str, paths: Paths) -> list[str]:
     """Names the untrusted project code that one of the user's own hooks would run."""
-    return [name for name, claims in _hooked_code([command], paths).items() if not verdict_on(claims, paths)]
+    return [
+        name for name, request in _hooked_code([command], paths).items() if not saved_trust_decision(request, paths)
+    ]
 
 
-def _hooked_code(commands: Sequence[str], paths: Paths) -> dict[str, Claims]:
+def _hooked_code(commands: Sequence[str], paths: Paths) -> dict[str, TrustRequest]:
     """The user's own hooks run in every project, so a clone could bring the `./check` or the Makefile for one."""
     found = {}
     for command in commands:
-        for name in runners_in(command):
-            found[name] = Claims(paths.project / name, {"run by a hook of yours, on this project's code": True})
-        for name, digest in scripts_in([command], paths.project).items():
-            found[name] = Claims(paths.project / name, {"run by a hook of yours": True}, ((name, digest),))
+        for name in task_runners_in(command):
+            found[name] = TrustRequest(paths.project / name, {"run by a hook of yours, on this project's code": True})
+        for name, digest in script_digests([command], paths.project).items():
+            found[name] = TrustRequest(paths.project / name, {"run by a hook of yours": True}, ((name, digest),))
     return found
 
 
 async def trusted_config(paths: Paths, asker: Asker, *, trust: bool) -> Config:
     config = load_config(paths, trust=trust or None)
-    unseen = [claims for claims in project_claims(config, paths) if verdict_on(claims, paths) is None]
+    unseen = [request for request in project_claims(config, paths) if saved_trust_decision(request, paths) is None]
     if unseen and not trust and await ask_for_trust(unseen, paths, asker):
         # Loading again checks that each file still has the digest that the user accepted.
         return load_config(paths)
     return config
 
 
-async def ask_for_trust(files: Sequence[Claims], paths: Paths, asker: Asker) -> bool | None:
+async def ask_for_trust(files: Sequence[TrustRequest], paths: Paths, asker: Asker) -> bool | None:
     """Returns whether the user accepted, or None if they dismissed the question."""
-    listings = ("\n  ".join([f"{claims.file.relative_to(paths.project)}:", *claims.listing]) for claims in files)
+    listings = ("\n  ".join([f"{request.file.relative_to(paths.project)}:", *request.listing]) for request in files)
     # The overview comes first, because a long listing may push its riskiest line out of view.
-    overview = "; ".join(f"{counted(len(claims.lines), 'setting')} ({claims.topics})" for claims in files)
+    overview = "; ".join(f"{pluralize(len(request.lines), 'setting')} ({request.topics})" for request in files)
     question = "\n\n".join([f"This project brings {overview}. {_RISKS}", *listings])
     if (answer := await asker.ask(question, (_DECLINE, _ACCEPT), default=_DECLINE)) is None:
         return None
-    save_verdict(files, paths, accepted=answer == _ACCEPT)
+    save_trust_decision(files, paths, accepted=answer == _ACCEPT)
     return answer == _ACCEPT

@@ -6,7 +6,7 @@ import os
 import sys
 
 from tianshu_tui.base.compact_json import dumps
-from tianshu_tui.base.text import inert, one_line
+from tianshu_tui.base.text import escape_controls, one_line
 from tianshu_tui.headless.result import RunResult
 from tianshu_tui.presentation.status_text import headline
 from tianshu_tui.protocol.entries import Compacted, GoalChanged, Reply, ToolResult, TurnJudged
@@ -51,10 +51,10 @@ class TextPrinter(Printer):
             if isinstance(event, Reply) and event.calls and event.text.strip():
                 note(event.text.strip())
         elif isinstance(event, TextStreamed):
-            _write(inert(event.text).encode())
+            _write(escape_controls(event.text).encode())
             self._mid_line = not event.text.endswith("\n")
         elif isinstance(event, Announced) and event.level == "output":
-            _write(f"{inert(event.text)}\n".encode())
+            _write(f"{escape_controls(event.text)}\n".encode())
         elif isinstance(event, Reply | RetryScheduled) and self._mid_line:
             _write(b"\n")
             self._mid_line = False
@@ -62,7 +62,7 @@ class TextPrinter(Printer):
 
     def finish(self, result: RunResult) -> None:
         if result.answer and not self._is_terminal:
-            _write(inert(result.answer).removesuffix("\n").encode() + b"\n")
+            _write(escape_controls(result.answer).removesuffix("\n").encode() + b"\n")
         super().finish(result)
 
 
@@ -88,7 +88,7 @@ def note(text: str) -> None:
     """Prints a line on stderr. Progress is not worth failing for, so a closed or full stderr is ignored."""
     if sys.stderr:
         with contextlib.suppress(OSError):
-            os.write(sys.stderr.fileno(), f"{inert(text)}\n".encode())
+            os.write(sys.stderr.fileno(), f"{escape_controls(text)}\n".encode())
 
 
 def _write_json(value: object) -> None:

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import click
 
-from tianshu_tui.base.signals import ending_signals
+from tianshu_tui.base.signals import exit_signals
 from tianshu_tui.headless.printers import note
-from tianshu_tui.protocol.events import ApprovalRequested, Typed
+from tianshu_tui.protocol.events import ApprovalRequested, TypingMode
 from tianshu_tui.protocol.ops import Verdict
 
 _ESCAPE = "\x1b"
@@ -23,7 +23,7 @@ class TerminalAsker:
     """
 
     async def ask(
-        self, question: str, choices: Sequence[str] = (), *, default: str = "", typed: Typed = "never"
+        self, question: str, choices: Sequence[str] = (), *, default: str = "", typed: TypingMode = "never"
     ) -> str | None:
         note(f"\n{question}")
         numbered = {str(number): choice for number, choice in enumerate(choices, 1)}
@@ -63,7 +63,7 @@ def _read_key(accepted: Sequence[str]) -> str:
 @contextmanager
 def _interruptible() -> Iterator[None]:
     """The event loop cannot act on a signal while a read blocks it, so the signal has to end the read."""
-    handlers = {number: signal.signal(number, signal.default_int_handler) for number in ending_signals()}
+    handlers = {number: signal.signal(number, signal.default_int_handler) for number in exit_signals()}
     try:
         yield
     except (KeyboardInterrupt, EOFError):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tianshu_tui.presentation.status_text import headline
 from tianshu_tui.protocol.entries import (
-    OWN_COMMAND,
+    USER_COMMAND_TOOL,
     Compacted,
     FileWritten,
     GoalChanged,
@@ -77,7 +77,7 @@ class RunResult:
                 self.answer = f"{self.answer}\n{event.text}" if self.answer else event.text
             case Announced(level="error"):
                 self.fail(ExitCode.ERROR, event.text)
-            case ToolResult(status="failed") if event.tool == OWN_COMMAND:
+            case ToolResult(status="failed") if event.tool == USER_COMMAND_TOOL:
                 self.fail(ExitCode.ERROR, f"The command failed: {event.summary}".removesuffix(": "))
             case ToolResult(tool="team") if event.summary:  # A refused call has no summary.
                 self._unfinished_team = "" if event.status == "ok" else event.summary

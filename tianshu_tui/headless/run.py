@@ -4,13 +4,13 @@ import contextlib
 
 import click
 
-from tianshu_tui.base.signals import when_signalled
+from tianshu_tui.base.signals import on_exit_signal
 from tianshu_tui.headless.printers import Printer
 from tianshu_tui.headless.questions import TerminalAsker, ask_approval
 from tianshu_tui.headless.result import ExitCode, RunResult
 from tianshu_tui.protocol.events import ApprovalRequested, BecameIdle, EngineClosed, QuestionAsked
+from tianshu_tui.protocol.interfaces import Engine
 from tianshu_tui.protocol.ops import Answer, Approve, Prompt, Quit
-from tianshu_tui.protocol.seams import Engine
 
 
 async def run_headless(engine: Engine, prompt: Prompt, printer: Printer, result: RunResult) -> EngineClosed:
@@ -18,7 +18,7 @@ async def run_headless(engine: Engine, prompt: Prompt, printer: Printer, result:
         result.fail(ExitCode.INTERRUPTED, "Interrupted.")
         engine.submit(Quit())
 
-    when_signalled(interrupt)
+    on_exit_signal(interrupt)
 
     closed = EngineClosed()
     engine.submit(prompt)

@@ -9,21 +9,21 @@ from msgspec.structs import replace
 
 from tianshu_tui.agent.observers import FinishedCall
 from tianshu_tui.agent.services import Services
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.config.saving import editing_project_state, read_project_state
+from tianshu_tui.knowledge.lsp.tool import LspInput, lsp
+from tianshu_tui.knowledge.search.tool import SearchCodeInput, search_code
 from tianshu_tui.protocol.entries import Entry, UserMessage
 from tianshu_tui.protocol.tools import AnyTool, Output, Tool
-from tianshu_tui.tools.lsp import LspInput, lsp
-from tianshu_tui.tools.search_code import SearchCodeInput, search_code
 from tianshu_tui.workspace.files.known_files import Files, Target
 
 if TYPE_CHECKING:
     from contextlib import AbstractAsyncContextManager
 
     from tianshu_tui.knowledge.lsp.edits import EditChecks
-    from tianshu_tui.knowledge.lsp.questions import Questions
-    from tianshu_tui.knowledge.lsp.servers import Servers
-    from tianshu_tui.knowledge.search.index import Index
+    from tianshu_tui.knowledge.lsp.queries import LspQueries
+    from tianshu_tui.knowledge.lsp.servers import LspServers
+    from tianshu_tui.knowledge.search.index import SearchIndex
 
 SHOWN_ERRORS = 10
 ERROR_CHARACTERS = 300
@@ -34,8 +34,8 @@ class CodeKnowledge:
         self._services = services
         self._hidden_variables = hidden_variables
         self._trusts_servers = trust or services.settings.lsp.start == "always"
-        self._index: Index | None = None
-        self._lsp: tuple[Servers, EditChecks] | None = None
+        self._index: SearchIndex | None = None
+        self._lsp: tuple[LspServers, EditChecks] | None = None
 
     def tools(self, files: Files) -> list[AnyTool]:
         return [
@@ -50,7 +50,7 @@ class CodeKnowledge:
 
     def _mark_stale(self, *, by_file_tool: bool = False) -> None:
         if self._index:
-            self._index.suspect()
+            self._index.mark_stale()
         if self._lsp and not by_file_tool:
             for server in self._lsp[0].running.values():
                 server.disk_may_differ = True
@@ -68,7 +68,7 @@ class CodeKnowledge:
         rows = [f"{label(found.path)}:{found.line}: {found.message[:ERROR_CHARACTERS]}" for found in problems]
         more = [f"[And {len(rows) - SHOWN_ERRORS:,} more.]"] if len(rows) > SHOWN_ERRORS else []
         text = "\n".join([output.text, "New errors:", *rows[:SHOWN_ERRORS], *more])
-        return replace(output, text=text, summary=f"{output.summary}, {counted(len(rows), 'new error')}")
+        return replace(output, text=text, summary=f"{output.summary}, {pluralize(len(rows), 'new error')}")
 
     async def disallow_server(self, command: str) -> None:
         with editing_project_state(self._services.paths) as state:
@@ -96,8 +96,8 @@ class CodeKnowledge:
     def _may_start_unasked(self) -> bool:
         return self._trusts_servers or bool(read_project_state(self._services.paths).language_servers)
 
-    def _open_index(self) -> "Index":
-        from tianshu_tui.knowledge.search.index import Guard, Index
+    def _open_index(self) -> "SearchIndex":
+        from tianshu_tui.knowledge.search.index import IndexPolicy, SearchIndex
 
         if not self._index:
             services = self._services
@@ -106,24 +106,28 @@ class CodeKnowledge:
             def rules() -> str:
                 return repr((permissions.rules.deny, permissions.rules.ask, permissions.boundary.links))
 
-            self._index = Index(services.paths, Guard(self._may_index, rules, services.masker), services.emit)
+            self._index = SearchIndex(
+                services.paths, IndexPolicy(self._may_index, rules, services.masker), services.emit
+            )
         return self._index
 
-    def _open_lsp(self) -> "tuple[Servers, EditChecks]":
+    def _open_lsp(self) -> "tuple[LspServers, EditChecks]":
         from tianshu_tui.knowledge.lsp.edits import EditChecks
-        from tianshu_tui.knowledge.lsp.servers import Servers, Surroundings
+        from tianshu_tui.knowledge.lsp.servers import LspContext, LspServers
 
         if not self._lsp:
             services = self._services
             settings, trusted = services.settings.lsp, self._trusts_servers
-            servers = Servers(Surroundings(services.paths, settings, trusted, services.dialogs, self._hidden_variables))
+            servers = LspServers(
+                LspContext(services.paths, settings, trusted, services.dialogs, self._hidden_variables)
+            )
             self._lsp = servers, EditChecks(servers, settings.wait_seconds, cache(services.warn))
         return self._lsp
 
-    def _about(self, files: Files, target: Target) -> "AbstractAsyncContextManager[Questions]":
-        from tianshu_tui.knowledge.lsp.questions import about
+    def _about(self, files: Files, target: Target) -> "AbstractAsyncContextManager[LspQueries]":
+        from tianshu_tui.knowledge.lsp.queries import open_queries
 
         def may_show(path: Path) -> bool:
             return path == target.path or self._may_show(path)  # The policy has been asked about the target.
 
-        return about(target, self._open_lsp()[0], files, may_show, self._services.masker)
+        return open_queries(target, self._open_lsp()[0], files, may_show, self._services.masker)

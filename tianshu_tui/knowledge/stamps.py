@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from tianshu_tui.base.threads import StopCheck
-from tianshu_tui.workspace.search.ignoring import Scope
+from tianshu_tui.workspace.search.ignoring import SearchScope
 from tianshu_tui.workspace.search.ripgrep import Ripgrep, RipgrepUnable
 
 
 def file_stamps(project: Path, check: StopCheck, suffixes: tuple[str, ...] = ("",)) -> dict[str, int]:
     """Maps the relative path of each searchable file to a number that changes whenever the file does."""
-    scope = Scope.of(project, project)
+    scope = SearchScope.of(project, project)
     try:
         paths = Ripgrep(check).files(scope, None)
     except RipgrepUnable:

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from tianshu_tui.base.values import Value
-from tianshu_tui.network.errors import INVALID_HOST, Unsendable
+from tianshu_tui.network.errors import INVALID_HOST, InvalidRequest
 
 DIRECT = ""  # Given as a proxy, this means no proxy, whatever the variables say.
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks": 1080}
@@ -45,14 +45,14 @@ def parse_address(text: str, schemes: tuple[str, ...] = ("http", "https")) -> Ad
     except ValueError:
         host = ""
     if not host or " " in host or not host.isprintable():
-        raise Unsendable(INVALID_HOST)
+        raise InvalidRequest(INVALID_HOST)
     if parts.scheme not in schemes:
-        raise Unsendable("the address starts with neither http:// nor https://")
+        raise InvalidRequest("the address starts with neither http:// nor https://")
     try:
         target = quote((parts.path or "/") + (parts.query and f"?{parts.query}"), safe="%/?:@!$&'()*+,;=[]")
         name, password = unquote_to_bytes(parts.username or ""), unquote_to_bytes(parts.password or "")
     except UnicodeError:
-        raise Unsendable("the address holds a byte that is not UTF-8") from None
+        raise InvalidRequest("the address holds a byte that is not UTF-8") from None
     login = (name, password) if name or password else None
     return Address(parts.scheme, host, _DEFAULT_PORTS[parts.scheme] if port is None else port, target, login)
 
@@ -62,9 +62,9 @@ def proxy_for(address: Address, given: str | None = None) -> Address | None:
     if not (text := proxy_from_environment(f"{address.scheme}://{address.place}") if given is None else given):
         return None
     scheme, _, rest = text.strip().rpartition("://")
-    with suppress(Unsendable, KeyError):
+    with suppress(InvalidRequest, KeyError):
         return parse_address(f"{_PROXY_SCHEMES[scheme.lower()]}://{rest}", tuple(_DEFAULT_PORTS))
-    raise Unsendable("the proxy's address is not an http://, https:// or socks5:// URL")
+    raise InvalidRequest("the proxy's address is not an http://, https:// or socks5:// URL")
 
 
 def proxy_from_environment(url: str) -> str | None:

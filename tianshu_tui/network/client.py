@@ -12,9 +12,9 @@ from tianshu_tui.network.dialling import CONNECT_SECONDS
 from tianshu_tui.network.errors import (
     INVALID_HOST,
     ConnectFailed,
+    InvalidRequest,
     NetworkError,
     ProxyLoginRequired,
-    Unsendable,
     UntrustedCertificate,
 )
 from tianshu_tui.network.failures import connect_failure, transfer_failure
@@ -52,7 +52,7 @@ def url_of(address: Address) -> httpx.URL:
     try:
         return httpx.URL(scheme=scheme, host=address.host, port=address.port, raw_path=address.target.encode())
     except httpx.InvalidURL:
-        raise Unsendable(INVALID_HOST) from None
+        raise InvalidRequest(INVALID_HOST) from None
 
 
 class RoutingTransport(httpx.AsyncBaseTransport):

@@ -9,8 +9,8 @@ from tianshu_tui.network.addresses import Address
 from tianshu_tui.network.errors import (
     INVALID_HOST,
     ConnectFailed,
+    InvalidRequest,
     NetworkError,
-    Unsendable,
     connect_error,
     tunnel_error,
 )
@@ -62,7 +62,7 @@ async def dial(
     except OSError as error:
         raise connect_error(error, to_proxy=bool(proxy)) from None
     except ValueError:  # For example, the name has an empty label.
-        raise Unsendable(INVALID_HOST) from None
+        raise InvalidRequest(INVALID_HOST) from None
 
 
 async def _open(address: Address) -> Stream:

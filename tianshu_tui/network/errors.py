@@ -7,7 +7,7 @@ class NetworkError(OSError):
     pass
 
 
-class Unsendable(NetworkError):
+class InvalidRequest(NetworkError):
     """An address or a header is malformed, so a retry cannot help."""
 
 
@@ -24,7 +24,7 @@ class ProxyLoginRequired(ConnectFailed):
         super().__init__("the proxy refuses your login" if is_given else "the proxy wants a login")
 
 
-class NoTunnel(ConnectFailed):
+class TunnelRefused(ConnectFailed):
     def __init__(self, status: int) -> None:
         super().__init__(f"the proxy answers with status {status}")
         self.status = status
@@ -52,4 +52,4 @@ def connect_error(error: BaseException, *, to_proxy: bool) -> NetworkError:
 
 def tunnel_error(status: int, *, has_login: bool) -> NetworkError:
     """Describes an HTTP proxy's refusal of CONNECT. Tinyproxy answers a wrong password with 401."""
-    return ProxyLoginRequired(is_given=has_login) if status in (401, 407) else NoTunnel(status)
+    return ProxyLoginRequired(is_given=has_login) if status in (401, 407) else TunnelRefused(status)

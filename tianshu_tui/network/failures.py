@@ -10,10 +10,10 @@ from tianshu_tui.network.errors import (
     SOCKS_LOGIN_TOO_LONG,
     ConnectFailed,
     IdleTimeout,
+    InvalidRequest,
     MalformedResponse,
     NetworkError,
     ProxyLoginRequired,
-    Unsendable,
     connect_error,
     tunnel_error,
 )
@@ -32,7 +32,7 @@ def connect_failure(error: Exception, step: str, host: str, proxy: Address | Non
         return connect_error(_find_cause(error, OSError) or error, to_proxy=bool(proxy))
     if step.endswith("start_tls"):
         if isinstance(error, ValueError):  # The ssl module refuses a name with an empty label.
-            return Unsendable(INVALID_HOST)
+            return InvalidRequest(INVALID_HOST)
         to_proxy = bool(proxy) and step.startswith("connection.")
         return handshake_error(_find_cause(error, ssl.SSLError) or error, to_proxy=to_proxy)
     # httpcore has one type for all refusals of a proxy, so only the text tells them apart.
@@ -42,7 +42,7 @@ def connect_failure(error: Exception, step: str, host: str, proxy: Address | Non
             return tunnel_error(int(refusal.split()[0]), has_login=has_login)
         return ConnectFailed("the proxy does not speak HTTP")
     if isinstance(error, OverflowError):
-        return Unsendable(SOCKS_LOGIN_TOO_LONG)
+        return InvalidRequest(SOCKS_LOGIN_TOO_LONG)
     if not refusal:
         return ConnectFailed("the proxy does not speak SOCKS 5")
     if "could not connect" in refusal:
@@ -53,7 +53,7 @@ def connect_failure(error: Exception, step: str, host: str, proxy: Address | Non
 def transfer_failure(error: Exception) -> NetworkError:
     """For a request that had its connection."""
     if _find_cause(error, httpcore.LocalProtocolError):
-        return Unsendable("a header is not one that HTTP allows")
+        return InvalidRequest("a header is not one that HTTP allows")
     if _find_cause(error, httpcore.TimeoutException):
         return IdleTimeout("it does not answer")
     # A hang-up has the same type as a syntax error, and only the text tells them apart.

@@ -5,7 +5,7 @@ from asyncio import StreamReader, StreamWriter
 from socksio import SOCKSError, socks5
 
 from tianshu_tui.network.addresses import Address
-from tianshu_tui.network.errors import SOCKS_LOGIN_TOO_LONG, ConnectFailed, ProxyLoginRequired, Unsendable
+from tianshu_tui.network.errors import SOCKS_LOGIN_TOO_LONG, ConnectFailed, InvalidRequest, ProxyLoginRequired
 
 _ADDRESS_BYTES = {1: 4, 4: 16}  # The keys are address types. A host name starts with its length instead.
 
@@ -17,7 +17,7 @@ async def open_socks_tunnel(reader: StreamReader, writer: StreamWriter, proxy: A
     except (SOCKSError, EOFError):
         raise ConnectFailed("the proxy does not speak SOCKS 5") from None
     except OverflowError:
-        raise Unsendable(SOCKS_LOGIN_TOO_LONG) from None
+        raise InvalidRequest(SOCKS_LOGIN_TOO_LONG) from None
 
 
 async def _log_in(reader: StreamReader, writer: StreamWriter, login: tuple[bytes, bytes] | None) -> None:

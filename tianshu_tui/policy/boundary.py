@@ -42,13 +42,13 @@ class Boundary(Value, kw_only=True):
         return [path, *(name / rest for name, rest in suffixes if rest is not None)]
 
     def can_write(self, path: Path) -> bool:
-        return self.allow_outside or within(path, self.roots)
+        return self.allow_outside or is_within(path, self.roots)
 
     def can_read(self, path: Path) -> bool:
-        return self.can_write(path) or within(path, self.readable) or self._is_dependency(path)
+        return self.can_write(path) or is_within(path, self.readable) or self._is_dependency(path)
 
     def is_secret(self, path: Path) -> bool:
-        return is_secret(path, below(path, self.home)) or (self._is_own(path) and not within(path, self.readable))
+        return is_secret(path, below(path, self.home)) or (self._is_own(path) and not is_within(path, self.readable))
 
     def protection(self, path: Path) -> str:
         """Describes the protected files that the path is among. It is empty for an ordinary path."""
@@ -65,11 +65,11 @@ class Boundary(Value, kw_only=True):
         return below(path, self.project) or str(path)
 
     def _is_own(self, path: Path) -> bool:
-        if not within(path, self.own):
+        if not is_within(path, self.own):
             return False
         # A project may itself be kept in one of these folders.
-        project_is_inside = within(self.project, self.own) and self.project not in self.own
-        return not (project_is_inside and within(path, (self.project,)))
+        project_is_inside = is_within(self.project, self.own) and self.project not in self.own
+        return not (project_is_inside and is_within(path, (self.project,)))
 
     def _is_dependency(self, path: Path) -> bool:
         text = f"{path.as_posix()}/"
@@ -88,5 +88,5 @@ def below(path: Path | str, folder: Path | str) -> str | None:
     return text[len(start) : -1].replace(os.sep, "/")
 
 
-def within(path: Path | str, folders: Iterable[Path | str]) -> bool:
+def is_within(path: Path | str, folders: Iterable[Path | str]) -> bool:
     return any(below(path, folder) is not None for folder in folders)

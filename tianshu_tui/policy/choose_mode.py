@@ -3,8 +3,8 @@
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.saving import editing_project_state, read_project_state
 from tianshu_tui.config.settings import Config
+from tianshu_tui.protocol.interfaces import Asker
 from tianshu_tui.protocol.modes import Focus, Mode
-from tianshu_tui.protocol.seams import Asker
 
 MODE_DESCRIPTIONS = {
     Mode.PLAN: "read only; nothing is changed",

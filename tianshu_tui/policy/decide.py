@@ -6,11 +6,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tianshu_tui.policy.boundary import Boundary
+from tianshu_tui.policy.decisions import Allow, Ask, Decision, Deny, strictest
 from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.judge import CallJudge
 from tianshu_tui.policy.mcp import judge_mcp
-from tianshu_tui.policy.rules import Rules
-from tianshu_tui.policy.verdicts import Allow, Ask, Decision, Deny, strictest
+from tianshu_tui.policy.rules import RuleSet
 from tianshu_tui.policy.web import judge_fetch
 from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.tools import Effects
@@ -24,7 +24,7 @@ def decide(
     tool: str,
     effects: Effects,
     mode: Mode,
-    rules: Rules,
+    rules: RuleSet,
     boundary: Boundary,
     *,
     sandboxed: bool = False,
@@ -42,12 +42,12 @@ def decide(
     return decision
 
 
-def may_read(path: Path, mode: Mode, rules: Rules, boundary: Boundary) -> bool:
+def may_read(path: Path, mode: Mode, rules: RuleSet, boundary: Boundary) -> bool:
     """Whether a search may show this file. `decide` checks which folders the search may enter."""
     return next(CallJudge("", mode, rules, boundary, _REAL_DISK).check_path("read", path), None) is None
 
 
-def reads_commands(mode: Mode, rules: Rules, focus: Focus) -> bool:
+def reads_commands(mode: Mode, rules: RuleSet, focus: Focus) -> bool:
     """Whether a command's text matters to the decision."""
     is_restricted = focus is not Focus.FULLSTACK or any(rule.pattern for rule in rules.deny + rules.ask)
     return mode is not Mode.BYPASS or is_restricted

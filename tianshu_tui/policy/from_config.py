@@ -7,34 +7,34 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.config.programs import distrust
+from tianshu_tui.config.programs import distrust_folders
 from tianshu_tui.config.saving import read_project_state
 from tianshu_tui.config.settings import Config, PermissionSettings
 from tianshu_tui.policy.boundary import Boundary
-from tianshu_tui.policy.rules import CLAUDE_TOOLS, Rule, Rules
+from tianshu_tui.policy.rules import CLAUDE_TOOLS, Rule, RuleSet
 from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.tools import Link
 
 
-def rules_from(config: Config, paths: Paths, allow: Sequence[str], deny: Sequence[str]) -> Rules:
-    rules = Rules(allow=_parsed(allow, "--allow"), deny=_parsed(deny, "--deny"))
+def rules_from(config: Config, paths: Paths, allow: Sequence[str], deny: Sequence[str]) -> RuleSet:
+    rules = RuleSet(allow=_parsed(allow, "--allow"), deny=_parsed(deny, "--deny"))
     saved = read_project_state(paths)
     files = {
         **config.rule_files,
         paths.project_state: PermissionSettings(allow=tuple(saved.allow), ask=tuple(saved.ask), deny=tuple(saved.deny)),
     }
     for file, lists in files.items():
-        rules += Rules(
+        rules += RuleSet(
             allow=_parsed(lists.allow, f"{file}: permissions.allow"),
             ask=_parsed(lists.ask, f"{file}: permissions.ask"),
             deny=_parsed(lists.deny, f"{file}: permissions.deny"),
         )
     # Ask and deny rules also hold if the tool's name has the wrong case. Allow rules must be exact.
-    return rules + Rules(ask=tuple(r.recased for r in rules.ask), deny=tuple(r.recased for r in rules.deny))
+    return rules + RuleSet(ask=tuple(r.recased for r in rules.ask), deny=tuple(r.recased for r in rules.deny))
 
 
-def misspelt_rule_warnings(rules: Rules, tools: Sequence[str]) -> Iterator[str]:
+def misspelt_rule_warnings(rules: RuleSet, tools: Sequence[str]) -> Iterator[str]:
     """Warns only of near misses, since another name may belong to another agent or to a missing plugin."""
     known = [*tools, *CLAUDE_TOOLS.values(), *map(str.lower, CLAUDE_TOOLS)]
     for name in dict.fromkeys(rule.tool.lower() for rule in rules.deny + rules.ask):
@@ -44,7 +44,7 @@ def misspelt_rule_warnings(rules: Rules, tools: Sequence[str]) -> Iterator[str]:
 
 def boundary_of(paths: Paths, add_dirs: Sequence[Path], *artifacts: Path) -> Boundary:
     extra = (*(folder.resolve() for folder in add_dirs), *map(Path, read_project_state(paths).folders))
-    distrust(extra)
+    distrust_folders(extra)
     return Boundary(
         project=paths.project,
         extra=extra,

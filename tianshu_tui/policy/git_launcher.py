@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tianshu_tui.base.threads import spawned
+from tianshu_tui.base.threads import spawn_with_cleanup
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.programs import find_program, trusted_environment
 
@@ -62,7 +62,7 @@ class GitLaunch(Value):
             spawning = asyncio.create_subprocess_exec(
                 *argv, cwd=self.folder, env=env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
             )
-            process = await spawned(spawning, _terminate)
+            process = await spawn_with_cleanup(spawning, _terminate)
         except (OSError, ValueError) as error:
             raise OSError(f"Cannot run {self.program}: {error}") from None
         assert process.stdin and process.stdout and process.stderr

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from tianshu_tui.base.values import Value
 from tianshu_tui.policy.boundary import Boundary
+from tianshu_tui.policy.decisions import BYPASS, Allow, Ask, Decision, Deny
 from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.focus import side_of
-from tianshu_tui.policy.rules import Access, Rule, Rules
+from tianshu_tui.policy.rules import Access, Rule, RuleSet
 from tianshu_tui.policy.secrets import is_secret
-from tianshu_tui.policy.verdicts import BYPASS, Allow, Ask, Decision, Deny
 from tianshu_tui.protocol.modes import Focus, Mode
 
 MAX_FILES_AT_ONCE = 20
@@ -29,7 +29,7 @@ def removal_hint(rule: Rule) -> str:
 class CallJudge(Value):
     tool: str
     mode: Mode
-    rules: Rules
+    rules: RuleSet
     boundary: Boundary
     disk: Disk
     by_command: bool = False

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from tianshu_tui.policy.decisions import Allow, Ask, Decision, Deny
 from tianshu_tui.policy.judge import CallJudge, allow_flag
 from tianshu_tui.policy.rules import MCP, Rule
-from tianshu_tui.policy.verdicts import Allow, Ask, Decision, Deny
 from tianshu_tui.protocol.modes import Mode
 
 MAX_NAME_LENGTH = 64  # Providers reject a longer tool name.
@@ -19,7 +19,7 @@ def server_name(original: str) -> str:
     name = re.sub(r"[^A-Za-z0-9-]+", "_", original).strip("_")
     if name and len(name) <= MAX_SERVER_NAME_LENGTH:
         return name
-    return told_apart(name, original, MAX_SERVER_NAME_LENGTH).replace("__", "_").lstrip("_")
+    return with_hash_suffix(name, original, MAX_SERVER_NAME_LENGTH).replace("__", "_").lstrip("_")
 
 
 def tool_name(server: str, original: str) -> str:
@@ -30,7 +30,7 @@ def server_of(tool: str) -> str:
     return tool.removeprefix(MCP).partition("__")[0] if tool.startswith(MCP) else ""
 
 
-def told_apart(name: str, original: str, length: int = MAX_NAME_LENGTH) -> str:
+def with_hash_suffix(name: str, original: str, length: int = MAX_NAME_LENGTH) -> str:
     digest = hashlib.sha256(original.encode(errors="replace")).hexdigest()[:8]
     return f"{name[: length - len(digest) - 1]}_{digest}"
 
@@ -54,4 +54,4 @@ def judge_mcp(judge: CallJudge, server: str) -> Iterator[Decision]:
 
 
 def _shorten(name: str) -> str:
-    return name if len(name) <= MAX_NAME_LENGTH else told_apart(name, name)
+    return name if len(name) <= MAX_NAME_LENGTH else with_hash_suffix(name, name)

@@ -124,14 +124,14 @@ class Rule:
         return True if self.is_prefix or not rest else None
 
 
-class Rules(Value):
+class RuleSet(Value):
     allow: tuple[Rule, ...] = ()
     ask: tuple[Rule, ...] = ()
     deny: tuple[Rule, ...] = ()
 
-    def __add__(self, other: "Rules") -> "Rules":
+    def __add__(self, other: "RuleSet") -> "RuleSet":
         pairs = ((self.allow, other.allow), (self.ask, other.ask), (self.deny, other.deny))
-        return Rules(*(tuple(dict.fromkeys(ours + theirs)) for ours, theirs in pairs))
+        return RuleSet(*(tuple(dict.fromkeys(ours + theirs)) for ours, theirs in pairs))
 
     def opens_intranet(self, site: Site) -> bool:
         return any(rule.pattern.startswith("intranet:") and rule.covers_site(site) for rule in self.allow)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from ipaddress import ip_address
 
+from tianshu_tui.policy.decisions import Allow, Ask, Decision, Deny
 from tianshu_tui.policy.judge import CallJudge, allow_flag
 from tianshu_tui.policy.rules import WEB_FETCH, Rule
-from tianshu_tui.policy.verdicts import Allow, Ask, Decision, Deny
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Site
 
@@ -17,7 +17,7 @@ def judge_fetch(judge: CallJudge, site: Site) -> Iterator[Decision]:
     yield from judge.check_rules(covers, f"contacting {site.host}")
     if judge.tool == WEB_FETCH and _is_private_literal(site.host) and not judge.rules.opens_intranet(site):
         # The later address check would refuse this anyway, so the user is not asked for nothing.
-        yield Deny(closed_intranet(site, "is on this machine or a private network"))
+        yield Deny(intranet_refusal(site, "is on this machine or a private network"))
     if judge.mode is Mode.BYPASS:
         return
     if rule := next(filter(covers, judge.rules.allow), None):
@@ -30,7 +30,7 @@ def judge_fetch(judge: CallJudge, site: Site) -> Iterator[Decision]:
         yield Ask(reason, (Rule(judge.tool),), "web searches", allow_flag(judge.tool), always_ask=False)
 
 
-def closed_intranet(site: Site, problem: str) -> str:
+def intranet_refusal(site: Site, problem: str) -> str:
     return f"{site.host} {problem}. The user can open it with the allow rule {WEB_FETCH}(intranet:{site})."
 
 

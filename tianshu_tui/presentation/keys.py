@@ -58,7 +58,7 @@ KEYS = {
 }
 
 # These belong to the text box, and cannot be rebound.
-EDITING = {
+EDITING_KEYS = {
     ("left", "right"): "Move by a character",
     ("ctrl+left", "ctrl+right"): "Move by a word",
     ("home", "ctrl+a"): "Go to the line's start",
@@ -75,7 +75,7 @@ SHORT_NAMES = {
 Keymap = dict[str, tuple[str, ...]]  # The keys that the user has rebound, by name.
 
 
-def spelled(key: str) -> str:
+def key_label(key: str) -> str:
     """Turns Textual's name for a key into the label that the user sees."""
     return "+".join(SHORT_NAMES.get(part, part) for part in key.split("+"))
 
@@ -86,4 +86,4 @@ def guide(rebound: Keymap) -> list[tuple[str, str]]:
         (rebound.get(key.name, key.keys), f"{key.place.capitalize()}: {key.meaning}" if key.place else key.meaning)
         for key in sorted(KEYS.values(), key=lambda key: key.place)
     ]
-    return [(" ".join(map(spelled, keys[:2])), meaning) for keys, meaning in (*rows, *EDITING.items())]
+    return [(" ".join(map(key_label, keys[:2])), meaning) for keys, meaning in (*rows, *EDITING_KEYS.items())]

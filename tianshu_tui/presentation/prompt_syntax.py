@@ -11,6 +11,6 @@ def image_label(path: str) -> str:
     return f"[Image {os.path.basename(path)[:8]}]"
 
 
-def is_own_command(prompt: str) -> bool:
+def is_user_command(prompt: str) -> bool:
     """Whether the prompt is a `!command` for the shell. `![` starts a Markdown image instead."""
     return prompt.startswith("!") and not prompt.startswith("![")

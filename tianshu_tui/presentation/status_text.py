@@ -1,13 +1,13 @@
 """The one-line messages and colour tones with which every front end reports an outcome."""
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.protocol.entries import Compacted, GoalChanged, Proof, TurnJudged
 from tianshu_tui.protocol.panels import Tone
 
 PROOF_TONES: dict[Proof, Tone] = {"verified": "good", "failed": "poor", "blocked": "fair", "unverified": "fair"}
 
 
-def tone_of(hit_rate: float | None) -> Tone:
+def hit_rate_tone(hit_rate: float | None) -> Tone:
     return "plain" if hit_rate is None else "good" if hit_rate >= 0.8 else "fair" if hit_rate >= 0.4 else "poor"
 
 
@@ -16,7 +16,7 @@ def headline(entry: Compacted | TurnJudged | GoalChanged) -> str:
     if isinstance(entry, Compacted):
         return f"Compacted from {entry.tokens_before:,} to about {entry.tokens_after:,} tokens: {entry.method}."
     if isinstance(entry, TurnJudged):
-        return f"{counted(entry.files, 'file')} changed, {entry.verdict}: {entry.reason}."
+        return f"{pluralize(entry.files, 'file')} changed, {entry.verdict}: {entry.reason}."
     lead = {"active": "Sent back. ", "met": "The goal is met: ", "unchecked": "The goal ended unchecked: "}
     return f"{lead[entry.state]}{entry.reason.rstrip('.')}." if entry.reason and entry.state in lead else ""
 

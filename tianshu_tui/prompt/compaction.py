@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.text import one_line
 from tianshu_tui.base.values import Value
-from tianshu_tui.prompt.tokens import estimate
+from tianshu_tui.prompt.tokens import estimate_tokens
 from tianshu_tui.protocol.entries import Message, Notice, Reply, ToolCall, ToolResult, UserMessage
 from tianshu_tui.providers.encoder import BYTES_PER_TOKEN
 
@@ -25,18 +25,18 @@ MAX_LISTED_CALLS = 30
 Group = tuple[Message, ...]  # A prompt, a notice, or a reply with its results.
 
 
-def key_of(message: Message) -> str:
+def message_key(message: Message) -> str:
     """Identifies a message for pinning. The key is the same before and after a compaction."""
     content = message.call_id if isinstance(message, ToolResult) else message.text
     calls = [call.id for call in message.calls] if isinstance(message, Reply) else []
     return hashlib.sha256(dumps([type(message).__name__, content, *calls])).hexdigest()[:16]
 
 
-def size(messages: Iterable[Message]) -> int:
-    return sum(map(estimate, messages))
+def total_tokens(messages: Iterable[Message]) -> int:
+    return sum(map(estimate_tokens, messages))
 
 
-class Shrinker(Value):
+class HistoryShrinker(Value):
     room: int  # The tokens that the history should fit in afterwards.
     pins: Collection[str] = ()
     under_way: Collection[str] = ()  # The keys of the prompts that have not been answered in full.
@@ -72,7 +72,7 @@ class Shrinker(Value):
 
         def is_kept(index: int, group: Group) -> bool:
             is_anchor = index < opening and not isinstance(group[0], UserMessage)
-            return self._is_pinned(group) or (is_anchor and size(self._drop_output(group)) < self.room // 10)
+            return self._is_pinned(group) or (is_anchor and total_tokens(self._drop_output(group)) < self.room // 10)
 
         kept = [
             self._drop_output(group) if is_kept(index, group) else prompts.get(index, ())
@@ -82,15 +82,15 @@ class Shrinker(Value):
         kept, recent = ([g for g in part if g and not self._is_outdated(g, fresh)] for part in (kept, recent))
         return _flatten([*kept, tuple(notes), *recent])
 
-    def squeezed(self, messages: Sequence[Message]) -> list[Message]:
+    def forced_to_fit(self, messages: Sequence[Message]) -> list[Message]:
         """Drops whatever it must to fit in `room`, so that a summary can be requested after an overflow."""
         shrunk = self.with_finished_work_collapsed(self.without_stale_output(messages))
         groups = [tuple(_truncate(message, self.room // 8) for message in group) for group in _groups(shrunk)]
-        excess = size(chain(*groups)) - self.room
+        excess = total_tokens(chain(*groups)) - self.room
         # The oldest steps go first, and what the user or an earlier summary said goes last.
         for index in sorted(range(len(groups) - 1), key=lambda index: not isinstance(groups[index][0], Reply)):
             if excess > 0:
-                excess -= size(groups[index])
+                excess -= total_tokens(groups[index])
                 groups[index] = ()
         return _flatten(groups)
 
@@ -98,8 +98,8 @@ class Shrinker(Value):
         """Splits into old and recent groups. The last step is always recent, and is cut if it alone is too large."""
         groups = _groups(messages)
         last_step = max((index for index, group in enumerate(groups) if isinstance(group[0], Reply)), default=0)
-        start, total = last_step, size(chain(*groups[last_step:]))
-        while start and (total := total + size(groups[start - 1])) <= recent_tokens:
+        start, total = last_step, total_tokens(chain(*groups[last_step:]))
+        while start and (total := total + total_tokens(groups[start - 1])) <= recent_tokens:
             start -= 1
         last_prompt = next((group for group in reversed(groups) if isinstance(group[0], UserMessage)), None)
         recent = [
@@ -108,19 +108,19 @@ class Shrinker(Value):
         return groups[:start], recent
 
     def _truncate_group(self, group: Group, tokens: int) -> Group:
-        if size(group) <= tokens:
+        if total_tokens(group) <= tokens:
             return group
         if isinstance(group[0], UserMessage):
             # It overflowed the window and was never answered. Kept whole, it would block every later prompt.
             return (_truncate(group[0], tokens),)
         share = max(tokens // len(group), MIN_DROPPED_TOKENS)
-        return tuple(message if key_of(message) in self.pins else _truncate(message, share) for message in group)
+        return tuple(message if message_key(message) in self.pins else _truncate(message, share) for message in group)
 
     def _drop_output(self, group: Group) -> Group:
         def dropped(message: Message) -> Message:
-            if not isinstance(message, ToolResult) or estimate(message) <= MIN_DROPPED_TOKENS:
+            if not isinstance(message, ToolResult) or estimate_tokens(message) <= MIN_DROPPED_TOKENS:
                 return message
-            if key_of(message) in self.pins:
+            if message_key(message) in self.pins:
                 return message
             summary = f" ({message.summary})" if message.summary else ""
             return replace(message, output=f"[Old output dropped{summary}. Call again if you need it.]", images=())
@@ -144,12 +144,12 @@ class Shrinker(Value):
         latest = prompts[-1:] if not any(isinstance(group[0], UserMessage) for group in recent) else []
         kept, left = {index: old[index] for index in latest}, self.room
         for index in reversed(prompts):
-            if index not in kept and left > MIN_DROPPED_TOKENS and key_of(old[index][0]) in self.under_way:
+            if index not in kept and left > MIN_DROPPED_TOKENS and message_key(old[index][0]) in self.under_way:
                 kept[index] = (_truncate(old[index][0], left),)
-                left -= size(kept[index])
+                left -= total_tokens(kept[index])
         left = max(min(left, self.room // 2), self.room // 8)
-        for index in [*prompts[:1], *sorted(prompts, key=lambda index: (size(old[index]), -index))]:
-            if index not in kept and (tokens := size(old[index])) <= left:
+        for index in [*prompts[:1], *sorted(prompts, key=lambda index: (total_tokens(old[index]), -index))]:
+            if index not in kept and (tokens := total_tokens(old[index])) <= left:
                 kept[index] = old[index]
                 left -= tokens
         return kept
@@ -161,7 +161,7 @@ class Shrinker(Value):
         return latest.get(notice.topic, notice) != notice
 
     def _is_pinned(self, group: Group) -> bool:
-        return bool(self.pins) and any(key_of(message) in self.pins for message in group)
+        return bool(self.pins) and any(message_key(message) in self.pins for message in group)
 
 
 def _groups(messages: Sequence[Message]) -> list[Group]:
@@ -191,7 +191,7 @@ def _call_line(result: ToolResult) -> str:
 
 
 def _truncate(message: Message, tokens: int) -> Message:
-    if estimate(message) <= tokens:
+    if estimate_tokens(message) <= tokens:
         return message
     if isinstance(message, ToolResult):
         return replace(message, output=_cut_middle(message.output, tokens), images=())

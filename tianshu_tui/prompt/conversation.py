@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from tianshu_tui.prompt.tokens import estimate
+from tianshu_tui.prompt.tokens import estimate_tokens
 from tianshu_tui.protocol.entries import (
     Compacted,
     Entry,
@@ -46,7 +46,7 @@ class Conversation:
                 self._reset(entry.messages)
             case Prefix():
                 self.prefix, self._prefix_model = entry, self.choice.model if self.choice else None
-                self._reset([self._as_sent(message) for message in unsigned(self.messages)])
+                self._reset([self._as_sent(message) for message in without_signed_reasoning(self.messages)])
             case ToolResult():
                 if self.unanswered.pop(entry.call_id, None):
                     self._add(entry)
@@ -61,7 +61,7 @@ class Conversation:
 
     def _add(self, message: Message) -> None:
         self.messages.append(message)
-        self.tokens += estimate(message)
+        self.tokens += estimate_tokens(message)
         if isinstance(message, Notice):
             self.sent_notices[message.topic] = message.text
         elif isinstance(message, Reply):
@@ -81,9 +81,9 @@ class Conversation:
         included = self.prefix.includes if self.prefix else ()
         notices = [*included, *(message for message in messages if isinstance(message, Notice))]
         self.sent_notices = {notice.topic: notice.text for notice in notices}
-        self.tokens = (estimate(self.prefix) if self.prefix else 0) + sum(map(estimate, messages))
+        self.tokens = (estimate_tokens(self.prefix) if self.prefix else 0) + sum(map(estimate_tokens, messages))
 
 
-def unsigned(messages: Sequence[Message]) -> list[Message]:
+def without_signed_reasoning(messages: Sequence[Message]) -> list[Message]:
     """A provider's signature covers everything before the reasoning, so it is invalid once the history changes."""
     return [replace(message, native=()) if isinstance(message, Reply) else message for message in messages]

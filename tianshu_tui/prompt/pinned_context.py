@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from tianshu_tui.prompt.compaction import key_of
+from tianshu_tui.prompt.compaction import message_key
 from tianshu_tui.protocol.entries import Entry, FileSeen, FileWritten, Notice, Pinned, TodoList, TurnEnded, UserMessage
 
 MAX_LISTED_FILES = 40
@@ -26,7 +26,7 @@ class PinnedContext:
                 paths = self._changed if isinstance(entry, FileWritten) else self._read
                 paths[entry.path] = paths.pop(entry.path, None)
             case UserMessage():
-                self.under_way.add(key_of(entry))
+                self.under_way.add(message_key(entry))
             case TurnEnded(outcome="done"):
                 self.under_way.clear()
             case Pinned():

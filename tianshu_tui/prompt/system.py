@@ -30,7 +30,7 @@ Answering
 - End with what changed, what you ran to check it, and what is still open. Claim only what you saw."""
 
 
-def freeze(
+def build_prefix(
     paths: Paths, shell: str, tools: tuple[ToolSpec, ...], skills: Sequence[Notice], instructions: Sequence[Notice]
 ) -> Prefix:
     environment = f"System: {platform.system()}, {shell}. Paths are relative to {paths.launch}"

@@ -13,7 +13,7 @@ def tokens_in(text: str) -> int:
     return len(text.encode(errors="replace")) // BYTES_PER_TOKEN
 
 
-def estimate(item: Message | Prefix) -> int:
+def estimate_tokens(item: Message | Prefix) -> int:
     match item:
         case Prefix():
             content = tokens_in(item.system) + len(dumps(item.tools)) // BYTES_PER_TOKEN

@@ -89,7 +89,7 @@ class Reply(Tagged):
     native: tuple[Json, ...] = ()  # Provider data that only this model can read back, such as signed reasoning.
 
 
-OWN_COMMAND = "shell"  # The `tool` in the result of a `!command` that the user typed.
+USER_COMMAND_TOOL = "shell"  # The `tool` in the result of a `!command` that the user typed.
 CallStatus = Literal["ok", "failed", "refused", "interrupted"]
 
 

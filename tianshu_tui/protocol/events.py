@@ -107,7 +107,7 @@ class ApprovalRequested(Tagged):
     session_scope: str = ""  # What "allow for this session" would cover; empty where that is not offered.
 
 
-Typed = Literal["never", "shown", "hidden"]  # Whether an answer can be typed, and how it is echoed.
+TypingMode = Literal["never", "shown", "hidden"]  # Whether an answer can be typed, and how it is echoed.
 
 
 class QuestionAsked(Tagged):
@@ -115,7 +115,7 @@ class QuestionAsked(Tagged):
     question: str
     choices: tuple[str, ...] = ()
     default: str = ""  # The answer if the user only presses Enter.
-    typed: Typed = "never"
+    typed: TypingMode = "never"
 
 
 class SessionsOffered(Tagged):

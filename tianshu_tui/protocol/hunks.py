@@ -10,7 +10,7 @@ class Hunk(Value):
     revertible: bool = True
 
 
-class Remark(Value):
+class HunkDecision(Value):
     """What the user wants done about a hunk, other than to keep it."""
 
     hunk: int  # The index of the hunk among those shown.

@@ -4,7 +4,7 @@ from typing import Literal
 
 from tianshu_tui.base.values import Tagged
 from tianshu_tui.protocol.drafting import DraftOp
-from tianshu_tui.protocol.hunks import Remark
+from tianshu_tui.protocol.hunks import HunkDecision
 from tianshu_tui.protocol.modes import Mode
 
 
@@ -39,7 +39,7 @@ class Answer(Tagged):
 
 class SettleDiff(Tagged):
     request_id: str
-    remarks: tuple[Remark, ...] = ()
+    remarks: tuple[HunkDecision, ...] = ()
 
 
 class CycleMode(Tagged):

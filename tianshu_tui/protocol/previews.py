@@ -16,7 +16,7 @@ MAX_PATH_CHARACTERS = 2000
 Port = Annotated[int, Meta(ge=1, le=65535)]
 
 
-class Registration(Value):
+class PreviewRegistration(Value):
     port: Port
     name: Annotated[str, Meta(max_length=MAX_NAME_CHARACTERS)]
     path: Annotated[str, Meta(pattern="^/", max_length=MAX_PATH_CHARACTERS)]
@@ -24,7 +24,7 @@ class Registration(Value):
 
 class PreviewRequest(Value):
     key: str = ""
-    add: Registration | None = None
+    add: PreviewRegistration | None = None
     remove: Port | None = None
     remove_all: bool = False
 

@@ -7,7 +7,7 @@ from msgspec import Meta, field
 from tianshu_tui.base.values import Tagged, Value
 from tianshu_tui.protocol.entries import Json, Message, Prefix, ToolCall
 from tianshu_tui.protocol.errors import ProviderFault
-from tianshu_tui.protocol.seams import Part
+from tianshu_tui.protocol.interfaces import StreamPart
 
 KEY_HEADER = "Tianshu-Key"  # 32 bytes in hex, new for each turn.
 PING_SECONDS = 5  # An idle stream sends a ping this often.
@@ -20,7 +20,7 @@ class OfferedProvider(Value):
     searches: bool = False
 
 
-class Lineup(Value):
+class ServerModelList(Value):
     default: str
     providers: tuple[OfferedProvider, ...]
     fallback: str | None = None
@@ -81,10 +81,12 @@ class StepFailed(Tagged):
     message: str
 
 
-ServerEvent = Part | Wanted | ReadWanted | WriteWanted | EditWanted | CommandWanted | McpWanted | StepEnded | StepFailed
+ServerEvent = (
+    StreamPart | Wanted | ReadWanted | WriteWanted | EditWanted | CommandWanted | McpWanted | StepEnded | StepFailed
+)
 
 
-class Pending(Value):
+class PendingEvents(Value):
     """The events that a client missed. If there are none and `working` is false, it posts the whole step again."""
 
     events: tuple[ServerEvent, ...] = ()

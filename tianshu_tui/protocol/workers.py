@@ -25,7 +25,7 @@ class AgentOffer(Value):
     models: tuple[str, ...] = ()
 
 
-class Holding(Value):
+class HeldTask(Value):
     """A task whose worktree the worker keeps."""
 
     task: str
@@ -43,7 +43,7 @@ class Heartbeat(Value):
     version: str
     room: int  # How many more tasks it would take.
     agents: tuple[AgentOffer, ...] = ()
-    holdings: tuple[Holding, ...] = ()
+    holdings: tuple[HeldTask, ...] = ()
     dialled: tuple[str, ...] = ()  # The ids of the dial requests that it received recently.
     is_first: bool = False  # The server answers the first at once, so that the worker knows that it is connected.
     is_leaving: bool = False  # The last heartbeat is answered at once, and releases the leases that it leaves out.
@@ -62,13 +62,13 @@ class Lease(Value):
     is_contested: bool = False  # The previous lease gave no result, so its worker may still be about to push.
 
 
-class Forwarded(Value):
+class ForwardedOp(Value):
     task: str
     number: int
     op: TaskOp
 
 
-class Dial(Value):
+class DialRequest(Value):
     """Asks for a WebSocket to /api/worker/dials/ID, which then carries a terminal, a connection or a diff."""
 
     id: str
@@ -78,18 +78,18 @@ class Dial(Value):
     wants_diff: bool = False  # Asks instead for the diff of the work so far, as one JSON string.
 
 
-class Orders(Value):
+class HeartbeatResponse(Value):
     """The server's answer to a heartbeat: what the worker has yet to do."""
 
     lease_seconds: float
     leases: tuple[Lease, ...] = ()
-    ops: tuple[Forwarded, ...] = ()
+    ops: tuple[ForwardedOp, ...] = ()
     lost: tuple[str, ...] = ()  # Tasks that were cancelled or reassigned. The worker stops them and reports nothing.
     closed: tuple[str, ...] = ()  # Tasks whose worktree can be removed.
-    dials: tuple[Dial, ...] = ()
+    dials: tuple[DialRequest, ...] = ()
 
 
-class Report(Value):
+class EventBatch(Value):
     """A lease's events, numbered from 1. The server skips those that it has. An empty batch only confirms the lease."""
 
     lease: int
@@ -97,7 +97,7 @@ class Report(Value):
     events: tuple[Raw, ...] = ()
 
 
-class Complaint(Value):
+class TaskWarning(Value):
     """A warning for the transcript, about a script or a push that may end after the task's lease has."""
 
     text: Annotated[str, Meta(max_length=4000)]

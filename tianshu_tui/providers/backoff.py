@@ -24,7 +24,7 @@ class Unreachable(TianshuError):
         self.wait = wait
 
 
-async def until_reached(
+async def retry_until_reachable(
     attempt: Callable[[], Awaitable[T]], notify: Callable[[str], None] = lambda _: None, longest_wait: float = 4
 ) -> T:
     """Retries an idempotent call forever. `notify` is called when the server goes away and when it is back."""

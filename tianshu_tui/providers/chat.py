@@ -5,10 +5,10 @@ from typing import Any
 
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Json, Prefix, Reply, ToolResult, Usage
-from tianshu_tui.protocol.seams import Request
+from tianshu_tui.protocol.interfaces import Request
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.encoder import MessageContent, RequestEncoder, safe_name, valid_arguments
-from tianshu_tui.providers.faults import AttemptFailed, failure_from_error
+from tianshu_tui.providers.failures import AttemptFailed, failure_from_error
 from tianshu_tui.providers.reader import PartialCall, ReplyReader, Stop, usage_count
 
 _STOPS: dict[str, Stop] = {

@@ -15,12 +15,12 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.entries import Reply
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.events import RetryScheduled
-from tianshu_tui.protocol.seams import Part, Request
+from tianshu_tui.protocol.interfaces import Request, StreamPart
 from tianshu_tui.providers.backoff import backoff
 from tianshu_tui.providers.catalog import Endpoint, Model
 from tianshu_tui.providers.chat import ChatEncoder, ChatReader
 from tianshu_tui.providers.encoder import RequestEncoder
-from tianshu_tui.providers.faults import AttemptFailed, failure_from_error, failure_from_response, key_advice
+from tianshu_tui.providers.failures import AttemptFailed, failure_from_error, failure_from_response, key_advice
 from tianshu_tui.providers.images import LoadPicture, load_picture
 from tianshu_tui.providers.messages import MessagesEncoder, MessagesReader
 from tianshu_tui.providers.reader import ReplyReader
@@ -44,9 +44,9 @@ _EVENT_DECODER = json.JSONDecoder(
 )  # NaN and Infinity could not be read back from the log.
 
 
-def connect(model: Model, credentials: Credentials) -> "Connection":
+def connect(model: Model, credentials: Credentials) -> "ProviderConnection":
     """Does no work until the first request."""
-    return Connection(model, credentials)
+    return ProviderConnection(model, credentials)
 
 
 def has_key(endpoint: Endpoint, credentials: Credentials) -> bool:
@@ -69,7 +69,7 @@ async def probe(endpoint: Endpoint, key: str | None) -> list[Model]:
     return await discover(endpoint, key and key.strip())
 
 
-class Connection:
+class ProviderConnection:
     def __init__(self, model: Model, credentials: Credentials, load: LoadPicture = load_picture) -> None:
         self.model = model
         self._credentials = credentials
@@ -87,12 +87,12 @@ class Connection:
     def fingerprint(self) -> list[tuple[str, int]]:
         return self._encoder.fingerprint()
 
-    def sibling(self) -> "Connection":
-        other = Connection(self.model, self._credentials, self._encoder.load)
+    def sibling(self) -> "ProviderConnection":
+        other = ProviderConnection(self.model, self._credentials, self._encoder.load)
         other._owner, other._key = self._owner, self._key
         return other
 
-    async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+    async def stream(self, request: Request) -> AsyncGenerator[StreamPart, None]:
         endpoint = self.model.endpoint
         attempt = 0
         while True:
@@ -132,7 +132,7 @@ class Connection:
             http = self._owner._http = self._owner._http or ProviderHttp(self.model.endpoint)
         return http, self.encode(request)
 
-    async def _attempt(self, http: "ProviderHttp", request: Request, body: bytes) -> AsyncGenerator[Part, None]:
+    async def _attempt(self, http: "ProviderHttp", request: Request, body: bytes) -> AsyncGenerator[StreamPart, None]:
         endpoint = self.model.endpoint
         if self._key is None or endpoint.signs_in:
             self._key = await self._find_key()
@@ -175,7 +175,7 @@ class Connection:
         return replace(reply, usage=replace(usage, cost_usd=usage.cost_usd or self.model.cost(usage, sent_at)))
 
 
-async def _parse_stream(chunks: AsyncIterator[bytes], reader: ReplyReader) -> AsyncGenerator[Part, None]:
+async def _parse_stream(chunks: AsyncIterator[bytes], reader: ReplyReader) -> AsyncGenerator[StreamPart, None]:
     splitter, size = EventSplitter(), 0
     body_start, has_events = b"", False  # A body that is not a stream is reported by how it starts.
     async for chunk in throttled(chunks):

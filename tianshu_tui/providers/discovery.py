@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.providers.catalog import Endpoint, Model
-from tianshu_tui.providers.faults import AttemptFailed, failure_from_response
+from tianshu_tui.providers.failures import AttemptFailed, failure_from_response
 from tianshu_tui.providers.http import ProviderHttp
 from tianshu_tui.providers.ollama import loaded_windows
 from tianshu_tui.providers.prices import Price, Tariff

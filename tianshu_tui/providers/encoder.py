@@ -22,7 +22,7 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.jsonfile import merged
 from tianshu_tui.protocol.entries import Image, Json, Message, Notice, Prefix, Reply, ToolCall, ToolResult, UserMessage
-from tianshu_tui.protocol.seams import Request
+from tianshu_tui.protocol.interfaces import Request
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.images import LoadPicture, Picture, load_picture
 

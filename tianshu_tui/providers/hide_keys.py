@@ -21,6 +21,6 @@ def hide_keys(catalog: Catalog, credentials: Credentials, masker: Masker) -> set
                 masker.add_key(name, "" if "$" in value else value.rpartition(" ")[2])
     for variable in sorted(variables):
         masker.add_key(variable, os.environ.get(variable, ""))
-    credentials.mask_filed()
+    credentials.mask_file_secrets()
     # One key is often exported under several names.
     return variables | {name for name, value in os.environ.items() if masker.mask(value) != value}

@@ -12,15 +12,15 @@ from tianshu_tui.network.client import USER_AGENT, RoutingTransport, httpx, time
 from tianshu_tui.network.errors import (
     ConnectFailed,
     IdleTimeout,
+    InvalidRequest,
     MalformedResponse,
     ProxyLoginRequired,
-    Unsendable,
     UntrustedCertificate,
 )
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.providers.catalog import Endpoint
-from tianshu_tui.providers.faults import CERTIFICATE_ADVICE, AttemptFailed, failure_from_response, key_advice
+from tianshu_tui.providers.failures import CERTIFICATE_ADVICE, AttemptFailed, failure_from_response, key_advice
 
 MAX_ERROR_BYTES = 64 * 1024
 _PATHS = {"openai": "/chat/completions", "anthropic": "/messages", "responses": "/responses"}
@@ -64,7 +64,7 @@ class ProviderHttp:
                         self._endpoint, response.status_code, await _error_body(response), response.headers
                     )
                 yield response
-        except Unsendable as error:
+        except InvalidRequest as error:
             raise _invalid_request(error) from None
         except httpx.DecodingError as error:  # Some gateways compress without being asked to.
             raise self._network_failure(MalformedResponse(f"the answer cannot be unpacked: {error}"), address) from None
@@ -111,7 +111,7 @@ class ProviderHttp:
 
     def _network_failure(self, error: BaseException | None, address: Address) -> AttemptFailed:
         place = address.place
-        if isinstance(error, Unsendable):
+        if isinstance(error, InvalidRequest):
             return _invalid_request(error)
         if isinstance(error, IdleTimeout):
             advice = "If the model needs longer to begin, raise the provider's idleSeconds in the config."
@@ -142,7 +142,7 @@ def _require_variables(endpoint: Endpoint) -> None:
                 raise ProviderError("auth", f"{cause} Export it, and start again.")
 
 
-def _invalid_request(error: Unsendable) -> AttemptFailed:
+def _invalid_request(error: InvalidRequest) -> AttemptFailed:
     return AttemptFailed("rejected", str(error), advice="Check the provider's baseUrl, headers and proxy.")
 
 

@@ -4,10 +4,10 @@ import json
 
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Json, Prefix, Reply, ToolCall, ToolResult, ToolSpec
-from tianshu_tui.protocol.seams import Request
+from tianshu_tui.protocol.interfaces import Request
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.encoder import MessageContent, RequestEncoder, Segment, safe_name, valid_arguments
-from tianshu_tui.providers.faults import AttemptFailed
+from tianshu_tui.providers.failures import AttemptFailed
 from tianshu_tui.providers.reader import PartialCall, ReplyReader, Stop, messages_usage
 
 _CACHE_CONTROL = {"cache_control": {"type": "ephemeral"}}

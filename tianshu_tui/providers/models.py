@@ -1,7 +1,6 @@
 """Routes each request to the model that it names, and prices what the models used."""
 
 import asyncio
-import copy
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
@@ -12,11 +11,11 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.settings import Config
 from tianshu_tui.protocol.entries import ModelChosen, Usage
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.seams import Part, Provider, Request
+from tianshu_tui.protocol.interfaces import Provider, Request, StreamPart
 from tianshu_tui.providers.catalog import Catalog, Model
 from tianshu_tui.providers.connect import find_key, has_key
 from tianshu_tui.providers.prices import Currency
-from tianshu_tui.providers.search import Findings, search_with
+from tianshu_tui.providers.search import WebSearchResults, search_with
 
 
 class ModelConnection(Provider, Protocol):
@@ -53,19 +52,19 @@ class Models:
             self._models[name] = self.catalog.resolve(name)
         return self._models[name]
 
-    def line(self, name: str) -> ModelConnection:
+    def connection(self, name: str) -> ModelConnection:
         if name not in self._connections:
             self._connections[name] = self._connect(self[name], self._credentials)
         return self._connections[name]
 
     def sibling(self) -> "Models":
-        """Returns a copy for a subagent, because a connection caches only its last request."""
-        other = copy.copy(self)
-        other._connections, other._connect = {}, lambda model, _: self.line(model.name).sibling()
-        return other
+        """A subagent needs its own connections, because each caches only its last request."""
+        return Models(
+            self.catalog, self._credentials, lambda model, _: self.connection(model.name).sibling(), self.currency
+        )
 
-    def stream(self, request: Request) -> AsyncGenerator[Part, None]:
-        return self.line(request.model).stream(request)
+    def stream(self, request: Request) -> AsyncGenerator[StreamPart, None]:
+        return self.connection(request.model).stream(request)
 
     def begin_turn(self) -> None:
         """Imports the HTTP client while the turn waits for git."""
@@ -92,7 +91,7 @@ class Models:
     async def key(self, model: Model) -> str:
         return await find_key(model.endpoint, self._credentials)
 
-    async def search(self, model: Model, query: str) -> Findings:
+    async def search(self, model: Model, query: str) -> WebSearchResults:
         return await search_with(model, await self.key(model), query)
 
     async def mask_key(self, model: Model) -> None:
@@ -128,7 +127,7 @@ class Models:
         uncached = Usage(usage.input_tokens, output_tokens=usage.output_tokens)
         return model.cost(uncached, at, self.currency) - model.cost(usage, at, self.currency)
 
-    def cold_start(self, name: str, tokens: int) -> str:
+    def describe_cold_start(self, name: str, tokens: int) -> str:
         """What it costs to send that many tokens with nothing cached, as a phrase."""
         cost = self[name].cost(Usage(tokens, written_tokens=tokens), time.time(), self.currency)
         return f"{tokens:,} tokens uncached" + (f", for about {self.money(cost)}" if cost else "")
@@ -147,7 +146,7 @@ class Models:
             return None
 
 
-Served = Callable[[Config, Credentials], Awaitable[tuple[Config, Models]]]
+LoadServerModels = Callable[[Config, Credentials], Awaitable[tuple[Config, Models]]]
 
 
 def money(amount: float, currency: Currency = "USD") -> str:

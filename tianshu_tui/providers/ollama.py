@@ -2,7 +2,7 @@
 
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.providers.catalog import Model
-from tianshu_tui.providers.faults import AttemptFailed
+from tianshu_tui.providers.failures import AttemptFailed
 from tianshu_tui.providers.http import ProviderHttp
 
 

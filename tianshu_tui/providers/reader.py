@@ -11,7 +11,7 @@ from tianshu_tui.protocol.entries import Json, Reply, ToolCall, Usage
 from tianshu_tui.protocol.events import TextStreamed, ThinkingStreamed
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.encoder import BYTES_PER_TOKEN
-from tianshu_tui.providers.faults import AttemptFailed
+from tianshu_tui.providers.failures import AttemptFailed
 
 Stop = Literal["complete", "output_limit", "filtered"]
 

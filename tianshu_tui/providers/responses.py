@@ -4,10 +4,10 @@ from zlib import crc32
 
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Json, Prefix, Reply, ToolCall, ToolResult
-from tianshu_tui.protocol.seams import Request
+from tianshu_tui.protocol.interfaces import Request
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.encoder import MessageContent, RequestEncoder, safe_name, valid_arguments
-from tianshu_tui.providers.faults import failure_from_error
+from tianshu_tui.providers.failures import failure_from_error
 from tianshu_tui.providers.reader import PartialCall, ReplyReader, responses_usage
 
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}

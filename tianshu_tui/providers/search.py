@@ -10,7 +10,7 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Json, Usage
 from tianshu_tui.providers.catalog import Model
-from tianshu_tui.providers.faults import AttemptFailed
+from tianshu_tui.providers.failures import AttemptFailed
 from tianshu_tui.providers.reader import messages_usage, responses_usage, usage_count
 
 MAX_OUTPUT_TOKENS = 4000
@@ -24,7 +24,7 @@ class WebHit(Value):
     snippet: str = ""
 
 
-class Findings(Value):
+class WebSearchResults(Value):
     hits: list[WebHit]
     answer: str = ""
     model: str = ""  # provider/id, if a model was paid for them.
@@ -32,7 +32,7 @@ class Findings(Value):
     searches: int = 0
 
 
-async def search_with(model: Model, key: str, query: str) -> Findings:
+async def search_with(model: Model, key: str, query: str) -> WebSearchResults:
     """Raises `ProviderError`."""
     from tianshu_tui.providers.http import ProviderHttp
 
@@ -65,14 +65,14 @@ def _messages_request(prompt: str) -> Json:
     return {"max_tokens": MAX_OUTPUT_TOKENS, "messages": [{"role": "user", "content": prompt}], "tools": [tool]}
 
 
-def _messages_results(reply: Json) -> Findings:
+def _messages_results(reply: Json) -> WebSearchResults:
     results = [block["content"] for block in reply["content"] if block["type"] == "web_search_tool_result"]
     hits = [WebHit(hit["url"], hit["title"]) for result in results if isinstance(result, list) for hit in result]
     faults = [f"[The search failed: {result['error_code']}] " for result in results if isinstance(result, dict)]
     texts = [block["text"] for block in reply["content"] if block["type"] == "text"]
     usage = messages_usage(reply.get("usage") or {})
     searches = usage_count(reply, "usage", "server_tool_use", "web_search_requests")
-    return Findings(hits, "".join(faults + texts), usage=usage, searches=searches)
+    return WebSearchResults(hits, "".join(faults + texts), usage=usage, searches=searches)
 
 
 def _responses_request(prompt: str) -> Json:
@@ -80,11 +80,11 @@ def _responses_request(prompt: str) -> Json:
     return {"input": [{"role": "user", "content": prompt}], "tools": [{"type": "web_search"}], "store": False, **limits}
 
 
-def _responses_results(reply: Json) -> Findings:
+def _responses_results(reply: Json) -> WebSearchResults:
     parts = [part for item in reply["output"] if item["type"] == "message" for part in item["content"]]
     citations = [note for part in parts for note in part.get("annotations") or () if note["type"] == "url_citation"]
     actions = [item.get("action") or {} for item in reply["output"] if item["type"] == "web_search_call"]
-    return Findings(
+    return WebSearchResults(
         [WebHit(citation["url"], citation["title"]) for citation in citations],
         "".join(part.get("text") or "" for part in parts),
         usage=responses_usage(reply.get("usage") or {}),

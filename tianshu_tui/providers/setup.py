@@ -16,8 +16,8 @@ from tianshu_tui.config.saving import save_settings
 from tianshu_tui.config.settings import load_config
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import DemoWanted, ProviderError, TianshuError
-from tianshu_tui.protocol.events import Typed
-from tianshu_tui.protocol.seams import MENU_SIZE, Asker
+from tianshu_tui.protocol.events import TypingMode
+from tianshu_tui.protocol.interfaces import MENU_SIZE, Asker
 from tianshu_tui.providers.catalog import Catalog, Endpoint, Model
 from tianshu_tui.providers.connect import probe
 
@@ -148,7 +148,7 @@ class ProviderSetup:
         entry = load_config(self._paths, trust=False).settings.provider.providers.get(name)
         return [model.as_json() for model in entry.models] if entry else []
 
-    async def _ask(self, question: str, choices: Sequence[str] = (), typed: Typed = "never") -> str:
+    async def _ask(self, question: str, choices: Sequence[str] = (), typed: TypingMode = "never") -> str:
         if answer := await self._asker.ask(question, choices, default=choices[0] if choices else "", typed=typed):
             return answer
         raise _SetupDismissed

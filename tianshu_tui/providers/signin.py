@@ -12,16 +12,16 @@ from joserfc import jwt
 from joserfc.errors import JoseError
 from joserfc.jwk import KeySet
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import editing_json
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.interfaces import Asker
 from tianshu_tui.providers.catalog import Endpoint
-from tianshu_tui.providers.faults import AttemptFailed, key_advice
+from tianshu_tui.providers.failures import AttemptFailed, key_advice
 from tianshu_tui.providers.http import ProviderHttp
-from tianshu_tui.providers.loopback import OAuthCallback, open_browser
+from tianshu_tui.providers.oauth_callback import OAuthCallback, open_browser
 from tianshu_tui.providers.tokens import Tokens, issuer_http, request_tokens
 
 NEW_CLIENT = "dynamic_agent_client"
@@ -55,7 +55,9 @@ async def sign_in(endpoint: Endpoint, credentials: Credentials, asker: Asker, no
     if "code" not in answer or not client_id:
         # The saved client may belong to another account, or have been disconnected.
         await asyncio.to_thread(_registration, endpoint, credentials, "")
-        why = inert(answer.get("error_description") or answer.get("error") or "no client was registered")[:300]
+        why = escape_controls(answer.get("error_description") or answer.get("error") or "no client was registered")[
+            :300
+        ]
         raise TianshuError(f"The sign-in was refused: {why}. {key_advice(endpoint)}")
     await asyncio.to_thread(_registration, endpoint, credentials, client_id)
     tokens = await _exchange_code(endpoint, client_id, nonce, callback.token_form(answer["code"]))
@@ -106,6 +108,6 @@ async def _verify_id_token(http: ProviderHttp, endpoint: Endpoint, answer: Json,
         ).validate(token.claims)
     except (JoseError, KeyError, ValueError, TypeError) as error:
         raise TianshuError(
-            f"The sign-in's ID token did not pass its check ({inert(str(error))[:200]}), "
+            f"The sign-in's ID token did not pass its check ({escape_controls(str(error))[:200]}), "
             f"so nothing was saved. Check this machine's clock. {key_advice(endpoint)}"
         ) from None

@@ -17,7 +17,7 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.providers.catalog import Endpoint
-from tianshu_tui.providers.faults import AttemptFailed, key_advice
+from tianshu_tui.providers.failures import AttemptFailed, key_advice
 from tianshu_tui.providers.http import ProviderHttp
 
 RENEW_EARLY_SECONDS = 300

@@ -7,7 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.config.programs import find_program, trusted_environment
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.release.installation import IN_USE, Installation, prune
@@ -93,7 +93,7 @@ def _build(wheel: bytes, new: Installation) -> None:
 def _smoke_test(new: Installation) -> None:
     """Checks that the new version starts and has `update`, or the machine could never be updated again."""
     if (printed := _run(new, "it", new.program(), "--version").strip()) != f"tianshu {new.version}":
-        raise TianshuError(f'Release {new.version} calls itself "{inert(printed)}", so it was not installed.')
+        raise TianshuError(f'Release {new.version} calls itself "{escape_controls(printed)}", so it was not installed.')
     _run(new, "it", new.program(), "update", "--help")
 
 
@@ -110,6 +110,8 @@ def _run(new: Installation, label: str, *command: str | Path) -> str:
     if done.returncode:
         lines = (done.stderr or done.stdout).decode(errors="replace").strip().splitlines()[-ERROR_LINES:]
         raise TianshuError(
-            inert("\n".join([f"Cannot install {new.version}, and nothing was changed; {label} says:", *lines]))
+            escape_controls(
+                "\n".join([f"Cannot install {new.version}, and nothing was changed; {label} says:", *lines])
+            )
         )
     return done.stdout.decode(errors="replace")

@@ -76,7 +76,7 @@ def current(versions: Path, command: Path) -> Installation | None:
     return next((each for each in found if each and each.command == command and each.is_current), None)
 
 
-def lasting_command() -> list[str]:
+def stable_command() -> list[str]:
     """Returns a command that starts Tianshu even after an update has removed this version."""
     return [str(own.command)] if (own := running()) else [sys.executable, "-I", "-m", "tianshu_tui"]
 

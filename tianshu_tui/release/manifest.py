@@ -18,7 +18,7 @@ from msgspec.structs import asdict
 from packaging.version import VERSION_PATTERN, Version
 
 from tianshu_tui.base.atomic_write import write_private
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
@@ -63,7 +63,7 @@ def check_wheel(wheel: bytes, manifest: Manifest) -> None:
     if hashlib.sha256(wheel).hexdigest() != manifest.sha256:
         raise TianshuError(f"The wheel of {manifest.version} does not match its SHA-256 checksum, {advice}")
     if (version := embedded_version(wheel)) != manifest.version:
-        raise TianshuError(f"Release {manifest.version} holds version {inert(version)}, {advice}")
+        raise TianshuError(f"Release {manifest.version} holds version {escape_controls(version)}, {advice}")
 
 
 def embedded_version(wheel: bytes) -> str:
@@ -78,7 +78,7 @@ def embedded_version(wheel: bytes) -> str:
         ) from None
     if version != declared:
         raise TianshuError(
-            inert(f"The wheel's metadata has version {declared} and its code {version}. Make them agree.")
+            escape_controls(f"The wheel's metadata has version {declared} and its code {version}. Make them agree.")
         )
     return declared
 

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import asdict
 
-from tianshu_tui.base.money import dollars
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.money import format_usd
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import read_json
@@ -19,14 +19,14 @@ from tianshu_tui.network.client import http_client, httpx
 from tianshu_tui.network.errors import UntrustedCertificate
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
-from tianshu_tui.providers.faults import CERTIFICATE_ADVICE, MAX_DETAIL_CHARACTERS, AttemptFailed
-from tianshu_tui.providers.loopback import open_browser
+from tianshu_tui.providers.failures import CERTIFICATE_ADVICE, MAX_DETAIL_CHARACTERS, AttemptFailed
+from tianshu_tui.providers.oauth_callback import open_browser
 from tianshu_tui.providers.tokens import TIMEOUT_SECONDS, Tokens, fresh_token
 
 T = TypeVar("T")
 
 
-class Access(Value):
+class ServerAccess(Value):
     url: str
     token: str
 
@@ -52,10 +52,10 @@ class AccountBalance(Value):
 
     @property
     def label(self) -> str:
-        return f"{inert(self.handle)} {dollars(self.balance_usd)}"
+        return f"{escape_controls(self.handle)} {format_usd(self.balance_usd)}"
 
 
-class Refused(ProviderError):
+class ServerRefused(ProviderError):
     """The server answered, with an error. `code` is OAuth's name for it, if it has one."""
 
     def __init__(self, url: str, response: httpx.Response) -> None:
@@ -65,12 +65,12 @@ class Refused(ProviderError):
             report = {}
         self.code = str(report.get("error", ""))
         why = report.get("detail") or report.get("error_description") or self.code or "Is that a Tianshu server?"
-        self.why = inert(str(why))[:MAX_DETAIL_CHARACTERS]
+        self.why = escape_controls(str(why))[:MAX_DETAIL_CHARACTERS]
         message = f"{url} answered HTTP {response.status_code}: {self.why}"
         super().__init__("auth" if response.status_code == 401 else "rejected", message)
 
 
-def checked_url(address: str) -> str:
+def parse_server_url(address: str) -> str:
     """Returns the origin of an address that a user typed."""
     address = address.strip()
     try:
@@ -100,7 +100,7 @@ def server_file(credentials: Credentials) -> Path:
 
 def server_url(credentials: Credentials) -> str | None:
     address = os.environ.get("TIANSHU_URL") or read_json(server_file(credentials)).get("url")
-    return checked_url(str(address)) if address else None
+    return parse_server_url(str(address)) if address else None
 
 
 def required_url(credentials: Credentials) -> str:
@@ -116,28 +116,28 @@ def token_from_environment() -> str:
     return token
 
 
-def server_access(credentials: Credentials, refused: str | None = None) -> Access:
+def server_access(credentials: Credentials, refused: str | None = None) -> ServerAccess:
     """Blocks; call it in a thread. After a 401, pass the token that was `refused`, and try once more.
 
     Tokens are stored under their server's address, so that no other server is ever sent them.
     """
     url = required_url(credentials)
     if token := token_from_environment():
-        return Access(url, token)
+        return ServerAccess(url, token)
     try:
         token = fresh_token(url, credentials, refused, lambda old: _refresh(url, old))
     except AttemptFailed as failure:
         raise ProviderError("unavailable", f"Cannot sign in to {url}: {failure.detail}. Try again.") from None
     if not token:
         raise ProviderError("auth", f"You are not signed in to {url}. Run `tianshu login`, or set TIANSHU_TOKEN.")
-    return Access(url, token)
+    return ServerAccess(url, token)
 
 
-async def standing(credentials: Credentials) -> AccountBalance:
+async def fetch_balance(credentials: Credentials) -> AccountBalance:
     access = await asyncio.to_thread(server_access, credentials)
     try:
         return await fetch(AccountBalance, f"{access.url}/api/cli/account", headers=access.headers)
-    except Refused as refusal:
+    except ServerRefused as refusal:
         if refusal.fault != "auth":
             raise
     access = await asyncio.to_thread(server_access, credentials, access.token)
@@ -146,9 +146,9 @@ async def standing(credentials: Credentials) -> AccountBalance:
 
 async def open_credits(credentials: Credentials) -> str:
     """Opens the page, and returns a line about it."""
-    account, page = await standing(credentials), f"{required_url(credentials)}/credits"
+    account, page = await fetch_balance(credentials), f"{required_url(credentials)}/credits"
     open_browser(page)
-    return f"{inert(account.handle)} has {dollars(account.balance_usd)}. Your usage is at {page}"
+    return f"{escape_controls(account.handle)} has {format_usd(account.balance_usd)}. Your usage is at {page}"
 
 
 async def sign_in_config(url: str) -> SignInConfig:
@@ -156,14 +156,14 @@ async def sign_in_config(url: str) -> SignInConfig:
     config = await fetch(SignInConfig, f"{url}/api/cli/config")
     for name, address in asdict(config).items():
         if name.endswith("_endpoint") and not address.startswith(f"{url}/"):
-            other = inert(checked_url(address))
+            other = escape_controls(parse_server_url(address))
             raise ProviderError("auth", f"{url} says that its address is {other}. Run `tianshu login --url {other}`.")
     return config
 
 
 async def fetch(kind: type[T], address: str, **request: Any) -> T:
     """Sends a POST if there is `data`, else a GET, and decodes the JSON body."""
-    url = checked_url(address)
+    url = parse_server_url(address)
     try:
         async with http_client(idle_seconds=TIMEOUT_SECONDS) as client:
             response = await client.request("POST" if "data" in request else "GET", address, **request)
@@ -172,11 +172,11 @@ async def fetch(kind: type[T], address: str, **request: Any) -> T:
         advice = CERTIFICATE_ADVICE if is_untrusted else "Check the address and the network."
         raise ProviderError("unavailable", f"Cannot reach {url} ({error}). {advice}") from None
     if response.status_code != 200:
-        raise Refused(url, response)
-    return decoded(kind, response.content, url)
+        raise ServerRefused(url, response)
+    return decode_response(kind, response.content, url)
 
 
-def decoded(kind: type[T], answer: bytes, url: str) -> T:
+def decode_response(kind: type[T], answer: bytes, url: str) -> T:
     try:
         return msgspec.json.decode(answer, type=kind)
     except msgspec.DecodeError:
@@ -187,7 +187,7 @@ async def _refresh(url: str, old: Tokens) -> Tokens:
     form = {"grant_type": "refresh_token", "client_id": old.client_id, "refresh_token": old.refresh}
     try:
         answer = await fetch(dict, (await sign_in_config(url)).token_endpoint, data=form)
-    except Refused as refusal:
+    except ServerRefused as refusal:
         if refusal.code == "invalid_grant":
             raise ProviderError("auth", f"The sign-in to {url} has ended. Run `tianshu login`.") from None
         raise

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from tianshu_tui.base.cancellation import stop
+from tianshu_tui.base.cancellation import cancel_and_wait
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.errors import TianshuError
 
@@ -24,13 +24,13 @@ class Balance:
             self._task = asyncio.create_task(self._fetch(self._credentials))
 
     async def aclose(self) -> None:
-        await stop(self._task)
+        await cancel_and_wait(self._task)
 
     async def _fetch(self, credentials: Credentials) -> None:
-        from tianshu_tui.remote.account import standing
+        from tianshu_tui.remote.account import fetch_balance
 
         try:
-            self.label = (await standing(credentials)).label
+            self.label = (await fetch_balance(credentials)).label
         except TianshuError:
             self.label = "balance unknown"  # The next turn, or /credits, says why.
         self._on_change()

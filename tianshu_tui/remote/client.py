@@ -9,17 +9,17 @@ from tianshu_tui.network.client import http_client, httpx
 from tianshu_tui.protocol.errors import ProviderError, ProviderFault
 from tianshu_tui.protocol.remote import PING_SECONDS
 from tianshu_tui.providers.backoff import Unreachable
-from tianshu_tui.remote.account import Access, Refused, decoded, server_access
+from tianshu_tui.remote.account import ServerAccess, ServerRefused, decode_response, server_access
 
 T = TypeVar("T")
 
 _FAULTS: dict[int, ProviderFault] = {402: "balance", 413: "overflow"}
 
 
-class Server:
+class ServerClient:
     renews_turns = False  # At the server's time limit a turn stops, so that a person decides whether it goes on.
 
-    def __init__(self, access: Access, credentials: Credentials) -> None:
+    def __init__(self, access: ServerAccess, credentials: Credentials) -> None:
         self.url = access.url
         self._access = access
         self._credentials = credentials
@@ -27,8 +27,8 @@ class Server:
 
     async def fetch(self, kind: type[T], path: str, body: bytes | None = None) -> T:
         """Sends a POST if there is a body. That is a search, which is slow, so the caller sets the timeout."""
-        response = await self.send("POST" if body else "GET", path, {}, body, patient=bool(body))
-        return decoded(kind, response.content if response else b"", self.url)
+        response = await self.send("POST" if body else "GET", path, {}, body, no_read_timeout=bool(body))
+        return decode_response(kind, response.content if response else b"", self.url)
 
     async def send(
         self,
@@ -38,15 +38,17 @@ class Server:
         body: bytes | None = None,
         *,
         stream: bool = False,
-        patient: bool = False,
+        no_read_timeout: bool = False,
     ) -> httpx.Response | None:
         """Returns None if the server has no such turn, or the turn is not at that point."""
-        response = await self.request(method, f"cli/{path}", headers, body, stream=stream, patient=patient)
+        response = await self.request(
+            method, f"cli/{path}", headers, body, stream=stream, no_read_timeout=no_read_timeout
+        )
         if response.is_success:
             return response
         if (status := response.status_code) in (404, 409):
             return None
-        refusal = Refused(self.url, response)
+        refusal = ServerRefused(self.url, response)
         if status == 410:
             raise TurnStopped("unfinished", refusal.why)
         raise ProviderError(_FAULTS[status], refusal.why) if status in _FAULTS else refusal
@@ -59,11 +61,11 @@ class Server:
         body: bytes | None = None,
         *,
         stream: bool = False,
-        patient: bool = False,
+        no_read_timeout: bool = False,
     ) -> httpx.Response:
         """Renews the token if needed. Returns an error response too, but raises `Unreachable` if a retry may help."""
         request = self._client.build_request(method, f"{self.url}/api/{path}", headers=headers, content=body)
-        if patient:
+        if no_read_timeout:
             request.extensions["timeout"]["read"] = None
         if (response := await self._send_once(request, stream)).status_code == 401:
             access = await self._access_after_refusal()
@@ -71,14 +73,14 @@ class Server:
                 self._access = access
                 response = await self._send_once(request, stream)
         if response.status_code == 429 or response.is_server_error:
-            refusal, wait = Refused(self.url, response), response.headers.get("Retry-After", "")
+            refusal, wait = ServerRefused(self.url, response), response.headers.get("Retry-After", "")
             raise Unreachable(str(refusal).rstrip("."), min(int(wait), 60) if wait.isdecimal() else 0)
         return response
 
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def _access_after_refusal(self) -> Access:
+    async def _access_after_refusal(self) -> ServerAccess:
         return await asyncio.to_thread(server_access, self._credentials, self._access.token)
 
     async def _send_once(self, request: httpx.Request, stream: bool) -> httpx.Response:

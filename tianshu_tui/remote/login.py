@@ -5,16 +5,16 @@ from collections.abc import Callable
 from contextlib import closing
 from urllib.parse import urlencode
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import editing_json, read_json
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.providers.faults import AttemptFailed
-from tianshu_tui.providers.loopback import OAuthCallback, open_browser
+from tianshu_tui.providers.failures import AttemptFailed
+from tianshu_tui.providers.oauth_callback import OAuthCallback, open_browser
 from tianshu_tui.providers.tokens import Tokens
-from tianshu_tui.remote.account import Refused, SignInConfig, fetch, server_file, sign_in_config
+from tianshu_tui.remote.account import ServerRefused, SignInConfig, fetch, server_file, sign_in_config
 
 TIMEOUT_MINUTES = 10
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
@@ -60,7 +60,7 @@ async def log_out(url: str, credentials: Credentials) -> None:
 async def _by_browser(config: SignInConfig, notify: Callable[[str], None]) -> Json:
     with closing(OAuthCallback()) as callback:
         address = f"{config.authorization_endpoint}?{urlencode({'client_id': config.client_id, **callback.query})}"
-        notify(f"Sign in with your browser, at this address:\n{inert(address)}")
+        notify(f"Sign in with your browser, at this address:\n{escape_controls(address)}")
         notify("If your browser is on another machine, press Ctrl+C and add --device.")
         open_browser(address)
         answer = await callback.redirect_query()
@@ -72,13 +72,17 @@ async def _by_browser(config: SignInConfig, notify: Callable[[str], None]) -> Js
 
 async def _by_device_code(config: SignInConfig, notify: Callable[[str], None]) -> Json:
     code = await fetch(_DeviceCode, config.device_authorization_endpoint, data={"client_id": config.client_id})
-    notify(inert(f"In a browser on any machine, open {code.verification_uri}\nand type the code {code.user_code}"))
+    notify(
+        escape_controls(
+            f"In a browser on any machine, open {code.verification_uri}\nand type the code {code.user_code}"
+        )
+    )
     form = {"grant_type": DEVICE_GRANT, "client_id": config.client_id, "device_code": code.device_code}
     while True:
         await asyncio.sleep(max(1, code.interval))
         try:
             return await fetch(dict, config.token_endpoint, data=form)
-        except Refused as refusal:
+        except ServerRefused as refusal:
             if refusal.code == "access_denied":
                 raise TianshuError(_REFUSED_MESSAGE) from None
             if refusal.code != "authorization_pending":

@@ -1,7 +1,6 @@
 """The server's models, in place of the user's own."""
 
 import asyncio
-import copy
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
@@ -14,21 +13,21 @@ from tianshu_tui.config.providers import ProviderSettings
 from tianshu_tui.config.settings import Config
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.events import RetryScheduled
-from tianshu_tui.protocol.remote import Lineup, Search
-from tianshu_tui.protocol.seams import Part, Request
+from tianshu_tui.protocol.interfaces import Request, StreamPart
+from tianshu_tui.protocol.remote import Search, ServerModelList
 from tianshu_tui.providers.backoff import Unreachable
 from tianshu_tui.providers.catalog import Catalog, Endpoint, Model
 from tianshu_tui.providers.models import Models
 from tianshu_tui.providers.prices import Currency
-from tianshu_tui.providers.search import Findings
+from tianshu_tui.providers.search import WebSearchResults
 from tianshu_tui.remote.account import server_access
-from tianshu_tui.remote.client import Server
+from tianshu_tui.remote.client import ServerClient
 from tianshu_tui.remote.steps import StepEncoder
 from tianshu_tui.remote.turn import RemoteTurn
 
 
 class ServerCatalog(Catalog):
-    def __init__(self, offer: Lineup, url: str) -> None:
+    def __init__(self, offer: ServerModelList, url: str) -> None:
         super().__init__(ProviderSettings(default=offer.default))
         self.endpoints = {
             it.name: Endpoint(it.name, it.label, url, rows=it.rows, search={"by": url} if it.searches else {})
@@ -45,12 +44,12 @@ class ServerCatalog(Catalog):
 class RemoteConnection:
     """One conversation's connection to all of the server's models. Its first request begins a turn there."""
 
-    def __init__(self, server: Server, end_tasks: set[asyncio.Task[None]]) -> None:
+    def __init__(self, server: ServerClient, end_tasks: set[asyncio.Task[None]]) -> None:
         self._server = server
         self._end_tasks = end_tasks
         self._turn: RemoteTurn | None = None
 
-    async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+    async def stream(self, request: Request) -> AsyncGenerator[StreamPart, None]:
         for may_renew in (self._server.renews_turns, False):
             self._turn = self._turn or RemoteTurn(self._server, request.session_id)
             try:
@@ -86,23 +85,28 @@ class RemoteConnection:
 
 
 class RemoteModels(Models):
-    def __init__(self, server: Server, offer: Lineup, credentials: Credentials, currency: Currency) -> None:
+    def __init__(
+        self,
+        server: ServerClient,
+        connection: RemoteConnection,
+        catalog: Catalog,
+        credentials: Credentials,
+        currency: Currency,
+    ) -> None:
         self.server_url = server.url
         self._server = server
-        self._connection = RemoteConnection(server, set())
-        super().__init__(ServerCatalog(offer, server.url), credentials, lambda *_: self._connection, currency)
+        self._connection = connection
+        super().__init__(catalog, credentials, lambda *_: connection, currency)
 
-    def line(self, name: str) -> RemoteConnection:
+    def connection(self, name: str) -> RemoteConnection:
         return self._connection
 
     def sibling(self) -> "RemoteModels":
-        other = copy.copy(self)
-        other._connection = self._connection.sibling()
-        return other
+        return RemoteModels(self._server, self._connection.sibling(), self.catalog, self._credentials, self.currency)
 
-    async def search(self, model: Model, query: str) -> Findings:
+    async def search(self, model: Model, query: str) -> WebSearchResults:
         try:
-            return await self._server.fetch(Findings, "search", dumps(Search(model.name, query)))
+            return await self._server.fetch(WebSearchResults, "search", dumps(Search(model.name, query)))
         except Unreachable as failure:
             raise ProviderError("unavailable", f"{failure}.") from None
 
@@ -113,18 +117,19 @@ class RemoteModels(Models):
         await self._connection.aclose()
 
 
-async def served(config: Config, credentials: Credentials) -> tuple[Config, Models]:
-    server = Server(await asyncio.to_thread(server_access, credentials), credentials)
-    return await served_by(server, config, credentials)
+async def load_server_models(config: Config, credentials: Credentials) -> tuple[Config, Models]:
+    server = ServerClient(await asyncio.to_thread(server_access, credentials), credentials)
+    return await load_models_from(server, config, credentials)
 
 
-async def served_by(server: Server, config: Config, credentials: Credentials) -> tuple[Config, Models]:
+async def load_models_from(server: ServerClient, config: Config, credentials: Credentials) -> tuple[Config, Models]:
     """Returns the server's models, and the config with its fallback model in place of the user's."""
     settings = config.settings
     try:
-        offer = await server.fetch(Lineup, "models")
+        offer = await server.fetch(ServerModelList, "models")
     except Unreachable as failure:
         raise TianshuError(f"{failure}. Check the address and the network, or work with --local.") from None
-    models = RemoteModels(server, offer, credentials, settings.cost.currency)
+    catalog = ServerCatalog(offer, server.url)
+    models = RemoteModels(server, RemoteConnection(server, set()), catalog, credentials, settings.cost.currency)
     provider = settings.provider.model_copy(update={"fallback": offer.fallback})
     return replace(config, settings=settings.model_copy(update={"provider": provider})), models

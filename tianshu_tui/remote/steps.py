@@ -5,10 +5,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tianshu_tui.base.compact_json import dumps
-from tianshu_tui.prompt.misses import shared_segments
+from tianshu_tui.prompt.cache_misses import common_prefix_length
 from tianshu_tui.protocol.entries import Image, Message, Prefix, Reply, ToolResult, UserMessage
+from tianshu_tui.protocol.interfaces import Request
 from tianshu_tui.protocol.remote import Step
-from tianshu_tui.protocol.seams import Request
 from tianshu_tui.providers.images import load_picture
 
 
@@ -21,7 +21,7 @@ class StepEncoder:
         self._messages: list[Message] = []
 
     def encode(self, number: int, request: Request) -> bytes:
-        kept = shared_segments(self._messages, request.messages)
+        kept = common_prefix_length(self._messages, request.messages)
         if kept < len(self._messages):
             kept, self.call_ids = 0, set()
         added = request.messages[kept:]

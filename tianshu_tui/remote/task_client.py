@@ -17,20 +17,20 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import ApprovalRequested, QuestionAsked, RequestWithdrawn
 from tianshu_tui.protocol.tasks import Task, TaskBegan, TaskEnded, TaskEvent, TaskOp, TaskRequest, TaskSummary
 from tianshu_tui.protocol.workers import WorkerSummary
-from tianshu_tui.providers.backoff import until_reached
+from tianshu_tui.providers.backoff import retry_until_reachable
 from tianshu_tui.providers.sse import EventSplitter
-from tianshu_tui.remote.account import Refused, decoded
-from tianshu_tui.remote.client import Server
+from tianshu_tui.remote.account import ServerRefused, decode_response
+from tianshu_tui.remote.client import ServerClient
 
 T = TypeVar("T")
-Request = ApprovalRequested | QuestionAsked
+UserRequest = ApprovalRequested | QuestionAsked
 
 RETRY_SECONDS = 1
 
 # Only these events are accepted. The others control a front end, which a worker must not do.
 _EVENT_DECODER: Decoder[TaskEvent] = Decoder(
     Entry
-    | Request
+    | UserRequest
     | RequestWithdrawn
     | TaskBegan
     | TaskEnded
@@ -46,12 +46,12 @@ _EVENT_DECODER: Decoder[TaskEvent] = Decoder(
 
 
 class TaskClient:
-    def __init__(self, server: Server, notify: Callable[[str], None]) -> None:
+    def __init__(self, server: ServerClient, notify: Callable[[str], None]) -> None:
         """`notify` is called when the server goes away and when it is back."""
         self.server, self._notify = server, notify
 
     async def add(self, request: TaskRequest) -> Task:
-        return decoded(Task, (await self._call("POST", "tasks", request)).content, self.server.url)
+        return decode_response(Task, (await self._call("POST", "tasks", request)).content, self.server.url)
 
     async def get(self, task_id: str) -> Task:
         return await self._get_json(Task, _path(task_id))
@@ -101,8 +101,8 @@ class TaskClient:
                 for event in batch:
                     yield event
 
-    async def patiently(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        return await until_reached(attempt, self._notify)
+    async def with_retries(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        return await retry_until_reachable(attempt, self._notify)
 
     async def _batches(self, task_id: str, seen: int) -> AsyncGenerator[tuple[list[TaskEvent], int], None]:
         def connect() -> Awaitable[httpx.Response]:
@@ -110,7 +110,7 @@ class TaskClient:
 
         while True:
             splitter = EventSplitter()
-            async with aclosing(await self.patiently(connect)) as response:
+            async with aclosing(await self.with_retries(connect)) as response:
                 with suppress(httpx.RequestError):
                     async for chunk in response.aiter_bytes():
                         if batch := splitter.feed(chunk):
@@ -119,7 +119,7 @@ class TaskClient:
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _get_json(self, kind: type[T], path: str) -> T:
-        return decoded(kind, (await self._call("GET", path)).content, self.server.url)
+        return decode_response(kind, (await self._call("GET", path)).content, self.server.url)
 
     async def _call(self, method: str, path: str, body: object = None, after: int | None = None) -> httpx.Response:
         """With `after`, the answer is a stream of the events that follow that one."""
@@ -127,13 +127,13 @@ class TaskClient:
         content = None if body is None else dumps(body)
         response = await self.server.request(method, path, headers, content, stream=after is not None)
         if not response.is_success:
-            refusal = Refused(self.server.url, response)
+            refusal = ServerRefused(self.server.url, response)
             raise TianshuError(refusal.why) if response.status_code in (404, 409, 413, 422) else refusal
         return response
 
 
-def unanswered(history: Iterable[TaskEvent]) -> list[Request]:
-    requests: dict[str, Request] = {}
+def unanswered(history: Iterable[TaskEvent]) -> list[UserRequest]:
+    requests: dict[str, UserRequest] = {}
     for event in history:
         match event:
             case ApprovalRequested() | QuestionAsked():

@@ -7,9 +7,9 @@ from contextlib import aclosing
 
 from msgspec.structs import replace
 
-from tianshu_tui.base.cancellation import stop
-from tianshu_tui.presentation.prompt_syntax import is_own_command
-from tianshu_tui.prompt.diff_comments import comments_on
+from tianshu_tui.base.cancellation import cancel_and_wait
+from tianshu_tui.presentation.prompt_syntax import is_user_command
+from tianshu_tui.prompt.diff_comments import comments_prompt
 from tianshu_tui.protocol.drafting import Complete, Completed, Completion, NothingWaited, PasteImage, TakeBack
 from tianshu_tui.protocol.entries import Entry, Reply, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
@@ -40,9 +40,9 @@ from tianshu_tui.protocol.ops import (
 )
 from tianshu_tui.protocol.tasks import Task, TaskBegan, TaskEnded, TaskEvent
 from tianshu_tui.providers.backoff import Unreachable
-from tianshu_tui.remote.client import Server
-from tianshu_tui.remote.task_client import Request, TaskClient, unanswered
-from tianshu_tui.remote.task_words import beginning, described, ending
+from tianshu_tui.remote.client import ServerClient
+from tianshu_tui.remote.task_client import TaskClient, UserRequest, unanswered
+from tianshu_tui.remote.task_text import format_end, format_start, format_task
 
 QUIT_TIMEOUT_SECONDS = 5
 
@@ -61,13 +61,13 @@ _UNSUPPORTED: dict[type, str] = {
 
 
 class TaskEngine:
-    def __init__(self, server: Server, task: Task) -> None:
+    def __init__(self, server: ServerClient, task: Task) -> None:
         self._client = TaskClient(server, lambda text: self._emit(Announced(text, "warning")))
         self._task = task
         self._ops: asyncio.Queue[Op] = asyncio.Queue()
         self._events: asyncio.Queue[Event] = asyncio.Queue()
         self._emit = self._events.put_nowait
-        self._requests: list[Request] = []
+        self._requests: list[UserRequest] = []
         self._hunks: tuple[Hunk, ...] = ()
         self._is_mid_turn = False
         self._turn_reason = ""  # Why the last turn ended, which the transcript shows already.
@@ -92,7 +92,7 @@ class TaskEngine:
         except TianshuError as error:
             event = EngineClosed(error=str(error))
         finally:
-            await stop(watching, handling)
+            await cancel_and_wait(watching, handling)
             await self._client.server.aclose()
         yield event
 
@@ -114,7 +114,7 @@ class TaskEngine:
             self._emit(BecameBusy())
         if finished:
             self._track_turn(finished[-1])
-        for event in [*(event for event in rest if not isinstance(event, Request)), *unanswered(past)]:
+        for event in [*(event for event in rest if not isinstance(event, UserRequest)), *unanswered(past)]:
             self._show(event)
         if self._task.state == "queued":
             self._emit(Announced("The task is queued, and waits for a worker."))
@@ -132,11 +132,11 @@ class TaskEngine:
         if self._is_mid_turn:
             self._show(TurnEnded("interrupted"))
         if isinstance(event, TaskBegan):
-            self._emit(Announced(beginning(event)))
+            self._emit(Announced(format_start(event)))
             self._emit(BecameBusy())
         else:
             result = replace(event, error="") if event.error == self._turn_reason else event
-            self._emit(Announced(ending(result, self._task.branch), "error" if event.error else "info"))
+            self._emit(Announced(format_end(result, self._task.branch), "error" if event.error else "info"))
             self._emit(BecameIdle())
         self._turn_reason = ""
 
@@ -154,13 +154,13 @@ class TaskEngine:
 
     async def _handle(self, op: Op) -> None:
         match op:
-            case Prompt(text) if is_own_command(text):
+            case Prompt(text) if is_user_command(text):
                 raise TianshuError("A ! command cannot run on a task. Use the Terminal tab on the task's page.")
             case Prompt(text) if re.match(r"/[\w:-]+(\s|$)", text):
                 await self._run_command(text.split()[0])
             case Prompt() | Approve() | Answer() | Interrupt():
                 await self._client.submit(self._task.id, op)
-            case SettleDiff(_, remarks) if comments := comments_on(self._hunks, remarks):
+            case SettleDiff(_, remarks) if comments := comments_prompt(self._hunks, remarks):
                 self.submit(comments)
             case Complete(kind, query):
                 names = [name for name in COMMANDS if kind == "command" and name.startswith(f"/{query}")]
@@ -188,7 +188,7 @@ class TaskEngine:
                 self._emit(Announced("\n".join(f"{name:9}{about}" for name, about in COMMANDS.items()), "output"))
             case "/status":
                 task = await self._client.get(self._task.id)
-                self._emit(Announced(described(task, self._client.server.url), "output"))
+                self._emit(Announced(format_task(task, self._client.server.url), "output"))
             case "/diff":
                 diff = await self._client.work_so_far(await self._client.get(self._task.id))
                 self._hunks = tuple(_parse_hunks(diff))

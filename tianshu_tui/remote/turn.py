@@ -9,27 +9,27 @@ from msgspec import DecodeError
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.network.client import httpx
 from tianshu_tui.protocol.entries import Reply, ToolCall
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.events import RetryScheduled
-from tianshu_tui.protocol.remote import KEY_HEADER, Pending, ServerEvent, StepEnded, StepFailed, Wanted
-from tianshu_tui.protocol.seams import Part, Request
+from tianshu_tui.protocol.interfaces import Request, StreamPart
+from tianshu_tui.protocol.remote import KEY_HEADER, PendingEvents, ServerEvent, StepEnded, StepFailed, Wanted
 from tianshu_tui.providers.backoff import Unreachable, backoff
 from tianshu_tui.providers.sse import EventSplitter
-from tianshu_tui.remote.client import Server
+from tianshu_tui.remote.client import ServerClient
 from tianshu_tui.remote.steps import StepEncoder
 
 ATTEMPTS = 8
 POLL_SECONDS = 0.5
 END_TIMEOUT_SECONDS = 2
 _EVENT: Decoder[ServerEvent] = Decoder(ServerEvent)
-_PENDING = Decoder(Pending)
+_PENDING = Decoder(PendingEvents)
 
 
 class RemoteTurn:
-    def __init__(self, server: Server, session_id: str) -> None:
+    def __init__(self, server: ServerClient, session_id: str) -> None:
         self.fingerprint: list[tuple[str, int]] = []
         self._server = server
         self._path = f"sessions/{session_id}"
@@ -40,7 +40,7 @@ class RemoteTurn:
         self._response: httpx.Response | None = None
         self._incoming: AsyncIterator[ServerEvent] | None = None
 
-    async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+    async def stream(self, request: Request) -> AsyncGenerator[StreamPart, None]:
         reply, calls = Reply(), list[ToolCall]()
         try:
             async with aclosing(self._events(request)) as events:
@@ -51,7 +51,7 @@ class RemoteTurn:
                         case Wanted():
                             calls.append(event.call)
                         case StepFailed():
-                            raise ProviderError(event.fault, inert(event.message))
+                            raise ProviderError(event.fault, escape_controls(event.message))
                         case StepEnded():
                             self.fingerprint[event.kept :] = event.segments
                             break

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Callable
 from pathlib import Path
 
-from tianshu_tui.base.text import counted, listed
+from tianshu_tui.base.text import join_limited, pluralize
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import RewindPreviewed
-from tianshu_tui.protocol.seams import Asker
-from tianshu_tui.rewind.checkpoints.plan import CheckpointMissing, Plan, Step, plan_reversal
+from tianshu_tui.protocol.interfaces import Asker
+from tianshu_tui.rewind.checkpoints.plan import CheckpointMissing, FileRestore, RewindPlan, plan_reversal
 from tianshu_tui.rewind.checkpoints.restoring import restore
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
 from tianshu_tui.session.log import Record
@@ -34,7 +34,7 @@ class FileRestorer(Value):
         diff = await asyncio.to_thread(lambda: "".join(map(_short_diff, plan.changes[:PREVIEWED_FILES])))
         return RewindPreviewed(name, len(plan.changes), diff, (*warnings, *plan.limits))
 
-    async def agreed_plan(self, records: list[Record]) -> Plan | None:
+    async def agreed_plan(self, records: list[Record]) -> RewindPlan | None:
         """Returns None if the user cancels. With nobody to ask, every doubtful file stays as it is."""
         plan = await self._plan(records)
         if self.asker is None:
@@ -55,20 +55,20 @@ class FileRestorer(Value):
                 plan.steps[at] = step.forced()
         return None if answer in (None, _CANCEL) else plan
 
-    async def carry_out(self, plan: Plan) -> list[str]:
+    async def carry_out(self, plan: RewindPlan) -> list[str]:
         """Returns the lines of a report for the user."""
         changes, kept = plan.changes, [step for step in plan.steps if step.doubt]
         failures = await restore(changes, plan.reverses, self.checkpoints, self.paths)
         report = []
         for verb, exists in (("Restored", True), ("Removed", False)):
             if names := [step.label for step in changes if bool(step.wanted) == exists and step.path not in failures]:
-                report.append(f"{verb} {listed(names)}.")
+                report.append(f"{verb} {join_limited(names)}.")
         report += [f"{step.warning}, so that change was left as it is." for step in kept[:PREVIEWED_FILES]]
         if rest := kept[PREVIEWED_FILES:]:
-            report.append(f"So were those to {listed([step.label for step in rest])}.")
+            report.append(f"So were those to {join_limited([step.label for step in rest])}.")
         return [*report, *failures.values(), *plan.limits]
 
-    async def _plan(self, records: list[Record]) -> Plan:
+    async def _plan(self, records: list[Record]) -> RewindPlan:
         try:
             return await asyncio.to_thread(plan_reversal, records, self.checkpoints.copies, self.label)
         except CheckpointMissing as error:
@@ -78,7 +78,7 @@ class FileRestorer(Value):
             raise TianshuError(f"{error} {advice}") from None
 
 
-def _short_diff(step: Step) -> str:
+def _short_diff(step: FileRestore) -> str:
     lines = lines_of(step.diff())
-    rest = f"… and {counted(len(lines) - PREVIEWED_LINES, 'more line')}\n" if len(lines) > PREVIEWED_LINES else ""
+    rest = f"… and {pluralize(len(lines) - PREVIEWED_LINES, 'more line')}\n" if len(lines) > PREVIEWED_LINES else ""
     return "".join(lines[:PREVIEWED_LINES]) + rest

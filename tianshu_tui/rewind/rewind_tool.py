@@ -5,11 +5,11 @@ from typing import Annotated
 from msgspec import Struct
 from pydantic import Field
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.interfaces import Asker
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
-from tianshu_tui.rewind.points import Point, prompts
+from tianshu_tui.rewind.points import RewindPoint, prompt_points
 from tianshu_tui.session.log import SessionLog
 
 _YES = "Go back when this turn ends"
@@ -22,12 +22,12 @@ class RewindInput(ToolInput):
 
 
 class AgreedRewind(Struct):
-    point: Point | None = None
+    point: RewindPoint | None = None
 
 
 def rewind(log: SessionLog, asker: Asker, agreed: AgreedRewind, args: RewindInput) -> Action:
-    if args.prompts_back > len(points := prompts(log)):
-        raise ToolError(f"This session has only {counted(len(points), 'prompt')}.")
+    if args.prompts_back > len(points := prompt_points(log)):
+        raise ToolError(f"This session has only {pluralize(len(points), 'prompt')}.")
     point = points[-args.prompts_back]
 
     async def run(_: CallContext) -> Output:

@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from tianshu_tui.base.threads import to_the_end
+from tianshu_tui.base.threads import defer_cancellation
 from tianshu_tui.protocol.entries import FileWritten
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
@@ -17,14 +17,14 @@ class UndoInput(ToolInput):
 
 
 def undo(files: Files, checkpoints: Checkpoints, _: UndoInput) -> Action:
-    from tianshu_tui.rewind.checkpoints.plan import Plan, plan_reversal
+    from tianshu_tui.rewind.checkpoints.plan import RewindPlan, plan_reversal
     from tianshu_tui.rewind.checkpoints.restoring import restore
 
     if (edit := last_edit(checkpoints.log)) is None:
         raise ToolError("No edit of a file tool is left to take back.")
     paths = tuple(map(Path, changes_by_path([edit])))
 
-    async def make_plan() -> Plan:
+    async def make_plan() -> RewindPlan:
         try:
             plan = await asyncio.to_thread(plan_reversal, [edit], checkpoints.copies, files.label)
         except TianshuError as error:
@@ -39,7 +39,7 @@ def undo(files: Files, checkpoints: Checkpoints, _: UndoInput) -> Action:
     async def run(context: CallContext) -> Output:
         plan = await make_plan()
         try:
-            failures = await to_the_end(restore(plan.changes, plan.reverses, checkpoints, files.paths))
+            failures = await defer_cancellation(restore(plan.changes, plan.reverses, checkpoints, files.paths))
         except TianshuError as error:
             raise ToolError(str(error)) from None
         diff = "".join(step.diff() for step in plan.changes if context.may_read(step.path))

@@ -8,7 +8,7 @@ from typing import Literal
 from textual.widget import Widget
 
 from tianshu_tui.presentation.keys import guide
-from tianshu_tui.presentation.prompt_syntax import is_own_command
+from tianshu_tui.presentation.prompt_syntax import is_user_command
 from tianshu_tui.protocol.drafting import (
     Complete,
     Completed,
@@ -181,7 +181,7 @@ class Composer:
         prompt = self._prompt
         row, column = prompt.cursor_location
         line = prompt.document.get_line(row)[:column]
-        if (mention := _MENTION.search(line, max(column - 202, 0))) and not is_own_command(prompt.text):
+        if (mention := _MENTION.search(line, max(column - 202, 0))) and not is_user_command(prompt.text):
             return Complete("file", mention[1] or mention[2] or ""), mention.start()
         if (command := _COMMAND.fullmatch(line)) and line == prompt.text:
             return Complete("command", command[1]), 0

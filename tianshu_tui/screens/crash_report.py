@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from tianshu_tui import __version__
 from tianshu_tui.base.atomic_write import write_private
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.config.jsonfile import MAX_BYTES, editing_json, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.errors import TianshuError
@@ -34,7 +34,7 @@ def save_after_failure(paths: Paths, closed: EngineClosed, draft: str, crash: Ba
             elif problems[0]:
                 problems += ["Your draft will be back at the next start."]
         except TianshuError as error:
-            problems += [f"{error} Your draft was:\n{inert(draft)}"]
+            problems += [f"{error} Your draft was:\n{escape_controls(draft)}"]
     return replace(closed, error=" ".join(problems).strip())
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from fastapi import HTTPException
 from sqlalchemy.exc import SQLAlchemyError
 
-from tianshu_tui.base.cancellation import stop
+from tianshu_tui.base.cancellation import cancel_and_wait
 from tianshu_tui.server import mailbox
 from tianshu_tui.server.database import Database
 from tianshu_tui.server.hosted_turn import HostedTurn
@@ -39,7 +39,7 @@ class ActiveTurns:
         task.add_done_callback(self._tasks.discard)
 
     async def aclose(self) -> None:
-        await stop(*self._tasks)
+        await cancel_and_wait(*self._tasks)
 
     async def _run(self, turn: HostedTurn, deadline: float) -> None:
         try:

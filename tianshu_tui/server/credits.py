@@ -4,7 +4,7 @@ import time
 
 from fastapi import APIRouter, HTTPException, Response
 
-from tianshu_tui.base.money import dollars
+from tianshu_tui.base.money import format_usd
 from tianshu_tui.server import ledger
 from tianshu_tui.server.accounts import Account
 from tianshu_tui.server.context import Caller, Origin, Replica, ThisReplica
@@ -23,7 +23,7 @@ async def require_credit(replica: Replica, account: Account, origin: str) -> Non
     balance = await replica.database.run(ledger.balance, account.id)
     minimum = ledger.to_nanodollars(replica.settings.server.minimum_usd)
     if balance < minimum:
-        available, required = dollars(ledger.to_usd(balance)), dollars(ledger.to_usd(minimum))
+        available, required = format_usd(ledger.to_usd(balance)), format_usd(ledger.to_usd(minimum))
         advice = f"Ask the server's operator for credit, and see {origin}/credits"
         raise HTTPException(402, f"Your balance is {available}, and a turn needs {required} to start. {advice}")
 
@@ -47,6 +47,6 @@ async def credits_page(replica: ThisReplica, visitor: Visitor, origin: Origin) -
         days=USAGE_DAYS,
         usage=await run(ledger.usage_by_model, visitor.id, time.time() - USAGE_DAYS * DAY),
         entries=await run(ledger.latest, visitor.id, ENTRIES_SHOWN),
-        usd=lambda amount, places=2: dollars(ledger.to_usd(amount), places),
+        usd=lambda amount, places=2: format_usd(ledger.to_usd(amount), places),
         when=lambda at: time.strftime("%Y-%m-%d %H:%M", time.gmtime(at)),
     )

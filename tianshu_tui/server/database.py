@@ -15,7 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder
-from tianshu_tui.config.jsonfile import lock_of
+from tianshu_tui.config.jsonfile import lock_path
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.server.notifications import Notifier
 
@@ -78,7 +78,7 @@ class Database:
             if self.is_sqlite:
                 file = Path(self.engine.url.database or "")
                 make_private_folder(file.parent)
-                stack.enter_context(FileLock(lock_of(file), mode=PRIVATE_FILE))
+                stack.enter_context(FileLock(lock_path(file), mode=PRIVATE_FILE))
                 if not file.exists():
                     file.touch(PRIVATE_FILE)
             connection = stack.enter_context(self.engine.begin())

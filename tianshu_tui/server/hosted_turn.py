@@ -12,16 +12,16 @@ from msgspec.structs import replace
 from sqlalchemy import Connection as Transaction
 
 from tianshu_tui.agent.turn import run_turn
-from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.cancellation import run_until_first_ends
 from tianshu_tui.base.compact_json import dumps
-from tianshu_tui.prompt.misses import shared_segments
-from tianshu_tui.prompt.tokens import estimate, tokens_in
+from tianshu_tui.prompt.cache_misses import common_prefix_length
+from tianshu_tui.prompt.tokens import estimate_tokens, tokens_in
 from tianshu_tui.protocol.entries import Image, Reply, ToolCall, Usage
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.events import RetryScheduled
+from tianshu_tui.protocol.interfaces import Request, StreamPart
 from tianshu_tui.protocol.remote import ServerEvent, Step, StepEnded, StepFailed
-from tianshu_tui.protocol.seams import Part, Request
-from tianshu_tui.providers.connect import Connection
+from tianshu_tui.providers.connect import ProviderConnection
 from tianshu_tui.providers.images import Picture
 from tianshu_tui.providers.models import Models
 from tianshu_tui.server import ledger, mailbox
@@ -53,7 +53,9 @@ class HostedTurn:
         self._database = database
         self._model_names = offered.names
         self._credits_url = credits_url
-        self._models = Models(offered.catalog, offered.credentials, partial(Connection, load=self._picture), "USD")
+        self._models = Models(
+            offered.catalog, offered.credentials, partial(ProviderConnection, load=self._picture), "USD"
+        )
         self._steps: asyncio.Queue[Step] = asyncio.Queue()
         self._steps.put_nowait(first)
         self._step_number = 0
@@ -75,7 +77,9 @@ class HostedTurn:
         """Runs the turn. A step cut off by a shutdown is not charged, since the terminal will post it again."""
         usage = None
         try:
-            await first_of(run_turn(self, self), self._poll_mailbox(), asyncio.sleep(deadline - time.time()))
+            await run_until_first_ends(
+                run_turn(self, self), self._poll_mailbox(), asyncio.sleep(deadline - time.time())
+            )
             usage = self._reply.usage if self._reply else self._estimate_usage()
         finally:
             try:
@@ -100,10 +104,10 @@ class HostedTurn:
         self._pictures = (self._pictures if step.kept else {}) | step.pictures
         messages = [*last.messages[: step.kept], *step.messages]
         self._request = Request(step.prefix or last.prefix, messages, last.session_id, step.effort, step.model)
-        self._message_tokens[step.kept :] = map(estimate, step.messages)
+        self._message_tokens[step.kept :] = map(estimate_tokens, step.messages)
         return self._request
 
-    async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+    async def stream(self, request: Request) -> AsyncGenerator[StreamPart, None]:
         if request.model not in self._model_names:
             raise ProviderError("rejected", "The server does not offer that model. Choose another with /model.")
         await self._reservation.enter_async_context(self._reservations.reserve(self._max_cost(), self._credits_url))
@@ -115,7 +119,7 @@ class HostedTurn:
         except ProviderError as error:
             raise ProviderError(error.fault, error_for_members(error, self._models[request.model])) from None
 
-    def receive(self, part: Part) -> None:
+    def receive(self, part: StreamPart) -> None:
         if isinstance(part, Reply):
             self._reply = part
             return
@@ -128,8 +132,8 @@ class HostedTurn:
 
     async def run(self, calls: Sequence[ToolCall]) -> None:
         assert self._reply
-        last, self._fingerprint = self._fingerprint, self._models.line(self._request.model).fingerprint()
-        kept = shared_segments(last, self._fingerprint)
+        last, self._fingerprint = self._fingerprint, self._models.connection(self._request.model).fingerprint()
+        kept = common_prefix_length(last, self._fingerprint)
         ended = StepEnded(kept, tuple(self._fingerprint[kept:]))
         await self._end_step(self._reply.usage, replace(self._reply, calls=()), *map(event_for_call, calls), ended)
 
@@ -165,7 +169,10 @@ class HostedTurn:
 
     def _max_cost(self) -> float:
         """Assumes a cold cache and the longest possible reply."""
-        model, tokens = self._models[self._request.model], estimate(self._request.prefix) + sum(self._message_tokens)
+        model, tokens = (
+            self._models[self._request.model],
+            estimate_tokens(self._request.prefix) + sum(self._message_tokens),
+        )
         return model.cost(Usage(tokens, written_tokens=tokens, output_tokens=model.max_tokens), time.time())
 
     def _estimate_usage(self) -> Usage | None:
@@ -173,7 +180,7 @@ class HostedTurn:
         if not self._is_in_flight:
             return None
         request = self._request
-        sizes = [estimate(request.prefix), *self._message_tokens]
+        sizes = [estimate_tokens(request.prefix), *self._message_tokens]
         answered = max((n for n, message in enumerate(request.messages, 1) if isinstance(message, Reply)), default=0)
         usage = Usage(
             sum(sizes), sum(sizes[:answered]), output_tokens=tokens_in("".join(self._streamed)), estimated=True

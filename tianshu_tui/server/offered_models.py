@@ -13,10 +13,10 @@ from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.remote import (
     CommandWanted,
     EditWanted,
-    Lineup,
     McpWanted,
     OfferedProvider,
     ReadWanted,
+    ServerModelList,
     Wanted,
     WriteWanted,
 )
@@ -63,7 +63,7 @@ class OfferedModels:
             )
             for endpoint in dict.fromkeys(model.endpoint for model in offered)
         )
-        self.lineup = Lineup(default.name, tuple(providers), settings.fallback and fallback.name)
+        self.lineup = ServerModelList(default.name, tuple(providers), settings.fallback and fallback.name)
 
 
 def error_for_members(error: ProviderError, model: Model) -> str:

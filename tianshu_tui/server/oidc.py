@@ -13,7 +13,7 @@ from fastapi.responses import RedirectResponse
 
 from tianshu_tui.config.server import OidcSettings
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.remote.account import checked_url
+from tianshu_tui.remote.account import parse_server_url
 from tianshu_tui.server import accounts, tokens
 from tianshu_tui.server.context import ThisReplica
 from tianshu_tui.server.pages import Cookie, PageError, page_router, sign_in_browser
@@ -25,7 +25,7 @@ pages = page_router()
 
 
 def provider_for(settings: OidcSettings) -> StarletteOAuth2App:
-    checked_url(settings.issuer)
+    parse_server_url(settings.issuer)
     variable = settings.client_secret_env
     if variable and not os.environ.get(variable):
         raise TianshuError(f"server.oidc.clientSecretEnv names {variable}, which is not set. Set it to the secret.")

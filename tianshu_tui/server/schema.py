@@ -23,7 +23,7 @@ from sqlalchemy import (
 
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.tasks import Preview
-from tianshu_tui.protocol.workers import AgentOffer, Forwarded
+from tianshu_tui.protocol.workers import AgentOffer, ForwardedOp
 
 
 class JsonBytes(TypeDecorator[Any]):
@@ -148,7 +148,7 @@ tasks = Table(
     Column("last_op", Integer, nullable=False, default=0),
     Column("previews", JsonBytes(tuple[Preview, ...]), nullable=False, default=()),
     Column("asked", JsonBytes(dict[str, str]), nullable=False, default={}),  # The type of each unanswered request.
-    Column("ops", JsonBytes(tuple[Forwarded, ...]), nullable=False, default=()),  # The ops sent in this lease.
+    Column("ops", JsonBytes(tuple[ForwardedOp, ...]), nullable=False, default=()),  # The ops sent in this lease.
     Column("prompt", JsonBytes(str), nullable=False),  # The latest prompt.
     Index("ix_tasks_account_id_serial", "account_id", "serial"),
     Index("ix_tasks_account_id_state", "account_id", "state", "queued_at"),

@@ -14,7 +14,7 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.remote import KEY_HEADER, PING_SECONDS, Search, Step
 from tianshu_tui.providers.catalog import Model
-from tianshu_tui.providers.search import Findings
+from tianshu_tui.providers.search import WebSearchResults
 from tianshu_tui.server import ledger, mailbox
 from tianshu_tui.server.active_turns import ActiveTurns
 from tianshu_tui.server.bodies import json_response, parse_body
@@ -127,7 +127,7 @@ async def end(box: CallerMailbox, replica: ThisReplica) -> None:
         raise HTTPException(404, _NO_TURN)
 
 
-async def _run_search(offered: OfferedModels, model: Model, query: str) -> Findings:
+async def _run_search(offered: OfferedModels, model: Model, query: str) -> WebSearchResults:
     try:
         return await offered.models.search(model, query)
     except ProviderError as error:

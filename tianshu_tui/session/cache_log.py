@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from tianshu_tui.base.atomic_write import make_private_folder, private
+from tianshu_tui.base.atomic_write import make_private_folder, private_opener
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Json
 
@@ -21,7 +21,7 @@ class CacheLog:
     def append(self, line: Json) -> None:
         with contextlib.suppress(OSError):
             make_private_folder(self.path.parent)
-            with open(self.path, "ab", 0, opener=private) as file:
+            with open(self.path, "ab", 0, opener=private_opener) as file:
                 file.write(dumps({"version": VERSION, **line}) + b"\n")
 
     def lines(self) -> Iterator[Json]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tianshu_tui.base.atomic_write import PRIVATE_FILE, write_whole
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, write_atomically
 from tianshu_tui.presentation.session_list import SessionSearch, last_used
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.sessions import SessionSummary
@@ -32,7 +32,7 @@ def export(store: SessionStore, start_of_id: str, file: Path) -> None:
     try:
         if file.exists():
             raise TianshuError(f"{file} already exists. Name another file.")
-        write_whole(file, data, PRIVATE_FILE)
+        write_atomically(file, data, PRIVATE_FILE)
     except OSError as error:
         raise TianshuError(f"Cannot write {file}: {error.strerror}. Name another file.") from None
 

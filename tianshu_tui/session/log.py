@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from tianshu_tui.base.atomic_write import private
+from tianshu_tui.base.atomic_write import private_opener
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Entry, Rewound
@@ -113,7 +113,7 @@ class SessionLog:
             self._save()
             self._flush_to_disk()
 
-    def sync_soon(self) -> asyncio.Future[None]:
+    def sync_in_background(self) -> asyncio.Future[None]:
         """Like `sync`, but in a thread, so that a slow disk does not block the event loop."""
         return asyncio.get_running_loop().run_in_executor(None, self._flush_to_disk)
 
@@ -127,7 +127,7 @@ class SessionLog:
 
     def _save(self) -> None:
         try:
-            with open(self.path, "ab", 0, opener=private) as file:
+            with open(self.path, "ab", 0, opener=private_opener) as file:
                 while self._unsaved:
                     del self._unsaved[: file.write(self._unsaved)]
         except OSError as error:

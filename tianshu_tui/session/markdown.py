@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from tianshu_tui.base.text import counted, inert
+from tianshu_tui.base.text import escape_controls, pluralize
 from tianshu_tui.presentation.session_list import last_used
 from tianshu_tui.presentation.status_text import headline
 from tianshu_tui.protocol.entries import Compacted, Entry, Reply, ToolResult, TurnEnded, UserMessage
@@ -11,7 +11,7 @@ from tianshu_tui.protocol.sessions import SessionSummary
 
 
 def to_markdown(session: SessionSummary, entries: Iterable[Entry]) -> str:
-    facts = [f"Session {session.id}", last_used(session), session.model, counted(session.turns, "turn")]
+    facts = [f"Session {session.id}", last_used(session), session.model, pluralize(session.turns, "turn")]
     blocks = [f"# {session.title}", " · ".join(filter(None, facts))]
     last_speaker = ""
     for entry in entries:
@@ -22,10 +22,10 @@ def to_markdown(session: SessionSummary, entries: Iterable[Entry]) -> str:
             blocks.append(f"## {speaker}")
         last_speaker = speaker
         blocks.append(text)
-    return inert("\n\n".join(blocks)) + "\n"
+    return escape_controls("\n\n".join(blocks)) + "\n"
 
 
-def blocks_of(entries: Iterable[Entry]) -> list[str]:
+def markdown_blocks(entries: Iterable[Entry]) -> list[str]:
     return [text for entry in entries if (text := _block(entry).strip("\n"))]
 
 

@@ -17,7 +17,7 @@ from tianshu_tui.protocol.entries import Entry
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.sessions import SessionSummary
 from tianshu_tui.session.log import SessionLog, Warn, read_tail
-from tianshu_tui.session.tally import SessionMetadata, Tally
+from tianshu_tui.session.metadata import MetadataBuilder, SessionMetadata
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -34,7 +34,7 @@ class SessionBusy(TianshuError):
 class StoredSession:
     def __init__(self, folder: Path, session_id: str, warn: Warn) -> None:
         self.id = session_id
-        self.artifacts = artifacts_of(folder, session_id)
+        self.artifacts = artifacts_folder(folder, session_id)
         self.extras = folder / session_id
         self._meta = folder / f"{session_id}.meta.json"
         self._lock = _session_lock(folder, session_id)
@@ -126,7 +126,7 @@ class SessionStore:
                     for owner in _artifact_owners(self.folder / other)
                 }
                 unused = set(_artifact_owners(self.folder / session_id)) - in_use
-                for folder in (*(artifacts_of(self.folder, owner) for owner in unused), self.folder / session_id):
+                for folder in (*(artifacts_folder(self.folder, owner) for owner in unused), self.folder / session_id):
                     if folder.exists():
                         shutil.rmtree(folder)
                 for suffix in (".meta.json", ".jsonl"):
@@ -151,7 +151,7 @@ class SessionStore:
         return SessionSummary(session_id, used_at, meta.title, meta.model, meta.turns, meta.prompts, meta.answer)
 
     def _meta_from_log(self, session_id: str) -> SessionMetadata:
-        builder = Tally()
+        builder = MetadataBuilder()
         try:
             for entry in self.history(session_id):
                 builder.apply(entry)
@@ -168,7 +168,7 @@ def _artifact_owners(extras: Path) -> list[str]:
         return [extras.name]
 
 
-def artifacts_of(folder: Path, session_id: str) -> Path:
+def artifacts_folder(folder: Path, session_id: str) -> Path:
     return folder / "artifacts" / session_id
 
 

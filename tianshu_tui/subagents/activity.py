@@ -7,7 +7,7 @@ from pathlib import Path
 from tianshu_tui.base.text import one_line
 from tianshu_tui.protocol.entries import CheckRan, FileWritten, PermissionDecided, Reply, ToolResult
 from tianshu_tui.protocol.events import Event
-from tianshu_tui.subagents.orders import Order, Result
+from tianshu_tui.subagents.orders import Order, OrderResult
 
 _TITLE_CHARACTERS = 100
 _PARTIAL_CHARACTERS = 1000
@@ -47,7 +47,7 @@ class SubagentActivity:
         words = f"Its last words: {self._last_words[:_PARTIAL_CHARACTERS]}" if self._last_words else ""
         return f"{calls} {words}".strip()
 
-    def counts_as_pass(self, order: Order, result: Result | None) -> bool:
+    def counts_as_pass(self, order: Order, result: OrderResult | None) -> bool:
         """Whether the log supports the result. This is what the routing scores count."""
         if result is None:
             return False

@@ -4,32 +4,32 @@ import asyncio
 from collections.abc import Sequence
 from typing import Protocol
 
-from tianshu_tui.base.threads import to_the_end
+from tianshu_tui.base.threads import defer_cancellation
 from tianshu_tui.base.values import Value
 from tianshu_tui.subagents.batch_policies import BatchOutcome, decide
-from tianshu_tui.subagents.orders import Report
+from tianshu_tui.subagents.orders import OrderReport
 from tianshu_tui.subagents.tool import Policy
 
 
 class BatchMember(Protocol):
-    async def carry_out(self) -> Report:
+    async def carry_out(self) -> OrderReport:
         """Always gives a report. Raises `CancelledError` only if the user asked it to stop everything."""
 
     def cancel(self, why: str) -> None: ...
 
     @property
-    def report(self) -> Report: ...
+    def report(self) -> OrderReport: ...
 
 
 class Batch(Value):
-    reports: tuple[Report, ...]  # In the order of the orders.
+    reports: tuple[OrderReport, ...]  # In the order of the orders.
     decision: BatchOutcome
 
 
 class BatchStopped(asyncio.CancelledError):
     """The user stopped the turn. Every subagent has ended."""
 
-    def __init__(self, reports: tuple[Report, ...]) -> None:
+    def __init__(self, reports: tuple[OrderReport, ...]) -> None:
         self.reports = reports
 
 
@@ -43,7 +43,7 @@ async def run_batch(members: Sequence[BatchMember], policy: Policy) -> Batch:
 
     try:
         decision = await _wait_for_outcome(tasks, policy)
-        await to_the_end(cancel_all("It was no longer needed."))
+        await defer_cancellation(cancel_all("It was no longer needed."))
     except BaseException as error:
         await cancel_all("The user stopped the turn.")
         if isinstance(error, asyncio.CancelledError):
@@ -52,8 +52,8 @@ async def run_batch(members: Sequence[BatchMember], policy: Policy) -> Batch:
     return Batch(tuple(member.report for member in members), decision)
 
 
-async def _wait_for_outcome(tasks: Sequence[asyncio.Task[Report]], policy: Policy) -> BatchOutcome:
-    reports: list[Report] = []
+async def _wait_for_outcome(tasks: Sequence[asyncio.Task[OrderReport]], policy: Policy) -> BatchOutcome:
+    reports: list[OrderReport] = []
     pending = set(tasks)
     while (decision := decide(policy, reports, len(pending))) is None:
         done, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)

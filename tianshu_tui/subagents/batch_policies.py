@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tianshu_tui.base.values import Value
-from tianshu_tui.subagents.orders import Report
+from tianshu_tui.subagents.orders import OrderReport
 from tianshu_tui.subagents.tool import Policy
 
 _TIE = 1e-9  # Allows for rounding, so that 0.1 + 0.2 against 0.3 is a tie.
@@ -12,10 +12,10 @@ _TIE = 1e-9  # Allows for rounding, so that 0.1 + 0.2 against 0.3 is a tie.
 class BatchOutcome(Value):
     succeeded: bool
     headline: str
-    accepted: tuple[Report, ...] = ()  # Those whose patches are to be applied.
+    accepted: tuple[OrderReport, ...] = ()  # Those whose patches are to be applied.
 
 
-def decide(policy: Policy, reports: Sequence[Report], pending: int) -> BatchOutcome | None:
+def decide(policy: Policy, reports: Sequence[OrderReport], pending: int) -> BatchOutcome | None:
     """`reports` are in the order in which they came. None while a pending one could change the outcome."""
     good = tuple(report for report in reports if report.succeeded)
     total = len(reports) + pending
@@ -36,7 +36,7 @@ def decide(policy: Policy, reports: Sequence[Report], pending: int) -> BatchOutc
             return _by_weight(reports, good, pending)
 
 
-def _by_count(reports: Sequence[Report], good: Sequence[Report], total: int) -> BatchOutcome | None:
+def _by_count(reports: Sequence[OrderReport], good: Sequence[OrderReport], total: int) -> BatchOutcome | None:
     """A subagent without a result still counts in the total, so a single answer is not a majority."""
     yes, no = len(good), sum(report.result is not None for report in reports) - len(good)
     votes = f"{yes} for and {no} against, of {total}"
@@ -48,7 +48,7 @@ def _by_count(reports: Sequence[Report], good: Sequence[Report], total: int) -> 
     return None if could_win else BatchOutcome(False, f"No majority: {votes}")
 
 
-def _by_weight(reports: Sequence[Report], good: Sequence[Report], pending: int) -> BatchOutcome | None:
+def _by_weight(reports: Sequence[OrderReport], good: Sequence[OrderReport], pending: int) -> BatchOutcome | None:
     yes = sum(map(_confidence, good))
     no = sum(_confidence(report) for report in reports if not report.succeeded)
     weights = f"{yes:.2f} for and {no:.2f} against"
@@ -59,10 +59,10 @@ def _by_weight(reports: Sequence[Report], good: Sequence[Report], pending: int) 
     return None if pending else BatchOutcome(False, f"Undecided: {weights}")
 
 
-def _most_confident(good: Sequence[Report], won: bool) -> tuple[Report, ...]:
+def _most_confident(good: Sequence[OrderReport], won: bool) -> tuple[OrderReport, ...]:
     """Voters had the same task, so their patches are alternatives."""
     return (max(good, key=_confidence),) if won else ()
 
 
-def _confidence(report: Report) -> float:
+def _confidence(report: OrderReport) -> float:
     return report.result.confidence if report.result else 0.0

@@ -13,12 +13,12 @@ from tianshu_tui.subagents.inputs import CouncilInput
 from tianshu_tui.subagents.opinions import (
     Opinion,
     Round,
-    Seated,
+    SeatResult,
     as_markdown,
+    conflict_lines,
     conflicts,
-    described,
-    disputants,
     outcome,
+    seats_in_conflict,
 )
 from tianshu_tui.subagents.orders import Order
 from tianshu_tui.subagents.runner import SubagentRunner
@@ -46,7 +46,7 @@ async def convene(runner: SubagentRunner, args: CouncilInput) -> list[Round]:
     if not any(seat.opinion for seat in rounds[0].values()):
         problems = "\n".join(f"{name}: {seat.problem}" for name, seat in rounds[0].items())
         raise TianshuError(f"No seat of the council gave an opinion.\n{problems}")
-    while len(rounds) < args.rounds and (names := disputants(rounds[-1])):
+    while len(rounds) < args.rounds and (names := seats_in_conflict(rounds[-1])):
         again = [_rebuttal(order, rounds[-1]) for order in orders if order.role in names]
         emit(Announced(f"Round {len(rounds) + 1}: {', '.join(order.role for order in again)} answer each other."))
         rounds.append(await _run_round(runner, again, rounds[-1]))
@@ -76,7 +76,7 @@ def _rebuttal(order: Order, seats: Round) -> Order:
         order.objective,
         f"You answered: {own.model_dump_json()}",
         "The seats conflict:",
-        *described(conflicts(seats)),
+        *conflict_lines(conflicts(seats)),
         "Check their reasons. Give your whole answer again, with these subjects as named. Yield only to proof.",
     ]
     return replace(order, objective="\n".join(lines))
@@ -90,5 +90,5 @@ async def _run_round(runner: SubagentRunner, orders: Sequence[Order], before: Ro
         name = report.order.role
         earlier = before[name].opinion if name in before else None
         opinion = report.result if isinstance(report.result, Opinion) else earlier
-        seats[name] = Seated(report.model, opinion, report.problem)
+        seats[name] = SeatResult(report.model, opinion, report.problem)
     return seats

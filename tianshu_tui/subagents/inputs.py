@@ -7,7 +7,7 @@ from pydantic import Field
 from tianshu_tui.protocol.tools import ToolInput
 
 MAX_TEAM_TASKS = 64
-MOST_ROUNDS = 5
+MAX_ROUNDS = 5
 _Objective = Annotated[str, Field(pattern=r"\S", max_length=50_000)]
 
 
@@ -29,4 +29,4 @@ class CouncilInput(ToolInput):
     """Have experts weigh a hard decision."""
 
     objective: _Objective
-    rounds: Annotated[int, Field(ge=1, le=MOST_ROUNDS)] = 2
+    rounds: Annotated[int, Field(ge=1, le=MAX_ROUNDS)] = 2

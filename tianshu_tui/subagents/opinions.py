@@ -7,20 +7,20 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from tianshu_tui.base.parsing import InputModel, NonBlank
-from tianshu_tui.base.text import counted, one_line
+from tianshu_tui.base.text import one_line, pluralize
 from tianshu_tui.base.values import Value
-from tianshu_tui.subagents.orders import Result
+from tianshu_tui.subagents.orders import OrderResult
 
 GOING_AHEAD = "going ahead"
 
 
-class Position(InputModel):
+class SeatPosition(InputModel):
     subject: NonBlank
     stance: Literal["for", "against"]
     reason: NonBlank
 
 
-class Opinion(Result):
+class Opinion(OrderResult):
     SHAPE = (
         '{"stance": "for" or "against" going ahead, "summary": "why", "positions": [{"subject": "a file to change, or '
         'the usual name of a library or technique to use", "stance": "for" or "against", "reason": "brief"}], '
@@ -29,11 +29,11 @@ class Opinion(Result):
 
     stance: Literal["for", "against"]
     summary: NonBlank
-    positions: tuple[Position, ...] = ()
+    positions: tuple[SeatPosition, ...] = ()
     steps: tuple[NonBlank, ...] = ()
 
 
-class Seated(Value):
+class SeatResult(Value):
     """One seat's result after a round. A seat that failed keeps its earlier opinion, if it has one."""
 
     model: str
@@ -41,15 +41,15 @@ class Seated(Value):
     problem: str = ""
 
 
-Round = Mapping[str, Seated]  # The keys are the seats' names.
-Sides = dict[str, Position]  # Each seat's position on one subject, by the seat's name.
+Round = Mapping[str, SeatResult]  # The keys are the seats' names.
+Sides = dict[str, SeatPosition]  # Each seat's position on one subject, by the seat's name.
 
 
 def positions(seats: Round) -> dict[str, Sides]:
     """Groups the seats' positions by subject, ignoring case and quotes."""
     found: dict[str, Sides] = {}
     for name, opinion in _opinions(seats).items():
-        overall = Position(subject=GOING_AHEAD, stance=opinion.stance, reason=opinion.summary)
+        overall = SeatPosition(subject=GOING_AHEAD, stance=opinion.stance, reason=opinion.summary)
         for position in (*opinion.positions, overall):
             found.setdefault(_normalize(position.subject), {})[name] = position
     return found
@@ -59,11 +59,11 @@ def conflicts(seats: Round) -> dict[str, Sides]:
     return {subject: sides for subject, sides in positions(seats).items() if len(_stances(sides)) > 1}
 
 
-def disputants(seats: Round) -> set[str]:
+def seats_in_conflict(seats: Round) -> set[str]:
     return {name for sides in conflicts(seats).values() for name in sides}
 
 
-def described(disputes: Mapping[str, Sides]) -> list[str]:
+def conflict_lines(disputes: Mapping[str, Sides]) -> list[str]:
     lines = []
     for sides in disputes.values():
         lines.append(f"- **{_subject(sides)}**")
@@ -75,7 +75,9 @@ def outcome(rounds: Sequence[Round]) -> str:
     if len(_opinions(rounds[-1])) < 2:
         return "Only one seat answered"
     if unresolved := conflicts(rounds[-1]):
-        return f"Not converged after {counted(len(rounds), 'round')}: {counted(len(unresolved), 'disagreement')} left"
+        return (
+            f"Not converged after {pluralize(len(rounds), 'round')}: {pluralize(len(unresolved), 'disagreement')} left"
+        )
     return f"Converged after {len(rounds)} rounds" if len(rounds) > 1 else "Converged: no conflict in the first round"
 
 
@@ -86,7 +88,7 @@ def as_markdown(objective: str, rounds: Sequence[Round]) -> str:
     }
     sections = {
         "Plan": _plan_lines(last),
-        "Open disagreements": described(unresolved),
+        "Open disagreements": conflict_lines(unresolved),
         "Settled by rebuttal": [_settled_line(sides, positions(last).get(key, {})) for key, sides in settled.items()],
         "Seats": [line for name, seat in last.items() for line in _seat_lines(name, seat, unresolved)],
     }
@@ -113,7 +115,7 @@ def _settled_line(before: Sides, now: Sides) -> str:
     return f"- **{_subject(before)}**: now {''.join(_stances(now)) or 'dropped'}; {', '.join(moved)} gave way."
 
 
-def _seat_lines(name: str, seat: Seated, disputed: Mapping[str, Sides]) -> list[str]:
+def _seat_lines(name: str, seat: SeatResult, disputed: Mapping[str, Sides]) -> list[str]:
     head = f"- **{name}** ({seat.model})"
     if not (opinion := seat.opinion):
         return [f"{head} gave no opinion: {one_line(seat.problem)}"]

@@ -9,19 +9,19 @@ from msgspec.structs import replace
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.base.cancellation import cancel_once
 from tianshu_tui.base.text import one_line
-from tianshu_tui.base.threads import to_the_end
+from tianshu_tui.base.threads import defer_cancellation
 from tianshu_tui.config.paths import is_repository
 from tianshu_tui.protocol.entries import Delegated, Notice, Reply
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.subagents.budget import BatchBudget
 from tianshu_tui.subagents.model_router import ModelRouter
-from tianshu_tui.subagents.orders import Malformed, Order, Report, parse_result
+from tianshu_tui.subagents.orders import MalformedResult, Order, OrderReport, parse_result
 from tianshu_tui.subagents.pool import SubagentPool
 from tianshu_tui.subagents.routing import Attempt
 from tianshu_tui.subagents.subagent import Subagent, subagent_store
-from tianshu_tui.subagents.worktree import Worktree
-from tianshu_tui.workspace.git.running import GitError, commit_named
+from tianshu_tui.subagents.worktree import SubagentWorktree
+from tianshu_tui.workspace.git.commands import GitError, resolve_commit
 
 _TITLE_CHARACTERS = 200
 
@@ -32,15 +32,15 @@ class OrderRun:
     ) -> None:
         name = f"{order.role or order.kind}-{number}"
         choice, why = router.choose_model(order)
-        self.report = Report(order, name, "queued", choice.model)
+        self.report = OrderReport(order, name, "queued", choice.model)
         self.doing = ""
         title = one_line(order.objective.lstrip()[:_TITLE_CHARACTERS].partition("\n")[0])
         self._entry = Delegated(number, name, order.kind, title, choice.model, why, "queued", batch=batch)
         self._pool, self._router, self._choice, self._budget = pool, router, choice, budget
         self._subagent: Subagent | None = None
         self._order = order
-        self._worktree: Worktree | None = None
-        self._task: asyncio.Task[Report] | None = None
+        self._worktree: SubagentWorktree | None = None
+        self._task: asyncio.Task[OrderReport] | None = None
         self._cancelled = ""  # The reason, once it is cancelled.
         self._corrected = False
         self._began = 0.0
@@ -58,7 +58,7 @@ class OrderRun:
         if self._task:
             cancel_once(self._task)
 
-    async def carry_out(self) -> Report:
+    async def carry_out(self) -> OrderReport:
         self._log()
         self._task = task = asyncio.create_task(self._attempt())
         if self._cancelled:
@@ -76,7 +76,7 @@ class OrderRun:
             raise asyncio.CancelledError
         return self.report
 
-    async def _attempt(self) -> Report:
+    async def _attempt(self) -> OrderReport:
         try:
             answer = await self._work()
             return replace(self.report, state="done", result=parse_result(self._order.result, answer))
@@ -85,7 +85,7 @@ class OrderRun:
             return replace(
                 self.report, state="timed out", problem=f"It reached the limit of {limit:g} s, workers.maxSeconds."
             )
-        except Malformed as fault:
+        except MalformedResult as fault:
             problem = f"Its result is malformed: {fault}."
         except TurnStopped as stop:
             is_out_of_budget = stop.ending.outcome == "out_of_budget"
@@ -115,8 +115,8 @@ class OrderRun:
             self._log()
             if commit:
                 await pool.clean_up()
-                self._worktree = Worktree(paths, f"{name}-{stored.id}", commit)
-                await to_the_end(self._worktree.create())
+                self._worktree = SubagentWorktree(paths, f"{name}-{stored.id}", commit)
+                await defer_cancellation(self._worktree.create())
             folder = self._worktree.path if self._worktree else None
             self._subagent = Subagent(
                 pool,
@@ -135,13 +135,13 @@ class OrderRun:
         """Returns the commit for a worktree, or "" if there is no repository or no commit."""
         project = self._pool.services.paths.project
         with suppress(GitError):
-            return await commit_named(project, "HEAD") if is_repository(project) else ""
+            return await resolve_commit(project, "HEAD") if is_repository(project) else ""
         return ""
 
     async def _check_result(self, reply: Reply) -> Notice | None:
         try:
             parse_result(self._order.result, reply.text)
-        except Malformed as fault:
+        except MalformedResult as fault:
             if not self._corrected:
                 self._corrected = True
                 return Notice("turn", f"Your result is malformed: {fault}. Send only {self._order.result.SHAPE}")

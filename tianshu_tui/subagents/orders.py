@@ -23,7 +23,7 @@ _INSTRUCTIONS: dict[Kind, str] = {
 }
 
 
-class Result(InputModel):
+class OrderResult(InputModel):
     """The base of every subagent's answer. `SHAPE` describes its JSON to the subagent."""
 
     SHAPE: ClassVar[str]
@@ -33,7 +33,7 @@ class Result(InputModel):
     evidence: tuple[str, ...] = ()
 
 
-class Findings(Result):
+class FindingsResult(OrderResult):
     SHAPE = (
         '{"success": true if the objective is met or the claim holds, "findings": ["brief, and complete"], '
         '"evidence": ["path:line, or a command that you ran"], "confidence": 0 to 1}'
@@ -48,7 +48,7 @@ class Order(Value):
     files: tuple[str, ...] = ()
     role: str = ""  # If set, the subagent's name starts with this instead of the kind.
     model: str | None = None  # It is provider/id or a profile. Without one, routing picks the model.
-    result: type[Result] = Findings
+    result: type[OrderResult] = FindingsResult
 
     def prompt(self, worktree: Path | None) -> str:
         lines = [_INSTRUCTIONS[self.kind]]
@@ -60,12 +60,12 @@ class Order(Value):
         return "\n".join([*lines, f"Objective: {self.objective}"])
 
 
-class Report(Value):
+class OrderReport(Value):
     order: Order
     name: str
     state: SubagentState
     model: str = ""
-    result: Result | None = None  # It has the order's result type, and is set if the state is "done".
+    result: OrderResult | None = None  # It has the order's result type, and is set if the state is "done".
     problem: str = ""
     partial: str = ""  # What the subagent had done, if it did not finish.
     patch: Patch | None = None  # Its worktree stays until the patch is applied.
@@ -77,14 +77,14 @@ class Report(Value):
         return self.result is not None and self.result.success
 
 
-class Malformed(Exception):
+class MalformedResult(Exception):
     pass
 
 
-def parse_result(kind: type[Result], answer: str) -> Result:
+def parse_result(kind: type[OrderResult], answer: str) -> OrderResult:
     """Parses the last JSON object in the answer, because models put prose and fences around it."""
     if len(answer) > MAX_RESULT_CHARACTERS:
-        raise Malformed(f"it is over the limit of {MAX_RESULT_CHARACTERS:,} characters")
+        raise MalformedResult(f"it is over the limit of {MAX_RESULT_CHARACTERS:,} characters")
     decoder, found, start = json.JSONDecoder(strict=False), None, answer.find("{")
     while start >= 0:
         end = start + 1
@@ -92,8 +92,8 @@ def parse_result(kind: type[Result], answer: str) -> Result:
             found, end = decoder.raw_decode(answer, start)
         start = answer.find("{", end)
     if found is None:
-        raise Malformed("it holds no JSON object")
+        raise MalformedResult("it holds no JSON object")
     try:
         return parse(kind, found)
     except ValueError as error:
-        raise Malformed(str(error)) from None
+        raise MalformedResult(str(error)) from None

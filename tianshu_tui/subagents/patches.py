@@ -8,20 +8,20 @@ from tianshu_tui.protocol.tools import Action
 from tianshu_tui.rewind.checkpoints.merging import MergeConflict, three_way_merge
 from tianshu_tui.subagents.worktree import Patch, PatchEdit
 from tianshu_tui.workspace.files.changes import unified_diff
-from tianshu_tui.workspace.files.drafts import Draft, writing
 from tianshu_tui.workspace.files.known_files import Files, Target
+from tianshu_tui.workspace.files.pending_edits import PendingEdits, write_action
 
 
-def applying(files: Files, patch: Patch) -> Action:
+def apply_patch_action(files: Files, patch: Patch) -> Action:
     targets = [files.target(str(files.paths.project / edit.name)) for edit in patch.edits]
 
-    def compose(draft: Draft) -> None:
+    def compose(draft: PendingEdits) -> None:
         for edit, target in zip(patch.edits, targets, strict=True):
             copy = patch.worktree.path / edit.name
             mode_from = Target(copy, copy, edit.name) if edit.mode_changed else None
             draft.transform(target, partial(_apply_edit, edit), mode_from)
 
-    return writing(files, targets, compose)
+    return write_action(files, targets, compose)
 
 
 def as_diff(files: Files, patch: Patch) -> str:

@@ -8,9 +8,9 @@ from typing import Self
 from msgspec.structs import replace
 
 from tianshu_tui.agent.permissions import Approver, Permissions, Ruling
-from tianshu_tui.policy.boundary import Boundary, below, within
-from tianshu_tui.policy.rules import Access, Rule, Rules
-from tianshu_tui.policy.verdicts import Decision
+from tianshu_tui.policy.boundary import Boundary, below, is_within
+from tianshu_tui.policy.decisions import Decision
+from tianshu_tui.policy.rules import Access, Rule, RuleSet
 from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Action, Effects, Link
@@ -69,7 +69,7 @@ class SubagentPermissions(Permissions, kw_only=True):
             ruling = await super().rule_on(call_id, tool, action, advice)
         except GrantedMeanwhile:
             return await self.rule_on(call_id, tool, action, advice)
-        self.parent.granted += Rules(allow=tuple(rule for rule in self.granted.allow if rule not in inherited))
+        self.parent.granted += RuleSet(allow=tuple(rule for rule in self.granted.allow if rule not in inherited))
         return ruling
 
     async def _sandbox_for(self, effects: Effects) -> Sandbox | None:
@@ -98,7 +98,7 @@ class SubagentPermissions(Permissions, kw_only=True):
                 )
                 for rules in (parent.rules.allow, parent.rules.ask, parent.rules.deny)
             )
-            self.rules = Rules(allow, ask, deny)
+            self.rules = RuleSet(allow, ask, deny)
 
     def _refusal(self, tool: str, action: Action) -> str:
         if tool in _PARENT_ONLY_TOOLS:
@@ -112,7 +112,7 @@ class SubagentPermissions(Permissions, kw_only=True):
             return "The stash is the user's, in a worktree too. Read an old version with `git show HEAD:PATH`."
         foreign = [path for path in effects.reads if not own.can_read(path)]
         foreign += [path for path in effects.writes if not own.can_write(path)]
-        if path := next((path for path in foreign if within(path, self.parent.boundary.roots)), None):
+        if path := next((path for path in foreign if is_within(path, self.parent.boundary.roots)), None):
             return f"{path} is outside your worktree. Use its twin under {own.project}."
         return ""
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tianshu_tui.agent.session import BuildSubagent, Session
-from tianshu_tui.subagents.worktree import Worktree
-from tianshu_tui.workspace.git.running import GitError
+from tianshu_tui.subagents.worktree import SubagentWorktree
+from tianshu_tui.workspace.git.commands import GitError
 
 
 class SubagentPool:
@@ -25,14 +25,14 @@ class SubagentPool:
         if self._has_cleaned_up:
             return
         self._has_cleaned_up = True
-        for worktree in await asyncio.to_thread(Worktree.abandoned, self.services.paths):
+        for worktree in await asyncio.to_thread(SubagentWorktree.abandoned, self.services.paths):
             if await worktree.holds_work():
                 worktree.release()
                 self.services.warn(f"An earlier subagent's work is kept in {worktree.path}")
             else:
                 await self.remove_worktree(worktree)
 
-    async def remove_worktree(self, worktree: Worktree) -> None:
+    async def remove_worktree(self, worktree: SubagentWorktree) -> None:
         with suppress(GitError):  # Git fails if the worktree was never fully created.
             await worktree.remove()
         if worktree.path.exists():

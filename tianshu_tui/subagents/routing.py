@@ -8,7 +8,7 @@ import msgspec
 
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.jsonfile import editing_json, read_json
-from tianshu_tui.config.settings import Routed, WorkerSettings
+from tianshu_tui.config.settings import RoutedTask, WorkerSettings
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.subagents.tool import Kind
@@ -16,7 +16,7 @@ from tianshu_tui.subagents.tool import Kind
 VERSION = 1
 ENOUGH_RECORDS = 5
 RECORDS_KEPT = 50
-_TASK_TYPES: dict[Kind, Routed] = {"patch_proposal": "code_edit", "code_search": "repo_summarization"}
+_TASK_TYPES: dict[Kind, RoutedTask] = {"patch_proposal": "code_edit", "code_search": "repo_summarization"}
 
 
 class Attempt(Value, array_like=True):

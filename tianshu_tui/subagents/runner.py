@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from tianshu_tui.agent.gate import Call
 from tianshu_tui.agent.session import BuildSubagent, Session
 from tianshu_tui.agent.stopping import TurnStopped
-from tianshu_tui.base.text import counted, listed
-from tianshu_tui.base.threads import to_the_end
+from tianshu_tui.base.text import join_limited, pluralize
+from tianshu_tui.base.threads import defer_cancellation
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Delegated
 from tianshu_tui.protocol.errors import TianshuError, ToolError
@@ -22,8 +22,8 @@ from tianshu_tui.subagents.batch import Batch, BatchStopped, run_batch
 from tianshu_tui.subagents.budget import BatchBudget
 from tianshu_tui.subagents.model_router import ModelRouter
 from tianshu_tui.subagents.order_run import OrderRun
-from tianshu_tui.subagents.orders import Findings, Order, Report
-from tianshu_tui.subagents.patches import applying, as_diff
+from tianshu_tui.subagents.orders import FindingsResult, Order, OrderReport
+from tianshu_tui.subagents.patches import apply_patch_action, as_diff
 from tianshu_tui.subagents.pool import SubagentPool
 from tianshu_tui.subagents.tool import DelegateInput, Policy
 
@@ -61,7 +61,7 @@ class SubagentRunner:
             for number in runs:
                 del self.active[number]
 
-    async def apply(self, report: Report) -> PatchResult:
+    async def apply(self, report: OrderReport) -> PatchResult:
         """Applies a patch through the parent's hooks, policy and checkpoints. Raises `TurnStopped` on a cancel."""
         if (patch := report.patch) is None:
             return PatchResult(True, "")
@@ -69,7 +69,10 @@ class SubagentRunner:
             return PatchResult(not patch.obstacle, f"{patch.obstacle} {kept_work_note(report)}".strip())
         files = self.parent.files
         try:
-            arguments, action = {"patch": await asyncio.to_thread(as_diff, files, patch)}, applying(files, patch)
+            arguments, action = (
+                {"patch": await asyncio.to_thread(as_diff, files, patch)},
+                apply_patch_action(files, patch),
+            )
         except ToolError as error:
             return PatchResult(False, f"{error} {kept_work_note(report)}")
         call = Call(
@@ -83,10 +86,10 @@ class SubagentRunner:
             return PatchResult(False, f"{result.output} {kept_work_note(report)}")
         if patch.has_commits:
             return PatchResult(True, f"{result.output} Its commits are kept in {patch.worktree.path}")
-        await to_the_end(self.pool.remove_worktree(patch.worktree))
+        await defer_cancellation(self.pool.remove_worktree(patch.worktree))
         return PatchResult(True, result.output)
 
-    async def report_kept_worktrees(self, reports: Sequence[Report]) -> None:
+    async def report_kept_worktrees(self, reports: Sequence[OrderReport]) -> None:
         """Tells the user which worktrees still hold work. After a kill, the pool's clean-up does so instead."""
         left = [(report.name, report.patch.worktree) for report in reports if report.patch and kept_work_note(report)]
         for name, worktree in left:
@@ -96,7 +99,7 @@ class SubagentRunner:
 
     def delegate(self, args: DelegateInput) -> Action:
         orders = [Order(order.kind, order.objective, order.files) for order in args.orders]
-        title = orders[0].objective if len(orders) == 1 else counted(len(orders), "order")
+        title = orders[0].objective if len(orders) == 1 else pluralize(len(orders), "order")
 
         async def run(context: CallContext) -> Output:
             with self.showing_progress(context):
@@ -130,11 +133,11 @@ class SubagentRunner:
             raise Interrupted(await self._output("Stopped by the user", batch.reports, applied)) from None
         headline, failed = batch.decision.headline, not batch.decision.succeeded
         if unapplied := sum(not outcome.ok for outcome in applied.values()):
-            headline, failed = f"{headline}; {counted(unapplied, 'patch', 'patches')} not applied", True
+            headline, failed = f"{headline}; {pluralize(unapplied, 'patch', 'patches')} not applied", True
         return await self._output(headline, batch.reports, applied, failed=failed)
 
     async def _output(
-        self, headline: str, reports: Sequence[Report], applied: dict[str, PatchResult], *, failed: bool = False
+        self, headline: str, reports: Sequence[OrderReport], applied: dict[str, PatchResult], *, failed: bool = False
     ) -> Output:
         lines = [f"{headline}."]
         for report in reports:
@@ -144,7 +147,7 @@ class SubagentRunner:
             elif report.written_in_place is None:
                 lines.append(kept_work_note(report))
             else:
-                names = listed(report.written_in_place) or "whatever its commands wrote"
+                names = join_limited(report.written_in_place) or "whatever its commands wrote"
                 lines.append(f"{report.name} worked in place, so its changes stay, though not accepted: {names}")
                 self.services.warn(f"{lines[-1]}. /rollback takes the turn's changes back.")
         await self.report_kept_worktrees(reports)
@@ -156,15 +159,15 @@ class SubagentRunner:
         return "\n".join([summary, *(run.line for run in self.active.values())])
 
 
-def kept_work_note(report: Report) -> str:
+def kept_work_note(report: OrderReport) -> str:
     """Says where a subagent's unapplied work is, or returns "" if it left none."""
     if report.patch and report.patch.worktree.path.exists():
         return f"Its work is not applied, and is kept in {report.patch.worktree.path}"
     return ""
 
 
-def _described(report: Report) -> list[str]:
-    if not isinstance(result := report.result, Findings):
+def _described(report: OrderReport) -> list[str]:
+    if not isinstance(result := report.result, FindingsResult):
         return [f"{report.name}: {report.state}. {report.problem}", report.partial]
     head = f"{report.name}: {'success' if result.success else 'no success'}, confidence {result.confidence:g}"
     evidence = f"Evidence: {'; '.join(result.evidence)}" if result.evidence else ""

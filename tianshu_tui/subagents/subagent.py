@@ -15,9 +15,9 @@ from tianshu_tui.agent.observers import StopCheck
 from tianshu_tui.agent.services import Services, UserDialogs
 from tianshu_tui.agent.session import ParentSession, Session
 from tianshu_tui.agent.stopping import TurnStopped
-from tianshu_tui.config.programs import distrust
+from tianshu_tui.config.programs import distrust_folders
 from tianshu_tui.protocol.entries import FileWritten, ModelChosen, Notice, PermissionDecided, Reply, Spent, ToolResult
-from tianshu_tui.protocol.events import Announced, ApprovalRequested, Event, RetryScheduled, Typed
+from tianshu_tui.protocol.events import Announced, ApprovalRequested, Event, RetryScheduled, TypingMode
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Approve, Prompt
 from tianshu_tui.protocol.tools import Effects
@@ -112,16 +112,14 @@ class Subagent:
         permissions = dialogs.permissions = SubagentPermissions.under(
             parent.permissions, self.loosest, dialogs.approve, stored.artifacts, self._worktree
         )
-        elsewhere = None
         if self._worktree:
-            distrust([self._worktree])
+            distrust_folders([self._worktree])
             launch = self._worktree / paths.launch.relative_to(paths.project)
             launch.mkdir(parents=True, exist_ok=True)
             sandbox = permissions.sandbox = Sandbox(lambda: permissions.boundary, Grants(paths, dialogs), parent.masker)
             stack.push_async_callback(sandbox.aclose)
             paths = replace(paths, launch=launch, project=self._worktree)
-            elsewhere = paths, sandbox
-        shell, models = parent.shell.sibling(elsewhere), parent.models.sibling()
+        shell, models = parent.shell.sibling(paths, permissions.sandbox), parent.models.sibling()
         stack.push_async_callback(shell.aclose)
         return Services(
             paths, parent.settings, self._relay, dialogs, Inbox(), models, permissions, shell, parent.masker
@@ -160,7 +158,7 @@ class _SubagentDialogs:
         self._seconds_left: float | None = None
 
     async def ask(
-        self, question: str, choices: Sequence[str] = (), *, default: str = "", typed: Typed = "never"
+        self, question: str, choices: Sequence[str] = (), *, default: str = "", typed: TypingMode = "never"
     ) -> str | None:
         with self._waiting():
             return await self._dialogs.ask(f"For {self._name}: {question}", choices, default=default, typed=typed)

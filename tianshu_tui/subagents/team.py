@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from tianshu_tui.agent.gate import Call
 from tianshu_tui.agent.stopping import TurnStopped
-from tianshu_tui.base.text import counted, one_line
+from tianshu_tui.base.text import one_line, pluralize
 from tianshu_tui.protocol.entries import CheckRan, TaskMoved, TeamPlanned, TeamStarted, TeamTask
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import Announced, ToolProgressed
@@ -14,7 +14,7 @@ from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
 from tianshu_tui.subagents.batch import BatchStopped
 from tianshu_tui.subagents.inputs import TaskInput, TeamInput
-from tianshu_tui.subagents.orders import Findings, Order, Report
+from tianshu_tui.subagents.orders import FindingsResult, Order, OrderReport
 from tianshu_tui.subagents.runner import SubagentRunner, kept_work_note
 from tianshu_tui.subagents.team_state import TeamState
 from tianshu_tui.subagents.wave_checks import is_worse, verdict
@@ -35,7 +35,7 @@ def team(runner: SubagentRunner, args: TeamInput) -> Action:
         with runner.showing_progress(context):
             return await _Team(runner, context).carry_out(tasks)
 
-    return Action(counted(len(tasks), "task") if tasks else "resume", Effects(), run)
+    return Action(pluralize(len(tasks), "task") if tasks else "resume", Effects(), run)
 
 
 def _task(files: Files, given: TaskInput) -> TeamTask:
@@ -91,7 +91,7 @@ class _Team:
                 await self._verify()
 
     async def _run_wave(self, wave: list[TeamTask]) -> None:
-        reports: tuple[Report, ...] = ()
+        reports: tuple[OrderReport, ...] = ()
         try:
             reports = (await self._runner.run([self._order(task) for task in wave])).reports
             for task, report in zip(wave, reports, strict=True):
@@ -112,13 +112,13 @@ class _Team:
         labels = tuple(files.label(files.paths.project / name) for name in task.files)
         return Order("patch_proposal", "\n".join(lines), labels, task.id, task.profile or None)
 
-    async def _merge(self, task: TeamTask, report: Report) -> TaskMoved:
-        findings = report.result.findings if isinstance(report.result, Findings) else ()
+    async def _merge(self, task: TeamTask, report: OrderReport) -> TaskMoved:
+        findings = report.result.findings if isinstance(report.result, FindingsResult) else ()
         summary = one_line(" ".join(findings))[:_SUMMARY_CHARACTERS]
         if not report.succeeded:
             problem = report.problem or f"It gave up: {summary}"
         elif report.patch and (outside := files_outside_task(task, (edit.name for edit in report.patch.edits))):
-            problem = f"It changed {counted(len(outside), 'file')} outside its own: {', '.join(outside[:10])}."
+            problem = f"It changed {pluralize(len(outside), 'file')} outside its own: {', '.join(outside[:10])}."
         elif (applied := await self._runner.apply(report)).ok:
             return TaskMoved(task.id, "merged", summary=summary)
         else:

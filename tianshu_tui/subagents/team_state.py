@@ -1,6 +1,6 @@
 """The state of a team's tasks. It is built from the log, so it survives a kill and follows a rewind."""
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.protocol.entries import Entry, TaskMoved, TaskState, TeamPlanned, TeamStarted, TeamTask
 from tianshu_tui.session.log import SessionLog
 
@@ -32,7 +32,7 @@ class TeamState:
 
     @property
     def headline(self) -> str:
-        return f"{len(self.having('done'))} of {counted(len(self.tasks), 'task')} done"
+        return f"{len(self.having('done'))} of {pluralize(len(self.tasks), 'task')} done"
 
     def report(self) -> str:
         blockers = self._blockers()

@@ -16,9 +16,9 @@ from tianshu_tui.agent.goals.evidence import CHECK_BYPRODUCTS
 from tianshu_tui.base.atomic_write import make_private_folder, write_private
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths, slug
-from tianshu_tui.workspace.files.drafts import MAX_EDIT_BYTES
+from tianshu_tui.workspace.files.pending_edits import MAX_EDIT_BYTES
+from tianshu_tui.workspace.git.commands import GitError, git_without_hooks, resolve_commit
 from tianshu_tui.workspace.git.formats import split_names
-from tianshu_tui.workspace.git.running import GitError, commit_named, git_without_hooks
 
 _DEPENDENCIES = (".venv", "venv", "node_modules")  # Git ignores these, but the project needs them to run.
 _MAX_FILES = 500
@@ -33,7 +33,7 @@ class PatchEdit(Value):
 
 
 class Patch(Value):
-    worktree: "Worktree"
+    worktree: "SubagentWorktree"
     edits: tuple[PatchEdit, ...] = ()
     obstacle: str = ""  # Why it cannot be applied.
     has_commits: bool = False
@@ -46,7 +46,7 @@ class _WorktreeState(Value):
     uncommitted: bytes
 
 
-class Worktree:
+class SubagentWorktree:
     def __init__(self, paths: Paths, name: str, commit: str) -> None:
         self.path = _folder(paths) / name
         self._project = paths.project
@@ -112,7 +112,7 @@ class Worktree:
             tracked, untracked, head = await asyncio.gather(
                 git_without_hooks(self.path, "diff", "-z", "--name-only", "--no-renames", self._commit, "--"),
                 git_without_hooks(self.path, "ls-files", "-z", "--others", "--exclude-standard"),
-                commit_named(self.path, "HEAD"),
+                resolve_commit(self.path, "HEAD"),
             )
             by_tools = {path.relative_to(self.path).as_posix() for path in written if path.is_relative_to(self.path)}
             names = {name.rstrip("/") for name in split_names(tracked + untracked)} | self._uncommitted

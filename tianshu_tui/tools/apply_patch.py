@@ -2,10 +2,10 @@
 
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, ToolInput
-from tianshu_tui.workspace.files.drafts import Draft, writing
 from tianshu_tui.workspace.files.known_files import Files, Target
 from tianshu_tui.workspace.files.patch_format import FilePatch, parse_patch
 from tianshu_tui.workspace.files.patching import place_hunks
+from tianshu_tui.workspace.files.pending_edits import PendingEdits, write_action
 from tianshu_tui.workspace.files.text import Replacement
 
 
@@ -21,15 +21,15 @@ def apply_patch(files: Files, args: ApplyPatchInput) -> Action:
         for patch in parse_patch(args.patch)
     ]
 
-    def compose(draft: Draft) -> None:
+    def compose(draft: PendingEdits) -> None:
         for step in steps:
             _apply(draft, *step)
 
     moved = [source for patch, source, _ in steps if patch.move_to]
-    return writing(files, [target for _, *targets in steps for target in targets], compose, moved)
+    return write_action(files, [target for _, *targets in steps for target in targets], compose, moved)
 
 
-def _apply(draft: Draft, patch: FilePatch, source: Target, destination: Target) -> None:
+def _apply(draft: PendingEdits, patch: FilePatch, source: Target, destination: Target) -> None:
     def place(content: str) -> list[Replacement]:
         replacements = place_hunks(content, patch.hunks, source.label)
         if patch.kind == "delete" and sum(part.end - part.start for part in replacements) < len(content):

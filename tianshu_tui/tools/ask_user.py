@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.interfaces import Asker
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
 
 

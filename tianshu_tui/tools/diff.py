@@ -6,12 +6,12 @@ import shlex
 
 from pydantic import Field
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Command, Effects, Output, ToolInput
-from tianshu_tui.workspace.files.comparison import shown_to_model, within_limit
+from tianshu_tui.workspace.files.comparison import join_within_limit, shown_to_model
 from tianshu_tui.workspace.files.known_files import Files
-from tianshu_tui.workspace.git.comparing import Span, compare, fork_point
+from tianshu_tui.workspace.git.comparing import DiffRange, compare, fork_point
 
 DIFF_CHARACTERS = 30_000
 
@@ -35,12 +35,12 @@ def diff(files: Files, args: DiffInput) -> Action:
 
     async def run(context: CallContext) -> Output:
         try:
-            span = Span(await fork_point(project, start, end) if dots == "..." else start, end, args.staged)
+            span = DiffRange(await fork_point(project, start, end) if dots == "..." else start, end, args.staged)
             found = await compare(project, span, shown_to_model(context.may_read), within=within)
         except TianshuError as error:
             raise ToolError(str(error)) from None
         patches = await asyncio.to_thread(lambda: {file.label: file.unified() for file in found})
-        return Output(within_limit(patches, DIFF_CHARACTERS) or "No changes.", counted(len(found), "file"))
+        return Output(join_within_limit(patches, DIFF_CHARACTERS) or "No changes.", pluralize(len(found), "file"))
 
     title = [] if args.base == "HEAD" else [args.base]
     if args.staged:

@@ -1,11 +1,11 @@
 """The `edit_file` tool, which replaces exact text in a file."""
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, ToolInput
-from tianshu_tui.workspace.files.drafts import Draft, writing
 from tianshu_tui.workspace.files.known_files import Files
-from tianshu_tui.workspace.files.matching import occurrences
+from tianshu_tui.workspace.files.matching import find_replacements
+from tianshu_tui.workspace.files.pending_edits import PendingEdits, write_action
 from tianshu_tui.workspace.files.text import with_lf
 
 
@@ -26,9 +26,11 @@ def edit_file(files: Files, args: EditFileInput) -> Action:
         raise ToolError("old_string and new_string are the same, so there is nothing to change.")
     target = files.target(args.path)
 
-    def compose(draft: Draft) -> None:
-        count = draft.edit(target, lambda content: occurrences(content, old, new, target.label, every=args.replace_all))
+    def compose(draft: PendingEdits) -> None:
+        count = draft.edit(
+            target, lambda content: find_replacements(content, old, new, target.label, every=args.replace_all)
+        )
         if args.replace_all:
-            draft.remarks.append(f"Replaced {counted(count, 'occurrence')}.")
+            draft.remarks.append(f"Replaced {pluralize(count, 'occurrence')}.")
 
-    return writing(files, [target], compose)
+    return write_action(files, [target], compose)

@@ -8,7 +8,7 @@ from pydantic import Field
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Command, Effects, Output, ToolInput
 from tianshu_tui.workspace.files.comparison import shown_to_model
-from tianshu_tui.workspace.git.sparing import narrowed
+from tianshu_tui.workspace.git.exclude_secrets import exclude_secrets
 from tianshu_tui.workspace.shell import Shell
 
 
@@ -24,7 +24,7 @@ def git(shell: Shell, args: GitInput) -> Action:
 
     async def run(context: CallContext) -> Output:
         try:
-            narrow = await narrowed(words, command.cwd, shown_to_model(context.may_read))
+            narrow = await exclude_secrets(words, command.cwd, shown_to_model(context.may_read))
         except TianshuError as error:
             raise ToolError(str(error)) from None
         output = await shell.run(replace(command, text=" && ".join(map(_command_line, narrow.commands))), context)

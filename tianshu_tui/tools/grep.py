@@ -2,15 +2,15 @@
 
 from itertools import islice
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
 from tianshu_tui.workspace.files.known_files import Files, Target
-from tianshu_tui.workspace.files.reading import opened
+from tianshu_tui.workspace.files.reading import open_regular_file
 from tianshu_tui.workspace.files.text import decode
 from tianshu_tui.workspace.search.globs import Glob
-from tianshu_tui.workspace.search.ignoring import Scope
-from tianshu_tui.workspace.search.search import Searcher, label_prefix, searching, whereabouts
+from tianshu_tui.workspace.search.ignoring import SearchScope
+from tianshu_tui.workspace.search.search import Searcher, label_prefix, run_search, summarize_folders
 from tianshu_tui.workspace.search.searcher import Match
 
 SHOWN_LINES = 100
@@ -36,7 +36,7 @@ def grep(files: Files, args: GrepInput) -> Action:
         if not target.path.is_dir():
             return _search_file(searcher, target, args.pattern)
         wanted = Glob(args.glob)
-        counts = searcher.count(Scope.of(target.path, files.paths.project), wanted.name_filter, args.pattern)
+        counts = searcher.count(SearchScope.of(target.path, files.paths.project), wanted.name_filter, args.pattern)
         if args.glob:
             counts = {path: counts[path] for path in wanted.select(list(counts))}
         # Even saying that a secret or denied file matches would give its content away, one guess at a time.
@@ -46,7 +46,7 @@ def grep(files: Files, args: GrepInput) -> Action:
         )
 
     async def run(context: CallContext) -> Output:
-        return await searching(target, lambda searcher: search(searcher, context))
+        return await run_search(target, lambda searcher: search(searcher, context))
 
     where = " ".join(part for part in (target.label, args.glob) if part not in ("", "."))
     return Action(
@@ -56,7 +56,7 @@ def grep(files: Files, args: GrepInput) -> Action:
 
 def _search_file(searcher: Searcher, target: Target, pattern: str) -> Output:
     """Searches one file, which the policy has already allowed."""
-    with opened(target) as file:
+    with open_regular_file(target) as file:
         if decode(file.read(2**16), whole=False) is None:
             raise ToolError(f"{target.label} is a binary file. Search it with a command.")
     name = target.path.name
@@ -64,7 +64,7 @@ def _search_file(searcher: Searcher, target: Target, pattern: str) -> Output:
     lines = _numbered_lines(matches[:SHOWN_LINES], pattern)
     if len(matches) > SHOWN_LINES:
         return Output("\n".join([*lines, "[More lines match. Narrow the pattern.]"]), f"over {SHOWN_LINES} matches")
-    return Output("\n".join(lines) or "No matches.", counted(len(lines), "match", "matches"))
+    return Output("\n".join(lines) or "No matches.", pluralize(len(lines), "match", "matches"))
 
 
 def _format_matches(searcher: Searcher, folder: Target, pattern: str, counts: dict[str, int]) -> Output:
@@ -85,11 +85,11 @@ def _format_matches(searcher: Searcher, folder: Target, pattern: str, counts: di
         lines.append(f"[Over {COUNTED_FILES:,} files match. Narrow the pattern, path or glob.]")
         return Output("\n".join(lines), f"matches in over {COUNTED_FILES:,} files")
     if left_out:
-        where = whereabouts(left_out, prefix)
-        lines.append(f"[Also in {counted(len(left_out), 'more file')}: {where}. Narrow the pattern, path or glob.]")
+        where = summarize_folders(left_out, prefix)
+        lines.append(f"[Also in {pluralize(len(left_out), 'more file')}: {where}. Narrow the pattern, path or glob.]")
     if not lines:
         return Output("No matches. Ignored folders are searched only when path points into one.", "no matches")
-    summary = f"{counted(sum(counts.values()), 'match', 'matches')} in {counted(len(counts), 'file')}"
+    summary = f"{pluralize(sum(counts.values()), 'match', 'matches')} in {pluralize(len(counts), 'file')}"
     return Output("\n".join(lines), summary)
 
 

@@ -3,11 +3,11 @@
 import asyncio
 import os
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
 from tianshu_tui.workspace.files.known_files import Files, Target
-from tianshu_tui.workspace.files.reading import unreadable
+from tianshu_tui.workspace.files.reading import read_error
 
 LISTED_ENTRIES = 300
 
@@ -36,10 +36,10 @@ def _list(folder: Target) -> Output:
     except NotADirectoryError:
         raise ToolError(f"{folder.label} is not a folder. Use read_file for a file.") from None
     except OSError as error:
-        raise unreadable(folder, error) from None
+        raise read_error(folder, error) from None
     if len(entries) > len(lines):
         lines.append(f"[{len(entries) - len(lines):,} more. Use glob to pick among them.]")
-    return Output("\n".join(lines) or "[Empty folder.]", counted(len(entries), "entry", "entries"))
+    return Output("\n".join(lines) or "[Empty folder.]", pluralize(len(entries), "entry", "entries"))
 
 
 def _describe(entry: os.DirEntry[str]) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from pydantic import Field
 
-from tianshu_tui.base.text import counted, one_line
+from tianshu_tui.base.text import one_line, pluralize
 from tianshu_tui.protocol.entries import PlanAccepted, Todo, TodoList
+from tianshu_tui.protocol.interfaces import Asker
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.protocol.seams import Asker
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
 
 _ACCEPT = {"Accept, and edit freely": Mode.ACCEPT_EDITS, "Accept, and ask before each change": Mode.DEFAULT}
@@ -42,7 +42,7 @@ def plan_submit(asker: Asker, enter: Callable[[Mode], None], args: PlanSubmitInp
             f"Accepted. It is now your todo list; keep that current as you work.{edits}", "accepted", facts=facts
         )
 
-    return Action(counted(len(proposed), "step"), Effects(), run)
+    return Action(pluralize(len(proposed), "step"), Effects(), run)
 
 
 async def _edit_steps(asker: Asker, steps: list[str]) -> list[str]:

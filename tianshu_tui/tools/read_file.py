@@ -6,15 +6,15 @@ from typing import Literal
 from msgspec.structs import replace
 from pydantic import Field
 
-from tianshu_tui.base.text import counted
-from tianshu_tui.base.threads import StopCheck, stoppable
+from tianshu_tui.base.text import pluralize
+from tianshu_tui.base.threads import StopCheck, run_stoppable
 from tianshu_tui.protocol.entries import FileSeen
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
 from tianshu_tui.workspace.files.images import is_image, store_image
-from tianshu_tui.workspace.files.known_files import Files, Shown, Target
-from tianshu_tui.workspace.files.reading import Page, opened, read_page, size_in_words
-from tianshu_tui.workspace.files.rereads import difference, reference
+from tianshu_tui.workspace.files.known_files import EarlierRead, Files, Target
+from tianshu_tui.workspace.files.reading import FilePage, format_size, open_regular_file, read_page
+from tianshu_tui.workspace.files.rereads import diff_since_read, unchanged_note
 
 
 class ReadFileInput(ToolInput):
@@ -32,7 +32,7 @@ def read_file(files: Files, args: ReadFileInput) -> Action:
     target = files.target(args.path)
 
     def read(context: CallContext, check: StopCheck) -> Output:
-        with opened(target) as file:
+        with open_regular_file(target) as file:
             if is_image(file.read(12)):
                 image, description = store_image(file, target.label, context.artifacts)
                 return Output(f"[{description}]", description, images=(image,))
@@ -42,22 +42,22 @@ def read_file(files: Files, args: ReadFileInput) -> Action:
         return _page_output(target, page, () if wants_full_text else files.shown(target.path), context.call_id)
 
     async def run(context: CallContext) -> Output:
-        return await stoppable(lambda check: read(context, check))
+        return await run_stoppable(lambda check: read(context, check))
 
     return Action(target.label, Effects(reads=(target.path,), links=target.links), run)
 
 
-def _page_output(target: Target, page: Page, earlier: Sequence[Shown], call_id: str) -> Output:
-    summary = counted(page.last_line, "line") if page.whole else f"lines {page.first_line:,}-{page.last_line:,}"
+def _page_output(target: Target, page: FilePage, earlier: Sequence[EarlierRead], call_id: str) -> Output:
+    summary = pluralize(page.last_line, "line") if page.whole else f"lines {page.first_line:,}-{page.last_line:,}"
     if page.digest is None:
         return Output(_with_footer(page.text, page), summary)
     seen = FileSeen(str(target.path), page.digest, call_id)
     if page.cut or not page.text:
         return Output(_with_footer(page.text or "[Empty file.]", page), summary, facts=(seen,))
     shown: Literal["nothing", "text", "diff"]
-    if text := reference(page, earlier):
+    if text := unchanged_note(page, earlier):
         shown, summary = "nothing", "unchanged"
-    elif text := difference(page, earlier):
+    elif text := diff_since_read(page, earlier):
         shown, summary = "diff", "changes only"
     else:
         shown, text = "text", page.text
@@ -65,11 +65,11 @@ def _page_output(target: Target, page: Page, earlier: Sequence[Shown], call_id: 
     return Output(_with_footer(text, page), summary, facts=(seen,))
 
 
-def _with_footer(text: str, page: Page) -> str:
+def _with_footer(text: str, page: FilePage) -> str:
     if page.whole:
         return text
     if page.total_lines is None:
-        extent = f"a {size_in_words(page.size)} file, over the 2 MB cap"
+        extent = f"a {format_size(page.size)} file, over the 2 MB cap"
     else:
         extent = str(page.total_lines)
     if page.cut:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tianshu_tui.base.text import counted
-from tianshu_tui.base.threads import StopCheck, stoppable
+from tianshu_tui.base.text import pluralize
+from tianshu_tui.base.threads import StopCheck, run_stoppable
 from tianshu_tui.base.values import Value
+from tianshu_tui.policy.decisions import Allow, Decision
 from tianshu_tui.policy.rules import WEB_FETCH
-from tianshu_tui.policy.verdicts import Allow, Decision
 from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, Site, ToolInput
@@ -86,7 +86,7 @@ async def _fetch_with_redirects(
             decisions.append(PermissionDecided(context.call_id, WEB_FETCH, str(url), True, "policy", decision.reason))
     else:
         raise ToolError(f"It redirects over {MAX_REDIRECTS} times. Try another source.")
-    output = await stoppable(lambda check: _format_page(page, str(url), context, check))
+    output = await run_stoppable(lambda check: _format_page(page, str(url), context, check))
     return output if url == first else replace(output, text=f"[Redirected to {url}]\n{output.text}")
 
 
@@ -94,7 +94,7 @@ def _format_page(page: "Download", url: str, context: CallContext, check: StopCh
     text = context.masker.mask(_page_text(page, url, check))
     if page.status >= 300:
         return Output(f"HTTP {page.status}\n{text[:SHOWN_ERROR_CHARACTERS]}".strip(), f"HTTP {page.status}", True)
-    summary = counted(len(text), "character")
+    summary = pluralize(len(text), "character")
     shown = excerpt(text, SHOWN_CHARACTERS, context.artifacts, "page")
     return Output(shown or "[The page has no text. It may need JavaScript.]", summary)
 

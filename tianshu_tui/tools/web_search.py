@@ -8,13 +8,13 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from tianshu_tui.base.text import counted, one_line
+from tianshu_tui.base.text import one_line, pluralize
 from tianshu_tui.protocol.entries import Spent
 from tianshu_tui.protocol.errors import ProviderError, ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, Site, ToolInput
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.models import Models
-from tianshu_tui.providers.search import Findings, WebHit
+from tianshu_tui.providers.search import WebHit, WebSearchResults
 from tianshu_tui.tools.web_fetch import refuse_secrets
 
 SEARCH_SECONDS = 90
@@ -37,7 +37,7 @@ def web_search(searxng: str | None, models: Models, current: Callable[[], Model]
             "The user can set web.searxng in the config to a SearXNG server. web_fetch works without one."
         )
 
-    async def find() -> Findings:
+    async def find() -> WebSearchResults:
         if searxng:
             return await _ask_searxng(searxng, args.query)
         return await models.search(model, args.query)
@@ -56,7 +56,7 @@ def web_search(searxng: str | None, models: Models, current: Callable[[], Model]
     return Action(args.query, Effects(fetches=site), run)
 
 
-async def _ask_searxng(address: str, query: str) -> Findings:
+async def _ask_searxng(address: str, query: str) -> WebSearchResults:
     """The user chose this server, so it may be a private one."""
     from tianshu_tui.network.client import httpx
     from tianshu_tui.tools.download import download
@@ -67,12 +67,14 @@ async def _ask_searxng(address: str, query: str) -> Findings:
         raise ToolError("SearXNG refuses JSON. The user can add json to search.formats in its settings.yml.")
     try:
         results = json.loads(answer.body)["results"]
-        return Findings([WebHit(hit["url"], hit.get("title") or "", hit.get("content") or "") for hit in results])
+        return WebSearchResults(
+            [WebHit(hit["url"], hit.get("title") or "", hit.get("content") or "") for hit in results]
+        )
     except (ValueError, LookupError, TypeError):
         raise ToolError(f"SearXNG answered HTTP {answer.status} without results. Check web.searxng.") from None
 
 
-def _format_results(findings: Findings) -> Output:
+def _format_results(findings: WebSearchResults) -> Output:
     unique: dict[str, WebHit] = {}
     for hit in findings.hits:
         unique.setdefault(hit.url, hit)
@@ -80,7 +82,7 @@ def _format_results(findings: Findings) -> Output:
     entries = ["\n".join(filter(None, (_shorten(hit.title), hit.url, _shorten(hit.snippet)))) for hit in hits]
     text = "\n\n".join(filter(None, [findings.answer.strip(), *entries])) or "No results."
     spent = (Spent("web search", findings.model, findings.usage),) if findings.model else ()
-    return Output(text, counted(len(hits), "result"), facts=spent)
+    return Output(text, pluralize(len(hits), "result"), facts=spent)
 
 
 def _shorten(text: str) -> str:

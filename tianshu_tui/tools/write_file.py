@@ -1,8 +1,8 @@
 """The `write_file` tool, which creates or replaces a whole file."""
 
 from tianshu_tui.protocol.tools import Action, ToolInput
-from tianshu_tui.workspace.files.drafts import writing
 from tianshu_tui.workspace.files.known_files import Files
+from tianshu_tui.workspace.files.pending_edits import write_action
 
 
 class WriteFileInput(ToolInput):
@@ -14,4 +14,4 @@ class WriteFileInput(ToolInput):
 
 def write_file(files: Files, args: WriteFileInput) -> Action:
     target = files.target(args.path)
-    return writing(files, [target], lambda draft: draft.write(target, args.content))
+    return write_action(files, [target], lambda draft: draft.write(target, args.content))

@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.cells import cell_len
 
 from tianshu_tui import __version__
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.protocol.entries import TodoList, ToolResult
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, KEY, PLAIN, WARNING
@@ -138,7 +138,7 @@ def _truncate(text: str, width: int) -> str:
 
 
 def _omitted_note(count: int, which: str, width: int) -> list[Line]:
-    lines = counted(count, f"{which} line")
+    lines = pluralize(count, f"{which} line")
     note = f"{glyphs().ellipsis} {lines} {glyphs().dot} {hint('expand')}"
     return [clip([(note, DIM)], width)] if count > 0 else []
 

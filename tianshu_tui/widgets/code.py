@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.style import Style
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import DIM, PLAIN, SYNTAX
 from tianshu_tui.widgets.lexers import lexer_if_loaded
@@ -41,7 +41,7 @@ def stable_length(code: str, language: str) -> int:
 
 
 def _tokenize(code: str, language: str) -> list[Token]:
-    code = inert(code)
+    code = escape_controls(code)
     too_long = len(code) > MAX_HIGHLIGHTED_CODE or max(map(len, code.split("\n"))) > MAX_HIGHLIGHTED_LINE
     lexer = lexer_if_loaded(language) if code and not too_long else None
     return _lex(code, lexer) if lexer else [((), code)]

@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 from textual import events
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.protocol.events import DiffOffered
-from tianshu_tui.protocol.hunks import Remark
+from tianshu_tui.protocol.hunks import HunkDecision
 from tianshu_tui.protocol.ops import SettleDiff
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, DIM, GOOD, KEY, PLAIN, WARNING
@@ -22,7 +22,7 @@ class DiffReview(PageWidget):
         super().__init__(offered.title)
         self._request_id, self._hunks = offered.request_id, offered.hunks
         self._files = len({hunk.file for hunk in offered.hunks})
-        self._remarks: dict[int, Remark] = {}
+        self._remarks: dict[int, HunkDecision] = {}
         self._parsed: dict[tuple[int, bool], HunkLines] = {}
         self._current = self._top = 0
         self._first_row = 0  # This scrolls the current hunk if it is taller than the window.
@@ -31,7 +31,7 @@ class DiffReview(PageWidget):
         self._confirmation: tuple[str, SettleDiff] | None = None  # This is a question, and the op that "y" sends.
 
     def status_text(self) -> str:
-        files = counted(self._files, "file")
+        files = pluralize(self._files, "file")
         return f"hunk {self._current + 1:,} of {len(self._hunks):,} {glyphs().dot} {files}"
 
     def body(self, width: int, height: int) -> list[Line]:
@@ -72,7 +72,7 @@ class DiffReview(PageWidget):
             self._finish(SettleDiff(self._request_id), question)
         elif is_key(key, "send"):
             reverts = sum(remark.revert for remark in self._change_requests())
-            question = f"Revert {counted(reverts, 'hunk')} on disk?" if reverts else ""
+            question = f"Revert {pluralize(reverts, 'hunk')} on disk?" if reverts else ""
             self._finish(SettleDiff(self._request_id, self._change_requests()), question)
         elif is_key(key, "commentHunk"):
             self._comment = self._remark.comment
@@ -97,10 +97,10 @@ class DiffReview(PageWidget):
             self._comment += text
 
     @property
-    def _remark(self) -> Remark:
-        return self._remarks.get(self._current, Remark(self._current))
+    def _remark(self) -> HunkDecision:
+        return self._remarks.get(self._current, HunkDecision(self._current))
 
-    def _change_requests(self) -> tuple[Remark, ...]:
+    def _change_requests(self) -> tuple[HunkDecision, ...]:
         return tuple(remark for _, remark in sorted(self._remarks.items()) if remark.revert or remark.comment)
 
     def _finish(self, op: SettleDiff, question: str) -> None:

@@ -10,7 +10,7 @@ from pyte.screens import Char
 from rich.color import ANSI_COLOR_NAMES
 from rich.style import Style
 
-from tianshu_tui.base.terminal_screen import Screen
+from tianshu_tui.base.terminal_screen import XtermScreen
 from tianshu_tui.widgets.lines import Line, clip
 
 
@@ -57,7 +57,7 @@ class Emulator:
         return clip((("".join(cell.data for cell in run), _style(attrs)) for attrs, run in runs), self._screen.columns)
 
 
-class _NewlineScreen(Screen):
+class _NewlineScreen(XtermScreen):
     """Adds a carriage return to each line feed, because a command's PTY has output processing turned off."""
 
     raw = False

@@ -4,7 +4,7 @@ import re
 
 from textual import events
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.styles.palette import CURSOR, DIM, PLAIN
 from tianshu_tui.widgets.lines import Line, Span, split_lines, wrap_line
 
@@ -26,7 +26,7 @@ class LineInput:
         self._hidden = hidden
 
     def write(self, text: str) -> None:
-        text = inert(" ".join(text.splitlines()))
+        text = escape_controls(" ".join(text.splitlines()))
         self.text = self.text[: self._cursor] + text + self.text[self._cursor :]
         self._cursor += len(text)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tianshu_tui.base.fuzzy import Matcher
+from tianshu_tui.base.fuzzy import FuzzyMatcher
 from tianshu_tui.base.text import one_line
 from tianshu_tui.protocol.drafting import Completion
 
@@ -15,7 +15,7 @@ class PromptHistory:
         self._prompts: list[str] = []  # Newest first.
         self._index = -1  # The index -1 stands for the current draft.
         self._edits: dict[int, str] = {}
-        self._search: tuple[Matcher, dict[str, str]] | None = None
+        self._search: tuple[FuzzyMatcher, dict[str, str]] | None = None
 
     def add_older(self, prompts: Sequence[str]) -> None:
         self._prompts, self._search = list(dict.fromkeys([*self._prompts, *reversed(prompts)])), None
@@ -41,7 +41,7 @@ class PromptHistory:
             by_line: dict[str, str] = {}
             for prompt in self._prompts:
                 by_line.setdefault(one_line(prompt[:SEARCHED_CHARACTERS]), prompt)
-            self._search = Matcher(by_line), by_line
+            self._search = FuzzyMatcher(by_line), by_line
         matcher, by_line = self._search
         words = query.lower().split()
         exact = [line for line in by_line if all(word in line.lower() for word in words)][:MAX_RESULTS]

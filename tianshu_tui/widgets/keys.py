@@ -7,7 +7,7 @@ from rich.segment import Segment
 from textual.app import App
 from textual.binding import Binding
 
-from tianshu_tui.presentation.keys import KEYS, Keymap, spelled
+from tianshu_tui.presentation.keys import KEYS, Keymap, key_label
 from tianshu_tui.styles.palette import KEY, PLAIN
 from tianshu_tui.widgets.lines import Line, Span, width_of, wrap
 
@@ -35,7 +35,7 @@ def binding(name: str, action: str, *, priority: bool = False) -> Binding:
 
 def hint(name: str) -> str:
     """Returns the action's first key, as it is shown on screen."""
-    return spelled(keys_of(name)[0])
+    return key_label(keys_of(name)[0])
 
 
 def hint_spans(hints: Hints) -> list[Span]:

@@ -7,7 +7,7 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 
-from tianshu_tui.base.text import inert, one_line
+from tianshu_tui.base.text import escape_controls, one_line
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import DIM, PLAIN
 
@@ -49,7 +49,7 @@ def width_of(line: Line) -> int:
 def split_lines(spans: Iterable[Span]) -> list[Line]:
     lines: list[Line] = [[]]
     for text, style in spans:
-        for number, part in enumerate(inert(text).replace("\t", TAB).split("\n")):
+        for number, part in enumerate(escape_controls(text).replace("\t", TAB).split("\n")):
             if number:
                 lines.append([])
             if part:
@@ -81,7 +81,7 @@ def wrap_line(line: Line, width: int, *, words: bool = True) -> list[Line]:
 
 def wrap_columns(span: Span, width: int) -> list[Line]:
     """Wraps a line of a plain-text table, keeping the last column's text within that column."""
-    text, style = inert(span[0]), span[1]
+    text, style = escape_controls(span[0]), span[1]
     columns = re.fullmatch(r"(.*\S {2,})(\S.*)", text) if cell_len(text) > width else None
     if columns is None:
         return wrap([span], width)
@@ -105,7 +105,7 @@ def shorten(text: str, width: int) -> str:
     """Fits the text on one line by cutting its middle, since both ends of a path or a command matter."""
     if len(text) > 4_000:
         text = text[:2_000] + text[-2_000:]
-    text = one_line(inert(text))
+    text = one_line(escape_controls(text))
     if cell_len(text) <= width:
         return text
     room = max(width - len(glyphs().ellipsis), 0)

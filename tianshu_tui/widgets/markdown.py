@@ -8,7 +8,7 @@ from markdown_it.tree import SyntaxTreeNode as Node
 from rich.segment import Segment
 from rich.style import Style
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BOLD, DIM, HEADING, ITALIC, LINK, PLAIN, STRUCK
 from tianshu_tui.widgets.code import code_block
@@ -23,12 +23,12 @@ _EMPHASIS = {"strong": BOLD, "em": ITALIC, "s": STRUCK}
 
 
 def render_markdown(source: str, width: int) -> list[Line]:
-    return _blocks(Node(_PARSER.parse(inert(source))).children, width)
+    return _blocks(Node(_PARSER.parse(escape_controls(source))).children, width)
 
 
 def render_table_part(source: str, samples: int, with_head: bool, width: int) -> list[Line]:
     """Renders some rows of a long table. The first `samples` rows after the head only set the column widths."""
-    table = Node(_PARSER.parse(inert(source))).children[0]
+    table = Node(_PARSER.parse(escape_controls(source))).children[0]
     if table.type == "table":
         return _table(table, width, samples, with_head)
     lines = source.split("\n")

@@ -2,7 +2,7 @@
 
 import re
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.presentation.prompt_syntax import IMAGE_LABEL
 
 MAX_INLINE_LINES = 10
@@ -23,7 +23,7 @@ class Pastes:
             return text
         if known := next((label for label, pasted in self._texts.items() if pasted == text), None):
             return known
-        size = counted(lines, "line") if lines > 1 else counted(len(text), "character")
+        size = pluralize(lines, "line") if lines > 1 else pluralize(len(text), "character")
         label = f"[Paste {len(self._texts) + 1}: {size}]"
         self._texts[label] = text
         return label

@@ -13,7 +13,7 @@ from textual.strip import Strip
 from textual.widgets import TextArea
 from textual.widgets.text_area import EditResult, Location
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, KEY
 from tianshu_tui.widgets.keys import keys_of
@@ -101,7 +101,7 @@ class PromptBox(TextArea):
             event.stop()
             await self.app.run_action(active.binding.action, active.node)
         # Textual would drop an emoji's joiner and the ideographic space, as not printable.
-        elif (letter := event.character) and not letter.isascii() and inert(letter) == letter:
+        elif (letter := event.character) and not letter.isascii() and escape_controls(letter) == letter:
             self.write(letter)
         else:
             return
@@ -161,4 +161,4 @@ class PromptBox(TextArea):
 
 def _clean(text: str) -> str:
     """Normalizes line ends, which terminals paste as carriage returns, and disarms control characters."""
-    return inert(text.replace("\r\n", "\n").replace("\r", "\n"))
+    return escape_controls(text.replace("\r\n", "\n").replace("\r", "\n"))

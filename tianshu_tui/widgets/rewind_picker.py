@@ -7,7 +7,7 @@ from datetime import datetime
 from textual import events
 from textual.message import Message
 
-from tianshu_tui.base.text import counted, one_line
+from tianshu_tui.base.text import one_line, pluralize
 from tianshu_tui.protocol.events import RewindChoice, RewindOffered, RewindPreviewed
 from tianshu_tui.protocol.ops import BrowseRewind, Prompt
 from tianshu_tui.styles.glyphs import glyphs
@@ -96,7 +96,7 @@ class RewindPicker(Picker[RewindChoice]):
 
 
 def _preview_lines(preview: RewindPreviewed, width: int) -> list[Line]:
-    lines = [clip([(f"{counted(preview.files, 'file') if preview.files else 'No file'} would change.", BOLD)], width)]
+    lines = [clip([(f"{pluralize(preview.files, 'file') if preview.files else 'No file'} would change.", BOLD)], width)]
     for warning in preview.warnings:
         lines += indent(wrap([(warning, WARNING)], width - 2), (f"{glyphs().warning} ", WARNING))
     return [*lines, *diff_lines(list(diff_rows(preview.diff, "")), width)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from textual import events
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.presentation.session_list import SessionSearch, last_used
 from tianshu_tui.protocol.events import SessionsOffered
 from tianshu_tui.protocol.ops import Answer
@@ -57,7 +57,7 @@ class SessionPicker(Picker[SessionSummary]):
     def preview(self, width: int, height: int) -> list[Line]:
         """Shows the end of the conversation or, during a search, the prompts that match."""
         session, words = self.current, self.search_text.casefold().split()
-        facts = f" {glyphs().dot} ".join([session.id, counted(session.turns, "turn"), session.model])
+        facts = f" {glyphs().dot} ".join([session.id, pluralize(session.turns, "turn"), session.model])
         answer = indent(wrap([(session.answer, PLAIN)], width - 2), (f"{glyphs().answer} ", PLAIN))
         answer = answer[: height // 2] if session.answer else []
         matches = [prompt for prompt in session.prompts if any(word in prompt.casefold() for word in words)]

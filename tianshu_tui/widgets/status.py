@@ -7,8 +7,8 @@ from rich.segment import Segment
 from textual.strip import Strip
 
 from tianshu_tui.base.text import percent
-from tianshu_tui.presentation.status_text import tone_of
-from tianshu_tui.protocol.entries import OWN_COMMAND, Reply, ToolResult, TurnEnded, UserMessage
+from tianshu_tui.presentation.status_text import hit_rate_tone
+from tianshu_tui.protocol.entries import USER_COMMAND_TOOL, Reply, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import (
     BecameBusy,
     BecameIdle,
@@ -65,7 +65,7 @@ class ActivityLine(LineWidget):
                 self._action, self._retry = "Thinking", None
             case ToolStarted(_, tool, title):
                 self._action = f"Running {tool}"
-                if tool == OWN_COMMAND and (own := [text for text in self.waiting if text[1:].strip() == title]):
+                if tool == USER_COMMAND_TOOL and (own := [text for text in self.waiting if text[1:].strip() == title]):
                     self.waiting.remove(own[0])
             case Reply() | ToolResult() | TurnEnded():
                 self._action, self._retry = "Working", None
@@ -151,7 +151,7 @@ def _figures(status: StatusChanged, labelled: bool) -> list[Span]:
     full = status.context_tokens / status.context_window if status.context_window else 0
     spans = [("context " if labelled else "ctx ", DIM), (f"{full:.0%}", WARNING if full >= 0.8 else PLAIN)]
     if usage.hit_rate is not None:
-        hit_rate = (percent(usage.hit_rate), TONES[tone_of(usage.hit_rate)])
+        hit_rate = (percent(usage.hit_rate), TONES[hit_rate_tone(usage.hit_rate)])
         spans += [(dot + ("cache " if labelled else "hit "), DIM), hit_rate]
     if status.cost:
         spans += [(dot, DIM), (status.cost, PLAIN)]

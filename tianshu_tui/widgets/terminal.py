@@ -8,7 +8,7 @@ from textual import events
 from textual.message import Message
 from textual.strip import Strip
 
-from tianshu_tui.protocol.entries import OWN_COMMAND, ToolResult, TurnEnded
+from tianshu_tui.protocol.entries import USER_COMMAND_TOOL, ToolResult, TurnEnded
 from tianshu_tui.protocol.events import Event, TerminalPrinted, TerminalWaiting, ToolStarted
 from tianshu_tui.protocol.ops import Op, ResizeTerminal, TypeKeys
 from tianshu_tui.styles.glyphs import glyphs
@@ -24,7 +24,7 @@ from tianshu_tui.widgets.status import ActivityLine
 LINGER_SECONDS = 4.0  # This outlasts the pause between two questions, or after a wrong password.
 TYPING_PAUSE_SECONDS = 1.5
 RESERVED_ROWS = 6
-_COMMAND_TOOLS = ("bash", OWN_COMMAND)
+_COMMAND_TOOLS = ("bash", USER_COMMAND_TOOL)
 
 
 class TerminalPane(LineWidget, can_focus=True):

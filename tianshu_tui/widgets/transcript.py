@@ -10,7 +10,7 @@ from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
 
-from tianshu_tui.base.text import counted, inert
+from tianshu_tui.base.text import escape_controls, pluralize
 from tianshu_tui.styles.palette import ACCENT, PLAIN, SELECTED
 from tianshu_tui.widgets.line_widget import BLANK, WHEEL_LINES, LineWidget
 from tianshu_tui.widgets.selection import CellPosition, LinePosition, MouseSelection, ViewRow
@@ -94,9 +94,9 @@ class TranscriptView(LineWidget):
         self._anchor_at(top)
 
     def copy(self, text: str) -> None:
-        self.app.copy_to_clipboard(inert(text))
+        self.app.copy_to_clipboard(escape_controls(text))
         lines = text.rstrip("\n").count("\n") + 1
-        self.show_note(f"Copied {counted(lines, 'line') if lines > 1 else counted(len(text), 'character')}")
+        self.show_note(f"Copied {pluralize(lines, 'line') if lines > 1 else pluralize(len(text), 'character')}")
 
     def show_note(self, note: str) -> None:
         """Shows a note in the bottom corner for a moment."""

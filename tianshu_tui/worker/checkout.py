@@ -11,7 +11,7 @@ from tianshu_tui.worker.publishing import tip_to_keep
 from tianshu_tui.worker.scripts import SETTINGS_PATH, TaskScripts, scripts_at
 from tianshu_tui.worker.task import OpenTask
 from tianshu_tui.worker.worktree import TaskWorktree, empty_commit
-from tianshu_tui.workspace.git.running import GitError
+from tianshu_tui.workspace.git.commands import GitError
 
 
 async def check_out(task: OpenTask, lease: Lease, cache: CloneCache, *, scripts: bool) -> None:

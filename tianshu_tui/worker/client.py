@@ -10,9 +10,9 @@ import msgspec
 
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.network.client import http_client, httpx
-from tianshu_tui.protocol.workers import Complaint, Enrolment, Heartbeat, Orders, Report
-from tianshu_tui.providers.backoff import Unreachable, until_reached
-from tianshu_tui.remote.account import Refused, decoded
+from tianshu_tui.protocol.workers import Enrolment, EventBatch, Heartbeat, HeartbeatResponse, TaskWarning
+from tianshu_tui.providers.backoff import Unreachable, retry_until_reachable
+from tianshu_tui.remote.account import ServerRefused, decode_response
 from tianshu_tui.worker.connection import TOKEN_ADVICE, WorkerConnection, WorkerRevoked
 
 RESPONSE_SECONDS = 60
@@ -46,22 +46,22 @@ class WorkerClient:
         connection = self._connection
         await self._post("enrol", lambda: Enrolment(connection.name, connection.secret), connection.token)
 
-    async def heartbeat(self, current: Callable[[], Heartbeat]) -> Orders:
+    async def heartbeat(self, current: Callable[[], Heartbeat]) -> HeartbeatResponse:
         response = await self._post("heartbeat", current, self._connection.secret)
-        orders = decoded(Orders, response.content, self._connection.url)
+        orders = decode_response(HeartbeatResponse, response.content, self._connection.url)
         self.heartbeat_at, self.protocol_matches, self._lease_seconds = time.time(), True, orders.lease_seconds
         self.contact.set()
         return orders
 
-    async def report(self, task: str, report: Report) -> None:
+    async def report(self, task: str, report: EventBatch) -> None:
         """Raises `LeaseLost`."""
         await self._post_under_lease(f"tasks/{task}/events", report)
 
     async def repository(self, task: str, lease: int) -> str:
         """Returns the repository's URL, with its login. Raises `LeaseLost`."""
-        return (await self._post_under_lease(f"tasks/{task}/repository", Report(lease, 1))).text
+        return (await self._post_under_lease(f"tasks/{task}/repository", EventBatch(lease, 1))).text
 
-    async def warn(self, task: str, complaint: Complaint) -> None:
+    async def warn(self, task: str, complaint: TaskWarning) -> None:
         """This needs no lease. It is sent only once, since the server could not detect a duplicate."""
         with suppress(httpx.HTTPError):
             body, headers = dumps(complaint), _headers(self._connection.secret)
@@ -70,7 +70,7 @@ class WorkerClient:
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def _post_under_lease(self, path: str, report: Report) -> httpx.Response:
+    async def _post_under_lease(self, path: str, report: EventBatch) -> httpx.Response:
         try:
             return await self._post(path, lambda: report, self._connection.secret, needs_lease=True)
         finally:
@@ -87,21 +87,21 @@ class WorkerClient:
             if response.is_success:
                 return response
             if needs_lease and response.status_code in _LEASE_REFUSALS:
-                log.info("%s", Refused(url, response).why)
+                log.info("%s", ServerRefused(url, response).why)
                 raise LeaseLost
             raise self._record_stall(path, self._retry_reason(path, response))
 
         url, headers = self._connection.url, _headers(bearer)
         timeout = max(RESPONSE_SECONDS, self._lease_seconds) if needs_lease else 10 + self._lease_seconds / 3
         # A server that comes back waits one lease period for its workers, so retries must be more frequent.
-        answer = await until_reached(attempt, longest_wait=min(MAX_BACKOFF_SECONDS, self._lease_seconds / 4))
+        answer = await retry_until_reachable(attempt, longest_wait=min(MAX_BACKOFF_SECONDS, self._lease_seconds / 4))
         if self._stalls.pop(path, None) and not self._stalls:
             log.info("The server answers again.")
         return answer
 
     def _retry_reason(self, path: str, response: httpx.Response) -> str:
         """Returns the reason for a refusal that is worth retrying, and raises for any other."""
-        refusal = Refused(self._connection.url, response)
+        refusal = ServerRefused(self._connection.url, response)
         if response.status_code == 401:
             raise WorkerRevoked(
                 f"The server refuses this worker's token: it is used, revoked or mistyped. {TOKEN_ADVICE}"
@@ -127,4 +127,4 @@ def _headers(bearer: str) -> dict[str, str]:
 
 
 def _encoded(body: object) -> bytes:
-    return msgspec.json.encode(body) if isinstance(body, Report) else dumps(body)
+    return msgspec.json.encode(body) if isinstance(body, EventBatch) else dumps(body)

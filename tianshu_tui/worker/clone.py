@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tianshu_tui.base.text import without_logins
+from tianshu_tui.base.text import redact_logins
 from tianshu_tui.policy.git_launcher import GitResult, bare_without_hooks
 from tianshu_tui.worker.git_login import GitSettings
-from tianshu_tui.workspace.git.running import GitError, as_git_error
+from tianshu_tui.workspace.git.commands import GitError, as_git_error
 
 TIMEOUT_SECONDS = 3600  # The first fetch of a large repository can take this long.
 FULL_DISK_BYTES = 1 << 20
@@ -99,7 +99,7 @@ class Clone:
             if shutil.disk_usage(self.path.parent).free < FULL_DISK_BYTES:
                 advice = _FULL_DISK_ADVICE
                 self._remove_partial_objects()
-        return GitError(f"{what} {advice}".strip() + f"\n{without_logins(result.stderr)[-MAX_STDERR_CHARACTERS:]}")
+        return GitError(f"{what} {advice}".strip() + f"\n{redact_logins(result.stderr)[-MAX_STDERR_CHARACTERS:]}")
 
     async def _run(
         self,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tianshu_tui.config.programs import find_program, trusted_environment
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.worker.programs import attempt, run_program
+from tianshu_tui.worker.programs import run_program, try_program
 
 _SYSTEM_PATHS = ("/usr", "/bin", "/lib", "/lib64", "/nix/store", "/etc/alternatives", "/etc/ld.so.cache", "/etc/passwd")
 _WHOLE_DISK = ("--unshare-user", "--dev-bind", "/", "/")
@@ -44,7 +44,7 @@ def confinement_prefix(writable: Iterable[Path], readable: Iterable[Path]) -> li
 def hide_files_prefix(files: Iterable[Path]) -> list[str]:
     """Hides the files from a program that makes its own sandbox. Returns [] if sandboxes cannot nest. It blocks."""
     bwrap = [_bubblewrap(), *_WHOLE_DISK]
-    if sys.platform != "linux" or attempt(*bwrap, *bwrap, "true") is None:
+    if sys.platform != "linux" or try_program(*bwrap, *bwrap, "true") is None:
         return []
     return [*bwrap, *(word for file in files if file.exists() for word in ("--ro-bind", os.devnull, str(file)))]
 

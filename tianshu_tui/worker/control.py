@@ -87,7 +87,7 @@ def ask_to_exit(home: Path, when: ExitWhen) -> Status | None:
 
 
 @contextmanager
-def only_worker(home: Path) -> Iterator[None]:
+def worker_lock(home: Path) -> Iterator[None]:
     try:
         held = _lock(home).acquire(timeout=_LOCK_SECONDS)
     except Timeout:

@@ -8,10 +8,10 @@ from collections.abc import Coroutine
 from contextlib import suppress
 
 from tianshu_tui import __version__
-from tianshu_tui.base.cancellation import first_of, stop
-from tianshu_tui.config.programs import distrust
+from tianshu_tui.base.cancellation import cancel_and_wait, run_until_first_ends
+from tianshu_tui.config.programs import distrust_folders
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.workers import MAX_TASKS, PROTOCOL, Heartbeat, Holding, Lease, Orders
+from tianshu_tui.protocol.workers import MAX_TASKS, PROTOCOL, Heartbeat, HeartbeatResponse, HeldTask, Lease
 from tianshu_tui.worker import control, leftovers
 from tianshu_tui.worker.client import LeaseLost, WorkerClient
 from tianshu_tui.worker.clone_cache import CloneCache
@@ -56,7 +56,7 @@ class Daemon:
         self._changed = asyncio.Event()
         self._exiting = asyncio.Event()
         self._exits_once_idle = False
-        distrust([worktrees_folder(connection.home)])
+        distrust_folders([worktrees_folder(connection.home)])
 
     def status(self) -> control.Status:
         return control.Status(
@@ -88,7 +88,7 @@ class Daemon:
         try:
             self._reopen_tasks()
             background = self._keep_up_to_date(), self._close_unused(), self._clean_disk()
-            await first_of(self._enrol_and_poll(), *background, self._exiting.wait())
+            await run_until_first_ends(self._enrol_and_poll(), *background, self._exiting.wait())
         finally:
             self._exiting.set()
             await self._shut_down()
@@ -124,12 +124,12 @@ class Daemon:
     async def _enrol_and_poll(self) -> None:
         await asyncio.gather(self._client.enrol(), self._engines.discover(), asyncio.to_thread(_warm_up))
         log.info("%s is taking tasks from %s.", self._connection.name, self._connection.url)
-        await first_of(self._keep_polling(), self._engines.watch(self._on_change))
+        await run_until_first_ends(self._keep_polling(), self._engines.watch(self._on_change))
 
     async def _keep_polling(self) -> None:
         while True:
             self._changed.clear()
-            await first_of(self._poll(), self._changed.wait())
+            await run_until_first_ends(self._poll(), self._changed.wait())
 
     async def _poll(self) -> None:
         before, started_at = self._heartbeat(), time.monotonic()
@@ -155,13 +155,13 @@ class Daemon:
             dialled=tuple(self._dialler.dialled),
         )
 
-    def _holding(self, task: OpenTask) -> Holding:
+    def _holding(self, task: OpenTask) -> HeldTask:
         if task.id not in self._jobs:
-            return Holding(task.id, 0, previews=task.previews)
+            return HeldTask(task.id, 0, previews=task.previews)
         job = self._jobs[task.id][0]
-        return Holding(task.id, job.number, job.ops_seen, task.previews)
+        return HeldTask(task.id, job.number, job.ops_seen, task.previews)
 
-    def _apply_orders(self, orders: Orders) -> None:
+    def _apply_orders(self, orders: HeartbeatResponse) -> None:
         for name in (*orders.lost, *orders.closed):
             if name in self.tasks:
                 self._close(name)
@@ -217,7 +217,7 @@ class Daemon:
         task, (_, running) = self.tasks.pop(name), self._jobs.pop(name, (None, None))
 
         async def close() -> None:
-            await stop(running)
+            await cancel_and_wait(running)
             await task.close()
 
         self._start_closing(name, close())
@@ -264,7 +264,7 @@ class Daemon:
         finishing = [running for name, (_, running) in self._jobs.items() if self.tasks[name].record.ending]
         if finishing and not self._client.stall:
             await asyncio.wait(finishing, timeout=SHUTDOWN_SECONDS)
-        await stop(*(running for _, running in self._jobs.values()))
+        await cancel_and_wait(*(running for _, running in self._jobs.values()))
         self._jobs = {name: job for name, job in self._jobs.items() if self.tasks[name].record.ending}
         await asyncio.gather(self._sign_off(), *(task.suspend() for task in self.tasks.values()), *self._closing)
         await self._client.aclose()

@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from tianshu_tui.protocol.seams import Engine
+from tianshu_tui.protocol.interfaces import Engine
 from tianshu_tui.protocol.tasks import Agent
 from tianshu_tui.protocol.workers import AgentOffer, Lease
-from tianshu_tui.worker.agents.assignment import CliConfig, CliName
-from tianshu_tui.worker.agents.discovery import AgentCli, discover, examine, offers
+from tianshu_tui.worker.agents.cli_config import CliConfig, CliName
+from tianshu_tui.worker.agents.discovery import AgentCli, discover, inspect_cli, offers
 from tianshu_tui.worker.agents.engine import CliEngine
 from tianshu_tui.worker.agents.pool import WarmPool
 from tianshu_tui.worker.connection import WorkerConnection, worker_folder
@@ -50,7 +50,7 @@ class Engines:
             before, to_recheck, self._to_recheck = self.offers, self._to_recheck, set()
             for agent, cli in self._found.items():
                 if cli.problem or agent in to_recheck:
-                    self._found[agent] = await examine(agent, self._tunables)
+                    self._found[agent] = await inspect_cli(agent, self._tunables)
             if self.offers != before:
                 on_change()
 

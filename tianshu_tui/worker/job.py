@@ -8,13 +8,13 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from tianshu_tui.base.cancellation import first_of, raise_if_cancelled, stop
+from tianshu_tui.base.cancellation import cancel_and_wait, raise_if_cancelled, run_until_first_ends
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Event
 from tianshu_tui.protocol.ops import Interrupt, Prompt
 from tianshu_tui.protocol.tasks import TaskEnded
-from tianshu_tui.protocol.workers import Forwarded, Lease, Report
+from tianshu_tui.protocol.workers import EventBatch, ForwardedOp, Lease
 from tianshu_tui.worker.checkout import check_out, set_up
 from tianshu_tui.worker.client import WorkerClient
 from tianshu_tui.worker.clone_cache import CloneCache
@@ -55,7 +55,7 @@ class TaskJob:
         self._lease = lease
         self._event_filter = EventFilter(self.outbox.put)
         self._turn: Turn | None = None
-        self._early_ops: list[Forwarded] = []
+        self._early_ops: list[ForwardedOp] = []
         self._steering_prompts: list[int] = []  # The numbers of the prompts that came during the lease.
         self._stop_reason: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
@@ -64,7 +64,7 @@ class TaskJob:
         """Whether the agent is waiting for the task's owner to answer."""
         return bool(self._turn and self._turn.requests)
 
-    def forward(self, forwarded: Forwarded) -> None:
+    def forward(self, forwarded: ForwardedOp) -> None:
         if forwarded.number <= self.ops_seen:
             return
         self.ops_seen = forwarded.number
@@ -79,7 +79,7 @@ class TaskJob:
 
     async def run(self) -> None:
         """Raises `LeaseLost`."""
-        await first_of(self._produce_result(), self.outbox.deliver(self._send))
+        await run_until_first_ends(self._produce_result(), self.outbox.deliver(self._send))
         record = self._task.record
         result = record.ending or TaskEnded("failed")
         safe = result.commit if result.pushed else record.safe
@@ -101,7 +101,7 @@ class TaskJob:
         finally:
             if self._task.record.is_pushing:
                 await asyncio.wait([publishing], timeout=PUSH_SECONDS)
-            await stop(publishing)
+            await cancel_and_wait(publishing)
             if not publishing.cancelled():
                 publishing.result()
 
@@ -119,7 +119,7 @@ class TaskJob:
     async def _run_agent(self, lease: Lease) -> TaskEnded:
         """The result has a `base` if the agent started, and so may have changed something."""
         try:
-            await first_of(self._run_turn(lease), self._raise_when_stopped())
+            await run_until_first_ends(self._run_turn(lease), self._raise_when_stopped())
             error = self._turn.error if self._turn else ""
         except (TianshuError, OSError) as failure:
             error = _error_message(failure)
@@ -197,11 +197,11 @@ class TaskJob:
         raise TianshuError(await asyncio.shield(self._stop_reason))
 
     async def _confirm_lease(self) -> None:
-        await self._send(Report(self.number, 1))
+        await self._send(EventBatch(self.number, 1))
         with suppress(OSError):
             self._task.save(is_pushing=True)
 
-    async def _send(self, report: Report) -> None:
+    async def _send(self, report: EventBatch) -> None:
         await self._context.client.report(self._task.id, report)
 
 

@@ -9,17 +9,17 @@ from subprocess import PIPE
 import msgspec
 
 from tianshu_tui.base.compact_json import dumps
-from tianshu_tui.base.threads import spawned
+from tianshu_tui.base.threads import spawn_with_cleanup
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.workspace.servers import GRACE_SECONDS, ErrorOutput, end_processes
+from tianshu_tui.workspace.servers import GRACE_SECONDS, StderrTail, end_processes
 from tianshu_tui.workspace.shell import tree
 
 MAX_LINE_MEGABYTES = 32
 
 
 class JsonProcess:
-    def __init__(self, name: str, process: asyncio.subprocess.Process, errors: ErrorOutput) -> None:
+    def __init__(self, name: str, process: asyncio.subprocess.Process, errors: StderrTail) -> None:
         assert process.stdin
         assert process.stdout
         self._name, self._process, self._errors = name, process, errors
@@ -62,7 +62,7 @@ async def start_process(
     name: str, command: Sequence[str], folder: Path, environment: Mapping[str, str]
 ) -> AsyncIterator[JsonProcess]:
     """Starts the process. Leaving the context ends it and all its descendants."""
-    mark, errors = tree.new_mark(), ErrorOutput()
+    mark, errors = tree.new_mark(), StderrTail()
     try:
         with errors.pipe() as stderr:
             spawning = asyncio.create_subprocess_exec(
@@ -75,7 +75,7 @@ async def start_process(
                 start_new_session=True,
                 limit=MAX_LINE_MEGABYTES << 20,
             )
-            process = await spawned(spawning, lambda process: _end(process, mark))
+            process = await spawn_with_cleanup(spawning, lambda process: _end(process, mark))
     except (OSError, ValueError) as error:
         raise TianshuError(f"{name} could not be started: {error}.") from None
     try:

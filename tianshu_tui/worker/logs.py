@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tianshu_tui.base.atomic_write import make_private_folder
 from tianshu_tui.base.masking import Masker
-from tianshu_tui.base.text import inert, without_logins
-from tianshu_tui.extensions.importing.tokens import without_tokens
+from tianshu_tui.base.text import escape_controls, redact_logins
+from tianshu_tui.extensions.importing.tokens import redact_tokens
 from tianshu_tui.worker.connection import worker_folder
 
 FILE_BYTES = 2 << 20
@@ -31,7 +31,7 @@ class _RedactingFormatter(logging.Formatter):
         return _redacted(text if len(text) <= MAX_RECORD_CHARACTERS else f"{text[:half]}…{text[-half:]}")
 
 
-def keep_log(home: Path, secrets: Iterable[str] = ()) -> None:
+def start_logging(home: Path, secrets: Iterable[str] = ()) -> None:
     """Logs to the file and to stderr. Call it again once more secrets are known."""
     handlers: list[logging.Handler] = [logging.StreamHandler()]
     with suppress(OSError):  # On a full disk, a worker can still deliver what it has.
@@ -58,4 +58,4 @@ def log_file(home: Path) -> Path:
 
 
 def _redacted(text: str) -> str:
-    return inert(without_tokens(_OUR_TOKEN.sub("[redacted]", without_logins(text)), lambda: "[redacted]"))
+    return escape_controls(redact_tokens(_OUR_TOKEN.sub("[redacted]", redact_logins(text)), lambda: "[redacted]"))

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Awaitable
 
-from tianshu_tui.base.cancellation import first_of
-from tianshu_tui.base.signals import when_signalled
+from tianshu_tui.base.cancellation import run_until_first_ends
+from tianshu_tui.base.signals import on_exit_signal
 from tianshu_tui.release import installation
 from tianshu_tui.worker import control
 from tianshu_tui.worker.connection import WorkerConnection
@@ -12,16 +12,16 @@ from tianshu_tui.worker.daemon import Daemon
 from tianshu_tui.worker.updates import AutoUpdater
 
 
-async def work(connection: WorkerConnection) -> bool:
+async def run_worker(connection: WorkerConnection) -> bool:
     """Runs until a request or signal stops it. Returns True if it should be restarted in another version.
 
     Raises `Revoked`, or another `TianshuError`.
     """
     installed, signalled = installation.running(), asyncio.Event()
-    when_signalled(signalled.set)
+    on_exit_signal(signalled.set)
     updates = AutoUpdater(installed) if installed and connection.auto_update else None
     while not signalled.is_set():
-        with control.only_worker(connection.home):
+        with control.worker_lock(connection.home):
             daemon = Daemon(connection, updates)
             await _serve(connection, daemon, until=signalled.wait())
         if not (updates and daemon.is_outdated):
@@ -31,9 +31,9 @@ async def work(connection: WorkerConnection) -> bool:
     return False
 
 
-async def stand_trial(connection: WorkerConnection) -> None:
+async def run_trial(connection: WorkerConnection) -> None:
     """Starts as a worker but takes no task, and returns once the server has answered or proved unreachable."""
-    with control.only_worker(connection.home):
+    with control.worker_lock(connection.home):
         daemon = Daemon(connection, None, takes_tasks=False)
         await _serve(connection, daemon, until=daemon.until_contact())
 
@@ -45,4 +45,4 @@ async def _serve(connection: WorkerConnection, daemon: Daemon, until: Awaitable[
         await asyncio.Future()  # `daemon.run` returns once it has shut down.
 
     async with control.serving(connection.home, daemon):
-        await first_of(daemon.run(), exit_when_due())
+        await run_until_first_ends(daemon.run(), exit_when_due())

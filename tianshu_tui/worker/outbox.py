@@ -12,10 +12,10 @@ from pathlib import Path
 
 from msgspec import Raw
 
-from tianshu_tui.base.atomic_write import make_private_folder, private
+from tianshu_tui.base.atomic_write import make_private_folder, private_opener
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.tasks import TaskEnded, TaskEvent
-from tianshu_tui.protocol.workers import Report
+from tianshu_tui.protocol.workers import EventBatch
 
 BATCH_BYTES = 512 * 1024
 BATCH_EVENTS = 200
@@ -63,7 +63,7 @@ class Outbox:
         with suppress(OSError), self._file.open("ab") as file:
             os.fsync(file.fileno())
 
-    async def deliver(self, send: Callable[[Report], Awaitable[None]]) -> None:
+    async def deliver(self, send: Callable[[EventBatch], Awaitable[None]]) -> None:
         """Returns when the server has the result."""
         while self.queued or not self.has_result:
             if not self.queued:
@@ -71,7 +71,7 @@ class Outbox:
                 await self._event_added.wait()
             is_saved = self._sent < self._saved
             lines = self._next_saved() if is_saved else [self._unsaved[0]]
-            await send(Report(self._lease, self._sent + 1, tuple(Raw(line.rstrip()) for line in lines)))
+            await send(EventBatch(self._lease, self._sent + 1, tuple(Raw(line.rstrip()) for line in lines)))
             self._sent += len(lines)
             if is_saved:
                 self._unsent_offset += sum(map(len, lines))
@@ -88,7 +88,7 @@ class Outbox:
 
     def _load(self) -> None:
         make_private_folder(self._file.parent)
-        with open(self._file, "a+b", opener=private) as file:
+        with open(self._file, "a+b", opener=private_opener) as file:
             file.seek(0)
             if file.readline() != self._header:
                 file.truncate(0)

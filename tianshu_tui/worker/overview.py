@@ -45,7 +45,7 @@ class Overview(Value):
     log: str
 
 
-def survey(home: Path, manager: ServiceManager) -> Overview:
+def collect_overview(home: Path, manager: ServiceManager) -> Overview:
     settings, credentials = saved_settings(home), Credentials(home)
     name = token_name(settings.url) if settings else ""
     try:
@@ -65,7 +65,7 @@ def survey(home: Path, manager: ServiceManager) -> Overview:
     )
 
 
-def rows(overview: Overview) -> Iterator[Row]:
+def overview_rows(overview: Overview) -> Iterator[Row]:
     yield from _connection_rows(overview.connection, overview.token_place)
     yield from _service_rows(overview.service)
     if overview.worker:

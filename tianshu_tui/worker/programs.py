@@ -2,7 +2,7 @@
 
 import subprocess
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.config.programs import find_program, trusted_environment
 from tianshu_tui.protocol.errors import TianshuError
 
@@ -23,11 +23,11 @@ def run_program(program: str, *arguments: str, seconds: float = TIMEOUT_SECONDS)
         raise TianshuError(f"`{command}` could not be started: {error.strerror}.") from None
     if done.returncode:
         why = (done.stderr or done.stdout).decode(errors="replace").strip().rstrip(".")
-        raise TianshuError(inert(f"`{command}` failed: {why or f'exit code {done.returncode}'}."))
+        raise TianshuError(escape_controls(f"`{command}` failed: {why or f'exit code {done.returncode}'}."))
     return done.stdout.decode(errors="replace")
 
 
-def attempt(program: str, *arguments: str, seconds: float = TIMEOUT_SECONDS) -> str | None:
+def try_program(program: str, *arguments: str, seconds: float = TIMEOUT_SECONDS) -> str | None:
     """Returns None if the program is missing, fails or times out."""
     try:
         return run_program(program, *arguments, seconds=seconds)

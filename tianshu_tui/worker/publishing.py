@@ -18,7 +18,7 @@ from tianshu_tui.protocol.tasks import MAX_DIFF_BYTES, TaskEnded
 from tianshu_tui.worker.clone import Clone
 from tianshu_tui.worker.remote_clone import REMOTE
 from tianshu_tui.worker.worktree import EMAIL, TaskWorktree, commit_tree
-from tianshu_tui.workspace.git.running import GitError
+from tianshu_tui.workspace.git.commands import GitError
 
 PUSH_ATTEMPTS = 3
 _TRAILER = "Tianshu-Pushed-Onto"

@@ -12,7 +12,7 @@ from tianshu_tui.base.text import without_password
 from tianshu_tui.policy.git_launcher import GitResult
 from tianshu_tui.worker.clone import FETCH, Clone
 from tianshu_tui.worker.git_login import login_attempts, url_without_login
-from tianshu_tui.workspace.git.running import GitError
+from tianshu_tui.workspace.git.commands import GitError
 
 STALE_LOCK_SECONDS = 10
 RETRY_SECONDS = 1

@@ -87,11 +87,11 @@ class RunningScript:
             loop.call_soon_threadsafe(self._status.set_result, -1 if process.status is None else process.status)
             while not self._stopping.is_set():
                 read()
-            tree.end(members := process.members(thorough=True), force=False)
+            tree.terminate(members := process.members(thorough=True), force=False)
             deadline = time.monotonic() + _GRACE_SECONDS
             while any(map(tree.is_alive, members)) and time.monotonic() < deadline:
                 read()
-            tree.end(members, force=True)
+            tree.terminate(members, force=True)
         finally:
             process.close()
             Path(file.name).unlink(missing_ok=True)

@@ -18,9 +18,9 @@ from tianshu_tui.base.atomic_write import write_private
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.previews import Registration
+from tianshu_tui.protocol.previews import PreviewRegistration
 from tianshu_tui.protocol.tasks import Preview, TaskEnded
-from tianshu_tui.protocol.workers import Complaint, Lease
+from tianshu_tui.protocol.workers import Lease, TaskWarning
 from tianshu_tui.worker import leftovers
 from tianshu_tui.worker.client import WorkerClient
 from tianshu_tui.worker.clone import CACHE_FOLDER
@@ -32,7 +32,7 @@ from tianshu_tui.worker.publishing import diff_between
 from tianshu_tui.worker.remote_clone import RemoteClone
 from tianshu_tui.worker.scripts import RunningScript, TaskScripts
 from tianshu_tui.worker.worktree import TaskWorktree, worktrees_folder
-from tianshu_tui.workspace.sandbox.task import OBJECTS_VARIABLE
+from tianshu_tui.workspace.sandbox.worker_task import OBJECTS_VARIABLE
 
 if sys.platform == "win32":
     TaskRelay = Any  # Its module cannot be imported there.
@@ -64,7 +64,7 @@ class TaskRecord(Value, kw_only=True):
     lease: int = 0  # The current lease's number, or 0 once the server has its result.
     title: str = ""
     is_contested: bool = False
-    previews: tuple[Registration, ...] = ()
+    previews: tuple[PreviewRegistration, ...] = ()
     ending: TaskEnded | None = None  # The result, once the agent has finished.
     is_pushing: bool = False  # The result's push has started, and is not known to have ended.
 
@@ -231,4 +231,4 @@ class OpenTask:
 
     async def _warn(self, text: str, if_cancelled: TaskEnded | None = None) -> None:
         log.warning("Task %s: %s", self.id, text)
-        await self._client.warn(self.id, Complaint(text, if_cancelled))
+        await self._client.warn(self.id, TaskWarning(text, if_cancelled))

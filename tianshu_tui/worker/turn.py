@@ -7,7 +7,7 @@ from contextlib import aclosing
 
 from msgspec.structs import replace
 
-from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.cancellation import run_until_first_ends
 from tianshu_tui.protocol.entries import Reply, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import (
@@ -21,8 +21,8 @@ from tianshu_tui.protocol.events import (
     RequestWithdrawn,
     ToolStarted,
 )
+from tianshu_tui.protocol.interfaces import Engine
 from tianshu_tui.protocol.ops import Answer, Approve, Prompt
-from tianshu_tui.protocol.seams import Engine
 from tianshu_tui.protocol.tasks import TaskOp
 from tianshu_tui.worker.tunables import Tunables
 
@@ -51,7 +51,7 @@ class Turn:
 
     async def run(self) -> None:
         try:
-            await first_of(self._relay_events(), self._watchdog())
+            await run_until_first_ends(self._relay_events(), self._watchdog())
         except TianshuError as error:
             self.error = str(error)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.release.installation import Installation, current, lasting_command
+from tianshu_tui.release.installation import Installation, current, stable_command
 from tianshu_tui.remote.account import fetch
 from tianshu_tui.worker.connection import WorkerConnection
 from tianshu_tui.worker.json_process import start_process
@@ -99,9 +99,9 @@ async def _until(is_idle: Callable[[], bool]) -> None:
         await asyncio.sleep(IDLE_CHECK_SECONDS)
 
 
-def start_again(arguments: list[str]) -> NoReturn:
+def restart_process(arguments: list[str]) -> NoReturn:
     """Replaces this process with the current version, for a worker that has no service manager to restart it."""
-    command = [*lasting_command(), *arguments]
+    command = [*stable_command(), *arguments]
     if sys.platform == "win32":  # There, exec would hand the terminal back to the shell.
         sys.exit(subprocess.run(command).returncode)
     os.execv(command[0], command)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from tianshu_tui.base.atomic_write import make_private_folder
 from tianshu_tui.worker.clone import Clone
-from tianshu_tui.worker.programs import attempt
+from tianshu_tui.worker.programs import try_program
 from tianshu_tui.worker.remote_clone import RemoteClone
 from tianshu_tui.worker.task_clone import TaskClone
-from tianshu_tui.workspace.git.running import GitError
+from tianshu_tui.workspace.git.commands import GitError
 
 SYNC_SECONDS = 10
 AUTHOR, EMAIL = "Tianshu", "worker@tianshu.invalid"
@@ -59,7 +59,7 @@ class TaskWorktree:
 
     async def sync(self) -> None:
         """Flushes the whole file system, since any file here may be unwritten. On Windows it does nothing."""
-        await asyncio.to_thread(attempt, "sync", "-f", str(self.path), seconds=SYNC_SECONDS)
+        await asyncio.to_thread(try_program, "sync", "-f", str(self.path), seconds=SYNC_SECONDS)
 
     async def snapshot(self) -> str:
         """Writes the files as a git tree. `git add` would run git in nested repositories, with their own config."""

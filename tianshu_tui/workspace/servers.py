@@ -13,7 +13,7 @@ GRACE_SECONDS = 0.3
 _PAUSE_SECONDS = 0.01
 
 
-class ErrorOutput:
+class StderrTail:
     """Keeps the last bytes of a process's stderr, which would otherwise be drawn over the app."""
 
     def __init__(self) -> None:
@@ -48,9 +48,9 @@ class ErrorOutput:
 
 def end_processes(mark: str) -> None:
     """Stops the processes with this mark, including those that a server left running, such as a browser. It blocks."""
-    if processes := tree.living(tree.related(set(), mark)):
-        tree.end(processes, force=False)
+    if processes := tree.live_processes(tree.related_pids(set(), mark)):
+        tree.terminate(processes, force=False)
         deadline = time.monotonic() + GRACE_SECONDS
         while any(map(tree.is_alive, processes)) and time.monotonic() < deadline:
             time.sleep(_PAUSE_SECONDS)
-        tree.end([*processes, *tree.living(tree.related(set(), mark))], force=True)
+        tree.terminate([*processes, *tree.live_processes(tree.related_pids(set(), mark))], force=True)

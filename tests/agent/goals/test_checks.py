@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tianshu_tui.policy.shell.check_names import may_run_a_check
 from tianshu_tui.policy.shell.checks import checks_in
-from tianshu_tui.policy.shell.runners import may_hold_a_check
 from tianshu_tui.protocol.entries import Check
 from tianshu_tui.protocol.tools import Command
 
@@ -67,7 +67,7 @@ pytest 'unclosed""".splitlines()
 def test_only_a_check_whose_exit_code_is_the_commands_proves_anything(tmp_path, text, expected):
     text = text.replace("\\n", "\n")
     assert set(checks_in(Command(text, tmp_path), tmp_path, ()).values()) == expected
-    assert may_hold_a_check(text) or not expected
+    assert may_run_a_check(text) or not expected
 
 
 def test_one_check_is_known_under_its_spellings_and_by_its_folder(tmp_path):

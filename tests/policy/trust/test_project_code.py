@@ -9,7 +9,7 @@ import pytest
 from tests.support.mcp_servers import write_servers
 from tests.support.model import call, say
 from tests.support.programs import require
-from tianshu_tui.config.scripts import runners_in, scripts_in
+from tianshu_tui.config.scripts import script_digests, task_runners_in
 from tianshu_tui.protocol.modes import Mode
 
 
@@ -137,7 +137,7 @@ def test_a_script_is_found_as_people_name_it_and_data_is_not(project, command, n
     (project / "tools").mkdir()
     for name in ("tools/a.py", "my check", "log"):
         (project / name).touch()
-    assert list(scripts_in([command], project)) == [named]
+    assert list(script_digests([command], project)) == [named]
 
 
 @pytest.mark.parametrize("command", ["./check", "make -s lint"])
@@ -183,4 +183,4 @@ async def test_make_in_the_users_hook_is_asked_about_once_for_a_project(start, m
     ],
 )
 def test_a_program_that_runs_the_projects_code_is_found_where_it_is_run_not_where_it_is_mentioned(command, runners):
-    assert runners_in(command) == runners
+    assert task_runners_in(command) == runners

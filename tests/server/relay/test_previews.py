@@ -26,7 +26,7 @@ from tianshu_tui.config.server import ServerSettings
 from tianshu_tui.server.relay import headers
 from tianshu_tui.server.relay.forwarding import MAX_CONNECTIONS
 from tianshu_tui.server.relay.hosts import preview_domain
-from tianshu_tui.workspace.sandbox.relay import join
+from tianshu_tui.workspace.sandbox.relay import pipe
 
 
 def entrance(visitor, port):
@@ -77,7 +77,7 @@ async def test_both_work_behind_a_tls_proxy_with_a_wildcard_domain(open_task, pa
 
     async def pass_on(reader, writer):
         with closing(writer), suppress(OSError):
-            await join((reader, writer), await asyncio.open_connection("127.0.0.1", port))
+            await pipe((reader, writer), await asyncio.open_connection("127.0.0.1", port))
 
     with closing(await asyncio.start_server(pass_on, "127.0.0.1", outer, ssl=context)):
         url = f"https://tianshu.test:{outer}"

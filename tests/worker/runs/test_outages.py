@@ -18,11 +18,11 @@ from tests.support.model import call, say
 from tests.support.server import free_port
 from tests.support.waiting import soon, until
 from tests.support.worker import TaskOwner, Worker
-from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.cancellation import run_until_first_ends
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.previews import SOCKET_VARIABLE
 from tianshu_tui.worker import daemon, job, main
-from tianshu_tui.worker.choosing import choose
+from tianshu_tui.worker.connection_options import resolve_connection
 from tianshu_tui.workspace.shell.tree import is_alive
 
 
@@ -129,7 +129,9 @@ async def test_an_approval_that_cannot_arrive_holds_up_no_update(owner, origin, 
             worker.tasks[task_id].mark_changed()
             await soon(is_idle)
 
-    worker = daemon.Daemon(choose(tmp_path / "box", {"url": owner.server.url}, owner.worker_token()), DueUpdate())
+    worker = daemon.Daemon(
+        resolve_connection(tmp_path / "box", {"url": owner.server.url}, owner.worker_token()), DueUpdate()
+    )
     await worker.run()
     assert worker.is_outdated
 
@@ -156,7 +158,7 @@ async def test_a_full_worker_closes_its_longest_unused_task_and_never_one_that_r
         owner.does(third, "cancel")
         assert owner.waits(last).answer == "Last." and set(worker.tasks) == {fourth, last}
 
-    await first_of(worker.run(), asyncio.to_thread(story))
+    await run_until_first_ends(worker.run(), asyncio.to_thread(story))
 
 
 @pytest.mark.parametrize("restarts", [False, True])
@@ -180,7 +182,7 @@ def test_a_full_disk_fails_the_task_and_keeps_the_work(owner, origin, model, sta
 
 
 def daemon_of(owner, home, token=None):
-    return daemon.Daemon(choose(home, {"url": owner.server.url}, token or owner.worker_token()), None)
+    return daemon.Daemon(resolve_connection(home, {"url": owner.server.url}, token or owner.worker_token()), None)
 
 
 async def test_a_worker_that_leaves_just_as_its_job_fails_gives_the_task_back(owner, origin, tmp_path, monkeypatch):
@@ -201,7 +203,7 @@ async def test_a_worker_that_leaves_just_as_its_job_fails_gives_the_task_back(ow
 async def test_a_version_that_crashes_over_its_first_orders_fails_its_trial(owner, tmp_path, monkeypatch):
     monkeypatch.delattr(daemon.Daemon, "_apply_orders")
     with pytest.raises(AttributeError, match="_apply_orders"):
-        await main.stand_trial(choose(tmp_path / "box", {"url": owner.server.url}, owner.worker_token()))
+        await main.run_trial(resolve_connection(tmp_path / "box", {"url": owner.server.url}, owner.worker_token()))
 
 
 async def test_a_push_that_hangs_is_stopped_after_a_cancel_and_the_owner_is_told(
@@ -218,7 +220,7 @@ async def test_a_push_that_hangs_is_stopped_after_a_cancel_and_the_owner_is_told
         assert "may have been pushed" in owner.reads(task_id, "announced")[-1]["text"]
         assert not owner.task(task_id).pushed
 
-    await first_of(worker.run(), asyncio.to_thread(story))
+    await run_until_first_ends(worker.run(), asyncio.to_thread(story))
 
 
 async def test_a_finished_task_outlasts_a_crash_of_the_machine(owner, origin, model, tmp_path, home, monkeypatch):
@@ -239,13 +241,13 @@ async def test_a_finished_task_outlasts_a_crash_of_the_machine(owner, origin, mo
     model.will(writes("one.txt"), say("Done."))
     model.otherwise = say("Done again.")
     task_id = owner.adds("Write", origin.url)
-    await first_of(daemon_of(owner, box, token).run(), soon(arrived.exists))
+    await run_until_first_ends(daemon_of(owner, box, token).run(), soon(arrived.exists))
 
     [outbox], [written] = box.glob("worker/tasks/*/outbox.jsonl"), box.glob("worktrees/tasks/*/one.txt")
     os.truncate(outbox, synced.get(outbox.stat().st_ino, 0))
     written.write_text((home / "on-disk").read_text())
     gate.touch()
-    await first_of(daemon_of(owner, box, token).run(), asyncio.to_thread(owner.waits, task_id))
+    await run_until_first_ends(daemon_of(owner, box, token).run(), asyncio.to_thread(owner.waits, task_id))
 
     task = owner.task(task_id)
     assert (task.answer, task.attempts, origin.read(task.branch, "one.txt")) == ("Done.", 1, "text\n")
@@ -254,6 +256,6 @@ async def test_a_finished_task_outlasts_a_crash_of_the_machine(owner, origin, mo
 async def test_a_worker_that_is_out_of_descriptors_does_not_blame_its_disk(owner, origin, tmp_path, monkeypatch):
     monkeypatch.setattr(job, "check_out", Mock(side_effect=OSError(errno.EMFILE, "Too many open files")))
     task_id = owner.adds("Look", origin.url)
-    await first_of(daemon_of(owner, tmp_path / "box").run(), asyncio.to_thread(owner.waits, task_id))
+    await run_until_first_ends(daemon_of(owner, tmp_path / "box").run(), asyncio.to_thread(owner.waits, task_id))
     error = owner.task(task_id).error
     assert "Too many open files" in error and "space" not in error

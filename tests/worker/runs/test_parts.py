@@ -17,9 +17,9 @@ from tests.support.disk import room_for
 from tianshu_tui.protocol.entries import Reply, UserMessage
 from tianshu_tui.protocol.events import ApprovalRequested, BecameIdle, TextStreamed, ToolStarted
 from tianshu_tui.protocol.tasks import TaskEnded
-from tianshu_tui.protocol.workers import Report
-from tianshu_tui.worker.choosing import choose
+from tianshu_tui.protocol.workers import EventBatch
 from tianshu_tui.worker.client import WorkerClient
+from tianshu_tui.worker.connection_options import resolve_connection
 from tianshu_tui.worker.event_filter import EventFilter
 from tianshu_tui.worker.outbox import Outbox
 from tianshu_tui.worker.ports import TaskPorts
@@ -67,8 +67,10 @@ async def test_events_wait_while_a_proxy_has_no_route_to_the_server(tmp_path):
 
     with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
         threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
-        client = WorkerClient(choose(tmp_path, {"url": f"http://127.0.0.1:{proxy.server_port}"}, "tsu_once"))
-        await client.report("0123456789ab", Report(1, 1))
+        client = WorkerClient(
+            resolve_connection(tmp_path, {"url": f"http://127.0.0.1:{proxy.server_port}"}, "tsu_once")
+        )
+        await client.report("0123456789ab", EventBatch(1, 1))
         await client.aclose()
         proxy.shutdown()
     assert not answers and not client.stall

@@ -15,7 +15,7 @@ from tianshu_tui.worker.clone_cache import CloneCache
 from tianshu_tui.worker.publishing import CommitDetails, current_diff, publish
 from tianshu_tui.worker.remote_clone import RemoteClone
 from tianshu_tui.worker.worktree import TaskWorktree, empty_commit
-from tianshu_tui.workspace.git.running import GitError
+from tianshu_tui.workspace.git.commands import GitError
 
 BRANCH = "tianshu/abc"
 

@@ -13,8 +13,8 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.server.schema import tokens
 from tianshu_tui.worker import control
-from tianshu_tui.worker.choosing import choose, choose_from_json, try_enrolling
 from tianshu_tui.worker.connection import WorkerRevoked, connection_file, saved_connection
+from tianshu_tui.worker.connection_options import connection_from_json, resolve_connection, try_enrolling
 
 URL = "https://tianshu.example"
 
@@ -35,24 +35,24 @@ def in_the_foreground(*flags, **variables):
 
 
 def test_a_flag_beats_the_environment_which_beats_what_was_saved(own, monkeypatch):
-    choose(own, {"url": URL, "name": "box", "max_workers": 2, "scripts": False}, "one").save()
+    resolve_connection(own, {"url": URL, "name": "box", "max_workers": 2, "scripts": False}, "one").save()
     monkeypatch.setenv("TIANSHU_MAX_WORKERS", "5")
-    again = choose(own, {"scripts": None, "direct": True}, None)
+    again = resolve_connection(own, {"scripts": None, "direct": True}, None)
     assert (again.name, again.max_workers, again.scripts, again.direct, again.token) == ("box", 5, False, True, "one")
-    assert choose(own, {"max_workers": 7}, None).max_workers == 7
+    assert resolve_connection(own, {"max_workers": 7}, None).max_workers == 7
 
 
 def test_a_token_is_never_sent_to_another_server(own, monkeypatch):
-    choose(own, {"url": URL}, "one").save()
+    resolve_connection(own, {"url": URL}, "one").save()
     monkeypatch.setenv("TIANSHU_URL", "https://other.example")
     with pytest.raises(TianshuError, match=r"no token for https://other\.example"):
-        choose(own, {}, None)
-    assert choose(own, {"url": URL}, None).token == "one"
+        resolve_connection(own, {}, None)
+    assert resolve_connection(own, {"url": URL}, None).token == "one"
 
 
 def test_tasks_do_not_inherit_the_token(own, monkeypatch):
     monkeypatch.setenv("TIANSHU_WORKER_TOKEN", "one\r\n")
-    assert choose(own, {"url": URL}, None).token == "one"
+    assert resolve_connection(own, {"url": URL}, None).token == "one"
     assert "TIANSHU_WORKER_TOKEN" not in os.environ
 
 
@@ -60,7 +60,7 @@ def test_tasks_do_not_inherit_the_token(own, monkeypatch):
 def test_json_is_read_as_any_shell_writes_it(own, encoding):
     supplied = {"url": URL, "token": "one", "directTransport": True, "loopbackTransport": False}
     supplied |= {"autoUpdate": False, "projectScripts": False}
-    got = choose_from_json(own, {"name": "box"}, json.dumps(supplied).encode(encoding))
+    got = connection_from_json(own, {"name": "box"}, json.dumps(supplied).encode(encoding))
     assert (got.direct, got.loopback, got.auto_update, got.scripts) == (True, False, False, False)
 
 
@@ -90,8 +90,8 @@ def test_a_used_token_is_reported_at_once_and_replaces_nothing(own, worker, owne
 
 
 async def test_a_worker_still_starts_after_its_token_would_have_expired(own, running_server, url, new_token):
-    connection = choose(own, {"url": url}, new_token())
-    unused = choose(own, {"url": url}, new_token())
+    connection = resolve_connection(own, {"url": url}, new_token())
+    unused = resolve_connection(own, {"url": url}, new_token())
     await try_enrolling(connection)
     expiring = update(tokens).where(tokens.c.kind == "enrolment", tokens.c.expires_at.is_not(None))
     running_server.database.transact(lambda db: db.execute(expiring.values(expires_at=1)))
@@ -139,6 +139,6 @@ def test_a_worker_in_a_terminal_is_left_alone(own, worker, url, new_token):
 
 
 def test_a_worker_without_a_limit_of_its_own_names_the_real_one(own, tianshu):
-    choose(own, {"url": URL}, "one").save()
+    resolve_connection(own, {"url": URL}, "one").save()
     for words in (["status"], ["run", "--help"]):
         assert "up to 100" in " ".join(tianshu("worker", *words).stdout.split())

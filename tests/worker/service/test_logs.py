@@ -7,7 +7,7 @@ CHATTER = """
 import logging, pathlib, sys
 from tianshu_tui.worker import logs
 logs.FILE_BYTES = int(sys.argv[2])
-logs.keep_log(pathlib.Path(sys.argv[1]), ["correct-horse"])
+logs.start_logging(pathlib.Path(sys.argv[1]), ["correct-horse"])
 for number in range(3000):
     logging.getLogger("tianshu_tui.worker").info("line %d correct-horse", number)
 """

@@ -10,10 +10,10 @@ import pytest
 from tests.support.programs import git, require
 from tests.support.waiting import until
 from tianshu_tui.config.credentials import Credentials
-from tianshu_tui.release.installation import lasting_command
+from tianshu_tui.release.installation import stable_command
 from tianshu_tui.worker import control
-from tianshu_tui.worker.choosing import choose
 from tianshu_tui.worker.connection import saved_connection, token_name
+from tianshu_tui.worker.connection_options import resolve_connection
 from tianshu_tui.worker.service.launchd import Launchd
 from tianshu_tui.worker.service.lifecycle import Service
 from tianshu_tui.worker.service.systemd import Systemd
@@ -104,8 +104,8 @@ def test_the_service_needs_no_keyring(own, worker, url, new_token, owner, tmp_pa
 
 @pytest.mark.parametrize("kind", [Launchd, TaskScheduler])
 def test_the_other_managers_are_driven_through_the_same_life(kind, home, url, new_token):
-    choose(own := home / "a <&> b", {"url": url}, new_token()).save()
-    service = Service(own, manager := kind(own, lasting_command()))
+    resolve_connection(own := home / "a <&> b", {"url": url}, new_token()).save()
+    service = Service(own, manager := kind(own, stable_command()))
     assert "log out" not in service.install(force=False)
     first = control.status(own).pid
     service.stop(force=False)

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from tests.support.model import call, say
-from tianshu_tui.base.threads import unstoppable
+from tianshu_tui.base.threads import run_unstoppable
 from tianshu_tui.protocol.entries import FileWritten
 from tianshu_tui.protocol.events import ApprovalRequested
 from tianshu_tui.protocol.modes import Mode
@@ -217,7 +217,7 @@ async def test_a_write_that_has_begun_is_finished_and_reported_despite_cancellat
 
     async def turn():
         with pytest.raises(Interrupted) as interrupted:
-            await unstoppable(write, Interrupted)
+            await run_unstoppable(write, Interrupted)
         return interrupted.value.output.text
 
     task = asyncio.create_task(turn())

@@ -12,7 +12,7 @@ from tianshu_tui.workspace.files.diffs import differences, hunks
 from tianshu_tui.workspace.files.patch_format import parse_patch
 from tianshu_tui.workspace.files.patching import place_hunks
 from tianshu_tui.workspace.files.text import Replacement, Text, decode
-from tianshu_tui.workspace.search.ignoring import Scope
+from tianshu_tui.workspace.search.ignoring import SearchScope
 from tianshu_tui.workspace.search.ripgrep import Ripgrep
 from tianshu_tui.workspace.search.scanner import Scanner
 
@@ -146,7 +146,7 @@ def test_both_searchers_see_the_files_that_git_sees(project, lay_out, names, ign
         listed = git(top, f"--git-dir={project}/.git", "--work-tree=.", "ls-files", "-zo", "--exclude-standard")
         visible = [name for name in listed.split("\0")[:-1] if not name_filter or name.endswith((".py", ".log"))]
         for folder in [top, *(top / name for name in names)][:3]:
-            scope = Scope.of(folder if folder == top else folder.parent, top)
+            scope = SearchScope.of(folder if folder == top else folder.parent, top)
             found = sorted(Scanner(never_stop).files(scope, name_filter))
             assert found == sorted(Ripgrep(never_stop).files(scope, name_filter))
             if scope.top == top:
@@ -174,7 +174,7 @@ patterns = st.builds(
 def test_both_searchers_find_the_same_lines(project, lay_out, contents, pattern):
     require("rg")
     lay_out({**{f"f{number}": content for number, content in enumerate(contents)}, "binary": b"ab\nB 1\0"})
-    scope = Scope.of(project, project)
+    scope = SearchScope.of(project, project)
     scanner, ripgrep = Scanner(never_stop), Ripgrep(never_stop)
     counts = scanner.count(scope, None, pattern)
     assert counts == ripgrep.count(scope, None, pattern)

@@ -3,8 +3,8 @@ import pytest
 from tests.support.model import call, say
 from tests.support.programs import git
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.workspace.git.comparing import Span, compare
-from tianshu_tui.workspace.git.sparing import narrowed
+from tianshu_tui.workspace.git.comparing import DiffRange, compare
+from tianshu_tui.workspace.git.exclude_secrets import exclude_secrets
 
 MARKER = "marker-4f1e"
 
@@ -171,8 +171,8 @@ async def test_working_out_a_diff_starts_no_program_that_the_repository_names(co
     git(project, "config", "filter.mine.clean", "touch ran; cat")
     git(project, "config", "filter.mine.required", "true")
     (project / "a.py").write_text("2\n")
-    found = await compare(project, Span(), lambda path: True)
-    await narrowed(["diff"], project, lambda path: True)
+    found = await compare(project, DiffRange(), lambda path: True)
+    await exclude_secrets(["diff"], project, lambda path: True)
 
     assert [file.label for file in found] == ["a.py"] and not (project / "ran").exists()
 

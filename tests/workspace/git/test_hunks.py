@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from tests.support.model import call, say
 from tests.support.programs import git
 from tianshu_tui.protocol.events import DiffOffered
-from tianshu_tui.protocol.hunks import Remark
+from tianshu_tui.protocol.hunks import HunkDecision
 from tianshu_tui.protocol.ops import SettleDiff
 from tianshu_tui.workspace.files.comparison import Comparison
 
@@ -29,7 +29,7 @@ async def test_one_hunk_is_reverted_the_other_kept_and_the_model_is_told(commit,
     model.will(say("Noted."))
     user = start(full_screen=True)
 
-    await settle(user, await offer(user), Remark(1, revert=True))
+    await settle(user, await offer(user), HunkDecision(1, revert=True))
     assert (project / "a.txt").read_text() == LINES.replace("line 3\n", "three\n")
     assert (project / ".git/index").read_bytes() == index and not model.requests
 
@@ -44,7 +44,7 @@ async def test_undo_brings_back_a_reverted_edit_of_the_users_own(commit, project
     (project / "mine.txt").write_text("mine")
     user = start(full_screen=True)
 
-    await settle(user, await offer(user), Remark(0, revert=True), Remark(2, revert=True))
+    await settle(user, await offer(user), HunkDecision(0, revert=True), HunkDecision(2, revert=True))
     assert not (project / "mine.txt").exists()
     await user.asks("/undo")
 
@@ -57,7 +57,7 @@ async def test_comments_go_to_the_model_with_their_hunks(commit, project, model,
     model.will(say("Will do."))
     user = start(full_screen=True)
 
-    await settle(user, await offer(user), Remark(0, comment="Use digits"))
+    await settle(user, await offer(user), HunkDecision(0, comment="Use digits"))
 
     assert model.requests[0].user_texts[-1].endswith("a.txt:1\n-line 3\n+three\nComment: Use digits")
     assert (project / "a.txt").read_text() == EDITED
@@ -71,7 +71,7 @@ async def test_a_file_that_changed_since_it_was_shown_stays(commit, project, mod
 
     offered = await offer(user)
     (project / "a.txt").write_text(f"{EDITED}mine\n")
-    await settle(user, offered, *(Remark(number, revert=True) for number in range(4)))
+    await settle(user, offered, *(HunkDecision(number, revert=True) for number in range(4)))
 
     assert (project / "a.txt").read_text() == f"{EDITED}mine\n" and (project / "b.txt").read_text() == LINES
     assert "a.txt has changed since it was shown" in user.announcements
@@ -91,7 +91,7 @@ async def test_reverting_everything_restores_every_byte(commit, project, model, 
     user = start(full_screen=True)
 
     offered = await offer(user)
-    await settle(user, offered, *(Remark(number, revert=True) for number in range(len(offered.hunks))))
+    await settle(user, offered, *(HunkDecision(number, revert=True) for number in range(len(offered.hunks))))
 
     assert git(project, "diff", "HEAD") == git(project, "ls-files", "--others") == ""
     assert (project / "dos.txt").read_bytes() == LINES.replace("\n", "\r\n").encode()
@@ -106,7 +106,7 @@ async def test_what_is_not_shown_cannot_be_reverted(commit, project, model, star
     user = start(full_screen=True)
 
     offered = await offer(user)
-    await settle(user, offered, *(Remark(number, revert=True) for number in range(-1, 5)))
+    await settle(user, offered, *(HunkDecision(number, revert=True) for number in range(-1, 5)))
 
     assert [hunk.text for hunk in offered.hunks] == ["", "", ""]
     assert {(project / name).read_text() for name in (".env", "big.dat", "link")} == {"changed\n"}
@@ -140,7 +140,7 @@ async def test_a_turns_changes_are_reverted_outside_a_repository(tmp_path, model
     user = start(folder=folder, full_screen=True)
     await user.asks("Go")
 
-    await settle(user, await offer(user, ""), Remark(0, revert=True), Remark(1, revert=True))
+    await settle(user, await offer(user, ""), HunkDecision(0, revert=True), HunkDecision(1, revert=True))
     await user.asks("/diff")
 
     assert [(file.name, file.stat().st_mode & 0o100) for file in folder.glob("[!.]*")] == [("run.sh", 0o100)]

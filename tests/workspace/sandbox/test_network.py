@@ -12,7 +12,7 @@ from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.events import QuestionAsked, RequestWithdrawn
 from tianshu_tui.protocol.ops import Interrupt
 from tianshu_tui.workspace.sandbox.registries import Registries
-from tianshu_tui.workspace.sandbox.relay import Relays, bound, join, stop_listening
+from tianshu_tui.workspace.sandbox.relay import Relays, bound, pipe, stop_listening
 
 
 @pytest.fixture(autouse=True)
@@ -181,7 +181,7 @@ async def test_the_users_socks_proxy_carries_what_is_allowed(open_work, serve, m
             writer.write(b"\x01\x00")
         heard.append((await reader.read(300))[5:-2])
         writer.write(b"\x05\x00\x00\x01" + bytes(6))
-        await join((reader, writer), await asyncio.open_connection("127.0.0.1", server.port))
+        await pipe((reader, writer), await asyncio.open_connection("127.0.0.1", server.port))
         writer.close()
 
     async with await asyncio.start_server(socks, "127.0.0.1", 0) as upstream:

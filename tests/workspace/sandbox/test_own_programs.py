@@ -8,9 +8,9 @@ import pytest
 from tests.support.model import call, say
 from tests.support.programs import git
 from tests.support.waiting import until
-from tianshu_tui.config.programs import distrust, find_program, trusted_environment
+from tianshu_tui.config.programs import distrust_folders, find_program, trusted_environment
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.providers.loopback import open_browser
+from tianshu_tui.providers.oauth_callback import open_browser
 from tianshu_tui.workspace.files.pasted_images import from_clipboard
 from tianshu_tui.workspace.git.status import short_status
 
@@ -49,7 +49,7 @@ def test_a_link_does_not_make_a_program_trusted(project, home, monkeypatch, way)
     else:
         (folder := project / "tools").symlink_to(plant(home / "other/git", home / "ran").parent)
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
-    distrust([project])
+    distrust_folders([project])
 
     assert find_program("git") == real
     assert str(project) not in trusted_environment()["PATH"]
@@ -58,7 +58,7 @@ def test_a_link_does_not_make_a_program_trusted(project, home, monkeypatch, way)
 def test_starting_in_the_home_folder_keeps_the_users_own_programs(home, monkeypatch):
     own = plant(home / ".local/bin/rg", home / "ran")
     monkeypatch.setenv("PATH", str(own.parent))
-    distrust([home])
+    distrust_folders([home])
 
     assert find_program("rg") == str(own)
 
@@ -94,7 +94,7 @@ async def test_judging_a_diff_starts_no_filter_of_a_repository(nested, work, hom
 def test_pasting_an_image_runs_no_clipboard_program_of_the_project(project, home, monkeypatch):
     planted = plant(project / ".venv/bin/xclip", home / "ran")
     monkeypatch.setenv("PATH", f"{planted.parent}:{os.environ['PATH']}")
-    distrust([project])
+    distrust_folders([project])
 
     with pytest.raises(ToolError, match="may have been written by a command"):
         from_clipboard(home, lambda path: True)
@@ -109,7 +109,7 @@ def test_the_browser_is_not_one_of_the_projects(project, home, monkeypatch):
     monkeypatch.setenv("PATH", f"{project}/.venv/bin:{home}/bin")
     monkeypatch.setenv("BROWSER", "browse")
     monkeypatch.setenv("DISPLAY", "none")
-    distrust([project])
+    distrust_folders([project])
 
     open_browser("http://127.0.0.1:1/")
 

@@ -11,11 +11,11 @@ from tianshu_tui.agent.goals.evidence import PROSE, Evidence
 from tianshu_tui.agent.observers import FinishedCall
 from tianshu_tui.base.text import one_line
 from tianshu_tui.base.values import Value
-from tianshu_tui.policy.shell.runners import RUNS_NO_TESTS, TEST_FILE, may_hold_a_check
+from tianshu_tui.policy.shell.check_names import RUNS_NO_TESTS, TEST_FILE, may_run_a_check
 from tianshu_tui.protocol.entries import Check, CheckRan, PermissionDecided
 from tianshu_tui.protocol.tools import Command, Output
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
-from tianshu_tui.rewind.checkpoints.versions import from_log
+from tianshu_tui.rewind.checkpoints.versions import unescape_path
 from tianshu_tui.workspace.shell import Shell
 from tianshu_tui.workspace.testing import failures_in, leaves_untested, ran_no_test
 
@@ -62,7 +62,7 @@ class CheckRecorder:
         return [CheckRan(_title(decision.title), tuple(checks), "blocked", "was not allowed to run")] if checks else []
 
     async def _checks_in(self, command: Command) -> dict[Check, bool]:
-        if not (may_hold_a_check(command.text) or any(named in command.text for named in self._named)):
+        if not (may_run_a_check(command.text) or any(named in command.text for named in self._named)):
             return {}
 
         def read() -> dict[Check, bool]:
@@ -86,7 +86,7 @@ class CheckRecorder:
         ]
         folders = sorted({os.path.dirname(path) for path in files if not PROSE.fullmatch(path)})
         return await asyncio.to_thread(
-            lambda: tuple(each for each in folders if leaves_untested(tests, Path(from_log(each)), self._project))
+            lambda: tuple(each for each in folders if leaves_untested(tests, Path(unescape_path(each)), self._project))
         )
 
     def _with_result(self, started: _StartedCheck, output: Output) -> Output:

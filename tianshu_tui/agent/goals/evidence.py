@@ -5,8 +5,8 @@ import re
 from itertools import chain
 from typing import NamedTuple
 
-from tianshu_tui.base.text import counted
-from tianshu_tui.policy.shell.runners import INTERPRETER, SCRIPT, TEST_FILE
+from tianshu_tui.base.text import pluralize
+from tianshu_tui.policy.shell.check_names import CHECK_SCRIPT, INTERPRETER, TEST_FILE
 from tianshu_tui.protocol.entries import (
     Check,
     CheckRan,
@@ -59,7 +59,7 @@ class CheckEvidence(NamedTuple):
         run = self.run
         new = [name for name in run.failures if name not in self.old]
         names = ", ".join(new[:_NAMED_FAILURES]) + (" and more" if len(new) > _NAMED_FAILURES else "")
-        old = f"{counted(len(self.old), 'failure')} from before the changes" if self.old else ""
+        old = f"{pluralize(len(self.old), 'failure')} from before the changes" if self.old else ""
         return "; ".join(filter(None, [f"`{run.title}` {run.detail}", names, old]))
 
 
@@ -175,7 +175,7 @@ class Evidence:
         known = self.files.pop(change.path, None)
         original, first_at = (known.original, known.first_at) if known else (change.before, self._now)
         name = os.path.basename(change.path)
-        is_check = name in self._programs or (SCRIPT.fullmatch(name) and not TEST_FILE.fullmatch(name))
+        is_check = name in self._programs or (CHECK_SCRIPT.fullmatch(name) and not TEST_FILE.fullmatch(name))
         if change.path.endswith(_NAMES_THE_CHECKS) or (original and (is_check or name in _SHAPES_THE_CHECKS)):
             self._check_files.add(change.path)
         # A check that passed with the file changed says nothing about the file as it was.

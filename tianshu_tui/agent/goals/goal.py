@@ -9,7 +9,7 @@ from tianshu_tui.agent.goals.delivery import DeliveryGate
 from tianshu_tui.agent.goals.evidence import Evidence
 from tianshu_tui.agent.journal import Journal
 from tianshu_tui.agent.stopping import TurnStopped
-from tianshu_tui.base.text import counted, one_line
+from tianshu_tui.base.text import one_line, pluralize
 from tianshu_tui.config.settings import GoalSettings
 from tianshu_tui.protocol.entries import Entry, GoalChanged, GoalState, Notice, Reply, Spent, Todo, TodoList
 from tianshu_tui.providers.models import money
@@ -104,7 +104,7 @@ class GoalTracker:
             return
         self._working_since = self._working_since or time.monotonic()
         for reached, limit, setting in (
-            (progress.steps >= limits.max_steps, counted(limits.max_steps, "step"), "maxSteps or --max-turns"),
+            (progress.steps >= limits.max_steps, pluralize(limits.max_steps, "step"), "maxSteps or --max-turns"),
             (self._seconds >= limits.max_minutes * 60, f"{limits.max_minutes:g} minutes", "maxMinutes"),
             (progress.cost_usd >= limits.max_usd, money(limits.max_usd), "maxUsd"),
         ):

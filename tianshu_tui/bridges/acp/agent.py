@@ -12,8 +12,8 @@ from acp import RequestError, schema
 from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
 
 from tianshu_tui import __version__
-from tianshu_tui.base.cancellation import first_of
-from tianshu_tui.base.signals import when_signalled
+from tianshu_tui.base.cancellation import run_until_first_ends
+from tianshu_tui.base.signals import on_exit_signal
 from tianshu_tui.bridges.acp.prompts import Block
 from tianshu_tui.bridges.acp.session import EditorSession, request_error
 from tianshu_tui.engine.options import Options
@@ -101,9 +101,9 @@ async def serve(remote: bool | None) -> None:
         with open(os.devnull) as devnull:
             os.dup2(devnull.fileno(), sys.stdin.fileno())
     agent, signalled = AcpAgent(remote), asyncio.Event()
-    when_signalled(signalled.set)
+    on_exit_signal(signalled.set)
     try:
         # The package answers "method not found" for the optional methods that we lack.
-        await first_of(acp.run_agent(cast(acp.Agent, agent), writer, reader), signalled.wait())
+        await run_until_first_ends(acp.run_agent(cast(acp.Agent, agent), writer, reader), signalled.wait())
     finally:
         await agent.aclose()

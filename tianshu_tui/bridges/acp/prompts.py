@@ -10,7 +10,7 @@ from urllib.request import url2pathname
 
 from acp import schema
 
-from tianshu_tui.presentation.prompt_syntax import image_label, is_own_command
+from tianshu_tui.presentation.prompt_syntax import image_label, is_user_command
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.ops import Prompt
 
@@ -29,7 +29,7 @@ def build_prompt(blocks: Sequence[Block], artifacts: Path) -> Prompt:
     for block in blocks:
         if isinstance(block, schema.TextContentBlock):
             typed += block.text
-        elif is_own_command(typed):
+        elif is_user_command(typed):
             raise ToolError("A !command takes no attachments. Send it by itself.")
         elif reference := _reference(block, artifacts):
             typed += f" {reference} "

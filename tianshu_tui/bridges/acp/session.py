@@ -31,7 +31,7 @@ from tianshu_tui.protocol.events import (
     StatusChanged,
 )
 from tianshu_tui.protocol.ops import Answer, Interrupt, Quit
-from tianshu_tui.session.store import artifacts_of
+from tianshu_tui.session.store import artifacts_folder
 
 # An editor drops updates that arrive before the session's id, and the library does not say when it has sent the id.
 _FIRST_UPDATE_DELAY_SECONDS = 0.05
@@ -104,7 +104,7 @@ class EditorSession:
         async with self._turn_lock:
             try:
                 prompt = await asyncio.to_thread(
-                    build_prompt, blocks, artifacts_of(self._paths.sessions, self._stored_id)
+                    build_prompt, blocks, artifacts_folder(self._paths.sessions, self._stored_id)
                 )
             except ToolError as error:
                 raise request_error(str(error)) from None

@@ -9,7 +9,7 @@ from typing import Any
 
 from acp import schema
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.protocol.entries import Json, ToolCall, ToolResult
 from tianshu_tui.protocol.events import ApprovalRequested
 
@@ -25,7 +25,7 @@ _HUNK = re.compile(r"@@ -\d+,(\d+) \+(\d+),(\d+) @@")
 
 
 def title_fields(tool: str, title: str) -> Json:
-    return {"title": inert(f"{tool} {title}".strip()), "kind": _KINDS.get(tool, "other")}
+    return {"title": escape_controls(f"{tool} {title}".strip()), "kind": _KINDS.get(tool, "other")}
 
 
 def pending_fields(call: ToolCall, folder: Path) -> Json:

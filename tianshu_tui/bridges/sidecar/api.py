@@ -69,7 +69,7 @@ class SidecarSession:
             self.feed.add(EngineClosed(error=crash_message(error)))
 
 
-class Api:
+class SidecarApi:
     def __init__(self, remote: bool | None) -> None:
         self._remote = remote
         self._open: dict[str, SidecarSession] = {}

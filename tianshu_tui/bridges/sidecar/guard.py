@@ -14,7 +14,7 @@ def error_response(status: int, reason: str) -> Response:
     return JSONResponse({"error": reason}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
 
 
-def guards(port: int, token: str, origins: Sequence[str]) -> list[Middleware]:
+def guard_middleware(port: int, token: str, origins: Sequence[str]) -> list[Middleware]:
     def check_origin(headers: Headers) -> Response | None:
         if headers.get("host") not in (f"127.0.0.1:{port}", f"localhost:{port}"):
             return error_response(403, f"The Host must be 127.0.0.1:{port}.")

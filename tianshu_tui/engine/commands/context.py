@@ -2,9 +2,9 @@
 
 from tianshu_tui.engine.commands.command import SlashCommand, fixed_choices, table
 from tianshu_tui.engine.state import EngineState
-from tianshu_tui.prompt.compaction import SUMMARY_TOPIC, key_of
-from tianshu_tui.prompt.tokens import estimate
-from tianshu_tui.prompt.window import WindowMap, describe
+from tianshu_tui.prompt.compaction import SUMMARY_TOPIC, message_key
+from tianshu_tui.prompt.context_usage import ContextUsage, describe_message
+from tianshu_tui.prompt.tokens import estimate_tokens
 from tianshu_tui.protocol.entries import Pinned
 from tianshu_tui.protocol.errors import TianshuError
 
@@ -30,13 +30,17 @@ def _report(engine: EngineState) -> str:
     conversation, window = session.conversation, engine.model.context_window
     if conversation.prefix is None:
         return f"Nothing has been sent yet. The window holds {window:,} tokens."
-    parts, used = WindowMap(), conversation.tokens
+    parts, used = ContextUsage(), conversation.tokens
     parts.catch_up(conversation)
     by_kind = [(kind, tokens, f"{tokens / used:.0%}") for kind, tokens in sorted(parts.kinds, key=lambda row: -row[1])]
     items = dict(enumerate(conversation.messages, 1))
-    pinned = [number for number, message in items.items() if key_of(message) in session.compactor.pinned.pins]
+    pinned = [number for number, message in items.items() if message_key(message) in session.compactor.pinned.pins]
     largest = [
-        (number, parts.tokens_of(items[number]), f"{'(pinned) ' if number in pinned else ''}{describe(items[number])}")
+        (
+            number,
+            parts.tokens_of(items[number]),
+            f"{'(pinned) ' if number in pinned else ''}{describe_message(items[number])}",
+        )
         for number in dict.fromkeys([*parts.largest, *pinned])
     ]
     return "\n\n".join(
@@ -55,11 +59,11 @@ def _pin(engine: EngineState, number: int, pinned: bool) -> None:
     if not 1 <= number <= len(messages):
         raise TianshuError(f"There is no item {number}. /context lists the largest with their numbers.")
     message, pins = messages[number - 1], session.compactor.pinned.pins
-    total = sum(estimate(other) for other in messages if other is message or key_of(other) in pins)
+    total = sum(estimate_tokens(other) for other in messages if other is message or message_key(other) in pins)
     if pinned and total > (limit := session.compactor.threshold // 4):
         raise TianshuError(f"Pins may total {limit:,} tokens with this model, and these would be {total:,}.")
-    session.journal.record(Pinned(key_of(message), pinned))
-    engine.say(f"{'Pinned' if pinned else 'Unpinned'}: {describe(message)}")
+    session.journal.record(Pinned(message_key(message), pinned))
+    engine.say(f"{'Pinned' if pinned else 'Unpinned'}: {describe_message(message)}")
 
 
 async def _compact(engine: EngineState, focus: str) -> None:

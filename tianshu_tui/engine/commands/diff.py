@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.config.paths import is_repository
 from tianshu_tui.engine.commands.command import SlashCommand, fixed_choices
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.policy.boundary import below
-from tianshu_tui.prompt.diff_comments import comments_on, place_of, quoted
+from tianshu_tui.prompt.diff_comments import comments_prompt, hunk_location, quote_hunk
 from tianshu_tui.protocol.entries import FileWritten, Notice
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.events import Announced
@@ -27,7 +27,7 @@ from tianshu_tui.workspace.files.comparison import (
     unified,
 )
 from tianshu_tui.workspace.files.reverting import revert
-from tianshu_tui.workspace.git.comparing import Span, compare
+from tianshu_tui.workspace.git.comparing import DiffRange, compare
 from tianshu_tui.workspace.git.formats import EXECUTABLE, LINK
 
 QUOTED_HUNKS = 20
@@ -55,7 +55,7 @@ async def _diff(engine: EngineState, scope: str) -> None:
         await _revert(
             engine, [places[remark.hunk] for remark in remarks if remark.revert and hunks[remark.hunk].revertible]
         )
-        if comments := comments_on(hunks, remarks):
+        if comments := comments_prompt(hunks, remarks):
             engine.inbox.put(comments)
 
 
@@ -64,7 +64,7 @@ async def _changes(engine: EngineState, scope: str) -> list[Comparison]:
     may_show = shown_to_model(engine.permissions.may_read)
     project = engine.paths.project
     if scope == "tree":
-        return await compare(project, Span(), may_show, renames=False)
+        return await compare(project, DiffRange(), may_show, renames=False)
     changed = await engine.session.checkpoints.changed_files(last_turn_only=scope == "turn")
     return await asyncio.to_thread(lambda: [_compared(file, project, may_show) for file in changed])
 
@@ -104,11 +104,11 @@ def _write_and_tell(engine: EngineState, chosen: Mapping[Comparison, set[int]]) 
             engine.session.journal.record(FileWritten(str(file.path)))
             reverted += [file.hunks[number] for number in sorted(numbers)]
     if reverted:
-        told = [*map(quoted, reverted[:QUOTED_HUNKS]), *map(place_of, reverted[QUOTED_HUNKS:])]
+        told = [*map(quote_hunk, reverted[:QUOTED_HUNKS]), *map(hunk_location, reverted[QUOTED_HUNKS:])]
         heading = "The user reverted these changes. Do not make them again unless asked."
         engine.session.journal.record(Notice("reverted", "\n".join([heading, *told])))
         names = ", ".join(dict.fromkeys(hunk.file for hunk in reverted))
-        engine.say(f"Reverted {counted(len(reverted), 'hunk')} in {names}.")
+        engine.say(f"Reverted {pluralize(len(reverted), 'hunk')} in {names}.")
 
 
 COMMANDS = (

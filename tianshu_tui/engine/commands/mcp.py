@@ -8,11 +8,11 @@ from pathlib import Path
 
 from tianshu_tui.engine.commands.command import SlashCommand, table
 from tianshu_tui.engine.state import EngineState
-from tianshu_tui.extensions.arguments import words_of
-from tianshu_tui.extensions.mcp.failures import ServerError
+from tianshu_tui.extensions.arguments import split_arguments
+from tianshu_tui.extensions.mcp.errors import ServerError
 from tianshu_tui.extensions.mcp.listing import ListedPrompt
-from tianshu_tui.extensions.mcp.results import output_of
-from tianshu_tui.extensions.mcp.server import Server
+from tianshu_tui.extensions.mcp.results import to_tool_output
+from tianshu_tui.extensions.mcp.server import McpServer
 from tianshu_tui.extensions.mcp.setup import NO_SERVER, overview
 from tianshu_tui.prompt.tokens import tokens_in
 from tianshu_tui.protocol.errors import TianshuError
@@ -45,7 +45,7 @@ async def _mcp(engine: EngineState, arguments: str) -> None:
     return engine.say(table(list(overview(engine.session.mcp))))
 
 
-async def act_on(server: Server, action: str) -> str:
+async def act_on(server: McpServer, action: str) -> str:
     if action == "login":
         await server.log_in()
         return f"Logged in to {server.name}."
@@ -59,9 +59,9 @@ async def act_on(server: Server, action: str) -> str:
     return table([*rows, *listing.resources.items()]) or f"{server.name} has {listing.counts}."
 
 
-async def _restart(server: Server) -> None:
+async def _restart(server: McpServer) -> None:
     await server.stop()
-    await server.settle()
+    await server.wait_until_started()
 
 
 def debug(engine: EngineState) -> None:
@@ -76,7 +76,7 @@ def debug(engine: EngineState) -> None:
             ("Protocol", server.listing.protocol if server.listing else ""),
             ("Failure" if state == "failed" else "Offers", status_line),
             ("Last prompt", offer.reasons.get(name, "")),
-            ("Notice", f"about {tokens_in(told):,} tokens" if (told := offer.told_of(server)) else ""),
+            ("Notice", f"about {tokens_in(told):,} tokens" if (told := offer.notice_for(server)) else ""),
             *(("stderr", line[:200]) for line in server.errors.lines[-ERROR_LINES:]),
         ]
         reports.append(f"{name}: {state}, {use}\n{table([(f'  {label}', text) for label, text in rows if text])}")
@@ -91,10 +91,10 @@ async def connect_for(engine: EngineState, command: str) -> None:
     """Starts the server that a command names, since its prompts are unknown until it has run once."""
     for server in engine.mcp or ():
         if command.startswith(f"{server.name.lower()}:"):
-            await server.settle()
+            await server.wait_until_started()
 
 
-def _prompts_of(server: Server) -> dict[str, SlashCommand]:
+def _prompts_of(server: McpServer) -> dict[str, SlashCommand]:
     commands = {}
     for prompt in server.listing.prompts if server.listing else ():
         name = f"{server.name}:{re.sub(r'[^0-9A-Za-z_-]+', '-', prompt.name)}".lower()
@@ -105,7 +105,7 @@ def _prompts_of(server: Server) -> dict[str, SlashCommand]:
     return commands
 
 
-async def _send_prompt(server: Server, prompt: ListedPrompt, name: str, engine: EngineState, typed: str) -> Prompt:
+async def _send_prompt(server: McpServer, prompt: ListedPrompt, name: str, engine: EngineState, typed: str) -> Prompt:
     arguments = _arguments(prompt.arguments, typed)
     if missing := [key.upper() for key, required in prompt.arguments.items() if required and key not in arguments]:
         raise TianshuError(f"/{name} needs {' '.join(missing)}. Put a value of several words in quotes.")
@@ -113,7 +113,7 @@ async def _send_prompt(server: Server, prompt: ListedPrompt, name: str, engine: 
         result = await server.request(lambda client, _: client.get_prompt(prompt.name, arguments))
     except ServerError as error:
         raise TianshuError(f"MCP server {server.name}: {error}") from None
-    output = await asyncio.to_thread(output_of, result, engine.session.stored.artifacts, engine.masker)
+    output = await asyncio.to_thread(to_tool_output, result, engine.session.stored.artifacts, engine.masker)
     labels = "".join(f" [Image {Path(image.path).name[:8]}]" for image in output.images)
     # The server's text follows a heading and is verbatim, so that it cannot be a command or a mention.
     heading = f"A prompt from the MCP server {server.definition.key}:{labels}\n"
@@ -124,7 +124,7 @@ def _arguments(declared: Mapping[str, bool], typed: str) -> dict[str, str]:
     """Arguments are given in order or as NAME=VALUE. The last one takes the words that are left."""
     keys = {key.lower(): key for key in declared}
     given, loose = {}, []
-    for word in words_of(typed):
+    for word in split_arguments(typed):
         key, equals, value = word.partition("=")
         if equals and key.lower() in keys:
             given[keys[key.lower()]] = value

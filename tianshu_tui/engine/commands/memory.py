@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.engine.commands.command import SlashCommand
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.knowledge.memory.facts import Fact
@@ -33,7 +33,7 @@ def _act(memory: Memory, arguments: str) -> str:
             with memory.facts.editing() as facts:
                 count = len(facts)
                 facts.clear()
-            return f"Forgot {counted(count, 'fact')}."
+            return f"Forgot {pluralize(count, 'fact')}."
         case ["forget", fact_id]:
             with memory.facts.editing() as facts:
                 return f"Forgot: {facts.pop(_place_of(fact_id, facts)).text}"

@@ -6,8 +6,8 @@ from tianshu_tui.engine.commands.command import SlashCommand
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import ModelChosen
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.seams import MENU_SIZE
-from tianshu_tui.providers.faults import key_advice
+from tianshu_tui.protocol.interfaces import MENU_SIZE
+from tianshu_tui.providers.failures import key_advice
 
 _DEFAULT_EFFORT = "default"
 
@@ -45,7 +45,7 @@ async def _switch(engine: EngineState, choice: ModelChosen, why_cold: str) -> No
     current = engine.choice
     changes = (choice.model, choice.effort) != (current.model, current.effort)
     if changes and (tokens := engine.session.conversation.tokens):
-        warning = f"{why_cold}: the next request sends {engine.models.cold_start(choice.model, tokens)}."
+        warning = f"{why_cold}: the next request sends {engine.models.describe_cold_start(choice.model, tokens)}."
         if not engine.options.attended:
             engine.say(warning)
         elif await engine.dialogs.ask(warning, ("Switch", "Stay"), default="Switch") != "Switch":

@@ -1,13 +1,13 @@
 """/pr opens a pull request for the current branch."""
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.engine.commands.command import SlashCommand
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.workspace.git.branches import Branch, current_branch, default_branches, push
+from tianshu_tui.workspace.git.commands import require_repository, try_git_without_hooks
 from tianshu_tui.workspace.git.github import open_pull_request, require_sign_in
-from tianshu_tui.workspace.git.running import answer, require_repository
 
 
 async def _pull_requests(engine: EngineState, arguments: str) -> None:
@@ -26,7 +26,7 @@ async def _pull_requests(engine: EngineState, arguments: str) -> None:
         await push(project, branch)
     else:
         _require_pushed(branch)
-    if await answer(project, "status", "--porcelain"):
+    if await try_git_without_hooks(project, "status", "--porcelain"):
         engine.warn("There are uncommitted changes, and they are no part of the pull request.")
     engine.say(await open_pull_request(project))
 
@@ -36,7 +36,7 @@ def _require_pushed(branch: Branch) -> None:
     if not branch.has_upstream:
         raise TianshuError(f"{branch.name} has no upstream of its own, so nothing was done. {way_on}")
     if branch.unpushed:
-        raise TianshuError(f"{branch.name} has {counted(branch.unpushed, 'unpushed commit')}. {way_on}")
+        raise TianshuError(f"{branch.name} has {pluralize(branch.unpushed, 'unpushed commit')}. {way_on}")
 
 
 COMMANDS = (SlashCommand("pr", "Open a pull request for this branch, through gh", _pull_requests, "[push]"),)

@@ -4,20 +4,20 @@ import asyncio
 import re
 from pathlib import Path
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.base.values import Value
 from tianshu_tui.engine.commands.command import SlashCommand
 from tianshu_tui.engine.state import EngineState
-from tianshu_tui.prompt.review import ORDER, report
+from tianshu_tui.prompt.review import REVIEW_PROMPT, format_review
 from tianshu_tui.protocol.entries import Notice
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.subagents.subagent import Subagent
-from tianshu_tui.workspace.files.comparison import MayShow, shown_to_model, within_limit
+from tianshu_tui.workspace.files.comparison import MayShow, join_within_limit, shown_to_model
 from tianshu_tui.workspace.git.branches import default_base
-from tianshu_tui.workspace.git.comparing import Span, compare, fork_point, span_of_commit
+from tianshu_tui.workspace.git.commands import require_repository, resolve_commit, try_git_without_hooks
+from tianshu_tui.workspace.git.comparing import DiffRange, compare, fork_point, range_of_commit
 from tianshu_tui.workspace.git.github import pull_request_patches
-from tianshu_tui.workspace.git.running import answer, commit_named, require_repository
 
 MAX_DIFF_CHARACTERS = 200_000
 _PULL_REQUEST = re.compile(r"#?(\d{1,9})|(https://\S+/pull/\d+)\S*")
@@ -38,29 +38,31 @@ async def _review(engine: EngineState, target: str) -> None:
     if not subject.patches:
         engine.say(f"There is nothing to review in {subject.name}.")
         return
-    engine.emit(Announced(f"Reviewing {subject.name}: {counted(len(subject.patches), 'file')}."))
+    engine.emit(Announced(f"Reviewing {subject.name}: {pluralize(len(subject.patches), 'file')}."))
     # At some four characters a token, this leaves three quarters of the window for reading around the diff.
-    diff = within_limit(subject.patches, min(MAX_DIFF_CHARACTERS, engine.model.context_window))
-    order = ORDER.format(subject=subject.name, caveat=subject.caveat, project=project, diff=diff)
-    if not (findings := report(await Subagent(session.subagents().pool, "review", engine.choice).work_on(order))):
+    diff = join_within_limit(subject.patches, min(MAX_DIFF_CHARACTERS, engine.model.context_window))
+    order = REVIEW_PROMPT.format(subject=subject.name, caveat=subject.caveat, project=project, diff=diff)
+    if not (
+        findings := format_review(await Subagent(session.subagents().pool, "review", engine.choice).work_on(order))
+    ):
         raise TianshuError("The model ended the review without an answer. Try /review again.")
     session.journal.record(Notice("review", f"The user had {subject.name} reviewed, and saw this:\n{findings}"))
     engine.say(findings)
 
 
 async def _subject(project: Path, target: str, may_show: MayShow) -> _ReviewTarget:
-    async def over(span: Span, name: str, caveat: str = "") -> _ReviewTarget:
+    async def over(span: DiffRange, name: str, caveat: str = "") -> _ReviewTarget:
         found = await compare(project, span, may_show)
         return _ReviewTarget(
             name, await asyncio.to_thread(lambda: {file.label: file.unified() for file in found}), caveat
         )
 
     if not target:
-        uncommitted = await over(Span(), "the uncommitted changes")
+        uncommitted = await over(DiffRange(), "the uncommitted changes")
         if uncommitted.patches or not (target := await default_base(project)):
             return uncommitted
     # Digits alone are a commit only if there are as many as git itself would print.
-    commit = "" if target.isdecimal() and len(target) < 7 else await commit_named(project, target)
+    commit = "" if target.isdecimal() and len(target) < 7 else await resolve_commit(project, target)
     if not commit and (request := _PULL_REQUEST.fullmatch(target)):
         which = request[1] or request[2]
         return _ReviewTarget(
@@ -68,10 +70,12 @@ async def _subject(project: Path, target: str, may_show: MayShow) -> _ReviewTarg
         )
     if not commit:
         raise TianshuError(f"{target} is no branch, commit or pull request. Write /review main, HEAD or 123.")
-    if target not in ("HEAD", "@") and await answer(project, "rev-parse", "--symbolic-full-name", target):
-        span = Span(await fork_point(project, target))
+    if target not in ("HEAD", "@") and await try_git_without_hooks(
+        project, "rev-parse", "--symbolic-full-name", target
+    ):
+        span = DiffRange(await fork_point(project, target))
         return await over(span, f"the changes since {target}", f" Their base is {span.start[:12]}.")
-    return await over(await span_of_commit(project, commit), f"commit {commit[:12]}", _NOT_ON_DISK)
+    return await over(await range_of_commit(project, commit), f"commit {commit[:12]}", _NOT_ON_DISK)
 
 
 COMMANDS = (SlashCommand("review", "Have a diff reviewed in a fresh context", _review, "[PR|BASE|COMMIT]"),)

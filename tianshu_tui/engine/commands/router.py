@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from msgspec.structs import replace
 
-from tianshu_tui.config.rebinding import rebound
+from tianshu_tui.config.keybindings import resolve_keybindings
 from tianshu_tui.engine.commands import (
     appearance,
     cockpit,
@@ -33,7 +33,7 @@ from tianshu_tui.engine.commands.command import SlashCommand, table
 from tianshu_tui.engine.commands.syntax import name_and_arguments
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.presentation.keys import guide
-from tianshu_tui.presentation.prompt_syntax import is_own_command
+from tianshu_tui.presentation.prompt_syntax import is_user_command
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.ops import OpenPanel, Prompt
 
@@ -55,7 +55,7 @@ def commands(engine: EngineState) -> Mapping[str, SlashCommand]:
 
 
 def runs_at_once(text: str) -> bool:
-    if is_own_command(text):
+    if is_user_command(text):
         return False
     command = _COMMANDS.get(name_and_arguments(text)[0])
     return command is None or command.at_once
@@ -63,7 +63,7 @@ def runs_at_once(text: str) -> bool:
 
 async def run(prompt: Prompt, engine: EngineState) -> OpenPanel | None:
     """Returns the panel that the command wants opened, if any."""
-    if is_own_command(prompt.text):
+    if is_user_command(prompt.text):
         await shell.run_user_command(engine, prompt.text[1:].strip())
         return None
     name, arguments = name_and_arguments(prompt.text)
@@ -111,7 +111,7 @@ async def _help(engine: EngineState, everything: str) -> None:
 
 
 async def _keys(engine: EngineState, _: str) -> None:
-    engine.say(table(guide(rebound(engine.settings.keys)[0])))
+    engine.say(table(guide(resolve_keybindings(engine.settings.keys)[0])))
 
 
 _GROUPS: dict[str, Sequence[SlashCommand]] = {

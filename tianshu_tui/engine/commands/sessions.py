@@ -5,14 +5,14 @@ import os
 from functools import partial
 
 from tianshu_tui import __version__
-from tianshu_tui.base.text import counted
-from tianshu_tui.base.threads import to_the_end
+from tianshu_tui.base.text import pluralize
+from tianshu_tui.base.threads import defer_cancellation
 from tianshu_tui.engine.commands.command import SlashCommand, table
 from tianshu_tui.engine.commands.sandbox import sandbox_state
 from tianshu_tui.engine.resuming import resume_model
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.rewind.checkpoints.space import free_checkpoints
+from tianshu_tui.rewind.checkpoints.storage import delete_checkpoints
 from tianshu_tui.session import library
 
 LISTED_SESSIONS = 30
@@ -24,7 +24,7 @@ async def _status(engine: EngineState, _: str) -> None:
     rows = [
         ("Tianshu", __version__),
         ("Project", str(engine.paths.project)),
-        ("Session", f"{session.stored.id}, {counted(session.tally.turns, 'turn')}"),
+        ("Session", f"{session.stored.id}, {pluralize(session.tally.turns, 'turn')}"),
         ("Model", engine.model_label),
         ("Mode", engine.mode_label),
         ("Sandbox", await sandbox_state(engine)),
@@ -42,7 +42,7 @@ async def _sessions(engine: EngineState, arguments: str) -> None:
         case ["export", *rest]:
             await _export(engine, *rest)
         case ["delete", session_id]:
-            free = partial(free_checkpoints, engine.paths)
+            free = partial(delete_checkpoints, engine.paths)
             engine.say(await asyncio.to_thread(library.delete, engine.store, session_id, free))
         case ["delete", *_]:
             raise TianshuError("Write /sessions delete ID, with one id.")
@@ -76,7 +76,7 @@ async def _resume(engine: EngineState, start_of_id: str) -> None:
     elif (session_id := engine.store.find(start_of_id)) == engine.session.stored.id:
         engine.say("That session is the one that is open.")
     else:
-        await to_the_end(_open(engine, session_id))
+        await defer_cancellation(_open(engine, session_id))
         await resume_model(engine)
 
 
@@ -90,7 +90,7 @@ def _other_sessions(engine: EngineState) -> dict[str, str]:
 
 async def _clear(engine: EngineState, _: str) -> None:
     left = engine.session
-    await to_the_end(engine.switch_to(engine.store.create()))
+    await defer_cancellation(engine.switch_to(engine.store.create()))
     engine.publish_status()
     way_back = f" `/resume {left.stored.id}` reopens the last one." if left.tally.turns else ""
     engine.say(f"This is a new session.{way_back}")

@@ -7,7 +7,7 @@ from math import inf
 from tianshu_tui.engine.commands.command import SlashCommand
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol import tools
-from tianshu_tui.protocol.entries import OWN_COMMAND, CallStatus, Notice, ToolResult
+from tianshu_tui.protocol.entries import USER_COMMAND_TOOL, CallStatus, Notice, ToolResult
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.events import ToolStarted
 from tianshu_tui.protocol.ops import OpenPanel
@@ -22,7 +22,7 @@ async def run_user_command(engine: EngineState, text: str) -> None:
     session, call_id = engine.session, f"own-{os.urandom(4).hex()}"
     artifacts = session.stored.artifacts
     context = tools.CallContext(call_id, engine.emit, artifacts, lambda _: True, engine.masker, own=True)
-    engine.emit(ToolStarted(call_id, OWN_COMMAND, text))
+    engine.emit(ToolStarted(call_id, USER_COMMAND_TOOL, text))
     status: CallStatus | None = None
     try:
         output = await engine.shell.run(tools.Command(text, engine.shell.cwd), context, inf)
@@ -30,7 +30,9 @@ async def run_user_command(engine: EngineState, text: str) -> None:
         output, status = interrupted.output, "interrupted"
     except ToolError as error:
         output = tools.Output(str(error), failed=True)
-    result = ToolResult(call_id, OWN_COMMAND, "", status or ("failed" if output.failed else "ok"), text, output.summary)
+    result = ToolResult(
+        call_id, USER_COMMAND_TOOL, "", status or ("failed" if output.failed else "ok"), text, output.summary
+    )
     session.journal.record(result, Notice(call_id, f"The user ran: {text}\n{output.text}"))
     engine.say(output.text)
     if status:

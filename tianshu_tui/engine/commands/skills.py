@@ -5,7 +5,7 @@ from functools import partial
 
 from tianshu_tui.engine.commands.command import SlashCommand, table
 from tianshu_tui.engine.state import EngineState
-from tianshu_tui.extensions.arguments import filled_in
+from tianshu_tui.extensions.arguments import substitute_arguments
 from tianshu_tui.extensions.documents import Document
 from tianshu_tui.protocol.entries import SkillSwitched
 from tianshu_tui.protocol.errors import TianshuError, ToolError
@@ -38,7 +38,7 @@ def unlisted_command(engine: EngineState, name: str) -> SlashCommand | None:
 
 
 async def _expand(command: Document, _: EngineState, arguments: str) -> Prompt:
-    return _message(filled_in(command.body, arguments) or command.description)
+    return _message(substitute_arguments(command.body, arguments) or command.description)
 
 
 def _message(text: str) -> Prompt:

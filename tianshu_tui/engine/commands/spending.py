@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from tianshu_tui.base.atomic_write import write_private
-from tianshu_tui.base.text import counted, percent
+from tianshu_tui.base.text import percent, pluralize
 from tianshu_tui.engine.commands import mcp
 from tianshu_tui.engine.commands.command import SlashCommand, fixed_choices, table
 from tianshu_tui.engine.state import EngineState
-from tianshu_tui.presentation.status_text import tone_of
+from tianshu_tui.presentation.status_text import hit_rate_tone
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.protocol.entries import Reply, TurnEnded, Usage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced
+from tianshu_tui.protocol.interfaces import Request
 from tianshu_tui.protocol.panels import Tone
-from tianshu_tui.protocol.seams import Request
 from tianshu_tui.session.ledger import Charge
 
 ROWS_SHOWN = 30
@@ -55,15 +55,15 @@ def _debug_cache(engine: EngineState) -> None:
     if not ledger.charges:
         return engine.say(_NOTHING_YET)
     rows: list[tuple[object, ...]] = [("", "N", "Input", "Hit", "Cost", "Miss")]
-    tones: list[Tone] = [tone_of(ledger.usage.hit_rate), "plain", "plain"]
+    tones: list[Tone] = [hit_rate_tone(ledger.usage.hit_rate), "plain", "plain"]
     for number, charge in list(enumerate(ledger.charges, 1))[-ROWS_SHOWN:]:
-        tones.append(tone := tone_of(charge.usage.hit_rate))
+        tones.append(tone := hit_rate_tone(charge.usage.hit_rate))
         miss = charge.miss and ": ".join(filter(None, [charge.miss.cause, charge.miss.detail]))
         note = miss or ("" if charge.purpose == "step" else f"({charge.purpose})")
         usage, cost = charge.usage, models.spent(charge.cost, charge.model)
         rows.append((_MARKS[tone], number, usage.input_tokens, percent(usage.hit_rate), cost, note))
     saved = sum(models.saving(charge.model, charge.usage, charge.at) for charge in ledger.charges)
-    headline = f"Hit rate {percent(ledger.usage.hit_rate)} over {counted(len(ledger.charges), 'request')}."
+    headline = f"Hit rate {percent(ledger.usage.hit_rate)} over {pluralize(len(ledger.charges), 'request')}."
     if ledger.cost:
         headline += f" Spent {models.money(ledger.cost)}; the cache saved {models.money(saved)}."
     text = f"{headline}\n\n{table(rows, right=range(1, 5))}\n\nEvery request is in {engine.session.cache_log.path}"
@@ -85,7 +85,7 @@ def _debug_prompt(engine: EngineState) -> None:
     if then.prefix is None or then.choice is None:
         return engine.say(_NOTHING_YET)
     request = Request(then.prefix, then.messages, session.stored.id, then.choice.effort, then.choice.model)
-    body, path = engine.models.line(request.model).encode(request), session.stored.extras / "last-request.json"
+    body, path = engine.models.connection(request.model).encode(request), session.stored.extras / "last-request.json"
     try:
         write_private(path, body)
     except OSError as error:

@@ -8,7 +8,7 @@ from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import Delegated
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.ops import OpenPanel
-from tianshu_tui.session.markdown import blocks_of
+from tianshu_tui.session.markdown import markdown_blocks
 from tianshu_tui.subagents.subagent import subagent_store
 
 _USAGE = "[N | stop N]"
@@ -58,7 +58,7 @@ async def _transcript(engine: EngineState, entry: Delegated) -> str:
     if entry.session_id not in store.ids():
         raise TianshuError(f"{entry.name} has no transcript: it has not started, or it worked before a fork.")
     history = await asyncio.to_thread(store.history, entry.session_id)
-    return "\n\n".join([f"{entry.name} · {entry.state} · {entry.model} ({entry.reason})", *blocks_of(history)])
+    return "\n\n".join([f"{entry.name} · {entry.state} · {entry.model} ({entry.reason})", *markdown_blocks(history)])
 
 
 def _choices(engine: EngineState) -> dict[str, str]:

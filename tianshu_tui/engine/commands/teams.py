@@ -11,7 +11,7 @@ from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.subagents.council import convene
-from tianshu_tui.subagents.inputs import MOST_ROUNDS, CouncilInput
+from tianshu_tui.subagents.inputs import MAX_ROUNDS, CouncilInput
 from tianshu_tui.subagents.opinions import as_markdown
 from tianshu_tui.subagents.team_state import TeamState
 
@@ -51,7 +51,7 @@ def _council_input(text: str) -> CouncilInput:
         return parse(CouncilInput, {"objective": _ROUNDS.sub("", text).strip(), **rounds})
     except ValueError:
         raise TianshuError(
-            f"Write /council OBJECTIVE [--rounds N], with up to 50,000 characters and N from 1 to {MOST_ROUNDS}."
+            f"Write /council OBJECTIVE [--rounds N], with up to 50,000 characters and N from 1 to {MAX_ROUNDS}."
         ) from None
 
 

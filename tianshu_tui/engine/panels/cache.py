@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tianshu_tui.base.text import percent
 from tianshu_tui.engine.panels.panel import NO_REQUEST, ROWS_KEPT, Panel
 from tianshu_tui.engine.state import EngineState
-from tianshu_tui.presentation.status_text import tone_of
+from tianshu_tui.presentation.status_text import hit_rate_tone
 from tianshu_tui.protocol.panels import Chart, Row, Rows, Section
 from tianshu_tui.session.ledger import Charge
 
@@ -28,7 +28,7 @@ class CachePanel(Panel):
         latest = ledger.charges[-ROWS_KEPT:]
         rates = [charge.usage.hit_rate for charge in latest]
         overall = f"last {percent(rates[-1])}, session {percent(ledger.usage.hit_rate)}"
-        yield Chart("Hit rate", tuple(rate or 0 for rate in rates), overall, tuple(map(tone_of, rates)))
+        yield Chart("Hit rate", tuple(rate or 0 for rate in rates), overall, tuple(map(hit_rate_tone, rates)))
         if highest := max(charge.cost for charge in latest):
             costs = tuple(charge.cost / highest for charge in latest)
             yield Chart("Cost", costs, f"last {money(latest[-1].cost)}, peak {money(highest)}")

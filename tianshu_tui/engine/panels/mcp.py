@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Iterator
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel, duration
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.extensions.mcp.setup import NO_SERVER, overview
@@ -38,7 +38,7 @@ class McpPanel(Panel):
             yield Note(NO_SERVER)
             return
         rows = (
-            Row(name, f"{state}, {use}", counted(self._counts[name], "call"), _TONES.get(state, "plain"))
+            Row(name, f"{state}, {use}", pluralize(self._counts[name], "call"), _TONES.get(state, "plain"))
             for name, state, use, _ in servers
         )
         yield Rows("Servers", tuple(rows), "/debug mcp says why")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.protocol.entries import CheckRan, Entry, FileWritten, PlanAccepted, TodoList, ToolResult
 from tianshu_tui.protocol.panels import Row, Rows
 
@@ -25,7 +25,7 @@ class _PlanStep:
         if self.calls or self.status == "done":
             failed = self.calls.total() - self.calls["ok"]
             files = ", ".join(list(self.files)[-_NAMED_FILES:])
-            facts = (counted(self.calls.total(), "call"), failed and f"{failed} failed", files and f"wrote {files}")
+            facts = (pluralize(self.calls.total(), "call"), failed and f"{failed} failed", files and f"wrote {files}")
             yield Row("", "; ".join(str(fact) for fact in (*facts, self.check) if fact))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel, duration
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import Delegated, Spent, SubagentState
@@ -39,7 +39,7 @@ class SubagentsPanel(Panel):
             batch = list(group)[::-1]
             cost = sum(self.cost(entry, engine) for entry in batch)
             rows = tuple(row for entry in batch for row in self._rows(entry, engine))
-            yield Rows(counted(len(batch), "order"), rows, engine.models.spent(cost, batch[-1].model))
+            yield Rows(pluralize(len(batch), "order"), rows, engine.models.spent(cost, batch[-1].model))
 
     def cost(self, entry: Delegated, engine: EngineState) -> float:
         for record in self._charges.pop(entry.name, ()):

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from tianshu_tui.base.text import counted, percent
+from tianshu_tui.base.text import percent, pluralize
 from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel, duration
 from tianshu_tui.engine.state import EngineState
-from tianshu_tui.presentation.status_text import tone_of
+from tianshu_tui.presentation.status_text import hit_rate_tone
 from tianshu_tui.protocol.entries import FileWritten, Reply, Todo, TodoList, ToolResult, TurnEnded, UserMessage
 from tianshu_tui.protocol.panels import Row, Rows, Section
 from tianshu_tui.session.log import Record
@@ -46,7 +46,7 @@ class SummaryPanel(Panel):
         session, usage = engine.session, engine.session.ledger.usage
         full = session.conversation.tokens / engine.model.context_window
         trouble = [f"{count:,} {status}" for status, count in self._calls.items() if status != "ok"]
-        work = f"{counted(session.tally.turns, 'turn')}, {counted(self._steps, 'step')}"
+        work = f"{pluralize(session.tally.turns, 'turn')}, {pluralize(self._steps, 'step')}"
         yield Rows(
             session.tally.title or "A new session",
             (
@@ -56,7 +56,7 @@ class SummaryPanel(Panel):
                 Row("Calls", ", ".join([f"{self._calls['ok']:,} ok", *trouble])),
                 Row("Tokens", f"{usage.input_tokens:,} in, {usage.output_tokens:,} out", engine.cost_label),
                 Row("Context", "", format(full, ".0%"), "fair" if full >= 0.8 else "plain", (0, full)),
-                Row("Cache", "", percent(usage.hit_rate), tone_of(usage.hit_rate), (0, usage.hit_rate or 0)),
+                Row("Cache", "", percent(usage.hit_rate), hit_rate_tone(usage.hit_rate), (0, usage.hit_rate or 0)),
             ),
             session.tally.ended.replace("_", " "),
         )
@@ -66,5 +66,5 @@ class SummaryPanel(Panel):
             yield Rows("Todo", tuple(todos), f"{done} of {len(self._todos)} done")
         if self._writes:
             latest = islice(reversed(self._writes.items()), ROWS_KEPT)
-            files = (Row("", session.files.label(Path(path)), counted(count, "edit")) for path, count in latest)
+            files = (Row("", session.files.label(Path(path)), pluralize(count, "edit")) for path, count in latest)
             yield Rows("Files written", tuple(files), f"{len(self._writes):,}")

@@ -9,7 +9,7 @@ from tianshu_tui.engine.panels.panel import ROWS_KEPT, Panel
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.presentation.status_text import PROOF_TONES
 from tianshu_tui.protocol.panels import Note, Row, Rows, Tone
-from tianshu_tui.rewind.checkpoints.versions import from_log
+from tianshu_tui.rewind.checkpoints.versions import unescape_path
 
 _TONES: dict[str, Tone] = {"passed": "good", "failed": "poor"}
 
@@ -25,7 +25,7 @@ class VerifyPanel(Panel):
         if evidence.files:
             latest = {path: evidence.of_file(path) for path in islice(reversed(evidence.files), ROWS_KEPT)}
             rows = (
-                Row(proof, session.files.label(Path(from_log(path))), tone=PROOF_TONES[proof])
+                Row(proof, session.files.label(Path(unescape_path(path))), tone=PROOF_TONES[proof])
                 for path, (proof, _) in latest.items()
             )
             proof, reason = next(iter(latest.values()))

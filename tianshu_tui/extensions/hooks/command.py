@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-from tianshu_tui.base.threads import spawned, to_the_end
+from tianshu_tui.base.threads import defer_cancellation, spawn_with_cleanup
 from tianshu_tui.config.paths import project_variables
 from tianshu_tui.config.programs import trusted_environment
 from tianshu_tui.extensions.hooks.hook import HookError, HookResult, parse_hook_output, truncate
@@ -71,13 +71,13 @@ async def run_command(
             env=variables | {tree.MARK: mark},
             start_new_session=True,  # Detaches it from the app's terminal.
         )
-        process, capture = await spawned(spawning, lambda started: _terminate(started[0], mark))
+        process, capture = await spawn_with_cleanup(spawning, lambda started: _terminate(started[0], mark))
     try:
         await capture.ended.wait()
         await asyncio.wait([drained := asyncio.create_task(capture.drained.wait())], timeout=_DRAIN_SECONDS)
         drained.cancel()
     finally:
-        await to_the_end(_terminate(process, mark))
+        await defer_cancellation(_terminate(process, mark))
     if capture.overflowed:
         raise HookError(f"printed over {MAX_OUTPUT_BYTES >> 20} MB")
     out, err = (capture.printed[fd].decode("utf-8-sig", errors="replace").strip() for fd in (1, 2))

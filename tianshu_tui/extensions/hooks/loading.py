@@ -6,7 +6,7 @@ from functools import partial
 from msgspec import Struct
 
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.config.scripts import Scripts
+from tianshu_tui.config.scripts import ScriptGuard
 from tianshu_tui.config.settings import Config
 from tianshu_tui.extensions.hooks.command import run_command
 from tianshu_tui.extensions.hooks.hook import Hook, HookError, HookResult
@@ -18,7 +18,7 @@ from tianshu_tui.protocol.tools import AnyTool
 class Hooks(Struct):
     hooks: list[Hook]
     tools: list[AnyTool]
-    scripts: dict[str, Scripts]  # By command.
+    scripts: dict[str, ScriptGuard]  # By command.
     has_started: bool = False  # Whether SessionStart has fired since the engine started.
 
 
@@ -32,7 +32,7 @@ async def load_hooks(
             run = partial(run_command, entry.command, paths.project, hidden, is_users=is_users)
             if is_users and not trust and (names := untrusted_hook_code(entry.command, paths)):
                 run = partial(_refuse_untrusted, names)
-            found.scripts[entry.command] = Scripts([entry.command], paths.project)
+            found.scripts[entry.command] = ScriptGuard([entry.command], paths.project)
             found.hooks.append(Hook(event, group.matcher, entry.command, entry.timeout, run))
     if plugins:
         from tianshu_tui.extensions.hooks.plugins import load_plugins

@@ -8,8 +8,8 @@ from functools import partial
 from importlib.metadata import Distribution, EntryPoint
 from typing import Any
 
-from tianshu_tui.base.threads import detached
-from tianshu_tui.config.hooks import DEFAULT_SECONDS, EVENTS, matcher_pattern
+from tianshu_tui.base.threads import run_in_daemon_thread
+from tianshu_tui.config.hooks import DEFAULT_TIMEOUT_SECONDS, EVENTS, matcher_pattern
 from tianshu_tui.extensions.hooks.discovery import GROUP
 from tianshu_tui.extensions.hooks.hook import Hook, HookError, HookResult, parse_hook_output
 from tianshu_tui.protocol.entries import Json
@@ -27,7 +27,7 @@ class Plugin:
         self.tools: list[AnyTool] = []
 
     def on(
-        self, event: str, handler: Callable[[Json], Any], *, matcher: str = "", timeout: float = DEFAULT_SECONDS
+        self, event: str, handler: Callable[[Json], Any], *, matcher: str = "", timeout: float = DEFAULT_TIMEOUT_SECONDS
     ) -> None:
         """The handler gets what a command hook reads, and returns None or what a command hook would print."""
         if event not in EVENTS:
@@ -78,4 +78,4 @@ async def _run_isolated(work: Callable[[], Any]) -> Any:
         except BaseException as error:
             raise HookError(f"raised {error!r}") from None
 
-    return await detached(run)
+    return await run_in_daemon_thread(run)

@@ -17,8 +17,8 @@ from tianshu_tui.config.hooks import matcher_pattern
 from tianshu_tui.extensions.hooks import calls
 from tianshu_tui.extensions.hooks.hook import Hook, HookError, HookResult
 from tianshu_tui.extensions.hooks.loading import Hooks
+from tianshu_tui.policy.decisions import Allow, Ask, Deny
 from tianshu_tui.policy.rules import CLAUDE_TOOLS
-from tianshu_tui.policy.verdicts import Allow, Ask, Deny
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.protocol.entries import Json, Notice, Reply
 from tianshu_tui.protocol.events import Announced

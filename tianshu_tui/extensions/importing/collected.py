@@ -10,7 +10,7 @@ from typing import Literal
 from tianshu_tui.base.text import one_line
 from tianshu_tui.config.hooks import EVENTS, HookGroup
 from tianshu_tui.config.section import validated
-from tianshu_tui.extensions.importing.tokens import replace_tokens, without_tokens
+from tianshu_tui.extensions.importing.tokens import redact_tokens, replace_tokens
 from tianshu_tui.extensions.mcp.config import server_entry
 from tianshu_tui.policy.rules import CLAUDE_TOOLS, MCP, Rule
 from tianshu_tui.protocol.entries import Json
@@ -38,7 +38,7 @@ class AgentSetup:
     gaps: list[str] = field(default_factory=list)
 
     def leave_out(self, what: str, why: str, gap: str | None = None) -> None:
-        self.left_out.append(without_tokens(f"{what}: {why.rstrip('.')}."))
+        self.left_out.append(redact_tokens(f"{what}: {why.rstrip('.')}."))
         if gap is not None:
             self.gaps.append(gap)
 
@@ -81,7 +81,7 @@ class AgentSetup:
         start = rule_subject(CLAUDE_TOOLS.get(tool, tool), pattern.removesuffix(")"))
         gap = None if kind == "allow" else start.partition("*")[0].partition("?")[0]
         with self.skip_on_error(f"{kind} {text}", gap):
-            if without_tokens(text) != text:
+            if redact_tokens(text) != text:
                 raise ValueError("it holds a token")
             self.rules.append((kind, Rule.parse(text)))
             if gap is not None and not exact:
@@ -116,7 +116,7 @@ def _hook_group(event: str, matcher: str, hook: Json) -> Json:
         raise ValueError(f"its type is {kind}, and only commands are supported")
     if option := next((key for key in ("if", "args", "async", "asyncRewake", "once") if hook.get(key)), None):
         raise ValueError(f'"{option}" is not supported')
-    if without_tokens(hook["command"]) != hook["command"]:
+    if redact_tokens(hook["command"]) != hook["command"]:
         raise ValueError("it holds a token; have it read a variable, and import again")
     entry: Json = {"type": "command", **{key: value for key, value in hook.items() if key in ("command", "timeout")}}
     validated(HookGroup, group := {"matcher": matcher, "hooks": [entry]}, "its entry")

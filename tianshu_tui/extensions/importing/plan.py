@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tianshu_tui.base.parsing import parse
 from tianshu_tui.config.hooks import HookGroup
-from tianshu_tui.config.jsonfile import editing_json, lock_of, read_json
+from tianshu_tui.config.jsonfile import editing_json, lock_path, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.section import validated
 from tianshu_tui.config.settings import Settings
@@ -93,7 +93,7 @@ class ImportPlan:
         self.user.save(paths)
         self.project.save(paths)
         for file in self.project.lines:
-            lock_of(file).unlink(missing_ok=True)  # It would be committed with the project.
+            lock_path(file).unlink(missing_ok=True)  # It would be committed with the project.
 
     def sections(self) -> Iterator[tuple[str, list[str]]]:
         for file, lines in (self.user.lines | self.project.lines).items():

@@ -20,7 +20,7 @@ _TOKEN = re.compile("|".join(_TOKEN_PATTERNS), re.ASCII)
 _NO_SECRET = re.compile(r"(?i)(\w+ )?\$\{?[a-z_]\w*\}?|[/~.].*|true|false|\d{0,4}|https?://.*")
 
 
-def without_tokens(text: str, placeholder: Callable[[], str] = lambda: "(token)") -> str:
+def redact_tokens(text: str, placeholder: Callable[[], str] = lambda: "(token)") -> str:
     def replaced(match: re.Match[str]) -> str:
         start, end = match.span(match.lastindex or 0)
         return text[match.start() : start] + placeholder() + text[end : match.end()]
@@ -52,7 +52,7 @@ def replace_tokens(server: str, entry: Json) -> tuple[Json, list[str]]:
         ):
             scheme = re.match(r"(?i)(bearer|basic|token) ", str(value))
             return f"{scheme[0]}{variable('TOKEN', place)}" if scheme else variable(name, place)
-        return without_tokens(value, lambda: variable("TOKEN", place)) if isinstance(value, str) else value
+        return redact_tokens(value, lambda: variable("TOKEN", place)) if isinstance(value, str) else value
 
     result = cleaned(entry, "", "")
     assert isinstance(result, dict)

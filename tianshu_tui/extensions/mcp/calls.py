@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from tianshu_tui.base.compact_json import dumps
-from tianshu_tui.extensions.mcp.failures import ServerError
+from tianshu_tui.extensions.mcp.errors import ServerError
 from tianshu_tui.extensions.mcp.listing import ListedTool
-from tianshu_tui.extensions.mcp.offer import Offer, strip_titles
 from tianshu_tui.extensions.mcp.request_timeout import RequestTimeout
-from tianshu_tui.extensions.mcp.results import output_of
-from tianshu_tui.extensions.mcp.server import Server
+from tianshu_tui.extensions.mcp.results import to_tool_output
+from tianshu_tui.extensions.mcp.server import McpServer
+from tianshu_tui.extensions.mcp.tool_selector import McpToolSelector, strip_titles
 from tianshu_tui.policy.mcp import server_of
-from tianshu_tui.protocol.entries import Irreversible, Json
+from tianshu_tui.protocol.entries import Irreversible, Json, ToolSpec
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.events import ToolProgressed
 from tianshu_tui.protocol.tools import Action, AnyTool, CallContext, Effects, Output, Tool, ToolInput
@@ -33,10 +33,13 @@ class McpInput(ToolInput):
     resource: str = ""
 
 
-class Calls:
-    def __init__(self, offer: Offer) -> None:
+class McpCalls:
+    def __init__(self, offer: McpToolSelector) -> None:
         self.offer = offer
         self.loader: AnyTool = Tool("mcp", McpInput, partial(_plan_mcp, offer))
+
+    def pinned_specs(self) -> list[ToolSpec]:
+        return self.offer.pinned_specs()
 
     def plan(self, name: str, arguments: Json) -> Action:
         """The tool's name is checked only when the action runs, since the server may not have started yet."""
@@ -45,7 +48,7 @@ class Calls:
         return Action(dumps(arguments).decode() if arguments else "", Effects(mcp_server=server.name), run)
 
 
-def _plan_mcp(offer: Offer, args: McpInput) -> Action:
+def _plan_mcp(offer: McpToolSelector, args: McpInput) -> Action:
     server = _find_server(offer, args.server)
 
     async def load_tools(_: CallContext) -> Output:
@@ -64,7 +67,7 @@ def _plan_mcp(offer: Offer, args: McpInput) -> Action:
     return Action(server.name, Effects(), load_tools)
 
 
-async def _call(offer: Offer, server: Server, name: str, arguments: Json, context: CallContext) -> Output:
+async def _call(offer: McpToolSelector, server: McpServer, name: str, arguments: Json, context: CallContext) -> Output:
     tool: ListedTool | None = None
 
     async def send(client: "Client", timeout: RequestTimeout) -> Any:
@@ -85,7 +88,7 @@ async def _call(offer: Offer, server: Server, name: str, arguments: Json, contex
     output = await _send(server, send, context)
     if tool is None:
         return output
-    if output.failed and not server.entry.pinned and f"\n{name}: " not in offer.told_of(server):
+    if output.failed and not server.entry.pinned and f"\n{name}: " not in offer.notice_for(server):
         schema = dumps(strip_titles(tool.input_schema)).decode()[:MAX_CHARACTERS]
         output = replace(output, text=f"{output.text}\n{name} takes {schema}")
     irreversible = Irreversible(f"{name} was called. Only its changes to files go back.")
@@ -93,16 +96,16 @@ async def _call(offer: Offer, server: Server, name: str, arguments: Json, contex
 
 
 async def _send(
-    server: Server, send: "Callable[[Client, RequestTimeout], Awaitable[Any]]", context: CallContext
+    server: McpServer, send: "Callable[[Client, RequestTimeout], Awaitable[Any]]", context: CallContext
 ) -> Output:
     try:
         result = await server.request(send)
     except ServerError as error:
         return Output(f"MCP server {server.name}: {context.masker.mask(str(error))[:MAX_CHARACTERS]}", failed=True)
-    return await asyncio.to_thread(output_of, result, context.artifacts, context.masker)
+    return await asyncio.to_thread(to_tool_output, result, context.artifacts, context.masker)
 
 
-def _find_server(offer: Offer, name: str) -> Server:
+def _find_server(offer: McpToolSelector, name: str) -> McpServer:
     try:
         return offer.servers.named(name)
     except TianshuError as error:

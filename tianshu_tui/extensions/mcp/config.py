@@ -12,16 +12,16 @@ from pydantic import Field
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.jsonfile import editing_json, read_json
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.config.scripts import scripts_in
+from tianshu_tui.config.scripts import script_digests
 from tianshu_tui.config.section import ConfigSection, validated
-from tianshu_tui.config.trust import Claims, verdict_on
+from tianshu_tui.config.trust import TrustRequest, saved_trust_decision
 from tianshu_tui.policy.mcp import server_name
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 
 KEY = "mcpServers"
 DEFAULT_TIMEOUT_MS = 60_000
-LONGEST_TIMEOUT_MS = 24 * 3600 * 1000
+MAX_TIMEOUT_MS = 24 * 3600 * 1000
 PRESETS: dict[str, Json] = {"context7": {"type": "http", "url": "https://mcp.context7.com/mcp"}}
 
 Transport = Literal["stdio", "http", "sse"]
@@ -51,7 +51,7 @@ class ServerEntry(ConfigSection):
     url: str = ""
     headers: dict[str, str] = Field(default_factory=dict)
     oauth: OAuthEntry = Field(default={}, validate_default=True)
-    timeout: Annotated[int, Field(gt=0, le=LONGEST_TIMEOUT_MS)] = DEFAULT_TIMEOUT_MS
+    timeout: Annotated[int, Field(gt=0, le=MAX_TIMEOUT_MS)] = DEFAULT_TIMEOUT_MS
     pinned: bool = False
     disabled: bool = False
 
@@ -103,16 +103,16 @@ def _stringify(value: object) -> object:
     return str(value).lower() if isinstance(value, int | float) else value
 
 
-class Definition(Value):
+class ServerDefinition(Value):
     name: str  # The name in tool names and permission rules.
     key: str  # The name as it is written in the file.
     file: Path
     entry: ServerEntry
 
 
-class Definitions(Struct):
-    servers: dict[str, Definition] = field(default_factory=dict)
-    claims: list[Claims] = field(default_factory=list)
+class ServerDefinitions(Struct):
+    servers: dict[str, ServerDefinition] = field(default_factory=dict)
+    trust_requests: list[TrustRequest] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -120,19 +120,19 @@ def user_file(paths: Paths) -> Path:
     return paths.home / "mcp.json"
 
 
-def load_definitions(paths: Paths, *, trust: bool = False, given: Json | None = None) -> Definitions:
+def load_definitions(paths: Paths, *, trust: bool = False, given: Json | None = None) -> ServerDefinitions:
     """A later file overrides an earlier one. A project's file counts only with `trust` or the user's acceptance."""
-    found, users_file = Definitions(), user_file(paths)
+    found, users_file = ServerDefinitions(), user_file(paths)
     found.servers.update(_valid_definitions(_read_entries(users_file, found.warnings), users_file, found.warnings))
     for file in (paths.project / ".mcp.json", paths.project / ".tianshu" / "mcp.json"):
         if file == users_file or not (entries := _read_entries(file, found.warnings)):
             continue
         problems: list[str] = []
         servers = dict(_valid_definitions(entries, file, problems))
-        scripts = (scripts_in(server.entry.words, paths.project, server.entry.cwd) for server in servers.values())
-        request = Claims(file, {KEY: entries}, tuple(pair for named in scripts for pair in named.items()))
-        found.claims.append(request)
-        if trust or verdict_on(request, paths):
+        scripts = (script_digests(server.entry.words, paths.project, server.entry.cwd) for server in servers.values())
+        request = TrustRequest(file, {KEY: entries}, tuple(pair for named in scripts for pair in named.items()))
+        found.trust_requests.append(request)
+        if trust or saved_trust_decision(request, paths):
             found.servers.update(servers)
             found.warnings += problems
         else:
@@ -183,7 +183,7 @@ def _entries(data: Json, file: Path) -> Json:
     return entries
 
 
-def _valid_definitions(entries: Json, file: Path, warnings: list[str]) -> Iterator[tuple[str, Definition]]:
+def _valid_definitions(entries: Json, file: Path, warnings: list[str]) -> Iterator[tuple[str, ServerDefinition]]:
     keys: dict[str, str] = {}
     for key, entry in entries.items():
         try:
@@ -195,7 +195,7 @@ def _valid_definitions(entries: Json, file: Path, warnings: list[str]) -> Iterat
             warnings.append(f"{error} It is skipped.")
 
 
-def _parse_definition(key: str, entry: object, file: Path) -> Definition:
+def _parse_definition(key: str, entry: object, file: Path) -> ServerDefinition:
     if not (key.strip() and isinstance(entry, dict)):
         raise TianshuError(f"{file}: server {key}: it needs a name, and its settings in braces.")
-    return Definition(server_name(key), key, file, server_entry(entry, f"{file}: server {key}"))
+    return ServerDefinition(server_name(key), key, file, server_entry(entry, f"{file}: server {key}"))

@@ -23,10 +23,10 @@ from tianshu_tui.base.text import one_line
 from tianshu_tui.extensions.mcp import oauth
 from tianshu_tui.extensions.mcp.config import ServerEntry
 from tianshu_tui.extensions.mcp.context import McpContext
-from tianshu_tui.extensions.mcp.failures import Disconnected, LoginNeeded, ServerError, SessionLost
+from tianshu_tui.extensions.mcp.errors import Disconnected, LoginNeeded, ServerError, SessionLost
 from tianshu_tui.extensions.mcp.listing import ListedPrompt, ListedTool, McpListing, tool_names
 from tianshu_tui.protocol.entries import Json
-from tianshu_tui.workspace.servers import ErrorOutput
+from tianshu_tui.workspace.servers import StderrTail
 from tianshu_tui.workspace.shell.tree import MARK
 
 MAX_TOOLS = 1000
@@ -48,7 +48,7 @@ class McpConnection:
         name: str,
         entry: ServerEntry,
         context: McpContext,
-        errors: ErrorOutput,
+        errors: StderrTail,
         mark: str,
         elicit: Callable[[Json], Awaitable[Json]],
     ) -> None:

@@ -13,9 +13,9 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths, project_variables, slug
 from tianshu_tui.config.programs import trusted_environment
 from tianshu_tui.extensions.mcp.config import ServerEntry, user_file
-from tianshu_tui.extensions.mcp.failures import ServerError
+from tianshu_tui.extensions.mcp.errors import ServerError
 from tianshu_tui.protocol.events import Emit
-from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.interfaces import Asker
 
 _VARIABLE = re.compile(r"\$(?:\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}|([A-Za-z_]\w*))", re.ASCII)
 _OPTION = re.compile(r"(--[\w-]+=)(.*)")

@@ -10,11 +10,11 @@ from pathlib import Path
 import msgspec
 
 from tianshu_tui.base.atomic_write import write_private
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.extensions.mcp.config import Definition
-from tianshu_tui.policy.mcp import told_apart, tool_name
+from tianshu_tui.extensions.mcp.config import ServerDefinition
+from tianshu_tui.policy.mcp import tool_name, with_hash_suffix
 from tianshu_tui.protocol.entries import Json
 
 FORMAT_VERSION = 1
@@ -46,7 +46,7 @@ class McpListing(Value):
     @property
     def counts(self) -> str:
         kinds = {"tool": self.tools, "prompt": self.prompts, "resource": self.resources}
-        return ", ".join(counted(len(items), kind) for kind, items in kinds.items() if items) or "nothing to offer"
+        return ", ".join(pluralize(len(items), kind) for kind, items in kinds.items() if items) or "nothing to offer"
 
     def tool(self, name: str) -> ListedTool | None:
         return next((tool for tool in self.tools if tool.name == name), None)
@@ -57,7 +57,7 @@ def tool_names(server: str, given_names: Sequence[str]) -> dict[str, str]:
     names = {given: tool_name(server, given) for given in given_names}
     uses = Counter(names.values())
     return {
-        given: name if uses[name] == 1 or name.endswith(f"__{given}") else told_apart(name, given)
+        given: name if uses[name] == 1 or name.endswith(f"__{given}") else with_hash_suffix(name, given)
         for given, name in names.items()
     }
 
@@ -65,7 +65,7 @@ def tool_names(server: str, given_names: Sequence[str]) -> dict[str, str]:
 class ListingCache:
     """One file for each entry and project, since a server's tools may differ by project. Losing it is harmless."""
 
-    def __init__(self, paths: Paths, definition: Definition) -> None:
+    def __init__(self, paths: Paths, definition: ServerDefinition) -> None:
         identity = definition.entry.model_copy(update={"timeout": 0, "pinned": False})
         digest = hashlib.sha256(ascii((definition.name, paths.project, identity)).encode()).hexdigest()[:16]
         self._path: Path = paths.home / "cache" / f"mcp-{FORMAT_VERSION}" / f"{digest}.json"

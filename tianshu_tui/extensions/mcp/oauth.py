@@ -19,7 +19,7 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import LOCK_SECONDS
 from tianshu_tui.extensions.mcp.config import OAuthEntry, ServerEntry
 from tianshu_tui.extensions.mcp.context import McpContext
-from tianshu_tui.extensions.mcp.failures import ServerError
+from tianshu_tui.extensions.mcp.errors import ServerError
 from tianshu_tui.network.addresses import is_loopback
 from tianshu_tui.network.dialling import CONNECT_SECONDS
 from tianshu_tui.protocol.events import Announced

@@ -12,7 +12,7 @@ from typing import Any
 from tianshu_tui.base.atomic_write import write_private
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.masking import Masker
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.protocol.entries import Image, Json
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Output
@@ -25,7 +25,7 @@ MAX_IMAGES = 8
 MIN_BLOB_LENGTH = 64
 
 
-def output_of(result: Json, artifacts: Path, masker: Masker) -> Output:
+def to_tool_output(result: Json, artifacts: Path, masker: Masker) -> Output:
     """Converts the result of a tool, resource or prompt. It is slow, so call it in a thread."""
     blocks = [
         *result.get("content", ()),
@@ -37,7 +37,7 @@ def output_of(result: Json, artifacts: Path, masker: Masker) -> Output:
     if structured := _structured_text(result.get("structuredContent"), blocks):
         texts.append(structured)
     text = masker.mask("\n".join(filter(None, texts)))
-    summary = counted(len(images), "image") if images else counted(len(text), "character")
+    summary = pluralize(len(images), "image") if images else pluralize(len(text), "character")
     failed = bool(result.get("isError"))
     shown = excerpt(text, MAX_CHARACTERS, artifacts, "result") or "[The result is empty.]"
     return Output(shown, "" if failed else summary, failed, images=tuple(images))
@@ -64,7 +64,7 @@ def _text_of(block: Json, artifacts: Path, images: list[Image]) -> str:
         return f"[Damaged {media_type} data]"
     path = artifacts / f"{digest_of(data)}{mimetypes.guess_extension(media_type) or '.bin'}"
     write_private(path, data)
-    return f"[{media_type}, {counted(len(data), 'byte')}, saved as {path}]"
+    return f"[{media_type}, {pluralize(len(data), 'byte')}, saved as {path}]"
 
 
 def _structured_text(structured: Any, blocks: list[Json]) -> str:

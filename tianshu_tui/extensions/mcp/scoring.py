@@ -3,7 +3,7 @@
 import re
 
 from tianshu_tui.base.values import Value
-from tianshu_tui.base.words import stems
+from tianshu_tui.base.words import word_stems
 from tianshu_tui.extensions.mcp.listing import McpListing
 
 NAME_POINTS = 3  # For a word in a tool's name. A word in a description scores 1.
@@ -39,7 +39,7 @@ def is_named(server: str, prompt: str) -> bool:
 
 
 def words_in(text: str) -> set[str]:
-    return stems(text) - _STOP_STEMS
+    return word_stems(text) - _STOP_STEMS
 
 
 def vocabulary(listing: McpListing) -> dict[str, int]:
@@ -57,4 +57,4 @@ def needed_points(words: set[str]) -> int:
     return NAME_POINTS + len(words) // WORDS_PER_POINT
 
 
-_STOP_STEMS = stems(_STOP_WORDS)
+_STOP_STEMS = word_stems(_STOP_WORDS)

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.text import one_line
-from tianshu_tui.config.scripts import Scripts
-from tianshu_tui.extensions.mcp.config import Definition, ServerEntry
+from tianshu_tui.config.scripts import ScriptGuard
+from tianshu_tui.extensions.mcp.config import ServerDefinition, ServerEntry
 from tianshu_tui.extensions.mcp.context import McpContext
 from tianshu_tui.extensions.mcp.elicitation import answer_elicitation
-from tianshu_tui.extensions.mcp.failures import Disconnected, LoginNeeded, ServerError, SessionLost
+from tianshu_tui.extensions.mcp.errors import Disconnected, LoginNeeded, ServerError, SessionLost
 from tianshu_tui.extensions.mcp.listing import ListingCache, McpListing
 from tianshu_tui.extensions.mcp.request_timeout import RequestTimeout
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.events import Announced
-from tianshu_tui.workspace.servers import GRACE_SECONDS, ErrorOutput, end_processes
+from tianshu_tui.workspace.servers import GRACE_SECONDS, StderrTail, end_processes
 from tianshu_tui.workspace.shell.tree import new_mark
 
 if TYPE_CHECKING:
@@ -53,14 +53,14 @@ class _ConnectionAttempt:
             self.task.cancel()
 
 
-class Server:
-    def __init__(self, definition: Definition, context: McpContext) -> None:
+class McpServer:
+    def __init__(self, definition: ServerDefinition, context: McpContext) -> None:
         self.definition = definition
         self.name, self.entry = definition.name, definition.entry
-        self.errors = ErrorOutput()
+        self.errors = StderrTail()
         self.failure: ServerError | None = None
         self._context = context
-        self._scripts = Scripts(self.entry.words, context.paths.project, self.entry.cwd)
+        self._scripts = ScriptGuard(self.entry.words, context.paths.project, self.entry.cwd)
         self._live_listing: McpListing | None = None
         self._attempt: _ConnectionAttempt | None = None
         self._background: set[asyncio.Future[None]] = set()
@@ -87,7 +87,7 @@ class Server:
             attempt.task = asyncio.create_task(self._run(attempt))
         return self._attempt
 
-    async def settle(self) -> None:
+    async def wait_until_started(self) -> None:
         """Starts the server, and waits until it has connected or failed."""
         await self.start().settled.wait()
 

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from tianshu_tui.extensions.mcp.config import Definition
+from tianshu_tui.extensions.mcp.config import ServerDefinition
 from tianshu_tui.extensions.mcp.context import McpContext
-from tianshu_tui.extensions.mcp.server import Server, import_client
+from tianshu_tui.extensions.mcp.server import McpServer, import_client
 from tianshu_tui.policy.mcp import server_name
 from tianshu_tui.protocol.errors import TianshuError
 
@@ -14,18 +14,18 @@ START_DELAY_SECONDS = 1.0  # The slow import must not delay the first keystrokes
 STAGGER_SECONDS = 0.3
 
 
-class Servers:
-    def __init__(self, definitions: Iterable[Definition], context: McpContext) -> None:
-        self._servers = {one.name: Server(one, context) for one in definitions if not one.entry.disabled}
+class McpServers:
+    def __init__(self, definitions: Iterable[ServerDefinition], context: McpContext) -> None:
+        self._servers = {one.name: McpServer(one, context) for one in definitions if not one.entry.disabled}
         self._starter: asyncio.Task[None] | None = None
 
-    def __iter__(self) -> Iterator[Server]:
+    def __iter__(self) -> Iterator[McpServer]:
         return iter(self._servers.values())
 
-    def get(self, name: str) -> Server | None:
+    def get(self, name: str) -> McpServer | None:
         return self._servers.get(server_name(name))
 
-    def named(self, name: str) -> Server:
+    def named(self, name: str) -> McpServer:
         if server := self.get(name):
             return server
         raise TianshuError(f"There is no MCP server {name}. The servers are: {', '.join(self._servers) or 'none'}.")

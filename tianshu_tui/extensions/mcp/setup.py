@@ -5,32 +5,32 @@ from collections.abc import Collection, Iterator
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.extensions.mcp.config import Definitions
+from tianshu_tui.extensions.mcp.config import ServerDefinitions
 from tianshu_tui.extensions.mcp.context import McpContext
-from tianshu_tui.extensions.mcp.offer import Offer
-from tianshu_tui.extensions.mcp.server import Server, in_one_line
-from tianshu_tui.extensions.mcp.servers import Servers
+from tianshu_tui.extensions.mcp.server import McpServer, in_one_line
+from tianshu_tui.extensions.mcp.servers import McpServers
+from tianshu_tui.extensions.mcp.tool_selector import McpToolSelector
 from tianshu_tui.protocol.events import Emit
-from tianshu_tui.protocol.seams import Asker
-from tianshu_tui.providers.loopback import open_browser
+from tianshu_tui.protocol.interfaces import Asker
+from tianshu_tui.providers.oauth_callback import open_browser
 
 NO_SERVER = "No MCP server is in use. `tianshu mcp add` adds one for the next start."
 
 
 def servers_from(
-    definitions: Definitions, paths: Paths, masker: Masker, hidden: Collection[str], asker: Asker, emit: Emit
-) -> Servers:
+    definitions: ServerDefinitions, paths: Paths, masker: Masker, hidden: Collection[str], asker: Asker, emit: Emit
+) -> McpServers:
     context = McpContext(paths, Credentials(paths.home, masker), masker, hidden, asker, emit, open_browser)
-    return Servers(definitions.servers.values(), context)
+    return McpServers(definitions.servers.values(), context)
 
 
-def status_line(server: Server) -> str:
+def status_line(server: McpServer) -> str:
     if server.state == "failed" and server.failure:
         return in_one_line(server.failure)
     return server.listing.counts if server.listing else ""
 
 
-def overview(offer: Offer | None) -> Iterator[tuple[str, str, str, str]]:
+def overview(offer: McpToolSelector | None) -> Iterator[tuple[str, str, str, str]]:
     """Yields each server's name, state, use in this session, and what it offers or why it failed."""
     if offer:
         for server in offer.servers:

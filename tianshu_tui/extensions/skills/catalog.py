@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import SkillSettings
-from tianshu_tui.config.trust import Claims, verdict_on
-from tianshu_tui.extensions.documents import Document, Malformed, read_document
+from tianshu_tui.config.trust import TrustRequest, saved_trust_decision
+from tianshu_tui.extensions.documents import Document, MalformedDocument, read_document
 from tianshu_tui.extensions.skills.built_in import BUILT_IN
 from tianshu_tui.protocol.events import Announced, Emit
 
@@ -18,13 +18,13 @@ _COMMAND_DEPTH = 3
 NamedFiles = Iterator[tuple[str, Path]]  # Pairs of a name, taken from the file's location, and the file.
 
 
-def other_agents_claims(paths: Paths) -> list[Claims]:
+def other_agents_claims(paths: Paths) -> list[TrustRequest]:
     """Returns what to ask trust for in each of the project's folders for other agents. It opens no file."""
     if paths.project == Path.home().resolve():
         return []
     folders = (paths.project / name for name in _OTHER_AGENTS)
     named = {folder: [name for name, _ in _files_in(folder, folder.name)] for folder in folders}
-    return [Claims(folder, {folder.name: names}) for folder, names in named.items() if names]
+    return [TrustRequest(folder, {folder.name: names}) for folder, names in named.items() if names]
 
 
 class SkillCatalog:
@@ -48,7 +48,7 @@ class SkillCatalog:
         self._problems: dict[str, None] = {}
         self._reported = 0
         claimed = other_agents_claims(paths)
-        self._trusted = [claims.file for claims in claimed if trust or verdict_on(claims, paths)]
+        self._trusted = [claims.file for claims in claimed if trust or saved_trust_decision(claims, paths)]
         self.warnings = [claims.skipped for claims in claimed if claims.file not in self._trusted]
 
     @property
@@ -102,10 +102,10 @@ class SkillCatalog:
             if (version := (file, status.st_mtime_ns, status.st_size)) not in self._parsed:
                 # A symlink in a cloned project must not pull a secret into the prompt.
                 if not (is_users or self._may_read(file.resolve())):
-                    raise Malformed("it is a secret, denied, or outside the project")
+                    raise MalformedDocument("it is a secret, denied, or outside the project")
                 self._parsed[version] = read_document(file, name, may_rename=kind == "skills")
             return self._parsed[version]
-        except (Malformed, OSError) as error:
+        except (MalformedDocument, OSError) as error:
             self._problems[f"Skipped {file}: {error.strerror if isinstance(error, OSError) else error}."] = None
             return None
 

@@ -17,7 +17,7 @@ from tianshu_tui.protocol.ops import Prompt
 _LISTED, _LOADED = "skill listed:", "skill:"
 
 
-class Skills:
+class SessionSkills:
     def __init__(
         self, skill_catalog: SkillCatalog, allow_reading: Callable[[set[Path]], None], masker: Masker, emit: Emit
     ) -> None:

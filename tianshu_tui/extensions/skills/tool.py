@@ -1,6 +1,6 @@
 """The `skill` tool, with which the model loads and unloads skills."""
 
-from tianshu_tui.extensions.skills.loading import Skills
+from tianshu_tui.extensions.skills.loading import SessionSkills
 from tianshu_tui.protocol.entries import SkillSwitched
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
@@ -13,7 +13,7 @@ class SkillInput(ToolInput):
     complete: bool = False
 
 
-def skill(skills: Skills, args: SkillInput) -> Action:
+def skill(skills: SessionSkills, args: SkillInput) -> Action:
     async def run(_: CallContext) -> Output:
         found = await skills.find(args.name)
         is_loaded = found.name in skills.loaded

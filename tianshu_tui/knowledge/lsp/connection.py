@@ -9,10 +9,10 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import Any
 
-from tianshu_tui.base.threads import spawned
+from tianshu_tui.base.threads import spawn_with_cleanup
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.workspace.servers import ErrorOutput, end_processes
+from tianshu_tui.workspace.servers import StderrTail, end_processes
 from tianshu_tui.workspace.shell import tree
 
 REQUEST_TIMEOUT_SECONDS = 60
@@ -34,7 +34,7 @@ class LspConnection:
         self._ids = count(1)
         self._pending: dict[int, asyncio.Future[Json]] = {}
         self._mark = tree.new_mark()
-        self._stderr = ErrorOutput()
+        self._stderr = StderrTail()
         self._reader_task: asyncio.Task[None] | None = None
 
     async def open(self, command: Sequence[str], folder: Path, environment: Mapping[str, str]) -> None:
@@ -44,7 +44,9 @@ class LspConnection:
                 spawning = asyncio.create_subprocess_exec(
                     *command, cwd=folder, env=marked, stdin=PIPE, stdout=PIPE, stderr=errors, start_new_session=True
                 )
-                self._process = await spawned(spawning, lambda _: asyncio.to_thread(end_processes, self._mark))
+                self._process = await spawn_with_cleanup(
+                    spawning, lambda _: asyncio.to_thread(end_processes, self._mark)
+                )
         except OSError as error:
             raise ToolError(f"{self._name} could not be started: {error.strerror}. Use grep.") from None
         self._reader_task = asyncio.create_task(self._read())

@@ -9,7 +9,7 @@ from tianshu_tui.base.text import one_line
 from tianshu_tui.base.values import Value
 from tianshu_tui.knowledge.lsp.positions import MAX_FILE_BYTES, LineIndex, read_source
 from tianshu_tui.knowledge.lsp.server import MAX_OPEN_FILES, LspServer
-from tianshu_tui.knowledge.lsp.servers import Servers
+from tianshu_tui.knowledge.lsp.servers import LspServers
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.files.text import decode
 
@@ -22,7 +22,7 @@ class LspDiagnostic(Value):
 
 
 class EditChecks:
-    def __init__(self, servers: Servers, wait_seconds: float, warn: Callable[[str], None]) -> None:
+    def __init__(self, servers: LspServers, wait_seconds: float, warn: Callable[[str], None]) -> None:
         self._servers = servers
         self._wait_seconds = wait_seconds
         self._warn = warn

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from tianshu_tui.base.threads import stoppable
+from tianshu_tui.base.threads import run_stoppable
 from tianshu_tui.knowledge.lsp.connection import REQUEST_TIMEOUT_SECONDS, LspConnection
 from tianshu_tui.knowledge.lsp.positions import read_source, uri_to_path
 from tianshu_tui.knowledge.lsp.registry import InstalledServer, language_of
@@ -167,7 +167,7 @@ class LspServer:
 
     async def _sync_with_disk(self) -> None:
         old = self._stamps
-        new = await stoppable(lambda check: file_stamps(self._project, check, self._installed.entry.extensions))
+        new = await run_stoppable(lambda check: file_stamps(self._project, check, self._installed.entry.extensions))
         self._stamps, self.disk_may_differ = new, False
         if old is not None:
             changed = {name for name, _ in old.items() ^ new.items()}

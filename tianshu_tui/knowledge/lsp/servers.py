@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.programs import trusted_environment
@@ -15,7 +15,7 @@ from tianshu_tui.config.settings import LspSettings
 from tianshu_tui.knowledge.lsp.registry import InstalledServer, find_installed, servers_for
 from tianshu_tui.knowledge.lsp.server import LspServer
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.interfaces import Asker
 
 MAX_STARTS = 3
 _DECLINE, _ACCEPT = "Not now", "Start it, now and whenever this project needs it"
@@ -25,7 +25,7 @@ _RISK_WARNING = (
 )
 
 
-class Surroundings(Value):
+class LspContext(Value):
     paths: Paths
     settings: LspSettings
     trusted: bool  # Trust from a flag or a setting. It does not cover programs inside the project.
@@ -33,8 +33,8 @@ class Surroundings(Value):
     hidden_variables: Collection[str]
 
 
-class Servers:
-    def __init__(self, context: Surroundings) -> None:
+class LspServers:
+    def __init__(self, context: LspContext) -> None:
         self.running: dict[str, LspServer] = {}
         self._context = context
         self._starts: Counter[str] = Counter()
@@ -80,8 +80,8 @@ class Servers:
         command = shlex.join(found.command)
         if command not in self._declined:
             origin = " This program comes from the project itself." if found.in_project else ""
-            name = inert(found.name)
-            question = f"Start {name} for this project?\n\n  {inert(command)}\n\n{_RISK_WARNING}{origin}"
+            name = escape_controls(found.name)
+            question = f"Start {name} for this project?\n\n  {escape_controls(command)}\n\n{_RISK_WARNING}{origin}"
             if await self._context.asker.ask(question, (_DECLINE, _ACCEPT), default=_DECLINE) == _ACCEPT:
                 with editing_project_state(self._context.paths) as state:
                     state.language_servers.append(command)

@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import Literal
 
 from tianshu_tui.base.masking import Masker
-from tianshu_tui.base.text import listed, one_line
+from tianshu_tui.base.text import join_limited, one_line
 from tianshu_tui.config.settings import Settings
 from tianshu_tui.knowledge.memory.facts import MAX_CHARACTERS, MAX_FILES, Fact, FactStore, version_of
 from tianshu_tui.knowledge.memory.notebook import Notebook
 from tianshu_tui.knowledge.memory.other_sessions import OtherSessions
 from tianshu_tui.knowledge.memory.recall import relevant_facts
 from tianshu_tui.knowledge.memory.redaction import redact
-from tianshu_tui.prompt.tokens import estimate
+from tianshu_tui.prompt.tokens import estimate_tokens
 from tianshu_tui.protocol.entries import Compacted, Entry, FilesChanged, FileSeen, Notice
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.ops import Prompt
-from tianshu_tui.rewind.checkpoints.versions import from_log
+from tianshu_tui.rewind.checkpoints.versions import unescape_path
 from tianshu_tui.session.log import SessionLog
 from tianshu_tui.workspace.files.known_files import Files
 
@@ -66,7 +66,7 @@ class Memory:
             case FileSeen():
                 self._touched.add(event.path)
             case FilesChanged(by="tool" | "command"):
-                paths = [from_log(change.path) for change in event.changes]
+                paths = [unescape_path(change.path) for change in event.changes]
                 self._changed.update(dict.fromkeys(paths))
                 self._touched.update(paths)
             case Compacted(method="summarized"):
@@ -79,7 +79,7 @@ class Memory:
                 self.notebook.add(lines)
 
     @contextmanager
-    def following_a_rewind(self) -> Iterator[None]:
+    def syncing_notebook(self) -> Iterator[None]:
         before = Counter(self.notebook.lines_for(self._log.branch()))
         yield
         after = Counter(self.notebook.lines_for(self._log.branch()))
@@ -129,9 +129,9 @@ class Memory:
             is_known = sent.get(notice.topic) == notice.text or (
                 fact.id in self._in_context and not fact.changed_files()
             )
-            if not is_known and estimate(notice) <= left:
+            if not is_known and estimate_tokens(notice) <= left:
                 notices.append(notice)
-                left -= estimate(notice)
+                left -= estimate_tokens(notice)
         return notices
 
     def _other_session_notices(self, sent: str | None) -> list[Notice]:
@@ -156,7 +156,7 @@ class Memory:
                 self.keep(*facts)
 
     def _format_paths(self, paths: list[str]) -> str:
-        return listed([self._files.label(Path(path)) for path in paths])
+        return join_limited([self._files.label(Path(path)) for path in paths])
 
     @contextmanager
     def _warning_on_error(self) -> Iterator[None]:

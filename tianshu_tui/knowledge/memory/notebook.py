@@ -5,13 +5,13 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from tianshu_tui.base.atomic_write import write_whole
-from tianshu_tui.base.text import inert, one_line
+from tianshu_tui.base.atomic_write import write_atomically
+from tianshu_tui.base.text import escape_controls, one_line
 from tianshu_tui.knowledge.memory.redaction import redact
 from tianshu_tui.protocol.entries import FilesChanged, TurnEnded, UserMessage
-from tianshu_tui.rewind.checkpoints.versions import from_log
+from tianshu_tui.rewind.checkpoints.versions import unescape_path
 from tianshu_tui.session.log import Record
-from tianshu_tui.workspace.search.ignoring import Rules, ignore_lines
+from tianshu_tui.workspace.search.ignoring import IgnoreRules, ignore_lines
 
 TAIL_LINES = 6
 LINE_CHARACTERS = 300
@@ -44,7 +44,7 @@ class Notebook:
                 case TurnEnded():
                     in_turn = False
                 case FilesChanged(by="tool" | "command", changes=changes) if turns and record.id not in reverted:
-                    turns[-1][2].update(dict.fromkeys(from_log(change.path) for change in changes))
+                    turns[-1][2].update(dict.fromkeys(unescape_path(change.path) for change in changes))
         return [self._line(at, prompt, list(paths)) for at, prompt, paths in turns if paths]
 
     def tail(self) -> list[str]:
@@ -59,7 +59,7 @@ class Notebook:
         if not lines or self._has_symlink():
             return
         self.path.parent.mkdir(exist_ok=True)
-        if not Rules(ignore_lines(self._ignore)).is_ignored(self.path.name, False):
+        if not IgnoreRules(ignore_lines(self._ignore)).is_ignored(self.path.name, False):
             _append(self._ignore, b"/notebook.md\n" if self._ignore.exists() else _IGNORE)
         header = b"" if self.path.exists() else _HEADER
         _append(self.path, header + "".join(f"{line}\n" for line in lines).encode())
@@ -75,7 +75,7 @@ class Notebook:
             else:
                 rest.append(line)
         if (kept := b"".join(reversed(rest))) != _HEADER:
-            write_whole(self.path, kept, durably=False)
+            write_atomically(self.path, kept, durably=False)
             return
         self.path.unlink()
         if self._ignore.is_file() and self._ignore.read_bytes() == _IGNORE:
@@ -90,7 +90,7 @@ class Notebook:
         names = ", ".join(path.removeprefix(f"{self._project}{os.sep}") for path in paths[:LISTED_FILES])
         more = f" and {len(paths) - LISTED_FILES} more" if len(paths) > LISTED_FILES else ""
         line = f'- {time.strftime("%Y-%m-%d %H:%M", time.localtime(at))} "{asked}": {names}{more}'
-        return inert(line).replace("\n", " ").rstrip()
+        return escape_controls(line).replace("\n", " ").rstrip()
 
     def _has_symlink(self) -> bool:
         """A symlink in a cloned repository must not make us read or write elsewhere."""

@@ -11,7 +11,7 @@ from fastembed.common.model_description import ModelSource, PoolingType
 from huggingface_hub import snapshot_download
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
-from tianshu_tui.knowledge.search.store import CANDIDATES, Hit
+from tianshu_tui.knowledge.search.store import CANDIDATES, ChunkHit
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 _WEIGHTS = "onnx/model_quantized.onnx"
@@ -39,12 +39,12 @@ class Embeddings:
         vectors = self._model.embed([text[:_CHARACTERS] for text in texts], batch_size=1)
         return [vector.astype(numpy.float32).tobytes() for vector in vectors]
 
-    def set_candidates(self, vectors: Sequence[tuple[Hit, bytes]]) -> None:
+    def set_candidates(self, vectors: Sequence[tuple[ChunkHit, bytes]]) -> None:
         """Makes these the chunks that `nearest` chooses from."""
         matrix = numpy.frombuffer(b"".join(vector for _, vector in vectors), numpy.float32).reshape(-1, _DIMENSIONS)
         self._candidates = [hit for hit, _ in vectors], matrix
 
-    def nearest(self, query: str) -> list[Hit]:
+    def nearest(self, query: str) -> list[ChunkHit]:
         hits, matrix = self._candidates
         similarity = matrix @ numpy.frombuffer(self.embed([query])[0], numpy.float32)
         return [hits[at] for at in numpy.argsort(-similarity)[:CANDIDATES]]

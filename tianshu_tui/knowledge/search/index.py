@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tianshu_tui.base.masking import Masker
-from tianshu_tui.base.text import counted
-from tianshu_tui.base.threads import detached
+from tianshu_tui.base.text import pluralize
+from tianshu_tui.base.threads import run_in_daemon_thread
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths, slug
 from tianshu_tui.knowledge.search.chunks import chunks, source_of
 from tianshu_tui.knowledge.search.ranking import fuse_rankings
-from tianshu_tui.knowledge.search.store import Hit, IndexCorrupt, IndexStore, delete_store, open_store
+from tianshu_tui.knowledge.search.store import ChunkHit, IndexCorrupt, IndexStore, delete_store, open_store
 from tianshu_tui.knowledge.search.words import words
 from tianshu_tui.knowledge.stamps import file_stamps
 from tianshu_tui.protocol.errors import ToolError
@@ -34,14 +34,14 @@ _VECTOR_BATCH = 16
 _ANNOUNCE_ABOVE_CHUNKS = 200
 
 
-class Guard(Value):
+class IndexPolicy(Value):
     admits: Callable[[Path], bool]
     rules: Callable[[], str]  # Changes whenever `admits` might.
     masker: Masker
 
 
-class Index:
-    def __init__(self, paths: Paths, guard: Guard, emit: Emit) -> None:
+class SearchIndex:
+    def __init__(self, paths: Paths, guard: IndexPolicy, emit: Emit) -> None:
         self.folder = paths.home / "index" / slug(paths.project)
         self.indexing = ""  # This and `embedding` describe the progress of work under way.
         self.embedding = ""
@@ -57,17 +57,17 @@ class Index:
         self._updating: asyncio.Future[None] | None = None
         self._vectorizing: asyncio.Future[None] | None = None
 
-    def suspect(self) -> None:
+    def mark_stale(self) -> None:
         """Files may have changed, so the next query updates the index first."""
         self._fresh_until = 0.0
 
-    async def search(self, query: str, report: Callable[[str], None]) -> list[Hit]:
+    async def search(self, query: str, report: Callable[[str], None]) -> list[ChunkHit]:
         """Returns one hit for each file, best first."""
         try:
             return await self._search(query, report)
         except IndexCorrupt:
             delete_store(self.folder)
-            self.suspect()
+            self.mark_stale()
         try:
             return await self._search(query, report)
         except IndexCorrupt as error:
@@ -82,12 +82,12 @@ class Index:
     def close(self) -> None:
         self._closed = True
 
-    async def _search(self, query: str, report: Callable[[str], None]) -> list[Hit]:
+    async def _search(self, query: str, report: Callable[[str], None]) -> list[ChunkHit]:
         await self._wait_for_update(report)
         idle = not self._updating and (not self._vectorizing or self._vectorizing.done())
         if self._embed and self._vectors_are_stale and idle:
             self._vectors_are_stale = False
-            self._vectorizing = detached(partial(self._vectorize, asyncio.get_running_loop()))
+            self._vectorizing = run_in_daemon_thread(partial(self._vectorize, asyncio.get_running_loop()))
             if not self.ranks_by_meaning:
                 await asyncio.wait([self._vectorizing], timeout=_LOADING_SECONDS)
         return await asyncio.to_thread(self._rank, query)
@@ -97,7 +97,7 @@ class Index:
         while (self._updating or time.monotonic() > self._fresh_until) and time.monotonic() < deadline:
             if not self._updating:
                 self._fresh_until = time.monotonic() + FRESH_SECONDS
-                self._updating = detached(self._update)
+                self._updating = run_in_daemon_thread(self._update)
             updating = self._updating
             await asyncio.wait([updating], timeout=0.2)
             if not updating.done():
@@ -106,10 +106,10 @@ class Index:
             if self._updating is updating:  # Another query may have started the next.
                 self._updating = None
             if updating.exception():
-                self.suspect()
+                self.mark_stale()
             updating.result()
 
-    def _rank(self, query: str) -> list[Hit]:
+    def _rank(self, query: str) -> list[ChunkHit]:
         with open_store(self.folder) as store:
             rankings = [store.matching(query)]
         # The model knows only English.
@@ -140,7 +140,7 @@ class Index:
     def _add(self, store: IndexStore, files: list[tuple[str, int]]) -> None:
         for done in range(0, len(files), _FILE_BATCH):
             self._stop_if_closed()
-            self.indexing = f"indexed {done:,} of {counted(len(files), 'file')}"
+            self.indexing = f"indexed {done:,} of {pluralize(len(files), 'file')}"
             store.put(
                 (path, stamp, chunks(path, self._guard.masker.mask(source_of(self._paths.project / path))))
                 for path, stamp in files[done : done + _FILE_BATCH]
@@ -156,7 +156,7 @@ class Index:
                 self._embed_missing(store, lambda text: announce(Announced(text)))
         except IndexCorrupt:
             delete_store(self.folder)
-            self.suspect()
+            self.mark_stale()
         except Exception as error:
             self._embed = self.ranks_by_meaning = False
             announce(Announced(f"search_code goes by words alone in this run. Embedding failed: {error}", "warning"))
@@ -170,11 +170,11 @@ class Index:
 
         missing = store.without_vectors()
         if is_long := len(missing) > _ANNOUNCE_ABOVE_CHUNKS:
-            announce(f"Embedding {counted(len(missing), 'chunk')} in the background for search_code.")
+            announce(f"Embedding {pluralize(len(missing), 'chunk')} in the background for search_code.")
         embeddings = self._embeddings = self._embeddings or Embeddings(self._paths.home / "models")
         for done in range(0, len(missing), _VECTOR_BATCH):
             self._stop_if_closed()
-            self.embedding = f"embedded {done:,} of {counted(len(missing), 'chunk')}"
+            self.embedding = f"embedded {done:,} of {pluralize(len(missing), 'chunk')}"
             texts = store.texts(missing[done : done + _VECTOR_BATCH])
             store.put_vectors(zip(texts, embeddings.embed(list(texts.values())), strict=True))
         store.drop_unused_vectors()

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tianshu_tui.knowledge.search.store import Hit
+from tianshu_tui.knowledge.search.store import ChunkHit
 
 _DAMPING = 60  # The usual constant of reciprocal rank fusion.
 
 
-def fuse_rankings(*rankings: Sequence[Hit]) -> list[Hit]:
+def fuse_rankings(*rankings: Sequence[ChunkHit]) -> list[ChunkHit]:
     """Orders files by the sum of their reciprocal ranks, each with its best chunk in the first ranking that has it."""
-    best: dict[str, Hit] = {}
+    best: dict[str, ChunkHit] = {}
     scores: dict[str, float] = defaultdict(float)
     for ranking in rankings:
         for hit in ranking:

@@ -27,7 +27,7 @@ _SCHEMA = """
 """
 
 
-class Hit(Value):
+class ChunkHit(Value):
     path: str
     first_line: int
     last_line: int
@@ -92,7 +92,7 @@ class IndexStore:
                     number = self._run("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
                     self._run("INSERT INTO terms (rowid, name, body) VALUES (?, ?, ?)", (number, name, body))
 
-    def matching(self, query: str) -> list[Hit]:
+    def matching(self, query: str) -> list[ChunkHit]:
         """Returns the matching chunks by BM25 score, best first."""
         terms = [f'"{word}"' for word in dict.fromkeys(words(query).split())][:MAX_QUERY_WORDS]
         counts = {term: count for term in terms if (count := self._count(term))}
@@ -124,9 +124,9 @@ class IndexStore:
         with self._database:
             self._run("DELETE FROM vectors WHERE digest NOT IN (SELECT digest FROM chunks)")
 
-    def vectors(self) -> list[tuple[Hit, bytes]]:
+    def vectors(self) -> list[tuple[ChunkHit, bytes]]:
         rows = self._run("SELECT path, first, last, vector FROM chunks JOIN vectors USING (digest)")
-        return [(Hit(path, first, last), vector) for path, first, last, vector in rows]
+        return [(ChunkHit(path, first, last), vector) for path, first, last, vector in rows]
 
     def _remove(self, path: str) -> None:
         if self._run("DELETE FROM files WHERE path = ?", (path,)).rowcount:
@@ -137,7 +137,7 @@ class IndexStore:
         select = "SELECT count(*) FROM (SELECT 1 FROM terms WHERE terms MATCH ? LIMIT ?)"
         return int(self._run(select, (term, _MAX_SCORED + 1)).fetchone()[0])
 
-    def _best(self, expression: str) -> list[Hit]:
+    def _best(self, expression: str) -> list[ChunkHit]:
         best = "SELECT rowid, bm25(terms, 4, 1) AS score FROM terms WHERE terms MATCH ? ORDER BY score LIMIT ?"
         select = f"SELECT path, first, last FROM ({best}) AS best JOIN chunks ON id = best.rowid ORDER BY score, path"
-        return [Hit(*row) for row in self._run(select, (expression, CANDIDATES))]
+        return [ChunkHit(*row) for row in self._run(select, (expression, CANDIDATES))]

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tianshu_tui.policy.disk import Disk
-from tianshu_tui.policy.shell.git import READING, analyse_git, strip_global_options
+from tianshu_tui.policy.shell.git import READ_SUBCOMMANDS, analyse_git, strip_global_options
 from tianshu_tui.policy.shell.hazards import DELETES_FOLDERS, DESTRUCTIVE_SQL, SQL_CLIENTS, hazards_of
 from tianshu_tui.policy.shell.invocation import Invocation, ProgramEffects, Word, Words, known, program_name
 from tianshu_tui.policy.shell.programs import BUILD_FOLDERS, HARMLESS_VARIABLE, READ_ONLY, SHELLS, VERSIONED, WRITERS
@@ -139,7 +139,7 @@ class _CommandAnalyser:
             effects.hazards.add("overrides a safeguard")
         if harmless and known_name:
             effects.allow_forms.append(words)
-            effects.prefix = () if rest and rest[0] in READING else grant_prefix(words)
+            effects.prefix = () if rest and rest[0] in READ_SUBCOMMANDS else grant_prefix(words)
         return False
 
     def _hazards(self, words: Words, folder: Path | None) -> set[str]:

@@ -9,9 +9,9 @@ from tree_sitter import Node
 
 from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.shell.analysis import analyse
+from tianshu_tui.policy.shell.check_names import CHECK, CHECK_SCRIPT, INTERPRETER
 from tianshu_tui.policy.shell.invocation import Words, program_name
 from tianshu_tui.policy.shell.programs import SHELLS
-from tianshu_tui.policy.shell.runners import CHECK, INTERPRETER, SCRIPT
 from tianshu_tui.policy.shell.syntax import UncheckableCommand, parse, text_of
 from tianshu_tui.policy.shell.walker import invocations
 from tianshu_tui.policy.shell.wrappers import inline_script, started_by_runner
@@ -148,9 +148,9 @@ def _parse_check(words: Words, depth: int = 0) -> Check | None:
             return _parse_check((words[0], *words[2:]), depth + 1)
         if arguments[:1] == ["-m"]:
             return _parse_check(words[2:], depth + 1)
-        if arguments and SCRIPT.fullmatch(program_name(arguments[0])):
+        if arguments and CHECK_SCRIPT.fullmatch(program_name(arguments[0])):
             return Check(program_name(arguments[0]), _targets(arguments[1:]))
-    if not interprets and "/" in (words[0] or "") and SCRIPT.fullmatch(program):
+    if not interprets and "/" in (words[0] or "") and CHECK_SCRIPT.fullmatch(program):
         return Check(program, _targets(arguments))
     line = [program, *(word for word in arguments if word != "run" and not re.fullmatch(r"-[sqB]|-j\d*", word))]
     for length in (3, 2, 1):

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tianshu_tui.base.values import Value
+from tianshu_tui.policy.decisions import BYPASS, MAX_FLAGS, Allow, Ask, Decision, Deny
 from tianshu_tui.policy.judge import PLAN_DENIAL, CallJudge, allow_flag, removal_hint
 from tianshu_tui.policy.rules import Access, Rule
 from tianshu_tui.policy.shell.analysis import analyse
@@ -17,7 +18,6 @@ from tianshu_tui.policy.shell.hazards import DELETES_FOLDERS, hazards_of
 from tianshu_tui.policy.shell.invocation import ProgramEffects, Word, known
 from tianshu_tui.policy.shell.searches import searched_files
 from tianshu_tui.policy.shell.syntax import UncheckableCommand
-from tianshu_tui.policy.verdicts import BYPASS, MAX_FLAGS, Allow, Ask, Decision, Deny
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Command
 

@@ -4,10 +4,10 @@ import re
 from itertools import takewhile
 from pathlib import Path
 
-from tianshu_tui.config.paths import is_repository, repository_around
+from tianshu_tui.config.paths import find_repository_root, is_repository
 from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.shell.invocation import ListedFiles, ProgramEffects, Words, known
-from tianshu_tui.policy.shell.options import ParsedArgs, read_options
+from tianshu_tui.policy.shell.options import ParsedArgs, parse_options
 
 _SUMMARIES = "--stat --shortstat --numstat --name-only --name-status --summary --raw --quiet --no-patch -s"
 _PATCHES = "-p -u -U -W --patch --unified --word-diff --color-words --function-context --check"
@@ -21,10 +21,10 @@ _LOG = (
     "--abbrev-commit --date= --since= --until= --after= --before= --author= --committer= --grep= --max-count= --skip= "
     "--reverse --merges --no-merges --first-parent --follow --left-right --topo-order --date-order --count"
 )
-PRESENTATION = f"{_SUMMARIES} --graph --check --format --pretty --oneline -M -C --find-renames".split()
+DISPLAY_OPTIONS = f"{_SUMMARIES} --graph --check --format --pretty --oneline -M -C --find-renames".split()
 _REFS = "--list --contains --merged --no-merged --points-at --sort= --format= --color --no-color"
 
-READING = {
+READ_SUBCOMMANDS = {
     "status": "-sbzu --short --branch --porcelain --long --untracked-files --ignored --show-stash -no",
     "diff": _DIFF,
     "show": _LOG,
@@ -51,7 +51,7 @@ _MAY_LIST = {
     "branch": f"{_REFS} -arv --all --remotes --verbose --show-current",
     "tag": f"{_REFS} -ln0123456789",
     "remote": "-v --verbose",
-    "reflog": READING["reflog show"],
+    "reflog": READ_SUBCOMMANDS["reflog show"],
 }
 _GLOBAL_OPTIONS_WITH_VALUE = {"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"}
 
@@ -74,10 +74,10 @@ def analyse_git(words: Words, effects: ProgramEffects, disk: Disk) -> bool:
         return False
     if words[0] == "config":
         return _analyse_config(words[1:], effects)
-    length = 2 if " ".join(known(words[:2])) in READING else 1
+    length = 2 if " ".join(known(words[:2])) in READ_SUBCOMMANDS else 1
     name, rest = " ".join(known(words[:length])), known(words[length:])
-    usage = READING.get(name) or _MAY_LIST.get(name)
-    args = read_options(rest, usage) if usage and None not in words else None
+    usage = READ_SUBCOMMANDS.get(name) or _MAY_LIST.get(name)
+    args = parse_options(rest, usage) if usage and None not in words else None
     # A format string can ask for a signature check, which starts gpg.
     if args is None or any(re.search(r"%G|%\(\*?signature", word) for word in rest):
         if name in ("diff", "show", "log", "grep", "blame", "cat-file"):
@@ -119,7 +119,7 @@ def _record_grep(args: ParsedArgs, effects: ProgramEffects, disk: Disk) -> None:
 
 def _record_named_files(args: ParsedArgs, effects: ProgramEffects) -> None:
     folder = effects.folder or Path()
-    top = repository_around(folder) or folder
+    top = find_repository_root(folder) or folder
     for word in args.operands:
         name = word.rpartition(":")[2] if is_blob(word) else word
         effects.reads.append(str(top / name) if is_blob(word) and not name.startswith(("./", "../")) else name)
@@ -138,7 +138,7 @@ def _record_diff(name: str, words: tuple[str, ...], args: ParsedArgs, effects: P
         # A hash or tag may point to a blob, which has no file name to check. With ^{commit}, git fails on those.
         f"{word}^{{commit}}" if word in args.operands and _is_revision(word, effects, disk) else word
         for word in words[:end]
-        if word.partition("=")[0] not in PRESENTATION
+        if word.partition("=")[0] not in DISPLAY_OPTIONS
     ]
     shown = "--name-only" if shows_patches(name, args) else "--no-patch"
     plain = ("-z", "--no-renames", "--format=")
@@ -154,7 +154,7 @@ def _is_revision(word: str, effects: ProgramEffects, disk: Disk) -> bool:
 
 
 def _analyse_config(words: Words, effects: ProgramEffects) -> bool:
-    args = None if None in words else read_options(known(words), "-l --list --get --get-all --global --local")
+    args = None if None in words else parse_options(known(words), "-l --list --get --get-all --global --local")
     if args is None or len(args.operands) > 1 or args.operands == ["edit"]:
         effects.hazards.add("changes git's settings, which can name programs to run")
         return False

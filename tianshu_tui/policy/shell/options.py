@@ -17,7 +17,7 @@ class ParsedArgs:
         return tuple(value for name, value in self.options if name in names.split() and value is not None)
 
 
-def read_options(words: Sequence[str], usage: str, *, stop_at_operand: bool = False) -> ParsedArgs | None:
+def parse_options(words: Sequence[str], usage: str, *, stop_at_operand: bool = False) -> ParsedArgs | None:
     """Returns None if an option is not in `usage`, which looks like `-abc -no= --long --valued=` (`=` takes a value).
 
     Unlike getopt it accepts no abbreviations: `--pre` looks short for `--pretty`, but is another option to ripgrep.

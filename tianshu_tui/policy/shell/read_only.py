@@ -3,7 +3,7 @@
 import re
 
 from tianshu_tui.policy.shell.invocation import FolderWalk, GlobMatch, ListedFiles, ProgramEffects, Words, known
-from tianshu_tui.policy.shell.options import ParsedArgs, read_options
+from tianshu_tui.policy.shell.options import ParsedArgs, parse_options
 from tianshu_tui.policy.shell.programs import FIND_TESTS, READ_ONLY, RIPGREP_FILTERS, CliSpec
 
 _GREPS = ("grep", "egrep", "fgrep")
@@ -20,7 +20,7 @@ def analyse_reader(program: str, words: Words, effects: ProgramEffects) -> bool:
         if spec.operands == "files" or spec.harmless:
             effects.reads.append(None)
         return spec.harmless
-    args = read_options(known(words), spec.options, stop_at_operand=program == "printf")
+    args = parse_options(known(words), spec.options, stop_at_operand=program == "printf")
     files = _file_operands(spec, args) if args else None
     if args is None or files is None:
         if program in (*_GREPS, "rg", "diff", "jq"):
@@ -82,7 +82,7 @@ def _searches(program: str, args: ParsedArgs, files: list[str]) -> list[FolderWa
         filters_used = [
             word
             for name, value in args.options
-            if read_options([name, ""], RIPGREP_FILTERS)
+            if parse_options([name, ""], RIPGREP_FILTERS)
             for word in ([name] if value is None else [name, value])
         ]
         return [ListedFiles(("rg", "--files", "--null", *filters_used, "--", *files))]

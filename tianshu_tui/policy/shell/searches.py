@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
-from tianshu_tui.config.paths import repository_around
+from tianshu_tui.config.paths import find_repository_root
 from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.shell.invocation import FolderWalk, ListedFiles, ProgramEffects
 
@@ -30,7 +30,7 @@ def searched_files(programs: list[ProgramEffects], disk: Disk) -> Iterator[list[
 def _list(listing: ListedFiles, folder: Path, disk: Disk) -> list[Path] | None:
     if (names := disk.run_listing(listing.words, folder)) is None:
         return None
-    root = (repository_around(disk.resolve(folder)) or folder) if listing.from_repository else folder
+    root = (find_repository_root(disk.resolve(folder)) or folder) if listing.from_repository else folder
     real = cache(lambda parent: disk.resolve(root / parent))
     return [real(parent + slash) / name for parent, slash, name in (name.rpartition("/") for name in names)]
 

@@ -4,7 +4,7 @@ import re
 
 from tianshu_tui.policy.shell import programs
 from tianshu_tui.policy.shell.invocation import Words, known, program_name
-from tianshu_tui.policy.shell.options import read_options
+from tianshu_tui.policy.shell.options import parse_options
 
 _SUBCOMMAND = re.compile(r"(?=.{1,24}$)[a-z]+(?:\d\d?[a-z]+)?(?:[:_-][a-z]+(?:\d\d?[a-z]+)?)*")
 
@@ -14,7 +14,7 @@ def unwrap(program: str, arguments: Words) -> Words:
         return ()
     usage, own_operands = programs.WRAPPERS[program]
     head = arguments[: arguments.index(None)] if None in arguments else arguments
-    parsed = read_options(known(head), usage, stop_at_operand=True)
+    parsed = parse_options(known(head), usage, stop_at_operand=True)
     if parsed is None or len(parsed.operands) <= own_operands:
         return ()
     wrapped = arguments[len(head) - len(parsed.operands) + own_operands :]

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from tianshu_tui.protocol.entries import FilesChanged
 from tianshu_tui.protocol.tools import Command
-from tianshu_tui.rewind.checkpoints.versions import StatSignature, from_log, lstat_or_none, stat_signature
-from tianshu_tui.workspace.search.ignoring import ALWAYS_IGNORED, Rules, ignore_lines
+from tianshu_tui.rewind.checkpoints.versions import StatSignature, lstat_or_none, stat_signature, unescape_path
+from tianshu_tui.workspace.search.ignoring import ALWAYS_IGNORED, IgnoreRules, ignore_lines
 
 MAX_SCANNED_ENTRIES = 2000
 LONG_COMMAND_SECONDS = 3.0  # During a command this long, the user may well go back to their editor.
@@ -37,9 +37,9 @@ class CommandPeriod(Struct, dict=True):
 
     @cached_property
     def _footprint(self) -> tuple[str, ...] | None:
-        from tianshu_tui.policy.shell.footprint import footprint  # The shell parser is slow to import.
+        from tianshu_tui.policy.shell.changed_paths import predict_changed_paths  # The shell parser is slow to import.
 
-        return footprint(self.command)
+        return predict_changed_paths(self.command)
 
 
 def scan_if_small(project: Path) -> ScanResult | None:
@@ -63,7 +63,7 @@ def scan_if_small(project: Path) -> ScanResult | None:
     return files
 
 
-def top_ignore_rules(project: Path) -> Rules:
+def top_ignore_rules(project: Path) -> IgnoreRules:
     return _rules((*ALWAYS_IGNORED, *ignore_lines(project / ".gitignore")))
 
 
@@ -89,7 +89,7 @@ def split_off_unsure(found: FilesChanged, periods: list[CommandPeriod]) -> list[
         during = [period for period in periods if status and _changed_during(status, [period])]
         return bool(during) and not any(period.explains(path) for period in during)
 
-    doubtful = tuple(change for change in found.changes if is_doubtful(from_log(change.path)))
+    doubtful = tuple(change for change in found.changes if is_doubtful(unescape_path(change.path)))
     if not 0 < len(doubtful) <= _MAX_SAVED_BY_HAND:
         return [found]
     sure = tuple(change for change in found.changes if change not in doubtful)
@@ -122,5 +122,5 @@ def _changed_during(status: os.stat_result, periods: list[CommandPeriod]) -> boo
 
 
 @lru_cache(1)
-def _rules(lines: tuple[str, ...]) -> Rules:
-    return Rules(lines)
+def _rules(lines: tuple[str, ...]) -> IgnoreRules:
+    return IgnoreRules(lines)

@@ -24,12 +24,12 @@ from tianshu_tui.rewind.checkpoints.versions import (
     UNKNOWN,
     FileContent,
     blob_ids,
+    escape_path,
     is_kept,
     lstat_or_none,
     read_content,
-    to_log,
 )
-from tianshu_tui.workspace.search.ignoring import Rules
+from tianshu_tui.workspace.search.ignoring import IgnoreRules
 
 _LISTING_INTERVAL_FACTOR = 20  # A large project spends at most a twentieth of the time being listed.
 _MAX_BUFFERED_FILES = 100
@@ -108,7 +108,7 @@ class ChangeDetector:
         if self.tree and (self.periods or self._job_ran):
             for name, by, before, after in self._changes(tree, touched, source):
                 if before != after and self._path(name) not in watched:
-                    by_source.setdefault(by, []).append(FileChange(to_log(self._path(name)), before, after))
+                    by_source.setdefault(by, []).append(FileChange(escape_path(self._path(name)), before, after))
         found = [FilesChanged(by, tuple(changes)) for by, changes in by_source.items() if by and changes]
         self._copy_to_session(found)
         self.tree, self._taken_at, self._scan, self._base_scan = tree, began, scan, scan or {}
@@ -120,7 +120,7 @@ class ChangeDetector:
         """Returns the changes since `tree` after a crash. They are unsure, as nobody knows when the command ended."""
         differences = self._snapshots.compare(tree, self._snapshots.take())
         paths = {self._path(name): versions for name, versions in differences.items()}
-        changes = tuple(FileChange(to_log(path), *paths[path]) for path in paths if path not in watched)
+        changes = tuple(FileChange(escape_path(path), *paths[path]) for path in paths if path not in watched)
         return self._copy_to_session([FilesChanged("unsure", changes)] if changes else [])
 
     def _buffer(self, names: set[str], scan: ScanResult) -> bool:
@@ -170,10 +170,10 @@ class ChangeDetector:
                     differences[name] = (UNKNOWN, after)
         return differences
 
-    def _old_rules(self, differences: VersionChanges) -> dict[str, Rules]:
+    def _old_rules(self, differences: VersionChanges) -> dict[str, IgnoreRules]:
         """Returns the previous rules of each .gitignore that has changed, by folder."""
         return {
-            name.removesuffix(".gitignore"): Rules(filter(None, os.fsdecode(data).splitlines()))
+            name.removesuffix(".gitignore"): IgnoreRules(filter(None, os.fsdecode(data).splitlines()))
             for name, (before, _) in differences.items()
             if name.rpartition("/")[2] == ".gitignore"
             for data in self._snapshots.store.read_blobs(blob_ids(before)).values()
@@ -189,7 +189,7 @@ class ChangeDetector:
         return os.path.normpath(os.path.join(self._project, name))
 
 
-def _ignored(name: str, rules_by_folder: dict[str, Rules]) -> bool:
+def _ignored(name: str, rules_by_folder: dict[str, IgnoreRules]) -> bool:
     for folder, rules in rules_by_folder.items():
         if name.startswith(folder):
             path = PurePosixPath(name.removeprefix(folder))

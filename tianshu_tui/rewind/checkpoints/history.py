@@ -5,7 +5,7 @@ from pathlib import Path
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Checkpoint, FileChange, FilesChanged, Irreversible, TurnEnded, UserMessage
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore
-from tianshu_tui.rewind.checkpoints.versions import NOT_KEPT, blob_ids, from_log, read_content
+from tianshu_tui.rewind.checkpoints.versions import NOT_KEPT, blob_ids, read_content, unescape_path
 from tianshu_tui.session.log import ROOT, Record, SessionLog
 
 
@@ -61,7 +61,7 @@ def changes_by_path(records: list[Record]) -> dict[str, list[tuple[str, FileChan
     for record in records:
         if isinstance(record.entry, FilesChanged):
             for change in record.entry.changes:
-                found.setdefault(from_log(change.path), []).append((record.entry.by, change))
+                found.setdefault(unescape_path(change.path), []).append((record.entry.by, change))
     return found
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from tianshu_tui.base.text import listed
+from tianshu_tui.base.text import join_limited
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import FileChange, FilesChanged, Irreversible
 from tianshu_tui.protocol.errors import TianshuError
@@ -39,7 +39,7 @@ class CheckpointMissing(TianshuError):
     pass
 
 
-class Step(Value):
+class FileRestore(Value):
     path: Path
     label: str
     now: FileContent | None
@@ -51,9 +51,9 @@ class Step(Value):
     def warning(self) -> str:
         return f"{self.label} {_DOUBTS[self.doubt]}"
 
-    def forced(self) -> "Step":
+    def forced(self) -> "FileRestore":
         """Returns the step that also reverts the changes that are in doubt."""
-        return Step(self.path, self.label, self.now, self.forced_content)
+        return FileRestore(self.path, self.label, self.now, self.forced_content)
 
     def diff(self) -> str:
         text = unified_diff(self.label, *(content.data if content else None for content in (self.now, self.wanted)))
@@ -62,22 +62,22 @@ class Step(Value):
         return text
 
 
-class Plan(Struct):
+class RewindPlan(Struct):
     reverses: tuple[int, ...] = ()
-    steps: list[Step] = field(default_factory=list)
+    steps: list[FileRestore] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)  # Sentences that say what cannot be restored.
 
     @property
-    def changes(self) -> list[Step]:
+    def changes(self) -> list[FileRestore]:
         return [step for step in self.steps if step.wanted != step.now]
 
 
-def plan_reversal(records: list[Record], copies: CheckpointStore, label: PathLabeler) -> Plan:
+def plan_reversal(records: list[Record], copies: CheckpointStore, label: PathLabeler) -> RewindPlan:
     """Raises `CheckpointMissing` rather than plan a partial rewind."""
     notes = [record.entry for record in records if isinstance(record.entry, Irreversible)]
     if fault := next((note for note in notes if note.is_fault), None):
         raise CheckpointMissing(fault.text)
-    plan = Plan(tuple(record.id for record in records if isinstance(record.entry, FilesChanged)))
+    plan = RewindPlan(tuple(record.id for record in records if isinstance(record.entry, FilesChanged)))
     histories = {
         path: runs for path, changes in sorted(changes_by_path(records).items()) if (runs := _to_runs(changes))
     }
@@ -94,13 +94,15 @@ def plan_reversal(records: list[Record], copies: CheckpointStore, label: PathLab
         elif not blob_ids(*versions) <= blobs.keys():
             raise CheckpointMissing(f"The checkpoint of {name} is missing from {copies.folder}.")
         else:
-            plan.steps.append(_plan_file(Step(Path(path), name, now, now), runs, blobs))
+            plan.steps.append(_plan_file(FileRestore(Path(path), name, now, now), runs, blobs))
     plan.limits = _describe_irreversible(notes)
     if unseen:
-        plan.limits.append(f"Not restored, as git ignored it or it came from outside the project: {listed(unseen)}.")
+        plan.limits.append(
+            f"Not restored, as git ignored it or it came from outside the project: {join_limited(unseen)}."
+        )
     if too_large:
         cause = f"over {MAX_FILE_BYTES >> 20} MB, unreadable or past the store's room"
-        plan.limits.append(f"Not restored, as it is {cause}: {listed(too_large)}.")
+        plan.limits.append(f"Not restored, as it is {cause}: {join_limited(too_large)}.")
     return plan
 
 
@@ -108,7 +110,7 @@ def _describe_irreversible(notes: list[Irreversible]) -> list[str]:
     names: dict[str, set[str]] = {}
     for note in notes:
         names.setdefault(note.text, set()).update(note.names)
-    return [f"{text}: {listed(sorted(each))}." if each else text for text, each in names.items()]
+    return [f"{text}: {join_limited(sorted(each))}." if each else text for text, each in names.items()]
 
 
 class _ChangeRun(Value):
@@ -138,7 +140,7 @@ def _versions(runs: list[_ChangeRun]) -> list[str]:
     return [version for run in runs for version in (run.before, run.after)]
 
 
-def _plan_file(step: Step, runs: list[_ChangeRun], blobs: Mapping[str, bytes]) -> Step:
+def _plan_file(step: FileRestore, runs: list[_ChangeRun], blobs: Mapping[str, bytes]) -> FileRestore:
     def content(version: str) -> FileContent | None:
         mode, _, blob = version.partition(" ")
         return FileContent(mode, blobs[blob]) if version else None

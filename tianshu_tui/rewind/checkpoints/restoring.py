@@ -6,12 +6,12 @@ from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from tianshu_tui.base.atomic_write import PRIVATE_FILE, stage
-from tianshu_tui.base.threads import overlapping
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, write_temp_file
+from tianshu_tui.base.threads import map_in_threads
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.rewind.checkpoints.plan import Step
+from tianshu_tui.rewind.checkpoints.plan import FileRestore
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
 from tianshu_tui.rewind.checkpoints.versions import FileContent, blob_ids, read_content
@@ -20,27 +20,29 @@ from tianshu_tui.workspace.git.formats import EXECUTABLE, LINK
 
 
 async def restore(
-    steps: list[Step], reverses: tuple[int, ...], checkpoints: Checkpoints, paths: Paths
+    steps: list[FileRestore], reverses: tuple[int, ...], checkpoints: Checkpoints, paths: Paths
 ) -> dict[Path, str]:
     """Returns a message for each file that could not be restored. The caller must not cancel it."""
     async with checkpoints.writing([str(step.path) for step in steps], "rewind", reverses):
         if steps:
-            await checkpoints.log.sync_soon()  # Without the log entry, the copies could not be found after a crash.
+            await (
+                checkpoints.log.sync_in_background()
+            )  # Without the log entry, the copies could not be found after a crash.
         return await asyncio.to_thread(_restore, steps, checkpoints.copies, {paths.launch, paths.project})
 
 
-def _restore(steps: list[Step], copies: CheckpointStore, keep: Collection[Path]) -> dict[Path, str]:
+def _restore(steps: list[FileRestore], copies: CheckpointStore, keep: Collection[Path]) -> dict[Path, str]:
     """Stages all new content first, so that a full disk changes nothing. Only deletions and renames follow."""
     replaced = blob_ids(*(step.now.version for step in steps if step.now))
     with ExitStack() as cleanup:
 
-        def stage_step(step: Step) -> tuple[Path, Path | None]:
+        def stage_step(step: FileRestore) -> tuple[Path, Path | None]:
             try:
                 return step.path, _stage(step, step.wanted, cleanup) if step.wanted else None
             except OSError as error:
                 raise TianshuError(f"Cannot write {step.label}: {error.strerror}. Nothing was changed.") from None
 
-        staged = dict(overlapping(stage_step, steps))
+        staged = dict(map_in_threads(stage_step, steps))
         saved = copies.read_blobs(replaced).keys() == replaced
         if changed := next((step for step in steps if read_content(str(step.path)) != step.now), None):
             raise TianshuError(f"{changed.label} changed just now, so nothing was changed. Try again.")
@@ -59,11 +61,11 @@ def _restore(steps: list[Step], copies: CheckpointStore, keep: Collection[Path])
         return failures
 
 
-def _stage(step: Step, content: FileContent, cleanup: ExitStack) -> Path:
+def _stage(step: FileRestore, content: FileContent, cleanup: ExitStack) -> Path:
     folder = next(folder for folder in step.path.parents if folder.is_dir() and folder == folder.resolve())
     replaces_file = step.now is not None and step.now.mode != LINK
     private = replaces_file or is_secret(step.path)
-    staged = stage(folder / step.path.name, content.data, PRIVATE_FILE if private else None)
+    staged = write_temp_file(folder / step.path.name, content.data, PRIVATE_FILE if private else None)
     cleanup.callback(staged.unlink, missing_ok=True)
     if content.mode == LINK:
         staged.unlink()

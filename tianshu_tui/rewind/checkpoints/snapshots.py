@@ -13,10 +13,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tianshu_tui.base.atomic_write import PRIVATE_FILE, STAGED, make_private_folder
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, TEMP_FILE_GLOB, make_private_folder
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.rewind.checkpoints.first_snapshot import git_folders, import_git_index
-from tianshu_tui.rewind.checkpoints.space import project_folder
+from tianshu_tui.rewind.checkpoints.storage import project_folder
 from tianshu_tui.rewind.checkpoints.store import TIMEOUT_SECONDS, CheckpointStore, StoreGitError, write_unsynced
 from tianshu_tui.rewind.checkpoints.versions import ABSENT, MAX_FILE_BYTES, NOT_KEPT, lstat_or_none, not_kept
 from tianshu_tui.workspace.git.formats import join_lines, split_names
@@ -142,12 +142,12 @@ class Snapshots:
 
     def _new_files(self) -> list[str]:
         """Lists the files that the index lacks. It also removes the temp files of writes that were killed."""
-        others = ("--others", "--exclude-standard", f"--exclude=!{STAGED}")
+        others = ("--others", "--exclude-standard", f"--exclude=!{TEMP_FILE_GLOB}")
         listing = self.store.git("ls-files", *others, "-z", seconds=LISTING_TIMEOUT_SECONDS)
         if listing.count(0) > MAX_NEW_FILES:
             raise CannotSnapshot(f"the project has over {MAX_NEW_FILES:,} files that git neither tracks nor ignores")
         names = split_names(listing)
-        staged = {name for name in names if fnmatchcase(name.rpartition("/")[2], STAGED)}
+        staged = {name for name in names if fnmatchcase(name.rpartition("/")[2], TEMP_FILE_GLOB)}
         for name in staged:
             _remove_if_abandoned(self._paths.project / name)
         return [name for name in names if name not in staged]

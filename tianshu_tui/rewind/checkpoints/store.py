@@ -11,7 +11,7 @@ from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 
-from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder, write_whole
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder, write_atomically
 from tianshu_tui.config.programs import find_program
 from tianshu_tui.policy.git_launcher import isolated
 from tianshu_tui.workspace.git.formats import join_lines
@@ -130,7 +130,7 @@ def blob_id(data: bytes) -> str:
 
 
 def write_unsynced(path: Path, data: bytes) -> None:
-    write_whole(path, data, PRIVATE_FILE, durably=False)
+    write_atomically(path, data, PRIVATE_FILE, durably=False)
 
 
 def link_or_copy(source: str | Path, destination: str | Path) -> None:

@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from tianshu_tui.base.atomic_write import STAGED
+from tianshu_tui.base.atomic_write import TEMP_FILE_GLOB
 from tianshu_tui.base.text import one_line
-from tianshu_tui.base.threads import to_the_end
+from tianshu_tui.base.threads import defer_cancellation
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.entries import Checkpoint, Entry, FilesChanged, Irreversible
 from tianshu_tui.protocol.tools import Command, Effects
@@ -26,9 +26,9 @@ from tianshu_tui.rewind.checkpoints.history import (
     written_versions,
 )
 from tianshu_tui.rewind.checkpoints.snapshots import CannotSnapshot, Snapshots
-from tianshu_tui.rewind.checkpoints.space import evict_to_limit, record_growth, session_store
+from tianshu_tui.rewind.checkpoints.storage import evict_to_limit, record_growth, session_store
 from tianshu_tui.rewind.checkpoints.uncovered_changes import UncoveredChanges
-from tianshu_tui.rewind.checkpoints.versions import from_log, to_log
+from tianshu_tui.rewind.checkpoints.versions import escape_path, unescape_path
 from tianshu_tui.rewind.checkpoints.written_files import WrittenFiles
 from tianshu_tui.session.log import ROOT, SessionLog
 
@@ -84,7 +84,7 @@ class Checkpoints:
             yield
         finally:
             if self._detector.periods:
-                await to_the_end(self.catch_up())
+                await defer_cancellation(self.catch_up())
             record_growth(self._paths, self.copies, self._snapshots.store)
 
     def around(self, effects: Effects) -> AbstractAsyncContextManager[None]:
@@ -104,7 +104,7 @@ class Checkpoints:
                 await self._snapshot()
             async with self._written_lock:
                 await asyncio.to_thread(self._written.refresh, paths, durably=by == "rewind")
-                self._log_entries(files={to_log(path): self._written.versions[path] for path in paths})
+                self._log_entries(files={escape_path(path): self._written.versions[path] for path in paths})
 
         async def after() -> None:
             async with self._written_lock:
@@ -112,10 +112,10 @@ class Checkpoints:
                 self._log_entries(*([FilesChanged(by, tuple(changes), reverses)] if changes else []), files={})
 
         try:
-            await to_the_end(before())
+            await defer_cancellation(before())
             yield
         finally:
-            await to_the_end(after())
+            await defer_cancellation(after())
 
     async def catch_up(self) -> None:
         """Logs every change of the agent's that is still pending."""
@@ -150,7 +150,7 @@ class Checkpoints:
             yield
         finally:
             period.end = time.time()
-            await to_the_end(self._after_command(uncovered, already_noted=bool(irreversible)))
+            await defer_cancellation(self._after_command(uncovered, already_noted=bool(irreversible)))
 
     async def _after_command(self, uncovered: UncoveredChanges, *, already_noted: bool) -> None:
         self._job_ran = self._jobs() > 0
@@ -174,7 +174,7 @@ class Checkpoints:
         own = (f"{self._paths.home}/", f"{self._paths.sessions.parent}/")
         paths = [path for path in uncovered.changed() if path not in self._written.versions]
         paths = [path for path in paths if path.startswith(f"{self._paths.project}/") or not path.startswith(own)]
-        return [to_log(name) for name in self._detector.not_covered(paths)]
+        return [escape_path(name) for name in self._detector.not_covered(paths)]
 
     def _active_source(self) -> ChangeSource:
         """Returns who, besides the user, may have changed files since the last check."""
@@ -240,7 +240,7 @@ class Checkpoints:
     async def _check_written_files(self, source: ChangeSource) -> None:
         async with self._written_lock:
             # Files that a tool is writing are checked when it has finished.
-            paths = [path for path in self._written.versions if to_log(path) not in self._last_checkpoint.files]
+            paths = [path for path in self._written.versions if escape_path(path) not in self._last_checkpoint.files]
             if paths and (changes := await asyncio.to_thread(self._written.refresh, paths)) and source:
                 self._log_entries(*await self._split_off_unsure([FilesChanged(source, tuple(changes))]))
 
@@ -252,9 +252,9 @@ class Checkpoints:
         """Logs the changes that an earlier process made but was killed before logging."""
 
         async def recover(pending: Checkpoint) -> None:
-            paths = list(self._written.versions if pending.tree else map(from_log, pending.files))
-            self._written.versions |= {from_log(path): version for path, version in pending.files.items()}
-            written = [Path(from_log(path)) for path in pending.files]
+            paths = list(self._written.versions if pending.tree else map(unescape_path, pending.files))
+            self._written.versions |= {unescape_path(path): version for path, version in pending.files.items()}
+            written = [Path(unescape_path(path)) for path in pending.files]
             await asyncio.to_thread(_remove_staged, written, self._paths.project)
             if changes := await asyncio.to_thread(self._written.refresh, paths):
                 self._record(FilesChanged("unsure", tuple(changes)))
@@ -265,7 +265,7 @@ class Checkpoints:
 
         async with self._detector_lock if self._was_killed else nullcontext():
             if self._was_killed:
-                await to_the_end(recover(self._last_checkpoint))
+                await defer_cancellation(recover(self._last_checkpoint))
 
     def _log_entries(self, *entries: Entry, files: dict[str, str] | None = None) -> None:
         """Logs the entries, and a `Checkpoint` that tells a later process what to check if this one is killed."""
@@ -291,5 +291,5 @@ def _remove_staged(written: list[Path], project: Path) -> None:
     folders = {up for path in written for up in path.parents if up == path.parent or up.is_relative_to(project)}
     for folder in folders:
         with suppress(OSError):
-            for staged in folder.glob(STAGED):
+            for staged in folder.glob(TEMP_FILE_GLOB):
                 staged.unlink()

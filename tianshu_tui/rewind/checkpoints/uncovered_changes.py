@@ -13,12 +13,12 @@ from tianshu_tui.protocol.tools import Command
 from tianshu_tui.rewind.checkpoints.attribution import ScanResult, top_ignore_rules
 from tianshu_tui.rewind.checkpoints.first_snapshot import git_folders
 from tianshu_tui.rewind.checkpoints.versions import lstat_or_none, stat_signature
-from tianshu_tui.workspace.search.ignoring import ALWAYS_IGNORED, Rules
+from tianshu_tui.workspace.search.ignoring import ALWAYS_IGNORED, IgnoreRules
 
 MAX_WALKED_ENTRIES = 500  # This limit applies once to the added folders and once to the ignored ones.
 _MAX_WORDS = 100
 _WORD = re.compile(r"""'([^'\n\0]+)'|"([^"\n\0]+)"|([^\s\0'"<>|&;()=]+)""")
-_SKIPPED = Rules(ALWAYS_IGNORED)
+_SKIPPED = IgnoreRules(ALWAYS_IGNORED)
 
 
 class UncoveredChanges:

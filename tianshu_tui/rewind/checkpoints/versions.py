@@ -75,10 +75,10 @@ def read_content(path: str) -> FileContent | None:
     return not_kept(status)
 
 
-def to_log(path: str) -> str:
+def escape_path(path: str) -> str:
     """Escapes a path for the log, which is UTF-8 while a file's name need not be."""
     return re.sub("[%\udc80-\udcff]", lambda match: quote(match[0], errors="surrogateescape"), path)
 
 
-def from_log(path: str) -> str:
+def unescape_path(path: str) -> str:
     return unquote(path, errors="surrogateescape")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 
-from tianshu_tui.base.threads import overlapping
+from tianshu_tui.base.threads import map_in_threads
 from tianshu_tui.protocol.entries import FileChange
 from tianshu_tui.rewind.checkpoints.attribution import timestamp_resolution
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore
@@ -13,10 +13,10 @@ from tianshu_tui.rewind.checkpoints.versions import (
     ABSENT,
     NOT_KEPT,
     StatSignature,
+    escape_path,
     lstat_or_none,
     read_content,
     stat_signature,
-    to_log,
 )
 
 
@@ -39,11 +39,11 @@ class WrittenFiles:
                 self._signatures[path] = stat_signature(status)
             touched.append(path)
         store_copy = partial(self._store_copy, durably=durably)
-        versions = overlapping(store_copy, touched) if durably else map(store_copy, touched)
+        versions = map_in_threads(store_copy, touched) if durably else map(store_copy, touched)
         for path, version in zip(touched, versions, strict=True):
             before, self.versions[path] = self.versions.get(path), version
             if before is not None and before != version:
-                changes.append(FileChange(to_log(path), before, version))
+                changes.append(FileChange(escape_path(path), before, version))
         return changes
 
     def _store_copy(self, path: str, durably: bool) -> str:

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from fastapi import HTTPException
 from sqlalchemy import Connection, text
 
-from tianshu_tui.base.cancellation import stop
+from tianshu_tui.base.cancellation import cancel_and_wait
 from tianshu_tui.server.database import Database
 
 WINDOW_BYTES = 512 * 1024  # How far a writer may be ahead of its reader.
@@ -77,7 +77,7 @@ class ReplicaBridge:
         try:
             yield
         finally:
-            await stop(keepalive)
+            await cancel_and_wait(keepalive)
             await self._send(_END)
 
     async def read(self) -> bytes:

@@ -10,7 +10,7 @@ import psycopg
 from fastapi import HTTPException
 
 from tianshu_tui.base.values import Value
-from tianshu_tui.protocol.workers import Dial
+from tianshu_tui.protocol.workers import DialRequest
 from tianshu_tui.server.database import Database
 from tianshu_tui.server.notifications import RECONNECT_SECONDS, listen_to_channel
 from tianshu_tui.server.relay import dials
@@ -35,7 +35,7 @@ class StreamBroker:
 
     async def connect(self, task: str, port: int = 0, origin: str = "", *, wants_diff: bool = False) -> socket.socket:
         """Returns a socket connected to a port of the task, to its diff, or by default to its terminal."""
-        dial = Dial(secrets.token_hex(16), task, port, origin, wants_diff)
+        dial = DialRequest(secrets.token_hex(16), task, port, origin, wants_diff)
         bridge = ReplicaBridge(self._database, self._replica_id)
         pending = self._pending[bridge.address] = _PendingStream(bridge, asyncio.get_running_loop().create_future())
         try:

@@ -4,7 +4,7 @@ from fastapi import HTTPException
 from msgspec import convert, to_builtins
 from sqlalchemy import Connection, select
 
-from tianshu_tui.protocol.workers import Dial
+from tianshu_tui.protocol.workers import DialRequest
 from tianshu_tui.server import tokens
 from tianshu_tui.server.notifications import notify
 from tianshu_tui.server.schema import tasks
@@ -15,7 +15,7 @@ DIFF_DIAL_SECONDS = 3  # This is short because the page can show the last result
 NOT_OPEN = "The task is not open on a worker. Send it a follow-up to open it again."
 
 
-def request(db: Connection, dial: Dial, caller: str) -> None:
+def request(db: Connection, dial: DialRequest, caller: str) -> None:
     """Asks the task's worker to dial. `caller` is the bridge address of the end that waits for it."""
     task = db.execute(select(tasks.c.account_id, tasks.c.worker_id).filter_by(id=dial.task, is_open=True)).first()
     if not task:
@@ -25,8 +25,8 @@ def request(db: Connection, dial: Dial, caller: str) -> None:
     notify(db, records.orders_key(task.account_id))
 
 
-def pending(db: Connection, worker_id: str, dialled: tuple[str, ...]) -> tuple[Dial, ...]:
-    asked = (convert(details["dial"], Dial) for details in tokens.unspent_details(db, _family(worker_id)))
+def pending(db: Connection, worker_id: str, dialled: tuple[str, ...]) -> tuple[DialRequest, ...]:
+    asked = (convert(details["dial"], DialRequest) for details in tokens.unspent_details(db, _family(worker_id)))
     return tuple(dial for dial in asked if dial.id not in dialled)
 
 

@@ -13,7 +13,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.frames import EXTERNAL_CLOSE_CODES, CloseCode
 
-from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.cancellation import run_until_first_ends
 from tianshu_tui.base.values import Value
 from tianshu_tui.server.relay import headers
 from tianshu_tui.server.relay.broker import StreamBroker
@@ -55,7 +55,9 @@ class PreviewProxy:
         if not has_body:
             all_read.set()
         with suppress(ClientDisconnect):
-            await first_of(self._proxy(site, request, body() if has_body else None, send), wait_for_disconnect())
+            await run_until_first_ends(
+                self._proxy(site, request, body() if has_body else None, send), wait_for_disconnect()
+            )
 
     async def websocket(self, site: PreviewSite, browser: WebSocket) -> None:
         connection = await self._broker.connect(site.task, site.port)
@@ -77,7 +79,7 @@ class PreviewProxy:
         async with app:
             with suppress(ConnectionClosed, WebSocketDisconnect):
                 await browser.accept(app.subprotocol)
-                await first_of(_to_app(browser, app), _to_browser(app, browser))
+                await run_until_first_ends(_to_app(browser, app), _to_browser(app, browser))
 
     async def _proxy(self, site: PreviewSite, request: Request, body: AsyncIterator[bytes] | None, send: Send) -> None:
         response = await self._send_to_app(site, request, body)

@@ -11,7 +11,7 @@ from fastapi.responses import PlainTextResponse, RedirectResponse
 from sqlalchemy import Connection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.cancellation import run_until_first_ends
 from tianshu_tui.config.server import ServerSettings
 from tianshu_tui.remote.account import is_this_machine
 from tianshu_tui.server import tokens
@@ -82,7 +82,7 @@ class PreviewHosts:
             forwarding = self._forwarder.websocket(site, WebSocket(scope, receive, send))
         else:
             forwarding = self._forwarder.request(site, Request(scope, receive), send)
-        return await first_of(forwarding, until_signed_out(self._database, token))
+        return await run_until_first_ends(forwarding, until_signed_out(self._database, token))
 
     async def _enter(self, host: str, request: HTTPConnection) -> Response:
         if not (redeemed := await self._database.run(_redeem, request.query_params.get("ticket", ""), host)):

@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Request, Response, WebSocket, WebS
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from sqlalchemy import Connection
 
-from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.cancellation import run_until_first_ends
 from tianshu_tui.config.server import ServerSettings
 from tianshu_tui.protocol.tasks import MAX_DIFF_BYTES
 from tianshu_tui.server import tokens
@@ -102,7 +102,7 @@ async def terminal(websocket: WebSocket, replica: ThisReplica, origin: Origin, t
     except HTTPException as refusal:
         return await browser.close(refusal.detail)
     with closing(await SocketPipe.over(connection)) as worker:
-        await first_of(splice(browser, worker), until_signed_out(replica.database, token))
+        await run_until_first_ends(splice(browser, worker), until_signed_out(replica.database, token))
     return await browser.close()
 
 

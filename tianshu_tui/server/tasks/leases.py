@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, func, or_, select
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.tasks import TaskBegan, TaskEnded, TaskRequest
-from tianshu_tui.protocol.workers import MAX_TASKS, Heartbeat, Holding, Lease, Orders
+from tianshu_tui.protocol.workers import MAX_TASKS, Heartbeat, HeartbeatResponse, HeldTask, Lease
 from tianshu_tui.server import tokens
 from tianshu_tui.server.notifications import notify
 from tianshu_tui.server.relay import dials
@@ -48,7 +48,9 @@ _QUEUED = _OLDEST.where(tasks.c.state == "queued", or_(~tasks.c.is_open, ~_OTHER
 _QUEUED_NOT_SUSPECT = _QUEUED.where(tasks.c.attempts < SUSPECT_ATTEMPTS)
 
 
-def handle_heartbeat(db: Connection, worker_id: str, beat: Heartbeat, clock: LeaseClock) -> tuple[int, Orders]:
+def handle_heartbeat(
+    db: Connection, worker_id: str, beat: Heartbeat, clock: LeaseClock
+) -> tuple[int, HeartbeatResponse]:
     """Returns the poll number, which `recheck_orders` takes, and the orders."""
     worker = workers.record_heartbeat(db, worker_id, beat, clock)
     holdings = {holding.task: holding for holding in beat.holdings}
@@ -59,7 +61,9 @@ def handle_heartbeat(db: Connection, worker_id: str, beat: Heartbeat, clock: Lea
     return worker.poll, _orders(db, worker, beat, held, clock)
 
 
-def recheck_orders(db: Connection, worker_id: str, poll: int, beat: Heartbeat, clock: LeaseClock) -> Orders | None:
+def recheck_orders(
+    db: Connection, worker_id: str, poll: int, beat: Heartbeat, clock: LeaseClock
+) -> HeartbeatResponse | None:
     """Returns None if the worker has sent a newer heartbeat."""
     worker = workers.lock(db, worker_id)
     return _orders(db, worker, beat, _lock_held(db, worker, beat), clock) if worker.poll == poll else None
@@ -73,7 +77,7 @@ def _lock_held(db: Connection, worker: AnyRow, beat: Heartbeat) -> list[AnyRow]:
 
 
 def _sync_task(
-    db: Connection, worker: AnyRow, task: AnyRow, holding: Holding | None, clock: LeaseClock, is_leaving: bool
+    db: Connection, worker: AnyRow, task: AnyRow, holding: HeldTask | None, clock: LeaseClock, is_leaving: bool
 ) -> AnyRow:
     instance = worker.instances[0]
     if task.state not in LEASED:
@@ -89,7 +93,9 @@ def _sync_task(
     return task if is_still_held else records.revoke_lease(db, task, counts=not is_leaving)
 
 
-def _orders(db: Connection, worker: AnyRow, beat: Heartbeat, held: list[AnyRow], clock: LeaseClock) -> Orders:
+def _orders(
+    db: Connection, worker: AnyRow, beat: Heartbeat, held: list[AnyRow], clock: LeaseClock
+) -> HeartbeatResponse:
     known = {task.id: task for task in held}
     ops, lost, closed = [], [], []
     for holding in beat.holdings:
@@ -111,7 +117,7 @@ def _orders(db: Connection, worker: AnyRow, beat: Heartbeat, held: list[AnyRow],
     leases = tuple(_build_lease(db, task) for task in granted)
     closed = [task_id for task_id in closed if all(task.id != task_id for task in granted)]
     to_dial = dials.pending(db, worker.id, beat.dialled)
-    return Orders(clock.seconds, leases, tuple(ops), tuple(lost), tuple(closed), to_dial)
+    return HeartbeatResponse(clock.seconds, leases, tuple(ops), tuple(lost), tuple(closed), to_dial)
 
 
 def _claim(

@@ -17,7 +17,7 @@ from fastapi import HTTPException
 
 from tianshu_tui.base.atomic_write import write_private
 from tianshu_tui.base.text import without_password
-from tianshu_tui.extensions.importing.tokens import without_tokens
+from tianshu_tui.extensions.importing.tokens import redact_tokens
 
 SECRET_VARIABLE = "TIANSHU_SERVER_SECRET"
 MIN_SECRET_LENGTH = 32
@@ -64,7 +64,7 @@ def decrypt_url(stored: str) -> str:
 
 
 def _is_plain_username(login: str) -> bool:
-    return ":" not in login and without_tokens(login) == login
+    return ":" not in login and redact_tokens(login) == login
 
 
 def _cipher() -> Fernet | None:

@@ -13,12 +13,12 @@ from sqlalchemy import Connection
 from starlette.types import Receive, Scope, Send
 
 from tianshu_tui import __version__
-from tianshu_tui.agent.toolbox import spec_of
+from tianshu_tui.agent.toolbox import tool_spec
 from tianshu_tui.base.parsing import parse
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.protocol.tasks import Agent, Task, TaskRequest
 from tianshu_tui.protocol.tools import ToolInput
-from tianshu_tui.remote.task_words import described
+from tianshu_tui.remote.task_text import format_task
 from tianshu_tui.server.context import Replica
 from tianshu_tui.server.tasks import queue, views
 from tianshu_tui.server.tasks.lease_clock import LeaseClock
@@ -87,7 +87,7 @@ async def _list_tools(context: ServerRequestContext[Any], _: object) -> types.Li
 
 
 def _tool(name: str, kind: type[ToolInput]) -> types.Tool:
-    spec, hints = spec_of(name, kind), types.ToolAnnotations(read_only_hint=kind in (ListTasks, ShowTask))
+    spec, hints = tool_spec(name, kind), types.ToolAnnotations(read_only_hint=kind in (ListTasks, ShowTask))
     return types.Tool(name=name, description=spec.description, input_schema=spec.schema, annotations=hints)
 
 
@@ -127,7 +127,7 @@ def _execute(db: Connection, account_id: int, call: TaskToolInput, clock: LeaseC
 
 
 def _describe(task: Task, origin: str, with_diff: bool) -> str:
-    parts = [described(task, origin), task.answer]
+    parts = [format_task(task, origin), task.answer]
     if task.state == "waiting":
         parts.append(f"Only the user can answer it, on its page or with `tianshu task attach {task.id}`. Tell them.")
     if with_diff:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 from sse_starlette import EventSourceResponse
 
-from tianshu_tui.base.cancellation import stop
+from tianshu_tui.base.cancellation import cancel_and_wait
 from tianshu_tui.protocol.remote import PING_SECONDS
 from tianshu_tui.protocol.tasks import TaskOp, TaskRequest
 from tianshu_tui.server import tokens
@@ -32,7 +32,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     try:
         yield
     finally:
-        await stop(sweeping)
+        await cancel_and_wait(sweeping)
 
 
 async def _sweep(replica: Replica) -> None:

@@ -8,11 +8,11 @@ from fastapi import HTTPException
 from sqlalchemy import Connection, delete, func, insert, select
 
 from tianshu_tui.base.compact_json import dumps
-from tianshu_tui.base.text import inert, one_line
+from tianshu_tui.base.text import escape_controls, one_line
 from tianshu_tui.protocol.events import Announced, RequestWithdrawn
 from tianshu_tui.protocol.ops import Answer, Approve, Prompt
 from tianshu_tui.protocol.tasks import ENDED, MAX_PROMPT_CHARACTERS, TaskEnded, TaskOp, TaskRequest
-from tianshu_tui.protocol.workers import Forwarded
+from tianshu_tui.protocol.workers import ForwardedOp
 from tianshu_tui.server.database import lock_for_write
 from tianshu_tui.server.notifications import notify
 from tianshu_tui.server.schema import task_events, tasks
@@ -38,7 +38,7 @@ def add(db: Connection, account_id: int, request: TaskRequest) -> str:
     _require_text(request.prompt)
     _require_room(db, account_id)
     now, task_id = time.time(), secrets.token_hex(6)
-    title = inert(one_line(request.prompt))[:TITLE_CHARACTERS]
+    title = escape_controls(one_line(request.prompt))[:TITLE_CHARACTERS]
     row = {"repo": logins.encrypt_url(repo), "base": base, "model": model, "agent": request.agent}
     row |= {"prompt": request.prompt, "id": task_id, "title": title, "state": "queued"}
     db.execute(insert(tasks), {**row, "account_id": account_id, "created_at": now, "queued_at": now})
@@ -113,7 +113,7 @@ def _answer(db: Connection, task: AnyRow, op: Approve | Answer) -> None:
 def _forward(db: Connection, task: AnyRow, op: TaskOp) -> None:
     if len(task.ops) >= MAX_OPS and not isinstance(op, Approve | Answer):
         raise HTTPException(409, f"The task has {MAX_OPS} messages already. Wait for its result, or cancel it.")
-    update_task(db, task, last_op=task.last_op + 1, ops=(*task.ops, Forwarded(task.id, task.last_op + 1, op)))
+    update_task(db, task, last_op=task.last_op + 1, ops=(*task.ops, ForwardedOp(task.id, task.last_op + 1, op)))
     notify(db, orders_key(task.account_id))
 
 

@@ -7,7 +7,7 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.tasks import TaskEnded
-from tianshu_tui.protocol.workers import Complaint, Report
+from tianshu_tui.protocol.workers import EventBatch, TaskWarning
 from tianshu_tui.server.bodies import parse_body
 from tianshu_tui.server.tasks import logins, records
 from tianshu_tui.server.tasks.lease_clock import LeaseClock
@@ -30,7 +30,9 @@ class EventHead(Value):
     request_id: str = ""
 
 
-def receive(db: Connection, account_id: int, worker_id: str, task_id: str, report: Report, clock: LeaseClock) -> None:
+def receive(
+    db: Connection, account_id: int, worker_id: str, task_id: str, report: EventBatch, clock: LeaseClock
+) -> None:
     task = _lock(db, account_id, task_id)
     if report.events and task.worker_id == worker_id and 0 < report.lease == task.settled:
         return  # The result is already stored, and the worker missed the response.
@@ -45,7 +47,7 @@ def repository(db: Connection, account_id: int, worker_id: str, task_id: str, le
     return logins.decrypt_url(task.repo)
 
 
-def add_warning(db: Connection, account_id: int, worker_id: str, task_id: str, complaint: Complaint) -> None:
+def add_warning(db: Connection, account_id: int, worker_id: str, task_id: str, complaint: TaskWarning) -> None:
     task, late = _lock(db, account_id, task_id), complaint.if_cancelled
     if task.worker_id != worker_id or (late and task.state != "cancelled"):
         return

@@ -6,7 +6,7 @@ import time
 from fastapi import HTTPException
 from sqlalchemy import Connection, delete, func, insert, select, update
 
-from tianshu_tui.base.text import inert
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.protocol.workers import Enrolment, Heartbeat, WorkerSummary
 from tianshu_tui.server import tokens
 from tianshu_tui.server.database import lock_for_write
@@ -36,7 +36,9 @@ def enrol(db: Connection, token: Token, enrolment: Enrolment) -> None:
         tokens.move_to_family(db, token, worker_id)  # The worker enrols again at each start.
         defaults = {"version": "", "agents": (), "instances": (), "poll": 0, "seen_at": 0}
         db.execute(
-            insert(workers).values(id=worker_id, account_id=token.account_id, name=inert(enrolment.name), **defaults)
+            insert(workers).values(
+                id=worker_id, account_id=token.account_id, name=escape_controls(enrolment.name), **defaults
+            )
         )
     else:
         raise HTTPException(401, "The worker token has been used. Each works once, so get a new one.")
@@ -51,12 +53,17 @@ def lock(db: Connection, worker_id: str) -> AnyRow:
 
 def record_heartbeat(db: Connection, worker_id: str, beat: Heartbeat, clock: LeaseClock) -> AnyRow:
     """A new process takes over at once, as after a crash. A replaced one is refused while the worker is online."""
-    worker, instance = lock(db, worker_id), inert(beat.instance)
+    worker, instance = lock(db, worker_id), escape_controls(beat.instance)
     if instance in worker.instances[1:] and clock.is_online(worker.seen_at):
         advice = "Stop one of them, or give each its own TIANSHU_HOME and token."
         raise HTTPException(409, f"Another process has connected as this worker. {advice}")
     instances = tuple(dict.fromkeys((instance, *worker.instances)))[:INSTANCES_REMEMBERED]
-    reported = {"name": inert(beat.name), "version": inert(beat.version), "agents": beat.agents, "instances": instances}
+    reported = {
+        "name": escape_controls(beat.name),
+        "version": escape_controls(beat.version),
+        "agents": beat.agents,
+        "instances": instances,
+    }
     query = update(workers).filter_by(id=worker_id).returning(workers)
     seen_at = time.time() - (clock.seconds if beat.is_leaving else 0)  # A leaving worker is offline at once.
     return db.execute(query, {**reported, "poll": worker.poll + 1, "seen_at": seen_at}).one()

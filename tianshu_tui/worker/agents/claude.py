@@ -11,7 +11,7 @@ from tianshu_tui.protocol.entries import CallStatus, Json, Usage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import ApprovalRequested
 from tianshu_tui.protocol.ops import Approve
-from tianshu_tui.worker.agents.assignment import CliConfig
+from tianshu_tui.worker.agents.cli_config import CliConfig
 from tianshu_tui.worker.agents.discovery import signed_out_message
 from tianshu_tui.worker.agents.transcript import CliTranscript
 from tianshu_tui.worker.instructions import TASK_INSTRUCTIONS

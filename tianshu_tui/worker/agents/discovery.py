@@ -13,7 +13,7 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.config.programs import find_program, trusted_environment
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.workers import AgentOffer
-from tianshu_tui.worker.agents.assignment import CliName
+from tianshu_tui.worker.agents.cli_config import CliName
 from tianshu_tui.worker.agents.codex_rpc import CodexRpc
 from tianshu_tui.worker.json_process import JsonProcess, start_process
 from tianshu_tui.worker.tunables import Tunables
@@ -58,7 +58,7 @@ async def discover(tunables: Tunables) -> tuple[AgentCli, ...]:
     return tuple(await asyncio.gather(_inspect_claude(tunables), _inspect_codex(tunables)))
 
 
-async def examine(agent: CliName, tunables: Tunables) -> AgentCli:
+async def inspect_cli(agent: CliName, tunables: Tunables) -> AgentCli:
     return await (_inspect_claude if agent == "claude" else _inspect_codex)(tunables)
 
 

@@ -20,8 +20,8 @@ from tianshu_tui.protocol.events import (
     ThinkingStreamed,
 )
 from tianshu_tui.protocol.ops import Approve, Interrupt, Op, Prompt, Quit
-from tianshu_tui.worker.agents.assignment import CliConfig, save_session, saved_session
 from tianshu_tui.worker.agents.claude import ClaudeDriver
+from tianshu_tui.worker.agents.cli_config import CliConfig, save_session, saved_session
 from tianshu_tui.worker.agents.codex import CodexDriver
 from tianshu_tui.worker.agents.discovery import MALFORMED_ERRORS, locate
 from tianshu_tui.worker.agents.pool import WarmPool

@@ -16,7 +16,7 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import Config, load_config
-from tianshu_tui.config.trust import save_verdict
+from tianshu_tui.config.trust import save_trust_decision
 from tianshu_tui.engine.local import LocalEngine
 from tianshu_tui.engine.options import Options
 from tianshu_tui.extensions.trust import project_claims
@@ -25,11 +25,11 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import EngineClosed
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Answer, Approve, Interrupt, Prompt, Quit
-from tianshu_tui.providers.backoff import until_reached
+from tianshu_tui.providers.backoff import retry_until_reachable
 from tianshu_tui.providers.models import Models
-from tianshu_tui.remote.account import Access
-from tianshu_tui.remote.client import Server
-from tianshu_tui.remote.models import served_by
+from tianshu_tui.remote.account import ServerAccess
+from tianshu_tui.remote.client import ServerClient
+from tianshu_tui.remote.models import load_models_from
 from tianshu_tui.worker.event_filter import StoredEvent
 from tianshu_tui.worker.instructions import TASK_INSTRUCTIONS
 from tianshu_tui.worker.own.messages import Begin, Renew
@@ -38,20 +38,20 @@ ORPHAN_SECONDS = 5
 _Message = Prompt | Approve | Answer | Interrupt | Quit | Renew
 
 
-class LeasedServer(Server):
+class LeasedServer(ServerClient):
     """Retries through an outage, since no user is there to resume the turn. The worker's watchdog sets the limit."""
 
     renews_turns = True
 
     def renew(self, token: str) -> None:
-        self._access = Access(self.url, token)
+        self._access = ServerAccess(self.url, token)
 
-    async def send(self, *arguments: Any, patient: bool = False, **how: Any) -> httpx.Response | None:
-        attempt = partial(super().send, *arguments, patient=patient, **how)
+    async def send(self, *arguments: Any, no_read_timeout: bool = False, **how: Any) -> httpx.Response | None:
+        attempt = partial(super().send, *arguments, no_read_timeout=no_read_timeout, **how)
         # Only a search is sent this way, and the model can work around its failure.
-        return await (attempt() if patient else until_reached(attempt))
+        return await (attempt() if no_read_timeout else retry_until_reachable(attempt))
 
-    async def _access_after_refusal(self) -> Access:
+    async def _access_after_refusal(self) -> ServerAccess:
         """Never falls back to the sign-in of the worker's user, who would then pay for the task."""
         return self._access
 
@@ -63,10 +63,10 @@ async def _serve(source: BinaryIO, sink: BinaryIO) -> None:
     begin = msgspec.json.decode(first, type=Begin)
     os.chdir(begin.folder)
     paths = Paths.around(Path())
-    server = LeasedServer(Access(begin.url, begin.token), Credentials(paths.home))
+    server = LeasedServer(ServerAccess(begin.url, begin.token), Credentials(paths.home))
 
     async def served(config: Config, credentials: Credentials) -> tuple[Config, Models]:
-        return await served_by(server, config, credentials)
+        return await load_models_from(server, config, credentials)
 
     def handle(message: _Message) -> None:
         if isinstance(message, Renew):
@@ -106,7 +106,7 @@ def _options(begin: Begin, paths: Paths) -> Options:
 def _save_trust_verdict(begin: Begin, paths: Paths) -> None:
     """With scripts on, the repository is trusted as people wrote it. The owner is asked about later changes."""
     if (begin.is_untouched or not begin.scripts) and (claims := project_claims(load_config(paths), paths)):
-        save_verdict(claims, paths, accepted=begin.scripts)
+        save_trust_decision(claims, paths, accepted=begin.scripts)
 
 
 def _write(sink: BinaryIO, event: object) -> None:

@@ -1,4 +1,4 @@
-"""Opens a WebSocket to the server for each terminal, preview or diff that it asks for. Each is a `Dial`."""
+"""Opens a WebSocket to the server for each terminal, preview or diff that it asks for. Each is a `DialRequest`."""
 
 import asyncio
 import logging
@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from tianshu_tui.base.cancellation import stop
-from tianshu_tui.protocol.workers import Dial
+from tianshu_tui.base.cancellation import cancel_and_wait
+from tianshu_tui.protocol.workers import DialRequest
 from tianshu_tui.worker.connection import WorkerConnection
 from tianshu_tui.worker.publishing import current_diff
 from tianshu_tui.worker.relay.pipes import CHUNK_BYTES, Pipe, send_json
 from tianshu_tui.worker.task import OpenTask
-from tianshu_tui.workspace.git.running import GitError
+from tianshu_tui.workspace.git.commands import GitError
 
 if TYPE_CHECKING:
     from tianshu_tui.worker.relay.direct import DirectListener
@@ -34,7 +34,7 @@ class Dialler:
         self._streams: set[asyncio.Task[None]] = set()
         self._listeners: list[DirectListener] = []
 
-    def open_streams(self, dials: tuple[Dial, ...]) -> None:
+    def open_streams(self, dials: tuple[DialRequest, ...]) -> None:
         for dial in dials:
             self.dialled.append(dial.id)
             asyncio.get_running_loop().call_later(REMEMBERED_SECONDS, self.dialled.remove, dial.id)
@@ -44,9 +44,9 @@ class Dialler:
     async def aclose(self) -> None:
         for listener in self._listeners:
             listener.close()
-        await stop(*self._streams)
+        await cancel_and_wait(*self._streams)
 
-    async def _dial(self, dial: Dial) -> None:
+    async def _dial(self, dial: DialRequest) -> None:
         from tianshu_tui.worker.relay.websocket import FAILURES, dialled_out
 
         try:
@@ -59,19 +59,19 @@ class Dialler:
         except FAILURES as error:
             log.warning("Task %s: cannot open a WebSocket to the server (%s). Check its proxy.", dial.task, error)
 
-    async def _send_diff(self, dial: Dial, reader: Pipe) -> None:
+    async def _send_diff(self, dial: DialRequest, reader: Pipe) -> None:
         if (task := self._tasks.get(dial.task)) and task.is_ready:
             with suppress(GitError, OSError):  # The agent has removed a file meanwhile, say.
                 diff = msgspec.json.encode(await current_diff(task.worktree, task.record.base))
                 for start in range(0, len(diff), CHUNK_BYTES):
                     await reader.write(diff[start : start + CHUNK_BYTES])
 
-    async def _serve_preview(self, dial: Dial, visitor: Pipe) -> None:
+    async def _serve_preview(self, dial: DialRequest, visitor: Pipe) -> None:
         if (task := self._tasks.get(dial.task)) and task.relay:
             task.used_at = time.time()
             await task.relay.previews.serve(dial.port, visitor)
 
-    async def _serve_terminal(self, dial: Dial, viewer: Pipe) -> None:
+    async def _serve_terminal(self, dial: DialRequest, viewer: Pipe) -> None:
         if not ((task := self._tasks.get(dial.task)) and task.is_ready):
             return  # The page tries again.
         if not (relay := task.relay):

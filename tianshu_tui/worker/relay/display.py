@@ -7,7 +7,7 @@ from typing import Any
 
 from pyte.screens import Char
 
-from tianshu_tui.base.terminal_screen import Screen, is_wide
+from tianshu_tui.base.terminal_screen import XtermScreen, is_wide
 from tianshu_tui.base.values import Value
 
 HISTORY_ROWS = 2000
@@ -38,7 +38,7 @@ class Frame(Value):
     bracketed_paste: bool
 
 
-class Display(Screen):
+class Display(XtermScreen):
     def __init__(self, columns: int, rows: int, reply: Callable[[str], None]) -> None:
         super().__init__(columns, rows, reply)
         self.history: deque[Row] = deque(maxlen=HISTORY_ROWS)

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import msgspec
 
-from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.cancellation import run_until_first_ends
 
 CHUNK_BYTES = 1 << 16
 
@@ -54,7 +54,7 @@ async def send_json(pipe: Pipe, message: object) -> None:
 
 async def splice(one: Pipe, other: Pipe) -> None:
     """Copies in both directions until either pipe ends."""
-    await first_of(_copy(one, other), _copy(other, one))
+    await run_until_first_ends(_copy(one, other), _copy(other, one))
 
 
 async def _copy(source: Pipe, target: Pipe) -> None:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import msgspec
 
-from tianshu_tui.base.cancellation import first_of, stop
+from tianshu_tui.base.cancellation import cancel_and_wait, run_until_first_ends
 from tianshu_tui.base.values import Value
 from tianshu_tui.network.dialling import Stream
 from tianshu_tui.protocol.previews import (
@@ -23,8 +23,8 @@ from tianshu_tui.protocol.previews import (
     MAX_PREVIEWS,
     SOCKET_VARIABLE,
     PreviewAnswer,
+    PreviewRegistration,
     PreviewRequest,
-    Registration,
 )
 from tianshu_tui.protocol.tasks import Preview
 from tianshu_tui.worker import leftovers
@@ -38,7 +38,7 @@ CONNECT_SECONDS = 5
 
 
 class _PreviewEntry(Value):
-    registration: Registration
+    registration: PreviewRegistration
     is_sandboxed: bool
     removed: asyncio.Event
 
@@ -62,23 +62,23 @@ class Previews:
         self.variables = {SOCKET_VARIABLE: path, KEY_VARIABLE: self._key}  # `tianshu preview` reads these.
 
     @property
-    def persistent(self) -> tuple[Registration, ...]:
+    def persistent(self) -> tuple[PreviewRegistration, ...]:
         """The registrations to restore after a restart. A sandbox's servers end with the worker, but others may not."""
         return tuple(entry.registration for entry in self._entries.values() if not entry.is_sandboxed)
 
-    def restore(self, registrations: tuple[Registration, ...]) -> None:
+    def restore(self, registrations: tuple[PreviewRegistration, ...]) -> None:
         self._entries = {kept.port: _PreviewEntry(kept, False, asyncio.Event()) for kept in registrations}
         self._watching = asyncio.create_task(self._watch())
 
     async def serve(self, port: int, visitor: Pipe) -> None:
         if (entry := self._entries.get(port)) and (server := await self._connect(entry)):
             with closing(server):
-                await first_of(splice(visitor, server), entry.removed.wait())
+                await run_until_first_ends(splice(visitor, server), entry.removed.wait())
 
     async def aclose(self) -> None:
         (await self._serving).close()
         await self._clients.aclose()
-        await stop(self._watching)
+        await cancel_and_wait(self._watching)
         self._remove(*self._entries)
         shutil.rmtree(self._folder, ignore_errors=True)
 

@@ -18,7 +18,7 @@ from typing import Annotated
 
 import msgspec
 
-from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.cancellation import run_until_first_ends
 from tianshu_tui.base.values import Value
 from tianshu_tui.worker.relay.display import Display, FrameTracker
 from tianshu_tui.worker.relay.pipes import Pipe, send_json
@@ -82,7 +82,7 @@ class TaskTerminal:
         """Serves the viewer until it leaves or the shell ends."""
         self._viewers.add(changed := asyncio.Event())
         try:
-            await first_of(self._send_frames(viewer, changed), self._receive_input(viewer))
+            await run_until_first_ends(self._send_frames(viewer, changed), self._receive_input(viewer))
         finally:
             self._viewers.remove(changed)
 

@@ -16,7 +16,7 @@ from tianshu_tui.config.jsonfile import editing_json
 from tianshu_tui.config.programs import trusted_environment
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.worker.connection import FORMAT_VERSION, WorkerRevoked, read_versioned, saved_connection, worker_folder
-from tianshu_tui.worker.logs import keep_log
+from tianshu_tui.worker.logs import start_logging
 from tianshu_tui.worker.service.manager import RESTART_CODE, ServiceManager
 
 RETRY_SECONDS = 30
@@ -56,7 +56,7 @@ def last_run(home: Path) -> LastRun:
 def serve(home: Path, manager: ServiceManager) -> int:
     """Returns the exit code. The manager restarts the worker unless it is 0."""
     started_at = time.monotonic()
-    keep_log(home)
+    start_logging(home)
     try:
         _run(home)
     except WorkerRevoked as refusal:
@@ -79,10 +79,10 @@ def _run(home: Path) -> None:
     _save_last_run(home, "")
     os.environ.update(read_versioned(_state_file(home)).get("environment", {}), TIANSHU_HOME=str(home))
     connection = saved_connection(home)
-    keep_log(home, (connection.token, connection.secret))
-    from tianshu_tui.worker.main import work
+    start_logging(home, (connection.token, connection.secret))
+    from tianshu_tui.worker.main import run_worker
 
-    asyncio.run(work(connection))
+    asyncio.run(run_worker(connection))
 
 
 def _fail(home: Path, why: str) -> None:

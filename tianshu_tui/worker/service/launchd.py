@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from tianshu_tui.worker.programs import attempt, run_program
+from tianshu_tui.worker.programs import run_program, try_program
 from tianshu_tui.worker.service.manager import STOP_SECONDS, TIMEOUT_SECONDS, ServiceManager
 
 
@@ -43,7 +43,7 @@ class Launchd(ServiceManager):
 
     def stop(self) -> None:
         if self._is_loaded():
-            attempt("launchctl", "bootout", self._target)  # It may fail only to say that it is under way.
+            try_program("launchctl", "bootout", self._target)  # It may fail only to say that it is under way.
         deadline = time.monotonic() + TIMEOUT_SECONDS
         while self._is_loaded():
             if time.monotonic() > deadline:
@@ -52,7 +52,7 @@ class Launchd(ServiceManager):
             time.sleep(0.1)
 
     def is_enabled(self) -> bool:
-        listed = attempt("launchctl", "print-disabled", self._domain)
+        listed = try_program("launchctl", "print-disabled", self._domain)
         disabled = re.search(f'"{self.label}" => (disabled|true)', listed or "")
         return self.definition.exists() and listed is not None and not disabled
 
@@ -60,7 +60,7 @@ class Launchd(ServiceManager):
         return True
 
     def _is_loaded(self) -> bool:
-        return attempt("launchctl", "print", self._target) is not None
+        return try_program("launchctl", "print", self._target) is not None
 
     @property
     def _domain(self) -> str:

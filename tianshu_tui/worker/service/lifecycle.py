@@ -5,10 +5,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.release.installation import lasting_command
+from tianshu_tui.release.installation import stable_command
 from tianshu_tui.worker import control
 from tianshu_tui.worker.connection import saved_connection, token_name
 from tianshu_tui.worker.service.background import last_run, save_environment
@@ -21,7 +21,7 @@ from tianshu_tui.worker.tunables import read_tunables
 
 def manager_for(home: Path) -> ServiceManager:
     kinds: dict[str, type[ServiceManager]] = {"darwin": Launchd, "win32": TaskScheduler}
-    return kinds.get(sys.platform, Systemd)(home, lasting_command())
+    return kinds.get(sys.platform, Systemd)(home, stable_command())
 
 
 class Service:
@@ -130,4 +130,4 @@ class Service:
 def _activity(live: control.Status) -> str:
     counts = {"job": len(live.jobs), "terminal": live.terminals, "preview": live.previews}
     counts["queued event"] = live.queued_events
-    return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
+    return ", ".join(pluralize(count, noun) for noun, count in counts.items() if count)

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from tianshu_tui.worker.programs import attempt, run_program
+from tianshu_tui.worker.programs import run_program, try_program
 from tianshu_tui.worker.service.manager import RESTART_CODE, STOP_SECONDS, ServiceManager
 
 # The shell is there because systemd refuses a program whose path has a quote or a backslash in it.
@@ -45,7 +45,7 @@ class Systemd(ServiceManager):
         self._write_file(_UNIT.format(command=command, restart_code=RESTART_CODE, stop_seconds=STOP_SECONDS).encode())
         _systemctl("enable", str(self.definition))  # A path is given, as systemd's XDG_CONFIG_HOME may differ.
         if not self.outlives_logout():
-            attempt("loginctl", "--no-ask-password", "enable-linger", getpass.getuser())
+            try_program("loginctl", "--no-ask-password", "enable-linger", getpass.getuser())
 
     def disable(self) -> None:
         if self.is_enabled():
@@ -63,10 +63,10 @@ class Systemd(ServiceManager):
         _systemctl("daemon-reload")
 
     def is_enabled(self) -> bool:
-        return (attempt("systemctl", "--user", "is-enabled", self._unit) or "").strip() == "enabled"
+        return (try_program("systemctl", "--user", "is-enabled", self._unit) or "").strip() == "enabled"
 
     def outlives_logout(self) -> bool:
-        return "Linger=yes" in (attempt("loginctl", "show-user", getpass.getuser(), "--property=Linger") or "")
+        return "Linger=yes" in (try_program("loginctl", "show-user", getpass.getuser(), "--property=Linger") or "")
 
     @property
     def _unit(self) -> str:

@@ -13,11 +13,11 @@ from xml.sax.saxutils import escape
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.worker.connection import worker_folder
 from tianshu_tui.worker.control import is_running
-from tianshu_tui.worker.programs import attempt, run_program
+from tianshu_tui.worker.programs import run_program, try_program
 from tianshu_tui.worker.service.manager import STOP_SECONDS, ServiceManager
 
 # Task Scheduler expands %NAME% and has no escape for it. No Windows path holds a star.
-PERCENT = "*"
+PERCENT_PLACEHOLDER = "*"
 _WITHOUT_LOGIN, _WHILE_LOGGED_IN = "S4U", "InteractiveToken"
 _TASK = """\
 <?xml version="1.0" encoding="UTF-16"?>
@@ -82,7 +82,7 @@ class TaskScheduler(ServiceManager):
         deadline = time.monotonic() + STOP_SECONDS  # /End kills, so the worker gets its time first.
         while is_running(self._home) and time.monotonic() < deadline:
             time.sleep(0.1)
-        attempt("schtasks", "/End", "/TN", self.label)
+        try_program("schtasks", "/End", "/TN", self.label)
 
     def remove(self) -> None:
         if self._registered_xml():
@@ -96,7 +96,7 @@ class TaskScheduler(ServiceManager):
         return f"<LogonType>{_WITHOUT_LOGIN}<" in self._registered_xml()
 
     def _register(self, logon: str) -> None:
-        program, *arguments = (*self._launcher, str(self._home).replace("%", PERCENT))
+        program, *arguments = (*self._launcher, str(self._home).replace("%", PERCENT_PLACEHOLDER))
         user = "\\".join(filter(None, (os.environ.get("USERDOMAIN"), getpass.getuser())))
         values = {"user": user, "program": program, "arguments": subprocess.list2cmdline(arguments)}
         task = _TASK.format(logon=logon, **{name: escape(value) for name, value in values.items()})
@@ -105,4 +105,4 @@ class TaskScheduler(ServiceManager):
 
     def _registered_xml(self) -> str:
         """Returns the task as XML, since the other listings are in the user's language."""
-        return attempt("schtasks", "/Query", "/TN", self.label, "/XML") or ""
+        return try_program("schtasks", "/Query", "/TN", self.label, "/XML") or ""

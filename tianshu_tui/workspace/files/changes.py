@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from tianshu_tui.base.atomic_write import PRIVATE_FILE, stage
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, write_temp_file
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.files.diffs import hunks
@@ -80,7 +80,7 @@ def _stage(change: PendingChange, data: bytes | None, cleanup: ExitStack) -> Pat
     if data is None:
         return None
     original = change.moved_from or (None if change.before is None else change.target)
-    staged = stage(change.target.path, data, PRIVATE_FILE if original else None)
+    staged = write_temp_file(change.target.path, data, PRIVATE_FILE if original else None)
     cleanup.callback(staged.unlink, missing_ok=True)
     if original:
         copy_attributes(original.path, staged)

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
-from tianshu_tui.base.text import listed
+from tianshu_tui.base.text import join_limited
 from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.protocol.hunks import Hunk
 from tianshu_tui.workspace.files.diffs import hunks, lines_of
@@ -92,7 +92,7 @@ def shown_to_model(may_read: MayShow) -> MayShow:
     return lambda path: may_read(path) and not is_secret(path)
 
 
-def within_limit(patches: Mapping[str, str], characters: int) -> str:
+def join_within_limit(patches: Mapping[str, str], characters: int) -> str:
     """Joins the patches that fit and names the rest. Small ones have priority, as large ones tend to be generated."""
     shown = dict.fromkeys(patches, "")
     for label in sorted(patches, key=lambda label: len(patches[label])):
@@ -104,5 +104,5 @@ def within_limit(patches: Mapping[str, str], characters: int) -> str:
             )
         characters -= len(shown[label])
     rest = [label for label, text in shown.items() if not text]
-    note = f"[No room for these; ask for them by path: {listed(rest, MAX_NAMED_FILES)}]\n" if rest else ""
+    note = f"[No room for these; ask for them by path: {join_limited(rest, MAX_NAMED_FILES)}]\n" if rest else ""
     return "".join([*shown.values(), note])

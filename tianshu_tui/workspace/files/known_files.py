@@ -14,7 +14,7 @@ from tianshu_tui.protocol.tools import Link
 _MAX_READS_PER_FILE = 20  # Forgetting an older read only means that its lines are sent again.
 
 
-class Shown(Value):
+class EarlierRead(Value):
     """An earlier read whose result is still in the model's context."""
 
     seen: FileSeen
@@ -44,7 +44,7 @@ class Files:
     def __init__(self, paths: Paths) -> None:
         self.paths = paths
         self._digests: dict[str, str] = {}
-        self._shown: dict[str, tuple[Shown, ...]] = {}
+        self._shown: dict[str, tuple[EarlierRead, ...]] = {}
         self._last_result: ToolResult | None = None
         self._abridged_now: set[tuple[str, str]] = set()
         self._abridged_last_step: set[tuple[str, str]] = set()
@@ -86,7 +86,7 @@ class Files:
     def known_digest(self, path: Path) -> str | None:
         return self._digests.get(str(path))
 
-    def shown(self, path: Path) -> tuple[Shown, ...]:
+    def shown(self, path: Path) -> tuple[EarlierRead, ...]:
         """Returns the reads of this file that are still in the model's context, newest first."""
         return self._shown.get(str(path), ())
 
@@ -100,7 +100,9 @@ class Files:
             self._abridged_now.add((seen.path, seen.digest))
         result = self._last_result
         if seen.shown != "nothing" and result and result.call_id == seen.call_id:
-            self._shown[seen.path] = (Shown(seen, result.output), *self._shown.get(seen.path, ()))[:_MAX_READS_PER_FILE]
+            self._shown[seen.path] = (EarlierRead(seen, result.output), *self._shown.get(seen.path, ()))[
+                :_MAX_READS_PER_FILE
+            ]
         elif seen.shown != "nothing":
             self._shown.pop(seen.path, None)  # A mention showed the file, which outdates the earlier reads.
 

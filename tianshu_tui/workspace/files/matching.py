@@ -23,7 +23,7 @@ class Mismatch(ToolError):
         self.cause = cause
 
 
-def occurrences(content: str, old: str, new: str, label: str, *, every: bool) -> list[Replacement]:
+def find_replacements(content: str, old: str, new: str, label: str, *, every: bool) -> list[Replacement]:
     first = content.find(old)
     if first < 0:
         raise Mismatch(f"old_string is not in {label}, so nothing was changed.", content, old)

@@ -8,12 +8,12 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from tianshu_tui.config.programs import planted
+from tianshu_tui.config.programs import find_untrusted_program
 from tianshu_tui.protocol.entries import Image
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.files.images import store_image
 from tianshu_tui.workspace.files.known_files import Target
-from tianshu_tui.workspace.files.reading import opened
+from tianshu_tui.workspace.files.reading import open_regular_file
 
 MayRead = Callable[[Path], bool]
 
@@ -32,7 +32,7 @@ def from_clipboard(artifacts: Path, may_read: MayRead) -> Image:
     from PIL import ImageGrab
 
     for name in ("wl-paste", "xclip", "osascript"):  # Pillow runs whichever comes first on PATH.
-        if found := planted(name):
+        if found := find_untrusted_program(name):
             raise ToolError(f"{found} may have been written by a command, so it is not run. Remove it, and try again.")
     try:
         held = ImageGrab.grabclipboard()
@@ -53,5 +53,5 @@ def _stored(given: Path, artifacts: Path, may_read: MayRead) -> Image:
     target = Target(given, given.resolve(), given.name)
     if not may_read(target.path):
         raise ToolError(f"{given} is not attached, because your permission rules guard it.")
-    with opened(target) as file:
+    with open_regular_file(target) as file:
         return store_image(file, target.label, artifacts)[0]

@@ -8,7 +8,7 @@ from io import StringIO, TextIOWrapper
 from itertools import islice
 from typing import BinaryIO, TextIO
 
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.base.threads import StopCheck
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import ToolError
@@ -21,7 +21,7 @@ CUT_LINE_CHARACTERS = 8_000
 _BLOCK = 2**18
 
 
-class Page(Value):
+class FilePage(Value):
     text: str
     first_line: int
     last_line: int
@@ -37,7 +37,7 @@ class Page(Value):
 
 
 @contextmanager
-def opened(target: Target) -> Iterator[BinaryIO]:
+def open_regular_file(target: Target) -> Iterator[BinaryIO]:
     """Only a regular file is opened: a FIFO would block, and opening a device can act on it."""
     target.confirm()
     try:
@@ -49,10 +49,10 @@ def opened(target: Target) -> Iterator[BinaryIO]:
         with target.path.open("rb") as file:
             yield file
     except OSError as error:
-        raise unreadable(target, error) from None
+        raise read_error(target, error) from None
 
 
-def unreadable(target: Target, error: OSError) -> ToolError:
+def read_error(target: Target, error: OSError) -> ToolError:
     if not isinstance(error, FileNotFoundError):
         return ToolError(f"Cannot read {target.label}: {error.strerror}. Check the path and its permissions.")
     from difflib import get_close_matches
@@ -64,20 +64,20 @@ def unreadable(target: Target, error: OSError) -> ToolError:
     return ToolError(f"{target.label} does not exist. {advice}")
 
 
-def size_in_words(size: int) -> str:
+def format_size(size: int) -> str:
     for unit, scale in (("GB", 2**30), ("MB", 2**20), ("KB", 2**10)):
         if size >= scale:
             return f"{size / scale:,.1f} {unit}"
-    return counted(size, "byte")
+    return pluralize(size, "byte")
 
 
-def read_page(file: BinaryIO, label: str, first_line: int, limit: int | None, check: StopCheck) -> Page:
+def read_page(file: BinaryIO, label: str, first_line: int, limit: int | None, check: StopCheck) -> FilePage:
     data = file.read(WHOLE_FILE_BYTES + 1)
     size = max(len(data), os.fstat(file.fileno()).st_size)
     whole = len(data) <= WHOLE_FILE_BYTES
     text = decode(data, whole=True) if whole else decode(data[:_BLOCK], whole=False)
     if text is None:
-        raise ToolError(f"{label} is a binary file of {size_in_words(size)}: it holds NUL bytes. Use a command.")
+        raise ToolError(f"{label} is a binary file of {format_size(size)}: it holds NUL bytes. Use a command.")
     stream: TextIO
     if whole:
         stream = StringIO(text.content, newline="\n")
@@ -88,7 +88,7 @@ def read_page(file: BinaryIO, label: str, first_line: int, limit: int | None, ch
     with stream:
         rest, skipped = _from_line(stream, first_line, check)
     if not rest and first_line > 1:
-        raise ToolError(f"{label} has only {counted(skipped, 'line')}. Use a smaller offset.")
+        raise ToolError(f"{label} has only {pluralize(skipped, 'line')}. Use a smaller offset.")
     lines = rest[:PAGE_CHARACTERS].split("\n")
     ends_here = len(rest) <= PAGE_CHARACTERS
     taken = ([f"{line}\n" for line in lines[:-1]] + ([lines[-1]] if ends_here and lines[-1] else []))[:limit]
@@ -97,7 +97,7 @@ def read_page(file: BinaryIO, label: str, first_line: int, limit: int | None, ch
     last_line = first_line + (0 if cut else len(taken) - 1)
     more = len(shown) < len(rest) if total is None else last_line < total
     digest = digest_of(data) if whole else None
-    return Page(shown if whole else with_lf(shown), first_line, last_line, more, cut, size, total, digest)
+    return FilePage(shown if whole else with_lf(shown), first_line, last_line, more, cut, size, total, digest)
 
 
 def _from_line(stream: TextIO, line: int, check: StopCheck) -> tuple[str, int]:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from tianshu_tui.workspace.files.diffs import hunks, lines_of
-from tianshu_tui.workspace.files.known_files import Shown
-from tianshu_tui.workspace.files.reading import Page
+from tianshu_tui.workspace.files.known_files import EarlierRead
+from tianshu_tui.workspace.files.reading import FilePage
 
 
-def reference(page: Page, earlier: Sequence[Shown]) -> str | None:
+def unchanged_note(page: FilePage, earlier: Sequence[EarlierRead]) -> str | None:
     """Returns a note if the page is unchanged since the latest read of these lines, which the model will look at."""
     overlapping = (
         shown
@@ -24,7 +24,7 @@ def reference(page: Page, earlier: Sequence[Shown]) -> str | None:
     return answer if len(answer) < len(page.text) else None
 
 
-def difference(page: Page, earlier: Sequence[Shown]) -> str | None:
+def diff_since_read(page: FilePage, earlier: Sequence[EarlierRead]) -> str | None:
     """Returns a diff against the last full text, so that the model never has to apply one diff to another."""
     base = next((shown for shown in earlier if shown.seen.shown == "text"), None)
     if not page.whole or not base or base.seen.first_line != 1:
@@ -35,11 +35,11 @@ def difference(page: Page, earlier: Sequence[Shown]) -> str | None:
     return answer if changes and len(answer) * 2 < len(page.text) else None
 
 
-def _contains(shown: Shown, page: Page) -> bool:
+def _contains(shown: EarlierRead, page: FilePage) -> bool:
     first = shown.seen.first_line
     wanted = _lines(shown)[page.first_line - first : page.last_line - first + 1]
     return shown.seen.shown == "text" and "".join(wanted) == page.text
 
 
-def _lines(shown: Shown) -> list[str]:
+def _lines(shown: EarlierRead) -> list[str]:
     return lines_of(shown.output)[: shown.seen.last_line - shown.seen.first_line + 1]

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from tianshu_tui.base.values import Value
-from tianshu_tui.workspace.git.running import GitError, answer, commit_named, git_with_hooks
+from tianshu_tui.workspace.git.commands import GitError, git_with_hooks, resolve_commit, try_git_without_hooks
 
 
 class Branch(Value):
@@ -15,25 +15,31 @@ class Branch(Value):
 
 
 async def current_branch(project: Path) -> Branch:
-    if not (ref := await answer(project, "symbolic-ref", "--quiet", "HEAD")):
+    if not (ref := await try_git_without_hooks(project, "symbolic-ref", "--quiet", "HEAD")):
         raise GitError("HEAD is on no branch. Make one with `git switch -c NAME`.")
     fields = "%(push:remotename)%00%(upstream:remoteref)%00%(upstream)"
-    if not (output := await answer(project, "for-each-ref", f"--format={fields}", ref)):
+    if not (output := await try_git_without_hooks(project, "for-each-ref", f"--format={fields}", ref)):
         raise GitError("This branch has no commits yet. Commit first.")
     remote, tracked, upstream = output.split("\0")
-    remotes = (await answer(project, "remote")).split()
+    remotes = (await try_git_without_hooks(project, "remote")).split()
     if remote not in remotes:
         remote = "origin" if "origin" in remotes else next(iter(remotes), "")
-    unpushed = await answer(project, "rev-list", "--count", f"{upstream}..HEAD") if tracked == ref else ""
+    unpushed = (
+        await try_git_without_hooks(project, "rev-list", "--count", f"{upstream}..HEAD") if tracked == ref else ""
+    )
     return Branch(ref.removeprefix("refs/heads/"), remote, bool(unpushed), int(unpushed or 0))
 
 
 async def default_branches(project: Path, remote: str, *, ask_remote: bool) -> list[str]:
     """Returns the remote's default branch if it is known, and otherwise the usual names."""
     head = f"refs/remotes/{remote}/"
-    if known := await answer(project, "symbolic-ref", "--quiet", f"{head}HEAD"):
+    if known := await try_git_without_hooks(project, "symbolic-ref", "--quiet", f"{head}HEAD"):
         return [known.removeprefix(head)]
-    listing = await answer(project, "ls-remote", "--symref", "--", remote, "HEAD") if remote and ask_remote else ""
+    listing = (
+        await try_git_without_hooks(project, "ls-remote", "--symref", "--", remote, "HEAD")
+        if remote and ask_remote
+        else ""
+    )
     return re.findall(r"^ref: refs/heads/(\S+)\tHEAD", listing) or ["main", "master"]
 
 
@@ -41,7 +47,7 @@ async def default_base(project: Path) -> str:
     """Returns this clone's ref for the default branch, or an empty string if it has none."""
     for name in await default_branches(project, "origin", ask_remote=False):
         for candidate in (f"origin/{name}", name):
-            if await commit_named(project, candidate):
+            if await resolve_commit(project, candidate):
                 return candidate
     return ""
 

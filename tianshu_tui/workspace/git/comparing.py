@@ -8,15 +8,15 @@ from pathlib import Path
 
 from tianshu_tui.base.values import Value
 from tianshu_tui.workspace.files.comparison import COMPARED_FILE_BYTES, TOO_LARGE, WITHHELD, Comparison, MayShow
-from tianshu_tui.workspace.git.formats import EXECUTABLE, LINK, REGULAR, join_lines, split_names
-from tianshu_tui.workspace.git.running import (
+from tianshu_tui.workspace.git.commands import (
     GitError,
-    answer,
-    commit_named,
     diff_fields,
     git_without_hooks,
     require_repository,
+    resolve_commit,
+    try_git_without_hooks,
 )
+from tianshu_tui.workspace.git.formats import EXECUTABLE, LINK, REGULAR, join_lines, split_names
 
 MAX_FILES = 2_000
 MAX_TOTAL_BYTES = 64 * 2**20
@@ -24,7 +24,7 @@ _NO_FILE, _SUBMODULE = "000000", "160000"
 _NOT_FILES = {LINK: "a link", _SUBMODULE: "a repository of its own"}
 
 
-class Span(Value):
+class DiffRange(Value):
     """What to compare `start` with: `end`, the index if `staged`, or else the files on disk, untracked ones too."""
 
     start: str = "HEAD"
@@ -48,7 +48,7 @@ class _DiffEntry(Value):
 
 
 async def compare(
-    project: Path, span: Span, may_show: MayShow, *, within: Path | None = None, renames: bool = True
+    project: Path, span: DiffRange, may_show: MayShow, *, within: Path | None = None, renames: bool = True
 ) -> list[Comparison]:
     require_repository(project)
     entries = await _list_entries(project, span, f":(literal){within or project}", renames)
@@ -75,19 +75,19 @@ async def empty_tree(project: Path) -> str:
     return (await git_without_hooks(project, "hash-object", "-t", "tree", "--stdin")).decode().strip()
 
 
-async def span_of_commit(project: Path, commit: str) -> Span:
-    return Span(await commit_named(project, f"{commit}^") or await empty_tree(project), commit)
+async def range_of_commit(project: Path, commit: str) -> DiffRange:
+    return DiffRange(await resolve_commit(project, f"{commit}^") or await empty_tree(project), commit)
 
 
 async def fork_point(project: Path, base: str, branch: str = "HEAD") -> str:
-    if not (fork := await answer(project, "merge-base", "--end-of-options", base, branch)):
+    if not (fork := await try_git_without_hooks(project, "merge-base", "--end-of-options", base, branch)):
         raise GitError(f"{base} shares no history with {branch}. Name another base.")
     return fork
 
 
-async def _list_entries(project: Path, span: Span, pathspec: str, renames: bool) -> list[_DiffEntry]:
+async def _list_entries(project: Path, span: DiffRange, pathspec: str, renames: bool) -> list[_DiffEntry]:
     args = span.args
-    if span.start == "HEAD" and not await commit_named(project, "HEAD"):
+    if span.start == "HEAD" and not await resolve_commit(project, "HEAD"):
         args[args.index("HEAD")] = await empty_tree(project)
     options = ("--raw", "--no-abbrev", "--find-renames" if renames else "--no-renames")
 

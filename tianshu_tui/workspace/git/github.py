@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tianshu_tui.policy.git_launcher import GitResult, other_program
 from tianshu_tui.workspace.files.comparison import WITHHELD, MayShow
+from tianshu_tui.workspace.git.commands import GitError, as_git_error
 from tianshu_tui.workspace.git.formats import unquote_name
-from tianshu_tui.workspace.git.running import GitError, as_git_error
 
 _NAME = re.compile(rb"^(?:--- |\+\+\+ |(?:rename|copy) (?:from|to) (?P<bare>))(?P<name>.*?)\t?$", re.M)
 

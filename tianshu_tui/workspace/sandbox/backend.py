@@ -7,7 +7,7 @@ from typing import Protocol
 from tianshu_tui.workspace.sandbox.layout import PathLayout
 
 
-class Unavailable(Exception):
+class NoSandbox(Exception):
     """Says in a few words why there is no sandbox, and how to get one."""
 
     def __init__(self, why: str, remedy: str) -> None:

@@ -15,10 +15,10 @@ from contextlib import suppress
 from glob import glob
 from pathlib import Path
 
-from tianshu_tui.policy.boundary import within
-from tianshu_tui.workspace.sandbox.backend import Unavailable
+from tianshu_tui.policy.boundary import is_within
+from tianshu_tui.workspace.sandbox.backend import NoSandbox
 from tianshu_tui.workspace.sandbox.layout import PathLayout, parents
-from tianshu_tui.workspace.sandbox.task import preview_socket
+from tianshu_tui.workspace.sandbox.worker_task import preview_socket
 
 assert sys.platform != "win32"
 
@@ -67,7 +67,7 @@ class Bubblewrap:
             except (OSError, ValueError):
                 self.close()
                 stderr = errors.read().decode(errors="replace").strip()
-                raise Unavailable("bubblewrap cannot start", f'It says "{stderr}". {_NAMESPACES_REMEDY}') from None
+                raise NoSandbox("bubblewrap cannot start", f'It says "{stderr}". {_NAMESPACES_REMEDY}') from None
 
     def new_socket(self, family: int, kind: int = socket.SOCK_STREAM, protocol: int = 0) -> socket.socket:
         self._channel.send(bytes((family, kind, protocol)))
@@ -81,7 +81,7 @@ class Bubblewrap:
 
     def argv_prefix(self, layout: PathLayout, cwd: Path, *, alone: bool) -> list[str]:
         if self._init.poll() is not None:  # Another process may have its pid by now.
-            raise Unavailable("it was ended from outside", "Restart Tianshu.")
+            raise NoSandbox("it was ended from outside", "Restart Tianshu.")
         layout.hide(_host_sockets())
         return [
             *(self._nsenter, f"--target={self._pid}", "--preserve-credentials", "-U", "-m", "-n", "-p", "-i"),
@@ -102,7 +102,7 @@ class Bubblewrap:
         entries = dict(layout.entries())
         del entries[os.path.realpath("/tmp")]
         # The path to a project under /tmp must not pass through folders that a command can replace with symlinks.
-        tmp_parents = {"/".join(path.split("/")[:3]) for path in entries if within(path, ["/tmp"])}
+        tmp_parents = {"/".join(path.split("/")[:3]) for path in entries if is_within(path, ["/tmp"])}
         emptied = []
         for path, access in sorted((dict.fromkeys(tmp_parents, "hidden") | entries).items()):
             if access != "hidden":
@@ -122,7 +122,7 @@ def _find_program(name: str) -> str:
     if path := shutil.which(name, path=_SYSTEM_PATH):
         return path
     package = _PACKAGES[name]
-    raise Unavailable(f"install {package}", f"Run `sudo apt install {package}` or the like, and restart Tianshu.")
+    raise NoSandbox(f"install {package}", f"Run `sudo apt install {package}` or the like, and restart Tianshu.")
 
 
 def _host_sockets() -> list[str]:

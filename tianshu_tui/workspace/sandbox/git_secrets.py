@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tianshu_tui.policy.boundary import Boundary, within
+from tianshu_tui.policy.boundary import Boundary, is_within
 from tianshu_tui.policy.git_launcher import without_hooks
 from tianshu_tui.workspace.sandbox.repositories import SandboxedRepo, read_small
 from tianshu_tui.workspace.sandbox.secret_scanner import DEPENDENCIES, is_public_text
@@ -30,7 +30,7 @@ class GitSecrets:
         if not (folders := repository.folders()):
             return
         (common, own), root = folders, repository.root
-        names = [f":(literal){os.path.relpath(path, root)}" for path in secrets if within(path, [root])]
+        names = [f":(literal){os.path.relpath(path, root)}" for path in secrets if is_within(path, [root])]
         index = names, _file_version(own / "index")
         stash = _file_version(common / "logs/refs/stash") or _file_version(common / "reftable/tables.list")
         old_index, old_stash = self._versions.get(root, (None, None))

@@ -7,7 +7,7 @@ from typing import Literal
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.saving import editing_project_state, read_project_state
 from tianshu_tui.protocol.entries import PermissionDecided
-from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.interfaces import Asker
 from tianshu_tui.protocol.tools import Site
 
 DOTENV = ".env"

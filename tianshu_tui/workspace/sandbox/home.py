@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tianshu_tui.policy.boundary import within
+from tianshu_tui.policy.boundary import is_within
 from tianshu_tui.policy.disk import scan_folder
 
 # Each program's caches; `|` separates fallbacks. The rest of ~/.cache is read-only, as shells run code from there.
@@ -67,7 +67,7 @@ def build_caches(home: Path, project: Path) -> dict[str, str]:
             variables = ((choice[1:].partition("/")) for choice in choices.split("|"))
             folder = next(known[name] + slash + rest for name, slash, rest in variables if known.get(name))
             real = os.path.realpath(folder)
-            if os.path.isabs(folder) and not within(folder, [project]) and not within(home, [real]):
+            if os.path.isabs(folder) and not is_within(folder, [project]) and not is_within(home, [real]):
                 with suppress(OSError):
                     if os.path.isdir(real) or shutil.which(program):
                         os.makedirs(real, exist_ok=True)
@@ -78,7 +78,7 @@ def build_caches(home: Path, project: Path) -> dict[str, str]:
 def toolchains(home: Path, project: Path) -> list[str]:
     """Folders that must stay readable: those in tool variables, and the targets of linked dotfiles and programs."""
     named = [path for name, value in os.environ.items() if _TOOL_VARIABLE.fullmatch(name) for path in value.split(":")]
-    named = [os.path.normpath(path) for path in named if os.path.isabs(path) and not within(path, [project])]
+    named = [os.path.normpath(path) for path in named if os.path.isabs(path) and not is_within(path, [project])]
     links = [entry.path for entry in scan_folder(home) if entry.name.startswith(".") and entry.is_symlink()]
     links += [entry.path for name in (".local/bin", "bin") for entry in scan_folder(home / name) if entry.is_symlink()]
     places = {*named, *map(os.path.realpath, [*named, *links, f"{home}/.config/git"])}

@@ -12,7 +12,7 @@ from functools import partial
 
 from tianshu_tui.network.dialling import Stream
 from tianshu_tui.workspace.sandbox.proxy import Admit
-from tianshu_tui.workspace.sandbox.relay import LOOPBACKS, NewSocket, Relays, bound, dial_loopback, join, stop_listening
+from tianshu_tui.workspace.sandbox.relay import LOOPBACKS, NewSocket, Relays, bound, dial_loopback, pipe, stop_listening
 
 # See sock_diag(7). Reading /proc/net/tcp instead takes 10 ms.
 _NETLINK = (16, socket.SOCK_DGRAM, 4)  # AF_NETLINK, NETLINK_SOCK_DIAG
@@ -84,7 +84,7 @@ class PortMirror:
 
     async def _forward_out(self, port: int, client: Stream) -> None:
         if await self._admit("localhost", port):
-            await join(client, await dial_loopback(socket.socket, port))
+            await pipe(client, await dial_loopback(socket.socket, port))
 
     async def _forward_in(self, port: int, client: Stream) -> None:
-        await join(client, await dial_loopback(self._inside.new_socket, port))
+        await pipe(client, await dial_loopback(self._inside.new_socket, port))

@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable
 
 from tianshu_tui.network.addresses import Address, proxy_for
 from tianshu_tui.network.dialling import Stream, dial, http_head
-from tianshu_tui.network.errors import NoTunnel, Unsendable
+from tianshu_tui.network.errors import InvalidRequest, TunnelRefused
 from tianshu_tui.workspace.sandbox.grants import destination
 from tianshu_tui.workspace.sandbox.registries import address_of
-from tianshu_tui.workspace.sandbox.relay import dial_loopback, join
+from tianshu_tui.workspace.sandbox.relay import dial_loopback, pipe
 
 Admit = Callable[[str, int], Awaitable[bool]]
 
@@ -23,7 +23,7 @@ _CONNECT_SECONDS = 30
 async def proxy(admit: Admit, client: Stream) -> None:
     try:
         await _forward(admit, client)
-    except (ValueError, Unsendable, asyncio.LimitOverrunError) as error:
+    except (ValueError, InvalidRequest, asyncio.LimitOverrunError) as error:
         _refuse(client, "400 Bad Request", f"The sandbox's proxy cannot pass this request on: {error}.")
 
 
@@ -47,7 +47,7 @@ async def _forward(admit: Admit, client: Stream) -> None:
     try:
         server, upstream = await _connect(address, own_proxy)
     except OSError as error:
-        status = f"{error.status} Refused" if isinstance(error, NoTunnel) else "502 Bad Gateway"
+        status = f"{error.status} Refused" if isinstance(error, TunnelRefused) else "502 Bad Gateway"
         return _refuse(client, status, f"Cannot connect to {destination(host, port)}: {str(error) or 'timed out'}.")
     if tunnel:
         client[1].write(http_head("HTTP/1.1 200 Connected", []))
@@ -57,7 +57,7 @@ async def _forward(admit: Admit, client: Stream) -> None:
         login = upstream.credentials("proxy-authorization") if upstream else []
         start = f"{method} {f'http://{authority}' if upstream else ''}{path or '/'} {version}"
         server[1].write(http_head(start, [("host", authority), *kept, ("connection", "close"), *login]))
-    return await join(client, server, length)
+    return await pipe(client, server, length)
 
 
 async def _connect(address: Address, own_proxy: Address | None) -> tuple[Stream, Address | None]:

@@ -67,7 +67,7 @@ async def dial_loopback(new_socket: NewSocket, port: int) -> Stream:
     raise ConnectionRefusedError(f"nothing listens on port {port}")
 
 
-async def join(client: Stream, server: Stream, max_sent: int | None = None) -> None:
+async def pipe(client: Stream, server: Stream, max_sent: int | None = None) -> None:
     """Copies both ways until the server closes. It sends the server at most `max_sent` bytes."""
     sending = asyncio.create_task(_copy(client[0], server[1], max_sent))
     try:

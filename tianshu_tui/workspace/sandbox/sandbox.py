@@ -11,25 +11,25 @@ from typing import TYPE_CHECKING, NamedTuple
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.workspace.sandbox import denials, environment
-from tianshu_tui.workspace.sandbox.backend import Unavailable
+from tianshu_tui.workspace.sandbox.backend import NoSandbox
 from tianshu_tui.workspace.sandbox.grants import DOTENV, Grants, is_dotenv
 
 if TYPE_CHECKING:
-    from tianshu_tui.workspace.sandbox.confinement import Confinement
+    from tianshu_tui.workspace.sandbox.filesystem import SandboxFiles
     from tianshu_tui.workspace.sandbox.network import SandboxNetwork
 
 _POLL_SECONDS = 0.25
 
 
 class _SandboxParts(NamedTuple):
-    confinement: "Confinement"
+    confinement: "SandboxFiles"
     network: "SandboxNetwork"
 
 
 class Sandbox:
     def __init__(self, boundary: Callable[[], Boundary], grants: Grants, masker: Masker) -> None:
         self.grants = grants
-        self.problem: Unavailable | None = None
+        self.problem: NoSandbox | None = None
         self.on_problem: Callable[[], None] = lambda: None
         self._boundary = boundary
         self._masker = masker
@@ -50,7 +50,7 @@ class Sandbox:
             try:
                 await asyncio.to_thread(self._started.confinement.refresh, self._boundary())
                 self._report(None)
-            except Unavailable as problem:
+            except NoSandbox as problem:
                 self._report(problem)
         return self.problem is None
 
@@ -84,7 +84,7 @@ class Sandbox:
                 await asyncio.to_thread(self._mask_dotenvs, granted=dotenv)
         except BaseException as error:
             self.leave()
-            if isinstance(error, Unavailable):
+            if isinstance(error, NoSandbox):
                 await self._shut_down()
                 self._report(error)
                 raise OSError(f"there is no sandbox any more: {error}") from None
@@ -151,21 +151,21 @@ class Sandbox:
             confinement, network = self._started = await asyncio.to_thread(self._build)
             await network.start(confinement.backend.new_socket)
             if not self._closing:
-                await asyncio.to_thread(confinement.prove, self._boundary())
-        except (Unavailable, OSError) as error:
+                await asyncio.to_thread(confinement.self_test, self._boundary())
+        except (NoSandbox, OSError) as error:
             await self._shut_down()
-            self._report(error if isinstance(error, Unavailable) else Unavailable("it could not start", f"{error}."))
+            self._report(error if isinstance(error, NoSandbox) else NoSandbox("it could not start", f"{error}."))
 
     def _build(self) -> _SandboxParts:
         if sys.platform not in ("linux", "darwin"):
-            raise Unavailable("this system has none", "On Windows, run Tianshu in WSL 2.")
-        from tianshu_tui.workspace.sandbox.confinement import Confinement
+            raise NoSandbox("this system has none", "On Windows, run Tianshu in WSL 2.")
+        from tianshu_tui.workspace.sandbox.filesystem import SandboxFiles
         from tianshu_tui.workspace.sandbox.network import SandboxNetwork
 
         network = SandboxNetwork(self.grants)
-        return _SandboxParts(Confinement(self._boundary(), network.is_open), network)
+        return _SandboxParts(SandboxFiles(self._boundary(), network.is_open), network)
 
-    async def _poll(self, confinement: "Confinement", network: "SandboxNetwork") -> None:
+    async def _poll(self, confinement: "SandboxFiles", network: "SandboxNetwork") -> None:
         while self._running:
             await asyncio.sleep(_POLL_SECONDS)
             confinement.clean_repositories()
@@ -181,7 +181,7 @@ class Sandbox:
             await started.network.aclose()
             await asyncio.to_thread(started.confinement.close)
 
-    def _report(self, problem: Unavailable | None) -> None:
+    def _report(self, problem: NoSandbox | None) -> None:
         changed, self.problem = str(problem) != str(self.problem), problem
         if changed:
             self.on_problem()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from tianshu_tui.workspace.sandbox.layout import PathLayout
-from tianshu_tui.workspace.sandbox.task import preview_socket
+from tianshu_tui.workspace.sandbox.worker_task import preview_socket
 
 _SERVICES = (
     "com.apple.system.opendirectoryd.libinfo", "com.apple.system.opendirectoryd.membership", "com.apple.logd",

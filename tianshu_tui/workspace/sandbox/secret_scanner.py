@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tianshu_tui.policy.boundary import Boundary, within
+from tianshu_tui.policy.boundary import Boundary, is_within
 from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.secrets import is_secret_name
-from tianshu_tui.workspace.sandbox.backend import Unavailable
+from tianshu_tui.workspace.sandbox.backend import NoSandbox
 from tianshu_tui.workspace.sandbox.environment import NPM_LOGIN
 from tianshu_tui.workspace.sandbox.folder_watch import FolderWatch
 from tianshu_tui.workspace.sandbox.repositories import read_small
@@ -52,7 +52,7 @@ class SecretScanner:
             pending += self._scan(pending.pop(), boundary)
         if len(self._scans) > MAX_FOLDERS or len(self._secrets) + len(self.repositories) > MAX_FINDS:
             limits = f"{MAX_FOLDERS:,} folders, or {MAX_FINDS} secrets and repositories"
-            raise Unavailable("the project is too large", f"It has over {limits}. Start in a smaller folder.")
+            raise NoSandbox("the project is too large", f"It has over {limits}. Start in a smaller folder.")
         secrets = [path for path in sorted(self._secrets) if not _is_public(path)]
         self._check_tracked([path for path in secrets if path not in self._tracked])
         self.hidden = [path for path in secrets if not self._tracked[path]]
@@ -70,12 +70,12 @@ class SecretScanner:
             with os.scandir(folder) as scan:
                 entries = list(scan)
         except OSError as error:
-            if isinstance(error, PermissionError) and within(folder, self._roots):  # A command could chmod it.
+            if isinstance(error, PermissionError) and is_within(folder, self._roots):  # A command could chmod it.
                 self._scans.setdefault(folder, old).secrets.append(folder)
                 self._secrets.add(folder)
             return []
         names = {entry.name for entry in entries}
-        if not within(folder, self._roots):
+        if not is_within(folder, self._roots):
             new = _scan_home_entries(entries, boundary)
         else:
             is_cargo_output = folder.endswith("/target") and "CACHEDIR.TAG" in names
@@ -99,7 +99,7 @@ class SecretScanner:
     def _check_tracked(self, paths: list[str]) -> None:
         self._tracked |= dict.fromkeys(paths, False)
         for root in self.repositories:
-            if names := [f":(literal){path[len(root) + 1 :]}" for path in paths if within(path, [root])]:
+            if names := [f":(literal){path[len(root) + 1 :]}" for path in paths if is_within(path, [root])]:
                 committed = _git_paths(root, "ls-tree", "-z", "--name-only", "HEAD", "--", *names)
                 self._tracked |= dict.fromkeys(committed, True)
                 self._staged.update(_git_paths(root, "ls-files", "-z", "--", *names))

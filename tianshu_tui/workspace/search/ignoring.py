@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from tianshu_tui.base.values import Value
-from tianshu_tui.config.paths import repository_around
+from tianshu_tui.config.paths import find_repository_root
 from tianshu_tui.workspace.files.text import read_text
 from tianshu_tui.workspace.search.globs import compile_globs
 
@@ -21,7 +21,7 @@ _SIMPLE_NAME = re.compile(r"[\w.*~-]+")
 _SIMPLE_PATH = re.compile(r"[\w.-]+(/[\w.-]+)*")
 
 
-class Scope(Value):
+class SearchScope(Value):
     """A folder to search, with the ignore rules that it inherits from its parents."""
 
     top: Path  # Where the rules start: the repository, else the project, else the folder itself.
@@ -29,16 +29,16 @@ class Scope(Value):
     inherited: tuple[str, ...]  # In .gitignore syntax, relative to `top`, weakest first.
 
     @classmethod
-    def of(cls, folder: Path, project: Path) -> "Scope":
+    def of(cls, folder: Path, project: Path) -> "SearchScope":
         fallback = project if folder.is_relative_to(project) else folder
-        top = repository_around(folder) or fallback
+        top = find_repository_root(folder) or fallback
         if folder.is_relative_to(project) and project.is_relative_to(top):
             top = project
         lines = [*ALWAYS_IGNORED, *ignore_lines(top / ".git/info/exclude")]
         prefix = ""
         for name in folder.relative_to(top).parts:
             lines += [_rebase(line, prefix) for line in ignore_lines(top / prefix / ".gitignore")]
-            rules = Rules(lines)
+            rules = IgnoreRules(lines)
             # A search that names an ignored folder, or one emptied by `folder/*`, should see what is in it.
             emptied = rules.is_ignored(f"{prefix}{name}/\x01", False) and not rules.is_ignored(f"{prefix}\x01", False)
             if emptied or rules.is_ignored(prefix + name, True):
@@ -49,7 +49,7 @@ class Scope(Value):
         return cls(top, prefix, tuple(lines))
 
 
-class Rules:
+class IgnoreRules:
     """The rules of one .gitignore. Adjacent lines with the same effect share one regex, which is much faster."""
 
     def __init__(self, lines: Iterable[str]) -> None:

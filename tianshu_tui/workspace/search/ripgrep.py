@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 from tianshu_tui.base.threads import StopCheck
 from tianshu_tui.config.programs import find_program
-from tianshu_tui.workspace.search.ignoring import Scope
+from tianshu_tui.workspace.search.ignoring import SearchScope
 from tianshu_tui.workspace.search.searcher import Match
 
 _COMMON_OPTIONS = ("--no-config", "--no-messages", "--null", "--path-separator=/")
@@ -35,11 +35,11 @@ class Ripgrep:
         self._program = program
         self._check = check
 
-    def files(self, scope: Scope, name_filter: str | None) -> list[str]:
+    def files(self, scope: SearchScope, name_filter: str | None) -> list[str]:
         skipped = len(f"./{scope.prefix}")
         return [path[skipped:] for path in self._walk(scope, name_filter, "--files").split("\0")[:-1]]
 
-    def count(self, scope: Scope, name_filter: str | None, pattern: str) -> dict[str, int]:
+    def count(self, scope: SearchScope, name_filter: str | None, pattern: str) -> dict[str, int]:
         output = self._walk(scope, name_filter, "--count", "--crlf", f"--regexp={pattern}")
         skipped = len(f"./{scope.prefix}")
         return {path[skipped:]: int(count) for path, count in _COUNT.findall(output)}
@@ -54,7 +54,7 @@ class Ripgrep:
             found[os.fsdecode(path[2:])].append(Match(int(number), line.removesuffix(b"\r")))
         return found
 
-    def _walk(self, scope: Scope, name_filter: str | None, *options: str) -> str:
+    def _walk(self, scope: SearchScope, name_filter: str | None, *options: str) -> str:
         # The filter is a file type, because --glob would bring ignored files back.
         names = [f"--type-add=wanted:{name_filter}", "--type=wanted"] if name_filter else []
         try:

@@ -15,7 +15,7 @@ from tianshu_tui.base.threads import StopCheck
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.files.text import BOM, encoding_from_bom, with_lf
 from tianshu_tui.workspace.search.globs import Glob
-from tianshu_tui.workspace.search.ignoring import Rules, Scope, ignore_lines
+from tianshu_tui.workspace.search.ignoring import IgnoreRules, SearchScope, ignore_lines
 from tianshu_tui.workspace.search.searcher import Match
 
 PATTERN_TIMEOUT_SECONDS = 2.0
@@ -24,7 +24,9 @@ _MAX_LINE_CHARACTERS = 2**24
 # These mean something else, or take much longer, in a block of lines than in one line.
 _NEEDS_SINGLE_LINES = re.compile(r"\\[AZzDW]|\[\^|\(\?[^:iP]|[*+?}]\+")
 
-RuleLayers = tuple[tuple[int, Rules], ...]  # The innermost folder's rules come first, each with its prefix length.
+RuleLayers = tuple[
+    tuple[int, IgnoreRules], ...
+]  # The innermost folder's rules come first, each with its prefix length.
 
 
 class _BinaryFile(Exception):
@@ -35,16 +37,16 @@ class Scanner:
     def __init__(self, check: StopCheck) -> None:
         self._check = check
 
-    def files(self, scope: Scope, name_filter: str | None) -> list[str]:
+    def files(self, scope: SearchScope, name_filter: str | None) -> list[str]:
         found = []
-        pending: list[tuple[str, RuleLayers]] = [(scope.prefix, ((0, Rules(scope.inherited)),))]
+        pending: list[tuple[str, RuleLayers]] = [(scope.prefix, ((0, IgnoreRules(scope.inherited)),))]
         while pending:
             self._check()
             prefix, layers = pending.pop()
             with suppress(OSError), os.scandir(scope.top / prefix) as listing:
                 entries = list(listing)
                 if any(entry.name == ".gitignore" for entry in entries):
-                    layers = ((len(prefix), Rules(ignore_lines(scope.top / prefix / ".gitignore"))), *layers)
+                    layers = ((len(prefix), IgnoreRules(ignore_lines(scope.top / prefix / ".gitignore"))), *layers)
                 for entry in entries:
                     path, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
                     if entry.name == ".git" or _is_ignored(path, is_folder, layers):
@@ -55,7 +57,7 @@ class Scanner:
                         found.append(path[len(scope.prefix) :])
         return Glob(name_filter).select(found) if name_filter else found
 
-    def count(self, scope: Scope, name_filter: str | None, pattern: str) -> dict[str, int]:
+    def count(self, scope: SearchScope, name_filter: str | None, pattern: str) -> dict[str, int]:
         _compile(pattern)
         counts = {}
         folder = os.path.join(scope.top, scope.prefix)

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from tianshu_tui.base.threads import StopCheck, stoppable
+from tianshu_tui.base.threads import StopCheck, run_stoppable
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.files.known_files import Target
-from tianshu_tui.workspace.files.reading import unreadable
+from tianshu_tui.workspace.files.reading import read_error
 from tianshu_tui.workspace.search.ripgrep import Ripgrep, RipgrepUnable
 from tianshu_tui.workspace.search.searcher import Searcher as Searcher
 
@@ -18,7 +18,7 @@ T = TypeVar("T")
 TIMEOUT_SECONDS = 60
 
 
-async def searching(target: Target, work: Callable[[Searcher], T]) -> T:
+async def run_search(target: Target, work: Callable[[Searcher], T]) -> T:
     def search(stop_check: StopCheck) -> T:
         deadline = time.monotonic() + TIMEOUT_SECONDS
 
@@ -31,7 +31,7 @@ async def searching(target: Target, work: Callable[[Searcher], T]) -> T:
         try:
             target.path.stat()
         except OSError as error:
-            raise unreadable(target, error) from None
+            raise read_error(target, error) from None
         try:
             return work(Ripgrep(check))
         except RipgrepUnable:
@@ -39,7 +39,7 @@ async def searching(target: Target, work: Callable[[Searcher], T]) -> T:
 
             return work(Scanner(check))
 
-    return await stoppable(search)
+    return await run_stoppable(search)
 
 
 def label_prefix(folder: Target) -> str:
@@ -47,7 +47,7 @@ def label_prefix(folder: Target) -> str:
     return "" if folder.label == "." else f"{folder.label.rstrip('/')}/"
 
 
-def whereabouts(paths: Sequence[str], prefix: str) -> str:
+def summarize_folders(paths: Sequence[str], prefix: str) -> str:
     """Names the folders that hold most of these sorted paths, so that the next search can be narrower."""
     common = posixpath.commonpath([posixpath.dirname(path) for path in (paths[0], paths[-1])])
     shared = len(common) + 1 if common else 0

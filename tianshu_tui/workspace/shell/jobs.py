@@ -8,7 +8,7 @@ from tianshu_tui.base.text import one_line
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Output
-from tianshu_tui.workspace.shell.report import state, survivor_notes, with_notes
+from tianshu_tui.workspace.shell.report import run_state, survivor_notes, with_notes
 from tianshu_tui.workspace.shell.run import CommandRun
 
 MAX_RUNNING = 32
@@ -49,7 +49,7 @@ class BackgroundJobs:
         return [job for job in self._jobs if job.number not in forgotten]
 
     def listing(self) -> str:
-        return "\n".join(f"job {job.number} ({state(job.run)}): {job.title}" for job in self.listed())
+        return "\n".join(f"job {job.number} ({run_state(job.run)}): {job.title}" for job in self.listed())
 
     async def read(self, number: int, wait_s: float = 0, *, until_exit: bool = False) -> Output:
         """Returns the job's output since the last read."""
@@ -59,7 +59,7 @@ class BackgroundJobs:
             await _wait_for_output(run, wait_s, until_exit)
         finally:
             run.watched = False
-        status = state(run)
+        status = run_state(run)
         note = "waiting for input, which a job cannot get" if status == "running" and run.blocked_on_input else status
         failed = status not in ("running", "stopped", "ended", "exit 0")
         text = await run.take_text()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder
 from tianshu_tui.base.masking import MaskedStream, Masker
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 
 HEAD_CHARACTERS = 10_000
 TAIL_CHARACTERS = 20_000
@@ -39,9 +39,9 @@ class Excerpt:
         head = self._head[: self._head.rfind("\n", HEAD_CHARACTERS // 2) + 1 or None]
         tail = self._tail[self._tail.find("\n", 0, TAIL_CHARACTERS // 2) + 1 :]
         if lines := self.newlines - head.count("\n") - tail.count("\n"):
-            amount = counted(lines, "line")
+            amount = pluralize(lines, "line")
         else:
-            amount = counted(self.characters - len(head) - len(tail), "character")
+            amount = pluralize(self.characters - len(head) - len(tail), "character")
         head = head.removesuffix("\n")
         return f"{head}\n[… {amount} left out; {location_note}]\n{tail}"
 

@@ -103,8 +103,8 @@ class PosixProcess:
         pids = self._session_pids()
         held_by_detached = self._output_open and not pids and sys.platform == "linux"
         if thorough or held_by_detached:
-            pids |= tree.related(pids, self._mark) - self._supervisor_pids()
-        return tree.living(pids)
+            pids |= tree.related_pids(pids, self._mark) - self._supervisor_pids()
+        return tree.live_processes(pids)
 
     def waiting(self) -> InputWait | None:
         if not (self._terminal and self._output_open):

@@ -7,7 +7,7 @@ from tianshu_tui.workspace.shell.run import CommandRun
 _NO_KEYBOARD = "nobody can type here. Use a non-interactive flag, pipe the answers in, or add </dev/null"
 
 
-def state(run: CommandRun) -> str:
+def run_state(run: CommandRun) -> str:
     if not run.ended.is_set():
         return "running"
     return run.stopped or ("ended" if run.left_children else f"exit {run.status}")

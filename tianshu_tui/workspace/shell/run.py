@@ -155,11 +155,11 @@ class CommandRun:
     def _kill_tree(self) -> None:
         """Sends SIGTERM before SIGKILL, so that programs can remove their lock files."""
         members = self._process.members(thorough=True)
-        tree.end(members, force=False)
+        tree.terminate(members, force=False)
         self._wait_for_exit(members, time.monotonic() + _GRACE_SECONDS)
         deadline = time.monotonic() + _KILL_SECONDS
         while members and time.monotonic() < deadline:  # They may have started others meanwhile.
-            tree.end(members, force=True)
+            tree.terminate(members, force=True)
             self._wait_for_exit(members, deadline)
             members = self._process.members(thorough=True)
         self.survivors = [member.pid for member in members]

@@ -1,7 +1,6 @@
 """A session's shell: its working folder, its foreground command and its jobs."""
 
 import asyncio
-import copy
 import os
 import sys
 import time
@@ -51,13 +50,13 @@ class Shell:
         """Where the next command starts."""
         return self._folder if os.path.isdir(self._folder) else self._project
 
-    def sibling(self, elsewhere: tuple[Paths, Sandbox] | None = None) -> "Shell":
-        """A copy for a subagent, with its own commands, jobs and working folder."""
-        other = copy.copy(self)
-        other.jobs, other._runs, other._foreground, other._attended = BackgroundJobs(other._explain), [], [], False
-        if elsewhere:
-            paths, other._sandbox = elsewhere
-            other._project, other._folder = paths.project, paths.launch
+    def sibling(self, paths: Paths, sandbox: Sandbox | None) -> "Shell":
+        """Returns a shell for a subagent, with its own commands and jobs."""
+        same_project = paths.project == self._project
+        other = Shell(
+            replace(paths, launch=self._folder) if same_project else paths, self._hidden_variables, sandbox=sandbox
+        )
+        other.resize(self._size.columns, self._size.rows)
         return other
 
     def resize(self, columns: int, rows: int) -> None:

@@ -18,7 +18,7 @@ def new_mark() -> str:
     return os.urandom(8).hex()
 
 
-def related(pids: set[int], mark: str) -> set[int]:
+def related_pids(pids: set[int], mark: str) -> set[int]:
     """Returns `pids`, the processes that carry the marker, and the descendants of both."""
     found = set(pids)
     children: dict[int | None, list[int]] = {}
@@ -35,7 +35,7 @@ def related(pids: set[int], mark: str) -> set[int]:
     return found
 
 
-def living(pids: set[int]) -> Processes:
+def live_processes(pids: set[int]) -> Processes:
     if not pids:
         return []
     import psutil
@@ -56,7 +56,7 @@ def is_alive(process: "psutil.Process") -> bool:
         return False
 
 
-def end(processes: "Iterable[psutil.Process]", *, force: bool) -> None:
+def terminate(processes: "Iterable[psutil.Process]", *, force: bool) -> None:
     import psutil
 
     for process in processes:

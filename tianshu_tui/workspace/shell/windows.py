@@ -47,7 +47,7 @@ class WindowsProcess:
 
     def members(self, *, thorough: bool = False) -> list[psutil.Process]:
         shell = {self._shell.pid} if self._shell.poll() is None else set()
-        return tree.living(tree.related(shell, self._mark))
+        return tree.live_processes(tree.related_pids(shell, self._mark))
 
     def waiting(self) -> None:
         return None

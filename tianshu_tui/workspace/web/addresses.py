@@ -4,7 +4,7 @@ import asyncio
 import socket
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from tianshu_tui.policy.web import closed_intranet
+from tianshu_tui.policy.web import intranet_refusal
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Site
 
@@ -34,9 +34,9 @@ async def checked_addresses(site: Site, *, intranet: bool, proxied: bool) -> lis
         if address.is_link_local or address.is_multicast or address in _METADATA:
             raise AddressRefused(f"{site.host} leads to {address}, a kind of address that is never fetched.")
         if not (intranet or _is_public(address)):
-            raise AddressRefused(closed_intranet(site, f"leads to {address}, on this machine or a private network"))
+            raise AddressRefused(intranet_refusal(site, f"leads to {address}, on this machine or a private network"))
     if not (real or intranet) and ("." not in site.host or site.host.endswith(_INTRANET_SUFFIXES)):
-        raise AddressRefused(closed_intranet(site, "is the name of a host on a private network"))
+        raise AddressRefused(intranet_refusal(site, "is the name of a host on a private network"))
     return [str(address) for address in addresses]
 
 

@@ -11,7 +11,7 @@ from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, Too
 from tianshu_tui.workspace.files.known_files import Files, Target
 
 if TYPE_CHECKING:
-    from tianshu_tui.knowledge.lsp.questions import Questions
+    from tianshu_tui.knowledge.lsp.queries import LspQueries
 
 
 class LspInput(ToolInput):
@@ -25,7 +25,7 @@ class LspInput(ToolInput):
 
 
 def lsp(
-    files: Files, query_server: "Callable[[Target], AbstractAsyncContextManager[Questions]]", args: LspInput
+    files: Files, query_server: "Callable[[Target], AbstractAsyncContextManager[LspQueries]]", args: LspInput
 ) -> Action:
     if not args.symbol and args.action != "symbols":
         raise ToolError(f"{args.action} needs symbol: a name as it is written in the file.")

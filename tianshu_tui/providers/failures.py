@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
-from tianshu_tui.base.text import inert, one_line
+from tianshu_tui.base.text import escape_controls, one_line
 from tianshu_tui.protocol.errors import ProviderError, ProviderFault
 from tianshu_tui.providers.catalog import Endpoint
 
@@ -65,7 +65,7 @@ class AttemptFailed(Exception):
         detail = self.detail
         for secret in secrets:
             detail = detail.replace(secret, "[hidden]") if len(secret) >= 8 else detail
-        return f"{headline}: {inert(one_line(detail))[:MAX_DETAIL_CHARACTERS].rstrip('.')}."
+        return f"{headline}: {escape_controls(one_line(detail))[:MAX_DETAIL_CHARACTERS].rstrip('.')}."
 
     def error(self, endpoint: Endpoint, secrets: Iterable[str]) -> ProviderError:
         advice = {

@@ -8,15 +8,15 @@ from tianshu_tui.protocol.tasks import Task, TaskBegan, TaskEnded, TaskSummary
 _LABEL_WIDTH = 8
 
 
-def added(task: TaskSummary) -> str:
+def format_created_at(task: TaskSummary) -> str:
     return f"{datetime.fromtimestamp(task.created_at):%Y-%m-%d %H:%M}"
 
 
-def described(task: Task, url: str) -> str:
+def format_task(task: Task, url: str) -> str:
     facts = {
         "Task": task.title,
         "State": task.state,
-        "Added": added(task),
+        "Added": format_created_at(task),
         "Repo": task.repo,
         "Agent": f"{task.agent} {task.model}".strip(),
         "Worker": task.worker,
@@ -28,16 +28,16 @@ def described(task: Task, url: str) -> str:
     return "\n".join(f"{name + ':':{_LABEL_WIDTH}}{fact}" for name, fact in facts.items() if fact)
 
 
-def beginning(began: TaskBegan) -> str:
+def format_start(began: TaskBegan) -> str:
     return f"Started on {began.worker}{f', attempt {began.attempt}' if began.attempt > 1 else ''}."
 
 
-def ending(result: TaskEnded | Task, branch: str) -> str:
+def format_end(result: TaskEnded | Task, branch: str) -> str:
     pushed = f"Pushed {branch}." if result.pushed and result.state != "cancelled" else ""
     return " ".join(filter(None, [f"{result.state.capitalize()}.", pushed, result.error]))
 
 
-def asking(request: ApprovalRequested | QuestionAsked, task_id: str) -> str:
+def format_request(request: ApprovalRequested | QuestionAsked, task_id: str) -> str:
     if isinstance(request, QuestionAsked):
         choices = [f"  - {choice}" for choice in request.choices]
         return "\n".join([f"The task asks: {request.question}", *choices, f"Run `tianshu task answer {task_id} TEXT`."])

@@ -11,7 +11,7 @@ _TASK_RUNNERS = "npm|pnpm|yarn|bun|deno|make|just|task|cargo|go|dotnet|swift|mix
 _SUBCOMMANDS = "ruff check|cargo clippy|cargo nextest|go vet|node --test|playwright test|biome check"
 
 CHECK = re.compile(f"{_STANDALONE}|{_SUBCOMMANDS}|({_TASK_RUNNERS}) {_TASKS}")
-SCRIPT = re.compile(r"(.*[._-]|run)?(tests?|checks?|lint|verify)([._-].*)?")
+CHECK_SCRIPT = re.compile(r"(.*[._-]|run)?(tests?|checks?|lint|verify)([._-].*)?")
 TEST_FILE = re.compile(r"test_.*|.*[._]test\.\w+")
 INTERPRETER = re.compile(r"python[\d.]*|py|node|ruby|perl|php|tsx")
 RUNS_NO_TESTS = re.compile(
@@ -21,5 +21,5 @@ RUNS_NO_TESTS = re.compile(
 _HINT = re.compile(rf"test|check|lint|verify|\b({_STANDALONE}|{_TASK_RUNNERS})\b")
 
 
-def may_hold_a_check(command: str) -> bool:
+def may_run_a_check(command: str) -> bool:
     return _HINT.search(command) is not None

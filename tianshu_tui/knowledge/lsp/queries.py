@@ -11,20 +11,20 @@ from typing import Any
 from msgspec.structs import replace
 
 from tianshu_tui.base.masking import Masker
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.base.values import Value
 from tianshu_tui.knowledge.lsp.positions import LineIndex, read_source, uri_to_path
 from tianshu_tui.knowledge.lsp.server import LspServer
-from tianshu_tui.knowledge.lsp.servers import Servers
+from tianshu_tui.knowledge.lsp.servers import LspServers
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, Output
-from tianshu_tui.workspace.files.drafts import Draft, writing
 from tianshu_tui.workspace.files.known_files import Files, Target
-from tianshu_tui.workspace.files.reading import opened
+from tianshu_tui.workspace.files.pending_edits import PendingEdits, write_action
+from tianshu_tui.workspace.files.reading import open_regular_file
 from tianshu_tui.workspace.files.text import Replacement, with_lf
-from tianshu_tui.workspace.search.ignoring import Scope
-from tianshu_tui.workspace.search.search import Searcher, searching
+from tianshu_tui.workspace.search.ignoring import SearchScope
+from tianshu_tui.workspace.search.search import Searcher, run_search
 
 SHOWN_LINES = 100
 LINE_CHARACTERS = 160
@@ -34,7 +34,7 @@ _TRIED_OCCURRENCES = 8  # The first ones may be in comments.
 _KINDS_WITH_LOCALS = (6, 9, 12, 13, 14)  # The kinds method, constructor, function, variable and constant.
 
 
-class Questions(Value):
+class LspQueries(Value):
     server: LspServer
     files: Files
     target: Target
@@ -77,17 +77,17 @@ class Questions(Value):
         changes = [(self.files.target(str(path)), LineIndex(texts[path]), edits[path]) for path in sorted(edits)]
         untouched = [self.files.label(path) for path in await self._files_with(symbol) if path not in edits]
 
-        def compose(draft: Draft) -> None:
+        def compose(draft: PendingEdits) -> None:
             count = sum(
                 draft.edit(target, _replacement_finder(target, lines, edits)) for target, lines, edits in changes
             )
-            draft.remarks.append(f"Renamed {symbol} to {new_name} in {counted(count, 'place')}.")
+            draft.remarks.append(f"Renamed {symbol} to {new_name} in {pluralize(count, 'place')}.")
             if untouched:
                 more = " and others" if len(untouched) > _NAMED_FILES else ""
                 draft.remarks.append(f"The old name is also in {', '.join(untouched[:_NAMED_FILES])}{more}.")
 
         targets = [target for target, _, _ in changes]
-        action = writing(self.files, targets, compose, targets)
+        action = write_action(self.files, targets, compose, targets)
         return replace(action, title=f"rename {symbol} to {new_name} in {action.title}")
 
     async def _files_with(self, symbol: str) -> list[Path]:
@@ -95,10 +95,10 @@ class Questions(Value):
         project, pattern = self.files.paths.project, rf"\b{re.escape(_last_name(symbol))}\b"
 
         def search(searcher: Searcher) -> list[Path]:
-            found = searcher.count(Scope.of(project, project), None, pattern)
+            found = searcher.count(SearchScope.of(project, project), None, pattern)
             return list(filter(self.may_show, map(project.joinpath, sorted(found))))
 
-        return await searching(self.files.target(str(project)), search)
+        return await run_search(self.files.target(str(project)), search)
 
     async def _request(self, method: str, **params: Any) -> Any:
         return await self.server.request_for_file(method, self.target.path, **params)
@@ -145,23 +145,23 @@ class Questions(Value):
                 last = path
             if len(places) > SHOWN_LINES:
                 rows.append(f"[And {len(places) - SHOWN_LINES:,} more. Use grep.]")
-            return Output("\n".join(rows) or f"No {noun} in a file that you may read.", counted(len(places), noun))
+            return Output("\n".join(rows) or f"No {noun} in a file that you may read.", pluralize(len(places), noun))
 
         return await asyncio.to_thread(show)
 
 
 @asynccontextmanager
-async def about(
-    target: Target, servers: Servers, files: Files, may_show: Callable[[Path], bool], masker: Masker
-) -> AsyncIterator[Questions]:
-    with opened(target):
+async def open_queries(
+    target: Target, servers: LspServers, files: Files, may_show: Callable[[Path], bool], masker: Masker
+) -> AsyncIterator[LspQueries]:
+    with open_regular_file(target):
         pass  # A wrong path is no reason to start a server, or to ask for one.
     server = await servers.server_for(target.path)
     server.disk_may_differ = True
     async with server.synced():
         await server.wait_for_file_list()
         await _open_in_server(server, target)
-        yield Questions(server, files, target, may_show, masker)
+        yield LspQueries(server, files, target, may_show, masker)
 
 
 async def _open_in_server(server: LspServer, target: Target) -> None:

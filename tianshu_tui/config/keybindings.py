@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from tianshu_tui.presentation.keys import EDITING, KEYS, SHORT_NAMES, Keymap, spelled
+from tianshu_tui.presentation.keys import EDITING_KEYS, KEYS, SHORT_NAMES, Keymap, key_label
 
 _MODIFIERS = ("alt", "ctrl", "shift", "super")  # In the order in which Textual reports them.
 _PRINTABLE_KEYS = r"[a-z0-9]|space|slash|minus|underscore|question_mark|backslash|(left|right)_square_bracket"
@@ -18,7 +18,7 @@ class _InvalidBinding(Exception):
     pass
 
 
-def rebound(wanted: Mapping[str, object]) -> tuple[Keymap, list[str]]:
+def resolve_keybindings(wanted: Mapping[str, object]) -> tuple[Keymap, list[str]]:
     """Returns the valid bindings, and a warning for each of the others."""
     chosen: Keymap = {}
     problems = []
@@ -32,7 +32,7 @@ def rebound(wanted: Mapping[str, object]) -> tuple[Keymap, list[str]]:
         name, key, other = clash
         del chosen[name]
         problems.append(
-            f"keys.{name} is ignored: {spelled(key)} is taken by {other}. Rebind that too, or pick another."
+            f"keys.{name} is ignored: {key_label(key)} is taken by {other}. Rebind that too, or pick another."
         )
     return chosen, problems
 
@@ -55,7 +55,7 @@ def _parse_key(text: str, *, in_input_box: bool) -> str:
         raise _InvalidBinding(f"terminals send {text} as {_SENT_AS[key]}. Pick another key.")
     if in_input_box and re.fullmatch(_PRINTABLE_KEYS, base) and set(modifiers) <= {"shift"}:
         raise _InvalidBinding(f"{text} types into the draft. Add ctrl or alt.")
-    if in_input_box and any(key in keys for keys in EDITING):
+    if in_input_box and any(key in keys for keys in EDITING_KEYS):
         raise _InvalidBinding(f"{text} edits the draft. Pick another key.")
     return key
 

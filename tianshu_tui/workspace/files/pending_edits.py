@@ -8,22 +8,22 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tianshu_tui.base.text import listed
-from tianshu_tui.base.threads import unstoppable
+from tianshu_tui.base.text import join_limited
+from tianshu_tui.base.threads import run_unstoppable
 from tianshu_tui.protocol.entries import Entry, FileSeen, FileWritten
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
 from tianshu_tui.workspace.files.changes import PendingChange, check_writable, commit, unified_diff
 from tianshu_tui.workspace.files.known_files import Files, Target, digest_of
 from tianshu_tui.workspace.files.matching import Mismatch
-from tianshu_tui.workspace.files.reading import WHOLE_FILE_BYTES, opened, unreadable
+from tianshu_tui.workspace.files.reading import WHOLE_FILE_BYTES, open_regular_file, read_error
 from tianshu_tui.workspace.files.text import BOM, Replacement, Text, decode, with_lf
 
 MAX_EDIT_BYTES = 16 * 2**20
 _WRITE_LOCK = threading.Lock()
 
 
-class Draft:
+class PendingEdits:
     """File changes that have not been written yet. No method here changes the disk."""
 
     def __init__(self, files: Files) -> None:
@@ -93,7 +93,7 @@ class Draft:
     def _existing(self, target: Target) -> bytes:
         data = self._load(target).after
         if data is None:
-            raise unreadable(target, FileNotFoundError())
+            raise read_error(target, FileNotFoundError())
         return data
 
     def _set(self, target: Target, data: bytes | None) -> None:
@@ -108,15 +108,15 @@ class Draft:
         return self._changes[target.path]
 
 
-def writing(
-    files: Files, targets: Sequence[Target], compose: Callable[[Draft], None], copied: Sequence[Target] = ()
+def write_action(
+    files: Files, targets: Sequence[Target], compose: Callable[[PendingEdits], None], copied: Sequence[Target] = ()
 ) -> Action:
     """Builds a writing tool's action. `copied` files count as read, because their content gets another name."""
     links = tuple(link for target in targets for link in target.links)
 
-    def prepare() -> Draft:
+    def prepare() -> PendingEdits:
         try:
-            compose(draft := Draft(files))
+            compose(draft := PendingEdits(files))
         except Mismatch as mismatch:
             if not links:
                 raise
@@ -143,10 +143,10 @@ def writing(
         return await asyncio.to_thread(lambda: "".join(map(_diff, prepare().changes)))
 
     async def run(context: CallContext) -> Output:
-        return await unstoppable(lambda: write(context), Interrupted)
+        return await run_unstoppable(lambda: write(context), Interrupted)
 
     labels = {target.path: target.label for target in targets}
-    title = listed(list(labels.values()), 3)
+    title = join_limited(list(labels.values()), 3)
     return Action(title, Effects(tuple(target.path for target in copied), tuple(labels), links=links), run, preview)
 
 
@@ -158,7 +158,7 @@ def _read_if_exists(target: Target) -> bytes | None:
     target.confirm()
     if not os.path.lexists(target.path):
         return None
-    with opened(target) as file:
+    with open_regular_file(target) as file:
         data = file.read(MAX_EDIT_BYTES + 1)
     if len(data) > MAX_EDIT_BYTES:
         raise ToolError(f"{target.label} is over the {MAX_EDIT_BYTES >> 20} MB limit for edits. Use a command.")
@@ -175,10 +175,10 @@ def _encode(text: Text, target: Target) -> bytes:
         ) from None
 
 
-def _refuse_masks(draft: Draft, context: CallContext) -> None:
+def _refuse_masks(draft: PendingEdits, context: CallContext) -> None:
     """The model sees masks in place of secrets, and writing one back would destroy the secret."""
     for change in draft.changes:
-        if mask := context.masker.new_mask(change.before or b"", change.after or b""):
+        if mask := context.masker.added_mask(change.before or b"", change.after or b""):
             raise ToolError(
                 f"{mask} stands for a secret that you are not shown, so {change.target.label} was not changed. "
                 "Edit around it, or ask the user to put it in."
@@ -189,7 +189,7 @@ def _may_show(target: Target, context: CallContext) -> bool:
     return all(map(context.may_read, (target.path, *(link.name for link in target.links))))
 
 
-def _report(draft: Draft, context: CallContext) -> Output:
+def _report(draft: PendingEdits, context: CallContext) -> Output:
     changes = draft.changes
     if not changes:
         return Output("No change: that is the content already. (Encoding and line ends are always kept.)", "no change")

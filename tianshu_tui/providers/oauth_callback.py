@@ -19,7 +19,7 @@ from urllib.parse import parse_qsl
 
 from tianshu_tui.config.programs import trusted_environment
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.seams import Asker
+from tianshu_tui.protocol.interfaces import Asker
 
 DEFAULT_PORT = 1455
 

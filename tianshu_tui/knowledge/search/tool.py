@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from tianshu_tui.base.masking import Masker
-from tianshu_tui.base.text import counted
+from tianshu_tui.base.text import pluralize
 from tianshu_tui.protocol.events import ToolProgressed
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
 from tianshu_tui.workspace.files.known_files import Files
 
 if TYPE_CHECKING:
-    from tianshu_tui.knowledge.search.index import Index
-    from tianshu_tui.knowledge.search.store import Hit
+    from tianshu_tui.knowledge.search.index import SearchIndex
+    from tianshu_tui.knowledge.search.store import ChunkHit
 
 SHOWN_FILES = 10
 LINES_PER_FILE = 3
@@ -30,11 +30,11 @@ class SearchCodeInput(ToolInput):
 
 
 def search_code(
-    files: Files, open_index: "Callable[[], Index]", may_read: Callable[[Path], bool], args: SearchCodeInput
+    files: Files, open_index: "Callable[[], SearchIndex]", may_read: Callable[[Path], bool], args: SearchCodeInput
 ) -> Action:
     project = files.paths.project
 
-    def excerpts(hits: "list[Hit]", masker: Masker) -> list[str]:
+    def excerpts(hits: "list[ChunkHit]", masker: Masker) -> list[str]:
         allowed = (hit for hit in hits if may_read((project / hit.path).resolve()))
         return list(islice(filter(None, (_excerpt(files, hit, args.query, masker) for hit in allowed)), SHOWN_FILES))
 
@@ -45,12 +45,12 @@ def search_code(
         text = "\n".join(shown) or "No matches. Try other words, or grep."
         if progress := index.indexing:
             text += f"\n[Incomplete: {progress} so far. Ask again later, or grep.]"
-        return Output(text, ", ".join(filter(None, [counted(len(shown), "file"), progress or index.embedding])))
+        return Output(text, ", ".join(filter(None, [pluralize(len(shown), "file"), progress or index.embedding])))
 
     return Action(args.query, Effects(reads=(project,)), run)
 
 
-def _excerpt(files: Files, hit: "Hit", query: str, masker: Masker) -> str:
+def _excerpt(files: Files, hit: "ChunkHit", query: str, masker: Masker) -> str:
     """Returns the hit's file and line range, and its lines that hold the most words of the query."""
     from tianshu_tui.knowledge.search.chunks import source_of
     from tianshu_tui.knowledge.search.words import words

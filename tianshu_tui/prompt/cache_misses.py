@@ -9,7 +9,7 @@ from tianshu_tui.protocol.entries import CacheMissed, Usage
 TOLERATED_TOKENS = 1024
 
 
-class Sent(Value):
+class SentRequest(Value):
     at: float
     model: str
     effort: str | None
@@ -17,21 +17,21 @@ class Sent(Value):
     checksums: Sequence[int]  # One for each segment of the body, in order.
 
 
-def shared_segments(before: Sequence[object], after: Sequence[object]) -> int:
+def common_prefix_length(before: Sequence[object], after: Sequence[object]) -> int:
     if after[: len(before)] == before:
         return len(before)
     return next((index for index, (old, new) in enumerate(zip(before, after, strict=False)) if old != new), len(after))
 
 
-def diagnose(
-    before: Sent | None, now: Sent, labels: Sequence[str], *, compacted: bool, cache_seconds: float
+def diagnose_miss(
+    before: SentRequest | None, now: SentRequest, labels: Sequence[str], *, compacted: bool, cache_seconds: float
 ) -> CacheMissed | None:
     """None if all of the earlier request was read from the cache, or if the provider does not say."""
     if before is None:
         return CacheMissed("first request")
     if before.model != now.model:
         return CacheMissed("model switch", f"from {before.model}")
-    if (shared := shared_segments(before.checksums, now.checksums)) < len(before.checksums):
+    if (shared := common_prefix_length(before.checksums, now.checksums)) < len(before.checksums):
         if compacted:
             return CacheMissed("compaction")
         what = labels[shared] if shared < len(labels) else "the end"

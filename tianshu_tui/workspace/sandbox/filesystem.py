@@ -12,10 +12,10 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from tianshu_tui.config.programs import distrust
-from tianshu_tui.policy.boundary import Boundary, within
+from tianshu_tui.config.programs import distrust_folders
+from tianshu_tui.policy.boundary import Boundary, is_within
 from tianshu_tui.workspace.sandbox import home
-from tianshu_tui.workspace.sandbox.backend import SandboxBackend, Unavailable
+from tianshu_tui.workspace.sandbox.backend import NoSandbox, SandboxBackend
 from tianshu_tui.workspace.sandbox.environment import NPM_LOGIN
 from tianshu_tui.workspace.sandbox.git_secrets import GitSecrets
 from tianshu_tui.workspace.sandbox.grants import is_dotenv
@@ -23,10 +23,10 @@ from tianshu_tui.workspace.sandbox.layout import PathLayout
 from tianshu_tui.workspace.sandbox.placeholder import ConfigPlaceholder
 from tianshu_tui.workspace.sandbox.repositories import SandboxedRepo, read_small
 from tianshu_tui.workspace.sandbox.secret_scanner import SecretScanner
-from tianshu_tui.workspace.sandbox.task import preview_paths, shared_objects
+from tianshu_tui.workspace.sandbox.worker_task import preview_paths, shared_objects
 
 
-class Confinement:
+class SandboxFiles:
     def __init__(self, boundary: Boundary, is_open: Callable[[int], bool]) -> None:
         """Raises `SandboxUnavailable`."""
         _check_boundary(boundary)
@@ -43,13 +43,13 @@ class Confinement:
         self.scanner = SecretScanner()
         self.git_secrets = GitSecrets()
         self._caches = caches
-        distrust(map(Path, self._caches))
+        distrust_folders(map(Path, self._caches))
         self._toolchains = home.toolchains(boundary.home, boundary.project)
         self._placeholder = ConfigPlaceholder(boundary.project)
         self._repositories: list[SandboxedRepo] = []
         self._lock = threading.RLock()
 
-    def prove(self, boundary: Boundary) -> None:
+    def self_test(self, boundary: Boundary) -> None:
         """Runs a trial command, so that the policy never relies on a sandbox that does not work."""
         with self._lock:
             self.refresh(boundary)
@@ -58,14 +58,14 @@ class Confinement:
         trial = [*prefix, "/bin/sh", "-c", test, str(boundary.project)]
         done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", env={})
         if done.returncode and not done.stderr:
-            raise Unavailable("the project is another user's", "Run Tianshu as the project's owner.")
+            raise NoSandbox("the project is another user's", "Run Tianshu as the project's owner.")
         if done.returncode:
-            raise Unavailable(f"{self.backend.name} fails here", f'It says "{done.stderr.strip()}".')
+            raise NoSandbox(f"{self.backend.name} fails here", f'It says "{done.stderr.strip()}".')
 
     def refresh(self, boundary: Boundary) -> None:
         _check_boundary(boundary)
-        if sys.platform == "linux" and any(within(root, self._overlaid) for root in boundary.roots):
-            raise Unavailable("an added folder is in uv's cache", "Restart Tianshu with --add-dir for it.")
+        if sys.platform == "linux" and any(is_within(root, self._overlaid) for root in boundary.roots):
+            raise NoSandbox("an added folder is in uv's cache", "Restart Tianshu with --add-dir for it.")
         with self._lock:
             self.scanner.refresh(boundary)
 
@@ -113,7 +113,7 @@ class Confinement:
         layout, scanner = PathLayout(), self.scanner
         self._repositories = repositories = [SandboxedRepo(Path(root)) for root in scanner.repositories]
         git_folders = [folder for repository in repositories for folder in repository.folders()]
-        in_project = [path for path in scanner.hidden if within(path, boundary.roots)]
+        in_project = [path for path in scanner.hidden if is_within(path, boundary.roots)]
         for repository in repositories:
             self.git_secrets.refresh(repository, in_project, boundary)
 
@@ -132,13 +132,13 @@ class Confinement:
 
 
 def _check_boundary(boundary: Boundary) -> None:
-    if within(boundary.home, boundary.roots):
+    if is_within(boundary.home, boundary.roots):
         remedy = "Commands could change your shell's start-up files. Start Tianshu in a project's own folder."
-        raise Unavailable("the project holds your home folder", remedy)
+        raise NoSandbox("the project holds your home folder", remedy)
 
 
 def _overlaps(cache: str, boundary: Boundary) -> bool:
-    return within(cache, boundary.roots) or any(within(root, [cache]) for root in boundary.roots)
+    return is_within(cache, boundary.roots) or any(is_within(root, [cache]) for root in boundary.roots)
 
 
 def _create_backend(state: Path, caches: list[str], is_open: Callable[[int], bool]) -> SandboxBackend:

@@ -32,7 +32,7 @@ async def git_without_hooks(folder: Path, *args: str, stdin: bytes = b"", offlin
     return _output(await _run_without_hooks(folder, args, stdin, offline), args[0])
 
 
-async def answer(folder: Path, *args: str) -> str:
+async def try_git_without_hooks(folder: Path, *args: str) -> str:
     """Returns git's output as text, or an empty string if git fails."""
     result = await _run_without_hooks(folder, args)
     return "" if result.status else result.text
@@ -43,9 +43,11 @@ async def diff_fields(folder: Path, subcommand: str, *args: str, offline: bool =
     return split_names(await git_without_hooks(folder, subcommand, "-z", "--no-relative", *args, offline=offline))
 
 
-async def commit_named(folder: Path, name: str) -> str:
+async def resolve_commit(folder: Path, name: str) -> str:
     """Returns the commit's full hash, or an empty string if there is no such commit."""
-    return await answer(folder, "rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}")
+    return await try_git_without_hooks(
+        folder, "rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}"
+    )
 
 
 def require_repository(project: Path) -> None:

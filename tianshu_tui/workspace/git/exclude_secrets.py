@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tianshu_tui.base.values import Value
-from tianshu_tui.policy.shell.git import PRESENTATION, READING, is_blob, shows_patches
-from tianshu_tui.policy.shell.options import read_options
+from tianshu_tui.policy.shell.git import DISPLAY_OPTIONS, READ_SUBCOMMANDS, is_blob, shows_patches
+from tianshu_tui.policy.shell.options import parse_options
 from tianshu_tui.workspace.files.comparison import MayShow
-from tianshu_tui.workspace.git.running import GitError, answer, commit_named, diff_fields
+from tianshu_tui.workspace.git.commands import GitError, diff_fields, resolve_commit, try_git_without_hooks
 
 _COMMIT_OPTIONS = (
     "-aeinoqsvS -mFCct= --all --amend --allow-empty --allow-empty-message --author= --cleanup= --date= --dry-run "
@@ -22,8 +22,12 @@ class FilteredCommands(Value):
     left_out: Sequence[str] = ()
 
 
-async def narrowed(args: list[str], folder: Path, may_show: MayShow) -> FilteredCommands:
-    top = await answer(folder, "rev-parse", "--show-toplevel") if args[0] in ("commit", "diff", "show", "log") else ""
+async def exclude_secrets(args: list[str], folder: Path, may_show: MayShow) -> FilteredCommands:
+    top = (
+        await try_git_without_hooks(folder, "rev-parse", "--show-toplevel")
+        if args[0] in ("commit", "diff", "show", "log")
+        else ""
+    )
     if not top:
         return FilteredCommands([args])
     rewrite = _rewrite_commit if args[0] == "commit" else _rewrite_diff
@@ -38,12 +42,12 @@ async def _rewrite_commit(args: list[str], folder: Path, is_hidden: Callable[[st
 
     staged, unstaged = await hidden("--cached"), await hidden()
     for source in ("MERGE_HEAD", "CHERRY_PICK_HEAD"):
-        if staged and await commit_named(folder, source):
+        if staged and await resolve_commit(folder, source):
             # What the other side has committed already belongs to the merge.
             staged = sorted(set(staged) & set(await hidden("--cached", source)))
     if not (staged or unstaged):
         return FilteredCommands([args])
-    if (parsed := read_options(args[1:], _COMMIT_OPTIONS)) is None:
+    if (parsed := parse_options(args[1:], _COMMIT_OPTIONS)) is None:
         names = ", ".join(dict.fromkeys(staged + unstaged))
         raise GitError(
             f"With these options the commit might take in {names}, which may hold secrets. Use plainer ones."
@@ -61,10 +65,10 @@ async def _rewrite_commit(args: list[str], folder: Path, is_hidden: Callable[[st
 async def _rewrite_diff(args: list[str], folder: Path, is_hidden: Callable[[str], bool]) -> FilteredCommands:
     """Only a read-only command can be run first to list its files. The policy asks the user about any other."""
     name, *rest = args
-    parsed = read_options(rest, READING[name])
+    parsed = parse_options(rest, READ_SUBCOMMANDS[name])
     if parsed is None or not shows_patches(name, parsed) or any(map(is_blob, parsed.operands)):
         return FilteredCommands([args])
-    options = [word for word in rest if word.partition("=")[0] not in (*PRESENTATION, "--exit-code")]
+    options = [word for word in rest if word.partition("=")[0] not in (*DISPLAY_OPTIONS, "--exit-code")]
     listing = await diff_fields(folder, name, *_NAMES_ONLY, "--format=", *options)
     hidden = list(dict.fromkeys(filter(is_hidden, listing)))
     return FilteredCommands([[*args, *_exclude_pathspecs(hidden)]], hidden)

@@ -24,7 +24,7 @@ class SessionMetadata(Value):
     answer: str = ""  # The start of the last answer.
 
 
-class Tally:
+class MetadataBuilder:
     def __init__(self) -> None:
         self.title = ""
         self.model = ""

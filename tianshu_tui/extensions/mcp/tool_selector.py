@@ -8,10 +8,10 @@ from tianshu_tui.agent.observers import Observers
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.extensions.mcp import scoring
-from tianshu_tui.extensions.mcp.directory import TOPIC, removed_text, server_list_notices
 from tianshu_tui.extensions.mcp.listing import ListedTool, McpListing
-from tianshu_tui.extensions.mcp.server import Server
-from tianshu_tui.extensions.mcp.servers import Servers
+from tianshu_tui.extensions.mcp.server import McpServer
+from tianshu_tui.extensions.mcp.server_list import TOPIC, removed_text, server_list_notices
+from tianshu_tui.extensions.mcp.servers import McpServers
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.prompt.tokens import tokens_in
 from tianshu_tui.protocol.entries import Json, Notice, Prefix, ToolSpec
@@ -21,8 +21,8 @@ from tianshu_tui.protocol.ops import Prompt
 WINDOW_SHARE = 0.25  # The share of the context window that one server's schemas may fill.
 
 
-class Offer:
-    def __init__(self, servers: Servers, conversation: Conversation, masker: Masker, emit: Emit) -> None:
+class McpToolSelector:
+    def __init__(self, servers: McpServers, conversation: Conversation, masker: Masker, emit: Emit) -> None:
         self.servers = servers
         self.reasons: dict[str, str] = {}  # Why each server was or was not selected for the last prompt.
         self._conversation = conversation
@@ -37,17 +37,17 @@ class Offer:
         observers.before_prefix.append(self.wait_for_pinned)
         observers.prompt_checks.append(lambda prompts, new_turn: self.new_notices(prompts, window(), new_turn=new_turn))
 
-    def told_of(self, server: Server) -> str:
+    def notice_for(self, server: McpServer) -> str:
         return self._conversation.sent_notices.get(f"{TOPIC} {server.name}", "")
 
-    def is_offered(self, server: Server) -> bool:
+    def is_offered(self, server: McpServer) -> bool:
         return (
             server.entry.pinned
             or server.name in self._chosen
-            or self.told_of(server) not in ("", removed_text(server.name))
+            or self.notice_for(server) not in ("", removed_text(server.name))
         )
 
-    def select(self, server: Server) -> None:
+    def select(self, server: McpServer) -> None:
         self._chosen.add(server.name)
 
     async def wait_for_pinned(self, _thorough: bool) -> None:
@@ -93,11 +93,11 @@ class Offer:
                 self._vocabularies[server.name] = listing, scoring.vocabulary(listing)
         return {name: scoring.score(known, words) for name, (_, known) in self._vocabularies.items()}
 
-    async def _wait_for(self, servers: Iterable[Server]) -> None:
+    async def _wait_for(self, servers: Iterable[McpServer]) -> None:
         """Skips servers that have failed. A tool call or /mcp retries those."""
         if awaited := [server for server in servers if server.state in ("not started", "connecting")]:
             self._emit(Announced(f"Waiting for MCP: {', '.join(server.name for server in awaited)}."))
-            await asyncio.gather(*(server.settle() for server in awaited))
+            await asyncio.gather(*(server.wait_until_started() for server in awaited))
 
     def _announce(self) -> None:
         groups: dict[str, list[str]] = {"using": [], "skipped": [], "not ready": []}

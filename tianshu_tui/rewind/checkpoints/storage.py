@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from tianshu_tui.base.atomic_write import PRIVATE_FILE, private
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, private_opener
 from tianshu_tui.config.paths import Paths, slug
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore, link_or_copy
 from tianshu_tui.rewind.checkpoints.versions import lstat_or_none
@@ -24,7 +24,7 @@ def session_store(paths: Paths, session_id: str) -> CheckpointStore:
     return CheckpointStore(project_folder(paths) / f"session-{session_id}")
 
 
-def free_checkpoints(paths: Paths, session_id: str) -> None:
+def delete_checkpoints(paths: Paths, session_id: str) -> None:
     """Deletes a session's store, and the project's snapshots too if no other session is left."""
     shutil.rmtree(session_store(paths, session_id).folder, ignore_errors=True)
     if not any(project_folder(paths).glob("session-*")):
@@ -39,7 +39,7 @@ def share_checkpoints(paths: Paths, session_id: str, fork_id: str) -> None:
 def record_growth(paths: Paths, *stores: CheckpointStore) -> None:
     """Adds to a tally that all processes share. Measuring the stores is slow, so it waits until the tally is high."""
     if added := sum(store.added for store in stores):
-        with suppress(OSError), open(_root(paths) / "added", "a", opener=private) as tally:
+        with suppress(OSError), open(_root(paths) / "added", "a", opener=private_opener) as tally:
             tally.write(f"{added}\n")
     for store in stores:
         store.added = 0

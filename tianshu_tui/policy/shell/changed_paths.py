@@ -15,7 +15,7 @@ from tianshu_tui.protocol.tools import Command
 _PREDICTABLE_PROGRAMS = {*WRITERS, "sed", *(name for name, reader in READ_ONLY.items() if reader.harmless)}
 
 
-def footprint(command: Command) -> tuple[str, ...] | None:
+def predict_changed_paths(command: Command) -> tuple[str, ...] | None:
     """Returns prefixes of the changed paths, or None if any path may change, as with a script or a build."""
     try:
         programs = analyse(command, Path.home(), Disk())

@@ -1,10 +1,10 @@
 """Decides whether an approved command has to run outside the sandbox."""
 
-from tianshu_tui.config.programs import planted
+from tianshu_tui.config.programs import find_untrusted_program
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.judge import CallJudge
-from tianshu_tui.policy.rules import Rules
+from tianshu_tui.policy.rules import RuleSet
 from tianshu_tui.policy.shell.analysis import analyse
 from tianshu_tui.policy.shell.command_judge import CommandJudge
 from tianshu_tui.policy.shell.hazards import LOCAL_HAZARDS
@@ -16,11 +16,11 @@ from tianshu_tui.protocol.tools import Command
 _SYSTEM_PROGRAMS = {*READ_ONLY, "git", "gh", "ssh", "sudo", "curl", "rm", "cp", "mv", "env", "sh", "bash"}
 
 
-def needs_the_machine(command: Command, boundary: Boundary) -> bool:
+def must_leave_sandbox(command: Command, boundary: Boundary) -> bool:
     """True if the command names a secret or protected path, or acts beyond the project, as `git push` does."""
     if command.outside_sandbox:
         return True
-    call = CallJudge("bash", Mode.ACCEPT_EDITS, Rules(), boundary, Disk(), by_command=True)
+    call = CallJudge("bash", Mode.ACCEPT_EDITS, RuleSet(), boundary, Disk(), by_command=True)
     judge = CommandJudge(call, sandboxed=True)
     try:
         programs = analyse(command, boundary.home, call.disk)
@@ -30,11 +30,11 @@ def needs_the_machine(command: Command, boundary: Boundary) -> bool:
     return any(p.hazards - LOCAL_HAZARDS or p.prints_secrets or any(judge.check_files(p)) for p in programs)
 
 
-def impostors(command: Command, boundary: Boundary) -> list[str]:
+def shadowing_programs(command: Command, boundary: Boundary) -> list[str]:
     """Finds project files that would run in place of a system program. Allowing `git push` does not allow those."""
     try:
         names = {words[0] for effects in analyse(command, boundary.home, Disk()) for words in effects.deny_forms}
     except UncheckableCommand:
         return []
     names |= {"ssh"} if "git" in names else set()
-    return sorted(filter(None, map(planted, _SYSTEM_PROGRAMS & names)))
+    return sorted(filter(None, map(find_untrusted_program, _SYSTEM_PROGRAMS & names)))

@@ -4,17 +4,17 @@ from bisect import insort
 from collections import Counter
 from typing import assert_never
 
-from tianshu_tui.base.text import gist
+from tianshu_tui.base.text import shorten_line
 from tianshu_tui.prompt.compaction import SUMMARY_TOPIC
 from tianshu_tui.prompt.conversation import Conversation
-from tianshu_tui.prompt.tokens import estimate, tokens_in
+from tianshu_tui.prompt.tokens import estimate_tokens, tokens_in
 from tianshu_tui.protocol.entries import Message, Notice, Reply, ToolResult, UserMessage
 
 LARGEST_KEPT = 10
 _DESCRIBED_CHARACTERS = 56
 
 
-class WindowMap:
+class ContextUsage:
     """Estimates each message once. The provider reports only a total, so the estimates are scaled to add up to it."""
 
     def __init__(self) -> None:
@@ -28,7 +28,7 @@ class WindowMap:
         if conversation.messages is not self._messages:
             self._reset(conversation)
         for number, message in enumerate(conversation.messages[self._counted :], self._counted + 1):
-            tokens = estimate(message)
+            tokens = estimate_tokens(message)
             self._kinds[_kind_of(message)] += tokens
             insort(self._largest, (-tokens, number))
             del self._largest[LARGEST_KEPT:]
@@ -46,7 +46,7 @@ class WindowMap:
         return [number for _, number in self._largest]
 
     def tokens_of(self, message: Message) -> int:
-        return round(estimate(message) * self._scale)
+        return round(estimate_tokens(message) * self._scale)
 
     def _reset(self, conversation: Conversation) -> None:
         self._messages, self._counted, self._kinds, self._largest = conversation.messages, 0, Counter(), []
@@ -54,10 +54,10 @@ class WindowMap:
             instructions = sum(tokens_in(notice.text) for notice in prefix.includes)
             system = tokens_in(prefix.system)
             self._kinds.update({"System prompt": system - instructions, "Instructions": instructions})
-            self._kinds["Tools"] = estimate(prefix) - system
+            self._kinds["Tools"] = estimate_tokens(prefix) - system
 
 
-def describe(message: Message) -> str:
+def describe_message(message: Message) -> str:
     match message:
         case UserMessage():
             line = f"you: {message.text}"
@@ -69,7 +69,7 @@ def describe(message: Message) -> str:
             line = f"{message.tool} {message.title}"
         case _:
             assert_never(message)
-    return gist(line, _DESCRIBED_CHARACTERS)
+    return shorten_line(line, _DESCRIBED_CHARACTERS)
 
 
 def _kind_of(message: Message) -> str:

@@ -6,7 +6,7 @@ from typing import Protocol
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Message, Prefix, Reply, ToolCall
 from tianshu_tui.protocol.errors import ProviderError
-from tianshu_tui.protocol.events import Event, RetryScheduled, TextStreamed, ThinkingStreamed, Typed
+from tianshu_tui.protocol.events import Event, RetryScheduled, TextStreamed, ThinkingStreamed, TypingMode
 from tianshu_tui.protocol.ops import Op
 
 
@@ -28,11 +28,11 @@ class Request(Value):
     model: str = ""  # provider/id, for a provider that serves several.
 
 
-Part = TextStreamed | ThinkingStreamed | RetryScheduled | Reply
+StreamPart = TextStreamed | ThinkingStreamed | RetryScheduled | Reply
 
 
 class Provider(Protocol):
-    def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+    def stream(self, request: Request) -> AsyncGenerator[StreamPart, None]:
         """Ends with one `Reply` that includes its cost, or raises `ProviderError` once retrying is of no use."""
 
 
@@ -42,7 +42,7 @@ class Host(Protocol):
     async def next_request(self) -> Request | None:
         """Returns the next request for the model, or None to end the turn."""
 
-    def receive(self, part: Part) -> None: ...
+    def receive(self, part: StreamPart) -> None: ...
 
     async def run(self, calls: Sequence[ToolCall]) -> None:
         """Runs the tool calls. Their results are part of the next request."""
@@ -56,6 +56,6 @@ MENU_SIZE = 9  # The most choices that a question offers, so that one digit pick
 
 class Asker(Protocol):
     async def ask(
-        self, question: str, choices: Sequence[str] = (), *, default: str = "", typed: Typed = "never"
+        self, question: str, choices: Sequence[str] = (), *, default: str = "", typed: TypingMode = "never"
     ) -> str | None:
         """Returns None if the user dismissed the question, or nobody is there."""

@@ -47,7 +47,7 @@ def strictest(decisions: Iterable[Decision], otherwise: Allow) -> Decision:
     return replace(worst, flag=_combine_flags([ask.flag for ask in asks]))
 
 
-def advised(decision: Decision, advice: Decision) -> Decision:
+def with_hook_advice(decision: Decision, advice: Decision) -> Decision:
     """A hook can tighten any decision, but can only waive a question that the user could allow for the session."""
     if isinstance(decision, Deny):
         return decision

@@ -10,20 +10,20 @@ from msgspec import convert
 from msgspec.structs import asdict
 from pydantic import ConfigDict, Field
 
-from tianshu_tui.base.cancellation import first_of
+from tianshu_tui.base.cancellation import run_until_first_ends
 from tianshu_tui.base.parsing import InputModel, NonBlank, parse
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.remote.account import checked_url, server_url
+from tianshu_tui.remote.account import parse_server_url, server_url
 from tianshu_tui.worker.client import WorkerClient
 from tianshu_tui.worker.connection import ConnectionSettings, WorkerConnection, saved_settings, saved_token
 from tianshu_tui.worker.tunables import read_tunables
 
 TOKEN_VARIABLE = "TIANSHU_WORKER_TOKEN"
 MAX_NAME_LENGTH = 200
-LONGEST_TOKEN = 1000
-LONGEST_JSON = 64 * 1024
+MAX_TOKEN_LENGTH = 1000
+MAX_JSON_BYTES = 64 * 1024
 
 
 class _JsonOptions(InputModel):
@@ -37,7 +37,7 @@ class _JsonOptions(InputModel):
     scripts: bool | None = Field(default=None, alias="projectScripts")
 
 
-def choose(home: Path, flags: Json, token: str | None) -> WorkerConnection:
+def resolve_connection(home: Path, flags: Json, token: str | None) -> WorkerConnection:
     """A flag that was not given is None. Nothing is saved."""
     inherited = os.environ.pop(TOKEN_VARIABLE, "").strip()  # It is removed so that tasks do not inherit it.
     settings = _merge_settings(home, {name: value for name, value in flags.items() if value is not None})
@@ -46,9 +46,9 @@ def choose(home: Path, flags: Json, token: str | None) -> WorkerConnection:
     return WorkerConnection.create(settings, home, _checked_token(token))
 
 
-def choose_from_json(home: Path, flags: Json, raw: bytes) -> WorkerConnection:
+def connection_from_json(home: Path, flags: Json, raw: bytes) -> WorkerConnection:
     try:
-        if len(raw) > LONGEST_JSON:
+        if len(raw) > MAX_JSON_BYTES:
             raise ValueError("it is over 64 KB")
         supplied = dict(parse(_JsonOptions, json.loads(raw)))
     except (ValueError, RecursionError) as error:
@@ -56,13 +56,13 @@ def choose_from_json(home: Path, flags: Json, raw: bytes) -> WorkerConnection:
             f'Cannot use the JSON on stdin: {error}. Give one object, such as {{"url": "https://…", "token": "…"}}.'
         ) from None
     token = supplied.pop("token")
-    return choose(home, flags | supplied, token)
+    return resolve_connection(home, flags | supplied, token)
 
 
 async def try_enrolling(connection: WorkerConnection) -> str:
     """Raises if the server refuses. If it is unreachable, returns the reason, and the worker will keep retrying."""
     async with aclosing(WorkerClient(connection)) as client:
-        await first_of(client.enrol(), client.contact.wait())
+        await run_until_first_ends(client.enrol(), client.contact.wait())
     return client.stall
 
 
@@ -77,11 +77,11 @@ def _merge_settings(home: Path, flags: Json) -> ConnectionSettings:
     name = chosen["name"].strip()
     if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
         raise TianshuError(f"A worker's name is one line of 1 to {MAX_NAME_LENGTH} characters. Pass another --name.")
-    return convert({**chosen, "url": checked_url(url), "name": name}, ConnectionSettings)
+    return convert({**chosen, "url": parse_server_url(url), "name": name}, ConnectionSettings)
 
 
 def _checked_token(token: str) -> str:
     token = token.strip()
-    if not (0 < len(token) <= LONGEST_TOKEN and token.isascii() and token.isprintable()) or " " in token:
+    if not (0 < len(token) <= MAX_TOKEN_LENGTH and token.isascii() and token.isprintable()) or " " in token:
         raise TianshuError("That is not a worker token: it must be one word of ASCII characters. Copy it again.")
     return token
