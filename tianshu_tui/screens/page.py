@@ -37,9 +37,9 @@ class PageScreen(Screen[None], inherit_bindings=False):
     def on_resize(self) -> None:
         self._page.paint()
 
-    def on_page_widget_answered(self, answered: PageWidget.Answered) -> None:
-        if answered.op:
-            self._submit(answered.op)
+    def on_page_widget_closed(self, closed: PageWidget.Closed) -> None:
+        if closed.op:
+            self._submit(closed.op)
         self.dismiss()
 
     def on_rewind_picker_moved(self, moved: RewindPicker.Moved) -> None:

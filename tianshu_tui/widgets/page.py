@@ -25,7 +25,7 @@ class PageWidget(LineWidget, can_focus=True):
     """A page handles keys itself, because a Textual binding would run only after the keys typed right after it."""
 
     @dataclass
-    class Answered(Message):
+    class Closed(Message):
         op: Op | None
 
     def __init__(self, heading: str) -> None:
@@ -54,7 +54,7 @@ class PageWidget(LineWidget, can_focus=True):
 
     def answer(self, op: Op | None) -> None:
         self._answered = True
-        self.post_message(self.Answered(op))
+        self.post_message(self.Closed(op))
 
     def on_key(self, event: events.Key) -> None:
         event.stop()
