@@ -10,7 +10,7 @@ import time
 from typing import Any
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from sqlalchemy import Connection, Row, bindparam, delete, insert, or_, select, update
+from sqlalchemy import Connection, Row, Update, delete, insert, or_, select, update
 
 from tianshu_tui.server.database import insert_once
 from tianshu_tui.server.notifications import notify
@@ -20,16 +20,6 @@ LEASE_SECONDS = 8
 ABANDONED_SECONDS = 300
 _FORMAT, _NONCE_BYTES = b"\1", 12
 _NOBODY, _STOPPED = "", 0.0  # Sentinels for the `holder` and `deadline` columns.
-
-_MATCH = turns.c.address == bindparam("at")
-_IF_HELD = update(turns).where(_MATCH, turns.c.holder == bindparam("by")).returning(turns.c.deadline, turns.c.busy)
-_IF_WAITING = (
-    update(turns)
-    .where(_MATCH, ~turns.c.busy, turns.c.step == bindparam("last"))
-    .where(turns.c.lease_until > bindparam("now"), turns.c.deadline > bindparam("now"))
-    .returning(turns.c.holder)
-)
-_POP = delete(mailbox).where(mailbox.c.address == bindparam("at")).returning(mailbox.c.sealed)
 
 
 class MailboxKey:
@@ -52,8 +42,8 @@ class MailboxKey:
 
 def find_turn(db: Connection, box: MailboxKey) -> Row[Any] | None:
     """Returns the turn and its payload. It first removes an expired holder, which can then deliver nothing more."""
-    db.execute(update(turns).where(_MATCH, turns.c.lease_until < time.time()), {"at": box.address, "holder": _NOBODY})
-    return db.execute(select(turns, mailbox.c.sealed).outerjoin(mailbox).where(_MATCH), {"at": box.address}).first()
+    db.execute(_update(box, holder=_NOBODY).where(turns.c.lease_until < time.time()))
+    return db.execute(select(turns, mailbox.c.sealed).outerjoin(mailbox).where(turns.c.address == box.address)).first()
 
 
 def claim(db: Connection, box: MailboxKey, holder: str, step: int, deadline: float) -> bool:
@@ -63,15 +53,15 @@ def claim(db: Connection, box: MailboxKey, holder: str, step: int, deadline: flo
     if insert_once(db, turns, address=box.address, deadline=deadline, **state):
         return True
     is_free = or_(turns.c.lease_until < now, ~turns.c.busy & (turns.c.step < step))
-    if taken := db.execute(update(turns).where(_MATCH, is_free), {"at": box.address, **state}).rowcount:
+    if taken := db.execute(_update(box, **state).where(is_free)).rowcount:
         _pop(db, box)
     return bool(taken)
 
 
 def post_step(db: Connection, box: MailboxKey, step: int, payload: bytes) -> str | None:
     """Stores the terminal's next step, and returns the holder. It succeeds only once for each step."""
-    change = {"at": box.address, "last": step - 1, "now": time.time(), "step": step, "busy": True}
-    if holder := db.scalar(_IF_WAITING, change):
+    now, waiting = time.time(), _update(box, step=step, busy=True).filter_by(step=step - 1, busy=False)
+    if holder := db.scalar(waiting.where(turns.c.lease_until > now, turns.c.deadline > now).returning(turns.c.holder)):
         _pop(db, box)
         _put(db, box, payload)
     return _notify_holder(db, holder)
@@ -79,7 +69,7 @@ def post_step(db: Connection, box: MailboxKey, step: int, payload: bytes) -> str
 
 def stop(db: Connection, box: MailboxKey) -> str | None:
     """Marks the turn as stopped. Its row stays until it expires, so that a running request can still be charged."""
-    holder = db.scalar(update(turns).where(_MATCH).returning(turns.c.holder), {"at": box.address, "deadline": _STOPPED})
+    holder = db.scalar(_update(box, deadline=_STOPPED).returning(turns.c.holder))
     _pop(db, box)
     return _notify_holder(db, holder)
 
@@ -109,7 +99,11 @@ def expire(db: Connection) -> None:
 
 
 def _update_if_held(db: Connection, box: MailboxKey, holder: str, **changes: object) -> Row[Any] | None:
-    return db.execute(_IF_HELD, {"at": box.address, "by": holder, **changes}).first()
+    return db.execute(_update(box, **changes).filter_by(holder=holder).returning(turns)).first()
+
+
+def _update(box: MailboxKey, **changes: object) -> Update:
+    return update(turns).filter_by(address=box.address).values(changes)
 
 
 def _put(db: Connection, box: MailboxKey, payload: bytes) -> None:
@@ -117,8 +111,7 @@ def _put(db: Connection, box: MailboxKey, payload: bytes) -> None:
 
 
 def _pop(db: Connection, box: MailboxKey) -> bytes | None:
-    sealed: bytes | None = db.scalar(_POP, {"at": box.address})
-    return sealed
+    return db.scalars(delete(mailbox).filter_by(address=box.address).returning(mailbox.c.sealed)).first()
 
 
 def _notify_holder(db: Connection, holder: str | None) -> str | None:

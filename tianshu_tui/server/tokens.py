@@ -5,7 +5,7 @@ import secrets
 import time
 from typing import Any, Literal
 
-from sqlalchemy import Connection, bindparam, delete, insert, or_, select, update
+from sqlalchemy import Connection, delete, insert, or_, select, update
 
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Json
@@ -43,14 +43,6 @@ class Token(Value):
     details: Json
 
 
-_FIND = (
-    select(*(accounts.c.handle if name == "handle" else tokens.c[name] for name in Token.__struct_fields__))
-    .select_from(tokens.outerjoin(accounts))
-    .where(tokens.c.digest == bindparam("digest"), tokens.c.kind == bindparam("kind"))
-    .where(or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > bindparam("now")))
-)
-
-
 def new_secret() -> str:
     return f"tsu_{secrets.token_urlsafe(32)}"
 
@@ -78,8 +70,10 @@ def issue(
 
 
 def find(db: Connection, kind: Kind, secret: str) -> Token | None:
-    row = db.execute(_FIND, {"digest": digest(secret), "kind": kind, "now": time.time()}).first()
-    return Token(*row) if row else None
+    query = select(tokens, accounts.c.handle).outerjoin(accounts).where(tokens.c.digest == digest(secret))
+    is_unexpired = or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > time.time())
+    row = db.execute(query.where(tokens.c.kind == kind, is_unexpired)).first()
+    return Token(**row._asdict()) if row else None
 
 
 def is_live(db: Connection, token: Token) -> bool:

@@ -4,7 +4,7 @@ Orders are never queued. They are computed from the heartbeat and the task rows,
 """
 
 from msgspec.json import decode
-from sqlalchemy import Connection, bindparam, func, or_, select
+from sqlalchemy import Connection, func, or_, select
 
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.ops import Prompt
@@ -26,26 +26,6 @@ SUSPECT_ATTEMPTS = 2
 EARLIER_RESULTS = 20
 
 _GAVE_UP = f"The task was begun {MAX_ATTEMPTS} times, and its worker was lost each time. See `tianshu worker logs`."
-
-_IN_IDS = tasks.c.id.in_(bindparam("named", expanding=True))
-_OPEN = select(tasks.c.id).filter_by(worker_id=bindparam("worker"), is_open=True)
-# The coalesce makes the database use the index on ids, instead of scanning every task that the worker ever had.
-_HELD = select(tasks).where(_IN_IDS, func.coalesce(tasks.c.worker_id, "") == bindparam("worker")).with_for_update()
-_OTHER_LIVE_WORKER = select(worker_rows.c.id).where(
-    worker_rows.c.id == tasks.c.worker_id,
-    worker_rows.c.id != bindparam("worker"),
-    worker_rows.c.seen_at >= bindparam("seen_since"),
-)
-_OLDEST = (
-    select(tasks)
-    .where(tasks.c.account_id == bindparam("owner"), tasks.c.agent.in_(bindparam("agents", expanding=True)), ~_IN_IDS)
-    .order_by(tasks.c.queued_at)
-    .limit(bindparam("room"))
-    .with_for_update(skip_locked=True, of=tasks)
-)
-_EXPIRED = _OLDEST.where(tasks.c.state.in_(LEASED), tasks.c.lease_until < bindparam("cutoff"))
-_QUEUED = _OLDEST.where(tasks.c.state == "queued", or_(~tasks.c.is_open, ~_OTHER_LIVE_WORKER.exists()))
-_QUEUED_NOT_SUSPECT = _QUEUED.where(tasks.c.attempts < SUSPECT_ATTEMPTS)
 
 
 def handle_heartbeat(
@@ -72,8 +52,10 @@ def recheck_orders(
 def _lock_held(db: Connection, worker: AnyRow, beat: Heartbeat) -> list[AnyRow]:
     """Locks only this worker's tasks, so that two workers cannot deadlock."""
     ids = [holding.task for holding in beat.holdings if records.is_id(holding.task)]
-    ids += db.scalars(_OPEN, {"worker": worker.id})
-    return list(db.execute(_HELD, {"named": ids, "worker": worker.id}))
+    ids += db.scalars(select(tasks.c.id).filter_by(worker_id=worker.id, is_open=True))
+    # The coalesce makes the database use the index on ids, instead of scanning every task that the worker ever had.
+    held = select(tasks).where(tasks.c.id.in_(ids), func.coalesce(tasks.c.worker_id, "") == worker.id)
+    return list(db.execute(held.with_for_update()))
 
 
 def _sync_task(
@@ -125,13 +107,18 @@ def _claim(
 ) -> list[AnyRow]:
     if not room:
         return []
-    params = {"owner": worker.account_id, "worker": worker.id, "room": room, "named": skip}
-    params |= {"agents": ["tianshu", *(offer.agent for offer in worker.agents)]}
-    params |= {"cutoff": clock.cutoff, "seen_since": clock.cutoff - clock.seconds}
-    for task in db.execute(_EXPIRED, params).all():
+    agents, cutoff = ["tianshu", *(offer.agent for offer in worker.agents)], clock.cutoff
+    suitable = select(tasks).filter_by(account_id=worker.account_id).where(tasks.c.agent.in_(agents))
+    oldest = suitable.where(tasks.c.id.not_in(skip)).order_by(tasks.c.queued_at).limit(room)
+    oldest = oldest.with_for_update(skip_locked=True, of=tasks)
+    for task in db.execute(oldest.where(tasks.c.state.in_(LEASED), tasks.c.lease_until < cutoff)).all():
         records.revoke_lease(db, task, counts=task.is_taken)  # A lease that never arrived is not an attempt.
+    # An open task is left to the worker that has its worktree, for as long as that worker is alive.
+    last_worker = select(worker_rows.c.id).where(worker_rows.c.id == tasks.c.worker_id)
+    live_other = last_worker.where(worker_rows.c.id != worker.id, worker_rows.c.seen_at >= cutoff - clock.seconds)
+    queued = oldest.where(tasks.c.state == "queued", or_(~tasks.c.is_open, ~live_other.exists()))
     granted = []
-    for task in db.execute(_QUEUED_NOT_SUSPECT if has_suspect else _QUEUED, params).all():
+    for task in db.execute(queued.where(tasks.c.attempts < SUSPECT_ATTEMPTS) if has_suspect else queued).all():
         if task.attempts >= MAX_ATTEMPTS:
             records.end(db, task, TaskEnded("failed", error=_GAVE_UP))
             notify(db, records.orders_key(worker.account_id))  # The worker still has room for the next task.

@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi import HTTPException
 from msgspec.json import decode
-from sqlalchemy import Connection, Executable, Row, bindparam, insert, select, update
+from sqlalchemy import Connection, Row, insert, select, update
 
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.events import RequestWithdrawn
@@ -23,10 +23,6 @@ ROW_BYTES = 128  # The overhead counted for each event, so that many small event
 
 AnyRow = Row[*tuple[Any, ...]]
 
-_FIND = select(tasks).where(tasks.c.id == bindparam("task"), tasks.c.account_id == bindparam("owner"))
-_FIND_AND_LOCK = _FIND.with_for_update()
-_CHANGE = update(tasks).where(tasks.c.id == bindparam("task")).returning(tasks)
-
 
 def events_key(task_id: str) -> str:
     return f"events {task_id}"
@@ -36,17 +32,20 @@ def orders_key(account_id: int) -> str:
     return f"orders {account_id}"
 
 
-def find(db: Connection, account_id: int, task_id: str) -> AnyRow:
-    return _fetch_one(db, _FIND, account_id, task_id)
+def find(db: Connection, account_id: int, task_id: str, *, for_update: bool = False) -> AnyRow:
+    query = select(tasks).filter_by(id=task_id, account_id=account_id)
+    if is_id(task_id) and (task := db.execute(query.with_for_update() if for_update else query).first()):
+        return task
+    raise HTTPException(404, "There is no such task. `tianshu task list` shows yours.")
 
 
 def lock(db: Connection, account_id: int, task_id: str) -> AnyRow:
     lock_for_write(db)
-    return _fetch_one(db, _FIND_AND_LOCK, account_id, task_id)
+    return find(db, account_id, task_id, for_update=True)
 
 
 def update_task(db: Connection, task: AnyRow, **values: object) -> AnyRow:
-    return db.execute(_CHANGE, {"task": task.id, **values}).one()
+    return db.execute(update(tasks).filter_by(id=task.id).returning(tasks), values).one()
 
 
 def append(
@@ -113,9 +112,3 @@ def join_prompts(*prompts: str) -> str:
 def is_id(text: str) -> bool:
     """Whether this is a valid task or worker id. Other text must not reach the database, which rejects some of it."""
     return bool(re.fullmatch(r"[0-9a-f]{12}", text))
-
-
-def _fetch_one(db: Connection, query: Executable, account_id: int, task_id: str) -> AnyRow:
-    if is_id(task_id) and (task := db.execute(query, {"task": task_id, "owner": account_id}).first()):
-        return task
-    raise HTTPException(404, "There is no such task. `tianshu task list` shows yours.")

@@ -1,7 +1,7 @@
 """Reads tasks and their events, in the form that the owner's API returns."""
 
 from msgspec.structs import asdict
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, select
 
 from tianshu_tui.protocol.tasks import ENDED, State, Task, TaskEnded, TaskSummary
 from tianshu_tui.server.schema import task_events, tasks
@@ -14,12 +14,6 @@ EVENT_BATCH_SIZE = 500
 
 _SUMMARY_COLUMNS = ("id", "state", "title", "repo", "agent", "model", "worker_name", "created_at", "lease_until")
 _SUMMARY = select(*(tasks.c[name] for name in _SUMMARY_COLUMNS))
-_EVENTS = (
-    select(task_events.c.number, task_events.c.event)
-    .where(task_events.c.task_id == bindparam("task"), task_events.c.number > bindparam("after"))
-    .order_by(task_events.c.number)
-    .limit(EVENT_BATCH_SIZE)
-)
 
 
 def newest(db: Connection, account_id: int, before: str | None, limit: int, clock: LeaseClock) -> list[TaskSummary]:
@@ -52,7 +46,8 @@ def full_task(db: Connection, account_id: int, task_id: str, clock: LeaseClock) 
 
 def events_after(db: Connection, task_id: str, number: int) -> list[AnyRow] | None:
     """Returns None if the task has been deleted."""
-    events = list(db.execute(_EVENTS, {"task": task_id, "after": number}))
+    later = select(task_events.c.number, task_events.c.event).filter_by(task_id=task_id)
+    events = list(db.execute(later.where(task_events.c.number > number).order_by("number").limit(EVENT_BATCH_SIZE)))
     return events if events or db.scalar(select(tasks.c.id).filter_by(id=task_id)) else None
 
 

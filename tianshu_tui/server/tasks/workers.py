@@ -34,12 +34,8 @@ def enrol(db: Connection, token: Token, enrolment: Enrolment) -> None:
         worker_id = secrets.token_hex(6)
         tokens.issue(db, "worker", token.account_id, None, secret=enrolment.secret, family=worker_id)
         tokens.move_to_family(db, token, worker_id)  # The worker enrols again at each start.
-        defaults = {"version": "", "agents": (), "instances": (), "poll": 0, "seen_at": 0}
-        db.execute(
-            insert(workers).values(
-                id=worker_id, account_id=token.account_id, name=escape_controls(enrolment.name), **defaults
-            )
-        )
+        row = {"id": worker_id, "account_id": token.account_id, "name": escape_controls(enrolment.name)}
+        db.execute(insert(workers).values(**row, version="", agents=(), instances=(), poll=0, seen_at=0))
     else:
         raise HTTPException(401, "The worker token has been used. Each works once, so get a new one.")
 
@@ -58,15 +54,10 @@ def record_heartbeat(db: Connection, worker_id: str, beat: Heartbeat, clock: Lea
         advice = "Stop one of them, or give each its own TIANSHU_HOME and token."
         raise HTTPException(409, f"Another process has connected as this worker. {advice}")
     instances = tuple(dict.fromkeys((instance, *worker.instances)))[:INSTANCES_REMEMBERED]
-    reported = {
-        "name": escape_controls(beat.name),
-        "version": escape_controls(beat.version),
-        "agents": beat.agents,
-        "instances": instances,
-    }
+    reported = {"name": escape_controls(beat.name), "version": escape_controls(beat.version), "agents": beat.agents}
     query = update(workers).filter_by(id=worker_id).returning(workers)
     seen_at = time.time() - (clock.seconds if beat.is_leaving else 0)  # A leaving worker is offline at once.
-    return db.execute(query, {**reported, "poll": worker.poll + 1, "seen_at": seen_at}).one()
+    return db.execute(query, {**reported, "instances": instances, "poll": worker.poll + 1, "seen_at": seen_at}).one()
 
 
 def summaries(db: Connection, account_id: int, clock: LeaseClock) -> list[WorkerSummary]:
