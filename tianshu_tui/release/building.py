@@ -109,9 +109,6 @@ def _run(new: Installation, label: str, *command: str | Path) -> str:
         raise TianshuError(f"Cannot install {new.version}: {label} did not finish. Check the network.") from None
     if done.returncode:
         lines = (done.stderr or done.stdout).decode(errors="replace").strip().splitlines()[-ERROR_LINES:]
-        raise TianshuError(
-            escape_controls(
-                "\n".join([f"Cannot install {new.version}, and nothing was changed; {label} says:", *lines])
-            )
-        )
+        heading = f"Cannot install {new.version}, and nothing was changed; {label} says:"
+        raise TianshuError(escape_controls("\n".join([heading, *lines])))
     return done.stdout.decode(errors="replace")

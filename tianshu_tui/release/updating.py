@@ -59,10 +59,7 @@ def update(*, staged: bool = False) -> Installation | None:
 async def _download(url: str, manifest: Manifest) -> bytes:
     wheel = bytearray()
     try:
-        async with (
-            http_client() as client,
-            client.stream("GET", f"{url}/releases/{manifest.version}/wheel") as reply,
-        ):
+        async with http_client() as client, client.stream("GET", f"{url}/releases/{manifest.version}/wheel") as reply:
             if reply.status_code != 200:
                 raise httpx.HTTPError(f"HTTP {reply.status_code}")
             async for chunk in reply.aiter_bytes():

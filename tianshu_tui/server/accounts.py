@@ -29,8 +29,8 @@ def add(db: Connection, name: str) -> Account:
 
 
 def named(db: Connection, name: str) -> Account:
-    if row := db.execute(select(accounts.c.id, accounts.c.handle).filter_by(handle=normalize_handle(name))).first():
-        return Account(*row)
+    if account := _find(db, handle=normalize_handle(name)):
+        return account
     raise TianshuError(f"There is no user {name}. Check --database, or add one with `tianshu admin add-user`.")
 
 
@@ -70,21 +70,21 @@ def find_with_password(db: Connection, name: str) -> tuple[Account, str | None] 
 
 def find_or_claim(db: Connection, identity: str, verified_email: str) -> Account | None:
     """The first identity whose verified e-mail address equals an account's handle claims that account permanently."""
-    if not (account := _find_by_identity(db, identity)):
+    if not (account := _find(db, identity=identity)):
         unclaimed = update(accounts).filter_by(handle=normalize_handle(verified_email), identity=None)
         db.execute(unclaimed.values(identity=identity))
-        if account := _find_by_identity(db, identity):
+        if account := _find(db, identity=identity):
             tokens.revoke_all(db, account.id, "invitation")
     return account
 
 
 def link_identity(db: Connection, invitation: str, identity: str) -> Account | None:
     """An identity keeps the account that it already has, so that following a stranger's link cannot lose it."""
-    return _find_by_identity(db, identity) or accept_invitation(db, invitation, identity=identity)
+    return _find(db, identity=identity) or accept_invitation(db, invitation, identity=identity)
 
 
-def _find_by_identity(db: Connection, identity: str) -> Account | None:
-    row = db.execute(select(accounts.c.id, accounts.c.handle).filter_by(identity=identity)).first()
+def _find(db: Connection, **columns: str) -> Account | None:
+    row = db.execute(select(accounts.c.id, accounts.c.handle).filter_by(**columns)).first()
     return Account(*row) if row else None
 
 

@@ -45,13 +45,11 @@ def create_app(replica: Replica) -> FastAPI:
     app.exception_handler(ClientDisconnect)(lambda *_: Response(status_code=400))  # A worker may abandon a poll.
     app.add_middleware(RequestGuard, replica=replica)
     app.add_middleware(PreviewHosts, replica=replica, broker=app.state.broker)  # The last added runs first.
-    for routes in (router, credits.router, owner_routes.router, worker_routes.router, releases.router):
+    api = (credits, owner_routes, worker_routes, releases, oauth, turn_routes, relay_routes)
+    pages = (oauth, signin, credits, task_pages, relay_routes)
+    for routes in (router, *(module.router for module in api), *(module.pages for module in pages)):
         app.include_router(routes)
     app.router.routes.append(Route("/mcp", _McpEndpoint()))
-    for routes in (oauth.router, oauth.pages, signin.pages, credits.pages, turn_routes.router):
-        app.include_router(routes)
-    for routes in (task_pages.pages, relay_routes.router, relay_routes.pages):
-        app.include_router(routes)
     app.mount("/static", task_pages.RevalidatedStaticFiles())
     return app
 

@@ -1,6 +1,6 @@
 """The FastAPI dependencies that routes declare: the replica, the caller, its token and the server's origin."""
 
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 from fastapi import Depends
 from fastapi.requests import HTTPConnection
@@ -28,19 +28,16 @@ async def _replica(request: HTTPConnection) -> Replica:
     return cast(Replica, request.app.state.replica)
 
 
-async def _caller(request: HTTPConnection) -> Account:
-    return cast(Account, request.state.account)
+def _from_guard(name: str) -> Any:
+    """Returns a dependency on a value that the guard has put in the request's state."""
 
+    async def read(request: HTTPConnection) -> Any:
+        return getattr(request.state, name)
 
-async def _bearer(request: HTTPConnection) -> Token:
-    return cast(Token, request.state.token)
-
-
-async def _origin(request: HTTPConnection) -> str:
-    return cast(str, request.state.origin)
+    return Depends(read)
 
 
 ThisReplica = Annotated[Replica, Depends(_replica)]
-Caller = Annotated[Account, Depends(_caller)]  # Only for routes under /api/, whose token the guard checks.
-Bearer = Annotated[Token, Depends(_bearer)]  # Under /api/worker/, the token's family is the worker's id.
-Origin = Annotated[str, Depends(_origin)]  # The server's public address.
+Caller = Annotated[Account, _from_guard("account")]  # Only for routes under /api/, whose token the guard checks.
+Bearer = Annotated[Token, _from_guard("token")]  # Under /api/worker/, the token's family is the worker's id.
+Origin = Annotated[str, _from_guard("origin")]  # The server's public address.

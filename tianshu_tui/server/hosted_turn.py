@@ -53,9 +53,8 @@ class HostedTurn:
         self._database = database
         self._model_names = offered.names
         self._credits_url = credits_url
-        self._models = Models(
-            offered.catalog, offered.credentials, partial(ProviderConnection, load=self._picture), "USD"
-        )
+        connect = partial(ProviderConnection, load=self._picture)
+        self._models = Models(offered.catalog, offered.credentials, connect, "USD")
         self._steps: asyncio.Queue[Step] = asyncio.Queue()
         self._steps.put_nowait(first)
         self._step_number = 0
@@ -169,10 +168,8 @@ class HostedTurn:
 
     def _max_cost(self) -> float:
         """Assumes a cold cache and the longest possible reply."""
-        model, tokens = (
-            self._models[self._request.model],
-            estimate_tokens(self._request.prefix) + sum(self._message_tokens),
-        )
+        model = self._models[self._request.model]
+        tokens = estimate_tokens(self._request.prefix) + sum(self._message_tokens)
         return model.cost(Usage(tokens, written_tokens=tokens, output_tokens=model.max_tokens), time.time())
 
     def _estimate_usage(self) -> Usage | None:
@@ -182,9 +179,8 @@ class HostedTurn:
         request = self._request
         sizes = [estimate_tokens(request.prefix), *self._message_tokens]
         answered = max((n for n, message in enumerate(request.messages, 1) if isinstance(message, Reply)), default=0)
-        usage = Usage(
-            sum(sizes), sum(sizes[:answered]), output_tokens=tokens_in("".join(self._streamed)), estimated=True
-        )
+        output = tokens_in("".join(self._streamed))
+        usage = Usage(sum(sizes), sum(sizes[:answered]), output_tokens=output, estimated=True)
         return replace(usage, cost_usd=self._models[request.model].cost(usage, time.time()))
 
     async def _poll_mailbox(self) -> None:

@@ -115,9 +115,8 @@ async def pending(
     if not events:
         _check_deadline(turn.deadline)
     working = bool(turn.step == step and turn.busy and turn.holder)
-    return Response(
-        b'{"working":%s,"events":[%s]}' % (dumps(working), b",".join(events)), media_type="application/json"
-    )
+    body = b'{"working":%s,"events":[%s]}' % (dumps(working), b",".join(events))
+    return Response(body, media_type="application/json")
 
 
 @router.delete("/sessions/{session_id}/turn", status_code=204)

@@ -31,15 +31,12 @@ class EditorAsker(Value):
         choices = {str(number): choice for number, choice in enumerate(request.choices, 1)}
         options: list[_Option] = [(number, choice, "allow_once") for number, choice in choices.items()]
         call_id, title = request.request_id, request.question.partition("\n")[0]
-        content = [text_content(request.question)]
-        await self.editor.session_update(
-            self.session_id, schema.ToolCallStart(tool_call_id=call_id, title=title, content=[*content])
-        )
+        start = schema.ToolCallStart(tool_call_id=call_id, title=title, content=[text_content(request.question)])
+        await self.editor.session_update(self.session_id, start)
         call = schema.ToolCallUpdate(tool_call_id=call_id, title=title)
         picked = await self._request_choice(call, [*options, ("dismiss", "Dismiss", "reject_once")]) if options else ""
-        await self.editor.session_update(
-            self.session_id, schema.ToolCallProgress(tool_call_id=call_id, status="completed")
-        )
+        end = schema.ToolCallProgress(tool_call_id=call_id, status="completed")
+        await self.editor.session_update(self.session_id, end)
         return Answer(request.request_id, choices.get(picked))
 
     async def _request_choice(self, call: schema.ToolCallUpdate, options: Sequence[_Option]) -> str:

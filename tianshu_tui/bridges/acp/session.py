@@ -103,9 +103,8 @@ class EditorSession:
     async def _run_turn(self, blocks: Sequence[Block]) -> schema.PromptResponse:
         async with self._turn_lock:
             try:
-                prompt = await asyncio.to_thread(
-                    build_prompt, blocks, artifacts_folder(self._paths.sessions, self._stored_id)
-                )
+                artifacts = artifacts_folder(self._paths.sessions, self._stored_id)
+                prompt = await asyncio.to_thread(build_prompt, blocks, artifacts)
             except ToolError as error:
                 raise request_error(str(error)) from None
             if self._forwarder.done():

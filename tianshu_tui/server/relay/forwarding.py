@@ -55,9 +55,8 @@ class PreviewProxy:
         if not has_body:
             all_read.set()
         with suppress(ClientDisconnect):
-            await run_until_first_ends(
-                self._proxy(site, request, body() if has_body else None, send), wait_for_disconnect()
-            )
+            proxying = self._proxy(site, request, body() if has_body else None, send)
+            await run_until_first_ends(proxying, wait_for_disconnect())
 
     async def websocket(self, site: PreviewSite, browser: WebSocket) -> None:
         connection = await self._broker.connect(site.task, site.port)
