@@ -66,7 +66,6 @@ class AwayNotifier:
     def _cancel_timer(self) -> None:
         if self._timer:
             self._timer.stop()
-            self._timer = None
 
     def _notify(self, text: str) -> None:
         if self._driver:

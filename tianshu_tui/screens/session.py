@@ -216,7 +216,7 @@ class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
         self._submit(CycleMode())
 
     def action_page(self, count: int) -> None:
-        self.transcript.scroll_pages(count)
+        self.transcript.scroll_lines(count * max(self.transcript.outer_size.height - 2, 1))
 
     def action_follow(self) -> None:
         self.transcript.scroll_to_end()

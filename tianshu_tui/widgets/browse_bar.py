@@ -130,9 +130,9 @@ class BrowseBar(LineWidget, can_focus=True):
     def _next_index(self, direction: int) -> int:
         """Returns the next block's index, or that of a visible block if the selected one has scrolled out of view."""
         transcript = self._transcript
-        visible_rows = [position.block for position, _ in transcript.visible_rows]
-        if visible_rows and self._index not in visible_rows:
-            return visible_rows[-1 if direction < 0 else 0]
+        visible = [position.block for position, _ in transcript.visible_rows]
+        if visible and self._index not in visible:
+            return visible[-1 if direction < 0 else 0]
         others = range(self._index + direction, -1 if direction < 0 else len(transcript.content.blocks), direction)
         return next((index for index in others if transcript.pieces_of(index)), self._index)
 

@@ -15,7 +15,7 @@ from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, KEY, PLAIN,
 from tianshu_tui.widgets.blocks import GUTTER, Block, LayOut, Piece
 from tianshu_tui.widgets.diff import diff_lines, diff_parts, diff_rows
 from tianshu_tui.widgets.keys import hint
-from tianshu_tui.widgets.lines import Line, Span, clip, indent, shorten, split_chunks, width_of, wrap
+from tianshu_tui.widgets.lines import Line, Span, add_bar, clip, indent, shorten, split_chunks, width_of, wrap
 
 DIFF_ROWS = 30
 OUTPUT_LINES = 4
@@ -96,7 +96,7 @@ class ToolCard(Block):
         result, source = self._result, self.source
         if result is None and source:
             details = source.replace("·", glyphs().dot).split("\n")
-            return _add_bar([clip([(line[: width * 2], DIM)], width - 2) for line in details])
+            return add_bar([clip([(line[: width * 2], DIM)], width - 2) for line in details])
         if result is None or not self.has_body or not source:
             return []
         if result.diff:
@@ -112,12 +112,7 @@ class ToolCard(Block):
         else:
             body = wrap([(source[: width * limit * 2], DIM)], width - 2)
             body = body[:limit] + (wrap([(glyphs().ellipsis, DIM)], width - 2) if body[limit:] else [])
-        return _add_bar(body)
-
-
-def _add_bar(lines: list[Line]) -> list[Line]:
-    bar = (f"{glyphs().bar} ", DIM)
-    return indent(lines, bar, bar)
+        return add_bar(body)
 
 
 def _plain_lines(text: str, width: int) -> list[Line]:
@@ -125,7 +120,7 @@ def _plain_lines(text: str, width: int) -> list[Line]:
 
 
 def _output_lines(text: str, width: int) -> list[Line]:
-    return _add_bar(_plain_lines(text, width - 2))
+    return add_bar(_plain_lines(text, width - 2))
 
 
 def _indent_by_gutter(lay_out: LayOut, width: int) -> list[Line]:

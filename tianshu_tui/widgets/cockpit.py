@@ -12,7 +12,7 @@ from tianshu_tui.protocol.ops import Op, OpenPanel
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, CURSOR, DIM, KEY, PLAIN
 from tianshu_tui.widgets.keys import hint, hint_spans, keys_of, scroll_amount
-from tianshu_tui.widgets.line_widget import WHEEL_LINES, LineWidget
+from tianshu_tui.widgets.line_widget import LineWidget
 from tianshu_tui.widgets.lines import Line, clip, justify, width_of, wrap
 from tianshu_tui.widgets.panel_sections import section_lines
 from tianshu_tui.widgets.prompt import PromptBox
@@ -69,7 +69,7 @@ class CockpitPane(LineWidget, can_focus=True):
         elif event.key in (*keys_of("nextPanel"), *keys_of("previousPanel")):
             self._switch_panel(1 if event.key in keys_of("nextPanel") else -1)
         elif lines := scroll_amount(event.key, max(self.size.height - 4, 1)):
-            self._scroll(lines)
+            self.scroll_lines(lines)
         elif event.key in keys_of("interrupt"):
             self._release_focus()
             self._submit(OpenPanel(""))
@@ -97,11 +97,9 @@ class CockpitPane(LineWidget, can_focus=True):
         self._close_if_covering()
         self.paint()
 
-    def on_mouse_scroll_up(self) -> None:
-        self._scroll(-WHEEL_LINES)
-
-    def on_mouse_scroll_down(self) -> None:
-        self._scroll(WHEEL_LINES)
+    def scroll_lines(self, count: int) -> None:
+        self._first_line = max(self._first_line + count, 0)
+        self.paint()
 
     def resize_to(self, height: int) -> None:
         self.refresh()
@@ -152,10 +150,6 @@ class CockpitPane(LineWidget, can_focus=True):
         if panel := self._panel:
             self._requested = panel.names[(panel.names.index(self._requested) + step) % len(panel.names)]
             self._submit(OpenPanel(self._requested))
-
-    def _scroll(self, lines: int) -> None:
-        self._first_line = max(self._first_line + lines, 0)
-        self.paint()
 
     def _forward_to_prompt(self, event: events.Key | events.Paste) -> None:
         self._release_focus()

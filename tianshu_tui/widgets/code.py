@@ -7,10 +7,9 @@ from typing import Any
 from rich.style import Style
 
 from tianshu_tui.base.text import escape_controls
-from tianshu_tui.styles.glyphs import glyphs
-from tianshu_tui.styles.palette import DIM, PLAIN, SYNTAX
+from tianshu_tui.styles.palette import PLAIN, SYNTAX
 from tianshu_tui.widgets.lexers import lexer_if_loaded
-from tianshu_tui.widgets.lines import Line, Span, indent, split_lines, wrap_line
+from tianshu_tui.widgets.lines import Line, Span, add_bar, split_lines, wrap_line
 
 # Beyond these sizes a lexer would block the screen, so the code is shown without colour.
 MAX_HIGHLIGHTED_CODE = 60_000
@@ -25,9 +24,7 @@ def highlight(code: str, language: str) -> list[Line]:
 
 
 def code_block(code: str, language: str, width: int) -> list[Line]:
-    bar = (f"{glyphs().bar} ", DIM)
-    rows = [row for line in highlight(code, language) for row in wrap_line(line, width - 2, words=False)]
-    return indent(rows, bar, bar)
+    return add_bar(row for line in highlight(code, language) for row in wrap_line(line, width - 2, words=False))
 
 
 def stable_length(code: str, language: str) -> int:

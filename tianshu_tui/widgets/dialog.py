@@ -12,7 +12,7 @@ from tianshu_tui.protocol.ops import Answer, Approve
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BOLD, DIM, PLAIN
 from tianshu_tui.widgets.keys import Hints, hint_lines, scroll_amount
-from tianshu_tui.widgets.line_widget import WHEEL_LINES, LineWidget
+from tianshu_tui.widgets.line_widget import LineWidget
 from tianshu_tui.widgets.lines import Line, clip, justify, width_of
 from tianshu_tui.widgets.prompt import PromptBox
 
@@ -90,10 +90,13 @@ class Dialog(LineWidget, can_focus=True):
     def on_key(self, event: events.Key) -> None:
         if event.key == "escape":
             self.escape()
-        elif not (self.armed and not self._answered and self.process_key(event)) and not self._scroll_by_key(event.key):
-            if not (event.is_printable or event.key in ("enter", "backspace", "ctrl+j", "shift+enter")):
+        elif not (self.armed and not self._answered and self.process_key(event)):
+            if lines := scroll_amount(event.key, self._page):
+                self._first_line += lines
+            elif event.is_printable or event.key in ("enter", "backspace", "ctrl+j", "shift+enter"):
+                self._type_into_draft(event)
+            else:
                 return
-            self._type_into_draft(event)
         event.stop()
         self.paint()
 
@@ -106,12 +109,8 @@ class Dialog(LineWidget, can_focus=True):
         self._prompt.write(text)
         self._disarm()
 
-    def on_mouse_scroll_up(self) -> None:
-        self._first_line -= WHEEL_LINES
-        self.paint()
-
-    def on_mouse_scroll_down(self) -> None:
-        self._first_line += WHEEL_LINES
+    def scroll_lines(self, count: int) -> None:
+        self._first_line += count
         self.paint()
 
     def draw(self, width: int) -> list[Strip]:
@@ -146,11 +145,6 @@ class Dialog(LineWidget, can_focus=True):
         if not self.armed:
             return [clip([("Your keys go to the draft until you pause." if self._prompt.text else "", DIM)], width)]
         return hint_lines(self.keys(), width)
-
-    def _scroll_by_key(self, key: str) -> bool:
-        lines = scroll_amount(key, self._page)
-        self._first_line += lines
-        return bool(lines)
 
     def _type_into_draft(self, event: events.Key) -> None:
         if event.key == "backspace":

@@ -13,7 +13,6 @@ from textual.widget import Widget
 from tianshu_tui.styles.palette import PLAIN
 
 BLANK = Strip([], 0)
-WHEEL_LINES = 3
 
 
 class NonScrolling(Widget):
@@ -29,6 +28,7 @@ class LineWidget(NonScrolling):
     """
 
     DEFAULT_CSS = "LineWidget { height: 1; }"
+    wheel_lines = 3
 
     def __init__(self) -> None:
         super().__init__()
@@ -55,6 +55,15 @@ class LineWidget(NonScrolling):
 
     def on_resize(self) -> None:
         self.paint()
+
+    def scroll_lines(self, count: int) -> None:
+        """A widget that scrolls overrides this. A positive count scrolls down."""
+
+    def on_mouse_scroll_up(self) -> None:
+        self.scroll_lines(-self.wheel_lines)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.scroll_lines(self.wheel_lines)
 
     def render_lines(self, crop: Region) -> list[Strip]:
         return crop_rows(self._rows, crop, self)

@@ -120,6 +120,11 @@ def indent(lines: Iterable[Line], first: Span, rest: Span | None = None, *, marg
     return [[others if number else head, *line] for number, line in enumerate(lines)]
 
 
+def add_bar(lines: Iterable[Line]) -> list[Line]:
+    bar = (f"{glyphs().bar} ", DIM)
+    return indent(lines, bar, bar)
+
+
 def justify(left: Line, right: Line, width: int, filler: str = " ") -> Line:
     return [*left, Segment(filler * (width - width_of(left) - width_of(right)), DIM), *right]
 

@@ -24,6 +24,8 @@ WIDE_COLUMNS = 120
 class PageWidget(LineWidget, can_focus=True):
     """A page handles keys itself, because a Textual binding would run only after the keys typed right after it."""
 
+    wheel_lines = 1
+
     @dataclass
     class Closed(Message):
         op: Op | None
@@ -67,12 +69,8 @@ class PageWidget(LineWidget, can_focus=True):
         self.paste(one_line(event.text))
         self.paint()
 
-    def on_mouse_scroll_up(self) -> None:
-        self.move(-1)
-        self.paint()
-
-    def on_mouse_scroll_down(self) -> None:
-        self.move(1)
+    def scroll_lines(self, count: int) -> None:
+        self.move(count)
         self.paint()
 
     def draw(self, width: int) -> list[Strip]:

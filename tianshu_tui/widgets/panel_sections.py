@@ -10,7 +10,7 @@ from rich.style import Style
 from tianshu_tui.protocol.panels import Chart, Map, Note, Row, Rows, Section, Tail, Tone
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, TONES, WARNING
-from tianshu_tui.widgets.lines import Line, Span, clip, justify, shorten, wrap
+from tianshu_tui.widgets.lines import Line, Span, clip, justify, shorten, width_of, wrap
 
 CHART_ROWS = 3
 MAP_ROWS = 4
@@ -37,7 +37,7 @@ def section_lines(section: Section, width: int, room: int) -> list[Line]:
 
 def _with_figure(left: list[Span], figure: str, style: Style, width: int) -> Line:
     right = clip([(figure, style)], width * 3 // 4)
-    room = width - sum(cell_len(segment.text) for segment in right) - bool(figure)
+    room = width - width_of(right) - bool(figure)
     return justify(clip(left, room), right, width)
 
 

@@ -122,14 +122,13 @@ class StatusBar(LineWidget):
         return [Strip(self._rule(width)), Strip(figures)]
 
     def _rule(self, width: int) -> Line:
-        rule, why = glyphs().rule, self._status.no_sandbox if self._status else ""
-        label = [(f"{rule * 2} ", DIM), (f"no sandbox: {why}", WARNING), (f" {glyphs().dot} see /status ", DIM)]
-        if self._status and self._status.goal:
-            label = [(f"{rule * 2} ", DIM), (f"{self._status.goal} ", ACCENT)]
-        elif not why:
-            label = []
-        account = self._status.account if self._status else ""
-        right = clip([(f" {account} ", PLAIN), (rule * 2, DIM)], width // 2) if account else []
+        rule, status = glyphs().rule, self._status
+        label: list[Span] = []
+        if status and status.goal:
+            label = [(f"{rule * 2} ", DIM), (f"{status.goal} ", ACCENT)]
+        elif status and (why := status.no_sandbox):
+            label = [(f"{rule * 2} ", DIM), (f"no sandbox: {why}", WARNING), (f" {glyphs().dot} see /status ", DIM)]
+        right = clip([(f" {status.account} ", PLAIN), (rule * 2, DIM)], width // 2) if status and status.account else []
         return justify(clip(label, width - width_of(right)), right, width, rule)
 
 

@@ -25,6 +25,7 @@ LINGER_SECONDS = 4.0  # This outlasts the pause between two questions, or after 
 TYPING_PAUSE_SECONDS = 1.5
 RESERVED_ROWS = 6
 _COMMAND_TOOLS = ("bash", USER_COMMAND_TOOL)
+_APP_KEYS = ("interrupt", "pageUp", "pageDown")  # These stay with the app unless the command is a full-screen program.
 
 
 class TerminalPane(LineWidget, can_focus=True):
@@ -91,7 +92,7 @@ class TerminalPane(LineWidget, can_focus=True):
 
     def on_key(self, event: events.Key) -> None:
         output = self._output
-        if output and not output.full_screen and event.key in _app_keys():
+        if output and not output.full_screen and any(event.key in keys_of(name) for name in _APP_KEYS):
             return
         event.stop()
         event.prevent_default()
@@ -204,8 +205,3 @@ class TerminalPane(LineWidget, can_focus=True):
             self._release_focus_when_idle()
         elif self.has_keyboard:
             self._release_focus()
-
-
-def _app_keys() -> tuple[str, ...]:
-    """Returns the keys that stay with the app unless the command is a full-screen program."""
-    return *keys_of("interrupt"), *keys_of("pageUp"), *keys_of("pageDown")

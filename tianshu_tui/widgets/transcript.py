@@ -12,7 +12,7 @@ from textual.strip import Strip
 
 from tianshu_tui.base.text import escape_controls, pluralize
 from tianshu_tui.styles.palette import ACCENT, PLAIN, SELECTED
-from tianshu_tui.widgets.line_widget import BLANK, WHEEL_LINES, LineWidget
+from tianshu_tui.widgets.line_widget import BLANK, LineWidget
 from tianshu_tui.widgets.selection import CellPosition, LinePosition, MouseSelection, ViewRow
 
 if TYPE_CHECKING:
@@ -115,7 +115,6 @@ class TranscriptView(LineWidget):
             piece.clear_cache()
 
     def scroll_lines(self, count: int) -> None:
-        """A positive count scrolls down."""
         if count < 0:
             hidden = self.outer_size.height if self._top is None else 0
             above = list(islice(self._lines_above(self._top), hidden - count))
@@ -125,15 +124,6 @@ class TranscriptView(LineWidget):
             self._top = below[count][0] if len(below) > count + self.outer_size.height else None
         self.paint()
         self.post_message(self.Scrolled())
-
-    def scroll_pages(self, count: int) -> None:
-        self.scroll_lines(count * max(self.outer_size.height - 2, 1))
-
-    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
-        self.scroll_lines(-WHEEL_LINES)
-
-    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
-        self.scroll_lines(WHEEL_LINES)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         if event.button == 1 and self.visible_rows:
