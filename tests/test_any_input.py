@@ -24,7 +24,7 @@ from tianshu_tui.policy.rules import Rule
 from tianshu_tui.protocol.entries import Reply, UserMessage
 from tianshu_tui.protocol.errors import ProviderError, TianshuError, ToolError
 from tianshu_tui.providers.catalog import Catalog
-from tianshu_tui.providers.connect import connect
+from tianshu_tui.providers.connect import ProviderConnection
 from tianshu_tui.session.log import TAIL_BYTES, Record, SessionLog, read_tail
 from tianshu_tui.workspace.files.patch_format import parse_patch
 
@@ -35,7 +35,7 @@ async def test_a_garbled_stream_is_a_provider_error_or_a_reply_that_can_be_store
     chosen = Catalog(parse(ProviderSettings, {"providers": {"s": endpoint}})).resolve("s/coder")
     request = Received(b'{"model": "coder", "messages": []}', {})
     whole = list(EVENTS[protocol](request, say("Hi", thinking="Hm") + call("read_file", path="a"), 0))
-    connection = connect(chosen, Credentials(home))
+    connection = ProviderConnection(chosen, Credentials(home))
 
     async def reply_to(events):
         stream = "".join(f"data: {event if event == '[DONE]' else json.dumps(event)}\n\n" for event in events)

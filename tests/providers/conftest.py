@@ -45,7 +45,7 @@ async def talk_to(resolve, credentials):
 
     def start(name="scripted/coder", history=(), **settings):
         chosen = resolve(name, **settings) if isinstance(name, str) else name
-        talks.append(Talk(connect.connect(chosen, credentials), history))
+        talks.append(Talk(connect.ProviderConnection(chosen, credentials), history))
         return talks[-1]
 
     yield start

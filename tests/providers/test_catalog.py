@@ -11,7 +11,8 @@ from tianshu_tui.protocol.entries import Reply, Usage, UserMessage
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.interfaces import Request
 from tianshu_tui.providers.catalog import Catalog
-from tianshu_tui.providers.connect import has_key, probe
+from tianshu_tui.providers.connect import has_key
+from tianshu_tui.providers.discovery import probe
 from tianshu_tui.providers.responses import ResponsesEncoder
 
 MILLION = 1_000_000

@@ -15,7 +15,7 @@ from tests.support.streams import chunk
 from tianshu_tui.protocol.entries import Image, Notice, Reply, ToolCall, ToolResult, UserMessage
 from tianshu_tui.protocol.interfaces import Request
 from tianshu_tui.providers import encoder
-from tianshu_tui.providers.connect import connect
+from tianshu_tui.providers.connect import ProviderConnection
 
 THOUGHT = "A private thought."
 THINKS_AND_CALLS = say("Looking.", thinking=THOUGHT) + call("read_file", path="a.py")
@@ -148,7 +148,7 @@ async def test_claude_gets_cache_marks_on_the_system_prompt_and_where_the_last_t
 
 
 def test_a_message_is_serialized_once_however_many_requests_hold_it(resolve, credentials, protocol, monkeypatch):
-    connection = connect(resolve(protocol=protocol), credentials)
+    connection = ProviderConnection(resolve(protocol=protocol), credentials)
     history = [UserMessage("An old message."), Reply("An old reply.")]
     connection.encode(Request(PREFIX, history, "s"))
     serialized, dumps = [], encoder.dumps
@@ -173,7 +173,7 @@ steps = st.one_of(
 def test_any_history_gives_valid_requests_that_extend_each_other_across_restarts(resolve, credentials, protocol, steps):
     path = {"openai": "/chat/completions", "anthropic": "/messages", "responses": "/responses"}[protocol]
     chosen = resolve(protocol=protocol)
-    talk, before = Talk(connect(chosen, credentials), [UserMessage("Hi")]), ""
+    talk, before = Talk(ProviderConnection(chosen, credentials), [UserMessage("Hi")]), ""
     for number, step in enumerate(steps):
         if isinstance(step, tuple):
             text, thinking, made, by = step
@@ -184,5 +184,7 @@ def test_any_history_gives_valid_requests_that_extend_each_other_across_restarts
             talk.history.append(step)
         sent = Received(talk.connection.encode(talk.request), {}, path)
         assert sent.objection is None and sent.prompt.startswith(before)
-        assert json.loads(connect(chosen, credentials).encode(Talk(None, talk.as_stored).request)) == sent.body
+        assert (
+            json.loads(ProviderConnection(chosen, credentials).encode(Talk(None, talk.as_stored).request)) == sent.body
+        )
         before = sent.prompt

@@ -78,7 +78,6 @@ class LocalHost:
     async def take_turn(self) -> TurnEnded:
         """Answers the inbox's first prompt. However the turn ends, every call in the log gets a result."""
         ending = TurnEnded("done")
-        self._requests.models.begin_turn()
         try:
             await run_turn(self._requests, self)
         except TurnStopped as stop:

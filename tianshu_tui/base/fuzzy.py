@@ -32,10 +32,9 @@ class FuzzyMatcher:
             in_name = [index for index in exact if query in lowered[index][_basename_start(lowered[index]) :]]
             pool = next(tier for tier in (in_name, exact, found) if len(tier) >= limit or tier is found)
             found = sorted({*exact[: limit * (pool is found)], *in_name[:limit], *self._shortest(pool)})
-        scored = heapq.nsmallest(
-            limit, ((*_score(query, lowered[index]), index) for index in found), key=lambda p: p[0]
-        )
-        return [FuzzyMatch(self._texts[index], marks) for _, marks, index in scored]
+        scored = ((*_score(query, lowered[index]), index) for index in found)
+        best = heapq.nsmallest(limit, scored, key=lambda match: match[0])
+        return [FuzzyMatch(self._texts[index], marks) for _, marks, index in best]
 
     def _shortest(self, indexes: list[int]) -> list[int]:
         return sorted(indexes, key=lambda index: len(self._lowered[index]))[:_MAX_SCORED]
@@ -44,12 +43,8 @@ class FuzzyMatcher:
         """Returns the indexes of all matches. A query that extends the previous one searches only its results."""
         last_query, last_found = self._previous
         matches = re.compile("".join(f"[^{letter}]*+{letter}" for letter in map(re.escape, query))).match
-        lowered = self._lowered
-        found = [
-            index
-            for index in (last_found if query.startswith(last_query) else range(len(lowered)))
-            if matches(lowered[index])
-        ]
+        candidates = last_found if query.startswith(last_query) else range(len(self._lowered))
+        found = [index for index in candidates if matches(self._lowered[index])]
         self._previous = (query, found)
         return found
 

@@ -52,8 +52,7 @@ class Masker:
     def _masked(self, value: Any) -> Any:
         if isinstance(value, str):
             for secret, mask in self._masks.items():
-                if secret in value:
-                    value = value.replace(secret, mask)
+                value = value.replace(secret, mask)
             return value
         if isinstance(value, tuple | list):
             return type(value)(map(self._masked, value))

@@ -75,11 +75,15 @@ async def run_stoppable(work: Callable[[StopCheck], T]) -> T:
         abandoned.set()
 
 
-def run_in_daemon_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+def start_daemon_thread(work: Callable[[], T]) -> Future[T]:
     """Runs `work`, which may hang, in a thread of its own, so that it blocks neither the pool nor the exit."""
     future: Future[T] = Future()
     threading.Thread(target=_resolve, args=(future, work), daemon=True).start()
-    return asyncio.wrap_future(future)
+    return future
+
+
+def run_in_daemon_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+    return asyncio.wrap_future(start_daemon_thread(work))
 
 
 def map_in_threads(work: Callable[[Item], T], items: Iterable[Item]) -> list[T]:

@@ -25,9 +25,8 @@ def command(yes: bool) -> int:
     install_command = packages.install_command(*missing) if missing else []
     if install_command and yes:
         click.echo(f"Running `{' '.join(install_command)}`.")
-        click.echo(
-            "" if packages.run(install_command) else "That failed. Its package lists may need refreshing first.\n"
-        )
+        succeeded = packages.run(install_command)
+        click.echo("" if succeeded else "That failed. Its package lists may need refreshing first.\n")
         results = check_all(paths)
     for name, result in results.items():
         _print_row(name, result)

@@ -56,17 +56,15 @@ def launch_app(options: Options) -> int:
 
 
 def launch_headless(options: Options, prompt: str, output_format: str, wait_for_stdin: bool) -> int:
-
     # Piped text is data: it neither starts a `!command` nor becomes a part of one. Nor does it mention files.
     typed_length = len(prompt) if prompt.strip() else None
     is_slash_command = re.match(r"/[\w:-]+(\s|$)", prompt) and not wait_for_stdin
     if not (is_user_command(prompt) or is_slash_command):
         prompt = "\n\n".join(part for part in (prompt, read_piped_input(wait_for_stdin, note)) if part.strip())
         prompt = f" {prompt}" if is_user_command(prompt) else prompt
+    project = Paths.around(options.folder).project
     full_prompt = Prompt(prompt, verbatim_from=typed_length)
-    return _run_and_print(
-        partial(engine_for, options), full_prompt, output_format, Paths.around(options.folder).project
-    )
+    return _run_and_print(partial(engine_for, options), full_prompt, output_format, project)
 
 
 def _run_and_print(connect: Callable[[], Engine], prompt: Prompt, output_format: str, project: Path) -> int:
@@ -76,9 +74,8 @@ def _run_and_print(connect: Callable[[], Engine], prompt: Prompt, output_format:
     printer, result = PRINTERS[output_format](), RunResult(project)
     try:
         if not prompt.text:
-            result.fail(
-                ExitCode.CANNOT_START, 'There is no prompt. Give one with -p "…", or run tianshu in a terminal.'
-            )
+            advice = 'Give one with -p "…", or run tianshu in a terminal.'
+            result.fail(ExitCode.CANNOT_START, f"There is no prompt. {advice}")
         elif run_event_loop(run_headless(connect(), prompt, printer, result)).wants_demo:
             return launch_demo()
     except BrokenPipeError:

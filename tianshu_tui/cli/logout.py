@@ -1,20 +1,17 @@
 """`tianshu logout`: signs out of a server."""
 
 import asyncio
-from pathlib import Path
 
 import click
 
-from tianshu_tui.config.credentials import Credentials
-from tianshu_tui.config.paths import Paths
-from tianshu_tui.remote.account import server_url, token_from_environment
+from tianshu_tui.remote.account import server_url, token_from_environment, user_credentials
 from tianshu_tui.remote.login import log_out
 
 
 @click.command()
 def command() -> None:
     """End this machine's sign-in to its Tianshu server."""
-    credentials = Credentials(Paths.around(Path()).home)
+    credentials = user_credentials()
     url = server_url(credentials)
     was_signed_in = url and credentials.has(url)
     if url:

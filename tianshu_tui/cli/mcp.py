@@ -6,13 +6,14 @@ import re
 import shlex
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.base.text import escape_controls
+from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.settings import load_config
 from tianshu_tui.extensions.mcp.config import (
     DEFAULT_TIMEOUT_MS,
     MAX_TIMEOUT_MS,
@@ -26,14 +27,15 @@ from tianshu_tui.extensions.mcp.config import (
     user_file,
 )
 from tianshu_tui.extensions.mcp.errors import ServerError
+from tianshu_tui.extensions.mcp.servers import McpServers
+from tianshu_tui.extensions.mcp.setup import servers_from, status_line
 from tianshu_tui.headless.printers import note
 from tianshu_tui.headless.questions import TerminalAsker
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced, Event
-
-if TYPE_CHECKING:
-    from tianshu_tui.extensions.mcp.servers import McpServers
+from tianshu_tui.providers.catalog import Catalog
+from tianshu_tui.providers.hide_keys import hide_keys
 
 _NO_SERVER = "No MCP server is set up. `tianshu mcp add --help` says how to add one."
 _trust_option = click.option("--trust", is_flag=True, help="Accept the project's servers for this run.")
@@ -108,9 +110,7 @@ def list_servers(paths: Paths, trust: bool) -> None:
 def test(paths: Paths, names: tuple[str, ...], trust: bool) -> int:
     """Connect to each server, and say what it offers. Exits 1 if one fails."""
 
-    async def connect(servers: "McpServers") -> tuple[str, int]:
-        from tianshu_tui.extensions.mcp.setup import status_line
-
+    async def connect(servers: McpServers) -> tuple[str, int]:
         chosen = [servers.named(name) for name in names] or list(servers)
         await asyncio.gather(*(server.wait_until_started() for server in chosen))
         lines = [f"{server.name}: {server.state}: {status_line(server)}" for server in chosen]
@@ -200,7 +200,7 @@ def _describe(definition: ServerDefinition, paths: Paths) -> str:
 
 
 def _run_action(paths: Paths, trust: bool, name: str, action: str) -> int:
-    async def act(servers: "McpServers") -> tuple[str, int]:
+    async def act(servers: McpServers) -> tuple[str, int]:
         from tianshu_tui.engine.commands.mcp import act_on
 
         try:
@@ -211,13 +211,7 @@ def _run_action(paths: Paths, trust: bool, name: str, action: str) -> int:
     return _with_servers(paths, trust, act)
 
 
-def _with_servers(paths: Paths, trust: bool, work: "Callable[[McpServers], Awaitable[tuple[str, int]]]") -> int:
-    from tianshu_tui.config.credentials import Credentials
-    from tianshu_tui.config.settings import load_config
-    from tianshu_tui.extensions.mcp.setup import servers_from
-    from tianshu_tui.providers.catalog import Catalog
-    from tianshu_tui.providers.hide_keys import hide_keys
-
+def _with_servers(paths: Paths, trust: bool, work: Callable[[McpServers], Awaitable[tuple[str, int]]]) -> int:
     def show_event(event: Event) -> None:
         if isinstance(event, Announced) and not event.text.startswith("MCP server "):  # The report lists failures.
             note(masker.mask(event.text))

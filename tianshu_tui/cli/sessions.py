@@ -62,11 +62,6 @@ def export(store: SessionStore, session_id: str, output: Path | None) -> None:
 @click.pass_obj
 def delete(store: SessionStore, session_ids: tuple[str, ...]) -> None:
     """Delete it for good, with its artifacts and checkpoints."""
+    free_checkpoints = partial(delete_checkpoints, click.get_current_context().meta["paths"])
     for session_id in [store.find(start) for start in session_ids]:
-        click.echo(
-            escape_controls(
-                library.delete(
-                    store, session_id, partial(delete_checkpoints, click.get_current_context().meta["paths"])
-                )
-            )
-        )
+        click.echo(escape_controls(library.delete(store, session_id, free_checkpoints)))

@@ -1,22 +1,19 @@
 """`tianshu status`: shows who is signed in to which server."""
 
 import asyncio
-from pathlib import Path
 
 import click
 
 from tianshu_tui.base.money import format_usd
 from tianshu_tui.base.text import escape_controls
-from tianshu_tui.config.credentials import Credentials
-from tianshu_tui.config.paths import Paths
 from tianshu_tui.providers.tokens import Tokens
-from tianshu_tui.remote.account import fetch_balance, server_url, token_from_environment
+from tianshu_tui.remote.account import fetch_balance, server_url, token_from_environment, user_credentials
 
 
 @click.command()
 def command() -> None:
     """Show who is signed in to which server, and the balance. Tokens are never shown."""
-    credentials = Credentials(Paths.around(Path()).home)
+    credentials = user_credentials()
     url = server_url(credentials)
     _print_row("Server", url or "none; `tianshu login --url URL` signs in to one")
     if token_from_environment():

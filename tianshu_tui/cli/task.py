@@ -14,7 +14,6 @@ import click
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.text import escape_controls
 from tianshu_tui.cli.launch import has_terminal
-from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.headless.printers import Printer, note
 from tianshu_tui.protocol.entries import Reply, UserMessage
@@ -23,7 +22,7 @@ from tianshu_tui.protocol.events import ApprovalRequested, QuestionAsked, Reques
 from tianshu_tui.protocol.ops import Answer, Approve, Prompt
 from tianshu_tui.protocol.tasks import ENDED, Agent, Task, TaskBegan, TaskEnded, TaskEvent, TaskRequest
 from tianshu_tui.providers.backoff import Unreachable
-from tianshu_tui.remote.account import server_access
+from tianshu_tui.remote.account import server_access, user_credentials
 from tianshu_tui.remote.client import ServerClient
 from tianshu_tui.remote.task_client import TaskClient, UserRequest, unanswered
 from tianshu_tui.remote.task_text import format_created_at, format_end, format_request, format_start, format_task
@@ -33,7 +32,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 
 def _server() -> ServerClient:
-    credentials = Credentials(Paths.around(Path()).home)
+    credentials = user_credentials()
     return ServerClient(server_access(credentials), credentials)
 
 
@@ -62,9 +61,8 @@ def command() -> None:
 @with_client
 async def add(client: TaskClient, prompt: str, repo: str, base: str, agent: Agent, model: str) -> None:
     """Queue a task, and print its id. A PROMPT of - is read from stdin."""
-    click.echo(
-        (await client.add(TaskRequest(_repo_address(repo), _read_prompt(prompt), base.strip(), agent, model))).id
-    )
+    task = await client.add(TaskRequest(_repo_address(repo), _read_prompt(prompt), base.strip(), agent, model))
+    click.echo(task.id)
     with suppress(TianshuError):  # The task is already queued, so a failure here loses only a hint.
         online = [worker for worker in await client.workers() if worker.online]
         if not online:
@@ -85,11 +83,9 @@ async def list_tasks(client: TaskClient, limit: int, before: str, as_json: bool)
         click.echo(dumps(tasks))
     elif tasks:
         width = max(len(task.worker) for task in tasks)
-        rows = (
-            f"{task.id}  {task.state:9}  {format_created_at(task)}  {task.worker:{width}}  {task.title}"
-            for task in tasks
-        )
-        click.echo(escape_controls("\n".join(rows)))
+        for task in tasks:
+            row = f"{task.id}  {task.state:9}  {format_created_at(task)}  {task.worker:{width}}  {task.title}"
+            click.echo(escape_controls(row))
     else:
         note('No tasks. Add one with `tianshu task add --repo URL "PROMPT"`.')
 
@@ -164,11 +160,8 @@ async def approve(client: TaskClient, task_id: str, request_id: str, skip: bool)
     for request in await _open_requests(client, await client.get(task_id)):
         if isinstance(request, ApprovalRequested) and request_id in ("", request.request_id):
             await client.submit(task_id, Approve(request.request_id, "skip" if skip else "allow"))
-            click.echo(
-                escape_controls(
-                    f"{'Skipped' if skip else 'Allowed'} {request.tool}: {request.command or request.title}"
-                )
-            )
+            verdict = "Skipped" if skip else "Allowed"
+            click.echo(escape_controls(f"{verdict} {request.tool}: {request.command or request.title}"))
             return
     raise TianshuError(f"The task waits for no such approval. See `tianshu task show {task_id}`.")
 

@@ -3,14 +3,14 @@
 import hashlib
 import json
 import os
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from tianshu_tui.base.masking import Masker
+from tianshu_tui.base.threads import start_daemon_thread
 from tianshu_tui.config.jsonfile import editing_json, read_json
 from tianshu_tui.protocol.errors import TianshuError
 
@@ -135,18 +135,7 @@ class _KeyringUnavailable(Exception):
 
 def _with_keyring(use: Callable[[Any], Any]) -> Any:
     """A locked keyring can wait forever for a dialog, so the call runs in a thread that may be abandoned."""
-    result: Future[Any] = Future()
-
-    def attempt() -> None:
-        try:
-            import keyring
-
-            result.set_result(use(keyring))
-        except Exception as error:  # Each back end raises its own platform's errors.
-            result.set_exception(error)
-
-    threading.Thread(target=attempt, daemon=True).start()
     try:
-        return result.result(KEYRING_SECONDS)
-    except Exception as error:
+        return start_daemon_thread(lambda: use(import_module("keyring"))).result(KEYRING_SECONDS)
+    except Exception as error:  # Each back end raises its own platform's errors.
         raise _KeyringUnavailable from error

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import product
 
 from tianshu_tui.presentation.keys import EDITING_KEYS, KEYS, SHORT_NAMES, Keymap, key_label
 
@@ -31,9 +32,8 @@ def resolve_keybindings(wanted: Mapping[str, object]) -> tuple[Keymap, list[str]
     while clash := _first_clash(chosen):
         name, key, other = clash
         del chosen[name]
-        problems.append(
-            f"keys.{name} is ignored: {key_label(key)} is taken by {other}. Rebind that too, or pick another."
-        )
+        why = f"{key_label(key)} is taken by {other}. Rebind that too, or pick another."
+        problems.append(f"keys.{name} is ignored: {why}")
     return chosen, problems
 
 
@@ -61,11 +61,8 @@ def _parse_key(text: str, *, in_input_box: bool) -> str:
 
 
 def _first_clash(chosen: Keymap) -> tuple[str, str, str] | None:
-    clashes = (
-        (name, key, other.name)
-        for name in reversed(chosen)
-        for key in chosen[name]
-        for other in KEYS.values()
-        if other.name != name and other.place == KEYS[name].place and key in chosen.get(other.name, other.keys)
-    )
-    return next(clashes, None)
+    for name in reversed(chosen):
+        for key, other in product(chosen[name], KEYS.values()):
+            if other.name != name and other.place == KEYS[name].place and key in chosen.get(other.name, other.keys):
+                return name, key, other.name
+    return None

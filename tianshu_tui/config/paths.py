@@ -1,7 +1,6 @@
 """Where Tianshu works and where it keeps its own files."""
 
 import os
-from functools import lru_cache
 from pathlib import Path
 
 from tianshu_tui.base.values import Value
@@ -47,7 +46,6 @@ class Paths(Value):
         return self.home / "projects" / f"{slug(self.project)}.json"
 
 
-@lru_cache(maxsize=64)
 def slug(folder: Path) -> str:
     import hashlib  # It is imported late to keep it off the app's first frame.
 

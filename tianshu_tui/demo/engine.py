@@ -19,11 +19,6 @@ def demo_engine(scratch: Path, attended: bool) -> LocalEngine:
     provider, _, model = NAME.partition("/")
     unused_endpoint = {"baseUrl": "http://localhost", "models": [{"id": model}]}
     save_settings(Paths.around(folder, home), {"provider": {"default": NAME, "providers": {provider: unused_endpoint}}})
-    options = Options(
-        folder=folder,
-        home=home,
-        attended=attended,
-        full_screen=attended,
-        mode=Mode.DEFAULT if attended else Mode.BYPASS,
-    )
+    mode = Mode.DEFAULT if attended else Mode.BYPASS
+    options = Options(folder=folder, home=home, attended=attended, full_screen=attended, mode=mode)
     return LocalEngine(options, lambda *_: RecordedModel(SECONDS_PER_WORD if attended else 0))

@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -77,9 +78,8 @@ def _check_git() -> Diagnosis:
     if not (version := _version("git")):
         return Diagnosis(MISSING, f"Tianshu needs a git that runs. {install_advice('git')}")
     if tuple(map(int, version.split("."))) < MIN_GIT_VERSION:
-        return Diagnosis(
-            PROBLEM, f"{version} is older than {MIN_GIT_VERSION[0]}.{MIN_GIT_VERSION[1]}. Install a newer git."
-        )
+        major, minor = MIN_GIT_VERSION
+        return Diagnosis(PROBLEM, f"{version} is older than {major}.{minor}. Install a newer git.")
     return Diagnosis(OK, version)
 
 
@@ -115,16 +115,12 @@ def _check_sandbox() -> Diagnosis:
         (home / "project").mkdir()
         boundary = Boundary(project=home / "project", home=home)
         try:
-            confinement = SandboxFiles(boundary, lambda _: False)
-            try:
+            with closing(SandboxFiles(boundary, lambda _: False)) as confinement:
                 confinement.self_test(boundary)
-            finally:
-                confinement.close()
         except NoSandbox as problem:
             if problem.why == "install bubblewrap":
-                return Diagnosis(
-                    MISSING, f"Commands ask first without it. {install_advice('bubblewrap')}", "bubblewrap"
-                )
+                advice = install_advice("bubblewrap")
+                return Diagnosis(MISSING, f"Commands ask first without it. {advice}", "bubblewrap")
             return Diagnosis(PROBLEM, str(problem))
     return Diagnosis(OK, f"{confinement.backend.name} ran a command")
 

@@ -23,7 +23,7 @@ from tianshu_tui.policy.choose_mode import starting_mode
 from tianshu_tui.policy.from_config import boundary_of, misspelt_rule_warnings, rules_from
 from tianshu_tui.protocol.events import Announced, Emit
 from tianshu_tui.providers.catalog import Catalog
-from tianshu_tui.providers.connect import connect, has_key
+from tianshu_tui.providers.connect import ProviderConnection, has_key
 from tianshu_tui.providers.hide_keys import hide_keys
 from tianshu_tui.providers.models import Connect, LoadServerModels, Models
 from tianshu_tui.session.store import SessionStore, StoredSession
@@ -54,7 +54,7 @@ async def start_up(
         config = load_config(paths, trust=options.trust or None)
 
     catalog = Catalog(config.settings.provider)
-    models = Models(catalog, credentials, connect_instead or connect, config.settings.cost.currency)
+    models = Models(catalog, credentials, connect_instead or ProviderConnection, config.settings.cost.currency)
     if served:
         config, models = await served(config, credentials)
     if served and options.greets:

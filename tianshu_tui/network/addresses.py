@@ -1,7 +1,5 @@
 """Parses URLs, and picks the proxy for each."""
 
-import os
-import sys
 from base64 import b64encode
 from contextlib import suppress
 from ipaddress import ip_address
@@ -72,10 +70,7 @@ def proxy_from_environment(url: str) -> str | None:
     parts = urlsplit(url)
     if is_loopback(parts.hostname or ""):
         return None
-    # urllib.request is slow to import, and on Linux it knows of nothing but these variables.
-    if sys.platform == "linux" and not any(name.lower().endswith("_proxy") for name in os.environ):
-        return None
-    from urllib.request import getproxies, proxy_bypass
+    from urllib.request import getproxies, proxy_bypass  # It is slow to import.
 
     # A NO_PROXY entry may name the default port, and leave the brackets off an IPv6 address.
     place = parts.netloc.rpartition("@")[2] + ("" if parts.port else f":{_DEFAULT_PORTS[parts.scheme]}")

@@ -82,17 +82,16 @@ async def _open(address: Address) -> Stream:
 
 
 async def _pass_proxy(connection: DialledConnection, proxy: Address, address: Address, tunnel: bool) -> None:
-    if proxy.scheme == "socks":
-        return await open_socks_tunnel(*connection.stream, proxy, address)
     if proxy.scheme == "https":
         await _start_tls(connection, proxy.host, to_proxy=True)
         # In 3.11.7 and 3.12.1, this method raises TypeError, and so would any failure of TLS within TLS.
         connection.transport._force_close = lambda _error: connection.close()  # type: ignore[attr-defined]
-    if tunnel:
+    if proxy.scheme == "socks":
+        await open_socks_tunnel(*connection.stream, proxy, address)
+    elif tunnel:
         await _open_http_tunnel(connection.stream, proxy, address)
     else:
         connection.forwarder = proxy
-    return None
 
 
 async def _open_http_tunnel(stream: Stream, proxy: Address, address: Address) -> None:

@@ -69,13 +69,11 @@ class Instructions:
         return [path for path in ours if os.path.isfile(path)] or [path for path in theirs if os.path.isfile(path)][:1]
 
     def _folder_notices(self, folders: Iterable[Path]) -> Iterator[Notice]:
+        project = self._paths.project
         for folder in folders:
             if text := _InstructionReader(self._may_read, self._warn).read(folder / name for name in FILE_NAMES):
-                place = "this project" if folder == self._paths.project else f"{self._relative(folder)}/"
+                place = "this project" if folder == project else f"{folder.relative_to(project).as_posix()}/"
                 yield Notice(f"{TOPIC}{place}", f"# Instructions for {place}\n{text}")
-
-    def _relative(self, folder: Path) -> str:
-        return folder.relative_to(self._paths.project).as_posix()
 
     def _folders_down_to(self, folder: Path) -> list[Path]:
         chain = [*reversed(folder.parents), folder]

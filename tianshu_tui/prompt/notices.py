@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from typing import Protocol
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.prompt.instructions import TOPIC, Instructions
 from tianshu_tui.protocol.entries import Entry, Notice
@@ -37,45 +38,37 @@ class NoticeSource(Protocol):
     async def due(self, sent: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]: ...
 
 
-class Notices:
-    def __init__(
-        self,
-        paths: Paths,
-        instructions: Instructions,
-        shell: Shell,
-        mode_and_focus: Callable[[], tuple[Mode, Focus]],
-        sources: Sequence[NoticeSource | None],
-    ) -> None:
-        self._sources = [source for source in sources if source]
-        self._paths = paths
-        self._instructions = instructions
-        self._shell = shell
-        self._mode_and_focus = mode_and_focus
+class Notices(Value):
+    paths: Paths
+    instructions: Instructions
+    shell: Shell
+    mode_and_focus: Callable[[], tuple[Mode, Focus]]
+    sources: Sequence[NoticeSource | None]
 
     async def due(self, sent: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
         """Returns the notices to send now. Only a `thorough` call, made once a turn, runs git and rereads files."""
-        current = await self._git_and_instructions(sent) if thorough else self._instructions.read_new()
-        mode, focus = self._mode_and_focus()
+        current = await self._git_and_instructions(sent) if thorough else self.instructions.read_new()
+        mode, focus = self.mode_and_focus()
         current += [
             Notice("date", f"Today is {date.today()}."),
             Notice("mode", _MODE_TEXTS[mode]),
             Notice("focus", _FOCUS_TEXTS[focus] if focus is not Focus.FULLSTACK or "focus" in sent else ""),
             Notice("folder", self._working_folder(sent)),
-            Notice("jobs", self._shell.jobs.listing() or ("No job is running." if "jobs" in sent else "")),
+            Notice("jobs", self.shell.jobs.listing() or ("No job is running." if "jobs" in sent else "")),
         ]
         changed: list[Entry] = [notice for notice in current if notice.text and notice.text != sent.get(notice.topic)]
-        for source in self._sources:
+        for source in filter(None, self.sources):
             changed += await source.due(sent, prompts, thorough=thorough)
         return changed
 
     def _working_folder(self, sent: Mapping[str, str]) -> str:
         """The model may be wrong about the folder: a restart resets it, and a compaction may drop an earlier `cd`."""
-        moved = self._shell.cwd != self._paths.launch or "folder" in sent
-        return f"Commands start in {self._shell.cwd}" if moved else ""
+        moved = self.shell.cwd != self.paths.launch or "folder" in sent
+        return f"Commands start in {self.shell.cwd}" if moved else ""
 
     async def _git_and_instructions(self, sent: Mapping[str, str]) -> list[Notice]:
-        status = await short_status(self._paths.launch)
-        notices = self._instructions.read_all()
+        status = await short_status(self.paths.launch)
+        notices = self.instructions.read_all()
         present = {notice.topic for notice in notices}
         for topic in sent:
             if topic.startswith(TOPIC) and topic not in present:

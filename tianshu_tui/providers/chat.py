@@ -53,9 +53,9 @@ class ChatEncoder(RequestEncoder):
         messages = [{"role": "tool", "tool_call_id": result.call_id, "content": body.text} for result, body in results]
         # A tool message holds only text, and nothing may stand between two of them.
         pictures = tuple(picture for _, content in results for picture in content.pictures)
-        return (
-            [*messages, self.user(MessageContent("The images in those results:", pictures))] if pictures else messages
-        )
+        if pictures:
+            messages.append(self.user(MessageContent("The images in those results:", pictures)))
+        return messages
 
 
 class ChatReader(ReplyReader):
@@ -118,11 +118,8 @@ class ChatReader(ReplyReader):
         """OpenRouter streams a block of reasoning in pieces, and wants it back whole."""
         last = self._details[-1] if self._details else {}
         text_key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
-        if (
-            text_key
-            and not last.get("signature")
-            and all(last.get(key) == detail.get(key) for key in ("type", "index"))
-        ):
+        is_same_block = all(last.get(key) == detail.get(key) for key in ("type", "index"))
+        if text_key and is_same_block and not last.get("signature"):
             text = (last.get(text_key) or "") + (detail.get(text_key) or "")
             last |= {key: value for key, value in detail.items() if value} | {text_key: text}
         else:

@@ -39,14 +39,8 @@ _PROTOCOLS: dict[str, tuple[type[RequestEncoder], type[ReplyReader]]] = {
     "responses": (ResponsesEncoder, ResponsesReader),
 }
 _HTTP_LOCK = threading.Lock()
-_EVENT_DECODER = json.JSONDecoder(
-    parse_constant=lambda _: None
-)  # NaN and Infinity could not be read back from the log.
-
-
-def connect(model: Model, credentials: Credentials) -> "ProviderConnection":
-    """Does no work until the first request."""
-    return ProviderConnection(model, credentials)
+# NaN and Infinity could not be read back from the log.
+_EVENT_DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 
 
 def has_key(endpoint: Endpoint, credentials: Credentials) -> bool:
@@ -62,14 +56,9 @@ async def find_key(endpoint: Endpoint, credentials: Credentials) -> str:
     return key
 
 
-async def probe(endpoint: Endpoint, key: str | None) -> list[Model]:
-    """Tests the server and the key, and lists the models on offer. Raises `ProviderError`."""
-    from tianshu_tui.providers.discovery import discover
-
-    return await discover(endpoint, key and key.strip())
-
-
 class ProviderConnection:
+    """Does no work until the first request."""
+
     def __init__(self, model: Model, credentials: Credentials, load: LoadPicture = load_picture) -> None:
         self.model = model
         self._credentials = credentials
@@ -96,8 +85,7 @@ class ProviderConnection:
         endpoint = self.model.endpoint
         attempt = 0
         while True:
-            is_cheap = self._owner._http and self._encoder.is_cheap_to_encode(request)
-            http, body = self._prepare(request) if is_cheap else await asyncio.to_thread(self._prepare, request)
+            http, body = await asyncio.to_thread(self._prepare, request)
             try:
                 async with aclosing(self._attempt(http, request, body)) as parts:
                     async for part in parts:

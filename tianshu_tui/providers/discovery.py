@@ -18,8 +18,9 @@ TIMEOUT_SECONDS = 20
 _WINDOW_FIELDS = ("context_length", "max_model_len", "max_input_tokens", "context_window", "n_ctx")
 
 
-async def discover(endpoint: Endpoint, key: str | None) -> list[Model]:
-    """The catalog's own models come first."""
+async def probe(endpoint: Endpoint, key: str | None) -> list[Model]:
+    """Tests the server and the key, and lists the models on offer, the catalog's first. Raises `ProviderError`."""
+    key = key and key.strip()
     async with aclosing(ProviderHttp(replace(endpoint, idle_seconds=TIMEOUT_SECONDS))) as http:
         try:
             if endpoint.key_check:

@@ -28,7 +28,6 @@ from tianshu_tui.providers.images import LoadPicture, Picture, load_picture
 
 BYTES_PER_TOKEN = 4
 TOKENS_PER_IMAGE = 1500
-_FEW_MESSAGES = 10
 _SAFE_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -61,16 +60,6 @@ class RequestEncoder(ABC):
         self.call_ids: set[str] = set()
         self._segments: dict[int, Segment] = {}
         self._head: tuple[Prefix, bytes, list[bytes]] | None = None
-
-    def is_cheap_to_encode(self, request: Request) -> bool:
-        """Whether it adds only a few messages, and no image, to the request that was encoded last."""
-        if self._head and self._head[0] is request.prefix:
-            for message in reversed(request.messages[-_FEW_MESSAGES:]):
-                if id(message) in self._segments:
-                    return True
-                if isinstance(message, UserMessage | ToolResult) and message.images:
-                    break
-        return False
 
     def encode(self, request: Request) -> bytes:
         _, fields, first_items = self._encoded_head(request.prefix)

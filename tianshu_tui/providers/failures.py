@@ -4,6 +4,7 @@ import json
 import re
 import time
 from collections.abc import Iterable, Mapping
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, cast
 
 from tianshu_tui.base.text import escape_controls, one_line
@@ -93,9 +94,8 @@ def failure_from_response(endpoint: Endpoint, status: int, body: bytes, headers:
     try:
         failure = failure_from_error(endpoint, json.loads(body), status)
     except (ValueError, RecursionError):
-        failure = failure_from_error(
-            endpoint, "the answer is a web page" if is_page else body.decode(errors="replace"), status
-        )
+        text = "the answer is a web page" if is_page else body.decode(errors="replace")
+        failure = failure_from_error(endpoint, text, status)
     failure.detail = f"{failure.detail} (HTTP {status})".strip()
     if failure.fault == "rejected" and (is_page or status < 400 or status in (404, 405)):
         failure.advice = "Check the provider's baseUrl and protocol, and the model's id, with `tianshu config show`."
@@ -106,9 +106,8 @@ def failure_from_response(endpoint: Endpoint, status: int, body: bytes, headers:
         failure.retry = should_retry == "true"
     if failure.retry and failure.wait and failure.wait > LONGEST_WAIT_SECONDS:
         failure.retry = False
-        failure.advice = (
-            f"It asks for a wait of {_format_duration(failure.wait)}. Come back then, or switch with /model."
-        )
+        wait = _format_duration(failure.wait)
+        failure.advice = f"It asks for a wait of {wait}. Come back then, or switch with /model."
     return failure
 
 
@@ -142,8 +141,6 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         if re.fullmatch(r"\d{1,12}(\.\d+)?", headers.get(name, "")):
             return float(headers[name]) / per_second
-    from email.utils import mktime_tz, parsedate_tz
-
     date = parsedate_tz(headers.get("retry-after", ""))
     return max(0, mktime_tz(date) - time.time()) if date and date[0] < 9999 else None
 

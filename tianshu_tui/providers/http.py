@@ -60,9 +60,8 @@ class ProviderHttp:
             async with aclosing(await self._transport.handle_async_request(request)) as response:
                 self._has_answered = True
                 if response.status_code != 200:
-                    raise failure_from_response(
-                        self._endpoint, response.status_code, await _error_body(response), response.headers
-                    )
+                    report = await _error_body(response)
+                    raise failure_from_response(self._endpoint, response.status_code, report, response.headers)
                 yield response
         except InvalidRequest as error:
             raise _invalid_request(error) from None

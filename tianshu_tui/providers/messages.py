@@ -27,9 +27,8 @@ class MessagesEncoder(RequestEncoder):
     def head(self, prefix: Prefix) -> tuple[Json, list[Json]]:
         fields: Json = {"tools": [self._tool(tool) for tool in prefix.tools]} if prefix.tools else {}
         if prefix.system.strip():
-            fields["system"] = [
-                {"type": "text", "text": prefix.system, **(_CACHE_CONTROL if self.model.marks_cache else {})}
-            ]
+            cache = _CACHE_CONTROL if self.model.marks_cache else {}
+            fields["system"] = [{"type": "text", "text": prefix.system, **cache}]
         return fields, []
 
     def user(self, content: MessageContent) -> Json:

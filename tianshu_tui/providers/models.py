@@ -1,10 +1,8 @@
 """Routes each request to the model that it names, and prices what the models used."""
 
-import asyncio
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
-from importlib import import_module
 from typing import Protocol
 
 from tianshu_tui.config.credentials import Credentials
@@ -66,16 +64,12 @@ class Models:
     def stream(self, request: Request) -> AsyncGenerator[StreamPart, None]:
         return self.connection(request.model).stream(request)
 
-    def begin_turn(self) -> None:
-        """Imports the HTTP client while the turn waits for git."""
-        asyncio.get_running_loop().run_in_executor(None, import_module, "tianshu_tui.providers.http")
-
     def end_turn(self) -> None:
         """Does nothing here. Remote models tell their server."""
 
     async def aclose(self) -> None:
-        for line in self._connections.values():
-            await line.aclose()
+        for connection in self._connections.values():
+            await connection.aclose()
 
     def choose(self, name: str | None, effort: str | None = None) -> ModelChosen:
         """Without a name, this chooses the default model."""

@@ -81,9 +81,8 @@ def usage_count(report: Json, *path: str) -> int:
 def messages_usage(report: Json) -> Usage:
     """In the Messages protocol, `input_tokens` leaves out what the cache read or wrote."""
     cached, written = usage_count(report, "cache_read_input_tokens"), usage_count(report, "cache_creation_input_tokens")
-    return Usage(
-        usage_count(report, "input_tokens") + cached + written, cached, written, usage_count(report, "output_tokens")
-    )
+    total = usage_count(report, "input_tokens") + cached + written
+    return Usage(total, cached, written, usage_count(report, "output_tokens"))
 
 
 def responses_usage(report: Json) -> Usage:

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import aclosing
 
 from msgspec import field
 from msgspec.structs import replace
@@ -43,19 +44,16 @@ async def search_with(model: Model, key: str, query: str) -> WebSearchResults:
         base_url = base_url.removesuffix("/v1").removesuffix(path) + path
     http = ProviderHttp(replace(model.endpoint, base_url=base_url, protocol=options["protocol"]))
     build_request, parse_reply = _PROTOCOLS[options["protocol"]]
+    body = dumps({"model": model.id, **build_request(_INSTRUCTION + query)})
     try:
-        async with http.request(
-            http.stream_url, key, dumps({"model": model.id, **build_request(_INSTRUCTION + query)})
-        ) as response:
-            body = await response.aread()
+        async with aclosing(http), http.request(http.stream_url, key, body) as response:
+            answer = await response.aread()
         try:
-            found = parse_reply(json.loads(body))
+            found = parse_reply(json.loads(answer))
         except (ValueError, LookupError, TypeError, AttributeError):
             raise AttemptFailed("unavailable", "its search sent a malformed answer") from None
     except AttemptFailed as failure:
         raise failure.error(model.endpoint, http.secrets(key)) from None
-    finally:
-        await http.aclose()
     cost = model.cost(found.usage, time.time()) + found.searches * options["usd"]
     return replace(found, model=model.name, usage=replace(found.usage, cost_usd=cost))
 

@@ -19,7 +19,7 @@ from tianshu_tui.protocol.errors import DemoWanted, ProviderError, TianshuError
 from tianshu_tui.protocol.events import TypingMode
 from tianshu_tui.protocol.interfaces import MENU_SIZE, Asker
 from tianshu_tui.providers.catalog import Catalog, Endpoint, Model
-from tianshu_tui.providers.connect import probe
+from tianshu_tui.providers.discovery import probe
 
 CUSTOM = "custom"
 _DEMO = "Try the demo first (a recording; needs no key)"
@@ -30,11 +30,6 @@ _NO_GIT = (
     "With git, it also restores what commands change."
 )
 _AGAIN, _KEEP = "Try again", "Keep it anyway"
-
-
-class _SetupDismissed(TianshuError):
-    def __init__(self) -> None:
-        super().__init__("Set-up was left unfinished. Run `tianshu config` to finish it, or try `tianshu demo`.")
 
 
 class ProviderSetup:
@@ -76,10 +71,8 @@ class ProviderSetup:
         settings: Json = {} if known and known.base_url == endpoint.base_url else {"baseUrl": endpoint.base_url}
         if all(model.id != model_id for model in endpoint.models):
             found = next((model for model in served if model.id == model_id), None)
-            settings["models"] = [
-                *self._configured_models(endpoint.name),
-                _model_settings(found) if found else {"id": model_id},
-            ]
+            added = _model_settings(found) if found else {"id": model_id}
+            settings["models"] = [*self._configured_models(endpoint.name), added]
         await self._store(endpoint, key)
         default = {"default": f"{endpoint.name}/{model_id}"} if make_default else {}
         providers = {"providers": {endpoint.name: settings}} if settings else {}
@@ -105,9 +98,8 @@ class ProviderSetup:
         return await self._describe_server() if answer == _BY_URL else endpoints[answer]
 
     def _label(self, endpoint: Endpoint) -> str:
-        return (
-            f"{endpoint.label} (found {endpoint.key_env})" if os.environ.get(endpoint.key_env or "") else endpoint.label
-        )
+        has_key = os.environ.get(endpoint.key_env or "")
+        return f"{endpoint.label} (found {endpoint.key_env})" if has_key else endpoint.label
 
     async def _describe_server(self) -> Endpoint:
         question = "The base URL of an OpenAI-compatible server, such as http://localhost:8000/v1"
@@ -151,7 +143,7 @@ class ProviderSetup:
     async def _ask(self, question: str, choices: Sequence[str] = (), typed: TypingMode = "never") -> str:
         if answer := await self._asker.ask(question, choices, default=choices[0] if choices else "", typed=typed):
             return answer
-        raise _SetupDismissed
+        raise TianshuError("Set-up was left unfinished. Run `tianshu config` to finish it, or try `tianshu demo`.")
 
 
 def _model_settings(model: Model) -> Json:

@@ -55,10 +55,8 @@ async def sign_in(endpoint: Endpoint, credentials: Credentials, asker: Asker, no
     if "code" not in answer or not client_id:
         # The saved client may belong to another account, or have been disconnected.
         await asyncio.to_thread(_registration, endpoint, credentials, "")
-        why = escape_controls(answer.get("error_description") or answer.get("error") or "no client was registered")[
-            :300
-        ]
-        raise TianshuError(f"The sign-in was refused: {why}. {key_advice(endpoint)}")
+        why = answer.get("error_description") or answer.get("error") or "no client was registered"
+        raise TianshuError(f"The sign-in was refused: {escape_controls(why)[:300]}. {key_advice(endpoint)}")
     await asyncio.to_thread(_registration, endpoint, credentials, client_id)
     tokens = await _exchange_code(endpoint, client_id, nonce, callback.token_form(answer["code"]))
     await asyncio.to_thread(tokens.save, endpoint.name, credentials)

@@ -15,6 +15,7 @@ from tianshu_tui.base.text import escape_controls
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import read_json
+from tianshu_tui.config.paths import Paths
 from tianshu_tui.network.client import http_client, httpx
 from tianshu_tui.network.errors import UntrustedCertificate
 from tianshu_tui.protocol.entries import Json
@@ -31,7 +32,7 @@ class ServerAccess(Value):
     token: str
 
     def __repr__(self) -> str:
-        return f"Access({self.url}, …)"
+        return f"ServerAccess({self.url}, …)"
 
     @property
     def headers(self) -> dict[str, str]:
@@ -92,6 +93,10 @@ def is_this_machine(host: str) -> bool:
         return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def user_credentials() -> Credentials:
+    return Credentials(Paths.around(Path()).home)
 
 
 def server_file(credentials: Credentials) -> Path:

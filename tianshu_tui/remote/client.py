@@ -31,19 +31,10 @@ class ServerClient:
         return decode_response(kind, response.content if response else b"", self.url)
 
     async def send(
-        self,
-        method: str,
-        path: str,
-        headers: dict[str, str],
-        body: bytes | None = None,
-        *,
-        stream: bool = False,
-        no_read_timeout: bool = False,
+        self, method: str, path: str, headers: dict[str, str], body: bytes | None = None, **how: bool
     ) -> httpx.Response | None:
-        """Returns None if the server has no such turn, or the turn is not at that point."""
-        response = await self.request(
-            method, f"cli/{path}", headers, body, stream=stream, no_read_timeout=no_read_timeout
-        )
+        """A `request` about a turn. Returns None if the server has no such turn, or the turn is not at that point."""
+        response = await self.request(method, f"cli/{path}", headers, body, **how)
         if response.is_success:
             return response
         if (status := response.status_code) in (404, 409):

@@ -72,11 +72,8 @@ async def _by_browser(config: SignInConfig, notify: Callable[[str], None]) -> Js
 
 async def _by_device_code(config: SignInConfig, notify: Callable[[str], None]) -> Json:
     code = await fetch(_DeviceCode, config.device_authorization_endpoint, data={"client_id": config.client_id})
-    notify(
-        escape_controls(
-            f"In a browser on any machine, open {code.verification_uri}\nand type the code {code.user_code}"
-        )
-    )
+    steps = f"In a browser on any machine, open {code.verification_uri}\nand type the code {code.user_code}"
+    notify(escape_controls(steps))
     form = {"grant_type": DEVICE_GRANT, "client_id": config.client_id, "device_code": code.device_code}
     while True:
         await asyncio.sleep(max(1, code.interval))

@@ -45,13 +45,13 @@ class RemoteConnection:
     """One conversation's connection to all of the server's models. Its first request begins a turn there."""
 
     def __init__(self, server: ServerClient, end_tasks: set[asyncio.Task[None]]) -> None:
-        self._server = server
+        self.server = server
         self._end_tasks = end_tasks
         self._turn: RemoteTurn | None = None
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamPart, None]:
-        for may_renew in (self._server.renews_turns, False):
-            self._turn = self._turn or RemoteTurn(self._server, request.session_id)
+        for may_renew in (self.server.renews_turns, False):
+            self._turn = self._turn or RemoteTurn(self.server, request.session_id)
             try:
                 async with aclosing(self._turn.stream(request)) as parts:
                     async for part in parts:
@@ -70,7 +70,7 @@ class RemoteConnection:
         return self._turn.fingerprint if self._turn else []
 
     def sibling(self) -> "RemoteConnection":
-        return RemoteConnection(self._server, self._end_tasks)
+        return RemoteConnection(self.server, self._end_tasks)
 
     def end_turn(self) -> None:
         if self._turn:
@@ -81,20 +81,14 @@ class RemoteConnection:
     async def aclose(self) -> None:
         self.end_turn()
         await asyncio.gather(*self._end_tasks)
-        await self._server.aclose()
+        await self.server.aclose()
 
 
 class RemoteModels(Models):
     def __init__(
-        self,
-        server: ServerClient,
-        connection: RemoteConnection,
-        catalog: Catalog,
-        credentials: Credentials,
-        currency: Currency,
+        self, connection: RemoteConnection, catalog: Catalog, credentials: Credentials, currency: Currency
     ) -> None:
-        self.server_url = server.url
-        self._server = server
+        self.server_url = connection.server.url
         self._connection = connection
         super().__init__(catalog, credentials, lambda *_: connection, currency)
 
@@ -102,11 +96,11 @@ class RemoteModels(Models):
         return self._connection
 
     def sibling(self) -> "RemoteModels":
-        return RemoteModels(self._server, self._connection.sibling(), self.catalog, self._credentials, self.currency)
+        return RemoteModels(self._connection.sibling(), self.catalog, self._credentials, self.currency)
 
     async def search(self, model: Model, query: str) -> WebSearchResults:
         try:
-            return await self._server.fetch(WebSearchResults, "search", dumps(Search(model.name, query)))
+            return await self._connection.server.fetch(WebSearchResults, "search", dumps(Search(model.name, query)))
         except Unreachable as failure:
             raise ProviderError("unavailable", f"{failure}.") from None
 
@@ -130,6 +124,6 @@ async def load_models_from(server: ServerClient, config: Config, credentials: Cr
     except Unreachable as failure:
         raise TianshuError(f"{failure}. Check the address and the network, or work with --local.") from None
     catalog = ServerCatalog(offer, server.url)
-    models = RemoteModels(server, RemoteConnection(server, set()), catalog, credentials, settings.cost.currency)
+    models = RemoteModels(RemoteConnection(server, set()), catalog, credentials, settings.cost.currency)
     provider = settings.provider.model_copy(update={"fallback": offer.fallback})
     return replace(config, settings=settings.model_copy(update={"provider": provider})), models

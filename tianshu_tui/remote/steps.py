@@ -35,9 +35,8 @@ class StepEncoder:
             for image in images
             if (picture := load_picture(image))
         }
-        return dumps(
-            Step(number, request.model, request.effort, prefix, kept, tuple(map(_strip_for_model, added)), pictures)
-        )
+        messages = tuple(map(_strip_for_model, added))
+        return dumps(Step(number, request.model, request.effort, prefix, kept, messages, pictures))
 
 
 def _strip_for_model(message: Message) -> Message:

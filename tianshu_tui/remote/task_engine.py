@@ -78,21 +78,19 @@ class TaskEngine:
             self._emit(EngineClosed())
 
     async def events(self) -> AsyncGenerator[Event, None]:
-        watching, handling = asyncio.create_task(self._watch()), asyncio.create_task(self._handle_ops())
-        for work in (watching, handling):
+        running = [asyncio.create_task(self._watch()), asyncio.create_task(self._handle_ops())]
+        for work in running:
             work.add_done_callback(lambda _: self._emit(EngineClosed()))
         try:
             while not isinstance(event := await self._events.get(), EngineClosed):
                 yield event
-            done, _ = await asyncio.wait(
-                [watching, handling], timeout=QUIT_TIMEOUT_SECONDS, return_when="FIRST_COMPLETED"
-            )
+            done, _ = await asyncio.wait(running, timeout=QUIT_TIMEOUT_SECONDS, return_when="FIRST_COMPLETED")
             for work in done:
                 work.result()
         except TianshuError as error:
             event = EngineClosed(error=str(error))
         finally:
-            await cancel_and_wait(watching, handling)
+            await cancel_and_wait(*running)
             await self._client.server.aclose()
         yield event
 

@@ -21,7 +21,7 @@ from tianshu_tui.protocol.remote import (
     WriteWanted,
 )
 from tianshu_tui.providers.catalog import Catalog, Model
-from tianshu_tui.providers.connect import connect
+from tianshu_tui.providers.connect import ProviderConnection
 from tianshu_tui.providers.models import Models
 
 # Only these fields are sent to terminals, since a URL, a header or a `body` may contain the server's secrets.
@@ -46,7 +46,7 @@ class OfferedModels:
     def __init__(self, settings: ProviderSettings, credentials: Credentials) -> None:
         self.catalog, self.credentials = Catalog(settings), credentials
         default, fallback = self.catalog.resolve(None), self.catalog.resolve(settings.fallback)
-        self.models = Models(self.catalog, credentials, connect, "USD")
+        self.models = Models(self.catalog, credentials, ProviderConnection, "USD")
         if unpriced := next((model for model in (default, fallback) if not model.priced), None):
             raise TianshuError(
                 f"{unpriced.name} has no price, so its use could not be charged. Give it one under "

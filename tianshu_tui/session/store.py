@@ -119,12 +119,8 @@ class SessionStore:
         """The log goes last, so that a deletion that was cut short can be repeated."""
         try:
             with _session_lock(self.folder, session_id) as lock:
-                in_use = {
-                    owner
-                    for other in self.ids()
-                    if other != session_id
-                    for owner in _artifact_owners(self.folder / other)
-                }
+                others = (other for other in self.ids() if other != session_id)
+                in_use = {owner for other in others for owner in _artifact_owners(self.folder / other)}
                 unused = set(_artifact_owners(self.folder / session_id)) - in_use
                 for folder in (*(artifacts_folder(self.folder, owner) for owner in unused), self.folder / session_id):
                     if folder.exists():
@@ -147,7 +143,7 @@ class SessionStore:
         return {session_id: at / 1e9 for at, session_id in sorted(uses, reverse=True)}
 
     def _summary(self, session_id: str, used_at: float) -> SessionSummary:
-        meta = _read_meta(f"{self.folder}/{session_id}.meta.json") or self._meta_from_log(session_id)
+        meta = _read_meta(self.folder / f"{session_id}.meta.json") or self._meta_from_log(session_id)
         return SessionSummary(session_id, used_at, meta.title, meta.model, meta.turns, meta.prompts, meta.answer)
 
     def _meta_from_log(self, session_id: str) -> SessionMetadata:
@@ -202,10 +198,8 @@ def _session_lock(folder: Path, session_id: str) -> "BaseFileLock":
     return FileLock(folder / f"{session_id}.lock", timeout=0, mode=PRIVATE_FILE, thread_local=False)
 
 
-def _read_meta(path: Path | str) -> SessionMetadata | None:
+def _read_meta(path: Path) -> SessionMetadata | None:
     try:
-        with open(path, "rb", 0) as file:
-            data = file.read()
-        return msgspec.json.decode(data, type=SessionMetadata)
+        return msgspec.json.decode(path.read_bytes(), type=SessionMetadata)
     except (OSError, ValueError):
         return None
