@@ -17,8 +17,7 @@ from pathlib import Path
 
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.knowledge.search.index import IndexPolicy, SearchIndex
-from tianshu_tui.knowledge.search.ranking import fuse_rankings
+from tianshu_tui.knowledge.search.index import IndexPolicy, SearchIndex, fuse_rankings
 from tianshu_tui.knowledge.search.store import open_store
 from tianshu_tui.workspace.search.ignoring import SearchScope
 from tianshu_tui.workspace.search.ripgrep import Ripgrep

@@ -59,9 +59,8 @@ class CacheMonitor:
             for line in self._cache_log.lines():
                 checksums = checksums[: line["segments_kept"]] + line["segments_added"]
                 if line["purpose"] == "step" and line["after"] in on_branch:
-                    self._last_step = SentRequest(
-                        line["at"], line["model"], line["effort"], Usage(**line["usage"]), checksums
-                    )
+                    usage = Usage(**line["usage"])
+                    self._last_step = SentRequest(line["at"], line["model"], line["effort"], usage, checksums)
         except (KeyError, TypeError):
             self._last_step = None
         return checksums

@@ -127,11 +127,8 @@ class Compactor:
     def _shrinker(self, limit: int) -> HistoryShrinker:
         """Aims at half of `limit`, so that the next compaction is far away."""
         room, pins = self._room_within(limit // 2), self.pinned.pins
-        if (
-            pins
-            and total_tokens(message for message in self._conversation.messages if message_key(message) in pins)
-            > limit // 2
-        ):
+        pinned = (message for message in self._conversation.messages if message_key(message) in pins)
+        if pins and total_tokens(pinned) > limit // 2:
             self._warn("The pinned items no longer fit this model's window, so they are compacted too.")
             pins = set()
         return HistoryShrinker(room, pins, self.pinned.under_way)
@@ -142,9 +139,7 @@ class Compactor:
         density = max(1.0, self._conversation.tokens / (prefix + total_tokens(self._conversation.messages)))
         return max(int(tokens / density) - prefix, tokens // 4)
 
-    async def _summarize(
-        self, shrinker: HistoryShrinker, recent_tokens: int, overflowed: bool, focus: str = ""
-    ) -> None:
+    async def _summarize(self, shrinker: HistoryShrinker, recent_tokens: int, overflowed: bool, focus: str) -> None:
         self._requests.journal.emit(Announced("Summarizing the conversation…"))
         request = SUMMARY_REQUEST.format(words=min(1200, max(150, shrinker.room // 8)))
         summary = await self._summary(Notice("turn", request + (focus and f"\nFocus on: {focus}")), overflowed)

@@ -22,16 +22,15 @@ class Admission(Value):
     notices: tuple[Notice, ...] = ()
 
 
-class Gate:
-    def __init__(self, toolbox: Toolbox, permissions: Permissions, observers: Observers) -> None:
-        self.toolbox = toolbox
-        self.permissions = permissions
-        self._observers = observers
+class Gate(Value):
+    toolbox: Toolbox
+    permissions: Permissions
+    observers: Observers
 
     async def admit(self, call: Call, *, ask_hooks: bool = True) -> Admission:
         verdict = HookVerdict()
-        if ask_hooks and self._observers.before_call:
-            verdict = await self._observers.before_call(call.id, call.tool, call.arguments, call.action.effects)
+        if ask_hooks and self.observers.before_call:
+            verdict = await self.observers.before_call(call.id, call.tool, call.arguments, call.action.effects)
         if verdict.arguments is not None:
             try:
                 call = Call(call.id, call.tool, verdict.arguments, self.toolbox.plan(call.tool, verdict.arguments))

@@ -143,9 +143,8 @@ class LocalHost:
         inbox = self._inbox
         prompts = inbox.take_steering() if self._started else [inbox.take_first()]
         try:
-            added = [
-                notice for check in self._observers.prompt_checks for notice in await check(prompts, not self._started)
-            ]
+            checks = self._observers.prompt_checks
+            added = [notice for check in checks for notice in await check(prompts, not self._started)]
             resolved = [await self._parts.mentions.resolve(prompt, self._requests.model) for prompt in prompts]
             notices = await self._parts.notices.due(self._conversation.sent_notices, prompts, thorough=thorough)
         except BaseException:
@@ -183,7 +182,5 @@ class LocalHost:
         if self._steps % self._parts.max_steps == 0 and not any(limits() for limits in self._observers.limits_steps):
             question = f"This turn has taken {self._steps} steps. Go on?"
             if await self._asker.ask(question, ("Go on", "Stop"), default="Go on") != "Go on":
-                reason = (
-                    f"Stopped at the limit of {pluralize(self._steps, 'step')}. Ask to go on, or raise --max-turns."
-                )
-                raise TurnStopped("unfinished", reason)
+                limit = pluralize(self._steps, "step")
+                raise TurnStopped("unfinished", f"Stopped at the limit of {limit}. Ask to go on, or raise --max-turns.")

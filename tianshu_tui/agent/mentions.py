@@ -106,9 +106,8 @@ class Mentions(Value):
                     attachments.entries.append(Notice("mention", problem))
                     announcements.append(Announced(problem, "warning"))
         if attachments.images and not model.takes_images:
-            announcements.append(
-                Announced(f"{model.name} takes no images, so it sees none. /model picks another.", "warning")
-            )
+            problem = f"{model.name} takes no images, so it sees none. /model picks another."
+            announcements.append(Announced(problem, "warning"))
         return [UserMessage(prompt.text, tuple(attachments.images)), *attachments.entries], announcements
 
     async def _attach(self, mention: Mention, attachments: _Attachments) -> Output:

@@ -72,9 +72,8 @@ class Permissions(Struct):
         command = action.effects.runs.text if action.effects.runs else ""
         scope = decision.scope if decision.grants else ""
         diff = await self._preview(action)
-        answer = await self.approver(
-            ApprovalRequested(call_id, tool, action.title, decision.reason, command, diff, scope)
-        )
+        request = ApprovalRequested(call_id, tool, action.title, decision.reason, command, diff, scope)
+        answer = await self.approver(request)
         match answer.verdict:
             case "allow" | "allow_session":
                 if answer.verdict == "allow_session":

@@ -14,7 +14,7 @@ from tianshu_tui.agent.journal import Journal
 from tianshu_tui.agent.observers import CallObserver, FinishedCall, Observers
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.base.values import Value
-from tianshu_tui.protocol.entries import CallStatus, Entry, Json, Notice, ToolCall, ToolResult
+from tianshu_tui.protocol.entries import CallStatus, Entry, Notice, ToolCall, ToolResult
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import Announced, ToolStarted
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
@@ -22,10 +22,7 @@ from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
 
 
 class _PlannedCall(Struct):
-    call_id: str
-    tool: str
-    arguments: Json
-    action: Action
+    call: Call
     mutating: bool = False  # Known once the policy has ruled.
     sandboxed: bool = False
     notices: tuple[Notice, ...] = ()
@@ -33,21 +30,21 @@ class _PlannedCall(Struct):
 
     def entries(self, output: Output, status: CallStatus | None = None) -> tuple[Entry, ...]:
         status = status or ("failed" if output.failed else "ok")
-        shown = (self.action.title, output.summary, output.diff, output.images)
-        return ToolResult(self.call_id, self.tool, output.text, status, *shown), *self.notices, *output.facts
+        shown = (self.call.action.title, output.summary, output.diff, output.images)
+        return ToolResult(self.call.id, self.call.tool, output.text, status, *shown), *self.notices, *output.facts
 
 
-class Pipeline:
-    def __init__(
-        self, gate: Gate, observers: Observers, journal: Journal, artifacts: Path, checkpoints: Checkpoints
-    ) -> None:
-        self.gate = gate
-        self._observers = observers
-        self._checkpoints = checkpoints
-        self._toolbox = gate.toolbox
-        self._permissions = gate.permissions
-        self._journal = journal
-        self._artifacts = artifacts
+class _Refusal(Value):
+    entries: tuple[Entry, ...]
+    stops_turn: bool = False
+
+
+class Pipeline(Value):
+    gate: Gate
+    observers: Observers
+    journal: Journal
+    artifacts: Path
+    checkpoints: Checkpoints
 
     async def run(self, calls: Sequence[ToolCall]) -> None:
         """Neighbouring reads run together. Results are logged as they come, in the order of the calls."""
@@ -56,7 +53,7 @@ class Pipeline:
 
         def record(entries: Sequence[Entry]) -> None:
             notices.extend(entry for entry in entries if isinstance(entry, Notice))
-            self._journal.record(*(entry for entry in entries if not isinstance(entry, Notice)))
+            self.journal.record(*(entry for entry in entries if not isinstance(entry, Notice)))
 
         async def finish_reads() -> None:
             while reads:
@@ -65,26 +62,26 @@ class Pipeline:
         try:
             for call in calls:
                 planned = self._plan(call)
-                if not planned.action.effects.only_reads or planned.action.resolve:
+                if not planned.call.action.effects.only_reads or planned.call.action.resolve:
                     await finish_reads()
                 if refusal := await self._refusal(planned):
                     await finish_reads()
                     record(refusal.entries)
                     if refusal.stops_turn:
                         raise TurnStopped("interrupted")
-                elif planned.action.effects.only_reads and len(calls) > 1:
+                elif planned.call.action.effects.only_reads and len(calls) > 1:
                     reads.append(asyncio.create_task(self._perform(planned)))
                 else:
                     record(await self._perform_alone(planned))
             await finish_reads()
-            self._journal.record(*notices)
+            self.journal.record(*notices)
         finally:
             for read in reads:
                 read.cancel()
 
     async def run_nested(self, call: Call) -> ToolResult:
         """Runs a call that another tool makes. The model did not send it, so its result is shown but not logged."""
-        planned = _PlannedCall(call.id, call.tool, call.arguments, call.action)
+        planned = _PlannedCall(call)
         try:
             if refusal := await self._refusal(planned):
                 entries, stops = refusal.entries, refusal.stops_turn
@@ -94,8 +91,8 @@ class Pipeline:
             entries, stops = planned.entries(interrupted.output, "interrupted"), True
         result, *facts = entries
         assert isinstance(result, ToolResult)
-        self._journal.emit(result)
-        self._journal.record(*(fact for fact in facts if not isinstance(fact, Notice)))
+        self.journal.emit(result)
+        self.journal.record(*(fact for fact in facts if not isinstance(fact, Notice)))
         if stops:
             raise TurnStopped("interrupted")
         return replace(result, output="\n".join([result.output, *(f.text for f in facts if isinstance(f, Notice))]))
@@ -103,25 +100,23 @@ class Pipeline:
     def _plan(self, call: ToolCall) -> _PlannedCall:
         name = call.name
         try:
-            name, arguments = self._toolbox.unwrap(call)
-            return _PlannedCall(call.id, name, arguments, self._toolbox.plan(name, arguments))
+            name, arguments = self.gate.toolbox.unwrap(call)
+            return _PlannedCall(Call(call.id, name, arguments, self.gate.toolbox.plan(name, arguments)))
         except Exception as error:
             failure = _failure(error)
 
         async def fail(_: CallContext) -> Output:
             return failure
 
-        return _PlannedCall(call.id, name, {}, Action("", Effects(), fail), is_valid=False)
+        return _PlannedCall(Call(call.id, name, {}, Action("", Effects(), fail)), is_valid=False)
 
-    async def _refusal(self, planned: _PlannedCall) -> "_Refusal | None":
+    async def _refusal(self, planned: _PlannedCall) -> _Refusal | None:
         try:
-            call = Call(planned.call_id, planned.tool, planned.arguments, planned.action)
-            admission = await self.gate.admit(call, ask_hooks=planned.is_valid)
+            admission = await self.gate.admit(planned.call, ask_hooks=planned.is_valid)
         except Exception as error:
             return _Refusal(planned.entries(_failure(error)))
-        call, ruling, planned.notices = admission.call, admission.ruling, admission.notices
-        planned.arguments, planned.action = call.arguments, call.action
-        self._journal.record(ruling.decision)
+        planned.call, ruling, planned.notices = admission.call, admission.ruling, admission.notices
+        self.journal.record(ruling.decision)
         planned.mutating = ruling.decision.mutating
         if ruling.decision.allowed:
             planned.sandboxed = ruling.sandboxed
@@ -133,24 +128,25 @@ class Pipeline:
             return await self._perform(planned)
         except Interrupted as interrupted:
             entries = planned.entries(interrupted.output, "interrupted")
-            self._journal.record(*(entry for entry in entries if not isinstance(entry, Notice)))
+            self.journal.record(*(entry for entry in entries if not isinstance(entry, Notice)))
             raise TurnStopped("interrupted") from None
 
     async def _perform(self, planned: _PlannedCall) -> tuple[Entry, ...]:
-        emit = self._journal.emit
-        emit(ToolStarted(planned.call_id, planned.tool, planned.action.title))
-        may_read, masker = self._permissions.may_read, self._journal.masker
-        context = CallContext(planned.call_id, emit, self._artifacts, may_read, masker, sandboxed=planned.sandboxed)
+        call, emit, masker = planned.call, self.journal.emit, self.journal.masker
+        emit(ToolStarted(call.id, call.tool, call.action.title))
+        may_read = self.gate.permissions.may_read
+        context = CallContext(call.id, emit, self.artifacts, may_read, masker, sandboxed=planned.sandboxed)
         try:
-            async with self._checkpoints.around(planned.action.effects) if planned.mutating else nullcontext():
-                output = await self._observed(self._observers.finish_call, planned, await planned.action.run(context))
+            async with self.checkpoints.around(call.action.effects) if planned.mutating else nullcontext():
+                output = await self._observed(self.observers.finish_call, planned, await call.action.run(context))
         except Exception as error:
             output = _failure(error)
-        return planned.entries(await self._observed(self._observers.after_call, planned, output))
+        return planned.entries(await self._observed(self.observers.after_call, planned, output))
 
     async def _observed(self, observers: Sequence[CallObserver], planned: _PlannedCall, output: Output) -> Output:
         """The call has already run, so its result is kept even if an observer crashes or the user interrupts."""
-        call = FinishedCall(planned.call_id, planned.tool, planned.arguments, planned.action.effects, planned.mutating)
+        made = planned.call
+        call = FinishedCall(made.id, made.tool, made.arguments, made.action.effects, planned.mutating)
         for observer in observers:
             try:
                 output = await observer(call, output)
@@ -159,13 +155,8 @@ class Pipeline:
                     raise
                 raise Interrupted(output) from None
             except Exception as error:
-                self._journal.emit(Announced(f"A check after {call.tool} crashed: {error!r}.", "warning"))
+                self.journal.emit(Announced(f"A check after {call.tool} crashed: {error!r}.", "warning"))
         return output
-
-
-class _Refusal(Value):
-    entries: tuple[Entry, ...]
-    stops_turn: bool = False
 
 
 def _failure(error: Exception) -> Output:

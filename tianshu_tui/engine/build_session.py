@@ -107,9 +107,8 @@ def build_session(
     memory = Memory(log, files, permissions.reads_freely, services.masker, warn_once) if has_memory else None
 
     def freeze_prefix() -> Prefix:
-        return build_prefix(
-            paths, services.shell.description, toolbox.specs(), skills.listing(), instructions.standing()
-        )
+        shell = services.shell.description
+        return build_prefix(paths, shell, toolbox.specs(), skills.listing(), instructions.standing())
 
     if parent:
         budget, theirs = parent.make_budget(ledger), parent.session.requests

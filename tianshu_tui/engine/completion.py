@@ -45,9 +45,8 @@ class Completer:
             for text, marks in FuzzyMatcher(commands).best(name, len(commands)):
                 command = commands[text]
                 whole = command.arguments[:1] in ("", "[")
-                offered.append(
-                    Completion(f"/{text}", tuple(at + 1 for at in marks), command.description, f"/{text} ", whole)
-                )
+                after_slash = tuple(at + 1 for at in marks)
+                offered.append(Completion(f"/{text}", after_slash, command.description, f"/{text} ", whole))
             return offered
         if (found := commands.get(name.lower())) is None or found.choices is None:
             return []

@@ -41,9 +41,8 @@ class Dialogs:
         return answer if isinstance(answer, Approve) else Approve(request.request_id, "skip")
 
     async def pick_session(self, sessions: Sequence[SessionSummary], current: str, query: str) -> str | None:
-        answer = await self._request(
-            SessionsOffered(f"sessions-{next(self._numbers)}", tuple(sessions), current, query)
-        )
+        request = SessionsOffered(f"sessions-{next(self._numbers)}", tuple(sessions), current, query)
+        answer = await self._request(request)
         return answer.text if isinstance(answer, Answer) else None
 
     async def review_diff(self, title: str, hunks: Sequence[Hunk]) -> tuple[HunkDecision, ...]:

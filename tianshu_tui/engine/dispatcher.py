@@ -7,12 +7,11 @@ from msgspec.structs import replace
 
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.base.cancellation import cancel_and_wait, cancel_once, run_until_first_ends
-from tianshu_tui.engine.cockpit import PanelUpdater
 from tianshu_tui.engine.commands.syntax import is_command
 from tianshu_tui.engine.input_box import InputBoxHandler
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.prompt.tokens import tokens_in
-from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.events import Announced, BecameBusy, BecameIdle, PromptReturned
 from tianshu_tui.protocol.ops import (
     BrowseRewind,
@@ -36,7 +35,7 @@ class Dispatcher:
         self._emit = engine.emit
         self._inbox = engine.inbox
         self._input_box = InputBoxHandler(engine)
-        self._cockpit = PanelUpdater(engine)
+        self._panel: asyncio.Task[None] | None = None
         self._activity: asyncio.Task[None] | None = None
         self._side_tasks: set[asyncio.Task[None]] = set()
 
@@ -61,7 +60,6 @@ class Dispatcher:
     async def aclose(self) -> None:
         await cancel_and_wait(self._activity, *self._side_tasks)
         await self._input_box.aclose()
-        self._cockpit.close()
         await self.engine.aclose()
 
     def act_on(self, op: SessionOp) -> None:
@@ -82,7 +80,7 @@ class Dispatcher:
             case BrowseRewind():
                 self._run_beside(self._browse(op.name))
             case OpenPanel():
-                self._cockpit.open(op.name)
+                self._open_panel(op.name)
             case _:
                 self._input_box.act_on(op)
 
@@ -106,13 +104,21 @@ class Dispatcher:
             if in_turn and self.engine.options.full_screen and prompt.text.startswith("/"):
                 self.engine.say(f"{prompt.text.split()[0]} waits for the turn to end.")
 
-    def _run_beside(self, work: Coroutine[object, None, None]) -> None:
-        self._side_tasks.add(aside := asyncio.create_task(work))
-        aside.add_done_callback(self._side_task_ended)
+    def _open_panel(self, name: str) -> None:
+        from tianshu_tui.engine.cockpit import show_panel
 
-    def _side_task_ended(self, aside: asyncio.Task[None]) -> None:
-        self._side_tasks.discard(aside)
-        if not aside.cancelled() and (error := aside.exception()):
+        if self._panel:
+            self._panel.cancel()
+        self._panel = self._run_beside(show_panel(self.engine, name))
+
+    def _run_beside(self, work: Coroutine[object, None, None]) -> asyncio.Task[None]:
+        self._side_tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._side_task_ended)
+        return task
+
+    def _side_task_ended(self, task: asyncio.Task[None]) -> None:
+        self._side_tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
             self._report_crash(error)
 
     def _report_crash(self, error: BaseException) -> None:
@@ -144,13 +150,13 @@ class Dispatcher:
         text = prompt.text
         try:
             if panel := await router.run(prompt, self.engine):
-                self._cockpit.open(panel.name)
-        except TianshuError as error:
+                self._open_panel(panel.name)
+        except (TianshuError, ToolError) as error:
             self._emit(Announced(str(error), "error"))
             if len(text.split()) > 2:  # It may be a sentence that starts with a path, such as /tmp, so keep it.
                 self._emit(PromptReturned(text))
-        except TurnStopped as cancel_and_wait:
-            self._emit(cancel_and_wait.ending)
+        except TurnStopped as stop:
+            self._emit(stop.ending)
         except asyncio.CancelledError:
             self._emit(Announced(f"Stopped {text.split()[0]} before it finished.", "warning"))
             raise

@@ -1,16 +1,13 @@
 """Picks the local or the remote engine from the user's flags, variables and sign-in, never from a project's files."""
 
 import os
-from typing import TYPE_CHECKING
 
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.options import Options
-
-if TYPE_CHECKING:
-    from tianshu_tui.protocol.interfaces import Engine
+from tianshu_tui.protocol.interfaces import Engine
 
 
-def engine_for(options: Options) -> "Engine":
+def engine_for(options: Options) -> Engine:
     """The engines are imported here, so that the app draws its first frame without them."""
     if _wants_server(options):
         from tianshu_tui.engine.remote_engine import RemoteEngine

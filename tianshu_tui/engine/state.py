@@ -51,9 +51,8 @@ class EngineState:
         self._services, self._shared = services, shared
         self.session = self._build(stored, choice)
         shows_balance = self.options.remote and self.options.attended
-        self.balance = Balance(
-            Credentials(self.paths.home, self.masker) if shows_balance else None, self.publish_status
-        )
+        credentials = Credentials(self.paths.home, self.masker) if shows_balance else None
+        self.balance = Balance(credentials, self.publish_status)
         self.balance.refresh()
         self.watched_job: int | None = None  # The job whose output the jobs panel shows.
         self.leaving = False

@@ -22,8 +22,7 @@ from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.tools import Action, Effects, Site, Tool
 from tianshu_tui.rewind.rewind_tool import AgreedRewind, RewindInput, rewind
 from tianshu_tui.rewind.undo_tool import UndoInput, undo
-from tianshu_tui.subagents.inputs import CouncilInput, TeamInput
-from tianshu_tui.subagents.tool import DelegateInput
+from tianshu_tui.subagents.inputs import CouncilInput, DelegateInput, TeamInput
 from tianshu_tui.tools.apply_patch import ApplyPatchInput, apply_patch
 from tianshu_tui.tools.ask_user import AskUserInput, ask_user
 from tianshu_tui.tools.bash import BashInput, bash

@@ -27,9 +27,8 @@ def project_claims(config: Config, paths: Paths) -> list[TrustRequest]:
 
 def untrusted_hook_code(command: str, paths: Paths) -> list[str]:
     """Names the untrusted project code that one of the user's own hooks would run."""
-    return [
-        name for name, request in _hooked_code([command], paths).items() if not saved_trust_decision(request, paths)
-    ]
+    requests = _hooked_code([command], paths)
+    return [name for name, request in requests.items() if not saved_trust_decision(request, paths)]
 
 
 def _hooked_code(commands: Sequence[str], paths: Paths) -> dict[str, TrustRequest]:

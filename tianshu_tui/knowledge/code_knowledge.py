@@ -1,6 +1,7 @@
 """The search index and the language servers, which all sessions share. Each is loaded at its first use."""
 
 from collections.abc import Collection
+from contextlib import AbstractAsyncContextManager
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,8 +19,6 @@ from tianshu_tui.protocol.tools import AnyTool, Output, Tool
 from tianshu_tui.workspace.files.known_files import Files, Target
 
 if TYPE_CHECKING:
-    from contextlib import AbstractAsyncContextManager
-
     from tianshu_tui.knowledge.lsp.edits import EditChecks
     from tianshu_tui.knowledge.lsp.queries import LspQueries
     from tianshu_tui.knowledge.lsp.servers import LspServers
@@ -40,7 +39,7 @@ class CodeKnowledge:
     def tools(self, files: Files) -> list[AnyTool]:
         return [
             Tool("search_code", SearchCodeInput, partial(search_code, files, self._open_index, self._may_index)),
-            Tool("lsp", LspInput, partial(lsp, files, partial(self._about, files))),
+            Tool("lsp", LspInput, partial(lsp, files, partial(self._open_queries, files))),
         ]
 
     def apply(self, entry: Entry) -> None:
@@ -106,9 +105,8 @@ class CodeKnowledge:
             def rules() -> str:
                 return repr((permissions.rules.deny, permissions.rules.ask, permissions.boundary.links))
 
-            self._index = SearchIndex(
-                services.paths, IndexPolicy(self._may_index, rules, services.masker), services.emit
-            )
+            policy = IndexPolicy(self._may_index, rules, services.masker)
+            self._index = SearchIndex(services.paths, policy, services.emit)
         return self._index
 
     def _open_lsp(self) -> "tuple[LspServers, EditChecks]":
@@ -118,13 +116,12 @@ class CodeKnowledge:
         if not self._lsp:
             services = self._services
             settings, trusted = services.settings.lsp, self._trusts_servers
-            servers = LspServers(
-                LspContext(services.paths, settings, trusted, services.dialogs, self._hidden_variables)
-            )
+            context = LspContext(services.paths, settings, trusted, services.dialogs, self._hidden_variables)
+            servers = LspServers(context)
             self._lsp = servers, EditChecks(servers, settings.wait_seconds, cache(services.warn))
         return self._lsp
 
-    def _about(self, files: Files, target: Target) -> "AbstractAsyncContextManager[LspQueries]":
+    def _open_queries(self, files: Files, target: Target) -> "AbstractAsyncContextManager[LspQueries]":
         from tianshu_tui.knowledge.lsp.queries import open_queries
 
         def may_show(path: Path) -> bool:

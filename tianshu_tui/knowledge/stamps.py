@@ -7,6 +7,7 @@ from pathlib import Path
 from tianshu_tui.base.threads import StopCheck
 from tianshu_tui.workspace.search.ignoring import SearchScope
 from tianshu_tui.workspace.search.ripgrep import Ripgrep, RipgrepUnable
+from tianshu_tui.workspace.search.scanner import Scanner
 
 
 def file_stamps(project: Path, check: StopCheck, suffixes: tuple[str, ...] = ("",)) -> dict[str, int]:
@@ -15,8 +16,6 @@ def file_stamps(project: Path, check: StopCheck, suffixes: tuple[str, ...] = (""
     try:
         paths = Ripgrep(check).files(scope, None)
     except RipgrepUnable:
-        from tianshu_tui.workspace.search.scanner import Scanner
-
         paths = Scanner(check).files(scope, None)
     found = {}
     for path in paths:

@@ -2,23 +2,13 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Protocol
 
 from tianshu_tui.base.threads import defer_cancellation
 from tianshu_tui.base.values import Value
 from tianshu_tui.subagents.batch_policies import BatchOutcome, decide
+from tianshu_tui.subagents.inputs import Policy
+from tianshu_tui.subagents.order_run import OrderRun
 from tianshu_tui.subagents.orders import OrderReport
-from tianshu_tui.subagents.tool import Policy
-
-
-class BatchMember(Protocol):
-    async def carry_out(self) -> OrderReport:
-        """Always gives a report. Raises `CancelledError` only if the user asked it to stop everything."""
-
-    def cancel(self, why: str) -> None: ...
-
-    @property
-    def report(self) -> OrderReport: ...
 
 
 class Batch(Value):
@@ -33,7 +23,7 @@ class BatchStopped(asyncio.CancelledError):
         self.reports = reports
 
 
-async def run_batch(members: Sequence[BatchMember], policy: Policy) -> Batch:
+async def run_batch(members: Sequence[OrderRun], policy: Policy) -> Batch:
     tasks = [asyncio.create_task(member.carry_out()) for member in members]
 
     async def cancel_all(why: str) -> None:

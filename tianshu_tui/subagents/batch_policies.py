@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from tianshu_tui.base.values import Value
+from tianshu_tui.subagents.inputs import Policy
 from tianshu_tui.subagents.orders import OrderReport
-from tianshu_tui.subagents.tool import Policy
 
 _TIE = 1e-9  # Allows for rounding, so that 0.1 + 0.2 against 0.3 is a tie.
 
@@ -41,9 +41,7 @@ def _by_count(reports: Sequence[OrderReport], good: Sequence[OrderReport], total
     yes, no = len(good), sum(report.result is not None for report in reports) - len(good)
     votes = f"{yes} for and {no} against, of {total}"
     if 2 * max(yes, no) > total:
-        return BatchOutcome(
-            yes > no, f"The majority says {'yes' if yes > no else 'no'}: {votes}", _most_confident(good, yes > no)
-        )
+        return _vote_outcome("The majority", yes > no, votes, good)
     could_win = 2 * (max(yes, no) + total - len(reports)) > total
     return None if could_win else BatchOutcome(False, f"No majority: {votes}")
 
@@ -53,15 +51,14 @@ def _by_weight(reports: Sequence[OrderReport], good: Sequence[OrderReport], pend
     no = sum(_confidence(report) for report in reports if not report.succeeded)
     weights = f"{yes:.2f} for and {no:.2f} against"
     if abs(yes - no) > pending + _TIE:
-        return BatchOutcome(
-            yes > no, f"Confidence says {'yes' if yes > no else 'no'}: {weights}", _most_confident(good, yes > no)
-        )
+        return _vote_outcome("Confidence", yes > no, weights, good)
     return None if pending else BatchOutcome(False, f"Undecided: {weights}")
 
 
-def _most_confident(good: Sequence[OrderReport], won: bool) -> tuple[OrderReport, ...]:
-    """Voters had the same task, so their patches are alternatives."""
-    return (max(good, key=_confidence),) if won else ()
+def _vote_outcome(judge: str, won: bool, figures: str, good: Sequence[OrderReport]) -> BatchOutcome:
+    """Voters had the same task, so their patches are alternatives, and only the most confident one is accepted."""
+    accepted = (max(good, key=_confidence),) if won else ()
+    return BatchOutcome(won, f"{judge} says {'yes' if won else 'no'}: {figures}", accepted)
 
 
 def _confidence(report: OrderReport) -> float:

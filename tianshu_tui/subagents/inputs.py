@@ -1,6 +1,6 @@
-"""The arguments of `team` and `council_convene`. They are apart from those tools' code, which loads at first use."""
+"""The arguments of `delegate`, `team` and `council_convene`, apart from the tools' code, which loads at first use."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -9,6 +9,9 @@ from tianshu_tui.protocol.tools import ToolInput
 MAX_TEAM_TASKS = 64
 MAX_ROUNDS = 5
 _Objective = Annotated[str, Field(pattern=r"\S", max_length=50_000)]
+MAX_ORDERS = 32
+Kind = Literal["code_search", "review", "verify", "patch_proposal", "plan"]
+Policy = Literal["primary_decides", "all_required", "first_success", "majority", "weighted_confidence"]
 
 
 class TaskInput(ToolInput):
@@ -30,3 +33,16 @@ class CouncilInput(ToolInput):
 
     objective: _Objective
     rounds: Annotated[int, Field(ge=1, le=MAX_ROUNDS)] = 2
+
+
+class OrderInput(ToolInput):
+    kind: Kind
+    objective: Annotated[str, Field(min_length=1, max_length=50_000)]
+    files: Annotated[tuple[str, ...], Field(max_length=200)] = ()
+
+
+class DelegateInput(ToolInput):
+    """Run subagents in parallel. Each knows only its order."""
+
+    orders: Annotated[list[OrderInput], Field(min_length=1, max_length=MAX_ORDERS)]
+    policy: Policy = "primary_decides"

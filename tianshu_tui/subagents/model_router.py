@@ -7,9 +7,9 @@ from tianshu_tui.agent.requests import Requests
 from tianshu_tui.agent.services import Services
 from tianshu_tui.protocol.entries import ModelChosen
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.subagents.inputs import Kind
 from tianshu_tui.subagents.orders import Order
 from tianshu_tui.subagents.routing import Attempt, Records, Route, Scoreboard, route
-from tianshu_tui.subagents.tool import Kind
 
 
 class ModelRouter:

@@ -75,9 +75,8 @@ def outcome(rounds: Sequence[Round]) -> str:
     if len(_opinions(rounds[-1])) < 2:
         return "Only one seat answered"
     if unresolved := conflicts(rounds[-1]):
-        return (
-            f"Not converged after {pluralize(len(rounds), 'round')}: {pluralize(len(unresolved), 'disagreement')} left"
-        )
+        left = pluralize(len(unresolved), "disagreement")
+        return f"Not converged after {pluralize(len(rounds), 'round')}: {left} left"
     return f"Converged after {len(rounds)} rounds" if len(rounds) > 1 else "Converged: no conflict in the first round"
 
 
@@ -116,19 +115,15 @@ def _settled_line(before: Sides, now: Sides) -> str:
 
 
 def _seat_lines(name: str, seat: SeatResult, disputed: Mapping[str, Sides]) -> list[str]:
-    head = f"- **{name}** ({seat.model})"
+    head, problem = f"- **{name}** ({seat.model})", one_line(seat.problem)
     if not (opinion := seat.opinion):
-        return [f"{head} gave no opinion: {one_line(seat.problem)}"]
+        return [f"{head} gave no opinion: {problem}"]
     undisputed = [side for side in opinion.positions if _normalize(side.subject) not in disputed]
     return [
         f"{head}, {opinion.stance}, {opinion.confidence:.0%} sure: {one_line(opinion.summary)}",
         *(f"  - {side.stance.capitalize()} {one_line(side.subject)}: {one_line(side.reason)}" for side in undisputed),
         *([f"  - Evidence: {one_line('; '.join(opinion.evidence))}"] if opinion.evidence else []),
-        *(
-            [f"  - Its rebuttal failed, so this is its earlier opinion: {one_line(seat.problem)}"]
-            if seat.problem
-            else []
-        ),
+        *([f"  - Its rebuttal failed, so this is its earlier opinion: {problem}"] if seat.problem else []),
     ]
 
 

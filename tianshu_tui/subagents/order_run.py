@@ -59,6 +59,7 @@ class OrderRun:
             cancel_once(self._task)
 
     async def carry_out(self) -> OrderReport:
+        """Always gives a report. Raises `CancelledError` only if the user asked it to stop everything."""
         self._log()
         self._task = task = asyncio.create_task(self._attempt())
         if self._cancelled:
@@ -82,9 +83,8 @@ class OrderRun:
             return replace(self.report, state="done", result=parse_result(self._order.result, answer))
         except TimeoutError:
             limit = self._pool.services.settings.workers.max_seconds
-            return replace(
-                self.report, state="timed out", problem=f"It reached the limit of {limit:g} s, workers.maxSeconds."
-            )
+            problem = f"It reached the limit of {limit:g} s, workers.maxSeconds."
+            return replace(self.report, state="timed out", problem=problem)
         except MalformedResult as fault:
             problem = f"Its result is malformed: {fault}."
         except TurnStopped as stop:
@@ -119,14 +119,7 @@ class OrderRun:
                 await defer_cancellation(self._worktree.create())
             folder = self._worktree.path if self._worktree else None
             self._subagent = Subagent(
-                pool,
-                name,
-                self._choice,
-                loosest=loosest,
-                worktree=folder,
-                batch_budget=self._budget,
-                check_answer=self._check_result,
-                on_call=self._show,
+                pool, name, self._choice, loosest, folder, self._budget, self._check_result, self._show
             )
             launch = folder and folder / paths.launch.relative_to(paths.project)
             return await self._subagent.work_on(self._order.prompt(launch), stored)
@@ -170,9 +163,8 @@ class OrderRun:
     def _log(self) -> None:
         report = self.report
         kept = f"Its worktree: {report.patch.worktree.path}" if report.patch and not report.succeeded else ""
-        self._pool.parent.journal.record(
-            replace(self._entry, state=report.state, detail=f"{report.problem} {kept}".strip())
-        )
+        detail = f"{report.problem} {kept}".strip()
+        self._pool.parent.journal.record(replace(self._entry, state=report.state, detail=detail))
         self._pool.on_change()
 
     def _show(self, call: str) -> None:

@@ -10,7 +10,7 @@ from pydantic import Field
 from tianshu_tui.base.parsing import InputModel, parse
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import SubagentState
-from tianshu_tui.subagents.tool import Kind
+from tianshu_tui.subagents.inputs import Kind
 from tianshu_tui.subagents.worktree import Patch
 
 MAX_RESULT_CHARACTERS = 20_000

@@ -91,14 +91,11 @@ class SubagentPermissions(Permissions, kw_only=True):
         self.mode = max(parent.mode, self.loosest, key=lambda mode: mode.strictness)
         self.rules, self.granted, self.focus = parent.rules, parent.granted, parent.focus
         if self._in_worktree:
-            allow, ask, deny = (
-                tuple(
-                    _WorktreeRule(rule.tool, rule.pattern, rule.words, rule.is_prefix, parent.boundary)
-                    for rule in rules
-                )
-                for rules in (parent.rules.allow, parent.rules.ask, parent.rules.deny)
-            )
-            self.rules = RuleSet(allow, ask, deny)
+            kinds = (parent.rules.allow, parent.rules.ask, parent.rules.deny)
+            self.rules = RuleSet(*(tuple(map(self._for_worktree, rules)) for rules in kinds))
+
+    def _for_worktree(self, rule: Rule) -> Rule:
+        return _WorktreeRule(rule.tool, rule.pattern, rule.words, rule.is_prefix, self.parent.boundary)
 
     def _refusal(self, tool: str, action: Action) -> str:
         if tool in _PARENT_ONLY_TOOLS:

@@ -11,7 +11,7 @@ from tianshu_tui.config.jsonfile import editing_json, read_json
 from tianshu_tui.config.settings import RoutedTask, WorkerSettings
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.subagents.tool import Kind
+from tianshu_tui.subagents.inputs import Kind
 
 VERSION = 1
 ENOUGH_RECORDS = 5

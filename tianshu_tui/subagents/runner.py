@@ -20,12 +20,12 @@ from tianshu_tui.protocol.events import ToolProgressed
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
 from tianshu_tui.subagents.batch import Batch, BatchStopped, run_batch
 from tianshu_tui.subagents.budget import BatchBudget
+from tianshu_tui.subagents.inputs import DelegateInput, Policy
 from tianshu_tui.subagents.model_router import ModelRouter
 from tianshu_tui.subagents.order_run import OrderRun
 from tianshu_tui.subagents.orders import FindingsResult, Order, OrderReport
 from tianshu_tui.subagents.patches import apply_patch_action, as_diff
 from tianshu_tui.subagents.pool import SubagentPool
-from tianshu_tui.subagents.tool import DelegateInput, Policy
 
 
 class PatchResult(Value):
@@ -69,18 +69,12 @@ class SubagentRunner:
             return PatchResult(not patch.obstacle, f"{patch.obstacle} {kept_work_note(report)}".strip())
         files = self.parent.files
         try:
-            arguments, action = (
-                {"patch": await asyncio.to_thread(as_diff, files, patch)},
-                apply_patch_action(files, patch),
-            )
+            arguments = {"patch": await asyncio.to_thread(as_diff, files, patch)}
+            action = apply_patch_action(files, patch)
         except ToolError as error:
             return PatchResult(False, f"{error} {kept_work_note(report)}")
-        call = Call(
-            f"patch-{os.urandom(4).hex()}",
-            "apply_patch",
-            arguments,
-            replace(action, title=f"{action.title} (from {report.name})"),
-        )
+        action = replace(action, title=f"{action.title} (from {report.name})")
+        call = Call(f"patch-{os.urandom(4).hex()}", "apply_patch", arguments, action)
         result = await self.parent.pipeline.run_nested(call)
         if result.status != "ok":
             return PatchResult(False, f"{result.output} {kept_work_note(report)}")

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,33 +40,25 @@ def subagent_store(parent: Session) -> SessionStore:
     return SessionStore(parent.stored.extras / "subagents", parent.services.warn)
 
 
+@dataclass
 class Subagent:
     """It starts from the parent's frozen prefix, with none of its history. By default it can only read."""
 
-    def __init__(
-        self,
-        pool: SubagentPool,
-        name: str,
-        choice: ModelChosen,
-        *,
-        loosest: Mode = Mode.PLAN,
-        worktree: Path | None = None,
-        batch_budget: BatchBudget | None = None,
-        check_answer: StopCheck | None = None,
-        on_call: Callable[[str], None] | None = None,
-    ) -> None:
-        """With a `batch_budget`, the limits on steps, cost and time in the `workers` settings apply."""
-        self.name = name
-        self.loosest = loosest
+    pool: SubagentPool
+    name: str
+    choice: ModelChosen
+    loosest: Mode = Mode.PLAN
+    worktree: Path | None = None
+    batch_budget: BatchBudget | None = None  # With one, the `workers` settings limit its steps, cost and time.
+    check_answer: StopCheck | None = None
+    on_call: Callable[[str], None] | None = None
+
+    def __post_init__(self) -> None:
         self.activity = SubagentActivity()
         self.session: Session | None = None
-        self._parent, self._services, self._build = pool.parent, pool.services, pool.build
-        self._choice = choice
-        self._worktree = worktree
-        self._batch_budget = batch_budget
-        self._check_answer = check_answer
-        self._on_call = on_call or (lambda call: pool.services.emit(Announced(f"{name}: {call}")))
-        self._dialogs = _SubagentDialogs(pool.services.dialogs, name, pool.approval_lock)
+        self._parent, self._services = self.pool.parent, self.pool.services
+        self._show_call = self.on_call or (lambda call: self._services.emit(Announced(f"{self.name}: {call}")))
+        self._dialogs = _SubagentDialogs(self._services.dialogs, self.name, self.pool.approval_lock)
 
     async def work_on(self, order: str, stored: StoredSession | None = None) -> str:
         """Raises `TurnStopped` if it could not finish, and `TimeoutError` if its time is up."""
@@ -74,16 +67,16 @@ class Subagent:
             stack.callback(stored.close)
             services = self._own_services(stored, stack)
             services.inbox.put(Prompt(order, verbatim_from=0))
-            checkpoints = partial(_ParentCheckpoints, self._parent.checkpoints, self._worktree is None)
+            checkpoints = partial(_ParentCheckpoints, self._parent.checkpoints, self.worktree is None)
             parent = ParentSession(self._parent, self._make_budget, checkpoints)
-            session = self.session = self._build(stored, services, self._choice, parent)
+            session = self.session = self.pool.build(stored, services, self.choice, parent)
             session.journal.record(_OPENING)
             session.observers.prompt_checks.append(self._check_goal_cost)
-            if self._check_answer:
-                session.observers.stop_checks.append(self._check_answer)
-            if self._batch_budget:
-                stack.callback(self._batch_budget.release, session.requests.budget)
-            async with asyncio.timeout(services.settings.workers.max_seconds if self._batch_budget else None) as clock:
+            if self.check_answer:
+                session.observers.stop_checks.append(self.check_answer)
+            if self.batch_budget:
+                stack.callback(self.batch_budget.release, session.requests.budget)
+            async with asyncio.timeout(services.settings.workers.max_seconds if self.batch_budget else None) as clock:
                 self._dialogs.clock = clock
                 try:
                     ending = await session.take_turn()
@@ -96,8 +89,8 @@ class Subagent:
         return self.activity.answer
 
     def _make_budget(self, ledger: Ledger) -> Budget:
-        if self._batch_budget:
-            return SubagentBudget(self._batch_budget, ledger, self._services.settings.workers)
+        if self.batch_budget:
+            return SubagentBudget(self.batch_budget, ledger, self._services.settings.workers)
         return self._parent.requests.budget
 
     async def _check_goal_cost(self, *_: object) -> list[Notice]:
@@ -110,15 +103,15 @@ class Subagent:
     def _own_services(self, stored: StoredSession, stack: AsyncExitStack) -> Services:
         parent, paths, dialogs = self._services, self._services.paths, self._dialogs
         permissions = dialogs.permissions = SubagentPermissions.under(
-            parent.permissions, self.loosest, dialogs.approve, stored.artifacts, self._worktree
+            parent.permissions, self.loosest, dialogs.approve, stored.artifacts, self.worktree
         )
-        if self._worktree:
-            distrust_folders([self._worktree])
-            launch = self._worktree / paths.launch.relative_to(paths.project)
+        if self.worktree:
+            distrust_folders([self.worktree])
+            launch = self.worktree / paths.launch.relative_to(paths.project)
             launch.mkdir(parents=True, exist_ok=True)
             sandbox = permissions.sandbox = Sandbox(lambda: permissions.boundary, Grants(paths, dialogs), parent.masker)
             stack.push_async_callback(sandbox.aclose)
-            paths = replace(paths, launch=launch, project=self._worktree)
+            paths = replace(paths, launch=launch, project=self.worktree)
         shell, models = parent.shell.sibling(paths, permissions.sandbox), parent.models.sibling()
         stack.push_async_callback(shell.aclose)
         return Services(
@@ -131,18 +124,18 @@ class Subagent:
         match event:
             case Reply() | Spent():
                 record(Spent(self.name, event.model, event.usage))
-                if self._batch_budget and self.session:
-                    self._batch_budget.release(self.session.requests.budget)
+                if self.batch_budget and self.session:
+                    self.batch_budget.release(self.session.requests.budget)
             case ToolResult():
-                self._on_call(self.activity.calls[-1])
-            case FileWritten() if not self._worktree:
+                self._show_call(self.activity.calls[-1])
+            case FileWritten() if not self.worktree:
                 record(event)
             case PermissionDecided(allowed=False):
                 record(replace(event, title=f"{event.title} (for {self.name})"))
             case Announced():
                 self._services.emit(replace(event, text=f"{self.name}: {event.text}"))
             case RetryScheduled():
-                self._on_call(f"trying again: {event.reason}")
+                self._show_call(f"trying again: {event.reason}")
 
 
 class _SubagentDialogs:

@@ -17,8 +17,7 @@ from tianshu_tui.subagents.inputs import TaskInput, TeamInput
 from tianshu_tui.subagents.orders import FindingsResult, Order, OrderReport
 from tianshu_tui.subagents.runner import SubagentRunner, kept_work_note
 from tianshu_tui.subagents.team_state import TeamState
-from tianshu_tui.subagents.wave_checks import is_worse, verdict
-from tianshu_tui.subagents.waves import check_plan, files_outside_task, next_wave
+from tianshu_tui.subagents.waves import check_plan, files_outside_task, is_worse, next_wave, verdict
 from tianshu_tui.workspace.files.known_files import Files
 
 _SUMMARY_CHARACTERS = 600
@@ -53,12 +52,12 @@ class _Team:
         self._runner = runner
         self._session = runner.parent
         self._context = context
-        self._team_state = TeamState(runner.parent.stored.log)
+        self._state = TeamState(runner.parent.stored.log)
         self._check: CheckRan | None = None  # The latest.
         self._failure = ""  # The latest check's output, if it failed.
 
     async def carry_out(self, plan: tuple[TeamTask, ...]) -> Output:
-        team_state = self._team_state
+        team_state = self._state
         if not plan and team_state.is_finished:
             raise ToolError("There is no unfinished team to resume. Give tasks.")
         for task in plan or team_state.tasks:
@@ -80,7 +79,7 @@ class _Team:
         self._runner.router.choose_model(Order("patch_proposal", task.text, model=task.profile))
 
     async def _run_waves(self) -> None:
-        team_state = self._team_state
+        team_state = self._state
         self._record(*(TaskMoved(task.id, "waiting") for task in team_state.having("failed")))
         self._check = team_state.start.baseline if team_state.start else None
         await self._verify()
@@ -101,14 +100,14 @@ class _Team:
             raise
         finally:
             for task, report in zip(wave, reports, strict=False):
-                if self._team_state.moves[task.id].state == "waiting" and (where := kept_work_note(report)):
+                if self._state.moves[task.id].state == "waiting" and (where := kept_work_note(report)):
                     self._record(TaskMoved(task.id, "waiting", where))
             await self._runner.report_kept_worktrees(reports)
 
     def _order(self, task: TeamTask) -> Order:
         files = self._session.files
         lines = [task.text, "Change only the files listed: others are at work on the rest."]
-        lines += [f"Already done, by {name}: {self._team_state.moves[name].summary}" for name in task.after]
+        lines += [f"Already done, by {name}: {self._state.moves[name].summary}" for name in task.after]
         labels = tuple(files.label(files.paths.project / name) for name in task.files)
         return Order("patch_proposal", "\n".join(lines), labels, task.id, task.profile or None)
 
@@ -128,7 +127,7 @@ class _Team:
     async def _verify(self) -> None:
         """It is unknown which patch of a wave broke a check, so all of them are marked as failing."""
         self._context.emit(ToolProgressed(self._context.call_id, "checking"))
-        team_state, before = self._team_state, self._check
+        team_state, before = self._state, self._check
         self._check = now = await self._run_checks()
         if team_state.start is None:
             self._record(TeamStarted(now))
@@ -159,4 +158,4 @@ class _Team:
     def _record(self, *entries: TeamPlanned | TeamStarted | TaskMoved) -> None:
         self._session.journal.record(*entries)
         for entry in entries:
-            self._team_state.apply(entry)
+            self._state.apply(entry)

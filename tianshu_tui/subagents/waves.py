@@ -1,12 +1,14 @@
-"""Validates a team's plan, and picks the tasks that can run in parallel as the next wave."""
+"""Validates a team's plan, picks the tasks for each wave, and tells from the checks whether a wave broke anything."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import PurePosixPath
 
-from tianshu_tui.protocol.entries import TeamTask
+from tianshu_tui.protocol.entries import CheckRan, TeamTask
 from tianshu_tui.protocol.errors import ToolError
+
+_NAMED_FAILURES = 5
 
 
 def check_plan(tasks: Sequence[TeamTask]) -> None:
@@ -43,3 +45,22 @@ def next_wave(waiting: Iterable[TeamTask], done: Collection[str]) -> list[TeamTa
 
 def files_outside_task(task: TeamTask, changed: Iterable[str]) -> list[str]:
     return [path for path in changed if not any(map(PurePosixPath(path).is_relative_to, task.files))]
+
+
+def is_worse(now: CheckRan, before: CheckRan | None) -> bool:
+    was = before.outcome if before else None
+    if now.outcome == "blocked":
+        return was in ("passed", "failed")
+    if now.outcome != "failed":
+        return False
+    if before is None or was != "failed":
+        return True
+    # A runner that named failures and now names none has crashed, or has too many.
+    return not set(now.failures) <= set(before.failures) if now.failures else bool(before.failures)
+
+
+def verdict(check: CheckRan | None) -> str:
+    if check is None:
+        return "Unverified: no check ran."
+    names = f": {', '.join(check.failures[:_NAMED_FAILURES])}" if check.failures else ""
+    return f"`{check.title}` {check.detail}{names}."

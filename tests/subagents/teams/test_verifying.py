@@ -1,7 +1,7 @@
 import pytest
 
 from tianshu_tui.protocol.entries import CheckRan
-from tianshu_tui.subagents.wave_checks import is_worse
+from tianshu_tui.subagents.waves import is_worse
 
 
 def ran(text):

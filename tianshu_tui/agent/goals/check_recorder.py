@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from msgspec import field
 from msgspec.structs import replace
 
 from tianshu_tui.agent.goals.evidence import PROSE, Evidence
@@ -32,51 +33,48 @@ class _StartedCheck(Value):
     untested: tuple[str, ...]
 
 
-class CheckRecorder:
-    def __init__(
-        self, evidence: Evidence, checkpoints: Checkpoints, shell: Shell, project: Path, named: tuple[str, ...]
-    ) -> None:
-        self._evidence = evidence
-        self._checkpoints = checkpoints
-        self._shell = shell
-        self._project = project
-        self._named = named
-        self._jobs: dict[int, _StartedCheck] = {}
+class CheckRecorder(Value):
+    evidence: Evidence
+    checkpoints: Checkpoints
+    shell: Shell
+    project: Path
+    named: tuple[str, ...]  # The commands in the `agent.checks` setting.
+    _jobs: dict[int, _StartedCheck] = field(default_factory=dict)
 
     async def observe(self, call: FinishedCall, output: Output) -> Output:
         if (command := call.effects.runs) and (checks := await self._checks_in(command)):
             # Commands' changes are logged late, and must not seem to have come after the check.
-            await self._checkpoints.catch_up()
-            started = _StartedCheck(command.text, checks, self._evidence.changed_at, await self._untested(checks))
+            await self.checkpoints.catch_up()
+            started = _StartedCheck(command.text, checks, self.evidence.changed_at, await self._untested(checks))
             if output.job is None or output.exit_code is not None:
                 return self._with_result(started, output)
             self._jobs[output.job] = started
         elif output.job in self._jobs and output.exit_code is not None:
-            await self._checkpoints.catch_up()
-            if (started := self._jobs.pop(output.job)).changed_at == self._evidence.changed_at:
+            await self.checkpoints.catch_up()
+            if (started := self._jobs.pop(output.job)).changed_at == self.evidence.changed_at:
                 return self._with_result(started, output)
         return output
 
     async def refused(self, decision: PermissionDecided) -> list[CheckRan]:
-        checks = await self._checks_in(Command(decision.title, self._shell.cwd))
+        checks = await self._checks_in(Command(decision.title, self.shell.cwd))
         return [CheckRan(_title(decision.title), tuple(checks), "blocked", "was not allowed to run")] if checks else []
 
     async def _checks_in(self, command: Command) -> dict[Check, bool]:
-        if not (may_run_a_check(command.text) or any(named in command.text for named in self._named)):
+        if not (may_run_a_check(command.text) or any(named in command.text for named in self.named)):
             return {}
 
         def read() -> dict[Check, bool]:
             from tianshu_tui.policy.shell.checks import checks_in
 
-            return checks_in(command, self._project, self._named)
+            return checks_in(command, self.project, self.named)
 
         return await asyncio.to_thread(read)
 
     async def _untested(self, checks: dict[Check, bool]) -> tuple[str, ...]:
         """Returns the changed folders whose tests did not run. A linter, a build or a new script is not a test."""
-        if self._named:
+        if self.named:
             return ()
-        files = self._evidence.files
+        files = self.evidence.files
         written = {os.path.basename(path) for path, file in files.items() if not file.original}
         tests = [
             check
@@ -86,16 +84,15 @@ class CheckRecorder:
         ]
         folders = sorted({os.path.dirname(path) for path in files if not PROSE.fullmatch(path)})
         return await asyncio.to_thread(
-            lambda: tuple(each for each in folders if leaves_untested(tests, Path(unescape_path(each)), self._project))
+            lambda: tuple(each for each in folders if leaves_untested(tests, Path(unescape_path(each)), self.project))
         )
 
     def _with_result(self, started: _StartedCheck, output: Output) -> Output:
         title, code = _title(started.command), output.exit_code
         proven = tuple(check for check, decides in started.checks.items() if decides)
         if not proven:
-            ran = CheckRan(
-                title, tuple(started.checks), "masked", "proves nothing, because of what surrounds the check"
-            )
+            detail = "proves nothing, because of what surrounds the check"
+            ran = CheckRan(title, tuple(started.checks), "masked", detail)
         elif code is None or code in _CANNOT_START or (code and _NO_MODULE.search(output.text)):
             ran = CheckRan(title, proven, "blocked", "did not finish" if code is None else "could not start")
         elif code in (0, _FOUND_NO_TEST) and ran_no_test(output.text):
@@ -106,7 +103,7 @@ class CheckRecorder:
             ran = CheckRan(title, proven, "failed", f"exited {code}", failures_in(output.text))
         else:
             ran = CheckRan(title, proven, "passed", "passed", untested=started.untested)
-        if old := sorted(self._evidence.old_among(ran.failures)):
+        if old := sorted(self.evidence.old_among(ran.failures)):
             which = "All of these" if len(old) == len(ran.failures) else ", ".join(old[:10])
             output = replace(output, text=f"{output.text}\n[{which} failed before your changes too.]")
         return replace(output, facts=(*output.facts, ran))

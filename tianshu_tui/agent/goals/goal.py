@@ -3,6 +3,7 @@
 import time
 from typing import NoReturn
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tianshu_tui.agent.goals.delivery import DeliveryGate
@@ -26,7 +27,7 @@ class GoalProgress:
         self.steps = 0
         self.cost_usd = 0.0
         self.todos: tuple[Todo, ...] = ()
-        self._evidence = evidence
+        self.evidence = evidence
         self._states: set[int] = set()
 
     @property
@@ -52,25 +53,22 @@ class GoalProgress:
                 self.todos = entry.items
 
     def _state(self) -> int:
-        files = frozenset((path, file.version) for path, file in self._evidence.files.items())
-        results = frozenset((check, ran.run.outcome, ran.run.failures) for check, ran in self._evidence.checks.items())
+        files = frozenset((path, file.version) for path, file in self.evidence.files.items())
+        results = frozenset((check, ran.run.outcome, ran.run.failures) for check, ran in self.evidence.checks.items())
         return hash((files, results, sum(todo.status == "done" for todo in self.todos)))
 
 
-class GoalTracker:
-    def __init__(
-        self, progress: GoalProgress, evidence: Evidence, delivery: DeliveryGate, journal: Journal, limits: GoalSettings
-    ) -> None:
-        self.progress = progress
-        self._evidence = evidence
-        self._delivery = delivery
-        self._journal = journal
-        self._limits = limits
-        self._working_since: float | None = None  # Earlier working time is in the log.
+class GoalTracker(Struct):
+    progress: GoalProgress
+    evidence: Evidence
+    delivery: DeliveryGate
+    journal: Journal
+    limits: GoalSettings
+    _working_since: float | None = None  # Earlier working time is in the log.
 
     @property
     def figures(self) -> str:
-        progress, limits = self.progress, self._limits
+        progress, limits = self.progress, self.limits
         cost = f", {money(progress.cost_usd)}/{money(limits.max_usd)}" if progress.cost_usd else ""
         return f"step {progress.steps}/{limits.max_steps}, {self._seconds // 60:.0f}/{limits.max_minutes:g} min{cost}"
 
@@ -79,12 +77,12 @@ class GoalTracker:
         """For the status bar; empty without a goal."""
         if not (goal := self.progress.active):
             return ""
-        state = self._evidence.of_work().proof if self._working_since else "paused"
+        state = self.evidence.of_work().proof if self._working_since else "paused"
         return f"goal {state}, {self.figures}: {one_line(goal.text[:200])}"
 
     def begin(self, text: str) -> None:
         self._working_since = time.monotonic()
-        self._journal.record(GoalChanged(text))
+        self.journal.record(GoalChanged(text))
 
     def cancel(self) -> None:
         self._log(state="cancelled")
@@ -92,11 +90,11 @@ class GoalTracker:
     def pause(self) -> None:
         seconds, was_working, self._working_since = self._seconds, self._working_since, None
         if was_working and (goal := self.progress.active):
-            self._journal.record(replace(goal, is_new=False, reason="", seconds=seconds))
+            self.journal.record(replace(goal, is_new=False, reason="", seconds=seconds))
 
     def check_limits(self, *, prompted: bool) -> None:
         """Stops the turn if the goal was cancelled or has reached a limit."""
-        progress, limits = self.progress, self._limits
+        progress, limits = self.progress, self.limits
         if not progress.active:
             if self._working_since and progress.goal and progress.goal.state == "cancelled" and not prompted:
                 raise TurnStopped("interrupted")
@@ -119,13 +117,13 @@ class GoalTracker:
     async def on_stop(self, _: Reply) -> Notice | None:
         if not self.progress.active:
             return None
-        objection = await self._delivery.objection()
+        objection = await self.delivery.objection()
         if not (goal := self.progress.active):
             return None
         if left := [todo.text for todo in self.progress.todos if todo.status != "done"]:
             objection = objection or f"Still on your todo list: {'; '.join(left[:5])}."
         if not objection:
-            proof, reason = self._evidence.of_work()
+            proof, reason = self.evidence.of_work()
             self._log(state="met" if proof == "verified" else "unchecked", reason=reason)
             return None
         idle = 0 if self.progress.made_progress else goal.idle_rounds + 1
@@ -147,4 +145,4 @@ class GoalTracker:
         assert self.progress.goal
         goal = replace(self.progress.goal, state=state, reason=reason, seconds=self._seconds, is_new=False, **counts)
         self._working_since = self._working_since and time.monotonic()
-        self._journal.record(goal)
+        self.journal.record(goal)

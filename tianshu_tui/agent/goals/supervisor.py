@@ -64,9 +64,7 @@ class GoalSupervisor(Value):
         max_steps: int | None,
     ) -> Self:
         project, shell, named = services.paths.project, services.shell, services.settings.agent.checks
-        limits = (
-            services.settings.goal.model_copy(update={"max_steps": max_steps}) if max_steps else services.settings.goal
-        )
+        limits = services.settings.goal.model_copy(update={"max_steps": max_steps} if max_steps else None)
 
         def find(target: str) -> Command | None:
             return find_tests(shell.cwd, project, named, target)

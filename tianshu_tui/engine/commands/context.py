@@ -18,9 +18,8 @@ async def _context(engine: EngineState, arguments: str) -> None:
         case ["pin" | "unpin" as verb, number] if number.isdecimal() and len(number) < 10:
             _pin(engine, int(number), pinned=verb == "pin")
         case ["summary"]:
-            engine.say(
-                engine.session.conversation.sent_notices.get(SUMMARY_TOPIC, "This session has not been summarized.")
-            )
+            notices = engine.session.conversation.sent_notices
+            engine.say(notices.get(SUMMARY_TOPIC, "This session has not been summarized."))
         case _:
             raise TianshuError(f"Write /context {_USAGE}.")
 
@@ -35,14 +34,10 @@ def _report(engine: EngineState) -> str:
     by_kind = [(kind, tokens, f"{tokens / used:.0%}") for kind, tokens in sorted(parts.kinds, key=lambda row: -row[1])]
     items = dict(enumerate(conversation.messages, 1))
     pinned = [number for number, message in items.items() if message_key(message) in session.compactor.pinned.pins]
-    largest = [
-        (
-            number,
-            parts.tokens_of(items[number]),
-            f"{'(pinned) ' if number in pinned else ''}{describe_message(items[number])}",
-        )
-        for number in dict.fromkeys([*parts.largest, *pinned])
-    ]
+    largest = []
+    for number in dict.fromkeys([*parts.largest, *pinned]):
+        mark = "(pinned) " if number in pinned else ""
+        largest.append((number, parts.tokens_of(items[number]), mark + describe_message(items[number])))
     return "\n\n".join(
         [
             f"{used:,} of {window:,} tokens ({used / window:.0%}); compacts {engine.compaction_label}.",

@@ -52,9 +52,8 @@ async def _diff(engine: EngineState, scope: str) -> None:
         hunks = [file.hunks[number] for file, number in places]
         answer = await engine.dialogs.review_diff(f"Changes in {_TITLES[scope]}", hunks)
         remarks = [remark for remark in answer if 0 <= remark.hunk < len(hunks)]
-        await _revert(
-            engine, [places[remark.hunk] for remark in remarks if remark.revert and hunks[remark.hunk].revertible]
-        )
+        to_revert = [remark.hunk for remark in remarks if remark.revert and hunks[remark.hunk].revertible]
+        await _revert(engine, [places[at] for at in to_revert])
         if comments := comments_prompt(hunks, remarks):
             engine.inbox.put(comments)
 

@@ -50,9 +50,8 @@ async def act_on(server: McpServer, action: str) -> str:
         await server.log_in()
         return f"Logged in to {server.name}."
     if action == "logout":
-        return (
-            f"Logged out of {server.name}." if await server.log_out() else f"You were not logged in to {server.name}."
-        )
+        was_logged_in = await server.log_out()
+        return f"Logged out of {server.name}." if was_logged_in else f"You were not logged in to {server.name}."
     listing = await server.fresh_listing()
     rows = [(tool.name, tool.description[:100]) for tool in listing.tools]
     rows += [(f"/{name}", command.description) for name, command in _prompts_of(server).items()]
@@ -65,18 +64,18 @@ async def _restart(server: McpServer) -> None:
 
 
 def debug(engine: EngineState) -> None:
-    if (offer := engine.session.mcp) is None:
+    if (selector := engine.session.mcp) is None:
         return engine.say(NO_SERVER)
     reports = []
-    for server, (name, state, use, status_line) in zip(offer.servers, overview(engine.session.mcp), strict=True):
+    for server, (name, state, use, status_line) in zip(selector.servers, overview(engine.session.mcp), strict=True):
         entry = server.entry
         rows = [
             ("From", str(server.definition.file)),
             ("Transport", f"{entry.transport}, timeout {entry.timeout:,} ms"),
             ("Protocol", server.listing.protocol if server.listing else ""),
             ("Failure" if state == "failed" else "Offers", status_line),
-            ("Last prompt", offer.reasons.get(name, "")),
-            ("Notice", f"about {tokens_in(told):,} tokens" if (told := offer.notice_for(server)) else ""),
+            ("Last prompt", selector.reasons.get(name, "")),
+            ("Notice", f"about {tokens_in(told):,} tokens" if (told := selector.notice_for(server)) else ""),
             *(("stderr", line[:200]) for line in server.errors.lines[-ERROR_LINES:]),
         ]
         reports.append(f"{name}: {state}, {use}\n{table([(f'  {label}', text) for label, text in rows if text])}")
@@ -99,9 +98,8 @@ def _prompts_of(server: McpServer) -> dict[str, SlashCommand]:
     for prompt in server.listing.prompts if server.listing else ():
         name = f"{server.name}:{re.sub(r'[^0-9A-Za-z_-]+', '-', prompt.name)}".lower()
         usage = " ".join(key.upper() if required else f"[{key.upper()}]" for key, required in prompt.arguments.items())
-        commands[name] = SlashCommand(
-            name, prompt.description[:100], partial(_send_prompt, server, prompt, name), usage
-        )
+        send = partial(_send_prompt, server, prompt, name)
+        commands[name] = SlashCommand(name, prompt.description[:100], send, usage)
     return commands
 
 

@@ -10,7 +10,7 @@ from tianshu_tui.engine.commands.command import SlashCommand
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.knowledge.memory.facts import Fact
 from tianshu_tui.knowledge.memory.memory import Memory
-from tianshu_tui.protocol.errors import TianshuError, ToolError
+from tianshu_tui.protocol.errors import TianshuError
 
 _USAGE = "[edit ID TEXT | forget ID|all]"
 _ACTIONS = {"edit": "Reword a fact", "forget": "Delete a fact"}
@@ -21,7 +21,7 @@ async def _memory(engine: EngineState, arguments: str) -> None:
         raise TianshuError("Memory is off, by agent.crossSessionEnabled or TIANSHU_NO_CROSS_SESSION.")
     try:
         engine.say(await asyncio.to_thread(_act, memory, arguments))
-    except (ToolError, OSError) as error:
+    except OSError as error:
         raise TianshuError(str(error)) from None
 
 

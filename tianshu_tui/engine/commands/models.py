@@ -60,10 +60,8 @@ def _models(engine: EngineState) -> dict[str, str]:
 
 
 def _efforts(engine: EngineState) -> dict[str, str]:
-    return {
-        **dict.fromkeys((_DEFAULT_EFFORT, *engine.model.efforts), ""),
-        engine.choice.effort or _DEFAULT_EFFORT: "in use",
-    }
+    levels = dict.fromkeys((_DEFAULT_EFFORT, *engine.model.efforts), "")
+    return {**levels, engine.choice.effort or _DEFAULT_EFFORT: "in use"}
 
 
 COMMANDS = (

@@ -42,9 +42,8 @@ async def _review(engine: EngineState, target: str) -> None:
     # At some four characters a token, this leaves three quarters of the window for reading around the diff.
     diff = join_within_limit(subject.patches, min(MAX_DIFF_CHARACTERS, engine.model.context_window))
     order = REVIEW_PROMPT.format(subject=subject.name, caveat=subject.caveat, project=project, diff=diff)
-    if not (
-        findings := format_review(await Subagent(session.subagents().pool, "review", engine.choice).work_on(order))
-    ):
+    answer = await Subagent(session.subagents().pool, "review", engine.choice).work_on(order)
+    if not (findings := format_review(answer)):
         raise TianshuError("The model ended the review without an answer. Try /review again.")
     session.journal.record(Notice("review", f"The user had {subject.name} reviewed, and saw this:\n{findings}"))
     engine.say(findings)
@@ -53,9 +52,8 @@ async def _review(engine: EngineState, target: str) -> None:
 async def _subject(project: Path, target: str, may_show: MayShow) -> _ReviewTarget:
     async def over(span: DiffRange, name: str, caveat: str = "") -> _ReviewTarget:
         found = await compare(project, span, may_show)
-        return _ReviewTarget(
-            name, await asyncio.to_thread(lambda: {file.label: file.unified() for file in found}), caveat
-        )
+        patches = await asyncio.to_thread(lambda: {file.label: file.unified() for file in found})
+        return _ReviewTarget(name, patches, caveat)
 
     if not target:
         uncommitted = await over(DiffRange(), "the uncommitted changes")
@@ -65,9 +63,8 @@ async def _subject(project: Path, target: str, may_show: MayShow) -> _ReviewTarg
     commit = "" if target.isdecimal() and len(target) < 7 else await resolve_commit(project, target)
     if not commit and (request := _PULL_REQUEST.fullmatch(target)):
         which = request[1] or request[2]
-        return _ReviewTarget(
-            f"pull request {which}", await pull_request_patches(project, which, may_show), _NOT_ON_DISK
-        )
+        patches = await pull_request_patches(project, which, may_show)
+        return _ReviewTarget(f"pull request {which}", patches, _NOT_ON_DISK)
     if not commit:
         raise TianshuError(f"{target} is no branch, commit or pull request. Write /review main, HEAD or 123.")
     if target not in ("HEAD", "@") and await try_git_without_hooks(

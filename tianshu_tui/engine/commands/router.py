@@ -10,7 +10,6 @@ from tianshu_tui.engine.commands import (
     appearance,
     cockpit,
     context,
-    credits,
     diff,
     goals,
     mcp,
@@ -119,18 +118,8 @@ _GROUPS: dict[str, Sequence[SlashCommand]] = {
         SlashCommand("help", "List the commands", _help, "[all]", at_once=True),
         SlashCommand("keys", "List the app's keys, as they are bound", _keys, at_once=True),
     ),
-    "Model and safety": (
-        *models.COMMANDS,
-        *modes.COMMANDS,
-        *permissions.COMMANDS,
-        *sandbox.COMMANDS,
-    ),
-    "Context and cost": (
-        *context.COMMANDS,
-        *spending.COMMANDS,
-        *credits.COMMANDS,
-        *cockpit.COMMANDS,
-    ),
+    "Model and safety": (*models.COMMANDS, *modes.COMMANDS, *permissions.COMMANDS, *sandbox.COMMANDS),
+    "Context and cost": (*context.COMMANDS, *spending.COMMANDS, *cockpit.COMMANDS),
     "Work": (
         *goals.COMMANDS,
         *shell.COMMANDS,
@@ -141,12 +130,7 @@ _GROUPS: dict[str, Sequence[SlashCommand]] = {
         *pull_requests.COMMANDS,
         *teams.COMMANDS,
     ),
-    "Set-up": (
-        *mcp.COMMANDS,
-        *skills.COMMANDS,
-        *memory.COMMANDS,
-        *appearance.COMMANDS,
-    ),
+    "Set-up": (*mcp.COMMANDS, *skills.COMMANDS, *memory.COMMANDS, *appearance.COMMANDS),
     "Session": sessions.COMMANDS,
 }
 _COMMANDS = {command.name: command for group in _GROUPS.values() for command in group}

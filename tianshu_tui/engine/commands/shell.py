@@ -30,9 +30,8 @@ async def run_user_command(engine: EngineState, text: str) -> None:
         output, status = interrupted.output, "interrupted"
     except ToolError as error:
         output = tools.Output(str(error), failed=True)
-    result = ToolResult(
-        call_id, USER_COMMAND_TOOL, "", status or ("failed" if output.failed else "ok"), text, output.summary
-    )
+    outcome = status or ("failed" if output.failed else "ok")
+    result = ToolResult(call_id, USER_COMMAND_TOOL, "", outcome, text, output.summary)
     session.journal.record(result, Notice(call_id, f"The user ran: {text}\n{output.text}"))
     engine.say(output.text)
     if status:
@@ -41,22 +40,19 @@ async def run_user_command(engine: EngineState, text: str) -> None:
 
 async def _jobs(engine: EngineState, arguments: str) -> OpenPanel | None:
     jobs = engine.shell.jobs
-    try:
-        match arguments.split():
-            case []:
-                engine.say(jobs.listing() or "There are no jobs.")
-            case [number] if _is_number(number):
-                jobs.find(int(number))
-                engine.watched_job = int(number)
-                return OpenPanel("jobs")
-            case ["stop", number] if _is_number(number):
-                (run := jobs.find(int(number))).stop()
-                await run.ended.wait()
-                engine.say(jobs.listing())
-            case _:
-                raise TianshuError(f"Write /jobs {_USAGE}.")
-    except ToolError as error:
-        raise TianshuError(str(error)) from None
+    match arguments.split():
+        case []:
+            engine.say(jobs.listing() or "There are no jobs.")
+        case [number] if _is_number(number):
+            jobs.find(int(number))
+            engine.watched_job = int(number)
+            return OpenPanel("jobs")
+        case ["stop", number] if _is_number(number):
+            (run := jobs.find(int(number))).stop()
+            await run.ended.wait()
+            engine.say(jobs.listing())
+        case _:
+            raise TianshuError(f"Write /jobs {_USAGE}.")
     return None
 
 

@@ -8,7 +8,7 @@ from tianshu_tui.engine.state import EngineState
 from tianshu_tui.extensions.arguments import substitute_arguments
 from tianshu_tui.extensions.documents import Document
 from tianshu_tui.protocol.entries import SkillSwitched
-from tianshu_tui.protocol.errors import TianshuError, ToolError
+from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.ops import Prompt
 
 _SHOWN_DESCRIPTION = 100
@@ -51,20 +51,14 @@ async def _skill(engine: EngineState, arguments: str) -> Prompt | None:
     if not arguments:
         await skills.skill_catalog.refresh()
         found = skills.skill_catalog.skills.items()
-        engine.say(
-            table(
-                [(name, "loaded" if name in skills.loaded else "", _short_description(skill)) for name, skill in found]
-            )
-        )
+        rows = [(name, "loaded" if name in skills.loaded else "", _short_description(skill)) for name, skill in found]
+        engine.say(table(rows))
         return None
     name, *rest = arguments.split(maxsplit=1)
     if name.lower() == "off":
         _turn_off(engine, "".join(rest).lower())
         return None
-    try:
-        name = (await skills.find(name)).name
-    except ToolError as error:
-        raise TianshuError(str(error)) from None
+    name = (await skills.find(name)).name
     engine.session.journal.record(SkillSwitched(name, "loaded"))
     if rest:
         return _message(rest[0])

@@ -1,11 +1,14 @@
-"""/cost and /debug: where the money went, and why."""
+"""/cost, /debug and /credits: where the money went, why, and how much is left."""
 
+import asyncio
 import json
 from collections.abc import Sequence
+from importlib import import_module
 from itertools import groupby
 
 from tianshu_tui.base.atomic_write import write_private
 from tianshu_tui.base.text import percent, pluralize
+from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.engine.commands import mcp
 from tianshu_tui.engine.commands.command import SlashCommand, fixed_choices, table
 from tianshu_tui.engine.state import EngineState
@@ -91,9 +94,16 @@ def _debug_prompt(engine: EngineState) -> None:
     except OSError as error:
         raise TianshuError(f"Cannot write {path}: {error.strerror}.") from None
     readable = json.dumps(json.loads(body), indent=1, ensure_ascii=False)
-    return engine.say(
-        f"{readable}\n\nThat was the last request to {request.model}. Its {len(body):,} bytes are in {path}"
-    )
+    note = f"That was the last request to {request.model}. Its {len(body):,} bytes are in {path}"
+    return engine.say(f"{readable}\n\n{note}")
+
+
+async def _credits(engine: EngineState, _: str) -> None:
+    await asyncio.to_thread(import_module, "tianshu_tui.remote.account")
+    from tianshu_tui.remote.account import open_credits
+
+    engine.say(await open_credits(Credentials(engine.paths.home, engine.masker)))
+    engine.balance.refresh()
 
 
 COMMANDS = (
@@ -105,4 +115,5 @@ COMMANDS = (
         "[cache|prompt|mcp]",
         choices=fixed_choices(cache="each miss and its cause", prompt="the last request", mcp="each MCP server"),
     ),
+    SlashCommand("credits", "Show the balance on your server, and open its page", _credits, at_once=True),
 )

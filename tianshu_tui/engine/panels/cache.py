@@ -37,9 +37,8 @@ class CachePanel(Panel):
         for number, charge in reversed(self._misses):
             assert charge.miss
             tokens = f"{charge.usage.input_tokens - charge.usage.cached_tokens:,} tokens"
-            rows.append(
-                Row(f"#{number}", charge.miss.cause, tokens, "poor" if charge.miss.cause == "ours" else "plain")
-            )
+            cause = charge.miss.cause
+            rows.append(Row(f"#{number}", cause, tokens, "poor" if cause == "ours" else "plain"))
             rows += [Row("", charge.miss.detail)] if charge.miss.detail else []
         yield Rows("Misses", tuple(rows), f"{self._missed:,} of {len(ledger.charges):,}")
 

@@ -11,8 +11,8 @@ from tianshu_tui.protocol.entries import ModelChosen, Reply
 from tianshu_tui.protocol.panels import Chart, Row, Rows, Section
 from tianshu_tui.providers.models import money
 from tianshu_tui.session.log import Record
+from tianshu_tui.subagents.inputs import Kind
 from tianshu_tui.subagents.routing import ranking
-from tianshu_tui.subagents.tool import Kind
 
 
 class ModelPanel(Panel):

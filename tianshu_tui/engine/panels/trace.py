@@ -70,9 +70,8 @@ class TracePanel(Panel):
             case ToolResult():
                 began, _ = self._running.pop(entry.call_id, (record.at, None))
                 ok = entry.status == "ok"
-                took(
-                    began, entry.tool, entry.title if ok else f"{entry.status}: {entry.title}", "good" if ok else "poor"
-                )
+                title = entry.title if ok else f"{entry.status}: {entry.title}"
+                took(began, entry.tool, title, "good" if ok else "poor")
             case Delegated(state="running"):
                 self._subagents[entry.name] = (record.at, entry)
             case Delegated() if entry.name in self._subagents:

@@ -10,6 +10,7 @@ from tianshu_tui.config.scripts import ScriptGuard
 from tianshu_tui.config.settings import Config
 from tianshu_tui.extensions.hooks.command import run_command
 from tianshu_tui.extensions.hooks.hook import Hook, HookError, HookResult
+from tianshu_tui.extensions.hooks.plugins import load_plugins
 from tianshu_tui.extensions.trust import untrusted_hook_code
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.tools import AnyTool
@@ -34,12 +35,9 @@ async def load_hooks(
                 run = partial(_refuse_untrusted, names)
             found.scripts[entry.command] = ScriptGuard([entry.command], paths.project)
             found.hooks.append(Hook(event, group.matcher, entry.command, entry.timeout, run))
-    if plugins:
-        from tianshu_tui.extensions.hooks.plugins import load_plugins
-
-        for plugin in await load_plugins(plugins, warn):
-            found.hooks += plugin.hooks
-            found.tools += plugin.tools
+    for plugin in await load_plugins(plugins, warn):
+        found.hooks += plugin.hooks
+        found.tools += plugin.tools
     return found
 
 

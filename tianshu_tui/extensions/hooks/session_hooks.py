@@ -120,9 +120,8 @@ class SessionHooks:
         return replace(output, facts=(*output.facts, *objections, *_notices(results)))
 
     async def before_stopping(self, reply: Reply) -> Notice | None:
-        results = await self._fire(
-            "Stop", None, stop_hook_active=self._stop_rounds > 0, last_assistant_message=reply.text
-        )
+        is_repeat = self._stop_rounds > 0
+        results = await self._fire("Stop", None, stop_hook_active=is_repeat, last_assistant_message=reply.text)
         if halt := _reasons(results, "halt", verb="ended the turn"):
             self._services.emit(Announced(halt))
         if halt or not (reason := _reasons(results, "block", verb="asks for more work")):

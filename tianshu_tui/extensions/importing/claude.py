@@ -20,26 +20,21 @@ def read(project: Path | None) -> AgentSetup:
     folder = project / ".claude" if project else Path(moved or Path.home() / ".claude")
     with setup.reading_file(file := Path(moved or Path.home()) / ".claude.json"):
         state = read_settings(file)
-        setup.add_servers(
-            (state.get("projects", {}).get(str(project), {}) if project else state).get(KEY, {}), _translate_server
-        )
+        scope = state.get("projects", {}).get(str(project), {}) if project else state
+        setup.add_servers(scope.get(KEY, {}), _translate_server)
     for name in ("settings.json", "settings.local.json") if project else ("settings.json",):
         with setup.reading_file(folder / name):
             settings = read_settings(folder / name)
             for kind in RULE_KINDS:
-                for rule in _require_list(settings.get("permissions", {}).get(kind, [])):
+                if not isinstance(rules := settings.get("permissions", {}).get(kind, []), list):
+                    raise TypeError
+                for rule in rules:
                     _add_rule(setup, kind, rule.strip(), folder)
             if settings.get("disableAllHooks"):
                 setup.leave_out(f"the hooks in {folder / name}", "they are switched off there")
             else:
                 setup.add_hooks(settings.get("hooks", {}))
     return setup
-
-
-def _require_list(rules: object) -> list[str]:
-    if not isinstance(rules, list):
-        raise TypeError
-    return rules
 
 
 def _translate_server(_: str, entry: Json) -> Json:

@@ -25,9 +25,8 @@ def read(project: Path | None) -> AgentSetup:
         config = read_settings(file, tomllib.loads)
         setup.add_servers(config.get("mcp_servers", {}), partial(_translate_server, setup))
         # Codex keeps its own bookkeeping in this table too.
-        setup.add_hooks(
-            {key: value for key, value in config.get("hooks", {}).items() if key[0].isupper()}, _translate_matcher
-        )
+        events = {key: value for key, value in config.get("hooks", {}).items() if key[0].isupper()}
+        setup.add_hooks(events, _translate_matcher)
     with setup.reading_file(file := folder / "hooks.json"):
         setup.add_hooks(read_settings(file).get("hooks", {}), _translate_matcher)
     for file in sorted(folder.glob("rules/*.rules")):

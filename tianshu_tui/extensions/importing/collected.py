@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -52,10 +52,8 @@ class AgentSetup:
         except (AttributeError, TypeError, LookupError):
             self.leave_out(what, "it does not have the expected shape", gap)
 
-    @contextmanager
-    def reading_file(self, file: Path) -> Iterator[None]:
-        with self.skip_on_error(str(file), EVERYTHING):
-            yield
+    def reading_file(self, file: Path) -> AbstractContextManager[None]:
+        return self.skip_on_error(str(file), EVERYTHING)
 
     def add_servers(self, servers: Json, translate: Callable[[str, Json], Json]) -> None:
         for name, entry in servers.items():
@@ -71,9 +69,8 @@ class AgentSetup:
                 for group in groups:
                     for hook in group["hooks"]:
                         with self.skip_on_error(f"{event} hook {hook.get('command', '')}".strip(), gap):
-                            self.hooks.append(
-                                (event, _hook_group(event, translate_matcher(group.get("matcher") or ""), hook))
-                            )
+                            matcher = translate_matcher(group.get("matcher") or "")
+                            self.hooks.append((event, _hook_group(event, matcher, hook)))
 
     def add_rule(self, kind: RuleKind, text: str, *, exact: bool = True) -> None:
         """An ask or deny rule that is not `exact` may cover less here than in the other agent."""

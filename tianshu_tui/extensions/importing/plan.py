@@ -106,15 +106,13 @@ class ImportPlan:
 def plan_import(paths: Paths, agents: list[str]) -> ImportPlan:
     """A project's settings go to the project's files, where they still need the user's trust."""
     folder = paths.project_config.parent
-    plan = ImportPlan(
-        Additions(paths.user_config, user_file(paths)), Additions(paths.project_config, folder / "mcp.json")
-    )
+    user = Additions(paths.user_config, user_file(paths))
+    plan = ImportPlan(user, Additions(paths.project_config, folder / "mcp.json"))
     is_home = paths.project == Path.home().resolve() or folder == paths.home
     for agent in agents:
-        scopes = [
-            (plan.user, AGENTS[agent](None)),
-            *([] if is_home else [(plan.project, AGENTS[agent](paths.project))]),
-        ]
+        scopes = [(plan.user, AGENTS[agent](None))]
+        if not is_home:
+            scopes.append((plan.project, AGENTS[agent](paths.project)))
         for additions, setup in scopes:
             additions.add_servers(setup)
         gaps = [gap for _, setup in scopes for gap in setup.gaps]

@@ -47,9 +47,8 @@ def replace_tokens(server: str, entry: Json) -> tuple[Json, list[str]]:
         if isinstance(value, list):  # An argument is named by the option before it.
             names = (str(item) if re.fullmatch(r"--?[\w-]+", str(item)) else "" for item in ["", *value])
             return [cleaned(item, name, place) for name, item in zip(names, value, strict=False)]
-        if SECRET_NAME.search(_upper_snake_case(name).replace("AUTHORIZATION", "AUTH")) and not _NO_SECRET.fullmatch(
-            str(value)
-        ):
+        has_secret_name = SECRET_NAME.search(_upper_snake_case(name).replace("AUTHORIZATION", "AUTH"))
+        if has_secret_name and not _NO_SECRET.fullmatch(str(value)):
             scheme = re.match(r"(?i)(bearer|basic|token) ", str(value))
             return f"{scheme[0]}{variable('TOKEN', place)}" if scheme else variable(name, place)
         return redact_tokens(value, lambda: variable("TOKEN", place)) if isinstance(value, str) else value

@@ -34,29 +34,29 @@ class McpInput(ToolInput):
 
 
 class McpCalls:
-    def __init__(self, offer: McpToolSelector) -> None:
-        self.offer = offer
-        self.loader: AnyTool = Tool("mcp", McpInput, partial(_plan_mcp, offer))
+    def __init__(self, selector: McpToolSelector) -> None:
+        self.selector = selector
+        self.loader: AnyTool = Tool("mcp", McpInput, partial(_plan_mcp, selector))
 
     def pinned_specs(self) -> list[ToolSpec]:
-        return self.offer.pinned_specs()
+        return self.selector.pinned_specs()
 
     def plan(self, name: str, arguments: Json) -> Action:
         """The tool's name is checked only when the action runs, since the server may not have started yet."""
-        server = _find_server(self.offer, server_of(name))
-        run = partial(_call, self.offer, server, name, arguments)
+        server = _find_server(self.selector, server_of(name))
+        run = partial(_call, self.selector, server, name, arguments)
         return Action(dumps(arguments).decode() if arguments else "", Effects(mcp_server=server.name), run)
 
 
-def _plan_mcp(offer: McpToolSelector, args: McpInput) -> Action:
-    server = _find_server(offer, args.server)
+def _plan_mcp(selector: McpToolSelector, args: McpInput) -> Action:
+    server = _find_server(selector, args.server)
 
     async def load_tools(_: CallContext) -> Output:
         try:
             counts = (await server.fresh_listing()).counts
         except ServerError as error:
             raise ToolError(f"MCP server {server.name}: {error}") from None
-        offer.select(server)
+        selector.select(server)
         return Output(f"{server.name} has {counts}; see its notice.", counts)
 
     async def read(context: CallContext) -> Output:
@@ -67,7 +67,9 @@ def _plan_mcp(offer: McpToolSelector, args: McpInput) -> Action:
     return Action(server.name, Effects(), load_tools)
 
 
-async def _call(offer: McpToolSelector, server: McpServer, name: str, arguments: Json, context: CallContext) -> Output:
+async def _call(
+    selector: McpToolSelector, server: McpServer, name: str, arguments: Json, context: CallContext
+) -> Output:
     tool: ListedTool | None = None
 
     async def send(client: "Client", timeout: RequestTimeout) -> Any:
@@ -81,14 +83,14 @@ async def _call(offer: McpToolSelector, server: McpServer, name: str, arguments:
 
         assert server.listing
         if (tool := server.listing.tool(name)) is None:
-            offer.select(server)
+            selector.select(server)
             raise ServerError(f"it has no tool {name}; see its notice.")
         return await client.call_tool(tool.given_name, arguments, progress_callback=report)
 
     output = await _send(server, send, context)
     if tool is None:
         return output
-    if output.failed and not server.entry.pinned and f"\n{name}: " not in offer.notice_for(server):
+    if output.failed and not server.entry.pinned and f"\n{name}: " not in selector.notice_for(server):
         schema = dumps(strip_titles(tool.input_schema)).decode()[:MAX_CHARACTERS]
         output = replace(output, text=f"{output.text}\n{name} takes {schema}")
     irreversible = Irreversible(f"{name} was called. Only its changes to files go back.")
@@ -105,8 +107,8 @@ async def _send(
     return await asyncio.to_thread(to_tool_output, result, context.artifacts, context.masker)
 
 
-def _find_server(offer: McpToolSelector, name: str) -> McpServer:
+def _find_server(selector: McpToolSelector, name: str) -> McpServer:
     try:
-        return offer.servers.named(name)
+        return selector.servers.named(name)
     except TianshuError as error:
         raise ToolError(str(error)) from None

@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import anyio
@@ -25,6 +26,7 @@ from tianshu_tui.extensions.mcp.config import ServerEntry
 from tianshu_tui.extensions.mcp.context import McpContext
 from tianshu_tui.extensions.mcp.errors import Disconnected, LoginNeeded, ServerError, SessionLost
 from tianshu_tui.extensions.mcp.listing import ListedPrompt, ListedTool, McpListing, tool_names
+from tianshu_tui.extensions.mcp.results import to_json
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.workspace.servers import StderrTail
 from tianshu_tui.workspace.shell.tree import MARK
@@ -42,23 +44,18 @@ for _name in ("mcp", "client"):  # With no handler, Python prints the package's 
     logging.getLogger(_name).addHandler(logging.NullHandler())
 
 
+@dataclass(repr=False, eq=False)
 class McpConnection:
-    def __init__(
-        self,
-        name: str,
-        entry: ServerEntry,
-        context: McpContext,
-        errors: StderrTail,
-        mark: str,
-        elicit: Callable[[Json], Awaitable[Json]],
-    ) -> None:
-        """`entry` has its variables resolved. `elicit` is called with each request for the user's input."""
-        self._name, self._entry, self._context = name, entry, context
-        self._errors, self._mark, self._elicit = errors, mark, elicit
-        self._changed = asyncio.Event()
-        self._closed = False
-        self._http_error = ""  # The HTTP status of the last response, if it was an error.
-        self.client: Client
+    name: str
+    entry: ServerEntry  # Its variables are resolved.
+    context: McpContext
+    errors: StderrTail
+    mark: str
+    elicit: Callable[[Json], Awaitable[Json]]  # Called with each request for the user's input.
+    client: Client = field(init=False)
+    _changed: asyncio.Event = field(default_factory=asyncio.Event)
+    _closed: bool = False
+    _http_error: str = ""  # The HTTP status of the last response, if it was an error.
 
     async def run(self, on_listing: Callable[[McpListing], None], *, handshake_first: bool) -> None:
         """Calls `on_listing` after connecting, and after each change. It ends only by raising."""
@@ -82,11 +79,11 @@ class McpConnection:
         raise ConnectionClosedError(types.CONNECTION_CLOSED, "Connection closed")
 
     async def explain(self, error: BaseException) -> ServerError:
-        error, entry = _root_cause(error), self._entry
+        error, entry = _root_cause(error), self.entry
         if isinstance(error, ServerError):
             return error
         if isinstance(error, AuthorizationRequiredError):
-            return LoginNeeded(self._name, error.challenge)
+            return LoginNeeded(self.name, error.challenge)
         if isinstance(error, SessionNotFoundError):
             return SessionLost("it has forgotten the session.")
         if isinstance(error, httpx2.RequestError):
@@ -97,7 +94,7 @@ class McpConnection:
             detail = f" ({error})" if isinstance(error, MCPError) and error.code != types.INTERNAL_ERROR else ""
             return Disconnected(f"it answered HTTP {self._http_error}{detail}. Check its address and token.")
         if isinstance(error, ConnectionClosedError):
-            stderr = await self._errors.likely_cause()
+            stderr = await self.errors.likely_cause()
             return Disconnected(f"it {'exited' if entry.command else 'hung up'}{f': {stderr}' if stderr else '.'}")
         # The details may hold an address that the user has to visit first.
         details = f" {dumps(error.data).decode()}" if isinstance(error, MCPError) and error.data else ""
@@ -105,7 +102,7 @@ class McpConnection:
 
     def _client(self, mode: str) -> Client:
         async def on_elicit(context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
-            return types.ElicitResult.model_validate(await self._elicit(to_json(params)))
+            return types.ElicitResult.model_validate(await self.elicit(to_json(params)))
 
         async def on_message(message: object) -> None:
             if isinstance(message, _CHANGES):
@@ -135,34 +132,34 @@ class McpConnection:
 
         async with AsyncExitStack() as stack:
             stack.enter_context(relayed)
-            open_transport = self._spawn if self._entry.transport == "stdio" else self._connect
+            open_transport = self._spawn if self.entry.transport == "stdio" else self._connect
             incoming, outgoing = await open_transport(stack)
             stack.callback(asyncio.create_task(forward(incoming)).cancel)
             yield relayed, outgoing
 
     async def _spawn(self, stack: AsyncExitStack) -> Any:
-        entry, context = self._entry, self._context
+        entry, context = self.entry, self.context
         parameters = StdioServerParameters(
             command=os.path.expanduser(entry.command),
             args=list(entry.args),
-            env={**context.environment(), **entry.env, MARK: self._mark},
+            env={**context.environment(), **entry.env, MARK: self.mark},
             cwd=entry.cwd,
         )
-        with self._errors.pipe() as errlog:
+        with self.errors.pipe() as errlog:
             return await stack.enter_async_context(stdio_client(parameters, errlog))
 
     async def _connect(self, stack: AsyncExitStack) -> Any:
         async def record_status(response: httpx2.Response) -> None:
-            if response.request.method == "POST" or self._entry.transport == "sse":
+            if response.request.method == "POST" or self.entry.transport == "sse":
                 self._http_error = f"{response.status_code} {response.reason_phrase}" if response.is_error else ""
 
-        entry = self._entry
+        entry = self.entry
         has_token = any(name.lower() == "authorization" for name in entry.headers)
         http = oauth.http_client(entry.url)
         http.headers.update(entry.headers)
         http.event_hooks = {"response": [record_status]}
         if not (has_token or http.build_request("GET", entry.url).url.userinfo):
-            http.auth = await oauth.authenticator(entry, self._context)
+            http.auth = await oauth.authenticator(entry, self.context)
         if entry.transport == "sse":
             events = sse_client(entry.url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=MAX_SSE_BYTES)
             return await stack.enter_async_context(events)
@@ -195,7 +192,7 @@ class McpConnection:
                 resources = {str(r.uri): r for r in (await client.list_resources()).resources[:MAX_RESOURCES]}
                 templates = (await client.list_resource_templates()).resource_templates
                 resources |= {template.uri_template: template for template in templates[:MAX_RESOURCES]}  # type: ignore[misc]
-        names = tool_names(self._name, sorted(tools))
+        names = tool_names(self.name, sorted(tools))
         return McpListing(
             protocol=client.protocol_version,
             shakes_hands=client.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS,
@@ -204,12 +201,6 @@ class McpConnection:
             prompts=tuple(map(_listed_prompt, prompts)),
             resources={uri[:500]: _description(resource)[:100] for uri, resource in sorted(resources.items())},
         )
-
-
-def to_json(model: Any) -> Json:
-    """Returns the model as the JSON that the server sent."""
-    data: Json = model.model_dump(mode="json", by_alias=True, exclude_none=True)
-    return data
 
 
 def _root_cause(error: BaseException) -> BaseException:
@@ -234,13 +225,7 @@ def _description(item: Any) -> str:
 
 def _listed_tool(name: str, tool: types.Tool) -> ListedTool:
     read_only = bool(tool.annotations and tool.annotations.read_only_hint)
-    return ListedTool(
-        name=name,
-        given_name=tool.name,
-        description=_description(tool),
-        input_schema=tool.input_schema,
-        read_only=read_only,
-    )
+    return ListedTool(name, tool.name, _description(tool), tool.input_schema, read_only)
 
 
 def _listed_prompt(prompt: types.Prompt) -> ListedPrompt:

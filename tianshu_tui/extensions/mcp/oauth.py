@@ -69,11 +69,10 @@ async def authenticator(entry: ServerEntry, context: McpContext) -> oauth.UserAu
     issuer = (await with_settings(None).discover()).authorization_server.issuer
     signer = partial(_client_assertion, configured) if configured.private_key else None
     secret = configured.client_secret or None
-    return with_settings(
-        oauth.RegisteredClient(
-            issuer=issuer, client_id=configured.client_id, client_secret=secret, assertion_provider=signer
-        )
+    client = oauth.RegisteredClient(
+        issuer=issuer, client_id=configured.client_id, client_secret=secret, assertion_provider=signer
     )
+    return with_settings(client)
 
 
 async def log_in(entry: ServerEntry, context: McpContext, challenge: oauth.Challenge | None) -> None:

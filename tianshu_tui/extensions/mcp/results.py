@@ -25,6 +25,12 @@ MAX_IMAGES = 8
 MIN_BLOB_LENGTH = 64
 
 
+def to_json(model: Any) -> Json:
+    """Returns the model as the JSON that the server sent."""
+    data: Json = model.model_dump(mode="json", by_alias=True, exclude_none=True)
+    return data
+
+
 def to_tool_output(result: Json, artifacts: Path, masker: Masker) -> Output:
     """Converts the result of a tool, resource or prompt. It is slow, so call it in a thread."""
     blocks = [

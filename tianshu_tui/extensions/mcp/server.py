@@ -16,6 +16,7 @@ from tianshu_tui.extensions.mcp.elicitation import answer_elicitation
 from tianshu_tui.extensions.mcp.errors import Disconnected, LoginNeeded, ServerError, SessionLost
 from tianshu_tui.extensions.mcp.listing import ListingCache, McpListing
 from tianshu_tui.extensions.mcp.request_timeout import RequestTimeout
+from tianshu_tui.extensions.mcp.results import to_json
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.workspace.servers import GRACE_SECONDS, StderrTail, end_processes
@@ -60,6 +61,7 @@ class McpServer:
         self.errors = StderrTail()
         self.failure: ServerError | None = None
         self._context = context
+        self._cache = ListingCache(context.paths, definition)
         self._scripts = ScriptGuard(self.entry.words, context.paths.project, self.entry.cwd)
         self._live_listing: McpListing | None = None
         self._attempt: _ConnectionAttempt | None = None
@@ -132,10 +134,6 @@ class McpServer:
         return await log_out(entry, self._context)
 
     @cached_property
-    def _cache(self) -> ListingCache:
-        return ListingCache(self._context.paths, self.definition)
-
-    @cached_property
     def _cached_listing(self) -> McpListing | None:
         return self._cache.read()
 
@@ -153,8 +151,6 @@ class McpServer:
 
     async def _request_once(self, send: "Callable[[Client, RequestTimeout], Awaitable[Any]]") -> Json:
         attempt = await self._connected()
-        from tianshu_tui.extensions.mcp.connection import to_json
-
         assert attempt.connection
         self._timeouts.add(timeout := RequestTimeout(self.entry.seconds))
         try:

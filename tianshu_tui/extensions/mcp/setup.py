@@ -30,9 +30,9 @@ def status_line(server: McpServer) -> str:
     return server.listing.counts if server.listing else ""
 
 
-def overview(offer: McpToolSelector | None) -> Iterator[tuple[str, str, str, str]]:
+def overview(selector: McpToolSelector | None) -> Iterator[tuple[str, str, str, str]]:
     """Yields each server's name, state, use in this session, and what it offers or why it failed."""
-    if offer:
-        for server in offer.servers:
-            use = "pinned" if server.entry.pinned else "used" if offer.is_offered(server) else "skipped"
+    if selector:
+        for server in selector.servers:
+            use = "pinned" if server.entry.pinned else "used" if selector.is_offered(server) else "skipped"
             yield server.name, server.state, use, status_line(server)

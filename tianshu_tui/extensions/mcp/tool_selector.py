@@ -30,7 +30,6 @@ class McpToolSelector:
         self._emit = emit
         self._chosen: set[str] = set()  # Selected in this turn, and so described again after a compaction.
         self._texts: dict[str, tuple[McpListing, Prefix | None, str]] = {}
-        self._vocabularies: dict[str, tuple[McpListing, dict[str, int]]] = {}
         self._announced = ""
 
     def attach(self, observers: Observers, window: Callable[[], int]) -> None:
@@ -88,10 +87,8 @@ class McpToolSelector:
         self._announce()
 
     def _scores(self, words: set[str]) -> dict[str, scoring.ServerScore]:
-        for server in self.servers:
-            if (listing := server.listing) and self._vocabularies.get(server.name, (None,))[0] is not listing:
-                self._vocabularies[server.name] = listing, scoring.vocabulary(listing)
-        return {name: scoring.score(known, words) for name, (_, known) in self._vocabularies.items()}
+        listings = {server.name: server.listing for server in self.servers if server.listing}
+        return {name: scoring.score(scoring.vocabulary(listing), words) for name, listing in listings.items()}
 
     async def _wait_for(self, servers: Iterable[McpServer]) -> None:
         """Skips servers that have failed. A tool call or /mcp retries those."""

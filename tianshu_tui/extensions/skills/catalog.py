@@ -31,13 +31,7 @@ class SkillCatalog:
     """Rescans the folders on each search, and parses only the files that have changed."""
 
     def __init__(
-        self,
-        paths: Paths,
-        settings: SkillSettings,
-        may_read: Callable[[Path], bool],
-        emit: Emit,
-        *,
-        trust: bool,
+        self, paths: Paths, settings: SkillSettings, may_read: Callable[[Path], bool], emit: Emit, *, trust: bool
     ) -> None:
         self._paths = paths
         self._settings = settings

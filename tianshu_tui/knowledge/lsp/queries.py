@@ -135,9 +135,8 @@ class LspQueries(Value):
         def show() -> Output:
             may_show, read = cache(self.may_show), cache(lambda path: LineIndex(read_source(path) or ""))
             resolve = cache(uri_to_path)
-            places = sorted(
-                place for place in {_path_and_line(found, resolve) for found in locations} if may_show(place[0])
-            )
+            unique = {_path_and_line(found, resolve) for found in locations}
+            places = sorted(place for place in unique if may_show(place[0]))
             rows, last = [], None
             for path, number in places[:SHOWN_LINES]:
                 rows += [self.files.label(path)] if path != last else []

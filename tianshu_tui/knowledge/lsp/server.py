@@ -96,9 +96,8 @@ class LspServer:
             del self._pushed[path], self._version_of[path]
             notify("textDocument/didClose", {"textDocument": document})
         elif old is None:
-            notify(
-                "textDocument/didOpen", {"textDocument": {**document, "languageId": language_of(path), "text": text}}
-            )
+            opened = {**document, "languageId": language_of(path), "text": text}
+            notify("textDocument/didOpen", {"textDocument": opened})
         else:
             notify("textDocument/didChange", {"textDocument": document, "contentChanges": [{"text": text}]})
 
@@ -114,9 +113,8 @@ class LspServer:
             self.connection.notify("workspace/didChangeWatchedFiles", {"changes": changes})
 
     async def request_for_file(self, method: str, path: Path, **params: Any) -> Any:
-        return await self.connection.request(
-            f"textDocument/{method}", {"textDocument": {"uri": path.as_uri()}, **params}
-        )
+        document = {"uri": path.as_uri()}
+        return await self.connection.request(f"textDocument/{method}", {"textDocument": document, **params})
 
     async def errors(self, path: Path) -> list[Json]:
         """Returns an open file's errors, without warnings."""

@@ -34,15 +34,15 @@ def lsp(
     target = files.target(args.path)
 
     async def run(_: CallContext) -> Output:
-        async with query_server(target) as questions:
+        async with query_server(target) as queries:
             if args.action == "symbols":
-                return await questions.symbols(args.symbol)
-            ask = {"definition": questions.definition, "references": questions.references, "hover": questions.hover}
+                return await queries.symbols(args.symbol)
+            ask = {"definition": queries.definition, "references": queries.references, "hover": queries.hover}
             return await ask[args.action](args.symbol, args.line)
 
     async def rename() -> Action:
-        async with query_server(target) as questions:
-            return await questions.rename(args.symbol, args.line, args.new_name.strip())
+        async with query_server(target) as queries:
+            return await queries.rename(args.symbol, args.line, args.new_name.strip())
 
     title = " ".join(filter(None, [args.action, args.symbol, "in", target.label]))
     effects = Effects(reads=(target.path,), links=target.links)

@@ -126,9 +126,8 @@ class Memory:
         notices, left = [], RECALL_TOKENS
         for fact in relevant_facts(self.facts.all(), prompt)[:RECALLED_FACTS]:
             notice = Notice(f"fact:{fact.id}", f"Remembered: {self.described(fact)}")
-            is_known = sent.get(notice.topic) == notice.text or (
-                fact.id in self._in_context and not fact.changed_files()
-            )
+            was_just_stated = fact.id in self._in_context and not fact.changed_files()
+            is_known = was_just_stated or sent.get(notice.topic) == notice.text
             if not is_known and estimate_tokens(notice) <= left:
                 notices.append(notice)
                 left -= estimate_tokens(notice)

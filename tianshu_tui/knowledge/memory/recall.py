@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 
 from tianshu_tui.base.words import word_stems
-from tianshu_tui.knowledge.memory.facts import MAX_FACTS, Fact
+from tianshu_tui.knowledge.memory.facts import Fact
 
 READ_CHARACTERS = 4000
 _SHORT_PROMPT_WORDS = 5  # In a longer prompt, a single shared word is chance.
@@ -16,13 +15,12 @@ get has have here how into its just let like make more must need never new not n
 should some than that the their them then there these they this those use used using want was way were what when where
 which while who why will with without would you your 一个 一下 这个 我们 可以 使用 文件 代码 修改 项目 什么 怎么
 """)
-_stems_of_fact = lru_cache(MAX_FACTS)(word_stems)
 
 
 def relevant_facts(facts: Sequence[Fact], prompt: str) -> list[Fact]:
     """Returns the best match first, and the newer of two that tie."""
     asked = word_stems(prompt := prompt[:READ_CHARACTERS]) - _STOP_WORDS
-    shared = [asked & _stems_of_fact(fact.text) for fact in facts]
+    shared = [asked & word_stems(fact.text) for fact in facts]
     fact_counts = Counter(word for words in shared for word in words)
     min_shared = 1 if len(asked) <= _SHORT_PROMPT_WORDS else 2
     scored = []

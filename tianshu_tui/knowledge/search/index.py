@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,7 +15,6 @@ from tianshu_tui.base.threads import run_in_daemon_thread
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths, slug
 from tianshu_tui.knowledge.search.chunks import chunks, source_of
-from tianshu_tui.knowledge.search.ranking import fuse_rankings
 from tianshu_tui.knowledge.search.store import ChunkHit, IndexCorrupt, IndexStore, delete_store, open_store
 from tianshu_tui.knowledge.search.words import words
 from tianshu_tui.knowledge.stamps import file_stamps
@@ -32,6 +32,7 @@ _LOADING_SECONDS = 2  # A query waits this long for the model and the stored vec
 _FILE_BATCH = 200
 _VECTOR_BATCH = 16
 _ANNOUNCE_ABOVE_CHUNKS = 200
+_DAMPING = 60  # The usual constant of reciprocal rank fusion.
 
 
 class IndexPolicy(Value):
@@ -41,12 +42,12 @@ class IndexPolicy(Value):
 
 
 class SearchIndex:
-    def __init__(self, paths: Paths, guard: IndexPolicy, emit: Emit) -> None:
+    def __init__(self, paths: Paths, policy: IndexPolicy, emit: Emit) -> None:
         self.folder = paths.home / "index" / slug(paths.project)
         self.indexing = ""  # This and `embedding` describe the progress of work under way.
         self.embedding = ""
         self._paths = paths
-        self._guard = guard
+        self._policy = policy
         self._emit = emit
         self._embed = find_spec("fastembed") is not None
         self._embeddings: Embeddings | None = None
@@ -118,16 +119,16 @@ class SearchIndex:
         return fuse_rankings(*rankings)
 
     def _update(self) -> None:
-        project, guard = self._paths.project, self._guard
+        project, policy = self._paths.project, self._policy
         self.indexing = "listing files"
         try:
             present = file_stamps(project, self._stop_if_closed)
             if len(present) > MAX_FILES:
                 raise ToolError(f"The project has over {MAX_FILES:,} files, too many to index. Use grep.")
             with open_store(self.folder) as store:
-                known, rules = store.stamps(), guard.rules()
+                known, rules = store.stamps(), policy.rules()
                 checked = known if rules == store.rules else {}
-                admitted = {path for path in present if path in checked or guard.admits(project / path)}
+                admitted = {path for path in present if path in checked or policy.admits(project / path)}
                 gone = known.keys() - admitted
                 store.remove(gone)
                 store.rules = rules
@@ -142,7 +143,7 @@ class SearchIndex:
             self._stop_if_closed()
             self.indexing = f"indexed {done:,} of {pluralize(len(files), 'file')}"
             store.put(
-                (path, stamp, chunks(path, self._guard.masker.mask(source_of(self._paths.project / path))))
+                (path, stamp, chunks(path, self._policy.masker.mask(source_of(self._paths.project / path))))
                 for path, stamp in files[done : done + _FILE_BATCH]
             )
 
@@ -186,3 +187,15 @@ class SearchIndex:
     def _stop_if_closed(self) -> None:
         if self._closed:
             raise asyncio.CancelledError
+
+
+def fuse_rankings(*rankings: Sequence[ChunkHit]) -> list[ChunkHit]:
+    """Orders files by the sum of their reciprocal ranks, each with its best chunk in the first ranking that has it."""
+    best: dict[str, ChunkHit] = {}
+    scores: dict[str, float] = defaultdict(float)
+    for ranking in rankings:
+        for hit in ranking:
+            best.setdefault(hit.path, hit)
+        for rank, path in enumerate(dict.fromkeys(hit.path for hit in ranking), 1):
+            scores[path] += 1 / (_DAMPING + rank)
+    return sorted(best.values(), key=lambda hit: -scores[hit.path])
