@@ -6,8 +6,8 @@ import pytest
 from tests.remote.team import Member, replica
 from tests.support.model import ScriptedModel
 from tests.support.user import User
+from tianshu_tui.engine.factory import engine_for
 from tianshu_tui.engine.options import Options
-from tianshu_tui.engine.remote_engine import RemoteEngine
 from tianshu_tui.protocol.modes import Mode
 
 
@@ -60,7 +60,7 @@ async def start(project):
     users = []
 
     def start_engine(mode=Mode.BYPASS, **options):
-        users.append(User(RemoteEngine(Options(folder=project, mode=mode, **options))))
+        users.append(User(engine_for(Options(folder=project, remote=True, mode=mode, **options))))
         return users[-1]
 
     yield start_engine

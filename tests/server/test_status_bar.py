@@ -1,8 +1,8 @@
 from tests.app.sitting import Sitting
 from tests.support.model import stream
 from tianshu_tui.app import TianshuApp
+from tianshu_tui.engine.factory import engine_for
 from tianshu_tui.engine.options import Options
-from tianshu_tui.engine.remote_engine import RemoteEngine
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.server import accounts, ledger
 
@@ -13,7 +13,7 @@ async def test_the_status_bar_follows_the_balance_down_to_the_minimum_and_up_aga
     monkeypatch.setenv("TIANSHU_TOKEN", server.add_user("ada", 10.25))
     usage = {"prompt_tokens": 1000, "completion_tokens": 249_500}
     model.will(stream({"choices": [{"delta": {"content": "Hi."}, "finish_reason": "stop"}], "usage": usage}, "[DONE]"))
-    app = TianshuApp(lambda: RemoteEngine(Options(folder=project, mode=Mode.BYPASS, full_screen=True)))
+    app = TianshuApp(lambda: engine_for(Options(folder=project, remote=True, mode=Mode.BYPASS, full_screen=True)))
 
     async with app.run_test(size=(80, 24)) as pilot:
         user = Sitting(pilot)

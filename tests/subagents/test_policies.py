@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.support.model import call, fail, say
 from tests.support.subagents import delegate, result, worktrees
 from tianshu_tui.protocol.entries import Delegated
-from tianshu_tui.subagents.batch_policies import decide
+from tianshu_tui.subagents.batch import decide
 from tianshu_tui.subagents.inputs import Policy
 from tianshu_tui.subagents.orders import FindingsResult, Order, OrderReport
 

@@ -102,7 +102,6 @@ def build_session(
         settings.checkpoints.max_megabytes << 20,
         lambda: permissions.boundary.extra,
     )
-    goals = GoalSupervisor.create(goal_views, services, journal, conversation, checkpoints, options.max_turns)
     has_memory = not parent and is_enabled(settings)
     memory = Memory(log, files, permissions.reads_freely, services.masker, warn_once) if has_memory else None
 
@@ -120,6 +119,7 @@ def build_session(
     requests = Requests(
         journal, conversation, services.models, budget, cache_monitor, cache_key, prefix, choice, fallback
     )
+    goals = GoalSupervisor.create(goal_views, services, requests, checkpoints, options.max_turns)
 
     @cache
     def subagents() -> "SubagentRunner":

@@ -9,7 +9,6 @@ from pathlib import Path
 from time import monotonic
 
 from tianshu_tui.base.fuzzy import FuzzyMatcher
-from tianshu_tui.engine.commands import router
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.drafting import Complete, Completion
 from tianshu_tui.protocol.errors import TianshuError, ToolError
@@ -38,6 +37,8 @@ class Completer:
         return []
 
     def _commands(self, query: str) -> list[Completion]:
+        from tianshu_tui.engine.commands import router
+
         commands = router.commands(self._engine)
         name, space, argument = query.partition(" ")
         if not space:

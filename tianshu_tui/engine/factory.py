@@ -1,6 +1,8 @@
-"""Picks the local or the remote engine from the user's flags, variables and sign-in, never from a project's files."""
+"""Picks local or remote mode from the user's flags, variables and sign-in, never from a project's files."""
 
 import os
+
+from msgspec.structs import replace
 
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.options import Options
@@ -8,14 +10,10 @@ from tianshu_tui.protocol.interfaces import Engine
 
 
 def engine_for(options: Options) -> Engine:
-    """The engines are imported here, so that the app draws its first frame without them."""
-    if _wants_server(options):
-        from tianshu_tui.engine.remote_engine import RemoteEngine
-
-        return RemoteEngine(options)
+    """The engine is imported here, so that the app draws its first frame without it."""
     from tianshu_tui.engine.local import LocalEngine
 
-    return LocalEngine(options)
+    return LocalEngine(replace(options, remote=_wants_server(options)))
 
 
 def _wants_server(options: Options) -> bool:

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, assert_never
+from typing import assert_never
 
 from tianshu_tui.config.history import add_to_history, read_history
 from tianshu_tui.config.keybindings import resolve_keybindings
+from tianshu_tui.engine.completion import Completer
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.presentation.prompt_syntax import image_label
 from tianshu_tui.protocol.drafting import (
@@ -23,16 +24,13 @@ from tianshu_tui.protocol.drafting import (
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.events import PromptReturned
 
-if TYPE_CHECKING:
-    from tianshu_tui.engine.completion import Completer
-
 
 class InputBoxHandler:
     """Answers at any time, whatever the turn is doing."""
 
     def __init__(self, engine: EngineState) -> None:
         self._engine = engine
-        self._completer: Completer | None = None
+        self._completer = Completer(engine)
         self._history_works = True
         self._tasks: dict[asyncio.Task[None], bool] = {}  # True for a task that must finish before the engine closes.
         self._history_lock, self._completion_lock = asyncio.Lock(), asyncio.Lock()
@@ -92,12 +90,9 @@ class InputBoxHandler:
             self._history_failed(error)
 
     async def _complete(self, request: Complete) -> None:
-        from tianshu_tui.engine.completion import Completer
-
-        completer = self._completer = self._completer or Completer(self._engine)
         async with self._completion_lock:
             if request is self._latest:
-                self._engine.emit(Completed(request, tuple(await completer.complete(request))))
+                self._engine.emit(Completed(request, tuple(await self._completer.complete(request))))
 
     async def _paste_image(self, pasted: str) -> None:
         from tianshu_tui.workspace.files.pasted_images import from_clipboard, from_drop

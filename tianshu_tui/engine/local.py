@@ -27,7 +27,7 @@ class LocalEngine:
     def __init__(
         self, options: Options, connect: "Connect | None" = None, served: "LoadServerModels | None" = None
     ) -> None:
-        """The demo passes `connect` to replace the providers. Remote mode passes `served` to replace the models."""
+        """The demo passes `connect` to replace the providers. A worker passes `served` to replace the models."""
         self._options = options
         self._connect = connect
         self._served = served

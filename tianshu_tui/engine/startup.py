@@ -1,5 +1,8 @@
 """Starts an engine: loads the config, sets up a provider if needed, and builds the parts that sessions share."""
 
+import asyncio
+from importlib import import_module
+
 from tianshu_tui.agent.budget import TotalSpent
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.permissions import Permissions
@@ -43,6 +46,11 @@ async def start_up(
     connect_instead: Connect | None,
     served: LoadServerModels | None,
 ) -> Dispatcher:
+    if options.remote and not served:
+        await asyncio.to_thread(import_module, "tianshu_tui.remote.models")
+        from tianshu_tui.remote.models import load_server_models
+
+        served = load_server_models
     credentials = Credentials(paths.home, masker)
     config = await trusted_config(paths, dialogs, trust=options.trust)
     endpoint = None if served else Catalog(config.settings.provider).resolve(options.model).endpoint

@@ -21,7 +21,6 @@ from tianshu_tui.workspace.files.known_files import Files, Target
 if TYPE_CHECKING:
     from tianshu_tui.knowledge.lsp.edits import EditChecks
     from tianshu_tui.knowledge.lsp.queries import LspQueries
-    from tianshu_tui.knowledge.lsp.servers import LspServers
     from tianshu_tui.knowledge.search.index import SearchIndex
 
 SHOWN_ERRORS = 10
@@ -34,7 +33,7 @@ class CodeKnowledge:
         self._hidden_variables = hidden_variables
         self._trusts_servers = trust or services.settings.lsp.start == "always"
         self._index: SearchIndex | None = None
-        self._lsp: tuple[LspServers, EditChecks] | None = None
+        self._lsp: EditChecks | None = None
 
     def tools(self, files: Files) -> list[AnyTool]:
         return [
@@ -51,7 +50,7 @@ class CodeKnowledge:
         if self._index:
             self._index.mark_stale()
         if self._lsp and not by_file_tool:
-            for server in self._lsp[0].running.values():
+            for server in self._lsp.servers.running.values():
                 server.disk_may_differ = True
 
     async def after_call(self, call: FinishedCall, output: Output) -> Output:
@@ -60,7 +59,7 @@ class CodeKnowledge:
         originals = {path: data for path, data in output.originals if self._may_show(path)}
         if not originals or not (self._lsp or self._may_start_unasked()):
             return output
-        problems = await self._open_lsp()[1].introduced_by(originals)
+        problems = await self._open_lsp().introduced_by(originals)
         if not (problems := [problem for problem in problems if self._may_show(problem.path)]):
             return output
         label = Files(self._services.paths).label
@@ -73,15 +72,13 @@ class CodeKnowledge:
         with editing_project_state(self._services.paths) as state:
             state.language_servers = [other for other in state.language_servers if other != command]
         if self._lsp:
-            await self._lsp[0].stop(command)
+            await self._lsp.servers.stop(command)
 
     async def aclose(self) -> None:
         if self._index:
             self._index.close()
         if self._lsp:
-            servers, checks = self._lsp
-            checks.close()
-            await servers.aclose()
+            await self._lsp.aclose()
 
     def _may_show(self, path: Path) -> bool:
         permissions = self._services.permissions
@@ -109,7 +106,7 @@ class CodeKnowledge:
             self._index = SearchIndex(services.paths, policy, services.emit)
         return self._index
 
-    def _open_lsp(self) -> "tuple[LspServers, EditChecks]":
+    def _open_lsp(self) -> "EditChecks":
         from tianshu_tui.knowledge.lsp.edits import EditChecks
         from tianshu_tui.knowledge.lsp.servers import LspContext, LspServers
 
@@ -117,8 +114,7 @@ class CodeKnowledge:
             services = self._services
             settings, trusted = services.settings.lsp, self._trusts_servers
             context = LspContext(services.paths, settings, trusted, services.dialogs, self._hidden_variables)
-            servers = LspServers(context)
-            self._lsp = servers, EditChecks(servers, settings.wait_seconds, cache(services.warn))
+            self._lsp = EditChecks(LspServers(context), settings.wait_seconds, cache(services.warn))
         return self._lsp
 
     def _open_queries(self, files: Files, target: Target) -> "AbstractAsyncContextManager[LspQueries]":
@@ -127,4 +123,4 @@ class CodeKnowledge:
         def may_show(path: Path) -> bool:
             return path == target.path or self._may_show(path)  # The policy has been asked about the target.
 
-        return open_queries(target, self._open_lsp()[0], files, may_show, self._services.masker)
+        return open_queries(target, self._open_lsp().servers, files, may_show, self._services.masker)

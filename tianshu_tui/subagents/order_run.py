@@ -15,10 +15,9 @@ from tianshu_tui.protocol.entries import Delegated, Notice, Reply
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.subagents.budget import BatchBudget
-from tianshu_tui.subagents.model_router import ModelRouter
 from tianshu_tui.subagents.orders import MalformedResult, Order, OrderReport, parse_result
 from tianshu_tui.subagents.pool import SubagentPool
-from tianshu_tui.subagents.routing import Attempt
+from tianshu_tui.subagents.routing import Attempt, ModelRouter
 from tianshu_tui.subagents.subagent import Subagent, subagent_store
 from tianshu_tui.subagents.worktree import SubagentWorktree
 from tianshu_tui.workspace.git.commands import GitError, resolve_commit

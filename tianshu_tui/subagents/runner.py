@@ -21,11 +21,11 @@ from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted
 from tianshu_tui.subagents.batch import Batch, BatchStopped, run_batch
 from tianshu_tui.subagents.budget import BatchBudget
 from tianshu_tui.subagents.inputs import DelegateInput, Policy
-from tianshu_tui.subagents.model_router import ModelRouter
 from tianshu_tui.subagents.order_run import OrderRun
 from tianshu_tui.subagents.orders import FindingsResult, Order, OrderReport
 from tianshu_tui.subagents.patches import apply_patch_action, as_diff
 from tianshu_tui.subagents.pool import SubagentPool
+from tianshu_tui.subagents.routing import ModelRouter
 
 
 class PatchResult(Value):

@@ -10,6 +10,7 @@ from tianshu_tui.agent.goals.goal import TOPIC, GoalProgress, GoalTracker
 from tianshu_tui.agent.goals.loops import LoopDetector
 from tianshu_tui.agent.journal import Journal
 from tianshu_tui.agent.observers import Observers
+from tianshu_tui.agent.requests import Requests
 from tianshu_tui.agent.services import Services
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.base.values import Value
@@ -55,14 +56,9 @@ class GoalSupervisor(Value):
 
     @classmethod
     def create(
-        cls,
-        view: GoalViews,
-        services: Services,
-        journal: Journal,
-        conversation: Conversation,
-        checkpoints: Checkpoints,
-        max_steps: int | None,
+        cls, view: GoalViews, services: Services, requests: Requests, checkpoints: Checkpoints, max_steps: int | None
     ) -> Self:
+        journal, conversation = requests.journal, requests.conversation
         project, shell, named = services.paths.project, services.shell, services.settings.agent.checks
         limits = services.settings.goal.model_copy(update={"max_steps": max_steps} if max_steps else None)
 

@@ -59,9 +59,8 @@ async def _rollback(engine: EngineState, _: str) -> None:
     if (point := last_turn(log)) is None:
         raise TianshuError("This session has no turn to roll back. Use --continue for the latest session.")
     if plan := await _agreed_plan(engine, records_after(log, point)):
-        await defer_cancellation(
-            _restore_files(engine, plan, "/rollback", "The last turn has left no change to roll back.")
-        )
+        if_nothing = "The last turn has left no change to roll back."
+        await defer_cancellation(_restore_files(engine, plan, "/rollback", if_nothing))
 
 
 async def _undo(engine: EngineState, _: str) -> None:

@@ -19,8 +19,7 @@ class ContextPanel(Panel):
         self._map.catch_up(conversation)
         yield Map("Window", tuple(self._map.kinds), window, f"{conversation.tokens:,} of {window:,}")
         if largest := [(number, conversation.messages[number - 1]) for number in self._map.largest]:
-            rows = (
-                Row(str(number), describe_message(item), f"{self._map.tokens_of(item):,}") for number, item in largest
-            )
+            tokens_of = self._map.tokens_of
+            rows = (Row(str(number), describe_message(item), f"{tokens_of(item):,}") for number, item in largest)
             yield Rows("Largest items", tuple(rows))
         yield Note(f"It compacts {engine.compaction_label}. /context pin N keeps an item through that.")

@@ -5,8 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
+from msgspec import field
+
 from tianshu_tui.agent.observers import Observers
 from tianshu_tui.base.masking import Masker
+from tianshu_tui.base.values import Value
 from tianshu_tui.extensions.documents import Document
 from tianshu_tui.extensions.skills.catalog import SkillCatalog
 from tianshu_tui.protocol.entries import Entry, Notice, SkillSwitched
@@ -17,16 +20,12 @@ from tianshu_tui.protocol.ops import Prompt
 _LISTED, _LOADED = "skill listed:", "skill:"
 
 
-class SessionSkills:
-    def __init__(
-        self, skill_catalog: SkillCatalog, allow_reading: Callable[[set[Path]], None], masker: Masker, emit: Emit
-    ) -> None:
-        """`allow_reading` is called with the folders of the loaded skills."""
-        self.skill_catalog = skill_catalog
-        self._allow_reading = allow_reading
-        self._masker = masker
-        self._emit = emit
-        self._states: dict[str, str] = {}
+class SessionSkills(Value):
+    skill_catalog: SkillCatalog
+    allow_reading: Callable[[set[Path]], None]  # Called with the folders of the loaded skills.
+    masker: Masker
+    emit: Emit
+    _states: dict[str, str] = field(default_factory=dict)
 
     def attach(self, observers: Observers) -> None:
         async def refresh(thorough: bool) -> None:
@@ -58,14 +57,14 @@ class SessionSkills:
     async def due(self, sent: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
         triggered = self._triggered(prompts)
         loaded = [skill for name in (*self.loaded, *triggered) if (skill := self.skill_catalog.skills.get(name))]
-        self._allow_reading({skill.folder for skill in loaded if skill.folder})
+        self.allow_reading({skill.folder for skill in loaded if skill.folder})
         current = [*(self.listing() if thorough else ()), *map(_instructions, loaded)]
         present = {notice.topic for notice in current}
         for topic in sent:
             if topic not in present and topic.startswith((_LOADED, _LISTED) if thorough else _LOADED):
                 ending = "no longer applies" if topic.startswith(_LOADED) else "is gone"
                 current.append(Notice(topic, f"Skill {topic.partition(':')[2]} {ending}."))
-        changed = [notice for notice in current if self._masker.mask(notice.text) != sent.get(notice.topic)]
+        changed = [notice for notice in current if self.masker.mask(notice.text) != sent.get(notice.topic)]
         return [*(SkillSwitched(name, "loaded") for name in triggered), *changed]
 
     def _triggered(self, prompts: Sequence[Prompt]) -> list[str]:
@@ -75,7 +74,7 @@ class SessionSkills:
         for skill in self.skill_catalog.skills.values() if typed else ():
             trigger = next((trigger for trigger in skill.triggers if _contains_phrase(typed, trigger.lower())), None)
             if trigger and self._states.get(skill.name) not in ("loaded", "off"):
-                self._emit(Announced(f'"{trigger}" loaded the skill {skill.name}. /skill off {skill.name} unloads it.'))
+                self.emit(Announced(f'"{trigger}" loaded the skill {skill.name}. /skill off {skill.name} unloads it.'))
                 names.append(skill.name)
         return names
 

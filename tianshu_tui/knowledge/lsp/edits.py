@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from msgspec import field
+
 from tianshu_tui.base.text import one_line
 from tianshu_tui.base.values import Value
 from tianshu_tui.knowledge.lsp.positions import MAX_FILE_BYTES, LineIndex, read_source
@@ -21,19 +23,18 @@ class LspDiagnostic(Value):
     source: str  # The line's text.
 
 
-class EditChecks:
-    def __init__(self, servers: LspServers, wait_seconds: float, warn: Callable[[str], None]) -> None:
-        self._servers = servers
-        self._wait_seconds = wait_seconds
-        self._warn = warn
-        self._checks: dict[LspServer, asyncio.Task[list[LspDiagnostic]]] = {}
+class EditChecks(Value):
+    servers: LspServers
+    wait_seconds: float
+    warn: Callable[[str], None]
+    _checks: dict[LspServer, asyncio.Task[list[LspDiagnostic]]] = field(default_factory=dict)
 
     async def introduced_by(self, originals: Mapping[Path, bytes | None]) -> list[LspDiagnostic]:
         """A check that times out keeps running, and later edits skip its server until it has finished."""
         edits: dict[LspServer, dict[Path, bytes | None]] = defaultdict(dict)
         for path, original in originals.items():
             try:
-                if len(original or b"") <= MAX_FILE_BYTES and (server := await self._servers.server_if_allowed(path)):
+                if len(original or b"") <= MAX_FILE_BYTES and (server := await self.servers.server_if_allowed(path)):
                     edits[server][path] = original
             except ToolError:
                 continue  # The user was told when it failed.
@@ -45,12 +46,13 @@ class EditChecks:
                 self._checks[server] = asyncio.create_task(self._check(server, files))
                 checks.append(self._checks[server])
         if checks:
-            await asyncio.wait(checks, timeout=self._wait_seconds)
+            await asyncio.wait(checks, timeout=self.wait_seconds)
         return [problem for check in checks if check.done() for problem in check.result()]
 
-    def close(self) -> None:
+    async def aclose(self) -> None:
         for check in self._checks.values():
             check.cancel()
+        await self.servers.aclose()
 
     async def _check(self, server: LspServer, originals: dict[Path, bytes | None]) -> list[LspDiagnostic]:
         texts = await asyncio.to_thread(
@@ -71,7 +73,7 @@ class EditChecks:
         except TimeoutError:
             return []
         except ToolError as error:
-            self._warn(f"An edit went unchecked. {str(error).removesuffix(' Use grep.')}")
+            self.warn(f"An edit went unchecked. {str(error).removesuffix(' Use grep.')}")
             return []
 
 

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -38,27 +39,22 @@ def is_enabled(settings: Settings) -> bool:
     return settings.agent.cross_session_enabled and os.environ.get("TIANSHU_NO_CROSS_SESSION") != "1"
 
 
+@dataclass
 class Memory:
-    def __init__(
-        self,
-        log: SessionLog,
-        files: Files,
-        may_read: Callable[[Path], bool],
-        masker: Masker,
-        warn: Callable[[str], None],
-    ) -> None:
-        self.facts = FactStore(files.paths.sessions / "knowledge" / "memory.jsonl")
-        self.notebook = Notebook(files.paths.project)
-        self._other_sessions = OtherSessions(files.paths, log.id)
-        self._log = log
-        self._files = files
-        self._may_read = may_read
-        self._masker = masker
-        self._warn = warn
+    log: SessionLog
+    files: Files
+    may_read: Callable[[Path], bool]
+    masker: Masker
+    warn: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        self.facts = FactStore(self.files.paths.sessions / "knowledge" / "memory.jsonl")
+        self.notebook = Notebook(self.files.paths.project)
+        self._other_sessions = OtherSessions(self.files.paths, self.log.id)
         self._touched: set[str] = set()
         self._changed: dict[str, None] = {}
         self._in_context: set[str] = set()  # Facts that the model has itself just stated.
-        self._is_new = not log.records
+        self._is_new = not self.log.records
 
     def apply(self, event: Entry) -> None:
         """Gets only the entries that are logged while the session is open."""
@@ -75,14 +71,14 @@ class Memory:
     def note_turn(self, since: int) -> None:
         """`since` is the log's head before the turn."""
         with self._warning_on_error():
-            if (lines := self.notebook.lines_for(self._log.branch(since=since))) and self._may_read(self.notebook.path):
+            if (lines := self.notebook.lines_for(self.log.branch(since=since))) and self.may_read(self.notebook.path):
                 self.notebook.add(lines)
 
     @contextmanager
     def syncing_notebook(self) -> Iterator[None]:
-        before = Counter(self.notebook.lines_for(self._log.branch()))
+        before = Counter(self.notebook.lines_for(self.log.branch()))
         yield
-        after = Counter(self.notebook.lines_for(self._log.branch()))
+        after = Counter(self.notebook.lines_for(self.log.branch()))
         with self._warning_on_error():
             self.notebook.remove(list((before - after).elements()))
             self.notebook.add(list((after - before).elements()))
@@ -91,12 +87,12 @@ class Memory:
         """Builds a fact that depends on the files in `names` and those that its text mentions. Raises `ToolError`."""
         if not 0 < len(text := one_line(text)) <= MAX_CHARACTERS:
             raise ToolError(f"A fact takes 1 to {MAX_CHARACTERS} characters. State one thing, briefly.")
-        if redact(self._masker.mask(text)) != text:
+        if redact(self.masker.mask(text)) != text:
             raise ToolError("That seems to hold a secret, so it was not kept. Say where the value is, not what it is.")
         paths = dict.fromkeys(
-            os.path.realpath(self._files.paths.launch / name) for name in (*names, *_PATH.findall(text))
+            os.path.realpath(self.files.paths.launch / name) for name in (*names, *_PATH.findall(text))
         )
-        kept = [path for path in paths if os.path.isfile(path) and self._may_read(Path(path))][:MAX_FILES]
+        kept = [path for path in paths if os.path.isfile(path) and self.may_read(Path(path))][:MAX_FILES]
         return Fact(os.urandom(3).hex(), text, {path: version_of(path) for path in kept}, source, 1)
 
     def keep(self, *new: Fact) -> None:
@@ -114,7 +110,7 @@ class Memory:
     async def due(self, sent: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
         entries: list[Entry] = []
         with self._warning_on_error():
-            if self._is_new and self._may_read(self.notebook.path) and (tail := self.notebook.tail()):
+            if self._is_new and self.may_read(self.notebook.path) and (tail := self.notebook.tail()):
                 entries.append(Notice("notebook", "\n".join(["What earlier sessions were asked, and changed:", *tail])))
             self._is_new = False
             entries += self._other_session_notices(sent.get(_OTHER_SESSIONS_TOPIC))
@@ -140,7 +136,7 @@ class Memory:
             f"Session {name} is open too, and has changed {self._format_paths(found[name])}." for name in found
         )
         if text:
-            self._warn(text)
+            self.warn(text)
         text = f"{text} Keep its changes." if text else "No other open session has changed your files."
         return [Notice(_OTHER_SESSIONS_TOPIC, text)] if text != sent and (found or sent) else []
 
@@ -155,7 +151,7 @@ class Memory:
                 self.keep(*facts)
 
     def _format_paths(self, paths: list[str]) -> str:
-        return join_limited([self._files.label(Path(path)) for path in paths])
+        return join_limited([self.files.label(Path(path)) for path in paths])
 
     @contextmanager
     def _warning_on_error(self) -> Iterator[None]:
@@ -163,4 +159,4 @@ class Memory:
         try:
             yield
         except OSError as error:
-            self._warn(f"Memory is incomplete: {error}. Mend that, or set agent.crossSessionEnabled to false.")
+            self.warn(f"Memory is incomplete: {error}. Mend that, or set agent.crossSessionEnabled to false.")
