@@ -81,7 +81,7 @@ async def test_a_later_run_scores_a_server_without_starting_it_or_importing_the_
     assert tianshu("mcp", "test").returncode == 0
 
     run = tianshu("-p", "Fix the typo", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
-    assert run.returncode == 0 and "extensions.mcp.offer" in run.stderr and "mcp_types" not in run.stderr
+    assert run.returncode == 0 and "extensions.mcp.tool_selector" in run.stderr and "mcp_types" not in run.stderr
     tianshu("-p", "What is the forecast?")
     assert SCHEMA in notices(model.requests[-1])
 
