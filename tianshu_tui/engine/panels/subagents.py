@@ -18,7 +18,7 @@ class SubagentsPanel(Panel):
 
     def __init__(self) -> None:
         self.latest: dict[str, Delegated] = {}  # By name, oldest first.
-        self._charges: dict[str, list[Record]] = {}
+        self._charges: dict[str, list[tuple[Spent, float]]] = {}  # Each with its time, until it is priced.
         self._costs: dict[str, float] = {}
 
     def add(self, record: Record) -> None:
@@ -28,7 +28,7 @@ class SubagentsPanel(Panel):
                 if len(self.latest) > ROWS_KEPT:
                     del self.latest[next(iter(self.latest))]
             case Spent() if entry.purpose in self.latest:
-                self._charges.setdefault(entry.purpose, []).append(record)
+                self._charges.setdefault(entry.purpose, []).append((entry, record.at))
 
     def sections(self, engine: EngineState) -> Iterator[Section]:
         if not self.latest:
@@ -42,10 +42,9 @@ class SubagentsPanel(Panel):
             yield Rows(pluralize(len(batch), "order"), rows, engine.models.spent(cost, batch[-1].model))
 
     def cost(self, entry: Delegated, engine: EngineState) -> float:
-        for record in self._charges.pop(entry.name, ()):
-            if isinstance(spent := record.entry, Spent):
-                cost = engine.models.charge(spent.model, spent.usage, record.at)
-                self._costs[entry.name] = self._costs.get(entry.name, 0) + cost
+        for spent, at in self._charges.pop(entry.name, ()):
+            cost = engine.models.charge(spent.model, spent.usage, at)
+            self._costs[entry.name] = self._costs.get(entry.name, 0) + cost
         return self._costs.get(entry.name, 0)
 
     def _rows(self, entry: Delegated, engine: EngineState) -> Iterator[Row]:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from tianshu_tui.config.paths import Paths
@@ -27,23 +28,24 @@ def other_agents_claims(paths: Paths) -> list[TrustRequest]:
     return [TrustRequest(folder, {folder.name: names}) for folder, names in named.items() if names]
 
 
+@dataclass
 class SkillCatalog:
     """Rescans the folders on each search, and parses only the files that have changed."""
 
-    def __init__(
-        self, paths: Paths, settings: SkillSettings, may_read: Callable[[Path], bool], emit: Emit, *, trust: bool
-    ) -> None:
-        self._paths = paths
-        self._settings = settings
-        self._may_read = may_read
-        self._emit = emit
+    paths: Paths
+    settings: SkillSettings
+    may_read: Callable[[Path], bool]
+    emit: Emit
+    trust: bool
+
+    def __post_init__(self) -> None:
         self._parsed: dict[tuple[Path, int, int], Document] = {}
         self._skills: dict[str, Document] | None = None
         self._problems: dict[str, None] = {}
         self._reported = 0
-        claimed = other_agents_claims(paths)
-        self._trusted = [claims.file for claims in claimed if trust or saved_trust_decision(claims, paths)]
-        self.warnings = [claims.skipped for claims in claimed if claims.file not in self._trusted]
+        claimed = other_agents_claims(self.paths)
+        self._trusted = [claim.file for claim in claimed if self.trust or saved_trust_decision(claim, self.paths)]
+        self.warnings = [claim.skipped for claim in claimed if claim.file not in self._trusted]
 
     @property
     def skills(self) -> dict[str, Document]:
@@ -55,29 +57,29 @@ class SkillCatalog:
         await asyncio.to_thread(lambda: (self.find_skills(), self.find_commands()))
         problems = list(self._problems)
         for problem in problems[self._reported :]:
-            self._emit(Announced(problem, "warning"))
+            self.emit(Announced(problem, "warning"))
         self._reported = len(problems)
 
     def find_skills(self) -> dict[str, Document]:
-        folders = [Path.home() / ".agents/skills", *self._configured_folders(), self._paths.home / "skills"]
+        folders = [Path.home() / ".agents/skills", *self._configured_folders(), self.paths.home / "skills"]
         user_files = [*self._claude_skills(), *(found for folder in folders for found in _files_in(folder, "skills"))]
         self._skills = {skill.name: skill for skill in BUILT_IN} | self._load_all(user_files, "skills")
         return self._skills
 
     def find_commands(self) -> dict[str, Document]:
-        folders = (Path.home() / ".claude/commands", self._paths.home / "commands")
+        folders = (Path.home() / ".claude/commands", self.paths.home / "commands")
         return self._load_all((found for folder in folders for found in _files_in(folder, "commands")), "commands")
 
     def _configured_folders(self) -> Iterator[Path]:
-        for name in self._settings.folders:
-            if not os.path.isdir(folder := self._paths.project / os.path.expanduser(name)):
+        for name in self.settings.folders:
+            if not os.path.isdir(folder := self.paths.project / os.path.expanduser(name)):
                 self._problems[f"skills.folders: {folder} is not a folder. Mend the setting."] = None
             yield folder
 
     def _claude_skills(self) -> NamedFiles:
         folder = Path.home() / ".claude/skills"
-        present = dict(_files_in(folder, "skills")) if self._settings.from_claude else {}
-        for name in self._settings.from_claude:
+        present = dict(_files_in(folder, "skills")) if self.settings.from_claude else {}
+        for name in self.settings.from_claude:
             if name in present:
                 yield name, present[name]
             else:
@@ -85,8 +87,8 @@ class SkillCatalog:
 
     def _load_all(self, user_files: Iterable[tuple[str, Path]], kind: str) -> dict[str, Document]:
         documents = [self._load(name, file, kind, is_users=True) for name, file in user_files]
-        for folder in (*self._trusted, self._paths.project / ".tianshu" / kind):
-            if folder.name == kind and folder.parent != self._paths.home:
+        for folder in (*self._trusted, self.paths.project / ".tianshu" / kind):
+            if folder.name == kind and folder.parent != self.paths.home:
                 documents += [self._load(name, file, kind, is_users=False) for name, file in _files_in(folder, kind)]
         return {document.name: document for document in documents if document}
 
@@ -95,7 +97,7 @@ class SkillCatalog:
             status = file.stat()
             if (version := (file, status.st_mtime_ns, status.st_size)) not in self._parsed:
                 # A symlink in a cloned project must not pull a secret into the prompt.
-                if not (is_users or self._may_read(file.resolve())):
+                if not (is_users or self.may_read(file.resolve())):
                     raise MalformedDocument("it is a secret, denied, or outside the project")
                 self._parsed[version] = read_document(file, name, may_rename=kind == "skills")
             return self._parsed[version]
