@@ -86,7 +86,7 @@ class GitLaunch(Value):
         return GitResult(status, output, stderr.decode(errors="replace").strip())
 
     def run_blocking(
-        self, timeout: float, stdin: bytes = b"", on_start: Callable[["subprocess.Popen[bytes]"], None] | None = None
+        self, timeout: float, stdin: bytes = b"", on_start: Callable[[subprocess.Popen[bytes]], None] | None = None
     ) -> GitResult:
         """Raises `OSError`. `on_start` gets the process, so that another thread can kill it."""
         argv, pipe, env = self._argv(), subprocess.PIPE, self.environment

@@ -72,10 +72,8 @@ class FileRestorer(Value):
         try:
             return await asyncio.to_thread(plan_reversal, records, self.checkpoints.copies, self.label)
         except CheckpointMissing as error:
-            advice = (
-                "So the files cannot go back that far, and nothing was changed. `/rewind N conversation` needs none."
-            )
-            raise TianshuError(f"{error} {advice}") from None
+            outcome = "So the files cannot go back that far, and nothing was changed."
+            raise TianshuError(f"{error} {outcome} `/rewind N conversation` needs none.") from None
 
 
 def _short_diff(step: FileRestore) -> str:

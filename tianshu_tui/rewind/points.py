@@ -48,8 +48,7 @@ def branch_points(log: SessionLog) -> list[RewindPoint]:
 
 
 def find_point(log: SessionLog, name: str) -> RewindPoint:
-    if point := next((point for point in (*prompt_points(log), *branch_points(log)) if point.name == name), None):
+    prompts = prompt_points(log)
+    if point := next((point for point in (*prompts, *branch_points(log)) if point.name == name), None):
         return point
-    raise TianshuError(
-        f"This session has {pluralize(len(prompt_points(log)), 'prompt')}, and no {name}. /rewind lists them."
-    )
+    raise TianshuError(f"This session has {pluralize(len(prompts), 'prompt')}, and no {name}. /rewind lists them.")

@@ -8,6 +8,8 @@ from tianshu_tui.protocol.entries import FileWritten
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
 from tianshu_tui.rewind.checkpoints.history import changes_by_path, last_edit
+from tianshu_tui.rewind.checkpoints.plan import RewindPlan, plan_reversal
+from tianshu_tui.rewind.checkpoints.restoring import restore
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
 from tianshu_tui.workspace.files.known_files import Files
 
@@ -17,9 +19,6 @@ class UndoInput(ToolInput):
 
 
 def undo(files: Files, checkpoints: Checkpoints, _: UndoInput) -> Action:
-    from tianshu_tui.rewind.checkpoints.plan import RewindPlan, plan_reversal
-    from tianshu_tui.rewind.checkpoints.restoring import restore
-
     if (edit := last_edit(checkpoints.log)) is None:
         raise ToolError("No edit of a file tool is left to take back.")
     paths = tuple(map(Path, changes_by_path([edit])))
@@ -44,9 +43,8 @@ def undo(files: Files, checkpoints: Checkpoints, _: UndoInput) -> Action:
             raise ToolError(str(error)) from None
         diff = "".join(step.diff() for step in plan.changes if context.may_read(step.path))
         written = tuple(FileWritten(str(step.path)) for step in plan.changes)
-        return Output(
-            " ".join(failures.values()) or f"Took back the edit of {title}.", "", bool(failures), diff, facts=written
-        )
+        text = " ".join(failures.values()) or f"Took back the edit of {title}."
+        return Output(text, "", bool(failures), diff, facts=written)
 
     title = ", ".join(map(files.label, paths))
     return Action(title, Effects(writes=paths), run, preview)

@@ -16,10 +16,8 @@ class ApplyPatchInput(ToolInput):
 
 
 def apply_patch(files: Files, args: ApplyPatchInput) -> Action:
-    steps = [
-        (patch, files.target(patch.path), files.target(patch.move_to or patch.path))
-        for patch in parse_patch(args.patch)
-    ]
+    patches = parse_patch(args.patch)
+    steps = [(patch, files.target(patch.path), files.target(patch.move_to or patch.path)) for patch in patches]
 
     def compose(draft: PendingEdits) -> None:
         for step in steps:

@@ -4,7 +4,7 @@ import os
 
 from tianshu_tui.base.text import pluralize
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
+from tianshu_tui.protocol.tools import Action, Effects, Output, ToolInput
 from tianshu_tui.workspace.files.known_files import Files
 from tianshu_tui.workspace.search.globs import Glob, split_folder
 from tianshu_tui.workspace.search.ignoring import SearchScope
@@ -29,21 +29,16 @@ def glob(files: Files, args: GlobInput) -> Action:
     def find(searcher: Searcher) -> Output:
         if not folder.path.is_dir():
             raise ToolError(f"{folder.label} is a file. Give a folder as the path.")
-        found = sorted(
-            wanted.select(searcher.files(SearchScope.of(folder.path, files.paths.project), wanted.name_filter))
-        )
+        scope = SearchScope.of(folder.path, files.paths.project)
+        found = sorted(wanted.select(searcher.files(scope, wanted.name_filter)))
         if not found:
             return Output("No files match. Ignored folders are searched only when path points into one.", "no files")
         prefix = label_prefix(folder)
         lines = [prefix + path for path in found[:LISTED_FILES]]
         if left_out := found[LISTED_FILES:]:
-            lines.append(
-                f"[{len(left_out):,} more, in {summarize_folders(left_out, prefix)}. Narrow the pattern or path.]"
-            )
+            where = summarize_folders(left_out, prefix)
+            lines.append(f"[{len(left_out):,} more, in {where}. Narrow the pattern or path.]")
         return Output("\n".join(lines), pluralize(len(found), "file"))
 
-    async def run(context: CallContext) -> Output:
-        return await run_search(folder, find)
-
     title = args.pattern if args.path == "." else f"{args.pattern} in {args.path}"
-    return Action(title, Effects(reads=(folder.path,)), run)
+    return Action(title, Effects(reads=(folder.path,)), lambda _: run_search(folder, find))

@@ -41,17 +41,15 @@ def grep(files: Files, args: GrepInput) -> Action:
             counts = {path: counts[path] for path in wanted.select(list(counts))}
         # Even saying that a secret or denied file matches would give its content away, one guess at a time.
         allowed = (path for path in sorted(counts) if context.may_read(target.path / path))
-        return _format_matches(
-            searcher, target, args.pattern, {path: counts[path] for path in islice(allowed, COUNTED_FILES + 1)}
-        )
+        shown = {path: counts[path] for path in islice(allowed, COUNTED_FILES + 1)}
+        return _format_matches(searcher, target, args.pattern, shown)
 
     async def run(context: CallContext) -> Output:
         return await run_search(target, lambda searcher: search(searcher, context))
 
     where = " ".join(part for part in (target.label, args.glob) if part not in ("", "."))
-    return Action(
-        f"{args.pattern} in {where}" if where else args.pattern, Effects(reads=(target.path,), links=target.links), run
-    )
+    title = f"{args.pattern} in {where}" if where else args.pattern
+    return Action(title, Effects(reads=(target.path,), links=target.links), run)
 
 
 def _search_file(searcher: Searcher, target: Target, pattern: str) -> Output:
@@ -105,15 +103,13 @@ def _lines_per_file(counts: dict[str, int]) -> int:
 def _numbered_lines(matches: list[Match], pattern: str) -> list[str]:
     sample = decode(b"".join(match.line + b"\n" for match in matches)[: 2**16], whole=False)
     encoding = sample.encoding if sample else "utf-8"
-    return [
-        f"{match.number}:{_clip_around_match(match.line.decode(encoding, 'replace'), pattern)}" for match in matches
-    ]
+    return [f"{each.number}:{_clip_around_match(each.line.decode(encoding, 'replace'), pattern)}" for each in matches]
 
 
 def _clip_around_match(line: str, pattern: str) -> str:
     if len(line) <= LINE_CHARACTERS:
         return line
-    from tianshu_tui.workspace.search.scanner import match_start
+    from tianshu_tui.workspace.search.scanner import match_start  # The regex package is slow to import.
 
     start = max(0, match_start(pattern, line) - LINE_CHARACTERS // 3)
     end = start + LINE_CHARACTERS

@@ -5,7 +5,7 @@ import os
 
 from tianshu_tui.base.text import pluralize
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
+from tianshu_tui.protocol.tools import Action, Effects, Output, ToolInput
 from tianshu_tui.workspace.files.known_files import Files, Target
 from tianshu_tui.workspace.files.reading import read_error
 
@@ -21,10 +21,7 @@ class LsInput(ToolInput):
 def ls(files: Files, args: LsInput) -> Action:
     folder = files.target(args.path)
 
-    async def run(context: CallContext) -> Output:
-        return await asyncio.to_thread(_list, folder)
-
-    return Action(folder.label, Effects(reads=(folder.path,)), run)
+    return Action(folder.label, Effects(reads=(folder.path,)), lambda _: asyncio.to_thread(_list, folder))
 
 
 def _list(folder: Target) -> Output:

@@ -38,9 +38,8 @@ def plan_submit(asker: Asker, enter: Callable[[Mode], None], args: PlanSubmitInp
             return Output(f"Not accepted. The user says: {answer}{edits}", answer)
         enter(_ACCEPT[answer])
         facts = (PlanAccepted(tuple(steps)), TodoList(tuple(map(Todo, steps))))
-        return Output(
-            f"Accepted. It is now your todo list; keep that current as you work.{edits}", "accepted", facts=facts
-        )
+        text = f"Accepted. It is now your todo list; keep that current as you work.{edits}"
+        return Output(text, "accepted", facts=facts)
 
     return Action(pluralize(len(proposed), "step"), Effects(), run)
 

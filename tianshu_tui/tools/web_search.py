@@ -37,15 +37,11 @@ def web_search(searxng: str | None, models: Models, current: Callable[[], Model]
             "The user can set web.searxng in the config to a SearXNG server. web_fetch works without one."
         )
 
-    async def find() -> WebSearchResults:
-        if searxng:
-            return await _ask_searxng(searxng, args.query)
-        return await models.search(model, args.query)
-
     async def run(context: CallContext) -> Output:
         refuse_secrets(args.query, context)
+        search = _ask_searxng(searxng, args.query) if searxng else models.search(model, args.query)
         try:
-            return _format_results(await asyncio.wait_for(find(), SEARCH_SECONDS))
+            return _format_results(await asyncio.wait_for(search, SEARCH_SECONDS))
         except TimeoutError:
             raise ToolError(f"The search took over {SEARCH_SECONDS} s. Try again later.") from None
         except ProviderError as error:
@@ -67,9 +63,8 @@ async def _ask_searxng(address: str, query: str) -> WebSearchResults:
         raise ToolError("SearXNG refuses JSON. The user can add json to search.formats in its settings.yml.")
     try:
         results = json.loads(answer.body)["results"]
-        return WebSearchResults(
-            [WebHit(hit["url"], hit.get("title") or "", hit.get("content") or "") for hit in results]
-        )
+        hits = [WebHit(hit["url"], hit.get("title") or "", hit.get("content") or "") for hit in results]
+        return WebSearchResults(hits)
     except (ValueError, LookupError, TypeError):
         raise ToolError(f"SearXNG answered HTTP {answer.status} without results. Check web.searxng.") from None
 

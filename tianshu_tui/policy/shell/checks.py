@@ -85,12 +85,10 @@ class _CheckFinder:
 
     def _changes_no_files(self, node: Node) -> bool:
         """A check's result no longer counts if a later part of the command changes files."""
-        return (
-            all(
-                (effects.read_only and not effects.outputs) or any(map(_only_checks_or_commits, effects.deny_forms))
-                for effects in analyse(Command(text_of(node), self._command.cwd), Path.home(), _DISK)
-            )
-            or text_of(node).strip("()") in self._named
+        programs = analyse(Command(text_of(node), self._command.cwd), Path.home(), _DISK)
+        return text_of(node).strip("()") in self._named or all(
+            (effects.read_only and not effects.outputs) or any(map(_only_checks_or_commits, effects.deny_forms))
+            for effects in programs
         )
 
     def _visit_command(self, node: Node, required: bool) -> Iterator[tuple[Check, bool]]:

@@ -1,6 +1,6 @@
 """Tables of well-known programs. A command that uses an option which is not listed is not read-only.
 
-Options are written as `read_options` takes them. One that takes a value in GNU's version of a program but not in
+Options are written as `parse_options` takes them. One that takes a value in GNU's version of a program but not in
 BSD's, or the other way round, is listed without its `=`, so that the next word is never overlooked as a file.
 """
 

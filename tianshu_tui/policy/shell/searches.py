@@ -43,8 +43,7 @@ def _walk(walk: FolderWalk, folder: Path, disk: Disk) -> list[Path] | None:
     # Only `*` and `?` mean the same in every version of grep.
     if walk.include and not re.search(r"[\[\\/]", "".join(walk.include)):
         files = [path for path in files if _matches_any(path.name, walk.include)]
-    if walk.exclude:
-        files = [path for path in files if not _matches_any(path.name, walk.exclude)]
+    files = [path for path in files if not _matches_any(path.name, walk.exclude)]
     return files + [disk.resolve(path) for path in files if walk.follow]
 
 

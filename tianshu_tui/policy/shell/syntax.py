@@ -1,7 +1,6 @@
 """Parses a command with tree-sitter, and rejects it wherever the parser and a real shell might disagree."""
 
 import re
-from functools import cache
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -11,6 +10,7 @@ MAX_DEPTH = 150
 MAX_NODES = 20_000
 MAX_PIPES = 2_000
 
+_BASH = Language(tree_sitter_bash.language())
 _BLANK = re.compile(rb"(?:[ \t\n]|(?<=[ \t])\\\n|\\\n(?=[ \t]))*")
 _BLANK_IN_LINE = re.compile(rb"(?:[ \t]|(?<=[ \t])\\\n|\\\n(?=[ \t]))*")
 _ONE_LINE = {"command", "file_redirect", "herestring_redirect", "redirected_statement", "declaration_command"}
@@ -64,14 +64,9 @@ def is_literal_heredoc(node: Node) -> bool:
     return any(child.type == "heredoc_start" and re.search(r"""['"\\]""", text_of(child)) for child in node.children)
 
 
-@cache
-def _language() -> Language:
-    return Language(tree_sitter_bash.language())
-
-
 def _parse_keeping_dashes(source: bytes) -> tuple[bytes, Node]:
     """The grammar drops the dash of `python - <<EOF`, but keeps it once it is escaped."""
-    parser = Parser(_language())
+    parser = Parser(_BASH)
     root = parser.parse(source).root_node
 
     def escape(dash: re.Match[bytes]) -> bytes:
@@ -126,12 +121,8 @@ def _heredoc_agrees_with_shell(node: Node, source: bytes) -> bool:
     end = parts["heredoc_end"].end_byte
     first, *lines = source[parts["heredoc_start"].end_byte : end].decode().split("\n")
     lines = [line.lstrip("\t") for line in lines] if "<<-" in parts else lines
-    if (
-        first.endswith("\\")
-        or start[2] in lines[:-1]
-        or lines[-1:] != [start[2]]
-        or source[end : end + 1].strip(b"\n)")
-    ):
+    ends_at_delimiter = lines[-1:] == [start[2]] and start[2] not in lines[:-1]
+    if first.endswith("\\") or not ends_at_delimiter or source[end : end + 1].strip(b"\n)"):
         return False
     if is_literal_heredoc(node):
         return True

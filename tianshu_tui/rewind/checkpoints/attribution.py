@@ -2,7 +2,7 @@
 
 import os
 import re
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -33,10 +33,10 @@ class CommandPeriod(Struct, dict=True):
             return True
         if self.end - self.start > LONG_COMMAND_SECONDS:
             return False
-        return self._footprint is None or path.startswith(self._footprint)
+        return self._predicted_paths is None or path.startswith(self._predicted_paths)
 
     @cached_property
-    def _footprint(self) -> tuple[str, ...] | None:
+    def _predicted_paths(self) -> tuple[str, ...] | None:
         from tianshu_tui.policy.shell.changed_paths import predict_changed_paths  # The shell parser is slow to import.
 
         return predict_changed_paths(self.command)
@@ -64,7 +64,7 @@ def scan_if_small(project: Path) -> ScanResult | None:
 
 
 def top_ignore_rules(project: Path) -> IgnoreRules:
-    return _rules((*ALWAYS_IGNORED, *ignore_lines(project / ".gitignore")))
+    return IgnoreRules([*ALWAYS_IGNORED, *ignore_lines(project / ".gitignore")])
 
 
 def attribute_by_time(path: str, since: float, periods: list[CommandPeriod]) -> ChangeSource:
@@ -119,8 +119,3 @@ def _changed_at(status: os.stat_result) -> float:
 
 def _changed_during(status: os.stat_result, periods: list[CommandPeriod]) -> bool:
     return any(is_newer(status, period.start) and _changed_at(status) <= period.end for period in periods)
-
-
-@lru_cache(1)
-def _rules(lines: tuple[str, ...]) -> IgnoreRules:
-    return IgnoreRules(lines)

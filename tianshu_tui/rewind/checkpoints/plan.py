@@ -78,9 +78,8 @@ def plan_reversal(records: list[Record], copies: CheckpointStore, label: PathLab
     if fault := next((note for note in notes if note.is_fault), None):
         raise CheckpointMissing(fault.text)
     plan = RewindPlan(tuple(record.id for record in records if isinstance(record.entry, FilesChanged)))
-    histories = {
-        path: runs for path, changes in sorted(changes_by_path(records).items()) if (runs := _to_runs(changes))
-    }
+    by_path = sorted(changes_by_path(records).items())
+    histories = {path: runs for path, changes in by_path if (runs := _to_runs(changes))}
     blobs = copies.read_blobs(blob_ids(*(version for runs in histories.values() for version in _versions(runs))))
     unseen, too_large = [], []
     for path, runs in histories.items():
@@ -97,9 +96,8 @@ def plan_reversal(records: list[Record], copies: CheckpointStore, label: PathLab
             plan.steps.append(_plan_file(FileRestore(Path(path), name, now, now), runs, blobs))
     plan.limits = _describe_irreversible(notes)
     if unseen:
-        plan.limits.append(
-            f"Not restored, as git ignored it or it came from outside the project: {join_limited(unseen)}."
-        )
+        cause = "git ignored it or it came from outside the project"
+        plan.limits.append(f"Not restored, as {cause}: {join_limited(unseen)}.")
     if too_large:
         cause = f"over {MAX_FILE_BYTES >> 20} MB, unreadable or past the store's room"
         plan.limits.append(f"Not restored, as it is {cause}: {join_limited(too_large)}.")

@@ -24,10 +24,8 @@ async def restore(
 ) -> dict[Path, str]:
     """Returns a message for each file that could not be restored. The caller must not cancel it."""
     async with checkpoints.writing([str(step.path) for step in steps], "rewind", reverses):
-        if steps:
-            await (
-                checkpoints.log.sync_in_background()
-            )  # Without the log entry, the copies could not be found after a crash.
+        if steps:  # Without the log entry, the copies could not be found after a crash.
+            await checkpoints.log.sync_in_background()
         return await asyncio.to_thread(_restore, steps, checkpoints.copies, {paths.launch, paths.project})
 
 

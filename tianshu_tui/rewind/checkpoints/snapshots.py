@@ -5,7 +5,6 @@ import re
 import shutil
 import stat
 import time
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -148,8 +147,10 @@ class Snapshots:
             raise CannotSnapshot(f"the project has over {MAX_NEW_FILES:,} files that git neither tracks nor ignores")
         names = split_names(listing)
         staged = {name for name in names if fnmatchcase(name.rpartition("/")[2], TEMP_FILE_GLOB)}
-        for name in staged:
-            _remove_if_abandoned(self._paths.project / name)
+        for path in (self._paths.project / name for name in staged):
+            with suppress(OSError):
+                if time.time() - path.lstat().st_ctime > ABANDONED_SECONDS:
+                    path.unlink()
         return [name for name in names if name not in staged]
 
     def _choose_files_to_store(self, changed: dict[str, str]) -> tuple[dict[str, str], list[str]]:
@@ -183,14 +184,5 @@ class Snapshots:
     def _set_index_entries(self, versions: dict[str, str]) -> None:
         self._latest.unlink(missing_ok=True)
         if versions:
-            self.store.git("update-index", "--replace", "-z", "--index-info", stdin=_index_info(versions.items()))
-
-
-def _remove_if_abandoned(staged: Path) -> None:
-    with suppress(OSError):
-        if time.time() - staged.lstat().st_ctime > ABANDONED_SECONDS:
-            staged.unlink()
-
-
-def _index_info(versions: Iterable[tuple[str, str]]) -> bytes:
-    return join_lines([f"{version}\t{name}" for name, version in versions], "\0")
+            entries = [f"{version}\t{name}" for name, version in versions.items()]
+            self.store.git("update-index", "--replace", "-z", "--index-info", stdin=join_lines(entries, "\0"))

@@ -36,7 +36,6 @@ class CheckpointStore:
         self.added = 0  # Bytes written since `record_growth` last ran.
         self._work_tree = work_tree
         self._running: set[subprocess.Popen[bytes]] = set()
-        self._written: set[str] = set()  # This process wrote these, so no system crash has damaged them.
 
     @cached_property
     def program(self) -> str | None:
@@ -76,7 +75,6 @@ class CheckpointStore:
             make_private_folder(path.parent)
             packed = zlib.compress(b"blob %d\0%s" % (len(data), data), 1)
             write_unsynced(path, packed)
-            self._written.add(blob)
             self.added += len(packed)
             os.utime(self.folder)  # Eviction goes by this time, oldest first.
         if durably:
@@ -109,13 +107,12 @@ class CheckpointStore:
 
     def has_loose(self, blob: str) -> bool:
         """A blob that a system crash has truncated fails zlib's checksum, and counts as missing."""
-        path = self._loose(blob)
         try:
-            return path.exists() if blob in self._written else bool(zlib.decompress(path.read_bytes()))
+            return bool(zlib.decompress(self._loose(blob).read_bytes()))
         except (OSError, zlib.error):
             return False
 
-    def _track(self, process: "subprocess.Popen[bytes]") -> None:
+    def _track(self, process: subprocess.Popen[bytes]) -> None:
         self._running.add(process)
         self._running.difference_update([other for other in list(self._running) if other.returncode is not None])
         if self.stopped:  # It was stopped while the process started.

@@ -208,20 +208,15 @@ class Checkpoints:
         await self._check_written_files(source)
 
     async def _detect_around_command(self, read_disk: Callable[[], T], source: ChangeSource = None) -> T:
-        """Detects changes before or after a command. `read_disk` runs in the same thread, to save a switch."""
-        results: list[T] = []
-
-        def detect(watched: set[str]) -> list[FilesChanged]:
-            results.append(read_disk())
-            return self._detector.detect(watched, source, force_snapshot=False)
-
+        """Detects changes before or after a command. It first calls `read_disk` in a thread, and returns its result."""
         async with self._detector_lock:
             source = source or self._active_source()
+            result = await asyncio.to_thread(read_disk)
             # After a command, a large project is listed later, while the model responds.
             if source != "command" or self._detector.is_small:
-                await self._run_detector(detect)
+                await self._run_detector(partial(self._detector.detect, source=source, force_snapshot=False))
             await self._check_written_files(source)
-        return results[0] if results else await asyncio.to_thread(read_disk)
+        return result
 
     async def _run_detector(self, detect: Callable[[set[str]], list[FilesChanged]]) -> None:
         found: Sequence[Entry] = []

@@ -34,11 +34,9 @@ def unified_diff(label: str, before: bytes | None, after: bytes | None) -> str:
 
 def check_writable(change: PendingChange) -> None:
     """Replacing a file needs only its folder's permission, so the file's own is checked here."""
-    path = change.target.path
+    path, label = change.target.path, change.target.label
     if change.before is not None and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
-        raise ToolError(
-            f"{change.target.label} is read-only, so nothing was changed. Ask the user before lifting that."
-        )
+        raise ToolError(f"{label} is read-only, so nothing was changed. Ask the user before lifting that.")
 
 
 def commit(changes: Sequence[PendingChange]) -> None:

@@ -64,9 +64,8 @@ class Comparison:
         replacements = []
         for number in sorted(numbers):
             was, now = line_ranges(self.hunks[number])
-            replacements.append(
-                Replacement(starts[now.start], starts[now.stop], "".join(old_lines[was.start : was.stop]))
-            )
+            old_text = "".join(old_lines[was.start : was.stop])
+            replacements.append(Replacement(starts[now.start], starts[now.stop], old_text))
         return (new.replaced(replacements) if self.after else old).encode()
 
     @cached_property
@@ -95,13 +94,11 @@ def shown_to_model(may_read: MayShow) -> MayShow:
 def join_within_limit(patches: Mapping[str, str], characters: int) -> str:
     """Joins the patches that fit and names the rest. Small ones have priority, as large ones tend to be generated."""
     shown = dict.fromkeys(patches, "")
-    for label in sorted(patches, key=lambda label: len(patches[label])):
-        if len(patches[label]) <= characters:
-            shown[label] = patches[label]
+    for label, patch in sorted(patches.items(), key=lambda item: len(item[1])):
+        if len(patch) <= characters:
+            shown[label] = patch
         elif len(patches) == 1:
-            shown[label] = (
-                patches[label][:characters].rpartition("\n")[0] + "\n[Cut here. Read the file for the rest.]\n"
-            )
+            shown[label] = patch[:characters].rpartition("\n")[0] + "\n[Cut here. Read the file for the rest.]\n"
         characters -= len(shown[label])
     rest = [label for label, text in shown.items() if not text]
     note = f"[No room for these; ask for them by path: {join_limited(rest, MAX_NAMED_FILES)}]\n" if rest else ""

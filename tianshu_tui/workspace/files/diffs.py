@@ -12,13 +12,11 @@ Difference = tuple[range, range]  # Old lines, and the new lines in their place.
 
 _DIFFLIB_LIMIT = 40_000  # The largest product of old and new line counts that is left to difflib.
 _MARGIN = 100
-_BLOCK = 4096  # Characters that are compared at once.
 
 
 def lines_of(text: str) -> list[str]:
     """Splits text into lines that keep their ends. Unlike `splitlines`, it does not split at a form feed or U+2028."""
-    lines = text.splitlines(keepends=True)  # This is much faster, and is right unless it finds too many lines.
-    return lines if len(lines) <= text.count("\n") + (text[-1:] != "\n") else StringIO(text, newline="\n").readlines()
+    return StringIO(text, newline="\n").readlines()
 
 
 def differences(old: Sequence[str], new: Sequence[str]) -> list[Difference]:
@@ -36,36 +34,22 @@ def differences(old: Sequence[str], new: Sequence[str]) -> list[Difference]:
 
 def hunks(old_text: str, new_text: str, context: int = 3) -> str:
     """Returns a unified diff without its file headers."""
-    head = _skippable_prefix(old_text, new_text, context)
-    skipped, old_text, new_text = old_text.count("\n", 0, head), old_text[head:], new_text[head:]
-    if tail := _skippable_prefix(old_text[::-1], new_text[::-1], context + 1):
-        old_text, new_text = old_text[:-tail] + "\n", new_text[:-tail] + "\n"
     old, new = lines_of(old_text), lines_of(new_text)
     groups: list[list[Difference]] = []
     for difference in differences(old, new):
         if not groups or difference[0].start - groups[-1][-1][0].stop > 2 * context:
             groups.append([])
         groups[-1].append(difference)
-    lines = (line for group in groups for line in _hunk(old, new, group, context, skipped))
+    lines = (line for group in groups for line in _hunk(old, new, group, context))
     return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 
-def _skippable_prefix(old: str, new: str, context: int) -> int:
-    """Returns the length of the common prefix that no hunk can reach, and so need not be split into lines."""
-    at = 0
-    while at + _BLOCK <= len(old) and new.startswith(old[at : at + _BLOCK], at):
-        at += _BLOCK
-    for _ in range(_MARGIN + context + 1):
-        at = old.rfind("\n", 0, max(0, at))
-    return at + 1
-
-
-def _hunk(old: Sequence[str], new: Sequence[str], group: list[Difference], context: int, skipped: int) -> Iterator[str]:
+def _hunk(old: Sequence[str], new: Sequence[str], group: list[Difference], context: int) -> Iterator[str]:
     (old_first, new_first), (old_last, new_last) = group[0], group[-1]
     ahead, behind = min(context, old_first.start), min(context, len(old) - old_last.stop)
     at = old_first.start - ahead
-    spans = (at, old_last.stop + behind), (new_first.start - ahead, new_last.stop + behind)
-    old_span, new_span = (_format_range(skipped + start, skipped + stop) for start, stop in spans)
+    old_span = _format_range(at, old_last.stop + behind)
+    new_span = _format_range(new_first.start - ahead, new_last.stop + behind)
     yield f"@@ -{old_span} +{new_span} @@\n"
     for removed, added in group:
         yield from (f" {line}" for line in old[at : removed.start])

@@ -1,6 +1,7 @@
 """Checks and resizes images for the model. An image that a provider rejects would fail every later request."""
 
 import os
+import warnings
 import zlib
 from io import BytesIO
 from pathlib import Path
@@ -56,8 +57,6 @@ def _drop_broken_png_chunks(data: bytes) -> bytes:
 
 
 def _fit_to_limits(data: bytes, label: str) -> tuple[bytes, str, str]:
-    import warnings
-
     from PIL import ExifTags, ImageOps
     from PIL import Image as Pillow
 

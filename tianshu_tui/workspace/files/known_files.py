@@ -100,9 +100,8 @@ class Files:
             self._abridged_now.add((seen.path, seen.digest))
         result = self._last_result
         if seen.shown != "nothing" and result and result.call_id == seen.call_id:
-            self._shown[seen.path] = (EarlierRead(seen, result.output), *self._shown.get(seen.path, ()))[
-                :_MAX_READS_PER_FILE
-            ]
+            reads = (EarlierRead(seen, result.output), *self._shown.get(seen.path, ()))
+            self._shown[seen.path] = reads[:_MAX_READS_PER_FILE]
         elif seen.shown != "nothing":
             self._shown.pop(seen.path, None)  # A mention showed the file, which outdates the earlier reads.
 

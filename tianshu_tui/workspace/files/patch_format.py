@@ -107,7 +107,8 @@ def _parse_unified_file(lines: list[str]) -> FilePatch:
         raise ToolError(f"A patch changes only text, not {unsupported!r}. Do that part with a command.")
 
     def header(start: str) -> str | None:
-        return next((_parse_path(line.removeprefix(start)) for line in lines[:body] if line.startswith(start)), None)
+        values = (line.removeprefix(start).partition("\t")[0] for line in lines[:body] if line.startswith(start))
+        return next((unquote_name(value.strip()) for value in values), None)
 
     hunks = _parse_hunks(lines[body:], " ")
     if source := header("rename from "):
@@ -124,10 +125,6 @@ def _parse_unified_file(lines: list[str]) -> FilePatch:
     if new == "/dev/null":
         return FilePatch("delete", old, hunks=hunks)
     return FilePatch("add" if old == "/dev/null" else "update", new, hunks=hunks)
-
-
-def _parse_path(text: str) -> str:
-    return unquote_name(text.partition("\t")[0].strip())
 
 
 def _parse_hunks(lines: list[str], blank_mark: str) -> list[PatchHunk]:

@@ -41,8 +41,7 @@ class PendingEdits:
 
     def edit(self, target: Target, find: Callable[[str], Sequence[Replacement]]) -> int:
         """Applies the replacements that `find` returns for the file's content, and returns their number."""
-        text = decode(self._existing(target))
-        if text is None:
+        if (text := decode(self._existing(target))) is None:
             raise ToolError(
                 f"{target.label} holds NUL bytes, so it counts as binary and cannot be edited. Use a command."
             )
@@ -91,8 +90,7 @@ class PendingEdits:
             self._seen.discard(destination.path)
 
     def _existing(self, target: Target) -> bytes:
-        data = self._load(target).after
-        if data is None:
+        if (data := self._load(target).after) is None:
             raise read_error(target, FileNotFoundError())
         return data
 

@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from difflib import get_close_matches
 from io import StringIO, TextIOWrapper
 from itertools import islice
 from typing import BinaryIO, TextIO
@@ -55,8 +56,6 @@ def open_regular_file(target: Target) -> Iterator[BinaryIO]:
 def read_error(target: Target, error: OSError) -> ToolError:
     if not isinstance(error, FileNotFoundError):
         return ToolError(f"Cannot read {target.label}: {error.strerror}. Check the path and its permissions.")
-    from difflib import get_close_matches
-
     similar = []
     with suppress(OSError), os.scandir(target.path.parent) as entries:
         similar = get_close_matches(target.path.name, [entry.name for entry in islice(entries, 2_000)], 3, 0.75)

@@ -9,17 +9,13 @@ from tianshu_tui.workspace.files.reading import FilePage
 
 def unchanged_note(page: FilePage, earlier: Sequence[EarlierRead]) -> str | None:
     """Returns a note if the page is unchanged since the latest read of these lines, which the model will look at."""
-    overlapping = (
-        shown
-        for shown in earlier
-        if shown.seen.first_line <= page.last_line and page.first_line <= shown.seen.last_line
-    )
-    latest = next(overlapping, None)
-    if not latest or not latest.seen.first_line <= page.first_line <= page.last_line <= latest.seen.last_line:
+    first, last = page.first_line, page.last_line
+    latest = next((read for read in earlier if read.seen.first_line <= last and first <= read.seen.last_line), None)
+    if not latest or not latest.seen.first_line <= first <= last <= latest.seen.last_line:
         return None
     if latest.seen.digest != page.digest and (page.whole or not _contains(latest, page)):
         return None
-    subject = "Unchanged" if page.whole else f"Lines {page.first_line}-{page.last_line} are unchanged"
+    subject = "Unchanged" if page.whole else f"Lines {first}-{last} are unchanged"
     answer = f"[{subject} since your last read. fresh=true gives the text.]"
     return answer if len(answer) < len(page.text) else None
 

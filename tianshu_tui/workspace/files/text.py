@@ -79,7 +79,7 @@ class Text(Value, dict=True):
 
 
 def with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n") if "\r" in text else text  # Searching for one character is many times faster.
+    return text.replace("\r\n", "\n")
 
 
 def encoding_from_bom(data: bytes) -> str | None:

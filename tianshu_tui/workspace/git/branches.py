@@ -24,9 +24,8 @@ async def current_branch(project: Path) -> Branch:
     remotes = (await try_git_without_hooks(project, "remote")).split()
     if remote not in remotes:
         remote = "origin" if "origin" in remotes else next(iter(remotes), "")
-    unpushed = (
-        await try_git_without_hooks(project, "rev-list", "--count", f"{upstream}..HEAD") if tracked == ref else ""
-    )
+    count = ("rev-list", "--count", f"{upstream}..HEAD")
+    unpushed = await try_git_without_hooks(project, *count) if tracked == ref else ""
     return Branch(ref.removeprefix("refs/heads/"), remote, bool(unpushed), int(unpushed or 0))
 
 
@@ -35,11 +34,8 @@ async def default_branches(project: Path, remote: str, *, ask_remote: bool) -> l
     head = f"refs/remotes/{remote}/"
     if known := await try_git_without_hooks(project, "symbolic-ref", "--quiet", f"{head}HEAD"):
         return [known.removeprefix(head)]
-    listing = (
-        await try_git_without_hooks(project, "ls-remote", "--symref", "--", remote, "HEAD")
-        if remote and ask_remote
-        else ""
-    )
+    query = ("ls-remote", "--symref", "--", remote, "HEAD")
+    listing = await try_git_without_hooks(project, *query) if remote and ask_remote else ""
     return re.findall(r"^ref: refs/heads/(\S+)\tHEAD", listing) or ["main", "master"]
 
 

@@ -45,9 +45,8 @@ async def diff_fields(folder: Path, subcommand: str, *args: str, offline: bool =
 
 async def resolve_commit(folder: Path, name: str) -> str:
     """Returns the commit's full hash, or an empty string if there is no such commit."""
-    return await try_git_without_hooks(
-        folder, "rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}"
-    )
+    commit = f"{name}^{{commit}}"
+    return await try_git_without_hooks(folder, "rev-parse", "--quiet", "--verify", "--end-of-options", commit)
 
 
 def require_repository(project: Path) -> None:

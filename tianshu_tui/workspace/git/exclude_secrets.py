@@ -23,11 +23,8 @@ class FilteredCommands(Value):
 
 
 async def exclude_secrets(args: list[str], folder: Path, may_show: MayShow) -> FilteredCommands:
-    top = (
-        await try_git_without_hooks(folder, "rev-parse", "--show-toplevel")
-        if args[0] in ("commit", "diff", "show", "log")
-        else ""
-    )
+    may_leak = args[0] in ("commit", "diff", "show", "log")
+    top = await try_git_without_hooks(folder, "rev-parse", "--show-toplevel") if may_leak else ""
     if not top:
         return FilteredCommands([args])
     rewrite = _rewrite_commit if args[0] == "commit" else _rewrite_diff
@@ -45,15 +42,14 @@ async def _rewrite_commit(args: list[str], folder: Path, is_hidden: Callable[[st
         if staged and await resolve_commit(folder, source):
             # What the other side has committed already belongs to the merge.
             staged = sorted(set(staged) & set(await hidden("--cached", source)))
-    if not (staged or unstaged):
+    if not (changed := list(dict.fromkeys(staged + unstaged))):
         return FilteredCommands([args])
     if (parsed := parse_options(args[1:], _COMMIT_OPTIONS)) is None:
-        names = ", ".join(dict.fromkeys(staged + unstaged))
+        names = ", ".join(changed)
         raise GitError(
             f"With these options the commit might take in {names}, which may hold secrets. Use plainer ones."
         )
     commands = [["reset", "-q", "--", *(f":(top,literal){name}" for name in staged)]] if staged else []
-    changed = list(dict.fromkeys(staged + unstaged))
     if parsed.operands:
         return FilteredCommands([*commands, [*args, *_exclude_pathspecs(changed)]], changed)
     if parsed.has("-a --all"):

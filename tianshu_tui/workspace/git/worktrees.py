@@ -18,10 +18,8 @@ async def enter_worktree(paths: Paths, name: str) -> Path:
     """Creates the worktree and branch of that name if needed. Returns the folder in it that matches the launch one."""
     project = paths.project
     require_repository(project)
-    if not (
-        re.fullmatch(r"\w[\w./-]{0,99}", name)
-        and await try_git_without_hooks(project, "check-ref-format", "--branch", name)
-    ):
+    is_plain = re.fullmatch(r"\w[\w./-]{0,99}", name)
+    if not (is_plain and await try_git_without_hooks(project, "check-ref-format", "--branch", name)):
         raise GitError(f"{name!r} cannot name a worktree and its branch. Use letters, digits, - and /.")
     # All of a repository's worktrees share this, so a name means the same from each of them.
     shared = (project / await try_git_without_hooks(project, "rev-parse", "--git-common-dir")).resolve()

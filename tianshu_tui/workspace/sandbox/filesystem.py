@@ -28,7 +28,7 @@ from tianshu_tui.workspace.sandbox.worker_task import preview_paths, shared_obje
 
 class SandboxFiles:
     def __init__(self, boundary: Boundary, is_open: Callable[[int], bool]) -> None:
-        """Raises `SandboxUnavailable`."""
+        """Raises `NoSandbox`."""
         _check_boundary(boundary)
         caches = home.build_caches(boundary.home, boundary.project)
         # The files in uv's cache are hard links to installed programs, Tianshu among them.

@@ -21,9 +21,8 @@ class SandboxedRepo:
 
     def folders(self) -> list[Path]:
         """The git folders to make writable. Those of a linked worktree or a submodule are outside the project."""
-        return (
-            [self._common_dir, self._git_dir] if self._is_valid and os.path.isdir(self._common_dir / "objects") else []
-        )
+        is_repository = self._is_valid and os.path.isdir(self._common_dir / "objects")
+        return [self._common_dir, self._git_dir] if is_repository else []
 
     def worktrees(self) -> list[Path]:
         """The records of linked worktrees. They are protected, as git would prune those whose folders are hidden."""

@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.25
 
 
 class _SandboxParts(NamedTuple):
-    confinement: "SandboxFiles"
+    files: "SandboxFiles"
     network: "SandboxNetwork"
 
 
@@ -48,7 +48,7 @@ class Sandbox:
         await asyncio.shield(self.warm_up())
         if self._started:
             try:
-                await asyncio.to_thread(self._started.confinement.refresh, self._boundary())
+                await asyncio.to_thread(self._started.files.refresh, self._boundary())
                 self._report(None)
             except NoSandbox as problem:
                 self._report(problem)
@@ -60,27 +60,27 @@ class Sandbox:
 
     @property
     def name(self) -> str:
-        return self._parts.confinement.backend.name
+        return self._parts.files.backend.name
 
     @property
     def scripts(self) -> Path:
         """The folder for commands' script files. Each command sees only its own."""
-        return self._parts.confinement.state
+        return self._parts.files.state
 
     @property
     def shows_secrets(self) -> bool:
         """Whether a search in the sandbox could read a secret file."""
-        return bool(self._parts.confinement.scanner.committed or (self._dotenvs() and DOTENV in self.grants.saved()))
+        return bool(self._parts.files.scanner.committed or (self._dotenvs() and DOTENV in self.grants.saved()))
 
     async def enter(self, cwd: Path, script: Path, variables: dict[str, str]) -> tuple[list[str], dict[str, str]]:
         """Returns a command's argv prefix and environment. Call `leave` once all of its processes have ended."""
-        (confinement, network), boundary = self._parts, self._boundary()
+        (files, network), boundary = self._parts, self._boundary()
         dotenv, alone = DOTENV in self.grants.saved(), not self._running
         self._running += 1
         try:
-            prefix = await asyncio.to_thread(confinement.argv_prefix, boundary, cwd, script, dotenv=dotenv, alone=alone)
+            prefix = await asyncio.to_thread(files.argv_prefix, boundary, cwd, script, dotenv=dotenv, alone=alone)
             await network.update()
-            if dotenv or confinement.scanner.in_git:
+            if dotenv or files.scanner.in_git:
                 await asyncio.to_thread(self._mask_dotenvs, granted=dotenv)
         except BaseException as error:
             self.leave()
@@ -92,16 +92,16 @@ class Sandbox:
         for password in environment.registry_passwords(variables):
             self._masker.add("registry password", password)
         if not self._polling or self._polling.done():
-            self._polling = asyncio.create_task(self._poll(confinement, network))
-        variables = environment.sandboxed(variables, confinement.backend.temp, network.proxy_port)
-        return prefix, variables | confinement.variables(boundary)
+            self._polling = asyncio.create_task(self._poll(files, network))
+        variables = environment.sandboxed(variables, files.backend.temp, network.proxy_port)
+        return prefix, variables | files.variables(boundary)
 
     def leave(self) -> None:
         self._running -= 1
         if self._started and self._running:
-            self._started.confinement.clean_repositories()
+            self._started.files.clean_repositories()
         elif self._started:
-            self._started.confinement.release()
+            self._started.files.release()
         if not self._running:
             self.grants.cancel_questions()
 
@@ -110,7 +110,7 @@ class Sandbox:
         if not self._started:
             return []
         refused, self.grants.refusals = self.grants.refusals, []
-        hidden, copies = self._started.confinement.scanner.hidden, self._started.confinement.git_secrets.hidden
+        hidden, copies = self._started.files.scanner.hidden, self._started.files.git_secrets.hidden
         notes = denials.explain(output, failed=failed, refused=refused, hidden=hidden, copies=copies)
         # Most programs silently skip an unreadable .env, and then fail because its variables are missing.
         if failed and not (notes or self._dotenv_explained) and self._dotenvs() and DOTENV not in self.grants.saved():
@@ -121,7 +121,7 @@ class Sandbox:
     async def aclose(self) -> None:
         self.on_problem, self._closing = lambda: None, True
         if self._started:
-            self._started.confinement.scanner.cancelled = True
+            self._started.files.scanner.cancelled = True
         if self._starting:
             await self._starting
         await self._shut_down()
@@ -134,24 +134,24 @@ class Sandbox:
 
     def _dotenvs(self) -> list[str]:
         project = tuple(f"{root}{os.sep}" for root in self._boundary().roots)
-        return [path for path in self._parts.confinement.scanner.hidden if is_dotenv(path) and path.startswith(project)]
+        return [path for path in self._parts.files.scanner.hidden if is_dotenv(path) and path.startswith(project)]
 
     def _mask_dotenvs(self, *, granted: bool) -> None:
         """Masks the values that commands can read: in granted files, and in git, which cannot hide what is packed."""
         from tianshu_tui.workspace.sandbox.dotenvs import logins_in, secrets_in
 
         found = [secret for path in self._dotenvs() if granted for secret in secrets_in(path)]
-        in_git = self._parts.confinement.scanner.in_git
+        in_git = self._parts.files.scanner.in_git
         found += [login for path in in_git if is_dotenv(path) for login in logins_in(path)]
         for name, value in found:
             self._masker.add(name, value)
 
     async def _start(self) -> None:
         try:
-            confinement, network = self._started = await asyncio.to_thread(self._build)
-            await network.start(confinement.backend.new_socket)
+            files, network = self._started = await asyncio.to_thread(self._build)
+            await network.start(files.backend.new_socket)
             if not self._closing:
-                await asyncio.to_thread(confinement.self_test, self._boundary())
+                await asyncio.to_thread(files.self_test, self._boundary())
         except (NoSandbox, OSError) as error:
             await self._shut_down()
             self._report(error if isinstance(error, NoSandbox) else NoSandbox("it could not start", f"{error}."))
@@ -165,10 +165,10 @@ class Sandbox:
         network = SandboxNetwork(self.grants)
         return _SandboxParts(SandboxFiles(self._boundary(), network.is_open), network)
 
-    async def _poll(self, confinement: "SandboxFiles", network: "SandboxNetwork") -> None:
+    async def _poll(self, files: "SandboxFiles", network: "SandboxNetwork") -> None:
         while self._running:
             await asyncio.sleep(_POLL_SECONDS)
-            confinement.clean_repositories()
+            files.clean_repositories()
             with suppress(OSError):
                 await network.update()
 
@@ -179,7 +179,7 @@ class Sandbox:
             self._polling.cancel()
         if started:
             await started.network.aclose()
-            await asyncio.to_thread(started.confinement.close)
+            await asyncio.to_thread(started.files.close)
 
     def _report(self, problem: NoSandbox | None) -> None:
         changed, self.problem = str(problem) != str(self.problem), problem

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 
 from tianshu_tui.base.threads import StopCheck
 from tianshu_tui.config.programs import find_program
@@ -67,28 +67,23 @@ class Ripgrep:
             raise RipgrepUnable from None
 
     def _run(self, folder: Path, *arguments: str) -> bytes:
+        command, pipe = [self._program, *_COMMON_OPTIONS, *arguments], subprocess.PIPE
         try:
-            # A pipe would wake this thread once for every file that matches.
-            with TemporaryFile() as output:
-                command = [self._program, *_COMMON_OPTIONS, *arguments]
-                with subprocess.Popen(
-                    command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE
-                ) as process:
-                    stderr = self._wait(process)
-                # A file that cannot be opened gives status 2 as well, but no message.
-                has_failed = process.returncode > 1 and stderr and b"No files were" not in stderr
-                if has_failed or process.returncode < 0:
-                    raise RipgrepUnable
-                output.seek(0)
-                return output.read()
+            with subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as process:
+                output, stderr = self._wait(process)
         except (OSError, ValueError):
             raise RipgrepUnable from None
+        # A file that cannot be opened gives status 2 as well, but no message.
+        has_failed = process.returncode > 1 and stderr and b"No files were" not in stderr
+        if has_failed or process.returncode < 0:
+            raise RipgrepUnable
+        return output
 
-    def _wait(self, process: "subprocess.Popen[bytes]") -> bytes:
+    def _wait(self, process: subprocess.Popen[bytes]) -> tuple[bytes, bytes]:
         try:
             while True:
                 self._check()
                 with suppress(subprocess.TimeoutExpired):
-                    return process.communicate(timeout=0.05)[1]
+                    return process.communicate(timeout=0.05)
         finally:
             process.kill()

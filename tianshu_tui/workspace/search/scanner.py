@@ -24,9 +24,8 @@ _MAX_LINE_CHARACTERS = 2**24
 # These mean something else, or take much longer, in a block of lines than in one line.
 _NEEDS_SINGLE_LINES = re.compile(r"\\[AZzDW]|\[\^|\(\?[^:iP]|[*+?}]\+")
 
-RuleLayers = tuple[
-    tuple[int, IgnoreRules], ...
-]  # The innermost folder's rules come first, each with its prefix length.
+# The innermost folder's rules come first, each with its prefix length.
+RuleLayers = tuple[tuple[int, IgnoreRules], ...]
 
 
 class _BinaryFile(Exception):
@@ -139,6 +138,5 @@ def _compile(pattern: str) -> "regex.Pattern[str]":
     try:
         return regex.compile(pattern, regex.MULTILINE)
     except (regex.error, RecursionError, OverflowError) as error:
-        raise ToolError(
-            f"The pattern is not a valid regex: {error}. Put \\ before a literal ( [ {{ * + or ?."
-        ) from None
+        advice = "Put \\ before a literal ( [ { * + or ?."
+        raise ToolError(f"The pattern is not a valid regex: {error}. {advice}") from None

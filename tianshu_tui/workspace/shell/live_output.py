@@ -24,7 +24,7 @@ class LiveOutput:
 
     def add(self, data: bytes, now: float, rows: int) -> None:
         """Call it at least once a frame, with or without data."""
-        if b"\x1b" in data and b"\x1b[?1049h" in data:
+        if b"\x1b[?1049h" in data:  # A full-screen program starts.
             self._max_bytes = SCREEN_BYTES
         self._skipped |= len(self._pending) + len(data) > self._max_bytes
         self._pending = (self._pending + data[-self._max_bytes :])[-self._max_bytes :]

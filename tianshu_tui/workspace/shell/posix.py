@@ -148,16 +148,12 @@ class PosixProcess:
         return {self._supervisor.pid, *map(int, self._reports.split()[:1])}
 
     def _session_pids(self) -> set[int]:
-        return _in_session(self._supervisor.pid) - self._supervisor_pids()
-
-
-def _in_session(leader: int) -> set[int]:
-    found = set()
-    for pid in tree.all_pids():
-        with suppress(OSError):
-            if os.getsid(pid) == leader:
-                found.add(pid)
-    return found
+        found = set()
+        for pid in tree.all_pids():
+            with suppress(OSError):
+                if os.getsid(pid) == self._supervisor.pid:
+                    found.add(pid)
+        return found - self._supervisor_pids()
 
 
 def _supervisor_shell(launch: Launch) -> list[str]:
@@ -165,9 +161,8 @@ def _supervisor_shell(launch: Launch) -> list[str]:
 
     The supervisor runs outside the sandbox, so it uses nothing from the user's PATH, which may lead into the project.
     """
-    if not all(name.isascii() and name.isidentifier() for name in launch.env) and (
-        bash := shutil.which("bash", path=os.defpath)
-    ):
+    has_odd_names = not all(name.isascii() and name.isidentifier() for name in launch.env)
+    if has_odd_names and (bash := shutil.which("bash", path=os.defpath)):
         return [bash, "--norc", "-p"]  # With -p, exported functions and options only affect the command.
     return ["/bin/sh"]
 

@@ -23,7 +23,9 @@ def exit_notes(run: CommandRun, timeout_s: float) -> list[str]:
         case "needed input":
             return [f"Stopped: it kept waiting for input, and {_NO_KEYBOARD}."]
     notes = [f"It asked for input and got end of input: {_NO_KEYBOARD}."] if run.keyboard.eofs_sent else []
-    return [*notes, _describe_exit(run.status)] if run.status else notes
+    # A shell adds 128 to the number of the signal that killed a program.
+    signals = {128 + number.value: f" ({number.name})" for number in signal.Signals}
+    return [*notes, f"exit {run.status}{signals.get(run.status, '')}"] if run.status else notes
 
 
 def survivor_notes(run: CommandRun) -> list[str]:
@@ -32,9 +34,3 @@ def survivor_notes(run: CommandRun) -> list[str]:
 
 def with_notes(text: str, notes: list[str]) -> str:
     return "\n".join(filter(None, [text.rstrip("\n"), *(f"[{note}]" for note in notes)])) or "[no output]"
-
-
-def _describe_exit(status: int) -> str:
-    """A shell adds 128 to the number of the signal that killed a program."""
-    names = {128 + number.value: f" ({number.name})" for number in signal.Signals}
-    return f"exit {status}{names.get(status, '')}"

@@ -24,6 +24,7 @@ _TYPING_TICK_SECONDS = 0.005
 _TYPING_SECONDS = 5.0
 _JOB_BYTES_PER_SECOND = 16 << 20  # This keeps a job that floods its output from starving the app of CPU.
 _CHILD_EXIT_SECONDS = 0.1
+_EXIT_POLL_SECONDS = 0.01
 _GRACE_SECONDS = 0.5
 _KILL_SECONDS = 2.0
 
@@ -48,10 +49,7 @@ class CommandRun:
         self._process = process
         self._context = context
         self._loop = asyncio.get_running_loop()
-        self._live = LiveOutput(
-            lambda text, skipped: self._emit(TerminalPrinted(context.call_id, text, skipped, process.raw)),
-            context.masker,
-        )
+        self._live = LiveOutput(self._emit_printed, context.masker)
         self._screen = OutputScreen(size, keeps_alternate=not context.own)
         self._buffer = OutputBuffer(context.artifacts, context.masker)
         self._text_lock = threading.Lock()
@@ -149,7 +147,7 @@ class CommandRun:
         while self._process.members():
             if time.monotonic() >= deadline:
                 return False
-            self._drain_for(0.01)
+            self._drain_for(_EXIT_POLL_SECONDS)
         return True
 
     def _kill_tree(self) -> None:
@@ -165,10 +163,8 @@ class CommandRun:
         self.survivors = [member.pid for member in members]
 
     def _wait_for_exit(self, members: tree.Processes, deadline: float) -> None:
-        pause = 0.002
         while any(map(tree.is_alive, members)) and time.monotonic() < deadline:
-            self._drain_for(pause)
-            pause = min(pause * 2, _JOB_TICK_SECONDS)
+            self._drain_for(_EXIT_POLL_SECONDS)
 
     def _drain_for(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -190,11 +186,11 @@ class CommandRun:
         return bool(data)
 
     def _emit_waiting(self, waiting: bool, echo: bool) -> None:
-        self._emit(TerminalWaiting(self._context.call_id, waiting, echo))
+        self._post(self._context.emit, TerminalWaiting(self._context.call_id, waiting, echo))
 
-    def _emit(self, event: Event) -> None:
-        self._post(lambda: self._context.emit(event))
+    def _emit_printed(self, text: str, skipped: bool) -> None:
+        self._post(self._context.emit, TerminalPrinted(self._context.call_id, text, skipped, self._process.raw))
 
-    def _post(self, callback: Callable[[], None]) -> None:
+    def _post(self, callback: Callable[..., None], *events: Event) -> None:
         with suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(callback)
+            self._loop.call_soon_threadsafe(callback, *events)

@@ -52,10 +52,9 @@ class Shell:
 
     def sibling(self, paths: Paths, sandbox: Sandbox | None) -> "Shell":
         """Returns a shell for a subagent, with its own commands and jobs."""
-        same_project = paths.project == self._project
-        other = Shell(
-            replace(paths, launch=self._folder) if same_project else paths, self._hidden_variables, sandbox=sandbox
-        )
+        if paths.project == self._project:
+            paths = replace(paths, launch=self._folder)
+        other = Shell(paths, self._hidden_variables, sandbox=sandbox)
         other.resize(self._size.columns, self._size.rows)
         return other
 
