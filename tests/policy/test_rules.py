@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from tests.support.programs import git
 from tianshu_tui.policy.decide import Allow, Ask, Deny, decide, may_read
-from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.rules import Rule, RuleSet
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.modes import Mode
@@ -244,12 +243,11 @@ def test_a_file_named_like_an_option_is_not_passed_unasked(own_world):
     assert isinstance(own_world.judge("sort *.py", Mode.PLAN), Deny)
 
 
-def test_on_windows_only_what_powershell_reads_the_same_way_runs_unasked(world):
-    disk = Disk()
-    disk.windows = True
-    assert isinstance(world.judge("git log --oneline | head", disk=disk), Allow)
+def test_on_windows_only_what_powershell_reads_the_same_way_runs_unasked(world, monkeypatch):
+    monkeypatch.setattr("tianshu_tui.policy.shell.analysis.ON_WINDOWS", True)
+    assert isinstance(world.judge("git log --oneline | head"), Allow)
     for call in (r"echo a\; rm x", "cat a.py,.env", "cat env:KEY"):
-        assert isinstance(world.judge(call, disk=disk), Ask)
+        assert isinstance(world.judge(call), Ask)
 
 
 HUGE = {
@@ -310,7 +308,7 @@ def test_bypass_without_rules_never_loads_the_parser(world):
     script = (
         "import sys; from pathlib import Path; from tests.policy.world import *\n"
         "effects = Effects(runs=Command('ls', Path()))\n"
-        "decide('bash', effects, Mode.BYPASS, Rules(), Boundary(project=Path(), home=Path()))\n"
+        "decide('bash', effects, Mode.BYPASS, RuleSet(), Boundary(project=Path(), home=Path()))\n"
         "print('tree_sitter' in sys.modules)"
     )
     root = Path(__file__).parents[2]

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.decisions import Allow, Ask, Decision, Deny, strictest
-from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.judge import CallJudge
 from tianshu_tui.policy.mcp import judge_mcp
 from tianshu_tui.policy.rules import RuleSet
@@ -16,8 +15,6 @@ from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.tools import Effects
 
 __all__ = ["Allow", "Ask", "Decision", "Deny", "decide", "may_read", "reads_commands"]
-
-_REAL_DISK = Disk()
 
 
 def decide(
@@ -29,10 +26,9 @@ def decide(
     *,
     sandboxed: bool = False,
     focus: Focus = Focus.FULLSTACK,
-    disk: Disk = _REAL_DISK,
 ) -> Decision:
     """Judging a command may walk folders and run git, so call this off the event loop."""
-    judge = CallJudge(tool, mode, rules, replace(boundary, links=boundary.links + effects.links), disk, focus=focus)
+    judge = CallJudge(tool, mode, rules, replace(boundary, links=boundary.links + effects.links), focus=focus)
     default_reason = f"The {mode} mode allows it." if effects.writes or mode is Mode.BYPASS else "It changes nothing."
     decision = strictest(_decisions(judge, effects, sandboxed), Allow(default_reason))
     if focus is Focus.SIMPLE and not isinstance(decision, Deny):
@@ -44,7 +40,7 @@ def decide(
 
 def may_read(path: Path, mode: Mode, rules: RuleSet, boundary: Boundary) -> bool:
     """Whether a search may show this file. `decide` checks which folders the search may enter."""
-    return next(CallJudge("", mode, rules, boundary, _REAL_DISK).check_path("read", path), None) is None
+    return next(CallJudge("", mode, rules, boundary).check_path("read", path), None) is None
 
 
 def reads_commands(mode: Mode, rules: RuleSet, focus: Focus) -> bool:

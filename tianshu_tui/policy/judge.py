@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tianshu_tui.base.values import Value
+from tianshu_tui.policy import disk
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.decisions import BYPASS, Allow, Ask, Decision, Deny
-from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.focus import side_of
 from tianshu_tui.policy.rules import Access, Rule, RuleSet
 from tianshu_tui.policy.secrets import is_secret
@@ -31,7 +31,6 @@ class CallJudge(Value):
     mode: Mode
     rules: RuleSet
     boundary: Boundary
-    disk: Disk
     by_command: bool = False
     focus: Focus = Focus.FULLSTACK
 
@@ -102,7 +101,7 @@ class CallJudge(Value):
     def _check_outside(self, access: Access, path: Path) -> Iterator[Decision]:
         if (self.mode is Mode.BYPASS and self.by_command) or any(r.names_outside for r in self._allows(access, path)):
             return
-        flag = f"--add-dir {shlex.quote(str(next((p for p in (path, *path.parents) if self.disk.is_folder(p)), path)))}"
+        flag = f"--add-dir {shlex.quote(str(next((p for p in (path, *path.parents) if disk.is_folder(p)), path)))}"
         if self.mode is Mode.BYPASS:
             yield Deny(f"{path} is outside the project. The user can let it in with {flag}.")
         else:

@@ -1,12 +1,13 @@
 """Finds the effects of each program that a command starts."""
 
+import os
 import re
 import shlex
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from tianshu_tui.policy.disk import Disk
+from tianshu_tui.policy import disk
 from tianshu_tui.policy.shell.git import READ_SUBCOMMANDS, analyse_git, strip_global_options
 from tianshu_tui.policy.shell.hazards import DELETES_FOLDERS, DESTRUCTIVE_SQL, SQL_CLIENTS, hazards_of
 from tianshu_tui.policy.shell.invocation import Invocation, ProgramEffects, Word, Words, known, program_name
@@ -17,18 +18,19 @@ from tianshu_tui.policy.shell.walker import MAX_INVOCATIONS, invocations
 from tianshu_tui.policy.shell.wrappers import find_execs, grant_prefix, inline_script, started_by_runner, unwrap
 from tianshu_tui.protocol.tools import Command
 
+ON_WINDOWS = os.name == "nt"  # There the shell may be PowerShell.
 _MAX_DEPTH = 12
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?:\[.*\])?\+?=", re.DOTALL)
 _CLEARS_BYTECODE = re.compile(r"\.( -type d)? -name __pycache__( -type d)?( -prune)? -exec rm -rf? '\{\}' (\+|';')")
 _SAME_IN_POWERSHELL = re.compile(r"""(?:[A-Za-z0-9_ ./=|&;*'"\n-]|2>&1)*""")
 
 
-def analyse(command: Command, home: Path, disk: Disk) -> list[ProgramEffects]:
+def analyse(command: Command, home: Path) -> list[ProgramEffects]:
     """Raises `UncheckableCommand`."""
-    analyser = _CommandAnalyser(home, disk)
+    analyser = _CommandAnalyser(home)
     analyser.add_script(command.text, command.cwd, depth=0)
     found = analyser.found
-    if disk.windows and not _SAME_IN_POWERSHELL.fullmatch(command.text):
+    if ON_WINDOWS and not _SAME_IN_POWERSHELL.fullmatch(command.text):
         found.append(ProgramEffects(command.cwd))
     # SQL can reach its client through arguments, pipes or heredocs, so the whole text is searched.
     has_client = any(program_name(word) in SQL_CLIENTS for p in found if not p.read_only for word in p.mentions[:8])
@@ -39,13 +41,12 @@ def analyse(command: Command, home: Path, disk: Disk) -> list[ProgramEffects]:
 
 
 class _CommandAnalyser:
-    def __init__(self, home: Path, disk: Disk) -> None:
+    def __init__(self, home: Path) -> None:
         self.found: list[ProgramEffects] = []
         self._home = home
-        self._disk = disk
 
     def add_script(self, text: str, folder: Path | None, depth: int) -> None:
-        for invocation in invocations(text, folder, self._home, self._disk):
+        for invocation in invocations(text, folder, self._home):
             self._add_invocation(invocation, depth)
 
     def _add_invocation(self, invocation: Invocation, depth: int) -> None:
@@ -71,7 +72,7 @@ class _CommandAnalyser:
         words = invocation.words
         effects.deny_forms += [words, (program_name(words[0]) or words[0], *words[1:])]
         effects.allow_forms += [words] if trusted else []
-        effects.hazards |= self._hazards(words, effects.folder)
+        effects.hazards |= _hazards(words, effects.folder)
         if (assigned := _split_assignments(words)) is not None:
             names, rest = assigned
             trusted = trusted and all(map(HARMLESS_VARIABLE.fullmatch, names))
@@ -93,7 +94,7 @@ class _CommandAnalyser:
             # `eval` is never read-only, because what it sets stays set in the shell.
             return known_name and program != "eval" and invocation.heredoc is None and not invocation.uses_variable
         if program == "git":
-            return self._analyse_git(words[1:], effects, known_name)
+            return _analyse_git(words[1:], effects, known_name)
         return self._analyse_other(program, invocation, effects, depth, trusted) and known_name
 
     def _analyse_other(
@@ -123,47 +124,51 @@ class _CommandAnalyser:
         effects.prefix = grant_prefix(words) if trusted else ()
         return False
 
-    def _analyse_git(self, arguments: Words, effects: ProgramEffects, known_name: bool) -> bool:
-        rest, harmless = strip_global_options(arguments, effects)
-        words = ("git", *rest)
-        effects.deny_forms.append(words)
-        effects.hazards |= hazards_of(words)
-        if analyse_git(rest, effects, self._disk) and harmless and known_name:
-            return True
-        effects.mentions += known(rest)
-        if rest[:1] in (("rm",), ("mv",), ("restore",)) and not {"--cached", "--staged"} & set(rest):
-            effects.changes += _operands(rest[1:])
-        if rest[:1] == ("checkout",) and any(self._exists(word, effects.folder) for word in _operands(rest[1:])):
-            effects.hazards.add("discards uncommitted work")
-        if rest[:1] == ("push",) and any(word.startswith(("+", ":")) for word in known(rest)):
-            effects.hazards.add("overrides a safeguard")
-        if harmless and known_name:
-            effects.allow_forms.append(words)
-            effects.prefix = () if rest and rest[0] in READ_SUBCOMMANDS else grant_prefix(words)
+
+def _analyse_git(arguments: Words, effects: ProgramEffects, known_name: bool) -> bool:
+    rest, harmless = strip_global_options(arguments, effects)
+    words = ("git", *rest)
+    effects.deny_forms.append(words)
+    effects.hazards |= hazards_of(words)
+    if analyse_git(rest, effects) and harmless and known_name:
+        return True
+    effects.mentions += known(rest)
+    if rest[:1] in (("rm",), ("mv",), ("restore",)) and not {"--cached", "--staged"} & set(rest):
+        effects.changes += _operands(rest[1:])
+    if rest[:1] == ("checkout",) and any(_exists(word, effects.folder) for word in _operands(rest[1:])):
+        effects.hazards.add("discards uncommitted work")
+    if rest[:1] == ("push",) and any(word.startswith(("+", ":")) for word in known(rest)):
+        effects.hazards.add("overrides a safeguard")
+    if harmless and known_name:
+        effects.allow_forms.append(words)
+        effects.prefix = () if rest and rest[0] in READ_SUBCOMMANDS else grant_prefix(words)
+    return False
+
+
+def _hazards(words: Words, folder: Path | None) -> set[str]:
+    hazards = hazards_of(words)
+    if words[0] == "rm" and DELETES_FOLDERS in hazards:
+        targets = _operands(words[1:])
+        if len(targets) <= 20 and all(_is_safe_to_delete(target, folder) for target in targets):
+            return set()
+    return hazards
+
+
+def _is_safe_to_delete(word: Word, folder: Path | None) -> bool:
+    if word is None or folder is None:
         return False
+    path = disk.resolve(folder / word)
+    if os.path.isfile(path):  # A plain `rm` would remove a single file without asking.
+        return True
+    if path.name not in BUILD_FOLDERS and not path.name.endswith(".egg-info"):
+        return False
+    # Git does not call a folder ignored while it tracks a file in it.
+    ignored = disk.run_listing(["git", "check-ignore", "--", f"{path}/"], folder)
+    return bool(ignored) and disk.run_listing(["git", "ls-files", "-z", "--", str(path)], folder) == []
 
-    def _hazards(self, words: Words, folder: Path | None) -> set[str]:
-        hazards = hazards_of(words)
-        if words[0] == "rm" and DELETES_FOLDERS in hazards:
-            targets = _operands(words[1:])
-            if len(targets) <= 20 and all(self._is_safe_to_delete(target, folder) for target in targets):
-                return set()
-        return hazards
 
-    def _is_safe_to_delete(self, word: Word, folder: Path | None) -> bool:
-        if word is None or folder is None:
-            return False
-        path = self._disk.resolve(folder / word)
-        if self._disk.is_file(path):  # A plain `rm` would remove a single file without asking.
-            return True
-        if path.name not in BUILD_FOLDERS and not path.name.endswith(".egg-info"):
-            return False
-        # Git does not call a folder ignored while it tracks a file in it.
-        ignored = self._disk.run_listing(["git", "check-ignore", "--", f"{path}/"], folder)
-        return bool(ignored) and self._disk.run_listing(["git", "ls-files", "-z", "--", str(path)], folder) == []
-
-    def _exists(self, word: Word, folder: Path | None) -> bool:
-        return word is None or folder is None or self._disk.exists(folder / word)
+def _exists(word: Word, folder: Path | None) -> bool:
+    return word is None or folder is None or disk.exists(folder / word)
 
 
 def _split_assignments(words: Words) -> tuple[list[str], Words] | None:

@@ -4,7 +4,6 @@ import os
 import re
 from pathlib import Path
 
-from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.shell.analysis import analyse
 from tianshu_tui.policy.shell.checks import only_checks
 from tianshu_tui.policy.shell.invocation import ProgramEffects, program_name
@@ -18,7 +17,7 @@ _PREDICTABLE_PROGRAMS = {*WRITERS, "sed", *(name for name, reader in READ_ONLY.i
 def predict_changed_paths(command: Command) -> tuple[str, ...] | None:
     """Returns prefixes of the changed paths, or None if any path may change, as with a script or a build."""
     try:
-        programs = analyse(command, Path.home(), Disk())
+        programs = analyse(command, Path.home())
     except UncheckableCommand:
         return None
     if not programs or not all(map(_has_known_changes, programs)):

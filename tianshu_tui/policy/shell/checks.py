@@ -7,7 +7,6 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.shell.analysis import analyse
 from tianshu_tui.policy.shell.check_names import CHECK, CHECK_SCRIPT, INTERPRETER
 from tianshu_tui.policy.shell.invocation import Words, program_name
@@ -18,7 +17,6 @@ from tianshu_tui.policy.shell.wrappers import inline_script, started_by_runner
 from tianshu_tui.protocol.entries import Check
 from tianshu_tui.protocol.tools import Command
 
-_DISK = Disk()
 _HARMLESS_PYTHON_OPTION = re.compile(r"-[BEIPbsu]+|-[WX].+")
 _NO_CHECK_OPTION = re.compile(
     r"-h|-V|--?(help|version|list(Tests)?|co|collect-?only|fixtures|markers|no-run|dry-run|exit-zero|if-present|init)"
@@ -42,7 +40,7 @@ def checks_in(command: Command, project: Path, named: Collection[str]) -> dict[C
 class _CheckFinder:
     def __init__(self, command: Command, project: Path, named: Collection[str]) -> None:
         self._command, self._project, self._named = command, project, named
-        self._invocations = invocations(command.text, command.cwd, Path.home(), _DISK)
+        self._invocations = invocations(command.text, command.cwd, Path.home())
         self._shell_options: set[str] = set()
 
     def find(self) -> dict[Check, bool]:
@@ -64,7 +62,7 @@ class _CheckFinder:
                 yield from self._visit(part, required and self._passes_failure_on(node, part, parts[index + 1 :]))
 
     def _runs_in_project_root(self, text: str) -> bool:
-        first = [each.words for each in invocations(text, self._command.cwd, Path.home(), _DISK)[:1]]
+        first = [each.words for each in invocations(text, self._command.cwd, Path.home())[:1]]
         return all(each.folder == self._project for each in self._invocations if each.words in first)
 
     def _passes_failure_on(self, node: Node, part: Node, later: list[Node]) -> bool:
@@ -85,14 +83,14 @@ class _CheckFinder:
 
     def _changes_no_files(self, node: Node) -> bool:
         """A check's result no longer counts if a later part of the command changes files."""
-        programs = analyse(Command(text_of(node), self._command.cwd), Path.home(), _DISK)
+        programs = analyse(Command(text_of(node), self._command.cwd), Path.home())
         return text_of(node).strip("()") in self._named or all(
             (effects.read_only and not effects.outputs) or any(map(_only_checks_or_commits, effects.deny_forms))
             for effects in programs
         )
 
     def _visit_command(self, node: Node, required: bool) -> Iterator[tuple[Check, bool]]:
-        words = invocations(text_of(node), self._command.cwd, Path.home(), _DISK)[-1].words
+        words = invocations(text_of(node), self._command.cwd, Path.home())[-1].words
         folder = next((each.folder for each in self._invocations if each.words == words), self._command.cwd)
         if words[:1] == ("set",):
             self._apply_set(words[1:], not node.start_byte or bool(node.parent and node.parent.type == "program"))

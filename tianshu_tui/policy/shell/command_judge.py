@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tianshu_tui.base.values import Value
+from tianshu_tui.policy import disk
 from tianshu_tui.policy.decisions import BYPASS, MAX_FLAGS, Allow, Ask, Decision, Deny
 from tianshu_tui.policy.judge import PLAN_DENIAL, CallJudge, allow_flag, removal_hint
 from tianshu_tui.policy.rules import Access, Rule
@@ -34,7 +35,7 @@ class CommandJudge(Value):
         if command.outside_sandbox and judge.mode is not Mode.BYPASS:
             yield Ask("The model asks to run this with all your rights.")
         try:
-            programs = analyse(command, judge.boundary.home, judge.disk)
+            programs = analyse(command, judge.boundary.home)
         except UncheckableCommand as cause:
             yield self._uncheckable(str(cause))
             return
@@ -125,7 +126,7 @@ class CommandJudge(Value):
     def check_files(self, effects: ProgramEffects) -> Iterator[Decision]:
         judge, folder = self.judge, effects.folder
         if not effects.read_only and effects.deny_forms:
-            yield from judge.read(judge.disk.resolve(folder), contents=False) if folder else self._unknown("folders")
+            yield from judge.read(disk.resolve(folder), contents=False) if folder else self._unknown("folders")
         for name in effects.lists:
             for path in self._resolve(name, folder)[-1:]:
                 yield from judge.read(path, contents=False) if path else self._unknown("folders")
@@ -142,7 +143,7 @@ class CommandJudge(Value):
     def _check_subfolders(self, effects: ProgramEffects) -> Iterator[Decision]:
         for name in effects.changes:
             for start in filter(None, self._resolve(name, effects.folder)[:1]):
-                files = self.judge.disk.files(start, follow=False, skip=lambda _: False)
+                files = disk.files(start, follow=False, skip=lambda _: False)
                 if files is None:
                     yield from self._unknown("files", "write")
                 yield from (decision for path in files or () for decision in self.judge.check_path("write", path))
@@ -153,20 +154,20 @@ class CommandJudge(Value):
             return []
         if name is None or len(name) > _MAX_PATH_LENGTH or (folder is None and not os.path.isabs(name)):
             return [None]
-        path, resolve = (folder or Path()) / name, self.judge.disk.resolve
-        real = resolve(path)
+        path = (folder or Path()) / name
+        real = disk.resolve(path)
         if self._is_private_temp(real):
             return []
-        return [real] if path.name == ".." else [*dict.fromkeys([resolve(path.parent) / path.name, real])]
+        return [real] if path.name == ".." else [*dict.fromkeys([disk.resolve(path.parent) / path.name, real])]
 
     def _is_private_temp(self, path: Path) -> bool:
         """On Linux the sandbox has a private /tmp. A name that also exists in the real /tmp may refer to that one."""
         in_temp = self.sandboxed and sys.platform == "linux" and path.parts[:2] == ("/", "tmp")
-        return in_temp and not self.judge.disk.exists(Path(*path.parts[:3]))
+        return in_temp and not disk.exists(Path(*path.parts[:3]))
 
     def _path_arguments(self, effects: ProgramEffects) -> Iterator[str]:
         """The arguments that name something on the disk, as in `x`, `--file=x`, `-fx` and `@x`."""
-        disk, folder = self.judge.disk, effects.folder or self.judge.boundary.project
+        folder = effects.folder or self.judge.boundary.project
         for word in dict.fromkeys(effects.mentions):
             for name in dict.fromkeys((word, re.sub(r"^(-\w(?=[./])|[^=@]*[=@]+)", "", word))):
                 if not name.strip("/") or len(name) > _MAX_PATH_LENGTH:
@@ -187,7 +188,7 @@ class CommandJudge(Value):
     def _check_searches(self, programs: list[ProgramEffects]) -> Iterator[Decision]:
         """Checks the files that searches would read. This is the slowest check, so it comes last."""
         judge, objections = self.judge, 0
-        for files in searched_files(programs, judge.disk):
+        for files in searched_files(programs):
             if files is None:
                 yield from self._unknown("files", "read")
             for decision in (decision for path in files or () for decision in judge.read(path)):

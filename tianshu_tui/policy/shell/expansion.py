@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from tianshu_tui.policy.disk import Disk
+from tianshu_tui.policy import disk
 from tianshu_tui.policy.shell.invocation import GlobMatch, Word
 from tianshu_tui.policy.shell.syntax import UncheckableCommand, text_of
 
@@ -27,11 +27,11 @@ class _UnknownWord(Exception):
     """The word's value is only known once the command runs."""
 
 
-def expand(node: Node, folder: Path | None, variables: Mapping[str, str], disk: Disk) -> list[Word]:
+def expand(node: Node, folder: Path | None, variables: Mapping[str, str]) -> list[Word]:
     """Where shells differ, a glob yields everything that any of them would match."""
     try:
         patterns = _expand_braces(_pattern(node, variables))
-        return [word for pattern in patterns for word in _expand_glob(_expand_tilde(pattern, variables), folder, disk)]
+        return [word for pattern in patterns for word in _expand_glob(_expand_tilde(pattern, variables), folder)]
     except _UnknownWord:
         return [None]
 
@@ -107,7 +107,7 @@ def _expand_tilde(pattern: str, variables: Mapping[str, str]) -> str:
     return pattern
 
 
-def _expand_glob(pattern: str, folder: Path | None, disk: Disk) -> list[Word]:
+def _expand_glob(pattern: str, folder: Path | None) -> list[Word]:
     if len(pattern) > 1_000 and re.search(r"[*?\[]", pattern):
         raise _UnknownWord
     if not _GLOB.search(pattern):
@@ -118,13 +118,13 @@ def _expand_glob(pattern: str, folder: Path | None, disk: Disk) -> list[Word]:
     *parents, last = pattern.split("/")
     for segment in parents:
         if segment == "**":
-            found = _with_subfolders(found, folder, disk)
+            found = _with_subfolders(found, folder)
         else:
-            found = [f"{start}{name}/" for start in found for name in _matches(segment, folder / start, disk)]
+            found = [f"{start}{name}/" for start in found for name in _matches(segment, folder / start)]
             found = [start for start in found if disk.is_folder(folder / start)]
         if len(found) > _MAX_FOLDERS:
             raise _UnknownWord
-    found = [start + name for start in found for name in _matches(last, folder / start, disk)]
+    found = [start + name for start in found for name in _matches(last, folder / start)]
     found = [name for name in found if disk.exists(folder / name)]
     # A file named like an option would be taken for one.
     if len(found) > MAX_WORDS or any(name.startswith("-") for name in found):
@@ -132,21 +132,21 @@ def _expand_glob(pattern: str, folder: Path | None, disk: Disk) -> list[Word]:
     return [GlobMatch(name) for name in sorted(found)] or [pattern.translate(_UNQUOTE)]
 
 
-def _matches(segment: str, folder: Path, disk: Disk) -> list[str]:
+def _matches(segment: str, folder: Path) -> list[str]:
     if not _GLOB.search(segment):
         return [segment.translate(_UNQUOTE)]
     # What brackets match depends on the shell and the locale, so they are taken to match anything.
     widened = re.sub(r"\[.*\]", "*", segment, flags=re.DOTALL).replace("[", "[[]")
     wanted = re.sub("[\ud800-\ud802]", r"[\g<0>]", widened).translate(_UNQUOTE)
     include_hidden = segment.startswith(".")
-    names = [name for name in [*disk.names(folder), ".."] if include_hidden or not name.startswith(".")]
-    return [name for name in names if fnmatchcase(name, wanted)]
+    names = [*(entry.name for entry in disk.scan_folder(folder)), ".."]
+    return [name for name in names if (include_hidden or not name.startswith(".")) and fnmatchcase(name, wanted)]
 
 
-def _with_subfolders(starts: list[str], folder: Path, disk: Disk) -> list[str]:
+def _with_subfolders(starts: list[str], folder: Path) -> list[str]:
     found = list(starts)
     for start in found:
-        found += (f"{start}{n}/" for n in _matches("*", folder / start, disk) if disk.is_folder(folder / start / n))
+        found += (f"{start}{n}/" for n in _matches("*", folder / start) if disk.is_folder(folder / start / n))
         if len(found) > _MAX_FOLDERS:
             raise _UnknownWord
     return found

@@ -5,7 +5,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from tianshu_tui.config.paths import find_repository_root, is_repository
-from tianshu_tui.policy.disk import Disk
+from tianshu_tui.policy import disk
 from tianshu_tui.policy.shell.invocation import ListedFiles, ProgramEffects, Words, known
 from tianshu_tui.policy.shell.options import ParsedArgs, parse_options
 
@@ -68,9 +68,9 @@ def strip_global_options(words: Words, effects: ProgramEffects) -> tuple[Words, 
     return words, harmless
 
 
-def analyse_git(words: Words, effects: ProgramEffects, disk: Disk) -> bool:
+def analyse_git(words: Words, effects: ProgramEffects) -> bool:
     """Returns whether the command is read-only, and records what it reads. `words` start at the subcommand."""
-    if not words or effects.folder is None or _in_bare_repository(disk.resolve(effects.folder), disk):
+    if not words or effects.folder is None or _in_bare_repository(disk.resolve(effects.folder)):
         return False
     if words[0] == "config":
         return _analyse_config(words[1:], effects)
@@ -87,18 +87,18 @@ def analyse_git(words: Words, effects: ProgramEffects, disk: Disk) -> bool:
         return False
     effects.lists.append(".")
     if name == "grep":
-        _record_grep(args, effects, disk)
+        _record_grep(args, effects)
     elif name in ("blame", "show") or shows_patches(name, args):
         # Whatever its options, `show` prints a blob whole.
         _record_named_files(args, effects)
         if name != "blame":
-            _record_diff(name, rest, args, effects, disk)
+            _record_diff(name, rest, args, effects)
     elif name == "diff":
         effects.lists += args.operands
     return True
 
 
-def _in_bare_repository(folder: Path, disk: Disk) -> bool:
+def _in_bare_repository(folder: Path) -> bool:
     """A cloned project can contain a bare repository as plain files, and its config can name programs to run."""
     folders = takewhile(lambda above: not is_repository(above), (folder, *folder.parents))
     return any(disk.exists(above / "HEAD") for above in folders)
@@ -108,7 +108,7 @@ def shows_patches(name: str, args: ParsedArgs) -> bool:
     return name in ("diff", "show", "log") and (args.has(_PATCHES) or (name != "log" and not args.has(_SUMMARIES)))
 
 
-def _record_grep(args: ParsedArgs, effects: ProgramEffects, disk: Disk) -> None:
+def _record_grep(args: ParsedArgs, effects: ProgramEffects) -> None:
     paths = args.operands if args.has("-e") else args.operands[1:]
     effects.lists += paths
     effects.searches.append(ListedFiles(("git", "ls-files", "-z", "--", *paths)))
@@ -125,7 +125,7 @@ def _record_named_files(args: ParsedArgs, effects: ProgramEffects) -> None:
         effects.reads.append(str(top / name) if is_blob(word) and not name.startswith(("./", "../")) else name)
 
 
-def _record_diff(name: str, words: tuple[str, ...], args: ParsedArgs, effects: ProgramEffects, disk: Disk) -> None:
+def _record_diff(name: str, words: tuple[str, ...], args: ParsedArgs, effects: ProgramEffects) -> None:
     """Records the same git command with --name-only, which lists the files that the patches would show."""
     blobs = list(filter(is_blob, args.operands))
     if blobs == args.operands != [] and name == "show":
@@ -136,7 +136,7 @@ def _record_diff(name: str, words: tuple[str, ...], args: ParsedArgs, effects: P
     end = words.index("--") if "--" in words else len(words)
     query = [
         # A hash or tag may point to a blob, which has no file name to check. With ^{commit}, git fails on those.
-        f"{word}^{{commit}}" if word in args.operands and _is_revision(word, effects, disk) else word
+        f"{word}^{{commit}}" if word in args.operands and _is_revision(word, effects) else word
         for word in words[:end]
         if word.partition("=")[0] not in DISPLAY_OPTIONS
     ]
@@ -149,7 +149,7 @@ def is_blob(word: str) -> bool:
     return ":" in word and not word.startswith((":!", ":(", ":^"))
 
 
-def _is_revision(word: str, effects: ProgramEffects, disk: Disk) -> bool:
+def _is_revision(word: str, effects: ProgramEffects) -> bool:
     return not re.search(r"\.\.|[*:]|\^[!@]$", word) and not (effects.folder and disk.exists(effects.folder / word))
 
 

@@ -7,13 +7,13 @@ from functools import cache
 from pathlib import Path
 
 from tianshu_tui.config.paths import find_repository_root
-from tianshu_tui.policy.disk import Disk
+from tianshu_tui.policy import disk
 from tianshu_tui.policy.shell.invocation import FolderWalk, ListedFiles, ProgramEffects
 
 _MAX_SEARCHES = 20
 
 
-def searched_files(programs: list[ProgramEffects], disk: Disk) -> Iterator[list[Path] | None]:
+def searched_files(programs: list[ProgramEffects]) -> Iterator[list[Path] | None]:
     """Yields one list for each search, or None where the files are too many or cannot be determined."""
     searches = [
         (search, folder)
@@ -24,10 +24,10 @@ def searched_files(programs: list[ProgramEffects], disk: Disk) -> Iterator[list[
         if folder is None or len(searches) > _MAX_SEARCHES:
             yield None
         else:
-            yield (_walk(search, folder, disk) if isinstance(search, FolderWalk) else _list(search, folder, disk))
+            yield _walk(search, folder) if isinstance(search, FolderWalk) else _list(search, folder)
 
 
-def _list(listing: ListedFiles, folder: Path, disk: Disk) -> list[Path] | None:
+def _list(listing: ListedFiles, folder: Path) -> list[Path] | None:
     if (names := disk.run_listing(listing.words, folder)) is None:
         return None
     root = (find_repository_root(disk.resolve(folder)) or folder) if listing.from_repository else folder
@@ -35,7 +35,7 @@ def _list(listing: ListedFiles, folder: Path, disk: Disk) -> list[Path] | None:
     return [real(parent + slash) / name for parent, slash, name in (name.rpartition("/") for name in names)]
 
 
-def _walk(walk: FolderWalk, folder: Path, disk: Disk) -> list[Path] | None:
+def _walk(walk: FolderWalk, folder: Path) -> list[Path] | None:
     start = disk.resolve(folder / walk.start)
     files = disk.files(start, follow=walk.follow, skip=lambda name: _matches_any(name, walk.exclude_folders))
     if files is None:

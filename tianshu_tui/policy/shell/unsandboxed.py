@@ -2,7 +2,6 @@
 
 from tianshu_tui.config.programs import find_untrusted_program
 from tianshu_tui.policy.boundary import Boundary
-from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.judge import CallJudge
 from tianshu_tui.policy.rules import RuleSet
 from tianshu_tui.policy.shell.analysis import analyse
@@ -20,10 +19,9 @@ def must_leave_sandbox(command: Command, boundary: Boundary) -> bool:
     """True if the command names a secret or protected path, or acts beyond the project, as `git push` does."""
     if command.outside_sandbox:
         return True
-    call = CallJudge("bash", Mode.ACCEPT_EDITS, RuleSet(), boundary, Disk(), by_command=True)
-    judge = CommandJudge(call, sandboxed=True)
+    judge = CommandJudge(CallJudge("bash", Mode.ACCEPT_EDITS, RuleSet(), boundary, by_command=True), sandboxed=True)
     try:
-        programs = analyse(command, boundary.home, call.disk)
+        programs = analyse(command, boundary.home)
     except UncheckableCommand:
         return False
     programs = judge.without_harmless_cd(programs)
@@ -33,7 +31,7 @@ def must_leave_sandbox(command: Command, boundary: Boundary) -> bool:
 def shadowing_programs(command: Command, boundary: Boundary) -> list[str]:
     """Finds project files that would run in place of a system program. Allowing `git push` does not allow those."""
     try:
-        names = {words[0] for effects in analyse(command, boundary.home, Disk()) for words in effects.deny_forms}
+        names = {words[0] for effects in analyse(command, boundary.home) for words in effects.deny_forms}
     except UncheckableCommand:
         return []
     names |= {"ssh"} if "git" in names else set()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from tianshu_tui.policy.disk import Disk
+from tianshu_tui.policy import disk
 from tianshu_tui.policy.shell.expansion import VARIABLE, expand
 from tianshu_tui.policy.shell.invocation import GlobMatch, Invocation, Word, Words
 from tianshu_tui.policy.shell.programs import HARMLESS_VARIABLE, PUBLIC_VARIABLE
@@ -39,17 +39,16 @@ class CwdAfter(NamedTuple):
         return folders if len(folders) <= _MAX_FOLDERS else frozenset([None])
 
 
-def invocations(command: str, folder: Path | None, home: Path, disk: Disk) -> list[Invocation]:
+def invocations(command: str, folder: Path | None, home: Path) -> list[Invocation]:
     """Syntax that may do more than start programs yields an invocation with no words, which is never read-only."""
-    walker = _CommandWalker(home, disk)
+    walker = _CommandWalker(home)
     walker.visit(parse(command), frozenset([folder]))
     return walker.found
 
 
 class _CommandWalker:
-    def __init__(self, home: Path, disk: Disk) -> None:
+    def __init__(self, home: Path) -> None:
         self.found: list[Invocation] = []
-        self._disk = disk
         self._variables = {"HOME": str(home)}
         self._assigned: set[str] = set()
         self._steps = 0
@@ -187,14 +186,14 @@ class _CommandWalker:
         if words[0] != "cd" or folder is None or not target or target[0] in "-+" or isinstance(target, GlobMatch):
             return CwdAfter(frozenset([None]), here | {None})
         # A shell resolves `..` in the path as typed, unless it is set to follow symlinks first.
-        typed, real = Path(os.path.normpath(folder / target)), self._disk.resolve(folder / target)
-        there = frozenset([typed] if self._disk.resolve(typed) == real else [typed, real])
-        return CwdAfter(there, frozenset() if self._disk.is_folder(folder / target) else here)
+        typed, real = Path(os.path.normpath(folder / target)), disk.resolve(folder / target)
+        there = frozenset([typed] if disk.resolve(typed) == real else [typed, real])
+        return CwdAfter(there, frozenset() if disk.is_folder(folder / target) else here)
 
     def _expand(self, nodes: Sequence[Node], folder: Path | None) -> Words:
         words: list[Word] = []
         for node in nodes:
-            expanded = expand(node, folder, self._variables, self._disk)
+            expanded = expand(node, folder, self._variables)
             if node.type == "variable_assignment" and (len(expanded) != 1 or expanded[0] is None):
                 expanded = [f"{text_of(node.children[0])}=…"]
             if node.is_named:

@@ -5,6 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from tianshu_tui.policy import disk
+
 _MAX_FILE_BYTES = 1 << 20
 
 
@@ -13,7 +15,7 @@ class SandboxedRepo:
         self.root = root
         self._git_dir = self._common_dir = root / ".git"
         if pointer := _read_text(root / ".git").removeprefix("gitdir:").strip():
-            self._git_dir = self._common_dir = _real(root / pointer)
+            self._git_dir = self._common_dir = disk.resolve(root / pointer)
             if self._git_dir.parent.name == "worktrees":
                 self._common_dir = self._git_dir.parent.parent
         self._config = _read_text(self._common_dir / "config")
@@ -58,15 +60,11 @@ class SandboxedRepo:
     def _points_back(self) -> bool:
         """A command can make a `.git` file name any folder, but cannot make that folder point back."""
         if self._git_dir != self._common_dir:
-            return _real(self._git_dir / _read_text(self._git_dir / "gitdir").strip()) == self.root / ".git"
-        return any(_real(self._git_dir / path) == self.root for path in self._setting("worktree"))
+            return disk.resolve(self._git_dir / _read_text(self._git_dir / "gitdir").strip()) == self.root / ".git"
+        return any(disk.resolve(self._git_dir / path) == self.root for path in self._setting("worktree"))
 
     def _setting(self, key: str) -> list[str]:
         return list(map(os.path.expanduser, re.findall(rf'(?im)^\s*{key}\s*=\s*"?(.+?)"?\s*$', self._config)))
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
 
 
 def _read_text(path: Path) -> str:

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tianshu_tui.policy import disk
 from tianshu_tui.policy.boundary import Boundary, is_within
-from tianshu_tui.policy.disk import Disk
 from tianshu_tui.policy.secrets import is_secret_name
 from tianshu_tui.workspace.sandbox.backend import NoSandbox
 from tianshu_tui.workspace.sandbox.environment import NPM_LOGIN
@@ -106,7 +106,7 @@ class SecretScanner:
 
 
 def _git_paths(root: str, *words: str) -> list[str]:
-    return [f"{root}/{name}" for name in Disk().run_listing(["git", *words], Path(root)) or ()]
+    return [f"{root}/{name}" for name in disk.run_listing(["git", *words], Path(root)) or ()]
 
 
 def _scan_project_entries(entries: list[os.DirEntry[str]], boundary: Boundary) -> _FolderScan:
