@@ -126,6 +126,19 @@ def test_a_kill_during_the_second_of_three_calls_keeps_the_first_and_reruns_noth
     assert (project / "ran").read_text() == "1\n2\n"
 
 
+def test_a_crashed_session_whose_provider_is_gone_goes_on_with_the_default(tianshu, model, project, home, never):
+    model.will(say("Wait", hold=never), say("Back."))
+    with subprocess.Popen([TIANSHU, "-p", "Go"], cwd=project, stdin=subprocess.DEVNULL) as process:
+        until(lambda: model.requests)
+        process.kill()
+    config = home / ".tianshu/config.json"
+    config.write_text(config.read_text().replace('"scripted"', '"renamed"'))
+
+    resumed = tianshu("--continue", "-p", "Where were we?")
+
+    assert (resumed.returncode, resumed.stdout) == (0, "Back.\n") and "no longer set up" in resumed.stderr
+
+
 def test_kills_at_random_moments_lose_no_finished_step_and_tear_no_file(tianshu, model, project, configure):
     # However many steps come before a kill, none may bring a compaction, which does change the prefix.
     configure(provider={"providers": {"scripted": {"models": [{"id": "coder", "contextWindow": 10_000_000}]}}})

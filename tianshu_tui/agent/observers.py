@@ -35,7 +35,7 @@ PromptCheck = Callable[[Sequence[Prompt], bool], Awaitable[list[Notice]]]
 # Returns the output to log, changed or not. A notice for the model goes into the output's `facts`.
 CallObserver = Callable[[FinishedCall, Output], Awaitable[Output]]
 # Gets what would be the turn's last reply. A notice sends the model back to work; `TurnStopped` ends the turn.
-StopCheck = Callable[[Reply], Awaitable[Notice | None]]
+FinalReplyCheck = Callable[[Reply], Awaitable[Notice | None]]
 
 
 class Observers(Struct):
@@ -49,9 +49,9 @@ class Observers(Struct):
     # Gets the call's id, tool, arguments and effects.
     before_call: Callable[[str, str, Json, Effects], Awaitable[HookVerdict]] | None = None
     # Runs before the call's checkpoint closes, so the files that it changes count as part of the call.
-    finish_call: list[CallObserver] = field(default_factory=list)
+    within_checkpoint: list[CallObserver] = field(default_factory=list)
     after_call: list[CallObserver] = field(default_factory=list)
-    stop_checks: list[StopCheck] = field(default_factory=list)
+    stop_checks: list[FinalReplyCheck] = field(default_factory=list)
     # While one returns true, that feature limits the steps, and the turn's own limit is not applied.
     limits_steps: list[Callable[[], bool]] = field(default_factory=list)
     # Gets the id of the last record before the turn.

@@ -138,7 +138,7 @@ class Pipeline(Value):
         context = CallContext(call.id, emit, self.artifacts, may_read, masker, sandboxed=planned.sandboxed)
         try:
             async with self.checkpoints.around(call.action.effects) if planned.mutating else nullcontext():
-                output = await self._observed(self.observers.finish_call, planned, await call.action.run(context))
+                output = await self._observed(self.observers.within_checkpoint, planned, await call.action.run(context))
         except Exception as error:
             output = _failure(error)
         return planned.entries(await self._observed(self.observers.after_call, planned, output))

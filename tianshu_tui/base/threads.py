@@ -87,7 +87,7 @@ def run_in_daemon_thread(work: Callable[[], T]) -> asyncio.Future[T]:
 
 
 def map_in_threads(work: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
-    """Runs disk-bound work in parallel, since one flush serves many syncs. No work is left running after an error."""
+    """Runs disk-bound work in parallel, since parallel fsyncs share one disk flush. An error leaves none running."""
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(work, items))
 

@@ -124,11 +124,12 @@ class EngineState:
     def activate_session(self) -> None:
         """Makes a newly built session ready for its first turn."""
         log = self.session.stored.log
-        self.session.journal.follow(self)
         self.reset_boundary()
         if log.damaged:
             self.warn(f"Skipped {pluralize(log.damaged, 'damaged record')} in {log.path}.")
         self.session.close_crashed_turn()
+        # Only now, because the status needs a model, and a resumed session's may no longer be set up.
+        self.session.journal.follow(self)
 
     def reset_boundary(self) -> None:
         artifacts = self.session.stored.readable_artifacts

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 
-UNPACED_SECONDS = 0.1
+THROTTLE_AFTER_SECONDS = 0.1
 PAUSE_SECONDS = 0.04  # This is shorter than a frame, so that every frame has new text.
 CAUGHT_UP_SECONDS = 0.001
 
@@ -15,7 +15,7 @@ async def throttled(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]
     async for chunk in chunks:
         arrived = time.monotonic()
         yield chunk
-        if arrived - read_started > CAUGHT_UP_SECONDS and arrived - started > UNPACED_SECONDS:
+        if arrived - read_started > CAUGHT_UP_SECONDS and arrived - started > THROTTLE_AFTER_SECONDS:
             await asyncio.sleep(PAUSE_SECONDS)
         read_started = time.monotonic()
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from tianshu_tui.agent.budget import Budget
 from tianshu_tui.agent.inbox import Inbox
-from tianshu_tui.agent.observers import StopCheck
+from tianshu_tui.agent.observers import FinalReplyCheck
 from tianshu_tui.agent.services import Services, UserDialogs
 from tianshu_tui.agent.session import ParentSession, Session
 from tianshu_tui.agent.stopping import TurnStopped
@@ -50,7 +50,7 @@ class Subagent:
     loosest: Mode = Mode.PLAN
     worktree: Path | None = None
     batch_budget: BatchBudget | None = None  # With one, the `workers` settings limit its steps, cost and time.
-    check_answer: StopCheck | None = None
+    check_answer: FinalReplyCheck | None = None
     on_call: Callable[[str], None] | None = None
 
     def __post_init__(self) -> None:

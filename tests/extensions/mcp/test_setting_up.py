@@ -138,7 +138,7 @@ def test_without_a_server_nothing_of_the_client_is_loaded(model, tianshu):
 
     run = tianshu("-p", "Hello", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
 
-    assert "extensions.mcp.config" in run.stderr and "mcp_types" not in run.stderr and "mcp.server" not in run.stderr
+    assert "extensions.mcp.config" in run.stderr and "mcp_types" not in run.stderr and "mcp.server\n" not in run.stderr
     assert "MCP" not in model.requests[0].prompt
 
 

@@ -1,4 +1,4 @@
-"""Logs how each check came out, from the exit code of the command that ran it."""
+"""Logs how each check (a test run, a linter or a build) came out, from the exit code of the command that ran it."""
 
 import asyncio
 import os
@@ -28,7 +28,7 @@ _TITLE_CHARACTERS = 100
 
 class _StartedCheck(Value):
     command: str
-    checks: dict[Check, bool]
+    checks: dict[Check, bool]  # True if the command's exit code reflects that check's result.
     changed_at: int  # The time of the last change before the check started.
     untested: tuple[str, ...]
 
@@ -38,7 +38,7 @@ class CheckRecorder(Value):
     checkpoints: Checkpoints
     shell: Shell
     project: Path
-    named: tuple[str, ...]  # The commands in the `agent.checks` setting.
+    configured: tuple[str, ...]  # The commands in the `agent.checks` setting.
     _jobs: dict[int, _StartedCheck] = field(default_factory=dict)
 
     async def observe(self, call: FinishedCall, output: Output) -> Output:
@@ -60,27 +60,27 @@ class CheckRecorder(Value):
         return [CheckRan(_title(decision.title), tuple(checks), "blocked", "was not allowed to run")] if checks else []
 
     async def _checks_in(self, command: Command) -> dict[Check, bool]:
-        if not (may_run_a_check(command.text) or any(named in command.text for named in self.named)):
+        if not (may_run_a_check(command.text) or any(check in command.text for check in self.configured)):
             return {}
 
         def read() -> dict[Check, bool]:
             from tianshu_tui.policy.shell.checks import checks_in
 
-            return checks_in(command, self.project, self.named)
+            return checks_in(command, self.project, self.configured)
 
         return await asyncio.to_thread(read)
 
     async def _untested(self, checks: dict[Check, bool]) -> tuple[str, ...]:
         """Returns the changed folders whose tests did not run. A linter, a build or a new script is not a test."""
-        if self.named:
+        if self.configured:
             return ()
         files = self.evidence.files
-        written = {os.path.basename(path) for path, file in files.items() if not file.original}
+        new_files = {os.path.basename(path) for path, file in files.items() if not file.original}
         tests = [
             check
-            for check, decides in checks.items()
-            if decides and not RUNS_NO_TESTS.fullmatch(check.runner)
-            if check.runner not in written or TEST_FILE.fullmatch(check.runner)
+            for check, sets_exit_code in checks.items()
+            if sets_exit_code and not RUNS_NO_TESTS.fullmatch(check.runner)
+            if check.runner not in new_files or TEST_FILE.fullmatch(check.runner)
         ]
         folders = sorted({os.path.dirname(path) for path in files if not PROSE.fullmatch(path)})
         return await asyncio.to_thread(
@@ -89,21 +89,21 @@ class CheckRecorder(Value):
 
     def _with_result(self, started: _StartedCheck, output: Output) -> Output:
         title, code = _title(started.command), output.exit_code
-        proven = tuple(check for check, decides in started.checks.items() if decides)
-        if not proven:
+        conclusive = tuple(check for check, sets_exit_code in started.checks.items() if sets_exit_code)
+        if not conclusive:
             detail = "proves nothing, because of what surrounds the check"
             ran = CheckRan(title, tuple(started.checks), "masked", detail)
         elif code is None or code in _CANNOT_START or (code and _NO_MODULE.search(output.text)):
-            ran = CheckRan(title, proven, "blocked", "did not finish" if code is None else "could not start")
+            ran = CheckRan(title, conclusive, "blocked", "did not finish" if code is None else "could not start")
         elif code in (0, _FOUND_NO_TEST) and ran_no_test(output.text):
             # A filter that matches no test must not count as a reason why the tests cannot run.
-            is_narrowed = all(check.targets for check in proven)
-            ran = CheckRan(title, proven, "masked" if is_narrowed else "blocked", "ran no test")
+            is_narrowed = all(check.targets for check in conclusive)
+            ran = CheckRan(title, conclusive, "masked" if is_narrowed else "blocked", "ran no test")
         elif code:
-            ran = CheckRan(title, proven, "failed", f"exited {code}", failures_in(output.text))
+            ran = CheckRan(title, conclusive, "failed", f"exited {code}", failures_in(output.text))
         else:
-            ran = CheckRan(title, proven, "passed", "passed", untested=started.untested)
-        if old := sorted(self.evidence.old_among(ran.failures)):
+            ran = CheckRan(title, conclusive, "passed", "passed", untested=started.untested)
+        if old := sorted(self.evidence.already_failing(ran.failures)):
             which = "All of these" if len(old) == len(ran.failures) else ", ".join(old[:10])
             output = replace(output, text=f"{output.text}\n[{which} failed before your changes too.]")
         return replace(output, facts=(*output.facts, ran))

@@ -123,7 +123,7 @@ class Evidence:
     def is_excused(self) -> bool:
         return self._excused_at > max(self.changed_at, self.work_began)
 
-    def old_among(self, failures: tuple[str, ...]) -> frozenset[str]:
+    def already_failing(self, failures: tuple[str, ...]) -> frozenset[str]:
         return self._old_failures.intersection(failures) if self.changed_at > self.work_began else frozenset()
 
     def _finding(self, changed_at: int, work_began: int, path: str = "") -> ProofStatus:
@@ -183,7 +183,7 @@ class Evidence:
             self.files[change.path] = FileEvidence(original, change.after, first_at, self._now, self.work_began)
 
     def _check(self, run: CheckRan) -> None:
-        ran = CheckEvidence(self._now, run, self.old_among(run.failures))
+        ran = CheckEvidence(self._now, run, self.already_failing(run.failures))
         for check in run.checks:
             if run.outcome in ("passed", "failed"):
                 self._checked_at = self._now

@@ -1,4 +1,4 @@
-"""Each changed file against the checks that ran after its last change."""
+"""Shows whether each changed file has been checked since its last change."""
 
 from collections.abc import Iterator
 from itertools import islice

@@ -54,7 +54,7 @@ class SessionHooks:
                 self._hooks.tools.remove(tool)
                 self._services.warn(f"A plugin's tool is left out, because the name {tool.name} is taken.")
         observers.before_call = self.before_call
-        observers.finish_call.append(self.after_call)
+        observers.within_checkpoint.append(self.after_call)
         if self._parent:
             observers.prompt_checks.append(self.stop_if_halted)
         else:

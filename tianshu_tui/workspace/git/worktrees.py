@@ -15,7 +15,7 @@ from tianshu_tui.workspace.git.commands import (
 
 
 async def enter_worktree(paths: Paths, name: str) -> Path:
-    """Creates the worktree and branch of that name if needed. Returns the folder in it that matches the launch one."""
+    """Creates the named worktree and branch if needed. Returns its copy of the folder that Tianshu started in."""
     project = paths.project
     require_repository(project)
     is_plain = re.fullmatch(r"\w[\w./-]{0,99}", name)

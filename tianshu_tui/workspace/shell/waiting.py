@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import struct
 import sys
 import termios
@@ -61,10 +62,10 @@ def _awaited_fds(thread: Path, call: str, first: int, second: int) -> list[int]:
         return [first]
     if call == "epoll":
         watched = re.findall(r"tfd:\s*(\d+) events:\s*(\w+)", (thread / f"fdinfo/{first}").read_text())
-        return [int(fd) for fd, events in watched if int(events, 16) & 1]
+        return [int(fd) for fd, events in watched if int(events, 16) & select.POLLIN]
     if call == "poll":
         entries = struct.iter_unpack("ihh", _read_memory(thread, first, 8 * min(second, _MAX_DESCRIPTORS)))
-        return [fd for fd, events, _ in entries if fd >= 0 and events & 1]
+        return [fd for fd, events, _ in entries if fd >= 0 and events & select.POLLIN]
     count = min(first, _MAX_DESCRIPTORS)
     bits = int.from_bytes(_read_memory(thread, second, (count + 7) // 8), "little")
     return [fd for fd in range(count) if bits >> fd & 1]
