@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import suppress
 
 import psutil
 
@@ -53,13 +54,23 @@ def test_the_owner_approves_and_steers(owner, origin, model, start_worker):
     assert b"Be brief" in model.requests[-1].raw and task.state == "done"
 
 
+def environments_below(pid):
+    """Returns the command line and environment of each descendant, while some of them start and end."""
+    found, parent = [], psutil.Process(pid)
+    for child in parent.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):  # The sandbox's self-test runs during the first request to the model.
+            if (command := child.cmdline()) != parent.cmdline():  # Until its exec, a child is a copy of the worker.
+                found.append((" ".join(command), child.environ()))
+    return found
+
+
 def test_no_secret_is_within_a_task_s_reach(owner, origin, model, start_worker):
     require("bwrap")
     origin.commit({"look.sh": 'env; ls -a "$TIANSHU_HOME" "$TIANSHU_HOME/worker"; cat /proc/*/environ'})
     worker, environments = start_worker(), []
 
     def look_around(_):
-        environments.extend(child.environ() for child in psutil.Process(worker.process.pid).children(recursive=True))
+        environments.extend(environments_below(worker.process.pid))
         return call("bash", command="sh look.sh")
 
     model.will(look_around, call("bash", command="git commit -qm Mine --allow-empty; git status -sb"), say("Seen."))
@@ -67,7 +78,8 @@ def test_no_secret_is_within_a_task_s_reach(owner, origin, model, start_worker):
     seen = [event["output"] for event in owner.reads(task.id) if event["type"] == "tool_result"]
     assert "TIANSHU_SANDBOX=1" in seen[0] and "worktrees" in seen[0] and ".json" not in seen[0]
     assert task.branch in seen[1]
-    assert environments and not any("TOKEN" in name for names in environments for name in names)
+    assert any("worker.own.main" in command and names["TIANSHU_TASK"] == task.id for command, names in environments)
+    assert not any("TOKEN" in name for _, names in environments for name in names)
     assert worker.token not in json.dumps([environments, seen])
 
 
