@@ -31,10 +31,12 @@ def test_an_outdated_worker_goes_back_from_a_release_that_crashes_and_on_to_one_
     with subprocess.Popen([machine.command, "worker", "run"], cwd=home) as worker:
         try:
             until(lambda: "HTTP 426" in machine.tianshu("worker", "logs").stdout, "the refusal")
-            crash = f"del Daemon._obey; os.symlink(os.readlink({str(machine.command)!r}), 'current-at-the-trial')"
+            crash = (
+                f"del Daemon._apply_orders; os.symlink(os.readlink({str(machine.command)!r}), 'current-at-the-trial')"
+            )
             release("1.1", whole=True, appended={"tianshu_tui/worker/daemon.py": crash})
             until(lambda: "1.0 stays" in machine.tianshu("worker", "logs").stdout, "the way back")
-            assert "_obey" in machine.tianshu("worker", "logs").stdout
+            assert "_apply_orders" in machine.tianshu("worker", "logs").stdout
             assert (home / "current-at-the-trial").resolve() == machine.command.resolve()  # What a reboot would start.
             until(lambda: machine.version == "1.0" and control.status(home / ".tianshu"), "the old version")
             release("1.2", whole=True)

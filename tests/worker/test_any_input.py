@@ -73,13 +73,13 @@ async def test_a_garbled_cli_s_turn_ends_and_all_its_events_can_be_read(kind, ho
     monkeypatch.setenv("PATH", cli.environment["PATH"])
     monkeypatch.setattr(claude, "uuid4", lambda: UUID(int=1))
     config = CliConfig(cli.name, "", project, {**os.environ, **cli.environment}, True, home / "task/session.json", ())
-    found = await discovery.locate(cli.name)
+    found = await discovery.locate_cli(cli.name)
 
     async def overheard(child):
         said.append(await line(child))
         return said[-1]
 
-    monkeypatch.setattr(engine, "locate", lambda _: asyncio.sleep(0, found))
+    monkeypatch.setattr(engine, "locate_cli", lambda _: asyncio.sleep(0, found))
     monkeypatch.setattr(JsonProcess, "read_line", overheard)
     model.will(say("", thinking="Hm") + cli.writes(f"{project}/a", "b"), cli.asks_to_run("echo c"), say("Done"))
     assert await turn(config) == TurnEnded("done")

@@ -15,7 +15,7 @@ from tianshu_tui.workspace.git.commands import GitError
 
 
 async def check_out(task: OpenTask, lease: Lease, cache: CloneCache, *, scripts: bool) -> None:
-    if task.is_ready:
+    if task.has_worktree:
         with suppress(GitError):  # A follow-up can do without the repository until its push.
             await task.worktree.clone.fetch()
             await _fast_forward(task, lease)

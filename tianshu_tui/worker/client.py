@@ -18,6 +18,7 @@ from tianshu_tui.worker.connection import TOKEN_ADVICE, WorkerConnection, Worker
 RESPONSE_SECONDS = 60
 WARNING_SECONDS = 5
 MAX_BACKOFF_SECONDS = 10
+_TOKEN_REFUSED = f"The server refuses this worker's token: it is used, revoked or mistyped. {TOKEN_ADVICE}"
 _LEASE_REFUSALS = (401, 409, 413, 422)  # Not 404, which a proxy may say while the server is away.
 
 log = logging.getLogger(__name__)
@@ -103,9 +104,7 @@ class WorkerClient:
         """Returns the reason for a refusal that is worth retrying, and raises for any other."""
         refusal = ServerRefused(self._connection.url, response)
         if response.status_code == 401:
-            raise WorkerRevoked(
-                f"The server refuses this worker's token: it is used, revoked or mistyped. {TOKEN_ADVICE}"
-            )
+            raise WorkerRevoked(_TOKEN_REFUSED)
         if response.status_code == 409:  # Another process has connected as this worker.
             raise WorkerRevoked(refusal.why)
         if response.status_code == 426:  # The worker keeps retrying, since either end may be updated.

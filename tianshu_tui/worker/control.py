@@ -8,10 +8,10 @@ import hmac
 import os
 import socket
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -48,12 +48,6 @@ class Status(Value, kw_only=True):
     @property
     def is_idle(self) -> bool:
         return not (self.jobs or self.terminals or self.previews or self.queued_events)
-
-
-class Controllable(Protocol):
-    def status(self) -> Status: ...
-
-    def exit(self, when: ExitWhen) -> None: ...
 
 
 class _Endpoint(Value):
@@ -105,7 +99,7 @@ def crash_times(home: Path) -> tuple[float, ...]:
 
 
 @asynccontextmanager
-async def serving(home: Path, worker: Controllable) -> AsyncIterator[None]:
+async def serving(home: Path, status: Callable[[], Status], on_exit: Callable[[ExitWhen], None]) -> AsyncIterator[None]:
     key = os.urandom(16).hex()
 
     async def handle_request(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -114,13 +108,13 @@ async def serving(home: Path, worker: Controllable) -> AsyncIterator[None]:
             request = msgspec.json.decode(line, type=_ControlRequest)
             if hmac.compare_digest(request.key.encode(), key.encode()):
                 if request.exit:
-                    worker.exit(request.exit)
-                writer.write(dumps(worker.status()))
+                    on_exit(request.exit)
+                writer.write(dumps(status()))
         writer.close()
 
     def save_endpoint(port: int) -> None:
         with suppress(OSError):  # On a full disk, a worker can still deliver what it has.
-            write_private(_endpoint_file(home), dumps(_Endpoint(1, port, key, worker.status().crashes)), durably=False)
+            write_private(_endpoint_file(home), dumps(_Endpoint(1, port, key, status().crashes)), durably=False)
 
     server = await asyncio.start_server(handle_request, "127.0.0.1", 0)
     save_endpoint(server.sockets[0].getsockname()[1])

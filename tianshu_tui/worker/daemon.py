@@ -19,13 +19,12 @@ from tianshu_tui.worker.confinement import can_confine
 from tianshu_tui.worker.connection import WorkerConnection
 from tianshu_tui.worker.engines import Engines
 from tianshu_tui.worker.git_login import url_without_login
-from tianshu_tui.worker.identity import identity_variables
 from tianshu_tui.worker.job import JobContext, TaskJob
 from tianshu_tui.worker.relay.dialler import Dialler
 from tianshu_tui.worker.task import OpenTask, TaskRecord, saved_records
 from tianshu_tui.worker.tunables import MAX_OPEN_TASKS, read_tunables
 from tianshu_tui.worker.updates import AutoUpdater
-from tianshu_tui.worker.worktree import worktrees_folder
+from tianshu_tui.worker.worktree import fallback_identity, worktrees_folder
 
 MAX_UNUSED_SECONDS = 2 * 3600
 UNUSED_CHECK_SECONDS = 60
@@ -44,9 +43,9 @@ class Daemon:
         self._connection = connection
         self._updates = updates
         self._takes_tasks = takes_tasks
-        self._client = WorkerClient(connection)
+        self.client = WorkerClient(connection)
         self._engines, self._cache = Engines(connection, tunables), CloneCache(connection.home)
-        self._context = JobContext(connection, tunables, self._client, self._engines, self._cache)
+        self._context = JobContext(connection, tunables, self.client, self._engines, self._cache)
         self._dialler = Dialler(connection, self.tasks)
         self._capacity = connection.max_workers or tunables.max_workers
         self._instance = os.urandom(8).hex()
@@ -63,14 +62,14 @@ class Daemon:
             pid=os.getpid(),
             version=__version__,
             started_at=self._started_at,
-            heartbeat_at=self._client.heartbeat_at,
-            protocol_matches=self._client.protocol_matches,
+            heartbeat_at=self.client.heartbeat_at,
+            protocol_matches=self.client.protocol_matches,
             jobs=tuple(self._jobs),
             open_tasks=len(self.tasks),
             terminals=sum(task.terminals for task in self.tasks.values()),
             previews=sum(preview.listening for task in self.tasks.values() for preview in task.previews),
             queued_events=sum(job.outbox.queued for job, _ in self._jobs.values()),
-            stall=self._client.stall,
+            stall=self.client.stall,
             crashes=self._crashes,
             is_exiting=self._exiting.is_set(),
         )
@@ -80,9 +79,6 @@ class Daemon:
         self._exits_once_idle |= when == "once_idle"
         if when == "now" or self.status().is_idle:
             self._exiting.set()
-
-    async def until_contact(self) -> None:
-        await self._client.contact.wait()
 
     async def run(self) -> None:
         try:
@@ -102,7 +98,7 @@ class Daemon:
 
     def _can_restart(self) -> bool:
         """While the server refuses our protocol, no approval or preview visitor can arrive, so neither is awaited."""
-        if self._client.protocol_matches:
+        if self.client.protocol_matches:
             return self.status().is_idle
         return all(job.is_waiting for job, _ in self._jobs.values()) and not self.status().terminals
 
@@ -114,7 +110,7 @@ class Daemon:
             task = self._open(record)
             if record.ending:
                 self._start(task, None)
-            elif not task.is_ready:
+            elif not task.has_worktree:
                 self._close(record.id)
                 continue
             task.restore_previews()
@@ -122,7 +118,8 @@ class Daemon:
                 task.start_run_script()
 
     async def _enrol_and_poll(self) -> None:
-        await asyncio.gather(self._client.enrol(), self._engines.discover(), asyncio.to_thread(_warm_up))
+        checks = map(asyncio.to_thread, (can_confine, fallback_identity))  # They are cached for the first task.
+        await asyncio.gather(self.client.enrol(), self._engines.discover(), *checks)
         log.info("%s is taking tasks from %s.", self._connection.name, self._connection.url)
         await run_until_first_ends(self._keep_polling(), self._engines.watch(self._on_change))
 
@@ -133,7 +130,7 @@ class Daemon:
 
     async def _poll(self) -> None:
         before, started_at = self._heartbeat(), time.monotonic()
-        orders = await self._client.heartbeat(self._heartbeat)
+        orders = await self.client.heartbeat(self._heartbeat)
         if not self._exiting.is_set():
             self._apply_orders(orders)
         if self._heartbeat() == before:  # Without a pause, orders that change nothing would cause a busy loop.
@@ -150,7 +147,7 @@ class Daemon:
             free_slots if self._takes_tasks and not self._exiting.is_set() else 0,
             self._engines.offers,
             tuple(map(self._holding, self.tasks.values())),
-            is_first=not self._client.heartbeat_at,
+            is_first=not self.client.heartbeat_at,
             is_leaving=self._exiting.is_set(),
             dialled=tuple(self._dialler.dialled),
         )
@@ -189,7 +186,7 @@ class Daemon:
         self._start(task, lease)
 
     def _open(self, record: TaskRecord) -> OpenTask:
-        task = self.tasks[record.id] = OpenTask(self._connection, record, self._client, self._on_change)
+        task = self.tasks[record.id] = OpenTask(self._connection, record, self.client, self._on_change)
         return task
 
     def _start(self, task: OpenTask, lease: Lease | None) -> None:
@@ -209,7 +206,7 @@ class Daemon:
             is_lost = True
         if self.tasks.get(task.id) is task:
             del self._jobs[task.id]
-            if is_lost or not task.is_ready:
+            if is_lost or not task.has_worktree:
                 self._close(task.id)
             task.mark_changed()
 
@@ -262,20 +259,14 @@ class Daemon:
         """A job whose agent has finished keeps its lease for the next start. Other leases go back to the server."""
         await self._dialler.aclose()
         finishing = [running for name, (_, running) in self._jobs.items() if self.tasks[name].record.ending]
-        if finishing and not self._client.stall:
+        if finishing and not self.client.stall:
             await asyncio.wait(finishing, timeout=SHUTDOWN_SECONDS)
         await cancel_and_wait(*(running for _, running in self._jobs.values()))
         self._jobs = {name: job for name, job in self._jobs.items() if self.tasks[name].record.ending}
         await asyncio.gather(self._sign_off(), *(task.suspend() for task in self.tasks.values()), *self._closing)
-        await self._client.aclose()
+        await self.client.aclose()
 
     async def _sign_off(self) -> None:
-        if not self._client.stall:
+        if not self.client.stall:
             with suppress(TimeoutError, TianshuError):
-                await asyncio.wait_for(self._client.heartbeat(self._heartbeat), SHUTDOWN_SECONDS)
-
-
-def _warm_up() -> None:
-    """Runs the cached checks now, so that the first task does not wait for them."""
-    can_confine()
-    identity_variables()
+                await asyncio.wait_for(self.client.heartbeat(self._heartbeat), SHUTDOWN_SECONDS)

@@ -5,6 +5,7 @@ import errno
 import logging
 import time
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -53,6 +54,7 @@ class TaskJob:
         self._context = context
         self._task = task
         self._lease = lease
+        self._send = partial(context.client.report, task.id)
         self._event_filter = EventFilter(self.outbox.put)
         self._turn: Turn | None = None
         self._early_ops: list[ForwardedOp] = []
@@ -200,9 +202,6 @@ class TaskJob:
         await self._send(EventBatch(self.number, 1))
         with suppress(OSError):
             self._task.save(is_pushing=True)
-
-    async def _send(self, report: EventBatch) -> None:
-        await self._context.client.report(self._task.id, report)
 
 
 def _error_message(failure: Exception) -> str:

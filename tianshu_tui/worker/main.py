@@ -15,7 +15,7 @@ from tianshu_tui.worker.updates import AutoUpdater
 async def run_worker(connection: WorkerConnection) -> bool:
     """Runs until a request or signal stops it. Returns True if it should be restarted in another version.
 
-    Raises `Revoked`, or another `TianshuError`.
+    Raises `WorkerRevoked`, or another `TianshuError`.
     """
     installed, signalled = installation.running(), asyncio.Event()
     on_exit_signal(signalled.set)
@@ -35,7 +35,7 @@ async def run_trial(connection: WorkerConnection) -> None:
     """Starts as a worker but takes no task, and returns once the server has answered or proved unreachable."""
     with control.worker_lock(connection.home):
         daemon = Daemon(connection, None, takes_tasks=False)
-        await _serve(connection, daemon, until=daemon.until_contact())
+        await _serve(connection, daemon, until=daemon.client.contact.wait())
 
 
 async def _serve(connection: WorkerConnection, daemon: Daemon, until: Awaitable[object]) -> None:
@@ -44,5 +44,5 @@ async def _serve(connection: WorkerConnection, daemon: Daemon, until: Awaitable[
         daemon.exit("now")
         await asyncio.Future()  # `daemon.run` returns once it has shut down.
 
-    async with control.serving(connection.home, daemon):
+    async with control.serving(connection.home, daemon.status, daemon.exit):
         await run_until_first_ends(daemon.run(), exit_when_due())

@@ -18,8 +18,6 @@ from tianshu_tui.worker.service.manager import ServiceManager
 from tianshu_tui.worker.tunables import MAX_OPEN_TASKS, read_tunables
 from tianshu_tui.worker.worktree import worktrees_folder
 
-Row = tuple[str, str]
-
 
 class ServiceState(Value):
     manager: str
@@ -65,7 +63,7 @@ def collect_overview(home: Path, manager: ServiceManager) -> Overview:
     )
 
 
-def overview_rows(overview: Overview) -> Iterator[Row]:
+def overview_rows(overview: Overview) -> Iterator[tuple[str, str]]:
     yield from _connection_rows(overview.connection, overview.token_place)
     yield from _service_rows(overview.service)
     if overview.worker:
@@ -103,7 +101,7 @@ def _folders_in(parent: Path) -> tuple[str, ...]:
     return tuple(sorted(str(path) for path in parent.glob("*") if path.is_dir()))
 
 
-def _connection_rows(settings: ConnectionSettings | None, token_place: str | None) -> Iterator[Row]:
+def _connection_rows(settings: ConnectionSettings | None, token_place: str | None) -> Iterator[tuple[str, str]]:
     if not settings:
         yield "Server", f"none is saved; {CONNECT_COMMAND} connects to one"
         return
@@ -116,7 +114,7 @@ def _connection_rows(settings: ConnectionSettings | None, token_place: str | Non
     yield "Options", ", ".join(f"{name} {'on' if is_on else 'off'}" for name, is_on in switches.items())
 
 
-def _service_rows(service: ServiceState) -> Iterator[Row]:
+def _service_rows(service: ServiceState) -> Iterator[tuple[str, str]]:
     if service.installed:
         starts = "starts by itself" if service.enabled else "does not start by itself"
         logout = "outlives a logout" if service.outlives_logout else "stops at logout"
@@ -128,7 +126,7 @@ def _service_rows(service: ServiceState) -> Iterator[Row]:
         yield "Problem", service.problem
 
 
-def _worker_rows(status: control.Status) -> Iterator[Row]:
+def _worker_rows(status: control.Status) -> Iterator[tuple[str, str]]:
     yield "Worker", f"{'idle' if status.is_idle else 'busy'}, version {status.version}, process {status.pid}"
     matches = "matches the server's" if status.heartbeat_at else "not yet confirmed"
     yield "Protocol", matches if status.protocol_matches else "differs from the server's; update the older of the two"

@@ -66,7 +66,7 @@ async def publish(
             problem = f"someone else has pushed to it. Ask the task to merge origin/{worktree.branch}."
         if ending.error and commit == ending.base and not (tip or details.is_contested):
             return ending  # The task failed before it changed anything, so no branch is made.
-        await clone.send_commit(commit)  # Pushed or not, a follow-up can begin there.
+        await clone.copy_to_transfer_clone(commit)  # Pushed or not, a follow-up can begin there.
         if problem:
             break
         await confirm_lease()
@@ -82,7 +82,6 @@ async def publish(
 
 
 async def current_diff(worktree: TaskWorktree, base: str) -> str:
-    """Returns the diff that a result would have now."""
     return await diff_between(worktree.clone, base, await worktree.live_snapshot())
 
 
@@ -93,7 +92,7 @@ async def _remote_tip(worktree: TaskWorktree) -> str:
     if not any(line.endswith(f"\t{ref}") for line in listing.splitlines()):
         return ""
     clone.checked_output(await clone.fetch_refs(f"+{ref}:{tracking_ref}"), "fetch")
-    await worktree.clone.receive(f"+{tracking_ref}:{tracking_ref}")  # The objects arrive even if the ref is locked.
+    await worktree.clone.fetch_from(clone, f"+{tracking_ref}:{tracking_ref}")  # Objects arrive despite a locked ref.
     return await clone.resolve_commit(tracking_ref)
 
 

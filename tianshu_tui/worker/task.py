@@ -26,12 +26,11 @@ from tianshu_tui.worker.client import WorkerClient
 from tianshu_tui.worker.clone import CACHE_FOLDER
 from tianshu_tui.worker.clone_cache import repository_folder
 from tianshu_tui.worker.connection import WorkerConnection, worker_folder
-from tianshu_tui.worker.identity import identity_variables
 from tianshu_tui.worker.ports import TaskPorts
 from tianshu_tui.worker.publishing import diff_between
 from tianshu_tui.worker.remote_clone import RemoteClone
 from tianshu_tui.worker.scripts import RunningScript, TaskScripts
-from tianshu_tui.worker.worktree import TaskWorktree, worktrees_folder
+from tianshu_tui.worker.worktree import TaskWorktree, fallback_identity, worktrees_folder
 from tianshu_tui.workspace.sandbox.worker_task import OBJECTS_VARIABLE
 
 if sys.platform == "win32":
@@ -103,8 +102,7 @@ class OpenTask:
         self._relay: TaskRelay | None = None
 
     @property
-    def is_ready(self) -> bool:
-        """Whether the worktree has been created."""
+    def has_worktree(self) -> bool:
         return bool(self.record.base)
 
     @property
@@ -142,14 +140,14 @@ class OpenTask:
             OBJECTS_VARIABLE: str(self.worktree.clone.path.with_name(CACHE_FOLDER) / "objects"),
             "PWD": str(self.folder),
             "GIT_TERMINAL_PROMPT": "0",
-            **identity_variables(),
+            **fallback_identity(),
             **(self.relay.variables if self.relay else {}),
         }
 
     def can_continue(self, lease: Lease) -> bool:
         """False if another worker has continued the task, or if its first prompt was cut short and must restart."""
         must_restart = lease.is_contested and self.record.lease and not lease.commit
-        return self.is_ready and self.record.commit == lease.commit and self.folder.is_dir() and not must_restart
+        return self.has_worktree and self.record.commit == lease.commit and self.folder.is_dir() and not must_restart
 
     def mark_changed(self) -> None:
         """Counts as a use of the task, and has the daemon send a new heartbeat."""
@@ -187,7 +185,7 @@ class OpenTask:
         await self.exit_stack.aclose()
         try:
             await self._warn_of_unreported_push()
-            has_unpushed_work = self.is_ready and await self.worktree.has_unpushed_work(self.record.safe)
+            has_unpushed_work = self.has_worktree and await self.worktree.has_unpushed_work(self.record.safe)
             await self._run_cleanup_script()
             if has_unpushed_work:
                 os.utime(self.folder)  # The time for which it is kept starts now.
@@ -218,7 +216,7 @@ class OpenTask:
             await self._warn(f"The branch {branch} was pushed before the task could be stopped.", result)
 
     async def _run_cleanup_script(self) -> None:
-        if self._connection.scripts and self.is_ready and (text := self.record.scripts.cleanup):
+        if self._connection.scripts and self.has_worktree and (text := self.record.scripts.cleanup):
             try:
                 await asyncio.wait_for(self._warn_if_failed("cleanup", self.start_script(text)), CLEANUP_SECONDS)
             except TimeoutError:

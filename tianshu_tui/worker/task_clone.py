@@ -9,7 +9,6 @@ import os
 import shlex
 from pathlib import Path
 
-from tianshu_tui.policy.git_launcher import GitResult
 from tianshu_tui.worker.clone import CACHE_FOLDER, Clone
 from tianshu_tui.worker.confinement import can_confine, confinement_prefix
 from tianshu_tui.worker.remote_clone import ALL_REFS, RemoteClone
@@ -32,14 +31,9 @@ class TaskClone(Clone):
 
     async def fetch(self) -> None:
         await self._transfer_clone.fetch()
-        self.checked_output(await self.receive("--prune", *_MIRRORED), "fetch")
+        self.checked_output(await self.fetch_from(self._transfer_clone, "--prune", *_MIRRORED), "fetch")
 
-    async def receive(self, *arguments: str) -> GitResult:
-        """Fetches refs or commits from the transfer clone."""
-        return await self.fetch_from(self._transfer_clone, *arguments)
-
-    async def send_commit(self, commit: str) -> None:
-        """Copies a commit to the transfer clone."""
+    async def copy_to_transfer_clone(self, commit: str) -> None:
         upload_pack = shlex.join([*await self._command_prefix(), "git", "upload-pack", "--strict"])
         result = await self._transfer_clone.fetch_from(self, f"--upload-pack={upload_pack}", commit)
         self._transfer_clone.checked_output(result, "fetch")

@@ -1,9 +1,9 @@
-"""A task's worktree and branch."""
+"""A task's worktree and branch, and the identities under which commits are made there."""
 
 import asyncio
 import os
 import shutil
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from tianshu_tui.base.atomic_write import make_private_folder
@@ -33,10 +33,10 @@ class TaskWorktree:
         self.branch = branch
         self._git_dir = self.clone.path / "worktrees" / path.name  # The task can rewrite its `.git` file.
 
-    async def borrow_from(self, cache: Clone) -> None:
+    async def borrow_from(self, source: Clone) -> None:
         if not self.transfer_clone.exists:  # An existing one may hold a result that was never pushed.
-            await self.transfer_clone.borrow_from(cache)
-        await self.clone.borrow_from(cache)
+            await self.transfer_clone.borrow_from(source)
+        await self.clone.borrow_from(source)
 
     async def create(self, commit: str) -> None:
         make_private_folder(self.path.parent)
@@ -120,9 +120,20 @@ class TaskWorktree:
         return await self.clone.git(*arguments, stdin=stdin, **variables)
 
 
+@cache
+def fallback_identity() -> dict[str, str]:
+    """Returns the variables that let an agent commit where git has no identity, as on most build servers."""
+    if try_program("git", "-C", os.sep, "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT"):
+        return {}
+    return _identity(NAME=AUTHOR, EMAIL="agent@tianshu.invalid")  # `EMAIL` would mark the commits as results.
+
+
+def _identity(**fields: str) -> dict[str, str]:
+    return {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in fields.items()}
+
+
 async def commit_tree(clone: Clone, tree: str, message: str, *parents: str, date: str = "") -> str:
-    identity = {"NAME": AUTHOR, "EMAIL": EMAIL} | ({"DATE": date} if date else {})
-    variables = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in identity.items()}
+    variables = _identity(NAME=AUTHOR, EMAIL=EMAIL) | (_identity(DATE=date) if date else {})
     arguments = [word for parent in parents for word in ("-p", parent)]
     stdin = message.replace("\0", "").encode(errors="replace")
     return await clone.git("commit-tree", "--no-gpg-sign", *arguments, tree, stdin=stdin, **variables)

@@ -173,6 +173,7 @@ class ClaudeDriver:
     def _request_approval(self, request_id: str, request: Json) -> None:
         name, tool_input = str(request["tool_name"]), request["input"]
         diff = _proposed_diff(tool_input) if name in ("Edit", "Write") else ""
+        shown_input = "" if diff else json.dumps(tool_input, ensure_ascii=False)
         rules = [
             rule
             for suggestion in request.get("permission_suggestions") or ()
@@ -184,11 +185,7 @@ class ClaudeDriver:
             tool=_TOOL_NAMES.get(name, name),
             title=self._title(tool_input),
             reason=str(request.get("decision_reason") or f"claude asks before it uses {name}."),
-            command=str(tool_input["command"])
-            if name == "Bash"
-            else ""
-            if diff
-            else json.dumps(tool_input, ensure_ascii=False),
+            command=str(tool_input["command"]) if name == "Bash" else shown_input,
             diff=diff,
             session_scope=", ".join(f"{rule['toolName']}({rule.get('ruleContent') or '*'})" for rule in rules),
         )

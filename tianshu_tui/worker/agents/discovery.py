@@ -67,7 +67,7 @@ def offers(clis: Iterable[AgentCli]) -> tuple[AgentOffer, ...]:
     return tuple(AgentOffer(cli.agent, cli.models) for cli in clis if not cli.problem)
 
 
-async def locate(agent: CliName) -> AgentCli:
+async def locate_cli(agent: CliName) -> AgentCli:
     """Finds only the CLI's path and version."""
     if not (path := find_program(agent)):
         return AgentCli(agent)
@@ -77,7 +77,7 @@ async def locate(agent: CliName) -> AgentCli:
 
 
 async def _inspect_claude(tunables: Tunables) -> AgentCli:
-    cli = await locate("claude")
+    cli = await locate_cli("claude")
     if not cli.problem:  # An old version would take these arguments for a prompt.
         with suppress(*MALFORMED_ERRORS):
             cli = replace(cli, signed_in=bool(json.loads(await _output(cli, "auth", "status"))["loggedIn"]))
@@ -85,7 +85,7 @@ async def _inspect_claude(tunables: Tunables) -> AgentCli:
 
 
 async def _inspect_codex(tunables: Tunables) -> AgentCli:
-    cli = await locate("codex")
+    cli = await locate_cli("codex")
     if not cli.problem:
         with suppress(TianshuError, TimeoutError, *MALFORMED_ERRORS):
             async with _start(cli, "app-server") as child, asyncio.timeout(TIMEOUT_SECONDS):

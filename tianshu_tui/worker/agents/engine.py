@@ -23,7 +23,7 @@ from tianshu_tui.protocol.ops import Approve, Interrupt, Op, Prompt, Quit
 from tianshu_tui.worker.agents.claude import ClaudeDriver
 from tianshu_tui.worker.agents.cli_config import CliConfig, save_session, saved_session
 from tianshu_tui.worker.agents.codex import CodexDriver
-from tianshu_tui.worker.agents.discovery import MALFORMED_ERRORS, locate
+from tianshu_tui.worker.agents.discovery import MALFORMED_ERRORS, locate_cli
 from tianshu_tui.worker.agents.pool import WarmPool
 from tianshu_tui.worker.agents.transcript import CliTranscript
 from tianshu_tui.worker.confinement import hide_files_prefix
@@ -160,7 +160,7 @@ class CliEngine:
         await self._wait_for_exits()  # Two processes must never write to one session.
         agent = self._config.agent
         try:
-            if problem := (found := await locate(agent)).problem:
+            if problem := (found := await locate_cli(agent)).problem:
                 raise TianshuError(problem)
             try:
                 await self._start(found.path, saved_session(self._config.session_file))

@@ -16,14 +16,11 @@ class WarmPool:
         self._timers: dict[Stop, asyncio.TimerHandle] = {}
 
     def add(self, stop: Stop) -> None:
-        self._timers[stop] = asyncio.get_running_loop().call_later(self._tunables.warm_seconds, self._evict, stop)
+        """`stop` must end the CLI and `remove` it."""
+        self._timers[stop] = asyncio.get_running_loop().call_later(self._tunables.warm_seconds, stop)
         if len(self._timers) > self._tunables.max_warm:
-            self._evict(next(iter(self._timers)))
+            next(iter(self._timers))()
 
     def remove(self, stop: Stop) -> None:
         if timer := self._timers.pop(stop, None):
             timer.cancel()
-
-    def _evict(self, stop: Stop) -> None:
-        self.remove(stop)
-        stop()

@@ -15,7 +15,7 @@ import msgspec
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.config.settings import Config, load_config
+from tianshu_tui.config.settings import load_config
 from tianshu_tui.config.trust import save_trust_decision
 from tianshu_tui.engine.local import LocalEngine
 from tianshu_tui.engine.options import Options
@@ -26,7 +26,6 @@ from tianshu_tui.protocol.events import EngineClosed
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Answer, Approve, Interrupt, Prompt, Quit
 from tianshu_tui.providers.backoff import retry_until_reachable
-from tianshu_tui.providers.models import Models
 from tianshu_tui.remote.account import ServerAccess
 from tianshu_tui.remote.client import ServerClient
 from tianshu_tui.remote.models import load_models_from
@@ -65,9 +64,6 @@ async def _serve(source: BinaryIO, sink: BinaryIO) -> None:
     paths = Paths.around(Path())
     server = LeasedServer(ServerAccess(begin.url, begin.token), Credentials(paths.home))
 
-    async def served(config: Config, credentials: Credentials) -> tuple[Config, Models]:
-        return await load_models_from(server, config, credentials)
-
     def handle(message: _Message) -> None:
         if isinstance(message, Renew):
             server.renew(message.token)
@@ -83,7 +79,7 @@ async def _serve(source: BinaryIO, sink: BinaryIO) -> None:
         os._exit(1)
 
     _save_trust_verdict(begin, paths)
-    engine = LocalEngine(_options(begin, paths), served=served)
+    engine = LocalEngine(_options(begin, paths), served=partial(load_models_from, server))
     threading.Thread(target=read_input, args=(asyncio.get_running_loop(),), daemon=True).start()
     async with aclosing(engine.events()) as events:
         async for event in events:

@@ -14,7 +14,7 @@ from tianshu_tui.base.cancellation import cancel_and_wait
 from tianshu_tui.protocol.workers import DialRequest
 from tianshu_tui.worker.connection import WorkerConnection
 from tianshu_tui.worker.publishing import current_diff
-from tianshu_tui.worker.relay.pipes import CHUNK_BYTES, Pipe, send_json
+from tianshu_tui.worker.relay.pipes import CHUNK_BYTES, Pipe, send_json_line
 from tianshu_tui.worker.task import OpenTask
 from tianshu_tui.workspace.git.commands import GitError
 
@@ -60,7 +60,7 @@ class Dialler:
             log.warning("Task %s: cannot open a WebSocket to the server (%s). Check its proxy.", dial.task, error)
 
     async def _send_diff(self, dial: DialRequest, reader: Pipe) -> None:
-        if (task := self._tasks.get(dial.task)) and task.is_ready:
+        if (task := self._tasks.get(dial.task)) and task.has_worktree:
             with suppress(GitError, OSError):  # The agent has removed a file meanwhile, say.
                 diff = msgspec.json.encode(await current_diff(task.worktree, task.record.base))
                 for start in range(0, len(diff), CHUNK_BYTES):
@@ -72,14 +72,14 @@ class Dialler:
             await task.relay.previews.serve(dial.port, visitor)
 
     async def _serve_terminal(self, dial: DialRequest, viewer: Pipe) -> None:
-        if not ((task := self._tasks.get(dial.task)) and task.is_ready):
+        if not ((task := self._tasks.get(dial.task)) and task.has_worktree):
             return  # The page tries again.
         if not (relay := task.relay):
-            await send_json(viewer, {"ended": "A worker on Windows has no terminals. Run it in WSL 2."})
+            await send_json_line(viewer, {"ended": "A worker on Windows has no terminals. Run it in WSL 2."})
             return
         handler = partial(relay.serve_terminal, task.folder, task.environment)
         offers = [await listener.offer(dial.origin, handler) for listener in self._direct_listeners()]
-        await send_json(viewer, {"offers": [offer for offer in offers if offer]})
+        await send_json_line(viewer, {"offers": [offer for offer in offers if offer]})
         await handler(viewer)
 
     def _direct_listeners(self) -> "list[DirectListener]":

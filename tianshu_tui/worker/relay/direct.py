@@ -17,7 +17,7 @@ from websockets.http11 import Request, Response
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.worker.programs import run_program
-from tianshu_tui.worker.relay.pipes import Pipe, send_json
+from tianshu_tui.worker.relay.pipes import Pipe, send_json_line
 from tianshu_tui.worker.relay.websocket import WebSocketPipe
 
 TICKET_SECONDS = 30
@@ -80,7 +80,7 @@ class DirectListener:
 
     async def _accept(self, connection: ServerConnection) -> None:
         if connection.request and (ticket := self._tickets.pop(connection.request.path, None)):
-            await send_json(viewer := WebSocketPipe(connection), {"proof": ticket.proof})
+            await send_json_line(viewer := WebSocketPipe(connection), {"proof": ticket.proof})
             await ticket.handler(viewer)
 
 

@@ -47,8 +47,7 @@ class SocketPipe:
         self._writer.close()
 
 
-async def send_json(pipe: Pipe, message: object) -> None:
-    """Sends the message as one line of JSON."""
+async def send_json_line(pipe: Pipe, message: object) -> None:
     await pipe.write(msgspec.json.encode(message) + b"\n")
 
 

@@ -28,7 +28,7 @@ from tianshu_tui.protocol.previews import (
 )
 from tianshu_tui.protocol.tasks import Preview
 from tianshu_tui.worker import leftovers
-from tianshu_tui.worker.relay.pipes import Pipe, SocketPipe, send_json, splice
+from tianshu_tui.worker.relay.pipes import Pipe, SocketPipe, send_json_line, splice
 from tianshu_tui.workspace.sandbox.relay import LOOPBACKS, Relays
 
 assert sys.platform != "win32"
@@ -86,11 +86,11 @@ class Previews:
         try:
             self._apply(msgspec.json.decode(await client[0].readline(), type=PreviewRequest))
         except (ValueError, RecursionError) as error:
-            return await send_json(SocketPipe(*client), PreviewAnswer(problem=f"{error}."))
+            return await send_json_line(SocketPipe(*client), PreviewAnswer(problem=f"{error}."))
         await self._refresh()
         if not self._watching or self._watching.done():
             self._watching = asyncio.create_task(self._watch())
-        return await send_json(SocketPipe(*client), PreviewAnswer(self.shown))
+        return await send_json_line(SocketPipe(*client), PreviewAnswer(self.shown))
 
     def _apply(self, request: PreviewRequest) -> None:
         if request.remove_all:

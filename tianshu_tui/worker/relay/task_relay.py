@@ -14,7 +14,7 @@ import psutil
 
 from tianshu_tui.base.atomic_write import write_private
 from tianshu_tui.worker.connection import worker_folder
-from tianshu_tui.worker.relay.pipes import Pipe, send_json
+from tianshu_tui.worker.relay.pipes import Pipe, send_json_line
 
 assert sys.platform != "win32"
 
@@ -50,7 +50,7 @@ class TaskRelay:
             try:
                 self._terminals.append(TaskTerminal(folder, environment))
             except OSError as error:
-                await send_json(viewer, {"ended": f"The worker cannot start a shell: {error}."})
+                await send_json_line(viewer, {"ended": f"The worker cannot start a shell: {error}."})
                 return
         self.viewers += 1
         self._on_viewers()

@@ -21,7 +21,7 @@ import msgspec
 from tianshu_tui.base.cancellation import run_until_first_ends
 from tianshu_tui.base.values import Value
 from tianshu_tui.worker.relay.display import Display, FrameTracker
-from tianshu_tui.worker.relay.pipes import Pipe, send_json
+from tianshu_tui.worker.relay.pipes import Pipe, send_json_line
 from tianshu_tui.workspace.servers import end_processes
 from tianshu_tui.workspace.shell import tree
 
@@ -99,11 +99,11 @@ class TaskTerminal:
         view = FrameTracker(self._display)
         while not self.has_ended:
             changed.clear()
-            await send_json(viewer, view.next_frame())
+            await send_json_line(viewer, view.next_frame())
             await asyncio.sleep(FRAME_SECONDS)
             await changed.wait()
-        await send_json(viewer, view.next_frame())
-        await send_json(viewer, {"ended": "The shell has ended."})
+        await send_json_line(viewer, view.next_frame())
+        await send_json_line(viewer, {"ended": "The shell has ended."})
 
     async def _receive_input(self, viewer: Pipe) -> None:
         rest = b""
