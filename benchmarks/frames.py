@@ -12,6 +12,7 @@ from time import thread_time
 from textual.pilot import Pilot
 
 from tianshu_tui.app import TianshuApp
+from tianshu_tui.base.garbage_collector import tune_garbage_collector
 from tianshu_tui.protocol.entries import Entry, Reply, ToolResult, UserMessage
 from tianshu_tui.protocol.events import ApprovalRequested, Event, SessionOpened
 
@@ -114,4 +115,5 @@ async def main() -> float:
 
 
 if __name__ == "__main__":
+    tune_garbage_collector()
     sys.exit(asyncio.run(main()) > LIMIT_MS)

@@ -38,6 +38,12 @@ QUERIES = (
 )  # fmt: skip
 
 
+async def background_work(index: SearchIndex) -> None:
+    for work in (index._updating, index._vectorizing):
+        if work:
+            await work
+
+
 def lay_out(project: Path, files: int) -> None:
     library = sorted(Path(sysconfig.get_path("stdlib")).rglob("*.py"))
     sources = [path for path in library if "site-packages" not in path.parts]
@@ -95,7 +101,7 @@ async def measure_search(files: Files, context: CallContext, permissions: Permis
 
     async def build() -> None:
         await search("first")
-        await index.settle()
+        await background_work(index)
 
     building, delays = asyncio.create_task(cost_of(build())), []
     while not building.done():

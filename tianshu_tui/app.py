@@ -1,14 +1,13 @@
 """The full-screen app. It draws a first frame, then starts the engine, shows its events and sends it ops."""
 
 import asyncio
-import gc
 import signal
 import sys
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import textual.screen
 from textual import events
@@ -24,15 +23,14 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.entries import Json, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import AppearanceChanged, EngineClosed, Event, SessionOpened
+from tianshu_tui.protocol.interfaces import Engine
 from tianshu_tui.protocol.ops import Op, Quit
 from tianshu_tui.screens import tty
+from tianshu_tui.screens.clipboard import copy_with_programs
 from tianshu_tui.screens.input_parser import patch_input_parser
 from tianshu_tui.screens.notifications import AwayNotifier
 from tianshu_tui.screens.session import SessionScreen
 from tianshu_tui.widgets.keys import binding, rebind
-
-if TYPE_CHECKING:
-    from tianshu_tui.protocol.interfaces import Engine
 
 # Textual leaves 1/60 s between two updates, which would delay a typed key after each streamed frame.
 # Below half a millisecond it does not wait at all. `SessionScreen` limits the frame rate itself.
@@ -61,8 +59,6 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
     def __init__(self, connect: Callable[[], "Engine"], paths: Paths | None = None) -> None:
         """Without `paths`, the app reads no settings and restores no draft."""
         super().__init__(tty.TerminalDriver, ansi_color=True)
-        # At Python's defaults, laying out text soon triggers a full collection, which freezes the screen for 50-130 ms.
-        gc.set_threshold(5_000, 2, 100)
         self.driver: tty.TerminalDriver | None = None  # The driver sets this. A headless app has none.
         self.crash: BaseException | None = None
         self._connect, self._paths = connect, paths
@@ -132,8 +128,6 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         self.session.prompt.undo()
 
     def copy_to_clipboard(self, text: str) -> None:
-        from tianshu_tui.screens.clipboard import copy_with_programs
-
         super().copy_to_clipboard(text)
         self.run_worker(partial(copy_with_programs, text), thread=True)
 

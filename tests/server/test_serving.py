@@ -118,11 +118,6 @@ def test_without_the_extra_the_server_names_the_fix(package):
     assert 'pip install ".[server]"' in done.stderr
 
 
-def test_a_database_that_is_up_to_date_opens_without_loading_the_migrations():
-    admin("add-user", "ada")
-    assert "ada has $5" in run_without("alembic", "admin", "credit", "ada", "5").stdout
-
-
 def test_an_operator_s_slips_change_nothing():
     assert "/welcome?invitation=" in admin("add-user", "张三")
     slips = {

@@ -6,13 +6,17 @@ pydantic is slow to import, so the app's first frame and the drawing of a sessio
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, field_validator
-
-if TYPE_CHECKING:
-    from pydantic import ValidatorFunctionWrapHandler
-    from pydantic_core import ErrorDetails
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
+from pydantic_core import ErrorDetails
 
 # These replace the messages of pydantic's that speak of Python's types rather than JSON's.
 _MESSAGES = {
@@ -35,7 +39,7 @@ class InputModel(BaseModel):
 
     @field_validator("*", mode="wrap")
     @classmethod
-    def _coerce(cls, value: object, validate: "ValidatorFunctionWrapHandler") -> object:
+    def _coerce(cls, value: object, validate: ValidatorFunctionWrapHandler) -> object:
         """Adjusts pydantic's conversions: models write a quoted "null" for none, and `"maxTurns": true` is not 1."""
         try:
             result = validate(value)
@@ -86,7 +90,7 @@ def unknown_keys(model: type[InputModel], data: object) -> list[str]:
     return []
 
 
-def _keys_to(error: "ErrorDetails", data: Any) -> Iterator[str]:
+def _keys_to(error: ErrorDetails, data: Any) -> Iterator[str]:
     """pydantic's location also names the member of a union that it tried, which is no key of the data."""
     for key in error["loc"]:
         with suppress(LookupError, TypeError):

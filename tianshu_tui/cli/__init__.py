@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import click
 
+from tianshu_tui.base.garbage_collector import tune_garbage_collector
 from tianshu_tui.cli.completion import COMPLETE_VARIABLE, complete
 from tianshu_tui.cli.subcommands import SUBCOMMANDS, load
 from tianshu_tui.headless.printers import PRINTERS
@@ -20,6 +21,7 @@ _FLAG_HINTS = {"-c": "--continue", "-r": "--resume", "-v": "--version", "--print
 
 
 def main() -> NoReturn:
+    tune_garbage_collector()
     if instruction := os.environ.get(COMPLETE_VARIABLE):
         sys.exit(complete(instruction))
     arguments = sys.argv[1:]

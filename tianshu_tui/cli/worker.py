@@ -26,10 +26,13 @@ from tianshu_tui.worker.connection_options import (
 )
 from tianshu_tui.worker.control import worker_lock
 from tianshu_tui.worker.logs import last_lines, start_logging
+from tianshu_tui.worker.main import run_trial, run_worker
+from tianshu_tui.worker.overview import collect_overview, overview_rows
 from tianshu_tui.worker.service.background import serve
 from tianshu_tui.worker.service.lifecycle import Service, manager_for
 from tianshu_tui.worker.service.windows import PERCENT_PLACEHOLDER
 from tianshu_tui.worker.tunables import MAX_OPEN_TASKS
+from tianshu_tui.worker.updates import restart_process
 
 Command = Callable[..., Any]
 
@@ -83,9 +86,6 @@ def connect(token_stdin: bool, **flags: Any) -> None:
 @click.option("--no-save", is_flag=True, help="Leave the saved connection as it is.")
 def run(token_stdin: bool, no_save: bool, **flags: Any) -> None:
     """Run the worker in this terminal."""
-    from tianshu_tui.worker.main import run_worker
-    from tianshu_tui.worker.updates import restart_process
-
     connection = resolve_connection(_home(), flags, _read_token() if token_stdin else None)
     with worker_lock(connection.home):
         start_logging(connection.home, (connection.token, connection.secret))
@@ -117,8 +117,6 @@ def configure(**flags: Any) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def status(as_json: bool) -> None:
     """Show the connection, the service and what the worker is doing."""
-    from tianshu_tui.worker.overview import collect_overview, overview_rows
-
     overview = collect_overview(home := _home(), manager_for(home))
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(overview)))
@@ -175,8 +173,6 @@ def background(folder: str) -> int:
 @command.command(hidden=True)
 def trial() -> None:
     """The previous version runs this to test an update, so its line of input and its line of output cannot change."""
-    from tianshu_tui.worker.main import run_trial
-
     flags = msgspec.json.decode(sys.stdin.buffer.readline(), type=dict)
     connection = resolve_connection(_home(), flags, flags.pop("token"))
     start_logging(connection.home, (connection.token, connection.secret))

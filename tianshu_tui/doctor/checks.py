@@ -29,6 +29,7 @@ from tianshu_tui.worker.agents.discovery import inspect_cli
 from tianshu_tui.worker.programs import try_program
 from tianshu_tui.worker.tunables import read_tunables
 from tianshu_tui.workspace.sandbox.backend import NoSandbox
+from tianshu_tui.workspace.sandbox.filesystem import SandboxFiles
 
 PROGRAM_TIMEOUT_SECONDS = 5
 CHECK_TIMEOUT_SECONDS = 12
@@ -108,7 +109,6 @@ def _check_pty() -> Diagnosis:
 def _check_sandbox() -> Diagnosis:
     if sys.platform not in ("linux", "darwin"):
         return Diagnosis(MISSING, "This system has none. On Windows, run Tianshu in WSL 2.")
-    from tianshu_tui.workspace.sandbox.filesystem import SandboxFiles
 
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder).resolve()

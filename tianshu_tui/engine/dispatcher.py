@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.base.cancellation import cancel_and_wait, cancel_once, run_until_first_ends
-from tianshu_tui.engine.commands.syntax import is_command
 from tianshu_tui.engine.input_box import InputBoxHandler
 from tianshu_tui.engine.state import EngineState
+from tianshu_tui.presentation.prompt_syntax import is_command
 from tianshu_tui.prompt.tokens import tokens_in
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.events import Announced, BecameBusy, BecameIdle, PromptReturned

@@ -23,6 +23,7 @@ from tianshu_tui.providers.encoder import RequestEncoder
 from tianshu_tui.providers.failures import AttemptFailed, failure_from_error, failure_from_response, key_advice
 from tianshu_tui.providers.images import LoadPicture, load_picture
 from tianshu_tui.providers.messages import MessagesEncoder, MessagesReader
+from tianshu_tui.providers.ollama import raise_if_truncated
 from tianshu_tui.providers.reader import ReplyReader
 from tianshu_tui.providers.responses import ResponsesEncoder, ResponsesReader
 from tianshu_tui.providers.sse import EventSplitter, throttled
@@ -140,8 +141,6 @@ class ProviderConnection:
         with _malformed_as_failure():
             reply = self._reply_with_cost(reader, request, sent_at)
         if endpoint.name == "ollama" and (sent := self._encoder.estimate_tokens(request)) > reply.usage.input_tokens:
-            from tianshu_tui.providers.ollama import raise_if_truncated
-
             await raise_if_truncated(self.model, http, self._key, sent)
         yield reply
 

@@ -7,10 +7,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
 from anyio import to_thread
 from fastapi import HTTPException
 from filelock import FileLock
-from sqlalchemy import URL, Connection, Table, create_engine, event, func, inspect, make_url, select
+from sqlalchemy import URL, Connection, Table, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
@@ -86,22 +89,10 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")  # The driver starts no transaction for DDL.
             else:
                 connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
-            if not _is_up_to_date(connection):
-                _upgrade(connection)
-
-
-def _is_up_to_date(db: Connection) -> bool:
-    """Avoids Alembic, whose import takes a third of an `admin` command's time."""
-    latest = max(file.name[:4] for file in Path(__file__).parent.glob("migrations/versions/[0-9]*.py"))
-    is_stamped = inspect(db).has_table("alembic_version")
-    return is_stamped and db.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() == latest
+            _upgrade(connection)
 
 
 def _upgrade(db: Connection) -> None:
-    from alembic import command
-    from alembic.config import Config
-    from alembic.util import CommandError
-
     config = Config(attributes={"connection": db})
     config.set_main_option("script_location", "tianshu_tui.server:migrations")
     try:

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import shutil
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -169,20 +168,6 @@ def artifacts_folder(folder: Path, session_id: str) -> Path:
 
 
 def is_open(folder: Path, session_id: str) -> bool:
-    """Tests the lock with flock where it can, so that showing a session's end need not wait for filelock's import."""
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            with open(folder / f"{session_id}.lock", "rb", 0) as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            return False
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            return False
-        except OSError:
-            pass  # The file system may lack flock, in which case filelock locks in another way.
     lock = _session_lock(folder, session_id)
     try:
         with lock if os.path.exists(lock.lock_file) else contextlib.nullcontext():

@@ -29,10 +29,9 @@ from tianshu_tui.engine.commands import (
     teams,
 )
 from tianshu_tui.engine.commands.command import SlashCommand, table
-from tianshu_tui.engine.commands.syntax import name_and_arguments
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.presentation.keys import guide
-from tianshu_tui.presentation.prompt_syntax import is_user_command
+from tianshu_tui.presentation.prompt_syntax import is_user_command, name_and_arguments
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.ops import OpenPanel, Prompt
 

@@ -74,12 +74,6 @@ class SearchIndex:
         except IndexCorrupt as error:
             raise ToolError(f"{error} Building it anew did not help. Use grep.") from None
 
-    async def settle(self) -> None:
-        """Waits for the work in the background."""
-        for work in (self._updating, self._vectorizing):
-            if work:
-                await work
-
     def close(self) -> None:
         self._closed = True
 

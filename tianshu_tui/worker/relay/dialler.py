@@ -6,7 +6,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -14,12 +13,10 @@ from tianshu_tui.base.cancellation import cancel_and_wait
 from tianshu_tui.protocol.workers import DialRequest
 from tianshu_tui.worker.connection import WorkerConnection
 from tianshu_tui.worker.publishing import current_diff
+from tianshu_tui.worker.relay.direct import DirectListener
 from tianshu_tui.worker.relay.pipes import CHUNK_BYTES, Pipe, send_json_line
 from tianshu_tui.worker.task import OpenTask
 from tianshu_tui.workspace.git.commands import GitError
-
-if TYPE_CHECKING:
-    from tianshu_tui.worker.relay.direct import DirectListener
 
 REMEMBERED_SECONDS = 20  # This is longer than the server keeps repeating a dial.
 
@@ -82,9 +79,7 @@ class Dialler:
         await send_json_line(viewer, {"offers": [offer for offer in offers if offer]})
         await handler(viewer)
 
-    def _direct_listeners(self) -> "list[DirectListener]":
-        from tianshu_tui.worker.relay.direct import DirectListener
-
+    def _direct_listeners(self) -> list[DirectListener]:
         if not self._listeners:
             self._listeners += [DirectListener("loopback")] if self._connection.loopback else []
             self._listeners += [DirectListener("Tailscale")] if self._connection.direct else []

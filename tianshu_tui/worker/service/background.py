@@ -17,6 +17,7 @@ from tianshu_tui.config.programs import trusted_environment
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.worker.connection import FORMAT_VERSION, WorkerRevoked, read_versioned, saved_connection, worker_folder
 from tianshu_tui.worker.logs import start_logging
+from tianshu_tui.worker.main import run_worker
 from tianshu_tui.worker.service.manager import RESTART_CODE, ServiceManager
 
 RETRY_SECONDS = 30
@@ -80,7 +81,6 @@ def _run(home: Path) -> None:
     os.environ.update(read_versioned(_state_file(home)).get("environment", {}), TIANSHU_HOME=str(home))
     connection = saved_connection(home)
     start_logging(home, (connection.token, connection.secret))
-    from tianshu_tui.worker.main import run_worker
 
     asyncio.run(run_worker(connection))
 

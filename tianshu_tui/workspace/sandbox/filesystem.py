@@ -16,12 +16,14 @@ from tianshu_tui.config.programs import distrust_folders
 from tianshu_tui.policy.boundary import Boundary, is_within
 from tianshu_tui.workspace.sandbox import home
 from tianshu_tui.workspace.sandbox.backend import NoSandbox, SandboxBackend
+from tianshu_tui.workspace.sandbox.bubblewrap import Bubblewrap
 from tianshu_tui.workspace.sandbox.environment import NPM_LOGIN
 from tianshu_tui.workspace.sandbox.git_secrets import GitSecrets
 from tianshu_tui.workspace.sandbox.grants import is_dotenv
 from tianshu_tui.workspace.sandbox.layout import PathLayout
 from tianshu_tui.workspace.sandbox.placeholder import ConfigPlaceholder
 from tianshu_tui.workspace.sandbox.repositories import SandboxedRepo, read_small
+from tianshu_tui.workspace.sandbox.seatbelt import Seatbelt
 from tianshu_tui.workspace.sandbox.secret_scanner import SecretScanner
 from tianshu_tui.workspace.sandbox.worker_task import preview_paths, shared_objects
 
@@ -143,11 +145,7 @@ def _overlaps(cache: str, boundary: Boundary) -> bool:
 
 def _create_backend(state: Path, caches: list[str], is_open: Callable[[int], bool]) -> SandboxBackend:
     if sys.platform == "darwin":
-        from tianshu_tui.workspace.sandbox.seatbelt import Seatbelt
-
         return Seatbelt(state, is_open)
     if sys.platform == "linux":
-        from tianshu_tui.workspace.sandbox.bubblewrap import Bubblewrap
-
         return Bubblewrap(state, caches)
     raise NotImplementedError(sys.platform)
