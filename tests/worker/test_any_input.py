@@ -41,7 +41,7 @@ class Replay(JsonProcess):
     def send(self, message):
         dumps(message)
 
-    async def line(self):
+    async def read_line(self):
         await asyncio.sleep(0)
         return self._lines.readline()
 
