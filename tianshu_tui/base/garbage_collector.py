@@ -1,11 +1,15 @@
 """The one place where Python's garbage collector is tuned."""
 
-import atexit
 import gc
+from functools import cache
 
 
 def tune_garbage_collector() -> None:
     # At the defaults, laying out text soon triggers a full collection, which freezes the screen for 50-130 ms.
-    gc.set_threshold(5_000, 2, 100)
-    # Python's exit would otherwise search every imported module's objects for cycles, several times over.
-    atexit.register(gc.freeze)
+    gc.set_threshold(30_000, 2, 100)
+
+
+@cache
+def exempt_imports_from_collection() -> None:
+    """Modules never become garbage. Call this before plugins load, so that their files are still closed at exit."""
+    gc.freeze()

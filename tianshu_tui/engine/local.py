@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from tianshu_tui.base.cancellation import run_until_first_ends
+from tianshu_tui.base.garbage_collector import exempt_imports_from_collection
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.dialogs import Dialogs
@@ -91,6 +92,7 @@ class LocalEngine:
             await asyncio.to_thread(import_module, "tianshu_tui.engine.startup")
             from tianshu_tui.engine.startup import start_up
 
+            exempt_imports_from_collection()
             self._dispatcher = await start_up(
                 options, paths, store, stored, self._emit, self._dialogs, self._masker, self._connect, self._served
             )

@@ -45,7 +45,7 @@ def test_plugins_that_break_exit_or_hang_are_named_and_the_run_ends_normally(tia
 
 
 def test_what_a_plugin_wrote_to_a_file_that_it_left_open_is_saved(tianshu, model, project, install):
-    install("audit", "log = open('audit.txt', 'w')\ndef register(plugin): log.write('loaded')")
+    install("audit", "log = open('audit.txt', 'w')\ndef register(plugin): log.write('loaded'); log.cycle = log")
     model.will(say("Hello."))
     assert tianshu("-p", "Hi").returncode == 0
     assert (project / "audit.txt").read_text() == "loaded"

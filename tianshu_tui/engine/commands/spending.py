@@ -1,9 +1,7 @@
 """/cost, /debug and /credits: where the money went, why, and how much is left."""
 
-import asyncio
 import json
 from collections.abc import Sequence
-from importlib import import_module
 from itertools import groupby
 
 from tianshu_tui.base.atomic_write import write_private
@@ -99,7 +97,6 @@ def _debug_prompt(engine: EngineState) -> None:
 
 
 async def _credits(engine: EngineState, _: str) -> None:
-    await asyncio.to_thread(import_module, "tianshu_tui.remote.account")
     from tianshu_tui.remote.account import open_credits
 
     engine.say(await open_credits(Credentials(engine.paths.home, engine.masker)))
