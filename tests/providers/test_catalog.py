@@ -210,3 +210,13 @@ async def test_a_vendor_that_lists_no_models_is_asked_for_one_token(model, resol
 
     assert tuple(await probe(endpoint, "sk-one")) == endpoint.models
     assert model.requests[0].body["max_tokens"] == 1
+
+
+def test_a_caches_lifetime_is_known_only_where_it_is_documented_or_configured():
+    def lifetime(name, **settings):
+        return catalog(providers={name: settings}).resolve(name).cache_lifetime
+
+    assert lifetime("anthropic") == 300
+    assert lifetime("anthropic", baseUrl="http://127.0.0.1:1") is None
+    assert lifetime("deepseek") is None and lifetime("openai") is None
+    assert lifetime("deepseek", models=[{"id": "deepseek-flash", "cacheSeconds": 60}]) == 60

@@ -188,3 +188,13 @@ def test_any_history_gives_valid_requests_that_extend_each_other_across_restarts
             json.loads(ProviderConnection(chosen, credentials).encode(Talk(None, talk.as_stored).request)) == sent.body
         )
         before = sent.prompt
+
+
+@pytest.mark.parametrize(("asked", "sent"), [(100, 100), (9000, 5000)])
+def test_a_request_can_lower_the_limit_on_its_reply_but_not_raise_it(resolve, credentials, protocol, asked, sent):
+    chosen = resolve(protocol=protocol, models=[{"id": "coder", "maxTokens": 5000}])
+    request = Request(PREFIX, [UserMessage("Hi")], "session-1", max_tokens=asked)
+
+    body = json.loads(ProviderConnection(chosen, credentials).encode(request))
+
+    assert body["max_output_tokens" if protocol == "responses" else "max_tokens"] == sent

@@ -25,6 +25,7 @@ class ModelSettings(ConfigSection):
     context_window: PositiveInt | None = None
     max_tokens: PositiveInt | None = None
     price: PriceSettings | None = None
+    cache_seconds: PositiveFloat | None = None
     takes_images: bool | None = None
     efforts: tuple[str, ...] | None = None
     body: dict[str, Any] | None = None

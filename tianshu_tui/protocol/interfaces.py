@@ -26,6 +26,7 @@ class Request(Value):
     session_id: str
     effort: str | None = None
     model: str = ""  # provider/id, for a provider that serves several.
+    max_tokens: int | None = None  # Lowers the model's own limit on the reply.
 
 
 StreamPart = TextStreamed | ThinkingStreamed | RetryScheduled | Reply

@@ -41,6 +41,7 @@ class Step(Value):
     kept: Annotated[int, Meta(ge=0)] = 0  # How many of the previous request's messages precede `messages`.
     messages: tuple[Message, ...] = ()
     pictures: dict[str, tuple[str, str]] = field(default_factory=dict)  # By an image's `path`: media type, base64.
+    max_tokens: Annotated[int, Meta(ge=1, le=10**8)] | None = None
 
 
 class Wanted(Tagged):

@@ -43,6 +43,7 @@ class Endpoint(Value):
     demands_reasoning: bool = False  # Every earlier reply must carry a reasoning field, even an empty one.
     streams_tool_input: bool = False  # It must be asked to, or a long call is minutes of silence.
     search: Json = field(default_factory=dict)  # Web search: `protocol`, `usd` per search, optional `path`, `model`.
+    timed_cache_url: str = ""  # At this base URL, the vendor documents that a cache ends after `cache_seconds`.
     error_codes: dict[str, str] = field(default_factory=dict)  # Maps a vendor's code to a `ProviderFault`.
 
     rows: dict[str, Json] = field(default_factory=dict)  # By model id; the first is the default.
@@ -92,6 +93,7 @@ class Model(Value):
     efforts: tuple[str, ...] = ("low", "medium", "high")
     default_effort: str | None = None
     cache_seconds: float = 300  # How long an idle cache entry is likely to live.
+    cache_is_configured: bool = False  # The user has set `cache_seconds`.
     marks_cache: bool = True  # Whether it takes `cache_control`, on the `anthropic` protocol.
     takes_breakpoints: bool = False  # Whether it takes cache breakpoints, on `responses`. Others refuse them.
     tariff: Tariff | None = None
@@ -109,6 +111,12 @@ class Model(Value):
     def max_tokens(self) -> int:
         """The room to leave for a reply."""
         return self.output_cap or min(16_000, self.context_window // 5)
+
+    @property
+    def cache_lifetime(self) -> float | None:
+        """The seconds after which an idle cache is known to be gone. None if `cache_seconds` is only a guess."""
+        is_documented = self.endpoint.base_url.rstrip("/") == self.endpoint.timed_cache_url
+        return self.cache_seconds if self.cache_is_configured or is_documented else None
 
     @property
     def priced(self) -> bool:
@@ -168,6 +176,8 @@ def _apply_settings(vendor: Json, settings: EndpointSettings | None) -> Json:
         if model.price:
             # The vendor's surcharges and discounts do not apply to a price that the user set.
             row |= {"price": _set_fields(model.price), "yuan": None, "long_context": None, "peak_hours": ()}
+        if model.cache_seconds:
+            row["cache_is_configured"] = True
         del row["id"]
         models[model.id] = known.get(model.id, {}) | row
     return merged(vendor, changes) | {"models": models | {key: row for key, row in known.items() if key not in models}}

@@ -114,9 +114,12 @@ class RequestEncoder(ABC):
     def _options(self, request: Request) -> Json:
         model, endpoint = self.model, self.model.endpoint
         options = {"model": model.id, "stream": True, **self.options(request)}
+        limit_field = endpoint.max_tokens_field or self.max_tokens_field
         if model.output_cap and not endpoint.signs_in:
-            options[endpoint.max_tokens_field or self.max_tokens_field] = model.output_cap
+            options[limit_field] = model.output_cap
         options = merged(options, model.body)
+        if request.max_tokens and not endpoint.signs_in:
+            options[limit_field] = min(request.max_tokens, options.get(limit_field) or model.max_tokens)
         # After a switch of model, the session's effort may be one that this model lacks.
         effort: Any = request.effort if request.effort in model.efforts else model.default_effort
         if effort == "none" and model.without_thinking:

@@ -36,7 +36,7 @@ class StepEncoder:
             if (picture := load_picture(image))
         }
         messages = tuple(map(_strip_for_model, added))
-        return dumps(Step(number, request.model, request.effort, prefix, kept, messages, pictures))
+        return dumps(Step(number, request.model, request.effort, prefix, kept, messages, pictures, request.max_tokens))
 
 
 def _strip_for_model(message: Message) -> Message:

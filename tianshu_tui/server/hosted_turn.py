@@ -102,7 +102,8 @@ class HostedTurn:
         self._step_number, self._events, self._unsent = step.number, [], []
         self._pictures = (self._pictures if step.kept else {}) | step.pictures
         messages = [*last.messages[: step.kept], *step.messages]
-        self._request = Request(step.prefix or last.prefix, messages, last.session_id, step.effort, step.model)
+        prefix = step.prefix or last.prefix
+        self._request = Request(prefix, messages, last.session_id, step.effort, step.model, step.max_tokens)
         self._message_tokens[step.kept :] = map(estimate_tokens, step.messages)
         return self._request
 
