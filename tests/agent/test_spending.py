@@ -2,7 +2,9 @@ import json
 
 import pytest
 
-from tests.support.model import call, fail, say
+from tests.support.model import call, fail, say, stream
+from tests.support.streams import chunk
+from tests.support.subagents import delegate
 from tianshu_tui.protocol.entries import CacheMissed, Compacted, Reply, TurnEnded
 from tianshu_tui.protocol.events import Announced, SessionOpened, StatusChanged
 
@@ -114,7 +116,63 @@ def test_max_cost_stops_before_the_request_that_would_pass_it(tianshu, model):
 
     result = json.loads(run.stdout)
     assert run.returncode == 2 and "--max-cost" in result["error"]
-    assert 0.6 < result["usage"]["cost_usd"] <= 1
+    assert len(model.requests) > 1 and result["usage"]["cost_usd"] <= 1
+
+
+def uses_all_it_may(request):
+    """A reply of 40,000 tokens unless the request sets a limit, for which the cache misses."""
+    tokens = min(40_000, request.body.get("max_tokens", 40_000))
+    usage = {"prompt_tokens": request.tokens, "completion_tokens": tokens}
+    return stream(chunk({"content": "Words"}, "stop" if tokens == 40_000 else "length", usage=usage), "[DONE]")
+
+
+@pytest.mark.parametrize("cap", [0.05, 0.3])
+def test_a_long_reply_is_limited_to_what_the_budget_pays_for(tianshu, model, configure, cap):
+    configure(provider={"providers": {"scripted": {"models": [{"id": "coder", "price": {"input": 3, "output": 15}}]}}})
+    model.otherwise = uses_all_it_may
+
+    run = tianshu("--max-cost", str(cap), "--output-format", "json", "-p", "Go")
+
+    result = json.loads(run.stdout)
+    assert run.returncode == 2 and "--max-cost" in result["error"] and len(model.requests) == 1
+    assert cap * 0.7 < result["usage"]["cost_usd"] <= cap
+
+
+def test_a_budget_that_pays_for_any_reply_sets_no_limit(tianshu, model):
+    tianshu("--max-cost", "5", "-p", "Hi")
+    assert "max_tokens" not in model.requests[0].body
+
+
+@pytest.mark.parametrize("cap", [0.6, 0.9, 1.3])
+async def test_the_cap_holds_when_a_cache_that_was_hitting_misses(start, model, cap):
+    model.will(say("One."), say("Two."))
+    model.otherwise = uses_all_it_may
+    user = start(model="large", max_cost=cap, attended=False)
+    for prompt in ("One", "Two", "Three"):
+        await user.asks(prompt)
+
+    assert user.saw(Reply)[1].usage.cached_tokens and user.saw(TurnEnded)[-1].outcome == "out_of_budget"
+    assert user.saw(StatusChanged)[-1].usage.cost_usd <= cap
+
+
+def test_a_retry_after_a_billed_answer_gets_a_lower_limit(tianshu, model, configure):
+    configure(provider={"providers": {"scripted": {"retries": 2}}})
+    model.will(say("Some words " * 20, cut_after=3), uses_all_it_may)
+
+    run = tianshu("--model", "large", "--max-cost", "2", "--output-format", "json", "-p", "Go")
+
+    first, second = (request.body["max_tokens"] for request in model.requests)
+    assert second < first and json.loads(run.stdout)["usage"]["cost_usd"] <= 2
+
+
+def test_subagents_that_run_together_share_what_is_left(tianshu, model):
+    model.will(delegate("code_search", *(f"Look at part {number}" for number in range(4))))
+    model.otherwise = uses_all_it_may
+
+    run = tianshu("--bypass", "--model", "large", "--max-cost", "3", "--output-format", "json", "-p", "Go")
+
+    assert sum("Look at part" in "".join(request.user_texts) for request in model.requests) > 1
+    assert 1 < json.loads(run.stdout)["usage"]["cost_usd"] <= 3
 
 
 async def test_at_the_configured_cap_the_app_asks(start, model, configure):

@@ -24,12 +24,12 @@ class Conversation:
 
     def __init__(self) -> None:
         self.prefix: Prefix | None = None
-        self.prefix_was_sent = False
         self.messages: list[Message] = []
         self.sent_notices: dict[str, str] = {}  # The text of the latest notice on each topic.
         self.unanswered: dict[str, ToolCall] = {}
         self.choice: ModelChosen | None = None
         self.tokens = 0  # The provider's last count, plus an estimate of what has been added since.
+        self.counted_tokens = 0  # That count alone.
         self._prefix_model: str | None = None
 
     @property
@@ -65,10 +65,9 @@ class Conversation:
         if isinstance(message, Notice):
             self.sent_notices[message.topic] = message.text
         elif isinstance(message, Reply):
-            self.prefix_was_sent = True
             self.unanswered = {call.id: call for call in message.calls}
             if message.usage.input_tokens and not message.usage.estimated:
-                self.tokens = message.usage.input_tokens + message.usage.output_tokens
+                self.tokens = self.counted_tokens = message.usage.input_tokens + message.usage.output_tokens
 
     def _as_sent(self, message: Message) -> Message:
         """Another model's reasoning is left out of requests, and so of the count."""
@@ -77,7 +76,7 @@ class Conversation:
         return message
 
     def _reset(self, messages: Sequence[Message]) -> None:
-        self.messages, self.unanswered, self.prefix_was_sent = list(messages), {}, False
+        self.messages, self.unanswered, self.counted_tokens = list(messages), {}, 0
         included = self.prefix.includes if self.prefix else ()
         notices = [*included, *(message for message in messages if isinstance(message, Notice))]
         self.sent_notices = {notice.topic: notice.text for notice in notices}

@@ -113,6 +113,13 @@ class Model(Value):
         return self.output_cap or min(16_000, self.context_window // 5)
 
     @property
+    def least_max_tokens(self) -> int:
+        """OpenAI refuses a limit below 16, and Anthropic one that does not exceed a fixed budget for thinking."""
+        thinking = self.body.get("thinking")
+        budget = thinking.get("budget_tokens") if isinstance(thinking, dict) else None
+        return 16 + (budget if isinstance(budget, int) else 0)
+
+    @property
     def cache_lifetime(self) -> float | None:
         """The seconds after which an idle cache is known to be gone. None if `cache_seconds` is only a guess."""
         is_documented = self.endpoint.base_url.rstrip("/") == self.endpoint.timed_cache_url
