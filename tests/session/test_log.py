@@ -107,6 +107,15 @@ def test_a_log_from_a_newer_version_is_refused_and_left_alone(tmp_path):
         SessionLog(path, pytest.fail)
 
 
+def holds(now, stored):
+    """Whether nothing stored was lost. Fields may have been added, at any depth."""
+    if isinstance(stored, dict):
+        return all(key in now and holds(now[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(now) == len(stored) and all(map(holds, now, stored))
+    return now == stored
+
+
 def test_a_log_in_the_first_format_opens_whole(tmp_path):
     path = Path(shutil.copy(Path(__file__).with_name("format-1.jsonl"), tmp_path))
     stored = [json.loads(line)["entry"] for line in path.read_bytes().splitlines()[1:]]
@@ -115,7 +124,7 @@ def test_a_log_in_the_first_format_opens_whole(tmp_path):
 
     assert not log.damaged and len(log.records) == len(stored)
     for record, data in zip(log.records.values(), stored, strict=True):
-        assert data.items() <= json.loads(dumps(record.entry)).items()
+        assert holds(json.loads(dumps(record.entry)), data)
     unstored = set(get_args(Entry)) - {type(record.entry) for record in log.records.values()}
     assert not unstored, "Append a line to format-1.jsonl for each new type of entry."
 

@@ -38,6 +38,11 @@ class Inbox:
         self._starting = self._prompts[0]
         return self._starting
 
+    async def until_steering(self) -> None:
+        while not self.has_steering:
+            self._arrived.clear()
+            await self._arrived.wait()
+
     def take_first(self) -> Prompt:
         return self._prompts.popleft()
 

@@ -108,7 +108,8 @@ class Mentions(Value):
         if attachments.images and not model.takes_images:
             problem = f"{model.name} takes no images, so it sees none. /model picks another."
             announcements.append(Announced(problem, "warning"))
-        return [UserMessage(prompt.text, tuple(attachments.images)), *attachments.entries], announcements
+        message = UserMessage(prompt.text, tuple(attachments.images), prompt.automatic)
+        return [message, *attachments.entries], announcements
 
     async def _attach(self, mention: Mention, attachments: _Attachments) -> Output:
         tool = "ls" if self.files.resolve(mention.path).is_dir() else "read_file"

@@ -7,6 +7,7 @@ from tianshu_tui.agent.goals.supervisor import GoalSupervisor
 from tianshu_tui.agent.host import LocalHost, TurnParts
 from tianshu_tui.agent.journal import Journal
 from tianshu_tui.agent.services import Services
+from tianshu_tui.agent.wakeups import Wakeups
 from tianshu_tui.base.values import Value
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.protocol.entries import ModelChosen, TurnEnded
@@ -30,6 +31,7 @@ class Session(TurnParts):
     files: Files
     checkpoints: Checkpoints
     goals: GoalSupervisor
+    wakeups: Wakeups
 
     async def take_turn(self) -> TurnEnded:
         services, since = self.services, self.stored.log.head

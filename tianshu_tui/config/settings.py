@@ -23,6 +23,7 @@ from tianshu_tui.protocol.modes import Mode
 
 class AgentSettings(ConfigSection):
     max_turns: PositiveInt = 200
+    wait_seconds: PositiveFloat = 600
     approval: Mode | None = None
     start: Literal["continue", "new"] = "continue"
     cross_session_enabled: bool = True

@@ -13,6 +13,7 @@ from tianshu_tui.agent.compactor import Compactor
 from tianshu_tui.agent.gate import Gate
 from tianshu_tui.agent.goals.supervisor import GoalSupervisor, GoalViews
 from tianshu_tui.agent.journal import Journal, View
+from tianshu_tui.agent.long_commands import LongCommands
 from tianshu_tui.agent.mentions import Mentions
 from tianshu_tui.agent.observers import Observers
 from tianshu_tui.agent.permissions import Permissions
@@ -20,6 +21,7 @@ from tianshu_tui.agent.pipeline import Pipeline
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.agent.services import Services
 from tianshu_tui.agent.session import ParentSession, Session
+from tianshu_tui.agent.wakeups import Wakeups
 from tianshu_tui.base.values import Value
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.tools import build_toolbox
@@ -163,6 +165,13 @@ def build_session(
     else:
         attach_without_servers(observers, conversation)
     goals.attach(observers)
+
+    def holds_turn() -> bool:
+        return bool(parent) or not options.full_screen or goals.has_goal
+
+    wakeups = Wakeups(journal, services.inbox, holds_turn, settings.agent.wait_seconds)
+    wakeups.attach(observers)
+    observers.after_call.append(LongCommands(services.shell, wakeups, goals.recorder.observe).after_call)
     if memory:
         observers.after_turn.append(lambda since: None if permissions.mode is Mode.PLAN else memory.note_turn(since))
         journal.follow(memory)
@@ -188,6 +197,7 @@ def build_session(
         files=files,
         checkpoints=checkpoints,
         goals=goals,
+        wakeups=wakeups,
         skills=skills,
         memory=memory,
         mcp=mcp,

@@ -45,7 +45,12 @@ class Dispatcher:
 
     async def _take_prompts(self) -> None:
         while True:
-            await self._inbox.first()
+            wakeups = self.engine.session.wakeups
+            await run_until_first_ends(self._inbox.first(), wakeups.until_due())
+            if not self._inbox:
+                if not (prompt := wakeups.prompt()):
+                    continue
+                self._inbox.put(prompt)
             self._emit(BecameBusy())
             while self._inbox:
                 self._activity = asyncio.create_task(self._handle_first_prompt(await self._inbox.first()))
@@ -67,6 +72,7 @@ class Dispatcher:
             case Prompt():
                 self._accept(op)
             case Interrupt():
+                self.engine.session.wakeups.disarm()
                 if self._activity and (op.everything or not self.engine.shell.interrupt()):
                     cancel_once(self._activity)
             case CycleMode():
@@ -168,7 +174,8 @@ class Dispatcher:
     def _hand_back_prompts(self) -> None:
         """What was typed ahead may no longer make sense once a turn has been cut short."""
         for prompt in reversed(self._inbox.take_all()):
-            self._emit(PromptReturned(prompt.text))
+            if not prompt.automatic:
+                self._emit(PromptReturned(prompt.text))
 
 
 def _runs_at_once(text: str) -> bool:

@@ -147,6 +147,7 @@ class EngineState:
         return build_session(self._shared, stored, self._services, choice)
 
     def _present(self, session: EngineSession) -> None:
+        self.session.wakeups.close()
         self.session = session
         self.emit(opened_event(session.stored, self.paths))
         self.activate_session()
@@ -168,6 +169,7 @@ class EngineState:
         self.emit(StatusChanged(self.choice.model, mode, tokens, window, usage, self.cost_label, no_sandbox, *work))
 
     async def aclose(self) -> None:
+        self.session.wakeups.close()
         self.session.checkpoints.close()
         parts = (self.balance, self.mcp, self.code, self.shell, self.sandbox, self.models)
         async with AsyncExitStack() as stack:  # If one part fails to close, the others still end their processes.

@@ -46,6 +46,7 @@ class Image(Value):
 class UserMessage(Tagged):
     text: str
     images: tuple[Image, ...] = ()
+    automatic: bool = False  # Nobody typed it: background work ended, and that started the turn.
 
 
 class ToolCall(Value):

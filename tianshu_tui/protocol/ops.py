@@ -15,6 +15,7 @@ class Prompt(Tagged):
     queued: bool = False
     verbatim_from: int | None = None  # Text from this index on is quoted, and is not read as a command or an @mention.
     is_goal: bool = False
+    automatic: bool = False  # The engine wrote it, because background work ended.
 
 
 class Interrupt(Tagged):

@@ -1,5 +1,7 @@
 """The `bash` tool, which runs a shell command or starts it as a background job."""
 
+from functools import partial
+
 from pydantic import Field
 
 from tianshu_tui.protocol.errors import ToolError
@@ -11,7 +13,9 @@ class BashInput(ToolInput):
     """Run a command in a fresh shell; only `cd` persists. Long output is cut and saved to a file."""
 
     command: str
-    timeout_s: float | None = Field(default=None, gt=0, description="Default 120")
+    timeout_s: float | None = Field(
+        default=None, gt=0, description="Kills it. Unset, it becomes a job at 120 s and its end wakes you"
+    )
     background: bool = Field(default=False, description="Start it as a job, e.g. a server")
     outside_sandbox: bool = Field(default=False, description="Only after a sandbox denial")
 
@@ -21,5 +25,5 @@ def bash(shell: Shell, args: BashInput) -> Action:
     if "\0" in args.command:
         raise ToolError("A command cannot hold a NUL character. Write it as an escape, as in printf '\\0'.")
     command = Command(args.command, shell.cwd, args.outside_sandbox)
-    run = shell.start_job if args.background else shell.run
+    run = shell.start_job if args.background else partial(shell.run, may_outlast=args.timeout_s is None)
     return Action(args.command, Effects(runs=command), lambda context: run(command, context, args.timeout_s))

@@ -81,6 +81,8 @@ class TranscriptContent:
                 self._running[call_id] = self._add_card(tool, title)
             case ToolProgressed(call_id, text) if call_id in self._running:
                 self._running[call_id].show_progress(text)
+            case UserMessage(text, automatic=True):
+                self._announce(Announced(text))
             case UserMessage(text):
                 self._add_prompt(text)
             case TodoList(items) if items:

@@ -13,7 +13,7 @@ DETACHING = f"({sys.executable} -c 'import os, time; os.setsid(); print(\"detach
 async def test_a_timeout_ends_a_tree_that_ignores_sigterm_and_keeps_the_output(console):
     output = await console.bash(STUBBORN, timeout_s=0.7)
 
-    assert output.text == "started\n[Timed out after 0.7 s. Raise timeout_s, or use background.]"
+    assert output.text == "started\n[Timed out after 0.7 s.]"
     assert output.failed
     await console.eventually(lambda: not console.processes)
 

@@ -64,6 +64,8 @@ class BackgroundJobs:
         failed = status not in ("running", "stopped", "ended", "exit 0")
         text = await run.take_text()
         notes = [f"job {number}: {note}", *survivor_notes(run), *self._explain(run, text)]
+        if run.outlasted.is_set() and run.left_children and status == "running":
+            notes.append(f"Its shell ended with exit {run.status}, and left programs running.")
         code = run.status if status.startswith("exit") else None
         return Output(with_notes(text, notes), status, failed, exit_code=code, job=number)
 

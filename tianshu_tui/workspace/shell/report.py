@@ -19,7 +19,7 @@ def exit_notes(run: CommandRun, timeout_s: float) -> list[str]:
         case "stopped":
             return ["Stopped by the user."]
         case "timed out":
-            return [f"Timed out after {timeout_s:g} s. Raise timeout_s, or use background."]
+            return [f"Timed out after {timeout_s:g} s."]
         case "needed input":
             return [f"Stopped: it kept waiting for input, and {_NO_KEYBOARD}."]
     notes = [f"It asked for input and got end of input: {_NO_KEYBOARD}."] if run.keyboard.eofs_sent else []

@@ -41,6 +41,7 @@ class CommandRun:
         self.left_children = False
         self.survivors: list[int] = []  # Pids that could not be killed, such as another user's.
         self.returned = asyncio.Event()  # The shell has exited or was killed.
+        self.outlasted = asyncio.Event()  # It has left the foreground at its timeout, and goes on.
         self.ended = asyncio.Event()  # None of its processes runs any more.
         self.script = script
         self.sandboxed = context.sandboxed
@@ -55,8 +56,8 @@ class CommandRun:
         self._text_lock = threading.Lock()
         self._error: Exception | None = None
 
-    def start(self, timeout_s: float | None, *, background: bool) -> None:
-        self._background = background
+    def start(self, timeout_s: float | None, *, background: bool, may_outlast: bool = False) -> None:
+        self._background, self._may_outlast = background, may_outlast
         self._started_at, self._timeout_s = time.monotonic(), timeout_s or float("inf")
         threading.Thread(target=self._supervise, name="command", daemon=True).start()
 
@@ -98,6 +99,7 @@ class CommandRun:
         finally:
             self._process.kill()
             self._leave_foreground()
+            self.script.collect()
             with self._text_lock:
                 self._buffer.add(self._screen.flush(final=True), final=True)
                 self._buffer.close()
@@ -119,7 +121,7 @@ class CommandRun:
             if self.status is not None:
                 return
             if now >= max(self._started_at, self.keyboard.typed_at) + self._timeout_s:
-                self.stop("timed out")
+                self._time_out()
             elif not self._background:
                 self.keyboard.update(now, printed)
                 if self.keyboard.gave_up:
@@ -128,9 +130,19 @@ class CommandRun:
                 polled_at, wait = now, self._process.waiting()
                 self.blocked_on_input = bool(wait and wait.blocked)
 
+    def _time_out(self) -> None:
+        wait = self._process.waiting()
+        if self._may_outlast and not (wait and wait.blocked):  # A job can get no input, so it would never end.
+            self._timeout_s = float("inf")
+            self._leave_foreground()
+            self._post(self.outlasted.set)
+        else:
+            self.stop("timed out")
+
     def _wait_for_children(self) -> None:
         self.left_children = True
         self._leave_foreground()
+        self.script.collect()
         self._post(self.returned.set)
         while not self.stopped and (members := self._process.members()):
             while not self.stopped and any(map(tree.is_alive, members)):
@@ -139,7 +151,6 @@ class CommandRun:
     def _leave_foreground(self) -> None:
         self._live.flush(self.size.rows, final=True)
         self.keyboard.release()
-        self.script.collect()
         self._background = True
 
     def _all_exit_within(self, seconds: float) -> bool:

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.cancellation import run_until_first_ends
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import CallContext, Command, Interrupted, Output
 from tianshu_tui.workspace.sandbox import Sandbox
-from tianshu_tui.workspace.shell.jobs import BackgroundJobs
+from tianshu_tui.workspace.shell.jobs import MAX_RUNNING, BackgroundJobs
 from tianshu_tui.workspace.shell.process import Launch, TerminalSize
 from tianshu_tui.workspace.shell.program import environment, spawn, users_shell
 from tianshu_tui.workspace.shell.report import exit_notes, survivor_notes, with_notes
@@ -81,12 +82,26 @@ class Shell:
         for run in self._runs:
             await run.ended.wait()
 
-    async def run(self, command: Command, context: CallContext, timeout_s: float | None = None) -> Output:
+    async def run(
+        self, command: Command, context: CallContext, timeout_s: float | None = None, *, may_outlast: bool = False
+    ) -> Output:
+        """With `may_outlast`, a command that reaches its timeout becomes a job instead of being ended."""
         timeout_s = timeout_s or DEFAULT_TIMEOUT_SECONDS
         began = time.monotonic()
         notes = self._reset_missing_folder()
-        run = await self._start(command, context, timeout_s, background=False)
+        may_outlast = may_outlast and self.jobs.running() < MAX_RUNNING
+        run = await self._start(command, context, timeout_s, background=False, may_outlast=may_outlast)
         cancelled = await self._wait_in_foreground(run)
+        decisions = self._sandbox.grants.take_decisions() if self._sandbox else ()
+        if run.outlasted.is_set() and not run.stopped:
+            number = self.jobs.add(command.text, run)
+            notes.append(
+                f"Still running after {timeout_s:g} s, now as job {number}. You will be woken with its result, so do "
+                "not poll: do other work, or end your reply. Stop it if it will never end."
+            )
+            return Output(
+                with_notes(await run.take_text(), notes), f"goes on as job {number}", facts=decisions, job=number
+            )
         notes += exit_notes(run, timeout_s) + survivor_notes(run)
         if run.left_children and not run.stopped:
             notes.append(f"What it left running is job {self.jobs.add(command.text, run)}.")
@@ -95,7 +110,6 @@ class Shell:
         text = await run.take_text()
         text = with_notes(text, notes + self._explain(run, text))
         code = None if run.stopped else run.status
-        decisions = self._sandbox.grants.take_decisions() if self._sandbox else ()
         output = Output(text, summary, failed=bool(run.stopped or run.status), exit_code=code, facts=decisions)
         if cancelled:
             raise Interrupted(output)
@@ -109,7 +123,13 @@ class Shell:
         return replace(first, text=with_notes(first.text, notes), summary=f"job {number} · {first.summary}")
 
     async def _start(
-        self, command: Command, context: CallContext, timeout_s: float | None, *, background: bool
+        self,
+        command: Command,
+        context: CallContext,
+        timeout_s: float | None,
+        *,
+        background: bool,
+        may_outlast: bool = False,
     ) -> CommandRun:
         attended = self._attended and not background
         sandbox = self._sandbox if context.sandboxed else None
@@ -136,7 +156,7 @@ class Shell:
         run = CommandRun(process, script, self._size, context, attended=attended)
         if sandbox:
             run.on_end = sandbox.leave
-        run.start(timeout_s, background=background)
+        run.start(timeout_s, background=background, may_outlast=may_outlast)
         self._runs = [*(other for other in self._runs if not other.ended.is_set()), run]
         return run
 
@@ -144,7 +164,7 @@ class Shell:
         """Waits for a foreground command, and says whether the turn was cancelled meanwhile."""
         self._foreground.append(run)
         try:
-            await run.returned.wait()
+            await run_until_first_ends(run.returned.wait(), run.outlasted.wait())
             if run.stopped:
                 await run.ended.wait()
         except asyncio.CancelledError:
