@@ -1,12 +1,16 @@
 """Detects a truncated prompt. Ollama cuts one that exceeds its window, and answers as if it had read it all."""
 
+from typing import TYPE_CHECKING
+
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.failures import AttemptFailed
-from tianshu_tui.providers.http import ProviderHttp
+
+if TYPE_CHECKING:
+    from tianshu_tui.providers.http import ProviderHttp
 
 
-async def loaded_windows(http: ProviderHttp, key: str | None) -> dict[str, int]:
+async def loaded_windows(http: "ProviderHttp", key: str | None) -> dict[str, int]:
     """Returns the context window of each loaded model, or nothing if the server does not say."""
     try:
         loaded = await http.fetch(f"{http.base_url.removesuffix('/v1')}/api/ps", key)
@@ -15,7 +19,7 @@ async def loaded_windows(http: ProviderHttp, key: str | None) -> dict[str, int]:
         return {}
 
 
-async def raise_if_truncated(model: Model, http: ProviderHttp, key: str | None, prompt_tokens: int) -> None:
+async def raise_if_truncated(model: Model, http: "ProviderHttp", key: str | None, prompt_tokens: int) -> None:
     """`prompt_tokens` is an estimate, so this never raises if Ollama's window is at least the configured one."""
     windows = await loaded_windows(http, key)
     window = windows.get(model.id) or windows.get(f"{model.id}:latest")
