@@ -112,8 +112,9 @@ class Mentions(Value):
         return [message, *attachments.entries], announcements
 
     async def _attach(self, mention: Mention, attachments: _Attachments) -> Output:
-        tool = "ls" if self.files.resolve(mention.path).is_dir() else "read_file"
-        arguments: Json = {"path": mention.path}
+        path = self.files.private.machines_own(mention.path) if self.files.private else mention.path
+        tool = "ls" if self.files.resolve(path).is_dir() else "read_file"
+        arguments: Json = {"path": path}
         if mention.limit and tool == "read_file":
             arguments |= {"offset": mention.offset, "limit": mention.limit}
         call_id = f"mention-{os.urandom(4).hex()}"

@@ -1,6 +1,7 @@
 """Asks the policy whether an action may run, and asks the user when the policy wants an approval."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.ops import Approve
 from tianshu_tui.protocol.tools import Action, Effects
 from tianshu_tui.workspace.sandbox import Sandbox
+from tianshu_tui.workspace.sandbox.private_paths import PrivatePaths, temp_files_in
 
 Approver = Callable[[ApprovalRequested], Awaitable[Approve]]
 
@@ -43,6 +45,14 @@ class Permissions(Struct):
     @property
     def mode_and_focus(self) -> tuple[Mode, Focus]:
         return self.mode, self.focus
+
+    @property
+    def private_paths(self) -> PrivatePaths:
+        return PrivatePaths(lambda: self.boundary, self.usual_sandbox)
+
+    def usual_sandbox(self) -> Sandbox | None:
+        """The sandbox, unless commands are known to run without one."""
+        return self.sandbox if self.sandbox and not self.sandbox.problem and self.mode is not Mode.BYPASS else None
 
     def may_read(self, path: Path) -> bool:
         """Whether a search of an allowed folder may show this file."""
@@ -97,7 +107,8 @@ class Permissions(Struct):
         """The decision, whether the action may change anything, and whether it runs in the sandbox."""
         mode = self.mode
         if effects.runs is None or mode is Mode.BYPASS:
-            return self._decide(tool, effects, mode), bool(effects.writes or effects.runs or effects.mcp_server), False
+            writes = not all(map(self.boundary.is_temp, effects.writes))
+            return self._decide(tool, effects, mode), bool(writes or effects.runs or effects.mcp_server), False
         mutating = isinstance(self._decide(tool, effects, Mode.PLAN, sandboxed=True), Deny)
         if sandbox is None:
             return self._decide(tool, effects, mode), mutating, False
@@ -108,6 +119,9 @@ class Permissions(Struct):
         decision = self._decide(tool, effects, mode, sandboxed=mutating or not sandbox.shows_secrets)
         if isinstance(decision, Deny) or not must_leave_sandbox(effects.runs, self.boundary):
             return decision, mutating, True
+        for name, private in temp_files_in(effects.runs.text, self.boundary).items():
+            if os.path.lexists(private) and not os.path.lexists(name):
+                return Deny(f"This must run outside the sandbox, where {name} is {private}. Name it so."), False, False
         # The whole command leaves the sandbox, so every part of it is judged as unsandboxed, not only the allowed one.
         outside = self._decide(tool, effects, mode)
         if not isinstance(outside, Deny) and (found := shadowing_programs(effects.runs, self.boundary)):

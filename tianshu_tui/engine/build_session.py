@@ -19,6 +19,7 @@ from tianshu_tui.agent.observers import Observers
 from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.agent.pipeline import Pipeline
 from tianshu_tui.agent.requests import Requests
+from tianshu_tui.agent.sandbox_follow_up import SandboxFollowUp
 from tianshu_tui.agent.services import Services
 from tianshu_tui.agent.session import ParentSession, Session
 from tianshu_tui.agent.wakeups import Wakeups
@@ -85,7 +86,7 @@ def build_session(
     paths, settings, permissions, log = services.paths, services.settings, services.permissions, stored.log
     options, warn_once = shared.options, cache(services.warn)
 
-    conversation, tally, files = Conversation(), MetadataBuilder(), Files(paths)
+    conversation, tally, files = Conversation(), MetadataBuilder(), Files(paths, permissions.private_paths)
     pinned, goal_views = PinnedContext(files.label), GoalViews(settings.agent.checks)
     skills = SessionSkills(shared.skill_catalog, _skill_folder_opener(permissions), services.masker, services.emit)
     cache_log = CacheLog(stored.extras)
@@ -146,7 +147,7 @@ def build_session(
     # Features are called in this order, so a hook can block a prompt before anything else acts on it.
     observers = Observers()
     skills.attach(observers)
-    observers.after_call.append(shared.code.after_call)
+    observers.after_call += [SandboxFollowUp(permissions, conversation).after_call, shared.code.after_call]
     if shared.hooks:
         from tianshu_tui.extensions.hooks.session_hooks import SessionHooks
 

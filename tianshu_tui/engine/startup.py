@@ -79,6 +79,7 @@ async def start_up(
     shell = Shell(paths, hidden, attended=options.full_screen, sandbox=sandbox)
     skill_catalog = SkillCatalog(paths, config.settings.skills, permissions.reads_freely, emit, trust=options.trust)
     services = Services(paths, config.settings, emit, dialogs, Inbox(), models, permissions, shell, masker)
+    sandbox.on_warning = services.warn
     definitions = load_definitions(paths, trust=options.trust, given=dict(options.mcp_servers))
     mcp = hooks = None
     if any(not server.entry.disabled for server in definitions.servers.values()):

@@ -2,10 +2,13 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from tianshu_tui.base.values import Value
+from tianshu_tui.config.paths import slug
 from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.protocol.tools import Link
 
@@ -31,10 +34,37 @@ class Boundary(Value, kw_only=True):
     home: Path  # The user's home folder.
     allow_outside: bool = False
     links: tuple[Link, ...] = ()
+    all_storage: Path | None = None  # Where each project's sandbox keeps its `/tmp` and its caches.
 
     @property
     def roots(self) -> tuple[Path, ...]:
         return (self.project, *self.extra)
+
+    @property
+    def storage(self) -> Path | None:
+        return _storage_paths(self.all_storage, self.project)[0] if self.all_storage else None
+
+    @property
+    def temp(self) -> Path | None:
+        """Where the project's own `/tmp` is on the disk."""
+        return _storage_paths(self.all_storage, self.project)[1] if self.all_storage else None
+
+    def is_temp(self, path: Path) -> bool:
+        return self.temp is not None and below(path, self.temp) is not None
+
+    def in_private_temp(self, path: Path) -> Path | None:
+        """Where a path under `/tmp` leads in the sandbox on Linux. A project or a home folder there stays itself."""
+        if sys.platform != "linux" or path.parts[:2] != ("/", "tmp") or not self.temp or is_within(path, self.roots):
+            return None
+        top, shown = Path(*path.parts[:3]), (*self.roots, *self.readable, *self.own, self.home)
+        if len(path.parts) > 2 and any(is_within(folder, [top]) for folder in shown):
+            return None
+        return self.temp.joinpath(*path.parts[2:])
+
+    def only_in_real_temp(self, path: Path) -> bool:
+        """Whether only the machine's own `/tmp` has this name at its top, so that it is the one meant."""
+        private = self.in_private_temp(top := Path(*path.parts[:3]))
+        return len(path.parts) > 2 and os.path.lexists(top) and not (private and os.path.lexists(private))
 
     def names_of(self, path: Path) -> list[Path]:
         """The path itself, and its other names through the known symlinks."""
@@ -42,10 +72,11 @@ class Boundary(Value, kw_only=True):
         return [path, *(name / rest for name, rest in suffixes if rest is not None)]
 
     def can_write(self, path: Path) -> bool:
-        return self.allow_outside or is_within(path, self.roots)
+        return self.allow_outside or is_within(path, self.roots) or self.is_temp(path)
 
     def can_read(self, path: Path) -> bool:
-        return self.can_write(path) or is_within(path, self.readable) or self._is_dependency(path)
+        is_readable = is_within(path, self.readable) or self._is_stored(path)
+        return self.can_write(path) or is_readable or self._is_dependency(path)
 
     def is_secret(self, path: Path) -> bool:
         return is_secret(path, below(path, self.home)) or (self._is_own(path) and not is_within(path, self.readable))
@@ -54,6 +85,8 @@ class Boundary(Value, kw_only=True):
         """Describes the protected files that the path is among. It is empty for an ordinary path."""
         if self._is_own(path):
             return "Tianshu's own settings"
+        if self.is_temp(path):
+            return ""
         relative = (below(path, self.project) or path.as_posix()).lower()
         # Windows drops the dots and spaces that end a name.
         names = [name.rstrip(". ") for name in relative.split("/")]
@@ -64,8 +97,11 @@ class Boundary(Value, kw_only=True):
     def shown(self, path: Path) -> str:
         return below(path, self.project) or str(path)
 
+    def _is_stored(self, path: Path) -> bool:
+        return self.storage is not None and below(path, self.storage) is not None
+
     def _is_own(self, path: Path) -> bool:
-        if not is_within(path, self.own):
+        if not is_within(path, self.own) or self._is_stored(path):
             return False
         # A project may itself be kept in one of these folders.
         project_is_inside = is_within(self.project, self.own) and self.project not in self.own
@@ -78,6 +114,11 @@ class Boundary(Value, kw_only=True):
             or text.startswith(_SYSTEM_DEPENDENCIES)
             or f"{below(path, self.home)}/".startswith(_HOME_DEPENDENCIES)
         )
+
+
+@cache
+def _storage_paths(all_storage: Path, project: Path) -> tuple[Path, Path]:
+    return all_storage / slug(project), all_storage / slug(project) / "tmp"
 
 
 def below(path: Path | str, folder: Path | str) -> str | None:

@@ -117,27 +117,6 @@ async def test_a_write_to_a_hidden_folder_fails_rather_than_vanishes(open_work, 
     assert not (home / "Documents/new.txt").exists()
 
 
-async def test_a_build_cache_is_writable_but_not_the_folder_around_it(open_work, home):
-    (home / ".cache/go-build").mkdir(parents=True)
-
-    await open_work().hides("touch ~/.cache/go-build/entry ~/.cache/prompt.zsh")
-
-    assert (home / ".cache/go-build/entry").exists()
-    assert not (home / ".cache/prompt.zsh").exists()
-
-
-async def test_commands_can_use_uvs_cache_but_what_they_write_there_never_leaves_the_session(open_work, home):
-    cache = home / ".cache/uv"
-    built = put(cache / "built", "good")
-    work = open_work()
-
-    await work.hides("(cd ~/.cache; printf bad >> uv/built; printf new > uv/entry)")
-
-    assert await work.hides("cat ~/.cache/uv/*") == "goodbadnew"
-    assert (list(cache.iterdir()), built.read_text()) == ([built], "good")
-    assert await work.hides("awk '/CapEff/ {print $2}' /proc/self/status") == "0" * 16
-
-
 async def test_uvs_cache_is_really_written_to_once_it_is_added_as_a_folder(open_work, home):
     (cache := home / ".cache/uv").mkdir(parents=True)
 

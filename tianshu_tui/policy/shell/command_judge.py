@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,6 +28,7 @@ _MAX_PATH_LENGTH = 1_000
 class CommandJudge(Value):
     judge: CallJudge
     sandboxed: bool
+    made_in_temp: frozenset[Path] = frozenset()  # What the command itself makes or removes at the top of `/tmp`.
 
     def command(self, command: Command) -> Iterator[Decision]:
         judge = self.judge
@@ -39,6 +39,16 @@ class CommandJudge(Value):
         except UncheckableCommand as cause:
             yield self._uncheckable(str(cause))
             return
+        yield from self.knowing(programs)._check_programs(programs)
+
+    def knowing(self, programs: list[ProgramEffects]) -> "CommandJudge":
+        """A judge for which `> /tmp/a.log` means the project's own `/tmp`, even if the machine's has such a file."""
+        named = [(p.folder, name) for p in programs for name in (*p.outputs, *(p.changes if _replaces(p) else ()))]
+        paths = {Path(os.path.normpath(folder / name)) for folder, name in named if folder and name}
+        return replace(self, made_in_temp=frozenset(path for path in paths if path.parent == Path("/tmp")))
+
+    def _check_programs(self, programs: list[ProgramEffects]) -> Iterator[Decision]:
+        judge = self.judge
         for effects in programs:
             yield from self._check_rules(effects)
         for effects in self.without_harmless_cd(programs):
@@ -161,9 +171,10 @@ class CommandJudge(Value):
         return [real] if path.name == ".." else [*dict.fromkeys([disk.resolve(path.parent) / path.name, real])]
 
     def _is_private_temp(self, path: Path) -> bool:
-        """On Linux the sandbox has a private /tmp. A name that also exists in the real /tmp may refer to that one."""
-        in_temp = self.sandboxed and sys.platform == "linux" and path.parts[:2] == ("/", "tmp")
-        return in_temp and not disk.exists(Path(*path.parts[:3]))
+        boundary = self.judge.boundary
+        if not (self.sandboxed and boundary.in_private_temp(path)):
+            return False
+        return Path(*path.parts[:3]) in self.made_in_temp or not boundary.only_in_real_temp(path)
 
     def _path_arguments(self, effects: ProgramEffects) -> Iterator[str]:
         """The arguments that name something on the disk, as in `x`, `--file=x`, `-fx` and `@x`."""
@@ -197,6 +208,10 @@ class CommandJudge(Value):
                 # After this many objections, only a deny or ask rule could still change the decision or its flag.
                 if objections > MAX_FLAGS and not judge.rules.restriction("read"):
                     return
+
+
+def _replaces(effects: ProgramEffects) -> bool:
+    return any(words[0] in ("rm", "mkdir", "tee") for words in effects.deny_forms)
 
 
 def _ask_about_command(effects: ProgramEffects) -> Ask:

@@ -24,6 +24,7 @@ def must_leave_sandbox(command: Command, boundary: Boundary) -> bool:
         programs = analyse(command, boundary.home)
     except UncheckableCommand:
         return False
+    judge = judge.knowing(programs)
     programs = judge.without_harmless_cd(programs)
     return any(p.hazards - LOCAL_HAZARDS or p.prints_secrets or any(judge.check_files(p)) for p in programs)
 

@@ -10,6 +10,7 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.entries import Compacted, Entry, FileSeen, Reply, ToolResult
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Link
+from tianshu_tui.workspace.sandbox.private_paths import PrivatePaths
 
 _MAX_READS_PER_FILE = 20  # Forgetting an older read only means that its lines are sent again.
 
@@ -41,8 +42,9 @@ class Target(Value):
 
 
 class Files:
-    def __init__(self, paths: Paths) -> None:
+    def __init__(self, paths: Paths, private: PrivatePaths | None = None) -> None:
         self.paths = paths
+        self.private = private
         self._digests: dict[str, str] = {}
         self._shown: dict[str, tuple[EarlierRead, ...]] = {}
         self._last_result: ToolResult | None = None
@@ -55,6 +57,7 @@ class Files:
     def target(self, text: str) -> Target:
         try:
             given = self.paths.launch / os.path.expanduser(text)
+            given = self.private.real(given) if self.private else given
             path = Path(os.path.realpath(given))
             os.stat(path)
         except ValueError:
@@ -67,7 +70,7 @@ class Files:
     def label(self, path: Path) -> str:
         """Returns a short name for the path that is also valid as a tool argument."""
         if not path.is_relative_to(self.paths.project):
-            return str(path)
+            return self.private.name(path) if self.private else str(path)
         relative = Path(os.path.relpath(path, self.paths.launch)).as_posix()
         return f"./{relative}" if relative.startswith("~") else relative
 

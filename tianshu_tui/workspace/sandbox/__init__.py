@@ -1,7 +1,8 @@
 """Confines commands, with `bubblewrap` on Linux and `seatbelt` on macOS. `sandbox` is the entry point.
 
 `filesystem` builds each command's `layout` of readable, writable and hidden paths from `home`, `repositories` and
-`secret_scanner`. `network` runs the `proxy` and mirrors `ports`, for package `registries` and the user's `grants`.
+`secret_scanner`. `storage` keeps the project's `/tmp`, `private_home` and `caches`, which file tools reach through
+`private_paths`. `network` runs the `proxy` and mirrors `ports`, for package `registries` and the user's `grants`.
 """
 
 from tianshu_tui.workspace.sandbox.sandbox import Sandbox

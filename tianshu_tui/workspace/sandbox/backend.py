@@ -18,6 +18,7 @@ class NoSandbox(Exception):
 class SandboxBackend(Protocol):
     name: str
     temp: str  # Where commands find the private temp folder.
+    overlays: dict[str, str]  # Maps each folder that got an overlay to where that is mounted.
 
     def new_socket(self, family: int, kind: int = socket.SOCK_STREAM, protocol: int = 0) -> socket.socket:
         """Creates a socket on the network that sandboxed commands use."""
@@ -25,7 +26,7 @@ class SandboxBackend(Protocol):
     def hide_shared(self, layout: PathLayout) -> None:
         """Hides the system's shared folders. It is called before any other entry is added to the layout."""
 
-    def argv_prefix(self, layout: PathLayout, cwd: Path, *, alone: bool) -> list[str]:
+    def argv_prefix(self, layout: PathLayout, cwd: Path, *, alone: bool, offline: bool = False) -> list[str]:
         """Builds the argv prefix that confines a command. `alone` means that no other sandboxed command is running."""
 
     def close(self) -> None: ...

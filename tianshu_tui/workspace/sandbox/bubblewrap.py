@@ -11,8 +11,11 @@ import socket
 import stat
 import subprocess
 import sys
+import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from glob import glob
+from itertools import chain
 from pathlib import Path
 
 from tianshu_tui.policy.boundary import is_within
@@ -38,8 +41,9 @@ class Bubblewrap:
     name = "bubblewrap"
     temp = "/tmp"
 
-    def __init__(self, state: Path, caches: list[str]) -> None:
-        self._private_temp = str(state / "tmp")
+    def __init__(self, state: Path, temp: Path, layers: Mapping[str, str]) -> None:
+        """`layers` maps each folder that is to get an overlay to the folder that takes its writes."""
+        self._private_temp, self._state, self._channel_lock = str(temp), state, threading.Lock()
         self._bwrap, self._nsenter, self._env = map(_find_program, _PACKAGES)
         self._shared = [*_SHARED_FOLDERS, *glob("/mnt/?/Users")]  # Under WSL, Windows' home folders are in /mnt.
         self._channel, child_socket = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -48,7 +52,7 @@ class Bubblewrap:
         options = ["--dev-bind", "/", "/", "--proc", "/proc", "--chdir", "/", "--cap-drop", "ALL"]
         # Mounting overlays needs these capabilities. Commands run in a nested namespace, where they do not apply.
         options += [arg for name in ("SYS_ADMIN", "DAC_OVERRIDE", "FOWNER") for arg in ("--cap-add", f"CAP_{name}")]
-        init_argv = [sys.executable, "-I", "-S", _INIT_SCRIPT, str(state), *caches]
+        init_argv = [sys.executable, "-I", "-S", _INIT_SCRIPT, str(state), *chain(*layers.items())]
         with child_socket:
             self._init = subprocess.Popen(
                 [self._bwrap, *namespaces, *options, "--info-fd", "1", *init_argv],
@@ -63,6 +67,8 @@ class Bubblewrap:
         with self._init.stdout as info, self._init.stderr as errors:
             try:
                 self._pid = json.loads(info.read())["child-pid"]
+                mounted, folders = json.loads(self._channel.recv(1 << 16)), list(layers)
+                self.overlays = {folders[number]: f"{state}/overlays/{number}" for number in mounted}
                 self.new_socket(socket.AF_INET).close()
             except (OSError, ValueError):
                 self.close()
@@ -70,8 +76,7 @@ class Bubblewrap:
                 raise NoSandbox("bubblewrap cannot start", f'It says "{stderr}". {_NAMESPACES_REMEDY}') from None
 
     def new_socket(self, family: int, kind: int = socket.SOCK_STREAM, protocol: int = 0) -> socket.socket:
-        self._channel.send(bytes((family, kind, protocol)))
-        for descriptor in socket.recv_fds(self._channel, 1, 1)[1]:
+        for descriptor in self._request(bytes((family, kind, protocol))):
             os.set_inheritable(descriptor, False)
             return socket.socket(family, kind, protocol, descriptor)
         raise OSError("The sandbox could not make a socket.")
@@ -79,13 +84,16 @@ class Bubblewrap:
     def hide_shared(self, layout: PathLayout) -> None:
         layout.hide(self._shared)
 
-    def argv_prefix(self, layout: PathLayout, cwd: Path, *, alone: bool) -> list[str]:
+    def argv_prefix(self, layout: PathLayout, cwd: Path, *, alone: bool, offline: bool = False) -> list[str]:
         if self._init.poll() is not None:  # Another process may have its pid by now.
             raise NoSandbox("it was ended from outside", "Restart Tianshu.")
         layout.hide(_host_sockets())
+        if self.overlays:
+            self._request(b"R")
+        namespaces = ("--unshare-user", "--unshare-net") if offline else ("--unshare-user",)
         return [
             *(self._nsenter, f"--target={self._pid}", "--preserve-credentials", "-U", "-m", "-n", "-p", "-i"),
-            *(self._bwrap, "--unshare-user", "--cap-drop", "ALL", *self._mounts(layout, cwd), "--chdir", str(cwd)),
+            *(self._bwrap, *namespaces, "--cap-drop", "ALL", *self._mounts(layout, cwd), "--chdir", str(cwd)),
             *(self._env, f"--default-signal={_SIGNALS}"),
         ]
 
@@ -93,6 +101,13 @@ class Bubblewrap:
         self._channel.close()
         with suppress(subprocess.TimeoutExpired):
             self._init.wait(_TIMEOUT_SECONDS)
+        with suppress(OSError, ValueError):  # The state folder's mount point would litter the lasting /tmp.
+            os.rmdir(Path(self._private_temp, *self._state.relative_to("/tmp").parts[:1]))
+
+    def _request(self, message: bytes) -> list[int]:
+        with self._channel_lock:
+            self._channel.send(message)
+            return socket.recv_fds(self._channel, 1, 1)[1]
 
     def _mounts(self, layout: PathLayout, cwd: Path) -> list[str]:
         args = ["--ro-bind", "/", "/"]
@@ -105,7 +120,9 @@ class Bubblewrap:
         tmp_parents = {"/".join(path.split("/")[:3]) for path in entries if is_within(path, ["/tmp"])}
         emptied = []
         for path, access in sorted((dict.fromkeys(tmp_parents, "hidden") | entries).items()):
-            if access != "hidden":
+            if access == "private":
+                args += ["--bind", layout.private_sources[path], path]
+            elif access != "hidden":
                 args += ["--bind" if access == "write" else "--ro-bind", layout.substitutes.get(path, path), path]
             elif os.path.isdir(path):
                 args += ["--perms", "0555", "--tmpfs", path]

@@ -9,22 +9,26 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
-from tianshu_tui.config.programs import distrust_folders
 from tianshu_tui.policy.boundary import Boundary, is_within
 from tianshu_tui.workspace.sandbox import home
 from tianshu_tui.workspace.sandbox.backend import NoSandbox, SandboxBackend
 from tianshu_tui.workspace.sandbox.bubblewrap import Bubblewrap
+from tianshu_tui.workspace.sandbox.caches import cache_variables
 from tianshu_tui.workspace.sandbox.environment import NPM_LOGIN
 from tianshu_tui.workspace.sandbox.git_secrets import GitSecrets
 from tianshu_tui.workspace.sandbox.grants import is_dotenv
 from tianshu_tui.workspace.sandbox.layout import PathLayout
 from tianshu_tui.workspace.sandbox.placeholder import ConfigPlaceholder
+from tianshu_tui.workspace.sandbox.private_home import PrivateHome
 from tianshu_tui.workspace.sandbox.repositories import SandboxedRepo, read_small
 from tianshu_tui.workspace.sandbox.seatbelt import Seatbelt
 from tianshu_tui.workspace.sandbox.secret_scanner import SecretScanner
+from tianshu_tui.workspace.sandbox.storage import SandboxStorage, clear_old
 from tianshu_tui.workspace.sandbox.worker_task import preview_paths, shared_objects
 
 
@@ -32,20 +36,23 @@ class SandboxFiles:
     def __init__(self, boundary: Boundary, is_open: Callable[[int], bool]) -> None:
         """Raises `NoSandbox`."""
         _check_boundary(boundary)
-        caches = home.build_caches(boundary.home, boundary.project)
-        # The files in uv's cache are hard links to installed programs, Tianshu among them.
-        self._overlaid = [cache for cache, tool in caches.items() if tool == "uv" and not _overlaps(cache, boundary)]
         self.state = Path(tempfile.mkdtemp(prefix="tianshu-sandbox-")).resolve()
-        try:
+        with ExitStack() as on_failure:
+            on_failure.callback(shutil.rmtree, self.state, ignore_errors=True)
             self._prepare_state(boundary.home)
-            self.backend = _create_backend(self.state, self._overlaid, is_open)
-        except BaseException:
-            shutil.rmtree(self.state)
-            raise
+            self._storage = storage = SandboxStorage(boundary.storage or self.state / "storage", boundary.project)
+            on_failure.callback(storage.close)
+            self.private_home = PrivateHome(boundary, storage.home) if sys.platform == "linux" else None
+            self.backend: SandboxBackend = (
+                Bubblewrap(self.state, storage.temp, self.private_home.wanted_overlays)
+                if self.private_home
+                else Seatbelt(storage.temp, is_open)
+            )
+            on_failure.pop_all()
+        if boundary.all_storage:
+            threading.Thread(target=clear_old, args=(boundary.all_storage, time.time()), daemon=True).start()
         self.scanner = SecretScanner()
         self.git_secrets = GitSecrets()
-        self._caches = caches
-        distrust_folders(map(Path, self._caches))
         self._toolchains = home.toolchains(boundary.home, boundary.project)
         self._placeholder = ConfigPlaceholder(boundary.project)
         self._repositories: list[SandboxedRepo] = []
@@ -66,12 +73,13 @@ class SandboxFiles:
 
     def refresh(self, boundary: Boundary) -> None:
         _check_boundary(boundary)
-        if sys.platform == "linux" and any(is_within(root, self._overlaid) for root in boundary.roots):
-            raise NoSandbox("an added folder is in uv's cache", "Restart Tianshu with --add-dir for it.")
         with self._lock:
             self.scanner.refresh(boundary)
 
-    def argv_prefix(self, boundary: Boundary, cwd: Path, script: Path, *, dotenv: bool, alone: bool) -> list[str]:
+    def confine(
+        self, boundary: Boundary, cwd: Path, script: Path, *, dotenv: bool, alone: bool
+    ) -> tuple[list[str], dict[str, str]]:
+        """Returns a command's argv prefix, and the variables that it needs."""
         with self._lock:
             self.clean_repositories()
             self.refresh(boundary)
@@ -81,11 +89,11 @@ class SandboxFiles:
                 # The substitute has a .gitignore, or `git stash -u` would try to remove the folder.
                 layout.substitutes[str(self._placeholder.path)] = str(self.state / "ignored")
             layout.protect(root / ".tianshu" for root in boundary.roots)
-            return self.backend.argv_prefix(layout, cwd, alone=alone)
-
-    def variables(self, boundary: Boundary) -> dict[str, str]:
-        npmrc_is_hidden = str(boundary.home / ".npmrc") in self.scanner.hidden
-        return {"NPM_CONFIG_USERCONFIG": str(self.state / "npmrc")} if npmrc_is_hidden else {}
+            variables = cache_variables(layout, boundary.home, self._storage.cache)
+            layout.allow_write([self._storage.cache] if variables else [])
+            if str(boundary.home / ".npmrc") in self.scanner.hidden:
+                variables["NPM_CONFIG_USERCONFIG"] = str(self.state / "npmrc")
+            return self.backend.argv_prefix(layout, cwd, alone=alone), variables
 
     def clean_repositories(self) -> None:
         """This is quick, and safe to call while commands run."""
@@ -102,11 +110,11 @@ class SandboxFiles:
             self.backend.close()
             self.release()
             self.scanner.close()
+            self._storage.close()
             shutil.rmtree(self.state, ignore_errors=True)
 
     def _prepare_state(self, users_home: Path) -> None:
-        for name in ("tmp", "ignored"):
-            (self.state / name).mkdir()
+        (self.state / "ignored").mkdir()
         (self.state / "ignored/.gitignore").write_text("*\n")
         if npmrc := read_small(users_home / ".npmrc"):
             (self.state / "npmrc").write_bytes(os.fsencode(NPM_LOGIN.sub("", npmrc)))
@@ -121,9 +129,11 @@ class SandboxFiles:
 
         self.backend.hide_shared(layout)
         layout.reveal([boundary.home])
+        if self.private_home and boundary.home.is_dir() and boundary.home != Path("/"):
+            self.private_home.add_to(layout, self.backend.overlays, self._toolchains)
         layout.hide([*home.personal_folders(boundary.home), self.state])
         layout.reveal([*self._toolchains, self.state / "npmrc"])
-        layout.allow_write([*boundary.roots, *git_folders, *self._caches])
+        layout.allow_write([*boundary.roots, *git_folders])
         layout.hide([*home.private_paths(boundary.home), *boundary.own, *{*scanner.hidden} - {*in_project}])
         layout.protect({record for repository in repositories for record in repository.worktrees()} - {*git_folders})
         layout.protect(path for repository in repositories for path in repository.protected_paths())
@@ -137,15 +147,3 @@ def _check_boundary(boundary: Boundary) -> None:
     if is_within(boundary.home, boundary.roots):
         remedy = "Commands could change your shell's start-up files. Start Tianshu in a project's own folder."
         raise NoSandbox("the project holds your home folder", remedy)
-
-
-def _overlaps(cache: str, boundary: Boundary) -> bool:
-    return is_within(cache, boundary.roots) or any(is_within(root, [cache]) for root in boundary.roots)
-
-
-def _create_backend(state: Path, caches: list[str], is_open: Callable[[int], bool]) -> SandboxBackend:
-    if sys.platform == "darwin":
-        return Seatbelt(state, is_open)
-    if sys.platform == "linux":
-        return Bubblewrap(state, caches)
-    raise NotImplementedError(sys.platform)

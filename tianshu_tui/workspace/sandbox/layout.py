@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-PathAccess = Literal["read", "write", "hidden"]
+PathAccess = Literal["read", "write", "hidden", "private"]  # Writes to a private path never reach the real one.
 
 
 class PathLayout:
@@ -13,6 +13,7 @@ class PathLayout:
     def __init__(self) -> None:
         self._entries: dict[str, PathAccess] = {}
         self.substitutes: dict[str, str] = {}  # Folders to mount in place of read-only ones, on Linux.
+        self.private_sources: dict[str, str] = {}  # What to mount at each private path. Only Linux has any.
 
     def access(self, path: str) -> PathAccess:
         return next((self._entries[entry] for entry in (path, *parents(path)) if entry in self._entries), "read")
@@ -22,6 +23,9 @@ class PathLayout:
             if self.access(path) != "write" and os.path.exists(path):
                 self._entries[path] = "write"
 
+    def make_private(self, path: str, source: str) -> None:
+        self._entries[path], self.private_sources[path] = "private", source
+
     def reveal(self, paths: Iterable[object]) -> None:
         for path in sorted(map(str, paths)):
             if self.access(path) == "hidden" and path not in self._entries and os.path.exists(path):
@@ -29,7 +33,7 @@ class PathLayout:
 
     def protect(self, paths: Iterable[object]) -> None:
         for path in _real_paths(paths):
-            if self.access(path) == "write":
+            if self.access(path) in ("write", "private"):
                 self._entries[path] = "read"
 
     def hide(self, paths: Iterable[object]) -> None:

@@ -2,7 +2,7 @@
 
 A socket belongs to the network namespace in which it was created, so this process creates sockets for Tianshu. When
 Tianshu ends, for any reason, the channel closes and this process exits; the kernel then kills everything inside. Its
-arguments are the sandbox's state folder, and the caches to mount an overlay on.
+arguments are the sandbox's state folder, and then pairs of a folder to overlay and a folder for its layer.
 """
 
 import ctypes
@@ -15,21 +15,38 @@ from contextlib import suppress
 
 assert sys.platform != "win32"
 
+_libc = ctypes.CDLL(None)
+_REMOUNT, _DETACH = 32, 2
 
-def mount_overlay(cache: str, layer: str) -> None:
-    """Sends what commands write to the cache into `layer`. Where the system refuses, they write to the cache itself.
+
+def mount_overlay(folder: str, layer: str, target: str) -> bool:
+    """Shows the folder at `target`, where writes go into `layer`. The system may refuse.
 
     bubblewrap can do this only since 0.11, and only for one command, whereas a session's commands share the layer.
     """
-    for name in ("upper", "work"):
-        os.makedirs(f"{layer}/{name}")
-    os.chdir(cache)  # Its name may hold a comma or a colon, which would end the option.
-    options = f"lowerdir=.,upperdir={layer}/upper,workdir={layer}/work,userxattr"
-    ctypes.CDLL(None).mount(b"overlay", os.fsencode(cache), b"overlay", ctypes.c_ulong(0), options.encode())
+    with suppress(OSError):
+        # With `volatile`, unmounting does not wait for the disk. It leaves a mark here that stops the next mount.
+        shutil.rmtree(f"{layer}/work", ignore_errors=True)
+        for each in (f"{layer}/upper", f"{layer}/work", target):
+            os.makedirs(each, exist_ok=True)
+        os.chdir(layer)  # The names may hold a comma or a colon, which would end an option.
+        lower = os.open(folder, os.O_RDONLY)
+        options = f"lowerdir=/proc/self/fd/{lower},upperdir=upper,workdir=work,userxattr,volatile"
+        status = _libc.mount(b"overlay", os.fsencode(target), b"overlay", ctypes.c_ulong(0), options.encode())
+        os.close(lower)
+        return bool(status == 0)
+    return False
 
 
-def serve_sockets(channel: socket.socket) -> None:
+def serve(channel: socket.socket, overlays: list[str]) -> None:
+    """A request of three bytes is for a socket. Any other is to refresh the overlays."""
     while request := channel.recv(3):
+        if len(request) < 3:
+            # An overlay remembers its lookups, so it would miss what the user has changed since. This makes it forget.
+            for target in overlays:
+                _libc.mount(None, os.fsencode(target), None, ctypes.c_ulong(_REMOUNT), None)
+            channel.send(b"+")
+            continue
         try:
             with socket.socket(*request) as made:
                 socket.send_fds(channel, [b"+"], [made.fileno()])
@@ -40,15 +57,15 @@ def serve_sockets(channel: socket.socket) -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # This makes the kernel reap orphans.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Process 1 gets only the signals that it handles.
-    state, *caches = sys.argv[1:]
-    layers = f"/var/tmp/tianshu-caches-{os.urandom(8).hex()}"  # Downloads can be large, and /tmp is often memory.
-    with suppress(OSError):
-        os.mkdir(layers, 0o700)
-        for number, cache in enumerate(caches):
-            with suppress(OSError):
-                mount_overlay(cache, f"{layers}/{number}")
+    state, *pairs = sys.argv[1:]
+    mounted = {
+        number: target
+        for number, (folder, layer) in enumerate(zip(pairs[::2], pairs[1::2], strict=True))
+        if mount_overlay(folder, layer, target := f"{state}/overlays/{number}")
+    }
     os.chdir("/")
-    with suppress(OSError):
-        serve_sockets(socket.socket(fileno=0))
-    for folder in (state, layers):
-        shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError), socket.socket(fileno=0) as tianshu:
+        tianshu.send(str(list(mounted)).encode())
+        serve(tianshu, list(mounted.values()))
+    if not any(_libc.umount2(os.fsencode(target), _DETACH) for target in mounted.values()):
+        shutil.rmtree(state, ignore_errors=True)

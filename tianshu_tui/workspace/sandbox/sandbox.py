@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from tianshu_tui.workspace.sandbox.network import SandboxNetwork
 
 _POLL_SECONDS = 0.25
+_FIXTURE = re.compile(r"(?i)(\b|_)(test(s|data|ing)?|specs?|fixtures?|examples?)(\b|_)")
 
 
 class _SandboxParts(NamedTuple):
@@ -31,6 +33,7 @@ class Sandbox:
         self.grants = grants
         self.problem: NoSandbox | None = None
         self.on_problem: Callable[[], None] = lambda: None
+        self.on_warning: Callable[[str], None] = lambda _: None
         self._boundary = boundary
         self._masker = masker
         self._starting: asyncio.Task[None] | None = None
@@ -38,6 +41,7 @@ class Sandbox:
         self._started: _SandboxParts | None = None
         self._running = 0
         self._closing = False
+        self._masked: set[tuple[str, str]] = set()
         self._dotenv_explained = False
 
     def warm_up(self) -> asyncio.Task[None]:
@@ -72,13 +76,18 @@ class Sandbox:
         """Whether a search in the sandbox could read a secret file."""
         return bool(self._parts.files.scanner.committed or (self._dotenvs() and DOTENV in self.grants.saved()))
 
+    def private_file(self, path: Path) -> Path | None:
+        """Where a file that commands wrote to the home folder really is."""
+        private_home = self._started.files.private_home if self._started else None
+        return private_home.find(path) if private_home else None
+
     async def enter(self, cwd: Path, script: Path, variables: dict[str, str]) -> tuple[list[str], dict[str, str]]:
         """Returns a command's argv prefix and environment. Call `leave` once all of its processes have ended."""
         (files, network), boundary = self._parts, self._boundary()
         dotenv, alone = DOTENV in self.grants.saved(), not self._running
         self._running += 1
         try:
-            prefix = await asyncio.to_thread(files.argv_prefix, boundary, cwd, script, dotenv=dotenv, alone=alone)
+            prefix, added = await asyncio.to_thread(files.confine, boundary, cwd, script, dotenv=dotenv, alone=alone)
             await network.update()
             if dotenv or files.scanner.in_git:
                 await asyncio.to_thread(self._mask_dotenvs, granted=dotenv)
@@ -94,7 +103,7 @@ class Sandbox:
         if not self._polling or self._polling.done():
             self._polling = asyncio.create_task(self._poll(files, network))
         variables = environment.sandboxed(variables, files.backend.temp, network.proxy_port)
-        return prefix, variables | files.variables(boundary)
+        return prefix, variables | added
 
     def leave(self) -> None:
         self._running -= 1
@@ -138,13 +147,22 @@ class Sandbox:
 
     def _mask_dotenvs(self, *, granted: bool) -> None:
         """Masks the values that commands can read: in granted files, and in git, which cannot hide what is packed."""
-        from tianshu_tui.workspace.sandbox.dotenvs import logins_in, secrets_in
+        from tianshu_tui.workspace.sandbox.dotenvs import encodings_of, logins_in, secrets_in
 
         found = [secret for path in self._dotenvs() if granted for secret in secrets_in(path)]
         in_git = self._parts.files.scanner.in_git
         found += [login for path in in_git if is_dotenv(path) for login in logins_in(path)]
-        for name, value in found:
-            self._masker.add(name, value)
+        for name, value in set(found) - self._masked:
+            self._masked.add((name, value))
+            for form in (value, *encodings_of(value)):
+                self._masker.add(name, form)
+
+    def _exposed(self) -> list[str]:
+        """The committed files that hold a real secret, as far as can be told: a login, or any key outside the tests."""
+        from tianshu_tui.workspace.sandbox.dotenvs import holds_login
+
+        names = {path: self._boundary().shown(Path(path)) for path in self._parts.files.scanner.committed}
+        return [name for path, name in names.items() if not _FIXTURE.search(name) and holds_login(path)]
 
     async def _start(self) -> None:
         try:
@@ -152,6 +170,11 @@ class Sandbox:
             await network.start(files.backend.new_socket)
             if not self._closing:
                 await asyncio.to_thread(files.self_test, self._boundary())
+            if not self._closing and files.scanner.committed and (exposed := await asyncio.to_thread(self._exposed)):
+                self.on_warning(
+                    f"Git holds {', '.join(exposed[:5])}, so the sandbox cannot hide it: a command can read it, and "
+                    "send it to a registry or an allowed host. Replace its keys, and stop tracking it."
+                )
         except (NoSandbox, OSError) as error:
             await self._shut_down()
             self._report(error if isinstance(error, NoSandbox) else NoSandbox("it could not start", f"{error}."))

@@ -35,9 +35,10 @@ _RULES = {
 class Seatbelt:
     name = "Seatbelt"
 
-    def __init__(self, state: Path, is_open: Callable[[int], bool]) -> None:
+    def __init__(self, temp: Path, is_open: Callable[[int], bool]) -> None:
         """`is_open` says whether commands may connect to a port of this machine."""
-        self.temp = str(state / "tmp")
+        self.temp = str(temp)
+        self.overlays: dict[str, str] = {}
         self._is_open = is_open
         self._host_ports: set[int] = set()
 
@@ -47,19 +48,22 @@ class Seatbelt:
     def hide_shared(self, layout: PathLayout) -> None:
         layout.hide(["/tmp", "/Volumes"])
 
-    def argv_prefix(self, layout: PathLayout, cwd: Path, *, alone: bool) -> list[str]:
-        if alone:  # Commands share the host's loopback, so only now is every open port known to be the host's.
+    def argv_prefix(self, layout: PathLayout, cwd: Path, *, alone: bool, offline: bool = False) -> list[str]:
+        # Commands share the host's loopback, so only when none runs is every open port known to be the host's.
+        if alone:
             listing = subprocess.run(["/usr/sbin/netstat", "-an", "-p", "tcp"], capture_output=True, text=True)
             self._host_ports = {int(port) for port in re.findall(r"\.(\d+) +\*\.\* +LISTEN", listing.stdout)}
         layout.allow_write([self.temp])
         closed = [port for port in sorted(self._host_ports) if not self._is_open(port)]
-        return ["/usr/bin/sandbox-exec", *profile_arguments(layout, self.temp, closed)]
+        return ["/usr/bin/sandbox-exec", *profile_arguments(layout, self.temp, closed, offline=offline)]
 
     def close(self) -> None:
         """Nothing runs between commands."""
 
 
-def profile_arguments(layout: PathLayout, temp: str, closed_ports: Iterable[int]) -> list[str]:
+def profile_arguments(
+    layout: PathLayout, temp: str, closed_ports: Iterable[int], *, offline: bool = False
+) -> list[str]:
     """Builds sandbox-exec's arguments. Paths are passed as parameters, so that no file name can be read as a rule."""
     paths: list[str] = []
 
@@ -68,6 +72,7 @@ def profile_arguments(layout: PathLayout, temp: str, closed_ports: Iterable[int]
         return f'(param "P{len(paths) - 1}")'
 
     rules = [_BASE, *(f'(deny network-outbound (remote ip "localhost:{port}"))' for port in closed_ports)]
+    rules += ['(deny network-outbound (remote ip "localhost:*"))'] if offline else []
     subpath = f"(subpath {parameter(temp)})"
     rules += ["(allow system-socket (socket-domain AF_UNIX))"]
     rules += [f"(allow network-bind (local unix-socket {subpath}))"]
