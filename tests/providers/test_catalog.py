@@ -11,8 +11,8 @@ from tianshu_tui.protocol.entries import Reply, Usage, UserMessage
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.protocol.interfaces import Request
 from tianshu_tui.providers.catalog import Catalog
-from tianshu_tui.providers.connect import has_key
 from tianshu_tui.providers.discovery import probe
+from tianshu_tui.providers.keys import has_key
 from tianshu_tui.providers.responses import ResponsesEncoder
 
 MILLION = 1_000_000
@@ -57,6 +57,37 @@ def test_every_built_in_model_has_a_price_and_leaves_room_for_its_reply():
         assert not endpoint.regions or endpoint.base_url in endpoint.regions.values()
         for model in endpoint.models:
             assert model.priced and model.max_tokens <= model.context_window * 0.2, model.name
+
+
+def test_a_small_model_is_on_offer_and_cheaper_than_the_default():
+    for endpoint in catalog().endpoints.values():
+        if endpoint.small_model and not endpoint.signs_in:
+            small, usual = endpoint.model(endpoint.small_model), endpoint.models[0]
+            assert small in endpoint.models and small.tariff.dollars.output < usual.tariff.dollars.output
+
+
+def test_every_generated_row_gives_a_priced_model():
+    models = [endpoint.model(name) for endpoint in catalog().endpoints.values() for name in endpoint.listed]
+
+    assert len(models) > 100 and all(model.priced and model.max_tokens < model.context_window for model in models)
+
+
+@pytest.mark.parametrize(
+    ("name", "window", "dollars", "thinking", "top_effort"),
+    [
+        ("claude-sonnet-5", MILLION, 2, "adaptive", ("max",)),
+        ("claude-opus-4-5", 200_000, 5, "enabled", ()),
+        ("bedrock/us.anthropic.claude-opus-4-5", 200_000, 5, "enabled", ()),
+        ("gpt-6-sol", 1_050_000, 2, None, ("max",)),
+        ("gpt-5.6-sol", 1_050_000, 4, None, ("max",)),
+        ("azure/gpt-5.2-2025-12-11", 272_000, 1.75, None, ("xhigh",)),
+    ],
+)
+def test_a_model_that_is_not_on_offer_still_has_its_figures(name, window, dollars, thinking, top_effort):
+    model = catalog().resolve(name)
+
+    assert (model.context_window, model.tariff.dollars.input, model.efforts[-1:]) == (window, dollars, top_effort)
+    assert model.body.get("thinking", {}).get("type") == thinking
 
 
 def test_an_entry_overrides_only_what_it_sets():
@@ -104,7 +135,7 @@ def test_a_key_is_needed_only_by_hosted_providers(credentials, monkeypatch):
 
     ready = {name for name, endpoint in endpoints.items() if has_key(endpoint, credentials)}
 
-    assert ready == {"deepseek", "glm", "ollama", "llama.cpp", "box"}
+    assert ready == {"deepseek", "glm", "ollama", "llama.cpp", "lmstudio", "vllm", "box"}
 
 
 ADAPTIVE = {"type": "adaptive", "display": "summarized"}
@@ -161,6 +192,7 @@ async def test_a_probe_lists_the_models_with_what_the_server_says_of_them(model,
     ("name", "page"),
     [
         ("llama.cpp/x", {"/props": {"default_generation_settings": {"n_ctx": 8192}}}),
+        ("lmstudio/x", {"/api/v0/models": {"data": [{"id": "coder", "loaded_context_length": 8192}]}}),
         ("ollama/x", {"/api/ps": {"models": [{"name": "coder", "context_length": 8192}]}}),
     ],
 )

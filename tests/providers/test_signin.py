@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from tests.support.model import fail, say
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.providers import signin
-from tianshu_tui.providers.connect import has_key
+from tianshu_tui.providers.keys import has_key
 
 KEY, OTHER_KEY = (RSAKey.generate_key(2048, {"kid": "one"}) for _ in range(2))
 

@@ -150,13 +150,18 @@ def _endpoint(name: str) -> Endpoint:
 
 
 def _describe_key(endpoint: Endpoint, credentials: Credentials) -> str:
+    if not endpoint.base_url:
+        return f"it has no address yet: set its baseUrl, such as {endpoint.example_url}"
+    if endpoint.key_command:
+        return "its key comes from its apiKeyCommand"
     if os.environ.get(endpoint.key_env or ""):
-        return f"its key comes from {endpoint.key_env}"
+        address = f", and its address from {endpoint.url_env}" if endpoint.url_env else ""
+        return f"its key comes from {endpoint.key_env}{address}"
     if credentials.has(endpoint.name):
         return "its key is stored"
     if not endpoint.needs_key:
         return "it needs no key"
-    if endpoint.signs_in:
+    if endpoint.signs_in or endpoint.usual_key_command:
         return f"it has no sign-in yet: run `tianshu config setup {endpoint.name}` in a terminal"
     return f"it has no key yet: set {endpoint.key_env}, or run `tianshu config set-key {endpoint.name}`"
 
@@ -169,6 +174,6 @@ def _without_secrets(value: object, key: str = "") -> object:
         return [_without_secrets(part, key) for part in value]
     if not isinstance(value, str):
         return value
-    if key == "headers" or key.lower().endswith(("key", "token", "secret", "password")):
+    if key == "headers" or key.lower().endswith(("key", "keycommand", "token", "secret", "password")):
         return "(hidden)"
     return redact_logins(value, "(hidden)")

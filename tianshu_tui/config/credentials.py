@@ -95,6 +95,10 @@ class Credentials:
             with editing_json(self._index) as index:
                 index.update(names=sorted({*index.get("names", ())} - {name}))
 
+    def mask(self, name: str, secret: str) -> None:
+        """Masks a secret that is not stored."""
+        self._add_to_masker(name, secret)
+
     def mask_file_secrets(self) -> None:
         """Masks the file's secrets. Those in the keyring wait until they are used, as reading one may open a dialog."""
         for name, secret in self._file_secrets().items():

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from tianshu_tui.base.parsing import matching
+from tianshu_tui.base.parsing import NonBlank, matching
 from tianshu_tui.config.section import ConfigSection, WebAddress
 
 WireProtocol = Literal["openai", "anthropic", "responses"]
@@ -36,6 +36,8 @@ class EndpointSettings(ConfigSection):
     protocol: WireProtocol | None = None
     # Only a name passes, so a key pasted here by mistake is refused without being printed.
     api_key_env: Annotated[str, matching(r"^[A-Za-z_]\w*$", "the name of a variable, such as MY_KEY")] | None = None
+    api_key_command: NonBlank | None = None
+    api_key_folder: str | None = None  # Where that command runs, if not in the home folder.
     headers: dict[str, str] | None = None
     proxy: _ProxyAddress | None = None
     idle_seconds: PositiveFloat | None = None

@@ -172,11 +172,15 @@ def load_config(paths: Paths, *, trust: bool | None = None) -> Config:
     warnings += _unknown_key_warnings(project_data, file)
     overrides, wanted = _split_by_trust(project_data, project, user)
     commands = [hook.command for _, group in project.hooks.groups for hook in group.hooks]
+    key_commands = {name: it.api_key_command for name, it in project.provider.providers.items() if it.api_key_command}
+    commands += key_commands.values()
     request = TrustRequest(file, wanted, tuple(script_digests(commands, paths.project).items()))
     if wanted and (saved_trust_decision(request, paths) if trust is None else trust):
         overrides = merged(overrides, wanted)
         if hooks := wanted.get("hooks"):  # They run beside the user's, so that a project cannot switch a guard off.
             overrides["hooks"] = {event: [*user_data.get("hooks", {}).get(event, ()), *hooks[event]] for event in hooks}
+        for name in key_commands:  # The scripts that the user trusted are named from the project's root.
+            overrides = merged(overrides, {"provider": {"providers": {name: {"apiKeyFolder": str(paths.project)}}}})
         rule_files[file] = project.permissions
     else:
         rule_files[file] = PermissionSettings(ask=project.permissions.ask, deny=project.permissions.deny)

@@ -21,8 +21,8 @@ from tianshu_tui.doctor.packages import install_advice
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.providers.catalog import Catalog
-from tianshu_tui.providers.connect import has_key
 from tianshu_tui.providers.failures import key_advice
+from tianshu_tui.providers.keys import has_key
 from tianshu_tui.remote.account import server_url, token_from_environment
 from tianshu_tui.worker.agents.cli_config import CliName
 from tianshu_tui.worker.agents.discovery import inspect_cli

@@ -26,8 +26,9 @@ from tianshu_tui.policy.choose_mode import starting_mode
 from tianshu_tui.policy.from_config import boundary_of, misspelt_rule_warnings, rules_from
 from tianshu_tui.protocol.events import Announced, Emit
 from tianshu_tui.providers.catalog import Catalog
-from tianshu_tui.providers.connect import ProviderConnection, has_key
+from tianshu_tui.providers.connect import ProviderConnection
 from tianshu_tui.providers.hide_keys import hide_keys
+from tianshu_tui.providers.keys import has_key
 from tianshu_tui.providers.models import Connect, LoadServerModels, Models
 from tianshu_tui.session.store import SessionStore, StoredSession
 from tianshu_tui.workspace.sandbox import Sandbox

@@ -1,9 +1,11 @@
-"""The providers and models on offer: the rows of `vendors.json`, overridden by the config.
+"""The providers and models on offer: the rows of `vendors.json`, overridden by the environment and the config.
 
+A model's row has three layers: its `families`, then the generated `models.json`, then its entry under `models`.
 A row's keys are the fields of `Endpoint`, and those of `Model` under `models` and `families`.
 """
 
 import json
+import re
 from pathlib import Path
 
 from msgspec import field
@@ -11,12 +13,15 @@ from msgspec import field
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.jsonfile import merged
 from tianshu_tui.config.providers import EndpointSettings, ProviderSettings, WireProtocol
+from tianshu_tui.config.scripts import script_digests
 from tianshu_tui.config.section import ConfigSection
 from tianshu_tui.protocol.entries import Json, Usage
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.providers.environment import with_environment
 from tianshu_tui.providers.prices import Currency, Price, Surcharge, Tariff
 
 DEFAULT_PROVIDER = "deepseek"
+_DATE = re.compile(r"-20\d\d-?\d\d-?\d\d$")  # It ends the id of a model's snapshot.
 
 
 class Endpoint(Value):
@@ -24,9 +29,20 @@ class Endpoint(Value):
 
     name: str
     label: str
-    base_url: str
+    base_url: str  # Empty for a cloud whose address is not known yet.
     protocol: WireProtocol = "openai"
     key_env: str | None = None
+    key_variables: tuple[str, ...] = ()  # Every variable that may hold a key of this vendor's.
+    key_header: str = ""  # It replaces the protocol's header for the key.
+    key_command: str = ""
+    key_folder: str = ""
+    key_scripts: dict[str, str] | None = None  # The digests of the scripts that a project's command named at the start.
+    usual_key_command: str = ""  # Set-up offers it, for a vendor that has only short-lived tokens.
+    url_env: str = ""  # The variable that gave the address, if one did.
+    unused_url_env: str = ""  # A variable that gives an address, but is passed over because its key is not set.
+    example_url: str = ""
+    base_path: str = ""  # Added to an address that has no path.
+    small_model: str = ""  # The id of the vendor's cheap model, if it has one.
     oauth: dict[str, str] = field(default_factory=dict)
     regions: dict[str, str] = field(default_factory=dict)  # Maps a label to a base URL.
     headers: dict[str, str] = field(default_factory=dict)
@@ -34,6 +50,7 @@ class Endpoint(Value):
     idle_seconds: float = 300
     retries: int = 5
     advice: str = ""  # What someone who sets this provider up has to know.
+    plan_advice: str = ""  # Why a subscription's key fails here.
     yuan_per_dollar: float = 7.0
 
     key_check: str = ""  # A path that tests the key, where listing the models takes none.
@@ -48,6 +65,8 @@ class Endpoint(Value):
 
     rows: dict[str, Json] = field(default_factory=dict)  # By model id; the first is the default.
     families: dict[str, Json] = field(default_factory=dict)  # Defaults, by model id prefix.
+    listed: dict[str, Json] = field(default_factory=dict)  # The generated rows. Only those in `rows` are offered.
+    id_prefix: str = ""  # What a cloud puts before the maker's id of a model.
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -62,7 +81,7 @@ class Endpoint(Value):
 
     @property
     def needs_key(self) -> bool:
-        return self.signs_in or self.key_env is not None
+        return self.signs_in or bool(self.key_env or self.key_command or self.usual_key_command)
 
     @property
     def models(self) -> tuple["Model", ...]:
@@ -70,9 +89,13 @@ class Endpoint(Value):
 
     def row(self, model_id: str) -> Json:
         row: Json = {}
+        makers_id = model_id.rpartition(self.id_prefix)[2] if self.id_prefix else model_id
         for start, defaults in self.families.items():
-            if model_id.startswith(start):
+            if makers_id.startswith(start):
                 row |= defaults
+        row |= self.listed.get(makers_id) or self.listed.get(_DATE.sub("", makers_id), {})
+        if (longest := row.pop("longest_reply", None)) and row.get("output_cap"):
+            row["output_cap"] = min(row["output_cap"], longest, row["context_window"] // 5)
         return row | self.rows.get(model_id, {})
 
     def model(self, model_id: str) -> "Model":
@@ -141,12 +164,18 @@ class Model(Value):
 
 class Catalog:
     def __init__(self, settings: ProviderSettings) -> None:
-        vendors = json.loads(Path(__file__).with_name("vendors.json").read_bytes())
+        vendors, listed = (
+            json.loads(Path(__file__).with_name(name).read_bytes()) for name in ("vendors.json", "models.json")
+        )
         self._default = settings.default or DEFAULT_PROVIDER
         self._configured = list(settings.providers)
         self.endpoints: dict[str, Endpoint] = {}
         for name in dict.fromkeys([*vendors, *settings.providers]):
-            row = _apply_settings(vendors.get(name, {"label": name}), settings.providers.get(name))
+            configured = settings.providers.get(name)
+            row = _apply_settings(with_environment(vendors.get(name, {"label": name}), configured), configured)
+            if name in vendors:
+                maker = row.pop("models_of", name)
+                row |= {"families": vendors[maker].get("families", {}), "listed": listed.get(maker, {})}
             if "base_url" not in row:
                 raise TianshuError(f"provider.providers.{name} needs a baseUrl, such as http://127.0.0.1:8080/v1.")
             row["rows"] = row.pop("models", {})
@@ -163,9 +192,11 @@ class Catalog:
                 f"No model of {endpoint.label} is chosen. "
                 f"Name one as {provider}/ID, or pick one with `tianshu config setup {provider}`."
             )
-        for candidate in [self._default.partition("/")[0], *self._configured, *self.endpoints]:
-            if (endpoint := self.endpoints.get(candidate)) and name in endpoint.rows:
-                return endpoint.model(name)
+        names = [self._default.partition("/")[0], *self._configured, *self.endpoints]
+        candidates = [self.endpoints[candidate] for candidate in names if candidate in self.endpoints]
+        offering = [candidate for candidate in candidates if name in candidate.rows]
+        if found := offering or [candidate for candidate in candidates if name in candidate.listed]:
+            return found[0].model(name)
         raise TianshuError(
             f"There is no provider or model named {name}. "
             f"Write PROVIDER or PROVIDER/ID, with one of these providers: {', '.join(self.endpoints)}."
@@ -175,7 +206,9 @@ class Catalog:
 def _apply_settings(vendor: Json, settings: EndpointSettings | None) -> Json:
     if settings is None:
         return vendor
-    changes = _set_fields(settings, api_key_env="key_env")
+    changes = _set_fields(settings, api_key_env="key_env", api_key_command="key_command", api_key_folder="key_folder")
+    if settings.api_key_command and settings.api_key_folder:
+        changes["key_scripts"] = script_digests([settings.api_key_command], Path(settings.api_key_folder).expanduser())
     known = vendor.get("models", {})
     models = {}
     for model in changes.pop("models"):

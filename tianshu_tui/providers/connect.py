@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
@@ -13,15 +12,15 @@ from msgspec.structs import replace
 
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.entries import Reply
-from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.events import RetryScheduled
 from tianshu_tui.protocol.interfaces import Request, StreamPart
 from tianshu_tui.providers.backoff import backoff
-from tianshu_tui.providers.catalog import Endpoint, Model
+from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.chat import ChatEncoder, ChatReader
 from tianshu_tui.providers.encoder import RequestEncoder
-from tianshu_tui.providers.failures import AttemptFailed, failure_from_error, failure_from_response, key_advice
+from tianshu_tui.providers.failures import AttemptFailed, failure_from_error, failure_from_response
 from tianshu_tui.providers.images import LoadPicture, load_picture
+from tianshu_tui.providers.keys import find_key
 from tianshu_tui.providers.messages import MessagesEncoder, MessagesReader
 from tianshu_tui.providers.ollama import raise_if_truncated
 from tianshu_tui.providers.reader import ReplyReader
@@ -42,19 +41,6 @@ _PROTOCOLS: dict[str, tuple[type[RequestEncoder], type[ReplyReader]]] = {
 _HTTP_LOCK = threading.Lock()
 # NaN and Infinity could not be read back from the log.
 _EVENT_DECODER = json.JSONDecoder(parse_constant=lambda _: None)
-
-
-def has_key(endpoint: Endpoint, credentials: Credentials) -> bool:
-    return not endpoint.needs_key or bool(_key_in_environment(endpoint)) or credentials.has(endpoint.name)
-
-
-async def find_key(endpoint: Endpoint, credentials: Credentials) -> str:
-    """Returns the environment's key, else the stored one, else "" if the provider needs none."""
-    key = _key_in_environment(endpoint) or (await asyncio.to_thread(credentials.get, endpoint.name) or "").strip()
-    if not key and endpoint.needs_key:
-        advice = f"{key_advice(endpoint)} For another provider, run `tianshu config`."
-        raise ProviderError("auth", f"There is no key for {endpoint.label}. {advice}")
-    return key
 
 
 class ProviderConnection:
@@ -84,7 +70,7 @@ class ProviderConnection:
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamPart, None]:
         endpoint = self.model.endpoint
-        attempt = 0
+        attempt, may_renew = 0, endpoint.signs_in or bool(endpoint.key_command)
         while True:
             http, body = await asyncio.to_thread(self._prepare, request)
             try:
@@ -98,8 +84,9 @@ class ProviderConnection:
             secrets = http.secrets(self._key)
             if failure.fault == "auth":
                 self._refused_key, self._key = self._key, None  # Another may be stored before the next request.
-            token_expired = failure.fault == "auth" and endpoint.signs_in and attempt == 1
-            if token_expired or (failure.stale_reasoning and self._encoder.forget_reasoning()):
+            if failure.fault == "auth" and may_renew:
+                may_renew, failure.wait = False, 0
+            elif failure.stale_reasoning and self._encoder.forget_reasoning():
                 failure.wait = 0
             elif not failure.retry or attempt > endpoint.retries:
                 raise failure.error(endpoint, secrets)
@@ -150,7 +137,7 @@ class ProviderConnection:
             from tianshu_tui.providers.tokens import access_token
 
             return await asyncio.to_thread(access_token, endpoint, credentials, self._refused_key)
-        return await find_key(endpoint, credentials)
+        return await find_key(endpoint, credentials, self._refused_key)
 
     def _reply_with_cost(self, reader: ReplyReader, request: Request, sent_at: float) -> Reply:
         reply = reader.reply(self._encoder.call_ids)
@@ -214,7 +201,3 @@ async def _drain(chunks: AsyncIterator[bytes]) -> None:
         async with asyncio.timeout(DRAIN_SECONDS):
             async for _ in chunks:
                 pass
-
-
-def _key_in_environment(endpoint: Endpoint) -> str:
-    return os.environ.get(endpoint.key_env, "").strip() if endpoint.key_env else ""

@@ -24,7 +24,7 @@ async def probe(endpoint: Endpoint, key: str | None) -> list[Model]:
     async with aclosing(ProviderHttp(replace(endpoint, idle_seconds=TIMEOUT_SECONDS))) as http:
         try:
             if endpoint.key_check:
-                await http.fetch(http.base_url + endpoint.key_check, key)
+                await http.fetch(http.url(endpoint.key_check), key)
             rows = await _list_models(endpoint, http, key)
         except AttemptFailed as failure:
             raise failure.error(endpoint, http.secrets(key)) from None
@@ -34,7 +34,7 @@ async def probe(endpoint: Endpoint, key: str | None) -> list[Model]:
 
 async def _list_models(endpoint: Endpoint, http: ProviderHttp, key: str | None) -> dict[str, Json]:
     try:
-        listing = await http.fetch(f"{http.base_url}/models", key)
+        listing = await http.fetch(http.url("/models"), key)
     except AttemptFailed as failure:
         if failure.fault != "rejected" or not endpoint.rows:
             raise
@@ -57,6 +57,9 @@ async def _add_local_windows(endpoint: Endpoint, http: ProviderHttp, key: str | 
         settings = (await http.fetch(f"{root}/props", key)).get("default_generation_settings") or {}
         for row in rows.values():
             row["n_ctx"] = settings.get("n_ctx")
+    elif endpoint.name == "lmstudio":
+        for details in _dicts_in((await http.fetch(f"{root}/api/v0/models", key)).get("data")):
+            rows.get(str(details.get("id")), {})["context_length"] = details.get("loaded_context_length")
     elif endpoint.name == "ollama":
         windows = await loaded_windows(http, key)
         for model_id in windows.keys() & rows.keys():

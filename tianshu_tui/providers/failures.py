@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, cast
 
-from tianshu_tui.base.text import escape_controls, one_line
+from tianshu_tui.base.text import escape_controls, one_line, redact_logins
 from tianshu_tui.protocol.errors import ProviderError, ProviderFault
 from tianshu_tui.providers.catalog import Endpoint
 
@@ -77,15 +77,35 @@ class AttemptFailed(Exception):
             "unavailable": "Try again in a while, or switch with /model.",
             "rejected": "Check the model's id and settings with `tianshu config show`, or switch with /model.",
         }[self.fault]
+        if (
+            self.fault in ("auth", "balance")
+            and endpoint.plan_advice
+            and endpoint.base_url in endpoint.regions.values()
+        ):
+            advice = f"{endpoint.plan_advice} With any other key: {advice}"
         return ProviderError(self.fault, f"{self.reason(endpoint, secrets)} {self.advice or advice}")
 
 
 def key_advice(endpoint: Endpoint) -> str:
     if endpoint.signs_in:
         return f"Sign in with `tianshu config setup {endpoint.name}`."
+    if endpoint.key_command:
+        return "Run its apiKeyCommand in a terminal to see what it prints; you may have to sign in again."
+    if endpoint.url_env:
+        return f"The address comes from {endpoint.url_env}, so {endpoint.key_env} must hold the key for that server."
+    if endpoint.usual_key_command or not endpoint.base_url:
+        return f"Give its address and credentials with `tianshu config setup {endpoint.name}`."
     variable = f"Set {endpoint.key_env} to a valid key, or unset it and store" if endpoint.key_env else "Store"
     region = " A key works only in the region that issued it." if endpoint.regions else ""
-    return f"{variable} a key with `tianshu config set-key {endpoint.name}`.{region}"
+    advice = f"{variable} a key with `tianshu config set-key {endpoint.name}`.{region}"
+    return f"{advice} {unused_address_note(endpoint)}".rstrip()
+
+
+def unused_address_note(endpoint: Endpoint) -> str:
+    if not endpoint.unused_url_env:
+        return ""
+    condition = f"{endpoint.unused_url_env} is used only together with {endpoint.key_variables[0]}"
+    return f"{condition}. Any other key goes to {endpoint.label} itself, unless the config gives a baseUrl."
 
 
 def failure_from_response(endpoint: Endpoint, status: int, body: bytes, headers: Mapping[str, str]) -> AttemptFailed:
@@ -99,6 +119,12 @@ def failure_from_response(endpoint: Endpoint, status: int, body: bytes, headers:
     failure.detail = f"{failure.detail} (HTTP {status})".strip()
     if failure.fault == "rejected" and (is_page or status < 400 or status in (404, 405)):
         failure.advice = "Check the provider's baseUrl and protocol, and the model's id, with `tianshu config show`."
+        if endpoint.url_env:
+            failure.advice += f" Its address comes from {endpoint.url_env}."
+    if 300 <= status < 400 and (location := headers.get("location")):
+        # A redirect is never followed, since the key would go with it.
+        target = escape_controls(redact_logins(location.partition("?")[0], "[hidden]"))[:MAX_DETAIL_CHARACTERS]
+        failure.advice = f"It points to {target}. If you trust that address, correct the provider's baseUrl."
     failure.wait = _retry_after(headers)
     if failure.fault == "balance" and status == 402 and failure.wait is not None:
         failure.retry = True  # OpenRouter answers so while requests in flight hold the credit.

@@ -13,8 +13,8 @@ _SECRET_HEADER = re.compile("auth|key|token|secret", re.IGNORECASE)
 def hide_keys(catalog: Catalog, credentials: Credentials, masker: Masker) -> set[str]:
     """Masks the keys that are set or stored, and returns the variables that no command may inherit."""
     variables = {"TIANSHU_TOKEN", "TIANSHU_WORKER_TOKEN"}
-    variables |= {endpoint.key_env for endpoint in catalog.endpoints.values() if endpoint.key_env}
     for endpoint in catalog.endpoints.values():
+        variables.update(filter(None, [endpoint.key_env, *endpoint.key_variables]))
         for name, value in endpoint.headers.items():
             if _SECRET_HEADER.search(name):
                 variables.update(re.findall(r"\$\{?(\w+)", value))

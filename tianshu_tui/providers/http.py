@@ -37,11 +37,20 @@ class ProviderHttp:
         self._transport = RoutingTransport(endpoint.proxy)
         self._headers = {name: os.path.expandvars(value).strip() for name, value in endpoint.headers.items()}
         self._has_answered = False
+        if not endpoint.base_url:
+            raise ProviderError("auth", f"{endpoint.label} has no address yet. {key_advice(endpoint)}")
+        base_url, _, self._query = endpoint.base_url.partition("?")
         # People paste the whole address of a request as often as its base.
-        self.base_url = endpoint.base_url.rstrip("/").removesuffix(_PATHS[endpoint.protocol])
+        self.base_url = base_url.rstrip("/").removesuffix(_PATHS[endpoint.protocol])
+        if "/" not in self.base_url.partition("://")[2]:
+            self.base_url += endpoint.base_path
         if endpoint.protocol == "anthropic":
             self.base_url = self.base_url.removesuffix("/v1") + "/v1"
-        self.stream_url = self.base_url + _PATHS[endpoint.protocol]
+        self.stream_url = self.url(_PATHS[endpoint.protocol])
+
+    def url(self, path: str) -> str:
+        """A query in the base URL, such as Azure's `api-version`, stays at the end."""
+        return self.base_url + path + (self._query and f"?{self._query}")
 
     def secrets(self, key: str | None) -> list[str]:
         return [key or "", *(word for value in self._headers.values() for word in value.split())]
@@ -101,9 +110,9 @@ class ProviderHttp:
             raise AttemptFailed("auth", "the key holds a line break or a character that no key has", advice=advice)
         headers = {"Content-Type": "application/json"}
         if endpoint.protocol == "anthropic":
-            headers.update({"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {}))
-        elif key:
-            headers["Authorization"] = f"Bearer {key}"
+            headers["anthropic-version"] = "2023-06-01"
+        if key:
+            headers |= {name: f"Bearer {key}" if name == "Authorization" else key for name in _key_headers(endpoint)}
         if endpoint.session_header and session_id:
             headers[endpoint.session_header] = session_id
         return [*headers.items(), *self._headers.items()]
@@ -131,6 +140,13 @@ class ProviderHttp:
             advice = "Start the server, or correct the provider's baseUrl."
             return AttemptFailed("unavailable", detail, retry=self._has_answered, advice=advice)
         return AttemptFailed("unavailable", detail, advice="Check the network, the proxy and the provider's baseUrl.")
+
+
+def _key_headers(endpoint: Endpoint) -> list[str]:
+    if endpoint.key_header or endpoint.protocol != "anthropic":
+        return [endpoint.key_header or "Authorization"]
+    # A command may print a key for the vendor or a token for a gateway, and the two look in different headers.
+    return ["x-api-key", "Authorization"] if endpoint.key_command else ["x-api-key"]
 
 
 def _require_variables(endpoint: Endpoint) -> None:

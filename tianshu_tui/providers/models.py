@@ -11,7 +11,7 @@ from tianshu_tui.protocol.entries import ModelChosen, Usage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.interfaces import Provider, Request, StreamPart
 from tianshu_tui.providers.catalog import Catalog, Model
-from tianshu_tui.providers.connect import find_key, has_key
+from tianshu_tui.providers.keys import find_key, has_key
 from tianshu_tui.providers.prices import Currency
 from tianshu_tui.providers.search import WebSearchResults, search_with
 

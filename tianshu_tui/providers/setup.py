@@ -1,7 +1,6 @@
 """Guided set-up of a provider. It only asks questions, so the app and `tianshu config` share it."""
 
 import asyncio
-import os
 import re
 from collections.abc import Callable, Sequence
 from itertools import chain, count
@@ -20,6 +19,8 @@ from tianshu_tui.protocol.events import TypingMode
 from tianshu_tui.protocol.interfaces import MENU_SIZE, Asker
 from tianshu_tui.providers.catalog import Catalog, Endpoint, Model
 from tianshu_tui.providers.discovery import probe
+from tianshu_tui.providers.failures import unused_address_note
+from tianshu_tui.providers.keys import find_key, key_in_environment
 
 CUSTOM = "custom"
 _DEMO = "Try the demo first (a recording; needs no key)"
@@ -49,6 +50,9 @@ class ProviderSetup:
 
     async def supply_key(self, endpoint: Endpoint) -> None:
         """Asks only for the key of a provider that is already chosen."""
+        if endpoint.usual_key_command or not endpoint.base_url:
+            await self.run(endpoint.name, make_default=False)
+            return
         if not endpoint.signs_in:
             self._tell(f"{endpoint.key_env} is not set, and no key for {endpoint.label} is stored.")
         while await self._test(endpoint, key := await self._ask_for_key(endpoint)) is None:
@@ -63,12 +67,20 @@ class ProviderSetup:
         if len(endpoint.regions) > 1:
             region = await self._ask(f"Where is your {endpoint.label} account?", list(endpoint.regions))
             endpoint = replace(endpoint, base_url=endpoint.regions[region])
+        if not endpoint.base_url:
+            url = await self._ask_for_url(f"The address of your {endpoint.label} account", endpoint.example_url)
+            endpoint = replace(endpoint, base_url=url, unused_url_env="")
+        if endpoint.usual_key_command and not endpoint.key_command:
+            command = await self._ask("Which command prints a token?", [endpoint.usual_key_command], typed="shown")
+            endpoint = replace(endpoint, key_command=command)
         key = await self._ask_for_key(endpoint)
         if (served := await self._test(endpoint, key)) is None:
             return False
         model_id = await self._pick_model(endpoint, served)
 
         settings: Json = {} if known and known.base_url == endpoint.base_url else {"baseUrl": endpoint.base_url}
+        if known and known.key_command != endpoint.key_command:
+            settings["apiKeyCommand"] = endpoint.key_command
         if all(model.id != model_id for model in endpoint.models):
             found = next((model for model in served if model.id == model_id), None)
             added = _model_settings(found) if found else {"id": model_id}
@@ -81,30 +93,37 @@ class ProviderSetup:
         return True
 
     async def _store(self, endpoint: Endpoint, key: str | None) -> None:
-        if key and not endpoint.signs_in and key != os.environ.get(endpoint.key_env or ""):
+        if key and not (endpoint.signs_in or endpoint.key_command) and key != key_in_environment(endpoint):
             self._tell(f"The key is kept in {await asyncio.to_thread(self._credentials.set, endpoint.name, key)}.")
 
     async def _pick_endpoint(self) -> Endpoint:
         endpoints = {self._label(endpoint): endpoint for endpoint in self._catalog.endpoints.values()}
-        ranked = sorted(endpoints, key=lambda label: not os.environ.get(endpoints[label].key_env or ""))
+        ranked = sorted(endpoints, key=lambda label: not key_in_environment(endpoints[label]))
         local = [label for label in ranked if not endpoints[label].needs_key][:2]
         hosted = [label for label in ranked if label not in local]
         room = MENU_SIZE - len(local) - 2
         answer = await self._ask("Which model provider should Tianshu use?", [*hosted[:room], *local, _MORE, _DEMO])
-        if answer == _MORE:
-            answer = await self._ask("Which provider?", [*hosted[room:], _BY_URL])
+        rest = [_BY_URL, *hosted[room:]]
+        while answer == _MORE:
+            fits = MENU_SIZE if len(rest) <= MENU_SIZE else MENU_SIZE - 1
+            page, rest = rest[:fits], rest[fits:]
+            answer = await self._ask("Which provider?", [*page, _MORE] if rest else page)
         if answer == _DEMO:
             raise DemoWanted
         return await self._describe_server() if answer == _BY_URL else endpoints[answer]
 
     def _label(self, endpoint: Endpoint) -> str:
-        has_key = os.environ.get(endpoint.key_env or "")
+        has_key = key_in_environment(endpoint)
         return f"{endpoint.label} (found {endpoint.key_env})" if has_key else endpoint.label
 
-    async def _describe_server(self) -> Endpoint:
-        question = "The base URL of an OpenAI-compatible server, such as http://localhost:8000/v1"
+    async def _ask_for_url(self, what: str, example: str) -> str:
+        question = f"{what}, such as {example}"
         while not re.fullmatch(r"https?://\S+", url := await self._ask(question, typed="shown")):
-            question = "The URL must start with http:// or https://, such as http://localhost:8000/v1"
+            question = f"The URL must start with http:// or https://, such as {example}"
+        return url
+
+    async def _describe_server(self) -> Endpoint:
+        url = await self._ask_for_url("The base URL of an OpenAI-compatible server", "http://localhost:8000/v1")
         names = chain([CUSTOM], (f"{CUSTOM}{number}" for number in count(2)))
         name = next(name for name in names if name not in self._catalog.endpoints)
         return Catalog(ProviderSettings(providers={name: EndpointSettings(base_url=url)})).endpoints[name]
@@ -114,8 +133,12 @@ class ProviderSetup:
             from tianshu_tui.providers.signin import sign_in
 
             return await sign_in(endpoint, self._credentials, self._asker, self._tell)
-        if key := os.environ.get(endpoint.key_env or ""):
+        if endpoint.key_command:
+            return await find_key(endpoint, self._credentials)
+        if key := key_in_environment(endpoint):
             return key
+        if note := unused_address_note(endpoint):
+            self._tell(note)
         if endpoint.needs_key:
             return await self._ask(f"Paste your {endpoint.label} API key", typed="hidden")
         if endpoint.name not in self._catalog.endpoints:
