@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import ClassVar
 
 import textual.screen
+from rich.color_triplet import ColorTriplet
 from textual import events
 from textual.app import App
 from textual.binding import BindingType
@@ -27,9 +28,10 @@ from tianshu_tui.protocol.interfaces import Engine
 from tianshu_tui.protocol.ops import Op, Quit
 from tianshu_tui.screens import tty
 from tianshu_tui.screens.clipboard import copy_with_programs
-from tianshu_tui.screens.input_parser import patch_input_parser
+from tianshu_tui.screens.input_parser import BackgroundReported, patch_input_parser
 from tianshu_tui.screens.notifications import AwayNotifier
 from tianshu_tui.screens.session import SessionScreen
+from tianshu_tui.styles.tints import choose_tints
 from tianshu_tui.widgets.keys import binding, rebind
 
 # Textual leaves 1/60 s between two updates, which would delay a typed key after each streamed frame.
@@ -67,6 +69,7 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         self._pending_ops: list[Op] = []
         self._notifier: AwayNotifier | None = None
         self._theme_filters: list[LineFilter] = []
+        self._background: ColorTriplet | None = None
         self._session_id = self.resumable_id = ""
         self.signal = 0
         config = _user_config(paths) if paths else {}
@@ -85,8 +88,15 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
             from tianshu_tui.config.keybindings import resolve_keybindings
 
             rebind(self, resolve_keybindings(self._key_settings)[0])
+        if self.driver:
+            self.driver.ask_for_background()
         self.session.call_after_refresh(self._start_engine)
         self.app_resume_signal.subscribe(self, self._on_resumed, immediate=True)
+
+    def on_background_reported(self, reported: BackgroundReported) -> None:
+        self._background = reported.colour
+        self._select_theme(self._theme_name)
+        self.session.lay_out_again()
 
     async def on_unmount(self) -> None:
         """After a crash too, the engine saves the session and stops its children before the process ends."""
@@ -147,11 +157,13 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         self.screen.refresh(layout=True)
 
     def _select_theme(self, theme: object) -> None:
-        self._theme_filters = []
+        self._theme_name, self._theme_filters, background = theme, [], self._background
         if theme in ("dark", "light") and not self.no_color:
-            from tianshu_tui.styles.themes import ThemeFilter
+            from tianshu_tui.styles.themes import ThemeFilter, background_of
 
+            background = background_of(str(theme))
             self._theme_filters = [ThemeFilter(str(theme), sixteen=self.console.color_system == "standard")]
+        choose_tints(background, None if self.no_color else self.console.color_system)
 
     def _start_engine(self) -> None:
         # This is not a worker: Textual cancels those more than once, which would interrupt the engine's clean-up.
@@ -194,6 +206,7 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
             case AppearanceChanged(theme, mouse):
                 if theme:
                     self._select_theme(theme)
+                    self.session.lay_out_again()
                     for widget in self.session.walk_children(Widget, with_self=True):
                         widget.notify_style_update()
                         widget.refresh()

@@ -123,9 +123,9 @@ def test_a_report_keeps_its_tones_and_a_compaction_is_told():
 def test_a_removed_line_that_looks_like_a_header_is_still_a_removed_line():
     diff = "--- a/q.sql\n+++ b/q.sql\n@@ -7,2 +7,2 @@\n--- old\n+++ new\n select 1\n"
     assert list(diff_rows(diff, "q.sql")) == [
-        DiffRow("-", "-- old", 7, 7),
-        DiffRow("+", "++ new", 7, 8),
-        DiffRow(" ", "select 1", 8, 8),
+        DiffRow("-", "-- old", 7, 7, "q.sql"),
+        DiffRow("+", "++ new", 7, 8, "q.sql"),
+        DiffRow(" ", "select 1", 8, 8, "q.sql"),
     ]
 
 
@@ -196,3 +196,35 @@ def test_the_card_of_a_running_team_stays_below_the_diffs_that_it_brings():
     content.add(Announced("Later."))
 
     assert [block.source for block in content.blocks] == ["Patched.", "Next wave: b.", "2 of 2 tasks done.", "Later."]
+
+
+def rendered(source):
+    return "\n".join("".join(part.text for part in line) for line in markdown.render_markdown(source, 100))
+
+
+@pytest.mark.parametrize(
+    "prose",
+    [
+        *("See pkg/__init__.py, and __main__ too.", "pkg/_private_.py", "2*3*4", "x**2 + y**2", "(a+b)*(c+d)*(e+f)"),
+        *("src/*.py and tests/*.py", "*.py and test_*", "**/*.py and **/*.js", "src/**/a.py or lib/**/b.py"),
+        *("**/dist and build/**", "*_test.go and cmd/*", "*args and **kwargs"),
+    ],
+)
+def test_names_sums_and_globs_in_prose_are_shown_as_written(prose):
+    assert rendered(prose) == prose
+
+
+@pytest.mark.parametrize(
+    "prose", ["an *odd* one", "**.env** and **src/**", "**A**/**B**", "金额**恰好**时", "**/etc/hosts**", "***all***."]
+)
+def test_emphasis_is_still_emphasis(prose):
+    assert rendered(prose) == prose.replace("*", "")
+
+
+@pytest.mark.parametrize("cell", ["`int | None`", r"`int \| None`"])
+def test_a_pipe_in_a_table_drops_no_cell(cell):
+    rows = rendered(f"| Type | Use |\n|---|---|\n| {cell} | a count |\n| str | this | that |").splitlines()[2:]
+    assert [[part.strip() for part in row.split("│")] for row in rows] == [
+        ["int | None", "a count"],
+        ["str", "this | that"],
+    ]

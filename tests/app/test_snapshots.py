@@ -166,7 +166,7 @@ SCENES = {
     "selection": (NARROW, [ASKED, Reply(ANSWER.partition("| Sub")[0], thinking=THINKING)], "cents"),
     "unfolded": (WIDE, [*WORK, COMPACTED], "Next: run"),
     "refusal": (NARROW, [*WORK[:5], APPROVAL], "Keep the"),
-    "diff": (NARROW, [CHANGES], "FIFTY"),
+    "diff": (NARROW, [CHANGES], "test_free"),
     "diff-wide": (WIDE, [CHANGES], "FIFTY"),
     "rewind": (NARROW, GOING_BACK, "FREE_FROM"),
     "rewind-wide": (WIDE, GOING_BACK, "FREE_FROM"),
@@ -217,7 +217,7 @@ async def test_the_screen_looks_as_it_did_when_reviewed(name, home, monkeypatch,
     monkeypatch.setattr(composer, "guide", lambda rebound: guide(rebound)[:15])  # A new key redraws nothing.
     monkeypatch.setattr(status, "monotonic", lambda: 0.0)
     monkeypatch.setattr(cards, "__version__", "1.0")
-    lexers.load("python")
+    lexers.load("python", lexers.language_of("a.py"))
     figures = StatusChanged("deepseek/deepseek-chat", Mode.DEFAULT, 15_000, 128_000, Usage(1000, 940), "$0.0123")
     app = TianshuApp(lambda: Replay([SessionOpened("id", str(home / "shop"), ()), figures, *events]))
 

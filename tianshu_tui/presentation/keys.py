@@ -25,7 +25,7 @@ KEYS = {
         Key("guide", ("f1",), "Show the keys; so does ? in an empty draft"),
         # The turn
         Key("interrupt", ("escape",), "Close an overlay, or stop the command or turn"),
-        Key("clearOrQuit", ("ctrl+c",), "Clear the draft, then quit"),
+        Key("clearOrQuit", ("ctrl+c",), "Clear the draft, else stop the turn, else quit"),
         Key("cycleMode", ("shift+tab",), "Switch to the next permission mode"),
         # The transcript
         Key("pageUp", ("pageup",), "Scroll up"),
@@ -38,6 +38,8 @@ KEYS = {
         Key("revertHunk", ("r",), "Mark the hunk to be reverted", "diff"),
         Key("commentHunk", ("c",), "Comment on the hunk", "diff"),
         Key("nextFile", ("tab",), "Go to the next file", "diff"),
+        Key("previousFile", ("shift+tab",), "Go to the previous file", "diff"),
+        Key("foldFile", ("space",), "Fold or unfold the file", "diff"),
         Key("expand", ("ctrl+o",), "Unfold or fold all calls, thinking and summaries"),
         Key("search", ("ctrl+f",), "Search the transcript"),
         Key("browse", ("ctrl+s",), "Select a block, to unfold or copy it"),

@@ -8,6 +8,7 @@ class Hunk(Value):
     text: str  # A unified diff, from its `@@` line on. Empty where there are no lines to show.
     note: str = ""  # A fact that the lines do not show, such as "new file" or "binary".
     revertible: bool = True
+    is_generated: bool = False  # A program wrote its file, so few people want to read it.
 
 
 class HunkDecision(Value):

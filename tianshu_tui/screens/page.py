@@ -21,21 +21,21 @@ class PageScreen(Screen[None], inherit_bindings=False):
         self._submit = submit
         match request:
             case DiffOffered():
-                self._page: PageWidget = DiffReview(request)
+                self.page: PageWidget = DiffReview(request)
             case SessionsOffered():
-                self._page = SessionPicker(request)
+                self.page = SessionPicker(request)
             case RewindOffered():
-                self._page = RewindPicker(request)
+                self.page = RewindPicker(request)
 
     def show(self, preview: RewindPreviewed) -> None:
-        if isinstance(self._page, RewindPicker):
-            self._page.show(preview)
+        if isinstance(self.page, RewindPicker):
+            self.page.show(preview)
 
     def compose(self) -> ComposeResult:
-        yield self._page
+        yield self.page
 
     def on_resize(self) -> None:
-        self._page.paint()
+        self.page.paint()
 
     def on_page_widget_closed(self, closed: PageWidget.Closed) -> None:
         if closed.op:

@@ -90,6 +90,7 @@ class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
         return crop_rows([], crop, self)  # Textual renders the screen in every frame, although widgets cover it.
 
     def on_mount(self) -> None:
+        lexers.on_request = self._needs_paint.set
         self.run_worker(self._paint_frames())
 
     def on_screen_resume(self) -> None:
@@ -222,6 +223,15 @@ class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
         self.transcript.scroll_to_end()
         self._needs_paint.set()
 
+    def lay_out_again(self) -> None:
+        """Redraws what is cached, after a change of colours."""
+        self.transcript.clear_line_cache()
+        self._needs_paint.set()
+        for widget in (self.dialog, self._page.page if self._page and self._page.is_current else None):
+            if widget and widget.is_mounted:
+                widget.clear_line_cache()
+                widget.paint()
+
     def restore_focus(self) -> None:
         self.set_focus(self.dialog or self.prompt, scroll_visible=False)
 
@@ -271,5 +281,4 @@ class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
             await asyncio.sleep(min(max(FRAME_SECONDS, (monotonic() - started) * 3), SPIN_SECONDS))
             if lexers.requested:
                 await asyncio.to_thread(lexers.load, *lexers.requested)
-                self.transcript.clear_line_cache()
-                self._needs_paint.set()
+                self.lay_out_again()

@@ -1,4 +1,4 @@
-"""What Textual's driver lacks: switching the mouse at run time, job control, and surviving a closed terminal."""
+"""What Textual's driver lacks: the mouse switch, the window's title, job control, and surviving a closed terminal."""
 
 import os
 import select
@@ -9,10 +9,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any
 
+from tianshu_tui.base.text import escape_controls, one_line
+
 if sys.platform == "win32":
     from textual.drivers.windows_driver import WindowsDriver as PlatformDriver
 else:
     from textual.drivers.linux_driver import LinuxDriver as PlatformDriver
+
+_SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
 
 
 class _ErrorIgnoringWriter:
@@ -37,7 +41,28 @@ class TerminalDriver(PlatformDriver):
     def __init__(self, app: Any, **options: Any) -> None:
         super().__init__(app, **options)
         self._file: Any = _ErrorIgnoringWriter(self._file)
+        self._title = ""
         app.driver = self
+
+    def start_application_mode(self) -> None:
+        super().start_application_mode()  # type: ignore[no-untyped-call, unused-ignore]
+        self.write(_SAVE_TITLE)
+        self.set_title(self._title)
+
+    def stop_application_mode(self) -> None:
+        # The title is emptied first, for terminals that cannot restore one.
+        self.write(f"\x1b]2;\x1b\\{_RESTORE_TITLE}")
+        super().stop_application_mode()
+
+    def set_title(self, title: str) -> None:
+        self._title = title
+        if title:
+            self.write(f"\x1b]2;{one_line(escape_controls(title))}\x1b\\")
+
+    def ask_for_background(self) -> None:
+        """Only our own input parser knows the answer, and the Linux console would print the question."""
+        if sys.platform != "win32" and os.environ.get("TERM") != "linux":
+            self.write("\x1b]11;?\x1b\\")
 
     def capture_mouse(self, captured: bool) -> None:
         self._disable_mouse_support()

@@ -1,1 +1,1 @@
-"""How the app looks: layout in `app.tcss`, styles in `palette`, symbols in `glyphs`, and the optional `themes`."""
+"""How the app looks: layout in `app.tcss`, styles in `palette` and `tints`, symbols in `glyphs`, and `themes`."""

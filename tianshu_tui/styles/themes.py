@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rich.color import Color
+from rich.color_triplet import ColorTriplet
 from rich.segment import Segment
 from rich.style import Style
 from textual.filter import LineFilter
@@ -27,6 +28,10 @@ _SIXTEEN_COLOUR = {
     # Yellow and cyan cannot be read on white.
     "light": Colours("bright_white", "black", None, "black red green magenta blue magenta blue bright_black"),
 }
+
+
+def background_of(theme: str) -> ColorTriplet:
+    return Color.parse(_TRUE_COLOUR[theme].background).get_truecolor()
 
 
 class ThemeFilter(LineFilter):

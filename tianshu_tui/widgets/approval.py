@@ -47,6 +47,9 @@ class ApprovalDialog(Dialog):
             self._lay_out(self._parts(), self._lines)
         return self._lines
 
+    def clear_line_cache(self) -> None:
+        self._width = 0
+
     def controls(self, width: int, height: int) -> list[Line]:
         if self._reason is None:
             return []

@@ -3,16 +3,20 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 from tianshu_tui.styles.glyphs import glyphs
-from tianshu_tui.styles.palette import BAD, BOLD, DIM, GOOD, PLAIN
+from tianshu_tui.styles.palette import BOLD, DIM, PLAIN
+from tianshu_tui.styles.tints import tints
 from tianshu_tui.widgets.blocks import LayOut
-from tianshu_tui.widgets.lines import Line, indent, split_chunks, split_lines, wrap, wrap_line
+from tianshu_tui.widgets.diff_colours import SIGN_STYLES, colour_lines
+from tianshu_tui.widgets.lexers import language_of
+from tianshu_tui.widgets.lines import Line, indent, split_chunks, split_lines, tint, wrap, wrap_line
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _LINE = re.compile(r".*\n|.+")
-_STYLES = {"+": GOOD, "-": BAD, " ": PLAIN}
+MAX_COLOURED_ROWS = 120  # Colouring more at once would block the screen. `diff_parts` has no such limit.
 
 
 class DiffRow(NamedTuple):
@@ -20,6 +24,7 @@ class DiffRow(NamedTuple):
     text: str = ""
     number: int = 0
     old_number: int = 0
+    file: str = ""
 
 
 class _DiffState(NamedTuple):
@@ -28,11 +33,12 @@ class _DiffState(NamedTuple):
     new: int = 0
     new_left: int = 0
     hunks: int = 0
+    file: str = ""
 
 
 def diff_rows(diff: str, title: str) -> Iterator[DiffRow]:
     """Parses lazily, only as far as the caller reads."""
-    return _parse(diff, _omitted_heading(diff, title))
+    return _parse(diff, _omitted_heading(diff, title), _DiffState(file=title))
 
 
 def diff_parts(diff: str, title: str, show: Callable[[str], str] = str) -> Iterator[tuple[LayOut, str]]:
@@ -43,9 +49,9 @@ def diff_parts(diff: str, title: str, show: Callable[[str], str] = str) -> Itera
     def lay_out(start: int, text: str, width: int) -> list[Line]:
         if start and diff[start - 1] != "\n":  # This chunk continues a very long line.
             sign = diff[diff.rfind("\n", 0, start) + 1]
-            rows = [DiffRow(sign if sign in _STYLES else "note", text.removesuffix("\n").removesuffix("\r"))]
+            rows = [DiffRow(sign if sign in SIGN_STYLES else "note", text.removesuffix("\n").removesuffix("\r"))]
         else:
-            rows = list(_parse(text, omitted, _state_at(diff, start)))
+            rows = list(_parse(text, omitted, _state_at(diff, start)._replace(file=_file_at(diff, start))))
         return diff_lines([row._replace(text=show(row.text)) for row in rows], width, digits)
 
     for text in split_chunks(diff):
@@ -55,17 +61,34 @@ def diff_parts(diff: str, title: str, show: Callable[[str], str] = str) -> Itera
 
 def diff_lines(rows: Sequence[DiffRow], width: int, digits: int = 0) -> list[Line]:
     digits = digits or len(str(max((row.number for row in rows), default=0)))
-    lines: list[Line] = []
-    for kind, text, number, _ in rows:
-        if kind in _STYLES:
-            style = _STYLES[kind]
-            wrapped = wrap_line(split_lines([(text, style)])[0], width - digits - 3, words=False)
-            lines += indent(indent(wrapped, (f"{kind} ", style), margin=False), (f"{number or '':>{digits}} ", DIM))
-        elif kind == "gap":
-            lines += wrap([(glyphs().ellipsis.rjust(digits), DIM)], width)
+    texts = coloured_texts(rows[:MAX_COLOURED_ROWS]) + [_plain_text(row) for row in rows[MAX_COLOURED_ROWS:]]
+    return [line for row, text in zip(rows, texts, strict=True) for line in row_lines(row, text, width, digits)]
+
+
+def coloured_texts(rows: Sequence[DiffRow]) -> list[Line]:
+    texts: list[Line] = []
+    for is_code, group in groupby(rows, lambda row: row.kind in SIGN_STYLES):
+        run = list(group)
+        if is_code:
+            texts += colour_lines("".join(row.kind for row in run), [row.text for row in run], language_of(run[0].file))
         else:
-            lines += wrap([(text, BOLD if kind == "file" else DIM)], width)
-    return lines
+            texts += map(_plain_text, run)
+    return texts
+
+
+def row_lines(row: DiffRow, text: Line, width: int, digits: int) -> list[Line]:
+    """Lays out one row, given its coloured text."""
+    if row.kind == "gap":
+        return wrap([(glyphs().ellipsis.rjust(digits), DIM)], width)
+    if row.kind not in SIGN_STYLES:
+        return wrap([(row.text, BOLD if row.kind == "file" else DIM)], width)
+    signed = indent(wrap_line(text, width - digits - 3), (f"{row.kind} ", SIGN_STYLES[row.kind]), margin=False)
+    background = {"+": tints().added, "-": tints().removed}.get(row.kind, PLAIN)
+    return [tint(line, background, width) for line in indent(signed, (f"{row.number or '':>{digits}} ", DIM))]
+
+
+def _plain_text(row: DiffRow) -> Line:
+    return split_lines([(row.text, SIGN_STYLES.get(row.kind, PLAIN))])[0]
 
 
 def _omitted_heading(diff: str, title: str) -> str:
@@ -80,6 +103,11 @@ def _numbers(hunk: re.Match[str]) -> list[int]:
 def _last_number(hunk: re.Match[str]) -> int:
     old, old_count, new, new_count = _numbers(hunk)
     return max(old + old_count, new + new_count) - 1
+
+
+def _file_at(diff: str, start: int) -> str:
+    name = diff.rfind("\n+++ ", 0, start) + len("\n+++ ")
+    return diff[name : diff.find("\n", name)] if name >= len("\n+++ ") else ""
 
 
 def _state_at(diff: str, start: int) -> _DiffState:
@@ -97,15 +125,15 @@ def _state_at(diff: str, start: int) -> _DiffState:
     return _DiffState(old + old_read, old_left - old_read, new + new_read, new_left - new_read, int(not in_next_file))
 
 
-def _parse(diff: str, omitted: str, state: _DiffState = _DiffState()) -> Iterator[DiffRow]:  # noqa: B008
-    old, old_left, new, new_left, hunks = state
+def _parse(diff: str, omitted: str, state: _DiffState) -> Iterator[DiffRow]:
+    old, old_left, new, new_left, hunks, file = state
     old_name = ""
     for match in _LINE.finditer(diff):
         line = match[0].removesuffix("\r\n").removesuffix("\n")
         sign = line[:1] or " "
         # Counting is the only way to tell a removed "-- comment" from the next file's header.
-        if (old_left > 0 or new_left > 0) and sign in _STYLES:
-            yield DiffRow(sign, line[1:], old if sign == "-" else new, old)
+        if (old_left > 0 or new_left > 0) and sign in SIGN_STYLES:
+            yield DiffRow(sign, line[1:], old if sign == "-" else new, old, file)
             if sign != "+":
                 old, old_left = old + 1, old_left - 1
             if sign != "-":
@@ -118,7 +146,7 @@ def _parse(diff: str, omitted: str, state: _DiffState = _DiffState()) -> Iterato
         elif line.startswith("--- "):
             old_name = line[4:].removeprefix("a/")
         elif line.startswith("+++ "):
-            hunks = 0
+            hunks, file = 0, old_name if line == "+++ /dev/null" else line[4:].removeprefix("b/")
             if (heading := _file_heading(old_name, line[4:].removeprefix("b/"))) != omitted:
                 yield DiffRow("file", heading)
         elif line:

@@ -1,40 +1,60 @@
-"""Draws one hunk, side by side if there is room. Only the rows that are asked for are laid out."""
+"""Draws one hunk, side by side if its lines fit that way. Only the rows that are asked for are laid out."""
 
 from collections.abc import Iterator
 from itertools import groupby, zip_longest
 
+from rich.cells import cell_len
+
+from tianshu_tui.protocol.hunks import Hunk
 from tianshu_tui.styles.glyphs import glyphs
-from tianshu_tui.widgets.diff import DiffRow, diff_lines, diff_rows
-from tianshu_tui.widgets.lines import Line
+from tianshu_tui.widgets.diff import DiffRow, coloured_texts, diff_rows, row_lines
+from tianshu_tui.widgets.lines import TAB, Line
 from tianshu_tui.widgets.page import side_by_side
 
 MAX_LINE = 600
+MIN_COLUMN = 56
+ROWS_COLOURED_TOGETHER = 60
 
 
 class HunkLines:
-    def __init__(self, text: str, two_columns: bool) -> None:
-        rows = [_truncate(row) for row in diff_rows(text, "")]
-        self._digits = len(str(max((max(row.number, row.old_number) for row in rows), default=0)))
-        # A file that is all new or all gone would leave one column empty.
-        paired = two_columns and len({row.kind for row in rows} - {"note"}) > 1
-        self.rows: list[tuple[DiffRow | None, ...]] = list(_pairs(rows)) if paired else [(row,) for row in rows]
+    def __init__(self, hunk: Hunk, width: int) -> None:
+        self._diff = diff = [_truncate(row) for row in diff_rows(hunk.text, hunk.file)]
+        self._digits = len(str(max((max(row.number, row.old_number) for row in diff), default=0)))
+        self._texts: dict[int, list[Line]] = {}
+        column = (width - 3) // 2
+        paired = (
+            column >= MIN_COLUMN
+            and {"+", "-"} <= {row.kind for row in diff}
+            and all(cell_len(row.text.replace("\t", TAB)) + self._digits + 3 <= column for row in diff)
+        )
+        self._width = column if paired else width
+        # Each row holds an index into the diff for each of its columns.
+        self.rows: list[tuple[int | None, ...]] = list(_pairs(diff)) if paired else [(at,) for at in range(len(diff))]
 
-    def lay_out(self, number: int, width: int) -> list[Line]:
-        sides = self.rows[number]
-        width = width if len(sides) == 1 else (width - 3) // 2
-        columns = [diff_lines([row] if row else [], width, self._digits) for row in sides]
-        return columns[0] if len(sides) == 1 else side_by_side(columns[0], columns[1], width)
+    def lay_out(self, number: int) -> list[Line]:
+        if len(sides := self.rows[number]) == 1:
+            return self._lines(sides[0])
+        return side_by_side(self._lines(sides[0], is_old=True), self._lines(sides[1]), self._width)
+
+    def _lines(self, at: int | None, *, is_old: bool = False) -> list[Line]:
+        if at is None:
+            return []
+        row, start = self._diff[at], at - at % ROWS_COLOURED_TOGETHER
+        if start not in self._texts:
+            self._texts[start] = coloured_texts(self._diff[start : start + ROWS_COLOURED_TOGETHER])
+        row = row._replace(number=row.old_number) if is_old else row
+        return row_lines(row, self._texts[start][at - start], self._width, self._digits)
 
 
-def _pairs(rows: list[DiffRow]) -> Iterator[tuple[DiffRow | None, DiffRow | None]]:
-    for unchanged, run in groupby(rows, lambda row: row.kind == " "):
+def _pairs(rows: list[DiffRow]) -> Iterator[tuple[int | None, int | None]]:
+    for unchanged, run in groupby(range(len(rows)), lambda at: rows[at].kind == " "):
         if unchanged:
-            yield from ((row._replace(number=row.old_number), row) for row in run)
+            yield from ((at, at) for at in run)
             continue
-        old: list[DiffRow] = []
-        new: list[DiffRow] = []
-        for row in run:
-            (new if new or row.kind == "+" else old).append(row)
+        old: list[int] = []
+        new: list[int] = []
+        for at in run:
+            (new if new or rows[at].kind == "+" else old).append(at)
         yield from zip_longest(old, new)
 
 

@@ -46,6 +46,9 @@ class LineWidget(NonScrolling):
         elif changed := list(_changed_regions(before, self._rows, width)):
             self.refresh(*changed)
 
+    def clear_line_cache(self) -> None:
+        """A widget that keeps the lines it has laid out overrides this."""
+
     def resize_to(self, height: int) -> None:
         if self.display != (height > 0):
             self.display = height > 0

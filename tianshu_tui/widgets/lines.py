@@ -1,6 +1,7 @@
 """Cuts and wraps styled text by terminal cells. All outside text passes here, which disarms its control characters."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
 
 from rich.cells import cell_len, chop_cells, set_cell_size
@@ -23,6 +24,12 @@ _CHUNK = re.compile(r"(?:.{0,999}\n){1,40}|.{2000}[^ \n]{0,200} ?\n?|.+\n?")
 
 class Margin(Segment):
     """A segment that is drawn beside the text, and left out when the text is copied."""
+
+    __slots__ = ()
+
+
+class Filler(Segment):
+    """The spaces that carry a row's background colour to the edge. They are not part of its text."""
 
     __slots__ = ()
 
@@ -123,6 +130,20 @@ def indent(lines: Iterable[Line], first: Span, rest: Span | None = None, *, marg
 def add_bar(lines: Iterable[Line]) -> list[Line]:
     bar = (f"{glyphs().bar} ", DIM)
     return indent(lines, bar, bar)
+
+
+def tint(line: Line, style: Style, width: int) -> Line:
+    """Puts the style's background colour behind the whole row, except where a segment has its own."""
+    if style.bgcolor is None:
+        return line
+    tinted = [type(segment)(segment.text, style + segment.style) for segment in line]
+    return [*tinted, Filler(" " * (width - width_of(line)), style)]
+
+
+def restyle_range(line: Line, start: int, end: int, style: Style) -> Line:
+    """Adds the style to a range of characters."""
+    middle = Segment.apply_style(_slice(line, start, end), post_style=style)
+    return [*_slice(line, 0, start), *middle, *_slice(line, end, sys.maxsize)]
 
 
 def justify(left: Line, right: Line, width: int, filler: str = " ") -> Line:

@@ -3,32 +3,29 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 from rich.segment import Segment
 from rich.style import Style
 
-from tianshu_tui.base.text import escape_controls
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BOLD, DIM, HEADING, ITALIC, LINK, PLAIN, STRUCK
 from tianshu_tui.widgets.code import code_block
 from tianshu_tui.widgets.lines import Line, Span, WrapMarker, indent, split_lines, width_of, wrap
+from tianshu_tui.widgets.markdown_parser import parse_markdown
 
 MIN_NESTED_WIDTH = 12
 MIN_COLUMN_WIDTH = 8
 
-# A paragraph is parsed alone, so a link's definition could not reach its uses: it is shown as written.
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("reference")
 _EMPHASIS = {"strong": BOLD, "em": ITALIC, "s": STRUCK}
 
 
 def render_markdown(source: str, width: int) -> list[Line]:
-    return _blocks(Node(_PARSER.parse(escape_controls(source))).children, width)
+    return _blocks(parse_markdown(source), width)
 
 
 def render_table_part(source: str, samples: int, with_head: bool, width: int) -> list[Line]:
     """Renders some rows of a long table. The first `samples` rows after the head only set the column widths."""
-    table = Node(_PARSER.parse(escape_controls(source))).children[0]
+    table = parse_markdown(source)[0]
     if table.type == "table":
         return _table(table, width, samples, with_head)
     lines = source.split("\n")

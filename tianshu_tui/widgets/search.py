@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from textual.strip import Strip
 
 from tianshu_tui.widgets.blocks import Block
-from tianshu_tui.widgets.selection import LinePosition, margin_width
+from tianshu_tui.widgets.selection import LinePosition, margin_width, text_end
 from tianshu_tui.widgets.transcript import TranscriptView
 
 SLICE_SECONDS = 0.004
@@ -72,7 +72,7 @@ class TranscriptSearch:
 
     def matches(self, strips: Sequence[Strip]) -> Iterator[list[CellRange]]:
         margins = [margin_width(strip) for strip in strips]
-        texts = [strip.crop(margin).text for strip, margin in zip(strips, margins, strict=True)]
+        texts = [strip.crop(margin, text_end(strip)).text for strip, margin in zip(strips, margins, strict=True)]
         starts = list(accumulate((len(text) + 1 for text in texts), initial=0))
 
         def cell(line: int, index: int) -> int:

@@ -11,7 +11,7 @@ from rich.style import Style
 from textual.strip import Strip
 
 from tianshu_tui.styles.palette import SELECTED
-from tianshu_tui.widgets.lines import Margin, SpaceWrapMarker, WrapMarker, width_of
+from tianshu_tui.widgets.lines import Filler, Margin, SpaceWrapMarker, WrapMarker, width_of
 
 
 class LinePosition(NamedTuple):
@@ -62,13 +62,17 @@ class MouseSelection:
             return 0, 0
         start = _snap_to_character(strip, first[1]) if position == first[0] else 0
         end = _snap_to_character(strip, last[1] + 1, up=True) if position == last[0] else strip.cell_length
-        return max(start, margin_width(strip)), end
+        return max(start, margin_width(strip)), min(end, text_end(strip))
 
 
 def margin_width(strip: Strip) -> int:
     segments = list(strip)
     ends = (number + 1 for number, segment in enumerate(segments) if isinstance(segment, Margin | WrapMarker))
     return width_of(segments[: max(ends, default=0)])
+
+
+def text_end(strip: Strip) -> int:
+    return width_of([segment for segment in strip if not isinstance(segment, Filler)])
 
 
 def restyle(strip: Strip, start: int, end: int, style: Style) -> Strip:

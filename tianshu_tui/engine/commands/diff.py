@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tianshu_tui.base.text import pluralize
 from tianshu_tui.config.paths import is_repository
 from tianshu_tui.engine.commands.command import SlashCommand, fixed_choices
@@ -26,6 +28,7 @@ from tianshu_tui.workspace.files.comparison import (
     shown_to_model,
     unified,
 )
+from tianshu_tui.workspace.files.generated import is_generated
 from tianshu_tui.workspace.files.reverting import revert
 from tianshu_tui.workspace.git.comparing import DiffRange, compare
 from tianshu_tui.workspace.git.formats import EXECUTABLE, LINK
@@ -42,6 +45,8 @@ async def _diff(engine: EngineState, scope: str) -> None:
     for scope in scopes:
         if files := await _changes(engine, scope):
             break
+    generated = {file for file in files if is_generated(file.label, file.after or file.before or b"")}
+    files.sort(key=generated.__contains__)
     places = await asyncio.to_thread(lambda: [(file, n) for file in files for n in range(len(file.hunks))])
     if not files:
         engine.say(f"There are no changes in {_TITLES[scope]}.")
@@ -49,7 +54,9 @@ async def _diff(engine: EngineState, scope: str) -> None:
         engine.emit(Announced(f"Changes in {_TITLES[scope]}:"))
         engine.say(unified(files).removesuffix("\n"))
     else:
-        hunks = [file.hunks[number] for file, number in places]
+        hunks = [replace(file.hunks[number], is_generated=file in generated) for file, number in places]
+        if engine.session.tally.ended == "running":  # A revert would race with the agent's own edits.
+            hunks = [replace(hunk, revertible=False) for hunk in hunks]
         answer = await engine.dialogs.review_diff(f"Changes in {_TITLES[scope]}", hunks)
         remarks = [remark for remark in answer if 0 <= remark.hunk < len(hunks)]
         to_revert = [remark.hunk for remark in remarks if remark.revert and hunks[remark.hunk].revertible]
@@ -86,7 +93,9 @@ async def _revert(engine: EngineState, places: Sequence[tuple[Comparison, int]])
     chosen: defaultdict[Comparison, set[int]] = defaultdict(set)
     for file, number in places:
         chosen[file].add(number)
-    if chosen:
+    if chosen and engine.session.tally.ended == "running":
+        engine.warn("Nothing was reverted, because a turn has begun. Try again when it has ended.")
+    elif chosen:
         async with engine.session.checkpoints.writing([str(file.path) for file in chosen], "tool"):
             _write_and_tell(engine, chosen)
 
@@ -116,6 +125,7 @@ COMMANDS = (
         "Go through the changes: keep, revert or comment",
         _diff,
         "[turn|session|tree]",
+        at_once=True,
         choices=fixed_choices(turn="the last turn's", session="this session's", tree="all that is not committed"),
     ),
 )
