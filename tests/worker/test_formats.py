@@ -75,7 +75,8 @@ def test_the_last_run_is_remembered(folder):
 
 async def test_an_open_task_keeps_its_session_and_delivers_its_result(folder):
     [record], heard = saved_records(folder.parent), []
-    assert json.loads(msgspec.json.encode(record)).items() >= json.loads(FILES["tasks/t/task.json"]).items()
+    read, stored = json.loads(msgspec.json.encode(record)), json.loads(FILES["tasks/t/task.json"])
+    assert read["ending"].items() >= stored.pop("ending").items() and read.items() >= stored.items()
     assert saved_session(folder / "tasks/t/cli-session.json") == "s-1"
 
     async def receive(report):

@@ -51,6 +51,7 @@ class Task(TaskSummary):
     attempts: int = 0  # Attempts at the latest prompt, not counting those that a worker handed back.
     answer: str = ""
     error: str = ""
+    warning: str = ""
     commit: str = ""
     pushed: bool = False
     diff: str = ""
@@ -77,6 +78,7 @@ class TaskEnded(Tagged):
     pushed: bool = False
     diff: str = ""  # From `base` to `commit`.
     ops_seen: int = 0  # The number of the last op that the worker handled. A later prompt queues the task again.
+    warning: str = ""  # What was left out of the commit.
 
 
 TaskEvent = Event | TaskBegan | TaskEnded

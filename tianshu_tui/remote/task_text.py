@@ -23,6 +23,7 @@ def format_task(task: Task, url: str) -> str:
         "Branch": task.branch + (" (not pushed)" if task.commit and not task.pushed else ""),
         "Fetch": f"git fetch origin {task.branch} && git switch {task.branch}" if task.pushed else "",
         "Page": f"{url}/tasks/{task.id}",
+        "Note": task.warning.replace("\n", "\n" + " " * _LABEL_WIDTH),
         "Error": task.error.strip().replace("\n", "\n" + " " * _LABEL_WIDTH),
     }
     return "\n".join(f"{name + ':':{_LABEL_WIDTH}}{fact}" for name, fact in facts.items() if fact)
@@ -34,7 +35,7 @@ def format_start(began: TaskBegan) -> str:
 
 def format_end(result: TaskEnded | Task, branch: str) -> str:
     pushed = f"Pushed {branch}." if result.pushed and result.state != "cancelled" else ""
-    return " ".join(filter(None, [f"{result.state.capitalize()}.", pushed, result.error]))
+    return " ".join(filter(None, [f"{result.state.capitalize()}.", pushed, result.error, result.warning]))
 
 
 def format_request(request: ApprovalRequested | QuestionAsked, task_id: str) -> str:

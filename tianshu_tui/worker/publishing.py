@@ -1,4 +1,4 @@
-"""Turns a worktree into a task's result: commits it, pushes it, and computes the diff.
+"""Turns a worktree into a task's result: commits it without its secret files, and pushes it.
 
 A push replaces only the tip that was read before the server confirmed the lease, so a worker that has lost its lease
 cannot overwrite what its successor pushed. To ensure that, the successor moves the tip even if it changed nothing.
@@ -13,17 +13,31 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from tianshu_tui.base.text import join_limited
 from tianshu_tui.base.values import Value
-from tianshu_tui.protocol.tasks import MAX_DIFF_BYTES, TaskEnded
+from tianshu_tui.protocol.tasks import TaskEnded
 from tianshu_tui.worker.clone import Clone
+from tianshu_tui.worker.diffs import diff_between
 from tianshu_tui.worker.remote_clone import REMOTE
 from tianshu_tui.worker.worktree import EMAIL, TaskWorktree, commit_tree
 from tianshu_tui.workspace.git.commands import GitError
 
 PUSH_ATTEMPTS = 3
+MAX_NAMED = 50
+# With -c, a merge counts only for the files in which it differs from all of its parents.
+_WRITTEN_FILES = (
+    "diff-tree",
+    "--stdin",
+    "-r",
+    "-c",
+    "-z",
+    "--root",
+    "--name-only",
+    "--no-commit-id",
+    "--diff-filter=d",
+)
 _TRAILER = "Tianshu-Pushed-Onto"
 _NOTHING = "nothing"
-_TRUNCATION_NOTE = "\n[The diff is cut at 2 MB. The branch has all of it.]\n"
 
 
 class CommitDetails(Value):
@@ -33,6 +47,10 @@ class CommitDetails(Value):
     at: float
     last_result: str = ""  # The commit of the last result that the server accepted.
     is_contested: bool = False
+
+    @property
+    def date(self) -> str:
+        return f"@{self.at:.0f} +0000"
 
 
 async def tip_to_keep(clone: Clone, branch: str, tip: str, last_result: str) -> str:
@@ -48,7 +66,7 @@ async def publish(
     worktree: TaskWorktree, ending: TaskEnded, details: CommitDetails, confirm_lease: Callable[[], Awaitable[None]]
 ) -> TaskEnded:
     """`confirm_lease` raises if the lease is lost."""
-    clone, head, tree = worktree.clone, await worktree.head(), await worktree.snapshot()
+    clone, (head, tree, warnings) = worktree.clone, await _without_secrets(worktree, ending.base, details)
     tip, problem = None, ""
     for _ in range(PUSH_ATTEMPTS):
         try:
@@ -65,24 +83,39 @@ async def publish(
         if not problem and kept and not await clone.contains(commit, kept):
             problem = f"someone else has pushed to it. Ask the task to merge origin/{worktree.branch}."
         if ending.error and commit == ending.base and not (tip or details.is_contested):
-            return ending  # The task failed before it changed anything, so no branch is made.
+            return replace(ending, warning="\n".join(warnings))  # It failed before any change, so it gets no branch.
         await clone.copy_to_transfer_clone(commit)  # Pushed or not, a follow-up can begin there.
         if problem:
             break
         await confirm_lease()
         if not (problem := await _push(worktree, commit, tip)):
             break
-    notes = [ending.error]
     if problem:
-        notes.append(f"The branch {worktree.branch} was not pushed, and stays on the worker: {problem}")
+        error_text = f"{ending.error}\nThe branch {worktree.branch} was not pushed, and stays on the worker: {problem}"
+        ending = replace(ending, state="failed", error=error_text.strip())
     if nested := await worktree.nested_repositories():
-        notes.append(f"Repositories inside the worktree are not committed, and stay on the worker: {' '.join(nested)}")
-    error_text, diff = "\n".join(filter(None, notes)), await diff_between(clone, ending.base, commit)
-    return replace(ending, commit=commit, pushed=not problem, error=error_text, diff=diff)
+        warnings.append(f"Repositories in the worktree are not committed, and stay on the worker: {' '.join(nested)}")
+    diff = await diff_between(worktree, ending.base, commit)
+    return replace(ending, commit=commit, pushed=not problem, warning="\n".join(warnings), diff=diff)
 
 
-async def current_diff(worktree: TaskWorktree, base: str) -> str:
-    return await diff_between(worktree.clone, base, await worktree.live_snapshot())
+async def _without_secrets(worktree: TaskWorktree, base: str, details: CommitDetails) -> tuple[str, str, list[str]]:
+    """Returns the head and the tree to publish, and warnings. Unpushed commits that hold a secret become one."""
+    clone, head, (tree, left_out), warnings = worktree.clone, await worktree.head(), await worktree.snapshot(), []
+    listed = (await clone.git("rev-list", "--boundary", head, "--not", base, "--remotes=origin", "--")).split()
+    unpushed = "".join(f"{commit}\n" for commit in listed if not commit.startswith("-")).encode()
+    written = await clone.git(*_WRITTEN_FILES, stdin=unpushed) if unpushed else ""
+    if committed := worktree.secrets_among(filter(None, written.split("\0"))):
+        pushed = [commit[1:] for commit in listed if commit.startswith("-")] or [base]
+        parents = (await clone.git("merge-base", "--independent", *pushed)).split()
+        await worktree.unstage_secrets(parents[0], committed)
+        tree = await worktree.git("write-tree")
+        head = await commit_tree(clone, tree, f"{details.title}\n", *parents, date=details.date)
+        await worktree.move_branch(head)
+        warnings.append("The commits that were made in the task held secret files, so they are joined into one.")
+    if names := sorted({*left_out, *committed}):
+        warnings.append(f"Left out of the branch, because they may hold secrets: {join_limited(names, MAX_NAMED)}")
+    return head, tree, warnings
 
 
 async def _remote_tip(worktree: TaskWorktree) -> str:
@@ -113,7 +146,7 @@ async def _commit(
     is_clean = tree == await clone.git("rev-parse", f"{head}^{{tree}}")
     if not (is_clean and (head in known or await _pushed_onto(clone, worktree.branch, head) == onto)):
         message = f"{details.title}\n\n{_TRAILER}: {worktree.branch} {onto or _NOTHING}\n"
-        commit = await commit_tree(clone, tree, message, head, date=f"@{details.at:.0f} +0000")
+        commit = await commit_tree(clone, tree, message, head, date=details.date)
     await worktree.move_branch(commit)
     return commit
 
@@ -129,13 +162,3 @@ async def _push(worktree: TaskWorktree, commit: str, tip: str) -> str:
     with suppress(GitError):
         await worktree.clone.git("update-ref", f"refs/remotes/origin/{worktree.branch}", commit)
     return ""
-
-
-async def diff_between(clone: Clone, base: str, commit: str) -> str:
-    """Git treats a file over the limit as binary, so that it is never read into memory."""
-    limit = f"core.bigFileThreshold={MAX_DIFF_BYTES}"
-    arguments = ("-c", limit, "diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", base, commit)
-    diff = (await clone.limited_output(MAX_DIFF_BYTES, *arguments)).decode(errors="replace").encode()
-    if len(diff) <= MAX_DIFF_BYTES:
-        return diff.decode()
-    return diff[: MAX_DIFF_BYTES - len(_TRUNCATION_NOTE)].rpartition(b"\n")[0].decode() + _TRUNCATION_NOTE

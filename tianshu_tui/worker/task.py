@@ -26,8 +26,8 @@ from tianshu_tui.worker.client import WorkerClient
 from tianshu_tui.worker.clone import CACHE_FOLDER
 from tianshu_tui.worker.clone_cache import repository_folder
 from tianshu_tui.worker.connection import WorkerConnection, worker_folder
+from tianshu_tui.worker.diffs import diff_between
 from tianshu_tui.worker.ports import TaskPorts
-from tianshu_tui.worker.publishing import diff_between
 from tianshu_tui.worker.remote_clone import RemoteClone
 from tianshu_tui.worker.scripts import RunningScript, TaskScripts
 from tianshu_tui.worker.worktree import TaskWorktree, fallback_identity, worktrees_folder
@@ -211,7 +211,7 @@ class OpenTask:
             text = f"The branch {branch} may have been pushed: its push was cut off. Look for it in the repository."
             await self._warn(text, TaskEnded("cancelled"))
         elif ending and ending.pushed:
-            diff = await diff_between(self.worktree.clone, ending.base, ending.commit)
+            diff = await diff_between(self.worktree, ending.base, ending.commit)
             result = TaskEnded("cancelled", base=ending.base, commit=ending.commit, pushed=True, diff=diff)
             await self._warn(f"The branch {branch} was pushed before the task could be stopped.", result)
 

@@ -3,10 +3,12 @@
 import asyncio
 import os
 import shutil
+from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
 
 from tianshu_tui.base.atomic_write import make_private_folder
+from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.worker.clone import Clone
 from tianshu_tui.worker.programs import try_program
 from tianshu_tui.worker.remote_clone import RemoteClone
@@ -15,6 +17,7 @@ from tianshu_tui.workspace.git.commands import GitError
 
 SYNC_SECONDS = 10
 AUTHOR, EMAIL = "Tianshu", "worker@tianshu.invalid"
+UNFINISHED_MESSAGE = "Keep unfinished work\n"
 # Running code leaves these behind, and a repository may not ignore them.
 _JUNK = ("__pycache__/", ".*_cache/", ".hypothesis/", ".tox/", "*.egg-info/", ".coverage", "node_modules/", ".venv/")
 _UNPUSHED = ("--branches", "--glob=refs/stash*", "--not", "--remotes")
@@ -61,23 +64,43 @@ class TaskWorktree:
         """Flushes the whole file system, since any file here may be unwritten. On Windows it does nothing."""
         await asyncio.to_thread(try_program, "sync", "-f", str(self.path), seconds=SYNC_SECONDS)
 
-    async def snapshot(self) -> str:
-        """Writes the files as a git tree. `git add` would run git in nested repositories, with their own config."""
-        # The agent has ended, perhaps in the middle of a git command.
-        for lock in (*self._git_dir.glob("*.lock"), self.clone.path / f"refs/heads/{self.branch}.lock"):
-            lock.unlink(missing_ok=True)
-        return await self._write_tree()
+    async def snapshot(self) -> tuple[str, list[str]]:
+        """Writes the files as a git tree. Returns it, and the secret files whose changes it leaves out."""
+        self._remove_locks()
+        await self._stage()
+        left_out = await self.unstage_secrets("HEAD")
+        return await self.git("write-tree"), left_out
 
     async def live_snapshot(self) -> str:
-        """Takes a snapshot without changing the index, since the agent is still working."""
+        """Takes a snapshot without changing the index, since the agent or the owner may still be working."""
         index = self._git_dir / f"index-{os.urandom(4).hex()}"
         os.link(self._git_dir / "index", index, follow_symlinks=False)  # Git replaces an index, and never changes one.
         try:
-            return await self._write_tree(GIT_INDEX_FILE=str(index))
+            await self._stage(GIT_INDEX_FILE=str(index))
+            await self.unstage_secrets("HEAD", None, GIT_INDEX_FILE=str(index))
+            return await self.git("write-tree", GIT_INDEX_FILE=str(index))
         finally:
             index.unlink(missing_ok=True)
 
-    async def _write_tree(self, **variables: str) -> str:
+    def secrets_among(self, names: Iterable[str]) -> list[str]:
+        """As in a local session, the file that a link such as `.env` points to is a secret too."""
+        top = self.path.resolve()
+        targets = {os.path.realpath(link) for link in top.iterdir() if link.is_symlink() and is_secret(Path(link.name))}
+        return [name for name in names if is_secret(Path("/", name)) or str(top / name) in targets]
+
+    async def unstage_secrets(self, commit: str, only: list[str] | None = None, /, **variables: str) -> list[str]:
+        """Gives secret files in the index the content that `commit` has, and returns their names. Deletions stay."""
+        git = partial(self.git, stdin=b"", **variables)
+        fields = (await git("diff-index", "--cached", "-z", "--diff-filter=d", commit, "--")).split("\0")
+        records = {name: record.lstrip(":").split() for record, name in zip(fields[::2], fields[1::2], strict=False)}
+        if names := [name for name in self.secrets_among(records) if only is None or name in only]:
+            # A record begins with the old mode, which for a new file is the zero that removes it from the index.
+            entries = "".join(f"{records[name][0]} {records[name][2]}\t{name}\0" for name in names)
+            await git("update-index", "-z", "--index-info", stdin=os.fsencode(entries))
+        return names
+
+    async def _stage(self, **variables: str) -> None:
+        """`git add` would run git in nested repositories, with their own config."""
         git = partial(self.git, stdin=b"", **variables)
         # Removals come first, as a file may have taken a folder's place, or a folder a file's.
         if gone := await git("diff-files", "-z", "--name-only", "--diff-filter=D", "--ignore-submodules=dirty"):
@@ -85,7 +108,11 @@ class TaskWorktree:
         changed = (await git(*_NEW_FILES, "--modified")).split("\0")
         names = "\0".join(name for name in changed if name and not name.endswith("/"))
         await git("update-index", "--add", "--remove", "-z", "--stdin", stdin=os.fsencode(names))
-        return await git("write-tree")
+
+    def _remove_locks(self) -> None:
+        """The agent has ended, perhaps in the middle of a git command."""
+        for lock in (*self._git_dir.glob("*.lock"), self.clone.path / f"refs/heads/{self.branch}.lock"):
+            lock.unlink(missing_ok=True)
 
     async def nested_repositories(self) -> list[str]:
         return [name for name in (await self.git(*_NEW_FILES)).split("\0") if name.endswith("/")]
@@ -103,7 +130,9 @@ class TaskWorktree:
 
     async def bundle(self, file: Path) -> None:
         """Writes a git bundle of all that the remote lacks, with the current files as a last commit."""
-        commit = await commit_tree(self.clone, await self.snapshot(), "Keep unfinished work\n", await self.head())
+        self._remove_locks()
+        await self._stage()  # The bundle stays on the worker, so it holds the secret files too.
+        commit = await commit_tree(self.clone, await self.git("write-tree"), UNFINISHED_MESSAGE, await self.head())
         await self.git("update-ref", "--no-deref", "HEAD", commit)
         made = self.clone.path / file.name
         await self.git("bundle", "create", "-q", str(made), "HEAD", *_UNPUSHED)

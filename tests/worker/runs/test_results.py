@@ -12,7 +12,8 @@ from tianshu_tui.worker import clone as clone_module
 from tianshu_tui.worker import task_clone
 from tianshu_tui.worker.client import LeaseLost
 from tianshu_tui.worker.clone_cache import CloneCache
-from tianshu_tui.worker.publishing import CommitDetails, current_diff, publish
+from tianshu_tui.worker.diffs import current_diff
+from tianshu_tui.worker.publishing import CommitDetails, publish
 from tianshu_tui.worker.remote_clone import RemoteClone
 from tianshu_tui.worker.worktree import TaskWorktree, empty_commit
 from tianshu_tui.workspace.git.commands import GitError
@@ -100,7 +101,48 @@ async def test_a_refused_push_leaves_the_diff_and_says_why(checkout, origin):
     (hook := origin.path / "hooks/pre-receive").write_text("#!/bin/sh\necho Read only >&2; exit 1\n")
     hook.chmod(0o755)
     result = await published(await checkout("one"))
-    assert (result.state, result.pushed) == ("done", False) and "Read only" in result.error and "+text" in result.diff
+    assert (result.state, result.pushed) == ("failed", False) and "Read only" in result.error
+    assert "+text" in result.diff
+
+
+@pytest.mark.parametrize("how", ["written", "staged", "committed", "committed and deleted", "on an orphan branch"])
+async def test_no_secret_file_is_pushed_or_shown_whoever_committed_it(checkout, origin, how):
+    origin.commit({".npmrc": "registry\n", "old.key": "hunter1\n"})
+    path = (worktree := await checkout("one")).path
+    secrets = [".env", ".npmrc", "deploy/.ssh/config", "local.conf"]
+    for name in secrets:
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
+        (path / name).write_text("hunter2\n")
+    (path / ".env.local").symlink_to("local.conf")
+    (path / ".env.example").write_text("KEY=\n")
+    (path / "old.key").unlink()
+    if "orphan" in how:
+        git(path, "checkout", "-q", "--orphan", "other")
+    if how != "written":
+        git(path, "add", "-A")
+    if how not in ("written", "staged"):
+        git(path, "commit", "-m", "The agent's own")
+    if "deleted" in how:
+        git(path, "rm", ".env")
+        git(path, "commit", "-m", "Oops")
+
+    live, result = await current_diff(worktree, worktree.base), await published(worktree)
+    assert result.pushed and origin.files(BRANCH) == [".env.example", ".npmrc", "README.md", "one.txt"]
+    assert "hunter2" not in git(origin.path, "log", "-p", "--all") and "hunter" not in live + result.diff
+    assert all(name in result.warning for name in secrets) and (path / ".npmrc").read_text() == "hunter2\n"
+    assert "old.key" in result.diff and "+text" in live
+    assert (await published(worktree, last_result=result.commit)).commit == result.commit
+
+
+async def test_a_secret_file_that_people_pushed_survives_a_merge_and_so_do_the_agent_s_commits(checkout, origin):
+    worktree = await checkout("one")
+    git(worktree.path, "add", "-A")
+    git(worktree.path, "commit", "-m", "The agent's own")
+    origin.commit({"test.pem": "A fixture.\n"})
+    await worktree.clone.fetch()
+    git(worktree.path, "merge", "--no-edit", "origin/main")
+    assert not (await published(worktree)).warning and "test.pem" in origin.files(BRANCH)
+    assert "The agent's own" in git(origin.path, "log", BRANCH)
 
 
 @pytest.fixture(params=["confined", "unconfined"])
@@ -177,7 +219,21 @@ async def test_odd_changes_are_committed_and_a_huge_diff_is_cut(checkout, origin
     assert git(path, "status", "--porcelain") == "?? __pycache__/\n" and not await worktree.has_unpushed_work(
         result.commit
     )
-    assert len(result.diff.encode()) <= MAX_DIFF_BYTES and "The diff is cut" in result.diff
+    assert len(result.diff.encode()) <= MAX_DIFF_BYTES and "[Not shown, +100000 -0: too large.]" in result.diff
+
+
+async def test_a_diff_over_the_limit_lists_every_file_with_its_counts_and_shows_the_small_ones(checkout, origin):
+    origin.commit({"before.txt": "The same line.\n" * 9, "link": "text\n"})
+    path = (worktree := await checkout("one")).path
+    for name, lines in ("a.csv", 15_000), ("b.csv", 15_001), ("c.csv", 30_000), ('z "odd"\tname', 1):
+        (path / name).write_text(f"{name:99}\n" * lines)
+    (path / "before.txt").rename(path / "later.txt")
+    (path / "link").unlink()
+    (path / "link").symlink_to("one.txt")
+    diff = (await published(worktree)).diff
+    assert all(f"[Not shown, +{lines} -0: too large.]" in diff for lines in (15_000, 15_001, 30_000))
+    assert diff.count("Not shown") == 3 and diff.count("diff --git") == 8
+    assert all(line in diff for line in ("+text", '+z "odd"', "rename to later.txt", "+one.txt"))
 
 
 async def test_the_diff_of_many_large_files_is_not_read_past_its_cut(checkout):
@@ -190,7 +246,7 @@ async def test_the_diff_of_many_large_files_is_not_read_past_its_cut(checkout):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert "The diff is cut" in diff and peak < 10 * MAX_DIFF_BYTES
+    assert diff.count("diff --git") == 61 and len(diff) <= MAX_DIFF_BYTES and peak < 10 * MAX_DIFF_BYTES
 
 
 async def test_an_empty_repository_gets_its_first_branch(checkout, tmp_path):

@@ -70,6 +70,7 @@ export class Transcript {
         return this.#note(`Started on ${event.worker}${event.attempt > 1 ? `, attempt ${event.attempt}` : ""}.`);
       case "task_ended":
         this.#settle();
+        this.#note(event.warning, "warning");
         return this.#note(`${{ done: "Done", failed: "Failed" }[event.state] ?? "Cancelled"}. ${event.error ?? ""}`, event.error ? "error" : event.state);
     }
   }

@@ -35,6 +35,7 @@ def full_task(db: Connection, account_id: int, task_id: str, clock: LeaseClock) 
         attempts=task.attempts,
         answer=outcome.answer,
         error=outcome.error,
+        warning=outcome.warning,
         commit=work.commit,
         pushed=work.pushed,
         diff=work.diff,

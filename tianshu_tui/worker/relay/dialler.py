@@ -12,7 +12,7 @@ import msgspec
 from tianshu_tui.base.cancellation import cancel_and_wait
 from tianshu_tui.protocol.workers import DialRequest
 from tianshu_tui.worker.connection import WorkerConnection
-from tianshu_tui.worker.publishing import current_diff
+from tianshu_tui.worker.diffs import current_diff
 from tianshu_tui.worker.relay.direct import DirectListener
 from tianshu_tui.worker.relay.pipes import CHUNK_BYTES, Pipe, send_json_line
 from tianshu_tui.worker.task import OpenTask
