@@ -12,10 +12,11 @@ from tests.support.mcp_servers import Hosted, weather, write_servers
 from tests.support.model import Scripted, call, fail, say, stream
 from tests.support.waiting import soon
 from tianshu_tui.protocol.entries import CacheMissed, Compacted, Reply, TurnEnded
-from tianshu_tui.protocol.events import TextStreamed
+from tianshu_tui.protocol.events import RetryScheduled, TextStreamed
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Interrupt
-from tianshu_tui.server.schema import mailbox
+from tianshu_tui.server.mailbox import LEASE_SECONDS
+from tianshu_tui.server.schema import mailbox, turns
 
 
 def test_a_headless_run_needs_no_key_and_pays_what_it_reports(member, model, tianshu, project):
@@ -182,17 +183,23 @@ async def test_trouble_with_the_teams_key_is_the_operators_and_shows_no_part_of_
     assert (trouble in server.log.read_text(), member.charges) == (True, [])
 
 
-async def test_a_turn_ends_at_the_ceiling_and_keeps_what_it_finished(tmp_path, sign_in, model, start, project):
-    server = replica(tmp_path / "server", model, turnMinutes=0.05)
+async def test_an_answer_and_an_approval_outlast_the_time_limit_and_nothing_is_paid_twice(
+    tmp_path, sign_in, model, start, project
+):
+    server, hold = replica(tmp_path / "server", model, turnMinutes=0.005), threading.Event()
     try:
-        sign_in(server)
-        model.will(call("write_file", path="a.txt", content="x"), say("", hold=(hold := threading.Event())), say("On."))
-        await (user := start()).asks("Write")
+        member = sign_in(server)
+        model.will(say("Slowly", hold=hold, calls=[("bash", {"command": "echo ran >> count"})]), say("Done."))
+        (user := start(Mode.DEFAULT)).types("Count")
+        await user.sees(TextStreamed)
+        (turn,) = rows(server, turns)
+        await soon(lambda: rows(server, turns)[0].lease_until > turn.deadline + LEASE_SECONDS)  # Renewed past it.
         hold.set()
-        ending = user.saw(TurnEnded)[-1]
-        assert (ending.outcome, "time limit" in ending.reason) == ("unfinished", True)
-        await user.asks("Go on")
-        assert (project / "a.txt").exists()
-        assert len(model.requests[-1].tool_results) == 1
+        await user.decides("allow")
+        await user.waits()
+        assert (user.saw(TurnEnded)[-1].outcome, user.saw(RetryScheduled)) == ("done", [])
+        assert (project / "count").read_text() == "ran\n"
+        assert (len(rows(server, turns)), len(model.requests), len(member.charges), model.prefix_breaks) == (2, 2, 2, 0)
     finally:
+        hold.set()
         server.kill()

@@ -32,7 +32,7 @@ def test_requests_that_are_reported_many_times_at_once_are_each_charged_once(dat
 
     assert sum(charged) == 20
     assert ledger.to_usd(database.transact(ledger.balance, ada.id)) == -1
-    assert database.transact(ledger.usage_by_model, bob.id, 0) == [("coder", 10, 10_000, 8000, 500, -(10**9))]
+    assert database.transact(ledger.usage_by_model, bob.id, 0) == [("coder", 10, 0, 10_000, 8000, 0, 500, -(10**9))]
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.decimals(0, 999, places=9)), max_size=8))

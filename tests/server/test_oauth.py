@@ -12,7 +12,8 @@ from tianshu_tui.remote.login import DEVICE_GRANT
 from tianshu_tui.server import accounts, ledger
 from tianshu_tui.server.app import create_app
 from tianshu_tui.server.guard import ANONYMOUS_PER_MINUTE
-from tianshu_tui.server.tokens import DAY, HOUR
+from tianshu_tui.server.tasks import workers
+from tianshu_tui.server.tokens import DAY, HOUR, find
 
 SITE = "https://team.example"
 PASSWORD = "crème brûlée for two"
@@ -87,6 +88,17 @@ def test_a_copied_refresh_token_ends_its_own_sign_in_and_no_other(ada):
     assert ada.handle_for(other["access_token"]) == "ada"
 
 
+def test_a_renewal_whose_answer_is_lost_can_be_repeated_and_only_the_last_answer_works(ada):
+    first = ada.redeems(ada.code())
+    lost, second = ada.renews(first), ada.renews(first)
+    assert ada.handle_for(lost["access_token"]) is None
+    third = ada.renews(second)
+    assert ada.handle_for(third["access_token"]) == "ada"
+
+    assert ada.renews(lost)["error"] == "invalid_grant"  # Somebody did receive it, so the first token was copied.
+    assert ada.handle_for(third["access_token"]) is None
+
+
 def test_a_token_lasts_an_hour_and_a_sign_in_thirty_days(ada, monkeypatch):
     tokens, now = ada.redeems(ada.code()), time.time()
     monkeypatch.setattr(time, "time", lambda: now + HOUR + 1)
@@ -116,7 +128,9 @@ def test_a_device_waits_until_its_code_is_allowed_or_refused(ada):
     assert ada.submits("/device", code=refused["user_code"], allowed=True).status_code == 400
     ada.submits("/device", code=allowed["user_code"], allowed=True)
     assert poll(refused)["error"] == "access_denied"
+    lost = poll(allowed)
     assert ada.handle_for(poll(allowed)["access_token"]) == "ada"
+    assert ada.handle_for(lost["access_token"]) is None
     assert poll(allowed)["error"] == "invalid_grant"
     assert [ada.submits("/device", code="BBBB-BBBB", allowed=True).status_code for _ in range(8)][-2:] == [400, 429]
 
@@ -151,6 +165,53 @@ def test_a_new_password_signs_out_whoever_had_the_old_one(ada):
     assert ada.get("/credits").status_code == 303
     assert ada.submits("/sign-in", name="ada", password=PASSWORD).status_code == 400
     assert ada.submits("/sign-in", name="ada", password="un cafe\u0301 tout neuf").status_code == 303
+
+
+def test_a_used_link_signs_in_only_who_knows_the_password_that_it_set(ada):
+    link = f"/welcome?invitation={ada.database.transact(accounts.invite, ada.account)}"
+    first, repeat, stranger = (Browser(ada.app) for _ in range(3))
+    assert [it.submits(link, password="the chosen one").status_code for it in (first, repeat)] == [303, 303]
+    assert [it.get(link).status_code for it in (first, repeat, stranger)] == [303, 303, 404]
+    guesses = [stranger.submits(link, password=f"a stranger's {n}").status_code for n in range(10)]
+    assert guesses == [404] * 9 + [429]
+
+
+def test_only_a_password_that_replaces_another_ends_unused_worker_tokens(ada):
+    bob = ada.database.transact(accounts.add, "bob")
+
+    def survives_joining():
+        token = ada.database.transact(workers.invite, bob.id)
+        Browser(ada.app).joins(bob)
+        return bool(ada.database.transact(find, "enrolment", token))
+
+    assert [survives_joining(), survives_joining()] == [True, False]
+    ada.database.transact(accounts.revoke, bob)
+    assert survives_joining()
+
+
+@pytest.mark.parametrize(
+    ("added", "typed"),
+    [("İpek", "ipek"), ("o'brien@example.com", "O\u2019Brien@example.com"), ("Jose\u0301", "JOSÉ"), ("हिंदी", "हिंदी")],
+)
+def test_a_name_is_accepted_as_people_write_it(ada, added, typed):
+    ada.joins(ada.database.transact(accounts.add, added))
+    assert ada.submits("/sign-in", name=typed, password=PASSWORD).status_code == 303
+
+
+def test_an_address_that_only_looks_like_an_accounts_name_cannot_claim_it(ada):
+    kim = ada.database.transact(accounts.add, "kim@example.com")
+    for address in ("\N{KELVIN SIGN}im@example.com", "kİm@example.com"):
+        assert ada.database.transact(accounts.find_or_claim, "stranger", address) is None
+    assert ada.database.transact(accounts.find_or_claim, "kim", "Kim@example.com") == kim
+
+
+def test_a_crash_is_a_page_for_a_person_and_json_for_a_program(ada):
+    token, client = ada.redeems(ada.code())["access_token"], TestClient(ada.app, SITE, raise_server_exceptions=False)
+    client.cookies = ada.cookies
+    ada.database.transact(lambda db: db.exec_driver_sql("UPDATE accounts SET balance = 'damaged'"))
+    assert '<a class="button primary" href="/credits"' in client.get("/credits").text
+    answer = client.get("/api/cli/account", headers={"Authorization": f"Bearer {token}"})
+    assert (answer.status_code, "Try again" in answer.json()["detail"]) == (500, True)
 
 
 def test_guessing_passwords_and_flooding_are_cut_short(ada):

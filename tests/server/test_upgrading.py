@@ -47,10 +47,12 @@ def test_accounts_tokens_and_the_ledger_survive_the_upgrade(kind, request, serve
 
     server = serve(url)
     ada = Owner(server, "token-of-ada")
-    assert list(server.database.transact(contents).values()) == before and all(before)
+    for old_rows, rows in zip(before, server.database.transact(contents).values(), strict=True):
+        assert old_rows and old_rows == [{name: row[name] for name in old_rows[0]} for row in rows]
     assert server.database.transact(lambda db: compare_metadata(MigrationContext.configure(db), schema.metadata)) == []
     assert ada.http.get("/api/cli/account").json() == {"handle": "ada", "balance_usd": "49.750000000"}
     assert server.client("token-of-zhang").get("/api/cli/account").json()["handle"] == "张三"
     password = {"name": "ada", "password": "correct horse battery"}
-    assert server.client().post("/sign-in", data=password, headers={"Origin": server.url}).status_code == 303
+    assert (browser := server.client()).post("/sign-in", data=password, headers={"Origin": server.url}).is_redirect
+    assert "-$0.25" in browser.get("/credits").text
     assert ada.adds() == ada.enrols().takes().task

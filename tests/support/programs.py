@@ -15,7 +15,7 @@ IN_CI = bool(os.environ.get("CI"))
 
 def require(program):
     """Skips on a user's machine that lacks the program, and fails in CI."""
-    if path := shutil.which(program):
+    if path := shutil.which(program) or shutil.which(program, path="/usr/sbin"):
         return path
     return (pytest.fail if IN_CI else pytest.skip)(f"{program} is not installed")
 

@@ -1,6 +1,7 @@
 """`tianshu admin`: manages a server. Server modules are imported late, since the `server` extra may be missing."""
 
 import re
+import shlex
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -51,7 +52,8 @@ def revoke(name: str) -> None:
     from tianshu_tui.server import accounts
 
     database.transact(accounts.revoke, account := database.transact(accounts.named, name))
-    click.echo(f"{account.handle} is locked out. `tianshu admin invite {account.handle}` lets them in again.")
+    invitation = f"tianshu admin invite {shlex.quote(account.handle)}"
+    click.echo(f"{account.handle} is locked out. `{invitation}` lets them in again.")
 
 
 @command.command()
@@ -122,6 +124,9 @@ def _print_invitation(replica: "Replica", account: "Account") -> None:
     click.echo(f"{public_url or f'http://127.0.0.1:{DEFAULT_PORT}'}/welcome?invitation={secret}")
     if not public_url:
         click.echo("If the server has another address, put that in the link, or set server.publicUrl.")
+    if workers := replica.database.transact(accounts.workers_at_stake, account.id):
+        use = "Using it with another identity" if replica.settings.server.oidc else "Using it"
+        click.echo(f"{use} removes their workers ({', '.join(workers)}). Each then needs a new worker token.")
 
 
 def _replica() -> "Replica":

@@ -69,6 +69,12 @@ class ServerRefused(ProviderError):
         self.why = escape_controls(str(why))[:MAX_DETAIL_CHARACTERS]
         message = f"{url} answered HTTP {response.status_code}: {self.why}"
         super().__init__("auth" if response.status_code == 401 else "rejected", message)
+        self.is_passing = response.status_code == 429 or response.is_server_error
+
+
+def is_outage(error: ProviderError) -> bool:
+    """Whether the same request may work later, as when a server restarts behind its proxy."""
+    return error.is_passing if isinstance(error, ServerRefused) else error.fault == "unavailable"
 
 
 def parse_server_url(address: str) -> str:
@@ -188,12 +194,15 @@ def decode_response(kind: type[T], answer: bytes, url: str) -> T:
         raise ProviderError("rejected", f"{url} does not answer as a Tianshu server. Check the address.") from None
 
 
-async def _refresh(url: str, old: Tokens) -> Tokens:
+async def _refresh(url: str, old: Tokens, *, may_retry: bool = True) -> Tokens:
     form = {"grant_type": "refresh_token", "client_id": old.client_id, "refresh_token": old.refresh}
+    endpoint = (await sign_in_config(url)).token_endpoint
     try:
-        answer = await fetch(dict, (await sign_in_config(url)).token_endpoint, data=form)
-    except ServerRefused as refusal:
-        if refusal.code == "invalid_grant":
+        answer = await fetch(dict, endpoint, data=form)
+    except ProviderError as error:
+        if isinstance(error, ServerRefused) and error.code == "invalid_grant":
             raise ProviderError("auth", f"The sign-in to {url} has ended. Run `tianshu login`.") from None
+        if may_retry and is_outage(error):
+            return await _refresh(url, old, may_retry=False)
         raise
     return Tokens.granted(old.client_id, answer, old.refresh)

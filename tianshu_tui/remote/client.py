@@ -3,10 +3,9 @@
 import asyncio
 from typing import TypeVar
 
-from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.network.client import http_client, httpx
-from tianshu_tui.protocol.errors import ProviderError, ProviderFault
+from tianshu_tui.protocol.errors import ProviderError, ProviderFault, TianshuError
 from tianshu_tui.protocol.remote import PING_SECONDS
 from tianshu_tui.providers.backoff import Unreachable
 from tianshu_tui.remote.account import ServerAccess, ServerRefused, decode_response, server_access
@@ -16,9 +15,11 @@ T = TypeVar("T")
 _FAULTS: dict[int, ProviderFault] = {402: "balance", 413: "overflow"}
 
 
-class ServerClient:
-    renews_turns = False  # At the server's time limit a turn stops, so that a person decides whether it goes on.
+class TurnExpired(TianshuError):
+    """The turn has passed the server's time limit, so the next step needs a new one."""
 
+
+class ServerClient:
     def __init__(self, access: ServerAccess, credentials: Credentials) -> None:
         self.url = access.url
         self._access = access
@@ -41,7 +42,7 @@ class ServerClient:
             return None
         refusal = ServerRefused(self.url, response)
         if status == 410:
-            raise TurnStopped("unfinished", refusal.why)
+            raise TurnExpired(refusal.why)
         raise ProviderError(_FAULTS[status], refusal.why) if status in _FAULTS else refusal
 
     async def request(
@@ -63,8 +64,8 @@ class ServerClient:
             if access.url == self.url:  # Otherwise the user has signed in to another server meanwhile.
                 self._access = access
                 response = await self._send_once(request, stream)
-        if response.status_code == 429 or response.is_server_error:
-            refusal, wait = ServerRefused(self.url, response), response.headers.get("Retry-After", "")
+        if response.is_error and (refusal := ServerRefused(self.url, response)).is_passing:
+            wait = response.headers.get("Retry-After", "")
             raise Unreachable(str(refusal).rstrip("."), min(int(wait), 60) if wait.isdecimal() else 0)
         return response
 

@@ -10,14 +10,15 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.jsonfile import editing_json, read_json
 from tianshu_tui.protocol.entries import Json
-from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.errors import ProviderError, TianshuError
 from tianshu_tui.providers.failures import AttemptFailed
 from tianshu_tui.providers.oauth_callback import OAuthCallback, open_browser
 from tianshu_tui.providers.tokens import Tokens
-from tianshu_tui.remote.account import ServerRefused, SignInConfig, fetch, server_file, sign_in_config
+from tianshu_tui.remote.account import ServerRefused, SignInConfig, fetch, is_outage, server_file, sign_in_config
 
 TIMEOUT_MINUTES = 10
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
+_REVOKE_ADVICE = "The server's operator can end a sign-in with `tianshu admin revoke`."
 _REFUSED_MESSAGE = "The sign-in was refused in the browser. Run `tianshu login` to try again."
 
 
@@ -33,6 +34,7 @@ async def log_in(url: str, credentials: Credentials, notify: Callable[[str], Non
     try:
         async with asyncio.timeout(TIMEOUT_MINUTES * 60):
             answer = await (_by_device_code if device else _by_browser)(config, notify)
+        earlier = Tokens.stored(url, credentials)
         Tokens.granted(config.client_id, answer).save(url, credentials)
     except TimeoutError:
         raise TianshuError(f"Nobody signed in within {TIMEOUT_MINUTES} minutes. Run `tianshu login` again.") from None
@@ -40,6 +42,11 @@ async def log_in(url: str, credentials: Credentials, notify: Callable[[str], Non
         raise TianshuError(f"Cannot sign in: {failure.detail}. Check the address.") from None
     with editing_json(server_file(credentials)) as saved:
         saved.update(version=1, url=url)
+    if earlier:
+        try:
+            await _revoke(config, earlier)
+        except TianshuError as error:
+            notify(f"This machine's earlier sign-in could not be ended. {error} {_REVOKE_ADVICE}")
 
 
 async def log_out(url: str, credentials: Credentials) -> None:
@@ -49,12 +56,16 @@ async def log_out(url: str, credentials: Credentials) -> None:
     if read_json(server_file(credentials)).get("url") == url:
         server_file(credentials).unlink(missing_ok=True)
     if tokens:
-        form = {"token": tokens.refresh or tokens.access, "client_id": tokens.client_id}
         try:
-            await fetch(dict, (await sign_in_config(url)).revocation_endpoint, data=form)
+            await _revoke(await sign_in_config(url), tokens)
         except TianshuError as error:
-            advice = "Its operator can end them with `tianshu admin revoke`."
-            raise TianshuError(f"The tokens are deleted here, but the server was not told. {error} {advice}") from None
+            problem = "The tokens are deleted here, but the server was not told."
+            raise TianshuError(f"{problem} {error} {_REVOKE_ADVICE}") from None
+
+
+async def _revoke(config: SignInConfig, tokens: Tokens) -> None:
+    form = {"token": tokens.refresh or tokens.access, "client_id": tokens.client_id}
+    await fetch(dict, config.revocation_endpoint, data=form)
 
 
 async def _by_browser(config: SignInConfig, notify: Callable[[str], None]) -> Json:
@@ -64,10 +75,11 @@ async def _by_browser(config: SignInConfig, notify: Callable[[str], None]) -> Js
         notify("If your browser is on another machine, press Ctrl+C and add --device.")
         open_browser(address)
         answer = await callback.redirect_query()
-    if "code" not in answer:
-        raise TianshuError(_REFUSED_MESSAGE)
-    form = {"grant_type": "authorization_code", "client_id": config.client_id, **callback.token_form(answer["code"])}
-    return await fetch(dict, config.token_endpoint, data=form)
+        if "code" not in answer:
+            raise TianshuError(_REFUSED_MESSAGE)
+        # The callback keeps listening meanwhile, because a double click on Allow sends the browser to it twice.
+        form = {"grant_type": "authorization_code", "client_id": config.client_id}
+        return await fetch(dict, config.token_endpoint, data=form | callback.token_form(answer["code"]))
 
 
 async def _by_device_code(config: SignInConfig, notify: Callable[[str], None]) -> Json:
@@ -79,8 +91,9 @@ async def _by_device_code(config: SignInConfig, notify: Callable[[str], None]) -
         await asyncio.sleep(max(1, code.interval))
         try:
             return await fetch(dict, config.token_endpoint, data=form)
-        except ServerRefused as refusal:
-            if refusal.code == "access_denied":
+        except ProviderError as error:
+            reason = error.code if isinstance(error, ServerRefused) else ""
+            if reason == "access_denied":
                 raise TianshuError(_REFUSED_MESSAGE) from None
-            if refusal.code != "authorization_pending":
+            if reason != "authorization_pending" and not is_outage(error):
                 raise

@@ -6,7 +6,6 @@ from contextlib import aclosing
 
 from msgspec.structs import replace
 
-from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.providers import ProviderSettings
@@ -21,7 +20,7 @@ from tianshu_tui.providers.models import Models
 from tianshu_tui.providers.prices import Currency
 from tianshu_tui.providers.search import WebSearchResults
 from tianshu_tui.remote.account import server_access
-from tianshu_tui.remote.client import ServerClient
+from tianshu_tui.remote.client import ServerClient, TurnExpired
 from tianshu_tui.remote.steps import StepEncoder
 from tianshu_tui.remote.turn import RemoteTurn
 
@@ -50,18 +49,21 @@ class RemoteConnection:
         self._turn: RemoteTurn | None = None
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamPart, None]:
-        for may_renew in (self.server.renews_turns, False):
+        for may_renew in (True, False):
             self._turn = self._turn or RemoteTurn(self.server, request.session_id)
+            has_streamed = False
             try:
                 async with aclosing(self._turn.stream(request)) as parts:
                     async for part in parts:
+                        has_streamed = True
                         yield part
                 return
-            except TurnStopped:
+            except TurnExpired:
+                self.end_turn()
                 if not may_renew:
                     raise
-            self.end_turn()
-            yield RetryScheduled("The server's time for one turn ran out", 0, 1, 1)
+            if has_streamed:
+                yield RetryScheduled("The server lost this step", 0, 1, 1)
 
     def encode(self, request: Request) -> bytes:
         return StepEncoder().encode(1, request)

@@ -30,21 +30,21 @@ class ActiveTurns:
     def reservations_of(self, account_id: int) -> CreditReservations:
         return self._reservations.setdefault(account_id, CreditReservations(self._database, account_id))
 
-    def start(self, turn: HostedTurn, deadline: float) -> None:
+    def start(self, turn: HostedTurn) -> None:
         if self._open[turn.account_id] >= self._max_open:
             advice = "Let some finish, or ask the server's operator to raise server.openTurns."
             raise HTTPException(403, f"You have {self._max_open:,} turns open, which is the limit. {advice}")
         self._open[turn.account_id] += 1
-        self._tasks.add(task := asyncio.create_task(self._run(turn, deadline)))
+        self._tasks.add(task := asyncio.create_task(self._run(turn)))
         task.add_done_callback(self._tasks.discard)
 
     async def aclose(self) -> None:
         await cancel_and_wait(*self._tasks)
 
-    async def _run(self, turn: HostedTurn, deadline: float) -> None:
+    async def _run(self, turn: HostedTurn) -> None:
         try:
             with self._database.notifier.listening(turn.holder, turn.wakeup):
-                await turn.run_until(deadline)
+                await turn.run_to_end()
         except Exception:
             logging.exception("A turn failed.")
         finally:

@@ -16,10 +16,11 @@ from tianshu_tui import __version__
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.server import credits, oauth, oidc, releases, signin, task_pages, turn_routes
 from tianshu_tui.server.context import Replica, ThisReplica
+from tianshu_tui.server.error_pages import handle_errors
 from tianshu_tui.server.guard import RateLimiter, RequestGuard
 from tianshu_tui.server.logs import start_logging
 from tianshu_tui.server.offered_models import OfferedModels
-from tianshu_tui.server.pages import PageError, page, show_error
+from tianshu_tui.server.pages import page
 from tianshu_tui.server.relay import routes as relay_routes
 from tianshu_tui.server.relay.broker import StreamBroker
 from tianshu_tui.server.relay.hosts import PreviewHosts
@@ -37,11 +38,12 @@ def create_app(replica: Replica) -> FastAPI:
     app.state.replica = replica
     app.state.broker = StreamBroker(replica.database)
     app.state.offered_models = OfferedModels(replica.settings.provider, Credentials(replica.paths.home))
-    app.state.guess_limiter, app.state.hash_limiter = RateLimiter(GUESSES_PER_MINUTE), RateLimiter(HASHES_PER_MINUTE)
+    app.state.guess_limiter = RateLimiter(GUESSES_PER_MINUTE, "tries")
+    app.state.hash_limiter = RateLimiter(HASHES_PER_MINUTE, "tries")
     if replica.settings.server.oidc:
         app.state.oidc = oidc.provider_for(replica.settings.server.oidc)
         app.include_router(oidc.pages)
-    app.exception_handler(PageError)(show_error)
+    handle_errors(app)
     app.exception_handler(ClientDisconnect)(lambda *_: Response(status_code=400))  # A worker may abandon a poll.
     app.add_middleware(RequestGuard, replica=replica)
     app.add_middleware(PreviewHosts, replica=replica, broker=app.state.broker)  # The last added runs first.

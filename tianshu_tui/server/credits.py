@@ -2,7 +2,7 @@
 
 import time
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 
 from tianshu_tui.base.money import format_usd
 from tianshu_tui.server import ledger
@@ -36,8 +36,10 @@ async def account(replica: ThisReplica, caller: Caller) -> dict[str, str]:
 
 
 @pages.get("/credits")
-async def credits_page(replica: ThisReplica, visitor: Visitor, origin: Origin) -> Response:
-    run = replica.database.run
+async def credits_page(request: Request, replica: ThisReplica, visitor: Visitor, origin: Origin) -> Response:
+    run, offered = replica.database.run, request.app.state.offered_models
+    usage = await run(ledger.usage_by_model, visitor.id, time.time() - USAGE_DAYS * DAY)
+    entries = await run(ledger.latest, visitor.id, ENTRIES_SHOWN)
     return page(
         "credits",
         visitor=visitor,
@@ -45,8 +47,16 @@ async def credits_page(replica: ThisReplica, visitor: Visitor, origin: Origin) -
         balance=await run(ledger.balance, visitor.id),
         minimum=ledger.to_nanodollars(replica.settings.server.minimum_usd),
         days=USAGE_DAYS,
-        usage=await run(ledger.usage_by_model, visitor.id, time.time() - USAGE_DAYS * DAY),
-        entries=await run(ledger.latest, visitor.id, ENTRIES_SHOWN),
+        usage=usage,
+        entries=entries,
+        tariffs={row.model: offered.models[row.model].tariff for row in usage if row.model in offered.names},
+        places=_exact_places([row.amount for row in (*usage, *entries)]),
         usd=lambda amount, places=2: format_usd(ledger.to_usd(amount), places),
         when=lambda at: time.strftime("%Y-%m-%d %H:%M", time.gmtime(at)),
     )
+
+
+def _exact_places(amounts: list[int]) -> int:
+    """Returns the fewest decimal places that round none of the amounts, so that a column adds up."""
+    choices = range(2, ledger.PLACES + 1)
+    return next(n for n in choices if not any(amount % 10 ** (ledger.PLACES - n) for amount in amounts))

@@ -6,7 +6,6 @@ from math import ceil
 
 from fastapi import HTTPException
 from fastapi.requests import HTTPConnection
-from fastapi.responses import JSONResponse
 from limits import RateLimitItemPerMinute
 from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
@@ -18,6 +17,7 @@ from tianshu_tui.remote.account import is_this_machine
 from tianshu_tui.server import tokens
 from tianshu_tui.server.accounts import Account
 from tianshu_tui.server.context import Replica
+from tianshu_tui.server.error_pages import error_response
 from tianshu_tui.server.pages import SIGN_IN_COOKIE
 from tianshu_tui.server.tokens import Kind, Token
 
@@ -48,14 +48,15 @@ _AUTH_RULES = (
 class RateLimiter:
     """Counts requests in this replica's memory, so that a flood causes no database writes."""
 
-    def __init__(self, per_minute: int) -> None:
+    def __init__(self, per_minute: int, what: str = "requests") -> None:
+        self._what = what
         self._rate = RateLimitItemPerMinute(per_minute)
         self._limiter = FixedWindowRateLimiter(MemoryStorage())
 
     def count(self, key: str) -> None:
         if not self._limiter.hit(self._rate, key):
             wait = max(1, ceil(self._limiter.get_window_stats(self._rate, key).reset_time - time.time()))
-            raise HTTPException(429, f"Too many requests. Try again in {wait} s.", {"Retry-After": str(wait)})
+            raise HTTPException(429, f"Too many {self._what}. Try again in {wait} s.", {"Retry-After": str(wait)})
 
 
 class RequestGuard:
@@ -72,7 +73,7 @@ class RequestGuard:
             try:
                 receive = await self._check(HTTPConnection(scope), receive)
             except HTTPException as refusal:
-                response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+                response = await error_response(HTTPConnection(scope), refusal)
                 return await response(scope, receive, send)
         return await self._app(scope, receive, send)
 
@@ -108,6 +109,8 @@ class RequestGuard:
             kinds = ("browser",)
         for kind in kinds:
             if (token := await self._database.run(tokens.find, kind, secret)) and token.account_id:
+                if "replaces" in token.details:
+                    await self._database.run(tokens.confirm_receipt, token)
                 return token
         self._anonymous.count(client_ip(request))
         raise HTTPException(401, rule.advice, {"WWW-Authenticate": "Bearer"})

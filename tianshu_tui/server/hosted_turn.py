@@ -24,7 +24,7 @@ from tianshu_tui.protocol.remote import ServerEvent, Step, StepEnded, StepFailed
 from tianshu_tui.providers.connect import ProviderConnection
 from tianshu_tui.providers.images import Picture
 from tianshu_tui.providers.models import Models
-from tianshu_tui.server import ledger, mailbox
+from tianshu_tui.server import ledger, mailbox, tokens
 from tianshu_tui.server.database import Database
 from tianshu_tui.server.guard import MAX_API_BYTES
 from tianshu_tui.server.mailbox import LEASE_SECONDS, MailboxKey
@@ -39,6 +39,7 @@ class HostedTurn:
     def __init__(
         self,
         box: MailboxKey,
+        token: tokens.Token,
         first: Step,
         database: Database,
         offered: OfferedModels,
@@ -50,6 +51,7 @@ class HostedTurn:
         self.holder = secrets.token_hex(16)
         self.wakeup = asyncio.Event()  # Set when the mailbox has changed.
         self._box = box
+        self._token = token
         self._database = database
         self._model_names = offered.names
         self._credits_url = credits_url
@@ -72,13 +74,11 @@ class HostedTurn:
         self._has_unsent = asyncio.Event()
         self._is_over = False
 
-    async def run_until(self, deadline: float) -> None:
+    async def run_to_end(self) -> None:
         """Runs the turn. A step cut off by a shutdown is not charged, since the terminal will post it again."""
         usage = None
         try:
-            await run_until_first_ends(
-                run_turn(self, self), self._poll_mailbox(), asyncio.sleep(deadline - time.time())
-            )
+            await run_until_first_ends(run_turn(self, self), self._poll_mailbox())
             usage = self._reply.usage if self._reply else self._estimate_usage()
         finally:
             try:
@@ -157,7 +157,12 @@ class HostedTurn:
     def _deliver(self, db: Transaction, payload: bytes, usage: Usage | None) -> bool:
         if is_held := mailbox.deliver(db, self._box, self.holder, payload):
             self._charge(db, usage)
-        return is_held
+        return is_held and tokens.is_live(db, self._token)
+
+    def _take_step(self, db: Transaction) -> bytes | None:
+        """The guard checks the token only as the turn begins, so a revoked one has to be noticed here."""
+        payload = mailbox.take_step(db, self._box, self.holder)
+        return payload if tokens.is_live(db, self._token) else None
 
     def _release(self, db: Transaction, usage: Usage | None) -> None:
         if mailbox.release(db, self._box, self.holder):
@@ -170,8 +175,8 @@ class HostedTurn:
     def _max_cost(self) -> float:
         """Assumes a cold cache and the longest possible reply."""
         model = self._models[self._request.model]
-        tokens = estimate_tokens(self._request.prefix) + sum(self._message_tokens)
-        return model.cost(Usage(tokens, written_tokens=tokens, output_tokens=model.max_tokens), time.time())
+        prompt = estimate_tokens(self._request.prefix) + sum(self._message_tokens)
+        return model.cost(Usage(prompt, written_tokens=prompt, output_tokens=model.max_tokens), time.time())
 
     def _estimate_usage(self) -> Usage | None:
         """Estimates a stopped reply, which is billed but not reported. Input that was sent before counts as cached."""
@@ -188,7 +193,7 @@ class HostedTurn:
         history_bytes = 0
         while True:
             await wait_for_wakeup(self.wakeup, LEASE_SECONDS / 4)
-            if (payload := await self._database.run(mailbox.take_step, self._box, self.holder)) is None:
+            if (payload := await self._database.run(self._take_step)) is None:
                 return
             if payload:
                 step = decode(payload, type=Step)

@@ -12,7 +12,7 @@ from tianshu_tui.server.database import insert_once
 from tianshu_tui.server.schema import accounts, ledger
 
 PLACES = 9
-_COUNTS = ("input_tokens", "cached_tokens", "output_tokens")
+_COUNTS = ("input_tokens", "cached_tokens", "written_tokens", "output_tokens")
 
 
 def to_nanodollars(usd: Decimal | float) -> int:
@@ -35,7 +35,7 @@ def credit(db: Connection, account_id: int, amount: int) -> None:
 def charge(db: Connection, account_id: int, request_id: str, model: str, usage: Usage) -> bool:
     """False, and no charge, if this request has been charged before. The balance may fall below zero."""
     amount = -to_nanodollars(usage.cost_usd)
-    counts = {name: getattr(usage, name) for name in _COUNTS}
+    counts = {name: getattr(usage, name) for name in (*_COUNTS, "estimated")}
     row = {"account_id": account_id, "request_id": request_id, "at": time.time(), "amount": amount, "model": model}
     if is_new := insert_once(db, ledger, **row, **counts):
         _move_balance(db, account_id, amount)
@@ -43,9 +43,10 @@ def charge(db: Connection, account_id: int, request_id: str, model: str, usage: 
 
 
 def usage_by_model(db: Connection, account_id: int, since: float) -> Sequence[Row[Any]]:
-    sums = (func.sum(ledger.c[name]).cast(BigInteger).label(name) for name in (*_COUNTS, "amount"))
+    sums = (func.coalesce(func.sum(ledger.c[name]), 0).cast(BigInteger).label(name) for name in (*_COUNTS, "amount"))
     charges = (ledger.c.account_id == account_id, ledger.c.at >= since, ledger.c.request_id.is_not(None))
-    query = select(ledger.c.model, func.count().label("requests"), *sums).where(*charges)
+    estimates = func.count().filter(ledger.c.estimated).label("estimates")
+    query = select(ledger.c.model, func.count().label("requests"), estimates, *sums).where(*charges)
     return db.execute(query.group_by(ledger.c.model).order_by("amount")).all()
 
 

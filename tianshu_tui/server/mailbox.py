@@ -77,7 +77,8 @@ def stop(db: Connection, box: MailboxKey) -> str | None:
 def take_step(db: Connection, box: MailboxKey, holder: str) -> bytes | None:
     """Renews the lease. Returns the next step, empty bytes if there is none yet, or None if the holder must stop."""
     turn = _update_if_held(db, box, holder, lease_until=time.time() + LEASE_SECONDS)
-    if turn is None or turn.deadline == _STOPPED:
+    # The time limit never cuts a step short, since its request would have to be paid for twice.
+    if turn is None or turn.deadline == _STOPPED or (turn.deadline < time.time() and not turn.busy):
         return None
     return box.decrypt(sealed) if turn.busy and (sealed := _pop(db, box)) else b""
 

@@ -1,15 +1,16 @@
 """The OAuth endpoints that sign a terminal in, and the two pages on which its user consents."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from authlib.oauth2 import OAuth2Error
-from fastapi import APIRouter, Depends, Form, Request, Response
+from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
 from sqlalchemy import Connection
 
 from tianshu_tui.server import tokens
+from tianshu_tui.server.accounts import Account
 from tianshu_tui.server.context import Origin, ThisReplica
 from tianshu_tui.server.oauth_server import CLIENT_ID, OAuthServer, decide_device
-from tianshu_tui.server.pages import PageError, Visitor, page, page_router
+from tianshu_tui.server.pages import HOME, PageError, Visitor, own_address, page, page_router, refused_form
 
 router = APIRouter()
 pages = page_router()
@@ -19,6 +20,24 @@ async def _parameters(request: Request) -> dict[str, str]:
     return {name: str(value) for name, value in (await request.form(max_files=0)).items()}
 
 
+async def _consent_id(request: Request, visitor: Visitor) -> str:
+    """Identifies the user and the sign-in that a consent page asks about. The page's form sends it back."""
+    return tokens.digest(f"{visitor.id} {request.query_params.get('code_challenge', '')}")
+
+
+ConsentId = Annotated[str, Depends(_consent_id)]
+
+
+async def _submitted_consent(
+    request: Request, visitor: Visitor, expected: ConsentId, consent: Annotated[str, Form()] = ""
+) -> str:
+    if consent and consent != expected:
+        changed = f"That page asked about another user, and this browser is now signed in as {visitor.handle}."
+        raise PageError(409, "Nothing was allowed", changed, (f"Decide as {visitor.handle}", own_address(request)))
+    return consent
+
+
+SubmittedConsent = Annotated[str, Depends(_submitted_consent)]
 Parameters = Annotated[dict[str, str], Depends(_parameters)]
 Allowed = Annotated[bool, Form()]
 
@@ -37,7 +56,7 @@ async def config(origin: Origin) -> dict[str, str]:
 
 @router.post("/oauth/token")
 async def token(replica: ThisReplica, origin: Origin, form: Parameters) -> Response:
-    """Trades an authorization code, a device code or a refresh token for new tokens (RFC 6749). Each works once."""
+    """Trades an authorization code, a device code or a refresh token for new tokens (RFC 6749)."""
     return await replica.database.run(lambda db: OAuthServer(db, origin).create_token_response(form))
 
 
@@ -62,38 +81,63 @@ async def revoke(replica: ThisReplica, token: Annotated[str, Form()]) -> dict[st
 
 
 @pages.get("/oauth/authorize")
-async def ask_consent(visitor: Visitor) -> Response:
-    return page("authorize", visitor=visitor)
+async def ask_consent(
+    request: Request, replica: ThisReplica, origin: Origin, visitor: Visitor, consent: ConsentId
+) -> Response:
+    def respond(db: Connection) -> Response:
+        if tokens.family_has(db, consent, "refresh"):
+            return _decided(visitor, allowed=True)
+        _consent_grant(OAuthServer(db, origin), request, visitor)
+        return page("authorize", visitor=visitor, consent=consent)
+
+    return await replica.database.run(respond)
 
 
 @pages.post("/oauth/authorize")
 async def authorize(
-    request: Request, replica: ThisReplica, origin: Origin, visitor: Visitor, allowed: Allowed
+    request: Request, replica: ThisReplica, visitor: Visitor, consent: SubmittedConsent, allowed: Allowed
 ) -> Response:
     def respond(db: Connection) -> Response:
-        authority, query = OAuthServer(db, origin), dict(request.query_params)
-        grant = authority.get_consent_grant(query, visitor.id)
-        return authority.create_authorization_response(query, visitor.id if allowed else None, grant)
+        if tokens.family_has(db, consent, "refresh"):  # The terminal has its tokens, and no longer listens.
+            return _decided(visitor, allowed=True)
+        authority = OAuthServer(db, request.state.origin, family=consent)
+        grant, user = _consent_grant(authority, request, visitor), visitor.id if allowed else None
+        return authority.create_authorization_response(dict(request.query_params), user, grant)
 
-    try:
-        return await replica.database.run(respond)
-    except OAuth2Error as error:
-        reason = error.description or error.error
-        raise PageError(400, f"This sign-in's address is not valid: {reason} Run tianshu login again.") from None
+    return await replica.database.run(respond)
 
 
 @pages.get("/device")
-async def ask_code(visitor: Visitor) -> Response:
-    return page("device", visitor=visitor)
+async def ask_code(visitor: Visitor, consent: ConsentId) -> Response:
+    return page("device", visitor=visitor, consent=consent)
 
 
 @pages.post("/device")
 async def submit_code(
-    request: Request, replica: ThisReplica, visitor: Visitor, allowed: Allowed, code: Annotated[str, Form()] = ""
+    request: Request,
+    replica: ThisReplica,
+    visitor: Visitor,
+    consent: SubmittedConsent,
+    allowed: Allowed,
+    code: Annotated[str, Form()] = "",
 ) -> Response:
-    request.app.state.guess_limiter.count(f"code {visitor.id}")
-    if not await replica.database.run(decide_device, code, visitor.id, allowed):
-        problem = "No terminal waits with that code. Check it, or run tianshu login --device again."
-        return page("device", 400, visitor=visitor, problem=problem)
+    try:
+        request.app.state.guess_limiter.count(f"code {visitor.id}")
+        if not await replica.database.run(decide_device, code, visitor.id, allowed):
+            raise HTTPException(400, "No terminal waits with that code. Check it, or run tianshu login --device again.")
+    except HTTPException as refusal:
+        return refused_form("device", refusal, visitor=visitor, consent=consent, code=code)
+    return _decided(visitor, allowed=allowed)
+
+
+def _consent_grant(authority: OAuthServer, request: Request, visitor: Account) -> Any:
+    try:
+        return authority.get_consent_grant(dict(request.query_params), visitor.id)
+    except OAuth2Error as error:
+        advice = "Copy all of it from the terminal, or run tianshu login again."
+        raise PageError(400, "This sign-in's address is not valid", f"{advice} ({error.error})") from None
+
+
+def _decided(visitor: Account, *, allowed: bool) -> Response:
     title = "The terminal is signed in" if allowed else "The terminal was refused"
-    return page("message", visitor=visitor, title=title, text="You can close this page.")
+    return page("message", visitor=visitor, title=title, text="You can close this page.", link=HOME)

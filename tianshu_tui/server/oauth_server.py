@@ -17,14 +17,16 @@ from tianshu_tui.server.tokens import DAY, HOUR, MINUTE, Token
 CLIENT_ID = "tianshu-cli"
 SIGN_IN_SECONDS = 30 * DAY  # Refreshing does not extend this, so a person who left the team loses access.
 
+_SIGN_IN_KINDS: tuple[tokens.Kind, ...] = ("access", "refresh")
 _LOOPBACK = re.compile(r"http://127\.0\.0\.1:[0-9]{1,5}/auth/callback")
 
 
 class OAuthServer(rfc6749.AuthorizationServer[Any, Any, Response]):
     """Serves one request in one transaction. Authlib's request is a dict of parameters, and its user an account id."""
 
-    def __init__(self, db: Connection, origin: str) -> None:
+    def __init__(self, db: Connection, origin: str, family: str = "") -> None:
         super().__init__()
+        self.family = family  # For the authorization code, if one is issued.
         self.db = db
         self.origin = origin
         self.register_token_generator("default", _new_tokens)
@@ -39,8 +41,11 @@ class OAuthServer(rfc6749.AuthorizationServer[Any, Any, Response]):
     def save_token(self, token: dict[str, Any], request: Any) -> None:
         old: Token = (request.authorization_code or request.refresh_token or request.credential).token
         seconds_left = old.expires_at - time.time() if request.refresh_token and old.expires_at else SIGN_IN_SECONDS
-        tokens.issue(self.db, "access", request.user, HOUR, secret=token["access_token"], family=old.family)
-        tokens.issue(self.db, "refresh", request.user, seconds_left, secret=token["refresh_token"], family=old.family)
+        if not request.authorization_code:
+            self._redeem(old)
+        for kind, seconds in zip(_SIGN_IN_KINDS, (HOUR, seconds_left), strict=True):
+            secret = token[f"{kind}_token"]
+            tokens.issue(self.db, kind, request.user, seconds, secret=secret, family=old.family, replaces=old.digest)
 
     def create_oauth2_request(self, request: Any) -> "_OAuthRequest":
         return _OAuthRequest(self.origin, request)
@@ -62,6 +67,12 @@ class OAuthServer(rfc6749.AuthorizationServer[Any, Any, Response]):
         if not tokens.spend(self.db, credential.token):
             tokens.revoke_family(self.db, credential.token.family)
             raise rfc6749.InvalidGrantError
+
+    def _redeem(self, token: Token) -> None:
+        """An answer can be lost, so a refresh token or device code works again until the tokens for it are used."""
+        if not tokens.withdraw_successors(self.db, token):
+            raise rfc6749.InvalidGrantError
+        tokens.confirm_receipt(self.db, token)
 
 
 def _new_tokens(request: object = None, **_: object) -> dict[str, Any]:
@@ -136,7 +147,9 @@ class _CodeGrant(rfc6749.AuthorizationCodeGrant[Any, Any, Any]):
 
     def save_authorization_code(self, code: str, request: Any) -> None:
         details = {"challenge": request.form["code_challenge"], "redirect_uri": request.form["redirect_uri"]}
-        tokens.issue(self.server.db, "code", request.user, 5 * MINUTE, secret=code, **details)
+        tokens.issue(
+            self.server.db, "code", request.user, 5 * MINUTE, secret=code, family=self.server.family, **details
+        )
 
     def query_authorization_code(self, code: str, client: _CliClient) -> _StoredCredential | None:
         return self.server.find("code", code)
@@ -156,7 +169,7 @@ class _RefreshGrant(rfc6749.RefreshTokenGrant[Any, Any, Any]):
         return self.server.find("refresh", refresh_token)
 
     def revoke_old_credential(self, refresh_token: _StoredCredential) -> None:
-        self.server.spend(refresh_token)
+        """The token is spent later, when its successor is first used."""
 
     def authenticate_user(self, refresh_token: _StoredCredential) -> int | None:
         return refresh_token.token.account_id
@@ -170,7 +183,7 @@ class _DeviceGrant(rfc8628.DeviceCodeGrant[Any, Any, Any]):
         return self.server.find("device", device_code)
 
     def delete_device_credential(self, credential: _StoredCredential) -> None:
-        self.server.spend(credential)
+        """The code is spent later, when a token that was issued for it is first used."""
 
     def validate_device_credential(self, credential: _StoredCredential) -> int:
         if credential.token.account_id is None:
@@ -197,12 +210,12 @@ class _DeviceEndpoint(rfc8628.DeviceAuthorizationEndpoint[Any, Any]):
 
 
 def decide_device(db: Connection, user_code: str, account_id: int, allowed: bool) -> bool:
-    """Records the user's decision. Returns False if no terminal is waiting with that code."""
-    token = tokens.find(db, "user_code", _normalize_code(user_code))
-    if not (token and tokens.spend(db, token)):
-        return False
-    tokens.assign_family(db, token.family, account_id, allowed=allowed)
-    return True
+    """Records the user's decision, which they may repeat. Returns False if no terminal is waiting with that code."""
+    code = _normalize_code(user_code)
+    if (token := tokens.find(db, "user_code", code)) and tokens.spend(db, token):
+        tokens.assign_family(db, token.family, account_id, allowed=allowed)
+    decided = tokens.find(db, "user_code", code)
+    return bool(decided and decided.account_id == account_id and decided.details == {"allowed": allowed})
 
 
 def _normalize_code(user_code: str) -> str:

@@ -16,7 +16,17 @@ from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.remote.account import parse_server_url
 from tianshu_tui.server import accounts, tokens
 from tianshu_tui.server.context import ThisReplica
-from tianshu_tui.server.pages import Cookie, PageError, page_router, sign_in_browser
+from tianshu_tui.server.pages import (
+    HOME,
+    Cookie,
+    PageError,
+    onward,
+    page,
+    page_router,
+    sign_in_browser,
+    signed_in_account,
+    used_link,
+)
 
 # The sign-in's state is kept in a cookie, so that any replica can finish it, but only for the same browser.
 _STATE_COOKIE = Cookie("tianshu-oidc", 10 * tokens.MINUTE)
@@ -40,9 +50,11 @@ def provider_for(settings: OidcSettings) -> StarletteOAuth2App:
     return provider
 
 
-async def redirect_to_provider(request: Request, **extra_state: str) -> Response:
-    with _translating_errors():
-        attempt = await request.app.state.oidc.create_authorization_url(_callback_url(request))
+async def redirect_to_provider(request: Request, *, again: bool = False, **extra_state: str) -> Response:
+    """With `again`, the provider asks who the user is even if it remembers them."""
+    prompt = {"prompt": "login"} if again else {}
+    with _translating_errors(extra_state):
+        attempt = await request.app.state.oidc.create_authorization_url(_callback_url(request), **prompt)
     return _STATE_COOKIE.write(request, RedirectResponse(attempt.pop("url"), 303), urlencode(attempt | extra_state))
 
 
@@ -52,27 +64,41 @@ async def finish_sign_in(
 ) -> Response:
     attempt = dict(parse_qsl(_STATE_COOKIE.read(request)))
     if attempt.get("state") != state:
-        raise PageError(400, "This sign-in was not started in this browser, or took too long. Start it again.")
+        if await signed_in_account(request):  # The page was loaded again after the sign-in had worked.
+            return onward(request)
+        raise _failure(400, "It was not started in this browser, or took too long.", attempt)
     if not code:
-        raise PageError(403, f"The identity provider refused the sign-in ({error[:100]}). Start it again.")
-    with _translating_errors():
+        raise _failure(403, f"The identity provider refused it ({error[:100]}).", attempt)
+    with _translating_errors(attempt):
         claims = await _fetch_claims(request, code, attempt)
     identity, email = f"{claims['iss']} {claims['sub']}", str(claims.get("email", ""))
+    run, response = replica.database.run, onward(request, attempt.get("then", ""))
     if invitation := attempt.get("invitation"):
-        account = await replica.database.run(accounts.link_identity, invitation, identity)
+        if not (account := await run(accounts.link_identity, invitation, identity)):
+            raise used_link()
+        if (token := await run(tokens.find, "invitation", invitation)) and token.account_id != account.id:
+            text = f"It is for {token.handle}, and you are {account.handle}. Nothing has changed in either account."
+            response = page("message", visitor=account, title="This link is not yours", text=text, link=HOME)
     else:
         verified = email if claims.get("email_verified") in (True, "true") else ""
-        account = await replica.database.run(accounts.find_or_claim, identity, verified)
-    if not account:
-        raise PageError(403, f"{email or 'This identity'} has no account here. Ask the server's operator for a link.")
-    return _STATE_COOKIE.write(request, await sign_in_browser(request, account, attempt.get("then", "")), "")
+        if not (account := await run(accounts.find_or_claim, identity, verified)):
+            text = f"{email or 'This identity'} has no account here. Ask the server's operator for a link."
+            raise PageError(403, "You are not signed in", text, ("Sign in as someone else", "/sign-in?again=true"))
+    return _STATE_COOKIE.write(request, await sign_in_browser(request, account, response), "")
+
+
+def _failure(status: int, reason: str, attempt: dict[str, str]) -> PageError:
+    """The link starts the same sign-in again, with its invitation or its destination."""
+    path, name = ("/welcome", "invitation") if "invitation" in attempt else ("/sign-in", "then")
+    address = f"{path}?{urlencode({name: attempt.get(name, '')})}"
+    return PageError(status, "The sign-in did not work", reason, ("Try again", address))
 
 
 async def _fetch_claims(request: Request, code: str, attempt: dict[str, str]) -> dict[str, Any]:
     provider: StarletteOAuth2App = request.app.state.oidc
     token = await provider.fetch_access_token(_callback_url(request), code=code, code_verifier=attempt["code_verifier"])
     if not (claims := await provider.parse_id_token(token, attempt["nonce"])):
-        raise PageError(502, "The identity provider sent no ID token. Tell the server's operator.")
+        raise _failure(502, "The identity provider sent no ID token. Tell the server's operator.", attempt)
     if "email" in claims or "userinfo_endpoint" not in provider.server_metadata:
         return dict(claims)
     return {**await provider.userinfo(token={**token, "userinfo": claims}), **claims}
@@ -83,7 +109,7 @@ def _callback_url(request: Request) -> str:
 
 
 @contextmanager
-def _translating_errors() -> Iterator[None]:
+def _translating_errors(attempt: dict[str, str]) -> Iterator[None]:
     try:
         yield
     except PageError:
@@ -91,4 +117,5 @@ def _translating_errors() -> Iterator[None]:
     except Exception as error:  # Authlib passes on the errors of whichever HTTP and JOSE libraries it found.
         reason = getattr(error, "error", None) or type(error).__name__
         logging.getLogger(__name__).warning("The OpenID Connect provider failed (%s). Check server.oidc.", reason)
-        raise PageError(502, f"The identity provider failed ({reason}). Try again, or tell the operator.") from None
+        problem = f"The identity provider failed ({reason}). If it lasts, tell the server's operator."
+        raise _failure(502, problem, attempt) from None

@@ -79,6 +79,8 @@ ledger = Table(
     Column("input_tokens", BigInteger),
     Column("cached_tokens", BigInteger),
     Column("output_tokens", BigInteger),
+    Column("written_tokens", BigInteger),
+    Column("estimated", Boolean),
     UniqueConstraint("account_id", "request_id"),
     Index("ix_ledger_account_id_at", "account_id", "at"),
 )

@@ -78,7 +78,13 @@ def find(db: Connection, kind: Kind, secret: str) -> Token | None:
 
 def is_live(db: Connection, token: Token) -> bool:
     """Whether the token's sign-in is still valid. A long stream checks this, since it may outlast the token itself."""
-    return db.scalar(select(tokens.c.kind).filter_by(family=token.family).limit(1)) is not None
+    # A token that never expires must itself remain, because a task's next lease has the same family.
+    same = tokens.c.family == token.family if token.expires_at else tokens.c.digest == token.digest
+    return db.scalar(select(tokens.c.kind).where(same).limit(1)) is not None
+
+
+def family_has(db: Connection, family: str, kind: Kind) -> bool:
+    return db.scalar(select(tokens.c.kind).filter_by(family=family, kind=kind).limit(1)) is not None
 
 
 def unspent_details(db: Connection, family: str) -> list[Json]:
@@ -90,6 +96,24 @@ def spend(db: Connection, token: Token) -> bool:
     """Marks the token as used. Returns True for exactly one caller, across all replicas."""
     unspent = update(tokens).where(tokens.c.digest == token.digest, ~tokens.c.spent)
     return db.execute(unspent.values(spent=True)).rowcount == 1
+
+
+def withdraw_successors(db: Connection, token: Token) -> bool:
+    """Ends the tokens that were issued for this one and never used. Returns False if this one is spent."""
+    locking = update(tokens).where(tokens.c.digest == token.digest, ~tokens.c.spent).values(spent=False)
+    if not db.execute(locking).rowcount:
+        return False
+    successors = (tokens.c.family == token.family, tokens.c.details["replaces"].as_string() == token.digest)
+    db.execute(delete(tokens).where(*successors, tokens.c.kind == "access"))
+    db.execute(update(tokens).where(*successors).values(spent=True))
+    return True
+
+
+def confirm_receipt(db: Connection, token: Token) -> None:
+    """Spends the token that this one replaces. Its first use proves that the answer which held it has arrived."""
+    if replaced := token.details.get("replaces"):
+        db.execute(update(tokens).filter_by(digest=replaced).values(spent=True))
+        db.execute(update(tokens).filter_by(digest=token.digest).values(details={}))
 
 
 def move_to_family(db: Connection, token: Token, family: str) -> None:
@@ -112,8 +136,9 @@ def revoke_all(db: Connection, account_id: int, *kinds: Kind) -> None:
 
 
 def revoke_sign_ins(db: Connection, account_id: int) -> None:
-    """Revokes all but the tokens that never expire, which are operators' and workers'."""
-    db.execute(delete(tokens).where(tokens.c.account_id == account_id, tokens.c.expires_at.is_not(None)))
+    """Leaves what an operator hands out: links, worker tokens, and the tokens that never expire."""
+    expiring = delete(tokens).where(tokens.c.account_id == account_id, tokens.c.expires_at.is_not(None))
+    db.execute(expiring.where(tokens.c.kind.not_in(("invitation", "enrolment"))))
 
 
 def digest(secret: str) -> str:

@@ -18,7 +18,7 @@ from tianshu_tui.providers.search import WebSearchResults
 from tianshu_tui.server import ledger, mailbox
 from tianshu_tui.server.active_turns import ActiveTurns
 from tianshu_tui.server.bodies import json_response, parse_body
-from tianshu_tui.server.context import Caller, Origin, Replica, ThisReplica
+from tianshu_tui.server.context import Bearer, Caller, Origin, Replica, ThisReplica
 from tianshu_tui.server.credits import require_credit
 from tianshu_tui.server.hosted_turn import HostedTurn
 from tianshu_tui.server.mailbox import MailboxKey
@@ -74,7 +74,9 @@ async def search(request: Request, replica: ThisReplica, caller: Caller, origin:
 
 
 @router.post("/sessions/{session_id}/turn")
-async def begin(request: Request, box: CallerMailbox, replica: ThisReplica, caller: Caller, origin: Origin) -> Response:
+async def begin(
+    request: Request, box: CallerMailbox, replica: ThisReplica, caller: Caller, token: Bearer, origin: Origin
+) -> Response:
     """Takes a whole step, and streams the turn's events. With the key of a turn under way, it takes that turn over."""
     database, step = replica.database, parse_body(await request.body(), Step)
     if step.prefix is None or step.kept:
@@ -86,10 +88,10 @@ async def begin(request: Request, box: CallerMailbox, replica: ThisReplica, call
         deadline = time.time() + 60 * replica.settings.server.turn_minutes
     active_turns: ActiveTurns = request.app.state.active_turns
     reservations = active_turns.reservations_of(caller.id)
-    turn = HostedTurn(box, step, database, request.app.state.offered_models, reservations, f"{origin}/credits")
+    turn = HostedTurn(box, token, step, database, request.app.state.offered_models, reservations, f"{origin}/credits")
     if not await database.run(mailbox.claim, box, turn.holder, step.number, deadline):
         raise HTTPException(409, "That step has been posted before. Its events are at /pending.")
-    active_turns.start(turn, deadline)
+    active_turns.start(turn)
     return EventSourceResponse(turn.event_stream(), ping=PING_SECONDS)
 
 
@@ -112,9 +114,9 @@ async def pending(
         raise HTTPException(404, _NO_TURN)
     step, seen = map(int, last_event_id.split(".")) if last_event_id else (turn.step, 0)
     events = box.decrypt(turn.sealed).split(b"\n")[seen:] if turn.step == step and turn.sealed and not turn.busy else []
-    if not events:
+    working = bool(turn.step == step and turn.busy and turn.holder and turn.deadline)
+    if not (events or working):
         _check_deadline(turn.deadline)
-    working = bool(turn.step == step and turn.busy and turn.holder)
     body = b'{"working":%s,"events":[%s]}' % (dumps(working), b",".join(events))
     return Response(body, media_type="application/json")
 

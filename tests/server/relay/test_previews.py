@@ -4,21 +4,18 @@ import asyncio
 import hashlib
 import os
 import socket
-from contextlib import closing, suppress
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from cryptography import x509
 from playwright.async_api import expect
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from tests.server.relay.conftest import RUNS_SHOP, SHOP, Visitor
 from tests.server.relay.test_terminal import is_connected, run, shows
-from tests.support.certificates import self_signed
 from tests.support.model import call
+from tests.support.nginx import tls_proxy
 from tests.support.programs import require
 from tests.support.server import free_port
 from tests.support.waiting import until
@@ -26,7 +23,6 @@ from tianshu_tui.config.server import ServerSettings
 from tianshu_tui.server.relay import headers
 from tianshu_tui.server.relay.forwarding import MAX_CONNECTIONS
 from tianshu_tui.server.relay.hosts import preview_domain
-from tianshu_tui.workspace.sandbox.relay import pipe
 
 
 def entrance(visitor, port):
@@ -71,15 +67,9 @@ async def test_a_preview_works_in_the_frame_and_in_a_tab_and_is_kept_from_the_se
 
 
 async def test_both_work_behind_a_tls_proxy_with_a_wildcard_domain(open_task, page, tmp_path, monkeypatch):
-    context, certificate = self_signed(tmp_path, x509.IPAddress(ip_address("127.0.0.1")))
-    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     port, outer = free_port(), free_port()
-
-    async def pass_on(reader, writer):
-        with closing(writer), suppress(OSError):
-            await pipe((reader, writer), await asyncio.open_connection("127.0.0.1", port))
-
-    with closing(await asyncio.start_server(pass_on, "127.0.0.1", outer, ssl=context)):
+    with tls_proxy(tmp_path / "nginx", outer, port) as certificate:
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         url = f"https://tianshu.test:{outer}"
         how = {"port": port, "worker_url": f"https://127.0.0.1:{outer}", "run": RUNS_SHOP}
         ada = await asyncio.to_thread(open_task, "--no-loopback", **how, publicUrl=url, previewDomain="previews.test")
@@ -89,6 +79,12 @@ async def test_both_work_behind_a_tls_proxy_with_a_wildcard_domain(open_task, pa
         await page.get_by_role("tab", name="Preview").click()
         await expect(page.frame_locator("iframe").locator("#echo")).to_have_text("chat: 你好")
         assert page.frames[1].url.endswith(f"-{ada.task_id}.previews.test:{outer}/cart")
+
+        preview = page.frames[1].url
+        await page.context.clear_cookies()
+        await page.goto(preview)
+        await page.get_by_role("link", name="Open the task").click()
+        await expect(page).to_have_url(f"{url}/sign-in?then=%2Ftasks%2F{ada.task_id}#preview")
 
 
 @pytest.mark.parametrize("replicas", [1, 2])

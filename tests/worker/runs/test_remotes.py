@@ -36,8 +36,7 @@ def keys(tmp_path, home):
 
 
 @pytest.fixture
-def ssh_port(keys, monkeypatch):
-    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+def ssh_port(keys):
     sshd, port, log = require("sshd"), free_port(), keys / "log"
     if not os.getuid():
         Path("/run/sshd").mkdir(exist_ok=True)  # Its service would make it.

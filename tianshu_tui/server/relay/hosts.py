@@ -17,8 +17,9 @@ from tianshu_tui.remote.account import is_this_machine
 from tianshu_tui.server import tokens
 from tianshu_tui.server.context import Replica
 from tianshu_tui.server.database import Database
+from tianshu_tui.server.error_pages import is_from_browser
 from tianshu_tui.server.guard import ANONYMOUS_PER_MINUTE, RateLimiter, client_ip
-from tianshu_tui.server.pages import BROWSER_SECONDS
+from tianshu_tui.server.pages import BROWSER_SECONDS, page
 from tianshu_tui.server.relay.broker import StreamBroker
 from tianshu_tui.server.relay.forwarding import PreviewProxy, PreviewSite
 from tianshu_tui.server.relay.headers import FRAME_COOKIE_ATTRIBUTES
@@ -53,6 +54,7 @@ class PreviewHosts:
     def __init__(self, app: ASGIApp, replica: Replica, broker: StreamBroker) -> None:
         self._app = app
         self._database = replica.database
+        self._public_url = replica.settings.server.public_url
         self._forwarder = PreviewProxy(broker)
         self._anonymous = RateLimiter(ANONYMOUS_PER_MINUTE)
         domain = preview_domain(replica.settings.server)
@@ -65,8 +67,15 @@ class PreviewHosts:
         try:
             return await self._serve(host[1], scope, receive, send)
         except HTTPException as refusal:
-            response = PlainTextResponse(refusal.detail, refusal.status_code, _OWN_HEADERS)
-            return await response(scope, receive, send)
+            return await self._refuse(HTTPConnection(scope), host[1], refusal)(scope, receive, send)
+
+    def _refuse(self, request: HTTPConnection, host: str, refusal: HTTPException) -> Response:
+        if not is_from_browser(request):
+            return PlainTextResponse(refusal.detail, refusal.status_code, _OWN_HEADERS)
+        server = self._public_url or f"http://127.0.0.1:{request.url.port}"
+        task = f"{server}/tasks/{host.partition('.')[0].partition('-')[2]}#preview"
+        # The page holds no form, so it is harmless in any frame.
+        return page("preview-error", refusal.status_code, allows=["frame-ancestors *"], text=refusal.detail, task=task)
 
     async def _serve(self, host: str, scope: Scope, receive: Receive, send: Send) -> None:
         request = HTTPConnection(scope)
@@ -87,9 +96,9 @@ class PreviewHosts:
     async def _enter(self, host: str, request: HTTPConnection) -> Response:
         if not (redeemed := await self._database.run(_redeem, request.query_params.get("ticket", ""), host)):
             raise self._forbidden(request)
-        secret, page = redeemed
+        secret, address = redeemed
         cookie = f"{_COOKIE}={secret}; Path=/; Max-Age={BROWSER_SECONDS}; HttpOnly; {FRAME_COOKIE_ATTRIBUTES}"
-        return RedirectResponse(page, 303, {**_OWN_HEADERS, "Set-Cookie": cookie})
+        return RedirectResponse(address, 303, {**_OWN_HEADERS, "Set-Cookie": cookie})
 
     def _forbidden(self, request: HTTPConnection) -> HTTPException:
         self._anonymous.count(client_ip(request))

@@ -2,10 +2,11 @@
 
 import asyncio
 from contextlib import closing, suppress
+from urllib.parse import quote
 
 import msgspec
 from fastapi import APIRouter, HTTPException, Request, Response, WebSocket, WebSocketDisconnect
-from fastapi.responses import PlainTextResponse, RedirectResponse
+from fastapi.responses import RedirectResponse
 from sqlalchemy import Connection
 
 from tianshu_tui.base.cancellation import run_until_first_ends
@@ -110,15 +111,16 @@ async def terminal(websocket: WebSocket, replica: ThisReplica, origin: Origin, t
 async def enter_preview(
     request: Request, replica: ThisReplica, visitor: Visitor, origin: Origin, task_id: str, port: int
 ) -> Response:
+    back = ("Back to the task", f"/tasks/{quote(task_id)}")
     if not (domain := preview_domain(replica.settings.server)):
-        return PlainTextResponse(_NO_DOMAIN, 404)  # Our HTML pages refuse to be shown in a frame.
+        raise PageError(404, "Previews are off", _NO_DOMAIN, back)
     host = f"{port}-{task_id}.{domain}"
 
     def issue(db: Connection) -> str:
         previews = records.find(db, visitor.id, task_id).previews
         signed_in = tokens.find(db, "browser", SIGN_IN_COOKIE.read(request))
         if not (signed_in and (shown := next((preview for preview in previews if preview.port == port), None))):
-            raise PageError(404, f"The task has no preview on port {port}. Run `tianshu preview {port}` in it.")
+            raise PageError(404, f"No preview on port {port}", f"Run `tianshu preview {port}` in the task.", back)
         details = {"task": task_id, "port": port, "path": shown.path, "host": host, "server": origin}
         return tokens.issue(db, "preview_ticket", visitor.id, TICKET_SECONDS, family=signed_in.family, **details)
 

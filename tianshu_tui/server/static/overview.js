@@ -38,7 +38,7 @@ function taskRow(task) {
 
 function workerRow(worker) {
   const agents = (worker.agents ?? []).map(({ agent }) => agent).join(", ");
-  const facts = worker.online ? [`${worker.running} running`, agents, `version ${worker.version}`] : [`seen ${ago(worker.seen_at)}`];
+  const facts = worker.online ? [`${worker.running} running`, agents, `version ${worker.version}`] : [worker.seen_at ? `seen ${ago(worker.seen_at)}` : "never connected"];
   const remove = button("Remove", async () => {
     if (!confirm(`Remove ${worker.name}? It will need a new token to connect again.`)) return;
     await api("DELETE", `workers/${worker.id}`);

@@ -40,8 +40,6 @@ _Message = Prompt | Approve | Answer | Interrupt | Quit | Renew
 class LeasedServer(ServerClient):
     """Retries through an outage, since no user is there to resume the turn. The worker's watchdog sets the limit."""
 
-    renews_turns = True
-
     def renew(self, token: str) -> None:
         self._access = ServerAccess(self.url, token)
 
