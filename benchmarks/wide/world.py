@@ -34,7 +34,7 @@ FILES_IN_A_FOLDER = 30
 TIANSHU = str(Path(sys.executable).with_name("tianshu"))
 # Serves as a subagent's result, a seat's opinion and the last words of a turn.
 _FINDINGS = {"success": True, "findings": ["All is well"], "evidence": [], "confidence": 0.9}
-_OPINION = {"stance": "for", "summary": "Worth it.", "positions": [], "steps": ["Do it"]}
+_OPINION = {"recommendation": "Add it.", "steps": ["Do it"]}
 
 
 class World(ExitStack):

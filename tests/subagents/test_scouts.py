@@ -33,7 +33,9 @@ async def test_a_scout_shares_the_prefix_and_only_its_result_comes_back(start, s
     assert scripts.told.splitlines()[1:] == [
         "code_search-1: success, confidence 0.9",
         "- It has 5 lines.",
-        "Evidence: a.py:5",
+        "Evidence:",
+        "a.py:5",
+        "  five",
     ]
     assert "Let me see" not in parent[1].prompt
     everyones = sum(request.tokens for requests in scripts.requests.values() for request in requests)
@@ -162,7 +164,7 @@ async def test_the_user_watches_the_tree_opens_one_and_stops_it(start, scripts, 
     await soon(lambda: len(scripts.requests.get("slow", ())) == 2 and states(user) == ["running", "done"])
     card = user.saw(ToolProgressed)[-1].text.splitlines()
     assert card[0] == "1 running, 1 done"
-    assert card[1].startswith("review-1 running · scripted/coder · $0.00")
+    assert card[1].startswith("1. slow · read_file a.py · $0.00")
 
     user.types("/subagents")
     rows = (await user.sees(PanelChanged)).items[1].items

@@ -9,7 +9,8 @@ from msgspec import Struct
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.journal import Journal
 from tianshu_tui.agent.observers import Observers
-from tianshu_tui.base.cancellation import run_until_first_ends
+from tianshu_tui.agent.stopping import TurnStopped
+from tianshu_tui.base.cancellation import cancel_and_wait, run_until_first_ends
 from tianshu_tui.protocol.entries import Entry, FilesChanged, Notice, Reply, TurnEnded, UserMessage
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.ops import Prompt
@@ -67,9 +68,11 @@ class Wakeups:
             work.is_armed = False
         self._changed.set()
 
-    def close(self) -> None:
-        for name in list(self._work):
-            self.withdraw(name)
+    async def aclose(self) -> None:
+        """Waits for the cancelled work, which may log how it ended."""
+        work, self._work = self._work, {}
+        self._changed.set()
+        await cancel_and_wait(*(each.task for each in work.values()))
 
     def prompt(self) -> Prompt | None:
         """Returns the prompt that starts a turn for the work that has ended, if there is any."""
@@ -109,6 +112,8 @@ class Wakeups:
                 if not work.task.cancelled():
                     work.task.result()
                 output = await work.report()
+            except TurnStopped:
+                raise
             except Exception as error:
                 output = Output(f"Its result was lost: {error!r}")
             self._journal.record(*output.facts)

@@ -38,6 +38,7 @@ class EndpointSettings(ConfigSection):
     api_key_env: Annotated[str, matching(r"^[A-Za-z_]\w*$", "the name of a variable, such as MY_KEY")] | None = None
     api_key_command: NonBlank | None = None
     api_key_folder: str | None = None  # Where that command runs, if not in the home folder.
+    small_model: str | None = None
     headers: dict[str, str] | None = None
     proxy: _ProxyAddress | None = None
     idle_seconds: PositiveFloat | None = None

@@ -94,6 +94,7 @@ class WorkerSettings(ConfigSection):
 
     profiles: dict[str, Profile] = Field(default_factory=dict)
     routing: dict[RoutedTask, str] = Field(default_factory=dict)
+    search_on_small_model: bool = False
     at_once: PositiveInt = 8
     max_seconds: PositiveFloat = 900
     max_steps: PositiveInt = 50

@@ -1,6 +1,6 @@
 """Builds a session from its log, handing each feature the finished parts that it needs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +26,7 @@ from tianshu_tui.agent.wakeups import Wakeups
 from tianshu_tui.base.values import Value
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.tools import build_toolbox
+from tianshu_tui.extensions.documents import Document
 from tianshu_tui.extensions.mcp.server_list import attach_without_servers
 from tianshu_tui.extensions.skills.catalog import SkillCatalog
 from tianshu_tui.extensions.skills.loading import SessionSkills
@@ -33,7 +34,7 @@ from tianshu_tui.knowledge.code_knowledge import CodeKnowledge
 from tianshu_tui.knowledge.memory.memory import Memory, is_enabled
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.prompt.instructions import Instructions
-from tianshu_tui.prompt.notices import Notices
+from tianshu_tui.prompt.notices import Notices, NoticeSource
 from tianshu_tui.prompt.pinned_context import PinnedContext
 from tianshu_tui.prompt.system import build_prefix
 from tianshu_tui.protocol.entries import ModelChosen, Prefix
@@ -44,6 +45,8 @@ from tianshu_tui.session.cache_log import CacheLog
 from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.metadata import MetadataBuilder
 from tianshu_tui.session.store import StoredSession
+from tianshu_tui.subagents.definitions import SubagentNotices
+from tianshu_tui.subagents.search_model import SearchModel
 from tianshu_tui.workspace.files.known_files import Files
 
 if TYPE_CHECKING:
@@ -58,6 +61,7 @@ class SharedParts(Value):
 
     options: Options
     total_spent: TotalSpent
+    search_model: SearchModel
     skill_catalog: SkillCatalog
     code: CodeKnowledge
     mcp: "McpServers | None"
@@ -124,11 +128,17 @@ def build_session(
     )
     goals = GoalSupervisor.create(goal_views, services, requests, checkpoints, options.max_turns)
 
+    def definitions() -> Mapping[str, Document]:
+        return shared.skill_catalog.agents
+
+    subagent_notices = SubagentNotices(definitions, lambda: bool(shared.search_model.instead_of(requests.model)))
+    sources: list[NoticeSource | None] = [skills] if parent else [skills, memory, subagent_notices]
+
     @cache
     def subagents() -> "SubagentRunner":
         from tianshu_tui.subagents.runner import SubagentRunner
 
-        return SubagentRunner(session, partial(build_session, shared))
+        return SubagentRunner(session, partial(build_session, shared), definitions, shared.search_model)
 
     agreed_rewind = AgreedRewind()
     toolbox = build_toolbox(
@@ -185,7 +195,7 @@ def build_session(
         requests=requests,
         compactor=Compactor(settings.compact, requests, pinned, observers),
         pipeline=Pipeline(gate, observers, journal, stored.artifacts, checkpoints),
-        notices=Notices(paths, instructions, services.shell, lambda: permissions.mode_and_focus, [skills, memory]),
+        notices=Notices(paths, instructions, services.shell, lambda: permissions.mode_and_focus, sources, not parent),
         mentions=Mentions(files, gate, journal, stored.artifacts),
         observers=observers,
         max_steps=options.max_turns or settings.agent.max_turns,

@@ -31,6 +31,7 @@ from tianshu_tui.providers.hide_keys import hide_keys
 from tianshu_tui.providers.keys import has_key
 from tianshu_tui.providers.models import Connect, LoadServerModels, Models
 from tianshu_tui.session.store import SessionStore, StoredSession
+from tianshu_tui.subagents.search_model import SearchModel
 from tianshu_tui.workspace.sandbox import Sandbox
 from tianshu_tui.workspace.sandbox.grants import Grants
 from tianshu_tui.workspace.shell import Shell
@@ -92,7 +93,8 @@ async def start_up(
 
         hooks = await load_hooks(config, paths, hidden, plugins, services.warn, trust=options.trust)
     code = CodeKnowledge(services, hidden, trust=options.trust)
-    shared = SharedParts(options, TotalSpent(), skill_catalog, code, mcp, hooks)
+    search_model = SearchModel(config.settings.workers.search_on_small_model)
+    shared = SharedParts(options, TotalSpent(), search_model, skill_catalog, code, mcp, hooks)
 
     engine = EngineState(services, shared, config, dialogs, sandbox, store, stored, choice)
     try:

@@ -48,6 +48,7 @@ class EngineState:
         self.models, self.permissions, self.masker = services.models, services.permissions, services.masker
         self.shell, self.sandbox, self.store = services.shell, sandbox, store
         self.skill_catalog, self.code, self.mcp = shared.skill_catalog, shared.code, shared.mcp
+        self.search_model = shared.search_model
         self._services, self._shared = services, shared
         self.session = self._build(stored, choice)
         shows_balance = self.options.remote and self.options.attended
@@ -103,6 +104,7 @@ class EngineState:
     async def switch_to(self, stored: StoredSession) -> None:
         """Must not be cancelled. A long log is replayed in a thread, so that keys are answered meanwhile."""
         session = await asyncio.to_thread(self._build, stored, self.choice)
+        await self.session.wakeups.aclose()
         self.session.checkpoints.close()
         self.session.stored.close()
         self.permissions.granted = RuleSet()
@@ -111,6 +113,7 @@ class EngineState:
     async def reload(self) -> None:
         """Rebuilds the session after a rewind, keeping the model and the cost limits. Must not be cancelled."""
         old, choice, replayed_to = self.session, self.choice, None
+        await old.wakeups.aclose()
         old.checkpoints.close()
         while replayed_to != old.stored.log.head:  # A command that runs at once may log something meanwhile.
             replayed_to = old.stored.log.head
@@ -147,7 +150,6 @@ class EngineState:
         return build_session(self._shared, stored, self._services, choice)
 
     def _present(self, session: EngineSession) -> None:
-        self.session.wakeups.close()
         self.session = session
         self.emit(opened_event(session.stored, self.paths))
         self.activate_session()
@@ -169,7 +171,7 @@ class EngineState:
         self.emit(StatusChanged(self.choice.model, mode, tokens, window, usage, self.cost_label, no_sandbox, *work))
 
     async def aclose(self) -> None:
-        self.session.wakeups.close()
+        await self.session.wakeups.aclose()
         self.session.checkpoints.close()
         parts = (self.balance, self.mcp, self.code, self.shell, self.sandbox, self.models)
         async with AsyncExitStack() as stack:  # If one part fails to close, the others still end their processes.

@@ -1,4 +1,4 @@
-"""Reads a skill or a custom command, which is a Markdown file with optional front matter."""
+"""Reads a skill, a custom command or a subagent's definition, which is a Markdown file with optional front matter."""
 
 import json
 import re
@@ -31,6 +31,9 @@ class Document(Value):
     triggers: tuple[str, ...] = ()
     argument_hint: str = ""
     user_only: bool = False
+    tools: tuple[str, ...] | None = None  # A subagent's tools. None means all.
+    disallowed_tools: tuple[str, ...] = ()
+    model: str = ""
 
 
 class MalformedDocument(Exception):
@@ -53,15 +56,30 @@ class _FrontMatter(InputModel):
         return re.split("[,，、]", value) if isinstance(value, str) else value
 
 
-def read_document(file: Path, name: str, *, may_rename: bool) -> Document:
-    """Raises `MalformedDocument` or `OSError`."""
+class _SubagentFrontMatter(InputModel):
+    tools: tuple[_Line, ...] | None = None
+    disallowed_tools: tuple[_Line, ...] = Field((), alias="disallowedtools")
+    model: _Line = ""
+
+    @field_validator("tools", "disallowed_tools", mode="before")
+    @classmethod
+    def _split_names(cls, value: object) -> object:
+        # A pattern such as Bash(git:*) must not be read as the whole tool.
+        if "(" in str(value):
+            raise ValueError("Name whole tools, without a pattern in parentheses")
+        return re.findall(r"[^\s,，、]+", value) if isinstance(value, str) else value
+
+
+def read_document(file: Path, name: str, *, kind: str) -> Document:
+    """`kind` is skills, commands or agents. Raises `MalformedDocument` or `OSError`."""
     if file.stat().st_size > MAX_BYTES:
         raise MalformedDocument(f"it is over {MAX_BYTES // 1024} KB. Move the details to a file that it names")
     fields, body = _split_front_matter(read_text(file, MAX_BYTES + 1).strip())
     if not body:
         raise MalformedDocument("it holds no instructions, or is not a text file")
     try:
-        front = parse(_FrontMatter, fields if may_rename else {**fields, "name": name})
+        front = parse(_FrontMatter, {**fields, "name": name} if kind == "commands" else fields)
+        agent = parse(_SubagentFrontMatter, fields if kind == "agents" else {})
     except ValueError as error:
         raise MalformedDocument(f"its front matter's {error}") from None
     name = "-".join((front.name or name).lower().split())
@@ -77,6 +95,9 @@ def read_document(file: Path, name: str, *, may_rename: bool) -> Document:
         tuple(filter(None, front.triggers)),
         hint if isinstance(hint, str) else f"[{', '.join(filter(None, hint))}]",
         front.disable_model_invocation.lower() in ("true", "yes", "on"),
+        agent.tools,
+        agent.disallowed_tools,
+        agent.model,
     )
 
 

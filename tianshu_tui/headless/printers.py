@@ -9,7 +9,7 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.text import escape_controls, one_line
 from tianshu_tui.headless.result import RunResult
 from tianshu_tui.presentation.status_text import headline
-from tianshu_tui.protocol.entries import Compacted, GoalChanged, Reply, ToolResult, TurnJudged
+from tianshu_tui.protocol.entries import Compacted, Delegated, GoalChanged, Reply, ToolResult, TurnJudged
 from tianshu_tui.protocol.events import Announced, Event, RetryScheduled, TextStreamed
 
 _LINE_BREAKS = {mark.encode(): b"\\u%04x" % ord(mark) for mark in "\x85\u2028\u2029"}
@@ -27,6 +27,8 @@ class Printer:
                 note(" ".join(filter(None, [f"[{event.tool}]", title, "-", event.summary or error or "ok"])))
             case Compacted() | TurnJudged() | GoalChanged() if headline(event):
                 note(headline(event))
+            case Delegated() if event.state != "queued":
+                note(f"[subagent {event.number}] {one_line(event.title[:TITLE_CHARACTERS])} - {event.state}")
             case RetryScheduled():
                 note(f"{event.reason} Retry {event.attempt} of {event.attempts} in {math.ceil(event.seconds)} s.")
             case Announced(level="info"):

@@ -44,6 +44,7 @@ class Notices(Value):
     shell: Shell
     mode_and_focus: Callable[[], tuple[Mode, Focus]]
     sources: Sequence[NoticeSource | None]
+    tells_mode: bool = True  # A subagent's order says what it may do, and the mode's advice would contradict that.
 
     async def due(self, sent: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
         """Returns the notices to send now. Only a `thorough` call, made once a turn, runs git and rereads files."""
@@ -51,7 +52,7 @@ class Notices(Value):
         mode, focus = self.mode_and_focus()
         current += [
             Notice("date", f"Today is {date.today()}."),
-            Notice("mode", _MODE_TEXTS[mode]),
+            Notice("mode", _MODE_TEXTS[mode] if self.tells_mode else ""),
             Notice("focus", _FOCUS_TEXTS[focus] if focus is not Focus.FULLSTACK or "focus" in sent else ""),
             Notice("folder", self._working_folder(sent)),
             Notice("jobs", self.shell.jobs.listing() or ("No job is running." if "jobs" in sent else "")),

@@ -2,15 +2,14 @@
 
 import asyncio
 import time
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 
 from msgspec.structs import replace
 
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.base.cancellation import cancel_once
-from tianshu_tui.base.text import one_line
+from tianshu_tui.base.text import one_line, shorten_line
 from tianshu_tui.base.threads import defer_cancellation
-from tianshu_tui.config.paths import is_repository
 from tianshu_tui.protocol.entries import Delegated, Notice, Reply
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.modes import Mode
@@ -20,9 +19,9 @@ from tianshu_tui.subagents.pool import SubagentPool
 from tianshu_tui.subagents.routing import Attempt, ModelRouter
 from tianshu_tui.subagents.subagent import Subagent, subagent_store
 from tianshu_tui.subagents.worktree import SubagentWorktree
-from tianshu_tui.workspace.git.commands import GitError, resolve_commit
 
 _TITLE_CHARACTERS = 200
+_ROW_TITLE_CHARACTERS = 40
 
 
 class OrderRun:
@@ -33,7 +32,7 @@ class OrderRun:
         choice, why = router.choose_model(order)
         self.report = OrderReport(order, name, "queued", choice.model)
         self.doing = ""
-        title = one_line(order.objective.lstrip()[:_TITLE_CHARACTERS].partition("\n")[0])
+        title = one_line((order.title or order.objective).lstrip()[:_TITLE_CHARACTERS].partition("\n")[0])
         self._entry = Delegated(number, name, order.kind, title, choice.model, why, "queued", batch=batch)
         self._pool, self._router, self._choice, self._budget = pool, router, choice, budget
         self._subagent: Subagent | None = None
@@ -49,8 +48,10 @@ class OrderRun:
         """Its row in the tool call's card."""
         state, session = self.report.state, self._subagent and self._subagent.session
         cost = self._pool.services.models.spent(session.ledger.cost if session else 0, self.report.model)
-        doing = self.doing if state == "running" else ""
-        return " · ".join([f"{self.report.name} {state}", self.report.model, cost, doing or self._entry.title])
+        now = self.doing if state == "running" and self.doing else state
+        return " · ".join(
+            [f"{self._entry.number}. {shorten_line(self._entry.title, _ROW_TITLE_CHARACTERS)}", now, cost]
+        )
 
     def cancel(self, why: str) -> None:
         self._cancelled = self._cancelled or why
@@ -98,7 +99,7 @@ class OrderRun:
     async def _work(self) -> str:
         pool, kind, name = self._pool, self._order.kind, self.report.name
         paths, is_planning = pool.services.paths, pool.services.permissions.mode is Mode.PLAN
-        commit = "" if is_planning or kind not in ("patch_proposal", "verify") else await self._head()
+        commit = "" if is_planning or kind not in ("patch_proposal", "verify") else await pool.head()
         # A verifier gets acceptEdits, so that the sandbox keeps its commands in its worktree.
         loosest = (
             Mode.BYPASS if kind == "patch_proposal" and not is_planning else Mode.ACCEPT_EDITS if commit else Mode.PLAN
@@ -116,19 +117,19 @@ class OrderRun:
                 await pool.clean_up()
                 self._worktree = SubagentWorktree(paths, f"{name}-{stored.id}", commit)
                 await defer_cancellation(self._worktree.create())
-            folder = self._worktree.path if self._worktree else None
             self._subagent = Subagent(
-                pool, name, self._choice, loosest, folder, self._budget, self._check_result, self._show
+                pool,
+                name,
+                self._choice,
+                loosest=loosest,
+                worktree=self._worktree,
+                batch_budget=self._budget,
+                check_answer=self._check_result,
+                on_call=self._show,
+                may_use=self._order.may_use,
             )
-            launch = folder and folder / paths.launch.relative_to(paths.project)
-            return await self._subagent.work_on(self._order.prompt(launch), stored)
-
-    async def _head(self) -> str:
-        """Returns the commit for a worktree, or "" if there is no repository or no commit."""
-        project = self._pool.services.paths.project
-        with suppress(GitError):
-            return await resolve_commit(project, "HEAD") if is_repository(project) else ""
-        return ""
+            launch = self._worktree.path / paths.launch.relative_to(paths.project) if self._worktree else None
+            return await self._subagent.work_on(self._order.prompt(launch, may_change=loosest is not Mode.PLAN), stored)
 
     async def _check_result(self, reply: Reply) -> Notice | None:
         try:
@@ -136,7 +137,8 @@ class OrderRun:
         except MalformedResult as fault:
             if not self._corrected:
                 self._corrected = True
-                return Notice("turn", f"Your result is malformed: {fault}. Send only {self._order.result.SHAPE}")
+                shape = self._order.result.SHAPE or "a shorter report."
+                return Notice("turn", f"Your result is malformed: {fault}. Send only {shape}")
         return None
 
     async def _finish(self) -> None:

@@ -1,6 +1,7 @@
 """An order is a task for one subagent. This module builds its prompt, and parses the subagent's JSON answer."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
@@ -15,12 +16,16 @@ from tianshu_tui.subagents.worktree import Patch
 
 MAX_RESULT_CHARACTERS = 20_000
 _INSTRUCTIONS: dict[Kind, str] = {
-    "code_search": "Find what is asked for. You cannot change anything.",
-    "review": "Review what is named, and report its faults, gravest first. You cannot change anything.",
-    "verify": "Check whether the claim holds, by running checks where you can. No change of yours is kept.",
-    "patch_proposal": "Make the change and check it. Do not commit.",
-    "plan": "Work out a plan, one step a finding. You cannot change anything.",
+    "code_search": (
+        "Find what is asked for, in few steps. As evidence, give the ranges of lines that show it: "
+        "they are quoted for you, so do not copy code."
+    ),
+    "review": "Review what is named, and report its faults, gravest first.",
+    "verify": "Check whether the claim holds, by running checks where you can.",
+    "patch_proposal": "Make the change and check it.",
+    "plan": "Work out a plan, one step a finding.",
 }
+_READ_ONLY = "You can only read and search."
 
 
 class OrderResult(InputModel):
@@ -36,10 +41,18 @@ class OrderResult(InputModel):
 class FindingsResult(OrderResult):
     SHAPE = (
         '{"success": true if the objective is met or the claim holds, "findings": ["brief, and complete"], '
-        '"evidence": ["path:line, or a command that you ran"], "confidence": 0 to 1}'
+        '"evidence": ["path:first-last, or a command that you ran"], "confidence": 0 to 1}'
     )
 
     findings: tuple[str, ...]
+
+
+class TextResult(OrderResult):
+    """The answer of a user's own subagent, whose instructions say what form it takes."""
+
+    SHAPE = ""
+
+    text: str
 
 
 class Order(Value):
@@ -49,12 +62,23 @@ class Order(Value):
     role: str = ""  # If set, the subagent's name starts with this instead of the kind.
     model: str | None = None  # It is provider/id or a profile. Without one, routing picks the model.
     result: type[OrderResult] = FindingsResult
+    instructions: str = ""  # If set, these replace the kind's.
+    title: str = ""  # If set, lists show this instead of the objective's start.
+    may_use: Callable[[str], bool] = lambda _tool: True
 
-    def prompt(self, worktree: Path | None) -> str:
-        lines = [_INSTRUCTIONS[self.kind]]
+    def prompt(self, worktree: Path | None, *, may_change: bool) -> str:
+        lines = [self.instructions or _INSTRUCTIONS[self.kind]]
+        if not may_change:
+            lines.append(_READ_ONLY)
         if worktree:
-            lines.append(f"You work in a copy of the project: paths are now relative to {worktree}")
-        lines.append(f"End with one JSON object and nothing else: {self.result.SHAPE}")
+            lines.append(
+                f"You work in {worktree}, a copy of the project that replaces the folder named above. "
+                "Paths and commands start there, and the dependencies are installed."
+            )
+        if may_change:
+            lines.append("No change of yours is kept." if self.kind == "verify" else "Do not commit.")
+        shape = self.result.SHAPE
+        lines.append(f"End with one JSON object and nothing else: {shape}" if shape else "End with a brief report.")
         if self.files:
             lines.append(f"Files: {', '.join(self.files)}")
         return "\n".join([*lines, f"Objective: {self.objective}"])
@@ -85,6 +109,8 @@ def parse_result(kind: type[OrderResult], answer: str) -> OrderResult:
     """Parses the last JSON object in the answer, because models put prose and fences around it."""
     if len(answer) > MAX_RESULT_CHARACTERS:
         raise MalformedResult(f"it is over the limit of {MAX_RESULT_CHARACTERS:,} characters")
+    if kind is TextResult:
+        return TextResult(text=answer, confidence=1)
     decoder, found, start = json.JSONDecoder(strict=False), None, answer.find("{")
     while start >= 0:
         end = start + 1

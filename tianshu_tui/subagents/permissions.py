@@ -1,6 +1,7 @@
 """A subagent's permissions: at each call, those that its parent has at that moment, or fewer."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -14,7 +15,7 @@ from tianshu_tui.policy.rules import Access, Rule, RuleSet
 from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Action, Effects, Link
-from tianshu_tui.subagents.worktree import dependencies_of
+from tianshu_tui.subagents.worktree import SubagentWorktree
 from tianshu_tui.workspace.sandbox import Sandbox
 
 _PARENT_ONLY_TOOLS = ("delegate", "team", "council_convene", "undo", "rewind")
@@ -42,10 +43,17 @@ class GrantedMeanwhile(Exception):
 class SubagentPermissions(Permissions, kw_only=True):
     parent: Permissions
     loosest: Mode
+    may_use: Callable[[str], bool]  # Gets a tool's name. It only narrows what the policy allows.
 
     @classmethod
     def under(
-        cls, parent: Permissions, loosest: Mode, approver: Approver, artifacts: Path, worktree: Path | None
+        cls,
+        parent: Permissions,
+        loosest: Mode,
+        approver: Approver,
+        artifacts: Path,
+        worktree: SubagentWorktree | None,
+        may_use: Callable[[str], bool],
     ) -> Self:
         boundary = replace(parent.boundary, readable=(*parent.boundary.readable, artifacts))
         permissions = cls(
@@ -56,6 +64,7 @@ class SubagentPermissions(Permissions, kw_only=True):
             sandbox=parent.sandbox,
             parent=parent,
             loosest=loosest,
+            may_use=may_use,
         )
         permissions._follow_parent()
         return permissions
@@ -100,6 +109,8 @@ class SubagentPermissions(Permissions, kw_only=True):
     def _refusal(self, tool: str, action: Action) -> str:
         if tool in _PARENT_ONLY_TOOLS:
             return f"A subagent cannot use {tool}. Do the work yourself."
+        if not self.may_use(tool):
+            return f"{tool} is not among this subagent's tools."
         if not self._in_worktree:
             return ""
         if tool in _TOOLS_WITHOUT_WORKTREES:
@@ -110,20 +121,20 @@ class SubagentPermissions(Permissions, kw_only=True):
         foreign = [path for path in effects.reads if not own.can_read(path)]
         foreign += [path for path in effects.writes if not own.can_write(path)]
         if path := next((path for path in foreign if is_within(path, self.parent.boundary.roots)), None):
-            return f"{path} is outside your worktree. Use its twin under {own.project}."
+            return f"{path} is outside your worktree. Use the same path under {own.project}."
         return ""
 
 
-def _worktree_boundary(outer: Boundary, worktree: Path) -> Boundary:
+def _worktree_boundary(outer: Boundary, worktree: SubagentWorktree) -> Boundary:
     def in_worktree(path: Path) -> Path:
-        return path if (rest := below(path, outer.project)) is None else worktree / rest
+        return path if (rest := below(path, outer.project)) is None else worktree.path / rest
 
     return replace(
         outer,
-        project=worktree,
+        project=worktree.path,
         extra=(),
         own=(*outer.own, *outer.roots),  # This hides the parent's folders and their secrets in the sandbox.
-        readable=(*outer.readable, *dependencies_of(outer.project)),
+        readable=(*outer.readable, *worktree.dependencies),
         links=(*outer.links, *(Link(in_worktree(link.name), in_worktree(link.target)) for link in outer.links)),
         allow_outside=False,
     )

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tianshu_tui.agent.session import BuildSubagent, Session
+from tianshu_tui.config.paths import is_repository
 from tianshu_tui.subagents.worktree import SubagentWorktree
-from tianshu_tui.workspace.git.commands import GitError
+from tianshu_tui.workspace.git.commands import GitError, resolve_commit
 
 
 class SubagentPool:
@@ -19,6 +20,13 @@ class SubagentPool:
         self.approval_lock = asyncio.Lock()  # One approval at a time, since its answer may cover the next.
         self.on_change: Callable[[], None] = lambda: None
         self._has_cleaned_up = False
+
+    async def head(self) -> str:
+        """Returns the commit for a worktree, or "" if there is no repository or no commit."""
+        project = self.services.paths.project
+        with suppress(GitError):
+            return await resolve_commit(project, "HEAD") if is_repository(project) else ""
+        return ""
 
     async def clean_up(self) -> None:
         """Once a session, removes or reports the worktrees that a killed Tianshu left behind."""

@@ -17,6 +17,7 @@ from tianshu_tui.protocol.entries import Json, ModelChosen
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.subagents.inputs import Kind
 from tianshu_tui.subagents.orders import Order
+from tianshu_tui.subagents.search_model import SearchModel, small_model_for
 
 VERSION = 1
 ENOUGH_RECORDS = 5
@@ -112,7 +113,8 @@ def _score(profile: str, model: str, attempts: Sequence[Attempt]) -> ProfileScor
 
 
 class ModelRouter:
-    def __init__(self, services: Services, requests: Requests) -> None:
+    def __init__(self, services: Services, requests: Requests, search_model: SearchModel) -> None:
+        self._search_model = search_model
         self._services = services
         self._requests = requests
         self._scoreboard = Scoreboard(services.paths.home)
@@ -134,7 +136,16 @@ class ModelRouter:
 
     def route(self, kind: Kind) -> Route:
         models, workers = self._services.models, self._services.settings.workers
+        is_fixed = {kind, _TASK_TYPES.get(kind)} & workers.routing.keys()
+        if kind == "code_search" and not is_fixed and (small := self._search_model.instead_of(self._requests.model)):
+            return Route(small, "searches go to the small model")
         return route(kind, workers, self.records if workers.profiles else {}, lambda name: models.has_key(models[name]))
+
+    def model_named(self, name: str) -> str | None:
+        """Reads the `model` of a user's own subagent. Claude Code's aliases work with any provider."""
+        if name.lower() in ("haiku", "small"):
+            return small_model_for(self._requests.model) or self._requests.choice.model
+        return self._requests.choice.model if name.lower() in ("", "inherit", "sonnet", "opus") else name
 
     def choose_model(self, order: Order) -> tuple[ModelChosen, str]:
         """Returns the model, and the reason for choosing it."""

@@ -3,8 +3,9 @@
 import asyncio
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -14,18 +15,22 @@ from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.base.text import join_limited, pluralize
 from tianshu_tui.base.threads import defer_cancellation
 from tianshu_tui.base.values import Value
+from tianshu_tui.extensions.documents import Document
 from tianshu_tui.protocol.entries import Delegated
 from tianshu_tui.protocol.errors import TianshuError, ToolError
 from tianshu_tui.protocol.events import ToolProgressed
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
 from tianshu_tui.subagents.batch import Batch, BatchStopped, run_batch
 from tianshu_tui.subagents.budget import BatchBudget
-from tianshu_tui.subagents.inputs import DelegateInput, Policy
+from tianshu_tui.subagents.definitions import kind_of, may_use, usable
+from tianshu_tui.subagents.inputs import KINDS, DelegateInput, OrderInput, Policy
 from tianshu_tui.subagents.order_run import OrderRun
-from tianshu_tui.subagents.orders import FindingsResult, Order, OrderReport
+from tianshu_tui.subagents.orders import FindingsResult, Order, OrderReport, TextResult
 from tianshu_tui.subagents.patches import apply_patch_action, as_diff
 from tianshu_tui.subagents.pool import SubagentPool
+from tianshu_tui.subagents.quotes import with_quotes
 from tianshu_tui.subagents.routing import ModelRouter
+from tianshu_tui.subagents.search_model import SearchModel
 
 
 class PatchResult(Value):
@@ -36,17 +41,27 @@ class PatchResult(Value):
 class SubagentRunner:
     """Outside a turn, call `run` and `apply` within the parent's `checkpoints.turn`."""
 
-    def __init__(self, parent: Session, build: BuildSubagent) -> None:
+    def __init__(
+        self,
+        parent: Session,
+        build: BuildSubagent,
+        definitions: Callable[[], Mapping[str, Document]],
+        search_model: SearchModel,
+    ) -> None:
         self.parent = parent
         self.services = parent.services
         self.pool = SubagentPool(parent, build)
-        self.router = ModelRouter(parent.services, parent.requests)
+        self.router = ModelRouter(parent.services, parent.requests, search_model)
+        self._definitions = definitions
         self.active: dict[int, OrderRun] = {}
         entries = (record.entry for record in parent.stored.log.records.values())
         self._count = max((entry.number for entry in entries if isinstance(entry, Delegated)), default=0)
 
     async def run(self, orders: Sequence[Order], policy: Policy = "primary_decides") -> Batch:
         """Raises `TianshuError` for an unknown profile or model before anything starts, and `BatchStopped` on Esc."""
+        return await self._run_queued(self._queue(orders), policy)
+
+    def _queue(self, orders: Sequence[Order]) -> dict[int, OrderRun]:
         batch_budget, first = BatchBudget(self.parent.requests.budget), self._count + 1
         self.router.forget_records()
         runs = {
@@ -54,6 +69,9 @@ class SubagentRunner:
             for number, order in enumerate(orders, first)
         }
         self._count += len(orders)
+        return runs
+
+    async def _run_queued(self, runs: dict[int, OrderRun], policy: Policy) -> Batch:
         self.active |= runs
         try:
             return await run_batch(list(runs.values()), policy)
@@ -92,32 +110,81 @@ class SubagentRunner:
             await asyncio.to_thread(worktree.release)
 
     def delegate(self, args: DelegateInput) -> Action:
-        orders = [Order(order.kind, order.objective, order.files) for order in args.orders]
+        orders = [self._order(order) for order in args.orders]
         title = orders[0].objective if len(orders) == 1 else pluralize(len(orders), "order")
 
         async def run(context: CallContext) -> Output:
-            with self.showing_progress(context):
-                return await self._delegate(orders, args.policy)
+            with self.showing_progress(context.call_id):
+                # Without a worktree a subagent writes to the project itself, which only a turn's checkpoints cover.
+                may_write = any(order.kind == "patch_proposal" for order in orders)
+                if args.background and (not may_write or await self.pool.head()):
+                    return self._start_in_background(self._queue(orders), args.policy)
+                try:
+                    batch = await self.run(orders, args.policy)
+                except BatchStopped as stop:
+                    raise Interrupted(await self._output("Stopped by the user", stop.reports, {})) from None
+                return await self._conclude(batch)
 
         return Action(title, Effects(), run)
 
+    def _order(self, given: OrderInput) -> Order:
+        if given.kind in KINDS:
+            return Order(given.kind, given.objective, given.files)
+        definitions = usable(self._definitions())
+        if not (own := definitions.get(given.kind.lower())):
+            raise ToolError(f"There is no kind {given.kind}. The kinds are: {', '.join([*KINDS, *definitions])}.")
+        model, tools = self.router.model_named(own.model), partial(may_use, own)
+        listing = "" if own.tools is None else f"\nYour only tools: {', '.join(filter(tools, self._tool_names))}."
+        return Order(
+            kind_of(own), given.objective, given.files, own.name, model, TextResult, own.body + listing, may_use=tools
+        )
+
+    @property
+    def _tool_names(self) -> list[str]:
+        return self.parent.pipeline.gate.toolbox.names
+
     @contextmanager
-    def showing_progress(self, context: CallContext) -> Iterator[None]:
-        """For a tool that runs batches: shows their progress on its card, and turns a stop into the call's error."""
-        self.pool.on_change = lambda: context.emit(ToolProgressed(context.call_id, self._progress()))
+    def reporting_to(self, call_id: str) -> Iterator[None]:
+        """Shows the progress of batches on that call's card."""
+        self.pool.on_change = lambda: self.services.emit(ToolProgressed(call_id, self._progress()))
         try:
             yield
-        except (TianshuError, TurnStopped) as error:
-            raise ToolError(str(error)) from None
         finally:
             self.pool.on_change = lambda: None
 
-    async def _delegate(self, orders: Sequence[Order], policy: Policy) -> Output:
-        applied: dict[str, PatchResult] = {}
+    @contextmanager
+    def showing_progress(self, call_id: str) -> Iterator[None]:
+        """For a tool that runs batches. It also turns a stop into the call's error."""
         try:
-            batch = await self.run(orders, policy)
-        except BatchStopped as stop:
-            raise Interrupted(await self._output("Stopped by the user", stop.reports, applied)) from None
+            with self.reporting_to(call_id):
+                yield
+        except (TianshuError, TurnStopped) as error:
+            raise ToolError(str(error)) from None
+
+    def _start_in_background(self, runs: dict[int, OrderRun], policy: Policy) -> Output:
+        name, batches = ", ".join(run.report.name for run in runs.values()), []
+
+        async def work() -> None:
+            try:
+                batches.append(await self._run_queued(runs, policy))
+            finally:
+                if not batches:
+                    await self.report_kept_worktrees([run.report for run in runs.values()])
+
+        async def report() -> Output:
+            if not batches:
+                return Output("The user stopped it.")
+            try:
+                return await self._conclude(batches[0])
+            except Interrupted as interrupted:
+                raise TurnStopped("interrupted") from interrupted
+
+        self.parent.wakeups.expect(name, work(), report, self.services.settings.workers.max_seconds)
+        return Output(f"Started {name}. You are told when it ends, so go on, or end your turn.", "in the background")
+
+    async def _conclude(self, batch: Batch) -> Output:
+        """Applies the accepted patches."""
+        applied: dict[str, PatchResult] = {}
         accepted = {report.name for report in batch.decision.accepted}
         try:
             for report in batch.reports:
@@ -135,7 +202,7 @@ class SubagentRunner:
     ) -> Output:
         lines = [f"{headline}."]
         for report in reports:
-            lines += _described(report)
+            lines += await self._described(report)
             if outcome := applied.get(report.name):
                 lines.append(outcome.text)
             elif report.written_in_place is None:
@@ -146,6 +213,21 @@ class SubagentRunner:
                 self.services.warn(f"{lines[-1]}. /rollback takes the turn's changes back.")
         await self.report_kept_worktrees(reports)
         return Output("\n".join(filter(None, lines)), headline, failed)
+
+    async def _described(self, report: OrderReport) -> list[str]:
+        if isinstance(result := report.result, TextResult):
+            return [f"{report.name}:", result.text]
+        if not isinstance(result, FindingsResult):
+            return [f"{report.name}: {report.state}. {report.problem}", report.partial]
+        head = f"{report.name}: {'success' if result.success else 'no success'}, confidence {result.confidence:g}"
+        evidence = [f"Evidence: {'; '.join(result.evidence)}"] if result.evidence else []
+        if evidence and report.order.kind == "code_search":
+            may_read = self.services.permissions.reads_freely
+            evidence = [
+                "Evidence:",
+                *await asyncio.to_thread(with_quotes, result.evidence, self.parent.files, may_read),
+            ]
+        return [head, *(f"- {finding}" for finding in result.findings), *evidence]
 
     def _progress(self) -> str:
         states = Counter(run.report.state for run in self.active.values())
@@ -158,11 +240,3 @@ def kept_work_note(report: OrderReport) -> str:
     if report.patch and report.patch.worktree.path.exists():
         return f"Its work is not applied, and is kept in {report.patch.worktree.path}"
     return ""
-
-
-def _described(report: OrderReport) -> list[str]:
-    if not isinstance(result := report.result, FindingsResult):
-        return [f"{report.name}: {report.state}. {report.problem}", report.partial]
-    head = f"{report.name}: {'success' if result.success else 'no success'}, confidence {result.confidence:g}"
-    evidence = f"Evidence: {'; '.join(result.evidence)}" if result.evidence else ""
-    return [head, *(f"- {finding}" for finding in result.findings), evidence]

@@ -1,11 +1,11 @@
 """A subagent is a session of its own, stored inside its parent's and paid for by it. Only its answer comes back."""
 
 import asyncio
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -27,13 +27,21 @@ from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.store import SessionStore, StoredSession
 from tianshu_tui.subagents.activity import SubagentActivity
 from tianshu_tui.subagents.budget import BatchBudget, SubagentBudget
+from tianshu_tui.subagents.dependencies import worktree_variables
 from tianshu_tui.subagents.permissions import GrantedMeanwhile, SubagentPermissions
 from tianshu_tui.subagents.pool import SubagentPool
+from tianshu_tui.subagents.worktree import SubagentWorktree
 from tianshu_tui.workspace.sandbox import Sandbox
 from tianshu_tui.workspace.sandbox.grants import Grants
 
 # Every subagent's history starts with this, so that a provider caches the shared start only once.
-_OPENING = Notice("subagent", "You are a subagent with one order.")
+_OPENING = Notice(
+    "subagent",
+    (
+        "You are a subagent with one order. No user reads your messages, and only your last one is passed on, "
+        "so the order's form of answer replaces the one above."
+    ),
+)
 
 
 def subagent_store(parent: Session) -> SessionStore:
@@ -48,10 +56,11 @@ class Subagent:
     name: str
     choice: ModelChosen
     loosest: Mode = Mode.PLAN
-    worktree: Path | None = None
+    worktree: SubagentWorktree | None = None
     batch_budget: BatchBudget | None = None  # With one, the `workers` settings limit its steps, cost and time.
     check_answer: FinalReplyCheck | None = None
     on_call: Callable[[str], None] | None = None
+    may_use: Callable[[str], bool] = lambda _tool: True
 
     def __post_init__(self) -> None:
         self.activity = SubagentActivity()
@@ -103,16 +112,18 @@ class Subagent:
     def _own_services(self, stored: StoredSession, stack: AsyncExitStack) -> Services:
         parent, paths, dialogs = self._services, self._services.paths, self._dialogs
         permissions = dialogs.permissions = SubagentPermissions.under(
-            parent.permissions, self.loosest, dialogs.approve, stored.artifacts, self.worktree
+            parent.permissions, self.loosest, dialogs.approve, stored.artifacts, self.worktree, self.may_use
         )
+        variables = {}
         if self.worktree:
-            distrust_folders([self.worktree])
-            launch = self.worktree / paths.launch.relative_to(paths.project)
+            variables = worktree_variables(paths.project, self.worktree.path, os.environ)
+            distrust_folders([self.worktree.path])
+            launch = self.worktree.path / paths.launch.relative_to(paths.project)
             launch.mkdir(parents=True, exist_ok=True)
             sandbox = permissions.sandbox = Sandbox(lambda: permissions.boundary, Grants(paths, dialogs), parent.masker)
             stack.push_async_callback(sandbox.aclose)
-            paths = replace(paths, launch=launch, project=self.worktree)
-        shell, models = parent.shell.sibling(paths, permissions.sandbox), parent.models.sibling()
+            paths = replace(paths, launch=launch, project=self.worktree.path)
+        shell, models = parent.shell.sibling(paths, permissions.sandbox, variables), parent.models.sibling()
         stack.push_async_callback(shell.aclose)
         return Services(
             paths, parent.settings, self._relay, dialogs, Inbox(), models, permissions, shell, parent.masker

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from tianshu_tui.agent.gate import Call
 from tianshu_tui.agent.stopping import TurnStopped
-from tianshu_tui.base.text import one_line, pluralize
+from tianshu_tui.base.text import join_limited, one_line, pluralize
 from tianshu_tui.protocol.entries import CheckRan, TaskMoved, TeamPlanned, TeamStarted, TeamTask
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import Announced, ToolProgressed
@@ -31,7 +31,7 @@ def team(runner: SubagentRunner, args: TeamInput) -> Action:
     async def run(context: CallContext) -> Output:
         if runner.services.permissions.mode is Mode.PLAN:
             raise ToolError("A team changes files, which plan mode does not allow. Submit the plan first.")
-        with runner.showing_progress(context):
+        with runner.showing_progress(context.call_id):
             return await _Team(runner, context).carry_out(tasks)
 
     return Action(pluralize(len(tasks), "task") if tasks else "resume", Effects(), run)
@@ -68,9 +68,10 @@ class _Team:
             await self._run_waves()
         except (TurnStopped, asyncio.CancelledError):
             raise Interrupted(Output(f"Stopped by the user. {team_state.report()}", team_state.headline)) from None
+        checked = f"In the project, after merging: {verdict(self._check)}" if self._check else verdict(None)
         if team_state.is_finished:
-            return Output(f"{team_state.report()}\n{verdict(self._check)}", team_state.headline)
-        parts = [team_state.report(), verdict(self._check), self._failure, _RESUME]
+            return Output(f"{team_state.report()}\n{checked}", team_state.headline)
+        parts = [team_state.report(), checked, self._failure, _RESUME]
         return Output("\n".join(filter(None, parts)), team_state.headline, failed=True)
 
     def _check_model(self, task: TeamTask) -> None:
@@ -109,7 +110,14 @@ class _Team:
         lines = [task.text, "Change only the files listed: others are at work on the rest."]
         lines += [f"Already done, by {name}: {self._state.moves[name].summary}" for name in task.after]
         labels = tuple(files.label(files.paths.project / name) for name in task.files)
-        return Order("patch_proposal", "\n".join(lines), labels, task.id, task.profile or None)
+        return Order(
+            "patch_proposal",
+            "\n".join(lines),
+            labels,
+            task.id,
+            task.profile or None,
+            title=f"{task.id}: {task.text}",
+        )
 
     async def _merge(self, task: TeamTask, report: OrderReport) -> TaskMoved:
         findings = report.result.findings if isinstance(report.result, FindingsResult) else ()
@@ -119,7 +127,8 @@ class _Team:
         elif report.patch and (outside := files_outside_task(task, (edit.name for edit in report.patch.edits))):
             problem = f"It changed {pluralize(len(outside), 'file')} outside its own: {', '.join(outside[:10])}."
         elif (applied := await self._runner.apply(report)).ok:
-            return TaskMoved(task.id, "merged", summary=summary)
+            names = join_limited([edit.name for edit in report.patch.edits]) if report.patch else ""
+            return TaskMoved(task.id, "merged", f"Merged into the project: {names}." if names else "", summary)
         else:
             return TaskMoved(task.id, "failed", applied.text)
         return TaskMoved(task.id, "failed", f"{problem} {kept_work_note(report)}".strip())
@@ -134,13 +143,13 @@ class _Team:
             return
         if now and not is_worse(now, team_state.start.baseline):
             for task in team_state.having("failing"):
-                self._record(TaskMoved(task.id, "done", summary=team_state.moves[task.id].summary))
+                self._record(TaskMoved(task.id, "done", "Merged into the project.", team_state.moves[task.id].summary))
         for task in team_state.having("merged"):
-            summary = team_state.moves[task.id].summary
+            merged, summary = team_state.moves[task.id].detail, team_state.moves[task.id].summary
             if now and is_worse(now, before):
-                self._record(TaskMoved(task.id, "failing", f"It is merged. After its wave: {verdict(now)}", summary))
+                self._record(TaskMoved(task.id, "failing", f"{merged} After its wave: {verdict(now)}".strip(), summary))
             else:
-                self._record(TaskMoved(task.id, "done", summary=summary))
+                self._record(TaskMoved(task.id, "done", merged, summary))
 
     async def _run_checks(self) -> CheckRan | None:
         """Returns None if the project has no checks, or they are not allowed to run."""

@@ -16,11 +16,11 @@ from tianshu_tui.agent.goals.evidence import CHECK_BYPRODUCTS
 from tianshu_tui.base.atomic_write import make_private_folder, write_private
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths, slug
+from tianshu_tui.subagents.dependencies import FOLDER_NAMES, dependency_folders, mirror
 from tianshu_tui.workspace.files.pending_edits import MAX_EDIT_BYTES
 from tianshu_tui.workspace.git.commands import GitError, git_without_hooks, resolve_commit
 from tianshu_tui.workspace.git.formats import split_names
 
-_DEPENDENCIES = (".venv", "venv", "node_modules")  # Git ignores these, but the project needs them to run.
 _MAX_FILES = 500
 _GIT_LOCKS: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
 
@@ -49,6 +49,7 @@ class _WorktreeState(Value):
 class SubagentWorktree:
     def __init__(self, paths: Paths, name: str, commit: str) -> None:
         self.path = _folder(paths) / name
+        self.dependencies: list[Path] = []  # The project's folders that the worktree links to.
         self._project = paths.project
         self._commit = commit
         self._originals = self.path.with_name(f"{name}.base")  # Holds the uncommitted files as they were copied in.
@@ -82,10 +83,19 @@ class SubagentWorktree:
         )
         try:
             listing = await git_without_hooks(self._project, "status", "--porcelain", "-z", "--no-renames", "-uall")
+            untracked = await git_without_hooks(self._project, "ls-files", "-z", "--others", "--directory")
         finally:
             await checkout
-        self._uncommitted = {line[3:].rstrip("/") for line in split_names(listing)}
+        # Windows needs special rights for links, and a folder that is checked out already is tracked.
+        folders = [] if os.name == "nt" else dependency_folders(self._project, split_names(untracked))
+        folders = [name for name in folders if not os.path.lexists(self.path / name)]
+        inside = tuple(f"{name}/" for name in folders)
+        self._uncommitted = {line[3:].rstrip("/") for line in split_names(listing) if not line.startswith(inside, 3)}
         await asyncio.to_thread(self._copy_uncommitted)
+        for name in folders:
+            if (self.path / name).parent.resolve() == (self.path / name).parent:
+                await asyncio.to_thread(mirror, self._project, self.path, name)
+                self.dependencies.append(self._project / name)
         self._is_ready = True
         self._save_state()
 
@@ -97,7 +107,8 @@ class SubagentWorktree:
             ignored = await git_without_hooks(self.path, "ls-files", "-z", "-oi", "--exclude-standard", "--directory")
         except GitError:
             return True
-        return bool(set(split_names(ignored)) - self._uncommitted or await self.patch(()))
+        new = {name for name in split_names(ignored) if not set(name.split("/")) & set(FOLDER_NAMES)}
+        return bool(new - self._uncommitted or await self.patch(()))
 
     def release(self) -> None:
         """Hands the worktree to the user: it is no longer cleaned up automatically."""
@@ -151,11 +162,6 @@ class SubagentWorktree:
             if source.parent.resolve() == source.parent and (source.is_symlink() or source.is_file()):
                 _copy(source, self._originals / name)
                 _copy(self._originals / name, self.path / name)
-        for name in (folder.name for folder in dependencies_of(self._project)):
-            if not os.path.lexists(self.path / name) and os.name != "nt":
-                (self.path / name).symlink_to(self._project / name)
-                _copy(self.path / name, self._originals / name)
-                self._uncommitted.add(name)
 
     def _is_unchanged_copy(self, name: str) -> bool:
         return name in self._uncommitted and _signature(self.path / name) == _signature(self._originals / name)
@@ -173,12 +179,6 @@ class SubagentWorktree:
             before, was_executable = None, False
         mode_changed = after is not None and is_executable != was_executable
         return PatchEdit(name, before, after, mode_changed) if mode_changed or before != after else None
-
-
-def dependencies_of(project: Path) -> list[Path]:
-    """Returns the project's dependency folders, except links, which could lead anywhere."""
-    folders = (project / name for name in _DEPENDENCIES)
-    return [folder for folder in folders if folder.is_dir() and not folder.is_symlink()]
 
 
 def _folder(paths: Paths) -> Path:

@@ -12,7 +12,9 @@ class Cast(Scripts):
     """Knows a subagent by its seat, or the first word of its objective."""
 
     def name_in(self, order):
-        return (re.search(r"You are the (\S+) seat", order) or re.search(r"\nObjective: (\S+)", order))[1]
+        return (
+            re.search(r"You are the (\S+) (?:seat )?of a council", order) or re.search(r"\nObjective: (\S+)", order)
+        )[1]
 
 
 @pytest.fixture

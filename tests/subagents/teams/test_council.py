@@ -5,15 +5,14 @@ import pytest
 from tests.support.model import call, fail, say
 from tests.support.waiting import soon
 from tianshu_tui.protocol.entries import Delegated
-from tianshu_tui.protocol.events import Announced
+from tianshu_tui.protocol.events import Announced, ToolProgressed
 from tianshu_tui.protocol.ops import Interrupt
 
+SEATS = ("architect", "tester", "skeptic")
 
-def opinion(stance="for", *, uses=None, avoids=None, steps=()):
-    sides = [(uses, "for", "It is fast."), (avoids, "against", "One more server.")]
-    positions = [{"subject": name, "stance": side, "reason": why} for name, side, why in sides if name]
-    answer = {"stance": stance, "summary": "Worth it.", "positions": positions, "steps": steps, "confidence": 0.8}
-    return say(json.dumps(answer))
+
+def opinion(recommendation="Cache them.", **more):
+    return say(json.dumps({"recommendation": recommendation, "confidence": 0.8, **more}))
 
 
 def sittings(cast):
@@ -24,71 +23,81 @@ def plan_of(user):
     return next(event.text for event in user.saw(Announced) if event.is_markdown)
 
 
-async def test_seats_that_agree_sit_once_and_only_their_plan_reaches_the_session(cast, start):
-    cast["architect"] = [opinion(uses="Redis", steps=["Add a cache", "Expire it"])]
-    cast["tester"] = [opinion(steps=["add a cache.", "Test\n## misses"])]
-    cast["skeptic"] = [opinion(avoids="pickle")]
+async def test_the_chair_gives_one_verdict_from_the_seats_and_only_that_reaches_the_session(cast, start):
+    cast.update(
+        architect=[opinion("Use Redis.")], tester=[opinion(steps=["Add a cache"])], skeptic=[opinion("Do not.")]
+    )
+    verdict = {
+        "reasons": ["Prices\n## rarely change"],
+        "dissent": ["skeptic: no cache"],
+        "steps": ["Add it", "Expire it"],
+    }
+    cast["chair"] = [opinion("Cache them in memory.", **verdict)]
     user = start()
 
     await user.asks("/council cache the prices")
-    assert sittings(cast) == {"architect": 1, "tester": 1, "skeptic": 1}
+    assert sittings(cast) == dict.fromkeys((*SEATS, "chair"), 1)
     await user.asks("Do it")
 
     assert plan_of(user) == (
-        "# Council: cache the prices\n\n**Converged: no conflict in the first round.**\n\n"
-        "## Plan\n\n1. Add a cache (architect, tester)\n2. Expire it (architect)\n3. Test ## misses (tester)\n\n"
-        "## Seats\n\n"
-        "- **architect** (scripted/coder), for, 80% sure: Worth it.\n  - For Redis: It is fast.\n"
-        "- **tester** (scripted/coder), for, 80% sure: Worth it.\n"
-        "- **skeptic** (scripted/coder), for, 80% sure: Worth it.\n  - Against pickle: One more server."
+        "# Council: cache the prices\n\n**Cache them in memory.**\n\n- Prices ## rarely change\n\n"
+        "## Dissent\n\n- skeptic: no cache\n\n## Plan\n\n1. Add it\n2. Expire it\n\n"
+        "Seats: architect (scripted/coder); tester (scripted/coder); skeptic (scripted/coder)"
     )
+    assert all(words in cast.requests["chair"][0].prompt for words in ("Use Redis.", "Add a cache", "Do not."))
+    assert "report its faults" not in cast.requests["skeptic"][0].prompt
     assert any(plan_of(user) in text for text in cast.requests[""][0].user_texts)
     assert "You are the" not in "".join(cast.requests[""][0].user_texts)
+    assert any("2. tester: cache the prices" in event.text for event in user.saw(ToolProgressed))
 
 
-async def test_only_seats_in_conflict_rebut_and_they_stop_once_they_agree(cast, start):
-    cast["architect"] = [opinion(uses="Redis"), opinion(avoids="Redis")]
-    cast["tester"] = [opinion()]
-    cast["skeptic"] = [opinion(avoids="`redis`"), opinion(avoids="Redis")]
+async def test_the_seats_sit_again_only_while_the_chair_has_an_open_question(cast, start):
+    cast.update({name: [opinion()] * 2 for name in SEATS})
+    cast["chair"] = [opinion(open_question="Is there one process?"), opinion("Cache them in Redis.")]
     user = start()
 
     await user.asks("/council cache the prices --rounds 4")
 
-    assert sittings(cast) == {"architect": 2, "tester": 1, "skeptic": 2}
-    assert ["One more server." in request.prompt for request in cast.requests["architect"]] == [False, True]
-    assert "Converged after 2 rounds" in plan_of(user)
-    assert "- **Redis**: now against; architect gave way." in plan_of(user)
+    assert set(sittings(cast).values()) == {2}
+    assert ["Is there one process?" in request.prompt for request in cast.requests["tester"]] == [False, True]
+    assert "**Cache them in Redis.**" in plan_of(user) and "## Dissent\n\nNone." in plan_of(user)
 
 
 @pytest.mark.parametrize(("command", "rounds"), [("go", 2), ("--rounds 1 go", 1), ("go --rounds=3", 3)])
-async def test_seats_that_never_agree_are_shown_so_after_the_last_round(cast, start, command, rounds):
-    cast.update(architect=[opinion()] * 5, tester=[opinion()] * 5, skeptic=[opinion("against")] * 5)
+async def test_a_question_that_stays_open_is_shown_after_the_last_round(cast, start, command, rounds):
+    cast.update({name: [opinion()] * 5 for name in SEATS}, chair=[opinion(open_question="How many?")] * 5)
     user = start()
 
     await user.asks(f"/council {command}")
 
     assert set(sittings(cast).values()) == {rounds}
-    assert plan_of(user).startswith(f"# Council: go\n\n**Not converged after {rounds} round")
-    assert "## Open disagreements\n\n- **going ahead**\n  - architect, for: Worth it." in plan_of(user)
-    assert "  - skeptic, against: Worth it." in plan_of(user)
+    assert plan_of(user).startswith("# Council: go\n") and "- Still open: How many?" in plan_of(user)
 
 
-async def test_a_seat_that_fails_is_named_and_its_silence_is_no_agreement(cast, start):
+async def test_a_seat_that_fails_is_named_and_a_failed_second_round_keeps_the_first_verdict(cast, start):
     cast[""] = [call("use_tool", name="council_convene", arguments={"objective": "cache the prices"})]
-    cast["architect"] = [opinion(uses="Redis")] * 2
-    cast["tester"] = [opinion("maybe")] * 2
-    cast["skeptic"] = [opinion(avoids="Redis"), fail(400, "Overloaded.")]
+    cast.update(architect=[opinion()] * 2, tester=[opinion("")] * 2, skeptic=[opinion(), fail(400, "Overloaded.")])
+    cast["chair"] = [opinion("Go ahead.", open_question="How many?"), fail(400, "Overloaded.")]
 
     await start().asks("Ask the council")
 
-    assert "Not converged after 2 rounds: 1 disagreement left" in cast.told
-    assert "**tester** (scripted/coder) gave no opinion: Its result is malformed: stance" in cast.told
-    assert "Its rebuttal failed, so this is its earlier opinion" in cast.told
+    assert "**Go ahead.**" in cast.told
+    assert "tester (scripted/coder, no opinion: Its result is malformed: recommendation" in cast.told
+    assert "skeptic (scripted/coder, its first opinion stands" in cast.told
 
 
-def test_one_opinion_is_no_consensus_and_none_is_an_error(cast, tianshu):
+def test_without_a_chair_the_paid_opinions_are_shown_and_a_headless_run_shows_progress(cast, tianshu):
+    cast.update({name: [opinion(f"As {name} says.")] for name in SEATS}, chair=[fail(400, "Overloaded.")])
+
+    run = tianshu("-p", "/council go")
+
+    assert "**No verdict.** The chair failed" in run.stdout and "## tester\n\n**As tester says.**" in run.stdout
+    assert "[subagent 2] tester: go - running" in run.stderr
+
+
+def test_one_opinion_is_no_verdict_and_none_is_an_error(cast, tianshu):
     cast["tester"] = [opinion()]
-    assert "**Only one seat answered.**" in tianshu("-p", "/council go").stdout
+    assert "**No verdict.** Only one seat answered." in tianshu("-p", "/council go").stdout
 
     run = tianshu("-p", "/council go")
 
@@ -102,15 +111,15 @@ async def test_seats_sit_on_the_configured_models(cast, start, configure):
         workers={"profiles": {name: {"provider": "scripted", "model": name} for name in ("big", "small")}},
         council={"seats": {"dba": {"focus": "locks", "profile": "small"}, "ops": {}, "legal": {}}},
     )
-    cast.update(dba=[opinion()], ops=[opinion()], legal=[opinion()])
+    cast.update(dba=[opinion()], ops=[opinion()], legal=[opinion()], chair=[opinion()])
     user = start()
 
     await user.asks("/council go")
 
     models = {name: requests[0].body["model"] for name, requests in cast.requests.items()}
-    assert models == {"dba": "small", "ops": "big", "legal": "small"}
-    assert "Judge it for locks." in cast.requests["dba"][0].prompt
-    assert "**ops** (scripted/big)" in plan_of(user)
+    assert models == {"dba": "small", "ops": "big", "legal": "small", "chair": "coder"}
+    assert "Weigh it for locks." in cast.requests["dba"][0].prompt
+    assert "ops (scripted/big)" in plan_of(user)
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,7 @@ async def test_a_wave_that_breaks_the_tests_holds_back_its_dependants_until_they
 
     await user.asks("/team go")
 
-    assert "a: failing. It is merged." in cast.told
+    assert "a: failing. Merged into the project: cart.py." in cast.told
     assert "b: blocked by a.\nc: done." in cast.told
     assert "AssertionError: 0 != 3" in cast.told
 
@@ -249,7 +249,10 @@ def test_a_killed_team_resumes_where_it_was_and_still_goes_back_in_one_rewind(sh
         finally:
             process.kill()
 
-    assert "a: done. Wrote a.py.\nb: waiting." in tianshu("--continue", "-p", "/team").stdout
+    assert (
+        "a: done. Merged into the project: a.py. Wrote a.py.\nb: waiting."
+        in tianshu("--continue", "-p", "/team").stdout
+    )
     run = json.loads(tianshu("--continue", "--bypass", "--output-format", "json", "-p", "/team resume").stdout)
 
     assert (run["ok"], run["verdict"], run["files_written"]) == (True, "verified", ["b.py"])
@@ -304,3 +307,12 @@ def test_a_plan_file_reaches_the_model_that_splits_the_work(shop, cast, tianshu)
 
     assert (run.returncode, (shop / "a.py").exists()) == (0, True)
     assert "1. Add the rates." in cast.requests[""][0].user_texts[-1]
+
+
+async def test_the_result_says_what_was_merged_and_where_the_tests_ran(shop, cast, start):
+    cast.update({"": [team(task("rates", "rates.py"))], "rates": writes("rates.py")})
+
+    await start().asks("Go")
+
+    assert "rates: done. Merged into the project: rates.py. Wrote rates.py." in cast.told
+    assert "In the project, after merging: `" in cast.told and cast.told.endswith("unittest` passed.")

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tianshu_tui.config.keybindings import resolve_keybindings
 from tianshu_tui.engine.commands import (
+    agents,
     appearance,
     cockpit,
     context,
@@ -122,6 +123,7 @@ _GROUPS: dict[str, Sequence[SlashCommand]] = {
     "Work": (
         *goals.COMMANDS,
         *shell.COMMANDS,
+        *agents.COMMANDS,
         *subagents.COMMANDS,
         *rewind.COMMANDS,
         *diff.COMMANDS,

@@ -1,18 +1,18 @@
 """/team and /council."""
 
+import os
 import re
 
 from tianshu_tui.base.parsing import parse
 from tianshu_tui.engine.commands.command import SlashCommand, fixed_choices
 from tianshu_tui.engine.state import EngineState
-from tianshu_tui.protocol.entries import Notice
+from tianshu_tui.protocol.entries import CallStatus, Notice, ToolResult
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.events import Announced
+from tianshu_tui.protocol.events import Announced, ToolStarted
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Prompt
 from tianshu_tui.subagents.council import convene
 from tianshu_tui.subagents.inputs import MAX_ROUNDS, CouncilInput
-from tianshu_tui.subagents.opinions import as_markdown
 from tianshu_tui.subagents.team_state import TeamState
 
 _PLANNING = (
@@ -39,7 +39,16 @@ async def _team(engine: EngineState, text: str) -> Prompt | None:
 
 async def _council(engine: EngineState, text: str) -> None:
     args = _council_input(text)
-    plan = as_markdown(args.objective, await convene(engine.session.subagents(), args))
+    runner, call_id = engine.session.subagents(), f"council-{os.urandom(4).hex()}"
+    # The seats' progress is shown on a card, as if the model had called the tool.
+    engine.emit(ToolStarted(call_id, "council_convene", args.objective))
+    status: CallStatus = "failed"
+    try:
+        with runner.reporting_to(call_id):
+            plan = (await convene(runner, args)).as_markdown(args.objective)
+        status = "ok"
+    finally:
+        engine.emit(ToolResult(call_id, "council_convene", "", status, args.objective))
     engine.session.journal.record(Notice("council", f"The user convened a council, and saw this:\n{plan}"))
     engine.emit(Announced(plan, "output", is_markdown=True))
 

@@ -1,4 +1,4 @@
-"""Finds skills and custom commands. When two share a name, the one defined nearer to the project wins."""
+"""Finds skills, custom commands and subagents. When two share a name, the one nearer to the project wins."""
 
 import asyncio
 import os
@@ -13,7 +13,7 @@ from tianshu_tui.extensions.documents import Document, MalformedDocument, read_d
 from tianshu_tui.extensions.skills.built_in import BUILT_IN
 from tianshu_tui.protocol.events import Announced, Emit
 
-_OTHER_AGENTS = (".agents/skills", ".claude/skills", ".claude/commands")
+_OTHER_AGENTS = (".agents/skills", ".claude/skills", ".claude/commands", ".claude/agents")
 _COMMAND_DEPTH = 3
 
 NamedFiles = Iterator[tuple[str, Path]]  # Pairs of a name, taken from the file's location, and the file.
@@ -41,6 +41,7 @@ class SkillCatalog:
     def __post_init__(self) -> None:
         self._parsed: dict[tuple[Path, int, int], Document] = {}
         self._skills: dict[str, Document] | None = None
+        self.agents: dict[str, Document] = {}  # The result of the last search.
         self._problems: dict[str, None] = {}
         self._reported = 0
         claimed = other_agents_claims(self.paths)
@@ -53,8 +54,8 @@ class SkillCatalog:
         return self.find_skills() if self._skills is None else self._skills
 
     async def refresh(self) -> None:
-        """Searches for skills and commands again, and reports each problem once."""
-        await asyncio.to_thread(lambda: (self.find_skills(), self.find_commands()))
+        """Searches the folders again, and reports each problem once."""
+        await asyncio.to_thread(lambda: (self.find_skills(), self.find_commands(), self.find_agents()))
         problems = list(self._problems)
         for problem in problems[self._reported :]:
             self.emit(Announced(problem, "warning"))
@@ -69,6 +70,11 @@ class SkillCatalog:
     def find_commands(self) -> dict[str, Document]:
         folders = (Path.home() / ".claude/commands", self.paths.home / "commands")
         return self._load_all((found for folder in folders for found in _files_in(folder, "commands")), "commands")
+
+    def find_agents(self) -> dict[str, Document]:
+        folders = (Path.home() / ".claude/agents", self.paths.home / "agents")
+        self.agents = self._load_all((found for folder in folders for found in _files_in(folder, "agents")), "agents")
+        return self.agents
 
     def _configured_folders(self) -> Iterator[Path]:
         for name in self.settings.folders:
@@ -99,7 +105,7 @@ class SkillCatalog:
                 # A symlink in a cloned project must not pull a secret into the prompt.
                 if not (is_users or self.may_read(file.resolve())):
                     raise MalformedDocument("it is a secret, denied, or outside the project")
-                self._parsed[version] = read_document(file, name, may_rename=kind == "skills")
+                self._parsed[version] = read_document(file, name, kind=kind)
             return self._parsed[version]
         except (MalformedDocument, OSError) as error:
             self._problems[f"Skipped {file}: {error.strerror if isinstance(error, OSError) else error}."] = None

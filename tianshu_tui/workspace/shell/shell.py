@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -28,7 +28,13 @@ _JOB_START_SECONDS = 0.3  # Long enough to report a mistyped command at once, wh
 
 class Shell:
     def __init__(
-        self, paths: Paths, hidden_variables: Collection[str], *, attended: bool = False, sandbox: Sandbox | None = None
+        self,
+        paths: Paths,
+        hidden_variables: Collection[str],
+        *,
+        attended: bool = False,
+        sandbox: Sandbox | None = None,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
         """`attended` says that somebody can type into a foreground command."""
         self.jobs = BackgroundJobs(self._explain)
@@ -36,6 +42,7 @@ class Shell:
         self._project = paths.project
         self._folder = paths.launch
         self._hidden_variables = hidden_variables
+        self._own_variables = dict(variables or {})
         self._attended = attended
         self._program = users_shell()
         self._size = TerminalSize(120, 40)
@@ -51,11 +58,11 @@ class Shell:
         """Where the next command starts."""
         return self._folder if os.path.isdir(self._folder) else self._project
 
-    def sibling(self, paths: Paths, sandbox: Sandbox | None) -> "Shell":
+    def sibling(self, paths: Paths, sandbox: Sandbox | None, variables: Mapping[str, str]) -> "Shell":
         """Returns a shell for a subagent, with its own commands and jobs."""
         if paths.project == self._project:
             paths = replace(paths, launch=self._folder)
-        other = Shell(paths, self._hidden_variables, sandbox=sandbox)
+        other = Shell(paths, self._hidden_variables, sandbox=sandbox, variables=variables)
         other.resize(self._size.columns, self._size.rows)
         return other
 
@@ -144,6 +151,7 @@ class Shell:
                 on_failure.callback(script.collect)
                 argv = self._program.argv(script.path)
                 variables = environment(self._hidden_variables, command.cwd, editors=attended and context.own)
+                variables |= self._own_variables
                 if sandbox:
                     wrapper, variables = await sandbox.enter(command.cwd, script.path, variables)
                     on_failure.callback(sandbox.leave)
