@@ -38,12 +38,12 @@ async def test_a_server_answers_questions_and_reports_only_the_errors_that_an_ed
     assert shop in (await uses(user, "lsp", action="symbols", path=main, symbol="total")).output
 
     moved = await uses(user, "edit_file", path=main, old_string='"wrong"', new_string='"wrong"\n\n')
-    assert moved.output == f"Changed {main}."
+    assert moved.output.startswith(f"Changed {main}") and "\n" not in moved.output
     broken = await uses(user, "edit_file", path=main, old_string="total([1])", new_string="totl([1])")
     _, heading, error = broken.output.split("\n")
     assert heading == "New errors:" and error.startswith(f"{main}:3: ") and "totl" in error
     mended = await uses(user, "edit_file", path=main, old_string="totl([1])", new_string="total([1])")
-    assert mended.output == f"Changed {main}."
+    assert mended.output.startswith(f"Changed {main}") and "\n" not in mended.output
     elsewhere = await uses(user, "edit_file", path=shop, old_string="total(", new_string="amount(")
     assert f"New errors:\n{main}:1: " in elsewhere.output
 

@@ -1,6 +1,7 @@
 """When a language server starts, and what happens when it misbehaves."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def edit(uses, user, new="oops again\nfine"):
 async def test_an_edit_never_asks_but_the_first_question_does_and_the_yes_is_kept(start, model, toy, uses):
     starts = toy()
     user = start(Mode.ACCEPT_EDITS)
-    assert (await edit(uses, user, "fine too")).output == "Changed a.toy."
+    assert (await edit(uses, user, "fine too")).output == "Changed a.toy at line 2."
     assert starts() == []
 
     model.will(call("lsp", **OUTLINE), say("Done."))
@@ -51,7 +52,7 @@ async def test_an_edit_never_asks_but_the_first_question_does_and_the_yes_is_kep
     assert not psutil.pid_exists(starts()[0]["pid"])
     assert "sk-scripted" not in json.dumps(starts())
     result = await edit(uses, start(Mode.ACCEPT_EDITS))
-    assert result.output == "Changed a.toy.\nNew errors:\na.toy:2: No."
+    assert result.output == "Changed a.toy at line 2.\nNew errors:\na.toy:2: No."
 
 
 async def test_a_yes_is_listed_among_the_permissions_and_can_be_taken_back(start, model, toy, uses):
@@ -67,7 +68,7 @@ async def test_a_yes_is_listed_among_the_permissions_and_can_be_taken_back(start
     await user.asks(f"/permission remove {command}")
 
     assert TOY in command and not psutil.pid_exists(starts()[0]["pid"])
-    assert (await edit(uses, user)).output == "Changed a.toy." and len(starts()) == 1
+    assert (await edit(uses, user)).output == "Changed a.toy at line 2." and len(starts()) == 1
 
 
 async def test_a_no_is_not_asked_again_and_starts_nothing(start, model, toy, uses):
@@ -89,7 +90,7 @@ async def test_the_trust_flag_does_not_start_a_program_from_the_project_unseen(s
     user = start(trust=True, attended=False)
 
     assert "Its program is in the project" in (await uses(user, "lsp", **OUTLINE)).output
-    assert (await edit(uses, user)).output == "Changed a.toy."
+    assert (await edit(uses, user)).output == "Changed a.toy at line 2."
     assert starts() == []
 
 
@@ -106,7 +107,7 @@ async def test_never_beats_the_trust_flag(start, toy, uses):
     user = start(trust=True)
 
     assert "switched off" in (await uses(user, "lsp", **OUTLINE)).output
-    assert (await edit(uses, user)).output == "Changed a.toy."
+    assert (await edit(uses, user)).output == "Changed a.toy at line 2."
     assert starts() == []
 
 
@@ -114,7 +115,7 @@ async def test_a_missing_server_is_named_and_does_not_touch_an_edit(start, toy, 
     toy(program="no-such-server", start="always")
     user = start()
 
-    assert (await edit(uses, user)).output == "Changed a.toy."
+    assert (await edit(uses, user)).output == "Changed a.toy at line 2."
     assert "it takes no-such-server" in (await uses(user, "lsp", **OUTLINE)).output
 
 
@@ -124,7 +125,7 @@ async def test_a_broken_server_blocks_no_edit_and_is_given_three_tries(start, to
     user = start()
 
     for _ in range(4):
-        assert (await edit(uses, user)).output == "Changed a.toy."
+        assert re.fullmatch(r"Changed a.toy at line \d+\.", (await edit(uses, user)).output)
 
     assert user.announcements.count(cause) == 1
     assert cause in (await uses(user, "lsp", **OUTLINE)).output
@@ -136,7 +137,7 @@ async def test_a_server_that_never_answers_blocks_neither_edits_nor_the_exit(sta
     user = start()
 
     for _ in range(2):
-        assert (await edit(uses, user)).output == "Changed a.toy."
+        assert re.fullmatch(r"Changed a.toy at line \d+\.", (await edit(uses, user)).output)
     await soon(starts)
     await user.quits()
 

@@ -115,8 +115,8 @@ class Mentions(Value):
         path = self.files.private.machines_own(mention.path) if self.files.private else mention.path
         tool = "ls" if self.files.resolve(path).is_dir() else "read_file"
         arguments: Json = {"path": path}
-        if mention.limit and tool == "read_file":
-            arguments |= {"offset": mention.offset, "limit": mention.limit}
+        if tool == "read_file":  # With an offset, a large file gives its text and not an outline.
+            arguments |= {"offset": mention.offset} | ({"limit": mention.limit} if mention.limit else {})
         call_id = f"mention-{os.urandom(4).hex()}"
         admission = await self.gate.admit(Call(call_id, tool, arguments, self.gate.toolbox.plan(tool, arguments)))
         action, ruling = admission.call.action, admission.ruling

@@ -107,6 +107,9 @@ class ToolResult(Tagged):
     images: tuple[Image, ...] = ()
 
 
+LineRanges = tuple[tuple[int, int], ...]  # The first and the last line of each, counted from 1.
+
+
 class FileSeen(Tagged):
     """The model knows this version of a file, because it read or wrote it."""
 
@@ -116,6 +119,7 @@ class FileSeen(Tagged):
     shown: Literal["nothing", "text", "diff"] = "nothing"  # How that call's result shows the lines given below.
     first_line: int = 0
     last_line: int = 0
+    known: LineRanges | None = None  # Without a `first_line`, the lines that the model knows. None means all.
 
 
 class FileWritten(Tagged):

@@ -1,41 +1,54 @@
-"""The `read_file` tool, which reads a page of a text file, or an image."""
+"""The `read_file` tool, which reads a page or a definition of a text file, a notebook, a PDF or an image."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from msgspec.structs import replace
 from pydantic import Field
 
 from tianshu_tui.base.text import pluralize
 from tianshu_tui.base.threads import StopCheck, run_stoppable
-from tianshu_tui.protocol.entries import FileSeen
+from tianshu_tui.protocol.entries import FileSeen, LineRanges
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
+from tianshu_tui.workspace.files.documents import PDF_MARK, DocumentRange, read_notebook, read_pdf
 from tianshu_tui.workspace.files.images import is_image, store_image
-from tianshu_tui.workspace.files.known_files import EarlierRead, Files, Target
-from tianshu_tui.workspace.files.reading import FilePage, format_size, open_regular_file, read_page
+from tianshu_tui.workspace.files.known_files import EarlierRead, Files, Target, digest_of
+from tianshu_tui.workspace.files.notebooks import parse_notebook
+from tianshu_tui.workspace.files.outlines import named_definitions, outline_instead
+from tianshu_tui.workspace.files.reading import WHOLE_FILE_BYTES, FilePage, format_size, open_regular_file, read_page
 from tianshu_tui.workspace.files.rereads import diff_since_read, unchanged_note
+from tianshu_tui.workspace.files.text import decode
+
+_NOTEBOOK_BYTES = 64 * 2**20
 
 
 class ReadFileInput(ToolInput):
-    """Read a text file or image. A re-read gives only what changed, unless fresh."""
+    """Read a text file, notebook, PDF or image. A large source file gives an outline. A re-read gives only what
+    changed, unless fresh."""
 
     path: str
-    offset: int = Field(default=1, description="First line")
+    symbol: str = Field(default="", description="Only these definitions: name, Class.method")
+    offset: int | None = Field(default=None, description="First line")
     limit: int | None = None
     fresh: bool = False
 
 
 def read_file(files: Files, args: ReadFileInput) -> Action:
-    if args.offset < 0 or (args.limit or 0) < 0:
+    if (args.offset or 0) < 0 or (args.limit or 0) < 0:
         raise ToolError("offset and limit count lines from the start. For the end of a file, run tail.")
     target = files.target(args.path)
 
     def read(context: CallContext, check: StopCheck) -> Output:
         with open_regular_file(target) as file:
-            if is_image(file.read(12)):
+            if is_image(start := file.read(12)):
                 image, description = store_image(file, target.label, context.artifacts)
                 return Output(f"[{description}]", description, images=(image,))
+            file.seek(0)
+            if start.startswith(PDF_MARK):
+                return read_pdf(file, DocumentRange(target.label, args.offset or 1, args.limit or None, check))
+            if output := _read_structure(file, target, args, context, check, outline=not files.shown(target.path)):
+                return output
             file.seek(0)
             page = read_page(file, target.label, args.offset or 1, args.limit or None, check)
         wants_full_text = args.fresh or files.was_just_abridged(target.path, page.digest or "")
@@ -47,11 +60,37 @@ def read_file(files: Files, args: ReadFileInput) -> Action:
     return Action(target.label, Effects(reads=(target.path,), links=target.links), run)
 
 
+def _read_structure(
+    file: BinaryIO, target: Target, args: ReadFileInput, context: CallContext, check: StopCheck, *, outline: bool
+) -> Output | None:
+    """Returns a notebook's cells, the named definitions or an outline. None means that the plain text is wanted."""
+    is_notebook = target.path.suffix == ".ipynb"
+    outline = outline and not (args.offset or args.limit or args.fresh)
+    if not (is_notebook or args.symbol or outline):
+        return None
+    limit = _NOTEBOOK_BYTES if is_notebook else WHOLE_FILE_BYTES
+    data = file.read(limit + 1)
+    if len(data) > limit or not (text := decode(data)):
+        return None
+    known: LineRanges = ()
+    if is_notebook and (notebook := parse_notebook(text.content)):
+        wanted = DocumentRange(target.label, args.offset or 1, args.limit or None, check)
+        output = read_notebook(notebook, wanted, context.artifacts)
+    elif args.symbol:
+        shown, known = named_definitions(target, text.content, args.symbol)
+        output = Output(shown, args.symbol)
+    elif outline and (listed := outline_instead(target, text.content)):
+        output = Output(listed, "outline")
+    else:
+        return None
+    return replace(output, facts=(FileSeen(str(target.path), digest_of(data), context.call_id, known=known),))
+
+
 def _page_output(target: Target, page: FilePage, earlier: Sequence[EarlierRead], call_id: str) -> Output:
     summary = pluralize(page.last_line, "line") if page.whole else f"lines {page.first_line:,}-{page.last_line:,}"
     if page.digest is None:
         return Output(_with_footer(page.text, page), summary)
-    seen = FileSeen(str(target.path), page.digest, call_id)
+    seen = FileSeen(str(target.path), page.digest, call_id, known=())
     if page.cut or not page.text:
         return Output(_with_footer(page.text or "[Empty file.]", page), summary, facts=(seen,))
     shown: Literal["nothing", "text", "diff"]

@@ -1,13 +1,16 @@
 import json
+import re
 
 import psutil
 import pytest
 
 from tests.support.model import call, say
 from tests.support.waiting import soon
+from tianshu_tui.extensions.hooks.calls import hook_inputs
 from tianshu_tui.protocol.entries import TurnEnded
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Interrupt
+from tianshu_tui.protocol.tools import Effects
 
 TOUCH = call("bash", command="touch made")
 PATCH = "*** Begin Patch\n*** Add File: a.txt\n+a\n*** Add File: locked.txt\n+b\n*** End Patch"
@@ -234,3 +237,13 @@ async def test_lower_case_bash_is_the_one_tool_and_any_other_case_is_every_comma
     spies = [spy("PreToolUse", matcher) for matcher in ("bash", "Bash", "BASH")]
     await turn(start, model, TOUCH, call("use_tool", name="git", arguments={"args": "status"}))
     assert [[seen["tool_name"] for seen in payloads()] for payloads in spies] == [["bash"], ["Bash"] * 2, ["Bash"] * 2]
+
+
+def test_a_hook_gets_one_edit_payload_for_each_pair(project):
+    pairs = [{"old_string": "a", "new_string": "b"}, {"old_string": "c", "new_string": "d"}]
+    effects = Effects(writes=(project / "f",))
+
+    inputs = hook_inputs(re.compile("Edit"), "edit_file", {"path": "f", "edits": pairs}, effects)
+
+    file = {"path": "f", "file_path": str(project / "f")}
+    assert inputs == [{"tool_name": "Edit", "tool_input": file | pair} for pair in pairs]

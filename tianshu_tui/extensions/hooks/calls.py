@@ -16,6 +16,8 @@ def hook_inputs(matcher: re.Pattern[str], tool: str, arguments: Json, effects: E
 
     Any tool that runs a command counts as Bash, and any that writes as Edit, or a guard would be easy to bypass.
     """
+    if tool == "edit_file" and arguments.get("edits"):
+        return [each for pair in _single_edits(arguments) for each in hook_inputs(matcher, tool, pair, effects)]
     shown = arguments | _claude_fields(tool, arguments, effects)
     if name := _CLAUDE_NAMES.get(tool) or ("Bash" if effects.runs else ""):
         if matcher.search(name):
@@ -44,6 +46,12 @@ def arguments_from(updated: Json, tool: str, arguments: Json, effects: Effects) 
 def tool_response(output: str, tool_input: Json) -> Json:
     file = {"filePath": tool_input["file_path"]} if "file_path" in tool_input else {}
     return {"success": True, "output": output, "stdout": output, "stderr": "", **file}
+
+
+def _single_edits(arguments: Json) -> list[Json]:
+    common = {key: value for key, value in arguments.items() if key != "edits"}
+    own = [common] if common.get("old_string") else []
+    return [*own, *(common | edit for edit in arguments["edits"])]
 
 
 def _claude_fields(tool: str, arguments: Json, effects: Effects) -> Json:

@@ -89,12 +89,18 @@ class SessionHooks:
     async def before_call(self, call_id: str, tool: str, arguments: Json, effects: Effects) -> HookVerdict:
         if self._halt:
             return HookVerdict(Deny(self._halt))
-        results = await self._run_all(self._runs("PreToolUse", call_id, tool, arguments, effects))
+        results = await self._run_all(runs := self._runs("PreToolUse", call_id, tool, arguments, effects))
         self._halt = _reasons(results, "halt", verb="ended the turn")
         notices = _notices(results)
         if reason := self._halt or _reasons(results, "block", verb="blocked it"):
             return HookVerdict(Deny(reason), None, notices)
         updates = [result.updated_input for _, result in results if result.updated_input is not None]
+        if tool == "edit_file" and arguments.get("edits"):
+            # Each hook saw one pair, so what it returns cannot stand for the whole call.
+            shown = [fields["tool_input"] for _, fields in runs]
+            if any(update not in shown for update in updates):
+                return HookVerdict(Deny("A hook rewrites edits. Send each in a call of its own."), None, notices)
+            updates = []
         updated = calls.arguments_from(updates[-1], tool, arguments, effects) if updates else arguments
         changed = None if updated == arguments else updated
         failures = [result.reason for _, result in results if result.verdict == "failed"]

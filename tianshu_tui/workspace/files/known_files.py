@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.protocol.entries import Compacted, Entry, FileSeen, Reply, ToolResult
+from tianshu_tui.protocol.entries import Compacted, Entry, FileSeen, LineRanges, Reply, ToolResult
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Link
 from tianshu_tui.workspace.sandbox.private_paths import PrivatePaths
@@ -46,6 +46,7 @@ class Files:
         self.paths = paths
         self.private = private
         self._digests: dict[str, str] = {}
+        self._known: dict[str, LineRanges | None] = {}
         self._shown: dict[str, tuple[EarlierRead, ...]] = {}
         self._last_result: ToolResult | None = None
         self._abridged_now: set[tuple[str, str]] = set()
@@ -83,11 +84,16 @@ class Files:
             case FileSeen():
                 self._record_read(entry)
             case Compacted():
-                # Earlier results have left the request. The model still counts as having read those versions.
+                # Earlier results have left the request. The model would have to write those files from memory.
+                self._known = dict.fromkeys(self._known, ())
                 self._shown.clear()
 
     def known_digest(self, path: Path) -> str | None:
         return self._digests.get(str(path))
+
+    def known_lines(self, path: Path) -> LineRanges | None:
+        """Returns the lines of that version which the model has seen. None means all of them."""
+        return self._known.get(str(path), ())
 
     def shown(self, path: Path) -> tuple[EarlierRead, ...]:
         """Returns the reads of this file that are still in the model's context, newest first."""
@@ -98,6 +104,9 @@ class Files:
         return (str(path), digest) in self._abridged_last_step
 
     def _record_read(self, seen: FileSeen) -> None:
+        lines = ((seen.first_line, seen.last_line),) if seen.first_line else seen.known
+        earlier = self._known[seen.path] if self._digests.get(seen.path) == seen.digest else ()
+        self._known[seen.path] = None if lines is None or earlier is None else tuple({*earlier, *lines})
         self._digests[seen.path] = seen.digest
         if seen.first_line and seen.shown != "text":
             self._abridged_now.add((seen.path, seen.digest))

@@ -10,6 +10,7 @@ from unicodedata import normalize
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.workspace.files.text import Replacement
 
+_GAP = re.compile(r"\n[ \t]*\[(?:\.\.\.|…)\][ \t]*\n")
 _SHOWN_LINES = 30
 _SHOWN_CHARACTERS = 3_000
 _COMPARED_CHARACTERS = 200
@@ -25,6 +26,8 @@ class Mismatch(ToolError):
 
 def find_replacements(content: str, old: str, new: str, label: str, *, every: bool) -> list[Replacement]:
     first = content.find(old)
+    if first < 0 and not every and (gap := _GAP.search(old)):
+        return [_replacement_across(content, old[: gap.start() + 1], old[gap.end() - 1 :], new, label)]
     if first < 0:
         raise Mismatch(f"old_string is not in {label}, so nothing was changed.", content, old)
     starts = (match.start() for match in re.finditer(re.escape(old), content))
@@ -38,6 +41,23 @@ def find_replacements(content: str, old: str, new: str, label: str, *, every: bo
             "nothing was changed. Add neighbouring lines to single one out, or set replace_all."
         )
     return [Replacement(first, first + len(old), new)]
+
+
+def _replacement_across(content: str, head: str, tail: str, new: str, label: str) -> Replacement:
+    """The head occurs once. The tail is the first that follows it, and starts a line, so its indentation counts."""
+    if not (head.strip() and tail.strip()):
+        raise ToolError("Quote at least one line before [...] and one after it.")
+    (start,) = find_replacements(content, head, new, label, every=False)
+    last_start = end = start.end
+    for part in _GAP.split(tail):
+        part = part.removeprefix("\n")
+        ending = "" if part.endswith("\n") else r"(?=[ \t]*$)"
+        if not (found := re.compile(f"^{re.escape(part)}{ending}", re.MULTILINE).search(content, end)):
+            cause = f"The whole lines after [...] do not follow the first ones in {label}, so nothing was changed."
+            raise Mismatch(cause, content, part)
+        last_start, end = found.span()
+    unquoted = range(content.count("\n", 0, start.end) + 1, content.count("\n", 0, last_start) + 1)
+    return Replacement(start.start, end, new, unquoted)
 
 
 def _describe_nearest(content: str, wanted: str) -> str:

@@ -10,16 +10,28 @@ from msgspec.structs import replace
 
 from tianshu_tui.base.text import join_limited
 from tianshu_tui.base.threads import run_unstoppable
-from tianshu_tui.protocol.entries import Entry, FileSeen, FileWritten
+from tianshu_tui.protocol.entries import Entry, FileSeen, FileWritten, LineRanges
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
 from tianshu_tui.workspace.files.changes import PendingChange, check_writable, commit, unified_diff
+from tianshu_tui.workspace.files.diffs import differences, lines_of
 from tianshu_tui.workspace.files.known_files import Files, Target, digest_of
 from tianshu_tui.workspace.files.matching import Mismatch
+from tianshu_tui.workspace.files.notebooks import edit_cells, parse_notebook
 from tianshu_tui.workspace.files.reading import WHOLE_FILE_BYTES, open_regular_file, read_error
+from tianshu_tui.workspace.files.seen_lines import (
+    dropped_lines,
+    known_after,
+    range_text,
+    refuse_placeholders,
+    refuse_unseen,
+)
+from tianshu_tui.workspace.files.source import definitions, enclosing, new_syntax_error
 from tianshu_tui.workspace.files.text import BOM, Replacement, Text, decode, with_lf
 
 MAX_EDIT_BYTES = 16 * 2**20
+_DETAILED_FILES = 20
+_NAMED_PLACES = 8
 _WRITE_LOCK = threading.Lock()
 
 
@@ -30,7 +42,7 @@ class PendingEdits:
         self.remarks: list[str] = []  # Extra sentences for the tool's result.
         self._files = files
         self._changes: dict[Path, PendingChange] = {}
-        self._seen: set[Path] = set()  # The files whose pending content the model has seen.
+        self._seen: dict[Path, LineRanges | None] = {}  # What the model has seen of each file's pending content.
 
     @property
     def changes(self) -> list[PendingChange]:
@@ -39,6 +51,28 @@ class PendingEdits:
     def model_has_seen(self, target: Target) -> bool:
         return target.path in self._seen
 
+    def known_lines(self, target: Target) -> LineRanges | None:
+        return self._seen.get(target.path, ())
+
+    def edit_text(self, target: Target, find: Callable[[str], Sequence[Replacement]]) -> int:
+        """Like `edit`, but on the text that a read shows, which for a notebook is the source of its cells."""
+        text = decode(self._existing(target)) if target.path.suffix == ".ipynb" else None
+        if not (text and (notebook := parse_notebook(text.content))):
+            return self.edit(target, find)
+        found: list[Replacement] = []
+
+        def find_in_cells(sources: str) -> Sequence[Replacement]:
+            found.extend(find(sources))
+            refuse_placeholders(target.label, sources, Text(sources).replaced(found).raw)
+            if any(part.unquoted for part in found):
+                raise ToolError("In a notebook, quote all of old_string.")
+            return found
+
+        content, cells = edit_cells(text.content, notebook, find_in_cells)
+        self.edit(target, lambda old: [Replacement(0, len(old), content)])
+        self.remarks.append(f"That is cell {', '.join(map(str, cells))}; no cell was run.")
+        return len(found)
+
     def edit(self, target: Target, find: Callable[[str], Sequence[Replacement]]) -> int:
         """Applies the replacements that `find` returns for the file's content, and returns their number."""
         if (text := decode(self._existing(target))) is None:
@@ -46,29 +80,40 @@ class PendingEdits:
                 f"{target.label} holds NUL bytes, so it counts as binary and cannot be edited. Use a command."
             )
         replacements = find(text.content)
-        self._set(target, _encode(text.replaced(replacements), target))
+        edited, known = text.replaced(replacements), self.known_lines(target)
+        if unquoted := [number for part in replacements for number in part.unquoted]:
+            refuse_unseen(target.label, text.content, unquoted, known)
+        refuse_placeholders(target.label, text.content, edited.content)
+        self._set(target, _encode(edited, target))
+        if self.model_has_seen(target):
+            self._seen[target.path] = known_after(text.content, edited.content, known)
         if not text.encoding.startswith("utf") and not all(part.new.isascii() for part in replacements):
             self.remarks.append(f"The encoding of {target.label} was taken to be {text.encoding}.")
         return len(replacements)
 
     def write(self, target: Target, content: str) -> None:
+        def whole(old: str) -> list[Replacement]:
+            new = with_lf(content.removeprefix(BOM))
+            refuse_unseen(target.label, old, dropped_lines(old, new), self.known_lines(target))
+            return [Replacement(0, len(old), new)]
+
         data = self._load(target).after
         if not data:
             self._set(target, _encode(Text(content), target))
         elif self.model_has_seen(target):
-            self.edit(target, lambda old: [Replacement(0, len(old), with_lf(content.removeprefix(BOM)))])
+            self.edit(target, whole)
         elif len(data) > WHOLE_FILE_BYTES or decode(data) is None:
             raise ToolError(f"{target.label} exists and is binary or over 2 MB. To replace it, delete it first.")
         else:
             cause = "has changed since you read it" if self._files.known_digest(target.path) else "already exists"
             raise ToolError(f"{target.label} {cause}, so nothing was written: read it first.")
-        self._seen.add(target.path)
+        self._seen[target.path] = None
 
     def transform(self, target: Target, to: Callable[[bytes | None], bytes | None], like: Target | None) -> None:
         """Changes bytes that the model has not seen. The file takes the mode of `like`."""
         change = self._load(target)
         self._changes[target.path] = replace(change, after=to(change.after), moved_from=like)
-        self._seen.discard(target.path)
+        self._seen.pop(target.path, None)
 
     def delete(self, target: Target) -> None:
         if target.given.is_symlink():
@@ -85,9 +130,9 @@ class PendingEdits:
         moved_from = origin.moved_from or (None if origin.before is None else source)
         self._changes[destination.path] = replace(self._load(destination), after=data, moved_from=moved_from)
         if self.model_has_seen(source):
-            self._seen.add(destination.path)
+            self._seen[destination.path] = self.known_lines(source)
         else:
-            self._seen.discard(destination.path)
+            self._seen.pop(destination.path, None)
 
     def _existing(self, target: Target) -> bytes:
         if (data := self._load(target).after) is None:
@@ -102,7 +147,7 @@ class PendingEdits:
             data = _read_if_exists(target)
             self._changes[target.path] = PendingChange(target, data, data)
             if data is not None and digest_of(data) == self._files.known_digest(target.path):
-                self._seen.add(target.path)
+                self._seen[target.path] = self._files.known_lines(target.path)
         return self._changes[target.path]
 
 
@@ -195,22 +240,55 @@ def _report(draft: PendingEdits, context: CallContext) -> Output:
     for change in changes:
         facts.append(FileWritten(str(change.target.path)))
         if change.after is not None and draft.model_has_seen(change.target):
-            facts.append(FileSeen(str(change.target.path), digest_of(change.after), context.call_id))
+            known = draft.known_lines(change.target)
+            facts.append(FileSeen(str(change.target.path), digest_of(change.after), context.call_id, known=known))
     diffs = [_diff(change) for change in changes]
     marks = [line[:1] for diff in diffs for line in diff.split("\n")[2:]]
-    text = " ".join([*map(_describe, changes), *draft.remarks])
-    shown = "".join(diff for diff, change in zip(diffs, changes, strict=True) if _may_show(change.target, context))
+    visible = [change for change in changes if _may_show(change.target, context)]
+    described = (_describe(change, in_detail=change in visible[:_DETAILED_FILES]) for change in changes)
+    errors = filter(None, map(_syntax_error, visible[:_DETAILED_FILES]))
+    text = "\n".join([" ".join([*described, *draft.remarks]), *errors])
+    shown = "".join(diff for diff, change in zip(diffs, changes, strict=True) if change in visible)
     originals = tuple((change.target.path, change.before) for change in changes)
     return Output(text, f"+{marks.count('+')} -{marks.count('-')}", diff=shown, facts=tuple(facts), originals=originals)
 
 
-def _describe(change: PendingChange) -> str:
+def _describe(change: PendingChange, *, in_detail: bool) -> str:
     label = change.target.label
     if change.before is None or change.after is None:
         return f"{'Created' if change.before is None else 'Deleted'} {label}."
     # Writing through a hard link could not be atomic, and could reach a package store or a file outside the project.
     shared = change.target.path.stat().st_nlink > 1
-    return f"Changed {label}{'; its other hard links keep the old content' if shared else ''}."
+    places = _places(change) if in_detail else ""
+    return f"Changed {label}{places}{'; its other hard links keep the old content' if shared else ''}."
+
+
+def _places(change: PendingChange) -> str:
+    """Says where the change landed, by the new line numbers, so that the model need not look at a diff."""
+    old, new = decode(change.before or b""), decode(change.after or b"")
+    if not (old and new) or change.target.path.suffix == ".ipynb":
+        return ""
+    found, places = definitions(change.target.path, new.content), list[tuple[int, int, str]]()
+    for _, added in differences(lines_of(old.content), lines_of(new.content)):
+        first, last = added.start + 1, max(added.stop, added.start + 1)
+        around = enclosing(found, first) or enclosing(found, (first + last) // 2)
+        name = f" ({around.name})" if around else ""
+        if places and places[-1][2] == name and (name or first - places[-1][1] <= 3):
+            first = places.pop()[0]
+        places.append((first, last, name))
+    listed = join_limited([range_text(first, last) + name for first, last, name in places], _NAMED_PLACES)
+    return f" at line {listed}" if places else ""
+
+
+def _syntax_error(change: PendingChange) -> str:
+    old, new = decode(change.before or b""), decode(change.after or b"")
+    if not new or change.after is None or change.moved_from:
+        return ""
+    if not (error := new_syntax_error(change.target.path, old.content if old else None, new.content)):
+        return ""
+    line, problem = error
+    quoted = "".join(lines_of(new.content)[line - 1 : line]).rstrip()[:200]
+    return f"This left a syntax error at {change.target.label}:{line}: {problem}\n{quoted}".rstrip()
 
 
 def _diff(change: PendingChange) -> str:

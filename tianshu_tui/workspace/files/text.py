@@ -24,6 +24,7 @@ class Replacement(Value):
     start: int
     end: int
     new: str
+    unquoted: range = range(0)  # The numbers of the replaced lines that the model did not quote.
 
 
 class Text(Value, dict=True):

@@ -1,0 +1,101 @@
+"""Keeps a write from dropping lines that the model has not seen, or has replaced by a placeholder."""
+
+import re
+from collections.abc import Iterable
+from itertools import groupby
+
+from tianshu_tui.base.text import join_limited
+from tianshu_tui.protocol.entries import LineRanges
+from tianshu_tui.protocol.errors import ToolError
+from tianshu_tui.workspace.files.diffs import differences, lines_of
+
+_DOTS = r"(?:\.{3,}|…+)"
+_COMMENT = re.compile(r"(?:\{?/\*+|<!--|//+|\#+|--|;+|%+)\s*(.*?)\s*(?:\*/\}?|-->)?")
+_LEFT_OUT = re.compile(
+    r"(?i)\b(rest|remain\w*|existing|previous|other|original|more|same|unchanged|omitted|snip\w*|truncated|etc|before)\b"
+    r"|其余|其他|省略|不变|原有|现有"
+)
+# Without dots, only a comment that says nothing else counts, since real comments use these words too.
+_SAYS_LEFT_OUT = re.compile(
+    r"(?i)((the|all|keep) )*(rest|remainder) of( \w+){1,3}( (goes )?here)?"
+    r"|((the|all|keep) )*(rest|remainder|remaining|existing|previous|other|original|everything|code)( \w+){0,4},? "
+    r"(unchanged|the same|as before|as is|omitted( for brevity)?|(goes )?here)"
+    r"|unchanged|same as before|omitted for brevity|(其余|其他|原有|现有|以下|省略).{0,8}(不变|省略|代码)"
+)
+_LINES_UNDER_BARE_DOTS = 3  # Dots alone are also Python's empty body, which may well replace a short one.
+
+
+def as_ranges(numbers: Iterable[int]) -> LineRanges:
+    runs = (list(run) for _, run in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0]))
+    return tuple((run[0][1], run[-1][1]) for run in runs)
+
+
+def numbers_in(ranges: LineRanges) -> set[int]:
+    return {number for first, last in ranges for number in range(first, last + 1)}
+
+
+def range_text(first: int, last: int) -> str:
+    return str(first) if first == last else f"{first}-{last}"
+
+
+def known_after(old: str, new: str, known: LineRanges | None) -> LineRanges | None:
+    """The model knows the lines that it knew before, at their new places, and those that it has just written."""
+    if known is None:
+        return None
+    new_lines, old_lines, before = lines_of(new), lines_of(old), numbers_in(known)
+    after, old_at, new_at = set[int](), 0, 0
+    end = (range(len(old_lines), len(old_lines)), range(len(new_lines), len(new_lines)))
+    for removed, added in [*differences(old_lines, new_lines), end]:
+        after.update(at - old_at + new_at for at in range(old_at + 1, removed.start + 1) if at in before)
+        after.update(at + 1 for at in added)
+        old_at, new_at = removed.stop, added.stop
+    return None if len(after) == len(new_lines) else as_ranges(after)
+
+
+def refuse_unseen(label: str, old: str, dropped: Iterable[int], known: LineRanges | None) -> None:
+    """`dropped` holds the numbers of the lines that would be lost."""
+    if known is None:
+        return
+    lines, seen = lines_of(old), numbers_in(known)
+    unseen = [number for number in dropped if number not in seen]
+    if any(lines[number - 1].strip() for number in unseen):
+        where = join_limited([range_text(*each) for each in as_ranges(unseen)], 5)
+        raise ToolError(
+            f"This would drop lines {where} of {label}, which you have not seen, so nothing was written. "
+            "Change only your part with edit_file, or read them first."
+        )
+
+
+def dropped_lines(old: str, new: str) -> list[int]:
+    return [at + 1 for removed, _ in differences(lines_of(old), lines_of(new)) for at in removed]
+
+
+def refuse_placeholders(label: str, old: str, new: str) -> None:
+    """A placeholder is a new line that says that code was left out, at a place where code disappears."""
+    before, after = ([line.strip() for line in text.split("\n") if line.strip()] for text in (old, new))
+    if not any(map(_lines_needed, set(after).difference(before))):
+        return
+    kept = set(after)
+    for removed, added in differences(before, after):
+        lost = sum(before[at] not in kept and not _COMMENT.fullmatch(before[at]) for at in removed)
+        # A diff may pair the placeholder with no removed line, so a file that shrinks counts too.
+        lost = max(lost - len(added) + 1, min(lost, 1), len(before) - len(after))
+        if placeholder := next((after[at] for at in added if 0 < _lines_needed(after[at]) <= lost), None):
+            raise ToolError(
+                f"`{placeholder}` would replace real lines of {label}, so nothing was written. Write them out, or "
+                "change only your part with edit_file. To delete them, leave the placeholder out."
+            )
+
+
+def _lines_needed(line: str) -> int:
+    """Returns how many lines must disappear for this one to count as their placeholder, or 0 if it never does."""
+    if len(line) > 200:
+        return 0
+    comment = _COMMENT.fullmatch(line)
+    text = (comment[1] if comment else line).strip("()[]<> ")
+    if re.fullmatch(_DOTS, text):
+        return 1 if line == "[...]" else _LINES_UNDER_BARE_DOTS
+    if comment:
+        has_dots = re.search(f"^{_DOTS}|{_DOTS}$", text)
+        return int(bool((has_dots and _LEFT_OUT.search(text)) or _SAYS_LEFT_OUT.fullmatch(text.strip(".…() "))))
+    return int(bool(re.match(rf"{_DOTS}\s", text) and _LEFT_OUT.search(text)))
