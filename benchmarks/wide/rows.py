@@ -253,6 +253,7 @@ SHELL = (
     *map(Shell, ("config show", "config set-approval acceptEdits", "config set-key deepseek sk-0123456789abcdef")),
     *map(Shell, ("config setup deepseek --key-env KEY", "config import -y")),
     *map(Shell, ("sessions list", "sessions list ab", "sessions show {w.session}", "sessions export {w.session}")),
+    *map(Shell, ("usage", "usage --json")),
     *map(Shell, ("sessions delete {w.spare_session}", "mcp list", "mcp test", "mcp set-timeout mcp0 9000")),
     *map(Shell, ("mcp add --name more --url {w.mcp_url}", "mcp logout mcp0", "mcp remove mcp0")),
     Shell("mcp test", place="with_stdio_servers", remark=", on stdio"),

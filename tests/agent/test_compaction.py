@@ -372,3 +372,17 @@ async def test_a_session_that_is_over_its_window_sends_nothing_until_it_is_promp
     await user.quits()
 
     assert user.saw(StatusChanged)[-1].context_tokens > 8_000 and len(model.requests) == 1
+
+
+def test_a_finished_prompt_keeps_its_answer_and_the_compaction_is_told_once(tianshu, model):
+    model.otherwise = summarizing(lambda request: say("Fine."))
+    for number in range(3):
+        model.will(call("ls"), say(f"Answer {number}. {prose(500)}"))
+        tianshu("--continue", "-p", f"Task {number}")
+
+    runs = [tianshu("--continue", "-p", prompt) for prompt in ("/compact", "Task 3", "/compact", "Task 4")]
+
+    assert (runs[0].stdout + runs[0].stderr).count("Compacted from") == 1 and SUMMARY in runs[0].stdout
+    said = re.findall(r"Task \d|Answer \d|Fine", model.requests[-1].prompt)
+    assert said == [*(f"{kind} {n}" for n in range(3) for kind in ("Task", "Answer")), "Task 3", "Fine", "Task 4"]
+    assert model.requests[-1].prompt.count(prose(500)[-50:]) == 0 and not model.objections

@@ -91,12 +91,28 @@ async def test_cost_is_shown_by_step_turn_and_session_in_the_chosen_currency(sta
         await user.asks(prompt)
 
     first, second, third = (reply.usage.cost_usd * 10 for reply in user.saw(Reply))
-    rows = {" ".join(line.split()[:-5]): line.split()[-1] for line in user.announcements.splitlines()[1:]}
+    by_turn = user.announcements.split("\n\n")[0]
+    rows = {" ".join(line.split()[:-5]): line.split()[-1] for line in by_turn.splitlines()[1:]}
     expected = {"Turn 1": first, "Turn 2": second + third, "step 1": second, "step 2": third}
     assert {label: float(cost[1:]) for label, cost in rows.items()} == pytest.approx(
         {**expected, "Session": first + second + third}, abs=0.006
     )
     assert user.saw(StatusChanged)[-1].cost == rows["Session"] and rows["Session"].startswith("¥")
+
+
+async def test_cost_says_which_kinds_of_content_the_money_went_on(start, model, project):
+    (project / "large.txt").write_text("Some words to read.\n" * 2000)
+    model.will(call("read_file", path="large.txt"), call("bash", command="seq -s , 500"), say("One."))
+    user = start(model="large")
+    for prompt in ("First", "Second", "/rewind 2", "/compact", "/cost"):
+        await user.asks(prompt)
+
+    rows = user.saw(Announced)[-1].text.split("\n\n")[1].splitlines()[1:]
+    costs = {" ".join(row.split()[:-2]): float(row.split()[-1][1:]) for row in rows}
+    assert list(costs)[:2] == ["Files read", "System prompt and tools"] and "Summaries" in costs
+    # The file's 10,000 tokens were sent once at $100 a million, and then twice from the cache at $2.
+    assert costs["Files read"] == pytest.approx(1.04, rel=0.15) and 0.03 < costs["Command output"] < 0.08
+    assert sum(costs.values()) == pytest.approx(user.saw(StatusChanged)[-1].usage.cost_usd, abs=0.02)
 
 
 @pytest.mark.parametrize("command", ["/cost", "/debug cache"])

@@ -18,13 +18,14 @@ class CacheMonitor:
         self._cache_log = cache_log
         self._models = models
         self._compacted_at_step: int | None = None
+        self._had_expired = False  # Whether the cache was gone before that compaction.
         self._steps = 0
         self._last_step: SentRequest | None = None
         self._last_logged: list[int] | None = None  # None until the cache log has been read.
 
     def apply(self, entry: Entry) -> None:
         if isinstance(entry, Compacted):
-            self._compacted_at_step = self._steps
+            self._compacted_at_step, self._had_expired = self._steps, entry.cache_expired
         elif isinstance(entry, Reply) and entry.usage.input_tokens:
             self._steps += 1
 
@@ -41,6 +42,8 @@ class CacheMonitor:
             compacted=purpose != "step" or self._compacted_at_step == self._steps,
             cache_seconds=self._models[request.model].cache_seconds,
         )
+        if miss and miss.cause == "compaction" and self._had_expired and self._compacted_at_step == self._steps:
+            miss = CacheMissed("likely expiry", "old output was dropped")
         if purpose == "step":
             self._last_step = sent
         kept = common_prefix_length(last_logged, checksums)

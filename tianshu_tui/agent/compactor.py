@@ -1,7 +1,9 @@
 """Decides when to compact the history, and how far. Compaction is the one planned loss of the cache."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -10,6 +12,7 @@ from tianshu_tui.agent.requests import Requests
 from tianshu_tui.config.settings import CompactSettings
 from tianshu_tui.prompt.compaction import SUMMARY_TOPIC, HistoryShrinker, message_key, total_tokens
 from tianshu_tui.prompt.conversation import without_signed_reasoning
+from tianshu_tui.prompt.old_output import moved_to_file, old_outputs
 from tianshu_tui.prompt.pinned_context import PinnedContext
 from tianshu_tui.prompt.tokens import estimate_tokens
 from tianshu_tui.protocol.entries import Compacted, CompactionMethod, Message, Notice, Reply, Spent, ToolResult
@@ -38,8 +41,14 @@ class CompactionFailed(TianshuError):
 
 class Compactor:
     def __init__(
-        self, settings: CompactSettings, requests: Requests, pinned: PinnedContext, observers: Observers
+        self,
+        settings: CompactSettings,
+        requests: Requests,
+        pinned: PinnedContext,
+        observers: Observers,
+        artifacts: Path,
     ) -> None:
+        self._artifacts = artifacts
         self._observers = observers
         self._settings = settings
         self._requests = requests
@@ -68,6 +77,23 @@ class Compactor:
                 raise
             self._warn(str(failure))
         self._not_below = self._conversation.tokens + self.threshold // 8
+
+    async def after_cache_expiry(self) -> bool:
+        """The whole history is about to be paid for again, so old output is dropped first. Returns whether it was."""
+        requests, messages = self._requests, self._conversation.messages
+        if not (self._settings.enabled and requests.warmer.has_expired(requests.model)):
+            return False
+        old = old_outputs(messages, self.pinned.pins)
+        if total_tokens(old.values()) <= max(LEAST_GAIN_TOKENS, self._conversation.tokens // 10):
+            return False
+        try:
+            moved = await asyncio.to_thread(lambda: {at: moved_to_file(it, self._artifacts) for at, it in old.items()})
+        except OSError:
+            return False  # What cannot be saved stays in the history, which only costs more.
+        async with self._observed("auto", ""):
+            kept = [moved.get(index, message) for index, message in enumerate(self._conversation.messages)]
+            self._commit("dropped stale output", kept, cache_expired=True)
+        return True
 
     async def after_overflow(self, attempt: int) -> bool:
         """Compacts after the provider refused a request as too long. Returns False if nothing can be removed."""
@@ -182,11 +208,14 @@ class Compactor:
         requests.record_answer(request, Spent("summary", reply.model, reply.usage))
         return reply
 
-    def _commit(self, method: CompactionMethod, messages: Sequence[Message], summary: str = "") -> None:
+    def _commit(
+        self, method: CompactionMethod, messages: Sequence[Message], summary: str = "", cache_expired: bool = False
+    ) -> None:
         before = self._conversation.tokens
         lean = [replace(message, diff="") if isinstance(message, ToolResult) else message for message in messages]
         after = estimate_tokens(self._requests.prefix()) + total_tokens(lean)
-        self._requests.journal.record(Compacted(method, before, after, summary, tuple(without_signed_reasoning(lean))))
+        kept = tuple(without_signed_reasoning(lean))
+        self._requests.journal.record(Compacted(method, before, after, summary, kept, cache_expired))
 
     def _warn(self, text: str) -> None:
         self._requests.journal.emit(Announced(text, "warning"))

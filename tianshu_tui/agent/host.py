@@ -102,6 +102,8 @@ class LocalHost:
                 return None
             await self._check_step_limit()
         await self._append_prompts_and_notices()
+        if await self._parts.compactor.after_cache_expiry():
+            await self._append_prompts_and_notices()
         if self._parts.compactor.is_due:
             await self._parts.compactor.at_threshold()
             await self._append_prompts_and_notices()

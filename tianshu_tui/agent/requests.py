@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from tianshu_tui.agent.budget import Budget, Forecast
 from tianshu_tui.agent.cache_monitor import CacheMonitor
+from tianshu_tui.agent.cache_warmer import CacheWarmer
 from tianshu_tui.agent.journal import Journal
 from tianshu_tui.prompt.compaction import total_tokens
 from tianshu_tui.prompt.conversation import Conversation
@@ -28,6 +29,7 @@ class Requests(Struct):
     models: Models
     budget: Budget
     cache_monitor: CacheMonitor
+    warmer: CacheWarmer
     cache_key: str  # Some providers route by it, so whoever shares a prefix must share this too.
     freeze: Callable[[], Prefix]
     first_choice: ModelChosen  # Logged with the first request, so that a session that is never used leaves no file.
@@ -58,6 +60,7 @@ class Requests(Struct):
         return prefix
 
     async def prepare(self, messages: Sequence[Message], *, extends_last: bool = True) -> Request:
+        await self.warmer.stop()
         prefix, conversation = self.prefix(), self.conversation
         if extends_last:
             tokens = conversation.tokens + total_tokens(messages[len(conversation.messages) :])
@@ -95,10 +98,12 @@ class Requests(Struct):
         """Providers bill an answer that is cut off, so it is counted by estimate."""
         spender, most = object(), forecast.most_usd(request.max_tokens)
         streamed: list[str] = []
+        sent_at, has_begun = time.time(), False
         try:
             self.budget.hold(spender, most)
             async with aclosing(self.models.stream(request)) as parts:
                 async for part in parts:
+                    has_begun = has_begun or not isinstance(part, RetryScheduled)
                     if isinstance(part, TextStreamed | ThinkingStreamed):
                         streamed.append(part.text)
                     elif isinstance(part, Reply):
@@ -114,6 +119,7 @@ class Requests(Struct):
             if streamed:
                 self._record_cut_reply(forecast.likely, streamed)
             self.budget.release(spender)
+            self.warmer.begin_pause(sent_at if has_begun else None)
 
     def fall_back(self, error: ProviderError) -> bool:
         """Switches to the fallback model, if there is one and the error says that this one is down."""
@@ -128,6 +134,8 @@ class Requests(Struct):
 
     def record_answer(self, request: Request, answer: Reply | Spent) -> None:
         purpose = answer.purpose if isinstance(answer, Spent) else "step"
+        if isinstance(answer, Reply):
+            self.warmer.note_step(request, answer.usage)
         miss = self.cache_monitor.review(request, answer.usage, purpose)
         self.journal.record(answer, *([miss] if miss else []))
 

@@ -21,6 +21,7 @@ SUBCOMMANDS = {
     "status": "Show who is signed in to which server.",
     "task": "Hand a task to a worker, watch it and answer it.",
     "update": "Install the server's newest signed release.",
+    "usage": "Show what your sessions have spent, by day, project and model.",
     "worker": "Make this machine take tasks from a server.",
 }
 

@@ -50,6 +50,7 @@ class CompactSettings(ConfigSection):
 class CostSettings(ConfigSection):
     currency: Literal["USD", "CNY"] = "USD"
     max_session_usd: PositiveFloat | None = None
+    keep_warm: bool = True
 
 
 class CheckpointSettings(ConfigSection):

@@ -1,5 +1,6 @@
 """Builds a session from its log, handing each feature the finished parts that it needs."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from tianshu_tui.agent.budget import Budget, Limit, TotalSpent
 from tianshu_tui.agent.cache_monitor import CacheMonitor
+from tianshu_tui.agent.cache_warmer import CacheWarmer
 from tianshu_tui.agent.compactor import Compactor
 from tianshu_tui.agent.gate import Gate
 from tianshu_tui.agent.goals.supervisor import GoalSupervisor, GoalViews
@@ -123,8 +125,10 @@ def build_session(
         budget = Budget(_cost_limits(shared, services, ledger), ledger, services.dialogs, warn_once)
         cache_key, prefix = stored.id, freeze_prefix
     fallback = settings.provider.fallback
+    keeps_warm, used_at = settings.cost.keep_warm and not parent, ledger.charges[-1].at if ledger.charges else math.inf
+    warmer = CacheWarmer(journal, conversation, services.models, budget, cache_monitor, keeps_warm, used_at)
     requests = Requests(
-        journal, conversation, services.models, budget, cache_monitor, cache_key, prefix, choice, fallback
+        journal, conversation, services.models, budget, cache_monitor, warmer, cache_key, prefix, choice, fallback
     )
     goals = GoalSupervisor.create(goal_views, services, requests, checkpoints, options.max_turns)
 
@@ -193,7 +197,7 @@ def build_session(
     gate = Gate(toolbox, permissions, observers)
     session: EngineSession = EngineSession(
         requests=requests,
-        compactor=Compactor(settings.compact, requests, pinned, observers),
+        compactor=Compactor(settings.compact, requests, pinned, observers, stored.artifacts),
         pipeline=Pipeline(gate, observers, journal, stored.artifacts, checkpoints),
         notices=Notices(paths, instructions, services.shell, lambda: permissions.mode_and_focus, sources, not parent),
         mentions=Mentions(files, gate, journal, stored.artifacts),

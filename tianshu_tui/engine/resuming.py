@@ -50,7 +50,7 @@ async def _warn_of_cold_cache(engine: EngineState) -> None:
     if charges[-1].model == model.name and time.time() - charges[-1].at < model.cache_seconds:
         return
     sent = engine.models.describe_cold_start(model.name, tokens)
-    cost = f"This session's cache is probably cold: its next request sends {sent}."
+    cost = f"This session's cache is probably cold: its next request sends up to {sent}."
     if not engine.options.attended:
         engine.emit(Announced(f"{cost} --new starts anew."))
     elif await engine.dialogs.ask(cost, ("Continue it", "Start anew"), default="Continue it") == "Start anew":

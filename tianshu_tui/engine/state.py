@@ -103,6 +103,7 @@ class EngineState:
 
     async def switch_to(self, stored: StoredSession) -> None:
         """Must not be cancelled. A long log is replayed in a thread, so that keys are answered meanwhile."""
+        await self.session.requests.warmer.stop()
         session = await asyncio.to_thread(self._build, stored, self.choice)
         await self.session.wakeups.aclose()
         self.session.checkpoints.close()
@@ -114,6 +115,7 @@ class EngineState:
         """Rebuilds the session after a rewind, keeping the model and the cost limits. Must not be cancelled."""
         old, choice, replayed_to = self.session, self.choice, None
         await old.wakeups.aclose()
+        await old.requests.warmer.stop()
         old.checkpoints.close()
         while replayed_to != old.stored.log.head:  # A command that runs at once may log something meanwhile.
             replayed_to = old.stored.log.head
@@ -172,6 +174,7 @@ class EngineState:
 
     async def aclose(self) -> None:
         await self.session.wakeups.aclose()
+        await self.session.requests.warmer.stop()
         self.session.checkpoints.close()
         parts = (self.balance, self.mcp, self.code, self.shell, self.sandbox, self.models)
         async with AsyncExitStack() as stack:  # If one part fails to close, the others still end their processes.

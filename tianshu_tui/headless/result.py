@@ -3,7 +3,6 @@
 from enum import IntEnum
 from pathlib import Path
 
-from tianshu_tui.presentation.status_text import headline
 from tianshu_tui.protocol.entries import (
     USER_COMMAND_TOOL,
     Compacted,
@@ -72,7 +71,7 @@ class RunResult:
             case Spent():
                 self._usage += event.usage
             case Compacted() if not self._prompted:
-                self.answer = f"{headline(event)}\n\n{event.summary}".rstrip()
+                self.answer = event.summary
             case Announced(level="output"):
                 self.answer = f"{self.answer}\n{event.text}" if self.answer else event.text
             case Announced(level="error"):

@@ -13,6 +13,9 @@ def hit_rate_tone(hit_rate: float | None) -> Tone:
 
 def headline(entry: Compacted | TurnJudged | GoalChanged) -> str:
     """Empty for a change of goal that is no news, or that the end of the turn or a command already reports."""
+    if isinstance(entry, Compacted) and entry.cache_expired:
+        sizes = f"{entry.tokens_before:,} to about {entry.tokens_after:,} tokens"
+        return f"The cache had expired, so old tool output was moved to files: from {sizes}."
     if isinstance(entry, Compacted):
         return f"Compacted from {entry.tokens_before:,} to about {entry.tokens_after:,} tokens: {entry.method}."
     if isinstance(entry, TurnJudged):

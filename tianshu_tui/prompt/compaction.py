@@ -11,7 +11,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from tianshu_tui.base.compact_json import dumps
-from tianshu_tui.base.text import one_line
+from tianshu_tui.base.text import one_line, shorten_line
 from tianshu_tui.base.values import Value
 from tianshu_tui.prompt.tokens import estimate_tokens
 from tianshu_tui.protocol.entries import Message, Notice, Reply, ToolCall, ToolResult, UserMessage
@@ -21,6 +21,7 @@ SUMMARY_TOPIC = "summary"
 WORK_TOPIC = "finished work"
 MIN_DROPPED_TOKENS = 100
 MAX_LISTED_CALLS = 30
+ANSWER_CHARACTERS = 200
 
 Group = tuple[Message, ...]  # A prompt, a notice, or a reply with its results.
 
@@ -139,7 +140,10 @@ class HistoryShrinker(Value):
             yield (Notice(WORK_TOPIC, f"Your calls here were: {'; '.join(calls[-MAX_LISTED_CALLS:])}{more}."),)
 
     def _prompts_that_fit(self, old: list[Group], recent: list[Group]) -> dict[int, Group]:
-        """Prefers unfinished prompts, then the first one, then short ones, which are often standing instructions."""
+        """Prefers unfinished prompts, then the first one, then short ones, which are often standing instructions.
+
+        The start of a prompt's answer is kept with it, or the model would take the prompt for one that still waits.
+        """
         prompts = [index for index, group in enumerate(old) if isinstance(group[0], UserMessage)]
         latest = prompts[-1:] if not any(isinstance(group[0], UserMessage) for group in recent) else []
         kept, left = {index: old[index] for index in latest}, self.room
@@ -148,9 +152,13 @@ class HistoryShrinker(Value):
                 kept[index] = (_truncate(old[index][0], left),)
                 left -= total_tokens(kept[index])
         left = max(min(left, self.room // 2), self.room // 8)
+        answers = _starts_of_answers(old)
+        for index in latest:
+            kept |= answers.get(index, {})
         for index in [*prompts[:1], *sorted(prompts, key=lambda index: (total_tokens(old[index]), -index))]:
-            if index not in kept and (tokens := total_tokens(old[index])) <= left:
-                kept[index] = old[index]
+            exchange = {index: old[index]} | answers.get(index, {})
+            if index not in kept and (tokens := total_tokens(chain(*exchange.values()))) <= left:
+                kept |= exchange
                 left -= tokens
         return kept
 
@@ -183,6 +191,20 @@ def _opening_length(groups: list[Group]) -> int:
     first = next((index for index, group in enumerate(groups) if isinstance(group[0], UserMessage)), -1)
     answered = first >= 0 and any(isinstance(group[0], Reply) for group in groups[first + 1 : first + 2])
     return first + 1 + answered
+
+
+def _starts_of_answers(groups: list[Group]) -> dict[int, dict[int, Group]]:
+    """For the index of each answered prompt: the index of the reply that ended its turn, and that reply cut short."""
+    answers: dict[int, dict[int, Group]] = {}
+    waiting: list[int] = []
+    for index, (first, *results) in enumerate(groups):
+        if isinstance(first, UserMessage):
+            waiting.append(index)
+        elif isinstance(first, Reply) and not results and first.stop == "complete" and first.text.strip():
+            start = replace(first, text=shorten_line(first.text, ANSWER_CHARACTERS), thinking="")
+            answers |= {prompt: {index: (start,)} for prompt in waiting}
+            waiting = []
+    return answers
 
 
 def _call_line(result: ToolResult) -> str:

@@ -330,6 +330,7 @@ class Compacted(Tagged):
     tokens_after: int
     summary: str
     messages: tuple[Message, ...]
+    cache_expired: bool = False  # This was done because the cache was gone, and not for lack of room.
 
 
 Outcome = Literal["done", "interrupted", "error", "unfinished", "out_of_budget"]

@@ -80,6 +80,11 @@ class Endpoint(Value):
         return bool(self.oauth)
 
     @property
+    def is_plan(self) -> bool:
+        """Whether requests use up a subscription's quota. Vendors name a plan in its base URL."""
+        return self.signs_in or "coding" in self.base_url or "-plan" in self.base_url
+
+    @property
     def needs_key(self) -> bool:
         return self.signs_in or bool(self.key_env or self.key_command or self.usual_key_command)
 

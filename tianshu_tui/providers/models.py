@@ -1,5 +1,6 @@
 """Routes each request to the model that it names, and prices what the models used."""
 
+import math
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
@@ -116,10 +117,15 @@ class Models:
 
     def saving(self, name: str, usage: Usage, at: float) -> float:
         """What the same request would have cost more without a cache."""
-        if (model := self._find(name)) is None:
-            return 0.0
         uncached = Usage(usage.input_tokens, output_tokens=usage.output_tokens)
-        return model.cost(uncached, at, self.currency) - model.cost(usage, at, self.currency)
+        return self.listed_cost(name, uncached, at) - self.listed_cost(name, usage, at)
+
+    def listed_cost(self, name: str, usage: Usage, at: float) -> float:
+        """At the catalog's prices, in the user's currency. Zero if they are not known."""
+        return model.cost(usage, at, self.currency) if (model := self._find(name)) else 0.0
+
+    def cache_seconds(self, name: str) -> float:
+        return model.cache_seconds if (model := self._find(name)) else math.inf
 
     def describe_cold_start(self, name: str, tokens: int) -> str:
         """What it costs to send that many tokens with nothing cached, as a phrase."""

@@ -9,6 +9,7 @@ from tianshu_tui.protocol.entries import CacheMissed, Reply, Spent, TurnEnded, U
 from tianshu_tui.session.log import Record
 
 PriceFunction = Callable[[str, Usage, float], float]  # Takes a model, its usage and the time. Returns the cost.
+WARMING = "keep warm"  # The purpose of a request that only keeps the cache alive.
 
 
 class Charge(Value):

@@ -103,6 +103,11 @@ class SessionStore:
     def summary(self, session_id: str) -> SessionSummary:
         return self._summary(session_id, (self.folder / f"{session_id}.jsonl").stat().st_mtime)
 
+    def launch_folder(self) -> Path | None:
+        """The folder in which these sessions were last run."""
+        metas = (_read_meta(self.folder / f"{session_id}.meta.json") for session_id in self.ids())
+        return next((Path(meta.folder) for meta in metas if meta and meta.folder), None)
+
     def history(self, session_id: str) -> list[Entry]:
         """Takes no lock: a log that is open elsewhere only ever grows."""
         path = self.folder / f"{session_id}.jsonl"

@@ -12,12 +12,14 @@ from tianshu_tui.engine.commands.command import SlashCommand, fixed_choices, tab
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.presentation.status_text import hit_rate_tone
 from tianshu_tui.prompt.conversation import Conversation
+from tianshu_tui.prompt.cost_by_kind import cost_by_kind
 from tianshu_tui.protocol.entries import Reply, TurnEnded, Usage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.interfaces import Request
 from tianshu_tui.protocol.panels import Tone
-from tianshu_tui.session.ledger import Charge
+from tianshu_tui.providers.models import Models
+from tianshu_tui.session.ledger import WARMING, Charge
 
 ROWS_SHOWN = 30
 _NOTHING_YET = "No request has been answered in this session yet."
@@ -41,7 +43,33 @@ async def _cost(engine: EngineState, _: str) -> None:
     header = ("", "Requests", "Input", "Cached", "Output", "Cost")
     estimated = any(charge.usage.estimated for charge in ledger.charges)
     caveat = "\nWhere the provider sent no counts, they are estimates." if estimated else ""
-    return engine.say(table([header, *rows, row("Session", ledger.charges)], right=range(1, 6)) + caveat)
+    by_turn = table([header, *rows, row("Session", ledger.charges)], right=range(1, 6)) + caveat
+    return engine.say("\n\n".join(filter(None, [by_turn, _by_kind(engine), _warming(ledger.charges, models)])))
+
+
+def _by_kind(engine: EngineState) -> str:
+    costs = cost_by_kind(engine.session.stored.log.records.values(), engine.models)
+    rows = [(kind, percent(cost / sum(costs.values())), engine.models.money(cost)) for kind, cost in costs.items()]
+    return table([("Spent on, by estimate", "Share", "Cost"), *rows], right=(1, 2)) if rows else ""
+
+
+def _warming(charges: Sequence[Charge], models: Models) -> str:
+    """Warming saved something where the next request came after the cache would have ended, and still hit it."""
+    requests = [charge for charge in charges if charge.purpose == WARMING]
+    if not requests:
+        return ""
+    saved, last_at, was_warmed = 0.0, 0.0, False
+    for charge in charges:
+        if charge.purpose == WARMING:
+            was_warmed = True
+        elif charge.purpose in ("step", "summary"):
+            if was_warmed and charge.at - last_at > models.cache_seconds(charge.model):
+                tokens, name = charge.usage.cached_tokens, charge.model
+                saved += models.listed_cost(name, Usage(tokens, written_tokens=tokens), charge.at)
+                saved -= models.listed_cost(name, Usage(tokens, tokens), charge.at)
+            last_at, was_warmed = charge.at, False
+    cost = f"{models.money(sum(charge.cost for charge in requests))} in {pluralize(len(requests), 'request')}"
+    return f"Keeping the cache warm cost {cost}, and saved {models.money(saved)} of sending the history anew."
 
 
 async def _debug(engine: EngineState, what: str) -> None:
@@ -104,7 +132,7 @@ async def _credits(engine: EngineState, _: str) -> None:
 
 
 COMMANDS = (
-    SlashCommand("cost", "Show the cost by step, turn and session", _cost, at_once=True),
+    SlashCommand("cost", "Show the cost by step, turn and kind of content", _cost, at_once=True),
     SlashCommand(
         "debug",
         "Explain cache misses, or show the last request",
