@@ -9,7 +9,7 @@ import pytest
 from tests.app.window import Window
 from tests.support.model import call, say
 from tests.support.programs import is_running, require
-from tianshu_tui.widgets import terminal
+from tianshu_tui.widgets import early_keys, terminal
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux shows who waits for input")
 
@@ -40,6 +40,44 @@ def test_on_a_real_terminal_a_prompting_program_is_answered_and_the_password_is_
     assert "艾达 has 7" in model.requests[-1].prompt
     assert b"has 7" in stored(home)
     assert b"hunter2" not in model.requests[-1].raw + stored(home) + window.output
+
+
+@pytest.mark.parametrize("read", ["read -sp 'Password: ' s", "echo Password:; sleep 0.3; read -s s"])
+def test_on_a_real_terminal_a_password_that_is_typed_at_once_reaches_only_the_command(window, model, home, read):
+    model.will(call("bash", command=f"printf 'Your '; {read}; echo; echo length ${{#s}}"), say("Signed in."))
+    window.types(b"Sign in\r")
+    window.sees("Your Password:")
+    window.types(b"hunter2\r")
+    window.sees("Signed in.")
+
+    assert "length 7" in model.requests[-1].prompt
+    assert b"hunter2" not in model.requests[-1].raw + stored(home) + window.output
+
+
+@pytest.mark.parametrize(
+    ("draft", "then", "shown", "left"),
+    [
+        ("", "read -s s; echo got-$s", "got-ab", ""),
+        ("mine", "read -s s; echo got-$s", "got-ab", "mine"),
+        ("mine ", "echo working; sleep 600", "mine ab", ""),
+    ],
+)
+async def test_keys_that_follow_a_commands_output_go_to_it_only_if_it_then_waits(
+    sit, project, monkeypatch, draft, then, shown, left
+):
+    monkeypatch.setattr(early_keys, "HOLD_SECONDS", 600)
+    monkeypatch.setattr(early_keys, "WRITING_SECONDS", 0)
+    async with sit() as user:
+        user.sends(f"!w() {{ until [ -e $1 ]; do sleep 0.02; done; }}; w one; printf 'Key%s' :; w two; {then}")
+        await user.sees("Running shell")
+        user.presses(*draft)
+        await user.until(lambda: user.draft == draft)
+        (project / "one").touch()
+        await user.sees("Key:")
+        await user.pilot.press("a", "x", "backspace", "b", "enter")
+        assert user.draft == draft
+        (project / "two").touch()
+        await user.until(lambda: shown in user.screen and user.draft == left)
 
 
 def test_on_a_real_terminal_vim_gets_escape_and_arrows_and_the_model_gets_none_of_its_screen(window, model, project):

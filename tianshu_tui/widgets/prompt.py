@@ -20,6 +20,8 @@ from tianshu_tui.widgets.keys import keys_of
 from tianshu_tui.widgets.line_widget import NonScrolling, crop_rows
 from tianshu_tui.widgets.pastes import LABEL, Pastes
 
+Typed = events.Key | events.Paste
+
 PLACEHOLDER = "Ask, or describe a change"
 _DISABLED_ACTIONS = ("copy", "cut", "paste", "select_line", "select_all", "cursor_page_up", "cursor_page_down")
 
@@ -50,6 +52,7 @@ class PromptBox(TextArea):
         self.pastes = Pastes()
         self._hint = ""
         # These are callbacks and not messages, because later key presses would be handled before a message.
+        self.divert: Callable[[Typed], bool] = lambda typed: False  # True if a running command may want it.
         self.intercept: Callable[[str], bool] = lambda key: False
         self.after_paste: Callable[[str], None] = lambda text: None
         self.after_change: Callable[[], None] = lambda: None
@@ -90,6 +93,22 @@ class PromptBox(TextArea):
         self.screen.set_focus(self, scroll_visible=False)
 
     async def on_key(self, event: events.Key) -> None:
+        if _is_text(event) and self.divert(event):
+            event.stop()
+            event.prevent_default()
+        else:
+            await self._handle_key(event)
+
+    async def replay(self, held: list[Typed]) -> None:
+        for typed in held:
+            if isinstance(typed, events.Paste):
+                self._paste(typed.text)
+            elif typed.is_printable:
+                self.write(typed.character or "")
+            else:
+                await self._handle_key(typed)
+
+    async def _handle_key(self, event: events.Key) -> None:
         if self.intercept(event.key):
             pass
         elif event.key in keys_of("newLine"):
@@ -111,8 +130,12 @@ class PromptBox(TextArea):
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
         event.prevent_default()
-        self.write(event.text)
-        self.after_paste(event.text)
+        if not self.divert(event):
+            self._paste(event.text)
+
+    def _paste(self, text: str) -> None:
+        self.write(text)
+        self.after_paste(text)
 
     def on_text_area_changed(self, event: TextArea.Changed) -> None:
         event.stop()
@@ -157,6 +180,10 @@ class PromptBox(TextArea):
         if height != self.size.height:
             self.styles.height = height
             self.call_after_refresh(self.scroll_cursor_visible)
+
+
+def _is_text(event: events.Key) -> bool:
+    return event.key in ("enter", "backspace") or (event.is_printable and "alt+" not in event.key)
 
 
 def _clean(text: str) -> str:

@@ -13,12 +13,13 @@ from tianshu_tui.protocol.events import Event, TerminalPrinted, TerminalWaiting,
 from tianshu_tui.protocol.ops import Op, ResizeTerminal, TypeKeys
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BOLD, DIM, KEY, WARNING
+from tianshu_tui.widgets.early_keys import EarlyKeys
 from tianshu_tui.widgets.keys import hint, keys_of
 from tianshu_tui.widgets.keystrokes import encode_key, encode_paste
 from tianshu_tui.widgets.line_widget import LineWidget
 from tianshu_tui.widgets.lines import Span, indent
 from tianshu_tui.widgets.output_renderer import OutputRenderer
-from tianshu_tui.widgets.prompt import PromptBox
+from tianshu_tui.widgets.prompt import PromptBox, Typed
 from tianshu_tui.widgets.status import ActivityLine
 
 LINGER_SECONDS = 4.0  # This outlasts the pause between two questions, or after a wrong password.
@@ -47,6 +48,8 @@ class TerminalPane(LineWidget, can_focus=True):
         self._declined = False
         self._mid_line = False
         self._last_active_at = 0.0
+        self._early_keys = EarlyKeys(prompt)
+        prompt.divert = self._divert
 
     @property
     def has_keyboard(self) -> bool:
@@ -58,6 +61,7 @@ class TerminalPane(LineWidget, can_focus=True):
                 self._output_for(call_id)
             case TerminalPrinted(call_id):
                 self._output_for(call_id).add(event)
+                self._early_keys.command_printed()
                 if self.has_keyboard:
                     self.paint()  # Echoed keys are drawn without waiting for the next frame.
             case TerminalWaiting(call_id, waiting, echo):
@@ -140,6 +144,24 @@ class TerminalPane(LineWidget, can_focus=True):
             self._output = OutputRenderer(call_id, self._send_keys)
         return self._output
 
+    def _divert(self, typed: Typed) -> bool:
+        """Keeps out of the draft what was, or may have been, typed at the command's prompt."""
+        asks_password = self._waiting and self._secret and not self._declined
+        # With the keyboard already here, the key was queued at the prompt before the focus moved.
+        if (self.has_keyboard and self._output) or (asks_password and self._early_keys.begins_input(typed)):
+            self._pass_on(typed)
+            return True
+        return bool(self._early_keys or not self._declined) and self._early_keys.hold(typed)
+
+    def _pass_on(self, *keys: Typed) -> None:
+        if not self.has_keyboard:
+            self._take_focus(automatic=True)
+        for typed in keys:
+            if isinstance(typed, events.Paste):
+                self.on_paste(typed)
+            else:
+                self.on_key(typed)
+
     def _send_keys(self, keys: str) -> None:
         if keys:
             self._submit(TypeKeys(keys))
@@ -171,6 +193,9 @@ class TerminalPane(LineWidget, can_focus=True):
         self._waiting, self._last_active_at = waiting, monotonic()
         if waiting:
             self._secret = not echo
+            if self._early_keys and (self._secret or not self._prompt.text):
+                self._pass_on(*self._early_keys.take())
+            self._early_keys.release()
             self.focus_if_waiting()
         else:
             self._declined &= self._full_screen
@@ -198,6 +223,7 @@ class TerminalPane(LineWidget, can_focus=True):
     def _end_command(self) -> None:
         """Keeps the focus if a password was half typed, so that its rest does not reach the draft and then the log."""
         cut_off = self._secret and self._mid_line
+        self._early_keys.release()
         self._output = None
         self._waiting = self._secret = self._declined = False
         if self.has_keyboard and cut_off:
