@@ -7,6 +7,7 @@ import click
 
 from tianshu_tui.base.text import escape_controls, pluralize
 from tianshu_tui.config.paths import Paths
+from tianshu_tui.engine.first_session import bring_along
 from tianshu_tui.presentation.session_list import last_used
 from tianshu_tui.rewind.checkpoints.storage import delete_checkpoints
 from tianshu_tui.session import library
@@ -21,6 +22,8 @@ def command(context: click.Context, folder: Path) -> None:
     """This folder's sessions. The start of an ID is enough."""
     paths = context.meta["paths"] = Paths.around(folder)
     context.obj = SessionStore(paths.sessions, lambda text: click.echo(text, err=True))
+    if moved := bring_along(context.obj, paths):
+        click.echo(escape_controls(moved), err=True)
     if not context.invoked_subcommand:
         context.invoke(list_sessions, words=())
 

@@ -22,22 +22,22 @@ class _HistoryFile(ConfigSection):
 
 def read_history(paths: Paths) -> tuple[str, ...]:
     """Returns the prompts, oldest first."""
-    return _prompts(read_json(_file(paths)), _file(paths))
+    return _prompts(read_json(history_file(paths)), history_file(paths))
 
 
 def add_to_history(paths: Paths, text: str) -> None:
     """Adds a prompt to the file as it is now, so that two running instances keep each other's prompts."""
     if len(dumps(text)) > MAX_PROMPT_BYTES:
         return
-    with editing_json(_file(paths)) as data:
-        prompts = [*(prompt for prompt in _prompts(data, _file(paths)) if prompt != text), text][-MAX_PROMPTS:]
+    with editing_json(history_file(paths)) as data:
+        prompts = [*(prompt for prompt in _prompts(data, history_file(paths)) if prompt != text), text][-MAX_PROMPTS:]
         excess = len(dumps(prompts)) - MAX_HISTORY_BYTES
         while excess > 0:
             excess -= len(dumps(prompts.pop(0)))
         data.update(version=HISTORY_VERSION, prompts=prompts)
 
 
-def _file(paths: Paths) -> Path:
+def history_file(paths: Paths) -> Path:
     return paths.home / "history" / paths.project_state.name
 
 

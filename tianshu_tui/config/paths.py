@@ -33,6 +33,10 @@ class Paths(Value):
         return self.all_sessions / slug(self.origin)
 
     @property
+    def sandbox_storage(self) -> Path:
+        return self.home / "sandbox"
+
+    @property
     def user_config(self) -> Path:
         return self.home / "config.json"
 

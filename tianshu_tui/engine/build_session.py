@@ -39,13 +39,14 @@ from tianshu_tui.prompt.instructions import Instructions
 from tianshu_tui.prompt.notices import Notices, NoticeSource
 from tianshu_tui.prompt.pinned_context import PinnedContext
 from tianshu_tui.prompt.system import build_prefix
-from tianshu_tui.protocol.entries import ModelChosen, Prefix
+from tianshu_tui.protocol.entries import ModelChosen, Notice, Prefix
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
 from tianshu_tui.rewind.rewind_tool import AgreedRewind
 from tianshu_tui.session.cache_log import CacheLog
 from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.metadata import MetadataBuilder
+from tianshu_tui.session.moving import save_marks, was_moved
 from tianshu_tui.session.store import StoredSession
 from tianshu_tui.subagents.definitions import SubagentNotices
 from tianshu_tui.subagents.search_model import SearchModel
@@ -180,6 +181,10 @@ def build_session(
     else:
         attach_without_servers(observers, conversation)
     goals.attach(observers)
+    if not parent:
+        observers.after_turn.append(lambda _: save_marks(paths.sessions, paths.launch))
+    if was_moved(stored.extras):
+        observers.prompt_checks.append(partial(_move_notice, paths.launch, conversation))
 
     def holds_turn() -> bool:
         return bool(parent) or not options.full_screen or goals.has_goal
@@ -221,6 +226,12 @@ def build_session(
         subagents=subagents,
     )
     return session
+
+
+async def _move_notice(launch: Path, conversation: Conversation, *_: object) -> list[Notice]:
+    """The frozen prefix and the history still name the old folder."""
+    notice = Notice("moved", f"The project has moved. Paths are now relative to {launch}")
+    return [] if conversation.sent_notices.get(notice.topic) == notice.text else [notice]
 
 
 def _cost_limits(shared: SharedParts, services: Services, ledger: Ledger) -> list[Limit]:

@@ -7,6 +7,7 @@ from tianshu_tui.config.jsonfile import merged, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.events import Emit, SessionGlimpsed, SessionOpened
+from tianshu_tui.session.moving import candidates
 from tianshu_tui.session.store import SessionBusy, SessionStore, StoredSession, is_open
 
 DRAWING_SECONDS = 0.01  # Lets the app draw the log's tail before a busy thread slows it down.
@@ -25,6 +26,16 @@ async def first_session(store: SessionStore, options: Options, paths: Paths, emi
     with suppress(SessionBusy):
         return await _reopen(store, ids[0], options, emit), ""
     return store.create(), "This folder's latest session is open elsewhere, so this is a new one."
+
+
+def bring_along(store: SessionStore, paths: Paths, wanted_id: str | None = None) -> str:
+    """If the folder lacks sessions because it was moved, fetches them, and returns what to tell the user."""
+    has_session = any(session_id.startswith(wanted_id or "") for session_id in store.ids())
+    if has_session or not (found := list(candidates(paths.all_sessions, paths.launch, wanted_id))):
+        return ""
+    from tianshu_tui.engine.moved_folder import follow_move
+
+    return follow_move(paths, found)
 
 
 def opened_event(stored: StoredSession, paths: Paths) -> SessionOpened:

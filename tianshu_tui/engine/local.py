@@ -12,7 +12,7 @@ from tianshu_tui.base.garbage_collector import exempt_imports_from_collection
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.dialogs import Dialogs
-from tianshu_tui.engine.first_session import first_session, opened_event
+from tianshu_tui.engine.first_session import bring_along, first_session, opened_event
 from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.errors import DemoWanted, TianshuError
 from tianshu_tui.protocol.events import TEXT_FIELDS, Announced, EngineClosed, Event
@@ -83,11 +83,12 @@ class LocalEngine:
     async def _start_and_serve(self) -> None:
         options, paths = self._options, Paths.around(self._options.folder, self._options.home)
         store = SessionStore(paths.sessions, lambda text: self._emit(Announced(text, "warning")))
+        moved = bring_along(store, paths, options.resume)
         stored, explanation = await first_session(store, options, paths, self._emit)
         try:
             self._emit(opened_event(stored, paths))
-            if explanation:
-                self._emit(Announced(explanation))
+            for text in filter(None, (moved, explanation)):
+                self._emit(Announced(text))
             await asyncio.sleep(0)  # The front end lays the history out, and draws it while the rest loads.
             await asyncio.to_thread(import_module, "tianshu_tui.engine.startup")
             from tianshu_tui.engine.startup import start_up

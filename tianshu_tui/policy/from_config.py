@@ -52,7 +52,7 @@ def boundary_of(paths: Paths, add_dirs: Sequence[Path], *artifacts: Path) -> Bou
         readable=artifacts,
         own=(paths.home, paths.sessions.parent),
         home=Path.home().resolve(),
-        all_storage=(paths.home / "sandbox").resolve(),
+        all_storage=paths.sandbox_storage.resolve(),
         allow_outside=os.environ.get("TIANSHU_ALLOW_OUTSIDE_PROJECT") == "1",
     )
 

@@ -93,7 +93,8 @@ class SessionStore:
             raise TianshuError(f"More than one session starts with {id_prefix}: {', '.join(found[:5])}.")
         for elsewhere in self.folder.parent.glob(f"*/{id_prefix}*.meta.json") if id_prefix.isalnum() else ():
             if meta := _read_meta(elsewhere):
-                raise TianshuError(f"Session {id_prefix} belongs to {meta.folder}. Go there first, or give -C.")
+                advice = "Go there first" if os.path.isdir(meta.folder) else "That has moved, so go to where it is now"
+                raise TianshuError(f"Session {id_prefix} belongs to {meta.folder}. {advice}, or give -C.")
         raise TianshuError(f"This folder has no session {id_prefix}. `tianshu sessions` lists those that it has.")
 
     def summaries(self) -> list[SessionSummary]:

@@ -39,7 +39,7 @@ class EarlyKeys:
             if (seconds := self._printed_at + HOLD_SECONDS - monotonic()) <= 0 or not self.begins_input(typed):
                 self._written_at = monotonic()
                 return False
-            self._prompt.set_timer(seconds, lambda: self._held[:1] == [typed] and self.release())
+            self._prompt.set_timer(seconds, lambda: self.release() if self._held[:1] == [typed] else None)
         self._held.append(typed)
         return True
 
