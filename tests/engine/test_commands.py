@@ -24,7 +24,7 @@ async def test_help_lists_commands_and_a_typo_gets_a_suggestion(start, model):
 async def test_a_prompt_that_starts_with_a_path_goes_to_the_model(start, model):
     model.will(say("It maps names."))
     await start().asks("/etc/hosts is what?")
-    assert model.requests[0].messages[-1]["content"] == "/etc/hosts is what?"
+    assert model.requests[0].user_texts[-1] == "/etc/hosts is what?"
 
 
 async def test_a_mode_change_is_a_notice_and_takes_effect(start, model, project):

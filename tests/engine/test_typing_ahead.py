@@ -52,7 +52,7 @@ async def test_prompts_typed_during_a_turn_arrive_once_and_in_order(start, model
     await user.waits()
 
     assert [message.text for message in user.saw(UserMessage)] == ["First", "Steer", "Afterwards"]
-    assert [request.messages[-1]["content"] for request in model.requests] == ["First", "Steer", "Afterwards"]
+    assert [request.user_texts[-1] for request in model.requests] == ["First", "Steer", "Afterwards"]
     assert user.announcements.count("Session") == 1
 
 

@@ -22,7 +22,7 @@ def test_text_prints_only_the_answer_on_stdout(tianshu, model):
 
     assert (run.returncode, run.stdout) == (0, "All \\x1b[31mgood.\n")
     assert "Checking." in run.stderr and "[bash] echo hi" in run.stderr
-    assert model.requests[0].messages[-1]["content"] == "Check it"
+    assert model.requests[0].user_texts[-1] == "Check it"
 
 
 def test_json_is_one_object_with_paths_relative_to_the_project(tianshu, model, project):
@@ -61,7 +61,7 @@ def test_piped_input_joins_the_prompt(tianshu, model):
     model.will(say("Seen."), say("Seen."))
     tianshu("-p", "Explain", stdin="\ufeffa log line\n")
     tianshu(stdin="Only piped")
-    assert [request.messages[-1]["content"] for request in model.requests] == ["Explain\n\na log line\n", "Only piped"]
+    assert [request.user_texts[-1] for request in model.requests] == ["Explain\n\na log line\n", "Only piped"]
 
 
 @pytest.mark.parametrize("command", ["/plan", "/accept", "/goal", "/team", "/skill tidy", "/tidy", "/explain"])
@@ -83,7 +83,7 @@ def test_input_piped_to_a_slash_command_mentions_no_file(tianshu, model, home, p
 def test_input_piped_to_a_slash_command_is_never_run(tianshu, model, project, piped):
     model.will(say("Seen."))
     tianshu("--stdin", "-p", "/plan", stdin=piped)
-    assert not (project / "ran").exists() and model.requests[0].messages[-1]["content"] == piped
+    assert not (project / "ran").exists() and model.requests[0].user_texts[-1] == piped
 
 
 def test_the_unreadable_input_that_nohup_leaves_is_no_fault(model, project):

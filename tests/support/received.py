@@ -44,8 +44,9 @@ class Received:
 
     @property
     def user_texts(self):
-        """Prompts and notices."""
-        return [value for kind, _, value in self._history if kind == "user"]
+        """Prompts and notices, each by itself even if they share a message."""
+        texts = (value for kind, _, value in self._history if kind == "user")
+        return [part for text in texts for part in re.split(r"(?<=</notice>)\n\n|\n\n(?=<notice>)", text)]
 
     @property
     def tool_results(self):

@@ -4,9 +4,24 @@ import json
 import re
 from unittest import mock
 
+import pytest
+
 from tests.remote.team import replica, rows
 from tests.support.model import ScriptedModel, call, say
 from tianshu_tui.server.schema import ledger
+
+
+@pytest.mark.parametrize("protocol", ["anthropic", "responses"])
+def test_its_session_extends_its_last_request_on_the_other_protocols(
+    released, model, tianshu, project, configure, protocol
+):
+    configure(provider={"providers": {"scripted": {"protocol": protocol}}})
+    model.will(say("", thinking="Hm.") + call("ls"), say("Listed."), say("Still here."))
+
+    released.tianshu("--bypass", "-p", "List them", cwd=project)
+
+    assert tianshu("--continue", "--bypass", "-p", "And now?").stdout == "Still here.\n"
+    assert len(model.requests) == 3 and model.prefix_breaks == 0
 
 
 def test_its_session_goes_on_from_the_same_prefix_and_its_checkpoints_rewind(released, model, tianshu, project):

@@ -2,48 +2,30 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from tianshu_tui.agent.bad_replies import problem_with
 from tianshu_tui.agent.compactor import Compactor
 from tianshu_tui.agent.inbox import Inbox
 from tianshu_tui.agent.mentions import Mentions
 from tianshu_tui.agent.observers import Observers
 from tianshu_tui.agent.pipeline import Pipeline
+from tianshu_tui.agent.refused_history import RefusedHistory
 from tianshu_tui.agent.requests import Requests
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.agent.turn import run_turn
 from tianshu_tui.base.text import pluralize
 from tianshu_tui.base.values import Value
 from tianshu_tui.prompt.notices import Notices
+from tianshu_tui.prompt.simplify import simplified
 from tianshu_tui.protocol.entries import Notice, Reply, ToolCall, TurnEnded
 from tianshu_tui.protocol.errors import ProviderError, TianshuError
-from tianshu_tui.protocol.events import RetryScheduled, TextStreamed
+from tianshu_tui.protocol.events import Announced, RetryScheduled, TextStreamed
 from tianshu_tui.protocol.interfaces import Asker, Request, StreamPart
 
 MAX_OVERFLOWS = 2
-
-
-class _BadReply(NamedTuple):
-    """A kind of unusable reply: what the model is told, and what the user is told if it keeps happening."""
-
-    max_in_a_row: int
-    nudge: str
-    ending: str
-
-
-_CUT = _BadReply(
-    3,
-    "Your reply hit the output limit, and none of its calls ran. Go on, in smaller pieces.",
-    "The model keeps hitting its output limit. Ask for less, or raise its maxTokens.",
-)
-_EMPTY = _BadReply(2, "Your reply was empty. Go on, or give your answer.", "The model sent empty replies. Try again.")
 _STOPPED = Notice("turn", "The user stopped you here.")
-
-
-def _problem_with(reply: Reply) -> _BadReply | None:
-    if reply.stop == "output_limit":
-        return _CUT
-    return None if reply.calls or reply.text.strip() else _EMPTY
 
 
 class TurnParts(Value):
@@ -74,6 +56,7 @@ class LocalHost:
         self._steps = 0
         self._bad_replies = 0
         self._overflows = 0
+        self._refused = RefusedHistory()
 
     async def take_turn(self) -> TurnEnded:
         """Answers the inbox's first prompt. However the turn ends, every call in the log gets a result."""
@@ -97,6 +80,9 @@ class LocalHost:
         return ending
 
     async def next_request(self) -> Request | None:
+        if self._request and (trial := self._refused.trial):
+            self._request = replace(self._request, messages=simplified(self._conversation.messages, trial))
+            return self._request
         if reply := self._reply:
             if self._is_final(reply) and not self._inbox.has_steering and await self._may_stop(reply):
                 return None
@@ -117,6 +103,10 @@ class LocalHost:
             self._streamed.clear()
         if isinstance(part, Reply):
             assert self._request
+            if trial := self._refused.trial:
+                self._journal.emit(Announced(self._refused.describe(self._conversation.messages), "warning"))
+                self._journal.record(trial)
+                self._refused = RefusedHistory()
             self._reply, self._steps, self._overflows = part, self._steps + 1, 0
             self._requests.record_answer(self._request, part)
         else:
@@ -126,7 +116,12 @@ class LocalHost:
         await self._parts.pipeline.run(calls)
 
     async def recover(self, error: ProviderError) -> None:
-        if error.fault == "overflow":
+        if error.fault != "rejected":
+            self._refused = RefusedHistory()
+        if error.fault == "rejected":
+            self._refused.try_next(error, self._conversation.messages)
+            helped = True
+        elif error.fault == "overflow":
             self._overflows += 1
             helped = self._overflows <= MAX_OVERFLOWS and await self._parts.compactor.after_overflow(self._overflows)
         else:
@@ -164,7 +159,7 @@ class LocalHost:
     def _is_final(self, reply: Reply) -> bool:
         if reply.stop == "filtered":
             raise TurnStopped("unfinished", "The provider's content filter stopped the answer. Rephrase the prompt.")
-        problem = _problem_with(reply)
+        problem = problem_with(reply, self._conversation.prefix)
         self._bad_replies = self._bad_replies + 1 if problem else 0
         if problem is None:
             return not reply.calls

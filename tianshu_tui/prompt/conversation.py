@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from tianshu_tui.prompt.simplify import simplified
 from tianshu_tui.prompt.tokens import estimate_tokens
 from tianshu_tui.protocol.entries import (
     Compacted,
@@ -13,6 +14,7 @@ from tianshu_tui.protocol.entries import (
     Notice,
     Prefix,
     Reply,
+    Simplified,
     ToolCall,
     ToolResult,
     UserMessage,
@@ -44,6 +46,8 @@ class Conversation:
             case Compacted():
                 self._prefix_model = None
                 self._reset(entry.messages)
+            case Simplified():
+                self._reset(simplified(self.messages, entry))
             case Prefix():
                 self.prefix, self._prefix_model = entry, self.choice.model if self.choice else None
                 self._reset([self._as_sent(message) for message in without_signed_reasoning(self.messages)])

@@ -38,4 +38,4 @@ def build_prefix(
         environment += f", in the project {paths.project}"
     listing = "\n".join(notice.text for notice in skills)
     system = "\n\n".join([SYSTEM_PROMPT, listing, *(notice.text for notice in instructions), environment])
-    return Prefix(system, tools, (*skills, *instructions))
+    return Prefix(system, tools, (*skills, *instructions), joins_notices=True)

@@ -28,6 +28,7 @@ class Prefix(Tagged):
     system: str
     tools: tuple[ToolSpec, ...]
     includes: tuple[Notice, ...] = ()  # Notices that are part of `system`, and are not sent again until they change.
+    joins_notices: bool = False  # Whether a prompt and its notices are sent as one message. Older sessions did not.
 
 
 class ModelChosen(Tagged):
@@ -88,6 +89,7 @@ class Reply(Tagged):
     model: str = ""  # provider/id
     usage: Usage = Usage()
     native: tuple[Json, ...] = ()  # Provider data that only this model can read back, such as signed reasoning.
+    was_repeating: bool = False  # It was cut off for that, and only its start is kept.
 
 
 USER_COMMAND_TOOL = "shell"  # The `tool` in the result of a `!command` that the user typed.
@@ -333,6 +335,13 @@ class Compacted(Tagged):
     cache_expired: bool = False  # This was done because the cache was gone, and not for lack of room.
 
 
+class Simplified(Tagged):
+    """The provider refused a part of these messages, so from here on requests hold them without it."""
+
+    part: Literal["images", "reasoning", "text"]
+    places: tuple[int, ...]  # Their indexes among the conversation's messages.
+
+
 Outcome = Literal["done", "interrupted", "error", "unfinished", "out_of_budget"]
 
 
@@ -347,6 +356,7 @@ Entry = (
     | ModelChosen
     | Compacted
     | Pinned
+    | Simplified
     | Spent
     | Delegated
     | CacheMissed

@@ -18,6 +18,7 @@ from tianshu_tui.config.section import ConfigSection
 from tianshu_tui.protocol.entries import Json, Usage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.providers.environment import with_environment
+from tianshu_tui.providers.forms import Form
 from tianshu_tui.providers.prices import Currency, Price, Surcharge, Tariff
 
 DEFAULT_PROVIDER = "deepseek"
@@ -107,8 +108,7 @@ class Endpoint(Value):
         """Accepts any id, because vendors release models faster than this catalog learns of them."""
         row = self.row(model_id)
         row["tariff"] = _pop_tariff(row)
-        if "efforts" in row:
-            row["efforts"] = tuple(row["efforts"])
+        row |= {key: tuple(row[key]) for key in ("efforts", "forms") if key in row}
         return Model(self, model_id, **row)
 
 
@@ -124,6 +124,7 @@ class Model(Value):
     cache_is_configured: bool = False  # The user has set `cache_seconds`.
     marks_cache: bool = True  # Whether it takes `cache_control`, on the `anthropic` protocol.
     takes_breakpoints: bool = False  # Whether it takes cache breakpoints, on `responses`. Others refuse them.
+    forms: tuple[Form, ...] = ()
     tariff: Tariff | None = None
     body: Json = field(default_factory=dict)  # Merged into every request.
     without_thinking: Json = field(default_factory=dict)  # Merged in for the effort `none`.

@@ -18,7 +18,8 @@ from tianshu_tui.providers.backoff import backoff
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.chat import ChatEncoder, ChatReader
 from tianshu_tui.providers.encoder import RequestEncoder
-from tianshu_tui.providers.failures import AttemptFailed, failure_from_error, failure_from_response
+from tianshu_tui.providers.failures import MAX_ERROR_BYTES, AttemptFailed, failure_from_error, failure_from_response
+from tianshu_tui.providers.forms import Form, describe_form, forms_asked_for
 from tianshu_tui.providers.images import LoadPicture, load_picture
 from tianshu_tui.providers.keys import find_key
 from tianshu_tui.providers.messages import MessagesEncoder, MessagesReader
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
     from tianshu_tui.providers.http import ProviderHttp
 
 DRAIN_SECONDS = 0.5
-MAX_BODY_START_BYTES = 16 * 1024
 MAX_STREAM_BYTES = 256 << 20  # Twice the longest reply of any model, at an event for each token.
 _PROTOCOLS: dict[str, tuple[type[RequestEncoder], type[ReplyReader]]] = {
     "openai": (ChatEncoder, ChatReader),
@@ -55,6 +55,7 @@ class ProviderConnection:
         self._http: ProviderHttp | None = None
         self._key: str | None = None
         self._refused_key: str | None = None
+        self._gave_no_stop = False  # The last stream was closed without a reason for stopping.
 
     def encode(self, request: Request) -> bytes:
         """The exact body that `stream` sends."""
@@ -66,6 +67,7 @@ class ProviderConnection:
     def sibling(self) -> "ProviderConnection":
         other = ProviderConnection(self.model, self._credentials, self._encoder.load)
         other._owner, other._key = self._owner, self._key
+        other._encoder.use_forms(self._encoder.forms)
         return other
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamPart, None]:
@@ -86,6 +88,10 @@ class ProviderConnection:
                 self._refused_key, self._key = self._key, None  # Another may be stored before the next request.
             if failure.fault == "auth" and may_renew:
                 may_renew, failure.wait = False, 0
+            elif form := await self._learn_form(failure, request, body):
+                reason = f"{failure.reason(endpoint, secrets)} It is sent again {describe_form(form)}."
+                yield RetryScheduled(reason, 0, attempt, max(attempt, endpoint.retries), failure.had_begun)
+                continue
             elif failure.stale_reasoning and self._encoder.forget_reasoning():
                 failure.wait = 0
             elif not failure.retry or attempt > endpoint.retries:
@@ -99,6 +105,16 @@ class ProviderConnection:
         http, self._http = self._http, None
         if http:
             await http.aclose()
+
+    async def _learn_form(self, failure: AttemptFailed, request: Request, body: bytes) -> Form | None:
+        """Adopts a form that the refusal asks for, if it changes the request. A template's refusal may be a 500."""
+        known = self._encoder.forms
+        for form in forms_asked_for(failure.report) if failure.fault in ("rejected", "unavailable") else ():
+            self._encoder.use_forms(known | {form})
+            if form not in known and await asyncio.to_thread(self.encode, request) != body:
+                return form
+        self._encoder.use_forms(known)
+        return None
 
     def _prepare(self, request: Request) -> tuple["ProviderHttp", bytes]:
         """Can be too slow for the event loop, when it imports httpx or encodes a resumed history or an image."""
@@ -126,7 +142,17 @@ class ProviderConnection:
             if reader.stop is None:
                 raise
         with _malformed_as_failure():
+            reader.finish()
+            # Some servers never give a reason, and a gateway may close a broken stream politely. Only the first does
+            # so twice in a row, or reports the usage.
+            gave_no_stop = reader.stop is None and reader.looks_whole
+            if gave_no_stop and (self._gave_no_stop or reader.usage.output_tokens > 1):
+                reader.stop = "complete"
+            self._gave_no_stop = gave_no_stop
             reply = self._reply_with_cost(reader, request, sent_at)
+            deltas = reader.take_deltas()
+        for part in deltas:
+            yield part
         if endpoint.name == "ollama" and (sent := self._encoder.estimate_tokens(request)) > reply.usage.input_tokens:
             await raise_if_truncated(self.model, http, self._key, sent)
         yield reply
@@ -151,7 +177,7 @@ class ProviderConnection:
 
 async def _parse_stream(chunks: AsyncIterator[bytes], reader: ReplyReader) -> AsyncGenerator[StreamPart, None]:
     splitter, size = EventSplitter(), 0
-    body_start, has_events = b"", False  # A body that is not a stream is reported by how it starts.
+    body, has_events = bytearray(), False  # Some gateways answer with one JSON object, though asked for a stream.
     async for chunk in throttled(chunks):
         size += len(chunk)
         if size > MAX_STREAM_BYTES:
@@ -159,19 +185,24 @@ async def _parse_stream(chunks: AsyncIterator[bytes], reader: ReplyReader) -> As
         for data in splitter.feed(chunk):
             has_events = True
             _read_event(reader, data)
-        if not has_events and len(body_start) < MAX_BODY_START_BYTES:
-            body_start += chunk
+        if not has_events:
+            body += chunk
         with _malformed_as_failure():
             deltas = reader.take_deltas()
         for part in deltas:
             yield part
+        if reader.is_repeating:
+            return
         if reader.ended:
             await _drain(chunks)
             return
     for data in splitter.feed(b"\n\n"):  # The last event may lack its blank line.
         _read_event(reader, data)
-    if not has_events and body_start.lstrip().startswith((b"{", b"<")):
-        raise failure_from_response(reader.model.endpoint, 200, body_start, {})
+    if not has_events and body.lstrip().startswith((b"{", b"[", b"<")):
+        with suppress(AttemptFailed):
+            _read_event(reader, bytes(body))
+        if reader.stop is None:
+            raise failure_from_response(reader.model.endpoint, 200, bytes(body[:MAX_ERROR_BYTES]), {})
 
 
 def _read_event(reader: ReplyReader, data: bytes) -> None:
@@ -180,7 +211,9 @@ def _read_event(reader: ReplyReader, data: bytes) -> None:
     elif data:
         with _malformed_as_failure():
             event = _EVENT_DECODER.decode(data.decode(errors="replace"))
-            if event.get("error") or event.get("object") == "error":
+            if event is None:  # Some gateways send `null` to keep the connection alive.
+                return
+            if isinstance(event, list) or event.get("error") or event.get("object") == "error":
                 raise failure_from_error(reader.model.endpoint, event)
             reader.read(event)
 

@@ -13,18 +13,25 @@ from tianshu_tui.providers.catalog import Endpoint
 
 LONGEST_WAIT_SECONDS = 120
 MAX_DETAIL_CHARACTERS = 400
+MAX_ERROR_BYTES = 64 * 1024
 CERTIFICATE_ADVICE = "If you trust its issuer, add it to the system's certificates or name it in SSL_CERT_FILE."
 
+_REGION = (
+    r"unsupported_country|(country|region|location|territory)\W.{0,30}not supported|in your (country|region)"
+    r"|request not allowed"
+)
 # The body is read before the status: an empty balance, for one, arrives as 200, 400, 402, 429 or 500.
 _FAULT_PATTERNS: dict[ProviderFault, str] = {
-    "overflow": r"maximum context length|input token exceed|prompt is too long|request_too_large"
-    r"|exceeded model token limit|range of input length"
-    r"|context_length_exceeded|context window|context_window_exceeded|exceed_context_size|context size",
+    "overflow": r"context[ _]?(length|window|size)|(prompt|input)( is)? too (long|large)|request_too_large"
+    r"|max(imum)? (allowed )?(prompt|input|model|sequence) len|range of input length|exceeded model token limit"
+    r"|(input|prompt) (tokens?|length)\b.{0,40}exceed|prompt exceeds|reduce the length of the messages",
     "balance": r"insufficient.(quota|balance|credits)|credit.balance|billing_error|api usage limits|spend_limit"
     r"|usage_limit_(exceeded|reached)|exceeded_current_quota|arrearage",
-    "auth": r"authentication_error|invalid_api_key",
-    "rejected": r"user_not_eligible|unsupported_capability",
+    "auth": r"authentication_error|invalid_api_key|api_key_invalid|api key not valid|incorrect api key"
+    r"|(token|key) (has |is )?expired",
+    "rejected": rf"user_not_eligible|unsupported_capability|{_REGION}",
     "rate_limit": r"rate_limit|slow_down",
+    "unavailable": r"tool_use_failed|output_parse_failed",  # The model wrote a broken call, and may not do so again.
 }
 _BY_STATUS: dict[int, ProviderFault] = {
     401: "auth",
@@ -116,6 +123,8 @@ def failure_from_response(endpoint: Endpoint, status: int, body: bytes, headers:
     except (ValueError, RecursionError):
         text = "the answer is a web page" if is_page else body.decode(errors="replace")
         failure = failure_from_error(endpoint, text, status)
+    if is_page and status == 403:  # A firewall's page says nothing of the key, and may object to a tool's output.
+        failure.fault = "rejected"
     failure.detail = f"{failure.detail} (HTTP {status})".strip()
     if failure.fault == "rejected" and (is_page or status < 400 or status in (404, 405)):
         failure.advice = "Check the provider's baseUrl and protocol, and the model's id, with `tianshu config show`."
@@ -125,7 +134,7 @@ def failure_from_response(endpoint: Endpoint, status: int, body: bytes, headers:
         # A redirect is never followed, since the key would go with it.
         target = escape_controls(redact_logins(location.partition("?")[0], "[hidden]"))[:MAX_DETAIL_CHARACTERS]
         failure.advice = f"It points to {target}. If you trust that address, correct the provider's baseUrl."
-    failure.wait = _retry_after(headers)
+    failure.wait = failure.wait if (asked := _retry_after(headers)) is None else asked
     if failure.fault == "balance" and status == 402 and failure.wait is not None:
         failure.retry = True  # OpenRouter answers so while requests in flight hold the credit.
     if failure.fault != "overflow" and (should_retry := headers.get("x-should-retry")):
@@ -139,9 +148,12 @@ def failure_from_response(endpoint: Endpoint, status: int, body: bytes, headers:
 
 def failure_from_error(endpoint: Endpoint, report: Any, status: int | None = None) -> AttemptFailed:
     """Builds the failure for an error object in any vendor's format. One that arrives inside a stream has no status."""
+    if isinstance(report, list) and report:  # Google wraps its errors in a list.
+        report = report[0]
     error = (report.get("error") or report.get("base_resp") or report) if isinstance(report, dict) else report
     fields = error if isinstance(error, dict) else {"message": error}
-    detail = str(fields.get("message") or fields.get("detail") or fields.get("status_msg") or error)
+    said = fields.get("message") or fields.get("detail") or fields.get("status_msg") or error
+    detail = said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
     if isinstance(metadata := fields.get("metadata"), dict) and metadata.get("raw"):
         detail += f": {metadata['raw']}"  # OpenRouter passes on its upstream's error here.
     code = fields.get("code") or fields.get("status_code") or "".join(re.findall(r"\((\d{4})\)$", detail))
@@ -151,15 +163,24 @@ def failure_from_error(endpoint: Endpoint, report: Any, status: int | None = Non
     known = cast(ProviderFault | None, endpoint.error_codes.get(str(code)))
     failure = AttemptFailed(known or _classify(text, status), detail)
     failure.report = text
+    if re.search(_REGION, text):
+        failure.advice = "It does not serve the region that you connect from. Check the proxy, or switch with /model."
+    elif re.search("does not support tools|support tool use", text):
+        failure.advice = "Tianshu needs a model that can call tools. Choose one with /model."
+    elif wait := re.search(r"(?:retry|try again) in (\d{1,6}(?:\.\d+)?)s\b", text):
+        failure.wait = float(wait[1])
     return failure
 
 
 def _classify(text: str, status: int | None) -> ProviderFault:
     for fault, pattern in _FAULT_PATTERNS.items():
-        if re.search(pattern, text):
+        # A limit on tokens per minute is often worded like an overflow, and compacting would not help.
+        if re.search(pattern, text) and not (fault == "overflow" and re.search(r"per min|\btpm\b", text)):
             return fault
     if status is None:
-        return "rejected" if re.search("invalid_|not_found|permission_|_policy", text) else "unavailable"
+        return (
+            "rejected" if re.search("invalid_|not_found|permission_|_policy|data_inspection", text) else "unavailable"
+        )
     return _BY_STATUS.get(status, "unavailable" if status >= 500 else "rejected")
 
 

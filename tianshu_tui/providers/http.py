@@ -20,9 +20,14 @@ from tianshu_tui.network.errors import (
 from tianshu_tui.protocol.entries import Json
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.providers.catalog import Endpoint
-from tianshu_tui.providers.failures import CERTIFICATE_ADVICE, AttemptFailed, failure_from_response, key_advice
+from tianshu_tui.providers.failures import (
+    CERTIFICATE_ADVICE,
+    MAX_ERROR_BYTES,
+    AttemptFailed,
+    failure_from_response,
+    key_advice,
+)
 
-MAX_ERROR_BYTES = 64 * 1024
 _PATHS = {"openai": "/chat/completions", "anthropic": "/messages", "responses": "/responses"}
 _VARIABLE = re.compile(r"\$\{([^}]+)\}|(?<!\S)\$([A-Z_][A-Z\d_]*)(?!\S)")  # Another $ may be part of a password.
 _DEFAULT_HEADERS = (("Accept", "*/*"), ("Accept-Encoding", "identity"), ("User-Agent", USER_AGENT))

@@ -50,7 +50,8 @@ class MessagesEncoder(RequestEncoder):
                 "type": "tool_result",
                 "tool_use_id": safe_name(result.call_id),
                 "content": _blocks(content) if content.pictures else content.text,
-                **({} if result.status == "ok" else {"is_error": True}),
+                # A result that is marked as an error may hold only text.
+                **({} if result.status == "ok" or content.pictures else {"is_error": True}),
             }
             for result, content in results
         ]
@@ -67,7 +68,8 @@ class MessagesEncoder(RequestEncoder):
         return history
 
     def _tool(self, tool: ToolSpec) -> Json:
-        eager = {"eager_input_streaming": True} if self.model.endpoint.streams_tool_input else {}
+        is_eager = self.model.endpoint.streams_tool_input and "no extras" not in self.forms
+        eager = {"eager_input_streaming": True} if is_eager else {}
         return {"name": tool.name, "description": tool.description, "input_schema": tool.schema, **eager}
 
 
@@ -102,6 +104,15 @@ class MessagesReader(ReplyReader):
                 self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
             case "message_stop":
                 self._finish()
+            case "message":
+                for index, block in enumerate(event["content"]):
+                    self._start(index, block)
+                self.read({"type": "message_delta", "usage": event.get("usage"), "delta": event})
+                self._finish()
+
+    def finish(self) -> None:
+        if self._stop_reason and self.stop is None:  # Some gateways leave out `message_stop`.
+            self._finish()
 
     def native(self) -> tuple[Json, ...]:
         """Returns the blocks in their order. A call is only a placeholder, since the reply holds it already."""

@@ -1,17 +1,21 @@
 """The base class that builds a reply from stream events, for all three protocols."""
 
+import json
 import os
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from tianshu_tui.base.lenient_json import loads_leniently
 from tianshu_tui.protocol.entries import Json, Reply, ToolCall, Usage
 from tianshu_tui.protocol.events import TextStreamed, ThinkingStreamed
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.encoder import BYTES_PER_TOKEN
 from tianshu_tui.providers.failures import AttemptFailed
+from tianshu_tui.providers.repetition import RepetitionWatch
 
 Stop = Literal["complete", "output_limit", "filtered"]
 
@@ -20,6 +24,7 @@ class PartialCall(Struct):
     id: str = ""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
+    extra: Json | None = None  # What the server wants back with the call, such as Gemini's signature.
 
 
 class ReplyReader(ABC):
@@ -33,7 +38,9 @@ class ReplyReader(ABC):
         self.usage = Usage()
         self.stop: Stop | None = None  # None until the server says that the reply is whole.
         self.ended = False  # No event of interest can follow.
+        self.is_repeating = False
         self._shown_text = self._shown_thinking = 0
+        self._text_watch, self._thinking_watch = RepetitionWatch(), RepetitionWatch()
 
     @abstractmethod
     def read(self, event: Json) -> None:
@@ -43,6 +50,15 @@ class ReplyReader(ABC):
     def native(self) -> tuple[Json, ...]:
         """What the encoder needs to send a complete reply back, beyond its text, thinking and calls."""
 
+    def finish(self) -> None:  # noqa: B027
+        """Called once no more events will come."""
+
+    @property
+    def looks_whole(self) -> bool:
+        """Whether the server closed the stream properly on a usable reply, whatever it said of why it stopped."""
+        arguments = ("".join(call.arguments) for call in self.calls)
+        return self.ended and self.estimate_tokens() > 0 and all(map(is_json, arguments))
+
     def take_deltas(self) -> list[TextStreamed | ThinkingStreamed]:
         parts: list[TextStreamed | ThinkingStreamed] = []
         if thinking := "".join(self.thinking[self._shown_thinking :]):
@@ -50,10 +66,17 @@ class ReplyReader(ABC):
         if text := "".join(self.text[self._shown_text :]):
             parts.append(TextStreamed(text))
         self._shown_text, self._shown_thinking = len(self.text), len(self.thinking)
+        if self.stop != "complete" and not self.is_repeating:
+            self.is_repeating = self._thinking_watch.is_stuck_after(thinking) or self._text_watch.is_stuck_after(text)
         return parts
 
     def reply(self, taken_ids: set[str]) -> Reply:
         """Adds the ids of its calls to `taken_ids`."""
+        if self.is_repeating:
+            text = self._text_watch.trimmed(_join_text(self.text))
+            thinking = self._thinking_watch.trimmed(_join_text(self.thinking))
+            usage = self.usage if self.stop else replace(self.usage, output_tokens=0)  # They are not counted yet.
+            return Reply(text, thinking, (), "output_limit", self.model.name, usage, was_repeating=True)
         if self.stop is None:
             raise AttemptFailed("unavailable", "the stream ended before the reply did")
         if self.usage.output_tokens == self.model.output_cap:
@@ -97,7 +120,18 @@ def _finish_call(call: PartialCall, taken_ids: set[str]) -> ToolCall:
         call_id = f"call_{os.urandom(4).hex()}"
     taken_ids.add(call_id)
     arguments = _join_text(call.arguments)
+    if not is_json(arguments):
+        with suppress(ValueError):  # The model is told what is wrong when the call is planned.
+            arguments = json.dumps(loads_leniently(arguments), ensure_ascii=False)
     return ToolCall(call_id, call.name.strip(), arguments if arguments.strip() else "{}")
+
+
+def is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _join_text(pieces: list[str]) -> str:

@@ -30,7 +30,8 @@ class ResponsesEncoder(RequestEncoder):
         ]
         # `instructions` is avoided, because newer models place it after the history and never cache it.
         system: Json = {"role": "developer", "content": prefix.system}
-        if self.model.takes_breakpoints:  # Without a breakpoint, these models cache only whole requests.
+        # Without a breakpoint, these models cache only whole requests.
+        if self.model.takes_breakpoints and "no extras" not in self.forms:
             system["content"] = [{"type": "input_text", "text": prefix.system, **_BREAKPOINT}]
         if tools and self.model.endpoint.signs_in:
             return {}, [{"type": "additional_tools", "role": "developer", "tools": tools}, system]
@@ -89,6 +90,8 @@ class ResponsesReader(ReplyReader):
                 self._finish(event["response"], complete=event["type"] == "response.completed")
             case "response.failed":
                 raise failure_from_error(self.model.endpoint, event["response"].get("error") or "the response failed")
+            case None if event.get("object") == "response":
+                self._finish(event, complete=event.get("status") == "completed")
             case "error":
                 raise failure_from_error(self.model.endpoint, event)
 
