@@ -51,7 +51,7 @@ class Tianshu(Agent):
     program = os.environ.get("TIANSHU") or shutil.which("tianshu") or "tianshu"
 
     def configure(self, home: Path, project: Path, url: str) -> dict[str, str]:
-        provider = {"baseUrl": url, "protocol": "openai", "apiKeyEnv": "SCRIPTED_KEY",
+        provider = {"baseUrl": url, "protocol": "openai", "apiKeyEnv": "SCRIPTED_KEY", "smallModel": "small",
                     "models": [{"id": "scripted", "contextWindow": WINDOW, "maxTokens": 64000}]}  # fmt: skip
         put(home / ".tianshu/config.json", {"provider": {"default": "scripted", "providers": {"scripted": provider}}})
         return {}

@@ -7,6 +7,7 @@ import os
 import threading
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -91,17 +92,18 @@ class BillingModel(ScriptedModel):
         super().__init__()
         self.steps: list[Billed] = []
         self.pages["/v1/models"] = {"object": "list", "data": [{"id": "scripted"}], "models": []}
-        self._prefixes = PrefixCache()
+        self.otherwise = lambda _: reply("Nothing more.")
+        self._prefixes: defaultdict[str, PrefixCache] = defaultdict(PrefixCache)  # By model.
         self._lock = threading.Lock()
 
     def _answer(self, request: Billed) -> Scripted:
         with self._lock:
-            request.cached = self._prefixes.look_up_and_store(request.prompt)
+            request.cached = self._prefixes[request.body["model"]].look_up_and_store(request.prompt)
             self.requests.append(request)
             answer = reply("Work")
             if request.body.get("tools"):
                 self.steps.append(request)
-                answer = self._script.popleft() if self._script else reply("Nothing more.")
+                answer = self._script.popleft() if self._script else self.otherwise(request)
         if request.body.get("stream"):
             return answer
         whole = chat_whole(request, answer, self._cached_tokens(request))
