@@ -26,6 +26,7 @@ from tianshu_tui.subagents.inputs import CouncilInput, DelegateInput, TeamInput
 from tianshu_tui.tools.apply_patch import ApplyPatchInput, apply_patch
 from tianshu_tui.tools.ask_user import AskUserInput, ask_user
 from tianshu_tui.tools.bash import BashInput, bash
+from tianshu_tui.tools.before_changes import BeforeChanges
 from tianshu_tui.tools.diff import DiffInput, diff
 from tianshu_tui.tools.edit_file import EditFileInput, edit_file
 from tianshu_tui.tools.git import GitInput, git
@@ -62,6 +63,8 @@ def build_toolbox(
     shell, asker, permissions, checkpoints = services.shell, services.dialogs, services.permissions, goals.checkpoints
     searxng = services.settings.web.searxng
 
+    before = BeforeChanges(shell, files, checkpoints, goals.view.evidence, lambda: permissions.boundary.temp)
+
     def submit_plan(args: PlanSubmitInput) -> Action:
         if is_subagent or permissions.mode is not Mode.PLAN or permissions.focus is Focus.SIMPLE:
             raise ToolError("No plan is wanted here. Go on with the task, or give your answer.")
@@ -82,7 +85,7 @@ def build_toolbox(
             Tool("read_file", ReadFileInput, partial(read_file, files)),
             Tool("write_file", WriteFileInput, partial(write_file, files)),
             Tool("edit_file", EditFileInput, partial(edit_file, files)),
-            Tool("bash", BashInput, partial(bash, shell)),
+            Tool("bash", BashInput, partial(bash, shell, before=before)),
             Tool("grep", GrepInput, partial(grep, files)),
             Tool("glob", GlobInput, partial(glob, files)),
             Tool("job", JobInput, partial(job, shell)),

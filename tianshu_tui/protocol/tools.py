@@ -71,6 +71,7 @@ class Output(Value):
     facts: tuple[Entry, ...] = ()
     originals: tuple[tuple[Path, bytes | None], ...] = ()  # The files' bytes before an edit. They are never logged.
     exit_code: int | None = None  # It is set only if a command ended by itself.
+    piped_codes: dict[int, int] = field(default_factory=dict)  # Of checks before a pipe, by where they start.
     job: int | None = None  # The number of the background job that the output is about.
 
 

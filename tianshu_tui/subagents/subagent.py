@@ -27,10 +27,10 @@ from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.store import SessionStore, StoredSession
 from tianshu_tui.subagents.activity import SubagentActivity
 from tianshu_tui.subagents.budget import BatchBudget, SubagentBudget
-from tianshu_tui.subagents.dependencies import worktree_variables
 from tianshu_tui.subagents.permissions import GrantedMeanwhile, SubagentPermissions
 from tianshu_tui.subagents.pool import SubagentPool
 from tianshu_tui.subagents.worktree import SubagentWorktree
+from tianshu_tui.workspace.dependencies import worktree_variables
 from tianshu_tui.workspace.sandbox import Sandbox
 from tianshu_tui.workspace.sandbox.grants import Grants
 

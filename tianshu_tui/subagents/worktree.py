@@ -16,7 +16,7 @@ from tianshu_tui.agent.goals.evidence import CHECK_BYPRODUCTS
 from tianshu_tui.base.atomic_write import make_private_folder, write_private
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths, slug
-from tianshu_tui.subagents.dependencies import FOLDER_NAMES, dependency_folders, mirror
+from tianshu_tui.workspace.dependencies import FOLDER_NAMES, dependency_folders, mirror
 from tianshu_tui.workspace.files.pending_edits import MAX_EDIT_BYTES
 from tianshu_tui.workspace.git.commands import GitError, git_without_hooks, resolve_commit
 from tianshu_tui.workspace.git.formats import split_names

@@ -1,4 +1,4 @@
-"""The `run_tests` tool, which runs the project's tests and trims their output."""
+"""The `run_tests` tool, which runs the project's tests."""
 
 from collections.abc import Callable
 
@@ -7,13 +7,12 @@ from msgspec.structs import replace
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Command, Effects, Output, ToolInput
 from tianshu_tui.workspace.shell import Shell
-from tianshu_tui.workspace.testing import without_noise
 
 _TIMEOUT_SECONDS = 600
 
 
 class RunTestsInput(ToolInput):
-    """Run the project's tests; returns the failures."""
+    """Find the project's test runner and run it, on all tests or one file or folder."""
 
     path: str = ""
 
@@ -26,6 +25,6 @@ def run_tests(shell: Shell, find: Callable[[str], Command | None], args: RunTest
 
     async def run(context: CallContext) -> Output:
         output = await shell.run(command, context, _TIMEOUT_SECONDS)
-        return replace(output, text=f"$ {command.text}\n{without_noise(output.text, passed=not output.failed)}")
+        return replace(output, text=f"$ {command.text}\n{output.text}")
 
     return Action(command.text, Effects(runs=command), run)

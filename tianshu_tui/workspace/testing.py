@@ -23,13 +23,8 @@ _FAILURE = r"""(?mx)
     | \ *●\ (?!Console)(.+) | \ *FAIL\ +(\S+).*\s+●\ Test\ suite\ failed\ to\ run  # jest
     | \ *FAIL\ +(\S+\ >\ .+) | \ *FAIL\ +(\S+)\ \[\ .+\ \]  # vitest
     )$"""
-_NOISE = r"""(?x)
-    \s*$ | [.sxXFE]+\s*(\[\ *\d+%\]|\d+/\d+)?$ | \S+\ (PASSED|[.sxX]+)\s+\[\ *\d+%\]$ | test\ .*\ \.\.\.\ ok$
-    | \s*(✓|✔|PASS\ |ok\ [\d\ ]|===\ RUN|---\ PASS|\?\s+\S+\s+\[no\ test|Compiling\ |Downloaded\ |Downloading\ |>\ \S+@)
-    | npm\ notice | \s*(at\ )?.*\(?node:(internal|async_hooks)"""
-_NO_TEST_RAN = "No test ran."
 _SAYS_NONE_RAN = r"""(?mx)
-    ^(?: No\ test\ ran\. | =*\ ?(no\ tests\ ran|\d+\ (skipped|deselected)(,\ .*)?)\ in\ [\d.]+s.*  # pytest
+    ^(?: =*\ ?(no\ tests\ ran|\d+\ (skipped|deselected)(,\ .*)?)\ in\ [\d.]+s.*  # pytest
     | Ran\ 0\ tests\ in\ .* | Ran\ (?P<all>\d+)\ tests?\ in\ .*\s+OK\ \(skipped=(?P=all)\)  # unittest
     | (ok|\?)\ .*\[no\ test(\ files|s\ to\ run)\] | running\ 0\ tests | test\ result:\ ok\.\ 0\ passed.*  # go, cargo
     | No\ test(s|\ files)\ found.* | \ *Tests:?\ +\d+\ skipped.* | [\#\u2139]\ pass\ 0 | \ *0\ passing\ .*  # JavaScript
@@ -39,7 +34,6 @@ _SAYS_SOME_RAN = r"(?m)\b[1-9]\d{0,8} pass(ed|ing)|\bpass [1-9]|^ok[ \t]+\S+\s+\
 _MANIFESTS = ("Cargo.toml", "go.mod", "package.json", "pyproject.toml", "setup.py")
 _ONE_LANGUAGE_RUNNERS = ("pytest", "go test", "cargo test")
 _MAX_FAILURES = 200
-_MAX_LINES_WHEN_PASSED = 8
 
 
 def find_tests(start: Path, project: Path, named: Sequence[str], target: str = "") -> Command | None:
@@ -73,15 +67,6 @@ def failures_in(output: str) -> tuple[str, ...]:
     """Returns the names of the failed tests, or nothing if there are too many to compare."""
     names = dict.fromkeys(next(filter(None, match.groups())) for match in re.finditer(_FAILURE, output))
     return tuple(names) if len(names) <= _MAX_FAILURES else ()
-
-
-def without_noise(output: str, *, passed: bool) -> str:
-    """Drops progress lines and passed tests. `ran_no_test` gives the same answer for the result."""
-    if passed and ran_no_test(output):
-        return _NO_TEST_RAN
-    lines = (re.sub(_SAYS_NONE_RAN, "", output) if passed else output).strip("\n").splitlines()
-    kept = [line for line in lines if not re.match(_NOISE, line[:300])] or lines[-1:]
-    return "\n".join(kept[-_MAX_LINES_WHEN_PASSED:] if passed else kept)
 
 
 def _test_command(folder: Path, target: str) -> str:

@@ -21,7 +21,7 @@ from tianshu_tui.workspace.testing import find_tests
         ([write("42")], "unverified"),
         ([write("42"), CHECK], "verified"),
         ([write("41"), CHECK], "failed"),
-        ([write("41"), bash("sh check.sh | tail"), bash("sh check.sh || true")], "unverified"),
+        ([write("41"), bash("sh check.sh; true"), bash("sh check.sh || true")], "unverified"),
         ([write("41"), CHECK, bash("sh check.sh || true")], "failed"),
         ([write("42"), CHECK, write("41")], "unverified"),
         ([write("42"), CHECK, bash("echo 1 > other.py")], "unverified"),

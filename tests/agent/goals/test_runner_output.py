@@ -2,7 +2,8 @@
 
 import pytest
 
-from tianshu_tui.workspace.testing import failures_in, ran_no_test, without_noise
+from tianshu_tui.workspace.shell.folding import Folder
+from tianshu_tui.workspace.testing import failures_in, ran_no_test
 
 CARGO_NONE = "running 0 tests\n\ntest result: ok. 0 passed; 0 failed; 0 ignored; 0 measured; 2 filtered out\n"
 NONE_RAN = [
@@ -31,7 +32,7 @@ SOME_RAN = [
 
 @pytest.mark.parametrize("output", NONE_RAN + SOME_RAN)
 def test_a_run_without_a_test_is_known_with_and_without_its_noise(output):
-    assert ran_no_test(output) == ran_no_test(without_noise(output, passed=True)) == (output in NONE_RAN)
+    assert ran_no_test(output) == ran_no_test(Folder().feed(f"{output}\n")) == (output in NONE_RAN)
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from tianshu_tui.workspace.testing import failures_in, leaves_untested, ran_no_t
 
 _CANNOT_START = (126, 127)
 _NO_MODULE = re.compile(r"^\S*python[\d.]*: No module named \w+$", re.MULTILINE)
+_STOPS_READING = re.compile(r"\|&?\s*(head\b|grep\s+-\w*[qm])")  # The check may then fail of the closed pipe.
 _FOUND_NO_TEST = 5  # Of pytest and unittest.
 _TITLE_CHARACTERS = 100
 
@@ -31,6 +32,7 @@ class _StartedCheck(Value):
     checks: dict[Check, bool]  # True if the command's exit code reflects that check's result.
     changed_at: int  # The time of the last change before the check started.
     untested: tuple[str, ...]
+    piped: dict[int, tuple[Check, ...]]  # Checks that report their own exit code, by where they start.
 
 
 class CheckRecorder(Value):
@@ -42,10 +44,14 @@ class CheckRecorder(Value):
     _jobs: dict[int, _StartedCheck] = field(default_factory=dict)
 
     async def observe(self, call: FinishedCall, output: Output) -> Output:
+        if call.arguments.get("before_changes"):  # It says nothing about the files as they are.
+            return output
         if (command := call.effects.runs) and (checks := await self._checks_in(command)):
             # Commands' changes are logged late, and must not seem to have come after the check.
             await self.checkpoints.catch_up()
-            started = _StartedCheck(command.text, checks, self.evidence.changed_at, await self._untested(checks))
+            piped = await asyncio.to_thread(self._piped_checks, command)
+            untested = await self._untested(checks | {check: True for each in piped.values() for check in each})
+            started = _StartedCheck(command.text, checks, self.evidence.changed_at, untested, piped)
             if output.job is None or output.exit_code is not None:
                 return self._with_result(started, output)
             self._jobs[output.job] = started
@@ -70,6 +76,11 @@ class CheckRecorder(Value):
 
         return await asyncio.to_thread(read)
 
+    def _piped_checks(self, command: Command) -> dict[int, tuple[Check, ...]]:
+        from tianshu_tui.policy.shell.checks import piped_checks
+
+        return {each.start: each.checks for each in piped_checks(command, self.project, self.configured)}
+
     async def _untested(self, checks: dict[Check, bool]) -> tuple[str, ...]:
         """Returns the changed folders whose tests did not run. A linter, a build or a new script is not a test."""
         if self.configured:
@@ -88,8 +99,7 @@ class CheckRecorder(Value):
         )
 
     def _with_result(self, started: _StartedCheck, output: Output) -> Output:
-        title, code = _title(started.command), output.exit_code
-        conclusive = tuple(check for check, sets_exit_code in started.checks.items() if sets_exit_code)
+        title, (conclusive, code) = _title(started.command), _decisive(started, output)
         if not conclusive:
             detail = "proves nothing, because of what surrounds the check"
             ran = CheckRan(title, tuple(started.checks), "masked", detail)
@@ -107,6 +117,20 @@ class CheckRecorder(Value):
             which = "All of these" if len(old) == len(ran.failures) else ", ".join(old[:10])
             output = replace(output, text=f"{output.text}\n[{which} failed before your changes too.]")
         return replace(output, facts=(*output.facts, ran))
+
+
+def _decisive(started: _StartedCheck, output: Output) -> tuple[tuple[Check, ...], int | None]:
+    """Returns the checks whose result is known, and the exit code that stands for them."""
+    conclusive = tuple(check for check, sets_exit_code in started.checks.items() if sets_exit_code)
+    codes = {check: code for at, code in output.piped_codes.items() for check in started.piped.get(at, ())}
+    if _STOPS_READING.search(started.command) and not failures_in(output.text):
+        codes = {check: code for check, code in codes.items() if not code}
+    if output.exit_code is None or not codes:
+        return conclusive, output.exit_code
+    if failed := {check: code for check, code in codes.items() if code}:
+        return tuple(failed), next(iter(failed.values()))
+    others = tuple(check for check in conclusive if check not in codes)
+    return (others, output.exit_code) if others and output.exit_code else ((*codes, *others), 0)
 
 
 def _title(command: str) -> str:

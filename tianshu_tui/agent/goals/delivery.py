@@ -11,7 +11,7 @@ from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
 
 
 class DeliverTaskInput(ToolInput):
-    """Hand in work; refused until checks pass."""
+    """Only under a goal, when no check can prove the work: say why."""
 
     why_unchecked: str = ""
 
@@ -33,7 +33,7 @@ class DeliveryGate(Value):
         changed = evidence.changed_since(evidence.work_began)
         only_prose = bool(changed) and all(map(PROSE.fullmatch, changed))
         if proof == "unverified" and not only_prose and self.has_tests():
-            return f"Unverified: {reason}. Run the checks (run_tests finds the tests), with no pipe or || after them."
+            return f"Unverified: {reason}. Run the checks (run_tests finds the tests), with no || or ; after them."
         if excused or evidence.is_excused:
             return ""
         return f"{proof.capitalize()}: {reason}. Get a check to pass, or else call deliver_task with why_unchecked."

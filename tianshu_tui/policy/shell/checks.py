@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tree_sitter import Node
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.policy.shell.analysis import analyse
 from tianshu_tui.policy.shell.check_names import CHECK, CHECK_SCRIPT, INTERPRETER
 from tianshu_tui.policy.shell.invocation import Words, program_name
@@ -25,6 +26,7 @@ _MAKE_NO_CHECK_OPTION = re.compile(r"-[a-z]*[nit][a-z]*|--(ignore-errors|just-pr
 _FILTERS = re.compile(r"-[kmt].|--(lf|last-failed)|--?(deselect|ignore|run|skip|grep|filter|test\w*|exclude)[\w-]*=")
 _NOT_A_TARGET = re.compile(r"\.|\./|\./\.\.\.|--|\d+|auto|short|line|no|long")
 _NON_TARGET_OPTION = re.compile(r"-[cop]|--[\w-]*(temp|xml|out|report|cache|config|log|profile|target)[\w-]*")
+_INTO_PIPE = re.compile(rb"(\s+2>\s*(&1|/dev/null))?[ \t]*\|(?!\|)")
 _FIX_OPTIONS = {"--fix", "--fix-only", "--write"}
 _CONTROL_FLOW_BUILTINS = {"exit", "exec", "return", "trap", "alias", "eval"}
 
@@ -35,6 +37,21 @@ def checks_in(command: Command, project: Path, named: Collection[str]) -> dict[C
         return _CheckFinder(command, project, named).find()
     except UncheckableCommand:
         return {Check(command.text): True} if command.text in named else {}
+
+
+class PipedCheck(Value):
+    """A check whose output goes into a pipe. Its place in the command is in bytes."""
+
+    start: int
+    end: int
+    checks: tuple[Check, ...]  # Empty if its status would prove nothing, as when the command then changes files.
+
+
+def piped_checks(command: Command, project: Path, named: Collection[str]) -> list[PipedCheck]:
+    try:
+        return _CheckFinder(command, project, named).piped() if "|" in command.text else []
+    except UncheckableCommand:
+        return []
 
 
 class _CheckFinder:
@@ -49,6 +66,27 @@ class _CheckFinder:
         for check, proven in self._visit(parse(self._command.text), plain):
             found[check] = proven or found.get(check, False)
         return found
+
+    def piped(self) -> list[PipedCheck]:
+        source, found, pending = self._command.text.encode(), [], [parse(self._command.text)]
+        while pending:
+            if (node := pending.pop()).type != "command":
+                pending += node.named_children
+            elif _INTO_PIPE.match(source, node.end_byte) and (checks := dict(self._visit(node, True))):
+                proving = tuple(filter(checks.get, checks)) if self._is_last_change(node) else ()
+                found.append(PipedCheck(node.start_byte, node.end_byte, proving))
+        return found
+
+    def _is_last_change(self, node: Node) -> bool:
+        while parent := node.parent:
+            if parent.type not in ("pipeline", "redirected_statement"):
+                later = [part for part in parent.named_children if part.start_byte >= node.end_byte]
+                if parent.type not in ("program", "list", "subshell", "compound_statement"):
+                    return False
+                if not all(part.type == "comment" or self._changes_no_files(part) for part in later):
+                    return False
+            node = parent
+        return True
 
     def _visit(self, node: Node, required: bool) -> Iterator[tuple[Check, bool]]:
         """A node is `required` if the whole command can only succeed when that node ran and succeeded."""

@@ -8,7 +8,7 @@ from tianshu_tui.base.text import one_line
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Output
-from tianshu_tui.workspace.shell.report import run_state, survivor_notes, with_notes
+from tianshu_tui.workspace.shell.report import piped_notes, run_state, survivor_notes, with_notes
 from tianshu_tui.workspace.shell.run import CommandRun
 
 MAX_RUNNING = 32
@@ -61,13 +61,15 @@ class BackgroundJobs:
             run.watched = False
         status = run_state(run)
         note = "waiting for input, which a job cannot get" if status == "running" and run.blocked_on_input else status
-        failed = status not in ("running", "stopped", "ended", "exit 0")
+        failed = status not in ("running", "stopped", "ended", "exit 0") or bool(run.piped_failure)
         text = await run.take_text()
-        notes = [f"job {number}: {note}", *survivor_notes(run), *self._explain(run, text)]
+        notes = [f"job {number}: {note}", *piped_notes(run), *survivor_notes(run), *self._explain(run, text)]
         if run.outlasted.is_set() and run.left_children and status == "running":
             notes.append(f"Its shell ended with exit {run.status}, and left programs running.")
         code = run.status if status.startswith("exit") else None
-        return Output(with_notes(text, notes), status, failed, exit_code=code, job=number)
+        return Output(
+            with_notes(text, notes), status, failed, exit_code=code, piped_codes=run.script.piped_codes, job=number
+        )
 
     async def stop(self, number: int) -> Output:
         run = self.find(number)

@@ -8,10 +8,12 @@ from pathlib import Path
 from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder
 from tianshu_tui.base.masking import MaskedStream, Masker
 from tianshu_tui.base.text import pluralize
+from tianshu_tui.workspace.shell.folding import Folder
 
 HEAD_CHARACTERS = 10_000
 TAIL_CHARACTERS = 20_000
 FILE_BYTES = 32 << 20
+_MIN_FOLDED_CHARACTERS = 400  # The note that says so is nearly half as long.
 _RECENT_CHARACTERS = 16_000
 _FILE_HEAD_BYTES = 1 << 20
 _FILE_TAIL_BYTES = 4 << 20
@@ -47,7 +49,9 @@ class Excerpt:
 
 
 class OutputBuffer:
-    def __init__(self, artifacts: Path, masker: Masker) -> None:
+    def __init__(self, artifacts: Path, masker: Masker, *, folds: bool = False) -> None:
+        self._folder = Folder() if folds else None
+        self._folded = Excerpt()
         self._masked = MaskedStream(masker)
         self._path = artifacts / f"output-{os.urandom(4).hex()}.txt"
         self._location_note = f"the whole output is in {self._path}"
@@ -56,25 +60,40 @@ class OutputBuffer:
         self._unsaved = ""
         self._file: BufferedRandom | None = None
         self._saving = True
+        self._is_saved = False
 
     def add(self, text: str, *, final: bool = False) -> None:
         text = self._masked.feed(text, final=final)
         self._unread.add(text)
+        if self._folder:
+            self._folded.add(self._folder.feed(text) + (self._folder.flush() if final else ""))
         self.recent = (self.recent + text[-_RECENT_CHARACTERS:])[-_RECENT_CHARACTERS:]
         if not self._saving:
             return
         self._unsaved += text
-        if self._file or len(self._unsaved) > HEAD_CHARACTERS + TAIL_CHARACTERS:
+        if self._file or len(self._unsaved) > HEAD_CHARACTERS + TAIL_CHARACTERS or self._folding_pays:
             try:
                 self._save()
+                self._is_saved = True
             except OSError as error:
+                self._is_saved = False
                 self._location_note = f"they could not be saved: {error.strerror}"
                 self.close()
 
     def take(self) -> str:
         """Returns the text added since the last call."""
-        unread, self._unread = self._unread, Excerpt()
-        return unread.text(self._location_note)
+        if self._folder:
+            self._folded.add(self._folder.flush())
+        unread, folded, folds = self._unread, self._folded, self._folding_pays and self._is_saved
+        self._unread, self._folded = Excerpt(), Excerpt()
+        if not folds:
+            return unread.text(self._location_note)
+        text = folded.text(self._location_note).rstrip("\n")
+        return f"{text}\n[Passing, progress and repeated lines are left out; {self._location_note}]"
+
+    @property
+    def _folding_pays(self) -> bool:
+        return bool(self._folder) and self._unread.characters - self._folded.characters > _MIN_FOLDED_CHARACTERS
 
     def close(self) -> None:
         self._saving, self._unsaved = False, ""

@@ -23,9 +23,14 @@ def exit_notes(run: CommandRun, timeout_s: float) -> list[str]:
         case "needed input":
             return [f"Stopped: it kept waiting for input, and {_NO_KEYBOARD}."]
     notes = [f"It asked for input and got end of input: {_NO_KEYBOARD}."] if run.keyboard.eofs_sent else []
+    notes += piped_notes(run)
     # A shell adds 128 to the number of the signal that killed a program.
     signals = {128 + number.value: f" ({number.name})" for number in signal.Signals}
     return [*notes, f"exit {run.status}{signals.get(run.status, '')}"] if run.status else notes
+
+
+def piped_notes(run: CommandRun) -> list[str]:
+    return [f"exit {run.piped_failure} before the pipe"] if run.piped_failure not in (0, run.status) else []
 
 
 def survivor_notes(run: CommandRun) -> list[str]:

@@ -27,11 +27,19 @@ _CHILD_EXIT_SECONDS = 0.1
 _EXIT_POLL_SECONDS = 0.01
 _GRACE_SECONDS = 0.5
 _KILL_SECONDS = 2.0
+_SIGPIPE_CODE = 141
 
 
 class CommandRun:
     def __init__(
-        self, process: Process, script: ScriptFile, size: TerminalSize, context: CallContext, *, attended: bool
+        self,
+        process: Process,
+        script: ScriptFile,
+        size: TerminalSize,
+        context: CallContext,
+        *,
+        attended: bool,
+        folds: bool,
     ) -> None:
         self.size = size
         self.stopped: StopReason | None = None
@@ -52,7 +60,7 @@ class CommandRun:
         self._loop = asyncio.get_running_loop()
         self._live = LiveOutput(self._emit_printed, context.masker)
         self._screen = OutputScreen(size, keeps_alternate=not context.own)
-        self._buffer = OutputBuffer(context.artifacts, context.masker)
+        self._buffer = OutputBuffer(context.artifacts, context.masker, folds=folds)
         self._text_lock = threading.Lock()
         self._error: Exception | None = None
 
@@ -68,6 +76,11 @@ class CommandRun:
     @property
     def status(self) -> int | None:
         return self._process.status
+
+    @property
+    def piped_failure(self) -> int:
+        """The exit code of a check that failed before a pipe, or 0. A reader such as `head` causes SIGPIPE."""
+        return next((code for code in self.script.piped_codes.values() if code not in (0, _SIGPIPE_CODE)), 0)
 
     async def take_text(self) -> str:
         """Returns the output since the last call."""

@@ -15,6 +15,7 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import CallContext, Command, Interrupted, Output
 from tianshu_tui.workspace.sandbox import Sandbox
+from tianshu_tui.workspace.shell.check_commands import CheckHandling, handling_of
 from tianshu_tui.workspace.shell.jobs import MAX_RUNNING, BackgroundJobs
 from tianshu_tui.workspace.shell.process import Launch, TerminalSize
 from tianshu_tui.workspace.shell.program import environment, spawn, users_shell
@@ -113,11 +114,14 @@ class Shell:
         if run.left_children and not run.stopped:
             notes.append(f"What it left running is job {self.jobs.add(command.text, run)}.")
         notes += self._change_folder(run.script.last_folder or command.cwd, command.cwd)
-        summary = f"{run.stopped or f'exit {run.status}'} · {time.monotonic() - began:.1f} s"
+        summary = f"{run.stopped or f'exit {run.status or run.piped_failure}'} · {time.monotonic() - began:.1f} s"
         text = await run.take_text()
         text = with_notes(text, notes + self._explain(run, text))
         code = None if run.stopped else run.status
-        output = Output(text, summary, failed=bool(run.stopped or run.status), exit_code=code, facts=decisions)
+        output = Output(
+            text, summary, failed=bool(run.stopped or run.status or run.piped_failure), exit_code=code, facts=decisions
+        )
+        output = replace(output, piped_codes=run.script.piped_codes)
         if cancelled:
             raise Interrupted(output)
         return output
@@ -138,6 +142,8 @@ class Shell:
         background: bool,
         may_outlast: bool = False,
     ) -> CommandRun:
+        is_plain = context.own or self._program.name == "PowerShell"
+        handling = CheckHandling() if is_plain else await handling_of(command, self._project)
         attended = self._attended and not background
         sandbox = self._sandbox if context.sandboxed else None
         assert sandbox or not context.sandboxed
@@ -147,7 +153,7 @@ class Shell:
         shielded = bool(sandbox) and sys.platform == "linux"
         try:
             with ExitStack() as on_failure:
-                script = ScriptFile(command.text, sandbox.scripts if sandbox else None)
+                script = ScriptFile(command.text, sandbox.scripts if sandbox else None, handling.piped)
                 on_failure.callback(script.collect)
                 argv = self._program.argv(script.path)
                 variables = environment(self._hidden_variables, command.cwd, editors=attended and context.own)
@@ -161,7 +167,7 @@ class Shell:
                 on_failure.pop_all()
         except OSError as error:
             raise ToolError(f"The command could not be started: {error}") from error
-        run = CommandRun(process, script, self._size, context, attended=attended)
+        run = CommandRun(process, script, self._size, context, attended=attended, folds=handling.folds)
         if sandbox:
             run.on_end = sandbox.leave
         run.start(timeout_s, background=background, may_outlast=may_outlast)
@@ -184,7 +190,11 @@ class Shell:
         return False
 
     def _explain(self, run: CommandRun, text: str) -> list[str]:
-        return self._sandbox.explain(text, failed=bool(run.status)) if self._sandbox and run.sandboxed else []
+        return (
+            self._sandbox.explain(text, failed=bool(run.status or run.piped_failure))
+            if self._sandbox and run.sandboxed
+            else []
+        )
 
     def _reset_missing_folder(self) -> list[str]:
         previous, self._folder = self._folder, self.cwd

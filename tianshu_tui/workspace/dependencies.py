@@ -25,11 +25,12 @@ def dependency_folders(project: Path, untracked_folders: Iterable[str]) -> list[
     return [path.relative_to(project).as_posix() for path in folders if path.is_dir() and path.resolve() == path]
 
 
-def mirror(project: Path, worktree: Path, name: str) -> None:
+def mirror(project: Path, worktree: Path, name: str, seen_as: Path | None = None) -> None:
+    """`seen_as` is the path at which commands find the worktree, if that is another."""
     own_path = re.compile(re.escape(os.fsencode(project)) + rb"(?![\w.-])")
 
     def repointed(text: bytes) -> bytes:
-        return own_path.sub(lambda _: os.fsencode(worktree), text)
+        return own_path.sub(lambda _: os.fsencode(seen_as or worktree), text)
 
     def mirror_entries(folder: str) -> None:
         (worktree / name / folder).mkdir(parents=True)
