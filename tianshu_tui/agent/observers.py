@@ -20,6 +20,7 @@ class FinishedCall(Value):
     arguments: Json
     effects: Effects
     mutating: bool
+    sandboxed: bool = False
 
 
 class HookVerdict(Value):

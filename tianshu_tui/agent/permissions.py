@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -22,15 +23,20 @@ from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.protocol.ops import Approve
 from tianshu_tui.protocol.tools import Action, Effects
 from tianshu_tui.workspace.sandbox import Sandbox
+from tianshu_tui.workspace.sandbox.grants import DOTENV, DOTENV_QUESTION
 from tianshu_tui.workspace.sandbox.private_paths import PrivatePaths, temp_files_in
 
 Approver = Callable[[ApprovalRequested], Awaitable[Approve]]
+_LOADS_DOTENV = re.compile(
+    r"""(\bsource\s+|(?<![^\s;&(])\.\s+|env-file[= ]|\bdotenv\s.*|\bexport\s+\$\(.*)[\w"'./]*\.env\b"""
+)
 
 
 class Ruling(Value):
     decision: PermissionDecided
     stops_turn: bool = False
     sandboxed: bool = False
+    read_only: bool = False
 
 
 class Permissions(Struct):
@@ -63,20 +69,30 @@ class Permissions(Struct):
         return isinstance(self._decide("read_file", Effects(reads=(path,)), Mode.DEFAULT), Allow)
 
     async def rule_on(self, call_id: str, tool: str, action: Action, advice: Decision | None = None) -> Ruling:
-        judged = partial(self._judge, tool, action.effects, await self._sandbox_for(action.effects))
+        sandbox, read_only = await self._sandbox_for(action.effects), self.mode is Mode.PLAN
+        judged = partial(self._judge, tool, action.effects, sandbox)
         may_walk_folders = action.effects.runs and reads_commands(self.mode, self.rules + self.granted, self.focus)
         decision, mutating, sandboxed = await asyncio.to_thread(judged) if may_walk_folders else judged()
+        if sandbox and isinstance(decision, Ask) and self._loads_hidden_dotenv(action.effects, sandbox):
+            if await sandbox.grants.ask(DOTENV, DOTENV_QUESTION):
+                decision, mutating, sandboxed = await asyncio.to_thread(judged)
+            else:
+                decision = Deny(f"The command loads .env, which is hidden. {sandbox.grants.why_not(DOTENV)}")
         decision = with_hook_advice(decision, advice) if advice else decision
+        instead = ""
+        if not isinstance(decision, Allow) and decision.part:
+            decision = replace(decision, reason=f"{decision.reason} The cause is `{decision.part}`.")
+            instead = " You can run the other parts without it."
 
         def ruling(allowed: bool, by: Literal["policy", "user", "nobody"], reason: str, stops: bool = False) -> Ruling:
             question = decision.reason if by == "user" else ""
             decided = PermissionDecided(call_id, tool, action.title, allowed, by, reason, mutating, question)
-            return Ruling(decided, stops, sandboxed)
+            return Ruling(decided, stops, sandboxed, read_only)
 
         if not isinstance(decision, Ask):
-            return ruling(isinstance(decision, Allow), "policy", decision.reason)
+            return ruling(isinstance(decision, Allow), "policy", decision.reason + instead)
         if self.approver is None:
-            reason = f"{decision.reason} Nobody is here to approve it; {decision.flag} would allow it."
+            reason = f"{decision.reason} Nobody is here to approve it; {decision.flag} would allow it.{instead}"
             return ruling(False, "nobody", reason)
 
         command = action.effects.runs.text if action.effects.runs else ""
@@ -95,9 +111,25 @@ class Permissions(Struct):
             case _:
                 assert_never(answer.verdict)
 
-    def _decide(self, tool: str, effects: Effects, mode: Mode, *, sandboxed: bool = False) -> Decision:
-        rules = self.rules + self.granted
-        return decide(tool, effects, mode, rules, self.boundary, sandboxed=sandboxed, focus=self.focus)
+    @property
+    def _runs_checks(self) -> bool:
+        """Whether plan mode asks about a check or a build, and does not refuse it."""
+        return True
+
+    def _loads_hidden_dotenv(self, effects: Effects, sandbox: Sandbox) -> bool:
+        command = effects.runs
+        if not (command and self.approver and sandbox.hidden_dotenvs) or command.outside_sandbox:
+            return False
+        return bool(_LOADS_DOTENV.search(command.text))
+
+    def _boundary(self, *, sandboxed: bool) -> Boundary:
+        return self.sandbox.widened(self.boundary, dotenv=sandboxed) if self.sandbox else self.boundary
+
+    def _decide(
+        self, tool: str, effects: Effects, mode: Mode, *, sandboxed: bool = False, **sandbox_facts: bool
+    ) -> Decision:
+        rules, boundary = self.rules + self.granted, self._boundary(sandboxed=sandboxed)
+        return decide(tool, effects, mode, rules, boundary, sandboxed=sandboxed, focus=self.focus, **sandbox_facts)
 
     async def _sandbox_for(self, effects: Effects) -> Sandbox | None:
         wanted = effects.runs and self.mode is not Mode.BYPASS
@@ -116,9 +148,12 @@ class Permissions(Struct):
         from tianshu_tui.policy.shell.unsandboxed import must_leave_sandbox, shadowing_programs
 
         # If the sandbox does not hide the secrets, the policy must still check which files a search would read.
-        decision = self._decide(tool, effects, mode, sandboxed=mutating or not sandbox.shows_secrets)
-        if isinstance(decision, Deny) or not must_leave_sandbox(effects.runs, self.boundary):
-            return decision, mutating, True
+        shows_secrets = sandbox.shows_secrets and not mutating
+        decision = self._decide(
+            tool, effects, mode, sandboxed=True, shows_secrets=shows_secrets, runs_checks=self._runs_checks
+        )
+        if isinstance(decision, Deny) or not must_leave_sandbox(effects.runs, self._boundary(sandboxed=True)):
+            return decision, mutating and (isinstance(decision, Deny) or mode is not Mode.PLAN), True
         for name, private in temp_files_in(effects.runs.text, self.boundary).items():
             if os.path.lexists(private) and not os.path.lexists(name):
                 return Deny(f"This must run outside the sandbox, where {name} is {private}. Name it so."), False, False

@@ -25,6 +25,7 @@ class _PlannedCall(Struct):
     call: Call
     mutating: bool = False  # Known once the policy has ruled.
     sandboxed: bool = False
+    read_only: bool = False
     notices: tuple[Notice, ...] = ()
     is_valid: bool = True
 
@@ -119,7 +120,7 @@ class Pipeline(Value):
         self.journal.record(ruling.decision)
         planned.mutating = ruling.decision.mutating
         if ruling.decision.allowed:
-            planned.sandboxed = ruling.sandboxed
+            planned.sandboxed, planned.read_only = ruling.sandboxed, ruling.read_only
             return None
         return _Refusal(planned.entries(Output(f"Not run. {ruling.decision.reason}"), "refused"), ruling.stops_turn)
 
@@ -135,7 +136,9 @@ class Pipeline(Value):
         call, emit, masker = planned.call, self.journal.emit, self.journal.masker
         emit(ToolStarted(call.id, call.tool, call.action.title))
         may_read = self.gate.permissions.may_read
-        context = CallContext(call.id, emit, self.artifacts, may_read, masker, sandboxed=planned.sandboxed)
+        context = CallContext(
+            call.id, emit, self.artifacts, may_read, masker, sandboxed=planned.sandboxed, read_only=planned.read_only
+        )
         try:
             async with self.checkpoints.around(call.action.effects) if planned.mutating else nullcontext():
                 output = await self._observed(self.observers.within_checkpoint, planned, await call.action.run(context))
@@ -146,7 +149,9 @@ class Pipeline(Value):
     async def _observed(self, observers: Sequence[CallObserver], planned: _PlannedCall, output: Output) -> Output:
         """The call has already run, so its result is kept even if an observer crashes or the user interrupts."""
         made = planned.call
-        call = FinishedCall(made.id, made.tool, made.arguments, made.action.effects, planned.mutating)
+        call = FinishedCall(
+            made.id, made.tool, made.arguments, made.action.effects, planned.mutating, planned.sandboxed
+        )
         for observer in observers:
             try:
                 output = await observer(call, output)

@@ -1,4 +1,4 @@
-"""After a call, tells the model what is different in the sandbox."""
+"""After a call, asks the user for what its command needed, and tells the model what is different in the sandbox."""
 
 from msgspec.structs import replace
 
@@ -7,8 +7,16 @@ from tianshu_tui.agent.permissions import Permissions
 from tianshu_tui.base.values import Value
 from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.protocol.entries import Notice
+from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Effects, Output
+from tianshu_tui.workspace.sandbox.denials import RERUN_HINT
 from tianshu_tui.workspace.sandbox.private_paths import temp_files_in
+
+_DOTENV_NOTICE = (
+    "The sandbox hides .env, and most programs skip it silently. If a command needs it, begin that with "
+    "`set -a; . ./.env; set +a;`, which asks the user."
+)
+_PLAN_NOTICE = "In plan mode the project is read-only and there is no network. A check can write its output to /tmp."
 
 
 class SandboxFollowUp(Value):
@@ -16,9 +24,20 @@ class SandboxFollowUp(Value):
     conversation: Conversation
 
     async def after_call(self, call: FinishedCall, output: Output) -> Output:
-        if not self.permissions.usual_sandbox():
+        if not (sandbox := self.permissions.usual_sandbox()):
             return output
-        if "tmp" not in self.conversation.sent_notices and self._uses_temp(call.effects):
+        sent = self.conversation.sent_notices
+        # What a read-only command prints, such as a source file, may only look like a complaint.
+        if (call.sandboxed and (call.mutating or output.failed)) or (output.job and not call.effects.runs):
+            cwd = call.effects.runs.cwd if call.effects.runs else self.permissions.boundary.project
+            if notes := await sandbox.ask_about_needs(output.text, cwd, failed=output.failed):
+                text = "\n".join([output.text.replace(f" {RERUN_HINT}", ""), *(f"[{note}]" for note in notes)])
+                output = replace(output, text=text, facts=(*output.facts, *sandbox.grants.take_decisions()))
+            elif sandbox.hidden_dotenvs and "dotenv" not in sent:
+                output = replace(output, facts=(*output.facts, Notice("dotenv", _DOTENV_NOTICE)))
+        if call.sandboxed and output.failed and self.permissions.mode is Mode.PLAN and "plan-sandbox" not in sent:
+            output = replace(output, facts=(*output.facts, Notice("plan-sandbox", _PLAN_NOTICE)))
+        if "tmp" not in sent and self._uses_temp(call.effects):
             text = (
                 "/tmp is this project's own: commands and file tools share it, and it outlasts a restart. For the "
                 f"user, and outside the sandbox, it is {self.permissions.boundary.temp}. The machine's own is //tmp."

@@ -28,7 +28,7 @@ class ProjectState(ConfigSection):
     version: int = PROJECT_STATE_VERSION
     mode: Mode | None = None
     trust: dict[str, TrustDecision] = Field(default_factory=dict)  # The keys are paths in the project.
-    sandbox: list[str] = Field(default_factory=list)  # The hosts, ports and `.env` that commands may reach.
+    sandbox: list[str] = Field(default_factory=list)  # Hosts, ports, `.env`, folders and git settings.
     language_servers: list[str] = Field(default_factory=list)  # The command lines that may start.
 
     folders: list[str] = Field(default_factory=list)

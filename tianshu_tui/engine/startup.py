@@ -34,6 +34,7 @@ from tianshu_tui.session.store import SessionStore, StoredSession
 from tianshu_tui.subagents.search_model import SearchModel
 from tianshu_tui.workspace.sandbox import Sandbox
 from tianshu_tui.workspace.sandbox.grants import Grants
+from tianshu_tui.workspace.sandbox.repositories import SandboxedRepo
 from tianshu_tui.workspace.shell import Shell
 
 
@@ -78,6 +79,8 @@ async def start_up(
     permissions = Permissions(mode, rules, boundary_of(paths, options.add_dirs), approver, focus=options.focus)
     sandbox = permissions.sandbox = Sandbox(lambda: permissions.boundary, Grants(paths, dialogs), masker)
     hidden = hide_keys(catalog, credentials, masker)
+    for login in SandboxedRepo(paths.project).remote_logins():
+        masker.add_key("git login", login)
     shell = Shell(paths, hidden, attended=options.full_screen, sandbox=sandbox)
     skill_catalog = SkillCatalog(paths, config.settings.skills, permissions.reads_freely, emit, trust=options.trust)
     services = Services(paths, config.settings, emit, dialogs, Inbox(), models, permissions, shell, masker)

@@ -34,6 +34,8 @@ class Boundary(Value, kw_only=True):
     home: Path  # The user's home folder.
     allow_outside: bool = False
     links: tuple[Link, ...] = ()
+    granted_secrets: tuple[Path, ...] = ()  # Secret files that the sandbox lets commands use.
+    toolchains: tuple[Path, ...] = ()  # The libraries and sources of installed compilers and runtimes.
     all_storage: Path | None = None  # Where each project's sandbox keeps its `/tmp` and its caches.
 
     @property
@@ -75,7 +77,7 @@ class Boundary(Value, kw_only=True):
         return self.allow_outside or is_within(path, self.roots) or self.is_temp(path)
 
     def can_read(self, path: Path) -> bool:
-        is_readable = is_within(path, self.readable) or self._is_stored(path)
+        is_readable = is_within(path, (*self.readable, *self.toolchains)) or self._is_stored(path)
         return self.can_write(path) or is_readable or self._is_dependency(path)
 
     def is_secret(self, path: Path) -> bool:

@@ -25,12 +25,17 @@ def decide(
     boundary: Boundary,
     *,
     sandboxed: bool = False,
+    shows_secrets: bool = False,
+    runs_checks: bool = False,
     focus: Focus = Focus.FULLSTACK,
 ) -> Decision:
-    """Judging a command may walk folders and run git, so call this off the event loop."""
+    """Judging a command may walk folders and run git, so call this off the event loop.
+
+    `shows_secrets` says that the sandbox leaves some secret readable. With `runs_checks`, plan mode asks about a check.
+    """
     judge = CallJudge(tool, mode, rules, replace(boundary, links=boundary.links + effects.links), focus=focus)
     default_reason = f"The {mode} mode allows it." if effects.writes or mode is Mode.BYPASS else "It changes nothing."
-    decision = strictest(_decisions(judge, effects, sandboxed), Allow(default_reason))
+    decision = strictest(_decisions(judge, effects, sandboxed, shows_secrets, runs_checks), Allow(default_reason))
     if focus is Focus.SIMPLE and not isinstance(decision, Deny):
         in_plan = _decisions(replace(judge, mode=Mode.PLAN), effects, sandboxed)
         if any(isinstance(each, Deny) for each in in_plan):
@@ -49,7 +54,9 @@ def reads_commands(mode: Mode, rules: RuleSet, focus: Focus) -> bool:
     return mode is not Mode.BYPASS or is_restricted
 
 
-def _decisions(judge: CallJudge, effects: Effects, sandboxed: bool) -> Iterator[Decision]:
+def _decisions(
+    judge: CallJudge, effects: Effects, sandboxed: bool, shows_secrets: bool = False, runs_checks: bool = False
+) -> Iterator[Decision]:
     yield from judge.check_rules(lambda rule: rule.covers_tool(judge.tool), f"using {judge.tool}")
     for path in effects.reads:
         yield from judge.read(path)
@@ -67,4 +74,6 @@ def _decisions(judge: CallJudge, effects: Effects, sandboxed: bool) -> Iterator[
         # This import loads the bash parser, which is slow.
         from tianshu_tui.policy.shell.command_judge import CommandJudge
 
-        yield from CommandJudge(replace(judge, by_command=True), sandboxed).command(effects.runs)
+        yield from CommandJudge(replace(judge, by_command=True), sandboxed, shows_secrets, runs_checks).command(
+            effects.runs
+        )

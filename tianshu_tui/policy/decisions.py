@@ -21,10 +21,12 @@ class Ask(Value):
     scope: str = ""  # Describes the grants to the user.
     flag: str = BYPASS  # The flag that would let a headless run do this, or else "removing the rule …".
     always_ask: bool = True  # Neither a session grant nor a hook can waive the question.
+    part: str = ""  # The part of a longer command that is the cause.
 
 
 class Deny(Value):
     reason: str
+    part: str = ""
 
 
 Decision = Allow | Ask | Deny

@@ -16,6 +16,8 @@ from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.tools import Link
 
+_TOOLCHAIN_PARTS = ("lib", "lib64", "libexec", "include", "share", "src", "pkg")
+
 
 def rules_from(config: Config, paths: Paths, allow: Sequence[str], deny: Sequence[str]) -> RuleSet:
     rules = RuleSet(allow=_parsed(allow, "--allow"), deny=_parsed(deny, "--deny"))
@@ -53,7 +55,19 @@ def boundary_of(paths: Paths, add_dirs: Sequence[Path], *artifacts: Path) -> Bou
         own=(paths.home, paths.sessions.parent),
         home=Path.home().resolve(),
         all_storage=paths.sandbox_storage.resolve(),
+        toolchains=_toolchains(Path.home().resolve()),
         allow_outside=os.environ.get("TIANSHU_ALLOW_OUTSIDE_PROJECT") == "1",
+    )
+
+
+def _toolchains(home: Path) -> tuple[Path, ...]:
+    """A toolchain keeps its libraries and sources beside its `bin` folder, which PATH or a variable leads to."""
+    named = (f"{value}/bin" for name, value in os.environ.items() if name.endswith(("_HOME", "ROOT")))
+    bins = (Path(os.path.realpath(path)) for path in (*os.get_exec_path(), *named) if os.path.isabs(path))
+    # Beside these `bin` folders lie the user's own data.
+    prefixes = {path.parent for path in bins if path.name == "bin" and path.is_dir()} - {home, home / ".local"}
+    return tuple(
+        folder for prefix in sorted(prefixes) for name in _TOOLCHAIN_PARTS if (folder := prefix / name).is_dir()
     )
 
 

@@ -14,7 +14,7 @@ from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.protocol.modes import Focus, Mode
 
 MAX_FILES_AT_ONCE = 20
-PLAN_DENIAL = Deny("Plan mode changes nothing and runs only read-only commands. Finish the plan first.")
+PLAN_DENIAL = Deny("Plan mode changes nothing and runs only read-only commands and checks. Finish the plan first.")
 _ALL_EDITS = Rule("edit_file", "**")
 
 
@@ -73,7 +73,9 @@ class CallJudge(Value):
                 yield Ask(reason, (_ALL_EDITS,), "edits in this project", "-m acceptEdits", always_ask=False)
 
     def check_count(self, count: int) -> Iterator[Decision]:
-        if count > MAX_FILES_AT_ONCE and self.mode is not Mode.BYPASS:
+        """In acceptEdits a checkpoint covers the file tools' changes, however many they are."""
+        is_covered = self.mode is Mode.ACCEPT_EDITS and not self.by_command
+        if count > MAX_FILES_AT_ONCE and self.mode is not Mode.BYPASS and not is_covered:
             yield Ask(f"This changes {count:,} files at once, which is hard to undo.")
 
     def check_path(self, access: Access, path: Path) -> Iterator[Decision]:
@@ -85,7 +87,7 @@ class CallJudge(Value):
         if self.rules.deny or self.rules.ask:
             what = f"{'reading' if access == 'read' else 'changing'} {self.boundary.shown(path)}"
             yield from self.check_rules(lambda rule: rule.covers_path(access, path, self.boundary), what)
-        if self.mode is Mode.BYPASS or not self.boundary.is_secret(path):
+        if self.mode is Mode.BYPASS or not self.boundary.is_secret(path) or path in self.boundary.granted_secrets:
             return
         # An allow rule opens a secret file only if its own pattern names a secret.
         if not any(is_secret(Path("/", rule.pattern)) for rule in self._allows(access, path)):

@@ -14,7 +14,7 @@ from tianshu_tui.workspace.git.status import short_status
 from tianshu_tui.workspace.shell import Shell
 
 _MODE_TEXTS = {
-    Mode.PLAN: "Mode: plan. Read and search only; changes are refused. Propose changes with plan_submit.",
+    Mode.PLAN: "Mode: plan. Read, search and check; changes are refused. Propose changes with plan_submit.",
     Mode.DEFAULT: "Mode: default. The user approves edits and commands as you call them.",
     Mode.ACCEPT_EDITS: "Mode: acceptEdits. Edits in the project need no approval.",
     Mode.BYPASS: "Mode: bypass. Nothing needs approval, so take care.",

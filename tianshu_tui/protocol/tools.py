@@ -90,6 +90,7 @@ class CallContext(Value):
     masker: Masker = field(default_factory=Masker)  # It masks text that bypasses the log, such as an artifact's.
     own: bool = False  # The user typed the command, so it keeps their editor, and the model sees no full screen of it.
     sandboxed: bool = False  # Whether the call's command runs in the sandbox.
+    read_only: bool = False  # The sandbox then lets it change nothing in the project, and gives it no network.
 
 
 class Action(Value):

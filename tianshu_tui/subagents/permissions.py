@@ -92,6 +92,10 @@ class SubagentPermissions(Permissions, kw_only=True):
         return decision, mutating, sandboxed or (self.mode is Mode.BYPASS and sandbox is not None)
 
     @property
+    def _runs_checks(self) -> bool:
+        return False  # A read-only subagent works without asking the user.
+
+    @property
     def _in_worktree(self) -> bool:
         return self.boundary.project != self.parent.boundary.project
 

@@ -6,7 +6,9 @@ import pytest
 
 from tests.support.model import call, say
 from tests.support.programs import require
+from tianshu_tui.protocol.events import ApprovalRequested, BecameIdle, QuestionAsked
 from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.protocol.ops import Answer
 
 
 class Work:
@@ -30,8 +32,16 @@ class Work:
         return await self.result()
 
     async def hides(self, script):
-        """Runs shell text where the policy cannot read it, as a build script's is: only the sandbox is in its way."""
-        return await self.runs(f"cat > $TMPDIR/step.sh <<'END'\n{script}\nEND\n. $TMPDIR/step.sh")
+        """Runs shell text where the policy cannot read it, as a build script's is: only the sandbox is in its way.
+
+        The user refuses any file or setting that it turns out to need.
+        """
+        self.begins(f"cat > $TMPDIR/step.sh <<'END'\n{script}\nEND\n. $TMPDIR/step.sh")
+        while isinstance(event := await self.user.sees(BecameIdle | ApprovalRequested | QuestionAsked), QuestionAsked):
+            assert "connect" not in event.question, event
+            self.user.does(Answer(event.request_id, "Refuse"))
+        assert isinstance(event, BecameIdle), event
+        return self.model.requests[-1].last_tool_result
 
 
 @pytest.fixture

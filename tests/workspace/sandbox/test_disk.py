@@ -230,7 +230,7 @@ async def test_the_grant_lets_commands_read_dotenv_and_masks_its_values(open_wor
     put(project / ".env", f'\ufeffexport API_KEY="{MARKER}" # live\r\nMODE=development\r\n')
     put(project / "server.key", "other-secret")
     work = open_work()
-    assert "/sandbox allow .env" in await work.hides("cat .env")
+    assert "The sandbox hides .env" in await work.hides("cat .env")
 
     await work.user.asks("/sandbox allow .env")
     text = await open_work().hides("cat .env server.key")
@@ -313,10 +313,11 @@ async def test_a_missing_file_is_not_blamed_on_the_network(work):
     assert "hides the user's other folders" in text and "network" not in text
 
 
-async def test_going_into_a_new_folder_and_back_and_clearing_temp_ask_nothing(work):
+async def test_going_into_a_new_folder_and_back_and_clearing_temp_ask_nothing(work, project):
     scratch = "/tmp/scratch-5f2a9c71e0"
 
     assert await work.runs(f"mkdir {scratch} && rm -rf {scratch}; mkdir a && cd a && echo in; cd ..") == "in"
 
-    work.begins(f"rm -rf {scratch} a")
+    await work.runs("touch a/draft")
+    work.begins(f"cd {project}; rm -rf {scratch} a")
     assert "hard to undo" in (await work.user.decides("skip")).reason

@@ -61,3 +61,12 @@ async def test_a_stash_with_a_public_certificate_or_an_allowed_dotenv_can_be_pop
     await work.hides("git stash pop")
 
     assert (project / ".env").exists() and (project / "ca.pem").exists()
+
+
+async def test_a_login_in_a_remotes_url_is_masked(open_work, project):
+    git(project, "remote", "add", "origin", f"https://me:{MARKER}@example.test/a.git")
+    git(project, "remote", "add", "other", f"https://{'t0ken' * 8}@example.test/a.git")
+
+    text = await open_work().runs("git remote -v")
+
+    assert text.count("[masked:git login]@example.test") == 4

@@ -58,7 +58,7 @@ async def test_a_rule_that_spells_out_a_push_takes_nothing_else_out_with_it(open
     assert "main" in git(remote, "branch")
 
 
-@pytest.mark.parametrize(("mode", "command"), [(Mode.DEFAULT, WHERE), (Mode.ACCEPT_EDITS, f"rm -rf src; {WHERE}")])
+@pytest.mark.parametrize(("mode", "command"), [(Mode.DEFAULT, WHERE), (Mode.ACCEPT_EDITS, f"git stash clear; {WHERE}")])
 async def test_an_approved_command_that_needs_only_the_project_stays_inside(open_work, mode, command):
     work = open_work(mode)
 

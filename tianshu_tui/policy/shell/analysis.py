@@ -8,10 +8,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tianshu_tui.policy import disk
+from tianshu_tui.policy.shell.deletions import is_build_output
 from tianshu_tui.policy.shell.git import READ_SUBCOMMANDS, analyse_git, strip_global_options
 from tianshu_tui.policy.shell.hazards import DELETES_FOLDERS, DESTRUCTIVE_SQL, SQL_CLIENTS, hazards_of
 from tianshu_tui.policy.shell.invocation import Invocation, ProgramEffects, Word, Words, known, program_name
-from tianshu_tui.policy.shell.programs import BUILD_FOLDERS, HARMLESS_VARIABLE, READ_ONLY, SHELLS, VERSIONED, WRITERS
+from tianshu_tui.policy.shell.programs import HARMLESS_VARIABLE, READ_ONLY, SHELLS, VERSIONED, WRITERS
 from tianshu_tui.policy.shell.read_only import analyse_find, analyse_reader, find_roots
 from tianshu_tui.policy.shell.syntax import UncheckableCommand
 from tianshu_tui.policy.shell.walker import MAX_INVOCATIONS, invocations
@@ -57,7 +58,7 @@ class _CommandAnalyser:
         if not invocation.words:
             return
         effects.read_only = self._analyse(invocation, effects, depth, trusted=True)
-        effects.prints_variable = effects.read_only and invocation.uses_variable
+        effects.prints_variable |= effects.read_only and invocation.uses_variable
         # The shell opens redirects itself, so `git -C` does not change their folder.
         outputs = [name for name in invocation.outputs if name not in ("/dev/null", "/dev/stdout", "/dev/stderr")]
         if invocation.inputs or outputs:
@@ -81,7 +82,7 @@ class _CommandAnalyser:
         # A program that is given by path could be anything, whatever its file is called.
         program, known_name = program_name(words[0]), trusted and program_name(words[0]) == words[0]
         if _prints_environment(program, words[1:]):
-            effects.prints_secrets = "prints the environment, which may hold secrets"
+            effects.prints_variable = True
             return known_name
         if program in VERSIONED and words[1:] == ("--version",):
             return known_name
@@ -158,13 +159,7 @@ def _is_safe_to_delete(word: Word, folder: Path | None) -> bool:
     if word is None or folder is None:
         return False
     path = disk.resolve(folder / word)
-    if os.path.isfile(path):  # A plain `rm` would remove a single file without asking.
-        return True
-    if path.name not in BUILD_FOLDERS and not path.name.endswith(".egg-info"):
-        return False
-    # Git does not call a folder ignored while it tracks a file in it.
-    ignored = disk.run_listing(["git", "check-ignore", "--", f"{path}/"], folder)
-    return bool(ignored) and disk.run_listing(["git", "ls-files", "-z", "--", str(path)], folder) == []
+    return os.path.isfile(path) or is_build_output(path)  # A plain `rm` would remove a single file without asking.
 
 
 def _exists(word: Word, folder: Path | None) -> bool:

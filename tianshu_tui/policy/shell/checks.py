@@ -164,9 +164,13 @@ def only_checks(words: Words) -> bool:
     return bool(check and _FIX_OPTIONS.isdisjoint(words) and check.runner != "make" and "build" not in check.runner)
 
 
+def checks_or_builds(words: Words) -> bool:
+    return bool(_parse_check(words) and _FIX_OPTIONS.isdisjoint(words))
+
+
 def _only_checks_or_commits(words: Words) -> bool:
     commits = words[:2] in (("git", "add"), ("git", "commit"))
-    return commits or bool(_parse_check(words) and _FIX_OPTIONS.isdisjoint(words))
+    return commits or checks_or_builds(words)
 
 
 def _parse_check(words: Words, depth: int = 0) -> Check | None:

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,7 +15,9 @@ from tianshu_tui.policy.decisions import BYPASS, MAX_FLAGS, Allow, Ask, Decision
 from tianshu_tui.policy.judge import PLAN_DENIAL, CallJudge, allow_flag, removal_hint
 from tianshu_tui.policy.rules import Access, Rule
 from tianshu_tui.policy.shell.analysis import analyse
-from tianshu_tui.policy.shell.hazards import DELETES_FOLDERS, hazards_of
+from tianshu_tui.policy.shell.checks import checks_or_builds
+from tianshu_tui.policy.shell.deletions import holds_work, removes_only_own_temp
+from tianshu_tui.policy.shell.hazards import DELETES_FILES, DELETES_FOLDERS, OVERRIDES, hazards_of
 from tianshu_tui.policy.shell.invocation import ProgramEffects, Word, known
 from tianshu_tui.policy.shell.searches import searched_files
 from tianshu_tui.policy.shell.syntax import UncheckableCommand
@@ -23,11 +26,15 @@ from tianshu_tui.protocol.tools import Command
 
 _DEVICES = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/zero", "/dev/urandom"}
 _MAX_PATH_LENGTH = 1_000
+_MAX_PART_LENGTH = 80
+_MAX_FOLDERS_CHECKED = 20
 
 
 class CommandJudge(Value):
     judge: CallJudge
     sandboxed: bool
+    shows_secrets: bool = False
+    runs_checks: bool = False
     made_in_temp: frozenset[Path] = frozenset()  # What the command itself makes or removes at the top of `/tmp`.
 
     def command(self, command: Command) -> Iterator[Decision]:
@@ -39,7 +46,7 @@ class CommandJudge(Value):
         except UncheckableCommand as cause:
             yield self._uncheckable(str(cause))
             return
-        yield from self.knowing(programs)._check_programs(programs)
+        yield from self.knowing(programs)._check_programs(programs, command.text)
 
     def knowing(self, programs: list[ProgramEffects]) -> "CommandJudge":
         """A judge for which `> /tmp/a.log` means the project's own `/tmp`, even if the machine's has such a file."""
@@ -47,15 +54,21 @@ class CommandJudge(Value):
         paths = {Path(os.path.normpath(folder / name)) for folder, name in named if folder and name}
         return replace(self, made_in_temp=frozenset(path for path in paths if path.parent == Path("/tmp")))
 
-    def _check_programs(self, programs: list[ProgramEffects]) -> Iterator[Decision]:
+    @property
+    def _hides_secrets(self) -> bool:
+        return self.sandboxed and not self.shows_secrets
+
+    def _check_programs(self, programs: list[ProgramEffects], text: str) -> Iterator[Decision]:
         judge = self.judge
+        has_parts = sum(bool(effects.deny_forms) for effects in programs) > 1
         for effects in programs:
-            yield from self._check_rules(effects)
+            yield from _naming_part(self._check_rules(effects), effects if has_parts else None)
         for effects in self.without_harmless_cd(programs):
-            yield from self._check_program(effects)
-            yield from self.check_files(effects)
-        yield from judge.check_count(len({name for p in programs for name in p.changes + p.outputs}))
-        if judge.rules.restriction("read") or not (self.sandboxed or judge.mode is Mode.BYPASS):
+            decisions = chain(self._check_program(effects, text), self.check_files(effects))
+            yield from _naming_part(decisions, effects if has_parts else None)
+        if not self.sandboxed:
+            yield from judge.check_count(len({name for p in programs for name in p.changes + p.outputs}))
+        if judge.rules.restriction("read") or not (self._hides_secrets or judge.mode is Mode.BYPASS):
             yield from self._check_searches(programs)
         elif judge.mode is not Mode.BYPASS:
             yield from replace(self, sandboxed=False)._check_git_reads(programs)
@@ -82,6 +95,9 @@ class CommandJudge(Value):
             return Deny(f"The command {cause}, and plan mode runs only read-only commands. {advice}")
         if self.judge.mode is Mode.BYPASS and any(rule.pattern for rule in self.judge.rules.deny):
             return Deny(f"The command {cause}, so a deny rule might apply. {advice}")
+        is_ruled = self.judge.other_side or self.judge.rules.ask or any(rule.pattern for rule in self.judge.rules.deny)
+        if self.judge.mode is Mode.ACCEPT_EDITS and self._hides_secrets and not is_ruled:
+            return Allow("It runs in the sandbox.")  # It can do no more there than a script can.
         return Ask(f"The command {cause}.")
 
     def _check_rules(self, effects: ProgramEffects) -> Iterator[Decision]:
@@ -99,11 +115,12 @@ class CommandJudge(Value):
             return Deny(f"{reason} Write them out.")
         return Ask(reason, flag=removal_hint(rule))
 
-    def _check_program(self, effects: ProgramEffects) -> Iterator[Decision]:
+    def _check_program(self, effects: ProgramEffects, text: str) -> Iterator[Decision]:
         mode = self.judge.mode
         if mode is Mode.BYPASS:
             return
-        if mode is Mode.PLAN and not effects.read_only:
+        is_check = self.sandboxed and self.runs_checks and any(map(checks_or_builds, effects.deny_forms))
+        if mode is Mode.PLAN and not (effects.read_only or (is_check and not effects.hazards)):
             yield PLAN_DENIAL
         allowing = [
             rule
@@ -116,7 +133,7 @@ class CommandJudge(Value):
             yield Ask("The command could print a variable that holds a secret.")
         if effects.read_only:
             return
-        hazardous = effects.hazards and not self._only_clears_temp(effects)
+        hazardous = effects.hazards and not self._loses_nothing(effects, text)
         if hazardous:
             # An allow rule covers a hazardous command only if the rule itself names the hazard.
             allowing = [r for r in allowing if r.words and (not r.is_prefix or hazards_of(r.words) >= effects.hazards)]
@@ -126,29 +143,56 @@ class CommandJudge(Value):
             yield Ask(f"This is hard to undo: it {' and '.join(sorted(effects.hazards))}.", flag=_exact_flag(effects))
         elif mode is Mode.ACCEPT_EDITS and self.sandboxed:
             yield Allow("It runs in the sandbox.")
+        elif mode is Mode.PLAN:
+            reason = "This check would run with the project read-only, and with no network."
+            yield Ask(reason, flag=_exact_flag(effects), always_ask=False)
         else:
             yield _ask_about_command(effects)
 
-    def _only_clears_temp(self, effects: ProgramEffects) -> bool:
-        deletes = effects.hazards == {DELETES_FOLDERS} and effects.changes and effects.deny_forms[0][0] == "rm"
-        return bool(deletes) and not any(self._resolve(name, effects.folder) for name in effects.changes)
+    def _loses_nothing(self, effects: ProgramEffects, text: str) -> bool:
+        """Whether its hazards, in the sandbox, come to no more than any ordinary command's changes do."""
+        if not self.sandboxed:
+            return False
+        programs, words = (
+            {form[0] for form in effects.deny_forms},
+            known(effects.deny_forms[0] if effects.deny_forms else ()),
+        )
+        hazards = effects.hazards - (set() if "git" in programs else {OVERRIDES})
+        if hazards == {DELETES_FILES}:
+            return "dd" in programs or ("find" in programs and not {"-name", "-iname"}.isdisjoint(words))
+        if hazards != {DELETES_FOLDERS} or "rm" not in programs:
+            return not hazards
+        if not any(re.fullmatch(r"-[a-zA-Z]*[rR][a-zA-Z]*|--r[a-z]*", word) for word in words):
+            return True  # It was a hazard only because an unknown word might be `-r`.
+        paths = [path for name in effects.changes for path in self._resolve(name, effects.folder)[:1]]
+        if None in paths and not removes_only_own_temp(text):
+            return False
+        folders = [path for path in paths if path and not self.judge.boundary.is_temp(path) and disk.is_folder(path)]
+        roots = self.judge.boundary.roots
+        return len(folders) <= _MAX_FOLDERS_CHECKED and not any(holds_work(path, roots) for path in folders)
 
     def check_files(self, effects: ProgramEffects) -> Iterator[Decision]:
         judge, folder = self.judge, effects.folder
         if not effects.read_only and effects.deny_forms:
-            yield from judge.read(disk.resolve(folder), contents=False) if folder else self._unknown("folders")
+            for path in self._resolve(".", folder)[-1:]:
+                yield from judge.read(path, contents=False) if path else self._unknown("folders")
         for name in effects.lists:
             for path in self._resolve(name, folder)[-1:]:
                 yield from judge.read(path, contents=False) if path else self._unknown("folders")
         for name in [*effects.reads, *self._path_arguments(effects)]:
             for path in self._resolve(name, folder):
                 yield from judge.read(path) if path else self._unknown("files", "read")
-        for names, change in ((effects.changes, judge.write), (effects.outputs, judge.edit)):
+        for names, change in ((effects.changes, CallJudge.write), (effects.outputs, CallJudge.edit)):
             for name in names:
                 for path in self._resolve(name, folder):
-                    yield from change(path) if path else self._unknown("files", "write")
+                    yield from change(self._writer(path), path) if path else self._unknown("files", "write")
         if effects.recursive and judge.rules.restriction("write"):
             yield from self._check_subfolders(effects)
+
+    def _writer(self, path: Path) -> CallJudge:
+        """A grant is only for reading a secret. But a file that does not exist yet holds none."""
+        granted = (path,) if self.sandboxed and not disk.exists(path) else ()
+        return replace(self.judge, boundary=replace(self.judge.boundary, granted_secrets=granted))
 
     def _check_subfolders(self, effects: ProgramEffects) -> Iterator[Decision]:
         for name in effects.changes:
@@ -191,7 +235,7 @@ class CommandJudge(Value):
     def _unknown(self, what: str, access: Access | None = None) -> Iterator[Decision]:
         if access and (rule := self.judge.rules.restriction(access)):
             yield self._rule_may_apply(rule, what)
-        elif not self.sandboxed and self.judge.mode is not Mode.BYPASS:
+        elif not (self._hides_secrets if access == "read" else self.sandboxed) and self.judge.mode is not Mode.BYPASS:
             yield Ask(
                 f"The command's {what} cannot be checked beforehand, so they may be secret or outside the project."
             )
@@ -208,6 +252,14 @@ class CommandJudge(Value):
                 # After this many objections, only a deny or ask rule could still change the decision or its flag.
                 if objections > MAX_FLAGS and not judge.rules.restriction("read"):
                     return
+
+
+def _naming_part(decisions: Iterator[Decision], effects: ProgramEffects | None) -> Iterator[Decision]:
+    for decision in decisions:
+        if effects and effects.deny_forms and not isinstance(decision, Allow):
+            part = " ".join(" ".join(word or "…" for word in effects.deny_forms[0]).split())
+            decision = replace(decision, part=part[:_MAX_PART_LENGTH] + "…" * (len(part) > _MAX_PART_LENGTH))
+        yield decision
 
 
 def _replaces(effects: ProgramEffects) -> bool:

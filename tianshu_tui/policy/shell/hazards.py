@@ -5,18 +5,18 @@ import re
 from tianshu_tui.policy.shell.invocation import Words, known, program_name
 
 DELETES_FOLDERS = "deletes whole folders"
+DELETES_FILES = "deletes files for good"
+OVERRIDES = "overrides a safeguard"
 # These hazards affect only the project, so once approved the command can still run in the sandbox.
-LOCAL_HAZARDS = {
-    DELETES_FOLDERS, "deletes files for good", "overrides a safeguard", "discards uncommitted work", "discards history",
-}  # fmt: skip
+LOCAL_HAZARDS = {DELETES_FOLDERS, DELETES_FILES, OVERRIDES, "discards uncommitted work", "discards history"}
 
 # Each pattern is a program, then words that must follow in this order, and options of which one must be present. `|`
 # separates alternatives, and `*` is any program.
 _HAZARDS = {
     DELETES_FOLDERS: ["rm -r|-R|--recursive", "rimraf", "remove-item|rd"],
-    "deletes files for good": ["shred|wipefs|mkfs|fdisk|dd", "find -delete", "rsync --delete|--delete-after"],
+    DELETES_FILES: ["shred|wipefs|mkfs|fdisk|dd", "find -delete", "rsync --delete|--delete-after"],
     "runs with another user's rights": ["sudo|doas|su|pkexec|runas"],
-    "overrides a safeguard": ["* --force|--force-with-lease", "git push -f|-d|--delete|--mirror|--prune"],
+    OVERRIDES: ["* --force|--force-with-lease", "git push -f|-d|--delete|--mirror|--prune"],
     "sends commits to a remote": ["git push"],
     "discards uncommitted work": [
         "git reset --hard|--merge",
@@ -41,6 +41,14 @@ _HAZARDS = {
         "git remote add|remove|rm|rename|set-url",
         "git worktree remove|move",
     ],
+    "installs outside the project": [
+        "go|cargo|pipx|gem|brew|rustup install",
+        "npm|pnpm|bun install|i|add -g|--global",
+        "yarn global add",
+        "uv tool install",
+        "pip|pip3 install --user",
+    ],
+    "installs git hooks": ["pre-commit|prek|lefthook install"],
     "publishes": [
         "npm|pnpm|yarn|bun|cargo|uv|poetry|pdm|hatch|flit|deno|lerna|vsce|gradle|gradlew|dart publish|unpublish",
         "twine upload",
@@ -100,7 +108,7 @@ def _matches(words: Words, wanted: list[set[str]], programs: set[str]) -> bool:
         if all(choice.startswith("-") for choice in choices):
             unknown = None in words and "*" not in programs
             present = unknown or any(_is_option(word, choice) for word in arguments for choice in choices)
-        elif index == 0 and "git" in programs:
+        elif index == 0 and (programs & {"git", "go"}):
             present = next(operands, "") in choices
         else:
             present = any(word in choices or word.split(":")[0] in choices for word in operands)

@@ -191,6 +191,11 @@ HARMLESS_VARIABLE = re.compile(
 # These variables hold no secrets, so a command may print them.
 PUBLIC_VARIABLE = re.compile(r"HOME|PWD|OLDPWD|PATH|USER|SHELL|LANG|TERM|TMPDIR|VIRTUAL_ENV|NODE_ENV|[?#]|")
 
+DEPENDENCY_FOLDERS = {
+    "node_modules",
+    ".venv",
+    "__pycache__",
+}  # These need not be ignored to be known for what they are.
 BUILD_FOLDERS = {
     *"build dist out target node_modules coverage htmlcov bin obj _build .build .next .nuxt .turbo .gradle".split(),
     *"venv .venv .tox __pycache__ .pytest_cache .mypy_cache .ruff_cache .cache .parcel-cache .svelte-kit".split(),

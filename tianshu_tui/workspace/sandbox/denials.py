@@ -3,14 +3,11 @@
 import os
 import re
 
-from tianshu_tui.workspace.sandbox.grants import is_dotenv
-
-_RERUN_HINT = "If the task needs it, rerun with outside_sandbox, which asks the user."
+RERUN_HINT = "If the task needs it, rerun with outside_sandbox, which asks the user."
 _DENIED = r"permission denied|operation not permitted|EACCES|EPERM"
+_READ_ONLY = "In the sandbox only the project, $TMPDIR and build caches are writable, and not git's config or hooks."
 _CAUSES = {
-    r"read-only file ?system|EROFS|resource busy|operation not permitted|could not lock config": (
-        "In the sandbox only the project, $TMPDIR and build caches are writable, and not git's config or hooks."
-    ),
+    r"resource busy|operation not permitted|could not lock config": _READ_ONLY,
     r"network is unreachable|could not resolve|name resolution|EAI_AGAIN|ENETUNREACH|\bENOTFOUND": (
         "In the sandbox only programs that use $https_proxy reach the network."
     ),
@@ -38,8 +35,8 @@ def explain(output: str, *, failed: bool, refused: list[str], hidden: list[str],
         )
     if "could not write config file" in output:  # Git often goes on, and exits with 0.
         causes.append("Git's config is read-only in the sandbox, so no upstream or other setting was saved.")
+    if re.search(r"(?i)\bread-only file ?system|\bEROFS:", output[-4000:]):  # So do many installers of hooks.
+        causes.append(_READ_ONLY)
     if failed:
         causes += [cause for pattern, cause in _CAUSES.items() if re.search(pattern, output[-4000:], re.IGNORECASE)]
-    if any(is_dotenv(f"/{name}") for name in denied_files):
-        causes.append("The user can let commands read .env with `/sandbox allow .env`.")
-    return [" ".join([*causes, _RERUN_HINT])] if causes else []
+    return [" ".join([*dict.fromkeys(causes), RERUN_HINT])] if causes else []

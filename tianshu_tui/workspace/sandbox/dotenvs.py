@@ -42,6 +42,10 @@ def logins_in(path: str) -> Iterator[tuple[str, str]]:
         yield from ((name, part) for part in parts if not _ORDINARY.fullmatch(part))
 
 
+def names_in(path: str) -> list[str]:
+    return [name for name, *_ in parse_stream(StringIO(read_small(path).removeprefix("\ufeff"))) if name]
+
+
 def secrets_in(path: str) -> Iterator[tuple[str, str]]:
     for name, value, *_ in parse_stream(StringIO(read_small(path).removeprefix("\ufeff"))):
         if name and value and (SECRET_NAME.search(name) or not _ORDINARY.fullmatch(value)):

@@ -14,6 +14,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tianshu_tui.policy.boundary import Boundary, is_within
 from tianshu_tui.workspace.sandbox import home
 from tianshu_tui.workspace.sandbox.backend import NoSandbox, SandboxBackend
@@ -21,7 +23,8 @@ from tianshu_tui.workspace.sandbox.bubblewrap import Bubblewrap
 from tianshu_tui.workspace.sandbox.caches import cache_variables
 from tianshu_tui.workspace.sandbox.environment import NPM_LOGIN
 from tianshu_tui.workspace.sandbox.git_secrets import GitSecrets
-from tianshu_tui.workspace.sandbox.grants import is_dotenv
+from tianshu_tui.workspace.sandbox.git_settings import GitSettings
+from tianshu_tui.workspace.sandbox.grants import FileGrants, is_dotenv
 from tianshu_tui.workspace.sandbox.layout import PathLayout
 from tianshu_tui.workspace.sandbox.placeholder import ConfigPlaceholder
 from tianshu_tui.workspace.sandbox.private_home import PrivateHome
@@ -33,7 +36,9 @@ from tianshu_tui.workspace.sandbox.worker_task import preview_paths, shared_obje
 
 
 class SandboxFiles:
-    def __init__(self, boundary: Boundary, is_open: Callable[[int], bool]) -> None:
+    def __init__(
+        self, boundary: Boundary, is_open: Callable[[int], bool], grants: Callable[[], FileGrants] = FileGrants
+    ) -> None:
         """Raises `NoSandbox`."""
         _check_boundary(boundary)
         self.state = Path(tempfile.mkdtemp(prefix="tianshu-sandbox-")).resolve()
@@ -53,6 +58,8 @@ class SandboxFiles:
             threading.Thread(target=clear_old, args=(boundary.all_storage, time.time()), daemon=True).start()
         self.scanner = SecretScanner()
         self.git_secrets = GitSecrets()
+        self.git_settings = GitSettings(self.state)
+        self._grants = grants
         self._toolchains = home.toolchains(boundary.home, boundary.project)
         self._placeholder = ConfigPlaceholder(boundary.project)
         self._repositories: list[SandboxedRepo] = []
@@ -74,26 +81,27 @@ class SandboxFiles:
     def refresh(self, boundary: Boundary) -> None:
         _check_boundary(boundary)
         with self._lock:
-            self.scanner.refresh(boundary)
+            self.scanner.refresh(replace(boundary, extra=(*boundary.extra, *self._grants().folders)))
 
     def confine(
-        self, boundary: Boundary, cwd: Path, script: Path, *, dotenv: bool, alone: bool
+        self, boundary: Boundary, cwd: Path, script: Path, *, alone: bool, read_only: bool
     ) -> tuple[list[str], dict[str, str]]:
         """Returns a command's argv prefix, and the variables that it needs."""
         with self._lock:
             self.clean_repositories()
             self.refresh(boundary)
-            layout = self._layout(boundary, dotenv=dotenv)
+            layout = self._layout(boundary, read_only=read_only)
             layout.allow_write([script])
-            if self._placeholder.create():
+            if not read_only and self._placeholder.create():
                 # The substitute has a .gitignore, or `git stash -u` would try to remove the folder.
                 layout.substitutes[str(self._placeholder.path)] = str(self.state / "ignored")
             layout.protect(root / ".tianshu" for root in boundary.roots)
             variables = cache_variables(layout, boundary.home, self._storage.cache)
             layout.allow_write([self._storage.cache] if variables else [])
+            variables |= self.git_settings.add_to(layout, boundary, self._grants().git_settings)
             if str(boundary.home / ".npmrc") in self.scanner.hidden:
                 variables["NPM_CONFIG_USERCONFIG"] = str(self.state / "npmrc")
-            return self.backend.argv_prefix(layout, cwd, alone=alone), variables
+            return self.backend.argv_prefix(layout, cwd, alone=alone, offline=read_only), variables
 
     def clean_repositories(self) -> None:
         """This is quick, and safe to call while commands run."""
@@ -111,6 +119,7 @@ class SandboxFiles:
             self.release()
             self.scanner.close()
             self._storage.close()
+            self.git_settings.close()
             shutil.rmtree(self.state, ignore_errors=True)
 
     def _prepare_state(self, users_home: Path) -> None:
@@ -119,27 +128,32 @@ class SandboxFiles:
         if npmrc := read_small(users_home / ".npmrc"):
             (self.state / "npmrc").write_bytes(os.fsencode(NPM_LOGIN.sub("", npmrc)))
 
-    def _layout(self, boundary: Boundary, *, dotenv: bool = False) -> PathLayout:
-        layout, scanner = PathLayout(), self.scanner
-        self._repositories = repositories = [SandboxedRepo(Path(root)) for root in scanner.repositories]
+    def _layout(self, boundary: Boundary, *, read_only: bool = False) -> PathLayout:
+        layout, scanner, grants = PathLayout(), self.scanner, self._grants()
+        found = [SandboxedRepo(Path(root)) for root in scanner.repositories]
+        self._repositories = repositories = [each for each in found if is_within(each.root, boundary.roots)]
         git_folders = [folder for repository in repositories for folder in repository.folders()]
         in_project = [path for path in scanner.hidden if is_within(path, boundary.roots)]
-        for repository in repositories:
-            self.git_secrets.refresh(repository, in_project, boundary)
+        for repository in found:
+            self.git_secrets.refresh(repository, scanner.hidden, boundary)
+
+        def is_granted(path: str) -> bool:
+            return grants.dotenv and is_dotenv(path) and is_within(path, boundary.roots)
 
         self.backend.hide_shared(layout)
         layout.reveal([boundary.home])
         if self.private_home and boundary.home.is_dir() and boundary.home != Path("/"):
             self.private_home.add_to(layout, self.backend.overlays, self._toolchains)
         layout.hide([*home.personal_folders(boundary.home), self.state])
-        layout.reveal([*self._toolchains, self.state / "npmrc"])
+        layout.reveal([*self._toolchains, *grants.folders, self.state / "npmrc"])
         layout.allow_write([*boundary.roots, *git_folders])
+        layout.protect([*boundary.roots, *git_folders] if read_only else [])
         layout.hide([*home.private_paths(boundary.home), *boundary.own, *{*scanner.hidden} - {*in_project}])
         layout.protect({record for repository in repositories for record in repository.worktrees()} - {*git_folders})
         layout.protect(path for repository in repositories for path in repository.protected_paths())
         layout.reveal([*boundary.readable, *preview_paths(), *shared_objects()])
-        layout.hide(path for path in in_project if not (dotenv and is_dotenv(path)))
-        layout.hide(copy for copy, path in self.git_secrets.hidden.items() if not (dotenv and is_dotenv(path)))
+        layout.hide(path for path in in_project if not is_granted(path))
+        layout.hide(copy for copy, path in self.git_secrets.hidden.items() if not is_granted(path))
         return layout
 
 

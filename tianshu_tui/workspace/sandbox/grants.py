@@ -1,9 +1,13 @@
-"""Stores and asks for what this project's sandboxed commands may access: hosts, local ports and `.env`."""
+"""Stores and asks for what this project's sandboxed commands may use: hosts, ports, `.env`, folders, git settings."""
 
 import asyncio
+import os
 import re
-from typing import Literal
+import shlex
+from pathlib import Path
+from typing import Literal, NamedTuple
 
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.saving import editing_project_state, read_project_state
 from tianshu_tui.protocol.entries import PermissionDecided
@@ -11,8 +15,28 @@ from tianshu_tui.protocol.interfaces import Asker
 from tianshu_tui.protocol.tools import Site
 
 DOTENV = ".env"
+DOTENV_QUESTION = (
+    "A command in the sandbox needs .env. Let commands read it? Its values are masked in their output, but a command "
+    "could send them to an allowed host."
+)
+GIT_PREFIX = "git:"
 _ALLOW, _REFUSE = "Allow for this project", "Refuse"
 _REASONS = {_ALLOW: "The user allowed it.", _REFUSE: "The user declined."}
+
+
+class GitSetting(NamedTuple):
+    key: str
+    value: str
+
+    @property
+    def grant(self) -> str:
+        return f"{GIT_PREFIX}{self.key}={self.value}"
+
+
+class FileGrants(Value):
+    dotenv: bool = False
+    folders: tuple[Path, ...] = ()  # They can be read.
+    git_settings: tuple[GitSetting, ...] = ()
 
 
 def is_dotenv(path: str) -> bool:
@@ -30,11 +54,27 @@ class Grants:
         self._decisions: list[PermissionDecided] = []
         self._paths = paths
         self._asker = asker
-        self._refused: set[str] = set()
+        self._refused: dict[str, str] = {}  # Maps a grant to the reason.
+        self._saved: tuple[object, list[str]] = (None, [])
         self._questions: dict[str, asyncio.Task[bool]] = {}
 
     def saved(self) -> list[str]:
-        return read_project_state(self._paths).sandbox
+        """Another session may have changed the file, so it is read again whenever its time stamp is new."""
+        try:
+            status = os.stat(self._paths.project_state)
+        except OSError:
+            return []
+        if (version := (status.st_ino, status.st_size, status.st_ctime_ns)) != self._saved[0]:
+            self._saved = version, read_project_state(self._paths).sandbox
+        return self._saved[1]
+
+    def for_files(self) -> FileGrants:
+        saved = self.saved()
+        pairs = (grant.removeprefix(GIT_PREFIX).split("=", 1) for grant in saved if grant.startswith(GIT_PREFIX))
+        settings = tuple(GitSetting(*pair) for pair in pairs if len(pair) == 2)
+        # A folder that has become a link is no longer the one that was allowed.
+        folders = tuple(Path(grant) for grant in saved if os.path.isabs(grant) and os.path.realpath(grant) == grant)
+        return FileGrants(DOTENV in saved, folders, settings)
 
     def add(self, grant: str) -> None:
         with editing_project_state(self._paths) as state:
@@ -53,7 +93,7 @@ class Grants:
         if dest in self._refused:
             return False
         if dest not in self._questions or self._questions[dest].done():
-            self._questions[dest] = asyncio.create_task(self._ask(dest))
+            self._questions[dest] = asyncio.create_task(self._ask_to_connect(dest))
         return await asyncio.shield(self._questions[dest])
 
     def take_decisions(self) -> tuple[PermissionDecided, ...]:
@@ -66,16 +106,28 @@ class Grants:
             question.cancel()
         self._questions = {}
 
-    async def _ask(self, dest: str) -> bool:
+    async def ask(self, grant: str, question: str, kind: str = "sandbox") -> bool:
+        """A yes is kept for the project, and a no until Tianshu exits."""
+        if grant in self.saved() or grant in self._refused:
+            return grant in self.saved()
+        answer = await self._asker.ask(question, (_ALLOW, _REFUSE), default=_REFUSE)
+        reason = _REASONS.get(
+            answer or "", f"Nobody approved it; `/sandbox allow {shlex.quote(grant)}` would allow it."
+        )
+        by: Literal["user", "nobody"] = "user" if answer else "nobody"
+        self._decisions.append(PermissionDecided("", kind, grant, answer == _ALLOW, by, reason, question=question))
+        if answer == _ALLOW:
+            self.add(grant)
+        else:
+            self._refused[grant] = reason
+        return answer == _ALLOW
+
+    def why_not(self, grant: str) -> str:
+        return self._refused[grant]
+
+    async def _ask_to_connect(self, dest: str) -> bool:
         where = f"{dest}, a port of this machine" if dest.startswith("localhost:") else dest
         question = f"A command in the sandbox wants to connect to {where}. It could send your code there."
-        answer = await self._asker.ask(question, (_ALLOW, _REFUSE), default=_REFUSE)
-        reason = _REASONS.get(answer or "", f"Nobody approved it; `/sandbox allow {dest}` would allow it.")
-        by: Literal["user", "nobody"] = "user" if answer else "nobody"
-        self._decisions.append(PermissionDecided("", "network", dest, answer == _ALLOW, by, reason, question=question))
-        if answer != _ALLOW:
-            self._refused.add(dest)
-            return False
-        self.refusals = [other for other in self.refusals if other != dest]
-        self.add(dest)
-        return True
+        if allowed := await self.ask(dest, question, "network"):
+            self.refusals = [other for other in self.refusals if other != dest]
+        return allowed

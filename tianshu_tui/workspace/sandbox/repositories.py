@@ -32,6 +32,11 @@ class SandboxedRepo:
             return list((self._common_dir / "worktrees").iterdir())
         return []
 
+    def remote_logins(self) -> list[str]:
+        """The passwords in the URLs of git's config. A token may also stand alone in the place of a user's name."""
+        found = re.findall(r"https?://(?:[^/\s:@]*:([^/\s@]+)|([\w-]{32,}))@", self._config)
+        return [password or token for password, token in found]
+
     def protected_paths(self) -> list[Path]:
         """Only existing paths can be protected, so this first creates the hooks folder and config.worktree."""
         pointer = [self.root / ".git"] if self._git_dir != self.root / ".git" else []

@@ -9,11 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.workspace.sandbox import denials, environment
 from tianshu_tui.workspace.sandbox.backend import NoSandbox
-from tianshu_tui.workspace.sandbox.grants import DOTENV, Grants, is_dotenv
+from tianshu_tui.workspace.sandbox.grants import Grants, is_dotenv
 
 if TYPE_CHECKING:
     from tianshu_tui.workspace.sandbox.filesystem import SandboxFiles
@@ -42,7 +44,6 @@ class Sandbox:
         self._running = 0
         self._closing = False
         self._masked: set[tuple[str, str]] = set()
-        self._dotenv_explained = False
 
     def warm_up(self) -> asyncio.Task[None]:
         self._starting = self._starting or asyncio.create_task(self._start())
@@ -74,20 +75,37 @@ class Sandbox:
     @property
     def shows_secrets(self) -> bool:
         """Whether a search in the sandbox could read a secret file."""
-        return bool(self._parts.files.scanner.committed or (self._dotenvs() and DOTENV in self.grants.saved()))
+        return bool(self._parts.files.scanner.committed)
+
+    @property
+    def hidden_dotenvs(self) -> list[str]:
+        return [] if not self._started or self.grants.for_files().dotenv else self._dotenvs()
+
+    def widened(self, boundary: Boundary, *, dotenv: bool) -> Boundary:
+        """The boundary with the folders that the user has allowed, and with `dotenv` the `.env` files too."""
+        grants = self.grants.for_files()
+        secrets = tuple(map(Path, self._dotenvs())) if dotenv and grants.dotenv and self._started else ()
+        return replace(boundary, readable=(*boundary.readable, *grants.folders), granted_secrets=secrets)
 
     def private_file(self, path: Path) -> Path | None:
         """Where a file that commands wrote to the home folder really is."""
         private_home = self._started.files.private_home if self._started else None
         return private_home.find(path) if private_home else None
 
-    async def enter(self, cwd: Path, script: Path, variables: dict[str, str]) -> tuple[list[str], dict[str, str]]:
-        """Returns a command's argv prefix and environment. Call `leave` once all of its processes have ended."""
+    async def enter(
+        self, cwd: Path, script: Path, variables: dict[str, str], *, read_only: bool = False
+    ) -> tuple[list[str], dict[str, str]]:
+        """Returns a command's argv prefix and environment. Call `leave` once all of its processes have ended.
+
+        With `read_only`, the command cannot change the project, and has no network.
+        """
         (files, network), boundary = self._parts, self._boundary()
-        dotenv, alone = DOTENV in self.grants.saved(), not self._running
+        dotenv, alone = self.grants.for_files().dotenv, not self._running
         self._running += 1
         try:
-            prefix, added = await asyncio.to_thread(files.confine, boundary, cwd, script, dotenv=dotenv, alone=alone)
+            prefix, added = await asyncio.to_thread(
+                files.confine, boundary, cwd, script, alone=alone, read_only=read_only
+            )
             await network.update()
             if dotenv or files.scanner.in_git:
                 await asyncio.to_thread(self._mask_dotenvs, granted=dotenv)
@@ -121,11 +139,21 @@ class Sandbox:
         refused, self.grants.refusals = self.grants.refusals, []
         hidden, copies = self._started.files.scanner.hidden, self._started.files.git_secrets.hidden
         notes = denials.explain(output, failed=failed, refused=refused, hidden=hidden, copies=copies)
-        # Most programs silently skip an unreadable .env, and then fail because its variables are missing.
-        if failed and not (notes or self._dotenv_explained) and self._dotenvs() and DOTENV not in self.grants.saved():
-            self._dotenv_explained = True
-            return ["The sandbox hides .env. If that is the cause, the user can type `/sandbox allow .env`."]
+        private_home = self._started.files.private_home
+        if names := private_home.take_new_files() if private_home else []:
+            notes.append(f"The user cannot see ~/{', ~/'.join(names)}: that exists only in the sandbox.")
         return notes
+
+    async def ask_about_needs(self, output: str, cwd: Path, *, failed: bool) -> list[str]:
+        """Asks the user for what a command turned out to need, and returns notes for the model."""
+        if not self._started:
+            return []
+        from tianshu_tui.workspace.sandbox.questions import ask_about_files, ask_about_setting
+
+        boundary = self.widened(self._boundary(), dotenv=False)
+        tries = await asyncio.to_thread(self._started.files.git_settings.take_tries, boundary.project)
+        notes = await ask_about_files(self.grants, boundary, self.hidden_dotenvs, output, cwd)
+        return notes + [await ask_about_setting(self.grants, boundary, each, failed=failed) for each in tries]
 
     async def aclose(self) -> None:
         self.on_problem, self._closing = lambda: None, True
@@ -186,7 +214,7 @@ class Sandbox:
         from tianshu_tui.workspace.sandbox.network import SandboxNetwork
 
         network = SandboxNetwork(self.grants)
-        return _SandboxParts(SandboxFiles(self._boundary(), network.is_open), network)
+        return _SandboxParts(SandboxFiles(self._boundary(), network.is_open, self.grants.for_files), network)
 
     async def _poll(self, files: "SandboxFiles", network: "SandboxNetwork") -> None:
         while self._running:

@@ -159,7 +159,9 @@ class Shell:
                 variables = environment(self._hidden_variables, command.cwd, editors=attended and context.own)
                 variables |= self._own_variables
                 if sandbox:
-                    wrapper, variables = await sandbox.enter(command.cwd, script.path, variables)
+                    wrapper, variables = await sandbox.enter(
+                        command.cwd, script.path, variables, read_only=context.read_only
+                    )
                     on_failure.callback(sandbox.leave)
                     argv = wrapper + argv
                 temp_file = "" if sandbox else str(script.path)  # The sandbox deletes its own files.
