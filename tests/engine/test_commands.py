@@ -135,7 +135,7 @@ async def test_the_default_mode_asks_for_what_it_says_it_does(start, model, turn
     assert "commands that could change something" in user.announcements and user.results[0].status == "ok"
 
 
-@pytest.mark.parametrize(("typed", "advice"), [("/usage", "/cost"), ("/new", "/clear"), ("/config", "tianshu config")])
+@pytest.mark.parametrize(("typed", "advice"), [("/usage", "/cost"), ("/config", "tianshu config")])
 async def test_another_agents_command_points_to_ours(start, model, typed, advice):
     await (user := start()).asks(typed)
     assert advice in user.announcements and "Did you mean" not in user.announcements

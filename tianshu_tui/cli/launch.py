@@ -15,7 +15,7 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.demo.project import PROMPT
 from tianshu_tui.engine.factory import engine_for
 from tianshu_tui.engine.options import Options
-from tianshu_tui.headless.printers import PRINTERS, note
+from tianshu_tui.headless.printers import PRINTERS, TextPrinter, note
 from tianshu_tui.headless.result import ExitCode, RunResult
 from tianshu_tui.headless.stdin import read_piped_input
 from tianshu_tui.presentation.prompt_syntax import is_user_command
@@ -62,16 +62,22 @@ def launch_headless(options: Options, prompt: str, output_format: str, wait_for_
     if not (is_user_command(prompt) or is_slash_command):
         prompt = "\n\n".join(part for part in (prompt, read_piped_input(wait_for_stdin, note)) if part.strip())
         prompt = f" {prompt}" if is_user_command(prompt) else prompt
-    project = Paths.around(options.folder).project
+    result = RunResult(Paths.around(options.folder).project)
+    if options.output_schema is not None:
+        from tianshu_tui.agent.answer_schema import AnswerSchema
+
+        result.to_required_form = AnswerSchema(options.output_schema).json_in
     full_prompt = Prompt(prompt, verbatim_from=typed_length)
-    return _run_and_print(partial(engine_for, options), full_prompt, output_format, project)
+    return _run_and_print(partial(engine_for, options), full_prompt, output_format, result)
 
 
-def _run_and_print(connect: Callable[[], Engine], prompt: Prompt, output_format: str, project: Path) -> int:
+def _run_and_print(connect: Callable[[], Engine], prompt: Prompt, output_format: str, result: RunResult) -> int:
     from tianshu_tui.base.threads import run_event_loop
     from tianshu_tui.headless.run import run_headless
 
-    printer, result = PRINTERS[output_format](), RunResult(project)
+    printer = PRINTERS[output_format]()
+    if result.to_required_form and isinstance(printer, TextPrinter):
+        printer.streams = False
     try:
         if not prompt.text:
             advice = 'Give one with -p "…", or run tianshu in a terminal.'
@@ -83,6 +89,7 @@ def _run_and_print(connect: Callable[[], Engine], prompt: Prompt, output_format:
     except Exception as error:
         traceback.print_exc()
         result.fail(ExitCode.ERROR, crash_message(error))
+    result.check_answer()
     printer.finish(result)
     return result.exit_status[0]
 
@@ -101,7 +108,7 @@ def launch_demo() -> int:
             return engine
 
         if not full_screen:
-            return _run_and_print(connect, Prompt(PROMPT), "text", scratch)
+            return _run_and_print(connect, Prompt(PROMPT), "text", RunResult(scratch))
         from tianshu_tui.app import run_app
 
         closed, status = run_app(connect, Paths.around(scratch))

@@ -40,6 +40,8 @@ _EPILOG = "\b\nCommands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summa
 @click.option("--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Stop before spending more.")
 @click.option("--output-format", type=click.Choice(["text", "json", "stream-json"]), default="text",
               help="What a run with a PROMPT prints.")  # fmt: skip
+@click.option("--output-schema", "schema_file", type=click.Path(exists=True, dir_okay=False, path_type=Path),
+              metavar="FILE", help="The answer is JSON that fits this JSON Schema.")  # fmt: skip
 @click.option("--allow", multiple=True, metavar="RULE", help="Run without asking, such as 'bash(npm test:*)'.")
 @click.option("--deny", multiple=True, metavar="RULE", help="Always refuse, such as 'read_file(.env)'.")
 @click.option("--trust", is_flag=True, help="Accept this project's settings, hooks and servers for this run.")
@@ -59,6 +61,7 @@ def command(
     bypass: bool,
     rate: str | None,
     output_format: str,
+    schema_file: Path | None,
     **options: Any,
 ) -> int:
     """A coding agent for the terminal. Without a PROMPT it opens full screen."""
@@ -71,9 +74,13 @@ def command(
     if words:
         _reject_misplaced_subcommand(words)
         prompt = " ".join(words)
+    if schema_file:
+        from tianshu_tui.agent.answer_schema import read_schema
+
+        options["output_schema"] = read_schema(schema_file)
     if worktree is not None:
         options["folder"] = prepare_worktree(options["folder"], worktree)
-    full_screen = prompt is None and not wait_for_stdin and output_format == "text"
+    full_screen = prompt is None and not wait_for_stdin and output_format == "text" and not schema_file
     full_screen = full_screen and has_terminal() and sys.stdout.isatty()
     start: Literal["new", "continue", "as_configured"]
     start = "continue" if latest else "as_configured" if full_screen and not new else "new"

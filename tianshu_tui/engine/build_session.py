@@ -29,7 +29,8 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.tools import build_toolbox
 from tianshu_tui.extensions.documents import Document
-from tianshu_tui.extensions.mcp.server_list import attach_without_servers
+from tianshu_tui.extensions.mcp.configured import ConfiguredServers
+from tianshu_tui.extensions.mcp.session_servers import SessionServers
 from tianshu_tui.extensions.skills.catalog import SkillCatalog
 from tianshu_tui.extensions.skills.loading import SessionSkills
 from tianshu_tui.knowledge.code_knowledge import CodeKnowledge
@@ -47,14 +48,13 @@ from tianshu_tui.session.cache_log import CacheLog
 from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.metadata import MetadataBuilder
 from tianshu_tui.session.moving import save_marks, was_moved
-from tianshu_tui.session.store import StoredSession
+from tianshu_tui.session.store import StoredSession, given_title
 from tianshu_tui.subagents.definitions import SubagentNotices
 from tianshu_tui.subagents.search_model import SearchModel
 from tianshu_tui.workspace.files.known_files import Files
 
 if TYPE_CHECKING:
     from tianshu_tui.extensions.hooks.loading import Hooks
-    from tianshu_tui.extensions.mcp.servers import McpServers
     from tianshu_tui.extensions.mcp.tool_selector import McpToolSelector
     from tianshu_tui.subagents.runner import SubagentRunner
 
@@ -67,7 +67,7 @@ class SharedParts(Value):
     search_model: SearchModel
     skill_catalog: SkillCatalog
     code: CodeKnowledge
-    mcp: "McpServers | None"
+    mcp: ConfiguredServers
     hooks: "Hooks | None"
 
 
@@ -76,10 +76,14 @@ class EngineSession(Session):
 
     skills: SessionSkills
     memory: Memory | None
-    mcp: "McpToolSelector | None"
+    mcp_servers: SessionServers
     cache_log: CacheLog
     agreed_rewind: AgreedRewind
     subagents: "Callable[[], SubagentRunner]"  # Loaded at the first call.
+
+    @property
+    def mcp(self) -> "McpToolSelector | None":
+        return self.mcp_servers.selector()
 
 
 def build_session(
@@ -93,7 +97,8 @@ def build_session(
     paths, settings, permissions, log = services.paths, services.settings, services.permissions, stored.log
     options, warn_once = shared.options, cache(services.warn)
 
-    conversation, tally, files = Conversation(), MetadataBuilder(), Files(paths, permissions.private_paths)
+    conversation, tally = Conversation(), MetadataBuilder(given_title(stored.extras))
+    files = Files(paths, permissions.private_paths)
     pinned, goal_views = PinnedContext(files.label), GoalViews(settings.agent.checks)
     skills = SessionSkills(shared.skill_catalog, _skill_folder_opener(permissions), services.masker, services.emit)
     cache_log = CacheLog(stored.extras)
@@ -168,18 +173,10 @@ def build_session(
 
         parent_log = parent.session.stored.log if parent else None
         SessionHooks(shared.hooks, services, journal, conversation, parent_log).attach(observers, toolbox)
-    mcp = None
-    if shared.mcp:
-        from tianshu_tui.extensions.mcp.calls import McpCalls
-        from tianshu_tui.extensions.mcp.tool_selector import McpToolSelector
-
-        mcp = McpToolSelector(shared.mcp, conversation, services.masker, services.emit)
-        toolbox.add_mcp(McpCalls(mcp))
+    mcp_servers = SessionServers(shared.mcp, requests, toolbox)
     # A read-only subagent cannot call MCP tools, so it is not told of them.
-    if mcp and not (parent and permissions.mode is Mode.PLAN):
-        mcp.attach(observers, lambda: requests.model.context_window)
-    else:
-        attach_without_servers(observers, conversation)
+    if not (parent and permissions.mode is Mode.PLAN):
+        mcp_servers.attach(observers, is_subagent=bool(parent))
     goals.attach(observers)
     if not parent:
         observers.after_turn.append(lambda _: save_marks(paths.sessions, paths.launch))
@@ -192,6 +189,10 @@ def build_session(
     wakeups = Wakeups(journal, services.inbox, holds_turn, settings.agent.wait_seconds)
     wakeups.attach(observers)
     observers.after_call.append(LongCommands(services.shell, wakeups, goals.recorder.observe).after_call)
+    if options.output_schema is not None and not parent:
+        from tianshu_tui.agent.answer_schema import AnswerSchema
+
+        AnswerSchema(options.output_schema).attach(observers, conversation)
     if memory:
         observers.after_turn.append(lambda since: None if permissions.mode is Mode.PLAN else memory.note_turn(since))
         journal.follow(memory)
@@ -220,7 +221,7 @@ def build_session(
         wakeups=wakeups,
         skills=skills,
         memory=memory,
-        mcp=mcp,
+        mcp_servers=mcp_servers,
         cache_log=cache_log,
         agreed_rewind=agreed_rewind,
         subagents=subagents,

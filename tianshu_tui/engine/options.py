@@ -27,5 +27,6 @@ class Options(Value, kw_only=True):
     trust: bool = False  # Accepts what the project's files ask for, for this run.
     mcp_servers: tuple[tuple[str, dict[str, Any]], ...] = ()  # From an editor: names, and entries as in mcp.json.
     append_system_prompt: str = ""
+    output_schema: dict[str, Any] | None = None  # A JSON Schema that the answer must fit.
     remote: bool | None = None  # None means remote if the user has signed in to a server.
     home: Path | None = None  # Replaces ~/.tianshu.

@@ -18,7 +18,7 @@ from tianshu_tui.engine.options import Options
 from tianshu_tui.engine.resuming import resume_model
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.extensions.hooks.discovery import plugin_distributions
-from tianshu_tui.extensions.mcp.config import load_definitions
+from tianshu_tui.extensions.mcp.configured import ConfiguredServers
 from tianshu_tui.extensions.skills.catalog import SkillCatalog
 from tianshu_tui.extensions.trust import trusted_config
 from tianshu_tui.knowledge.code_knowledge import CodeKnowledge
@@ -85,12 +85,7 @@ async def start_up(
     skill_catalog = SkillCatalog(paths, config.settings.skills, permissions.reads_freely, emit, trust=options.trust)
     services = Services(paths, config.settings, emit, dialogs, Inbox(), models, permissions, shell, masker)
     sandbox.on_warning = services.warn
-    definitions = load_definitions(paths, trust=options.trust, given=dict(options.mcp_servers))
-    mcp = hooks = None
-    if any(not server.entry.disabled for server in definitions.servers.values()):
-        from tianshu_tui.extensions.mcp.setup import servers_from
-
-        mcp = servers_from(definitions, paths, masker, hidden, dialogs, emit)
+    mcp, hooks = ConfiguredServers(services, hidden, dict(options.mcp_servers), trust=options.trust), None
     if (plugins := plugin_distributions()) or config.settings.hooks.groups:
         from tianshu_tui.extensions.hooks.loading import load_hooks
 
@@ -103,10 +98,9 @@ async def start_up(
     try:
         engine.activate_session()
         misspelt = misspelt_rule_warnings(rules, engine.session.pipeline.gate.toolbox.names)
-        for warning in (*config.warnings, *misspelt, *definitions.warnings, *skill_catalog.warnings):
+        for warning in (*config.warnings, *misspelt, *mcp.warnings, *skill_catalog.warnings):
             services.warn(warning)
-        if mcp:
-            mcp.start_soon()
+        mcp.start_soon()
         await resume_model(engine, choice if options.model else None, options.effort)
     except BaseException:
         await engine.aclose()

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
 
 from tianshu_tui.agent.services import Services
 from tianshu_tui.base.text import pluralize
@@ -30,6 +31,9 @@ from tianshu_tui.remote.balance import Balance
 from tianshu_tui.session.store import SessionStore, StoredSession
 from tianshu_tui.workspace.sandbox import Sandbox
 
+if TYPE_CHECKING:
+    from tianshu_tui.extensions.mcp.servers import McpServers
+
 
 class EngineState:
     def __init__(
@@ -47,7 +51,7 @@ class EngineState:
         self.emit, self.warn, self.dialogs, self.inbox = services.emit, services.warn, dialogs, services.inbox
         self.models, self.permissions, self.masker = services.models, services.permissions, services.masker
         self.shell, self.sandbox, self.store = services.shell, sandbox, store
-        self.skill_catalog, self.code, self.mcp = shared.skill_catalog, shared.code, shared.mcp
+        self.skill_catalog, self.code, self.configured_mcp = shared.skill_catalog, shared.code, shared.mcp
         self.search_model = shared.search_model
         self._services, self._shared = services, shared
         self.session = self._build(stored, choice)
@@ -58,6 +62,10 @@ class EngineState:
         self.watched_job: int | None = None  # The job whose output the jobs panel shows.
         self.leaving = False
         sandbox.on_problem = self.publish_status
+
+    @property
+    def mcp(self) -> "McpServers | None":
+        return self.configured_mcp.servers
 
     @property
     def choice(self) -> ModelChosen:

@@ -45,11 +45,11 @@ class TextPrinter(Printer):
     """A terminal sees the text as it streams. A pipe gets only the final answer, so a retry repeats nothing."""
 
     def __init__(self) -> None:
-        self._is_terminal = sys.stdout.isatty()
+        self.streams = sys.stdout.isatty()
         self._mid_line = False
 
     def show(self, event: Event) -> None:
-        if not self._is_terminal:
+        if not self.streams:
             if isinstance(event, Reply) and event.calls and event.text.strip():
                 note(event.text.strip())
         elif isinstance(event, TextStreamed):
@@ -63,7 +63,7 @@ class TextPrinter(Printer):
         super().show(event)
 
     def finish(self, result: RunResult) -> None:
-        if result.answer and not self._is_terminal:
+        if result.answer and not self.streams:
             _write(escape_controls(result.answer).removesuffix("\n").encode() + b"\n")
         super().finish(result)
 

@@ -1,5 +1,6 @@
 """Collects the answer, usage and exit code of a headless run from its events."""
 
+from collections.abc import Callable
 from enum import IntEnum
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from tianshu_tui.protocol.entries import (
     Usage,
     UserMessage,
 )
+from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced, BecameBusy, EngineClosed, Event
 
 
@@ -43,6 +45,7 @@ _EXIT_CODES: dict[Outcome, ExitCode] = {
 class RunResult:
     def __init__(self, project: Path | None = None) -> None:
         self.answer = ""
+        self.to_required_form: Callable[[str], str] | None = None  # Raises if the answer does not have it.
         self._project = project
         self._failure: tuple[ExitCode, str] | None = None
         self._session_id = ""
@@ -58,6 +61,16 @@ class RunResult:
 
     def fail(self, code: ExitCode, reason: str) -> None:
         self._failure = self._failure or (code, reason)
+
+    def check_answer(self) -> None:
+        """An answer that lacks the required form is dropped, so that no program reads it."""
+        if self.to_required_form:
+            try:
+                self.answer = self.to_required_form(self.answer)
+            except TianshuError as error:
+                self.answer = ""
+                if self.exit_status[0] is ExitCode.OK:
+                    self.fail(ExitCode.ERROR, str(error))
 
     def apply(self, event: Event) -> None:
         match event:

@@ -25,8 +25,8 @@ class SessionMetadata(Value):
 
 
 class MetadataBuilder:
-    def __init__(self) -> None:
-        self.title = ""
+    def __init__(self, title: str = "") -> None:
+        self.title = title
         self.model = ""
         self.turns = 0
         self.ended = ""

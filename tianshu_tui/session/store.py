@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 META_VERSION = 1
 _FORKED_FROM_FILE = "forked-from"
+_TITLE_FILE = "title"
 _LOG_NAME = re.compile(r"([\w-]+)\.jsonl")
 
 
@@ -57,6 +58,13 @@ class StoredSession:
     def inherit_artifacts(self, original: "StoredSession") -> None:
         """Lets a fork read the original's artifacts. They are not moved, because the log holds their paths."""
         write_private(self.extras / _FORKED_FROM_FILE, "\n".join(_artifact_owners(original.extras)).encode())
+
+    def rename(self, title: str) -> None:
+        """The title is kept beside the log, so that going back does not undo it."""
+        try:
+            write_private(self.extras / _TITLE_FILE, title.encode(errors="replace"))
+        except OSError as error:
+            raise TianshuError(f"Cannot save the title in {self.extras}: {error.strerror}.") from None
 
     def save_meta(self, meta: SessionMetadata) -> None:
         # If the disk is full, the log has already warned the user.
@@ -152,13 +160,20 @@ class SessionStore:
         return SessionSummary(session_id, used_at, meta.title, meta.model, meta.turns, meta.prompts, meta.answer)
 
     def _meta_from_log(self, session_id: str) -> SessionMetadata:
-        builder = MetadataBuilder()
+        builder = MetadataBuilder(given_title(self.folder / session_id))
         try:
             for entry in self.history(session_id):
                 builder.apply(entry)
         except TianshuError as error:
             return SessionMetadata(title=str(error))
         return builder.meta("")
+
+
+def given_title(extras: Path) -> str:
+    try:
+        return (extras / _TITLE_FILE).read_text("utf-8", errors="replace")
+    except OSError:
+        return ""
 
 
 def _artifact_owners(extras: Path) -> list[str]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from tianshu_tui.base.values import Value
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.ops import OpenPanel, Prompt
@@ -17,6 +19,10 @@ class SlashCommand(Value):
     # Returns the completions for its arguments, each with a description. Called in a thread.
     choices: Callable[[EngineState], Mapping[str, str]] | None = None
     is_template: bool = False  # It inserts its arguments into a text of its own.
+    replaceable: bool = False  # A custom command or a skill of the same name wins over it.
+
+    def alias(self, name: str) -> "SlashCommand":
+        return replace(self, name=name, summary=f"The same as /{self.name}", replaceable=True)
 
     @property
     def description(self) -> str:

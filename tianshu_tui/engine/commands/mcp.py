@@ -29,7 +29,8 @@ _ACTIONS = {
 
 
 async def _mcp(engine: EngineState, arguments: str) -> None:
-    if (servers := engine.mcp) is None:
+    await engine.configured_mcp.refresh()
+    if not ((servers := engine.mcp) and [*servers]):
         return engine.say(NO_SERVER)
     action, _, name = arguments.partition(" ")
     if action == "connect":

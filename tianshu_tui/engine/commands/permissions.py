@@ -136,11 +136,14 @@ async def _trust(engine: EngineState, _: str) -> None:
         raise TianshuError("/trust needs a terminal. --trust accepts the project's settings for one run.")
     elif (accepted := await ask_for_trust(files, engine.paths, engine.dialogs)) is not None:
         engine.say(f"From the next start, the project's settings are {'trusted' if accepted else 'skipped'}.")
+        await engine.configured_mcp.refresh()
 
 
+_PERMISSION = SlashCommand(
+    "permission", "List, add or remove rules and folders", _permission, "[ACTION …]", at_once=True, choices=_actions
+)
 COMMANDS = (
-    SlashCommand(
-        "permission", "List, add or remove rules and folders", _permission, "[ACTION …]", at_once=True, choices=_actions
-    ),
+    _PERMISSION,
+    _PERMISSION.alias("permissions"),
     SlashCommand("trust", "Review the settings that this project brings", _trust),
 )

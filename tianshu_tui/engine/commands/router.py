@@ -9,6 +9,7 @@ from tianshu_tui.config.keybindings import resolve_keybindings
 from tianshu_tui.engine.commands import (
     agents,
     appearance,
+    asking,
     cockpit,
     context,
     diff,
@@ -40,17 +41,18 @@ _HINTS_FOR_FOREIGN_COMMANDS = {
     "add-dir": "Write /permission add-dir DIR.",
     "config": "Run `tianshu config` in a shell.",
     "export": "Write /sessions export.",
-    "init": "Ask the model to write an AGENTS.md for this project.",
     "login": "In a shell, `tianshu config` sets up a provider, and `tianshu login` signs in to a server.",
-    "new": "/clear starts a new session.",
     "usage": "/cost shows what was spent.",
 }
 
 
 def commands(engine: EngineState) -> Mapping[str, SlashCommand]:
-    """A custom command or an MCP prompt cannot replace a built-in command."""
-    added = skills.custom_commands(engine) | mcp.prompt_commands(engine)
-    return _COMMANDS | {name: command for name, command in added.items() if name not in _COMMANDS}
+    """A custom command or an MCP prompt replaces only a built-in command that allows it."""
+    return _COMMANDS | {name: command for name, command in _added(engine).items() if name not in _RESERVED}
+
+
+def _added(engine: EngineState) -> dict[str, SlashCommand]:
+    return skills.custom_commands(engine) | mcp.prompt_commands(engine)
 
 
 def runs_at_once(text: str) -> bool:
@@ -88,11 +90,12 @@ def _quoting(message: Prompt, quoted: str, command: SlashCommand) -> Prompt:
 
 
 async def _find(name: str, engine: EngineState) -> SlashCommand:
-    if name not in _COMMANDS:
+    if name not in _RESERVED:
         await engine.skill_catalog.refresh()
         if name not in commands(engine):
             await mcp.connect_for(engine, name)
-    if (command := _COMMANDS.get(name) or commands(engine).get(name) or skills.unlisted_command(engine, name)) is None:
+    own = None if name in _RESERVED else _added(engine).get(name) or skills.unlisted_command(engine, name)
+    if (command := own or _COMMANDS.get(name)) is None:
         guess = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, commands(engine), 1, 0.7))
         advice = f" {_HINTS_FOR_FOREIGN_COMMANDS[name]}" if name in _HINTS_FOR_FOREIGN_COMMANDS else guess
         raise TianshuError(f"There is no command /{name}.{advice} /help lists them all.")
@@ -122,6 +125,7 @@ _GROUPS: dict[str, Sequence[SlashCommand]] = {
     "Context and cost": (*context.COMMANDS, *spending.COMMANDS, *cockpit.COMMANDS),
     "Work": (
         *goals.COMMANDS,
+        asking.BTW,
         *shell.COMMANDS,
         *agents.COMMANDS,
         *subagents.COMMANDS,
@@ -131,7 +135,8 @@ _GROUPS: dict[str, Sequence[SlashCommand]] = {
         *pull_requests.COMMANDS,
         *teams.COMMANDS,
     ),
-    "Set-up": (*mcp.COMMANDS, *skills.COMMANDS, *memory.COMMANDS, *appearance.COMMANDS),
+    "Set-up": (asking.INIT, *mcp.COMMANDS, *skills.COMMANDS, *memory.COMMANDS, *appearance.COMMANDS),
     "Session": sessions.COMMANDS,
 }
 _COMMANDS = {command.name: command for group in _GROUPS.values() for command in group}
+_RESERVED = {name for name, command in _COMMANDS.items() if not command.replaceable}

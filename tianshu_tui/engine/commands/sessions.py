@@ -1,11 +1,11 @@
-"""/status, /sessions, /resume, /clear and /exit."""
+"""/status, /sessions, /resume, /rename, /clear and /exit."""
 
 import asyncio
 import os
 from functools import partial
 
 from tianshu_tui import __version__
-from tianshu_tui.base.text import pluralize
+from tianshu_tui.base.text import escape_controls, one_line, pluralize
 from tianshu_tui.base.threads import defer_cancellation
 from tianshu_tui.engine.commands.command import SlashCommand, table
 from tianshu_tui.engine.commands.sandbox import sandbox_state
@@ -14,6 +14,7 @@ from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.rewind.checkpoints.storage import delete_checkpoints
 from tianshu_tui.session import library
+from tianshu_tui.session.metadata import TITLE_CHARACTERS
 
 LISTED_SESSIONS = 30
 
@@ -88,6 +89,19 @@ def _other_sessions(engine: EngineState) -> dict[str, str]:
     return {session.id: session.title for session in engine.store.summaries() if session.id != engine.session.stored.id}
 
 
+async def _rename(engine: EngineState, text: str) -> None:
+    session = engine.session
+    if not (title := one_line(escape_controls(engine.masker.mask(text)))):
+        raise TianshuError("Write /rename TITLE.")
+    if len(title) > TITLE_CHARACTERS:
+        raise TianshuError(f"A title has at most {TITLE_CHARACTERS} characters.")
+    session.stored.rename(title)
+    session.tally.title = title
+    session.save_meta()
+    engine.publish_status()
+    engine.say(f"This session is now called: {title}")
+
+
 async def _clear(engine: EngineState, _: str) -> None:
     left = engine.session
     await defer_cancellation(engine.switch_to(engine.store.create()))
@@ -100,11 +114,14 @@ async def _exit(engine: EngineState, _: str) -> None:
     engine.leaving = True
 
 
+_CLEAR = SlashCommand("clear", "Start a new session", _clear)
 COMMANDS = (
     SlashCommand("status", "Show the session, its model and what it has cost", _status, at_once=True),
     SlashCommand("sessions", "Find, export or delete a session", _sessions, "[WORDS|export|delete]"),
     SlashCommand("resume", "Open an earlier session", _resume, "[ID]", choices=_other_sessions),
-    SlashCommand("clear", "Start a new session", _clear),
+    SlashCommand("rename", "Give this session a title", _rename, "TITLE", at_once=True, replaceable=True),
+    _CLEAR,
+    _CLEAR.alias("new"),
     SlashCommand("exit", "Leave; the session is saved", _exit, at_once=True),
     SlashCommand("quit", "The same as /exit", _exit, at_once=True),
 )

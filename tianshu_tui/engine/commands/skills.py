@@ -82,6 +82,5 @@ def _short_description(document: Document) -> str:
     return document.description[:_SHOWN_DESCRIPTION]
 
 
-COMMANDS = (
-    SlashCommand("skill", "List skills; load or unload one", _skill, "[NAME [TASK] | off NAME]", choices=_choices),
-)
+_SKILL = SlashCommand("skill", "List skills; load or unload one", _skill, "[NAME [TASK] | off NAME]", choices=_choices)
+COMMANDS = (_SKILL, _SKILL.alias("skills"))

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from tianshu_tui.agent.observers import Observers
-from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.protocol.entries import Notice
 
 TOPIC = "mcp"
@@ -21,12 +19,3 @@ def server_list_notices(names: Sequence[str], sent: Mapping[str, str]) -> list[N
 
 def removed_text(name: str) -> str:
     return f"The MCP server {name} is no longer there."
-
-
-def attach_without_servers(observers: Observers, conversation: Conversation) -> None:
-    """A resumed session may have been told of servers that have since been removed."""
-
-    async def removed(*_: object) -> list[Notice]:
-        return server_list_notices((), conversation.sent_notices)
-
-    observers.prompt_checks.append(removed)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from tianshu_tui.base.threads import defer_cancellation
 from tianshu_tui.extensions.mcp.config import ServerDefinition
 from tianshu_tui.extensions.mcp.context import McpContext
 from tianshu_tui.extensions.mcp.server import McpServer, import_client
@@ -16,6 +17,7 @@ STAGGER_SECONDS = 0.3
 
 class McpServers:
     def __init__(self, definitions: Iterable[ServerDefinition], context: McpContext) -> None:
+        self._context = context
         self._servers = {one.name: McpServer(one, context) for one in definitions if not one.entry.disabled}
         self._starter: asyncio.Task[None] | None = None
 
@@ -30,6 +32,16 @@ class McpServers:
             return server
         raise TianshuError(f"There is no MCP server {name}. The servers are: {', '.join(self._servers) or 'none'}.")
 
+    async def replace(self, definitions: Iterable[ServerDefinition]) -> None:
+        """A server whose definition is unchanged keeps running."""
+        wanted = {one.name: one for one in definitions if not one.entry.disabled}
+        kept = {server.name: server for server in self if server.definition == wanted.get(server.name)}
+        outdated = [server for server in self if server.name not in kept]
+        self._servers = {name: kept.get(name) or McpServer(one, self._context) for name, one in wanted.items()}
+        if self._starter:
+            self._starter.cancel()
+        await defer_cancellation(_stop(outdated))
+
     def start_soon(self) -> None:
         """Starts the pinned servers and those with no cached listing. The others start when a prompt needs them."""
         self._starter = asyncio.create_task(self._start_staggered())
@@ -37,7 +49,7 @@ class McpServers:
     async def aclose(self) -> None:
         if self._starter:
             self._starter.cancel()
-        await asyncio.gather(*(server.stop() for server in self))
+        await _stop(self)
 
     async def _start_staggered(self) -> None:
         """Starts them one by one, since ten at once would use every core and make typing lag."""
@@ -48,3 +60,7 @@ class McpServers:
                 await import_client()
                 with suppress(TimeoutError):
                     await asyncio.wait_for(settled.wait(), STAGGER_SECONDS)
+
+
+async def _stop(servers: Iterable[McpServer]) -> None:
+    await asyncio.gather(*(server.stop() for server in servers))

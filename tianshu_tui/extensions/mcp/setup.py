@@ -14,7 +14,7 @@ from tianshu_tui.protocol.events import Emit
 from tianshu_tui.protocol.interfaces import Asker
 from tianshu_tui.providers.oauth_callback import open_browser
 
-NO_SERVER = "No MCP server is in use. `tianshu mcp add` adds one for the next start."
+NO_SERVER = "No MCP server is in use. `tianshu mcp add` adds one, with no restart."
 
 
 def servers_from(

@@ -1,10 +1,9 @@
 """Selects the MCP servers that a session's model is told of. Schemas are appended once, and only when needed."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tianshu_tui.agent.observers import Observers
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.extensions.mcp import scoring
@@ -32,10 +31,6 @@ class McpToolSelector:
         self._texts: dict[str, tuple[McpListing, Prefix | None, str]] = {}
         self._announced = ""
 
-    def attach(self, observers: Observers, window: Callable[[], int]) -> None:
-        observers.before_prefix.append(self.wait_for_pinned)
-        observers.prompt_checks.append(lambda prompts, new_turn: self.new_notices(prompts, window(), new_turn=new_turn))
-
     def notice_for(self, server: McpServer) -> str:
         return self._conversation.sent_notices.get(f"{TOPIC} {server.name}", "")
 
@@ -49,7 +44,7 @@ class McpToolSelector:
     def select(self, server: McpServer) -> None:
         self._chosen.add(server.name)
 
-    async def wait_for_pinned(self, _thorough: bool) -> None:
+    async def wait_for_pinned(self) -> None:
         if self._conversation.prefix is None or self._conversation.cache_is_lost:
             await self._wait_for(server for server in self.servers if server.entry.pinned)
 
