@@ -1,7 +1,9 @@
 """Runs one turn on the user's machine: decides each request, logs each reply, and hands calls to the pipeline."""
 
 import asyncio
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -26,6 +28,13 @@ from tianshu_tui.protocol.interfaces import Asker, Request, StreamPart
 
 MAX_OVERFLOWS = 2
 _STOPPED = Notice("turn", "The user stopped you here.")
+
+
+def _is_last_todo(call: ToolCall) -> bool:
+    """The todo list's last update may come with the answer, and then needs no step of its own."""
+    with suppress(ValueError, AttributeError, RecursionError):
+        return call.name == "todo" and json.loads(call.arguments).get("final") is True
+    return False
 
 
 class TurnParts(Value):
@@ -162,7 +171,7 @@ class LocalHost:
         problem = problem_with(reply, self._conversation.prefix)
         self._bad_replies = self._bad_replies + 1 if problem else 0
         if problem is None:
-            return not reply.calls
+            return not reply.calls or (bool(reply.text.strip()) and all(map(_is_last_todo, reply.calls)))
         if self._bad_replies >= problem.max_in_a_row:
             raise TurnStopped("unfinished", problem.ending)
         self._journal.record(Notice("turn", problem.nudge))

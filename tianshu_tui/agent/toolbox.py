@@ -4,7 +4,7 @@ Core tools are sent with their whole schema. A catalog tool gets one line, and i
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from tianshu_tui.base.compact_json import dumps
@@ -61,10 +61,14 @@ class Toolbox:
         self._mcp = calls
         self._tools[calls.loader.name] = calls.loader
 
-    def specs(self) -> tuple[ToolSpec, ...]:
-        lines = "\n".join(_signature(tool_spec(tool.name, tool.input)) for tool in self._catalog)
+    def specs(self, swaps: Mapping[str, str] | None = None) -> tuple[ToolSpec, ...]:
+        """`swaps` names core tools, and the catalog tools with which they change places."""
+        pairs = (swaps or {}).items()
+        swapped = {name: self._tools[other] for pair in pairs for name, other in (pair, pair[::-1])}
+        direct, catalog = ([swapped.get(tool.name, tool) for tool in part] for part in (self._core, self._catalog))
+        lines = "\n".join(_signature(tool_spec(tool.name, tool.input)) for tool in catalog)
         use_tool = ToolSpec(USE_TOOL, f"Call one of these tools.\n{lines}", _USE_TOOL_SCHEMA)
-        core = (tool_spec(tool.name, tool.input) for tool in self._core)
+        core = (tool_spec(tool.name, tool.input) for tool in direct)
         return (*core, use_tool, *(self._mcp.pinned_specs() if self._mcp else ()))
 
     def unwrap(self, call: ToolCall) -> tuple[str, Json]:

@@ -27,7 +27,7 @@ from tianshu_tui.agent.session import ParentSession, Session
 from tianshu_tui.agent.wakeups import Wakeups
 from tianshu_tui.base.values import Value
 from tianshu_tui.engine.options import Options
-from tianshu_tui.engine.tools import build_toolbox
+from tianshu_tui.engine.tools import build_toolbox, edits_with
 from tianshu_tui.extensions.documents import Document
 from tianshu_tui.extensions.mcp.configured import ConfiguredServers
 from tianshu_tui.extensions.mcp.session_servers import SessionServers
@@ -122,7 +122,8 @@ def build_session(
 
     def freeze_prefix() -> Prefix:
         shell = services.shell.description
-        return build_prefix(paths, shell, toolbox.specs(), skills.listing(), instructions.standing())
+        tools = toolbox.specs(edits_with(requests.choice.model))
+        return build_prefix(paths, shell, tools, skills.listing(), instructions.standing())
 
     if parent:
         budget, theirs = parent.make_budget(ledger), parent.session.requests
@@ -205,7 +206,15 @@ def build_session(
         requests=requests,
         compactor=Compactor(settings.compact, requests, pinned, observers, stored.artifacts),
         pipeline=Pipeline(gate, observers, journal, stored.artifacts, checkpoints),
-        notices=Notices(paths, instructions, services.shell, lambda: permissions.mode_and_focus, sources, not parent),
+        notices=Notices(
+            paths,
+            instructions,
+            services.shell,
+            lambda: permissions.mode_and_focus,
+            sources,
+            not parent,
+            options.attended,
+        ),
         mentions=Mentions(files, gate, journal, stored.artifacts),
         observers=observers,
         max_steps=options.max_turns or settings.agent.max_turns,

@@ -1,5 +1,6 @@
 """Lists a session's tools, and hands each what it needs. Their order is the order in the prompt."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -45,6 +46,14 @@ from tianshu_tui.workspace.files.known_files import Files
 
 if TYPE_CHECKING:
     from tianshu_tui.subagents.runner import SubagentRunner
+
+
+_TRAINED_ON_PATCHES = re.compile(r"\bgpt-(4\.1|[5-9]|oss)|\bcodex", re.IGNORECASE)
+
+
+def edits_with(model: str) -> dict[str, str]:
+    """Maps a core tool to the catalog tool that takes its place for this model."""
+    return {"edit_file": "apply_patch"} if _TRAINED_ON_PATCHES.search(model.partition("/")[2]) else {}
 
 
 def build_toolbox(

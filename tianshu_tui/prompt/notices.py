@@ -19,6 +19,7 @@ _MODE_TEXTS = {
     Mode.ACCEPT_EDITS: "Mode: acceptEdits. Edits in the project need no approval.",
     Mode.BYPASS: "Mode: bypass. Nothing needs approval, so take care.",
 }
+_PLAN_UNATTENDED = "Mode: plan. Read and search only; changes are refused. Give your plan as your answer."
 _FOCUS_TEXTS = {
     Focus.FULLSTACK: "Focus: fullstack. Any part of the project is yours.",
     Focus.FRONTEND: "Focus: frontend. Keep to the interface; changing back-end files needs the user's approval.",
@@ -45,14 +46,16 @@ class Notices(Value):
     mode_and_focus: Callable[[], tuple[Mode, Focus]]
     sources: Sequence[NoticeSource | None]
     tells_mode: bool = True  # A subagent's order says what it may do, and the mode's advice would contradict that.
+    attended: bool = True  # Somebody could accept a plan.
 
     async def due(self, sent: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
         """Returns the notices to send now. Only a `thorough` call, made once a turn, runs git and rereads files."""
         current = await self._git_and_instructions(sent) if thorough else self.instructions.read_new()
         mode, focus = self.mode_and_focus()
+        mode_text = _PLAN_UNATTENDED if mode is Mode.PLAN and not self.attended else _MODE_TEXTS[mode]
         current += [
             Notice("date", f"Today is {date.today()}."),
-            Notice("mode", _MODE_TEXTS[mode] if self.tells_mode else ""),
+            Notice("mode", mode_text if self.tells_mode else ""),
             Notice("focus", _FOCUS_TEXTS[focus] if focus is not Focus.FULLSTACK or "focus" in sent else ""),
             Notice("folder", self._working_folder(sent)),
             Notice("jobs", self.shell.jobs.listing() or ("No job is running." if "jobs" in sent else "")),

@@ -10,7 +10,7 @@ from tianshu_tui.workspace.files.text import Replacement
 
 
 class ApplyPatchInput(ToolInput):
-    """Change several files, all or none, by a unified diff or a *** Begin Patch envelope."""
+    """Change several files, all or none, by a *** Begin Patch envelope or a unified diff."""
 
     patch: str
 

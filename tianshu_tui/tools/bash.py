@@ -11,8 +11,7 @@ from tianshu_tui.workspace.shell import Shell
 
 
 class BashInput(ToolInput):
-    """Run a command in a fresh shell; only `cd` persists. Passing test lines are folded, and long output is cut
-    and saved to a file."""
+    """Run a command in a fresh shell; only `cd` persists. Long output is shortened and saved to a file."""
 
     command: str
     timeout_s: float | None = Field(

@@ -30,7 +30,7 @@ COUNTED_FILES = 2000  # Asking the policy about many more takes longer than the 
 
 
 class GrepInput(ToolInput):
-    """Find lines by regex, with their enclosing definitions; (?i) ignores case. Skips ignored and secret files."""
+    """Find lines by regex; (?i) ignores case. Skips ignored and secret files."""
 
     pattern: str
     path: str = "."

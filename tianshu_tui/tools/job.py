@@ -13,11 +13,11 @@ _MAX_WAIT_SECONDS = 600
 
 
 class JobInput(ToolInput):
-    """Get a background job's new output. No id lists jobs."""
+    """Get a job's new output, wait for its exit, or stop it. No id lists jobs."""
 
     id: int | None = None
-    action: Literal["read", "wait", "stop"] = Field(default="read", description="wait: until it exits")
-    wait_s: float | None = Field(default=None, ge=0, description="Longest wait for output or exit")
+    action: Literal["read", "wait", "stop"] = "read"
+    wait_s: float | None = Field(default=None, ge=0)
 
 
 def job(shell: Shell, args: JobInput) -> Action:

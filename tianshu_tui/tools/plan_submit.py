@@ -17,7 +17,7 @@ _EDIT_HELP = "`2 text` rewrites step 2, `2+ text` adds a step after it, and `2-`
 
 
 class PlanSubmitInput(ToolInput):
-    """In plan mode, propose steps (strings)."""
+    """If a notice asks: propose steps (strings) for the user to accept."""
 
     steps: list[str] = Field(min_length=1, max_length=100)
 
@@ -38,7 +38,7 @@ def plan_submit(asker: Asker, enter: Callable[[Mode], None], args: PlanSubmitInp
             return Output(f"Not accepted. The user says: {answer}{edits}", answer)
         enter(_ACCEPT[answer])
         facts = (PlanAccepted(tuple(steps)), TodoList(tuple(map(Todo, steps))))
-        text = f"Accepted. It is now your todo list; keep that current as you work.{edits}"
+        text = f"Accepted. It is now your todo list; update it beside your other calls.{edits}"
         return Output(text, "accepted", facts=facts)
 
     return Action(pluralize(len(proposed), "step"), Effects(), run)

@@ -28,8 +28,8 @@ class ReadFileInput(ToolInput):
     changed, unless fresh."""
 
     path: str
-    symbol: str = Field(default="", description="Only these definitions: name, Class.method")
-    offset: int | None = Field(default=None, description="First line")
+    symbol: str = Field(default="", description="Definitions: f, Class.method")
+    offset: int | None = Field(default=None, description="Line")
     limit: int | None = None
     fresh: bool = False
 

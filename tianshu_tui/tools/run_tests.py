@@ -12,7 +12,7 @@ _TIMEOUT_SECONDS = 600
 
 
 class RunTestsInput(ToolInput):
-    """Find the project's test runner and run it, on all tests or one file or folder."""
+    """Find and run the project's tests, or those in path."""
 
     path: str = ""
 

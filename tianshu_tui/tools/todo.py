@@ -12,9 +12,11 @@ class TodoItemInput(ToolInput):
 
 
 class TodoInput(ToolInput):
-    """Replace the todo list that the user sees. Keep one item `doing`."""
+    """Replace the todo list; for long work only. Never send it alone: add it to other calls, or to your answer with
+    final."""
 
     items: list[TodoItemInput] = Field(max_length=100)
+    final: bool = False
 
 
 def todo(args: TodoInput) -> Action:

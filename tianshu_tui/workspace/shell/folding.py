@@ -16,6 +16,8 @@ _ROUTINE = r"""(?x)
     | Download(ing|ed)\ from\ | >\ Task\ \S+\ (UP-TO-DATE|NO-SOURCE|FROM-CACHE)$
     | \s+at\ (.*\(?node:(internal|async_hooks)|java\.base/|org\.(junit|apache\.maven)\.)  # A runner's own stack
 """
+_RULE = re.compile(r"([=_⎯─━])\1{7,}")
+_RULED_LINE_CHARACTERS = 70
 _COMPARED_CHARACTERS = 400
 _REPEATS_KEPT = 2
 
@@ -34,6 +36,10 @@ class Folder:
         for line in lines:
             if self._routine.match(line[:_COMPARED_CHARACTERS]):
                 continue
+            if len(line) >= _RULED_LINE_CHARACTERS and _RULE.match(
+                line
+            ):  # Headings are padded to the terminal's width.
+                line = _RULE.sub(r"\1\1\1", line)
             if line != self._previous:
                 kept.append(self._end_repeats())
             self._previous, self._times = line, self._times + 1
