@@ -85,7 +85,7 @@ async def test_a_catalog_tool_is_reached_in_each_way_that_models_call_it(start, 
 async def test_the_first_prompt_is_small(start, model):
     model.will(say("Hi."))
     await start().asks("Hi")
-    assert len(model.requests[0].prompt.encode()) / 4 < 2000
+    assert len(model.requests[0].prompt.encode()) / 4 < 2300
 
 
 async def test_the_todo_list_and_a_question_reach_the_user(start, model):

@@ -9,14 +9,6 @@ from tianshu_tui.protocol.entries import TodoList
 from tianshu_tui.protocol.modes import Mode
 
 
-def test_the_first_prompt_is_small(tianshu, model):
-    model.will(say("Hello."))
-
-    tianshu("-p", "Hi")
-
-    assert model.requests[0].tokens < 2300
-
-
 @pytest.mark.parametrize(("name", "direct"), [("gpt-5.6-sol", "apply_patch"), ("coder", "edit_file")])
 async def test_a_model_gets_the_editing_tool_that_it_was_trained_on(start, model, name, direct):
     model.will(say("Hello."))
