@@ -203,3 +203,14 @@ async def test_an_answer_and_an_approval_outlast_the_time_limit_and_nothing_is_p
     finally:
         hold.set()
         server.kill()
+
+
+async def test_a_side_question_has_a_turn_of_its_own_beside_a_running_one(member, model, start):
+    model.will(say("Slowly", hold=(hold := threading.Event())), say("Aside."))
+    (user := start()).types("Talk")
+    await user.sees(TextStreamed)
+    user.types("/btw why?")
+    await soon(lambda: "Aside." in user.announcements)
+    hold.set()
+    await user.waits()
+    assert (user.saw(TurnEnded)[-1].outcome, len(member.charges), model.prefix_breaks) == ("done", 2, 0)

@@ -57,13 +57,17 @@ class Browser(TestClient):
 
 
 @pytest.fixture
-def ada(configure):
+def ada(configure, request):
     configure(server={"publicUrl": f"{SITE}/"})
-    browser = Browser(create_app(open_replica(None)))
+    on_postgres = getattr(request, "param", "") == "postgresql"
+    browser = Browser(
+        create_app(open_replica(request.getfixturevalue("postgres").new_database() if on_postgres else None))
+    )
     browser.account = browser.database.transact(accounts.add, "ada")
     cookie = browser.joins(browser.account).headers["Set-Cookie"]
     assert cookie.startswith("__Host-") and "Secure" in cookie and "HttpOnly" in cookie
-    return browser
+    yield browser
+    browser.database.engine.dispose()
 
 
 def test_a_code_needs_its_verifier_and_a_second_use_ends_the_sign_in(ada):
@@ -88,6 +92,7 @@ def test_a_copied_refresh_token_ends_its_own_sign_in_and_no_other(ada):
     assert ada.handle_for(other["access_token"]) == "ada"
 
 
+@pytest.mark.parametrize("ada", ["sqlite", "postgresql"], indirect=True)
 def test_a_renewal_whose_answer_is_lost_can_be_repeated_and_only_the_last_answer_works(ada):
     first = ada.redeems(ada.code())
     lost, second = ada.renews(first), ada.renews(first)
