@@ -3,11 +3,12 @@
 Core tools are sent with their whole schema. A catalog tool gets one line, and is called through `use_tool`.
 """
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+from tianshu_tui.agent.call_repair import in_our_terms, meant_arguments, meant_tool, plain_path
 from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.lenient_json import loads_leniently
 from tianshu_tui.base.parsing import parse
 from tianshu_tui.base.text import one_line
 from tianshu_tui.policy.mcp import server_of
@@ -28,6 +29,7 @@ _OMITTED_KEYWORDS = {
 }
 # pydantic sorts keywords by name. A fixed order of our own keeps the bytes, and so the cache, across its versions.
 _FIRST_KEYWORDS = ("description", "enum", "type")
+_SCHEMAS: dict[type[ToolInput], Json] = {}
 
 
 class McpTools(Protocol):
@@ -36,6 +38,9 @@ class McpTools(Protocol):
     def plan(self, name: str, arguments: Json) -> Action: ...
 
     def pinned_specs(self) -> list[ToolSpec]: ...
+
+    def schemas(self) -> dict[str, Json]:
+        """The schema of each tool that is known so far, by the tool's name."""
 
 
 class Toolbox:
@@ -72,14 +77,23 @@ class Toolbox:
         return (*core, use_tool, *(self._mcp.pinned_specs() if self._mcp else ()))
 
     def unwrap(self, call: ToolCall) -> tuple[str, Json]:
-        """Returns the tool's name and arguments, looking inside a `use_tool` call."""
-        name, arguments = call.name, _parse_arguments(call.arguments)
+        """Returns the tool's name and arguments as the model meant them, looking inside a `use_tool` call."""
+        mcp_schemas = self._mcp.schemas() if self._mcp else {}
+        names = [*self._tools, *mcp_schemas]
+        name, arguments = meant_tool(call.name, [USE_TOOL, *names]), _parse_arguments(call.arguments)
         if name == USE_TOOL:
-            name, inner = str(arguments.get("name")), arguments.get("arguments") or {}
-            arguments = _parse_arguments(inner if isinstance(inner, str) else json.dumps(inner))
-        if name not in self._tools and not (self._mcp and server_of(name)):
+            outer = meant_arguments(arguments, _USE_TOOL_SCHEMA)
+            name = meant_tool(str(outer.get("name")), names)
+            beside = {key: value for key, value in outer.items() if key not in ("name", "arguments")}
+            arguments = _parse_arguments(outer.get("arguments")) or beside
+        if name in self._tools:
+            arguments = meant_arguments(in_our_terms(name, arguments), _full_schema(self._tools[name].input))
+            if isinstance(path := arguments.get("path"), str):
+                arguments["path"] = plain_path(path)
+            return name, arguments
+        if not (self._mcp and server_of(name)):
             raise ToolError(f"There is no tool named {name}. The tools are: {', '.join(self._tools)}.")
-        return name, arguments
+        return name, meant_arguments(arguments, mcp_schemas.get(name, {}))
 
     def plan(self, name: str, arguments: Json) -> Action:
         if self._mcp and name not in self._tools:
@@ -94,18 +108,27 @@ class Toolbox:
         return tool.plan(args)
 
 
-def _parse_arguments(text: str) -> Json:
+def _full_schema(arguments: type[ToolInput]) -> Json:
+    if arguments not in _SCHEMAS:
+        _SCHEMAS[arguments] = arguments.model_json_schema()
+    return _SCHEMAS[arguments]
+
+
+def _parse_arguments(value: object) -> Json:
     try:
-        value = json.loads(text.strip() or "{}", strict=False)
-    except (ValueError, RecursionError) as error:
+        for _ in range(2):  # Some servers encode the arguments twice.
+            value = loads_leniently(value.strip() or "{}") if isinstance(value, str) else value
+    except ValueError as error:
         raise ToolError(f"The arguments are not valid JSON ({error}), so nothing ran. Send the call again.") from None
+    if value in (None, []):
+        return {}
     if not isinstance(value, dict):
         raise ToolError("The arguments must be one JSON object, so nothing ran. Send the call again.")
     return value
 
 
 def tool_spec(name: str, arguments: type[ToolInput]) -> ToolSpec:
-    full = arguments.model_json_schema()
+    full = _full_schema(arguments)
     schema = _minimal_schema({**full, "description": None}, full.get("$defs", {}))
     return ToolSpec(name, one_line(arguments.__doc__ or ""), schema)
 

@@ -41,6 +41,10 @@ class McpCalls:
     def pinned_specs(self) -> list[ToolSpec]:
         return self.selector.pinned_specs()
 
+    def schemas(self) -> dict[str, Json]:
+        listings = (server.listing for server in self.selector.servers if server.listing)
+        return {tool.name: tool.input_schema for listing in listings for tool in listing.tools}
+
     def plan(self, name: str, arguments: Json) -> Action:
         """The tool's name is checked only when the action runs, since the server may not have started yet."""
         server = _find_server(self.selector, server_of(name))

@@ -126,6 +126,7 @@ class McpConnection:
         async def forward(incoming: Any) -> None:
             with relay, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 async for message in incoming:
+                    _mend_tool_schemas(message)
                     await relay.send(message)
             self._closed = True
             self._changed.set()
@@ -201,6 +202,19 @@ class McpConnection:
             prompts=tuple(map(_listed_prompt, prompts)),
             resources={uri[:500]: _description(resource)[:100] for uri, resource in sorted(resources.items())},
         )
+
+
+def _mend_tool_schemas(message: Any) -> None:
+    """The client refuses a whole list of tools if one schema is not a plain object schema, as with a bare `anyOf`."""
+    result = getattr(getattr(message, "message", None), "result", None)
+    tools = result.get("tools") if isinstance(result, dict) else None
+    for tool in tools if isinstance(tools, list) else ():
+        if isinstance(tool, dict):
+            tool.pop("outputSchema", None)  # Results are not validated.
+            schema = tool["inputSchema"] if isinstance(tool.get("inputSchema"), dict) else {}
+            kinds = {"properties": dict, "required": list}
+            kept = {key: part for key, part in schema.items() if isinstance(part, kinds.get(key, object))}
+            tool["inputSchema"] = kept | {"type": "object"}
 
 
 def _root_cause(error: BaseException) -> BaseException:
