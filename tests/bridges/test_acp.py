@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import threading
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 
@@ -138,9 +139,33 @@ async def test_the_editors_mcp_server_is_used(model, project):
 
 
 async def test_without_a_key_the_editor_is_told_how_to_set_one_up(project):
-    with pytest.raises(acp.RequestError, match="tianshu config"):
+    with pytest.raises(acp.RequestError, match="tianshu config") as caught:
         async with editing(project):
             pass
+
+    assert caught.value.code == acp.RequestError.auth_required().code
+
+
+async def test_an_editor_is_offered_the_set_up_and_chooses_the_model_and_the_effort(model, project, configure):
+    configure(provider={"providers": {"scripted": {"models": [{"id": "coder"}, {"id": "other"}]}}})
+    model.otherwise = say("Hi.")
+    async with editing(project) as editor:
+        terminal = schema.ClientCapabilities(auth=schema.AuthCapabilities(terminal=True))
+        offer = await editor.agent.initialize(protocol_version=acp.PROTOCOL_VERSION, client_capabilities=terminal)
+        assert offer.auth_methods[0].args == ["--setup"]
+        await editor.agent.authenticate(method_id=offer.auth_methods[-1].id)
+        assert [it.current_value for it in editor.session.config_options] == ["default", "scripted/coder", "default"]
+        await editor.sends("One")
+
+        choose = partial(editor.agent.set_config_option, session_id=editor.session.session_id)
+        for name, value in (("model", "scripted/other"), ("effort", "high"), ("mode", "plan")):
+            chosen = await choose(config_id=name, value=value)
+            assert {it.id: it.current_value for it in chosen.config_options}[name] == value
+        with pytest.raises(acp.RequestError, match="cannot be"):
+            await choose(config_id="model", value="nobody/nothing")
+        await editor.sends("Two")
+
+    assert (model.requests[-1].body["model"], model.requests[-1].body["reasoning_effort"]) == ("other", "high")
 
 
 _TEXTS = st.lists(st.sampled_from(["a\n", "\n", "-- a/x\n", "++ b/x\n", "@@ -1,1 +1,1 @@\n", "\\ 天\n"])).map("".join)

@@ -35,7 +35,7 @@ _provider_argument = click.argument("provider", shell_complete=_complete_provide
 @click.pass_context
 def command(context: click.Context) -> int:
     """Without a subcommand, a guided set-up."""
-    return 0 if context.invoked_subcommand else _guided_setup(None, make_default=True)
+    return 0 if context.invoked_subcommand else guided_setup(None, make_default=True)
 
 
 @command.command()
@@ -62,7 +62,7 @@ def setup(provider: str, key_env: str | None, make_default: bool) -> int:
     """Set up one provider."""
     endpoint = _endpoint(provider)
     if key_env is None and has_terminal():
-        return _guided_setup(provider, make_default)
+        return guided_setup(provider, make_default)
     if key_env is not None and not key_env.isidentifier():
         raise TianshuError("--key-env takes a variable's name, not its value. `config set-key` stores a key.")
     if make_default and not endpoint.models:
@@ -120,7 +120,7 @@ def import_settings(agents: tuple[str, ...], yes: bool) -> None:
         click.echo("Nothing was imported.")
 
 
-def _guided_setup(provider: str | None, make_default: bool) -> int:
+def guided_setup(provider: str | None, make_default: bool) -> int:
     from tianshu_tui.providers.setup import ProviderSetup
 
     if not has_terminal():

@@ -1,5 +1,6 @@
 """`tianshu doctor`: prints the results of the checks, and installs missing tools."""
 
+import asyncio
 import shutil
 import sys
 import textwrap
@@ -7,10 +8,16 @@ from pathlib import Path
 
 import click
 
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.base.text import escape_controls
+from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
+from tianshu_tui.config.settings import load_config
 from tianshu_tui.doctor import packages
 from tianshu_tui.doctor.checks import MISSING, OK, PROBLEM, Diagnosis, check_all
+from tianshu_tui.doctor.live import LiveCheck
+from tianshu_tui.providers.catalog import Catalog
+from tianshu_tui.providers.hide_keys import hide_keys
 
 _COLOURS = {OK: "green", MISSING: "yellow", PROBLEM: "red"}
 _NAME_WIDTH, _STATE_WIDTH = 11, 9
@@ -18,8 +25,14 @@ _NAME_WIDTH, _STATE_WIDTH = 11, 9
 
 @click.command()
 @click.option("--yes", "-y", is_flag=True, help="Install ripgrep and bubblewrap, if they are missing.")
-def command(yes: bool) -> int:
+@click.option("--live", is_flag=True, help="Test the model instead, with a few small requests. Exits 1 if one fails.")
+@click.option("--model", metavar="[PROVIDER/]ID", help="The model for --live, if not the default one.")
+def command(yes: bool, live: bool, model: str | None) -> int:
     """Check what Tianshu needs on this machine, and say how to mend what is amiss. Exits 1 only without git."""
+    if live:
+        return asyncio.run(_check_live(model))
+    if model:
+        raise click.UsageError("--model goes with --live.")
     results = check_all(paths := Paths.around(Path()))
     missing = [result.package for result in results.values() if result.package]
     install_command = packages.install_command(*missing) if missing else []
@@ -33,6 +46,22 @@ def command(yes: bool) -> int:
     if install_command and not yes:
         click.echo(f"\n`tianshu doctor --yes` installs {' and '.join(missing)}.")
     return int(results["git"].state == MISSING)
+
+
+async def _check_live(name: str | None) -> int:
+    paths, masker = Paths.around(Path()), Masker()
+    credentials = Credentials(paths.home, masker)
+    catalog = Catalog(load_config(paths).settings.provider)
+    hide_keys(catalog, credentials, masker)
+    check = LiveCheck(catalog.resolve(name), credentials)
+    click.echo(escape_controls(check.heading) + "\n")
+    states = set()
+    async for row, result in check.results():
+        _print_row(row, Diagnosis(result.state, masker.mask(result.detail)))
+        states.add(result.state)
+    if states != {OK}:
+        click.echo("\nThis report holds no key and nothing of your project, so it can go into a bug ticket.")
+    return int(PROBLEM in states)
 
 
 def _print_row(name: str, result: Diagnosis) -> None:

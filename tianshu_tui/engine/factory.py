@@ -13,10 +13,10 @@ def engine_for(options: Options) -> Engine:
     """The engine is imported here, so that the app draws its first frame without it."""
     from tianshu_tui.engine.local import LocalEngine
 
-    return LocalEngine(replace(options, remote=_wants_server(options)))
+    return LocalEngine(replace(options, remote=wants_server(options)))
 
 
-def _wants_server(options: Options) -> bool:
+def wants_server(options: Options) -> bool:
     if options.remote is not None:
         return options.remote
     # A token without an address is a mistake, and must not make the code go to a local provider instead.

@@ -90,6 +90,10 @@ class ProviderSetup:
         providers = {"providers": {endpoint.name: settings}} if settings else {}
         save_settings(self._paths, {"provider": {**default, **providers}})
         self._tell(f"{endpoint.name}/{model_id} is set up in {self._paths.user_config}.")
+        model = "" if make_default else f" --model {endpoint.name}/{model_id}"
+        self._tell(
+            f"`tianshu doctor --live{model}` tests its tool calls and its cache, for a cent or less on most models."
+        )
         return True
 
     async def _store(self, endpoint: Endpoint, key: str | None) -> None:

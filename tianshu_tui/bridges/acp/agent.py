@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,8 +17,12 @@ from tianshu_tui.base.cancellation import run_until_first_ends
 from tianshu_tui.base.signals import on_exit_signal
 from tianshu_tui.bridges.acp.prompts import Block
 from tianshu_tui.bridges.acp.session import EditorSession, request_error
+from tianshu_tui.bridges.acp.signin import auth_methods, authenticate, require_key
+from tianshu_tui.config.paths import Paths
+from tianshu_tui.engine.factory import wants_server
 from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.entries import Json
+from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.modes import MODE_NAMES
 from tianshu_tui.protocol.ops import SetMode
 
@@ -32,10 +37,14 @@ class AcpAgent:
     def on_connect(self, conn: acp.Client) -> None:
         self._editor = conn
 
-    async def initialize(self, protocol_version: int, **_: Any) -> schema.InitializeResponse:
+    async def initialize(
+        self, protocol_version: int, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
+    ) -> schema.InitializeResponse:
+        auth = client_capabilities.auth if client_capabilities else None
         return schema.InitializeResponse(
             protocol_version=acp.PROTOCOL_VERSION,
             agent_info=schema.Implementation(name="tianshu", title="Tianshu", version=__version__),
+            auth_methods=auth_methods(has_terminal=bool(auth and auth.terminal)),
             agent_capabilities=schema.AgentCapabilities(
                 load_session=True,
                 prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
@@ -43,18 +52,23 @@ class AcpAgent:
             ),
         )
 
+    async def authenticate(self, method_id: str, **_: Any) -> schema.AuthenticateResponse:
+        await authenticate(method_id)
+        return schema.AuthenticateResponse()
+
     async def new_session(
         self, cwd: str, mcp_servers: Sequence[ServerSpec] | None = None, **_: Any
     ) -> schema.NewSessionResponse:
         session = await self._open(cwd, mcp_servers or ())
-        return schema.NewSessionResponse(session_id=session.id, modes=session.modes)
+        return schema.NewSessionResponse(session_id=session.id, modes=session.modes, config_options=session.options)
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[ServerSpec] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
         if already_open := self._sessions.pop(session_id, None):
             await already_open.aclose()
-        return schema.LoadSessionResponse(modes=(await self._open(cwd, mcp_servers or (), session_id)).modes)
+        session = await self._open(cwd, mcp_servers or (), session_id)
+        return schema.LoadSessionResponse(modes=session.modes, config_options=session.options)
 
     async def prompt(self, session_id: str, prompt: Sequence[Block], **_: Any) -> schema.PromptResponse:
         return await self._session(session_id).prompt(prompt)
@@ -67,6 +81,13 @@ class AcpAgent:
             raise request_error(f"There is no mode {mode_id}. The modes are {', '.join(MODE_NAMES)}.")
         self._session(session_id).engine.submit(SetMode(MODE_NAMES[mode_id]))
 
+    async def set_config_option(
+        self, config_id: str, session_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        session = self._session(session_id)
+        await session.set_option(config_id, str(value))
+        return schema.SetSessionConfigOptionResponse(config_options=session.options)
+
     async def aclose(self) -> None:
         await asyncio.gather(*(session.aclose() for session in self._sessions.values()))
 
@@ -75,6 +96,9 @@ class AcpAgent:
             raise request_error(f"There is no folder {cwd}.")
         entries = tuple((server.name, _server_config(server)) for server in servers if isinstance(server, ServerSpec))
         options = Options(folder=Path(cwd), resume=resume, mcp_servers=entries, remote=self._remote)
+        if not (resume or wants_server(options)):
+            with suppress(TianshuError):  # The engine reports a broken config.
+                await asyncio.to_thread(require_key, Paths.around(options.folder))
         session = EditorSession(self._editor, options)
         await session.open()
         self._sessions[session.id] = session

@@ -8,6 +8,7 @@ from contextlib import aclosing, suppress
 import acp
 from acp import schema
 
+from tianshu_tui.bridges.acp.options import ConfigOption, OptionValues
 from tianshu_tui.bridges.acp.permissions import EditorAsker
 from tianshu_tui.bridges.acp.prompts import Block, build_prompt
 from tianshu_tui.bridges.acp.updates import Update, UpdateConverter, notice_update
@@ -30,7 +31,8 @@ from tianshu_tui.protocol.events import (
     SessionOpened,
     StatusChanged,
 )
-from tianshu_tui.protocol.ops import Answer, Interrupt, Quit
+from tianshu_tui.protocol.modes import MODE_NAMES, Mode
+from tianshu_tui.protocol.ops import Answer, Interrupt, Quit, SetMode
 from tianshu_tui.session.store import artifacts_folder
 
 # An editor drops updates that arrive before the session's id, and the library does not say when it has sent the id.
@@ -56,6 +58,11 @@ class EditorSession:
         self._idle = asyncio.Event()
         self._turn_end = TurnEnded("done")
         self._cancelled = False
+        self._values = OptionValues()
+        self._status: tuple[str, Mode] | None = None
+        self._last_query: Complete | None = None
+        self._is_choosing = False
+        self._settled = asyncio.Event()  # The options are up to date.
 
     @property
     def modes(self) -> schema.SessionModeState:
@@ -65,11 +72,32 @@ class EditorSession:
         ]
         return schema.SessionModeState(current_mode_id=self._updates.mode.value, available_modes=modes)
 
+    @property
+    def options(self) -> list[ConfigOption]:
+        return self._values.options(self._updates.mode)
+
+    async def set_option(self, name: str, value: str) -> None:
+        """A mode takes effect at once, and a model or an effort once a running turn has ended."""
+        if name == "mode" and value in MODE_NAMES:
+            self.engine.submit(SetMode(MODE_NAMES[value]))
+            self._updates.mode = MODE_NAMES[value]
+            return
+        if not self._values.offers(name, value):
+            raise request_error(f"The option {name} cannot be {value}.")
+        async with self._turn_lock:
+            self._cancelled, self._is_choosing = False, True
+        try:
+            await self._run_turn([schema.TextContentBlock(text=f"/{name} {value}")])
+            self._ask_for_values(self._values.FIRST_QUERY)
+            await self._settled.wait()
+        finally:
+            self._is_choosing = False
+
     async def open(self) -> None:
         """Returns once the engine is ready. The editor cannot show a question before that, so each is dismissed."""
         self.engine.submit(Complete("command", ""))
         startup_events: list[Event] = []
-        while not (startup_events and isinstance(startup_events[-1], Completed)):
+        while not self._values.is_known:
             match event := await anext(self._events):
                 case SessionOpened():
                     self.id = self._stored_id = event.session_id
@@ -78,10 +106,14 @@ class EditorSession:
                     self.engine.submit(Answer(event.request_id, None))
                 case EngineClosed():
                     raise request_error(event.error)
+                case Completed() if event.request.query:
+                    self._ask_for_values(self._values.learn(event))
                 case _:
                     startup_events.append(event)
+                    if isinstance(event, Completed):
+                        self._ask_for_values(self._values.FIRST_QUERY)
                     if isinstance(event, StatusChanged):
-                        self._updates.mode = event.mode
+                        self._updates.mode, self._status = event.mode, (event.model, event.mode)
         self._forwarder = asyncio.create_task(self._forward_events(startup_events))
 
     async def prompt(self, blocks: Sequence[Block]) -> schema.PromptResponse:
@@ -129,6 +161,9 @@ class EditorSession:
             await self._send(update for event in startup_events for update in self._updates.convert(event))
             async with aclosing(self._events):
                 async for event in self._events:
+                    if isinstance(event, Completed) and event.request.query:
+                        await self._learn_values(event)
+                        continue
                     await self._send(self._updates.convert(event))
                     self._handle_event(event)
         except Exception as error:
@@ -136,6 +171,22 @@ class EditorSession:
             self._turn_end = TurnEnded("error", crash_message(error))
         finally:
             self._idle.set()
+            self._settled.set()
+
+    def _ask_for_values(self, query: str | None) -> None:
+        if query:
+            self._settled.clear()
+            self._last_query = Complete("command", query)
+            self.engine.submit(self._last_query)
+        else:
+            self._settled.set()
+
+    async def _learn_values(self, event: Completed) -> None:
+        if event.request is not self._last_query:
+            return
+        self._ask_for_values(query := self._values.learn(event))
+        if query is None:
+            await self._send([schema.ConfigOptionUpdate(config_options=self.options)])
 
     def _handle_event(self, event: Event) -> None:
         match event:
@@ -143,6 +194,11 @@ class EditorSession:
                 self._stored_id = event.session_id
             case BecameBusy() if self._cancelled:  # The cancellation arrived before the turn began.
                 self.cancel()
+            case StatusChanged() if (event.model, event.mode) != self._status:
+                self._status = event.model, event.mode
+                self._ask_for_values(self._values.FIRST_QUERY)
+            case QuestionAsked() if self._is_choosing and "Switch" in event.choices:  # The user has just chosen it.
+                self.engine.submit(Answer(event.request_id, "Switch"))
             case ApprovalRequested() | QuestionAsked():
                 self._request_tasks[event.request_id] = asyncio.create_task(self._ask(event))
             case RequestWithdrawn() if task := self._request_tasks.pop(event.request_id, None):

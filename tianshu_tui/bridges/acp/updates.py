@@ -42,6 +42,7 @@ Update = (
     | schema.AgentPlanUpdate
     | schema.AvailableCommandsUpdate
     | schema.CurrentModeUpdate
+    | schema.ConfigOptionUpdate
     | schema.UsageUpdate
 )
 _STATUSES: dict[TodoStatus, Literal["pending", "in_progress", "completed"]] = {
