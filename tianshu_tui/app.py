@@ -77,7 +77,7 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         self._select_theme(self.settings.get("theme"))
 
     def get_default_screen(self) -> SessionScreen:
-        self.session = SessionScreen(self.submit)
+        self.session = SessionScreen(self.submit, self._set_window_title)
         return self.session
 
     def get_line_filters(self) -> list[LineFilter]:
@@ -151,6 +151,10 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
             self._engine.submit(op)
         else:
             self._pending_ops.append(op)
+
+    def _set_window_title(self, title: str) -> None:
+        if self.driver:
+            self.driver.set_title(title)
 
     def _on_resumed(self, _: object) -> None:
         self.session.on_screen_resume()

@@ -19,8 +19,8 @@ async def test_an_answer_shows_while_it_streams_and_again_after_a_restart(sit, m
         assert "Writing" in user.screen
         hold.set()
         await user.sees_the_turn_end("∴ Let me see.")
-        before = user.screen.partition("❯ What is in a.txt?")[2].partition("──")[0]
-        assert "✓ read_file a.txt" in before
+        before = user.screen.partition("❯ What is in a.txt?")[2].partition("◇")[0]
+        assert "✓ Read a.txt" in before
     async with sit(start="continue") as user:
         await user.sees(before.rstrip())
 
@@ -74,6 +74,7 @@ async def test_a_running_command_shows_in_colour_and_esc_stops_only_the_command(
         user.sends("Build")
         await user.sees("  │ at 99%\n  │ next")
         assert user.style_of("99%").color.name == "green"
+        assert "esc to stop the command, ctrl+c the turn" in user.screen
         user.presses("escape")
         await user.sees_the_turn_end("It was stopped.")
 
@@ -115,7 +116,7 @@ async def test_brackets_and_escapes_are_shown_as_they_were_written(sit, model):
         await user.sees_the_turn_end(r"[red]x[/] \x1b[2J \u202e")
         user.sends("again")
         await user.sees("Bad [/b] request")
-        for text in ("❯ [/] hi", "bash echo '[/] [a=1,'", "│ [/] [a=1,", "✗ read_file [bold"):
+        for text in ("❯ [/] hi", "Ran echo '[/] [a=1,'", "│ [/] [a=1,", "✗ Could not read [bold"):
             assert text in user.screen
 
 

@@ -36,7 +36,7 @@ def busy(project, model):
 def test_leaving_stops_the_command_restores_the_terminal_and_says_how_to_resume(busy, how):
     window, command = busy
     if how == "ctrl+c":
-        window.types(b"\x03")
+        window.types(b"\x03\x03")  # The second does not wait for the turn to stop.
     else:
         window.app.send_signal(getattr(signal, how))
     window.shows(b"--resume")
@@ -45,6 +45,34 @@ def test_leaving_stops_the_command_restores_the_terminal_and_says_how_to_resume(
     assert not is_running(command)
     assert window.is_restored()
     assert window.output.rindex(b"--resume") > window.output.rindex(b"\x1b[?25h")
+
+
+def test_the_terminals_title_has_the_state_and_the_session_and_is_given_back(busy):
+    window, _ = busy
+    window.shows("\x1b]2;Working · Go · Tianshu\x1b\\".encode())
+    window.types(b"\x03")
+    window.shows("\x1b]2;Go · Tianshu\x1b\\".encode())
+    window.types(b"\x03")
+    window.shows(b"--resume")
+    assert window.output.index(b"\x1b[22;2t") < window.output.rindex(b"\x1b]2;") < window.output.index(b"\x1b[23;2t")
+
+
+def test_a_plan_is_read_as_markdown_edited_in_the_users_editor_and_accepted(project, model, monkeypatch):
+    monkeypatch.setenv("VISUAL", "perl -pi -e 's/Test it/Test it twice/; s/server/edge/'")
+    plan = call("plan_submit", steps=["Move it", "Test it"], details="The **cart** moves to the server.")
+    model.will(plan, say("On it."))
+    with closing(Window(project)) as window:
+        window.shows(b"$0.")
+        window.types(b"/plan Move the cart\r")
+        window.sees("ctrl+g edit")
+        assert "The cart moves to the server." in window.screen
+        window.shows("]2;Needs you · Move the cart".encode())
+        window.types(b"\x07")
+        window.until(lambda: "2. Test it twice" in window.screen and "1-4 choose" in window.screen)
+        window.types(b"1")
+        window.sees("On it.")
+        assert "○ Test it twice" in window.screen
+    assert "The **cart** moves to the edge." in model.requests[1].last_tool_result
 
 
 def test_closing_the_terminal_stops_everything_with_no_signal_and_the_next_start_has_session_and_draft(busy, project):
@@ -79,7 +107,9 @@ def test_a_crash_cleans_up_keeps_the_draft_and_saves_a_report_without_secrets(pr
         window.shows(b"$0.")
         window.types(b"Go\r")
         window.shows(b"4321")
-        window.types(b"half a thought\x1b[Z")
+        window.types(b"half a thought")
+        window.sees("half a thought")
+        window.types(b"\x1b[Z")
         window.shows(b"Your draft will be back")
         assert window.app.wait(PATIENCE_SECONDS) == 1
         assert window.is_restored()

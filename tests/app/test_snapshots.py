@@ -4,6 +4,8 @@ import asyncio
 from datetime import datetime
 
 import pytest
+from msgspec.structs import replace
+from rich.color_triplet import ColorTriplet
 from textual._context import active_app
 from textual.pilot import Pilot
 
@@ -11,13 +13,25 @@ from tests.app import prompt_scenes
 from tests.app.sitting import Sitting
 from tianshu_tui.app import TianshuApp
 from tianshu_tui.presentation.keys import guide
-from tianshu_tui.protocol.entries import Compacted, Reply, Todo, TodoList, ToolResult, TurnEnded, Usage, UserMessage
+from tianshu_tui.protocol.entries import (
+    Compacted,
+    Reply,
+    Todo,
+    TodoList,
+    ToolCall,
+    ToolResult,
+    TurnEnded,
+    TurnJudged,
+    Usage,
+    UserMessage,
+)
 from tianshu_tui.protocol.events import (
     Announced,
     AppearanceChanged,
     ApprovalRequested,
     BecameBusy,
     DiffOffered,
+    FileStreamed,
     QuestionAsked,
     RetryScheduled,
     RewindChoice,
@@ -34,7 +48,8 @@ from tianshu_tui.protocol.hunks import Hunk
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.sessions import SessionSummary
 from tianshu_tui.screens import composer
-from tianshu_tui.widgets import cards, lexers, status
+from tianshu_tui.screens.input_parser import BackgroundReported
+from tianshu_tui.widgets import cards, lexers, status, transcript_content
 
 NARROW, WIDE = (80, 24), (120, 52)
 
@@ -119,6 +134,7 @@ HUNKS = (
         "@@ -98,2 +98,3 @@\n def total(items):\n-    return 0\n+    # 含运费\n+    return subtotal(items)\n",
     ),
     Hunk("test_cart.py", "@@ -0,0 +1,2 @@\n+def test_free():\n+    assert shipping([FIFTY]) == 0\n", "new file"),
+    Hunk("uv.lock", "@@ -1,900 +1,900 @@\n" + "-old\n+new\n" * 900, is_generated=True),
 )
 CHANGES = DiffOffered("d", "Changes in the last turn", HUNKS)
 NOON = datetime(2026, 3, 2, 12).timestamp()
@@ -141,6 +157,25 @@ GOING_BACK = [
     RewindPreviewed("2", 1, DIFF, ("`git commit` ran. Only its changes to files go back.",)),
 ]
 
+PLAN = QuestionAsked(
+    "q",
+    "Orders of **exactly 50.00** should ship free.\n\n## Steps\n\n1. Compare with `>=`\n2. Test the boundary",
+    ("Accept, and edit freely", "Accept, and ask before each change", "Edit the steps", "Reject"),
+    typed="shown",
+    is_plan=True,
+)
+WRITING = [BecameBusy(), ASKED, *WORK[3:], FileStreamed("tests/test_shipping.py", 48)]
+FINISHED = (
+    ASKED,
+    Reply("I'll run the tests first.", calls=(ToolCall("1", "bash", "{}"),)),
+    *WORK[2:5],
+    WORK[6],
+    ToolResult("5", "bash", "...\n3 passed", "ok", "pytest -q", "exit 0 · 0.4 s"),
+    Reply("Fixed: `shipping()` left out the boundary.", usage=Usage(cost_usd=0.0123)),
+    TurnEnded("done"),
+    TurnJudged("verified", "`pytest -q` passed", 1),
+)
+
 # By name: the window, the events, and the last thing to appear.
 SCENES = {
     **prompt_scenes.SCENES,
@@ -152,7 +187,7 @@ SCENES = {
     "command": (NARROW, RUNNING, "60%"),
     "command-password": (NARROW, [*SUDO, PASSWORD], "unseen"),
     "command-password-ascii": (WIDE, [*SUDO, PASSWORD], "unseen"),
-    "command-waiting-colourless": (NARROW, [*SUDO, lambda user: user.presses(*"And then"), PASSWORD], "is waiting"),
+    "command-waiting-colourless": (NARROW, [lambda user: user.presses(*"And then"), *SUDO, PASSWORD], "is waiting"),
     "command-full-screen-chinese": (NARROW, FULL_SCREEN, "to leave"),
     "approval": (NARROW, [*WORK[:5], APPROVAL], "y allow"),
     "question": (NARROW, [*WORK[:5], QUESTION], "enter confirm"),
@@ -166,7 +201,7 @@ SCENES = {
     "selection": (NARROW, [ASKED, Reply(ANSWER.partition("| Sub")[0], thinking=THINKING)], "cents"),
     "unfolded": (WIDE, [*WORK, COMPACTED], "Next: run"),
     "refusal": (NARROW, [*WORK[:5], APPROVAL], "Keep the"),
-    "diff": (NARROW, [CHANGES], "test_free"),
+    "diff": (NARROW, [CHANGES], "FREE_FROM"),
     "diff-wide": (WIDE, [CHANGES], "FIFTY"),
     "rewind": (NARROW, GOING_BACK, "FREE_FROM"),
     "rewind-wide": (WIDE, GOING_BACK, "FREE_FROM"),
@@ -179,7 +214,7 @@ SCENES = {
 KEYS = {
     "search": ("invoices", ["ctrl+f", *"subtotal"]),
     "search-chinese-colourless": ("免运费", ["ctrl+f", *"运费"]),
-    "block-selected": ("edit_file", ["ctrl+s", "up", "up", "up", "up", "enter"]),
+    "block-selected": ("Edited", ["ctrl+s", "up", "up", "up", "enter"]),
     "block-selected-ascii": ("invoices", ["ctrl+s"]),
     "unfolded": ("Compacted", ["ctrl+o"]),
     "refusal": ("y allow", ["r", *"Keep the old rule for gift cards"]),
@@ -188,6 +223,18 @@ KEYS = {
 for _name in ("welcome", "approval", "refusal", "question", "search", "command", "steering", "trouble"):
     SCENES[f"{_name}-wide"] = ((120, 30), *SCENES[_name][1:])
 SCENES["command-full-screen-wide"] = ((120, 30), FULL_SCREEN, "to leave")
+
+
+for _name, _events, _last in (
+    ("writing", WRITING, "so far"),
+    ("finished", [SessionOpened("id", "shop", FINISHED, (14.0,))], "verified"),
+    ("plan", [ASKED, PLAN], "ctrl+g edit"),
+    ("files", [CHANGES], "hunk 1 of"),
+):
+    for _look in ("dark", "light", "colourless"):
+        _themed = [AppearanceChanged("dark" if _look == "colourless" else _look), *_events]
+        SCENES[f"{_name}-{_look}"] = (NARROW, _themed, _last)
+        SCENES[f"{_name}-{_look}-wide"] = ((190, 32), _themed, _last)
 
 
 class Replay:
@@ -216,13 +263,19 @@ async def test_the_screen_looks_as_it_did_when_reviewed(name, home, monkeypatch,
         monkeypatch.setenv("NO_COLOR", "1")
     monkeypatch.setattr(composer, "guide", lambda rebound: guide(rebound)[:15])  # A new key redraws nothing.
     monkeypatch.setattr(status, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(transcript_content, "monotonic", lambda: 0.0)
     monkeypatch.setattr(cards, "__version__", "1.0")
     lexers.load("python", lexers.language_of("a.py"))
     figures = StatusChanged("deepseek/deepseek-chat", Mode.DEFAULT, 15_000, 128_000, Usage(1000, 940), "$0.0123")
+    figures = replace(
+        figures, folder=str(home / "shop"), branch="main", title="Fix free shipping", jobs=int("writing" in name)
+    )
     app = TianshuApp(lambda: Replay([SessionOpened("id", str(home / "shop"), ()), figures, *events]))
 
     async with app.run_test(size=size) as pilot:
         user = Sitting(pilot)
+        if "ascii" not in name:  # Those show a terminal that does not tell its background.
+            app.post_message(BackgroundReported(ColorTriplet(41, 41, 41)))
         if steps := KEYS.get(name.removesuffix("-wide")):
             await user.sees(steps[0])
             await pilot.press(steps[1][0])

@@ -69,7 +69,7 @@ async def test_keys_that_follow_a_commands_output_go_to_it_only_if_it_then_waits
     monkeypatch.setattr(early_keys, "WRITING_SECONDS", 0)
     async with sit() as user:
         user.sends(f"!w() {{ until [ -e $1 ]; do sleep 0.02; done; }}; w one; printf 'Key%s' :; w two; {then}")
-        await user.sees("Running shell")
+        await user.sees(" Running · ")
         user.presses(*draft)
         await user.until(lambda: user.draft == draft)
         (project / "one").touch()
@@ -91,7 +91,7 @@ def test_on_a_real_terminal_vim_gets_escape_and_arrows_and_the_model_gets_none_o
     window.types(b"\x1b")
     window.until(lambda: "INSERT" not in window.screen)
     window.types(b":wq\r")
-    window.sees("exit 0")
+    window.sees("✓ You ran")
     window.types(b"What now?\r")
     window.sees("Noted.")
 
@@ -102,8 +102,11 @@ def test_on_a_real_terminal_vim_gets_escape_and_arrows_and_the_model_gets_none_o
 def test_on_a_real_terminal_a_job_ends_with_the_app(window, model, project):
     model.will(call("bash", command="echo $$ > pid; exec sleep 600", background=True), say("Serving."))
     window.types(b"Serve\r")
-    window.sees("Serving.")
+    window.until(lambda: all(text in window.screen for text in ("Serving.", "1 job running", "Ask, or describe")))
     window.types(b"\x03")
+    window.sees("Leaving stops 1 job")
+    assert is_running(int((project / "pid").read_text()))
+    window.types(b"2")
     window.shows(b"--resume")
     assert not is_running(int((project / "pid").read_text()))
 
@@ -119,7 +122,7 @@ async def test_less_scrolls_with_the_arrows_and_fills_the_window_after_a_resize(
         await user.pilot.resize_terminal(100, 40)
         await user.until(lambda: "│ row 34." in user.screen and "│ row 2." in user.screen)
         user.presses("q")
-        await user.sees_the_turn_end("exit 0")
+        await user.sees_the_turn_end("✓ You ran")
         user.presses(*"next")
         await user.until(lambda: user.draft == "next")
 
@@ -157,7 +160,7 @@ async def test_a_draft_keeps_the_keyboard_until_the_printed_key_hands_it_over(si
     )
     async with sit() as user:
         user.sends("Go")
-        await user.sees("Running bash")
+        await user.sees("esc to stop the command")
         user.presses(*"also")
         await user.until(lambda: user.draft == "also")
         (project / "go").touch()
@@ -179,7 +182,7 @@ async def test_a_password_prompt_takes_the_keyboard_from_the_cockpit_or_once_the
 ):
     async with sit() as user:
         user.sends("!until [ -e go ]; do sleep 0.02; done; read -sp 'Password: ' secret")
-        await user.sees("Running shell")
+        await user.sees(" Running · ")
         user.presses(*before)
         await user.until(lambda: "esc close" in user.screen or user.draft == "a draft")
         (project / "go").touch()
@@ -212,7 +215,7 @@ async def test_a_command_that_has_its_answer_and_works_on_gives_the_keyboard_bac
         user.sends("!read answer; sleep 600")
         await user.sees(HAS_KEYS)
         user.sends("y")
-        await user.sees("Running shell")
+        await user.sees(" Running · ")
         user.presses(*"meanwhile")
         await user.until(lambda: user.draft == "meanwhile")
 

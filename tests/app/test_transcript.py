@@ -31,7 +31,7 @@ async def test_a_click_unfolds_a_call_under_its_heading_and_another_folds_it(sit
         user.sends("Count")
         await user.sees_the_turn_end("Counted.")
         assert "56 earlier lines" in user.screen and "row 1;" not in user.screen
-        await user.pilot.click(offset=user.spot_of("bash seq"))
+        await user.pilot.click(offset=user.spot_of("Ran seq"))
         await user.sees("│ row 1;")
         await user.pilot.click(offset=user.spot_of("row 1;"))
         await user.until(lambda: "Counted." in user.screen and "more below" not in user.screen)

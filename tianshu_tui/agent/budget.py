@@ -9,11 +9,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tianshu_tui.agent.stopping import TurnStopped
+from tianshu_tui.base.money import money
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Entry, Reply, Spent, Usage
 from tianshu_tui.protocol.interfaces import Asker
 from tianshu_tui.providers.catalog import Model
-from tianshu_tui.providers.models import money
 from tianshu_tui.session.ledger import Ledger
 
 SHORTEST_USEFUL_REPLY = 500

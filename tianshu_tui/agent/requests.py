@@ -110,7 +110,7 @@ class Requests(Struct):
                         streamed.clear()
                         if part.stop == "output_limit":
                             self._cut_at = min(request.max_tokens or 0, part.usage.output_tokens)
-                    elif part.had_begun:
+                    elif isinstance(part, RetryScheduled) and part.had_begun:
                         self._record_cut_reply(forecast.likely, streamed)
                         self.budget.release(spender)
                     yield part

@@ -9,13 +9,13 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import Settings
 from tianshu_tui.protocol.events import Announced, ApprovalRequested, Emit
-from tianshu_tui.protocol.interfaces import Asker
+from tianshu_tui.protocol.interfaces import PlanAsker
 from tianshu_tui.protocol.ops import Approve
 from tianshu_tui.providers.models import Models
 from tianshu_tui.workspace.shell import Shell
 
 
-class UserDialogs(Asker, Protocol):
+class UserDialogs(PlanAsker, Protocol):
     """Asks the user for answers and approvals."""
 
     async def approve(self, request: ApprovalRequested) -> Approve: ...

@@ -36,6 +36,17 @@ class Dialogs:
         text = answer.text if isinstance(answer, Answer) else None
         return None if text is None else text.strip() or default or None
 
+    async def ask_about_plan(self, plan: str, choices: Sequence[str]) -> tuple[str | None, str]:
+        while self._attended:
+            number = next(self._numbers)
+            request = QuestionAsked(f"question-{number}", plan, tuple(choices), typed="shown", is_plan=True)
+            if not isinstance(answer := await self._request(request), Answer):
+                break
+            if answer.edited is None:
+                return (answer.text or "").strip() or None, plan
+            plan = answer.edited.strip() or plan
+        return None, plan
+
     async def approve(self, request: ApprovalRequested) -> Approve:
         answer = await self._request(request)
         return answer if isinstance(answer, Approve) else Approve(request.request_id, "skip")

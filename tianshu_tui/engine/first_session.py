@@ -1,12 +1,15 @@
 """Opening the first session. It needs none of the engine's heavy parts, so the history shows before they load."""
 
 import asyncio
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from tianshu_tui.config.jsonfile import merged, read_json
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.engine.options import Options
+from tianshu_tui.protocol.entries import TurnEnded, UserMessage
 from tianshu_tui.protocol.events import Emit, SessionGlimpsed, SessionOpened
+from tianshu_tui.session.log import Record
 from tianshu_tui.session.moving import candidates
 from tianshu_tui.session.store import SessionBusy, SessionStore, StoredSession, is_open
 
@@ -39,7 +42,21 @@ def bring_along(store: SessionStore, paths: Paths, wanted_id: str | None = None)
 
 
 def opened_event(stored: StoredSession, paths: Paths) -> SessionOpened:
-    return SessionOpened(stored.id, str(paths.launch), tuple(record.entry for record in stored.log.branch()))
+    records = stored.log.branch()
+    history = tuple(record.entry for record in records)
+    return SessionOpened(stored.id, str(paths.launch), history, tuple(_turn_seconds(records)))
+
+
+def _turn_seconds(records: Sequence[Record]) -> Iterator[float]:
+    """A turn lasts until the record before its end, because after a crash the end is logged at the next start."""
+    began = last = None
+    for record in records:
+        if isinstance(record.entry, UserMessage):
+            began = began or record.at
+        elif isinstance(record.entry, TurnEnded):
+            yield last - began if began and last else 0.0
+            began = None
+        last = record.at
 
 
 async def _reopen(store: SessionStore, session_id: str, options: Options, emit: Emit) -> StoredSession:

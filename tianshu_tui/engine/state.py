@@ -4,6 +4,8 @@ import asyncio
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from tianshu_tui.agent.services import Services
 from tianshu_tui.base.text import pluralize
 from tianshu_tui.config.credentials import Credentials
@@ -14,6 +16,7 @@ from tianshu_tui.engine.first_session import opened_event
 from tianshu_tui.policy.from_config import boundary_of
 from tianshu_tui.policy.rules import RuleSet
 from tianshu_tui.protocol.entries import (
+    USER_COMMAND_TOOL,
     Compacted,
     Entry,
     GoalChanged,
@@ -21,6 +24,7 @@ from tianshu_tui.protocol.entries import (
     PlanAccepted,
     Reply,
     Spent,
+    ToolResult,
     TurnEnded,
     UserMessage,
 )
@@ -29,6 +33,7 @@ from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.remote.balance import Balance
 from tianshu_tui.session.store import SessionStore, StoredSession
+from tianshu_tui.workspace.git.branches import head_name
 from tianshu_tui.workspace.sandbox import Sandbox
 
 if TYPE_CHECKING:
@@ -61,7 +66,7 @@ class EngineState:
         self.balance.refresh()
         self.watched_job: int | None = None  # The job whose output the jobs panel shows.
         self.leaving = False
-        sandbox.on_problem = self.publish_status
+        sandbox.on_problem = self.shell.jobs.on_change = self.publish_status
 
     @property
     def mcp(self) -> "McpServers | None":
@@ -149,7 +154,10 @@ class EngineState:
         self.permissions.boundary = boundary_of(self.paths, self.options.add_dirs, *artifacts)
 
     def apply(self, entry: Entry) -> None:
-        if isinstance(entry, UserMessage | Reply | Spent | Compacted | TurnEnded | GoalChanged | PlanAccepted):
+        may_switch_branch = isinstance(entry, ToolResult) and entry.tool == USER_COMMAND_TOOL
+        if may_switch_branch or isinstance(
+            entry, UserMessage | Reply | Spent | Compacted | TurnEnded | GoalChanged | PlanAccepted
+        ):
             self.publish_status()
         if isinstance(entry, UserMessage | Spent | TurnEnded):
             self.session.save_meta()
@@ -178,11 +186,15 @@ class EngineState:
             sandbox.warm_up()  # It starts in the background, so that the status bar can say if there is none.
         no_sandbox = sandbox.problem.why if sandbox.problem and mode is not Mode.BYPASS else ""
         work = (self.permissions.focus, self.session.goals.tracker.label, self.balance.label)
-        self.emit(StatusChanged(self.choice.model, mode, tokens, window, usage, self.cost_label, no_sandbox, *work))
+        status = StatusChanged(self.choice.model, mode, tokens, window, usage, self.cost_label, no_sandbox, *work)
+        status = replace(status, currency=self.models.currency, title=self.session.tally.title)
+        folder, branch = str(self.paths.launch), head_name(self.paths.project)
+        self.emit(replace(status, folder=folder, branch=branch, jobs=self.shell.jobs.running()))
 
     async def aclose(self) -> None:
         await self.session.wakeups.aclose()
         await self.session.requests.warmer.stop()
+        self.shell.jobs.on_change = lambda: None
         self.session.checkpoints.close()
         parts = (self.balance, self.mcp, self.code, self.shell, self.sandbox, self.models)
         async with AsyncExitStack() as stack:  # If one part fails to close, the others still end their processes.

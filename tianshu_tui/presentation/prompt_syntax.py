@@ -22,6 +22,8 @@ def is_user_command(prompt: str) -> bool:
 
 def is_command(prompt: Prompt) -> bool:
     """Verbatim text, such as piped input, neither starts a command nor becomes a part of a `!command`."""
+    if prompt.is_message:
+        return False
     typed = prompt.text[: prompt.verbatim_from]
     if is_user_command(prompt.text):
         return typed == prompt.text

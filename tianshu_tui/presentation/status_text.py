@@ -1,5 +1,7 @@
 """The one-line messages and colour tones with which every front end reports an outcome."""
 
+from pathlib import Path
+
 from tianshu_tui.base.text import pluralize
 from tianshu_tui.protocol.entries import Compacted, GoalChanged, Proof, TurnJudged
 from tianshu_tui.protocol.panels import Tone
@@ -26,3 +28,13 @@ def headline(entry: Compacted | TurnJudged | GoalChanged) -> str:
 
 def crash_message(error: Exception) -> str:
     return f"Tianshu crashed: {error!r}. The session is saved; please report this."
+
+
+def abbreviate_home(folder: str) -> str:
+    path = Path(folder)
+    return str("~" / path.relative_to(Path.home())) if path.is_relative_to(Path.home()) else folder
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(int(seconds), 60)
+    return f"{minutes}m {seconds}s" if minutes else f"{seconds}s"

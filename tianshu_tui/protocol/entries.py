@@ -190,6 +190,7 @@ class SkillSwitched(Tagged):
 
 class PlanAccepted(Tagged):
     items: tuple[str, ...]
+    text: str = ""  # The plan in Markdown, if it says more than its steps.
 
 
 class Check(Value):

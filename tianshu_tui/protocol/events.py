@@ -18,6 +18,8 @@ class SessionOpened(Tagged):
     session_id: str
     folder: str
     history: tuple[Entry, ...]
+    turn_seconds: tuple[float, ...] = ()  # How long each turn took, one for each `TurnEnded` in the history.
+    is_task: bool = False  # Its turns run on a worker, and go on when the front end closes.
 
 
 class SessionGlimpsed(Tagged):
@@ -37,6 +39,11 @@ class StatusChanged(Tagged):
     focus: Focus = Focus.FULLSTACK
     goal: str = ""  # The goal's progress, in one line.
     account: str = ""  # The user's name and balance, when turns run on a server.
+    currency: str = "USD"  # The currency of the costs in every `Usage`.
+    folder: str = ""
+    branch: str = ""  # The start of the commit's id, if no branch is checked out.
+    title: str = ""
+    jobs: int = 0  # How many are running.
 
 
 class BecameBusy(Tagged):
@@ -55,6 +62,13 @@ class TextStreamed(Tagged):
 
 class ThinkingStreamed(Tagged):
     text: str
+
+
+class FileStreamed(Tagged):
+    """The model is writing out a long call that changes a file. The step's `Reply` follows."""
+
+    title: str  # The file's path.
+    lines: int
 
 
 class RetryScheduled(Tagged):
@@ -116,6 +130,7 @@ class QuestionAsked(Tagged):
     choices: tuple[str, ...] = ()
     default: str = ""  # The answer if the user only presses Enter.
     typed: TypingMode = "never"
+    is_plan: bool = False  # The question is a Markdown document, which the `Answer` may bring back edited.
 
 
 class SessionsOffered(Tagged):
@@ -210,6 +225,7 @@ Event = (
     | BecameIdle
     | TextStreamed
     | ThinkingStreamed
+    | FileStreamed
     | RetryScheduled
     | ToolStarted
     | ToolProgressed

@@ -6,7 +6,7 @@ from typing import Protocol
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import Message, Prefix, Reply, ToolCall
 from tianshu_tui.protocol.errors import ProviderError
-from tianshu_tui.protocol.events import Event, RetryScheduled, TextStreamed, ThinkingStreamed, TypingMode
+from tianshu_tui.protocol.events import Event, FileStreamed, RetryScheduled, TextStreamed, ThinkingStreamed, TypingMode
 from tianshu_tui.protocol.ops import Op
 
 
@@ -29,7 +29,7 @@ class Request(Value):
     max_tokens: int | None = None  # Lowers the model's own limit on the reply.
 
 
-StreamPart = TextStreamed | ThinkingStreamed | RetryScheduled | Reply
+StreamPart = TextStreamed | ThinkingStreamed | FileStreamed | RetryScheduled | Reply
 
 
 class Provider(Protocol):
@@ -60,3 +60,8 @@ class Asker(Protocol):
         self, question: str, choices: Sequence[str] = (), *, default: str = "", typed: TypingMode = "never"
     ) -> str | None:
         """Returns None if the user dismissed the question, or nobody is there."""
+
+
+class PlanAsker(Asker, Protocol):
+    async def ask_about_plan(self, plan: str, choices: Sequence[str]) -> tuple[str | None, str]:
+        """Returns the answer, and the plan with any edits that the user made before answering."""

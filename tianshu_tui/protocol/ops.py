@@ -15,6 +15,7 @@ class Prompt(Tagged):
     queued: bool = False
     verbatim_from: int | None = None  # Text from this index on is quoted, and is not read as a command or an @mention.
     is_goal: bool = False
+    is_message: bool = False  # It goes to the model, although it looks like a command.
     automatic: bool = False  # The engine wrote it, because background work ended.
 
 
@@ -36,6 +37,7 @@ class Approve(Tagged):
 class Answer(Tagged):
     request_id: str
     text: str | None  # A choice or typed text; None if the question was dismissed.
+    edited: str | None = None  # A plan as the user has rewritten it, in place of an answer.
 
 
 class SettleDiff(Tagged):

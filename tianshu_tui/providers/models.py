@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 from typing import Protocol
 
+from tianshu_tui.base.money import money
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.settings import Config
 from tianshu_tui.protocol.entries import ModelChosen, Usage
@@ -147,8 +148,3 @@ class Models:
 
 
 LoadServerModels = Callable[[Config, Credentials], Awaitable[tuple[Config, Models]]]
-
-
-def money(amount: float, currency: Currency = "USD") -> str:
-    digits = 4 if 0 < abs(amount) < 0.1 else 2
-    return f"{'-' if amount < 0 else ''}{'$' if currency == 'USD' else '¥'}{abs(amount):,.{digits}f}"

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from tianshu_tui.base.lenient_json import loads_leniently
 from tianshu_tui.protocol.entries import Json, Reply, ToolCall, Usage
-from tianshu_tui.protocol.events import TextStreamed, ThinkingStreamed
+from tianshu_tui.protocol.events import FileStreamed, TextStreamed, ThinkingStreamed
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.encoder import BYTES_PER_TOKEN
 from tianshu_tui.providers.failures import AttemptFailed
+from tianshu_tui.providers.file_progress import FileProgress
 from tianshu_tui.providers.repetition import RepetitionWatch
 
 Stop = Literal["complete", "output_limit", "filtered"]
@@ -25,6 +26,7 @@ class PartialCall(Struct):
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     extra: Json | None = None  # What the server wants back with the call, such as Gemini's signature.
+    progress: FileProgress = field(default_factory=FileProgress)
 
 
 class ReplyReader(ABC):
@@ -59,8 +61,8 @@ class ReplyReader(ABC):
         arguments = ("".join(call.arguments) for call in self.calls)
         return self.ended and self.estimate_tokens() > 0 and all(map(is_json, arguments))
 
-    def take_deltas(self) -> list[TextStreamed | ThinkingStreamed]:
-        parts: list[TextStreamed | ThinkingStreamed] = []
+    def take_deltas(self) -> list[TextStreamed | ThinkingStreamed | FileStreamed]:
+        parts: list[TextStreamed | ThinkingStreamed | FileStreamed] = []
         if thinking := "".join(self.thinking[self._shown_thinking :]):
             parts.append(ThinkingStreamed(thinking))
         if text := "".join(self.text[self._shown_text :]):
@@ -68,6 +70,8 @@ class ReplyReader(ABC):
         self._shown_text, self._shown_thinking = len(self.text), len(self.thinking)
         if self.stop != "complete" and not self.is_repeating:
             self.is_repeating = self._thinking_watch.is_stuck_after(thinking) or self._text_watch.is_stuck_after(text)
+        if self.calls and not self.stop and (written := self.calls[-1].progress.advance(self.calls[-1].arguments)):
+            parts.append(written)
         return parts
 
     def reply(self, taken_ids: set[str]) -> Reply:

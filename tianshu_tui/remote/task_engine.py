@@ -105,7 +105,8 @@ class TaskEngine:
         """Finished steps are shown like a resumed session: all at once, with no dialog and no notification."""
         settled = [n for n, event in enumerate(past, 1) if isinstance(event, Reply | ToolResult | TurnEnded)]
         finished, rest = past[: (end := max(settled, default=0))], past[end:]
-        self._emit(SessionOpened("", self._task.repo, tuple(event for event in finished if isinstance(event, Entry))))
+        history = tuple(event for event in finished if isinstance(event, Entry))
+        self._emit(SessionOpened("", self._task.repo, history, is_task=True))
         for status in [event for event in finished if isinstance(event, StatusChanged)][-1:]:
             self._show(status)
         if self._task.state in ("running", "waiting"):

@@ -151,10 +151,12 @@ class Composer:
             self._prompt.post_message(PromptBox.Sent(text, queued))
 
     async def _edit(self) -> None:
-        from tianshu_tui.screens.editor import edit_draft
+        from tianshu_tui.screens.editor import EditorFailed, edit_text
 
-        if problem := await edit_draft(self._prompt):
-            self._emit(Announced(problem, "warning"))
+        try:
+            self._prompt.rewrite(await edit_text(self._prompt.app, self._prompt.full_text, "draft"))
+        except EditorFailed as problem:
+            self._emit(Announced(str(problem), "warning"))
         self._close_menu()
 
     def _update_menu(self) -> None:

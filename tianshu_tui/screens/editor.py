@@ -1,4 +1,4 @@
-"""Opens the draft in the user's own editor, while the engine keeps running."""
+"""Opens the draft or a plan in the user's own editor, while the engine keeps running."""
 
 import asyncio
 import os
@@ -8,33 +8,36 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from textual.app import SuspendNotSupported
+from textual.app import App, SuspendNotSupported
 
 from tianshu_tui.config.programs import trusted_environment
-from tianshu_tui.widgets.prompt import PromptBox
 
 _NOT_FOUND = 127
 
 
-async def edit_draft(prompt: PromptBox) -> str:
-    """Returns an error message, or "" on success."""
+class EditorFailed(Exception):
+    """Its message is for the user."""
+
+
+async def edit_text(app: App[Any], text: str, name: str) -> str:
+    """Returns the text as the user saved it. `name` is what the file and the messages call it."""
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if sys.platform == "win32" else "vi")
     try:
         with TemporaryDirectory(prefix="tianshu-") as folder:
-            file = Path(folder, "prompt.md")
-            file.write_text(prompt.full_text, encoding="utf-8")
+            file = Path(folder, f"{name}.md")
+            file.write_text(text, encoding="utf-8")
             # Batching stops Textual from drawing while the editor has the terminal.
-            with prompt.app.batch_update(), prompt.app.suspend():
+            with app.batch_update(), app.suspend():
                 status = await _run(editor, file)
             if status == _NOT_FOUND:
-                return f"Cannot find the editor {editor}. Set $EDITOR to one that is installed."
+                raise EditorFailed(f"Cannot find the editor {editor}. Set $EDITOR to one that is installed.")
             if status:
-                return f"{editor} ended with status {status}, so the draft is unchanged."
-            prompt.rewrite(file.read_text(encoding="utf-8-sig", errors="replace").rstrip("\n"))
+                raise EditorFailed(f"{editor} ended with status {status}, so the {name} is unchanged.")
+            return file.read_text(encoding="utf-8-sig", errors="replace").rstrip("\n")
     except (OSError, SuspendNotSupported) as error:
-        return f"Cannot edit the draft in {editor}: {error}"
-    return ""
+        raise EditorFailed(f"Cannot edit the {name} in {editor}: {error}") from error
 
 
 async def _run(editor: str, file: Path) -> int:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import PurePath
 from time import monotonic
 from typing import TYPE_CHECKING, ClassVar
 
@@ -16,6 +17,7 @@ from textual.strip import Strip
 from tianshu_tui.protocol.drafting import PromptOpened
 from tianshu_tui.protocol.entries import TurnEnded
 from tianshu_tui.protocol.events import (
+    Announced,
     ApprovalRequested,
     BecameIdle,
     DiffOffered,
@@ -30,8 +32,9 @@ from tianshu_tui.protocol.events import (
     SessionsOffered,
     StatusChanged,
 )
-from tianshu_tui.protocol.ops import BrowseRewind, CycleMode, Interrupt, Op, Prompt, Quit
+from tianshu_tui.protocol.ops import Answer, BrowseRewind, CycleMode, Interrupt, Op, Prompt, Quit
 from tianshu_tui.screens.composer import Composer
+from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.widgets import lexers
 from tianshu_tui.widgets.keys import binding
 from tianshu_tui.widgets.line_widget import NonScrolling, crop_rows
@@ -43,6 +46,7 @@ if TYPE_CHECKING:
     from tianshu_tui.screens.page import PageScreen
     from tianshu_tui.widgets.cockpit import CockpitPane
     from tianshu_tui.widgets.dialog import Dialog
+    from tianshu_tui.widgets.question import QuestionDialog
     from tianshu_tui.widgets.terminal import TerminalPane
 
 FRAME_SECONDS = 1 / 20
@@ -63,9 +67,9 @@ class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
         binding("cockpit", "toggle_cockpit"),
     ]
 
-    def __init__(self, submit: Callable[[Op], None]) -> None:
+    def __init__(self, submit: Callable[[Op], None], set_title: Callable[[str], None]) -> None:
         super().__init__()
-        self._submit = submit
+        self._submit, self._set_title = submit, set_title
         self.transcript, self.prompt = TranscriptView(), PromptBox()
         self.dialog: Dialog | None = None
         self._page: PageScreen | None = None
@@ -77,6 +81,7 @@ class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
         self._early_commands: list[str] | None = []  # These were sent before the first session opened.
         self._needs_paint = asyncio.Event()
         self._escaped_at = float("-inf")
+        self._is_stopping = False
 
     def compose(self) -> ComposeResult:
         # Setting the final heights now means that the first frame is laid out only once.
@@ -114,6 +119,14 @@ class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
         return self._terminal
 
     @property
+    def window_title(self) -> str:
+        """The state comes first, because a terminal's tab shows only the start."""
+        status, waits = self._status_bar.status, self.dialog or (self._terminal and self._terminal.is_waiting)
+        state = "Needs you" if waits else "Working" if self._activity.busy else ""
+        name = status.title[:60] or PurePath(status.folder).name if status else ""
+        return f" {glyphs().dot} ".join(filter(None, (state, name, "Tianshu")))
+
+    @property
     def command_has_keys(self) -> bool:
         return self._terminal is not None and self.focused is self._terminal
 
@@ -130,17 +143,21 @@ class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
         """Passes the event to the widgets. The next frame draws it."""
         if not self.is_running:  # After a crash, the engine keeps running while the widgets are removed.
             return
-        self.transcript.content.add(event)
+        self.transcript.add(event)
         self._activity.show(event)
         self._composer.show(event)
         self._needs_paint.set()
         if not isinstance(event, SessionGlimpsed):  # The preview is drawn sooner without the terminal widget.
             self.terminal.show(event)
+        self._is_stopping &= not isinstance(event, BecameIdle)
         match event:
             case PanelChanged():
                 self.cockpit.show(event)
             case StatusChanged():
+                before = self._status_bar.status
                 self._status_bar.show(event)
+                if event.currency != (before.currency if before else "USD"):
+                    self.transcript.clear_line_cache()
             case ApprovalRequested() | QuestionAsked():
                 self._requests.append(event)
                 self._open_dialog()
@@ -160,6 +177,7 @@ class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
             case TurnEnded() | BecameIdle() | SessionGlimpsed():
                 self._paint()  # The end of a turn or a session is drawn without waiting for the next frame.
             case SessionOpened():
+                self._activity.owns_turn = not event.is_task
                 self.transcript.scroll_to_end()
                 for command in self._early_commands or ():
                     self.transcript.content.echo(command)
@@ -173,7 +191,7 @@ class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
                 self._early_commands.append(sent.text)
         else:
             self._activity.add_waiting(sent.text, queued=sent.queued)
-        self._submit(Prompt(sent.text, sent.queued))
+        self._submit(Prompt(sent.text, sent.queued, is_message=sent.text.startswith(" /")))
         if self._terminal:
             self._terminal.focus_if_waiting()
         self.action_follow()
@@ -181,6 +199,20 @@ class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
     def on_dialog_answered(self, answered: "Dialog.Answered") -> None:
         self._submit(answered.op)
         self._close_request(answered.op.request_id)
+
+    def on_question_dialog_editor_wanted(self, wanted: "QuestionDialog.EditorWanted") -> None:
+        from tianshu_tui.screens.editor import EditorFailed, edit_text
+
+        async def edit() -> None:
+            try:
+                document = await edit_text(self.app, wanted.question.question, "plan")
+            except EditorFailed as problem:
+                self.show(Announced(str(problem), "warning"))
+            else:
+                self._submit(Answer(wanted.question.request_id, None, document))
+                self._close_request(wanted.question.request_id)
+
+        self.run_worker(edit())
 
     def on_dialog_escaped(self) -> None:
         self._escaped_at = monotonic()
@@ -208,8 +240,15 @@ class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
             self._submit(BrowseRewind())
 
     def action_clear_or_quit(self) -> None:
+        """A second press quits even if the turn has not stopped yet, so that a turn that hangs cannot trap the user."""
+        activity, status = self._activity, self._status_bar.status
         if self.prompt.text:
             self.prompt.clear()
+        elif (activity.busy or activity.waiting) and activity.owns_turn and not self._is_stopping:
+            self._is_stopping = True
+            self._submit(Interrupt(everything=True))
+        elif activity.owns_turn and status and status.jobs and not self.dialog:
+            self._submit(Prompt("/exit"))  # It asks first.
         else:
             self._submit(Quit())
 
@@ -266,6 +305,7 @@ class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
         self.transcript.paint()
         self._activity.scrolled_up = not self.transcript.is_at_end
         self._activity.paint()
+        self._set_title(self.window_title)
 
     async def _paint_frames(self) -> None:
         """Draws frames while something changes. Slow frames lower the rate, to leave time for key presses."""

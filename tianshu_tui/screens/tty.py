@@ -16,6 +16,7 @@ if sys.platform == "win32":
 else:
     from textual.drivers.linux_driver import LinuxDriver as PlatformDriver
 
+_TAKES_OSC = os.environ.get("TERM") != "linux"  # The Linux console would print such a sequence.
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
 
 
@@ -41,27 +42,28 @@ class TerminalDriver(PlatformDriver):
     def __init__(self, app: Any, **options: Any) -> None:
         super().__init__(app, **options)
         self._file: Any = _ErrorIgnoringWriter(self._file)
-        self._title = ""
+        self._title, self._is_running = "", False
         app.driver = self
 
     def start_application_mode(self) -> None:
         super().start_application_mode()  # type: ignore[no-untyped-call, unused-ignore]
         self.write(_SAVE_TITLE)
-        self.set_title(self._title)
+        self._title, self._is_running = "", True  # The next frame sets the title again.
 
     def stop_application_mode(self) -> None:
-        # The title is emptied first, for terminals that cannot restore one.
-        self.write(f"\x1b]2;\x1b\\{_RESTORE_TITLE}")
+        self.set_title("")  # This serves terminals that cannot restore a title.
+        self.write(_RESTORE_TITLE)
+        self._is_running = False
         super().stop_application_mode()
 
     def set_title(self, title: str) -> None:
-        self._title = title
-        if title:
+        if title != self._title and _TAKES_OSC and self._is_running:
+            self._title = title
             self.write(f"\x1b]2;{one_line(escape_controls(title))}\x1b\\")
 
     def ask_for_background(self) -> None:
-        """Only our own input parser knows the answer, and the Linux console would print the question."""
-        if sys.platform != "win32" and os.environ.get("TERM") != "linux":
+        """Only our own input parser knows the answer, and Windows does not use it."""
+        if _TAKES_OSC and sys.platform != "win32":
             self.write("\x1b]11;?\x1b\\")
 
     def capture_mouse(self, captured: bool) -> None:

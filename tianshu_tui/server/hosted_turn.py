@@ -18,7 +18,7 @@ from tianshu_tui.prompt.cache_misses import common_prefix_length
 from tianshu_tui.prompt.tokens import estimate_tokens, tokens_in
 from tianshu_tui.protocol.entries import Image, Reply, ToolCall, Usage
 from tianshu_tui.protocol.errors import ProviderError
-from tianshu_tui.protocol.events import RetryScheduled
+from tianshu_tui.protocol.events import FileStreamed, RetryScheduled
 from tianshu_tui.protocol.interfaces import Request, StreamPart
 from tianshu_tui.protocol.remote import ServerEvent, Step, StepEnded, StepFailed
 from tianshu_tui.providers.connect import ProviderConnection
@@ -122,6 +122,8 @@ class HostedTurn:
     def receive(self, part: StreamPart) -> None:
         if isinstance(part, Reply):
             self._reply = part
+            return
+        if isinstance(part, FileStreamed):  # A terminal of an earlier version could not decode it.
             return
         self._is_in_flight = not isinstance(part, RetryScheduled)
         if isinstance(part, RetryScheduled):

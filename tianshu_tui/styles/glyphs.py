@@ -32,6 +32,8 @@ class Glyphs(Value):
     dot: str
     ellipsis: str
     pointer: str
+    unfolded: str
+    edges: tuple[str, str]  # The half rows above and below a tinted band.
     selected: str
     below: str
     arrows: str
@@ -49,7 +51,7 @@ _UNICODE = Glyphs(
     todos="≡", pending="○", doing="◐", done="✓",
     bullet="•", quote="▎", bar="│", rule="─", crossing="┼", corners=("╭", "╮", "╰", "╯"), selected="▌",
     dot="·", ellipsis="…", pointer="▸", below="↓", arrows="↑↓", star="✦", spinner="⠋⠙⠸⠴⠦⠇",
-    levels=" ▁▂▃▄▅▆▇█", gauge=("━", "┈"), free="·",
+    levels=" ▁▂▃▄▅▆▇█", gauge=("━", "┈"), free="·", unfolded="▾", edges=("▄", "▀"),
 )  # fmt: skip
 _ASCII = Glyphs(
     user=">", waiting="&", answer="*", thinking="~",
@@ -58,7 +60,7 @@ _ASCII = Glyphs(
     todos="=", pending="[ ]", doing="[>]", done="[x]",
     bullet="-", quote=">", bar="|", rule="-", crossing="+", corners=("+", "+", "+", "+"), selected="]",
     dot="|", ellipsis="...", pointer=">", below="v", arrows="up/down", star="*", spinner="|/-\\",
-    levels=" .:#", gauge=("=", "."), free=".",
+    levels=" .:#", gauge=("=", "."), free=".", unfolded="v", edges=("", ""),
 )  # fmt: skip
 
 

@@ -5,8 +5,8 @@ import time
 
 from tianshu_tui.agent.budget import Budget, Forecast
 from tianshu_tui.agent.stopping import TurnStopped
+from tianshu_tui.base.money import money
 from tianshu_tui.config.settings import WorkerSettings
-from tianshu_tui.providers.models import money
 from tianshu_tui.session.ledger import Ledger
 
 SHARE = 0.25  # Of what is free. If one request held all of it, the others could only wait.

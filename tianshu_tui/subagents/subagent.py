@@ -167,6 +167,10 @@ class _SubagentDialogs:
         with self._waiting():
             return await self._dialogs.ask(f"For {self._name}: {question}", choices, default=default, typed=typed)
 
+    async def ask_about_plan(self, plan: str, choices: Sequence[str]) -> tuple[str | None, str]:
+        with self._waiting():
+            return await self._dialogs.ask_about_plan(plan, choices)
+
     async def approve(self, request: ApprovalRequested) -> Approve:
         request_id, reason = f"{self._name}/{request.request_id}", f"For {self._name}: {request.reason}"
         with self._waiting():

@@ -7,12 +7,14 @@ from pydantic import Field
 
 from tianshu_tui.base.text import one_line, pluralize
 from tianshu_tui.protocol.entries import PlanAccepted, Todo, TodoList
-from tianshu_tui.protocol.interfaces import Asker
+from tianshu_tui.protocol.interfaces import Asker, PlanAsker
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
 
 _ACCEPT = {"Accept, and edit freely": Mode.ACCEPT_EDITS, "Accept, and ask before each change": Mode.DEFAULT}
 _EDIT, _REJECT = "Edit the steps", "Reject"
+_HEADING = "## Steps\n\n"
+_ITEM = r"^(?:\d+[.)]|[-*+]) +(\S.*(?:\n+[ \t]+\S.*)*)"
 _EDIT_HELP = "`2 text` rewrites step 2, `2+ text` adds a step after it, and `2-` removes it."
 
 
@@ -20,16 +22,23 @@ class PlanSubmitInput(ToolInput):
     """If a notice asks: propose steps (strings) for the user to accept."""
 
     steps: list[str] = Field(min_length=1, max_length=100)
+    details: str = Field(default="", description="Markdown for the user: the approach, the reasons, the risks")
 
 
-def plan_submit(asker: Asker, enter: Callable[[Mode], None], args: PlanSubmitInput) -> Action:
-    proposed = [one_line(step) for step in args.steps]
+def plan_submit(asker: PlanAsker, enter: Callable[[Mode], None], args: PlanSubmitInput) -> Action:
+    numbered = _numbered_list([one_line(step) for step in args.steps])
+    proposed = f"{args.details.strip()}\n\n{_HEADING}{numbered}".lstrip()
 
     async def run(_: CallContext) -> Output:
-        steps, choices = proposed, (*_ACCEPT, _EDIT, _REJECT)
-        while (answer := await asker.ask(f"The plan:\n{_numbered_list(steps)}", choices, typed="shown")) == _EDIT:
-            steps = await _edit_steps(asker, steps)
-        edits = "" if steps == proposed else f" The user edited it to:\n{_numbered_list(steps)}"
+        plan = proposed
+        while True:
+            answer, plan = await asker.ask_about_plan(plan, (*_ACCEPT, _EDIT, _REJECT))
+            steps, start, end = _find_steps(plan)
+            if answer != _EDIT:
+                break
+            edited = _numbered_list(await _edit_steps(asker, steps))
+            plan = f"{plan[:start].rstrip()}\n\n{edited}{plan[end:]}".strip()
+        edits = "" if plan == proposed else f" The user edited it to:\n{plan}"
         if answer is None:
             return Output("Nobody accepted it. Give the plan as your answer.", "no answer")
         if answer == _REJECT:
@@ -37,11 +46,23 @@ def plan_submit(asker: Asker, enter: Callable[[Mode], None], args: PlanSubmitInp
         if answer not in _ACCEPT:
             return Output(f"Not accepted. The user says: {answer}{edits}", answer)
         enter(_ACCEPT[answer])
-        facts = (PlanAccepted(tuple(steps)), TodoList(tuple(map(Todo, steps))))
+        document = "" if plan == _HEADING + _numbered_list(steps) else plan
+        facts = (PlanAccepted(tuple(steps), document), TodoList(tuple(map(Todo, steps))))
         text = f"Accepted. It is now your todo list; update it beside your other calls.{edits}"
         return Output(text, "accepted", facts=facts)
 
-    return Action(pluralize(len(proposed), "step"), Effects(), run)
+    return Action(pluralize(len(args.steps), "step"), Effects(), run)
+
+
+def _find_steps(plan: str) -> tuple[list[str], int, int]:
+    """Returns the steps, and where they start and end: the first list under their heading, or else the last list."""
+    lists = list(re.finditer(rf"(?:{_ITEM}\n*)+", plan, re.MULTILINE))
+    heading = plan.rfind(_HEADING.strip())
+    found = next((each for each in lists if each.start() > heading >= 0), lists[-1] if lists else None)
+    if found is None:
+        return [], len(plan), len(plan)
+    steps = [one_line(step) for step in re.findall(_ITEM, found[0], re.MULTILINE)]
+    return steps, found.start(), found.start() + len(found[0].rstrip())
 
 
 async def _edit_steps(asker: Asker, steps: list[str]) -> list[str]:

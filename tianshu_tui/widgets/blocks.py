@@ -8,9 +8,10 @@ from rich.style import Style
 from textual.strip import Strip
 
 from tianshu_tui.styles.glyphs import glyphs
-from tianshu_tui.styles.palette import ACCENT, DIM, PLAIN, THOUGHT
+from tianshu_tui.styles.palette import ACCENT, BOLD, DIM, KEY, PLAIN, THOUGHT
+from tianshu_tui.styles.tints import tints
 from tianshu_tui.widgets.keys import hint
-from tianshu_tui.widgets.lines import Line, Span, clip, indent, split_chunks, wrap, wrap_columns
+from tianshu_tui.widgets.lines import Filler, Line, Span, clip, indent, split_chunks, tint, wrap, wrap_columns
 
 GUTTER = 2
 THOUGHT_LINES = 3
@@ -42,6 +43,7 @@ class Block:
     """One message or tool call. `source` is its original text, for copying and searching."""
 
     collapsible = False
+    folds: "tuple[Block, ...]" = ()  # The block is hidden unless all of these are expanded.
 
     def __init__(self, source: str) -> None:
         self.source = source
@@ -59,6 +61,13 @@ class Block:
     @property
     def search_text(self) -> str:
         return self.source
+
+    @property
+    def copied_text(self) -> str:
+        return self.source or self.search_text
+
+    def set_gap(self, gap_above: bool) -> None:
+        self.gap_above, self._pieces = gap_above, None
 
     def expand(self, expanded: bool) -> None:
         if self.collapsible and expanded != self.expanded:
@@ -94,6 +103,28 @@ class TextBlock(Block):
         spans = zip((line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")), styles, strict=False)
         glyph, style = (" ", PLAIN) if start else self._glyph
         return indent([row for span in spans for row in self.rows(span, width - GUTTER)], (f"{glyph} ", style))
+
+
+class PromptBlock(TextBlock):
+    """What the user asked, on a tinted band. Where nothing can be tinted, the text itself has a colour."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source, (glyphs().user, KEY), BOLD)
+
+    def split(self) -> Sequence[Piece]:
+        above, below = (Piece(partial(_band_edge, edge)) for edge in glyphs().edges)
+        return [above, *super().split(), below]
+
+    def rows(self, span: Span, width: int) -> list[Line]:
+        return wrap([(span[0], BOLD if tints().prompt.bgcolor else KEY)], width)
+
+    def _lay_out(self, text: str, start: int, width: int) -> list[Line]:
+        return [tint(line, tints().prompt, width) for line in super()._lay_out(text, start, width)]
+
+
+def _band_edge(edge: str, width: int) -> list[Line]:
+    colour = tints().prompt.bgcolor
+    return [[Filler(edge * width, Style(color=colour))]] if colour and edge else []
 
 
 class CommandOutputBlock(TextBlock):

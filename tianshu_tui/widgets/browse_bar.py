@@ -11,6 +11,7 @@ from tianshu_tui.styles.palette import KEY, MATCH, PLAIN, SELECTED, WARNING
 from tianshu_tui.widgets.answer import AnswerBlock
 from tianshu_tui.widgets.blocks import GAP, Block
 from tianshu_tui.widgets.field import MAX_QUERY, LineInput
+from tianshu_tui.widgets.folds import TurnFooter
 from tianshu_tui.widgets.keys import hint, hint_spans, keys_of
 from tianshu_tui.widgets.line_widget import BLANK, LineWidget
 from tianshu_tui.widgets.lines import Line, Span, clip, justify, width_of
@@ -31,7 +32,8 @@ class BrowseBar(LineWidget, can_focus=True):
         self._search: TranscriptSearch | None = None
         self._match_number = 0
         self._match_start: tuple[LinePosition, int] | None = None
-        self._index = transcript.visible_rows[-1][0].block if transcript.visible_rows else 0
+        blocks, visible = transcript.content.blocks, [position.block for position, _ in transcript.visible_rows]
+        self._index = max((at for at in visible if at < len(blocks) and type(blocks[at]) is not TurnFooter), default=0)
         self._code_copies = 0
 
     def search(self) -> None:
@@ -119,7 +121,7 @@ class BrowseBar(LineWidget, can_focus=True):
         elif block and block.collapsible and event.key in keys_of("expandBlock"):
             self._transcript.set_expanded(self._index, not block.expanded)
         elif block and event.key in keys_of("copyBlock"):
-            self._transcript.copy(block.source or block.search_text)
+            self._transcript.copy(block.copied_text)
         elif isinstance(block, AnswerBlock) and event.key in keys_of("copyCode") and (code := block.code):
             self._code_copies += 1
             self._transcript.copy(code[-self._code_copies % len(code)])

@@ -10,7 +10,7 @@ from tianshu_tui.protocol.ops import SettleDiff
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, DIM, GOOD, KEY, PLAIN, WARNING
 from tianshu_tui.widgets.diff_files import ListedFile, file_list, list_files
-from tianshu_tui.widgets.hunk import HunkLines
+from tianshu_tui.widgets.hunk import HunkLines, fit_side_by_side
 from tianshu_tui.widgets.keys import hint, hint_lines
 from tianshu_tui.widgets.lines import Line, Span, clip, indent, justify, shorten, width_of, wrap
 from tianshu_tui.widgets.page import (
@@ -38,7 +38,7 @@ class DiffReview(PageWidget):
         self._folded = {file for file in self._files if file.is_generated}
         self._remarks: dict[int, HunkDecision] = {}
         self._parsed: dict[int, HunkLines] = {}
-        self._width = 0
+        self._width, self._two_columns = 0, False
         self._current = self._top = 0
         self._first_row = 0  # This scrolls the current hunk if it is taller than the window.
         self._rows_shown = 1
@@ -66,6 +66,7 @@ class DiffReview(PageWidget):
     def _draw_hunks(self, width: int, height: int) -> list[Line]:
         if width - GUTTER != self._width:
             self._width, self._parsed = width - GUTTER, {}
+            self._two_columns = fit_side_by_side(self._hunks, self._width)
         # Earlier hunks are added above the current one for as long as all of it stays in view.
         lines, top = self._draw_hunk(self._current, height), self._current
         while top > self._top and not self._first_row:
@@ -180,7 +181,7 @@ class DiffReview(PageWidget):
             if file in self._folded:
                 changed = pluralize(file.added + file.removed, "changed line")
                 hunk = replace(hunk, text=f"{glyphs().ellipsis} {changed} {glyphs().dot} {hint('foldFile')} unfolds")
-            self._parsed[number] = HunkLines(hunk, self._width)
+            self._parsed[number] = HunkLines(hunk, self._width, two_columns=self._two_columns)
         return self._parsed[number]
 
     def _draw_hunk(self, number: int, height: int) -> list[Line]:

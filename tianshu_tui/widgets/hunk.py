@@ -1,9 +1,7 @@
-"""Draws one hunk, side by side if its lines fit that way. Only the rows that are asked for are laid out."""
+"""Draws one hunk, in one column or side by side. Only the rows that are asked for are laid out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby, zip_longest
-
-from rich.cells import cell_len
 
 from tianshu_tui.protocol.hunks import Hunk
 from tianshu_tui.styles.glyphs import glyphs
@@ -13,21 +11,18 @@ from tianshu_tui.widgets.page import side_by_side
 
 MAX_LINE = 600
 MIN_COLUMN = 56
+MARGIN = 8  # A line's number and sign take about this much.
 ROWS_COLOURED_TOGETHER = 60
 
 
 class HunkLines:
-    def __init__(self, hunk: Hunk, width: int) -> None:
+    def __init__(self, hunk: Hunk, width: int, *, two_columns: bool) -> None:
         self._diff = diff = [_truncate(row) for row in diff_rows(hunk.text, hunk.file)]
         self._digits = len(str(max((max(row.number, row.old_number) for row in diff), default=0)))
         self._texts: dict[int, list[Line]] = {}
-        column = (width - 3) // 2
-        paired = (
-            column >= MIN_COLUMN
-            and {"+", "-"} <= {row.kind for row in diff}
-            and all(cell_len(row.text.replace("\t", TAB)) + self._digits + 3 <= column for row in diff)
-        )
-        self._width = column if paired else width
+        # A file that is all new or all gone would leave one column empty.
+        paired = two_columns and len({row.kind for row in diff} - {"note"}) > 1
+        self._width = (width - 3) // 2 if paired else width
         # Each row holds an index into the diff for each of its columns.
         self.rows: list[tuple[int | None, ...]] = list(_pairs(diff)) if paired else [(at,) for at in range(len(diff))]
 
@@ -44,6 +39,13 @@ class HunkLines:
             self._texts[start] = coloured_texts(self._diff[start : start + ROWS_COLOURED_TOGETHER])
         row = row._replace(number=row.old_number) if is_old else row
         return row_lines(row, self._texts[start][at - start], self._width, self._digits)
+
+
+def fit_side_by_side(hunks: Iterable[Hunk], width: int) -> bool:
+    """Whether two columns would wrap none of the lines that a person is likely to read."""
+    column = (width - 3) // 2
+    texts = (hunk.text.replace("\t", TAB) for hunk in hunks if not hunk.is_generated)
+    return column >= MIN_COLUMN and all(max(map(len, text.split("\n"))) + MARGIN <= column for text in texts)
 
 
 def _pairs(rows: list[DiffRow]) -> Iterator[tuple[int | None, int | None]]:

@@ -1,6 +1,9 @@
 """The dialog that asks a question, with numbered choices, a typed answer, or both."""
 
+from dataclasses import dataclass
+
 from textual import events
+from textual.message import Message
 
 from tianshu_tui.protocol.events import QuestionAsked
 from tianshu_tui.protocol.ops import Answer
@@ -8,7 +11,7 @@ from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import DIM, KEY, PLAIN
 from tianshu_tui.widgets.dialog import Dialog
 from tianshu_tui.widgets.field import LineInput
-from tianshu_tui.widgets.keys import Hints
+from tianshu_tui.widgets.keys import Hints, hint, keys_of
 from tianshu_tui.widgets.lines import Line, indent, wrap
 from tianshu_tui.widgets.prompt import PromptBox
 
@@ -18,8 +21,13 @@ NUMBER_KEYS = "123456789"
 class QuestionDialog(Dialog):
     """The rows are the choices and then, if an answer can be typed, the text field."""
 
+    @dataclass
+    class EditorWanted(Message):
+        question: QuestionAsked
+
     def __init__(self, question: QuestionAsked, prompt: PromptBox) -> None:
-        super().__init__(question.request_id, "Question", prompt)
+        super().__init__(question.request_id, "Plan" if question.is_plan else "Question", prompt)
+        self._lines: dict[int, list[Line]] = {}  # The plan as it is laid out, by width.
         self._question = question
         self._choices = question.choices
         self._can_type = question.typed != "never"
@@ -34,7 +42,16 @@ class QuestionDialog(Dialog):
         return self._row == len(self._choices)
 
     def body(self, width: int) -> list[Line]:
-        return wrap([(self._question.question, PLAIN)], width)
+        if not self._question.is_plan:
+            return wrap([(self._question.question, PLAIN)], width)
+        if width not in self._lines:
+            from tianshu_tui.widgets.markdown import render_markdown
+
+            self._lines = {width: render_markdown(self._question.question, width)}
+        return self._lines[width]
+
+    def clear_line_cache(self) -> None:
+        self._lines = {}
 
     def controls(self, width: int, height: int) -> list[Line]:
         rows = [self._choice_lines(row, width) for row in range(len(self._choices))]
@@ -46,12 +63,15 @@ class QuestionDialog(Dialog):
     def keys(self) -> Hints:
         count = min(len(self._choices), len(NUMBER_KEYS))
         choosing = [(f"1-{count}" if count > 1 else "1", "choose"), (glyphs().arrows, "move")] if count else []
-        return [*choosing, ("enter", "confirm"), ("esc", "dismiss")]
+        editing = [(hint("editor"), "edit")] if self._question.is_plan else []
+        return [*choosing, ("enter", "confirm"), *editing, ("esc", "dismiss")]
 
     def process_key(self, key: events.Key) -> bool:
         numbered = dict(zip(NUMBER_KEYS, self._choices, strict=False))
         if key.key == "enter":
             self._confirm()
+        elif self._question.is_plan and key.key in keys_of("editor"):
+            self.post_message(self.EditorWanted(self._question))
         elif key.key in ("up", "down") and self._choices:
             self._row = (self._row + (1 if key.key == "down" else -1)) % (len(self._choices) + self._can_type)
         elif key.key in numbered and not (self._in_field and (self._field.text or not self._question.default)):

@@ -59,6 +59,7 @@ class TranscriptSearch:
         block, number = self._blocks[entry], number - self._matches_before[entry]
         if block >= len(transcript.content.blocks):  # A retried stream's block was removed after the scan.
             return None
+        transcript.open_folds(transcript.content.blocks[block].folds)
         if transcript.content.blocks[block].collapsible:
             transcript.set_expanded(block, True)
         pieces = transcript.pieces_of(block)

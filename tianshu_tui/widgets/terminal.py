@@ -55,6 +55,10 @@ class TerminalPane(LineWidget, can_focus=True):
     def has_keyboard(self) -> bool:
         return self.screen.focused is self
 
+    @property
+    def is_waiting(self) -> bool:
+        return self._waiting
+
     def show(self, event: Event) -> None:
         match event:
             case ToolStarted(call_id, tool) if tool in _COMMAND_TOOLS:
@@ -182,11 +186,11 @@ class TerminalPane(LineWidget, can_focus=True):
             return [("The command ended, so the rest of your hidden input is dropped", WARNING)]
         if self.has_keyboard:
             label = "Your keys go to the command" + (", unseen" if self._secret else "")
-            stop = [] if self._full_screen else [dot, (f"{hint('interrupt')} to stop", DIM)]
+            stop = [] if self._full_screen else [dot, (f"{hint('interrupt')} to stop it", DIM)]
             return [(f"{glyphs().pointer} {label}", ACCENT + BOLD), dot, key, (" to leave", DIM), *stop]
         if self._waiting or self._full_screen:
             label = f"{glyphs().warning} The command is waiting for input"
-            return [(label, WARNING), dot, key, (" to type", DIM), dot, (f"{hint('interrupt')} to stop", DIM)]
+            return [(label, WARNING), dot, key, (" to type", DIM), dot, (f"{hint('interrupt')} to stop it", DIM)]
         return []
 
     def _set_waiting(self, waiting: bool, echo: bool) -> None:

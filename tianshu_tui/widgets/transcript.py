@@ -1,6 +1,6 @@
 """The scrolling view of the conversation, which lays out only the lines that it shows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,8 @@ from textual.message import Message
 from textual.strip import Strip
 
 from tianshu_tui.base.text import escape_controls, pluralize
+from tianshu_tui.protocol.entries import TurnEnded
+from tianshu_tui.protocol.events import Event
 from tianshu_tui.styles.palette import ACCENT, PLAIN, SELECTED
 from tianshu_tui.widgets.line_widget import BLANK, LineWidget
 from tianshu_tui.widgets.selection import CellPosition, LinePosition, MouseSelection, ViewRow
@@ -72,8 +74,21 @@ class TranscriptView(LineWidget):
 
     def pieces_of(self, index: int) -> Sequence["Piece"]:
         block = self.content.blocks[index]
+        for fold in block.folds:
+            if not self._expanded.get(fold, self._all_expanded):
+                return ()
         block.expand(self._expanded.get(block, self._all_expanded))
         return block.pieces
+
+    def open_folds(self, folds: Iterable["Block"]) -> None:
+        self._expanded.update(dict.fromkeys(folds, True))
+
+    def add(self, event: Event) -> None:
+        """A turn does not fold away under a user who has scrolled up into it, or is selecting from it."""
+        if isinstance(event, TurnEnded) and (turn := self.content.turn):
+            is_reading = self._top is not None and self._top.block >= turn.index
+            self.open_folds([turn] if is_reading or self.highlight or self.has_selection else [])
+        self.content.add(event)
 
     def set_expanded(self, index: int, expanded: bool) -> None:
         """Expands or collapses a block, without moving the lines above it."""

@@ -1,12 +1,22 @@
 """Turns events into the transcript's blocks, in the same way whether they are live or read from the log."""
 
-from tianshu_tui.presentation.status_text import PROOF_TONES, headline
+from collections.abc import Iterator
+from itertools import islice, takewhile
+from time import monotonic
+
+from tianshu_tui.base.money import money
+from tianshu_tui.base.text import pluralize
+from tianshu_tui.presentation.calls import COMMAND_TOOLS, LOOKUP_TOOLS
+from tianshu_tui.presentation.status_text import headline
 from tianshu_tui.protocol.entries import (
     Compacted,
     Entry,
     GoalChanged,
     Notice,
+    PlanAccepted,
     Reply,
+    Spent,
+    Todo,
     TodoList,
     ToolResult,
     TurnEnded,
@@ -16,9 +26,11 @@ from tianshu_tui.protocol.entries import (
 from tianshu_tui.protocol.events import (
     Announced,
     Event,
+    FileStreamed,
     RetryScheduled,
     SessionGlimpsed,
     SessionOpened,
+    StatusChanged,
     TextStreamed,
     ThinkingStreamed,
     ToolProgressed,
@@ -27,8 +39,9 @@ from tianshu_tui.protocol.events import (
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, KEY, PLAIN, TONES, WARNING
 from tianshu_tui.widgets.answer import AnswerBlock
-from tianshu_tui.widgets.blocks import Block, CommandOutputBlock, CompactionBlock, TextBlock, ThinkingBlock
+from tianshu_tui.widgets.blocks import Block, CommandOutputBlock, CompactionBlock, PromptBlock, TextBlock, ThinkingBlock
 from tianshu_tui.widgets.cards import TodoCard, ToolCard, WelcomeBanner
+from tianshu_tui.widgets.folds import LookupsFold, TurnFold, TurnFooter
 
 _STOP_WARNINGS = {
     "output_limit": "The answer reached the model's output limit.",
@@ -40,6 +53,8 @@ _OUTCOME_MESSAGES = {
     "out_of_budget": "The budget is spent.",
 }
 _SUBAGENT_TOOLS = ("delegate", "team", "council_convene")
+_REPORTS = ("review", "council")
+MAX_REMARK = 400  # What the model says before a call may be a part of its answer, if it is longer than this.
 
 
 class TranscriptContent:
@@ -51,23 +66,22 @@ class TranscriptContent:
         self._answer: AnswerBlock | None = None
         self._running: dict[str, ToolCard] = {}
         self._echo: Block | None = None
-        self._subagent_call = ""
+        self.turn: TurnFold | None = None  # The turn that has not ended yet.
+        self._command: ToolCard | None = None  # The turn's latest call, if that is a command.
+        self._lookups: LookupsFold | None = None
+        self._todos: TodoCard | None = None
+        self._draft: ToolCard | None = None  # The file that the model is still writing out.
+        self._footer: TurnFooter | None = None
+        # A running command's card stays last, above its terminal. Subagents' diffs would push their card out of view.
+        self._kept_last: ToolCard | None = None
+        self._logged_seconds: Iterator[float] | None = None  # While the log is read, it gives each turn's time.
+        self._currency = "USD"
 
     @property
     def last_answer(self) -> str:
         return next((block.source for block in reversed(self.blocks) if isinstance(block, AnswerBlock)), "")
 
     def add(self, event: Event) -> None:
-        """Keeps the card of running subagents last, because their diffs would push it out of view."""
-        if isinstance(event, ToolStarted) and event.tool in _SUBAGENT_TOOLS:
-            self._subagent_call = event.call_id
-        self._add(event)
-        if (card := self._running.get(self._subagent_call)) and self.blocks[-1] is not card:
-            self._remove(card)
-            card.gap_above = True
-            self.blocks.append(card)
-
-    def _add(self, event: Event) -> None:
         match event:
             case TextStreamed(text):
                 self._stream_answer(text)
@@ -77,67 +91,122 @@ class TranscriptContent:
                 self._finish_reply(event)
             case ToolResult():
                 self._finish_call(event)
-            case ToolStarted(call_id, tool, title):
-                self._running[call_id] = self._add_card(tool, title)
+            case UserMessage(text):
+                self._add_prompt(text)
+            case TurnEnded():
+                self._end_turn(event)
+            case ToolStarted(call_id, tool, title) if tool != "todo":
+                card = self._running[call_id] = self._add_card(tool, title)
+                if tool in (*_SUBAGENT_TOOLS, *COMMAND_TOOLS):
+                    self._kept_last = self._kept_last or card
+            case FileStreamed(title, lines):
+                self._stream_file(title, lines)
             case ToolProgressed(call_id, text) if call_id in self._running:
                 self._running[call_id].show_progress(text)
             case UserMessage(text, automatic=True):
                 self._announce(Announced(text))
-            case UserMessage(text):
-                self._add_prompt(text)
-            case TodoList(items) if items:
-                self.blocks.append(TodoCard(event))
-            case TurnEnded():
-                self._end_turn(event)
+            case TodoList(items):
+                self._update_todos(items)
+            case PlanAccepted(text=text) if text:
+                self._add_markdown(text)
+            case Spent(usage=usage) if self.turn:
+                self.turn.cost += usage.cost_usd
+            case StatusChanged(currency=currency):
+                self._currency = currency
             case TurnJudged():
-                self._announce(Announced(headline(event), tones=(PROOF_TONES[event.verdict],)))
+                (self._footer or self._add_footer(0, 0)).show_verdict(event)
             case GoalChanged() if headline(event):
                 self._announce(Announced(headline(event)))
             case RetryScheduled():
                 self._drop_stream()
             case Announced(text, is_markdown=True):
-                self.blocks.append(answer := AnswerBlock(text))
-                answer.finish()
+                self._add_markdown(text)
             case Announced():
                 self._announce(event)
             case Compacted():
-                self.blocks.append(CompactionBlock(headline(event), event.summary))
+                self._append(CompactionBlock(headline(event), event.summary))
             case SessionOpened(_, folder, history):
-                self._reset([WelcomeBanner(folder)], history)
+                self._reset([WelcomeBanner(folder)], history, event.turn_seconds)
             case SessionGlimpsed(history):
-                self._reset([], history)
+                self._reset([], history, ())
 
-    def _reset(self, blocks: list[Block], history: tuple[Entry, ...]) -> None:
-        self._thought, self._answer, self._echo, self._running = None, None, None, {}
-        self.blocks = blocks
+    def _reset(self, blocks: list[Block], history: tuple[Entry, ...], turn_seconds: tuple[float, ...]) -> None:
+        self._thought = self._answer = self._echo = self._draft = self._kept_last = None
+        self.turn = self._lookups = self._todos = self._footer = self._command = None
+        self.blocks, self._running, self._logged_seconds = blocks, {}, iter(turn_seconds)
         for entry in history:
-            self.add(entry)
-            if isinstance(entry, Notice) and entry.topic in ("review", "council"):
-                shown = entry.text.partition("\n")[2]
-                self.add(Announced(shown, "output", is_markdown=entry.topic == "council"))
+            if not isinstance(entry, Notice):
+                self.add(entry)
+            elif entry.topic in _REPORTS:
+                self.echo(f"/{entry.topic}")
+                self.add(Announced(entry.text.partition("\n")[2], "output", is_markdown=entry.topic == "council"))
+        self._logged_seconds = None
+
+    def _append(self, block: Block) -> None:
+        if self._kept_last is None:
+            self.blocks.append(block)
+        else:
+            self.blocks.insert(-1, block)
+            self._kept_last.set_gap(True)
+
+    @property
+    def _last(self) -> Block | None:
+        """The block that the next one will follow."""
+        count = len(self.blocks) - bool(self._kept_last)
+        return self.blocks[count - 1] if count else None
 
     def echo(self, command: str) -> None:
         self._echo = TextBlock(command, (glyphs().user, KEY), BOLD)
-        self.blocks.append(self._echo)
+        self._append(self._echo)
 
     def _add_prompt(self, text: str) -> None:
         # A prompt that starts with a path was echoed as a command, and so was /goal.
         # Both come back as a user message, which replaces the echo.
         if self._echo and text in (self._echo.source, self._echo.source.removeprefix("/goal").strip()):
             self._remove(self._echo)
-        self._echo = None
-        self.blocks.append(TextBlock(text, (glyphs().user, KEY), BOLD))
+        self._echo = self._footer = None
+        self._append(PromptBlock(text))
+        if self.turn is None:
+            self.turn = TurnFold(len(self.blocks), monotonic())
+            self._append(self.turn)
+
+    def _add_markdown(self, text: str) -> None:
+        self._append(answer := AnswerBlock(text))
+        answer.finish()
+
+    def _add_footer(self, seconds: float, cost: float) -> TurnFooter:
+        self._append(footer := TurnFooter(seconds, cost, self._format_money))
+        return footer
+
+    def _format_money(self, amount: float) -> str:
+        return money(amount, self._currency)
+
+    def _update_todos(self, todos: tuple[Todo, ...]) -> None:
+        """A turn has one card for the list, which stays where it first appeared."""
+        if self._todos is None and todos:
+            self._todos = TodoCard("")
+            self._append(self._todos)
+        if self._todos and todos:
+            self._todos.update(todos)
+        elif self._todos:
+            self._remove(self._todos)
+            self._todos = None
+
+    def _stream_file(self, path: str, lines: int) -> None:
+        self._draft = self._draft or self._add_card("write_file", path)
+        self._draft.title = path
+        self._draft.show_progress(f"{pluralize(lines, 'line')} so far")
 
     def _stream_answer(self, text: str) -> None:
         if self._answer is None:
             self._answer = AnswerBlock("")
-            self.blocks.append(self._answer)
+            self._append(self._answer)
         self._answer.set_source(self._answer.source + text)
 
     def _stream_thought(self, text: str) -> None:
         if self._thought is None:
             self._thought = ThinkingBlock("")
-            self.blocks.append(self._thought)
+            self._append(self._thought)
         self._thought.set_source(self._thought.source + text)
 
     def _finish_reply(self, reply: Reply) -> None:
@@ -148,6 +217,10 @@ class TranscriptContent:
                 self._stream_thought(reply.thinking)
             if reply.text:
                 self._stream_answer(reply.text)
+        if self.turn:
+            self.turn.cost += reply.usage.cost_usd
+            if self._answer and reply.calls and len(reply.text) <= MAX_REMARK:
+                self.turn.remarks.append(self._answer)
         self._close_stream()
         if reply.stop in _STOP_WARNINGS:
             self._announce(Announced(_STOP_WARNINGS[reply.stop], "warning"))
@@ -155,37 +228,62 @@ class TranscriptContent:
     def _close_stream(self) -> None:
         if self._answer:
             self._answer.finish()
-        self._thought = self._answer = None
+        if self._draft:
+            self._remove(self._draft)
+        self._thought = self._answer = self._draft = None
 
     def _drop_stream(self) -> None:
-        for block in filter(None, (self._thought, self._answer)):
+        for block in filter(None, (self._thought, self._answer, self._draft)):
             self._remove(block)
-        self._thought = self._answer = None
+        self._thought = self._answer = self._draft = None
 
     def _remove(self, block: Block) -> None:
         del self.blocks[next(index for index in reversed(range(len(self.blocks))) if self.blocks[index] is block)]
 
     def _add_card(self, tool: str, title: str) -> ToolCard:
-        card = ToolCard(tool, title)
-        above = self.blocks[-1] if self.blocks else None
+        card, above = ToolCard(tool, title), self._last
+        if self._command and self.turn:
+            self._command.make_brief()
+        self._command = card if tool in COMMAND_TOOLS else None
         card.gap_above = not isinstance(above, ToolCard) or above.has_body
-        self.blocks.append(card)
+        if tool in LOOKUP_TOOLS and self._kept_last is None:
+            self._fold_lookup(card)
+        self._append(card)
         return card
 
+    def _fold_lookup(self, card: ToolCard) -> None:
+        thoughts = list(takewhile(lambda block: isinstance(block, ThinkingBlock), reversed(self.blocks)))
+        above = next(islice(reversed(self.blocks), len(thoughts), None), None)
+        if self._lookups and isinstance(above, ToolCard) and above.tool in LOOKUP_TOOLS and not above.has_body:
+            self._lookups.add(card, thoughts[::-1])
+        else:
+            self._lookups = LookupsFold(card)
+            self._append(self._lookups)
+
     def _finish_call(self, result: ToolResult) -> None:
+        if result.tool == "todo" and result.status == "ok":
+            return  # The list's own card shows the change.
         card = self._running.pop(result.call_id, None) or self._add_card(result.tool, result.title)
         card.finish(result)
-        if result.tool == "todo" and result.status == "ok":
-            self._remove(card)  # The todo list's own card follows.
+        if card is self._kept_last:
+            self._kept_last = None
+        for fold in card.folds:
+            if isinstance(fold, LookupsFold):
+                fold.on_finished(card)
 
     def _end_turn(self, ending: TurnEnded) -> None:
         self._close_stream()
-        self._subagent_call = ""
+        turn, self.turn = self.turn, None
+        self._kept_last = self._todos = self._lookups = self._command = None
+        if turn and ending.outcome == "done":
+            turn.close(self.blocks[turn.index :])
         if ending.outcome == "interrupted":
-            self.blocks.append(TextBlock(ending.reason or "Stopped.", (glyphs().interrupted, WARNING), DIM))
+            self._append(TextBlock(ending.reason or "Stopped.", (glyphs().interrupted, WARNING), DIM))
         elif ending.outcome != "done":
             reason = ending.reason or _OUTCOME_MESSAGES[ending.outcome]
             self._announce(Announced(reason, "error" if ending.outcome == "error" else "warning"))
+        seconds = next(self._logged_seconds, 0.0) if self._logged_seconds else turn and monotonic() - turn.started_at
+        self._footer = self._add_footer(seconds or 0.0, turn.cost if turn else 0.0)
 
     def _announce(self, notice: Announced) -> None:
         glyph, style = {
@@ -196,5 +294,5 @@ class TranscriptContent:
         }[notice.level]
         kind = CommandOutputBlock if notice.level == "output" else TextBlock
         block = kind(notice.text, glyph, style, [style + TONES[tone] for tone in notice.tones])
-        block.gap_above = not self.blocks or self.blocks[-1] is not self._echo
-        self.blocks.append(block)
+        block.gap_above = self._echo is None or self._last is not self._echo
+        self._append(block)

@@ -39,7 +39,7 @@ async def test_a_prompt_about_a_typo_gets_names_and_one_about_rain_gets_that_ser
     assert "MCP servers: lab, weather." in notices(typo) and "mcp__" not in typo.prompt
     assert SCHEMA in notices(first) and "Celsius" in notices(first) and "mcp__lab" not in first.prompt
     assert notices(second).count(SCHEMA) == 1 and model.prefix_breaks == 0
-    assert "MCP: skipped lab, weather.\nMCP: using weather; skipped lab." in user.announcements
+    assert "MCP: using weather." in user.announcements and "lab." not in user.announcements.partition("MCP: using")[2]
     await user.asks("/debug mcp")
     assert "3 of 3 points forecast" in user.announcements
 

@@ -10,10 +10,10 @@ from tianshu_tui.agent.goals.delivery import DeliveryGate
 from tianshu_tui.agent.goals.evidence import Evidence
 from tianshu_tui.agent.journal import Journal
 from tianshu_tui.agent.stopping import TurnStopped
+from tianshu_tui.base.money import money
 from tianshu_tui.base.text import one_line, pluralize
 from tianshu_tui.config.settings import GoalSettings
 from tianshu_tui.protocol.entries import Entry, GoalChanged, GoalState, Notice, Reply, Spent, Todo, TodoList
-from tianshu_tui.providers.models import money
 
 MAX_IDLE_ROUNDS = 3
 TOPIC = "goal"

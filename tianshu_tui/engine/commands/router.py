@@ -37,6 +37,7 @@ from tianshu_tui.presentation.prompt_syntax import is_user_command, name_and_arg
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.ops import OpenPanel, Prompt
 
+MIN_SENTENCE_WORDS = 2  # A word that is no command, with this many behind it, is taken for a route or a path.
 _HINTS_FOR_FOREIGN_COMMANDS = {
     "add-dir": "Write /permission add-dir DIR.",
     "config": "Run `tianshu config` in a shell.",
@@ -68,9 +69,17 @@ async def run(prompt: Prompt, engine: EngineState) -> OpenPanel | None:
         await shell.run_user_command(engine, prompt.text[1:].strip())
         return None
     name, arguments = name_and_arguments(prompt.text)
-    command = await _find(name, engine)
+    is_sentence = len(arguments.split()) >= MIN_SENTENCE_WORDS
+    as_message = " To send this as a message, start it with a space." if engine.options.full_screen else ""
+    if (command := await _find(name, engine)) is None:
+        guess = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, commands(engine), 1, 0.7))
+        advice = f" {_HINTS_FOR_FOREIGN_COMMANDS[name]}" if name in _HINTS_FOR_FOREIGN_COMMANDS else guess
+        if advice or not is_sentence:
+            raise TianshuError(f"There is no command /{name}.{advice} /help lists them all.{arguments and as_message}")
+        engine.inbox.put(replace(prompt, is_message=True))
+        return None
     if arguments and not command.arguments:
-        raise TianshuError(f"/{name} takes no arguments.")
+        raise TianshuError(f"/{name} takes no arguments.{as_message if is_sentence else ''}")
     quoted = "" if prompt.verbatim_from is None else prompt.text[prompt.verbatim_from :].strip()
     if command.is_template:
         arguments = arguments.removesuffix(quoted).rstrip()
@@ -89,17 +98,13 @@ def _quoting(message: Prompt, quoted: str, command: SlashCommand) -> Prompt:
     return replace(message, verbatim_from=max(message.text.find(quoted), 0))
 
 
-async def _find(name: str, engine: EngineState) -> SlashCommand:
+async def _find(name: str, engine: EngineState) -> SlashCommand | None:
     if name not in _RESERVED:
         await engine.skill_catalog.refresh()
         if name not in commands(engine):
             await mcp.connect_for(engine, name)
     own = None if name in _RESERVED else _added(engine).get(name) or skills.unlisted_command(engine, name)
-    if (command := own or _COMMANDS.get(name)) is None:
-        guess = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, commands(engine), 1, 0.7))
-        advice = f" {_HINTS_FOR_FOREIGN_COMMANDS[name]}" if name in _HINTS_FOR_FOREIGN_COMMANDS else guess
-        raise TianshuError(f"There is no command /{name}.{advice} /help lists them all.")
-    return command
+    return own or _COMMANDS.get(name)
 
 
 async def _help(engine: EngineState, everything: str) -> None:

@@ -111,7 +111,10 @@ async def _clear(engine: EngineState, _: str) -> None:
 
 
 async def _exit(engine: EngineState, _: str) -> None:
-    engine.leaving = True
+    jobs = [f"  {job.title}" for job in engine.shell.jobs.listed() if not job.run.ended.is_set()]
+    question = "\n".join([f"Leaving stops {pluralize(len(jobs), 'job')}:", *jobs])
+    if not (jobs and engine.options.full_screen) or await engine.dialogs.ask(question, ("Stay", "Leave")) == "Leave":
+        engine.leaving = True
 
 
 _CLEAR = SlashCommand("clear", "Start a new session", _clear)

@@ -6,6 +6,7 @@ from math import inf
 
 from tianshu_tui.engine.commands.command import SlashCommand
 from tianshu_tui.engine.state import EngineState
+from tianshu_tui.presentation.calls import split_notes
 from tianshu_tui.protocol import tools
 from tianshu_tui.protocol.entries import USER_COMMAND_TOOL, CallStatus, Notice, ToolResult
 from tianshu_tui.protocol.errors import TianshuError, ToolError
@@ -33,7 +34,10 @@ async def run_user_command(engine: EngineState, text: str) -> None:
     outcome = status or ("failed" if output.failed else "ok")
     result = ToolResult(call_id, USER_COMMAND_TOOL, "", outcome, text, output.summary)
     session.journal.record(result, Notice(call_id, f"The user ran: {text}\n{output.text}"))
-    engine.say(output.text)
+    printed, notes = split_notes(output.text)
+    # The app's card for the command already says how it ended.
+    if shown := "\n".join(filter(None, [printed, *notes])) if engine.options.full_screen else output.text:
+        engine.say(shown)
     if status:
         raise asyncio.CancelledError
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from statistics import median
 from typing import get_args
 
+from tianshu_tui.base.money import money
 from tianshu_tui.engine.panels.panel import NO_REQUEST, ROWS_KEPT, Panel, StepClock, duration
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.protocol.entries import ModelChosen, Reply
 from tianshu_tui.protocol.panels import Chart, Row, Rows, Section
-from tianshu_tui.providers.models import money
 from tianshu_tui.session.log import Record
 from tianshu_tui.subagents.inputs import Kind
 from tianshu_tui.subagents.routing import ranking

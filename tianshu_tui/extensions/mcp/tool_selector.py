@@ -92,16 +92,17 @@ class McpToolSelector:
             await asyncio.gather(*(server.wait_until_started() for server in awaited))
 
     def _announce(self) -> None:
-        groups: dict[str, list[str]] = {"using": [], "skipped": [], "not ready": []}
+        groups: dict[str, list[str]] = {"using": [], "not ready": []}
         for server in self.servers:
             if server.listing and server.state != "failed":
-                groups["using" if self.is_offered(server) else "skipped"].append(server.name)
+                groups["using"] += [server.name] if self.is_offered(server) else []
             else:
                 groups["not ready"].append(server.name)
         line = "; ".join(f"{label} {', '.join(names)}" for label, names in groups.items() if names)
         if line != self._announced:
             self._announced = line
-            self._emit(Announced(f"MCP: {line}."))
+            if line:
+                self._emit(Announced(f"MCP: {line}."))
 
     def _text(self, name: str, listing: McpListing, window: int) -> str:
         prefix, cached = self._conversation.prefix, self._texts.get(name)

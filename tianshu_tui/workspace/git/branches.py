@@ -14,6 +14,20 @@ class Branch(Value):
     unpushed: int
 
 
+def head_name(project: Path) -> str:
+    """Returns the branch or the start of a detached commit, or else "". It starts no git, so it is cheap to repeat."""
+    try:
+        folder = project / ".git"
+        if folder.is_file():
+            folder = project / folder.read_text("utf-8", "replace").removeprefix("gitdir:").strip()
+        head = (folder / "HEAD").read_text("utf-8", "replace") if (folder / "HEAD").is_file() else ""
+    except (OSError, ValueError):
+        return ""
+    # A repository that keeps its refs in a reftable has the placeholder `.invalid` here.
+    found = re.fullmatch(r"ref: refs/heads/([^.\s]\S*)\s*|([0-9a-f]{7})[0-9a-f]{33,57}\s*", head)
+    return found[1] or found[2] if found else ""
+
+
 async def current_branch(project: Path) -> Branch:
     if not (ref := await try_git_without_hooks(project, "symbolic-ref", "--quiet", "HEAD")):
         raise GitError("HEAD is on no branch. Make one with `git switch -c NAME`.")

@@ -26,6 +26,7 @@ class BackgroundJob(Value):
 class BackgroundJobs:
     def __init__(self, explain: Callable[[CommandRun, str], list[str]]) -> None:
         self._explain = explain
+        self.on_change: Callable[[], None] = lambda: None  # It is called when a job begins or ends.
         self._jobs: list[BackgroundJob] = []
 
     def running(self) -> int:
@@ -40,6 +41,8 @@ class BackgroundJobs:
         if len(title) > _TITLE_CHARACTERS:
             title = title[:_TITLE_CHARACTERS] + "…"
         self._jobs.append(BackgroundJob(len(self._jobs) + 1, title, run))
+        run.on_end.append(lambda: self.on_change())
+        self.on_change()
         return len(self._jobs)
 
     def listed(self) -> list[BackgroundJob]:

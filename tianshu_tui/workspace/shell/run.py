@@ -53,7 +53,7 @@ class CommandRun:
         self.ended = asyncio.Event()  # None of its processes runs any more.
         self.script = script
         self.sandboxed = context.sandboxed
-        self.on_end: Callable[[], None] = lambda: None
+        self.on_end: list[Callable[[], None]] = []
         self.keyboard = CommandInput(process, self._emit_waiting if attended else None, time.monotonic())
         self._process = process
         self._context = context
@@ -122,7 +122,8 @@ class CommandRun:
     def _mark_ended(self) -> None:
         self.ended.set()
         self.returned.set()
-        self.on_end()
+        for callback in self.on_end:
+            callback()
 
     def _wait_for_shell(self) -> None:
         polled_at = time.monotonic()

@@ -171,7 +171,7 @@ class Shell:
             raise ToolError(f"The command could not be started: {error}") from error
         run = CommandRun(process, script, self._size, context, attended=attended, folds=handling.folds)
         if sandbox:
-            run.on_end = sandbox.leave
+            run.on_end.append(sandbox.leave)
         run.start(timeout_s, background=background, may_outlast=may_outlast)
         self._runs = [*(other for other in self._runs if not other.ended.is_set()), run]
         return run

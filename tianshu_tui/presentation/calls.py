@@ -1,0 +1,83 @@
+"""Says in plain words what tool calls did, and separates a command's output from the notes behind it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from tianshu_tui.base.text import pluralize
+from tianshu_tui.protocol.entries import USER_COMMAND_TOOL, CallStatus
+
+COMMAND_TOOLS = ("bash", "run_tests", USER_COMMAND_TOOL)
+
+
+class _Verb(NamedTuple):
+    plain: str
+    running: str
+    done: str
+    kind: Literal["read", "search", "command", ""] = ""
+
+
+_RUN, _EDIT = _Verb("run", "Running", "Ran", "command"), _Verb("edit", "Editing", "Edited")
+_READ = _Verb("read", "Reading", "Read", "read")
+_SEARCH = _Verb("search for", "Searching for", "Searched for", "search")
+_VERBS = {
+    "bash": _RUN,
+    "run_tests": _RUN,
+    USER_COMMAND_TOOL: _Verb("run", "Running", "You ran"),
+    "edit_file": _EDIT,
+    "apply_patch": _EDIT,
+    "write_file": _Verb("write", "Writing", "Wrote"),
+    "read_file": _READ,
+    "ls": _Verb("list", "Listing", "Listed", "search"),
+    "grep": _SEARCH,
+    "search_code": _SEARCH,
+    "glob": _Verb("look for", "Looking for", "Looked for", "search"),
+    "web_fetch": _Verb("fetch", "Fetching", "Fetched"),
+    "web_search": _Verb("search the web for", "Searching the web for", "Searched the web for"),
+    "ask_user": _Verb("ask", "Asking", "Asked"),
+    "plan_submit": _Verb("propose", "Proposing", "Proposed"),
+}
+LOOKUP_TOOLS = frozenset(tool for tool, verb in _VERBS.items() if verb.kind in ("read", "search"))
+
+_STATUS_NOTE = r"exit \d+|no output|Stopped by the user\.|job \d+: (?:running|stopped|ended|exit \d+)"
+_NOTE = re.compile(rf"\[(?:{_STATUS_NOTE}|(exit \d+ \(\w+\)|job \d+: .*|[A-Z/][^\] ]* .*[.?]))\]")
+_TOOL_ARGUMENT = re.compile(r"\b(outside_sandbox|timeout_s)\b")
+
+
+def call_verb(tool: str, status: CallStatus | None) -> str:
+    """`status` is None while the call runs. A tool that has no verb goes by its name."""
+    if (verb := _VERBS.get(tool)) is None:
+        return tool
+    if status is None:
+        return verb.running
+    if status == "refused":
+        return f"Did not {verb.plain}"
+    return verb.done if status == "ok" or tool in COMMAND_TOOLS else f"Could not {verb.plain}"
+
+
+def count_calls(calls: Iterable[tuple[str, str]]) -> list[str]:
+    """Takes tools with their titles, and returns phrases such as "read 3 files" and "ran 1 command"."""
+    titles: defaultdict[str, list[str]] = defaultdict(list)
+    for tool, title in calls:
+        titles[_VERBS[tool].kind if tool in _VERBS else ""].append(title)
+    phrases = {
+        "read": f"read {pluralize(len(set(titles['read'])), 'file')}",
+        "search": "searched once" if len(titles["search"]) == 1 else f"searched {len(titles['search'])} times",
+        "command": f"ran {pluralize(len(titles['command']), 'command')}",
+        "": f"made {pluralize(len(titles['']), 'other call')}",
+    }
+    return [phrase for kind, phrase in phrases.items() if titles[kind]]
+
+
+def split_notes(output: str) -> tuple[str, list[str]]:
+    """Returns what a command printed, and what a person needs of the bracketed notes that follow it for the model.
+
+    That leaves out how the command ended, which its summary says, and advice on how to call the tool.
+    """
+    output, notes = output.rstrip("\n"), []
+    while note := _NOTE.fullmatch(output, start := output.rfind("\n") + 1):
+        sentences = re.split(r"(?<=\.) ", note[1] or "")
+        notes.append(" ".join(sentence for sentence in sentences if not _TOOL_ARGUMENT.search(sentence)))
+        output = output[:start].rstrip("\n")
+    return output, [note for note in reversed(notes) if note]

@@ -1,0 +1,152 @@
+"""The rows that stand for other blocks, which they hide until they are unfolded, and the row that ends a turn."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+
+from tianshu_tui.presentation.calls import COMMAND_TOOLS, count_calls
+from tianshu_tui.presentation.status_text import PROOF_TONES, duration, headline
+from tianshu_tui.protocol.entries import USER_COMMAND_TOOL, TurnJudged
+from tianshu_tui.styles.glyphs import glyphs
+from tianshu_tui.styles.palette import BOLD, DIM, PLAIN, TONES
+from tianshu_tui.widgets.blocks import GUTTER, Block, Piece, ThinkingBlock
+from tianshu_tui.widgets.cards import TodoCard, ToolCard
+from tianshu_tui.widgets.keys import hint
+from tianshu_tui.widgets.lines import Line, Span, clip, indent, shorten, split_lines, width_of, wrap
+
+MIN_FOLDED_BLOCKS = 3  # Hiding fewer would save no room.
+MAX_NAMED = 6
+_KEPT_TOOLS = (USER_COMMAND_TOOL, "ask_user", "plan_submit", "delegate", "team", "council_convene")
+
+
+class Fold(Block):
+    """It takes no rows until it hides something."""
+
+    collapsible = True
+
+    def __init__(self) -> None:
+        super().__init__("")
+        self._hidden: list[Block] = []
+
+    @property
+    def copied_text(self) -> str:
+        return "\n\n".join(filter(None, (block.search_text.strip() for block in self._hidden)))
+
+    def hide(self, blocks: Sequence[Block]) -> None:
+        for block in blocks:
+            block.folds += (self,)
+        self._hidden += blocks
+        self.set_source("")
+
+    def split(self) -> Sequence[Piece]:
+        return super().split() if self._hidden else []
+
+
+class LookupsFold(Fold):
+    """One row for neighbouring reads and searches, and the thinking between them. A failed one stays in view."""
+
+    def __init__(self, first: ToolCard) -> None:
+        super().__init__()
+        self.gap_above, self._cards = first.gap_above, [first]
+
+    def add(self, card: ToolCard, thoughts: Sequence[Block]) -> None:
+        if len(self._cards) == 1:
+            self._cards[0].set_gap(False)
+            self.hide(self._cards)
+        card.set_gap(False)
+        self._cards.append(card)
+        self.hide([*thoughts, card])
+
+    def on_finished(self, card: ToolCard) -> None:
+        if card.has_body:
+            card.folds = ()
+        self.set_source("")
+
+    def lay_out(self, width: int) -> list[Line]:
+        cards = [card for card in self._cards if not card.has_body]
+        if not cards:
+            return []
+        for named in range(MAX_NAMED, 0, -1):
+            spans = _name_lookups(cards, named, width // 2)
+            if width_of(split_lines(spans)[0]) <= width - GUTTER:
+                break
+        glyph = next((card for card in cards if card.result is None), cards[0]).glyph
+        return indent(wrap(spans, width - GUTTER), (f"{glyphs().unfolded} ", DIM) if self.expanded else glyph)
+
+
+def _name_lookups(cards: Sequence[ToolCard], named: int, title_width: int) -> list[Span]:
+    """Names up to `named` titles behind each verb."""
+    spans: list[Span] = []
+    verbs = list(dict.fromkeys(card.verb for card in cards))
+    for verb, group in groupby(sorted(cards, key=lambda card: verbs.index(card.verb)), lambda card: card.verb):
+        titles = list(dict.fromkeys(card.title for card in group))
+        spans += [(f" {glyphs().dot} ", DIM), (f"{verb} ", BOLD)]
+        spans += [(", ".join(shorten(title, title_width) for title in titles[:named]), PLAIN)]
+        spans += [(f" and {len(titles) - named} more", DIM)] if titles[named:] else []
+    return spans[1:]
+
+
+class TurnFold(Fold):
+    """Stands below a turn's prompt, and hides the steps that no longer matter once the turn has ended."""
+
+    def __init__(self, index: int, started_at: float) -> None:
+        super().__init__()
+        self.index, self.started_at = index, started_at
+        self.cost = 0.0
+        self.remarks: list[Block] = []  # What the model said in passing, before a call.
+
+    def close(self, blocks: Sequence[Block]) -> None:
+        """Keeps the edits, the failures and the answers. The last command stays too, as it often proves the work."""
+        hidden = list(self.remarks)
+        kept: list[ToolCard] = []
+        last_command: ToolCard | None = None
+        for block in blocks:
+            if isinstance(block, ToolCard):
+                result = block.result
+                last_command = block if block.tool in COMMAND_TOOLS else last_command
+                is_kept = not result or result.diff or result.status != "ok" or block.tool in _KEPT_TOOLS
+                if is_kept:
+                    kept.append(block)
+                else:
+                    hidden.append(block)
+            elif isinstance(block, ThinkingBlock) or (isinstance(block, TodoCard) and block.is_done):
+                hidden.append(block)
+        if last_command and last_command in hidden:
+            hidden.remove(last_command)
+            kept.append(last_command)
+        if len(hidden) >= MIN_FOLDED_BLOCKS:
+            self.hide(hidden)
+            for block in blocks:
+                if type(block) is LookupsFold:
+                    block.folds = (self,)
+            for card in kept:
+                card.make_brief()
+                card.set_gap(True)
+
+    def lay_out(self, width: int) -> list[Line]:
+        parts = count_calls((block.tool, block.title) for block in self._hidden if isinstance(block, ToolCard))
+        parts += ["finished the todo list"] if any(isinstance(block, TodoCard) for block in self._hidden) else []
+        text = ", ".join(parts) or "Thinking and remarks"
+        text = f"{text[0].upper()}{text[1:]}" + ("" if self.expanded else f" {glyphs().dot} {hint('expand')} unfolds")
+        return [clip([(f"{glyphs().unfolded if self.expanded else glyphs().pointer} {text}", DIM)], width)]
+
+
+class TurnFooter(Block):
+    """A turn's time and cost, and whether checks verified its changes."""
+
+    def __init__(self, seconds: float, cost: float, format_money: Callable[[float], str]) -> None:
+        super().__init__("")
+        self._seconds, self._cost, self._format_money = seconds, cost, format_money
+        self._style = DIM
+
+    def show_verdict(self, judged: TurnJudged) -> None:
+        self._style = TONES[PROOF_TONES[judged.verdict]]
+        self.set_source(headline(judged))
+
+    def split(self) -> Sequence[Piece]:
+        return super().split() if self.source or self._seconds >= 1 or self._cost else []
+
+    def lay_out(self, width: int) -> list[Line]:
+        figures = [f"Took {duration(self._seconds)}"] if self._seconds >= 1 else []
+        figures += [self._format_money(self._cost)] if self._cost else []
+        spans = [(self.source and f"{self.source} ", self._style), (f" {glyphs().dot} ".join(figures), DIM)]
+        return indent(wrap(spans, width - GUTTER), (f"{glyphs().info} ", self._style))
