@@ -293,6 +293,7 @@ SHELL = (
             *("task attach {w.ended_task}", "task approve {w.task_with_approval}", "task close {w.ended_task}"),
             *("task answer {w.task_with_question} Redis", "task send {w.task_with_question} Hurry"),
             *("task cancel {w.task_with_question}", "task delete {w.ended_task}", "task add --repo /a Fix"),
+            "task push {w.unpushed_task}",
             f"{_ADMIN} revoke ada",
         )
     ),

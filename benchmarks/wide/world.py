@@ -87,7 +87,12 @@ class World(ExitStack):
     @property
     def ended_task(self):
         diff = DIFF * (CHANGED_FILES * self.scale // 2)
-        return self._task(lambda run: run.ends("Done.", diff=diff))
+        # Its worker leaves, because it could not answer a request for the worktree's diff.
+        return self._task(lambda run: (run.ends("Done.", diff=diff), run.worker.beats(room=0, is_leaving=True)))
+
+    @property
+    def unpushed_task(self):
+        return self._task(lambda run: run.ends("Done.", base="b", commit="c"))
 
     @property
     def task_with_approval(self):

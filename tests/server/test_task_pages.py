@@ -2,21 +2,24 @@
 
 import asyncio
 import re
+from html.parser import HTMLParser
 
 import pytest
 from hypothesis import strategies as st
 from playwright.async_api import expect
 
 from tests.server.test_browser import press
+from tests.support.browser import sign_in
 from tests.support.garbling import among, drawn
 from tests.support.server import free_port
 from tests.support.workers import DIFF, Owner, Run
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.entries import Reply, ToolResult, Usage, UserMessage
 from tianshu_tui.protocol.events import ApprovalRequested, QuestionAsked, StatusChanged, TextStreamed, ToolStarted
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.protocol.ops import Answer, Approve
+from tianshu_tui.protocol.ops import Answer, Approve, Prompt
 from tianshu_tui.protocol.workers import AgentOffer
-from tianshu_tui.server import accounts, tokens
+from tianshu_tui.server.tasks.markdown import MAX_CHARACTERS, html_for_event
 
 MARKUP = "<img src=x onerror=alert(1)>"
 ANSWER = f"""## Cause
@@ -43,8 +46,7 @@ async def ada(serve, page, request):
     """Signed in, on a page that must raise no error."""
     server = serve(port=free_port(), **getattr(request, "param", {}))
     owner = Owner(server, server.add_user("ada"))
-    secret = server.database.transact(tokens.issue, "browser", server.database.transact(accounts.named, "ada").id, 600)
-    await page.context.add_cookies([{"name": "tianshu", "value": secret, "url": server.url}])
+    await sign_in(page, owner)
     errors = []
     page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
     page.on("dialog", lambda dialog: dialog.accept())
@@ -82,7 +84,7 @@ async def test_an_owner_adds_a_worker_and_a_task_answers_it_and_reviews_the_resu
         UserMessage(f"Fix {MARKUP}"), {"type": "hologram"}, asking, QuestionAsked("q1", "Round how?", typed="shown")
     )
     await expect(tab.locator(".request pre")).to_have_text(f"ls \\u202e{MARKUP}")
-    await expect(tab.locator("#facts .state")).to_have_text("waiting")
+    await expect(tab.locator("#state")).to_have_text("waiting")
     await press(tab, "Allow")
     assert await asyncio.to_thread(run.hears) == Approve("r1", "allow")
     await tab.get_by_label("Your answer").fill("half up")
@@ -91,17 +93,17 @@ async def test_an_owner_adds_a_worker_and_a_task_answers_it_and_reviews_the_resu
     await expect(tab.locator(".request")).to_have_count(0)
 
     run.reports(ToolStarted("c1", "bash", "ls"), ToolResult("c1", "bash", MARKUP, title="ls"), TextStreamed("## Cau"))
-    await expect(tab.locator(".prose h3")).to_have_text("Cau")
+    await expect(tab.locator(".prose")).to_have_text("## Cau")
     await tab.locator(".call summary").click()
     await expect(tab.locator(".call pre")).to_have_text(["ls", MARKUP])
-    run.reports(Reply(ANSWER))
+    run.reports({"type": "announced", "text": "Hm", "html": MARKUP}, Reply(ANSWER))
     run.ends(base="b", commit="c", pushed=True, diff=DIFF)
     await expect(tab.locator("#branch")).to_contain_text(f"git fetch origin {run.lease.branch}")
     drawn = {
-        "h3": ["Cause"],
+        "h2": ["Cause"],
         "strong": ["total"],
         "em": ["never"],
-        "code": ["a_b_c", "1.01"],
+        "code": ["a_b_c", "1.01", "# not a heading"],
         "th": ["Input", "Output"],
     }
     drawn |= {"ol ul li": ["once, 2 * 3 * 4"], "pre": ["# not a heading"], "blockquote": ["Quoted"]}
@@ -118,10 +120,10 @@ async def test_an_owner_adds_a_worker_and_a_task_answers_it_and_reviews_the_resu
     await tab.get_by_role("tab", name="Transcript").click()
     await tab.get_by_label("Message").fill("Add a test")
     await press(tab, "Send")
-    await expect(tab.locator("#facts .state")).to_have_text("queued")
+    await expect(tab.locator("#state")).to_have_text("queued")
     assert ada.task(run.lease.task).prompt == "Add a test"
     await press(tab, "Cancel task")
-    await expect(tab.locator("#facts .state")).to_have_text("cancelled")
+    await expect(tab.locator("#state")).to_have_text("cancelled")
 
     await press(tab, "Delete task")
     await expect(tab.locator("#tasks")).to_have_text("No tasks yet.")
@@ -148,14 +150,21 @@ async def test_the_list_is_live_and_turns_pages_and_a_strangers_task_is_not_show
     for number in range(27):
         ada.adds(f"Task {number}.")
     await expect(rows.first).to_contain_text("Task 26.")
-    await press(tab, "Older")
+    await tab.get_by_role("link", name="Older").click()
     await expect(rows).to_contain_text(["Task 1.", "Task 0."])
-    await press(tab, "Newer")
+    await rows.first.click()
+    await expect(tab.get_by_role("heading", level=1)).to_have_text("Task 1.")
+    await tab.go_back()
+    await expect(rows).to_contain_text(["Task 1.", "Task 0."])
+    await tab.get_by_role("link", name="Newer").click()
     await expect(rows).to_have_count(25)
 
     theirs = Owner(ada.server, ada.server.add_user("bob")).adds("A secret")
     await tab.goto(f"{ada.server.url}/tasks/{theirs}")
     await expect(tab.get_by_role("alert")).to_contain_text("no such task")
+    await press(tab, "Close banner")
+    await expect(tab.get_by_role("alert")).to_be_hidden()
+    await expect(tab.get_by_role("link", name="See your tasks")).to_be_visible()
     await tab.context.clear_cookies()
     await tab.reload()
     await expect(tab.get_by_role("heading")).to_have_text("Sign in")
@@ -169,6 +178,7 @@ async def test_a_long_transcript_opens_at_its_end_and_goes_on_after_a_restart_wi
     await tab.goto(f"{ada.server.url}/tasks/{task}")
     await expect(tab.locator(".prose").last).to_have_text("Step 9999")
     await expect(tab.locator(".prose").last).to_be_in_viewport()
+    await expect(tab.locator("#state")).to_be_in_viewport()
     assert await tab.evaluate("document.documentElement.scrollWidth") <= 360
 
     ada.server.kill()
@@ -180,41 +190,101 @@ async def test_a_long_transcript_opens_at_its_end_and_goes_on_after_a_restart_wi
     await expect(tab.locator("#problem")).to_be_hidden()
 
 
-RENDER = """async (texts) => {
-  const { markdown } = await import("/static/markdown.js");
-  return texts.map((text) => {
-    const root = document.createElement("div");
-    root.append(...markdown(text));
-    const links = [...root.querySelectorAll("a")].map((link) => link.getAttribute("href"));
-    return [root.textContent, [...root.querySelectorAll("*")].map((element) => element.localName), links];
-  });
-}"""
-TAGS = {"p", "h3", "hr", "pre", "code", "em", "strong", "a", "ul", "ol", "li", "blockquote", "table", "tr", "th", "td"}
+TAGS = {"p", "hr", "br", "pre", "code", "em", "strong", "s", "a", "ul", "ol", "li", "blockquote"}
+TAGS |= {"h1", "h2", "h3", "h4", "h5", "h6", "table", "thead", "tbody", "tr", "th", "td"}
 
 
-async def test_any_markdown_loses_no_word_and_makes_only_harmless_elements(ada):
+def test_any_markdown_makes_only_harmless_elements():
     marks = (*"*_`|\\[]() \n", "**", "- ", "1. ", "> ", "# ", "\n|-|-|\n", "\n```\n", "~~~", "word", " word ", MARKUP)
     lines = among(*marks, "[word](https://a.test/word)", "![word](javascript:word)")
-    floods = [mark * (400_000 // len(mark)) + "`" for mark in ("~", "> ", "- ", " ", "[", "|", "#", "\n")]
+    floods = [mark * ((MAX_CHARACTERS - 1) // len(mark)) + "`" for mark in ("~", "> ", "- ", "|", "#", "*a")]
     texts = [*drawn(st.lists(lines, max_size=6).map("\n".join), 5), *floods]
-    await ada.page.goto(f"{ada.server.url}/tasks")
+    elements, parser = [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: elements.append((tag, dict(attributes)))
+    for text in texts:
+        parser.feed(html_for_event(dumps(Reply(text))))
+    assert {"a", "pre"} <= {tag for tag, _ in elements} <= TAGS
+    assert all(attributes["href"].startswith("https://") for tag, attributes in elements if tag == "a")
+    assert not html_for_event(dumps(Reply("a" * (MAX_CHARACTERS + 1))))
 
-    for text, (shown, tags, links) in zip(texts, await ada.page.evaluate(RENDER, texts), strict=True):
-        assert set(tags) <= TAGS and all(link.startswith("https://") for link in links), text
-        but_languages = re.sub(r"(```|~~~)[^\n]*", "", text)
-        assert but_languages.count("word") <= " ".join([shown, *links]).count("word") <= text.count("word"), text
+
+async def test_a_waiting_task_comes_first_is_counted_in_the_title_and_notifies(ada):
+    tab, _, run = ada.page, ada.adds("The oldest"), Run(ada.enrols())
+    for number in range(39):
+        ada.adds(f"Task {number}.")
+    await tab.context.grant_permissions(["notifications"])
+    await tab.set_viewport_size({"width": 390, "height": 700})
+    await tab.clock.install()
+    await tab.goto(f"{ada.server.url}/tasks")
+    await expect(tab.locator("#tasks a")).to_have_count(25)
+    await tab.evaluate("""() => {
+      Object.defineProperty(document, "hidden", { value: true });
+      ServiceWorkerRegistration.prototype.showNotification = (_, { body }) => (document.body.dataset.notified = body);
+    }""")
+    run.reports(ApprovalRequested("r1", "bash", "", "It deletes.", command="rm a"))
+    await tab.clock.fast_forward(10_000)
+    await expect(tab).to_have_title("(1) Tasks · Tianshu")
+    await expect(tab.locator("#waiting").get_by_text("The oldest")).to_be_in_viewport()
+    await expect(tab.locator("body")).to_have_attribute("data-notified", "The oldest")
+
+
+async def test_nothing_that_was_typed_is_lost(ada):
+    tab, task, worker = ada.page, ada.adds("First"), ada.enrols()
+    (run := Run(worker)).reports(UserMessage("First"))
+    await tab.goto(f"{ada.server.url}/tasks/{task}")
+    await tab.get_by_label("Message").fill("Steer")
+    await press(tab, "Send")
+    await expect(tab.get_by_label("Message")).to_have_value("")
+    await tab.get_by_label("Message").fill("A draft")
+    await tab.reload()
+    await expect(tab.locator(".prompt")).to_have_text(["First", "Steer"])
+    await expect(tab.get_by_label("Message")).to_have_value("A draft")
+
+    run.ends()  # The steering came too late, and becomes a follow-up, which fails before its agent begins.
+    Run(worker).reports({"type": "task_ended", "state": "failed", "error": "The branch is deleted."})
+    ada.sends(task, Prompt("First"))
+    await press(tab, "Cancel task")
+    for _ in range(2):
+        await expect(tab.locator("#state")).to_have_text("cancelled")
+        await expect(tab.locator(".prompt")).to_have_text(["First", "Steer", "First"])
+        await tab.reload()
+
+    await tab.goto(f"{ada.server.url}/tasks")
+    await tab.get_by_label("Prompt").fill(" ")
+    await tab.get_by_label("Repository").fill("/srv/app.git")
+    await press(tab, "Add task")
+    await expect(tab.get_by_role("alert")).to_contain_text("The prompt is empty")
+    await tab.reload()
+    await expect(tab.get_by_label("Repository")).to_have_value("/srv/app.git")
+
+
+async def test_a_second_tap_does_not_approve_the_next_command(ada):
+    tab, task, run = ada.page, ada.adds(), Run(ada.enrols())
+    await tab.clock.install()
+    await tab.goto(f"{ada.server.url}/tasks/{task}")
+    run.reports(ApprovalRequested("a", "bash", "", "It deletes.", command="rm a"))
+    await press(tab, "Allow")
+    assert await asyncio.to_thread(run.hears) == Approve("a", "allow")
+    await tab.clock.pause_at(await tab.evaluate("Date.now() / 1000 + 30"))
+    run.reports(ApprovalRequested("b", "bash", "", "It deletes.", command="rm b"))
+    await expect(tab.locator(".request pre")).to_have_text(["rm b"])
+    await tab.clock.run_for(450)
+    await tab.get_by_role("button", name="Allow").click(force=True)
+    await tab.clock.resume()
+    await press(tab, "Skip")
+    assert await asyncio.to_thread(run.hears) == Approve("b", "skip")
 
 
 @pytest.mark.parametrize("ada", [{"server": {"leaseSeconds": 3}}], indirect=True)
 async def test_approvals_are_answered_apart_and_shown_only_while_their_worker_lives(ada):
     tab, task = ada.page, ada.adds()
     await tab.goto(f"{ada.server.url}/tasks/{task}")
-    await expect(tab.locator("#facts .state")).to_have_text("queued")
+    await expect(tab.locator("#state")).to_have_text("queued")
     run, cards = Run(ada.enrols()), tab.locator(".request pre")
     run.reports(*(ApprovalRequested(name, "bash", "", "It deletes.", command=f"rm {name}") for name in "ab"))
     await expect(cards).to_have_text(["rm a", "rm b"])
 
-    await expect(tab.locator("#facts .state")).to_have_text("queued")
+    await expect(tab.locator("#state")).to_have_text("queued")
     await expect(cards.first).to_be_hidden()
     hearing = asyncio.create_task(asyncio.to_thread(run.hears))
     await tab.get_by_role("button", name="Allow").last.click()

@@ -302,7 +302,7 @@ def test_a_mistaken_task_is_refused_with_its_cause(serve):
         ({"repo": " "}, "https, ssh"),
         ({"base": "a\0b"}, "control character"),
         ({"prompt": " \n"}, "empty"),
-        ({"prompt": "x" * 200_001}, "200000"),
+        ({"prompt": "x" * 200_001}, "200,000"),
         ({"agent": "gpt"}, "agent"),
     ]
     for mistake, cause in mistakes:

@@ -4,6 +4,7 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from tests.support.programs import require
+from tianshu_tui.server import tokens
 
 FLAGS = [
     "--disable-gpu",
@@ -18,6 +19,14 @@ FLAGS = [
 ]
 
 expect.set_options(timeout=60_000)
+
+
+async def sign_in(page, owner):
+    def issue(db):
+        return tokens.issue(db, "browser", tokens.find(db, "access", owner.token).account_id, 600)
+
+    cookie = {"name": "tianshu", "value": owner.server.database.transact(issue), "url": owner.server.url}
+    await page.context.add_cookies([cookie])
 
 
 @pytest.fixture

@@ -183,6 +183,14 @@ async def answer(client: TaskClient, task_id: str, text: str) -> None:
 @command.command()
 @task_argument
 @with_client
+async def push(client: TaskClient, task_id: str) -> None:
+    """Queue a push of what an ended task has not pushed. No agent runs."""
+    await client.push(task_id)
+
+
+@command.command()
+@task_argument
+@with_client
 async def cancel(client: TaskClient, task_id: str) -> None:
     """Stop it for good."""
     await client.cancel(task_id)
@@ -193,7 +201,11 @@ async def cancel(client: TaskClient, task_id: str) -> None:
 @with_client
 async def close(client: TaskClient, task_id: str) -> None:
     """Free its worktree, terminal and previews on the worker. The branch stays."""
+    task = await client.get(task_id)
+    has_unpushed = task.state in ENDED and (task.has_unpushed or await client.work_so_far(task) != task.diff)
     await client.close(task_id)
+    if has_unpushed:
+        note(f"It has changes that are not pushed. For 7 days, `tianshu task push {task.id}` can still push them.")
 
 
 @command.command()

@@ -21,6 +21,7 @@ from tianshu_tui.session.store import SessionStore
 
 if TYPE_CHECKING:
     from tianshu_tui.engine.dispatcher import Dispatcher
+    from tianshu_tui.policy.rules import RuleSet
     from tianshu_tui.providers.models import Connect, LoadServerModels
 
 
@@ -38,6 +39,12 @@ class LocalEngine:
         self._dispatcher: Dispatcher | None = None
         self._early_ops: list[SessionOp] = []
         self._quitting = asyncio.Event()
+        self.granted_earlier: RuleSet | None = None  # A worker sets what the owner has allowed for the task.
+
+    @property
+    def granted(self) -> "RuleSet | None":
+        """What the user has allowed for this session, once it has started."""
+        return self._dispatcher.engine.permissions.granted if self._dispatcher else None
 
     def submit(self, op: Op) -> None:
         if isinstance(op, Quit):
@@ -100,6 +107,8 @@ class LocalEngine:
         except BaseException:
             stored.close()
             raise
+        if self.granted_earlier:
+            self._dispatcher.engine.permissions.granted = self.granted_earlier
         for op in self._early_ops:
             self._dispatcher.act_on(op)
         await self._dispatcher.serve()

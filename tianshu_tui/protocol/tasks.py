@@ -1,10 +1,9 @@
 """Tasks that run on a worker. Their events are a stored format: add fields with defaults, and rename nothing."""
 
-from typing import Annotated, Literal, get_args
-
-from msgspec import Meta
+from typing import Literal, get_args
 
 from tianshu_tui.base.values import Tagged, Value
+from tianshu_tui.protocol.entries import Usage
 from tianshu_tui.protocol.events import Event
 from tianshu_tui.protocol.ops import Answer, Approve, Interrupt, Prompt
 
@@ -20,11 +19,11 @@ TaskOp = Prompt | Approve | Answer | Interrupt  # A prompt after the task has en
 
 
 class TaskRequest(Value):
-    repo: Annotated[str, Meta(min_length=1, max_length=2000)]
-    prompt: Annotated[str, Meta(min_length=1, max_length=MAX_PROMPT_CHARACTERS)]
-    base: Annotated[str, Meta(max_length=250)] = ""  # A branch, tag or commit; else the default branch.
+    repo: str
+    prompt: str
+    base: str = ""  # A branch, tag or commit; else the default branch.
     agent: Agent = "tianshu"
-    model: Annotated[str, Meta(max_length=200)] = ""
+    model: str = ""
 
 
 class Preview(Value):
@@ -58,6 +57,9 @@ class Task(TaskSummary):
     is_open: bool = False  # Its worker keeps the worktree, so a terminal and previews are available.
     previews: tuple[Preview, ...] = ()
     last_event: int = 0  # The number of the latest event. Events with a higher number are new.
+    open_prompts: tuple[str, ...] = ()  # What the owner has typed that has no result yet.
+    has_unpushed: bool = False  # The diff holds changes that the remote lacks. An open worktree may have more.
+    usage: Usage = Usage()  # All that the server has charged for the task.
 
 
 class TaskBegan(Tagged):
@@ -79,6 +81,16 @@ class TaskEnded(Tagged):
     diff: str = ""  # From `base` to `commit`.
     ops_seen: int = 0  # The number of the last op that the worker handled. A later prompt queues the task again.
     warning: str = ""  # What was left out of the commit.
+    prompts: tuple[str, ...] = ()  # The server adds what the owner typed, which the agent may never have received.
+
+
+class WorkKept(Tagged):
+    """The task was closed or cancelled with changes that the remote lacks, and its worker keeps them as a commit."""
+
+    base: str
+    commit: str
+    after: str  # The commit of the last result.
+    diff: str  # From `base` to `commit`.
 
 
 TaskEvent = Event | TaskBegan | TaskEnded

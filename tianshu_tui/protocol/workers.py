@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Raw
 
 from tianshu_tui.base.values import Value
-from tianshu_tui.protocol.tasks import Agent, Preview, TaskEnded, TaskOp, TaskRequest
+from tianshu_tui.protocol.tasks import Agent, Preview, TaskEnded, TaskOp, TaskRequest, WorkKept
 
 PROTOCOL = 1  # Increase this only for a change that the other end could not ignore.
 MAX_TASKS = 32
@@ -60,6 +60,8 @@ class Lease(Value):
     earlier: tuple[tuple[str, str], ...] = ()  # Prompts and answers, for a worker that lacks the session.
     ops_seen: int = 0
     is_contested: bool = False  # The previous lease gave no result, so its worker may still be about to push.
+    kept: str = ""  # The commit of a `WorkKept` to go on from.
+    only_pushes: bool = False  # No agent is to run.
 
 
 class ForwardedOp(Value):
@@ -98,10 +100,11 @@ class EventBatch(Value):
 
 
 class TaskWarning(Value):
-    """A warning for the transcript, about a script or a push that may end after the task's lease has."""
+    """A warning for the transcript, about a script, a push or kept work, which may come after the task's lease."""
 
     text: Annotated[str, Meta(max_length=4000)]
     if_cancelled: TaskEnded | None = None  # If set, the warning is only for a cancelled task, and corrects its result.
+    kept: WorkKept | None = None
 
 
 class WorkerSummary(Value):

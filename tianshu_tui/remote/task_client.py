@@ -57,8 +57,8 @@ class TaskClient:
         return await self._get_json(Task, _path(task_id))
 
     async def work_so_far(self, task: Task) -> str:
-        """Returns the task's diff. While the task runs, only its worker has the current one."""
-        if task.is_open and task.state in ("running", "waiting"):
+        """Returns the task's diff. While the task is open, only its worker has the current one."""
+        if task.is_open:
             try:
                 return await self._get_json(str, f"{_path(task.id)}/diff")
             except TianshuError:
@@ -74,6 +74,9 @@ class TaskClient:
 
     async def submit(self, task_id: str, op: TaskOp) -> None:
         await self._call("POST", f"{_path(task_id)}/ops", op)
+
+    async def push(self, task_id: str) -> None:
+        await self._call("POST", f"{_path(task_id)}/push")
 
     async def cancel(self, task_id: str) -> None:
         await self._call("POST", f"{_path(task_id)}/cancel")

@@ -4,12 +4,18 @@ from datetime import datetime
 
 from tianshu_tui.protocol.events import ApprovalRequested, QuestionAsked
 from tianshu_tui.protocol.tasks import Task, TaskBegan, TaskEnded, TaskSummary
+from tianshu_tui.providers.models import money
 
 _LABEL_WIDTH = 8
 
 
 def format_created_at(task: TaskSummary) -> str:
     return f"{datetime.fromtimestamp(task.created_at):%Y-%m-%d %H:%M}"
+
+
+def fetch_command(branch: str) -> str:
+    """A local branch of that name may be behind, and a shallow clone does not track it, so FETCH_HEAD is used."""
+    return f"git fetch origin {branch} && git switch --detach FETCH_HEAD"
 
 
 def format_task(task: Task, url: str) -> str:
@@ -19,9 +25,10 @@ def format_task(task: Task, url: str) -> str:
         "Added": format_created_at(task),
         "Repo": task.repo,
         "Agent": f"{task.agent} {task.model}".strip(),
+        "Cost": money(task.usage.cost_usd) if task.usage.input_tokens else "",
         "Worker": task.worker,
-        "Branch": task.branch + (" (not pushed)" if task.commit and not task.pushed else ""),
-        "Fetch": f"git fetch origin {task.branch} && git switch {task.branch}" if task.pushed else "",
+        "Branch": task.branch + (" (has changes that are not pushed)" if task.has_unpushed else ""),
+        "Fetch": fetch_command(task.branch) if task.pushed else "",
         "Page": f"{url}/tasks/{task.id}",
         "Note": task.warning.replace("\n", "\n" + " " * _LABEL_WIDTH),
         "Error": task.error.strip().replace("\n", "\n" + " " * _LABEL_WIDTH),

@@ -31,6 +31,7 @@ from tianshu_tui.server.mailbox import LEASE_SECONDS, MailboxKey
 from tianshu_tui.server.notifications import wait_for_wakeup
 from tianshu_tui.server.offered_models import OfferedModels, error_for_members, event_for_call
 from tianshu_tui.server.reservations import CreditReservations
+from tianshu_tui.server.tasks import records
 
 
 class HostedTurn:
@@ -172,7 +173,8 @@ class HostedTurn:
 
     def _charge(self, db: Transaction, usage: Usage | None) -> None:
         if usage:
-            ledger.charge(db, self._box.account_id, f"{self.holder}.{self._step_number}", self._request.model, usage)
+            request_id, task_id = f"{self.holder}.{self._step_number}", records.task_of(self._token)
+            ledger.charge(db, self._box.account_id, request_id, self._request.model, usage, task_id)
 
     def _max_cost(self) -> float:
         """Assumes a cold cache and the longest possible reply."""

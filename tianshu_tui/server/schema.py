@@ -81,6 +81,7 @@ ledger = Table(
     Column("output_tokens", BigInteger),
     Column("written_tokens", BigInteger),
     Column("estimated", Boolean),
+    Column("task_id", Text, index=True),  # Not a foreign key, since a charge outlasts its task.
     UniqueConstraint("account_id", "request_id"),
     Index("ix_ledger_account_id_at", "account_id", "at"),
 )
@@ -145,6 +146,7 @@ tasks = Table(
     Column("is_cut", Boolean, nullable=False, default=False),  # The transcript has reached its limit.
     Column("result", Integer),  # The event number of the last TaskEnded.
     Column("work", Integer),  # The event number of the last TaskEnded that has a commit.
+    Column("kept", Integer),  # The event number of a WorkKept that no result has included yet.
     Column("is_open", Boolean, nullable=False, default=False),
     Column("is_closed", Boolean, nullable=False, default=False),  # Its worktree is no longer wanted.
     Column("last_op", Integer, nullable=False, default=0),

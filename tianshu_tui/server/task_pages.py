@@ -6,9 +6,11 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.staticfiles import StaticFiles
 
+from tianshu_tui.remote.task_text import fetch_command
 from tianshu_tui.server.context import Origin, ThisReplica
 from tianshu_tui.server.pages import Visitor, page, page_router
 from tianshu_tui.server.relay.routes import task_page_policy
+from tianshu_tui.server.tasks.views import branch_of
 
 SCRIPT_POLICY = ("script-src 'self'", "connect-src 'self'")
 
@@ -36,4 +38,5 @@ async def tasks_page(request: Request, visitor: Visitor, origin: Origin) -> Resp
 
 @pages.get("/tasks/{task_id}")
 async def task_page(visitor: Visitor, replica: ThisReplica, origin: Origin, task_id: str) -> Response:
-    return page("task", allows=task_page_policy(replica.settings.server, origin), visitor=visitor, task_id=task_id)
+    policy, fetch = task_page_policy(replica.settings.server, origin), fetch_command(branch_of(task_id))
+    return page("task", allows=policy, visitor=visitor, task_id=task_id, fetch=fetch)

@@ -23,6 +23,7 @@ from tianshu_tui.server.credits import require_credit
 from tianshu_tui.server.hosted_turn import HostedTurn
 from tianshu_tui.server.mailbox import MailboxKey
 from tianshu_tui.server.offered_models import OfferedModels, error_for_members
+from tianshu_tui.server.tasks import records
 
 SEARCH_USD = 0.5  # Reserved for each search, whose real cost is not known beforehand.
 _NO_TURN = "There is no such turn."
@@ -56,7 +57,7 @@ async def models(request: Request) -> Response:
 
 
 @router.post("/search")
-async def search(request: Request, replica: ThisReplica, caller: Caller, origin: Origin) -> Response:
+async def search(request: Request, replica: ThisReplica, caller: Caller, token: Bearer, origin: Origin) -> Response:
     """A web search by a model's own provider. It is charged like a request."""
     offered: OfferedModels = request.app.state.offered_models
     search_request = parse_body(await request.body(), Search)
@@ -67,7 +68,8 @@ async def search(request: Request, replica: ThisReplica, caller: Caller, origin:
     try:
         async with request.app.state.active_turns.reservations_of(caller.id).reserve(SEARCH_USD, f"{origin}/credits"):
             found = await _run_search(offered, model, search_request.query)
-            await replica.database.run(ledger.charge, caller.id, secrets.token_hex(16), found.model, found.usage)
+            request_id, task_id = secrets.token_hex(16), records.task_of(token)
+            await replica.database.run(ledger.charge, caller.id, request_id, found.model, found.usage, task_id)
     except ProviderError as error:
         raise HTTPException(402, str(error)) from None
     return json_response(found)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from tianshu_tui.protocol.entries import ToolResult
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.events import Emit, ToolStarted
+from tianshu_tui.protocol.events import Announced, Emit, ToolStarted
 from tianshu_tui.protocol.workers import Lease
 from tianshu_tui.worker.clone_cache import CachedClone, CloneCache
 from tianshu_tui.worker.publishing import tip_to_keep
@@ -13,14 +13,16 @@ from tianshu_tui.worker.task import OpenTask
 from tianshu_tui.worker.worktree import TaskWorktree, empty_commit
 from tianshu_tui.workspace.git.commands import GitError
 
+_NOT_KEPT = "The changes that were never pushed are not on this worker."
 
-async def check_out(task: OpenTask, lease: Lease, cache: CloneCache, *, scripts: bool) -> None:
+
+async def check_out(task: OpenTask, lease: Lease, cache: CloneCache, emit: Emit, *, scripts: bool) -> None:
     if task.has_worktree:
         with suppress(GitError):  # A follow-up can do without the repository until its push.
             await task.worktree.clone.fetch()
             await _fast_forward(task, lease)
     else:
-        await _create_worktree(task, lease, await cache.fetch_clone(lease.request.repo), scripts=scripts)
+        await _create_worktree(task, lease, await cache.fetch_clone(lease.request.repo), emit, scripts=scripts)
         await _fast_forward(task, lease)
 
 
@@ -44,26 +46,33 @@ async def set_up(task: OpenTask, emit: Emit, *, scripts: bool) -> None:
     task.start_run_script()
 
 
-async def _create_worktree(task: OpenTask, lease: Lease, cache: CachedClone, *, scripts: bool) -> None:
-    """Checks out the task's last result, or its base if it has no result yet."""
+async def _create_worktree(task: OpenTask, lease: Lease, cache: CachedClone, emit: Emit, *, scripts: bool) -> None:
+    """Checks out the task's kept work, else its last result, else its base."""
     worktree = task.worktree
     await worktree.borrow_from(cache)
-    if lease.commit:
-        await _recover_result(worktree, lease.commit)
+    start = lease.kept if lease.kept and await _recover(worktree, lease.kept) else lease.commit
+    if lease.kept and start != lease.kept:
+        if lease.only_pushes:
+            raise TianshuError(
+                f"{_NOT_KEPT} Start the worker that made them and push again, or copy them from the diff."
+            )
+        emit(Announced(f"{_NOT_KEPT} The task goes on without them.", "warning"))
+    if start:
+        if not await _recover(worktree, start):
+            raise TianshuError(
+                f"The task's last result is not in {worktree.transfer_clone.name}: it was never pushed, or its branch "
+                "is deleted. Start the worker that made it and ask again, or add a new task."
+            )
         base = lease.base
     else:
         base = await cache.resolve(lease.request.base) or await empty_commit(worktree.clone.unconfined)
     chosen = await scripts_at(cache, base) if scripts else TaskScripts()
-    await worktree.create(lease.commit or base)
+    await worktree.create(start or base)
     task.save(base=base, safe=base, commit=lease.commit, scripts=chosen, port=task.port)
 
 
-async def _recover_result(worktree: TaskWorktree, commit: str) -> None:
-    if (await worktree.clone.unconfined.fetch_from(worktree.transfer_clone, commit)).status:
-        raise TianshuError(
-            f"The task's last result is not in {worktree.transfer_clone.name}: it was never pushed, or its branch is "
-            "deleted. Start the worker that made it and ask again, or add a new task."
-        )
+async def _recover(worktree: TaskWorktree, commit: str) -> bool:
+    return not (await worktree.clone.unconfined.fetch_from(worktree.transfer_clone, commit)).status
 
 
 async def _fast_forward(task: OpenTask, lease: Lease) -> None:

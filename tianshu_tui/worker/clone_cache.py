@@ -55,10 +55,12 @@ class CachedClone(RemoteClone):
             if commit := await self.resolve_commit(name):
                 return commit
         if base:
-            raise TianshuError(f"{self.name} has no branch, tag or commit {base!r}. Check --base, or push it first.")
+            raise TianshuError(
+                f"{self.name} has no branch, tag or commit {base!r}. Check the task's base, or push it first."
+            )
         branches = await self.git("for-each-ref", "--format=%(refname:lstrip=3)", "refs/remotes/origin")
         if any(not branch.startswith("tianshu/") for branch in branches.split()):
-            raise TianshuError(f"{self.name} has no default branch. Name one with --base.")
+            raise TianshuError(f"{self.name} has no default branch. Name a branch as the task's base.")
         return ""
 
 

@@ -234,7 +234,8 @@ class Daemon:
     async def _close_unused(self) -> None:
         while True:
             for task in self._unused_tasks():
-                if time.time() - task.used_at > MAX_UNUSED_SECONDS:
+                # While the server is away, the owner could not be told of work that was not pushed.
+                if time.time() - task.used_at > MAX_UNUSED_SECONDS and not self.client.stall:
                     self._close(task.id)
             await asyncio.sleep(UNUSED_CHECK_SECONDS)
 

@@ -17,7 +17,7 @@ _DIFF_TREE = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv")
 _LAST_NOTE_BYTES = 100
 
 
-class ChangedFile(Value):
+class DiffedFile(Value):
     names: tuple[str, ...]  # A renamed file has two.
     blobs: str
     added: int
@@ -55,11 +55,11 @@ async def diff_between(worktree: TaskWorktree, base: str, commit: str) -> str:
     return _joined(parts)
 
 
-async def _changed_files(clone: Clone, base: str, commit: str) -> list[ChangedFile]:
+async def _changed_files(clone: Clone, base: str, commit: str) -> list[DiffedFile]:
     """Git prints a record that begins with a colon for each file, and then the counts for each, in the same order."""
     fields = iter((await clone.git(*_DIFF_TREE, "-z", "--raw", "--numstat", base, commit)).split("\0"))
     records: list[tuple[tuple[str, ...], str]] = []
-    files: list[ChangedFile] = []
+    files: list[DiffedFile] = []
     for field in filter(None, fields):
         if field.startswith(":"):
             *_, old, new, status = field.split()
@@ -68,12 +68,12 @@ async def _changed_files(clone: Clone, base: str, commit: str) -> list[ChangedFi
         added, removed, name = field.split("\t", 2)
         if not name:  # A renamed file's two names follow.
             next(fields), next(fields)
-        files.append(ChangedFile(*records[len(files)], int(added.strip("-") or 0), int(removed.strip("-") or 0)))
+        files.append(DiffedFile(*records[len(files)], int(added.strip("-") or 0), int(removed.strip("-") or 0)))
     return files
 
 
 async def _patches(
-    clone: Clone, base: str, commit: str, excluded: Sequence[ChangedFile]
+    clone: Clone, base: str, commit: str, excluded: Sequence[DiffedFile]
 ) -> tuple[dict[str, bytes], bool]:
     """Returns the patches that fit the limit, by their headers, and whether those are all."""
     limit = f"core.bigFileThreshold={MAX_DIFF_BYTES}"  # Git treats a larger file as binary, and prints none of it.

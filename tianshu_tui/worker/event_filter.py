@@ -6,12 +6,13 @@ from msgspec.structs import replace
 
 from tianshu_tui.protocol import entries, events
 from tianshu_tui.protocol.entries import Compacted, Reply, ToolResult, UserMessage
-from tianshu_tui.protocol.events import Emit, Event, TextStreamed, ThinkingStreamed, ToolProgressed
+from tianshu_tui.protocol.events import Emit, Event, TerminalPrinted, TextStreamed, ThinkingStreamed, ToolProgressed
 
 BATCH_SECONDS = 0.25
 MAX_LENGTH = 200_000
+MAX_PRINTED = 2000  # Of a running command's output, each batch keeps this many characters. Its result has the rest.
 
-_Delta = TextStreamed | ThinkingStreamed | ToolProgressed
+_Delta = TextStreamed | ThinkingStreamed | ToolProgressed | TerminalPrinted
 StoredEvent = (
     _Delta | UserMessage | Reply | ToolResult | Compacted | entries.TodoList | entries.PlanAccepted | entries.CheckRan
     | entries.TurnJudged | entries.TurnEnded | entries.Spent | entries.Delegated | entries.GoalChanged
@@ -38,6 +39,8 @@ class EventFilter:
         if self._timer:
             self._timer.cancel()
         delta, self._pending, self._timer = self._pending, None, None
+        if isinstance(delta, TerminalPrinted) and len(delta.text) > MAX_PRINTED:
+            delta = replace(delta, text=delta.text[-MAX_PRINTED:], skipped=True)
         if delta:
             self._emit(delta)
 

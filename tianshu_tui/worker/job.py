@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from tianshu_tui.base.cancellation import cancel_and_wait, raise_if_cancelled, run_until_first_ends
 from tianshu_tui.base.values import Value
+from tianshu_tui.protocol.entries import UserMessage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Event
 from tianshu_tui.protocol.ops import Interrupt, Prompt
@@ -30,6 +31,7 @@ from tianshu_tui.worker.tunables import Tunables
 from tianshu_tui.worker.turn import Turn
 
 TITLE_CHARACTERS = 72
+PUSH_TITLE = "Save the changes in the worktree"
 PUSH_SECONDS = 10  # How long a stopped job waits for a push that is under way.
 
 log = logging.getLogger(__name__)
@@ -58,6 +60,7 @@ class TaskJob:
         self._event_filter = EventFilter(self.outbox.put)
         self._turn: Turn | None = None
         self._early_ops: list[ForwardedOp] = []
+        self._typed = ""  # The prompt to show for the next user message, if the agent is given more than that.
         self._steering_prompts: list[int] = []  # The numbers of the prompts that came during the lease.
         self._stop_reason: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
@@ -119,7 +122,7 @@ class TaskJob:
         return self._task.record.ending
 
     async def _run_agent(self, lease: Lease) -> TaskEnded:
-        """The result has a `base` if the agent started, and so may have changed something."""
+        """The result has a `base` if there may be something to publish."""
         try:
             await run_until_first_ends(self._run_turn(lease), self._raise_when_stopped())
             error = self._turn.error if self._turn else ""
@@ -137,24 +140,29 @@ class TaskJob:
         untaken = self._steering_prompts[max(0, turn.prompts_taken - 1) if turn else 0 :]
         ending = TaskEnded("failed" if error else "done", error=error)
         ending = replace(ending, ops_seen=untaken[0] - 1 if untaken else self.ops_seen)
-        ending = replace(ending, answer=turn.answer, base=self._task.record.base) if turn else ending
+        if turn or (lease.only_pushes and not error):
+            ending = replace(ending, answer=turn.answer if turn else "", base=self._task.record.base)
         self._task.used_at = time.time()
         # A restart resumes from the saved result, so the events and files behind it must reach the disk first.
         self.outbox.sync()
-        if turn:
+        if ending.base:
             await self._task.worktree.sync()
         self._save_result(ending)
         return ending
 
     async def _run_turn(self, lease: Lease) -> None:
         context, task = self._context, self._task
-        title = lease.request.prompt.strip().partition("\n")[0][:TITLE_CHARACTERS]
+        title = PUSH_TITLE if lease.only_pushes else lease.request.prompt.strip().partition("\n")[0][:TITLE_CHARACTERS]
         task.worktree.transfer_clone.url = lease.request.repo
         task.save(lease=lease.number, title=title, is_contested=lease.is_contested, ending=None)
+        if lease.only_pushes:
+            await check_out(task, lease, context.cache, self._emit, scripts=context.connection.scripts)
+            return
         async with context.engines.starting(task, lease):
             await self._prepare(lease)
             engine = context.engines.for_lease(task, lease)
         text = with_history(() if context.engines.has_session(task, lease) else lease.earlier, lease.request.prompt)
+        self._typed = "" if text == lease.request.prompt else lease.request.prompt
         self._turn = turn = Turn(engine, self._emit, context.tunables, lambda: bool(context.client.stall))
         turn.submit(Prompt(text))
         for forwarded in self._early_ops:
@@ -164,7 +172,7 @@ class TaskJob:
 
     async def _prepare(self, lease: Lease) -> None:
         context, task = self._context, self._task
-        await check_out(task, lease, context.cache, scripts=context.connection.scripts)
+        await check_out(task, lease, context.cache, self._emit, scripts=context.connection.scripts)
         task.mark_changed()
         try:
             await asyncio.wait_for(
@@ -187,6 +195,8 @@ class TaskJob:
             self._task.save(ending=replace(ending, diff=""), is_pushing=False)
 
     def _emit(self, event: Event) -> None:
+        if self._typed and isinstance(event, UserMessage):
+            event, self._typed = replace(event, text=self._typed), ""
         self._event_filter.put(event)
         if self.outbox.failure:
             self._stop(_error_message(self.outbox.failure))

@@ -19,7 +19,7 @@ from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.previews import PreviewRegistration
-from tianshu_tui.protocol.tasks import Preview, TaskEnded
+from tianshu_tui.protocol.tasks import Preview, TaskEnded, WorkKept
 from tianshu_tui.protocol.workers import Lease, TaskWarning
 from tianshu_tui.worker import leftovers
 from tianshu_tui.worker.client import WorkerClient
@@ -186,6 +186,8 @@ class OpenTask:
         try:
             await self._warn_of_unreported_push()
             has_unpushed_work = self.has_worktree and await self.worktree.has_unpushed_work(self.record.safe)
+            if has_unpushed_work:
+                await self._report_kept_work()
             await self._run_cleanup_script()
             if has_unpushed_work:
                 os.utime(self.folder)  # The time for which it is kept starts now.
@@ -214,6 +216,18 @@ class OpenTask:
             diff = await diff_between(self.worktree, ending.base, ending.commit)
             result = TaskEnded("cancelled", base=ending.base, commit=ending.commit, pushed=True, diff=diff)
             await self._warn(f"The branch {branch} was pushed before the task could be stopped.", result)
+
+    async def _report_kept_work(self) -> None:
+        """Commits what was not pushed, so that the owner can see it, and a push or a follow-up can begin there."""
+        record, worktree, kept = self.record, self.worktree, None
+        with suppress(TianshuError, OSError):  # If git fails, the owner is still told where the files are.
+            if not (commit := await worktree.unpushed_commit(record.safe)):
+                return
+            await worktree.clone.copy_to_transfer_clone(commit)
+            kept = WorkKept(record.base, commit, record.commit, await diff_between(worktree, record.base, commit))
+        days = leftovers.KEPT_SECONDS // (24 * 3600)
+        text = f"Changes that were not pushed are kept for {days} days in {self.folder} on {self._connection.name}."
+        await self._client.warn(self.id, TaskWarning(text, kept=kept))
 
     async def _run_cleanup_script(self) -> None:
         if self._connection.scripts and self.has_worktree and (text := self.record.scripts.cleanup):

@@ -128,6 +128,13 @@ class TaskWorktree:
         except GitError:
             return self.path.exists()
 
+    async def unpushed_commit(self, safe: str) -> str:
+        """Returns a commit of the files as they are now, or "" if the remote or the commit `safe` has them."""
+        commit, tree = await self.head(), await self.live_snapshot()
+        if tree != await self.git("rev-parse", f"{commit}^{{tree}}"):
+            return await commit_tree(self.clone, tree, UNFINISHED_MESSAGE, commit)
+        return await self.git("rev-list", "-n1", commit, "--not", "--remotes", safe, "--")
+
     async def bundle(self, file: Path) -> None:
         """Writes a git bundle of all that the remote lacks, with the current files as a last commit."""
         self._remove_locks()

@@ -30,6 +30,22 @@ def test_a_task_is_added_and_followed_up_from_the_command_line(
     assert "/clear" not in attached.stderr
 
 
+def test_a_refused_push_fails_and_can_be_made_after_closing(model, owner, origin, start_worker, tianshu, monkeypatch):
+    (hook := origin.path / "hooks/pre-receive").write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    start_worker()
+    monkeypatch.setenv("TIANSHU_URL", owner.server.url)
+    monkeypatch.setenv("TIANSHU_TOKEN", owner.token)
+    model.will(call("write_file", path="notes.txt", content="one\n"), say("Written."))
+    waited = tianshu("task", "wait", task := owner.adds("Take notes", origin.url))
+    assert waited.returncode == 1 and "was not pushed" in waited.stderr
+    assert f"tianshu task push {task}" in tianshu("task", "close", task).stderr
+
+    hook.unlink()
+    assert tianshu("task", "push", task).returncode == 0
+    assert owner.waits(task).state == "done" and origin.read(f"tianshu/{task}", "notes.txt") == "one\n"
+
+
 def test_an_approval_comes_with_the_work_so_far(model, owner, origin, start_worker, tianshu, monkeypatch):
     start_worker()
     monkeypatch.setenv("TIANSHU_URL", owner.server.url)

@@ -151,6 +151,8 @@ def live_through(fleet, origin, model, dice):
 def check_task(owner, origin, task, file):
     with owner.watching(task.id) as stream:
         events = list(itertools.islice(stream, task.last_event))
+    while task.state == "cancelled" and events[-1]["type"] in ("work_kept", "announced"):
+        events.pop()  # Its worker says where the unfinished work is kept.
     assert [event for event in events if event["type"] == "task_ended"] == events[-1:]
     leases = [[]]
     for event in events if task.state == "done" else events[:-1]:

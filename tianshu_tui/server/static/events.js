@@ -5,7 +5,7 @@ import { pause, request, untilVisible } from "./page.js";
 const RETRY_SECONDS = 1;
 const IDLE_TIMEOUT_SECONDS = 60; // The server sends a comment more often than this.
 
-/** Passes each event to `show` once and in order, in batches as they arrive. */
+/** Passes each event to `show` once and in order, in batches as they arrive. `html` is only ever the server's. */
 export async function follow(path, show) {
   let seen = "0";
   for (;;) {
@@ -14,7 +14,7 @@ export async function follow(path, show) {
       for await (const frames of read(path, seen)) {
         const events = frames.filter(({ data }) => data);
         seen = events.at(-1)?.id ?? seen;
-        if (events.length) show(events.map(({ data }) => JSON.parse(data)));
+        if (events.length) show(events.map(({ data, html }) => ({ ...JSON.parse(data), html: html && JSON.parse(html) })));
       }
     } catch (error) {
       if (error.isFinal) return; // The task's own poll shows the error.

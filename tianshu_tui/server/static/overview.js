@@ -1,24 +1,31 @@
 // The list of tasks and workers, with the forms that add one.
 
-import { ago, api, badge, button, byId, copyable, fill, guarded, make, onSubmit, poll } from "./page.js";
+import { ago, api, badge, button, byId, copyable, fill, guarded, keepDraft, make, onSubmit, poll } from "./page.js";
+import { watchWaiting } from "./waiting.js";
 
 const PAGE_SIZE = 25;
 const POLL_SECONDS = 2;
 
 const form = byId("new-task");
 const serverModels = [...byId("models").options].map(({ value }) => value);
-const pageStarts = []; // A stack of pagination cursors: the last task id of each earlier page.
-let [tasks, workers] = [[], []];
+const saveDraft = keepDraft(form);
+const pageStarts = new URLSearchParams(location.search).getAll("before"); // The last task id of each earlier page.
+const refreshWaiting = watchWaiting(taskRow);
+let workers = [];
 
 async function refreshTasks() {
   const before = pageStarts.at(-1);
+  byId("newer").hidden = !before;
   const found = await api("GET", `tasks?${new URLSearchParams({ limit: PAGE_SIZE + 1, ...(before && { before }) })}`);
-  if (before !== pageStarts.at(-1)) return;
-  tasks = found.slice(0, PAGE_SIZE);
+  const tasks = found.slice(0, PAGE_SIZE);
   fill(byId("tasks"), tasks.length ? tasks.map(taskRow) : [make("li.empty", "No tasks yet.")]);
   byId("older").hidden = found.length <= PAGE_SIZE;
-  byId("newer").hidden = !before;
+  byId("older").href = pageAddress([...pageStarts, tasks.at(-1)?.id]);
   offer(byId("repos"), tasks.map((task) => task.repo));
+}
+
+function pageAddress(starts) {
+  return `/tasks?${new URLSearchParams(starts.map((id) => ["before", id]))}`;
 }
 
 async function refreshWorkers() {
@@ -83,6 +90,7 @@ onSubmit(form, async () => {
   const fields = [...new FormData(form)].map(([name, value]) => [name, value.trim()]);
   const task = await api("POST", "tasks", Object.fromEntries(fields));
   form.elements.prompt.value = "";
+  saveDraft();
   location.assign(`/tasks/${task.id}`);
 });
 form.elements.agent.onchange = () => {
@@ -90,12 +98,6 @@ form.elements.agent.onchange = () => {
   offerAgents();
 };
 byId("add-worker").onclick = guarded(byId("add-worker"), addWorker);
-byId("older").onclick = guarded(byId("older"), () => {
-  pageStarts.push(tasks.at(-1).id);
-  return refreshTasks();
-});
-byId("newer").onclick = guarded(byId("newer"), () => {
-  pageStarts.pop();
-  return refreshTasks();
-});
-poll(POLL_SECONDS, () => Promise.all([refreshTasks(), refreshWorkers()]));
+byId("newer").href = pageAddress(pageStarts.slice(0, -1));
+form.hidden = pageStarts.length > 0;
+poll(POLL_SECONDS, () => Promise.all([refreshWaiting(), refreshTasks(), refreshWorkers()]));

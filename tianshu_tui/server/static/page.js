@@ -3,6 +3,7 @@
 // Invisible and bidirectional characters, which could disguise a command that awaits approval.
 const ACTIVE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
 const AGES = [[86400, "day"], [3600, "hour"], [60, "minute"]];
+const SIGNED_OUT = "You are signed out.";
 const RELATIVE = new Intl.RelativeTimeFormat("en");
 
 export const byId = (id) => document.getElementById(id);
@@ -79,7 +80,22 @@ export function fill(parent, children) {
 }
 
 export function showError(text) {
-  Object.assign(byId("problem"), { textContent: text, hidden: !text });
+  const banner = byId("problem");
+  const dismiss = Object.assign(make("button", "×"), { ariaLabel: "Close banner", onclick: () => showError("") });
+  const signIn = text === SIGNED_OUT && Object.assign(make("a", "Sign in"), { href: location.pathname });
+  banner.replaceChildren(make("span", text, " ", signIn), dismiss);
+  banner.hidden = !text;
+}
+
+/** Keeps what is typed into a form through a reload, for as long as the tab lives. Returns a function that saves it now. */
+export function keepDraft(form) {
+  const key = `draft ${form.id} ${form.dataset.about ?? ""}`;
+  const fields = [...form.querySelectorAll("input, textarea")];
+  const saved = JSON.parse(sessionStorage.getItem(key)) ?? {};
+  for (const field of fields) field.value ||= saved[field.name] ?? "";
+  const save = () => sessionStorage.setItem(key, JSON.stringify(Object.fromEntries(fields.map(({ name, value }) => [name, value]))));
+  form.addEventListener("input", save);
+  return save;
 }
 
 export async function request(path, options) {
@@ -89,8 +105,8 @@ export async function request(path, options) {
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({}));
   const why = typeof detail === "string" ? detail : `The server answered HTTP ${response.status}. Try again.`;
-  const message = response.status === 401 ? "You are signed out. Reload the page to sign in." : why;
-  throw Object.assign(new Error(message), { isFinal: [401, 403, 404].includes(response.status) });
+  const message = response.status === 401 ? SIGNED_OUT : why;
+  throw Object.assign(new Error(message), { status: response.status, isFinal: [401, 403, 404].includes(response.status) });
 }
 
 export async function api(method, path, body) {
@@ -102,18 +118,18 @@ export async function untilVisible() {
   while (document.hidden) await new Promise((resume) => document.addEventListener("visibilitychange", resume, { once: true }));
 }
 
-/** Calls `refresh` periodically while the page is visible. An error stays on screen until a call succeeds. */
+/** Calls `refresh` periodically while the page is visible. An error is shown once, until a call succeeds. */
 export async function poll(seconds, refresh) {
-  for (let failing = false; ; await pause(seconds)) {
+  for (let failure = ""; ; await pause(seconds)) {
     await untilVisible();
     try {
       await refresh();
-      if (failing) showError("");
-      failing = false;
+      if (failure) showError("");
+      failure = "";
     } catch (error) {
-      showError(error.message);
+      if (error.message !== failure) showError(error.message);
       if (error.isFinal) return;
-      failing = true;
+      failure = error.message;
     }
   }
 }

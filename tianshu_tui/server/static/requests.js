@@ -3,8 +3,12 @@
 import { diffLines } from "./diff.js";
 import { button, make, onSubmit } from "./page.js";
 
+// A card that has just appeared or moved takes no answer, so that a second tap cannot approve an unread command.
+const SETTLE_SECONDS = 1;
+
 export class Requests {
   #cards = new Map();
+  #settling;
 
   constructor(element, submit) {
     this.element = element;
@@ -29,11 +33,19 @@ export class Requests {
     this.#close(request_id);
     this.#cards.set(request_id, card);
     this.element.append(card);
+    this.#settle([card]);
   }
 
   #close(id) {
     this.#cards.get(id)?.remove();
-    this.#cards.delete(id);
+    if (this.#cards.delete(id)) this.#settle(this.#cards.values());
+  }
+
+  #settle(cards) {
+    for (const card of cards) card.querySelector("fieldset")?.toggleAttribute("disabled", true);
+    clearTimeout(this.#settling);
+    const enable = () => this.element.querySelectorAll("fieldset").forEach((choices) => (choices.disabled = false));
+    this.#settling = setTimeout(enable, SETTLE_SECONDS * 1000);
   }
 
   #approval({ request_id, tool, title, reason, command, diff, session_scope }) {
@@ -44,7 +56,7 @@ export class Requests {
       make("pre", command || title),
       diff && diffLines(diff),
       make(
-        "p.actions",
+        "fieldset.actions",
         choice("Allow", "allow", "button.primary"),
         session_scope && choice(`Allow ${session_scope} for this task`, "allow_session"),
         choice("Skip", "skip"),
@@ -58,7 +70,7 @@ export class Requests {
     const options = choices.map((text) => button(text, () => answer(text), text === usual ? "button.primary" : "button"));
     const field = Object.assign(make("input"), { ariaLabel: "Your answer", placeholder: usual || "Your answer", required: !usual });
     field.type = typed === "hidden" ? "password" : "text";
-    const form = make("form.actions", options, typed !== "never" && [field, make("button", "Answer")], button("Dismiss", () => answer(null)));
+    const form = make("form.actions", options.length && make("fieldset.actions", options), typed !== "never" && [field, make("button", "Answer")], button("Dismiss", () => answer(null)));
     if (typed !== "never") onSubmit(form, () => answer(field.value || usual));
     return make("div.request.card", make("p", make("strong", question)), form);
   }

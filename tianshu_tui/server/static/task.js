@@ -1,48 +1,49 @@
 // One task's page: its details, its tabs and its owner's actions.
 
-import { diffByFile } from "./diff.js";
+import { Changes } from "./changes.js";
 import { follow } from "./events.js";
-import { ago, api, badge, byId, showError, copyable, fill, guarded, make, onSubmit, poll } from "./page.js";
+import { ago, api, badge, byId, showError, copyable, fill, guarded, keepDraft, make, onSubmit, poll } from "./page.js";
 import { Requests } from "./requests.js";
 import { Transcript } from "./transcript.js";
 
 const POLL_SECONDS = 3;
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact" });
+const UNPUSHED = "This task has changes that are not pushed.";
 const TABS = ["transcript", "diff", "terminal", "preview"];
 const CHANGES_STATE = new Set([
   "task_began", "task_ended", "approval_requested", "question_asked", "request_withdrawn", "announced",
 ]);
 
 const path = `tasks/${encodeURIComponent(byId("task").dataset.id)}`;
-const transcript = new Transcript(byId("transcript"));
-const requests = new Requests(byId("requests"), (op) => api("POST", `${path}/ops`, op));
+const submit = (op) => api("POST", `${path}/ops`, op);
+const transcript = new Transcript(byId("transcript"), () => submit({ type: "interrupt" }));
+const requests = new Requests(byId("requests"), submit);
+const changes = new Changes(byId("diff-panel"), path);
 const message = byId("follow-up").elements.text;
+const saveDraft = keepDraft(byId("follow-up"));
 const mounted = new Map();
+const isOver = () => ["done", "failed", "cancelled"].includes(task.state);
+const hasUnpushed = () => isOver() && (task.has_unpushed || (task.is_open && changes.differFromResult));
 let task;
 let status;
-let diff = "";
-let shownDiff;
-let isDiffStale = true;
-let isAskingForDiff = false;
+let shownTab;
 let refreshes = 0;
 
 async function refresh() {
   const number = ++refreshes;
   const latest = await api("GET", `${path}?diff=false`).catch((error) => {
     if (error.isFinal) updatePanels({ is_open: false }); // A directly connected terminal would not notice a sign-out.
+    if (error.status === 404) [byId("task").hidden, byId("missing").hidden] = [true, false];
     throw error;
   });
   if (task && number < refreshes) return;
   const isFirst = !task;
-  if (latest.state !== task?.state) isDiffStale = true;
+  if (["state", "is_open", "commit", "has_unpushed"].some((name) => latest[name] !== task?.[name])) changes.isStale = true;
   task = latest;
   withAutoScroll(showFacts);
   updatePanels(task);
   showTab();
-  if (isFirst) {
-    transcript.expect(task.prompt);
-    follow(`${path}/events`, showEvents);
-  }
+  if (isFirst) follow(`${path}/events?html=true`, showEvents);
 }
 
 function updatePanels(latest) {
@@ -50,30 +51,31 @@ function updatePanels(latest) {
 }
 
 function showFacts() {
-  const isOver = ["done", "failed", "cancelled"].includes(task.state);
   document.title = `${task.state} · ${task.title} · Tianshu`;
   byId("task").hidden = false;
   fill(byId("title"), [make("span", task.title)]);
+  fill(byId("state"), [badge(task.state)]);
   const agent = `${task.agent} ${status?.model || task.model}`;
-  const facts = [task.repo, agent, task.worker && `on ${task.worker}`, ago(task.created_at), status && spent(status)];
-  fill(byId("facts"), [badge(task.state), ...facts.filter(Boolean).map((fact) => make("span", fact))]);
-  fill(byId("branch"), task.commit ? [branchAdvice()] : []);
-  if (isOver) transcript.expectNoMore();
+  const facts = [task.repo, agent, task.worker && `on ${task.worker}`, ago(task.created_at), spent()];
+  fill(byId("facts"), facts.filter(Boolean).map((fact) => make("span", fact)));
+  fill(byId("branch"), task.pushed ? [copyable(byId("branch").dataset.fetch)] : []);
+  transcript.expect(task.open_prompts);
+  byId("unpushed").hidden = !hasUnpushed();
   byId("requests").hidden = task.state === "queued"; // The worker that asked is no longer responding.
-  byId("cancel").hidden = isOver;
-  byId("close").hidden = !(isOver && task.is_open);
-  byId("delete").hidden = !isOver;
-  byId("follow-up").hidden = task.state === "cancelled";
-  message.placeholder = isOver ? "Follow up, on the same branch" : "Steer the agent";
+  byId("cancel").hidden = isOver();
+  byId("stop").hidden = isOver() || task.state === "queued";
+  byId("close").hidden = !(isOver() && task.is_open);
+  byId("delete").hidden = !isOver();
+  byId("follow-up").hidden = task.state === "cancelled" && !message.value;
+  message.placeholder = isOver() ? "Follow up, on the same branch" : "Steer the agent";
 }
 
-function spent({ usage: { input_tokens = 0, output_tokens = 0 }, cost }) {
+/** The ledger has all that the server charged. An agent CLI is paid for elsewhere, and reports only its tokens. */
+function spent() {
+  const isCharged = task.usage.input_tokens > 0;
+  const { input_tokens = 0, output_tokens = 0, cost_usd } = (isCharged ? task : status)?.usage ?? {};
+  const cost = isCharged ? `$${cost_usd.toFixed(cost_usd > 0 && cost_usd < 0.1 ? 4 : 2)}` : status?.cost;
   return input_tokens ? [`${COMPACT.format(input_tokens + output_tokens)} tokens`, cost].filter(Boolean).join(", ") : "";
-}
-
-function branchAdvice() {
-  if (task.pushed) return copyable(`git fetch origin ${task.branch} && git switch ${task.branch}`);
-  return make("p.note.warning", `${task.branch} was not pushed. Its changes are under Diff.`);
 }
 
 /** Applies `change` and scrolls to the end, unless the reader has scrolled up. */
@@ -92,34 +94,16 @@ function showEvent(event) {
     reportError(error); // One malformed event must not hide the rest of its batch.
   }
   if (event.type === "status_changed") status = event;
-  if (event.type === "task_ended" && (event.commit || event.diff)) {
-    diff = event.diff ?? "";
-  }
-  if (["task_ended", "tool_result"].includes(event.type)) isDiffStale = true;
+  if (["task_ended", "tool_result", "work_kept"].includes(event.type)) changes.isStale = true;
 }
 
 function showEvents(events) {
   withAutoScroll(() => {
     events.forEach(showEvent);
     showFacts();
-    transcript.paint();
   });
   showTab();
   if (events.some(({ type }) => CHANGES_STATE.has(type))) refresh().catch((error) => showError(error.message));
-}
-
-/** While the task runs, fetches the live diff from the worker, and again after each step. */
-async function showDiff() {
-  if (isAskingForDiff || !isDiffStale) return;
-  const isLive = task.is_open && ["running", "waiting"].includes(task.state);
-  [isAskingForDiff, isDiffStale] = [true, false];
-  const live = isLive ? await api("GET", `${path}/diff`).catch(() => null) : null;
-  isAskingForDiff = false;
-  const note = isLive && live === null && "The worker did not show its files, so changes since the last result are left out.";
-  if (note) isDiffStale = true;
-  const latest = live ?? diff;
-  if (shownDiff === (shownDiff = `${note}${latest}`)) return;
-  byId("diff-panel").replaceChildren(make("div", note && make("p.note.warning", note), latest ? diffByFile(latest) : make("p.empty", "No changes so far.")));
 }
 
 function showTab() {
@@ -129,9 +113,10 @@ function showTab() {
     byId(`${name}-panel`).hidden = name !== shown;
   }
   const panel = byId(`${shown}-panel`);
-  if (shown === "diff") {
-    showDiff();
-  } else if (["terminal", "preview"].includes(shown) && !mounted.has(shown)) {
+  if (shown !== shownTab && task.is_open) changes.isStale = true; // The owner may have used the terminal.
+  shownTab = shown;
+  if (shown === "diff" || (isOver() && task.is_open)) changes.update(task).then(showFacts, (error) => showError(error.message));
+  if (["terminal", "preview"].includes(shown) && !mounted.has(shown)) {
     // Each of these modules exports `mount(panel, task)`, which may return a function to call with the task as it changes.
     const mounting = import(`./${shown}.js`).then(({ mount }) => mount(panel, task));
     mounted.set(shown, mounting.catch((error) => panel.replaceChildren(make("p.empty", error.message))));
@@ -145,29 +130,45 @@ for (const name of TABS) {
     if (name === "transcript") byId("follow-up").scrollIntoView();
   };
 }
-for (const action of ["cancel", "close"]) {
+
+/** `question` gives what to confirm first, if anything. */
+function onAction(action, question) {
   byId(action).onclick = guarded(byId(action), async () => {
-    if (action === "cancel" && !confirm("Cancel this task? It cannot be taken up again.")) return;
+    const text = await question();
+    if (text && !confirm(text)) return;
     await api("POST", `${path}/${action}`);
     await refresh();
   });
 }
+
+/** Asks the worker afresh, and returns a warning unless everything is known to be pushed. */
+async function unpushedWarning() {
+  if (task.is_open) await changes.reload(task);
+  showFacts();
+  if (hasUnpushed()) return UNPUSHED;
+  return task.is_open && !changes.areLive ? "The worker does not answer, so it may have changes that are not pushed." : "";
+}
+
+onAction("push", () => "");
+onAction("cancel", () => "Cancel this task? It cannot be taken up again, but its changes so far can still be pushed.");
+onAction("close", async () => {
+  const warning = await unpushedWarning();
+  return warning && `${warning} Close it anyway? They can be pushed for 7 more days.`;
+});
+byId("stop").onclick = guarded(byId("stop"), () => submit({ type: "interrupt", everything: true }));
 byId("delete").onclick = guarded(byId("delete"), async () => {
-  if (!confirm("Delete this task, with its transcript and diff? Its branch stays.")) return;
+  const warning = await unpushedWarning();
+  const outcome = warning ? `${warning} You could no longer push them from here.` : task.pushed ? "Its branch stays." : "";
+  if (!confirm(`Delete this task, with its transcript and diff? ${outcome}`)) return;
   await api("DELETE", path);
   location.replace("/tasks");
 });
 onSubmit(byId("follow-up"), async () => {
   const text = message.value.trim();
   if (!text) return;
-  transcript.expect(text);
-  try {
-    await api("POST", `${path}/ops`, { type: "prompt", text });
-  } catch (error) {
-    transcript.forget(text);
-    throw error;
-  }
+  await submit({ type: "prompt", text });
   if (message.value.trim() === text) message.value = "";
+  saveDraft();
   await refresh();
 });
 poll(POLL_SECONDS, refresh);

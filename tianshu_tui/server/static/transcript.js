@@ -1,66 +1,59 @@
 // Renders a task's events as blocks. Adding a block takes constant time, however long the transcript is.
 
 import { diffLines, folded } from "./diff.js";
-import { markdown } from "./markdown.js";
-import { make } from "./page.js";
+import { button, fill, inert, make } from "./page.js";
 
 const BLOCKS_A_GROUP = 100; // The browser skips the layout of each group that is off screen.
+const LIVE_LINES = 12;
+const LIVE_CHARACTERS = 4000;
+const ESCAPES = /\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)|[ -/]*[0-~])/g;
 
 export class Transcript {
   #groups;
-  #expected = make("div");
+  #stop;
+  #pending = make("div");
+  #received = []; // The prompts that the agent has received since the last result.
   #calls = new Map();
-  #streamed = "";
   #answer = null;
-  #isStale = false;
 
-  constructor(element) {
+  constructor(element, stop) {
     this.#groups = element;
-    element.after(this.#expected);
+    this.#stop = stop;
+    element.after(this.#pending);
   }
 
-  /** Shows a prompt as pending until the agent receives it. */
-  expect(text) {
-    this.#expected.append(Object.assign(make("p.prompt.dim", text), { source: text.trim() }));
-  }
-
-  forget(text) {
-    for (const prompt of [...this.#expected.children]) {
-      if (text.includes(prompt.source)) prompt.remove();
-    }
-  }
-
-  /** Clears the pending prompts, unless no agent ever received one: then nothing else would show them. */
-  expectNoMore() {
-    if (this.#groups.querySelector(".prompt")) this.#expected.replaceChildren();
+  /** Shows those of the prompts that the agent has yet to receive. */
+  expect(prompts) {
+    fill(this.#pending, this.#unreceived(prompts));
   }
 
   add(event) {
     switch (event.type) {
       case "user_message":
-        this.forget(event.text);
+        this.#received.push(event.text);
         return this.#append(make("p.prompt", event.text));
       case "text_streamed":
-        this.#streamed += event.text;
-        this.#answer ??= this.#append(make("div.prose"));
-        this.#isStale = true;
-        return;
+        this.#answer ??= this.#append(make("div.prose.plain"));
+        return this.#answer.append(inert(event.text));
       case "reply":
         this.#dropStream();
         if (event.thinking) this.#append(folded("details.call", "Thinking", () => make("pre", event.thinking)));
-        if (event.text) this.#append(make("div.prose", markdown(event.text)));
+        if (event.text) this.#append(prose(event));
         return;
       case "retry_scheduled":
         this.#dropStream();
         return this.#note(`${event.reason} Retry ${event.attempt} of ${event.attempts}.`, "warning");
       case "tool_started":
-        return this.#calls.set(event.call_id, this.#append(call({ ...event, status: "running", summary: "running" })));
+        return this.#startCall(event);
+      case "terminal_printed":
+      case "tool_progressed":
+        return this.#showOutput(event);
       case "tool_result":
         return this.#finishCall(event);
       case "todo_list":
         return this.#note((event.items ?? []).map(({ text, status }) => `${{ done: "✓", doing: "▸" }[status] ?? "○"} ${text}`).join("\n"));
       case "announced":
-        return event.is_markdown ? this.#append(make("div.prose", markdown(event.text))) : this.#note(event.text, { warning: "warning", error: "error" }[event.level]);
+        return event.is_markdown ? this.#append(prose(event)) : this.#note(event.text, { warning: "warning", error: "error" }[event.level]);
       case "turn_judged":
         return this.#note(`The changes are ${event.verdict}: ${event.reason}.`, event.verdict === "verified" ? "good" : "warning");
       case "turn_ended":
@@ -70,15 +63,20 @@ export class Transcript {
         return this.#note(`Started on ${event.worker}${event.attempt > 1 ? `, attempt ${event.attempt}` : ""}.`);
       case "task_ended":
         this.#settle();
+        for (const prompt of this.#unreceived(event.prompts ?? [])) this.#append(prompt);
+        this.#received = [];
         this.#note(event.warning, "warning");
         return this.#note(`${{ done: "Done", failed: "Failed" }[event.state] ?? "Cancelled"}. ${event.error ?? ""}`, event.error ? "error" : event.state);
     }
   }
 
-  /** Draws the answer that is streaming, once for a whole burst of events. */
-  paint() {
-    if (this.#isStale) this.#answer?.replaceChildren(make("div", markdown(this.#streamed)));
-    this.#isStale = false;
+  #unreceived(prompts) {
+    const received = [...this.#received];
+    const isReceived = (prompt) => {
+      const place = received.findIndex((text) => text.includes(prompt.trim()));
+      return place >= 0 && received.splice(place, 1);
+    };
+    return prompts.filter((prompt) => !isReceived(prompt)).map((prompt) => make("p.prompt.dim", prompt));
   }
 
   #append(block) {
@@ -93,23 +91,47 @@ export class Transcript {
 
   #dropStream() {
     this.#answer?.remove();
-    [this.#answer, this.#streamed] = [null, ""];
+    this.#answer = null;
+  }
+
+  #startCall(event) {
+    const fold = call({ ...event, status: "running", summary: "running" });
+    const [stop, output] = [button("Stop", this.#stop), Object.assign(make("pre"), { hidden: true })];
+    const block = this.#append(make("div.live-call", fold, stop, output));
+    this.#calls.set(event.call_id, { block, fold, stop, output, printed: "" });
+  }
+
+  #showOutput({ type, call_id, text, skipped }) {
+    const running = this.#calls.get(call_id);
+    if (!running) return;
+    running.printed = (type === "tool_progressed" || skipped ? text : running.printed + text).slice(-LIVE_CHARACTERS);
+    // After a carriage return, a progress bar draws over its own line.
+    const lines = running.printed.replace(ESCAPES, "").trimEnd().split(/\r*\n/).map((line) => line.split("\r").at(-1));
+    running.output.textContent = inert(lines.slice(-LIVE_LINES).join("\n"));
+    running.output.hidden = !running.output.textContent;
   }
 
   #finishCall(result) {
     const running = this.#calls.get(result.call_id);
     this.#calls.delete(result.call_id);
-    if (running) running.replaceWith(Object.assign(call(result), { open: running.open }));
+    if (running) running.block.replaceWith(Object.assign(call(result), { open: running.fold.open }));
     else this.#append(call(result));
   }
 
   /** Keeps the partial answer of a lease that has ended, and marks its running calls as interrupted. */
   #settle() {
-    this.paint();
-    [this.#answer, this.#streamed] = [null, ""];
-    for (const block of this.#calls.values()) block.querySelector(".running")?.replaceWith(make("span.warning", "interrupted"));
+    this.#answer = null;
+    for (const { fold, stop } of this.#calls.values()) {
+      fold.querySelector(".running").replaceWith(make("span.interrupted", "interrupted"));
+      stop.remove();
+    }
     this.#calls.clear();
   }
+}
+
+/** The server has rendered the Markdown, and escaped all HTML in it. It leaves a very long text as it is. */
+function prose({ text, html }) {
+  return html ? Object.assign(make("div.prose"), { innerHTML: inert(html) }) : make("div.prose.plain", text);
 }
 
 function call({ tool, title, status = "ok", summary, output, diff }) {

@@ -25,7 +25,7 @@ MAX_ATTEMPTS = 6
 SUSPECT_ATTEMPTS = 2
 EARLIER_RESULTS = 20
 
-_GAVE_UP = f"The task was begun {MAX_ATTEMPTS} times, and its worker was lost each time. See `tianshu worker logs`."
+_GAVE_UP = f"The task was begun {MAX_ATTEMPTS} times, and its worker was lost each time. The worker's log may say why."
 
 
 def handle_heartbeat(
@@ -113,10 +113,12 @@ def _claim(
     oldest = oldest.with_for_update(skip_locked=True, of=tasks)
     for task in db.execute(oldest.where(tasks.c.state.in_(LEASED), tasks.c.lease_until < cutoff)).all():
         records.revoke_lease(db, task, counts=task.is_taken)  # A lease that never arrived is not an attempt.
-    # An open task is left to the worker that has its worktree, for as long as that worker is alive.
+    # A task is left to the worker that has its worktree or its kept work, for as long as that worker is alive.
     last_worker = select(worker_rows.c.id).where(worker_rows.c.id == tasks.c.worker_id)
     live_other = last_worker.where(worker_rows.c.id != worker.id, worker_rows.c.seen_at >= cutoff - clock.seconds)
-    queued = oldest.where(tasks.c.state == "queued", or_(~tasks.c.is_open, ~live_other.exists()))
+    queued = oldest.where(
+        tasks.c.state == "queued", or_(~tasks.c.is_open & tasks.c.kept.is_(None), ~live_other.exists())
+    )
     granted = []
     for task in db.execute(queued.where(tasks.c.attempts < SUSPECT_ATTEMPTS) if has_suspect else queued).all():
         if task.attempts >= MAX_ATTEMPTS:
@@ -143,17 +145,20 @@ def _build_lease(db: Connection, task: AnyRow) -> Lease:
     token = tokens.issue(db, "lease", task.account_id, None, family=records.lease_family(task))
     request = TaskRequest(logins.decrypt_url(task.repo), task.prompt, task.base, task.agent, task.model)
     work = records.result(db, task, task.work) or TaskEnded("done")
+    kept = records.kept_work(db, task)
     return Lease(
         task=task.id,
         number=task.lease,
         request=request,
-        branch=branch_of(task),
+        branch=branch_of(task.id),
         token=token,
-        base=work.base,
+        base=kept.base if kept else work.base,
         commit=work.commit,
         earlier=_earlier_results(db, task),
         ops_seen=task.last_op - len(task.ops),
         is_contested=task.settled != task.lease - 1,
+        kept=kept.commit if kept else "",
+        only_pushes=task.prompt == records.PUSH_PROMPT,
     )
 
 
@@ -162,4 +167,5 @@ def _earlier_results(db: Connection, task: AnyRow) -> tuple[tuple[str, str], ...
         return ()
     results = select(task_events).filter_by(task_id=task.id).where(task_events.c.prompt.is_not(None))
     latest = db.execute(results.order_by(task_events.c.number.desc()).limit(EARLIER_RESULTS)).all()
-    return tuple((row.prompt, decode(row.event, type=TaskEnded).answer) for row in reversed(latest))
+    asked = (row for row in reversed(latest) if row.prompt != records.PUSH_PROMPT)
+    return tuple((row.prompt, decode(row.event, type=TaskEnded).answer) for row in asked)

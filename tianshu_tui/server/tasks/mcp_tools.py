@@ -99,7 +99,6 @@ async def _call_tool(context: ServerRequestContext[Any], params: types.CallToolR
         return _result(f"There is no such tool. The tools are {', '.join(_INPUTS)}.", is_error=True)
     try:
         arguments = parse(_INPUTS[params.name], params.arguments or {})
-        # TaskRequest holds the limits of a task's fields.
         call = convert(dict(arguments), TaskRequest) if isinstance(arguments, AddTask) else arguments
     except ValueError as error:
         return _result(f"Nothing was done. {error}", is_error=True)

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from sse_starlette import EventSourceResponse
 
 from tianshu_tui.base.cancellation import cancel_and_wait
+from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.protocol.remote import PING_SECONDS
 from tianshu_tui.protocol.tasks import TaskOp, TaskRequest
 from tianshu_tui.server import tokens
@@ -19,7 +20,7 @@ from tianshu_tui.server.bodies import json_response, parse_body
 from tianshu_tui.server.context import Bearer, Caller, Replica, ThisReplica
 from tianshu_tui.server.database import Database
 from tianshu_tui.server.notifications import wait_for_wakeup
-from tianshu_tui.server.tasks import queue, records, views, workers
+from tianshu_tui.server.tasks import markdown, queue, records, views, workers
 from tianshu_tui.server.tasks.records import AnyRow
 from tianshu_tui.server.tokens import Token
 
@@ -56,10 +57,14 @@ async def add(request: Request, replica: ThisReplica, caller: Caller) -> Respons
 
 @router.get("/tasks")
 async def newest(
-    replica: ThisReplica, caller: Caller, before: str = "", limit: Annotated[int, Query(ge=1, le=views.MAX_LISTED)] = 50
+    replica: ThisReplica,
+    caller: Caller,
+    before: str = "",
+    limit: Annotated[int, Query(ge=1, le=views.MAX_LISTED)] = 50,
+    waiting: bool = False,
 ) -> Response:
-    """The caller's tasks, newest first. `before` is the id of the last one on the page before."""
-    return json_response(await replica.database.run(views.newest, caller.id, before, limit, replica.clock))
+    """The caller's tasks, or only the `waiting` ones, newest first. `before` is the last id on the page before."""
+    return json_response(await replica.database.run(views.newest, caller.id, before, limit, replica.clock, waiting))
 
 
 @router.get("/tasks/{task_id}")
@@ -82,10 +87,12 @@ async def events(
     token: Bearer,
     task_id: str,
     last_event_id: Annotated[str, Header(pattern=r"^[0-9]{0,9}$")] = "",
+    html: bool = False,
 ) -> Response:
     """The transcript so far and then as it grows, as server-sent events. It stays open across follow-ups."""
     await replica.database.run(records.find, caller.id, task_id)
-    return EventSourceResponse(_events(replica.database, token, task_id, int(last_event_id or 0)), ping=PING_SECONDS)
+    stream = _events(replica.database, token, task_id, int(last_event_id or 0), html)
+    return EventSourceResponse(stream, ping=PING_SECONDS)
 
 
 @router.post("/tasks/{task_id}/ops", status_code=204)
@@ -93,6 +100,12 @@ async def submit(request: Request, replica: ThisReplica, caller: Caller, task_id
     """Steers, follows up, interrupts, or answers an approval or a question."""
     op = parse_body(await request.body(), TaskOp, "prompt, approval, answer or interruption")
     await replica.database.run(queue.submit, caller.id, task_id, op)
+
+
+@router.post("/tasks/{task_id}/push", status_code=204)
+async def push(replica: ThisReplica, caller: Caller, task_id: str) -> None:
+    """Has the worker commit and push what an ended task has not pushed. No agent runs."""
+    await replica.database.run(queue.push, caller.id, task_id)
 
 
 @router.post("/tasks/{task_id}/cancel", status_code=204)
@@ -125,7 +138,16 @@ async def remove_worker(replica: ThisReplica, caller: Caller, worker_id: str) ->
     await replica.database.run(workers.remove, caller.id, worker_id)
 
 
-async def _events(database: Database, token: Token, task_id: str, seen: int) -> AsyncIterator[bytes]:
+def _frames(rows: list[AnyRow], with_html: bool) -> bytes:
+    """The HTML is a field of the frame and not of the event, so that no worker can supply it."""
+    frames = []
+    for row in rows:
+        html = markdown.html_for_event(row.event) if with_html else ""
+        frames.append(b"id: %d\n%sdata: %s\n\n" % (row.number, b"html: %s\n" % dumps(html) if html else b"", row.event))
+    return b"".join(frames)
+
+
+async def _events(database: Database, token: Token, task_id: str, seen: int, with_html: bool) -> AsyncIterator[bytes]:
     """Ends when the task is deleted, the sign-in ends or the database fails. The client reconnects to learn which."""
 
     def read(db: Connection) -> list[AnyRow] | None:
@@ -135,6 +157,6 @@ async def _events(database: Database, token: Token, task_id: str, seen: int) -> 
         while (rows := await database.run(read)) is not None:
             if rows:
                 seen = rows[-1].number
-                yield b"".join(b"id: %d\ndata: %s\n\n" % (row.number, row.event) for row in rows)
+                yield await asyncio.to_thread(_frames, rows, with_html)
             if len(rows) < views.EVENT_BATCH_SIZE:
                 await wait_for_wakeup(wakeup, POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""An owner's actions on tasks: add, steer, answer, cancel, close and remove."""
+"""An owner's actions on tasks: add, steer, answer, push, cancel, close and remove."""
 
 import re
 import secrets
@@ -24,14 +24,17 @@ MAX_OPS = 100
 TITLE_CHARACTERS = 100
 SWEEP_BATCH_SIZE = 10
 
+_MAX_CHARACTERS = {"repository": 2000, "base": 250, "model": 200, "prompt": MAX_PROMPT_CHARACTERS}
 _REQUEST_TYPES = {Approve: "approval_requested", Answer: "question_asked"}
 _REMOVED = Announced("The transcript was removed for its age. The results are kept.")
 
 
 def add(db: Connection, account_id: int, request: TaskRequest) -> str:
     repo, base, model = request.repo.strip(), request.base.strip(), request.model.strip()
-    for name, text in ("repository", repo), ("base", base), ("model", model):
-        if text.startswith("-") or not text.isprintable():
+    for name, text in ("repository", repo), ("base", base), ("model", model), ("prompt", request.prompt):
+        if len(text) > (limit := _MAX_CHARACTERS[name]):
+            raise HTTPException(422, f"The {name} is too long. It can have {limit:,} characters.")
+        if name != "prompt" and (text.startswith("-") or not text.isprintable()):
             raise HTTPException(422, f"The {name} cannot start with a hyphen, or hold a control character.")
     if not repo or re.match(r"[\w+.-]+::", repo):
         raise HTTPException(422, "Give the repository as an https, ssh, git or file URL.")
@@ -56,6 +59,16 @@ def submit(db: Connection, account_id: int, task_id: str, op: TaskOp) -> None:
         _answer(db, task, op)
     elif task.state in LEASED:
         _forward(db, task, op)
+
+
+def push(db: Connection, account_id: int, task_id: str) -> None:
+    """Queues the task for a lease in which its worker only commits and pushes."""
+    task = _lock_ended(db, account_id, task_id)
+    work = records.result(db, task, task.work)
+    if not (task.is_open or task.kept or (work and not work.pushed)):
+        raise HTTPException(409, "The task has nothing left to push.")
+    _require_room(db, account_id)
+    records.enqueue(db, task, records.PUSH_PROMPT)
 
 
 def cancel(db: Connection, account_id: int, task_id: str) -> None:
@@ -83,7 +96,7 @@ def sweep(db: Connection, ended_before: float) -> bool:
     for task in (old := db.execute(oldest.with_for_update(skip_locked=True)).all()):
         if db.execute(delete(task_events).filter_by(task_id=task.id, prompt=None)).rowcount:
             task = records.append(db, task, [dumps(_REMOVED)])
-        update_task(db, task, ended_at=None, bytes=0, is_cut=False)
+        update_task(db, task, ended_at=None, bytes=0, is_cut=False, kept=None)
     return bool(old)
 
 

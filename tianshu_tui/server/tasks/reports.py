@@ -1,13 +1,18 @@
 """Stores the events that a worker reports: each once, in order, and only from the current lease."""
 
+from typing import Any
+
 from fastapi import HTTPException
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.events import Announced
-from tianshu_tui.protocol.tasks import TaskEnded
+from tianshu_tui.protocol.tasks import ENDED, TaskEnded
 from tianshu_tui.protocol.workers import EventBatch, TaskWarning
+from tianshu_tui.providers.models import money
+from tianshu_tui.server import ledger
 from tianshu_tui.server.bodies import parse_body
 from tianshu_tui.server.tasks import logins, records
 from tianshu_tui.server.tasks.lease_clock import LeaseClock
@@ -48,9 +53,13 @@ def repository(db: Connection, account_id: int, worker_id: str, task_id: str, le
 
 
 def add_warning(db: Connection, account_id: int, worker_id: str, task_id: str, complaint: TaskWarning) -> None:
-    task, late = _lock(db, account_id, task_id), complaint.if_cancelled
+    task, late, kept = _lock(db, account_id, task_id), complaint.if_cancelled, complaint.kept
     if task.worker_id != worker_id or (late and task.state != "cancelled"):
         return
+    if kept and kept.after != (records.result(db, task, task.work) or TaskEnded("done")).commit:
+        return  # Another attempt has given the result since.
+    if kept and task.state in ENDED:
+        task = records.append(db, task, [dumps(kept)], kept=task.events + 1)
     if late and late.commit:
         records.correct_result(db, task, late)
     if task.bytes < MAX_TRANSCRIPT_BYTES:
@@ -77,6 +86,9 @@ def _store_events(db: Connection, task: AnyRow, events: list[bytes], clock: Leas
         if head.type == "task_ended":
             ending = parse_body(event, TaskEnded, "result")
             break
+        if head.type == "status_changed" and (usage := ledger.usage_of_task(db, task.id)).input_tokens:
+            # The agent knows only its own session, and a task may have had several.
+            event = dumps(parse_body(event, dict[str, Any], "status") | {"usage": usage, "cost": money(usage.cost_usd)})
         if head.type == "request_withdrawn":
             asked.pop(head.request_id, None)
         elif head.type in ("approval_requested", "question_asked"):
@@ -97,6 +109,12 @@ def _store_events(db: Connection, task: AnyRow, events: list[bytes], clock: Leas
 
 def _accept_result(db: Connection, task: AnyRow, ending: TaskEnded) -> None:
     unseen_prompts = records.steering_prompts(task, after=ending.ops_seen)
-    task = records.end(db, task, ending, settled=task.lease)
-    if unseen_prompts and ending.state != "cancelled":
-        records.enqueue(db, task, records.join_prompts(*unseen_prompts))
+    if ending.state == "done" and ending.commit and not ending.pushed:  # An older worker calls this done.
+        ending = replace(ending, state="failed")
+    if task.prompt == records.PUSH_PROMPT and (last := records.result(db, task, task.result)):
+        ending = replace(ending, answer=last.answer, state="cancelled" if last.state == "cancelled" else ending.state)
+    if ending.state == "cancelled" or not unseen_prompts:
+        records.end(db, task, ending, settled=task.lease)
+        return
+    task = records.update_task(db, task, ops=tuple(sent for sent in task.ops if sent.number <= ending.ops_seen))
+    records.enqueue(db, records.end(db, task, ending, settled=task.lease), records.join_prompts(*unseen_prompts))

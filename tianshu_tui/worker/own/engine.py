@@ -49,7 +49,10 @@ class OwnEngine:
             return
         is_untouched = not (continues or lease.commit)
         folder, model = str(self._task.folder), lease.request.model
-        self._child.send(Begin(folder, connection.url, lease.token, model, continues, connection.scripts, is_untouched))
+        scripts, grants_file = connection.scripts, str(self._task.state_folder / "grants.json")
+        self._child.send(
+            Begin(folder, connection.url, lease.token, model, continues, scripts, is_untouched, grants_file)
+        )
         self._has_begun, self._prompts_pending = True, 0
 
     def submit(self, op: Op) -> None:

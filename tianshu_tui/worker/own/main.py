@@ -31,6 +31,7 @@ from tianshu_tui.remote.client import ServerClient
 from tianshu_tui.remote.models import load_models_from
 from tianshu_tui.worker.event_filter import StoredEvent
 from tianshu_tui.worker.instructions import TASK_INSTRUCTIONS
+from tianshu_tui.worker.own.grants import SavedGrants
 from tianshu_tui.worker.own.messages import Begin, Renew
 
 ORPHAN_SECONDS = 5
@@ -78,9 +79,12 @@ async def _serve(source: BinaryIO, sink: BinaryIO) -> None:
 
     _save_trust_verdict(begin, paths)
     engine = LocalEngine(_options(begin, paths), served=partial(load_models_from, server))
+    grants = SavedGrants(Path(begin.grants_file))
+    engine.granted_earlier = grants.rules
     threading.Thread(target=read_input, args=(asyncio.get_running_loop(),), daemon=True).start()
     async with aclosing(engine.events()) as events:
         async for event in events:
+            grants.update(engine.granted)
             if isinstance(event, StoredEvent | EngineClosed):
                 _write(sink, event)
 

@@ -13,6 +13,7 @@ class Begin(Tagged):
     continues: bool  # Whether to continue the worktree's last session.
     scripts: bool
     is_untouched: bool  # No agent has worked on these files.
+    grants_file: str = ""
 
 
 class Renew(Tagged):
