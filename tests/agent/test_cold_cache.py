@@ -54,9 +54,11 @@ async def test_a_pause_is_bridged_three_times_at_most_and_cost_says_what_that_sa
     await user.asks("Two")
     await passes(0.8)
     await user.sees(Spent)
+    await passes(2)
+    await user.asks("Too late, although the scripted cache still hits")
     await user.asks("/cost")
 
-    first, *warming, second, again = model.requests
+    first, *warming, second, again, _ = model.requests
     assert len(warming) == 3 and again.prompt == second.prompt and not model.objections
     assert all(request.body == first.body | {"max_tokens": 16} for request in warming)
     cost, saved = sum(spent.usage.cost_usd for spent in user.saw(Spent)), first.tokens * 240 / 1e6

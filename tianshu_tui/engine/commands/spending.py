@@ -54,20 +54,20 @@ def _by_kind(engine: EngineState) -> str:
 
 
 def _warming(charges: Sequence[Charge], models: Models) -> str:
-    """Warming saved something where the next request came after the cache would have ended, and still hit it."""
+    """Warming saved something where the next request came after the cache's own end, and before its new one."""
     requests = [charge for charge in charges if charge.purpose == WARMING]
     if not requests:
         return ""
-    saved, last_at, was_warmed = 0.0, 0.0, False
+    saved = last_at = warmed_at = 0.0
     for charge in charges:
         if charge.purpose == WARMING:
-            was_warmed = True
+            warmed_at = charge.at
         elif charge.purpose in ("step", "summary"):
-            if was_warmed and charge.at - last_at > models.cache_seconds(charge.model):
+            if charge.at - warmed_at <= models.cache_seconds(charge.model) < charge.at - last_at:
                 tokens, name = charge.usage.cached_tokens, charge.model
                 saved += models.listed_cost(name, Usage(tokens, written_tokens=tokens), charge.at)
                 saved -= models.listed_cost(name, Usage(tokens, tokens), charge.at)
-            last_at, was_warmed = charge.at, False
+            last_at = charge.at
     cost = f"{models.money(sum(charge.cost for charge in requests))} in {pluralize(len(requests), 'request')}"
     return f"Keeping the cache warm cost {cost}, and saved {models.money(saved)} of sending the history anew."
 
