@@ -97,9 +97,10 @@ async def test_one_call_tells_which_failures_are_old(start, turn, lay_out, proje
         user, "Break it", call("bash", command="echo bad > a.txt; touch made.txt"), call("bash", command="sh check.sh")
     )
 
-    await turn(user, "Was it so?", call("bash", command=f"cd {project} && sh check.sh", before_changes=True))
+    await turn(user, "Was it so?", call("bash", command=f"cd {project} && sh check.sh | tail", before_changes=True))
 
     output = user.results[-1].output
     assert "Failed here too: old. Not named here: new." in output and "made.txt" not in output
+    assert user.results[-1].status == "failed"
     assert mode is Mode.BYPASS or ".env" not in output
     assert (project / "a.txt").read_text() == "bad\n" and len(user.saw(CheckRan)) == 1

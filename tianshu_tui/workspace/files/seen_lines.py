@@ -17,7 +17,7 @@ _LEFT_OUT = re.compile(
 )
 # Without dots, only a comment that says nothing else counts, since real comments use these words too.
 _SAYS_LEFT_OUT = re.compile(
-    r"(?i)((the|all|keep) )*(rest|remainder) of( \w+){1,3}( (goes )?here)?"
+    r"(?i)((the|all|keep) )*(rest|remainder) of( the)?( \w+){1,2}( (goes )?here)?"
     r"|((the|all|keep) )*(rest|remainder|remaining|existing|previous|other|original|everything|code)( \w+){0,4},? "
     r"(unchanged|the same|as before|as is|omitted( for brevity)?|(goes )?here)"
     r"|unchanged|same as before|omitted for brevity|(其余|其他|原有|现有|以下|省略).{0,8}(不变|省略|代码)"
@@ -61,8 +61,8 @@ def refuse_unseen(label: str, old: str, dropped: Iterable[int], known: LineRange
     if any(lines[number - 1].strip() for number in unseen):
         where = join_limited([range_text(*each) for each in as_ranges(unseen)], 5)
         raise ToolError(
-            f"This would drop lines {where} of {label}, which you have not seen, so nothing was written. "
-            "Change only your part with edit_file, or read them first."
+            f"This would drop lines {where} of {label}, which you have not seen or no longer have, so nothing was "
+            "written. Change only your part with edit_file, or read them first."
         )
 
 
@@ -96,6 +96,6 @@ def _lines_needed(line: str) -> int:
     if re.fullmatch(_DOTS, text):
         return 1 if line == "[...]" else _LINES_UNDER_BARE_DOTS
     if comment:
-        has_dots = re.search(f"^{_DOTS}|{_DOTS}$", text)
+        has_dots = re.search(f"^{_DOTS}|{_DOTS}$", text) and (text[0] in ".…" or len(text.split()) <= 7)
         return int(bool((has_dots and _LEFT_OUT.search(text)) or _SAYS_LEFT_OUT.fullmatch(text.strip(".…() "))))
-    return int(bool(re.match(rf"{_DOTS}\s", text) and _LEFT_OUT.search(text)))
+    return int(bool(re.fullmatch(rf"{_DOTS} [\w (),.…]+", text) and _LEFT_OUT.search(text)))

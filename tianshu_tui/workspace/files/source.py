@@ -76,9 +76,9 @@ def new_syntax_error(path: Path, before: str | None, after: str) -> tuple[int, s
     earlier = {node.text for node in old}
     node = next((node for node in new if node.text not in earlier), new[0])
     first, last = node.start_point[0] + 1, _last_line(node)
-    if node.is_missing:
-        return first, f"missing {node.type}"
-    return first, "cannot be parsed" if last <= first else f"cannot be parsed from here to line {last}"
+    extent = f" from here to line {last}" if last > first else ""
+    problem = f"missing {node.type}" if node.is_missing else f"cannot be parsed{extent}"
+    return first, f"{problem} (unless it is syntax too new for this check)"
 
 
 def _exact_error(suffix: str, text: str) -> tuple[int, str] | None:

@@ -17,12 +17,14 @@ class CheckHandling(Value):
     piped: tuple[tuple[int, int], ...] = ()  # The byte ranges of the checks whose output goes into a pipe.
 
 
-async def handling_of(command: Command, project: Path) -> CheckHandling:
+async def handling_of(command: Command) -> CheckHandling:
+    root = Path(command.cwd.anchor)  # A check outside the project is no evidence, but its output is treated alike.
+
     def read() -> CheckHandling:
         from tianshu_tui.policy.shell.checks import checks_in, piped_checks
 
-        tests_or_builds = bool(checks_in(command, project, ()) or _BUILD.search(command.text))
-        piped = tuple((each.start, each.end) for each in piped_checks(command, project, ()))
+        tests_or_builds = bool(checks_in(command, root, ()) or _BUILD.search(command.text))
+        piped = tuple((each.start, each.end) for each in piped_checks(command, root, ()))
         return CheckHandling(tests_or_builds and not _PICKS_LINES.search(command.text), piped)
 
     is_possible = may_run_a_check(command.text) or _BUILD.search(command.text)

@@ -143,7 +143,7 @@ class Shell:
         may_outlast: bool = False,
     ) -> CommandRun:
         is_plain = context.own or self._program.name == "PowerShell"
-        handling = CheckHandling() if is_plain else await handling_of(command, self._project)
+        handling = CheckHandling() if is_plain else await handling_of(command)
         attended = self._attended and not background
         sandbox = self._sandbox if context.sandboxed else None
         assert sandbox or not context.sandboxed
