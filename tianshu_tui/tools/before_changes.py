@@ -19,6 +19,7 @@ from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import CallContext, Command, Output
 from tianshu_tui.rewind.checkpoints.history import ChangedFile
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
+from tianshu_tui.rewind.checkpoints.versions import NOT_KEPT
 from tianshu_tui.workspace.dependencies import FOLDER_NAMES, dependency_folders, mirror, worktree_variables
 from tianshu_tui.workspace.files.known_files import Files
 from tianshu_tui.workspace.git.commands import GitError, git_without_hooks
@@ -45,7 +46,7 @@ class BeforeChanges(Value):
             raise ToolError("before_changes needs a POSIX shell, and a working folder in the project.")
         changed = await self.checkpoints.changed_files(last_turn_only=False)
         changed = [file for file in changed if file.path.is_relative_to(project)]
-        if lost := [self.files.label(file.path) for file in changed if file.before is None and file.modes[0]]:
+        if lost := [self.files.label(file.path) for file in changed if file.modes[0] == NOT_KEPT]:
             raise ToolError(f"No checkpoint holds {join_limited(lost, _NAMED)} as before, so nothing was run.")
         names, ignored = await _list_files(project)
         if temp := self.sandbox_temp() if context.sandboxed else None:
