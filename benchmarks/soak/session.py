@@ -65,10 +65,11 @@ class Soak:
         result = self._run(f"/rewind {self._prompts}")[-1]
         self.counts["rewinds"] += 1
         self._expect(not exactly or (result["ok"] and self._tree() == before), f"the rewind is not exact: {result}")
-        if result["ok"] and (not exactly or self._random.random() < 0.7):
+        went_back = "Went back" in result["answer"]
+        if went_back and (not exactly or self._random.random() < 0.7):
             result = self._run("/redo")[-1]
             self._expect(self._tree() == after, f"/redo did not bring everything back: {result}")
-        elif result["ok"]:
+        elif went_back:
             self._prompts -= 1
 
     def check_litter(self):

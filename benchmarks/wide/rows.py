@@ -86,7 +86,7 @@ _INDEXING = tool("search_code, indexing", "small.py", query="where the needle is
 FIRST_TURN = Keys("the first turn", ("Hello", ENTER), ANSWER)
 _TURN = Keys("a turn", ("Hello again", ENTER), ANSWER)
 _CLEAR = slash("/clear", r"new session. `/resume \w+", after=(_TURN,))
-_ROLLBACK = slash("/rollback", "estored", after=(_CHANGE,))
+_ROLLBACK = Keys("/rollback", ("/rollback", ENTER, ENTER), "estored", after=(_CHANGE,))
 
 _USUAL = (
     FIRST_TURN,
@@ -184,7 +184,7 @@ _USUAL = (
     slash("/rewind", "Go back to before(?s:.*)part1", ESC, (_CHANGE,)),
     slash("/undo", "(?i)took back|undid|restored|removed|deleted", after=(_WRITE,)),
     _ROLLBACK,
-    slash("/redo", "Went back to before /rollback", after=(_ROLLBACK,)),
+    Keys("/redo", ("/redo", ENTER, ENTER), "Returned to", after=(_ROLLBACK,)),
     slash("/goal Make it quick", "The goal (is|ended)"),
     slash("/cancel-goal", "(?i)goal"),
     slash("/sessions", r"\d of [\d,]+", ESC),

@@ -21,6 +21,8 @@ async def test_a_double_esc_stops_the_turn_and_goes_back_to_a_prompt_found_by_a_
         await user.sees("2 files would change")
         assert "+ one" in user.screen and "Add a file" not in user.screen
         user.presses("enter")
+        await user.sees("2 go back")
+        user.presses("enter")
         await user.sees("Went back to before prompt 1")
 
         assert tree(project) == {"a.txt": "one\n"}
@@ -41,9 +43,36 @@ async def test_tab_chooses_to_restore_only_the_files_and_esc_closes_the_overlay(
         user.sends("/rewind")
         await user.sees("1 file would change")
         user.presses("tab", "enter")
+        await user.sees("1 go back")
+        user.presses("enter")
         await user.sees("Removed a.txt")
 
         assert tree(project) == {} and "Made it." in user.screen
+
+
+async def test_rollback_lists_every_file_marks_the_unsure_and_lets_the_user_keep_any(sit, model, project):
+    put(project, {".gitignore": "*.log\n", "work.sh": "echo new | tee [z]a.txt b.txt c.txt run.log"})
+    before = tree(project)
+    model.will(run("sh work.sh"), say("Worked."))
+    async with sit() as user:
+        user.sends("Work")
+        await user.sees_the_turn_end("Worked.")
+        user.sends("/rollback")
+        await user.sees("3 go back")
+        assert all(row in user.screen for row in ("[ ] run.log", "unsure, keep", "[x] [z]a.txt", "[x] c.txt")), (
+            user.screen
+        )
+        user.presses("escape")
+        await user.sees("Nothing was changed")
+
+        user.sends("/rollback")
+        await user.sees("3 go back")
+        user.presses("space", *"c.t", "space")
+        await user.sees("[ ] c.txt")
+        user.presses("enter")
+        await user.sees("You kept c.txt")
+
+    assert tree(project) == before | {"c.txt": "new\n"}
 
 
 async def test_the_findings_of_a_review_are_there_again_after_a_restart(sit, model, project):

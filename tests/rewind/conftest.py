@@ -1,6 +1,6 @@
 import pytest
 
-from tianshu_tui.rewind.checkpoints import attribution
+from tianshu_tui.rewind.checkpoints import attribution, copier, snapshots, tracker
 
 
 @pytest.fixture(autouse=True)
@@ -11,6 +11,9 @@ def no_command_is_long(monkeypatch):
 
 @pytest.fixture(params=["small", "large"])
 def any_size(request, monkeypatch):
-    """A large project is not glanced at, so there the times of files tell who changed them."""
+    """In a large project, git holds most files, the rest are copied in the background, and scans overlap the model."""
     if request.param == "large":
-        monkeypatch.setattr(attribution, "MAX_SCANNED_ENTRIES", 0)
+        monkeypatch.setattr(tracker, "AWAITED_FILES", 0)
+        monkeypatch.setattr(snapshots, "HASHED_FILES", 0)
+        monkeypatch.setattr(copier, "QUICK_FILES", 0)
+    return request.param

@@ -1,9 +1,12 @@
 """Reading whole trees, and the agent's steps that change them."""
 
 import os
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from tests.support.model import call
+from tests.support.programs import git
+from tests.support.waiting import soon
 
 TEN_LINES = "".join(f"line {number}\n" for number in range(10))
 
@@ -46,3 +49,25 @@ def meanwhile(act, reply):
         return reply
 
     return answer
+
+
+def git_state(project):
+    """What a person sees of a repository: refs, HEAD, the stash, the index and any operation that is under way."""
+    questions = ["for-each-ref", "stash list", "ls-files --stage", "status --short --branch", "log --all --format=%H"]
+    return [git(project, *words.split()) for words in questions], (project / ".git/rebase-merge").exists()
+
+
+def pause(project):
+    """A command that goes on only once `paused` is left. It is a script, so nobody can tell what it changes."""
+    mark = project.parent / "paused"
+    (project.parent / "pause").write_text(f"touch {mark}; while [ -e {mark} ]; do sleep 0.01; done")
+    return f"sh {project.parent}/pause"
+
+
+@asynccontextmanager
+async def paused(project):
+    await soon((mark := project.parent / "paused").exists)
+    try:
+        yield
+    finally:
+        mark.unlink()

@@ -47,39 +47,62 @@ async def test_whatever_tools_and_commands_did_goes_back_and_forth(start, turn, 
     assert tree(project) == after
 
 
-async def test_what_commands_do_in_ignored_and_added_folders_is_named(start, turn, project, home, any_size):
-    clean = "echo 2 | tee data/set.csv .env dist/kept.js ../library/old.py ../library/new.py; rm -r runs\n"
+async def test_ignored_and_added_folders_go_back_and_what_lies_outside_is_named(start, turn, project, home, any_size):
+    clean = "echo 2 | tee dist/kept.js ../library/old.py ../library/new.py; rm -r runs\n"
     commit(project, {"dist/kept.js": "1\n", "clean.sh": clean})
     put(project, {".gitignore": "data/\nruns/\n.env\n", "data/set.csv": "1\n", "runs/1/log": "1\n", ".env": "1\n"})
-    put(project.parent, {"library/old.py": "1\n", "library/same.py": "1\n", "home/.profile": "1\n"})
-    user = start(attended=False, add_dirs=(project.parent / "library",))
-    await turn(user, "Work", run("sh clean.sh; echo 2 >> ~/.profile; touch dist/kept.js"))
+    put(project.parent, {"library/old.py": "1\n", "home/.profile": "1\n"})
+    before, user = tree(project), start(attended=False, add_dirs=(project.parent / "library",))
+    await turn(user, "Work", run("sh clean.sh; echo 2 | tee data/set.csv .env ~/.profile"))
 
     await user.asks("/rollback")
 
-    restored, _, named = user.announcements.partition("Not restored")
-    assert all(name in named for name in ("data/set.csv", "runs/", ".env", "old.py", "new.py", ".profile"))
-    assert "Restored dist/kept.js" in restored and not any(name in named for name in ("kept.js", "same.py", "runs/1"))
+    assert tree(project) == before and tree(project.parent / "library") == {"old.py": "1\n"}
+    assert f"Not restored, as checkpoints do not cover it: {home}/.profile." in user.announcements
+    assert errors(user) == ["Not everything could go back."]
 
 
-async def test_the_ignored_files_of_many_commands_are_named_in_one_sentence(start, turn, project):
-    put(project, {".gitignore": "out/\n", "out/a": "", "out/b": ""})
+@pytest.mark.parametrize("command", ["rm api/dev.db", "sh clean.sh", "mv api/dev.db ../elsewhere", "git clean -fdX"])
+async def test_an_ignored_database_that_was_deleted_comes_back(start, turn, project, command, any_size):
+    commit(project, {".gitignore": "*.db\n", "api/main.py": "", "clean.sh": "find . -name '*.db' -delete"})
+    put(project, {"api/dev.db": "rows\n"})
+    before, user = tree(project), start(attended=False)
+    await turn(user, "Clean up", run(command))
+    assert "api/dev.db" not in tree(project)
+
+    await user.asks("/rollback")
+
+    assert tree(project) == before and not errors(user)
+
+
+async def test_a_folder_is_left_out_only_if_a_tool_makes_it_and_git_tracks_nothing_in_it(
+    start, turn, project, any_size
+):
+    commit(project, {".gitignore": "/build/\nsrc/target/\nnode_modules/\nenv/\n"})
+    made = {"build/a.o": "1\n", "node_modules/x/i.js": "1\n", "env/pyvenv.cfg": "1\n"}
+    put(project, made | {"src/target/mod.py": "1\n", "src/dist/new.py": "1\n"})
     user = start(attended=False)
-    await turn(user, "Work", run("rm out/a"), run("rm out/b"))
+    await turn(user, "Look", run("true"))
+    git(project, "add", "-f", "src/target")
+    put(project, {"damage.sh": f"echo 2 | tee src/*/*.py {' '.join(made)}"})
+    before = tree(project)
+    await turn(user, "Work", run("sh damage.sh"))
 
     await user.asks("/rollback")
 
-    assert "outside the project: out/a, out/b." in user.announcements
+    assert tree(project) == before | dict.fromkeys(made, "2\n")
 
 
-async def test_a_commit_that_a_script_made_is_named(start, turn, project):
-    commit(project, {"release.sh": "echo 2 > version; git add .; git -c user.name=A -c user.email=a@a commit -m Ship"})
-    user = start(attended=False)
-    await turn(user, "Release", run("sh release.sh"))
+async def test_permissions_go_back(start, turn, project, any_size):
+    commit(project, {"key": "1\n", "shared": "2\n", "open": "3\n"})
+    modes = {"key": 0o600, "shared": 0o664, "open": 0o640}
+    for name, mode in modes.items():
+        (project / name).chmod(mode)
+    await turn(user := start(), "Work", run("rm key shared; chmod 777 open"))
 
     await user.asks("/rollback")
 
-    assert "HEAD moved while a command ran (commit: Ship)" in user.announcements
+    assert {name: stat.S_IMODE((project / name).stat().st_mode) for name in modes} == modes
 
 
 async def test_a_missing_checkpoint_is_an_error_and_changes_nothing(start, turn, project, home):
@@ -120,31 +143,24 @@ async def test_a_file_that_a_command_stops_ignoring_is_not_taken_for_a_new_one(s
 
     await user.asks("/rollback")
 
-    assert tree(project) == {
-        ".gitignore": "data/\n",
-        "data/same.csv": "precious\n",
-        "data/grown.csv": "precious\nmore\n",
-    }
-    assert "Not restored" in user.announcements and "data/grown.csv" in user.announcements
+    assert tree(project) == {".gitignore": "data/\n", "data/same.csv": "precious\n", "data/grown.csv": "precious\n"}
 
 
-async def test_what_cannot_go_back_is_named_before_anything_changes(start, turn, project):
-    commit(project, {"a.txt": "1\n", ".gitignore": ".env\n"})
-    put(project, {".env": "KEY=1\n"})
+async def test_what_cannot_go_back_is_named_before_anything_changes(start, turn, project, configure):
+    configure(checkpoints={"maxMegabytes": 16})
+    commit(project, {"a.txt": "1\n"})
     with open(project / "big.bin", "wb") as big:
         big.truncate(50 << 20)
     user = start()
-    commit_it = "git -c user.name=A -c user.email=a@example.invalid commit -qam Two"
-    await turn(user, "Work", run(f"echo 2 > a.txt; echo more >> big.bin; rm .env; {commit_it}"))
+    await turn(user, "Work", run("echo 2 > a.txt; echo more >> big.bin; git push"))
 
     user.types("/rewind 1")
     question = await user.answers("Go back")
     await user.waits()
 
-    assert all(name in question.question for name in ("big.bin", ".env", "commit` ran"))
+    assert "no room for a copy: big.bin" in question.question and "`git push` ran" in question.question
     assert (project / "a.txt").read_text() == "1\n"
     assert (project / "big.bin").stat().st_size > 50 << 20
-    assert git(project, "log", "-1", "--format=%s") == "Two\n"
 
 
 async def test_files_come_back_byte_for_byte_where_git_converts_or_overlooks_them(start, turn, project):
@@ -178,19 +194,6 @@ async def test_files_of_a_repository_within_the_project_go_back_too(start, turn,
     assert tree(project) == {"outer.txt": "1\n", "lib/inner.txt": "1\n"}
 
 
-async def test_checkpoints_outlive_the_projects_own_repository(start, turn, project):
-    commit(project, {"a.txt": "1\n"})
-    git(project, "gc", "-q")
-    user = start()
-    await turn(user, "Start afresh", run("rm -rf .git a.txt"))
-
-    user.types("/rollback")
-    assert ".git/" in (await user.answers("Go back")).question
-    await user.waits()
-
-    assert tree(project) == {"a.txt": "1\n"}
-
-
 def test_a_run_from_a_commit_hook_leaves_the_repository_alone(tianshu, model, project, home, tmp_path):
     commit(project, {"a.txt": "1\n", "b.txt": "1\n"})
     put(project, {"b.txt": "stashed\n"})
@@ -213,7 +216,7 @@ def test_a_run_from_a_commit_hook_leaves_the_repository_alone(tianshu, model, pr
     assert not (tmp_path / "sprung").exists()
 
 
-async def test_without_git_the_file_tools_edits_still_go_back(start, turn, project, monkeypatch, tmp_path):
+async def test_without_git_everything_still_goes_back(start, turn, project, monkeypatch, tmp_path):
     put(project, {"a.txt": "1\n"})
     monkeypatch.setenv("PATH", str(tmp_path))
     user = start(attended=False)
@@ -221,8 +224,7 @@ async def test_without_git_the_file_tools_edits_still_go_back(start, turn, proje
 
     await user.asks("/rewind 1")
 
-    assert tree(project) == {"a.txt": "1\n", "b.txt": "new\n"}
-    assert "git is not installed" in user.announcements
+    assert tree(project) == {"a.txt": "1\n"}
 
 
 async def test_an_approved_command_is_covered_in_the_default_mode(start, model, project):
@@ -240,6 +242,7 @@ async def test_an_approved_command_is_covered_in_the_default_mode(start, model, 
 
 async def test_a_secret_is_private_in_the_store_and_when_it_comes_back(start, turn, project, home):
     put(project, {"id_rsa": "secret\n"})
+    (project / "id_rsa").chmod(0o600)
     user = start()
     await turn(user, "Work", run("rm id_rsa"))
     await user.asks("/rollback")

@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.conftest import TIANSHU
 from tests.rewind.disk import edit, run, tree, write
 from tests.support.disk import room_for
@@ -12,11 +14,18 @@ from tests.support.files import commit, put
 from tests.support.model import say
 from tests.support.waiting import until
 from tianshu_tui.base.atomic_write import write_temp_file
-from tianshu_tui.rewind.checkpoints import snapshots
+from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.rewind.checkpoints import copier, scanning, snapshots
 
 
-def stored_bytes(home):
-    return sum(path.stat().st_size for path in (home / ".tianshu/checkpoints").rglob("*") if path.is_file())
+def stored_bytes(home, project):
+    """A hard link to one of the project's files takes no space."""
+
+    def sizes(folder):
+        return {(status := path.stat()).st_ino: status.st_size for path in folder.rglob("*") if path.is_file()}
+
+    shared = sizes(project)
+    return sum(size for inode, size in sizes(home / ".tianshu/checkpoints").items() if inode not in shared)
 
 
 async def test_a_huge_data_set_is_not_copied_and_the_source_beside_it_still_goes_back(
@@ -35,7 +44,7 @@ async def test_a_huge_data_set_is_not_copied_and_the_source_beside_it_still_goes
     await user.asks("/rewind 1")
 
     assert (project / "train.py").read_text() == "1\n"
-    assert stored_bytes(home) < 2 << 20
+    assert stored_bytes(home, project) < 16 << 20
 
 
 async def test_with_too_many_files_only_the_file_tools_are_covered_and_the_user_is_told(
@@ -52,16 +61,103 @@ async def test_with_too_many_files_only_the_file_tools_are_covered_and_the_user_
     assert "the project has over 20 files" in user.announcements
 
 
-async def test_many_files_outside_a_repository_are_packed_and_go_back(start, turn, project, home):
+async def test_many_files_outside_a_repository_go_back(start, turn, project):
     shutil.rmtree(project / ".git")
-    put(project, before := {f"data/{number}": f"{number}\r\n" for number in range(snapshots.MAX_LOOSE_OBJECTS + 1)})
+    put(project, before := {f"data/{number}": f"{number}\r\n" for number in range(500)})
     user = start()
-    await turn(user, "Work", run("rm data/1*"))
+    await turn(user, "Work", run("rm data/1*; echo more >> data/499"))
 
     await user.asks("/rollback")
 
     assert tree(project) == before
-    assert len(list(home.glob(".tianshu/checkpoints/*/snapshots/objects/*/*"))) < 20
+
+
+@pytest.mark.parametrize("cap", [16, 2048], ids=["only linked", "copied"])
+async def test_deleting_a_data_folder_goes_back_and_forth_within_the_cap(start, turn, project, home, configure, cap):
+    configure(checkpoints={"maxMegabytes": cap})
+    commit(project, {".gitignore": "data/\n"})
+    put(project, data := {"data/large": os.urandom(17 << 20), "data/small": os.urandom(2 << 20)})
+    user = start()
+    await turn(user, "Clean up", run("git clean -fdX"))
+
+    await user.asks("/rollback")
+    assert all((project / name).read_bytes() == content for name, content in data.items())
+    await turn(user, "Look", run("true"))
+    assert stored_bytes(home, project) <= cap << 20
+
+    await user.asks("/redo")
+    assert not (project / "data").exists()
+    await turn(user, "Look", run("true"))
+    assert stored_bytes(home, project) <= cap << 20
+
+
+async def test_a_command_waits_for_the_copy_of_a_large_file_that_it_names(start, turn, project, monkeypatch):
+    monkeypatch.setattr(copier, "start_daemon_thread", lambda work: None)  # The background has not got to it yet.
+    put(project, {"model.bin": (content := os.urandom(17 << 20))})
+    await turn(user := start(), "Work", run("echo oops > model.bin"))
+
+    await user.asks("/rollback")
+
+    assert (project / "model.bin").read_bytes() == content
+
+
+async def test_in_the_sandbox_what_has_no_copy_is_read_only_and_asks(
+    start, turn, model, project, configure, monkeypatch
+):
+    configure(checkpoints={"maxMegabytes": 16})
+    monkeypatch.setattr(scanning, "MAX_IGNORED_FILES", 2)
+    commit(project, {".gitignore": "images/\n", "train.sh": "echo ok > log; echo x > set.bin; echo x > images/0"})
+    put(project, {"set.bin": bytes(20 << 20), **{f"images/{number}": "pixels" for number in range(3)}})
+    user = start(Mode.ACCEPT_EDITS)
+
+    assert "keeps images, set.bin read-only" in await turn(user, "Train", run("sh train.sh"))
+    assert (project / "set.bin").stat().st_size == 20 << 20 and (project / "images/0").read_text() == "pixels"
+    assert (project / "log").read_text() == "ok\n"
+
+    model.will(run("echo x > set.bin"), say("Done."))
+    user.types("Empty it")
+    assert "no room for a copy of set.bin" in (await user.decides("allow")).reason
+    await user.waits()
+    assert (project / "set.bin").read_text() == "x\n"
+
+
+@pytest.fixture(params=["too many files", "no room"])
+def no_checkpoint(request, project, home, monkeypatch):
+    put(project, {"f.txt": "uncommitted\n", "g.txt": "1\n", "h.txt": "1\n"})
+    if request.param == "too many files":
+        monkeypatch.setattr(snapshots, "MAX_NEW_FILES", 2)
+        return "the project has over 2 files"
+    put(home, {".tianshu/checkpoints": "Nothing can be written below a file."})
+    return "no checkpoint could be taken"
+
+
+async def test_with_no_checkpoint_the_user_is_asked_once(start, model, project, no_checkpoint):
+    user = start(Mode.ACCEPT_EDITS)
+    model.will(run("cat f.txt"), run("echo x > f.txt"), run("echo y > g.txt"), say("Done."))
+    user.types("Work")
+
+    request = await user.decides("allow")
+    assert request.command == "echo x > f.txt" and no_checkpoint in request.reason
+    await user.waits()
+
+    assert tree(project) == {"f.txt": "x\n", "g.txt": "y\n", "h.txt": "1\n"}
+
+
+async def test_with_no_checkpoint_a_headless_command_is_refused(start, turn, project, no_checkpoint):
+    await turn(user := start(Mode.ACCEPT_EDITS, attended=False), "Work", run("echo x > f.txt"))
+
+    assert user.results[-1].status == "refused" and no_checkpoint in user.results[-1].output
+    assert tree(project)["f.txt"] == "uncommitted\n"
+
+
+def test_a_headless_rollback_that_leaves_something_exits_with_1(tianshu, model, project, home):
+    put(home, {"outside.txt": "1\n"})
+    model.will(run("echo 2 | tee a.txt ~/outside.txt"), say("Done."))
+    tianshu("--bypass", "-p", "Work")
+
+    done = tianshu("--continue", "-p", "/rollback")
+
+    assert done.returncode == 1 and "outside.txt" in done.stdout + done.stderr and tree(project) == {}
 
 
 async def test_a_home_folder_is_never_copied(start, turn, home):
@@ -81,7 +177,7 @@ async def test_the_store_stays_under_its_cap_by_dropping_the_oldest_sessions(sta
     for _ in range(24):
         await user.asks("/clear")
         await turn(user, "Work", run("head -c 120000 /dev/urandom > noise"))
-        sizes.append(stored_bytes(home))
+        sizes.append(stored_bytes(home, project))
 
     assert 2 << 20 < max(sizes) <= 4 << 20
     await user.asks("/rollback")
@@ -136,7 +232,7 @@ async def test_what_a_killed_write_left_is_cleared_by_any_later_session(start, t
 
     await turn(user, "Work", run("touch src/a.txt"))
     assert staged.exists()  # Another session may be about to rename it.
-    monkeypatch.setattr(snapshots, "ABANDONED_SECONDS", 0)
+    monkeypatch.setattr(scanning, "ABANDONED_SECONDS", 0)
     await turn(user, "Work", run("touch src/a.txt"))
 
     assert tree(project) == before

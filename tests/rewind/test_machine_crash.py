@@ -5,7 +5,6 @@ import os
 import pytest
 
 from tests.rewind.disk import run, write
-from tianshu_tui.rewind.checkpoints import written_files
 from tianshu_tui.rewind.checkpoints.store import blob_id
 
 DAMAGE = {"empty": lambda data: b"", "cut": lambda data: data[:-5], "zeros": lambda data: bytes(len(data))}
@@ -25,9 +24,6 @@ def spoil(file, how="empty"):
 async def test_the_copy_and_the_log_are_on_the_disk_before_going_back_replaces_a_file(
     start, turn, project, home, monkeypatch
 ):
-    monkeypatch.setattr(
-        written_files, "timestamp_resolution", lambda status: -1
-    )  # As if the file had rested since it was copied.
     await turn(user := start(), "Write", write("a.txt", "work\n"))
     [log] = home.glob(".tianshu/sessions/*/*.jsonl")
     synced, fsync, logged = {}, os.fsync, log.stat().st_size
@@ -70,14 +66,16 @@ async def test_copies_are_still_found_if_their_store_lost_its_own_files(start, t
     assert (project / "a.txt").read_text() == "one\n"
 
 
-@pytest.mark.parametrize("lost", ["latest", "index", "objects/??/*"])
-async def test_a_damaged_snapshot_is_taken_again(start, turn, project, home, lost):
+@pytest.mark.parametrize("lost", ["files/*", "objects/??/*"])
+async def test_a_damaged_snapshot_is_taken_again(start, turn, project, home, lost, any_size):
     (project / "a.txt").write_text("one\n")
     await turn(user := start(), "Look", run("true"))
     await user.quits()
     [store] = home.glob(".tianshu/checkpoints/v1/*/snapshots")
     for file in store.glob(lost):
-        spoil(file)
+        status = file.stat()
+        spoil(file, "zeros")
+        os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
     os.utime(store / "ready", (1, 1))  # Before the machine last started.
 
     await turn(user := start(), "Change it", run("echo two > a.txt"))

@@ -3,16 +3,17 @@
 import asyncio
 import json
 import os
+import subprocess
 import time
 
 import pytest
 
-from tests.rewind.disk import TEN_LINES, edit, meanwhile, run, tree
+from tests.rewind.disk import TEN_LINES, edit, meanwhile, pause, paused, run, tree, write
 from tests.support.files import commit, put
 from tests.support.model import call, say
 from tests.support.programs import require
 from tests.support.waiting import soon, until
-from tianshu_tui.rewind.checkpoints import attribution, change_detector
+from tianshu_tui.rewind.checkpoints import attribution
 
 
 async def test_a_later_hand_edit_is_shown_before_it_is_given_up_and_redo_brings_it_back(start, turn, project):
@@ -28,14 +29,14 @@ async def test_a_later_hand_edit_is_shown_before_it_is_given_up_and_redo_brings_
     assert tree(project) == {"a.py": "x = 3\n", "notes.md": "mine\n"}
 
     user.types("/rewind 1")
-    await user.answers("Go back anyway")
+    await user.answers("Take back the doubtful")
     await user.waits()
     assert tree(project) == {"a.py": "x = 1\n", "notes.md": "mine\n"}
 
     await user.asks("/redo")
     assert tree(project) == {"a.py": "x = 3\n", "notes.md": "mine\n"}
     user.types("/rewind 1")
-    await user.answers("Keep it")
+    await user.answers("Go back")
     await user.waits()
     assert tree(project)["a.py"] == "x = 3\n"
 
@@ -50,6 +51,7 @@ def test_a_headless_rollback_leaves_a_clashing_file_and_says_so(tianshu, model, 
 
     assert tree(project) == {"a.py": "x = 3\n", "b.py": "y = 1\n"}
     assert "Restored b.py" in result["answer"] and "a.py was edited since" in result["answer"]
+    assert result["exit_code"] == 1
 
 
 async def test_the_users_edits_during_a_turn_stay_even_in_a_file_that_commands_changed(start, turn, project):
@@ -103,9 +105,7 @@ async def test_a_headless_rollback_keeps_a_file_saved_while_a_long_command_ran(s
     assert tree(project) == {"notes.md": "mine\n"} and "notes.md was changed either" in user.announcements
 
 
-async def test_in_a_large_project_an_edit_just_before_a_command_on_that_file_stays(start, turn, project, monkeypatch):
-    monkeypatch.setattr(attribution, "MAX_SCANNED_ENTRIES", 0)
-    monkeypatch.setattr(change_detector, "_LISTING_INTERVAL_FACTOR", 10**6)
+async def test_an_edit_just_before_a_command_on_that_file_stays(start, turn, project, any_size):
     commit(project, {"a.txt": TEN_LINES})
     mine, user = TEN_LINES.replace("line 2", "mine"), start(attended=False)
 
@@ -131,9 +131,8 @@ async def test_the_only_copy_of_a_file_that_a_command_moved_in_is_not_removed(st
 
     await user.asks("/rewind 1")
 
-    del before[".env"]
-    assert tree(project) == before | {"env.bak": "KEY=1\n", "thesis.md": "mine\n", "logo.svg": "drawn\n"}
-    assert "env.bak, logo.svg, thesis.md" in user.announcements
+    assert tree(project) == before | {"thesis.md": "mine\n", "logo.svg": "drawn\n"}
+    assert "logo.svg may be the only copy" in user.announcements and "thesis.md" in user.announcements
 
 
 async def test_a_file_saved_while_a_long_command_runs_is_asked_about(start, model, project, monkeypatch, any_size):
@@ -147,10 +146,10 @@ async def test_a_file_saved_while_a_long_command_runs_is_asked_about(start, mode
     await user.waits()
 
     user.types("/rollback")
-    question = await user.answers("Keep it")
+    question = await user.answers("Go back")
     await user.waits()
 
-    assert question.question.startswith("mine.py was changed either by a command or by you")
+    assert "mine.py was changed either by a command or by you" in question.question
     assert tree(project) == {"mine.py": "2\n"}
 
 
@@ -191,7 +190,7 @@ async def test_what_changes_while_a_job_runs_is_asked_about(start, turn, project
     await soon(lambda: tree(project).get("out.txt"))
 
     user.types("/rollback")
-    question = await user.answers("Go back anyway")
+    question = await user.answers("Take back the doubtful")
     await user.waits()
 
     assert "out.txt was changed either by a command or by you" in question.question
@@ -207,3 +206,81 @@ async def test_the_undo_tool_takes_back_edits_but_never_over_the_users(start, tu
 
     assert tree(project) == {"a.txt": "1\n", "b.txt": "mine\n"}
     assert [result.status for result in user.results[-3:]] == ["ok", "ok", "failed"]
+
+
+async def test_what_another_session_writes_during_a_command_is_not_even_offered(start, turn, model, project, any_size):
+    one, other = start(), start(start="new")
+    model.will(run(f"echo 1 > mine.txt; {pause(project)}"))
+    one.types("Run the script")
+    async with paused(project):
+        await turn(other, "Write", *(write(f"{number}.txt", "theirs\n") for number in range(12)))
+        model.will(say("Done."))
+    await one.waits()
+
+    await one.asks("/rewind 1")
+
+    assert tree(project) == {f"{number}.txt": "theirs\n" for number in range(12)}
+
+
+async def test_what_another_sessions_script_writes_during_a_command_stays(start, turn, model, project):
+    put(project, {"make.sh": "echo theirs > made.txt"})
+    one, other = start(attended=False), start(start="new")
+    model.will(run(pause(project)))
+    one.types("Run the script")
+    async with paused(project):
+        await turn(other, "Make it", run("sh make.sh"))
+        model.will(say("Done."))
+    await one.waits()
+
+    await one.asks("/rewind 1")
+
+    assert tree(project)["made.txt"] == "theirs\n" and "made.txt was changed either" in one.announcements
+
+
+async def test_a_save_during_a_long_run_over_many_files_stays_and_all_are_named(start, model, project, monkeypatch):
+    monkeypatch.setattr(attribution, "LONG_COMMAND_SECONDS", 0)
+    names = [f"src/{number}.py" for number in range(24)]
+    commit(project, dict.fromkeys([*names, "notes.md"], "old\n") | {"format.sh": "sed -i s/old/new/ src/*"})
+    user = start(attended=False)
+    model.will(run(f"sh format.sh; {pause(project)}"), say("Done."))
+    user.types("Format")
+    async with paused(project):
+        put(project, {"notes.md": "mine\n"})
+    await user.waits()
+
+    await user.asks("/rollback")
+
+    assert tree(project)["notes.md"] == "mine\n" and all(name in user.announcements for name in [*names, "notes.md"])
+
+
+async def test_redo_returns_files_without_undoing_a_later_turn(start, turn, model, project):
+    user = start()
+    await turn(user, "One", run("echo 1 | tee a.txt b.txt c.txt"))
+    await user.asks("/rollback")
+    await turn(user, "Two", write("later.txt", "2\n"))
+
+    await user.asks("/redo b.txt")
+    assert tree(project) == {"b.txt": "1\n", "later.txt": "2\n"}
+    await user.asks("/redo")
+    assert tree(project) == {"a.txt": "1\n", "b.txt": "1\n", "c.txt": "1\n", "later.txt": "2\n"}
+    await turn(user, "Three")
+    assert "Two" in model.requests[-1].user_texts
+
+
+async def test_an_ignored_file_that_the_command_did_not_name_stays_and_an_open_one_always(start, turn, project):
+    commit(project, {".gitignore": "*.db\n*.log\n", "work.sh": "echo 2 >> dev.log"})
+    put(project, {"dev.log": "1\n", "live.db": "1\n"})
+    user = start()
+    with open(project / "live.db", "a") as file, subprocess.Popen("cat", stdin=subprocess.PIPE, stdout=file):
+        await turn(user, "Work", run("sh work.sh; echo 2 >> live.db"))
+        user.types("/rollback")
+        question = await user.answers("Go back")
+        await user.waits()
+        assert "a running program has it open: live.db" in question.question
+        assert tree(project)["dev.log"] == "1\n2\n"
+
+        user.types("/rollback")
+        await user.answers("Take back the doubtful")
+        await user.waits()
+
+    assert (tree(project)["dev.log"], tree(project)["live.db"]) == ("1\n", "1\n2\n")

@@ -6,7 +6,6 @@ import tempfile
 from itertools import count
 from pathlib import Path
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -22,7 +21,6 @@ from tianshu_tui.engine.options import Options
 from tianshu_tui.protocol.events import BecameIdle, QuestionAsked, RewindPreviewed
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Answer, BrowseRewind
-from tianshu_tui.rewind.checkpoints import attribution
 from tianshu_tui.rewind.checkpoints.merging import revert_change
 from tianshu_tui.rewind.checkpoints.versions import FileContent
 from tianshu_tui.workspace.git.formats import REGULAR
@@ -71,6 +69,7 @@ class World:
             self.user_edits(detail)
         elif kind in ("turn", "kill"):
             self.prompts.append(dict(self.agents))
+            self.left = None  # After a later turn, /redo merges, which the reference cannot.
             await (self.turn if kind == "turn" else self.killed_turn)(detail)
         elif self.prompts and kind != "redo":
             await self.go_back(kind, len(self.prompts) - 1 if kind == "rollback" else detail % len(self.prompts))
@@ -147,14 +146,11 @@ class World:
         self.person.types(text)
         while isinstance(event := await self.person.sees(QuestionAsked | BecameIdle), QuestionAsked):
             assert "either by a command or by you" in event.question and self.was_killed
-            self.person.does(Answer(event.request_id, "Go back anyway"))
+            self.person.does(Answer(event.request_id, "Take back the doubtful changes too"))
 
 
-@pytest.mark.parametrize("is_large", [False, True])
-def test_the_tree_always_matches_the_reference(model, tmp_path, monkeypatch, is_large):
-    monkeypatch.setattr(attribution, "MAX_SCANNED_ENTRIES", 0 if is_large else attribution.MAX_SCANNED_ENTRIES)
-
-    @settings(max_examples=8)
+def test_the_tree_always_matches_the_reference(model, tmp_path, any_size):
+    @settings(max_examples=6)
     @given(st.lists(rounds, min_size=2, max_size=3), st.none() | st.tuples(st.integers(1, 4), kills))
     def check(rounds, kill):
         acts = [act for turn, between, back in rounds for act in (turn, *between, back)]
@@ -165,7 +161,7 @@ def test_the_tree_always_matches_the_reference(model, tmp_path, monkeypatch, is_
     async def play(acts):
         project = Path(tempfile.mkdtemp(dir=tmp_path), "project").resolve()
         project.mkdir()
-        world = World(project, model, is_large)
+        world = World(project, model, any_size == "large")
         repository = repository_state(project)
         world.open()
         try:

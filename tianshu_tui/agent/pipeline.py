@@ -9,14 +9,16 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tianshu_tui.agent.gate import Call, Gate
+from tianshu_tui.agent.gate import Admission, Call, Gate
 from tianshu_tui.agent.journal import Journal
 from tianshu_tui.agent.observers import CallObserver, FinishedCall, Observers
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.base.values import Value
+from tianshu_tui.policy.decisions import Ask
 from tianshu_tui.protocol.entries import CallStatus, Entry, Notice, ToolCall, ToolResult
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.events import Announced, ToolStarted
+from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
 
@@ -114,6 +116,7 @@ class Pipeline(Value):
     async def _refusal(self, planned: _PlannedCall) -> _Refusal | None:
         try:
             admission = await self.gate.admit(planned.call, ask_hooks=planned.is_valid)
+            admission = await self._with_checkpoint(admission)
         except Exception as error:
             return _Refusal(planned.entries(_failure(error)))
         planned.call, ruling, planned.notices = admission.call, admission.ruling, admission.notices
@@ -123,6 +126,19 @@ class Pipeline(Value):
             planned.sandboxed, planned.read_only = ruling.sandboxed, ruling.read_only
             return None
         return _Refusal(planned.entries(Output(f"Not run. {ruling.decision.reason}"), "refused"), ruling.stops_turn)
+
+    async def _with_checkpoint(self, admission: Admission) -> Admission:
+        """A command may run unasked only because it can be taken back. Where it cannot, the user decides."""
+        call, decision, permissions = admission.call, admission.ruling.decision, self.gate.permissions
+        command = call.action.effects.runs
+        if not (command and decision.allowed and decision.mutating) or permissions.mode is Mode.BYPASS:
+            return admission
+        if not (risk := await self.checkpoints.risk(command)):
+            return admission
+        ruling = await permissions.rule_on(call.id, call.tool, call.action, Ask(risk))
+        if ruling.decision.allowed:
+            await self.checkpoints.accept_risk(command)
+        return replace(admission, ruling=ruling)
 
     async def _perform_alone(self, planned: _PlannedCall) -> tuple[Entry, ...]:
         try:

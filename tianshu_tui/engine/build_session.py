@@ -117,6 +117,8 @@ def build_session(
         settings.checkpoints.max_megabytes << 20,
         lambda: permissions.boundary.extra,
     )
+    if permissions.sandbox and not parent:
+        permissions.sandbox.uncovered = checkpoints.read_only_paths
     has_memory = not parent and is_enabled(settings)
     memory = Memory(log, files, permissions.reads_freely, services.masker, warn_once) if has_memory else None
 

@@ -10,6 +10,7 @@ from tianshu_tui.protocol.events import (
     Emit,
     QuestionAsked,
     RequestWithdrawn,
+    RestoreChoice,
     SessionsOffered,
     TypingMode,
 )
@@ -46,6 +47,13 @@ class Dialogs:
                 return (answer.text or "").strip() or None, plan
             plan = answer.edited.strip() or plan
         return None, plan
+
+    async def pick_files(
+        self, question: str, choices: tuple[str, ...], files: tuple[RestoreChoice, ...]
+    ) -> Answer | None:
+        request = QuestionAsked(f"question-{next(self._numbers)}", question, choices, choices[0], restores=files)
+        answer = await self._request(request)
+        return answer if isinstance(answer, Answer) and answer.text is not None else None
 
     async def approve(self, request: ApprovalRequested) -> Approve:
         answer = await self._request(request)

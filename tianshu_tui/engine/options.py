@@ -11,6 +11,7 @@ class Options(Value, kw_only=True):
     folder: Path
     attended: bool = True  # Somebody is there to approve and to answer.
     full_screen: bool = False  # The front end has screens of its own, and can type into a command.
+    lists_restores: bool = True  # If it is full-screen, it shows every file before going back.
     glimpses: bool = False  # The front end wants a long log's tail first, as `SessionGlimpsed`.
     greets: bool = True  # Prints start-up hints. Off for a task, whose owner cannot use the flags that they name.
     start: Literal["new", "continue", "as_configured"] = "new"

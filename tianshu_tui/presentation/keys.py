@@ -33,6 +33,8 @@ KEYS = {
         Key("follow", ("ctrl+end",), "Scroll to the end"),
         # Going back
         Key("rewindWay", ("tab",), "Choose what goes back: files, conversation, both, or a fork", "rewind"),
+        Key("pickFile", ("space",), "Keep the file, or take it back", "rewind"),
+        Key("pickAllFiles", ("ctrl+a",), "The same for all listed files", "rewind"),
         # /diff
         Key("keepHunk", ("k",), "Keep the hunk", "diff"),
         Key("revertHunk", ("r",), "Mark the hunk to be reverted", "diff"),

@@ -144,12 +144,22 @@ class FilesChanged(Tagged):
     by: Literal["tool", "command", "unsure", "rewind"]  # "unsure" means either a command or the user.
     changes: tuple[FileChange, ...]
     reverses: tuple[int, ...] = ()  # The records that a rewind took back.
+    reason: str = ""  # Why it is unsure, if there is more to say.
+
+
+class OtherFilesChanged(Tagged):
+    """Like `FilesChanged`, for what is not the project's work: ignored files, or those in one of git's folders."""
+
+    by: Literal["command", "unsure", "rewind"]
+    changes: tuple[FileChange, ...]
+    git_folder: str = ""
+    reason: str = ""
 
 
 class Checkpoint(Tagged):
     """The state of the disk before a change, for recovery after a crash. An empty one marks the change as finished."""
 
-    tree: str = ""
+    tree: str = ""  # Not empty while a snapshot is saved to compare with.
     files: dict[str, str] = field(default_factory=dict)
 
 
@@ -364,6 +374,7 @@ Entry = (
     | FileSeen
     | FileWritten
     | FilesChanged
+    | OtherFilesChanged
     | Checkpoint
     | Irreversible
     | BranchLeft

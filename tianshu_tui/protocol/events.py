@@ -124,6 +124,15 @@ class ApprovalRequested(Tagged):
 TypingMode = Literal["never", "shown", "hidden"]  # Whether an answer can be typed, and how it is echoed.
 
 
+class RestoreChoice(Value):
+    """A file, or a part of git's state, that going back would change."""
+
+    name: str  # For a "limit", a sentence that says what cannot go back.
+    action: Literal["restore", "remove", "limit"]
+    reason: str = ""  # Why it is in doubt, and so stays unless the user picks it.
+    diff: str = ""
+
+
 class QuestionAsked(Tagged):
     request_id: str
     question: str
@@ -131,6 +140,7 @@ class QuestionAsked(Tagged):
     default: str = ""  # The answer if the user only presses Enter.
     typed: TypingMode = "never"
     is_plan: bool = False  # The question is a Markdown document, which the `Answer` may bring back edited.
+    restores: tuple[RestoreChoice, ...] = ()  # A front end may let the user pick among them, and need not.
 
 
 class SessionsOffered(Tagged):
@@ -251,5 +261,5 @@ Emit = Callable[[Event], None]
 TEXT_FIELDS = frozenset((
     "text", "thinking", "native", "calls", "arguments", "output", "title", "summary", "diff", "reason", "detail",
     "system", "includes", "items", "messages", "command", "session_scope", "question", "error", "hunks",
-    "checks", "runner", "targets", "failures", "untested", "baseline",
+    "checks", "runner", "targets", "failures", "untested", "baseline", "restores",
 ))  # fmt: skip

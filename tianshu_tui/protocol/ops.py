@@ -38,6 +38,7 @@ class Answer(Tagged):
     request_id: str
     text: str | None  # A choice or typed text; None if the question was dismissed.
     edited: str | None = None  # A plan as the user has rewritten it, in place of an answer.
+    picked: tuple[int, ...] | None = None  # The positions, among the question's `restores`, of those that go back.
 
 
 class SettleDiff(Tagged):

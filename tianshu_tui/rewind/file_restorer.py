@@ -1,79 +1,124 @@
-"""Takes the file changes of some log records back: plans it, asks the user about doubts, restores and reports."""
+"""Takes the file changes of some log records back: plans it, lets the user pick, restores and reports."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from pathlib import Path
 
 from tianshu_tui.base.text import join_limited, pluralize
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.events import RewindPreviewed
-from tianshu_tui.protocol.interfaces import Asker
-from tianshu_tui.rewind.checkpoints.plan import CheckpointMissing, FileRestore, RewindPlan, plan_reversal
+from tianshu_tui.protocol.events import RestoreChoice, RewindPreviewed
+from tianshu_tui.protocol.ops import Answer
+from tianshu_tui.rewind.checkpoints.plan import MAX_NAMES, CheckpointMissing, RewindPlan, plan_reversal
 from tianshu_tui.rewind.checkpoints.restoring import restore
+from tianshu_tui.rewind.checkpoints.steps import OVERLAP, FileRestore
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
 from tianshu_tui.session.log import Record
 from tianshu_tui.workspace.files.diffs import lines_of
 
 PREVIEWED_FILES = 50
 PREVIEWED_LINES = 400  # Of each file.
-_KEEP, _KEEP_ALL, _FORCE, _FORCE_ALL = "Keep it", "Keep all of them", "Go back anyway", "Go back in all of them"
-_GO_ON, _CANCEL = "Go back", "Cancel"
+_GO_BACK, _FORCE, _CANCEL = "Go back", "Take back the doubtful changes too", "Cancel"
+
+AskAboutFiles = Callable[[str, tuple[str, ...], tuple[RestoreChoice, ...]], Awaitable[Answer | None]]
+
+
+class RestoreReport(Value):
+    lines: list[str]
+    is_complete: bool  # False if something that the agent surely did is still there.
 
 
 class FileRestorer(Value):
     checkpoints: Checkpoints
     paths: Paths
     label: Callable[[Path], str]
-    asker: Asker | None  # None in a headless run.
+    ask: AskAboutFiles | None  # None in a headless run.
 
     async def preview(self, name: str, records: list[Record]) -> RewindPreviewed:
-        plan = await self._plan(records)
-        warnings = [f"{step.warning}. You will be asked." for step in plan.steps[:PREVIEWED_FILES] if step.doubt]
-        diff = await asyncio.to_thread(lambda: "".join(map(_short_diff, plan.changes[:PREVIEWED_FILES])))
-        return RewindPreviewed(name, len(plan.changes), diff, (*warnings, *plan.limits))
+        plan = await self._plan(records, bool)
+        warnings = [f"{each}. You will be asked." for each in _warnings(plan.steps)[:PREVIEWED_FILES]]
+        if git := _labels(step for step in plan.changes if step.git_folder):
+            warnings.append(f"This also restores {join_limited(git)}.")
+        files = [step for step in plan.changes if not step.git_folder]
+        diff = await asyncio.to_thread(lambda: "".join(map(_short_diff, files[:PREVIEWED_FILES])))
+        return RewindPreviewed(name, len(files), diff, (*warnings, *plan.limits))
 
-    async def agreed_plan(self, records: list[Record]) -> RewindPlan | None:
+    async def agreed_plan(
+        self, records: list[Record], *, always_ask: bool, only: Callable[[str], bool] = bool
+    ) -> RewindPlan | None:
         """Returns None if the user cancels. With nobody to ask, every doubtful file stays as it is."""
-        plan = await self._plan(records)
-        if self.asker is None:
+        plan = await self._plan(records, only)
+        warnings = _warnings(plan.steps)
+        if not (self.ask and plan.steps and (always_ask or warnings or plan.limits)):
             return plan
-        answer: str | None = _GO_ON
-        if plan.limits and plan.steps:
-            question = "\n".join(["Not everything can go back.", *plan.limits])
-            answer = await self.asker.ask(question, (_GO_ON, _CANCEL), default=_GO_ON)
-        doubtful = [at for at, step in enumerate(plan.steps) if step.doubt]
-        for at in doubtful:
-            step = plan.steps[at]
-            if answer not in (None, _CANCEL, _KEEP_ALL, _FORCE_ALL):
-                for_all = (_KEEP_ALL, _FORCE_ALL) if at != doubtful[-1] else ()
-                diff = _short_diff(step.forced()).rstrip()
-                question = f"{step.warning}. Going back anyway would do this:\n\n{diff}"
-                answer = await self.asker.ask(question, (_KEEP, _FORCE, *for_all, _CANCEL), default=_KEEP)
-            if answer in (_FORCE, _FORCE_ALL):
-                plan.steps[at] = step.forced()
-        return None if answer in (None, _CANCEL) else plan
+        rows = await asyncio.to_thread(_choices, plan)
+        lines = [f"Going back would change {join_limited(_labels(plan.changes), MAX_NAMES)}."] if plan.changes else []
+        doubtful = [row for row in rows if row.reason]
+        lines += [f"{row.name} {row.reason}, so that change stays.\n{row.diff}".rstrip() for row in doubtful]
+        choices = (_GO_BACK, _FORCE, _CANCEL) if warnings else (_GO_BACK, _CANCEL)
+        limits = tuple(RestoreChoice(limit, "limit") for limit in plan.limits)
+        answer = await self.ask("\n".join([*plan.limits, *lines]), choices, (*rows, *limits))
+        if answer is None or (answer.text or _GO_BACK) not in (_GO_BACK, _FORCE):
+            return None
+        default = [at for at, row in enumerate(rows) if answer.text == _FORCE or not row.reason]
+        picked = set(default if answer.picked is None else answer.picked)
+        plan.steps = _picked_steps(plan.steps, [row for at, row in enumerate(rows) if at in picked])
+        return plan
 
-    async def carry_out(self, plan: RewindPlan) -> list[str]:
-        """Returns the lines of a report for the user."""
-        changes, kept = plan.changes, [step for step in plan.steps if step.doubt]
+    async def carry_out(self, plan: RewindPlan) -> RestoreReport:
+        changes, lines = plan.changes, []
         failures = await restore(changes, plan.reverses, self.checkpoints, self.paths)
-        report = []
+        done = [step for step in changes if step.path not in failures]
+        most = PREVIEWED_FILES if self.ask else MAX_NAMES
         for verb, exists in (("Restored", True), ("Removed", False)):
-            if names := [step.label for step in changes if bool(step.wanted) == exists and step.path not in failures]:
-                report.append(f"{verb} {join_limited(names)}.")
-        report += [f"{step.warning}, so that change was left as it is." for step in kept[:PREVIEWED_FILES]]
-        if rest := kept[PREVIEWED_FILES:]:
-            report.append(f"So were those to {join_limited([step.label for step in rest])}.")
-        return [*report, *failures.values(), *plan.limits]
+            if names := _labels(step for step in done if bool(step.wanted or step.git_folder) == exists):
+                lines.append(f"{verb} {join_limited(names, most)}.")
+        doubts = dict.fromkeys(step.doubt for step in plan.steps if step.doubt)
+        for doubt in doubts:
+            first, *rest = _labels(step for step in plan.steps if step.doubt == doubt)
+            lines.append(f"{first} {doubt}, so that change was left as it is.")
+            lines += [f"So were those to {join_limited(rest, most)}."] if rest else []
+        if kept := _labels(step for step in plan.steps if step.wanted == step.now and not step.doubt):
+            lines.append(f"You kept {join_limited(kept, most)}.")
+        is_complete = not (failures or plan.limits or OVERLAP in doubts or any(map(_is_stuck, plan.steps)))
+        return RestoreReport([*lines, *dict.fromkeys(failures.values()), *plan.limits], is_complete)
 
-    async def _plan(self, records: list[Record]) -> RewindPlan:
+    async def _plan(self, records: list[Record], only: Callable[[str], bool]) -> RewindPlan:
         try:
-            return await asyncio.to_thread(plan_reversal, records, self.checkpoints.copies, self.label)
+            return await asyncio.to_thread(plan_reversal, records, self.checkpoints.copies, self.label, only)
         except CheckpointMissing as error:
             outcome = "So the files cannot go back that far, and nothing was changed."
             raise TianshuError(f"{error} {outcome} `/rewind N conversation` needs none.") from None
+
+
+def _choices(plan: RewindPlan) -> list[RestoreChoice]:
+    """The doubtful come first. A file with both sure and doubtful changes has a row for each."""
+    doubtful = {step.label: (step.forced(), step.doubt) for step in plan.steps if step.doubt}
+    sure = {step.label: (step, "") for step in plan.changes}
+    rows = []
+    for at, (step, doubt) in enumerate((*doubtful.values(), *sure.values())):
+        diff = _short_diff(step) if at < 4 * PREVIEWED_FILES else ""
+        rows.append(RestoreChoice(step.label, "restore" if step.wanted or step.git_folder else "remove", doubt, diff))
+    return rows
+
+
+def _picked_steps(steps: list[FileRestore], picked: Collection[RestoreChoice]) -> list[FileRestore]:
+    forced, sure = ({row.name for row in picked if bool(row.reason) == doubtful} for doubtful in (True, False))
+    return [step.forced() if step.label in forced else step if step.label in sure else step.kept() for step in steps]
+
+
+def _is_stuck(step: FileRestore) -> bool:
+    """Whether a doubt holds back a change that was surely the agent's."""
+    return bool(step.doubt) and step.wanted == step.now and not all(is_unsure for _, _, is_unsure in step.logged)
+
+
+def _labels(steps: Iterable[FileRestore]) -> list[str]:
+    return list(dict.fromkeys(step.label for step in steps))
+
+
+def _warnings(steps: list[FileRestore]) -> list[str]:
+    return list(dict.fromkeys(step.warning for step in steps if step.doubt))
 
 
 def _short_diff(step: FileRestore) -> str:

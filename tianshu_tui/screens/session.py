@@ -158,12 +158,12 @@ class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
                 self._status_bar.show(event)
                 if event.currency != (before.currency if before else "USD"):
                     self.transcript.clear_line_cache()
-            case ApprovalRequested() | QuestionAsked():
+            case ApprovalRequested() | QuestionAsked(restores=()):
                 self._requests.append(event)
                 self._open_dialog()
             case RewindOffered() if not self.is_active:
                 pass  # A third Esc requested the picker while it was already open.
-            case DiffOffered() | SessionsOffered() | RewindOffered():
+            case DiffOffered() | SessionsOffered() | RewindOffered() | QuestionAsked():
                 from tianshu_tui.screens.page import PageScreen
 
                 self._page = PageScreen(event, self._submit)

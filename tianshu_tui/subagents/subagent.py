@@ -21,7 +21,7 @@ from tianshu_tui.protocol.entries import FileWritten, ModelChosen, Notice, Permi
 from tianshu_tui.protocol.events import Announced, ApprovalRequested, Event, RetryScheduled, TypingMode
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Approve, Prompt
-from tianshu_tui.protocol.tools import Effects
+from tianshu_tui.protocol.tools import Command, Effects
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
 from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.store import SessionStore, StoredSession
@@ -205,5 +205,11 @@ class _ParentCheckpoints(Checkpoints):
     def turn(self, *, may_change: bool) -> Any:
         return nullcontext()
 
-    def around(self, effects: Effects) -> AbstractAsyncContextManager[None]:
+    async def risk(self, command: Command) -> str:
+        return await self._parent.risk(command) if self._in_place else ""
+
+    async def accept_risk(self, command: Command) -> None:
+        await self._parent.accept_risk(command)
+
+    def around(self, effects: Effects) -> AbstractAsyncContextManager[object]:
         return self._parent.around(effects) if self._in_place or effects.mcp_server else nullcontext()

@@ -106,7 +106,7 @@ class SidecarApi:
         options["folder"] = _folder(options["folder"])
         if len(self._open) >= MAX_SESSIONS:
             raise HTTPException(429, f"{MAX_SESSIONS} sessions are open, which is the limit. Close one with DELETE.")
-        session = SidecarSession(Options(**options, remote=self._remote))
+        session = SidecarSession(Options(**options, lists_restores=False, remote=self._remote))
         self._open[session.id] = session
         await anext(session.feed.after(0))
         if closed := session.feed.closed:

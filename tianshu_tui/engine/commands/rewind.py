@@ -1,6 +1,8 @@
 """/rewind, /rollback, /undo, /redo and /fork. Each step back leaves a branch of the log to return to."""
 
 import asyncio
+import os
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -8,13 +10,14 @@ from tianshu_tui.base.text import join_limited
 from tianshu_tui.base.threads import defer_cancellation
 from tianshu_tui.engine.commands.command import SlashCommand, table
 from tianshu_tui.engine.state import EngineState
-from tianshu_tui.protocol.entries import BranchLeft, Checkpoint, Entry, Notice, TurnEnded
+from tianshu_tui.policy.boundary import is_within
+from tianshu_tui.protocol.entries import BranchLeft, Checkpoint, Entry, Notice, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.events import PromptReturned, RewindChoice, RewindOffered, RewindPreviewed
-from tianshu_tui.rewind.checkpoints.history import changes_by_path, last_edit, last_turn, records_after
+from tianshu_tui.protocol.events import Announced, PromptReturned, RewindChoice, RewindOffered, RewindPreviewed
+from tianshu_tui.rewind.checkpoints.history import changes_by_path, last_edit, last_turn, records_after, step_back
 from tianshu_tui.rewind.checkpoints.plan import RewindPlan
 from tianshu_tui.rewind.checkpoints.storage import share_checkpoints
-from tianshu_tui.rewind.file_restorer import FileRestorer
+from tianshu_tui.rewind.file_restorer import FileRestorer, RestoreReport
 from tianshu_tui.rewind.points import RewindPoint, branch_points, find_point, prompt_points
 from tianshu_tui.session.log import Record
 from tianshu_tui.session.metadata import MetadataBuilder
@@ -67,14 +70,44 @@ async def _undo(engine: EngineState, _: str) -> None:
     await engine.session.checkpoints.catch_up()
     if (edit := last_edit(engine.session.stored.log)) is None:
         raise TianshuError("No file edit is left to undo. /rollback also takes back what commands changed.")
-    if plan := await _agreed_plan(engine, [edit]):
+    if plan := await _agreed_plan(engine, [edit], always_ask=False):
         await defer_cancellation(_restore_files(engine, plan, "/undo", "The last edit had been taken back already."))
 
 
-async def _redo(engine: EngineState, _: str) -> None:
-    if not (left := branch_points(engine.session.stored.log)):
+async def _redo(engine: EngineState, arguments: str) -> None:
+    """It reverses only the step back, so whatever was done since stays."""
+    await engine.session.checkpoints.catch_up()
+    log = engine.session.stored.log
+    if not (left := branch_points(log)):
         raise TianshuError("Nothing has been rewound, rolled back or undone in this session.")
-    await _rewind_to(engine, left[-1], "/redo")
+    if arguments:
+        await _redo_files(engine, arguments)
+        return
+    point = left[-1]
+    later = [record.entry for record in list(log.records.values()) if record.id > point.record]
+    if not (plan := await _agreed_plan(engine, step_back(log, point.record))):
+        return
+    if any(isinstance(entry, UserMessage) for entry in later):
+        nothing = f"The files are as they were. `/rewind {point.name} conversation` returns to that conversation."
+        await defer_cancellation(_restore_files(engine, plan, "/redo", nothing))
+    else:
+        await defer_cancellation(_restore_all(engine, point, plan, "/redo", []))
+
+
+async def _redo_files(engine: EngineState, name: str) -> None:
+    """Returns a file, or those in a folder, from the last step back that changed it."""
+    log, places = engine.session.stored.log, (engine.paths.launch, engine.paths.project)
+    targets = [os.path.normpath(place / os.path.expanduser(name.removeprefix("@"))) for place in places]
+    for point in reversed(branch_points(log)):
+        records = step_back(log, point.record)
+        changed = [path for path, each in changes_by_path(records, with_others=True).items() if not each[0].git_folder]
+        for target in targets:
+            if paths := {path for path in changed if is_within(path, [target])}:
+                if plan := await _agreed_plan(engine, records, always_ask=len(paths) > 1, only=paths.__contains__):
+                    plan.reverses = ()
+                    await defer_cancellation(_restore_files(engine, plan, "", f"{name} is as it was before."))
+                return
+    raise TianshuError(f"Going back has not changed {name} in this session.")
 
 
 async def _fork(engine: EngineState, name: str) -> None:
@@ -122,40 +155,53 @@ async def _rewind_to(
 
 
 def _restorer(engine: EngineState) -> FileRestorer:
-    asker = engine.dialogs if engine.options.attended else None
-    return FileRestorer(engine.session.checkpoints, engine.paths, engine.session.files.label, asker)
+    ask = engine.dialogs.pick_files if engine.options.attended else None
+    return FileRestorer(engine.session.checkpoints, engine.paths, engine.session.files.label, ask)
 
 
-async def _agreed_plan(engine: EngineState, records: list[Record]) -> RewindPlan | None:
-    if (plan := await _restorer(engine).agreed_plan(records)) is None:
+async def _agreed_plan(
+    engine: EngineState, records: list[Record], *, always_ask: bool = True, only: Callable[[str], bool] = bool
+) -> RewindPlan | None:
+    """The app lists the files first. Other front ends ask only if something is in doubt or cannot go back."""
+    always_ask = always_ask and engine.options.full_screen and engine.options.lists_restores
+    if (plan := await _restorer(engine).agreed_plan(records, always_ask=always_ask, only=only)) is None:
         engine.say("Nothing was changed.")
     return plan
 
 
+def _report(engine: EngineState, text: str, report: RestoreReport) -> None:
+    engine.say(text)
+    if not (report.is_complete or engine.options.attended):
+        engine.emit(Announced("Not everything could go back.", "error"))
+
+
 async def _restore_files(engine: EngineState, plan: RewindPlan, cause: str, if_nothing: str) -> None:
+    """Without a `cause`, it leaves no point to return to, so that /redo keeps its meaning."""
     session = engine.session
-    if plan.changes:
+    if plan.changes and cause:
         session.journal.record(BranchLeft(cause))
     with session.memory.syncing_notebook() if session.memory else nullcontext():
         report = await _restorer(engine).carry_out(plan)
     if plan.changes:
-        names = join_limited([step.label for step in plan.changes])
-        session.journal.record(Notice("rewind", f"The user took back your changes ({cause}) to: {names}"))
+        names = join_limited(list(dict.fromkeys(step.label for step in plan.changes)))
+        what = "brought back earlier versions of" if cause in ("", "/redo") else f"took back your changes ({cause}) to"
+        session.journal.record(Notice("rewind", f"The user {what}: {names}"))
         session.stored.log.sync()
-        report.append("/redo takes this back.")
-    engine.say("\n".join(report) or if_nothing)
+    hint = ["/redo takes this back, and /redo FILE one file."] if plan.changes and cause else []
+    _report(engine, "\n".join([*report.lines, *hint]) or if_nothing, report)
 
 
 async def _restore_all(engine: EngineState, point: RewindPoint, plan: RewindPlan, cause: str, kept: list[str]) -> None:
     session, log = engine.session, engine.session.stored.log
     session.journal.record(BranchLeft(cause))
-    kept += [step.label for step in plan.steps if step.doubt]
+    kept += dict.fromkeys(step.label for step in plan.steps if step.doubt or step.wanted == step.now)
     notices = [Notice("rewind", f"Changed on disk since this point: {join_limited(kept)}")] if kept else []
     with session.memory.syncing_notebook() if session.memory else nullcontext():
         report = await _restorer(engine).carry_out(plan)
         log.move_head(point.record, *_end_of_open_turn(log.branch(point.record)), *notices)
     await engine.reload()
-    engine.say("\n".join([f"Went back to {point.described}.", *report, "/redo takes this back."]))
+    went = "Returned to where you were." if cause == "/redo" else f"Went back to {point.described}."
+    _report(engine, "\n".join([went, *report.lines, "/redo takes this back."]), report)
     if point.is_prompt:
         engine.emit(PromptReturned(point.text))
 
@@ -172,6 +218,6 @@ COMMANDS = (
     SlashCommand("rewind", "Go back to before a prompt, files included", _rewind, "[N [files|conversation]]"),
     SlashCommand("rollback", "Restore the files of the last turn, and keep the conversation", _rollback),
     SlashCommand("undo", "Take back the last file edit", _undo),
-    SlashCommand("redo", "Return to where you last went back from", _redo),
+    SlashCommand("redo", "Take back the last step back, or return one file from it", _redo, "[FILE]"),
     SlashCommand("fork", "Go on in a copy of this session, from here or from before a prompt", _fork, "[N]"),
 )

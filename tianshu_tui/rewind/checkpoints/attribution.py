@@ -1,121 +1,144 @@
-"""Decides whether a file was changed by a command or by somebody else."""
+"""Decides whether a command changed a file, or somebody else. Time cannot tell, so it goes by what is known."""
 
 import os
 import re
+import time
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
+from itertools import islice
 from typing import Literal
 
 from msgspec import Struct
 
-from tianshu_tui.protocol.entries import FilesChanged
+from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.tools import Command
-from tianshu_tui.rewind.checkpoints.versions import StatSignature, lstat_or_none, stat_signature, unescape_path
-from tianshu_tui.workspace.search.ignoring import ALWAYS_IGNORED, IgnoreRules, ignore_lines
+from tianshu_tui.rewind.checkpoints.activity import Activity, mark
+from tianshu_tui.rewind.checkpoints.versions import MODIFIED, StatSignature, escape_path, timestamp_lag
 
-MAX_SCANNED_ENTRIES = 2000
 LONG_COMMAND_SECONDS = 3.0  # During a command this long, the user may well go back to their editor.
-_MAX_SAVED_BY_HAND = 10
+_MAX_WORDS = 1000
+_MAX_SCRIPT_BYTES = 64 << 10
+_WORD = re.compile(r"""'([^'\n\0]+)'|"([^"\n\0]+)"|([^\s\0'"<>|&;()=]+)""")
+_GIT = re.compile(r"\bgit(?:\s+-[cC]\s*\S+|\s+--\S+)*\s+([a-z][\w-]*)|\b(gh)\s+(?:pr|repo)\b")
+_ONLY_READ = {"status", "diff", "log", "show", "blame", "grep", "ls-files", "rev-parse", "describe", "cat-file"}
+# The subcommands, besides the one of that name, that start a line of HEAD's reflog with each word.
+_LOGGED_BY = {
+    "commit": {"merge", "cherry-pick", "revert", "rebase"},
+    "checkout": {"switch", "bisect", "rebase", "stash", "submodule", "clone"},
+    "reset": {"stash", "merge", "rebase", "cherry-pick", "revert", "am", "bisect", "worktree"},
+    "merge": {"pull"},
+    "rebase": {"pull"},
+}
 
 ChangeSource = Literal["command", "unsure"] | None  # None means the user or another session.
-ScanResult = dict[str, StatSignature]
 
 
 class CommandPeriod(Struct, dict=True):
     """The period in which a command ran."""
 
     command: Command
-    start: float
+    start: float = 0.0
     end: float = float("inf")
 
-    def explains(self, path: str) -> bool:
-        if os.path.basename(path) in self.command.text:
-            return True
-        if self.end - self.start > LONG_COMMAND_SECONDS:
-            return False
-        return self._predicted_paths is None or path.startswith(self._predicted_paths)
+    @cached_property
+    def named(self) -> frozenset[str]:
+        """Each word of the command as a path, whether or not there is such a file."""
+        matches = islice(_WORD.finditer(self.command.text), _MAX_WORDS)
+        paths = {os.path.join(self.command.cwd, os.path.expanduser(each[each.lastindex or 0])) for each in matches}
+        return frozenset({*map(os.path.normpath, paths), *map(os.path.realpath, filter(os.path.exists, paths))})
 
     @cached_property
-    def _predicted_paths(self) -> tuple[str, ...] | None:
+    def predicted(self) -> tuple[str, ...] | None:
+        """Prefixes of the paths that it changes, or None if it may change any."""
         from tianshu_tui.policy.shell.changed_paths import predict_changed_paths  # The shell parser is slow to import.
 
         return predict_changed_paths(self.command)
 
+    @cached_property
+    def git_subcommands(self) -> set[str]:
+        """Those that change something, in the command or in a script that it names."""
+        texts = [self.command.text]
+        for path in filter(os.path.isfile, self.named):
+            with suppress(OSError), open(path, "rb") as file:
+                if (start := file.read(2)) == b"#!" or path.endswith(".sh"):
+                    texts.append(os.fsdecode(start + file.read(_MAX_SCRIPT_BYTES)))
+        return {match[1] or match[2] for text in texts for match in _GIT.finditer(text)} - _ONLY_READ
 
-def scan_if_small(project: Path) -> ScanResult | None:
-    """Stats every file, to detect changes without starting git. Returns None for a large project."""
-    rules = top_ignore_rules(project)
-    files: ScanResult = {}
-    folders, seen = [""], 0
-    while folders:
-        prefix = folders.pop()
-        try:
-            with os.scandir(f"{project}/{prefix}") as entries:
-                for entry in entries:
-                    if (seen := seen + 1) > MAX_SCANNED_ENTRIES:
-                        return None
-                    if not entry.is_dir(follow_symlinks=False):
-                        files[prefix + entry.name] = stat_signature(entry.stat(follow_symlinks=False))
-                    elif not rules.is_ignored(prefix + entry.name, True):
-                        folders.append(f"{prefix}{entry.name}/")
-        except OSError:
-            continue
-    return files
+    @property
+    def is_long(self) -> bool:
+        return min(self.end, time.time()) - self.start > LONG_COMMAND_SECONDS
 
+    def names(self, path: str) -> bool:
+        # SQLite keeps part of a database in files beside it.
+        is_named = re.sub(r"-(wal|shm|journal)$", "", path) in self.named
+        if is_named and not self.is_long:
+            return True
+        return is_named if self.predicted is None else path.startswith(self.predicted)
 
-def top_ignore_rules(project: Path) -> IgnoreRules:
-    return IgnoreRules([*ALWAYS_IGNORED, *ignore_lines(project / ".gitignore")])
-
-
-def attribute_by_time(path: str, since: float, periods: list[CommandPeriod]) -> ChangeSource:
-    """Attributes a file that changed after `since` by comparing its ctime with when commands ran."""
-    status = lstat_or_none(path)
-    if status and is_newer(status, since):
-        return "command" if _changed_during(status, periods) else None
-    # For a deleted or moved file, only its folder's time is left, and later changes overwrite that.
-    folders = filter(None, (lstat_or_none(str(folder)) for folder in Path(path).parents))
-    if (folder := next((each for each in folders if is_newer(each, since)), None)) is None:
-        return None
-    if _changed_during(folder, periods):
-        return "command"
-    return "unsure" if any(period.start < folder.st_ctime for period in periods) else None
+    def names_folder_of(self, path: str) -> bool:
+        """A command's own folder says nothing, as in `make -C .` or `cd app && make`."""
+        cwd, text = str(self.command.cwd), self.command.text
+        folders = (up for up in parents(path) if up in self.named and not f"{cwd}{os.sep}".startswith(up + os.sep))
+        return any(not re.search(rf"\bcd\s+\S*{re.escape(os.path.basename(up))}\b", text) for up in folders)
 
 
-def split_off_unsure(found: FilesChanged, periods: list[CommandPeriod]) -> list[FilesChanged]:
-    """Marks a few changed files as unsure if no command explains them: the user may have saved them meanwhile."""
+class Attribution(Value):
+    """What is known about the time between two snapshots."""
 
-    def is_doubtful(path: str) -> bool:
-        status = lstat_or_none(path)
-        during = [period for period in periods if status and _changed_during(status, [period])]
-        return bool(during) and not any(period.explains(path) for period in during)
+    periods: list[CommandPeriod]
+    job_ran: bool
+    session: str
+    activities: list[Activity]
 
-    doubtful = tuple(change for change in found.changes if is_doubtful(unescape_path(change.path)))
-    if not 0 < len(doubtful) <= _MAX_SAVED_BY_HAND:
-        return [found]
-    sure = tuple(change for change in found.changes if change not in doubtful)
-    return [FilesChanged("unsure", doubtful), *([FilesChanged(found.by, sure)] if sure else [])]
+    def was_made_by_others(self, path: str, old: StatSignature | None, new: StatSignature | None) -> bool:
+        """Whether other sessions and this one's file tools account for all of the change."""
+        state, name = mark(old), escape_path(path)
+        for activity in self.activities:
+            if activity.session == self.session and not activity.is_command and activity.end is None:
+                if name in activity.paths:
+                    return True
+            elif (made := activity.made.get(name)) and made[0] == state:
+                state = made[1]
+        return state == mark(new) != mark(old)
+
+    def of_file(self, path: str, new: StatSignature | None, *, is_ignored: bool) -> ChangeSource:
+        name = escape_path(path)
+        others = [each for each in self.activities if each.session != self.session]
+        if not self.periods or any(name in each.paths or name in each.made for each in others):
+            return "unsure"
+        if new and new[MODIFIED] / 1e9 > max(period.end for period in self.periods):
+            return "unsure"
+        if any(period.names(path) for period in self.periods):
+            return "command"
+        open_ended = [period for period in self.periods if period.predicted is None]
+        if not open_ended or any(each.is_command for each in others):
+            return "unsure"
+        if new is None:
+            return "command"
+        quick = [period for period in open_ended if not period.is_long]
+        return "command" if any(not is_ignored or period.names_folder_of(path) for period in quick) else "unsure"
+
+    def of_git(self, folder: str, moves: Collection[str], *, is_damaged: bool) -> ChangeSource:
+        """`moves` has the first word of each new line in HEAD's reflog."""
+        if is_damaged:
+            return "command" if self.periods else "unsure"
+        used = {name for period in self.periods for name in period.git_subcommands}
+        is_named = any(f"{path}{os.sep}".startswith(folder + os.sep) for each in self.periods for path in each.named)
+        if not used and not is_named:
+            return "unsure" if any(period.predicted is None for period in self.periods) else None
+        if any(each.uses_git and each.session != self.session for each in self.activities):
+            return "unsure"
+        return "command" if all(used & {"gh", move, *_LOGGED_BY.get(move, ())} for move in moves) else "unsure"
+
+    def may_be_moved_in(self, new: StatSignature) -> bool:
+        """Whether the file is older than the commands and was not copied or unpacked, so may be the only copy."""
+        text = "\n".join(period.command.text for period in self.periods)
+        is_copy = re.search(r"\b(cp|tar|unzip|rsync)\s", text) and not re.search(r"\bmv\s", text)
+        written = new[MODIFIED] / 1e9 + timestamp_lag(new[MODIFIED])
+        return not is_copy and all(written < period.start for period in self.periods)
 
 
-def may_be_moved_in(path: str, since: float, periods: list[CommandPeriod]) -> bool:
-    """Whether the file is older than the last snapshot and was not copied or unpacked, so may be the only copy."""
-    status, text = lstat_or_none(path), "\n".join(period.command.text for period in periods)
-    is_copy = re.search(r"\b(cp|tar|unzip)\s", text) and not re.search(r"\bmv\s", text)
-    return bool(status and status.st_mtime + timestamp_resolution(status) < since and not is_copy)
-
-
-def is_newer(status: os.stat_result, moment: float) -> bool:
-    return _changed_at(status) + timestamp_resolution(status) >= moment
-
-
-def timestamp_resolution(status: os.stat_result) -> float:
-    """Returns how many seconds a file's timestamps may lag behind the clock."""
-    return 0.011 if status.st_ctime_ns % 10**9 else 2.0
-
-
-def _changed_at(status: os.stat_result) -> float:
-    # Programs can set a file's modification time, but not its ctime. On Windows that is when it was created.
-    return max(status.st_ctime, status.st_mtime) if os.name == "nt" else status.st_ctime
-
-
-def _changed_during(status: os.stat_result, periods: list[CommandPeriod]) -> bool:
-    return any(is_newer(status, period.start) and _changed_at(status) <= period.end for period in periods)
+def parents(path: str) -> Iterator[str]:
+    while path != (path := os.path.dirname(path)):
+        yield path

@@ -1,198 +1,206 @@
-"""Finds what commands did to the project, by comparing snapshots."""
+"""Finds what commands did, by comparing snapshots."""
 
 import os
-import time
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import Literal
 
-from tianshu_tui.protocol.entries import FileChange, FilesChanged
-from tianshu_tui.rewind.checkpoints.attribution import (
-    ChangeSource,
-    CommandPeriod,
-    ScanResult,
-    attribute_by_time,
-    is_newer,
-    may_be_moved_in,
-    scan_if_small,
-)
+from tianshu_tui.base.values import Value
+from tianshu_tui.protocol.entries import FileChange, FilesChanged, OtherFilesChanged
+from tianshu_tui.rewind.checkpoints.activity import Activities, mark
+from tianshu_tui.rewind.checkpoints.attribution import Attribution, ChangeSource, CommandPeriod, parents
+from tianshu_tui.rewind.checkpoints.git_files import REF_MODE, GitFile, git_folder_of, parse_packed
+from tianshu_tui.rewind.checkpoints.repositories import index_entries
+from tianshu_tui.rewind.checkpoints.scanning import Scan
 from tianshu_tui.rewind.checkpoints.snapshots import Snapshots, VersionChanges
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore
 from tianshu_tui.rewind.checkpoints.versions import (
     ABSENT,
-    NOT_KEPT,
+    INODE,
+    SIZE,
     UNKNOWN,
-    FileContent,
     blob_ids,
     escape_path,
-    is_kept,
+    id_of,
+    is_whole,
     lstat_or_none,
-    read_content,
+    stat_signature,
+    whole_version,
 )
-from tianshu_tui.workspace.search.ignoring import IgnoreRules
 
-_LISTING_INTERVAL_FACTOR = 20  # A large project spends at most a twentieth of the time being listed.
-_MAX_BUFFERED_FILES = 100
-_MAX_BUFFERED_BYTES = 1 << 20
+MOVED_IN = "may be the only copy of a file that a command moved in"
+# Any session writes these when a turn ends.
+_NOTEBOOK = tuple(os.path.join(os.sep, ".tianshu", name) for name in ("notebook.md", ".gitignore"))
+
+ChangeEntry = FilesChanged | OtherFilesChanged
+
+
+class _Group(Value):
+    """Changes that go into one entry of the log."""
+
+    by: Literal["command", "unsure"]
+    is_other: bool
+    git_folder: str = ""
+    reason: str = ""
 
 
 class ChangeDetector:
-    """A small project is scanned before and after each command. In a large one, ctimes tell who changed a file."""
-
-    def __init__(self, project: Path, snapshots: Snapshots, copies: CheckpointStore) -> None:
-        self._project = project
+    def __init__(self, snapshots: Snapshots, copies: CheckpointStore, activities: Activities) -> None:
+        self.periods: list[CommandPeriod] = []  # The commands since the last snapshot.
+        self.made: dict[str, tuple[str, str]] = {}  # The marks of the files that they were last found to have changed.
         self._snapshots = snapshots
         self._copies = copies
-        self._taken_at = 0.0
-        self._job_ran = False
-        self.reset()
+        self._activities = activities
 
-    def reset(self) -> None:
-        self.tree = ""  # The last snapshot.
-        self.periods: list[CommandPeriod] = []  # The commands since then.
-        self._base_scan: ScanResult = {}  # The scan at that time.
-        self._scan: ScanResult | None = None  # The latest scan.
-        self._buffered: dict[str, FileContent | None] = {}  # Files as commands left them, until the next snapshot.
-
-    @property
-    def is_small(self) -> bool:
-        return self._scan is not None
-
-    @property
-    def has_unlogged_changes(self) -> bool:
-        """Whether a command may have changed something that the log lacks."""
-        return bool(self._buffered) or any(not self.is_small or period.end > time.time() for period in self.periods)
-
-    @property
-    def seconds_until_due(self) -> float:
-        """Returns the seconds until the next snapshot is worth its cost."""
-        return self._taken_at + max(1, _LISTING_INTERVAL_FACTOR * self._snapshots.listing_seconds) - time.time()
-
-    def may_have_missed(self, path: str) -> bool:
-        if self.is_small:
-            return path in map(self._path, self._buffered)
-        return bool(self.periods) and attribute_by_time(path, self._taken_at, self.periods) is not None
-
-    def changed_since_snapshot(self, path: str) -> bool:
-        """Whether this file of a large project has changed since the last snapshot."""
-        if self.is_small or not Path(path).is_relative_to(self._project) or not os.path.isfile(path):
-            return False
-        return bool((status := lstat_or_none(path)) and is_newer(status, self._taken_at))
-
-    def not_covered(self, paths: Collection[str]) -> list[str]:
-        """Returns the paths that snapshots do not cover, for display. A listed folder stands for its contents."""
-        top = f"{self._project}/"
-        inside = [name for path in paths if (name := path.removeprefix(top)) != path and name not in self._base_scan]
-        with suppress(OSError):
-            inside = self._snapshots.ignored(inside)
-        names = [*inside, *(path for path in paths if not path.startswith(top))]
-        folders = tuple(name for name in names if name.endswith("/"))
-        return [name for name in names if not name.rstrip("/").startswith(folders)]
-
-    def detect(self, watched: Collection[str], source: ChangeSource, *, force_snapshot: bool) -> list[FilesChanged]:
-        """`source` says who was active since the last call. The `watched` files are tracked by `WrittenFiles`."""
-        began, earlier = time.time(), self._scan
-        self._job_ran |= source == "unsure"
-        scan = scan_if_small(self._project) if self.is_small or not self.tree else None
-        if earlier is None or scan is None:
-            touched, can_wait = set(), earlier is None and self.seconds_until_due > 0
-        else:
-            touched = {name for name, _ in scan.items() ^ earlier.items() if self._path(name) not in watched}
-            can_wait = not touched or (source == "command" and self._buffer(touched, scan))
-        if self.tree and can_wait and not force_snapshot:
-            self._scan = scan
+    def detect(self, added: Sequence[Path], written: Collection[str], *, job_ran: bool) -> list[ChangeEntry]:
+        """Takes a snapshot. The `written` files are those of file tools, which are covered wherever they are."""
+        old, periods, self.made = self._snapshots.scan, list(self.periods), {}
+        changes = self._snapshots.take(added, written)
+        new = self._snapshots.scan
+        for period in periods:
+            if period.end <= new.began:
+                self.periods.remove(period)
+        activities = self._activities.since(old.began or new.began)
+        if not old.began or not (periods or job_ran):
             return []
+        known = Attribution(periods, job_ran, self._activities.session, activities)
+        changes = {
+            path: versions
+            for path, versions in changes.items()
+            if not known.was_made_by_others(path, old.files.get(path), new.files.get(path))
+        }
+        return self._entries(changes, old, written, known)
 
-        tree = self._snapshots.take()
-        by_source: dict[ChangeSource, list[FileChange]] = {"command": []}
-        if self.tree and (self.periods or self._job_ran):
-            for name, by, before, after in self._changes(tree, touched, source):
-                if before != after and self._path(name) not in watched:
-                    by_source.setdefault(by, []).append(FileChange(escape_path(self._path(name)), before, after))
-        found = [FilesChanged(by, tuple(changes)) for by, changes in by_source.items() if by and changes]
-        self._copy_to_session(found)
-        self.tree, self._taken_at, self._scan, self._base_scan = tree, began, scan, scan or {}
-        self.periods = [period for period in self.periods if period.end > began]
-        self._buffered, self._job_ran = {}, False
+    def changes_since_saved(self, added: Sequence[Path], written: Collection[str]) -> list[ChangeEntry]:
+        """Returns the changes after a crash. They are unsure, as nobody knows when the command ended."""
+        versions, old = self._snapshots.load_saved()
+        self._snapshots.take(added, written)
+        now = self._snapshots.versions
+        pairs = {path: (versions.get(path, ABSENT), now.get(path, ABSENT)) for path in versions.keys() | now.keys()}
+        return self._entries({path: pair for path, pair in pairs.items() if pair[0] != pair[1]}, old, written, None)
+
+    def _entries(
+        self, changes: VersionChanges, old: Scan, written: Collection[str], known: Attribution | None
+    ) -> list[ChangeEntry]:
+        new, outside = self._snapshots.scan, self._snapshots.outside_git
+        by_folder: dict[str, VersionChanges] = {"": {}}
+        for path, versions in sorted((changes | self._object_changes(old, changes)).items()):
+            if is_covered(path, old) and is_covered(path, new) and not (versions[1] and path.endswith(_NOTEBOOK)):
+                by_folder.setdefault(git_folder_of(path, outside), {})[path] = versions
+        work_files = by_folder.pop("")
+        groups: dict[_Group, VersionChanges] = {}
+        moved_by_git: dict[str, ChangeSource] = {}
+        for folder, found in by_folder.items():
+            if by := self._judge_git(folder, found, old, known, moved_by_git):
+                groups[_Group(by, True, folder)] = self._with_packed_refs(folder, found)
+        inodes = {old.files[path][INODE] for path in work_files if path in old.files}
+        for path, versions in work_files.items():
+            is_ignored = path not in written and (old.is_ignored(path) or new.is_ignored(path))
+            by, reason, now = "unsure", "", new.files.get(path)
+            if known and path in moved_by_git and not any(period.names(path) for period in known.periods):
+                by = moved_by_git[path]
+            elif known:
+                by = known.of_file(path, now, is_ignored=is_ignored)
+                if by == "command" and now and now[INODE] not in inodes and known.may_be_moved_in(now):
+                    by, reason = "unsure", MOVED_IN
+            if by:
+                groups.setdefault(_Group(by, is_ignored, reason=reason), {})[path] = versions
+            if by == "command":
+                self.made[escape_path(path)] = (mark(old.files.get(path)), mark(now))
+        self._copy_to_session(version for found in groups.values() for pair in found.values() for version in pair)
+        return [_entry(group, found) for group, found in groups.items() if found]
+
+    def _object_changes(self, old: Scan, changes: VersionChanges) -> VersionChanges:
+        """An object that is added harms nothing, so it counts only in a repository that is new."""
+        new, store, found = self._snapshots.scan, self._snapshots.store, {}
+        heads = [path for path, (before, _) in changes.items() if not before and os.path.basename(path) == "HEAD"]
+        created = tuple(os.path.join(os.path.dirname(head), "objects") for head in heads)
+        added = [path for path in new.objects.keys() - old.objects.keys() if path.startswith(created)]
+        for path in (*added, *old.objects.keys() - new.objects.keys()):
+            kept, version = f"{store.folder}/objects/{old.objects.get(path) or new.objects[path]}", UNKNOWN
+            if status := lstat_or_none(kept):
+                self._copies.link_whole(kept, id_of(version := whole_version(stat_signature(status))))
+            found[path] = (ABSENT, version) if path in new.objects else (version, ABSENT)
         return found
 
-    def changes_since(self, tree: str, watched: Collection[str]) -> list[FilesChanged]:
-        """Returns the changes since `tree` after a crash. They are unsure, as nobody knows when the command ended."""
-        differences = self._snapshots.compare(tree, self._snapshots.take())
-        paths = {self._path(name): versions for name, versions in differences.items()}
-        changes = tuple(FileChange(escape_path(path), *paths[path]) for path in paths if path not in watched)
-        return self._copy_to_session([FilesChanged("unsure", changes)] if changes else [])
+    def _judge_git(
+        self, folder: str, found: VersionChanges, old: Scan, known: Attribution | None, moved: dict[str, ChangeSource]
+    ) -> ChangeSource:
+        """Also adds to `moved` the work tree's files that git changed, and drops an index that was only refreshed."""
+        files = {path: GitFile.of(path, folder) for path in found}
+        moves = {move for path, file in files.items() if file.name == "logs/HEAD" for move in _new_moves(path, old)}
+        is_damaged = any(file.name == "HEAD" and file.own == folder and not found[p][1] for p, file in files.items())
+        by = known.of_git(folder, moves, is_damaged=is_damaged) if known else "unsure"
+        roots = {index.file: root for root, index in self._snapshots.indexes.items()}
+        for path in (path for path, file in files.items() if file.name == "index" and all(found[path])):
+            before, after = (index_entries(self._read(version), self._snapshots.store) for version in found[path])
+            if before is None or after is None:
+                continue
+            if before == after:
+                del found[path]
+            # A command that only stages or commits has not written those files.
+            elif path in roots and moves - {"commit"}:
+                names = {entry.partition("\t")[2] for entry in before ^ after}
+                moved |= {os.path.normpath(f"{roots[path]}/{name}"): by for name in names}
+        return by
 
-    def _buffer(self, names: set[str], scan: ScanResult) -> bool:
-        """Reads a few small files into memory, which is much faster than a snapshot. Returns False for too many."""
-        buffered = names | self._buffered.keys()
-        size = sum(scan[name].size for name in buffered if name in scan)
-        if len(buffered) > _MAX_BUFFERED_FILES or size > _MAX_BUFFERED_BYTES:
-            return False
-        self._buffered |= {name: read_content(self._path(name)) for name in names}
-        return True
-
-    def _changes(
-        self, tree: str, touched: set[str], source: ChangeSource
-    ) -> Iterator[tuple[str, ChangeSource, str, str]]:
-        differences = self._differences(tree)
-        for name, (before, after) in differences.items():
-            if name in self._buffered:
-                content = self._buffered[name]
-                if content and content.mode != NOT_KEPT:
-                    self._copies.write_blob(content.data)
-                left = content.version if content else ABSENT
-                yield name, "command", before, left
-                if name in touched:
-                    yield name, source, left, after
-            elif name in touched:
-                yield name, source, before, after
-            else:
-                by_time = attribute_by_time(self._path(name), self._taken_at, self.periods)
-                yield name, by_time or ("unsure" if self._job_ran else None), before, after
-        by_commands = self._buffered.keys() | (touched if source == "command" else ())
-        for name in self._snapshots.ignored(sorted(by_commands & self._base_scan.keys() - differences.keys())):
-            yield name, "command", UNKNOWN, ABSENT
-
-    def _differences(self, tree: str) -> VersionChanges:
-        """Marks the earlier version as unknown where a new file may have been ignored or outside the project."""
-        differences = self._snapshots.compare(self.tree, tree)
-        moved = {before for before, _ in differences.values()}
-        known, old_rules = blob_ids(*moved), self._old_rules(differences)
-        for name, (before, after) in differences.items():
-            is_new_content = is_kept(after) and not blob_ids(after) <= known
-            if is_new_content and may_be_moved_in(self._path(name), self._taken_at, self.periods):
-                differences[name] = (UNKNOWN, after)
-            elif before == ABSENT:
-                status = lstat_or_none(self._path(name))
-                is_old = status and not is_newer(status, self._taken_at) and after not in moved
-                if is_old or name in self._base_scan or _ignored(name, old_rules):
-                    differences[name] = (UNKNOWN, after)
-        return differences
-
-    def _old_rules(self, differences: VersionChanges) -> dict[str, IgnoreRules]:
-        """Returns the previous rules of each .gitignore that has changed, by folder."""
-        return {
-            name.removesuffix(".gitignore"): IgnoreRules(filter(None, os.fsdecode(data).splitlines()))
-            for name, (before, _) in differences.items()
-            if name.rpartition("/")[2] == ".gitignore"
-            for data in self._snapshots.store.read_blobs(blob_ids(before)).values()
+    def _with_packed_refs(self, folder: str, found: VersionChanges) -> VersionChanges:
+        """Replaces the changes to files that hold refs by the changes to the refs, so that packing them is none."""
+        files = {path: GitFile.of(path, folder) for path in found}
+        result = {
+            path: pair for path, pair in found.items() if not files[path].is_ref and files[path].name != "packed-refs"
         }
 
-    def _copy_to_session(self, found: list[FilesChanged]) -> list[FilesChanged]:
-        versions = [version for entry in found for each in entry.changes for version in (each.before, each.after)]
-        missing = {blob for blob in blob_ids(*versions) if not self._copies.has_loose(blob)}
-        self._snapshots.store.copy_to(self._copies, missing)
-        return found
+        def versions(path: str) -> tuple[str, str]:
+            return found.get(path) or (now := self._snapshots.versions.get(path, ABSENT), now)
 
-    def _path(self, name: str) -> str:
-        return os.path.normpath(os.path.join(self._project, name))
+        for own in {files[path].own for path in found.keys() - result.keys()}:
+            packed = [parse_packed(self._read(version)) for version in versions(os.path.join(own, "packed-refs"))]
+            names = {file.name for file in files.values() if file.is_ref and file.own == own}
+            for name in names | {name for name, _ in packed[0].items() ^ packed[1].items()}:
+                loose = versions(path := os.path.normpath(f"{own}/{name}"))
+                values = [
+                    self._read(each) if each else refs.get(name) for each, refs in zip(loose, packed, strict=True)
+                ]
+                if values[0] != values[1]:
+                    before, after = (f"{REF_MODE} {self._copies.write_blob(v)}" if v else ABSENT for v in values)
+                    result[path] = (before, after)
+        return result
+
+    def _read(self, version: str) -> bytes:
+        store = self._snapshots.store
+        if not is_whole(version):
+            return store.read_blobs(blob_ids(version)).get(id_of(version), b"")
+        # The copier may replace a link by a copy at any moment.
+        for _ in range(2):
+            with suppress(FileNotFoundError):
+                if path := store.find_whole(id_of(version)):
+                    return path.read_bytes()
+        return b""
+
+    def _copy_to_session(self, versions: Iterable[str]) -> None:
+        versions = set(versions)
+        whole = [id_of(version) for version in versions if is_whole(version)]
+        self._snapshots.store.copy_to(self._copies, blob_ids(*versions), whole)
 
 
-def _ignored(name: str, rules_by_folder: dict[str, IgnoreRules]) -> bool:
-    for folder, rules in rules_by_folder.items():
-        if name.startswith(folder):
-            path = PurePosixPath(name.removeprefix(folder))
-            if rules.is_ignored(str(path), False) or any(rules.is_ignored(str(up), True) for up in path.parents[:-1]):
-                return True
-    return False
+def is_covered(path: str, scan: Scan) -> bool:
+    """The nearest root or left-out folder decides."""
+    found = (up in scan.roots for up in (path, *parents(path)) if up in scan.roots or up in scan.left_out)
+    return next(found, False)
+
+
+def _entry(group: _Group, found: VersionChanges) -> ChangeEntry:
+    changes = tuple(FileChange(escape_path(path), *versions) for path, versions in found.items())
+    if not group.is_other:
+        return FilesChanged(group.by, changes, reason=group.reason)
+    return OtherFilesChanged(group.by, changes, escape_path(group.git_folder), group.reason)
+
+
+def _new_moves(reflog: str, old: Scan) -> list[str]:
+    with suppress(OSError), open(reflog, "rb") as file:
+        file.seek(old.files[reflog][SIZE] if reflog in old.files else 0)
+        return re.findall(r"(?m)^[^\t\n]*\t([a-z-]+)", file.read().decode(errors="replace").lower())
+    return []

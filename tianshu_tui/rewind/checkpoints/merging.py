@@ -2,7 +2,9 @@
 
 from itertools import pairwise
 
-from tianshu_tui.rewind.checkpoints.versions import FileContent
+from msgspec.structs import replace
+
+from tianshu_tui.rewind.checkpoints.versions import FileContent, LargeContent
 from tianshu_tui.workspace.files.diffs import differences, lines_of
 from tianshu_tui.workspace.git.formats import LINK
 
@@ -17,6 +19,10 @@ def revert_change(now: FileContent | None, before: FileContent | None, after: Fi
     if not (now and before and after) or LINK in (now.mode, before.mode, after.mode):
         raise MergeConflict
     mode = before.mode if now.mode == after.mode else now.mode
+    if after.data in (before.data, now.data):
+        return replace(now if after.data == before.data else before, mode=mode)
+    if any(isinstance(content, LargeContent) for content in (now, before, after)):
+        raise MergeConflict
     return FileContent(mode, three_way_merge(after.data, before.data, now.data))
 
 

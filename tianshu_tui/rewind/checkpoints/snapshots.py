@@ -1,188 +1,276 @@
-"""Takes snapshots of the project as git trees. The project's sessions share the store, which is only a cache."""
+"""Gives every covered file a version whose content is kept. A project's sessions share the store, a cache."""
 
 import os
-import re
 import shutil
 import stat
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 
-from filelock import FileLock
+import msgspec
 
-from tianshu_tui.base.atomic_write import PRIVATE_FILE, TEMP_FILE_GLOB, make_private_folder
+from tianshu_tui.base.atomic_write import PRIVATE_FILE
+from tianshu_tui.base.threads import start_daemon_thread
+from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.rewind.checkpoints.first_snapshot import git_folders, import_git_index
-from tianshu_tui.rewind.checkpoints.storage import project_folder
-from tianshu_tui.rewind.checkpoints.store import TIMEOUT_SECONDS, CheckpointStore, StoreGitError, write_unsynced
-from tianshu_tui.rewind.checkpoints.versions import ABSENT, MAX_FILE_BYTES, NOT_KEPT, lstat_or_none, not_kept
-from tianshu_tui.workspace.git.formats import join_lines, split_names
-from tianshu_tui.workspace.search.ignoring import ALWAYS_IGNORED, ignore_lines
+from tianshu_tui.policy.boundary import is_within
+from tianshu_tui.rewind.checkpoints.copier import Copier
+from tianshu_tui.rewind.checkpoints.git_files import git_folder_of, git_folders
+from tianshu_tui.rewind.checkpoints.repositories import GitIndex
+from tianshu_tui.rewind.checkpoints.scanning import CannotSnapshot, FolderScanner, Scan
+from tianshu_tui.rewind.checkpoints.storage import make_room, project_folder
+from tianshu_tui.rewind.checkpoints.store import CheckpointStore, write_unsynced
+from tianshu_tui.rewind.checkpoints.versions import (
+    ABSENT,
+    CHANGED,
+    MODE,
+    NOT_KEPT,
+    SIZE,
+    StatSignature,
+    id_of,
+    is_whole,
+    lstat_or_none,
+    mode_of,
+    read_file,
+    timestamp_lag,
+    whole_version,
+)
+from tianshu_tui.workspace.search.ignoring import ignore_lines
 
 MAX_NEW_FILES = 50_000
-MAX_LOOSE_OBJECTS = 500
-LISTING_TIMEOUT_SECONDS = 5
-ABANDONED_SECONDS = 300  # A younger temp file may belong to another session that is about to rename it.
+HASHED_FILES, HASHED_BYTES = 200, 1 << 20  # For more than this, git is asked first, and the rest is kept whole.
 _UNSYNCED_SECONDS = 300  # Linux flushes a file to disk within about 35 seconds.
-_SMALL_FILE_BYTES = 64 << 10
-_RAW_DIFF = re.compile(r":(\d+) (\d+) (\w+) (\w+) (\w)\0([^\0]*)\0")
-_REMOVED = f"0 {'0' * 40}"
+_MAX_SAVED_CHANGES = 2000
 
-VersionChanges = dict[str, tuple[str, str]]  # Maps a project-relative name to its versions before and after.
+VersionChanges = dict[str, tuple[str, str]]  # Maps a path to its versions before and after.
+_Blobs = dict[str, tuple[str, int]]
 
 
-class CannotSnapshot(Exception):
-    """This project cannot have snapshots, and retrying will not help."""
+class SavedSnapshot(Value):
+    """What a later process compares the disk with, if this one is killed. Paths are joined by NULs."""
+
+    paths: bytes
+    versions: list[str]
+    left_out: bytes
+    roots: bytes
+    objects: bytes
+    version: int = 1
 
 
 class Snapshots:
-    def __init__(self, paths: Paths) -> None:
-        self.store = CheckpointStore(project_folder(paths) / "snapshots", paths.project)
-        self.free_bytes = 0  # How many bytes of new content may still be stored.
-        self.listing_seconds = 0.0
+    def __init__(self, paths: Paths, session_id: str, limit: int) -> None:
+        self.store = CheckpointStore(project_folder(paths) / "snapshots")
+        shared = git_folders(paths.project)[1]
+        is_outside = shared != paths.project / ".git" and (shared / "objects").is_dir()
+        self.outside_git = (str(shared),) if is_outside else ()  # As in a linked worktree or a submodule.
         self._paths = paths
-        self._latest = self.store.folder / "latest"  # Holds the index's tree id, unless the index is being changed.
+        self._session_id = session_id
+        self._limit = limit
+        self._scanner = FolderScanner(self.store, {str(paths.home), str(paths.all_sessions)})
+        self.crowded = self._scanner.crowded
+        self.indexes = self._scanner.indexes
+        self._saved_file = self.store.folder / f"saved-{session_id}"
+        self.reset()
 
-    def take(self) -> str:
-        """Returns the id of a tree."""
-        if not self.store.program:
-            raise CannotSnapshot("git is not installed")
-        if Path.home().resolve().is_relative_to(self._paths.project):
+    def reset(self) -> None:
+        self.scan = Scan(0)
+        self.versions: dict[str, str] = {}
+        self.copier = Copier(self.store, self._make_room)
+        self._unsettled: set[str] = set()  # Within one tick of the clock, a second change leaves the same signature.
+        self._linked: set[str] = set()
+        self._unlinked: set[str] = set()  # Git's objects that could be neither linked nor copied.
+        self._since_saved: dict[str, str] | None = None
+
+    @property
+    def is_taken(self) -> bool:
+        return bool(self.scan.began)
+
+    @property
+    def is_intact(self) -> bool:
+        """Any session may evict the store."""
+        return not self.is_taken or (self.store.folder / "ready").exists()
+
+    def uncovered(self) -> list[str]:
+        """Lists the files and folders whose content could not be brought back after a write."""
+        work_files = (path for path in self.copier.uncopied(self.versions) if not git_folder_of(path, self.outside_git))
+        return [*work_files, *self.crowded, *self._unlinked]
+
+    def take(self, added: Sequence[Path], single_files: Collection[str]) -> VersionChanges:
+        """Returns what differs from the last snapshot. Raises `CannotSnapshot` or `OSError`."""
+        roots = [str(self._paths.project), *(str(each) for each in added if not is_within(each, [self._paths.project]))]
+        if is_within(Path.home().resolve(), roots[:1]):
             raise CannotSnapshot("the project is a whole home folder")
-        make_private_folder(self.store.folder.parent)
-        with FileLock(f"{self.store.folder}.lock", timeout=TIMEOUT_SECONDS, mode=PRIVATE_FILE):
-            try:
-                return self._take()
-            except StoreGitError:
-                pass  # A file may have changed while git read it.
-            try:
-                return self._take()
-            except StoreGitError:
-                self.discard()
-                raise
+        roots = [root for root in roots if not is_within(Path.home().resolve(), [root])]
+        if not self.is_intact:
+            raise OSError("its store was deleted")
+        asked = {} if self.is_taken else self._set_up()
+        last, scan = self.scan, self._scanner.scan(roots, self.outside_git, single_files)
+        self._link_objects(scan.objects)
+        known, unsettled = last.files.get, self._unsettled
+        touched = {path: now for path, now in scan.files.items() if known(path) != now}
+        touched |= {path: scan.files[path] for path in unsettled if path in scan.files}
+        gone = last.files.keys() - scan.files.keys()
+        versions = self._keep(touched, gone, scan, asked) | dict.fromkeys(gone, ABSENT)
+        self.scan, self._unsettled = scan, _unsettled(touched, scan.began)
+        (self.store.folder / "ready").touch(PRIVATE_FILE)
+        if not last.began:
+            self.versions = versions
+            return {}
+        changes = {path: (old, new) for path, new in versions.items() if (old := self.versions.get(path, "")) != new}
+        for path, (_, new) in changes.items():
+            if new:
+                self.versions[path] = new
+            else:
+                del self.versions[path]
+            if self._since_saved is not None:
+                self._since_saved[path] = new
+        return changes
 
-    def discard(self) -> None:
-        if not self.store.stopped:
-            shutil.rmtree(self.store.folder, ignore_errors=True)
+    def save(self) -> None:
+        """Writes all versions once, and from then on those that differ."""
+        changes_file, scan = Path(f"{self._saved_file}-changes"), self.scan
+        if self._since_saved is None or len(self._since_saved) > _MAX_SAVED_CHANGES:
+            write_unsynced(self._saved_file, _encode(self.versions, Scan(0)))
+            self._since_saved = {}
+        write_unsynced(changes_file, _encode(self._since_saved, scan))
 
-    def compare(self, old: str, new: str) -> VersionChanges:
-        found = _RAW_DIFF.findall(os.fsdecode(self.store.git("diff-tree", "-r", "-z", old, new))) if old != new else []
+    def load_saved(self) -> tuple[dict[str, str], Scan]:
+        """Returns what `save` wrote. The scan has no signatures or rules."""
+        versions: dict[str, str] = {}
+        try:
+            for file in (self._saved_file, Path(f"{self._saved_file}-changes")):
+                saved = msgspec.msgpack.decode(file.read_bytes(), type=SavedSnapshot)
+                versions |= zip(_split(saved.paths), saved.versions, strict=True)
+        except (ValueError, FileNotFoundError):
+            raise CannotSnapshot("Tianshu was stopped during a command, and its snapshot is gone") from None
+        if str(self._paths.project) not in _split(saved.roots):
+            raise CannotSnapshot("Tianshu was stopped during a command, and the folder has moved since")
+        names = _split(saved.objects)
+        objects = dict(zip(names[::2], names[1::2], strict=True))
+        return versions, Scan(
+            0, objects=objects, left_out={*_split(saved.left_out)}, roots=frozenset(_split(saved.roots))
+        )
+
+    def delete_saved(self) -> None:
+        with suppress(OSError):
+            self._saved_file.unlink()
+            os.unlink(f"{self._saved_file}-changes")
+
+    def _set_up(self) -> dict[GitIndex, Future[_Blobs]]:
+        """Git is asked about a large project while its files are scanned."""
+        self._drop_unsynced_copies()
+        self.store.create()
+        own, shared = git_folders(self._paths.project)
+        index = lstat_or_none(str(own / "index"))
+        if not index or index.st_size < 100 * HASHED_FILES:  # An entry of the index takes about 100 bytes.
+            return {}
+        for source in ignore_lines(shared / "objects/info/alternates"):
+            self._link_objects(self._scanner.scan_git(str((shared / "objects" / source).resolve().parent)).objects)
+        self._link_objects(self._scanner.scan_git(str(shared)).objects)
+        top = self._scanner.index(str(self._paths.project))
+        return {top: start_daemon_thread(top.clean_blobs)}
+
+    def _drop_unsynced_copies(self) -> None:
+        """Copies are never synced, so a crash of the machine may have damaged the last ones before a boot."""
+        ready = lstat_or_none(f"{self.store.folder}/ready")
+        if ready and ready.st_mtime < time.time() - time.monotonic():  # The monotonic clock starts at boot.
+            for file in self.store.folder.glob("files/*"):
+                if file.stat().st_ctime > ready.st_mtime - _UNSYNCED_SECONDS:
+                    file.unlink()
+
+    def _link_objects(self, objects: dict[str, str]) -> None:
+        """Hard links survive `git gc` and the deletion of the repository. Another disk needs a copy."""
+        for path in objects.keys() - self._linked:
+            if not self.store.link_object(path, objects[path]) and (status := lstat_or_none(path)):
+                if status.st_size <= self._limit // 4 and self._make_room(status.st_size) == status.st_size:
+                    self.store.copy_object(path, objects[path])
+                else:
+                    self._unlinked.add(path)
+            self._linked.add(path)
+
+    def _keep(
+        self,
+        touched: dict[str, StatSignature],
+        gone: Collection[str],
+        scan: Scan,
+        asked: dict[GitIndex, Future[_Blobs]],
+    ) -> dict[str, str]:
+        # Making or removing a link changes a file's ctime, but not its version.
+        kept = self.copier.versions
+        same = {path: whole_version(touched[path]) for path in kept.keys() & touched.keys()}
+        versions = {path: version for path, version in same.items() if id_of(version) == id_of(kept[path])}
+        rest = {path: signature for path, signature in touched.items() if path not in versions} if versions else touched
+        gone = [*gone, *(path for path in same if path not in versions)]
+        if len(rest) > HASHED_FILES or sum(signature[SIZE] for signature in rest.values()) > HASHED_BYTES:
+            versions |= self._held_by_git(rest, scan, asked)
+        paths = sorted(rest.keys() - versions.keys(), key=lambda path: (rest[path][SIZE], path))
+        if len(paths) > MAX_NEW_FILES and sum(not scan.is_ignored(path) for path in paths) > MAX_NEW_FILES:
+            raise CannotSnapshot(f"the project has over {MAX_NEW_FILES:,} files that git neither holds nor ignores")
+        whole, free_bytes = {}, HASHED_BYTES
+        for number, path in enumerate(paths):
+            signature, old = rest[path], self.versions.get(path, ABSENT)
+            free_bytes -= signature[SIZE]
+            # A small file that was hashed is hashed again, so that touching it is not taken for a change.
+            is_hashed = (old and not is_whole(old) and signature[SIZE] <= HASHED_BYTES) or stat.S_ISLNK(signature[MODE])
+            if is_hashed or (free_bytes >= 0 and number < HASHED_FILES):
+                content = read_file(path, signature)
+                kept_blob = content.mode != NOT_KEPT and self.store.write_blob(content.data)
+                versions[path] = f"{content.mode} {kept_blob}" if kept_blob else content.version
+            else:
+                whole[path] = whole_version(signature)
+        self.copier.keep(whole, gone, self._limit // 2)
+        return versions | whole
+
+    def _held_by_git(
+        self, files: dict[str, StatSignature], scan: Scan, asked: dict[GitIndex, Future[_Blobs]]
+    ) -> dict[str, str]:
+        blobs: _Blobs = {}
+        indexes = {rules.index for rules in scan.rules.values() if rules.index}
+        for index in indexes:
+            with suppress(OSError, ValueError):
+                if index in asked:
+                    blobs |= asked[index].result()
+                elif not self.is_taken or any(_is_tracked(path, scan) for path in files):
+                    blobs |= index.clean_blobs()
+        # A size that differs shows converted line ends. Git may have looked before a very recent change.
+        settled = (scan.began - 0.05) * 1e9 if asked else float("inf")
+        modes = {mode: mode_of(mode) for mode in {signature[MODE] for signature in files.values()}}
         return {
-            name: (ABSENT if how == "A" else f"{old_mode} {old_id}", ABSENT if how == "D" else f"{mode} {new_id}")
-            for old_mode, mode, old_id, new_id, how, name in found
+            path: f"{modes[signature[MODE]]} {blob[0]}"
+            for path, signature in files.items()
+            if (blob := blobs.get(path)) and blob[1] == signature[SIZE] and signature[CHANGED] < settled
         }
 
-    def ignored(self, names: list[str]) -> list[str]:
-        # The dot keeps a name that starts with a colon from being read as a pattern.
-        paths = join_lines([f"./{name}" for name in names], "\0")
-        output = self.store.git("check-ignore", "-z", "--stdin", stdin=paths) if names else b""
-        return [name.removeprefix("./") for name in split_names(output)]
+    def _make_room(self, size: int) -> int:
+        if size < self._limit // 32:
+            return size
+        # The versions that are just being replaced are still needed too.
+        current = {id_of(each) for each in (*self.copier.versions.values(), *self.versions.values()) if is_whole(each)}
+        fits = make_room(size, self._limit, self._paths, self._session_id, current)
+        return min(fits, shutil.disk_usage(self.store.folder).free // 2)
 
-    def _take(self) -> str:
-        (self.store.folder / "index.lock").unlink(missing_ok=True)  # We hold the file lock, so this one is stale.
-        tracked = [] if self._is_ready() else self._set_up()
-        os.utime(self.store.folder)
-        changed, deleted = self._list_changes()
-        entries, to_store = self._choose_files_to_store(dict.fromkeys(tracked, ABSENT) | changed)
-        if deleted or entries or to_store or not self._latest.exists():
-            self._set_index_entries(dict.fromkeys(deleted, _REMOVED) | entries)
-            if to_store:
-                self._store_files(to_store)
-            write_unsynced(self._latest, self.store.git("write-tree", "--missing-ok").strip())
-            (self.store.folder / "ready").touch(PRIVATE_FILE)
-        return self._latest.read_text()
 
-    def _is_ready(self) -> bool:
-        """The store is never fsynced and git does not verify objects, so the last writes are checked after a boot."""
-        if not (ready := lstat_or_none(f"{self.store.folder}/ready")):
-            return False
-        if ready.st_mtime > time.time() - time.monotonic():  # The monotonic clock starts at boot.
-            return True
-        self._latest.unlink(missing_ok=True)
-        objects = (self.store.folder / "objects").glob("??/*")
-        last = (file for file in objects if file.stat().st_mtime > ready.st_mtime - _UNSYNCED_SECONDS)
-        try:
-            self.store.git("write-tree", "--missing-ok")
-        except StoreGitError:
-            return False
-        return all(self.store.has_loose(file.parent.name + file.name) for file in last)
+def _is_tracked(path: str, scan: Scan) -> bool:
+    return bool((rules := scan.rules.get(os.path.dirname(path))) and rules.tracks(path, is_folder=False))
 
-    def _set_up(self) -> list[str]:
-        project = self._paths.project
-        self.discard()
-        self.store.create()
-        own = [path for path in (self._paths.home, self._paths.sessions.parent) if path.is_relative_to(project)]
-        rules = [*ALWAYS_IGNORED, *ignore_lines(git_folders(project)[1] / "info/exclude"), ".tianshu-*.tmp"]
-        rules += ["/" + re.sub(r"[*?[\\]", r"\\\g<0>", path.relative_to(project).as_posix()) for path in own]
-        write_unsynced(self.store.folder / "info/exclude", join_lines(rules))
-        return import_git_index(self.store, project, self.free_bytes)
 
-    def _list_changes(self) -> tuple[dict[str, str], list[str]]:
-        """Returns the files that may differ from the index, with their indexed versions, and the deleted files."""
-        began = time.monotonic()
-        try:
-            with ThreadPoolExecutor(1) as executor:
-                listed = executor.submit(self.store.git, "diff-files", "-z", seconds=LISTING_TIMEOUT_SECONDS)
-                new = self._new_files()
-                known = _RAW_DIFF.findall(os.fsdecode(listed.result()))
-            self.listing_seconds = time.monotonic() - began
-            # Git skips a nested repository unless the index has a file in it, so a placeholder is added.
-            placeholders: set[str] = set()
-            while nested := {f"{name}.tianshu-0.tmp" for name in new if name.endswith("/")} - placeholders:
-                placeholders |= nested
-                self._set_index_entries(dict.fromkeys(nested, f"{NOT_KEPT} {'1' * 40}"))
-                new = self._new_files()
-        except TimeoutError:
-            raise CannotSnapshot(f"listing the project's files takes over {LISTING_TIMEOUT_SECONDS} s") from None
-        changed = {name: f"{mode} {blob}" for mode, _, blob, _, how, name in known if how != "D"}
-        return dict.fromkeys(new, ABSENT) | changed, [*placeholders, *(entry[5] for entry in known if entry[4] == "D")]
+def _unsettled(files: dict[str, StatSignature], began: float) -> set[str]:
+    recent = (began - timestamp_lag(0)) * 1e9
+    times = ((path, signature[CHANGED]) for path, signature in files.items() if signature[CHANGED] > recent)
+    return {path for path, changed in times if changed / 1e9 + timestamp_lag(changed) >= began}
 
-    def _new_files(self) -> list[str]:
-        """Lists the files that the index lacks. It also removes the temp files of writes that were killed."""
-        others = ("--others", "--exclude-standard", f"--exclude=!{TEMP_FILE_GLOB}")
-        listing = self.store.git("ls-files", *others, "-z", seconds=LISTING_TIMEOUT_SECONDS)
-        if listing.count(0) > MAX_NEW_FILES:
-            raise CannotSnapshot(f"the project has over {MAX_NEW_FILES:,} files that git neither tracks nor ignores")
-        names = split_names(listing)
-        staged = {name for name in names if fnmatchcase(name.rpartition("/")[2], TEMP_FILE_GLOB)}
-        for path in (self._paths.project / name for name in staged):
-            with suppress(OSError):
-                if time.time() - path.lstat().st_ctime > ABANDONED_SECONDS:
-                    path.unlink()
-        return [name for name in names if name not in staged]
 
-    def _choose_files_to_store(self, changed: dict[str, str]) -> tuple[dict[str, str], list[str]]:
-        """Returns index entries for files that are not stored, and the names of files to store, small ones first."""
-        entries, to_store, files = {}, [], []
-        for name, indexed in changed.items():
-            status = lstat_or_none(f"{self._paths.project}/{name}")
-            if status and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
-                files.append((status.st_size, name, status))
-            elif indexed:
-                entries[name] = _REMOVED
-        for size, name, status in sorted(files):
-            # A large file that did not fit once is not retried, or a data set would use up every turn's budget.
-            skipped_before = changed[name].startswith(NOT_KEPT) and changed[name] == not_kept(status).version
-            readable = stat.S_ISLNK(status.st_mode) or os.access(f"{self._paths.project}/{name}", os.R_OK)
-            if readable and size <= min(self.free_bytes, _SMALL_FILE_BYTES if skipped_before else MAX_FILE_BYTES):
-                self.free_bytes -= size
-                self.store.added += size
-                to_store.append(name)
-            elif not skipped_before:
-                entries[name] = not_kept(status).version
-        return entries, sorted(to_store)
+def _encode(versions: dict[str, str], scan: Scan) -> bytes:
+    objects = _join(name for pair in scan.objects.items() for name in pair)
+    saved = SavedSnapshot(_join(versions), list(versions.values()), _join(scan.left_out), _join(scan.roots), objects)
+    return msgspec.msgpack.encode(saved)
 
-    def _store_files(self, names: list[str]) -> None:
-        """Many files go into one pack, which is faster and smaller. Git before 2.37 would make a pack for each."""
-        version = re.findall(rb"\d+", self.store.git("version")) if len(names) > MAX_LOOSE_OBJECTS else []
-        packed = ("-c", "core.bigFileThreshold=1") if [*map(int, version)] >= [2, 37] else ()
-        update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-        self.store.git(*packed, *update, stdin=join_lines(names, "\0"))
 
-    def _set_index_entries(self, versions: dict[str, str]) -> None:
-        self._latest.unlink(missing_ok=True)
-        if versions:
-            entries = [f"{version}\t{name}" for name, version in versions.items()]
-            self.store.git("update-index", "--replace", "-z", "--index-info", stdin=join_lines(entries, "\0"))
+def _join(paths: Iterable[str]) -> bytes:
+    return os.fsencode("\0".join(paths))
+
+
+def _split(joined: bytes) -> list[str]:
+    return os.fsdecode(joined).split("\0") if joined else []

@@ -1,4 +1,7 @@
-"""A private git folder that stores file contents for checkpoints."""
+"""A private git folder that stores file contents for checkpoints: blobs, and beside them files that are kept whole.
+
+`files` holds copies, which never change. `links` holds hard links to the project's files, which may.
+"""
 
 import hashlib
 import os
@@ -11,9 +14,9 @@ from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 
-from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder, write_atomically
+from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder, write_atomically, write_temp_file
 from tianshu_tui.config.programs import find_program
-from tianshu_tui.policy.git_launcher import isolated
+from tianshu_tui.policy.git_launcher import GitLaunch, isolated
 from tianshu_tui.workspace.git.formats import join_lines
 
 TIMEOUT_SECONDS = 30
@@ -30,11 +33,10 @@ class StoreGitError(OSError):
 
 
 class CheckpointStore:
-    def __init__(self, folder: Path, work_tree: Path | None = None) -> None:
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.stopped = False
         self.added = 0  # Bytes written since `record_growth` last ran.
-        self._work_tree = work_tree
         self._running: set[subprocess.Popen[bytes]] = set()
 
     @cached_property
@@ -51,13 +53,14 @@ class CheckpointStore:
         for name, text in _SKELETON.items():
             write_unsynced(self.folder / name, text.encode())
 
-    def git(self, *arguments: str, stdin: bytes = b"", seconds: float = TIMEOUT_SECONDS) -> bytes:
-        """Raises `StoreGitError`, or `TimeoutError`."""
+    def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        return self.run(isolated(self.folder, None, arguments), stdin)
+
+    def run(self, launch: GitLaunch, stdin: bytes = b"") -> bytes:
+        """Runs git so that `stop` ends it. Raises `StoreGitError`, or `TimeoutError`."""
         if not self.program or self.stopped:
             raise StoreGitError("git was stopped" if self.program else "git is not installed")
-        result = isolated(self.folder, self._work_tree, arguments).run_blocking(seconds, stdin, self._track)
-        # check-ignore answers "none of them" with 1.
-        if result.status not in (0, int(arguments[0] == "check-ignore")):
+        if (result := launch.run_blocking(TIMEOUT_SECONDS, stdin, self._track)).status:
             raise StoreGitError(result.stderr.rpartition("\n")[2] or "git was killed")
         return result.output
 
@@ -97,13 +100,53 @@ class CheckpointStore:
                         found[blob] = answers.read(int(size) + 1)[:-1]
         return {blob: data for blob, data in found.items() if blob_id(data) == blob}
 
-    def copy_to(self, other: "CheckpointStore", blobs: Collection[str]) -> None:
-        if blobs:
-            other.create()
+    def copy_to(self, other: "CheckpointStore", blobs: Collection[str], whole: Collection[str]) -> None:
+        """Shares these contents with another store. A whole file that this one lacks is left out."""
+        if not (blobs or whole):
+            return
+        other.create()
+        packed = []
+        for blob in blobs:
+            if not other.has_loose(blob):
+                other._loose(blob).unlink(missing_ok=True)
+                if not other.link_object(str(self._loose(blob)), f"{blob[:2]}/{blob[2:]}"):
+                    packed.append(blob)
+        if packed:
             base = other.folder / "objects/pack/pack"
-            name = self.git("pack-objects", "-q", "--window=0", str(base), stdin=join_lines(blobs)).decode().strip()
+            name = self.git("pack-objects", "-q", "--window=0", str(base), stdin=join_lines(packed)).decode().strip()
             other.added += os.path.getsize(f"{base}-{name}.pack")
-            os.utime(other.folder)
+        for name in whole:
+            # The copier may replace a link by a copy at any moment.
+            if not other.has_copy(name) and any(self._share(other, kind, name) for kind in ("files", "links", "files")):
+                other.added += int(name.partition("-")[0])
+        os.utime(other.folder)
+
+    def link_object(self, path: str, name: str) -> bool:
+        return _link(path, f"{self.folder}/objects/{name}")
+
+    def copy_object(self, path: str, name: str) -> None:
+        _copy(path, self.folder / "objects" / name)
+        self.added += os.path.getsize(path)
+
+    def link_whole(self, path: str, name: str) -> bool:
+        return _link(path, f"{self.folder}/links/{name}")
+
+    def copy_whole(self, path: str, name: str) -> None:
+        """Raises `OSError`, also if the file is no longer the one that the name stands for."""
+        if not self.has_copy(name):
+            link = self.folder / "links" / name
+            _copy(str(link) if link.exists() else path, copy := self.folder / "files" / name, name)
+            self.added += copy.stat().st_size
+            link.unlink(missing_ok=True)
+
+    def has_copy(self, name: str) -> bool:
+        return _is_intact(f"{self.folder}/files/{name}", name)
+
+    def find_whole(self, name: str) -> Path | None:
+        return next((path for kind in ("files", "links") if _is_intact(path := self.folder / kind / name, name)), None)
+
+    def _share(self, other: "CheckpointStore", kind: str, name: str) -> bool:
+        return _link(f"{self.folder}/{kind}/{name}", f"{other.folder}/{kind}/{name}")
 
     def has_loose(self, blob: str) -> bool:
         """A blob that a system crash has truncated fails zlib's checksum, and counts as missing."""
@@ -138,3 +181,43 @@ def link_or_copy(source: str | Path, destination: str | Path) -> None:
     except OSError:
         shutil.copyfile(source, destination)
         os.chmod(destination, PRIVATE_FILE)
+
+
+def _link(source: str, destination: str) -> bool:
+    for _ in range(2):
+        try:
+            os.link(source, destination)
+        except FileExistsError:
+            pass
+        except FileNotFoundError:
+            if not os.path.exists(source):
+                break
+            make_private_folder(Path(destination).parent)
+            continue
+        except OSError:
+            break
+        return True
+    return False
+
+
+def _copy(source: str, destination: Path, name: str = "") -> None:
+    """The copy has the original's time, which is part of its name."""
+    make_private_folder(destination.parent)
+    staged = write_temp_file(destination, b"", PRIVATE_FILE, durably=False)
+    try:
+        shutil.copyfile(source, staged)
+        if name and not _is_intact(source, name):
+            raise OSError(f"{source} changed while it was copied")
+        status = os.stat(source)
+        os.utime(staged, ns=(status.st_atime_ns, status.st_mtime_ns))
+        os.replace(staged, destination)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def _is_intact(path: str | Path, name: str) -> bool:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return False
+    return name.startswith(f"{status.st_size}-{status.st_mtime_ns}-")

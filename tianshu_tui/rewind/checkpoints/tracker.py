@@ -1,43 +1,50 @@
 """Wraps each tool call that may change files, and logs what it changed."""
 
 import asyncio
+import os
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
+
+from msgspec.structs import replace
 
 from tianshu_tui.base.atomic_write import TEMP_FILE_GLOB
-from tianshu_tui.base.text import one_line
+from tianshu_tui.base.text import join_limited, one_line
 from tianshu_tui.base.threads import defer_cancellation
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.protocol.entries import Checkpoint, Entry, FilesChanged, Irreversible
+from tianshu_tui.policy.boundary import below, is_within
+from tianshu_tui.protocol.entries import Checkpoint, Entry, Irreversible
+from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Command, Effects
-from tianshu_tui.rewind.checkpoints.attribution import ChangeSource, CommandPeriod, split_off_unsure
-from tianshu_tui.rewind.checkpoints.change_detector import ChangeDetector
+from tianshu_tui.rewind.checkpoints.activity import Activities, Activity
+from tianshu_tui.rewind.checkpoints.attribution import CommandPeriod, parents
+from tianshu_tui.rewind.checkpoints.change_detector import ChangeDetector, ChangeEntry, is_covered
 from tianshu_tui.rewind.checkpoints.history import (
     ChangedFile,
     changed_files,
     last_checkpoint,
     last_turn,
     records_after,
-    written_versions,
+    written_paths,
 )
-from tianshu_tui.rewind.checkpoints.snapshots import CannotSnapshot, Snapshots
-from tianshu_tui.rewind.checkpoints.storage import evict_to_limit, record_growth, session_store
+from tianshu_tui.rewind.checkpoints.scanning import CannotSnapshot
+from tianshu_tui.rewind.checkpoints.snapshots import Snapshots
+from tianshu_tui.rewind.checkpoints.storage import activity_file, evict_to_limit, record_growth, session_store
 from tianshu_tui.rewind.checkpoints.uncovered_changes import UncoveredChanges
 from tianshu_tui.rewind.checkpoints.versions import escape_path, unescape_path
 from tianshu_tui.rewind.checkpoints.written_files import WrittenFiles
 from tianshu_tui.session.log import ROOT, SessionLog
 
-T = TypeVar("T")
-
-_TURNS_PER_STORE = 16  # One turn may fill a sixteenth of the size limit.
+AWAITED_FILES = 2000  # In a larger project, a command's result does not wait for the scan after it.
+_FRESH_SECONDS = 0.05
+_SAVED = "saved"
 _IRREVERSIBLE_COMMAND = re.compile(
-    r"\b(?:git(?:\s+-[cC]\s*\S+|\s+--\S+)*\s+(?:commit|push|pull|merge|rebase|cherry-pick|revert|reset|switch|checkout"
-    r"|stash(?!\s+(?:list|show))|am)|gh\s+\w+\s+(?:create|merge|close|delete)|(?:npm|pnpm|yarn|cargo|uv)\s+publish)(?![\w-])"
+    r"\b(?:git(?:\s+-[cC]\s*\S+|\s+--\S+)*\s+push|gh\s+\w+\s+(?:create|merge|close|delete)"
+    r"|(?:npm|pnpm|yarn|cargo|uv)\s+publish)(?![\w-])"
 )
 
 
@@ -58,26 +65,26 @@ class Checkpoints:
         self._jobs = jobs
         self._limit = limit
         self._added_folders = added_folders
-        self._periods: list[CommandPeriod] = []  # This turn's commands.
-        self._snapshots = Snapshots(paths)
-        self._snapshots.free_bytes = limit // _TURNS_PER_STORE
-        self._detector = ChangeDetector(paths.project, self._snapshots, self.copies)
-        self._written = WrittenFiles(self.copies, written_versions(log))
-        self._detector_lock, self._written_lock = asyncio.Lock(), asyncio.Lock()
+        self._activities = Activities(activity_file(paths), log.id)
+        self._snapshots = Snapshots(paths, log.id, limit)
+        self._detector = ChangeDetector(self._snapshots, self.copies, self._activities)
+        self._written = WrittenFiles(self.copies, written_paths(log), self._snapshots)
+        self._lock = asyncio.Lock()
         self._last_checkpoint = last_checkpoint(log)
         self._was_killed = self._last_checkpoint != Checkpoint()
-        self._snapshot_failure: Irreversible | None = None  # Set while no snapshot can be taken, and says why.
-        self._job_ran = self._is_prepared = False
+        self._failure: CannotSnapshot | OSError | None = None  # Set while no snapshot can be taken.
+        self._job_ran = self._is_prepared = self._may_run_uncovered = False
+        self._preparing: asyncio.Task[None] | None = None
+        self._checked: tuple[Command, float] | None = None  # The command for which a snapshot was just taken.
+        self._unprotected: set[str] = set()  # Files with no copy that the user has let the next command write.
+        self._open_writes: dict[object, dict[str, str]] = {}  # The versions before each write that is under way.
         self._background: set[asyncio.Task[None]] = set()
-        self._snapshot_timer: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
     async def turn(self, *, may_change: bool) -> AsyncIterator[None]:
         """Wraps a turn. Its first snapshot is taken in the background while the model responds."""
         await self._recover()
-        if self._snapshot_failure and self._snapshot_failure.is_fault:
-            self._snapshot_failure = None
-        self._is_prepared, self._periods = False, []
+        self._is_prepared = False
         if may_change:
             self._start_preparing()
         try:
@@ -87,7 +94,7 @@ class Checkpoints:
                 await defer_cancellation(self.catch_up())
             record_growth(self._paths, self.copies, self._snapshots.store)
 
-    def around(self, effects: Effects) -> AbstractAsyncContextManager[None]:
+    def around(self, effects: Effects) -> AbstractAsyncContextManager[object]:
         """Wraps an action that may change files."""
         if effects.runs:
             return self._command(effects.runs)
@@ -95,33 +102,73 @@ class Checkpoints:
             return self._command(Command("", self._paths.launch))
         return self.writing([str(path) for path in effects.writes], "tool")
 
+    async def risk(self, command: Command) -> str:
+        """Takes the command's checkpoint. Says why the user must be asked first, if it could not be taken back."""
+        await self._take_before_command()
+        self._checked, self._unprotected = (command, time.monotonic()), set()
+        if self._failure:
+            question = f"It could not be taken back, nor could later commands, because {self._cause}."
+            return "" if self._may_run_uncovered else question
+        if not (paths := await asyncio.to_thread(self._uncovered_targets, command)):
+            return ""
+        names = join_limited([below(path, self._paths.project) or path for path in paths])
+        return f"The checkpoint has no room for a copy of {names}, so a change to it may not be taken back."
+
+    async def accept_risk(self, command: Command) -> None:
+        """The user has allowed the command in spite of its `risk`."""
+        self._may_run_uncovered |= bool(self._failure)
+        self._unprotected = set(await asyncio.to_thread(self._uncovered_targets, command))
+
+    def read_only_paths(self) -> list[str]:
+        """Lists what the sandbox must not let a command write, as it could not be brought back."""
+        return [path for path in self._snapshots.uncovered() if path not in self._unprotected]
+
     @asynccontextmanager
     async def writing(
         self, paths: Sequence[str], by: Literal["tool", "rewind"], reverses: tuple[int, ...] = ()
-    ) -> AsyncIterator[None]:
+    ) -> AsyncIterator[dict[str, str]]:
+        """Yields the version that each file has before the write."""
+        versions: dict[str, str] = {}
+        self._open_writes[key := object()] = versions
+        activity: Activity | None = None
+        marks: dict[str, str] = {}
+
         async def before() -> None:
-            if any(path not in self._written.versions and self._detector.may_have_missed(path) for path in paths):
+            nonlocal activity
+            if self._may_have_changes and any(map(self._written.changed_since_snapshot, paths)):
                 await self._snapshot()
-            async with self._written_lock:
-                await asyncio.to_thread(self._written.refresh, paths, durably=by == "rewind")
-                self._log_entries(files={escape_path(path): self._written.versions[path] for path in paths})
+            activity = self._activities.begin(paths)
+            marks.update(await asyncio.to_thread(self._written.marks, paths))
+            versions.update(await asyncio.to_thread(self._written.save, paths, durably=by == "rewind"))
+            self._log_entries()
 
         async def after() -> None:
-            async with self._written_lock:
-                changes = await asyncio.to_thread(self._written.refresh, paths)
-                self._log_entries(*([FilesChanged(by, tuple(changes), reverses)] if changes else []), files={})
+            if by == "tool":
+                self._written.paths.update(paths)
+            found = await asyncio.to_thread(self._written.changes, versions, by, reverses)
+            del self._open_writes[key]
+            # The undo tool's write lies inside the one that its call opened, which must not log it again.
+            for change in (change for entry in found for change in entry.changes):
+                for outer in self._open_writes.values():
+                    outer.update({path: change.after for path in [unescape_path(change.path)] if path in outer})
+            self._log_entries(*found)
+            if activity:
+                now = await asyncio.to_thread(self._written.marks, list(marks))
+                made = {escape_path(path): (marks[path], now[path]) for path in marks}
+                self._activities.publish(replace(activity, end=time.time(), made=made))
 
         try:
             await defer_cancellation(before())
-            yield
+            yield versions
         finally:
             await defer_cancellation(after())
 
     async def catch_up(self) -> None:
         """Logs every change of the agent's that is still pending."""
         await self._recover()
-        self._cancel_snapshot_timer()
-        if self._detector.periods or self._job_ran:
+        if self._background - {self._preparing}:
+            await asyncio.wait(self._background)
+        if self._may_have_changes:
             await asyncio.shield(self._snapshot())
 
     async def changed_files(self, *, last_turn_only: bool) -> list[ChangedFile]:
@@ -130,155 +177,158 @@ class Checkpoints:
         return await asyncio.to_thread(changed_files, records, self.copies)
 
     def close(self) -> None:
-        self._cancel_snapshot_timer()
         self._snapshots.store.stop()
+        if not self._last_checkpoint.tree:
+            self._snapshots.delete_saved()
+
+    @property
+    def _may_have_changes(self) -> bool:
+        return bool(self._detector.periods) or self._job_ran
+
+    @property
+    def _cause(self) -> str:
+        is_fault = isinstance(self._failure, OSError)
+        return f"no checkpoint could be taken ({self._failure})" if is_fault else str(self._failure)
 
     @asynccontextmanager
     async def _command(self, command: Command) -> AsyncIterator[None]:
-        self._cancel_snapshot_timer()
-        self._start_preparing()  # The turn may have begun in plan mode.
-        record_state = partial(UncoveredChanges, command, self._paths.project, self._added_folders())
-        uncovered = await asyncio.shield(self._detect_around_command(record_state))
-        if self._needs_snapshot(uncovered):
-            await asyncio.shield(self._snapshot())
-        self._detector.periods.append(period := CommandPeriod(command, time.time()))
-        self._periods.append(period)
+        checked, self._checked = self._checked, None
+        was_checked = checked is not None and checked[0] == command
+        if not (checked and was_checked and time.monotonic() - checked[1] < _FRESH_SECONDS):
+            await self._take_before_command()
+        period = CommandPeriod(command)
+        uncovered, activity = await defer_cancellation(self._begin(period, was_checked))
         irreversible = dict.fromkeys(one_line(match[0]) for match in _IRREVERSIBLE_COMMAND.finditer(command.text))
-        notes = [Irreversible(f"`{each}` ran. Only its changes to files go back.") for each in irreversible]
-        self._log_entries(*notes, *filter(None, [self._snapshot_failure]))
+        notes = [Irreversible(f"`{each}` ran, and what it sent stays sent.") for each in irreversible]
+        self._log_entries(*notes, *self._failure_notes())
         try:
             yield
         finally:
-            period.end = time.time()
-            await defer_cancellation(self._after_command(uncovered, already_noted=bool(irreversible)))
+            period.end, self._unprotected = time.time(), set()
+            self._activities.publish(activity := replace(activity, end=period.end))
+            after = self._in_background(self._after_command(uncovered, activity))
+            if len(self._snapshots.versions) <= AWAITED_FILES:
+                await defer_cancellation(asyncio.wait([after]))
 
-    async def _after_command(self, uncovered: UncoveredChanges, *, already_noted: bool) -> None:
-        self._job_ran = self._jobs() > 0
-        if not already_noted and (move := uncovered.head_move().strip()):
-            self._log_entries(Irreversible(f"Git's HEAD moved while a command ran ({move}), and stays there."))
-        if names := await self._detect_around_command(partial(self._uncovered_names, uncovered), "command"):
-            self._log_entries(Irreversible("Not restored, as it is ignored or outside the project", names=tuple(names)))
-        if self._detector.has_unlogged_changes:
-            delay = 0 if self._needs_snapshot(uncovered) else self._detector.seconds_until_due
-            loop = asyncio.get_running_loop()
-            self._snapshot_timer = loop.call_later(delay, lambda: self._in_background(self.catch_up()))
+    async def _take_before_command(self) -> None:
+        """A command that has to wait for the turn's first snapshot needs no second one."""
+        self._start_preparing()  # The turn may have begun in plan mode.
+        if self._preparing and not self._preparing.done():
+            await asyncio.shield(self._preparing)
+            if len(self._snapshots.versions) > AWAITED_FILES:
+                return
+        await asyncio.shield(self._snapshot())
 
-    def _needs_snapshot(self, uncovered: UncoveredChanges) -> bool:
-        """Whether a file that the command names has changed. A snapshot must then separate the two changes."""
-        named = uncovered.named_paths.keys() - self._written.versions.keys()
-        return not self._snapshot_failure and any(map(self._detector.changed_since_snapshot, named))
+    async def _begin(self, period: CommandPeriod, was_checked: bool) -> tuple[UncoveredChanges, Activity]:
+        def prepare() -> tuple[UncoveredChanges, bool]:
+            scan, named = self._snapshots.scan, period.named
+            if not self._failure:
+                self._snapshots.copier.finish(lambda path: path in named or period.names_folder_of(path))
+                self._snapshots.save()
+            own = (self._paths.home, self._paths.all_sessions)
+            paths = [path for path in (*named, *self._snapshots.crowded) if not is_covered(path, scan)]
+            paths = [path for path in paths if not self._failure and not is_within(path, own)]
+            return UncoveredChanges(paths), bool(period.git_subcommands)
 
-    def _uncovered_names(self, uncovered: UncoveredChanges) -> list[str]:
-        if self._snapshot_failure:
+        async with self._lock:
+            try:
+                uncovered, uses_git = await asyncio.to_thread(prepare)
+            except OSError as error:
+                self._failure, uncovered, uses_git = error, UncoveredChanges(()), False
+            if self._failure and was_checked and not self._may_run_uncovered:
+                raise ToolError(f"Not run, because {self._cause}. Run it again, and the user will be asked.")
+            period.start = time.time()
+            self._detector.periods.append(period)
+        return uncovered, self._activities.begin(period.named, is_command=True, uses_git=uses_git)
+
+    async def _after_command(self, uncovered: UncoveredChanges, activity: Activity) -> None:
+        async with self._lock:
+            await self._snapshot_locked()
+            if self._detector.made:
+                self._activities.publish(replace(activity, made=self._detector.made))
+        if paths := await asyncio.to_thread(uncovered.changed):
+            names = tuple(escape_path(path.removeprefix(f"{self._paths.project}{os.sep}")) for path in paths)
+            self._log_entries(Irreversible("Not restored, as checkpoints do not cover it", names=names))
+
+    def _uncovered_targets(self, command: Command) -> list[str]:
+        """Lists the files and folders with no copy that the command is seen to aim at."""
+        if not (paths := self._snapshots.uncovered()):
             return []
-        own = (f"{self._paths.home}/", f"{self._paths.sessions.parent}/")
-        paths = [path for path in uncovered.changed() if path not in self._written.versions]
-        paths = [path for path in paths if path.startswith(f"{self._paths.project}/") or not path.startswith(own)]
-        return [escape_path(name) for name in self._detector.not_covered(paths)]
-
-    def _active_source(self) -> ChangeSource:
-        """Returns who, besides the user, may have changed files since the last check."""
-        if any(period.end > time.time() for period in self._detector.periods):
-            return "command"
-        job_ran, self._job_ran = self._job_ran, self._jobs() > 0
-        return "unsure" if job_ran else None
+        targets = CommandPeriod(command).predicted or ()
+        return [path for path in paths if any(t in (path, *parents(path)) or is_within(t, [path]) for t in targets)]
 
     def _start_preparing(self) -> None:
         if not self._is_prepared:
             self._is_prepared = True
-            self._in_background(self._prepare())
+            self._preparing = self._in_background(self._prepare())
 
     async def _prepare(self) -> None:
-        budget, store = self._limit // _TURNS_PER_STORE, self._snapshots.store
-        async with self._detector_lock:
+        async with self._lock:
             if not self._detector.periods:
-                # Leave space for this turn's snapshots, and for the session's copies of the changed files.
-                await asyncio.to_thread(evict_to_limit, self._limit - 3 * budget, self._paths, lambda: store.stopped)
-                if not store.folder.exists():
-                    self._detector.reset()
-            self._snapshots.free_bytes = budget
-            await self._snapshot_locked(self._active_source())
+                await asyncio.to_thread(evict_to_limit, self._limit, self._paths, lambda: self._snapshots.store.stopped)
+            await self._snapshot_locked()
 
     async def _snapshot(self) -> None:
-        async with self._detector_lock:
-            await self._snapshot_locked(self._active_source())
+        async with self._lock:
+            await self._snapshot_locked()
 
-    async def _snapshot_locked(self, source: ChangeSource) -> None:
-        await self._run_detector(partial(self._detector.detect, source=source, force_snapshot=True))
-        await self._check_written_files(source)
+    async def _snapshot_locked(self) -> None:
+        job_ran, self._job_ran = self._job_ran, self._jobs() > 0
+        if not self._detector.periods and not self._snapshots.is_intact:
+            self._snapshots.reset()
+        await self._run_detector(partial(self._detector.detect, job_ran=job_ran))
 
-    async def _detect_around_command(self, read_disk: Callable[[], T], source: ChangeSource = None) -> T:
-        """Detects changes before or after a command. It first calls `read_disk` in a thread, and returns its result."""
-        async with self._detector_lock:
-            source = source or self._active_source()
-            result = await asyncio.to_thread(read_disk)
-            # After a command, a large project is listed later, while the model responds.
-            if source != "command" or self._detector.is_small:
-                await self._run_detector(partial(self._detector.detect, source=source, force_snapshot=False))
-            await self._check_written_files(source)
-        return result
-
-    async def _run_detector(self, detect: Callable[[set[str]], list[FilesChanged]]) -> None:
+    async def _run_detector(self, detect: Callable[[Sequence[Path], set[str]], list[ChangeEntry]]) -> None:
         found: Sequence[Entry] = []
         try:
-            if not self._snapshot_failure:
-                found = await self._split_off_unsure(await asyncio.to_thread(detect, set(self._written.versions)))
+            if not isinstance(self._failure, CannotSnapshot):
+                had_commands = bool(self._detector.periods)
+                found = await asyncio.to_thread(detect, self._added_folders(), set(self._written.paths))
+                self._failure = None
         except (CannotSnapshot, OSError) as error:
-            fault = isinstance(error, OSError)
-            cause = f"no checkpoint could be taken ({error})" if fault else error
-            self._snapshot_failure = Irreversible(f"What commands changed is unknown, because {cause}.", fault)
-            found = [self._snapshot_failure] if self._detector.periods or self._was_killed else []
-        if self._snapshot_failure:
-            self._detector.reset()
+            self._failure = error
+            found = self._failure_notes() if had_commands or self._was_killed else []
+        if self._failure:
+            self._snapshots.reset()
+            self._detector.periods.clear()
         self._log_entries(*found)
 
-    async def _check_written_files(self, source: ChangeSource) -> None:
-        async with self._written_lock:
-            # Files that a tool is writing are checked when it has finished.
-            paths = [path for path in self._written.versions if escape_path(path) not in self._last_checkpoint.files]
-            if paths and (changes := await asyncio.to_thread(self._written.refresh, paths)) and source:
-                self._log_entries(*await self._split_off_unsure([FilesChanged(source, tuple(changes))]))
-
-    async def _split_off_unsure(self, found: list[FilesChanged]) -> list[FilesChanged]:
-        periods = list(self._periods)
-        return [part for entry in found for part in await asyncio.to_thread(split_off_unsure, entry, periods)]
+    def _failure_notes(self) -> list[Irreversible]:
+        text = f"What commands changed is unknown, because {self._cause}."
+        return [Irreversible(text, isinstance(self._failure, OSError))] if self._failure else []
 
     async def _recover(self) -> None:
         """Logs the changes that an earlier process made but was killed before logging."""
 
         async def recover(pending: Checkpoint) -> None:
-            paths = list(self._written.versions if pending.tree else map(unescape_path, pending.files))
-            self._written.versions |= {unescape_path(path): version for path, version in pending.files.items()}
-            written = [Path(unescape_path(path)) for path in pending.files]
-            await asyncio.to_thread(_remove_staged, written, self._paths.project)
-            if changes := await asyncio.to_thread(self._written.refresh, paths):
-                self._record(FilesChanged("unsure", tuple(changes)))
+            versions = {unescape_path(path): version for path, version in pending.files.items()}
+            await asyncio.to_thread(_remove_staged, [*map(Path, versions)], self._paths.project)
+            self._record(*await asyncio.to_thread(self._written.changes, versions, "unsure", ()))
             if pending.tree:
-                await self._run_detector(partial(self._detector.changes_since, pending.tree))
-            self._log_entries(files={})
-            self._was_killed = False
+                await self._run_detector(self._detector.changes_since_saved)
+            self._log_entries()
+            self._was_killed, self._failure = False, None
 
-        async with self._detector_lock if self._was_killed else nullcontext():
-            if self._was_killed:
-                await defer_cancellation(recover(self._last_checkpoint))
+        if self._was_killed:
+            async with self._lock:
+                if self._was_killed:
+                    await defer_cancellation(recover(self._last_checkpoint))
 
-    def _log_entries(self, *entries: Entry, files: dict[str, str] | None = None) -> None:
+    def _log_entries(self, *entries: Entry) -> None:
         """Logs the entries, and a `Checkpoint` that tells a later process what to check if this one is killed."""
         if self._snapshots.store.stopped:
             return  # The session is closed, so another process may own the log.
-        tree = self._detector.tree if self._detector.has_unlogged_changes else ""
-        now = Checkpoint(tree, self._last_checkpoint.files if files is None else files)
+        tree = _SAVED if self._detector.periods and not self._failure else ""
+        files = {escape_path(path): each[path] for each in self._open_writes.values() for path in each}
+        now = Checkpoint(tree, files)
         if now != self._last_checkpoint:
             entries, self._last_checkpoint = (*entries, now), now
         self._record(*entries)
 
-    def _in_background(self, work: Coroutine[object, None, None]) -> None:
+    def _in_background(self, work: Coroutine[object, None, None]) -> asyncio.Task[None]:
         self._background.add(task := asyncio.create_task(work))
         task.add_done_callback(self._background.discard)
-
-    def _cancel_snapshot_timer(self) -> None:
-        if self._snapshot_timer:
-            self._snapshot_timer.cancel()
+        return task
 
 
 def _remove_staged(written: list[Path], project: Path) -> None:

@@ -1,56 +1,84 @@
-"""Tracks the files that file tools have written. It needs no git, and covers ignored and outside files too."""
+"""Keeps copies of the files that a file tool or a rewind writes. It needs no snapshot, and covers outside files too."""
 
-import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Literal
 
 from tianshu_tui.base.threads import map_in_threads
-from tianshu_tui.protocol.entries import FileChange
-from tianshu_tui.rewind.checkpoints.attribution import timestamp_resolution
+from tianshu_tui.protocol.entries import FileChange, FilesChanged, OtherFilesChanged
+from tianshu_tui.rewind.checkpoints.activity import mark
+from tianshu_tui.rewind.checkpoints.change_detector import ChangeEntry
+from tianshu_tui.rewind.checkpoints.git_files import git_folder_of, read_current
+from tianshu_tui.rewind.checkpoints.snapshots import Snapshots
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore
 from tianshu_tui.rewind.checkpoints.versions import (
     ABSENT,
     NOT_KEPT,
+    LargeContent,
     StatSignature,
     escape_path,
-    lstat_or_none,
-    read_content,
+    file_status,
+    id_of,
     stat_signature,
+    whole_version,
 )
 
 
 class WrittenFiles:
-    def __init__(self, copies: CheckpointStore, versions: Mapping[str, str]) -> None:
-        self.versions = dict(versions)
+    def __init__(self, copies: CheckpointStore, paths: set[str], snapshots: Snapshots) -> None:
+        self.paths = paths  # Those that file tools have written.
         self._copies = copies
-        self._signatures: dict[str, StatSignature] = {}
+        self._snapshots = snapshots
 
-    def refresh(self, paths: Iterable[str], *, durably: bool = False) -> list[FileChange]:
-        """Stores a copy of each file, and returns the changes since the last call."""
-        touched, changes = [], []
-        for path in paths:
-            status = lstat_or_none(path)
-            if status and not durably and stat_signature(status) == self._signatures.get(path):
-                continue
-            self._signatures.pop(path, None)
-            # Within one tick of the file system's clock, a second change would leave the same signature.
-            if status and time.time() - status.st_ctime > timestamp_resolution(status):
-                self._signatures[path] = stat_signature(status)
-            touched.append(path)
+    def changed_since_snapshot(self, path: str) -> bool:
+        return _signature(path) != self._snapshots.scan.files.get(path)
+
+    def marks(self, paths: Sequence[str]) -> dict[str, str]:
+        return {path: mark(_signature(path)) for path in paths}
+
+    def save(self, paths: Sequence[str], *, durably: bool = False) -> dict[str, str]:
+        """Stores a copy of each file, and returns its version."""
         store_copy = partial(self._store_copy, durably=durably)
-        versions = map_in_threads(store_copy, touched) if durably else map(store_copy, touched)
-        for path, version in zip(touched, versions, strict=True):
-            before, self.versions[path] = self.versions.get(path), version
-            if before is not None and before != version:
-                changes.append(FileChange(escape_path(path), before, version))
-        return changes
+        return dict(zip(paths, map_in_threads(store_copy, paths) if durably else map(store_copy, paths), strict=True))
+
+    def changes(
+        self, before: Mapping[str, str], by: Literal["tool", "rewind", "unsure"], reverses: tuple[int, ...]
+    ) -> list[ChangeEntry]:
+        """Compares the files with what `save` returned."""
+        work: list[FileChange] = []
+        others: dict[str, list[FileChange]] = {}
+        for path, version in self.save(list(before)).items():
+            if version != before[path]:
+                folder = self._git_folder(path)
+                is_other = by != "tool" and (
+                    folder or (path not in self.paths and self._snapshots.scan.is_ignored(path))
+                )
+                change = FileChange(escape_path(path), before[path], version)
+                (others.setdefault(escape_path(folder), []) if is_other else work).append(change)
+        found: list[ChangeEntry] = [FilesChanged(by, tuple(work), reverses)] if work else []
+        if by != "tool":
+            found += [OtherFilesChanged(by, tuple(changes), folder) for folder, changes in others.items()]
+        return found
+
+    def _git_folder(self, path: str) -> str:
+        return git_folder_of(path, self._snapshots.outside_git)
 
     def _store_copy(self, path: str, durably: bool) -> str:
         """If the copy cannot be written, a later rewind reports that it is missing."""
-        if (content := read_content(path)) is None:
+        if (content := read_current(path, self._git_folder(path))) is None:
             return ABSENT
+        if isinstance(content, LargeContent) and (signature := _signature(path)):
+            # Such a file is replaced and never written in place, so a link keeps it.
+            if not self._copies.link_whole(path, id_of(version := whole_version(signature))):
+                with suppress(OSError):
+                    self._copies.copy_whole(path, id_of(version))
+            return version
         if content.mode != NOT_KEPT:
             with suppress(OSError):
                 return f"{content.mode} {self._copies.write_blob(content.data, durably=durably)}"
         return content.version
+
+
+def _signature(path: str) -> StatSignature | None:
+    return stat_signature(status) if (status := file_status(path)) else None

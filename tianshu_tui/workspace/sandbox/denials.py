@@ -40,3 +40,10 @@ def explain(output: str, *, failed: bool, refused: list[str], hidden: list[str],
     if failed:
         causes += [cause for pattern, cause in _CAUSES.items() if re.search(pattern, output[-4000:], re.IGNORECASE)]
     return [" ".join([*dict.fromkeys(causes), RERUN_HINT])] if causes else []
+
+
+def explain_uncovered(output: str, uncovered: list[str]) -> str:
+    denials = "\n".join(re.findall(r"(?im)^.*(?:read-?only|EROFS|resource busy|operation not permitted).*", output))
+    if names := sorted({name for name in map(os.path.basename, uncovered) if name in denials}):
+        return f"The sandbox keeps {', '.join(names)} read-only, as it is too large for a checkpoint. {RERUN_HINT}"
+    return ""

@@ -56,6 +56,7 @@ class SandboxFiles:
             on_failure.pop_all()
         if boundary.all_storage:
             threading.Thread(target=clear_old, args=(boundary.all_storage, time.time()), daemon=True).start()
+        self.uncovered: list[str] = []
         self.scanner = SecretScanner()
         self.git_secrets = GitSecrets()
         self.git_settings = GitSettings(self.state)
@@ -92,6 +93,7 @@ class SandboxFiles:
             self.refresh(boundary)
             layout = self._layout(boundary, read_only=read_only)
             layout.allow_write([script])
+            layout.protect(self.uncovered)
             if not read_only and self._placeholder.create():
                 # The substitute has a .gitignore, or `git stash -u` would try to remove the folder.
                 layout.substitutes[str(self._placeholder.path)] = str(self.state / "ignored")

@@ -36,6 +36,7 @@ class Sandbox:
         self.problem: NoSandbox | None = None
         self.on_problem: Callable[[], None] = lambda: None
         self.on_warning: Callable[[str], None] = lambda _: None
+        self.uncovered: Callable[[], list[str]] = list  # No checkpoint could bring these back, so they are read-only.
         self._boundary = boundary
         self._masker = masker
         self._starting: asyncio.Task[None] | None = None
@@ -101,6 +102,7 @@ class Sandbox:
         """
         (files, network), boundary = self._parts, self._boundary()
         dotenv, alone = self.grants.for_files().dotenv, not self._running
+        files.uncovered = self.uncovered()
         self._running += 1
         try:
             prefix, added = await asyncio.to_thread(
@@ -139,6 +141,8 @@ class Sandbox:
         refused, self.grants.refusals = self.grants.refusals, []
         hidden, copies = self._started.files.scanner.hidden, self._started.files.git_secrets.hidden
         notes = denials.explain(output, failed=failed, refused=refused, hidden=hidden, copies=copies)
+        if note := denials.explain_uncovered(output, self._started.files.uncovered):
+            notes = [note]
         private_home = self._started.files.private_home
         if names := private_home.take_new_files() if private_home else []:
             notes.append(f"The user cannot see ~/{', ~/'.join(names)}: that exists only in the sandbox.")

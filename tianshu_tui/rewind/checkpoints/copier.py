@@ -1,0 +1,98 @@
+"""Keeps files whole. A hard link protects against deletion at once, and a copy then against a write in place."""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from itertools import accumulate
+
+from tianshu_tui.base.threads import start_daemon_thread
+from tianshu_tui.rewind.checkpoints.store import CheckpointStore
+from tianshu_tui.rewind.checkpoints.versions import id_of, size_of
+
+QUICK_FILES, QUICK_BYTES = 100, 8 << 20  # This much is copied before a command may start.
+_BLOCK_BYTES = 4096
+_MAX_LISTED = 100  # Each read-only path is a mount, which slows every command.
+
+
+class Copier:
+    def __init__(self, store: CheckpointStore, make_room: Callable[[int], int]) -> None:
+        """`make_room` frees space for so many bytes, and returns how many of them fit."""
+        self.versions: dict[str, str] = {}  # The files that are kept whole now.
+        self._store = store
+        self._make_room = make_room
+        self._uncopied: dict[str, str] = {}
+        self._pending: dict[str, str] = {}  # Smallest first.
+        self._lock = threading.RLock()
+        self._is_running = False
+
+    def keep(self, versions: Mapping[str, str], gone: Collection[str], limit: int) -> None:
+        """Takes in new files, while the copies of all current ones stay within `limit` bytes. It may raise OSError."""
+        for known in (self.versions, self._uncopied, self._pending):
+            for path in (*gone, *versions):
+                known.pop(path, None)
+        if not versions:
+            return
+        used = sum(_disk_bytes(version) for path, version in self.versions.items() if path not in self._uncopied)
+        self.versions |= versions
+        new = {path: version for path, version in versions.items() if not self._store.has_copy(id_of(version))}
+        used += sum(_disk_bytes(version) for path, version in versions.items() if path not in new)
+        totals = accumulate(sorted(map(_disk_bytes, new.values())))
+        room = self._make_room(max((total for total in totals if used + total <= limit), default=0))
+        quick_bytes = QUICK_BYTES
+        for number, path in enumerate(sorted(new, key=lambda path: size_of(new[path]))):
+            size = _disk_bytes(version := new[path])
+            room, quick_bytes = room - size, quick_bytes - size
+            is_quick = room >= 0 and quick_bytes >= 0 and number < QUICK_FILES
+            is_linked = not is_quick and self._store.link_whole(path, id_of(version))
+            if room < 0:
+                self._uncopied[path] = version
+            elif is_linked:
+                self._pending[path] = version
+            else:
+                self._copy(path, version)
+        if self._pending and not self._is_running:
+            self._is_running = True
+            start_daemon_thread(self._copy_pending)
+
+    def finish(self, wanted: Callable[[str], bool]) -> None:
+        """Copies these files now, if they are still waiting."""
+        for path in filter(wanted, list(self._pending)):
+            self._copy_if_pending(path)
+
+    def uncopied(self, all_files: Collection[str]) -> list[str]:
+        """Lists what has no copy. Where that is many files, the folders that they fill stand for them."""
+        paths = set(self._uncopied)
+        if len(paths) > _MAX_LISTED:
+            counts, totals = Counter(map(os.path.dirname, paths)), Counter(map(os.path.dirname, all_files))
+            paths = {up if counts[up := os.path.dirname(path)] * 2 > totals[up] else path for path in paths}
+        while len(paths) > _MAX_LISTED:
+            depth = max(path.count(os.sep) for path in paths)
+            paths = {os.path.dirname(path) if path.count(os.sep) == depth else path for path in paths}
+        return sorted(paths)
+
+    def _copy_pending(self) -> None:
+        while not self._store.stopped and (paths := list(self._pending)):
+            for path in paths:
+                self._copy_if_pending(path)
+        self._is_running = False
+
+    def _copy_if_pending(self, path: str) -> None:
+        with self._lock:
+            if (version := self._pending.get(path)) and not self._store.stopped:
+                self._copy(path, version)
+                with suppress(KeyError):
+                    if self._pending[path] == version:
+                        del self._pending[path]
+
+    def _copy(self, path: str, version: str) -> None:
+        try:
+            self._store.copy_whole(path, id_of(version))
+        except OSError:
+            if self.versions.get(path) == version:
+                self._uncopied[path] = version
+
+
+def _disk_bytes(version: str) -> int:
+    return max(size_of(version), _BLOCK_BYTES)

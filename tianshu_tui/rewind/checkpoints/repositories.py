@@ -1,0 +1,109 @@
+"""Asks a repository which files it tracks, and which of them it holds byte for byte, so that they need no copy."""
+
+import os
+import re
+from bisect import bisect_left
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tianshu_tui.policy.git_launcher import isolated, without_hooks
+from tianshu_tui.rewind.checkpoints.git_files import git_folders
+from tianshu_tui.rewind.checkpoints.store import CheckpointStore
+from tianshu_tui.rewind.checkpoints.versions import lstat_or_none, stat_signature
+from tianshu_tui.workspace.git.formats import join_lines, split_names
+from tianshu_tui.workspace.search.ignoring import ignore_lines
+
+_FILTER = re.compile(r"\s(filter|working-tree-encoding)=")
+
+
+class GitIndex:
+    """A work tree's index as it was at one moment. It is read on first use, and never changed."""
+
+    def __init__(self, root: str, store: CheckpointStore) -> None:
+        self.root = root
+        self._store = store
+        own, self._shared = git_folders(Path(root))
+        self.file = str(own / "index")
+        self._signature = self._stat()
+
+    @property
+    def is_current(self) -> bool:
+        return self._signature == self._stat()
+
+    def tracks(self, path: str, *, is_folder: bool) -> bool:
+        name = path[len(self.root) + 1 :].replace(os.sep, "/")
+        start = f"{name}/" if is_folder else name
+        found = self._names[(at := bisect_left(self._names, start)) : at + 1]
+        return bool(found) and (found[0].startswith(start) if is_folder else found[0] == name)
+
+    def clean_blobs(self) -> dict[str, tuple[str, int]]:
+        """Returns the blob and its size for each file that git finds unchanged. The store must have the objects."""
+        if not self._entries:
+            return {}
+        blobs = [entry[9:49] for entry in self._entries]
+        with ThreadPoolExecutor(1) as executor:
+            listing = executor.submit(self._changed_names)
+            sizes = self._store.git("cat-file", "--buffer", "--batch-check=%(objectsize)", stdin=join_lines(blobs))
+            doubtful = {*listing.result(), *self._filtered_names()}
+        top = self.root + os.sep
+        # Other letters than H mark conflicts, and files that git has been told not to look at.
+        return {
+            top + name.replace("/", os.sep): (blob, int(size))
+            for entry, blob, size in zip(self._entries, blobs, sizes.splitlines(), strict=True)
+            if entry[0] == "H" and size.isdigit() and (name := entry[52:]) not in doubtful
+        }
+
+    @cached_property
+    def _entries(self) -> list[str]:
+        """Each reads as "H 100644 BLOB 0", a tab and the name."""
+        try:
+            return os.fsdecode(self._git("ls-files", "-v", "--stage", "-z")).split("\0")[:-1] if self._signature else []
+        except OSError:
+            return []
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return sorted(entry.partition("\t")[2] for entry in self._entries)
+
+    def _changed_names(self) -> list[str]:
+        """The store's settings apply, so nothing that the repository's own config names can run."""
+        launch = isolated(
+            self._store.folder, Path(self.root), ("diff-files", "--ignore-submodules", "--name-only", "-z")
+        )
+        launch = replace(launch, environment={**launch.environment, "GIT_INDEX_FILE": self.file})
+        return split_names(self._store.run(launch))
+
+    def _filtered_names(self) -> list[str]:
+        """Lists the files that go through a filter, which may leave their size unchanged. This runs no filter."""
+        names = [entry[52:] for entry in self._entries if entry.endswith(".gitattributes")]
+        rules = [*(Path(self.root, name) for name in (*names, ".gitattributes")), self._shared / "info/attributes"]
+        if not any(_FILTER.search(line) for path in rules for line in ignore_lines(path)):
+            return []
+        args = ("check-attr", "-z", "--stdin", "filter", "working-tree-encoding")
+        fields = os.fsdecode(self._git(*args, stdin=join_lines(self._names, "\0"))).split("\0")
+        return [name for name, value in zip(fields[::3], fields[2::3], strict=False) if value != "unspecified"]
+
+    def _git(self, *args: str, stdin: bytes = b"") -> bytes:
+        return self._store.run(without_hooks(Path(self.root), args), stdin)
+
+    def _stat(self) -> object:
+        return (status := lstat_or_none(self.file)) and stat_signature(status)
+
+
+def index_entries(data: bytes, store: CheckpointStore) -> frozenset[str] | None:
+    """Lists what an index file stages, without the times that any `git status` rewrites. None if git cannot read it."""
+    file = store.folder / f"index-{os.urandom(6).hex()}"
+    launch = isolated(store.folder, None, ("ls-files", "--stage", "-z"))
+    try:
+        store.create()
+        file.touch(0o600)
+        file.write_bytes(data)
+        launch = replace(launch, environment={**launch.environment, "GIT_INDEX_FILE": str(file)})
+        return frozenset(split_names(store.run(launch)))
+    except OSError:
+        return None
+    finally:
+        file.unlink(missing_ok=True)

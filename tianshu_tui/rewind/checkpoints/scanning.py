@@ -1,0 +1,180 @@
+"""Stats every file that checkpoints cover. A folder is listed again only if it has changed."""
+
+import os
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from msgspec import Struct, field
+
+from tianshu_tui.base.atomic_write import TEMP_FILE_GLOB
+from tianshu_tui.base.values import Value
+from tianshu_tui.rewind.checkpoints.coverage import FolderRules, has_tool_marker
+from tianshu_tui.rewind.checkpoints.git_files import GitFile
+from tianshu_tui.rewind.checkpoints.repositories import GitIndex
+from tianshu_tui.rewind.checkpoints.store import CheckpointStore
+from tianshu_tui.rewind.checkpoints.versions import (
+    StatSignature,
+    file_status,
+    lstat_or_none,
+    stat_signature,
+    timestamp_lag,
+)
+
+MAX_IGNORED_FILES = 50_000  # In one ignored folder.
+TIMEOUT_SECONDS = 20
+ABANDONED_SECONDS = 300  # A younger temp file may belong to another session that is about to rename it.
+
+
+class CannotSnapshot(Exception):
+    """This project cannot have snapshots, and retrying will not help."""
+
+
+class _TooManyFiles(Exception):
+    pass
+
+
+class Scan(Struct):
+    began: float
+    files: dict[str, StatSignature] = field(default_factory=dict)
+    objects: dict[str, str] = field(default_factory=dict)  # Git's objects and packs, with their names in a store.
+    rules: dict[str, FolderRules] = field(default_factory=dict)  # For each folder that is covered.
+    left_out: set[str] = field(default_factory=set)  # Folders.
+    roots: frozenset[str] = frozenset()
+
+    def is_ignored(self, path: str) -> bool:
+        return bool((rules := self.rules.get(os.path.dirname(path))) and rules.is_ignored(path))
+
+
+class _Listing(Value):
+    signature: StatSignature | None  # None if the folder may change again without a new timestamp.
+    names: frozenset[str]
+    files: list[str]
+    folders: list[str]
+    objects: dict[str, str]
+
+
+class FolderScanner:
+    def __init__(self, store: CheckpointStore, own: Collection[str]) -> None:
+        """`own` lists Tianshu's folders, which may be inside the project."""
+        self.crowded: set[str] = set()  # Ignored folders with too many files to cover.
+        self.indexes: dict[str, GitIndex] = {}
+        self._store = store
+        self._own = own
+        self._listings: dict[str, _Listing] = {}
+        self._scan = self._last = Scan(0)
+
+    def index(self, root: str) -> GitIndex:
+        if not (root in self.indexes and self.indexes[root].is_current):
+            self.indexes[root] = GitIndex(root, self._store)
+        return self.indexes[root]
+
+    def scan_git(self, folder: str) -> Scan:
+        self._scan = Scan(time.time())
+        self._visit_git(folder, folder)
+        return self._scan
+
+    def scan(self, roots: Sequence[str], git_folders: Sequence[str], single_files: Collection[str]) -> Scan:
+        self._scan = scan = Scan(time.time(), roots=frozenset((*roots, *git_folders, *single_files)))
+        try:
+            for root in roots:
+                self._visit(root, None, in_tool_folder=False, most=None)
+            for folder in git_folders:
+                self._visit_git(folder, folder)
+        except RecursionError:
+            raise CannotSnapshot("the project's folders are nested too deeply") from None
+        for path in single_files:
+            if path not in scan.files and (status := file_status(path)):
+                scan.files[path] = stat_signature(status)
+        self._last = scan
+        return scan
+
+    def _visit(self, folder: str, above: FolderRules | None, *, in_tool_folder: bool, most: int | None) -> None:
+        """`most` is the size that the scan may reach, inside an ignored folder."""
+        scan = self._scan
+        if above:
+            in_tool_folder = in_tool_folder or above.is_made_by_tool(folder, was_covered=folder in self._last.rules)
+            is_skipped = folder in self._own or folder in self.crowded
+            if is_skipped or (in_tool_folder and not above.tracks(folder, is_folder=True)):
+                scan.left_out.add(folder)
+                return
+        if not (listing := self._list(folder, "")):
+            return
+        if above and has_tool_marker(listing.names) and not above.tracks(folder, is_folder=True):
+            scan.left_out.add(folder)
+            return
+        if most is not None and len(scan.files) + len(listing.files) > most:
+            raise _TooManyFiles
+        index = self.index(folder) if ".git" in listing.names else None
+        scan.rules[folder] = rules = FolderRules(folder, listing.names, above, index)
+        self._stat(listing.files)
+        for child in listing.folders:
+            if child.endswith(f"{os.sep}.git"):
+                self._visit_git(child, child)
+            elif most is None and rules.is_ignored(child, is_folder=True):
+                self._visit_ignored(child, rules, in_tool_folder)
+            else:
+                self._visit(child, rules, in_tool_folder=in_tool_folder, most=most)
+
+    def _visit_ignored(self, folder: str, above: FolderRules, in_tool_folder: bool) -> None:
+        files, count = self._scan.files, len(self._scan.files)
+        try:
+            self._visit(folder, above, in_tool_folder=in_tool_folder, most=count + MAX_IGNORED_FILES)
+        except _TooManyFiles:
+            while len(files) > count:
+                files.popitem()
+            self.crowded.add(folder)
+            self._scan.left_out.add(folder)
+
+    def _visit_git(self, folder: str, git_folder: str) -> None:
+        if listing := self._list(folder, git_folder):
+            self._stat(listing.files)
+            self._scan.objects |= listing.objects
+            for child in listing.folders:
+                self._visit_git(child, git_folder)
+
+    def _stat(self, paths: list[str]) -> None:
+        try:
+            self._scan.files.update(zip(paths, map(stat_signature, map(os.lstat, paths)), strict=True))
+        except OSError:
+            self._scan.files |= {path: stat_signature(status) for path in paths if (status := lstat_or_none(path))}
+
+    def _list(self, folder: str, git_folder: str) -> _Listing | None:
+        if self._store.stopped:
+            raise OSError("the session was closed")
+        if time.time() - self._scan.began > TIMEOUT_SECONDS:
+            raise CannotSnapshot(f"listing the project's files takes over {TIMEOUT_SECONDS} s")
+        try:
+            status = os.lstat(folder)
+            if (known := self._listings.get(folder)) and known.signature == stat_signature(status):
+                return known
+            with os.scandir(folder) as found:
+                entries = list(found)
+        except PermissionError:
+            self._scan.left_out.add(folder)
+            return None
+        except OSError:
+            return None
+        folders = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+        files = [entry for entry in entries if entry.is_file(follow_symlinks=False) or entry.is_symlink()]
+        staged = [each.path for each in files if each.name[0] == "." and fnmatchcase(each.name, TEMP_FILE_GLOB)]
+        paths, objects = [entry.path for entry in files if entry.path not in staged], {}
+        if git_folder:
+            parts = {path: GitFile.of(path, git_folder) for path in paths}
+            objects = {path: name for path, file in parts.items() if (name := file.object_name)}
+            paths = [path for path, file in parts.items() if path not in objects and not file.is_transient]
+        _remove_abandoned(staged)
+        is_settled = not staged and self._scan.began - status.st_ctime > timestamp_lag(status.st_ctime_ns)
+        names = frozenset(entry.name for entry in entries)
+        listing = _Listing(stat_signature(status) if is_settled else None, names, paths, folders, objects)
+        self._listings[folder] = listing
+        return listing
+
+
+def _remove_abandoned(staged: list[str]) -> None:
+    """Removes the temp files of writes that were killed."""
+    for path in staged:
+        with suppress(OSError):
+            if time.time() - os.lstat(path).st_ctime > ABANDONED_SECONDS:
+                os.unlink(path)

@@ -1,0 +1,85 @@
+"""The page that lists every file before going back, and lets the user keep any."""
+
+from collections.abc import Sequence
+
+from textual import events
+
+from tianshu_tui.base.text import one_line
+from tianshu_tui.protocol.events import QuestionAsked, RestoreChoice
+from tianshu_tui.protocol.ops import Answer
+from tianshu_tui.styles.glyphs import glyphs
+from tianshu_tui.styles.palette import BOLD, WARNING
+from tianshu_tui.widgets.diff import diff_lines, diff_rows
+from tianshu_tui.widgets.keys import hint, hint_lines
+from tianshu_tui.widgets.lines import Line, indent, wrap
+from tianshu_tui.widgets.page import is_cancel_key, is_key
+from tianshu_tui.widgets.picker import Picker
+
+_MAX_LIMIT_LINES = 6
+
+
+class RestorePicker(Picker[RestoreChoice]):
+    noun = "file"
+    list_share = 0.45
+
+    def __init__(self, question: QuestionAsked) -> None:
+        super().__init__("Go back in these files", [file for file in question.restores if file.action != "limit"])
+        self._question = question
+        self._limits = [file.name for file in question.restores if file.action == "limit"]
+        self._picked = {file for file in self.items if not file.reason}
+        self._first_line, self._page = 0, 1
+
+    def matching(self, query: str) -> Sequence[RestoreChoice]:
+        return [file for file in self.items if query.casefold() in file.name.casefold()]
+
+    def status_text(self) -> str:
+        return f"{len(self._picked):,} go back {glyphs().dot} {len(self.items) - len(self._picked):,} stay"
+
+    def body(self, width: int, height: int) -> list[Line]:
+        sign = (f"{glyphs().warning} ", WARNING)
+        lines = [line for text in self._limits for line in indent(wrap([(text, WARNING)], width - 2), sign)]
+        if len(lines) > _MAX_LIMIT_LINES:
+            lines[_MAX_LIMIT_LINES - 1 :] = wrap([("  The report afterwards names the rest.", WARNING)], width)[:1]
+        return [*lines, *super().body(width, height - len(lines))]
+
+    def footer(self, width: int) -> list[Line]:
+        keys = [(glyphs().arrows, "move"), (hint("pickFile"), "keep or take back"), (hint("pickAllFiles"), "all")]
+        keys += [(hint("pageDown"), "scroll"), (hint("send"), "go back"), (hint("interrupt"), "cancel")]
+        return hint_lines(keys, width)
+
+    def process_key(self, key: events.Key) -> None:
+        if is_cancel_key(key):
+            self.answer(Answer(self._question.request_id, None))
+        elif is_key(key, "send"):
+            picked = tuple(at for at, file in enumerate(self._question.restores) if file in self._picked)
+            self.answer(Answer(self._question.request_id, self._question.default, picked=picked))
+        elif is_key(key, "pickFile"):
+            self._picked ^= {self.current} if self.matches else set()
+        elif is_key(key, "pickAllFiles"):
+            shown = set(self.matches)
+            self._picked = self._picked - shown if shown <= self._picked else self._picked | shown
+        elif is_key(key, "pageUp", "pageDown"):
+            self._first_line += self._page if is_key(key, "pageDown") else -self._page
+        else:
+            super().process_key(key)
+
+    def move(self, steps: int) -> None:
+        super().move(steps)
+        self._first_line = 0
+
+    def row(self, item: RestoreChoice, width: int) -> tuple[str, str, str]:
+        is_picked = item in self._picked
+        note = f"{'unsure, ' if item.reason else ''}{item.action if is_picked else 'keep'}"
+        return "[x] " if is_picked else "[ ] ", one_line(item.name), note
+
+    def list_height(self, height: int) -> int:
+        return min(len(self.matches), height * 2 // 3)
+
+    def preview(self, width: int, height: int) -> list[Line]:
+        file = self.current
+        title = f"{file.name} {file.reason}." if file.reason else file.name
+        lines = wrap([(one_line(title), WARNING if file.reason else BOLD)], width)
+        lines += diff_lines(list(diff_rows(file.diff, "")), width)
+        self._page = max(height, 1)
+        self._first_line = max(min(self._first_line, len(lines) - height), 0)
+        return lines[self._first_line : self._first_line + height]
