@@ -27,7 +27,7 @@ class LongCommands(Value):
         async def report() -> Output:
             return await self.record_check(replace(call, effects=Effects()), await self.shell.jobs.read(number))
 
-        if call.effects.runs and run.outlasted.is_set():
+        if call.effects.runs and run.outlasted.is_set() and not run.only_waits:
             self.wakeups.expect(name, wait(), report)
         elif output.summary != "running":  # The model has just read how it ended.
             self.wakeups.withdraw(name)

@@ -15,6 +15,7 @@ _PICKS_LINES = re.compile(r"\|&?\s*(e?grep|rg|awk|sed)\b(?!\s+-v)")  # The model
 class CheckHandling(Value):
     folds: bool = False
     piped: tuple[tuple[int, int], ...] = ()  # The byte ranges of the checks whose output goes into a pipe.
+    is_check: bool = False
 
 
 async def handling_of(command: Command) -> CheckHandling:
@@ -23,9 +24,10 @@ async def handling_of(command: Command) -> CheckHandling:
     def read() -> CheckHandling:
         from tianshu_tui.policy.shell.checks import checks_in, piped_checks
 
-        tests_or_builds = bool(checks_in(command, root, ()) or _BUILD.search(command.text))
+        is_check = bool(checks_in(command, root, ()))
+        tests_or_builds = is_check or bool(_BUILD.search(command.text))
         piped = tuple((each.start, each.end) for each in piped_checks(command, root, ()))
-        return CheckHandling(tests_or_builds and not _PICKS_LINES.search(command.text), piped)
+        return CheckHandling(tests_or_builds and not _PICKS_LINES.search(command.text), piped, is_check)
 
     is_possible = may_run_a_check(command.text) or _BUILD.search(command.text)
     return await asyncio.to_thread(read) if is_possible else CheckHandling()

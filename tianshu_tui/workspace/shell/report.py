@@ -20,6 +20,8 @@ def exit_notes(run: CommandRun, timeout_s: float) -> list[str]:
             return ["Stopped by the user."]
         case "timed out":
             return [f"Timed out after {timeout_s:g} s."]
+        case "left watching":
+            return ["It finished and began to watch, so it was ended. For an exit code, use its flag to run once."]
         case "needed input":
             return [f"Stopped: it kept waiting for input, and {_NO_KEYBOARD}."]
     notes = [f"It asked for input and got end of input: {_NO_KEYBOARD}."] if run.keyboard.eofs_sent else []
@@ -27,6 +29,21 @@ def exit_notes(run: CommandRun, timeout_s: float) -> list[str]:
     # A shell adds 128 to the number of the signal that killed a program.
     signals = {128 + number.value: f" ({number.name})" for number in signal.Signals}
     return [*notes, f"exit {run.status}{signals.get(run.status, '')}"] if run.status else notes
+
+
+def job_note(run: CommandRun, number: int, timeout_s: float) -> str:
+    """Says why a foreground command goes on as a job."""
+    if run.only_waits:
+        return f"It now only waits, as a server or a watcher does, so it goes on as job {number}."
+    if run.may_be_watching:
+        return (
+            f"It is idle, and goes on as job {number}. If this is a watch mode, the pipe holds its output back: "
+            "stop it, and use its flag to run once. Otherwise you will be woken with its result."
+        )
+    return (
+        f"Still running after {timeout_s:g} s, now as job {number}. You will be woken with its result, so do "
+        "not poll: do other work, or end your reply. Stop it if it will never end."
+    )
 
 
 def piped_notes(run: CommandRun) -> list[str]:

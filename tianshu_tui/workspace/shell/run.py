@@ -10,6 +10,8 @@ from typing import Literal
 from tianshu_tui.protocol.events import Event, TerminalPrinted, TerminalWaiting
 from tianshu_tui.protocol.tools import CallContext
 from tianshu_tui.workspace.shell import tree
+from tianshu_tui.workspace.shell.check_commands import CheckHandling
+from tianshu_tui.workspace.shell.idle import IdleWatch
 from tianshu_tui.workspace.shell.keyboard import CommandInput
 from tianshu_tui.workspace.shell.live_output import FRAME_SECONDS, LiveOutput
 from tianshu_tui.workspace.shell.output_buffer import OutputBuffer
@@ -17,7 +19,7 @@ from tianshu_tui.workspace.shell.process import Process, TerminalSize
 from tianshu_tui.workspace.shell.screen import OutputScreen
 from tianshu_tui.workspace.shell.script_file import ScriptFile
 
-StopReason = Literal["stopped", "timed out", "needed input"]
+StopReason = Literal["stopped", "timed out", "needed input", "left watching"]
 
 _JOB_TICK_SECONDS = 0.1
 _TYPING_TICK_SECONDS = 0.005
@@ -47,6 +49,8 @@ class CommandRun:
         self.blocked_on_input = False
         self.has_new_output = False
         self.left_children = False
+        self.only_waits = False  # It has left the foreground because its work seems done.
+        self.may_be_watching = False  # It is a check that has left the foreground because it is idle.
         self.survivors: list[int] = []  # Pids that could not be killed, such as another user's.
         self.returned = asyncio.Event()  # The shell has exited or was killed.
         self.outlasted = asyncio.Event()  # It has left the foreground at its timeout, and goes on.
@@ -64,8 +68,9 @@ class CommandRun:
         self._text_lock = threading.Lock()
         self._error: Exception | None = None
 
-    def start(self, timeout_s: float | None, *, background: bool, may_outlast: bool = False) -> None:
+    def start(self, timeout_s: float | None, *, background: bool, may_outlast: bool, handling: CheckHandling) -> None:
         self._background, self._may_outlast = background, may_outlast
+        self._is_check, self._is_piped = handling.is_check, bool(handling.piped)
         self._started_at, self._timeout_s = time.monotonic(), timeout_s or float("inf")
         threading.Thread(target=self._supervise, name="command", daemon=True).start()
 
@@ -127,6 +132,7 @@ class CommandRun:
 
     def _wait_for_shell(self) -> None:
         polled_at = time.monotonic()
+        idle = IdleWatch(self._process, self.last_lines, polled_at)
         while self.status is None and not self.stopped:
             typing = time.monotonic() - self.keyboard.typed_at < _TYPING_SECONDS
             tick = _TYPING_TICK_SECONDS if typing else FRAME_SECONDS
@@ -140,6 +146,8 @@ class CommandRun:
                 self.keyboard.update(now, printed)
                 if self.keyboard.gave_up:
                     self.stop("needed input")
+                elif not self._context.own and (idleness := idle.check(now, active=printed or typing)):
+                    self._return_early(is_sure=idleness == "watches")
             elif self.watched and now - polled_at >= _JOB_TICK_SECONDS:
                 polled_at, wait = now, self._process.waiting()
                 self.blocked_on_input = bool(wait and wait.blocked)
@@ -147,11 +155,25 @@ class CommandRun:
     def _time_out(self) -> None:
         wait = self._process.waiting()
         if self._may_outlast and not (wait and wait.blocked):  # A job can get no input, so it would never end.
-            self._timeout_s = float("inf")
-            self._leave_foreground()
-            self._post(self.outlasted.set)
+            self._become_job()
         else:
             self.stop("timed out")
+
+    def _return_early(self, *, is_sure: bool) -> None:
+        """A check's watch mode is ended, or it would run again at each edit. A quiet check may just be slow."""
+        if self._may_outlast and not self._is_check:
+            self.only_waits = True
+            self._become_job()
+        elif is_sure and self._is_check:
+            self.stop("left watching")
+        elif self._may_outlast and self._is_piped:  # The pipe holds back what would tell.
+            self.may_be_watching = True
+            self._become_job()
+
+    def _become_job(self) -> None:
+        self._timeout_s = float("inf")
+        self._leave_foreground()
+        self._post(self.outlasted.set)
 
     def _wait_for_children(self) -> None:
         self.left_children = True

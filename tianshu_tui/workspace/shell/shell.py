@@ -19,7 +19,7 @@ from tianshu_tui.workspace.shell.check_commands import CheckHandling, handling_o
 from tianshu_tui.workspace.shell.jobs import MAX_RUNNING, BackgroundJobs
 from tianshu_tui.workspace.shell.process import Launch, TerminalSize
 from tianshu_tui.workspace.shell.program import environment, spawn, users_shell
-from tianshu_tui.workspace.shell.report import exit_notes, survivor_notes, with_notes
+from tianshu_tui.workspace.shell.report import exit_notes, job_note, survivor_notes, with_notes
 from tianshu_tui.workspace.shell.run import CommandRun
 from tianshu_tui.workspace.shell.script_file import ScriptFile
 
@@ -103,10 +103,7 @@ class Shell:
         decisions = self._sandbox.grants.take_decisions() if self._sandbox else ()
         if run.outlasted.is_set() and not run.stopped:
             number = self.jobs.add(command.text, run)
-            notes.append(
-                f"Still running after {timeout_s:g} s, now as job {number}. You will be woken with its result, so do "
-                "not poll: do other work, or end your reply. Stop it if it will never end."
-            )
+            notes.append(job_note(run, number, timeout_s))
             return Output(
                 with_notes(await run.take_text(), notes), f"goes on as job {number}", facts=decisions, job=number
             )
@@ -118,9 +115,8 @@ class Shell:
         text = await run.take_text()
         text = with_notes(text, notes + self._explain(run, text))
         code = None if run.stopped else run.status
-        output = Output(
-            text, summary, failed=bool(run.stopped or run.status or run.piped_failure), exit_code=code, facts=decisions
-        )
+        failed = run.stopped != "left watching" and bool(run.stopped or run.status or run.piped_failure)
+        output = Output(text, summary, failed=failed, exit_code=code, facts=decisions)
         output = replace(output, piped_codes=run.script.piped_codes)
         if cancelled:
             raise Interrupted(output)
@@ -150,6 +146,7 @@ class Shell:
         terminal = None if os.environ.get("TIANSHU_NO_PTY", "") not in ("", "0") else self._size
         # A wait for input can only be detected on Linux. Jobs keep stdin open, since watchers like esbuild exit at EOF.
         keyboard = attended or background or sys.platform == "linux"
+        keyboard &= background or not handling.piped  # Behind a pipe, nobody would see that a check began to watch.
         shielded = bool(sandbox) and sys.platform == "linux"
         try:
             with ExitStack() as on_failure:
@@ -172,7 +169,7 @@ class Shell:
         run = CommandRun(process, script, self._size, context, attended=attended, folds=handling.folds)
         if sandbox:
             run.on_end.append(sandbox.leave)
-        run.start(timeout_s, background=background, may_outlast=may_outlast)
+        run.start(timeout_s, background=background, may_outlast=may_outlast, handling=handling)
         self._runs = [*(other for other in self._runs if not other.ended.is_set()), run]
         return run
 
