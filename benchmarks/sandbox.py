@@ -28,11 +28,15 @@ from tianshu_tui.workspace.shell import Shell
 
 ROUNDS = 100
 AT_HOME = (".ssh/id_rsa", ".aws/config", ".netrc", ".config/gh/hosts.yml", "Documents/a", "Downloads/a", "Pictures/a")
+# Each of these gets a mount of its own.
+TOOL_FOLDERS = (".cache", ".local/bin", ".npm", ".nvm", ".cargo/bin", ".rustup", ".vscode", ".gradle", ".m2", "go/bin")
+DOTFILES = (".bashrc", ".profile", ".zshrc", ".gitconfig", ".vimrc", ".viminfo", ".lesshst", ".bash_logout")
 
 
 def lay_out(home: Path, project: Path, files: int) -> None:
+    at_home = (*AT_HOME, *DOTFILES, *(f"{folder}/a" for folder in TOOL_FOLDERS))
     sources = (project / f"p{n // 400}/m{n // 10}/f{n}.py" for n in range(files))
-    for path in (*sources, project / ".env", project / "p0/.env.local", *(home / name for name in AT_HOME)):
+    for path in (*sources, project / ".env", project / "p0/.env.local", *(home / name for name in at_home)):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)

@@ -78,6 +78,7 @@ class Permissions(Struct):
                 decision, mutating, sandboxed = await asyncio.to_thread(judged)
             else:
                 decision = Deny(f"The command loads .env, which is hidden. {sandbox.grants.why_not(DOTENV)}")
+        read_only |= self.mode is Mode.PLAN  # The mode may have changed meanwhile.
         decision = with_hook_advice(decision, advice) if advice else decision
         instead = ""
         if not isinstance(decision, Allow) and decision.part:
@@ -162,6 +163,9 @@ class Permissions(Struct):
         if not isinstance(outside, Deny) and (found := shadowing_programs(effects.runs, self.boundary)):
             warning = f"It would start {', '.join(found)}, which a command may have written."
             outside = Ask(f"{outside.reason} {warning}" if isinstance(outside, Ask) else warning)
+        if isinstance(outside, Ask) and isinstance(decision, Ask) and decision.part != outside.part:
+            # The other part asks only because this one takes it out of the sandbox.
+            outside = replace(outside, reason=f"{decision.reason} {outside.reason}", part=decision.part)
         if isinstance(outside, Ask):
             outside = replace(outside, reason=f"{outside.reason} It would run outside the sandbox.")
         return outside, mutating, False

@@ -9,14 +9,14 @@ from tianshu_tui.prompt.conversation import Conversation
 from tianshu_tui.protocol.entries import Notice
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Effects, Output
-from tianshu_tui.workspace.sandbox.denials import RERUN_HINT
+from tianshu_tui.workspace.sandbox.denials import READ_ONLY_CAUSE, RERUN_HINT
 from tianshu_tui.workspace.sandbox.private_paths import temp_files_in
 
 _DOTENV_NOTICE = (
     "The sandbox hides .env, and most programs skip it silently. If a command needs it, begin that with "
     "`set -a; . ./.env; set +a;`, which asks the user."
 )
-_PLAN_NOTICE = "In plan mode the project is read-only and there is no network. A check can write its output to /tmp."
+_IN_PLAN = "In plan mode the project is read-only and there is no network. A check can write its output to /tmp."
 
 
 class SandboxFollowUp(Value):
@@ -35,8 +35,8 @@ class SandboxFollowUp(Value):
                 output = replace(output, text=text, facts=(*output.facts, *sandbox.grants.take_decisions()))
             elif sandbox.hidden_dotenvs and "dotenv" not in sent:
                 output = replace(output, facts=(*output.facts, Notice("dotenv", _DOTENV_NOTICE)))
-        if call.sandboxed and output.failed and self.permissions.mode is Mode.PLAN and "plan-sandbox" not in sent:
-            output = replace(output, facts=(*output.facts, Notice("plan-sandbox", _PLAN_NOTICE)))
+        if self.permissions.mode is Mode.PLAN and RERUN_HINT in output.text:
+            output = replace(output, text=output.text.replace(f"{READ_ONLY_CAUSE} ", "").replace(RERUN_HINT, _IN_PLAN))
         if "tmp" not in sent and self._uses_temp(call.effects):
             text = (
                 "/tmp is this project's own: commands and file tools share it, and it outlasts a restart. For the "

@@ -81,6 +81,10 @@ class SubagentPermissions(Permissions, kw_only=True):
         self.parent.granted += RuleSet(allow=tuple(rule for rule in self.granted.allow if rule not in inherited))
         return ruling
 
+    def usual_sandbox(self) -> Sandbox | None:
+        is_confined = self._in_worktree and self.sandbox and not self.sandbox.problem
+        return self.sandbox if is_confined else super().usual_sandbox()
+
     async def _sandbox_for(self, effects: Effects) -> Sandbox | None:
         """Even in bypass, only the sandbox keeps a command in its worktree."""
         if self._in_worktree and self.mode is Mode.BYPASS and effects.runs and not effects.runs.outside_sandbox:

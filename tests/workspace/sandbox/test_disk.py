@@ -104,7 +104,7 @@ async def test_writes_reach_only_the_project_and_a_private_temp_folder(work, hom
     assert (project / "in.txt").read_text() == "in\n"
     assert outside.read_text() == (home / ".bashrc").read_text() == "keep"
     assert not (home / "new").exists()
-    assert "only the project, $TMPDIR and build caches are writable" in text
+    assert "only the project, $TMPDIR and caches are writable" in text
     assert "outside_sandbox" in text
 
 

@@ -109,7 +109,7 @@ async def test_work_in_a_temporary_folder_asks_nothing(work):
 
 
 async def test_a_refusal_names_the_part_at_fault(open_work):
-    text = await open_work(attended=False).runs("make; git push origin main; ls")
+    text = await open_work(attended=False).runs("env; make; git push origin main; ls")
 
     assert "The cause is `git push origin main`." in text and "run the other parts without it" in text
 
@@ -127,6 +127,7 @@ async def test_plan_mode_asks_about_a_check_which_then_can_change_nothing(open_w
 
     assert "read-only" in request.reason and not request.session_scope
     assert text.startswith("checked") and text.count("Read-only file system") == 2 and not server.seen
+    assert "In plan mode the project is read-only" in text and "outside_sandbox" not in text
     assert not list(project.rglob("made"))
     assert "Not run" in await work.runs("make check && touch a")
     assert "Not run" in await work.runs("make check", outside_sandbox=True)

@@ -5,9 +5,9 @@ import re
 
 RERUN_HINT = "If the task needs it, rerun with outside_sandbox, which asks the user."
 _DENIED = r"permission denied|operation not permitted|EACCES|EPERM"
-_READ_ONLY = "In the sandbox only the project, $TMPDIR and build caches are writable, and not git's config or hooks."
+READ_ONLY_CAUSE = "In the sandbox only the project, $TMPDIR and caches are writable, and not git's config or hooks."
 _CAUSES = {
-    r"resource busy|operation not permitted|could not lock config": _READ_ONLY,
+    r"resource busy|operation not permitted|could not lock config": READ_ONLY_CAUSE,
     r"network is unreachable|could not resolve|name resolution|EAI_AGAIN|ENETUNREACH|\bENOTFOUND": (
         "In the sandbox only programs that use $https_proxy reach the network."
     ),
@@ -36,7 +36,7 @@ def explain(output: str, *, failed: bool, refused: list[str], hidden: list[str],
     if "could not write config file" in output:  # Git often goes on, and exits with 0.
         causes.append("Git's config is read-only in the sandbox, so no upstream or other setting was saved.")
     if re.search(r"(?i)\bread-only file ?system|\bEROFS:", output[-4000:]):  # So do many installers of hooks.
-        causes.append(_READ_ONLY)
+        causes.append(READ_ONLY_CAUSE)
     if failed:
         causes += [cause for pattern, cause in _CAUSES.items() if re.search(pattern, output[-4000:], re.IGNORECASE)]
     return [" ".join([*dict.fromkeys(causes), RERUN_HINT])] if causes else []
