@@ -4,17 +4,29 @@ A frame is one callback of the event loop, in CPU time: that is how long a key m
 """
 
 import asyncio
+import os
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from time import thread_time
 
+from rich.color_triplet import ColorTriplet
 from textual.pilot import Pilot
 
 from tianshu_tui.app import TianshuApp
 from tianshu_tui.base.garbage_collector import tune_garbage_collector
-from tianshu_tui.protocol.entries import Entry, Reply, ToolResult, UserMessage
-from tianshu_tui.protocol.events import ApprovalRequested, Event, SessionOpened
+from tianshu_tui.protocol.entries import Entry, Reply, ToolResult, TurnEnded, UserMessage
+from tianshu_tui.protocol.events import (
+    ApprovalRequested,
+    DiffOffered,
+    Event,
+    RewindChoice,
+    RewindOffered,
+    RewindPreviewed,
+    SessionOpened,
+)
+from tianshu_tui.protocol.hunks import Hunk
+from tianshu_tui.screens.input_parser import BackgroundReported
 
 LIMIT_MS = 50
 CODE = "def total(items):\n    return sum(item.price for item in items)  # In cents.\n\n"
@@ -30,6 +42,19 @@ def diff_of(text: str) -> str:
     return f"--- a/a.py\n+++ b/a.py\n@@ -0,0 +1,{len(lines)} @@\n" + "".join(f"+{line}\n" for line in lines)
 
 
+def rewrite_of(text: str) -> str:
+    """A diff that changes a word in every line, in runs of three."""
+    lines = text.splitlines(keepends=True)
+    runs = (lines[start : start + 3] for start in range(0, len(lines), 3))
+    rows = (
+        f"{sign}{line.replace('item', word)}"
+        for run in runs
+        for sign, word in (("-", "item"), ("+", "row"))
+        for line in run
+    )
+    return f"@@ -1,{len(lines)} +1,{len(lines)} @@\n{''.join(rows)}"
+
+
 def step(number: int) -> tuple[Entry, ...]:
     return (
         UserMessage(f"Question {number}: why is the total wrong?"),
@@ -37,19 +62,29 @@ def step(number: int) -> tuple[Entry, ...]:
         ToolResult(f"a{number}", "bash", "test_total PASSED\n" * 60, "ok", "pytest -v", "exit 0"),
         ToolResult(f"b{number}", "edit_file", "", "ok", "a.py", "+9", diff_of(CODE * 3)),
         Reply(ANSWER.format(number)),
+        TurnEnded("done"),
     )
 
 
+REWRITE = rewrite_of(CODE * 834)
 HUGE: dict[str, Event] = {
     "a 1,000-row table": Reply(TABLE),
     "5,000 lines of code": Reply(f"```python\n{CODE * 1_700}```"),
     "a 50,000-line diff": ToolResult("1", "edit_file", "", "ok", "a.py", "", diff_of(CODE * 16_667)),
+    "a 5,000-line rewrite": ToolResult("1", "edit_file", "", "ok", "a.py", "", f"--- a/a.py\n+++ b/a.py\n{REWRITE}"),
     "a 2 MB line in an answer": Reply(LINE),
     "a 2 MB line of code": Reply(f"```\n{LINE}\n```"),
     "a 2 MB line in a prompt": UserMessage(LINE),
     "a 2 MB line of output": ToolResult("1", "bash", LINE, "ok", "cat big"),
     "a 2 MB line in a diff": ToolResult("1", "edit_file", "", "ok", "a.py", "", diff_of(LINE)),
     "a 50,000-line approval": ApprovalRequested("1", "edit_file", "a.py", "", diff=diff_of(CODE * 16_667)),
+}
+PAGES: dict[str, list[Event]] = {
+    "5,000 lines in /diff": [DiffOffered("1", "Changes", (Hunk("a.py", REWRITE), Hunk("b.py", REWRITE)))],
+    "5,000 lines in a rewind": [
+        RewindOffered((RewindChoice("1", "Go", 0),)),
+        RewindPreviewed("1", 1, f"--- a/a.py\n+++ b/a.py\n{REWRITE}"),
+    ],
 }
 
 
@@ -93,8 +128,9 @@ async def main() -> float:
     history = tuple(entry for number in range(2_000) for entry in step(number))
     async with TianshuApp(lambda: feed).run_test(size=(120, 40)) as pilot:
         feed.queue.put_nowait(SessionOpened("id", "shop", ()))
+        pilot.app.post_message(BackgroundReported(ColorTriplet(0, 0, 0)))
         await pilot.pause(1)
-        async with timed(f"open {len(history):,} messages", slowest):
+        async with timed("open 10,000 messages", slowest):
             feed.queue.put_nowait(SessionOpened("id", "shop", history))
         async with timed("scroll", slowest):
             await pilot.press(*["pageup"] * 30)
@@ -104,6 +140,14 @@ async def main() -> float:
             await pilot.press("ctrl+f", *"question 12", "up", "up", "escape")
         async with timed("unfold all", slowest):
             await pilot.press("ctrl+o", "pageup", "ctrl+o", "ctrl+end")
+        for name, pages in PAGES.items():
+            async with timed(f"{name}: show, scroll, resize", slowest):
+                for event in pages:
+                    feed.queue.put_nowait(event)
+                    await pilot.pause(0.2)
+                await pilot.press(*["pagedown"] * 5)
+                await resize(pilot)
+                await pilot.press("escape")
         for name, event in HUGE.items():
             async with timed(f"{name}: show, unfold, scroll, resize", slowest):
                 feed.queue.put_nowait(event)
@@ -115,5 +159,6 @@ async def main() -> float:
 
 
 if __name__ == "__main__":
+    os.environ["COLORTERM"] = "truecolor"
     tune_garbage_collector()
     sys.exit(asyncio.run(main()) > LIMIT_MS)
