@@ -181,6 +181,8 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
             self._finish_startup()
             async with aclosing(self._engine.events()) as stream:
                 async for event in stream:
+                    if isinstance(event, SessionOpened):
+                        await self.session.transcript.prepare(event)
                     self._show(event)
         except TianshuError as error:
             self.exit(EngineClosed(error=str(error)))

@@ -9,11 +9,13 @@ from hypothesis import strategies as st
 
 from tests.support.model import call, say
 from tests.support.programs import git
+from tianshu_tui.config.paths import Paths
 from tianshu_tui.presentation.calls import split_notes
 from tianshu_tui.protocol.entries import Notice, Reply, ToolResult, TurnEnded, Usage, UserMessage
 from tianshu_tui.protocol.events import SessionOpened, StatusChanged
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.providers.file_progress import FileProgress
+from tianshu_tui.session.store import StoredSession
 from tianshu_tui.widgets.lines import width_of
 from tianshu_tui.widgets.status import place_line
 from tianshu_tui.workspace.git.branches import head_name
@@ -79,6 +81,20 @@ async def test_a_reopened_turn_shows_its_time_and_cost_and_a_review_its_heading(
         await user.sees("◇ Took 1m 15s · $0.25\n\n❯ /review\n  One finding.")
 
 
+async def test_a_long_session_is_whole_when_it_is_reopened_and_goes_on(sit, model, project):
+    stored = StoredSession(Paths.around(project).sessions, "5e55104a", pytest.fail)
+    for number in range(700):
+        for entry in (UserMessage(f"question {number};"), Reply(f"answer {number};"), TurnEnded("done")):
+            stored.log.append(entry)
+    stored.close()
+    model.will(say("One more."))
+    async with sit(start="continue") as user:
+        user.sends("Again")
+        await user.sees_the_turn_end("One more.")
+        user.presses("ctrl+f", *"answer ")
+        await user.sees("700 of 700")
+
+
 async def test_a_file_shows_its_name_and_progress_while_the_model_writes_it(sit, model):
     hold = threading.Event()
 
@@ -125,6 +141,8 @@ async def test_ctrl_c_stops_the_turn_and_leaves_the_job_and_quitting_then_asks(s
         user.sends("!git switch -qc other")
         await user.sees_the_turn_end("project on other · Go")
         assert "[no output]" not in user.screen
+        user.sends("/rename The cart")
+        await user.sees("project on other · The cart")
     assert len(model.requests) == 2
 
 

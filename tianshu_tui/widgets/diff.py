@@ -12,11 +12,10 @@ from tianshu_tui.styles.tints import tints
 from tianshu_tui.widgets.blocks import LayOut
 from tianshu_tui.widgets.diff_colours import SIGN_STYLES, colour_lines
 from tianshu_tui.widgets.lexers import language_of
-from tianshu_tui.widgets.lines import Line, indent, split_chunks, split_lines, tint, wrap, wrap_line
+from tianshu_tui.widgets.lines import Line, indent, split_chunks, tint, wrap, wrap_line
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _LINE = re.compile(r".*\n|.+")
-MAX_COLOURED_ROWS = 120  # Colouring more at once would block the screen. `diff_parts` has no such limit.
 
 
 class DiffRow(NamedTuple):
@@ -60,8 +59,9 @@ def diff_parts(diff: str, title: str, show: Callable[[str], str] = str) -> Itera
 
 
 def diff_lines(rows: Sequence[DiffRow], width: int, digits: int = 0) -> list[Line]:
+    """Colouring is slow, so give it no more than a screenful. `diff_parts` splits a larger diff."""
     digits = digits or len(str(max((row.number for row in rows), default=0)))
-    texts = coloured_texts(rows[:MAX_COLOURED_ROWS]) + [_plain_text(row) for row in rows[MAX_COLOURED_ROWS:]]
+    texts = coloured_texts(rows)
     return [line for row, text in zip(rows, texts, strict=True) for line in row_lines(row, text, width, digits)]
 
 
@@ -72,7 +72,7 @@ def coloured_texts(rows: Sequence[DiffRow]) -> list[Line]:
         if is_code:
             texts += colour_lines("".join(row.kind for row in run), [row.text for row in run], language_of(run[0].file))
         else:
-            texts += map(_plain_text, run)
+            texts += [[]] * len(run)
     return texts
 
 
@@ -85,10 +85,6 @@ def row_lines(row: DiffRow, text: Line, width: int, digits: int) -> list[Line]:
     signed = indent(wrap_line(text, width - digits - 3), (f"{row.kind} ", SIGN_STYLES[row.kind]), margin=False)
     background = {"+": tints().added, "-": tints().removed}.get(row.kind, PLAIN)
     return [tint(line, background, width) for line in indent(signed, (f"{row.number or '':>{digits}} ", DIM))]
-
-
-def _plain_text(row: DiffRow) -> Line:
-    return split_lines([(row.text, SIGN_STYLES.get(row.kind, PLAIN))])[0]
 
 
 def _omitted_heading(diff: str, title: str) -> str:

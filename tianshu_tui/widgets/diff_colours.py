@@ -10,6 +10,7 @@ from tianshu_tui.styles.tints import tints
 from tianshu_tui.widgets.code import highlight
 from tianshu_tui.widgets.lines import Line, restyle_range, split_lines
 
+MAX_LEXED_CHARACTERS = 8_000
 MAX_COMPARED_WORDS = 120  # Comparing takes time that grows with the square of this.
 MIN_SHARED = 0.5  # Lines that have less in common are rewritten, and marks would cover nearly all of them.
 LOOK_AHEAD = 3
@@ -23,6 +24,7 @@ def colour_lines(signs: str, texts: Sequence[str], language: str) -> list[Line]:
     """Takes consecutive lines of one hunk, with a sign for each."""
     # Without a tint, only the text's own colour can set a changed line apart.
     lines = [split_lines([(text, SIGN_STYLES[sign])])[0] for sign, text in zip(signs, texts, strict=True)]
+    language = language if sum(map(len, texts)) <= MAX_LEXED_CHARACTERS else ""
     coloured = "+- " if tints().added.bgcolor else " "
     for other_side in "+-" if "-" in signs else "-":  # The old and the new version are each lexed as one text.
         side = [at for at, sign in enumerate(signs) if sign != other_side]

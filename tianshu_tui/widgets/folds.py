@@ -46,14 +46,14 @@ class LookupsFold(Fold):
 
     def __init__(self, first: ToolCard) -> None:
         super().__init__()
-        self.gap_above, self._cards = first.gap_above, [first]
+        self.gap_above, self.cards = first.gap_above, [first]
 
     def add(self, card: ToolCard, thoughts: Sequence[Block]) -> None:
-        if len(self._cards) == 1:
-            self._cards[0].set_gap(False)
-            self.hide(self._cards)
+        if len(self.cards) == 1:
+            self.cards[0].set_gap(False)
+            self.hide(self.cards)
         card.set_gap(False)
-        self._cards.append(card)
+        self.cards.append(card)
         self.hide([*thoughts, card])
 
     def on_finished(self, card: ToolCard) -> None:
@@ -62,7 +62,7 @@ class LookupsFold(Fold):
         self.set_source("")
 
     def lay_out(self, width: int) -> list[Line]:
-        cards = [card for card in self._cards if not card.has_body]
+        cards = [card for card in self.cards if not card.has_body]
         if not cards:
             return []
         for named in range(MAX_NAMED, 0, -1):
@@ -92,11 +92,11 @@ class TurnFold(Fold):
         super().__init__()
         self.index, self.started_at = index, started_at
         self.cost = 0.0
-        self.remarks: list[Block] = []  # What the model said in passing, before a call.
+        self.remarks: set[Block] = set()  # What the model said in passing, before a call.
 
     def close(self, blocks: Sequence[Block]) -> None:
         """Keeps the edits, the failures and the answers. The last command stays too, as it often proves the work."""
-        hidden = list(self.remarks)
+        hidden: list[Block] = []
         kept: list[ToolCard] = []
         last_command: ToolCard | None = None
         for block in blocks:
@@ -108,7 +108,9 @@ class TurnFold(Fold):
                     kept.append(block)
                 else:
                     hidden.append(block)
-            elif isinstance(block, ThinkingBlock) or (isinstance(block, TodoCard) and block.is_done):
+            elif (
+                isinstance(block, ThinkingBlock) or block in self.remarks or (type(block) is TodoCard and block.is_done)
+            ):
                 hidden.append(block)
         if last_command and last_command in hidden:
             hidden.remove(last_command)

@@ -1,6 +1,6 @@
 """The page that lists the points to rewind to, with a preview of what each would do to the files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -12,7 +12,8 @@ from tianshu_tui.protocol.events import RewindChoice, RewindOffered, RewindPrevi
 from tianshu_tui.protocol.ops import BrowseRewind, Prompt
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, CURSOR, DIM, WARNING
-from tianshu_tui.widgets.diff import diff_lines, diff_rows
+from tianshu_tui.widgets.blocks import LayOut
+from tianshu_tui.widgets.diff import diff_parts
 from tianshu_tui.widgets.keys import hint, hint_lines
 from tianshu_tui.widgets.lines import Line, clip, indent, wrap
 from tianshu_tui.widgets.page import is_cancel_key, is_key
@@ -38,7 +39,9 @@ class RewindPicker(Picker[RewindChoice]):
     def __init__(self, offered: RewindOffered) -> None:
         super().__init__("Go back to before", offered.choices)
         self._previews: dict[str, RewindPreviewed] = {}
-        self._cached_preview: tuple[tuple[str, int], list[Line]] = (("", 0), [])
+        self._shown = ("", 0)  # The name and the width of the preview that `_lines` holds the start of.
+        self._lines: list[Line] = []
+        self._parts: Iterator[tuple[LayOut, str]] = iter(())
         self._action_index = self._first_line = 0
         self._page = 1
 
@@ -48,6 +51,9 @@ class RewindPicker(Picker[RewindChoice]):
     def show(self, preview: RewindPreviewed) -> None:
         self._previews[preview.name] = preview
         self.paint()
+
+    def clear_line_cache(self) -> None:
+        self._shown = ("", 0)
 
     def matching(self, query: str) -> Sequence[RewindChoice]:
         words = query.casefold().split()
@@ -88,9 +94,12 @@ class RewindPicker(Picker[RewindChoice]):
             return [clip([("The files stay as they are.", DIM)], width)]
         if (preview := self._previews.get(self.current.name)) is None:
             return [clip([(f"Comparing{glyphs().ellipsis}", DIM)], width)]
-        if self._cached_preview[0] != (preview.name, width):
-            self._cached_preview = (preview.name, width), _preview_lines(preview, width)
-        lines, self._page = self._cached_preview[1], max(height, 1)
+        if self._shown != (preview.name, width):
+            self._shown, self._lines = (preview.name, width), _preview_lines(preview, width)
+            self._parts = diff_parts(preview.diff, "")
+        lines, self._page = self._lines, max(height, 1)
+        while len(lines) < self._first_line + height and (part := next(self._parts, None)):
+            lines += part[0](width)
         self._first_line = max(min(self._first_line, len(lines) - height), 0)
         return lines[self._first_line : self._first_line + height]
 
@@ -99,4 +108,4 @@ def _preview_lines(preview: RewindPreviewed, width: int) -> list[Line]:
     lines = [clip([(f"{pluralize(preview.files, 'file') if preview.files else 'No file'} would change.", BOLD)], width)]
     for warning in preview.warnings:
         lines += indent(wrap([(warning, WARNING)], width - 2), (f"{glyphs().warning} ", WARNING))
-    return [*lines, *diff_lines(list(diff_rows(preview.diff, "")), width)]
+    return lines

@@ -1,5 +1,6 @@
 """The scrolling view of the conversation, which lays out only the lines that it shows."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from textual.strip import Strip
 
 from tianshu_tui.base.text import escape_controls, pluralize
 from tianshu_tui.protocol.entries import TurnEnded
-from tianshu_tui.protocol.events import Event
+from tianshu_tui.protocol.events import Event, SessionOpened
 from tianshu_tui.styles.palette import ACCENT, PLAIN, SELECTED
 from tianshu_tui.widgets.line_widget import BLANK, LineWidget
 from tianshu_tui.widgets.selection import CellPosition, LinePosition, MouseSelection, ViewRow
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 NOTE_SECONDS = 2.0
 CACHED_PIECES = 500
+LONG_HISTORY = 2_000  # This counts entries.
 
 
 class TranscriptView(LineWidget):
@@ -34,6 +36,7 @@ class TranscriptView(LineWidget):
     def __init__(self) -> None:
         super().__init__()
         self._content: TranscriptContent | None = None
+        self._prepared: tuple[SessionOpened, TranscriptContent] | None = None
         self._top: LinePosition | None = None
         self._cached_pieces: dict[Piece, None] = {}  # The least recently shown piece comes first.
         self.visible_rows: list[ViewRow] = []
@@ -83,12 +86,22 @@ class TranscriptView(LineWidget):
     def open_folds(self, folds: Iterable["Block"]) -> None:
         self._expanded.update(dict.fromkeys(folds, True))
 
+    async def prepare(self, opened: SessionOpened) -> None:
+        """Builds a long history's blocks in a thread, so that keys are answered meanwhile. `add` then shows them."""
+        if len(opened.history) > LONG_HISTORY:
+            content = type(self.content)(self.content.currency)
+            await asyncio.to_thread(content.add, opened)
+            self._prepared = opened, content
+
     def add(self, event: Event) -> None:
         """A turn does not fold away under a user who has scrolled up into it, or is selecting from it."""
         if isinstance(event, TurnEnded) and (turn := self.content.turn):
             is_reading = self._top is not None and self._top.block >= turn.index
             self.open_folds([turn] if is_reading or self.highlight or self.has_selection else [])
-        self.content.add(event)
+        if self._prepared and self._prepared[0] is event:
+            self._content, self._prepared = self._prepared[1], None
+        else:
+            self.content.add(event)
 
     def set_expanded(self, index: int, expanded: bool) -> None:
         """Expands or collapses a block, without moving the lines above it."""

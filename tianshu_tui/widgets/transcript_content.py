@@ -60,7 +60,7 @@ MAX_REMARK = 400  # What the model says before a call may be a part of its answe
 class TranscriptContent:
     """The list of blocks. Nothing is laid out here, so even a long history loads quickly."""
 
-    def __init__(self) -> None:
+    def __init__(self, currency: str = "USD") -> None:
         self.blocks: list[Block] = []
         self._thought: ThinkingBlock | None = None
         self._answer: AnswerBlock | None = None
@@ -75,7 +75,7 @@ class TranscriptContent:
         # A running command's card stays last, above its terminal. Subagents' diffs would push their card out of view.
         self._kept_last: ToolCard | None = None
         self._logged_seconds: Iterator[float] | None = None  # While the log is read, it gives each turn's time.
-        self._currency = "USD"
+        self.currency = currency
 
     @property
     def last_answer(self) -> str:
@@ -112,7 +112,7 @@ class TranscriptContent:
             case Spent(usage=usage) if self.turn:
                 self.turn.cost += usage.cost_usd
             case StatusChanged(currency=currency):
-                self._currency = currency
+                self.currency = currency
             case TurnJudged():
                 (self._footer or self._add_footer(0, 0)).show_verdict(event)
             case GoalChanged() if headline(event):
@@ -179,7 +179,7 @@ class TranscriptContent:
         return footer
 
     def _format_money(self, amount: float) -> str:
-        return money(amount, self._currency)
+        return money(amount, self.currency)
 
     def _update_todos(self, todos: tuple[Todo, ...]) -> None:
         """A turn has one card for the list, which stays where it first appeared."""
@@ -220,7 +220,7 @@ class TranscriptContent:
         if self.turn:
             self.turn.cost += reply.usage.cost_usd
             if self._answer and reply.calls and len(reply.text) <= MAX_REMARK:
-                self.turn.remarks.append(self._answer)
+                self.turn.remarks.add(self._answer)
         self._close_stream()
         if reply.stop in _STOP_WARNINGS:
             self._announce(Announced(_STOP_WARNINGS[reply.stop], "warning"))
@@ -254,7 +254,7 @@ class TranscriptContent:
     def _fold_lookup(self, card: ToolCard) -> None:
         thoughts = list(takewhile(lambda block: isinstance(block, ThinkingBlock), reversed(self.blocks)))
         above = next(islice(reversed(self.blocks), len(thoughts), None), None)
-        if self._lookups and isinstance(above, ToolCard) and above.tool in LOOKUP_TOOLS and not above.has_body:
+        if self._lookups and above is (last := self._lookups.cards[-1]) and not last.has_body:
             self._lookups.add(card, thoughts[::-1])
         else:
             self._lookups = LookupsFold(card)
