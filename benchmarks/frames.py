@@ -132,6 +132,7 @@ async def main() -> float:
         await pilot.pause(1)
         async with timed("open 10,000 messages", slowest):
             feed.queue.put_nowait(SessionOpened("id", "shop", history))
+            await pilot.pause(1)
         async with timed("scroll", slowest):
             await pilot.press(*["pageup"] * 30)
         async with timed("resize", slowest):

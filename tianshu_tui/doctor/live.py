@@ -9,6 +9,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from tianshu_tui import __version__
+from tianshu_tui.base.money import money
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.doctor.checks import MISSING, OK, PROBLEM, Diagnosis
@@ -18,7 +19,6 @@ from tianshu_tui.protocol.events import RetryScheduled
 from tianshu_tui.protocol.interfaces import Request
 from tianshu_tui.providers.catalog import Model
 from tianshu_tui.providers.connect import ProviderConnection
-from tianshu_tui.providers.models import money
 
 MAX_REPLY_TOKENS = 2000
 CACHE_WAIT_SECONDS = 3  # DeepSeek takes seconds to store a prefix.

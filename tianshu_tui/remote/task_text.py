@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
+from tianshu_tui.base.money import money
 from tianshu_tui.protocol.events import ApprovalRequested, QuestionAsked
 from tianshu_tui.protocol.tasks import Task, TaskBegan, TaskEnded, TaskSummary
-from tianshu_tui.providers.models import money
 
 _LABEL_WIDTH = 8
 

@@ -14,8 +14,8 @@ from tests.support.mcp_servers import Hosted, weather, write_servers
 from tests.support.model import call, say
 from tests.support.programs import git, require
 from tests.support.waiting import until
+from tianshu_tui.base.money import money
 from tianshu_tui.protocol.ops import Prompt
-from tianshu_tui.providers.models import money
 from tianshu_tui.server.schema import ledger
 
 

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from tianshu_tui.base.compact_json import dumps
+from tianshu_tui.base.money import money
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.tasks import ENDED, TaskEnded
 from tianshu_tui.protocol.workers import EventBatch, TaskWarning
-from tianshu_tui.providers.models import money
 from tianshu_tui.server import ledger
 from tianshu_tui.server.bodies import parse_body
 from tianshu_tui.server.tasks import logins, records
