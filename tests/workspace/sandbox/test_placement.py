@@ -89,7 +89,7 @@ async def test_without_bubblewrap_commands_ask_and_the_user_is_told_how_to_get_i
     assert await work.result() == "side"
     assert "apt install bubblewrap" in work.user.announcements
     bar = StatusBar()
-    bar._status = status
+    bar.status = status
     assert "no sandbox: install bubblewrap" in bar.draw(80)[0].text
 
 

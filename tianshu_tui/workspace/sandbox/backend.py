@@ -2,7 +2,7 @@
 
 import socket
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from tianshu_tui.workspace.sandbox.layout import PathLayout
 
@@ -15,10 +15,16 @@ class NoSandbox(Exception):
         self.why = why
 
 
+class Overlay(NamedTuple):
+    folder: str
+    layer: str  # It takes the writes.
+    target: str  # Where both together are mounted.
+
+
 class SandboxBackend(Protocol):
     name: str
     temp: str  # Where commands find the private temp folder.
-    overlays: dict[str, str]  # Maps each folder that got an overlay to where that is mounted.
+    overlaid: set[str]  # The folders whose overlay could be mounted.
 
     def new_socket(self, family: int, kind: int = socket.SOCK_STREAM, protocol: int = 0) -> socket.socket:
         """Creates a socket on the network that sandboxed commands use."""

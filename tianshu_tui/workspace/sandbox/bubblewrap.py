@@ -12,14 +12,14 @@ import stat
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import suppress
 from glob import glob
 from itertools import chain
 from pathlib import Path
 
 from tianshu_tui.policy.boundary import is_within
-from tianshu_tui.workspace.sandbox.backend import NoSandbox
+from tianshu_tui.workspace.sandbox.backend import NoSandbox, Overlay
 from tianshu_tui.workspace.sandbox.layout import PathLayout, parents
 from tianshu_tui.workspace.sandbox.worker_task import preview_socket
 
@@ -41,8 +41,7 @@ class Bubblewrap:
     name = "bubblewrap"
     temp = "/tmp"
 
-    def __init__(self, state: Path, temp: Path, layers: Mapping[str, str]) -> None:
-        """`layers` maps each folder that is to get an overlay to the folder that takes its writes."""
+    def __init__(self, state: Path, temp: Path, overlays: Sequence[Overlay]) -> None:
         self._private_temp, self._state, self._channel_lock = str(temp), state, threading.Lock()
         self._bwrap, self._nsenter, self._env = map(_find_program, _PACKAGES)
         self._shared = [*_SHARED_FOLDERS, *glob("/mnt/?/Users")]  # Under WSL, Windows' home folders are in /mnt.
@@ -52,7 +51,7 @@ class Bubblewrap:
         options = ["--dev-bind", "/", "/", "--proc", "/proc", "--chdir", "/", "--cap-drop", "ALL"]
         # Mounting overlays needs these capabilities. Commands run in a nested namespace, where they do not apply.
         options += [arg for name in ("SYS_ADMIN", "DAC_OVERRIDE", "FOWNER") for arg in ("--cap-add", f"CAP_{name}")]
-        init_argv = [sys.executable, "-I", "-S", _INIT_SCRIPT, str(state), *chain(*layers.items())]
+        init_argv = [sys.executable, "-I", "-S", _INIT_SCRIPT, str(state), *chain(*overlays)]
         with child_socket:
             self._init = subprocess.Popen(
                 [self._bwrap, *namespaces, *options, "--info-fd", "1", *init_argv],
@@ -67,8 +66,7 @@ class Bubblewrap:
         with self._init.stdout as info, self._init.stderr as errors:
             try:
                 self._pid = json.loads(info.read())["child-pid"]
-                mounted, folders = json.loads(self._channel.recv(1 << 16)), list(layers)
-                self.overlays = {folders[number]: f"{state}/overlays/{number}" for number in mounted}
+                self.overlaid = {overlays[number].folder for number in json.loads(self._channel.recv(1 << 16))}
                 self.new_socket(socket.AF_INET).close()
             except (OSError, ValueError):
                 self.close()
@@ -88,7 +86,7 @@ class Bubblewrap:
         if self._init.poll() is not None:  # Another process may have its pid by now.
             raise NoSandbox("it was ended from outside", "Restart Tianshu.")
         layout.hide(_host_sockets())
-        if self.overlays:
+        if self.overlaid:
             self._request(b"R")
         namespaces = ("--unshare-user", "--unshare-net") if offline else ("--unshare-user",)
         return [

@@ -145,7 +145,7 @@ class SandboxFiles:
         self.backend.hide_shared(layout)
         layout.reveal([boundary.home])
         if self.private_home and boundary.home.is_dir() and boundary.home != Path("/"):
-            self.private_home.add_to(layout, self.backend.overlays, self._toolchains)
+            self.private_home.add_to(layout, self.backend.overlaid, self._toolchains)
         layout.hide([*home.personal_folders(boundary.home), self.state])
         layout.reveal([*self._toolchains, *grants.folders, self.state / "npmrc"])
         layout.allow_write([*boundary.roots, *git_folders])

@@ -2,7 +2,7 @@
 
 A socket belongs to the network namespace in which it was created, so this process creates sockets for Tianshu. When
 Tianshu ends, for any reason, the channel closes and this process exits; the kernel then kills everything inside. Its
-arguments are the sandbox's state folder, and then pairs of a folder to overlay and a folder for its layer.
+arguments are the sandbox's state folder, and then three for each overlay, as `mount_overlay` takes them.
 """
 
 import ctypes
@@ -16,7 +16,8 @@ from contextlib import suppress
 assert sys.platform != "win32"
 
 _libc = ctypes.CDLL(None)
-_REMOUNT, _DETACH = 32, 2
+_FLAGS = 2 | 4  # MS_NOSUID and MS_NODEV. Without them, bubblewrap would remount each overlay for each command.
+_REMOUNT = 32
 
 
 def mount_overlay(folder: str, layer: str, target: str) -> bool:
@@ -32,7 +33,7 @@ def mount_overlay(folder: str, layer: str, target: str) -> bool:
         os.chdir(layer)  # The names may hold a comma or a colon, which would end an option.
         lower = os.open(folder, os.O_RDONLY)
         options = f"lowerdir=/proc/self/fd/{lower},upperdir=upper,workdir=work,userxattr,volatile"
-        status = _libc.mount(b"overlay", os.fsencode(target), b"overlay", ctypes.c_ulong(0), options.encode())
+        status = _libc.mount(b"overlay", os.fsencode(target), b"overlay", ctypes.c_ulong(_FLAGS), options.encode())
         os.close(lower)
         return bool(status == 0)
     return False
@@ -44,7 +45,7 @@ def serve(channel: socket.socket, overlays: list[str]) -> None:
         if len(request) < 3:
             # An overlay remembers its lookups, so it would miss what the user has changed since. This makes it forget.
             for target in overlays:
-                _libc.mount(None, os.fsencode(target), None, ctypes.c_ulong(_REMOUNT), None)
+                _libc.mount(None, os.fsencode(target), None, ctypes.c_ulong(_REMOUNT | _FLAGS), None)
             channel.send(b"+")
             continue
         try:
@@ -57,15 +58,11 @@ def serve(channel: socket.socket, overlays: list[str]) -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # This makes the kernel reap orphans.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Process 1 gets only the signals that it handles.
-    state, *pairs = sys.argv[1:]
-    mounted = {
-        number: target
-        for number, (folder, layer) in enumerate(zip(pairs[::2], pairs[1::2], strict=True))
-        if mount_overlay(folder, layer, target := f"{state}/overlays/{number}")
-    }
+    state, *words = sys.argv[1:]
+    wanted = zip(words[::3], words[1::3], words[2::3], strict=True)
+    mounted = {number: each[2] for number, each in enumerate(wanted) if mount_overlay(*each)}
     os.chdir("/")
     with suppress(OSError), socket.socket(fileno=0) as tianshu:
         tianshu.send(str(list(mounted)).encode())
         serve(tianshu, list(mounted.values()))
-    if not any(_libc.umount2(os.fsencode(target), _DETACH) for target in mounted.values()):
-        shutil.rmtree(state, ignore_errors=True)
+    shutil.rmtree(state, ignore_errors=True)

@@ -5,13 +5,14 @@ sends writes to a private layer. So any tool's cache works, and nothing outside 
 """
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 from tianshu_tui.policy.boundary import Boundary, below
 from tianshu_tui.policy.disk import scan_folder
 from tianshu_tui.workspace.sandbox import home
+from tianshu_tui.workspace.sandbox.backend import Overlay
 from tianshu_tui.workspace.sandbox.layout import PathLayout
 from tianshu_tui.workspace.sandbox.storage import remove
 
@@ -28,28 +29,23 @@ class PrivateHome:
                 elif entry.is_symlink() or not entry.stat().st_size:
                     os.unlink(entry)
         self._known = {entry.name for entry in scan_folder(self._top)}
-        # Maps each real folder to the folder for its layer.
-        self.wanted_overlays = {
-            entry.path: str(self._layers / entry.name)
+        self.wanted_overlays = [
+            Overlay(entry.path, str(self._layers / entry.name), str(self._top / entry.name))
             for entry in scan_folder(self._real)
             if entry.is_dir(follow_symlinks=False) and not home.is_personal(entry.name)
             if not boundary.is_secret(Path(entry.path, "any"))
-        }
+        ]
 
-    def add_to(self, layout: PathLayout, overlays: Mapping[str, str], toolchains: Collection[str]) -> None:
-        """`overlays` maps a real folder to where its overlay is mounted. A folder that has none is read-only."""
+    def add_to(self, layout: PathLayout, overlaid: Collection[str], toolchains: Collection[str]) -> None:
+        """The overlays come with the top level, in which they are mounted. A folder that has none is read-only."""
         entries = scan_folder(self._real)
         self._match_kinds(entries)
         layout.make_private(str(self._real), str(self._top))
-        for entry in entries:
-            if entry.is_symlink():
-                continue
-            if entry.path in overlays and entry.is_dir():
-                layout.make_private(entry.path, overlays[entry.path])
-            elif entry.is_dir() or entry.name.startswith(".") or entry.path in toolchains:
-                layout.protect([entry.path])
+        others = (each for each in entries if not each.is_symlink() and not (each.path in overlaid and each.is_dir()))
+        layout.protect(each.path for each in others if each.is_dir() or each.name[0] == "." or each.path in toolchains)
         # Installing a program must fail, not seem to work.
-        layout.protect([*(f"{folder}/bin" for folder in overlays), *filter(os.path.isabs, os.get_exec_path())])
+        on_path = (folder for folder in os.get_exec_path() if below(folder, self._real))
+        layout.protect({*(f"{folder}/bin" for folder in overlaid), *on_path})
 
     def find(self, path: Path) -> Path | None:
         """Where a file that commands wrote to the home folder really is."""

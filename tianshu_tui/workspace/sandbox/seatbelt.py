@@ -38,7 +38,7 @@ class Seatbelt:
     def __init__(self, temp: Path, is_open: Callable[[int], bool]) -> None:
         """`is_open` says whether commands may connect to a port of this machine."""
         self.temp = str(temp)
-        self.overlays: dict[str, str] = {}
+        self.overlaid: set[str] = set()
         self._is_open = is_open
         self._host_ports: set[int] = set()
 
