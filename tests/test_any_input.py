@@ -115,7 +115,7 @@ def test_any_text_is_a_patch_or_is_explained(start, rest):
 def test_any_front_matter_is_read_or_explained(tmp_path, start, rest):
     (file := tmp_path / "a.md").write_text(f"---\n{start}{rest}\n---\nText")
     try:
-        assert read_document(file, "a", may_rename=True).body.endswith("Text")
+        assert read_document(file, "a", kind="skills").body.endswith("Text")
     except MalformedDocument as cause:
         assert str(cause).startswith("it")
 
