@@ -177,3 +177,14 @@ async def test_a_session_that_is_resumed_cold_drops_its_old_output(start, model,
     await start(start="continue").asks("Go on")
 
     assert "dropped" in model.requests[-1].tool_results[0]
+
+
+async def test_a_history_that_a_side_question_has_cached_again_is_kept(start, model, passes, project):
+    model.will(*reads(project, 3, 1500))
+    await (user := start()).asks("Read")
+
+    await passes(2)
+    await user.asks("/btw What did you read?")
+    await user.asks("Go on")
+
+    assert len(model.requests) == 6 and not user.saw(Compacted)

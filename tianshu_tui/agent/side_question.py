@@ -1,5 +1,6 @@
 """Asks the model a question beside the conversation. It reads the cache, and only its cost is logged."""
 
+import time
 from contextlib import aclosing
 from copy import copy
 
@@ -23,6 +24,7 @@ async def ask_aside(requests: Requests, question: str) -> str:
     warmer = replace(requests.warmer, enabled=False, _task=None)
     aside = replace(requests, conversation=conversation, models=models, warmer=warmer, _cut_at=0)
     reply = Reply()
+    requests.warmer.used_at = time.time()  # This request caches the whole history again, so none of it may be dropped.
     try:
         async with aclosing(aside.stream(await aside.prepare(conversation.messages))) as parts:
             async for part in parts:
@@ -31,6 +33,7 @@ async def ask_aside(requests: Requests, question: str) -> str:
     except TurnStopped as stop:  # It is the question that the budget stops, and not the turn.
         raise TianshuError(stop.ending.reason) from None
     finally:
+        requests.warmer.used_at = time.time()
         models.end_turn()
     journal.record(Spent(PURPOSE, aside.choice.model, reply.usage))
     if reply.calls or not reply.text.strip():
