@@ -38,6 +38,7 @@ def age(home, seconds):
 async def test_each_miss_gets_its_cause(start, model, home):
     user = start()
     await user.asks("One")
+    model.will(say("An answer that is long enough for a compaction to shorten it. " * 5))
     await user.asks("A hit")
     model.forget_cache()
     await user.asks("Dropped by the provider")
