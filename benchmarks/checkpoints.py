@@ -1,6 +1,6 @@
 """Times checkpoints in a clean repository against `git status`. Run it with the project's Python.
 
-For each 40 tracked files, git also ignores 2 MB in `node_modules` and a data file of 0.5 MB.
+For each 40 tracked files, git also ignores 2 MB of sparse files in `node_modules` and a data file of 0.5 MB.
 """
 
 import argparse
@@ -39,7 +39,8 @@ def make_repository(project: Path, files: int) -> None:
         path.write_text(f"VALUE = {number}\n" * 40)
     for number in range(files):
         (folder := project / f"node_modules/package{number // 20}").mkdir(parents=True, exist_ok=True)
-        (folder / f"file{number}.js").write_bytes(bytes(50_000))
+        with open(folder / f"file{number}.js", "wb") as sparse:
+            sparse.truncate(50_000)
     (project / "data").mkdir()
     for number in range(files // 40):
         (project / f"data/part{number}.bin").write_bytes(os.urandom(500_000))

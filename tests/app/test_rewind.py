@@ -59,9 +59,8 @@ async def test_rollback_lists_every_file_marks_the_unsure_and_lets_the_user_keep
         await user.sees_the_turn_end("Worked.")
         user.sends("/rollback")
         await user.sees("3 go back")
-        assert all(row in user.screen for row in ("[ ] run.log", "unsure, keep", "[x] [z]a.txt", "[x] c.txt")), (
-            user.screen
-        )
+        for row in ("[ ] run.log", "unsure, keep", "[x] [z]a.txt", "[x] c.txt"):
+            await user.sees(row)
         user.presses("escape")
         await user.sees("Nothing was changed")
 
