@@ -87,6 +87,7 @@ async def test_an_owner_works_in_the_terminal_through_two_replicas_and_it_outlas
 
     await run(page, "nohup sleep 600 >/dev/null 2>&1 & echo job $!")
     job = psutil.Process(int((await shows(page, r"^job \d+$")).split()[1]))
+    page.once("dialog", lambda dialog: dialog.accept())  # The new file is not pushed.
     await page.get_by_role("button", name="Close task").click()
     await soon(lambda: not is_alive(job))
     await expect(page.locator("#terminal-panel .empty")).to_be_visible()
