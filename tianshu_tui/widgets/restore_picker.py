@@ -9,7 +9,7 @@ from tianshu_tui.protocol.events import QuestionAsked, RestoreChoice
 from tianshu_tui.protocol.ops import Answer
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, WARNING
-from tianshu_tui.widgets.diff import diff_lines, diff_rows
+from tianshu_tui.widgets.diff_preview import DiffPreview
 from tianshu_tui.widgets.keys import hint, hint_lines
 from tianshu_tui.widgets.lines import Line, indent, wrap
 from tianshu_tui.widgets.page import is_cancel_key, is_key
@@ -27,7 +27,10 @@ class RestorePicker(Picker[RestoreChoice]):
         self._question = question
         self._limits = [file.name for file in question.restores if file.action == "limit"]
         self._picked = {file for file in self.items if not file.reason}
-        self._first_line, self._page = 0, 1
+        self._diff = DiffPreview()
+
+    def clear_line_cache(self) -> None:
+        self._diff.clear_line_cache()
 
     def matching(self, query: str) -> Sequence[RestoreChoice]:
         return [file for file in self.items if query.casefold() in file.name.casefold()]
@@ -59,13 +62,13 @@ class RestorePicker(Picker[RestoreChoice]):
             shown = set(self.matches)
             self._picked = self._picked - shown if shown <= self._picked else self._picked | shown
         elif is_key(key, "pageUp", "pageDown"):
-            self._first_line += self._page if is_key(key, "pageDown") else -self._page
+            self._diff.turn_page(key)
         else:
             super().process_key(key)
 
     def move(self, steps: int) -> None:
         super().move(steps)
-        self._first_line = 0
+        self._diff.first_line = 0
 
     def row(self, item: RestoreChoice, width: int) -> tuple[str, str, str]:
         is_picked = item in self._picked
@@ -79,7 +82,4 @@ class RestorePicker(Picker[RestoreChoice]):
         file = self.current
         title = f"{file.name} {file.reason}." if file.reason else file.name
         lines = wrap([(one_line(title), WARNING if file.reason else BOLD)], width)
-        lines += diff_lines(list(diff_rows(file.diff, "")), width)
-        self._page = max(height, 1)
-        self._first_line = max(min(self._first_line, len(lines) - height), 0)
-        return lines[self._first_line : self._first_line + height]
+        return self._diff.draw(lines, file.diff, width, height)

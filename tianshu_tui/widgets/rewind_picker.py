@@ -1,6 +1,6 @@
 """The page that lists the points to rewind to, with a preview of what each would do to the files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -12,8 +12,7 @@ from tianshu_tui.protocol.events import RewindChoice, RewindOffered, RewindPrevi
 from tianshu_tui.protocol.ops import BrowseRewind, Prompt
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, CURSOR, DIM, WARNING
-from tianshu_tui.widgets.blocks import LayOut
-from tianshu_tui.widgets.diff import diff_parts
+from tianshu_tui.widgets.diff_preview import DiffPreview
 from tianshu_tui.widgets.keys import hint, hint_lines
 from tianshu_tui.widgets.lines import Line, clip, indent, wrap
 from tianshu_tui.widgets.page import is_cancel_key, is_key
@@ -39,11 +38,8 @@ class RewindPicker(Picker[RewindChoice]):
     def __init__(self, offered: RewindOffered) -> None:
         super().__init__("Go back to before", offered.choices)
         self._previews: dict[str, RewindPreviewed] = {}
-        self._shown = ("", 0)  # The name and the width of the preview that `_lines` holds the start of.
-        self._lines: list[Line] = []
-        self._parts: Iterator[tuple[LayOut, str]] = iter(())
-        self._action_index = self._first_line = 0
-        self._page = 1
+        self._diff = DiffPreview()
+        self._action_index = 0
 
     def on_mount(self) -> None:
         self.move(0)
@@ -53,7 +49,7 @@ class RewindPicker(Picker[RewindChoice]):
         self.paint()
 
     def clear_line_cache(self) -> None:
-        self._shown = ("", 0)
+        self._diff.clear_line_cache()
 
     def matching(self, query: str) -> Sequence[RewindChoice]:
         words = query.casefold().split()
@@ -73,13 +69,13 @@ class RewindPicker(Picker[RewindChoice]):
         elif is_key(key, "rewindWay"):
             self._action_index = (self._action_index + 1) % len(_ACTIONS)
         elif is_key(key, "pageUp", "pageDown"):
-            self._first_line += self._page if is_key(key, "pageDown") else -self._page
+            self._diff.turn_page(key)
         else:
             super().process_key(key)
 
     def move(self, steps: int) -> None:
         super().move(steps)
-        self._first_line = 0
+        self._diff.first_line = 0
         if self.matches and self.current.name not in self._previews:
             self.post_message(self.Moved(BrowseRewind(self.current.name)))
 
@@ -94,14 +90,7 @@ class RewindPicker(Picker[RewindChoice]):
             return [clip([("The files stay as they are.", DIM)], width)]
         if (preview := self._previews.get(self.current.name)) is None:
             return [clip([(f"Comparing{glyphs().ellipsis}", DIM)], width)]
-        if self._shown != (preview.name, width):
-            self._shown, self._lines = (preview.name, width), _preview_lines(preview, width)
-            self._parts = diff_parts(preview.diff, "")
-        lines, self._page = self._lines, max(height, 1)
-        while len(lines) < self._first_line + height and (part := next(self._parts, None)):
-            lines += part[0](width)
-        self._first_line = max(min(self._first_line, len(lines) - height), 0)
-        return lines[self._first_line : self._first_line + height]
+        return self._diff.draw(_preview_lines(preview, width), preview.diff, width, height)
 
 
 def _preview_lines(preview: RewindPreviewed, width: int) -> list[Line]:
