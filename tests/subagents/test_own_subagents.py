@@ -100,3 +100,16 @@ async def test_searches_go_to_the_small_model_only_once_that_is_chosen(scripts, 
     await user.asks("/agents small")
     assert await models_used(user) == await models_used(start()) == ["mini", "coder"]
     assert "much cheaper model" in scripts.requests[""][-1].prompt
+
+
+async def test_a_reviewer_is_told_that_it_only_reads_and_is_never_sent_to_a_plan(model, start, repository):
+    (repository / "b.py").write_text("changed\n")
+    model.will(call("bash", command="touch made"), say("No findings."))
+
+    await start().asks("/review")
+
+    assert "only read and search" in model.requests[0].prompt
+    assert (
+        "only read and search" in model.requests[1].last_tool_result
+        and "plan" not in model.requests[1].last_tool_result
+    )

@@ -221,7 +221,7 @@ async def test_a_patcher_changes_nothing_in_plan_mode(start, scripts, repository
 
     await start(Mode.PLAN).asks("Go")
 
-    assert "Plan mode" in scripts.requests["shout"][-1].last_tool_result
+    assert "only read and search" in scripts.requests["shout"][-1].last_tool_result
     assert git(repository, "status", "--short") == ""
 
 

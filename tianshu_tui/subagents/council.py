@@ -23,8 +23,8 @@ _SEAT = (
     "Read only the code that your advice depends on, and commit to one recommendation."
 )
 _CHAIR = (
-    "You are the chair of a council. Its seats have studied the code, so decide from their opinions below, without "
-    "tools. Give one recommendation, its strongest reasons, any real dissent, and one plan in which no step repeats."
+    "You are the chair of a council. Its seats have studied the code, so their opinions below are all that you "
+    "need. Give one recommendation, its strongest reasons, any real dissent, and one plan in which no step repeats."
 )
 
 

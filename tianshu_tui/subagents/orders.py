@@ -25,7 +25,6 @@ _INSTRUCTIONS: dict[Kind, str] = {
     "patch_proposal": "Make the change and check it.",
     "plan": "Work out a plan, one step a finding.",
 }
-_READ_ONLY = "You can only read and search."
 
 
 class OrderResult(InputModel):
@@ -68,8 +67,6 @@ class Order(Value):
 
     def prompt(self, worktree: Path | None, *, may_change: bool) -> str:
         lines = [self.instructions or _INSTRUCTIONS[self.kind]]
-        if not may_change:
-            lines.append(_READ_ONLY)
         if worktree:
             lines.append(
                 f"You work in {worktree}, a copy of the project that replaces the folder named above. "
@@ -78,7 +75,9 @@ class Order(Value):
         if may_change:
             lines.append("No change of yours is kept." if self.kind == "verify" else "Do not commit.")
         shape = self.result.SHAPE
-        lines.append(f"End with one JSON object and nothing else: {shape}" if shape else "End with a brief report.")
+        lines.append(
+            f"End with one JSON object and nothing else: {shape}" if shape else "Your last message is the result."
+        )
         if self.files:
             lines.append(f"Files: {', '.join(self.files)}")
         return "\n".join([*lines, f"Objective: {self.objective}"])

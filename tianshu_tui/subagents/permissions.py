@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from tianshu_tui.agent.permissions import Approver, Permissions, Ruling
 from tianshu_tui.policy.boundary import Boundary, below, is_within
 from tianshu_tui.policy.decisions import Decision
+from tianshu_tui.policy.judge import PLAN_DENIAL
 from tianshu_tui.policy.rules import Access, Rule, RuleSet
 from tianshu_tui.protocol.entries import PermissionDecided
 from tianshu_tui.protocol.modes import Mode
@@ -18,6 +19,7 @@ from tianshu_tui.protocol.tools import Action, Effects, Link
 from tianshu_tui.subagents.worktree import SubagentWorktree
 from tianshu_tui.workspace.sandbox import Sandbox
 
+READ_ONLY = "You can only read and search. A command that runs code or changes anything is refused."
 _PARENT_ONLY_TOOLS = ("delegate", "team", "council_convene", "undo", "rewind")
 _TOOLS_WITHOUT_WORKTREES = ("search_code", "lsp")
 # All worktrees share one stash, so `git stash; …; git stash pop` in a clean one takes the user's entry away.
@@ -79,6 +81,10 @@ class SubagentPermissions(Permissions, kw_only=True):
         except GrantedMeanwhile:
             return await self.rule_on(call_id, tool, action, advice)
         self.parent.granted += RuleSet(allow=tuple(rule for rule in self.granted.allow if rule not in inherited))
+        if PLAN_DENIAL.reason in (reason := ruling.decision.reason):  # Its advice is for the user's own session.
+            return replace(
+                ruling, decision=replace(ruling.decision, reason=reason.replace(PLAN_DENIAL.reason, READ_ONLY))
+            )
         return ruling
 
     def usual_sandbox(self) -> Sandbox | None:

@@ -27,7 +27,7 @@ from tianshu_tui.session.ledger import Ledger
 from tianshu_tui.session.store import SessionStore, StoredSession
 from tianshu_tui.subagents.activity import SubagentActivity
 from tianshu_tui.subagents.budget import BatchBudget, SubagentBudget
-from tianshu_tui.subagents.permissions import GrantedMeanwhile, SubagentPermissions
+from tianshu_tui.subagents.permissions import READ_ONLY, GrantedMeanwhile, SubagentPermissions
 from tianshu_tui.subagents.pool import SubagentPool
 from tianshu_tui.subagents.worktree import SubagentWorktree
 from tianshu_tui.workspace.dependencies import worktree_variables
@@ -79,7 +79,7 @@ class Subagent:
             checkpoints = partial(_ParentCheckpoints, self._parent.checkpoints, self.worktree is None)
             parent = ParentSession(self._parent, self._make_budget, checkpoints)
             session = self.session = self.pool.build(stored, services, self.choice, parent)
-            session.journal.record(_OPENING)
+            session.journal.record(_OPENING, *([Notice("mode", READ_ONLY)] if self.loosest is Mode.PLAN else []))
             session.observers.prompt_checks.append(self._check_goal_cost)
             if self.check_answer:
                 session.observers.stop_checks.append(self.check_answer)

@@ -159,7 +159,9 @@ def _file_lines(path: Path, matches: list[Match], args: GrepInput, *, parses: bo
         first, around = max(done + 1, number - context), enclosing(found, number)
         if around and around.first_line == around.last_line:
             around = enclosing([each for each in found if each.first_line < each.last_line], number)
-        if around != named:
+        if around and number == around.first_line and not context:
+            rows[number] += f" [to {around.last_line}]"  # The line names the definition itself.
+        elif around != named:
             result.append(f"[{around.name} {around.first_line}-{around.last_line}]" if around else "[top level]")
         named, done = around, max(number, min(number + context, following - 1))
         result += [rows.get(at) or f"{at}-{_clipped(lines, at)}" for at in range(first, done + 1)]
