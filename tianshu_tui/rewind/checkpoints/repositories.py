@@ -34,10 +34,10 @@ class GitIndex:
         return self._signature == self._stat()
 
     def tracks(self, path: str, *, is_folder: bool) -> bool:
-        name = path[len(self.root) + 1 :].replace(os.sep, "/")
-        start = f"{name}/" if is_folder else name
-        found = self._names[(at := bisect_left(self._names, start)) : at + 1]
-        return bool(found) and (found[0].startswith(start) if is_folder else found[0] == name)
+        name = os.fsencode(path[len(self.root) + 1 :].replace(os.sep, "/") + "/" * is_folder)
+        at = bisect_left(self._entries, name, key=_name_in)  # Git sorts its index by the bytes of the names.
+        found = map(_name_in, self._entries[at : at + 1])
+        return any(each.startswith(name) if is_folder else each == name for each in found)
 
     def clean_blobs(self) -> dict[str, tuple[str, int]]:
         """Returns the blob and its size for each file that git finds unchanged. The store must have the objects."""
@@ -64,10 +64,6 @@ class GitIndex:
         except OSError:
             return []
 
-    @cached_property
-    def _names(self) -> list[str]:
-        return sorted(entry.partition("\t")[2] for entry in self._entries)
-
     def _changed_names(self) -> list[str]:
         """The store's settings apply, so nothing that the repository's own config names can run."""
         launch = isolated(
@@ -83,7 +79,9 @@ class GitIndex:
         if not any(_FILTER.search(line) for path in rules for line in ignore_lines(path)):
             return []
         args = ("check-attr", "-z", "--stdin", "filter", "working-tree-encoding")
-        fields = os.fsdecode(self._git(*args, stdin=join_lines(self._names, "\0"))).split("\0")
+        fields = os.fsdecode(self._git(*args, stdin=join_lines([entry[52:] for entry in self._entries], "\0"))).split(
+            "\0"
+        )
         return [name for name, value in zip(fields[::3], fields[2::3], strict=False) if value != "unspecified"]
 
     def _git(self, *args: str, stdin: bytes = b"") -> bytes:
@@ -91,6 +89,10 @@ class GitIndex:
 
     def _stat(self) -> object:
         return (status := lstat_or_none(self.file)) and stat_signature(status)
+
+
+def _name_in(entry: str) -> bytes:
+    return os.fsencode(entry.partition("\t")[2])
 
 
 def index_entries(data: bytes, store: CheckpointStore) -> frozenset[str] | None:

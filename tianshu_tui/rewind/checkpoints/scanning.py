@@ -1,10 +1,10 @@
 """Stats every file that checkpoints cover. A folder is listed again only if it has changed."""
 
+import fnmatch
 import os
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 
 from msgspec import Struct, field
 
@@ -156,17 +156,18 @@ class FolderScanner:
             return None
         except OSError:
             return None
-        folders = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
-        files = [entry for entry in entries if entry.is_file(follow_symlinks=False) or entry.is_symlink()]
-        staged = [each.path for each in files if each.name[0] == "." and fnmatchcase(each.name, TEMP_FILE_GLOB)]
-        paths, objects = [entry.path for entry in files if entry.path not in staged], {}
+        names = frozenset([entry.name for entry in entries])
+        paths = [entry.path for entry in entries if entry.is_file(follow_symlinks=False) or entry.is_symlink()]
+        has_folders = len(paths) < len(entries)
+        folders = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)] if has_folders else []
+        staged = [os.path.join(folder, name) for name in fnmatch.filter(names, TEMP_FILE_GLOB)]
+        paths, objects = [path for path in paths if path not in staged] if staged else paths, {}
         if git_folder:
             parts = {path: GitFile.of(path, git_folder) for path in paths}
             objects = {path: name for path, file in parts.items() if (name := file.object_name)}
             paths = [path for path, file in parts.items() if path not in objects and not file.is_transient]
         _remove_abandoned(staged)
         is_settled = not staged and self._scan.began - status.st_ctime > timestamp_lag(status.st_ctime_ns)
-        names = frozenset(entry.name for entry in entries)
         listing = _Listing(stat_signature(status) if is_settled else None, names, paths, folders, objects)
         self._listings[folder] = listing
         return listing

@@ -28,6 +28,7 @@ from tianshu_tui.rewind.checkpoints.versions import (
     MODE,
     NOT_KEPT,
     SIZE,
+    SMALL_FILE_BYTES,
     StatSignature,
     id_of,
     is_whole,
@@ -108,10 +109,8 @@ class Snapshots:
         asked = {} if self.is_taken else self._set_up()
         last, scan = self.scan, self._scanner.scan(roots, self.outside_git, single_files)
         self._link_objects(scan.objects)
-        known, unsettled = last.files.get, self._unsettled
-        touched = {path: now for path, now in scan.files.items() if known(path) != now}
-        touched |= {path: scan.files[path] for path in unsettled if path in scan.files}
-        gone = last.files.keys() - scan.files.keys()
+        touched, gone = _differences(last.files, scan.files)
+        touched |= {path: scan.files[path] for path in self._unsettled if path in scan.files}
         versions = self._keep(touched, gone, scan, asked) | dict.fromkeys(gone, ABSENT)
         self.scan, self._unsettled = scan, _unsettled(touched, scan.began)
         (self.store.folder / "ready").touch(PRIVATE_FILE)
@@ -214,7 +213,7 @@ class Snapshots:
             free_bytes -= signature[SIZE]
             # A small file that was hashed is hashed again, so that touching it is not taken for a change.
             is_hashed = (old and not is_whole(old) and signature[SIZE] <= HASHED_BYTES) or stat.S_ISLNK(signature[MODE])
-            if is_hashed or (free_bytes >= 0 and number < HASHED_FILES):
+            if is_hashed or (free_bytes >= 0 and number < HASHED_FILES and signature[SIZE] <= SMALL_FILE_BYTES):
                 content = read_file(path, signature)
                 kept_blob = content.mode != NOT_KEPT and self.store.write_blob(content.data)
                 versions[path] = f"{content.mode} {kept_blob}" if kept_blob else content.version
@@ -250,6 +249,15 @@ class Snapshots:
         current = {id_of(each) for each in (*self.copier.versions.values(), *self.versions.values()) if is_whole(each)}
         fits = make_room(size, self._limit, self._paths, self._session_id, current)
         return min(fits, shutil.disk_usage(self.store.folder).free // 2)
+
+
+def _differences(
+    old: dict[str, StatSignature], new: dict[str, StatSignature]
+) -> tuple[dict[str, StatSignature], set[str]]:
+    """Returns the files that are new or changed, and those that are gone. The usual cases need no loop."""
+    if not old or old == new:
+        return {} if old else dict(new), set()
+    return {path: now for path, now in new.items() if old.get(path) != now}, old.keys() - new.keys()
 
 
 def _is_tracked(path: str, scan: Scan) -> bool:

@@ -17,6 +17,7 @@ from tianshu_tui.rewind.checkpoints.store import blob_id
 from tianshu_tui.workspace.git.formats import EXECUTABLE, LINK, REGULAR
 
 MAX_FILE_BYTES = 16 << 20  # A larger file is not read into memory, so it is neither merged nor shown in a diff.
+SMALL_FILE_BYTES = 64 << 10  # A larger file is quicker to copy or link than to compress.
 ABSENT = ""
 NOT_KEPT = "160000"  # The mode of a file of which there is no copy.
 UNKNOWN = f"{NOT_KEPT} unknown"

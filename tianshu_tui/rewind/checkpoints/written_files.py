@@ -14,8 +14,10 @@ from tianshu_tui.rewind.checkpoints.snapshots import Snapshots
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore
 from tianshu_tui.rewind.checkpoints.versions import (
     ABSENT,
+    MAX_FILE_BYTES,
     NOT_KEPT,
-    LargeContent,
+    SIZE,
+    SMALL_FILE_BYTES,
     StatSignature,
     escape_path,
     file_status,
@@ -39,7 +41,9 @@ class WrittenFiles:
 
     def save(self, paths: Sequence[str], *, durably: bool = False) -> dict[str, str]:
         """Stores a copy of each file, and returns its version."""
-        store_copy = partial(self._store_copy, durably=durably)
+        # Compressing a whole data folder would take long, and fill the store a second time.
+        is_bulk = sum(signature[SIZE] for signature in map(_signature, paths) if signature) > MAX_FILE_BYTES
+        store_copy = partial(self._store_copy, durably=durably, most=SMALL_FILE_BYTES if is_bulk else MAX_FILE_BYTES)
         return dict(zip(paths, map_in_threads(store_copy, paths) if durably else map(store_copy, paths), strict=True))
 
     def changes(
@@ -64,16 +68,16 @@ class WrittenFiles:
     def _git_folder(self, path: str) -> str:
         return git_folder_of(path, self._snapshots.outside_git)
 
-    def _store_copy(self, path: str, durably: bool) -> str:
-        """If the copy cannot be written, a later rewind reports that it is missing."""
-        if (content := read_current(path, self._git_folder(path))) is None:
-            return ABSENT
-        if isinstance(content, LargeContent) and (signature := _signature(path)):
+    def _store_copy(self, path: str, durably: bool, most: int) -> str:
+        """A file of over `most` bytes is kept whole. If no copy can be written, a later rewind reports that."""
+        if (signature := _signature(path)) and signature[SIZE] > most:
             # Such a file is replaced and never written in place, so a link keeps it.
             if not self._copies.link_whole(path, id_of(version := whole_version(signature))):
                 with suppress(OSError):
                     self._copies.copy_whole(path, id_of(version))
             return version
+        if (content := read_current(path, self._git_folder(path))) is None:
+            return ABSENT
         if content.mode != NOT_KEPT:
             with suppress(OSError):
                 return f"{content.mode} {self._copies.write_blob(content.data, durably=durably)}"
