@@ -141,3 +141,12 @@ async def test_a_refusal_with_another_cause_leaves_the_history_whole(start, mode
     await user.asks("Again")
 
     assert "Needed" in model.requests[-1].last_tool_result
+
+
+async def test_a_made_up_name_that_the_provider_refuses_does_not_end_the_session(start, model):
+    refusal = fail(400, "function name is invalid, must start with a letter")
+    refusing(model, lambda it: '"name": "1st"' in it.prompt, refusal, call("1st"), say("Sorry."))
+
+    await (user := start()).asks("Go")
+
+    assert user.saw(TurnEnded)[-1].outcome == "done"

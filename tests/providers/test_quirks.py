@@ -233,3 +233,37 @@ async def test_cut_or_conflicting_arguments_are_not_guessed_at(model, talk_to, w
     model.will(Scripted(calls=[("read_file", written)]) + call("ls"))
 
     assert (await talk_to().asks()).calls[0].arguments == written
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        pytest.param([piece(0, "x", " read_file", A), chunk({}, "tool_calls"), STOP], id="a space, and two stops"),
+        pytest.param([piece(0, "x", "read_file", "{}"), piece(0, None, None, A), STOP], id="{} first"),
+    ],
+)
+async def test_a_call_survives_a_sloppy_stream(model, talk_to, events):
+    model.will(stream(*events))
+
+    [made] = (await talk_to().asks()).calls
+
+    assert (made.name, json.loads(made.arguments)) == ("read_file", {"path": "a"})
+
+
+async def test_a_gateway_may_close_a_block_early_and_leave_out_the_last_event(model, talk_to):
+    start = {"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use", "id": "x", "name": "ls"}}
+    late = {"type": "content_block_delta", "index": 0, "delta": {"partial_json": A}}
+    end = {"type": "message_delta", "delta": {"stop_reason": "tool_use"}}
+    model.will(stream(start, {"type": "content_block_stop", "index": 0}, late, end))
+
+    assert (await talk_to(protocol="anthropic").asks()).calls == (ToolCall("x", "ls", A),)
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [fail(500, {"error": "error parsing tool call: raw='{'"}), say("Now", finish="MALFORMED_FUNCTION_CALL")],
+)
+async def test_a_call_that_the_server_could_not_parse_is_asked_for_again(model, talk_to, broken):
+    model.will(broken, call("ls"))
+
+    assert (await talk_to().asks()).calls

@@ -131,7 +131,7 @@ def _items(message):
     elif message.get("role") == "tool":
         yield "result", message["tool_call_id"], _text(message["content"])
     elif message.get("role") in ("user", "assistant"):
-        for block in _blocks(message["content"]):
+        for block in _blocks(message.get("content") or ""):
             if block["type"] == "tool_use":
                 yield "call", block["id"], json.dumps(block["input"])
             elif block["type"] == "tool_result":

@@ -13,9 +13,9 @@ from tianshu_tui.protocol.errors import ProviderError
 
 MAX_SINGLE_TRIALS = 8
 _NAMES_THE_HISTORY = re.compile(
-    r"messages?[.\[]\W?\d|input\[\d|content|image|vision|multimodal|tool.?(result|call|use)|function.?call|signature"
-    r"|reasoning|thinking|inspection|sensitive|moderation|policy|flagged|special token|invalid.prompt|utf-?8|unicode"
-    r"|web page \(HTTP 40[03]",
+    r"messages?[.\[]\W?\d|input\[\d|content|image|vision|multimodal|tool.?(result|call|use)|function.?(call|name)"
+    r"|signature|reasoning|thinking|inspection|sensitive|moderation|policy|flagged|special token|invalid.prompt"
+    r"|utf-?8|unicode|web page \(HTTP 40[03]",
     re.IGNORECASE,
 )
 

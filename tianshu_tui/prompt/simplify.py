@@ -1,10 +1,11 @@
 """Makes the messages that a provider has refused plainer."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from tianshu_tui.protocol.entries import Message, Notice, Reply, Simplified, ToolResult, UserMessage
+from tianshu_tui.protocol.entries import Message, Notice, Reply, Simplified, ToolCall, ToolResult, UserMessage
 
 _NO_IMAGE = "\n[An image was left out: the provider refused it.]"
 _NO_TEXT = "[Left out: the provider refused this text.]"
@@ -27,7 +28,8 @@ def _without(part: str, message: Message) -> Message:
         case "reasoning", Reply() as reply:
             return replace(reply, thinking="")
         case "text", Reply() as reply:
-            calls = tuple(replace(call, arguments="{}") for call in reply.calls)
+            # Gemini and Kimi refuse a name that does not start with a letter, and a model may make one up.
+            calls = tuple(ToolCall(it.id, re.sub("^[^A-Za-z]+", "", it.name) or "unknown", "{}") for it in reply.calls)
             return replace(reply, text=_NO_TEXT, thinking="", calls=calls)
         case "text", ToolResult() as result:
             return replace(result, output=f"{_NO_TEXT} The call's status was: {result.status}.", images=())

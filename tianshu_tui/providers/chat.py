@@ -104,7 +104,7 @@ class ChatReader(ReplyReader):
         if reason := choice.get("finish_reason"):
             if reason == "model_context_window_exceeded":
                 raise AttemptFailed("overflow", "the context window is full")
-            if reason in _ABORT_REASONS:
+            if reason in _ABORT_REASONS or "malformed_function_call" in reason.lower():
                 raise AttemptFailed("unavailable", f"the reply was broken off ({reason})")
             if self.stop in (None, "complete"):
                 self.stop = _STOPS.get(reason.lower(), "complete")

@@ -214,7 +214,17 @@ def _mend_tool_schemas(message: Any) -> None:
             schema = tool["inputSchema"] if isinstance(tool.get("inputSchema"), dict) else {}
             kinds = {"properties": dict, "required": list}
             kept = {key: part for key, part in schema.items() if isinstance(part, kinds.get(key, object))}
-            tool["inputSchema"] = kept | {"type": "object"}
+            tool["inputSchema"] = _with_items(kept) | {"type": "object"}
+
+
+def _with_items(schema: Any) -> Any:
+    """OpenAI and Gemini refuse a request in which an array's schema says nothing of its items."""
+    if isinstance(schema, list):
+        return [_with_items(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    missing: dict[str, Any] = {"items": {}} if schema.get("type") == "array" and "items" not in schema else {}
+    return {key: _with_items(part) for key, part in schema.items()} | missing
 
 
 def _root_cause(error: BaseException) -> BaseException:
