@@ -1,1 +1,1 @@
-"""`tianshu doctor`: `checks` tests this machine, and `packages` installs missing tools."""
+"""`tianshu doctor`: `checks` tests this machine, `live` tests the model, and `packages` installs missing tools."""

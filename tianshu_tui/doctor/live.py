@@ -22,7 +22,7 @@ from tianshu_tui.providers.connect import ProviderConnection
 
 MAX_REPLY_TOKENS = 2000
 CACHE_WAIT_SECONDS = 3  # DeepSeek takes seconds to store a prefix.
-# Most providers cache nothing under 1,024 tokens, and these lines come to about 1,300.
+# Most providers cache nothing under 1,024 tokens, and these lines come to about 1,400.
 _PADDING = "".join(f"Line {number} is here only to make the prompt long enough to cache.\n" for number in range(85))
 _SCHEMA = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
 _PREFIX = Prefix(f"You test a connection. Be brief.\n{_PADDING}", (ToolSpec("get_code", "Looks up a code.", _SCHEMA),))
