@@ -267,3 +267,10 @@ async def test_a_call_that_the_server_could_not_parse_is_asked_for_again(model, 
     model.will(broken, call("ls"))
 
     assert (await talk_to().asks()).calls
+
+
+@pytest.mark.parametrize("finish", ["stop", "length"])
+async def test_a_run_of_one_word_is_kept_unless_it_reaches_the_output_limit(model, talk_to, finish):
+    model.will(say(zeros := "0, " * 10_000, finish=finish))
+
+    assert (await talk_to().asks()).text.count("0") == (zeros.count("0") if finish == "stop" else 2)

@@ -76,7 +76,8 @@ class ReplyReader(ABC):
 
     def reply(self, taken_ids: set[str]) -> Reply:
         """Adds the ids of its calls to `taken_ids`."""
-        if self.is_repeating:
+        sees_repetition = self._text_watch.sees_repetition or self._thinking_watch.sees_repetition
+        if self.is_repeating or (sees_repetition and self.stop == "output_limit"):
             text = self._text_watch.trimmed(_join_text(self.text))
             thinking = self._thinking_watch.trimmed(_join_text(self.thinking))
             usage = self.usage if self.stop else replace(self.usage, output_tokens=0)  # They are not counted yet.

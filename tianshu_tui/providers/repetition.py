@@ -2,9 +2,8 @@
 
 LONGEST_UNIT = 1000
 MIN_REPEATS = 16
-SENTENCE_SPAN = 8_000
-# A run of a few characters may be data, such as a table of zeros, so it gets more room.
-SHORT_UNIT, SHORT_UNIT_SPAN = 16, 32_000
+MIN_SPAN = 8_000
+SHORTEST_SENTENCE = 16
 _CHECK_EVERY = 1000
 
 
@@ -14,12 +13,17 @@ class RepetitionWatch:
         self._unchecked = ""
         self._unit = ""
 
+    @property
+    def sees_repetition(self) -> bool:
+        return bool(self._unit)
+
     def is_stuck_after(self, text: str) -> bool:
+        """A run of a few characters may be data that was asked for, such as a table of zeros, so it may go on."""
         self._unchecked += text
         if len(self._unchecked) >= _CHECK_EVERY:
-            self._tail, self._unchecked = (self._tail + self._unchecked)[-SHORT_UNIT_SPAN:], ""
-            self._unit = _repeated_unit(self._tail) if len(self._tail) >= SENTENCE_SPAN else ""
-        return bool(self._unit)
+            self._tail, self._unchecked = (self._tail + self._unchecked)[-LONGEST_UNIT * MIN_REPEATS :], ""
+            self._unit = _repeated_unit(self._tail) if len(self._tail) >= MIN_SPAN else ""
+        return len(self._unit) >= SHORTEST_SENTENCE
 
     def trimmed(self, text: str) -> str:
         """Keeps two rounds of the repetition."""
@@ -29,6 +33,6 @@ class RepetitionWatch:
 
 def _repeated_unit(tail: str) -> str:
     size = len(tail) - LONGEST_UNIT - tail.rfind(tail[-LONGEST_UNIT:], -2 * LONGEST_UNIT, -1)
-    span = SHORT_UNIT_SPAN if size < SHORT_UNIT else max(SENTENCE_SPAN, size * MIN_REPEATS)
+    span = max(MIN_SPAN, size * MIN_REPEATS)
     is_periodic = size <= LONGEST_UNIT and span <= len(tail) and tail[-span:-size] == tail[size - span :]
     return tail[-size:] if is_periodic else ""
