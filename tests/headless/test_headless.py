@@ -149,7 +149,7 @@ def test_a_signal_ends_the_run_with_a_final_record(model, project, number):
 
 
 def test_stream_json_flushes_each_event_and_a_slow_reader_gets_a_megabyte_whole(model, project):
-    hold, answer = threading.Event(), "长 answer\u2028" * 100_000
+    hold, answer = threading.Event(), "".join(f"长 answer {number}\u2028" for number in range(70_000))
     model.will(say(answer, hold=hold))
     command = [TIANSHU, "--output-format", "stream-json", "-p", "Go"]
     with subprocess.Popen(command, cwd=project, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
