@@ -1,6 +1,7 @@
-"""`tianshu doctor`: prints the results of the checks, and installs missing tools."""
+"""`tianshu doctor`: prints the results of the checks, and runs the fixes that it may."""
 
 import asyncio
+import re
 import shutil
 import sys
 import textwrap
@@ -18,13 +19,14 @@ from tianshu_tui.doctor.checks import MISSING, OK, PROBLEM, Diagnosis, check_all
 from tianshu_tui.doctor.live import LiveCheck
 from tianshu_tui.providers.catalog import Catalog
 from tianshu_tui.providers.hide_keys import hide_keys
+from tianshu_tui.workspace.sandbox.remedies import SetupStep, spelled
 
 _COLOURS = {OK: "green", MISSING: "yellow", PROBLEM: "red"}
 _NAME_WIDTH, _STATE_WIDTH = 11, 9
 
 
 @click.command()
-@click.option("--yes", "-y", is_flag=True, help="Install ripgrep and bubblewrap, if they are missing.")
+@click.option("--yes", "-y", is_flag=True, help="Install ripgrep and bubblewrap, and let AppArmor allow bubblewrap.")
 @click.option("--live", is_flag=True, help="Test the model instead, with a few small requests. Exits 1 if one fails.")
 @click.option("--model", metavar="[PROVIDER/]ID", help="The model for --live, if not the default one.")
 def command(yes: bool, live: bool, model: str | None) -> int:
@@ -34,17 +36,17 @@ def command(yes: bool, live: bool, model: str | None) -> int:
     if model:
         raise click.UsageError("--model goes with --live.")
     results = check_all(paths := Paths.around(Path()))
-    missing = [result.package for result in results.values() if result.package]
-    install_command = packages.install_command(*missing) if missing else []
-    if install_command and yes:
-        click.echo(f"Running `{' '.join(install_command)}`.")
-        succeeded = packages.run(install_command)
-        click.echo("" if succeeded else "That failed. Its package lists may need refreshing first.\n")
+    tried: set[tuple[SetupStep, ...]] = {()}
+    # One fix can bring the next fault to light: AppArmor refuses bubblewrap only once that is installed.
+    while yes and (steps := next((each.steps for each in results.values() if each.steps not in tried), ())):
+        tried.add(steps)
+        click.echo(f"Running `{spelled(steps)}`.")
+        click.echo("" if all(map(packages.run, steps)) else "That failed.\n")
         results = check_all(paths)
     for name, result in results.items():
         _print_row(name, result)
-    if install_command and not yes:
-        click.echo(f"\n`tianshu doctor --yes` installs {' and '.join(missing)}.")
+    if not yes and (fixable := [name for name, result in results.items() if result.steps]):
+        click.echo(f"\n`tianshu doctor --yes` runs the commands for {' and '.join(fixable)}.")
     return int(results["git"].state == MISSING)
 
 
@@ -67,6 +69,9 @@ async def _check_live(name: str | None) -> int:
 def _print_row(name: str, result: Diagnosis) -> None:
     indent = _NAME_WIDTH + _STATE_WIDTH
     width = max(20, shutil.get_terminal_size().columns - indent) if sys.stdout.isatty() else sys.maxsize
-    lines = textwrap.wrap(escape_controls(result.detail), width, break_long_words=False, break_on_hyphens=False)
+    # A command is never broken over lines, so that it can be copied.
+    text = re.sub(r"`[^`]*`", lambda found: found[0].replace(" ", "\0"), escape_controls(result.detail))
+    wrapped = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+    lines = [line.replace("\0", " ") for line in wrapped]
     state = click.style(result.state.ljust(_STATE_WIDTH), fg=_COLOURS[result.state])
     click.echo(name.ljust(_NAME_WIDTH) + state + f"\n{' ' * indent}".join(lines))

@@ -17,7 +17,7 @@ from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.programs import find_program
 from tianshu_tui.config.settings import load_config
-from tianshu_tui.doctor.packages import install_advice
+from tianshu_tui.doctor.packages import install_advice, install_steps
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.providers.catalog import Catalog
@@ -30,6 +30,7 @@ from tianshu_tui.worker.programs import try_program
 from tianshu_tui.worker.tunables import read_tunables
 from tianshu_tui.workspace.sandbox.backend import NoSandbox
 from tianshu_tui.workspace.sandbox.filesystem import SandboxFiles
+from tianshu_tui.workspace.sandbox.remedies import SetupStep
 
 PROGRAM_TIMEOUT_SECONDS = 5
 CHECK_TIMEOUT_SECONDS = 12
@@ -41,7 +42,7 @@ OK, MISSING, PROBLEM = "ok", "missing", "problem"
 class Diagnosis(Value):
     state: str
     detail: str  # It includes the fix, unless the state is OK.
-    package: str = ""  # The package to install, if that would fix it.
+    steps: tuple[SetupStep, ...] = ()  # What `--yes` runs to fix it.
 
 
 def check_all(paths: Paths) -> dict[str, Diagnosis]:
@@ -118,17 +119,17 @@ def _check_sandbox() -> Diagnosis:
             with closing(SandboxFiles(boundary, lambda _: False)) as confinement:
                 confinement.self_test(boundary)
         except NoSandbox as problem:
-            if problem.why == "install bubblewrap":
-                advice = install_advice("bubblewrap")
-                return Diagnosis(MISSING, f"Commands ask first without it. {advice}", "bubblewrap")
-            return Diagnosis(PROBLEM, str(problem))
-    return Diagnosis(OK, f"{confinement.backend.name} ran a command")
+            if (package := problem.why.removeprefix("install ")) != problem.why:
+                advice = f"Commands ask first without {package}. {install_advice(package)}"
+                return Diagnosis(MISSING, advice, install_steps(package))
+            return Diagnosis(PROBLEM, str(problem), problem.steps)
+    return Diagnosis(OK, f"{confinement.backend.name} passed its self-test")
 
 
 def _check_ripgrep() -> Diagnosis:
     if version := _version("rg"):
         return Diagnosis(OK, version)
-    return Diagnosis(MISSING, f"Searches are slower without it. {install_advice('ripgrep')}", "ripgrep")
+    return Diagnosis(MISSING, f"Searches are slower without it. {install_advice('ripgrep')}", install_steps("ripgrep"))
 
 
 def _check_keyring(paths: Paths) -> Diagnosis:

@@ -1,4 +1,5 @@
 import socket
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -46,7 +47,7 @@ class Work:
 
 @pytest.fixture
 def open_work(start, model):
-    require("bwrap")
+    require("sandbox-exec" if sys.platform == "darwin" else "bwrap")
     return lambda mode=Mode.ACCEPT_EDITS, **options: Work(start(mode, **options), model)
 
 

@@ -1,4 +1,4 @@
-"""The layout's own rules, and the Seatbelt profile made from one. No test here runs Seatbelt."""
+"""The layout's own rules, and the Seatbelt profile made from one. test_seatbelt.py runs Seatbelt."""
 
 import re
 
@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tianshu_tui.workspace.sandbox.layout import PathLayout
-from tianshu_tui.workspace.sandbox.seatbelt import profile_arguments
+from tianshu_tui.workspace.sandbox.seatbelt_profile import profile_arguments
 
 PLACES = ("a", "a/b", "a/b/c", "a-b", "d", "link")
 
@@ -41,7 +41,7 @@ def test_the_seatbelt_profile_denies_by_default_and_keeps_names_out_of_its_rules
     layout.protect([project / ".git/config"])
     layout.hide([secret])
 
-    _, profile, *definitions, _ = profile_arguments(layout, "/temp", [5432])
+    _, profile, *definitions, _ = profile_arguments(layout, ["/temp"], [5432])
 
     paths = dict(definition.removeprefix("-D").split("=", 1) for definition in definitions)
     rules = re.sub(r'\(param "(\w+)"\)', lambda match: paths[match[1]], profile).splitlines()
@@ -51,9 +51,10 @@ def test_the_seatbelt_profile_denies_by_default_and_keeps_names_out_of_its_rules
     in_order = [
         '(allow network-outbound (remote ip "localhost:*"))',
         '(deny network-outbound (remote ip "localhost:5432"))',
-        f"(allow file-read-data file-write* (subpath {project}))",
-        f"(deny file-write* (subpath {project}/.git/config))",
-        f"(deny file-read-data file-write* (subpath {secret}))",
+        f"(allow file-read-data file-clone file-link file-write* (subpath {project}))",
+        f"(deny file-link file-write* (subpath {project}/.git/config))",
+        f"(deny file-read-data file-clone file-link file-write* (subpath {secret}))",
         f"(deny file-write-unlink (literal {project}/.git))",
+        f"(deny file-write-unlink (literal {project}))",
     ]
     assert [rule for rule in rules if rule in in_order] == in_order

@@ -21,9 +21,8 @@ from pathlib import Path
 from tianshu_tui.policy.boundary import is_within
 from tianshu_tui.workspace.sandbox.backend import NoSandbox, Overlay
 from tianshu_tui.workspace.sandbox.layout import PathLayout, parents
+from tianshu_tui.workspace.sandbox.remedies import Remedy, namespaces_remedy
 from tianshu_tui.workspace.sandbox.worker_task import preview_socket
-
-assert sys.platform != "win32"
 
 # The user's PATH is never used: it often starts with a project folder, where a command could put its own bwrap.
 _SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
@@ -32,9 +31,6 @@ _INIT_SCRIPT = str(Path(__file__).with_name("namespace_init.py"))
 _SHARED_FOLDERS = ("/tmp", "/var/tmp", "/run")
 _SIGNALS = "HUP,INT,QUIT,TERM"  # The wrappers ignore these signals, and `env` restores them for the command.
 _TIMEOUT_SECONDS = 10
-_NAMESPACES_REMEDY = (
-    "Allow unprivileged user namespaces: on Ubuntu, give bwrap an AppArmor profile; in Docker, relax seccomp."
-)
 
 
 class Bubblewrap:
@@ -43,6 +39,8 @@ class Bubblewrap:
 
     def __init__(self, state: Path, temp: Path, overlays: Sequence[Overlay]) -> None:
         self._private_temp, self._state, self._channel_lock = str(temp), state, threading.Lock()
+        self.trials: dict[str, str] = {}
+        self.overlaid: set[str] = set()
         self._bwrap, self._nsenter, self._env = map(_find_program, _PACKAGES)
         self._shared = [*_SHARED_FOLDERS, *glob("/mnt/?/Users")]  # Under WSL, Windows' home folders are in /mnt.
         self._channel, child_socket = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -70,8 +68,9 @@ class Bubblewrap:
                 self.new_socket(socket.AF_INET).close()
             except (OSError, ValueError):
                 self.close()
-                stderr = errors.read().decode(errors="replace").strip()
-                raise NoSandbox("bubblewrap cannot start", f'It says "{stderr}". {_NAMESPACES_REMEDY}') from None
+                stderr, remedy = errors.read().decode(errors="replace").strip(), self.remedy()
+                advice = f'It says "{stderr}". {remedy.advice}'
+                raise NoSandbox("bubblewrap cannot start", advice, remedy.steps) from None
 
     def new_socket(self, family: int, kind: int = socket.SOCK_STREAM, protocol: int = 0) -> socket.socket:
         for descriptor in self._request(bytes((family, kind, protocol))):
@@ -81,6 +80,12 @@ class Bubblewrap:
 
     def hide_shared(self, layout: PathLayout) -> None:
         layout.hide(self._shared)
+
+    def variables(self) -> dict[str, str]:
+        return {}
+
+    def remedy(self) -> Remedy:
+        return namespaces_remedy(self._bwrap)
 
     def argv_prefix(self, layout: PathLayout, cwd: Path, *, alone: bool, offline: bool = False) -> list[str]:
         if self._init.poll() is not None:  # Another process may have its pid by now.
@@ -105,6 +110,8 @@ class Bubblewrap:
     def _request(self, message: bytes) -> list[int]:
         with self._channel_lock:
             self._channel.send(message)
+            if sys.platform == "win32":
+                raise OSError("Windows cannot pass descriptors.")
             return socket.recv_fds(self._channel, 1, 1)[1]
 
     def _mounts(self, layout: PathLayout, cwd: Path) -> list[str]:

@@ -5,7 +5,6 @@ Its methods block, so they are called on a thread.
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import threading
@@ -31,6 +30,7 @@ from tianshu_tui.workspace.sandbox.private_home import PrivateHome
 from tianshu_tui.workspace.sandbox.repositories import SandboxedRepo, read_small
 from tianshu_tui.workspace.sandbox.seatbelt import Seatbelt
 from tianshu_tui.workspace.sandbox.secret_scanner import SecretScanner
+from tianshu_tui.workspace.sandbox.self_test import run_self_test
 from tianshu_tui.workspace.sandbox.storage import SandboxStorage, clear_old
 from tianshu_tui.workspace.sandbox.worker_task import preview_paths, shared_objects
 
@@ -67,17 +67,11 @@ class SandboxFiles:
         self._lock = threading.RLock()
 
     def self_test(self, boundary: Boundary) -> None:
-        """Runs a trial command, so that the policy never relies on a sandbox that does not work."""
+        """Runs trial commands, so that the policy never relies on a sandbox that does not work."""
         with self._lock:
             self.refresh(boundary)
             prefix = self.backend.argv_prefix(self._layout(boundary), boundary.project, alone=True)
-        test = 'test -w "$0"' if os.access(boundary.project, os.W_OK) else ":"
-        trial = [*prefix, "/bin/sh", "-c", test, str(boundary.project)]
-        done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", env={})
-        if done.returncode and not done.stderr:
-            raise NoSandbox("the project is another user's", "Run Tianshu as the project's owner.")
-        if done.returncode:
-            raise NoSandbox(f"{self.backend.name} fails here", f'It says "{done.stderr.strip()}".')
+        run_self_test(self.backend, prefix, boundary.project, hidden=self.state / "ignored/.gitignore")
 
     def refresh(self, boundary: Boundary) -> None:
         _check_boundary(boundary)
@@ -100,6 +94,7 @@ class SandboxFiles:
             layout.protect(root / ".tianshu" for root in boundary.roots)
             variables = cache_variables(layout, boundary.home, self._storage.cache)
             layout.allow_write([self._storage.cache] if variables else [])
+            variables |= self.backend.variables()
             variables |= self.git_settings.add_to(layout, boundary, self._grants().git_settings)
             if str(boundary.home / ".npmrc") in self.scanner.hidden:
                 variables["NPM_CONFIG_USERCONFIG"] = str(self.state / "npmrc")

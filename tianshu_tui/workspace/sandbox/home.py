@@ -17,7 +17,7 @@ _PRIVATE = (
     ".local/share/opencode", ".local/share/fish", ".cache/huggingface/token", ".python_history", ".psql_history",
     ".mysql_history", "Library/Application Support", "Library/Cookies", "Library/Mail", "Library/Messages",
     "Library/Safari", "Library/Containers", "Library/Group Containers", "Library/Mobile Documents",
-    "Library/CloudStorage",
+    "Library/CloudStorage", "Library/Keychains", "Library/HTTPStorages", "Library/WebKit",
 )  # fmt: skip
 
 
