@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.files import commit, put, save
 from tests.support.model import call, say
-from tianshu_tui.workspace.sandbox.storage import clear_old
+from tianshu_tui.workspace.sandbox.storage import clear_old, remove
 
 DAY = 86_400
 
@@ -166,7 +166,7 @@ async def test_where_no_overlay_can_be_mounted_the_real_cache_is_read_only(open_
     await work.runs("true")
     await work.user.quits()
     (layer,) = home.glob(".tianshu/sandbox/*/caches/home-0/layers/.cache")
-    shutil.rmtree(layer)
+    remove(str(layer))
     layer.touch()  # The mount now fails, as it does where the system forbids it.
 
     text = await open_work().hides('touch ~/.cache/uv/a; mkdir "$XDG_CACHE_HOME" "$SOME_CACHE_DIR" && echo made')

@@ -18,7 +18,6 @@ from msgspec.structs import replace
 from tianshu_tui.policy.boundary import Boundary, is_within
 from tianshu_tui.workspace.sandbox import home
 from tianshu_tui.workspace.sandbox.backend import NoSandbox, SandboxBackend
-from tianshu_tui.workspace.sandbox.bubblewrap import Bubblewrap
 from tianshu_tui.workspace.sandbox.caches import cache_variables
 from tianshu_tui.workspace.sandbox.environment import NPM_LOGIN
 from tianshu_tui.workspace.sandbox.git_secrets import GitSecrets
@@ -34,6 +33,9 @@ from tianshu_tui.workspace.sandbox.self_test import run_self_test
 from tianshu_tui.workspace.sandbox.storage import SandboxStorage, clear_old
 from tianshu_tui.workspace.sandbox.worker_task import preview_paths, shared_objects
 
+if sys.platform == "linux":
+    from tianshu_tui.workspace.sandbox.bubblewrap import Bubblewrap
+
 
 class SandboxFiles:
     def __init__(
@@ -47,12 +49,13 @@ class SandboxFiles:
             self._prepare_state(boundary.home)
             self._storage = storage = SandboxStorage(boundary.storage or self.state / "storage", boundary.project)
             on_failure.callback(storage.close)
-            self.private_home = PrivateHome(boundary, storage.home) if sys.platform == "linux" else None
-            self.backend: SandboxBackend = (
-                Bubblewrap(self.state, storage.temp, self.private_home.wanted_overlays)
-                if self.private_home
-                else Seatbelt(storage.temp, is_open)
-            )
+            self.private_home: PrivateHome | None = None
+            self.backend: SandboxBackend
+            if sys.platform == "linux":
+                self.private_home = PrivateHome(boundary, storage.home)
+                self.backend = Bubblewrap(self.state, storage.temp, self.private_home.wanted_overlays)
+            else:
+                self.backend = Seatbelt(storage.temp, is_open)
             on_failure.pop_all()
         if boundary.all_storage:
             threading.Thread(target=clear_old, args=(boundary.all_storage, time.time()), daemon=True).start()
