@@ -28,7 +28,7 @@ class ReadFileInput(ToolInput):
     changed, unless fresh."""
 
     path: str
-    symbol: str = Field(default="", description="Definitions: f, Class.method")
+    symbol: str = Field(default="", description="One or more: f, Class.method")
     offset: int | None = Field(default=None, description="Line")
     limit: int | None = None
     fresh: bool = False
