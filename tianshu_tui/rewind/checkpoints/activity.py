@@ -5,13 +5,14 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from hashlib import blake2b
 from pathlib import Path
 
 import msgspec
 
 from tianshu_tui.base.atomic_write import make_private_folder, private_opener
 from tianshu_tui.base.values import Value
-from tianshu_tui.rewind.checkpoints.versions import MODE, MODIFIED, SIZE, StatSignature, escape_path
+from tianshu_tui.rewind.checkpoints.versions import MODE, MODIFIED, SIZE, StatSignature
 
 _MAX_FILE_BYTES = 4 << 20
 _TAIL_BYTES = 256 << 10
@@ -23,12 +24,20 @@ class Activity(Value):
     session: str
     pid: int
     start: float
-    paths: frozenset[str]  # What the command names, or what is written.
+    paths: frozenset[str]  # Digests of what the command names, or of what is written.
     is_command: bool = False
     uses_git: bool = False
     end: float | None = None
     made: dict[str, tuple[str, str]] = msgspec.field(default_factory=dict)  # Each file's marks before and after.
     version: int = 1
+
+    def names(self, path: str) -> bool:
+        return _digest(path) in self.paths
+
+
+def _digest(path: str) -> str:
+    """Any word of a command counts as a path, and may be a secret, so the words themselves are never stored."""
+    return blake2b(path.encode(errors="surrogatepass"), digest_size=8).hexdigest()
 
 
 def mark(signature: StatSignature | None) -> str:
@@ -45,7 +54,7 @@ class Activities:
         self._lock = threading.Lock()
 
     def begin(self, paths: Iterable[str], *, is_command: bool = False, uses_git: bool = False) -> Activity:
-        names = frozenset(map(escape_path, paths))
+        names = frozenset(map(_digest, paths))
         self.publish(activity := Activity(self.session, os.getpid(), time.time(), names, is_command, uses_git))
         return activity
 

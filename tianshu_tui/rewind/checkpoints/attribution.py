@@ -96,7 +96,7 @@ class Attribution(Value):
         state, name = mark(old), escape_path(path)
         for activity in self.activities:
             if activity.session == self.session and not activity.is_command and activity.end is None:
-                if name in activity.paths:
+                if activity.names(path):
                     return True
             elif (made := activity.made.get(name)) and made[0] == state:
                 state = made[1]
@@ -105,7 +105,7 @@ class Attribution(Value):
     def of_file(self, path: str, new: StatSignature | None, *, is_ignored: bool) -> ChangeSource:
         name = escape_path(path)
         others = [each for each in self.activities if each.session != self.session]
-        if not self.periods or any(name in each.paths or name in each.made for each in others):
+        if not self.periods or any(each.names(path) or name in each.made for each in others):
             return "unsure"
         if new and new[MODIFIED] / 1e9 > max(period.end for period in self.periods):
             return "unsure"
