@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.files import put
 from tests.support.model import Scripted, call, say
 from tianshu_tui.agent.call_repair import meant_arguments, meant_tool
 
@@ -98,3 +99,50 @@ def test_no_schema_makes_the_repair_fail_or_lose_a_key_that_it_names(arguments, 
     meant = meant_arguments(arguments, rest | {"properties": properties})
 
     assert arguments.keys() & properties.keys() <= meant.keys()
+
+
+async def test_a_path_with_an_at_sign_or_backslashes_means_the_file_that_exists(start, model, project):
+    files = {"src/a b.txt": "plain", "@real/a.txt": "scoped", "real/a.txt": "other", "x\\y.txt": "odd", "x/y.txt": "no"}
+    put(project, files)
+    paths = ["@src/a b.txt", "@real/a.txt", "x\\y.txt", ".\\real\\a.txt", "@x\\y.txt", "src/a\\ b.txt"]
+    model.will(Scripted(calls=[("read_file", {"path": path}) for path in paths]), say("Done."))
+
+    await (user := start()).asks("Go")
+
+    assert [result.status for result in user.results] == ["ok"] * len(paths)
+    assert all(word in got.output for word, got in zip(("plain", "scoped", "odd", "other"), user.results, strict=False))
+
+
+async def test_a_new_file_is_written_only_where_its_path_is_clear(start, model, project, configure):
+    configure(permissions={"deny": ["write_file(src/locked/**)"]})
+    put(project, {"src/a.txt": "A"})
+    paths = ["src\\new\\b.txt", "@scope/c.txt", "./@src/d.txt", "src\\locked\\e.txt", "new\\f.txt", "@a.txt"]
+    put(project, {"a.txt": "A"})
+    model.will(*(call("write_file", path=path, content="B") for path in paths), say("Done."))
+
+    await (user := start()).asks("Go")
+
+    written = {path.relative_to(project).as_posix() for path in project.rglob("*.txt") if path.read_text() == "B"}
+    assert written == {"src/new/b.txt", "@scope/c.txt", "@src/d.txt"} and user.results[3].status == "refused"
+    assert "Put / between" in user.results[4].output and "./@a.txt" in user.results[5].output
+
+
+async def test_a_commands_folder_holds_for_that_call_alone(start, model, project, configure):
+    configure(permissions={"deny": ["bash(rm *)"]})
+    put(project, {"my app/keep": ""})
+    model.will(
+        call("shell", cmd="touch one", workdir="my app"),
+        call("bash", command="true & cat > two <<E\nx\nE", cwd=str(project / "my app")),
+        call("bash", command="touch three", working_directory=str(project)),
+        call("bash", command="true; touch lost", workdir="missing"),
+        call("bash", command="rm keep", workdir="my app"),
+        call("bash", command="cd 'my app'"),
+        call("bash", command="touch unclear", workdir="."),
+        say("Done."),
+    )
+
+    await (user := start()).asks("Go")
+
+    assert {path.name for path in (project / "my app").iterdir()} == {"keep", "one", "two"}
+    assert (project / "three").exists() and not (project / "lost").exists() and not (project / "unclear").exists()
+    assert user.results[4].status == "refused" and "use `cd`" in user.results[6].output

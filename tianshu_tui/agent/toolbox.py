@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from tianshu_tui.agent.call_repair import in_our_terms, meant_arguments, meant_tool, plain_path
+from tianshu_tui.agent.place_repair import meant_path, with_folder_in_command
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.lenient_json import loads_leniently
 from tianshu_tui.base.parsing import parse
@@ -15,6 +16,8 @@ from tianshu_tui.policy.mcp import server_of
 from tianshu_tui.protocol.entries import Json, ToolCall, ToolSpec
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, AnyTool, ToolInput
+from tianshu_tui.workspace.files.known_files import Files
+from tianshu_tui.workspace.shell import Shell
 
 USE_TOOL = "use_tool"
 _USE_TOOL_SCHEMA = {
@@ -44,7 +47,9 @@ class McpTools(Protocol):
 
 
 class Toolbox:
-    def __init__(self, core: Sequence[AnyTool], catalog: Sequence[AnyTool]) -> None:
+    def __init__(self, core: Sequence[AnyTool], catalog: Sequence[AnyTool], files: Files, shell: Shell) -> None:
+        self._files = files
+        self._shell = shell
         self._core = core
         self._catalog = catalog
         self._tools = {tool.name: tool for tool in (*core, *catalog)}
@@ -89,7 +94,9 @@ class Toolbox:
         if name in self._tools:
             arguments = meant_arguments(in_our_terms(name, arguments), _full_schema(self._tools[name].input))
             if isinstance(path := arguments.get("path"), str):
-                arguments["path"] = plain_path(path)
+                arguments["path"] = meant_path(self._files, plain_path(path), creates=name == "write_file")
+            if name == "bash":
+                arguments = with_folder_in_command(self._files, self._shell, arguments)
             return name, arguments
         if not (self._mcp and server_of(name)):
             raise ToolError(f"There is no tool named {name}. The tools are: {', '.join(self._tools)}.")

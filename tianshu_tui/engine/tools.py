@@ -120,6 +120,8 @@ def build_toolbox(
             Tool("team", TeamInput, team),
             Tool("council_convene", CouncilInput, council),
         ],
+        files=files,
+        shell=shell,
     )
 
 
