@@ -1,6 +1,7 @@
 """Servers that differ from the protocols' makers, as their users have reported them."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -274,3 +275,33 @@ async def test_a_run_of_one_word_is_kept_unless_it_reaches_the_output_limit(mode
     model.will(say(zeros := "0, " * 10_000, finish=finish))
 
     assert (await talk_to().asks()).text.count("0") == (zeros.count("0") if finish == "stop" else 2)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "| to be decided | nobody yet | open |\n",
+        "unknown,unknown,pending\n",
+        "    [0, 0, 0, 0, 0, 0, 0, 0],\n",
+        '  {\n    "name": "placeholder",\n    "status": "unknown"\n  },\n',
+        "<tr><td>nothing</td><td>nothing</td></tr>\n",
+        "#..................#\n",
+    ],
+)
+def test_equal_rows_of_data_may_go_on_in_an_answer_but_not_in_thinking(row):
+    answer, thinking = RepetitionWatch(), RepetitionWatch(expects_data=False)
+    pieces = re.findall(r"(?s).{1,7}", row * 1000)
+
+    assert not any(map(answer.is_stuck_after, pieces)) and any(map(thinking.is_stuck_after, pieces))
+
+
+@pytest.mark.parametrize(
+    "passage",
+    [
+        "Wait, let me check `add(1,2)` again.\n\n",
+        "让我再检查一下这个文件的内容\uff0c然后继续。",
+        "I will run:\n```\nls -la\n```\n",
+    ],
+)
+def test_a_passage_of_prose_is_cut_early(passage):
+    assert any(map(RepetitionWatch().is_stuck_after, re.findall(r"(?s).{1,7}", passage * 1000)))

@@ -42,7 +42,7 @@ class ReplyReader(ABC):
         self.ended = False  # No event of interest can follow.
         self.is_repeating = False
         self._shown_text = self._shown_thinking = 0
-        self._text_watch, self._thinking_watch = RepetitionWatch(), RepetitionWatch()
+        self._text_watch, self._thinking_watch = RepetitionWatch(), RepetitionWatch(expects_data=False)
 
     @abstractmethod
     def read(self, event: Json) -> None:
