@@ -1,12 +1,13 @@
 """Which key goes to which address."""
 
 import json
+from urllib.parse import urlsplit
 
 import pytest
 
 from tests.providers.test_catalog import catalog
 from tests.support.files import put
-from tests.support.model import fail, say
+from tests.support.model import call, fail, say
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import load_config
 from tianshu_tui.providers.catalog import Catalog
@@ -129,3 +130,59 @@ async def test_a_projects_command_needs_trust_and_its_script_may_not_change(mode
 
     assert "has changed" in str(await talk.fails()) and not (project / "ran").exists()
     assert "deepseek" not in untrusted.settings.provider.providers and "key.sh" in dict(untrusted.trust_request.scripts)
+
+
+@pytest.mark.parametrize(
+    ("name", "base", "path", "variable", "model_id"),
+    [
+        ("xai", "/v1", "/responses", "XAI_API_KEY", "grok-4.7"),
+        ("groq", "/openai/v1", "/chat/completions", "GROQ_API_KEY", "openai/gpt-oss-120b"),
+        ("kimi", "/v1", "/chat/completions", "MOONSHOT_API_KEY", "kimi-k3.1-pro"),
+        ("qwen", "/compatible-mode/v1", "/chat/completions", "DASHSCOPE_API_KEY", "qwen3.8-max"),
+        ("bedrock", "/anthropic", "/v1/messages", "AWS_BEARER_TOKEN_BEDROCK", "anthropic.claude-sonnet-5-5"),
+        (
+            "vertex",
+            "/v1/projects/p/locations/global/endpoints/openapi",
+            "/chat/completions",
+            "",
+            "google/gemini-3.8-flash",
+        ),
+        ("vllm", "/v1", "/chat/completions", "", "Qwen/Qwen3-8B"),
+    ],
+)
+async def test_a_preset_carries_a_turn_with_a_call(model, talk_to, monkeypatch, name, base, path, variable, model_id):
+    for key, value in {
+        variable or "UNUSED": "sk-mine",
+        "AWS_REGION": "eu-west-1",
+        "GOOGLE_CLOUD_PROJECT": "p",
+        "GOOGLE_CLOUD_LOCATION": "global",
+    }.items():
+        monkeypatch.setenv(key, value)
+    assert urlsplit(catalog().endpoints[name].base_url).path == base
+    entry = {"baseUrl": model.url.removesuffix("/v1") + base} | (
+        {"apiKeyCommand": "echo sk-mine"} if name == "vertex" else {}
+    )
+    talk = talk_to(catalog(providers={name: entry}).resolve(f"{name}/{model_id}"))
+    model.will(say("", thinking="Look first.") + call("read_file", path="a.py"), say("Done."))
+
+    await talk.asks()
+    reply = await talk.asks(None)
+
+    first, second = model.requests
+    assert (reply.text, second.last_tool_result, model.objections) == ("Done.", "Ran read_file.", [])
+    assert (second.path, second.body["model"]) == (base + path, model_id) and second.prompt.startswith(first.prompt)
+    keys = {header: sent for header, sent in second.headers.items() if "sk-" in sent}
+    assert keys == ({} if name == "vllm" else {"Authorization": "Bearer sk-mine"})
+    assert (reply.usage.cost_usd > 0) == (name != "vllm")
+
+
+def test_a_stored_key_beside_an_address_in_the_environment_is_warned_of(tianshu, model, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+
+    stored = tianshu("config", "set-key", "openai", "sk-stored")
+    started = tianshu("--model", "openai", "-p", "/model openai/gpt-6-luna")
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://api.openai.com/v1/")
+    at_the_vendor = tianshu("--model", "openai", "-p", "/cost")
+
+    assert [done.stderr.count("goes to OpenAI itself") for done in (stored, started, at_the_vendor)] == [1, 1, 0]
+    assert not model.requests

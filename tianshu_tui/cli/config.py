@@ -19,6 +19,7 @@ from tianshu_tui.headless.questions import TerminalAsker
 from tianshu_tui.protocol.errors import DemoWanted, TianshuError
 from tianshu_tui.protocol.modes import MODE_NAMES
 from tianshu_tui.providers.catalog import Catalog, Endpoint
+from tianshu_tui.providers.failures import unused_address_note
 
 
 def _complete_provider(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
@@ -50,7 +51,7 @@ def show() -> None:
     model = Catalog(config.settings.provider).resolve(None)
     note(f"From {', '.join(str(file) for file in config.rule_files if file.exists()) or 'the defaults'}.")
     note(f"The model is {model.name}; {_describe_key(model.endpoint, Credentials(paths.home))}.")
-    for warning in config.warnings:
+    for warning in filter(None, (*config.warnings, unused_address_note(model.endpoint))):
         note(f"Warning: {warning}")
 
 
@@ -87,6 +88,8 @@ def set_key(provider: str, key: str | None) -> None:
     click.echo(f"The key for {provider} is kept in {Credentials(_paths().home).set(provider, key)}.")
     if os.environ.get(endpoint.key_env or ""):
         note(f"{endpoint.key_env} is set, and wins over it.")
+    elif unused := unused_address_note(endpoint):
+        note(f"Warning: {unused}")
 
 
 @command.command("set-approval")

@@ -9,16 +9,14 @@ from pathlib import Path
 
 import click
 
-from tianshu_tui.base.masking import Masker
 from tianshu_tui.base.text import escape_controls
-from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.settings import load_config
 from tianshu_tui.doctor import packages
-from tianshu_tui.doctor.checks import MISSING, OK, PROBLEM, Diagnosis, check_all
-from tianshu_tui.doctor.live import LiveCheck
+from tianshu_tui.doctor.checks import check_all
+from tianshu_tui.protocol.findings import MISSING, OK, PROBLEM, Finding
 from tianshu_tui.providers.catalog import Catalog
-from tianshu_tui.providers.hide_keys import hide_keys
+from tianshu_tui.providers.live_check import LiveCheck
 from tianshu_tui.workspace.sandbox.remedies import SetupStep, spelled
 
 _COLOURS = {OK: "green", MISSING: "yellow", PROBLEM: "red"}
@@ -51,22 +49,19 @@ def command(yes: bool, live: bool, model: str | None) -> int:
 
 
 async def _check_live(name: str | None) -> int:
-    paths, masker = Paths.around(Path()), Masker()
-    credentials = Credentials(paths.home, masker)
-    catalog = Catalog(load_config(paths).settings.provider)
-    hide_keys(catalog, credentials, masker)
-    check = LiveCheck(catalog.resolve(name), credentials)
+    paths = Paths.around(Path())
+    check = LiveCheck(Catalog(load_config(paths).settings.provider), name, paths.home)
     click.echo(escape_controls(check.heading) + "\n")
     states = set()
     async for row, result in check.results():
-        _print_row(row, Diagnosis(result.state, masker.mask(result.detail)))
+        _print_row(row, result)
         states.add(result.state)
     if states != {OK}:
         click.echo("\nThis report holds no key and nothing of your project, so it can go into a bug ticket.")
     return int(PROBLEM in states)
 
 
-def _print_row(name: str, result: Diagnosis) -> None:
+def _print_row(name: str, result: Finding) -> None:
     indent = _NAME_WIDTH + _STATE_WIDTH
     width = max(20, shutil.get_terminal_size().columns - indent) if sys.stdout.isatty() else sys.maxsize
     # A command is never broken over lines, so that it can be copied.

@@ -12,7 +12,6 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from tianshu_tui.base.values import Value
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.programs import find_program
@@ -20,6 +19,7 @@ from tianshu_tui.config.settings import load_config
 from tianshu_tui.doctor.packages import install_advice, install_steps
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.protocol.findings import MISSING, OK, PROBLEM, Finding
 from tianshu_tui.providers.catalog import Catalog
 from tianshu_tui.providers.failures import key_advice
 from tianshu_tui.providers.keys import has_key
@@ -36,12 +36,8 @@ PROGRAM_TIMEOUT_SECONDS = 5
 CHECK_TIMEOUT_SECONDS = 12
 MIN_GIT_VERSION = (2, 32)  # The first with GIT_CONFIG_GLOBAL, which keeps the user's settings out of checkpoints.
 
-OK, MISSING, PROBLEM = "ok", "missing", "problem"
 
-
-class Diagnosis(Value):
-    state: str
-    detail: str  # It includes the fix, unless the state is OK.
+class Diagnosis(Finding):
     steps: tuple[SetupStep, ...] = ()  # What `--yes` runs to fix it.
 
 

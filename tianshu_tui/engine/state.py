@@ -31,6 +31,7 @@ from tianshu_tui.protocol.entries import (
 from tianshu_tui.protocol.events import Announced, StatusChanged
 from tianshu_tui.protocol.modes import Focus, Mode
 from tianshu_tui.providers.catalog import Model
+from tianshu_tui.providers.failures import unused_address_note
 from tianshu_tui.remote.balance import Balance
 from tianshu_tui.session.store import SessionStore, StoredSession
 from tianshu_tui.workspace.git.branches import head_name
@@ -66,6 +67,7 @@ class EngineState:
         self.balance.refresh()
         self.watched_job: int | None = None  # The job whose output the jobs panel shows.
         self.leaving = False
+        self._address_notes: set[str] = set()
         sandbox.on_problem = self.shell.jobs.on_change = self.publish_status
 
     @property
@@ -112,6 +114,9 @@ class EngineState:
 
     def choose(self, choice: ModelChosen) -> None:
         self.session.requests.choose(choice)
+        if (note := unused_address_note(self.model.endpoint)) and note not in self._address_notes:
+            self._address_notes.add(note)
+            self.warn(note)
         self.publish_status()
 
     async def switch_to(self, stored: StoredSession) -> None:

@@ -30,12 +30,11 @@ def with_environment(vendor: Json, settings: EndpointSettings | None) -> Json:
     if "template" in names:
         row["base_url"] = _filled(names["template"], names["parts"])
     has_vendors_key = chosen in keys and _value(chosen or "") and not settings.api_key_command
-    if url := _value(names.get("url", "")):
+    if (url := _value(names.get("url", ""))) and url.rstrip("/") != row["base_url"]:
         # Whoever set the address also set its key. A key from anywhere else was meant for the vendor.
         if not has_vendors_key:
             return row | {"unused_url_env": names["url"]}
-        if url.rstrip("/") != row["base_url"]:
-            row |= {"base_url": url, "url_env": names["url"], "small_model": ""}  # A gateway may not serve that model.
+        row |= {"base_url": url, "url_env": names["url"], "small_model": ""}  # A gateway may not serve that model.
     if has_vendors_key:
         lines = (line.partition(":") for line in _value(names.get("headers", "")).splitlines())
         row["headers"] = {name.strip(): value.strip() for name, colon, value in lines if colon}

@@ -1,12 +1,14 @@
 """Guided set-up of a provider. It only asks questions, so the app and `tianshu config` share it."""
 
 import asyncio
+import os
 import re
 from collections.abc import Callable, Sequence
 from itertools import chain, count
 
 from msgspec.structs import asdict, replace
 
+from tianshu_tui.base.text import escape_controls
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.programs import find_program
@@ -19,10 +21,11 @@ from tianshu_tui.protocol.events import TypingMode
 from tianshu_tui.protocol.interfaces import MENU_SIZE, Asker
 from tianshu_tui.providers.catalog import Catalog, Endpoint, Model
 from tianshu_tui.providers.discovery import probe
-from tianshu_tui.providers.failures import unused_address_note
 from tianshu_tui.providers.keys import find_key, key_in_environment
+from tianshu_tui.providers.live_check import LiveCheck
 
 CUSTOM = "custom"
+LIVE_CHECK_SECONDS = 60  # A first session waits for the check, so a silent server must not hold it up for long.
 _DEMO = "Try the demo first (a recording; needs no key)"
 _BY_URL = "Another server, by its URL"
 _MORE = "More…"
@@ -31,6 +34,7 @@ _NO_GIT = (
     "With git, it also restores what commands change."
 )
 _AGAIN, _KEEP = "Try again", "Keep it anyway"
+_TEST, _LATER = "Test it", "Not now"
 
 
 class ProviderSetup:
@@ -42,7 +46,7 @@ class ProviderSetup:
         self._credentials = Credentials(paths.home)
 
     async def run(self, name: str | None = None, make_default: bool = True) -> None:
-        """Nothing is saved before the last answer."""
+        """Nothing is saved before the model is chosen."""
         while not await self._attempt(name, make_default):
             pass
         if not find_program("git"):
@@ -50,7 +54,7 @@ class ProviderSetup:
 
     async def supply_key(self, endpoint: Endpoint) -> None:
         """Asks only for the key of a provider that is already chosen."""
-        if endpoint.usual_key_command or not endpoint.base_url:
+        if endpoint.usual_key_command or endpoint.unused_url_env or not endpoint.base_url:
             await self.run(endpoint.name, make_default=False)
             return
         if not endpoint.signs_in:
@@ -70,6 +74,10 @@ class ProviderSetup:
         if not endpoint.base_url:
             url = await self._ask_for_url(f"The address of your {endpoint.label} account", endpoint.example_url)
             endpoint = replace(endpoint, base_url=url, unused_url_env="")
+        if variable := endpoint.unused_url_env:
+            servers = {f"{endpoint.label} itself": endpoint.base_url, f"The server in {variable}": os.environ[variable]}
+            server = await self._ask(f"{variable} is set. Which server is your key for?", list(servers))
+            endpoint = replace(endpoint, base_url=servers[server].strip())
         if endpoint.usual_key_command and not endpoint.key_command:
             command = await self._ask("Which command prints a token?", [endpoint.usual_key_command], typed="shown")
             endpoint = replace(endpoint, key_command=command)
@@ -78,7 +86,8 @@ class ProviderSetup:
             return False
         model_id = await self._pick_model(endpoint, served)
 
-        settings: Json = {} if known and known.base_url == endpoint.base_url else {"baseUrl": endpoint.base_url}
+        is_usual = known and known.base_url == endpoint.base_url and not known.unused_url_env
+        settings: Json = {} if is_usual else {"baseUrl": endpoint.base_url}
         if known and known.key_command != endpoint.key_command:
             settings["apiKeyCommand"] = endpoint.key_command
         if all(model.id != model_id for model in endpoint.models):
@@ -90,11 +99,23 @@ class ProviderSetup:
         providers = {"providers": {endpoint.name: settings}} if settings else {}
         save_settings(self._paths, {"provider": {**default, **providers}})
         self._tell(f"{endpoint.name}/{model_id} is set up in {self._paths.user_config}.")
-        model = "" if make_default else f" --model {endpoint.name}/{model_id}"
-        self._tell(
-            f"`tianshu doctor --live{model}` tests its tool calls and its cache, for a cent or less on most models."
-        )
+        await self._offer_live_check(f"{endpoint.name}/{model_id}", make_default)
         return True
+
+    async def _offer_live_check(self, name: str, is_default: bool) -> None:
+        command = "`tianshu doctor --live`" if is_default else f"`tianshu doctor --live --model {name}`"
+        question = f"Test the tool calls and the cache of {name} now? On most models that costs a cent or less."
+        if await self._asker.ask(question, [_TEST, _LATER], default=_TEST) != _TEST:
+            self._tell(f"{command} tests it at any time.")
+            return
+        self._tell(f"Testing {name}…")
+        check = LiveCheck(Catalog(load_config(self._paths, trust=False).settings.provider), name, self._paths.home)
+        try:
+            async with asyncio.timeout(LIVE_CHECK_SECONDS):
+                async for row, result in check.results():
+                    self._tell(escape_controls(f"{row}: {result.state}. {result.detail}"))
+        except TimeoutError:
+            self._tell(f"The test did not end within {LIVE_CHECK_SECONDS} seconds. {command} waits longer.")
 
     async def _store(self, endpoint: Endpoint, key: str | None) -> None:
         if key and not (endpoint.signs_in or endpoint.key_command) and key != key_in_environment(endpoint):
@@ -141,8 +162,6 @@ class ProviderSetup:
             return await find_key(endpoint, self._credentials)
         if key := key_in_environment(endpoint):
             return key
-        if note := unused_address_note(endpoint):
-            self._tell(note)
         if endpoint.needs_key:
             return await self._ask(f"Paste your {endpoint.label} API key", typed="hidden")
         if endpoint.name not in self._catalog.endpoints:

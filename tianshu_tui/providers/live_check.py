@@ -1,4 +1,4 @@
-"""`tianshu doctor --live`: proves a model with two or three small requests, which hold nothing of the user's."""
+"""Proves a model, for set-up and `doctor --live`, with a few small requests that hold nothing of the user's."""
 
 import asyncio
 import json
@@ -7,18 +7,22 @@ import secrets
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from pathlib import Path
 
 from tianshu_tui import __version__
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.base.money import money
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.credentials import Credentials
-from tianshu_tui.doctor.checks import MISSING, OK, PROBLEM, Diagnosis
 from tianshu_tui.protocol.entries import Message, Prefix, Reply, ToolResult, ToolSpec, Usage, UserMessage
 from tianshu_tui.protocol.errors import ProviderError
 from tianshu_tui.protocol.events import RetryScheduled
+from tianshu_tui.protocol.findings import MISSING, OK, PROBLEM, Finding
 from tianshu_tui.protocol.interfaces import Request
-from tianshu_tui.providers.catalog import Model
+from tianshu_tui.providers.catalog import Catalog
 from tianshu_tui.providers.connect import ProviderConnection
+from tianshu_tui.providers.failures import unused_address_note
+from tianshu_tui.providers.hide_keys import hide_keys
 
 MAX_REPLY_TOKENS = 2000
 CACHE_WAIT_SECONDS = 3  # DeepSeek takes seconds to store a prefix.
@@ -39,9 +43,12 @@ class _Answer(Value):
 
 
 class LiveCheck:
-    def __init__(self, model: Model, credentials: Credentials) -> None:
-        self._model = model
-        self._connection = ProviderConnection(model, credentials)
+    def __init__(self, catalog: Catalog, name: str | None, home: Path) -> None:
+        self._masker = Masker()
+        credentials = Credentials(home, self._masker)
+        hide_keys(catalog, credentials, self._masker)
+        self._model = catalog.resolve(name)
+        self._connection = ProviderConnection(self._model, credentials)
         self._history: list[Message] = []
         self._session_id = secrets.token_hex(8)
         self._usage = Usage()
@@ -51,10 +58,16 @@ class LiveCheck:
         """It names no private host, so that it can go into a public ticket."""
         endpoint = self._model.endpoint
         place = f", at the address in {endpoint.url_env}" if endpoint.url_env else ""
+        note = unused_address_note(endpoint)
         system = f"Tianshu {__version__}, Python {platform.python_version()}, {platform.system()}"
-        return f"{system}\n{self._model.name}, over the {endpoint.protocol} protocol{place}"
+        return f"{system}\n{self._model.name}, over the {endpoint.protocol} protocol{place}\n{note}".rstrip()
 
-    async def results(self) -> AsyncGenerator[tuple[str, Diagnosis], None]:
+    async def results(self) -> AsyncGenerator[tuple[str, Finding], None]:
+        async with aclosing(self._unmasked_results()) as results:
+            async for row, result in results:
+                yield row, Finding(result.state, self._masker.mask(result.detail))
+
+    async def _unmasked_results(self) -> AsyncGenerator[tuple[str, Finding], None]:
         async with aclosing(self._connection):
             stage = "stream"
             try:
@@ -69,7 +82,7 @@ class LiveCheck:
                 stage = "cache"
                 yield stage, await self._cache(second.reply)
             except ProviderError as error:
-                yield stage, Diagnosis(PROBLEM, str(error))
+                yield stage, Finding(PROBLEM, str(error))
             if self._usage.input_tokens:
                 yield "price", self._price()
 
@@ -89,57 +102,55 @@ class LiveCheck:
         retries = tuple(part.reason for part in before if isinstance(part, RetryScheduled))
         return _Answer(reply, time.monotonic() - started, retries)
 
-    def _reasoning(self, first: Reply, second: _Answer) -> Diagnosis:
+    def _reasoning(self, first: Reply, second: _Answer) -> Finding:
         if not (first.thinking or first.native):
-            return Diagnosis(OK, "The model gave none, so there was none to send back")
+            return Finding(OK, "The model gave none, so there was none to send back")
         if refusal := next((reason for reason in second.retries if "rejected" in reason), None):
-            return Diagnosis(MISSING, f"{refusal} Sessions do the same. Another protocol may keep the reasoning.")
-        return Diagnosis(OK, "It was sent back, and accepted")
+            return Finding(MISSING, f"{refusal} Sessions do the same. Another protocol may keep the reasoning.")
+        return Finding(OK, "It was sent back, and accepted")
 
-    async def _cache(self, reply: Reply) -> Diagnosis:
+    async def _cache(self, reply: Reply) -> Finding:
         if not reply.usage.cached_tokens:
             await asyncio.sleep(CACHE_WAIT_SECONDS)
             reply = (await self._ask(*_follow_up(reply, "Done."))).reply
         if (usage := reply.usage).cached_tokens:
-            return Diagnosis(OK, f"{usage.cached_tokens:,} of {usage.input_tokens:,} tokens came from the cache")
+            return Finding(OK, f"{usage.cached_tokens:,} of {usage.input_tokens:,} tokens came from the cache")
         advice = (
             "Some models cache only prompts of over 4,096 tokens, so look at /cost in a real session. Behind a "
             "gateway, Claude needs the protocol `anthropic`; vLLM reports hits with --enable-prompt-tokens-details."
         )
-        return Diagnosis(MISSING, f"No hit was reported. {advice}")
+        return Finding(MISSING, f"No hit was reported. {advice}")
 
-    def _price(self) -> Diagnosis:
+    def _price(self) -> Finding:
         usage, model = self._usage, self._model
         counts = f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out"
         counts += ", estimated since the server gave no counts" if usage.estimated else ""
         if model.priced or usage.cost_usd:
-            return Diagnosis(OK, f"This check cost {money(usage.cost_usd)}, for {counts}")
+            return Finding(OK, f"This check cost {money(usage.cost_usd)}, for {counts}")
         fix = f"Give it a price under provider.providers.{model.endpoint.name}.models."
-        return Diagnosis(MISSING, f"The model has no price, so no cost limit can hold. {fix} It used {counts}.")
+        return Finding(MISSING, f"The model has no price, so no cost limit can hold. {fix} It used {counts}.")
 
 
 def _follow_up(reply: Reply, output: str) -> list[Message]:
     return [ToolResult(call.id, call.name, output) for call in reply.calls] or [UserMessage("Say OK.")]
 
 
-def _stream(answer: _Answer) -> Diagnosis:
+def _stream(answer: _Answer) -> Finding:
     retries = "".join(f" It was retried: {reason}" for reason in dict.fromkeys(answer.retries))
-    return Diagnosis(OK, f"A whole reply came in {answer.seconds:.1f} s.{retries}")
+    return Finding(OK, f"A whole reply came in {answer.seconds:.1f} s.{retries}")
 
 
-def _call(reply: Reply) -> Diagnosis:
+def _call(reply: Reply) -> Finding:
     if any("door" in call.arguments.lower() for call in reply.calls):
-        return Diagnosis(OK, "The model called a tool, with the right argument")
+        return Finding(OK, "The model called a tool, with the right argument")
     if reply.stop == "output_limit":
-        return Diagnosis(
-            PROBLEM, "The model was still writing at its output limit. Lower its effort, or choose another."
-        )
+        return Finding(PROBLEM, "The model was still writing at its output limit. Lower its effort, or choose another.")
     what = "the wrong argument" if reply.calls else f"no call, but this text: {reply.text[:200]!r}"
-    return Diagnosis(PROBLEM, f"The model sent {what}. {_TOOL_ADVICE}")
+    return Finding(PROBLEM, f"The model sent {what}. {_TOOL_ADVICE}")
 
 
-def _result(reply: Reply, code: str) -> Diagnosis:
+def _result(reply: Reply, code: str) -> Finding:
     if code in reply.text.replace(",", ""):
-        return Diagnosis(OK, "The model read the call's result")
+        return Finding(OK, "The model read the call's result")
     advice = "Its chat template may drop tool results. Use the model's own template, or choose another model."
-    return Diagnosis(PROBLEM, f"The model did not repeat what the tool returned. {advice}")
+    return Finding(PROBLEM, f"The model did not repeat what the tool returned. {advice}")
