@@ -259,7 +259,7 @@ def run_app(connect: Callable[[], "Engine"], paths: Paths) -> tuple[EngineClosed
     from tianshu_tui.screens.crash_report import save_after_failure
 
     crash = app.crash or (None if closed else RuntimeError())
-    closed = save_after_failure(paths, closed or EngineClosed(app.resumable_id), app.session.prompt.full_text, crash)
+    closed = save_after_failure(paths, closed or EngineClosed(app.resumable_id), app.session.unsent_text, crash)
     return closed, 128 + app.signal if app.signal else 1
 
 

@@ -60,6 +60,24 @@ async def test_lookups_share_a_row_the_todo_list_stays_put_and_the_finished_turn
         await user.until(lambda: user.screen.count("a needle") == 2 and "Looking." in user.screen)
 
 
+async def test_a_folded_turn_keeps_the_order_of_its_steps_and_each_row_unfolds_its_own(sit):
+    steps = [("read_file", "a.py"), ("bash", "make"), ("read_file", "b.py"), ("read_file", "c.py"), ("grep", "hay")]
+    results = [ToolResult(title, tool, "", title=title) for tool, title in steps]
+    async with sit() as user:
+        user.app.session.show(SessionOpened("id", "shop", (UserMessage("Go"), *results, TurnEnded("done"))))
+        await user.sees("▸ Read 1 file · ctrl+o unfolds\n\n✓ Ran make\n\n▸ Read 2 files, searched once\n")
+        await user.pilot.click(offset=user.spot_of("Read 2 files"))
+        await user.sees("Read b.py, c.py")
+        assert "a.py" not in user.screen
+
+
+async def test_a_side_answer_is_drawn_as_markdown(sit, model):
+    model.will(say("It is **bold**:\n\n- one"))
+    async with sit() as user:
+        user.sends("/btw why?")
+        await user.sees("It is bold:\n\n  • one")
+
+
 async def test_a_turn_does_not_fold_under_a_user_who_is_reading_it(sit):
     async with sit() as user:
         session = user.app.session

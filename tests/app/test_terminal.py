@@ -80,6 +80,18 @@ async def test_keys_that_follow_a_commands_output_go_to_it_only_if_it_then_waits
         await user.until(lambda: shown in user.screen and user.draft == left)
 
 
+@pytest.mark.parametrize(("printed", "kept"), [(r"built\n", "ab\npasted"), ("Password: ", ""), (r"Password:\n", "")])
+async def test_held_keys_are_saved_with_the_draft_unless_they_may_be_a_password(sit, monkeypatch, printed, kept):
+    monkeypatch.setattr(early_keys, "HOLD_SECONDS", 600)
+    async with sit() as user:
+        user.sends(f"!printf '{printed}'; sleep 600")
+        await user.sees(f"│ {printed[:5]}")
+        user.presses("a", "x", "backspace", "b", "enter")
+        user.pastes("pasted")
+        await user.pilot.pause()
+        assert (user.draft, user.app.session.unsent_text) == ("", kept)
+
+
 def test_on_a_real_terminal_vim_gets_escape_and_arrows_and_the_model_gets_none_of_its_screen(window, model, project):
     (project / "notes").write_text("first private line\nsecond\n")
     model.will(say("Noted."))

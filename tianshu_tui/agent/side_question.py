@@ -13,7 +13,7 @@ from tianshu_tui.protocol.entries import Notice, Reply, Spent, ToolResult, UserM
 from tianshu_tui.protocol.errors import TianshuError
 
 PURPOSE = "side question"
-_ORDER = Notice(PURPOSE, "This is a side question. Answer briefly, in plain text without Markdown. Call no tool.")
+_ORDER = Notice(PURPOSE, "This is a side question. Answer briefly. Call no tool.")
 
 
 async def ask_aside(requests: Requests, question: str) -> str:

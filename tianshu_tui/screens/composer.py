@@ -257,7 +257,7 @@ class Composer:
         if self._menu_mode == "history":
             self._prompt.set_hint("Type to search")
         elif self._busy:
-            hints = _hints(send="steers the next step", complete="queues for afterwards", previous="takes back")
+            hints = _hints(send="steers the next step", complete="queues", previous="edits a waiting message")
             self._prompt.set_hint(f" {glyphs().dot} ".join(map(" ".join, hints)))  # A placeholder cannot be styled.
         else:
             self._prompt.set_hint("")

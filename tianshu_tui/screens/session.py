@@ -127,6 +127,11 @@ class SessionScreen(Screen[None], NonScrolling, inherit_bindings=False):
         return f" {glyphs().dot} ".join(filter(None, (state, name, "Tianshu")))
 
     @property
+    def unsent_text(self) -> str:
+        """The draft, and what was typed for it but is still held back."""
+        return self.prompt.full_text + (self._terminal.held_text if self._terminal else "")
+
+    @property
     def command_has_keys(self) -> bool:
         return self._terminal is not None and self.focused is self._terminal
 

@@ -4,6 +4,7 @@ The engine sees that a command waits only some time after its prompt shows. A pa
 land in the draft, from where Enter would send it to the model.
 """
 
+import re
 from time import monotonic
 
 from textual import events
@@ -12,6 +13,7 @@ from tianshu_tui.widgets.prompt import PromptBox, Typed
 
 HOLD_SECONDS = 1.5  # The engine needs up to half a second, and more on a busy machine.
 WRITING_SECONDS = 1.5  # After a longer pause, the user may have turned from the draft to the command.
+_ANSWER_IS_DUE = re.compile(r"[^\r\n]\Z|[:?]\s*\Z")  # The output stops within a line, or at a question.
 
 
 class EarlyKeys:
@@ -19,14 +21,29 @@ class EarlyKeys:
         self._prompt = prompt
         self._held: list[Typed] = []
         self._printed_at = self._written_at = float("-inf")
+        self._may_be_answer = False
 
     def __bool__(self) -> bool:
         return bool(self._held)
 
-    def command_printed(self) -> None:
+    @property
+    def unsent_text(self) -> str:
+        """What is held, to be saved with the draft. What may answer the command is left out: it may be a password."""
+        text = ""
+        for typed in () if self._may_be_answer else self._held:
+            if isinstance(typed, events.Paste):
+                text += typed.text
+            elif typed.key == "backspace":
+                text = text[:-1]
+            else:
+                text += "\n" if typed.key == "enter" else typed.character or ""
+        return text
+
+    def command_printed(self, text: str) -> None:
         """A command that prints again was not waiting, so what is held was meant for the draft."""
         self.release()
         self._printed_at = monotonic()
+        self._may_be_answer = bool(_ANSWER_IS_DUE.search(text[-80:]))
 
     def begins_input(self, typed: Typed) -> bool:
         """Whether this starts something new, and does not go on with the draft."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
-from tianshu_tui.presentation.calls import COMMAND_TOOLS, count_calls
+from tianshu_tui.presentation.calls import COMMAND_TOOLS, LOOKUP_TOOLS, count_calls
 from tianshu_tui.presentation.status_text import PROOF_TONES, duration, headline
 from tianshu_tui.protocol.entries import USER_COMMAND_TOOL, TurnJudged
 from tianshu_tui.styles.glyphs import glyphs
@@ -85,51 +85,76 @@ def _name_lookups(cards: Sequence[ToolCard], named: int, title_width: int) -> li
     return spans[1:]
 
 
-class TurnFold(Fold):
-    """Stands below a turn's prompt, and hides the steps that no longer matter once the turn has ended."""
+class StepsFold(Fold):
+    """One row for neighbouring steps of a finished turn. Only a turn's first such row names the key that unfolds."""
 
-    def __init__(self, index: int, started_at: float) -> None:
+    def __init__(self, *, is_first: bool) -> None:
         super().__init__()
-        self.index, self.started_at = index, started_at
-        self.cost = 0.0
-        self.remarks: set[Block] = set()  # What the model said in passing, before a call.
-
-    def close(self, blocks: Sequence[Block]) -> None:
-        """Keeps the edits, the failures and the answers. The last command stays too, as it often proves the work."""
-        hidden: list[Block] = []
-        kept: list[ToolCard] = []
-        last_command: ToolCard | None = None
-        for block in blocks:
-            if isinstance(block, ToolCard):
-                result = block.result
-                last_command = block if block.tool in COMMAND_TOOLS else last_command
-                is_kept = not result or result.diff or result.status != "ok" or block.tool in _KEPT_TOOLS
-                if is_kept:
-                    kept.append(block)
-                else:
-                    hidden.append(block)
-            elif (
-                isinstance(block, ThinkingBlock) or block in self.remarks or (type(block) is TodoCard and block.is_done)
-            ):
-                hidden.append(block)
-        if last_command and last_command in hidden:
-            hidden.remove(last_command)
-            kept.append(last_command)
-        if len(hidden) >= MIN_FOLDED_BLOCKS:
-            self.hide(hidden)
-            for block in blocks:
-                if type(block) is LookupsFold:
-                    block.folds = (self,)
-            for card in kept:
-                card.make_brief()
-                card.set_gap(True)
+        self._is_first = is_first
 
     def lay_out(self, width: int) -> list[Line]:
         parts = count_calls((block.tool, block.title) for block in self._hidden if isinstance(block, ToolCard))
         parts += ["finished the todo list"] if any(isinstance(block, TodoCard) for block in self._hidden) else []
         text = ", ".join(parts) or "Thinking and remarks"
-        text = f"{text[0].upper()}{text[1:]}" + ("" if self.expanded else f" {glyphs().dot} {hint('expand')} unfolds")
-        return [clip([(f"{glyphs().unfolded if self.expanded else glyphs().pointer} {text}", DIM)], width)]
+        text += f" {glyphs().dot} {hint('expand')} unfolds" if self._is_first and not self.expanded else ""
+        glyph = glyphs().unfolded if self.expanded else glyphs().pointer
+        return [clip([(f"{glyph} {text[0].upper()}{text[1:]}", DIM)], width)]
+
+
+class ShownTurn:
+    """A turn that has not ended yet. Its blocks begin at `index`, below its prompt."""
+
+    def __init__(self, index: int, started_at: float) -> None:
+        self.index, self.started_at = index, started_at
+        self.cost = 0.0
+        self.stays_open = False
+        self.remarks: set[Block] = set()  # What the model said in passing, before a call.
+
+    def folded(self, blocks: list[Block]) -> list[Block]:
+        """Returns the blocks with a row in front of each run of hidden calls, so that the story keeps its order."""
+        hidden = self._steps_to_hide(blocks)
+        if self.stays_open or len(hidden) < MIN_FOLDED_BLOCKS:
+            return blocks
+        runs = [list(run) for _, run in groupby(blocks, lambda block: block in hidden or _is_lookup(block))]
+        steps = [[block for block in run if block in hidden] for run in runs]
+        # Thinking and remarks get no row of their own, unless there is nothing else.
+        starts = [at for at, run in enumerate(steps) if any(isinstance(block, ToolCard) for block in run)]
+        starts = starts or [next(at for at, run in enumerate(steps) if run)]
+        folds = {at: StepsFold(is_first=at == starts[0]) for at in starts}
+        fold, shown = folds[starts[0]], []
+        for at, run in enumerate(runs):
+            fold = folds.get(at, fold)
+            shown += [fold, *run] if at in folds else run
+            for block in run:
+                if block in hidden:
+                    (folds[starts[-1]] if isinstance(block, TodoCard) else fold).hide([block])
+                elif type(block) is LookupsFold:
+                    block.folds = (fold,)
+                elif isinstance(block, ToolCard):
+                    block.make_brief()
+                    block.set_gap(True)
+        return shown
+
+    def _steps_to_hide(self, blocks: list[Block]) -> set[Block]:
+        """Keeps the edits, the failures and the answers. The last command stays too, as it often proves the work."""
+        hidden: set[Block] = set()
+        last_command: Block | None = None
+        for block in blocks:
+            if isinstance(block, ToolCard):
+                result = block.result
+                last_command = block if block.tool in COMMAND_TOOLS else last_command
+                if result and not result.diff and result.status == "ok" and block.tool not in _KEPT_TOOLS:
+                    hidden.add(block)
+            elif (
+                isinstance(block, ThinkingBlock) or block in self.remarks or (type(block) is TodoCard and block.is_done)
+            ):
+                hidden.add(block)
+        return hidden - {last_command}
+
+
+def _is_lookup(block: Block) -> bool:
+    """Lookups that share a row have to stay in one run, even where a failed one stands between them."""
+    return type(block) is LookupsFold or (isinstance(block, ToolCard) and block.tool in LOOKUP_TOOLS)
 
 
 class TurnFooter(Block):

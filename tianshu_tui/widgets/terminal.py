@@ -59,13 +59,17 @@ class TerminalPane(LineWidget, can_focus=True):
     def is_waiting(self) -> bool:
         return self._waiting
 
+    @property
+    def held_text(self) -> str:
+        return self._early_keys.unsent_text
+
     def show(self, event: Event) -> None:
         match event:
             case ToolStarted(call_id, tool) if tool in _COMMAND_TOOLS:
                 self._output_for(call_id)
             case TerminalPrinted(call_id):
                 self._output_for(call_id).add(event)
-                self._early_keys.command_printed()
+                self._early_keys.command_printed(event.text)
                 if self.has_keyboard:
                     self.paint()  # Echoed keys are drawn without waiting for the next frame.
             case TerminalWaiting(call_id, waiting, echo):

@@ -97,7 +97,7 @@ class TranscriptView(LineWidget):
         """A turn does not fold away under a user who has scrolled up into it, or is selecting from it."""
         if isinstance(event, TurnEnded) and (turn := self.content.turn):
             is_reading = self._top is not None and self._top.block >= turn.index
-            self.open_folds([turn] if is_reading or self.highlight or self.has_selection else [])
+            turn.stays_open = is_reading or bool(self.highlight) or self.has_selection
         if self._prepared and self._prepared[0] is event:
             self._content, self._prepared = self._prepared[1], None
         else:

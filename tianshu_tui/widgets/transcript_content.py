@@ -41,7 +41,7 @@ from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, KEY, PLAIN, TONES
 from tianshu_tui.widgets.answer import AnswerBlock
 from tianshu_tui.widgets.blocks import Block, CommandOutputBlock, CompactionBlock, PromptBlock, TextBlock, ThinkingBlock
 from tianshu_tui.widgets.cards import TodoCard, ToolCard, WelcomeBanner
-from tianshu_tui.widgets.folds import LookupsFold, TurnFold, TurnFooter
+from tianshu_tui.widgets.folds import LookupsFold, ShownTurn, TurnFooter
 
 _STOP_WARNINGS = {
     "output_limit": "The answer reached the model's output limit.",
@@ -66,7 +66,7 @@ class TranscriptContent:
         self._answer: AnswerBlock | None = None
         self._running: dict[str, ToolCard] = {}
         self._echo: Block | None = None
-        self.turn: TurnFold | None = None  # The turn that has not ended yet.
+        self.turn: ShownTurn | None = None  # The turn that has not ended yet.
         self._command: ToolCard | None = None  # The turn's latest call, if that is a command.
         self._lookups: LookupsFold | None = None
         self._todos: TodoCard | None = None
@@ -167,8 +167,7 @@ class TranscriptContent:
         self._echo = self._footer = None
         self._append(PromptBlock(text))
         if self.turn is None:
-            self.turn = TurnFold(len(self.blocks), monotonic())
-            self._append(self.turn)
+            self.turn = ShownTurn(len(self.blocks), monotonic())
 
     def _add_markdown(self, text: str) -> None:
         self._append(answer := AnswerBlock(text))
@@ -276,7 +275,7 @@ class TranscriptContent:
         turn, self.turn = self.turn, None
         self._kept_last = self._todos = self._lookups = self._command = None
         if turn and ending.outcome == "done":
-            turn.close(self.blocks[turn.index :])
+            self.blocks[turn.index :] = turn.folded(self.blocks[turn.index :])
         if ending.outcome == "interrupted":
             self._append(TextBlock(ending.reason or "Stopped.", (glyphs().interrupted, WARNING), DIM))
         elif ending.outcome != "done":

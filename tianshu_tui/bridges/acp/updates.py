@@ -94,7 +94,7 @@ class UpdateConverter:
                 yield from self._status(event)
             case Completed():
                 yield _commands(event)
-            case Announced(level="output") if "\n" in event.text:
+            case Announced(level="output", is_markdown=False) if "\n" in event.text:
                 yield notice_update(f"````\n{event.text}\n````")  # Its columns are lined up with spaces.
             case Announced():
                 yield notice_update(event.text)

@@ -21,7 +21,7 @@ async def _btw(engine: EngineState, question: str) -> None:
         raise TianshuError("Write /btw QUESTION. Neither it nor its answer becomes part of the conversation.")
     if engine.options.full_screen:
         engine.emit(Announced("Asking on the side."))
-    engine.say(await ask_aside(engine.session.requests, question))
+    engine.emit(Announced(await ask_aside(engine.session.requests, question), "output", is_markdown=True))
 
 
 async def _init(engine: EngineState, wishes: str) -> Prompt:
