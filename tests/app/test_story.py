@@ -15,6 +15,7 @@ from tianshu_tui.protocol.entries import Notice, Reply, ToolResult, TurnEnded, U
 from tianshu_tui.protocol.events import SessionOpened, StatusChanged
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.providers.file_progress import FileProgress
+from tianshu_tui.session.metadata import MetadataBuilder
 from tianshu_tui.session.store import StoredSession
 from tianshu_tui.widgets.lines import width_of
 from tianshu_tui.widgets.status import place_line
@@ -76,6 +77,26 @@ async def test_a_side_answer_is_drawn_as_markdown(sit, model):
     async with sit() as user:
         user.sends("/btw why?")
         await user.sees("It is bold:\n\n  • one")
+
+
+async def test_a_teams_objective_is_shown_once_and_is_the_title_and_its_call_is_in_plain_words(sit, model):
+    model.will(say("Planned."))
+    async with sit() as user:
+        user.sends("/team add tax")
+        await user.sees_the_turn_end("Planned.")
+        await user.sees(" · add tax ──")
+        assert user.screen.partition("──")[0].count("add tax") == 1
+        user.app.session.show(ToolResult("1", "team", "", title="2 tasks"))
+        await user.sees("✓ Had the team do 2 tasks")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "title"),
+    [("Fix\nit \n \nDetails", "Fix it"), ("Fix this: \n\nKeyError\n\nThanks", "Fix this: KeyError"), ("\n\nGo", "Go")],
+)
+def test_a_title_is_the_first_paragraph_that_says_something(prompt, title):
+    (builder := MetadataBuilder()).apply(UserMessage(prompt))
+    assert builder.title == title
 
 
 async def test_a_turn_does_not_fold_under_a_user_who_is_reading_it(sit):

@@ -37,6 +37,9 @@ _VERBS = {
     "web_search": _Verb("search the web for", "Searching the web for", "Searched the web for"),
     "ask_user": _Verb("ask", "Asking", "Asked"),
     "plan_submit": _Verb("propose", "Proposing", "Proposed"),
+    "delegate": _Verb("delegate", "Delegating", "Delegated"),
+    "team": _Verb("have the team do", "Having the team do", "Had the team do"),
+    "council_convene": _Verb("ask the council:", "Asking the council:", "Asked the council:"),
 }
 LOOKUP_TOOLS = frozenset(tool for tool, verb in _VERBS.items() if verb.kind in ("read", "search"))
 

@@ -1,5 +1,6 @@
 """Derives the metadata that session lists show, such as the title, from a session's log."""
 
+import re
 from collections import deque
 
 from tianshu_tui.base.text import one_line
@@ -37,7 +38,7 @@ class MetadataBuilder:
     def apply(self, entry: Entry) -> None:
         match entry:
             case UserMessage():
-                self.title = self.title or _first_characters(entry.text, TITLE_CHARACTERS)
+                self.title = self.title or _title_of(entry.text)
                 self.turns += self.ended != "running"
                 self.ended, self._answer = "running", ""
                 self._prompts.append(_first_characters(entry.text, PROMPT_CHARACTERS))
@@ -55,6 +56,12 @@ class MetadataBuilder:
     def meta(self, folder: str) -> SessionMetadata:
         title, answer = self.title or self._fallback_title, _first_characters(self._answer, ANSWER_CHARACTERS)
         return SessionMetadata(title, self.model, self.turns, self.ended, folder, tuple(self._prompts), answer)
+
+
+def _title_of(prompt: str) -> str:
+    """The first paragraph, with the next one if it only leads up to that."""
+    first = re.split(r"(?<![:\s])[ \t\r]*\n\s*\n", prompt[:1000], maxsplit=1)[0]
+    return _first_characters(first, TITLE_CHARACTERS) or _first_characters(prompt, TITLE_CHARACTERS)
 
 
 def _first_characters(text: str, length: int) -> str:

@@ -34,7 +34,7 @@ def team(runner: SubagentRunner, args: TeamInput) -> Action:
         with runner.showing_progress(context.call_id):
             return await _Team(runner, context).carry_out(tasks)
 
-    return Action(pluralize(len(tasks), "task") if tasks else "resume", Effects(), run)
+    return Action(pluralize(len(tasks), "task") if tasks else "its unfinished tasks", Effects(), run)
 
 
 def _task(files: Files, given: TaskInput) -> TeamTask:

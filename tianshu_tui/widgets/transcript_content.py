@@ -160,14 +160,18 @@ class TranscriptContent:
         self._append(self._echo)
 
     def _add_prompt(self, text: str) -> None:
-        # A prompt that starts with a path was echoed as a command, and so was /goal.
-        # Both come back as a user message, which replaces the echo.
-        if self._echo and text in (self._echo.source, self._echo.source.removeprefix("/goal").strip()):
+        if self._echo and self._repeats(self._echo, text):
             self._remove(self._echo)
         self._echo = self._footer = None
         self._append(PromptBlock(text))
         if self.turn is None:
             self.turn = ShownTurn(len(self.blocks), monotonic())
+
+    def _repeats(self, echo: Block, prompt: str) -> bool:
+        """A prompt that starts with a path was echoed as a command, and commands such as /team send their argument."""
+        if prompt in (echo.source, echo.source.removeprefix("/goal").strip()):
+            return True
+        return echo is self._last and f"{prompt}\n\n".startswith(f"{echo.source.partition(' ')[2].strip()}\n\n")
 
     def _add_markdown(self, text: str) -> None:
         self._append(answer := AnswerBlock(text))

@@ -8,7 +8,9 @@ from tianshu_tui.protocol.events import Announced
 from tianshu_tui.protocol.ops import Prompt
 
 _INIT = """\
-{task} It is sent with every request, so keep it under 40 lines, and write only what a newcomer could not guess:
+{task}
+
+It is sent with every request, so keep it under 40 lines, and write only what a newcomer could not guess:
 - the commands that build, lint and test, and how to run a single test
 - where the main parts are, if their names do not say it
 - conventions and pitfalls that are particular to this project
