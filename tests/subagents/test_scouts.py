@@ -164,12 +164,12 @@ async def test_the_user_watches_the_tree_opens_one_and_stops_it(start, scripts, 
     await soon(lambda: len(scripts.requests.get("slow", ())) == 2 and states(user) == ["running", "done"])
     card = user.saw(ToolProgressed)[-1].text.splitlines()
     assert card[0] == "1 running, 1 done"
-    assert card[1].startswith("1. slow · read_file a.py · $0.00")
+    assert card[1].startswith("1. slow · Read a.py · $0.00")
 
     user.types("/subagents")
     rows = (await user.sees(PanelChanged)).items[1].items
     assert [(row.label, row.text) for row in rows if row.label] == [("review-1", "running"), ("review-2", "done")]
-    assert "read_file a.py" in [row.text for row in rows]
+    assert "Read a.py" in [row.text for row in rows]
 
     user.types("/subagents 1")
     assert "`a.py`" in (await user.sees(Announced)).text

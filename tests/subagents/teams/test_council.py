@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.model import call, fail, say
 from tests.support.waiting import soon
-from tianshu_tui.protocol.entries import Delegated
+from tianshu_tui.protocol.entries import Delegated, ToolResult
 from tianshu_tui.protocol.events import Announced, ToolProgressed
 from tianshu_tui.protocol.ops import Interrupt
 
@@ -156,6 +156,7 @@ async def test_esc_dismisses_every_seat(cast, start, never, prompt):
     await user.waits()
 
     assert [entry.state for entry in user.saw(Delegated)[-3:]] == ["cancelled"] * 3
+    assert [result.status for result in user.saw(ToolResult)] == ["interrupted"]
 
 
 def test_a_council_that_the_budget_cannot_pay_for_exits_as_out_of_budget(cast, tianshu):

@@ -1,5 +1,6 @@
 """/team and /council."""
 
+import asyncio
 import os
 import re
 
@@ -47,6 +48,9 @@ async def _council(engine: EngineState, text: str) -> None:
         with runner.reporting_to(call_id):
             plan = (await convene(runner, args)).as_markdown(args.objective)
         status = "ok"
+    except asyncio.CancelledError:
+        status = "interrupted"
+        raise
     finally:
         engine.emit(ToolResult(call_id, "council_convene", "", status, args.objective))
     engine.session.journal.record(Notice("council", f"The user convened a council, and saw this:\n{plan}"))
