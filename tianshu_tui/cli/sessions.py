@@ -1,6 +1,5 @@
 """`tianshu sessions`: lists, shows, exports and deletes stored sessions."""
 
-from functools import partial
 from pathlib import Path
 
 import click
@@ -65,6 +64,6 @@ def export(store: SessionStore, session_id: str, output: Path | None) -> None:
 @click.pass_obj
 def delete(store: SessionStore, session_ids: tuple[str, ...]) -> None:
     """Delete it for good, with its artifacts and checkpoints."""
-    free_checkpoints = partial(delete_checkpoints, click.get_current_context().meta["paths"])
+    paths = click.get_current_context().meta["paths"]
     for session_id in [store.find(start) for start in session_ids]:
-        click.echo(escape_controls(library.delete(store, session_id, free_checkpoints)))
+        click.echo(escape_controls(library.delete(store, paths, session_id, delete_checkpoints)))

@@ -49,6 +49,10 @@ class Paths(Value):
         """The file of the user's decisions about this project, kept where the project cannot change it."""
         return self.home / "projects" / f"{slug(self.project)}.json"
 
+    def published_changes(self, session_id: str) -> Path:
+        """The file in which a session tells the project's other sessions what it has changed."""
+        return self.project_state.with_suffix(".live") / f"{session_id}.json"
+
 
 def slug(folder: Path) -> str:
     import hashlib  # It is imported late to keep it off the app's first frame.

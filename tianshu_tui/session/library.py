@@ -1,9 +1,11 @@
 """Listing, exporting and deleting stored sessions, for the slash commands and the command line alike."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from tianshu_tui.base.atomic_write import PRIVATE_FILE, write_atomically
+from tianshu_tui.config.paths import Paths
 from tianshu_tui.presentation.session_list import SessionSearch, last_used
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.sessions import SessionSummary
@@ -37,9 +39,11 @@ def export(store: SessionStore, start_of_id: str, file: Path) -> None:
         raise TianshuError(f"Cannot write {file}: {error.strerror}. Name another file.") from None
 
 
-def delete(store: SessionStore, start_of_id: str, free_checkpoints: Callable[[str], None]) -> str:
+def delete(store: SessionStore, paths: Paths, start_of_id: str, free_checkpoints: Callable[[Paths, str], None]) -> str:
     """Returns what to tell the user."""
     session = store.summary(store.find(start_of_id))
     store.delete(session.id)
-    free_checkpoints(session.id)
+    free_checkpoints(paths, session.id)
+    with suppress(OSError):
+        paths.published_changes(session.id).unlink()
     return f"Deleted session {session.id}: {session.title}"

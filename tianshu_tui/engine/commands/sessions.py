@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from functools import partial
 
 from tianshu_tui import __version__
 from tianshu_tui.base.text import escape_controls, one_line, pluralize
@@ -43,8 +42,8 @@ async def _sessions(engine: EngineState, arguments: str) -> None:
         case ["export", *rest]:
             await _export(engine, *rest)
         case ["delete", session_id]:
-            free = partial(delete_checkpoints, engine.paths)
-            engine.say(await asyncio.to_thread(library.delete, engine.store, session_id, free))
+            done = await asyncio.to_thread(library.delete, engine.store, engine.paths, session_id, delete_checkpoints)
+            engine.say(done)
         case ["delete", *_]:
             raise TianshuError("Write /sessions delete ID, with one id.")
         case _:

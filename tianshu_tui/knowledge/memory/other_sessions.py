@@ -26,7 +26,7 @@ class OtherSessions:
     """Its methods raise `OSError`."""
 
     def __init__(self, paths: Paths, session_id: str) -> None:
-        self._own_file = paths.project_state.with_suffix(".live") / f"{session_id}.json"
+        self._own_file = paths.published_changes(session_id)
         self._sessions = paths.sessions
         self._published: list[str] | None = None
 
