@@ -107,9 +107,7 @@ def test_a_crash_cleans_up_keeps_the_draft_and_saves_a_report_without_secrets(pr
         window.shows(b"$0.")
         window.types(b"Go\r")
         window.shows(b"4321")
-        window.types(b"half a thought")
-        window.sees("half a thought")
-        window.types(b"\x1b[Z")
+        window.types(b"half a thought\x1b[Z")  # The command has just printed, so the words are still held back.
         window.shows(b"Your draft will be back")
         assert window.app.wait(PATIENCE_SECONDS) == 1
         assert window.is_restored()
