@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -19,6 +19,7 @@ from tianshu_tui.rewind.checkpoints.store import CheckpointStore
 from tianshu_tui.rewind.checkpoints.versions import (
     ABSENT,
     INODE,
+    MAX_FILE_BYTES,
     SIZE,
     UNKNOWN,
     blob_ids,
@@ -26,6 +27,7 @@ from tianshu_tui.rewind.checkpoints.versions import (
     id_of,
     is_whole,
     lstat_or_none,
+    size_of,
     stat_signature,
     whole_version,
 )
@@ -109,7 +111,7 @@ class ChangeDetector:
                 groups.setdefault(_Group(by, is_ignored, reason=reason), {})[path] = versions
             if by == "command":
                 self.made[escape_path(path)] = (mark(old.files.get(path)), mark(now))
-        self._copy_to_session(version for found in groups.values() for pair in found.values() for version in pair)
+        self._copy_to_session({path: pair for found in groups.values() for path, pair in found.items()})
         return [_entry(group, found) for group, found in groups.items() if found]
 
     def _object_changes(self, old: Scan, changes: VersionChanges) -> VersionChanges:
@@ -180,8 +182,13 @@ class ChangeDetector:
                     return path.read_bytes()
         return b""
 
-    def _copy_to_session(self, versions: Iterable[str]) -> None:
-        versions = set(versions)
+    def _copy_to_session(self, changes: VersionChanges) -> None:
+        # A later edit is merged with what the command left, and would overwrite that if it were only linked.
+        mergeable = {
+            path for path, (old, new) in changes.items() if old and is_whole(new) and size_of(new) <= MAX_FILE_BYTES
+        }
+        self._snapshots.copier.finish(mergeable.__contains__)
+        versions = {version for pair in changes.values() for version in pair}
         whole = [id_of(version) for version in versions if is_whole(version)]
         self._snapshots.store.copy_to(self._copies, blob_ids(*versions), whole)
 

@@ -143,7 +143,9 @@ class CheckpointStore:
         return _is_intact(f"{self.folder}/files/{name}", name)
 
     def find_whole(self, name: str) -> Path | None:
-        return next((path for kind in ("files", "links") if _is_intact(path := self.folder / kind / name, name)), None)
+        """A file that a session got as a link may have been copied into the project's snapshots since."""
+        places = (self.folder / "files", self.folder.with_name("snapshots") / "files", self.folder / "links")
+        return next((path for place in places if _is_intact(path := place / name, name)), None)
 
     def _share(self, other: "CheckpointStore", kind: str, name: str) -> bool:
         return _link(f"{self.folder}/{kind}/{name}", f"{other.folder}/{kind}/{name}")
