@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import MetaData, create_engine, insert, select
 
 from tests.support.workers import Owner
-from tianshu_tui.server import schema
+from tianshu_tui.server import accounts, schema
 
 TABLES = ("accounts", "tokens", "ledger")
 
@@ -56,3 +57,36 @@ def test_accounts_tokens_and_the_ledger_survive_the_upgrade(kind, request, serve
     assert (browser := server.client()).post("/sign-in", data=password, headers={"Origin": server.url}).is_redirect
     assert "-$0.25" in browser.get("/credits").text
     assert ada.adds() == ada.enrols().takes().task
+
+
+INVITE_WITH_THE_RELEASE = """
+import pathlib, sys
+from tianshu_tui.server import accounts
+from tianshu_tui.server.database import Database
+
+def invite(db):
+    known, new, revoked = (accounts.add(db, name) for name in ("known", "new", "revoked"))
+    accounts.link_identity(db, accounts.invite(db, known), "issuer known")
+    accounts.revoke(db, revoked)
+    links = [accounts.invite(db, account) for account in (known, new, revoked)]
+    assert accounts.link_identity(db, links[0], "issuer known") == known
+    return links
+
+database = Database(sys.argv[1], pathlib.Path())
+print(*database.transact(invite))
+"""
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_a_link_that_a_known_user_followed_before_the_upgrade_admits_nobody_else(
+    kind, request, released, serve, tmp_path
+):
+    url = f"sqlite:///{tmp_path}/old.db" if kind == "sqlite" else request.getfixturevalue("postgres").new_database()
+    invited = released.python("-c", INVITE_WITH_THE_RELEASE, url, cwd=tmp_path)
+    assert invited.returncode == 0, invited.stderr
+    followed, new, revoked = invited.stdout.split()
+    server = serve(url)
+    assert server.url  # It has upgraded the database once it listens.
+    link = partial(server.database.transact, accounts.link_identity)
+    assert link(followed, "issuer stranger") is None and link(followed, "issuer known").handle == "known"
+    assert (link(new, "issuer new").handle, link(revoked, "issuer back").handle) == ("new", "revoked")
