@@ -144,4 +144,5 @@ _GROUPS: dict[str, Sequence[SlashCommand]] = {
     "Session": sessions.COMMANDS,
 }
 _COMMANDS = {command.name: command for group in _GROUPS.values() for command in group}
+BUILT_IN_NAMES = tuple(_COMMANDS)
 _RESERVED = {name for name, command in _COMMANDS.items() if not command.replaceable}

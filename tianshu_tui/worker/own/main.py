@@ -22,7 +22,7 @@ from tianshu_tui.engine.options import Options
 from tianshu_tui.extensions.trust import project_claims
 from tianshu_tui.network.client import httpx
 from tianshu_tui.protocol.errors import TianshuError
-from tianshu_tui.protocol.events import EngineClosed
+from tianshu_tui.protocol.events import EngineClosed, Event
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.ops import Answer, Approve, Interrupt, Prompt, Quit
 from tianshu_tui.providers.backoff import retry_until_reachable
@@ -31,6 +31,7 @@ from tianshu_tui.remote.client import ServerClient
 from tianshu_tui.remote.models import load_models_from
 from tianshu_tui.worker.event_filter import StoredEvent
 from tianshu_tui.worker.instructions import TASK_INSTRUCTIONS
+from tianshu_tui.worker.own.advice import for_task_owner
 from tianshu_tui.worker.own.grants import SavedGrants
 from tianshu_tui.worker.own.messages import Begin, Renew
 
@@ -107,8 +108,8 @@ def _save_trust_verdict(begin: Begin, paths: Paths) -> None:
         save_trust_decision(claims, paths, accepted=begin.scripts)
 
 
-def _write(sink: BinaryIO, event: object) -> None:
-    sink.write(dumps(event) + b"\n")
+def _write(sink: BinaryIO, event: Event) -> None:
+    sink.write(dumps(for_task_owner(event)) + b"\n")
     sink.flush()
 
 
