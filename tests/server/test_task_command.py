@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 
@@ -227,3 +228,21 @@ def test_leaving_the_app_leaves_the_task_running(ada, project):
         assert (window.app.wait(60), window.is_restored(), ada.task(task).state) == (0, True, "running")
     finally:
         window.close()
+
+
+@pytest.mark.parametrize("action", ["close", "delete"])
+def test_in_a_terminal_unpushed_changes_are_given_up_only_on_a_yes(ada, action):
+    task, run = ada.adds(), Run(ada.enrols())
+    run.ends(**PUSHED | {"pushed": False, "error": "Refused."})
+
+    def types(answer):
+        keyboard, device = os.openpty()
+        os.write(keyboard, answer)
+        status = subprocess.run([TIANSHU, "task", action, task], stdin=device, stderr=device, timeout=60).returncode
+        shown = os.read(keyboard, 4096)
+        os.close(keyboard), os.close(device)
+        assert b"changes that are not pushed" in shown
+        return status
+
+    assert types(b"\n") != 0 and ada.task(task).is_open
+    assert types(b"y\n") == 0 and not ada.http.get(f"/api/tasks/{task}").json().get("is_open")

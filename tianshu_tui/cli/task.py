@@ -29,6 +29,7 @@ from tianshu_tui.remote.task_text import format_created_at, format_end, format_r
 
 task_argument = click.argument("task_id", metavar="ID")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask about changes that are not pushed.")
 
 
 def _server() -> ServerClient:
@@ -198,22 +199,36 @@ async def cancel(client: TaskClient, task_id: str) -> None:
 
 @command.command()
 @task_argument
-@with_client
-async def close(client: TaskClient, task_id: str) -> None:
+@yes_option
+def close(task_id: str, yes: bool) -> None:
     """Free its worktree, terminal and previews on the worker. The branch stays."""
-    task = await client.get(task_id)
-    has_unpushed = task.state in ENDED and (task.has_unpushed or await client.work_so_far(task) != task.diff)
-    await client.close(task_id)
-    if has_unpushed:
-        note(f"It has changes that are not pushed. For 7 days, `tianshu task push {task.id}` can still push them.")
+    _warn_of_unpushed(task_id, f"For 7 days, `tianshu task push {task_id}` can still push them.", "Close", yes)
+    with_client(lambda client: client.close(task_id))()
 
 
 @command.command()
 @task_argument
-@with_client
-async def delete(client: TaskClient, task_id: str) -> None:
+@yes_option
+def delete(task_id: str, yes: bool) -> None:
     """Remove an ended task from the server, with its transcript and diff. The branch stays."""
-    await client.delete(task_id)
+    _warn_of_unpushed(task_id, "Once it is deleted, only its worker's disk has them.", "Delete", yes)
+    with_client(lambda client: client.delete(task_id))()
+
+
+def _warn_of_unpushed(task_id: str, consequence: str, action: str, yes: bool) -> None:
+    """Asks too, if there is a terminal. It does so outside the event loop, which would hold back Ctrl+C."""
+    if warning := with_client(_unpushed_warning)(task_id=task_id):
+        note(f"{warning} {consequence}")
+        if has_terminal() and not yes:
+            click.confirm(f"{action} it anyway?", abort=True, err=True)
+
+
+async def _unpushed_warning(client: TaskClient, task_id: str) -> str:
+    if (task := await client.get(task_id)).state not in ENDED:
+        return ""
+    if task.has_unpushed or (diff := await client.current_diff(task)) not in (None, task.diff):
+        return "It has changes that are not pushed."
+    return "Its worker does not answer, so it may have changes that are not pushed." if diff is None else ""
 
 
 def _repo_address(repo: str) -> str:

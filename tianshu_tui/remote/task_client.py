@@ -58,12 +58,16 @@ class TaskClient:
 
     async def work_so_far(self, task: Task) -> str:
         """Returns the task's diff. While the task is open, only its worker has the current one."""
-        if task.is_open:
-            try:
-                return await self._get_json(str, f"{_path(task.id)}/diff")
-            except TianshuError:
-                self._notify("The worker did not show its files, so changes since the last result are left out.")
-        return task.diff
+        if (diff := await self.current_diff(task)) is None:
+            self._notify("The worker did not show its files, so changes since the last result are left out.")
+        return task.diff if diff is None else diff
+
+    async def current_diff(self, task: Task) -> str | None:
+        """Returns None if the task is open and its worker does not answer."""
+        try:
+            return await self._get_json(str, f"{_path(task.id)}/diff") if task.is_open else task.diff
+        except TianshuError:
+            return None
 
     async def latest(self, limit: int, before: str = "") -> list[TaskSummary]:
         query = urlencode({"limit": limit} | ({"before": before} if before else {}))
