@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tianshu_tui.config.credentials import Credentials
+from tianshu_tui.network.client import httpx
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.providers.tokens import Tokens
 from tianshu_tui.remote.account import fetch_balance, parse_server_url, server_access, sign_in_config
@@ -65,3 +66,25 @@ async def test_ci_needs_only_two_variables_and_no_output_shows_the_token(serve, 
     assert not (home / ".tianshu/credentials.json").exists()
     with pytest.raises(TianshuError, match=r"Run `tianshu login --url https://team\.example`"):
         await sign_in_config(server.url)
+
+
+def test_a_renewal_whose_answer_is_lost_is_tried_again(serve, home, monkeypatch):
+    server, credentials = serve(), Credentials(home / ".tianshu")
+    ada = server.database.transact(accounts.add, "ada")
+    refresh = server.database.transact(tokens.issue, "refresh", ada.id, tokens.DAY)
+    monkeypatch.setenv("TIANSHU_URL", server.url)
+    Tokens("tianshu-cli", "expired", refresh, 0).save(server.url, credentials)
+    send, renewals, lost = httpx.AsyncClient.send, [], {1, 2, 3}
+
+    async def losing_answers(client, request, **how):
+        response = await send(client, request, **how)
+        if request.method == "POST":
+            renewals.append(response.status_code)
+            if len(renewals) in lost:
+                raise httpx.ReadError("The connection was reset")
+        return response
+
+    monkeypatch.setattr(httpx.AsyncClient, "send", losing_answers)
+    with pytest.raises(TianshuError, match="Cannot reach"):
+        server_access(credentials)
+    assert asyncio.run(fetch_balance(credentials)).handle == "ada" and renewals == [200] * 4
