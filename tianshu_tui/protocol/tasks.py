@@ -2,6 +2,8 @@
 
 from typing import Literal, get_args
 
+from msgspec.structs import replace
+
 from tianshu_tui.base.values import Tagged, Value
 from tianshu_tui.protocol.entries import Usage
 from tianshu_tui.protocol.events import Event
@@ -82,6 +84,11 @@ class TaskEnded(Tagged):
     ops_seen: int = 0  # The number of the last op that the worker handled. A later prompt queues the task again.
     warning: str = ""  # What was left out of the commit.
     prompts: tuple[str, ...] = ()  # The server adds what the owner typed, which the agent may never have received.
+    push_error: str = ""  # The end of `error`, if that part is about the push. A later push clears only this part.
+
+    def with_push_error(self, text: str) -> "TaskEnded":
+        text = text.strip()
+        return replace(self, state="failed", error=f"{self.error}\n{text}".strip(), push_error=text)
 
 
 class WorkKept(Tagged):

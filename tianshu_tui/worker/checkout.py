@@ -1,5 +1,6 @@
 """Prepares a task's worktree for a lease."""
 
+import shlex
 from contextlib import suppress
 
 from tianshu_tui.protocol.entries import ToolResult
@@ -53,15 +54,15 @@ async def _create_worktree(task: OpenTask, lease: Lease, cache: CachedClone, emi
     start = lease.kept if lease.kept and await _recover(worktree, lease.kept) else lease.commit
     if lease.kept and start != lease.kept:
         if lease.only_pushes:
-            raise TianshuError(
-                f"{_NOT_KEPT} Start the worker that made them and push again, or copy them from the diff."
-            )
-        emit(Announced(f"{_NOT_KEPT} The task goes on without them.", "warning"))
+            retry = f"{_NOT_KEPT} Start the worker that made them and push again, or copy them from the diff."
+            raise TianshuError(_where_archived(task) or retry)
+        emit(Announced(f"{_where_archived(task) or _NOT_KEPT} The task goes on without them.", "warning"))
     if start:
         if not await _recover(worktree, start):
+            advice = _where_archived(task) or "Start the worker that made it and ask again, or add a new task."
             raise TianshuError(
                 f"The task's last result is not in {worktree.transfer_clone.name}: it was never pushed, or its branch "
-                "is deleted. Start the worker that made it and ask again, or add a new task."
+                f"is deleted. {advice}"
             )
         base = lease.base
     else:
@@ -69,6 +70,13 @@ async def _create_worktree(task: OpenTask, lease: Lease, cache: CachedClone, emi
     chosen = await scripts_at(cache, base) if scripts else TaskScripts()
     await worktree.create(start or base)
     task.save(base=base, safe=base, commit=lease.commit, scripts=chosen, port=task.port)
+
+
+def _where_archived(task: OpenTask) -> str:
+    if not (bundle := task.bundle):
+        return ""
+    fetch = shlex.join(["git", "fetch", str(bundle), "HEAD"])
+    return f"The changes that were never pushed have been archived. In a clone on the worker, `{fetch}` gets them."
 
 
 async def _recover(worktree: TaskWorktree, commit: str) -> bool:

@@ -188,7 +188,7 @@ class TaskJob:
             return await publish(self._task.worktree, ending, details, self._confirm_lease)
         except (TianshuError, OSError) as failure:
             kept = f"The work could not be committed, and is kept in {self._task.folder} on the worker."
-            return replace(ending, state="failed", error=f"{ending.error}\n{kept} {_error_message(failure)}".strip())
+            return ending.with_push_error(f"{kept} {_error_message(failure)}")
 
     def _save_result(self, ending: TaskEnded) -> None:
         with suppress(OSError):  # On a full disk the result is still delivered, from memory.

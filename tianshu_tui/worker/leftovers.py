@@ -44,9 +44,13 @@ def expired_worktrees(home: Path) -> list[TaskWorktree]:
     ]
 
 
+def bundles_folder(home: Path) -> Path:
+    return worker_folder(home) / "kept"
+
+
 async def archive_worktree(home: Path, worktree: TaskWorktree) -> None:
     """Replaces a worktree with a git bundle of its work, unless it has a nested repository, which no bundle holds."""
-    bundle = worker_folder(home) / "kept" / f"{worktree.path.name}.bundle"
+    bundle = bundles_folder(home) / f"{worktree.path.name}.bundle"
     try:
         if not await worktree.nested_repositories():
             make_private_folder(bundle.parent)

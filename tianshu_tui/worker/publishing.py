@@ -91,8 +91,8 @@ async def publish(
         if not (problem := await _push(worktree, commit, tip)):
             break
     if problem:
-        error_text = f"{ending.error}\nThe branch {worktree.branch} was not pushed, and stays on the worker: {problem}"
-        ending = replace(ending, state="failed", error=error_text.strip())
+        refused = f"The branch {worktree.branch} was not pushed, and stays on the worker: {problem}"
+        ending = ending.with_push_error(refused)
     if nested := await worktree.nested_repositories():
         warnings.append(f"Repositories in the worktree are not committed, and stay on the worker: {' '.join(nested)}")
     diff = await diff_between(worktree, ending.base, commit)

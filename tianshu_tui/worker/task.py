@@ -144,6 +144,12 @@ class OpenTask:
             **(self.relay.variables if self.relay else {}),
         }
 
+    @property
+    def bundle(self) -> Path | None:
+        """The latest bundle of work that this task once kept for too long."""
+        bundles = leftovers.bundles_folder(self._connection.home).glob(f"{self.id}-*.bundle")
+        return max(bundles, key=os.path.getmtime, default=None)
+
     def can_continue(self, lease: Lease) -> bool:
         """False if another worker has continued the task, or if its first prompt was cut short and must restart."""
         must_restart = lease.is_contested and self.record.lease and not lease.commit

@@ -1,6 +1,7 @@
 """An owner on a phone, in real Chromium, with a real worker and repository."""
 
 import asyncio
+import os
 import subprocess
 import threading
 
@@ -11,7 +12,7 @@ from tests.remote.team import rows
 from tests.server.test_browser import press
 from tests.support.browser import sign_in
 from tests.support.mcp_servers import Hosted, weather, write_servers
-from tests.support.model import call, say
+from tests.support.model import call, fail, say
 from tests.support.programs import git, require
 from tests.support.waiting import until
 from tianshu_tui.base.money import money
@@ -134,3 +135,46 @@ async def test_what_was_allowed_lasts_and_the_cost_is_the_ledger_s_after_closing
     await tab.get_by_role("tab", name="Diff").click()
     await expect(tab.locator(".file summary")).to_have_text("big.csv+300000-0not shown: too large")
     await expect(tab.get_by_text("are not shown")).to_be_in_viewport()
+
+
+async def test_a_stopped_agent_s_work_is_pushed_and_a_push_does_not_undo_a_failure(
+    tab, owner, origin, model, start_worker
+):
+    start_worker()
+    model.will(writes("one.txt"), say("Thinking", hold=(hold := threading.Event())))
+    await opens(tab, owner, task_id := owner.adds("Write", origin.url), "running")
+    await expect(tab.locator(".prose")).to_contain_text("Think")
+    await press(tab, "Stop the agent")
+    await expect(tab.locator("#state")).to_have_text("failed")
+    hold.set()
+    assert origin.files(f"tianshu/{task_id}") == ["README.md", "one.txt"]
+
+    (hook := origin.path / "hooks/pre-receive").write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    model.will(writes("two.txt"), fail(400, "No such model"))
+    owner.sends(task_id, Prompt("Go on"))
+    await expect(tab.locator("#unpushed")).to_be_visible()
+    assert (await pushes(tab, owner, task_id)).error.count("was not pushed") == 1
+    hook.unlink()
+    task = await pushes(tab, owner, task_id)
+    assert (task.state, task.pushed) == ("failed", True) and "two.txt" in origin.files(task.branch)
+    assert task.error.endswith("No such model (HTTP 400).")
+    await expect(tab.locator("#transcript")).not_to_contain_text("/model")
+
+
+async def test_a_push_of_work_that_has_expired_says_how_to_get_it(tab, owner, origin, model, start_worker):
+    worker = start_worker()
+    model.will(say("Nothing to do."))
+    await opens(tab, owner, task_id := owner.adds("Look", origin.url), "done")
+    ((worktree := worker.worktrees(task_id)[0]) / "by-hand.txt").write_text("Mine.\n")
+    await press(tab, "Close task")
+    await asyncio.to_thread(until, lambda: "is kept" in worker.log.read_text())
+    worker.stop()
+    os.utime(worktree, (0, 0))
+    worker.start()
+    await asyncio.to_thread(until, lambda: "brings its work back" in worker.log.read_text())
+
+    task = await pushes(tab, owner, task_id)
+    assert (task.state, task.has_unpushed) == ("failed", True) and "+Mine." in task.diff
+    subprocess.run(task.error.split("`")[1], shell=True, cwd=origin.clone, check=True)
+    assert git(origin.clone, "show", "FETCH_HEAD:by-hand.txt") == "Mine.\n"

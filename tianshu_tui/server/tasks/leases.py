@@ -122,7 +122,7 @@ def _claim(
     granted = []
     for task in db.execute(queued.where(tasks.c.attempts < SUSPECT_ATTEMPTS) if has_suspect else queued).all():
         if task.attempts >= MAX_ATTEMPTS:
-            records.end(db, task, TaskEnded("failed", error=_GAVE_UP))
+            records.end(db, task, records.with_agent_outcome(db, task, TaskEnded("failed", error=_GAVE_UP)))
             notify(db, records.orders_key(worker.account_id))  # The worker still has room for the next task.
         elif task.attempts < SUSPECT_ATTEMPTS or not has_suspect:
             has_suspect |= task.attempts >= SUSPECT_ATTEMPTS

@@ -94,6 +94,16 @@ def end(db: Connection, task: AnyRow, ending: TaskEnded, **values: object) -> An
     return append(db, task, [dumps(ending)], task.prompt, **values)
 
 
+def with_agent_outcome(db: Connection, task: AnyRow, ending: TaskEnded) -> TaskEnded:
+    """A push runs no agent, so its result keeps the answer, the failure or the cancellation of the result before it."""
+    if task.prompt != PUSH_PROMPT or not (last := result(db, task, task.result)):
+        return ending
+    agent_error = last.error.removesuffix(last.push_error).strip() if last.state == "failed" else ""
+    state = last.state if agent_error or last.state == "cancelled" else ending.state
+    error = f"{agent_error}\n{ending.error}".strip()
+    return replace(ending, state=state, answer=last.answer, error=error, push_error=ending.error.strip())
+
+
 def correct_result(db: Connection, task: AnyRow, ending: TaskEnded) -> None:
     """Overwrites the last result, since each prompt has exactly one."""
     ending = replace(ending, prompts=(result(db, task, task.result) or ending).prompts)

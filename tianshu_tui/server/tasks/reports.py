@@ -110,9 +110,8 @@ def _store_events(db: Connection, task: AnyRow, events: list[bytes], clock: Leas
 def _accept_result(db: Connection, task: AnyRow, ending: TaskEnded) -> None:
     unseen_prompts = records.steering_prompts(task, after=ending.ops_seen)
     if ending.state == "done" and ending.commit and not ending.pushed:  # An older worker calls this done.
-        ending = replace(ending, state="failed")
-    if task.prompt == records.PUSH_PROMPT and (last := records.result(db, task, task.result)):
-        ending = replace(ending, answer=last.answer, state="cancelled" if last.state == "cancelled" else ending.state)
+        ending = replace(ending, state="failed", push_error=ending.error)
+    ending = records.with_agent_outcome(db, task, ending)
     if ending.state == "cancelled" or not unseen_prompts:
         records.end(db, task, ending, settled=task.lease)
         return
