@@ -7,6 +7,7 @@ from tests.support.files import commit, put
 from tests.support.model import say
 from tests.support.programs import git
 from tianshu_tui.protocol.modes import Mode
+from tianshu_tui.rewind.checkpoints import attribution
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +54,20 @@ async def test_git_goes_back_and_forth(start, turn, project, command, any_size):
 
     await user.asks("/redo")
     assert (tree(project), (project / ".git").exists() and git_state(project)) == after, user.announcements
+
+
+@pytest.mark.parametrize("command", ["git stash", "git reset --hard", "git checkout ."])
+async def test_edits_that_git_took_away_during_a_long_command_come_back(
+    start, turn, project, monkeypatch, command, any_size
+):
+    monkeypatch.setattr(attribution, "LONG_COMMAND_SECONDS", 0)
+    put(project, {"a.txt": "mine\n"})
+    before, user = (tree(project), git_state(project)), start(attended=False)
+    await turn(user, "Test", run(f"{command} && sh -c ./tests"))
+
+    await user.asks("/rollback")
+
+    assert (tree(project), git_state(project)) == before, user.announcements
 
 
 async def test_a_script_that_wipes_the_project_in_the_sandbox_goes_back(start, turn, project):

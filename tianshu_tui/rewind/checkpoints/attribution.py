@@ -131,6 +131,13 @@ class Attribution(Value):
             return "unsure"
         return "command" if all(used & {"gh", move, *_LOGGED_BY.get(move, ())} for move in moves) else "unsure"
 
+    @property
+    def discards_edits(self) -> bool:
+        """Whether a command has git put files back as they are in its index."""
+        return any(
+            period.git_subcommands & {"stash", "reset", "restore", "checkout", "switch"} for period in self.periods
+        )
+
     def may_be_moved_in(self, new: StatSignature) -> bool:
         """Whether the file is older than the commands and was not copied or unpacked, so may be the only copy."""
         text = "\n".join(period.command.text for period in self.periods)

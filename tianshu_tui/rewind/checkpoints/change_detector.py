@@ -95,7 +95,7 @@ class ChangeDetector:
         groups: dict[_Group, VersionChanges] = {}
         moved_by_git: dict[str, ChangeSource] = {}
         for folder, found in by_folder.items():
-            if by := self._judge_git(folder, found, old, known, moved_by_git):
+            if by := self._judge_git(folder, found, old, known, work_files, moved_by_git):
                 groups[_Group(by, True, folder)] = self._with_packed_refs(folder, found)
         inodes = {old.files[path][INODE] for path in work_files if path in old.files}
         for path, versions in work_files.items():
@@ -128,7 +128,13 @@ class ChangeDetector:
         return found
 
     def _judge_git(
-        self, folder: str, found: VersionChanges, old: Scan, known: Attribution | None, moved: dict[str, ChangeSource]
+        self,
+        folder: str,
+        found: VersionChanges,
+        old: Scan,
+        known: Attribution | None,
+        changed: VersionChanges,
+        moved: dict[str, ChangeSource],
     ) -> ChangeSource:
         """Also adds to `moved` the work tree's files that git changed, and drops an index that was only refreshed."""
         files = {path: GitFile.of(path, folder) for path in found}
@@ -140,6 +146,12 @@ class ChangeDetector:
             before, after = (index_entries(self._read(version), self._snapshots.store) for version in found[path])
             if before is None or after is None:
                 continue
+            # An edit that git has stashed or discarded leaves no trace in the index, but the file now matches it.
+            if path in roots and known and known.discards_edits:
+                for info, _, name in (entry.partition("\t") for entry in after):
+                    staged = os.path.normpath(f"{roots[path]}/{name}")
+                    if staged in changed and id_of(changed[staged][1]) == info.split()[1]:
+                        moved[staged] = by
             if before == after:
                 del found[path]
             # A command that only stages or commits has not written those files.
