@@ -1,5 +1,8 @@
 """After a call, asks the user for what its command needed, and tells the model what is different in the sandbox."""
 
+import json
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from tianshu_tui.agent.observers import FinishedCall
@@ -11,11 +14,17 @@ from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Effects, Output
 from tianshu_tui.workspace.sandbox.denials import READ_ONLY_CAUSE, RERUN_HINT
 from tianshu_tui.workspace.sandbox.private_paths import temp_files_in
+from tianshu_tui.workspace.sandbox.sandbox import Sandbox
 
 _DOTENV_NOTICE = (
     "The sandbox hides .env, and most programs skip it silently. If a command needs it, begin that with "
     "`set -a; . ./.env; set +a;`, which asks the user."
 )
+_PRIVATE_NOTICE = (
+    "What sandboxed commands install or set in {} exists only in this project's sandbox. If the user needs it too, "
+    "use outside_sandbox."
+)
+_MAX_PLACES = 20
 _IN_PLAN = "In plan mode the project is read-only and there is no network. A check can write its output to /tmp."
 
 
@@ -35,6 +44,7 @@ class SandboxFollowUp(Value):
                 output = replace(output, text=text, facts=(*output.facts, *sandbox.grants.take_decisions()))
             elif sandbox.hidden_dotenvs and "dotenv" not in sent:
                 output = replace(output, facts=(*output.facts, Notice("dotenv", _DOTENV_NOTICE)))
+            output = replace(output, facts=(*output.facts, *self._private_notices(sandbox)))
         if self.permissions.mode is Mode.PLAN and RERUN_HINT in output.text:
             output = replace(output, text=output.text.replace(f"{READ_ONLY_CAUSE} ", "").replace(RERUN_HINT, _IN_PLAN))
         if "tmp" not in sent and self._uses_temp(call.effects):
@@ -44,6 +54,12 @@ class SandboxFollowUp(Value):
             )
             output = replace(output, facts=(*output.facts, Notice("tmp", text)))
         return output
+
+    def _private_notices(self, sandbox: Sandbox) -> Iterator[Notice]:
+        """The model hears once of each place. A command can make any number, so only the first few are named."""
+        for place in sandbox.private_places()[:_MAX_PLACES]:
+            if (key := f"private:{place}") not in self.conversation.sent_notices:
+                yield Notice(key, _PRIVATE_NOTICE.format(json.dumps(f"~/{place}", ensure_ascii=False)))
 
     def _uses_temp(self, effects: Effects) -> bool:
         boundary = self.permissions.boundary

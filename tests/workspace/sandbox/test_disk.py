@@ -307,8 +307,48 @@ async def test_the_model_hears_that_git_could_not_save_an_upstream(work, project
     assert "no upstream or other setting was saved" in await work.runs("git checkout --track -b topic main; true")
 
 
-async def test_a_missing_file_is_not_blamed_on_the_network(work):
-    text = await work.hides("""python3 -c 'open("../other/a.txt")'""")
+async def test_a_deleted_branch_is_not_said_to_need_more_rights(work, project):
+    git(project, "commit", "-q", "--allow-empty", "-m", "Start")
+
+    text = await work.runs("git branch topic && git branch -d topic")
+
+    assert "Deleted branch" in text and "outside_sandbox" not in text
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "SyntaxError: Unexpected token '}'",
+        "app.py:401: AssertionError",
+        "Could not resolve './button' from src/app.js",
+        "Module not found: ../lib/button",
+        "cat: $HOME/go/pkg/a.go: No such file or directory",
+        "cat: /home/nobody-5f2a/a.go: No such file or directory",
+    ],
+)
+async def test_an_ordinary_error_is_not_blamed_on_the_sandbox(work, error):
+    assert "sandbox" not in (await work.hides(f'echo "{error}"; false')).rpartition("[exit 1]")[2]
+
+
+async def test_maven_and_gradle_can_read_their_settings_but_not_the_logins_in_them(open_work, home):
+    maven = f"""\ufeff<?xml version="1.0"?><settings xmlns="urn:maven"><!-- {MARKER} -->
+    <servers><server><password>{MARKER}</password></server></servers>
+    <mirrors><mirror><url>https://me:{MARKER}@mirror.test/m</url></mirror></mirrors>
+    <profiles><profile><properties><any>{MARKER}</any></properties></profile></profiles></settings>"""
+    gradle = f"org.gradle.parallel=true\r\nsigning={MARKER}\r\norg.gradle.jvmargs=-Dstore.password={MARKER}\r\n"
+    put(home / ".m2/settings.xml", maven)
+    put(home / ".gradle/gradle.properties", gradle)
+
+    text = await open_work().hides("cat ~/.m2/settings.xml ~/.gradle/gradle.properties; echo >> ~/.m2/settings.xml")
+
+    assert "<url>https://mirror.test/m</url>" in text and "org.gradle.parallel=true" in text
+    assert MARKER not in text and "Read-only file system" in text
+
+
+async def test_a_missing_file_is_not_blamed_on_the_network(open_work, home):
+    put(home / "other/a.txt", "")
+
+    text = await open_work().hides(f"""python3 -c 'open("{home}/other/a.txt")'""")
 
     assert "hides the user's other folders" in text and "network" not in text
 

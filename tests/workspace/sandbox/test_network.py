@@ -140,6 +140,10 @@ async def test_a_jobs_port_reaches_the_browser_until_the_job_ends(work, free_por
         (".npmrc", "@acme:registry=https://mirror.test/npm/\r\nproxy=https://other.test"),
         (".cargo/config.toml", '[source.mine]\nregistry = "sparse+https://mirror.test/index/"'),
         (".config/uv/uv.toml", '[[index]]\nurl = "https://mirror.test/simple"\n# url = "https://other.test"'),
+        (
+            ".m2/settings.xml",
+            "<settings><url>https://mirror.test/m</url><!-- <url>https://other.test</url> --></settings>",
+        ),
         (".config/go/env", "GOPROXY=https://mirror.test,direct"),
     ],
 )
@@ -152,6 +156,21 @@ def test_a_registry_in_the_users_settings_passes(home, file, text):
     assert registries.include("mirror.test", 443)
     assert not registries.include("mirror.test", 22)
     assert not registries.include("other.test", 443)
+
+
+async def test_probing_a_port_with_bash_stays_in_the_sandbox(work, free_port):
+    text = await work.runs(f"(echo > /dev/tcp/127.0.0.1/{free_port}) 2>/dev/null || echo closed $TIANSHU_SANDBOX")
+
+    assert text == "closed 1"
+
+
+@pytest.mark.parametrize("name", ["MAVEN_OPTS", "GRADLE_OPTS"])
+async def test_javas_build_tools_are_given_the_proxy_beside_the_users_options(open_work, monkeypatch, name):
+    monkeypatch.setenv(name, "-Xmx1g")
+
+    port, *options = (await open_work().hides(f"echo ${{https_proxy##*:}} ${name}")).split()
+
+    assert {"-Xmx1g", "-Dhttps.proxyHost=127.0.0.1", f"-Dhttps.proxyPort={port}"} <= set(options)
 
 
 async def test_the_registries_that_the_users_tools_name_pass(tmp_path, monkeypatch):

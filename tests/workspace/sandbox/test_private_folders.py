@@ -1,6 +1,7 @@
 """The project's own /tmp and caches: they last, file tools see them, and nothing in them reaches the real ones."""
 
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -134,6 +135,28 @@ async def test_what_the_user_changes_at_home_meanwhile_is_seen(open_work, home):
     put(home, {".tool/new": "new ", ".late/a": "late"})
 
     assert await work.hides("cat ~/.tool/settings ~/.tool/new ~/.late/a") == "changed new late"
+
+
+async def test_the_model_hears_once_of_each_tools_folder_that_differs_from_the_users(open_work, home):
+    put(home, {".local/share/other/a": "", ".cache/a": "", ".untouched/a": "", ".profile": "# mine"})
+    work = open_work()
+
+    for _ in range(2):
+        await work.hides("(cd; mkdir -p .local/share/uv/python .new/a .cache/b; echo 1 > .toolrc)")
+
+    told = re.findall(r'"~/(\S+)" exists only in this project', all_sent(work))
+    assert told == [".local/share/uv", ".new", ".toolrc"]
+
+
+async def test_a_setting_that_a_command_wrote_gives_way_to_the_users_later_one(open_work, home):
+    put(home, {".config/go/env": "old ", ".config/go/other": "old "})
+    work = open_work()
+    await work.hides("echo command | tee ~/.config/go/env ~/.config/go/other")
+    await work.user.quits()
+
+    save(home / ".config/go/env", "later ")
+
+    assert await open_work().hides("cat ~/.config/go/env ~/.config/go/other") == "later command"
 
 
 async def test_a_secret_in_a_tools_folder_cannot_be_moved_into_sight(open_work, home):

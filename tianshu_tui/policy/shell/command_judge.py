@@ -25,6 +25,7 @@ from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.protocol.tools import Command
 
 _DEVICES = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/zero", "/dev/urandom"}
+_LOCAL_PORT = re.compile(r"/dev/tcp/(localhost|127\.0\.0\.1)/\d+")
 _MAX_PATH_LENGTH = 1_000
 _MAX_PART_LENGTH = 80
 _MAX_FOLDERS_CHECKED = 20
@@ -205,6 +206,9 @@ class CommandJudge(Value):
     def _resolve(self, name: Word, folder: Path | None) -> list[Path | None]:
         """Resolves a file name. For a symlink it gives the link and then its target. None is an unknown path."""
         if name in _DEVICES:
+            return []
+        # To bash this is a connection, which the sandbox asks about like any other.
+        if name and self.sandboxed and self.judge.mode is Mode.ACCEPT_EDITS and _LOCAL_PORT.fullmatch(name):
             return []
         if name is None or len(name) > _MAX_PATH_LENGTH or (folder is None and not os.path.isabs(name)):
             return [None]

@@ -8,20 +8,20 @@ _DENIED = r"permission denied|operation not permitted|EACCES|EPERM"
 READ_ONLY_CAUSE = "In the sandbox only the project, $TMPDIR and caches are writable, and not git's config or hooks."
 _CAUSES = {
     r"resource busy|operation not permitted|could not lock config": READ_ONLY_CAUSE,
-    r"network is unreachable|could not resolve|name resolution|EAI_AGAIN|ENETUNREACH|\bENOTFOUND": (
-        "In the sandbox only programs that use $https_proxy reach the network."
-    ),
+    r"network is unreachable|could not resolve (host|proxy)|UnknownHostException|name resolution"
+    r"|EAI_AGAIN|ENETUNREACH|\bENOTFOUND": ("In the sandbox only programs that use $https_proxy reach the network."),
     r"docker\.sock|docker daemon|\.s\.PGSQL|mysqld?\.sock|authentication agent|gpg failed|open display|to bus": (
         "The sandbox hides this machine's sockets, agents and keys."
     ),
-    r"(?m)^(?=.*(/home/|/Users/|/root/|\.\./)\S).*(no such file|not found|ENOENT|permission denied|git repository)": (
-        "The sandbox hides the user's other folders, and lets nothing be written there."
+    r"(?-i:\b[A-Z_]*(TOKEN|SECRET|_KEY|PASSWORD)\b)|\b(E|(HTTP|status|code|error)\W{,3})401\b|\b401\W+Unauthorized": (
+        "The sandbox withholds logins and secret-looking variables."
     ),
-    r"\b[A-Z_]*(TOKEN|SECRET|_KEY|PASSWORD)\b|\b401\b": "The sandbox withholds logins and secret-looking variables.",
 }
 
 
-def explain(output: str, *, failed: bool, refused: list[str], hidden: list[str], copies: dict[str, str]) -> list[str]:
+def explain(
+    output: str, *, failed: bool, refused: list[str], hidden: list[str], copies: dict[str, str], outside: bool
+) -> list[str]:
     causes = [f"The user has not let the sandbox connect to {', '.join(refused)}."] if refused else []
     denials = "\n".join(line for line in output.splitlines() if re.search(f"(?i){_DENIED}|only add regular", line))
     if denied_files := sorted({os.path.basename(path) for path in hidden if os.path.basename(path) in denials}):
@@ -33,12 +33,18 @@ def explain(output: str, *, failed: bool, refused: list[str], hidden: list[str],
             "Nothing is corrupt, but a commit or a pop may have gone through in part, so look before you retry. "
             "If it is staged, `git restore --staged` lets git go on."
         )
-    if "could not write config file" in output:  # Git often goes on, and exits with 0.
+    if outside:
+        causes.append("The sandbox hides the user's other folders, and lets nothing be written there.")
+    # Git tries to rewrite its config for each branch that it deletes, and the branch is gone all the same.
+    deleted = len(re.findall(r"(?m)^Deleted branch ", output))
+    if output.count("could not write config file") > deleted:  # Git often goes on, and exits with 0.
         causes.append("Git's config is read-only in the sandbox, so no upstream or other setting was saved.")
     if re.search(r"(?i)\bread-only file ?system|\bEROFS:", output[-4000:]):  # So do many installers of hooks.
         causes.append(READ_ONLY_CAUSE)
     if failed:
         causes += [cause for pattern, cause in _CAUSES.items() if re.search(pattern, output[-4000:], re.IGNORECASE)]
+    if not causes and "could not write config file" in output:
+        return ["The branch is deleted. Git's error about its config is harmless."]
     return [" ".join([*dict.fromkeys(causes), RERUN_HINT])] if causes else []
 
 

@@ -33,6 +33,14 @@ def sandboxed(variables: Mapping[str, str], temp: str, proxy_port: int) -> dict[
     return kept | registry_variables(variables) | network | {"TMPDIR": temp, "TIANSHU_SANDBOX": "1"}
 
 
+def with_java_proxy(variables: dict[str, str], proxy_port: int) -> dict[str, str]:
+    """Java ignores `https_proxy`. `JAVA_TOOL_OPTIONS` would reach every program, but each would then print it."""
+    options = [f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={proxy_port}" for scheme in ("http", "https")]
+    # From 3.9, Maven heeds Java's proxy only if it is told to.
+    added = {"GRADLE_OPTS": options, "MAVEN_OPTS": [*options, "-Daether.connector.http.useSystemProperties=true"]}
+    return variables | {name: " ".join([variables.get(name, ""), *more]).lstrip() for name, more in added.items()}
+
+
 def _is_withheld(name: str, value: str) -> bool:
     if name.startswith("GIT_CONFIG_KEY_"):  # This KEY is the name of a git setting, not a secret.
         return False

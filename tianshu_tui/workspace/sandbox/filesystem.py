@@ -19,18 +19,18 @@ from tianshu_tui.policy.boundary import Boundary, is_within
 from tianshu_tui.workspace.sandbox import home
 from tianshu_tui.workspace.sandbox.backend import NoSandbox, SandboxBackend
 from tianshu_tui.workspace.sandbox.caches import cache_variables
-from tianshu_tui.workspace.sandbox.environment import NPM_LOGIN
 from tianshu_tui.workspace.sandbox.git_secrets import GitSecrets
 from tianshu_tui.workspace.sandbox.git_settings import GitSettings
 from tianshu_tui.workspace.sandbox.grants import FileGrants, is_dotenv
 from tianshu_tui.workspace.sandbox.layout import PathLayout
 from tianshu_tui.workspace.sandbox.placeholder import ConfigPlaceholder
 from tianshu_tui.workspace.sandbox.private_home import PrivateHome
-from tianshu_tui.workspace.sandbox.repositories import SandboxedRepo, read_small
+from tianshu_tui.workspace.sandbox.repositories import SandboxedRepo
 from tianshu_tui.workspace.sandbox.seatbelt import Seatbelt
 from tianshu_tui.workspace.sandbox.secret_scanner import SecretScanner
 from tianshu_tui.workspace.sandbox.self_test import run_self_test
 from tianshu_tui.workspace.sandbox.storage import SandboxStorage, clear_old
+from tianshu_tui.workspace.sandbox.tool_settings import copy_without_logins
 from tianshu_tui.workspace.sandbox.worker_task import preview_paths, shared_objects
 
 if sys.platform == "linux":
@@ -46,7 +46,9 @@ class SandboxFiles:
         self.state = Path(tempfile.mkdtemp(prefix="tianshu-sandbox-")).resolve()
         with ExitStack() as on_failure:
             on_failure.callback(shutil.rmtree, self.state, ignore_errors=True)
-            self._prepare_state(boundary.home)
+            (self.state / "ignored").mkdir()
+            (self.state / "ignored/.gitignore").write_text("*\n")
+            self._without_logins = copy_without_logins(boundary.home, self.state)
             self._storage = storage = SandboxStorage(boundary.storage or self.state / "storage", boundary.project)
             on_failure.callback(storage.close)
             self.private_home: PrivateHome | None = None
@@ -60,6 +62,7 @@ class SandboxFiles:
         if boundary.all_storage:
             threading.Thread(target=clear_old, args=(boundary.all_storage, time.time()), daemon=True).start()
         self.uncovered: list[str] = []
+        self.last_layout = PathLayout()
         self.scanner = SecretScanner()
         self.git_secrets = GitSecrets()
         self.git_settings = GitSettings(self.state)
@@ -88,7 +91,7 @@ class SandboxFiles:
         with self._lock:
             self.clean_repositories()
             self.refresh(boundary)
-            layout = self._layout(boundary, read_only=read_only)
+            layout = self.last_layout = self._layout(boundary, read_only=read_only)
             layout.allow_write([script])
             layout.protect(self.uncovered)
             if not read_only and self._placeholder.create():
@@ -122,12 +125,6 @@ class SandboxFiles:
             self.git_settings.close()
             shutil.rmtree(self.state, ignore_errors=True)
 
-    def _prepare_state(self, users_home: Path) -> None:
-        (self.state / "ignored").mkdir()
-        (self.state / "ignored/.gitignore").write_text("*\n")
-        if npmrc := read_small(users_home / ".npmrc"):
-            (self.state / "npmrc").write_bytes(os.fsencode(NPM_LOGIN.sub("", npmrc)))
-
     def _layout(self, boundary: Boundary, *, read_only: bool = False) -> PathLayout:
         layout, scanner, grants = PathLayout(), self.scanner, self._grants()
         found = [SandboxedRepo(Path(root)) for root in scanner.repositories]
@@ -154,6 +151,9 @@ class SandboxFiles:
         layout.reveal([*boundary.readable, *preview_paths(), *shared_objects()])
         layout.hide(path for path in in_project if not is_granted(path))
         layout.hide(copy for copy, path in self.git_secrets.hidden.items() if not is_granted(path))
+        for real, copy in self._without_logins.items():
+            if sys.platform == "linux" and not is_within(path := os.path.realpath(real), boundary.roots):
+                layout.replace_hidden(path, str(copy))
         return layout
 
 

@@ -12,7 +12,7 @@ class PathLayout:
 
     def __init__(self) -> None:
         self._entries: dict[str, PathAccess] = {}
-        self.substitutes: dict[str, str] = {}  # Folders to mount in place of read-only ones, on Linux.
+        self.substitutes: dict[str, str] = {}  # What to mount in place of read-only paths, on Linux.
         self.private_sources: dict[str, str] = {}  # What to mount at each private path. Only Linux has any.
 
     def access(self, path: str) -> PathAccess:
@@ -30,6 +30,10 @@ class PathLayout:
         for path in sorted(map(str, paths)):
             if self.access(path) == "hidden" and path not in self._entries and os.path.exists(path):
                 self._entries[path] = "read"
+
+    def replace_hidden(self, path: str, substitute: str) -> None:
+        if self._entries.get(path) == "hidden":
+            self._entries[path], self.substitutes[path] = "read", substitute
 
     def protect(self, paths: Iterable[object]) -> None:
         for path in _real_paths(paths):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tianshu_tui.config.paths import find_repository_root
@@ -10,6 +10,7 @@ from tianshu_tui.policy import disk
 from tianshu_tui.policy.boundary import Boundary, below, is_within
 from tianshu_tui.workspace.sandbox import home
 from tianshu_tui.workspace.sandbox.dotenvs import names_in
+from tianshu_tui.workspace.sandbox.layout import PathLayout
 
 _MAX_CHARACTERS = 20_000
 _NEARBY = 80
@@ -21,6 +22,7 @@ _UNSET = re.compile(
 )
 _NOT_FOUND = re.compile(
     r"(?i)no such file|not (found|exist)|ENOENT|(can ?not|can't|could not) (find|open|read|resolve)"
+    r"|git repository"
 )
 _PATH = re.compile(r"""(?<![\w.~/-])(?:file://)?((?:~|\.\.)?/[^\s'"`:,;()\[\]<>]+)""")
 
@@ -39,9 +41,7 @@ def needs_dotenv(output: str, dotenvs: Sequence[str]) -> bool:
 
 def needed_folder(output: str, cwd: Path, boundary: Boundary) -> Path | None:
     """The repository, or else the folder, of a path that the command missed only because it is hidden."""
-    lines = (line for line in output[-_MAX_CHARACTERS:].splitlines() if _NOT_FOUND.search(line) or _DENIED.search(line))
-    for name in (name for line in lines for name in _PATH.findall(line.replace("\0", ""))):
-        path = disk.resolve(cwd / os.path.expanduser(name.rstrip(".")))
+    for path in _missed_paths(output, cwd):
         rest = below(path, boundary.home)
         if not (rest and home.is_personal(rest.partition("/")[0]) and os.path.exists(path)):
             continue
@@ -52,6 +52,24 @@ def needed_folder(output: str, cwd: Path, boundary: Boundary) -> Path | None:
             if can_be_shown(choice, boundary):
                 return choice
     return None
+
+
+def met_hidden_folder(output: str, boundary: Boundary, layout: PathLayout) -> bool:
+    """Whether the sandbox kept the command from a path that an error names. Most missing files are just missing."""
+
+    def is_hidden(path: Path) -> bool:
+        return layout.access(str(path)) == "hidden" and not boundary.is_secret(path)
+
+    # A new file can only be denied, and its folder then exists.
+    may_be_new = bool(_DENIED.search(output[-_MAX_CHARACTERS:]))
+    paths = filter(is_hidden, _missed_paths(output, boundary.project))
+    return any(os.path.exists(path.parent if may_be_new else path) for path in paths)
+
+
+def _missed_paths(output: str, cwd: Path) -> Iterator[Path]:
+    lines = (line for line in output[-_MAX_CHARACTERS:].splitlines() if _NOT_FOUND.search(line) or _DENIED.search(line))
+    for name in (name for line in lines for name in _PATH.findall(line.replace("\0", ""))):
+        yield disk.resolve(cwd / os.path.expanduser(name.rstrip(".")))
 
 
 def can_be_shown(folder: Path, boundary: Boundary) -> bool:

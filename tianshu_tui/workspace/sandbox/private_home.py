@@ -5,7 +5,7 @@ sends writes to a private layer. So any tool's cache works, and nothing outside 
 """
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +15,9 @@ from tianshu_tui.workspace.sandbox import home
 from tianshu_tui.workspace.sandbox.backend import Overlay
 from tianshu_tui.workspace.sandbox.layout import PathLayout
 from tianshu_tui.workspace.sandbox.storage import remove
+
+_SHARED_BY_TOOLS = (".config", ".local", ".local/share")
+_SETTINGS_DEPTH = 2  # As in ~/.config/go/env. A cache can be large, so the search for settings goes no deeper.
 
 
 class PrivateHome:
@@ -35,6 +38,9 @@ class PrivateHome:
             if entry.is_dir(follow_symlinks=False) and not home.is_personal(entry.name)
             if not boundary.is_secret(Path(entry.path, "any"))
         ]
+        for overlay in self.wanted_overlays:
+            if not _is_cache(overlay.folder):
+                _drop_outdated(Path(overlay.layer, "upper"), Path(overlay.folder), _SETTINGS_DEPTH)
 
     def add_to(self, layout: PathLayout, overlaid: Collection[str], toolchains: Collection[str]) -> None:
         """The overlays come with the top level, in which they are mounted. A folder that has none is read-only."""
@@ -60,6 +66,12 @@ class PrivateHome:
         self._known |= new
         return sorted(name for name in new if home.is_personal(name) and not os.path.isdir(self._real / name))
 
+    def changed_places(self) -> list[str]:
+        """The tools' folders and files to which commands have written, in any session, apart from plain caches."""
+        layers = {Path(each.folder).name: Path(each.layer, "upper") for each in self.wanted_overlays}
+        tops = (each for each in scan_folder(self._top) if not (each.is_symlink() or home.is_personal(each.name)))
+        return sorted(place for each in tops for place in _filled(each.name, layers.get(each.name, Path(each.path))))
+
     def _match_kinds(self, entries: list[os.DirEntry[str]]) -> None:
         """Copies the real links, and removes what a command has put where something of another kind is mounted."""
         private = {entry.name: entry for entry in scan_folder(self._top)}
@@ -70,6 +82,33 @@ class PrivateHome:
                     own = None
                 if entry.is_symlink() and not own:
                     os.symlink(os.readlink(entry), self._top / entry.name)
+
+
+def _is_cache(path: str) -> bool:
+    return "cache" in os.path.basename(path).lower()
+
+
+def _filled(name: str, path: Path) -> Iterator[str]:
+    """An empty file or folder is only a mount point."""
+    with suppress(OSError):
+        if _is_cache(name) or path.is_symlink():
+            return
+        if name in _SHARED_BY_TOOLS:
+            for entry in scan_folder(path):
+                yield from _filled(f"{name}/{entry.name}", Path(entry.path))
+        elif scan_folder(path) if path.is_dir() else path.stat().st_size:
+            yield name
+
+
+def _drop_outdated(private: Path, real: Path, depth: int) -> None:
+    """Removes the copies of files that the user has changed since, as they would hide those changes for good."""
+    for entry in scan_folder(private):
+        with suppress(OSError):
+            if entry.is_dir(follow_symlinks=False):
+                if depth > 1 and not _is_cache(entry.name):
+                    _drop_outdated(Path(entry.path), real / entry.name, depth - 1)
+            elif (real / entry.name).stat().st_mtime_ns > entry.stat(follow_symlinks=False).st_ctime_ns:
+                os.unlink(entry)
 
 
 def _kind(entry: os.DirEntry[str]) -> str | bool:

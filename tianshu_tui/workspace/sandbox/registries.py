@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from tianshu_tui.config.programs import find_program, trusted_environment
 from tianshu_tui.workspace.sandbox.environment import registry_variables
 from tianshu_tui.workspace.sandbox.repositories import read_small
+from tianshu_tui.workspace.sandbox.tool_settings import maven_registries
 
 _TIMEOUT_SECONDS = 10
 # This prints pip's default index and download hosts. Without an installed pip, it uses the one bundled for `venv`.
@@ -38,7 +39,7 @@ _URL = re.compile(r"https?://[^\s\"',|]+")
 
 class Registries:
     def __init__(self) -> None:
-        texts = list(registry_variables(os.environ).values())
+        texts = [*registry_variables(os.environ).values(), *maven_registries(Path.home())]
         for name in _SETTINGS:
             if (path := Path(os.path.expandvars(name)).expanduser()).is_absolute():
                 texts += _REGISTRY_SETTING.findall(read_small(path))

@@ -88,6 +88,11 @@ class Sandbox:
         secrets = tuple(map(Path, self._dotenvs())) if dotenv and grants.dotenv and self._started else ()
         return replace(boundary, readable=(*boundary.readable, *grants.folders), granted_secrets=secrets)
 
+    def private_places(self) -> list[str]:
+        """The tools' files and folders in the home folder of which commands have a version of their own."""
+        private_home = self._started.files.private_home if self._started else None
+        return private_home.changed_places() if private_home else []
+
     def private_file(self, path: Path) -> Path | None:
         """Where a file that commands wrote to the home folder really is."""
         private_home = self._started.files.private_home if self._started else None
@@ -123,7 +128,7 @@ class Sandbox:
         if not self._polling or self._polling.done():
             self._polling = asyncio.create_task(self._poll(files, network))
         variables = environment.sandboxed(variables, files.backend.temp, network.proxy_port)
-        return prefix, variables | added
+        return prefix, environment.with_java_proxy(variables | added, network.proxy_port)
 
     def leave(self) -> None:
         self._running -= 1
@@ -138,9 +143,13 @@ class Sandbox:
         """Notes for the model on what the sandbox kept from a command."""
         if not self._started:
             return []
+        from tianshu_tui.workspace.sandbox.needs import met_hidden_folder
+
         refused, self.grants.refusals = self.grants.refusals, []
         hidden, copies = self._started.files.scanner.hidden, self._started.files.git_secrets.hidden
-        notes = denials.explain(output, failed=failed, refused=refused, hidden=hidden, copies=copies)
+        layout, boundary = self._started.files.last_layout, self._boundary()
+        outside = failed and met_hidden_folder(output, boundary, layout)
+        notes = denials.explain(output, failed=failed, refused=refused, hidden=hidden, copies=copies, outside=outside)
         if note := denials.explain_uncovered(output, self._started.files.uncovered):
             notes = [note]
         private_home = self._started.files.private_home
