@@ -3,7 +3,7 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
+import sysconfig
 import tempfile
 import threading
 from pathlib import Path
@@ -31,7 +31,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-TIANSHU = str(Path(sys.executable).with_name("tianshu"))
+TIANSHU = str(Path(sysconfig.get_path("scripts"), "tianshu.exe" if os.name == "nt" else "tianshu"))
+# Windows cannot open a socket or find a program without these.
+_KEPT = {"PYTEST_CURRENT_TEST", "SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT"}
 _PROGRAMS = [shutil.which(name) for name in ("git", "rg", "bash")]
 PATH = os.pathsep.join(dict.fromkeys([*(str(Path(p).parent) for p in _PROGRAMS if p), "/usr/bin", "/bin"]))
 
@@ -62,7 +64,7 @@ def home(tmp_path, temp_folder, monkeypatch):
     folder = tmp_path.resolve() / "home"
     folder.mkdir()
     for name in list(os.environ):
-        if name != "PYTEST_CURRENT_TEST":
+        if name not in _KEPT:
             monkeypatch.delenv(name)
     environment = {
         "HOME": str(folder),
@@ -74,6 +76,9 @@ def home(tmp_path, temp_folder, monkeypatch):
         "HF_HUB_OFFLINE": "1",
         "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring",
     }
+    if os.name == "nt":
+        environment |= {"USERPROFILE": str(folder), "TEMP": temp_folder, "TMP": temp_folder}
+        del environment["SHELL"]
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     return folder
@@ -158,7 +163,7 @@ def tianshu(project):
     """Runs the real command in the project, with no terminal."""
 
     def run(*arguments, stdin="", **how):
-        how = {"cwd": project, "timeout": 120, **how}
+        how = {"cwd": project, "timeout": 120, "encoding": "utf-8", **how}
         return subprocess.run([TIANSHU, *arguments], input=stdin, capture_output=True, text=True, **how)
 
     return run

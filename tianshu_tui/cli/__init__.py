@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import io
 import os
 import sys
 from typing import NoReturn
@@ -22,6 +23,10 @@ _FLAG_HINTS = {"-c": "--continue", "-r": "--resume", "-v": "--version", "--print
 
 def main() -> NoReturn:
     tune_garbage_collector()
+    for stream in (sys.stdout, sys.stderr):
+        # On Windows, a pipe or a file would get the local code page, which cannot hold most text.
+        if sys.platform == "win32" and isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     if instruction := os.environ.get(COMPLETE_VARIABLE):
         sys.exit(complete(instruction))
     arguments = sys.argv[1:]

@@ -134,7 +134,8 @@ def _check_keyring(paths: Paths) -> Diagnosis:
         used_file = credentials.set("doctor", "trial") == str(credentials.file)
         credentials.delete("doctor")
     if used_file:
-        fix = "To use one, start or unlock a keyring such as GNOME Keyring."
+        keyrings = {"darwin": "your login keychain", "win32": "Windows' Credential Manager"}
+        fix = f"To use a keyring, start or unlock {keyrings.get(sys.platform, 'one such as GNOME Keyring')}."
         return Diagnosis(MISSING, f"Keys go to {Credentials(paths.home).file}, which only you can read. {fix}")
     return Diagnosis(OK, "It stored a secret and gave it back")
 

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import sys
 from pathlib import Path
 
 from tianshu_tui.base.values import Value
@@ -10,6 +11,7 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.entries import Compacted, Entry, FileSeen, LineRanges, Reply, ToolResult
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Link
+from tianshu_tui.workspace.files.windows_names import windows_objection
 from tianshu_tui.workspace.sandbox.private_paths import PrivatePaths
 
 _MAX_READS_PER_FILE = 20  # Forgetting an older read only means that its lines are sent again.
@@ -56,15 +58,18 @@ class Files:
         return self.target(text).path
 
     def target(self, text: str) -> Target:
+        path = None
         try:
             given = self.paths.launch / os.path.expanduser(text)
+            if sys.platform == "win32" and (objection := windows_objection(given, self.paths.project)):
+                raise ToolError(f"Cannot use {text[:200]}: {objection}.")
             given = self.private.real(given) if self.private else given
             path = Path(os.path.realpath(given))
             os.stat(path)
         except ValueError:
             raise ToolError(f"{text!a} holds a character that no path can. Check the path.") from None
         except OSError as error:
-            if error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
+            if path is None or error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
                 raise ToolError(f"Cannot use {text[:200]}: {error.strerror}. Check the path.") from None
         return Target(given, path, self.label(path))
 

@@ -48,7 +48,9 @@ def users_shell() -> ShellProgram:
         git_folders = Path(find_program("git") or "").parents[:3]
         if bash := next(filter(Path.is_file, (folder / "bin/bash.exe" for folder in git_folders)), None):
             return ShellProgram("bash", str(bash))
-        return ShellProgram("PowerShell", find_program("pwsh") or "powershell")
+        # Given a bare name, Windows would look in the current folder first.
+        built_in = Path(os.environ["SYSTEMROOT"], "System32/WindowsPowerShell/v1.0/powershell.exe")
+        return ShellProgram("PowerShell", find_program("pwsh") or str(built_in))
     for choice in (os.environ.get("SHELL", ""), "bash", "/bin/bash"):
         if Path(choice).name in ("bash", "zsh") and (path := find_program(choice)):
             return ShellProgram(Path(choice).name, path)
