@@ -83,6 +83,7 @@ def test_it_passes_actionlint_and_no_script_holds_an_expression(project):
     }
     (project / ".github/workflows").mkdir(parents=True)
     (project / ".github/workflows/try.yml").write_text(yaml.safe_dump(workflow))
+    shutil.copytree(ROOT / ".github", project / ".github", dirs_exist_ok=True)  # The project's own are checked too.
 
     done = subprocess.run([linters[0], "-shellcheck", linters[1]], cwd=project, capture_output=True, text=True)
 
