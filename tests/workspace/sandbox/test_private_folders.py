@@ -159,6 +159,19 @@ async def test_a_setting_that_a_command_wrote_gives_way_to_the_users_later_one(o
     assert await open_work().hides("cat ~/.config/go/env ~/.config/go/other") == "later command"
 
 
+async def test_a_download_that_only_the_sandbox_has_is_removed_there_and_the_users_own_asks(open_work, home):
+    kept = save(home / ".m2/repository/mine/a.jar", "")
+    work = open_work()
+    await work.hides("mkdir -p ~/.m2/repository/damaged/1")
+
+    await work.runs("rm -rf ~/.m2/repository/damaged")
+
+    assert await work.hides("ls ~/.m2/repository") == "mine"
+    work.begins("rm -rf ~/.m2/repository/damaged ~/.m2/repository/mine")
+    await work.user.decides("skip")
+    assert kept.exists()
+
+
 async def test_a_secret_in_a_tools_folder_cannot_be_moved_into_sight(open_work, home):
     put(home, {".config/gh/hosts.yml": "marker", ".cargo/credentials.toml": "marker"})
     work = open_work()

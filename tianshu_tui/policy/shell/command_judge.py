@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from tianshu_tui.base.values import Value
 from tianshu_tui.policy import disk
+from tianshu_tui.policy.boundary import below, is_within
 from tianshu_tui.policy.decisions import BYPASS, MAX_FLAGS, Allow, Ask, Decision, Deny
 from tianshu_tui.policy.judge import PLAN_DENIAL, CallJudge, allow_flag, removal_hint
 from tianshu_tui.policy.rules import Access, Rule
@@ -174,6 +175,8 @@ class CommandJudge(Value):
 
     def check_files(self, effects: ProgramEffects) -> Iterator[Decision]:
         judge, folder = self.judge, effects.folder
+        if self._removes_only_private_files(effects):
+            return
         if not effects.read_only and effects.deny_forms:
             for path in self._resolve(".", folder)[-1:]:
                 yield from judge.read(path, contents=False) if path else self._unknown("folders")
@@ -189,6 +192,21 @@ class CommandJudge(Value):
                     yield from change(self._writer(path), path) if path else self._unknown("files", "write")
         if effects.recursive and judge.rules.restriction("write"):
             yield from self._check_subfolders(effects)
+
+    def _removes_only_private_files(self, effects: ProgramEffects) -> bool:
+        """What a tool's folder has only in the sandbox, such as a damaged download, can be removed only from inside."""
+        judge = self.judge
+        if not self.sandboxed or judge.mode is not Mode.ACCEPT_EDITS or judge.rules.restriction("write"):
+            return False
+        if {form[0] for form in effects.deny_forms} != {"rm"} or effects.outputs or effects.reads:
+            return False
+        paths = [path for name in effects.changes for path in self._resolve(name, effects.folder)]
+        return bool(paths) and all(
+            path
+            and below(path, judge.boundary.home)
+            and not (is_within(path, judge.boundary.roots) or disk.exists(path))
+            for path in paths
+        )
 
     def _writer(self, path: Path) -> CallJudge:
         """A grant is only for reading a secret. But a file that does not exist yet holds none."""
