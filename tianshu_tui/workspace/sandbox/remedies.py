@@ -47,7 +47,7 @@ def namespaces_remedy(bwrap: str) -> Remedy:
         # A container that AppArmor does not confine falls under the host's restriction instead.
         closed += [f"{_APPARMOR_SWITCH}=0"] if is_restricted else []
         on_host = f" Its host also needs `sudo sysctl -w {' '.join(closed)}`, which holds for every program there."
-        return Remedy(container + (on_host if closed else ""))
+        return Remedy(f"This container restricts user namespaces. {container}{on_host if closed else ''}")
     if closed:
         file = "/etc/sysctl.d/60-user-namespaces.conf"
         steps = (*(as_root("tee", "-a", file, stdin=each) for each in closed), as_root("sysctl", "-p", file))
