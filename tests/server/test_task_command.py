@@ -246,3 +246,12 @@ def test_in_a_terminal_unpushed_changes_are_given_up_only_on_a_yes(ada, action):
 
     assert types(b"\n") != 0 and ada.task(task).is_open
     assert types(b"y\n") == 0 and not ada.http.get(f"/api/tasks/{task}").json().get("is_open")
+
+
+def test_a_push_that_is_asked_for_twice_succeeds_twice_and_runs_once(ada, tianshu):
+    task, worker = ada.adds(), ada.enrols()
+    Run(worker).ends("Fixed.", **PUSHED | {"pushed": False, "error": "Refused."})
+    assert [tianshu("task", "push", task).returncode for _ in range(2)] == [0, 0]
+    Run(worker).ends(**PUSHED)
+    result = ada.task(task)
+    assert (result.state, result.answer, result.error) == ("done", "Fixed.", "")

@@ -62,7 +62,9 @@ def submit(db: Connection, account_id: int, task_id: str, op: TaskOp) -> None:
 
 
 def push(db: Connection, account_id: int, task_id: str) -> None:
-    """Queues the task for a lease in which its worker only commits and pushes."""
+    """Queues the task for a lease in which its worker only commits and pushes. A repeat changes nothing."""
+    if (task := records.lock(db, account_id, task_id)).state not in ENDED and task.prompt == records.PUSH_PROMPT:
+        return
     task = _lock_ended(db, account_id, task_id)
     work = records.result(db, task, task.work)
     if not (task.is_open or task.kept or (work and not work.pushed)):
