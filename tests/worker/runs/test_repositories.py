@@ -125,8 +125,9 @@ def test_the_owner_hears_of_a_run_or_cleanup_script_that_fails(owner, origin, mo
     model.will(say("Fine."))
     task = owner.waits(owner.adds("Look", origin.url))
     with owner.watching(task.id, after=task.last_event) as events:
-        (worker.worktrees(task.id)[0] / "crash").touch()
+        (crash := worker.worktrees(task.id)[0] / "crash").touch()
         assert next(events)["text"] == "The run script exited with 3:\nNo port"
+        crash.unlink()  # Otherwise it would be reported first, as work that was not pushed.
         owner.does(task.id, "close")
         assert next(events)["text"] == "The cleanup script exited with 4:\nBusy"
 
