@@ -84,6 +84,13 @@ def home(tmp_path, temp_folder, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def no_distrusted_folders(monkeypatch):
+    """Tianshu distrusts a project's programs until the process exits. A test that runs a command in this process makes
+    the checkout a project, and later tests need the Python and the language servers that are in it."""
+    monkeypatch.setattr("tianshu_tui.config.programs._writable", frozenset())
+
+
 @pytest.fixture
 def project(tmp_path):
     folder = tmp_path.resolve() / "project"
