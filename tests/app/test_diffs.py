@@ -115,7 +115,8 @@ async def test_the_diff_opens_during_a_turn_where_a_comment_steers_and_nothing_c
         await user.sees("Going on.")
         user.sends("/diff")
         await user.sees("hunk 1 of 1")
-        assert "so far" in user.screen and "revert" not in user.screen
+        await user.sees("so far")
+        assert "revert" not in user.screen
         user.presses("c", *"shorter", "enter", "enter")
         await user.sees("Going on.")
         hold.set()

@@ -55,7 +55,8 @@ async def test_lookups_share_a_row_the_todo_list_stays_put_and_the_finished_turn
         folded = user.screen.partition("❯ Go")[2].partition("◇")[0]
     async with sit(size=TALL, start="continue") as user:
         await user.sees(folded)
-        user.presses("ctrl+s", *["up"] * 4, "c")
+        await user.sees("Continuing session")
+        user.presses("ctrl+s", *["up"] * 6, "c")
         await user.until(lambda: "Looking." in user.app.clipboard and "needle" in user.app.clipboard)
         user.presses("/", *"a needle")
         await user.until(lambda: user.screen.count("a needle") == 2 and "Looking." in user.screen)

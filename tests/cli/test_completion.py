@@ -25,7 +25,7 @@ PRESS_TAB = {
     ("line", "offered"),
     [
         ("tianshu ", list(SUBCOMMANDS)),
-        ("tianshu --plan --outp", ["--output-format"]),
+        ("tianshu --plan --outp", ["--output-format", "--output-schema"]),
         ("tianshu config set-approval acc", ["acceptEdits"]),
         ("tianshu config setup deep", ["deepseek"]),
     ],

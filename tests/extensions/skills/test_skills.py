@@ -175,7 +175,7 @@ def test_a_skill_saved_on_windows_is_the_same_skill(tmp_path, encoding):
         save(tmp_path / "a.md", RELEASE),
         save(tmp_path / "b.md", RELEASE.replace("\n", "\r\n").encode(encoding)),
     )
-    assert read_document(windows, "b", kind="skills") == read_document(clean, "a", may_rename=True)
+    assert read_document(windows, "b", kind="skills") == read_document(clean, "a", kind="skills")
 
 
 async def test_the_palette_completes_a_skills_name(start, model):
