@@ -69,7 +69,14 @@ class Sitting:
         await self.until(lambda: text in self.screen)
 
     async def sees_the_turn_end(self, text):
-        await self.until(lambda: text in self.screen and "esc to stop" not in self.screen)
+        """The status changes at once but the transcript only with its next frame, so this waits for a still screen."""
+        latest = deque(maxlen=5)
+
+        def has_ended():
+            latest.append(self.screen)
+            return text in latest[-1] and "esc to stop" not in latest[-1] and latest.count(latest[-1]) == latest.maxlen
+
+        await self.until(has_ended)
 
     async def finds_it_as_reviewed(self, name, request):
         """`--snapshot-update` redraws the picture."""

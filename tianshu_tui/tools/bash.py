@@ -19,7 +19,7 @@ class BashInput(ToolInput):
     )
     background: bool = Field(default=False, description="For a server or watcher")
     before_changes: bool = Field(
-        default=False, description="Run in a copy from before your changes: did a test already fail?"
+        default=False, description="Run in a copy from before this session: did a test already fail?"
     )
     outside_sandbox: bool = Field(default=False, description="Only after a sandbox denial")
 
