@@ -12,9 +12,6 @@ from tianshu_tui.agent.observers import FinishedCall
 from tianshu_tui.agent.services import Services
 from tianshu_tui.base.text import pluralize
 from tianshu_tui.config.saving import editing_project_state, read_project_state
-from tianshu_tui.knowledge.lsp.edits import EditChecks
-from tianshu_tui.knowledge.lsp.queries import LspQueries, open_queries
-from tianshu_tui.knowledge.lsp.servers import LspContext, LspServers
 from tianshu_tui.knowledge.lsp.tool import LspInput, lsp
 from tianshu_tui.knowledge.search.tool import SearchCodeInput, search_code
 from tianshu_tui.protocol.entries import Entry, UserMessage
@@ -22,6 +19,8 @@ from tianshu_tui.protocol.tools import AnyTool, Output, Tool
 from tianshu_tui.workspace.files.known_files import Files, Target
 
 if TYPE_CHECKING:
+    from tianshu_tui.knowledge.lsp.edits import EditChecks
+    from tianshu_tui.knowledge.lsp.queries import LspQueries
     from tianshu_tui.knowledge.search.index import SearchIndex
 
 SHOWN_ERRORS = 10
@@ -107,7 +106,10 @@ class CodeKnowledge:
             self._index = SearchIndex(services.paths, policy, services.emit)
         return self._index
 
-    def _open_lsp(self) -> EditChecks:
+    def _open_lsp(self) -> "EditChecks":
+        from tianshu_tui.knowledge.lsp.edits import EditChecks
+        from tianshu_tui.knowledge.lsp.servers import LspContext, LspServers
+
         if not self._lsp:
             services = self._services
             settings, trusted = services.settings.lsp, self._trusts_servers
@@ -115,7 +117,9 @@ class CodeKnowledge:
             self._lsp = EditChecks(LspServers(context), settings.wait_seconds, cache(services.warn))
         return self._lsp
 
-    def _open_queries(self, files: Files, target: Target) -> AbstractAsyncContextManager[LspQueries]:
+    def _open_queries(self, files: Files, target: Target) -> AbstractAsyncContextManager["LspQueries"]:
+        from tianshu_tui.knowledge.lsp.queries import open_queries
+
         def may_show(path: Path) -> bool:
             return path == target.path or self._may_show(path)  # The policy has been asked about the target.
 

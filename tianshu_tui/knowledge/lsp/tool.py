@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from tianshu_tui.knowledge.lsp.queries import LspQueries
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
 from tianshu_tui.workspace.files.known_files import Files, Target
+
+if TYPE_CHECKING:
+    from tianshu_tui.knowledge.lsp.queries import LspQueries
 
 
 class LspInput(ToolInput):
@@ -23,7 +25,7 @@ class LspInput(ToolInput):
 
 
 def lsp(
-    files: Files, query_server: Callable[[Target], AbstractAsyncContextManager[LspQueries]], args: LspInput
+    files: Files, query_server: Callable[[Target], AbstractAsyncContextManager["LspQueries"]], args: LspInput
 ) -> Action:
     if not args.symbol and args.action != "symbols":
         raise ToolError(f"{args.action} needs symbol: a name as it is written in the file.")

@@ -10,8 +10,6 @@ from pydantic import Field
 
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.base.text import pluralize
-from tianshu_tui.knowledge.search.chunks import source_of
-from tianshu_tui.knowledge.search.words import words
 from tianshu_tui.protocol.events import ToolProgressed
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Output, ToolInput
 from tianshu_tui.workspace.files.known_files import Files
@@ -54,6 +52,9 @@ def search_code(
 
 def _excerpt(files: Files, hit: "ChunkHit", query: str, masker: Masker) -> str:
     """Returns the hit's file and line range, and its lines that hold the most words of the query."""
+
+    from tianshu_tui.knowledge.search.chunks import source_of
+    from tianshu_tui.knowledge.search.words import words
 
     def stems(text: str) -> set[str]:
         return {word[:5] for word in words(text).split()}
