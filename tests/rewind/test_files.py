@@ -47,6 +47,7 @@ async def test_whatever_tools_and_commands_did_goes_back_and_forth(start, turn, 
     assert tree(project) == after
 
 
+@pytest.mark.usefixtures("copied_in_time")
 async def test_ignored_and_added_folders_go_back_and_what_lies_outside_is_named(start, turn, project, home, any_size):
     clean = "echo 2 | tee dist/kept.js ../library/old.py ../library/new.py; rm -r runs\n"
     commit(project, {"dist/kept.js": "1\n", "clean.sh": clean})
@@ -75,6 +76,7 @@ async def test_an_ignored_database_that_was_deleted_comes_back(start, turn, proj
     assert tree(project) == before and not errors(user)
 
 
+@pytest.mark.usefixtures("copied_in_time")
 async def test_a_folder_is_left_out_only_if_a_tool_makes_it_and_git_tracks_nothing_in_it(
     start, turn, project, any_size
 ):

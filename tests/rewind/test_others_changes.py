@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import subprocess
+import threading
 import time
 
 import pytest
@@ -14,6 +15,7 @@ from tests.support.model import call, say
 from tests.support.programs import require
 from tests.support.waiting import soon, until
 from tianshu_tui.rewind.checkpoints import attribution
+from tianshu_tui.rewind.checkpoints.change_detector import ChangeDetector
 
 
 async def test_a_later_hand_edit_is_shown_before_it_is_given_up_and_redo_brings_it_back(start, turn, project):
@@ -84,7 +86,7 @@ async def test_a_file_that_the_user_saves_between_two_commands_stays(start, turn
         until(lambda: put(project, {"notes.md": "mine\n"}) or (project / "notes.md").stat().st_ctime > began)
         until(lambda: time.time() > (project / "notes.md").stat().st_ctime + 0.02)
 
-    user = start()
+    user = start(attended=False)  # A scan in the background may come after the save, which is then in doubt.
     await turn(user, "Work", run("echo b > a.txt"), meanwhile(save, run("echo c > c.txt")))
     await user.asks("/rollback")
 
@@ -105,6 +107,7 @@ async def test_a_headless_rollback_keeps_a_file_saved_while_a_long_command_ran(s
     assert tree(project) == {"notes.md": "mine\n"} and "notes.md was changed either" in user.announcements
 
 
+@pytest.mark.usefixtures("copied_in_time")
 async def test_an_edit_just_before_a_command_on_that_file_stays(start, turn, project, any_size):
     commit(project, {"a.txt": TEN_LINES})
     mine, user = TEN_LINES.replace("line 2", "mine"), start(attended=False)
@@ -135,6 +138,7 @@ async def test_the_only_copy_of_a_file_that_a_command_moved_in_is_not_removed(st
     assert "logo.svg may be the only copy" in user.announcements and "thesis.md" in user.announcements
 
 
+@pytest.mark.usefixtures("copied_in_time")
 async def test_a_file_saved_while_a_long_command_runs_is_asked_about(start, model, project, monkeypatch, any_size):
     monkeypatch.setattr(attribution, "LONG_COMMAND_SECONDS", 0)
     commit(project, {"mine.py": "1\n"})
@@ -154,6 +158,7 @@ async def test_a_file_saved_while_a_long_command_runs_is_asked_about(start, mode
 
 
 @pytest.mark.parametrize("wait", ["make test", "cat ../saved"])
+@pytest.mark.usefixtures("copied_in_time")
 async def test_a_file_saved_during_a_short_test_run_or_a_plain_command_stays(start, model, project, any_size, wait):
     require("make")
     commit(project, {"mine.py": "1\n", "old/a.txt": "a\n", "Makefile": "test:\n\tcat ../saved\n"})
@@ -284,3 +289,27 @@ async def test_an_ignored_file_that_the_command_did_not_name_stays_and_an_open_o
         await user.waits()
 
     assert (tree(project)["dev.log"], tree(project)["live.db"]) == ("1\n", "1\n2\n")
+
+
+@pytest.mark.parametrize("then", [[], [edit("a.txt", "agent", "again")]], ids=["the turn's end", "an edit"])
+async def test_what_follows_a_command_waits_until_its_changes_are_logged(
+    start, model, project, monkeypatch, then, any_size
+):
+    commit(project, {"a.txt": TEN_LINES})
+    scanned, copy = threading.Event(), ChangeDetector._copy_to_session
+
+    def slowly(detector, changes):
+        if changes:
+            scanned.set()
+            time.sleep(0.3)
+        copy(detector, changes)
+
+    monkeypatch.setattr(ChangeDetector, "_copy_to_session", slowly)
+    first, *rest = *then, say("Done.")
+    model.will(run("sed -i 's/line 0/agent/' a.txt"), meanwhile(lambda: scanned.wait(30), first), *rest)
+    await (user := start()).asks("Work")
+
+    put(project, {"a.txt": (project / "a.txt").read_text().replace("line 8", "mine")})
+    await user.asks("/rollback")
+
+    assert tree(project) == {"a.txt": TEN_LINES.replace("line 8", "mine")}

@@ -50,7 +50,7 @@ class _Group(Value):
 
 class ChangeDetector:
     def __init__(self, snapshots: Snapshots, copies: CheckpointStore, activities: Activities) -> None:
-        self.periods: list[CommandPeriod] = []  # The commands since the last snapshot.
+        self.periods: list[CommandPeriod] = []  # The commands whose changes are not all logged yet.
         self.made: dict[str, tuple[str, str]] = {}  # The marks of the files that they were last found to have changed.
         self._snapshots = snapshots
         self._copies = copies
@@ -61,9 +61,6 @@ class ChangeDetector:
         old, periods, self.made = self._snapshots.scan, list(self.periods), {}
         changes = self._snapshots.take(added, written)
         new = self._snapshots.scan
-        for period in periods:
-            if period.end <= new.began:
-                self.periods.remove(period)
         activities = self._activities.since(old.began or new.began)
         if not old.began or not (periods or job_ran):
             return []

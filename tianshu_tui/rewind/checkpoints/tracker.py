@@ -23,6 +23,7 @@ from tianshu_tui.protocol.tools import Command, Effects
 from tianshu_tui.rewind.checkpoints.activity import Activities, Activity
 from tianshu_tui.rewind.checkpoints.attribution import CommandPeriod, parents
 from tianshu_tui.rewind.checkpoints.change_detector import ChangeDetector, ChangeEntry, is_covered
+from tianshu_tui.rewind.checkpoints.git_files import git_folder_of
 from tianshu_tui.rewind.checkpoints.history import (
     ChangedFile,
     changed_files,
@@ -135,8 +136,10 @@ class Checkpoints:
 
         async def before() -> None:
             nonlocal activity
-            if self._may_have_changes and any(map(self._written.changed_since_snapshot, paths)):
-                await self._snapshot()
+            if self._may_have_changes:
+                async with self._lock:  # A snapshot under way may have seen a change that it has not logged yet.
+                    if self._may_have_changes and any(map(self._written.changed_since_snapshot, paths)):
+                        await self._snapshot_locked()
             activity = self._activities.begin(paths)
             marks.update(await asyncio.to_thread(self._written.marks, paths))
             versions.update(await asyncio.to_thread(self._written.save, paths, durably=by == "rewind"))
@@ -220,10 +223,15 @@ class Checkpoints:
         await asyncio.shield(self._snapshot())
 
     async def _begin(self, period: CommandPeriod, was_checked: bool) -> tuple[UncoveredChanges, Activity]:
+        def may_be_written(path: str) -> bool:
+            """Git writes some of its own files in place, such as reflogs, though no command names them."""
+            is_gits = bool(git_folder_of(path, self._snapshots.outside_git))
+            return is_gits or path in period.named or period.names_folder_of(path)
+
         def prepare() -> tuple[UncoveredChanges, bool]:
             scan, named = self._snapshots.scan, period.named
             if not self._failure:
-                self._snapshots.copier.finish(lambda path: path in named or period.names_folder_of(path))
+                self._snapshots.copier.finish(may_be_written)
                 self._snapshots.save()
             own = (self._paths.home, self._paths.all_sessions)
             paths = [path for path in (*named, *self._snapshots.crowded) if not is_covered(path, scan)]
@@ -291,6 +299,8 @@ class Checkpoints:
         if self._failure:
             self._snapshots.reset()
             self._detector.periods.clear()
+        # A command stays pending until its changes are logged, so that the turn's end and later writes wait for that.
+        self._detector.periods = [each for each in self._detector.periods if each.end > self._snapshots.scan.began]
         self._log_entries(*found)
 
     def _failure_notes(self) -> list[Irreversible]:
