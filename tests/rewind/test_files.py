@@ -262,3 +262,14 @@ def test_undo_walks_back_one_edit_at_a_time_across_processes(tianshu, model, pro
     steps = [(tianshu("--continue", "-p", "/undo").returncode, tree(project)["a.txt"]) for _ in range(3)]
 
     assert steps == [(0, "2\n"), (0, "1\n"), (1, "1\n")]
+
+
+async def test_a_left_out_folder_that_was_deleted_with_its_parent_is_named(start, turn, project):
+    commit(project, before := {".gitignore": "build/\n__pycache__/\n", "c/a.py": "1\n"})
+    put(project, {"c/build/a.o": "1\n", "c/__pycache__/a.pyc": "1\n"})
+    await turn(user := start(attended=False), "Work", run("rm -r c"))
+
+    await user.asks("/rollback")
+
+    assert tree(project) == before
+    assert "Not restored, as checkpoints do not cover it: c/build/." in user.announcements

@@ -234,7 +234,11 @@ class Checkpoints:
                 self._snapshots.copier.finish(may_be_written)
                 self._snapshots.save()
             own = (self._paths.home, self._paths.all_sessions)
-            paths = [path for path in (*named, *self._snapshots.crowded) if not is_covered(path, scan)]
+            # Python makes its caches again unasked, so nobody misses them.
+            inside = [
+                path for path in scan.left_out if not path.endswith("__pycache__") and period.names_folder_of(path)
+            ]
+            paths = [path for path in (*named, *inside, *self._snapshots.crowded) if not is_covered(path, scan)]
             paths = [path for path in paths if not self._failure and not is_within(path, own)]
             return UncoveredChanges(paths), bool(period.git_subcommands)
 
