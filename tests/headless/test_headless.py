@@ -212,3 +212,8 @@ def test_a_command_cannot_reach_the_terminal_that_tianshu_runs_in(model, project
 
     assert child.wait() == 0 and b"4321" not in screen
     assert "got" in model.requests[-1].last_tool_result and "private" not in model.requests[-1].prompt
+
+
+def test_the_model_is_told_that_nobody_answers_questions(model, tianshu):
+    model.will(say("Hello."))
+    assert tianshu("-p", "Hi").returncode == 0 and "Nobody answers ask_user" in model.requests[0].prompt

@@ -46,13 +46,14 @@ class Notices(Value):
     mode_and_focus: Callable[[], tuple[Mode, Focus]]
     sources: Sequence[NoticeSource | None]
     tells_mode: bool = True  # A subagent's order says what it may do, and the mode's advice would contradict that.
-    attended: bool = True  # Somebody could accept a plan.
+    attended: bool = True  # Somebody could accept a plan or answer a question.
 
     async def due(self, sent: Mapping[str, str], prompts: Sequence[Prompt], *, thorough: bool) -> list[Entry]:
         """Returns the notices to send now. Only a `thorough` call, made once a turn, runs git and rereads files."""
         current = await self._git_and_instructions(sent) if thorough else self.instructions.read_new()
         mode, focus = self.mode_and_focus()
         mode_text = _PLAN_UNATTENDED if mode is Mode.PLAN and not self.attended else _MODE_TEXTS[mode]
+        mode_text += "" if self.attended else " Nobody answers ask_user."
         current += [
             Notice("date", f"Today is {date.today()}."),
             Notice("mode", mode_text if self.tells_mode else ""),

@@ -46,6 +46,6 @@ class SubagentNotices(Value):
             return []
         lines = [f"delegate kind {name}: {each.description}" for name, each in usable(self.definitions()).items()]
         if self.search_is_cheap():
-            lines.append("code_search runs on a much cheaper model and quotes what it cites: use it for wide searches.")
+            lines.append("For a wide search, delegate kind code_search: a much cheaper model, which quotes its finds.")
         text = "\n".join(lines) or ("delegate has only its built-in kinds." if _TOPIC in told else "")
         return [Notice(_TOPIC, text)] if text and text != told.get(_TOPIC) else []

@@ -62,7 +62,7 @@ def refuse_unseen(label: str, old: str, dropped: Iterable[int], known: LineRange
         where = join_limited([range_text(*each) for each in as_ranges(unseen)], 5)
         raise ToolError(
             f"This would drop lines {where} of {label}, which you have not seen or no longer have, so nothing was "
-            "written. Change only your part with edit_file, or read them first."
+            "written. Leave them out of the change, or get them with read_file first."
         )
 
 
