@@ -21,7 +21,7 @@ class EditInput(ToolInput):
 
 class EditFileInput(ToolInput):
     """Replace exact text, which must occur once unless replace_all. In a long old_string, a line [...] stands for
-    the lines between its first and last few."""
+    the lines between its first and last few whole lines."""
 
     path: str
     old_string: str | None = None

@@ -63,6 +63,7 @@ async def test_two_edits_in_one_reply_both_land(model, user, project):
         ("aa", "occurs 2 times"),
         ("def f():\n    y = 9\n    return x", "lines 1-3:\ndef f():\n    x = 1\n    return x"),
         ("def g():\n\tx = 1", "differs only in whitespace, is at lines 4-5"),
+        ("def f():\n[...]\n    retur", "The nearest text is at lines 3-3"),
         ("retrun x", "    return x"),
         ("class Unrelated:", "Nothing in it is similar"),
         ("", "old_string is empty"),

@@ -71,8 +71,10 @@ def _describe_nearest(content: str, wanted: str) -> str:
     skipped = max(0, differing - _SHOWN_LINES // 2)
     quoted = found[skipped : skipped + _SHOWN_LINES]
     text = "\n".join(quoted)
+    # Text that is there exactly was refused for where it stands, such as in the middle of a line.
+    difference = "" if wanted in "\n".join(found) else _invisible_difference(wanted, "".join(found))
     return (
-        f"The nearest text{_invisible_difference(wanted, ''.join(found))} is at lines "
+        f"The nearest text{difference} is at lines "
         f"{start + skipped + 1}-{start + skipped + len(quoted)}:\n"
         f"{text[:_SHOWN_CHARACTERS]}{'…' if len(text) > _SHOWN_CHARACTERS else ''}"
     )
