@@ -190,7 +190,7 @@ def test_the_card_of_a_running_team_stays_below_the_diffs_that_it_brings():
         Announced("Next wave: b."),
     ):
         content.add(event)
-        assert content.blocks[-1].search_text.startswith("team")
+        assert content.blocks[-1].search_text.startswith("Having the team do 2 tasks")
 
     content.add(ToolResult("1", "team", "2 of 2 tasks done."))
     content.add(Announced("Later."))

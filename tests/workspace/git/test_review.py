@@ -31,7 +31,7 @@ async def test_a_review_starts_fresh_on_the_same_prefix_and_only_its_findings_co
     assert "An earlier matter" not in review.prompt and "+y = x / 0" in review.prompt
     assert (review.body["tools"], review.messages[0]) == (first.body["tools"], first.messages[0])
     report = "1. high  a.py:2\nIt divides by zero.\n\n2. low  a.py:1\nThe name is vague."
-    assert user.announcements.endswith(f"review: read_file a.py\n{report}")
+    assert user.announcements.endswith(f"review: Read a.py\n{report}")
     assert [reply.text for reply in user.saw(Reply)] == ["Hello.", "Fixed."]
     assert last.prompt.startswith(first.prompt) and any(report in text for text in last.user_texts)
     assert "Musing" not in last.prompt and "y = x / 0" not in last.prompt

@@ -28,7 +28,8 @@ class Loop { public static void main(String[] a) throws Exception {
 
 
 def python(code):
-    return f"{shlex.quote(sys.executable)} -c {shlex.quote(code)}"
+    # The virtual environment may lie in a folder that the sandbox hides.
+    return f"{shlex.quote(os.path.realpath(sys.executable))} -c {shlex.quote(code)}"
 
 
 @pytest.fixture
