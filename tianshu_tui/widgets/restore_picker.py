@@ -9,16 +9,15 @@ from tianshu_tui.protocol.events import QuestionAsked, RestoreChoice
 from tianshu_tui.protocol.ops import Answer
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, WARNING
-from tianshu_tui.widgets.diff_preview import DiffPreview
+from tianshu_tui.widgets.diff_picker import DiffPicker
 from tianshu_tui.widgets.keys import hint, hint_lines
 from tianshu_tui.widgets.lines import Line, indent, wrap
 from tianshu_tui.widgets.page import is_cancel_key, is_key
-from tianshu_tui.widgets.picker import Picker
 
 _MAX_LIMIT_LINES = 6
 
 
-class RestorePicker(Picker[RestoreChoice]):
+class RestorePicker(DiffPicker[RestoreChoice]):
     noun = "file"
     list_share = 0.45
 
@@ -27,10 +26,6 @@ class RestorePicker(Picker[RestoreChoice]):
         self._question = question
         self._limits = [file.name for file in question.restores if file.action == "limit"]
         self._picked = {file for file in self.items if not file.reason}
-        self._diff = DiffPreview()
-
-    def clear_line_cache(self) -> None:
-        self._diff.clear_line_cache()
 
     def matching(self, query: str) -> Sequence[RestoreChoice]:
         return [file for file in self.items if query.casefold() in file.name.casefold()]
@@ -61,14 +56,8 @@ class RestorePicker(Picker[RestoreChoice]):
         elif is_key(key, "pickAllFiles"):
             shown = set(self.matches)
             self._picked = self._picked - shown if shown <= self._picked else self._picked | shown
-        elif is_key(key, "pageUp", "pageDown"):
-            self._diff.turn_page(key)
         else:
             super().process_key(key)
-
-    def move(self, steps: int) -> None:
-        super().move(steps)
-        self._diff.first_line = 0
 
     def row(self, item: RestoreChoice, width: int) -> tuple[str, str, str]:
         is_picked = item in self._picked
@@ -82,4 +71,4 @@ class RestorePicker(Picker[RestoreChoice]):
         file = self.current
         title = f"{file.name} {file.reason}." if file.reason else file.name
         lines = wrap([(one_line(title), WARNING if file.reason else BOLD)], width)
-        return self._diff.draw(lines, file.diff, width, height)
+        return self.draw_diff(lines, file.diff, width, height)

@@ -12,11 +12,10 @@ from tianshu_tui.protocol.events import RewindChoice, RewindOffered, RewindPrevi
 from tianshu_tui.protocol.ops import BrowseRewind, Prompt
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, CURSOR, DIM, WARNING
-from tianshu_tui.widgets.diff_preview import DiffPreview
+from tianshu_tui.widgets.diff_picker import DiffPicker
 from tianshu_tui.widgets.keys import hint, hint_lines
 from tianshu_tui.widgets.lines import Line, clip, indent, wrap
 from tianshu_tui.widgets.page import is_cancel_key, is_key
-from tianshu_tui.widgets.picker import Picker
 
 LIST_ROWS = 7
 _ACTIONS = {
@@ -27,7 +26,7 @@ _ACTIONS = {
 }
 
 
-class RewindPicker(Picker[RewindChoice]):
+class RewindPicker(DiffPicker[RewindChoice]):
     noun = "prompt"
     list_share = 0.4
 
@@ -38,7 +37,6 @@ class RewindPicker(Picker[RewindChoice]):
     def __init__(self, offered: RewindOffered) -> None:
         super().__init__("Go back to before", offered.choices)
         self._previews: dict[str, RewindPreviewed] = {}
-        self._diff = DiffPreview()
         self._action_index = 0
 
     def on_mount(self) -> None:
@@ -47,9 +45,6 @@ class RewindPicker(Picker[RewindChoice]):
     def show(self, preview: RewindPreviewed) -> None:
         self._previews[preview.name] = preview
         self.paint()
-
-    def clear_line_cache(self) -> None:
-        self._diff.clear_line_cache()
 
     def matching(self, query: str) -> Sequence[RewindChoice]:
         words = query.casefold().split()
@@ -68,14 +63,11 @@ class RewindPicker(Picker[RewindChoice]):
             self.answer(Prompt(list(_ACTIONS.values())[self._action_index].format(self.current.name)))
         elif is_key(key, "rewindWay"):
             self._action_index = (self._action_index + 1) % len(_ACTIONS)
-        elif is_key(key, "pageUp", "pageDown"):
-            self._diff.turn_page(key)
         else:
             super().process_key(key)
 
     def move(self, steps: int) -> None:
         super().move(steps)
-        self._diff.first_line = 0
         if self.matches and self.current.name not in self._previews:
             self.post_message(self.Moved(BrowseRewind(self.current.name)))
 
@@ -90,7 +82,7 @@ class RewindPicker(Picker[RewindChoice]):
             return [clip([("The files stay as they are.", DIM)], width)]
         if (preview := self._previews.get(self.current.name)) is None:
             return [clip([(f"Comparing{glyphs().ellipsis}", DIM)], width)]
-        return self._diff.draw(_preview_lines(preview, width), preview.diff, width, height)
+        return self.draw_diff(_preview_lines(preview, width), preview.diff, width, height)
 
 
 def _preview_lines(preview: RewindPreviewed, width: int) -> list[Line]:
