@@ -12,6 +12,7 @@ from pathlib import Path
 from billing import Call
 
 PEERS = Path(os.environ.get("YARDSTICK_PEERS", Path.home() / ".cache/yardstick"))
+SMALL_MODEL = "small"
 WINDOW = 1_000_000
 
 
@@ -51,7 +52,7 @@ class Tianshu(Agent):
     program = os.environ.get("TIANSHU") or shutil.which("tianshu") or "tianshu"
 
     def configure(self, home: Path, project: Path, url: str) -> dict[str, str]:
-        provider = {"baseUrl": url, "protocol": "openai", "apiKeyEnv": "SCRIPTED_KEY", "smallModel": "small",
+        provider = {"baseUrl": url, "protocol": "openai", "apiKeyEnv": "SCRIPTED_KEY", "smallModel": SMALL_MODEL,
                     "models": [{"id": "scripted", "contextWindow": WINDOW, "maxTokens": 64000}]}  # fmt: skip
         put(home / ".tianshu/config.json", {"provider": {"default": "scripted", "providers": {"scripted": provider}}})
         return {}

@@ -4,6 +4,7 @@
     seat.py start DESK AGENT JOB             sets the job up in the new folder DESK, and prints the first request
     seat.py say DESK < REPLY                 answers it, and prints what is new in the next
     seat.py more DESK                        prints the rest of a long request
+    seat.py next DESK/small                  waits for the small model's first request, which someone else can answer
     seat.py hosted DESK AGENT JOB URL MODEL  a hosted model answers, over Chat Completions, with the key in JOB_API_KEY
 
 A REPLY is text, then any number of calls. Each call is a line `@@ NAME` and one JSON object of arguments.
@@ -28,7 +29,7 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from agents import AGENTS, put
+from agents import AGENTS, SMALL_MODEL, put
 from billing import TOKEN_BYTES, Billed, BillingModel, reply
 from jobs import JOBS
 from stage import enter_loopback_only_network
@@ -150,7 +151,7 @@ def _show(desk: Path, text: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("verb", choices=["start", "say", "more", "hosted"])
+    parser.add_argument("verb", choices=["start", "say", "more", "next", "hosted"])
     parser.add_argument("desk", type=lambda name: Path(name).resolve())
     parser.add_argument("agent", nargs="?", choices=AGENTS)
     for name in ("job", "url", "model"):
@@ -159,14 +160,16 @@ def main() -> None:
     desk = options.desk
     if os.environ.get("SEAT_SERVER"):
         enter_loopback_only_network()
+        main_seat, seats = Seat(desk), {SMALL_MODEL: Seat(desk / SMALL_MODEL)}
         try:
-            run(desk, options.agent, options.job, Seat(desk).answer)
+            run(desk, options.agent, options.job, lambda asked: seats.get(asked.body["model"], main_seat).answer(asked))
         finally:
-            _publish(desk / "request", "[the conversation is over]")
+            for folder in (desk, desk / SMALL_MODEL):
+                _publish(folder / "request", "[the conversation is over]")
         return
     if options.verb in ("start", "hosted"):
         AGENTS[options.agent].install()
-        desk.mkdir(parents=True)
+        (desk / SMALL_MODEL).mkdir(parents=True)
         if job := JOBS.get(options.job):
             job.set_up(desk / "project")
     if options.verb == "hosted":

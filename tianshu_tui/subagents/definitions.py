@@ -14,6 +14,12 @@ _ALIASES = {theirs.lower(): ours for theirs, ours in CLAUDE_TOOLS.items()} | {"t
 # Naming the tool on the right covers the one on the left, which does the same job in another way.
 _COVERED_BY = {"apply_patch": "edit_file", "job": "bash", "run_tests": "bash", "git": "bash", "ls": "glob"}
 
+_CHEAP_SEARCH = (
+    "delegate kind code_search runs on a much cheaper model. If a question takes more than one round of searching "
+    "and reading, delegate it first, as one short order. The lines that come back are quoted from the files: "
+    "do not read them again."
+)
+
 
 def may_use(definition: Document, tool: str) -> bool:
     def is_among(names: Sequence[str]) -> bool:
@@ -46,6 +52,6 @@ class SubagentNotices(Value):
             return []
         lines = [f"delegate kind {name}: {each.description}" for name, each in usable(self.definitions()).items()]
         if self.search_is_cheap():
-            lines.append("For a wide search, delegate kind code_search: a much cheaper model, which quotes its finds.")
+            lines.append(_CHEAP_SEARCH)
         text = "\n".join(lines) or ("delegate has only its built-in kinds." if _TOPIC in told else "")
         return [Notice(_TOPIC, text)] if text and text != told.get(_TOPIC) else []

@@ -17,8 +17,9 @@ from tianshu_tui.subagents.worktree import Patch
 MAX_RESULT_CHARACTERS = 20_000
 _INSTRUCTIONS: dict[Kind, str] = {
     "code_search": (
-        "Find what is asked for, in few steps. As evidence, give the ranges of lines that show it: "
-        "they are quoted for you, so do not copy code."
+        "Find what is asked for, in few steps. An expensive model reads your result, so say each thing once, tersely. "
+        "As evidence, give only the few short ranges of lines that the answer rests on: they are quoted for you, "
+        "so do not copy code."
     ),
     "review": "Review what is named, and report its faults, gravest first.",
     "verify": "Check whether the claim holds, by running checks where you can.",
