@@ -298,6 +298,23 @@ async def test_a_subagent_cannot_take_the_users_stash_into_its_worktree(start, s
     assert "stash@{0}" in listed
 
 
+async def test_a_subagents_script_cannot_change_the_users_branches_or_stash(start, scripts, repository):
+    (repository / "b.py").write_text("put aside\n")
+    git(repository, "stash")
+    git(repository, "branch", "packed")
+    git(repository, "pack-refs", "--all")
+    git(repository, "branch", "loose")
+    (repository / "tidy.sh").write_text("git branch -D packed; git branch -D loose; git tag new; git stash clear")
+    before = git(repository, "for-each-ref"), git(repository, "stash", "list")
+    scripts[""] = [delegate("patch_proposal", "tidy")]
+    scripts["tidy"] = [call("bash", command="sh tidy.sh"), result()]
+
+    await start().asks("Go")
+
+    assert (git(repository, "for-each-ref"), git(repository, "stash", "list")) == before
+    assert "read-only, as no checkpoint covers it" in scripts.requests["tidy"][-1].tool_results[0]
+
+
 async def test_a_finished_patch_that_a_kill_left_unapplied_is_named_by_the_next_patcher(
     start, scripts, repository, never
 ):

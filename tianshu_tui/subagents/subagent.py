@@ -123,6 +123,7 @@ class Subagent:
             launch = self.worktree.path / paths.launch.relative_to(paths.project)
             launch.mkdir(parents=True, exist_ok=True)
             sandbox = permissions.sandbox = Sandbox(lambda: permissions.boundary, Grants(paths, dialogs), parent.masker)
+            sandbox.uncovered = self.worktree.shared_git_state
             stack.push_async_callback(sandbox.aclose)
             paths = replace(paths, launch=launch, project=self.worktree.path)
         shell, models = parent.shell.sibling(paths, permissions.sandbox, variables), parent.models.sibling()
@@ -197,7 +198,7 @@ class _SubagentDialogs:
 
 
 class _ParentCheckpoints(Checkpoints):
-    """Changes to the parent's files go into the parent's checkpoints. Changes in a worktree need none."""
+    """Changes to the parent's files go into the parent's checkpoints. A worktree needs none, as it is confined."""
 
     def __init__(self, parent: Checkpoints, in_place: bool, *own: Any) -> None:
         super().__init__(*own)

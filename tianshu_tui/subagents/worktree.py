@@ -16,6 +16,7 @@ from tianshu_tui.agent.goals.evidence import CHECK_BYPRODUCTS
 from tianshu_tui.base.atomic_write import make_private_folder, write_private
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.paths import Paths, slug
+from tianshu_tui.rewind.checkpoints.git_files import git_folders
 from tianshu_tui.workspace.dependencies import FOLDER_NAMES, dependency_folders, mirror
 from tianshu_tui.workspace.files.pending_edits import MAX_EDIT_BYTES
 from tianshu_tui.workspace.git.commands import GitError, git_without_hooks, resolve_commit
@@ -109,6 +110,12 @@ class SubagentWorktree:
             return True
         new = {name for name in split_names(ignored) if not set(name.split("/")) & set(FOLDER_NAMES)}
         return bool(new - self._uncommitted or await self.patch(()))
+
+    def shared_git_state(self) -> list[str]:
+        """Lists what it shares with the user's repository and no checkpoint covers. A commit needs only `objects`."""
+        shared = git_folders(self._project)[1]
+        paths = [path for path in shared.glob("*") if path.name not in ("objects", "worktrees")]
+        return [str(path) for path in (*paths, shared / "objects/pack") if path.suffix != ".lock"]
 
     def release(self) -> None:
         """Hands the worktree to the user: it is no longer cleaned up automatically."""

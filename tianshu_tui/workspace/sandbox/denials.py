@@ -51,5 +51,5 @@ def explain(
 def explain_uncovered(output: str, uncovered: list[str]) -> str:
     denials = "\n".join(re.findall(r"(?im)^.*(?:read-?only|EROFS|resource busy|operation not permitted).*", output))
     if names := sorted({name for name in map(os.path.basename, uncovered) if name in denials}):
-        return f"The sandbox keeps {', '.join(names)} read-only, as it is too large for a checkpoint. {RERUN_HINT}"
+        return f"The sandbox keeps {', '.join(names)} read-only, as no checkpoint covers it. {RERUN_HINT}"
     return ""
