@@ -16,12 +16,4 @@ def any_size(request, monkeypatch):
         monkeypatch.setattr(tracker, "AWAITED_FILES", 0)
         monkeypatch.setattr(snapshots, "HASHED_FILES", 0)
         monkeypatch.setattr(copier, "QUICK_FILES", 0)
-        # On a busy machine the background may not get to a file in time, so a test that needs it to must say so.
-        monkeypatch.setattr(copier, "start_daemon_thread", lambda work: None)
     return request.param
-
-
-@pytest.fixture
-def copied_in_time(any_size, monkeypatch):
-    """A file that no command names survives a write in place only if the background has copied it by then."""
-    monkeypatch.setattr(copier, "start_daemon_thread", lambda work: work())

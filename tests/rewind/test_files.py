@@ -47,7 +47,6 @@ async def test_whatever_tools_and_commands_did_goes_back_and_forth(start, turn, 
     assert tree(project) == after
 
 
-@pytest.mark.usefixtures("copied_in_time")
 async def test_ignored_and_added_folders_go_back_and_what_lies_outside_is_named(start, turn, project, home, any_size):
     clean = "echo 2 | tee dist/kept.js ../library/old.py ../library/new.py; rm -r runs\n"
     commit(project, {"dist/kept.js": "1\n", "clean.sh": clean})
@@ -76,11 +75,10 @@ async def test_an_ignored_database_that_was_deleted_comes_back(start, turn, proj
     assert tree(project) == before and not errors(user)
 
 
-@pytest.mark.usefixtures("copied_in_time")
 async def test_a_folder_is_left_out_only_if_a_tool_makes_it_and_git_tracks_nothing_in_it(
     start, turn, project, any_size
 ):
-    commit(project, {".gitignore": "/build/\nsrc/target/\nnode_modules/\nenv/\n"})
+    commit(project, {".gitignore": "/build/\nsrc/target/\nnode_modules/\nenv/\n", "Makefile": ""})
     made = {"build/a.o": "1\n", "node_modules/x/i.js": "1\n", "env/pyvenv.cfg": "1\n"}
     put(project, made | {"src/target/mod.py": "1\n", "src/dist/new.py": "1\n"})
     user = start(attended=False)
@@ -93,6 +91,18 @@ async def test_a_folder_is_left_out_only_if_a_tool_makes_it_and_git_tracks_nothi
     await user.asks("/rollback")
 
     assert tree(project) == before | dict.fromkeys(made, "2\n")
+
+
+@pytest.mark.parametrize("command", ["rm -r runs scans", "rm -r runs/target scans/obj"])
+async def test_ignored_data_with_the_name_of_a_build_folder_comes_back(start, turn, project, command):
+    commit(project, {".gitignore": "runs/\nobj/\n", "Makefile": "", "scans/notes.md": "1\n"})
+    put(project, {"runs/target/labels.csv": "1\n", "scans/obj/vase.obj": "2\n"})
+    before, user = tree(project), start(attended=False)
+    await turn(user, "Clean up", run(command))
+
+    await user.asks("/rollback")
+
+    assert tree(project) == before and not errors(user)
 
 
 async def test_permissions_go_back(start, turn, project, any_size):
@@ -265,7 +275,7 @@ def test_undo_walks_back_one_edit_at_a_time_across_processes(tianshu, model, pro
 
 
 async def test_a_left_out_folder_that_was_deleted_with_its_parent_is_named(start, turn, project):
-    commit(project, before := {".gitignore": "build/\n__pycache__/\n", "c/a.py": "1\n"})
+    commit(project, before := {".gitignore": "build/\n__pycache__/\n", "c/Makefile": "1\n"})
     put(project, {"c/build/a.o": "1\n", "c/__pycache__/a.pyc": "1\n"})
     await turn(user := start(attended=False), "Work", run("rm -r c"))
 

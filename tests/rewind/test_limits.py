@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -15,7 +16,7 @@ from tests.support.model import say
 from tests.support.waiting import until
 from tianshu_tui.base.atomic_write import write_temp_file
 from tianshu_tui.protocol.modes import Mode
-from tianshu_tui.rewind.checkpoints import copier, scanning, snapshots
+from tianshu_tui.rewind.checkpoints import copier, leases, scanning, snapshots
 
 
 def stored_bytes(home, project):
@@ -99,6 +100,30 @@ async def test_a_command_waits_for_the_copy_of_a_large_file_that_it_names(start,
     await user.asks("/rollback")
 
     assert (project / "model.bin").read_bytes() == content
+
+
+@pytest.mark.parametrize("has_leases", [True, False])
+async def test_a_script_cannot_overwrite_a_file_before_it_is_copied(start, turn, project, monkeypatch, has_leases):
+    def once_a_writer_waits(work):
+        threading.Thread(target=lambda: (until(work.__self__._leases.awaited), work()), daemon=True).start()
+
+    monkeypatch.setattr(copier, "QUICK_FILES", 0)
+    if has_leases and sys.platform == "linux":
+        monkeypatch.setattr(copier, "start_daemon_thread", once_a_writer_waits)
+    else:
+        monkeypatch.setattr(copier, "start_daemon_thread", lambda work: None)
+        monkeypatch.setattr(leases, "_lease", lambda path: None)
+    put(
+        project,
+        {"train.sh": "for f in data/*; do echo oops > $f; done", "data/a": "a" * 99_000, "data/b": "b" * 99_000},
+    )
+    before, user = tree(project), start(Mode.ACCEPT_EDITS)
+    await turn(user, "Train", run("sh train.sh"))
+    assert tree(project) == before | {"data/a": "oops\n", "data/b": "oops\n"}
+
+    await user.asks("/rollback")
+
+    assert tree(project) == before
 
 
 async def test_in_the_sandbox_what_has_no_copy_is_read_only_and_asks(

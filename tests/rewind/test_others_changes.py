@@ -107,7 +107,6 @@ async def test_a_headless_rollback_keeps_a_file_saved_while_a_long_command_ran(s
     assert tree(project) == {"notes.md": "mine\n"} and "notes.md was changed either" in user.announcements
 
 
-@pytest.mark.usefixtures("copied_in_time")
 async def test_an_edit_just_before_a_command_on_that_file_stays(start, turn, project, any_size):
     commit(project, {"a.txt": TEN_LINES})
     mine, user = TEN_LINES.replace("line 2", "mine"), start(attended=False)
@@ -138,7 +137,6 @@ async def test_the_only_copy_of_a_file_that_a_command_moved_in_is_not_removed(st
     assert "logo.svg may be the only copy" in user.announcements and "thesis.md" in user.announcements
 
 
-@pytest.mark.usefixtures("copied_in_time")
 async def test_a_file_saved_while_a_long_command_runs_is_asked_about(start, model, project, monkeypatch, any_size):
     monkeypatch.setattr(attribution, "LONG_COMMAND_SECONDS", 0)
     commit(project, {"mine.py": "1\n"})
@@ -158,7 +156,6 @@ async def test_a_file_saved_while_a_long_command_runs_is_asked_about(start, mode
 
 
 @pytest.mark.parametrize("wait", ["make test", "cat ../saved"])
-@pytest.mark.usefixtures("copied_in_time")
 async def test_a_file_saved_during_a_short_test_run_or_a_plain_command_stays(start, model, project, any_size, wait):
     require("make")
     commit(project, {"mine.py": "1\n", "old/a.txt": "a\n", "Makefile": "test:\n\tcat ../saved\n"})

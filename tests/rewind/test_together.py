@@ -121,7 +121,6 @@ class Team:
 
 
 @pytest.mark.parametrize("seed", range(4 * int(os.environ.get("FUZZ", 1))))
-@pytest.mark.usefixtures("copied_in_time")
 async def test_going_back_takes_only_the_agents_work(start, model, turn, project, home, monkeypatch, seed, any_size):
     monkeypatch.setattr(attribution, "LONG_COMMAND_SECONDS", 600 * (seed % 2))
     put(home, {".gitconfig": "[user]\nname = A\nemail = a@example.invalid\n"})

@@ -21,6 +21,7 @@ _MAX_WORDS = 1000
 _MAX_SCRIPT_BYTES = 64 << 10
 _WORD = re.compile(r"""'([^'\n\0]+)'|"([^"\n\0]+)"|([^\s\0'"<>|&;()=]+)""")
 _GIT = re.compile(r"\bgit(?:\s+-[cC]\s*\S+|\s+--\S+)*\s+([a-z][\w-]*)|\b(gh)\s+(?:pr|repo)\b")
+_ENTERED = re.compile(r"""\bcd\s+['"]?([^\s'";&|)]+)""")
 _ONLY_READ = {"status", "diff", "log", "show", "blame", "grep", "ls-files", "rev-parse", "describe", "cat-file"}
 # The subcommands, besides the one of that name, that start a line of HEAD's reflog with each word.
 _LOGGED_BY = {
@@ -77,10 +78,15 @@ class CommandPeriod(Struct, dict=True):
         return is_named if self.predicted is None else path.startswith(self.predicted)
 
     def names_folder_of(self, path: str) -> bool:
+        return path.startswith(self._named_folders)
+
+    @cached_property
+    def _named_folders(self) -> tuple[str, ...]:
         """A command's own folder says nothing, as in `make -C .` or `cd app && make`."""
-        cwd, text = str(self.command.cwd), self.command.text
-        folders = (up for up in parents(path) if up in self.named and not f"{cwd}{os.sep}".startswith(up + os.sep))
-        return any(not re.search(rf"\bcd\s+\S*{re.escape(os.path.basename(up))}\b", text) for up in folders)
+        cwd = os.path.join(self.command.cwd, "")
+        entered = {name for target in _ENTERED.findall(self.command.text) for name in target.split("/")}
+        folders = (os.path.join(up, "") for up in self.named if os.path.basename(up) not in entered)
+        return tuple(folder for folder in folders if not cwd.startswith(folder))
 
 
 class Attribution(Value):

@@ -1,18 +1,23 @@
-"""Keeps files whole. A hard link protects against deletion at once, and a copy then against a write in place."""
+"""Keeps files whole. A hard link protects against deletion at once, and a copy then against a write in place.
+
+A command never starts while a file that waits for its copy could be overwritten: that file is leased or copied first.
+"""
 
 import os
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from itertools import accumulate
 
 from tianshu_tui.base.threads import start_daemon_thread
+from tianshu_tui.rewind.checkpoints.leases import Leases
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore
 from tianshu_tui.rewind.checkpoints.versions import id_of, size_of
 
 QUICK_FILES, QUICK_BYTES = 100, 8 << 20  # This much is copied before a command may start.
 _BLOCK_BYTES = 4096
+_ROUND_SECONDS = 0.2  # How often the background looks for a program that a lease holds back.
 _MAX_LISTED = 100  # Each read-only path is a mount, which slows every command.
 
 
@@ -24,14 +29,18 @@ class Copier:
         self._make_room = make_room
         self._uncopied: dict[str, str] = {}
         self._pending: dict[str, str] = {}  # Smallest first.
-        self._lock = threading.RLock()
+        self._leases = Leases()  # Only pending files have one.
+        self._lock = threading.Lock()  # For `_pending` and `_is_running`.
+        self._copying = threading.Lock()
         self._is_running = False
 
     def keep(self, versions: Mapping[str, str], gone: Collection[str], limit: int) -> None:
         """Takes in new files, while the copies of all current ones stay within `limit` bytes. It may raise OSError."""
-        for known in (self.versions, self._uncopied, self._pending):
+        with self._lock:
             for path in (*gone, *versions):
-                known.pop(path, None)
+                for known in (self.versions, self._uncopied, self._pending):
+                    known.pop(path, None)
+                self._leases.release(path)
         if not versions:
             return
         used = sum(_disk_bytes(version) for path, version in self.versions.items() if path not in self._uncopied)
@@ -52,9 +61,17 @@ class Copier:
                 self._pending[path] = version
             else:
                 self._copy(path, version)
-        if self._pending and not self._is_running:
-            self._is_running = True
+        with self._lock:
+            is_idle, self._is_running = not self._is_running, self._is_running or bool(self._pending)
+        if is_idle and self._is_running:
             start_daemon_thread(self._copy_pending)
+
+    def protect(self) -> None:
+        """Call it before a command. The largest files get the leases, and those that get none are copied now."""
+        with self._lock:
+            paths = sorted(self._pending, key=lambda path: -size_of(self._pending[path]))
+            unleased = {path for path in paths if not (self._is_running and self._leases.take(path))}
+        self.finish(unleased.__contains__)
 
     def finish(self, wanted: Callable[[str], bool]) -> None:
         """Copies these files now, if they are still waiting."""
@@ -73,18 +90,25 @@ class Copier:
         return sorted(paths)
 
     def _copy_pending(self) -> None:
-        while not self._store.stopped and (paths := list(self._pending)):
-            for path in paths:
+        while True:
+            with self._lock:
+                if not (paths := list(self._pending)):
+                    self._is_running = False
+                    return
+            end = time.monotonic() + _ROUND_SECONDS
+            for path in self._leases.awaited() or paths:
                 self._copy_if_pending(path)
-        self._is_running = False
+                if time.monotonic() > end:
+                    break
 
     def _copy_if_pending(self, path: str) -> None:
-        with self._lock:
+        with self._copying:
             if (version := self._pending.get(path)) and not self._store.stopped:
                 self._copy(path, version)
-                with suppress(KeyError):
-                    if self._pending[path] == version:
-                        del self._pending[path]
+            with self._lock:
+                if version and self._pending.get(path) == version:
+                    del self._pending[path]
+                    self._leases.release(path)
 
     def _copy(self, path: str, version: str) -> None:
         try:

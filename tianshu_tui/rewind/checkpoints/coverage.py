@@ -1,6 +1,7 @@
 """Decides which files git ignores, and which folders a tool makes again, so that checkpoints can leave them out."""
 
 import os
+import re
 from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
@@ -15,10 +16,16 @@ _TOOL_NAMES = frozenset((
     ".parcel-cache", ".gradle", ".nox", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".dart_tool",
     ".hg", ".svn", ".jj",
 ))  # fmt: skip
-# People use these names too, so they count only where git ignores the folder.
+# People use these names too, so they count only where git ignores the folder and a build file is beside it.
 _USUAL_NAMES = frozenset((
     "dist", "target", "build", "_build", ".build", "obj", "venv", "vendor", "deps", "Pods", ".terraform", ".cache",
 ))  # fmt: skip
+_BUILD_FILE = re.compile(
+    r"(package|composer|deno|tsconfig|elm)\.json|(pyproject|Cargo|book|hugo)\.toml|setup\.(py|cfg)|requirements.*\.txt"
+    r"|(GNU)?[Mm]akefile|CMakeLists\.txt|configure(\.ac)?|SConstruct|conf\.py|(meson|settings|build)\.[\w.]+|pom\.xml"
+    r"|go\.mod|Gemfile|Podfile|Package\.swift|mix\.exs|rebar\.config|dune-project|pubspec\.yaml|project\.clj|deps\.edn"
+    r"|.+\.(\w*proj|sln|cabal|tf|spec)"
+)
 # A tool has marked a folder with one of these files as its own. See https://bford.info/cachedir/ for the first.
 _MARKERS = frozenset(("CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt"))
 
@@ -38,6 +45,7 @@ class FolderRules:
         self._lines: tuple[tuple[str, tuple[str, ...]], ...] = (
             ((folder, tuple(lines)), *inherited) if lines else inherited
         )
+        self._names = names
         self.index: GitIndex | None = index or (above.index if above else None)
         self._in_ignored: bool = bool(above and not index and above._matches(folder, is_folder=True))
 
@@ -51,9 +59,9 @@ class FolderRules:
     def is_made_by_tool(self, folder: str, *, was_covered: bool) -> bool:
         """A folder that was covered stays so, or a command could hide its changes by editing the ignore rules."""
         name = os.path.basename(folder)
-        return name in _TOOL_NAMES or (
-            name in _USUAL_NAMES and not was_covered and self._matches(folder, is_folder=True)
-        )
+        if name in _USUAL_NAMES and not was_covered and self._matches(folder, is_folder=True):
+            return any(map(_BUILD_FILE.fullmatch, self._names))
+        return name in _TOOL_NAMES
 
     def _matches(self, path: str, *, is_folder: bool) -> bool:
         if self._in_ignored:

@@ -23,7 +23,6 @@ from tianshu_tui.protocol.tools import Command, Effects
 from tianshu_tui.rewind.checkpoints.activity import Activities, Activity
 from tianshu_tui.rewind.checkpoints.attribution import CommandPeriod, parents
 from tianshu_tui.rewind.checkpoints.change_detector import ChangeDetector, ChangeEntry, is_covered
-from tianshu_tui.rewind.checkpoints.git_files import git_folder_of
 from tianshu_tui.rewind.checkpoints.history import (
     ChangedFile,
     changed_files,
@@ -223,15 +222,12 @@ class Checkpoints:
         await asyncio.shield(self._snapshot())
 
     async def _begin(self, period: CommandPeriod, was_checked: bool) -> tuple[UncoveredChanges, Activity]:
-        def may_be_written(path: str) -> bool:
-            """Git writes some of its own files in place, such as reflogs, though no command names them."""
-            is_gits = bool(git_folder_of(path, self._snapshots.outside_git))
-            return is_gits or path in period.named or period.names_folder_of(path)
-
         def prepare() -> tuple[UncoveredChanges, bool]:
             scan, named = self._snapshots.scan, period.named
             if not self._failure:
-                self._snapshots.copier.finish(may_be_written)
+                # A file that it moves away would be left with only a link, which a later write still reaches.
+                self._snapshots.copier.finish(lambda path: path in named or period.names_folder_of(path))
+                self._snapshots.copier.protect()
                 self._snapshots.save()
             own = (self._paths.home, self._paths.all_sessions)
             # Python makes its caches again unasked, so nobody misses them.
