@@ -7,7 +7,8 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import accumulate
 
 from tianshu_tui.base.threads import start_daemon_thread
@@ -15,7 +16,7 @@ from tianshu_tui.rewind.checkpoints.leases import Leases
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore
 from tianshu_tui.rewind.checkpoints.versions import id_of, size_of
 
-QUICK_FILES, QUICK_BYTES = 100, 8 << 20  # This much is copied before a command may start.
+QUICK_FILES, QUICK_BYTES = 100, 8 << 20  # This much is copied at once, with no link.
 _BLOCK_BYTES = 4096
 _ROUND_SECONDS = 0.2  # How often the background looks for a program that a lease holds back.
 _MAX_LISTED = 100  # Each read-only path is a mount, which slows every command.
@@ -32,6 +33,8 @@ class Copier:
         self._leases = Leases()  # Only pending files have one.
         self._lock = threading.Lock()  # For `_pending` and `_is_running`.
         self._copying = threading.Lock()
+        self._may_go_on = threading.Event()
+        self._may_go_on.set()
         self._is_running = False
 
     def keep(self, versions: Mapping[str, str], gone: Collection[str], limit: int) -> None:
@@ -49,12 +52,10 @@ class Copier:
         used += sum(_disk_bytes(version) for path, version in versions.items() if path not in new)
         totals = accumulate(sorted(map(_disk_bytes, new.values())))
         room = self._make_room(max((total for total in totals if used + total <= limit), default=0))
-        quick_bytes = QUICK_BYTES
-        for number, path in enumerate(sorted(new, key=lambda path: size_of(new[path]))):
-            size = _disk_bytes(version := new[path])
-            room, quick_bytes = room - size, quick_bytes - size
-            is_quick = room >= 0 and quick_bytes >= 0 and number < QUICK_FILES
-            is_linked = not is_quick and self._store.link_whole(path, id_of(version))
+        is_quick = len(new) <= QUICK_FILES and room <= QUICK_BYTES
+        for path in sorted(new, key=lambda path: size_of(new[path])):
+            room -= _disk_bytes(version := new[path])
+            is_linked = (room < 0 or not is_quick) and self._store.link_whole(path, id_of(version))
             if room < 0:
                 self._uncopied[path] = version
             elif is_linked:
@@ -65,6 +66,15 @@ class Copier:
             is_idle, self._is_running = not self._is_running, self._is_running or bool(self._pending)
         if is_idle and self._is_running:
             start_daemon_thread(self._copy_pending)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Python runs one thread at a time, so the background would slow down the work that a command waits for."""
+        self._may_go_on.clear()
+        try:
+            yield
+        finally:
+            self._may_go_on.set()
 
     def protect(self) -> None:
         """Call it before a command. The largest files get the leases, and those that get none are copied now."""
@@ -97,6 +107,7 @@ class Copier:
                     return
             end = time.monotonic() + _ROUND_SECONDS
             for path in self._leases.awaited() or paths:
+                self._may_go_on.wait(1)  # Not for long, as a lease may be holding a program back.
                 self._copy_if_pending(path)
                 if time.monotonic() > end:
                     break

@@ -29,6 +29,7 @@ _BUILD_FILE = re.compile(
 # A tool has marked a folder with one of these files as its own. See https://bford.info/cachedir/ for the first.
 _MARKERS = frozenset(("CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt"))
 
+_Lines = tuple[tuple[str, tuple[str, ...]], ...]  # Folders with their ignore rules, nearest first.
 _compile = lru_cache(maxsize=256)(IgnoreRules)
 
 
@@ -42,9 +43,7 @@ class FolderRules:
         lines = ignore_lines(git_folders(Path(folder))[1] / "info/exclude") if index else []
         lines += ignore_lines(Path(folder, ".gitignore")) if ".gitignore" in names else []
         inherited = () if index or not above else above._lines
-        self._lines: tuple[tuple[str, tuple[str, ...]], ...] = (
-            ((folder, tuple(lines)), *inherited) if lines else inherited
-        )
+        self._lines: _Lines = ((folder, tuple(lines)), *inherited) if lines else inherited
         self._names = names
         self.index: GitIndex | None = index or (above.index if above else None)
         self._in_ignored: bool = bool(above and not index and above._matches(folder, is_folder=True))
@@ -64,13 +63,18 @@ class FolderRules:
         return name in _TOOL_NAMES
 
     def _matches(self, path: str, *, is_folder: bool) -> bool:
-        if self._in_ignored:
-            return True
-        for folder, lines in self._lines:
-            verdict = _compile(lines).is_ignored(path[len(folder) + 1 :].replace(os.sep, "/"), is_folder)
-            if verdict is not None:
-                return verdict
-        return False
+        return self._in_ignored or (_match_folder if is_folder else _match)(self._lines, path, is_folder)
+
+
+def _match(rules: _Lines, path: str, is_folder: bool) -> bool:
+    for folder, lines in rules:
+        verdict = _compile(lines).is_ignored(path[len(folder) + 1 :].replace(os.sep, "/"), is_folder)
+        if verdict is not None:
+            return verdict
+    return False
+
+
+_match_folder = lru_cache(maxsize=1 << 15)(_match)  # Each scan asks about every folder.
 
 
 def has_tool_marker(names: Collection[str]) -> bool:

@@ -3,6 +3,7 @@
 import os
 import re
 from bisect import bisect_left
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +13,13 @@ from msgspec.structs import replace
 from tianshu_tui.policy.git_launcher import isolated, without_hooks
 from tianshu_tui.rewind.checkpoints.git_files import git_folders
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore
-from tianshu_tui.rewind.checkpoints.versions import lstat_or_none, stat_signature
+from tianshu_tui.rewind.checkpoints.versions import CHANGED, lstat_or_none, stat_signature
 from tianshu_tui.workspace.git.formats import join_lines, split_names
 from tianshu_tui.workspace.search.ignoring import ignore_lines
 
 _FILTER = re.compile(r"\s(filter|working-tree-encoding)=")
+
+CleanBlob = tuple[str, str, int]  # A file's path, its blob and the blob's size.
 
 
 class GitIndex:
@@ -39,10 +42,10 @@ class GitIndex:
         found = map(_name_in, self._entries[at : at + 1])
         return any(each.startswith(name) if is_folder else each == name for each in found)
 
-    def clean_blobs(self) -> dict[str, tuple[str, int]]:
-        """Returns the blob and its size for each file that git finds unchanged. The store must have the objects."""
+    def clean_blobs(self) -> Iterable[CleanBlob]:
+        """Lists the files that git finds unchanged, for one pass. The store must have the objects."""
         if not self._entries:
-            return {}
+            return ()
         blobs = [entry[9:49] for entry in self._entries]
         with ThreadPoolExecutor(1) as executor:
             listing = executor.submit(self._changed_names)
@@ -50,11 +53,11 @@ class GitIndex:
             doubtful = {*listing.result(), *self._filtered_names()}
         top = self.root + os.sep
         # Other letters than H mark conflicts, and files that git has been told not to look at.
-        return {
-            top + name.replace("/", os.sep): (blob, int(size))
-            for entry, blob, size in zip(self._entries, blobs, sizes.splitlines(), strict=True)
+        return (
+            (top + name.replace("/", os.sep), blob, int(size))
+            for entry, blob, size in zip(self._entries, blobs, sizes.splitlines(), strict=False)
             if entry[0] == "H" and size.isdigit() and (name := entry[52:]) not in doubtful
-        }
+        )
 
     @cached_property
     def _entries(self) -> list[str]:
@@ -88,7 +91,8 @@ class GitIndex:
         return self._store.run(without_hooks(Path(self.root), args), stdin)
 
     def _stat(self) -> object:
-        return (status := lstat_or_none(self.file)) and stat_signature(status)
+        """The ctime is left out, as a checkpoint's hard link changes it. Git replaces its index as a whole."""
+        return (status := lstat_or_none(self.file)) and stat_signature(status)[:CHANGED]
 
 
 def _name_in(entry: str) -> bytes:

@@ -3,13 +3,13 @@
 import fnmatch
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from msgspec import Struct, field
 
 from tianshu_tui.base.atomic_write import TEMP_FILE_GLOB
-from tianshu_tui.base.values import Value
 from tianshu_tui.rewind.checkpoints.coverage import FolderRules, has_tool_marker
 from tianshu_tui.rewind.checkpoints.git_files import GitFile
 from tianshu_tui.rewind.checkpoints.repositories import GitIndex
@@ -35,9 +35,15 @@ class _TooManyFiles(Exception):
     pass
 
 
+Signatures = dict[str, StatSignature]
+_Group = tuple[list[str], list[StatSignature]]  # The files of one folder, and their signatures.
+_NO_FILES: _Group = ([], [])
+
+
 class Scan(Struct):
     began: float
-    files: dict[str, StatSignature] = field(default_factory=dict)
+    files: Signatures = field(default_factory=dict)  # `compare` fills it.
+    groups: dict[str, _Group] = field(default_factory=dict)  # Scans share those that have not changed.
     objects: dict[str, str] = field(default_factory=dict)  # Git's objects and packs, with their names in a store.
     rules: dict[str, FolderRules] = field(default_factory=dict)  # For each folder that is covered.
     left_out: set[str] = field(default_factory=set)  # Folders.
@@ -46,13 +52,27 @@ class Scan(Struct):
     def is_ignored(self, path: str) -> bool:
         return bool((rules := self.rules.get(os.path.dirname(path))) and rules.is_ignored(path))
 
+    def compare(self, last: "Scan") -> tuple[Signatures, set[str]]:
+        """Returns the files that are new or changed, and those that are gone. It skips the folders that are alike."""
+        changed = [each for each in last.groups | self.groups if last.groups.get(each) is not self.groups.get(each)]
+        old, new = last._signatures(changed), self._signatures(changed)
+        touched = {path: now for path, now in new.items() if old.get(path) != now} if old else new
+        self.files, gone = last.files | touched, old.keys() - new.keys() if old else set()
+        for path in gone:
+            del self.files[path]
+        return touched, gone
 
-class _Listing(Value):
+    def _signatures(self, folders: list[str]) -> Signatures:
+        return dict(chain.from_iterable(zip(*self.groups.get(each, _NO_FILES), strict=True) for each in folders))
+
+
+class _Listing(Struct):
     signature: StatSignature | None  # None if the folder may change again without a new timestamp.
     names: frozenset[str]
     files: list[str]
     folders: list[str]
     objects: dict[str, str]
+    group: _Group = _NO_FILES  # What the last scan found.
 
 
 class FolderScanner:
@@ -64,6 +84,7 @@ class FolderScanner:
         self._own = own
         self._listings: dict[str, _Listing] = {}
         self._scan = self._last = Scan(0)
+        self._count = 0  # Of the files that were scanned.
 
     def index(self, root: str) -> GitIndex:
         if not (root in self.indexes and self.indexes[root].is_current):
@@ -84,14 +105,13 @@ class FolderScanner:
                 self._visit_git(folder, folder)
         except RecursionError:
             raise CannotSnapshot("the project's folders are nested too deeply") from None
-        for path in single_files:
-            if path not in scan.files and (status := file_status(path)):
-                scan.files[path] = stat_signature(status)
+        others = [path for path in single_files if path not in scan.groups.get(os.path.dirname(path), _NO_FILES)[0]]
+        scan.groups[""] = _group(others, file_status)
         self._last = scan
         return scan
 
     def _visit(self, folder: str, above: FolderRules | None, *, in_tool_folder: bool, most: int | None) -> None:
-        """`most` is the size that the scan may reach, inside an ignored folder."""
+        """`most` is the count of files that the scan may reach, inside an ignored folder."""
         scan = self._scan
         if above:
             in_tool_folder = in_tool_folder or above.is_made_by_tool(folder, was_covered=folder in self._last.rules)
@@ -104,11 +124,11 @@ class FolderScanner:
         if above and has_tool_marker(listing.names) and not above.tracks(folder, is_folder=True):
             scan.left_out.add(folder)
             return
-        if most is not None and len(scan.files) + len(listing.files) > most:
+        if most is not None and self._count + len(listing.files) > most:
             raise _TooManyFiles
         index = self.index(folder) if ".git" in listing.names else None
         scan.rules[folder] = rules = FolderRules(folder, listing.names, above, index)
-        self._stat(listing.files)
+        self._stat(folder, listing)
         for child in listing.folders:
             if child.endswith(f"{os.sep}.git"):
                 self._visit_git(child, child)
@@ -118,27 +138,31 @@ class FolderScanner:
                 self._visit(child, rules, in_tool_folder=in_tool_folder, most=most)
 
     def _visit_ignored(self, folder: str, above: FolderRules, in_tool_folder: bool) -> None:
-        files, count = self._scan.files, len(self._scan.files)
+        groups, count = self._scan.groups, len(self._scan.groups)
         try:
-            self._visit(folder, above, in_tool_folder=in_tool_folder, most=count + MAX_IGNORED_FILES)
+            self._visit(folder, above, in_tool_folder=in_tool_folder, most=self._count + MAX_IGNORED_FILES)
         except _TooManyFiles:
-            while len(files) > count:
-                files.popitem()
+            while len(groups) > count:
+                groups.popitem()
             self.crowded.add(folder)
             self._scan.left_out.add(folder)
 
     def _visit_git(self, folder: str, git_folder: str) -> None:
         if listing := self._list(folder, git_folder):
-            self._stat(listing.files)
+            self._stat(folder, listing)
             self._scan.objects |= listing.objects
             for child in listing.folders:
                 self._visit_git(child, git_folder)
 
-    def _stat(self, paths: list[str]) -> None:
+    def _stat(self, folder: str, listing: _Listing) -> None:
         try:
-            self._scan.files.update(zip(paths, map(stat_signature, map(os.lstat, paths)), strict=True))
+            group = listing.files, list(map(stat_signature, map(os.lstat, listing.files)))
         except OSError:
-            self._scan.files |= {path: stat_signature(status) for path in paths if (status := lstat_or_none(path))}
+            group = _group(listing.files, lstat_or_none)
+        if group != listing.group:
+            listing.group = group
+        self._scan.groups[folder] = listing.group
+        self._count += len(listing.files)
 
     def _list(self, folder: str, git_folder: str) -> _Listing | None:
         if self._store.stopped:
@@ -160,7 +184,8 @@ class FolderScanner:
         paths = [entry.path for entry in entries if entry.is_file(follow_symlinks=False) or entry.is_symlink()]
         has_folders = len(paths) < len(entries)
         folders = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)] if has_folders else []
-        staged = [os.path.join(folder, name) for name in fnmatch.filter(names, TEMP_FILE_GLOB)]
+        temporary = fnmatch.filter(names, TEMP_FILE_GLOB) if ".tmp" in "".join(names) else ()
+        staged = [os.path.join(folder, name) for name in temporary]
         paths, objects = [path for path in paths if path not in staged] if staged else paths, {}
         if git_folder:
             parts = {path: GitFile.of(path, git_folder) for path in paths}
@@ -171,6 +196,11 @@ class FolderScanner:
         listing = _Listing(stat_signature(status) if is_settled else None, names, paths, folders, objects)
         self._listings[folder] = listing
         return listing
+
+
+def _group(paths: list[str], get_status: Callable[[str], os.stat_result | None]) -> _Group:
+    found = {path: stat_signature(status) for path in paths if (status := get_status(path))}
+    return list(found), list(found.values())
 
 
 def _remove_abandoned(staged: list[str]) -> None:

@@ -3,10 +3,13 @@
 import os
 import shutil
 import stat
+import sys
 import time
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -18,7 +21,7 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.policy.boundary import is_within
 from tianshu_tui.rewind.checkpoints.copier import Copier
 from tianshu_tui.rewind.checkpoints.git_files import git_folder_of, git_folders
-from tianshu_tui.rewind.checkpoints.repositories import GitIndex
+from tianshu_tui.rewind.checkpoints.repositories import CleanBlob, GitIndex
 from tianshu_tui.rewind.checkpoints.scanning import CannotSnapshot, FolderScanner, Scan
 from tianshu_tui.rewind.checkpoints.storage import make_room, project_folder
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore, write_unsynced
@@ -46,7 +49,7 @@ _UNSYNCED_SECONDS = 300  # Linux flushes a file to disk within about 35 seconds.
 _MAX_SAVED_CHANGES = 2000
 
 VersionChanges = dict[str, tuple[str, str]]  # Maps a path to its versions before and after.
-_Blobs = dict[str, tuple[str, int]]
+_Blobs = Iterable[CleanBlob]
 
 
 class SavedSnapshot(Value):
@@ -109,9 +112,10 @@ class Snapshots:
         asked = {} if self.is_taken else self._set_up()
         last, scan = self.scan, self._scanner.scan(roots, self.outside_git, single_files)
         self._link_objects(scan.objects)
-        touched, gone = _differences(last.files, scan.files)
+        touched, gone = scan.compare(last)
         touched |= {path: scan.files[path] for path in self._unsettled if path in scan.files}
-        versions = self._keep(touched, gone, scan, asked) | dict.fromkeys(gone, ABSENT)
+        versions = self._keep(touched, gone, scan, asked)
+        versions |= dict.fromkeys(gone, ABSENT)
         self.scan, self._unsettled = scan, _unsettled(touched, scan.began)
         (self.store.folder / "ready").touch(PRIVATE_FILE)
         if not last.began:
@@ -220,26 +224,26 @@ class Snapshots:
             else:
                 whole[path] = whole_version(signature)
         self.copier.keep(whole, gone, self._limit // 2)
-        return versions | whole
+        versions |= whole
+        return versions
 
     def _held_by_git(
         self, files: dict[str, StatSignature], scan: Scan, asked: dict[GitIndex, Future[_Blobs]]
     ) -> dict[str, str]:
-        blobs: _Blobs = {}
+        blobs: list[_Blobs] = []
         indexes = {rules.index for rules in scan.rules.values() if rules.index}
         for index in indexes:
             with suppress(OSError, ValueError):
                 if index in asked:
-                    blobs |= asked[index].result()
+                    blobs.append(asked[index].result())
                 elif not self.is_taken or any(_is_tracked(path, scan) for path in files):
-                    blobs |= index.clean_blobs()
+                    blobs.append(index.clean_blobs())
         # A size that differs shows converted line ends. Git may have looked before a very recent change.
-        settled = (scan.began - 0.05) * 1e9 if asked else float("inf")
-        modes = {mode: mode_of(mode) for mode in {signature[MODE] for signature in files.values()}}
+        settled, mode = int((scan.began - 0.05) * 1e9) if asked else sys.maxsize, cache(mode_of)
         return {
-            path: f"{modes[signature[MODE]]} {blob[0]}"
-            for path, signature in files.items()
-            if (blob := blobs.get(path)) and blob[1] == signature[SIZE] and signature[CHANGED] < settled
+            path: f"{mode(signature[MODE])} {blob}"
+            for path, blob, size in chain(*blobs)
+            if (signature := files.get(path)) and size == signature[SIZE] and signature[CHANGED] < settled
         }
 
     def _make_room(self, size: int) -> int:
@@ -251,21 +255,12 @@ class Snapshots:
         return min(fits, shutil.disk_usage(self.store.folder).free // 2)
 
 
-def _differences(
-    old: dict[str, StatSignature], new: dict[str, StatSignature]
-) -> tuple[dict[str, StatSignature], set[str]]:
-    """Returns the files that are new or changed, and those that are gone. The usual cases need no loop."""
-    if not old or old == new:
-        return {} if old else dict(new), set()
-    return {path: now for path, now in new.items() if old.get(path) != now}, old.keys() - new.keys()
-
-
 def _is_tracked(path: str, scan: Scan) -> bool:
     return bool((rules := scan.rules.get(os.path.dirname(path))) and rules.tracks(path, is_folder=False))
 
 
 def _unsettled(files: dict[str, StatSignature], began: float) -> set[str]:
-    recent = (began - timestamp_lag(0)) * 1e9
+    recent = int((began - timestamp_lag(0)) * 1e9)
     times = ((path, signature[CHANGED]) for path, signature in files.items() if signature[CHANGED] > recent)
     return {path for path, changed in times if changed / 1e9 + timestamp_lag(changed) >= began}
 

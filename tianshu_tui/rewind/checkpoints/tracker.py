@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
@@ -38,6 +38,8 @@ from tianshu_tui.rewind.checkpoints.uncovered_changes import UncoveredChanges
 from tianshu_tui.rewind.checkpoints.versions import escape_path, unescape_path
 from tianshu_tui.rewind.checkpoints.written_files import WrittenFiles
 from tianshu_tui.session.log import ROOT, SessionLog
+
+T = TypeVar("T")
 
 AWAITED_FILES = 2000  # In a larger project, a command's result does not wait for the scan after it.
 _FRESH_SECONDS = 0.05
@@ -240,7 +242,7 @@ class Checkpoints:
 
         async with self._lock:
             try:
-                uncovered, uses_git = await asyncio.to_thread(prepare)
+                uncovered, uses_git = await self._in_thread(prepare)
             except OSError as error:
                 self._failure, uncovered, uses_git = error, UncoveredChanges(()), False
             if self._failure and was_checked and not self._may_run_uncovered:
@@ -273,7 +275,9 @@ class Checkpoints:
     async def _prepare(self) -> None:
         async with self._lock:
             if not self._detector.periods:
-                await asyncio.to_thread(evict_to_limit, self._limit, self._paths, lambda: self._snapshots.store.stopped)
+                await self._in_thread(
+                    partial(evict_to_limit, self._limit, self._paths, lambda: self._snapshots.store.stopped)
+                )
             await self._snapshot_locked()
 
     async def _snapshot(self) -> None:
@@ -291,7 +295,7 @@ class Checkpoints:
         try:
             if not isinstance(self._failure, CannotSnapshot):
                 had_commands = bool(self._detector.periods)
-                found = await asyncio.to_thread(detect, self._added_folders(), set(self._written.paths))
+                found = await self._in_thread(partial(detect, self._added_folders(), set(self._written.paths)))
                 self._failure = None
         except (CannotSnapshot, OSError) as error:
             self._failure = error
@@ -334,6 +338,10 @@ class Checkpoints:
         if now != self._last_checkpoint:
             entries, self._last_checkpoint = (*entries, now), now
         self._record(*entries)
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        with self._snapshots.copier.paused():
+            return await asyncio.to_thread(work)
 
     def _in_background(self, work: Coroutine[object, None, None]) -> asyncio.Task[None]:
         self._background.add(task := asyncio.create_task(work))
