@@ -127,3 +127,12 @@ async def test_a_rule_that_allows_a_push_does_not_allow_the_projects_own_git(ope
     assert f"It would start {planted}" in (await work.user.decides("skip")).reason
     await work.result()
     assert not (home / "ran").exists()
+
+
+async def test_only_the_command_itself_loads_the_libraries_that_the_users_variables_name(open_work, home, monkeypatch):
+    (folder := home / ".local/lib").mkdir(parents=True)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(folder))
+    work = open_work()
+    await work.hides("echo broken > ~/.local/lib/libcap.so.2")  # bubblewrap needs this library, and bash does not.
+
+    assert await work.hides("echo $LD_LIBRARY_PATH") == str(folder)

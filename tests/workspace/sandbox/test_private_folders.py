@@ -137,6 +137,39 @@ async def test_what_the_user_changes_at_home_meanwhile_is_seen(open_work, home):
     assert await work.hides("cat ~/.tool/settings ~/.tool/new ~/.late/a") == "changed new late"
 
 
+async def test_a_file_that_the_user_replaces_between_commands_is_fresh_and_as_guarded_as_before(
+    open_work, home, project
+):
+    files = {home / ".gitconfig": "#old", project / ".git/config": "#old", project / ".env": "marker"}
+    files |= {home / ".netrc": "marker", home / ".cargo/credentials.toml": "marker", home / "Documents/a": "marker"}
+    for path, text in files.items():
+        save(path, text)
+    work = open_work()
+    await work.runs("make --version")
+
+    for path, text in files.items():
+        # Twice, since the second file often gets the inode number of the first.
+        for _ in range(2):
+            save(path.with_name("next"), text.replace("old", "new")).replace(path)
+        seen = await work.hides(f"echo '#bad' >> {path}; cat {path}")
+        assert "marker" not in seen and ("#new" in seen) == (text == "#old")
+        assert path.read_text() == text.replace("old", "new")
+
+    shutil.rmtree(home / "Documents")
+    save(home / "Documents/a", "marker")
+    assert "marker" not in await work.hides("cat ~/Documents/a")
+
+
+async def test_commands_share_their_mounts_but_not_their_scripts_or_devices(work):
+    # Each new mount of an empty folder has a new time stamp.
+    show = "stat -c %z /run; find /dev/shm /tmp | grep -c -e shm/ -e /scripts/; touch /dev/shm/left"
+    await work.runs("sleep 600", background=True)
+
+    first = await work.hides(show)
+
+    assert first.endswith("\n1") and await work.hides(show) == first
+
+
 async def test_the_model_hears_once_of_each_tools_folder_that_differs_from_the_users(open_work, home):
     put(home, {".local/share/other/a": "", ".cache/a": "", ".untouched/a": "", ".profile": "# mine"})
     work = open_work()

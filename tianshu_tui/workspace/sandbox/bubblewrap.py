@@ -1,7 +1,8 @@
 """The sandbox on Linux.
 
 A session's commands share one network and one process table, which `namespace_init` keeps alive. Each command joins
-them with nsenter. bubblewrap then gives it its own mounts, in its own user namespace, so it cannot enter another's.
+them, and a `View` of the files, with nsenter. bubblewrap then gives it its own copy of those mounts, in its own user
+namespace, so it cannot undo them or enter another's.
 """
 
 import json
@@ -18,10 +19,11 @@ from glob import glob
 from itertools import chain
 from pathlib import Path
 
-from tianshu_tui.policy.boundary import is_within
 from tianshu_tui.workspace.sandbox.backend import NoSandbox, Overlay
-from tianshu_tui.workspace.sandbox.layout import PathLayout, parents
+from tianshu_tui.workspace.sandbox.layout import PathLayout
+from tianshu_tui.workspace.sandbox.mounts import PLAIN_ROOT, mount_options
 from tianshu_tui.workspace.sandbox.remedies import Remedy, namespaces_remedy
+from tianshu_tui.workspace.sandbox.view import View
 from tianshu_tui.workspace.sandbox.worker_task import preview_socket
 
 # The user's PATH is never used: it often starts with a project folder, where a command could put its own bwrap.
@@ -37,8 +39,10 @@ class Bubblewrap:
     name = "bubblewrap"
     temp = "/tmp"
 
-    def __init__(self, state: Path, temp: Path, overlays: Sequence[Overlay]) -> None:
+    def __init__(self, state: Path, scripts: Path, temp: Path, overlays: Sequence[Overlay]) -> None:
         self._private_temp, self._state, self._channel_lock = str(temp), state, threading.Lock()
+        self._scripts = str(scripts)
+        self._views: list[View] = []  # The newest is the last.
         self.trials: dict[str, str] = {}
         self.overlaid: set[str] = set()
         self._bwrap, self._nsenter, self._env = map(_find_program, _PACKAGES)
@@ -46,7 +50,8 @@ class Bubblewrap:
         self._channel, child_socket = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._channel.settimeout(_TIMEOUT_SECONDS)
         namespaces = ["--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--as-pid-1"]
-        options = ["--dev-bind", "/", "/", "--proc", "/proc", "--chdir", "/", "--cap-drop", "ALL"]
+        options = ["--dev-bind", "/", "/", "--ro-bind", "/", PLAIN_ROOT, "--proc", "/proc", "--chdir", "/"]
+        options += ["--cap-drop", "ALL"]
         # Mounting overlays needs these capabilities. Commands run in a nested namespace, where they do not apply.
         options += [arg for name in ("SYS_ADMIN", "DAC_OVERRIDE", "FOWNER") for arg in ("--cap-add", f"CAP_{name}")]
         init_argv = [sys.executable, "-I", "-S", _INIT_SCRIPT, str(state), *chain(*overlays)]
@@ -91,16 +96,16 @@ class Bubblewrap:
         if self._init.poll() is not None:  # Another process may have its pid by now.
             raise NoSandbox("it was ended from outside", "Restart Tianshu.")
         layout.hide(_host_sockets())
-        if self.overlaid:
-            self._request(b"R")
-        namespaces = ("--unshare-user", "--unshare-net") if offline else ("--unshare-user",)
-        return [
-            *(self._nsenter, f"--target={self._pid}", "--preserve-credentials", "-U", "-m", "-n", "-p", "-i"),
-            *(self._bwrap, *namespaces, "--cap-drop", "ALL", *self._mounts(layout, cwd), "--chdir", str(cwd)),
-            *(self._env, f"--default-signal={_SIGNALS}"),
-        ]
+        for_view, for_command = mount_options(layout, cwd, self._private_temp, self._scripts)
+        view = self._view_for(for_view)
+        view.keep_for(path for path, _ in layout.entries() if path.startswith(f"{self._scripts}/"))
+        network = ["--unshare-net"] if offline else []
+        options = [*network, *for_command, "--chdir", str(cwd)]
+        return [*self._bwrap_in(view.path), *options, self._env, f"--default-signal={_SIGNALS}"]
 
     def close(self) -> None:
+        for view in self._views:
+            view.close()
         self._channel.close()
         with suppress(subprocess.TimeoutExpired):
             self._init.wait(_TIMEOUT_SECONDS)
@@ -114,30 +119,21 @@ class Bubblewrap:
                 raise OSError("Windows cannot pass descriptors.")
             return socket.recv_fds(self._channel, 1, 1)[1]
 
-    def _mounts(self, layout: PathLayout, cwd: Path) -> list[str]:
-        args = ["--ro-bind", "/", "/"]
-        # A folder cannot be renamed while something is mounted on it, even where a later mount covers that up.
-        args += [arg for folder in layout.pinned() for arg in ("--tmpfs", folder)]
-        args += ["--dev", "/dev", "--proc", "/proc", "--bind", self._private_temp, "/tmp"]
-        entries = dict(layout.entries())
-        del entries[os.path.realpath("/tmp")]
-        # The path to a project under /tmp must not pass through folders that a command can replace with symlinks.
-        tmp_parents = {"/".join(path.split("/")[:3]) for path in entries if is_within(path, ["/tmp"])}
-        emptied = []
-        for path, access in sorted((dict.fromkeys(tmp_parents, "hidden") | entries).items()):
-            if access == "private":
-                args += ["--bind", layout.private_sources[path], path]
-            elif access != "hidden":
-                args += ["--bind" if access == "write" else "--ro-bind", layout.substitutes.get(path, path), path]
-            elif os.path.isdir(path):
-                args += ["--perms", "0555", "--tmpfs", path]
-                emptied.append(path)
-            else:
-                args += ["--ro-bind", os.devnull, path]  # Devices are off on such a mount, so opening it is denied.
-        args += ["--dir", str(cwd)] if layout.access(str(cwd)) == "hidden" else []
-        # A write to a hidden folder must fail, not vanish. Remounting is slow, so mode 0555 does that if it can.
-        deep = {folder for path in entries for folder in parents(path.rpartition("/")[0])}
-        return args + [arg for path in emptied if path in deep for arg in ("--remount-ro", path)]
+    def _bwrap_in(self, mounts: str) -> list[str]:
+        joined = (f"--target={self._pid}", f"--mount={mounts}", "--preserve-credentials", "-U", "-n", "-p", "-i")
+        return [self._nsenter, *joined, self._bwrap, "--unshare-user", "--cap-drop", "ALL"]
+
+    def _view_for(self, options: list[str]) -> View:
+        current = self._views[-1] if self._views and self._views[-1].is_current(options) else None
+        for view in [view for view in self._views if view is not current and not view.is_needed]:
+            self._views.remove(view)
+            view.close()
+        if self.overlaid:  # An overlay cannot forget a path on which an old view has a mount, so this comes second.
+            self._request(b"R")
+        if not current:
+            init = f"/proc/{self._pid}"
+            self._views.append(View(self._bwrap_in(f"{init}/ns/mnt"), options, f"{init}/root/proc"))
+        return self._views[-1]
 
 
 def _find_program(name: str) -> str:

@@ -44,10 +44,11 @@ class SandboxFiles:
         """Raises `NoSandbox`."""
         _check_boundary(boundary)
         self.state = Path(tempfile.mkdtemp(prefix="tianshu-sandbox-")).resolve()
+        self.scripts = self.state / "scripts"
         with ExitStack() as on_failure:
             on_failure.callback(shutil.rmtree, self.state, ignore_errors=True)
-            (self.state / "ignored").mkdir()
-            (self.state / "ignored/.gitignore").write_text("*\n")
+            (self.scripts / "ignored").mkdir(parents=True)
+            (self.scripts / "ignored/.gitignore").write_text("*\n")
             self._without_logins = copy_without_logins(boundary.home, self.state)
             self._storage = storage = SandboxStorage(boundary.storage or self.state / "storage", boundary.project)
             on_failure.callback(storage.close)
@@ -55,7 +56,7 @@ class SandboxFiles:
             self.backend: SandboxBackend
             if sys.platform == "linux":
                 self.private_home = PrivateHome(boundary, storage.home)
-                self.backend = Bubblewrap(self.state, storage.temp, self.private_home.wanted_overlays)
+                self.backend = Bubblewrap(self.state, self.scripts, storage.temp, self.private_home.wanted_overlays)
             else:
                 self.backend = Seatbelt(storage.temp, is_open)
             on_failure.pop_all()
@@ -76,8 +77,7 @@ class SandboxFiles:
         """Runs trial commands, so that the policy never relies on a sandbox that does not work."""
         with self._lock:
             self.refresh(boundary)
-            prefix = self.backend.argv_prefix(self._layout(boundary), boundary.project, alone=True)
-        run_self_test(self.backend, prefix, boundary.project, hidden=self.state / "ignored/.gitignore")
+            run_self_test(self.backend, self._layout(boundary), boundary.project, self.scripts / "ignored/.gitignore")
 
     def refresh(self, boundary: Boundary) -> None:
         _check_boundary(boundary)
@@ -96,7 +96,7 @@ class SandboxFiles:
             layout.protect(self.uncovered)
             if not read_only and self._placeholder.create():
                 # The substitute has a .gitignore, or `git stash -u` would try to remove the folder.
-                layout.substitutes[str(self._placeholder.path)] = str(self.state / "ignored")
+                layout.substitutes[str(self._placeholder.path)] = str(self.scripts / "ignored")
             layout.protect(root / ".tianshu" for root in boundary.roots)
             variables = cache_variables(layout, boundary.home, self._storage.cache)
             layout.allow_write([self._storage.cache] if variables else [])

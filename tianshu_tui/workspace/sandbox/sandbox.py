@@ -71,7 +71,7 @@ class Sandbox:
     @property
     def scripts(self) -> Path:
         """The folder for commands' script files. Each command sees only its own."""
-        return self._parts.files.state
+        return self._parts.files.scripts
 
     @property
     def shows_secrets(self) -> bool:
@@ -128,7 +128,11 @@ class Sandbox:
         if not self._polling or self._polling.done():
             self._polling = asyncio.create_task(self._poll(files, network))
         variables = environment.sandboxed(variables, files.backend.temp, network.proxy_port)
-        return prefix, environment.with_java_proxy(variables | added, network.proxy_port)
+        variables = environment.with_java_proxy(variables | added, network.proxy_port)
+        if sys.platform == "linux":
+            # The wrappers must not load a library that a command wrote. The last one is `env`, which sets these.
+            prefix += [f"{name}={variables.pop(name)}" for name in list(variables) if name.startswith("LD_")]
+        return prefix, variables
 
     def leave(self) -> None:
         self._running -= 1
