@@ -41,14 +41,15 @@ _HAZARDS = {
         "git remote add|remove|rm|rename|set-url",
         "git worktree remove|move",
     ],
-    "installs outside the project": [
-        "go|cargo|pipx|gem|brew|rustup install",
-        "npm|pnpm|bun install|i|add -g|--global",
-        "yarn global add",
-        "uv tool install",
+    "changes what is installed outside the project": [
+        "go|cargo|pipx|gem|brew|rustup install|uninstall",
+        "pipx|gem|brew reinstall|upgrade|update",
+        "npm|pnpm|bun install|i|add|uninstall|remove|rm|update -g|--global",
+        "yarn global add|remove|upgrade",
+        "uv tool install|uninstall|upgrade",
         "pip|pip3 install --user",
     ],
-    "installs git hooks": ["pre-commit|prek|lefthook install"],
+    "installs git hooks": ["pre-commit|prek|lefthook install|uninstall", "husky init"],
     "publishes": [
         "npm|pnpm|yarn|bun|cargo|uv|poetry|pdm|hatch|flit|deno|lerna|vsce|gradle|gradlew|dart publish|unpublish",
         "twine upload",
