@@ -111,8 +111,9 @@ async def test_a_visitor_is_not_left_waiting_when_a_port_closes_just_then(moment
         assert await asyncio.wait_for(asyncio.get_running_loop().sock_recv(visitor, 1), 30) == b""
 
 
-async def test_a_jobs_port_reaches_the_browser_until_the_job_ends(work, free_port):
-    await work.runs(f"echo $$ > server.pid; exec python3 -m http.server {free_port} -b 127.0.0.1", background=True)
+@pytest.mark.parametrize("address", ["127.0.0.1", "::ffff:127.0.0.1"], ids=["plain", "as Java listens"])
+async def test_a_jobs_port_reaches_the_browser_until_the_job_ends(work, free_port, address):
+    await work.runs(f"echo $$ > server.pid; exec python3 -m http.server {free_port} -b {address}", background=True)
 
     async def fetch():
         try:
@@ -171,6 +172,14 @@ async def test_javas_build_tools_are_given_the_proxy_beside_the_users_options(op
     port, *options = (await open_work().hides(f"echo ${{https_proxy##*:}} ${name}")).split()
 
     assert {"-Xmx1g", "-Dhttps.proxyHost=127.0.0.1", f"-Dhttps.proxyPort={port}"} <= set(options)
+
+
+async def test_gradle_is_not_shown_the_users_daemons_which_build_outside_the_sandbox(open_work, home):
+    (home / ".gradle/daemon").mkdir(parents=True)
+
+    options = (await open_work().hides("echo $GRADLE_OPTS")).split()
+
+    assert f"-Dorg.gradle.daemon.registry.base={home}/.gradle/daemon/sandbox" in options
 
 
 async def test_the_registries_that_the_users_tools_name_pass(tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ That is so on macOS, where Linux refuses an overlay, and for a cache outside the
 
 import os
 import re
+import shlex
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +27,8 @@ _SETTINGS = {"CARGO_HOME": ("config.toml", "config"), "GRADLE_USER_HOME": ("init
 
 
 def cache_variables(layout: PathLayout, home: Path, cache: Path) -> dict[str, str]:
+    """Also makes `cache` writable, if any tool is sent there."""
+
     def is_read_only(place: str) -> bool:
         return layout.access(os.path.realpath(place)) not in ("write", "private")
 
@@ -41,8 +44,17 @@ def cache_variables(layout: PathLayout, home: Path, cache: Path) -> dict[str, st
     if "GOPATH" in moved and os.path.isabs(binaries := os.environ.get("GOBIN") or f"{places['GOPATH']}/bin"):
         variables["GOBIN"] = binaries  # An install must fail, not seem to work.
     if is_read_only(f"{home}/.m2/repository"):
-        variables["MAVEN_OPTS"] = f"{os.environ.get('MAVEN_OPTS', '')} -Dmaven.repo.local={cache}/maven".lstrip()
+        variables |= _with_option("MAVEN_OPTS", f"-Dmaven.repo.local={cache}/maven")
+    layout.allow_write([cache] if variables else [])
+    if "GRADLE_USER_HOME" not in moved:
+        # In the usual list, Gradle would find the user's own daemon, and ask it to run the build outside the sandbox.
+        daemons = f"{places['GRADLE_USER_HOME']}/daemon/sandbox"
+        variables |= _with_option("GRADLE_OPTS", shlex.quote(f"-Dorg.gradle.daemon.registry.base={daemons}"))
     return variables
+
+
+def _with_option(name: str, option: str) -> dict[str, str]:
+    return {name: f"{os.environ.get(name, '')} {option}".lstrip()}
 
 
 def _link_settings(real: Path, private: Path, names: tuple[str, ...]) -> None:

@@ -99,7 +99,6 @@ class SandboxFiles:
                 layout.substitutes[str(self._placeholder.path)] = str(self.scripts / "ignored")
             layout.protect(root / ".tianshu" for root in boundary.roots)
             variables = cache_variables(layout, boundary.home, self._storage.cache)
-            layout.allow_write([self._storage.cache] if variables else [])
             variables |= self.backend.variables()
             variables |= self.git_settings.add_to(layout, boundary, self._grants().git_settings)
             if str(boundary.home / ".npmrc") in self.scanner.hidden:

@@ -19,6 +19,7 @@ _NETLINK = (16, socket.SOCK_DGRAM, 4)  # AF_NETLINK, NETLINK_SOCK_DIAG
 _QUERY = struct.Struct("=IHH8xBB2xI48x")
 _BY_FAMILY, _DUMP, _LISTENING = 20, 0x301, 1 << 10
 _LOCAL = {socket.inet_pton(family, address).ljust(16, b"\0") for family, address in LOOPBACKS} | {bytes(16)}
+_LOCAL.add(socket.inet_pton(socket.AF_INET6, "::ffff:127.0.0.1"))  # This is how Java listens on 127.0.0.1.
 _MAX_MIRRORS = 100  # Each mirror uses file descriptors, and a process often has only 1,024.
 
 
