@@ -224,7 +224,7 @@ def test_after_a_kill_a_headless_rollback_restores_what_is_certain_and_names_the
     answer = tianshu("--continue", "-p", "/rollback").stdout
 
     assert tree(project) == {"a.txt": "1\n", "b.txt": "2\n", "notes.md": "mine\n"}
-    assert "b.txt was changed either by a command or by you" in answer
+    assert "by a command or by you: b.txt" in answer
 
 
 KILLED_AT_THE_SECOND_FILE = """

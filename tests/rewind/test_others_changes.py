@@ -52,7 +52,7 @@ def test_a_headless_rollback_leaves_a_clashing_file_and_says_so(tianshu, model, 
     result = json.loads(tianshu("--continue", "--output-format", "json", "-p", "/rollback").stdout)
 
     assert tree(project) == {"a.py": "x = 3\n", "b.py": "y = 1\n"}
-    assert "Restored b.py" in result["answer"] and "a.py was edited since" in result["answer"]
+    assert "Restored b.py" in result["answer"] and "as the agent's change: a.py" in result["answer"]
     assert result["exit_code"] == 1
 
 
@@ -104,7 +104,7 @@ async def test_a_headless_rollback_keeps_a_file_saved_while_a_long_command_ran(s
 
     await user.asks("/rollback")
 
-    assert tree(project) == {"notes.md": "mine\n"} and "notes.md was changed either" in user.announcements
+    assert tree(project) == {"notes.md": "mine\n"} and "or by you: notes.md" in user.announcements
 
 
 async def test_an_edit_just_before_a_command_on_that_file_stays(start, turn, project, any_size):
@@ -134,7 +134,7 @@ async def test_the_only_copy_of_a_file_that_a_command_moved_in_is_not_removed(st
     await user.asks("/rewind 1")
 
     assert tree(project) == before | {"thesis.md": "mine\n", "logo.svg": "drawn\n"}
-    assert "logo.svg may be the only copy" in user.announcements and "thesis.md" in user.announcements
+    assert "that a command moved in: logo.svg" in user.announcements and "thesis.md" in user.announcements
 
 
 async def test_a_file_saved_while_a_long_command_runs_is_asked_about(start, model, project, monkeypatch, any_size):
@@ -170,7 +170,7 @@ async def test_a_file_saved_during_a_short_test_run_or_a_plain_command_stays(sta
     await user.asks("/rollback")
 
     assert tree(project) == before | {"mine.py": "2\n"}
-    assert "mine.py was changed either by a command or by you" in user.announcements
+    assert "by a command or by you: mine.py" in user.announcements
 
 
 async def test_another_sessions_edits_stay(start, turn, project):
@@ -236,7 +236,7 @@ async def test_what_another_sessions_script_writes_during_a_command_stays(start,
 
     await one.asks("/rewind 1")
 
-    assert tree(project)["made.txt"] == "theirs\n" and "made.txt was changed either" in one.announcements
+    assert tree(project)["made.txt"] == "theirs\n" and "or by you: made.txt" in one.announcements
 
 
 async def test_a_save_during_a_long_run_over_many_files_stays_and_all_are_named(start, model, project, monkeypatch):

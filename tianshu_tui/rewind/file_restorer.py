@@ -19,6 +19,7 @@ from tianshu_tui.workspace.files.diffs import lines_of
 
 PREVIEWED_FILES = 50
 PREVIEWED_LINES = 400  # Of each file.
+_PREVIEWED_NAMES = 5
 _GO_BACK, _FORCE, _CANCEL = "Go back", "Take back the doubtful changes too", "Cancel"
 
 AskAboutFiles = Callable[[str, tuple[str, ...], tuple[RestoreChoice, ...]], Awaitable[Answer | None]]
@@ -37,26 +38,29 @@ class FileRestorer(Value):
 
     async def preview(self, name: str, records: list[Record]) -> RewindPreviewed:
         plan = await self._plan(records, bool)
-        warnings = [f"{each}. You will be asked." for each in _warnings(plan.steps)[:PREVIEWED_FILES]]
+        warnings = _doubt_lines("You choose next", plan.steps, _PREVIEWED_NAMES)
         if git := _labels(step for step in plan.changes if step.git_folder):
             warnings.append(f"This also restores {join_limited(git)}.")
         files = [step for step in plan.changes if not step.git_folder]
-        diff = await asyncio.to_thread(lambda: "".join(map(_short_diff, files[:PREVIEWED_FILES])))
+        shown = files or [step.forced() for step in plan.steps]
+        diff = await asyncio.to_thread(lambda: "".join(map(_short_diff, shown[:PREVIEWED_FILES])))
         return RewindPreviewed(name, len(files), diff, (*warnings, *plan.limits))
 
     async def agreed_plan(
-        self, records: list[Record], *, always_ask: bool, only: Callable[[str], bool] = bool
+        self, records: list[Record], *, always_ask: bool, with_unsure: bool = False, only: Callable[[str], bool] = bool
     ) -> RewindPlan | None:
         """Returns None if the user cancels. With nobody to ask, every doubtful file stays as it is."""
         plan = await self._plan(records, only)
-        warnings = _warnings(plan.steps)
-        if not (self.ask and plan.steps and (always_ask or warnings or plan.limits)):
+        if with_unsure:
+            plan.steps = [step.forced() for step in plan.steps]
+        has_doubts = any(step.doubt for step in plan.steps)
+        if not (self.ask and plan.steps and (always_ask or has_doubts or plan.limits)):
             return plan
         rows = await asyncio.to_thread(_choices, plan)
         lines = [f"Going back would change {join_limited(_labels(plan.changes), MAX_NAMES)}."] if plan.changes else []
         doubtful = [row for row in rows if row.reason]
         lines += [f"{row.name} {row.reason}, so that change stays.\n{row.diff}".rstrip() for row in doubtful]
-        choices = (_GO_BACK, _FORCE, _CANCEL) if warnings else (_GO_BACK, _CANCEL)
+        choices = (_GO_BACK, _FORCE, _CANCEL) if has_doubts else (_GO_BACK, _CANCEL)
         limits = tuple(RestoreChoice(limit, "limit") for limit in plan.limits)
         answer = await self.ask("\n".join([*plan.limits, *lines]), choices, (*rows, *limits))
         if answer is None or (answer.text or _GO_BACK) not in (_GO_BACK, _FORCE):
@@ -71,15 +75,16 @@ class FileRestorer(Value):
         failures = await restore(changes, plan.reverses, self.checkpoints, self.paths)
         done = [step for step in changes if step.path not in failures]
         most = PREVIEWED_FILES if self.ask else MAX_NAMES
+        restored = {step.label for step in done if step.wanted or step.git_folder}
         for verb, exists in (("Restored", True), ("Removed", False)):
-            if names := _labels(step for step in done if bool(step.wanted or step.git_folder) == exists):
+            if names := _labels(step for step in done if (step.label in restored) == exists):
                 lines.append(f"{verb} {join_limited(names, most)}.")
-        doubts = dict.fromkeys(step.doubt for step in plan.steps if step.doubt)
-        for doubt in doubts:
-            first, *rest = _labels(step for step in plan.steps if step.doubt == doubt)
-            lines.append(f"{first} {doubt}, so that change was left as it is.")
-            lines += [f"So were those to {join_limited(rest, most)}."] if rest else []
-        if kept := _labels(step for step in plan.steps if step.wanted == step.now and not step.doubt):
+        doubts = {step.doubt for step in plan.steps if step.doubt}
+        lines += _doubt_lines("Left alone", plan.steps, most)
+        if doubts and not self.ask:
+            lines.append("With `all` at its end, as in `/rollback all`, the command takes those back too.")
+        idle = (step for step in plan.steps if step.wanted == step.now != step.forced_content)
+        if kept := _labels(step for step in idle if not step.doubt):
             lines.append(f"You kept {join_limited(kept, most)}.")
         is_complete = not (failures or plan.limits or OVERLAP in doubts or any(map(_is_stuck, plan.steps)))
         return RestoreReport([*lines, *dict.fromkeys(failures.values()), *plan.limits], is_complete)
@@ -117,8 +122,12 @@ def _labels(steps: Iterable[FileRestore]) -> list[str]:
     return list(dict.fromkeys(step.label for step in steps))
 
 
-def _warnings(steps: list[FileRestore]) -> list[str]:
-    return list(dict.fromkeys(step.warning for step in steps if step.doubt))
+def _doubt_lines(outcome: str, steps: list[FileRestore], most: int) -> list[str]:
+    lines = []
+    for doubt in dict.fromkeys(step.doubt for step in steps if step.doubt):
+        names = _labels(step for step in steps if step.doubt == doubt)
+        lines.append(f"{outcome}, as {'each' if names[1:] else 'it'} {doubt}: {join_limited(names, most)}.")
+    return lines
 
 
 def _short_diff(step: FileRestore) -> str:

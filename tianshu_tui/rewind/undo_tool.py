@@ -28,7 +28,7 @@ def undo(files: Files, checkpoints: Checkpoints, _: UndoInput) -> Action:
             plan = await asyncio.to_thread(plan_reversal, [edit], checkpoints.copies, files.label)
         except TianshuError as error:
             raise ToolError(f"{error} Edit the file instead.") from None
-        if warning := [*(f"{step.warning}." for step in plan.steps if step.doubt), *plan.limits]:
+        if warning := [*(f"{step.label} {step.doubt}." for step in plan.steps if step.doubt), *plan.limits]:
             raise ToolError(f"{warning[0]} Nothing was changed. Edit the file instead.")
         return plan
 

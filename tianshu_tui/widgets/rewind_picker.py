@@ -86,7 +86,9 @@ class RewindPicker(DiffPicker[RewindChoice]):
 
 
 def _preview_lines(preview: RewindPreviewed, width: int) -> list[Line]:
-    lines = [clip([(f"{pluralize(preview.files, 'file') if preview.files else 'No file'} would change.", BOLD)], width)]
+    count = pluralize(preview.files, "file") if preview.files else "No file"
+    heading = f"{count} would change{' unless you pick it' if preview.diff and not preview.files else ''}."
+    lines = [clip([(heading, BOLD)], width)]
     for warning in preview.warnings:
         lines += indent(wrap([(warning, WARNING)], width - 2), (f"{glyphs().warning} ", WARNING))
     return lines

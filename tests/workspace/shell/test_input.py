@@ -83,6 +83,16 @@ async def test_a_person_answers_prompts_and_the_password_stays_out_of_everything
     assert not [event for event in console.events if isinstance(event, TerminalWaiting)][-1].waiting
 
 
+@pytest.mark.parametrize("keys", ["tok_12345678\r", "oops\x15tok_12345679\x7f8\r"])
+async def test_a_line_that_is_typed_with_echo_is_masked_for_the_model(open_console, keys):
+    console = open_console(attended=True)
+    call = await console.begins('read -p "Token: " token; echo "Using $token, ${#token}"', until="Token")
+
+    console.shell.type(keys)
+
+    assert (await call).text == "Token: [masked:typed]\nUsing [masked:typed], 12"
+
+
 async def test_a_long_paste_arrives_whole(open_console):
     console = open_console(attended=True)
     call = await console.begins("stty raw -echo; echo ready; head -c 100000 | wc -c", until="ready")

@@ -11,7 +11,7 @@ from tianshu_tui.base.threads import defer_cancellation
 from tianshu_tui.engine.commands.command import SlashCommand, table
 from tianshu_tui.engine.state import EngineState
 from tianshu_tui.policy.boundary import is_within
-from tianshu_tui.protocol.entries import BranchLeft, Checkpoint, Entry, Notice, TurnEnded, UserMessage
+from tianshu_tui.protocol.entries import BranchLeft, Checkpoint, Entry, Notice, Rewound, TurnEnded, UserMessage
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import Announced, PromptReturned, RewindChoice, RewindOffered, RewindPreviewed
 from tianshu_tui.rewind.checkpoints.history import changes_by_path, last_edit, last_turn, records_after, step_back
@@ -43,11 +43,14 @@ async def browse(engine: EngineState, name: str) -> None:
 async def _rewind(engine: EngineState, arguments: str) -> None:
     log = engine.session.stored.log
     name, *rest = arguments.lower().split() or [""]
+    if with_unsure := rest[-1:] == ["all"]:
+        rest.pop()
     if rest not in ([], ["files"], ["conversation"]):
         raise TianshuError("Use /rewind N, /rewind N files or /rewind N conversation.")
     if name:
         cause, point = " ".join(["/rewind", name, *rest]), find_point(log, name)
-        await _rewind_to(engine, point, cause, files=rest != ["conversation"], conversation=rest != ["files"])
+        files, conversation = rest != ["conversation"], rest != ["files"]
+        await _rewind_to(engine, point, cause, files=files, conversation=conversation, with_unsure=with_unsure)
     elif not (points := [*prompt_points(log), *branch_points(log)]):
         engine.say("This session has no prompt to go back to.")
     elif engine.options.full_screen:
@@ -56,21 +59,21 @@ async def _rewind(engine: EngineState, arguments: str) -> None:
         engine.say(f"{table([(point.name, point.title) for point in points])}\n/rewind N goes back to just before one.")
 
 
-async def _rollback(engine: EngineState, _: str) -> None:
+async def _rollback(engine: EngineState, arguments: str) -> None:
     await engine.session.checkpoints.catch_up()
     log = engine.session.stored.log
     if (point := last_turn(log)) is None:
         raise TianshuError("This session has no turn to roll back. Use --continue for the latest session.")
-    if plan := await _agreed_plan(engine, records_after(log, point)):
+    if plan := await _agreed_plan(engine, records_after(log, point), with_unsure=arguments.lower() == "all"):
         if_nothing = "The last turn has left no change to roll back."
         await defer_cancellation(_restore_files(engine, plan, "/rollback", if_nothing))
 
 
-async def _undo(engine: EngineState, _: str) -> None:
+async def _undo(engine: EngineState, arguments: str) -> None:
     await engine.session.checkpoints.catch_up()
     if (edit := last_edit(engine.session.stored.log)) is None:
         raise TianshuError("No file edit is left to undo. /rollback also takes back what commands changed.")
-    if plan := await _agreed_plan(engine, [edit], always_ask=False):
+    if plan := await _agreed_plan(engine, [edit], always_ask=False, with_unsure=arguments.lower() == "all"):
         await defer_cancellation(_restore_files(engine, plan, "/undo", "The last edit had been taken back already."))
 
 
@@ -90,8 +93,10 @@ async def _redo(engine: EngineState, arguments: str) -> None:
     if any(isinstance(entry, UserMessage) for entry in later):
         nothing = f"The files are as they were. `/rewind {point.name} conversation` returns to that conversation."
         await defer_cancellation(_restore_files(engine, plan, "/redo", nothing))
-    else:
+    elif plan.steps or plan.limits or any(isinstance(entry, Rewound) for entry in later):
         await defer_cancellation(_restore_all(engine, point, plan, "/redo", []))
+    else:
+        engine.say("The last step back has been returned already. `/redo FILE` returns a file from an earlier one.")
 
 
 async def _redo_files(engine: EngineState, name: str) -> None:
@@ -142,11 +147,11 @@ async def _continue_in(engine: EngineState, new: StoredSession, point: RewindPoi
 
 
 async def _rewind_to(
-    engine: EngineState, point: RewindPoint, cause: str, *, files: bool = True, conversation: bool = True
+    engine: EngineState, point: RewindPoint, cause: str, *, files: bool, conversation: bool, with_unsure: bool
 ) -> None:
     await engine.session.checkpoints.catch_up()
     records = records_after(engine.session.stored.log, point.record)
-    plan = await _agreed_plan(engine, records) if files else RewindPlan()
+    plan = await _agreed_plan(engine, records, with_unsure=with_unsure) if files else RewindPlan()
     if plan and not conversation:
         await defer_cancellation(_restore_files(engine, plan, cause, f"No file has changed since {point.described}."))
     elif plan:
@@ -160,11 +165,17 @@ def _restorer(engine: EngineState) -> FileRestorer:
 
 
 async def _agreed_plan(
-    engine: EngineState, records: list[Record], *, always_ask: bool = True, only: Callable[[str], bool] = bool
+    engine: EngineState,
+    records: list[Record],
+    *,
+    always_ask: bool = True,
+    with_unsure: bool = False,
+    only: Callable[[str], bool] = bool,
 ) -> RewindPlan | None:
     """The app lists the files first. Other front ends ask only if something is in doubt or cannot go back."""
     always_ask = always_ask and engine.options.full_screen and engine.options.lists_restores
-    if (plan := await _restorer(engine).agreed_plan(records, always_ask=always_ask, only=only)) is None:
+    plan = await _restorer(engine).agreed_plan(records, always_ask=always_ask, with_unsure=with_unsure, only=only)
+    if plan is None:
         engine.say("Nothing was changed.")
     return plan
 
@@ -215,9 +226,9 @@ def _end_of_open_turn(branch: list[Record]) -> list[Entry]:
 
 
 COMMANDS = (
-    SlashCommand("rewind", "Go back to before a prompt, files included", _rewind, "[N [files|conversation]]"),
-    SlashCommand("rollback", "Restore the files of the last turn, and keep the conversation", _rollback),
-    SlashCommand("undo", "Take back the last file edit", _undo),
+    SlashCommand("rewind", "Go back to before a prompt, files included", _rewind, "[N [files|conversation] [all]]"),
+    SlashCommand("rollback", "Restore the files of the last turn, and keep the conversation", _rollback, "[all]"),
+    SlashCommand("undo", "Take back the last file edit", _undo, "[all]"),
     SlashCommand("redo", "Take back the last step back, or return one file from it", _redo, "[FILE]"),
     SlashCommand("fork", "Go on in a copy of this session, from here or from before a prompt", _fork, "[N]"),
 )

@@ -12,7 +12,7 @@ earlier rewinds included, which is also how redo works.
 - `change_detector` compares two snapshots. `attribution` tells a command's changes from the user's, and `activity`
   tells it what other sessions did.
 - `uncovered_changes` lists what a command changed outside the snapshots, which cannot be restored.
-- `plan` and `merging` compute a rewind as a three-way merge, `git_plan` adds the rules for git's files (`git_files`),
-  and `restoring` writes it.
+- `plan` and `merging` compute a rewind as a three-way merge, `git_plan` adds the rules for git's files (`git_files`)
+  and `databases` those for SQLite's, and `restoring` writes it.
 - `history` reads changes from the log, and `storage` enforces the size limit.
 """

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -14,6 +15,7 @@ from msgspec import Struct
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.tools import Command
 from tianshu_tui.rewind.checkpoints.activity import Activity, mark
+from tianshu_tui.rewind.checkpoints.databases import database_of
 from tianshu_tui.rewind.checkpoints.versions import MODIFIED, StatSignature, escape_path, timestamp_lag
 
 LONG_COMMAND_SECONDS = 3.0  # During a command this long, the user may well go back to their editor.
@@ -31,7 +33,14 @@ _LOGGED_BY = {
     "merge": {"pull"},
     "rebase": {"pull"},
 }
+# These change no branch but the current one, and no tag.
+_KEEP_OTHER_REFS = {
+    "add", "rm", "mv", "commit", "restore", "apply", "reset", "clean", "merge", "cherry-pick", "revert",
+    "stash", "push",
+}  # fmt: skip
+_NAME_THEIR_REFS = {"branch", "tag", "checkout", "switch"}
 
+HeadMove = tuple[str, str]  # A line of HEAD's reflog: its first word, and a commit's subject.
 ChangeSource = Literal["command", "unsure"] | None  # None means the user or another session.
 
 
@@ -57,22 +66,27 @@ class CommandPeriod(Struct, dict=True):
         return predict_changed_paths(self.command)
 
     @cached_property
-    def git_subcommands(self) -> set[str]:
-        """Those that change something, in the command or in a script that it names."""
+    def with_scripts(self) -> str:
+        """The command's text, and that of each script that it names."""
         texts = [self.command.text]
         for path in filter(os.path.isfile, self.named):
             with suppress(OSError), open(path, "rb") as file:
                 if (start := file.read(2)) == b"#!" or path.endswith(".sh"):
                     texts.append(os.fsdecode(start + file.read(_MAX_SCRIPT_BYTES)))
-        return {match[1] or match[2] for text in texts for match in _GIT.finditer(text)} - _ONLY_READ
+        return "\n".join(texts)
+
+    @cached_property
+    def git_subcommands(self) -> Counter[str]:
+        """How often it calls each of those that change something."""
+        names = (match[1] or match[2] for match in _GIT.finditer(self.with_scripts))
+        return Counter(name for name in names if name not in _ONLY_READ)
 
     @property
     def is_long(self) -> bool:
         return min(self.end, time.time()) - self.start > LONG_COMMAND_SECONDS
 
     def names(self, path: str) -> bool:
-        # SQLite keeps part of a database in files beside it.
-        is_named = re.sub(r"-(wal|shm|journal)$", "", path) in self.named
+        is_named = database_of(path) in self.named
         if is_named and not self.is_long:
             return True
         return is_named if self.predicted is None else path.startswith(self.predicted)
@@ -125,24 +139,47 @@ class Attribution(Value):
         quick = [period for period in open_ended if not period.is_long]
         return "command" if any(not is_ignored or period.names_folder_of(path) for period in quick) else "unsure"
 
-    def of_git(self, folder: str, moves: Collection[str], *, is_damaged: bool) -> ChangeSource:
-        """`moves` has the first word of each new line in HEAD's reflog."""
+    def of_git(self, folder: str, moves: Collection[HeadMove], *, is_damaged: bool) -> ChangeSource:
         if is_damaged:
             return "command" if self.periods else "unsure"
-        used = {name for period in self.periods for name in period.git_subcommands}
+        calls = self._git_calls
         is_named = any(f"{path}{os.sep}".startswith(folder + os.sep) for each in self.periods for path in each.named)
-        if not used and not is_named:
-            return "unsure" if any(period.predicted is None for period in self.periods) else None
+        if not calls and not is_named:
+            return self._without_evidence
         if any(each.uses_git and each.session != self.session for each in self.activities):
             return "unsure"
-        return "command" if all(used & {"gh", move, *_LOGGED_BY.get(move, ())} for move in moves) else "unsure"
+        if not all(calls.keys() & {"gh", move, *_LOGGED_BY.get(move, ())} for move, _ in moves):
+            return "unsure"
+        subjects = [subject for move, subject in moves if move == "commit"]
+        has_extra_commit = len(subjects) > sum(calls[name] for name in ("commit", *_LOGGED_BY["commit"]))
+        # A loop can make any number of commits, but the user's has a subject that the command does not hold.
+        return "unsure" if has_extra_commit and not all(subject in self._text for subject in subjects) else "command"
+
+    def of_other_ref(self, name: str) -> ChangeSource:
+        """Judges a tag, or a branch that is not checked out, while the command has changed git's state too."""
+        used, text = self._git_calls.keys(), self._text
+        computes_names = used & _NAME_THEIR_REFS and re.search(r"[$`]|\bxargs\b", text)
+        is_named = re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])|\.git\b", text)
+        is_possible = not used or used - _KEEP_OTHER_REFS - _NAME_THEIR_REFS or computes_names or is_named
+        return "command" if is_possible else self._without_evidence
 
     @property
     def discards_edits(self) -> bool:
         """Whether a command has git put files back as they are in its index."""
-        return any(
-            period.git_subcommands & {"stash", "reset", "restore", "checkout", "switch"} for period in self.periods
-        )
+        return bool(self._git_calls.keys() & {"stash", "reset", "restore", "checkout", "switch"})
+
+    @property
+    def _git_calls(self) -> Counter[str]:
+        return sum((period.git_subcommands for period in self.periods), Counter())
+
+    @property
+    def _text(self) -> str:
+        return "\n".join(period.with_scripts for period in self.periods)
+
+    @property
+    def _without_evidence(self) -> ChangeSource:
+        """A script or a build may call git unseen."""
+        return "unsure" if any(period.predicted is None for period in self.periods) else None
 
     def may_be_moved_in(self, new: StatSignature) -> bool:
         """Whether the file is older than the commands and was not copied or unpacked, so may be the only copy."""

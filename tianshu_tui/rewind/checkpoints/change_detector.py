@@ -10,7 +10,8 @@ from typing import Literal
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import FileChange, FilesChanged, OtherFilesChanged
 from tianshu_tui.rewind.checkpoints.activity import Activities, mark
-from tianshu_tui.rewind.checkpoints.attribution import Attribution, ChangeSource, CommandPeriod, parents
+from tianshu_tui.rewind.checkpoints.attribution import Attribution, ChangeSource, CommandPeriod, HeadMove, parents
+from tianshu_tui.rewind.checkpoints.databases import database_of
 from tianshu_tui.rewind.checkpoints.git_files import REF_MODE, GitFile, git_folder_of, parse_packed
 from tianshu_tui.rewind.checkpoints.repositories import index_entries
 from tianshu_tui.rewind.checkpoints.scanning import Scan
@@ -18,6 +19,7 @@ from tianshu_tui.rewind.checkpoints.snapshots import Snapshots, VersionChanges
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore
 from tianshu_tui.rewind.checkpoints.versions import (
     ABSENT,
+    CHANGED,
     INODE,
     MAX_FILE_BYTES,
     SIZE,
@@ -35,6 +37,7 @@ from tianshu_tui.rewind.checkpoints.versions import (
 MOVED_IN = "may be the only copy of a file that a command moved in"
 # Any session writes these when a turn ends.
 _NOTEBOOK = tuple(os.path.join(os.sep, ".tianshu", name) for name in ("notebook.md", ".gitignore"))
+_NAMED_REF = re.compile(r"(?:logs/)?(refs/(?:heads|tags)/(.+))")
 
 ChangeEntry = FilesChanged | OtherFilesChanged
 
@@ -93,9 +96,18 @@ class ChangeDetector:
         moved_by_git: dict[str, ChangeSource] = {}
         for folder, found in by_folder.items():
             if by := self._judge_git(folder, found, old, known, work_files, moved_by_git):
-                groups[_Group(by, True, folder)] = self._with_packed_refs(folder, found)
+                current = self._checked_out(folder, found)
+                for path, versions in self._with_packed_refs(folder, found).items():
+                    ref = _NAMED_REF.fullmatch(GitFile.of(path, folder).name)
+                    source: ChangeSource = by
+                    if known and by == "command" and ref and ref[1] not in current:
+                        source = known.of_other_ref(ref[2])
+                    if source:
+                        groups.setdefault(_Group(source, True, folder), {})[path] = versions
         inodes = {old.files[path][INODE] for path in work_files if path in old.files}
-        for path, versions in work_files.items():
+        unsure_arrivals = set()
+        # Deletions come last, since one may be the half of a rename that is judged by its other half.
+        for path, versions in sorted(work_files.items(), key=lambda change: not change[1][1]):
             is_ignored = path not in written and (old.is_ignored(path) or new.is_ignored(path))
             by, reason, now = "unsure", "", new.files.get(path)
             if known and path in moved_by_git and not any(period.names(path) for period in known.periods):
@@ -104,8 +116,15 @@ class ChangeDetector:
                 by = known.of_file(path, now, is_ignored=is_ignored)
                 if by == "command" and now and now[INODE] not in inodes and known.may_be_moved_in(now):
                     by, reason = "unsure", MOVED_IN
+                if now and by == "unsure" and not (versions[0] or is_ignored):
+                    unsure_arrivals.add(now[:CHANGED])
+                elif not now and path in old.files and old.files[path][:CHANGED] in unsure_arrivals:
+                    by = "unsure"
             if by:
                 groups.setdefault(_Group(by, is_ignored, reason=reason), {})[path] = versions
+                # A database's other files are of use only with its main file as it was then.
+                if (main := database_of(path)) not in work_files and (same := self._snapshots.versions.get(main)):
+                    groups.setdefault(_Group(by, True), {})[main] = (same, same)
             if by == "command":
                 self.made[escape_path(path)] = (mark(old.files.get(path)), mark(now))
         self._copy_to_session({path: pair for found in groups.values() for path, pair in found.items()})
@@ -135,7 +154,7 @@ class ChangeDetector:
     ) -> ChangeSource:
         """Also adds to `moved` the work tree's files that git changed, and drops an index that was only refreshed."""
         files = {path: GitFile.of(path, folder) for path in found}
-        moves = {move for path, file in files.items() if file.name == "logs/HEAD" for move in _new_moves(path, old)}
+        moves = [move for path, file in files.items() if file.name == "logs/HEAD" for move in _new_moves(path, old)]
         is_damaged = any(file.name == "HEAD" and file.own == folder and not found[p][1] for p, file in files.items())
         by = known.of_git(folder, moves, is_damaged=is_damaged) if known else "unsure"
         roots = {index.file: root for root, index in self._snapshots.indexes.items()}
@@ -152,10 +171,16 @@ class ChangeDetector:
             if before == after:
                 del found[path]
             # A command that only stages or commits has not written those files.
-            elif path in roots and moves - {"commit"}:
+            elif path in roots and any(move != "commit" for move, _ in moves):
                 names = {entry.partition("\t")[2] for entry in before ^ after}
                 moved |= {os.path.normpath(f"{roots[path]}/{name}"): by for name in names}
         return by
+
+    def _checked_out(self, folder: str, found: VersionChanges) -> set[str]:
+        """Lists the branches that a HEAD names, or named before, in each work tree that has changed."""
+        heads = {os.path.join(GitFile.of(path, folder).own, "HEAD") for path in found}
+        versions = {each for head in heads for each in found.get(head) or [self._snapshots.versions.get(head, ABSENT)]}
+        return {os.fsdecode(self._read(version)).removeprefix("ref:").strip() for version in versions if version}
 
     def _with_packed_refs(self, folder: str, found: VersionChanges) -> VersionChanges:
         """Replaces the changes to files that hold refs by the changes to the refs, so that packing them is none."""
@@ -215,8 +240,9 @@ def _entry(group: _Group, found: VersionChanges) -> ChangeEntry:
     return OtherFilesChanged(group.by, changes, escape_path(group.git_folder), group.reason)
 
 
-def _new_moves(reflog: str, old: Scan) -> list[str]:
+def _new_moves(reflog: str, old: Scan) -> list[HeadMove]:
     with suppress(OSError), open(reflog, "rb") as file:
         file.seek(old.files[reflog][SIZE] if reflog in old.files else 0)
-        return re.findall(r"(?m)^[^\t\n]*\t([a-z-]+)", file.read().decode(errors="replace").lower())
+        lines = re.findall(r"(?m)^[^\t\n]*\t([\w-]+)(?:.*?: (.*))?", file.read().decode(errors="replace"))
+        return [(word.lower(), subject) for word, subject in lines]
     return []

@@ -11,12 +11,15 @@ from msgspec.structs import replace
 from tianshu_tui.policy.git_launcher import without_hooks
 from tianshu_tui.rewind.checkpoints.git_files import GitFile
 from tianshu_tui.rewind.checkpoints.repositories import index_entries
-from tianshu_tui.rewind.checkpoints.steps import OVERLAP, UNSURE, FileRestore
+from tianshu_tui.rewind.checkpoints.steps import GONE, OVERLAP, UNSURE, FileRestore
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore
 from tianshu_tui.rewind.checkpoints.versions import FileContent, read_content
 from tianshu_tui.workspace.git.formats import join_lines
 
 CHANGED_SINCE = "has changed again since the agent's change"
+_LEFT_BRANCH = "was changed on a branch that you have left since"
+_IN_KEPT_REPOSITORY = "is in a repository that you have changed since"
+_WHOLE, _CURRENT = "git's whole repository", "git's current branch (with HEAD and the index)"
 _CHECKOUT = re.compile(r"index|[A-Z_]+|sharedindex\..*|(rebase-merge|rebase-apply|sequencer|reftable)/.*")
 _SCRATCH = ("ORIG_HEAD", "AUTO_MERGE", "REBASE_HEAD")  # Git overwrites these in passing, so they prove no conflict.
 
@@ -32,22 +35,52 @@ def apply_git_rules(
         by_repository.setdefault(file.common, []).append((file, step))
     for common, found in by_repository.items():
         where = "" if (name := label(Path(common))) in (".git", common) or name.startswith("..") else f" in {name}"
-        for name, group in _groups(common, found, copies).items():
-            name = f"{name}{where}"
+        left, root = _branch_left(found), Path(common).parent
+        for name, group in _groups(common, found, copies, left).items():
             if cause := _must_stay(common, group, found):
-                limits.append(f"Not restored, as {cause}: {name}.")
-            elif group := _agreed(group):
-                result += [replace(step, label=name) for step in group]
+                limits.append(f"Not restored, as {cause}: {name}{where}.")
+                continue
+            group = _agreed(group)
+            if name == _CURRENT and left and (committed := _staged_names(group, copies)):
+                group = [_held(step, _LEFT_BRANCH) for step in group]
+                paths = {root / each for each in committed}
+                result = [_held(step, _LEFT_BRANCH) if step.path in paths else step for step in result]
+            elif name == _WHOLE and where and any(step.doubt and step.now for step in group):
+                result = [_held(s, _IN_KEPT_REPOSITORY) if s.path.is_relative_to(root) else s for s in result]
+            result += [replace(step, label=f"{name}{where}") for step in group]
     return result, limits
 
 
+def _held(step: FileRestore, doubt: str) -> FileRestore:
+    return replace(step.kept(), doubt=doubt)
+
+
+def _branch_left(found: list[tuple[GitFile, FileRestore]]) -> str:
+    """Returns the branch on which the agent left HEAD, if the user is on another one now."""
+    for file, step in found:
+        if file.name == "logs/HEAD" and step.now and (then := step.logged[-1][1]):
+            moves = re.findall(rb"\tcheckout: moving from (\S+) to (\S+)", step.now.data[len(then.data) :])
+            if moves and moves[0][0] != moves[-1][1]:
+                return f"refs/heads/{os.fsdecode(moves[0][0])}"
+    return ""
+
+
+def _staged_names(group: list[FileRestore], copies: CheckpointStore) -> set[str]:
+    """Lists the files that the agent staged, committed or checked out."""
+    entries: set[str] = set()
+    for step in (step for step in group if step.path.name == "index"):
+        for content in filter(None, (step.logged[0][0], step.logged[-1][1])):
+            entries ^= index_entries(content.data, copies) or set()
+    return {entry.partition("\t")[2] for entry in entries}
+
+
 def _groups(
-    common: str, found: list[tuple[GitFile, FileRestore]], copies: CheckpointStore
+    common: str, found: list[tuple[GitFile, FileRestore]], copies: CheckpointStore, left: str
 ) -> dict[str, list[FileRestore]]:
     heads = [step for file, step in found if file.name == "HEAD"]
     found = [(file, _by_entries(step, copies) if file.name == "index" else step) for file, step in found]
     if any(str(step.path.parent) == common and not (step.now and step.forced_content) for step in heads):
-        return {"git's whole repository": [step for _, step in found]}
+        return {_WHOLE: [step for _, step in found]}
     owns = {file.own for file, _ in found} | {common}
     contents = [*(read_content(os.path.join(own, "HEAD")) for own in owns), *(step.forced_content for step in heads)]
     contents += [step.now for file, step in found if file.name.endswith("/head-name")]
@@ -59,8 +92,8 @@ def _groups(
         only_if_deleted = file.object_name or name.startswith("refs/remotes/") or file.name != name != "refs/stash"
         if only_if_deleted and step.now:
             continue
-        if _CHECKOUT.fullmatch(name) or name in current:
-            group = "git's HEAD, index and current branch"
+        if _CHECKOUT.fullmatch(name) or name in (*current, left):
+            group = _CURRENT
         elif name == "refs/stash":
             group = "git's stash"
         elif match := re.fullmatch(r"refs/(heads|tags)/(.+)", name):
@@ -98,8 +131,7 @@ def _agreed(group: list[FileRestore]) -> list[FileRestore]:
         return []
     if not (doubts := {step.doubt for step in telling} - {""}):
         return [step.forced() for step in group]
-    doubt = CHANGED_SINCE if OVERLAP in doubts else UNSURE
-    return [replace(step.kept(), doubt=doubt) for step in group]
+    return [_held(step, CHANGED_SINCE if doubts & {OVERLAP, GONE} else UNSURE) for step in group]
 
 
 def _must_stay(common: str, group: list[FileRestore], found: list[tuple[GitFile, FileRestore]]) -> str:

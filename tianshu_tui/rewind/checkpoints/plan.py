@@ -13,11 +13,12 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.protocol.entries import FilesChanged, Irreversible
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.rewind.checkpoints.databases import apply_database_rules, database_of
 from tianshu_tui.rewind.checkpoints.git_files import read_current
 from tianshu_tui.rewind.checkpoints.git_plan import apply_git_rules
 from tianshu_tui.rewind.checkpoints.history import LoggedChange, changes_by_path, read_versions
 from tianshu_tui.rewind.checkpoints.merging import MergeConflict, revert_change
-from tianshu_tui.rewind.checkpoints.steps import OVERLAP, UNSURE, FileRestore
+from tianshu_tui.rewind.checkpoints.steps import GONE, OVERLAP, UNSURE, FileRestore
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore
 from tianshu_tui.rewind.checkpoints.versions import (
     NOT_KEPT,
@@ -81,6 +82,7 @@ def plan_reversal(
     contents = read_versions({version for runs in histories.values() for version in _versions(runs)}, copies)
     unseen: set[str] = set()
     uncopied: set[str] = set()
+    idle: dict[str, FileRestore] = {}
     for path, runs in histories.items():
         git_folder = logged[path][0].git_folder
         now = read_current(path, git_folder)
@@ -88,6 +90,7 @@ def plan_reversal(
         versions = _versions(runs)
         found = _contents_of(step, versions, contents)
         if found[versions[0]] == now:
+            idle[path] = replace(step, forced_content=now, logged=((now, now, False),))
             continue
         if not blob_ids(*versions) <= {id_of(version) for version in versions if version in contents}:
             raise CheckpointMissing(f"The checkpoint of {step.label} is missing from {copies.folder}.")
@@ -95,11 +98,14 @@ def plan_reversal(
         sources = {LargeContent.of(each).data: copies.find_whole(id_of(each)) for each in versions if is_whole(each)}
         step = replace(step, sources={data: source for data, source in sources.items() if source})
         if UNKNOWN in versions or not step.can_be_written:
-            (unseen if UNKNOWN in versions else uncopied).add(label(Path(git_folder or path)))
+            (unseen if UNKNOWN in versions else uncopied).add(label(Path(git_folder or database_of(path))))
         elif step.doubt or step.wanted != now:
             plan.steps.append(step)
-    plan.steps, git_limits = apply_git_rules(plan.steps, copies, label)
+        else:
+            idle[path] = step
+    plan.steps, git_limits = apply_git_rules(apply_database_rules(plan.steps, idle), copies, label)
     plan.limits += git_limits
+    uncopied |= {step.label for step in plan.steps if not step.can_be_written}
     plan.leave_out(unseen, "no checkpoint covered it")
     plan.leave_out(uncopied, "it is unreadable or the store had no room for a copy")
     plan.leave_out(_held_open(plan.steps), "a running program has it open")
@@ -119,7 +125,7 @@ def _to_runs(changes: Sequence[LoggedChange]) -> list[_ChangeRun]:
         run = _ChangeRun(change.before, change.after, (change.reason or UNSURE) if change.by == "unsure" else "")
         if not runs or runs[-1].after != run.before:
             runs.append(run)
-        elif runs[-1].before == run.after:
+        elif runs[-1].before == run.after != run.before:
             runs.pop()
         elif runs[-1].doubt == run.doubt:
             runs[-1] = replace(runs[-1], after=run.after)
@@ -168,13 +174,14 @@ def _plan_file(step: FileRestore, runs: list[tuple[FileContent | None, FileConte
         wanted = without(unsure=False)
     except MergeConflict:
         wanted, doubt = step.now, doubt or OVERLAP
+    doubt = GONE if doubt == OVERLAP and not step.now else doubt
     step = replace(step, wanted=wanted, doubt="" if wanted == forced_content else doubt, forced_content=forced_content)
     return replace(step, logged=tuple((before, after, bool(doubt)) for before, after, doubt in runs))
 
 
 def _held_open(steps: list[FileRestore]) -> set[str]:
     """Replacing a file that a program is writing, such as a live database, would lose its writes or corrupt it."""
-    if not (labels := {str(step.path): step.label for step in steps if step.now and not step.git_folder}):
+    if not (labels := {database_of(str(step.path)): step.label for step in steps if step.now and not step.git_folder}):
         return set()
     import psutil  # It is slow to import.
 
@@ -183,5 +190,6 @@ def _held_open(steps: list[FileRestore]) -> set[str]:
         with suppress(psutil.Error, OSError):
             # Only Linux says whether a file is open for writing.
             files = process.open_files() if process.pid != os.getpid() else ()
-            held.update(labels[each.path] for each in files if each.path in labels and getattr(each, "mode", "") != "r")
+            written = {database_of(each.path) for each in files if getattr(each, "mode", "") != "r"}
+            held.update(labels[path] for path in written & labels.keys())
     return held

@@ -11,6 +11,7 @@ from tianshu_tui.rewind.checkpoints.versions import NOT_KEPT, FileContent, Large
 from tianshu_tui.workspace.files.changes import unified_diff
 
 OVERLAP = "was edited since, in the same place as the agent's change"
+GONE = "was moved or deleted after the agent's change"
 UNSURE = "was changed either by a command or by you"
 
 
@@ -24,10 +25,6 @@ class FileRestore(Value):
     git_folder: str = ""
     sources: dict[bytes, Path] = field(default_factory=dict)  # Where each `LargeContent` is kept, by its data.
     logged: tuple[tuple[FileContent | None, FileContent | None, bool], ...] = ()  # Before, after, and if unsure.
-
-    @property
-    def warning(self) -> str:
-        return f"{self.label} {self.doubt}"
 
     @property
     def can_be_written(self) -> bool:

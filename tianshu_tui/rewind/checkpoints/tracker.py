@@ -232,10 +232,8 @@ class Checkpoints:
                 self._snapshots.copier.protect()
                 self._snapshots.save()
             own = (self._paths.home, self._paths.all_sessions)
-            # Python makes its caches again unasked, so nobody misses them.
-            inside = [
-                path for path in scan.left_out if not path.endswith("__pycache__") and period.names_folder_of(path)
-            ]
+            # Tools make their caches again unasked, so nobody misses them.
+            inside = [path for path in scan.left_out if not path.endswith(("cache", "__pycache__"))]
             paths = [path for path in (*named, *inside, *self._snapshots.crowded) if not is_covered(path, scan)]
             paths = [path for path in paths if not self._failure and not is_within(path, own)]
             return UncoveredChanges(paths), bool(period.git_subcommands)
@@ -256,8 +254,8 @@ class Checkpoints:
             await self._snapshot_locked()
             if self._detector.made:
                 self._activities.publish(replace(activity, made=self._detector.made))
-        if paths := await asyncio.to_thread(uncovered.changed):
-            names = tuple(escape_path(path.removeprefix(f"{self._paths.project}{os.sep}")) for path in paths)
+        if paths := await asyncio.to_thread(uncovered.changed, self._snapshots.scan.left_out):
+            names = tuple(escape_path(path.replace(f"{self._paths.project}{os.sep}", "")) for path in paths)
             self._log_entries(Irreversible("Not restored, as checkpoints do not cover it", names=names))
 
     def _uncovered_targets(self, command: Command) -> list[str]:

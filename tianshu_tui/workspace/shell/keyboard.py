@@ -1,8 +1,10 @@
 """Notices when a foreground command waits for input, and passes the user's keys to it."""
 
+import re
 from collections import deque
 from collections.abc import Callable
 
+from tianshu_tui.base.masking import Masker
 from tianshu_tui.workspace.shell.process import InputWait, Process
 
 _POLL_SECONDS = 0.1
@@ -10,6 +12,8 @@ _LISTENING_SECONDS = 0.5  # A program that only polls for keys counts as waiting
 _GIVE_UP_SECONDS = 3.0
 _MAX_EOFS = 10
 _EOF = b"\x04"
+_MAX_MASKED_BYTES = 32 << 10  # Of one command's input. A private key fits, and each line slows the masking down.
+_ERASED = re.compile(r"^.*\x15|\x1b\[[\d;]*[~A-Z]")  # Ctrl+U with what it erases, and escape sequences.
 
 
 class CommandInput:
@@ -19,6 +23,8 @@ class CommandInput:
         self.eofs_sent = 0
         self.gave_up = False
         self.typed_at = float("-inf")
+        self.typed_lines = Masker()  # The terminal echoes what is typed, which may be a token.
+        self._line, self._bytes_typed = b"", 0
         self._process = process
         self._on_waiting = on_waiting
         self._keys: deque[bytes] = deque()
@@ -27,6 +33,11 @@ class CommandInput:
 
     def type(self, keys: bytes) -> None:
         """Safe to call from any thread."""
+        if self._bytes_typed < _MAX_MASKED_BYTES:
+            *lines, self._line = re.split(rb"[\r\n]", self._line + keys[:_MAX_MASKED_BYTES])
+            for line in lines:
+                self.typed_lines.add("typed", _as_edited(line.decode(errors="replace")))
+        self._bytes_typed += len(keys)
         self._keys.append(keys)
 
     def update(self, now: float, printed: bool) -> None:
@@ -77,3 +88,13 @@ class CommandInput:
             self.gave_up = wait.blocked
         else:
             self.gave_up = silence >= _GIVE_UP_SECONDS
+
+
+def _as_edited(keys: str) -> str:
+    kept: list[str] = []
+    for key in _ERASED.sub("", keys):
+        if key in "\x7f\b":
+            del kept[-1:]
+        else:
+            kept.append(key)
+    return "".join(kept)

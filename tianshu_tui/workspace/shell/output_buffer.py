@@ -49,10 +49,10 @@ class Excerpt:
 
 
 class OutputBuffer:
-    def __init__(self, artifacts: Path, masker: Masker, *, folds: bool = False) -> None:
+    def __init__(self, artifacts: Path, *maskers: Masker, folds: bool = False) -> None:
         self._folder = Folder() if folds else None
         self._folded = Excerpt()
-        self._masked = MaskedStream(masker)
+        self._masked = [MaskedStream(masker) for masker in maskers]
         self._path = artifacts / f"output-{os.urandom(4).hex()}.txt"
         self._location_note = f"the whole output is in {self._path}"
         self.recent = ""
@@ -63,7 +63,8 @@ class OutputBuffer:
         self._is_saved = False
 
     def add(self, text: str, *, final: bool = False) -> None:
-        text = self._masked.feed(text, final=final)
+        for stream in self._masked:
+            text = stream.feed(text, final=final)
         self._unread.add(text)
         if self._folder:
             self._folded.add(self._folder.feed(text) + (self._folder.flush() if final else ""))

@@ -64,7 +64,7 @@ class CommandRun:
         self._loop = asyncio.get_running_loop()
         self._live = LiveOutput(self._emit_printed, context.masker)
         self._screen = OutputScreen(size, keeps_alternate=not context.own)
-        self._buffer = OutputBuffer(context.artifacts, context.masker, folds=folds)
+        self._buffer = OutputBuffer(context.artifacts, context.masker, self.keyboard.typed_lines, folds=folds)
         self._text_lock = threading.Lock()
         self._error: Exception | None = None
 
