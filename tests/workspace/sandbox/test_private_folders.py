@@ -165,9 +165,10 @@ async def test_commands_share_their_mounts_but_not_their_scripts_or_devices(work
     show = "stat -c %z /run; find /dev/shm /tmp | grep -c -e shm/ -e /scripts/; touch /dev/shm/left"
     await work.runs("sleep 600", background=True)
 
-    first = await work.hides(show)
+    # Another test's new file in /tmp can outdate the mounts just as they are made.
+    seen = [await work.hides(show) for _ in range(5)]
 
-    assert first.endswith("\n1") and await work.hides(show) == first
+    assert all(text.endswith("\n1") for text in seen) and len(set(seen)) < len(seen)
 
 
 async def test_the_model_hears_once_of_each_tools_folder_that_differs_from_the_users(open_work, home):
