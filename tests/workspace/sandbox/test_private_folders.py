@@ -160,6 +160,19 @@ async def test_a_file_that_the_user_replaces_between_commands_is_fresh_and_as_gu
     assert "marker" not in await work.hides("cat ~/Documents/a")
 
 
+async def test_a_tools_folder_that_holds_a_secret_is_fresh_once_the_user_has_replaced_it(open_work, home):
+    put(folder := home / ".cache/huggingface", {"token": "marker", "old": ""})
+    work = open_work()
+    for _ in range(2):
+        await work.hides("ls ~/.cache/huggingface")
+
+    shutil.rmtree(folder)
+    put(folder, {"token": "marker", "model": "fresh"})
+
+    text = await work.hides("cat ~/.cache/huggingface/*")
+    assert "fresh" in text and "marker" not in text
+
+
 async def test_commands_share_their_mounts_but_not_their_scripts_or_devices(work):
     # Each new mount of an empty folder has a new time stamp.
     show = "stat -c %z /run; find /dev/shm /tmp | grep -c -e shm/ -e /scripts/; touch /dev/shm/left"
