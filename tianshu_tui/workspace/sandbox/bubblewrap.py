@@ -1,8 +1,8 @@
 """The sandbox on Linux.
 
 A session's commands share one network and one process table, which `namespace_init` keeps alive. Each command joins
-them, and a `View` of the files, with nsenter. bubblewrap then gives it its own copy of those mounts, in its own user
-namespace, so it cannot undo them or enter another's.
+them, and a `MountView` of the files, with nsenter. bubblewrap then gives it its own copy of those mounts, in its own
+user namespace, so it cannot undo them or enter another's.
 """
 
 import json
@@ -23,7 +23,7 @@ from tianshu_tui.workspace.sandbox.backend import NoSandbox, Overlay
 from tianshu_tui.workspace.sandbox.layout import PathLayout
 from tianshu_tui.workspace.sandbox.mounts import PLAIN_ROOT, mount_options
 from tianshu_tui.workspace.sandbox.remedies import Remedy, namespaces_remedy
-from tianshu_tui.workspace.sandbox.view import View
+from tianshu_tui.workspace.sandbox.view import MountView
 from tianshu_tui.workspace.sandbox.worker_task import preview_socket
 
 # The user's PATH is never used: it often starts with a project folder, where a command could put its own bwrap.
@@ -42,7 +42,7 @@ class Bubblewrap:
     def __init__(self, state: Path, scripts: Path, temp: Path, overlays: Sequence[Overlay]) -> None:
         self._private_temp, self._state, self._channel_lock = str(temp), state, threading.Lock()
         self._scripts = str(scripts)
-        self._views: list[View] = []  # The newest is the last.
+        self._views: list[MountView] = []  # The newest is the last.
         self.trials: dict[str, str] = {}
         self.overlaid: set[str] = set()
         self._bwrap, self._nsenter, self._env = map(_find_program, _PACKAGES)
@@ -123,7 +123,7 @@ class Bubblewrap:
         joined = (f"--target={self._pid}", f"--mount={mounts}", "--preserve-credentials", "-U", "-n", "-p", "-i")
         return [self._nsenter, *joined, self._bwrap, "--unshare-user", "--cap-drop", "ALL"]
 
-    def _view_for(self, options: list[str]) -> View:
+    def _view_for(self, options: list[str]) -> MountView:
         current = self._views[-1] if self._views and self._views[-1].is_current(options) else None
         for view in [view for view in self._views if view is not current and not view.is_needed]:
             self._views.remove(view)
@@ -132,7 +132,7 @@ class Bubblewrap:
             self._request(b"R")
         if not current:
             init = f"/proc/{self._pid}"
-            self._views.append(View(self._bwrap_in(f"{init}/ns/mnt"), options, f"{init}/root/proc"))
+            self._views.append(MountView(self._bwrap_in(f"{init}/ns/mnt"), options, f"{init}/root/proc"))
         return self._views[-1]
 
 

@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 _TIMEOUT_SECONDS = 10
 
 
-class View:
+class MountView:
     def __init__(self, bwrap: list[str], options: list[str], proc: str) -> None:
         """`bwrap` starts bubblewrap among the processes that the folder `proc` lists. Raises `OSError`."""
         self._scripts: list[str] = []
