@@ -21,6 +21,7 @@ import psutil
 
 from tests.remote.team import Balancer, Member, replica
 from tests.support.server import Postgres
+from tianshu_tui.base.cancellation import with_timeout
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.protocol.entries import Prefix, Reply, UserMessage
 from tianshu_tui.protocol.events import TextStreamed
@@ -122,7 +123,7 @@ async def measure_load(model: LeanModel, server, scratch: Path) -> None:
     model.answer, member, process = model.talk, Member(server), psutil.Process(server.process.pid)
     cpu, idle, began, url = cpu_seconds(server), process.memory_info().rss, time.monotonic(), server.url
     turns = asyncio.gather(*(is_whole(member, url, scratch, n) for n in range(TURNS)), return_exceptions=True)
-    whole = (await asyncio.wait_for(turns, 180)).count(True)
+    whole = (await with_timeout(turns, 180)).count(True)
     print(f"{whole} of {TURNS} turns whole, {model.most_streaming} streaming at once, {len(member.charges)} charges")
     seconds, cpu = time.monotonic() - began, cpu_seconds(server) - cpu
     print(f"{seconds:.1f} s, where the model takes {STEPS_A_TURN * PIECES * PIECE_SECONDS:.0f} s")

@@ -4,7 +4,7 @@ from contextlib import suppress
 import pytest
 
 from tests.support.waiting import PATIENCE_SECONDS
-from tianshu_tui.base.cancellation import cancel_and_wait, run_until_first_ends
+from tianshu_tui.base.cancellation import cancel_and_wait, run_until_first_ends, with_timeout
 
 
 async def test_a_failure_is_not_lost_to_a_cancellation_that_comes_with_it():
@@ -52,3 +52,15 @@ async def test_a_task_is_stopped_even_as_a_timeout_of_its_own_runs_out():
     async with asyncio.timeout(PATIENCE_SECONDS):
         await cancel_and_wait(task)
     assert task.cancelled()
+
+
+async def test_a_cancellation_is_not_lost_to_work_that_ends_at_the_same_moment():
+    work = asyncio.get_running_loop().create_future()
+    waiting = asyncio.create_task(with_timeout(work, PATIENCE_SECONDS))
+    await asyncio.sleep(0)
+
+    work.set_result(None)
+    waiting.cancel()
+    await asyncio.wait([waiting])
+
+    assert waiting.cancelled()

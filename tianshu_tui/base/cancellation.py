@@ -1,9 +1,18 @@
 """Cancels asyncio tasks without interrupting their clean-up."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
+from typing import TypeVar
 
 _RETRY_SECONDS = 0.02
+
+T = TypeVar("T")
+
+
+async def with_timeout(work: Awaitable[T], seconds: float | None) -> T:
+    """Stands in for `asyncio.wait_for`, which in Python 3.11 drops a cancellation that comes just as `work` ends."""
+    async with asyncio.timeout(seconds):
+        return await work
 
 
 def cancel_once(task: asyncio.Task[object]) -> None:

@@ -12,6 +12,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from tianshu_tui.base.cancellation import with_timeout
 from tianshu_tui.config.credentials import Credentials
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.config.programs import find_program
@@ -155,7 +156,7 @@ def _check_provider(paths: Paths) -> Diagnosis:
 
 def _check_agent(name: CliName) -> Diagnosis:
     try:
-        cli = asyncio.run(asyncio.wait_for(inspect_cli(name, read_tunables({})), CHECK_TIMEOUT_SECONDS - 1))
+        cli = asyncio.run(with_timeout(inspect_cli(name, read_tunables({})), CHECK_TIMEOUT_SECONDS - 1))
     except TimeoutError:
         return Diagnosis(PROBLEM, f"It does not answer. Run `{name}` to see why.")
     if cli.problem:

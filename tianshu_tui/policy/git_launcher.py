@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from tianshu_tui.base.cancellation import with_timeout
 from tianshu_tui.base.threads import spawn_with_cleanup
 from tianshu_tui.base.values import Value
 from tianshu_tui.config.programs import find_program, trusted_environment
@@ -199,7 +200,7 @@ async def _terminate(process: asyncio.subprocess.Process) -> None:
     for force in (False, True):
         _signal(process, force=force)
         with suppress(TimeoutError):
-            await asyncio.wait_for(process.wait(), 1)
+            await with_timeout(process.wait(), 1)
             return
 
 

@@ -1,6 +1,5 @@
 """The `web_search` tool."""
 
-import asyncio
 import json
 from collections.abc import Callable
 from typing import Annotated
@@ -8,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
+from tianshu_tui.base.cancellation import with_timeout
 from tianshu_tui.base.text import one_line, pluralize
 from tianshu_tui.protocol.entries import Spent
 from tianshu_tui.protocol.errors import ProviderError, ToolError
@@ -41,7 +41,7 @@ def web_search(searxng: str | None, models: Models, current: Callable[[], Model]
         refuse_secrets(args.query, context)
         search = _ask_searxng(searxng, args.query) if searxng else models.search(model, args.query)
         try:
-            return _format_results(await asyncio.wait_for(search, SEARCH_SECONDS))
+            return _format_results(await with_timeout(search, SEARCH_SECONDS))
         except TimeoutError:
             raise ToolError(f"The search took over {SEARCH_SECONDS} s. Try again later.") from None
         except ProviderError as error:

@@ -17,6 +17,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from tianshu_tui.base.atomic_write import PRIVATE_FILE, make_private_folder, write_private
+from tianshu_tui.base.cancellation import with_timeout
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import TianshuError
@@ -104,7 +105,7 @@ async def serving(home: Path, status: Callable[[], Status], on_exit: Callable[[E
 
     async def handle_request(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, ValueError):
-            line = await asyncio.wait_for(reader.readline(), TIMEOUT_SECONDS)
+            line = await with_timeout(reader.readline(), TIMEOUT_SECONDS)
             request = msgspec.json.decode(line, type=_ControlRequest)
             if hmac.compare_digest(request.key.encode(), key.encode()):
                 if request.exit:

@@ -8,7 +8,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 
 from tianshu_tui import __version__
-from tianshu_tui.base.cancellation import cancel_and_wait, run_until_first_ends
+from tianshu_tui.base.cancellation import cancel_and_wait, run_until_first_ends, with_timeout
 from tianshu_tui.config.programs import distrust_folders
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.workers import MAX_TASKS, PROTOCOL, Heartbeat, HeartbeatResponse, HeldTask, Lease
@@ -270,4 +270,4 @@ class Daemon:
     async def _sign_off(self) -> None:
         if not self.client.stall:
             with suppress(TimeoutError, TianshuError):
-                await asyncio.wait_for(self.client.heartbeat(self._heartbeat), SHUTDOWN_SECONDS)
+                await with_timeout(self.client.heartbeat(self._heartbeat), SHUTDOWN_SECONDS)

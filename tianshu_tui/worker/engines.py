@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+from tianshu_tui.base.cancellation import with_timeout
 from tianshu_tui.protocol.interfaces import Engine
 from tianshu_tui.protocol.tasks import Agent
 from tianshu_tui.protocol.workers import AgentOffer, Lease
@@ -44,7 +45,7 @@ class Engines:
         delay = FIRST_CHECK_SECONDS
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._recheck_requested.wait(), delay)
+                await with_timeout(self._recheck_requested.wait(), delay)
             delay = FIRST_CHECK_SECONDS if self._recheck_requested.is_set() else min(2 * delay, MAX_CHECK_SECONDS)
             self._recheck_requested.clear()
             before, to_recheck, self._to_recheck = self.offers, self._to_recheck, set()

@@ -9,7 +9,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from tianshu_tui.base.cancellation import cancel_and_wait, raise_if_cancelled, run_until_first_ends
+from tianshu_tui.base.cancellation import cancel_and_wait, raise_if_cancelled, run_until_first_ends, with_timeout
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.entries import UserMessage
 from tianshu_tui.protocol.errors import TianshuError
@@ -175,7 +175,7 @@ class TaskJob:
         await check_out(task, lease, context.cache, self._emit, scripts=context.connection.scripts)
         task.mark_changed()
         try:
-            await asyncio.wait_for(
+            await with_timeout(
                 set_up(task, self._emit, scripts=context.connection.scripts), context.tunables.runtime_seconds
             )
         except TimeoutError:

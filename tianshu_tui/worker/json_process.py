@@ -8,6 +8,7 @@ from subprocess import PIPE
 
 import msgspec
 
+from tianshu_tui.base.cancellation import with_timeout
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.threads import spawn_with_cleanup
 from tianshu_tui.protocol.entries import Json
@@ -51,7 +52,7 @@ class JsonProcess:
 
     async def exit_reason(self) -> str:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._process.wait(), GRACE_SECONDS)
+            await with_timeout(self._process.wait(), GRACE_SECONDS)
         status = "" if self._process.returncode is None else f" with status {self._process.returncode}"
         reason = await self._errors.likely_cause() or "it gave no reason"
         return f"{self._name} stopped{status}: {reason[:500].rstrip('.')}."
@@ -87,7 +88,7 @@ async def start_process(
 async def _end(process: asyncio.subprocess.Process, mark: str) -> None:
     await asyncio.to_thread(end_processes, mark)
     try:
-        await asyncio.wait_for(process.communicate(b""), GRACE_SECONDS)
+        await with_timeout(process.communicate(b""), GRACE_SECONDS)
     except TimeoutError:  # Killing a process that has already exited would reap it before asyncio does.
         with suppress(ProcessLookupError):
             process.kill()

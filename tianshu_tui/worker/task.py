@@ -15,6 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tianshu_tui.base.atomic_write import write_private
+from tianshu_tui.base.cancellation import with_timeout
 from tianshu_tui.base.compact_json import dumps
 from tianshu_tui.base.values import Value
 from tianshu_tui.protocol.errors import TianshuError
@@ -238,7 +239,7 @@ class OpenTask:
     async def _run_cleanup_script(self) -> None:
         if self._connection.scripts and self.has_worktree and (text := self.record.scripts.cleanup):
             try:
-                await asyncio.wait_for(self._warn_if_failed("cleanup", self.start_script(text)), CLEANUP_SECONDS)
+                await with_timeout(self._warn_if_failed("cleanup", self.start_script(text)), CLEANUP_SECONDS)
             except TimeoutError:
                 await self._warn(f"The cleanup script was stopped after {CLEANUP_SECONDS // 60} min.")
             await self.exit_stack.aclose()

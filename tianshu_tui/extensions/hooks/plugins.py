@@ -8,6 +8,7 @@ from functools import partial
 from importlib.metadata import Distribution, EntryPoint
 from typing import Any
 
+from tianshu_tui.base.cancellation import with_timeout
 from tianshu_tui.base.threads import run_in_daemon_thread
 from tianshu_tui.config.hooks import DEFAULT_TIMEOUT_SECONDS, EVENTS, matcher_pattern
 from tianshu_tui.extensions.hooks.discovery import GROUP
@@ -50,7 +51,7 @@ async def load_plugins(distributions: Iterable[str], warn: Callable[[str], None]
     plugins = []
     for point in points.values():
         try:
-            plugins.append(await asyncio.wait_for(_run_isolated(partial(_load_plugin, point)), LOAD_TIMEOUT_SECONDS))
+            plugins.append(await with_timeout(_run_isolated(partial(_load_plugin, point)), LOAD_TIMEOUT_SECONDS))
         except (HookError, TimeoutError) as error:
             cause = str(error) or f"took over {LOAD_TIMEOUT_SECONDS} s to load"
             warn(f"The plugin {point.name} ({point.value}) {cause}. None of its hooks and tools are in force.")

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from tianshu_tui.base.cancellation import with_timeout
 from tianshu_tui.base.threads import defer_cancellation
 from tianshu_tui.extensions.mcp.config import ServerDefinition
 from tianshu_tui.extensions.mcp.context import McpContext
@@ -59,7 +60,7 @@ class McpServers:
                 settled = server.start().settled
                 await import_client()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(settled.wait(), STAGGER_SECONDS)
+                    await with_timeout(settled.wait(), STAGGER_SECONDS)
 
 
 async def _stop(servers: Iterable[McpServer]) -> None:

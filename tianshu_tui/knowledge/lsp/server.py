@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from tianshu_tui.base.cancellation import with_timeout
 from tianshu_tui.base.threads import run_stoppable
 from tianshu_tui.knowledge.lsp.connection import REQUEST_TIMEOUT_SECONDS, LspConnection
 from tianshu_tui.knowledge.lsp.positions import read_source, uri_to_path
@@ -119,7 +120,7 @@ class LspServer:
     async def errors(self, path: Path) -> list[Json]:
         """Returns an open file's errors, without warnings."""
         if not self.supports_pull_diagnostics:
-            found = await asyncio.wait_for(asyncio.shield(self._pushed[path]), _PUSH_TIMEOUT_SECONDS)
+            found = await with_timeout(asyncio.shield(self._pushed[path]), _PUSH_TIMEOUT_SECONDS)
         elif path in self._pulled:
             found = self._pulled[path]
         else:
@@ -159,7 +160,7 @@ class LspServer:
             if self.connection.stop_reason:
                 raise ToolError(self.connection.stop_reason)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._loaded.wait(), 1)
+                await with_timeout(self._loaded.wait(), 1)
                 return
         raise ToolError(f"{self.name} is still loading the project. Try later, or use grep.")
 
