@@ -117,6 +117,42 @@ async def test_permissions_go_back(start, turn, project, any_size):
     assert {name: stat.S_IMODE((project / name).stat().st_mode) for name in modes} == modes
 
 
+def folder_modes(project):
+    folders = (path for path in project.rglob("*") if path.is_dir() and not {".git", ".tianshu"} & {*path.parts})
+    return {path.relative_to(project).as_posix(): stat.S_IMODE(path.stat().st_mode) for path in folders}
+
+
+async def test_empty_folders_and_the_permissions_of_folders_go_back_and_forth(start, turn, project, any_size):
+    commit(project, {"keys/a": "1\n", "docs/b": "2\n", "last/c": "3\n"})
+    for name in ("keys/none", "uploads", "inbox", "outbox"):
+        (project / name).mkdir(0o750)
+    (project / "keys").chmod(0o700)
+    before, user = (tree(project), folder_modes(project)), start()
+    mess = "rm -r keys uploads last/c; mkdir -p new/deep; echo 3 > docs/b; chmod 555 docs; echo 1 > inbox/d"
+    await turn(user, "Work", run(mess), write("outbox/e", "1\n"), write("made/f", "1\n"))
+    after = tree(project), folder_modes(project)
+
+    await user.asks("/rollback")
+    assert (tree(project), folder_modes(project)) == before
+
+    await user.asks("/redo")
+    assert (tree(project), folder_modes(project)) == after
+
+
+async def test_what_the_user_does_to_folders_stays(start, turn, project):
+    put(project, {"docs/a": "1\n"})
+    await turn(user := start(), "Work", run("mkdir used unused; chmod 777 docs"))
+    put(project, {"used/mine": "1\n"})
+    (project / "docs").chmod(0o700)
+    (project / "mine").mkdir()
+    modes = folder_modes(project)
+
+    await user.asks("/rollback")
+
+    assert folder_modes(project) == {name: modes[name] for name in ("docs", "used", "mine")}
+    assert "Took back the changes to unused/." in user.announcements
+
+
 async def test_a_missing_checkpoint_is_an_error_and_changes_nothing(start, turn, project, home):
     commit(project, {"a.txt": "1\n"})
     user = start()

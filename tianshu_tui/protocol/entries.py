@@ -145,6 +145,7 @@ class FilesChanged(Tagged):
     changes: tuple[FileChange, ...]
     reverses: tuple[int, ...] = ()  # The records that a rewind took back.
     reason: str = ""  # Why it is unsure, if there is more to say.
+    folders: tuple[FileChange, ...] = ()  # These have permissions in place of a copy.
 
 
 class OtherFilesChanged(Tagged):

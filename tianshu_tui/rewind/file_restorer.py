@@ -10,6 +10,7 @@ from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.protocol.events import RestoreChoice, RewindPreviewed
 from tianshu_tui.protocol.ops import Answer
+from tianshu_tui.rewind.checkpoints.folders import folders_above, read_folders
 from tianshu_tui.rewind.checkpoints.plan import MAX_NAMES, CheckpointMissing, RewindPlan, plan_reversal
 from tianshu_tui.rewind.checkpoints.restoring import restore
 from tianshu_tui.rewind.checkpoints.steps import OVERLAP, FileRestore
@@ -72,13 +73,17 @@ class FileRestorer(Value):
 
     async def carry_out(self, plan: RewindPlan) -> RestoreReport:
         changes, lines = plan.changes, []
-        failures = await restore(changes, plan.reverses, self.checkpoints, self.paths)
+        failures = await restore(plan, self.checkpoints, self.paths)
         done = [step for step in changes if step.path not in failures]
         most = PREVIEWED_FILES if self.ask else MAX_NAMES
         restored = {step.label for step in done if step.wanted or step.git_folder}
         for verb, exists in (("Restored", True), ("Removed", False)):
             if names := _labels(step for step in done if (step.label in restored) == exists):
                 lines.append(f"{verb} {join_limited(names, most)}.")
+        # A folder with a file in the plan goes without saying.
+        alone = read_folders(sorted(plan.folders.keys() - folders_above(str(step.path) for step in plan.steps)))
+        if names := [f"{self.label(Path(path))}/" for path, now in alone.items() if now == plan.folders[path]]:
+            lines.append(f"Took back the changes to {join_limited(names, most)}.")
         doubts = {step.doubt for step in plan.steps if step.doubt}
         lines += _doubt_lines("Left alone", plan.steps, most)
         if doubts and not self.ask:

@@ -38,7 +38,7 @@ def undo(files: Files, checkpoints: Checkpoints, _: UndoInput) -> Action:
     async def run(context: CallContext) -> Output:
         plan = await make_plan()
         try:
-            failures = await defer_cancellation(restore(plan.changes, plan.reverses, checkpoints, files.paths))
+            failures = await defer_cancellation(restore(plan, checkpoints, files.paths))
         except TianshuError as error:
             raise ToolError(str(error)) from None
         diff = "".join(step.diff() for step in plan.changes if context.may_read(step.path))

@@ -14,5 +14,6 @@ earlier rewinds included, which is also how redo works.
 - `uncovered_changes` lists what a command changed outside the snapshots, which cannot be restored.
 - `plan` and `merging` compute a rewind as a three-way merge, `git_plan` adds the rules for git's files (`git_files`)
   and `databases` those for SQLite's, and `restoring` writes it.
+- `folders` takes back empty folders and the permissions of folders.
 - `history` reads changes from the log, and `storage` enforces the size limit.
 """

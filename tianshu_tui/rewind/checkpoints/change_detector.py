@@ -12,10 +12,11 @@ from tianshu_tui.protocol.entries import FileChange, FilesChanged, OtherFilesCha
 from tianshu_tui.rewind.checkpoints.activity import Activities, mark
 from tianshu_tui.rewind.checkpoints.attribution import Attribution, ChangeSource, CommandPeriod, HeadMove, parents
 from tianshu_tui.rewind.checkpoints.databases import database_of
+from tianshu_tui.rewind.checkpoints.folders import as_logged, folder_changes, folders_above, is_chmod
 from tianshu_tui.rewind.checkpoints.git_files import REF_MODE, GitFile, git_folder_of, parse_packed
 from tianshu_tui.rewind.checkpoints.repositories import index_entries
 from tianshu_tui.rewind.checkpoints.scanning import Scan
-from tianshu_tui.rewind.checkpoints.snapshots import Snapshots, VersionChanges
+from tianshu_tui.rewind.checkpoints.snapshots import Snapshots
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore
 from tianshu_tui.rewind.checkpoints.versions import (
     ABSENT,
@@ -24,6 +25,7 @@ from tianshu_tui.rewind.checkpoints.versions import (
     MAX_FILE_BYTES,
     SIZE,
     UNKNOWN,
+    VersionChanges,
     blob_ids,
     escape_path,
     id_of,
@@ -128,7 +130,12 @@ class ChangeDetector:
             if by == "command":
                 self.made[escape_path(path)] = (mark(old.files.get(path)), mark(now))
         self._copy_to_session({path: pair for found in groups.values() for path, pair in found.items()})
-        return [_entry(group, found) for group, found in groups.items() if found]
+        entries = [_entry(group, found) for group, found in groups.items() if found]
+        if known and (
+            folders := _commands_folders(old, new, known, [path for each in groups.values() for path in each])
+        ):
+            entries.append(FilesChanged("command", (), folders=as_logged(folders)))
+        return entries
 
     def _object_changes(self, old: Scan, changes: VersionChanges) -> VersionChanges:
         """An object that is added harms nothing, so it counts only in a repository that is new."""
@@ -231,6 +238,22 @@ def is_covered(path: str, scan: Scan) -> bool:
     """The nearest root or left-out folder decides."""
     found = (up in scan.roots for up in (path, *parents(path)) if up in scan.roots or up in scan.left_out)
     return next(found, False)
+
+
+def _commands_folders(old: Scan, new: Scan, known: Attribution, logged: list[str]) -> VersionChanges:
+    """A folder's change is a command's by the rules for files, or if it follows from a change within it."""
+    changes = folder_changes(old.folders, new.folders)
+    # The sandbox makes and removes an empty `.tianshu` folder.
+    paths = (path for path in changes if os.path.basename(path) != ".tianshu")
+    changes = {path: changes[path] for path in paths if is_covered(path, old) and is_covered(path, new)}
+
+    def is_commands(path: str) -> bool:
+        now = stat_signature(status) if (status := lstat_or_none(path)) else None
+        return known.of_file(path, now, is_ignored=old.is_ignored(path) or new.is_ignored(path)) == "command"
+
+    sure = set(filter(is_commands, changes))
+    above = folders_above([*logged, *sure]) if changes else ()
+    return {path: pair for path, pair in changes.items() if path in sure or (path in above and not is_chmod(*pair))}
 
 
 def _entry(group: _Group, found: VersionChanges) -> ChangeEntry:

@@ -14,6 +14,7 @@ from tianshu_tui.policy.secrets import is_secret
 from tianshu_tui.protocol.entries import FilesChanged, Irreversible
 from tianshu_tui.protocol.errors import TianshuError
 from tianshu_tui.rewind.checkpoints.databases import apply_database_rules, database_of
+from tianshu_tui.rewind.checkpoints.folders import plan_folders
 from tianshu_tui.rewind.checkpoints.git_files import read_current
 from tianshu_tui.rewind.checkpoints.git_plan import apply_git_rules
 from tianshu_tui.rewind.checkpoints.history import LoggedChange, changes_by_path, read_versions
@@ -47,6 +48,7 @@ class RewindPlan(Struct):
     reverses: tuple[int, ...] = ()
     steps: list[FileRestore] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)  # Sentences that say what cannot be restored.
+    folders: dict[str, str] = field(default_factory=dict)  # The version that each should get.
 
     @property
     def changes(self) -> list[FileRestore]:
@@ -74,7 +76,7 @@ def plan_reversal(
     if fault := next((note for note in notes if note.is_fault), None):
         raise CheckpointMissing(fault.text)
     reverses = tuple(record.id for record in records if isinstance(record.entry, FilesChanged))
-    plan = RewindPlan(reverses, limits=_describe_irreversible(notes))
+    plan = RewindPlan(reverses, limits=_describe_irreversible(notes), folders=plan_folders(records, only))
     logged = {
         path: changes for path, changes in sorted(changes_by_path(records, with_others=True).items()) if only(path)
     }

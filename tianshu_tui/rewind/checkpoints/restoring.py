@@ -12,8 +12,10 @@ from tianshu_tui.base.atomic_write import PRIVATE_FILE, write_temp_file
 from tianshu_tui.base.threads import map_in_threads
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.protocol.errors import TianshuError
+from tianshu_tui.rewind.checkpoints.folders import folders_above, open_folders, restore_folders
 from tianshu_tui.rewind.checkpoints.git_files import GitFile, read_current, remove_packed
 from tianshu_tui.rewind.checkpoints.history import read_versions
+from tianshu_tui.rewind.checkpoints.plan import RewindPlan
 from tianshu_tui.rewind.checkpoints.steps import FileRestore
 from tianshu_tui.rewind.checkpoints.tracker import Checkpoints
 from tianshu_tui.rewind.checkpoints.versions import FileContent, LargeContent
@@ -21,21 +23,23 @@ from tianshu_tui.workspace.files.changes import copy_attributes
 from tianshu_tui.workspace.git.formats import LINK
 
 
-async def restore(
-    steps: list[FileRestore], reverses: tuple[int, ...], checkpoints: Checkpoints, paths: Paths
-) -> dict[Path, str]:
+async def restore(plan: RewindPlan, checkpoints: Checkpoints, paths: Paths) -> dict[Path, str]:
     """Returns a message for each file that could not be restored. The caller must not cancel it."""
-    async with checkpoints.writing([str(step.path) for step in steps], "rewind", reverses) as replaced:
+    steps = plan.changes
+    files = [str(step.path) for step in steps]
+    kept = folders_above(str(step.path) for step in plan.steps) - folders_above(files)  # All that is in them stays.
+    folders = {path: version for path, version in plan.folders.items() if path not in kept}
+    async with checkpoints.writing(files, "rewind", plan.reverses, folders) as replaced:
         if steps:  # Without the log entry, the copies could not be found after a crash.
             await checkpoints.log.sync_in_background()
         versions = set(filter(None, replaced.values()))
         if (await asyncio.to_thread(read_versions, versions, checkpoints.copies)).keys() != versions:
             folder = checkpoints.copies.folder
             raise TianshuError(f"Cannot keep copies in {folder}, so nothing was changed. Make room there.")
-        return await asyncio.to_thread(_restore, steps, {paths.launch, paths.project})
+        return await asyncio.to_thread(_restore, steps, folders, {paths.launch, paths.project})
 
 
-def _restore(steps: list[FileRestore], keep: Collection[Path]) -> dict[Path, str]:
+def _restore(steps: list[FileRestore], folders: dict[str, str], keep: Collection[Path]) -> dict[Path, str]:
     """Stages all new content first, so that a full disk changes nothing. Only deletions and renames follow."""
     with ExitStack() as cleanup:
 
@@ -45,6 +49,7 @@ def _restore(steps: list[FileRestore], keep: Collection[Path]) -> dict[Path, str
             except OSError as error:
                 raise TianshuError(f"Cannot write {step.label}: {error.strerror}. Nothing was changed.") from None
 
+        cleanup.callback(restore_folders, open_folders(folders))
         staged = dict(map_in_threads(stage_step, steps))
         if changed := next((step for step in steps if read_current(str(step.path), step.git_folder) != step.now), None):
             raise TianshuError(f"{changed.label} changed just now, so nothing was changed. Try again.")
@@ -60,7 +65,8 @@ def _restore(steps: list[FileRestore], keep: Collection[Path]) -> dict[Path, str
             except OSError as error:
                 failures[step.path] = f"Not restored: {step.label} ({error.strerror or error})."
         _finish_git(steps, commits, keep)
-        return failures
+    restore_folders(folders)
+    return failures
 
 
 def _stage(step: FileRestore, content: FileContent, cleanup: ExitStack) -> Path:

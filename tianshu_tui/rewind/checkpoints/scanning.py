@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from tianshu_tui.base.atomic_write import TEMP_FILE_GLOB
 from tianshu_tui.rewind.checkpoints.coverage import FolderRules, has_tool_marker
+from tianshu_tui.rewind.checkpoints.folders import folder_version
 from tianshu_tui.rewind.checkpoints.git_files import GitFile
 from tianshu_tui.rewind.checkpoints.repositories import GitIndex
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore
@@ -46,6 +47,7 @@ class Scan(Struct):
     groups: dict[str, _Group] = field(default_factory=dict)  # Scans share those that have not changed.
     objects: dict[str, str] = field(default_factory=dict)  # Git's objects and packs, with their names in a store.
     rules: dict[str, FolderRules] = field(default_factory=dict)  # For each folder that is covered.
+    folders: dict[str, str] = field(default_factory=dict)  # The versions of those.
     left_out: set[str] = field(default_factory=set)  # Folders.
     roots: frozenset[str] = frozenset()
 
@@ -68,6 +70,7 @@ class Scan(Struct):
 
 class _Listing(Struct):
     signature: StatSignature | None  # None if the folder may change again without a new timestamp.
+    version: str
     names: frozenset[str]
     files: list[str]
     folders: list[str]
@@ -128,6 +131,7 @@ class FolderScanner:
             raise _TooManyFiles
         index = self.index(folder) if ".git" in listing.names else None
         scan.rules[folder] = rules = FolderRules(folder, listing.names, above, index)
+        scan.folders[folder] = listing.version
         self._stat(folder, listing)
         for child in listing.folders:
             if child.endswith(f"{os.sep}.git"):
@@ -193,7 +197,8 @@ class FolderScanner:
             paths = [path for path, file in parts.items() if path not in objects and not file.is_transient]
         _remove_abandoned(staged)
         is_settled = not staged and self._scan.began - status.st_ctime > timestamp_lag(status.st_ctime_ns)
-        listing = _Listing(stat_signature(status) if is_settled else None, names, paths, folders, objects)
+        version = folder_version(status.st_mode, is_empty=not names)
+        listing = _Listing(stat_signature(status) if is_settled else None, version, names, paths, folders, objects)
         self._listings[folder] = listing
         return listing
 

@@ -33,6 +33,7 @@ from tianshu_tui.rewind.checkpoints.versions import (
     SIZE,
     SMALL_FILE_BYTES,
     StatSignature,
+    VersionChanges,
     id_of,
     is_whole,
     lstat_or_none,
@@ -48,7 +49,6 @@ HASHED_FILES, HASHED_BYTES = 200, 1 << 20  # For more than this, git is asked fi
 _UNSYNCED_SECONDS = 300  # Linux flushes a file to disk within about 35 seconds.
 _MAX_SAVED_CHANGES = 2000
 
-VersionChanges = dict[str, tuple[str, str]]  # Maps a path to its versions before and after.
 _Blobs = Iterable[CleanBlob]
 
 

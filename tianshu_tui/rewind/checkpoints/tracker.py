@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -127,13 +127,18 @@ class Checkpoints:
 
     @asynccontextmanager
     async def writing(
-        self, paths: Sequence[str], by: Literal["tool", "rewind"], reverses: tuple[int, ...] = ()
+        self,
+        paths: Sequence[str],
+        by: Literal["tool", "rewind"],
+        reverses: tuple[int, ...] = (),
+        folders: Collection[str] = (),
     ) -> AsyncIterator[dict[str, str]]:
-        """Yields the version that each file has before the write."""
+        """Yields the version that each file has before the write. `folders` may change besides those of the files."""
         versions: dict[str, str] = {}
         self._open_writes[key := object()] = versions
         activity: Activity | None = None
         marks: dict[str, str] = {}
+        old_folders: dict[str, str] = {}
 
         async def before() -> None:
             nonlocal activity
@@ -143,13 +148,14 @@ class Checkpoints:
                         await self._snapshot_locked()
             activity = self._activities.begin(paths)
             marks.update(await asyncio.to_thread(self._written.marks, paths))
+            old_folders.update(await asyncio.to_thread(self._written.folders, paths, folders))
             versions.update(await asyncio.to_thread(self._written.save, paths, durably=by == "rewind"))
             self._log_entries()
 
         async def after() -> None:
             if by == "tool":
                 self._written.paths.update(paths)
-            found = await asyncio.to_thread(self._written.changes, versions, by, reverses)
+            found = await asyncio.to_thread(self._written.changes, versions, old_folders, by, reverses)
             del self._open_writes[key]
             # The undo tool's write lies inside the one that its call opened, which must not log it again.
             for change in (change for entry in found for change in entry.changes):
@@ -315,7 +321,7 @@ class Checkpoints:
         async def recover(pending: Checkpoint) -> None:
             versions = {unescape_path(path): version for path, version in pending.files.items()}
             await asyncio.to_thread(_remove_staged, [*map(Path, versions)], self._paths.project)
-            self._record(*await asyncio.to_thread(self._written.changes, versions, "unsure", ()))
+            self._record(*await asyncio.to_thread(self._written.changes, versions, {}, "unsure", ()))
             if pending.tree:
                 await self._run_detector(self._detector.changes_since_saved)
             self._log_entries()

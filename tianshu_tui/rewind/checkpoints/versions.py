@@ -26,6 +26,7 @@ UNKNOWN = f"{NOT_KEPT} unknown"
 StatSignature = tuple[int, int, int, int, int]
 SIZE, MODIFIED, INODE, CHANGED, MODE = range(5)
 stat_signature: "attrgetter[StatSignature]" = attrgetter("st_size", "st_mtime_ns", "st_ino", "st_ctime_ns", "st_mode")
+VersionChanges = dict[str, tuple[str, str]]  # Maps a path to its versions before and after.
 
 
 class FileContent(Value):

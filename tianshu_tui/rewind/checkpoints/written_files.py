@@ -1,6 +1,6 @@
 """Keeps copies of the files that a file tool or a rewind writes. It needs no snapshot, and covers outside files too."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Literal
@@ -9,6 +9,7 @@ from tianshu_tui.base.threads import map_in_threads
 from tianshu_tui.protocol.entries import FileChange, FilesChanged, OtherFilesChanged
 from tianshu_tui.rewind.checkpoints.activity import mark
 from tianshu_tui.rewind.checkpoints.change_detector import ChangeEntry
+from tianshu_tui.rewind.checkpoints.folders import as_logged, folder_changes, folders_above, read_folders
 from tianshu_tui.rewind.checkpoints.git_files import git_folder_of, read_current
 from tianshu_tui.rewind.checkpoints.snapshots import Snapshots
 from tianshu_tui.rewind.checkpoints.store import CheckpointStore
@@ -39,6 +40,10 @@ class WrittenFiles:
     def marks(self, paths: Sequence[str]) -> dict[str, str]:
         return {path: mark(_signature(path)) for path in paths}
 
+    def folders(self, paths: Sequence[str], more: Collection[str]) -> dict[str, str]:
+        """Returns the versions of the folders that hold the files, other than git's."""
+        return read_folders(folders_above(path for path in (*paths, *more) if not self._git_folder(path)) | {*more})
+
     def save(self, paths: Sequence[str], *, durably: bool = False) -> dict[str, str]:
         """Stores a copy of each file, and returns its version."""
         # Compressing a whole data folder would take long, and fill the store a second time.
@@ -47,9 +52,13 @@ class WrittenFiles:
         return dict(zip(paths, map_in_threads(store_copy, paths) if durably else map(store_copy, paths), strict=True))
 
     def changes(
-        self, before: Mapping[str, str], by: Literal["tool", "rewind", "unsure"], reverses: tuple[int, ...]
+        self,
+        before: Mapping[str, str],
+        old_folders: Mapping[str, str],
+        by: Literal["tool", "rewind", "unsure"],
+        reverses: tuple[int, ...],
     ) -> list[ChangeEntry]:
-        """Compares the files with what `save` returned."""
+        """Compares the files with what `save` and `folders` returned."""
         work: list[FileChange] = []
         others: dict[str, list[FileChange]] = {}
         for path, version in self.save(list(before)).items():
@@ -60,7 +69,9 @@ class WrittenFiles:
                 )
                 change = FileChange(escape_path(path), before[path], version)
                 (others.setdefault(escape_path(folder), []) if is_other else work).append(change)
-        found: list[ChangeEntry] = [FilesChanged(by, tuple(work), reverses)] if work else []
+        folders = as_logged(folder_changes(old_folders, read_folders(old_folders)))
+        is_logged = work or (folders and by == "rewind")
+        found: list[ChangeEntry] = [FilesChanged(by, tuple(work), reverses, folders=folders)] if is_logged else []
         if by != "tool":
             found += [OtherFilesChanged(by, tuple(changes), folder) for folder, changes in others.items()]
         return found
