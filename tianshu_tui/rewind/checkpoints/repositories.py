@@ -19,7 +19,7 @@ from tianshu_tui.workspace.search.ignoring import ignore_lines
 
 _FILTER = re.compile(r"\s(filter|working-tree-encoding)=")
 
-CleanBlob = tuple[str, str, int]  # A file's path, its blob and the blob's size.
+CleanBlob = tuple[str, str, int]  # A file's path, its blob and the blob's size. One in doubt matches no file.
 
 
 class GitIndex:
@@ -51,13 +51,13 @@ class GitIndex:
             listing = executor.submit(self._changed_names)
             sizes = self._store.git("cat-file", "--buffer", "--batch-check=%(objectsize)", stdin=join_lines(blobs))
             doubtful = {*listing.result(), *self._filtered_names()}
-        top = self.root + os.sep
         # Other letters than H mark conflicts, and files that git has been told not to look at.
-        return (
-            (top + name.replace("/", os.sep), blob, int(size))
-            for entry, blob, size in zip(self._entries, blobs, sizes.splitlines(), strict=False)
-            if entry[0] == "H" and size.isdigit() and (name := entry[52:]) not in doubtful
-        )
+        top = self.root + os.sep
+        paths = [
+            top + name if entry[0] == "H" and (name := entry[52:]) not in doubtful else "" for entry in self._entries
+        ]
+        paths = paths if os.sep == "/" else [path.replace("/", os.sep) for path in paths]
+        return zip(paths, blobs, [int(size) if size.isdigit() else -1 for size in sizes.splitlines()], strict=False)
 
     @cached_property
     def _entries(self) -> list[str]:
@@ -69,9 +69,9 @@ class GitIndex:
 
     def _changed_names(self) -> list[str]:
         """The store's settings apply, so nothing that the repository's own config names can run."""
-        launch = isolated(
-            self._store.folder, Path(self.root), ("diff-files", "--ignore-submodules", "--name-only", "-z")
-        )
+        # A scan runs beside it and takes longer, so git's threads would only take the cores from that.
+        args = ("-c", "core.preloadIndex=false", "diff-files", "--ignore-submodules", "--name-only", "-z")
+        launch = isolated(self._store.folder, Path(self.root), args)
         launch = replace(launch, environment={**launch.environment, "GIT_INDEX_FILE": self.file})
         return split_names(self._store.run(launch))
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 
 import msgspec
@@ -208,7 +208,7 @@ class Snapshots:
         gone = [*gone, *(path for path in same if path not in versions)]
         if len(rest) > HASHED_FILES or sum(signature[SIZE] for signature in rest.values()) > HASHED_BYTES:
             versions |= self._held_by_git(rest, scan, asked)
-        paths = sorted(rest.keys() - versions.keys(), key=lambda path: (rest[path][SIZE], path))
+        paths = sorted(filterfalse(versions.__contains__, rest), key=lambda path: (rest[path][SIZE], path))
         if len(paths) > MAX_NEW_FILES and sum(not scan.is_ignored(path) for path in paths) > MAX_NEW_FILES:
             raise CannotSnapshot(f"the project has over {MAX_NEW_FILES:,} files that git neither holds nor ignores")
         whole, free_bytes = {}, HASHED_BYTES
