@@ -1,3 +1,3 @@
 """Tianshu, a terminal coding agent."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -235,6 +235,7 @@ for _name, _events, _last in (
         _themed = [AppearanceChanged("dark" if _look == "colourless" else _look), *_events]
         SCENES[f"{_name}-{_look}"] = (NARROW, _themed, _last)
         SCENES[f"{_name}-{_look}-wide"] = ((190, 32), _themed, _last)
+SCENES["readme"] = ((130, 26), *SCENES["finished-dark"][1:])
 
 
 class Replay:
