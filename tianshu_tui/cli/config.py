@@ -35,7 +35,7 @@ _provider_argument = click.argument("provider", shell_complete=_complete_provide
 @click.group(invoke_without_command=True)
 @click.pass_context
 def command(context: click.Context) -> int:
-    """Without a subcommand, a guided set-up."""
+    """Change your settings. Without a subcommand, start a guided set-up."""
     return 0 if context.invoked_subcommand else guided_setup(None, make_default=True)
 
 

@@ -26,9 +26,9 @@ _NAME_WIDTH, _STATE_WIDTH = 11, 9
 @click.command()
 @click.option("--yes", "-y", is_flag=True, help="Install ripgrep and bubblewrap, and let AppArmor allow bubblewrap.")
 @click.option("--live", is_flag=True, help="Test the model instead, with a few small requests. Exits 1 if one fails.")
-@click.option("--model", metavar="[PROVIDER/]ID", help="The model for --live, if not the default one.")
+@click.option("--model", metavar="[PROVIDER/]ID", help="Test this model with --live.")
 def command(yes: bool, live: bool, model: str | None) -> int:
-    """Check what Tianshu needs on this machine, and say how to mend what is amiss. Exits 1 only without git."""
+    """Check what Tianshu needs on this machine, and say how to fix any problem. Exits 1 only without git."""
     if live:
         return asyncio.run(_check_live(model))
     if model:

@@ -13,7 +13,7 @@ from tianshu_tui.remote.login import log_in
 
 @click.command()
 @click.option("--device", is_flag=True, help="Sign in with a browser on another machine.")
-@click.option("--url", metavar="URL", help="The server. Else TIANSHU_URL, else the last one.")
+@click.option("--url", metavar="URL", help="Use this server. The default is TIANSHU_URL, or the last one.")
 def command(device: bool, url: str | None) -> None:
     """Sign in to a Tianshu server."""
     credentials = account.user_credentials()

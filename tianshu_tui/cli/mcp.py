@@ -56,7 +56,7 @@ class _NameFirstCommand(click.Command):
 @click.group(invoke_without_command=True)
 @click.pass_context
 def command(context: click.Context) -> None:
-    """MCP servers. Those that you add serve all of your projects."""
+    """Manage MCP servers. Those that you add serve all of your projects."""
     context.obj = Paths.around(Path.cwd())
     if not context.invoked_subcommand:
         context.invoke(list_servers)
@@ -64,9 +64,9 @@ def command(context: click.Context) -> None:
 
 @command.command(cls=_NameFirstCommand, options_metavar="NAME [OPTIONS]")
 @click.option("--name", default="", hidden=True)
-@click.option("--transport", type=click.Choice(["stdio", "http", "sse"]))
-@click.option("--url", metavar="URL")
-@click.option("--token-env", metavar="VAR", help="The variable that holds its bearer token.")
+@click.option("--transport", type=click.Choice(["stdio", "http", "sse"]), help="Choose how to connect.")
+@click.option("--url", metavar="URL", help="Connect to this address.")
+@click.option("--token-env", metavar="VAR", help="Read its bearer token from this variable.")
 @click.argument("words", metavar="[COMMAND]...", nargs=-1)
 @click.pass_obj
 def add(
@@ -87,7 +87,7 @@ def add(
 
 @command.command("add-preset")
 @click.argument("name", type=click.Choice(list(PRESETS)))
-@click.option("--token-env", metavar="VAR", help="The variable that holds your key for it.")
+@click.option("--token-env", metavar="VAR", help="Read your key from this variable.")
 @click.pass_obj
 def add_preset(paths: Paths, name: str, token_env: str | None) -> None:
     """Add a well-known server."""
@@ -133,7 +133,7 @@ def remove(paths: Paths, name: str) -> None:
 @click.argument("milliseconds", metavar="MS", type=click.IntRange(1, MAX_TIMEOUT_MS))
 @click.pass_obj
 def set_timeout(paths: Paths, name: str, milliseconds: int) -> None:
-    """Set how long it may take to connect, and to answer a call."""
+    """Set how long a server may take to connect, and to answer a call."""
     change_server(paths, name, {"timeout": milliseconds})
     click.echo(escape_controls(f"{name} now has {milliseconds:,} ms."))
 

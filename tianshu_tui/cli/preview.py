@@ -39,8 +39,8 @@ def command() -> None:
 
 @command.command()
 @click.argument("port", type=PORT, envvar="TIANSHU_PORT", required=False)
-@click.option("--name", default="", help="Its label in the tab.")
-@click.option("--path", default="/", help="The page that it opens at.")
+@click.option("--name", default="", help="Give it this label in the tab.")
+@click.option("--path", default="/", help="Open it at this page.")
 def add(port: int | None, name: str, path: str) -> None:
     """Show PORT, or else $TIANSHU_PORT. The word `add` can be left out."""
     if not port:
@@ -65,7 +65,7 @@ def list_previews() -> None:
 
 @command.command()
 @click.argument("port", type=PORT, required=False)
-@click.option("--all", "everything", is_flag=True, help="Remove every one.")
+@click.option("--all", "everything", is_flag=True, help="Remove all previews.")
 def remove(port: int | None, everything: bool) -> None:
     """Take a preview away. Its server keeps running."""
     if bool(port) == everything:

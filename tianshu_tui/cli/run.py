@@ -28,22 +28,26 @@ _EPILOG = "\b\nCommands:\n" + "\n".join(f"  {name:<10}{summary}" for name, summa
 @click.option("--resume", metavar="ID", help="Continue that session.")
 @click.option("-C", "folder", type=_FOLDER, default=".", metavar="DIR", help="Start in that folder.")
 @click.option("--worktree", metavar="NAME", help="Work in a git worktree and branch of that name.")
-@click.option("--add-dir", "add_dirs", type=_FOLDER, multiple=True, metavar="DIR", help="Count it as the project.")
+@click.option(
+    "--add-dir", "add_dirs", type=_FOLDER, multiple=True, metavar="DIR", help="Treat it as part of the project."
+)
 @click.option("-m", "--mode", "modes", type=_MODES, multiple=True, metavar="MODE",
-              help=f"{', '.join(Mode)}; and a focus: {', '.join(Focus)}.")  # fmt: skip
-@click.option("--plan", is_flag=True, help="Read only.")
-@click.option("--bypass", "--dangerously-skip-permissions", is_flag=True, help="Never ask.")
-@click.option("--rate", type=click.Choice(list(_RATES)), help="manual is -m default; bypass is -m acceptEdits.")
+              help=f"Set the permission mode ({', '.join(Mode)}) or the focus ({', '.join(Focus)}).")  # fmt: skip
+@click.option("--plan", is_flag=True, help="Only read, and change nothing.")
+@click.option("--bypass", "--dangerously-skip-permissions", is_flag=True, help="Never ask for permission.")
+@click.option(
+    "--rate", type=click.Choice(list(_RATES)), help="manual means -m default, and bypass means -m acceptEdits."
+)
 @click.option("--model", metavar="[PROVIDER/]ID", help="Use that model.")
-@click.option("--effort", metavar="LEVEL", help="How hard the model thinks.")
+@click.option("--effort", metavar="LEVEL", help="Set how hard the model thinks.")
 @click.option("--max-turns", type=click.IntRange(min=1), metavar="N", help="Stop a turn after N steps.")
 @click.option("--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Stop before spending more.")
 @click.option("--output-format", type=click.Choice(["text", "json", "stream-json"]), default="text",
-              help="What a run with a PROMPT prints.")  # fmt: skip
+              help="Choose what a run with a PROMPT prints.")  # fmt: skip
 @click.option("--output-schema", "schema_file", type=click.Path(exists=True, dir_okay=False, path_type=Path),
-              metavar="FILE", help="The answer is JSON that fits this JSON Schema.")  # fmt: skip
-@click.option("--allow", multiple=True, metavar="RULE", help="Run without asking, such as 'bash(npm test:*)'.")
-@click.option("--deny", multiple=True, metavar="RULE", help="Always refuse, such as 'read_file(.env)'.")
+              metavar="FILE", help="Answer with JSON that fits this JSON Schema.")  # fmt: skip
+@click.option("--allow", multiple=True, metavar="RULE", help="Allow calls that match, such as 'bash(npm test:*)'.")
+@click.option("--deny", multiple=True, metavar="RULE", help="Refuse calls that match, such as 'read_file(.env)'.")
 @click.option("--trust", is_flag=True, help="Accept this project's settings, hooks and servers for this run.")
 @click.option("--append-system-prompt", default="", metavar="TEXT", help="Add standing instructions.")
 @remote_option
@@ -64,7 +68,7 @@ def command(
     schema_file: Path | None,
     **options: Any,
 ) -> int:
-    """A coding agent for the terminal. Without a PROMPT it opens full screen."""
+    """Tianshu is a coding agent for the terminal. Without a PROMPT it opens full screen."""
     if new + latest + (options["resume"] is not None) > 1:
         raise click.UsageError("Give only one of --new, --continue and --resume.")
     if any(prompt in option.opts for option in command.params if isinstance(option, click.Option)):

@@ -21,13 +21,14 @@ database_option = click.option(
     "--database",
     metavar="URL",
     envvar="TIANSHU_DATABASE",
-    help="postgresql://USER@HOST/NAME or sqlite:///FILE. Else TIANSHU_DATABASE, else ~/.tianshu/server.db.",
+    help="Use postgresql://USER@HOST/NAME or sqlite:///FILE. The default is TIANSHU_DATABASE, or ~/.tianshu/server.db.",
 )
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, help="0 picks one.")
+@click.option("--host", metavar="HOST", default="127.0.0.1", show_default=True, help="Listen on this address.")
+@click.option("--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, metavar="N",
+              help="Listen on this port. 0 picks a free one.")  # fmt: skip
 @database_option
 def command(host: str, port: int, database: str | None) -> None:
     """Run a server that holds a team's provider keys and credits."""

@@ -15,10 +15,10 @@ from tianshu_tui.session.store import SessionStore
 
 @click.group(invoke_without_command=True)
 @click.option("-C", "folder", type=click.Path(exists=True, file_okay=False, path_type=Path), default=".",
-              metavar="DIR", help="The sessions of that folder.")  # fmt: skip
+              metavar="DIR", help="Use that folder's sessions.")  # fmt: skip
 @click.pass_context
 def command(context: click.Context, folder: Path) -> None:
-    """This folder's sessions. The start of an ID is enough."""
+    """Manage this folder's sessions. The start of an ID is enough."""
     paths = context.meta["paths"] = Paths.around(folder)
     context.obj = SessionStore(paths.sessions, lambda text: click.echo(text, err=True))
     if moved := bring_along(context.obj, paths):
@@ -31,7 +31,7 @@ def command(context: click.Context, folder: Path) -> None:
 @click.argument("words", nargs=-1)
 @click.pass_obj
 def list_sessions(store: SessionStore, words: tuple[str, ...]) -> None:
-    """The latest first; with WORDS, those that hold them all."""
+    """List sessions, latest first. With WORDS, list those that contain them all."""
     query = " ".join(words)
     click.echo(escape_controls(library.listing(library.search(store, query), query)))
 
@@ -40,7 +40,7 @@ def list_sessions(store: SessionStore, words: tuple[str, ...]) -> None:
 @click.argument("session_id", metavar="ID")
 @click.pass_obj
 def show(store: SessionStore, session_id: str) -> None:
-    """Print its latest prompts and its last answer."""
+    """Print a session's latest prompts and its last answer."""
     session = store.summary(store.find(session_id))
     facts = f"{session.id}  {last_used(session)}  {session.model}  {pluralize(session.turns, 'turn')}"
     prompts = (f"> {prompt}" for prompt in session.prompts)
@@ -63,7 +63,7 @@ def export(store: SessionStore, session_id: str, output: Path | None) -> None:
 @click.argument("session_ids", metavar="ID...", nargs=-1, required=True)
 @click.pass_obj
 def delete(store: SessionStore, session_ids: tuple[str, ...]) -> None:
-    """Delete it for good, with its artifacts and checkpoints."""
+    """Delete sessions for good, with their artifacts and checkpoints."""
     paths = click.get_current_context().meta["paths"]
     for session_id in [store.find(start) for start in session_ids]:
         click.echo(escape_controls(library.delete(store, paths, session_id, delete_checkpoints)))

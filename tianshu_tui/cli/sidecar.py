@@ -14,8 +14,9 @@ from tianshu_tui.protocol.errors import TianshuError
 
 
 @click.command()
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="By default, any free one.")
-@click.option("--allow-origin", "origins", multiple=True, metavar="ORIGIN", help="A web view's, as tauri://localhost.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Listen on this port.")
+@click.option("--allow-origin", "origins", multiple=True, metavar="ORIGIN",
+              help="Accept a web view's origin, such as tauri://localhost.")  # fmt: skip
 @remote_option
 def command(port: int, origins: tuple[str, ...], remote: bool | None) -> None:
     """Serve a desktop front end on loopback. Prints the address and the token, as one line of JSON."""

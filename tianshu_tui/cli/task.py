@@ -55,10 +55,12 @@ def command() -> None:
 
 @command.command()
 @click.argument("prompt")
-@click.option("--repo", required=True, metavar="URL", help="Any git URL that the worker can reach.")
-@click.option("--base", default="", metavar="REF", help="A branch, tag or commit; else the default branch.")
-@click.option("--agent", type=click.Choice(get_args(Agent)), default="tianshu", help="Else tianshu.")
-@click.option("--model", default="", metavar="NAME", help="Else the agent's default.")
+@click.option("--repo", required=True, metavar="URL", help="Work on this git repository.")
+@click.option("--base", default="", metavar="REF", help="Start from this branch, tag or commit.")
+@click.option(
+    "--agent", type=click.Choice(get_args(Agent)), default="tianshu", show_default=True, help="Use this agent."
+)
+@click.option("--model", default="", metavar="NAME", help="Use this model instead of the agent's default.")
 @with_client
 async def add(client: TaskClient, prompt: str, repo: str, base: str, agent: Agent, model: str) -> None:
     """Queue a task, and print its id. A PROMPT of - is read from stdin."""
@@ -73,12 +75,14 @@ async def add(client: TaskClient, prompt: str, repo: str, base: str, agent: Agen
 
 
 @command.command("list")
-@click.option("--limit", type=click.IntRange(1, 100), default=30, metavar="N", help="How many, up to 100; else 30.")
-@click.option("--before", default="", metavar="ID", help="Only those older than this one.")
+@click.option(
+    "--limit", type=click.IntRange(1, 100), default=30, show_default=True, metavar="N", help="List this many."
+)
+@click.option("--before", default="", metavar="ID", help="List only tasks older than this one.")
 @json_option
 @with_client
 async def list_tasks(client: TaskClient, limit: int, before: str, as_json: bool) -> None:
-    """Your tasks, the latest first."""
+    """List your tasks, latest first."""
     tasks = await client.latest(limit, before)
     if as_json:
         click.echo(dumps(tasks))
@@ -96,7 +100,7 @@ async def list_tasks(client: TaskClient, limit: int, before: str, as_json: bool)
 @json_option
 @with_client
 async def show(client: TaskClient, task_id: str, as_json: bool) -> None:
-    """Print its state, what it waits for, its answer and its diff."""
+    """Print a task's state, what it waits for, its answer and its diff."""
     task = await client.get(task_id)
     if as_json:
         click.echo(dumps(task))
@@ -111,7 +115,7 @@ async def show(client: TaskClient, task_id: str, as_json: bool) -> None:
 @task_argument
 @with_client
 async def wait(client: TaskClient, task_id: str) -> int:
-    """Wait until it ends, and print its answer. Exits 0 only if it is done."""
+    """Wait until a task ends, and print its answer. Exits 0 only if it is done."""
     task = await client.with_retries(partial(client.get, task_id))
     if task.state not in ENDED:
         task = await _watch(client, task, lambda _: None)
@@ -124,7 +128,7 @@ async def wait(client: TaskClient, task_id: str) -> int:
 @command.command()
 @task_argument
 def attach(task_id: str) -> int:
-    """Watch it, answer it and steer it in the app. Leaving does not stop it.
+    """Watch, answer and steer a task in the app. Leaving does not stop it.
 
     Without a terminal, print its transcript until it ends, and exit as `wait` does.
     """
@@ -147,7 +151,7 @@ def attach(task_id: str) -> int:
 @click.argument("prompt")
 @with_client
 async def send(client: TaskClient, task_id: str, prompt: str) -> None:
-    """Steer it while it runs, or follow up once it has ended. A PROMPT of - is read from stdin."""
+    """Steer a task while it runs, or follow up once it has ended. A PROMPT of - is read from stdin."""
     await client.submit(task_id, Prompt(_read_prompt(prompt)))
 
 
@@ -157,7 +161,7 @@ async def send(client: TaskClient, task_id: str, prompt: str) -> None:
 @click.option("--skip", is_flag=True, help="Refuse it. The agent goes on without it.")
 @with_client
 async def approve(client: TaskClient, task_id: str, request_id: str, skip: bool) -> None:
-    """Allow what it waits for. With the REQUEST that `show` and `wait` name, allow nothing else."""
+    """Allow what a task waits for. With a REQUEST from `show` or `wait`, allow only that request."""
     for request in await _open_requests(client, await client.get(task_id)):
         if isinstance(request, ApprovalRequested) and request_id in ("", request.request_id):
             await client.submit(task_id, Approve(request.request_id, "skip" if skip else "allow"))
@@ -172,7 +176,7 @@ async def approve(client: TaskClient, task_id: str, request_id: str, skip: bool)
 @click.argument("text")
 @with_client
 async def answer(client: TaskClient, task_id: str, text: str) -> None:
-    """Answer its question."""
+    """Answer a task's question."""
     for request in await _open_requests(client, await client.get(task_id)):
         if isinstance(request, QuestionAsked):
             if request.typed == "never" and text not in request.choices:
@@ -193,7 +197,7 @@ async def push(client: TaskClient, task_id: str) -> None:
 @task_argument
 @with_client
 async def cancel(client: TaskClient, task_id: str) -> None:
-    """Stop it for good."""
+    """Stop a task for good."""
     await client.cancel(task_id)
 
 
@@ -201,7 +205,7 @@ async def cancel(client: TaskClient, task_id: str) -> None:
 @task_argument
 @yes_option
 def close(task_id: str, yes: bool) -> None:
-    """Free its worktree, terminal and previews on the worker. The branch stays."""
+    """Free a task's worktree, terminal and previews on the worker. The branch stays."""
     _warn_of_unpushed(task_id, f"For 7 days, `tianshu task push {task_id}` can still push them.", "Close", yes)
     with_client(lambda client: client.close(task_id))()
 

@@ -23,10 +23,10 @@ JSON_VERSION = 1
 
 
 @click.command()
-@click.option("--days", type=click.IntRange(1, 3650), metavar="N", help="Only the last N days, today included.")
+@click.option("--days", type=click.IntRange(1, 3650), metavar="N", help="Count only the last N days, today included.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with costs in dollars.")
 def command(days: int | None, as_json: bool) -> None:
-    """What the sessions stored on this machine have spent, by day, project and model."""
+    """Show what the sessions on this machine have spent, by day, project and model."""
     paths = Paths.around(Path.cwd())
     settings = load_config(paths, trust=False).settings
     models = Models(Catalog(settings.provider), Credentials(paths.home), ProviderConnection, settings.cost.currency)

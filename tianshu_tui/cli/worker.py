@@ -40,17 +40,18 @@ _force_option = click.option("--force", is_flag=True, help="Interrupt a busy wor
 _max_workers_option = click.option(
     "--max-workers",
     type=click.IntRange(1, MAX_TASKS),
-    help=f"Tasks at once. Else TIANSHU_MAX_WORKERS, else the saved limit, else up to {MAX_OPEN_TASKS}.",
+    metavar="N",
+    help=f"Run this many tasks at once. The default is TIANSHU_MAX_WORKERS, the saved limit, or {MAX_OPEN_TASKS}.",
 )
 _CONNECTION_OPTIONS = (
-    click.option("--token-stdin", is_flag=True, help="Read the one-time token. Else TIANSHU_WORKER_TOKEN."),
-    click.option("--url", metavar="URL", help="The server. Else TIANSHU_URL, else the saved one."),
-    click.option("--name", metavar="NAME", help="Else the saved name, else the hostname."),
+    click.option("--token-stdin", is_flag=True, help="Read the one-time token from stdin, not TIANSHU_WORKER_TOKEN."),
+    click.option("--url", metavar="URL", help="Use this server. The default is TIANSHU_URL, or the saved one."),
+    click.option("--name", metavar="NAME", help="Name the worker. The default is the saved name, or the hostname."),
     _max_workers_option,
-    click.option("--direct/--no-direct", default=None, help="Offer terminals over Tailscale. Off at first."),
-    click.option("--loopback/--no-loopback", default=None, help="Offer terminals over 127.0.0.1. On at first."),
-    click.option("--auto-update/--no-auto-update", default=None, help="Update while idle. On at first."),
-    click.option("--scripts/--no-scripts", default=None, help="Run repositories' scripts. On at first."),
+    click.option("--direct/--no-direct", default=None, help="Offer terminals over Tailscale. It is off by default."),
+    click.option("--loopback/--no-loopback", default=None, help="Offer terminals over 127.0.0.1. It is on by default."),
+    click.option("--auto-update/--no-auto-update", default=None, help="Update while idle. It is on by default."),
+    click.option("--scripts/--no-scripts", default=None, help="Run repositories' scripts. It is on by default."),
 )
 
 
@@ -99,7 +100,7 @@ def run(token_stdin: bool, no_save: bool, **flags: Any) -> None:
 
 
 @command.command()
-@click.option("--name", metavar="NAME", required=True, help="What the server calls this worker.")
+@click.option("--name", metavar="NAME", required=True, help="Name the worker.")
 @_max_workers_option
 def configure(**flags: Any) -> None:
     """Save a connection from JSON on stdin, and start nothing.
@@ -126,7 +127,9 @@ def status(as_json: bool) -> None:
 
 
 @command.command()
-@click.option("--lines", type=click.IntRange(1, 1000), default=100, show_default=True, help="How many.")
+@click.option(
+    "--lines", type=click.IntRange(1, 1000), default=100, show_default=True, metavar="N", help="Print this many lines."
+)
 def logs(lines: int) -> None:
     """Print the end of the log, with secrets redacted."""
     found = last_lines(_home(), lines)

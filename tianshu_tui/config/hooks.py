@@ -16,13 +16,18 @@ MAX_TIMEOUT_SECONDS = 24 * 3600
 
 class HookEntry(ConfigSection):
     command: NonBlank
+    """The hook runs this shell command."""
     type: Literal["command"] = "command"
+    """Only commands are supported."""
     timeout: float = Field(default=DEFAULT_TIMEOUT_SECONDS, gt=0, le=MAX_TIMEOUT_SECONDS)
+    """The command is stopped after this many seconds."""
 
 
 class HookGroup(ConfigSection):
     hooks: tuple[HookEntry, ...]
+    """These hooks run when the matcher fits."""
     matcher: str = ""
+    """These names, or this regular expression, choose the tools or causes. An empty matcher fits all."""
 
     @model_validator(mode="after")
     def _check_matcher(self) -> Self:
@@ -37,11 +42,17 @@ class HookSettings(ConfigSection):
     model_config = ConfigDict(alias_generator=to_pascal)
 
     session_start: tuple[HookGroup, ...] = ()
+    """These run before the first request after a start, a rewind or a compaction."""
     user_prompt_submit: tuple[HookGroup, ...] = ()
+    """These run before a prompt is sent."""
     pre_tool_use: tuple[HookGroup, ...] = ()
+    """These run before a tool call."""
     post_tool_use: tuple[HookGroup, ...] = ()
+    """These run after a tool call that succeeded."""
     pre_compact: tuple[HookGroup, ...] = ()
+    """These run before a compaction."""
     stop: tuple[HookGroup, ...] = ()
+    """These run when the model has finished."""
 
     @property
     def groups(self) -> list[tuple[str, HookGroup]]:

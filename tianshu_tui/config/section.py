@@ -14,7 +14,10 @@ WebAddress = Annotated[str, matching(r"^https?://\S+$", "a web address, such as 
 
 
 class ConfigSection(InputModel):
-    """In a file its keys are in camel case, and unknown ones are ignored."""
+    """In a file its keys are in camel case, and unknown ones are ignored.
+
+    The string below a field is its meaning, which `scripts/update_reference.py` copies into the manual.
+    """
 
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True)
 

@@ -14,18 +14,18 @@ KEYS = {
     key.name: key
     for key in (
         # The prompt
-        Key("send", ("enter",), "Send; during a turn, steer its next step"),
+        Key("send", ("enter",), "Send the draft, or steer a running turn"),
         Key("newLine", ("ctrl+j", "shift+enter", "alt+enter"), "Add a line"),
-        Key("complete", ("tab",), "Complete; during a turn, queue the draft for later"),
-        Key("previous", ("up", "ctrl+p"), "Take back a waiting message, else recall a prompt"),
+        Key("complete", ("tab",), "Complete a word, or queue the draft during a turn"),
+        Key("previous", ("up", "ctrl+p"), "Take back a waiting message, or recall a prompt"),
         Key("next", ("down", "ctrl+n"), "Recall a later prompt"),
         Key("searchHistory", ("ctrl+r",), "Search earlier prompts"),
         Key("editor", ("ctrl+g",), "Write the draft in $VISUAL or $EDITOR"),
         Key("pasteImage", ("ctrl+v", "alt+v"), "Attach the image on the clipboard"),
-        Key("guide", ("f1",), "Show the keys; so does ? in an empty draft"),
+        Key("guide", ("f1",), "Show the keys, as ? does in an empty draft"),
         # The turn
         Key("interrupt", ("escape",), "Close an overlay, or stop the command or turn"),
-        Key("clearOrQuit", ("ctrl+c",), "Clear the draft, else stop the turn, else quit"),
+        Key("clearOrQuit", ("ctrl+c",), "Clear the draft, stop the turn, or quit"),
         Key("cycleMode", ("shift+tab",), "Switch to the next permission mode"),
         # The transcript
         Key("pageUp", ("pageup",), "Scroll up"),
@@ -34,7 +34,7 @@ KEYS = {
         # Going back
         Key("rewindWay", ("tab",), "Choose what goes back: files, conversation, both, or a fork", "rewind"),
         Key("pickFile", ("space",), "Keep the file, or take it back", "rewind"),
-        Key("pickAllFiles", ("ctrl+a",), "The same for all listed files", "rewind"),
+        Key("pickAllFiles", ("ctrl+a",), "Keep all listed files, or take them back", "rewind"),
         # /diff
         Key("keepHunk", ("k",), "Keep the hunk", "diff"),
         Key("revertHunk", ("r",), "Mark the hunk to be reverted", "diff"),
@@ -46,13 +46,13 @@ KEYS = {
         Key("search", ("ctrl+f",), "Search the transcript"),
         Key("browse", ("ctrl+s",), "Select a block, to unfold or copy it"),
         Key("copyAnswer", ("ctrl+y",), "Copy the last answer"),
-        Key("suspend", ("ctrl+z",), "Go back to the shell, until fg"),
+        Key("suspend", ("ctrl+z",), "Go to the shell until you run fg"),
         Key("undo", ("ctrl+underscore", "ctrl+minus"), "Undo a change to the draft"),
         Key("blockAbove", ("up", "k"), "Select the block or the match above", "transcript"),
         Key("blockBelow", ("down", "j"), "Select the block or the match below", "transcript"),
         Key("expandBlock", ("enter", "space"), "Unfold or fold the block", "transcript"),
         Key("copyBlock", ("c",), "Copy the block as it was written", "transcript"),
-        Key("copyCode", ("x",), "Copy the answer's code; again for the code before it", "transcript"),
+        Key("copyCode", ("x",), "Copy the answer's code. Repeat for earlier code", "transcript"),
         # The terminal and the cockpit
         Key("terminal", ("ctrl+t",), "Give the keyboard to the running command, or take it back"),
         Key("cockpit", ("f2",), "Open or close the cockpit"),

@@ -1,4 +1,4 @@
-"""Key bindings and their hints. To add a key, add a row to `protocol.keys` and a `binding` to a class's BINDINGS."""
+"""Key bindings and their hints. To add a key, add a row to `presentation.keys` and a `binding` to some BINDINGS."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -33,12 +33,19 @@ class ConnectionSettings(Value, kw_only=True):
     """The part of a connection that is saved in connection.json."""
 
     url: str
+    """The worker takes tasks from this server."""
     name: Name
+    """The server shows the worker under this name."""
     max_workers: Annotated[int, Meta(ge=1, le=MAX_TASKS)] | None = None
+    """The worker runs this many tasks at once."""
     direct: bool = False
+    """It offers terminals over Tailscale."""
     loopback: bool = True
+    """It offers terminals over 127.0.0.1."""
     auto_update: bool = True
+    """It updates itself while it is idle."""
     scripts: bool = True
+    """It runs the scripts of repositories."""
 
 
 class WorkerConnection(ConnectionSettings, kw_only=True):

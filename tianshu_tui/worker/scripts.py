@@ -27,8 +27,11 @@ class TaskScripts:
     """This is a dataclass because pydantic parses it from the settings, and msgspec stores it in task.json."""
 
     setup: str = ""
+    """This runs once, before the agent starts."""
     run: str = ""
+    """This starts in the background after `setup`."""
     cleanup: str = ""
+    """This runs when the task closes."""
 
 
 class _SettingsFile(InputModel):

@@ -37,5 +37,5 @@ async def _mouse(engine: EngineState, state: str) -> None:
 
 COMMANDS = (
     SlashCommand("theme", "Pick the colours", _theme, "[THEME]", at_once=True, choices=lambda _: dict(_THEMES.items())),
-    SlashCommand("mouse", "Take the mouse, or leave it", _mouse, "on|off", at_once=True, choices=lambda _: _MOUSE),
+    SlashCommand("mouse", "Turn mouse support on or off", _mouse, "on|off", at_once=True, choices=lambda _: _MOUSE),
 )

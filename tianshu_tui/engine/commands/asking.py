@@ -34,4 +34,4 @@ async def _init(engine: EngineState, wishes: str) -> Prompt:
 
 
 BTW = SlashCommand("btw", "Ask a side question, even during a turn", _btw, "QUESTION", at_once=True, replaceable=True)
-INIT = SlashCommand("init", "Have a short AGENTS.md written", _init, "[WISHES]", replaceable=True)
+INIT = SlashCommand("init", "Write a short AGENTS.md", _init, "[WISHES]", replaceable=True)

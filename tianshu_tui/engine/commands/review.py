@@ -75,4 +75,4 @@ async def _subject(project: Path, target: str, may_show: MayShow) -> _ReviewTarg
     return await over(await range_of_commit(project, commit), f"commit {commit[:12]}", _NOT_ON_DISK)
 
 
-COMMANDS = (SlashCommand("review", "Have a diff reviewed in a fresh context", _review, "[PR|BASE|COMMIT]"),)
+COMMANDS = (SlashCommand("review", "Review a diff in a fresh context", _review, "[PR|BASE|COMMIT]"),)

@@ -229,6 +229,6 @@ COMMANDS = (
     SlashCommand("rewind", "Go back to before a prompt, files included", _rewind, "[N [files|conversation] [all]]"),
     SlashCommand("rollback", "Restore the files of the last turn, and keep the conversation", _rollback, "[all]"),
     SlashCommand("undo", "Take back the last file edit", _undo, "[all]"),
-    SlashCommand("redo", "Take back the last step back, or return one file from it", _redo, "[FILE]"),
-    SlashCommand("fork", "Go on in a copy of this session, from here or from before a prompt", _fork, "[N]"),
+    SlashCommand("redo", "Reverse the last undo or rewind, or one file of it", _redo, "[FILE]"),
+    SlashCommand("fork", "Continue in a copy of this session, from here or from before a prompt", _fork, "[N]"),
 )

@@ -112,7 +112,7 @@ async def _help(engine: EngineState, everything: str) -> None:
     if everything:
         engine.say(table([(f"/{command.name}", command.description) for command in known]))
         return
-    groups = {**_GROUPS, "Added": [command for command in known if command.name not in _COMMANDS]}
+    groups = {**GROUPS, "Added": [command for command in known if command.name not in _COMMANDS]}
     rows = [(title, " ".join(f"/{command.name}" for command in group)) for title, group in groups.items() if group]
     engine.say(f"{table(rows)}\n\n/help all says what each does. !COMMAND runs your own; @FILE attaches a file.")
 
@@ -121,7 +121,7 @@ async def _keys(engine: EngineState, _: str) -> None:
     engine.say(table(guide(resolve_keybindings(engine.settings.keys)[0])))
 
 
-_GROUPS: dict[str, Sequence[SlashCommand]] = {
+GROUPS: dict[str, Sequence[SlashCommand]] = {
     "Help": (
         SlashCommand("help", "List the commands", _help, "[all]", at_once=True),
         SlashCommand("keys", "List the app's keys, as they are bound", _keys, at_once=True),
@@ -143,6 +143,6 @@ _GROUPS: dict[str, Sequence[SlashCommand]] = {
     "Set-up": (asking.INIT, *mcp.COMMANDS, *skills.COMMANDS, *memory.COMMANDS, *appearance.COMMANDS),
     "Session": sessions.COMMANDS,
 }
-_COMMANDS = {command.name: command for group in _GROUPS.values() for command in group}
+_COMMANDS = {command.name: command for group in GROUPS.values() for command in group}
 BUILT_IN_NAMES = tuple(_COMMANDS)
 _RESERVED = {name for name, command in _COMMANDS.items() if not command.replaceable}

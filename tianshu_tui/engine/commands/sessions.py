@@ -124,6 +124,6 @@ COMMANDS = (
     SlashCommand("rename", "Give this session a title", _rename, "TITLE", at_once=True, replaceable=True),
     _CLEAR,
     _CLEAR.alias("new"),
-    SlashCommand("exit", "Leave; the session is saved", _exit, at_once=True),
+    SlashCommand("exit", "Save the session and leave", _exit, at_once=True),
     SlashCommand("quit", "The same as /exit", _exit, at_once=True),
 )

@@ -77,5 +77,5 @@ COMMANDS = (
         at_once=True,
         choices=fixed_choices(resume="Go on with an unfinished team"),
     ),
-    SlashCommand("council", "Have several experts weigh a decision", _council, "OBJECTIVE [--rounds 2]"),
+    SlashCommand("council", "Have several subagents weigh a decision", _council, "OBJECTIVE [--rounds 2]"),
 )

@@ -32,28 +32,45 @@ _MANGLED_PATH = re.compile(rf"(--?[\w-]+=)?[A-Za-z]:(\\.*)?{_ESCAPED}\w")
 
 class OAuthEntry(ConfigSection):
     client_id: str = ""
+    """This names a client that you registered yourself."""
     client_secret: str = ""
+    """This is its secret. Write it as `${VAR}`."""
     private_key: str = ""
+    """This PEM key replaces the secret for `client_credentials`."""
     client_metadata_url: str = ""
+    """Your client ID metadata document is at this address."""
     callback_port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    """The login returns to `http://localhost:PORT/callback`."""
     scopes: tuple[str, ...] | None = None
+    """These replace the scopes that the server suggests."""
     grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+    """`client_credentials` logs in without a browser."""
 
 
 class ServerEntry(ConfigSection):
     """One server in `mcp.json`. Other agents keep keys of their own here, which are ignored."""
 
     type: Transport | None = None
+    """If it is unset, the command or the address decides the transport."""
     command: str = ""
+    """This program starts a local server."""
     args: tuple[str, ...] = ()
+    """The program gets these arguments."""
     env: dict[str, str] = Field(default_factory=dict)
+    """It also gets these variables."""
     cwd: str = ""
+    """It starts in this folder."""
     url: str = ""
+    """A remote server is at this address."""
     headers: dict[str, str] = Field(default_factory=dict)
+    """Every request carries these headers."""
     oauth: OAuthEntry = Field(default={}, validate_default=True)
     timeout: Annotated[int, Field(gt=0, le=MAX_TIMEOUT_MS)] = DEFAULT_TIMEOUT_MS
+    """Connecting, and each call, may take this many milliseconds."""
     pinned: bool = False
+    """The model always gets the server's tools, whether or not a prompt needs them."""
     disabled: bool = False
+    """The server is left out."""
 
     @property
     def transport(self) -> Transport:
