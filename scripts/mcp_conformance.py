@@ -18,7 +18,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = ("conformance@0.1.16", "server-everything@2026.8.31", "server-filesystem@2026.8.31")
-EXPECTED_FAILURES = {"auth/cross-app-access-complete-flow"}  # docs/contributing.md says why.
+# It starts from a sign-in at a company's identity provider, and Tianshu has no such sign-in.
+EXPECTED_FAILURES = {"auth/cross-app-access-complete-flow"}
 
 
 def main(wanted: list[str]) -> int:
