@@ -15,7 +15,6 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from benchmarks.search import background_work
 from tianshu_tui.base.masking import Masker
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.knowledge.search.index import IndexPolicy, SearchIndex, fuse_rankings
@@ -61,7 +60,9 @@ async def main(scratch: Path, repository: str, count: int) -> None:
         git(clone, "checkout", "-q", "--force", parent)
         index.mark_stale()
         await index.search(subject, lambda progress: None)
-        await background_work(index)
+        for work in (index._updating, index._vectorizing):
+            if work:
+                await work
         with open_store(index.folder) as store:
             by_words = fuse_rankings(store.matching(subject))
         by_both = await index.search(subject, lambda progress: None)

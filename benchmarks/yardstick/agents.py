@@ -67,24 +67,6 @@ class Tianshu(Agent):
         return "read_file", {"path": str(path)}
 
 
-class Floor(Tianshu):
-    """It runs on the Python, and so with the libraries, of the Tianshu that is measured."""
-
-    name = "floor"
-
-    def configure(self, home: Path, project: Path, url: str) -> dict[str, str]:
-        return {"SCRIPTED_URL": url}
-
-    def interactive(self, resume: bool) -> list[str]:
-        return self._script("reopening_app.py" if resume else "empty_app.py")
-
-    def headless(self, prompt: str, resume: bool) -> list[str]:
-        return [*self._script("floor.py"), prompt]
-
-    def _script(self, name: str) -> list[str]:
-        return [str(Path(self.program).resolve().with_name("python")), str(Path(__file__).resolve().with_name(name))]
-
-
 class Codex(Agent):
     name, npm_package = "codex", "@openai/codex@0.177.4"
     program = str(PEERS / "codex/node_modules/.bin/codex")
@@ -171,6 +153,35 @@ class Pi(Agent):
         return "read", {"path": str(path)}
 
 
+class Reasonix(Agent):
+    name, npm_package = "reasonix", "reasonix@1.38.11"
+    program = str(PEERS / "reasonix/node_modules/.bin/reasonix")
+
+    def configure(self, home: Path, project: Path, url: str) -> dict[str, str]:
+        put(home / ".reasonix/.env", "SCRIPTED_KEY=key\n")
+        put(home / ".reasonix/config.toml", f"""
+default_model = "scripted"
+telemetry.cli_metrics = "off"
+[[providers]]
+name = "scripted"
+kind = "openai"
+base_url = "{url}"
+model = "scripted"
+api_key_env = "SCRIPTED_KEY"
+context_window = {WINDOW}
+""")  # fmt: skip
+        return {}
+
+    def interactive(self, resume: bool) -> list[str]:
+        return [self.program, "--permission-mode", "danger-full-access", *["--continue"] * resume]
+
+    def headless(self, prompt: str, resume: bool) -> list[str]:
+        return [self.program, "run", *self.interactive(resume)[1:], prompt]
+
+    def read(self, path: Path) -> Call:
+        return "read_file", {"path": str(path)}
+
+
 class Vibe(Agent):
     name = "vibe"
     program = str(PEERS / "vibe/bin/vibe")
@@ -180,7 +191,7 @@ class Vibe(Agent):
             python = next(Path.home().glob(".pyenv/versions/3.12*/bin/python"), "3.12")
             subprocess.run(["uv", "venv", "--no-python-downloads", "--python", python, PEERS / "vibe"], check=True)
             subprocess.run(["uv", "pip", "install", "--compile-bytecode", "--python",
-                            PEERS / "vibe/bin/python", "mistral-vibe==3.0.2"], check=True)  # fmt: skip
+                            PEERS / "vibe/bin/python", "mistral-vibe==3.2.10"], check=True)  # fmt: skip
 
     def configure(self, home: Path, project: Path, url: str) -> dict[str, str]:
         put(home / ".vibe/config.toml", f"""
@@ -203,4 +214,4 @@ models = [{{ name = "scripted", provider = "scripted", alias = "scripted", auto_
         return "read_file", {"path": str(path)}
 
 
-AGENTS = {agent.name: agent for agent in (Tianshu(), Codex(), Opencode(), Pi(), Vibe(), Floor())}
+AGENTS = {agent.name: agent for agent in (Tianshu(), Codex(), Opencode(), Pi(), Reasonix(), Vibe())}

@@ -19,7 +19,6 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from agents import AGENTS
 from billing import TOKEN_BYTES, reply
-from drain import drain
 from stage import Stage, enter_loopback_only_network
 from terminal import Terminal
 
@@ -104,11 +103,11 @@ def stream(stage: Stage) -> Figures:
     return watch_stream(stage, terminal)
 
 
-def launch(stage: Stage, last_words: str, *, resume: bool) -> tuple[Terminal, float]:
+def reopen(stage: Stage, last_words: str) -> tuple[Terminal, float]:
     """The median of several launches. The last stays open."""
     seconds = []
     for _ in range(LAUNCHES):
-        terminal = stage.open(stage.agent.interactive(resume=resume))
+        terminal = stage.open(stage.agent.interactive(resume=True))
         terminal.expect(last_words, 90)
         seconds.append(time.monotonic() - terminal.started)
         if len(seconds) < LAUNCHES:
@@ -123,7 +122,7 @@ def long(stage: Stage) -> Figures:
         steps = [reply(answer(stage, 1200), [stage.agent.shell(f"echo step {turn}.{n}")]) for n in range(40)]
         stage.model.will(*steps, reply(f"Closing{turn}"))
         stage.ask(f"part {turn}", resume=turn > 0)
-    terminal, reopened = launch(stage, "Closing4", resume=True)
+    terminal, reopened = reopen(stage, "Closing4")
     terminal.await_prompt()
     figures = watch_stream(stage, terminal)
     require(b"step 0.0" in stage.model.steps[-1].prompt, "the history was not sent")
@@ -170,6 +169,7 @@ def bill(stage: Stage) -> Figures:
     """Six prompts, a restart before each: read, test, change, re-read, test, commit."""
     agent = stage.agent
     (stage.project / "check.sh").write_text(NOISY_TESTS)
+    left_out: set[str] = set()
     for turn in range(6):
         first, second, changed = stage.files[turn * 2], stage.files[turn * 2 + 1], stage.files[turn * 2 + 2]
         marker = f"TURN_{turn}_VALUE"
@@ -188,8 +188,7 @@ def bill(stage: Stage) -> Figures:
         facts = [f"{marker} = {4000 + turn}", f"expected {(turn + 12) * 1111}", "test_case_20"]
         for path in (first, second, changed):
             facts += [line.strip().replace("\\", "") for line in path.read_text().splitlines() if line.isprintable()]
-        lost = [fact for fact in facts if fact not in seen]
-        require(not lost, f"the model never saw {lost[:1]}")
+        left_out.update(fact for fact in facts if fact not in seen)
     steps = stage.model.steps
     late = steps[len(steps) // 2 :]
     return {
@@ -197,23 +196,11 @@ def bill(stage: Stage) -> Figures:
         "prefix breaks": sum(not after.prompt.startswith(before.prompt) for before, after in pairwise(steps)),
         "late hit rate %": sum(step.cached for step in late) / sum(len(step.prompt) for step in late) * 100,
         "billed tokens": sum(request.bill for request in stage.model.requests),
+        "facts left out": len(left_out),
     }
 
 
-def bare_reopening(stage: Stage) -> Figures:
-    answers = [*(answer(stage, 1200) for _ in range(200)), "Closing"]
-    (stage.project / "session.jsonl").write_text("\n".join(map(json.dumps, answers)))
-    terminal, empty = launch(stage, "Empty", resume=False)
-    terminal.close()
-    return {"reopen ms": launch(stage, "Closing", resume=True)[1] * 1000, "empty frame ms": empty * 1000}
-
-
-def bare_drain(stage: Stage) -> Figures:
-    return {"2M lines ms": statistics.median(drain(FLOOD) for _ in range(FLOODS)) * 1000}
-
-
 SCENARIOS = {scenario.__name__: scenario for scenario in (start, stream, long, headless, flood, bill)}
-FLOORS = {"start": start, "long": bare_reopening, "headless": headless, "flood": bare_drain}
 
 
 def main() -> int:
@@ -232,15 +219,17 @@ def main() -> int:
     failed = False
     for name in options.scenarios or SCENARIOS:
         for agent in agents:
-            if not (scenario := FLOORS.get(name) if agent.name == "floor" else SCENARIOS[name]):
-                continue
             try:
                 with Stage(agent, options.seed) as stage:
-                    for figure, value in scenario(stage).items():
+                    for figure, value in SCENARIOS[name](stage).items():
                         table.setdefault(f"{name}: {figure}", {})[agent.name] = round(value, 2)
             except Exception as error:
                 failed = True
                 print(f"{name} failed for {agent.name}: {type(error).__name__}: {error}", file=sys.stderr)
+    for name, count in table.get("bill: facts left out", {}).items():
+        if count:
+            failed = True
+            print(f"bill failed for {name}: the model never saw {count} of the facts", file=sys.stderr)
     if options.json:
         print(json.dumps(table))
     else:
