@@ -1,5 +1,7 @@
 """The overlay that a double Esc opens."""
 
+import pytest
+
 from tests.rewind.disk import run, tree
 from tests.support.files import commit, put
 from tests.support.model import say
@@ -85,3 +87,39 @@ async def test_the_findings_of_a_review_are_there_again_after_a_restart(sit, mod
     async with sit(start="continue") as user:
         await user.sees("It divides by zero.")
         assert "The user had" not in user.screen
+
+
+@pytest.mark.parametrize("enters", [lambda user: user.presses(*"/redo"), lambda user: user.pastes("/redo")])
+async def test_redo_works_as_the_notice_says_although_the_prompt_is_back_in_the_box(sit, model, enters):
+    model.will(say("Fixed."))
+    async with sit() as user:
+        user.sends("Fix it.")
+        await user.sees_the_turn_end("Fixed.")
+        user.sends("/rewind 1")
+        await user.sees("/redo takes this back")
+        await user.until(lambda: user.draft == "Fix it.")
+
+        enters(user)
+        user.presses("enter")
+        await user.sees_the_turn_end("Fixed.")
+        assert user.draft == "" and len(model.requests) == 1
+
+        user.presses("up", "up")
+        await user.until(lambda: user.draft == "Fix it.")
+
+
+async def test_a_slash_is_only_text_in_a_path_or_once_the_draft_is_the_users_own(sit):
+    async with sit() as user:
+        box = user.app.session.prompt
+        box.prepend_draft("Read src")
+        user.presses("left", "right", *"/a")
+        await user.until(lambda: user.draft == "Read src/a")
+
+        box.prepend_draft("First")
+        user.presses(*"/b")
+        await user.until(lambda: user.draft == "First\nRead src/a/b")
+
+        box.clear()
+        box.prepend_draft("Read ")
+        user.pastes("/etc/hosts")
+        await user.until(lambda: user.draft == "Read /etc/hosts")

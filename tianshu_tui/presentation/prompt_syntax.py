@@ -20,6 +20,10 @@ def is_user_command(prompt: str) -> bool:
     return prompt.startswith("!") and not prompt.startswith("![")
 
 
+def is_slash_command(text: str) -> bool:
+    return text.startswith("/") and bool(_COMMAND.fullmatch(text))
+
+
 def is_command(prompt: Prompt) -> bool:
     """Verbatim text, such as piped input, neither starts a command nor becomes a part of a `!command`."""
     if prompt.is_message:

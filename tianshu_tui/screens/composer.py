@@ -59,6 +59,7 @@ class Composer:
         self._history = PromptHistory()
         prompt.intercept = self._handle_key
         prompt.after_change, prompt.after_paste = self._update_menu, self._handle_paste
+        prompt.set_aside = self._history.add
         keys.rebound.clear()
         submit(OpenPrompt())
 

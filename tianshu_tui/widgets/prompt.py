@@ -11,9 +11,10 @@ from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
 from textual.widgets import TextArea
-from textual.widgets.text_area import EditResult, Location
+from textual.widgets.text_area import EditResult, Location, Selection
 
 from tianshu_tui.base.text import escape_controls
+from tianshu_tui.presentation.prompt_syntax import is_slash_command
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, KEY
 from tianshu_tui.widgets.keys import keys_of
@@ -51,11 +52,13 @@ class PromptBox(TextArea):
         self.match_cursor_bracket = False
         self.pastes = Pastes()
         self._hint = ""
+        self._returned: tuple[str, Selection] | None = None  # The draft, while it is only what was handed back.
         # These are callbacks and not messages, because later key presses would be handled before a message.
         self.divert: Callable[[Typed], bool] = lambda typed: False  # True if a running command may want it.
         self.intercept: Callable[[str], bool] = lambda key: False
         self.after_paste: Callable[[str], None] = lambda text: None
         self.after_change: Callable[[], None] = lambda: None
+        self.set_aside: Callable[[str], None] = lambda text: None
 
     @property
     def full_text(self) -> str:
@@ -63,6 +66,7 @@ class PromptBox(TextArea):
 
     def write(self, text: str) -> None:
         """Inserts the text at the cursor, replacing any selection."""
+        self._make_way_for(text)
         self.replace(self.pastes.collapse(_clean(text)), *self.selection, maintain_selection_offset=False)
 
     def rewrite(self, text: str) -> None:
@@ -73,8 +77,19 @@ class PromptBox(TextArea):
 
     def prepend_draft(self, text: str) -> None:
         """Puts a returned prompt above the current draft, since it was written earlier."""
+        has_own_text = bool(self.text) and self._returned != (self.text, self.selection)
         self.insert(self.pastes.collapse_again(_clean(text)) + ("\n" if self.text else ""), (0, 0))
         self.move_cursor(self.document.end)
+        self._returned = None if has_own_text else (self.text, self.selection)
+
+    def _make_way_for(self, typed: str) -> None:
+        """A returned prompt often comes with a notice that names a command, so a command replaces it if untouched."""
+        if self._returned != (self.text, self.selection):
+            self._returned = None
+        elif is_slash_command(typed):
+            self._returned = None
+            self.set_aside(self.full_text)
+            self.rewrite("")
 
     def set_hint(self, hint: str) -> None:
         """Sets the placeholder that is shown while the prompt has the focus."""
@@ -109,6 +124,7 @@ class PromptBox(TextArea):
                 await self._handle_key(typed)
 
     async def _handle_key(self, event: events.Key) -> None:
+        self._make_way_for((event.character or "") if _is_text(event) else "")
         if self.intercept(event.key):
             pass
         elif event.key in keys_of("newLine"):
