@@ -112,3 +112,13 @@ def test_a_folder_that_cannot_be_written_is_named_with_the_variable_that_moves_i
     state, detail = rows(tianshu("doctor"))["home"]
 
     assert state == "problem" and str(blocked) in detail and variable in detail
+
+
+def test_a_provider_is_named_only_once_it_is_chosen(programs, tianshu, home):
+    assert rows(tianshu("doctor"))["provider"][1].startswith("No provider is chosen yet. Run `tianshu config`")
+
+    (home / ".tianshu").mkdir(exist_ok=True)
+    (home / ".tianshu/config.json").write_text('{"provider": {"default": "deepseek"}}')
+    advice = rows(tianshu("doctor"))["provider"][1]
+
+    assert "no key for DeepSeek. Set DEEPSEEK_API_KEY to a valid key, or store a key" in advice

@@ -153,6 +153,15 @@ async def test_a_key_pasted_with_a_stray_character_is_refused_without_being_show
     assert failure.fault == "auth" and "sk-" not in str(failure) and not model.requests
 
 
+@pytest.mark.parametrize("is_set", [True, False])
+async def test_only_a_variable_that_is_set_is_to_be_unset(model, talk_to, monkeypatch, is_set):
+    if not is_set:
+        monkeypatch.delenv("SCRIPTED_KEY")
+    model.will(*[fail(401, "Bad key")] * is_set)
+
+    assert ("unset it" in str(await talk_to().fails())) == is_set
+
+
 async def test_a_key_stored_after_a_refusal_is_used_by_the_next_request(model, talk_to, credentials, monkeypatch):
     monkeypatch.delenv("SCRIPTED_KEY")
     model.will(fail(401, "Bad key"), say("Hello."))

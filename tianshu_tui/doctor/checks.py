@@ -147,9 +147,12 @@ def _check_provider(paths: Paths) -> Diagnosis:
         if token_from_environment() or credentials.has(url):
             return Diagnosis(OK, f"The server {url}; `tianshu status` tests the sign-in")
         return Diagnosis(PROBLEM, f"You are not signed in to {url}. Run `tianshu login`.")
-    model = Catalog(load_config(paths).settings.provider).resolve(None)
+    settings = load_config(paths).settings.provider
+    model = Catalog(settings).resolve(None)
     if has_key(model.endpoint, credentials):
         return Diagnosis(OK, f"{model.name}, {'with a key' if model.endpoint.needs_key else 'which needs no key'}")
+    if not settings.default:
+        return Diagnosis(MISSING, "No provider is chosen yet. Run `tianshu config` to set one up. A worker needs none.")
     fix = f"{key_advice(model.endpoint)} `tianshu config` sets up another provider. A worker needs none."
     return Diagnosis(MISSING, f"There is no key for {model.endpoint.label}. {fix}")
 

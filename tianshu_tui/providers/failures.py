@@ -1,6 +1,7 @@
 """Classifies a failed request: its cause, whether a retry can help, and what to tell the user."""
 
 import json
+import os
 import re
 import time
 from collections.abc import Iterable, Mapping
@@ -102,7 +103,8 @@ def key_advice(endpoint: Endpoint) -> str:
         return f"The address comes from {endpoint.url_env}, so {endpoint.key_env} must hold the key for that server."
     if endpoint.usual_key_command or not endpoint.base_url:
         return f"Give its address and credentials with `tianshu config setup {endpoint.name}`."
-    variable = f"Set {endpoint.key_env} to a valid key, or unset it and store" if endpoint.key_env else "Store"
+    unset = "unset it and " if os.environ.get(endpoint.key_env or "", "").strip() else ""
+    variable = f"Set {endpoint.key_env} to a valid key, or {unset}store" if endpoint.key_env else "Store"
     region = " A key works only in the region that issued it." if endpoint.regions else ""
     advice = f"{variable} a key with `tianshu config set-key {endpoint.name}`.{region}"
     return f"{advice} {unused_address_note(endpoint)}".rstrip()
