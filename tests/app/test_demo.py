@@ -1,3 +1,4 @@
+import re
 import sysconfig
 import venv
 from contextlib import closing
@@ -5,6 +6,9 @@ from contextlib import closing
 from tests.app.window import Window
 from tests.conftest import TIANSHU
 from tests.support.programs import require
+from tests.support.user import User
+from tianshu_tui.demo.engine import demo_engine
+from tianshu_tui.demo.project import PROMPT
 
 
 def test_the_demo_passes_from_a_clone_that_the_sandbox_hides(home):
@@ -20,3 +24,13 @@ def test_the_demo_passes_from_a_clone_that_the_sandbox_hides(home):
             window.types(b"y")
         window.sees("1 file changed, ")
         assert "1 file changed, verified" in window.screen
+
+
+async def test_cost_counts_the_steps_of_the_demo(tmp_path):
+    user = User(demo_engine(tmp_path, attended=False))
+    await user.asks(PROMPT)
+    await user.asks("/cost")
+    await user.quits()
+
+    assert re.search(r"^Session +6 +[1-9]", user.announcements, re.MULTILINE)
+    assert "they are estimates" in user.announcements

@@ -8,8 +8,11 @@ import sys
 from collections.abc import AsyncGenerator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tianshu_tui.base.compact_json import dumps
-from tianshu_tui.protocol.entries import CallStatus, Json, Reply, ToolCall, ToolResult, UserMessage
+from tianshu_tui.prompt.tokens import estimate_tokens
+from tianshu_tui.protocol.entries import CallStatus, Json, Reply, ToolCall, ToolResult, Usage, UserMessage
 from tianshu_tui.protocol.events import TextStreamed
 from tianshu_tui.protocol.interfaces import Request, StreamPart
 
@@ -60,7 +63,10 @@ class RecordedModel:
         for word in re.findall(r"\S+\s*", text):
             await asyncio.sleep(self._seconds_per_word)
             yield TextStreamed(word)
-        yield Reply(text, calls=calls, model=NAME)
+        reply = Reply(text, calls=calls, model=NAME)
+        sent = estimate_tokens(request.prefix) + sum(map(estimate_tokens, request.messages))
+        # A reply without counts is not a request to /cost and the cockpit, so they are estimated, as for any provider.
+        yield replace(reply, usage=Usage(sent, output_tokens=estimate_tokens(reply), estimated=True))
 
     def encode(self, request: Request) -> bytes:
         return dumps(request)
