@@ -23,7 +23,7 @@ async def test_a_double_esc_stops_the_turn_and_goes_back_to_a_prompt_found_by_a_
         await user.sees("2 files would change")
         assert "+ one" in user.screen and "Add a file" not in user.screen
         user.presses("enter")
-        await user.sees("2 go back")
+        await user.sees("2 to change")
         user.presses("enter")
         await user.sees("Went back to before prompt 1")
 
@@ -45,7 +45,7 @@ async def test_tab_chooses_to_restore_only_the_files_and_esc_closes_the_overlay(
         user.sends("/rewind")
         await user.sees("1 file would change")
         user.presses("tab", "enter")
-        await user.sees("1 go back")
+        await user.sees("1 to change")
         user.presses("enter")
         await user.sees("Removed a.txt")
 
@@ -60,14 +60,14 @@ async def test_rollback_lists_every_file_marks_the_unsure_and_lets_the_user_keep
         user.sends("Work")
         await user.sees_the_turn_end("Worked.")
         user.sends("/rollback")
-        await user.sees("3 go back")
+        await user.sees("3 to change")
         for row in ("[ ] run.log", "unsure, keep", "[x] [z]a.txt", "[x] c.txt"):
             await user.sees(row)
         user.presses("escape")
         await user.sees("Nothing was changed")
 
         user.sends("/rollback")
-        await user.sees("3 go back")
+        await user.sees("3 to change")
         user.presses("space", *"c.t", "space")
         await user.sees("[ ] c.txt")
         user.presses("enter")
@@ -123,3 +123,23 @@ async def test_a_slash_is_only_text_in_a_path_or_once_the_draft_is_the_users_own
         box.prepend_draft("Read ")
         user.pastes("/etc/hosts")
         await user.until(lambda: user.draft == "Read /etc/hosts")
+
+
+async def test_each_redo_names_what_it_reverses_and_its_list_names_a_file_once(sit, model, project):
+    put(project, {"a.txt": "one\n"})
+    model.will(run("echo two > a.txt"), say("Changed."))
+    async with sit() as user:
+        user.sends("Change it")
+        await user.sees_the_turn_end("Changed.")
+        for command, title, outcome, content in (
+            ("/rewind 1", "Go back in these files", "Went back to before prompt 1", "one\n"),
+            ("/redo", "Reverse /rewind 1 in these files", "Returned to where you were before /rewind 1.", "two\n"),
+            ("/redo", "Reverse /redo in these files", "Took back the last /redo.", "one\n"),
+        ):
+            user.sends(command)
+            await user.sees(title)
+            await user.sees(f"+ {content.strip()}")
+            assert "1 to change · 0 to keep" in user.screen and user.screen.split("\n").count("a.txt") == 1
+            user.presses("enter")
+            await user.sees_the_turn_end(outcome)
+            assert tree(project) == {"a.txt": content}

@@ -49,10 +49,12 @@ class Dialogs:
         return None, plan
 
     async def pick_files(
-        self, question: str, choices: tuple[str, ...], files: tuple[RestoreChoice, ...]
+        self, title: str, question: str, choices: tuple[str, ...], files: tuple[RestoreChoice, ...]
     ) -> Answer | None:
-        request = QuestionAsked(f"question-{next(self._numbers)}", question, choices, choices[0], restores=files)
-        answer = await self._request(request)
+        request_id = f"question-{next(self._numbers)}"
+        answer = await self._request(
+            QuestionAsked(request_id, question, choices, choices[0], restores=files, title=title)
+        )
         return answer if isinstance(answer, Answer) and answer.text is not None else None
 
     async def approve(self, request: ApprovalRequested) -> Approve:

@@ -141,6 +141,7 @@ class QuestionAsked(Tagged):
     typed: TypingMode = "never"
     is_plan: bool = False  # The question is a Markdown document, which the `Answer` may bring back edited.
     restores: tuple[RestoreChoice, ...] = ()  # A front end may let the user pick among them, and need not.
+    title: str = ""  # A heading for the list of `restores`.
 
 
 class SessionsOffered(Tagged):

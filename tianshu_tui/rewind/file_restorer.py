@@ -23,7 +23,7 @@ PREVIEWED_LINES = 400  # Of each file.
 _PREVIEWED_NAMES = 5
 _GO_BACK, _FORCE, _CANCEL = "Go back", "Take back the doubtful changes too", "Cancel"
 
-AskAboutFiles = Callable[[str, tuple[str, ...], tuple[RestoreChoice, ...]], Awaitable[Answer | None]]
+AskAboutFiles = Callable[[str, str, tuple[str, ...], tuple[RestoreChoice, ...]], Awaitable[Answer | None]]
 
 
 class RestoreReport(Value):
@@ -48,9 +48,18 @@ class FileRestorer(Value):
         return RewindPreviewed(name, len(files), diff, (*warnings, *plan.limits))
 
     async def agreed_plan(
-        self, records: list[Record], *, always_ask: bool, with_unsure: bool = False, only: Callable[[str], bool] = bool
+        self,
+        records: list[Record],
+        *,
+        always_ask: bool,
+        with_unsure: bool = False,
+        only: Callable[[str], bool] = bool,
+        reverses: str = "",
     ) -> RewindPlan | None:
-        """Returns None if the user cancels. With nobody to ask, every doubtful file stays as it is."""
+        """Returns None if the user cancels. With nobody to ask, every doubtful file stays as it is.
+
+        `reverses` names the command whose work the records are, if they are not the agent's.
+        """
         plan = await self._plan(records, only)
         if with_unsure:
             plan.steps = [step.forced() for step in plan.steps]
@@ -58,12 +67,14 @@ class FileRestorer(Value):
         if not (self.ask and plan.steps and (always_ask or has_doubts or plan.limits)):
             return plan
         rows = await asyncio.to_thread(_choices, plan)
-        lines = [f"Going back would change {join_limited(_labels(plan.changes), MAX_NAMES)}."] if plan.changes else []
+        title = f"Reverse {reverses} in these files" if reverses else "Go back in these files"
+        doing = f"Reversing {reverses}" if reverses else "Going back"
+        lines = [f"{doing} would change {join_limited(_labels(plan.changes), MAX_NAMES)}."] if plan.changes else []
         doubtful = [row for row in rows if row.reason]
         lines += [f"{row.name} {row.reason}, so that change stays.\n{row.diff}".rstrip() for row in doubtful]
         choices = (_GO_BACK, _FORCE, _CANCEL) if has_doubts else (_GO_BACK, _CANCEL)
         limits = tuple(RestoreChoice(limit, "limit") for limit in plan.limits)
-        answer = await self.ask("\n".join([*plan.limits, *lines]), choices, (*rows, *limits))
+        answer = await self.ask(title, "\n".join([*plan.limits, *lines]), choices, (*rows, *limits))
         if answer is None or (answer.text or _GO_BACK) not in (_GO_BACK, _FORCE):
             return None
         default = [at for at, row in enumerate(rows) if answer.text == _FORCE or not row.reason]

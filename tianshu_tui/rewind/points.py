@@ -15,6 +15,7 @@ class RewindPoint(Value):
     at: float
     text: str
     is_prompt: bool
+    cause: str = ""  # The command that left the branch.
 
     @property
     def title(self) -> str:
@@ -43,7 +44,7 @@ def branch_points(log: SessionLog) -> list[RewindPoint]:
         last_prompts[record.id] = prompt
         if isinstance(entry, BranchLeft):
             text = f"{entry.cause}, after: {prompt}" if prompt else entry.cause
-            points.append(RewindPoint(f"b{len(points) + 1}", record.id, record.at, text, False))
+            points.append(RewindPoint(f"b{len(points) + 1}", record.id, record.at, text, False, entry.cause))
     return points
 
 

@@ -33,9 +33,10 @@ class DiffPicker(Picker[Item]):
         super().move(steps)
         self._first_line = 0
 
-    def draw_diff(self, heading: list[Line], diff: str, width: int, height: int) -> list[Line]:
+    def draw_diff(self, heading: list[Line], diff: str, width: int, height: int, named: str = "") -> list[Line]:
+        """`named` is the file that the heading names, which the diff then does not name again."""
         if self._shown != (heading, diff, width):
-            self._shown, self._lines, self._parts = (heading, diff, width), list(heading), diff_parts(diff, "")
+            self._shown, self._lines, self._parts = (heading, diff, width), list(heading), diff_parts(diff, named)
         while len(self._lines) < self._first_line + height and (part := next(self._parts, None)):
             self._lines += part[0](width)
         self._page = max(height, 1)

@@ -22,7 +22,7 @@ class RestorePicker(DiffPicker[RestoreChoice]):
     list_share = 0.45
 
     def __init__(self, question: QuestionAsked) -> None:
-        super().__init__("Go back in these files", [file for file in question.restores if file.action != "limit"])
+        super().__init__(question.title, [file for file in question.restores if file.action != "limit"])
         self._question = question
         self._limits = [file.name for file in question.restores if file.action == "limit"]
         self._picked = {file for file in self.items if not file.reason}
@@ -31,7 +31,7 @@ class RestorePicker(DiffPicker[RestoreChoice]):
         return [file for file in self.items if query.casefold() in file.name.casefold()]
 
     def status_text(self) -> str:
-        return f"{len(self._picked):,} go back {glyphs().dot} {len(self.items) - len(self._picked):,} stay"
+        return f"{len(self._picked):,} to change {glyphs().dot} {len(self.items) - len(self._picked):,} to keep"
 
     def body(self, width: int, height: int) -> list[Line]:
         sign = (f"{glyphs().warning} ", WARNING)
@@ -41,8 +41,8 @@ class RestorePicker(DiffPicker[RestoreChoice]):
         return [*lines, *super().body(width, height - len(lines))]
 
     def footer(self, width: int) -> list[Line]:
-        keys = [(glyphs().arrows, "move"), (hint("pickFile"), "keep or take back"), (hint("pickAllFiles"), "all")]
-        keys += [(hint("pageDown"), "scroll"), (hint("send"), "go back"), (hint("interrupt"), "cancel")]
+        keys = [(glyphs().arrows, "move"), (hint("pickFile"), "change or keep"), (hint("pickAllFiles"), "all")]
+        keys += [(hint("pageDown"), "scroll"), (hint("send"), "apply"), (hint("interrupt"), "cancel")]
         return hint_lines(keys, width)
 
     def process_key(self, key: events.Key) -> None:
@@ -71,4 +71,4 @@ class RestorePicker(DiffPicker[RestoreChoice]):
         file = self.current
         title = f"{file.name} {file.reason}." if file.reason else file.name
         lines = wrap([(one_line(title), WARNING if file.reason else BOLD)], width)
-        return self.draw_diff(lines, file.diff, width, height)
+        return self.draw_diff(lines, file.diff, width, height, named=file.name)

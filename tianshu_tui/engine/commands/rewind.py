@@ -88,7 +88,7 @@ async def _redo(engine: EngineState, arguments: str) -> None:
         return
     point = left[-1]
     later = [record.entry for record in list(log.records.values()) if record.id > point.record]
-    if not (plan := await _agreed_plan(engine, step_back(log, point.record))):
+    if not (plan := await _agreed_plan(engine, step_back(log, point.record), reverses=point.cause)):
         return
     if any(isinstance(entry, UserMessage) for entry in later):
         nothing = f"The files are as they were. `/rewind {point.name} conversation` returns to that conversation."
@@ -108,7 +108,10 @@ async def _redo_files(engine: EngineState, name: str) -> None:
         changed = [path for path, each in changes_by_path(records, with_others=True).items() if not each[0].git_folder]
         for target in targets:
             if paths := {path for path in changed if is_within(path, [target])}:
-                if plan := await _agreed_plan(engine, records, always_ask=len(paths) > 1, only=paths.__contains__):
+                plan = await _agreed_plan(
+                    engine, records, always_ask=len(paths) > 1, only=paths.__contains__, reverses=point.cause
+                )
+                if plan:
                     plan.reverses = ()
                     await defer_cancellation(_restore_files(engine, plan, "", f"{name} is as it was before."))
                 return
@@ -171,10 +174,13 @@ async def _agreed_plan(
     always_ask: bool = True,
     with_unsure: bool = False,
     only: Callable[[str], bool] = bool,
+    reverses: str = "",
 ) -> RewindPlan | None:
     """The app lists the files first. Other front ends ask only if something is in doubt or cannot go back."""
     always_ask = always_ask and engine.options.full_screen and engine.options.lists_restores
-    plan = await _restorer(engine).agreed_plan(records, always_ask=always_ask, with_unsure=with_unsure, only=only)
+    plan = await _restorer(engine).agreed_plan(
+        records, always_ask=always_ask, with_unsure=with_unsure, only=only, reverses=reverses
+    )
     if plan is None:
         engine.say("Nothing was changed.")
     return plan
@@ -211,8 +217,14 @@ async def _restore_all(engine: EngineState, point: RewindPoint, plan: RewindPlan
         report = await _restorer(engine).carry_out(plan)
         log.move_head(point.record, *_end_of_open_turn(log.branch(point.record)), *notices)
     await engine.reload()
-    went = "Returned to where you were." if cause == "/redo" else f"Went back to {point.described}."
-    _report(engine, "\n".join([went, *report.lines, "/redo takes this back."]), report)
+    if cause != "/redo":
+        went = f"Went back to {point.described}."
+    elif point.cause == "/redo":
+        went = "Took back the last /redo."
+    else:
+        went = f"Returned to where you were before {point.cause}."
+    hint = "Another /redo takes this back." if cause == "/redo" else "/redo takes this back."
+    _report(engine, "\n".join([went, *report.lines, hint]), report)
     if point.is_prompt:
         engine.emit(PromptReturned(point.text))
 
