@@ -13,11 +13,13 @@ import tianshu_tui
 from benchmarks.wide.world import MCP_SERVERS, TIANSHU, World, write
 from tests.support.issuer import Issuer
 from tests.support.mcp_servers import Hosted, on_stdio, write_servers
+from tests.support.programs import git
 from tests.support.worker import Origin, TaskOwner, Worker
 from tianshu_tui.protocol.previews import KEY_VARIABLE, SOCKET_VARIABLE
 from tianshu_tui.server import accounts
 
 EMBEDDED_FILES = 100  # The world's project would take minutes, and at ten times its size is past the limit.
+IGNORED_FILES, IGNORED_MEGABYTES = 1000, 20
 TOOLS = Path(__file__).parents[2] / ".ci/tools"
 NODE = Path(shutil.which("node") or "/usr/bin/node")
 
@@ -54,6 +56,18 @@ class Places(World):
         texts = {f"src/part{n}.py": self.source(8) for n in range(EMBEDDED_FILES * self.scale)}
         write(project, texts | {"small.py": "# needle\n"})
         return Place(project, variables)
+
+    @cached_property
+    def with_ignored_files(self):
+        project = self.root / "ignoring"
+        texts = {f"data/{n // 100}/{n}.txt": self.source(8) for n in range(IGNORED_FILES * self.scale)}
+        write(project, texts | {".gitignore": "data/\n", "small.py": self.source(8)})
+        (project / "data/weights.bin").write_bytes(self._random.randbytes(2**20) * IGNORED_MEGABYTES * self.scale)
+        for arguments in ("init", "-qb", "main"), ("add", "."), ("commit", "-qm", "Start"):
+            git(project, *arguments)
+        git(project, "config", "user.name", "Ada")
+        git(project, "config", "user.email", "ada@example.com")
+        return Place(project, self._home("ignored"))
 
     @cached_property
     def with_stdio_servers(self):

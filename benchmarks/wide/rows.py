@@ -1,12 +1,15 @@
-"""What is timed. Rows run in this order. `{w.…}` stands for that part of the world, and `place` names one of places."""
+"""What is timed. Rows run in this order. `{w.…}` stands for that part of the world, and `place` names one of places.
+
+A tool's argument may also be a function of the world.
+"""
 
 import re
 from typing import NamedTuple
 
-from tests.support.model import Scripted, call
+from tests.support.model import Scripted, call, say
 from tianshu_tui.engine.panels import PANELS
 
-ENTER, ESC, CLEAR = "\r", "\x1b", "\x03"
+ENTER, ESC, CLEAR, TAB, DOWN, CTRL_A = "\r", "\x1b", "\x03", "\t", "\x1b[B", "\x01"
 CTRL_F, CTRL_O, CTRL_R, CTRL_S, F1, PAGE_UP, CTRL_END = "\x06", "\x0f", "\x12", "\x13", "\x1bOP", "\x1b[5~", "\x1b[1;5F"
 
 
@@ -19,6 +22,7 @@ class Shell(NamedTuple):
     stdin: str = ""
     after: tuple = ()  # Rows that must come first, and are not timed.
     remark: str = ""
+    replies: tuple = ()  # What the model answers before its usual reply.
 
     @property
     def name(self):
@@ -76,6 +80,7 @@ def _patch(path):
 
 
 ANSWER = "All is well"
+_FILE_LIST = "Go back in these files"
 _SIZES = ("small", "large")
 _CHANGE = tool("bash, changing files", command="make -s change")
 _WRITE = tool("write_file", "Created", path="new{n}.py", content="print(1)\n")
@@ -103,7 +108,7 @@ _USUAL = (
     Keys("earlier prompts", (CTRL_R,), r"(?m)^\W*(\w{7} ){11}", ESC),
     Keys("key guide", (F1,), "Add a line", ESC),
     Keys("page up", (PAGE_UP,), "", CTRL_END),
-    Keys("unfold all", (CTRL_O,), "", CTRL_O),
+    Keys("unfold all", (CTRL_O,), "", CTRL_O, (_GREP,)),
     Keys("select a block", (CTRL_S,), "copy", ESC),
     Keys("search the transcript", (CTRL_F, "e"), r"\d of [\d,]+", ESC),
     Keys("a mention", ("Read @large.py please", ENTER), ANSWER),
@@ -112,6 +117,13 @@ _USUAL = (
     tool("read_file, the end", "def ", path="large.py", offset=70_000),
     *(tool(f"edit_file, {size}", path=f"{size}.py", old_string="# first", new_string="# first\n") for size in _SIZES),
     *(tool(f"apply_patch, {size}", patch=_patch(f"{size}.py")) for size in _SIZES),
+    tool("read_file, a definition", "pass", path="long.py", symbol="wanted"),
+    tool("read_file, an outline", "An outline", path="long.py"),
+    tool("read_file, a notebook", "[Cell 2, code]", path="study.ipynb"),
+    tool("read_file, a PDF", "[Page 2]", path="paper.pdf"),
+    tool("edit_file, with a syntax check", "long.py", path="long.py", old_string="# first", new_string="# first\n"),
+    tool("edit_file, several edits", "long.py", path="long.py", edits=lambda world: world.edits),
+    tool("edit_file, a notebook", "cell 1", path="study.ipynb", old_string="# first", new_string="# first\n"),
     _WRITE,
     tool("undo", after=(_WRITE,)),
     tool("bash, reading", "# ", command="head -1 small.py"),
@@ -121,6 +133,7 @@ _USUAL = (
     _JOB,
     tool("job", "running", after=(_JOB,)),
     _GREP._replace(after=(_GREP,)),  # The first read of a new file also writes its access time.
+    tool("grep, naming definitions", "wanted", pattern="^    pass"),
     tool("grep, everywhere", "def ", pattern="def "),
     tool("glob, one match", "small.py", pattern="**/small.py"),
     tool("glob, everything", ".py", pattern="**/*.py"),
@@ -134,11 +147,19 @@ _USUAL = (
     tool("remember", fact="The cache lives in small.py.", files=["small.py"]),
     tool("ask_user", "Redis", answer=("esc dismiss", ENTER), question="Which cache?", choices=["Redis", "None"]),
     tool("plan_submit", answer=("esc dismiss", ENTER), after=(slash("/plan", "plan"),), steps=["Measure"]),
+    tool(
+        "plan_submit, a document",
+        answer=("esc dismiss", ENTER),
+        after=(slash("/plan", "plan"),),
+        steps=lambda world: world.plan_steps,
+        details=lambda world: world.plan_details,
+    ),
     tool("web_fetch", "more", url="{w.site}/page"),
     tool("web_search", "Page", query="cache"),
     tool("mcp", "1 tool", server="mcp1"),
     tool("mcp__mcp1__get_forecast", "Sunny", city="Oslo"),
     _DELEGATE,
+    tool("delegate, to your own", ANSWER, orders=[{"kind": "agent1", "objective": "Check the cache"}]),
     tool("council_convene", "Dissent", objective="Add a cache"),
     tool("team", "1 of 1", tasks=[{"id": "a", "objective": "Tidy it", "files": ["small.py"]}]),
     tool("rewind", answer=("esc dismiss", ESC), prompts_back=1),
@@ -164,7 +185,6 @@ _USUAL = (
     slash("/subagents", "Find the cache", ESC, (_DELEGATE,)),
     slash("/mcp", "mcp1  "),
     slash("/skill", "skill9"),
-    slash("/skills", "skill9"),
     slash("/btw Why", ANSWER),
     slash("/init", ANSWER),
     slash("/rename Tidying", "now called"),
@@ -176,18 +196,26 @@ _USUAL = (
     slash("/diff turn", "Changes in the last turn", ESC, (_CHANGE,)),
     slash("/diff session", "Changes in this session", ESC, (_CHANGE,)),
     slash("/diff tree", "Changes in the working tree", ESC, (_CHANGE,)),
+    Keys("/diff, the next file", ("/diff tree", ENTER, TAB), "", ESC, (_CHANGE,)),
+    Keys("/diff, folding a file", ("/diff tree", ENTER, " "), "", ESC, (_CHANGE,)),
     slash("/review", ANSWER, after=(_CHANGE,)),
     slash("/pr", "(?i)gh|branch"),
     slash("/team", "no team|task done"),
     slash("/council Add a cache", "Dissent"),
     slash("/agents", "Add your own"),
+    slash("/skills", "skill9"),  # Soon after /skill, the same list would still show.
     slash("/rewind", "Go back to before(?s:.*)part1", ESC, (_CHANGE,)),
+    Keys("/rewind, an earlier prompt", ("/rewind", ENTER, DOWN), "", ESC, (_CHANGE, _CHANGE)),
+    slash("/rollback", _FILE_LIST, ESC, (_CHANGE,))._replace(name="/rollback, its list of files"),
+    Keys("/rollback, keeping all files", ("/rollback", ENTER, CTRL_A), r"\b0 go back", ESC, (_CHANGE,)),
     slash("/undo", "(?i)took back|undid|restored|removed|deleted", after=(_WRITE,)),
     _ROLLBACK,
     Keys("/redo", ("/redo", ENTER, ENTER), "Returned to", after=(_ROLLBACK,)),
+    slash("/redo work/part1.py", "Restored work/part1", after=(_ROLLBACK,)),
     slash("/goal Make it quick", "The goal (is|ended)"),
     slash("/cancel-goal", "(?i)goal"),
     slash("/sessions", r"\d of [\d,]+", ESC),
+    Keys("/sessions, searching", ("/sessions", ENTER, "ab"), r"\d of [\d,]+", ESC),
     slash("/sessions export", "Exported"),
     _CLEAR,
     slash("/new", r"new session. `/resume \w+", after=(_TURN,)),
@@ -202,6 +230,8 @@ _USUAL = (
 _OUTLINE = tool("lsp, starting pyright", "def ", action="symbols", path="small.py")
 _EMBEDDING = tool("search_code, embedding", "small.py", query="needle")._replace(announces="ranks by meaning")
 _STDIO_CALL = tool("mcp__lab1__variable, starting on stdio", "UTF-8", name="LANG")
+_DELETE = tool("bash, deleting ignored files", answer=("y allow", "y"), command="rm -r data")
+_COMMIT = tool("bash, committing", "Step", command="echo >> small.py && git commit -am Step")
 
 APP = {  # By place.
     "long_session": _USUAL,
@@ -231,6 +261,12 @@ APP = {  # By place.
         ),
     ),
     "with_embeddings": (_EMBEDDING, tool("search_code, by meaning", "small.py", after=(_EMBEDDING,), query="needle")),
+    "with_ignored_files": (
+        tool("bash, beside ignored files", "42", command="python3 -c 'print(42)'"),
+        _ROLLBACK._replace(name="/rollback, a commit", after=(_COMMIT,)),
+        _ROLLBACK._replace(name="/rollback, ignored files", until="Restored data/", after=(_DELETE,)),
+        _DELETE,
+    ),
     "with_stdio_servers": (
         _STDIO_CALL,
         tool("mcp__lab1__variable, on stdio", "UTF-8", after=(_STDIO_CALL,), name="LANG"),
@@ -259,9 +295,10 @@ SHELL = (
     *map(Shell, ("config show", "config set-approval acceptEdits", "config set-key deepseek sk-0123456789abcdef")),
     *map(Shell, ("config setup deepseek --key-env KEY", "config import -y")),
     *map(Shell, ("sessions list", "sessions list ab", "sessions show {w.session}", "sessions export {w.session}")),
-    *map(Shell, ("usage", "usage --json")),
+    *map(Shell, ("usage", "usage --json", "--output-schema {w.schema} -p Hello")),
     *map(Shell, ("sessions delete {w.spare_session}", "mcp list", "mcp test", "mcp set-timeout mcp0 9000")),
     *map(Shell, ("mcp add --name more --url {w.mcp_url}", "mcp logout mcp0", "mcp remove mcp0")),
+    Shell("doctor --live", replies=(call("get_code", name="door"), lambda request: say(request.last_tool_result))),
     Shell("mcp test", place="with_stdio_servers", remark=", on stdio"),
     Shell("mcp login vault", place="with_login"),
     Shell("mcp add-preset context7", place="never_started"),

@@ -1,6 +1,5 @@
 """Runs a row and times it."""
 
-import json
 import os
 import re
 import shlex
@@ -60,6 +59,7 @@ def in_shell(row, world):
     for earlier in row.after:
         in_shell(earlier, world)
     place = getattr(world, row.place)
+    world.model.will(*row.replies)
     command, stdin = [TIANSHU, *shlex.split(row.line.format(w=world))], row.stdin.format(w=world)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     began = time.monotonic()
@@ -132,7 +132,7 @@ class App(Terminal):
     def _time_tool(self, row: Tool):
         number, moments, results = next(_NUMBERS), [], []
         ((name, arguments),) = row.reply.calls
-        arguments = json.dumps(arguments).replace("{w.site}", self._world.site).replace("{n}", str(number))
+        arguments = {key: self._filled(value, number) for key, value in arguments.items()}
         model, usual = self._world.model, self._world.model.otherwise
 
         def answer(request):
@@ -140,7 +140,7 @@ class App(Terminal):
                 return usual
             moments.append(self._now()._replace(wall=request.arrived if moments else time.monotonic()))
             results.extend(request.tool_results[-1:] if moments[1:] else ())
-            reply = call("use_tool", name=name, arguments=json.loads(arguments))
+            reply = call("use_tool", name=name, arguments=arguments)
             return say(f"Finished {number}.") if results else reply
 
         model.otherwise = answer
@@ -160,6 +160,11 @@ class App(Terminal):
         if row.announces not in self.text:
             raise Failed(self.text)
         return (self._now() if row.announces else moments[1]) - moments[0]
+
+    def _filled(self, argument, number):
+        if callable(argument):
+            return argument(self._world)
+        return argument.format(w=self._world, n=number) if isinstance(argument, str) else argument
 
     def _await(self, shows):
         """Waits for as long as the screen keeps changing, as the spinner makes it."""

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
+from benchmarks.wide.documents import notebook, write_pdf
 from tests.support.managers import stand_in_managers
 from tests.support.mcp_servers import Hosted, weather, write_servers
 from tests.support.model import ScriptedModel, say
@@ -29,6 +30,7 @@ FILES, CHANGED_FILES, LARGE_FILE_BYTES = 4000, 30, 1_000_000
 MESSAGES, SESSIONS, SKILLS, FACTS, PROMPTS = 200, 50, 20, 50, 100
 MCP_SERVERS, TASKS, PAGE_PARAGRAPHS = 2, 100, 200
 USERS, LEDGER_ROWS = 20, 10_000
+CELLS, PDF_PAGES, EDITS, PLAN_STEPS = 50, 30, 10, 8
 FILES_IN_A_FOLDER = 30
 
 TIANSHU = str(Path(sys.executable).with_name("tianshu"))
@@ -62,6 +64,25 @@ class World(ExitStack):
     def spare_session(self):
         return self._stored_session(12)
 
+    @property
+    def edits(self):
+        return [{"old_string": f"# mark {n}.", "new_string": f"# mark {n}.."} for n in range(EDITS * self.scale)]
+
+    @property
+    def plan_steps(self):
+        return [self.sentence(10) for _ in range(PLAN_STEPS * self.scale)]
+
+    @property
+    def plan_details(self):
+        return "".join(
+            f"## {step}\n\n{self.sentence(40)}\n\n```python\n{self.source(2)}```\n\n" for step in self.plan_steps
+        )
+
+    @property
+    def schema(self):
+        write(self.root, {"schema.json": json.dumps({"type": "object", "required": list(_FINDINGS)})})
+        return self.root / "schema.json"
+
     @cached_property
     def server(self):
         (home := self.root / "server").mkdir()
@@ -86,9 +107,9 @@ class World(ExitStack):
 
     @property
     def ended_task(self):
-        diff = DIFF * (CHANGED_FILES * self.scale // 2)
+        work = {"base": "b", "commit": "c", "pushed": True, "diff": DIFF * (CHANGED_FILES * self.scale // 2)}
         # Its worker leaves, because it could not answer a request for the worktree's diff.
-        return self._task(lambda run: (run.ends("Done.", diff=diff), run.worker.beats(room=0, is_leaving=True)))
+        return self._task(lambda run: (run.ends("Done.", **work), run.worker.beats(room=0, is_leaving=True)))
 
     @property
     def unpushed_task(self):
@@ -126,9 +147,14 @@ class World(ExitStack):
         texts = {name: self.source(8) for name in names}
         texts["small.py"] = "# first\n" + self.source(50) + "haystack = straw = 1\nprint(haystack, straw)  # needle\n"
         texts["large.py"] = "# first\n" + self.source(LARGE_FILE_BYTES * self.scale // 56) + "# last\n"
-        texts["long.py"] = self.source(LARGE_FILE_BYTES * self.scale // 560)  # Within a language server's limit.
+        # It stays within the limits of a language server and of the syntax check.
+        parts = (f"{self.source(LARGE_FILE_BYTES // 560 // EDITS)}# mark {n}.\n" for n in range(EDITS * self.scale))
+        texts["long.py"] = "# first\n" + "".join(parts) + "def wanted():\n    pass\n"
+        texts["study.ipynb"] = notebook(["# first\n", *(self.source(4) for _ in range(CELLS * self.scale))])
         texts["Makefile"] = "change:\n\tsed -i '2s/$$/ + 1/' work/*.py\n"
         write(self.project, texts)
+        pages = ([self.sentence(10) for _ in range(45)] for _ in range(PDF_PAGES * self.scale))
+        write_pdf(self.project / "paper.pdf", pages)
         for arguments in ("init", "-qb", "main"), ("add", "."), ("-c", "gc.auto=0", "commit", "-qm", "Start"):
             git(self.project, "-c", "core.bigFileThreshold=1", *arguments)  # Into one pack, as in a clone.
 
@@ -160,6 +186,9 @@ class World(ExitStack):
         for n in range(SKILLS * self.scale):
             for name in f"skills/skill{n}/SKILL.md", f"commands/command{n}.md":
                 texts[name] = f"---\ndescription: {self.sentence(15)}\n---\n{self.sentence(300)}\n"
+            texts[f"agents/agent{n}.md"] = (
+                f"---\nname: agent{n}\ndescription: {self.sentence(15)}\ntools: Read, Grep\n---\n{self.sentence(300)}\n"
+            )
         write(home, texts)
         self.callback((hosted := Hosted(lambda _: weather().streamable_http_app())).close)
         self.mcp_url = hosted.url
