@@ -19,6 +19,7 @@ from tianshu_tui.policy.shell.analysis import analyse
 from tianshu_tui.policy.shell.checks import checks_or_builds
 from tianshu_tui.policy.shell.deletions import holds_work, removes_only_own_temp
 from tianshu_tui.policy.shell.hazards import DELETES_FILES, DELETES_FOLDERS, OVERRIDES, hazards_of
+from tianshu_tui.policy.shell.hook_changes import changed_hooks
 from tianshu_tui.policy.shell.invocation import ProgramEffects, Word, known
 from tianshu_tui.policy.shell.searches import searched_files
 from tianshu_tui.policy.shell.syntax import UncheckableCommand
@@ -192,6 +193,15 @@ class CommandJudge(Value):
                     yield from change(self._writer(path), path) if path else self._unknown("files", "write")
         if effects.recursive and judge.rules.restriction("write"):
             yield from self._check_subfolders(effects)
+        if judge.boundary.hook_folders and judge.mode is not Mode.BYPASS:
+            yield from self._check_hooks(effects)
+
+    def _check_hooks(self, effects: ProgramEffects) -> Iterator[Decision]:
+        boundary = self.judge.boundary
+        paths = (path for name in (*effects.changes, *effects.outputs) for path in self._resolve(name, effects.folder))
+        names = [boundary.shown(path) for path in paths if path and is_within(path, boundary.hook_folders)]
+        if names := names or changed_hooks(effects, boundary.hook_folders):
+            yield Ask(f"This changes the git hook {names[0]}, which your own git runs with your rights.")
 
     def _removes_only_private_files(self, effects: ProgramEffects) -> bool:
         """What a tool's folder has only in the sandbox, such as a damaged download, can be removed only from inside."""

@@ -39,6 +39,8 @@ def explain(
     deleted = len(re.findall(r"(?m)^Deleted branch ", output))
     if output.count("could not write config file") > deleted:  # Git often goes on, and exits with 0.
         causes.append("Git's config is read-only in the sandbox, so no upstream or other setting was saved.")
+    if left := re.findall(r"unable to unlink (?:old )?'(.+)': Read-only file system", output):
+        causes.append(f"Git could not update {', '.join(left[:5])}, so check `git status` before you go on.")
     if re.search(r"(?i)\bread-only file ?system|\bEROFS:", output[-4000:]):  # So do many installers of hooks.
         causes.append(READ_ONLY_CAUSE)
     if failed:

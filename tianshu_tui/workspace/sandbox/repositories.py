@@ -49,10 +49,13 @@ class SandboxedRepo:
             *pointer,
             *(self._common_dir / name for name in ("config", "hooks", "config.worktree")),
             *(self._git_dir / name for name in ("config.worktree", "commondir", "gitdir")),
-            *(self.root / path for path in self._setting("hooksPath")),
             *(self._common_dir / path for path in self._setting("path")),
-            self.root / ".husky",
+            *self.hook_folders(),
         ]
+
+    def hook_folders(self) -> list[Path]:
+        """The folders of hooks besides git's own. Projects usually commit them."""
+        return [self.root / path for path in (*self._setting("hooksPath"), ".husky")]
 
     def remove_commondir(self) -> None:
         """Deletes a `commondir` file, which would redirect git's config. No placeholder for it would be harmless."""

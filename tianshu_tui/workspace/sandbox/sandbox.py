@@ -83,10 +83,12 @@ class Sandbox:
         return [] if not self._started or self.grants.for_files().dotenv else self._dotenvs()
 
     def widened(self, boundary: Boundary, *, dotenv: bool) -> Boundary:
-        """The boundary with the folders that the user has allowed, and with `dotenv` the `.env` files too."""
+        """The boundary with the allowed folders and the read-only hooks, and with `dotenv` the `.env` files too."""
         grants = self.grants.for_files()
         secrets = tuple(map(Path, self._dotenvs())) if dotenv and grants.dotenv and self._started else ()
-        return replace(boundary, readable=(*boundary.readable, *grants.folders), granted_secrets=secrets)
+        hooks = self._started.files.read_only_hooks(boundary) if self._started else ()
+        readable = (*boundary.readable, *grants.folders)
+        return replace(boundary, readable=readable, granted_secrets=secrets, hook_folders=hooks)
 
     def private_places(self) -> list[str]:
         """The tools' files and folders in the home folder of which commands have a version of their own."""
