@@ -22,7 +22,10 @@ from tianshu_tui.protocol.tools import Command
 ON_WINDOWS = os.name == "nt"  # There the shell may be PowerShell.
 _MAX_DEPTH = 12
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?:\[.*\])?\+?=", re.DOTALL)
-_CLEARS_BYTECODE = re.compile(r"\.( -type d)? -name __pycache__( -type d)?( -prune)? -exec rm -rf? '\{\}' (\+|';')")
+_NARROWS = r"( -type d| -prune| -maxdepth \d+| (-not|'!') -path ([\w./-]+|'[\w./*-]+'))*"
+_CLEARS_CACHES = re.compile(
+    rf"\.{_NARROWS} -name (__pycache__|\.(pytest|mypy|ruff)_cache){_NARROWS} -exec rm -rf? '\{{\}}' (\+|';')"
+)
 _SAME_IN_POWERSHELL = re.compile(r"""(?:[A-Za-z0-9_ ./=|&;*'"\n-]|2>&1)*""")
 
 
@@ -105,7 +108,7 @@ class _CommandAnalyser:
         if program == "find":
             if analyse_find(arguments, effects):
                 return True
-            if None not in arguments and _CLEARS_BYTECODE.fullmatch(shlex.join(known(arguments))):
+            if None not in arguments and _CLEARS_CACHES.fullmatch(shlex.join(known(arguments))):
                 effects.deny_forms.append(("rm", "-rf", None))  # Deny and ask rules must still see the `rm`.
                 return False
             for started in find_execs(arguments):

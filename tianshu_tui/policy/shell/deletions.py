@@ -8,6 +8,7 @@ from tianshu_tui.policy import disk
 from tianshu_tui.policy.shell.programs import BUILD_FOLDERS, DEPENDENCY_FOLDERS
 
 _SET_TO_TEMP = re.compile(r"""\b(\w+)=["']?(?:(?:\$\(|`)mktemp\b|/tmp/|\$\{?TMPDIR\b)""")
+_TEMP_WITH_PID = re.compile(r"""(?<=[\s"])/tmp/[\w.-]*\$\$""")
 _REMOVAL = re.compile(r"\brm\s[^;&|\n]*")
 
 
@@ -38,6 +39,7 @@ def holds_work(path: Path, roots: tuple[Path, ...]) -> bool:
 def removes_only_own_temp(text: str) -> bool:
     """Whether each variable that `rm` gets is one that the command has set to a temporary file or folder."""
     own = {"TMPDIR", *_SET_TO_TEMP.findall(text)}
+    text = _TEMP_WITH_PID.sub("$TMPDIR/", text)
     used = [name for removal in _REMOVAL.findall(text) for name in re.findall(r"(?:\$\{?|`)(\w*)", removal)]
     return bool(used) and own.issuperset(used) and not re.search(r"\bxargs\b|\s-exec", text)
 

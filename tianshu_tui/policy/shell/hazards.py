@@ -44,7 +44,7 @@ _HAZARDS = {
     "changes what is installed outside the project": [
         "go|cargo|pipx|gem|brew|rustup install|uninstall",
         "pipx|gem|brew reinstall|upgrade|update",
-        "npm|pnpm|bun install|i|add|uninstall|remove|rm|update -g|--global",
+        "npm|pnpm|bun install|i|add|uninstall|un|unlink|remove|rm|r|update|up|upgrade -g|--global",
         "yarn global add|remove|upgrade",
         "uv tool install|uninstall|upgrade",
         "pip|pip3 install --user",
