@@ -1,7 +1,9 @@
 import threading
 
+import pytest
 from textual import events
 
+from tests.support.files import put
 from tests.support.model import call, fail, say
 from tianshu_tui.protocol.entries import Reply, UserMessage
 from tianshu_tui.protocol.events import SessionOpened, TextStreamed
@@ -196,8 +198,8 @@ async def test_a_goal_is_shown_once_as_it_will_be_when_the_session_is_reopened(s
     answer.hold = threading.Event()
     async with sit() as user:
         user.sends("/goal tidy the notes")
-        await user.sees("❯ tidy the notes")
-        assert "❯ /goal" not in user.screen
+        await user.sees("Begun.")
+        assert user.screen.count("❯ /goal tidy the notes") == 1 and "❯ tidy" not in user.screen
     answer.hold.set()
 
 
@@ -210,3 +212,29 @@ async def test_a_command_that_waits_for_the_turn_says_so(sit, model):
         await user.sees("/clear waits for the turn to end.")
         hold.set()
         await user.sees("This is a new session.")
+
+
+@pytest.mark.parametrize(
+    ("typed", "instruction"), [("/init be brief", "newcomer"), ("/team add tax", "subagent"), ("/tidy up", "Sweep")]
+)
+async def test_a_command_that_prompts_the_model_is_shown_as_typed(sit, model, home, typed, instruction):
+    put(home, {".tianshu/commands/tidy.md": "Sweep $ARGUMENTS"})
+    model.will(say("Finished."))
+    async with sit() as user:
+        user.sends(typed)
+        await user.sees_the_turn_end("Finished.")
+        assert user.screen.count(f"❯ {typed}") == 1 and instruction not in user.screen
+    assert instruction in model.requests[0].prompt and typed not in model.requests[0].prompt
+
+    async with sit(start="continue") as user:
+        await user.sees(f"❯ {typed}")
+        assert instruction not in user.screen
+        user.sends("/rewind 1")
+        await user.until(lambda: user.draft == typed)
+
+
+async def test_a_prompt_that_nobody_typed_is_shown_as_a_notice(sit):
+    async with sit() as user:
+        user.app.session.show(UserMessage("Ended in the background: job 1.", automatic=True))
+        await user.sees("Ended in the background")
+        assert "❯ Ended" not in user.screen

@@ -108,7 +108,7 @@ class Mentions(Value):
         if attachments.images and not model.takes_images:
             problem = f"{model.name} takes no images, so it sees none. /model picks another."
             announcements.append(Announced(problem, "warning"))
-        message = UserMessage(prompt.text, tuple(attachments.images), prompt.automatic)
+        message = UserMessage(prompt.text, tuple(attachments.images), prompt.automatic, prompt.command)
         return [message, *attachments.entries], announcements
 
     async def _attach(self, mention: Mention, attachments: _Attachments) -> Output:

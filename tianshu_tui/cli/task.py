@@ -280,7 +280,7 @@ async def _print_transcript(client: TaskClient, task_id: str) -> int:
 
     def show(event: TaskEvent) -> None:
         match event:
-            case UserMessage(text):
+            case UserMessage(shown=text):
                 click.echo(escape_controls(f"> {text}"))
             case Reply(text) if text.strip():
                 click.echo(escape_controls(text.strip()))

@@ -175,7 +175,7 @@ class Dispatcher:
         """What was typed ahead may no longer make sense once a turn has been cut short."""
         for prompt in reversed(self._inbox.take_all()):
             if not prompt.automatic:
-                self._emit(PromptReturned(prompt.text))
+                self._emit(PromptReturned(prompt.shown))
 
 
 def _runs_at_once(text: str) -> bool:

@@ -47,7 +47,7 @@ class InputBoxHandler:
                 self._start(self._complete(op))
             case TakeBack():
                 prompt = self._engine.inbox.take_last()
-                self._engine.emit(PromptReturned(prompt.text) if prompt else NothingWaited())
+                self._engine.emit(PromptReturned(prompt.shown) if prompt else NothingWaited())
             case PasteImage():
                 self._start(self._paste_image(op.pasted))
             case _:

@@ -60,7 +60,7 @@ class ContextUsage:
 def describe_message(message: Message) -> str:
     match message:
         case UserMessage():
-            line = f"you: {message.text}"
+            line = f"you: {message.shown}"
         case Notice():
             line = f"notice: {message.topic}"
         case Reply():

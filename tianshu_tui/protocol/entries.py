@@ -48,6 +48,12 @@ class UserMessage(Tagged):
     text: str
     images: tuple[Image, ...] = ()
     automatic: bool = False  # Nobody typed it: background work ended, and that started the turn.
+    command: str = ""  # The slash command, as it was typed, that made `text`.
+
+    @property
+    def shown(self) -> str:
+        """What people see, and get back to edit. The model gets `text`."""
+        return self.command or self.text
 
 
 class ToolCall(Value):

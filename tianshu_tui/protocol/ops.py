@@ -17,6 +17,11 @@ class Prompt(Tagged):
     is_goal: bool = False
     is_message: bool = False  # It goes to the model, although it looks like a command.
     automatic: bool = False  # The engine wrote it, because background work ended.
+    command: str = ""  # The slash command, as it was typed, that made `text`.
+
+    @property
+    def shown(self) -> str:
+        return self.command or self.text
 
 
 class Interrupt(Tagged):

@@ -42,6 +42,8 @@ class StepEncoder:
 def _strip_for_model(message: Message) -> Message:
     if isinstance(message, ToolResult):
         message = replace(message, title="", summary="", diff="")
+    if isinstance(message, UserMessage):
+        message = replace(message, command="")
     if isinstance(message, UserMessage | ToolResult):
         return replace(message, images=tuple(map(_without_folder, message.images)))
     return message

@@ -28,7 +28,7 @@ class RewindPoint(Value):
 
 def prompt_points(log: SessionLog) -> list[RewindPoint]:
     """Returns a point before each prompt of the current branch, even one that a compaction has dropped."""
-    found = [(record, record.entry.text) for record in log.branch() if isinstance(record.entry, UserMessage)]
+    found = [(record, record.entry.shown) for record in log.branch() if isinstance(record.entry, UserMessage)]
     return [
         RewindPoint(str(number), record.parent, record.at, text, True) for number, (record, text) in enumerate(found, 1)
     ]
@@ -40,7 +40,7 @@ def branch_points(log: SessionLog) -> list[RewindPoint]:
     last_prompts: dict[int, str] = {}
     for record in log.records.values():
         entry = record.entry
-        prompt = entry.text if isinstance(entry, UserMessage) else last_prompts.get(record.parent, "")
+        prompt = entry.shown if isinstance(entry, UserMessage) else last_prompts.get(record.parent, "")
         last_prompts[record.id] = prompt
         if isinstance(entry, BranchLeft):
             text = f"{entry.cause}, after: {prompt}" if prompt else entry.cause

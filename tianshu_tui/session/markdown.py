@@ -32,7 +32,7 @@ def markdown_blocks(entries: Iterable[Entry]) -> list[str]:
 def _block(entry: Entry) -> str:
     match entry:
         case UserMessage():
-            return "\n".join(f"> {line}".rstrip() for line in entry.text.split("\n"))
+            return "\n".join(f"> {line}".rstrip() for line in entry.shown.split("\n"))
         case Reply():
             return entry.text
         case ToolResult():

@@ -38,10 +38,10 @@ class MetadataBuilder:
     def apply(self, entry: Entry) -> None:
         match entry:
             case UserMessage():
-                self.title = self.title or _title_of(entry.text)
+                self.title = self.title or _title_of(entry.shown)
                 self.turns += self.ended != "running"
                 self.ended, self._answer = "running", ""
-                self._prompts.append(_first_characters(entry.text, PROMPT_CHARACTERS))
+                self._prompts.append(_first_characters(entry.shown, PROMPT_CHARACTERS))
             case Reply() if entry.text:
                 self._answer = entry.text
             case Delegated():

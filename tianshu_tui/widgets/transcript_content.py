@@ -91,8 +91,8 @@ class TranscriptContent:
                 self._finish_reply(event)
             case ToolResult():
                 self._finish_call(event)
-            case UserMessage(text):
-                self._add_prompt(text)
+            case UserMessage():
+                self._add_prompt(event)
             case TurnEnded():
                 self._end_turn(event)
             case ToolStarted(call_id, tool, title) if tool != "todo":
@@ -103,8 +103,6 @@ class TranscriptContent:
                 self._stream_file(title, lines)
             case ToolProgressed(call_id, text) if call_id in self._running:
                 self._running[call_id].show_progress(text)
-            case UserMessage(text, automatic=True):
-                self._announce(Announced(text))
             case TodoList(items):
                 self._update_todos(items)
             case PlanAccepted(text=text) if text:
@@ -159,19 +157,18 @@ class TranscriptContent:
         self._echo = TextBlock(command, (glyphs().user, KEY), BOLD)
         self._append(self._echo)
 
-    def _add_prompt(self, text: str) -> None:
-        if self._echo and self._repeats(self._echo, text):
-            self._remove(self._echo)
-        self._echo = self._footer = None
-        self._append(PromptBlock(text))
+    def _add_prompt(self, message: UserMessage) -> None:
+        echo, self._echo, self._footer = self._echo, None, None
+        if message.automatic:
+            self._announce(Announced(message.text))
+        else:
+            self._append(PromptBlock(message.shown))
+        # The prompt takes the place of its echo as a command. What the command printed is then on its own.
+        if echo and echo.source == message.shown:
+            self.blocks[self.blocks.index(echo) + 1].set_gap(True)
+            self._remove(echo)
         if self.turn is None:
             self.turn = ShownTurn(len(self.blocks), monotonic())
-
-    def _repeats(self, echo: Block, prompt: str) -> bool:
-        """A prompt that starts with a path was echoed as a command, and commands such as /team send their argument."""
-        if prompt in (echo.source, echo.source.removeprefix("/goal").strip()):
-            return True
-        return echo is self._last and f"{prompt}\n\n".startswith(f"{echo.source.partition(' ')[2].strip()}\n\n")
 
     def _add_markdown(self, text: str) -> None:
         self._append(answer := AnswerBlock(text))

@@ -63,7 +63,7 @@ class UpdateConverter:
     def replay(self, event: Event) -> Iterator[Update]:
         """Converts a stored entry. The user's messages are included, which the editor shows itself in a live turn."""
         if isinstance(event, UserMessage):
-            yield schema.UserMessageChunk(content=schema.TextContentBlock(text=event.text))
+            yield schema.UserMessageChunk(content=schema.TextContentBlock(text=event.shown))
         yield from self.convert(event)
 
     def convert(self, event: Event) -> Iterator[Update]:

@@ -84,7 +84,7 @@ async def run(prompt: Prompt, engine: EngineState) -> OpenPanel | None:
     if command.is_template:
         arguments = arguments.removesuffix(quoted).rstrip()
     if isinstance(result := await command.run(engine, arguments), Prompt):
-        engine.inbox.put(_quoting(result, quoted, command))
+        engine.inbox.put(replace(_quoting(result, quoted, command), command=prompt.text.strip()))
         return None
     return result
 

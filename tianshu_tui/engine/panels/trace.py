@@ -58,7 +58,7 @@ class TracePanel(Panel):
         match entry := record.entry:
             case UserMessage() if not self._turn:
                 self._turns, self._steps = self._turns + 1, 0
-                self._turn = f"{self._turns}. {entry.text[:_TITLE_CHARACTERS]}"
+                self._turn = f"{self._turns}. {entry.shown[:_TITLE_CHARACTERS]}"
             case Reply():
                 self._steps, self._running = self._steps + 1, {}
                 took(record.at - (seconds or 0), "model", f"step {self._steps}")

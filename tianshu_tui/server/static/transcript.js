@@ -30,8 +30,8 @@ export class Transcript {
   add(event) {
     switch (event.type) {
       case "user_message":
-        this.#received.push(event.text);
-        return this.#append(make("p.prompt", event.text));
+        this.#received.push(event.command || event.text);
+        return this.#append(make("p.prompt", event.command || event.text));
       case "text_streamed":
         this.#answer ??= this.#append(make("div.prose.plain"));
         return this.#answer.append(inert(event.text));
