@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.support.model import call, say
 from tests.support.programs import git
 from tianshu_tui.config.paths import Paths
-from tianshu_tui.presentation.calls import split_notes
+from tianshu_tui.presentation.calls import call_words, split_notes
 from tianshu_tui.protocol.entries import Notice, Reply, ToolResult, TurnEnded, Usage, UserMessage
 from tianshu_tui.protocol.events import SessionOpened, StatusChanged
 from tianshu_tui.protocol.modes import Mode
@@ -241,3 +241,26 @@ def test_the_branch_is_named_in_a_worktree_and_the_commit_where_there_is_none(pr
     git(project, "switch", "-q", "--detach")
     assert (head_name(tmp_path / "other"), head_name(tmp_path / "none")) == ("fix/cart", "")
     assert head_name(project) == git(project, "rev-parse", "HEAD")[:7]
+
+
+async def test_every_built_in_tool_has_words_of_its_own(start, model):
+    model.will(call("no_such_tool"), say("None."))
+    await (user := start()).asks("Go")
+    tools = user.results[0].output.partition("The tools are: ")[2].partition(".")[0].split(", ")
+
+    assert {"bash", "deliver_task", "lsp", "remember"} <= set(tools)
+    assert [tool for tool in tools if call_words(tool, "", "ok")[0] == "Used"] == []
+
+
+async def test_rare_and_foreign_tools_are_told_in_plain_words(sit):
+    async with sit() as user:
+        for tool, title, status, words in (
+            ("job", "stop 2", "ok", "Stopped job 2"),
+            ("git", "commit -m Fix", "failed", "Ran git commit -m Fix"),
+            ("lsp", "references total in cart.py", "ok", "Looked for uses of total in cart.py"),
+            ("deliver_task", "", "failed", "Could not hand in the work"),
+            ("mcp__tracker__create_issue", '{"id":1}', "refused", 'Did not use create issue (tracker) {"id":1}'),
+            ("count_words", "", "ok", "Used count words"),
+        ):
+            user.app.session.show(ToolResult(tool, tool, "", status, title))
+            await user.sees(words)

@@ -18,7 +18,7 @@ from tianshu_tui.agent.session import ParentSession, Session
 from tianshu_tui.agent.stopping import TurnStopped
 from tianshu_tui.base.text import shorten_line
 from tianshu_tui.config.programs import distrust_folders
-from tianshu_tui.presentation.calls import call_verb
+from tianshu_tui.presentation.calls import call_words
 from tianshu_tui.protocol.entries import FileWritten, ModelChosen, Notice, PermissionDecided, Reply, Spent, ToolResult
 from tianshu_tui.protocol.events import Announced, ApprovalRequested, Event, RetryScheduled, TypingMode
 from tianshu_tui.protocol.modes import Mode
@@ -141,7 +141,8 @@ class Subagent:
                 if self.batch_budget and self.session:
                     self.batch_budget.release(self.session.requests.budget)
             case ToolResult():
-                self._show_call(f"{call_verb(event.tool, event.status)} {shorten_line(event.title, 100)}")
+                verb, subject = call_words(event.tool, event.title, event.status)
+                self._show_call(f"{verb} {shorten_line(subject, 100)}")
             case FileWritten() if not self.worktree:
                 record(event)
             case PermissionDecided(allowed=False):

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from tianshu_tui import __version__
 from tianshu_tui.base.text import pluralize
-from tianshu_tui.presentation.calls import COMMAND_TOOLS, call_verb, split_notes
+from tianshu_tui.presentation.calls import COMMAND_TOOLS, call_words, split_notes
 from tianshu_tui.presentation.status_text import abbreviate_home
 from tianshu_tui.protocol.entries import Todo, ToolResult
 from tianshu_tui.styles.glyphs import glyphs
@@ -54,16 +54,20 @@ class ToolCard(Block):
 
     @property
     def verb(self) -> str:
-        return call_verb(self.tool, self.result.status if self.result else None)
+        return call_words(self.tool, self.title, self.result.status if self.result else None)[0]
+
+    @property
+    def subject(self) -> str:
+        return call_words(self.tool, self.title, None)[1]
 
     @property
     def search_text(self) -> str:
-        return f"{self.verb} {self.title}\n{self.source}"
+        return f"{self.verb} {self.subject}\n{self.source}"
 
     def split(self) -> Sequence[Piece]:
         if not self.expanded:
             return super().split()
-        title = split_chunks(self.title) or [""]
+        title = split_chunks(self.subject) or [""]
         pieces = [Piece(partial(self._full_heading, title[0], len(title) == 1), f"{self.verb} {title[0]}")]
         parts: list[tuple[LayOut, str]] = [(partial(_plain_lines, text), text) for text in title[1:]]
         if self.result and self.result.diff:
@@ -104,7 +108,7 @@ class ToolCard(Block):
         """A command is shown whole, because any part of it may matter. A path or a pattern gets one row."""
         verb, summary = self.verb, self._summary(width)
         if self.tool not in COMMAND_TOOLS:
-            title = shorten(self.title, width - sum(cell_len(text) for text, _ in summary) - cell_len(verb) - 1)
+            title = shorten(self.subject, width - sum(cell_len(text) for text, _ in summary) - cell_len(verb) - 1)
             return [clip([(verb, BOLD), (f" {title}".rstrip(), PLAIN), *summary], width)]
         rows = wrap([(verb, BOLD), (f" {self.title[: width * (HEADING_ROWS + 1)]}".rstrip(), PLAIN), *summary], width)
         if len(rows) <= HEADING_ROWS:
