@@ -85,7 +85,7 @@ async def test_a_teams_objective_is_shown_once_and_is_the_title_and_its_call_is_
     async with sit() as user:
         user.sends("/team add tax")
         await user.sees_the_turn_end("Planned.")
-        await user.sees(" · /team add tax ──")
+        await user.sees(" · add tax ──")
         assert user.screen.partition("──")[0].count("add tax") == 1
         user.app.session.show(ToolResult("1", "team", "", title="2 tasks"))
         await user.sees("✓ Had the team do 2 tasks")

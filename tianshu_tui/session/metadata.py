@@ -38,7 +38,7 @@ class MetadataBuilder:
     def apply(self, entry: Entry) -> None:
         match entry:
             case UserMessage():
-                self.title = self.title or _title_of(entry.shown)
+                self.title = self.title or _title_of(_request_of(entry))
                 self.turns += self.ended != "running"
                 self.ended, self._answer = "running", ""
                 self._prompts.append(_first_characters(entry.shown, PROMPT_CHARACTERS))
@@ -56,6 +56,12 @@ class MetadataBuilder:
     def meta(self, folder: str) -> SessionMetadata:
         title, answer = self.title or self._fallback_title, _first_characters(self._answer, ANSWER_CHARACTERS)
         return SessionMetadata(title, self.model, self.turns, self.ended, folder, tuple(self._prompts), answer)
+
+
+def _request_of(message: UserMessage) -> str:
+    """Where a command's arguments open the prompt, as with /plan, they say what is wanted without its name."""
+    arguments = message.command.partition(" ")[2].strip()
+    return arguments if arguments and message.text.startswith(arguments) else message.shown
 
 
 def _title_of(prompt: str) -> str:
