@@ -152,7 +152,8 @@ def _file_lines(path: Path, matches: list[Match], args: GrepInput, *, parses: bo
             text = decode(path.read_bytes())
     if not text:
         return [*rows.values(), *(["[No context in this file. Read it by offset.]"] if args.context and rows else [])]
-    lines, found = text.content.removesuffix("\n").split("\n"), definitions(path, text.content) if parses else []
+    lines = text.content.removesuffix("\n").split("\n")
+    found = definitions(path, text.content, min(rows), max(rows)) if parses else []
     context, numbers, result, done = min(args.context, LINES_WITH_CONTEXT // 2), list(rows), [], 0
     named: Definition | None = None
     for number, following in zip(numbers, [*numbers[1:], len(lines) + 1], strict=True):

@@ -71,6 +71,15 @@ def test_real_code_and_comments_may_replace_code(line):
     refuse_placeholders("a", CODE, f"def first():\n    return 0\n{line}\n")
 
 
+def test_the_guards_hold_in_the_middle_of_a_long_file():
+    old = "".join(f"line {number}\n" for number in range(1, 9001))
+    new = old.replace("line 5000\nline 5001\n", "# ... rest unchanged ...\n")
+
+    assert known_after(old, new, ((1, 10), (5001, 5003), (8000, 9000))) == ((1, 10), (5000, 5002), (7999, 8999))
+    with pytest.raises(ToolError, match="would replace real lines"):
+        refuse_placeholders("a", old, new)
+
+
 @given(st.sets(st.integers(1, 30)), st.sets(st.integers(1, 30)), st.sets(st.integers(1, 30)))
 def test_an_unseen_line_stays_unseen_wherever_an_edit_moves_it(seen, deleted, followed):
     old = [f"old {number}\n" for number in range(1, 31)]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support.programs import git, require
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.workspace.files.diffs import differences, hunks
+from tianshu_tui.workspace.files.diffs import differences, hunks, lines_of, text_differences, trim_common
 from tianshu_tui.workspace.files.patch_format import parse_patch
 from tianshu_tui.workspace.files.patching import place_hunks
 from tianshu_tui.workspace.files.text import Replacement, Text, decode
@@ -191,3 +191,15 @@ def test_a_change_amid_many_equal_lines_is_found_where_it_is(removed, added, aro
         old[gone.start : gone.stop] = new[come.start : come.stop]
     assert old == new
     assert sum(len(gone) + len(come) for gone, come in found) <= len(removed) + len(added)
+
+
+@given(texts, texts, st.integers(0, 9000), st.integers(0, 9000))
+def test_a_change_in_a_long_text_is_found_in_a_small_part_of_it(removed, added, above, below):
+    old, new = ("a\n" * above + middle + "ab\n" * below for middle in (removed, added))
+    lines, new_lines = lines_of(old), lines_of(new)
+
+    for gone, come in reversed(text_differences(old, new)):
+        lines[gone.start : gone.stop] = new_lines[come.start : come.stop]
+
+    assert lines == new_lines
+    assert len(trim_common(old, new)[1]) < 17_000

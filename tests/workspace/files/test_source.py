@@ -45,6 +45,13 @@ def test_each_language_has_definitions_and_syntax_errors(name, project):
     assert new_syntax_error(project / name, text, text.replace("total()", "total(("))
 
 
+@pytest.mark.parametrize(
+    ("line", "names"), [(2, []), (5, ["Cart", "Cart.total"]), (12, ["Cart"]), (14, ["Cart", "Cart.empty"])]
+)
+def test_only_the_definitions_around_the_wanted_lines_are_listed(line, names, project):
+    assert [each.name for each in definitions(project / "shop.py", SHOP, line, line)] == names
+
+
 async def test_a_definition_is_read_by_its_name(use, lay_out):
     lay_out({"shop.py": SHOP})
 

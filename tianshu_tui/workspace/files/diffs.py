@@ -12,11 +12,38 @@ Difference = tuple[range, range]  # Old lines, and the new lines in their place.
 
 _DIFFLIB_LIMIT = 40_000  # The largest product of old and new line counts that is left to difflib.
 _MARGIN = 100
+_BLOCK_CHARACTERS = 4096
 
 
 def lines_of(text: str) -> list[str]:
     """Splits text into lines that keep their ends. Unlike `splitlines`, it does not split at a form feed or U+2028."""
     return StringIO(text, newline="\n").readlines()
+
+
+def count_lines(text: str) -> int:
+    return text.count("\n") + (text[-1:] not in ("", "\n"))
+
+
+def trim_common(old: str, new: str) -> tuple[int, str, str]:
+    """Cuts off most of the lines with which both texts start and end. Returns how many were cut at the start too."""
+    size, shortest, head, tail = _BLOCK_CHARACTERS, min(len(old), len(new)), 0, 0
+    while head + size <= shortest and old[head : head + size] == new[head : head + size]:
+        head += size
+    while head + tail + size <= shortest and old.endswith(new[-tail - size : len(new) - tail], 0, len(old) - tail):
+        tail += size
+    # A block stays on each side, in which the diff may still shift a change.
+    start = old.rfind("\n", 0, max(head - size, 0)) + 1
+    end = old.find("\n", len(old) - tail + size) + 1 or len(old)
+    return old.count("\n", 0, start), old[start:end], new[start : end + len(new) - len(old)]
+
+
+def text_differences(old: str, new: str) -> list[Difference]:
+    """Only the part around the changes is split into lines, so that a small edit of a large file is cheap."""
+    skipped, old, new = trim_common(old, new)
+    return [
+        (range(gone.start + skipped, gone.stop + skipped), range(come.start + skipped, come.stop + skipped))
+        for gone, come in differences(lines_of(old), lines_of(new))
+    ]
 
 
 def differences(old: Sequence[str], new: Sequence[str]) -> list[Difference]:

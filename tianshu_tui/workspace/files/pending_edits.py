@@ -14,7 +14,7 @@ from tianshu_tui.protocol.entries import Entry, FileSeen, FileWritten, LineRange
 from tianshu_tui.protocol.errors import ToolError
 from tianshu_tui.protocol.tools import Action, CallContext, Effects, Interrupted, Output
 from tianshu_tui.workspace.files.changes import PendingChange, check_writable, commit, unified_diff
-from tianshu_tui.workspace.files.diffs import differences, lines_of
+from tianshu_tui.workspace.files.diffs import lines_of, text_differences
 from tianshu_tui.workspace.files.known_files import Files, Target, digest_of
 from tianshu_tui.workspace.files.matching import Mismatch
 from tianshu_tui.workspace.files.notebooks import edit_cells, parse_notebook
@@ -268,16 +268,19 @@ def _places(change: PendingChange) -> str:
     old, new = decode(change.before or b""), decode(change.after or b"")
     if not (old and new) or change.target.path.suffix == ".ipynb":
         return ""
-    found, places = definitions(change.target.path, new.content), list[tuple[int, int, str]]()
-    for _, added in differences(lines_of(old.content), lines_of(new.content)):
-        first, last = added.start + 1, max(added.stop, added.start + 1)
+    spans = [(come.start + 1, max(come.stop, come.start + 1)) for _, come in text_differences(old.content, new.content)]
+    if not spans:
+        return ""
+    found = definitions(change.target.path, new.content, spans[0][0], spans[-1][1])
+    places: list[tuple[int, int, str]] = []
+    for first, last in spans:
         around = enclosing(found, first) or enclosing(found, (first + last) // 2)
         name = f" ({around.name})" if around else ""
         if places and places[-1][2] == name and (name or first - places[-1][1] <= 3):
             first = places.pop()[0]
         places.append((first, last, name))
     listed = join_limited([range_text(first, last) + name for first, last, name in places], _NAMED_PLACES)
-    return f" at line {listed}" if places else ""
+    return f" at line {listed}"
 
 
 def _syntax_error(change: PendingChange) -> str:

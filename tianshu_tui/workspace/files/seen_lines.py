@@ -1,13 +1,14 @@
 """Keeps a write from dropping lines that the model has not seen, or has replaced by a placeholder."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import groupby
 
 from tianshu_tui.base.text import join_limited
 from tianshu_tui.protocol.entries import LineRanges
 from tianshu_tui.protocol.errors import ToolError
-from tianshu_tui.workspace.files.diffs import differences, lines_of
+from tianshu_tui.workspace.files.diffs import count_lines, differences, lines_of, text_differences, trim_common
 
 _DOTS = r"(?:\.{3,}|…+)"
 _COMMENT = re.compile(r"(?:\{?/\*+|<!--|//+|\#+|--|;+|%+)\s*(.*?)\s*(?:\*/\}?|-->)?")
@@ -42,14 +43,13 @@ def known_after(old: str, new: str, known: LineRanges | None) -> LineRanges | No
     """The model knows the lines that it knew before, at their new places, and those that it has just written."""
     if known is None:
         return None
-    new_lines, old_lines, before = lines_of(new), lines_of(old), numbers_in(known)
-    after, old_at, new_at = set[int](), 0, 0
-    end = (range(len(old_lines), len(old_lines)), range(len(new_lines), len(new_lines)))
-    for removed, added in [*differences(old_lines, new_lines), end]:
-        after.update(at - old_at + new_at for at in range(old_at + 1, removed.start + 1) if at in before)
-        after.update(at + 1 for at in added)
-        old_at, new_at = removed.stop, added.stop
-    return None if len(after) == len(new_lines) else as_ranges(after)
+    changes, total = [(range(0), range(0)), *text_differences(old, new)], count_lines(new)
+    starts, after = [removed.start for removed, _ in changes], {at + 1 for _, added in changes for at in added}
+    for number in numbers_in(known):
+        removed, added = changes[bisect_left(starts, number) - 1]  # The last change that starts above or at this line.
+        if number > removed.stop and (moved := number - removed.stop + added.stop) <= total:
+            after.add(moved)
+    return None if len(after) == total else as_ranges(after)
 
 
 def refuse_unseen(label: str, old: str, dropped: Iterable[int], known: LineRanges | None) -> None:
@@ -67,13 +67,17 @@ def refuse_unseen(label: str, old: str, dropped: Iterable[int], known: LineRange
 
 
 def dropped_lines(old: str, new: str) -> list[int]:
-    return [at + 1 for removed, _ in differences(lines_of(old), lines_of(new)) for at in removed]
+    return [at + 1 for removed, _ in text_differences(old, new) for at in removed]
 
 
 def refuse_placeholders(label: str, old: str, new: str) -> None:
     """A placeholder is a new line that says that code was left out, at a place where code disappears."""
-    before, after = ([line.strip() for line in text.split("\n") if line.strip()] for text in (old, new))
-    if not any(map(_lines_needed, set(after).difference(before))):
+    _, old_part, new_part = trim_common(old, new)
+    suspects = set(filter(_lines_needed, set(_stripped_lines(new_part)).difference(_stripped_lines(old_part))))
+    if not suspects:
+        return
+    before, after = _stripped_lines(old), _stripped_lines(new)
+    if suspects.issubset(before):
         return
     kept = set(after)
     for removed, added in differences(before, after):
@@ -85,6 +89,10 @@ def refuse_placeholders(label: str, old: str, new: str) -> None:
                 f"`{placeholder}` would replace real lines of {label}, so nothing was written. Write them out, or "
                 "change only your part with edit_file. To delete them, leave the placeholder out."
             )
+
+
+def _stripped_lines(text: str) -> list[str]:
+    return [line.strip() for line in text.split("\n") if line.strip()]
 
 
 def _lines_needed(line: str) -> int:

@@ -1,14 +1,15 @@
 """Finds the definitions and the syntax errors in source files. A grammar is imported when it is first needed."""
 
-import ast
 import json
 import re
+import symtable
 import sys
 import tomllib
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -53,9 +54,11 @@ class Definition(Value):
         return ".".join(self.path)
 
 
-def definitions(path: Path, text: str) -> list[Definition]:
-    """Lists them in the order of the file, outer ones first. The list is empty for an unknown language."""
-    return list(_walk(tree.root_node)) if (tree := _parse(path.suffix, text)) else []
+def definitions(path: Path, text: str, first: int = 1, last: int = sys.maxsize) -> list[Definition]:
+    """Lists those that touch these lines, in the order of the file, outer ones first. An unknown language has none."""
+    if not (tree := _parse(path.suffix, text)):
+        return []
+    return list(takewhile(lambda each: each.first_line <= last, _walk(tree.root_node, first)))
 
 
 def enclosing(found: Sequence[Definition], line: int) -> Definition | None:
@@ -68,8 +71,10 @@ def new_syntax_error(path: Path, before: str | None, after: str) -> tuple[int, s
         return None
     # A new JSON file may be meant for a reader that allows comments.
     has_parser = path.suffix in (".py", ".pyi", ".toml") or (path.suffix == ".json" and before)
-    if has_parser and not (before and _exact_error(path.suffix, before)):
-        return _exact_error(path.suffix, after)
+    if has_parser:
+        error = _exact_error(path.suffix, after)
+        if not (error and before and _exact_error(path.suffix, before)):
+            return error
     old, new = _errors(path.suffix, before or ""), _errors(path.suffix, after)
     if len(new) <= len(old) or (_GRAMMARS[path.suffix] in _INEXACT and (old or not before)):
         return None
@@ -89,7 +94,7 @@ def _exact_error(suffix: str, text: str) -> tuple[int, str] | None:
         elif suffix == ".toml":
             tomllib.loads(text)
         else:
-            ast.parse(text, _PARSED_NAME)
+            symtable.symtable(text, _PARSED_NAME, "exec")  # Unlike `ast.parse`, it makes no object for each node.
     except SyntaxError as error:
         return error.lineno or 1, f"{error.msg} (for Python 3.{sys.version_info.minor})"
     except (json.JSONDecodeError, tomllib.TOMLDecodeError) as error:
@@ -127,10 +132,12 @@ def _language(grammar: str) -> "Language":
     return Language(getattr(import_module(f"tree_sitter_{module}"), function or "language")())
 
 
-def _walk(root: "Node") -> Iterator[Definition]:
+def _walk(root: "Node", first_line: int) -> Iterator[Definition]:
     pending: list[tuple[Node, tuple[str, ...], bool, int]] = [(root, (), False, 0)]
     while pending:
         node, path, is_local, depth = pending.pop()
+        if _last_line(node) < first_line:
+            continue
         kind = _kind(node.type)
         if (kind in ("function", "type") or (kind and not is_local)) and (names := _names(node)):
             path, depth = (*path, *names), 0
