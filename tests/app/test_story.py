@@ -11,8 +11,8 @@ from tests.support.model import call, say
 from tests.support.programs import git
 from tianshu_tui.config.paths import Paths
 from tianshu_tui.presentation.calls import call_words, split_notes
-from tianshu_tui.protocol.entries import Notice, Reply, ToolResult, TurnEnded, Usage, UserMessage
-from tianshu_tui.protocol.events import SessionOpened, StatusChanged
+from tianshu_tui.protocol.entries import Notice, Reply, ToolResult, TurnEnded, TurnJudged, Usage, UserMessage
+from tianshu_tui.protocol.events import Announced, SessionOpened, StatusChanged
 from tianshu_tui.protocol.modes import Mode
 from tianshu_tui.providers.file_progress import FileProgress
 from tianshu_tui.session.metadata import MetadataBuilder
@@ -264,3 +264,21 @@ async def test_rare_and_foreign_tools_are_told_in_plain_words(sit):
         ):
             user.app.session.show(ToolResult(tool, tool, "", status, title))
             await user.sees(words)
+
+
+async def test_our_messages_draw_their_backticks_as_code_and_a_programs_output_keeps_them(sit, model):
+    model.will(say("Hello."))
+    async with sit() as user:
+        user.sends("Hi")
+        await user.sees_the_turn_end("Hello.")
+        user.sends("/context")
+        await user.sees("/context pin N keeps an item")
+        user.app.session.show(TurnJudged("verified", "`pytest -q` passed", 1))
+        user.app.session.show(Announced("Run `tianshu login` again.", "error"))
+        await user.sees("Run tianshu login again.")
+        assert user.style_of("tianshu login") != user.style_of(" again.")
+
+        user.sends("!printf 'now=\\140date\\140'")
+        await user.sees("now=`date`")
+        verdict = next(block for block in user.app.session.transcript.content.blocks if "verified" in block.source)
+        assert "verified: pytest -q passed." in verdict.pieces[-1].strips(80)[0].text

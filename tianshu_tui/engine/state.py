@@ -108,6 +108,10 @@ class EngineState:
     def say(self, text: str) -> None:
         self.emit(Announced(text, "output"))
 
+    def quote(self, text: str) -> None:
+        """Like `say`, for text that must be shown character for character."""
+        self.emit(Announced(text, "output", is_verbatim=True))
+
     def set_mode(self, mode: Mode) -> None:
         self.permissions.mode = mode
         self.publish_status()

@@ -193,6 +193,7 @@ class Announced(Tagged):
     level: Literal["output", "info", "warning", "error"] = "info"
     tones: tuple[Tone, ...] = ()  # One tone for each of the first lines.
     is_markdown: bool = False
+    is_verbatim: bool = False  # It quotes a program or a file, so its backticks do not mark code.
 
 
 Theme = Literal["terminal", "dark", "light"]

@@ -11,7 +11,19 @@ from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BOLD, DIM, KEY, PLAIN, THOUGHT
 from tianshu_tui.styles.tints import tints
 from tianshu_tui.widgets.keys import hint
-from tianshu_tui.widgets.lines import Filler, Line, Span, clip, indent, split_chunks, tint, wrap, wrap_columns
+from tianshu_tui.widgets.lines import (
+    Filler,
+    Line,
+    Span,
+    clip,
+    code_spans,
+    indent,
+    split_chunks,
+    tint,
+    without_backticks,
+    wrap,
+    wrap_columns,
+)
 
 GUTTER = 2
 THOUGHT_LINES = 3
@@ -93,7 +105,15 @@ class TextBlock(Block):
     def split(self) -> Sequence[Piece]:
         parts = split_chunks(self.source.rstrip()) or [""]
         starts = accumulate((part.count("\n") or 1 for part in parts), initial=0)
-        return [Piece(partial(self._lay_out, part, start), part) for part, start in zip(parts, starts, strict=False)]
+        placed = zip(parts, starts, strict=False)
+        return [Piece(partial(self._lay_out, part, start), self.as_drawn(part)) for part, start in placed]
+
+    @property
+    def search_text(self) -> str:
+        return self.as_drawn(self.source)
+
+    def as_drawn(self, text: str) -> str:
+        return text
 
     def rows(self, span: Span, width: int) -> list[Line]:
         return wrap([span], width)
@@ -127,8 +147,25 @@ def _band_edge(edge: str, width: int) -> list[Line]:
     return [[Filler(edge * width, Style(color=colour))]] if colour and edge else []
 
 
-class CommandOutputBlock(TextBlock):
+class NoticeBlock(TextBlock):
+    """A message in Tianshu's own words."""
+
+    def as_drawn(self, text: str) -> str:
+        return without_backticks(text)
+
+    def rows(self, span: Span, width: int) -> list[Line]:
+        return wrap(code_spans(*span), width)
+
+
+class CommandOutputBlock(NoticeBlock):
     """A slash command's output, which is often a table."""
+
+    def rows(self, span: Span, width: int) -> list[Line]:
+        return wrap_columns(span, width, marks_code=True)
+
+
+class VerbatimBlock(TextBlock):
+    """Output in which every character counts, such as a program's."""
 
     def rows(self, span: Span, width: int) -> list[Line]:
         return wrap_columns(span, width)

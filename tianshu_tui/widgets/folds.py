@@ -11,7 +11,7 @@ from tianshu_tui.styles.palette import BOLD, DIM, PLAIN, TONES
 from tianshu_tui.widgets.blocks import GUTTER, Block, Piece, ThinkingBlock
 from tianshu_tui.widgets.cards import TodoCard, ToolCard
 from tianshu_tui.widgets.keys import hint
-from tianshu_tui.widgets.lines import Line, Span, clip, indent, shorten, split_lines, width_of, wrap
+from tianshu_tui.widgets.lines import Line, Span, clip, code_spans, indent, shorten, split_lines, width_of, wrap
 
 MIN_FOLDED_BLOCKS = 3  # Hiding fewer would save no room.
 MAX_NAMED = 6
@@ -175,5 +175,6 @@ class TurnFooter(Block):
     def lay_out(self, width: int) -> list[Line]:
         figures = [f"Took {duration(self._seconds)}"] if self._seconds >= 1 else []
         figures += [self._format_money(self._cost)] if self._cost else []
-        spans = [(self.source and f"{self.source} ", self._style), (f" {glyphs().dot} ".join(figures), DIM)]
+        spans = code_spans(self.source and f"{self.source} ", self._style)
+        spans.append((f" {glyphs().dot} ".join(figures), DIM))
         return indent(wrap(spans, width - GUTTER), (f"{glyphs().info} ", self._style))

@@ -10,7 +10,7 @@ from rich.style import Style
 
 from tianshu_tui.base.text import escape_controls, one_line
 from tianshu_tui.styles.glyphs import glyphs
-from tianshu_tui.styles.palette import DIM, PLAIN
+from tianshu_tui.styles.palette import ACCENT, DIM, PLAIN
 
 Line = list[Segment]
 Span = tuple[str, Style]
@@ -20,6 +20,7 @@ _IDEOGRAPH = "\u2e80-\u9fff\uac00-\ud7af\uff00-\uffef"
 # Chinese breaks between any two characters, but not before closing punctuation.
 _WORD = f"(?:[^ {_IDEOGRAPH}]+|[^ ])[，。、；：！？）」』》]* *| +"
 _CHUNK = re.compile(r"(?:.{0,999}\n){1,40}|.{2000}[^ \n]{0,200} ?\n?|.+\n?")
+_CODE = re.compile(r"(?<![\w`])`([^`\n]+)`(?![\w`])")
 
 
 class Margin(Segment):
@@ -47,6 +48,16 @@ class SpaceWrapMarker(WrapMarker):
 def split_chunks(text: str) -> list[str]:
     """Splits the text into chunks that are each quick to lay out."""
     return _CHUNK.findall(text)
+
+
+def code_spans(text: str, style: Style) -> list[Span]:
+    """Our messages put commands in backticks, for front ends without colour. Here they are drawn as in an answer."""
+    return [(part, style + ACCENT if at % 2 else style) for at, part in enumerate(_CODE.split(text))]
+
+
+def without_backticks(text: str) -> str:
+    """Returns the text that `code_spans` draws."""
+    return _CODE.sub(r"\1", text)
 
 
 def width_of(line: Line) -> int:
@@ -86,16 +97,21 @@ def wrap_line(line: Line, width: int, *, words: bool = True) -> list[Line]:
     return wrapped
 
 
-def wrap_columns(span: Span, width: int) -> list[Line]:
-    """Wraps a line of a plain-text table, keeping the last column's text within that column."""
+def wrap_columns(span: Span, width: int, *, marks_code: bool = False) -> list[Line]:
+    """Wraps a line of a plain-text table, keeping the last column's text within that column.
+
+    Code is marked only in the last column, because dropping backticks before it would break the alignment.
+    """
     text, style = escape_controls(span[0]), span[1]
-    columns = re.fullmatch(r"(.*\S {2,})(\S.*)", text) if cell_len(text) > width else None
-    if columns is None:
-        return wrap([span], width)
-    if (room := width - cell_len(columns[1])) >= 24:
-        return indent(wrap([(columns[2], style)], room), (columns[1], style), margin=False)
-    below = wrap([(columns[2], style)], width - 4)
-    return wrap([(columns[1].rstrip(), style)], width) + indent(below, (TAB, PLAIN), margin=False)
+    columns = re.fullmatch(r"(.*\S {2,})(\S.*)", text) if marks_code or cell_len(text) > width else None
+    head, tail = columns.groups() if columns else ("", text)
+    last = code_spans(tail, style) if marks_code else [(tail, style)]
+    if not head or cell_len(text) <= width:
+        return wrap([(head, style), *last], width)
+    if (room := width - cell_len(head)) >= 24:
+        return indent(wrap(last, room), (head, style), margin=False)
+    below = wrap(last, width - 4)
+    return wrap([(head.rstrip(), style)], width) + indent(below, (TAB, PLAIN), margin=False)
 
 
 def clip(spans: Iterable[Span], width: int) -> Line:

@@ -10,7 +10,7 @@ from rich.style import Style
 from tianshu_tui.protocol.panels import Chart, Map, Note, Row, Rows, Section, Tail, Tone
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, TONES, WARNING
-from tianshu_tui.widgets.lines import Line, Span, clip, justify, shorten, width_of, wrap
+from tianshu_tui.widgets.lines import Line, Span, clip, code_spans, justify, shorten, width_of, wrap
 
 CHART_ROWS = 3
 MAP_ROWS = 4
@@ -28,7 +28,7 @@ def section_lines(section: Section, width: int, room: int) -> list[Line]:
         case Map():
             return heading + _map(section, width)
         case Note():
-            return heading + wrap([(section.text, DIM)], width)
+            return heading + wrap(code_spans(section.text, DIM), width)
         case Tail():
             return heading + [clip([(line[: width * 2], PLAIN)], width) for line in section.items[-max(room - 1, 5) :]]
         case _:
@@ -56,10 +56,10 @@ def _rows(rows: tuple[Row, ...], width: int) -> list[Line]:
             text = set_cell_size(shorten(row.text, max(text_width - 1, 0)), text_width)
             middle = [(text, BAD if row.tone == "poor" else PLAIN), *_bar(row.bar, room - text_width, row.tone)]
         elif label and not (row.label or row.figure):  # This row is a note on the row above.
-            lines += [clip([(label, DIM)], width) + line for line in wrap([(row.text[:400], DIM)], room)]
+            lines += [clip([(label, DIM)], width) + line for line in wrap(code_spans(row.text[:400], DIM), room)]
             continue
         else:
-            middle = [(shorten(row.text, room - cell_len(row.figure) - bool(row.figure)), TONES[row.tone])]
+            middle = code_spans(shorten(row.text, room - cell_len(row.figure) - bool(row.figure)), TONES[row.tone])
         lines.append(_with_figure([(label, DIM), *middle], row.figure, PLAIN, width))
     return lines
 

@@ -11,7 +11,7 @@ from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, WARNING
 from tianshu_tui.widgets.diff_picker import DiffPicker
 from tianshu_tui.widgets.keys import hint, hint_lines
-from tianshu_tui.widgets.lines import Line, indent, wrap
+from tianshu_tui.widgets.lines import Line, code_spans, indent, wrap
 from tianshu_tui.widgets.page import is_cancel_key, is_key
 
 _MAX_LIMIT_LINES = 6
@@ -35,7 +35,7 @@ class RestorePicker(DiffPicker[RestoreChoice]):
 
     def body(self, width: int, height: int) -> list[Line]:
         sign = (f"{glyphs().warning} ", WARNING)
-        lines = [line for text in self._limits for line in indent(wrap([(text, WARNING)], width - 2), sign)]
+        lines = [line for text in self._limits for line in indent(wrap(code_spans(text, WARNING), width - 2), sign)]
         if len(lines) > _MAX_LIMIT_LINES:
             lines[_MAX_LIMIT_LINES - 1 :] = wrap([("  The report afterwards names the rest.", WARNING)], width)[:1]
         return [*lines, *super().body(width, height - len(lines))]

@@ -14,7 +14,7 @@ from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import BOLD, CURSOR, DIM, WARNING
 from tianshu_tui.widgets.diff_picker import DiffPicker
 from tianshu_tui.widgets.keys import hint, hint_lines
-from tianshu_tui.widgets.lines import Line, clip, indent, wrap
+from tianshu_tui.widgets.lines import Line, clip, code_spans, indent, wrap
 from tianshu_tui.widgets.page import is_cancel_key, is_key
 
 LIST_ROWS = 7
@@ -90,5 +90,5 @@ def _preview_lines(preview: RewindPreviewed, width: int) -> list[Line]:
     heading = f"{count} would change{' unless you pick it' if preview.diff and not preview.files else ''}."
     lines = [clip([(heading, BOLD)], width)]
     for warning in preview.warnings:
-        lines += indent(wrap([(warning, WARNING)], width - 2), (f"{glyphs().warning} ", WARNING))
+        lines += indent(wrap(code_spans(warning, WARNING), width - 2), (f"{glyphs().warning} ", WARNING))
     return lines

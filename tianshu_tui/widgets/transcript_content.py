@@ -39,7 +39,16 @@ from tianshu_tui.protocol.events import (
 from tianshu_tui.styles.glyphs import glyphs
 from tianshu_tui.styles.palette import ACCENT, BAD, BOLD, DIM, KEY, PLAIN, TONES, WARNING
 from tianshu_tui.widgets.answer import AnswerBlock
-from tianshu_tui.widgets.blocks import Block, CommandOutputBlock, CompactionBlock, PromptBlock, TextBlock, ThinkingBlock
+from tianshu_tui.widgets.blocks import (
+    Block,
+    CommandOutputBlock,
+    CompactionBlock,
+    NoticeBlock,
+    PromptBlock,
+    TextBlock,
+    ThinkingBlock,
+    VerbatimBlock,
+)
 from tianshu_tui.widgets.cards import TodoCard, ToolCard, WelcomeBanner
 from tianshu_tui.widgets.folds import LookupsFold, ShownTurn, TurnFooter
 
@@ -278,7 +287,7 @@ class TranscriptContent:
         if turn and ending.outcome == "done":
             self.blocks[turn.index :] = turn.folded(self.blocks[turn.index :])
         if ending.outcome == "interrupted":
-            self._append(TextBlock(ending.reason or "Stopped.", (glyphs().interrupted, WARNING), DIM))
+            self._append(NoticeBlock(ending.reason or "Stopped.", (glyphs().interrupted, WARNING), DIM))
         elif ending.outcome != "done":
             reason = ending.reason or _OUTCOME_MESSAGES[ending.outcome]
             self._announce(Announced(reason, "error" if ending.outcome == "error" else "warning"))
@@ -292,7 +301,7 @@ class TranscriptContent:
             "warning": ((glyphs().warning, WARNING), WARNING),
             "error": ((glyphs().error, BAD), BAD),
         }[notice.level]
-        kind = CommandOutputBlock if notice.level == "output" else TextBlock
+        kind = VerbatimBlock if notice.is_verbatim else CommandOutputBlock if notice.level == "output" else NoticeBlock
         block = kind(notice.text, glyph, style, [style + TONES[tone] for tone in notice.tones])
         block.gap_above = self._echo is None or self._last is not self._echo
         self._append(block)

@@ -19,7 +19,7 @@ async def _context(engine: EngineState, arguments: str) -> None:
             _pin(engine, int(number), pinned=verb == "pin")
         case ["summary"]:
             notices = engine.session.conversation.sent_notices
-            engine.say(notices.get(SUMMARY_TOPIC, "This session has not been summarized."))
+            engine.quote(notices.get(SUMMARY_TOPIC, "This session has not been summarized."))
         case _:
             raise TianshuError(f"Write /context {_USAGE}.")
 

@@ -52,7 +52,7 @@ async def _diff(engine: EngineState, scope: str) -> None:
         engine.say(f"There are no changes in {_TITLES[scope]}.")
     elif not engine.options.full_screen:
         engine.emit(Announced(f"Changes in {_TITLES[scope]}:"))
-        engine.say(unified(files).removesuffix("\n"))
+        engine.quote(unified(files).removesuffix("\n"))
     else:
         hunks = [replace(file.hunks[number], is_generated=file in generated) for file, number in places]
         if engine.session.tally.ended == "running":  # A revert would race with the agent's own edits.

@@ -37,7 +37,7 @@ async def run_user_command(engine: EngineState, text: str) -> None:
     printed, notes = split_notes(output.text)
     # The app's card for the command already says how it ended.
     if shown := "\n".join(filter(None, [printed, *notes])) if engine.options.full_screen else output.text:
-        engine.say(shown)
+        engine.quote(shown)
     if status:
         raise asyncio.CancelledError
 
@@ -46,7 +46,7 @@ async def _jobs(engine: EngineState, arguments: str) -> OpenPanel | None:
     jobs = engine.shell.jobs
     match arguments.split():
         case []:
-            engine.say(jobs.listing() or "There are no jobs.")
+            engine.quote(jobs.listing() or "There are no jobs.")
         case [number] if _is_number(number):
             jobs.find(int(number))
             engine.watched_job = int(number)
@@ -54,7 +54,7 @@ async def _jobs(engine: EngineState, arguments: str) -> OpenPanel | None:
         case ["stop", number] if _is_number(number):
             (run := jobs.find(int(number))).stop()
             await run.ended.wait()
-            engine.say(jobs.listing())
+            engine.quote(jobs.listing())
         case _:
             raise TianshuError(f"Write /jobs {_USAGE}.")
     return None

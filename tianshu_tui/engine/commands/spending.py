@@ -121,7 +121,7 @@ def _debug_prompt(engine: EngineState) -> None:
         raise TianshuError(f"Cannot write {path}: {error.strerror}.") from None
     readable = json.dumps(json.loads(body), indent=1, ensure_ascii=False)
     note = f"That was the last request to {request.model}. Its {len(body):,} bytes are in {path}"
-    return engine.say(f"{readable}\n\n{note}")
+    return engine.quote(f"{readable}\n\n{note}")
 
 
 async def _credits(engine: EngineState, _: str) -> None:

@@ -26,7 +26,7 @@ async def _subagents(engine: EngineState, arguments: str) -> OpenPanel | None:
                 raise TianshuError(f"{entry.name} has ended already.")
             engine.session.subagents().active[entry.number].cancel("The user stopped it.")
         case [which] if which != "stop":
-            engine.say(await _transcript(engine, _find(engine, which)))
+            engine.quote(await _transcript(engine, _find(engine, which)))
         case _:
             raise TianshuError(f"Write /subagents {_USAGE}.")
     return None
