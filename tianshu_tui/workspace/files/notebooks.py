@@ -70,4 +70,4 @@ def _output_text(output: Json) -> str:
 
 
 def _joined(text: str | list[str]) -> str:
-    return "".join(text)
+    return text if isinstance(text, str) else "".join(text)

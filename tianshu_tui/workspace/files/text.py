@@ -80,7 +80,7 @@ class Text(Value, dict=True):
 
 
 def with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n")
+    return text.replace("\r\n", "\n") if "\r" in text else text  # Looking for one character is far quicker.
 
 
 def encoding_from_bom(data: bytes) -> str | None:
