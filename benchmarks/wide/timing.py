@@ -20,12 +20,12 @@ from benchmarks.wide.rows import ENTER, ESC, Keys, Tool
 from benchmarks.wide.world import TIANSHU
 from benchmarks.yardstick.terminal import Terminal
 from tests.support.model import call, say
-from tianshu_tui.presentation.calls import call_verb
 from tianshu_tui.screens.session import DOUBLE_ESCAPE_SECONDS
 
 PATIENCE_SECONDS, STILL_SECONDS = 90, 3
 QUIET_SECONDS, QUIET_CPU_SECONDS = 0.06, 0.002
 _NUMBERS = count()
+_FAILED_CALL = re.compile("✗ (Could not|Ran)")
 
 
 class Failed(Exception):
@@ -155,7 +155,7 @@ class App(Terminal):
             self._settle()
         finally:
             model.otherwise = usual
-        if row.until not in results[0] or f"✗ {call_verb(name, 'failed')}" in self.text.rpartition(f"Row {number}")[2]:
+        if row.until not in results[0] or _FAILED_CALL.search(self.text.rpartition(f"Row {number}")[2]):
             raise Failed(results[0][:1000])
         if row.announces not in self.text:
             raise Failed(self.text)
