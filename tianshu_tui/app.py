@@ -170,6 +170,8 @@ class TianshuApp(App[EngineClosed], inherit_bindings=False):
         choose_tints(background, None if self.no_color else self.console.color_system)
 
     def _start_engine(self) -> None:
+        # From Python 3.12, Textual makes each task start inside `create_task`. The engine counts on storing it first.
+        asyncio.get_running_loop().set_task_factory(None)
         # This is not a worker: Textual cancels those more than once, which would interrupt the engine's clean-up.
         self._engine_task = asyncio.create_task(self._run_engine())
 

@@ -35,6 +35,10 @@ jobs:
         run: |
           sudo apt-get install -y -qq shellcheck
           GOBIN="$PWD/.ci/tools/actionlint/bin" go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+      - name: Install Tianshu on Ubuntu's own Python, which is newer
+        run: |
+          /usr/bin/python3 -m venv .ci/tools/new-python
+          .ci/tools/new-python/bin/pip install -q -c constraints.txt -e .
       - name: Run the suite and the linters
         run: |
           # .ci/run installs packages, so it needs root, whose sandbox cannot write to another user's folder.
