@@ -64,13 +64,21 @@ class PrivateHome:
         """The names that commands have added to the top level since the last call, apart from tools' folders."""
         new = {entry.name for entry in scan_folder(self._top) if not entry.is_symlink()} - self._known
         self._known |= new
-        return sorted(name for name in new if home.is_personal(name) and not os.path.isdir(self._real / name))
+        return sorted(name for name in new if home.is_personal(name) and not self._is_mount_point(name))
 
     def changed_places(self) -> list[str]:
         """The tools' folders and files to which commands have written, in any session, apart from plain caches."""
         layers = {Path(each.folder).name: Path(each.layer, "upper") for each in self.wanted_overlays}
         tops = (each for each in scan_folder(self._top) if not (each.is_symlink() or home.is_personal(each.name)))
         return sorted(place for each in tops for place in _filled(each.name, layers.get(each.name, Path(each.path))))
+
+    def _is_mount_point(self, name: str) -> bool:
+        """Showing or hiding a real entry leaves a folder or an empty file of its name, which no command wrote."""
+        try:
+            is_empty = not (self._top / name).stat().st_size
+        except OSError:
+            return False
+        return os.path.isdir(self._real / name) or (is_empty and os.path.lexists(self._real / name))
 
     def _match_kinds(self, entries: list[os.DirEntry[str]]) -> None:
         """Copies the real links, and removes what a command has put where something of another kind is mounted."""
