@@ -246,7 +246,7 @@ async def test_the_fallback_also_writes_the_summary(start, model, configure):
 
 
 def test_a_cap_on_a_model_without_a_price_is_not_silently_useless(tianshu):
-    assert "no cost limit can hold" in tianshu("--model", "scripted/unpriced", "--max-cost", "1", "-p", "Hi").stderr
+    assert "limits do not apply" in tianshu("--model", "scripted/unpriced", "--max-cost", "1", "-p", "Hi").stderr
 
 
 async def test_a_switch_of_model_says_what_the_cold_cache_costs_and_can_be_declined(start, model):

@@ -105,7 +105,7 @@ class Budget:
         """Returns the dollars that the request may cost, which are at least its `least_usd`."""
         model, cost = forecast.model, forecast.least_usd
         if self.limits and not model.priced and not self._ledger.usage.cost_usd:
-            self.warn(f"{model.name} has no price, so no cost limit can hold. Give it a `price` in the config.")
+            self.warn(f"{model.name} has no price, so cost limits do not apply. Give it a `price` in the config.")
         # Requests usually cost less than is held for them, so there may be room once they have ended.
         while self._held and self.free < cost:
             self._released.clear()
@@ -114,7 +114,7 @@ class Budget:
             if cost <= limit.left:
                 continue
             problem = (
-                f"The next request could cost {money(cost)} or more, and pass the {limit.name} limit of "
+                f"The next request could cost {money(cost)} or more, and exceed the {limit.name} limit of "
                 f"{money(limit.usd)}; {money(limit.usd - limit.left)} is spent."
             )
             go_on = f"Allow another {money(more := max(limit.usd, cost))}"

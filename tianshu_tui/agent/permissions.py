@@ -82,7 +82,7 @@ class Permissions(Struct):
         decision = with_hook_advice(decision, advice) if advice else decision
         instead = ""
         if not isinstance(decision, Allow) and decision.part:
-            decision = replace(decision, reason=f"{decision.reason} The cause is `{decision.part}`.")
+            decision = replace(decision, reason=f"{decision.reason} This applies to the part `{decision.part}`.")
             instead = " You can run the other parts without it."
 
         def ruling(allowed: bool, by: Literal["policy", "user", "nobody"], reason: str, stops: bool = False) -> Ruling:

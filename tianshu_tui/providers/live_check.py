@@ -128,7 +128,7 @@ class LiveCheck:
         if model.priced or usage.cost_usd:
             return Finding(OK, f"This check cost {money(usage.cost_usd)}, for {counts}")
         fix = f"Give it a price under provider.providers.{model.endpoint.name}.models."
-        return Finding(MISSING, f"The model has no price, so no cost limit can hold. {fix} It used {counts}.")
+        return Finding(MISSING, f"The model has no price, so cost limits do not apply. {fix} It used {counts}.")
 
 
 def _follow_up(reply: Reply, output: str) -> list[Message]:

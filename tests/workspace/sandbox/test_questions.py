@@ -1,5 +1,7 @@
 """Nothing breaks silently: what a command turns out to need is asked for once, and plan mode can run a check."""
 
+import socket
+
 import pytest
 
 from tests.support.files import commit, put
@@ -95,6 +97,17 @@ async def test_the_model_hears_of_a_file_that_only_the_sandboxs_home_has(work):
     assert "The user cannot see ~/report.txt" in await work.hides("echo x > ~/report.txt")
 
 
+async def test_nothing_is_said_of_a_real_file_that_the_sandbox_hides(open_work, home, monkeypatch):
+    put(home, {"server.pem": MARKER})
+    monkeypatch.chdir(home)  # The whole path may be too long for a socket.
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("editor.sock")
+        listener.listen()
+        work = open_work()
+
+        assert "cannot see" not in await work.hides("make no-such-target")
+
+
 async def test_a_toolchains_sources_can_be_read(open_work, home, monkeypatch):
     put(home, {"tools/lang-1.2/bin/lang": "", "tools/lang-1.2/src/fmt/print.x": "source"})
     monkeypatch.setenv("LANGROOT", str(home / "tools/lang-1.2"))
@@ -111,7 +124,7 @@ async def test_work_in_a_temporary_folder_asks_nothing(work):
 async def test_a_refusal_names_the_part_at_fault(open_work):
     text = await open_work(attended=False).runs("env; make; git push origin main; ls")
 
-    assert "The cause is `git push origin main`." in text and "run the other parts without it" in text
+    assert "This applies to the part `git push origin main`." in text and "run the other parts without it" in text
 
 
 async def test_plan_mode_asks_about_a_check_which_then_can_change_nothing(open_work, project, serve):
