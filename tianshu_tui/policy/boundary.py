@@ -35,7 +35,7 @@ class Boundary(Value, kw_only=True):
     allow_outside: bool = False
     links: tuple[Link, ...] = ()
     granted_secrets: tuple[Path, ...] = ()  # Secret files that the sandbox lets commands use.
-    hook_folders: tuple[Path, ...] = ()  # The project's folders of git hooks that the sandbox keeps read-only.
+    hook_folders: tuple[Path, ...] = ()  # The project's folders of git hooks, which change only with approval.
     toolchains: tuple[Path, ...] = ()  # The libraries and sources of installed compilers and runtimes.
     all_storage: Path | None = None  # Where each project's sandbox keeps its `/tmp` and its caches.
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tianshu_tui.base.values import Value
 from tianshu_tui.policy import disk
-from tianshu_tui.policy.boundary import Boundary
+from tianshu_tui.policy.boundary import Boundary, is_within
 from tianshu_tui.policy.decisions import BYPASS, Allow, Ask, Decision, Deny
 from tianshu_tui.policy.focus import side_of
 from tianshu_tui.policy.rules import Access, Rule, RuleSet
@@ -60,6 +60,8 @@ class CallJudge(Value):
         for name in self.boundary.names_of(path):
             if self.mode is not Mode.BYPASS and (protected := self.boundary.protection(name)):
                 yield Ask(f"{self.boundary.shown(name)} is among {protected}, so changing it is hard to undo.")
+        if self.mode is not Mode.BYPASS and is_within(path, self.boundary.hook_folders):
+            yield ask_about_hook(self.boundary.shown(path))
         if not self.boundary.can_write(path):
             yield from self._check_outside("write", path)
 
@@ -108,3 +110,7 @@ class CallJudge(Value):
             yield Deny(f"{path} is outside the project. The user can let it in with {flag}.")
         else:
             yield Ask(f"{path} is outside the project.", flag=flag)
+
+
+def ask_about_hook(name: str) -> Ask:
+    return Ask(f"This changes the git hook {name}, which your own git runs with your rights.")

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.files import commit, put
+from tests.support.model import call, say
 from tests.support.programs import git
 
 HOOK = ".husky/pre-commit"
@@ -69,3 +70,12 @@ async def test_a_change_that_was_not_foreseen_is_kept_out_and_named(work, projec
 
     assert f"Git could not update {HOOK}" in text
     assert (project / HOOK).read_text() == "old"
+
+
+async def test_a_file_tool_asks_too_before_any_command_has_run(work, model, project):
+    model.will(call("write_file", path=".husky/pre-push", content="new"), say("Done."))
+    work.user.types("Add a hook")
+
+    assert "changes the git hook .husky/pre-push" in (await work.user.decides("skip")).reason
+    await work.user.waits()
+    assert not (project / ".husky/pre-push").exists()

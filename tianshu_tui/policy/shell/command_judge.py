@@ -13,7 +13,7 @@ from tianshu_tui.base.values import Value
 from tianshu_tui.policy import disk
 from tianshu_tui.policy.boundary import below, is_within
 from tianshu_tui.policy.decisions import BYPASS, MAX_FLAGS, Allow, Ask, Decision, Deny
-from tianshu_tui.policy.judge import PLAN_DENIAL, CallJudge, allow_flag, removal_hint
+from tianshu_tui.policy.judge import PLAN_DENIAL, CallJudge, allow_flag, ask_about_hook, removal_hint
 from tianshu_tui.policy.rules import Access, Rule
 from tianshu_tui.policy.shell.analysis import analyse
 from tianshu_tui.policy.shell.checks import checks_or_builds
@@ -193,15 +193,8 @@ class CommandJudge(Value):
                     yield from change(self._writer(path), path) if path else self._unknown("files", "write")
         if effects.recursive and judge.rules.restriction("write"):
             yield from self._check_subfolders(effects)
-        if judge.boundary.hook_folders and judge.mode is not Mode.BYPASS:
-            yield from self._check_hooks(effects)
-
-    def _check_hooks(self, effects: ProgramEffects) -> Iterator[Decision]:
-        boundary = self.judge.boundary
-        paths = (path for name in (*effects.changes, *effects.outputs) for path in self._resolve(name, effects.folder))
-        names = [boundary.shown(path) for path in paths if path and is_within(path, boundary.hook_folders)]
-        if names := names or changed_hooks(effects, boundary.hook_folders):
-            yield Ask(f"This changes the git hook {names[0]}, which your own git runs with your rights.")
+        if judge.mode is not Mode.BYPASS:
+            yield from map(ask_about_hook, changed_hooks(effects, judge.boundary.hook_folders)[:1])
 
     def _removes_only_private_files(self, effects: ProgramEffects) -> bool:
         """What a tool's folder has only in the sandbox, such as a damaged download, can be removed only from inside."""

@@ -15,13 +15,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tianshu_tui.policy import disk
 from tianshu_tui.policy.boundary import Boundary, is_within
 from tianshu_tui.workspace.sandbox import home
 from tianshu_tui.workspace.sandbox.backend import NoSandbox, SandboxBackend
 from tianshu_tui.workspace.sandbox.caches import cache_variables
 from tianshu_tui.workspace.sandbox.git_secrets import GitSecrets
-from tianshu_tui.workspace.sandbox.git_settings import GitSettings, hooks_folder
+from tianshu_tui.workspace.sandbox.git_settings import GitSettings
 from tianshu_tui.workspace.sandbox.grants import FileGrants, is_dotenv
 from tianshu_tui.workspace.sandbox.layout import PathLayout
 from tianshu_tui.workspace.sandbox.placeholder import ConfigPlaceholder
@@ -105,12 +104,6 @@ class SandboxFiles:
             if str(boundary.home / ".npmrc") in self.scanner.hidden:
                 variables["NPM_CONFIG_USERCONFIG"] = str(self.state / "npmrc")
             return self.backend.argv_prefix(layout, cwd, alone=alone, offline=read_only), variables
-
-    def read_only_hooks(self, boundary: Boundary) -> tuple[Path, ...]:
-        """The folders of hooks among the project's own files that commands cannot change. This is quick."""
-        folders = set(map(disk.resolve, filter(disk.is_folder, SandboxedRepo(boundary.project).hook_folders())))
-        granted = {hooks_folder(setting, boundary) for setting in self._grants().git_settings} if folders else set()
-        return tuple(sorted(each for each in folders if boundary.project in each.parents and each not in granted))
 
     def clean_repositories(self) -> None:
         """This is quick, and safe to call while commands run."""

@@ -17,6 +17,7 @@ from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.policy.git_launcher import without_hooks
 from tianshu_tui.workspace.sandbox.grants import GitSetting
 from tianshu_tui.workspace.sandbox.layout import PathLayout
+from tianshu_tui.workspace.sandbox.repositories import SandboxedRepo
 from tianshu_tui.workspace.sandbox.worker_task import shared_objects
 
 _TIMEOUT_SECONDS = 10
@@ -93,6 +94,13 @@ def hooks_folder(setting: GitSetting, boundary: Boundary) -> Path | None:
     folder = Path(os.path.normpath(boundary.project / setting.value))
     is_plain = boundary.project in folder.parents and disk.resolve(folder) == folder and not boundary.protection(folder)
     return folder if setting.key.lower() == "core.hookspath" and is_plain else None
+
+
+def protected_hooks(boundary: Boundary, granted: Sequence[GitSetting]) -> tuple[Path, ...]:
+    """The folders of hooks among the project's own files, apart from those that the user has allowed. This is quick."""
+    folders = set(map(disk.resolve, filter(disk.is_folder, SandboxedRepo(boundary.project).hook_folders())))
+    allowed = {hooks_folder(setting, boundary) for setting in granted} if folders else set()
+    return tuple(sorted(each for each in folders if boundary.project in each.parents and each not in allowed))
 
 
 def is_in_effect(setting: GitSetting, boundary: Boundary) -> bool:

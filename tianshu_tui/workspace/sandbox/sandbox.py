@@ -15,6 +15,7 @@ from tianshu_tui.base.masking import Masker
 from tianshu_tui.policy.boundary import Boundary
 from tianshu_tui.workspace.sandbox import denials, environment
 from tianshu_tui.workspace.sandbox.backend import NoSandbox
+from tianshu_tui.workspace.sandbox.git_settings import protected_hooks
 from tianshu_tui.workspace.sandbox.grants import Grants, is_dotenv
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ class Sandbox:
         """The boundary with the allowed folders and the read-only hooks, and with `dotenv` the `.env` files too."""
         grants = self.grants.for_files()
         secrets = tuple(map(Path, self._dotenvs())) if dotenv and grants.dotenv and self._started else ()
-        hooks = self._started.files.read_only_hooks(boundary) if self._started else ()
+        hooks = protected_hooks(boundary, grants.git_settings)
         readable = (*boundary.readable, *grants.folders)
         return replace(boundary, readable=readable, granted_secrets=secrets, hook_folders=hooks)
 
