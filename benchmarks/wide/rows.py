@@ -80,6 +80,7 @@ def _patch(path):
 
 
 ANSWER = "All is well"
+_NEW_SESSION = r"new session. /resume \w+"
 _FILE_LIST = "Go back in these files"
 _SIZES = ("small", "large")
 _CHANGE = tool("bash, changing files", command="make -s change")
@@ -90,7 +91,7 @@ _DELEGATE = tool("delegate", ANSWER, orders=[{"kind": "code_search", "objective"
 _INDEXING = tool("search_code, indexing", "small.py", query="where the needle is")
 FIRST_TURN = Keys("the first turn", ("Hello", ENTER), ANSWER)
 _TURN = Keys("a turn", ("Hello again", ENTER), ANSWER)
-_CLEAR = slash("/clear", r"new session. `/resume \w+", after=(_TURN,))
+_CLEAR = slash("/clear", _NEW_SESSION, after=(_TURN,))
 _ROLLBACK = Keys("/rollback", ("/rollback", ENTER, ENTER), "estored", after=(_CHANGE,))
 
 _USUAL = (
@@ -207,7 +208,7 @@ _USUAL = (
     slash("/rewind", "Go back to before(?s:.*)part1", ESC, (_CHANGE,)),
     Keys("/rewind, an earlier prompt", ("/rewind", ENTER, DOWN), "", ESC, (_CHANGE, _CHANGE)),
     slash("/rollback", _FILE_LIST, ESC, (_CHANGE,))._replace(name="/rollback, its list of files"),
-    Keys("/rollback, keeping all files", ("/rollback", ENTER, CTRL_A), r"\b0 go back", ESC, (_CHANGE,)),
+    Keys("/rollback, keeping all files", ("/rollback", ENTER, CTRL_A), r"\b0 to change", ESC, (_CHANGE,)),
     slash("/undo", "(?i)took back|undid|restored|removed|deleted", after=(_WRITE,)),
     _ROLLBACK,
     Keys("/redo", ("/redo", ENTER, ENTER), "Returned to", after=(_ROLLBACK,)),
@@ -218,13 +219,13 @@ _USUAL = (
     Keys("/sessions, searching", ("/sessions", ENTER, "ab"), r"\d of [\d,]+", ESC),
     slash("/sessions export", "Exported"),
     _CLEAR,
-    slash("/new", r"new session. `/resume \w+", after=(_TURN,)),
+    slash("/new", _NEW_SESSION, after=(_TURN,)),
     slash("/resume {w.session}", "Continuing session", after=(_CLEAR,)),
     slash("/fork", "This is a fork"),
     slash("/compact", "Compacted"),
     _INDEXING,
     tool("search_code", "small.py", after=(_INDEXING,), query="needle"),
-    slash("/exit", "Resume with"),
+    Keys("/exit", ("/exit", ENTER, "2"), "Resume with", after=(_JOB,)),  # It asks, since a job runs.
 )
 
 _OUTLINE = tool("lsp, starting pyright", "def ", action="symbols", path="small.py")

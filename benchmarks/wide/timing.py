@@ -136,7 +136,8 @@ class App(Terminal):
         model, usual = self._world.model, self._world.model.otherwise
 
         def answer(request):
-            if f"Row {number}" not in request.user_texts:  # A subagent asks.
+            texts = request.user_texts
+            if f"Row {number}" not in texts or "about to be compacted" in texts[-1]:  # Not a step of this turn.
                 return usual
             moments.append(self._now()._replace(wall=request.arrived if moments else time.monotonic()))
             results.extend(request.tool_results[-1:] if moments[1:] else ())
