@@ -41,7 +41,7 @@ _max_workers_option = click.option(
     "--max-workers",
     type=click.IntRange(1, MAX_TASKS),
     metavar="N",
-    help=f"Run this many tasks at once. The default is TIANSHU_MAX_WORKERS, the saved limit, or up to {MAX_OPEN_TASKS}.",
+    help=f"Run N tasks at once. The default is TIANSHU_MAX_WORKERS, the saved limit, or up to {MAX_OPEN_TASKS}.",
 )
 _CONNECTION_OPTIONS = (
     click.option("--token-stdin", is_flag=True, help="Read the one-time token from stdin, not TIANSHU_WORKER_TOKEN."),
