@@ -82,6 +82,7 @@ def block(language, text):
         ("command lines", block("sh", 'git diff | tianshu -m plan -p "Why?" 2>log  # It\'s safe'), "plan", "plain"),
         ("command lines", block("sh", 'id=$(A=1 tianshu task add \\\n  --repo URL "Fix it")'), "--repo URL", ""),
         ("command lines", block("sh", "tianshu mcp add db --url URL"), "--url", "--address"),
+        ("command lines", block("sh", "PROGRAM=/opt/bin/tianshu measure.py --seed 1"), "PROGRAM=", ""),
         ("command lines", block("yaml", "- run: tianshu doctor --yes"), "--yes", "--fix"),
         ("slash commands", "Type `/rewind 2`, and see `/etc/hosts`.", "/rewind", "/revert"),
         ("slash commands", block("", "❯ /goal Pass the tests"), "/goal", "/aim"),

@@ -25,6 +25,7 @@ ROOT = Path(__file__).parents[2]
 NOT_COMMANDS = {"tmp", "health", "word", "release", "fix"}
 
 _FENCE = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```")
+_COMMAND_START = re.compile(r"(?:^|[|;&(]|\$ |run:)\s*(?:\w+=\S+ +|sudo +)*(?:[^\s=]*bin/)?tianshu(?= |$)")
 _PLACEHOLDER = re.compile(r"[A-Z_\[\]/.…]+|.*\$.*")
 _FILE_ENDING = re.compile(r".*\.(py|md|jsonl?|toml|db|ya?ml|sh|log|txt|js|ts|key|\d+)")
 _SECTIONS = [key for _, key, _, _ in fields_of(Settings)]
@@ -48,7 +49,7 @@ def wrong_command_lines(text):
     """A sentence may name a command without its required arguments, but a line in a block must be whole."""
     lines = block_lines(text, "", "sh", "bash", "console", "powershell", "yaml")
     for line, whole in [*((line, True) for line in lines), *((span, False) for span in spans(text))]:
-        for start in re.finditer(r"(?:^|[|;&(]|\$ |run:)\s*(?:\w+=\S+ +|sudo +)*(?:\S*bin/)?tianshu(?= |$)", line):
+        for start in _COMMAND_START.finditer(line):
             try:
                 problem = _usage_error(_words_of_one_command(line[start.end() :]), whole)
             except ValueError as error:
