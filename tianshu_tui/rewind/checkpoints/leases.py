@@ -8,9 +8,6 @@ import signal
 import sys
 import threading
 
-if sys.platform == "linux":
-    import fcntl
-
 
 class Leases:
     def __init__(self) -> None:
@@ -31,25 +28,36 @@ class Leases:
 
     def awaited(self) -> list[str]:
         """Lists the files for which a program is waiting."""
-        if sys.platform != "linux":
-            return []
         with self._lock:
-            return [path for path, each in self._held.items() if fcntl.fcntl(each, fcntl.F_GETLEASE) != fcntl.F_RDLCK]
+            return [path for path, descriptor in self._held.items() if _is_awaited(descriptor)]
 
 
-def _lease(path: str) -> int | None:
-    if sys.platform != "linux":
+if sys.platform == "linux":
+    import fcntl
+
+    def _lease(path: str) -> int | None:
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        except OSError:
+            return None
+        try:
+            if descriptor < os.sysconf("SC_OPEN_MAX") // 2:  # The rest of the process needs descriptors too.
+                # SIGURG is ignored, while the usual SIGIO would kill this process.
+                fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+                fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+                return descriptor
+        except OSError:
+            pass
+        os.close(descriptor)
         return None
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    except OSError:
+
+    def _is_awaited(descriptor: int) -> bool:
+        return fcntl.fcntl(descriptor, fcntl.F_GETLEASE) != fcntl.F_RDLCK
+
+else:
+
+    def _lease(path: str) -> int | None:
         return None
-    try:
-        if descriptor < os.sysconf("SC_OPEN_MAX") // 2:  # The rest of the process needs descriptors too.
-            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)  # It is ignored, while the usual SIGIO would kill.
-            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-            return descriptor
-    except OSError:
-        pass
-    os.close(descriptor)
-    return None
+
+    def _is_awaited(descriptor: int) -> bool:
+        return False
