@@ -1,10 +1,13 @@
 import asyncio
+import random
+import subprocess
 import sys
 
 import psutil
 import pytest
 
 from tianshu_tui.protocol.tools import Interrupted
+from tianshu_tui.workspace.shell import tree
 
 STUBBORN = "sh -c '(trap \"\" TERM HUP; echo started; exec sleep 600) & wait' | cat"
 DETACHING = f"({sys.executable} -c 'import os, time; os.setsid(); print(\"detached\", flush=True); time.sleep(600)' &)"
@@ -28,6 +31,22 @@ async def test_esc_ends_even_what_has_left_the_group_and_the_session(console):
     assert text.endswith("[Stopped by the user.]")
     assert not console.shell.interrupt()
     await console.eventually(lambda: not console.processes)
+
+
+@pytest.mark.parametrize("force", [False, True])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_stopped_script_never_starts_its_next_command_whatever_the_order_of_pids(seed, force, project):
+    script = 'if (($1)); then bash -c "$0" "$0" $(($1 - 1)); else echo ready; read -r; fi; echo next'
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(["bash", "-c", script, script, "20"], cwd=project, **pipes) as shell:
+        assert shell.stdout.readline() == b"ready\n"
+        outermost = psutil.Process(shell.pid)
+        members = [outermost, *outermost.children(recursive=True)]
+        random.Random(seed).shuffle(members)
+
+        tree.terminate(members, force=force)
+
+        assert shell.stdout.read() == b""
 
 
 async def test_a_stopped_command_gets_to_clean_up(console, project):

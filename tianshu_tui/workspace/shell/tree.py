@@ -57,15 +57,34 @@ def is_alive(process: "psutil.Process") -> bool:
 
 
 def terminate(processes: "Iterable[psutil.Process]", *, force: bool) -> None:
+    """Signals parents first, because a shell that sees its child die starts its next command."""
     import psutil
 
-    for process in processes:
+    for process in _parents_first(processes):
         with suppress(psutil.Error):
             if force:
                 process.kill()
             else:
                 process.terminate()
                 process.resume()  # A stopped process would never act on the signal.
+
+
+def _parents_first(processes: "Iterable[psutil.Process]") -> Processes:
+    """Sorting by pid would not do, as pids wrap around."""
+    import psutil
+
+    parents: dict[psutil.Process, int] = {}
+    for process in processes:
+        with suppress(psutil.Error):
+            parents[process] = process.ppid()
+    ordered: Processes = []
+    while parents:
+        pids = {process.pid for process in parents}
+        # On Windows a dead parent's pid can be reused by a descendant, so that no process is at the top.
+        for process in [process for process, parent in parents.items() if parent not in pids] or list(parents):
+            ordered.append(process)
+            del parents[process]
+    return ordered
 
 
 def _parent_and_mark(pid: int, mark: str) -> tuple[int | None, bool]:
