@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
@@ -28,16 +29,18 @@ def command(program):
 def start(program):
     """In a bare environment, with no keyring."""
     words = command(program)
+    child, stops = None, []
+    signal.signal(signal.SIGTERM, lambda *_: (stops.append(True), child and child.terminate()))
     if pid := os.fork():
         PID.write_text(str(pid))
         return
     os.setsid()
     for stream in range(3):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-    child, stops = None, []
-    signal.signal(signal.SIGTERM, lambda *_: (stops.append(True), child and child.terminate()))
     while not stops:
         child = subprocess.Popen(words, env={"HOME": os.environ["HOME"], "PATH": "/nowhere"})
+        if stops:  # The signal came while the child was starting.
+            child.terminate()
         if child.wait() == 0:
             break
     PID.unlink()
@@ -48,7 +51,7 @@ def stop():
     with suppress(FileNotFoundError, ProcessLookupError):
         os.kill(int(PID.read_text()), signal.SIGTERM)
         while PID.exists():
-            os.sched_yield()
+            time.sleep(0.01)
 
 
 def act(program, *words):
