@@ -4,7 +4,7 @@ import io
 import os
 import subprocess
 import sys
-import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -16,12 +16,12 @@ COMMIT = "78294b3"
 
 class Release:
     def __init__(self, folder):
-        command = ["git", "-c", "safe.directory=*", "archive", COMMIT, "tianshu_tui", "docs/hooks.md"]
+        command = ["git", "-c", "safe.directory=*", "archive", "--format=zip", COMMIT, "tianshu_tui", "docs/hooks.md"]
         archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True)
         if archive.returncode:
             (pytest.fail if IN_CI else pytest.skip)(f"This checkout lacks the commit {COMMIT}")
-        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
-            tar.extractall(folder, filter="data")
+        with zipfile.ZipFile(io.BytesIO(archive.stdout)) as files:
+            files.extractall(folder)
         self.folder = folder
         self.variables = {"PYTHONPATH": str(folder)}  # With these, `python -m tianshu_tui` is the release.
         where = self.python("-c", "import tianshu_tui; print(tianshu_tui.__file__)", cwd=folder.parent).stdout
