@@ -64,3 +64,21 @@ async def test_a_cancellation_is_not_lost_to_work_that_ends_at_the_same_moment()
     await asyncio.wait([waiting])
 
     assert waiting.cancelled()
+
+
+async def test_a_time_limit_in_the_clean_up_of_a_cancelled_task_lets_the_clean_up_go_on():
+    steps = []
+
+    async def tidy():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            with suppress(TimeoutError):
+                await with_timeout(asyncio.Event().wait(), 0)
+            steps.append("killed")
+
+    task = asyncio.create_task(tidy())
+    await asyncio.sleep(0)
+    await cancel_and_wait(task)
+
+    assert steps == ["killed"] and task.cancelled()

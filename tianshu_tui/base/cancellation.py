@@ -11,8 +11,17 @@ T = TypeVar("T")
 
 async def with_timeout(work: Awaitable[T], seconds: float | None) -> T:
     """Stands in for `asyncio.wait_for`, which in Python 3.11 drops a cancellation that comes just as `work` ends."""
-    async with asyncio.timeout(seconds):
-        return await work
+    task, limit = asyncio.current_task(), asyncio.timeout(seconds)
+    assert task
+    cancellations = task.cancelling()
+    try:
+        async with limit:
+            return await work
+    except asyncio.CancelledError:
+        # Before Python 3.11.3, as on Debian 12, a limit that runs out in a cancelled task's clean-up raises this.
+        if limit.expired() and task.cancelling() <= cancellations:
+            raise TimeoutError from None
+        raise
 
 
 def cancel_once(task: asyncio.Task[object]) -> None:

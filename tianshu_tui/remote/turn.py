@@ -9,6 +9,7 @@ from msgspec import DecodeError
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
+from tianshu_tui.base.cancellation import with_timeout
 from tianshu_tui.base.text import escape_controls
 from tianshu_tui.network.client import httpx
 from tianshu_tui.protocol.entries import Reply, ToolCall
@@ -66,8 +67,7 @@ class RemoteTurn:
     async def end(self) -> None:
         """If this request is lost, the server ends the turn at its time limit."""
         with suppress(TianshuError, TimeoutError):
-            async with asyncio.timeout(END_TIMEOUT_SECONDS):
-                await self._server.send("DELETE", f"{self._path}/turn", self._headers)
+            await with_timeout(self._server.send("DELETE", f"{self._path}/turn", self._headers), END_TIMEOUT_SECONDS)
         await self._close_stream()
 
     async def _events(self, request: Request) -> AsyncGenerator[ServerEvent, None]:
