@@ -208,6 +208,7 @@ def test_any_markdown_makes_only_harmless_elements():
     assert not html_for_event(dumps(Reply("a" * (MAX_CHARACTERS + 1))))
 
 
+@pytest.mark.full_browser
 async def test_a_waiting_task_comes_first_is_counted_in_the_title_and_notifies(ada):
     tab, _, run = ada.page, ada.adds("The oldest"), Run(ada.enrols())
     for number in range(39):

@@ -1,5 +1,7 @@
 """Real Chromium, which can reach only this machine. Import the `page` fixture."""
 
+import shutil
+
 import pytest
 from playwright.async_api import async_playwright, expect
 
@@ -30,10 +32,12 @@ async def sign_in(page, owner):
 
 
 @pytest.fixture
-async def page():
+async def page(request):
     """Its scripts must raise no error."""
+    is_full = request.node.get_closest_marker("full_browser")
+    program = (not is_full and shutil.which("chromium-headless-shell")) or require("chromium")
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=require("chromium"), args=FLAGS)
+        browser = await playwright.chromium.launch(executable_path=program, args=FLAGS)
         context = await browser.new_context(permissions=["clipboard-read", "clipboard-write"], ignore_https_errors=True)
         page, errors = await context.new_page(), []
         page.on("pageerror", lambda error: errors.append(error))
