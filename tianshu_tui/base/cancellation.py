@@ -18,7 +18,7 @@ async def with_timeout(work: Awaitable[T], seconds: float | None) -> T:
         async with limit:
             return await work
     except asyncio.CancelledError:
-        # Before Python 3.11.3, as on Debian 12, a limit that runs out in a cancelled task's clean-up raises this.
+        # In a task that was already cancelled, Python before 3.11.3 (Debian 12) raises this instead of TimeoutError.
         if limit.expired() and task.cancelling() <= cancellations:
             raise TimeoutError from None
         raise

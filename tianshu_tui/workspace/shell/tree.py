@@ -80,8 +80,9 @@ def _parents_first(processes: "Iterable[psutil.Process]") -> Processes:
     ordered: Processes = []
     while parents:
         pids = {process.pid for process in parents}
-        # On Windows a dead parent's pid can be reused by a descendant, so that no process is at the top.
-        for process in [process for process, parent in parents.items() if parent not in pids] or list(parents):
+        roots = [process for process, parent in parents.items() if parent not in pids]
+        # Windows still names a dead parent's pid. If a descendant now has that pid, there is a cycle and no root.
+        for process in roots or list(parents):
             ordered.append(process)
             del parents[process]
     return ordered
